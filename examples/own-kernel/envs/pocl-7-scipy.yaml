@@ -1,0 +1,2 @@
+extends: pocl-7
+conda: [scipy]  # the reference uses it

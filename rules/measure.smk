@@ -1,0 +1,16 @@
+rule measure:
+    """Measures a workload's missing cases on a target.
+
+    Records are no rule's output, since Snakemake deletes those before a rerun.
+    """
+    input:
+        rules.probe.output,
+    output:
+        STAMPS + "/measure/{target}/{workload}.stamp",
+    log:
+        "results/logs/measure/{target}/{workload}.log",
+    # Scaled down to --cores, so nothing else is scheduled. A lock keeps other sweeps out.
+    threads: 100_000
+    shell:
+        "{PYTHON} {SCRIPTS}/measure.py {output:q} {log:q} "
+        "{wildcards.target:q} {wildcards.workload:q} -- {input:q}"

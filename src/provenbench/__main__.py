@@ -1,0 +1,3 @@
+from provenbench.cli import main
+
+main()

@@ -1,0 +1,43 @@
+"""The `provenbench` command. Each subcommand imports what it needs, so `--help` is instant."""
+
+import logging
+import sys
+from pathlib import Path
+
+import click
+
+from provenbench import __version__
+from provenbench.cli import reading, studies, sweeps
+from provenbench.errors import MachineFault, Problem
+
+
+@click.group(
+    commands=[*studies.COMMANDS, *sweeps.COMMANDS, *reading.COMMANDS],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.version_option(__version__, prog_name="provenbench")
+@click.option(
+    "--study",
+    "-C",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    default=".",
+    help="The study's folder. Default: the current one.",
+)
+@click.pass_context
+def provenbench(context: click.Context, study: Path) -> None:
+    """Benchmarks compute devices, checks every answer, and keeps the evidence."""
+    context.obj = study
+
+
+def main() -> None:
+    logger = logging.getLogger("provenbench")
+    logger.setLevel(logging.INFO)
+    logger.addHandler(logging.StreamHandler())
+    try:
+        provenbench(prog_name="provenbench")
+    except Problem as problem:
+        print(problem, file=sys.stderr)
+        sys.exit(problem.exit_status)
+    except OSError as error:
+        print(error, file=sys.stderr)
+        sys.exit(MachineFault.exit_status)

@@ -1,0 +1,85 @@
+"""Commands that set a study up."""
+
+import shutil
+from pathlib import Path
+
+import click
+
+from provenbench import shipped
+from provenbench.errors import Problem, suggest
+from provenbench.layout import CONFIG
+
+_SNAKEFILE = """import provenbench
+
+
+include: provenbench.SNAKEFILE
+"""
+
+
+@click.command()
+@click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
+@click.option("--example", metavar="NAME", help="Start from a shipped example.")
+def init(folder: Path, example: str | None) -> None:
+    """Make a study that runs as it is."""
+    from provenbench.digests import files_under
+
+    profile = "profiles/default/config.yaml"
+    copies = {name: shipped.ROOT / name for name in (CONFIG, profile)}
+    if example is not None:
+        examples = {
+            p.parent.parent.name: p.parent.parent
+            for p in sorted(shipped.ROOT.glob(f"examples/*/{CONFIG}"))
+        }
+        if example not in examples:
+            raise Problem(f"no such example `{example}`; {suggest(example, examples)}")
+        for path in files_under(examples[example]):
+            name = path.relative_to(examples[example])
+            if name.parts[0] not in ("results", ".snakemake", "Snakefile"):
+                copies[str(name)] = path
+    for taken in (*copies, "Snakefile"):
+        if (folder / taken).exists():
+            raise Problem(f"{folder / taken} exists already; nothing was written")
+    for relative, source in copies.items():
+        (folder / relative).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(source, folder / relative)
+    (folder / "Snakefile").write_text(_SNAKEFILE)
+    if not (folder / ".gitignore").exists():
+        (folder / ".gitignore").write_text("/results/\n/.snakemake/\n")
+    click.echo(f"Made {folder}. Edit its {CONFIG}, and run `provenbench run` there.", err=True)
+
+
+@click.command()
+@click.argument("environment", metavar="[ENV]", required=False)
+@click.pass_obj
+def lock(root: Path, environment: str | None) -> None:
+    """Resolve an environment again, and pin it by hash. Default: all of the study's own."""
+    import dataclasses
+
+    from provenbench.environments import solve
+    from provenbench.environments.definition import HOST, definition_files, find_definition
+    from provenbench.machine_lock import machine_lock
+
+    root = root.resolve()
+    if environment == HOST:
+        raise Problem("`host` is this machine's own software, and cannot be locked")
+    own = [name for name, path in definition_files(root).items() if path.parent == root / "envs"]
+    try:
+        definitions = [
+            find_definition(name, root) for name in ([environment] if environment else own)
+        ]
+    except LookupError as error:
+        raise Problem(str(error)) from None
+    if not definitions:
+        click.echo("The study has no environments of its own; the shipped are locked.", err=True)
+    for definition in sorted(definitions, key=lambda definition: definition.depth):
+        # A shipped environment is never changed: the study gets a copy, which hides it.
+        path = root / "envs" / definition.path.name
+        with machine_lock(timed=False):
+            packages = solve.lock(dataclasses.replace(definition, path=path))
+        if path != definition.path:
+            shutil.copyfile(definition.path, path)
+        count = len(packages.conda) + len(packages.pip)
+        click.echo(f"Locked {count} packages in envs/{path.stem}.lock", err=True)
+
+
+COMMANDS = [init, lock]

@@ -1,0 +1,37 @@
+"""SHA-256 digests of values, files and folders."""
+
+import functools
+import hashlib
+import json
+from pathlib import Path
+
+
+def digest(value: object) -> str:
+    """The same for equal JSON values, whatever the order of their keys."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def files_under(folder: Path) -> list[Path]:
+    """A folder's files, without what Python and git keep there for themselves."""
+    return sorted(
+        path
+        for path in folder.rglob("*")
+        if path.is_file() and not {"__pycache__", ".git"} & set(path.relative_to(folder).parts)
+    )
+
+
+def path_digest(path: Path) -> str | None:
+    """Of a file's bytes or a folder's files; None where there is neither."""
+    if path.is_dir():
+        return digest({str(p.relative_to(path)): path_digest(p) for p in files_under(path)})
+    if not path.is_file():
+        return None
+    stat = path.stat()
+    # Unlike mtime, ctime cannot be set back, so an edit always misses the cache.
+    return _file_digest(path, stat.st_ino, stat.st_size, stat.st_ctime_ns)
+
+
+@functools.cache
+def _file_digest(path: Path, *_version: int) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

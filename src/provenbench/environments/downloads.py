@@ -1,0 +1,79 @@
+"""Fetches locked packages into the cache. A file is used only while it has its lock's hash."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import rattler
+import requests
+from requests.adapters import HTTPAdapter, Retry
+
+from provenbench.digests import path_digest
+from provenbench.disk import replacing
+from provenbench.environments.lockfile import CondaPackage, PipPackage
+from provenbench.errors import MachineFault, Problem
+from provenbench.layout import cache
+
+
+def channel() -> rattler.Channel:
+    """conda-forge, or the user's mirror of it."""
+    return rattler.Channel(os.environ.get("PROVENBENCH_CHANNEL", "conda-forge"))
+
+
+def conda_archive(package: CondaPackage) -> Path:
+    path = cache() / "packages" / package.sha256 / package.file_name
+    if path_digest(path) == package.sha256:
+        return path
+    address = f"{channel().base_url.rstrip('/')}/{package.subdir}/{package.file_name}"
+    with requests.Session() as session, replacing(path) as partial:
+        session.mount("https://", HTTPAdapter(max_retries=Retry(3, backoff_factor=0.5)))
+        try:
+            with session.get(address, stream=True, timeout=120) as response:
+                if response.status_code in (403, 404, 410):
+                    raise Problem(f"{package.file_name} is locked, but is no longer served")
+                response.raise_for_status()
+                with partial.open("wb") as file:
+                    file.writelines(response.iter_content(1 << 20))
+        except requests.RequestException as error:
+            raise MachineFault(
+                f"could not download {package.file_name} ({type(error).__name__}); "
+                "check the network and run again"
+            ) from None
+        if (found := path_digest(partial)) != package.sha256:
+            raise Problem(
+                f"{package.file_name} has the SHA-256 hash {found}, but its lock says "
+                f"{package.sha256}; nothing was installed"
+            )
+    return path
+
+
+def wheel(package: PipPackage, python: str) -> Path:
+    folder = cache() / "packages" / package.sha256
+    for path in folder.glob("*.whl"):
+        if path_digest(path) == package.sha256:
+            return path
+    with tempfile.TemporaryDirectory() as scratch:
+        wanted = Path(scratch, "requirements.txt")
+        wanted.write_text(f"{package.name}=={package.version} --hash=sha256:{package.sha256}")
+        options = ["--no-deps", "--require-hashes", "--python-version", python]
+        pip("download", *options, "--only-binary=:all:", "-d", scratch, "-r", str(wanted))
+        (fetched,) = Path(scratch).glob("*.whl")
+        with replacing(folder / fetched.name) as partial:
+            shutil.copyfile(fetched, partial)
+    return folder / fetched.name
+
+
+def pip(*words: str) -> str:
+    done = subprocess.run(
+        [sys.executable, "-I", "-m", "pip", "--quiet", "--disable-pip-version-check", *words],
+        capture_output=True,
+        text=True,
+        env={name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+        | {"PYTHONNOUSERSITE": "1"},
+    )
+    if done.returncode:
+        raise Problem(f"pip failed: {done.stderr.strip()[-1500:]}")
+    return done.stdout

@@ -1,0 +1,64 @@
+"""Packs an installed environment as a container image, with no base image.
+
+Nothing in it depends on the date, the user or the machine, so one lock gives one image id.
+"""
+
+import json
+import platform
+import tarfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from provenbench.digests import path_digest
+
+PREFIX = Path("/opt/env")
+
+
+def write_layer(installed: Path, layer: Path) -> None:
+    # conda-forge's programs ask for the system's loader. Its own glibc package stands in.
+    (sysroot,) = installed.glob("*-conda-linux-gnu/sysroot")
+    glibc = PREFIX / sysroot.relative_to(installed) / "lib64"
+    links = {"lib64": glibc, "lib": glibc, "bin": PREFIX / "bin", "usr/bin": PREFIX / "bin"}
+    with tarfile.open(layer, "w", format=tarfile.GNU_FORMAT) as archive:
+        # NVIDIA's runtime mounts the host's driver into usr/lib64.
+        for name in ("etc", "opt", "tmp", "usr", "usr/lib64"):
+            archive.addfile(_entry(name, tarfile.DIRTYPE))
+        for name, destination in links.items():
+            archive.addfile(_entry(name, tarfile.SYMTYPE, link=destination))
+        for path in [installed, *sorted(installed.rglob("*"))]:
+            name = str(PREFIX.relative_to("/") / path.relative_to(installed))
+            if path.is_symlink():
+                archive.addfile(_entry(name, tarfile.SYMTYPE, link=path.readlink()))
+            elif path.is_dir():
+                archive.addfile(_entry(name, tarfile.DIRTYPE))
+            else:
+                entry = _entry(name, tarfile.REGTYPE, size=path.stat().st_size)
+                entry.mode = 0o755 if path.stat().st_mode & 0o100 else 0o644
+                with path.open("rb") as file:
+                    archive.addfile(entry, file)
+
+
+def loadable(layer: Path, tag: str) -> Iterator[bytes]:
+    """The archive that `docker load` takes, as a stream."""
+    config = {
+        "architecture": {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()],
+        "os": "linux",
+        "created": "1970-01-01T00:00:00Z",
+        "config": {"Labels": {"provenbench": "environment"}},
+        "rootfs": {"type": "layers", "diff_ids": [f"sha256:{path_digest(layer)}"]},
+    }
+    manifest = [{"Config": "config.json", "RepoTags": [tag], "Layers": ["layer.tar"]}]
+    for name, value in (("config.json", config), ("manifest.json", manifest)):
+        data = json.dumps(value).encode()
+        yield _entry(name, tarfile.REGTYPE, size=len(data)).tobuf()
+        yield data + bytes(-len(data) % tarfile.BLOCKSIZE)
+    yield _entry("layer.tar", tarfile.REGTYPE, size=layer.stat().st_size).tobuf(tarfile.GNU_FORMAT)
+    with layer.open("rb") as file:
+        yield from iter(lambda: file.read(1 << 20), b"")
+    yield bytes(2 * tarfile.BLOCKSIZE)
+
+
+def _entry(name: str, kind: bytes, *, size: int = 0, link: Path | None = None) -> tarfile.TarInfo:
+    entry = tarfile.TarInfo(name)
+    entry.type, entry.size, entry.mode, entry.linkname = kind, size, 0o755, str(link or "")
+    return entry

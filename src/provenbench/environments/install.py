@@ -1,0 +1,51 @@
+"""Installs a lock's packages into a folder."""
+
+import asyncio
+import shutil
+import tempfile
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import installer
+import rattler
+from installer.destinations import SchemeDictionaryDestination
+from installer.sources import WheelFile
+
+from provenbench.environments import downloads
+from provenbench.environments.lockfile import Packages
+
+
+def install(packages: Packages, folder: Path, runs_at: Path) -> None:
+    """`runs_at` is the path that the files will have when they run; many have it written in."""
+    with ThreadPoolExecutor(6) as pool:
+        archives = list(pool.map(downloads.conda_archive, packages.conda))
+    wheels = [downloads.wheel(package, packages.python) for package in packages.pip]
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    # Unpacked afresh from the checked archives: an unpacked copy could have changed unseen.
+    with tempfile.TemporaryDirectory(dir=folder.parent) as unpacked:
+        asyncio.run(_link(archives, folder, runs_at, Path(unpacked)))
+    # It holds download addresses and dates, and nothing reads it again.
+    shutil.rmtree(folder / "conda-meta")
+
+    site = str(folder / f"lib/python{packages.python}/site-packages")
+    scheme = {"purelib": site, "platlib": site, "data": str(folder)}
+    scheme |= {"scripts": str(folder / "bin"), "headers": str(folder / "include")}
+    destination = SchemeDictionaryDestination(
+        scheme, str(runs_at / "bin/python"), "posix", overwrite_existing=True
+    )
+    for path in wheels:
+        with WheelFile.open(path) as source:
+            installer.install(source, destination, {})
+
+
+async def _link(archives: Sequence[Path], folder: Path, runs_at: Path, unpacked: Path) -> None:
+    records = [await rattler.RepoDataRecord.from_package_archive(path) for path in archives]
+    await rattler.install(
+        records,
+        folder,
+        cache_dir=unpacked,
+        execute_link_scripts=False,
+        show_progress=False,
+        alternative_target_prefix=runs_at,
+    )

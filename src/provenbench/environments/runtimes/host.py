@@ -1,0 +1,19 @@
+"""The running Python and this machine's own drivers. Nothing is built."""
+
+import sys
+from collections.abc import Generator
+
+from provenbench.environments.caller import host_variables
+from provenbench.environments.runtimes.base import Launch, Runtime, local_output
+from provenbench.shipped import PACKAGE
+
+
+class Host(Runtime):
+    name = "host"
+
+    def build(self) -> None:
+        return None
+
+    def output(self, launch: Launch) -> Generator[bytes, None, None]:
+        words = [sys.executable, str(PACKAGE / "worker/boot.py"), *launch.words]
+        yield from local_output(words, {**host_variables(), **launch.variables}, launch.errors)

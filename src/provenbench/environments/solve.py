@@ -1,0 +1,102 @@
+"""Resolves an environment's requirements into its lock."""
+
+import asyncio
+import json
+import re
+import tempfile
+from pathlib import Path
+
+import rattler
+import rattler.exceptions
+
+from provenbench.disk import write_whole
+from provenbench.environments import downloads, lockfile
+from provenbench.environments.definition import Definition
+from provenbench.environments.install import install
+from provenbench.environments.lockfile import CondaPackage, Lock, Packages, PipPackage
+from provenbench.errors import MachineFault, Problem
+from provenbench.layout import cache
+
+# The oldest system that a prefix is to run on. Fixed, so a lock does not depend on who made it.
+_SYSTEM = {"__glibc": "2.28", "__linux": "4.18", "__unix": "0"}
+
+
+def lock(definition: Definition) -> Packages:
+    packages = Packages(conda=_solve_conda(definition), pip=[])
+    if definition.pip:
+        packages.pip = _solve_pip(definition, packages)
+    made = Lock(requested=lockfile.requested(definition), platforms={lockfile.subdir(): packages})
+    text = json.dumps(made.model_dump(), indent=2)
+    # A line for each package, so that a diff shows what changed.
+    text = re.sub(r'\{\s+"name"[^}]*\}', lambda package: " ".join(package[0].split()), text)
+    write_whole(definition.lock_path, text + "\n")
+    return packages
+
+
+def _solve_conda(definition: Definition) -> list[CondaPackage]:
+    system = [
+        rattler.GenericVirtualPackage(
+            rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0")
+        )
+        for name, version in _SYSTEM.items()
+    ]
+    try:
+        records = asyncio.run(
+            rattler.solve(
+                [downloads.channel()],
+                definition.conda,
+                gateway=rattler.Gateway(cache_dir=cache() / "index"),
+                platforms=[rattler.Subdir(lockfile.subdir()), "noarch"],  # type: ignore[arg-type]
+                virtual_packages=system,
+                constraints=_inherited_builds(definition),
+            )
+        )
+    except rattler.exceptions.GatewayError as error:
+        raise MachineFault(f"could not read conda-forge's index: {error}") from None
+    except (rattler.exceptions.SolverError, rattler.exceptions.InvalidMatchSpecError) as error:
+        raise Problem(f"envs/{definition.path.name}: conda: {str(error).strip()[:1500]}") from None
+    return [
+        CondaPackage(
+            name=record.name.normalized,
+            version=str(record.version),
+            build=str(record.build),
+            subdir=str(record.subdir),
+            archive="conda" if record.file_name.endswith(".conda") else "tar.bz2",
+            sha256=(record.sha256 or b"").hex(),
+        )
+        for record in sorted(records, key=lambda record: record.name.normalized)
+    ]
+
+
+def _inherited_builds(definition: Definition) -> list[str]:
+    """Adding a package to an environment must not change its driver: the parent's builds stay.
+
+    Asking for another version of something that the parent asks for lets them all move.
+    """
+    parent = definition.parent
+    if not parent or not parent.lock_path.exists() or set(parent.conda) - set(definition.conda):
+        return []
+    return [f"{p.name} =={p.version} {p.build}" for p in lockfile.pinned(parent).packages.conda]
+
+
+def _solve_pip(definition: Definition, conda: Packages) -> list[PipPackage]:
+    """Asks pip inside the conda packages, so that it adds only what they lack."""
+    with tempfile.TemporaryDirectory() as scratch:
+        prefix = Path(scratch, "env")
+        install(conda, prefix, prefix)
+        options = ["install", "--dry-run", "--only-binary=:all:", "--report", "-"]
+        report = downloads.pip("--python", str(prefix / "bin/python"), *options, *definition.pip)
+    found = [
+        PipPackage(
+            name=item["metadata"]["name"].lower(),
+            version=item["metadata"]["version"],
+            sha256=item["download_info"]["archive_info"]["hashes"]["sha256"],
+        )
+        for item in json.loads(report)["install"]
+    ]
+    if clash := {package.name for package in found} & {package.name for package in conda.conda}:
+        raise Problem(
+            f"envs/{definition.path.name}: pip would replace conda's {', '.join(sorted(clash))}; "
+            "ask for the version that you need under `conda`"
+        )
+    return sorted(found, key=lambda package: package.name)

@@ -1,0 +1,32 @@
+"""Failures that the user can act on. They are shown as a message, never as a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class Problem(Exception):
+    """Bad usage, config or input."""
+
+    exit_status = 2
+
+
+class MachineFault(Problem):
+    """The machine failed, not the workload: nothing is stored, and the next sweep tries again."""
+
+    exit_status = 1
+
+
+def suggest(name: str, valid: Iterable[str]) -> str:
+    """The end of a message about an unknown name: the nearest valid one, and the rest."""
+    names = list(valid)
+    if not names:
+        return "there are none"
+
+    def likeness(other: str) -> float:
+        return difflib.SequenceMatcher(None, name[:200].casefold(), other.casefold()).ratio()
+
+    nearest = max(names, key=likeness)
+    choices = ", ".join(names[:20]) + (", …" if len(names) > 20 else "")
+    if likeness(nearest) >= 0.6:
+        return f"did you mean `{nearest}`?"
+    return f"the nearest is `{nearest}` (choose from {choices})"

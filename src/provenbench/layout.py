@@ -1,0 +1,68 @@
+"""Where things are in a study, and in the user's cache."""
+
+import os
+import urllib.parse
+from dataclasses import dataclass
+from pathlib import Path
+
+from provenbench.digests import digest
+from provenbench.errors import Problem
+
+CONFIG = "config/config.yaml"
+
+
+def require_study(root: Path) -> None:
+    if not (root / CONFIG).exists():
+        raise Problem(f"no {CONFIG} in {root.resolve()}; `provenbench init DIR` makes a study")
+
+
+def slug(name: str) -> str:
+    """A user's name for something, as a file name. Plain names stay as they are."""
+    quoted = urllib.parse.quote(name, safe="")
+    if quoted.startswith((".", "-")):
+        quoted = f"%{ord(quoted[0]):02X}{quoted[1:]}"
+    return quoted if len(quoted) <= 100 else f"{quoted[:80]}~{digest(name)[:16]}"
+
+
+def cache() -> Path:
+    """Environments, packages and compiled kernels, shared between a user's studies."""
+    if chosen := os.environ.get("PROVENBENCH_CACHE"):
+        return Path(chosen).absolute()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "provenbench"
+
+
+@dataclass(frozen=True)
+class Results:
+    """A study's `results` folder."""
+
+    folder: Path
+
+    @property
+    def summary(self) -> Path:
+        return self.folder / "summary.csv"
+
+    @property
+    def figures(self) -> Path:
+        return self.folder / "figures"
+
+    @property
+    def records(self) -> Path:
+        return self.folder / "records"
+
+    @property
+    def kept_runtime(self) -> Path:
+        return self.folder / "runtime.txt"
+
+    def table(self, target: str) -> Path:
+        return self.folder / "targets" / f"{slug(target)}.csv"
+
+    def probe(self, target: str) -> Path:
+        return self.folder / "probes" / f"{slug(target)}.json"
+
+    def made_from(self, path: Path) -> Path:
+        """Holds the digest of the data that a table or figure was made from."""
+        return self.folder / ".made" / digest(str(path.relative_to(self.folder)))[:32]
+
+    def is_made_from(self, path: Path, data_digest: str) -> bool:
+        note = self.made_from(path)
+        return path.exists() and note.exists() and note.read_text() == data_digest

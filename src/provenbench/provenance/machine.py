@@ -1,0 +1,71 @@
+"""The machine that this process runs on. Nothing here names a user, a host or a serial number."""
+
+import os
+import platform
+import re
+from pathlib import Path
+from typing import Any
+
+from provenbench.provenance.cpu import cpu_facts, read
+
+
+def machine_facts(study: Path) -> dict[str, Any]:
+    dmi = Path("/sys/class/dmi/id")
+    board = " ".join(filter(None, (read(dmi / "board_vendor"), read(dmi / "board_name"))))
+    release = re.search(r'^PRETTY_NAME="?([^"\n]*)', read(Path("/etc/os-release")) or "", re.M)
+    memory_bytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return {
+        "cpu": cpu_facts(read(Path("/proc/cpuinfo")) or "", os.sched_getaffinity(0)),
+        # Rounded: what the kernel keeps for itself varies from boot to boot.
+        "memory_gib": round(memory_bytes / 2**30),
+        "allowance": _allowance(),
+        "board": board or read(Path("/sys/firmware/devicetree/base/model")),
+        "firmware": read(dmi / "bios_version"),
+        "disk": _disk(study),
+        "os": release[1] if release else platform.system(),
+        "libc": os.confstr("CS_GNU_LIBC_VERSION"),
+        "kernel": platform.release(),
+        "architecture": platform.machine(),
+        "display_server": _display_server(),
+    }
+
+
+def boot_id() -> str | None:
+    return read(Path("/proc/sys/kernel/random/boot_id"))
+
+
+def _display_server() -> str:
+    if os.environ.get("WAYLAND_DISPLAY"):
+        return "wayland"
+    return "x11" if os.environ.get("DISPLAY") else "none"
+
+
+def _disk(folder: Path) -> dict[str, str | None]:
+    """The disk that holds the study."""
+    number = folder.stat().st_dev
+    block = Path(f"/sys/dev/block/{os.major(number)}:{os.minor(number)}").resolve()
+    if (block / "partition").exists():
+        block = block.parent
+    file_systems = {}
+    for line in (read(Path("/proc/self/mounts")) or "").splitlines():
+        _, point, kind, *_ = line.split()
+        file_systems[Path(point.replace(r"\040", " "))] = kind
+    mount = next((path for path in (folder, *folder.parents) if path in file_systems), folder)
+    return {"model": read(block / "device/model"), "file_system": file_systems.get(mount)}
+
+
+def _allowance(root: Path = Path("/sys/fs/cgroup")) -> dict[str, float | None]:
+    """The tightest limits of this process's control groups, of either version."""
+    quotas, limits = [], []
+    for line in (read(Path("/proc/self/cgroup")) or "").splitlines():
+        _, controllers, path = line.split(":", 2)
+        for group in (Path(path), *Path(path).parents):
+            folder = root / controllers / str(group).lstrip("/")
+            old = f"{read(folder / 'cpu.cfs_quota_us')} {read(folder / 'cpu.cfs_period_us')}"
+            quota, period = (read(folder / "cpu.max") or old).split()
+            if quota.isdigit():
+                quotas.append(int(quota) / int(period))
+            limit = read(folder / "memory.max") or read(folder / "memory.limit_in_bytes") or ""
+            if limit.isdigit() and int(limit) < 2**60:
+                limits.append(int(limit))
+    return {"cpu_quota": min(quotas, default=None), "memory_limit_bytes": min(limits, default=None)}

@@ -1,0 +1,1 @@
+"""The versioned record, its append-only store, and which records are current."""

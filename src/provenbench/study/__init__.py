@@ -1,0 +1,1 @@
+"""A study's config, and the cases that it asks for."""

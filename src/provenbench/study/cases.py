@@ -1,0 +1,73 @@
+"""Turns a workload's axes into its cases."""
+
+import itertools
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from provenbench.errors import Problem, suggest
+from provenbench.study import columns
+from provenbench.study.config import WorkloadEntry
+from provenbench.study.sources import Source
+from provenbench.worker.axes import Axis, Value, as_typed
+
+MOST_CASES = 100_000
+RIVAL_AXIS = "implementation"
+"""Cases that differ in this axis alone are rivals: measured together, and drawn side by side."""
+
+Complain = Callable[[tuple[str | int, ...], str], Problem]
+
+
+@dataclass(frozen=True)
+class Case:
+    stated: dict[str, Value]
+    """The axes that the config sets, in its order."""
+    axes: dict[str, Value]
+    """With the defaults of the others, where the table shows those."""
+    identity: dict[str, Value]
+    """What differs from the defaults. Stating a default, or reordering, makes no new case."""
+
+    @property
+    def name(self) -> str:
+        return case_name(self.stated)
+
+
+def case_name(axes: Mapping[str, object]) -> str:
+    return ",".join(
+        f"{axis}={str(value).lower() if isinstance(value, bool) else value}"
+        for axis, value in axes.items()
+    )
+
+
+def expand(entry: WorkloadEntry, source: Source, complain: Complain) -> list[Case]:
+    """Each listed case, or the one empty case, times the product of the axes."""
+    count = len(entry.cases or [{}]) * math.prod(map(len, entry.axes.values()))
+    if count > MOST_CASES:
+        raise complain(("axes",), f"{count:,} cases, past the limit of {MOST_CASES:,}")
+
+    def read(axis: str, text: str, *place: str | int) -> Value:
+        if axis in (*columns.LEADING, *columns.TRAILING):
+            raise complain(place, "an axis may not take the name of a column of the results")
+        if axis not in source.axes and not source.open:
+            raise complain(place, f"no such axis; {suggest(axis, source.axes)}")
+        try:
+            return source.axes.get(axis, Axis(as_typed)).read(text)
+        except ValueError as error:
+            raise complain(place, str(error)) from None
+
+    product = {
+        axis: [read(axis, text, "axes", axis, index) for index, text in enumerate(texts)]
+        for axis, texts in entry.axes.items()
+    }
+    defaults = {name: a.default for name, a in source.axes.items() if a.default is not None}
+    shown = defaults if "module" in source.locator else {}
+    cases: dict[str, Case] = {}
+    for index, listed in enumerate(entry.cases or [{}]):
+        if both := listed.keys() & product.keys():
+            raise complain(("cases", index, min(both)), "this axis is under `axes` as well")
+        point = {axis: read(axis, text, "cases", index, axis) for axis, text in listed.items()}
+        for values in itertools.product(*product.values()):
+            stated = point | dict(zip(product, values, strict=True))
+            identity = {a: v for a, v in sorted(stated.items()) if v != defaults.get(a)}
+            cases.setdefault(repr(identity), Case(stated, shown | stated, identity))
+    return list(cases.values())

@@ -1,0 +1,10 @@
+"""The columns of the results table. The axes' own columns go between the two groups."""
+
+LEADING = ("workload", "case", "target", "metric")
+TRAILING = (
+    *("status", "reason", "evidence"),
+    *("median", "p95", "min", "se", "ci_low", "ci_high", "unit", "better"),
+    *("device_median", "throughput", "throughput_unit", "processes", "reported"),
+    *("compile_ms", "error_over_bound", "details"),
+    *("device", "driver", "date", "key", "id", "label"),
+)

@@ -1,0 +1,137 @@
+"""The shape of `config/config.yaml`."""
+
+import re
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from provenbench.errors import suggest
+from provenbench.study.document import OneOrMore, Section, mistake
+
+
+def choice(*choices: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if text.lower() not in choices:
+            raise mistake(f"no such value `{text}`; {suggest(text, choices)}")
+        return text.lower()
+
+    return AfterValidator(check)
+
+
+def _name(text: str) -> str:
+    if not 0 < len(text) <= 200 or not text.isprintable():
+        raise mistake("a name is 1 to 200 printable characters")
+    return text
+
+
+def _variable(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_]\w*", text, re.ASCII):
+        raise mistake("not the name of an environment variable")
+    return text
+
+
+Name = Annotated[str, AfterValidator(_name)]
+Text = Annotated[str, Field(min_length=1)]
+
+
+class Selector(Section):
+    """Parts of names, in any letter case. Never an index: the order of devices is not stable."""
+
+    platform: Text | None = None
+    vendor: Text | None = None
+    type: Annotated[str, choice("cpu", "gpu", "accelerator")] | None = None
+    name: Text | None = None
+    exact_name: Text | None = None
+    pci: Text | None = None
+
+
+class Require(Section):
+    """Shell-style patterns that the device's facts must match."""
+
+    driver: Text | None = None
+    compiler: Text | None = None
+    opencl_version: Text | None = None
+
+
+class Target(Section):
+    environment: Name = "host"
+    runtime: Annotated[str, choice("auto", "docker", "prefix")] = "auto"
+    device: Selector | None = None
+    require: Require = Field(default_factory=Require)
+    optional: bool = False
+    price: Annotated[float, Field(gt=0)] | None = None
+    env: dict[
+        Annotated[str, AfterValidator(_variable)],
+        Annotated[str, BeforeValidator(lambda value: value or "")],
+    ] = Field(default_factory=dict)
+
+    @property
+    def selector(self) -> dict[str, str] | None:
+        return self.device.model_dump(exclude_none=True) if self.device else None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.device is None and self.require.model_fields_set:
+            raise mistake("there is no `device` to require anything of", "require")
+        if self.environment == "host" and self.runtime != "auto":
+            raise mistake("`host` is this machine itself, and takes no runtime", "runtime")
+        return self
+
+
+class Processes(Section):
+    min: Annotated[int, Field(ge=1, le=1000)] = 6
+    max: Annotated[int, Field(ge=1, le=1000)] = 15
+
+    @model_validator(mode="before")
+    @classmethod
+    def _exactly(cls, given: Any) -> Any:
+        return {"min": given, "max": given} if isinstance(given, str) else given
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if {"min", "max"} <= self.model_fields_set and self.min > self.max:
+            raise mistake(f"`min` is {self.min}, above `max`, which is {self.max}", "min")
+        return self
+
+
+class Protocol(Section):
+    processes: Processes = Field(default_factory=Processes)
+    noise: Annotated[float, Field(ge=0)] = 0.025
+    seconds: Annotated[float, Field(ge=0, le=86_400)] = 0.2
+    timeout: Annotated[float, Field(gt=0, le=1e7)] = 300.0
+
+
+def resolved_protocol(*layers: Protocol) -> dict[str, Any]:
+    """Later layers override what they state. A stated `min` or `max` moves the other aside."""
+    protocol = Protocol().model_dump()
+    for layer in layers:
+        stated = layer.model_dump(exclude_unset=True)
+        limits = stated.pop("processes", {})
+        protocol |= stated
+        counts = protocol["processes"] | limits
+        if counts["min"] > counts["max"]:
+            counts = dict.fromkeys(counts, *limits.values())
+        protocol["processes"] = counts
+    return protocol
+
+
+class WorkloadEntry(Section):
+    uses: Text
+    axes: dict[Name, Annotated[OneOrMore[str], Field(min_length=1)]] = Field(default_factory=dict)
+    cases: Annotated[list[dict[Name, str]], Field(min_length=1)] | None = None
+    targets: Annotated[OneOrMore[Name], Field(min_length=1)] | None = None
+    files: OneOrMore[Text] = Field(default_factory=list)
+    protocol: Protocol = Field(default_factory=Protocol)
+
+
+class Publication(Section):
+    title: Text | None = None
+    authors: OneOrMore[Text] = Field(default_factory=list)
+    license: Text | None = None
+
+
+class Config(Section):
+    targets: Annotated[dict[Name, Target], Field(min_length=1)]
+    workloads: Annotated[dict[Name, WorkloadEntry], Field(min_length=1)]
+    protocol: Protocol = Field(default_factory=Protocol)
+    publication: Publication = Field(default_factory=Publication)

@@ -1,0 +1,153 @@
+"""Reads a YAML file that a person typed, and points at the line of a mistake.
+
+Every scalar is kept as its text, and the models give it a type. YAML's own guesses turn `3.10`
+into 3.1, `010` into 8 and `no` into false.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import yaml
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+from pydantic_core import PydanticCustomError
+
+from provenbench.errors import Problem, suggest
+
+MOST_BYTES = 2**21
+MOST_DEPTH = 32
+MOST_VALUES = 500_000
+
+T = TypeVar("T")
+OneOrMore = Annotated[list[T], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
+
+
+def mistake(message: str, *place: str | int) -> PydanticCustomError:
+    """For a validator to raise. `place` goes on from the value that it validates."""
+    return PydanticCustomError("mistake", "{message}", {"message": message, "place": place})
+
+
+class Section(BaseModel):
+    """A mapping whose keys are known. A key with no value is the same as no key."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return {} if given is None else given
+        for key in given:
+            if key not in cls.model_fields:
+                raise mistake(f"no such key; {suggest(key, cls.model_fields)}", key)
+        return {key: value for key, value in given.items() if value is not None}
+
+
+S = TypeVar("S", bound=Section)
+
+_EXPECTED = {
+    "missing": "this key is required",
+    "model_type": "expected keys and values here",
+    "dict_type": "expected keys and values here",
+    "list_type": "expected a list here",
+    "string_type": "expected one plain value here (quote text that holds {, [ or a colon)",
+    "too_short": "must not be empty",
+    "string_too_short": "must not be empty",
+}
+
+
+@dataclass
+class Document:
+    name: str
+    lines: dict[tuple[str | int, ...], int] = field(default_factory=dict)
+    _values: int = 0
+
+    def problem(self, place: Sequence[str | int], message: str) -> Problem:
+        known = (tuple(place[:length]) for length in range(len(place), 0, -1))
+        line = next((self.lines[part] for part in known if part in self.lines), None)
+        key = ".".join(part for part in place if isinstance(part, str) and part != "[key]")
+        return Problem(
+            f"{self.name}: {key + ': ' if key else ''}{message}{f' (line {line})' if line else ''}"
+        )
+
+    def read(self, path: Path, model: type[S]) -> S:
+        try:
+            with path.open("rb") as file:
+                data = file.read(MOST_BYTES + 1)
+        except OSError as error:
+            raise Problem(f"{self.name}: {error.strerror}") from None
+        if len(data) > MOST_BYTES:
+            raise Problem(f"{self.name}: larger than the limit of {MOST_BYTES >> 20} MiB")
+        try:
+            return model.model_validate(self._plain(self._compose(data), ()))
+        except ValidationError as error:
+            raise Problem("\n".join(map(self._explain, error.errors()[:10]))) from None
+
+    def _explain(self, detail: Any) -> str:
+        message = _EXPECTED.get(detail["type"], detail["msg"])
+        if detail["type"] not in (*_EXPECTED, "mistake"):
+            message = f"{message[0].lower()}{message[1:]}; found `{str(detail['input'])[:80]}`"
+        return str(self.problem((*detail["loc"], *detail.get("ctx", {}).get("place", ())), message))
+
+    def _compose(self, data: bytes) -> yaml.Node | None:
+        loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+        try:
+            depth = 0
+            for event in yaml.parse(data, loader):  # composing recurses, so look first
+                depth += isinstance(event, yaml.CollectionStartEvent)
+                depth -= isinstance(event, yaml.CollectionEndEvent)
+                if depth > MOST_DEPTH:
+                    raise Problem(f"{self.name}: nested past the limit of {MOST_DEPTH} levels")
+            return yaml.compose(data, loader)  # type: ignore[no-any-return]
+        except yaml.MarkedYAMLError as error:
+            line = error.problem_mark.line if error.problem_mark else 0
+            cause = " ".join(filter(None, (error.context, error.problem)))
+            text = b"".join(data.splitlines()[line : line + 1])
+            if b"\t" in text[: len(text) - len(text.lstrip())]:
+                cause = "a tab in the indentation; YAML takes only spaces there"
+            raise Problem(f"{self.name}: not valid YAML: {cause} (line {line + 1})") from None
+        except yaml.reader.ReaderError as error:
+            line = data[: error.position].count(b"\n") + 1
+            raise Problem(f"{self.name}: {error.reason}; save it as UTF-8 (line {line})") from None
+
+    def _plain(self, node: yaml.Node | None, place: tuple[str | int, ...]) -> Any:
+        self._values += 1
+        if self._values > MOST_VALUES or len(place) > MOST_DEPTH:
+            raise Problem(
+                f"{self.name}: its aliases expand past the limits of {MOST_VALUES:,} values "
+                f"and {MOST_DEPTH} levels"
+            )
+        if isinstance(node, yaml.MappingNode):
+            return self._mapping(node, place)
+        if isinstance(node, yaml.SequenceNode):
+            for index, item in enumerate(node.value):
+                self.lines[*place, index] = item.start_mark.line + 1
+            return [self._plain(item, (*place, index)) for index, item in enumerate(node.value)]
+        if not isinstance(node, yaml.ScalarNode) or (
+            not node.style and node.value in ("", "~", "null")
+        ):
+            return None
+        if "\0" in node.value:
+            raise self.problem(place, "holds a NUL character")
+        return node.value
+
+    def _mapping(self, node: yaml.MappingNode, place: tuple[str | int, ...]) -> dict[str, Any]:
+        own: dict[str, Any] = {}
+        merged: dict[str, Any] = {}
+        for key, value in node.value:
+            if not isinstance(key, yaml.ScalarNode):
+                raise self.problem(place, "a key must be plain text; quote text that holds {")
+            here = (*place, key.value)
+            self.lines[here] = key.start_mark.line + 1
+            if key.value in own:
+                raise self.problem(here, "this key is repeated")
+            plain = self._plain(value, here)
+            if key.value != "<<":
+                own[key.value] = plain
+                continue
+            for mapping in plain if isinstance(plain, list) else [plain]:
+                if not isinstance(mapping, dict):
+                    raise self.problem(here, "only keys and values can be merged")
+                merged = mapping | merged
+        return merged | own

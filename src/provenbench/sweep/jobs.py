@@ -1,0 +1,111 @@
+"""What each rule's job does. The scripts in `workflow/scripts` call these."""
+
+import logging
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from provenbench.analysis.rows import aligned, study_rows, target_rows
+from provenbench.environments.runtimes import runtime_of
+from provenbench.errors import MachineFault, Problem
+from provenbench.layout import CONFIG, slug
+from provenbench.machine_lock import machine_lock
+from provenbench.provenance.probe import probe_target, store_probe, stored_probe
+from provenbench.report.charts import charts_of
+from provenbench.report.made import write_table
+from provenbench.study.loading import Study, load_study
+from provenbench.sweep import plan, stamps
+from provenbench.sweep.measuring import measure_group
+from provenbench.sweep.progress import Progress, note_planned
+from provenbench.sweep.request import current_request
+
+
+def run_job(job: Callable[..., None]) -> None:
+    """The command line is the rule's output, its log, its wildcards, `--`, and its inputs."""
+    output, log, *rest = sys.argv[1:]
+    wildcards, inputs = rest[: rest.index("--")], map(Path, rest[rest.index("--") + 1 :])
+    logger = logging.getLogger("provenbench")
+    logger.setLevel(logging.DEBUG)
+    logger.addHandler(logging.FileHandler(log, "w", encoding="utf-8"))
+    logger.addHandler(terminal := logging.StreamHandler())
+    terminal.setLevel(logging.INFO)
+
+    stamped = output.endswith(".stamp")
+    problem = None
+    earlier = stamps.problems_in(path for path in inputs if path.suffix == ".stamp")
+    try:
+        if earlier and job in (probe, measure):
+            message, status = earlier.popitem()
+            raise (Problem if status == Problem.exit_status else MachineFault)(message)
+        job(load_study(Path.cwd()), *wildcards)
+    except Problem as raised:
+        problem = raised
+    except OSError as error:  # such as a full disk
+        problem = MachineFault(str(error))
+    except KeyboardInterrupt:
+        sys.exit(130)
+    logger.debug(problem or "done")
+    if stamped:
+        stamps.write_stamp(Path(output), problem)
+    elif problem:
+        sys.exit(str(problem))
+
+
+def _target(study: Study, wildcard: str) -> str:
+    return next(name for name in study.config.targets if slug(name) == wildcard)
+
+
+def build(study: Study, wildcard: str) -> None:
+    """The wildcard names the first target that has this environment and runtime."""
+    with machine_lock(timed=False):
+        runtime_of(study, _target(study, wildcard)).build()
+
+
+def probe(study: Study, wildcard: str) -> None:
+    target, request = _target(study, wildcard), current_request()
+    with machine_lock(timed=False):
+        found = probe_target(study, target)
+        store_probe(study, target, found)
+        for workload in plan.selected(study, target, request):
+            cases = plan.to_measure(study, target, workload, found, request)
+            note_planned(stamps.PROGRESS, f"{wildcard}+{slug(workload.name)}", len(cases))
+    if found.problem:
+        raise Problem(f"{CONFIG}: {found.problem}")
+
+
+def measure(study: Study, target_wildcard: str, workload_wildcard: str) -> None:
+    target, request = _target(study, target_wildcard), current_request()
+    workload = next(w for w in study.workloads.values() if slug(w.name) == workload_wildcard)
+    found = stored_probe(study, target)
+    cases = plan.to_measure(study, target, workload, found, request)
+    if not cases or not found.facts:
+        return
+    job, title = f"{target_wildcard}+{workload_wildcard}", f"{workload.name} on {target}"
+    rounds = 1 + workload.protocol["processes"]["min"]
+    progress = Progress(stamps.PROGRESS, job, title, len(cases), rounds)
+    try:
+        for group in plan.in_groups(cases):
+            with machine_lock(timed=True):
+                measure_group(study, found.facts, group, request.label, progress)
+    finally:
+        progress.close()
+
+
+def tabulate(study: Study, *wildcards: str) -> None:
+    """One target's table; or, with no wildcard, every target's and the summary."""
+    results = study.results
+    with machine_lock(timed=False):
+        for target in [_target(study, w) for w in wildcards] or study.config.targets:
+            write_table(results, results.table(target), aligned(target_rows(study, target)))
+        if not wildcards:
+            write_table(results, results.summary, study_rows(study))
+            kept = {results.table(target) for target in study.config.targets}
+            for path in set(results.folder.glob("targets/*.csv")) - kept:
+                path.unlink()  # it would go on calling its rows current
+
+
+def draw(study: Study) -> None:
+    with machine_lock(timed=False):
+        from provenbench.report.figures import draw_all
+
+        draw_all(charts_of(study_rows(study)), study.results)

@@ -1,0 +1,56 @@
+"""Which cases a sweep has to measure."""
+
+from provenbench.errors import Problem, suggest
+from provenbench.provenance.probe import Probe
+from provenbench.records.standing import Standing, standings
+from provenbench.records.store import Store
+from provenbench.study.cases import RIVAL_AXIS
+from provenbench.study.loading import Study, StudyWorkload
+from provenbench.sweep.request import Request
+
+GROUP_CASES = 48
+"""Cases that share processes. It bounds the work that an interruption loses."""
+
+
+def check_request(study: Study, request: Request) -> None:
+    for kind, asked, known in (
+        ("target", request.targets, list(study.config.targets)),
+        ("workload", request.workloads, list(study.workloads)),
+    ):
+        for name in asked:
+            if name not in known:
+                raise Problem(f"--{kind}: no such {kind} `{name}`; {suggest(name, known)}")
+
+
+def selected(study: Study, target: str, request: Request) -> list[StudyWorkload]:
+    return [w for w in study.workloads_on(target) if request.selects(target, w.name)]
+
+
+def to_measure(
+    study: Study, target: str, workload: StudyWorkload, probe: Probe, request: Request
+) -> list[Standing]:
+    if not probe.ready:
+        return []
+    cases = standings(study, target, workload, probe)
+    if request.force:
+        return cases
+    if request.label is None:
+        return [case for case in cases if case.record is None]
+    # A new label asks for a repeat. The same label again only finishes it.
+    records = Store(study.results).of(target, workload.name)
+    labelled = {record.key for record in records if record.label == request.label}
+    return [case for case in cases if case.record is None or case.record.key not in labelled]
+
+
+def in_groups(cases: list[Standing]) -> list[list[Standing]]:
+    """Rivals stay together, so that they meet the same drift."""
+    rivals: dict[str, list[Standing]] = {}
+    for standing in cases:
+        rest = {a: v for a, v in standing.case.identity.items() if a != RIVAL_AXIS}
+        rivals.setdefault(repr(rest), []).append(standing)
+    groups: list[list[Standing]] = []
+    for together in rivals.values():
+        if not groups or len(groups[-1]) + len(together) > GROUP_CASES:
+            groups.append([])
+        groups[-1] += together
+    return groups

@@ -1,0 +1,65 @@
+"""Shows how far the sweep is, and about how long is left."""
+
+import json
+import logging
+import sys
+import time
+from pathlib import Path
+
+from provenbench.disk import write_whole
+
+_LINE_EVERY_S = 10
+
+
+def note_planned(folder: Path, job: str, cases: int, spent_s: float | None = None) -> None:
+    """Each job is a process of its own, so they share their counts through files."""
+    write_whole(folder / f"{job}.json", json.dumps({"cases": cases, "spent_s": spent_s}))
+
+
+class Progress:
+    def __init__(self, folder: Path, job: str, title: str, cases: int, rounds: int) -> None:
+        self._folder, self._job, self._title = folder, job, title
+        self._cases, self._rounds = cases, rounds
+        others = [json.loads(p.read_text()) for p in folder.glob("*.json") if p.stem != job]
+        self._earlier = sum(other["cases"] for other in others if other["spent_s"] is not None)
+        self._earlier_s = sum(other["spent_s"] or 0 for other in others)
+        self._later = sum(other["cases"] for other in others if other["spent_s"] is None)
+        self._shares: dict[str, float] = {}
+        self._done = 0.0
+        self._began = time.monotonic()
+        self._shown = self._began - _LINE_EVERY_S + 2
+        logging.getLogger(__name__).info("Measuring %s: %s", title, _cases(cases))
+
+    def advance(self, case: str, number: int, *, last: bool) -> None:
+        """A case has been through round `number`. It may need more than the fewest rounds."""
+        share = 1.0 if last else (number + 1) / max(self._rounds + 2, number + 3)
+        self._done += share - self._shares.get(case, 0)
+        self._shares[case] = share
+        now = time.monotonic()
+        if now - self._shown >= (0.2 if sys.stderr.isatty() else _LINE_EVERY_S):
+            self._shown = now
+            self._show(self._line(now - self._began))
+
+    def close(self) -> None:
+        note_planned(self._folder, self._job, self._cases, time.monotonic() - self._began)
+        if sys.stderr.isatty():
+            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+
+    def _line(self, spent_s: float) -> str:
+        done = self._earlier + self._done
+        total = self._earlier + self._cases + self._later
+        left_s = (self._cases - self._done) * spent_s / self._done
+        left_s += self._later * (self._earlier_s + spent_s) / done
+        left = f"{left_s:.0f} s" if left_s < 100 else f"{left_s / 60:.0f} min"
+        bar = "█" * int(20 * done / total)
+        return f"  {bar:░<20} {done / total:4.0%} of {_cases(total)}, about {left} left"
+
+    def _show(self, line: str) -> None:
+        if sys.stderr.isatty():
+            print(f"\r{line}\x1b[K", end="", file=sys.stderr, flush=True)
+        else:
+            print(line, file=sys.stderr, flush=True)
+
+
+def _cases(count: int) -> str:
+    return f"{count:,} case{'s' * (count != 1)}"

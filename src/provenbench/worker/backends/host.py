@@ -1,0 +1,64 @@
+"""The `numpy` back end: arrays in this process's memory."""
+
+from collections.abc import Callable, Mapping, Sequence
+from time import perf_counter_ns
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from provenbench.worker.tracking import Tracker
+from provenbench.worker.verdict import Wrong
+
+_GLIMPSE = 64
+
+
+class Device:
+    has_clock = False
+
+    def __init__(self, job: Mapping[str, Any], tracker: Tracker) -> None:
+        tracker.library("blas")
+        self._watched: dict[int, tuple[NDArray[Any], NDArray[np.intp]]] = {}
+        self._glimpses: dict[int, NDArray[Any]] = {}
+
+    def check_room(self, arrays: Sequence[NDArray[Any]]) -> None:
+        """The gate has checked the host's memory already."""
+
+    def allocate(self, like: NDArray[Any], *, output: bool) -> NDArray[Any]:
+        array = np.empty_like(like)
+        if output:
+            places = np.linspace(array.size - 1, 0, min(array.size, _GLIMPSE)).astype(np.intp)
+            self._watched[id(array)] = array.ravel("K"), places
+        return array
+
+    def write(self, array: NDArray[Any], values: NDArray[Any]) -> None:
+        np.copyto(array, values)
+
+    def fill(self, array: NDArray[Any], value: Any) -> None:
+        array.fill(value)
+
+    def read(self, array: NDArray[Any], into: NDArray[Any]) -> None:
+        np.copyto(into, array)
+        glimpse = self._glimpses.pop(id(array), None)
+        if glimpse is not None:
+            flat, places = self._watched[id(array)]
+            if glimpse.tobytes() != flat[places].tobytes():
+                raise Wrong("an output was still being written when the clock stopped")
+
+    def time(self, call: Callable[[], object]) -> float:
+        start = perf_counter_ns()
+        call()
+        stop = perf_counter_ns()
+        # A full copy could trail a thread that is still writing, and see only finished values.
+        # These few elements are read within a microsecond or two, without releasing the GIL.
+        self._glimpses = {key: flat[places] for key, (flat, places) in self._watched.items()}
+        return (stop - start) / 1e6
+
+    def time_on_device(self, call: Callable[[], object], *, hold: bool) -> tuple[float, float]:
+        raise TypeError("the host has no device clock")
+
+    def facts(self) -> dict[str, Any]:
+        return {}
+
+    def close(self) -> None:
+        """Every check here is made call by call."""

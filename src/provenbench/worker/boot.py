@@ -1,0 +1,18 @@
+"""Starts a worker module in any Python: `python boot.py MODULE ARGUMENT`.
+
+It loads this one package by its path. Putting the package's parent on `sys.path` would let
+everything else that is installed beside it into a pinned environment.
+"""
+
+import importlib
+import importlib.util
+import os.path
+import sys
+
+if __name__ == "__main__":
+    package = os.path.dirname(sys.path.pop(0))  # noqa: PTH120
+    spec = importlib.util.spec_from_file_location("provenbench", f"{package}/__init__.py")
+    assert spec and spec.loader
+    sys.modules["provenbench"] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(sys.modules["provenbench"])
+    importlib.import_module(f"provenbench.worker.{sys.argv[1]}").main(*sys.argv[2:])

@@ -1,0 +1,70 @@
+"""The OpenCL devices that this process sees."""
+
+import contextlib
+import re
+from typing import Any
+
+import pyopencl as cl
+
+
+def find() -> list[tuple[cl.Device, dict[str, Any]]]:
+    found: dict[int, tuple[cl.Device, dict[str, Any]]] = {}
+    for platform_index, platform in enumerate(_or_none(cl.get_platforms) or []):
+        for device_index, device in enumerate(_or_none(platform.get_devices) or []):
+            # A driver that is registered twice lists the same handles twice.
+            if device.int_ptr not in found:
+                indices = {"platform_index": platform_index, "device_index": device_index}
+                found[device.int_ptr] = device, _facts(platform, device) | indices
+    return list(found.values())
+
+
+def _or_none(query: Any) -> Any:
+    """OpenCL reports an empty list, or a fact that it does not have, as an error."""
+    with contextlib.suppress(cl.Error):
+        return query()
+    return None
+
+
+def _facts(platform: cl.Platform, device: cl.Device) -> dict[str, Any]:
+    kinds = {"gpu": cl.device_type.GPU, "cpu": cl.device_type.CPU}
+    llvm = re.search(r"LLVM [\d.]+", f"{platform.version} {device.name}")
+    language = device.opencl_c_version.strip()
+    return {
+        "platform": platform.name.strip(),
+        "platform_version": platform.version.strip(),
+        "vendor": device.vendor.strip(),
+        "name": device.name.strip(),
+        "type": next((name for name, bit in kinds.items() if device.type & bit), "accelerator"),
+        "driver": device.driver_version.strip(),
+        "opencl_version": device.version.strip(),
+        "compiler": f"{llvm[0]}, {language}" if llvm else language,
+        "pci": _or_none(lambda: _pci(device)),
+        "compute_units": device.max_compute_units,
+        "memory_bytes": device.global_mem_size,
+        "max_allocation_bytes": device.max_mem_alloc_size,
+        "fp64": "cl_khr_fp64" in device.extensions,
+        "fp16": "cl_khr_fp16" in device.extensions,
+    }
+
+
+def _pci(device: Any) -> str | None:
+    if "cl_nv_device_attribute_query" in device.extensions:
+        domain, bus, slot = device.pci_domain_id_nv, device.pci_bus_id_nv, device.pci_slot_id_nv
+        return f"{domain:04x}:{bus:02x}:{slot >> 3:02x}.{slot & 7}"
+    if "cl_amd_device_attribute_query" in device.extensions and device.type & cl.device_type.GPU:
+        at = device.topology_amd
+        return f"0000:{at.bus & 255:02x}:{at.device:02x}.{at.function}"
+    if "cl_khr_pci_bus_info" in device.extensions:
+        return _standard_pci(device)
+    return None
+
+
+def _standard_pci(device: cl.Device) -> str | None:
+    """pyopencl does not know this query, so ask the loader that it has loaded."""
+    import ctypes
+
+    at = (ctypes.c_uint32 * 4)()
+    pci_bus_info, size = 0x410F, ctypes.c_size_t(ctypes.sizeof(at))
+    query = ctypes.CDLL(cl._cl.__file__).clGetDeviceInfo
+    failed = query(ctypes.c_void_p(device.int_ptr), pci_bus_info, size, at, None)
+    return None if failed else f"{at[0]:04x}:{at[1]:02x}:{at[2]:02x}.{at[3]}"

@@ -1,0 +1,23 @@
+"""How closely a median is known. The supervisor's stopping rule and the tables share this."""
+
+import math
+import statistics
+from collections.abc import Sequence
+
+
+def median_interval(values: Sequence[float]) -> tuple[float, float]:
+    """A 95% interval for the median that assumes no distribution: two order statistics.
+
+    The number of values under the true median is binomial. Six values are the fewest whose range
+    covers it 95% of the time; for fewer the range is returned all the same, and is too narrow.
+    """
+    ordered, count = sorted(values), len(values)
+    dropped, ways = 0, 1
+    while 40 * (ways := ways + math.comb(count, dropped + 1)) <= 2**count:
+        dropped += 1
+    return ordered[dropped], ordered[-1 - dropped]
+
+
+def known_within(values: Sequence[float], noise: float) -> bool:
+    low, high = median_interval(values)
+    return (high - low) / 2 <= noise * abs(statistics.median(values))

@@ -1,0 +1,161 @@
+"""Times one case in one process. Every timed call is checked."""
+
+import math
+import statistics
+import time
+from dataclasses import dataclass, field
+from typing import Any
+
+from provenbench.worker.backends import Backend
+from provenbench.worker.gate import Gate
+from provenbench.worker.trials import Trials
+from provenbench.worker.verdict import Wrong
+from provenbench.worker.workload import Workload
+
+BLOCKS = 2
+MOST_CALLS_PER_S = 5000
+LONG_CALL_MS = 20
+"""Beside a call this long, the markers of the device's clock cost nothing."""
+CACHED_RATIO = 1.5
+
+
+@dataclass
+class _Samples:
+    wall_ms: list[float] = field(default_factory=list)
+    device_ms: list[float] = field(default_factory=list)
+    fresh_ms: list[float] = field(default_factory=list)
+    """Each block's first call, whose inputs the workload had never seen."""
+
+
+def measure(workload: Workload, backend: Backend, seconds: float, seed: int) -> dict[str, Any]:
+    workload.device = backend
+    start = time.perf_counter()
+    workload.setup(backend)
+    setup_ms = (time.perf_counter() - start) * 1e3
+
+    trials = Trials(workload, seed)
+    drawn = trials.draw()
+    gate = Gate(workload, backend, trials, drawn)
+    first_call_ms = _check_untimed(gate, backend, drawn)
+    for trial in trials.untimed(drawn):
+        _check_untimed(gate, backend, trial)
+
+    _settle()
+    samples, spent_s = _Samples(), 0.0
+    for _ in range(BLOCKS):
+        drawn = trials.after(drawn)
+        gate.load(drawn)
+        spent_s += _block(gate, backend, seconds / BLOCKS, samples)
+        if spent_s > 2 * seconds and len(samples.wall_ms) <= 2 and spent_s > 0.2:
+            break  # the calls are long, and the first block's inputs were new already
+
+    notes = []
+    if trials.repeating:
+        _check_untimed(gate, backend, trials.unseen())
+        notes.append(
+            "`inputs` gives the same values each time, so a cached answer is harder to see"
+        )
+    if trials.repeating or min(samples.fresh_ms) > 1.25 * min(samples.wall_ms):
+        _refuse_caching(gate, backend, trials)
+    backend.close()
+    return {
+        "samples": {"time": samples.wall_ms},
+        "device_ms": samples.device_ms,
+        "setup_ms": setup_ms,
+        "first_call_ms": first_call_ms,
+        "error_over_bound": gate.worst,
+        "seed": seed,
+        "about": {
+            "flops": _number(workload.flops()),
+            "bytes": _number(workload.bytes()),
+            "bounds": gate.bounds,
+            "details": {str(name): str(value) for name, value in workload.details().items()},
+            "notes": notes,
+            **backend.facts(),
+        },
+    }
+
+
+def _number(count: Any) -> float | None:
+    if count is not None and not 0 <= count < math.inf:
+        raise ValueError(f"`flops` and `bytes` must return a finite count, not {count}")
+    return None if count is None else float(count)
+
+
+def _check_untimed(gate: Gate, backend: Backend, trial: Any) -> float:
+    gate.load(trial)
+    wall_ms = backend.time(gate.prepare())
+    gate.check_outputs()
+    gate.check_inputs()
+    return wall_ms
+
+
+def _block(gate: Gate, backend: Backend, seconds: float, samples: _Samples) -> float:
+    """Calls the workload on one set of inputs for `seconds`. Returns the time that it took."""
+    wall_ms = backend.time(gate.prepare())
+    gate.check_outputs()  # the reference runs here
+    samples.wall_ms.append(wall_ms)
+    samples.fresh_ms.append(wall_ms)
+    long_calls = wall_ms > LONG_CALL_MS
+    if gate.trial.is_large:
+        _settle()
+
+    start = time.perf_counter() - wall_ms / 1e3
+    for call in range(max(2, int(seconds * MOST_CALLS_PER_S))):
+        if call >= (1 if long_calls else 2) and time.perf_counter() - start > seconds:
+            break
+        if backend.has_clock and (long_calls or call % 8 == 1):
+            wall_ms, device_ms = backend.time_on_device(gate.prepare(), hold=not long_calls)
+            if 0 < device_ms <= wall_ms:
+                samples.device_ms.append(device_ms)
+            if long_calls:
+                samples.wall_ms.append(wall_ms)
+        else:
+            samples.wall_ms.append(backend.time(gate.prepare()))
+        gate.check_outputs()
+    spent_s = time.perf_counter() - start
+    gate.check_inputs()
+    return spent_s
+
+
+def _settle() -> None:
+    """Waits for this process's other threads to rest.
+
+    After a reference or an earlier case, a BLAS's threads spin. They would take cores from a CPU
+    device, and not from the BLAS that it is being compared with.
+    """
+    give_up = time.perf_counter() + 0.3
+    while time.perf_counter() < give_up:
+        used_s = time.process_time()
+        time.sleep(0.005)
+        if time.process_time() - used_s < 0.001:
+            return
+
+
+def _refuse_caching(gate: Gate, backend: Backend, trials: Trials) -> None:
+    """Raises Wrong if the workload is fast only on inputs that it has seen.
+
+    A block's first call is slow for honest reasons too: cold caches, sleeping threads. So this
+    times unseen inputs between two calls on seen ones, with the same steps before all three.
+    """
+
+    def call_ms(trial: Any) -> float:
+        gate.load(trial)
+        return backend.time(gate.prepare())
+
+    slower: list[float] = []
+    alike = 0
+    while alike < 3:
+        seen, unseen = gate.trial, trials.unseen()
+        call_ms(seen)
+        before_ms, unseen_ms, after_ms = call_ms(seen), call_ms(unseen), call_ms(unseen)
+        ratio = unseen_ms / max(before_ms, after_ms)
+        if ratio > CACHED_RATIO:
+            slower.append(ratio)
+        else:
+            alike += 1
+        if len(slower) == 7:
+            raise Wrong(
+                f"it is {statistics.median(slower):.3g} times faster on inputs that it has seen: "
+                "its results are cached, and the time is not that of computing them"
+            )

@@ -1,0 +1,63 @@
+"""Runs a job's protocol inside the environment, and prints its events as lines of JSON."""
+
+import fcntl
+import json
+import os
+import random
+import signal
+import statistics
+import threading
+from pathlib import Path
+from typing import Any
+
+from provenbench.worker import children, python_cases
+from provenbench.worker.precision import known_within
+
+
+def main(job_file: str) -> None:
+    job = json.loads(Path(job_file).read_text()) | {"file": job_file}
+    children.adopt_orphans()
+    for stop in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(stop, _abandon)
+    threading.Thread(target=_watch_caller, args=(Path(job_file).parent,), daemon=True).start()
+    try:
+        _run_rounds(job)
+    finally:
+        children.end_all()
+
+
+def _abandon(*_: object) -> None:
+    children.end_all()
+    os._exit(1)
+
+
+def _watch_caller(scratch: Path) -> None:
+    """The caller locks the scratch folder while it lives. This works across a container's wall."""
+    fcntl.flock(os.open(scratch, os.O_RDONLY), fcntl.LOCK_SH)
+    signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
+
+
+def _run_rounds(job: dict[str, Any]) -> None:
+    """Round 0 warms up. Each later round gives every unfinished case one recorded process."""
+    protocol = job["protocol"]
+    medians: dict[int, list[list[float]]] = {case: [] for case in range(len(job["cases"]))}
+    for number in range(1 + protocol["processes"]["max"]):
+        # Shuffled, so that rivals meet the same drift and no case always follows another.
+        for event in python_cases.one_round(job, random.sample(list(medians), len(medians))):
+            if event["event"] == "outcome":
+                case = event["case"]
+                if event["status"] == "ok" and number:
+                    samples = event["process"]["samples"].values()
+                    medians[case].append([statistics.median(values) for values in samples])
+                event["last"] = event["status"] != "ok" or _enough(medians[case], protocol)
+                if event["last"]:
+                    del medians[case]
+            print(json.dumps(event | {"round": number}), flush=True)
+
+
+def _enough(medians: list[list[float]], protocol: dict[str, Any]) -> bool:
+    if len(medians) < protocol["processes"]["min"]:
+        return False
+    return len(medians) >= protocol["processes"]["max"] or all(
+        known_within(metric, protocol["noise"]) for metric in zip(*medians, strict=True)
+    )

@@ -1,0 +1,76 @@
+"""The class that a workload derives from."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, NoReturn
+
+if TYPE_CHECKING:
+    from numpy.random import Generator
+    from numpy.typing import DTypeLike
+
+
+class Skip(Exception):
+    """Raised with a reason where a target cannot run a case."""
+
+
+class Workload:
+    """An operation to time. `inputs`, `reference` and `run` are enough.
+
+    The harness owns the buffers, the clock, the synchronisation and the verdict. A class attribute
+    is set by the axis of the same name.
+    """
+
+    backend: str = "numpy"
+    """`numpy` or `opencl`: whether `run` gets numpy arrays or `pyopencl.array.Array`s."""
+
+    device: Any
+    """What `setup` gets. For OpenCL it has `context`, `queue` and `build`."""
+
+    reference: Callable[..., Mapping[str, Any]]
+    """Takes copies of the inputs by name, floats widened to 64 bits; returns the right outputs."""
+
+    run: Callable[..., object]
+    """The timed operation. Takes the inputs and outputs by name, and fills the outputs."""
+
+    def inputs(self, rng: Generator) -> Mapping[str, Any]:
+        """New random inputs, by name. Shapes and types must be the same each time."""
+        raise NotImplementedError(f"{type(self).__name__} has no `inputs` method")
+
+    def setup(self, device: Any) -> None:
+        """Compiles and prepares. Timed apart."""
+
+    def reset(self) -> None:
+        """Restores the workload's own state before each call, outside the clock."""
+
+    def outputs(self) -> Mapping[str, DTypeLike]:
+        """The types of those outputs that do not have the first input's."""
+        return {}
+
+    def terms(self) -> int:
+        """The length of the longest sum. The default bound allows for 256 terms."""
+        return 1
+
+    def tolerance(self) -> float | None:
+        """A bound on the error, relative to the reference's size, in place of the default."""
+        return None
+
+    def trials(self, rng: Generator) -> list[Mapping[str, Any]] | None:
+        """Further inputs to check but not time, in place of those derived for long sums."""
+        return None
+
+    def flops(self) -> float | None:
+        """Floating-point operations in one call."""
+        return None
+
+    def bytes(self) -> float | None:
+        """Bytes that one call must move."""
+        return None
+
+    def details(self) -> Mapping[str, object]:
+        """Facts for the record, such as the route that was chosen at run time."""
+        return {}
+
+    def skip(self, reason: str) -> NoReturn:
+        """Ends the case as `skipped`."""
+        raise Skip(reason)

@@ -1,0 +1,92 @@
+// For GPUs. A group owns a TILE_M × TILE_N tile of C, and each item ITEM_M × ITEM_N of it, in
+// 4 × 4 pieces spread over the tile so that neighbours read neighbouring local memory. Slices of
+// A and B, DEPTH deep, are stored transposed in two alternating buffers: the next slice is on its
+// way from global memory while this one is multiplied.
+#include "real.h"
+
+#define DOWN (TILE_M / ITEM_M)
+#define ACROSS (TILE_N / ITEM_N)
+#define ITEMS (DOWN * ACROSS)
+#define QUADS (DEPTH / 4)
+#define LOADS(tile) ((tile) * QUADS / ITEMS)
+#define WIDTH(tile) ((tile) / 4 + 1)  // in vectors; the spare one avoids bank conflicts
+typedef VECTOR(4) vec;
+
+// Four elements along K; zeros past its end. Past the last row, that row is read again.
+static vec fetch(global const REAL *matrix, int row, int rows, int p, int k) {
+  global const REAL *from = matrix + (size_t)min(row, rows - 1) * k + p;
+#if ALIGNED
+  return p < k ? *(global const vec *)from : (vec)(0);
+#else
+  return (vec)(p < k ? from[0] : 0, p + 1 < k ? from[1] : 0, p + 2 < k ? from[2] : 0,
+               p + 3 < k ? from[3] : 0);
+#endif
+}
+
+static void transpose(local vec *slice, int width, int load, vec four) {
+  local REAL *to = (local REAL *)(slice + load % QUADS * 4 * width) + load / QUADS;
+  to[0] = four.x;
+  to[4 * width] = four.y;
+  to[8 * width] = four.z;
+  to[12 * width] = four.w;
+}
+
+GEMM(ITEMS) {
+  local vec a_slices[2][DEPTH * WIDTH(TILE_M)], b_slices[2][DEPTH * WIDTH(TILE_N)];
+  const int item = get_local_id(0), x = item % ACROSS, y = item / ACROSS;
+  const int tiles_across = (n + TILE_N - 1) / TILE_N;
+  const int top = get_group_id(0) / tiles_across * TILE_M;
+  const int left = get_group_id(0) % tiles_across * TILE_N;
+
+  vec sums[ITEM_M][ITEM_N / 4], a_next[LOADS(TILE_M)], b_next[LOADS(TILE_N)];
+  UNROLL for (int i = 0; i < ITEM_M; i++)
+    UNROLL for (int j = 0; j < ITEM_N / 4; j++) sums[i][j] = 0;
+
+#define FETCH(next, matrix, first, rows, tile, front)                                        \
+  UNROLL for (int l = 0; l < LOADS(tile); l++) {                                             \
+    const int load = item + l * ITEMS;                                                       \
+    next[l] = fetch(matrix, first + load / QUADS, rows, (front) + load % QUADS * 4, k);      \
+  }
+
+  FETCH(a_next, a, top, m, TILE_M, 0)
+  FETCH(b_next, b, left, n, TILE_N, 0)
+  for (int front = 0, side = 0; front < k; front += DEPTH, side ^= 1) {
+    UNROLL for (int l = 0; l < LOADS(TILE_M); l++)
+      transpose(a_slices[side], WIDTH(TILE_M), item + l * ITEMS, a_next[l]);
+    UNROLL for (int l = 0; l < LOADS(TILE_N); l++)
+      transpose(b_slices[side], WIDTH(TILE_N), item + l * ITEMS, b_next[l]);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    FETCH(a_next, a, top, m, TILE_M, front + DEPTH)
+    FETCH(b_next, b, left, n, TILE_N, front + DEPTH)
+
+    UNROLL for (int p = 0; p < DEPTH; p++) {
+      UNROLL for (int i = 0; i < ITEM_M / 4; i++) {
+        const vec from_a = a_slices[side][p * WIDTH(TILE_M) + i * DOWN + y];
+        UNROLL for (int j = 0; j < ITEM_N / 4; j++) {
+          const vec from_b = b_slices[side][p * WIDTH(TILE_N) + j * ACROSS + x];
+          sums[4 * i][j] += from_a.x * from_b;
+          sums[4 * i + 1][j] += from_a.y * from_b;
+          sums[4 * i + 2][j] += from_a.z * from_b;
+          sums[4 * i + 3][j] += from_a.w * from_b;
+        }
+      }
+    }
+  }
+
+  UNROLL for (int i = 0; i < ITEM_M; i++) {
+    UNROLL for (int j = 0; j < ITEM_N / 4; j++) {
+      const int row = top + (i / 4 * DOWN + y) * 4 + i % 4, column = left + (j * ACROSS + x) * 4;
+      if (row < m && column < n) {
+        global REAL *to = c + (size_t)row * n + column;
+#if ALIGNED
+        *(global vec *)to = sums[i][j];
+#else
+        to[0] = sums[i][j].x;
+        if (column + 1 < n) to[1] = sums[i][j].y;
+        if (column + 2 < n) to[2] = sums[i][j].z;
+        if (column + 3 < n) to[3] = sums[i][j].w;
+#endif
+      }
+    }
+  }
+}

@@ -1,0 +1,3 @@
+from provenbench.sweep.jobs import measure, run_job
+
+run_job(measure)

@@ -1,0 +1,3 @@
+from provenbench.sweep.jobs import tabulate, run_job
+
+run_job(tabulate)
