@@ -13,10 +13,6 @@ rule all:
     default_target: True
     input:
         sweep.everything,
-    localrule: True
-    shell:
-        # Snakemake calls `onsuccess` only if some job ran.
-        ":"
 
 
 onsuccess:

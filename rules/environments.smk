@@ -1,14 +1,16 @@
 rule environment:
     """Builds a target's environment from its lock, unless the user's cache has it."""
     input:
-        STARTED,
+        stamps.STARTED,
     output:
-        STAMPS + "/environment/{target}.stamp",
+        ".snakemake/provenbench/environment/{target}.stamp",
     log:
         "results/logs/environment/{target}.log",
     priority: 2
+    params:
+        script=outline.script("build"),
     shell:
-        "{PYTHON} {SCRIPTS}/build.py {output:q} {log:q} {wildcards.target:q} --"
+        "{params.script:q} {output:q} {log:q} {wildcards.target:q} --"
 
 
 rule probe:
@@ -16,9 +18,11 @@ rule probe:
     input:
         sweep.probe_inputs,
     output:
-        STAMPS + "/probe/{target}.stamp",
+        ".snakemake/provenbench/probe/{target}.stamp",
     log:
         "results/logs/probe/{target}.log",
     priority: 1
+    params:
+        script=outline.script("probe"),
     shell:
-        "{PYTHON} {SCRIPTS}/probe.py {output:q} {log:q} {wildcards.target:q} -- {input:q}"
+        "{params.script:q} {output:q} {log:q} {wildcards.target:q} -- {input:q}"

@@ -6,11 +6,13 @@ rule measure:
     input:
         rules.probe.output,
     output:
-        STAMPS + "/measure/{target}/{workload}.stamp",
+        ".snakemake/provenbench/measure/{target}/{workload}.stamp",
     log:
         "results/logs/measure/{target}/{workload}.log",
     # Scaled down to --cores, so nothing else is scheduled. A lock keeps other sweeps out.
     threads: 100_000
+    params:
+        script=outline.script("measure"),
     shell:
-        "{PYTHON} {SCRIPTS}/measure.py {output:q} {log:q} "
+        "{params.script:q} {output:q} {log:q} "
         "{wildcards.target:q} {wildcards.workload:q} -- {input:q}"

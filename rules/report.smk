@@ -6,8 +6,10 @@ rule target_table:
         "results/targets/{target}.csv",
     log:
         "results/logs/table/{target}.log",
+    params:
+        script=outline.script("tabulate"),
     shell:
-        "{PYTHON} {SCRIPTS}/tabulate.py {output:q} {log:q} {wildcards.target:q} --"
+        "{params.script:q} {output:q} {log:q} {wildcards.target:q} --"
 
 
 rule summary:
@@ -17,17 +19,21 @@ rule summary:
         "results/summary.csv",
     log:
         "results/logs/summary.log",
+    params:
+        script=outline.script("tabulate"),
     shell:
-        "{PYTHON} {SCRIPTS}/tabulate.py {output:q} {log:q} --"
+        "{params.script:q} {output:q} {log:q} --"
 
 
 rule figures:
     input:
-        STARTED,
+        stamps.STARTED,
         rules.summary.output,
     output:
-        STAMPS + "/figures.stamp",
+        ".snakemake/provenbench/figures.stamp",
     log:
         "results/logs/figures.log",
+    params:
+        script=outline.script("draw"),
     shell:
-        "{PYTHON} {SCRIPTS}/draw.py {output:q} {log:q} --"
+        "{params.script:q} {output:q} {log:q} --"

@@ -1,3 +1,3 @@
-from provenbench.sweep.jobs import tabulate, run_job
+from provenbench.sweep.jobs import run_job, tabulate
 
 run_job(tabulate)

@@ -32,7 +32,7 @@ def study_rows(study: Study, *, everything: bool = False) -> list[Row]:
     rows = [row for target in study.config.targets for row in target_rows(study, target)]
     rows.sort(key=lambda row: order[row["workload"]])
     if everything:
-        shown = {row["id"] for row in rows}
+        shown = {row.get("id") for row in rows}
         others = [
             row
             for record in Store(study.results).all()

@@ -11,8 +11,8 @@ from provenbench.layout import CONFIG
 
 _SNAKEFILE = """import provenbench
 
-
-include: provenbench.SNAKEFILE
+# Unlike `include:`, this keeps the included file's `rule all` as the default target.
+workflow.include(provenbench.SNAKEFILE, overwrite_default_target=True)
 """
 
 

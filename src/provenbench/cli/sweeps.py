@@ -27,7 +27,7 @@ _workload = click.option(
 @click.option("--cores", metavar="N", default="all", help="For builds. Timed jobs run alone.")
 @click.argument("snakemake_args", nargs=-1, metavar="[-- SNAKEMAKE ARGS]")
 @click.pass_obj
-def run(root: Path, cores: str, snakemake_args: Sequence[str], **asked: Any) -> None:
+def run(root: Path, /, cores: str, snakemake_args: Sequence[str], **asked: Any) -> None:
     """Run the sweep, or part of it."""
     if cores != "all" and not (cores.isdecimal() and int(cores) > 0):
         raise Problem(f"--cores: `{cores}` is neither a positive number nor `all`")
@@ -55,7 +55,7 @@ def snakemake_call(
 @_target
 @_workload
 @click.pass_obj
-def status(root: Path, **asked: Any) -> None:
+def status(root: Path, /, **asked: Any) -> None:
     """Probe the targets, and say what would be measured and why."""
     from provenbench.machine_lock import machine_lock
     from provenbench.provenance.probe import probe_target, store_probe

@@ -27,6 +27,9 @@ def install(packages: Packages, folder: Path, runs_at: Path) -> None:
         asyncio.run(_link(archives, folder, runs_at, Path(unpacked)))
     # It holds download addresses and dates, and nothing reads it again.
     shutil.rmtree(folder / "conda-meta")
+    # A third of the size, at a path where glibc never looks.
+    for archive in folder.glob("*-conda-linux-gnu/sysroot/usr/lib64/locale/locale-archive*"):
+        archive.unlink()
 
     site = str(folder / f"lib/python{packages.python}/site-packages")
     scheme = {"purelib": site, "platlib": site, "data": str(folder)}

@@ -46,7 +46,7 @@ def _solve_conda(definition: Definition) -> list[CondaPackage]:
                 [downloads.channel()],
                 definition.conda,
                 gateway=rattler.Gateway(cache_dir=cache() / "index"),
-                platforms=[rattler.Subdir(lockfile.subdir()), "noarch"],  # type: ignore[arg-type]
+                platforms=[rattler.Subdir(lockfile.subdir()), "noarch"],
                 virtual_packages=system,
                 constraints=_inherited_builds(definition),
             )

@@ -99,7 +99,7 @@ class Document:
                 depth -= isinstance(event, yaml.CollectionEndEvent)
                 if depth > MOST_DEPTH:
                     raise Problem(f"{self.name}: nested past the limit of {MOST_DEPTH} levels")
-            return yaml.compose(data, loader)  # type: ignore[no-any-return]
+            return yaml.compose(data, loader)
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line if error.problem_mark else 0
             cause = " ".join(filter(None, (error.context, error.problem)))

@@ -127,6 +127,7 @@ class _Module:
 
 
 def _declare(statement: ast.stmt, source: Source) -> None:
+    annotation: ast.expr | None
     match statement:
         case ast.FunctionDef(name=name):
             source.methods.add(name)
@@ -153,7 +154,7 @@ def _declare(statement: ast.stmt, source: Source) -> None:
         literal = ast.literal_eval(value) if value else None
         default = literal if isinstance(literal, str | int | float) else None
     inherited = source.axes.get(name)
-    read = _reader(annotation) or (inherited and inherited.read) or _reader_like(default)
+    read = _reader(annotation) or (inherited.read if inherited else _reader_like(default))
     source.axes[name] = Axis(read, default)
 
 

@@ -10,9 +10,11 @@ import logging
 import shutil
 import sys
 import threading
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from provenbench import shipped
 from provenbench.analysis.rows import Row, aligned, study_rows, target_rows
 from provenbench.disk import locked
 from provenbench.environments import caller
@@ -20,7 +22,7 @@ from provenbench.environments.lockfile import environments_of
 from provenbench.errors import Problem, suggest
 from provenbench.layout import CONFIG, slug
 from provenbench.machine_lock import machine_lock
-from provenbench.provenance.probe import Probe, fingerprint, probe_target, stored_probe
+from provenbench.provenance.probe import Probe, fingerprint, now, probe_target, stored_probe
 from provenbench.records.record import FAILURES
 from provenbench.report.charts import charts_of
 from provenbench.report.made import data_digest
@@ -38,8 +40,8 @@ def begin(workflow: Any) -> "Outline":
     except Problem as problem:
         print(problem, file=sys.stderr)
         sys.exit(problem.exit_status)
-    outline = Outline(study)
     settings = workflow.output_settings
+    outline = Outline(study, dry_run=settings.dryrun)
     if workflow.is_main_process:
         caller.save_variables()
         if not settings.dryrun:
@@ -47,22 +49,35 @@ def begin(workflow: Any) -> "Outline":
             outline.held.enter_context(locked(study.results.folder, waiting=waiting))
             shutil.rmtree(stamps.FOLDER, ignore_errors=True)
         stamps.FOLDER.mkdir(parents=True, exist_ok=True)
-        stamps.STARTED.touch()
+        # New content too: Snakemake overlooks a newer input whose checksum is the same.
+        stamps.STARTED.write_text(now())
         if not (settings.dryrun or settings.verbose or settings.printshellcmds):
             _hide_job_log(workflow.logger_manager.logger)
     return outline
+
+
+def script(name: str) -> Callable[[Any], list[str]]:
+    """The words that run a job. As a function, so that braces in a path are not wildcards."""
+    # -P: a script must not hide a module of the same name.
+    return lambda wildcards: [sys.executable, "-P", f"{shipped.ROOT}/workflow/scripts/{name}.py"]
 
 
 def _hide_job_log(logger: logging.Logger) -> None:
     """From the terminal only. The log file keeps it."""
     for handler in logger.handlers:
         if not isinstance(handler, logging.FileHandler):
-            handler.addFilter(lambda record: record.levelno >= logging.WARNING)
+            handler.addFilter(
+                lambda record: (
+                    record.levelno >= logging.WARNING
+                    or str(record.msg).startswith("Nothing to be done")
+                )
+            )
 
 
 class Outline:
-    def __init__(self, study: Study) -> None:
+    def __init__(self, study: Study, *, dry_run: bool) -> None:
         self.study = study
+        self._dry_run = dry_run
         self.held = contextlib.ExitStack()
         self._request = current_request()
         self._targets = {slug(name): name for name in study.config.targets}
@@ -103,7 +118,8 @@ class Outline:
         drawn = not self.summary_inputs(wildcards) and all(
             chart.is_drawn(self.study.results) for chart in charts_of(self._rows)
         )
-        return ["results/summary.csv", *([] if drawn else [f"{stamps.FOLDER}/figures.stamp"])]
+        wanted = ["results/summary.csv", *([] if drawn else [f"{stamps.FOLDER}/figures.stamp"])]
+        return wanted if self._dry_run else [*wanted, f"{stamps.FOLDER}/verdict"]
 
     def finish(self) -> None:
         """Prints the table, and ends Snakemake with the sweep's exit status."""
@@ -123,6 +139,8 @@ class Outline:
         failed = {row["id"] for row in rows if row["status"] in FAILURES}
         if failed:
             problems[f"{len(failed)} of the cases ended as wrong, crashed or timeout"] = 1
+        if not problems and any(row["status"] == "pending" for row in rows):
+            problems["Some cases are still not measured; `provenbench status` says why"] = 1
         for message in problems:
             print(message, file=sys.stderr)
         if problems:

@@ -1,4 +1,4 @@
-"""A lock as a Docker image. Containers run as the caller, with no network and a read-only source."""
+"""A lock as a Docker image. It runs as the caller, with no network and the source read-only."""
 
 import contextlib
 import logging

@@ -82,7 +82,7 @@ class Device:
         text = self._with_includes(source, folders, ())
         self._builds.append({"file": name, "options": words})
         try:
-            return cl.Program(self.context, text).build(words, cache_dir=False)  # type: ignore[arg-type]
+            return cl.Program(self.context, text).build(words, cache_dir=False)  # type: ignore[arg-type,no-any-return]
         except cl.RuntimeError:
             if not self.info["fp64"] and re.search(r"\bdouble", " ".join([text, *words])):
                 raise Skip("the device has no FP64") from None
@@ -135,7 +135,7 @@ class Device:
         return self._stop(start)
 
     def time_on_device(self, call: Callable[[], object], *, hold: bool) -> tuple[float, float]:
-        """Markers bracket the call: the event that a library returns may cover its last kernel only.
+        """Markers bracket the call: a library's own event may cover only its last kernel.
 
         Unheld, the first marker passes while Python is still preparing the launch, and a short
         kernel's device time would be mostly that wait.

@@ -16,7 +16,8 @@ class Product:
 
     def __init__(self, device: Any, m: int, n: int, k: int, dtype: np.dtype[Any]) -> None:
         library = device.library("clblast")
-        letter, self._real = ("S", c_float) if dtype.itemsize == 4 else ("D", c_double)
+        letter = "S" if dtype.itemsize == 4 else "D"
+        self._real: Any = c_float if letter == "S" else c_double
         self._gemm = getattr(library, f"CLBlast{letter}gemmWithTempBuffer")
         self._queue = c_void_p(device.queue.int_ptr)
         self._sizes = c_size_t(m), c_size_t(n), c_size_t(k)

@@ -1,0 +1,121 @@
+"""Makes and runs studies for the tests."""
+
+import contextlib
+import json
+import os
+import subprocess
+import sys
+import textwrap
+
+import pytest
+import yaml
+
+from provenbench.analysis.rows import study_rows
+from provenbench.layout import slug
+from provenbench.records.store import Store
+from provenbench.study.loading import load_study
+from provenbench.sweep import jobs
+
+QUICK = {"processes": 1, "seconds": 0.01, "timeout": 120}
+HOST = {"environment": "host"}
+POCL = {"environment": "pocl-7", "runtime": "prefix", "device": {"type": "cpu"}}
+# The same OpenCL tests run on a GPU with PROVENBENCH_TEST_GPU=1.
+DEVICE = HOST | {"device": {"type": "gpu"}} if os.environ.get("PROVENBENCH_TEST_GPU") else POCL
+
+SAXPY = """
+    import numpy as np
+    from provenbench import Workload
+
+    class Saxpy(Workload):
+        n: int = 1000
+
+        def inputs(self, rng):
+            return {name: rng.standard_normal(self.n, dtype=np.float32) for name in "xy"}
+
+        def reference(self, x, y):
+            return {"out": 2 * x + y}
+
+        def run(self, x, y, out):
+            np.add(2 * x, y, out=out)
+"""
+TINY_GEMM = {"uses": "gemm", "axes": {"shape": ["20x20x20"]}}
+
+
+def lacking(what):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+
+
+class StudyFolder:
+    def __init__(self, root):
+        self.root = root
+        root.mkdir(exist_ok=True)
+
+    def write(self, name, text):
+        path = self.root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(text))
+        if text.startswith("#!"):
+            path.chmod(0o755)
+        return path
+
+    def edit(self, name, old, new):
+        text = (self.root / name).read_text()
+        assert old in text
+        (self.root / name).write_text(text.replace(old, new))
+
+    def configure(self, workloads=None, targets=None, protocol=None, **more):
+        if workloads is None and not (self.root / "saxpy.py").exists():
+            self.write("saxpy.py", SAXPY)
+        config = {
+            "targets": targets or {"cpu": HOST},
+            "workloads": workloads or {"saxpy": {"uses": "saxpy.py"}},
+            "protocol": QUICK | (protocol or {}),
+        }
+        self.write("config/config.yaml", yaml.safe_dump(config | more, sort_keys=False))
+        return self
+
+    def load(self):
+        return load_study(self.root)
+
+    def measure(self):
+        """The real probe and measure jobs, without the seconds that Snakemake takes to start."""
+        study = self.load()
+        with contextlib.chdir(self.root):
+            for target in study.config.targets:
+                jobs.probe(study, slug(target))
+                for workload in study.workloads_on(target):
+                    jobs.measure(study, slug(target), slug(workload.name))
+        return self.rows()
+
+    def rows(self, everything=False):
+        return study_rows(self.load(), everything=everything)
+
+    def records(self):
+        return sorted(Store(self.load().results).all(), key=lambda record: record.date)
+
+    def command(self, *words, status=0, module="provenbench"):
+        done = subprocess.run(
+            [sys.executable, "-P", "-m", module, *map(str, words)],
+            cwd=self.root,
+            capture_output=True,
+            text=True,
+            stdin=subprocess.DEVNULL,
+        )
+        assert done.returncode == status, done.stdout + done.stderr
+        assert "Traceback" not in done.stderr, done.stderr
+        return done
+
+    def json(self, *words, status=0):
+        return json.loads(self.command(*words, "--format", "json", status=status).stdout)
+
+
+def by(rows, *names):
+    found = {tuple(row[n] for n in names) if names[1:] else row[names[0]]: row for row in rows}
+    assert len(found) == len(rows)
+    return found
+
+
+def assert_no_figure(row, status, because):
+    assert (row["status"], because in (row["reason"] or "")) == (status, True), row["reason"]
+    figures = ("median", "p95", "min", "se", "ci_low", "ci_high", "device_median", "throughput")
+    assert [row[name] for name in figures] == [None] * len(figures)

@@ -1,0 +1,31 @@
+"""The product outside its checkout."""
+
+import json
+import os
+import subprocess
+import sys
+import zipfile
+
+from provenbench import shipped
+
+
+def test_example_runs_from_a_wheel(tmp_path):
+    subprocess.run([sys.executable, "-m", "build", "-o", tmp_path, shipped.ROOT], check=True)
+    (wheel,) = tmp_path.glob("*.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        assert not [name for name in archive.namelist() if "/results/" in name]
+        archive.extractall(tmp_path / "site")
+    variables = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
+
+    def python(*words, cwd=tmp_path):
+        return subprocess.check_output([sys.executable, *words], cwd=cwd, env=variables, text=True)
+
+    assert str(tmp_path) in python("-c", "import provenbench; print(provenbench.SNAKEFILE)")
+    python("-m", "provenbench", "init", "mine", "--example", "own-kernel")
+    study = tmp_path / "mine"
+    with (study / "config/config.yaml").open("a") as config:
+        config.write("  gemm: {uses: gemm, axes: {shape: 9x9x9}}\nprotocol: {processes: 1}\n")
+    python("-m", "snakemake", "--cores", "2", cwd=study)
+    rows = json.loads(python("-m", "provenbench", "results", "--format", "json", cwd=study))
+    assert [row["status"] for row in rows] == ["ok"] * 3
+    assert (study / "results/figures/blur.png").exists()

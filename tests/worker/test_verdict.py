@@ -1,0 +1,41 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from provenbench.worker.verdict import Wrong, default_bound, judge
+
+SEEDS = st.integers(0, 2**32)
+
+
+def judged(got, want, terms=1):
+    return judge("y", got, want, bound=default_bound(got.dtype, terms), strict=True)
+
+
+@given(SEEDS, st.integers(-25, 30))
+def test_verdict_does_not_depend_on_scale(seed, exponent):
+    want = np.random.default_rng(seed).standard_normal(200) * 10.0**exponent
+    assert judged(want.astype(np.float32), want) < 0.02
+    with pytest.raises(Wrong):
+        judged((want * 1.0001).astype(np.float32), want)
+
+
+@given(SEEDS, st.integers(1, 20_000), st.booleans())
+def test_term_by_term_sums_stay_within_the_bound(seed, terms, positive):
+    rng = np.random.default_rng(seed)
+    values = (rng.random if positive else rng.standard_normal)((64, terms), dtype=np.float32)
+    assert judged(np.cumsum(values, axis=1)[:, -1], values.sum(axis=1, dtype=float), terms) < 0.6
+
+
+@pytest.mark.parametrize(("dtype", "size"), [("f4", 1e-39), ("f8", 1e-300), ("f2", 1e-5)])
+def test_zeros_do_not_pass_for_the_smallest_values(dtype, size):
+    with pytest.raises(Wrong):
+        judged(np.zeros(50, dtype), np.full(50, size))
+
+
+def test_infinities_must_match():
+    want = np.array([np.inf, 1.0])
+    assert judged(want.astype("f4"), want) == 0
+    for got in ([-np.inf, 1], [np.inf, np.inf], [1e38, 1]):
+        with pytest.raises(Wrong):
+            judged(np.array(got, "f4"), want)
