@@ -23,38 +23,82 @@ FORMS = {
         *("def outputs(self): return {'y': np.int32}", "ok", None),
     ),
     "unwritten-flags": (FLOATS, "{'y': x > 99}", "pass", "", "wrong", "exactly"),
-    "widened-copies": (
-        FLOATS, "{'y': x.__imul__(x.itemsize)}", "y[:] = 8 * x", "", "ok", None
+    "widened-copies": (FLOATS, "{'y': x.__imul__(x.itemsize)}", "y[:] = 8 * x", "", "ok", None),
+    "one-sum": (
+        FLOATS,
+        "{'y': x.sum() - x[:-1].sum()}",
+        "y[...] = x.sum() - x[:-1].sum()",
+        "",
+        "ok",
+        None,
     ),
-    "one-sum": (FLOATS, "{'y': x.sum() - x[:-1].sum()}", "y[...] = x.sum() - x[:-1].sum()", "", "ok", None),
     "complex": (
-        "{'x': rng.random(512).astype('c8')}", "{'y': np.fft.fft(x)}", "y[:] = np.fft.fft(x)", "", "ok", None
+        "{'x': rng.random(512).astype('c8')}",
+        "{'y': np.fft.fft(x)}",
+        "y[:] = np.fft.fft(x)",
+        "",
+        "ok",
+        None,
     ),
     "half": ("{'x': rng.random(500).astype('f2')}", "{'y': 3 * x}", "y[:] = 3 * x", "", "ok", None),
     "scalar-input": (
-        "{'x': rng.random(9), 'a': rng.random()}", "{'y': a * x}", "y[:] = a * x", "", "ok", None
+        "{'x': rng.random(9), 'a': rng.random()}",
+        "{'y': a * x}",
+        "y[:] = a * x",
+        "",
+        "ok",
+        None,
     ),
     "fortran-order": (
-        "{'x': rng.random((9, 5)).T}", "{'x': x + 1}", "assert x.flags.f_contiguous; x += 1", "", "ok", None
+        "{'x': rng.random((9, 5)).T}",
+        "{'x': x + 1}",
+        "assert x.flags.f_contiguous; x += 1",
+        "",
+        "ok",
+        None,
     ),
     "small-values-lost": (
-        FLOATS, "{'y': np.exp(10 * x)}", "y[:] = np.exp(10 * x); y[y < 1e-3] = 0", "", "wrong", "small values"
+        FLOATS,
+        "{'y': np.exp(10 * x)}",
+        "y[:] = np.exp(10 * x); y[y < 1e-3] = 0",
+        "",
+        "wrong",
+        "small values",
     ),
     "small-values-kept": (FLOATS, "{'y': np.exp(8 * x)}", "y[:] = np.exp(8 * x)", "", "ok", None),
     "own-bound": (*COPY, "y[:] = 1.001 * x", "def tolerance(self): return 0.01", "ok", None),
-    "own-bound-missed": (*COPY, "y[:] = 1.1 * x", "def tolerance(self): return 0.01", "wrong", "0.01"),
+    "own-bound-missed": (
+        *COPY,
+        "y[:] = 1.1 * x",
+        "def tolerance(self): return 0.01",
+        "wrong",
+        "0.01",
+    ),
     "nan-reference": (FLOATS, "{'y': x * np.nan}", "pass", "", "wrong", "reference is NaN"),
     "nothing-to-check": (FLOATS, "{}", "pass", "", "crashed", "dict of outputs"),
     "fixed-inputs": ("{'x': np.arange(99.0)}", "{'y': x}", "y[:] = x", "", "ok", None),
-    "fixed-answer": ("{'x': np.arange(99.0)}", "{'y': x}", "y[:] = range(99)", "", "wrong", "halved"),
+    "fixed-answer": (
+        "{'x': np.arange(99.0)}",
+        "{'y': x}",
+        "y[:] = range(99)",
+        "",
+        "wrong",
+        "halved",
+    ),
     "reset": (*COPY, "y[:] = x + self.s; self.s += 1", "def reset(self): self.s = 0", "ok", None),
-    "skips": (*COPY, "pass", "def setup(self, d): self.skip('no Tuesday')", "skipped", "no Tuesday"),
+    "skips": (
+        *COPY,
+        "pass",
+        "def setup(self, d): self.skip('no Tuesday')",
+        "skipped",
+        "no Tuesday",
+    ),
     "too-large": ("{'x': np.empty(2**50)}", "{'y': x}", "pass", "", "skipped", "too little memory"),
     "raises": (*COPY, "1 / 0", "", "crashed", "ZeroDivisionError: division by zero (in raises.py"),
     "segfaults": (*COPY, "ctypes.string_at(0)", "", "crashed", "signal 11"),
     "exits": (*COPY, "os._exit(0)", "", "crashed", "exited with status 0"),
     "noisy": (*COPY, "print('{\"event\": 1}' * 9999); y[:] = x", "", "ok", None),
-}  # fmt: skip
+}
 
 
 def source(inputs, reference, run, more=""):

@@ -48,7 +48,8 @@ def test_edge_sizes_on_every_route(study, kind):
             def setup(self, device):
                 super().setup(device)
                 limits = builtin.limits_of(device.queue.device, self.dtype)
-                limits = dataclasses.replace(limits, is_cpu={kind == "cpu"}, compute_units=self.units)
+                limits = dataclasses.replace(limits, is_cpu={kind == "cpu"})
+                limits = dataclasses.replace(limits, compute_units=self.units)
                 self.multiply = builtin.Product(device, self.m, self.n, self.k, self.dtype, limits)
         """,
     )

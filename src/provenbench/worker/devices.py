@@ -48,14 +48,14 @@ def _facts(platform: cl.Platform, device: cl.Device) -> dict[str, Any]:
 
 
 def _pci(device: Any) -> str | None:
+    if "cl_khr_pci_bus_info" in device.extensions and (standard := _standard_pci(device)):
+        return standard
     if "cl_nv_device_attribute_query" in device.extensions:
         domain, bus, slot = device.pci_domain_id_nv, device.pci_bus_id_nv, device.pci_slot_id_nv
-        return f"{domain:04x}:{bus:02x}:{slot >> 3:02x}.{slot & 7}"
+        return f"{domain:04x}:{bus:02x}:{slot:02x}.0"
     if "cl_amd_device_attribute_query" in device.extensions and device.type & cl.device_type.GPU:
         at = device.topology_amd
         return f"0000:{at.bus & 255:02x}:{at.device:02x}.{at.function}"
-    if "cl_khr_pci_bus_info" in device.extensions:
-        return _standard_pci(device)
     return None
 
 

@@ -15,7 +15,7 @@ from provenbench.worker.workload import Workload
 BLOCKS = 2
 MOST_CALLS_PER_S = 5000
 LONG_CALL_MS = 20
-"""Beside a call this long, the markers of the device's clock cost nothing."""
+"""Beside a call this long, the brackets of the device's clock cost nothing."""
 CACHED_RATIO = 1.5
 
 
@@ -55,7 +55,8 @@ def measure(workload: Workload, backend: Backend, seconds: float, seed: int) -> 
         notes.append(
             "`inputs` gives the same values each time, so a cached answer is harder to see"
         )
-    if trials.repeating or min(samples.fresh_ms) > 1.25 * min(samples.wall_ms):
+    repeats_ms = [ms for ms in samples.wall_ms if ms not in samples.fresh_ms] or samples.wall_ms
+    if trials.repeating or min(samples.fresh_ms) > 1.25 * statistics.median(repeats_ms):
         _refuse_caching(gate, backend, trials)
     backend.close()
     return {

@@ -30,20 +30,33 @@ _INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
 _queues: list[cl.CommandQueue] = []
 
 
+def _list_queues() -> None:
+    """The class itself cannot be patched: its binding calls the constructor directly."""
+    plain = cl.CommandQueue
+
+    class CommandQueue(cl.CommandQueue):
+        def __init__(self, *arguments: Any, **options: Any) -> None:
+            super().__init__(*arguments, **options)
+            _queues.append(self)
+
+    for module in list(sys.modules.values()):
+        names = getattr(module, "__dict__", {})
+        if module is not cl._cl and names.get("CommandQueue") is plain:
+            names["CommandQueue"] = CommandQueue
+
+
+@functools.cache
+def _empty_kernel(context: cl.Context) -> cl.Kernel:
+    return cl.Kernel(cl.Program(context, "kernel void empty() {}").build(cache_dir=False), "empty")  # type: ignore[arg-type]
+
+
 @functools.cache
 def _context(selector: str, expected: str) -> tuple[cl.Context, dict[str, Any]]:
     found = [pair for pair in devices.find() if selection.matches(json.loads(selector), pair[1])]
     if [selection.identity(facts) for _, facts in found] != [json.loads(expected)]:
         seen = selection.listing([facts for _, facts in found])
         raise DeviceChanged(f"the device has changed since it was probed; now found: {seen}")
-
-    make_queue = cl.CommandQueue.__init__
-
-    def make_and_list(queue: cl.CommandQueue, *arguments: Any, **options: Any) -> None:
-        make_queue(queue, *arguments, **options)
-        _queues.append(queue)
-
-    cl.CommandQueue.__init__ = make_and_list  # type: ignore[method-assign,assignment]
+    _list_queues()
     return cl.Context([found[0][0]]), found[0][1]
 
 
@@ -135,18 +148,21 @@ class Device:
         return self._stop(start)
 
     def time_on_device(self, call: Callable[[], object], *, hold: bool) -> tuple[float, float]:
-        """Markers bracket the call: a library's own event may cover only its last kernel.
+        """Empty kernels bracket the call: a library's own event may cover only its last kernel,
+        and NVIDIA's driver gives markers no true times.
 
-        Unheld, the first marker passes while Python is still preparing the launch, and a short
+        Unheld, the first one passes while Python is still preparing the launch, and a short
         kernel's device time would be mostly that wait.
         """
+        bracket = self.queue, _empty_kernel(self.context), (1,), (1,)
+        cl.enqueue_nd_range_kernel(*bracket)  # some drivers compile at the first launch
         self.queue.finish()
         gate = _Hold(self.context) if hold and self._can_hold else None
         start = perf_counter_ns()
-        first = cl.enqueue_marker(self.queue, wait_for=[gate.event] if gate else None)
+        first = cl.enqueue_nd_range_kernel(*bracket, wait_for=[gate.event] if gate else None)
         try:
             call()
-            last = cl.enqueue_marker(self.queue)
+            last = cl.enqueue_nd_range_kernel(*bracket)
         finally:
             timed_out = gate is not None and gate.release()
         self.queue.finish()
@@ -154,7 +170,7 @@ class Device:
         if timed_out:  # the workload waits for its own commands, so it cannot be held
             self._can_hold = False
             return wall_ms, float("nan")
-        return wall_ms, (last.profile.end - first.profile.end) / 1e6
+        return wall_ms, (last.profile.start - first.profile.end) / 1e6
 
     def facts(self) -> dict[str, Any]:
         return {"builds": self._builds}
