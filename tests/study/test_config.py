@@ -107,8 +107,9 @@ def test_other_spelling_means_the_same(study, old, new):
 
 
 def test_text_axes_stay_as_typed(study):
-    load(study, "[10]", "[3.10, no, 010]")
+    load(study)
     study.edit("saxpy.py", "n: int = 1000", "n: str")
+    study.edit("config/config.yaml", "[10]", "[3.10, no, 010]")
     names = [case.name for case in study.load().workloads["saxpy"].cases]
     assert names == ["n=3.10", "n=no", "n=010"]
 

@@ -92,17 +92,20 @@ class Document:
 
     def _compose(self, data: bytes) -> yaml.Node | None:
         loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+        too_deep = Problem(f"{self.name}: nested past the limit of {MOST_DEPTH} levels")
         try:
             depth = 0
             for event in yaml.parse(data, loader):  # composing recurses, so look first
                 depth += isinstance(event, yaml.CollectionStartEvent)
                 depth -= isinstance(event, yaml.CollectionEndEvent)
                 if depth > MOST_DEPTH:
-                    raise Problem(f"{self.name}: nested past the limit of {MOST_DEPTH} levels")
+                    raise too_deep
             return yaml.compose(data, loader)
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line if error.problem_mark else 0
             cause = " ".join(filter(None, (error.context, error.problem)))
+            if "nesting depth" in cause:  # libyaml scans ahead, and meets its own limit first
+                raise too_deep from None
             text = b"".join(data.splitlines()[line : line + 1])
             if b"\t" in text[: len(text) - len(text.lstrip())]:
                 cause = "a tab in the indentation; YAML takes only spaces there"
