@@ -7,6 +7,7 @@ include: "rules/sweep.smk"
 include: "rules/environments.smk"
 include: "rules/measure.smk"
 include: "rules/report.smk"
+include: "rules/publish.smk"
 
 
 rule all:

@@ -38,6 +38,10 @@ SAXPY = """
         def run(self, x, y, out):
             np.add(2 * x, y, out=out)
 """
+SAYS = """#!/bin/sh
+cat "$(dirname "$0")/said.txt"
+"""
+TOOK = {"pattern": r"took (\S+) ms", "unit": "ms"}
 TINY_GEMM = {"uses": "gemm", "axes": {"shape": ["20x20x20"]}}
 
 
@@ -73,6 +77,14 @@ class StudyFolder:
         }
         self.write("config/config.yaml", yaml.safe_dump(config | more, sort_keys=False))
         return self
+
+    def says(self, text, targets=None, protocol=None, **more):
+        """A study whose one command prints `text`."""
+        self.write("says", SAYS)
+        self.write("said.txt", f"{text}\n")
+        entry = {"command": "{study}/says", "files": "said.txt", "metric": TOOK}
+        workloads = {"w": entry | {"check": {"stdout": "right"}}}
+        return self.configure(workloads, targets, {"processes": 3} | (protocol or {}), **more)
 
     def load(self):
         return load_study(self.root)

@@ -3,6 +3,8 @@
 import functools
 import hashlib
 import json
+import os
+from collections.abc import Collection
 from pathlib import Path
 
 
@@ -11,13 +13,18 @@ def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
-def files_under(folder: Path) -> list[Path]:
-    """A folder's files, without what Python and git keep there for themselves."""
-    return sorted(
-        path
-        for path in folder.rglob("*")
-        if path.is_file() and not {"__pycache__", ".git"} & set(path.relative_to(folder).parts)
-    )
+def files_under(folder: Path, apart: Collection[Path] = ()) -> list[Path]:
+    """A folder's files, without those `apart` and what Python and git keep for themselves."""
+    found: list[Path] = []
+    for parent, folders, files in os.walk(folder):
+        for names in (folders, files):
+            names[:] = [
+                name
+                for name in names
+                if name not in ("__pycache__", ".git") and Path(parent, name) not in apart
+            ]
+        found += filter(Path.is_file, (Path(parent, name) for name in files))
+    return sorted(found)
 
 
 def path_digest(path: Path) -> str | None:

@@ -1,6 +1,8 @@
 """Failures that the user can act on. They are shown as a message, never as a traceback."""
 
 import difflib
+import functools
+import sys
 from collections.abc import Iterable
 
 
@@ -13,6 +15,10 @@ class Problem(Exception):
 class MachineFault(Problem):
     """The machine failed, not the workload: nothing is stored, and the next sweep tries again."""
 
+    exit_status = 1
+
+
+class CheckFailed(Problem):
     exit_status = 1
 
 
@@ -30,3 +36,8 @@ def suggest(name: str, valid: Iterable[str]) -> str:
     if likeness(nearest) >= 0.6:
         return f"did you mean `{nearest}`?"
     return f"the nearest is `{nearest}` (choose from {choices})"
+
+
+@functools.cache
+def warn_once(message: str) -> None:
+    print(message, file=sys.stderr)

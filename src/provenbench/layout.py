@@ -2,10 +2,12 @@
 
 import os
 import urllib.parse
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
 from provenbench.digests import digest
+from provenbench.disk import locked
 from provenbench.errors import Problem
 
 CONFIG = "config/config.yaml"
@@ -50,8 +52,30 @@ class Results:
         return self.folder / "records"
 
     @property
+    def builds(self) -> Path:
+        return self.folder / "builds"
+
+    @property
+    def exclusions(self) -> Path:
+        return self.folder / "exclusions"
+
+    @property
+    def merged(self) -> Path:
+        return self.folder / "merged"
+
+    @property
+    def report(self) -> Path:
+        return self.folder / "report.html"
+
+    def failure_log(self, record_id: str) -> Path:
+        return self.folder / "logs" / "failed" / f"{record_id}.log"
+
+    @property
     def kept_runtime(self) -> Path:
         return self.folder / "runtime.txt"
+
+    def locked(self) -> AbstractContextManager[None]:
+        return locked(self.folder, waiting="Waiting for another sweep of this study")
 
     def table(self, target: str) -> Path:
         return self.folder / "targets" / f"{slug(target)}.csv"

@@ -8,6 +8,10 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from provenbench.errors import Problem
 
 
+class NewerFormat(Problem):
+    """A later release wrote the file."""
+
+
 class Stored(BaseModel):
     model_config = ConfigDict(defer_build=True, allow_inf_nan=False)
 
@@ -22,7 +26,7 @@ def parse(model: type[S], data: bytes, name: object, remedy: str) -> S:
     except ValidationError as error:
         for detail in error.errors():
             if detail["loc"] == ("format",):
-                raise Problem(
+                raise NewerFormat(
                     f"{name}: its format is {json.dumps(detail['input'])[:20]}, and this release "
                     f"reads up to {model.model_fields['format'].default}; upgrade provenbench"
                 ) from None

@@ -5,6 +5,9 @@ from collections.abc import Sequence
 
 from provenbench.worker.precision import median_interval
 
+VERSION = 1
+"""Bundles name it. Whoever changes a formula must keep the old one for their verification."""
+
 
 def summarise(processes: Sequence[Sequence[float]]) -> dict[str, float | None]:
     medians = [statistics.median(samples) for samples in processes]

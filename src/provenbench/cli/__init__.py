@@ -7,12 +7,14 @@ from pathlib import Path
 import click
 
 from provenbench import __version__
-from provenbench.cli import reading, studies, sweeps
+from provenbench.cli import evidence, publishing, reading, studies, sweeps
 from provenbench.errors import MachineFault, Problem
 
 
 @click.group(
-    commands=[*studies.COMMANDS, *sweeps.COMMANDS, *reading.COMMANDS],
+    commands=[
+        c for group in (studies, sweeps, reading, evidence, publishing) for c in group.COMMANDS
+    ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="provenbench")

@@ -9,12 +9,6 @@ from provenbench import shipped
 from provenbench.errors import Problem, suggest
 from provenbench.layout import CONFIG
 
-_SNAKEFILE = """import provenbench
-
-# Unlike `include:`, this keeps the included file's `rule all` as the default target.
-workflow.include(provenbench.SNAKEFILE, overwrite_default_target=True)
-"""
-
 
 @click.command()
 @click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
@@ -22,9 +16,9 @@ workflow.include(provenbench.SNAKEFILE, overwrite_default_target=True)
 def init(folder: Path, example: str | None) -> None:
     """Make a study that runs as it is."""
     from provenbench.digests import files_under
+    from provenbench.study.scaffold import PROFILE, write_scaffold
 
-    profile = "profiles/default/config.yaml"
-    copies = {name: shipped.ROOT / name for name in (CONFIG, profile)}
+    copies = {CONFIG: shipped.ROOT / CONFIG}
     if example is not None:
         examples = {
             p.parent.parent.name: p.parent.parent
@@ -36,15 +30,13 @@ def init(folder: Path, example: str | None) -> None:
             name = path.relative_to(examples[example])
             if name.parts[0] not in ("results", ".snakemake", "Snakefile"):
                 copies[str(name)] = path
-    for taken in (*copies, "Snakefile"):
+    for taken in (*copies, PROFILE, "Snakefile"):
         if (folder / taken).exists():
             raise Problem(f"{folder / taken} exists already; nothing was written")
     for relative, source in copies.items():
         (folder / relative).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(source, folder / relative)
-    (folder / "Snakefile").write_text(_SNAKEFILE)
-    if not (folder / ".gitignore").exists():
-        (folder / ".gitignore").write_text("/results/\n/.snakemake/\n")
+    write_scaffold(folder)
     click.echo(f"Made {folder}. Edit its {CONFIG}, and run `provenbench run` there.", err=True)
 
 

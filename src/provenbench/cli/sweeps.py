@@ -9,19 +9,15 @@ from typing import Any
 import click
 
 from provenbench import shipped
+from provenbench.cli import options
 from provenbench.errors import Problem
 from provenbench.layout import CONFIG, require_study
 from provenbench.sweep.request import VARIABLE, Request
 
-_target = click.option("--target", "targets", metavar="T", multiple=True, help="Only this target.")
-_workload = click.option(
-    "--workload", "workloads", metavar="W", multiple=True, help="Only this workload."
-)
-
 
 @click.command()
-@_target
-@_workload
+@options.target
+@options.workload
 @click.option("--force", is_flag=True, help="Measure again, even what is current.")
 @click.option("--label", metavar="L", help="Name this repeat. A new label measures again.")
 @click.option("--cores", metavar="N", default="all", help="For builds. Timed jobs run alone.")
@@ -52,8 +48,8 @@ def snakemake_call(
 
 
 @click.command()
-@_target
-@_workload
+@options.target
+@options.workload
 @click.pass_obj
 def status(root: Path, /, **asked: Any) -> None:
     """Probe the targets, and say what would be measured and why."""

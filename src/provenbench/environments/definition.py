@@ -11,7 +11,8 @@ from provenbench.errors import Problem, suggest
 from provenbench.study.document import Document, OneOrMore, Section
 
 HOST = "host"
-BASE = shipped.ROOT / "containers" / "base.yaml"
+BASE = "containers/base.yaml"
+"""What every environment extends. A study from a bundle has its own, so its locks stay valid."""
 
 
 class _File(Section):
@@ -64,10 +65,11 @@ def _read(path: Path, study: Path, within: tuple[Path, ...]) -> Definition:
     for index, requirement in enumerate(file.conda):
         if "::" in requirement or "/" in requirement:
             raise document.problem(("conda", index), "packages come from conda-forge, by name")
-    if path == BASE:
+    base = study / BASE if (study / BASE).exists() else shipped.ROOT / BASE
+    if path == base:
         return Definition("base", path, file.conda, file.pip)
 
-    parent_path = BASE
+    parent_path = base
     if file.extends:
         # A study's `pocl-7` may extend the shipped one that it hides.
         files = definition_files(shipped.ROOT if file.extends == path.stem else study)

@@ -31,6 +31,9 @@ def install(packages: Packages, folder: Path, runs_at: Path) -> None:
     for archive in folder.glob("*-conda-linux-gnu/sysroot/usr/lib64/locale/locale-archive*"):
         archive.unlink()
 
+    if not (folder / "bin/sh").exists():  # an image has no other
+        (folder / "bin/sh").symlink_to("bash")
+
     site = str(folder / f"lib/python{packages.python}/site-packages")
     scheme = {"purelib": site, "platlib": site, "data": str(folder)}
     scheme |= {"scripts": str(folder / "bin"), "headers": str(folder / "include")}

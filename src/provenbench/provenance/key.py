@@ -5,6 +5,7 @@ case turned out to use (`provenbench.worker.uses`). Left out is what drifts by i
 load, temperature and present clock.
 """
 
+import shlex
 from collections.abc import Mapping
 from typing import Any
 
@@ -60,10 +61,28 @@ def workload_conditions(study: Study, workload: StudyWorkload) -> Conditions:
     protocol = dict(workload.protocol)
     return {
         "method": METHOD,
-        "source": digest([workload.source.locator["class"], *workload.source.digests()]),
+        **(_command_conditions(workload) if workload.entry.command else _source(workload)),
         **{f"file {name}": path_digest(study.root / name) for name in workload.entry.files},
         "protocol processes": "{min} to {max}".format(**protocol.pop("processes")),
         **{f"protocol {name}": value for name, value in protocol.items()},
+    }
+
+
+def _source(workload: StudyWorkload) -> Conditions:
+    return {"source": digest([workload.source.locator["class"], *workload.source.digests()])}
+
+
+def _command_conditions(workload: StudyWorkload) -> Conditions:
+    entry = workload.entry
+    metrics = {name: rule.model_dump(exclude_none=True) for name, rule in workload.metrics.items()}
+    return {
+        "command": shlex.join(entry.command or []),
+        "metric": digest(metrics),
+        "check": digest([check.model_dump(exclude_defaults=True) for check in entry.check or []]),
+        "confirm_device": entry.confirm_device,
+        "build": entry.build and shlex.join(entry.build.command),
+        "build source": entry.build and entry.build.source,
+        "build ref": entry.build and entry.build.ref,
     }
 
 

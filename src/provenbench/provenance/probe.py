@@ -16,6 +16,7 @@ from provenbench.environments.runtimes.base import Launch, stopped_early
 from provenbench.errors import MachineFault, Problem
 from provenbench.provenance import variables
 from provenbench.provenance.machine import boot_id, machine_facts
+from provenbench.provenance.programs import program_versions
 from provenbench.stored import Stored, parse
 from provenbench.study.config import Target
 from provenbench.study.loading import Study
@@ -121,6 +122,8 @@ def probe_target(study: Study, name: str) -> Probe:
             probe.problem = None if target.optional else complaint("device", probe.absent)
         return probe
 
+    if runtime.name == "host":
+        seen["software"] |= program_versions(study, name, host_variables() | target.env)
     facts = Facts(
         environment=target.environment,
         runtime=runtime.name,

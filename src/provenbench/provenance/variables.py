@@ -35,5 +35,16 @@ def stated(variables: Mapping[str, str]) -> dict[str, str]:
     }
 
 
+def secrets_in(variables: Mapping[str, str]) -> dict[str, str]:
+    """Those whose names say that they are secret. A very short value is a switch."""
+    return {n: v for n, v in variables.items() if is_secret(n) and len(v) > 5}
+
+
+def is_secret(name: str) -> bool:
+    return bool(
+        re.search(r"(?i)(?<![a-z])(api)?key|token(?!i)|secret|passw|_pass$|credential", name)
+    )
+
+
 def _shown(value: str) -> str:
     return re.sub(rf"{re.escape(str(Path.home()))}(?=/|$)", "~", value)

@@ -1,8 +1,8 @@
 """One case's result on one target. It holds raw samples; every statistic is derived on reading."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from provenbench.stored import Stored
 from provenbench.worker.axes import Value
@@ -10,11 +10,13 @@ from provenbench.worker.axes import Value
 Status = Literal["ok", "unverified", "wrong", "crashed", "timeout", "skipped"]
 WITH_FIGURES = ("ok", "unverified")
 FAILURES = ("wrong", "crashed", "timeout")
+SUMMARY = ("median", "p95", "min", "se", "processes", "device_median")
 
 
 class Metric(Stored):
     unit: str
-    better: Literal["lower", "higher"]
+    better: Literal["lower", "higher"] | None
+    """None only where another tool's file does not say."""
     method: str
     """How it was read. Figures of different methods cannot be compared."""
 
@@ -32,6 +34,8 @@ class Process(Stored):
     load: float | None = None
     """The machine's load average over the last minute."""
     gpu: dict[str, Any] | None = None
+    control_ms: float | None = None
+    """The time of a fixed piece of work, just before this round."""
 
 
 class Record(Stored):
@@ -44,12 +48,13 @@ class Record(Stored):
     case: str
     axes: dict[str, Value]
     label: str | None
-    date: str
+    date: str | None
+    """None only where another tool's file gives none."""
     status: Status
     reason: str | None
-    device: str
+    device: str | None
     """What did the work: the CPU, for a numpy case on a GPU target."""
-    driver: str
+    driver: str | None
     conditions: dict[str, Any]
     uses: dict[str, str | None]
     provenance: dict[str, Any]
@@ -61,3 +66,33 @@ class Record(Stored):
     processes: list[Process]
     """Empty unless the status has figures."""
     log: str | None = None
+    session: str | None = None
+    """Shared by the cases that were measured interleaved."""
+    reported: dict[str, float] = Field(default_factory=dict)
+    """By metric, in an imported record: the figure that the other tool gave."""
+    summary: dict[str, int | float] = Field(default_factory=dict)
+    """In an imported record with no samples: those of `SUMMARY` that the other tool gave."""
+
+    @model_validator(mode="after")
+    def _has_its_figures(self) -> Self:
+        if self.status in WITH_FIGURES:
+            found = [process.samples for process in filter(None, [*self.processes, self.warmup])]
+            given = self.processes or self.metrics.keys() <= self.reported.keys()
+            if not given or not all(one.get(name) for one in found for name in self.metrics):
+                raise ValueError("a metric has no samples")
+        return self
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """What tells its case from the workload's others, however the config spells it."""
+        return dict(self.conditions.get("case", self.axes or {"case": self.case}))
+
+    @property
+    def hardware(self) -> tuple[object, ...]:
+        """The target's machine and device, whichever driver they had."""
+        return tuple(self.conditions.get(name) for name in ("cpu", "device", "pci"))
+
+
+def age_order(record: Record) -> tuple[str, str]:
+    """A sort key, oldest first."""
+    return record.date or "", record.id

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from provenbench.digests import digest
 from provenbench.provenance import key
 from provenbench.provenance.probe import Probe
-from provenbench.records.record import Record
+from provenbench.provenance.versions import version_now
+from provenbench.records.exclusions import Exclusion, exclusions
+from provenbench.records.record import Record, age_order
 from provenbench.records.store import Store
 from provenbench.study.cases import Case
 from provenbench.study.loading import Study, StudyWorkload
-from provenbench.worker.uses import version_now
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,13 @@ class Standing:
     """The conditions but for the case. None until the target's device has been seen."""
     basis: str | None
     record: Record | None
+    withdrawn: Exclusion | None = None
+    """Of the newest record. The one before it was replaced, and does not come back."""
+
+    @property
+    def why_unmeasured(self) -> str:
+        note = self.withdrawn
+        return f"its result {note.id} was excluded: {note.reason}" if note else "not measured yet"
 
     @property
     def conditions(self) -> key.Conditions:
@@ -42,13 +50,16 @@ def standings(study: Study, target: str, workload: StudyWorkload, probe: Probe) 
             versions[use] = version_now(use, study.root, facts.software)
         return record.uses.items() <= versions.items()
 
-    found = []
+    found, withdrawn = [], exclusions(study.results)
     for case in workload.cases:
         basis = digest([shared_digest, case.identity])
         candidates = store.read(paths.get(basis[:16], []))
         current = [record for record in candidates if record.basis == basis and holds(record)]
-        newest = max(current, key=lambda record: record.date, default=None)
-        found.append(Standing(target, workload.name, case, shared, basis, newest))
+        newest = max(current, key=age_order, default=None)
+        note = withdrawn.get(newest.id) if newest else None
+        found.append(
+            Standing(target, workload.name, case, shared, basis, None if note else newest, note)
+        )
     return found
 
 
@@ -58,8 +69,7 @@ def reasons_to_measure(study: Study, pending: list[Standing], probe: Probe) -> l
         return ["not measured yet"] * len(pending)
     records = Store(study.results).of(pending[0].target, pending[0].workload)
     last = {
-        digest(record.conditions.get("case")): record
-        for record in sorted(records, key=lambda record: record.date)
+        digest(record.conditions.get("case")): record for record in sorted(records, key=age_order)
     }
     reasons = []
     for standing in pending:
@@ -67,5 +77,5 @@ def reasons_to_measure(study: Study, pending: list[Standing], probe: Probe) -> l
         if record := last.get(digest(standing.case.identity)):
             uses = {use: version_now(use, study.root, probe.facts.software) for use in record.uses}
             changes = key.differences(record.conditions | record.uses, standing.conditions | uses)
-        reasons.append("; ".join(changes) or "not measured yet")
+        reasons.append("; ".join(changes) or standing.why_unmeasured)
     return reasons

@@ -1,20 +1,20 @@
 """Records on disk, a file each. Nothing here changes or deletes one."""
 
-import functools
-import sys
+import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
 from provenbench.disk import write_whole
-from provenbench.errors import Problem
+from provenbench.errors import Problem, warn_once
 from provenbench.layout import Results, slug
 from provenbench.records.record import Record
 from provenbench.stored import parse
 
 
 class Store:
-    def __init__(self, results: Results) -> None:
-        self._results = results
+    def __init__(self, results: Results, folder: Path | None = None) -> None:
+        """By default, the study's own records."""
+        self._results, self._records = results, folder or results.records
 
     def path(self, record: Record) -> Path:
         # The basis is in the name, so that planning reads only the records that can be current.
@@ -35,7 +35,14 @@ class Store:
         return self.read(list(self._folder(target, workload).glob("*.json")))
 
     def all(self) -> Iterator[Record]:
-        return self.read(sorted(self._results.records.glob("*/*/*.json")))
+        return self.read(sorted(self._records.glob("*/*/*.json")))
+
+    def ids(self) -> set[str]:
+        return {path.stem[17:] for path in self._records.glob("*/*/*.json")}
+
+    def targets(self) -> set[str]:
+        firsts = (itertools.islice(f.glob("*/*.json"), 1) for f in self._records.glob("*"))
+        return {record.target for paths in firsts for record in self.read(list(paths))}
 
     def read(self, paths: list[Path]) -> Iterator[Record]:
         """One damaged file must not cost the rest: it is named, and left where it is."""
@@ -44,12 +51,7 @@ class Store:
             try:
                 yield parse(Record, path.read_bytes(), name, "it is ignored; restore or delete it")
             except Problem as problem:
-                _warn_once(str(problem))
+                warn_once(str(problem))
 
     def _folder(self, target: str, workload: str) -> Path:
-        return self._results.records / slug(target) / slug(workload)
-
-
-@functools.cache
-def _warn_once(message: str) -> None:
-    print(message, file=sys.stderr)
+        return self._records / slug(target) / slug(workload)

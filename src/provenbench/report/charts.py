@@ -4,6 +4,7 @@ import collections
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from provenbench.analysis.rows import Row, axis_names
 from provenbench.layout import Results, slug
@@ -30,9 +31,11 @@ class Chart:
     def digest(self) -> str:
         return data_digest([{"title": self.title}, *self.rows])
 
+    def paths(self, results: Results) -> list[Path]:
+        return [results.figures / f"{self.name}.{suffix}" for suffix in FORMATS]
+
     def is_drawn(self, results: Results) -> bool:
-        paths = (results.figures / f"{self.name}.{suffix}" for suffix in FORMATS)
-        return all(results.is_made_from(path, self.digest) for path in paths)
+        return all(results.is_made_from(path, self.digest) for path in self.paths(results))
 
 
 def charts_of(rows: Sequence[Row]) -> list[Chart]:

@@ -26,20 +26,12 @@ _STYLE: Any = {"text.parse_math": False, "svg.hashsalt": "provenbench", "font.si
 
 
 def draw_all(charts: Sequence[Chart], results: Results) -> None:
-    """Draws those whose data changed, and removes the figures of rows that are gone."""
-    wanted = {f"{chart.name}.{suffix}" for chart in charts for suffix in FORMATS}
-    for path in results.figures.glob("*"):
-        if path.name not in wanted and results.made_from(path).exists():
-            path.unlink()
     style = sns.axes_style("whitegrid") | _STYLE
     with matplotlib.rc_context(style), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         for chart in charts:
-            if chart.is_drawn(results):
-                continue
             figure = draw(chart)
-            for suffix in FORMATS:
-                path = results.figures / f"{chart.name}.{suffix}"
+            for suffix, path in zip(FORMATS, chart.paths(results), strict=True):
                 undated = {"Date": None} if suffix == "svg" else None
                 with replacing(path) as partial:
                     figure.savefig(partial, format=suffix, dpi=130, metadata=undated)

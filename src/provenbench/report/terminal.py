@@ -54,7 +54,7 @@ def print_rows(rows: Sequence[Row], *, ids: bool = False) -> None:
         out.print(f"\n{printable(workload)}{f' ({evidence})' if past else ''}", style="bold")
         _print_group(group, dated=past, ids=ids)
     out.print()
-    for line in claims(row for row in rows if row["evidence"] == "current"):
+    for line in claims(row for row in rows if row["evidence"] in ("current", "carried-forward")):
         out.print(printable(line), style="dim", soft_wrap=True)
     if any(map(is_weak, rows)):
         out.print(WEAK)
@@ -84,7 +84,7 @@ def _print_group(rows: list[Row], *, dated: bool, ids: bool) -> None:
             row["target"],
             Text(row["status"], style="red bold" if row["status"] in FAILURES else ""),
             *_numbers(row),
-            row["date"][:16] if dated else "",
+            (row["date"] or "")[:16] if dated else "",
             row["label"] or "",
             (row["id"] or "") if ids else "",
         ]

@@ -5,33 +5,14 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from provenbench.errors import suggest
-from provenbench.study.document import OneOrMore, Section, mistake
-
-
-def choice(*choices: str) -> AfterValidator:
-    def check(text: str) -> str:
-        if text.lower() not in choices:
-            raise mistake(f"no such value `{text}`; {suggest(text, choices)}")
-        return text.lower()
-
-    return AfterValidator(check)
-
-
-def _name(text: str) -> str:
-    if not 0 < len(text) <= 200 or not text.isprintable():
-        raise mistake("a name is 1 to 200 printable characters")
-    return text
+from provenbench.study.commands import Build, Checks, Metrics, Pattern, Words
+from provenbench.study.document import Name, OneOrMore, Section, Text, choice, mistake
 
 
 def _variable(text: str) -> str:
     if not re.fullmatch(r"[A-Za-z_]\w*", text, re.ASCII):
         raise mistake("not the name of an environment variable")
     return text
-
-
-Name = Annotated[str, AfterValidator(_name)]
-Text = Annotated[str, Field(min_length=1)]
 
 
 class Selector(Section):
@@ -116,22 +97,77 @@ def resolved_protocol(*layers: Protocol) -> dict[str, Any]:
 
 
 class WorkloadEntry(Section):
-    uses: Text
+    uses: Text | None = None
+    command: Words | None = None
+    metric: Metrics | None = None
+    metrics: Metrics | None = None
+    check: Checks | None = None
+    confirm_device: Pattern | None = None
+    build: Build | None = None
     axes: dict[Name, Annotated[OneOrMore[str], Field(min_length=1)]] = Field(default_factory=dict)
     cases: Annotated[list[dict[Name, str]], Field(min_length=1)] | None = None
     targets: Annotated[OneOrMore[Name], Field(min_length=1)] | None = None
     files: OneOrMore[Text] = Field(default_factory=list)
     protocol: Protocol = Field(default_factory=Protocol)
 
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if (self.uses is None) == (self.command is None):
+            raise mistake("needs either `uses` or `command`")
+        if self.metric and self.metrics:
+            raise mistake("`metrics` is another spelling of `metric`; keep one", "metrics")
+        if self.command and self.check is None:
+            raise mistake("a command needs a `check`; `check: none` marks its rows unverified")
+        for key in ("metric", "metrics", "check", "confirm_device", "build"):
+            if self.uses and key in self.model_fields_set:
+                raise mistake("only a `command` takes this key", key)
+        return self
+
+
+class Carried(Section):
+    """Historical results that today's tables show as comparators."""
+
+    id: Text | None = None
+    target: Text | None = None
+    workload: Text | None = None
+    date: Annotated[str, Field(pattern=r"^\d{4}(-\d\d){0,2}(T.+)?$")] | None = None
+    label: Text | None = None
+
+    @model_validator(mode="after")
+    def _names_something(self) -> Self:
+        if not self.model_fields_set:
+            raise mistake("must name an id, a target, a workload, a date or a label")
+        return self
+
+    @model_validator(mode="before")
+    @classmethod
+    def _in_a_word(cls, given: Any) -> Any:
+        if not isinstance(given, str):
+            return given
+        if re.fullmatch("[0-9a-f]{16}", given):
+            return {"id": given}
+        if "@" not in given:
+            return {"target": given}
+        target, _, when = given.rpartition("@")
+        return {"target": target, "date" if re.match(r"\d{4}-\d\d", when) else "label": when}
+
 
 class Publication(Section):
     title: Text | None = None
+    description: Text | None = None
     authors: OneOrMore[Text] = Field(default_factory=list)
     license: Text | None = None
 
 
 class Config(Section):
-    targets: Annotated[dict[Name, Target], Field(min_length=1)]
-    workloads: Annotated[dict[Name, WorkloadEntry], Field(min_length=1)]
+    targets: dict[Name, Target]
+    workloads: dict[Name, WorkloadEntry]
+    carry_forward: OneOrMore[Carried] = Field(default_factory=list)
     protocol: Protocol = Field(default_factory=Protocol)
     publication: Publication = Field(default_factory=Publication)
+
+    @model_validator(mode="after")
+    def _somewhere_to_run(self) -> Self:
+        if self.workloads and not self.targets:
+            raise mistake("the workloads need a target to run on", "targets")
+        return self

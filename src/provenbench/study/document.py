@@ -10,7 +10,15 @@ from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import yaml
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
 from pydantic_core import PydanticCustomError
 
 from provenbench.errors import Problem, suggest
@@ -26,6 +34,25 @@ OneOrMore = Annotated[list[T], BeforeValidator(lambda v: [v] if isinstance(v, st
 def mistake(message: str, *place: str | int) -> PydanticCustomError:
     """For a validator to raise. `place` goes on from the value that it validates."""
     return PydanticCustomError("mistake", "{message}", {"message": message, "place": place})
+
+
+def choice(*choices: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if text.lower() not in choices:
+            raise mistake(f"no such value `{text}`; {suggest(text, choices)}")
+        return text.lower()
+
+    return AfterValidator(check)
+
+
+def _name(text: str) -> str:
+    if not 0 < len(text) <= 200 or not text.isprintable():
+        raise mistake("a name is 1 to 200 printable characters")
+    return text
+
+
+Name = Annotated[str, AfterValidator(_name)]
+Text = Annotated[str, Field(min_length=1)]
 
 
 class Section(BaseModel):
@@ -73,16 +100,20 @@ class Document:
 
     def read(self, path: Path, model: type[S]) -> S:
         try:
+            return model.model_validate(self.plain(path))
+        except ValidationError as error:
+            raise Problem("\n".join(map(self._explain, error.errors()[:10]))) from None
+
+    def plain(self, path: Path) -> Any:
+        """As dicts, lists, text and None."""
+        try:
             with path.open("rb") as file:
                 data = file.read(MOST_BYTES + 1)
         except OSError as error:
             raise Problem(f"{self.name}: {error.strerror}") from None
         if len(data) > MOST_BYTES:
             raise Problem(f"{self.name}: larger than the limit of {MOST_BYTES >> 20} MiB")
-        try:
-            return model.model_validate(self._plain(self._compose(data), ()))
-        except ValidationError as error:
-            raise Problem("\n".join(map(self._explain, error.errors()[:10]))) from None
+        return self._plain(self._compose(data), ())
 
     def _explain(self, detail: Any) -> str:
         message = _EXPECTED.get(detail["type"], detail["msg"])

@@ -8,6 +8,8 @@ from typing import Any
 from provenbench.errors import Problem, suggest
 from provenbench.layout import CONFIG, Results, require_study
 from provenbench.study.cases import MOST_CASES, Case, expand
+from provenbench.study.command_texts import check_texts
+from provenbench.study.commands import MetricRule
 from provenbench.study.config import Config, Target, WorkloadEntry, resolved_protocol
 from provenbench.study.document import Document
 from provenbench.study.sources import Source, find_source
@@ -22,6 +24,10 @@ class StudyWorkload:
     targets: list[str]
     protocol: dict[str, Any]
 
+    @property
+    def metrics(self) -> dict[str, MetricRule]:
+        return self.entry.metric or self.entry.metrics or {"time": MetricRule()}
+
 
 @dataclass(frozen=True, eq=False)
 class Study:
@@ -33,6 +39,11 @@ class Study:
     @property
     def results(self) -> Results:
         return Results(self.root / "results")
+
+    @property
+    def title(self) -> str:
+        names = ", ".join(list(self.workloads)[:5])
+        return self.config.publication.title or "Benchmark results" + f": {names}" * bool(names)
 
     def workloads_on(self, target: str) -> list[StudyWorkload]:
         return [workload for workload in self.workloads.values() if target in workload.targets]
@@ -71,7 +82,7 @@ def _workload(root: Path, config: Config, name: str, document: Document) -> Stud
             why = f"no such target `{target}`; {suggest(target, config.targets)}"
             raise complain(("targets", index), why)
     try:
-        source = find_source(entry.uses, root)
+        source = find_source(entry.uses, root) if entry.uses else Source(open=True)
     except ValueError as error:
         raise complain(("uses",), str(error)) from None
     for index, file in enumerate(entry.files):
@@ -79,11 +90,14 @@ def _workload(root: Path, config: Config, name: str, document: Document) -> Stud
             raise complain(("files", index), f"no such file or folder `{file}` in the study")
         if (root / "results").is_relative_to((root / file).resolve()):
             raise complain(("files", index), f"`{file}` holds the results, which always change")
+    cases = expand(entry, source, complain)
+    if entry.command:
+        check_texts(entry, cases, root, complain)
     return StudyWorkload(
         name,
         entry,
         source,
-        expand(entry, source, complain),
+        cases,
         list(dict.fromkeys(entry.targets or config.targets)),
         resolved_protocol(config.protocol, entry.protocol),
     )

@@ -5,17 +5,16 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from provenbench.analysis.rows import aligned, study_rows, target_rows
+from provenbench.commands.builds import Builder
 from provenbench.environments.runtimes import runtime_of
 from provenbench.errors import MachineFault, Problem
 from provenbench.layout import CONFIG, slug
 from provenbench.machine_lock import machine_lock
 from provenbench.provenance.probe import probe_target, store_probe, stored_probe
-from provenbench.report.charts import charts_of
-from provenbench.report.made import write_table
+from provenbench.report import outputs
 from provenbench.study.loading import Study, load_study
 from provenbench.sweep import plan, stamps
-from provenbench.sweep.measuring import measure_group
+from provenbench.sweep.measuring import Measurement
 from provenbench.sweep.progress import Progress, note_planned
 from provenbench.sweep.request import current_request
 
@@ -83,29 +82,34 @@ def measure(study: Study, target_wildcard: str, workload_wildcard: str) -> None:
     job, title = f"{target_wildcard}+{workload_wildcard}", f"{workload.name} on {target}"
     rounds = 1 + workload.protocol["processes"]["min"]
     progress = Progress(stamps.PROGRESS, job, title, len(cases), rounds)
+    builder = Builder(study, target, workload, found.facts)
     try:
         for group in plan.in_groups(cases):
+            with machine_lock(timed=False):
+                builds = [builder.built(standing.case.stated) for standing in group]
             with machine_lock(timed=True):
-                measure_group(study, found.facts, group, request.label, progress)
+                Measurement(study, found.facts, group, builds).run(request.label, progress)
     finally:
         progress.close()
 
 
 def tabulate(study: Study, *wildcards: str) -> None:
     """One target's table; or, with no wildcard, every target's and the summary."""
-    results = study.results
     with machine_lock(timed=False):
-        for target in [_target(study, w) for w in wildcards] or study.config.targets:
-            write_table(results, results.table(target), aligned(target_rows(study, target)))
+        for wildcard in wildcards:
+            outputs.write_target_table(study, _target(study, wildcard))
         if not wildcards:
-            write_table(results, results.summary, study_rows(study))
-            kept = {results.table(target) for target in study.config.targets}
-            for path in set(results.folder.glob("targets/*.csv")) - kept:
-                path.unlink()  # it would go on calling its rows current
+            outputs.write_tables(study)
 
 
 def draw(study: Study) -> None:
     with machine_lock(timed=False):
-        from provenbench.report.figures import draw_all
+        outputs.write_figures(study)
 
-        draw_all(charts_of(study_rows(study)), study.results)
+
+def bundle(study: Study) -> None:
+    from provenbench.exchange.bundles.packing import write_bundle
+
+    with machine_lock(timed=False):
+        write_bundle(study, study.results.folder / "bundle.zip")
+    logging.getLogger(__name__).info("Wrote results/bundle.zip")

@@ -1,107 +1,126 @@
 """Measures a group of one workload's cases on one target, and stores each record as it is ready."""
 
 import contextlib
-import json
 import os
-import tempfile
-from collections.abc import Iterator
+import secrets
 from pathlib import Path
 from typing import Any
 
-from provenbench.disk import locked
+from provenbench.commands.builds import Built
+from provenbench.commands.group import CommandGroup
+from provenbench.commands.launching import launch
+from provenbench.disk import write_whole
 from provenbench.environments.runtimes import runtime_of
-from provenbench.environments.runtimes.base import Launch, stopped_early
+from provenbench.environments.runtimes.base import stopped_early
 from provenbench.errors import MachineFault
 from provenbench.provenance import key
 from provenbench.provenance.machine import machine_facts
 from provenbench.provenance.nvml import Sensors
-from provenbench.provenance.probe import Facts, wants_gpu
+from provenbench.provenance.probe import Facts
+from provenbench.provenance.scrubbing import scrubbed
 from provenbench.records.record import Process
 from provenbench.records.standing import Standing
 from provenbench.records.store import Store
 from provenbench.study.loading import Study
 from provenbench.sweep.progress import Progress
-from provenbench.sweep.recording import Draft, without_local_paths
+from provenbench.sweep.recording import Draft
 from provenbench.worker import selection
 
 
-def measure_group(
-    study: Study, facts: Facts, group: list[Standing], label: str | None, progress: Progress
-) -> None:
-    """The caller holds the machine alone."""
-    _check_unchanged(study, group[0])
-    drafts = {index: Draft(standing) for index, standing in enumerate(group)}
-    sensors = Sensors(facts.device)
-    with _launch(study, facts, group) as launch:
-        events = runtime_of(study, group[0].target).events(launch)
-        with contextlib.closing(events):
-            for event in events:
-                draft = drafts[event["case"]]
-                if event["event"] == "begin":
-                    sensors.begin()
-                elif event["event"] == "backend":
-                    draft.backend = event["backend"]
-                elif event["event"] == "use":
-                    draft.used(event["use"], event["version"])
-                elif event["status"] == "fault":
-                    raise MachineFault(f"{group[0].target}: {event['reason']}")
-                else:
-                    gpu = sensors.end() if draft.backend != "numpy" else None
-                    outcome = without_local_paths(event, study.root, launch.scratch)
-                    _take(study, facts, draft, outcome, gpu, label)
-                    progress.advance(draft.standing.case.name, event["round"], last=event["last"])
-                    if event["last"]:
-                        del drafts[event["case"]]
-        if drafts:
-            raise stopped_early(launch, f"measuring {group[0].workload} on {group[0].target}")
+class Measurement:
+    def __init__(
+        self, study: Study, facts: Facts, group: list[Standing], builds: list[Built | None]
+    ) -> None:
+        self._study, self._facts, self._group = study, facts, group
+        self._target = study.config.targets[group[0].target]
+        self._workload = study.workloads[group[0].workload]
+        session = secrets.token_hex(8)
+        self._drafts = {index: Draft(standing, session) for index, standing in enumerate(group)}
+        self._sensors = Sensors(facts.device)
+        self._places = {study.root: "{study}"} | {b.folder: "{build}" for b in builds if b}
+        self._command = None
+        if self._workload.entry.command:
+            cases = [(s.case.stated, built) for s, built in zip(group, builds, strict=True)]
+            self._command = CommandGroup(study.root, self._workload, facts, cases)
 
+    def run(self, label: str | None, progress: Progress) -> None:
+        """The caller holds the machine alone."""
+        first, root = self._group[0], self._study.root
+        self._check_unchanged(first)
+        job, paths = self._job(), self._paths()
+        with launch("supervisor", job, root, self._target, self._facts, paths) as started:
+            self._places[started.scratch] = "{scratch}"
+            events = runtime_of(self._study, first.target).events(started)
+            with contextlib.closing(events):
+                for event in events:
+                    self._follow(event, label, progress)
+            if self._drafts:
+                raise stopped_early(started, f"measuring {first.workload} on {first.target}")
 
-def _take(
-    study: Study, facts: Facts, draft: Draft, outcome: dict[str, Any], gpu: Any, label: str | None
-) -> None:
-    if process := outcome.get("process"):
-        draft.about = process.pop("about")
-        draft.processes.append(Process(**process, load=round(os.getloadavg()[0], 2), gpu=gpu))
-    if outcome["last"]:
-        _check_unchanged(study, draft.standing, draft.disturbed_by)
-        Store(study.results).add(draft.record(study, facts, outcome, label))
+    def _follow(self, event: dict[str, Any], label: str | None, progress: Progress) -> None:
+        draft = self._drafts[event["case"]]
+        if event["event"] == "begin":
+            self._sensors.begin()
+        elif event["event"] == "backend":
+            draft.backend = event["backend"]
+        elif event["event"] == "use":
+            draft.used(event["use"], event["version"])
+        elif event["event"] == "ran" and self._command:
+            self._command.answer(event)
+        elif event["status"] == "fault":
+            raise MachineFault(f"{draft.standing.target}: {event['reason']}")
+        else:
+            gpu = self._sensors.end() if draft.backend != "numpy" else None
+            if process := event.pop("process", None):
+                draft.about = process.pop("about", {})
+                load = round(os.getloadavg()[0], 2)
+                draft.processes.append(
+                    Process(**process, load=load, gpu=gpu, control_ms=event["control_ms"])
+                )
+            progress.advance(draft.standing.case.name, event["round"], last=event["last"])
+            if event["last"]:
+                self._store(event["case"], event, label)
 
+    def _store(self, case: int, last: dict[str, Any], label: str | None) -> None:
+        draft = self._drafts.pop(case)
+        if self._command:
+            draft.about = self._command.about(case)
+            for use, version in self._command.uses(case):
+                draft.used(use, version)
+        self._check_unchanged(draft.standing, draft.disturbed_by)
+        last, draft.about = scrubbed([last, draft.about], self._places, self._target.env)
+        record = draft.record(self._study, self._facts, last, label)
+        if record.log:
+            write_whole(self._study.results.failure_log(record.id), record.log)
+        Store(self._study.results).add(record)
 
-def _check_unchanged(study: Study, standing: Standing, disturbed_by: str | None = None) -> None:
-    """A record must not be stored under a key that no longer describes what ran."""
-    now = key.machine_conditions(machine_facts(study.root))
-    now |= key.workload_conditions(study, study.workloads[standing.workload])
-    changes = key.differences(standing.conditions, standing.conditions | now)
-    if changes or disturbed_by:
-        raise MachineFault(
-            f"{standing.workload} on {standing.target}: something changed during the sweep "
-            f"({'; '.join(changes) or disturbed_by}), so no result was stored; run it again"
-        )
+    def _check_unchanged(self, standing: Standing, disturbed_by: str | None = None) -> None:
+        """A record must not be stored under a key that no longer describes what ran."""
+        now = key.machine_conditions(machine_facts(self._study.root))
+        now |= key.workload_conditions(self._study, self._workload)
+        changes = key.differences(standing.conditions, standing.conditions | now)
+        if changes or disturbed_by:
+            raise MachineFault(
+                f"{standing.workload} on {standing.target}: something changed during the sweep "
+                f"({'; '.join(changes) or disturbed_by}), so no result was stored; run it again"
+            )
 
+    def _job(self) -> dict[str, Any]:
+        return {
+            "study": str(self._study.root),
+            "home": str(Path.home()),
+            "source": self._workload.source.locator,
+            "cases": [standing.case.stated for standing in self._group],
+            "protocol": self._workload.protocol,
+            "selector": self._target.selector,
+            "device": selection.identity(self._facts.device),
+            "memory_limit_bytes": self._facts.machine["allowance"]["memory_limit_bytes"],
+            **(self._command.job if self._command else {}),
+        }
 
-@contextlib.contextmanager
-def _launch(study: Study, facts: Facts, group: list[Standing]) -> Iterator[Launch]:
-    target, workload = study.config.targets[group[0].target], study.workloads[group[0].workload]
-    allowance = facts.machine["allowance"]
-    job = {
-        "study": str(study.root),
-        "home": str(Path.home()),
-        "source": workload.source.locator,
-        "cases": [standing.case.stated for standing in group],
-        "protocol": workload.protocol,
-        "selector": target.selector,
-        "device": selection.identity(facts.device),
-        "memory_limit_bytes": allowance["memory_limit_bytes"],
-    }
-    paths = [study.root / name for name in workload.entry.files]
-    if source := workload.source.locator.get("file"):
-        paths += [(study.root / source).parent, study.root / source]
-    # A link out of the study needs its destination in the container too.
-    places = [place for path in paths for place in (Path(os.path.normpath(path)), path.resolve())]
-    readable = [study.root, *(place for place in places if not place.is_relative_to(study.root))]
-    # The worker ends when this lock is released, however this process dies.
-    with tempfile.TemporaryDirectory(prefix="provenbench-") as folder, locked(Path(folder)):
-        file = Path(folder, "job.json")
-        file.write_text(json.dumps(job))
-        words = ["supervisor", str(file)]
-        yield Launch(words, Path(folder), target.env, readable, wants_gpu(target), allowance)
+    def _paths(self) -> list[Path]:
+        root = self._study.root
+        paths = [root / name for name in self._workload.entry.files]
+        if source := self._workload.source.locator.get("file"):
+            paths += [(root / source).parent, root / source]
+        return paths + (self._command.paths if self._command else [])

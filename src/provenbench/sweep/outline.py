@@ -15,14 +15,16 @@ from pathlib import Path
 from typing import Any
 
 from provenbench import shipped
-from provenbench.analysis.rows import Row, aligned, study_rows, target_rows
-from provenbench.disk import locked
+from provenbench.analysis.rows import Row, study_rows, target_rows
+from provenbench.commands.builds import check_revisions
 from provenbench.environments import caller
 from provenbench.environments.lockfile import environments_of
 from provenbench.errors import Problem, suggest
 from provenbench.layout import CONFIG, slug
 from provenbench.machine_lock import machine_lock
 from provenbench.provenance.probe import Probe, fingerprint, now, probe_target, stored_probe
+from provenbench.records.exclusions import exclusions
+from provenbench.records.merged import origins
 from provenbench.records.record import FAILURES
 from provenbench.report.charts import charts_of
 from provenbench.report.made import data_digest
@@ -36,6 +38,8 @@ def begin(workflow: Any) -> "Outline":
     try:
         study = load_study(Path.cwd())
         environments_of(study)
+        check_revisions(study)
+        exclusions(study.results)
         plan.check_request(study, current_request())
     except Problem as problem:
         print(problem, file=sys.stderr)
@@ -45,8 +49,7 @@ def begin(workflow: Any) -> "Outline":
     if workflow.is_main_process:
         caller.save_variables()
         if not settings.dryrun:
-            waiting = "Waiting for another sweep of this study"
-            outline.held.enter_context(locked(study.results.folder, waiting=waiting))
+            outline.held.enter_context(study.results.locked())
             shutil.rmtree(stamps.FOLDER, ignore_errors=True)
         stamps.FOLDER.mkdir(parents=True, exist_ok=True)
         # New content too: Snakemake overlooks a newer input whose checksum is the same.
@@ -133,10 +136,19 @@ class Outline:
         rows = [
             row
             for row in (study_rows(self.study) if any(self._work.values()) else self._rows)
-            if row["target"] in self._work and self._request.selects(row["target"], row["workload"])
+            if self._request.selects(row["target"], row["workload"])
+            and (
+                row["target"] in self._work or self._work.keys() == self.study.config.targets.keys()
+            )
         ]
         print_rows(rows)
+        # A failure on another machine, or long ago, is not this sweep's.
+        ours = self._work.keys() - origins(self.study).keys()
+        rows = [row for row in rows if row["target"] in ours and row["evidence"] == "current"]
         failed = {row["id"] for row in rows if row["status"] in FAILURES}
+        if logs := [name for name in failed if self.study.results.failure_log(name).exists()]:
+            name = logs[0] if len(logs) == 1 else "ID"
+            print(f"Logs: results/logs/failed/{name}.log", file=sys.stderr)
         if failed:
             problems[f"{len(failed)} of the cases ended as wrong, crashed or timeout"] = 1
         if not problems and any(row["status"] == "pending" for row in rows):
@@ -154,7 +166,7 @@ class Outline:
         return [str(stamps.STARTED)] * needed
 
     def _table_is_current(self, target: str) -> bool:
-        rows = aligned(target_rows(self.study, target))
+        rows = target_rows(self.study, target)
         return self.study.results.is_made_from(self.study.results.table(target), data_digest(rows))
 
     def _work_on(self, target: str) -> list[str]:

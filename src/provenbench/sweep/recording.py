@@ -1,39 +1,34 @@
 """Gathers a case's events into its record."""
 
-import json
-import re
 import secrets
-import sys
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
-from provenbench import __version__, shipped
-from provenbench.layout import cache
+from provenbench import __version__
 from provenbench.provenance.key import key_of
 from provenbench.provenance.probe import Facts, now
 from provenbench.records.record import WITH_FIGURES, Metric, Process, Record
 from provenbench.records.standing import Standing
-from provenbench.study.loading import Study
+from provenbench.study.commands import MetricRule
+from provenbench.study.loading import Study, StudyWorkload
 
-WALL_TIME = {"time": Metric(unit="ms", better="lower", method="synchronised wall time of a call")}
 
+def _metrics(workload: StudyWorkload) -> dict[str, Metric]:
+    def method(rule: MetricRule) -> str:
+        if not workload.entry.command:
+            return "synchronised wall time of a call"
+        return "printed by the command" if rule.pattern else "wall time of the process"
 
-def without_local_paths(value: Any, study: Path, scratch: Path) -> Any:
-    """Errors and build options hold paths, and paths hold user names."""
-    names = {scratch: "{scratch}", shipped.PACKAGE: "{provenbench}", cache(): "{cache}"}
-    names |= {Path(sys.prefix): "{python}", Path(sys.base_prefix): "{python}"}
-    names |= {Path.home(): "~", study: "{study}"}
-    text = json.dumps(value)
-    for path in sorted(names, key=lambda path: -len(path.parts)):
-        if str(path) not in ("/", "/usr"):
-            text = re.sub(rf"{re.escape(json.dumps(str(path))[1:-1])}(?![\w.-])", names[path], text)
-    return json.loads(text)
+    return {
+        name: Metric.model_validate({"unit": r.unit, "better": r.better, "method": method(r)})
+        for name, r in workload.metrics.items()
+    }
 
 
 @dataclass
 class Draft:
     standing: Standing
+    session: str
     backend: str | None = None
     uses: dict[str, str | None] = field(default_factory=dict)
     disturbed_by: str | None = None
@@ -50,7 +45,10 @@ class Draft:
         standing, status = self.standing, last["status"]
         assert standing.basis
         conditions = standing.conditions
-        device, driver = self._did_the_work(facts)
+        workload = study.workloads[standing.workload]
+        if status == "ok" and workload.entry.check == []:
+            status = "unverified"
+        device, driver = self._did_the_work(facts, workload)
         return Record(
             id=secrets.token_hex(8),
             key=key_of(standing.basis, self.uses),
@@ -77,16 +75,21 @@ class Draft:
                 "image": facts.image,
                 "backend": self.backend,
             },
-            protocol=study.workloads[standing.workload].protocol,
-            metrics=WALL_TIME,
+            protocol=workload.protocol,
+            metrics=_metrics(workload),
             about=self.about,
             # Times taken before a failure are times of something that does not work.
             warmup=self.processes[0] if status in WITH_FIGURES else None,
             processes=self.processes[1:] if status in WITH_FIGURES else [],
             log=last.get("log") or None,
+            session=self.session,
         )
 
-    def _did_the_work(self, facts: Facts) -> tuple[str, str]:
+    def _did_the_work(self, facts: Facts, workload: StudyWorkload) -> tuple[str, str]:
+        if workload.entry.command and not facts.device:
+            return facts.machine["cpu"]["model"], "none"
+        if workload.entry.command and facts.device and not workload.entry.confirm_device:
+            return f"{facts.device['name']} (unconfirmed)", facts.device["driver"]
         if facts.device and self.backend != "numpy":
             return facts.device["name"], facts.device["driver"]
         return facts.machine["cpu"]["model"], facts.software.get("library:blas") or "none"

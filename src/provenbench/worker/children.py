@@ -5,13 +5,17 @@ import ctypes
 import os
 import signal
 import subprocess
+import sys
 import threading
+import time
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
 _PR_SET_CHILD_SUBREAPER = 36
 LOG_BYTES = 16_000
+OUTPUT_BYTES = 2**25
 
 
 def adopt_orphans() -> None:
@@ -74,7 +78,61 @@ class Tail:
         return self._kept.decode(errors="replace")
 
 
+def worker_words(*arguments: str) -> list[str]:
+    """The words that run another worker module in this same Python."""
+    flags = ["-s"] if sys.flags.no_user_site else []
+    return [sys.executable, *flags, str(Path(__file__).with_name("boot.py")), *arguments]
+
+
 def start(words: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
     return subprocess.Popen(
         words, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, start_new_session=True, **options
     )
+
+
+@dataclass(frozen=True)
+class Finished:
+    stdout: str = ""
+    stderr: str = ""
+    wall_ms: float = 0.0
+    cut: bool = False
+    """Whether the start of the output was dropped."""
+    failure: tuple[str, str] | None = None
+    """A status, and the end of a sentence about the program."""
+
+    @property
+    def log(self) -> str:
+        return "\n".join(text[-LOG_BYTES // 2 :] for text in (self.stdout, self.stderr) if text)
+
+    def outcome(self, subject: str) -> dict[str, str]:
+        assert self.failure
+        said = " ".join((self.stderr.strip() or self.stdout).split())[-300:]
+        reason = f"{subject} {self.failure[1]}" + (f"; its output ends: `{said}`" if said else "")
+        return {"status": self.failure[0], "reason": reason, "log": self.log}
+
+
+def run(words: Sequence[str], folder: Path, timeout_s: float, **options: Any) -> Finished:
+    """Runs a program to its end, and ends whatever it left running."""
+    expired = []
+
+    def expire(*_: object) -> None:
+        expired.append(True)
+        os.kill(child.pid, signal.SIGKILL)
+
+    began = time.perf_counter_ns()
+    try:
+        child = start(words, stderr=subprocess.PIPE, cwd=folder, **options)
+    except OSError as error:
+        return Finished(failure=("crashed", f"`{words[0]}` could not start: {error.strerror}"))
+    tails = Tail(child.stdout, OUTPUT_BYTES), Tail(child.stderr, OUTPUT_BYTES)
+    # A wait with a time-out polls, which would round the time up to its steps.
+    signal.signal(signal.SIGALRM, expire)
+    signal.setitimer(signal.ITIMER_REAL, timeout_s)
+    os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)
+    wall_ms = (time.perf_counter_ns() - began) / 1e6
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    failure = ("crashed", ending(child.returncode)) if child.wait() else None
+    end_all()
+    if expired:
+        failure = "timeout", f"did not end within the time-out of {timeout_s:g} s"
+    return Finished(tails[0].text(), tails[1].text(), wall_ms, any(t.cut for t in tails), failure)

@@ -4,10 +4,8 @@ import json
 import os
 import select
 import subprocess
-import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from provenbench.worker import children
@@ -20,11 +18,8 @@ def one_round(job: Mapping[str, Any], order: Sequence[int]) -> Iterator[Event]:
     waiting = list(order)
     while waiting:
         reader, writer = os.pipe()
-        boot = str(Path(__file__).with_name("boot.py"))
-        flags = ["-s"] if sys.flags.no_user_site else []
-        words = [sys.executable, *flags, boot, "process", job["file"], str(writer)]
         child = children.start(
-            [*words, *map(str, waiting)],
+            children.worker_words("process", job["file"], str(writer), *map(str, waiting)),
             stderr=subprocess.STDOUT,
             pass_fds=[writer],
             cwd=job["study"],

@@ -1,11 +1,16 @@
 """Times one case in one process. Every timed call is checked."""
 
+import ast
+import contextlib
+import inspect
 import math
 import statistics
+import textwrap
 import time
 from dataclasses import dataclass, field
 from typing import Any
 
+from provenbench.digests import digest
 from provenbench.worker.backends import Backend
 from provenbench.worker.gate import Gate
 from provenbench.worker.trials import Trials
@@ -70,11 +75,23 @@ def measure(workload: Workload, backend: Backend, seconds: float, seed: int) -> 
             "flops": _number(workload.flops()),
             "bytes": _number(workload.bytes()),
             "bounds": gate.bounds,
+            "reference": _reference_digest(workload),
+            "operands": {name: list(array.shape) for name, array in drawn.arrays.items()},
+            "types": sorted({array.dtype.name for array in drawn.arrays.values()}),
             "details": {str(name): str(value) for name, value in workload.details().items()},
             "notes": notes,
             **backend.facts(),
         },
     }
+
+
+def _reference_digest(workload: Workload) -> str | None:
+    """Another reference means other work. A shipped one keeps its meaning across releases."""
+    with contextlib.suppress(OSError, TypeError, SyntaxError):
+        if not workload.reference.__module__.startswith("provenbench.workloads."):
+            source = textwrap.dedent(inspect.getsource(workload.reference))
+            return digest(ast.unparse(ast.parse(source)))
+    return None
 
 
 def _number(count: Any) -> float | None:

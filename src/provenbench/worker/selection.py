@@ -42,3 +42,7 @@ def describe(device: Device) -> str:
 
 def listing(devices: Sequence[Device]) -> str:
     return "; ".join(map(describe, devices)) or "no OpenCL device"
+
+
+def changed(found: Sequence[Device]) -> str:
+    return f"the device has changed since it was probed; now found: {listing(found)}"

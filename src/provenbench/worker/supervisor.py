@@ -1,5 +1,6 @@
 """Runs a job's protocol inside the environment, and prints its events as lines of JSON."""
 
+import contextlib
 import fcntl
 import json
 import os
@@ -7,21 +8,30 @@ import random
 import signal
 import statistics
 import threading
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from provenbench.worker import children, python_cases
+from provenbench.worker import children, command_cases, python_cases
+from provenbench.worker.control import Control
 from provenbench.worker.precision import known_within
 
 
 def main(job_file: str) -> None:
     job = json.loads(Path(job_file).read_text()) | {"file": job_file}
+    with supervising(Path(job_file).parent):
+        _run_rounds(job)
+
+
+@contextlib.contextmanager
+def supervising(scratch: Path) -> Iterator[None]:
+    """No process started within outlives the block, or the caller."""
     children.adopt_orphans()
     for stop in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(stop, _abandon)
-    threading.Thread(target=_watch_caller, args=(Path(job_file).parent,), daemon=True).start()
+    threading.Thread(target=_watch_caller, args=(scratch,), daemon=True).start()
     try:
-        _run_rounds(job)
+        yield
     finally:
         children.end_all()
 
@@ -41,11 +51,14 @@ def _run_rounds(job: dict[str, Any]) -> None:
     """Round 0 warms up. Each later round gives every unfinished case one recorded process."""
     protocol = job["protocol"]
     medians: dict[int, list[list[float]]] = {case: [] for case in range(len(job["cases"]))}
+    one_round = command_cases.one_round if "command" in job else python_cases.one_round
+    control = Control()
     for number in range(1 + protocol["processes"]["max"]):
         # Shuffled, so that rivals meet the same drift and no case always follows another.
-        for event in python_cases.one_round(job, random.sample(list(medians), len(medians))):
+        control_ms = control.time_ms()
+        for event in one_round(job, random.sample(list(medians), len(medians))):
             if event["event"] == "outcome":
-                case = event["case"]
+                case, event["control_ms"] = event["case"], control_ms
                 if event["status"] == "ok" and number:
                     samples = event["process"]["samples"].values()
                     medians[case].append([statistics.median(values) for values in samples])
@@ -53,6 +66,8 @@ def _run_rounds(job: dict[str, Any]) -> None:
                 if event["last"]:
                     del medians[case]
             print(json.dumps(event | {"round": number}), flush=True)
+        if not medians:
+            return
 
 
 def _enough(medians: list[list[float]], protocol: dict[str, Any]) -> bool:

@@ -1,15 +1,12 @@
 """What a case turned out to depend on while it ran: files, packages and libraries.
 
-A use is named `file:PATH`, `package:NAME` or `library:NAME`. A record holds the version of each
-(None for one that was missing), and is current only while they all still hold.
+A use is named `file:PATH`, `package:NAME`, `library:NAME`, `program:NAME`, `source:FOLDER` or
+`commit:FOLDER at REF`. A record holds the version of each (None for one that was missing), and is
+current only while they all still hold.
 """
 
-import os
 import re
-from collections.abc import Mapping
 from pathlib import Path
-
-from provenbench.digests import path_digest
 
 
 def file_use(path: Path, study: Path, home: Path) -> str:
@@ -21,10 +18,3 @@ def file_use(path: Path, study: Path, home: Path) -> str:
 
 def package_use(distribution: str) -> str:
     return "package:" + re.sub(r"[-_.]+", "-", distribution).lower()
-
-
-def version_now(use: str, study: Path, software: Mapping[str, str | None]) -> str | None:
-    """`software` is a probe's list of packages and libraries."""
-    if use.startswith("file:"):
-        return path_digest(study / os.path.expanduser(use.removeprefix("file:")))  # noqa: PTH111
-    return software.get(use)

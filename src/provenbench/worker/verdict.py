@@ -68,18 +68,18 @@ def judge(
     """
     got, want = np.atleast_1d(got), np.atleast_1d(want)
     if got.dtype.kind not in "fc" or want.dtype.kind not in "fc":
-        _require(got == want, name, got, want, "must match exactly")
+        require(got == want, name, got, want, "must match exactly")
         return 0.0
-    _require(~np.isnan(want), name, got, want, "cannot be checked, since the reference is NaN")
-    _require(~np.isnan(got), name, got, want, "is NaN or was never written")
+    require(~np.isnan(want), name, got, want, "cannot be checked, since the reference is NaN")
+    require(~np.isnan(got), name, got, want, "is NaN or was never written")
     infinite = np.isinf(want)
     if infinite.any():
-        _require(~infinite | (got == want), name, got, want, "should be infinite")
+        require(~infinite | (got == want), name, got, want, "should be infinite")
         got, want = np.where(infinite, 0, got), np.where(infinite, 0, want)
 
     error, size, typical = np.abs(got - want), np.abs(want), rms(want)
     if exact:
-        _require(error < 0.5, name, got, want, "is wrong on small whole numbers")
+        require(error < 0.5, name, got, want, "is wrong on small whole numbers")
     # Below the smallest normal number a device may flush to zero. Where the whole output is that
     # small, allowing it would let zeros pass.
     tiny = float(np.finfo(got.dtype).tiny)
@@ -95,7 +95,7 @@ def judge(
     worst = float(share.max())
     if not worst <= 1:
         why = f"is off by {worst:.3g} times the bound of {bound:.2g}"
-        _require(share <= 1, name, got, want, why, np.argmax(share))
+        require(share <= 1, name, got, want, why, np.argmax(share))
     if strict:
         # Beside large values, the bound says nothing about small ones. A few lose their digits
         # to honest cancellation; more than one in a hundred do not.
@@ -103,11 +103,11 @@ def judge(
             size < 1e-13 * typical  # the reference's own rounding
         )
         if np.count_nonzero(~kept) > max(1, want.size // 100):
-            _require(kept, name, got, want, "has lost its small values")
+            require(kept, name, got, want, "has lost its small values")
     return worst
 
 
-def _require(
+def require(
     right: NDArray[Any], name: str, got: NDArray[Any], want: NDArray[Any], why: str, at: Any = None
 ) -> None:
     if not right.all():

@@ -25,6 +25,7 @@ class Launch:
     gpu: bool = False
     allowance: Mapping[str, Any] = field(default_factory=dict)
     """The caller's share of the machine, which a container would not inherit."""
+    writable: Sequence[Path] = ()
 
     @property
     def errors(self) -> Path:

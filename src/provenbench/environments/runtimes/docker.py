@@ -21,7 +21,7 @@ from provenbench.environments.runtimes import base
 from provenbench.errors import MachineFault
 from provenbench.layout import cache
 
-_RECIPE = 1  # raise it when `image` packs the same lock differently
+_RECIPE = 2  # raise it when `image` packs the same lock differently
 _PACKAGE = "/opt/provenbench"
 
 
@@ -109,8 +109,7 @@ class Docker(base.Runtime):
         options["mounts"] += [
             _mount(shipped.PACKAGE, _PACKAGE),
             *map(_mount, dict.fromkeys(launch.readable)),
-            _mount(compiled, writable=True),
-            _mount(launch.scratch, writable=True),
+            *(_mount(path, writable=True) for path in (compiled, launch.scratch, *launch.writable)),
         ]
         cpus = sorted(os.sched_getaffinity(0))
         if len(cpus) != os.cpu_count():

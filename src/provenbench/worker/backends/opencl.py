@@ -54,8 +54,7 @@ def _empty_kernel(context: cl.Context) -> cl.Kernel:
 def _context(selector: str, expected: str) -> tuple[cl.Context, dict[str, Any]]:
     found = [pair for pair in devices.find() if selection.matches(json.loads(selector), pair[1])]
     if [selection.identity(facts) for _, facts in found] != [json.loads(expected)]:
-        seen = selection.listing([facts for _, facts in found])
-        raise DeviceChanged(f"the device has changed since it was probed; now found: {seen}")
+        raise DeviceChanged(selection.changed([facts for _, facts in found]))
     _list_queues()
     return cl.Context([found[0][0]]), found[0][1]
 

@@ -1,0 +1,1 @@
+"""Any program as a workload: its build, the figures in its output, and its checks."""

@@ -1,0 +1,1 @@
+"""Results on their way in or out: bundles, importers and exporters."""

@@ -1,0 +1,1 @@
+"""A study and its evidence as one zip file that a stranger can verify and reproduce."""

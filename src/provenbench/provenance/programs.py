@@ -1,0 +1,64 @@
+"""The programs that commands run on `host`, where no lock covers them."""
+
+import re
+import shutil
+import subprocess
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from provenbench.digests import digest, path_digest
+from provenbench.study.config import WorkloadEntry
+from provenbench.study.loading import Study
+from provenbench.worker.axes import Value
+from provenbench.worker.compilers import compilers_on
+from provenbench.worker.placeholders import fill
+
+
+def programs_of(entry: WorkloadEntry, axes: Mapping[str, Value]) -> list[str]:
+    """As typed, with the axes filled in. What a build makes is covered by what it is made from."""
+    commands = [entry.command, entry.build and entry.build.command]
+    commands += [check.command for check in entry.check or []]
+    names = (fill(words[0], axes) for words in commands if words)
+    return [name for name in names if "{build}" not in name]
+
+
+def program_versions(
+    study: Study, target: str, variables: Mapping[str, str]
+) -> dict[str, str | None]:
+    names = set()
+    for workload in study.workloads_on(target):
+        if workload.entry.command:
+            names |= {
+                n for case in workload.cases for n in programs_of(workload.entry, case.stated)
+            }
+        if workload.entry.build:
+            names |= compilers_on(variables.get("PATH", "")).keys()
+    return {f"program:{name}": _version(name, study.root, variables) for name in sorted(names)}
+
+
+def _version(name: str, root: Path, variables: Mapping[str, str]) -> str | None:
+    word = fill(name, {"study": root})
+    found = root / word if "/" in word else shutil.which(word, path=variables.get("PATH", ""))
+    if not found or not Path(found).is_file():
+        return None
+    path = Path(found).resolve()
+    parts = list(_loaded_with(path, variables))
+    # A file that the command names is tracked as a file, so only what it loads counts here.
+    return f"sha256:{digest(parts if '/' in word else [path_digest(path), *parts])[:12]}"
+
+
+def _loaded_with(path: Path, variables: Mapping[str, str], depth: int = 0) -> Iterator[object]:
+    """A script's interpreter, or a binary's shared libraries."""
+    with path.open("rb") as file:
+        start = file.readline(256)
+    if start.startswith(b"#!") and depth < 3:
+        for word in start[2:].decode(errors="replace").split():
+            if found := shutil.which(word, path=variables.get("PATH", "")):
+                yield path_digest(Path(found))
+                yield from _loaded_with(Path(found), variables, depth + 1)
+    elif start.startswith(b"\x7fELF") and (ldd := shutil.which("ldd")):
+        listed = subprocess.run([ldd, path], env=variables, capture_output=True, text=True).stdout
+        for library in re.findall(r"=> (/.*) \(0x", listed):
+            # Hashing a vendor's gigabyte of kernels would slow every sweep.
+            stat = Path(library).stat()
+            yield path_digest(Path(library)) if stat.st_size < 2**24 else stat.st_mtime_ns

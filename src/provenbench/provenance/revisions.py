@@ -1,0 +1,72 @@
+"""The source that a build starts from: a folder as it is, or a git revision of it."""
+
+import json
+import shutil
+import subprocess
+import tarfile
+import tempfile
+from pathlib import Path
+
+from provenbench.digests import digest, files_under, path_digest
+from provenbench.disk import locked
+from provenbench.errors import MachineFault
+from provenbench.layout import CONFIG, cache
+
+FROZEN = "revisions"
+"""In a study from a bundle: a folder for each revision, and `index.json`, their commits."""
+
+
+def source_files(study: Path, source: str) -> dict[str, Path]:
+    """By their names within the source, which may hold the study itself."""
+    frozen = study / frozen_name(source, None)
+    folder = frozen if frozen.is_dir() else (study / source).resolve()
+    apart = [study / name for name in ("results", ".snakemake", CONFIG, "Snakefile", "profiles")]
+    apart += [study / "published.zip", study / ".venv", folder / ".venv"]
+    if folder.is_file():
+        return {folder.name: folder}
+    return {str(path.relative_to(folder)): path for path in files_under(folder, apart)}
+
+
+def source_digest(study: Path, source: str) -> str:
+    return digest({name: path_digest(path) for name, path in source_files(study, source).items()})
+
+
+def frozen_name(source: str, commit: str | None) -> str:
+    return f"{FROZEN}/{digest([source, commit])[:16]}"
+
+
+def commit_of(study: Path, source: str, ref: str) -> str | None:
+    index = study / FROZEN / "index.json"
+    if index.exists() and (commit := json.loads(index.read_bytes()).get(f"{source}@{ref}")):
+        return str(commit)
+    done = _git(study, source, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
+    return done.stdout.strip() if done.returncode == 0 else None
+
+
+def copy_source(study: Path, source: str, commit: str | None, into: Path) -> None:
+    """It never touches the repository's work tree."""
+    if commit and (study / frozen_name(source, commit)).is_dir():
+        source, commit = frozen_name(source, commit), None
+    if commit is None:
+        for name, path in source_files(study, source).items():
+            (into / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(path, into / name)
+        return
+    with tempfile.NamedTemporaryFile() as file:
+        done = _git(study, source, "archive", "--format=tar", "--output", file.name, commit)
+        if done.returncode:
+            raise MachineFault(f"git could not export {commit} of {source}: {done.stderr.strip()}")
+        with tarfile.open(file.name) as archive:
+            archive.extractall(into, filter="tar")
+
+
+def _git(study: Path, source: str, *words: str) -> "subprocess.CompletedProcess[str]":
+    repository = study / source
+    if repository.is_file():  # made by `git bundle`
+        bundle, home = repository, cache() / "repositories"
+        repository = home / str(path_digest(bundle))
+        with locked(home), tempfile.TemporaryDirectory(dir=home) as scratch:
+            clone = ["git", "clone", "--quiet", "--mirror", str(bundle), f"{scratch}/clone"]
+            if not repository.exists() and subprocess.run(clone, capture_output=True).returncode == 0:
+                Path(scratch, "clone").rename(repository)
+    return subprocess.run(["git", "-C", repository, *words], capture_output=True, text=True)

@@ -1,0 +1,33 @@
+"""Takes local paths and secrets out of what a program said."""
+
+import os
+import re
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from provenbench import shipped
+from provenbench.layout import cache
+from provenbench.provenance.variables import secrets_in
+
+
+def scrubbed(value: Any, places: Mapping[Path, str], variables: Mapping[str, str]) -> Any:
+    """Errors and build options hold paths, and paths hold user names. `value` is any JSON."""
+    names = {shipped.PACKAGE: "{provenbench}", cache(): "{cache}", Path.home(): "~"}
+    names |= {Path(sys.prefix): "{python}", Path(sys.base_prefix): "{python}", **places}
+    paths = {str(path): name for path, name in names.items() if str(path) not in ("/", "/usr")}
+    secrets = dict.fromkeys(secrets_in({**os.environ, **variables}).values(), "{secret}")
+    forms = [rf"{re.escape(path)}(?![\w.-])" for path in sorted(paths, key=len, reverse=True)]
+    pattern = re.compile("|".join([*map(re.escape, secrets), *forms]))
+
+    def scrub(item: Any) -> Any:
+        if isinstance(item, dict):
+            return {name: scrub(part) for name, part in item.items()}
+        if isinstance(item, list):
+            return list(map(scrub, item))
+        return (
+            pattern.sub(lambda m: (paths | secrets)[m[0]], item) if isinstance(item, str) else item
+        )
+
+    return scrub(value)

@@ -1,0 +1,145 @@
+"""Gives every stored record its evidence class, and says which are in today's tables."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from provenbench.errors import warn_once
+from provenbench.layout import CONFIG
+from provenbench.provenance.probe import stored_probe
+from provenbench.records import merged
+from provenbench.records.exclusions import exclusions
+from provenbench.records.record import Record, age_order
+from provenbench.records.standing import standings
+from provenbench.records.store import Store
+from provenbench.study.cases import Case
+from provenbench.study.config import Carried
+from provenbench.study.loading import Study
+
+CLASSES = ("current", "carried-forward", "historical", "excluded")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A record as one study sees it."""
+
+    record: Record
+    target: str
+    """A merged target may have another name here than in its records."""
+    evidence: str
+    spelling: dict[str, Any] = field(default_factory=dict)
+    """Today's `case` and axes: the record may have had them in another order."""
+    withdrawn: str | None = None
+    """The reason, if it is excluded."""
+
+    @property
+    def place(self) -> tuple[str, str, str]:
+        return self.target, self.record.workload, repr(sorted(self.record.identity.items()))
+
+
+@dataclass(frozen=True)
+class Gap:
+    """A case of today's config that has no current record."""
+
+    target: str
+    workload: str
+    spelling: dict[str, Any]
+    metrics: list[str]
+    status: str
+    reason: str
+
+
+Line = Entry | Gap
+
+
+@dataclass(frozen=True)
+class Evidence:
+    today: list[Line]
+    others: list[Entry]
+
+    @property
+    def entries(self) -> list[Entry]:
+        return [line for line in self.today if isinstance(line, Entry)] + self.others
+
+
+def evidence_of(study: Study, *, everything: bool = True) -> Evidence:
+    """It reads what is stored, and never probes. `others` is empty unless `everything` is set."""
+    origins = merged.origins(study)
+    names = dict.fromkeys([*study.config.targets, *origins])
+    today = [line for name in names for line in target_lines(study, name, origins.get(name))]
+    order = {name: index for index, name in enumerate(study.workloads)}
+    today.sort(key=lambda line: order[(line if isinstance(line, Gap) else line.record).workload])
+    if not everything and not study.config.carry_forward:
+        return Evidence(today, [])
+
+    shown = {line.record.id for line in today if isinstance(line, Entry)}
+    others = sorted(_others(study, origins, shown), key=lambda entry: age_order(entry.record))
+    carried = {entry.record.id: entry for entry in _carried(study.config.carry_forward, others)}
+    today += [replace(entry, evidence="carried-forward") for entry in carried.values()]
+    return Evidence(today, [e for e in others if everything and e.record.id not in carried])
+
+
+def target_lines(study: Study, target: str, origin: merged.Origin | None) -> Iterator[Line]:
+    brought = {}
+    if origin:
+        withdrawn = exclusions(study.results)
+        for match in merged.matches(study, origin):
+            if match.case and match.record.id not in withdrawn:
+                entry = Entry(match.record, target, "current", _spelling(match.case))
+                brought[match.record.workload, match.case.name] = entry
+    own = target in study.config.targets
+    for workload in study.workloads.values():
+        if not own or target not in workload.targets:
+            places = ((workload.name, case.name) for case in workload.cases)
+            yield from (brought[place] for place in places if place in brought)
+            continue
+        probe = stored_probe(study, target)
+        absent = probe.absent and study.config.targets[target].optional
+        for standing in standings(study, target, workload, probe):
+            spelling = _spelling(standing.case)
+            if standing.record:
+                yield Entry(standing.record, target, "current", spelling)
+            elif (workload.name, standing.case.name) in brought:
+                yield brought[workload.name, standing.case.name]
+            else:
+                status = "skipped" if absent else "pending"
+                reason = probe.problem or probe.absent or standing.why_unmeasured
+                yield Gap(target, workload.name, spelling, list(workload.metrics), status, reason)
+
+
+def newest_of_each_case(entries: Iterable[Entry]) -> list[Entry]:
+    ordered = sorted(entries, key=lambda entry: age_order(entry.record))
+    return list({entry.place: entry for entry in ordered}.values())
+
+
+def _spelling(case: Case) -> dict[str, Any]:
+    return {"case": case.name, **case.axes}
+
+
+def _others(study: Study, origins: dict[str, merged.Origin], shown: set[str]) -> Iterator[Entry]:
+    withdrawn = exclusions(study.results)
+    stores = [(name, origin.store(study.results)) for name, origin in origins.items()]
+    for name, store in [("", Store(study.results)), *stores]:
+        for record in store.all():
+            if note := withdrawn.get(record.id):
+                yield Entry(record, name or record.target, "excluded", withdrawn=note.reason)
+            elif record.id not in shown:
+                yield Entry(record, name or record.target, "historical")
+
+
+def _carried(wanted: list[Carried], others: list[Entry]) -> Iterator[Entry]:
+    for selector in wanted:
+        named = [
+            entry
+            for entry in others
+            if entry.evidence == "historical"
+            and selector.id in (None, entry.record.id)
+            and selector.target in (None, entry.target)
+            and selector.workload in (None, entry.record.workload)
+            and selector.label in (None, entry.record.label)
+            and (entry.record.date or "").startswith(selector.date or "")
+        ]
+        if not named:
+            said = ", ".join(f"{n} {v}" for n, v in selector.model_dump(exclude_none=True).items())
+            warn_once(f"{CONFIG}: carry_forward: no historical result has {said}")
+        yield from newest_of_each_case(named)

@@ -1,0 +1,96 @@
+"""Targets that came from other machines' bundles. Each keeps its records apart from ours."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import Field
+
+from provenbench.disk import write_whole
+from provenbench.layout import Results
+from provenbench.provenance import key
+from provenbench.provenance.probe import stored_probe
+from provenbench.provenance.versions import is_the_studys, version_now
+from provenbench.records.record import Record
+from provenbench.records.store import Store
+from provenbench.stored import Stored, parse
+from provenbench.study.cases import Case
+from provenbench.study.loading import Study
+
+
+class Origin(Stored):
+    format: Literal[1] = 1
+    number: int
+    """In the order of merging."""
+    target: str
+    """Its name in its own study."""
+    current: list[str] = Field(default_factory=list)
+    """The records that were current on its machine."""
+    date: str = ""
+    """Of the newest record in the newest of its bundles."""
+    price: float | None = None
+
+    def store(self, results: Results) -> Store:
+        return Store(results, results.merged / str(self.number) / "records")
+
+    def save(self, results: Results) -> None:
+        write_whole(results.merged / str(self.number) / "target.json", self.model_dump_json())
+
+
+def origins(study: Study) -> dict[str, Origin]:
+    """By their names here. A name that is in use gets a number; one that was never seen is free."""
+    found = [
+        parse(Origin, path.read_bytes(), path.relative_to(study.root), "merge its bundle again")
+        for path in study.results.merged.glob("*/target.json")
+    ]
+    if not found:
+        return {}
+    taken = {name for name in study.config.targets if stored_probe(study, name).facts}
+    taken |= Store(study.results).targets()
+    named = {}
+    for origin in sorted(found, key=lambda origin: origin.number):
+        numbered = (f"{origin.target}-{n}" for n in itertools.count(2))
+        free = (n for n in numbered if n not in taken and n not in study.config.targets)
+        name = next(free) if origin.target in taken else origin.target
+        taken.add(name)
+        named[name] = origin
+    return named
+
+
+def prices(study: Study) -> dict[str, float]:
+    """By target. The config's own price for a name comes before a merged one."""
+    brought = {name: origin.price for name, origin in origins(study).items() if origin.price}
+    return brought | {name: own.price for name, own in study.config.targets.items() if own.price}
+
+
+@dataclass(frozen=True)
+class Match:
+    record: Record
+    case: Case | None
+    """Today's case, if the record is a measurement of it."""
+    changes: list[str]
+    """Otherwise, why it is not."""
+
+
+def matches(study: Study, origin: Origin) -> Iterator[Match]:
+    """Each record that was current on its machine, held against today's config."""
+    today = {
+        name: (key.workload_conditions(study, w), {repr(c.identity): c for c in w.cases})
+        for name, w in study.workloads.items()
+    }
+    versions: dict[str, str | None] = {}
+    current = set(origin.current)
+    for record in origin.store(study.results).all():
+        if record.id not in current:
+            continue
+        conditions, cases = today.get(record.workload, ({}, {}))
+        case = cases.get(repr(dict(sorted(record.identity.items()))))
+        if case is None:
+            yield Match(record, None, [f"the config has no such case of `{record.workload}`"])
+            continue
+        uses = {use: version for use, version in record.uses.items() if is_the_studys(use)}
+        versions |= {use: version_now(use, study.root, {}) for use in uses.keys() - versions.keys()}
+        then = {n: v for n, v in record.conditions.items() if n in conditions or n[:5] == "file "}
+        changes = key.differences(then | uses, conditions | {use: versions[use] for use in uses})
+        yield Match(record, None if changes else case, changes)

@@ -1,0 +1,57 @@
+"""Checks the placeholders and files that a command workload names."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from provenbench.errors import suggest
+from provenbench.study.cases import Case, Complain
+from provenbench.study.config import WorkloadEntry
+from provenbench.worker import placeholders
+
+_RUNNING = ("study", "build", *placeholders.DEVICE)
+_Text = tuple[tuple[str, ...], str, Sequence[str]]
+
+
+def check_texts(entry: WorkloadEntry, cases: list[Case], root: Path, complain: Complain) -> None:
+    stated = [case.stated.keys() for case in cases]
+    axes = set(stated[0]).intersection(*stated)
+    if taken := set().union(*stated) & {*_RUNNING, "stdout", "source"}:
+        raise complain(("axes", min(taken)), "an axis may not take the name of a placeholder")
+    for place, text, more in _texts(entry):
+        for name in placeholders.names_in(text):
+            if name == "build" and not entry.build:
+                raise complain(place, "`{build}` needs a `build` step")
+            if name not in (*axes, *more):
+                raise complain(
+                    place,
+                    f"`{{{name}}}` is not an axis of every case, nor a placeholder here; "
+                    f"{suggest(name, [*sorted(axes), *more])} To mean the braces, double them",
+                )
+    files = [(("check", "against"), check.against) for check in entry.check or []]
+    for place, path in [*files, (("build", "source"), entry.build and entry.build.source)]:
+        names = {placeholders.fill(path, c.stated | {"study": "."}) for c in cases if path}
+        for name in sorted(names):
+            if "{build}" not in name and not (root / name).exists() and not _is_frozen(root, place):
+                raise complain(place, f"no such file or folder `{name}` in the study")
+
+
+def _is_frozen(root: Path, place: tuple[str, ...]) -> bool:
+    """A study that came from a bundle has its revisions, and not their repository."""
+    return place == ("build", "source") and (root / "revisions").is_dir()
+
+
+def _texts(entry: WorkloadEntry) -> Iterator[_Text]:
+    """Each text with its place, and the placeholders that it may hold beside the axes."""
+    yield from ((("command",), word, _RUNNING) for word in entry.command or [])
+    yield ("confirm_device",), entry.confirm_device or "", _RUNNING
+    for rule in (entry.metric or entry.metrics or {}).values():
+        yield ("metric",), rule.pattern or "", _RUNNING
+    for check in entry.check or []:
+        yield ("check", "stdout"), check.stdout or "", _RUNNING
+        yield ("check", "file"), check.file or "", ("study", "build")
+        yield ("check", "against"), check.against or "", ("study", "build")
+        yield from ((("check", "command"), w, (*_RUNNING, "stdout")) for w in check.command or [])
+    if build := entry.build:
+        yield from ((("build", "command"), w, ("study", "build", "source")) for w in build.command)
+        yield ("build", "source"), build.source or "", ("study",)
+        yield ("build", "ref"), build.ref or "", ()

@@ -1,0 +1,122 @@
+"""The part of the config that describes a command workload."""
+
+import re
+import shlex
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, WrapValidator, model_validator
+
+from provenbench import units
+from provenbench.study.document import Name, Section, Text, choice, mistake
+
+_SHELL = ("|", "||", "&&", ";", ">", ">>", "<", "2>", "2>&1", "&")
+
+
+def _split(given: Any) -> Any:
+    if not isinstance(given, str):
+        return given
+    try:
+        words, as_typed = shlex.split(given), given.split()
+    except ValueError as error:
+        raise mistake(f"cannot be split into words: {str(error).lower()}") from None
+    if operator := next((word for word in words if word in _SHELL and word in as_typed), None):
+        raise mistake(
+            f"no shell runs this, so `{operator}` would be a plain word; put it in a script, or "
+            "write the command as a list if that is meant"
+        )
+    return words
+
+
+def _regex(text: str) -> str:
+    try:
+        re.compile(text)
+    except (re.error, OverflowError, RecursionError) as error:
+        raise mistake(f"not a regular expression: {error}") from None
+    return text
+
+
+Words = Annotated[list[str], BeforeValidator(_split), Field(min_length=1)]
+Pattern = Annotated[Text, AfterValidator(_regex)]
+
+
+class MetricRule(Section):
+    """With no pattern, the process's wall time."""
+
+    pattern: Pattern | None = None
+    unit: str = ""
+    better: Annotated[str, choice("lower", "higher")] | None = None
+    take: Annotated[str, choice("first", "last")] | None = None
+    decimal: Annotated[str, choice("point", "comma")] | None = None
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        pattern = re.compile(self.pattern or "")
+        if not self.unit and (not self.pattern or "unit" in pattern.groupindex):
+            self.unit = "ms"
+        if not self.pattern and (not units.is_time(self.unit) or self.better == "higher"):
+            raise mistake("with no `pattern` this is wall time: a time, where lower is better")
+        numbers = pattern.groups - ("unit" in pattern.groupindex)
+        if self.pattern and "value" not in pattern.groupindex and numbers != 1:
+            why = "needs one group for the number; of several, name it `(?P<value>…)`"
+            raise mistake(why, "pattern")
+        self.better = self.better or units.usually_better(self.unit)
+        if self.better is None:
+            raise mistake("say which way is `better`: `lower` or `higher`")
+        return self
+
+
+def _by_name(given: Any, validate: Any) -> Any:
+    if isinstance(given, dict) and all(isinstance(v, dict | None) for v in given.values()):
+        return validate(given)
+    rule = MetricRule.model_validate(given)
+    return {"time" if units.is_time(rule.unit) else "value": rule}
+
+
+Metrics = Annotated[dict[Name, MetricRule], WrapValidator(_by_name)]
+
+
+class Check(Section):
+    stdout: Pattern | None = None
+    file: Text | None = None
+    sha256: Annotated[str, Field(pattern=r"^[0-9a-fA-F]{64}$")] | None = None
+    against: Text | None = None
+    tolerance: Annotated[float, Field(ge=0)] = 0.0
+    command: Words | None = None
+
+    @model_validator(mode="after")
+    def _can_fail(self) -> Self:
+        if not (self.stdout or self.file or self.command):
+            raise mistake("needs `stdout`, `file` or `command`, or to be the word `none`")
+        if bool(self.file) != bool(self.sha256 or self.against):
+            raise mistake("`file` goes with `sha256` or `against`")
+        if "tolerance" in self.model_fields_set and not self.against:
+            raise mistake("only `against` takes a tolerance", "tolerance")
+        if self.tolerance >= 1:
+            raise mistake("it is relative, so 1 or more would let zeros pass", "tolerance")
+        if self.stdout and all(re.search(self.stdout, text) for text in ("", "anything")):
+            raise mistake("this matches any output; say `check: none` if that is meant", "stdout")
+        return self
+
+
+def _checks(given: Any, validate: Any) -> Any:
+    if isinstance(given, str) and given.lower() == "none":
+        return []
+    if isinstance(given, str) or given == []:
+        raise mistake("expected a check such as `{stdout: REGEX}`, or the word `none`")
+    return validate(given if isinstance(given, list) else [given])
+
+
+Checks = Annotated[list[Check], WrapValidator(_checks)]
+
+
+class Build(Section):
+    command: Words
+    source: Text | None = None
+    ref: Text | None = None
+    timeout: Annotated[float, Field(gt=0, le=1e7)] = 3600.0
+
+    @model_validator(mode="after")
+    def _ref_of_the_study(self) -> Self:
+        if self.ref and not self.source:
+            self.source = "."
+        return self

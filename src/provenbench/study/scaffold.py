@@ -1,0 +1,21 @@
+"""The files that let Snakemake itself run a study."""
+
+import shutil
+from pathlib import Path
+
+from provenbench import shipped
+
+PROFILE = "profiles/default/config.yaml"
+_SNAKEFILE = """import provenbench
+
+# Unlike `include:`, this keeps the included file's `rule all` as the default target.
+workflow.include(provenbench.SNAKEFILE, overwrite_default_target=True)
+"""
+
+
+def write_scaffold(folder: Path) -> None:
+    (folder / PROFILE).parent.mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(shipped.ROOT / PROFILE, folder / PROFILE)
+    (folder / "Snakefile").write_text(_SNAKEFILE)
+    if not (folder / ".gitignore").exists():
+        (folder / ".gitignore").write_text("/results/\n/.snakemake/\n")

@@ -1,0 +1,50 @@
+"""The units that figures can be converted between."""
+
+import re
+
+_SECONDS = {
+    **dict.fromkeys(("ps", "picosecond"), 1e-12),
+    **dict.fromkeys(("ns", "nsec", "nanosecond"), 1e-9),
+    **dict.fromkeys(("us", "µs", "μs", "usec", "microsecond"), 1e-6),
+    **dict.fromkeys(("ms", "msec", "millisecond"), 1e-3),
+    **dict.fromkeys(("s", "sec", "second"), 1.0),
+    **dict.fromkeys(("min", "minute"), 60.0),
+    **dict.fromkeys(("h", "hr", "hour"), 3600.0),
+}
+_COUNTED = re.compile(r"([kKMGTP]i?)?(B|bytes?|bit|b|(?i:flop|op))((?i:/s|/sec|ps|s))?")
+_RATE = re.compile(r"(/|\bper )\s*(s|sec|second|min|minute|h|hour)$|^(fps|iops|[kmg]?hz)$", re.I)
+
+
+def scale_of(unit: str) -> tuple[str, float] | None:
+    """What a unit measures, and its size in the base unit. None for a unit that is not known."""
+    for name in (unit.lower(), unit.lower().removesuffix("s")):
+        if name in _SECONDS:
+            return "time", _SECONDS[name]
+    if not (match := _COUNTED.fullmatch(unit)):
+        return None
+    prefix, thing, rate = match.groups("")
+    size = (1024 if prefix[1:] else 1000) ** (" KMGTP".index(prefix[:1].upper() or " "))
+    kind = {"B": "byte", "b": "bit", "bytes": "byte"}.get(thing, thing.lower())
+    if rate.lower() == "s" and kind != "flop":  # a plural, unlike FLOPS
+        rate = ""
+    return kind + "/s" * bool(rate), float(size)
+
+
+def factor(source: str, wanted: str) -> float | None:
+    """What turns a figure in `source` into one in `wanted`. None where nothing does."""
+    if source == wanted:
+        return 1.0
+    one, other = scale_of(source), scale_of(wanted)
+    return float(f"{one[1] / other[1]:.15g}") if one and other and one[0] == other[0] else None
+
+
+def is_time(unit: str) -> bool:
+    return factor(unit, "s") is not None
+
+
+def usually_better(unit: str) -> str | None:
+    """`lower` for a time, `higher` for a rate, and None for anything else."""
+    if is_time(unit):
+        return "lower"
+    scale = scale_of(unit)
+    return "higher" if _RATE.search(scale[0] if scale else unit) else None

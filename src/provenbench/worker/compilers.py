@@ -1,0 +1,59 @@
+"""Sees which compilers a build calls, and with which flags, whatever its build system."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+from typing import Any
+
+_COMPILER = re.compile(
+    r"(.*-)?(cc|c\+\+|gcc|g\+\+|clang|clang\+\+|gfortran|flang|nvcc|hipcc|icx|icpx|rustc)(-[\d.]+)?"
+)
+MOST_CALLS = 20
+
+
+def is_compiler(name: str) -> bool:
+    return bool(_COMPILER.fullmatch(Path(name).name))
+
+
+def compilers_on(path: str) -> dict[str, str]:
+    folders = [Path(folder) for folder in path.split(os.pathsep) if os.access(folder, os.R_OK)]
+    names = {file.name for folder in folders for file in folder.glob("*") if is_compiler(file.name)}
+    return {name: found for name in sorted(names) if (found := shutil.which(name, path=path))}
+
+
+class Watch:
+    """A folder of stand-ins, first on the PATH. Each notes its words and runs the real one."""
+
+    def __init__(self, folder: Path) -> None:
+        real_path = os.environ.get("PATH", "")
+        self._calls = folder / "calls"
+        self._calls.mkdir(parents=True)
+        self.path = f"{folder}{os.pathsep}{real_path}"
+        for name, real in compilers_on(real_path).items():
+            (folder / name).write_text(
+                f"#!/bin/sh\nprintf '%s\\0' {shlex.quote(name)} \"$@\" "
+                f"> {shlex.quote(str(self._calls))}/$$\n"
+                f'PATH={shlex.quote(real_path)} exec {shlex.quote(real)} "$@"\n'
+            )
+            (folder / name).chmod(0o755)
+
+    def seen(self, words: list[str]) -> list[dict[str, Any]]:
+        """`words` is the build's own command, which may name a compiler by its path."""
+        calls = [words] if "/" in words[0] and is_compiler(words[0]) else []
+        for file in sorted(self._calls.iterdir(), key=lambda file: file.stat().st_mtime_ns):
+            calls.append(file.read_text(errors="replace").split("\0")[:-1])
+        flags: dict[str, list[str]] = {}
+        for name, *rest in filter(None, calls):
+            flags.setdefault(name, []).append(shlex.join(w for w in rest if w.startswith("-")))
+        return [
+            {"name": name, "version": _version(name), "flags": [*dict.fromkeys(own)][-MOST_CALLS:]}
+            for name, own in flags.items()
+        ]
+
+
+def _version(name: str) -> str:
+    said = subprocess.run([name, "--version"], capture_output=True, text=True, errors="replace")
+    return next((line for line in said.stdout.splitlines() if re.search(r"\d\.\d", line)), "")

@@ -1,0 +1,3 @@
+from provenbench.sweep.jobs import bundle, run_job
+
+run_job(bundle)
