@@ -8,6 +8,7 @@ sweep: .venv/installed
 	$(BIN)/snakemake --cores $(CORES)
 
 test: .venv/installed-dev
+	tests/system-packages
 	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
 
 lint: .venv/installed-dev

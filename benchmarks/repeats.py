@@ -1,6 +1,6 @@
 """A real sweep against its own repeat, ten times: every `better` or `worse` is a false alarm.
 
-python benchmarks/repeats.py STUDY
+python benchmarks/repeats.py benchmarks/repeats
 """
 
 import collections

@@ -37,3 +37,16 @@ rule figures:
         script=outline.script("draw"),
     shell:
         "{params.script:q} {output:q} {log:q} --"
+
+
+rule report_page:
+    input:
+        sweep.report_inputs,
+    output:
+        "results/report.html",
+    log:
+        "results/logs/report.log",
+    params:
+        script=outline.script("report"),
+    shell:
+        "{params.script:q} {output:q} {log:q} --"

@@ -77,6 +77,13 @@ def plug_in(prefixes, tmp_path, monkeypatch):
     return plug_in
 
 
+@pytest.fixture(scope="session")
+def real_record(tmp_path_factory):
+    folder = StudyFolder(tmp_path_factory.mktemp("record"))
+    folder.says("right, took 1 ms").measure()
+    return folder.records()[0]
+
+
 @pytest.fixture
 def git():
     def git(folder, *words):

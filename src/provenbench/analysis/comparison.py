@@ -101,7 +101,7 @@ def _pairs(a: Side, b: Side) -> Iterator[_Pair]:
             record = entry.record
             rest = sorted((n, repr(v)) for n, v in record.identity.items() if n != side.axis)
             for metric in record.metrics if entry.target == target else ():
-                name = metric if len(record.metrics) > 1 else None
+                name = metric if len(record.metrics) > 1 or record.is_imported else None
                 found[record.workload, *rest, name] = _Figure(entry, metric)
         return found
 

@@ -4,6 +4,7 @@ import statistics
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from provenbench import units
 from provenbench.analysis.statistics import summarise
 from provenbench.records import merged
 from provenbench.records.evidence import Entry, Gap, Line, evidence_of, target_lines
@@ -54,6 +55,10 @@ def entry_rows(entry: Entry) -> Iterator[Row]:
         row["reason"] = "; ".join(filter(None, (entry.withdrawn, record.reason)))
     for name, metric in record.metrics.items():
         figures = _figures(record, name) if record.status in WITH_FIGURES else {}
+        for count, unit in (("bytes", "GB/s"), ("flops", "GFLOP/s")):
+            if record.about.get(count) and figures.get("median"):
+                ms = figures["median"] * (units.factor(metric.unit, "ms") or 1)
+                figures |= {"throughput": record.about[count] / ms / 1e6, "throughput_unit": unit}
         yield row | {"metric": name, "unit": metric.unit, "better": metric.better} | figures
 
 
@@ -66,12 +71,6 @@ def _figures(record: Record, metric: str) -> Row:
     row |= {"processes": len(processes), "reported": reported}
     if all(process.device_ms for process in processes):
         row["device_median"] = statistics.median(statistics.median(p.device_ms) for p in processes)
-    for count, unit in (("bytes", "GB/s"), ("flops", "GFLOP/s")):
-        if record.about.get(count) and row["median"]:
-            row |= {
-                "throughput": record.about[count] / row["median"] / 1e6,
-                "throughput_unit": unit,
-            }
     if (warmup := record.warmup) and warmup.setup_ms is not None:
         # Many drivers and libraries finish compiling in the first call.
         late_ms = (warmup.first_call_ms or 0) - statistics.median(warmup.samples[metric])

@@ -12,7 +12,7 @@ from provenbench.errors import Problem, suggest
 
 @click.command()
 @click.option("--all", "everything", is_flag=True, help="Add every other stored record.")
-@options.formats("table", "csv", "json", "markdown")
+@options.formats("table", "csv", "json", "markdown", "pts", "gbench")
 @click.pass_obj
 def results(root: Path, everything: bool, form: str) -> None:
     """Print or export the rows."""
@@ -20,7 +20,17 @@ def results(root: Path, everything: bool, form: str) -> None:
     from provenbench.report import exports, terminal
     from provenbench.study.loading import load_study
 
-    rows = study_rows(load_study(root), everything=everything)
+    study = load_study(root)
+    if form in ("pts", "gbench"):
+        from provenbench.analysis.points import points_of
+        from provenbench.exchange import exporters
+        from provenbench.records.evidence import evidence_of
+
+        entries = evidence_of(study, everything=everything).entries
+        points = points_of(entry for entry in entries if entry.evidence != "excluded")
+        sys.stdout.write(getattr(exporters, f"as_{form}")(points, study.title))
+        return
+    rows = study_rows(study, everything=everything)
     if form == "table":
         terminal.print_rows(rows, ids=everything)
     else:
@@ -113,4 +123,46 @@ def _share(text: str) -> float:
     return share
 
 
-COMMANDS = [results, history, compare]
+@click.command()
+@options.formats("table", "json")
+@click.pass_obj
+def diagnose(root: Path, form: str) -> None:
+    """Question the stored results: plateaus, inversions, outliers, noise and more."""
+    from provenbench.analysis.diagnoses import findings_of
+    from provenbench.records.evidence import evidence_of
+    from provenbench.report import exports, terminal
+    from provenbench.study.loading import load_study
+
+    findings = [finding.as_row() for finding in findings_of(evidence_of(load_study(root)))]
+    if form == "json":
+        sys.stdout.write(exports.as_json(findings))
+        return
+    for finding in findings:
+        mark = f" ({finding['evidence']})" * (finding["evidence"] != "current")
+        click.echo(terminal.printable(f"{finding['kind']}{mark}: {finding['sentence']}"))
+        click.echo(terminal.printable(f"  Next: {finding['next_experiment']}") + "\n")
+    if not findings:
+        click.echo("No findings.")
+
+
+@click.command()
+@click.pass_obj
+def report(root: Path) -> None:
+    """Write the report as HTML and Markdown, and its figures as a PDF."""
+    from provenbench.disk import write_whole
+    from provenbench.report import figures, outputs
+    from provenbench.report.contents import contents_of
+    from provenbench.report.page.rendering import as_markdown
+    from provenbench.study.loading import load_study
+
+    study = load_study(root)
+    path = study.results.report
+    with study.results.locked():
+        outputs.write_all(study)
+        contents = contents_of(study)
+        write_whole(path.with_suffix(".md"), as_markdown(contents))
+        figures.write_pdf(contents.charts, contents.title, path.with_suffix(".pdf"))
+    click.echo("Wrote results/report.html, results/report.md and results/report.pdf", err=True)
+
+
+COMMANDS = [results, history, compare, diagnose, report]

@@ -5,6 +5,7 @@ import math
 import re
 
 from provenbench import units
+from provenbench.numerals import number
 from provenbench.study.commands import MetricRule
 from provenbench.worker.verdict import Wrong
 
@@ -103,21 +104,3 @@ def _require_same_unit(declared: str, following: str) -> None:
         raise ValueError(
             f"the figure is in `{word[1]}`, not `{declared}` (a group named `unit` is converted)"
         )
-
-
-def number(text: str, decimal: str | None = None) -> float:
-    """With a decimal point or comma, and perhaps grouped. Raises ValueError where it is unclear."""
-    readings = {}
-    for name, mark, grouping in (("point", ".", ","), ("comma", ",", ".")):
-        whole = rf"(\d*|[1-9]\d{{0,2}}(\{grouping}\d{{3}})+)"
-        if re.fullmatch(rf"[-+]?(?=[.,]?\d){whole}(\{mark}\d*)?([eE][-+]?\d+)?", text, re.ASCII):
-            readings[name] = float(text.replace(grouping, "").replace(mark, "."))
-    if decimal is None and "," in text and len(readings) == 2:
-        raise ValueError(
-            f"`{text}` may have a decimal comma or a thousands comma; set `decimal` to "
-            "`comma` or `point`"
-        )
-    for name in [decimal] if decimal else readings:
-        if name in readings and math.isfinite(readings[name]):
-            return readings[name]
-    raise ValueError(f"`{text[:40]}` is not a finite number")

@@ -40,7 +40,9 @@ def _judge(name: str, got: Array, want: Array, tolerance: float, full_scale: flo
     if not tolerance:
         require(got == want, name, got, want, "must match exactly, since it has no `tolerance`")
         return 0.0
-    got, want = (array.astype(complex if array.dtype.kind == "c" else float) for array in (got, want))
+    got, want = (
+        array.astype(complex if array.dtype.kind == "c" else float) for array in (got, want)
+    )
     require(~np.isnan(want), name, got, want, "cannot be checked, since the reference is NaN")
     with np.errstate(all="ignore"):
         size = np.where(np.isinf(want), 0, np.abs(want))

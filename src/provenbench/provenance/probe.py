@@ -153,6 +153,6 @@ def fingerprint(study: Study, name: str) -> str:
             machine_facts(study.root),
             environment and environment.digest,
             runtime_name(study, name),
-            study.config.targets[name].model_dump(exclude={"price"}),
+            study.config.targets[name].model_dump(exclude={"price", "watts"}),
         ]
     )

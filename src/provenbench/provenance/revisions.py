@@ -67,6 +67,9 @@ def _git(study: Path, source: str, *words: str) -> "subprocess.CompletedProcess[
         repository = home / str(path_digest(bundle))
         with locked(home), tempfile.TemporaryDirectory(dir=home) as scratch:
             clone = ["git", "clone", "--quiet", "--mirror", str(bundle), f"{scratch}/clone"]
-            if not repository.exists() and subprocess.run(clone, capture_output=True).returncode == 0:
+            if (
+                not repository.exists()
+                and subprocess.run(clone, capture_output=True).returncode == 0
+            ):
                 Path(scratch, "clone").rename(repository)
     return subprocess.run(["git", "-C", repository, *words], capture_output=True, text=True)

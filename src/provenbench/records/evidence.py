@@ -1,5 +1,6 @@
 """Gives every stored record its evidence class, and says which are in today's tables."""
 
+import fnmatch
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -33,8 +34,11 @@ class Entry:
     """The reason, if it is excluded."""
 
     @property
-    def place(self) -> tuple[str, str, str]:
-        return self.target, self.record.workload, repr(sorted(self.record.identity.items()))
+    def place(self) -> tuple[str, ...]:
+        """What its repeats and its successors share with it."""
+        record = self.record
+        metrics = record.metrics if record.is_imported else ()  # those have a record each
+        return self.target, record.workload, repr(sorted(record.identity.items())), *metrics
 
 
 @dataclass(frozen=True)
@@ -136,6 +140,7 @@ def _carried(wanted: list[Carried], others: list[Entry]) -> Iterator[Entry]:
             and selector.id in (None, entry.record.id)
             and selector.target in (None, entry.target)
             and selector.workload in (None, entry.record.workload)
+            and fnmatch.fnmatchcase(entry.record.case, selector.case or "*")
             and selector.label in (None, entry.record.label)
             and (entry.record.date or "").startswith(selector.date or "")
         ]

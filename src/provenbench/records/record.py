@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 
 from provenbench.stored import Stored
+from provenbench.study.cases import case_name
 from provenbench.worker.axes import Value
 
 Status = Literal["ok", "unverified", "wrong", "crashed", "timeout", "skipped"]
@@ -83,9 +84,15 @@ class Record(Stored):
         return self
 
     @property
+    def is_imported(self) -> bool:
+        return not self.conditions
+
+    @property
     def identity(self) -> dict[str, Any]:
         """What tells its case from the workload's others, however the config spells it."""
-        return dict(self.conditions.get("case", self.axes or {"case": self.case}))
+        if not self.is_imported:
+            return dict(self.conditions["case"])
+        return dict(self.axes) if case_name(self.axes) == self.case else {"case": self.case}
 
     @property
     def hardware(self) -> tuple[object, ...]:
@@ -93,6 +100,6 @@ class Record(Stored):
         return tuple(self.conditions.get(name) for name in ("cpu", "device", "pci"))
 
 
-def age_order(record: Record) -> tuple[str, str]:
+def age_order(record: Record) -> tuple[str, ...]:
     """A sort key, oldest first."""
-    return record.date or "", record.id
+    return record.date or "", record.label or "", record.id

@@ -24,6 +24,13 @@ class Store:
     def add(self, record: Record) -> None:
         write_whole(self.path(record), record.model_dump_json() + "\n")
 
+    def add_new(self, records: list[Record]) -> int:
+        """An imported record's id follows from its content, so a second import adds nothing."""
+        new = [record for record in records if not self.path(record).exists()]
+        for record in new:
+            self.add(record)
+        return len(new)
+
     def by_basis(self, target: str, workload: str) -> dict[str, list[Path]]:
         """By the first 16 digits."""
         paths: dict[str, list[Path]] = {}

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 from provenbench.analysis.comparison import mean_group
 from provenbench.analysis.rows import Row
+from provenbench.numerals import rounded
 from provenbench.provenance.key import differences
 from provenbench.report.exports import markdown_table, markdown_text
 from provenbench.report.footers import days
-from provenbench.report.numbers import rounded
 from provenbench.report.terminal import console, print_table, printable
 
 _NUMERIC = ["A", "B", "B/A", "interval"]

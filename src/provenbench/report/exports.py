@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from provenbench.analysis.rows import Row
-from provenbench.report.numbers import rounded
+from provenbench.numerals import rounded
 from provenbench.study import columns
 
 

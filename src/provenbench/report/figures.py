@@ -1,9 +1,11 @@
 """Draws charts with seaborn."""
 
+import contextlib
 import math
 import textwrap
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import matplotlib
@@ -13,22 +15,27 @@ import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from provenbench.analysis.rows import Row
 from provenbench.disk import replacing, write_whole
 from provenbench.layout import Results
-from provenbench.report.charts import FORMATS, Chart
+from provenbench.numerals import rounded
+from provenbench.report.charts import FORMATS, Chart, Panel, pages_of
 from provenbench.report.footers import WEAK, claims, is_weak
-from provenbench.report.numbers import rounded
 from provenbench.study.cases import RIVAL_AXIS
 
 # A name with dollar signs is not mathematics; fixed ids and no date make the files repeatable.
 _STYLE: Any = {"text.parse_math": False, "svg.hashsalt": "provenbench", "font.size": 9}
+_MARKERS = "os^Dv<>PXh"
+
+
+@contextlib.contextmanager
+def _style() -> Iterator[None]:
+    with matplotlib.rc_context(sns.axes_style("whitegrid") | _STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield
 
 
 def draw_all(charts: Sequence[Chart], results: Results) -> None:
-    style = sns.axes_style("whitegrid") | _STYLE
-    with matplotlib.rc_context(style), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
+    with _style():
         for chart in charts:
             figure = draw(chart)
             for suffix, path in zip(FORMATS, chart.paths(results), strict=True):
@@ -38,68 +45,101 @@ def draw_all(charts: Sequence[Chart], results: Results) -> None:
                 write_whole(results.made_from(path), chart.digest)
 
 
+def write_pdf(charts: Sequence[Chart], title: str, path: Path) -> None:
+    from matplotlib.backends.backend_pdf import PdfPages
+
+    about = {"Title": title, "CreationDate": None}
+    with _style(), replacing(path) as partial, PdfPages(partial, metadata=about) as pdf:
+        for page in (page for chart in charts for page in pages_of(chart)):
+            pdf.savefig(draw(page))
+        if not charts:
+            figure = Figure((8, 2))
+            figure.text(0.05, 0.5, f"{title}: no result has a figure.")
+            pdf.savefig(figure)
+
+
 def draw(chart: Chart) -> Figure:
     rows = chart.rows
-    measured = [row for row in rows if row["median"] is not None]
-    units = {row["throughput_unit"] for row in measured}
-    by_throughput = len(units) == 1 and None not in units
-    unit, better = (
-        (units.pop(), "higher") if by_throughput else (rows[0]["unit"], rows[0]["better"])
-    )
-    series = RIVAL_AXIS if len({row.get(RIVAL_AXIS) for row in rows}) > 1 else "target"
-    names = list(dict.fromkeys(row[series] for row in rows))
-    colours = dict(zip(names, sns.color_palette("colorblind", len(names)), strict=True))
-
     across = 2 if len(chart.panels) == 4 else min(3, len(chart.panels))
     down = math.ceil(len(chart.panels) / across)
-    width = max(8, 4.4 * across)
+    labels = list(dict.fromkeys(label for panel in chart.panels.values() for label in panel))
+    width = max(8, (3.4 + 0.06 * min(48, max(map(len, labels)))) * across)
     footer = ["Median of the processes' medians, with its 95% interval. Panels differ in scale."]
-    footer += [WEAK] * any(map(is_weak, rows)) + claims(rows)
+    footer += ["Imported rows: as their source gives them."] * any(r["reported"] for r in rows)
+    footer += [WEAK] * any(map(is_weak, rows)) + [chart.note] + claims(rows)
     footer = [part for line in footer for part in textwrap.wrap(line, int(width * 16))]
     footer_height = 0.15 * len(footer) + 0.15
-    bars = max(map(len, chart.panels.values()))
-    height = down * (0.85 + 0.24 * bars) + 0.45 + footer_height
+    panel_height = 3 if chart.along else 0.85 + 0.24 * max(map(len, chart.panels.values()))
+    height = down * panel_height + 0.45 + footer_height
 
     figure = Figure((width, height))
     share = footer_height / height
     figure.set_layout_engine("constrained", rect=(0, share, 1, 1 - share))
-    figure.suptitle(f"{_short(chart.title, 60)} ({better} is better)", size=12, weight="bold")
+    direction = f" ({chart.better} is better)" * bool(chart.better)
+    figure.suptitle(f"{_short(chart.title, 60)}{direction}", size=12, weight="bold")
     figure.text(0.1 / width, 0.08 / height, "\n".join(footer), size=7.5, color="0.3", va="bottom")
     for index, (title, panel) in enumerate(chart.panels.items()):
         axes = figure.add_subplot(down, across, index + 1)
-        _draw_panel(axes, panel, [colours[row[series]] for row in panel.values()], by_throughput)
-        axes.set_title(textwrap.fill(title, 48, max_lines=2), size=9, loc="left")
-        axes.set(xlabel=unit, ylabel="")
+        if chart.along:
+            _draw_lines(axes, chart, panel, labels)
+        else:
+            _draw_bars(axes, chart, panel)
+        axes.set_title(
+            textwrap.fill(title, 110 if across == 1 else 48, max_lines=2), size=9, loc="left"
+        )
     return figure
 
 
-def _extent(row: Row, by_throughput: bool) -> list[float]:
-    """The bar's end, then its interval's."""
-    if row["median"] is None:
-        return [math.nan] * 3
-    values = [row["median"] if row[n] is None else row[n] for n in ("median", "ci_low", "ci_high")]
-    if by_throughput:
-        return [row["throughput"] * row["median"] / values[index] for index in (0, 2, 1)]
-    return values
+def _table(chart: Chart, rows: Sequence[dict[str, Any]]) -> pd.DataFrame:
+    extents = [chart.extent(row) or [math.nan] * 3 for row in rows]
+    return pd.DataFrame(extents, columns=["value", "low", "high"])
 
 
-def _draw_panel(axes: Axes, bars: dict[str, Row], colours: list[Any], by_throughput: bool) -> None:
-    extents = [_extent(row, by_throughput) for row in bars.values()]
-    table = pd.DataFrame(extents, columns=["value", "low", "high"]).assign(bar=list(bars))
+def _draw_lines(axes: Axes, chart: Chart, panel: Panel, labels: list[str]) -> None:
+    along, palette = str(chart.along), sns.color_palette("colorblind", len(labels))
+    for label, rows in panel.items():
+        table, sizes, index = _table(chart, rows), [row[along] for row in rows], labels.index(label)
+        failed = sum(row["median"] is None for row in rows)
+        label += " (unverified)" * any(row["status"] == "unverified" for row in rows)
+        label += f" ({failed} with no figure)" * bool(failed)
+        style = "-" if rows[0]["evidence"] == "current" else ":"
+        marker = _MARKERS[index] if len(rows) <= 60 else ""
+        axes.plot(
+            sizes, table.value, marker + style, color=palette[index], ms=3.5, label=f" {label}"
+        )
+        axes.fill_between(sizes, table.low, table.high, color=palette[index], alpha=0.2, lw=0)
+    sizes = [row[along] for rows in panel.values() for row in rows]
+    if min(sizes) > 0 and max(sizes) > 50 * min(sizes):
+        axes.set_xscale("log")
+        axes.xaxis.set_major_formatter("{x:g}")
+        axes.xaxis.set_minor_formatter(matplotlib.ticker.NullFormatter())
+    axes.set(xlabel=along, ylabel=chart.unit, ylim=(min(0, axes.dataLim.ymin), None))
+    axes.legend(fontsize=7.5, frameon=False)
+
+
+def _draw_bars(axes: Axes, chart: Chart, panel: Panel) -> None:
+    every, rows = chart.rows, [rows[0] for rows in panel.values()]
+    series = RIVAL_AXIS if len({row.get(RIVAL_AXIS) for row in every}) > 1 else "target"
+    names = list(dict.fromkeys(row.get(series) for row in every))
+    palette = sns.color_palette("colorblind", len(names))
+    colours = [palette[names.index(row.get(series))] for row in rows]
+    table = _table(chart, rows).assign(bar=list(panel))
     sns.barplot(
         table, x="value", y="bar", hue="bar", palette=colours, legend=False, errorbar=None, ax=axes
     )
     axes.hlines(table.index, table.low, table.high, color="0.1", linewidth=1.2)
-    for place, (row, (value, _, high)) in enumerate(zip(bars.values(), extents, strict=True)):
+    for place, (row, value, high) in enumerate(zip(rows, table.value, table.high, strict=True)):
         missing = row["median"] is None
         text = row["status"] if missing else rounded(value)
         text += " (unverified)" * (row["status"] == "unverified")
         at = (0 if missing else high, place)
         axes.annotate(text, at, (4, 0), textcoords="offset points", va="center", size=8)
-    axes.set_yticks(range(len(bars)), [_short(label, 40) for label in bars])
-    axes.set_ylim(len(bars) - 0.5, -0.5)
+        if row["evidence"] != "current" and not missing:
+            axes.barh(place, value, fill=False, hatch="///", edgecolor="white", linewidth=0)
+    axes.set_yticks(range(len(panel)), [_short(label, 48) for label in panel])
+    axes.set(xlabel=chart.unit, ylabel="", ylim=(len(panel) - 0.5, -0.5))
     if table.high.max() > 0:
-        unverified = any(row["status"] == "unverified" for row in bars.values())
+        unverified = any(row["status"] == "unverified" for row in rows)
         axes.set_xlim(min(0, table.low.min()), (1.6 if unverified else 1.2) * table.high.max())
     axes.xaxis.set_major_locator(matplotlib.ticker.MaxNLocator(4))
     axes.grid(axis="y", visible=False)

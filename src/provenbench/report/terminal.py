@@ -10,9 +10,9 @@ from rich.table import Table
 from rich.text import Text
 
 from provenbench.analysis.rows import Row
+from provenbench.numerals import rounded
 from provenbench.records.record import FAILURES
 from provenbench.report.footers import WEAK, claims, is_weak
-from provenbench.report.numbers import rounded
 
 
 def console() -> Console:

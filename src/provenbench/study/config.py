@@ -41,6 +41,7 @@ class Target(Section):
     require: Require = Field(default_factory=Require)
     optional: bool = False
     price: Annotated[float, Field(gt=0)] | None = None
+    watts: Annotated[float, Field(gt=0)] | None = None
     env: dict[
         Annotated[str, AfterValidator(_variable)],
         Annotated[str, BeforeValidator(lambda value: value or "")],
@@ -130,13 +131,15 @@ class Carried(Section):
     id: Text | None = None
     target: Text | None = None
     workload: Text | None = None
+    case: Text | None = None
+    """A shell-style pattern."""
     date: Annotated[str, Field(pattern=r"^\d{4}(-\d\d){0,2}(T.+)?$")] | None = None
     label: Text | None = None
 
     @model_validator(mode="after")
     def _names_something(self) -> Self:
         if not self.model_fields_set:
-            raise mistake("must name an id, a target, a workload, a date or a label")
+            raise mistake("must name an id, a target, a workload, a case, a date or a label")
         return self
 
     @model_validator(mode="before")
@@ -152,6 +155,24 @@ class Carried(Section):
         return {"target": target, "date" if re.match(r"\d{4}-\d\d", when) else "label": when}
 
 
+class Import(Section):
+    """Another tool's file, and what it does not say itself. `import` has a flag for each."""
+
+    file: Text
+    target: Name | None = None
+    device: Text | None = None
+    driver: Text | None = None
+    date: Text | None = None
+    label: Name | None = None
+    credit: Text | None = None
+    workload: Name | None = None
+    unit: Text | None = None
+    better: Annotated[str, choice("lower", "higher")] | None = None
+    value: OneOrMore[Text] = Field(default_factory=list)
+    ignore: OneOrMore[Text] = Field(default_factory=list)
+    decimal: Annotated[str, choice("point", "comma")] | None = None
+
+
 class Publication(Section):
     title: Text | None = None
     description: Text | None = None
@@ -162,6 +183,7 @@ class Publication(Section):
 class Config(Section):
     targets: dict[Name, Target]
     workloads: dict[Name, WorkloadEntry]
+    imports: list[Import] = Field(default_factory=list)
     carry_forward: OneOrMore[Carried] = Field(default_factory=list)
     protocol: Protocol = Field(default_factory=Protocol)
     publication: Publication = Field(default_factory=Publication)

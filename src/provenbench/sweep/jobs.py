@@ -107,6 +107,11 @@ def draw(study: Study) -> None:
         outputs.write_figures(study)
 
 
+def report(study: Study) -> None:
+    with machine_lock(timed=False):
+        outputs.write_report(study)
+
+
 def bundle(study: Study) -> None:
     from provenbench.exchange.bundles.packing import write_bundle
 

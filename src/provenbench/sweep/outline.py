@@ -25,7 +25,9 @@ from provenbench.machine_lock import machine_lock
 from provenbench.provenance.probe import Probe, fingerprint, now, probe_target, stored_probe
 from provenbench.records.exclusions import exclusions
 from provenbench.records.merged import origins
-from provenbench.records.record import FAILURES
+from provenbench.records.record import FAILURES, Record
+from provenbench.records.store import Store
+from provenbench.report import outputs
 from provenbench.report.charts import charts_of
 from provenbench.report.made import data_digest
 from provenbench.study.loading import Study, load_study
@@ -40,6 +42,7 @@ def begin(workflow: Any) -> "Outline":
         environments_of(study)
         check_revisions(study)
         exclusions(study.results)
+        imported = _imported(study)
         plan.check_request(study, current_request())
     except Problem as problem:
         print(problem, file=sys.stderr)
@@ -51,12 +54,23 @@ def begin(workflow: Any) -> "Outline":
         if not settings.dryrun:
             outline.held.enter_context(study.results.locked())
             shutil.rmtree(stamps.FOLDER, ignore_errors=True)
+            Store(study.results).add_new(imported)
         stamps.FOLDER.mkdir(parents=True, exist_ok=True)
         # New content too: Snakemake overlooks a newer input whose checksum is the same.
         stamps.STARTED.write_text(now())
         if not (settings.dryrun or settings.verbose or settings.printshellcmds):
             _hide_job_log(workflow.logger_manager.logger)
     return outline
+
+
+def _imported(study: Study) -> list[Record]:
+    if not study.config.imports:
+        return []
+    from provenbench.exchange.importers import read_file
+
+    return [
+        record for source in study.config.imports for record in read_file(study.root, source)[0]
+    ]
 
 
 def script(name: str) -> Callable[[Any], list[str]]:
@@ -121,8 +135,13 @@ class Outline:
         drawn = not self.summary_inputs(wildcards) and all(
             chart.is_drawn(self.study.results) for chart in charts_of(self._rows)
         )
-        wanted = ["results/summary.csv", *([] if drawn else [f"{stamps.FOLDER}/figures.stamp"])]
+        wanted = ["results/summary.csv", "results/report.html"]
+        wanted += [] if drawn else [f"{stamps.FOLDER}/figures.stamp"]
         return wanted if self._dry_run else [*wanted, f"{stamps.FOLDER}/verdict"]
+
+    def report_inputs(self, wildcards: Any) -> list[str]:
+        stale = self.summary_inputs(wildcards) or not outputs.has_report(self.study, self._rows)
+        return ["results/summary.csv", *self._started_if(bool(stale))]
 
     def finish(self) -> None:
         """Prints the table, and ends Snakemake with the sweep's exit status."""

@@ -47,6 +47,7 @@ class StudyFiles:
             self._add_environment(environment.definition)
         uses = {u for e in evidence.entries if e.evidence == "current" for u in e.record.uses}
         uses |= {f"file:{name}" for name in ("containers", revisions.FROZEN)}
+        uses |= {f"file:{source.file}" for source in study.config.imports}
         for workload in study.workloads.values():
             uses |= {f"file:{name}" for name in workload.entry.files}
             own = (

@@ -1,0 +1,208 @@
+"""What the report says, before it is set as a page or as Markdown."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from provenbench.analysis import efficiency
+from provenbench.analysis.diagnoses import findings_of
+from provenbench.analysis.diagnoses.finding import Finding
+from provenbench.analysis.points import Point, grouped, latest_entries, points_of
+from provenbench.analysis.rows import Row, rows_of
+from provenbench.records import merged
+from provenbench.records.evidence import CLASSES, Gap, evidence_of
+from provenbench.records.record import age_order
+from provenbench.report.charts import Chart, whole_charts
+from provenbench.report.footers import WEAK, claims, days, is_weak
+from provenbench.report.systems import system_table
+from provenbench.study.config import Publication
+from provenbench.study.loading import Study
+
+
+@dataclass(frozen=True)
+class Section:
+    """One workload's rows: today's, or the historical ones, which stand apart."""
+
+    workload: str
+    historical: bool
+    rows: list[Row]
+    charts: list[Chart]
+
+
+@dataclass(frozen=True)
+class Contents:
+    title: str
+    publication: Publication
+    points: list[Point]
+    """Of every record."""
+    latest: list[Point]
+    gaps: list[Row]
+    sections: list[Section]
+    findings: list[Finding]
+    prices: dict[str, float]
+    watts: dict[str, float]
+
+    @property
+    def charts(self) -> list[Chart]:
+        return [chart for section in self.sections for chart in section.charts]
+
+    def of_class(self, evidence: str) -> list[Point]:
+        return [point for point in self.points if point.entry.evidence == evidence]
+
+    @property
+    def headline(self) -> str:
+        counts = {name: len({p.record.id for p in self.of_class(name)}) for name in CLASSES}
+        current = [point.row for point in self.of_class("current")]
+        rest = ", ".join(f"{n:,} {name}" for name, n in counts.items() if n and name != "current")
+        if not current:
+            return "No result is current." + f" Stored: {rest}." * bool(rest)
+        statuses = grouped({row["id"]: row for row in current}.values(), lambda row: row["status"])
+        workloads, targets = ({row[name] for row in current} for name in ("workload", "target"))
+        return (
+            f"{_count(len(workloads), 'workload')} on {_count(len(targets), 'target')}, measured "
+            f"{days(row['date'] for row in current)}: "
+            f"{', '.join(f'{len(rows):,} {status}' for status, rows in statuses.items())}."
+            + f" Shown apart: {rest}."
+            * bool(rest)
+        )
+
+    @property
+    def claims(self) -> list[str]:
+        return claims(point.row for point in self.latest)
+
+    @property
+    def without_figures(self) -> list[list[Row]]:
+        """Grouped by their cause; failures first."""
+        rows = [p.row for p in self.latest if p.row["median"] is None] + self.gaps
+        groups = grouped(
+            rows, lambda r: (r["target"], r["workload"], r["status"], r["reason"], r["evidence"])
+        )
+        return sorted(
+            groups.values(),
+            key=lambda g: (g[0]["evidence"] != "current", g[0]["status"] in ("skipped", "pending")),
+        )
+
+    @property
+    def repeats(self) -> list[Point]:
+        """The newest run of each label, for the cases that have several."""
+        labelled = (p for p in self.points if p.row["label"] and p.entry.evidence != "excluded")
+        ordered = sorted(labelled, key=lambda point: age_order(point.record))
+        newest = {(p.entry.target, p.case, p.row["label"]): p for p in ordered}.values()
+        cases = grouped(newest, lambda point: (point.entry.target, point.case)).values()
+        return [point for runs in cases if len(runs) > 1 for point in runs]
+
+    @property
+    def systems(self) -> dict[str, dict[str, str]]:
+        return system_table([point.entry for point in [*self.latest, *self.repeats]])
+
+    @property
+    def value_for_money(self) -> list[Row]:
+        rows = []
+        for point in self.of_class("current"):
+            rate, target = efficiency.rate_of(point), point.entry.target
+            measured = efficiency.measured_watts(point)
+            price, watts = self.prices.get(target), measured or self.watts.get(target)
+            if rate and (price or watts) and efficiency.ran_on_its_target(point):
+                row = {"case": point.name, "target": target, "status": point.row["status"]}
+                row |= {
+                    "rate": rate[0],
+                    "unit": rate[1],
+                    "price": price,
+                    "per_price": price and rate[0] / price,
+                }
+                row |= {"watts": watts, "per_watt": watts and rate[0] / watts}
+                rows.append(row | {"power": watts and ("measured" if measured else "as stated")})
+        return rows
+
+    @property
+    def boundary(self) -> Iterator[str]:
+        current = self.of_class("current")
+        yield (
+            "Each figure is a claim about the device, driver and date in its row, and about those "
+            "alone: not about another driver, another card of that name, or another size."
+        )
+        for (workload, method), own in grouped(
+            current, lambda p: (p.row["workload"], p.kind[0])
+        ).items():
+            ok = [point.row for point in own if point.row["status"] == "ok"]
+            if counts := sorted({point.row["processes"] for point in own} - {None}):
+                errors = [
+                    row["error_over_bound"] for row in ok if row["error_over_bound"] is not None
+                ]
+                span = " to ".join(map(str, dict.fromkeys((counts[0], counts[-1]))))
+                worst = (
+                    f", with errors of at most {max(errors):.0%} of their bound" if errors else ""
+                )
+                yield (
+                    f"{workload}: {method}; the median of {span} fresh processes after a warm-up. "
+                    f"{len(ok):,} of {len(own):,} rows passed their check in every process{worst}."
+                )
+        cautions = {
+            "are unverified: nothing checked their answers": lambda p: (
+                p.row["status"] == "unverified"
+            ),
+            "did not confirm which device they ran on": lambda p: (
+                "(unconfirmed)" in p.row["device"]
+            ),
+            "ran on the machine's own software, which no lock pins": lambda p: (
+                not p.record.provenance["lock"]
+            ),
+        }
+        for caution, applies in cautions.items():
+            if count := sum(map(applies, current)):
+                yield f"{count:,} of the current rows {caution}."
+        if any(is_weak(point.row) for point in current):
+            yield WEAK
+        yield from dict.fromkeys(
+            f"{p.row['workload']}: {n}." for p in current for n in p.record.about.get("notes", [])
+        )
+        if self.of_class("carried-forward"):
+            yield (
+                "Carried-forward rows were not measured for this study as it is today. They are "
+                "marked, and enter no mean or ranking with current rows."
+            )
+        if self.of_class("historical"):
+            yield (
+                "Historical rows are of other hardware, software or settings, or were replaced "
+                "or imported. They stand apart, with their dates."
+            )
+        imported = (point for point in self.latest if point.record.is_imported)
+        for (target, tool, credit), own in grouped(
+            imported,
+            lambda p: (
+                p.entry.target,
+                p.record.provenance.get("tool"),
+                p.record.provenance.get("credit"),
+            ),
+        ).items():
+            yield (
+                f"{target}: {_count(len(own), 'row')} imported from {tool}, unverified."
+                + f" Credit: {credit}" * bool(credit)
+            )
+
+
+def _count(number: int, thing: str) -> str:
+    return f"{number:,} {thing}{'s' * (number != 1)}"
+
+
+def contents_of(study: Study) -> Contents:
+    evidence = evidence_of(study)
+    points = points_of(evidence.entries)
+    by_id = grouped(points, lambda point: point.record.id)
+    latest = [point for entry in latest_entries(evidence) for point in by_id[entry.record.id]]
+    gaps = rows_of(line for line in evidence.today if isinstance(line, Gap))
+    rows = [point.row for point in latest] + gaps
+    groups = grouped(rows, lambda row: (row["evidence"] == "historical", row["workload"]))
+    sections = [Section(name, past, own, whole_charts(own)) for (past, name), own in groups.items()]
+    sections.sort(key=lambda section: section.historical)
+    watts = {name: target.watts for name, target in study.config.targets.items() if target.watts}
+    return Contents(
+        study.title,
+        study.config.publication,
+        points,
+        latest,
+        gaps,
+        sections,
+        findings_of(evidence),
+        merged.prices(study),
+        watts,
+    )

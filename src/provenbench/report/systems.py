@@ -1,0 +1,62 @@
+"""Describes the system behind some records, in the words of a system table."""
+
+from collections.abc import Sequence
+
+from provenbench.analysis.points import grouped
+from provenbench.records.evidence import CLASSES, Entry
+from provenbench.records.record import Record
+from provenbench.report.footers import days
+
+
+def system_of(entries: Sequence[Entry]) -> dict[str, str]:
+    """Where the records disagree, every value is given."""
+    values: dict[str, dict[str, None]] = {}
+    # Records that were measured together share their machine.
+    alike = grouped(entries, lambda e: (e.record.session or e.record.date, e.record.device))
+    for group in alike.values():
+        for name, value in _facts(group[0].record).items():
+            if value:
+                values.setdefault(name, {})[str(value)] = None
+    return {name: " / ".join(own) for name, own in values.items()}
+
+
+def system_table(entries: Sequence[Entry]) -> dict[str, dict[str, str]]:
+    """A column for each target, and for each of its labelled repeats."""
+    groups = grouped(entries, lambda entry: (entry.target, entry.record.label or ""))
+    table = {}
+    for (target, label), own in groups.items():
+        classes = ", ".join(name for name in CLASSES if any(e.evidence == name for e in own))
+        when = {"Date": days(entry.record.date for entry in own), "Evidence": classes}
+        table[target + f" @{label}" * bool(label)] = when | system_of(own)
+    return table
+
+
+def _facts(record: Record) -> dict[str, object]:
+    given = record.provenance
+    if record.is_imported:
+        described = given.get("system", {})
+        named = (
+            {} if "Processor" in described else {"Device": record.device, "Driver": record.driver}
+        )
+        return {**named, **described, "Imported From": given.get("tool")}
+    machine, device = given["machine"], given["device"] or {}
+    cpu, disk = machine["cpu"], machine["disk"]
+    variables = (f"{n[9:]}={v}" for n, v in record.conditions.items() if n.startswith("variable "))
+    return {
+        "Processor": f"{cpu['model']} ({cpu['usable_cpus']} of {cpu['logical_cpus']} CPUs)",
+        "Device": device.get("name"),
+        "Driver": device and f"{device['platform']} {device['driver']}",
+        "OpenCL": device.get("opencl_version"),
+        "Kernel Compiler": device.get("compiler"),
+        "BLAS": record.uses.get("library:blas"),
+        "Environment": f"{given['environment']} ({given['runtime']})",
+        "Lock": (given["lock"] or "")[:12],
+        "Variables": " ".join(variables) or "none",
+        "Governor": cpu["governor"],
+        "Motherboard": machine["board"],
+        "Memory": f"{machine['memory_gib']} GiB",
+        "Disk": " ".join(filter(None, (disk["model"], disk["file_system"]))),
+        "OS": machine["os"],
+        "Kernel": f"{machine['kernel']} ({machine['architecture']})",
+        "Display Server": machine["display_server"],
+    }
