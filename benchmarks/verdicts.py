@@ -42,10 +42,10 @@ def rates(noise: Noise, cases: int, comparisons: int, drift: float = 0) -> tuple
 
 if __name__ == "__main__":
     print(
-        "| noise | cases | false alarms | found | found, control 2% apart |\n" + "| --- " * 5 + "|"
+        "| noise | cases | false alarms | found | found, control 4% apart |\n" + "| --- " * 5 + "|"
     )
     for name, noise in NOISES.items():
         for cases in (1, 12, 50):
             alarms, found = rates(noise, cases, 1000)
-            drifted = rates(noise, cases, 1, drift=0.02)[1]
+            drifted = rates(noise, cases, 1, drift=0.04)[1]
             print(f"| {name} | {cases} | {alarms:.1%} | {found:.1%} | {drifted:.1%} |")

@@ -16,3 +16,8 @@ workloads:
     axes:
       shape: [square-512, nlp-ffn-up]
       implementation: [builtin, clblast, numpy]
+  ceilings:
+    uses: probes
+    axes:
+      probe: [fp32, launch-latency]
+    protocol: {processes: 6, seconds: 0.1}

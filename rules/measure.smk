@@ -16,3 +16,18 @@ rule measure:
     shell:
         "{params.script:q} {output:q} {log:q} "
         "{wildcards.target:q} {wildcards.workload:q} -- {input:q}"
+
+
+rule tune:
+    """Searches every tunable case's parameters. The next sweep measures the winners."""
+    input:
+        stamps.STARTED,
+    output:
+        ".snakemake/provenbench/tune.stamp",
+    log:
+        "results/logs/tune.log",
+    threads: 100_000
+    params:
+        script=outline.script("tune"),
+    shell:
+        "{params.script:q} {output:q} {log:q} --"

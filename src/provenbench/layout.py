@@ -60,6 +60,10 @@ class Results:
         return self.folder / "exclusions"
 
     @property
+    def tuned(self) -> Path:
+        return self.folder / "tuned"
+
+    @property
     def merged(self) -> Path:
         return self.folder / "merged"
 

@@ -50,6 +50,18 @@ def test_tie_of_unequal_targets_is_one_plateau(real_record):
     assert "fast is typically 4.0× as fast as slow" in finding.sentence
 
 
+def test_plateau_names_the_probe_that_it_follows(real_record):
+    made = well_behaved(real_record)
+    for target, slow in SLOWNESS.items():
+        made.add(target, "x", 10)
+        for probe, ms in (("fp32", slow), ("host-to-device", 1)):
+            made.add(
+                target, "p", ms, about={"bytes": 1, "details": {"ceiling": probe}}, probe=probe
+            )
+    (finding,) = findings_of(made.evidence)
+    assert "follows host-to-device, on which their probes tie too, and not fp32" in finding.sentence
+
+
 def test_classes_are_not_held_against_each_other(real_record):
     made = well_behaved(real_record)
     made.add("fast", "x", 10)

@@ -118,7 +118,7 @@ CLEAN = "size,date,time_ms\n10,2026-06-30,1.5\n20,2026-06-30,1234.5\n"
         "\ufeffSize;Date;Time (ms)\r\n10;30.06.2026;1,5\r\n20;30.06.2026;1.234,5\r\n;;\r\n",
         'Results,,\n,,\nSIZE,DATE,TIME_MS,\n10,6/30/2026,1.5,\n\n20,"June 30, 2026","1,234.50",\n',
         "Time [ms]\tsize\tdate\n1.5\t10\t30 Jun 2026\n1 234.5\t20\t2026/06/30",
-        f"sep=,\n{CLEAN}",
+        f"sep=,\n{CLEAN}Total,,1236\n",
     ],
 )
 def test_csv_as_spreadsheets_save_it(tmp_path, text):

@@ -142,8 +142,10 @@ def _nature(figure: _Figure, same_work: bool) -> dict[str, object]:
         "unit": metric.unit,
         "better direction": metric.better,
         "timing method": metric.method,
+        "timing method (the cache)": record.conditions.get("protocol cache"),
         "timing method's version": record.conditions.get("method"),
-        "work (operations)": record.about.get("flops"),
+        "work (operations)": record.about.get("flops") or record.about.get("operations"),
+        "work (bytes)": None if record.about.get("flops") else record.about.get("bytes"),
         "work (operands)": record.about.get("operands"),
     }
     command = record.conditions.get("command")
@@ -231,12 +233,14 @@ def _verdict(one: _Figure, other: _Figure, cases: int, threshold: float) -> Row:
     return dataclasses.asdict(ratio) | {"reason": reason}
 
 
-def _drift(one: Record, other: Record) -> float:
+def _drift(one: Record, other: Record) -> float | None:
     """How far the control moved. Cases that were measured interleaved met the same drift."""
     controls = [
         [p.control_ms for p in (record.warmup, *record.processes) if p and p.control_ms]
         for record in (one, other)
     ]
-    if one.session == other.session or one.hardware[0] != other.hardware[0] or not all(controls):
+    if one.session and one.session == other.session:
+        return None
+    if one.hardware[0] != other.hardware[0] or not all(controls):
         return 0.0
     return abs(math.log(statistics.median(controls[1]) / statistics.median(controls[0])))

@@ -34,12 +34,8 @@ class Point:
     def kind(self) -> tuple[object, ...]:
         """Equal for figures that may be divided by each other, if their cases agree."""
         about, metric = self.record.about, self.record.metrics[self.row["metric"]]
-        return (
-            metric.method,
-            metric.unit,
-            metric.better,
-            about.get("operands") and repr(about["operands"]),
-        )
+        work = repr([about.get(name) for name in ("operands", "flops", "operations", "bytes")])
+        return metric.method, metric.unit, metric.better, None if self.record.is_imported else work
 
     @property
     def name(self) -> str:

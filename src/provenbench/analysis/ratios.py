@@ -8,8 +8,12 @@ from dataclasses import dataclass
 from scipy.special import stdtrit
 
 THRESHOLD = 0.05
-DRIFT_CAP = 2.0
-"""In standard deviations: a case that is steady within its sweeps is not that exposed to drift."""
+DRIFT_SDS = 1.0, 2.0
+"""The least and most that is allowed for drift, in standard deviations of the case's processes.
+
+What disturbs single processes also lasts through whole sweeps, and a control does not see all of
+it. A case that is steady within its sweeps is little exposed, however far the control moved.
+"""
 
 
 @dataclass(frozen=True)
@@ -27,12 +31,13 @@ def judge_ratio(
     better: str | None = "lower",
     cases: int = 1,
     threshold: float = THRESHOLD,
-    drift: float = 0.0,
+    drift: float | None = None,
 ) -> Ratio:
     """`a` and `b` are the processes' medians, and the verdict is on `b`.
 
     Welch's interval on their logarithms, at 95% for all the `cases` together (Bonferroni), widened
-    by `drift`: the logarithm of how far the machine itself moved between the two sweeps.
+    for `drift`: the logarithm of how far a control moved between the two sweeps. It is None where
+    the two were measured interleaved.
     """
     ratio = statistics.median(b) / statistics.median(a)
     if min(len(a), len(b)) < 2:
@@ -43,17 +48,18 @@ def judge_ratio(
     squares = [spread / len(side) for spread, side in zip(spreads, sides, strict=True)]
     weights = sum(v**2 / (len(side) - 1) for v, side in zip(squares, sides, strict=True))
     freedom = sum(squares) ** 2 / weights if weights else 1
-    allowance = min(drift, DRIFT_CAP * math.sqrt(statistics.fmean(spreads)))
+    least, most = (sds * math.sqrt(statistics.fmean(spreads)) for sds in DRIFT_SDS)
+    allowance = 0 if drift is None else min(max(drift, least), most)
 
-    def interval(risk: float) -> tuple[float, float]:
+    def interval(risk: float, allowance: float) -> tuple[float, float]:
         reach = float(stdtrit(freedom, 1 - risk / 2)) * math.sqrt(sum(squares)) + allowance
         return min(shift, centre - min(reach, 100)), max(shift, centre + min(reach, 100))
 
-    (low, high), matters = interval(0.05 / cases), math.log1p(threshold)
+    (low, high), matters = interval(0.05 / cases, allowance), math.log1p(threshold)
     if (low > 0 or high < 0) and abs(shift) > matters and better:
         verdict = "better" if (shift < 0) == (better == "lower") else "worse"
-    # To call two things the same raises no alarm, so it needs no correction.
-    elif max(map(abs, interval(0.05))) <= matters:
+    # To call two things the same raises no alarm, so it needs no correction and no allowance.
+    elif max(map(abs, interval(0.05, 0))) <= matters:
         verdict = "same"
     else:
         verdict = "inconclusive"

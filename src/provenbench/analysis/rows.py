@@ -51,11 +51,12 @@ def entry_rows(entry: Entry) -> Iterator[Row]:
     row = entry.spelling | record.axes | {n: getattr(record, n) for n in (*shown, "label")}
     row |= entry.spelling | {"target": entry.target, "evidence": entry.evidence}
     row["details"] = case_name(record.about.get("details", {})) or None
+    row["cache"], row["tuned"] = record.about.get("cache"), record.conditions.get("tuned")
     if entry.withdrawn:
         row["reason"] = "; ".join(filter(None, (entry.withdrawn, record.reason)))
     for name, metric in record.metrics.items():
         figures = _figures(record, name) if record.status in WITH_FIGURES else {}
-        for count, unit in (("bytes", "GB/s"), ("flops", "GFLOP/s")):
+        for count, unit in (("bytes", "GB/s"), ("operations", "GOP/s"), ("flops", "GFLOP/s")):
             if record.about.get(count) and figures.get("median"):
                 ms = figures["median"] * (units.factor(metric.unit, "ms") or 1)
                 figures |= {"throughput": record.about[count] / ms / 1e6, "throughput_unit": unit}

@@ -32,6 +32,7 @@ def provenbench(context: click.Context, study: Path) -> None:
 
 
 def main() -> None:
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     logger = logging.getLogger("provenbench")
     logger.setLevel(logging.INFO)
     logger.addHandler(logging.StreamHandler())

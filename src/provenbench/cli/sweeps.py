@@ -130,4 +130,46 @@ def devices(root: Path) -> None:
         click.echo(note)
 
 
-COMMANDS = [run, status, devices]
+@click.command()
+@options.target
+@options.workload
+@click.option(
+    "--budget",
+    metavar="SECONDS",
+    type=click.FloatRange(0, 1e7, min_open=True),
+    default=120,
+    help="For the whole search; confirming the winners comes on top. Default: 120.",
+)
+@click.option("--case", metavar="AXIS=VALUE", multiple=True, help="Only cases with this value.")
+@click.argument(
+    "files",
+    metavar="[CLBLAST.json...]",
+    nargs=-1,
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+)
+@click.pass_obj
+def tune(
+    root: Path, /, budget: float, files: Sequence[Path], case: Sequence[str], **asked: Any
+) -> None:
+    """Search each case's parameters on each target, or take those of CLBlast's own tuners."""
+    from provenbench.report import outputs
+    from provenbench.report.terminal import printable
+    from provenbench.study.loading import load_study
+    from provenbench.tuning import tuner
+
+    study, request = load_study(root), Request(**asked)
+    with study.results.locked():
+        try:
+            said = (
+                tuner.adopt_clblast(study, request, files)
+                if files
+                else tuner.tune(study, request, budget, case)
+            )
+            for line in said:
+                click.echo(printable(line))
+        finally:
+            outputs.write_all(study)  # the figures of other parameters are no longer current
+    click.echo("The grids are in results/tuned. `provenbench run` measures the winners.", err=True)
+
+
+COMMANDS = [run, status, devices, tune]

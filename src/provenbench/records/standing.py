@@ -1,6 +1,7 @@
 """Where each case of today's config stands: its basis, and its current record if it has one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from provenbench.digests import digest
 from provenbench.provenance import key
@@ -9,6 +10,7 @@ from provenbench.provenance.versions import version_now
 from provenbench.records.exclusions import Exclusion, exclusions
 from provenbench.records.record import Record, age_order
 from provenbench.records.store import Store
+from provenbench.records.tuned import read_tuned, spelled
 from provenbench.study.cases import Case
 from provenbench.study.loading import Study, StudyWorkload
 
@@ -24,6 +26,7 @@ class Standing:
     record: Record | None
     withdrawn: Exclusion | None = None
     """Of the newest record. The one before it was replaced, and does not come back."""
+    tuned: dict[str, Any] = field(default_factory=dict)
 
     @property
     def why_unmeasured(self) -> str:
@@ -51,14 +54,19 @@ def standings(study: Study, target: str, workload: StudyWorkload, probe: Probe) 
         return record.uses.items() <= versions.items()
 
     found, withdrawn = [], exclusions(study.results)
+    tuned = read_tuned(study.results, target, workload.name)
     for case in workload.cases:
-        basis = digest([shared_digest, case.identity])
+        parameters = tuned.parameters(shared, case.identity)
+        own = shared | {"tuned": spelled(parameters)} if parameters else shared
+        basis = digest([digest(own) if parameters else shared_digest, case.identity])
         candidates = store.read(paths.get(basis[:16], []))
         current = [record for record in candidates if record.basis == basis and holds(record)]
         newest = max(current, key=age_order, default=None)
         note = withdrawn.get(newest.id) if newest else None
         found.append(
-            Standing(target, workload.name, case, shared, basis, None if note else newest, note)
+            Standing(
+                target, workload.name, case, own, basis, None if note else newest, note, parameters
+            )
         )
     return found
 

@@ -83,26 +83,35 @@ def pages_of(chart: Chart) -> list[Chart]:
 def whole_charts(rows: Sequence[Row]) -> list[Chart]:
     """A chart never mixes units or directions, and labels every row that is not current."""
     shown = (row for row in rows if row["id"] and row["evidence"] != "excluded")
-    groups = grouped(
+    metrics = grouped(
         shown, lambda row: (row["workload"], row["metric"], row["unit"], row["better"])
     )
-    groups = {
-        k: group for k, group in groups.items() if any(r["median"] is not None for r in group)
-    }
-    count, seen = collections.Counter(key[0] for key in groups), collections.Counter[str]()
+    groups = [(key, group) for key, own in metrics.items() for group in _by_rate(own)]
+    count, seen = collections.Counter(key[0] for key, _ in groups), collections.Counter[str]()
     charts = []
-    for (workload, metric, unit, better), group in groups.items():
+    for (workload, metric, unit, better), group in groups:
         name, title = slug(workload), workload
-        if count[workload] > 1:
-            name, title = f"{name}+{slug(metric)}", f"{title}: {metric}"
-        seen[name] += 1
-        name += f"+{seen[name]}" * (seen[name] > 1)
         rates = {row["throughput_unit"] for row in group if row["median"] is not None}
         by_throughput = len(rates) == 1 and None not in rates
         if by_throughput:
             unit, better = rates.pop(), "higher"
+        if count[workload] > 1:
+            part = unit if by_throughput else metric
+            name, title = f"{name}+{slug(part.replace('/', '-per-'))}", f"{title}: {part}"
+        seen[name] += 1
+        name += f"+{seen[name]}" * (seen[name] > 1)
         charts.append(Chart(name, title, unit, better, by_throughput, *_layout(group)))
     return charts
+
+
+def _by_rate(rows: list[Row]) -> list[list[Row]]:
+    """Rates of different things go apart. A failure joins the first chart, if there is one."""
+    measured = grouped((r for r in rows if r["median"] is not None), lambda r: r["throughput_unit"])
+    if len(measured.keys() - {None}) < 2:
+        return [rows] if measured else []
+    groups = list(measured.values())
+    groups[0] += [row for row in rows if row["median"] is None]
+    return groups
 
 
 def _layout(rows: list[Row]) -> tuple[str | None, dict[str, Panel]]:

@@ -88,7 +88,8 @@ class Contents:
         ordered = sorted(labelled, key=lambda point: age_order(point.record))
         newest = {(p.entry.target, p.case, p.row["label"]): p for p in ordered}.values()
         cases = grouped(newest, lambda point: (point.entry.target, point.case)).values()
-        return [point for runs in cases if len(runs) > 1 for point in runs]
+        repeated = (point for runs in cases if len(runs) > 1 for point in runs)
+        return sorted(repeated, key=lambda point: (point.entry.place, point.row["label"]))
 
     @property
     def systems(self) -> dict[str, dict[str, str]]:

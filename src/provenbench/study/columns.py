@@ -5,6 +5,6 @@ TRAILING = (
     *("status", "reason", "evidence"),
     *("median", "p95", "min", "se", "ci_low", "ci_high", "unit", "better"),
     *("device_median", "throughput", "throughput_unit", "processes", "reported"),
-    *("compile_ms", "error_over_bound", "details"),
+    *("compile_ms", "error_over_bound", "details", "cache", "tuned"),
     *("device", "driver", "date", "key", "id", "label"),
 )

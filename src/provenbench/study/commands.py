@@ -15,6 +15,7 @@ _SHELL = ("|", "||", "&&", ";", ">", ">>", "<", "2>", "2>&1", "&")
 def _split(given: Any) -> Any:
     if not isinstance(given, str):
         return given
+    given = given.replace("\xa0", " ")  # as pasted from a web page
     try:
         words, as_typed = shlex.split(given), given.split()
     except ValueError as error:

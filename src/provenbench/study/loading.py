@@ -91,6 +91,9 @@ def _workload(root: Path, config: Config, name: str, document: Document) -> Stud
         if (root / "results").is_relative_to((root / file).resolve()):
             raise complain(("files", index), f"`{file}` holds the results, which always change")
     cases = expand(entry, source, complain)
+    protocol = resolved_protocol(config.protocol, entry.protocol)
+    if entry.command and protocol["cache"] == "cold":
+        raise complain(("protocol", "cache"), "a command's caches are its own; say `cache: warm`")
     if entry.command:
         check_texts(entry, cases, root, complain)
     return StudyWorkload(
@@ -99,5 +102,5 @@ def _workload(root: Path, config: Config, name: str, document: Document) -> Stud
         source,
         cases,
         list(dict.fromkeys(entry.targets or config.targets)),
-        resolved_protocol(config.protocol, entry.protocol),
+        protocol,
     )

@@ -147,7 +147,11 @@ def _declare(statement: ast.stmt, source: Source) -> None:
         case _:
             return
     source.methods.add(name)
-    if name.startswith("_") or name in ("reference", "run") or callable(vars(Workload).get(name)):
+    if (
+        name.startswith("_")
+        or name in ("reference", "run", "tunable")
+        or callable(vars(Workload).get(name))
+    ):
         return
     default = None
     with contextlib.suppress(ValueError, TypeError):

@@ -112,6 +112,16 @@ def report(study: Study) -> None:
         outputs.write_report(study)
 
 
+def tune(study: Study) -> None:
+    from provenbench.tuning import tuner
+
+    try:
+        for line in tuner.tune(study, current_request()):
+            logging.getLogger(__name__).info(line)
+    finally:
+        outputs.write_all(study)
+
+
 def bundle(study: Study) -> None:
     from provenbench.exchange.bundles.packing import write_bundle
 

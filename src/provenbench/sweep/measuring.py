@@ -21,7 +21,7 @@ from provenbench.provenance.scrubbing import scrubbed
 from provenbench.records.record import Process
 from provenbench.records.standing import Standing
 from provenbench.records.store import Store
-from provenbench.study.loading import Study
+from provenbench.study.loading import Study, StudyWorkload
 from provenbench.sweep.progress import Progress
 from provenbench.sweep.recording import Draft
 from provenbench.worker import selection
@@ -47,7 +47,10 @@ class Measurement:
         """The caller holds the machine alone."""
         first, root = self._group[0], self._study.root
         self._check_unchanged(first)
-        job, paths = self._job(), self._paths()
+        job = job_of(self._study, self._facts, self._group)
+        paths = paths_of(self._study, self._workload)
+        if self._command:
+            job, paths = job | self._command.job, paths + self._command.paths
         with launch("supervisor", job, root, self._target, self._facts, paths) as started:
             self._places[started.scratch] = "{scratch}"
             events = runtime_of(self._study, first.target).events(started)
@@ -105,22 +108,26 @@ class Measurement:
                 f"({'; '.join(changes) or disturbed_by}), so no result was stored; run it again"
             )
 
-    def _job(self) -> dict[str, Any]:
-        return {
-            "study": str(self._study.root),
-            "home": str(Path.home()),
-            "source": self._workload.source.locator,
-            "cases": [standing.case.stated for standing in self._group],
-            "protocol": self._workload.protocol,
-            "selector": self._target.selector,
-            "device": selection.identity(self._facts.device),
-            "memory_limit_bytes": self._facts.machine["allowance"]["memory_limit_bytes"],
-            **(self._command.job if self._command else {}),
-        }
 
-    def _paths(self) -> list[Path]:
-        root = self._study.root
-        paths = [root / name for name in self._workload.entry.files]
-        if source := self._workload.source.locator.get("file"):
-            paths += [(root / source).parent, root / source]
-        return paths + (self._command.paths if self._command else [])
+def job_of(study: Study, facts: Facts, group: list[Standing]) -> dict[str, Any]:
+    """What the supervisor is told."""
+    workload = study.workloads[group[0].workload]
+    return {
+        "study": str(study.root),
+        "home": str(Path.home()),
+        "source": workload.source.locator,
+        "cases": [standing.case.stated for standing in group],
+        "tuned": [standing.tuned for standing in group],
+        "listing_candidates": False,
+        "protocol": workload.protocol,
+        "selector": study.config.targets[group[0].target].selector,
+        "device": selection.identity(facts.device),
+        "memory_limit_bytes": facts.machine["allowance"]["memory_limit_bytes"],
+    }
+
+
+def paths_of(study: Study, workload: StudyWorkload) -> list[Path]:
+    paths = [study.root / name for name in workload.entry.files]
+    if source := workload.source.locator.get("file"):
+        paths += [(study.root / source).parent, study.root / source]
+    return paths

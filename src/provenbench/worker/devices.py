@@ -1,6 +1,8 @@
 """The OpenCL devices that this process sees."""
 
 import contextlib
+import ctypes
+import functools
 import re
 from typing import Any
 
@@ -16,6 +18,12 @@ def find() -> list[tuple[cl.Device, dict[str, Any]]]:
                 indices = {"platform_index": platform_index, "device_index": device_index}
                 found[device.int_ptr] = device, _facts(platform, device) | indices
     return list(found.values())
+
+
+@functools.cache
+def loader() -> ctypes.CDLL:
+    """The OpenCL library that pyopencl has loaded."""
+    return ctypes.CDLL(cl._cl.__file__)
 
 
 def _or_none(query: Any) -> Any:
@@ -60,11 +68,9 @@ def _pci(device: Any) -> str | None:
 
 
 def _standard_pci(device: cl.Device) -> str | None:
-    """pyopencl does not know this query, so ask the loader that it has loaded."""
-    import ctypes
-
+    """pyopencl does not know this query, so ask the library itself."""
     at = (ctypes.c_uint32 * 4)()
     pci_bus_info, size = 0x410F, ctypes.c_size_t(ctypes.sizeof(at))
-    query = ctypes.CDLL(cl._cl.__file__).clGetDeviceInfo
+    query = loader().clGetDeviceInfo
     failed = query(ctypes.c_void_p(device.int_ptr), pci_bus_info, size, at, None)
     return None if failed else f"{at[0]:04x}:{at[1]:02x}:{at[2]:02x}.{at[3]}"

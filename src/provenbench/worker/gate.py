@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from provenbench.worker import memory, verdict
+from provenbench.worker import caches, memory, verdict
 from provenbench.worker.backends import Backend
 from provenbench.worker.trials import Arrays, Trial, Trials
 from provenbench.worker.verdict import Wrong, same_bits
@@ -15,7 +15,15 @@ from provenbench.worker.workload import Workload
 
 
 class Gate:
-    def __init__(self, workload: Workload, backend: Backend, trials: Trials, first: Trial) -> None:
+    def __init__(
+        self,
+        workload: Workload,
+        backend: Backend,
+        trials: Trials,
+        first: Trial,
+        *,
+        cold: bool = False,
+    ) -> None:
         self._workload, self._backend, self._trials = workload, backend, trials
         memory.check_host_room(sum(array.nbytes for array in first.arrays.values()))
         self._seen = _output_arrays(workload, first)
@@ -27,6 +35,8 @@ class Gate:
         }
         self._layout = {name: (a.shape, a.dtype, a.strides) for name, a in first.arrays.items()}
         self._calls = 0
+        self._evict = caches.evictor(backend) if cold else None
+        self.operand_bytes = sum(array.nbytes for array in layout.values())
         self.trial = first
         self.worst = 0.0
         """The largest error so far, as a share of its bound."""
@@ -63,6 +73,8 @@ class Gate:
                 self._backend.write(self._buffers[name], self.trial.inputs[name])
             else:
                 self._backend.fill(self._buffers[name], verdict.poison(seen.dtype, self._calls))
+        if self._evict:
+            self._evict()
         return functools.partial(self._workload.run, **(self.trial.inputs | self._buffers))
 
     def check_outputs(self) -> None:
@@ -97,7 +109,7 @@ class Gate:
                 want,
                 bound=self.bounds[name],
                 strict=self._workload.tolerance() is None,
-                exact=self.trial.exact and self._workload.tolerance() is None,
+                exact=self.trial.exact,
                 other_draws=other_draws,
             )
         except Wrong as wrong:

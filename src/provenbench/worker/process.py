@@ -1,5 +1,7 @@
 """One fresh measuring process. It takes its cases in turn, and ends at the first that fails."""
 
+import functools
+import itertools
 import json
 import os
 import secrets
@@ -10,10 +12,12 @@ from typing import Any
 
 from provenbench.shipped import PACKAGE
 from provenbench.worker import memory, sampling
-from provenbench.worker.backends import DeviceChanged, open_backend
+from provenbench.worker.backends import Backend, DeviceChanged, open_backend
 from provenbench.worker.tracking import Tracker
 from provenbench.worker.verdict import Wrong
-from provenbench.worker.workload import Skip
+from provenbench.worker.workload import Skip, Workload
+
+MOST_CANDIDATES = 10_000
 
 
 def main(job_file: str, descriptor: str, *indices: str) -> None:
@@ -29,19 +33,23 @@ def main(job_file: str, descriptor: str, *indices: str) -> None:
         Path(job["study"]), Path(job["home"]), lambda use, now: tell("use", use=use, version=now)
     )
     for index in indices:
+        backend = None
         try:
             workload = tracker.load(job["source"])()
             for name, value in job["cases"][int(index)].items():
                 if not hasattr(workload, name) and not _declares(type(workload), name):
                     raise AttributeError(f"the workload has no attribute for the axis `{name}`")
                 setattr(workload, name, value)
+            workload.tuned = job["tuned"][int(index)]
+            for name in filter(functools.partial(hasattr, workload), workload.tuned):
+                setattr(workload, name, workload.tuned[name])
             tell("backend", backend=workload.backend)
             backend = open_backend(workload.backend, job, tracker)
-            seconds, seed = job["protocol"]["seconds"], secrets.randbits(53)
-            outcome = {
-                "status": "ok",
-                "process": sampling.measure(workload, backend, seconds, seed),
-            }
+            if job["listing_candidates"]:
+                tell("candidates", candidates=_candidates(workload, backend))
+                raise Skip("only its candidates were asked for")
+            process = sampling.measure(workload, backend, job["protocol"], secrets.randbits(53))
+            outcome: dict[str, Any] = {"status": "ok", "process": process}
         except DeviceChanged as change:
             outcome = {"status": "fault", "reason": str(change)}
         except Exception as error:
@@ -49,10 +57,17 @@ def main(job_file: str, descriptor: str, *indices: str) -> None:
         tracker.imports()
         sys.stdout.flush()
         sys.stderr.flush()
-        tell("outcome", **outcome)
-        if outcome["status"] not in ("ok", "skipped"):
-            break  # it may have left threads running or memory damaged
+        # A failure may have left threads running or memory damaged.
+        ending = outcome["status"] not in ("ok", "skipped") or bool(backend and backend.last_case)
+        tell("outcome", **outcome, ending=ending)
+        if ending:
+            break
     os._exit(0)  # a driver's or a workload's threads must not keep the process alive
+
+
+def _candidates(workload: Workload, backend: Backend) -> list[dict[str, Any]]:
+    found = itertools.islice(workload.candidates(backend), MOST_CANDIDATES)
+    return list({repr(candidate): dict(candidate) for candidate in found}.values())
 
 
 def _declares(cls: type, name: str) -> bool:

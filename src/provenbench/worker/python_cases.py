@@ -50,13 +50,14 @@ def _follow(
             if child.poll() is not None:
                 event["status"] = "crashed"
                 event["reason"] = f"the process {children.ending(child.returncode)}"
-        if event["status"] in ("ok", "skipped"):
+        if not event.get("ending", True):
             yield event | {"case": case}
         else:
             child.kill()
             child.wait()
             children.end_all()
-            yield event | {"case": case, "log": log.text()}
+            failed = event["status"] not in ("ok", "skipped")
+            yield event | {"case": case, "log": log.text() if failed else None}
             return
 
 

@@ -7,10 +7,12 @@ import math
 import statistics
 import textwrap
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from provenbench.digests import digest
+from provenbench.worker import caches
 from provenbench.worker.backends import Backend
 from provenbench.worker.gate import Gate
 from provenbench.worker.trials import Trials
@@ -32,7 +34,10 @@ class _Samples:
     """Each block's first call, whose inputs the workload had never seen."""
 
 
-def measure(workload: Workload, backend: Backend, seconds: float, seed: int) -> dict[str, Any]:
+def measure(
+    workload: Workload, backend: Backend, protocol: Mapping[str, Any], seed: int
+) -> dict[str, Any]:
+    seconds, cold = protocol["seconds"], protocol["cache"] == "cold"
     workload.device = backend
     start = time.perf_counter()
     workload.setup(backend)
@@ -40,7 +45,7 @@ def measure(workload: Workload, backend: Backend, seconds: float, seed: int) -> 
 
     trials = Trials(workload, seed)
     drawn = trials.draw()
-    gate = Gate(workload, backend, trials, drawn)
+    gate = Gate(workload, backend, trials, drawn, cold=cold)
     first_call_ms = _check_untimed(gate, backend, drawn)
     for trial in trials.untimed(drawn):
         _check_untimed(gate, backend, trial)
@@ -74,6 +79,8 @@ def measure(workload: Workload, backend: Backend, seconds: float, seed: int) -> 
         "about": {
             "flops": _number(workload.flops()),
             "bytes": _number(workload.bytes()),
+            "operations": _number(workload.operations()),
+            "cache": caches.state(backend, workload.bytes() or gate.operand_bytes, cold=cold),
             "bounds": gate.bounds,
             "reference": _reference_digest(workload),
             "operands": {name: list(array.shape) for name, array in drawn.arrays.items()},

@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import os
 import platform
 import re
 import sys
@@ -11,7 +12,7 @@ from provenbench.digests import path_digest
 from provenbench.worker.uses import package_use
 
 # Libraries that shipped workloads load through ctypes.
-SONAMES = {"clblast": "libclblast.so.1"}
+SONAMES = {"clblast": "libclblast.so.1", "cublas": "libcublas.so"}
 
 
 def versions() -> dict[str, str | None]:
@@ -30,9 +31,21 @@ def packages() -> dict[str, str | None]:
     return found
 
 
+def _cublas() -> Path | None:
+    """NVIDIA's wheels and toolkit put it where the dynamic linker does not look."""
+    folders = [
+        Path(sys.prefix, "lib"),
+        *(f for p in sys.path for f in Path(p).glob("nvidia/cu*/lib")),
+    ]
+    folders += map(Path, filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":")))
+    folders += [Path("/usr/local/cuda/lib64"), Path("/usr/lib64"), *Path("/usr/lib").glob("*-gnu")]
+    return next((path for f in folders for path in sorted(f.glob("libcublas.so.*"))[-1:]), None)
+
+
+@functools.cache
 def load_library(name: str) -> ctypes.CDLL | None:
     """A pinned environment's own copy, or else the one that the dynamic linker finds."""
-    own = Path(sys.prefix, "lib", SONAMES[name])
+    own = (_cublas() if name == "cublas" else None) or Path(sys.prefix, "lib", SONAMES[name])
     try:
         return ctypes.CDLL(str(own) if own.exists() else SONAMES[name])
     except OSError:
@@ -45,6 +58,9 @@ def library_version(name: str) -> str | None:
         return platform.python_version()
     if name == "blas":
         return _blas()
+    if name == "cublas":  # too large to load or hash at every probe
+        file = _cublas()
+        return f"{file.resolve().name}, {file.stat().st_size} bytes" if file else None
     if load_library(name) is None:
         return None
     # The soname says little, and a library can be rebuilt in place: name its content too.

@@ -1,6 +1,7 @@
 """Loads a workload, and notes every file and package that it reaches for."""
 
 import ast
+import ctypes
 import importlib
 import importlib.machinery
 import importlib.util
@@ -15,7 +16,7 @@ from provenbench.digests import path_digest
 from provenbench.shipped import PACKAGE
 from provenbench.worker import software
 from provenbench.worker.uses import file_use, package_use
-from provenbench.worker.workload import Workload
+from provenbench.worker.workload import Skip, Workload
 
 
 class Tracker:
@@ -68,6 +69,13 @@ class Tracker:
 
     def library(self, name: str) -> None:
         self._note(f"library:{name}", software.library_version(name))
+
+    def loaded(self, name: str) -> ctypes.CDLL:
+        self.library(name)
+        library = software.load_library(name)
+        if library is None:
+            raise Skip(f"{software.SONAMES[name]} is not installed in this environment")
+        return library
 
     def package(self, distribution: str) -> None:
         use = package_use(distribution)

@@ -48,9 +48,9 @@ class Trial:
                 raise TypeError(f"the reference's `{name}` holds no numbers to check")
         return expected
 
-    def derived(self, change: Any, purpose: str, *, exact: bool = False) -> "Trial":
+    def derived(self, change: Any, purpose: str) -> "Trial":
         floats = {n: change(v) for n, v in self.arrays.items() if v.dtype.kind == "f" and v.size}
-        return _trial(self.workload, self.inputs | floats, purpose, exact=exact)
+        return _trial(self.workload, self.inputs | floats, purpose)
 
 
 class Trials:
@@ -84,21 +84,24 @@ class Trials:
         if own is not None:
             for inputs in own:
                 trial = _trial(self._workload, inputs, "on the workload's own trial, ")
-                trial.exact = _is_exact(trial)
+                trial.exact = self._workload.trials_are_exact() or (
+                    self._workload.tolerance() is None and _is_exact(trial)
+                )
                 yield trial
         elif self._workload.terms() > SHORT_SUM:
-            whole = drawn.derived(_small_integers, "", exact=True)
+            whole = drawn.derived(_small_integers, "")
+            whole.exact = self._workload.tolerance() is None
             if _is_exact(whole):
                 yield whole
             yield drawn.derived(_rounding_down, "on inputs that need the full precision, ")
 
 
-def _trial(workload: Workload, inputs: Any, purpose: str, *, exact: bool = False) -> Trial:
+def _trial(workload: Workload, inputs: Any, purpose: str) -> Trial:
     if not isinstance(inputs, Mapping):
         raise TypeError("`inputs` must return a dict of arrays, by name")
     # Copies, so that the workload keeps no way to reach what its buffers are compared with.
     own = {n: v.copy("K") if isinstance(v, np.ndarray) else v for n, v in inputs.items()}
-    return Trial(workload, own, purpose, exact)
+    return Trial(workload, own, purpose)
 
 
 def _same(one: Any, other: Any) -> bool:

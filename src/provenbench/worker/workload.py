@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import itertools
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NoReturn
 
 if TYPE_CHECKING:
@@ -22,10 +24,16 @@ class Workload:
     """
 
     backend: str = "numpy"
-    """`numpy` or `opencl`: whether `run` gets numpy arrays or `pyopencl.array.Array`s."""
+    """What `run` gets: `numpy` arrays, `opencl` (`pyopencl.array.Array`) or `cuda` pointers."""
 
     device: Any
     """What `setup` gets. For OpenCL it has `context`, `queue` and `build`."""
+
+    tunable: Mapping[str, Sequence[Any]] = MappingProxyType({})
+    """For `provenbench tune`: the values to try for some attributes, in every combination."""
+
+    tuned: Mapping[str, Any] = MappingProxyType({})
+    """What `tune` chose for this case and device. Attributes of those names are set too."""
 
     reference: Callable[..., Mapping[str, Any]]
     """Takes copies of the inputs by name, floats widened to 64 bits; returns the right outputs."""
@@ -36,6 +44,11 @@ class Workload:
     def inputs(self, rng: Generator) -> Mapping[str, Any]:
         """New random inputs, by name. Shapes and types must be the same each time."""
         raise NotImplementedError(f"{type(self).__name__} has no `inputs` method")
+
+    def candidates(self, device: Any) -> Iterable[Mapping[str, Any]]:
+        """What `tune` may try, likeliest first. Override it where `tunable` is too simple."""
+        grid = itertools.product(*self.tunable.values()) if self.tunable else ()
+        return (dict(zip(self.tunable, values, strict=True)) for values in grid)
 
     def setup(self, device: Any) -> None:
         """Compiles and prepares. Timed apart."""
@@ -57,6 +70,14 @@ class Workload:
 
     def trials(self, rng: Generator) -> list[Mapping[str, Any]] | None:
         """Further inputs to check but not time, in place of those derived for long sums."""
+        return None
+
+    def trials_are_exact(self) -> bool:
+        """Whether the answers to `trials` are whole numbers that no tolerance excuses."""
+        return False
+
+    def operations(self) -> float | None:
+        """Other operations in one call, such as integer ones."""
         return None
 
     def flops(self) -> float | None:

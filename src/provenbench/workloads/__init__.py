@@ -4,4 +4,4 @@ Each folder's `axes` module needs only the standard library, so that configs can
 outside the environment.
 """
 
-SHIPPED = {"gemm": "Gemm"}
+SHIPPED = {"gemm": "Gemm", "probes": "Probes"}

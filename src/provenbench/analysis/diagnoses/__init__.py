@@ -1,12 +1,18 @@
 """What a sharp reader would ask of the results. A finding claims no cause that was not measured."""
 
-from provenbench.analysis.diagnoses import axes, machine, samples, targets
+from provenbench.analysis.diagnoses import axes, limits, machine, samples, targets
 from provenbench.analysis.diagnoses.finding import Finding
 from provenbench.analysis.points import Point, grouped, latest_entries, points_of
 from provenbench.records.evidence import Evidence
 
 # Each gets one figure for each case and target, all of one evidence class.
-_ACROSS_ROWS = (targets.plateaus, axes.idle_axes, targets.inversions, axes.cliffs)
+_ACROSS_ROWS = (
+    limits.above_ceilings,
+    targets.plateaus,
+    axes.idle_axes,
+    targets.inversions,
+    axes.cliffs,
+)
 # Each gets the figures of one workload on one target.
 _WITHIN_ROWS = (
     *(machine.swapped_directions, samples.outliers, samples.drifts, machine.throttling),

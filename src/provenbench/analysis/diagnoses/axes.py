@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from provenbench import units
+from provenbench.analysis.ceilings import probe_of
 from provenbench.analysis.diagnoses.finding import Finding, and_others, figure, listed
 from provenbench.analysis.points import Point, grouped
 from provenbench.study.cases import RIVAL_AXIS
@@ -17,7 +18,7 @@ _DATA_TYPE = re.compile(r"precision|d(ata)?.?type|^type$", re.IGNORECASE)
 
 def _slices(points: Sequence[Point]) -> Iterator[tuple[str, list[Point]]]:
     """Each run of cases that differ in one axis alone."""
-    along = ((axis, point) for point in points for axis in point.record.axes)
+    along = ((axis, point) for point in points if not probe_of(point) for axis in point.record.axes)
 
     def rest(item: tuple[str, Point]) -> tuple[object, ...]:
         axis, point = item

@@ -4,6 +4,7 @@ import statistics
 from collections.abc import Iterator, Sequence
 
 from provenbench import units
+from provenbench.analysis.ceilings import probe_of
 from provenbench.analysis.diagnoses.finding import Finding, and_others, figure, listed, where
 from provenbench.analysis.points import Point
 
@@ -29,7 +30,7 @@ def throttling(points: Sequence[Point]) -> Iterator[Finding]:
 
 
 def dispatch(points: Sequence[Point]) -> Iterator[Finding]:
-    timed = (point for point in points if point.row["device_median"])
+    timed = (point for point in points if point.row["device_median"] and not probe_of(point))
     if bound := [p for p in timed if p.row["median"] > DISPATCH_RATIO * p.row["device_median"]]:
         point = max(bound, key=lambda p: p.row["median"] / p.row["device_median"])
         yield Finding(

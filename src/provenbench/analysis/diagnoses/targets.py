@@ -5,6 +5,7 @@ import itertools
 import statistics
 from collections.abc import Iterator, Sequence
 
+from provenbench.analysis.ceilings import Ceilings, ceilings_of, probe_of
 from provenbench.analysis.diagnoses.finding import Finding, and_others, figure, listed
 from provenbench.analysis.points import Point, grouped
 
@@ -20,7 +21,8 @@ def _cases(points: Sequence[Point]) -> list[list[Point]]:
     own = (
         point
         for point in points
-        if not (
+        if not probe_of(point)
+        and not (
             point.record.provenance.get("backend") == "numpy" and point.record.provenance["device"]
         )
     )
@@ -64,10 +66,28 @@ def plateaus(points: Sequence[Point]) -> Iterator[Finding]:
             [point for case in group for point in case],
             f"{listed([p.entry.target for p in tied])} tie on {tied[0].name} ({figure(tied[0])} to "
             f"{figure(tied[-1])}), though {fast} is typically {lead:.1f}× as fast as {slow} where "
-            f"they differ. Something that they share may be the limit.{and_others(len(group))}",
+            f"they differ. Something that they share may be the limit.{and_others(len(group))}"
+            f"{_followed(tied, ceilings_of(points))}",
             "Enlarge the case, and change one shared part at a time (host CPU, transfers, disk, "
             "a frame cap), to see which one the figure follows.",
         )
+
+
+def _followed(tied: list[Point], ceilings: Ceilings) -> str:
+    """Which of their probes tie as well."""
+    own = [ceilings.get(point.entry.target, {}) for point in tied]
+    alike: dict[bool, list[str]] = {True: [], False: []}
+    for name in (name for name in own[0] if all(name in probes for probes in own)):
+        rates = [probes[name].row["throughput"] or 1 / probes[name].cost for probes in own]
+        alike[max(rates) <= LEAD * min(rates)].append(name)
+    if not alike[True]:
+        return (
+            f" It follows none of the probes: {listed(alike[False])} differ."
+            if alike[False]
+            else ""
+        )
+    rest = f", and not {listed(alike[False])}" if alike[False] else ""
+    return f" It follows {listed(alike[True])}, on which their probes tie too{rest}."
 
 
 def inversions(points: Sequence[Point]) -> Iterator[Finding]:

@@ -81,6 +81,7 @@ def _results(study: Study, evidence: Evidence) -> dict[str, Content]:
     for entry in evidence.entries:
         files[index.record_name(entry.record.id)] = entry.record.model_dump_json().encode()
     made = [results.report, *(path for chart in charts_of(rows) for path in chart.paths(results))]
+    made += files_under(results.tuned)
     # BagIt's readers disagree on a percent sign in a name.
     names = {str(path.relative_to(study.root)).replace("%", "~"): path for path in made}
     return files | names

@@ -64,6 +64,10 @@ def read(found: dict[str, Any]) -> Iterator[Figure]:
     for benchmark in file.benchmarks:
         for state in benchmark.states:
             facts = devices.get(str(state.device), {})
+            if state.device is not None and "name" not in facts:
+                raise ValueError(
+                    f"`{benchmark.name}` ran on device {state.device}, which has no name"
+                )
             name = facts.get("name")
             system = f"{name} #{state.device}" if alike[name] > 1 else name
             figure = Figure("nvbench", system, benchmark.name, "s", "lower", "mean cold GPU time")

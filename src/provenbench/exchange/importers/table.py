@@ -9,7 +9,7 @@ from pathlib import Path
 from provenbench import units
 from provenbench.errors import suggest
 from provenbench.exchange.importers.cells import Line, find_table, is_numeric
-from provenbench.exchange.importers.figure import Figure, iso_date
+from provenbench.exchange.importers.figure import Figure, LeftOut, iso_date
 from provenbench.numerals import number
 from provenbench.study import columns
 from provenbench.study.cases import case_name
@@ -19,6 +19,7 @@ _MAIN = ("reported", "median", "p50", "value", "result", "mean", "avg", "average
 _BESIDE = {"median": "median", "p50": "median", "p95": "p95", "min": "min", "se": "se"}
 _UNUSED = ("max", "sd", "std", "stddev", "ci_low", "ci_high", "p90", "p99")
 _UNITS = {"gflops": "GFLOP/s", "tflops": "TFLOP/s", "percent": "%", "%": "%", "fps": "fps"}
+_TOTALS = ("total", "grand total", "average", "geomean", "geometric mean")
 _NOTHING = ("", "-", "–", "—", "n/a", "na", "#n/a", "nan", "null", "none")
 _FAILED = {"fail": "crashed", "failed": "crashed", "error": "crashed", "dnf": "crashed"}
 _FAILED |= {name: name for name in ("wrong", "crashed", "timeout", "skipped")} | {
@@ -53,7 +54,7 @@ def _column(heading: str) -> _Column:
     return _Column(key, key, None)
 
 
-def read(text: str, source: Import) -> Iterator[Figure]:
+def read(text: str, source: Import) -> Iterator[Figure | LeftOut]:
     named = [_key(name) for name in source.value]
 
     def has_figures(cells: list[str]) -> bool:
@@ -62,7 +63,11 @@ def read(text: str, source: Import) -> Iterator[Figure]:
     header, lines = find_table(text, has_figures)
     layout = _Layout(header, lines, source)
     figures: dict[tuple[object, ...], Figure] = {}
+    left_out = []
     for line, cells in lines:
+        if cells is lines[-1][1] and len(lines) > 2 and cells[0].lower().rstrip(":") in _TOTALS:
+            left_out.append(LeftOut(f"line {line}: `{cells[0]}`, a summary of the rows above it"))
+            continue
         try:
             for figure in layout.figures(dict(zip(map(_key, header), cells, strict=True))):
                 same = figure.system, figure.workload, figure.case, figure.metric, figure.unit
@@ -76,7 +81,7 @@ def read(text: str, source: Import) -> Iterator[Figure]:
                     )
         except ValueError as error:
             raise ValueError(f"line {line}: {error}") from None
-    return iter(figures.values())
+    return iter([*figures.values(), *left_out])
 
 
 class _Layout:

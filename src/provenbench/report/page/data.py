@@ -2,7 +2,9 @@
 
 from typing import Any
 
+from provenbench.analysis.ceilings import ceilings_of, shares_of
 from provenbench.analysis.contests import contests_of
+from provenbench.analysis.efficiency import ran_on_its_target
 from provenbench.analysis.points import Point, grouped
 from provenbench.analysis.ratios import THRESHOLD
 from provenbench.analysis.rows import Row
@@ -15,7 +17,7 @@ _BINS = 20
 _COLUMNS = (
     *("workload", "case", "target", "metric", "status", "reason", "evidence", "median", "p95"),
     *("min", "se", "ci_low", "ci_high", "unit", "better", "device_median", "throughput"),
-    *("throughput_unit", "processes", "reported", "error_over_bound", "details", "device"),
+    *("throughput_unit", "processes", "reported", "error_over_bound", "details", "cache", "device"),
     *("driver", "date", "id", "label"),
 )
 
@@ -44,6 +46,7 @@ def page_data(contents: Contents) -> dict[str, Any]:
         ordered, lambda point: (point.entry.target, point.case, point.kind)
     ).values()
     repeats = grouped(contents.repeats, lambda point: (point.entry.target, point.case)).values()
+    current = contents.of_class("current")
     data = {
         "columns": _COLUMNS,
         "rows": [[row[name] for name in _COLUMNS] for row in rows],
@@ -55,6 +58,18 @@ def page_data(contents: Contents) -> dict[str, Any]:
         "contests": [
             [contest.title, [[[n, at(p.row)] for n, p in case.items()] for case in contest.cases]]
             for contest in contests_of(contents.latest)
+        ],
+        "ceilings": [
+            [target, [[name, at(probe.row)] for name, probe in probes.items()]]
+            for target, probes in ceilings_of(current).items()
+        ],
+        "shares": [[at(s.point.row), at(s.probe.row), s.share] for s in shares_of(current)],
+        "intensities": [
+            [at(p.row), p.record.about["flops"] / p.record.about["bytes"]]
+            for p in current
+            if p.row["throughput_unit"] == "GFLOP/s"
+            and p.record.about.get("bytes")
+            and ran_on_its_target(p)
         ],
         "threshold": THRESHOLD,
         "repeats": [[at(point.row) for point in runs] for runs in repeats],

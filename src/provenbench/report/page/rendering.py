@@ -12,7 +12,7 @@ from provenbench.report.contents import Contents
 from provenbench.report.page.data import page_data
 
 _HERE = Path(__file__).parent
-_SCRIPTS = ("elements.js", "tables.js", "charts.js", "ratios.js", "sections.js")
+_SCRIPTS = ("elements.js", "tables.js", "charts.js", "ratios.js", "rooflines.js", "sections.js")
 
 
 def _template(name: str, *, autoescape: bool) -> jinja2.Template:

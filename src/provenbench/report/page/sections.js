@@ -15,6 +15,12 @@ data.sections.forEach((section, index) => {
 
 fill("ratios", () => data.contests.map(contestOf));
 
+fill("ceilings", () => [
+  ...panels(data.ceilings, rooflineOf),
+  html("p", { class: "quiet" }, "Data in a cache and matrix units can pass these roofs, and get no share of them."),
+  data.shares.length > 0 && sharesTable(),
+]);
+
 fill("repeats", () => {
   const cases = data.repeats.map((runs) => runs.map((at) => rows[at]));
   const labels = [...new Set(cases.flat().map((row) => row.label))].sort();

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from provenbench.errors import suggest
 from provenbench.worker.tracking import Tracker
+from provenbench.worker.workload import Skip
 
-BACKENDS = {"numpy": "host", "opencl": "opencl"}
+BACKENDS = {"numpy": "host", "opencl": "opencl", "cuda": "cuda"}
 
 
 class DeviceChanged(Exception):
@@ -21,6 +22,12 @@ class DeviceChanged(Exception):
 class Backend(Protocol):
     has_clock: bool
     """Whether the device has a clock of its own."""
+    on_host: bool
+    """Whether the device is the CPU."""
+    cache_bytes: int | None
+    """Of its last level."""
+    last_case: bool
+    """Whether this case leaves state behind, so that the next needs a new process."""
 
     def check_room(self, arrays: Sequence[NDArray[Any]]) -> None:
         """Raises Skip where the device cannot hold these arrays or compute in their types."""
@@ -44,6 +51,19 @@ class Backend(Protocol):
 
     def close(self) -> None:
         """Raises Wrong for what only shows over many calls."""
+
+
+def require_room(info: Mapping[str, Any], sizes_bytes: Sequence[int]) -> None:
+    """Skips the case unless the device can hold buffers of these sizes together."""
+    for need, limit, what in (
+        (max(sizes_bytes), info["max_allocation_bytes"], "in one buffer"),
+        (sum(sizes_bytes), info["memory_bytes"], "in all"),
+    ):
+        if need > limit:
+            raise Skip(
+                f"too little device memory: it needs {need / 2**20:,.0f} MiB {what}, "
+                f"and the limit is {limit / 2**20:,.0f} MiB"
+            )
 
 
 def open_backend(name: str, job: Mapping[str, Any], tracker: Tracker) -> Backend:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from provenbench.worker.caches import host_cache_bytes
 from provenbench.worker.tracking import Tracker
 from provenbench.worker.verdict import Wrong
 
@@ -14,10 +15,11 @@ _GLIMPSE = 64
 
 
 class Device:
-    has_clock = False
+    has_clock, on_host, last_case = False, True, False
 
     def __init__(self, job: Mapping[str, Any], tracker: Tracker) -> None:
         tracker.library("blas")
+        self.cache_bytes = host_cache_bytes()
         self._watched: dict[int, tuple[NDArray[Any], NDArray[np.intp]]] = {}
         self._glimpses: dict[int, NDArray[Any]] = {}
 

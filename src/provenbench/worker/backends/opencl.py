@@ -3,11 +3,11 @@
 import ctypes
 import functools
 import json
+import os
 import re
 import shlex
 import statistics
 import sys
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from time import perf_counter_ns
@@ -18,8 +18,10 @@ import pyopencl as cl
 import pyopencl.array
 from numpy.typing import NDArray
 
-from provenbench.worker import devices, selection, software
-from provenbench.worker.backends import DeviceChanged
+from provenbench.worker import devices, selection
+from provenbench.worker.backends import DeviceChanged, cuda, require_room
+from provenbench.worker.backends.brackets import brackets_of
+from provenbench.worker.caches import host_cache_bytes
 from provenbench.worker.tracking import Tracker
 from provenbench.worker.verdict import Wrong
 from provenbench.worker.workload import Skip
@@ -46,12 +48,12 @@ def _list_queues() -> None:
 
 
 @functools.cache
-def _empty_kernel(context: cl.Context) -> cl.Kernel:
-    return cl.Kernel(cl.Program(context, "kernel void empty() {}").build(cache_dir=False), "empty")  # type: ignore[arg-type]
-
-
-@functools.cache
 def _context(selector: str, expected: str) -> tuple[cl.Context, dict[str, Any]]:
+    # Left to the scheduler, PoCL's threads often wake on one core, and a call of a few
+    # milliseconds takes half as long again. PoCL pins thread i to CPU i, so those must be ours.
+    cpus = os.sched_getaffinity(0)
+    if cpus == set(range(os.cpu_count() or 0)):
+        os.environ.setdefault("POCL_AFFINITY", "1")
     found = [pair for pair in devices.find() if selection.matches(json.loads(selector), pair[1])]
     if [selection.identity(facts) for _, facts in found] != [json.loads(expected)]:
         raise DeviceChanged(selection.changed([facts for _, facts in found]))
@@ -60,7 +62,7 @@ def _context(selector: str, expected: str) -> tuple[cl.Context, dict[str, Any]]:
 
 
 class Device:
-    has_clock = True
+    has_clock, last_case = True, False
 
     def __init__(self, job: Mapping[str, Any], tracker: Tracker) -> None:
         if job["device"] is None:
@@ -71,12 +73,13 @@ class Device:
             self.context, properties=cl.command_queue_properties.PROFILING_ENABLE
         )
         _queues.clear()
+        self.on_host = self.info["type"] == "cpu"
         self._tracker = tracker
         self._study = Path(job["study"])
         self._builds: list[dict[str, Any]] = []
         self._late_ms: list[float] = []
         self._wall_ms: list[float] = []
-        self._can_hold = True
+        self._last_ms = 0.0
 
     def build(self, source: str | Path, options: str | Sequence[str] = ()) -> cl.Program:
         """Compiles OpenCL C text, or a file beside the caller's or in the study."""
@@ -101,23 +104,37 @@ class Device:
             raise
 
     def library(self, name: str) -> ctypes.CDLL:
-        self._tracker.library(name)
-        loaded = software.load_library(name)
-        if loaded is None:
-            raise Skip(f"{software.SONAMES[name]} is not installed in this environment")
-        return loaded
+        return self._tracker.loaded(name)
 
     def check_buffers(self, sizes_bytes: Sequence[int]) -> None:
         """Skips the case unless the device can hold buffers of these sizes together."""
-        for need, limit, what in (
-            (max(sizes_bytes), self.info["max_allocation_bytes"], "in one buffer"),
-            (sum(sizes_bytes), self.info["memory_bytes"], "in all"),
-        ):
-            if need > limit:
-                raise Skip(
-                    f"too little device memory: it needs {need / 2**20:,.0f} MiB {what}, "
-                    f"and the limit is {limit / 2**20:,.0f} MiB"
-                )
+        require_room(self.info, sizes_bytes)
+
+    def launcher(self, kernel: cl.Kernel, items: int, group_size: int) -> Callable[[], None]:
+        """Enqueues a kernel whose arguments are set. pyopencl's own launch makes an event, which
+        costs NVIDIA's driver 7 µs: as much as all the rest of a small call."""
+        enqueue = devices.loader().clEnqueueNDRangeKernel
+        handles = ctypes.c_void_p(self.queue.int_ptr), ctypes.c_void_p(kernel.int_ptr)
+        sizes = (ctypes.byref(ctypes.c_size_t(size)) for size in (items, group_size))
+        arguments = *handles, 1, None, *sizes, 0, None, None
+
+        def launch() -> None:
+            if status := enqueue(*arguments):
+                raise RuntimeError(f"{kernel.function_name}: OpenCL status {status}")
+
+        return launch
+
+    def end_process(self) -> None:
+        """Says that this case changes a library's state for good."""
+        self.last_case = True
+
+    @functools.cached_property
+    def cache_bytes(self) -> int | None:
+        if self.on_host:
+            return host_cache_bytes()
+        if "nvidia" in self.info["vendor"].lower():  # its driver reports the first level
+            return cuda.second_level_bytes(self.info["pci"])
+        return self.queue.device.global_mem_cache_size or None
 
     def check_room(self, arrays: Sequence[NDArray[Any]]) -> None:
         if not self.info["fp64"] and any(a.dtype in (np.float64, np.complex128) for a in arrays):
@@ -147,32 +164,24 @@ class Device:
         return self._stop(start)
 
     def time_on_device(self, call: Callable[[], object], *, hold: bool) -> tuple[float, float]:
-        """Empty kernels bracket the call: a library's own event may cover only its last kernel,
-        and NVIDIA's driver gives markers no true times.
+        """Kernels bracket the call: a library's own event may cover only its last kernel, and
+        NVIDIA's driver gives markers no true times.
 
-        Unheld, the first one passes while Python is still preparing the launch, and a short
-        kernel's device time would be mostly that wait.
+        The first one spins while Python prepares the launches, or a short kernel's device time
+        would be mostly that wait. A user event would deadlock a call that waits for its commands.
         """
-        bracket = self.queue, _empty_kernel(self.context), (1,), (1,)
-        cl.enqueue_nd_range_kernel(*bracket)  # some drivers compile at the first launch
-        self.queue.finish()
-        gate = _Hold(self.context) if hold and self._can_hold else None
+        brackets = brackets_of(self.context)
+        brackets.spin(self.queue, 0).wait()
         start = perf_counter_ns()
-        first = cl.enqueue_nd_range_kernel(*bracket, wait_for=[gate.event] if gate else None)
-        try:
-            call()
-            last = cl.enqueue_nd_range_kernel(*bracket)
-        finally:
-            timed_out = gate is not None and gate.release()
+        first = brackets.spin(self.queue, (0.5 + min(self._last_ms, 2)) * hold)
+        call()
+        last = brackets.spin(self.queue, 0)
         self.queue.finish()
         wall_ms = self._stop(start)
-        if timed_out:  # the workload waits for its own commands, so it cannot be held
-            self._can_hold = False
-            return wall_ms, float("nan")
         return wall_ms, (last.profile.start - first.profile.end) / 1e6
 
     def facts(self) -> dict[str, Any]:
-        return {"builds": self._builds}
+        return {"builds": self._builds, "POCL_AFFINITY": os.environ.get("POCL_AFFINITY")}
 
     def close(self) -> None:
         if self._late_ms:
@@ -184,7 +193,7 @@ class Device:
                 )
 
     def _stop(self, start_ns: int) -> float:
-        wall_ms = (perf_counter_ns() - start_ns) / 1e6
+        wall_ms = self._last_ms = (perf_counter_ns() - start_ns) / 1e6
         if _queues:
             # The second wait is on idle queues: it shows what a wait costs by itself.
             self._late_ms.append(_wait_ms(_queues) - _wait_ms(_queues))
@@ -227,21 +236,3 @@ def _wait_ms(queues: Sequence[cl.CommandQueue]) -> float:
     for queue in queues:
         queue.finish()
     return (perf_counter_ns() - start) / 1e6
-
-
-class _Hold:
-    """An event that commands wait for. It lets go by itself, lest a blocking call deadlock."""
-
-    def __init__(self, context: cl.Context) -> None:
-        self.event = cl.UserEvent(context)
-        self._first = threading.Lock()
-        self._timer = threading.Timer(0.05, self.release)
-        self._timer.start()
-
-    def release(self) -> bool:
-        """Whether it had been released already."""
-        if not self._first.acquire(blocking=False):
-            return True
-        self.event.set_status(cl.command_execution_status.COMPLETE)
-        self._timer.cancel()
-        return False

@@ -20,7 +20,14 @@ SHAPES = {
     "alm-ffn-up": (4096, 1536, 384),
     "alm-ffn-down": (4096, 384, 1536),
 }
-PRECISIONS = {"fp32": "float32", "fp64": "float64"}
+# The type of A and B. numpy has no BF16, so its bits are kept as integers.
+PRECISIONS = {
+    "fp32": "float32",
+    "fp64": "float64",
+    "fp16": "float16",
+    "bf16": "uint16",
+    "tf32": "float32",
+}
 
 
 def dimensions(shape: str) -> tuple[int, int, int]:
@@ -44,5 +51,7 @@ def _shape(text: str) -> str:
 AXES = {
     "shape": Axis(_shape, "square-512"),
     "precision": Axis(one_of(*PRECISIONS), "fp32"),
-    "implementation": Axis(one_of("builtin", "clblast", "numpy"), "builtin"),
+    "implementation": Axis(
+        one_of("builtin", "clblast", "clblast-tuned", "numpy", "cublas"), "builtin"
+    ),
 }

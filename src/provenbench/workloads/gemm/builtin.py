@@ -1,62 +1,99 @@
-"""Our own GEMM. Every route is one launch, so its packing is inside its time."""
+"""Our own GEMM. All of a route's packing and launches are inside its time."""
 
 import dataclasses
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyopencl as cl
 
-from provenbench.workloads.gemm import routes
+from provenbench.worker.workload import Skip
+from provenbench.workloads.gemm.gpu_routes import has_matrix_units
+from provenbench.workloads.gemm.route import Limits, Route, Shape, parts
+from provenbench.workloads.gemm.routes import routes
 
 
-def limits_of(device: cl.Device, dtype: np.dtype[Any]) -> routes.Limits:
-    vector_bytes = 4 * min(16, max(4, device.native_vector_width_float))
-    return routes.Limits(
-        is_cpu=bool(device.type & cl.device_type.CPU),
+def limits_of(device: cl.Device) -> Limits:
+    nvidia = "cl_nv_device_attribute_query" in device.extensions
+    return Limits(
+        is_cpu=bool(device.type & cl.device_type.CPU) and not device.type & cl.device_type.GPU,
         compute_units=device.max_compute_units,
         group_size=device.max_work_group_size,
         local_bytes=device.local_mem_size,
-        lanes=vector_bytes // dtype.itemsize,
-        item_bytes=dtype.itemsize,
+        vector_bytes=4 * min(16, max(4, device.native_vector_width_float)),
+        capability=10 * device.compute_capability_major_nv + device.compute_capability_minor_nv
+        if nvidia
+        else 0,
     )
+
+
+def _upright(shape: Shape) -> Shape:
+    """Where N is 1, C is also the one row B·Aᵀ."""
+    return dataclasses.replace(shape, m=1, n=shape.m) if shape.n == 1 else shape
+
+
+def _settings(route: Route) -> dict[str, Any]:
+    return {"kernel": route.kernel, **route.parameters}
+
+
+def candidates(device: Any, shape: Shape) -> Iterator[Mapping[str, Any]]:
+    return map(_settings, routes(_upright(shape), limits_of(device.queue.device)))
+
+
+def options_of(route: Route, precision: str) -> list[str]:
+    defined = route.parameters | {f"PRECISION_{precision.upper()}": 1}
+    return [f"-D{name}={value}" for name, value in defined.items()]
 
 
 class Product:
     def __init__(
-        self,
-        device: Any,
-        m: int,
-        n: int,
-        k: int,
-        dtype: np.dtype[Any],
-        limits: routes.Limits | None = None,
+        self, device: Any, shape: Shape, tuned: Mapping[str, Any], limits: Limits | None = None
     ) -> None:
-        self._queue = device.queue
-        limits = limits or limits_of(device.queue.device, dtype)
-        while True:
-            route = routes.choose(m, n, k, limits)
-            options = [f"-D{name}={value}" for name, value in route.parameters.items()]
-            options.append(f"-DREAL={'float' if dtype.itemsize == 4 else 'double'}")
-            program = device.build(Path(__file__).with_name(f"{route.name}.cl"), options)
-            self._kernel = cl.Kernel(program, "gemm")
+        limits = limits or limits_of(device.queue.device)
+        if shape.precision == "tf32" and not has_matrix_units("tf32", limits):
+            raise Skip("TF32 is a mode of NVIDIA's matrix units, and this device has none")
+        self._device, self._shape = device, _upright(shape)
+        self._swapped = self._shape != shape
+        for route in routes(self._shape, limits):
+            if tuned and _settings(route) != tuned:
+                continue
+            file = Path(__file__).with_name(f"{route.kernel}.cl")
+            self._program = device.build(file, options_of(route, shape.precision))
+            self._kernel = cl.Kernel(self._program, "gemm")
             # A kernel that needs many registers can have a lower limit than the device's.
             most: Any = self._kernel.get_work_group_info(
                 cl.kernel_work_group_info.WORK_GROUP_SIZE, device.queue.device
             )
             if route.group_size <= most:
                 break
-            limits = dataclasses.replace(limits, group_size=most)
-        self._swapped = route.swapped
-        self._sizes = [np.int32(size) for size in ((n, m, k) if route.swapped else (m, n, k))]
-        # One dimension: some devices allow only 65,535 groups in the others.
-        self._range = (route.groups[0] * route.groups[1] * route.group_size,), (route.group_size,)
-        self._bound = False
-        self.details = {"route": route.name}
+        else:
+            raise Skip("no route fits the device's work-groups and local memory")
+        self._route = route
+        self._launches: list[Callable[[], None]] = []
+        on_matrix_units = route.kernel == "gpu-matrix"
+        name = route.kernel + "-3xtf32" * (on_matrix_units and shape.precision == "fp32")
+        self.details = {"route": name + "-split-k" * (route.split > 1)}
+        self.details |= {"units": "matrix"} if on_matrix_units else {}
 
     def __call__(self, a: Any, b: Any, c: Any) -> None:
-        if not self._bound:  # the harness passes the same buffers to every call
-            left, right = (b, a) if self._swapped else (a, b)
-            self._kernel.set_args(*self._sizes, left.data, right.data, c.data)
-            self._bound = True
-        cl.enqueue_nd_range_kernel(self._queue, self._kernel, *self._range)
+        if not self._launches:  # the harness passes the same buffers to every call
+            self._bind(*((b, a) if self._swapped else (a, b)), c)
+        for launch in self._launches:
+            launch()
+
+    def _bind(self, a: Any, b: Any, c: Any) -> None:
+        device, shape, route = self._device, self._shape, self._route
+        self._sums = c.data
+        if route.split > 1:
+            self._sums = cl.Buffer(device.context, cl.mem_flags.READ_WRITE, route.split * c.nbytes)
+        self._kernel.set_args(
+            *map(np.int32, (shape.m, shape.n, shape.k)), a.data, b.data, self._sums
+        )
+        # One dimension: some devices allow only 65,535 groups in the others.
+        items = route.tiles * route.split * route.group_size
+        self._launches = [device.launcher(self._kernel, items, route.group_size)]
+        if route.split > 1:
+            add_up, group = cl.Kernel(self._program, "add_up"), min(64, route.group_size)
+            add_up.set_args(np.int32(c.size), self._sums, c.data)
+            self._launches.append(device.launcher(add_up, parts(c.size, group) * group, group))

@@ -1,10 +1,14 @@
 """GEMM through CLBlast's C library."""
 
+from collections.abc import Mapping
 from ctypes import byref, c_double, c_float, c_size_t, c_void_p
 from typing import Any
 
-import numpy as np
 import pyopencl as cl
+
+from provenbench.worker.workload import Skip
+from provenbench.workloads.gemm import clblast_tuning
+from provenbench.workloads.gemm.route import Shape
 
 # Row-major, A as it is, B transposed.
 _LAYOUT = 101, 111, 112
@@ -14,9 +18,13 @@ _ALLOCATION_FAILURE = -4
 class Product:
     """Its scratch buffer is allocated once, as a careful user would, not in every call."""
 
-    def __init__(self, device: Any, m: int, n: int, k: int, dtype: np.dtype[Any]) -> None:
-        library = device.library("clblast")
-        letter = "S" if dtype.itemsize == 4 else "D"
+    def __init__(self, device: Any, shape: Shape, tuned: Mapping[str, Any]) -> None:
+        if shape.precision not in ("fp32", "fp64"):
+            raise Skip(f"CLBlast has no {shape.precision.upper()} product that sums in FP32")
+        m, n, k, library = shape.m, shape.n, shape.k, device.library("clblast")
+        if tuned:
+            clblast_tuning.override(library, device, 8 * shape.stored_bytes, tuned)
+        letter = "S" if shape.precision == "fp32" else "D"
         self._real: Any = c_float if letter == "S" else c_double
         self._gemm = getattr(library, f"CLBlast{letter}gemmWithTempBuffer")
         self._queue = c_void_p(device.queue.int_ptr)
@@ -28,11 +36,11 @@ class Product:
         query = getattr(library, f"CLBlast{letter}GemmTempBufferSize")
         places = [word for place in self._places for word in place]
         _check(query(*_LAYOUT, *self._sizes, *places, byref(self._queue), byref(scratch_bytes)))
-        operands_bytes = [count * dtype.itemsize for count in (m * k, n * k, m * n)]
+        operands_bytes = [count * shape.stored_bytes for count in (m * k, n * k, m * n)]
         device.check_buffers([*operands_bytes, scratch_bytes.value])
         self._scratch = cl.Buffer(device.context, cl.mem_flags.READ_WRITE, scratch_bytes.value or 1)
         self._arguments: tuple[Any, ...] = ()
-        self.details = {"tuned": "no", "scratch_bytes": scratch_bytes.value}
+        self.details = {"scratch_bytes": scratch_bytes.value} | ({} if tuned else {"tuned": "no"})
 
     def __call__(self, a: Any, b: Any, c: Any) -> None:
         if not self._arguments:  # the harness passes the same buffers to every call

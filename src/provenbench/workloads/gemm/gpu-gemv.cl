@@ -1,25 +1,32 @@
-// For GPUs, where M is 1. A group of ITEMS, a power of two, reads one row of B side by side.
+// For GPUs, where M is 1. A group of ITEMS, a power of two, reads ROWS rows of B side by side.
 #include "real.h"
-
-typedef VECTOR(4) vec;
+#include "split-k.h"
 
 GEMM(ITEMS) {
-  local REAL sums[ITEMS];
-  const int item = get_local_id(0);
-  global const REAL *row = b + (size_t)get_group_id(0) * k;
-  REAL sum = 0;
+  local REAL sums[ROWS][ITEMS];
+  const int item = get_local_id(0), first = get_group_id(0) / SPLIT * ROWS;
+  const int part = get_group_id(0) % SPLIT, start = part * STRETCH(k, 4);
+  const int end = min(k, start + STRETCH(k, 4));
+  global const STORED *row[ROWS];
+  REAL sum[ROWS];
+  UNROLL for (int r = 0; r < ROWS; r++) {
+    row[r] = b + (size_t)min(first + r, n - 1) * k;
+    sum[r] = 0;
+  }
 #if ALIGNED
-  vec four = 0;
-  _Pragma("unroll 4") for (int p = item; p < k / 4; p += ITEMS)
-    four += ((global const vec *)a)[p] * ((global const vec *)row)[p];
-  sum = (four.x + four.y) + (four.z + four.w);
+  _Pragma("unroll 4") for (int p = start + 4 * item; p < end; p += 4 * ITEMS) {
+    const VECTOR(4) x = READ_ALIGNED_4(a + p);
+    UNROLL for (int r = 0; r < ROWS; r++) sum[r] += dot(x, READ_ALIGNED_4(row[r] + p));
+  }
 #else
-  _Pragma("unroll 8") for (int p = item; p < k; p += ITEMS) sum += a[p] * row[p];
+  _Pragma("unroll 8") for (int p = start + item; p < end; p += ITEMS)
+    UNROLL for (int r = 0; r < ROWS; r++) sum[r] += READ(a + p) * READ(row[r] + p);
 #endif
-  sums[item] = sum;
+  UNROLL for (int r = 0; r < ROWS; r++) sums[r][item] = sum[r];
   for (int rest = ITEMS / 2; rest; rest /= 2) {
     barrier(CLK_LOCAL_MEM_FENCE);
-    if (item < rest) sums[item] += sums[item + rest];
+    if (item < rest) UNROLL for (int r = 0; r < ROWS; r++) sums[r][item] += sums[r][item + rest];
   }
-  if (!item) c[get_group_id(0)] = sums[0];
+  if (!item)
+    for (int r = 0; r < ROWS && first + r < n; r++) c[(size_t)part * n + first + r] = sums[r][0];
 }

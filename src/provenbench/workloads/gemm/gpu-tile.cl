@@ -3,6 +3,7 @@
 // A and B, DEPTH deep, are stored transposed in two alternating buffers: the next slice is on its
 // way from global memory while this one is multiplied.
 #include "real.h"
+#include "split-k.h"
 
 #define DOWN (TILE_M / ITEM_M)
 #define ACROSS (TILE_N / ITEM_N)
@@ -13,13 +14,13 @@
 typedef VECTOR(4) vec;
 
 // Four elements along K; zeros past its end. Past the last row, that row is read again.
-static vec fetch(global const REAL *matrix, int row, int rows, int p, int k) {
-  global const REAL *from = matrix + (size_t)min(row, rows - 1) * k + p;
+static vec fetch(global const STORED *matrix, int row, int rows, int p, int k) {
+  global const STORED *from = matrix + (size_t)min(row, rows - 1) * k + p;
 #if ALIGNED
-  return p < k ? *(global const vec *)from : (vec)(0);
+  return p < k ? READ_ALIGNED_4(from) : (vec)(0);
 #else
-  return (vec)(p < k ? from[0] : 0, p + 1 < k ? from[1] : 0, p + 2 < k ? from[2] : 0,
-               p + 3 < k ? from[3] : 0);
+  return (vec)(p < k ? READ(from) : 0, p + 1 < k ? READ(from + 1) : 0,
+               p + 2 < k ? READ(from + 2) : 0, p + 3 < k ? READ(from + 3) : 0);
 #endif
 }
 
@@ -34,9 +35,11 @@ static void transpose(local vec *slice, int width, int load, vec four) {
 GEMM(ITEMS) {
   local vec a_slices[2][DEPTH * WIDTH(TILE_M)], b_slices[2][DEPTH * WIDTH(TILE_N)];
   const int item = get_local_id(0), x = item % ACROSS, y = item / ACROSS;
-  const int tiles_across = (n + TILE_N - 1) / TILE_N;
-  const int top = get_group_id(0) / tiles_across * TILE_M;
-  const int left = get_group_id(0) % tiles_across * TILE_N;
+  const int tiles_across = (n + TILE_N - 1) / TILE_N, tile = get_group_id(0) / SPLIT;
+  const int top = tile / tiles_across * TILE_M, left = tile % tiles_across * TILE_N;
+  const int part = get_group_id(0) % SPLIT, start = part * STRETCH(k, DEPTH);
+  const int end = min(k, start + STRETCH(k, DEPTH));
+  c += (size_t)part * m * n;
 
   vec sums[ITEM_M][ITEM_N / 4], a_next[LOADS(TILE_M)], b_next[LOADS(TILE_N)];
   UNROLL for (int i = 0; i < ITEM_M; i++)
@@ -48,9 +51,9 @@ GEMM(ITEMS) {
     next[l] = fetch(matrix, first + load / QUADS, rows, (front) + load % QUADS * 4, k);      \
   }
 
-  FETCH(a_next, a, top, m, TILE_M, 0)
-  FETCH(b_next, b, left, n, TILE_N, 0)
-  for (int front = 0, side = 0; front < k; front += DEPTH, side ^= 1) {
+  FETCH(a_next, a, top, m, TILE_M, start)
+  FETCH(b_next, b, left, n, TILE_N, start)
+  for (int front = start, side = 0; front < end; front += DEPTH, side ^= 1) {
     UNROLL for (int l = 0; l < LOADS(TILE_M); l++)
       transpose(a_slices[side], WIDTH(TILE_M), item + l * ITEMS, a_next[l]);
     UNROLL for (int l = 0; l < LOADS(TILE_N); l++)

@@ -1,17 +1,20 @@
 """The `gemm` workload: its inputs, reference and choice of implementation."""
 
 import importlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.random import Generator
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from provenbench.worker import memory
-from provenbench.worker.verdict import Wrong
+from provenbench.worker.verdict import Wrong, default_bound
 from provenbench.worker.workload import Workload
 from provenbench.workloads.gemm.axes import AXES, PRECISIONS, dimensions
+from provenbench.workloads.gemm.route import Shape
+
+_TUNERS = {"builtin": "builtin", "clblast-tuned": "clblast_tuning"}
 
 
 class Gemm(Workload):
@@ -21,40 +24,60 @@ class Gemm(Workload):
 
     @property
     def backend(self) -> str:  # type: ignore[override]
-        return "numpy" if self.implementation == "numpy" else "opencl"
+        return {"numpy": "numpy", "cublas": "cuda"}.get(self.implementation, "opencl")
+
+    @property
+    def problem(self) -> Shape:
+        return Shape(*dimensions(self.shape), self.precision)
+
+    def candidates(self, device: Any) -> Iterable[Mapping[str, Any]]:
+        if self.implementation not in _TUNERS:
+            return ()
+        module = importlib.import_module(f"{__package__}.{_TUNERS[self.implementation]}")
+        return module.candidates(device, self.problem)  # type: ignore[no-any-return]
 
     def setup(self, device: Any) -> None:
         self.m, self.n, self.k = dimensions(self.shape)
         self.dtype = np.dtype(PRECISIONS[self.precision])
-        if self.backend == "opencl":
+        if self.implementation == "clblast-tuned" and not self.tuned:
+            self.skip("CLBlast is not tuned for this case and device yet; run `provenbench tune`")
+        if self.backend == "numpy" and self.precision not in ("fp32", "fp64"):
+            self.skip(f"numpy's BLAS has no {self.precision.upper()} product")
+        if self.backend != "numpy":
             if self.precision == "fp64" and not device.info["fp64"]:
                 self.skip("the device has no FP64")
             device.check_buffers(self._sizes_bytes())
         memory.check_host_room(sum(self._sizes_bytes()))
 
         self.multiply: Callable[..., object] = lambda a, b, c: np.matmul(a, b.T, out=c)
-        if self.backend == "opencl":
-            module = importlib.import_module(f"{__package__}.{self.implementation}")
-            self.multiply = module.Product(device, self.m, self.n, self.k, self.dtype)
+        if self.backend != "numpy":
+            name = self.implementation.removesuffix("-tuned")
+            module = importlib.import_module(f"{__package__}.{name}")
+            self.multiply = module.Product(device, self.problem, self.tuned)
 
     def inputs(self, rng: Generator) -> dict[str, NDArray[Any]]:
         """Uniform in −1 to 1: with a mean of zero, no error hides behind a large sum."""
-        drawn = {n: rng.random((rows, self.k), self.dtype) for n, rows in self._rows().items()}
+        drawn = {n: rng.random((rows, self.k), self._sum_type) for n, rows in self._rows().items()}
         for values in drawn.values():
             values *= 2
             values -= 1
-        return drawn
+        return {name: self._stored(values) for name, values in drawn.items()}
 
     def trials(self, rng: Generator) -> list[Mapping[str, Any]]:
         """Every product is ±1, so a dropped term shows in any element at any K."""
         return [
             {
-                name: (2 * rng.integers(0, 2, (rows, self.k), np.int8) - 1).astype(self.dtype)
+                name: self._stored(2 * rng.integers(0, 2, (rows, self.k), np.int8) - 1)
                 for name, rows in self._rows().items()
             }
         ]
 
+    def trials_are_exact(self) -> bool:
+        return True
+
     def reference(self, a: NDArray[Any], b: NDArray[Any]) -> dict[str, NDArray[Any]]:
+        if self.precision == "bf16":
+            a, b = ((x.astype(np.uint32) << 16).view(np.float32).astype(np.float64) for x in (a, b))
         c = a @ b.T
         # This BLAS is also one of the rivals, so it must not be its own judge. A random
         # projection, summed by einsum without it, checks the whole product in O(n²).
@@ -68,8 +91,23 @@ class Gemm(Workload):
     def run(self, a: Any, b: Any, c: Any) -> None:
         self.multiply(a, b, c)
 
+    def outputs(self) -> Mapping[str, DTypeLike]:
+        return {"c": self._sum_type}
+
     def terms(self) -> int:
         return self.k
+
+    def tolerance(self) -> float | None:
+        """Products of FP16 or BF16 are exact in FP32, so only the sum errs. Matrix units truncate
+        it once for every 8 or 16 terms, a bias of at most 2⁻²³ each time.
+
+        TF32 also drops all but 10 bits of each input. That gives an error with a deviation of
+        about 2⁻¹¹·⁵ and a bias of 2⁻¹⁰·⁵; 2⁻⁸ covers it, and refuses BF16's.
+        """
+        if self.precision in ("fp32", "fp64"):
+            return None
+        summing = default_bound(np.dtype(np.float32), self.k) + self.k / 8 * 2**-23
+        return summing + 2**-8 * (self.precision == "tf32")
 
     def flops(self) -> int:
         return 2 * self.m * self.n * self.k
@@ -80,9 +118,19 @@ class Gemm(Workload):
     def details(self) -> Mapping[str, object]:
         return getattr(self.multiply, "details", {})
 
+    @property
+    def _sum_type(self) -> Any:
+        return np.float64 if self.precision == "fp64" else np.float32
+
+    def _stored(self, values: NDArray[Any]) -> NDArray[Any]:
+        if self.precision == "bf16":
+            return (values.astype(np.float32).view(np.uint32) >> 16).astype(np.uint16)
+        return values.astype(self.dtype, copy=False)
+
     def _rows(self) -> dict[str, int]:
         return {"a": self.m, "b": self.n}
 
     def _sizes_bytes(self) -> list[int]:
-        counts = self.m * self.k, self.n * self.k, self.m * self.n
-        return [count * self.dtype.itemsize for count in counts]
+        shape = self.problem
+        stored = [rows * self.k * shape.stored_bytes for rows in self._rows().values()]
+        return [*stored, self.m * self.n * shape.sum_bytes]

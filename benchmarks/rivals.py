@@ -1,0 +1,80 @@
+"""Our GEMM against each rival, interleaved in one sweep, every row through the gate.
+
+    python benchmarks/rivals.py [--target gpu] [--tune SECONDS]
+
+Only CLBlast is tuned. The study is `benchmarks/gemm`.
+"""
+
+import argparse
+import statistics
+import subprocess
+import sys
+from pathlib import Path
+
+from provenbench.analysis.points import grouped
+from provenbench.analysis.rows import study_rows
+from provenbench.report.footers import claims
+from provenbench.study.loading import load_study
+from provenbench.workloads.gemm.axes import SHAPES
+
+STUDY = Path(__file__).with_name("gemm")
+# The least geometric mean, and the least ratio on any shape.
+TARGETS = {
+    ("gpu", "cublas"): (1.15, 0.95),
+    ("gpu", "clblast"): (2, 1.2),
+    ("gpu", "clblast-tuned"): (1.3, 1),
+    ("cpu", "numpy"): (1, 0.6),
+    ("cpu", "clblast"): (10, 1),
+}
+
+
+def print_table(study: Path) -> None:
+    rows = [row for row in study_rows(load_study(study)) if row["id"]]
+    print(
+        "| target | shapes | rival | geometric mean | worst shape | wanted |\n" + "| --- " * 6 + "|"
+    )
+    for (target, named), own in grouped(
+        rows, lambda r: (r["target"], r["shape"] in SHAPES)
+    ).items():
+        ms = {(row["shape"], row["implementation"]): row["median"] for row in own}
+        for rival in (rival for place, rival in TARGETS if place == target):
+            shapes = [shape for shape, name in ms if name == rival]
+            if shapes and all(ms[shape, name] for shape in shapes for name in (rival, "builtin")):
+                ratios = {shape: ms[shape, rival] / ms[shape, "builtin"] for shape in shapes}
+                worst = min(ratios, key=ratios.__getitem__)
+                mean, least = TARGETS[target, rival]
+                print(
+                    f"| {target} | {len(shapes)} {'named' if named else 'others'} | {rival} "
+                    f"| {statistics.geometric_mean(ratios.values()):.2f}× "
+                    f"| {ratios[worst]:.2f}× ({worst}) | {f'{mean}×, {least}×' * named} |"
+                )
+            elif shapes:
+                print(f"| {target} | | {rival} | some shapes have no figure | | |")
+    print("", *claims(rows), sep="\n")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--target")
+    parser.add_argument("--tune", default="600", metavar="SECONDS", help="0 keeps what is tuned")
+    asked = parser.parse_args()
+    command = [sys.executable, "-m", "provenbench", "--study", str(STUDY)]
+    if float(asked.tune) and asked.target != "cpu":
+        subprocess.run(
+            [
+                *command,
+                "tune",
+                "--workload",
+                "gpu",
+                "--case",
+                "implementation=clblast-tuned",
+                "--budget",
+                asked.tune,
+            ],
+            stdout=sys.stderr,
+            check=True,
+        )
+    only = ["--target", asked.target] if asked.target else []
+    status = subprocess.run([*command, "run", *only], stdout=sys.stderr).returncode
+    print_table(STUDY)
+    sys.exit(status)

@@ -1,0 +1,1 @@
+"""Searches a workload's parameters for a target. Every candidate goes through the gate."""

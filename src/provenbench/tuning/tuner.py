@@ -1,0 +1,137 @@
+"""Tunes a study's cases, and keeps the winners."""
+
+import logging
+import statistics
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from provenbench.errors import CheckFailed, Problem
+from provenbench.layout import CONFIG, slug
+from provenbench.machine_lock import machine_lock
+from provenbench.numerals import rounded
+from provenbench.provenance.probe import Facts, now, probe_target, store_probe
+from provenbench.records.standing import Standing, standings
+from provenbench.records.tuned import Choice, place_of, read_tuned, spelled, write_tuned
+from provenbench.study.cases import case_name
+from provenbench.study.loading import Study
+from provenbench.sweep import plan
+from provenbench.sweep.request import Request
+from provenbench.tuning.bench import Bench, Candidate
+from provenbench.tuning.clblast_files import read_tuners
+from provenbench.tuning.grids import write_grid
+from provenbench.tuning.search import search
+
+BUDGET_S = 120.0
+_log = logging.getLogger(__name__)
+
+
+def tune(
+    study: Study, request: Request, budget_s: float = BUDGET_S, values: Sequence[str] = ()
+) -> Iterator[str]:
+    """The budget is shared by all the cases. The caller holds the study's lock."""
+    work, failures = [], []
+    for facts, every in _selected(study, request):
+        cases = [
+            c for c in every if {*values} <= {case_name({a: v}) for a, v in c.case.axes.items()}
+        ]
+        if not cases:
+            continue
+        with machine_lock(timed=False):
+            found = Bench(study, facts).candidates(cases)
+        for case, (grid, reason) in zip(cases, found, strict=True):
+            work += [(facts, case, grid)] * bool(grid)
+            failures += [f"{_title(case)}: {reason}"] * bool(reason)
+    if not work and not failures:
+        yield "Nothing here has parameters to tune."
+    left_s = budget_s
+    for index, (facts, case, grid) in enumerate(work):
+        _log.info("Tuning %s: %d candidates", _title(case), len(grid))
+        with machine_lock(timed=True):
+            began = time.monotonic()
+            share_s = max(left_s / (len(work) - index), budget_s / len(work) / 2)
+            grid = search(Bench(study, facts), case, grid, share_s)
+        left_s -= time.monotonic() - began
+        stem = (
+            study.results.tuned
+            / slug(case.target)
+            / slug(case.workload)
+            / slug(case.case.name or "grid")
+        )
+        write_grid(stem, _title(case), f"{_device(facts)}, {now()[:10]}", grid)
+        winner = next((candidate for candidate in grid if candidate.chosen), None)
+        _keep(study, facts, case, winner.parameters if winner else {}, "provenbench tune")
+        if winner:
+            yield f"{_title(case)}: {_account(winner, grid)}"
+        elif all(candidate.status in ("skipped", "untried") for candidate in grid):
+            yield f"{_title(case)}: skipped: {grid[-1].reason or grid[0].reason}"
+        else:
+            failures.append(f"{_title(case)}: no candidate passed; see {stem}.csv")
+    if failures:
+        raise CheckFailed("\n".join(failures))
+
+
+def adopt_clblast(study: Study, request: Request, paths: Sequence[Path]) -> Iterator[str]:
+    """They go through the gate in the sweep, like any other case."""
+    found, used = read_tuners(paths), False
+    for facts, cases in _selected(study, request):
+        for case in (c for c in cases if c.case.axes.get("implementation") == "clblast-tuned"):
+            name, precision = (
+                (facts.device or {}).get("name", ""),
+                str(case.case.axes.get("precision")),
+            )
+            if parameters := found.get((name, precision)):
+                _keep(study, facts, case, parameters, "CLBlast's tuners")
+                used = True
+                yield f"{_title(case)}: took {len(parameters)} parameters"
+    if not used:
+        listed = "; ".join(f"{precision} on {device}" for device, precision in found)
+        raise Problem(
+            f"these files tune {listed}, and no `clblast-tuned` case here is one of those"
+        )
+
+
+def _selected(study: Study, request: Request) -> Iterator[tuple[Facts, list[Standing]]]:
+    plan.check_request(study, request)
+    for target in study.config.targets:
+        workloads = [w for w in plan.selected(study, target, request) if w.entry.uses]
+        if not workloads:
+            continue
+        with machine_lock(timed=False):
+            probe = probe_target(study, target)
+        store_probe(study, target, probe)
+        if probe.problem:
+            raise Problem(f"{CONFIG}: {probe.problem}")
+        if probe.ready and probe.facts:
+            for workload in workloads:
+                yield probe.facts, standings(study, target, workload, probe)
+
+
+def _keep(
+    study: Study, facts: Facts, case: Standing, parameters: dict[str, Any], origin: str
+) -> None:
+    tuned = read_tuned(study.results, case.target, case.workload)
+    tuned.choices[place_of(case.shared or {}, case.case.identity)] = Choice(
+        case=case.case.name, device=_device(facts), date=now(), parameters=parameters, origin=origin
+    )
+    write_tuned(study.results, case.target, case.workload, tuned)
+
+
+def _title(case: Standing) -> str:
+    return f"{case.workload} {case.case.name}".strip() + f" on {case.target}"
+
+
+def _device(facts: Facts) -> str:
+    device = facts.device
+    return (
+        f"{device['name']}, driver {device['driver']}" if device else facts.machine["cpu"]["model"]
+    )
+
+
+def _account(winner: Candidate, grid: list[Candidate]) -> str:
+    tried = sum(candidate.status != "untried" for candidate in grid[1:])
+    ms = [rounded(statistics.median(c.confirmed_ms)) for c in (winner, grid[0]) if c.confirmed_ms]
+    chosen = spelled(winner.parameters) or "the default"
+    against = f", against {ms[1]} ms by default" if winner.parameters and ms[1:] else ""
+    return f"{ms[0]} ms with {chosen}{against}; {tried} of {len(grid) - 1} tried"

@@ -1,0 +1,140 @@
+"""The `cuda` back end, for NVIDIA's own libraries: the target's card, through the driver's API."""
+
+import contextlib
+import ctypes
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from ctypes import byref, c_float, c_int, c_size_t, c_void_p
+from time import perf_counter_ns
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from provenbench.worker.backends import DeviceChanged, require_room
+from provenbench.worker.tracking import Tracker
+from provenbench.worker.workload import Skip
+
+_OUT_OF_MEMORY, _L2_CACHE_SIZE = 2, 38
+
+
+@functools.cache
+def _driver() -> ctypes.CDLL:
+    try:
+        driver = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        raise Skip("NVIDIA's CUDA driver is not in this environment") from None
+    if status := driver.cuInit(0):
+        raise Skip(f"NVIDIA's CUDA driver does not start (status {status})")
+    return driver
+
+
+def _call(name: str, *arguments: Any) -> None:
+    if status := getattr(_driver(), name)(*arguments):
+        error = MemoryError if status == _OUT_OF_MEMORY else RuntimeError
+        raise error(f"{name} returned CUDA's status {status}")
+
+
+def _card(pci: str) -> c_int:
+    card = c_int()
+    if _driver().cuDeviceGetByPCIBusId(byref(card), pci.encode()):
+        raise DeviceChanged(f"CUDA sees no card at {pci}, where the probe found one")
+    return card
+
+
+def second_level_bytes(pci: str | None) -> int | None:
+    size = c_int()
+    with contextlib.suppress(Skip, DeviceChanged):
+        _call("cuDeviceGetAttribute", byref(size), _L2_CACHE_SIZE, _card(pci or ""))
+    return size.value or None
+
+
+@functools.cache
+def _stream(pci: str) -> c_void_p:
+    context, stream = c_void_p(), c_void_p()
+    _call("cuDevicePrimaryCtxRetain", byref(context), _card(pci))
+    _call("cuCtxSetCurrent", context)
+    _call("cuStreamCreate", byref(stream), 0)
+    return stream
+
+
+class Array:
+    def __init__(self, like: NDArray[Any]) -> None:
+        self.shape, self.dtype, self.nbytes = like.shape, like.dtype, like.nbytes
+        self.pointer = c_void_p()
+        _call("cuMemAlloc_v2", byref(self.pointer), c_size_t(like.nbytes or 1))
+
+    def __del__(self) -> None:
+        _driver().cuMemFree_v2(self.pointer)
+
+
+class Device:
+    has_clock, on_host, last_case = True, False, False
+
+    def __init__(self, job: Mapping[str, Any], tracker: Tracker) -> None:
+        device = job["device"]
+        if device is None or "NVIDIA" not in device["platform"] or not device["pci"]:
+            raise Skip("it needs an NVIDIA GPU, and this target has none")
+        self.stream = _stream(device["pci"])
+        self.library = tracker.loaded
+        self.cache_bytes = second_level_bytes(device["pci"])
+        total = c_size_t()
+        _call("cuDeviceTotalMem_v2", byref(total), _card(device["pci"]))
+        self.info = dict.fromkeys(("memory_bytes", "max_allocation_bytes"), total.value) | {
+            "fp64": True
+        }
+        self._events = c_void_p(), c_void_p()
+        for event in self._events:
+            _call("cuEventCreate", byref(event), 0)
+
+    def check_buffers(self, sizes_bytes: Sequence[int]) -> None:
+        require_room(self.info, sizes_bytes)
+
+    def check_room(self, arrays: Sequence[NDArray[Any]]) -> None:
+        self.check_buffers([array.nbytes for array in arrays])
+
+    def allocate(self, like: NDArray[Any], *, output: bool) -> Array:
+        return Array(like)
+
+    def write(self, array: Array, values: NDArray[Any]) -> None:
+        _call(
+            "cuMemcpyHtoD_v2", array.pointer, c_void_p(values.ctypes.data), c_size_t(array.nbytes)
+        )
+
+    def fill(self, array: Array, value: Any) -> None:
+        # A word of ones is NaN in every floating type, and an integer's poison repeats one byte.
+        byte = 0xFF if array.dtype.kind in "fc" else np.asarray(value).tobytes()[0]
+        _call("cuMemsetD8_v2", array.pointer, byte, c_size_t(array.nbytes))
+
+    def read(self, array: Array, into: NDArray[Any]) -> None:
+        _call("cuMemcpyDtoH_v2", c_void_p(into.ctypes.data), array.pointer, c_size_t(array.nbytes))
+
+    def time(self, call: Callable[[], object]) -> float:
+        finish = _driver().cuCtxSynchronize  # every stream, so no work can outlive the clock
+        _call("cuCtxSynchronize")
+        start = perf_counter_ns()
+        call()
+        failed = finish()
+        wall_ms = (perf_counter_ns() - start) / 1e6
+        if failed:
+            raise RuntimeError(f"the GPU's work ended with CUDA's status {failed}")
+        return wall_ms
+
+    def time_on_device(self, call: Callable[[], object], *, hold: bool) -> tuple[float, float]:
+        """Between two events, so a short call's device time includes its launch."""
+
+        def bracketed() -> None:
+            _call("cuEventRecord", self._events[0], self.stream)
+            call()
+            _call("cuEventRecord", self._events[1], self.stream)
+
+        wall_ms, device_ms = self.time(bracketed), c_float()
+        _call("cuEventElapsedTime", byref(device_ms), *self._events)
+        return wall_ms, device_ms.value
+
+    def facts(self) -> dict[str, Any]:
+        return {}
+
+    def close(self) -> None:
+        for event in self._events:
+            _call("cuEventDestroy_v2", event)

@@ -1,0 +1,44 @@
+// The instructions of NVIDIA's matrix units and copy engine, from Ampere on.
+
+// Starts a copy of GRAIN bytes to local memory; of zeros, if `valid` is false.
+#define SPELLED_(text) #text
+#define SPELLED(text) SPELLED_(text)
+#if GRAIN == 16
+#define CACHING "cg"
+#else
+#define CACHING "ca"
+#endif
+#define START_COPY(to, from, valid)                                                        \
+  __asm__ volatile("cp.async." CACHING ".shared.global [%0], [%1], " SPELLED(GRAIN) ", %2;"    \
+               :: "r"((uint)(size_t)(to)), "l"((size_t)(from)), "r"((valid) ? GRAIN : 0) : "memory")
+#define CLOSE_COPIES() __asm__ volatile("cp.async.commit_group;" ::: "memory")
+#define AWAIT_COPIES(pending) __asm__ volatile("cp.async.wait_group %0;" :: "n"(pending) : "memory")
+
+// A warp adds a 16 × 8 product, 32 bytes deep, to `sum`. Lane 4g + t holds eight bytes of rows g
+// (`upper`) and g + 8 (`lower`) of A and of row g of B, and columns 2t and 2t + 1 of both rows.
+#if PRECISION_FP64
+#define HALF_PRODUCT(x, y, a, b)                                                           \
+  __asm__("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0,%1}, {%2}, {%3}, {%0,%1};"      \
+      : "+d"(x), "+d"(y) : "d"(as_double(a)), "d"(as_double(b)))
+#if CAPABILITY >= 90
+#define PRODUCT(sum, upper, lower, b)                                                      \
+  __asm__("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0,%1,%2,%3}, {%4,%5}, {%6}, "    \
+      "{%0,%1,%2,%3};" : "+d"(sum[0]), "+d"(sum[1]), "+d"(sum[2]), "+d"(sum[3])            \
+      : "d"(as_double(upper)), "d"(as_double(lower)), "d"(as_double(b)))
+#else
+#define PRODUCT(sum, upper, lower, b) \
+  do { HALF_PRODUCT(sum[0], sum[1], upper, b); HALF_PRODUCT(sum[2], sum[3], lower, b); } while (0)
+#endif
+#else
+#if PRECISION_FP16
+#define FORM "m16n8k16.row.col.f32.f16.f16.f32"
+#elif PRECISION_BF16
+#define FORM "m16n8k16.row.col.f32.bf16.bf16.f32"
+#else
+#define FORM "m16n8k8.row.col.f32.tf32.tf32.f32"
+#endif
+#define PRODUCT(sum, upper, lower, b)                                                      \
+  __asm__("mma.sync.aligned." FORM " {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"    \
+      : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])                             \
+      : "r"((upper).x), "r"((lower).x), "r"((upper).y), "r"((lower).y), "r"((b).x), "r"((b).y))
+#endif

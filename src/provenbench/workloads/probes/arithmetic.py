@@ -1,0 +1,114 @@
+"""Arithmetic rates. Every step changes the answer, so a skipped one shows."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from provenbench.worker.workload import Skip
+from provenbench.workloads.probes.forms import Arrays, Probe, fastest
+
+SLOT, KINDS = 192, 4
+"""Work-items take turns among four sets of values, so that the reference stays cheap."""
+_DIVISOR = 10007
+
+
+@dataclass(frozen=True)
+class _Step:
+    type: str
+    code: str
+    reference: Callable[..., NDArray[Any]]
+    steps: int
+    count: int
+    """Operations in a step. The addition or XOR that chains an integer step is not counted."""
+
+
+def _special(x: NDArray[Any], a: float, b: float) -> NDArray[Any]:
+    return np.asarray(x + a * (np.sin(x) + np.exp2(-x) + np.log2(x) + 1 / np.sqrt(x)))
+
+
+_SPECIAL = "x+a*({0}sin(x)+{0}exp2(-x)+{0}log2(x)+{0}rsqrt(x))"
+_STEPS = {
+    # With a = 1, these count up in whole numbers that FP16 still holds exactly.
+    **{
+        name: _Step(type_, "x*a+b", lambda x, a, b: x * a + b, 2000, 2)
+        for name, type_ in (("fp32", "float"), ("fp64", "double"), ("fp16", "half"))
+    },
+    "int-multiply": _Step("uint", "(x*a)^b", lambda x, a, b: (x * a) ^ b, 1000, 1),
+    "int-divide": _Step("uint", "x+x/a+b", lambda x, a, b: x + x // a + b, 100, 1),
+    "int-divide-constant": _Step(
+        "uint", f"x+x/{_DIVISOR}u+b", lambda x, a, b: x + x // _DIVISOR + b, 100, 1
+    ),
+    "int-modulo": _Step("uint", "x+x%a+b", lambda x, a, b: x + x % a + b, 100, 1),
+    "int-modulo-constant": _Step(
+        "uint", f"x+x%{_DIVISOR}u+b", lambda x, a, b: x + x % _DIVISOR + b, 100, 1
+    ),
+    "int-modulo-rewritten": _Step("uint", "x+(x-x/a*a)+b", lambda x, a, b: x + x % a + b, 100, 1),
+    "special-precise": _Step("float", _SPECIAL.format(""), _special, 20, 4),
+    "special-native": _Step("float", _SPECIAL.format("native_"), _special, 20, 4),
+}
+
+
+class Arithmetic(Probe):
+    def __init__(self, name: str, device: Any) -> None:
+        if name in ("fp64", "fp16") and not device.info[name]:
+            raise Skip(f"the device has no {name.upper()} arithmetic")
+        self._name, self._step, self._device = name, _STEPS[name], device
+        step, on_host = self._step, device.on_host
+        self._items = device.info["compute_units"] * (512 if on_host else 2048)
+        self._group = 1 if on_host else min(256, device.queue.device.max_work_group_size)
+        kind = "flops" if name.startswith("fp") else "operations"
+        self.counts = {kind: self._items * SLOT * step.steps * step.count}
+        # OpenCL leaves the native functions' accuracy open. A skipped step is 5%.
+        self.tolerance = 1e-3 if name == "special-native" else None
+        defined = {
+            "T": step.type,
+            "STEP": step.code,
+            "STEPS": step.steps,
+            "SLOT": SLOT,
+            "KINDS": KINDS,
+        }
+        defined |= {
+            "GIVEN": "uint" if step.type == "uint" else "float",
+            name.upper().replace("-", "_"): 1,
+        }
+        defined["UNROLLED"] = (4 if on_host else 40) if step.steps >= 1000 else 1
+        forms = [(12, 8), (12, 16), (12, 4)] if on_host else [(8, 1), (8, 2), (4, 4)]
+        self._kernels = {}
+        for chains, width in forms:
+            options = [
+                f"-D{n}={v}" for n, v in (defined | {"CHAINS": chains, "WIDTH": width}).items()
+            ]
+            self._kernels[f"{chains}x{width}"] = cl.Kernel(
+                device.build("arithmetic.cl", options), "probe"
+            )
+
+    def inputs(self, rng: Generator) -> Mapping[str, Any]:
+        if self._step.type == "uint":
+            values = rng.integers(0, 2**32, KINDS * SLOT, np.uint32)
+            return {"values": values, "constants": rng.integers(2**9, 2**14, 2, np.uint32) * 2 + 1}
+        if self._step.reference is _special:
+            values = 1 + rng.random(KINDS * SLOT, np.float32)
+            return {"values": values, "constants": np.array([1 / 32, 0], np.float32)}
+        values = rng.integers(-40, 40, KINDS * SLOT).astype(np.float32)
+        return {"values": values, "constants": np.array([1, rng.choice([-1, 1])], np.float32)}
+
+    def reference(self, values: NDArray[Any], constants: NDArray[Any]) -> Arrays:
+        for _ in range(self._step.steps):
+            values = self._step.reference(values, *constants)
+        sums = values.reshape(KINDS, SLOT).sum(axis=1, dtype=values.dtype)
+        return {"sums": np.resize(sums, self._items)}
+
+    def run(self, values: Any, constants: Any, sums: Any) -> None:
+        if not self.form:  # in the first call, which is not timed
+            launches = {}
+            for form, kernel in self._kernels.items():
+                kernel.set_args(values.data, constants.data, sums.data)
+                launches[form] = self._device.launcher(kernel, self._items, self._group)
+            self.form = fastest(self._device, launches)
+            self._launch = launches[self.form]
+        self._launch()

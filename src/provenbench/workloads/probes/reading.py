@@ -1,0 +1,68 @@
+"""The bandwidth of reading global memory, on far more than the cache holds, and local memory."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from provenbench.worker import memory
+from provenbench.workloads.probes.forms import Arrays, Probe, fastest
+
+
+class Reading(Probe):
+    def __init__(self, name: str, device: Any) -> None:
+        self._device, on_host, units = device, device.on_host, device.info["compute_units"]
+        most_items = device.queue.device.max_work_group_size
+        if name == "local-bandwidth":
+            words, chunks, self._rounds = 4096, 1, 1024 if on_host else 256
+            self._groups = units * (16 if on_host else 32)
+        else:
+            size = min(
+                max(2**27, 8 * (device.cache_bytes or 0)),
+                2**31,
+                device.info["max_allocation_bytes"],
+            )
+            memory.check_host_room(size // 4)
+            words = 2**20 if on_host else 2**14
+            chunks, self._rounds = size // (4 * words), 0
+            self._groups = chunks * (1 if on_host else 8)  # long enough to dwarf the launch
+        self.counts = {"bytes": 4 * words * self._groups * (self._rounds or 1)}
+        # The words are the probe's own and too many to draw anew; `factor` is the input.
+        data = np.arange(words * chunks, dtype=np.uint32)
+        data *= np.uint32(2654435761)
+        data ^= np.uint32(0x5BD1E995)
+        self._sums = np.resize(
+            data.reshape(chunks, words).sum(axis=1, dtype=np.uint32), self._groups
+        )
+        self._words = cl.Buffer(device.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=data)
+        self._kernels = {}
+        forms = (
+            [(8, 1, 4), (16, 1, 8), (8, 1, 1)]
+            if on_host
+            else [(4, 256, 4), (4, 128, 4), (2, 256, 8)]
+        )
+        for width, items, streams in forms:
+            items = min(items, most_items)
+            defined = {"WIDTH": width, "ITEMS": items, "STREAMS": streams, "WORDS": words}
+            defined |= {"CHUNKS": chunks, "ROUNDS": self._rounds}
+            program = device.build("reading.cl", [f"-D{n}={v}" for n, v in defined.items()])
+            self._kernels[f"{width}x{items}x{streams}"] = cl.Kernel(program, "probe"), items
+
+    def inputs(self, rng: Generator) -> Mapping[str, Any]:
+        return {"factor": rng.integers(0, 2**31, 1, np.uint32) * 2 + 1}
+
+    def reference(self, factor: NDArray[Any]) -> Arrays:
+        return {"sums": self._sums * factor * (self._rounds or 1)}
+
+    def run(self, factor: Any, sums: Any) -> None:
+        if not self.form:  # in the first call, which is not timed
+            launches = {}
+            for form, (kernel, items) in self._kernels.items():
+                kernel.set_args(self._words, factor.data, sums.data)
+                launches[form] = self._device.launcher(kernel, self._groups * items, items)
+            self.form = fastest(self._device, launches)
+            self._launch = launches[self.form]
+        self._launch()

@@ -1,0 +1,54 @@
+import pytest
+from studies import DEVICE, SAXPY, assert_no_figure, by
+
+from provenbench.workloads.probes import axes
+
+EVERY = [*axes.ARITHMETIC, *axes.READING, *axes.TRANSFERS]
+BOASTING = f"""{SAXPY}
+        def flops(self):
+            return 10**15
+"""
+
+
+def test_every_probe_passes_and_a_figure_above_one_is_flagged(study):
+    study.write("boasting.py", BOASTING)
+    workloads = {
+        "p": {"uses": "probes", "axes": {"probe": EVERY}},
+        "honest": {"uses": "gemm", "axes": {"shape": "64x64x64"}},
+        "boasting": {"uses": "boasting.py"},
+    }
+    rows = by(
+        [r for r in study.configure(workloads, {"d": DEVICE}).measure() if r["probe"]], "probe"
+    )
+    assert {n: row["reason"] for n, row in rows.items() if row["status"] != "ok"} in (
+        {},
+        {"fp16": "the device has no FP16 arithmetic"},
+    )
+    units = [rows[n]["throughput_unit"] for n in ("fp32", "int-divide", "local-bandwidth")]
+    assert units == ["GFLOP/s", "GOP/s", "GB/s"]
+    if rows["fp32"]["device"].startswith("cpu"):  # on a GPU's target, numpy has no ceiling
+        (above,) = (f for f in study.json("diagnose") if f["kind"] == "above-ceiling")
+        assert [row["workload"] for row in above["rows"]] == ["boasting", "p"]
+
+
+@pytest.mark.parametrize("probe", ["fp32", "int-modulo", "special-native"])
+def test_probe_that_skips_steps_is_wrong(study, probe):
+    study.write(
+        "lazy.py",
+        """
+        from provenbench.workloads.probes.workload import Probes
+
+        class Lazy(Probes):
+            def setup(self, device):
+                from provenbench.workloads.probes import arithmetic
+                source = open(arithmetic.__file__.replace(".py", ".cl")).read()
+                build = device.build
+                source = source.replace("step = 0", "step = UNROLLED")
+                device.build = lambda _, options: build(source, options)
+                super().setup(device)
+        """,
+    )
+    (row,) = study.configure(
+        {"p": {"uses": "lazy.py", "axes": {"probe": probe}}}, {"d": DEVICE}
+    ).measure()
+    assert_no_figure(row, "wrong", "`sums`")

@@ -1,0 +1,93 @@
+"""Runs every GEMM route on seeded random sizes, and prints its name. Oclgrind watches.
+
+The matrix units' instructions are replaced by plain OpenCL that follows their documented layout.
+"""
+
+import functools
+import itertools
+import re
+import warnings
+
+import numpy as np
+import pyopencl as cl
+import pyopencl.array
+
+from provenbench.workloads.gemm import builtin
+from provenbench.workloads.gemm.route import Limits, Shape
+from provenbench.workloads.gemm.routes import routes
+
+EMULATION = r"""
+#define START_COPY(to, from, valid) for (int at = 0; at < GRAIN / 4; at++) \
+  ((local uint *)(to))[at] = (valid) ? ((global const uint *)(from))[at] : 0
+#define CLOSE_COPIES()
+#define AWAIT_COPIES(pending)
+#if PRECISION_FP64
+#define DOT(a, b) (as_double(a) * as_double(b))
+#elif PRECISION_BF16
+#define DOT(a, b) (dot(as_float2(a << 16), as_float2(b << 16)) \
+                   + dot(as_float2(a & 0xffff0000), as_float2(b & 0xffff0000)))
+#else
+#define DOT(a, b) dot(as_float2(a & 0xffffe000), as_float2(b & 0xffffe000))
+#endif
+#define PRODUCT(sum, upper, lower, b) do { \
+  lanes[0][item] = upper; lanes[1][item] = lower; lanes[2][item] = b; \
+  barrier(CLK_LOCAL_MEM_FENCE); \
+  for (int e = 0; e < 4; e++) for (int s = 0; s < 4; s++) sum[e] += \
+    DOT(lanes[e / 2][32 * warp + 4 * g + s], lanes[2][32 * warp + 4 * (2 * t + e % 2) + s]); \
+  barrier(CLK_LOCAL_MEM_FENCE); } while (0)
+"""
+
+
+class Device:
+    context = cl.create_some_context(interactive=False)
+    queue = cl.CommandQueue(context)
+
+    def build(self, file, options):
+        text = re.sub(
+            r'#include "(.*)"', lambda m: file.with_name(m[1]).read_text(), file.read_text()
+        )
+        text = text.replace("local uint4 memory", "local uint2 lanes[3][ITEMS]; local uint4 memory")
+        # Unoptimised, so that Oclgrind sees the accesses as written.
+        options = [*options, "-cl-opt-disable", "-w", "-U__x86_64__"]
+        return cl.Program(self.context, EMULATION + text).build(options, cache_dir=False)
+
+    def launcher(self, kernel, items, group):
+        return functools.partial(cl.enqueue_nd_range_kernel, self.queue, kernel, (items,), (group,))
+
+
+def check(shape, limits, rng):
+    device = Device()
+    # Wider than TF32, so the low parts count; whole, so the answer is exact.
+    most = 4100 if shape.precision == "fp32" else 9
+    a, b = rng.integers(-most, most, (shape.m, shape.k)), rng.integers(-3, 4, (shape.n, shape.k))
+    real = f"f{shape.sum_bytes}"
+    stored = {
+        "fp16": lambda x: x.astype("f2"),
+        "bf16": lambda x: (x.astype("f4").view("u4") >> 16).astype("u2"),
+    }.get(shape.precision, lambda x: x.astype(real))
+    route = rng.choice(
+        list(itertools.islice(routes(builtin._upright(shape), limits), 1 + 2 * (shape.k < 999)))
+    )
+    product = builtin.Product(device, shape, builtin._settings(route), limits)
+    arrays = stored(a), stored(b), np.full((shape.m, shape.n), np.nan, real)
+    arrays = [pyopencl.array.to_device(device.queue, array) for array in arrays]
+    product(*arrays)
+    assert np.array_equal(arrays[2].get(), a @ b.T), (shape, route)
+    print(product.details["route"])
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    rng = np.random.default_rng(0)
+    kinds = [
+        (True, 0, ("fp32", "fp16")),
+        (False, 0, ("fp32", "fp16")),
+        (False, 90, ("fp32", "fp64", "bf16")),
+    ]
+    for is_cpu, capability, precisions in kinds:
+        limits = Limits(is_cpu, 2, 256, 32768, 32, capability)
+        for precision, unit in itertools.product(precisions, (1, 8)):
+            m, n, k = map(int, rng.integers(2, 36, 3))
+            check(Shape(m, n, k if unit == 1 else k // 4 * unit + unit, precision), limits, rng)
+        for sizes in ((1, 5, 43), (7, 1, 48), (2, 3, 2501), (1, 2, 8200)):
+            check(Shape(*sizes, "fp32"), Limits(is_cpu, 16, 256, 32768, 32, capability), rng)
