@@ -2,7 +2,7 @@
 
     python benchmarks/rivals.py [--target gpu] [--tune SECONDS]
 
-Only CLBlast is tuned. The study is `benchmarks/gemm`.
+Only CLBlast is tuned. The studies are `examples/matmul` and `benchmarks/shapes`.
 """
 
 import argparse
@@ -17,19 +17,24 @@ from provenbench.report.footers import claims
 from provenbench.study.loading import load_study
 from provenbench.workloads.gemm.axes import SHAPES
 
-STUDY = Path(__file__).with_name("gemm")
+STUDIES = Path(__file__).parents[1] / "examples/matmul", Path(__file__).with_name("shapes")
 # The least geometric mean, and the least ratio on any shape.
 TARGETS = {
     ("gpu", "cublas"): (1.15, 0.95),
     ("gpu", "clblast"): (2, 1.2),
     ("gpu", "clblast-tuned"): (1.3, 1),
-    ("cpu", "numpy"): (1, 0.6),
-    ("cpu", "clblast"): (10, 1),
+    ("cpu-pocl-7", "numpy"): (1, 0.6),
+    ("cpu-pocl-7", "clblast"): (10, 1),
 }
 
 
-def print_table(study: Path) -> None:
-    rows = [row for row in study_rows(load_study(study)) if row["id"]]
+def provenbench(study: Path, *words: str) -> int:
+    command = [sys.executable, "-m", "provenbench", "--study", str(study), *words]
+    return subprocess.run(command, stdout=sys.stderr).returncode
+
+
+def print_table() -> None:
+    rows = [row for study in STUDIES for row in study_rows(load_study(study)) if row["id"]]
     print(
         "| target | shapes | rival | geometric mean | worst shape | wanted |\n" + "| --- " * 6 + "|"
     )
@@ -55,26 +60,13 @@ def print_table(study: Path) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--target")
-    parser.add_argument("--tune", default="600", metavar="SECONDS", help="0 keeps what is tuned")
+    parser.add_argument("--target", choices=["gpu", "cpu-pocl-7"])
+    parser.add_argument("--tune", default="900", metavar="SECONDS", help="0 keeps what is tuned")
     asked = parser.parse_args()
-    command = [sys.executable, "-m", "provenbench", "--study", str(STUDY)]
-    if float(asked.tune) and asked.target != "cpu":
-        subprocess.run(
-            [
-                *command,
-                "tune",
-                "--workload",
-                "gpu",
-                "--case",
-                "implementation=clblast-tuned",
-                "--budget",
-                asked.tune,
-            ],
-            stdout=sys.stderr,
-            check=True,
-        )
+    if float(asked.tune) and asked.target != "cpu-pocl-7":
+        only_the_rival = "--target", "gpu", "--case", "implementation=clblast-tuned"
+        provenbench(STUDIES[0], "tune", *only_the_rival, "--budget", asked.tune)
     only = ["--target", asked.target] if asked.target else []
-    status = subprocess.run([*command, "run", *only], stdout=sys.stderr).returncode
-    print_table(STUDY)
-    sys.exit(status)
+    statuses = [provenbench(study, "run", *only) for study in STUDIES]
+    print_table()
+    sys.exit(max(statuses))

@@ -39,3 +39,17 @@ def test_infinities_must_match():
     for got in ([-np.inf, 1], [np.inf, np.inf], [1e38, 1]):
         with pytest.raises(Wrong):
             judged(np.array(got, "f4"), want)
+
+
+@pytest.mark.parametrize("fault", [None, "last", "nan", "small", "inexact"])
+def test_large_output_is_judged_like_a_small_one(fault):
+    want = np.tile([1e9, 1.0, -3.0], 40_000)
+    got = want.astype(np.float32)
+    got[-1] = {"last": 1e6, "nan": np.nan, "inexact": -2}.get(fault, -3)
+    got[1::3] = 0 if fault == "small" else 1
+    options = {"bound": 1e-5, "strict": True, "exact": fault == "inexact"}
+    if fault:
+        with pytest.raises(Wrong):
+            judge("c", got, want, **options)
+    else:
+        assert judge("c", got, want, **options) == 0

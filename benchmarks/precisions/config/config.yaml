@@ -18,6 +18,6 @@ workloads:
       implementation: [builtin, cublas]
   ceilings:
     uses: probes
-    axes: {probe: [global-bandwidth]}
+    axes: {probe: [fp32, fp64, int-multiply, global-bandwidth, launch-latency]}
 
 protocol: {processes: 6, seconds: 0.1}

@@ -1,5 +1,5 @@
-# The twelve named shapes, head to head. About 15 minutes on two cores; for one target alone,
-# `provenbench run --target gpu`.
+# The twelve named shapes, head to head. About 7 minutes on two cores; for one target alone,
+# `provenbench run --target gpu`. `clblast-tuned` is skipped until `provenbench tune` has run.
 targets:
   cpu-pocl-7:
     environment: pocl-7
@@ -26,5 +26,7 @@ workloads:
         - alm-qkv
         - alm-ffn-up
         - alm-ffn-down
-      precision: [fp32]  # fp64 works too
-      implementation: [builtin, clblast, numpy]
+      precision: [fp32]  # or fp64, tf32, fp16, bf16
+      implementation: [builtin, clblast, clblast-tuned, cublas, numpy]
+
+protocol: {processes: 6, seconds: 0.1}

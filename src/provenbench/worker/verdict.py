@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 SHORT_SUM = 256
 FEW_ELEMENTS = 32
+_PIECE = 12_000  # under the size at which malloc asks the kernel for new pages
 
 
 class Wrong(Exception):
@@ -70,6 +71,8 @@ def judge(
     if got.dtype.kind not in "fc" or want.dtype.kind not in "fc":
         require(got == want, name, got, want, "must match exactly")
         return 0.0
+    if (worst := _quick_pass(got, want, bound, strict=strict, exact=exact)) is not None:
+        return worst
     require(~np.isnan(want), name, got, want, "cannot be checked, since the reference is NaN")
     require(~np.isnan(got), name, got, want, "is NaN or was never written")
     infinite = np.isinf(want)
@@ -77,34 +80,72 @@ def judge(
         require(~infinite | (got == want), name, got, want, "should be infinite")
         got, want = np.where(infinite, 0, got), np.where(infinite, 0, want)
 
-    error, size, typical = np.abs(got - want), np.abs(want), rms(want)
+    errors = _Errors(got, want, bound, rms(want))
     if exact:
-        require(error < 0.5, name, got, want, "is wrong on small whole numbers")
-    # Below the smallest normal number a device may flush to zero. Where the whole output is that
-    # small, allowing it would let zeros pass.
-    tiny = float(np.finfo(got.dtype).tiny)
-    flushed = tiny if typical > 1024 * tiny else float(np.finfo(got.dtype).smallest_subnormal)
-
-    def shares(floor: float) -> NDArray[Any]:
-        return np.asarray(error / (bound * np.maximum(size, floor) + flushed))
-
-    share = shares(typical)
+        require(errors.error < 0.5, name, got, want, "is wrong on small whole numbers")
+    share = errors.shares(errors.typical)
     if share.max() > 1 and want.size < FEW_ELEMENTS:
         # A few elements say little about their usual size: a sum may have cancelled by chance.
-        share = shares(rms(np.concatenate([np.ravel(draw) for draw in (want, *other_draws())])))
+        share = errors.shares(rms(np.concatenate([np.ravel(d) for d in (want, *other_draws())])))
     worst = float(share.max())
     if not worst <= 1:
         why = f"is off by {worst:.3g} times the bound of {bound:.2g}"
         require(share <= 1, name, got, want, why, np.argmax(share))
-    if strict:
-        # Beside large values, the bound says nothing about small ones. A few lose their digits
-        # to honest cancellation; more than one in a hundred do not.
-        kept = (error <= min(0.5, max(0.05, 100 * bound)) * size + flushed) | (
-            size < 1e-13 * typical  # the reference's own rounding
-        )
-        if np.count_nonzero(~kept) > max(1, want.size // 100):
-            require(kept, name, got, want, "has lost its small values")
+    if strict and np.count_nonzero(~errors.kept()) > _may_lose(want):
+        require(errors.kept(), name, got, want, "has lost its small values")
     return worst
+
+
+class _Errors:
+    def __init__(self, got: NDArray[Any], want: NDArray[Any], bound: float, typical: float) -> None:
+        self.error, self._size = np.abs(got - want), np.abs(want)
+        self._bound, self.typical = bound, typical
+        # Below the smallest normal number a device may flush to zero. Where the whole output is
+        # that small, allowing it would let zeros pass.
+        limits = np.finfo(got.dtype)
+        self._flushed = float(
+            limits.tiny if typical > 1024 * float(limits.tiny) else limits.smallest_subnormal
+        )
+
+    def shares(self, floor: float) -> NDArray[Any]:
+        return np.asarray(
+            self.error / (self._bound * np.maximum(self._size, floor) + self._flushed)
+        )
+
+    def kept(self) -> NDArray[Any]:
+        """Beside large values, the bound says nothing about small ones: which keep their digits?"""
+        leading = min(0.5, max(0.05, 100 * self._bound))
+        rounding = self._size < 1e-13 * self.typical  # the reference's own
+        return np.asarray((self.error <= leading * self._size + self._flushed) | rounding)
+
+
+def _may_lose(want: NDArray[Any]) -> int:
+    """A few values lose their digits to honest cancellation; more than one in a hundred do not."""
+    return max(1, want.size // 100)
+
+
+def _quick_pass(
+    got: NDArray[Any], want: NDArray[Any], bound: float, *, strict: bool, exact: bool
+) -> float | None:
+    """The same tests on pieces that fit the cache, several times faster. None unless all pass."""
+    if want.size < 4 * _PIECE or want.dtype != np.float64:
+        return None
+    got, want = got.ravel(), want.ravel()
+    with np.errstate(all="ignore"):
+        typical = math.sqrt(np.einsum("i,i", want, want) / want.size)
+    if not 1e-100 < typical < 1e100:
+        return None
+    worst, lost = 0.0, 0
+    for start in range(0, want.size, _PIECE):
+        errors = _Errors(got[start : start + _PIECE], want[start : start + _PIECE], bound, typical)
+        share = float(errors.shares(typical).max())
+        if not share <= 1 or (exact and errors.error.max() >= 0.5):
+            return None
+        worst, lost = (
+            max(worst, share),
+            lost + (int(np.count_nonzero(~errors.kept())) if strict else 0),
+        )
+    return worst if lost <= _may_lose(want) else None
 
 
 def require(
