@@ -143,6 +143,7 @@ def _nature(figure: _Figure, same_work: bool) -> dict[str, object]:
         "better direction": metric.better,
         "timing method": metric.method,
         "timing method (the cache)": record.conditions.get("protocol cache"),
+        "timing method (rehearsal)": record.conditions.get("protocol rehearse"),
         "timing method's version": record.conditions.get("method"),
         "work (operations)": record.about.get("flops") or record.about.get("operations"),
         "work (bytes)": None if record.about.get("flops") else record.about.get("bytes"),

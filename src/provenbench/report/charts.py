@@ -147,11 +147,17 @@ def _layout(rows: list[Row]) -> tuple[str | None, dict[str, Panel]]:
 def _labels(rows: list[Row]) -> list[str]:
     rivals, targets = ({row.get(name) for row in rows} for name in (RIVAL_AXIS, "target"))
 
+    devices = {
+        t: {r["device"] for r in own} for t, own in grouped(rows, lambda r: r["target"]).items()
+    }
+
     def label(row: Row) -> str:
         parts: list[str] = (
             [str(row[RIVAL_AXIS])] if len(rivals) > 1 and row.get(RIVAL_AXIS) is not None else []
         )
         parts += [row["target"]] if len(targets) > 1 or not parts else []
+        if row.get(RIVAL_AXIS) == "numpy" and len(devices[row["target"]]) > 1:
+            parts[0] += " (CPU)"
         marks = [row["evidence"], row["label"], (row["date"] or "")[:10]]
         return " on ".join(parts) + f" ({', '.join(filter(None, marks))})" * bool(
             row["evidence"] != "current"

@@ -81,6 +81,7 @@ class Protocol(Section):
     noise: Annotated[float, Field(ge=0)] = 0.025
     seconds: Annotated[float, Field(ge=0, le=86_400)] = 0.2
     timeout: Annotated[float, Field(gt=0, le=1e7)] = 300.0
+    rehearse: bool = True
     cache: Annotated[str, choice("warm", "cold")] = "warm"
 
 

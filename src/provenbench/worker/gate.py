@@ -77,6 +77,12 @@ class Gate:
             self._evict()
         return functools.partial(self._workload.run, **(self.trial.inputs | self._buffers))
 
+    def rehearse(self) -> None:
+        """A call that is neither timed nor checked. The checks leave the host's caches full of
+        their own data, and a library with a long way to its launch would pay most for that."""
+        self._backend.time(self.prepare())
+        self._calls -= 1  # checked calls go on taking turns at the poison
+
     def check_outputs(self) -> None:
         # All are read before the reference runs, so nothing that it leaves behind can be copied.
         for name, seen in self._seen.items():

@@ -55,7 +55,7 @@ def measure(
     for _ in range(BLOCKS):
         drawn = trials.after(drawn)
         gate.load(drawn)
-        spent_s += _block(gate, backend, seconds / BLOCKS, samples)
+        spent_s += _block(gate, backend, seconds / BLOCKS, samples, protocol["rehearse"])
         if spent_s > 2 * seconds and len(samples.wall_ms) <= 2 and spent_s > 0.2:
             break  # the calls are long, and the first block's inputs were new already
 
@@ -115,7 +115,9 @@ def _check_untimed(gate: Gate, backend: Backend, trial: Any) -> float:
     return wall_ms
 
 
-def _block(gate: Gate, backend: Backend, seconds: float, samples: _Samples) -> float:
+def _block(
+    gate: Gate, backend: Backend, seconds: float, samples: _Samples, rehearse: bool
+) -> float:
     """Calls the workload on one set of inputs for `seconds`. Returns the time that it took."""
     wall_ms = backend.time(gate.prepare())
     gate.check_outputs()  # the reference runs here
@@ -129,6 +131,8 @@ def _block(gate: Gate, backend: Backend, seconds: float, samples: _Samples) -> f
     for call in range(max(2, int(seconds * MOST_CALLS_PER_S))):
         if call >= (1 if long_calls else 2) and time.perf_counter() - start > seconds:
             break
+        if rehearse and not long_calls:
+            gate.rehearse()
         if backend.has_clock and (long_calls or call % 8 == 1):
             wall_ms, device_ms = backend.time_on_device(gate.prepare(), hold=not long_calls)
             if 0 < device_ms <= wall_ms:

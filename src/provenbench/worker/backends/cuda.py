@@ -4,7 +4,7 @@ import contextlib
 import ctypes
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from ctypes import byref, c_float, c_int, c_size_t, c_void_p
+from ctypes import byref, c_int, c_size_t, c_void_p
 from time import perf_counter_ns
 from typing import Any
 
@@ -69,7 +69,8 @@ class Array:
 
 
 class Device:
-    has_clock, on_host, last_case = True, False, False
+    # Events around a call would count the library's own time on the host as the device's.
+    has_clock, on_host, last_case = False, False, False
 
     def __init__(self, job: Mapping[str, Any], tracker: Tracker) -> None:
         device = job["device"]
@@ -83,9 +84,6 @@ class Device:
         self.info = dict.fromkeys(("memory_bytes", "max_allocation_bytes"), total.value) | {
             "fp64": True
         }
-        self._events = c_void_p(), c_void_p()
-        for event in self._events:
-            _call("cuEventCreate", byref(event), 0)
 
     def check_buffers(self, sizes_bytes: Sequence[int]) -> None:
         require_room(self.info, sizes_bytes)
@@ -121,20 +119,10 @@ class Device:
         return wall_ms
 
     def time_on_device(self, call: Callable[[], object], *, hold: bool) -> tuple[float, float]:
-        """Between two events, so a short call's device time includes its launch."""
-
-        def bracketed() -> None:
-            _call("cuEventRecord", self._events[0], self.stream)
-            call()
-            _call("cuEventRecord", self._events[1], self.stream)
-
-        wall_ms, device_ms = self.time(bracketed), c_float()
-        _call("cuEventElapsedTime", byref(device_ms), *self._events)
-        return wall_ms, device_ms.value
+        raise TypeError("the cuda back end reads no device clock")
 
     def facts(self) -> dict[str, Any]:
         return {}
 
     def close(self) -> None:
-        for event in self._events:
-            _call("cuEventDestroy_v2", event)
+        """Every check here is made call by call."""
