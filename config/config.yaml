@@ -21,3 +21,6 @@ workloads:
     axes:
       probe: [fp32, launch-latency]
     protocol: {processes: 6, seconds: 0.1}
+
+protocol:
+  processes: {min: 6, max: 10}

@@ -29,3 +29,7 @@ def test_example_runs_from_a_wheel(tmp_path):
     rows = json.loads(python("-m", "provenbench", "results", "--format", "json", cwd=study))
     assert [row["status"] for row in rows] == ["ok"] * 3
     assert (study / "results/figures/blur.png").exists()
+
+    python("-m", "provenbench", "bundle", "--output", "../mine.zip", cwd=study)
+    compared = python("-m", "provenbench", "reproduce", "mine.zip", "again")
+    assert "geometric mean" in compared and "over 3 cases" in compared

@@ -5,7 +5,7 @@ import shutil
 import pytest
 from invented import Inventor
 from playwright.sync_api import sync_playwright
-from studies import HOST, TOOK, lacking
+from studies import HOST, POCL, TINY_GEMM, TOOK, lacking
 
 from provenbench.records.store import Store
 from provenbench.report import outputs
@@ -115,6 +115,16 @@ def test_ten_thousand_rows_and_a_driver_change(study, visit, real_record):
     assert page.locator("tr").count() < 500 and "driver none → 590" in page.inner_text("#history")
     page.fill("#earlier input", "2499")
     assert len(cells(page, "#earlier")) == 4
+
+
+def test_roofline_and_each_results_share(study, visit):
+    probes = {"uses": "probes", "axes": {"probe": ["fp32", "fp64", "global-bandwidth"]}}
+    rows = study.configure({"p": probes, "m": TINY_GEMM}, {"d": POCL}).measure()
+    page = visit(study)
+    assert [page.locator(f"#ceilings {mark}").count() for mark in ("polyline", "circle")] == [2, 1]
+    ((*_, ceiling, share),) = cells(page, "#ceilings")
+    wanted = 100 * rows[3]["throughput"] / rows[0]["throughput"]
+    assert "probe=fp32" in ceiling and float(share[:-1]) == pytest.approx(wanted, rel=0.06)
 
 
 def test_pdf_and_markdown(swept):

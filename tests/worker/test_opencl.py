@@ -38,6 +38,33 @@ def test_device_and_compile_time_stand_apart(rows, way):
     assert rows[way]["compile_ms"] > 0
 
 
+def test_call_that_waits_for_its_own_commands_does_not_hang(study):
+    """pyopencl waits for a dropped copy without letting other threads run."""
+    study.write(
+        "copying.py",
+        """
+        import numpy as np, pyopencl as cl
+        from provenbench import Workload
+
+        class Copying(Workload):
+            backend = "opencl"
+
+            def inputs(self, rng):
+                return {"value": int(rng.integers(2**40))}
+
+            def reference(self, value):
+                return {"out": np.full(9, value)}
+
+            def run(self, value, out):
+                cl.enqueue_copy(self.device.queue, out.data, np.full(9, value), is_blocking=False)
+        """,
+    )
+    (row,) = study.configure(
+        {"w": {"uses": "copying.py"}}, {"d": DEVICE}, {"timeout": 30}
+    ).measure()
+    assert row["status"] == "ok", row["reason"]
+
+
 def test_failed_build_shows_the_compilers_log(rows):
     assert_no_figure(rows["bad-source"], "crashed", "expected")
 

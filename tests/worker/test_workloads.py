@@ -199,3 +199,22 @@ def test_upgrade_of_a_package_on_the_host_reruns_its_users_alone(study, tmp_path
     said = study.command("status").stdout
     assert "package extra 1.0 → 2.0" in said
     assert "other" not in said
+
+
+@pytest.mark.parametrize("rehearse", [True, False])
+def test_rehearsal_takes_the_cost_of_a_pause_out_of_the_figure(study, rehearse):
+    """A call that follows a check of its output is slow, as one on cold caches is."""
+    cold = """
+        def setup(self, device):
+            read, self.cold = device.read, False
+            device.read = lambda *arrays: (read(*arrays), setattr(self, "cold", True))
+
+        def run(self, x, y, out):
+            import time
+            time.sleep(0.005 * self.cold)
+            self.cold = False
+            np.add(2 * x, y, out=out)
+    """
+    study.write("saxpy.py", SAXPY + cold)
+    (row,) = study.configure(protocol={"rehearse": rehearse, "seconds": 0.1}).measure()
+    assert (row["min"] < 5) == rehearse

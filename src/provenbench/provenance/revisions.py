@@ -21,7 +21,7 @@ def source_files(study: Path, source: str) -> dict[str, Path]:
     frozen = study / frozen_name(source, None)
     folder = frozen if frozen.is_dir() else (study / source).resolve()
     apart = [study / name for name in ("results", ".snakemake", CONFIG, "Snakefile", "profiles")]
-    apart += [study / "published.zip", study / ".venv", folder / ".venv"]
+    apart += [*study.glob("*.zip"), study / ".venv", folder / ".venv"]
     if folder.is_file():
         return {folder.name: folder}
     return {str(path.relative_to(folder)): path for path in files_under(folder, apart)}

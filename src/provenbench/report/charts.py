@@ -107,7 +107,7 @@ def whole_charts(rows: Sequence[Row]) -> list[Chart]:
 def _by_rate(rows: list[Row]) -> list[list[Row]]:
     """Rates of different things go apart. A failure joins the first chart, if there is one."""
     measured = grouped((r for r in rows if r["median"] is not None), lambda r: r["throughput_unit"])
-    if len(measured.keys() - {None}) < 2:
+    if sum(any(r["evidence"] == "current" for r in own) for own in measured.values()) < 2:
         return [rows] if measured else []
     groups = list(measured.values())
     groups[0] += [row for row in rows if row["median"] is None]

@@ -6,6 +6,7 @@ records, so a sweep with nothing to do starts no job.
 
 import contextlib
 import functools
+import gc
 import logging
 import shutil
 import sys
@@ -55,6 +56,7 @@ def begin(workflow: Any) -> "Outline":
             outline.held.enter_context(study.results.locked())
             shutil.rmtree(stamps.FOLDER, ignore_errors=True)
             Store(study.results).add_new(imported)
+        gc.freeze()  # collecting over all that Snakemake has loaded would slow an idle sweep
         stamps.FOLDER.mkdir(parents=True, exist_ok=True)
         # New content too: Snakemake overlooks a newer input whose checksum is the same.
         stamps.STARTED.write_text(now())
@@ -123,6 +125,10 @@ class Outline:
         return work + self._started_if(bool(work) or not self._table_is_current(target))
 
     def summary_inputs(self, wildcards: Any) -> list[str]:
+        return list(self._for_summary)
+
+    @functools.cached_property
+    def _for_summary(self) -> list[str]:
         work = [stamp for target in self._targets.values() for stamp in self._work_on(target)]
         results = self.study.results
         return work + self._started_if(

@@ -55,7 +55,8 @@ function resultsTable(some) {
   const past = some.some((row) => row.evidence !== "current");
   return table(some, [
     varies("workload") && textColumn("workload"),
-    { title: "case", value: (row) => row.case, show: caseOf, wide: true },
+    { title: "case", value: (row) => row.case, wide: true,
+      show: (row) => html("span", { title: row.case }, caseOf(row).replace(/\b(shape|precision|implementation|probe)=/g, "")) },
     varies("metric") && textColumn("metric"),
     { ...textColumn("target"), show: (row) => html("span", { title: `${row.device}, driver ${row.driver}` }, row.target) },
     { ...textColumn("status"), show: (row) => html("span", { class: row.status, title: row.reason ?? row.details ?? "" }, row.status) },
