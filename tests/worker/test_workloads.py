@@ -6,7 +6,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from studies import assert_no_figure, by
+from studies import SAXPY, assert_no_figure, by
 
 FLOATS = "{'x': rng.standard_normal(500, dtype=np.float32)}"
 INTEGERS = "{'x': rng.integers(0, 9, 500, dtype=np.int64) + 2**60}"

@@ -6,36 +6,17 @@ import math
 import shlex
 import statistics
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
+from provenbench.analysis.points import Point, points_of
 from provenbench.analysis.ratios import THRESHOLD, judge_ratio
 from provenbench.analysis.rows import Row
 from provenbench.analysis.sides import Side
 from provenbench.errors import Problem
-from provenbench.records.evidence import Entry
 from provenbench.records.record import WITH_FIGURES, Record
 from provenbench.study.cases import case_name
 
-
-@dataclass(frozen=True)
-class _Figure:
-    entry: Entry
-    metric: str
-
-    @property
-    def record(self) -> Record:
-        return self.entry.record
-
-    @property
-    def medians(self) -> list[float]:
-        if self.record.status not in WITH_FIGURES:
-            return []
-        found = [statistics.median(p.samples[self.metric]) for p in self.record.processes]
-        return found or [self.record.summary.get("median", self.record.reported[self.metric])]
-
-
-_Pair = tuple[_Figure | None, _Figure | None]
+_Pair = tuple[Point | None, Point | None]
 
 
 def compare(a: Side, b: Side, threshold: float = THRESHOLD, same_work: bool = False) -> list[Row]:
@@ -95,19 +76,23 @@ def _target_pairs(a: Side, b: Side) -> list[tuple[str, str]]:
 
 
 def _pairs(a: Side, b: Side) -> Iterator[_Pair]:
-    def figures(side: Side, target: str) -> dict[object, _Figure]:
-        found: dict[object, _Figure] = {}
-        for entry in side.entries:
-            record = entry.record
+    def figures(side: Side, target: str) -> dict[object, Point]:
+        found: dict[object, Point] = {}
+        for point in points_of(entry for entry in side.entries if entry.target == target):
+            record = point.record
             rest = sorted((n, repr(v)) for n, v in record.identity.items() if n != side.axis)
-            for metric in record.metrics if entry.target == target else ():
-                name = metric if len(record.metrics) > 1 or record.is_imported else None
-                found[record.workload, *rest, name] = _Figure(entry, metric)
+            name = point.row["metric"] if len(record.metrics) > 1 or record.is_imported else None
+            found[record.workload, *rest, name] = point
         return found
 
     for ours, theirs in _target_pairs(a, b):
         one, other = figures(a, ours), figures(b, theirs)
         yield from ((one.get(case), other.get(case)) for case in one | other)
+
+
+def _medians(point: Point) -> list[float]:
+    """An imported row may have its one figure and no samples."""
+    return point.medians or [point.row["median"]]
 
 
 def _cause(pair: _Pair, sides: tuple[Side, Side], same_work: bool) -> str | None:
@@ -123,9 +108,9 @@ def _cause(pair: _Pair, sides: tuple[Side, Side], same_work: bool) -> str | None
             return f"only {'B' if letter == 'A' else 'A'} has this case" + (
                 f"; in {letter} it is {gaps[0].status}: {gaps[0].reason}" if gaps else ""
             )
-        if not figure.medians:
+        if figure.row["median"] is None:
             return f"{letter} is {figure.record.status}: {figure.record.reason}"
-        if min(figure.medians) <= 0:
+        if min(_medians(figure)) <= 0:
             return f"{letter} has figures of zero or less, which have no ratio"
     one, other = (_nature(figure, same_work) for figure in pair if figure)
     for what in one:
@@ -136,8 +121,8 @@ def _cause(pair: _Pair, sides: tuple[Side, Side], same_work: bool) -> str | None
     return None
 
 
-def _nature(figure: _Figure, same_work: bool) -> dict[str, object]:
-    record, metric = figure.record, figure.record.metrics[figure.metric]
+def _nature(figure: Point, same_work: bool) -> dict[str, object]:
+    record, metric = figure.record, figure.record.metrics[figure.row["metric"]]
     nature: dict[str, object] = {
         "unit": metric.unit,
         "better direction": metric.better,
@@ -158,21 +143,21 @@ def _nature(figure: _Figure, same_work: bool) -> dict[str, object]:
     return nature if same_work else nature | declared
 
 
-def _row(one: _Figure | None, other: _Figure | None, axis: str | None) -> Row:
+def _row(one: Point | None, other: Point | None, axis: str | None) -> Row:
     either = one or other
     assert either
-    record, metric = either.record, either.record.metrics[either.metric]
+    record, metric = either.record, either.record.metrics[either.row["metric"]]
     case = either.entry.spelling.get("case", record.case)
     if axis:
         case = case_name({n: v for n, v in record.axes.items() if n != axis and f"{n}=" in case})
-    row: Row = {"workload": record.workload, "case": case, "metric": either.metric}
+    row: Row = {"workload": record.workload, "case": case, "metric": either.row["metric"]}
     row |= dict.fromkeys(("ratio", "ci_low", "ci_high", "geometric_mean"))
     row |= {"verdict": "incomparable", "reason": None, "notes": [], "differs": {}}
     row |= {"unit": metric.unit, "better": metric.better}
     for letter, figure in (("a", one), ("b", other)):
         facts = {
             "target": figure and figure.entry.target,
-            "median": statistics.median(figure.medians) if figure and figure.medians else None,
+            "median": figure and figure.row["median"],
             "evidence": figure and figure.entry.evidence,
             **{n: figure and getattr(figure.record, n) for n in ("status", "date", "id")},
         }
@@ -222,13 +207,13 @@ def _notes(one: Record, other: Record) -> Iterator[str]:
         yield "both sides are one record"
 
 
-def _verdict(one: _Figure, other: _Figure, cases: int, threshold: float) -> Row:
+def _verdict(one: Point, other: Point, cases: int, threshold: float) -> Row:
     if one.record.id == other.record.id:
         return {"ratio": 1.0, "ci_low": 1.0, "ci_high": 1.0, "verdict": "same"}
-    better = one.record.metrics[one.metric].better
+    better = one.row["better"]
     drift = _drift(one.record, other.record)
     ratio = judge_ratio(
-        one.medians, other.medians, better=better, cases=cases, threshold=threshold, drift=drift
+        _medians(one), _medians(other), better=better, cases=cases, threshold=threshold, drift=drift
     )
     reason = "one process gives no interval" if ratio.ci_low is None else None
     return dataclasses.asdict(ratio) | {"reason": reason}

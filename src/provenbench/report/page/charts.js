@@ -100,7 +100,7 @@ function chartOf(chart) {
   const plain = !chart.along && chart.panels[0][1].some(([label, [[index]]]) => label === rows[index].case);
   const colourOf = (label) => COLOURS[plain ? 0 : labels.indexOf(label) % COLOURS.length];
   return html("figure", {},
-    html("h4", {}, `${chart.title}, in ${chart.unit || "no unit"}`, chart.better && ` (${chart.better} is better)`),
+    html("h4", {}, chart.title, !chart.title.endsWith(chart.unit) && `, in ${chart.unit}`, chart.better && ` (${chart.better} is better)`),
     panels(chart.panels, ([title, series]) => [
       title && html("h5", {}, title), chart.along ? lines(chart, series, colourOf) : bars(series, colourOf),
     ]),
