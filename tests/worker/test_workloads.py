@@ -59,8 +59,8 @@ FORMS = {
     ),
     "small-values-lost": (
         FLOATS,
-        "{'y': np.exp(10 * x)}",
-        "y[:] = np.exp(10 * x); y[y < 1e-3] = 0",
+        "{'y': np.exp(10 * np.tanh(x))}",
+        "y[:] = np.exp(10 * np.tanh(x)); y[y < 1e-3] = 0",
         "",
         "wrong",
         "small values",

@@ -35,6 +35,8 @@ class Gate:
         }
         self._layout = {name: (a.shape, a.dtype, a.strides) for name, a in first.arrays.items()}
         self._calls = 0
+        self._aside: dict[str, Any] = {}
+        self._rehearsed = False
         self._evict = caches.evictor(backend) if cold else None
         self.operand_bytes = sum(array.nbytes for array in layout.values())
         self.trial = first
@@ -78,18 +80,31 @@ class Gate:
         return functools.partial(self._workload.run, **(self.trial.inputs | self._buffers))
 
     def rehearse(self) -> None:
-        """A call that is neither timed nor checked. The checks leave the host's caches full of
-        their own data, and a library with a long way to its launch would pay most for that."""
+        """An untimed call, whose outputs are set aside on the device and checked with the next.
+
+        Checking leaves the host's caches full of other data, and a library with a long way to its
+        launch would pay most for that.
+        """
         self._backend.time(self.prepare())
-        self._calls -= 1  # checked calls go on taking turns at the poison
+        for name, seen in self._seen.items():
+            if name not in self._aside:
+                self._aside[name] = self._backend.allocate(seen, output=False)
+            self._backend.copy(self._aside[name], self._buffers[name])
+        self._rehearsed = True
 
     def check_outputs(self) -> None:
+        if self._rehearsed:  # only repeats are rehearsed, so the reference has run already
+            self._rehearsed = False
+            self._check(self._aside, self._calls - 1)
+        self._check(self._buffers, self._calls)
+
+    def _check(self, buffers: dict[str, Any], call: int) -> None:
         # All are read before the reference runs, so nothing that it leaves behind can be copied.
         for name, seen in self._seen.items():
-            self._backend.read(self._buffers[name], seen)
+            self._backend.read(buffers[name], seen)
         for name, seen in self._seen.items():
             if name not in self._verified or not same_bits(seen, self._verified[name]):
-                self._judge(name, seen)
+                self._judge(name, seen, call)
                 self._verified[name] = seen.copy("K")
 
     def check_inputs(self) -> None:
@@ -100,7 +115,7 @@ class Gate:
                 if not same_bits(after, values):
                     raise Wrong(f"the input `{name}` was changed, and is not an output")
 
-    def _judge(self, name: str, seen: NDArray[Any]) -> None:
+    def _judge(self, name: str, seen: NDArray[Any], call: int) -> None:
         def other_draws() -> Iterator[NDArray[Any]]:
             for _ in range(min(16, verdict.FEW_ELEMENTS // seen.size)):
                 yield self._trials.draw().expected[name]
@@ -120,7 +135,7 @@ class Gate:
             )
         except Wrong as wrong:
             self.check_inputs()  # the cause, where both fail
-            raise Wrong(f"{self.trial.purpose}{wrong} (call {self._calls})") from None
+            raise Wrong(f"{self.trial.purpose}{wrong} (call {call})") from None
         self.worst = max(self.worst, share)
 
 

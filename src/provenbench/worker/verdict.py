@@ -35,9 +35,10 @@ def poison(dtype: np.dtype[Any], call: int) -> Any:
     """What an output holds before a call. Any integer could be right, so two take turns."""
     if dtype.kind in "fc":
         return dtype.type("nan")
+    turn = (call + 1).bit_count() % 2  # it varies among the odd calls too, and among the even
     if dtype.kind == "b":
-        return np.bool_(call % 2)
-    return np.frombuffer(bytes([(0xA5, 0x5A)[call % 2]] * dtype.itemsize), dtype)[0]
+        return np.bool_(turn)
+    return np.frombuffer(bytes([(0xA5, 0x5A)[turn]] * dtype.itemsize), dtype)[0]
 
 
 def same_bits(one: NDArray[Any], other: NDArray[Any]) -> bool:

@@ -104,6 +104,9 @@ class Device:
         byte = 0xFF if array.dtype.kind in "fc" else np.asarray(value).tobytes()[0]
         _call("cuMemsetD8_v2", array.pointer, byte, c_size_t(array.nbytes))
 
+    def copy(self, to: Array, array: Array) -> None:
+        _call("cuMemcpyDtoD_v2", to.pointer, array.pointer, c_size_t(array.nbytes))
+
     def read(self, array: Array, into: NDArray[Any]) -> None:
         _call("cuMemcpyDtoH_v2", c_void_p(into.ctypes.data), array.pointer, c_size_t(array.nbytes))
 

@@ -39,6 +39,9 @@ class Device:
     def fill(self, array: NDArray[Any], value: Any) -> None:
         array.fill(value)
 
+    def copy(self, to: NDArray[Any], array: NDArray[Any]) -> None:
+        np.copyto(to, array)
+
     def read(self, array: NDArray[Any], into: NDArray[Any]) -> None:
         np.copyto(into, array)
         glimpse = self._glimpses.pop(id(array), None)

@@ -151,6 +151,9 @@ class Device:
     def fill(self, array: Any, value: Any) -> None:
         cl.enqueue_fill_buffer(self.queue, array.data, value, 0, array.nbytes)
 
+    def copy(self, to: Any, array: Any) -> None:
+        cl.enqueue_copy(self.queue, to.data, array.data)
+
     def read(self, array: Any, into: NDArray[Any]) -> None:
         if into.size:
             cl.enqueue_copy(self.queue, into, array.data)
