@@ -4,9 +4,12 @@ import contextlib
 import fcntl
 import os
 import sys
+import tempfile
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
+
+SCRATCH = "provenbench-job-"
 
 
 @contextlib.contextmanager
@@ -42,3 +45,28 @@ def locked(folder: Path, *, shared: bool = False, waiting: str = "") -> Iterator
         yield
     finally:
         os.close(descriptor)
+
+
+def is_locked(folder: Path) -> bool:
+    """Whether some process holds it alone."""
+    try:
+        descriptor = os.open(folder, os.O_RDONLY)
+    except FileNotFoundError:
+        return False
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    finally:
+        os.close(descriptor)
+    return False
+
+
+@contextlib.contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """It is locked for as long as this process uses it, however the process ends."""
+    with (
+        tempfile.TemporaryDirectory(prefix=SCRATCH, ignore_cleanup_errors=True) as folder,
+        locked(Path(folder)),
+    ):
+        yield Path(folder)

@@ -52,6 +52,10 @@ class Results:
         return self.folder / "records"
 
     @property
+    def journals(self) -> Path:
+        return self.folder / ".journals"
+
+    @property
     def builds(self) -> Path:
         return self.folder / "builds"
 

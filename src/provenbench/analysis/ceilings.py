@@ -43,7 +43,12 @@ def shares_of(points: list[Point]) -> Iterator[Share]:
     ceilings = ceilings_of(points)
     for point in points:
         about, own = point.record.about, ceilings.get(point.entry.target, {})
-        if probe_of(point) or not point.row["median"] or not ran_on_its_target(point):
+        if (
+            probe_of(point)
+            or point.repeats_others
+            or not point.row["median"]
+            or not ran_on_its_target(point)
+        ):
             continue
         kinds = {_BY_TYPE.get(name, "") for name in about.get("types", [])}
         limits = {}

@@ -1,6 +1,5 @@
 """Pairs two sides' cases by identity, and gives each pair a verdict."""
 
-import collections
 import dataclasses
 import math
 import shlex
@@ -8,13 +7,14 @@ import statistics
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from provenbench.analysis.points import Point, points_of
+from provenbench.analysis.points import Point, grouped, points_of
 from provenbench.analysis.ratios import THRESHOLD, judge_ratio
 from provenbench.analysis.rows import Row
 from provenbench.analysis.sides import Side
 from provenbench.errors import Problem
 from provenbench.records.record import WITH_FIGURES, Record
 from provenbench.study.cases import case_name
+from provenbench.worker.precision import is_part
 
 _Pair = tuple[Point | None, Point | None]
 
@@ -31,11 +31,12 @@ def compare(a: Side, b: Side, threshold: float = THRESHOLD, same_work: bool = Fa
         if one and other and not cause:
             row |= _verdict(one, other, causes.count(None), threshold)
         rows.append(row)
-    groups = collections.defaultdict(list)
-    for row in rows:
-        if row["ratio"] is not None:
-            groups[mean_group(row)].append(row)
-    for group in groups.values():
+    counted = (
+        row
+        for row, (one, _) in zip(rows, pairs, strict=True)
+        if one and row["ratio"] is not None and not one.repeats_others
+    )
+    for group in grouped(counted, mean_group).values():
         mean = statistics.geometric_mean(row["ratio"] for row in group)
         for row in group:
             row["geometric_mean"] = mean
@@ -81,7 +82,8 @@ def _pairs(a: Side, b: Side) -> Iterator[_Pair]:
         for point in points_of(entry for entry in side.entries if entry.target == target):
             record = point.record
             rest = sorted((n, repr(v)) for n, v in record.identity.items() if n != side.axis)
-            name = point.row["metric"] if len(record.metrics) > 1 or record.is_imported else None
+            metric, main = point.row["metric"], [m for m in record.metrics if not is_part(m)]
+            name = None if main == [metric] and not record.is_imported else metric
             found[record.workload, *rest, name] = point
         return found
 
@@ -132,6 +134,7 @@ def _nature(figure: Point, same_work: bool) -> dict[str, object]:
         "timing method's version": record.conditions.get("method"),
         "work (operations)": record.about.get("flops") or record.about.get("operations"),
         "work (bytes)": None if record.about.get("flops") else record.about.get("bytes"),
+        "work (steps)": record.about.get("work"),
         "work (operands)": record.about.get("operands"),
     }
     command = record.conditions.get("command")

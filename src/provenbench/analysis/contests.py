@@ -16,7 +16,7 @@ class Contest:
 
 def contests_of(points: Sequence[Point]) -> Iterator[Contest]:
     for evidence, pool in grouped(
-        (p for p in points if p.cost), lambda p: p.entry.evidence
+        (p for p in points if p.cost and not p.repeats_others), lambda p: p.entry.evidence
     ).items():
         rivals = [point for point in pool if RIVAL_AXIS in point.record.axes]
         mark = f" ({evidence})" * (evidence != "current")

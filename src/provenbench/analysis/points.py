@@ -8,10 +8,13 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from provenbench.analysis.rows import Row, entry_rows
+from provenbench.analysis.totals import with_totals
 from provenbench.records.evidence import Entry, Evidence
 from provenbench.records.record import Record, age_order
 from provenbench.study import columns
+from provenbench.worker.precision import is_part
 
+_WORK = ("operands", "flops", "operations", "bytes", "work")
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
 
@@ -34,7 +37,7 @@ class Point:
     def kind(self) -> tuple[object, ...]:
         """Equal for figures that may be divided by each other, if their cases agree."""
         about, metric = self.record.about, self.record.metrics[self.row["metric"]]
-        work = repr([about.get(name) for name in ("operands", "flops", "operations", "bytes")])
+        work = repr([about.get(name) for name in _WORK])
         return metric.method, metric.unit, metric.better, None if self.record.is_imported else work
 
     @property
@@ -47,6 +50,11 @@ class Point:
         return [statistics.median(p.samples[self.row["metric"]]) for p in self.record.processes]
 
     @property
+    def repeats_others(self) -> bool:
+        """A total or a part, which would count twice in a mean."""
+        return "sums" in self.record.about or is_part(self.row["metric"])
+
+    @property
     def cost(self) -> float:
         """Lower is better, whichever way the metric points. 0 where there is no such figure."""
         median, better = self.row["median"] or 0, self.row["better"]
@@ -55,7 +63,11 @@ class Point:
 
 def points_of(entries: Iterable[Entry]) -> list[Point]:
     blank = dict.fromkeys(columns.TRAILING)
-    return [Point(entry, blank | row) for entry in entries for row in entry_rows(entry)]
+    return [
+        Point(entry, entry.spelling | entry.record.axes | blank | row)
+        for entry in with_totals(entries)
+        for row in entry_rows(entry)
+    ]
 
 
 def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:

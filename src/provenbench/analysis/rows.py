@@ -1,19 +1,23 @@
 """The rows of the results table."""
 
+import itertools
 import statistics
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from provenbench import units
 from provenbench.analysis.statistics import summarise
+from provenbench.analysis.totals import with_totals
 from provenbench.records import merged
 from provenbench.records.evidence import Entry, Gap, Line, evidence_of, target_lines
 from provenbench.records.record import SUMMARY, WITH_FIGURES, Record
 from provenbench.study import columns
 from provenbench.study.cases import case_name
 from provenbench.study.loading import Study
+from provenbench.worker.precision import is_part
 
 Row = dict[str, Any]
+_FIXED = frozenset((*columns.LEADING, *columns.TRAILING))
 
 
 def target_rows(study: Study, target: str) -> list[Row]:
@@ -28,15 +32,23 @@ def study_rows(study: Study, *, everything: bool = False) -> list[Row]:
 def rows_of(lines: Iterable[Line]) -> list[Row]:
     """Every row with every column, in order."""
     rows = [
-        r for line in lines for r in (gap_rows(line) if isinstance(line, Gap) else entry_rows(line))
+        row
+        for line in with_totals(lines)
+        for row in (gap_rows(line) if isinstance(line, Gap) else entry_rows(line))
     ]
-    names = [*columns.LEADING, *axis_names(rows), *columns.TRAILING]
-    return [{name: row.get(name) for name in names} for row in rows]
+    layouts = dict.fromkeys(map(tuple, rows))
+    ordered = [*columns.LEADING, *axis_names(layouts), *columns.TRAILING]
+    blank = dict.fromkeys([*ordered, *(name for layout in layouts for name in layout)])
+    for index, row in enumerate(rows):  # in place, since there may be very many
+        rows[index] = blank | row
+    return rows
 
 
-def axis_names(rows: Iterable[Row]) -> list[str]:
-    fixed = {*columns.LEADING, *columns.TRAILING}
-    return [name for name in dict.fromkeys(n for row in rows for n in row) if name not in fixed]
+def axis_names(rows: Iterable[Iterable[str]]) -> list[str]:
+    """A row has its axes before `status`, and a workload's extra columns after all others."""
+    found = (itertools.takewhile("status".__ne__, row) for row in rows)
+    names = dict.fromkeys(itertools.chain.from_iterable(found))
+    return [name for name in names if name not in _FIXED]
 
 
 def gap_rows(gap: Gap) -> Iterator[Row]:
@@ -46,21 +58,36 @@ def gap_rows(gap: Gap) -> Iterator[Row]:
 
 
 def entry_rows(entry: Entry) -> Iterator[Row]:
-    record = entry.record
+    record, about = entry.record, entry.record.about
     shown = ("workload", "case", "status", "reason", "device", "driver", "date", "key", "id")
     row = entry.spelling | record.axes | {n: getattr(record, n) for n in (*shown, "label")}
     row |= entry.spelling | {"target": entry.target, "evidence": entry.evidence}
-    row["details"] = case_name(record.about.get("details", {})) or None
-    row["cache"], row["tuned"] = record.about.get("cache"), record.conditions.get("tuned")
+    row["cache"], row["tuned"] = about.get("cache"), record.conditions.get("tuned")
     if entry.withdrawn:
         row["reason"] = "; ".join(filter(None, (entry.withdrawn, record.reason)))
     for name, metric in record.metrics.items():
         figures = _figures(record, name) if record.status in WITH_FIGURES else {}
-        for count, unit in (("bytes", "GB/s"), ("operations", "GOP/s"), ("flops", "GFLOP/s")):
-            if record.about.get(count) and figures.get("median"):
-                ms = figures["median"] * (units.factor(metric.unit, "ms") or 1)
-                figures |= {"throughput": record.about[count] / ms / 1e6, "throughput_unit": unit}
+        details = about.get("details", {})
+        if is_part(name):
+            figures |= {"device_median": None, "compile_ms": None}
+            details = about.get("part_details", {}).get(name, {})
+        elif figures.get("median"):
+            figures |= _rates(about, figures, units.factor(metric.unit, "ms") or 1)
+            figures |= {n: v for n, v in about.get("columns", {}).items() if n not in _FIXED}
+        figures["details"] = case_name(details) or None
         yield row | {"metric": name, "unit": metric.unit, "better": metric.better} | figures
+
+
+def _rates(about: dict[str, Any], figures: Row, to_ms: float) -> Row:
+    ms = figures["median"] * to_ms
+    if work := about.get("work"):
+        device_ms = figures.get("device_median")
+        rates = {"throughput": work[0] / ms * 1e3, "throughput_unit": f"{work[1]}/s"}
+        return rates | {"device_throughput": device_ms and work[0] / device_ms * 1e3}
+    for count, unit in (("flops", "GFLOP/s"), ("operations", "GOP/s"), ("bytes", "GB/s")):
+        if about.get(count):
+            return {"throughput": about[count] / ms / 1e6, "throughput_unit": unit}
+    return {}
 
 
 def _figures(record: Record, metric: str) -> Row:

@@ -91,7 +91,7 @@ def status(root: Path, /, **asked: Any) -> None:
 @click.command()
 @click.pass_obj
 def devices(root: Path) -> None:
-    """List the OpenCL devices that each environment sees, and which target takes each."""
+    """List the devices that each environment sees, and which target takes each."""
     from provenbench.environments.runtimes import runtime_of
     from provenbench.machine_lock import machine_lock
     from provenbench.provenance.machine import machine_facts
@@ -113,9 +113,7 @@ def devices(root: Path) -> None:
         if target.device is None and configured:
             cpu = machine_facts(study.root)["cpu"]["model"]
             takers.setdefault((*place, "(no OpenCL)", cpu, "cpu", "", ""), []).append(name)
-        matching = [
-            d for d in seen if target.device and selection.matches(target.selector or {}, d)
-        ]
+        matching = selection.chosen(target.selector or {}, seen) if target.device else []
         for device in seen:
             facts = (device[fact] or "" for fact in ("platform", "name", "type", "driver", "pci"))
             takers.setdefault((*place, *facts), []).extend([name] * (matching == [device]))

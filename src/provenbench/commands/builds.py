@@ -32,6 +32,12 @@ class Built:
     """For the record: the command, the commit, and each compiler's version and flags."""
     failure: dict[str, str] | None
 
+    @property
+    def details(self) -> dict[str, str]:
+        commit, compilers = self.account["commit"], self.account["compilers"]
+        found = {"commit": commit, "compiler": compilers and compilers[0]["version"]}
+        return {name: value for name, value in found.items() if value}
+
 
 def check_revisions(study: Study) -> None:
     for workload in study.workloads.values():

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
+from provenbench.environments.runtimes import CONTAINERS
 from provenbench.provenance.probe import Facts
 from provenbench.provenance.programs import programs_of
 from provenbench.study.commands import Build
@@ -71,7 +72,9 @@ def _named(words: Iterable[str], axes: Axes, root: Path, facts: Facts | None) ->
         if not texts and not index and "/" in plain and plain[0] != "/":
             texts = [f"{root}/{plain}"]
         outside = re.sub(r"^-[\w-]*=", "", plain)
-        visible = facts and facts.runtime != "docker" and not re.match(r"/(dev|proc|sys)/", outside)
+        visible = (
+            facts and facts.runtime not in CONTAINERS and not re.match(r"/(dev|proc|sys)/", outside)
+        )
         if visible and outside.startswith("/") and os.path.isfile(outside):  # noqa: PTH113
             texts.append(outside)
         for path in map(Path, map(os.path.normpath, texts)):

@@ -88,14 +88,10 @@ class CommandGroup:
     def about(self, case: int) -> dict[str, Any]:
         entry, (axes, built) = self._workload.entry, self._cases[case]
         details: dict[str, str] = {} if entry.confirm_device else {"device": "unconfirmed"}
-        if built and built.account["commit"]:
-            details["commit"] = built.account["commit"]
-        if built and built.account["compilers"]:
-            details["compiler"] = built.account["compilers"][0]["version"]
         return {
             "command": [placeholders.fill(word, axes) for word in entry.command or []],
             "build": built and built.account,
-            "details": details,
+            "details": details | (built.details if built else {}),
         }
 
     def _is_output(self, case: int, use: str) -> bool:

@@ -3,12 +3,11 @@
 import contextlib
 import json
 import os
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from provenbench.disk import locked
+from provenbench.disk import scratch_folder
 from provenbench.environments.runtimes.base import Launch
 from provenbench.provenance.probe import Facts, wants_gpu
 from provenbench.study.config import Target
@@ -29,12 +28,9 @@ def launch(
     places = [place for path in paths for place in (Path(os.path.normpath(path)), path.resolve())]
     readable = [root, *(p for p in places if not p.is_relative_to(root) and p.exists())]
     # The worker ends when this lock is released, however this process dies.
-    with (
-        tempfile.TemporaryDirectory(prefix="provenbench-", ignore_cleanup_errors=True) as folder,
-        locked(Path(folder)),
-    ):
-        file = Path(folder, "job.json")
+    with scratch_folder() as folder:
+        file = folder / "job.json"
         file.write_text(json.dumps(job))
         words, allowance = [module, str(file)], facts.machine["allowance"]
         gpu = wants_gpu(target)
-        yield Launch(words, Path(folder), target.env, readable, gpu, allowance, writable)
+        yield Launch(words, folder, target.env, readable, gpu, allowance, writable)

@@ -1,34 +1,51 @@
 """An environment's file: what is asked for."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Annotated
 
 from pydantic import Field
 
 from provenbench import shipped
 from provenbench.errors import Problem, suggest
-from provenbench.study.document import Document, OneOrMore, Section
+from provenbench.study.config import Variables
+from provenbench.study.document import Document, OneOrMore, Section, Text
 
 HOST = "host"
 BASE = "containers/base.yaml"
 """What every environment extends. A study from a bundle has its own, so its locks stay valid."""
+FOLDERS = ("containers", "envs")
+
+_Debian = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9+.-]+(=[\w.+:~-]+)?$")]
 
 
 class _File(Section):
     extends: str | None = None
     conda: OneOrMore[str] = Field(default_factory=list)
     pip: OneOrMore[str] = Field(default_factory=list)
+    debian: OneOrMore[_Debian] = Field(default_factory=list)
+    release: Annotated[str, Field(pattern=r"^[a-z]+$")] | None = None
+    image: Text | None = None
+    dockerfile: Text | None = None
+    env: Variables = Field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Definition:
+    """With what it inherits. The conda packages stand on a system: Debian's, an image, or none."""
+
     name: str
     path: Path
     conda: list[str]
-    """With those of the environments that it extends."""
     pip: list[str]
     parent: "Definition | None" = None
+    debian: list[str] = field(default_factory=list)
+    release: str = "bookworm"
+    image: str | None = None
+    dockerfile: Path | None = None
+    """Its folder is the build's context."""
+    env: dict[str, str] = field(default_factory=dict)
 
     @property
     def lock_path(self) -> Path:
@@ -39,12 +56,18 @@ class Definition:
         return 1 + self.parent.depth if self.parent else 0
 
 
+def shown(path: Path) -> str:
+    return f"{path.parent.name}/{path.name}"
+
+
 def definition_files(study: Path) -> dict[str, Path]:
     """The study's own hide shipped ones of the same name."""
     return {
         path.stem: path
         for root in (shipped.ROOT, study)
-        for path in sorted([*root.glob("envs/*.yml"), *root.glob("envs/*.yaml")])
+        for folder in FOLDERS
+        for path in sorted([*root.glob(f"{folder}/*.yml"), *root.glob(f"{folder}/*.yaml")])
+        if path != root / BASE
     }
 
 
@@ -57,7 +80,7 @@ def find_definition(name: str, study: Path) -> Definition:
 
 
 def _read(path: Path, study: Path, within: tuple[Path, ...]) -> Definition:
-    document = Document(f"{path.parent.name}/{path.name}")
+    document = Document(shown(path))
     file = document.read(path, _File)
     for index, requirement in enumerate(file.pip):
         if not re.match(r"\w[^/@]*$", requirement):
@@ -79,11 +102,37 @@ def _read(path: Path, study: Path, within: tuple[Path, ...]) -> Definition:
         parent_path = files[file.extends]
     if parent_path in (*within, path):
         raise Problem(f"{document.name}: extends: `{file.extends}` leads back to this file")
-    parent = _read(parent_path, study, (*within, path))
-    conda, pip = _override(parent.conda, file.conda), _override(parent.pip, file.pip)
-    return Definition(path.stem, path, conda, pip, parent)
+    return _extended(_read(parent_path, study, (*within, path)), file, path, document)
+
+
+def _extended(parent: Definition, file: _File, path: Path, document: Document) -> Definition:
+    dockerfile = parent.dockerfile
+    if file.dockerfile:
+        places = (folder / file.dockerfile for folder in (path.parent, path.parent.parent))
+        if (dockerfile := next((p.resolve() for p in places if p.is_file()), None)) is None:
+            why = f"no such file `{file.dockerfile}` beside this one or in the study"
+            raise document.problem(["dockerfile"], why)
+        if (path.parent.parent / "results").is_relative_to(dockerfile.parent):
+            why = "its folder is the build's context, so give it one of its own under containers/"
+            raise document.problem(["dockerfile"], why)
+    found = Definition(
+        path.stem,
+        path,
+        _override(parent.conda, file.conda),
+        _override(parent.pip, file.pip),
+        parent,
+        _override(parent.debian, file.debian),
+        file.release or parent.release,
+        file.image or parent.image,
+        dockerfile,
+        parent.env | file.env,
+    )
+    if len(kinds := [key for key in ("debian", "image", "dockerfile") if getattr(found, key)]) > 1:
+        why = f"an environment has one system, and this has both `{kinds[0]}` and `{kinds[1]}`"
+        raise document.problem([kinds[1]], why)
+    return found
 
 
 def _override(inherited: list[str], own: list[str]) -> list[str]:
-    by_name = {re.split(r"[^\w.-]", text)[0].lower(): text for text in [*inherited, *own]}
+    by_name = {re.split(r"[^\w.+-]", text)[0].lower(): text for text in [*inherited, *own]}
     return sorted(by_name.values())

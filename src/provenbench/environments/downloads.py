@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 import rattler
@@ -24,30 +25,43 @@ def channel() -> rattler.Channel:
 
 
 def conda_archive(package: CondaPackage) -> Path:
-    path = cache() / "packages" / package.sha256 / package.file_name
-    if path_digest(path) == package.sha256:
-        return path
     address = f"{channel().base_url.rstrip('/')}/{package.subdir}/{package.file_name}"
-    with requests.Session() as session, replacing(path) as partial:
-        session.mount("https://", HTTPAdapter(max_retries=Retry(3, backoff_factor=0.5)))
+    return archive(package.file_name, package.sha256, lambda: address)
+
+
+def archive(name: str, sha256: str, address: Callable[[], str]) -> Path:
+    """`address` is asked only if the cache lacks the file."""
+    path = cache() / "packages" / sha256 / name
+    if path_digest(path) != sha256:
+        with replacing(path) as partial:
+            download(address(), partial, name)
+            if (found := path_digest(partial)) != sha256:
+                raise Problem(
+                    f"{name} has the SHA-256 hash {found}, but its lock says {sha256}; "
+                    "nothing was installed"
+                )
+    return path
+
+
+def download(address: str, path: Path, name: str) -> None:
+    with requests.Session() as session:
+        for scheme in ("http://", "https://"):
+            session.mount(scheme, HTTPAdapter(max_retries=Retry(3, backoff_factor=0.5)))
         try:
-            with session.get(address, stream=True, timeout=120) as response:
+            with session.get(address, stream=True, timeout=(20, 120)) as response:
                 if response.status_code in (403, 404, 410):
-                    raise Problem(f"{package.file_name} is locked, but is no longer served")
+                    raise Problem(
+                        f"{name} is pinned, but is no longer served. Nothing takes its place "
+                        "unasked: use a mirror that has it, or pin again (`provenbench lock`)"
+                    )
                 response.raise_for_status()
-                with partial.open("wb") as file:
+                with path.open("wb") as file:
                     file.writelines(response.iter_content(1 << 20))
         except requests.RequestException as error:
             raise MachineFault(
-                f"could not download {package.file_name} ({type(error).__name__}); "
+                f"could not download {name} ({type(error).__name__}); "
                 "check the network and run again"
             ) from None
-        if (found := path_digest(partial)) != package.sha256:
-            raise Problem(
-                f"{package.file_name} has the SHA-256 hash {found}, but its lock says "
-                f"{package.sha256}; nothing was installed"
-            )
-    return path
 
 
 def wheel(package: PipPackage, python: str) -> Path:

@@ -12,21 +12,24 @@ from pathlib import Path
 from provenbench.digests import path_digest
 
 PREFIX = Path("/opt/env")
+MACHINE = platform.machine()
+# conda-forge's programs ask for the system's loader. Its own glibc package stands in.
+GLIBC = Path(f"{MACHINE}-conda-linux-gnu/sysroot/lib64")
 
 
-def write_layer(installed: Path, layer: Path) -> None:
-    # conda-forge's programs ask for the system's loader. Its own glibc package stands in.
-    (sysroot,) = installed.glob("*-conda-linux-gnu/sysroot")
-    glibc = PREFIX / sysroot.relative_to(installed) / "lib64"
-    links = {"lib64": glibc, "lib": glibc, "bin": PREFIX / "bin", "usr/bin": PREFIX / "bin"}
+def write_skeleton(root: Path) -> None:
+    """The least system that the packages run on, once they are at `PREFIX` in it."""
+    # NVIDIA's runtime mounts the host's driver into usr/lib64.
+    for name in ("etc", "opt/env", "tmp", "usr/lib64"):
+        (root / name).mkdir(parents=True, exist_ok=True)
+    for name, place in {"lib64": GLIBC, "lib": GLIBC, "bin": "bin", "usr/bin": "bin"}.items():
+        (root / name).symlink_to(PREFIX / place)  # type: ignore[operator]
+
+
+def write_layer(root: Path, layer: Path) -> None:
     with tarfile.open(layer, "w", format=tarfile.GNU_FORMAT) as archive:
-        # NVIDIA's runtime mounts the host's driver into usr/lib64.
-        for name in ("etc", "opt", "tmp", "usr", "usr/lib64"):
-            archive.addfile(_entry(name, tarfile.DIRTYPE))
-        for name, destination in links.items():
-            archive.addfile(_entry(name, tarfile.SYMTYPE, link=destination))
-        for path in [installed, *sorted(installed.rglob("*"))]:
-            name = str(PREFIX.relative_to("/") / path.relative_to(installed))
+        for path in sorted(root.rglob("*")):
+            name = str(path.relative_to(root))
             if path.is_symlink():
                 archive.addfile(_entry(name, tarfile.SYMTYPE, link=path.readlink()))
             elif path.is_dir():
@@ -41,7 +44,7 @@ def write_layer(installed: Path, layer: Path) -> None:
 def loadable(layer: Path, tag: str) -> Iterator[bytes]:
     """The archive that `docker load` takes, as a stream."""
     config = {
-        "architecture": {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()],
+        "architecture": {"x86_64": "amd64", "aarch64": "arm64"}[MACHINE],
         "os": "linux",
         "created": "1970-01-01T00:00:00Z",
         "config": {"Labels": {"provenbench": "environment"}},

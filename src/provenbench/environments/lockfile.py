@@ -1,15 +1,15 @@
 """An environment's lock: exact builds and their hashes, and never an address."""
 
 import functools
-import platform
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import Field
 
-from provenbench.digests import digest
-from provenbench.environments.definition import HOST, Definition, find_definition
+from provenbench.digests import digest, files_under, path_digest
+from provenbench.environments.definition import FOLDERS, HOST, Definition, find_definition, shown
 from provenbench.errors import Problem
 from provenbench.stored import Stored, parse
 from provenbench.study.loading import Study
@@ -37,9 +37,25 @@ class PipPackage(Stored):
     sha256: Sha256
 
 
+class DebianPackage(Stored):
+    name: Word
+    version: Annotated[str, Field(pattern=r"^[\w.+:~-]+$")]
+    source: Word
+    """The name of its source package, under which the archive keeps it."""
+    architecture: Word
+    sha256: Sha256
+
+    @property
+    def file_name(self) -> str:
+        return f"{self.name}_{self.version.split(':', 1)[-1]}_{self.architecture}.deb"
+
+
 class Packages(Stored):
     conda: list[CondaPackage]
     pip: list[PipPackage]
+    debian: list[DebianPackage] = Field(default_factory=list)
+    image: Annotated[str, Field(pattern=r"^sha256:[0-9a-f]{64}$")] | None = None
+    """The digest of the user's own image."""
 
     @property
     def python(self) -> str:
@@ -49,7 +65,8 @@ class Packages(Stored):
 
 
 class Lock(Stored):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
+    """2 where it has Debian's packages or an image, which a reader of 1 would overlook."""
     requested: dict[str, list[str]]
     """The environment's own requirements when it was locked, with those that it inherits."""
     platforms: dict[str, Packages]
@@ -68,32 +85,59 @@ class Pinned:
 
     @functools.cached_property
     def digest(self) -> str:
-        return digest(self.packages.model_dump())
+        variables = {"env": self.definition.env} if self.definition.env else {}
+        return digest(self.packages.model_dump(exclude_defaults=True) | variables)
+
+    def part_digest(self, *parts: str) -> str:
+        """Names a cached folder, which environments with those same packages share."""
+        return digest(self.packages.model_dump(include=set(parts)))[:16]
+
+    @property
+    def has_system(self) -> bool:
+        return bool(self.packages.debian or self.packages.image)
 
 
 def subdir() -> str:
-    return {"x86_64": "linux-64"}.get(platform.machine(), f"linux-{platform.machine()}")
+    return f"linux-{os.uname().machine.removeprefix('x86_')}"
 
 
 def requested(definition: Definition) -> dict[str, list[str]]:
-    return {"conda": definition.conda, "pip": definition.pip}
+    asked = {"conda": definition.conda, "pip": definition.pip}
+    if definition.debian:
+        asked |= {"debian": definition.debian, "release": [definition.release]}
+    if definition.image:
+        asked["image"] = [definition.image]
+    if definition.dockerfile:
+        files = context_files(definition.dockerfile)
+        context = digest({name: path_digest(path) for name, path in files.items()})
+        asked["dockerfile"] = [definition.dockerfile.name, context]
+    return asked
+
+
+def context_files(dockerfile: Path) -> dict[str, Path]:
+    """Without the environments' own files, which may lie beside it."""
+    folder = dockerfile.parent
+    patterns = ("*.lock", "*.yaml", "*.yml") if folder.name in FOLDERS else ()
+    apart = [path for pattern in patterns for path in folder.glob(pattern)]
+    return {str(path.relative_to(folder)): path for path in files_under(folder, apart)}
 
 
 def read_lock(path: Path) -> Lock:
     remedy = f"restore it, or run `provenbench lock {path.stem}`"
-    return parse(Lock, path.read_bytes(), f"envs/{path.name}", remedy)
+    return parse(Lock, path.read_bytes(), shown(path), remedy)
 
 
-def pinned(definition: Definition) -> Pinned:
-    name, remedy = f"envs/{definition.lock_path.name}", f"run `provenbench lock {definition.name}`"
+def pinned(definition: Definition, platform: str | None = None) -> Pinned:
+    platform = platform or subdir()
+    name, remedy = shown(definition.lock_path), f"run `provenbench lock {definition.name}`"
     if not definition.lock_path.exists():
         raise Problem(f"{name}: the environment has no lock yet; {remedy}")
     lock = read_lock(definition.lock_path)
     if lock.requested != requested(definition):
         raise Problem(f"{name}: the environment has changed since it was locked; {remedy}")
-    if subdir() not in lock.platforms:
-        raise Problem(f"{name}: not locked for {subdir()}; {remedy}")
-    return Pinned(definition, lock.platforms[subdir()])
+    if platform not in lock.platforms:
+        raise Problem(f"{name}: not locked for {platform}; {remedy}")
+    return Pinned(definition, lock.platforms[platform])
 
 
 @functools.cache

@@ -1,6 +1,7 @@
 """Resolves an environment's requirements into its lock."""
 
 import asyncio
+import contextlib
 import json
 import re
 import tempfile
@@ -10,8 +11,8 @@ import rattler
 import rattler.exceptions
 
 from provenbench.disk import write_whole
-from provenbench.environments import downloads, lockfile
-from provenbench.environments.definition import Definition
+from provenbench.environments import debian, downloads, lockfile
+from provenbench.environments.definition import Definition, shown
 from provenbench.environments.install import install
 from provenbench.environments.lockfile import CondaPackage, Lock, Packages, PipPackage
 from provenbench.errors import MachineFault, Problem
@@ -21,19 +22,36 @@ from provenbench.layout import cache
 _SYSTEM = {"__glibc": "2.28", "__linux": "4.18", "__unix": "0"}
 
 
-def lock(definition: Definition) -> Packages:
-    packages = Packages(conda=_solve_conda(definition), pip=[])
+def lock(definition: Definition, platform: str | None = None) -> Packages:
+    """For this machine's platform by default. Others' packages stay, if the same was asked."""
+    platform, requested = platform or lockfile.subdir(), lockfile.requested(definition)
+    if platform != lockfile.subdir() and (
+        definition.pip or definition.image or definition.dockerfile
+    ):
+        raise Problem(f"{shown(definition.path)}: lock `pip` and images on a {platform} machine")
+    packages = Packages(conda=_solve_conda(definition, platform), pip=[])
     if definition.pip:
         packages.pip = _solve_pip(definition, packages)
-    made = Lock(requested=lockfile.requested(definition), platforms={lockfile.subdir(): packages})
-    text = json.dumps(made.model_dump(), indent=2)
+    if definition.debian:
+        packages.debian = debian.resolve(definition, platform)
+    if definition.image or definition.dockerfile:
+        from provenbench.environments import own_images
+
+        packages.image = own_images.pin(definition)
+    platforms = {}
+    with contextlib.suppress(Problem, FileNotFoundError):
+        if (old := lockfile.read_lock(definition.lock_path)).requested == requested:
+            platforms = old.platforms
+    made = Lock(requested=requested, platforms=platforms | {platform: packages})
+    version = {"format": 2 if packages.debian or packages.image else 1}
+    text = json.dumps(version | made.model_dump(exclude_defaults=True), indent=2)
     # A line for each package, so that a diff shows what changed.
     text = re.sub(r'\{\s+"name"[^}]*\}', lambda package: " ".join(package[0].split()), text)
     write_whole(definition.lock_path, text + "\n")
     return packages
 
 
-def _solve_conda(definition: Definition) -> list[CondaPackage]:
+def _solve_conda(definition: Definition, platform: str) -> list[CondaPackage]:
     system = [
         rattler.GenericVirtualPackage(
             rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0")
@@ -44,17 +62,20 @@ def _solve_conda(definition: Definition) -> list[CondaPackage]:
         records = asyncio.run(
             rattler.solve(
                 [downloads.channel()],
-                definition.conda,
+                [
+                    text.replace("sysroot_linux-64", f"sysroot_{platform}")
+                    for text in definition.conda
+                ],
                 gateway=rattler.Gateway(cache_dir=cache() / "index"),
-                platforms=[rattler.Subdir(lockfile.subdir()), "noarch"],
+                platforms=[rattler.Subdir(platform), "noarch"],
                 virtual_packages=system,
-                constraints=_inherited_builds(definition),
+                constraints=_inherited_builds(definition, platform),
             )
         )
     except rattler.exceptions.GatewayError as error:
         raise MachineFault(f"could not read conda-forge's index: {error}") from None
     except (rattler.exceptions.SolverError, rattler.exceptions.InvalidMatchSpecError) as error:
-        raise Problem(f"envs/{definition.path.name}: conda: {str(error).strip()[:1500]}") from None
+        raise Problem(f"{shown(definition.path)}: conda: {str(error).strip()[:1500]}") from None
     return [
         CondaPackage(
             name=record.name.normalized,
@@ -68,7 +89,7 @@ def _solve_conda(definition: Definition) -> list[CondaPackage]:
     ]
 
 
-def _inherited_builds(definition: Definition) -> list[str]:
+def _inherited_builds(definition: Definition, platform: str) -> list[str]:
     """Adding a package to an environment must not change its driver: the parent's builds stay.
 
     Asking for another version of something that the parent asks for lets them all move.
@@ -76,7 +97,8 @@ def _inherited_builds(definition: Definition) -> list[str]:
     parent = definition.parent
     if not parent or not parent.lock_path.exists() or set(parent.conda) - set(definition.conda):
         return []
-    return [f"{p.name} =={p.version} {p.build}" for p in lockfile.pinned(parent).packages.conda]
+    builds = lockfile.pinned(parent, platform).packages.conda
+    return [f"{p.name} =={p.version} {p.build}" for p in builds]
 
 
 def _solve_pip(definition: Definition, conda: Packages) -> list[PipPackage]:
@@ -96,7 +118,7 @@ def _solve_pip(definition: Definition, conda: Packages) -> list[PipPackage]:
     ]
     if clash := {package.name for package in found} & {package.name for package in conda.conda}:
         raise Problem(
-            f"envs/{definition.path.name}: pip would replace conda's {', '.join(sorted(clash))}; "
+            f"{shown(definition.path)}: pip would replace conda's {', '.join(sorted(clash))}; "
             "ask for the version that you need under `conda`"
         )
     return sorted(found, key=lambda package: package.name)

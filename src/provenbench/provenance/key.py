@@ -10,10 +10,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from provenbench.digests import digest, path_digest
+from provenbench.environments.datasets import digest_of
 from provenbench.environments.lockfile import environments_of
-from provenbench.environments.runtimes import runtime_name
+from provenbench.environments.runtimes import CONTAINERS, runtime_name
 from provenbench.provenance import variables
 from provenbench.provenance.probe import Facts
+from provenbench.study.config import WorkloadEntry
 from provenbench.study.loading import Study, StudyWorkload
 from provenbench.worker import METHOD, selection
 
@@ -49,7 +51,7 @@ def target_conditions(study: Study, target: str, facts: Facts) -> Conditions:
         **{_DEVICE_NAMES.get(fact, fact): value for fact, value in device.items()},
         "lock": environment and environment.digest,
         "runtime": runtime,
-        "libc": None if runtime == "docker" else facts.machine["libc"],
+        "libc": None if runtime in CONTAINERS else facts.machine["libc"],
         **{f"variable {name}": value for name, value in settings.items()},
     }
 
@@ -63,13 +65,16 @@ def workload_conditions(study: Study, workload: StudyWorkload) -> Conditions:
         "method": METHOD,
         **(_command_conditions(workload) if workload.entry.command else _source(workload)),
         **{f"file {name}": path_digest(study.root / name) for name in workload.entry.files},
+        **{f"data {name}": digest_of(dataset) for name, dataset in workload.datasets.items()},
         "protocol processes": "{min} to {max}".format(**protocol.pop("processes")),
         **{f"protocol {name}": value for name, value in protocol.items()},
     }
 
 
 def _source(workload: StudyWorkload) -> Conditions:
-    return {"source": digest([workload.source.locator["class"], *workload.source.digests()])}
+    entry, source = workload.entry, workload.source
+    library = {"library": entry.library, **_build_conditions(entry)} if entry.library else {}
+    return {"source": digest([source.locator["class"], *source.digests()]), **library}
 
 
 def _command_conditions(workload: StudyWorkload) -> Conditions:
@@ -80,6 +85,12 @@ def _command_conditions(workload: StudyWorkload) -> Conditions:
         "metric": digest(metrics),
         "check": digest([check.model_dump(exclude_defaults=True) for check in entry.check or []]),
         "confirm_device": entry.confirm_device,
+        **_build_conditions(entry),
+    }
+
+
+def _build_conditions(entry: WorkloadEntry) -> Conditions:
+    return {
         "build": entry.build and shlex.join(entry.build.command),
         "build source": entry.build and entry.build.source,
         "build ref": entry.build and entry.build.ref,

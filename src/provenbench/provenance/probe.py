@@ -2,13 +2,11 @@
 
 import datetime
 import fnmatch
-import tempfile
-from pathlib import Path
 from typing import Any, Literal
 
 from provenbench import __version__
 from provenbench.digests import digest
-from provenbench.disk import write_whole
+from provenbench.disk import scratch_folder, write_whole
 from provenbench.environments.caller import host_variables
 from provenbench.environments.lockfile import environments_of
 from provenbench.environments.runtimes import runtime_name, runtime_of
@@ -86,9 +84,9 @@ def wants_gpu(target: Target) -> bool:
 def look(study: Study, name: str, *, devices: bool) -> dict[str, Any]:
     """Runs the worker's probe in the target's environment, which must be built."""
     target = study.config.targets[name]
-    with tempfile.TemporaryDirectory(prefix="provenbench-") as scratch:
+    with scratch_folder() as scratch:
         words = ["probe", "devices" if devices else "cpu"]
-        launch = Launch(words, Path(scratch), target.env, [study.root], wants_gpu(target))
+        launch = Launch(words, scratch, target.env, [study.root], wants_gpu(target))
         events = list(runtime_of(study, name).events(launch))
         if not events:
             raise stopped_early(launch, f"the probe of `{name}`")
@@ -104,7 +102,7 @@ def probe_target(study: Study, name: str) -> Probe:
     target, runtime = study.config.targets[name], runtime_of(study, name)
     image = runtime.build()
     seen = look(study, name, devices=target.device is not None)
-    found = [d for d in seen["devices"] if selection.matches(target.selector or {}, d)]
+    found = selection.chosen(target.selector or {}, seen["devices"])
 
     def complaint(key: str, why: str) -> str:
         return f"targets.{name}.{key}: {why}"
@@ -129,13 +127,13 @@ def probe_target(study: Study, name: str) -> Probe:
         runtime=runtime.name,
         image=image,
         machine=machine_facts(study.root),
-        device=found[0] if target.device else None,
+        device=dict(found[0]) if target.device else None,
         variables=variables.inherited(host_variables() if runtime.name == "host" else {}),
         software=seen["software"],
     )
     probe = Probe(facts=facts)
     for fact, pattern in target.require.model_dump(exclude_none=True).items():
-        if not fnmatch.fnmatchcase(found[0][fact], pattern):
+        if not fnmatch.fnmatchcase(found[0][fact] or "", pattern):
             why = f"wants `{pattern}`, but found `{found[0][fact]}` on {selection.listing(found)}"
             probe.problem = complaint(f"require.{fact}", why)
     if runtime.name != "host" and not wants_gpu(target):

@@ -27,7 +27,7 @@ def program_versions(
 ) -> dict[str, str | None]:
     names = set()
     for workload in study.workloads_on(target):
-        if workload.entry.command:
+        if workload.entry.command or workload.entry.build:
             names |= {
                 n for case in workload.cases for n in programs_of(workload.entry, case.stated)
             }

@@ -70,7 +70,7 @@ def _sentences(rows: Sequence[Row]) -> list[str]:
     found = [(", ".join(f"{n} {verdict}" for verdict, n in counts.items()) or "No cases") + "."]
     groups = collections.defaultdict(list)
     for row in rows:
-        if row["ratio"] is not None:
+        if row["geometric_mean"] is not None:
             groups[mean_group(row)].append(row)
     for group in groups.values():
         row = group[0]

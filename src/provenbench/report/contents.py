@@ -8,6 +8,7 @@ from provenbench.analysis.diagnoses import findings_of
 from provenbench.analysis.diagnoses.finding import Finding
 from provenbench.analysis.points import Point, grouped, latest_entries, points_of
 from provenbench.analysis.rows import Row, rows_of
+from provenbench.analysis.totals import with_totals
 from provenbench.records import merged
 from provenbench.records.evidence import CLASSES, Gap, evidence_of
 from provenbench.records.record import age_order
@@ -189,7 +190,11 @@ def contents_of(study: Study) -> Contents:
     evidence = evidence_of(study)
     points = points_of(evidence.entries)
     by_id = grouped(points, lambda point: point.record.id)
-    latest = [point for entry in latest_entries(evidence) for point in by_id[entry.record.id]]
+    latest = [
+        point
+        for entry in with_totals(latest_entries(evidence))
+        for point in by_id.get(entry.record.id, ())
+    ]
     gaps = rows_of(line for line in evidence.today if isinstance(line, Gap))
     rows = [point.row for point in latest] + gaps
     groups = grouped(rows, lambda row: (row["evidence"] == "historical", row["workload"]))

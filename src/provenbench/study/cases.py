@@ -10,6 +10,7 @@ from provenbench.study import columns
 from provenbench.study.config import WorkloadEntry
 from provenbench.study.sources import Source
 from provenbench.worker.axes import Axis, Value, as_typed
+from provenbench.worker.placeholders import names_in
 
 MOST_CASES = 100_000
 RIVAL_AXIS = "implementation"
@@ -45,10 +46,14 @@ def expand(entry: WorkloadEntry, source: Source, complain: Complain) -> list[Cas
     if count > MOST_CASES:
         raise complain(("axes",), f"{count:,} cases, past the limit of {MOST_CASES:,}")
 
+    build = entry.build
+    texts = [entry.library, *([*build.command, build.source, build.ref] if build else [])]
+    placeholders = {name for text in texts for name in names_in(text or "")}
+
     def read(axis: str, text: str, *place: str | int) -> Value:
         if axis in (*columns.LEADING, *columns.TRAILING):
             raise complain(place, "an axis may not take the name of a column of the results")
-        if axis not in source.axes and not source.open:
+        if axis not in source.axes and not source.open and axis not in placeholders:
             raise complain(place, f"no such axis; {suggest(axis, source.axes)}")
         try:
             return source.axes.get(axis, Axis(as_typed)).read(text)
@@ -56,18 +61,27 @@ def expand(entry: WorkloadEntry, source: Source, complain: Complain) -> list[Cas
             raise complain(place, str(error)) from None
 
     product = {
-        axis: [read(axis, text, "axes", axis, index) for index, text in enumerate(texts)]
-        for axis, texts in entry.axes.items()
+        axis: [read(axis, text, "axes", axis, index) for index, text in enumerate(typed)]
+        for axis, typed in entry.axes.items()
     }
     defaults = {name: a.default for name, a in source.axes.items() if a.default is not None}
     shown = defaults if "module" in source.locator else {}
+    unfold = getattr(source.shipped, "points", lambda stated: [stated])  # such as a suite
     cases: dict[str, Case] = {}
     for index, listed in enumerate(entry.cases or [{}]):
         if both := listed.keys() & product.keys():
             raise complain(("cases", index, min(both)), "this axis is under `axes` as well")
         point = {axis: read(axis, text, "cases", index, axis) for axis, text in listed.items()}
         for values in itertools.product(*product.values()):
-            stated = point | dict(zip(product, values, strict=True))
-            identity = {a: v for a, v in sorted(stated.items()) if v != defaults.get(a)}
-            cases.setdefault(repr(identity), Case(stated, shown | stated, identity))
+            try:
+                points = unfold(point | dict(zip(product, values, strict=True)))
+            except ValueError as error:
+                raise complain(("cases", index) if entry.cases else ("axes",), str(error)) from None
+            for stated in points:
+                identity = {a: v for a, v in sorted(stated.items()) if v != defaults.get(a)}
+                cases.setdefault(repr(identity), Case(stated, shown | stated, identity))
+            if len(cases) > MOST_CASES:
+                raise complain(("axes",), f"past the limit of {MOST_CASES:,} cases")
+    if not cases:
+        raise complain(("axes",), "these values select no case")
     return list(cases.values())

@@ -1,4 +1,4 @@
-"""Checks the placeholders and files that a command workload names."""
+"""Checks the placeholders and files that a command, a build or a library names."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -28,6 +28,7 @@ def check_texts(entry: WorkloadEntry, cases: list[Case], root: Path, complain: C
                     f"{suggest(name, [*sorted(axes), *more])} To mean the braces, double them",
                 )
     files = [(("check", "against"), check.against) for check in entry.check or []]
+    files.append((("library",), entry.library))  # type: ignore[arg-type]
     for place, path in [*files, (("build", "source"), entry.build and entry.build.source)]:
         names = {placeholders.fill(path, c.stated | {"study": "."}) for c in cases if path}
         for name in sorted(names):
@@ -43,6 +44,7 @@ def _is_frozen(root: Path, place: tuple[str, ...]) -> bool:
 def _texts(entry: WorkloadEntry) -> Iterator[_Text]:
     """Each text with its place, and the placeholders that it may hold beside the axes."""
     yield from ((("command",), word, _RUNNING) for word in entry.command or [])
+    yield ("library",), entry.library or "", ("study", "build")
     yield ("confirm_device",), entry.confirm_device or "", _RUNNING
     for rule in (entry.metric or entry.metrics or {}).values():
         yield ("metric",), rule.pattern or "", _RUNNING

@@ -15,6 +15,12 @@ def _variable(text: str) -> str:
     return text
 
 
+Variables = dict[
+    Annotated[str, AfterValidator(_variable)],
+    Annotated[str, BeforeValidator(lambda value: value or "")],
+]
+
+
 class Selector(Section):
     """Parts of names, in any letter case. Never an index: the order of devices is not stable."""
 
@@ -34,18 +40,28 @@ class Require(Section):
     opencl_version: Text | None = None
 
 
+class Slurm(Section):
+    """Where on a cluster the target's jobs run."""
+
+    partition: Text | None = None
+    constraint: Text | None = None
+    gpus: Annotated[str, Field(pattern=r"^([\w.-]+:)?[1-9]\d*$")] | None = None
+    """A count, or `MODEL:COUNT`."""
+    account: Text | None = None
+    minutes: Annotated[int, Field(ge=1)] | None = None
+    """The time limit of each job. Default: the partition's."""
+
+
 class Target(Section):
     environment: Name = "host"
-    runtime: Annotated[str, choice("auto", "docker", "prefix")] = "auto"
+    runtime: Annotated[str, choice("auto", "docker", "apptainer", "prefix")] = "auto"
     device: Selector | None = None
     require: Require = Field(default_factory=Require)
     optional: bool = False
     price: Annotated[float, Field(gt=0)] | None = None
     watts: Annotated[float, Field(gt=0)] | None = None
-    env: dict[
-        Annotated[str, AfterValidator(_variable)],
-        Annotated[str, BeforeValidator(lambda value: value or "")],
-    ] = Field(default_factory=dict)
+    env: Variables = Field(default_factory=dict)
+    slurm: Slurm | None = None
 
     @property
     def selector(self) -> dict[str, str] | None:
@@ -107,6 +123,8 @@ class WorkloadEntry(Section):
     check: Checks | None = None
     confirm_device: Pattern | None = None
     build: Build | None = None
+    library: Text | None = None
+    data: OneOrMore[Name] = Field(default_factory=list)
     axes: dict[Name, Annotated[OneOrMore[str], Field(min_length=1)]] = Field(default_factory=dict)
     cases: Annotated[list[dict[Name, str]], Field(min_length=1)] | None = None
     targets: Annotated[OneOrMore[Name], Field(min_length=1)] | None = None
@@ -121,9 +139,15 @@ class WorkloadEntry(Section):
             raise mistake("`metrics` is another spelling of `metric`; keep one", "metrics")
         if self.command and self.check is None:
             raise mistake("a command needs a `check`; `check: none` marks its rows unverified")
-        for key in ("metric", "metrics", "check", "confirm_device", "build"):
+        for key in ("metric", "metrics", "check", "confirm_device"):
             if self.uses and key in self.model_fields_set:
                 raise mistake("only a `command` takes this key", key)
+        if self.library and self.uses not in ("gemm", "blas"):
+            raise mistake("only `gemm` and `blas` take this key", "library")
+        if self.uses and self.build and "{build}" not in (self.library or ""):
+            raise mistake("only a `command`, or a `library` in `{build}`, can use a build", "build")
+        if self.command and self.data:
+            raise mistake("only a Python workload takes this key; a command has `files`", "data")
         return self
 
 
@@ -175,6 +199,20 @@ class Import(Section):
     decimal: Annotated[str, choice("point", "comma")] | None = None
 
 
+class DataFile(Section):
+    sha256: Annotated[str, Field(pattern=r"^[0-9a-fA-F]{64}$"), AfterValidator(str.lower)]
+    """Of its content, once a source that ends in `.gz` is uncompressed."""
+    sources: Annotated[OneOrMore[Text], Field(min_length=1)]
+    """Paths and addresses, tried in turn."""
+
+
+class Dataset(Section):
+    files: Annotated[
+        dict[Annotated[str, Field(pattern=r"^\w[\w.-]*$")], DataFile], Field(min_length=1)
+    ]
+    credit: Text | None = None
+
+
 class Publication(Section):
     title: Text | None = None
     description: Text | None = None
@@ -185,6 +223,7 @@ class Publication(Section):
 class Config(Section):
     targets: dict[Name, Target]
     workloads: dict[Name, WorkloadEntry]
+    datasets: dict[Name, Dataset] = Field(default_factory=dict)
     imports: list[Import] = Field(default_factory=list)
     carry_forward: OneOrMore[Carried] = Field(default_factory=list)
     protocol: Protocol = Field(default_factory=Protocol)

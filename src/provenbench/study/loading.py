@@ -7,12 +7,16 @@ from typing import Any
 
 from provenbench.errors import Problem, suggest
 from provenbench.layout import CONFIG, Results, require_study
+from provenbench.shipped import ROOT
 from provenbench.study.cases import MOST_CASES, Case, expand
 from provenbench.study.command_texts import check_texts
 from provenbench.study.commands import MetricRule
-from provenbench.study.config import Config, Target, WorkloadEntry, resolved_protocol
+from provenbench.study.config import Config, Dataset, Target, WorkloadEntry, resolved_protocol
 from provenbench.study.document import Document
 from provenbench.study.sources import Source, find_source
+
+SHIPPED_DATA = {path.stem: path for path in ROOT.glob("datasets/*.yaml")}
+_NO_LIBRARY = ("builtin", "cublas", "vulkan")
 
 
 @dataclass(frozen=True)
@@ -23,10 +27,18 @@ class StudyWorkload:
     cases: list[Case]
     targets: list[str]
     protocol: dict[str, Any]
+    datasets: dict[str, Dataset]
 
     @property
     def metrics(self) -> dict[str, MetricRule]:
-        return self.entry.metric or self.entry.metrics or {"time": MetricRule()}
+        own = {getattr(self.source.shipped, "METRIC", "time"): MetricRule()}
+        return self.entry.metric or self.entry.metrics or own
+
+    @property
+    def paths(self) -> list[str]:
+        """The files that its cases' axes name."""
+        files_of = getattr(self.source.shipped, "files_of", lambda axes: ())
+        return sorted({name for case in self.cases for name in files_of(case.axes)})
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,13 +106,38 @@ def _workload(root: Path, config: Config, name: str, document: Document) -> Stud
     protocol = resolved_protocol(config.protocol, entry.protocol)
     if entry.command and protocol["cache"] == "cold":
         raise complain(("protocol", "cache"), "a command's caches are its own; say `cache: warm`")
-    if entry.command:
+    if entry.command or entry.library:
         check_texts(entry, cases, root, complain)
-    return StudyWorkload(
+    if entry.library and all(c.axes["implementation"] in _NO_LIBRARY for c in cases):
+        raise complain(("library",), "no case loads it; add `implementation: clblast` or `numpy`")
+    known = getattr(source.shipped, "DATA", ())
+    for index, dataset in enumerate(entry.data):
+        if dataset not in config.datasets and dataset not in SHIPPED_DATA:
+            hint = suggest(dataset, [*config.datasets, *SHIPPED_DATA])
+            raise complain(("data", index), f"no such data set `{dataset}`; {hint}")
+    workload = StudyWorkload(
         name,
         entry,
         source,
         cases,
         list(dict.fromkeys(entry.targets or config.targets)),
         protocol,
+        {dataset: _dataset(config, dataset, document) for dataset in (*known, *entry.data)},
     )
+    for path in workload.paths:
+        if not (root / path).is_file():
+            raise complain(("axes",), f"`{path}` is neither a shipped name nor a file of the study")
+    return workload
+
+
+def _dataset(config: Config, name: str, document: Document) -> Dataset:
+    """A study may name other sources for a shipped data set, and never other content."""
+    if name not in SHIPPED_DATA:
+        return config.datasets[name]
+    shipped = Document(f"datasets/{name}.yaml").read(SHIPPED_DATA[name], Dataset)
+    for file, own in (config.datasets[name].files if name in config.datasets else {}).items():
+        if file not in shipped.files or own.sha256 != shipped.files[file].sha256:
+            why = "this is not a file of the shipped data set; give other data another name"
+            raise document.problem(("datasets", name, "files", file), why)
+        shipped.files[file] = own
+    return shipped

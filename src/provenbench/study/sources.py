@@ -9,13 +9,19 @@ import importlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
+from types import ModuleType
 
 from provenbench.digests import path_digest
 from provenbench.errors import suggest
 from provenbench.shipped import PACKAGE
 from provenbench.worker.axes import READERS, Axis, Value, as_typed, one_of
-from provenbench.worker.workload import Workload
+from provenbench.worker.workload import Stateful, Workload
 from provenbench.workloads import SHIPPED
+
+_NEEDED = {
+    False: {"inputs", "reference", "run"},
+    True: {"length", "start", "advance", "state", "reference_step"},
+}
 
 
 @dataclass
@@ -27,6 +33,9 @@ class Source:
     """Whether it has a base class that could not be read, and so may have further axes."""
     paths: list[Path] = field(default_factory=list)
     methods: set[str] = field(default_factory=set)
+    stateful: bool = False
+    shipped: ModuleType | None = None
+    """Its `axes` module. That may have `points`, `files_of`, `METRIC` and `DATA`."""
 
     def digests(self) -> list[str | None]:
         return [path_digest(path) for path in self.paths]
@@ -59,7 +68,7 @@ def find_source(uses: str, study: Path) -> Source:
         )
     name = wanted or leaves[0]
     source = found[name]
-    if not source.open and (missing := {"inputs", "reference", "run"} - source.methods):
+    if not source.open and (missing := _NEEDED[source.stateful] - source.methods):
         raise ValueError(f"{file}: `{name}` has no method `{min(missing)}`")
     source.locator = {"file": file, "class": name}
     source.paths.insert(0, path)
@@ -68,11 +77,14 @@ def find_source(uses: str, study: Path) -> Source:
 
 def _shipped(name: str) -> Source:
     package = f"provenbench.workloads.{name}"
+    axes = importlib.import_module(f"{package}.axes")
+    folders = [name, *getattr(axes, "SHARES", ())]
     return Source(
         {"module": f"{package}.workload", "class": SHIPPED[name]},
-        dict(importlib.import_module(f"{package}.axes").AXES),
-        paths=[PACKAGE / "workloads" / name],
-        methods={"inputs", "reference", "run"},
+        dict(axes.AXES),
+        paths=[PACKAGE / "workloads" / folder for folder in folders],
+        methods=_NEEDED[False] | _NEEDED[True],
+        shipped=axes,
     )
 
 
@@ -103,6 +115,8 @@ class _Module:
                 merged.open |= inherited.open
                 merged.paths += inherited.paths
                 merged.methods |= inherited.methods
+                merged.stateful |= inherited.stateful
+                merged.shipped = inherited.shipped or merged.shipped
         for statement in node.body:
             _declare(statement, merged)
         return merged if is_workload else None
@@ -114,6 +128,8 @@ class _Module:
         module, original = self._imported.get(name, name.rpartition(".")[::2])
         if original == "Workload":
             return Source()
+        if (module, original) == ("provenbench", "Stateful"):
+            return Source(stateful=True)
         for shipped, class_name in SHIPPED.items():
             if (module, original) == (f"provenbench.workloads.{shipped}.workload", class_name):
                 return _shipped(shipped)
@@ -150,6 +166,7 @@ def _declare(statement: ast.stmt, source: Source) -> None:
     if (
         name.startswith("_")
         or name in ("reference", "run", "tunable")
+        or (source.stateful and name in vars(Stateful))
         or callable(vars(Workload).get(name))
     ):
         return

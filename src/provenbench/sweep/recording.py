@@ -1,6 +1,7 @@
 """Gathers a case's events into its record."""
 
 import secrets
+import statistics
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,15 +14,21 @@ from provenbench.study.commands import MetricRule
 from provenbench.study.loading import Study, StudyWorkload
 
 
-def _metrics(workload: StudyWorkload) -> dict[str, Metric]:
+def _metrics(workload: StudyWorkload, draft: "Draft") -> dict[str, Metric]:
     def method(rule: MetricRule) -> str:
         if not workload.entry.command:
-            return "synchronised wall time of a call"
+            return str(draft.about.get("method", "synchronised wall time of a call"))
         return "printed by the command" if rule.pattern else "wall time of the process"
 
+    # A workload's parts, such as darktable's modules, are known only once it has run.
+    samples = [process.samples for process in (draft.warmup, *draft.processes) if process]
+    parts = [name for name in samples[0] if all(name in own for own in samples)] if samples else []
+    rules = workload.metrics | {
+        name: MetricRule() for name in parts if name not in workload.metrics
+    }
     return {
         name: Metric.model_validate({"unit": r.unit, "better": r.better, "method": method(r)})
-        for name, r in workload.metrics.items()
+        for name, r in rules.items()
     }
 
 
@@ -33,9 +40,19 @@ class Draft:
     uses: dict[str, str | None] = field(default_factory=dict)
     disturbed_by: str | None = None
     """A use that changed between two processes, which then measured different things."""
+    worker: tuple[str | None, str] | None = None
+    """The device and driver, where the workload names others than the target's."""
+    warmup: Process | None = None
     processes: list[Process] = field(default_factory=list)
-    """The warm-up first."""
     about: dict[str, Any] = field(default_factory=dict)
+    _columns: dict[str, list[float]] = field(default_factory=dict)
+
+    def describe(self, about: dict[str, Any]) -> None:
+        """Takes the latest process's account, with the median of each extra column."""
+        self.about = about
+        for name, value in about.get("columns", {}).items():
+            self._columns.setdefault(name, []).append(value)
+            about["columns"][name] = statistics.median_low(self._columns[name])
 
     def used(self, use: str, version: str | None) -> None:
         if self.uses.setdefault(use, version) != version:
@@ -48,6 +65,9 @@ class Draft:
         workload = study.workloads[standing.workload]
         if status == "ok" and workload.entry.check == []:
             status = "unverified"
+        if status not in WITH_FIGURES:  # they would be times of something that does not work
+            self.warmup, self.processes = None, []
+            self.about.pop("columns", None)
         device, driver = self._did_the_work(facts, workload)
         return Record(
             id=secrets.token_hex(8),
@@ -76,16 +96,17 @@ class Draft:
                 "backend": self.backend,
             },
             protocol=workload.protocol,
-            metrics=_metrics(workload),
+            metrics=_metrics(workload, self),
             about=self.about,
-            # Times taken before a failure are times of something that does not work.
-            warmup=self.processes[0] if status in WITH_FIGURES else None,
-            processes=self.processes[1:] if status in WITH_FIGURES else [],
+            warmup=self.warmup,
+            processes=self.processes,
             log=last.get("log") or None,
             session=self.session,
         )
 
     def _did_the_work(self, facts: Facts, workload: StudyWorkload) -> tuple[str, str]:
+        if self.worker:
+            return self.worker[0] or facts.machine["cpu"]["model"], self.worker[1]
         if workload.entry.command and not facts.device:
             return facts.machine["cpu"]["model"], "none"
         if workload.entry.command and facts.device and not workload.entry.confirm_device:

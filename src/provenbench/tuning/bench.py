@@ -8,6 +8,7 @@ from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from provenbench.commands.builds import Builder
 from provenbench.commands.launching import launch
 from provenbench.environments.runtimes import runtime_of
 from provenbench.environments.runtimes.base import stopped_early
@@ -89,7 +90,8 @@ class Bench:
     ) -> Generator[dict[str, Any], None, None]:
         study, name = self.study, group[0].target
         workload, target = study.workloads[group[0].workload], study.config.targets[name]
-        job = job_of(study, self.facts, group)
+        builder = Builder(study, name, workload, self.facts)
+        job = job_of(study, self.facts, group, [builder.built(s.case.stated) for s in group])
         job |= {"protocol": workload.protocol | dict(protocol), "listing_candidates": listing}
         left = len(group)
         with (

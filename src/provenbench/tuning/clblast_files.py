@@ -7,10 +7,13 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from provenbench.errors import Problem
+from provenbench.workloads.libraries import CLBLAST_CODES
 
 _KERNELS = {"xgemm": "Xgemm", "xgemm_direct": "XgemmDirect", "gemm_routine": "GemmRoutine"}
 _KERNELS |= {name.lower(): name for name in ("Copy", "Pad", "Transpose", "Padtranspose")}
-_PRECISIONS = {"32": "fp32", "64": "fp64"}
+_KERNELS |= {"xaxpy": "Xaxpy", "xgemv": "Xgemv", "xgemv_fast": "XgemvFast"}
+_KERNELS |= {"xgemv_fast_rot": "XgemvFastRot"}
+_PRECISIONS = {str(code): name for name, code in CLBLAST_CODES.items()}
 
 
 class _File(BaseModel):
@@ -41,5 +44,5 @@ def read_tuners(paths: Sequence[Path]) -> dict[tuple[str, str], dict[str, int]]:
         own = {f"{kernel}.{name}": int(value) for name, value in pairs if name != "PRECISION"}
         found.setdefault((device, precision), {}).update(own)
     if not found:
-        raise Problem("none of these files tunes a kernel that an FP32 or FP64 GEMM uses")
+        raise Problem("none of these files tunes a kernel that `gemm` or `blas` uses")
     return found

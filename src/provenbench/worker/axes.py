@@ -31,6 +31,12 @@ def whole_number(text: str) -> int:
     raise ValueError(f"`{text}` is not a whole number")
 
 
+def counting(text: str) -> int:
+    if not 0 < (number := whole_number(text)) < 2**31:
+        raise ValueError(f"`{text}` is not between 1 and {2**31 - 1:,}")
+    return number
+
+
 def real_number(text: str) -> float:
     try:
         number = float(text)
@@ -47,8 +53,10 @@ def truth(text: str) -> bool:
     return _TRUTH[text.lower()]
 
 
-def one_of(*choices: Value) -> Callable[[str], Value]:
+def one_of(*choices: Value, **spellings: Value) -> Callable[[str], Value]:
     def read(text: str) -> Value:
+        if text.lower() in spellings:
+            return spellings[text.lower()]
         for fold in (str, str.casefold):
             for choice in choices:
                 if fold(str(choice)) == fold(text):

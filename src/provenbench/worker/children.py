@@ -47,9 +47,18 @@ def _children() -> list[int]:
 
 
 def ending(status: int) -> str:
+    if status == -signal.SIGKILL:
+        return "was killed by signal 9, as the kernel does when memory runs out"
     if status < 0:
         return f"was killed by signal {-status} ({signal.strsignal(-status)})"
     return f"exited with status {status}"
+
+
+def await_own_end(status: int) -> None:
+    """A scheduler or a shutdown signals every process. That is no fault of the workload's, so the
+    signal gets time to reach this one before anything is reported."""
+    if -status in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGKILL):
+        time.sleep(1)
 
 
 class Tail:
@@ -133,6 +142,8 @@ def run(words: Sequence[str], folder: Path, timeout_s: float, **options: Any) ->
     signal.setitimer(signal.ITIMER_REAL, 0)
     failure = ("crashed", ending(child.returncode)) if child.wait() else None
     end_all()
-    if expired:
+    if not expired:
+        await_own_end(child.returncode)
+    else:
         failure = "timeout", f"did not end within the time-out of {timeout_s:g} s"
     return Finished(tails[0].text(), tails[1].text(), wall_ms, any(t.cut for t in tails), failure)

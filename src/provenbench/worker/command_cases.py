@@ -23,12 +23,12 @@ def one_round(job: Mapping[str, Any], order: Sequence[int]) -> Iterator[Event]:
     device, seen = job["cpu"], []
     if order and job["device"] and job["names_device"]:
         seen = _devices()
-        found = [facts for facts in seen if selection.matches(job["selector"], facts)]
+        found = selection.chosen(job["selector"], seen)
         if list(map(selection.identity, found)) != [job["device"]]:
             reason = selection.changed(found)
             yield {"event": "outcome", "case": order[0], "status": "fault", "reason": reason}
             return
-        device = found[0] | {"device_name": found[0]["name"]}
+        device = dict(found[0]) | {"device_name": found[0]["name"]}
     known = {name: device[name] for name in placeholders.DEVICE if device.get(name) is not None}
     for case in order:
         yield {"event": "begin", "case": case}

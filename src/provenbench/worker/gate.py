@@ -29,16 +29,18 @@ class Gate:
         self._seen = _output_arrays(workload, first)
         self._verified: Arrays = {}
         layout = first.arrays | self._seen
-        backend.check_room(list(layout.values()))
+        backend.check_room([*layout.values(), *self._seen.values()])  # with those set aside
         self._buffers = {
             name: backend.allocate(like, output=name in self._seen) for name, like in layout.items()
         }
+        self._outputs = {name: self._buffers[name] for name in self._seen}
         self._layout = {name: (a.shape, a.dtype, a.strides) for name, a in first.arrays.items()}
         self._calls = 0
         self._aside: dict[str, Any] = {}
         self._rehearsed = False
         self._evict = caches.evictor(backend) if cold else None
         self.operand_bytes = sum(array.nbytes for array in layout.values())
+        self.staged = type(workload).collect_outputs is not Workload.collect_outputs
         self.trial = first
         self.worst = 0.0
         """The largest error so far, as a share of its bound."""
@@ -64,6 +66,7 @@ class Gate:
             raise ValueError("`inputs` must give the same names, shapes and types each time")
         for name, values in trial.arrays.items():
             self._backend.write(self._buffers[name], values)
+        self._workload.stage_operands({name: self._buffers[name] for name in trial.arrays})
         self.trial, self._verified = trial, {}
 
     def prepare(self) -> Callable[[], object]:
@@ -75,6 +78,7 @@ class Gate:
                 self._backend.write(self._buffers[name], self.trial.inputs[name])
             else:
                 self._backend.fill(self._buffers[name], verdict.poison(seen.dtype, self._calls))
+        self._workload.stage_operands(self._outputs)
         if self._evict:
             self._evict()
         return functools.partial(self._workload.run, **(self.trial.inputs | self._buffers))
@@ -86,13 +90,20 @@ class Gate:
         launch would pay most for that.
         """
         self._backend.time(self.prepare())
+        self._collect()
         for name, seen in self._seen.items():
             if name not in self._aside:
                 self._aside[name] = self._backend.allocate(seen, output=False)
             self._backend.copy(self._aside[name], self._buffers[name])
         self._rehearsed = True
 
+    def _collect(self) -> None:
+        if self.staged:
+            self._workload.collect_outputs(self._outputs)
+            self._backend.time(lambda: None)  # so it is not taken for work that outlived the clock
+
     def check_outputs(self) -> None:
+        self._collect()
         if self._rehearsed:  # only repeats are rehearsed, so the reference has run already
             self._rehearsed = False
             self._check(self._aside, self._calls - 1)

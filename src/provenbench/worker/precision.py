@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 
 def median_interval(values: Sequence[float]) -> tuple[float, float]:
@@ -21,3 +21,13 @@ def median_interval(values: Sequence[float]) -> tuple[float, float]:
 def known_within(values: Sequence[float], noise: float) -> bool:
     low, high = median_interval(values)
     return (high - low) / 2 <= noise * abs(statistics.median(values))
+
+
+def is_part(metric: str) -> bool:
+    """Whether a metric is a share of its case's main one."""
+    return metric.startswith(("part:", "module:"))
+
+
+def medians_of(samples: Mapping[str, Sequence[float]]) -> list[float]:
+    """Those of one process that the stopping rule looks at."""
+    return [statistics.median(values) for name, values in samples.items() if not is_part(name)]

@@ -1,6 +1,8 @@
 """One fresh measuring process. It takes its cases in turn, and ends at the first that fails."""
 
+import errno
 import functools
+import gc
 import itertools
 import json
 import os
@@ -11,11 +13,11 @@ from pathlib import Path
 from typing import Any
 
 from provenbench.shipped import PACKAGE
-from provenbench.worker import memory, sampling
+from provenbench.worker import memory, sampling, stepping
 from provenbench.worker.backends import Backend, DeviceChanged, open_backend
 from provenbench.worker.tracking import Tracker
 from provenbench.worker.verdict import Wrong
-from provenbench.worker.workload import Skip, Workload
+from provenbench.worker.workload import Skip, Stateful, Workload
 
 MOST_CANDIDATES = 10_000
 
@@ -29,9 +31,8 @@ def main(job_file: str, descriptor: str, *indices: str) -> None:
     def tell(event: str, **facts: Any) -> None:
         print(json.dumps({"event": event, **facts}), file=pipe)
 
-    tracker = Tracker(
-        Path(job["study"]), Path(job["home"]), lambda use, now: tell("use", use=use, version=now)
-    )
+    tracker = Tracker(Path(job["study"]), Path(job["home"]), tell)
+    gc.freeze()
     for index in indices:
         backend = None
         try:
@@ -40,6 +41,11 @@ def main(job_file: str, descriptor: str, *indices: str) -> None:
                 if not hasattr(workload, name) and not _declares(type(workload), name):
                     raise AttributeError(f"the workload has no attribute for the axis `{name}`")
                 setattr(workload, name, value)
+            library = job["libraries"][int(index)]
+            tracker.own_library = library and Path(library)
+            if library and not Path(library).is_file():
+                tracker.file(Path(library))
+                raise FileNotFoundError(f"`library`: there is no {library}")
             workload.tuned = job["tuned"][int(index)]
             for name in filter(functools.partial(hasattr, workload), workload.tuned):
                 setattr(workload, name, workload.tuned[name])
@@ -48,12 +54,14 @@ def main(job_file: str, descriptor: str, *indices: str) -> None:
             if job["listing_candidates"]:
                 tell("candidates", candidates=_candidates(workload, backend))
                 raise Skip("only its candidates were asked for")
-            process = sampling.measure(workload, backend, job["protocol"], secrets.randbits(53))
+            process = _measure(workload, backend, job["protocol"])
             outcome: dict[str, Any] = {"status": "ok", "process": process}
         except DeviceChanged as change:
             outcome = {"status": "fault", "reason": str(change)}
         except Exception as error:
             outcome = _failure(error)
+        workload = None  # type: ignore[assignment]
+        gc.collect()  # a case's buffers must be gone before the next one's are made
         tracker.imports()
         sys.stdout.flush()
         sys.stderr.flush()
@@ -63,6 +71,16 @@ def main(job_file: str, descriptor: str, *indices: str) -> None:
         if ending:
             break
     os._exit(0)  # a driver's or a workload's threads must not keep the process alive
+
+
+def _measure(workload: Workload, backend: Backend, protocol: dict[str, Any]) -> dict[str, Any]:
+    if isinstance(workload, Stateful):
+        return stepping.measure(workload, backend, protocol)
+    if isinstance(workload, sampling.SelfTimed):
+        sampling.set_up(workload, backend)
+        process = workload.measure()
+        return process | {"about": sampling.account(workload, backend, []) | process["about"]}
+    return sampling.measure(workload, backend, protocol, secrets.randbits(53))
 
 
 def _candidates(workload: Workload, backend: Backend) -> list[dict[str, Any]]:
@@ -77,6 +95,11 @@ def _declares(cls: type, name: str) -> bool:
 def _failure(error: Exception) -> dict[str, Any]:
     if isinstance(error, Wrong):
         return {"status": "wrong", "reason": str(error)}
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return {
+            "status": "fault",
+            "reason": f"the disk is full ({error}); free some, and run again",
+        }
     if isinstance(error, Skip):
         return {"status": "skipped", "reason": str(error) or "the workload gave no reason"}
     if isinstance(error, MemoryError) or "MEM_OBJECT_ALLOCATION_FAILURE" in str(error):

@@ -14,8 +14,24 @@ Event = dict[str, Any]
 
 
 def one_round(job: Mapping[str, Any], order: Sequence[int]) -> Iterator[Event]:
-    """Gives each case a `begin` and an `outcome`. After a failure, a new process goes on."""
-    waiting = list(order)
+    """Gives each case a `begin` and an `outcome`.
+
+    Two builds of a C++ library would share their static data, caches of kernels included, so the
+    cases of each get a process of their own.
+    """
+    by_library: dict[str | None, list[int]] = {}
+    for case in order:
+        if failure := job["failures"][case]:  # of its build
+            yield {"event": "begin", "case": case}
+            yield {"event": "outcome", "case": case} | failure
+        else:
+            by_library.setdefault(job["libraries"][case], []).append(case)
+    for waiting in by_library.values():
+        yield from _in_turn(job, waiting)
+
+
+def _in_turn(job: Mapping[str, Any], waiting: list[int]) -> Iterator[Event]:
+    """After a failure, a new process goes on."""
     while waiting:
         reader, writer = os.pipe()
         child = children.start(
@@ -48,6 +64,7 @@ def _follow(
             event = {"event": "outcome", "status": "timeout"}
             event["reason"] = f"no result within the time-out of {timeout_s:g} s"
             if child.poll() is not None:
+                children.await_own_end(child.returncode)
                 event["status"] = "crashed"
                 event["reason"] = f"the process {children.ending(child.returncode)}"
         if not event.get("ending", True):

@@ -4,10 +4,11 @@ import ast
 import contextlib
 import inspect
 import math
+import numbers
 import statistics
 import textwrap
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -32,17 +33,59 @@ class _Samples:
     device_ms: list[float] = field(default_factory=list)
     fresh_ms: list[float] = field(default_factory=list)
     """Each block's first call, whose inputs the workload had never seen."""
+    parts_ms: dict[str, list[float]] = field(default_factory=dict)
+
+    def add(self, wall_ms: float, workload: Workload) -> None:
+        self.wall_ms.append(wall_ms)
+        for name, ms in workload.timed_parts().items():
+            self.parts_ms.setdefault(f"part:{name}", []).append(float(ms))
+
+
+class SelfTimed(Workload):
+    """A shipped workload around a program, which reports its own times."""
+
+    def measure(self) -> dict[str, Any]:
+        """Runs it once, checks it, and returns what `measure` below would."""
+        raise NotImplementedError
+
+
+def set_up(workload: Workload, backend: Backend) -> float:
+    """Returns how long it took, in ms."""
+    workload.device = backend
+    start = time.perf_counter()
+    workload.setup(backend)
+    return (time.perf_counter() - start) * 1e3
+
+
+def account(workload: Workload, backend: Backend, notes: list[str]) -> dict[str, Any]:
+    """What a record says of any Python workload."""
+    facts = backend.facts()
+    details = {str(name): str(value) for name, value in workload.details().items()}
+    if fault := facts.pop("clock_fault", None):
+        details["device_clock"] = "dropped"
+        notes = [*notes, f"the device's clock cannot be true ({fault}), so its times are dropped"]
+    return {
+        "flops": _number(workload.flops()),
+        "bytes": _number(workload.bytes()),
+        "operations": _number(workload.operations()),
+        "columns": {str(n): _plain(v) for n, v in workload.extra_columns().items()},
+        "details": details,
+        "notes": notes,
+        **facts,
+    }
+
+
+def _plain(number: Any) -> float:
+    if not math.isfinite(number):
+        raise ValueError(f"an extra column must be a finite number, not {number}")
+    return int(number) if isinstance(number, numbers.Integral) else float(number)
 
 
 def measure(
     workload: Workload, backend: Backend, protocol: Mapping[str, Any], seed: int
 ) -> dict[str, Any]:
     seconds, cold = protocol["seconds"], protocol["cache"] == "cold"
-    workload.device = backend
-    start = time.perf_counter()
-    workload.setup(backend)
-    setup_ms = (time.perf_counter() - start) * 1e3
-
+    setup_ms = set_up(workload, backend)
     trials = Trials(workload, seed)
     drawn = trials.draw()
     gate = Gate(workload, backend, trials, drawn, cold=cold)
@@ -50,16 +93,16 @@ def measure(
     for trial in trials.untimed(drawn):
         _check_untimed(gate, backend, trial)
 
-    _settle()
+    settle()
     samples, spent_s = _Samples(), 0.0
     for _ in range(BLOCKS):
         drawn = trials.after(drawn)
         gate.load(drawn)
-        spent_s += _block(gate, backend, seconds / BLOCKS, samples, protocol["rehearse"])
+        spent_s += _block(gate, workload, backend, seconds / BLOCKS, samples, protocol["rehearse"])
         if spent_s > 2 * seconds and len(samples.wall_ms) <= 2 and spent_s > 0.2:
             break  # the calls are long, and the first block's inputs were new already
 
-    notes = []
+    notes = ["operands are copied to and from its own layouts outside the clock"] * gate.staged
     if trials.repeating:
         _check_untimed(gate, backend, trials.unseen())
         notes.append(
@@ -70,33 +113,28 @@ def measure(
         _refuse_caching(gate, backend, trials)
     backend.close()
     return {
-        "samples": {"time": samples.wall_ms},
+        "samples": {"time": samples.wall_ms, **samples.parts_ms},
         "device_ms": samples.device_ms,
         "setup_ms": setup_ms,
         "first_call_ms": first_call_ms,
         "error_over_bound": gate.worst,
         "seed": seed,
         "about": {
-            "flops": _number(workload.flops()),
-            "bytes": _number(workload.bytes()),
-            "operations": _number(workload.operations()),
+            **account(workload, backend, notes),
             "cache": caches.state(backend, workload.bytes() or gate.operand_bytes, cold=cold),
             "bounds": gate.bounds,
-            "reference": _reference_digest(workload),
+            "reference": reference_digest(workload.reference),
             "operands": {name: list(array.shape) for name, array in drawn.arrays.items()},
             "types": sorted({array.dtype.name for array in drawn.arrays.values()}),
-            "details": {str(name): str(value) for name, value in workload.details().items()},
-            "notes": notes,
-            **backend.facts(),
         },
     }
 
 
-def _reference_digest(workload: Workload) -> str | None:
+def reference_digest(reference: Callable[..., object]) -> str | None:
     """Another reference means other work. A shipped one keeps its meaning across releases."""
     with contextlib.suppress(OSError, TypeError, SyntaxError):
-        if not workload.reference.__module__.startswith("provenbench.workloads."):
-            source = textwrap.dedent(inspect.getsource(workload.reference))
+        if not reference.__module__.startswith("provenbench.workloads."):
+            source = textwrap.dedent(inspect.getsource(reference))
             return digest(ast.unparse(ast.parse(source)))
     return None
 
@@ -116,16 +154,21 @@ def _check_untimed(gate: Gate, backend: Backend, trial: Any) -> float:
 
 
 def _block(
-    gate: Gate, backend: Backend, seconds: float, samples: _Samples, rehearse: bool
+    gate: Gate,
+    workload: Workload,
+    backend: Backend,
+    seconds: float,
+    samples: _Samples,
+    rehearse: bool,
 ) -> float:
     """Calls the workload on one set of inputs for `seconds`. Returns the time that it took."""
     wall_ms = backend.time(gate.prepare())
     gate.check_outputs()  # the reference runs here
-    samples.wall_ms.append(wall_ms)
+    samples.add(wall_ms, workload)
     samples.fresh_ms.append(wall_ms)
     long_calls = wall_ms > LONG_CALL_MS
     if gate.trial.is_large:
-        _settle()
+        settle()
 
     start = time.perf_counter() - wall_ms / 1e3
     for call in range(max(2, int(seconds * MOST_CALLS_PER_S))):
@@ -138,16 +181,16 @@ def _block(
             if 0 < device_ms <= wall_ms:
                 samples.device_ms.append(device_ms)
             if long_calls:
-                samples.wall_ms.append(wall_ms)
+                samples.add(wall_ms, workload)
         else:
-            samples.wall_ms.append(backend.time(gate.prepare()))
+            samples.add(backend.time(gate.prepare()), workload)
         gate.check_outputs()
     spent_s = time.perf_counter() - start
     gate.check_inputs()
     return spent_s
 
 
-def _settle() -> None:
+def settle() -> None:
     """Waits for this process's other threads to rest.
 
     After a reference or an earlier case, a BLAS's threads spin. They would take cores from a CPU

@@ -32,6 +32,12 @@ def matches(selector: Mapping[str, str], device: Device) -> bool:
     return all(holds(field, wanted) for field, wanted in selector.items())
 
 
+def chosen(selector: Mapping[str, str], devices: Sequence[Device]) -> list[Device]:
+    """A card that has both is one device, known by its OpenCL name."""
+    found = [device for device in devices if matches(selector, device)]
+    return [device for device in found if device["platform"] != "Vulkan"] or found
+
+
 def describe(device: Device) -> str:
     place = f", pci {device['pci']}" if device["pci"] else ""
     return (
@@ -41,7 +47,7 @@ def describe(device: Device) -> str:
 
 
 def listing(devices: Sequence[Device]) -> str:
-    return "; ".join(map(describe, devices)) or "no OpenCL device"
+    return "; ".join(map(describe, devices)) or "no OpenCL device or Vulkan adapter"
 
 
 def changed(found: Sequence[Device]) -> str:

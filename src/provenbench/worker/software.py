@@ -5,18 +5,23 @@ import functools
 import os
 import platform
 import re
+import shutil
 import sys
 from pathlib import Path
 
-from provenbench.digests import path_digest
+from provenbench.digests import digest, path_digest
+from provenbench.worker import adapters
 from provenbench.worker.uses import package_use
 
 # Libraries that shipped workloads load through ctypes.
-SONAMES = {"clblast": "libclblast.so.1", "cublas": "libcublas.so"}
+SONAMES = {"clblast": "libclblast.so.1", "cublas": "libcublas.so", "clblas": "libclBLAS.so.2"}
+SONAMES |= {"onednn": "libdnnl.so.3"}
+_PROGRAMS = ("darktable-cli",)
+_SYMBOLS = {"clblast": rb"\0CLBlast[A-Z]", "clblas": rb"\0clblas[A-Z]", "blas": rb"cblas_[sdcz]"}
 
 
 def versions() -> dict[str, str | None]:
-    names = ("python", "blas", *SONAMES)
+    names = ("python", "blas", "vulkan", *SONAMES, *_PROGRAMS)
     return packages() | {f"library:{name}": library_version(name) for name in names}
 
 
@@ -45,6 +50,8 @@ def _cublas() -> Path | None:
 @functools.cache
 def load_library(name: str) -> ctypes.CDLL | None:
     """A pinned environment's own copy, or else the one that the dynamic linker finds."""
+    if name == "blas":
+        return _numpys_blas()
     own = (_cublas() if name == "cublas" else None) or Path(sys.prefix, "lib", SONAMES[name])
     try:
         return ctypes.CDLL(str(own) if own.exists() else SONAMES[name])
@@ -61,13 +68,48 @@ def library_version(name: str) -> str | None:
     if name == "cublas":  # too large to load or hash at every probe
         file = _cublas()
         return f"{file.resolve().name}, {file.stat().st_size} bytes" if file else None
-    if load_library(name) is None:
+    if name == "vulkan":
+        return "; ".join(map(adapters.describe, adapters.listed())) or None
+    if name in _PROGRAMS:
+        return _program(name)
+    if (library := load_library(name)) is None:
         return None
     # The soname says little, and a library can be rebuilt in place: name its content too.
-    mapped = Path("/proc/self/maps").read_text()
-    paths = re.findall(rf"/.*/{re.escape(SONAMES[name].partition('.')[0])}\.so\S*", mapped)
-    path = Path(paths[0])
+    path = file_of(library)
     return f"{path.name} sha256:{(path_digest(path) or '')[:12]}"
+
+
+def file_of(library: ctypes.CDLL) -> Path:
+    link_map, request = ctypes.POINTER(ctypes.c_char_p)(), 2  # its second word is the name
+    ctypes.CDLL(None).dlinfo(ctypes.c_void_p(library._handle), request, ctypes.byref(link_map))
+    return Path(os.fsdecode(link_map[1] or b"")).resolve()
+
+
+@functools.cache
+def kind_of(library: Path) -> str:
+    """By its symbols, without loading it: two builds of one library must not share a process."""
+    content = library.read_bytes()
+    for kind, symbol in _SYMBOLS.items():
+        if content.startswith(b"\x7fELF") and re.search(symbol, content):
+            return kind
+    raise ValueError(f"`library`: {library.name} is no build of CLBlast, clBLAS or a CBLAS")
+
+
+def _program(name: str) -> str | None:
+    """With its own library, where nearly all of it is."""
+    if not (found := shutil.which(name)):
+        return None
+    path, family = Path(found).resolve(), name.partition("-")[0]
+    folders = [*path.parent.parent.glob("lib*"), *path.parent.parent.glob("lib/*-gnu")]
+    files = [path, *(folder / family / f"lib{family}.so" for folder in sorted(folders))]
+    return f"sha256:{digest([found for file in files if (found := path_digest(file))])[:12]}"
+
+
+def _numpys_blas() -> ctypes.CDLL:
+    """A symbol is also looked for in what a library links to."""
+    import numpy
+
+    return ctypes.CDLL(sys.modules[f"{numpy.__name__}._core._multiarray_umath"].__file__)
 
 
 def _blas() -> str:

@@ -5,8 +5,8 @@ import fcntl
 import json
 import os
 import random
+import shutil
 import signal
-import statistics
 import threading
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,11 +14,13 @@ from typing import Any
 
 from provenbench.worker import children, command_cases, python_cases
 from provenbench.worker.control import Control
-from provenbench.worker.precision import known_within
+from provenbench.worker.precision import known_within, medians_of
 
 
 def main(job_file: str) -> None:
     job = json.loads(Path(job_file).read_text()) | {"file": job_file}
+    with contextlib.suppress(OSError):  # when memory runs out, the largest of ours goes first
+        Path("/proc/self/oom_score_adj").write_text("1000")
     with supervising(Path(job_file).parent):
         _run_rounds(job)
 
@@ -50,7 +52,7 @@ def _watch_caller(scratch: Path) -> None:
 def _run_rounds(job: dict[str, Any]) -> None:
     """Round 0 warms up. Each later round gives every unfinished case one recorded process."""
     protocol = job["protocol"]
-    medians: dict[int, list[list[float]]] = {case: [] for case in range(len(job["cases"]))}
+    medians: dict[int, list[list[float]]] = dict(enumerate(job["journalled"]))
     one_round = command_cases.one_round if "command" in job else python_cases.one_round
     control = Control()
     for number in range(1 + protocol["processes"]["max"]):
@@ -59,15 +61,24 @@ def _run_rounds(job: dict[str, Any]) -> None:
         for event in one_round(job, random.sample(list(medians), len(medians))):
             if event["event"] == "outcome":
                 case, event["control_ms"] = event["case"], control_ms
+                if event["status"] in ("crashed", "wrong") and (full := _full_disk(job)):
+                    event |= {"status": "fault", "reason": full}
                 if event["status"] == "ok" and number:
-                    samples = event["process"]["samples"].values()
-                    medians[case].append([statistics.median(values) for values in samples])
+                    medians[case].append(medians_of(event["process"]["samples"]))
                 event["last"] = event["status"] != "ok" or _enough(medians[case], protocol)
                 if event["last"]:
                     del medians[case]
             print(json.dumps(event | {"round": number}), flush=True)
         if not medians:
             return
+
+
+def _full_disk(job: dict[str, Any]) -> str | None:
+    """Asked once a case's own files are gone, so it is the machine's fault."""
+    for folder in (Path(job["file"]).parent, os.environ.get("XDG_CACHE_HOME")):
+        if folder and Path(folder).exists() and shutil.disk_usage(folder).free < 2**22:
+            return f"the disk that holds {folder} is full; free some of it, and run again"
+    return None
 
 
 def _enough(medians: list[list[float]], protocol: dict[str, Any]) -> bool:

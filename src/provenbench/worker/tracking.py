@@ -6,6 +6,7 @@ import importlib
 import importlib.machinery
 import importlib.util
 import os
+import shutil
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -20,15 +21,17 @@ from provenbench.worker.workload import Skip, Workload
 
 
 class Tracker:
-    """One for each process. `tell` gets each use at once, since the next thing may be a crash."""
+    """One for each process. `tell` gets each event at once, since the next thing may be a crash."""
 
-    def __init__(self, study: Path, home: Path, tell: Callable[[str, str | None], None]) -> None:
+    def __init__(self, study: Path, home: Path, tell: Callable[..., None]) -> None:
         self._study, self._home, self._tell = study, home, tell
         self._folders = {study}
         self._told: set[str] = set()
         self._own_modules: set[str] = set()
         self._imports: set[str] = set()
         self._hashing = False
+        self.own_library: Path | None = None
+        """The config's `library`, for the present case."""
         software.packages()  # as the probe saw them, before the study joins sys.path
         sys.addaudithook(self._audit)
         sys.path_hooks.insert(0, self._finder)
@@ -60,7 +63,9 @@ class Tracker:
     def file(self, path: Path) -> None:
         path = Path(os.path.normpath(path.absolute()))
         use = file_use(path, self._study, self._home)
-        if use not in self._told and not path.is_relative_to(PACKAGE):
+        # What a build made is covered by what it was made from.
+        ours = path.is_relative_to(PACKAGE) or path.is_relative_to(self._study / "results/builds")
+        if use not in self._told and not ours:
             self._hashing = True
             try:
                 self._note(use, path_digest(path))
@@ -71,11 +76,32 @@ class Tracker:
         self._note(f"library:{name}", software.library_version(name))
 
     def loaded(self, name: str) -> ctypes.CDLL:
+        """The config's `library` if it is of that kind, or else the environment's."""
+        if own := self.own(name):
+            return ctypes.CDLL(str(own))
         self.library(name)
         library = software.load_library(name)
         if library is None:
             raise Skip(f"{software.SONAMES[name]} is not installed in this environment")
         return library
+
+    def own(self, kind: str) -> Path | None:
+        if self.own_library:
+            self.file(self.own_library)
+            if software.kind_of(self.own_library) == kind:
+                return self.own_library
+        return None
+
+    def name_device(self, device: str | None, driver: str) -> None:
+        """For the row, where these are not the target's OpenCL ones. None is the CPU."""
+        self._tell("device", device=device, driver=driver)
+
+    def program(self, name: str) -> str:
+        """Its path. On `host` no lock covers it, so its content enters the key."""
+        self.library(name)
+        if not (path := shutil.which(name)):
+            raise Skip(f"{name} is not installed in this environment")
+        return path
 
     def package(self, distribution: str) -> None:
         use = package_use(distribution)
@@ -114,7 +140,7 @@ class Tracker:
     def _note(self, use: str, version: str | None) -> None:
         if use not in self._told:
             self._told.add(use)
-            self._tell(use, version)
+            self._tell("use", use=use, version=version)
 
     def _is_own(self, name: str) -> bool:
         path = Path(os.path.normpath(Path(name).absolute()))

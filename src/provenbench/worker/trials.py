@@ -39,7 +39,7 @@ class Trial:
         # A BLAS's threads spin for a tenth of a second after use, and must be waited out before
         # anything is timed. A small reference is done sooner without them.
         with _thread_pools().limit(limits=None if self.is_large else 1, user_api="blas"):
-            answer = self.workload.reference(**{n: _widened(v) for n, v in self.inputs.items()})
+            answer = self.workload.reference(**{n: widened(v) for n, v in self.inputs.items()})
         if not isinstance(answer, Mapping) or not answer:
             raise TypeError("`reference` must return a dict of outputs, by name")
         expected = {name: np.array(value) for name, value in answer.items()}
@@ -108,7 +108,7 @@ def _same(one: Any, other: Any) -> bool:
     return same_bits(one, other) if isinstance(one, np.ndarray) else bool(one == other)
 
 
-def _widened(value: Any) -> Any:
+def widened(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         return value.astype(
             {"f": np.float64, "c": np.complex128}.get(value.dtype.kind, value.dtype)

@@ -7,13 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from provenbench.worker.workload import Wrong as Wrong
+
 SHORT_SUM = 256
 FEW_ELEMENTS = 32
 _PIECE = 12_000  # under the size at which malloc asks the kernel for new pages
-
-
-class Wrong(Exception):
-    """The gate refuses the case. The message is the row's reason."""
 
 
 def default_bound(dtype: np.dtype[Any], terms: int) -> float:

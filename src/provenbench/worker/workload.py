@@ -16,6 +16,10 @@ class Skip(Exception):
     """Raised with a reason where a target cannot run a case."""
 
 
+class Wrong(Exception):
+    """The gate refuses the case. The message is the row's reason."""
+
+
 class Workload:
     """An operation to time. `inputs`, `reference` and `run` are enough.
 
@@ -24,7 +28,7 @@ class Workload:
     """
 
     backend: str = "numpy"
-    """What `run` gets: `numpy` arrays, `opencl` (`pyopencl.array.Array`) or `cuda` pointers."""
+    """What `run` gets: `numpy` arrays, `opencl` arrays, `vulkan` buffers or `cuda` pointers."""
 
     device: Any
     """What `setup` gets. For OpenCL it has `context`, `queue` and `build`."""
@@ -55,6 +59,13 @@ class Workload:
 
     def reset(self) -> None:
         """Restores the workload's own state before each call, outside the clock."""
+
+    def stage_operands(self, operands: Mapping[str, Any]) -> None:
+        """Gets the buffers that were just rewritten, for a library that keeps copies in a layout
+        of its own. It is outside the clock, and the report says so."""
+
+    def collect_outputs(self, outputs: Mapping[str, Any]) -> None:
+        """The way back, after each call."""
 
     def outputs(self) -> Mapping[str, DTypeLike]:
         """The types of those outputs that do not have the first input's."""
@@ -92,6 +103,60 @@ class Workload:
         """Facts for the record, such as the route that was chosen at run time."""
         return {}
 
+    def extra_columns(self) -> Mapping[str, float]:
+        """Numbers for columns of their own. A row has the median over its processes."""
+        return {}
+
+    def timed_parts(self) -> Mapping[str, float]:
+        """How long each part of the last call took, in ms. Each gets a row, `part:NAME`."""
+        return {}
+
     def skip(self, reason: str) -> NoReturn:
         """Ends the case as `skipped`."""
         raise Skip(reason)
+
+
+class Stateful(Workload):
+    """A run of steps, each of which starts from what the last one left: training, a simulation.
+
+    It has these methods in place of `inputs`, `reference` and `run`.
+    """
+
+    unit_of_work: str = "steps"
+    """What `work_per_step` counts. The throughput is this per second."""
+
+    def length(self) -> int:
+        """The steps of the whole run. The gate takes one more afterwards."""
+        raise NotImplementedError(f"{type(self).__name__} has no `length` method")
+
+    def start(self) -> None:
+        """Puts the state at its beginning. Not timed."""
+        raise NotImplementedError(f"{type(self).__name__} has no `start` method")
+
+    def advance(self, steps: int) -> None:
+        """The timed operation: takes the next steps."""
+        raise NotImplementedError(f"{type(self).__name__} has no `advance` method")
+
+    def state(self) -> Mapping[str, Any]:
+        """The state now, as numpy arrays by name."""
+        raise NotImplementedError(f"{type(self).__name__} has no `state` method")
+
+    def reference_step(
+        self, number: int, before: Mapping[str, Any], after: Mapping[str, Any]
+    ) -> Mapping[str, Any]:
+        """What step `number`, from 0, must leave. The states' floats are widened to 64 bits.
+
+        `after` is for checking a step in stages, each from what the last one really gave.
+        """
+        raise NotImplementedError(f"{type(self).__name__} has no `reference_step` method")
+
+    def step_tolerance(self, name: str) -> float | None:
+        """The error allowed in a step, relative to how far it changes the array `name`."""
+        return self.tolerance()
+
+    def converged(self, state: Mapping[str, Any]) -> Mapping[str, float]:
+        """Judges a whole run: raises `Wrong`, or returns extra columns such as an accuracy."""
+        return {}
+
+    def work_per_step(self) -> float:
+        return 1

@@ -4,4 +4,5 @@ Each folder's `axes` module needs only the standard library, so that configs can
 outside the environment.
 """
 
-SHIPPED = {"gemm": "Gemm", "probes": "Probes"}
+SHIPPED = {"gemm": "Gemm", "blas": "Blas", "probes": "Probes", "onednn": "OneDnn"}
+SHIPPED |= {"darktable": "Darktable", "mlp": "Mlp"}

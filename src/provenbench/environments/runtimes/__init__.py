@@ -4,12 +4,13 @@ import importlib
 
 from provenbench.disk import locked, write_whole
 from provenbench.environments.lockfile import environments_of
-from provenbench.environments.runtimes.base import Runtime
+from provenbench.environments.runtimes.base import PinnedRuntime, Runtime
 from provenbench.environments.runtimes.host import Host
 from provenbench.study.loading import Study
 
 # Each is in the module of its name, imported only when needed: the Docker SDK is slow to load.
-RUNTIMES = {"docker": "Docker", "prefix": "Prefix"}
+RUNTIMES = {"docker": "Docker", "apptainer": "Apptainer", "prefix": "Prefix"}
+CONTAINERS = ("docker", "apptainer")
 
 
 def runtime_name(study: Study, target: str) -> str | None:
@@ -28,15 +29,22 @@ def runtime_of(study: Study, target: str) -> Runtime:
     if environment is None:
         return Host()
     name = runtime_name(study, target) or _choose(study, target)
-    module = importlib.import_module(f"{__name__}.{name}")
-    return getattr(module, RUNTIMES[name])(environment)  # type: ignore[no-any-return]
+    if why := _runtime(name).refusal(environment):
+        able = [other for other in RUNTIMES if not _runtime(other).refusal(environment)]
+        raise study.document.problem(
+            ("targets", target, "runtime"),
+            f"`{name}` cannot run `{environment.name}`, since {why}; it takes {' or '.join(able)}",
+        )
+    return _runtime(name)(environment)
+
+
+def _runtime(name: str) -> type[PinnedRuntime]:
+    return getattr(importlib.import_module(f"{__name__}.{name}"), RUNTIMES[name])  # type: ignore[no-any-return]
 
 
 def _choose(study: Study, target: str) -> str:
     """The study keeps the choice: a stopped engine must not silently rerun all in another."""
-    from provenbench.environments.runtimes import docker
-
     with locked(study.results.folder / ".made"):
-        name = runtime_name(study, target) or ("docker" if docker.works() else "prefix")
+        name = runtime_name(study, target) or next(n for n in RUNTIMES if _runtime(n).works())
         write_whole(study.results.kept_runtime, f"{name}\n")
     return name

@@ -9,9 +9,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from provenbench.environments import folders
+from provenbench.environments.image import PREFIX
 from provenbench.environments.lockfile import Pinned
 from provenbench.errors import MachineFault
-from provenbench.layout import cache
+
+_DRIVERS = ("pocl", "intel-opencl", "intel-compute-runtime", "oclgrind")
+PACKAGE_MOUNT = "/opt/provenbench"
 
 
 @dataclass(frozen=True)
@@ -32,8 +36,17 @@ class Launch:
         return self.scratch / "stderr"
 
 
+def words_in_container(launch: Launch) -> list[str]:
+    return [f"{PREFIX}/bin/python", f"{PACKAGE_MOUNT}/worker/boot.py", *launch.words]
+
+
 class Runtime(abc.ABC):
     name: str
+
+    @classmethod
+    def works(cls) -> bool:
+        """Whether this machine has what it takes."""
+        return True
 
     @abc.abstractmethod
     def build(self) -> str | None:
@@ -72,25 +85,44 @@ def local_output(
             process.terminate()
 
 
-def compiled_folder(environment: Pinned, runtime: str) -> Path:
-    """Kernels and bytecode are cached apart, so that running never changes an environment."""
-    folder = cache() / "compiled" / f"{environment.digest[:16]}-{runtime}"
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder
+class PinnedRuntime(Runtime):
+    def __init__(self, environment: Pinned) -> None:
+        self._environment = environment
 
+    @classmethod
+    def refusal(cls, environment: Pinned) -> str | None:
+        """Why it cannot run an environment of that kind."""
+        return None
 
-def pinned_variables(prefix: Path, compiled: Path, launch: Launch) -> dict[str, str]:
-    """All that a pinned environment gets. Nothing is inherited."""
-    return {
-        "PATH": f"{prefix}/bin:/usr/bin:/bin",
-        "HOME": str(launch.scratch),
-        "TMPDIR": str(launch.scratch),
-        "USER": "provenbench",
-        "LANG": "C.UTF-8",
-        "OCL_ICD_VENDORS": f"{prefix}/etc/OpenCL/vendors",
-        "XDG_CACHE_HOME": str(compiled),
-        "CUDA_CACHE_PATH": str(compiled / "nvidia"),
-        "PYTHONPYCACHEPREFIX": str(compiled / "python"),
-        "PYTHONNOUSERSITE": "1",
-        **launch.variables,
-    }
+    @property
+    def compiled(self) -> Path:
+        return folders.compiled_folder(self._environment, self.name)
+
+    def events(self, launch: Launch) -> Generator[dict[str, Any], None, None]:
+        with folders.sound(self.compiled):
+            yield from super().events(launch)
+
+    def variables(self, prefix: Path, launch: Launch, system_path: str = "") -> dict[str, str]:
+        """All that a pinned environment gets. Nothing is inherited."""
+        environment, compiled = self._environment, self.compiled
+        own_driver = any(p.name.startswith(_DRIVERS) for p in environment.packages.conda)
+        drivers = prefix if own_driver or not environment.has_system else ""
+        return {
+            "PATH": ":".join(filter(None, (system_path, f"{prefix}/bin:/usr/bin:/bin"))),
+            "HOME": str(launch.scratch),
+            "TMPDIR": str(launch.scratch),
+            "USER": "provenbench",
+            "LANG": "C.UTF-8",
+            "OCL_ICD_VENDORS": f"{drivers}/etc/OpenCL/vendors",
+            **(
+                {}
+                if environment.has_system
+                else {"VK_DRIVER_FILES": f"{prefix}/share/vulkan/icd.d"}
+            ),
+            "XDG_CACHE_HOME": str(compiled),
+            "CUDA_CACHE_PATH": str(compiled / "nvidia"),
+            "PYTHONPYCACHEPREFIX": str(compiled / "python"),
+            "PYTHONNOUSERSITE": "1",
+            **environment.definition.env,
+            **launch.variables,
+        }

@@ -4,40 +4,28 @@ import contextlib
 import logging
 import os
 import tempfile
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from pathlib import Path
 from typing import Any
 
 import docker
 import docker.errors
-import requests
+from docker.models.containers import Container
 from docker.types import DeviceRequest, LogConfig, Mount
 
 from provenbench import shipped
-from provenbench.disk import locked
-from provenbench.environments import image
+from provenbench.disk import is_locked, locked
+from provenbench.environments import folders, image, own_images
+from provenbench.environments.engine import engine
 from provenbench.environments.lockfile import Pinned
 from provenbench.environments.runtimes import base
 from provenbench.errors import MachineFault
 from provenbench.layout import cache
 
-_RECIPE = 2  # raise it when `image` packs the same lock differently
-_PACKAGE = "/opt/provenbench"
-
-
-@contextlib.contextmanager
-def engine() -> Iterator[docker.DockerClient]:
-    try:
-        with contextlib.closing(docker.from_env(version="auto", timeout=600)) as client:
-            if not client.api.base_url.startswith("http+docker://localhost"):
-                raise MachineFault("DOCKER_HOST is another machine; a target needs a local engine")
-            yield client
-    except docker.errors.APIError as error:
-        raise MachineFault(f"Docker refused: {error.explanation}") from None
-    except (docker.errors.DockerException, requests.RequestException) as error:
-        raise MachineFault(
-            f"the Docker engine does not answer ({error}); start it, or set `runtime: prefix`"
-        ) from None
+_RECIPE = 3  # raise it when `image` packs the same lock differently
+REPOSITORY = "provenbench-env"
+_SCRATCH, _USER = "provenbench.scratch", "provenbench.user"
+_LOADERS = {"x86_64": "/lib64/ld-linux-x86-64.so.2", "aarch64": "/lib/ld-linux-aarch64.so.1"}
 
 
 def works() -> bool:
@@ -48,7 +36,14 @@ def works() -> bool:
         return False
 
 
-def gpu_options(dev: Path = Path("/dev")) -> dict[str, Any]:
+def image_name(environment: Pinned) -> str:
+    """A system's image holds that alone. The packages are mounted in it, and so are shared."""
+    return environment.part_digest(*(["debian"] if environment.has_system else ["conda", "pip"]))
+
+
+def gpu_options(
+    dev: Path = Path("/dev"), vendors: Path = image.PREFIX / "etc/OpenCL/vendors"
+) -> dict[str, Any]:
     """Passes this machine's GPUs through. The target's selector then picks one inside."""
     nodes = [node for node in (dev / "kfd", *sorted(dev.glob("dri/*"))) if node.is_char_device()]
     options: dict[str, Any] = {
@@ -58,7 +53,7 @@ def gpu_options(dev: Path = Path("/dev")) -> dict[str, Any]:
     if (dev / "nvidiactl").exists():
         # NVIDIA's runtime mounts the host's OpenCL library, but not the file that registers it.
         icd = shipped.ROOT / "containers/nvidia.icd"
-        options["mounts"] = [_mount(icd, image.PREFIX / "etc/OpenCL/vendors/nvidia.icd")]
+        options["mounts"] = [_mount(icd, vendors / "nvidia.icd")]
         capabilities = [["gpu", "compute", "utility"]]
         options["device_requests"] = [DeviceRequest(count=-1, capabilities=capabilities)]
     return options
@@ -68,31 +63,48 @@ def _mount(source: Path, target: Path | str | None = None, *, writable: bool = F
     return Mount(str(target or source), str(source), type="bind", read_only=not writable)
 
 
-class Docker(base.Runtime):
-    name = "docker"
+def _remove_unstarted(client: docker.DockerClient) -> None:
+    """A job that was killed between making its container and starting it leaves that behind."""
+    wanted: Any = {"status": "created", "label": f"{_USER}={os.getuid()}"}
+    for found in client.api.containers(all=True, filters=wanted):
+        if not is_locked(Path(found["Labels"][_SCRATCH])):
+            with contextlib.suppress(docker.errors.APIError):
+                client.api.remove_container(found["Id"])
 
-    def __init__(self, environment: Pinned) -> None:
-        self._environment = environment
-        self.tag = f"provenbench-env:{environment.digest[:16]}-{_RECIPE}"
+
+class Docker(base.PinnedRuntime):
+    name = "docker"
+    works = staticmethod(works)
+
+    @property
+    def tag(self) -> str:
+        return f"{REPOSITORY}:{image_name(self._environment)}-{_RECIPE}"
 
     def build(self) -> str:
-        home = cache() / "images" / self._environment.digest[:16]
+        environment = self._environment
+        home = cache() / "images" / image_name(environment)
         with locked(home), engine() as client:
+            if environment.has_system:
+                folders.packages_folder(environment, mounted=True).build()
+            if environment.packages.image:
+                return str(own_images.find(client, environment).id)
             with contextlib.suppress(docker.errors.ImageNotFound):
                 return str(client.images.get(self.tag).id)
-            from provenbench.environments.install import install
-
-            logging.getLogger(__name__).info("Building %s as an image", self._environment.name)
+            logging.getLogger(__name__).info("Building %s as an image", environment.name)
+            folders.empty(home)
             with tempfile.TemporaryDirectory(dir=home) as scratch:
-                installed, layer = Path(scratch, "env"), Path(scratch, "layer.tar")
-                install(self._environment.packages, installed, image.PREFIX)
-                image.write_layer(installed, layer)
+                root, layer = Path(scratch, "root"), Path(scratch, "layer.tar")
+                if not environment.has_system:
+                    folders.packages_folder(environment, mounted=True).fill(root / "opt/env")
+                folders.system_folder(environment).fill(root)
+                image.write_layer(root, layer)
                 loaded = client.images.load(image.loadable(layer, self.tag))  # type: ignore[arg-type]
             return str(loaded[0].id)
 
     def output(self, launch: base.Launch) -> Generator[bytes, None, None]:
         with engine() as client, launch.errors.open("wb", buffering=0) as errors:
-            container = client.containers.create(self.tag, **self.options(launch))
+            _remove_unstarted(client)
+            container = self._create(client, launch)
             try:
                 stream: Any = container.attach(stream=True, demux=True)
                 container.start()
@@ -103,13 +115,35 @@ class Docker(base.Runtime):
                 with contextlib.suppress(docker.errors.APIError):  # it may be removing itself
                     container.remove(force=True)
 
-    def options(self, launch: base.Launch) -> dict[str, Any]:
-        compiled = base.compiled_folder(self._environment, self.name)
-        options = gpu_options() if launch.gpu else {"mounts": []}
+    def _create(self, client: docker.DockerClient, launch: base.Launch) -> Container:
+        if not self._environment.packages.image:
+            return client.containers.create(self.tag, **self.options(launch))
+        own = own_images.find(client, self._environment)
+        stated = dict(text.split("=", 1) for text in own.attrs["Config"].get("Env") or [])
+        options = self.options(launch, stated.get("PATH", ""))
+        options["entrypoint"] = [""]
+        container = client.containers.create(own, **options)
+        try:
+            b"".join(container.get_archive(_LOADERS[image.MACHINE])[0])
+        except docker.errors.NotFound:  # an image with no glibc borrows the packages' own
+            container.remove()
+            glibc = folders.packages_folder(self._environment, mounted=True).path / image.GLIBC
+            options["mounts"].append(_mount(glibc, "/lib64"))
+            container = client.containers.create(own, **options)
+        return container
+
+    def options(self, launch: base.Launch, system_path: str = "") -> dict[str, Any]:
+        variables = self.variables(image.PREFIX, launch, system_path)
+        vendors = Path(variables["OCL_ICD_VENDORS"])
+        options = gpu_options(vendors=vendors) if launch.gpu else {"mounts": []}
+        if self._environment.has_system:
+            packages = folders.packages_folder(self._environment, mounted=True)
+            options["mounts"].append(_mount(packages.path, image.PREFIX))
+        writable = self.compiled, launch.scratch, *launch.writable
         options["mounts"] += [
-            _mount(shipped.PACKAGE, _PACKAGE),
+            _mount(shipped.PACKAGE, base.PACKAGE_MOUNT),
             *map(_mount, dict.fromkeys(launch.readable)),
-            *(_mount(path, writable=True) for path in (compiled, launch.scratch, *launch.writable)),
+            *(_mount(path, writable=True) for path in writable),
         ]
         cpus = sorted(os.sched_getaffinity(0))
         if len(cpus) != os.cpu_count():
@@ -119,8 +153,8 @@ class Docker(base.Runtime):
         if limit := launch.allowance.get("memory_limit_bytes"):
             options["mem_limit"] = limit
         return options | {
-            "command": [f"{image.PREFIX}/bin/python", f"{_PACKAGE}/worker/boot.py", *launch.words],
-            "environment": base.pinned_variables(image.PREFIX, compiled, launch),
+            "command": base.words_in_container(launch),
+            "environment": variables,
             "user": f"{os.getuid()}:{os.getgid()}",
             "group_add": [str(group) for group in os.getgroups()],  # such as video and render
             "hostname": "provenbench",
@@ -129,6 +163,10 @@ class Docker(base.Runtime):
             "tmpfs": {"/tmp": "exec,mode=1777"},
             "security_opt": ["no-new-privileges"],
             "log_config": LogConfig(type="none"),
-            "labels": {"provenbench": "job"},
+            "labels": {
+                "provenbench": "job",
+                _SCRATCH: str(launch.scratch),
+                _USER: str(os.getuid()),
+            },
             "auto_remove": True,
         }

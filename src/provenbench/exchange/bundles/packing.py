@@ -98,10 +98,11 @@ def _shipped(study: Study) -> dict[str, Content]:
 
 
 def _packages(study: Study) -> dict[str, Content]:
-    from provenbench.environments import downloads
+    from provenbench.environments import debian, downloads
 
     paths: list[Path] = []
     for environment in filter(None, environments_of(study).values()):
+        paths += map(debian.archive, environment.packages.debian)
         paths += map(downloads.conda_archive, environment.packages.conda)
         paths += [downloads.wheel(p, environment.packages.python) for p in environment.packages.pip]
     return {f"packages/{path.name}": path for path in paths}

@@ -10,8 +10,9 @@ import yaml
 
 from provenbench import __version__
 from provenbench.disk import write_whole
+from provenbench.environments.definition import shown
 from provenbench.environments.lockfile import environments_of
-from provenbench.environments.runtimes import runtime_of
+from provenbench.environments.runtimes import CONTAINERS, runtime_of
 from provenbench.errors import Problem
 from provenbench.exchange.bundles.verifying import Bundle
 from provenbench.layout import CONFIG, cache
@@ -76,7 +77,7 @@ def code_to_run(bundle: Bundle, study: Study) -> Iterator[str]:
     for name, environment in environments_of(study).items():
         target = study.config.targets[name]
         where = (
-            f"the packages of envs/{target.environment}.lock"
+            f"the packages of {shown(environment.definition.lock_path)}"
             if environment
             else "this machine's own software"
         )
@@ -99,8 +100,6 @@ def code_to_run(bundle: Bundle, study: Study) -> Iterator[str]:
 
 def fit_to_this_machine(folder: Path, device_name: str | None) -> list[str]:
     """Rewrites the targets that name the publisher's own device, driver or runtime."""
-    from provenbench.environments.runtimes import docker
-
     study = load_study(folder)
     config = Document(CONFIG).plain(folder / CONFIG)
     notes: list[str] = []
@@ -113,8 +112,10 @@ def fit_to_this_machine(folder: Path, device_name: str | None) -> list[str]:
         write_whole(folder / CONFIG, yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
 
     for name, target in study.config.targets.items():
-        if target.runtime == "docker" and not docker.works():
-            change(name, "runtime", "prefix", "no Docker engine here, so its lock runs as a prefix")
+        if target.runtime in CONTAINERS and not runtime_of(study, name).works():
+            change(name, "runtime", "auto", f"no {target.runtime} here, so another runs its lock")
+        if target.slurm:
+            change(name, "slurm", None, "it is measured on this machine, not on a cluster")
     study, seen = load_study(folder), {}
     for name, target in study.config.targets.items():
         if target.device:
@@ -148,7 +149,7 @@ def _selector(
     kind = {key: value for key, value in published.items() if key == "type"}
     tried = [published | {"name": name}, {"name": name}] if name else [published, kind or published]
     for selector in tried:
-        found = [device for device in devices if selection.matches(selector, device)]
+        found = selection.chosen(selector, devices)
         if len(found) > 1:
             raise Problem(f"several devices fit; choose with --device: {selection.listing(found)}")
         if found:

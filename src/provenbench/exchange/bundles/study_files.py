@@ -11,8 +11,8 @@ import yaml
 from provenbench import shipped
 from provenbench.commands.dependencies import case_uses
 from provenbench.digests import files_under, path_digest
-from provenbench.environments.definition import Definition
-from provenbench.environments.lockfile import environments_of
+from provenbench.environments.definition import Definition, shown
+from provenbench.environments.lockfile import context_files, environments_of
 from provenbench.exchange.bundles.bag import Content, is_safe
 from provenbench.exchange.bundles.index import Withheld
 from provenbench.layout import CONFIG
@@ -49,12 +49,12 @@ class StudyFiles:
         uses |= {f"file:{name}" for name in ("containers", revisions.FROZEN)}
         uses |= {f"file:{source.file}" for source in study.config.imports}
         for workload in study.workloads.values():
-            uses |= {f"file:{name}" for name in workload.entry.files}
+            uses |= {f"file:{name}" for name in [*workload.entry.files, *workload.paths]}
             own = (
                 path for path in workload.source.paths if not path.is_relative_to(shipped.PACKAGE)
             )
             uses |= {f"file:{os.path.relpath(path, study.root)}" for path in own}
-            for case in workload.cases if workload.entry.command else ():
+            for case in workload.cases if workload.entry.command or workload.entry.build else ():
                 uses.update(case_uses(workload.entry, case.stated, study.root, None))
         frozen = {}
         for kind, _, name in (use.partition(":") for use in sorted(uses)):
@@ -94,14 +94,18 @@ class StudyFiles:
             self.files["containers/base.yaml"] = definition.path
             return
         self._add_environment(parent)
-        name = f"envs/{definition.path.name}"
+        name = shown(definition.path)
         self.files[name] = definition.path
         if parent.name == definition.name:  # it extends the shipped one that it hides
-            self.files[name] = yaml.safe_dump(
-                {"conda": definition.conda, "pip": definition.pip}
-            ).encode()
+            whole = {
+                key: getattr(definition, key)
+                for key in ("conda", "pip", "debian", "release", "env")
+            }
+            self.files[name] = yaml.safe_dump(whole | {"image": definition.image}).encode()
+        for path in context_files(definition.dockerfile).values() if definition.dockerfile else ():
+            self._add(str(path), path)
         if definition.lock_path.exists():
-            self.files[f"envs/{definition.lock_path.name}"] = definition.lock_path
+            self.files[shown(definition.lock_path)] = definition.lock_path
 
     def _add(self, name: str, path: Path) -> None:
         if Path(name).is_relative_to(self.study.root):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, Protocol
 
 from numpy.typing import NDArray
@@ -12,7 +13,13 @@ from provenbench.errors import suggest
 from provenbench.worker.tracking import Tracker
 from provenbench.worker.workload import Skip
 
-BACKENDS = {"numpy": "host", "opencl": "opencl", "cuda": "cuda"}
+BACKENDS = {
+    "numpy": "host",
+    "opencl": "opencl",
+    "vulkan": "vulkan",
+    "cuda": "cuda",
+    "torch": "torch",
+}
 
 
 class DeviceChanged(Exception):
@@ -53,6 +60,25 @@ class Backend(Protocol):
 
     def close(self) -> None:
         """Raises Wrong for what only shows over many calls."""
+
+
+class Reach:
+    """What a workload may ask of any back end's `device`. Each answer enters its key."""
+
+    def __init__(self, job: Mapping[str, Any], tracker: Tracker) -> None:
+        self.library = tracker.loaded
+        self.own_library = tracker.own
+        self.program = tracker.program
+        self.name_device = tracker.name_device
+        self.seen: dict[str, Any] = {}
+        """Further facts for the record, such as what a library was seen to launch."""
+        self._datasets: dict[str, str] = job["datasets"]
+
+    def dataset(self, name: str) -> Path:
+        """The folder of a data set that the config gives this workload."""
+        if name not in self._datasets:
+            raise ValueError(f"add `{name}` to this workload's `data` in the config")
+        return Path(self._datasets[name])
 
 
 def require_room(info: Mapping[str, Any], sizes_bytes: Sequence[int]) -> None:

@@ -22,16 +22,23 @@ class Brackets:
         self._never = cl.Buffer(context, cl.mem_flags.WRITE_ONLY, 4)
         self._kernel.set_arg(1, self._never)
         self._turns_per_ms = 0.0
+        self.clock_fault: str | None = None
+        """Why the device's clock cannot be true."""
 
     def spin(self, queue: cl.CommandQueue, ms: float) -> cl.Event:
         if not self._turns_per_ms:
-            self._turns_per_ms = _TRIAL_TURNS / min(self._trial_ms(queue) for _ in range(2))
+            wall_ms, device_ms = min(self._trial_ms(queue) for _ in range(3))
+            self._turns_per_ms = _TRIAL_TURNS / wall_ms
+            # No device takes under 0.1 ns for a turn, or longer than the host waited.
+            if not _TRIAL_TURNS * 1e-7 < device_ms <= wall_ms:
+                self.clock_fault = f"it gives {device_ms * 1e6:,.0f} ns for 131,072 dependent steps"
         return self._enqueue(queue, int(ms * self._turns_per_ms))
 
-    def _trial_ms(self, queue: cl.CommandQueue) -> float:
+    def _trial_ms(self, queue: cl.CommandQueue) -> tuple[float, float]:
         start = perf_counter()
-        self._enqueue(queue, _TRIAL_TURNS).wait()
-        return (perf_counter() - start) * 1e3
+        event = self._enqueue(queue, _TRIAL_TURNS)
+        event.wait()
+        return (perf_counter() - start) * 1e3, (event.profile.end - event.profile.start) / 1e6
 
     def _enqueue(self, queue: cl.CommandQueue, turns: int) -> cl.Event:
         self._kernel.set_arg(0, np.uint32(turns))

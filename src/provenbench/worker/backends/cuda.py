@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from provenbench.worker.backends import DeviceChanged, require_room
+from provenbench.worker.backends import DeviceChanged, Reach, require_room
 from provenbench.worker.tracking import Tracker
 from provenbench.worker.workload import Skip
 
@@ -29,7 +29,7 @@ def _driver() -> ctypes.CDLL:
     return driver
 
 
-def _call(name: str, *arguments: Any) -> None:
+def driver_call(name: str, *arguments: Any) -> None:
     if status := getattr(_driver(), name)(*arguments):
         error = MemoryError if status == _OUT_OF_MEMORY else RuntimeError
         raise error(f"{name} returned CUDA's status {status}")
@@ -45,16 +45,16 @@ def _card(pci: str) -> c_int:
 def second_level_bytes(pci: str | None) -> int | None:
     size = c_int()
     with contextlib.suppress(Skip, DeviceChanged):
-        _call("cuDeviceGetAttribute", byref(size), _L2_CACHE_SIZE, _card(pci or ""))
+        driver_call("cuDeviceGetAttribute", byref(size), _L2_CACHE_SIZE, _card(pci or ""))
     return size.value or None
 
 
 @functools.cache
 def _stream(pci: str) -> c_void_p:
     context, stream = c_void_p(), c_void_p()
-    _call("cuDevicePrimaryCtxRetain", byref(context), _card(pci))
-    _call("cuCtxSetCurrent", context)
-    _call("cuStreamCreate", byref(stream), 0)
+    driver_call("cuDevicePrimaryCtxRetain", byref(context), _card(pci))
+    driver_call("cuCtxSetCurrent", context)
+    driver_call("cuStreamCreate", byref(stream), 0)
     return stream
 
 
@@ -62,25 +62,29 @@ class Array:
     def __init__(self, like: NDArray[Any]) -> None:
         self.shape, self.dtype, self.nbytes = like.shape, like.dtype, like.nbytes
         self.pointer = c_void_p()
-        _call("cuMemAlloc_v2", byref(self.pointer), c_size_t(like.nbytes or 1))
+        driver_call("cuMemAlloc_v2", byref(self.pointer), c_size_t(like.nbytes or 1))
 
     def __del__(self) -> None:
         _driver().cuMemFree_v2(self.pointer)
 
 
-class Device:
+class Device(Reach):
     # Events around a call would count the library's own time on the host as the device's.
     has_clock, on_host, last_case = False, False, False
 
     def __init__(self, job: Mapping[str, Any], tracker: Tracker) -> None:
+        super().__init__(job, tracker)
         device = job["device"]
-        if device is None or "NVIDIA" not in device["platform"] or not device["pci"]:
+        if (
+            device is None
+            or "NVIDIA" not in device["platform"] + device["name"]
+            or not device["pci"]
+        ):
             raise Skip("it needs an NVIDIA GPU, and this target has none")
         self.stream = _stream(device["pci"])
-        self.library = tracker.loaded
         self.cache_bytes = second_level_bytes(device["pci"])
         total = c_size_t()
-        _call("cuDeviceTotalMem_v2", byref(total), _card(device["pci"]))
+        driver_call("cuDeviceTotalMem_v2", byref(total), _card(device["pci"]))
         self.info = dict.fromkeys(("memory_bytes", "max_allocation_bytes"), total.value) | {
             "fp64": True
         }
@@ -95,24 +99,26 @@ class Device:
         return Array(like)
 
     def write(self, array: Array, values: NDArray[Any]) -> None:
-        _call(
+        driver_call(
             "cuMemcpyHtoD_v2", array.pointer, c_void_p(values.ctypes.data), c_size_t(array.nbytes)
         )
 
     def fill(self, array: Array, value: Any) -> None:
         # A word of ones is NaN in every floating type, and an integer's poison repeats one byte.
         byte = 0xFF if array.dtype.kind in "fc" else np.asarray(value).tobytes()[0]
-        _call("cuMemsetD8_v2", array.pointer, byte, c_size_t(array.nbytes))
+        driver_call("cuMemsetD8_v2", array.pointer, byte, c_size_t(array.nbytes))
 
     def copy(self, to: Array, array: Array) -> None:
-        _call("cuMemcpyDtoD_v2", to.pointer, array.pointer, c_size_t(array.nbytes))
+        driver_call("cuMemcpyDtoD_v2", to.pointer, array.pointer, c_size_t(array.nbytes))
 
     def read(self, array: Array, into: NDArray[Any]) -> None:
-        _call("cuMemcpyDtoH_v2", c_void_p(into.ctypes.data), array.pointer, c_size_t(array.nbytes))
+        driver_call(
+            "cuMemcpyDtoH_v2", c_void_p(into.ctypes.data), array.pointer, c_size_t(array.nbytes)
+        )
 
     def time(self, call: Callable[[], object]) -> float:
         finish = _driver().cuCtxSynchronize  # every stream, so no work can outlive the clock
-        _call("cuCtxSynchronize")
+        driver_call("cuCtxSynchronize")
         start = perf_counter_ns()
         call()
         failed = finish()
@@ -122,10 +128,22 @@ class Device:
         return wall_ms
 
     def time_on_device(self, call: Callable[[], object], *, hold: bool) -> tuple[float, float]:
-        raise TypeError("the cuda back end reads no device clock")
+        """For long runs, beside which the host's time before the first launch is nothing."""
+        events, elapsed_ms = (c_void_p(), c_void_p()), ctypes.c_float()
+        for event in events:
+            driver_call("cuEventCreate", byref(event), 0)
+
+        def bracketed() -> None:
+            driver_call("cuEventRecord", events[0], self.stream)
+            call()
+            driver_call("cuEventRecord", events[1], self.stream)
+
+        wall_ms = self.time(bracketed)
+        driver_call("cuEventElapsedTime", byref(elapsed_ms), *events)
+        return wall_ms, elapsed_ms.value
 
     def facts(self) -> dict[str, Any]:
-        return {}
+        return dict(self.seen)
 
     def close(self) -> None:
         """Every check here is made call by call."""

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from provenbench.worker.backends import Reach
 from provenbench.worker.caches import host_cache_bytes
 from provenbench.worker.tracking import Tracker
 from provenbench.worker.verdict import Wrong
@@ -14,10 +15,11 @@ from provenbench.worker.verdict import Wrong
 _GLIMPSE = 64
 
 
-class Device:
+class Device(Reach):
     has_clock, on_host, last_case = False, True, False
 
     def __init__(self, job: Mapping[str, Any], tracker: Tracker) -> None:
+        super().__init__(job, tracker)
         tracker.library("blas")
         self.cache_bytes = host_cache_bytes()
         self._watched: dict[int, tuple[NDArray[Any], NDArray[np.intp]]] = {}
@@ -63,7 +65,7 @@ class Device:
         raise TypeError("the host has no device clock")
 
     def facts(self) -> dict[str, Any]:
-        return {}
+        return dict(self.seen)
 
     def close(self) -> None:
         """Every check here is made call by call."""

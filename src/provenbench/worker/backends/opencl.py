@@ -19,14 +19,13 @@ import pyopencl.array
 from numpy.typing import NDArray
 
 from provenbench.worker import devices, selection
-from provenbench.worker.backends import DeviceChanged, cuda, require_room
+from provenbench.worker.backends import DeviceChanged, Reach, cuda, require_room
 from provenbench.worker.backends.brackets import brackets_of
+from provenbench.worker.backends.sources import Sources
 from provenbench.worker.caches import host_cache_bytes
 from provenbench.worker.tracking import Tracker
 from provenbench.worker.verdict import Wrong
 from provenbench.worker.workload import Skip
-
-_INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
 
 # Every queue made since the case began. A workload's own must be idle when the clock stops.
 _queues: list[cl.CommandQueue] = []
@@ -61,11 +60,12 @@ def _context(selector: str, expected: str) -> tuple[cl.Context, dict[str, Any]]:
     return cl.Context([found[0][0]]), found[0][1]
 
 
-class Device:
+class Device(Reach):
     has_clock, last_case = True, False
 
     def __init__(self, job: Mapping[str, Any], tracker: Tracker) -> None:
-        if job["device"] is None:
+        super().__init__(job, tracker)
+        if job["device"] is None or job["device"]["platform"] == "Vulkan":
             raise Skip("it needs an OpenCL device, and this target names none")
         tracker.package("pyopencl")
         self.context, self.info = _context(json.dumps(job["selector"]), json.dumps(job["device"]))
@@ -74,27 +74,18 @@ class Device:
         )
         _queues.clear()
         self.on_host = self.info["type"] == "cpu"
-        self._tracker = tracker
-        self._study = Path(job["study"])
+        self._sources = Sources(Path(job["study"]), tracker)
         self._builds: list[dict[str, Any]] = []
         self._late_ms: list[float] = []
         self._wall_ms: list[float] = []
         self._last_ms = 0.0
+        self._clock_fault: str | None = None
 
     def build(self, source: str | Path, options: str | Sequence[str] = ()) -> cl.Program:
         """Compiles OpenCL C text, or a file beside the caller's or in the study."""
         words = shlex.split(options) if isinstance(options, str) else list(options)
-        folders = [Path(sys._getframe(1).f_code.co_filename).parent, self._study]
-        name = None
-        if isinstance(source, Path) or not re.search(r"[{\n]", source):
-            path = self._locate(str(source), folders)
-            if path is None:
-                raise FileNotFoundError(
-                    f"no kernel file `{source}` by the workload or in the study"
-                )
-            name, source, folders = path.name, path.read_text("utf-8-sig"), [path.parent, *folders]
-        folders += [self._study / folder for folder in re.findall(r"-I\s*(\S+)", " ".join(words))]
-        text = self._with_includes(source, folders, ())
+        includes = re.findall(r"-I\s*(\S+)", " ".join(words))
+        name, text = self._sources.read(source, sys._getframe(1).f_code.co_filename, includes)
         self._builds.append({"file": name, "options": words})
         try:
             return cl.Program(self.context, text).build(words, cache_dir=False)  # type: ignore[arg-type,no-any-return]
@@ -102,9 +93,6 @@ class Device:
             if not self.info["fp64"] and re.search(r"\bdouble", " ".join([text, *words])):
                 raise Skip("the device has no FP64") from None
             raise
-
-    def library(self, name: str) -> ctypes.CDLL:
-        return self._tracker.loaded(name)
 
     def check_buffers(self, sizes_bytes: Sequence[int]) -> None:
         """Skips the case unless the device can hold buffers of these sizes together."""
@@ -181,10 +169,12 @@ class Device:
         last = brackets.spin(self.queue, 0)
         self.queue.finish()
         wall_ms = self._stop(start)
-        return wall_ms, (last.profile.start - first.profile.end) / 1e6
+        self._clock_fault = brackets.clock_fault
+        return wall_ms, 0 if self._clock_fault else (last.profile.start - first.profile.end) / 1e6
 
     def facts(self) -> dict[str, Any]:
-        return {"builds": self._builds, "POCL_AFFINITY": os.environ.get("POCL_AFFINITY")}
+        affinity = {"POCL_AFFINITY": os.environ.get("POCL_AFFINITY")}
+        return {"builds": self._builds, "clock_fault": self._clock_fault} | affinity | self.seen
 
     def close(self) -> None:
         if self._late_ms:
@@ -206,32 +196,6 @@ class Device:
                     raise Wrong(f"the workload made a queue on another device: {queue.device.name}")
             del _queues[16:-16]  # a workload may make a new queue in every call
         return wall_ms
-
-    def _locate(self, name: str, folders: Sequence[Path]) -> Path | None:
-        for folder in folders:
-            self._tracker.file(folder / name)  # its absence matters too: it would take precedence
-            if (folder / name).is_file():
-                return folder / name
-        return None
-
-    def _with_includes(self, text: str, folders: list[Path], within: tuple[Path, ...]) -> str:
-        """Inlines includes, so that they enter the key and no driver's cache can miss an edit."""
-
-        def inline(match: re.Match[str]) -> str:
-            path = self._locate(match[1], folders)
-            if path is None:
-                return match[0]
-            if path in within:
-                return ""
-            included = path.read_text("utf-8-sig")
-            guard = "PROVENBENCH_ONCE_" + re.sub(r"\W", "_", path.name)
-            if re.search(r"#\s*pragma\s+once", included):
-                included = re.sub(r"#\s*pragma\s+once", "", included)
-                included = f"#ifndef {guard}\n#define {guard}\n{included}\n#endif"
-            inlined = self._with_includes(included, [path.parent, *folders], (*within, path))
-            return f"\n{inlined}\n#line {text.count(chr(10), 0, match.end()) + 1}\n"
-
-        return _INCLUDE.sub(inline, text)
 
 
 def _wait_ms(queues: Sequence[cl.CommandQueue]) -> float:

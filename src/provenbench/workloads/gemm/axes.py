@@ -48,6 +48,7 @@ def _shape(text: str) -> str:
     return text.lower() if text.lower() in SHAPES else "x".join(map(str, sizes))
 
 
+SHARES = ("libraries",)
 AXES = {
     "shape": Axis(_shape, "square-512"),
     "precision": Axis(one_of(*PRECISIONS), "fp32"),

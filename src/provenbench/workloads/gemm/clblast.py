@@ -7,12 +7,12 @@ from typing import Any
 import pyopencl as cl
 
 from provenbench.worker.workload import Skip
-from provenbench.workloads.gemm import clblast_tuning
 from provenbench.workloads.gemm.route import Shape
+from provenbench.workloads.libraries import clblast
+from provenbench.workloads.libraries.tracing import Trace
 
 # Row-major, A as it is, B transposed.
 _LAYOUT = 101, 111, 112
-_ALLOCATION_FAILURE = -4
 
 
 class Product:
@@ -21,9 +21,9 @@ class Product:
     def __init__(self, device: Any, shape: Shape, tuned: Mapping[str, Any]) -> None:
         if shape.precision not in ("fp32", "fp64"):
             raise Skip(f"CLBlast has no {shape.precision.upper()} product that sums in FP32")
-        m, n, k, library = shape.m, shape.n, shape.k, device.library("clblast")
-        if tuned:
-            clblast_tuning.override(library, device, 8 * shape.stored_bytes, tuned)
+        m, n, k = shape.m, shape.n, shape.k
+        library, self.details = clblast.opened(device, shape.precision, tuned)
+        self._trace = Trace(device, library)
         letter = "S" if shape.precision == "fp32" else "D"
         self._real: Any = c_float if letter == "S" else c_double
         self._gemm = getattr(library, f"CLBlast{letter}gemmWithTempBuffer")
@@ -35,12 +35,14 @@ class Product:
         scratch_bytes = c_size_t()
         query = getattr(library, f"CLBlast{letter}GemmTempBufferSize")
         places = [word for place in self._places for word in place]
-        _check(query(*_LAYOUT, *self._sizes, *places, byref(self._queue), byref(scratch_bytes)))
+        clblast.check(
+            query(*_LAYOUT, *self._sizes, *places, byref(self._queue), byref(scratch_bytes))
+        )
         operands_bytes = [count * shape.stored_bytes for count in (m * k, n * k, m * n)]
         device.check_buffers([*operands_bytes, scratch_bytes.value])
         self._scratch = cl.Buffer(device.context, cl.mem_flags.READ_WRITE, scratch_bytes.value or 1)
         self._arguments: tuple[Any, ...] = ()
-        self.details = {"scratch_bytes": scratch_bytes.value} | ({} if tuned else {"tuned": "no"})
+        self.details["scratch_bytes"] = scratch_bytes.value
 
     def __call__(self, a: Any, b: Any, c: Any) -> None:
         if not self._arguments:  # the harness passes the same buffers to every call
@@ -51,11 +53,7 @@ class Product:
             product = *self._sizes, self._real(1), *at_a, *at_b, self._real(0), *at_c
             scratch = c_void_p(self._scratch.int_ptr)
             self._arguments = (*_LAYOUT, *product, byref(self._queue), None, scratch)
-        _check(self._gemm(*self._arguments))
-
-
-def _check(status: int) -> None:
-    if status == _ALLOCATION_FAILURE:
-        raise MemoryError("CLBlast could not allocate a buffer")
-    if status:
-        raise RuntimeError(f"CLBlast returned status {status}")
+            with self._trace.watching(self.details):  # the first call, which is not timed
+                clblast.check(self._gemm(*self._arguments))
+        else:
+            clblast.check(self._gemm(*self._arguments))

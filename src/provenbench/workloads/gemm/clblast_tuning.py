@@ -1,8 +1,7 @@
-"""CLBlast's parameters, named `KERNEL.PARAMETER`: those worth trying, and how to set them."""
+"""CLBlast's parameters, named `KERNEL.PARAMETER`: those worth trying."""
 
 import itertools
 from collections.abc import Iterator, Mapping
-from ctypes import CDLL, c_char_p, c_size_t, c_void_p
 from typing import Any
 
 from provenbench.workloads.gemm.route import Shape
@@ -52,23 +51,3 @@ def _direct() -> Iterator[dict[str, int]]:
             yield {f"XgemmDirect.{name}": value for name, value in values.items()} | {
                 _THRESHOLD: _NEVER
             }
-
-
-def override(library: CDLL, device: Any, bits: int, tuned: Mapping[str, Any]) -> None:
-    """It lasts as long as the process and cannot be read back, so no other case may follow."""
-    kernels: dict[str, dict[str, int]] = {}
-    for name, value in tuned.items():
-        kernel, _, parameter = name.partition(".")
-        if parameter:
-            kernels.setdefault(kernel, {})[parameter] = value
-    if kernels:
-        device.end_process()
-        library.CLBlastClearCache()  # versions before 1.6 would reuse an untuned program
-    for kernel, values in kernels.items():
-        names = (c_char_p * len(values))(*(name.encode() for name in values))
-        numbers = (c_size_t * len(values))(*values.values())
-        handle = c_void_p(device.queue.device.int_ptr)
-        if status := library.CLBlastOverrideParameters(
-            handle, kernel.encode(), bits, c_size_t(len(values)), names, numbers
-        ):
-            raise RuntimeError(f"CLBlast refused the parameters of {kernel}, with status {status}")

@@ -2,37 +2,25 @@
 
 import functools
 from collections.abc import Mapping
-from ctypes import CDLL, byref, c_double, c_float, c_int, c_void_p
+from ctypes import byref, c_double, c_float, c_void_p
 from typing import Any
 
-from provenbench.worker.workload import Skip
 from provenbench.workloads.gemm.route import Shape
+from provenbench.workloads.libraries.cublas import check, opened
 
 # cudaDataType of A and B, that of C, and cublasComputeType_t.
 _TYPES = {"fp16": (2, 0, 68), "bf16": (14, 0, 68), "tf32": (0, 0, 77)}
-_TRANSPOSED, _AS_IT_IS, _DEFAULT_ALGORITHM, _NOT_SUPPORTED = 1, 0, -1, 15
-
-
-@functools.cache
-def handle_of(library: CDLL, stream: int) -> c_void_p:
-    handle = c_void_p()
-    check(library.cublasCreate_v2(byref(handle)))
-    check(library.cublasSetStream_v2(handle, c_void_p(stream)))
-    return handle
+_TRANSPOSED, _AS_IT_IS, _DEFAULT_ALGORITHM = 1, 0, -1
 
 
 class Product:
     def __init__(self, device: Any, shape: Shape, tuned: Mapping[str, Any]) -> None:
-        self._library, self._shape = device.library("cublas"), shape
-        self._handle = handle_of(self._library, device.stream.value)
+        self._library, self._handle, self.details = opened(device)
+        self._shape = shape
         real = c_double if shape.precision == "fp64" else c_float
         self._scalars = real(1), real(0)
         self._call: Any = None
-        version = c_int()
-        check(self._library.cublasGetVersion_v2(self._handle, byref(version)))
-        self.details = {"cublas": version.value} | (
-            {} if shape.precision == "fp32" else {"units": "matrix"}
-        )
+        self.details |= {} if shape.precision == "fp32" else {"units": "matrix"}
 
     def __call__(self, a: Any, b: Any, c: Any) -> None:
         if self._call is None:  # the harness passes the same buffers to every call
@@ -57,10 +45,3 @@ class Product:
         return functools.partial(
             self._library.cublasGemmEx, *start, *operands, compute, _DEFAULT_ALGORITHM
         )
-
-
-def check(status: int) -> None:
-    if status == _NOT_SUPPORTED:
-        raise Skip("cuBLAS does not support this on this card")
-    if status:
-        raise RuntimeError(f"cuBLAS returned status {status}")

@@ -9,10 +9,11 @@ from numpy.random import Generator
 from numpy.typing import DTypeLike, NDArray
 
 from provenbench.worker import memory
-from provenbench.worker.verdict import Wrong, default_bound
+from provenbench.worker.verdict import default_bound
 from provenbench.worker.workload import Workload
 from provenbench.workloads.gemm.axes import AXES, PRECISIONS, dimensions
 from provenbench.workloads.gemm.route import Shape
+from provenbench.workloads.libraries.products import checked_product
 
 _TUNERS = {"builtin": "builtin", "clblast-tuned": "clblast_tuning"}
 
@@ -50,8 +51,8 @@ class Gemm(Workload):
         memory.check_host_room(sum(self._sizes_bytes()))
 
         self.multiply: Callable[..., object] = lambda a, b, c: np.matmul(a, b.T, out=c)
-        if self.backend != "numpy":
-            name = self.implementation.removesuffix("-tuned")
+        if self.backend != "numpy" or device.own_library("blas"):
+            name = self.implementation.removesuffix("-tuned").replace("numpy", "cblas")
             module = importlib.import_module(f"{__package__}.{name}")
             self.multiply = module.Product(device, self.problem, self.tuned)
 
@@ -78,15 +79,7 @@ class Gemm(Workload):
     def reference(self, a: NDArray[Any], b: NDArray[Any]) -> dict[str, NDArray[Any]]:
         if self.precision == "bf16":
             a, b = ((x.astype(np.uint32) << 16).view(np.float32).astype(np.float64) for x in (a, b))
-        c = a @ b.T
-        # This BLAS is also one of the rivals, so it must not be its own judge. A random
-        # projection, summed by einsum without it, checks the whole product in O(n²).
-        v = np.random.default_rng().standard_normal(self.n)
-        projected = np.einsum("ik,k->i", a, np.einsum("jk,j->k", b, v))
-        allowed = 2.0**-46 * (self.n + self.k) ** 0.5 * (self.n * self.k) ** 0.5
-        if not np.abs(np.einsum("ij,j->i", c, v) - projected).max() <= allowed:
-            raise Wrong("numpy's float64 product is itself wrong here, so nothing can be checked")
-        return {"c": c}
+        return {"c": checked_product(a, b.T)}
 
     def run(self, a: Any, b: Any, c: Any) -> None:
         self.multiply(a, b, c)

@@ -1,0 +1,3 @@
+extends: rusticl
+debian:
+  - darktable

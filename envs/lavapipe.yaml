@@ -1,0 +1,7 @@
+# Mesa's Vulkan driver for CPUs.
+conda:
+  - mesa-lavapipe
+  - libvulkan-loader
+  - cffi
+pip:
+  - wgpu

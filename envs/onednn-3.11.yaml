@@ -1,0 +1,3 @@
+# An earlier oneDNN, to compare with `onednn-3`.
+conda:
+  - onednn 3.11.* omp*

@@ -1,0 +1,3 @@
+# oneDNN with OpenMP threads.
+conda:
+  - onednn 3.13.* omp*

@@ -1,0 +1,76 @@
+"""The total of a set of cases, such as a oneDNN harness. It is derived on reading, never stored."""
+
+import statistics
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeVar
+
+from provenbench.digests import digest
+from provenbench.records.evidence import Entry, Line
+from provenbench.records.record import Process, age_order
+
+L = TypeVar("L", bound=Line)
+
+
+def with_totals(lines: Iterable[L]) -> Iterator[L | Entry]:
+    """A record that is one of a set says so: `total` is the axis, and how many values it has.
+
+    A total follows the line that completes its set. A set that lacks a figure has none.
+    """
+    sets: dict[str, dict[object, Entry]] = {}
+    for line in lines:
+        yield line
+        if not isinstance(line, Entry) or line.evidence == "excluded":
+            continue
+        record = line.record
+        if record.status == "ok" and "total" in record.about:
+            axis, count = record.about["total"]
+            rest = {name: value for name, value in record.identity.items() if name != axis}
+            run = None if line.evidence == "current" else record.label
+            conditions = record.conditions | {"case": rest}
+            name = digest(
+                [line.target, line.evidence, record.workload, run, conditions, record.uses]
+            )
+            sets.setdefault(name, {})[record.axes[axis]] = line
+            if len(sets[name]) == count:
+                yield _total(list(sets.pop(name).values()), axis)
+
+
+def _total(members: Sequence[Entry], axis: str) -> Entry:
+    records = [member.record for member in members]
+    newest = max(records, key=age_order)
+    count = min(len(record.processes) for record in records)
+    ranked = [_ranked([p.samples["time"] for p in r.processes], count) for r in records]
+    controls = [process.control_ms for process in newest.processes]
+    processes = [
+        Process(samples={"time": [sum(times)]}, control_ms=control)
+        for times, control in zip(zip(*ranked, strict=True), controls, strict=False)
+    ]
+    axes = newest.axes | {axis: "total"}
+    case = newest.case.replace(f"{axis}={newest.axes[axis]}", f"{axis}=total")
+    counts = {n: sum(r.about.get(n) or 0 for r in records) or None for n in ("flops", "operations")}
+    ids = sorted(record.id for record in records)
+    changes = {
+        "id": digest(ids)[:16],
+        "key": digest(sorted(record.key for record in records)),
+        "case": case,
+        "axes": axes,
+        "conditions": newest.conditions | {"case": newest.identity | {axis: "total"}},
+        "about": counts | {"sums": ids, "details": {"sum_of": len(ids)}},
+        "warmup": None,
+        "processes": processes,
+        "session": newest.session if len({r.session for r in records}) == 1 else None,
+    }
+    return Entry(newest.model_copy(update=changes), members[0].target, members[0].evidence)
+
+
+def _ranked(processes: Sequence[Sequence[float]], count: int) -> list[float]:
+    """`count` of the processes' medians in order, with the same median and the same extremes.
+
+    Summed rank by rank, they give the sum of the medians, and an interval that allows for all the
+    cases erring the same way.
+    """
+    medians = sorted(map(statistics.median, processes))
+    if len(medians) == count:
+        return medians
+    side, middle = (count - 1) // 2, [statistics.median(medians)] * (2 - count % 2)
+    return [*medians[:side], *middle, *medians[len(medians) - side :]]

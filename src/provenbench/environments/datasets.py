@@ -1,0 +1,83 @@
+"""Data sets: fetched once into the user's cache, and used only while they have their hashes."""
+
+import gzip
+import io
+import logging
+import os
+import shutil
+import tempfile
+import zlib
+from pathlib import Path
+
+from provenbench.digests import digest, path_digest
+from provenbench.disk import locked, replacing
+from provenbench.errors import MachineFault, Problem
+from provenbench.layout import cache
+from provenbench.study.config import DataFile, Dataset
+
+
+def digest_of(dataset: Dataset) -> str:
+    return digest({name: file.sha256 for name, file in dataset.files.items()})
+
+
+def folder_of(dataset: Dataset) -> Path:
+    return cache() / "datasets" / digest_of(dataset)[:16]
+
+
+def fetch(name: str, dataset: Dataset, study: Path) -> Path:
+    folder = folder_of(dataset)
+    with locked(folder), tempfile.TemporaryDirectory() as scratch:
+        for file_name, file in dataset.files.items():
+            if path_digest(folder / file_name) != file.sha256:
+                logging.getLogger(__name__).info("Fetching %s of %s", file_name, name)
+                _fetch_file(f"{name}/{file_name}", file, folder / file_name, study, Path(scratch))
+    return folder
+
+
+def _fetch_file(name: str, file: DataFile, path: Path, study: Path, scratch: Path) -> None:
+    """A source that is missing gives way to the next. One with other content is refused."""
+    own = os.environ.get("PROVENBENCH_DATA")
+    copies = [f"{own}/{path.name}{suffix}" for suffix in ("", ".gz") if own]
+    failures = []
+    for source in [*copies, *file.sources]:
+        try:
+            found = _local_copy(source, study, scratch)
+        except Problem as problem:
+            failures.append(f"\n  {source}: {problem}")
+            continue
+        opener = gzip.open if source.endswith(".gz") and path.suffix != ".gz" else io.open
+        with replacing(path) as partial:
+            try:
+                with opener(found, "rb") as content, partial.open("wb") as copy:
+                    shutil.copyfileobj(content, copy)
+            except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+                raise Problem(f"{name}: {source} is damaged ({error}), so it is refused") from None
+            if (sha256 := path_digest(partial)) != file.sha256:
+                raise Problem(
+                    f"{name}: {source} has the SHA-256 hash {sha256}, not {file.sha256}, "
+                    "so it is refused"
+                )
+        return
+    raise MachineFault(
+        f"{name} could not be fetched. Set PROVENBENCH_DATA to a folder that has it, or mend one "
+        f"of these:{''.join(failures)}"
+    )
+
+
+def _local_copy(source: str, study: Path, scratch: Path) -> Path:
+    """`source` is a path, an address, or `debian:PACKAGE/FILE`: a file in Debian's package."""
+    if source.startswith(("http://", "https://")):
+        from provenbench.environments.downloads import download
+
+        download(source, scratch / "download", "the file")
+        return scratch / "download"
+    if source.startswith("debian:"):
+        from provenbench.environments import debian, debian_tree
+
+        package, _, name = source.removeprefix("debian:").partition("/")
+        if not (scratch / package).exists():
+            debian_tree.unpack_one(debian.unpinned_archive(package, scratch), scratch / package)
+        source = str(scratch / package / name)
+    if not (path := study / Path(source).expanduser()).is_file():
+        raise Problem("no such file")
+    return path

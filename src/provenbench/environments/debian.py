@@ -1,0 +1,112 @@
+"""Debian's archive: resolves a closure of packages, and fetches them."""
+
+import functools
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from provenbench.environments import downloads, lockfile
+from provenbench.environments.definition import Definition, shown
+from provenbench.environments.lockfile import DebianPackage
+from provenbench.errors import MachineFault, Problem
+from provenbench.layout import cache
+
+_MIRROR = "PROVENBENCH_DEBIAN_MIRROR"
+_KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
+_ARCHITECTURES = {"linux-64": "amd64", "linux-aarch64": "arm64"}
+
+
+@functools.cache
+def mirror() -> str:
+    """The user's choice, or the one that this machine's apt uses."""
+    found = os.environ.get(_MIRROR)
+    if not found and shutil.which("apt-get"):
+        words = ["apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)"]
+        listed = subprocess.run(words, capture_output=True, text=True).stdout.split()
+        found = next((uri for uri in listed if re.fullmatch(r"http.*/debian/", uri)), None)
+    if not found:
+        raise Problem(f"Debian's packages need a mirror: set {_MIRROR} to the address of one")
+    return found.rstrip("/")
+
+
+def archive(package: DebianPackage) -> Path:
+    source = package.source
+    place = f"pool/main/{source[: 4 if source.startswith('lib') else 1]}/{source}"
+    name = package.file_name
+    return downloads.archive(name, package.sha256, lambda: f"{mirror()}/{place}/{name}")
+
+
+def unpinned_archive(package: str, scratch: Path) -> Path:
+    """Whichever version is served, for content that has a hash of its own."""
+    if not shutil.which("apt-get") or not Path(_KEYRING).exists():
+        raise Problem("this takes `apt` and `debian-archive-keyring`")
+    apt = _apt(scratch / "apt", "bookworm", _ARCHITECTURES[lockfile.subdir()])
+    apt("apt-get", "update")
+    listed = apt("apt-cache", "show", "--no-all-versions", "--", package).stdout
+    if not listed:
+        raise Problem("Debian's index cannot be read, or lacks the package")
+    return archive(_packages(listed)[0])
+
+
+def resolve(definition: Definition, platform: str) -> list[DebianPackage]:
+    """Asks apt, on an empty system of its own. It needs no root, and checks the signatures."""
+    if not shutil.which("apt-get") or not Path(_KEYRING).exists():
+        raise Problem("locking Debian's packages takes `apt` and `debian-archive-keyring`")
+    with tempfile.TemporaryDirectory() as scratch:
+        apt = _apt(Path(scratch), definition.release, _ARCHITECTURES[platform])
+        if (done := apt("apt-get", "update", "--error-on=any")).returncode:
+            raise MachineFault(f"could not read Debian's index: {done.stderr.strip()[-1500:]}")
+        asked = ["?essential", *_inherited(definition, platform), *definition.debian]
+        if (done := apt("apt-get", "install", "--simulate", *asked)).returncode:
+            said = f"{done.stdout[-1000:]}{done.stderr}".strip()
+            raise Problem(f"{shown(definition.path)}: debian: {said}")
+        chosen = re.findall(r"^Inst (\S+) \((\S+)", done.stdout, re.MULTILINE)
+        listed = apt("apt-cache", "show", *map("=".join, chosen)).stdout
+    return _packages(listed)
+
+
+def _packages(listed: str) -> list[DebianPackage]:
+    entries = (dict(re.findall(r"^(\w+): (.*)", e, re.M)) for e in listed.strip().split("\n\n"))
+    packages = (
+        DebianPackage(
+            name=entry["Package"],
+            version=entry["Version"],
+            source=Path(entry["Filename"]).parent.name,
+            architecture=entry["Architecture"],
+            sha256=entry["SHA256"],
+        )
+        for entry in entries
+    )
+    return sorted(packages, key=lambda package: package.name)
+
+
+def _inherited(definition: Definition, platform: str) -> list[str]:
+    """Adding a package must not change the driver: the parent's versions stay, or it fails."""
+    parent = definition.parent
+    if not parent or not parent.lock_path.exists() or parent.release != definition.release:
+        return []
+    if set(parent.debian) - set(definition.debian):
+        return []
+    return [f"{p.name}={p.version}" for p in lockfile.pinned(parent, platform).packages.debian]
+
+
+def _apt(
+    root: Path, release: str, architecture: str
+) -> Callable[..., "subprocess.CompletedProcess[str]"]:
+    lists = cache() / "index" / f"debian-{release}-{architecture}"
+    for folder in (lists / "partial", root / "etc/apt/apt.conf.d", root / "var/cache/apt"):
+        folder.mkdir(parents=True, exist_ok=True)
+    (root / "status").touch()
+    (root / "etc/apt/sources.list").write_text(
+        f"deb [signed-by={_KEYRING}] {mirror()} {release} main\n"
+    )
+    settings = {"Dir": root, "Dir::State::status": root / "status", "Dir::State::Lists": lists}
+    options = {**settings, "APT::Architecture": architecture, "APT::Architectures": architecture}
+    options |= {"APT::Install-Recommends": "false", "Acquire::Languages": "none"}
+    (root / "apt.conf").write_text("".join(f'{n} "{v}";\n' for n, v in options.items()))
+    variables = os.environ | {"APT_CONFIG": str(root / "apt.conf"), "LC_ALL": "C"}
+    return lambda *words: subprocess.run(words, env=variables, capture_output=True, text=True)

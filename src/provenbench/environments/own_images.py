@@ -1,0 +1,75 @@
+"""The user's own image or Dockerfile. Its lock holds a digest, and no other image is ever run."""
+
+import contextlib
+import re
+import shutil
+import tempfile
+from pathlib import Path
+
+import docker
+import docker.errors
+from docker.models.images import Image
+
+from provenbench.environments.definition import Definition, shown
+from provenbench.environments.engine import engine
+from provenbench.environments.lockfile import Pinned, context_files
+from provenbench.errors import Problem
+
+
+def pin(definition: Definition) -> str:
+    """A registry's digest where the image came from one, since others can fetch that."""
+    with engine() as client:
+        if not definition.image:
+            return str(_build(client, definition).id)
+        found = _fetch(client, definition, definition.image)
+        repository = _repository(definition.image)
+        named = [name for name in found.attrs["RepoDigests"] if name.startswith(f"{repository}@")]
+        return str([*named, found.id][0]).rpartition("@")[2]
+
+
+def find(client: docker.DockerClient, environment: Pinned) -> Image:
+    definition, digest = environment.definition, str(environment.packages.image)
+    with contextlib.suppress(docker.errors.ImageNotFound):
+        return client.images.get(digest)
+    if definition.image:
+        return _fetch(client, definition, f"{_repository(definition.image)}@{digest}")
+    if (built := _build(client, definition)).id != digest:
+        raise Problem(
+            f"{shown(definition.lock_path)}: the engine lacks the image {digest}, and the "
+            f"Dockerfile now builds another. Load it with `docker load`, or run "
+            f"`provenbench lock {definition.name}` and measure again"
+        )
+    return built
+
+
+def _repository(reference: str) -> str:
+    return re.sub(r"(:[\w.-]+)?(@.*)?$", "", reference, count=1)
+
+
+def _fetch(client: docker.DockerClient, definition: Definition, reference: str) -> Image:
+    with contextlib.suppress(docker.errors.ImageNotFound):
+        return client.images.get(reference)
+    try:
+        return client.images.pull(reference)
+    except docker.errors.APIError as error:
+        raise Problem(
+            f"{shown(definition.path)}: image: the engine lacks `{reference}`, and could not "
+            f"pull it: {error.explanation}"
+        ) from None
+
+
+def _build(client: docker.DockerClient, definition: Definition) -> Image:
+    dockerfile = definition.dockerfile
+    assert dockerfile
+    with tempfile.TemporaryDirectory() as context:
+        for name, path in context_files(dockerfile).items():
+            Path(context, name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(path, Path(context, name))
+        try:
+            built = client.images.build(path=context, dockerfile=dockerfile.name, forcerm=True)[0]
+        except (docker.errors.BuildError, docker.errors.APIError) as error:
+            log = "".join(line.get("stream", "") for line in getattr(error, "build_log", ()))
+            raise Problem(f"{shown(dockerfile)} does not build: {error}\n{log[-1500:]}") from None
+    # A tag keeps `docker image prune` from taking what cannot be built again bit for bit.
+    built.tag("provenbench-own", str(built.id)[7:23])
+    return built

@@ -1,0 +1,64 @@
+"""A lock as folders that Apptainer enters. It needs no engine and no root, so it suits clusters."""
+
+import functools
+import os
+import shutil
+import subprocess
+from collections.abc import Generator
+from pathlib import Path
+
+from provenbench import shipped
+from provenbench.environments.folders import packages_folder, system_folder
+from provenbench.environments.image import PREFIX
+from provenbench.environments.lockfile import Pinned
+from provenbench.environments.runtimes import base
+from provenbench.errors import MachineFault
+
+_EXEC = ["apptainer", "--silent", "exec", "--userns", "--cleanenv", "--no-eval", "--no-home"]
+
+
+def _mount(source: Path, target: Path | str | None = None, *, writable: bool = False) -> str:
+    """The option's value is a line of CSV."""
+    fields = ["type=bind", f"source={source}", f"destination={target or source}"]
+    quoted = ('"' + field.replace('"', '""') + '"' for field in fields + ["ro"] * (not writable))
+    return f"--mount={','.join(quoted)}"
+
+
+class Apptainer(base.PinnedRuntime):
+    name = "apptainer"
+
+    @classmethod
+    @functools.cache
+    def works(cls) -> bool:
+        """Some systems allow no user namespaces, which shows only in use."""
+        return bool(shutil.which("apptainer")) and not (
+            subprocess.run([*_EXEC, "/", "true"], capture_output=True).returncode
+        )
+
+    @classmethod
+    def refusal(cls, environment: Pinned) -> str | None:
+        return "it is a Docker image" if environment.packages.image else None
+
+    def build(self) -> None:
+        if not shutil.which("apptainer"):
+            raise MachineFault("`apptainer` is not on the PATH; load it, or set `runtime: prefix`")
+        packages_folder(self._environment, mounted=True).build()
+        system_folder(self._environment).build()
+
+    def output(self, launch: base.Launch) -> Generator[bytes, None, None]:
+        packages = packages_folder(self._environment, mounted=True).path
+        variables = self.variables(PREFIX, launch)
+        words = [*_EXEC, "--no-mount", "cwd,hostfs,bind-paths", "--pwd", "/"]
+        words += [_mount(packages, PREFIX), _mount(shipped.PACKAGE, base.PACKAGE_MOUNT)]
+        words += map(_mount, dict.fromkeys(launch.readable))
+        for path in (self.compiled, launch.scratch, *launch.writable):
+            words.append(_mount(path, writable=True))
+        if launch.gpu and Path("/dev/nvidiactl").exists():
+            words.append("--nv")
+            variables["OCL_ICD_VENDORS"] = "libnvidia-opencl.so.1"
+        words.append(str(system_folder(self._environment).path))
+        # Apptainer takes every variable but HOME under this prefix, and adds to the PATH.
+        words += [f"{PREFIX}/bin/env", *(f"{n}={variables.pop(n)}" for n in ("HOME", "PATH"))]
+        outer = {n: v for n, v in os.environ.items() if not n.startswith(("APPTAINER", "SINGUL"))}
+        outer |= {f"APPTAINERENV_{name}": value for name, value in variables.items()}
+        yield from base.local_output(words + base.words_in_container(launch), outer, launch.errors)

@@ -1,0 +1,55 @@
+"""Finds a kernel's text and what it includes. Every file that is looked for enters the key."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from provenbench.worker.tracking import Tracker
+
+_INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
+
+
+class Sources:
+    def __init__(self, study: Path, tracker: Tracker) -> None:
+        self._study, self._tracker = study, tracker
+
+    def read(
+        self, source: str | Path, caller: str, include_folders: Sequence[str] = ()
+    ) -> tuple[str | None, str]:
+        """The file's name, if it is one beside the caller's or in the study, and the text."""
+        folders, name = [Path(caller).parent, self._study], None
+        if isinstance(source, Path) or not re.search(r"[{\n]", source):
+            path = self._locate(str(source), folders)
+            if path is None:
+                raise FileNotFoundError(
+                    f"no kernel file `{source}` by the workload or in the study"
+                )
+            name, source, folders = path.name, path.read_text("utf-8-sig"), [path.parent, *folders]
+        folders += [self._study / folder for folder in include_folders]
+        return name, self._with_includes(source, folders, ())
+
+    def _locate(self, name: str, folders: Sequence[Path]) -> Path | None:
+        for folder in folders:
+            self._tracker.file(folder / name)  # its absence matters too: it would take precedence
+            if (folder / name).is_file():
+                return folder / name
+        return None
+
+    def _with_includes(self, text: str, folders: list[Path], within: tuple[Path, ...]) -> str:
+        """Inlines includes, so that they enter the key and no driver's cache can miss an edit."""
+
+        def inline(match: re.Match[str]) -> str:
+            path = self._locate(match[1], folders)
+            if path is None:
+                return match[0]
+            if path in within:
+                return ""
+            included = path.read_text("utf-8-sig")
+            guard = "PROVENBENCH_ONCE_" + re.sub(r"\W", "_", path.name)
+            if re.search(r"#\s*pragma\s+once", included):
+                included = re.sub(r"#\s*pragma\s+once", "", included)
+                included = f"#ifndef {guard}\n#define {guard}\n{included}\n#endif"
+            inlined = self._with_includes(included, [path.parent, *folders], (*within, path))
+            return f"\n{inlined}\n#line {text.count(chr(10), 0, match.end()) + 1}\n"
+
+        return _INCLUDE.sub(inline, text)

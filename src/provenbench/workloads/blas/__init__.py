@@ -1,0 +1,1 @@
+"""The routines of CLBlast's benchmark suites, on square matrices, with alpha and beta of 2."""

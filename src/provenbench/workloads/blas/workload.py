@@ -1,0 +1,148 @@
+"""The `blas` workload: its inputs, reference and counts of work."""
+
+import importlib
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from provenbench.worker import memory
+from provenbench.worker.workload import Workload
+from provenbench.workloads.blas.axes import PRECISIONS
+from provenbench.workloads.blas.call import Call, Launch
+from provenbench.workloads.libraries.products import checked_product
+
+Array = NDArray[Any]
+
+
+class Blas(Workload):
+    suite = panel = ""
+    routine, precision, implementation = "gemm", "fp32", "clblast"
+    n, batch, incx, incy = 512, 1, 1, 1
+    layout, transa, transb, side, triangle = "column", "N", "N", "left", "upper"
+
+    @property
+    def backend(self) -> str:  # type: ignore[override]
+        return {"numpy": "numpy", "cublas": "cuda"}.get(self.implementation, "opencl")
+
+    def setup(self, device: Any) -> None:
+        dtype = np.dtype(PRECISIONS[self.precision])
+        options = {n: getattr(self, n) for n in ("layout", "transa", "transb", "side", "triangle")}
+        sizes = self.n, self.batch, self.incx, self.incy
+        call = self._call = Call(self.routine, self.precision, dtype, *sizes, options)
+        if self.implementation == "clblast-tuned" and not self.tuned:
+            self.skip("no parameters yet; run `provenbench tune` on the files of CLBlast's tuners")
+        sizes_bytes = [self.batch * call.size(name) * dtype.itemsize for name in call.operands]
+        if self.backend == "opencl":
+            needs = {"H": "fp16", "D": "fp64", "Z": "fp64"}.get(call.letter)
+            if needs and not device.info[needs]:
+                self.skip(f"the device has no {needs.upper()}")
+        name = self.implementation.removesuffix("-tuned").replace("numpy", "cblas")
+        module = importlib.import_module(f"{__package__}.{name}")
+        self._routine = module.Routine(device, call, self.tuned)
+        if self.backend != "numpy":
+            device.check_buffers(sizes_bytes)
+        memory.check_host_room(sum(sizes_bytes))
+        self._launch: Launch | None = None
+
+    def inputs(self, rng: Generator) -> dict[str, Array]:
+        """Uniform in −2 to 2, as in CLBlast's clients."""
+
+        def draw(count: int) -> Array:
+            values: Array = rng.random(count, "f8" if self._call.letter in "DZ" else "f4")
+            values *= 4
+            values -= 2
+            return values
+
+        return self._operands(draw)
+
+    def trials(self, rng: Generator) -> list[Mapping[str, Any]]:
+        """Every product is whole, so a dropped term shows. FP16 counts only to 2,048."""
+
+        def draw(count: int) -> Array:
+            signs: Array = 2 * rng.integers(0, 2, count, np.int8) - 1
+            return signs * (rng.random(count) < 512 / self.n) if self._call.letter == "H" else signs
+
+        return [self._operands(draw)] if self._call.single != "axpy" else []
+
+    def trials_are_exact(self) -> bool:
+        return True
+
+    def reference(self, **operands: Array) -> dict[str, Array]:
+        call, name = self._call, self._call.operands[-1]
+        out = operands[name]
+        if name == "c":
+            c, whole = self._matrix(out), self._product(operands)
+            whole *= call.scalar
+            whole += call.scalar * c
+            np.copyto(c, whole, where=self._triangle() if call.single == "syrk" else True)
+            return {"c": out}
+        x, y = operands["x"][:, :: self.incx], out[:, :: self.incy]
+        if call.single == "gemv":
+            y += np.einsum("bij,bj->bi", self._matrix(operands["a"], self.transa), x)
+            y *= call.scalar
+        else:
+            y += call.scalar * x
+        return {"y": out}
+
+    def run(self, **buffers: Any) -> None:
+        if self._launch:
+            self._launch()
+        else:  # the harness passes the same buffers to every call, and does not time the first
+            self._launch = self._routine.first_call(buffers)
+
+    def terms(self) -> int:
+        return 1 if self._call.single == "axpy" else self.n * (1 + (self._call.dtype.kind == "c"))
+
+    def tolerance(self) -> float | None:
+        """A BLAS's half precision also sums in FP16: up to 4·u·√K. The exact trial is the
+        sharper check there."""
+        if self.precision != "fp16" or self._call.single == "axpy":
+            return None
+        return 4 * 2**-11 * math.sqrt(max(self.n, 16))
+
+    def flops(self) -> int | None:
+        """None for the routines that are bound by memory, whose rate is in GB/s."""
+        real = {"gemm": 2, "symm": 2, "syrk": 1}.get(self._call.single)
+        return real and real * self.n**3 * self.batch * (4 if self._call.dtype.kind == "c" else 1)
+
+    def bytes(self) -> int:
+        n = self.n
+        counts = {"axpy": 3 * n, "gemv": n * n + 3 * n, "syrk": 2 * n * n}
+        return counts.get(self._call.single, 4 * n * n) * self.batch * self._call.dtype.itemsize
+
+    def details(self) -> Mapping[str, object]:
+        return dict(self._routine.details)
+
+    def _operands(self, draw: Callable[[int], Array]) -> dict[str, Array]:
+        call, real = self._call, np.finfo(self._call.dtype).dtype
+        parts = call.dtype.itemsize // real.itemsize
+        return {
+            name: draw(self.batch * call.size(name) * parts)
+            .astype(real, copy=False)
+            .view(call.dtype)
+            .reshape(self.batch, -1)
+            for name in call.operands
+        }
+
+    def _matrix(self, stored: Array, transpose: str = "N") -> Array:
+        """A view."""
+        matrices = stored.reshape(self.batch, self.n, self.n)
+        turned = (self.layout == "column") != (transpose == "T")
+        return matrices.swapaxes(1, 2) if turned else matrices
+
+    def _triangle(self) -> Array:
+        lower = np.tri(self.n, dtype=bool)
+        return lower if self.triangle == "lower" else lower.T
+
+    def _product(self, operands: Mapping[str, Array]) -> Array:
+        a = self._matrix(operands["a"], self.transa)
+        if self._call.single == "syrk":
+            return checked_product(a, a.swapaxes(1, 2))
+        b = self._matrix(operands["b"], self.transb)
+        if self._call.single == "symm":  # the other triangle holds values that must not be read
+            a = np.where(self._triangle(), a, a.swapaxes(1, 2))
+        return checked_product(a, b) if self.side == "left" else checked_product(b, a)

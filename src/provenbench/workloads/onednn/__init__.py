@@ -1,0 +1,1 @@
+"""The eight benchdnn harnesses of the Phoronix Test Suite's profile, on oneDNN's C interface."""

@@ -1,0 +1,21 @@
+"""The axes of `onednn`, and the problems that a harness stands for."""
+
+from provenbench.worker.axes import Axis, Value, one_of
+from provenbench.workloads.onednn.problems import HARNESSES
+
+_EVERY = dict.fromkeys(name for problems in HARNESSES.values() for name in problems)
+SHARES = ("libraries",)
+AXES = {
+    "harness": Axis(one_of(*HARNESSES), "ip-1d"),
+    "problem": Axis(one_of(*_EVERY)),
+    "precision": Axis(one_of("fp32", "u8s8f32", "bf16", f32="fp32", bf16bf16bf16="bf16"), "fp32"),
+}
+
+
+def points(stated: dict[str, Value]) -> list[dict[str, Value]]:
+    """A problem belongs to the stated harness, or else to the first that has it."""
+    problem = stated.get("problem")
+    first = next(name for name, problems in HARNESSES.items() if problem in (None, *problems))
+    harness = str(stated.get("harness", first))
+    names = [name for name in HARNESSES[harness] if problem in (None, name)]
+    return [{"harness": harness, "problem": name} | stated for name in names]

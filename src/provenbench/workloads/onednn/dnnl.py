@@ -1,0 +1,96 @@
+"""As much of oneDNN 3's C interface as the harnesses need."""
+
+import ctypes
+from collections.abc import Mapping, Sequence
+from ctypes import byref, c_int, c_int64, c_void_p
+from typing import Any
+
+from numpy.typing import NDArray
+
+from provenbench.worker.workload import Skip
+
+TYPES = {"bf16": 2, "float32": 3, "int8": 5, "uint8": 6}
+TRAINING, INFERENCE, BACKWARD = 64, 96, 128
+_ARGUMENTS = {"src": 1, "src_iter": 2, "src_iter_c": 3, "dst": 17, "dst_iter": 18, "dst_iter_c": 19}
+_ARGUMENTS |= {"weights": 33, "weights_iter": 34, "bias": 41, "workspace": 64}
+_ARGUMENTS |= {f"diff_{name}": 128 + number for name, number in _ARGUMENTS.items()}
+_OUT_OF_MEMORY, _UNIMPLEMENTED = 1, 3
+_CPU, _IN_ORDER, _ANY_LAYOUT, _IMPLEMENTATION, _ARGUMENT_LAYOUT = 1, 1, 1, 8, 255
+_ALLOCATE = c_void_p(-1)
+
+
+class _Argument(ctypes.Structure):
+    _fields_ = (("number", c_int), ("memory", c_void_p))
+
+
+def dims(values: Sequence[int]) -> Any:
+    return (c_int64 * 12)(*values)
+
+
+class Library:
+    def __init__(self, library: ctypes.CDLL) -> None:
+        self._library = library
+        self._made: list[tuple[str, c_void_p]] = []
+        library.dnnl_version.restype = ctypes.POINTER(c_int)
+        library.dnnl_primitive_desc_query_md.restype = c_void_p
+        self.version = ".".join(map(str, library.dnnl_version()[:3]))
+        self.engine = self.create("engine_create", _CPU, ctypes.c_size_t(0))
+        self.stream = self.create("stream_create", self.engine, _IN_ORDER)
+
+    def call(self, name: str, *arguments: Any) -> None:
+        status = getattr(self._library, f"dnnl_{name}")(*arguments)
+        if status == _UNIMPLEMENTED and name.endswith("_primitive_desc_create"):
+            raise Skip("oneDNN has no implementation of this problem in this data type on this CPU")
+        if status:
+            error = MemoryError if status == _OUT_OF_MEMORY else RuntimeError
+            raise error(f"dnnl_{name} returned status {status}")
+
+    def create(self, name: str, *arguments: Any) -> c_void_p:
+        made = c_void_p()
+        self.call(name, byref(made), *arguments)
+        if name in ("memory_create", "primitive_create"):  # the others are small
+            self._made.append((name.replace("create", "destroy"), made))
+        return made
+
+    def __del__(self) -> None:
+        for destroy, made in self._made:
+            self.call(destroy, made)
+
+    def any_layout(self, shape: Sequence[int], kind: str) -> c_void_p:
+        """The library chooses, as under benchdnn."""
+        return self.create(
+            "memory_desc_create_with_tag", len(shape), dims(shape), TYPES[kind], _ANY_LAYOUT
+        )
+
+    def plain(self, array: NDArray[Any]) -> c_void_p:
+        strides = dims([stride // array.itemsize for stride in array.strides])
+        layout = array.ndim, dims(array.shape), TYPES[array.dtype.name], strides
+        return self.create("memory_desc_create_with_strides", *layout)
+
+    def layout_of(self, description: c_void_p, name: str) -> c_void_p:
+        query = self._library.dnnl_primitive_desc_query_md
+        return c_void_p(query(description, _ARGUMENT_LAYOUT, _ARGUMENTS[name]))
+
+    def same_layout(self, one: c_void_p, other: c_void_p) -> bool:
+        return bool(self._library.dnnl_memory_desc_equal(one, other))
+
+    def implementation(self, description: c_void_p) -> str:
+        name = ctypes.c_char_p()
+        self.call("primitive_desc_query", description, _IMPLEMENTATION, 0, byref(name))
+        return (name.value or b"").decode()
+
+    def memory(self, layout: c_void_p, array: NDArray[Any] | None = None) -> c_void_p:
+        handle = _ALLOCATE if array is None else c_void_p(array.ctypes.data)
+        return self.create("memory_create", layout, self.engine, handle)
+
+    def bound(self, description: c_void_p, memories: Mapping[str, c_void_p]) -> tuple[Any, ...]:
+        """The arguments of `execute`."""
+        listed = (_Argument * len(memories))(
+            *(_Argument(_ARGUMENTS[n], m) for n, m in memories.items())
+        )
+        return self.create("primitive_create", description), self.stream, len(memories), listed
+
+    def execute(self, *bound: tuple[Any, ...]) -> None:
+        for arguments in bound:
+            self.call("primitive_execute", *arguments)
+        self.call("stream_wait", self.stream)

@@ -1,0 +1,147 @@
+"""The recurrent problems: inference, or a forward and a backward pass.
+
+A batch is a few different sequences, each in many places and with its own factor on its gradient.
+Gradients are linear in that factor, so the reference of those few checks every element.
+"""
+
+import math
+from ctypes import byref, c_float, c_int64, c_void_p
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from provenbench.worker.workload import Skip
+from provenbench.workloads.onednn.cells import CELLS, Pass
+from provenbench.workloads.onednn.dnnl import BACKWARD, INFERENCE, TRAINING, Library
+from provenbench.workloads.onednn.pipeline import Pipeline
+from provenbench.workloads.onednn.problems import Recurrent
+from provenbench.workloads.onednn.values import Array, narrow_weights, uniform
+
+SEQUENCES = 8
+_TANH, _LEFT_TO_RIGHT, _BOTH_WAYS, _OVERWRITE_GRADIENTS = 33, 1, 3, 1
+_SCALE, _SHIFT = 127.0, 128.0  # of an activation in 8 bits
+# The operands in the order that oneDNN takes them. The two gaps are the LSTM's unused weights.
+_ORDER = "src src_iter src_iter_c weights weights_iter - - bias dst dst_iter dst_iter_c"
+
+
+class Network:
+    def __init__(self, problem: Recurrent, precision: str) -> None:
+        p = self._problem = problem
+        self._precision, self._quantised = precision, precision == "u8s8f32"
+        if self._quantised and (p.training or p.cell != "lstm"):
+            raise Skip(
+                "oneDNN has 8-bit recurrent networks only for inference, and not this cell"
+                if not p.training
+                else "oneDNN has no 8-bit training"
+            )
+        state = 1, p.directions, p.batch, p.hidden
+        shapes = {
+            "src": (p.steps, p.batch, p.inputs),
+            "weights": (1, p.directions, p.inputs, p.gates, p.hidden),
+            "weights_iter": (1, p.directions, p.hidden, p.gates, p.hidden),
+            "bias": (1, p.directions, p.gates + (p.cell == "lbr_gru"), p.hidden),
+            "dst": (p.steps, p.batch, p.directions * p.hidden),
+        }
+        shapes |= dict.fromkeys(("src_iter", "dst_iter"), state)
+        shapes |= dict.fromkeys(("src_iter_c", "dst_iter_c") * (p.cell == "lstm"), state)
+        self.shapes = shapes | {f"diff_{name}": s for name, s in shapes.items() if p.training}
+        # A weight's gradient sums over all steps and the batch.
+        self.terms = max(p.inputs + p.hidden, p.steps * p.batch * p.training)
+        # A narrow state is rounded in every step: by up to 2⁻⁹ of itself, or 2⁻⁸ outright.
+        self.tolerance = {"fp32": None, "bf16": 2**-4, "u8s8f32": 2**-3}[precision]
+        self._weight_scale = 2.0 ** round(math.log2(64 * p.hidden**0.5))
+
+    def pipeline(self, library: Library) -> Pipeline:
+        p, attribute = self._problem, None
+        if self._quantised:
+            attribute = library.create("primitive_attr_create")
+            library.call(
+                "primitive_attr_set_rnn_data_qparams", attribute, *map(c_float, (_SCALE, _SHIFT))
+            )
+            scale = byref(c_float(self._weight_scale))
+            library.call("primitive_attr_set_rnn_weights_qparams", attribute, c_int64(1), 0, scale)
+        plain = [name for name in self.shapes if not name.startswith("diff_")]
+        forward = self._description(library, TRAINING if p.training else INFERENCE, attribute)
+        if not p.training:
+            return Pipeline(library, [(forward, plain)], attribute)
+        backward = self._description(library, BACKWARD, forward, None)
+        steps = [(forward, [*plain, "workspace"]), (backward, [*self.shapes, "workspace"])]
+        return Pipeline(library, steps, None)
+
+    def _description(self, library: Library, kind: int, *last: c_void_p | None) -> c_void_p:
+        p, backward = self._problem, kind == BACKWARD
+        names = [n for n in _ORDER.split() if p.cell == "lstm" or n in self.shapes]
+        names += [f"diff_{name}" for name in names if backward]
+        layouts = [
+            library.any_layout(self.shapes[n], self._type(n)) if n in self.shapes else None
+            for n in names
+        ]
+        direction, plain = (
+            _BOTH_WAYS if p.directions == 2 else _LEFT_TO_RIGHT,
+            p.cell == "vanilla_rnn",
+        )
+        arguments: list[Any] = [library.engine, kind, *[_TANH] * plain, direction, *layouts]
+        arguments += [_OVERWRITE_GRADIENTS * backward, *[c_float(0)] * 2 * plain, *last]
+        way = "backward" if backward else "forward"
+        return library.create(f"{p.cell}_{way}_primitive_desc_create", *arguments)
+
+    def _type(self, name: str) -> str:
+        if self._precision == "fp32" or name.startswith("diff_") or name.endswith(("bias", "_c")):
+            return "float32"
+        if not self._quantised:
+            return "bf16"
+        return "int8" if name.startswith("weights") else "uint8" if name == "src" else "float32"
+
+    def inputs(self, rng: Generator) -> dict[str, Array]:
+        p, drawn = self._problem, {}
+        which = rng.permutation(np.arange(p.batch) % SEQUENCES)
+        for name, shape in self.shapes.items():
+            if name.startswith(("weights", "bias")):
+                drawn[name] = uniform(rng, shape, p.hidden**-0.5, self._precision)
+            elif name.startswith("src") or name == "diff_dst":
+                few = uniform(rng, (*shape[:-2], SEQUENCES, shape[-1]), 1, self._precision)
+                drawn[name] = np.ascontiguousarray(few[..., which, :])
+            elif name.startswith("diff_dst_iter"):  # the loss depends on the outputs alone
+                drawn[name] = np.zeros(shape, np.float32)
+        if self._quantised:
+            for name in ("weights", "weights_iter"):
+                drawn[name] = narrow_weights(rng, self.shapes[name]) / np.float32(
+                    self._weight_scale
+                )
+            drawn["src"] = np.rint(drawn["src"] * _SCALE + _SHIFT).astype(np.uint8)
+        factors = rng.choice(np.array([0.25, 0.5, 1, 2], np.float32), p.batch)
+        if p.training:
+            drawn["diff_dst"] *= factors[:, None]
+        return drawn | {"which": which, "factors": factors}
+
+    def reference(self, which: Array, factors: Array, **given: Array) -> dict[str, Array]:
+        p, first = self._problem, np.unique(which, return_index=True)[1]
+        x = given["src"][:, first]
+        x = (x - _SHIFT) / _SCALE if self._quantised else x
+        found: dict[str, list[Array]] = {}
+        for way, order in enumerate((slice(None), slice(None, None, -1))[: p.directions]):
+            h, c = (
+                given.get(n, given["src_iter"])[0, way, first] for n in ("src_iter", "src_iter_c")
+            )
+            weights = given["weights"][0, way], given["weights_iter"][0, way]
+            run = Pass(CELLS[p.cell], x[order], h, c, weights, given["bias"][0, way])
+            own = {"dst": run.outputs[order], "dst_iter": run.outputs[-1], "dst_iter_c": run.last_c}
+            if p.training:
+                wanted = given["diff_dst"][order, first, way * p.hidden : (way + 1) * p.hidden]
+                own |= run.gradients(wanted / factors[first, None], np.bincount(which, factors))
+                own["diff_src"] = own["diff_src"][order]
+            for name in own.keys() & self.shapes.keys():
+                found.setdefault(name, []).append(own[name])
+        return {
+            name: self._whole(name, ways, which, factors) for name, ways in sorted(found.items())
+        }
+
+    def _whole(self, name: str, ways: list[Array], which: Array, factors: Array) -> Array:
+        """Joins the directions, and gives each place in the batch its sequence's answer."""
+        joined = np.concatenate(ways, -1) if name == "dst" else np.array(ways)[None]
+        joined = joined.sum((0, 1)) if name == "diff_src" else joined
+        if name.startswith(("diff_weights", "diff_bias")):
+            return joined
+        spread = np.take(joined, which, -2)
+        return spread * factors[:, None] if name.startswith("diff_") else spread
