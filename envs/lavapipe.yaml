@@ -4,4 +4,4 @@ conda:
   - libvulkan-loader
   - cffi
 pip:
-  - wgpu
+  - wgpu==0.33.*

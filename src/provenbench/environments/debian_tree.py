@@ -46,7 +46,11 @@ def unpack_one(package: Path, root: Path) -> str:
     with part_of(package, "data") as data:
         for member in data:
             name = member.name.removeprefix("./")
-            if not member.isdir() and not _UNUSED.match(name) and name not in _MERGED:
+            if _UNUSED.match(name) or name in _MERGED:
+                continue
+            if member.isdir():
+                (root / name).mkdir(parents=True, exist_ok=True)
+            else:
                 (root / name).parent.mkdir(parents=True, exist_ok=True)
                 member.uid = member.gid = member.uname = member.gname = None  # type: ignore[assignment]
                 data.extract(member, root, filter="tar")

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from provenbench.commands.builds import Builder
+from provenbench.environments import datasets
 from provenbench.environments.runtimes import runtime_of
 from provenbench.errors import MachineFault, Problem
 from provenbench.layout import CONFIG, slug
@@ -82,6 +83,8 @@ def measure(study: Study, target_wildcard: str, workload_wildcard: str) -> None:
     job, title = f"{target_wildcard}+{workload_wildcard}", f"{workload.name} on {target}"
     rounds = 1 + workload.protocol["processes"]["min"]
     progress = Progress(stamps.PROGRESS, job, title, len(cases), rounds)
+    for name, dataset in workload.datasets.items():
+        datasets.fetch(name, dataset, study.root)  # its rule has; this checks the hashes
     builder = Builder(study, target, workload, found.facts)
     try:
         for group in plan.in_groups(cases):

@@ -87,7 +87,7 @@ class Measurement:
         elif event["status"] == "fault":
             raise MachineFault(f"{draft.standing.target}: {event['reason']}")
         else:
-            gpu = self._sensors.end() if draft.backend != "numpy" else None
+            gpu = self._sensors.end() if not draft.on_cpu else None
             if process := event.pop("process", None):
                 self._add_process(event, process, gpu, label)
             progress.advance(draft.standing.case.name, event["round"], last=event["last"])

@@ -47,6 +47,10 @@ class Draft:
     about: dict[str, Any] = field(default_factory=dict)
     _columns: dict[str, list[float]] = field(default_factory=dict)
 
+    @property
+    def on_cpu(self) -> bool:
+        return self.backend == "numpy" or bool(self.worker and not self.worker[0])
+
     def describe(self, about: dict[str, Any]) -> None:
         """Takes the latest process's account, with the median of each extra column."""
         self.about = about

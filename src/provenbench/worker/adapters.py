@@ -17,6 +17,7 @@ PLATFORM = "Vulkan"
 _VENDORS = {0x1002: "AMD", 0x10DE: "NVIDIA", 0x13B5: "Arm", 0x8086: "Intel", 0x10005: "Mesa"}
 # Each structure's sType.
 _PROPERTIES_2, _DRIVER, _PCI = 1000059001, 1000196000, 1000212000
+_SUBGROUP, _MATRIX = 1000094000, 1000506001
 
 
 def loader() -> ctypes.CDLL | None:
@@ -73,12 +74,32 @@ def find() -> list[Adapter]:
     handles = (ctypes.c_void_p * count.value)()
     if vulkan.vkEnumeratePhysicalDevices(instance, ctypes.byref(count), handles):
         return []
-    found = (_facts(vulkan, ctypes.c_void_p(handle)) for handle in handles[: count.value])
+    found = (_facts(vulkan, instance, ctypes.c_void_p(handle)) for handle in handles[: count.value])
     # A driver that is registered twice lists its cards twice.
     return list({repr(facts): facts for facts in found}.values())
 
 
-def _facts(vulkan: ctypes.CDLL, handle: ctypes.c_void_p) -> Adapter:
+def _matrix_sides(
+    vulkan: ctypes.CDLL, instance: ctypes.c_void_p, handle: ctypes.c_void_p
+) -> list[int]:
+    """Of the square cooperative matrices that multiply FP16 and sum in FP32."""
+    count = ctypes.c_uint32(1024)
+    extensions = ctypes.create_string_buffer(260 * count.value)
+    vulkan.vkEnumerateDeviceExtensionProperties(handle, None, ctypes.byref(count), extensions)
+    if b"VK_KHR_cooperative_matrix\0" not in extensions.raw:
+        return []
+    vulkan.vkGetInstanceProcAddr.restype = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * 3)
+    query = vulkan.vkGetInstanceProcAddr(
+        instance, b"vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR"
+    )
+    layout, count = struct.Struct("IP9I0P"), ctypes.c_uint32(256)
+    kinds = ctypes.create_string_buffer(layout.pack(_MATRIX, *[0] * 10) * count.value)
+    query(handle, ctypes.byref(count), kinds)
+    found = (kind[2:9] for kind in layout.iter_unpack(kinds.raw[: count.value * layout.size]))
+    return sorted({m for m, n, k, *types in found if m == n == k and types == [0, 0, 1, 1]})
+
+
+def _facts(vulkan: ctypes.CDLL, instance: ctypes.c_void_p, handle: ctypes.c_void_p) -> Adapter:
     def structure(kind: int, following: Any = None) -> Any:
         start = struct.pack("IP", kind, ctypes.addressof(following) if following else 0)
         return ctypes.create_string_buffer(start, 1024)
@@ -86,7 +107,8 @@ def _facts(vulkan: ctypes.CDLL, handle: ctypes.c_void_p) -> Adapter:
     def text(buffer: Any, offset: int) -> str:
         return str(buffer.raw[offset:].partition(b"\0")[0].decode(errors="replace"))
 
-    pci, memory = structure(_PCI), structure(0)
+    subgroup, memory = structure(_SUBGROUP), structure(0)
+    pci = structure(_PCI, subgroup)
     driver = structure(_DRIVER, pci)
     properties = structure(_PROPERTIES_2, driver)
     vulkan.vkGetPhysicalDeviceProperties2(handle, properties)
@@ -107,5 +129,7 @@ def _facts(vulkan: ctypes.CDLL, handle: ctypes.c_void_p) -> Adapter:
         "pci": "{:04x}:{:02x}:{:02x}.{}".format(*place) if any(place) else None,
         "compute_units": None,
         "memory_bytes": max(size for size, flags in heaps if flags & 1),
+        "subgroup_size": struct.unpack_from("I", subgroup, 16)[0],
+        "matrix_sides": _matrix_sides(vulkan, instance, handle),
         "timestamp_ns": struct.unpack_from("f", properties, limits + 424)[0],
     }

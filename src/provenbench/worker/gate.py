@@ -40,7 +40,9 @@ class Gate:
         self._rehearsed = False
         self._evict = caches.evictor(backend) if cold else None
         self.operand_bytes = sum(array.nbytes for array in layout.values())
-        self.staged = type(workload).collect_outputs is not Workload.collect_outputs
+        self.staged = (
+            getattr(workload.collect_outputs, "__func__", None) is not Workload.collect_outputs
+        )
         self.trial = first
         self.worst = 0.0
         """The largest error so far, as a share of its bound."""

@@ -23,7 +23,7 @@ MOST_CANDIDATES = 10_000
 
 
 def main(job_file: str, descriptor: str, *indices: str) -> None:
-    job = json.loads(Path(job_file).read_text())
+    job = json.loads(Path(job_file).read_text()) | {"file": job_file}
     memory.limit_bytes = job["memory_limit_bytes"]
     os.set_inheritable(int(descriptor), False)
     pipe = os.fdopen(int(descriptor), "w", buffering=1)

@@ -15,7 +15,8 @@ from provenbench.worker.uses import package_use
 
 # Libraries that shipped workloads load through ctypes.
 SONAMES = {"clblast": "libclblast.so.1", "cublas": "libcublas.so", "clblas": "libclBLAS.so.2"}
-SONAMES |= {"onednn": "libdnnl.so.3"}
+SONAMES |= {"onednn": "libdnnl.so.3", "nvrtc": "libnvrtc.so"}
+_NVIDIAS = ("cublas", "nvrtc")
 _PROGRAMS = ("darktable-cli",)
 _SYMBOLS = {"clblast": rb"\0CLBlast[A-Z]", "clblas": rb"\0clblas[A-Z]", "blas": rb"cblas_[sdcz]"}
 
@@ -36,7 +37,7 @@ def packages() -> dict[str, str | None]:
     return found
 
 
-def _cublas() -> Path | None:
+def _nvidias(name: str) -> Path | None:
     """NVIDIA's wheels and toolkit put it where the dynamic linker does not look."""
     folders = [
         Path(sys.prefix, "lib"),
@@ -44,7 +45,7 @@ def _cublas() -> Path | None:
     ]
     folders += map(Path, filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":")))
     folders += [Path("/usr/local/cuda/lib64"), Path("/usr/lib64"), *Path("/usr/lib").glob("*-gnu")]
-    return next((path for f in folders for path in sorted(f.glob("libcublas.so.*"))[-1:]), None)
+    return next((path for f in folders for path in sorted(f.glob(f"lib{name}.so.*"))[-1:]), None)
 
 
 @functools.cache
@@ -52,7 +53,7 @@ def load_library(name: str) -> ctypes.CDLL | None:
     """A pinned environment's own copy, or else the one that the dynamic linker finds."""
     if name == "blas":
         return _numpys_blas()
-    own = (_cublas() if name == "cublas" else None) or Path(sys.prefix, "lib", SONAMES[name])
+    own = (_nvidias(name) if name in _NVIDIAS else None) or Path(sys.prefix, "lib", SONAMES[name])
     try:
         return ctypes.CDLL(str(own) if own.exists() else SONAMES[name])
     except OSError:
@@ -65,8 +66,8 @@ def library_version(name: str) -> str | None:
         return platform.python_version()
     if name == "blas":
         return _blas()
-    if name == "cublas":  # too large to load or hash at every probe
-        file = _cublas()
+    if name in _NVIDIAS:  # too large to load or hash at every probe
+        file = _nvidias(name)
         return f"{file.resolve().name}, {file.stat().st_size} bytes" if file else None
     if name == "vulkan":
         return "; ".join(map(adapters.describe, adapters.listed())) or None

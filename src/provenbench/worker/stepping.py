@@ -40,7 +40,7 @@ def measure(workload: Stateful, backend: Backend, protocol: Mapping[str, Any]) -
         columns = workload.converged({name: widened(array) for name, array in final.items()})
         gate.check_step(length, final)
     backend.close()
-    about = sampling.account(workload, backend, list(getattr(workload, "notes", ())))
+    about = sampling.account(workload, backend, list(workload.notes))
     about["columns"] |= {"steps": length} | {n: float(v) for n, v in columns.items()}
     about["work"] = [length * workload.work_per_step(), workload.unit_of_work]
     about["reference"] = sampling.reference_digest(workload.reference_step)

@@ -125,6 +125,9 @@ class Stateful(Workload):
     unit_of_work: str = "steps"
     """What `work_per_step` counts. The throughput is this per second."""
 
+    notes: Sequence[str] = ()
+    """For the report: what its gates do not cover."""
+
     def length(self) -> int:
         """The steps of the whole run. The gate takes one more afterwards."""
         raise NotImplementedError(f"{type(self).__name__} has no `length` method")

@@ -72,7 +72,15 @@ class Reach:
         self.name_device = tracker.name_device
         self.seen: dict[str, Any] = {}
         """Further facts for the record, such as what a library was seen to launch."""
+        self.scratch = Path(job["file"]).parent
+        """A folder that the job's processes share."""
+        self._study, self._tracker = Path(job["study"]), tracker
         self._datasets: dict[str, str] = job["datasets"]
+
+    def file(self, name: str) -> Path:
+        """The path of a file of the study that another program will read."""
+        self._tracker.file(self._study / name)
+        return self._study / name
 
     def dataset(self, name: str) -> Path:
         """The folder of a data set that the config gives this workload."""

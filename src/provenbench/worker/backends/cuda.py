@@ -15,7 +15,7 @@ from provenbench.worker.backends import DeviceChanged, Reach, require_room
 from provenbench.worker.tracking import Tracker
 from provenbench.worker.workload import Skip
 
-_OUT_OF_MEMORY, _L2_CACHE_SIZE = 2, 38
+_OUT_OF_MEMORY, _L2_CACHE_SIZE, _CAPABILITY = 2, 38, (75, 76)
 
 
 @functools.cache
@@ -42,11 +42,16 @@ def _card(pci: str) -> c_int:
     return card
 
 
+def _attribute(pci: str, number: int) -> int:
+    value = c_int()
+    driver_call("cuDeviceGetAttribute", byref(value), number, _card(pci))
+    return value.value
+
+
 def second_level_bytes(pci: str | None) -> int | None:
-    size = c_int()
     with contextlib.suppress(Skip, DeviceChanged):
-        driver_call("cuDeviceGetAttribute", byref(size), _L2_CACHE_SIZE, _card(pci or ""))
-    return size.value or None
+        return _attribute(pci or "", _L2_CACHE_SIZE) or None
+    return None
 
 
 @functools.cache
@@ -83,6 +88,7 @@ class Device(Reach):
             raise Skip("it needs an NVIDIA GPU, and this target has none")
         self.stream = _stream(device["pci"])
         self.cache_bytes = second_level_bytes(device["pci"])
+        self.capability = "".join(str(_attribute(device["pci"], n)) for n in _CAPABILITY)
         total = c_size_t()
         driver_call("cuDeviceTotalMem_v2", byref(total), _card(device["pci"]))
         self.info = dict.fromkeys(("memory_bytes", "max_allocation_bytes"), total.value) | {
@@ -115,6 +121,9 @@ class Device(Reach):
         driver_call(
             "cuMemcpyDtoH_v2", c_void_p(into.ctypes.data), array.pointer, c_size_t(array.nbytes)
         )
+
+    def wait(self) -> None:
+        driver_call("cuCtxSynchronize")
 
     def time(self, call: Callable[[], object]) -> float:
         finish = _driver().cuCtxSynchronize  # every stream, so no work can outlive the clock

@@ -52,6 +52,9 @@ class Device(Reach):
             if glimpse.tobytes() != flat[places].tobytes():
                 raise Wrong("an output was still being written when the clock stopped")
 
+    def wait(self) -> None:
+        """A call has ended when it returns."""
+
     def time(self, call: Callable[[], object]) -> float:
         start = perf_counter_ns()
         call()

@@ -146,6 +146,9 @@ class Device(Reach):
         if into.size:
             cl.enqueue_copy(self.queue, into, array.data)
 
+    def wait(self) -> None:
+        self.queue.finish()
+
     def time(self, call: Callable[[], object]) -> float:
         finish = self.queue.finish
         finish()

@@ -15,7 +15,7 @@ _XYZ_TO_SRGB = (3.2406, -1.5372, -0.4986, -0.9689, 1.8758, 0.0415, 0.0557, -0.20
 
 def scene(width: int, height: int) -> NDArray[Any]:
     """Linear sRGB, from 0 to 1."""
-    y, x = np.ogrid[0 : 1 : height * 1j, 0 : 1 : width * 1j]  # type: ignore[misc]
+    y, x = np.ogrid[0 : 1 : height * 1j, 0 : 1 : width * 1j]
     rings = np.sin(400 * ((x - 0.5) ** 2 + (y - 0.5) ** 2))
     patches = ((8 * x).astype(int) + (6 * y).astype(int)) % 2
     light = 0.2 + 0.08 * rings + 0.3 * patches * y

@@ -53,6 +53,7 @@ AXES = {
     "shape": Axis(_shape, "square-512"),
     "precision": Axis(one_of(*PRECISIONS), "fp32"),
     "implementation": Axis(
-        one_of("builtin", "clblast", "clblast-tuned", "numpy", "cublas"), "builtin"
+        one_of("builtin", "clblast", "clblast-tuned", "numpy", "cublas", "vulkan"), "builtin"
     ),
+    "timing": Axis(one_of("launch", "operation")),
 }

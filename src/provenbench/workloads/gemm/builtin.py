@@ -1,6 +1,5 @@
 """Our own GEMM. All of a route's packing and launches are inside its time."""
 
-import dataclasses
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -28,17 +27,8 @@ def limits_of(device: cl.Device) -> Limits:
     )
 
 
-def _upright(shape: Shape) -> Shape:
-    """Where N is 1, C is also the one row B·Aᵀ."""
-    return dataclasses.replace(shape, m=1, n=shape.m) if shape.n == 1 else shape
-
-
-def _settings(route: Route) -> dict[str, Any]:
-    return {"kernel": route.kernel, **route.parameters}
-
-
 def candidates(device: Any, shape: Shape) -> Iterator[Mapping[str, Any]]:
-    return map(_settings, routes(_upright(shape), limits_of(device.queue.device)))
+    return (route.settings for route in routes(shape.upright, limits_of(device.queue.device)))
 
 
 def options_of(route: Route, precision: str) -> list[str]:
@@ -53,10 +43,10 @@ class Product:
         limits = limits or limits_of(device.queue.device)
         if shape.precision == "tf32" and not has_matrix_units("tf32", limits):
             raise Skip("TF32 is a mode of NVIDIA's matrix units, and this device has none")
-        self._device, self._shape = device, _upright(shape)
+        self._device, self._shape = device, shape.upright
         self._swapped = self._shape != shape
         for route in routes(self._shape, limits):
-            if tuned and _settings(route) != tuned:
+            if tuned and route.settings != tuned:
                 continue
             file = Path(__file__).with_name(f"{route.kernel}.cl")
             self._program = device.build(file, options_of(route, shape.precision))
@@ -70,30 +60,29 @@ class Product:
         else:
             raise Skip("no route fits the device's work-groups and local memory")
         self._route = route
-        self._launches: list[Callable[[], None]] = []
+        self._sums: cl.Buffer | None = None
         on_matrix_units = route.kernel == "gpu-matrix"
         name = route.kernel + "-3xtf32" * (on_matrix_units and shape.precision == "fp32")
         self.details = {"route": name + "-split-k" * (route.split > 1)}
         self.details |= {"units": "matrix"} if on_matrix_units else {}
 
-    def __call__(self, a: Any, b: Any, c: Any) -> None:
-        if not self._launches:  # the harness passes the same buffers to every call
-            self._bind(*((b, a) if self._swapped else (a, b)), c)
-        for launch in self._launches:
-            launch()
+    def allocate(self) -> None:
+        shape = self._shape
+        size_bytes = self._route.split * shape.m * shape.n * shape.sum_bytes
+        if self._route.split > 1:
+            self._sums = cl.Buffer(self._device.context, cl.mem_flags.READ_WRITE, size_bytes)
 
-    def _bind(self, a: Any, b: Any, c: Any) -> None:
+    def bound(self, a: Any, b: Any, c: Any) -> Callable[[], object]:
         device, shape, route = self._device, self._shape, self._route
-        self._sums = c.data
-        if route.split > 1:
-            self._sums = cl.Buffer(device.context, cl.mem_flags.READ_WRITE, route.split * c.nbytes)
-        self._kernel.set_args(
-            *map(np.int32, (shape.m, shape.n, shape.k)), a.data, b.data, self._sums
-        )
+        a, b, sums = *((b, a) if self._swapped else (a, b)), self._sums or c.data
+        self._kernel.set_args(*map(np.int32, (shape.m, shape.n, shape.k)), a.data, b.data, sums)
         # One dimension: some devices allow only 65,535 groups in the others.
-        items = route.tiles * route.split * route.group_size
-        self._launches = [device.launcher(self._kernel, items, route.group_size)]
-        if route.split > 1:
-            add_up, group = cl.Kernel(self._program, "add_up"), min(64, route.group_size)
-            add_up.set_args(np.int32(c.size), self._sums, c.data)
-            self._launches.append(device.launcher(add_up, parts(c.size, group) * group, group))
+        multiply = device.launcher(
+            self._kernel, route.tiles * route.split * route.group_size, route.group_size
+        )
+        if route.split == 1:
+            return multiply  # type: ignore[no-any-return]
+        kernel, group = cl.Kernel(self._program, "add_up"), min(64, route.group_size)
+        kernel.set_args(np.int32(c.size), sums, c.data)
+        add_up = device.launcher(kernel, parts(c.size, group) * group, group)
+        return lambda: (multiply(), add_up())

@@ -1,6 +1,6 @@
 """GEMM through CLBlast's C library."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from ctypes import byref, c_double, c_float, c_size_t, c_void_p
 from typing import Any
 
@@ -40,20 +40,22 @@ class Product:
         )
         operands_bytes = [count * shape.stored_bytes for count in (m * k, n * k, m * n)]
         device.check_buffers([*operands_bytes, scratch_bytes.value])
-        self._scratch = cl.Buffer(device.context, cl.mem_flags.READ_WRITE, scratch_bytes.value or 1)
-        self._arguments: tuple[Any, ...] = ()
+        self._context, self._scratch_bytes = device.context, scratch_bytes.value
         self.details["scratch_bytes"] = scratch_bytes.value
+        self._traced = False
 
-    def __call__(self, a: Any, b: Any, c: Any) -> None:
-        if not self._arguments:  # the harness passes the same buffers to every call
-            at_a, at_b, at_c = (
-                (c_void_p(matrix.data.int_ptr), *place)
-                for matrix, place in zip((a, b, c), self._places, strict=True)
-            )
-            product = *self._sizes, self._real(1), *at_a, *at_b, self._real(0), *at_c
-            scratch = c_void_p(self._scratch.int_ptr)
-            self._arguments = (*_LAYOUT, *product, byref(self._queue), None, scratch)
-            with self._trace.watching(self.details):  # the first call, which is not timed
-                clblast.check(self._gemm(*self._arguments))
-        else:
-            clblast.check(self._gemm(*self._arguments))
+    def allocate(self) -> None:
+        self._scratch = cl.Buffer(self._context, cl.mem_flags.READ_WRITE, self._scratch_bytes or 1)
+
+    def bound(self, a: Any, b: Any, c: Any) -> Callable[[], object]:
+        at_a, at_b, at_c = (
+            (c_void_p(matrix.data.int_ptr), *place)
+            for matrix, place in zip((a, b, c), self._places, strict=True)
+        )
+        product = *self._sizes, self._real(1), *at_a, *at_b, self._real(0), *at_c
+        arguments = *_LAYOUT, *product, byref(self._queue), None, c_void_p(self._scratch.int_ptr)
+        if not self._traced:  # in the first call, which is not timed
+            self._traced = True
+            with self._trace.watching(self.details):
+                clblast.check(self._gemm(*arguments))
+        return lambda: (status := self._gemm(*arguments)) and clblast.check(status)  # type: ignore[func-returns-value]

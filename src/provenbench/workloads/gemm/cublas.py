@@ -1,7 +1,7 @@
 """GEMM through cuBLAS, called directly. TF32 is off unless it is the precision asked for."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from ctypes import byref, c_double, c_float, c_void_p
 from typing import Any
 
@@ -19,14 +19,11 @@ class Product:
         self._shape = shape
         real = c_double if shape.precision == "fp64" else c_float
         self._scalars = real(1), real(0)
-        self._call: Any = None
         self.details |= {} if shape.precision == "fp32" else {"units": "matrix"}
 
-    def __call__(self, a: Any, b: Any, c: Any) -> None:
-        if self._call is None:  # the harness passes the same buffers to every call
-            self._call = self._bound(a.pointer, b.pointer, c.pointer)
-        if status := self._call():
-            check(status)
+    def bound(self, a: Any, b: Any, c: Any) -> Callable[[], object]:
+        call = self._bound(a.pointer, b.pointer, c.pointer)
+        return lambda: (status := call()) and check(status)  # type: ignore[func-returns-value]
 
     def _bound(self, a: c_void_p, b: c_void_p, c: c_void_p) -> Any:
         """cuBLAS is column-major, so it computes Cᵀ = B·Aᵀ."""

@@ -1,6 +1,6 @@
 """A product, the limits of a device, and one way to compute the first on the second."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,11 @@ class Shape:
     @property
     def sum_bytes(self) -> int:
         return max(4, self.stored_bytes)
+
+    @property
+    def upright(self) -> "Shape":
+        """Where N is 1, C is also the one row B·Aᵀ."""
+        return replace(self, m=1, n=self.m) if self.n == 1 else self
 
     def splits(self, depth: int) -> list[int]:
         """The ways to divide K between groups whose scratch stays under the size of A and B."""
@@ -43,6 +48,11 @@ class Route:
     parameters: dict[str, int]
     tiles: int
     group_size: int
+
+    @property
+    def settings(self) -> dict[str, object]:
+        """As `tune` keeps them."""
+        return {"kernel": self.kernel, **self.parameters}
 
     @property
     def split(self) -> int:

@@ -12,20 +12,24 @@ from provenbench.worker import memory
 from provenbench.worker.verdict import default_bound
 from provenbench.worker.workload import Workload
 from provenbench.workloads.gemm.axes import AXES, PRECISIONS, dimensions
+from provenbench.workloads.gemm.operation import Operation
 from provenbench.workloads.gemm.route import Shape
 from provenbench.workloads.libraries.products import checked_product
 
-_TUNERS = {"builtin": "builtin", "clblast-tuned": "clblast_tuning"}
+_TUNERS = {"builtin": "builtin", "clblast-tuned": "clblast_tuning", "vulkan": "vulkan"}
 
 
 class Gemm(Workload):
     shape = str(AXES["shape"].default)
     precision = str(AXES["precision"].default)
     implementation = str(AXES["implementation"].default)
+    timing = "launch"
 
     @property
     def backend(self) -> str:  # type: ignore[override]
-        return {"numpy": "numpy", "cublas": "cuda"}.get(self.implementation, "opencl")
+        return {"numpy": "numpy", "cublas": "cuda", "vulkan": "vulkan"}.get(
+            self.implementation, "opencl"
+        )
 
     @property
     def problem(self) -> Shape:
@@ -42,19 +46,29 @@ class Gemm(Workload):
         self.dtype = np.dtype(PRECISIONS[self.precision])
         if self.implementation == "clblast-tuned" and not self.tuned:
             self.skip("CLBlast is not tuned for this case and device yet; run `provenbench tune`")
-        if self.backend == "numpy" and self.precision not in ("fp32", "fp64"):
-            self.skip(f"numpy's BLAS has no {self.precision.upper()} product")
         if self.backend != "numpy":
             if self.precision == "fp64" and not device.info["fp64"]:
                 self.skip("the device has no FP64")
             device.check_buffers(self._sizes_bytes())
         memory.check_host_room(sum(self._sizes_bytes()))
 
-        self.multiply: Callable[..., object] = lambda a, b, c: np.matmul(a, b.T, out=c)
-        if self.backend != "numpy" or device.own_library("blas"):
-            name = self.implementation.removesuffix("-tuned").replace("numpy", "cblas")
-            module = importlib.import_module(f"{__package__}.{name}")
-            self.multiply = module.Product(device, self.problem, self.tuned)
+        name = self.implementation.removesuffix("-tuned").replace("numpy", "cblas")
+        module = importlib.import_module(f"{__package__}.{name}")
+        self._product = module.Product(device, self.problem, self.tuned)
+        self._call: Callable[[], object] | None = None
+        if self.timing == "operation":
+            whole = Operation(device, self._product, np.empty((self.m, self.n), self._sum_type))
+            vars(self).update(
+                multiply=whole.run, collect_outputs=whole.collect, timed_parts=whole.parts
+            )
+            device.seen["method"] = "wall time of a whole operation, with its allocation"
+        elif hasattr(self._product, "allocate"):
+            self._product.allocate()
+
+    def multiply(self, a: Any, b: Any, c: Any) -> None:
+        if self._call is None:  # the harness passes the same buffers to every call
+            self._call = self._product.bound(a, b, c)
+        self._call()
 
     def inputs(self, rng: Generator) -> dict[str, NDArray[Any]]:
         """Uniform in −1 to 1: with a mean of zero, no error hides behind a large sum."""
@@ -109,7 +123,7 @@ class Gemm(Workload):
         return sum(self._sizes_bytes())
 
     def details(self) -> Mapping[str, object]:
-        return getattr(self.multiply, "details", {})
+        return getattr(self._product, "details", {})
 
     @property
     def _sum_type(self) -> Any:

@@ -1,0 +1,76 @@
+"""WGSL programs and their kernels. All that reaches past wgpu's public interface is here."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from wgpu.backends.wgpu_native import _api
+
+MOST_GROUPS = 65_535
+"""In one dimension of a dispatch."""
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """An entry point with its buffers and its count of work-groups."""
+
+    pipeline: Any
+    buffers: Any
+    groups: tuple[int, int, int]
+
+
+class Program:
+    def __init__(self, gpu: Any, text: str, *, checked: bool) -> None:
+        self._gpu, self._pipelines = gpu, {}  # type: ignore[var-annotated]
+        self._module = gpu.create_shader_module(code=text) if checked else _unchecked(gpu, text)
+
+    def kernel(self, entry: str, groups: int | tuple[int, ...], *arrays: Any) -> Kernel:
+        """`arrays` are bindings 0, 1, … of group 0; None is one that the entry does not use."""
+        if entry not in self._pipelines:
+            stage = {"module": self._module, "entry_point": entry}
+            self._pipelines[entry] = self._gpu.create_compute_pipeline(layout="auto", compute=stage)
+        pipeline = self._pipelines[entry]
+        entries = [
+            {"binding": index, "resource": {"buffer": getattr(array, "buffer", array)}}
+            for index, array in enumerate(arrays)
+            if array is not None
+        ]
+        bound = self._gpu.create_bind_group(
+            layout=pipeline.get_bind_group_layout(0), entries=entries
+        )
+        x, y, z, *_ = *((groups,) if isinstance(groups, int) else groups), 1, 1
+        return Kernel(pipeline, bound, (x, y, z))
+
+
+def folded(groups: int) -> tuple[int, int]:
+    """For more groups than one dimension takes. The shader ignores those past its count."""
+    rows = -(-groups // MOST_GROUPS)
+    return -(-groups // rows), rows
+
+
+def record(compute_pass: Any, kernels: Iterable[Kernel]) -> None:
+    """wgpu's wrappers cost more than a small kernel runs. `finish` still reports any error."""
+    native, within = _api.lib, compute_pass._internal
+    for kernel in kernels:
+        native.wgpuComputePassEncoderSetPipeline(within, kernel.pipeline._internal)
+        native.wgpuComputePassEncoderSetBindGroup(
+            within, 0, kernel.buffers._internal, 0, _api.ffi.NULL
+        )
+        native.wgpuComputePassEncoderDispatchWorkgroups(within, *kernel.groups)
+
+
+def wait(gpu: Any) -> None:
+    """The public way goes through another thread, which would add its wake-up to the time."""
+    gpu._poll_wait()
+
+
+def _unchecked(gpu: Any, text: str) -> Any:
+    """Without the bounds checks and loop counters that wgpu adds for the web."""
+    code, label = _api.to_c_string_view(text), _api.to_c_string_view("")
+    source = _api.new_struct_p("WGPUShaderSourceWGSL *", code=code)
+    source.chain.sType = _api.lib.WGPUSType_ShaderSourceWGSL
+    chain = _api.ffi.cast("WGPUChainedStruct *", source)
+    asked = _api.new_struct_p("WGPUShaderModuleDescriptor *", nextInChain=chain, label=label)
+    return _api.GPUShaderModule(
+        "", _api.libf.wgpuDeviceCreateShaderModuleTrusted(gpu._internal, asked, 0), gpu
+    )

@@ -1,0 +1,79 @@
+"""Whether an export is right, and ran where its row says."""
+
+import math
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from provenbench.worker.workload import Wrong
+from provenbench.workloads.darktable.log import Device, Log
+
+LEAST_PSNR_DB = 45
+"""Honest drivers give 55 dB or more. Leaving out the shipped `sharpen` gives under 45."""
+_TILE, _LEAST_TILE_DB = 16, 25
+Pixels = NDArray[Any]
+
+
+def read_pfm(path: Path) -> Pixels:
+    data = path.read_bytes()
+    header = re.match(rb"PF\s+(\d+)\s+(\d+)\s+\S+\s", data)
+    size = 12 * int(header[1]) * int(header[2]) if header else len(data)
+    if not header or len(data) < header.end() + size:
+        raise Wrong("darktable's export is no whole PFM image")
+    return np.frombuffer(data[-size:], "<f4").reshape(int(header[2]), int(header[1]), 3)[::-1]
+
+
+def require_picture(pixels: Pixels, whose: str) -> None:
+    if not np.isfinite(pixels).all():
+        raise Wrong(f"{whose} has pixels that are not finite")
+    if np.ptp(pixels, axis=(0, 1)).max() < 1e-3:
+        raise Wrong(f"{whose} is {'all black' if pixels.max() < 1e-3 else 'one flat colour'}")
+
+
+def require_scene(pixels: Pixels, scene: Pixels) -> None:
+    """The CPU's export is the reference, so it is held against what the raw image shows."""
+    height, width = np.minimum(pixels.shape[:2], scene.shape[:2])
+    for channel, name in enumerate(("red", "green", "blue")):
+        pair = [image[:height:3, :width:3, channel].ravel() for image in (pixels, scene)]
+        if not np.corrcoef(pair)[0, 1] > 0.8:
+            raise Wrong(f"the {name} of the CPU's export does not show the generated scene")
+
+
+def psnr_db(pixels: Pixels, reference: Pixels) -> float:
+    """Raises Wrong where the whole image, or any tile of it, is too far from the reference."""
+    if pixels.shape != reference.shape:
+        raise Wrong(f"the export has the shape {pixels.shape}, and the CPU's {reference.shape}")
+    require_picture(pixels, "the export")
+    # Against the picture's own brightness, so that a dark one hides nothing.
+    peak = float(np.quantile(reference[::4, ::4], 0.999)) or float(np.abs(reference).max())
+    squares = np.square((pixels - reference) / peak).mean(axis=2)
+    tiles = squares
+    for axis in (0, 1):
+        tiles = np.add.reduceat(tiles, range(0, tiles.shape[axis], _TILE), axis) / _TILE
+    whole, worst = (-10 * math.log10(max(float(v), 1e-20)) for v in (squares.mean(), tiles.max()))
+    if whole < LEAST_PSNR_DB or worst < _LEAST_TILE_DB:
+        raise Wrong(
+            f"the export differs from the CPU's: {whole:.1f} dB, and {worst:.1f} dB in its worst "
+            f"tile, where {LEAST_PSNR_DB} and {_LEAST_TILE_DB} are required"
+        )
+    return whole
+
+
+def require_place(log: Log, device: Device | None) -> None:
+    """`device` is None for the CPU's own path."""
+    on_device = any(module.on_device for module in log.modules.values())
+    if device is None and on_device:
+        raise Wrong("darktable used OpenCL, although it was switched off")
+    if device and (log.fall_backs or not on_device):
+        said = f": `{log.fall_backs[0][:200]}`" if log.fall_backs else ""
+        raise Wrong(f"darktable fell back from OpenCL to the CPU{said}")
+    if device and log.used != {device.index}:
+        names = [other.name for other in log.devices if other.index in log.used]
+        raise Wrong(
+            f"darktable ran on {', '.join(names) or 'an unnamed device'}, not {device.name}"
+        )
+    if len(log.pipelines_ms) != 1 or not log.modules or log.pipelines_ms[0] <= 0:
+        raise Wrong("darktable's log does not give the time of exactly one pipeline")

@@ -1,0 +1,41 @@
+"""A product as a library's public operation: each call makes its own output and waits for it."""
+
+import itertools
+from collections.abc import Mapping
+from time import perf_counter_ns
+from typing import Any
+
+import numpy as np
+
+_PARTS = ("allocation", "recording", "submission", "synchronisation")
+
+
+class Operation:
+    def __init__(self, device: Any, product: Any, like: Any) -> None:
+        self._device, self._product, self._like = device, product, like
+        self._marks: list[int] = []
+
+    def run(self, a: Any, b: Any, c: Any) -> None:
+        device, product = self._device, self._product
+        marks = self._marks = [perf_counter_ns()]
+        self._made = device.allocate(self._like, output=False)
+        if hasattr(product, "allocate"):
+            product.allocate()
+        marks.append(perf_counter_ns())
+        submit = getattr(product, "recorded", product.bound)(a, b, self._made)
+        marks.append(perf_counter_ns())
+        submit()
+        marks.append(perf_counter_ns())
+        device.wait()
+        marks.append(perf_counter_ns())
+
+    def collect(self, outputs: Mapping[str, Any]) -> None:
+        self._device.copy(outputs["c"], self._made)
+        # The allocator may hand the same memory to the next call, with the right answer in it.
+        self._device.fill(self._made, self._like.dtype.type(np.nan))
+        self._device.wait()
+        del self._made
+
+    def parts(self) -> dict[str, float]:
+        spans = ((end - start) / 1e6 for start, end in itertools.pairwise(self._marks))
+        return dict(zip(_PARTS, spans, strict=True))

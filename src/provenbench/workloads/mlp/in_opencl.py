@@ -1,0 +1,61 @@
+"""Our own step: one launch, which waits for nothing on the host.
+
+A work-group owns some hidden units: their weights in both layers. It works out the batch's logits
+from all the units' values, updates its own weights, and at once gives its units' values for the
+next batch. What other groups read is kept twice, for odd and even steps.
+"""
+
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+
+from provenbench.worker.workload import Skip
+from provenbench.workloads.mlp.resident import Resident
+from provenbench.workloads.mlp.task import BATCH, CLASSES, HIDDEN, PIXELS, Array, Task, c_defines
+
+
+class Trainer(Resident):
+    def __init__(self, device: Any, task: Task, precision: str, form: str = "") -> None:
+        if precision == "tf32":
+            raise Skip("TF32 is a mode of matrix units, and this step is too small to use them")
+        form = form or ("cpu" if device.on_host else "gpu")
+        self._units, items = (16, 1) if form == "cpu" else (1, 256)
+        if device.queue.device.max_work_group_size < items:
+            raise Skip(f"it needs work-groups of {items} items")
+        super().__init__(device, task)
+        options = [*c_defines(), f"-DPRECISION_{precision.upper()}", "-cl-denorms-are-zero"]
+        self._kernel = cl.Kernel(device.build(f"step-{form}.cl", options), "train")
+        groups = HIDDEN // self._units
+        self._state = self.changing(self._reordered(task.first_state, to_device=True))
+        self._hidden = self.zeros(2, HIDDEN, BATCH)
+        published, launches = (
+            self.zeros(2, HIDDEN + 1, CLASSES),
+            self.changing(np.zeros(groups, np.int32)),
+        )
+        arrays = self.images, self.labels, self.order, self.corrections
+        arrays += self._state, self._hidden, published, self.losses, launches  # type: ignore[assignment]
+        self._kernel.set_args(*(array.data for array in arrays))
+        self._launch = device.launcher(self._kernel, groups * items, items)
+        self.details = {"route": f"fused-{form}"}
+
+    def start(self) -> None:
+        super().start()
+        self._steps = 0
+
+    def advance(self, steps: int) -> None:
+        for _ in range(steps + (not self._steps)):  # the very first launch only goes forward
+            self._launch()
+        self._steps += steps
+
+    def read(self) -> tuple[Array, Array, Array]:
+        state = self._reordered(self.fetched(self._state), to_device=False)
+        return state, self.fetched(self._hidden)[(self._steps - 1) % 2].T, self.fetched(self.losses)
+
+    def _reordered(self, state: Array, *, to_device: bool) -> Array:
+        """On the device, each group's weights of the first layer lie together."""
+        parts, groups = state.reshape(3, -1).copy(), HIDDEN // self._units
+        shape = (PIXELS, groups) if to_device else (groups, PIXELS)
+        first_layer = parts[:, : PIXELS * HIDDEN]
+        first_layer[:] = first_layer.reshape(3, *shape, -1).swapaxes(1, 2).reshape(3, -1)
+        return parts.ravel()

@@ -1,0 +1,104 @@
+"""The step in PyTorch, with its fused AdamW: eager, or replayed as a CUDA graph."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as functional
+
+from provenbench.worker.workload import Skip
+from provenbench.workloads.mlp.task import (
+    BATCH,
+    BETA1,
+    BETA2,
+    DECAY,
+    EPSILON,
+    HIDDEN,
+    RATE,
+    Array,
+    Task,
+    split,
+)
+
+_NARROW = {"bf16": torch.bfloat16, "fp16": torch.float16}
+_LOSS_SCALE = 256.0  # FP16 would lose the gradients of a mean
+
+
+class Trainer:
+    def __init__(self, device: Any, task: Task, precision: str, graph: bool = False) -> None:
+        if device.on_host and (graph or precision == "tf32"):
+            raise Skip(f"{'a CUDA graph' if graph else 'TF32'} needs an NVIDIA GPU")
+        torch.backends.cuda.matmul.allow_tf32 = precision == "tf32"
+        self._place, self._precision = device.place, precision
+        self._images, self._first = self._placed(task.images) / 255, split(task.first_weights)
+        self._labels, self._order = (
+            self._placed(task.labels).long(),
+            self._placed(task.order).long(),
+        )
+        self._weights = [self._placed(array).requires_grad_() for array in self._first.values()]
+        self._optimiser = torch.optim.AdamW(
+            self._weights, RATE, (BETA1, BETA2), EPSILON, DECAY, fused=True, capturable=graph
+        )
+        self._losses = torch.zeros(len(task.order), device=self._place)
+        self._hidden = torch.zeros(BATCH, HIDDEN, device=self._place)
+        self._counter = torch.zeros(1, dtype=torch.long, device=self._place)
+        self._number, self.details = 0, {"pytorch": torch.__version__}
+        self._step = self._graphed() if graph else self._eager
+        self._step()  # the optimiser makes its state
+
+    def start(self) -> None:
+        with torch.no_grad():
+            for weights, first in zip(self._weights, self._first.values(), strict=True):
+                weights.copy_(self._placed(first))
+            kept = (tensor for state in self._optimiser.state.values() for tensor in state.values())
+            for tensor in (*kept, self._losses, self._counter, self._hidden):
+                tensor.zero_()
+        self._number = 0
+
+    def advance(self, steps: int) -> None:
+        for _ in range(steps):
+            self._step()
+
+    def read(self) -> tuple[Array, Array, Array]:
+        states = [self._optimiser.state[weights] for weights in self._weights]
+        moments = [state[name] for name in ("exp_avg", "exp_avg_sq") for state in states]
+        flat = torch.cat([tensor.detach().ravel() for tensor in (*self._weights, *moments)])
+        return flat.cpu().numpy(), self._hidden.float().cpu().numpy(), self._losses.cpu().numpy()
+
+    def _placed(self, array: Array) -> Any:
+        return torch.tensor(array, device=self._place)
+
+    def _eager(self) -> None:
+        self._losses[self._number] = self._learn(self._order[self._number])
+        self._number += 1
+
+    def _graphed(self) -> Any:
+        def step() -> None:
+            loss = self._learn(self._order.index_select(0, self._counter)[0])
+            self._losses.index_copy_(0, self._counter, loss[None])
+            self._counter += 1
+
+        side, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+        side.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(side):
+            for _ in range(3):
+                step()
+        torch.cuda.synchronize()
+        with torch.cuda.graph(graph):
+            step()
+        return graph.replay
+
+    def _learn(self, samples: Any) -> Any:
+        (w1, b1, w2, b2), narrow = self._weights, _NARROW.get(self._precision)
+        self._optimiser.zero_grad()
+        with torch.autocast(self._place.type, narrow, enabled=bool(narrow), cache_enabled=False):
+            hidden = torch.addmm(b1, self._images.index_select(0, samples), w1).relu_()
+            logits = torch.addmm(b2, hidden, w2)
+            loss = functional.cross_entropy(logits, self._labels.index_select(0, samples))
+        if self._precision == "fp16":
+            (loss * _LOSS_SCALE).backward()
+            torch._foreach_div_([weights.grad for weights in self._weights], _LOSS_SCALE)
+        else:
+            loss.backward()
+        self._optimiser.step()
+        self._hidden = hidden.detach()
+        return loss.detach()

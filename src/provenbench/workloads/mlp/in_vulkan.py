@@ -1,0 +1,69 @@
+"""The step in WGSL: three dispatches, recorded many steps at a time."""
+
+from typing import Any
+
+import numpy as np
+
+from provenbench.worker.workload import Skip
+from provenbench.workloads.mlp.resident import Resident
+from provenbench.workloads.mlp.task import (
+    BATCH,
+    CLASSES,
+    CONSTANTS,
+    HIDDEN,
+    PARAMETERS,
+    PIXELS,
+    Array,
+    Task,
+)
+
+_FORMS = {"fp32": 0, "fp16": 1, "bf16": 2}
+_SLICES, _ITEMS, _STEPS_A_PASS = 14, 64, 128
+
+
+class Trainer(Resident):
+    def __init__(self, device: Any, task: Task, precision: str) -> None:
+        if precision not in _FORMS:
+            raise Skip("Vulkan has no TF32")
+        super().__init__(device, task)
+        constants = CONSTANTS | {"SLICES": _SLICES, "ITEMS": _ITEMS, "FORM": _FORMS[precision]}
+        typed = {
+            name: f"{v}{'f' if isinstance(v, float) else 'u'}" for name, v in constants.items()
+        }
+        program = device.build("step.wgsl", typed, checked=False)
+        self._state = [self.changing(part) for part in task.first_state.reshape(3, -1)]
+        self._hidden = self.zeros(BATCH, HIDDEN)
+        counters = self.changing(np.zeros(2, np.uint32))
+        bindings = {
+            "images": self.images, "labels": self.labels, "order": self.order,
+            "corrections": self.corrections, "counters": counters, "weights": self._state[0],
+            "means": self._state[1], "squares": self._state[2],
+            "partial": self.zeros(_SLICES, BATCH, HIDDEN), "hidden": self._hidden,
+            "of_hidden": self.zeros(BATCH, HIDDEN), "of_logits": self.zeros(BATCH, CLASSES + 1),
+            "losses": self.losses,
+        }  # fmt: skip
+
+        def kernel(entry: str, items: int, used: str) -> Any:
+            arrays = (array if name in used.split() else None for name, array in bindings.items())
+            return program.kernel(entry, -(-items // _ITEMS), *arrays)
+
+        updating = PIXELS * HIDDEN // 16 + PARAMETERS - PIXELS * HIDDEN + 1
+        self._step = [
+            kernel(
+                "forward", _SLICES * BATCH * HIDDEN // 16, "images order counters weights partial"
+            ),
+            kernel(
+                "head",
+                BATCH * _ITEMS,
+                "labels order counters weights partial hidden of_hidden of_logits",
+            ),
+            kernel("update", updating, " ".join(bindings.keys() - {"labels", "partial"})),
+        ]
+
+    def advance(self, steps: int) -> None:
+        for done in range(0, steps, _STEPS_A_PASS):
+            self.device.launch(*self._step * min(_STEPS_A_PASS, steps - done))
+
+    def read(self) -> tuple[Array, Array, Array]:
+        state = np.concatenate(list(map(self.fetched, self._state)))
+        return state, self.fetched(self._hidden), self.fetched(self.losses)

@@ -1,0 +1,84 @@
+"""The two gates, in float64: one step of training, and what a whole run must show."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from provenbench.worker.workload import Wrong
+from provenbench.workloads.mlp.task import (
+    BATCH,
+    BETA1,
+    BETA2,
+    DECAY,
+    EPSILON,
+    RATE,
+    SHAPES,
+    Array,
+    Task,
+    split,
+)
+
+State = Mapping[str, Array]
+_LAST_STEPS = 200
+
+
+def _forward(weights: State, x: Array) -> tuple[Array, Array]:
+    """The hidden layer, and the logarithms of the classes' probabilities."""
+    hidden = np.maximum(x @ weights["w1"] + weights["b1"], 0)
+    logits = hidden @ weights["w2"] + weights["b2"]
+    return hidden, logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
+
+
+def one_step(task: Task, number: int, before: State, after: State) -> dict[str, Array]:
+    """The first moment moves by a tenth of the gradient, so checking it checks the gradient.
+
+    Two things have no bounded error: which side of zero a ReLU falls on, and Adam's step where a
+    gradient is near zero. For those, the implementation's own checked values are used.
+    """
+    x, labels = task.images[task.order[number]] / 255, task.labels[task.order[number]]
+    hidden, logarithms = _forward(before, x)
+    expected = {"hidden": hidden, "loss": before["loss"].copy()}
+    expected["loss"][number] = -logarithms[range(BATCH), labels].mean()
+    of_logits = (np.exp(logarithms) - np.eye(logarithms.shape[1])[labels]) / BATCH
+    of_hidden = of_logits @ before["w2"].T * (after["hidden"] > 0)
+    gradients = x.T @ of_hidden, of_hidden.sum(0), hidden.T @ of_logits, of_logits.sum(0)
+    for name, gradient in zip(SHAPES, gradients, strict=True):
+        mean, square = f"mean gradient of {name}", f"mean square gradient of {name}"
+        expected[mean] = BETA1 * before[mean] + (1 - BETA1) * gradient
+        expected[square] = BETA2 * before[square] + (1 - BETA2) * gradient**2
+        spread = np.sqrt(np.abs(after[square]) / (1 - BETA2 ** (number + 1))) + EPSILON
+        step = RATE * after[mean] / (1 - BETA1 ** (number + 1)) / spread
+        expected[name] = before[name] * (1 - RATE * DECAY) - step
+    return expected
+
+
+def accuracy(weights: State, images: Array, labels: Array) -> float:
+    return float((_forward(weights, images / 255)[1].argmax(axis=1) == labels).mean())
+
+
+def require_every_step(task: Task, state: State) -> None:
+    losses = state["loss"][: task.steps]
+    if missing := np.count_nonzero(~(losses > 0) | np.isinf(losses)):
+        raise Wrong(f"batches were dropped: {missing:,} of {task.steps:,} steps left no loss")
+    # Some batches are harder than others, for the last weights as for those just before.
+    samples = task.order[task.steps - _LAST_STEPS : task.steps].ravel()
+    logarithms = _forward(state, task.images[samples] / 255)[1]
+    final = -logarithms[range(len(samples)), task.labels[samples]].reshape(-1, BATCH).mean(axis=1)
+    if (
+        not np.std(losses[-_LAST_STEPS:])
+        or not np.corrcoef(final, losses[-_LAST_STEPS:])[0, 1] > 0.5
+    ):
+        raise Wrong(
+            "batches were dropped or repeated: the last losses are not those of the last batches"
+        )
+    # A weight that never had a gradient, such as a corner pixel's, has only decayed: it counts the
+    # updates, to within the 0.3% by which FP32 rounds the rate of decay.
+    idle = state["mean square gradient of w1"] == 0
+    if idle.any():
+        kept = np.median(state["w1"][idle] / split(task.first_weights)["w1"][idle])
+        updates = math.log(max(kept, 1e-300)) / math.log1p(-RATE * DECAY)
+        if not abs(updates / task.steps - 1) < 0.01:
+            raise Wrong(
+                f"updates were skipped: the weights' decay shows {updates:,.0f} of {task.steps:,}"
+            )

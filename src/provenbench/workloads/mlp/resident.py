@@ -1,0 +1,40 @@
+"""The data and the state on a device, through any back end."""
+
+from typing import Any
+
+import numpy as np
+
+from provenbench.workloads.mlp.task import Array, Task
+
+
+class Resident:
+    def __init__(self, device: Any, task: Task) -> None:
+        self.device, self.task = device, task
+        self._first: list[tuple[Any, Array]] = []
+        device.check_buffers([task.images.nbytes, task.order.nbytes])
+        self.images, self.labels = self.fixed(task.images), self.fixed(task.labels)
+        self.order, self.corrections = self.fixed(task.order), self.fixed(task.corrections)
+        self.losses = self.zeros(len(task.order))
+        self.details: dict[str, object] = {}
+
+    def fixed(self, values: Array) -> Any:
+        array = self.device.allocate(values, output=False)
+        self.device.write(array, values)
+        return array
+
+    def changing(self, values: Array) -> Any:
+        """`start` gives it these values again."""
+        self._first.append((self.fixed(values), values))
+        return self._first[-1][0]
+
+    def zeros(self, *shape: int) -> Any:
+        return self.changing(np.zeros(shape, np.float32))
+
+    def start(self) -> None:
+        for array, values in self._first:
+            self.device.write(array, values)
+
+    def fetched(self, array: Any) -> Array:
+        values = np.empty(array.shape, array.dtype)
+        self.device.read(array, values)
+        return values
