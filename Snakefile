@@ -16,5 +16,9 @@ rule all:
         sweep.everything,
 
 
+onstart:
+    sweep.start()
+
+
 onsuccess:
     sweep.finish()

@@ -9,10 +9,11 @@ import argparse
 import statistics
 import subprocess
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 from provenbench.analysis.points import grouped
-from provenbench.analysis.rows import study_rows
+from provenbench.analysis.rows import Row, study_rows
 from provenbench.report.footers import claims
 from provenbench.study.loading import load_study
 from provenbench.workloads.gemm.axes import SHAPES
@@ -55,7 +56,16 @@ def print_table() -> None:
                 )
             elif shapes:
                 print(f"| {target} | | {rival} | some shapes have no figure | | |")
-    print("", *claims(rows), sep="\n")
+    print("", *vulkan_lines(rows), *claims(rows), sep="\n")
+
+
+def vulkan_lines(rows: list[Row]) -> Iterator[str]:
+    named = (row for row in rows if row["shape"] in SHAPES and row["device_median"])
+    for target, own in grouped(named, lambda row: row["target"]).items():
+        ms = {(row["shape"], row["implementation"]): row["device_median"] for row in own}
+        if all((shape, name) in ms for shape in SHAPES for name in ("builtin", "vulkan")):
+            mean = statistics.geometric_mean(ms[s, "builtin"] / ms[s, "vulkan"] for s in SHAPES)
+            yield f"{target}: in device time, `vulkan` is {mean:.2f}× as fast as `builtin` (wanted: 0.7×)"
 
 
 if __name__ == "__main__":

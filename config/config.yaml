@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=config.schema.json
 targets:
   cpu-pocl-7:
     environment: pocl-7
@@ -5,6 +6,8 @@ targets:
   cpu-pocl-6:
     environment: pocl-6
     device: {platform: Portable, type: cpu}
+  cpu-onednn:
+    environment: onednn-3
   gpu:
     environment: host  # this machine's own drivers
     device: {type: gpu}  # with several GPUs, add `name` or `pci`: see `provenbench devices`
@@ -13,14 +16,29 @@ targets:
 workloads:
   matmul:
     uses: gemm
+    targets: &opencl [cpu-pocl-7, cpu-pocl-6, gpu]
     axes:
       shape: [square-512, nlp-ffn-up]
       implementation: [builtin, clblast, numpy]
   ceilings:
     uses: probes
+    targets: *opencl
     axes:
       probe: [fp32, launch-latency]
-    protocol: {processes: 6, seconds: 0.1}
+  blas:
+    uses: blas
+    targets: [cpu-pocl-7, gpu]
+    axes:
+      routine: [axpy]
+      n: [262144]
+      implementation: [clblast, numpy]
+  onednn:
+    uses: onednn
+    targets: [cpu-onednn]
+    axes:
+      harness: [ip-1d]
+      problem: ["1d:ip1", "1d:ip3"]
 
 protocol:
-  processes: {min: 6, max: 10}
+  processes: 6
+  seconds: 0.1

@@ -7,10 +7,27 @@ rule environment:
     log:
         "results/logs/environment/{target}.log",
     priority: 2
+    localrule: True
     params:
         script=outline.script("build"),
     shell:
         "{params.script:q} {output:q} {log:q} {wildcards.target:q} --"
+
+
+rule dataset:
+    """Fetches a data set into the user's cache, unless that has it with its hashes."""
+    input:
+        stamps.STARTED,
+    output:
+        ".snakemake/provenbench/dataset/{dataset}.stamp",
+    log:
+        "results/logs/dataset/{dataset}.log",
+    priority: 2
+    localrule: True
+    params:
+        script=outline.script("dataset"),
+    shell:
+        "{params.script:q} {output:q} {log:q} {wildcards.dataset:q} --"
 
 
 rule probe:
@@ -22,6 +39,8 @@ rule probe:
     log:
         "results/logs/probe/{target}.log",
     priority: 1
+    resources:
+        **sweep.node,
     params:
         script=outline.script("probe"),
     shell:

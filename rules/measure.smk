@@ -5,12 +5,14 @@ rule measure:
     """
     input:
         rules.probe.output,
+        sweep.data_inputs,
     output:
         ".snakemake/provenbench/measure/{target}/{workload}.stamp",
     log:
         "results/logs/measure/{target}/{workload}.log",
-    # Scaled down to --cores, so nothing else is scheduled. A lock keeps other sweeps out.
-    threads: 100_000
+    threads: sweep.timed_threads
+    resources:
+        **sweep.node,
     params:
         script=outline.script("measure"),
     shell:
@@ -26,6 +28,7 @@ rule tune:
         ".snakemake/provenbench/tune.stamp",
     log:
         "results/logs/tune.log",
+    localrule: True
     threads: 100_000
     params:
         script=outline.script("tune"),

@@ -6,6 +6,7 @@ rule target_table:
         "results/targets/{target}.csv",
     log:
         "results/logs/table/{target}.log",
+    localrule: True
     params:
         script=outline.script("tabulate"),
     shell:
@@ -19,6 +20,7 @@ rule summary:
         "results/summary.csv",
     log:
         "results/logs/summary.log",
+    localrule: True
     params:
         script=outline.script("tabulate"),
     shell:
@@ -33,6 +35,7 @@ rule figures:
         ".snakemake/provenbench/figures.stamp",
     log:
         "results/logs/figures.log",
+    localrule: True
     params:
         script=outline.script("draw"),
     shell:
@@ -46,6 +49,7 @@ rule report_page:
         "results/report.html",
     log:
         "results/logs/report.log",
+    localrule: True
     params:
         script=outline.script("report"),
     shell:

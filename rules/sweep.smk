@@ -7,14 +7,19 @@ sweep = outline.begin(workflow)
 wildcard_constraints:
     target="[^/]+",
     workload="[^/]+",
+    dataset="[^/]+",
 
 
 rule verdict:
     """Snakemake calls `onsuccess`, which prints the table, only if some job ran."""
+    input:
+        sweep.verdict_inputs,
     output:
         ".snakemake/provenbench/verdict",
     log:
         "results/logs/verdict.log",
     localrule: True
+    params:
+        script=sweep.verdict_script,
     shell:
-        "touch {output} {log}"
+        "{params.script:q} {output:q} {log:q} -- && touch {output:q} {log:q}"

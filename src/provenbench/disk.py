@@ -3,8 +3,10 @@
 import contextlib
 import fcntl
 import os
+import shutil
 import sys
 import tempfile
+import time
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
@@ -70,3 +72,16 @@ def scratch_folder() -> Iterator[Path]:
         locked(Path(folder)),
     ):
         yield Path(folder)
+
+
+def remove_abandoned_scratch() -> None:
+    """What killed jobs of this user left. A new folder is not locked yet, so it is spared."""
+    for folder in Path(tempfile.gettempdir()).glob(f"{SCRATCH}*"):
+        with contextlib.suppress(OSError):
+            stat = folder.stat()
+            if (
+                stat.st_uid == os.getuid()
+                and time.time() - stat.st_mtime > 60
+                and not is_locked(folder)
+            ):
+                shutil.rmtree(folder)

@@ -1,6 +1,7 @@
 """Failures that the user can act on. They are shown as a message, never as a traceback."""
 
 import difflib
+import errno
 import functools
 import sys
 from collections.abc import Iterable
@@ -20,6 +21,15 @@ class MachineFault(Problem):
 
 class CheckFailed(Problem):
     exit_status = 1
+
+
+def fault_of(error: OSError) -> MachineFault:
+    if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+        return MachineFault(str(error))
+    return MachineFault(
+        f"the disk is full ({error}); stored results are intact. Free some of it, perhaps with "
+        "`provenbench clean`, and run again"
+    )
 
 
 def suggest(name: str, valid: Iterable[str]) -> str:

@@ -29,3 +29,7 @@ def rounded(value: float | None, digits: int = 3) -> str:
     if value == 0 or not 1e-5 <= abs(value) < 1e15:
         return f"{value:.{digits}g}"
     return f"{value:,.{max(0, digits - 1 - math.floor(math.log10(abs(value))))}f}"
+
+
+def counted(count: int, thing: str) -> str:
+    return f"{count:,} {thing}{'s' * (count != 1)}"

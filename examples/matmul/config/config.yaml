@@ -27,6 +27,6 @@ workloads:
         - alm-ffn-up
         - alm-ffn-down
       precision: [fp32]  # or fp64, tf32, fp16, bf16
-      implementation: [builtin, clblast, clblast-tuned, cublas, numpy]
+      implementation: [builtin, clblast, clblast-tuned, cublas, vulkan, numpy]
 
 protocol: {processes: 6, seconds: 0.1}

@@ -2,7 +2,7 @@
 
 import itertools
 import statistics
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from provenbench import units
@@ -49,6 +49,11 @@ def axis_names(rows: Iterable[Iterable[str]]) -> list[str]:
     found = (itertools.takewhile("status".__ne__, row) for row in rows)
     names = dict.fromkeys(itertools.chain.from_iterable(found))
     return [name for name in names if name not in _FIXED]
+
+
+def extra_names(rows: Sequence[Row]) -> list[str]:
+    """Of whole rows, as `rows_of` gives them."""
+    return list(rows[0])[list(rows[0]).index(columns.TRAILING[-1]) + 1 :] if rows else []
 
 
 def gap_rows(gap: Gap) -> Iterator[Row]:

@@ -7,13 +7,15 @@ from pathlib import Path
 import click
 
 from provenbench import __version__
-from provenbench.cli import evidence, publishing, reading, studies, sweeps
-from provenbench.errors import MachineFault, Problem
+from provenbench.cli import evidence, publishing, reading, studies, suites, sweeps
+from provenbench.errors import MachineFault, Problem, fault_of
 
 
 @click.group(
     commands=[
-        c for group in (studies, sweeps, reading, evidence, publishing) for c in group.COMMANDS
+        c
+        for group in (studies, sweeps, suites, reading, evidence, publishing)
+        for c in group.COMMANDS
     ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
@@ -42,5 +44,5 @@ def main() -> None:
         print(problem, file=sys.stderr)
         sys.exit(problem.exit_status)
     except OSError as error:
-        print(error, file=sys.stderr)
+        print(fault_of(error), file=sys.stderr)
         sys.exit(MachineFault.exit_status)

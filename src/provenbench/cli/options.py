@@ -11,6 +11,7 @@ target = click.option("--target", "targets", metavar="T", multiple=True, help="O
 workload = click.option(
     "--workload", "workloads", metavar="W", multiple=True, help="Only this workload."
 )
+verbose = click.option("--verbose", "-v", is_flag=True, help="Show builds, routes and launches.")
 
 
 def formats(*names: str) -> Callable[[F], F]:

@@ -18,7 +18,7 @@ def init(folder: Path, example: str | None) -> None:
     from provenbench.digests import files_under
     from provenbench.study.scaffold import PROFILE, write_scaffold
 
-    copies = {CONFIG: shipped.ROOT / CONFIG}
+    copies = {name: shipped.ROOT / name for name in (CONFIG, "config/config.schema.json")}
     if example is not None:
         examples = {
             p.parent.parent.name: p.parent.parent
@@ -77,4 +77,28 @@ def lock(root: Path, environment: str | None, platform: str | None) -> None:
         click.echo(f"Locked {count} packages in {shown(path.with_suffix('.lock'))}", err=True)
 
 
-COMMANDS = [init, lock]
+@click.command()
+@click.option("--all", "everything", is_flag=True, help="This study's too.")
+@click.option("--dry-run", "-n", is_flag=True, help="Only list them.")
+@click.pass_obj
+def clean(root: Path, everything: bool, dry_run: bool) -> None:
+    """Free the images and caches that this study does not use. Results are never touched."""
+    from provenbench.environments import cleaning
+    from provenbench.machine_lock import machine_lock
+    from provenbench.study.loading import load_study
+
+    study = load_study(root) if (root / CONFIG).exists() and not everything else None
+    with machine_lock(timed=True):  # no job may be using them
+        for line in cleaning.clean(study, dry_run=dry_run):
+            click.echo(line)
+
+
+@click.command()
+def schema() -> None:
+    """Print the config's JSON Schema, for editors."""
+    from provenbench.study.schema import schema_text
+
+    click.echo(schema_text(), nl=False)
+
+
+COMMANDS = [init, lock, clean, schema]

@@ -1,5 +1,6 @@
 """Commands that probe or measure."""
 
+import importlib.util
 import os
 import sys
 from collections.abc import Sequence
@@ -13,12 +14,15 @@ from provenbench.cli import options
 from provenbench.errors import Problem
 from provenbench.layout import CONFIG, require_study
 from provenbench.sweep.request import VARIABLE, Request
+from provenbench.tuning import BUDGET_S
 
 
 @click.command()
 @options.target
 @options.workload
 @click.option("--force", is_flag=True, help="Measure again, even what is current.")
+@click.option("--retry-failed", is_flag=True, help="Measure again only what failed.")
+@options.verbose
 @click.option("--label", metavar="L", help="Name this repeat. A new label measures again.")
 @click.option("--cores", metavar="N", default="all", help="For builds. Timed jobs run alone.")
 @click.argument("snakemake_args", nargs=-1, metavar="[-- SNAKEMAKE ARGS]")
@@ -37,7 +41,7 @@ def snakemake_call(
 ) -> tuple[list[str], dict[str, str]]:
     """The words and variables of a sweep. A study's own Snakefile and profile come first."""
     own = [name for name in ("Snakefile", "workflow/Snakefile") if (root / name).exists()]
-    profile = "profiles/default"
+    profile = f"profiles/{'slurm' if _wants_cluster(root, request) else 'default'}"
     # -P keeps a study's own Python files from hiding Snakemake's modules.
     words = [sys.executable, "-P", "-m", "snakemake", "--snakefile", [*own, shipped.SNAKEFILE][0]]
     words += [
@@ -47,6 +51,18 @@ def snakemake_call(
     return [*words, "--cores", cores, *more], {**os.environ, VARIABLE: request.encoded()}
 
 
+def _wants_cluster(root: Path, request: Request) -> bool:
+    if b"slurm" not in (root / CONFIG).read_bytes():  # loading the config would delay every sweep
+        return False
+    from provenbench.study.loading import load_study
+
+    targets = load_study(root).config.targets
+    wanted = any(targets[name].slurm for name in request.targets or targets if name in targets)
+    if wanted and not importlib.util.find_spec("snakemake_executor_plugin_slurm"):
+        raise Problem("a target with `slurm` needs its plugin: pip install 'provenbench[slurm]'")
+    return wanted
+
+
 @click.command()
 @options.target
 @options.workload
@@ -54,7 +70,7 @@ def snakemake_call(
 def status(root: Path, /, **asked: Any) -> None:
     """Probe the targets, and say what would be measured and why."""
     from provenbench.machine_lock import machine_lock
-    from provenbench.provenance.probe import probe_target, store_probe
+    from provenbench.provenance.probe import is_elsewhere, probe_target, store_probe, stored_probe
     from provenbench.records.standing import reasons_to_measure
     from provenbench.report.terminal import print_table
     from provenbench.study.loading import load_study
@@ -66,9 +82,13 @@ def status(root: Path, /, **asked: Any) -> None:
     for target in study.config.targets:
         if not (workloads := plan.selected(study, target, request)):
             continue
-        with machine_lock(timed=False):
-            probe = probe_target(study, target)
-        store_probe(study, target, probe)
+        if is_elsewhere(study.config.targets[target]):
+            click.echo(f"{target}: on a cluster, so this is as of its last probe there")
+            probe = stored_probe(study, target)
+        else:
+            with machine_lock(timed=False):
+                probe = probe_target(study, target)
+            store_probe(study, target, probe)
         if probe.problem:
             problems.append(f"{CONFIG}: {probe.problem}")
         elif probe.absent:
@@ -95,7 +115,7 @@ def devices(root: Path) -> None:
     from provenbench.environments.runtimes import runtime_of
     from provenbench.machine_lock import machine_lock
     from provenbench.provenance.machine import machine_facts
-    from provenbench.provenance.probe import look
+    from provenbench.provenance.probe import is_elsewhere, look
     from provenbench.report.terminal import print_table
     from provenbench.study.loading import bare_study, load_study
     from provenbench.worker import selection
@@ -105,6 +125,9 @@ def devices(root: Path) -> None:
     takers: dict[tuple[str, ...], list[str]] = {}
     notes = []
     for name, target in study.config.targets.items():
+        if is_elsewhere(target):
+            notes.append(f"{name}: on a cluster; run `srun provenbench devices` on its node")
+            continue
         with machine_lock(timed=False):
             runtime = runtime_of(study, name)
             runtime.build()
@@ -113,17 +136,19 @@ def devices(root: Path) -> None:
         if target.device is None and configured:
             cpu = machine_facts(study.root)["cpu"]["model"]
             takers.setdefault((*place, "(no OpenCL)", cpu, "cpu", "", ""), []).append(name)
-        matching = selection.chosen(target.selector or {}, seen) if target.device else []
+        matching = (
+            selection.chosen(target.selector or {}, seen) if target.device and configured else []
+        )
         for device in seen:
             facts = (device[fact] or "" for fact in ("platform", "name", "type", "driver", "pci"))
             takers.setdefault((*place, *facts), []).extend([name] * (matching == [device]))
-        if target.device and len(matching) != 1:
+        if target.device and configured and len(matching) != 1:
             notes.append(f"{name}: {len(matching) or 'no'} devices match in {target.environment}")
     headers = ["environment", "runtime", "platform", "device", "type", "driver", "pci", "taken by"]
     if takers:
         print_table(headers, ([*line, ", ".join(names)] for line, names in takers.items()))
-    else:
-        notes.append("No OpenCL device was found.")
+    elif not notes:
+        notes.append("No OpenCL device or Vulkan adapter was found.")
     for note in notes:
         click.echo(note)
 
@@ -135,8 +160,9 @@ def devices(root: Path) -> None:
     "--budget",
     metavar="SECONDS",
     type=click.FloatRange(0, 1e7, min_open=True),
-    default=120,
-    help="For the whole search; confirming the winners comes on top. Default: 120.",
+    default=BUDGET_S,
+    show_default=True,
+    help="For the whole search; confirming the winners comes on top.",
 )
 @click.option("--case", metavar="AXIS=VALUE", multiple=True, help="Only cases with this value.")
 @click.argument(

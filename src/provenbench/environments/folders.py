@@ -68,14 +68,13 @@ def system_folder(environment: Pinned) -> Folder:
 
 def compiled_folder(environment: Pinned, runtime: str) -> Path:
     """Kernels and bytecode are cached apart, so that running never changes an environment."""
-    folder = cache() / "compiled" / f"{environment.digest[:16]}-{runtime}"
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder
+    return cache() / "compiled" / f"{environment.digest[:16]}-{runtime}"
 
 
 @contextlib.contextmanager
 def sound(compiled: Path) -> Iterator[None]:
     """A damaged kernel would crash its case, and be stored as the workload's fault."""
+    compiled.mkdir(parents=True, exist_ok=True)
     for name in seals.changed_files(compiled) or ():
         (compiled / name).unlink(missing_ok=True)
     try:

@@ -9,11 +9,13 @@ from pathlib import Path
 
 import installer
 import rattler
+import rattler.exceptions
 from installer.destinations import SchemeDictionaryDestination
 from installer.sources import WheelFile
 
 from provenbench.environments import downloads
 from provenbench.environments.lockfile import Packages
+from provenbench.errors import MachineFault
 
 
 def install(packages: Packages, folder: Path, runs_at: Path) -> None:
@@ -24,7 +26,14 @@ def install(packages: Packages, folder: Path, runs_at: Path) -> None:
     folder.parent.mkdir(parents=True, exist_ok=True)
     # Unpacked afresh from the checked archives: an unpacked copy could have changed unseen.
     with tempfile.TemporaryDirectory(dir=folder.parent) as unpacked:
-        asyncio.run(_link(archives, folder, runs_at, Path(unpacked)))
+        try:
+            asyncio.run(_link(archives, folder, runs_at, Path(unpacked)))
+        except (rattler.exceptions.InstallerError, rattler.exceptions.IoError) as error:
+            free = shutil.disk_usage(folder.parent).free >> 20
+            raise MachineFault(
+                f"could not unpack the packages, with {free:,} MiB free in the cache ({error}); "
+                "if the disk is full, free some of it and run again"
+            ) from None
     # It holds download addresses and dates, and nothing reads it again.
     shutil.rmtree(folder / "conda-meta")
     # A third of the size, at a path where glibc never looks.

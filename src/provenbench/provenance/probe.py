@@ -12,6 +12,7 @@ from provenbench.environments.lockfile import environments_of
 from provenbench.environments.runtimes import runtime_name, runtime_of
 from provenbench.environments.runtimes.base import Launch, stopped_early
 from provenbench.errors import MachineFault, Problem
+from provenbench.machine_lock import slurm_node
 from provenbench.provenance import variables
 from provenbench.provenance.machine import boot_id, machine_facts
 from provenbench.provenance.programs import program_versions
@@ -81,9 +82,18 @@ def wants_gpu(target: Target) -> bool:
     return target.device is not None and target.device.type != "cpu"
 
 
+def is_elsewhere(target: Target) -> bool:
+    return target.slurm is not None and not slurm_node()
+
+
 def look(study: Study, name: str, *, devices: bool) -> dict[str, Any]:
     """Runs the worker's probe in the target's environment, which must be built."""
     target = study.config.targets[name]
+    if is_elsewhere(target):
+        raise Problem(
+            f"`{name}` is on a cluster, and this is not its node. Use `provenbench run`, or "
+            "`snakemake --workflow-profile profiles/slurm`"
+        )
     with scratch_folder() as scratch:
         words = ["probe", "devices" if devices else "cpu"]
         launch = Launch(words, scratch, target.env, [study.root], wants_gpu(target))

@@ -8,12 +8,14 @@ from provenbench.digests import digest
 
 _ALLOWED = re.compile(
     r"(OMP|KMP|GOMP|OPENBLAS|GOTO|MKL|BLIS|VECLIB|NUMEXPR|NUMBA|NPY|DNNL|ONEDNN|POCL|RUSTICL|LP"
-    r"|MESA|CLBLAST|PYOPENCL|OCL_ICD|CL_CONFIG|AMD_OCL|GPU|HSA|HIP|ROCR|CUDA|CUBLAS|MALLOC)_\w+"
+    r"|MESA|CLBLAST|PYOPENCL|OCL_ICD|CL_CONFIG|AMD_OCL|GPU|HSA|HIP|ROCR|CUDA|CUBLAS|MALLOC|WGPU)_\w+"
     r"|NVIDIA_TF32_OVERRIDE|GLIBC_TUNABLES|LD_PRELOAD"
 )
 _SECRET = re.compile(r"KEY|TOKEN|SECRET|PASS|CRED|AUTH|USER|HOST|SERIAL|UUID")
 # These say where things are, or which devices show. The device's identity covers their effect.
-_LOCATING = re.compile(r"OCL_ICD_\w+|\w+_(VISIBLE_DEVICES|DEVICE_ORDER|HOME|PATH|DIR|ROOT)")
+_LOCATING = re.compile(
+    r"(?!WGPU_LIB_)(OCL_ICD_\w+|\w+_(VISIBLE_DEVICES|DEVICE_ORDER|HOME|PATH|DIR|ROOT))"
+)
 
 
 def inherited(variables: Mapping[str, str]) -> dict[str, str]:

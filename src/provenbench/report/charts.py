@@ -1,66 +1,22 @@
-"""Decides which charts rows make, and what is in each. Drawing is apart, being slow to load."""
+"""Decides which charts rows make, and what is in each."""
 
 import collections
 import dataclasses
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
 
 from provenbench.analysis.points import grouped
 from provenbench.analysis.rows import Row, axis_names
-from provenbench.layout import Results, slug
-from provenbench.report.made import data_digest
+from provenbench.layout import slug
+from provenbench.report.chart import Chart, Panel, labels_of
+from provenbench.report.suites import is_of_a_suite, suite_charts
 from provenbench.study.cases import RIVAL_AXIS
+from provenbench.worker.precision import is_part
 
 MOST_PANELS = 24
 MOST_PAGES = 4
 MOST_BARS = 40
 MOST_LINES = 10
-FORMATS = ("png", "svg")
-
-Panel = dict[str, list[Row]]
-"""By label: the one row of a bar, or the rows of a line."""
-
-
-@dataclass(frozen=True)
-class Chart:
-    name: str
-    title: str
-    unit: str
-    better: str | None
-    by_throughput: bool
-    along: str | None
-    """The size that its lines run over. None for bars."""
-    panels: dict[str, Panel]
-    note: str = ""
-
-    @property
-    def rows(self) -> list[Row]:
-        return [row for panel in self.panels.values() for rows in panel.values() for row in rows]
-
-    @property
-    def digest(self) -> str:
-        # Another workload's axes are empty columns here, and must not redraw this chart.
-        filled = [{n: v for n, v in row.items() if v is not None} for row in self.rows]
-        return data_digest([{"title": self.title, "note": self.note}, *filled])
-
-    def extent(self, row: Row) -> list[float] | None:
-        """The figure as it is drawn, then its interval."""
-        if row["median"] is None:
-            return None
-        values = [
-            row["median"] if row[n] is None else row[n] for n in ("median", "ci_low", "ci_high")
-        ]
-        if self.by_throughput:
-            return [row["throughput"] * row["median"] / values[index] for index in (0, 2, 1)]
-        return values
-
-    def paths(self, results: Results) -> list[Path]:
-        return [results.figures / f"{self.name}.{suffix}" for suffix in FORMATS]
-
-    def is_drawn(self, results: Results) -> bool:
-        return all(results.is_made_from(path, self.digest) for path in self.paths(results))
 
 
 def charts_of(rows: Sequence[Row]) -> list[Chart]:
@@ -83,8 +39,29 @@ def pages_of(chart: Chart) -> list[Chart]:
 def whole_charts(rows: Sequence[Row]) -> list[Chart]:
     """A chart never mixes units or directions, and labels every row that is not current."""
     shown = (row for row in rows if row["id"] and row["evidence"] != "excluded")
+    kinds = grouped(shown, lambda r: "part" if is_part(r["metric"]) else is_of_a_suite(r))
+    charts = [*_plain_charts(kinds.get(False, [])), *suite_charts(kinds.get(True, []))]
+    return charts + _part_charts(kinds.get("part", []))
+
+
+def _part_charts(rows: list[Row]) -> list[Chart]:
+    """A panel for each case on each target, with a bar for each of its parts."""
+    charts = []
+    for workload, own in grouped(rows, lambda row: row["workload"]).items():
+        panels: dict[str, Panel] = collections.defaultdict(dict)
+        for row, label in zip(own, labels_of(own), strict=True):
+            place = f" ({row['details'].removeprefix('ran_on=')})" if row["details"] else ""
+            panels[f"{row['case']}: {label}"][row["metric"].partition(":")[2] + place] = [row]
+        name, unit = f"{slug(workload)}+parts", own[0]["unit"]
+        charts.append(
+            Chart(name, f"{workload}: its parts", unit, "lower", False, None, dict(panels))
+        )
+    return charts
+
+
+def _plain_charts(rows: list[Row]) -> list[Chart]:
     metrics = grouped(
-        shown, lambda row: (row["workload"], row["metric"], row["unit"], row["better"])
+        rows, lambda row: (row["workload"], row["metric"], row["unit"], row["better"])
     )
     groups = [(key, group) for key, own in metrics.items() for group in _by_rate(own)]
     count, seen = collections.Counter(key[0] for key, _ in groups), collections.Counter[str]()
@@ -118,7 +95,7 @@ def _layout(rows: list[Row]) -> tuple[str | None, dict[str, Panel]]:
     """Each case gets its own scale, with its rivals and targets side by side."""
     values = {axis: {row.get(axis) for row in rows} for axis in axis_names(rows)}
     axes = [axis for axis, own in values.items() if own != {None} and axis != RIVAL_AXIS]
-    labels = _labels(rows)
+    labels = labels_of(rows)
     sizes = [
         a for a in axes if len(values[a]) > 3 and all(type(v) in (int, float) for v in values[a])
     ]
@@ -142,25 +119,3 @@ def _layout(rows: list[Row]) -> tuple[str | None, dict[str, Panel]]:
     for line in (line for panel in panels.values() for line in panel.values() if along):
         line.sort(key=lambda row: row[along or ""])
     return along, dict(panels)
-
-
-def _labels(rows: list[Row]) -> list[str]:
-    rivals, targets = ({row.get(name) for row in rows} for name in (RIVAL_AXIS, "target"))
-
-    devices = {
-        t: {r["device"] for r in own} for t, own in grouped(rows, lambda r: r["target"]).items()
-    }
-
-    def label(row: Row) -> str:
-        parts: list[str] = (
-            [str(row[RIVAL_AXIS])] if len(rivals) > 1 and row.get(RIVAL_AXIS) is not None else []
-        )
-        parts += [row["target"]] if len(targets) > 1 or not parts else []
-        if row.get(RIVAL_AXIS) == "numpy" and len(devices[row["target"]]) > 1:
-            parts[0] += " (CPU)"
-        marks = [row["evidence"], row["label"], (row["date"] or "")[:10]]
-        return " on ".join(parts) + f" ({', '.join(filter(None, marks))})" * bool(
-            row["evidence"] != "current"
-        )
-
-    return list(map(label, rows))

@@ -9,11 +9,13 @@ from provenbench.analysis.diagnoses.finding import Finding
 from provenbench.analysis.points import Point, grouped, latest_entries, points_of
 from provenbench.analysis.rows import Row, rows_of
 from provenbench.analysis.totals import with_totals
+from provenbench.numerals import counted
 from provenbench.records import merged
 from provenbench.records.evidence import CLASSES, Gap, evidence_of
 from provenbench.records.record import age_order
-from provenbench.report.charts import Chart, whole_charts
-from provenbench.report.footers import WEAK, claims, days, is_weak
+from provenbench.report.chart import Chart
+from provenbench.report.charts import whole_charts
+from provenbench.report.footers import WEAK, claims, days, is_weak, tuning
 from provenbench.report.systems import system_table
 from provenbench.study.config import Publication
 from provenbench.study.loading import Study
@@ -59,7 +61,7 @@ class Contents:
         statuses = grouped({row["id"]: row for row in current}.values(), lambda row: row["status"])
         workloads, targets = ({row[name] for row in current} for name in ("workload", "target"))
         return (
-            f"{_count(len(workloads), 'workload')} on {_count(len(targets), 'target')}, measured "
+            f"{counted(len(workloads), 'workload')} on {counted(len(targets), 'target')}, measured "
             f"{days(row['date'] for row in current)}: "
             f"{', '.join(f'{len(rows):,} {status}' for status, rows in statuses.items())}."
             + f" Shown apart: {rest}."
@@ -157,6 +159,7 @@ class Contents:
         yield from dict.fromkeys(
             f"{p.row['workload']}: {n}." for p in current for n in p.record.about.get("notes", [])
         )
+        yield from tuning(point.row for point in current)
         if self.of_class("carried-forward"):
             yield (
                 "Carried-forward rows were not measured for this study as it is today. They are "
@@ -177,13 +180,9 @@ class Contents:
             ),
         ).items():
             yield (
-                f"{target}: {_count(len(own), 'row')} imported from {tool}, unverified."
+                f"{target}: {counted(len(own), 'row')} imported from {tool}, unverified."
                 + f" Credit: {credit}" * bool(credit)
             )
-
-
-def _count(number: int, thing: str) -> str:
-    return f"{number:,} {thing}{'s' * (number != 1)}"
 
 
 def contents_of(study: Study) -> Contents:

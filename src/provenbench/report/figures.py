@@ -1,6 +1,7 @@
 """Draws charts with seaborn."""
 
 import contextlib
+import dataclasses
 import math
 import textwrap
 import warnings
@@ -18,8 +19,9 @@ from matplotlib.figure import Figure
 from provenbench.disk import replacing, write_whole
 from provenbench.layout import Results
 from provenbench.numerals import rounded
-from provenbench.report.charts import FORMATS, Chart, Panel, pages_of
-from provenbench.report.footers import WEAK, claims, is_weak
+from provenbench.report.chart import Chart, Panel
+from provenbench.report.charts import pages_of
+from provenbench.report.footers import WEAK, claims, is_weak, tuning
 from provenbench.study.cases import RIVAL_AXIS
 
 # A name with dollar signs is not mathematics; fixed ids and no date make the files repeatable.
@@ -38,8 +40,8 @@ def draw_all(charts: Sequence[Chart], results: Results) -> None:
     with _style():
         for chart in charts:
             figure = draw(chart)
-            for suffix, path in zip(FORMATS, chart.paths(results), strict=True):
-                undated = {"Date": None} if suffix == "svg" else None
+            for suffix, path in zip(chart.formats, chart.paths(results), strict=True):
+                undated = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}.get(suffix)
                 with replacing(path) as partial:
                     figure.savefig(partial, format=suffix, dpi=130, metadata=undated)
                 write_whole(results.made_from(path), chart.digest)
@@ -60,16 +62,21 @@ def write_pdf(charts: Sequence[Chart], title: str, path: Path) -> None:
 
 def draw(chart: Chart) -> Figure:
     rows = chart.rows
-    across = 2 if len(chart.panels) == 4 else min(3, len(chart.panels))
+    across = min(chart.across or (2 if len(chart.panels) == 4 else 3), len(chart.panels))
     down = math.ceil(len(chart.panels) / across)
-    labels = list(dict.fromkeys(label for panel in chart.panels.values() for label in panel))
+    lined = [panel for title, panel in chart.panels.items() if chart.axes_of(title)[0]]
+    labels = list(
+        dict.fromkeys(label for panel in lined or chart.panels.values() for label in panel)
+    )
     width = max(8, (3.4 + 0.06 * min(48, max(map(len, labels)))) * across)
     footer = ["Median of the processes' medians, with its 95% interval. Panels differ in scale."]
     footer += ["Imported rows: as their source gives them."] * any(r["reported"] for r in rows)
-    footer += [WEAK] * any(map(is_weak, rows)) + [chart.note] + claims(rows)
+    footer += [WEAK] * any(map(is_weak, rows)) + [chart.note, *tuning(rows), *claims(rows)]
     footer = [part for line in footer for part in textwrap.wrap(line, int(width * 16))]
     footer_height = 0.15 * len(footer) + 0.15
-    panel_height = 3 if chart.along else 0.85 + 0.24 * max(map(len, chart.panels.values()))
+    panel_height = max(
+        3 if lined else 0, 0.85 + (0.15 if lined else 0.24) * max(map(len, chart.panels.values()))
+    )
     height = down * panel_height + 0.45 + footer_height
 
     figure = Figure((width, height))
@@ -80,10 +87,12 @@ def draw(chart: Chart) -> Figure:
     figure.text(0.1 / width, 0.08 / height, "\n".join(footer), size=7.5, color="0.3", va="bottom")
     for index, (title, panel) in enumerate(chart.panels.items()):
         axes = figure.add_subplot(down, across, index + 1)
-        if chart.along:
-            _draw_lines(axes, chart, panel, labels)
+        along, unit = chart.axes_of(title)
+        own = dataclasses.replace(chart, along=along, unit=unit)
+        if along:
+            _draw_lines(axes, own, panel, labels)
         else:
-            _draw_bars(axes, chart, panel)
+            _draw_bars(axes, own, panel)
         axes.set_title(
             textwrap.fill(title, 110 if across == 1 else 48, max_lines=2), size=9, loc="left"
         )
@@ -103,7 +112,7 @@ def _draw_lines(axes: Axes, chart: Chart, panel: Panel, labels: list[str]) -> No
         label += " (unverified)" * any(row["status"] == "unverified" for row in rows)
         label += f" ({failed} with no figure)" * bool(failed)
         style = "-" if rows[0]["evidence"] == "current" else ":"
-        marker = _MARKERS[index] if len(rows) <= 60 else ""
+        marker = _MARKERS[index % len(_MARKERS)] if len(rows) <= 60 else ""
         axes.plot(
             sizes, table.value, marker + style, color=palette[index], ms=3.5, label=f" {label}"
         )

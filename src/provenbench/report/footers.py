@@ -1,6 +1,7 @@
 """What a set of figures is a claim about."""
 
 import collections
+import re
 from collections.abc import Iterable
 
 from provenbench.analysis.rows import Row
@@ -31,3 +32,20 @@ def is_weak(row: Row) -> bool:
 
 
 WEAK = "Fewer than 6 processes: those intervals are weak."
+
+
+_TUNING = {
+    "no": "CLBlast was not tuned for the device: it ran with generic parameters",
+    "database": "CLBlast was not tuned here, but its own database has parameters for the device",
+    "here": "CLBlast ran with parameters that were tuned for the device",
+}
+
+
+def tuning(rows: Iterable[Row]) -> list[str]:
+    found = (
+        f"{row['target']}, {row['implementation']}: {_TUNING[match[1]]}."
+        for row in rows
+        if row.get("implementation") in ("clblast", "clblast-tuned")
+        and (match := re.search(r"\btuned=(no|database|here)\b", row["details"] or ""))
+    )
+    return list(dict.fromkeys(found))

@@ -9,10 +9,13 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from provenbench.analysis.rows import Row
+from provenbench.analysis.points import grouped
+from provenbench.analysis.rows import Row, extra_names
 from provenbench.numerals import rounded
 from provenbench.records.record import FAILURES
-from provenbench.report.footers import WEAK, claims, is_weak
+from provenbench.report.footers import WEAK, claims, is_weak, tuning
+
+_MOST_RICH_LINES = 300  # rich takes a millisecond for each
 
 
 def console() -> Console:
@@ -23,6 +26,8 @@ def console() -> Console:
 
 def printable(text: str) -> str:
     """A program's output may hold escape sequences."""
+    if text.isprintable():
+        return text
     return "".join(letter if letter.isprintable() else " " for letter in text)
 
 
@@ -30,8 +35,15 @@ def print_table(
     headers: Sequence[str], lines: Iterable[Sequence[str | Text]], numeric: Sequence[str] = ()
 ) -> None:
     """Columns with nothing in them are left out."""
-    cells = [[c if isinstance(c, Text) else Text(printable(c)) for c in line] for line in lines]
+    cells = [[c if isinstance(c, Text) else printable(c) for c in line] for line in lines]
     used = [index for index in range(len(headers)) if any(line[index] for line in cells)]
+    if len(cells) > _MOST_RICH_LINES:
+        plain = [[str(line[index]) for index in used] for line in (headers, *cells)]
+        widths = [max(map(len, column)) for column in zip(*plain, strict=True)]
+        sides = [">" if headers[index] in numeric else "<" for index in used]
+        form = "  ".join(f"{{:{side}{width}}}" for side, width in zip(sides, widths, strict=True))
+        sys.stdout.writelines(form.format(*line).rstrip() + "\n" for line in plain)
+        return
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for header in (headers[index] for index in used):
         table.add_column(
@@ -47,15 +59,15 @@ def print_table(
 
 def print_rows(rows: Sequence[Row], *, ids: bool = False) -> None:
     out = console()
-    groups = collections.defaultdict(list)
-    for row in rows:
-        groups[row["evidence"] != "current", row["evidence"], row["workload"]].append(row)
+    groups = grouped(rows, lambda r: (r["evidence"] != "current", r["evidence"], r["workload"]))
     for (past, evidence, workload), group in sorted(groups.items(), key=lambda item: item[0][:2]):
         out.print(f"\n{printable(workload)}{f' ({evidence})' if past else ''}", style="bold")
         _print_group(group, dated=past, ids=ids)
     out.print()
     for line in claims(row for row in rows if row["evidence"] in ("current", "carried-forward")):
         out.print(printable(line), style="dim", soft_wrap=True)
+    for line in tuning(row for row in rows if row["evidence"] == "current"):
+        out.print(printable(line), soft_wrap=True)
     if any(map(is_weak, rows)):
         out.print(WEAK)
 
@@ -76,14 +88,17 @@ def _print_group(rows: list[Row], *, dated: bool, ids: bool) -> None:
 
     several = len({row["metric"] for row in shown}) > 1
     numeric = ["median", "95% interval", "p95", "throughput", "N"]
+    extras = [name for name in extra_names(shown) if any(row.get(name) for row in shown)]
+    numeric += extras
     order = {case: index for index, case in enumerate(dict.fromkeys(r["case"] for r in shown))}
     lines = [
         [
             row["case"].replace(",", ", "),
             row["metric"] if several else "",
             row["target"],
-            Text(row["status"], style="red bold" if row["status"] in FAILURES else ""),
+            Text(row["status"], style="red bold") if row["status"] in FAILURES else row["status"],
             *_numbers(row),
+            *(_extra(row.get(name)) for name in extras),
             (row["date"] or "")[:16] if dated else "",
             row["label"] or "",
             (row["id"] or "") if ids else "",
@@ -110,3 +125,7 @@ def _numbers(row: Row) -> list[str]:
         f"{rounded(row['throughput'])} {row['throughput_unit']}" if row["throughput"] else "",
         str(row["processes"] or ""),
     ]
+
+
+def _extra(value: float | None) -> str:
+    return f"{value:,}" if isinstance(value, int) else rounded(value)

@@ -77,11 +77,12 @@ def expand(entry: WorkloadEntry, source: Source, complain: Complain) -> list[Cas
                 points = unfold(point | dict(zip(product, values, strict=True)))
             except ValueError as error:
                 raise complain(("cases", index) if entry.cases else ("axes",), str(error)) from None
+            count += len(points) - 1
+            if count > MOST_CASES:
+                raise complain(("axes",), f"past the limit of {MOST_CASES:,} cases")
             for stated in points:
                 identity = {a: v for a, v in sorted(stated.items()) if v != defaults.get(a)}
                 cases.setdefault(repr(identity), Case(stated, shown | stated, identity))
-            if len(cases) > MOST_CASES:
-                raise complain(("axes",), f"past the limit of {MOST_CASES:,} cases")
     if not cases:
         raise complain(("axes",), "these values select no case")
     return list(cases.values())

@@ -36,13 +36,22 @@ def mistake(message: str, *place: str | int) -> PydanticCustomError:
     return PydanticCustomError("mistake", "{message}", {"message": message, "place": place})
 
 
-def choice(*choices: str) -> AfterValidator:
-    def check(text: str) -> str:
-        if text.lower() not in choices:
-            raise mistake(f"no such value `{text}`; {suggest(text, choices)}")
+class choice:
+    """Annotates a text that is one of these, in any letter case."""
+
+    def __init__(self, *choices: str) -> None:
+        self._choices = choices
+
+    def _check(self, text: str) -> str:
+        if text.lower() not in self._choices:
+            raise mistake(f"no such value `{text}`; {suggest(text, self._choices)}")
         return text.lower()
 
-    return AfterValidator(check)
+    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
+        return AfterValidator(self._check).__get_pydantic_core_schema__(source, handler)
+
+    def __get_pydantic_json_schema__(self, schema: Any, handler: Any) -> Any:
+        return {"enum": list(self._choices)}
 
 
 def _name(text: str) -> str:

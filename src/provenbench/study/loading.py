@@ -11,7 +11,14 @@ from provenbench.shipped import ROOT
 from provenbench.study.cases import MOST_CASES, Case, expand
 from provenbench.study.command_texts import check_texts
 from provenbench.study.commands import MetricRule
-from provenbench.study.config import Config, Dataset, Target, WorkloadEntry, resolved_protocol
+from provenbench.study.config import (
+    Config,
+    Dataset,
+    Selector,
+    Target,
+    WorkloadEntry,
+    resolved_protocol,
+)
 from provenbench.study.document import Document
 from provenbench.study.sources import Source, find_source
 
@@ -76,9 +83,10 @@ def load_study(root: Path) -> Study:
     return Study(root, config, workloads, document)
 
 
-def bare_study(root: Path) -> Study:
+def bare_study(root: Path, environment: str = "host") -> Study:
     """For looking at this machine from a folder that is no study."""
-    config = Config.model_construct(targets={"host": Target()}, workloads={})
+    target = Target.model_construct(environment=environment, device=Selector())
+    config = Config.model_construct(targets={environment: target}, workloads={})
     return Study(root.resolve(), config, {}, Document(CONFIG))
 
 

@@ -14,8 +14,10 @@ workflow.include(provenbench.SNAKEFILE, overwrite_default_target=True)
 
 
 def write_scaffold(folder: Path) -> None:
-    (folder / PROFILE).parent.mkdir(parents=True, exist_ok=True)
-    shutil.copyfile(shipped.ROOT / PROFILE, folder / PROFILE)
+    for profile in (PROFILE, "profiles/slurm/config.yaml"):
+        (folder / profile).parent.mkdir(parents=True, exist_ok=True)
+        if not (folder / profile).exists():
+            shutil.copyfile(shipped.ROOT / profile, folder / profile)
     (folder / "Snakefile").write_text(_SNAKEFILE)
     if not (folder / ".gitignore").exists():
         (folder / ".gitignore").write_text("/results/\n/.snakemake/\n")

@@ -4,6 +4,7 @@ A job is needed when its rule asks for a stamp, or for `STARTED`. Everything is 
 records, so a sweep with nothing to do starts no job.
 """
 
+import atexit
 import contextlib
 import functools
 import gc
@@ -18,51 +19,62 @@ from typing import Any
 from provenbench import shipped
 from provenbench.analysis.rows import Row, study_rows, target_rows
 from provenbench.commands.builds import check_revisions
+from provenbench.disk import remove_abandoned_scratch
 from provenbench.environments import caller
 from provenbench.environments.lockfile import environments_of
-from provenbench.errors import Problem, suggest
+from provenbench.errors import Problem, fault_of, suggest
 from provenbench.layout import CONFIG, slug
 from provenbench.machine_lock import machine_lock
 from provenbench.provenance.probe import Probe, fingerprint, now, probe_target, stored_probe
 from provenbench.records.exclusions import exclusions
-from provenbench.records.merged import origins
-from provenbench.records.record import FAILURES, Record
+from provenbench.records.record import Record
 from provenbench.records.store import Store
 from provenbench.report import outputs
 from provenbench.report.charts import charts_of
 from provenbench.report.made import data_digest
+from provenbench.study.config import Target
 from provenbench.study.loading import Study, load_study
-from provenbench.sweep import plan, stamps
+from provenbench.sweep import cluster, plan, stamps, verdict
 from provenbench.sweep.request import current_request
+from provenbench.sweep.tether import Tether
 
 
 def begin(workflow: Any) -> "Outline":
     """Checks the config, and takes the study for this sweep."""
     try:
         study = load_study(Path.cwd())
-        environments_of(study)
-        check_revisions(study)
-        exclusions(study.results)
-        imported = _imported(study)
-        plan.check_request(study, current_request())
-    except Problem as problem:
+        outline = Outline(study, workflow)
+        if workflow.is_main_process:
+            _take(study, outline, workflow)
+    except (Problem, OSError) as error:
+        problem = error if isinstance(error, Problem) else fault_of(error)
         print(problem, file=sys.stderr)
         sys.exit(problem.exit_status)
-    settings = workflow.output_settings
-    outline = Outline(study, dry_run=settings.dryrun)
-    if workflow.is_main_process:
-        caller.save_variables()
-        if not settings.dryrun:
-            outline.held.enter_context(study.results.locked())
-            shutil.rmtree(stamps.FOLDER, ignore_errors=True)
-            Store(study.results).add_new(imported)
-        gc.freeze()  # collecting over all that Snakemake has loaded would slow an idle sweep
-        stamps.FOLDER.mkdir(parents=True, exist_ok=True)
-        # New content too: Snakemake overlooks a newer input whose checksum is the same.
-        stamps.STARTED.write_text(now())
-        if not (settings.dryrun or settings.verbose or settings.printshellcmds):
-            _hide_job_log(workflow.logger_manager.logger)
     return outline
+
+
+def _take(study: Study, outline: "Outline", workflow: Any) -> None:
+    environments_of(study)
+    check_revisions(study)
+    exclusions(study.results)
+    imported = _imported(study)
+    plan.check_request(study, current_request())
+    settings = workflow.output_settings
+    caller.save_variables()
+    if not settings.dryrun:
+        outline.held.enter_context(study.results.locked())
+        shutil.rmtree(stamps.FOLDER, ignore_errors=True)
+        remove_abandoned_scratch()
+        Store(study.results).add_new(imported)
+    gc.freeze()  # collecting over all that Snakemake has loaded would slow an idle sweep
+    stamps.FOLDER.mkdir(parents=True, exist_ok=True)
+    # New content too: Snakemake overlooks a newer input whose checksum is the same.
+    stamps.STARTED.write_text(now())
+    if not settings.dryrun:
+        outline.tether = Tether()
+        atexit.register(outline.tether.release)
+    if not (settings.dryrun or settings.verbose or settings.printshellcmds):
+        _hide_job_log(workflow.logger_manager.logger)
 
 
 def _imported(study: Study) -> list[Record]:
@@ -94,14 +106,40 @@ def _hide_job_log(logger: logging.Logger) -> None:
 
 
 class Outline:
-    def __init__(self, study: Study, *, dry_run: bool) -> None:
-        self.study = study
-        self._dry_run = dry_run
+    def __init__(self, study: Study, workflow: Any) -> None:
+        self.study, self._workflow = study, workflow
+        self._is_module = not workflow.modifier.is_main_snakefile()
+        self.tether: Tether | None = None
         self.held = contextlib.ExitStack()
         self._request = current_request()
         self._targets = {slug(name): name for name in study.config.targets}
         self._work: dict[str, list[str]] = {}
         self._problems: dict[str, int] = {}
+
+    @property
+    def _on_cluster(self) -> bool:
+        return bool(self._workflow.remote_exec or self._workflow.non_local_exec)
+
+    def timed_threads(self, wildcards: Any) -> int:
+        """Scaled down to --cores, so nothing else is scheduled. A cluster gives a whole node."""
+        return 1 if self._on_cluster else 100_000
+
+    @property
+    def node(self) -> dict[str, Callable[[Any], object]]:
+        """The resources of a job that needs its target's hardware."""
+
+        def resource(name: str) -> Callable[[Any], object]:
+            def value(wildcards: Any) -> object:
+                target = self.study.config.targets[self._targets[wildcards.target]]
+                return cluster.resources_of(target)[name] if self._on_cluster else None
+
+            return value
+
+        return {name: resource(name) for name in cluster.resources_of(Target())}
+
+    def data_inputs(self, wildcards: Any) -> list[str]:
+        named = (w for w in self.study.workloads.values() if slug(w.name) == wildcards.workload)
+        return [f"{stamps.FOLDER}/dataset/{slug(name)}.stamp" for w in named for name in w.datasets]
 
     def probe_inputs(self, wildcards: Any) -> list[str]:
         targets = self.study.config.targets
@@ -138,50 +176,39 @@ class Outline:
         )
 
     def everything(self, wildcards: Any) -> list[str]:
+        dry_run = self._workflow.output_settings.dryrun
+        return self._outputs(wildcards) + [f"{stamps.FOLDER}/verdict"] * (not dry_run)
+
+    def _outputs(self, wildcards: Any) -> list[str]:
         drawn = not self.summary_inputs(wildcards) and all(
             chart.is_drawn(self.study.results) for chart in charts_of(self._rows)
         )
-        wanted = ["results/summary.csv", "results/report.html"]
-        wanted += [] if drawn else [f"{stamps.FOLDER}/figures.stamp"]
-        return wanted if self._dry_run else [*wanted, f"{stamps.FOLDER}/verdict"]
+        figures = [f"{stamps.FOLDER}/figures.stamp"] * (not drawn)
+        return ["results/summary.csv", "results/report.html", *figures]
+
+    def verdict_inputs(self, wildcards: Any) -> list[str]:
+        return self._outputs(wildcards) if self._is_module else []
+
+    def verdict_script(self, wildcards: Any) -> list[str]:
+        """A module has no `onsuccess`, so there a last job fails the sweep."""
+        return script("conclude")(wildcards) if self._is_module else ["true"]
 
     def report_inputs(self, wildcards: Any) -> list[str]:
         stale = self.summary_inputs(wildcards) or not outputs.has_report(self.study, self._rows)
         return ["results/summary.csv", *self._started_if(bool(stale))]
 
+    def start(self) -> None:
+        if self.tether:
+            self.tether.release_on_signals()
+
     def finish(self) -> None:
         """Prints the table, and ends Snakemake with the sweep's exit status."""
-        from provenbench.report.terminal import print_rows
-
         # Snakemake's rate limiter leaves a timer that would delay the exit by a second.
         for thread in threading.enumerate():
             if isinstance(thread, threading.Timer):
                 thread.cancel()
-        problems = self._problems | stamps.problems_in(stamps.FOLDER.rglob("*.stamp"))
-        rows = [
-            row
-            for row in (study_rows(self.study) if any(self._work.values()) else self._rows)
-            if self._request.selects(row["target"], row["workload"])
-            and (
-                row["target"] in self._work or self._work.keys() == self.study.config.targets.keys()
-            )
-        ]
-        print_rows(rows)
-        # A failure on another machine, or long ago, is not this sweep's.
-        ours = self._work.keys() - origins(self.study).keys()
-        rows = [row for row in rows if row["target"] in ours and row["evidence"] == "current"]
-        failed = {row["id"] for row in rows if row["status"] in FAILURES}
-        if logs := [name for name in failed if self.study.results.failure_log(name).exists()]:
-            name = logs[0] if len(logs) == 1 else "ID"
-            print(f"Logs: results/logs/failed/{name}.log", file=sys.stderr)
-        if failed:
-            problems[f"{len(failed)} of the cases ended as wrong, crashed or timeout"] = 1
-        if not problems and any(row["status"] == "pending" for row in rows):
-            problems["Some cases are still not measured; `provenbench status` says why"] = 1
-        for message in problems:
-            print(message, file=sys.stderr)
-        if problems:
-            sys.exit(max(problems.values()))
+        rows = study_rows(self.study) if any(self._work.values()) else self._rows
+        verdict.conclude(self.study, rows, self._work, self._problems)
 
     @functools.cached_property
     def _rows(self) -> list[Row]:
@@ -198,6 +225,8 @@ class Outline:
         if target not in self._work:
             workloads = plan.selected(self.study, target, self._request)
             probe = self._unchanged_probe(target) if workloads else Probe()
+            if probe and probe.problem and self._is_module:
+                probe = None  # so that its job reports it
             if probe and probe.problem:
                 self._problems[f"{CONFIG}: {probe.problem}"] = Problem.exit_status
             self._work[target] = [
@@ -210,6 +239,8 @@ class Outline:
 
     def _unchanged_probe(self, target: str) -> Probe | None:
         """The stored probe if it is still true. Otherwise a job will take a new one."""
+        if self._on_cluster or self.study.config.targets[target].slurm:
+            return None
         with contextlib.suppress(Problem):  # the job will meet it again, and report it
             stored = stored_probe(self.study, target)
             if environments_of(self.study)[target]:

@@ -2,6 +2,7 @@
 
 from provenbench.errors import Problem, suggest
 from provenbench.provenance.probe import Probe
+from provenbench.records.record import FAILURES
 from provenbench.records.standing import Standing, standings
 from provenbench.records.store import Store
 from provenbench.study.cases import RIVAL_AXIS
@@ -9,7 +10,7 @@ from provenbench.study.loading import Study, StudyWorkload
 from provenbench.sweep.request import Request
 
 GROUP_CASES = 48
-"""Cases that share processes. It bounds the work that an interruption loses."""
+"""Cases that share processes. It bounds how long a job holds its machine."""
 
 
 def check_request(study: Study, request: Request) -> None:
@@ -32,6 +33,8 @@ def to_measure(
     if not probe.ready:
         return []
     cases = standings(study, target, workload, probe)
+    if request.retry_failed:
+        return [case for case in cases if case.record and case.record.status in FAILURES]
     if request.force:
         return cases
     if request.label is None:

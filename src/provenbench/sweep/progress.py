@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 from provenbench.disk import write_whole
+from provenbench.numerals import counted
 
 _LINE_EVERY_S = 10
 
@@ -28,7 +29,7 @@ class Progress:
         self._done = 0.0
         self._began = time.monotonic()
         self._shown = self._began - _LINE_EVERY_S + 2
-        logging.getLogger(__name__).info("Measuring %s: %s", title, _cases(cases))
+        logging.getLogger(__name__).info("Measuring %s: %s", title, counted(cases, "case"))
 
     def advance(self, case: str, number: int, *, last: bool) -> None:
         """A case has been through round `number`. It may need more than the fewest rounds."""
@@ -52,14 +53,10 @@ class Progress:
         left_s += self._later * (self._earlier_s + spent_s) / done
         left = f"{left_s:.0f} s" if left_s < 100 else f"{left_s / 60:.0f} min"
         bar = "█" * int(20 * done / total)
-        return f"  {bar:░<20} {done / total:4.0%} of {_cases(total)}, about {left} left"
+        return f"  {bar:░<20} {done / total:4.0%} of {counted(total, 'case')}, about {left} left"
 
     def _show(self, line: str) -> None:
         if sys.stderr.isatty():
             print(f"\r{line}\x1b[K", end="", file=sys.stderr, flush=True)
         else:
             print(line, file=sys.stderr, flush=True)
-
-
-def _cases(count: int) -> str:
-    return f"{count:,} case{'s' * (count != 1)}"

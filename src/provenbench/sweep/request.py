@@ -18,6 +18,8 @@ class Request:
     workloads: Sequence[str] = ()
     force: bool = False
     label: str | None = None
+    retry_failed: bool = False
+    verbose: bool = False
 
     def selects(self, target: str, workload: str) -> bool:
         return target in (self.targets or [target]) and workload in (self.workloads or [workload])

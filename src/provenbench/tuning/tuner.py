@@ -18,12 +18,12 @@ from provenbench.study.cases import case_name
 from provenbench.study.loading import Study
 from provenbench.sweep import plan
 from provenbench.sweep.request import Request
+from provenbench.tuning import BUDGET_S
 from provenbench.tuning.bench import Bench, Candidate
 from provenbench.tuning.clblast_files import read_tuners
 from provenbench.tuning.grids import write_grid
 from provenbench.tuning.search import search
 
-BUDGET_S = 120.0
 _log = logging.getLogger(__name__)
 
 

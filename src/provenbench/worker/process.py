@@ -12,6 +12,7 @@ import traceback
 from pathlib import Path
 from typing import Any
 
+from provenbench.errors import fault_of
 from provenbench.shipped import PACKAGE
 from provenbench.worker import memory, sampling, stepping
 from provenbench.worker.backends import Backend, DeviceChanged, open_backend
@@ -98,7 +99,7 @@ def _failure(error: Exception) -> dict[str, Any]:
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
         return {
             "status": "fault",
-            "reason": f"the disk is full ({error}); free some, and run again",
+            "reason": str(fault_of(error)),
         }
     if isinstance(error, Skip):
         return {"status": "skipped", "reason": str(error) or "the workload gave no reason"}

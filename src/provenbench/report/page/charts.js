@@ -101,8 +101,8 @@ function chartOf(chart) {
   const colourOf = (label) => COLOURS[plain ? 0 : labels.indexOf(label) % COLOURS.length];
   return html("figure", {},
     html("h4", {}, chart.title, !chart.title.endsWith(chart.unit) && `, in ${chart.unit}`, chart.better && ` (${chart.better} is better)`),
-    panels(chart.panels, ([title, series]) => [
-      title && html("h5", {}, title), chart.along ? lines(chart, series, colourOf) : bars(series, colourOf),
+    panels(chart.panels, ([title, series, along, unit]) => [
+      title && html("h5", {}, title), along ? lines({ along, unit }, series, colourOf) : bars(series, colourOf),
     ]),
     html("figcaption", {}, `Medians with 95% intervals; panels differ in scale. ${chart.claims.join(". ")}.`));
 }

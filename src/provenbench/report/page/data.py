@@ -9,7 +9,7 @@ from provenbench.analysis.points import Point, grouped
 from provenbench.analysis.ratios import THRESHOLD
 from provenbench.analysis.rows import Row
 from provenbench.records.record import age_order
-from provenbench.report.charts import Chart
+from provenbench.report.chart import Chart
 from provenbench.report.contents import Contents
 from provenbench.report.footers import claims
 
@@ -30,13 +30,16 @@ def page_data(contents: Contents) -> dict[str, Any]:
         return places[id(row)]
 
     def chart_data(chart: Chart) -> dict[str, Any]:
-        def marks(line: list[Row]) -> list[object]:
-            return [
-                [at(row), row.get(chart.along or ""), *(chart.extent(row) or [])] for row in line
+        def panel(title: str) -> list[object]:
+            along, unit = chart.axes_of(title)
+            series = [
+                [label, [[at(r), r.get(along or ""), *(chart.extent(r) or [])] for r in line]]
+                for label, line in chart.panels[title].items()
             ]
+            return [title, series, along, unit]
 
         # Lists, since a script's objects put names that are numbers first.
-        panels = [[t, [[n, marks(line)] for n, line in p.items()]] for t, p in chart.panels.items()]
+        panels = list(map(panel, chart.panels))
         about = {name: getattr(chart, name) for name in ("title", "unit", "better", "along")}
         return about | {"panels": panels, "claims": claims(chart.rows)}
 

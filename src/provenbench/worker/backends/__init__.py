@@ -105,5 +105,7 @@ def require_room(info: Mapping[str, Any], sizes_bytes: Sequence[int]) -> None:
 def open_backend(name: str, job: Mapping[str, Any], tracker: Tracker) -> Backend:
     if name not in BACKENDS:
         raise ValueError(f"no such back end `{name}`; {suggest(name, BACKENDS)}")
+    if name == "opencl" and (job["device"] is None or job["device"]["platform"] == "Vulkan"):
+        raise Skip("it needs an OpenCL device, and this target names none")
     module = importlib.import_module(f"{__name__}.{BACKENDS[name]}")
     return module.Device(job, tracker)  # type: ignore[no-any-return]

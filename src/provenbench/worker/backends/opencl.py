@@ -65,8 +65,6 @@ class Device(Reach):
 
     def __init__(self, job: Mapping[str, Any], tracker: Tracker) -> None:
         super().__init__(job, tracker)
-        if job["device"] is None or job["device"]["platform"] == "Vulkan":
-            raise Skip("it needs an OpenCL device, and this target names none")
         tracker.package("pyopencl")
         self.context, self.info = _context(json.dumps(job["selector"]), json.dumps(job["device"]))
         self.queue = cl.CommandQueue(
@@ -105,6 +103,10 @@ class Device(Reach):
         handles = ctypes.c_void_p(self.queue.int_ptr), ctypes.c_void_p(kernel.int_ptr)
         sizes = (ctypes.byref(ctypes.c_size_t(size)) for size in (items, group_size))
         arguments = *handles, 1, None, *sizes, 0, None, None
+
+        seen = {"kernel": kernel.function_name, "items": [items], "group": [group_size]}
+        if seen not in self.seen.setdefault("launches", []):
+            self.seen["launches"].append(seen)
 
         def launch() -> None:
             if status := enqueue(*arguments):

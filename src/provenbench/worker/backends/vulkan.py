@@ -1,7 +1,9 @@
 """The `vulkan` back end, through wgpu. Its `Device` is what a workload's `setup` gets."""
 
+import contextlib
 import functools
 import importlib.util
+import os
 import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -45,6 +47,10 @@ def _opened(name: str, rank: int) -> Any:
     if len(found) <= rank:
         raise Skip(f"wgpu does not accept the Vulkan adapter {name}")
     features: Any = sorted(_FEATURES & set(found[rank].features))
+    # wgpu-native lists its experimental features, but its published build refuses them.
+    with contextlib.suppress(RuntimeError):
+        return found[rank].request_device_sync(required_features=features)
+    features = sorted(set(features) - {"cooperative-matrix"})
     return found[rank].request_device_sync(required_features=features)
 
 
@@ -55,6 +61,8 @@ class Device(Reach):
         super().__init__(job, tracker)
         tracker.package("wgpu")
         tracker.library("vulkan")
+        if own_build := os.environ.get("WGPU_LIB_PATH"):
+            tracker.file(Path(own_build))
         if not importlib.util.find_spec("wgpu"):
             raise Skip("wgpu is not installed in this environment; `lavapipe` has it")
         every = adapters.listed()

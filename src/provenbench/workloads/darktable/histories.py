@@ -23,7 +23,7 @@ _XMP = """<?xml version="1.0" encoding="UTF-8"?>
 <x:xmpmeta xmlns:x="adobe:ns:meta/">
  <rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#">
   <rdf:Description rdf:about="" xmlns:darktable="http://darktable.sf.net/"
-   darktable:xmp_version="4" darktable:raw_params="0" darktable:auto_presets_applied="1"
+   darktable:xmp_version="4" darktable:raw_params="0" darktable:auto_presets_applied="0"
    darktable:history_end="{count}" darktable:iop_order_version="2">
    <darktable:history><rdf:Seq>{steps}
    </rdf:Seq></darktable:history>

@@ -19,8 +19,6 @@ _DEVICE_SETTINGS = {
     "5": "0 250 0 16 16 128 0 0 0.000 0.000 0.250",
 }
 
-LISTING = {"opencl": "TRUE", "clplatform_other": "TRUE", "clplatform_rusticl": "TRUE"}
-
 
 class Program:
     def __init__(self, path: str) -> None:
@@ -30,7 +28,8 @@ class Program:
         self.said = ""
 
     def export(self, image: Path, history: Path, settings: Mapping[str, str]) -> tuple[Pixels, Log]:
-        """In a new folder each time: darktable locks its settings, and never overwrites."""
+        """With no settings, on the CPU. In a new folder each time: darktable locks its settings,
+        and never overwrites."""
         kernels = Path(self._path).resolve().parent.parent / "share/darktable/kernels"
         # PoCL 3 does not search the folder that darktable gives it.
         variables = {"POCL_EXTRA_BUILD_FLAGS": f"-I{kernels}", **os.environ, "LANGUAGE": "C"}
@@ -42,7 +41,8 @@ class Program:
             # Links, so that it writes nothing beside the user's files, and reads no other sidecar.
             for name, source in ((f"in{image.suffix}", image), ("history.xmp", history)):
                 Path(folder, name).symlink_to(source.absolute())
-            words = [self._path, f"in{image.suffix}", "history.xmp", "out.pfm", "--core"]
+            words = [self._path, f"{folder}/in{image.suffix}", "history.xmp", "out.pfm", "--core"]
+            words += ["--disable-opencl"] * (not settings)
             words += ["--configdir", "settings", "--cachedir", str(cache), "--library", ":memory:"]
             words += [word for pair in settings.items() for word in ("--conf", "=".join(pair))]
             words += ["-d", "perf", "-d", "opencl"]
@@ -59,10 +59,16 @@ class Program:
             return read_pfm(Path(folder, "out.pfm")), read_log(self.said)
 
 
+def listing(platform: str) -> dict[str, str]:
+    """The settings under which darktable looks at a platform's devices."""
+    names = "other", re.sub(r"[^a-z0-9]", "", platform.lower())
+    return {"opencl": "TRUE"} | {f"clplatform_{name}": "TRUE" for name in names}
+
+
 def forcing(device: Device) -> dict[str, str]:
     """The settings that give every pipeline this one device, and make it wait for it."""
     version = "".join(re.findall(r"^cldevice_v(\d+)_", device.key))
-    return LISTING | {
+    return {
         "opencl_scheduling_profile": "default",
         "opencl_device_priority": "/".join([f"+{device.canonical}"] * 5),
         device.key: _DEVICE_SETTINGS.get(version, _DEVICE_SETTINGS["5"]),

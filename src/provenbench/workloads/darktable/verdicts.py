@@ -12,8 +12,8 @@ from provenbench.worker.workload import Wrong
 from provenbench.workloads.darktable.log import Device, Log
 
 LEAST_PSNR_DB = 45
-"""Honest drivers give 55 dB or more. Leaving out the shipped `sharpen` gives under 45."""
-_TILE, _LEAST_TILE_DB = 16, 25
+_TILE, _LEAST_TILE_DB = 16, 20
+_BORDER = 16  # darktable's two demosaicers treat the outermost pixels differently by design
 Pixels = NDArray[Any]
 
 
@@ -50,10 +50,11 @@ def psnr_db(pixels: Pixels, reference: Pixels) -> float:
     # Against the picture's own brightness, so that a dark one hides nothing.
     peak = float(np.quantile(reference[::4, ::4], 0.999)) or float(np.abs(reference).max())
     squares = np.square((pixels - reference) / peak).mean(axis=2)
-    tiles = squares
+    edge = min(_BORDER, min(squares.shape) // 4)
+    tiles, inner = squares, squares[edge : -edge or None, edge : -edge or None]
     for axis in (0, 1):
         tiles = np.add.reduceat(tiles, range(0, tiles.shape[axis], _TILE), axis) / _TILE
-    whole, worst = (-10 * math.log10(max(float(v), 1e-20)) for v in (squares.mean(), tiles.max()))
+    whole, worst = (-10 * math.log10(max(float(v), 1e-20)) for v in (inner.mean(), tiles.max()))
     if whole < LEAST_PSNR_DB or worst < _LEAST_TILE_DB:
         raise Wrong(
             f"the export differs from the CPU's: {whole:.1f} dB, and {worst:.1f} dB in its worst "

@@ -13,7 +13,7 @@ from provenbench.worker.workload import Wrong
 from provenbench.workloads.darktable import histories, raw, verdicts
 from provenbench.workloads.darktable.axes import size_of
 from provenbench.workloads.darktable.log import Device, Log
-from provenbench.workloads.darktable.program import LISTING, Program, forcing
+from provenbench.workloads.darktable.program import Program, forcing, listing
 
 T = TypeVar("T")
 
@@ -35,7 +35,7 @@ class Darktable(SelfTimed):
         inputs = [path_digest(self._image), path_digest(self._history)]
         reference = self._once(inputs, self._reference)
         device = self._once("device", self._find_device) if self.path == "opencl" else None
-        settings = forcing(device) if device else {"opencl": "FALSE"}
+        settings = listing(self.device.info["platform"]) | forcing(device) if device else {}
         pixels, log = self._program.export(self._image, self._history, settings)
         verdicts.require_place(log, device)
         psnr = verdicts.psnr_db(pixels, reference)
@@ -46,7 +46,7 @@ class Darktable(SelfTimed):
             "about": {
                 "method": "printed by darktable",
                 "reference": digest(inputs),
-                "operands": {"export": list(pixels.shape)},
+                "operands": {"export": list(pixels.shape), "modules": sorted(log.modules)},
                 "details": {"darktable": self._program.version} | (_on_cpu(log) if device else {}),
                 "part_details": {
                     name: {"ran_on": "opencl" if m.on_device else "cpu"}
@@ -83,7 +83,7 @@ class Darktable(SelfTimed):
         return pickle.loads(path.read_bytes())  # type: ignore[no-any-return]
 
     def _reference(self) -> verdicts.Pixels:
-        pixels, log = self._program.export(self._image, self._history, {"opencl": "FALSE"})
+        pixels, log = self._program.export(self._image, self._history, {})
         verdicts.require_place(log, None)
         verdicts.require_picture(pixels, "the CPU's export")
         # darktable passes over a history, or a step of one, that it cannot read.
@@ -102,7 +102,7 @@ class Darktable(SelfTimed):
         info, tiny = self.device.info, self._files("64x64", "light")
 
         def find(settings: dict[str, str]) -> Device:
-            seen = self._program.export(*tiny, settings)[1].devices
+            seen = self._program.export(*tiny, listing(info["platform"]) | settings)[1].devices
             found = [
                 d for d in seen if d.name.strip() == info["name"] and info["platform"] in d.platform
             ]
@@ -112,7 +112,7 @@ class Darktable(SelfTimed):
                 self.skip(f"darktable does not accept {info['name']}; `darktable-cltest` says why")
             return found[0]
 
-        return find(forcing(find(LISTING)))
+        return find(forcing(find({})))
 
 
 def _cpu_share(log: Log) -> float:

@@ -19,6 +19,8 @@ fn pack(@builtin(workgroup_id) id: vec3u, @builtin(num_workgroups) grid: vec3u,
   let first = item % 32u * 4u;
   var exponent = 0;
   if (HALVES == 2u) {
+    if (item < 8u) { atomicStore(&largest[item], 0u); }  // lavapipe leaves it as it was
+    workgroupBarrier();
     var most = vec4f();
     for (var k = 0u; k < K; k += 128u) { most = max(most, abs(load(row, k + first))); }
     atomicMax(&largest[item / 32u], bitcast<u32>(max(max(most.x, most.y), max(most.z, most.w))));
@@ -32,13 +34,12 @@ fn pack(@builtin(workgroup_id) id: vec3u, @builtin(num_workgroups) grid: vec3u,
     let k = start + first;
     if (k < STEPS * SIDE) {
       let value = load(row, k) * scale;
-      let high = narrowed(value);
+      // By its bits: NVIDIA's compiler takes a conversion there and back for no change.
+      let high = bitcast<vec4f>((bitcast<vec4u>(value) + 0x1000u) & vec4u(0xFFFFE000u));
       let fragment = (row / SIDE * STEPS + k / SIDE) * HALVES;
       let at = ((fragment * SIDE + row % SIDE) * SIDE + k % SIDE) / 4u;
-      packed[at] = high;
-      if (HALVES == 2u) {
-        packed[at + SIDE * SIDE / 4u] = narrowed(value - vec4f(unpack2x16float(high.x), unpack2x16float(high.y)));
-      }
+      packed[at] = narrowed(high);
+      if (HALVES == 2u) { packed[at + SIDE * SIDE / 4u] = narrowed(value - high); }
     }
   }
 }

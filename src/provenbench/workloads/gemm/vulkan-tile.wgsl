@@ -9,13 +9,14 @@ const DOWN = TILE_M / ITEM_M;
 const ACROSS = TILE_N / ITEM_N;
 const ITEMS = DOWN * ACROSS;
 const QUADS = DEPTH / 4u;
-const PITCH = QUADS + 1u;  // so that neighbouring rows lie in different banks
 const LOADS_A = TILE_M * QUADS / ITEMS;
 const LOADS_B = TILE_N * QUADS / ITEMS;
 const SLABS = (K + DEPTH * SPLIT - 1u) / (DEPTH * SPLIT);
-
-var<workgroup> slab_a: array<vec4f, TILE_M * PITCH>;
-var<workgroup> slab_b: array<vec4f, TILE_N * PITCH>;
+// Two slabs each, transposed. One more vector in a row spreads the stores over the banks.
+const PITCH_A = TILE_M / 4u + 1u;
+const PITCH_B = TILE_N / 4u + 1u;
+var<workgroup> slab_a: array<vec4f, 2u * DEPTH * PITCH_A>;
+var<workgroup> slab_b: array<vec4f, 2u * DEPTH * PITCH_B>;
 
 @compute @workgroup_size(ITEMS)
 fn gemm(@builtin(workgroup_id) id: vec3u, @builtin(num_workgroups) grid: vec3u,
@@ -26,10 +27,11 @@ fn gemm(@builtin(workgroup_id) id: vec3u, @builtin(num_workgroups) grid: vec3u,
   let part = group % SPLIT;
   let top = group / SPLIT / tiles_n * TILE_M;
   let left = group / SPLIT % tiles_n * TILE_N;
-  let y = item / ACROSS;
-  let x = item % ACROSS;
+  // 32 neighbouring items cover 4 × 8 places, which needs the fewest reads.
+  let y = item / (4u * ACROSS) * 4u + item % 4u;
+  let x = item / 4u % ACROSS;
 
-  var sums: array<f32, ITEM_M * ITEM_N>;
+  var sums: array<vec4f, ITEM_M * ITEM_N / 4u>;
   var next_a: array<vec4f, LOADS_A>;
   var next_b: array<vec4f, LOADS_B>;
   for (var slab = 0u; slab <= SLABS; slab++) {
@@ -39,33 +41,31 @@ fn gemm(@builtin(workgroup_id) id: vec3u, @builtin(num_workgroups) grid: vec3u,
       for (var l = 0u; l < LOADS_B; l++) { next_b[l] = load_b(left + (item + l * ITEMS) / QUADS, k); }
     }
     if (slab > 0u) {
-      for (var quad = 0u; quad < QUADS; quad++) {
-        var of_b: array<vec4f, ITEM_N>;
-        for (var j = 0u; j < ITEM_N; j++) { of_b[j] = slab_b[(x + j * ACROSS) * PITCH + quad]; }
-        for (var i = 0u; i < ITEM_M; i++) {
-          let p = slab_a[(y + i * DOWN) * PITCH + quad];
-          for (var j = 0u; j < ITEM_N; j++) {
-            let q = of_b[j];
-            let at = i * ITEM_N + j;
-            sums[at] = fma(p.w, q.w, fma(p.z, q.z, fma(p.y, q.y, fma(p.x, q.x, sums[at]))));
-          }
-        }
-      }
+      let of_a = (slab - 1u) % 2u * DEPTH * PITCH_A + y;
+      let of_b = (slab - 1u) % 2u * DEPTH * PITCH_B + x;
+      // The lines with a dollar sign are templates: see vulkan.py.
+      let a$k_$i = slab_a[of_a + $ku * PITCH_A + $iu * DOWN];
+      let b$k_$j = slab_b[of_b + $ku * PITCH_B + $ju * ACROSS];
+      sums[($iu * 4u + $eu) * (ITEM_N / 4u) + $ju] = fma(vec4f(a$k_$i[$e]), b$k_$j, sums[($iu * 4u + $eu) * (ITEM_N / 4u) + $ju]);
     }
     if (slab == SLABS) { break; }
-    workgroupBarrier();
-    for (var l = 0u; l < LOADS_A; l++) { slab_a[(item + l * ITEMS) / QUADS * PITCH + item % QUADS] = next_a[l]; }
-    for (var l = 0u; l < LOADS_B; l++) { slab_b[(item + l * ITEMS) / QUADS * PITCH + item % QUADS] = next_b[l]; }
+    let k = slab % 2u * DEPTH + item % QUADS * 4u;
+    for (var l = 0u; l < LOADS_A; l++) {
+      let row = (item + l * ITEMS) / QUADS;
+      slab_a[(k + $eu) * PITCH_A + row / 4u][row % 4u] = next_a[l][$e];
+    }
+    for (var l = 0u; l < LOADS_B; l++) {
+      let row = (item + l * ITEMS) / QUADS;
+      slab_b[(k + $eu) * PITCH_B + row / 4u][row % 4u] = next_b[l][$e];
+    }
     workgroupBarrier();
   }
 
-  for (var i = 0u; i < ITEM_M; i++) {
-    for (var j = 0u; j < ITEM_N; j++) {
-      let row = top + y + i * DOWN;
-      let column = left + x + j * ACROSS;
-      if (row < M && column < N) { c[(part * M + row) * N + column] = sums[i * ITEM_N + j]; }
-    }
-  }
+  write(part, top + (y + $iu * DOWN) * 4u + $eu, left + (x + $ju * ACROSS) * 4u, sums[($iu * 4u + $eu) * (ITEM_N / 4u) + $ju]);
+}
+
+fn write(part: u32, row: u32, column: u32, values: vec4f) {
+  if (row < M && column + $eu < N) { c[(part * M + row) * N + column + $eu] = values[$e]; }
 }
 
 @compute @workgroup_size(64)

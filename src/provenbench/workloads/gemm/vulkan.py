@@ -1,7 +1,7 @@
 """Our GEMM in WGSL. All of a route's packing and launches are inside its time."""
 
 import functools
-import itertools
+import re
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,8 @@ _FOLDER = Path(__file__).parent
 
 def _routes(device: Any, shape: Shape) -> Iterator[Route]:
     usable = {"cooperative-matrix", "shader-f16"} <= device.features
-    return routes(shape.upright, device.info | ({} if usable else {"matrix_sides": []}))
+    adapter = device.info | {"local_bytes": device.gpu.limits["max-compute-workgroup-storage-size"]}
+    return routes(shape.upright, adapter | ({} if usable else {"matrix_sides": []}))
 
 
 def candidates(device: Any, shape: Shape) -> Iterator[Mapping[str, Any]]:
@@ -41,10 +42,9 @@ class Product:
         if route.kernel == "matrix":
             constants |= self._packing()
             self._pack = self._build((_FOLDER / "vulkan-pack.wgsl").read_text("utf-8"), constants)
-            text = _unrolled(text, route.parameters)
             name += "-3xfp16" * (shape.precision == "fp32")
         device.check_buffers([*self._scratch_bytes, 0])
-        self._program = self._build(text, constants)
+        self._program = self._build(_unrolled(text, route.parameters), constants)
         self.details = {"route": name + "-split-k" * (route.split > 1)}
         self.details |= {"units": "matrix"} if route.kernel == "matrix" else {}
 
@@ -89,10 +89,19 @@ class Product:
 
 
 def _unrolled(text: str, parameters: Mapping[str, int]) -> str:
-    """WGSL has no arrays of cooperative matrices: a line with $i or $j is written for each."""
-    lines = []
-    for line in text.replace("$SIDE", str(parameters["SIDE"])).splitlines():
-        counts = (parameters[f"FRAGMENTS_{s}"] if f"${n}" in line else 1 for n, s in ("iM", "jN"))
-        for i, j in itertools.product(*map(range, counts)):
-            lines.append(line.replace("$i", str(i)).replace("$j", str(j)))
-    return "\n".join(lines)
+    """WGSL has no pragma to unroll, and no arrays of cooperative matrices.
+
+    A line with $i, $j or $e is written for each fragment or element, and the lines with $k in turn
+    for each step along K.
+    """
+    counts = {"$e": 4, "$k": parameters.get("DEPTH", 0)}
+    for name, side in ("$i", "M"), ("$j", "N"):
+        counts[name] = parameters.get(f"FRAGMENTS_{side}") or parameters.get(f"ITEM_{side}", 0) // 4
+
+    def each(match: re.Match[str], name: str) -> str:
+        return "".join(match[0].replace(name, str(index)) for index in range(counts[name]))
+
+    text = re.sub(r"(?m)(^.*\$k.*\n)+", functools.partial(each, name="$k"), text)
+    for name in ("$j", "$e", "$i"):
+        text = re.sub(rf"(?m)^.*\{name}.*\n", functools.partial(each, name=name), text)
+    return text.replace("$SIDE", str(parameters.get("SIDE")))

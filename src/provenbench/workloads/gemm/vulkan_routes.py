@@ -6,10 +6,17 @@ from typing import Any
 from provenbench.workloads.gemm.route import Route, Shape, parts
 
 _TILE_NAMES = ("TILE_M", "TILE_N", "ITEM_M", "ITEM_N", "DEPTH")
-_TILES = [(128, 128, 8, 8, 8), (64, 64, 4, 4, 16), (32, 32, 4, 4, 32), (16, 32, 1, 4, 32)]
+# Each with its cost for one multiplication in one compute unit, in picoseconds on an H200.
+_TILES = {
+    (128, 128, 8, 8, 16): 7.1,
+    (128, 64, 8, 8, 8): 7.4,
+    (64, 64, 8, 4, 16): 8.7,
+    (32, 64, 4, 4, 32): 12,
+    (32, 32, 4, 4, 32): 14,
+}
 _MATRIX_NAMES = ("FRAGMENTS_M", "FRAGMENTS_N", "WARPS_M", "WARPS_N")
-_MATRIX_TILES = [(4, 4, 2, 2), (4, 2, 2, 2), (2, 2, 2, 2), (2, 1, 2, 2), (1, 1, 2, 2)]
-_ENOUGH_GROUPS = 120  # Vulkan does not say how many compute units there are
+_MATRIX_TILES = [(4, 2, 2, 2), (2, 2, 2, 2), (2, 1, 2, 2), (1, 1, 2, 2), (4, 4, 2, 2)]
+_UNITS = 132  # Vulkan does not say how many there are
 
 
 def routes(shape: Shape, adapter: Mapping[str, Any]) -> Iterator[Route]:
@@ -24,20 +31,31 @@ def routes(shape: Shape, adapter: Mapping[str, Any]) -> Iterator[Route]:
     yield from matrix + plain if pays else plain + matrix
 
 
-def _filling(found: list[Route]) -> list[Route]:
-    """From the largest tile that fills the device."""
-    return sorted(found, key=lambda route: -min(route.tiles * route.split, _ENOUGH_GROUPS))
+def _splits(shape: Shape, depth: int) -> list[int]:
+    """Each part is a few slabs deep, and the partial sums take at most 64 MiB."""
+    most = min(shape.k // (4 * depth), 2**24 // (shape.m * shape.n))
+    return [2**power for power in range(11) if 2**power <= max(1, most)]
 
 
 def _plain_tiles(shape: Shape, adapter: Mapping[str, Any]) -> list[Route]:
-    found = []
-    for tile in _TILES:
+    costed, units = [], _UNITS if adapter["type"] != "cpu" else 4
+    for tile, cost_ps in _TILES.items():
         tile_m, tile_n, item_m, item_n, depth = tile
-        count, splits = parts(shape.m, tile_m) * parts(shape.n, tile_n), shape.splits(4 * depth)
-        split = next((s for s in splits if count * s >= _ENOUGH_GROUPS), splits[-1])
-        parameters = dict(zip(_TILE_NAMES, tile, strict=True)) | {"SPLIT": split}
-        found.append(Route("tile", parameters, count, tile_m // item_m * tile_n // item_n))
-    return _filling(found)
+        count, items = (
+            parts(shape.m, tile_m) * parts(shape.n, tile_n),
+            tile_m // item_m * tile_n // item_n,
+        )
+        fits = 8 * depth * (tile_m + tile_n + 8) <= adapter["local_bytes"]
+        for split in _splits(shape, depth) if fits else ():
+            waves = parts(count * split, units)
+            cost = max(waves, 1.25) * tile_m * tile_n * (shape.k / split + 40) * cost_ps
+            cost += (3e6 + 2 * split * shape.m * shape.n) * (split > 1)
+            parameters = dict(zip(_TILE_NAMES, tile, strict=True)) | {"SPLIT": split}
+            costed.append((cost, Route("tile", parameters, count, items)))
+    costed.sort(key=lambda pair: pair[0])
+    small = Route("small", {}, parts(shape.m, 8) * parts(shape.n, 32), 128)
+    is_small = shape.k <= 64 and small.tiles <= 4 * _UNITS
+    return [small] * is_small + [route for cost, route in costed if cost < 2 * costed[0][0]]
 
 
 def _matrix_tiles(shape: Shape, adapter: Mapping[str, Any]) -> list[Route]:
@@ -49,4 +67,4 @@ def _matrix_tiles(shape: Shape, adapter: Mapping[str, Any]) -> list[Route]:
         count = parts(shape.m, side * tile[0] * tile[2]) * parts(shape.n, side * tile[1] * tile[3])
         parameters = dict(zip(_MATRIX_NAMES, tile, strict=True)) | {"SIDE": side, "LANES": lanes}
         found.append(Route("matrix", parameters, count, lanes * tile[2] * tile[3]))
-    return _filling(found)
+    return sorted(found, key=lambda route: -min(route.tiles, 500))  # the largest that fills it

@@ -25,23 +25,37 @@ from provenbench.workloads.mlp.task import (
     c_defines,
 )
 
-# cublasComputeType_t. The matrices stay in FP32, and cuBLAS narrows them.
-_COMPUTE = {"fp32": 68, "fp16": 74, "bf16": 75, "tf32": 77}
+# The factors' cudaDataType and their name in PTX, and the cublasComputeType_t.
+_TYPES = {
+    "fp32": (0, "", 68),
+    "tf32": (0, "", 77),
+    "fp16": (2, "f16", 68),
+    "bf16": (14, "bf16", 68),
+}
 _FLOAT, _DEFAULT_ALGORITHM, _STEPS_A_GRAPH = 0, -1, 16
+_BLOCKS = -(-PARAMETERS // 256)
 
 
 class Trainer(Resident):
     def __init__(self, device: Any, task: Task, precision: str) -> None:
         self._cublas, self._handle, details = opened(device)
-        self._module, self._compute = _compiled(device), _COMPUTE[precision]
+        self._stored, narrow, self._compute = _TYPES[precision]
+        self._module = _compiled(device, narrow)
         super().__init__(device, task)
         self.details = details | {"launch": "graph"}
         self._state, self._hidden = self.changing(task.first_state), self.zeros(BATCH, HIDDEN)
         self._x, self._logits = self.zeros(BATCH, PIXELS), self.zeros(BATCH, CLASSES)
         self._of_hidden, self._gradient = self.zeros(BATCH, HIDDEN), self.zeros(PARAMETERS)
         self._counters = self.changing(np.zeros(2, np.int32))
+        sources = self._state, self._x, self._hidden, self._logits, self._of_hidden
+        self._factors = [self.fixed(np.zeros(a.shape, np.uint16)) if narrow else a for a in sources]
         self._step()  # cuBLAS allocates on first use, which a capture forbids
         self._graphs = {steps: self._captured(steps) for steps in (_STEPS_A_GRAPH, 1)}
+
+    def start(self) -> None:
+        super().start()
+        self.device.wait()
+        self._launch("narrow_weights", _BLOCKS, 256, self._state, self._factors[0])
 
     def advance(self, steps: int) -> None:
         for graph, count in zip(self._graphs.values(), divmod(steps, _STEPS_A_GRAPH), strict=True):
@@ -63,40 +77,32 @@ class Trainer(Resident):
 
     def _step(self) -> None:
         state, gradient, counters = self._state, self._gradient, self._counters
-        x, hidden, logits, of_hidden = (
-            a.pointer for a in (self._x, self._hidden, self._logits, self._of_hidden)
+        weights, x, hidden, of_logits, of_hidden = self._factors
+        w2, of_w2 = (
+            c_void_p(a.pointer.value + a.dtype.itemsize * CONSTANTS["W2"])
+            for a in (weights, gradient)
         )
-        w2, of_w2 = (c_void_p(a.pointer.value + 4 * CONSTANTS["W2"]) for a in (state, gradient))
-        self._launch("gather", BATCH, PIXELS // 4, self.images, self.order, counters, self._x)
-        self._product(hidden, x, state.pointer, BATCH, HIDDEN, PIXELS)
-        self._launch("activate", BATCH, HIDDEN, state, self._hidden)
-        self._product(logits, hidden, w2, BATCH, CLASSES, HIDDEN)
+        self._launch("gather", BATCH, PIXELS, self.images, self.order, counters, x)
+        self._product(self._hidden, x, weights, BATCH, HIDDEN, PIXELS)
+        self._launch("activate", BATCH, HIDDEN, state, self._hidden, hidden)
+        self._product(self._logits, hidden, w2, BATCH, CLASSES, HIDDEN)
+        given = state, self.labels, self.order, counters, self._logits
+        self._launch("softmax", 1, BATCH, *given, of_logits, gradient, self.losses)
+        self._product(of_w2, hidden, of_logits, HIDDEN, CLASSES, BATCH, "a")
+        self._product(self._of_hidden, of_logits, w2, BATCH, HIDDEN, CLASSES, "b")
         self._launch(
-            "softmax",
-            1,
-            BATCH,
-            state,
-            self.labels,
-            self.order,
-            counters,
-            self._logits,
-            gradient,
-            self.losses,
+            "deactivate", HIDDEN, BATCH, self._hidden, self._of_hidden, of_hidden, gradient
         )
-        self._product(of_w2, hidden, logits, HIDDEN, CLASSES, BATCH, "a")
-        self._product(of_hidden, logits, w2, BATCH, HIDDEN, CLASSES, "b")
-        self._launch("deactivate", HIDDEN, BATCH, self._hidden, self._of_hidden, gradient)
-        self._product(gradient.pointer, x, of_hidden, PIXELS, HIDDEN, BATCH, "a")
-        self._launch(
-            "adamw", -(-PARAMETERS // 256), 256, gradient, self.corrections, counters, state
-        )
+        self._product(gradient, x, of_hidden, PIXELS, HIDDEN, BATCH, "a")
+        self._launch("adamw", _BLOCKS, 256, gradient, self.corrections, counters, state, weights)
 
     def _product(
         self, c: Any, a: Any, b: Any, m: int, n: int, k: int, transposed: str = ""
     ) -> None:
         """Row-major C = A·B, which to cuBLAS is Cᵀ = Bᵀ·Aᵀ."""
         of_a, of_b = transposed == "a", transposed == "b"
-        operands = b, _FLOAT, k if of_b else n, a, _FLOAT, m if of_a else k
+        a, b, c = (getattr(matrix, "pointer", matrix) for matrix in (a, b, c))
+        operands = b, self._stored, k if of_b else n, a, self._stored, m if of_a else k
         result = byref(c_float(0)), c, _FLOAT, n, self._compute, _DEFAULT_ALGORITHM
         sizes = int(of_b), int(of_a), n, m, k
         check(
@@ -111,10 +117,11 @@ class Trainer(Resident):
         driver_call("cuLaunchKernel", kernel, *grid, 0, self.device.stream, arguments, None)
 
 
-def _compiled(device: Any) -> c_void_p:
+def _compiled(device: Any, narrow: str) -> c_void_p:
     nvrtc, program, size, module = device.library("nvrtc"), c_void_p(), c_size_t(), c_void_p()
     source = Path(__file__).with_name("between.cu").read_bytes()
-    options = [option.encode() for option in (*c_defines(), f"-arch=sm_{device.capability}")]
+    own = [f"-arch=sm_{device.capability}", *[f"-DNARROW={narrow}"] * bool(narrow)]
+    options = [option.encode() for option in (*c_defines(), *own)]
     nvrtc.nvrtcCreateProgram(byref(program), source, b"between.cu", 0, None, None)
     failed = nvrtc.nvrtcCompileProgram(program, len(options), (c_char_p * len(options))(*options))
     wanted = "ProgramLog" if failed else "CUBIN"

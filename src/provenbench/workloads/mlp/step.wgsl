@@ -18,11 +18,14 @@
 const QUADS = HIDDEN / 4u;
 const WORDS = PIXELS / 4u;
 
+// By the bits: NVIDIA's compiler takes a conversion there and back for no change.
 fn narrow(x: vec4f) -> vec4f {
-  if (FORM == 1u) { return vec4f(unpack2x16float(pack2x16float(x.xy)), unpack2x16float(pack2x16float(x.zw))); }
+  if (FORM == 0u) { return x; }
+  let dropped = select(16u, 13u, FORM == 1u);
   let bits = bitcast<vec4u>(x);
-  if (FORM == 2u) { return bitcast<vec4f>((bits + 0x7FFFu + ((bits >> vec4u(16u)) & vec4u(1u))) & vec4u(0xFFFF0000u)); }
-  return x;
+  let even = bits + ((1u << (dropped - 1u)) - 1u) + ((bits >> vec4u(dropped)) & vec4u(1u));
+  let normal = bitcast<vec4f>((even >> vec4u(dropped)) << vec4u(dropped));
+  return select(normal, round(x * 0x1p24f) * 0x1p-24f, (abs(x) < vec4f(0x1p-14f)) & vec4(FORM == 1u));
 }
 
 fn narrow1(x: f32) -> f32 { return narrow(vec4f(x)).x; }

@@ -1,0 +1,142 @@
+"""`provenbench blas`: one of CLBlast's suites with no config, as its `benchmark.py` is called."""
+
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from provenbench.cli import options
+from provenbench.cli.sweeps import snakemake_call
+from provenbench.errors import Problem
+from provenbench.layout import CONFIG
+from provenbench.sweep.request import Request
+
+_LIBRARIES = {"clblas": "clblas", "cpu-blas": "numpy", "numpy": "numpy", "cublas": "cublas"}
+_HEADING = "# Written by `provenbench blas`, which replaces it.\n"
+_COUNT = click.IntRange(1, 2**31 - 1)
+
+
+@click.command()
+@click.argument("words", metavar="[SUITE]", nargs=-1)
+@click.option("--benchmark", "-b", metavar="SUITE", help="The suite, as the script names it.")
+@click.option("--platform", "-p", help="Part of its name, or its index.")
+@click.option("--device", "-d", help="Part of its name, `cpu`, `gpu`, or its index.")
+@click.option("--precision", "-x", default="fp32", help="fp32, or 16, 32, 64, 3232, 6464.")
+@click.option(
+    "--comparisons", "-c", multiple=True, help="CPU-BLAS, cuBLAS, clBLAS. Default: the first two."
+)
+@click.option("--environment", help="Default: `host`, or `pocl-7` if that has no OpenCL device.")
+@click.option("--library", type=click.Path(exists=True, path_type=Path), help="Your own build.")
+@click.option("--points", type=_COUNT, help="Only the first so many of each panel.")
+@click.option("--max-n", type=_COUNT, help="Leave out larger sizes.")
+@click.option("--processes", type=click.IntRange(1, 1000), help="Default: 6 to 15.")
+@click.option(
+    "--output", "--output_folder", "-o", type=Path, help="The study to make. Default: blas-SUITE."
+)
+@options.verbose
+def blas(words: Sequence[str], benchmark: str | None, verbose: bool, **given: Any) -> None:
+    """Run one of CLBlast's suites, and draw its PDF."""
+    import yaml
+
+    from provenbench.disk import write_whole
+    from provenbench.study.scaffold import write_scaffold
+
+    # The script takes several libraries after one `-c`.
+    libraries = [*given["comparisons"], *(word for word in words if word.lower() in _LIBRARIES)]
+    suites = [word for word in (benchmark, *words) if word and word.lower() not in _LIBRARIES]
+    if len(suites) != 1:
+        raise Problem("name one suite, such as `provenbench blas gemm`")
+    axes = _axes(suites[0], given["precision"], libraries)
+    axes |= {name: given[name] for name in ("points", "max_n") if given[name]}
+    root = given["output"] or Path(f"blas-{axes['suite']}")
+    if (root / CONFIG).exists() and not (root / CONFIG).read_bytes().startswith(_HEADING.encode()):
+        raise Problem(f"{root} is a study of your own; choose another folder with --output")
+
+    environment, device = _resolved(given["environment"], given["platform"], given["device"])
+    if not libraries and "NVIDIA" not in device["platform"]:
+        axes["implementation"].remove("cublas")
+    selector = {"platform": device["platform"], "exact_name": device["name"], "pci": device["pci"]}
+    target = {"environment": environment, "device": {n: v for n, v in selector.items() if v}}
+    workload = {"uses": "blas", "axes": axes, "protocol": {"processes": given["processes"]}}
+    workload |= {"library": str(given["library"].resolve())} if given["library"] else {}
+    config = {"targets": {device["type"]: target}, "workloads": {"blas": workload}}
+    write_whole(root / CONFIG, _HEADING + yaml.safe_dump(config, sort_keys=False))
+    if not (root / "Snakefile").exists():
+        write_scaffold(root)
+    call, variables = snakemake_call(root, Request(verbose=verbose))
+    status = subprocess.run(call, env=variables, cwd=root).returncode
+    figures = sorted(root.glob("results/figures/*.pdf"))
+    click.echo(
+        f"Wrote {', '.join(map(str, figures))}" if figures else "No point has a figure.", err=True
+    )
+    sys.exit(status or not figures)
+
+
+def _axes(suite: str, precision: str, libraries: Sequence[str]) -> dict[str, Any]:
+    from provenbench.worker.axes import one_of
+    from provenbench.workloads.blas.axes import AXES
+    from provenbench.workloads.libraries import CLBLAST_CODES
+
+    codes = {str(code): name for name, code in CLBLAST_CODES.items()}
+    names = [name for word in libraries for name in word.replace(",", " ").split()]
+    try:
+        rivals = [_LIBRARIES[str(one_of(*_LIBRARIES)(name))] for name in names]
+        return {
+            "suite": AXES["suite"].read(suite),
+            # Few libraries have half precision, so the script runs single beside it.
+            "precision": [AXES["precision"].read(codes.get(precision, precision))]
+            + ["fp32"] * (precision == "16"),
+            "implementation": [*dict.fromkeys(["clblast", *(rivals or ["numpy", "cublas"])])],
+        }
+    except ValueError as error:
+        raise Problem(str(error)) from None
+
+
+def _resolved(environment: str | None, platform: str | None, name: str | None) -> tuple[str, Any]:
+    """An index means one device today and another tomorrow, so the config gets its identity."""
+    from provenbench.worker import selection
+
+    devices = _devices(environment or "host")
+    if not devices and not environment:
+        click.echo("This machine has no OpenCL driver of its own, so `pocl-7` is used.", err=True)
+        devices = _devices(environment := "pocl-7")
+    found = devices
+    for word, index, field in (
+        (platform, "platform_index", "platform"),
+        (name, "device_index", "name"),
+    ):
+        if word and word.isdecimal() and len(word) < 3:  # a longer number is a model's
+            found = [device for device in found if device[index] == int(word)]
+        elif word:
+            selector = {"type" if word.lower() in ("cpu", "gpu") else field: word}
+            found = [device for device in found if selection.matches(selector, device)]
+    if not name:
+        found = [device for device in found if device["type"] == "gpu"] or found
+    if len(found) != 1:
+        listed = (
+            f"-p {d['platform_index']} -d {d['device_index']}: {selection.describe(d)}"
+            for d in devices
+        )
+        raise Problem("\n  ".join([f"{len(found) or 'no'} devices fit. There are:", *listed]))
+    at = found[0]["platform_index"], found[0]["device_index"]
+    click.echo(f"Platform {at[0]}, device {at[1]} is {selection.describe(found[0])}", err=True)
+    return environment or "host", found[0]
+
+
+def _devices(environment: str) -> list[dict[str, Any]]:
+    from provenbench.disk import scratch_folder
+    from provenbench.environments.runtimes import runtime_of
+    from provenbench.machine_lock import machine_lock
+    from provenbench.provenance.probe import look
+    from provenbench.study.loading import bare_study
+
+    with scratch_folder() as folder, machine_lock(timed=False):
+        study = bare_study(folder, environment)
+        runtime_of(study, environment).build()
+        return [d for d in look(study, environment, devices=True)["devices"] if d["opencl_version"]]
+
+
+COMMANDS = [blas]

@@ -1,0 +1,70 @@
+"""Frees what the user's cache holds. All of it can be built or fetched again."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from provenbench.disk import remove_abandoned_scratch
+from provenbench.environments import datasets, folders
+from provenbench.environments.engine import engine
+from provenbench.environments.lockfile import environments_of
+from provenbench.environments.runtimes import RUNTIMES, docker
+from provenbench.errors import MachineFault
+from provenbench.layout import cache
+from provenbench.study.loading import Study
+
+_KINDS = ("images", "environments", "compiled", "packages", "datasets", "index", "repositories")
+
+
+def clean(keeping: Study | None, *, dry_run: bool) -> Iterator[str]:
+    kept, total = set(_used_by(keeping)) if keeping else set(), 0
+    for kind in _KINDS:
+        unused = [
+            path for path in sorted(cache().glob(f"{kind}/*")) if path.with_suffix("") not in kept
+        ]
+        size = 0
+        for path in unused:
+            try:
+                size += _size(path) + (_free_images(path.name, dry_run) if kind == "images" else 0)
+            except MachineFault as fault:
+                yield f"Kept the image {path.name}: {fault}"
+                continue
+            if not dry_run:
+                shutil.rmtree(path) if path.is_dir() else path.unlink()
+        total += size
+        if unused:
+            yield f"{kind}: {len(unused)}, {size / 2**20:,.0f} MiB"
+    if not dry_run:
+        remove_abandoned_scratch()
+    yield f"{'Would free' if dry_run else 'Freed'} {total / 2**20:,.0f} MiB."
+
+
+def _used_by(study: Study) -> Iterator[Path]:
+    for environment in filter(None, environments_of(study).values()):
+        packages = environment.packages
+        yield cache() / "images" / docker.image_name(environment)
+        yield folders.system_folder(environment).path.parent
+        yield from (
+            folders.packages_folder(environment, mounted=m).path.parent for m in (True, False)
+        )
+        yield from (folders.compiled_folder(environment, runtime) for runtime in RUNTIMES)
+        for some in (packages.conda, packages.pip, packages.debian):
+            yield from (cache() / "packages" / package.sha256 for package in some)
+    for workload in study.workloads.values():
+        yield from map(datasets.folder_of, workload.datasets.values())
+
+
+def _free_images(name: str, dry_run: bool) -> int:
+    """Only those that this cache built: other users share the engine."""
+    with engine() as client:
+        found = client.images.list(f"{docker.REPOSITORY}:{name}-*")
+        for tag in (tag for image in found for tag in image.tags if f":{name}-" in tag):
+            if not dry_run:
+                client.images.remove(tag)
+        return sum(image.attrs["Size"] for image in found)
+
+
+def _size(path: Path) -> int:
+    files = (Path(parent, name) for parent, _, names in os.walk(path) for name in names)
+    return sum(file.lstat().st_size for file in (path, *files))

@@ -1,0 +1,3 @@
+from provenbench.sweep.jobs import conclude, run_job
+
+run_job(conclude)

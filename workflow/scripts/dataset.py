@@ -1,0 +1,3 @@
+from provenbench.sweep.jobs import dataset, run_job
+
+run_job(dataset)
