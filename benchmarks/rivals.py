@@ -65,7 +65,7 @@ def vulkan_lines(rows: list[Row]) -> Iterator[str]:
         ms = {(row["shape"], row["implementation"]): row["device_median"] for row in own}
         if all((shape, name) in ms for shape in SHAPES for name in ("builtin", "vulkan")):
             mean = statistics.geometric_mean(ms[s, "builtin"] / ms[s, "vulkan"] for s in SHAPES)
-            yield f"{target}: in device time, `vulkan` is {mean:.2f}× as fast as `builtin` (wanted: 0.7×)"
+            yield f"{target}: `vulkan` is {mean:.2f}× `builtin` in device time (wanted: 0.7×)"
 
 
 if __name__ == "__main__":

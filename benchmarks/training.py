@@ -27,7 +27,7 @@ if __name__ == "__main__":
         if {(target, rival), (target, "builtin")} <= rates.keys():
             ratio = rates[target, "builtin"] / rates[target, rival]
             print(
-                f"{target}: `builtin` is {ratio:.2f}× `{rival}` in wall samples/s (wanted: {wanted}×)"
+                f"{target}: `builtin` is {ratio:.2f}× `{rival}` (wanted: {wanted}×)"
             )
     print(*claims(rows), sep="\n")
     sys.exit(status)

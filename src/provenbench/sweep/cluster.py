@@ -11,10 +11,9 @@ def resources_of(target: Target) -> dict[str, object]:
         "constraint": asked.constraint,
         "gres": asked.gpus and f"gpu:{asked.gpus}",
         "slurm_account": asked.account,
-        "runtime": asked.minutes,
+        "runtime": asked.minutes or 0,
         "slurm_extra": "--exclusive",
-        "cpus_per_task": -1,
-        "mem_mb": "0",  # Slurm's word for all of it
+        "mem_mb": 0,  # the partition's own rule, not Snakemake's guess from the inputs' sizes
         # Having this key keeps the job out of an `srun` step, which would get one CPU of the node.
         "mpi": 0,
     }

@@ -131,7 +131,7 @@ class Outline:
         def resource(name: str) -> Callable[[Any], object]:
             def value(wildcards: Any) -> object:
                 target = self.study.config.targets[self._targets[wildcards.target]]
-                return cluster.resources_of(target)[name] if self._on_cluster else None
+                return cluster.resources_of(target)[name]
 
             return value
 
