@@ -26,8 +26,6 @@ if __name__ == "__main__":
     for (target, rival), wanted in TARGETS.items():
         if {(target, rival), (target, "builtin")} <= rates.keys():
             ratio = rates[target, "builtin"] / rates[target, rival]
-            print(
-                f"{target}: `builtin` is {ratio:.2f}× `{rival}` (wanted: {wanted}×)"
-            )
+            print(f"{target}: `builtin` is {ratio:.2f}× `{rival}` (wanted: {wanted}×)")
     print(*claims(rows), sep="\n")
     sys.exit(status)

@@ -6,6 +6,9 @@ import pytest
 from hypothesis import settings
 from studies import StudyFolder, lacking
 
+from provenbench.environments.definition import find_definition
+from provenbench.environments.folders import packages_folder
+from provenbench.environments.lockfile import pinned
 from provenbench.environments.runtimes import runtime_of
 
 settings.register_profile("quick", derandomize=True, deadline=None, database=None, max_examples=60)
@@ -91,3 +94,20 @@ def git():
         return subprocess.check_output(["git", "-C", folder, *identity, *words], text=True).strip()
 
     return git
+
+
+@pytest.fixture
+def apptainer(tmp_path, monkeypatch):
+    """Puts conda-forge's on the PATH."""
+    environment = pinned(find_definition("apptainer", Path(__file__).with_name("cluster")))
+    folder = packages_folder(environment, mounted=False)
+    folder.build()
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/apptainer").symlink_to(folder.path / "bin/apptainer")
+    monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
+
+
+@pytest.fixture
+def as_root():
+    if os.getuid():
+        lacking("root")

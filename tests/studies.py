@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import textwrap
+import time
 
 import pytest
 import yaml
@@ -19,6 +20,7 @@ from provenbench.sweep import jobs
 QUICK = {"processes": 1, "seconds": 0.01, "timeout": 120}
 HOST = {"environment": "host"}
 POCL = {"environment": "pocl-7", "runtime": "prefix", "device": {"type": "cpu"}}
+LAVAPIPE = {"environment": "lavapipe", "runtime": "prefix", "device": {"platform": "Vulkan"}}
 # The same OpenCL tests run on a GPU with PROVENBENCH_TEST_GPU=1.
 DEVICE = HOST | {"device": {"type": "gpu"}} if os.environ.get("PROVENBENCH_TEST_GPU") else POCL
 
@@ -131,3 +133,16 @@ def assert_no_figure(row, status, because):
     assert (row["status"], because in (row["reason"] or "")) == (status, True), row["reason"]
     figures = ("median", "p95", "min", "se", "ci_low", "ci_high", "device_median", "throughput")
     assert [row[name] for name in figures] == [None] * len(figures)
+
+
+def passed(rows):
+    assert [(row["case"], row["reason"]) for row in rows if row["status"] != "ok"] == []
+    return rows
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 300
+    while not (found := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    return found

@@ -2,11 +2,10 @@ import os
 import signal
 import subprocess
 import sys
-import time
 
 import psutil
 import pytest
-from studies import POCL, SAXPY, TINY_GEMM, by
+from studies import POCL, SAXPY, TINY_GEMM, by, wait_until
 
 from provenbench.environments.runtimes import docker
 
@@ -20,19 +19,23 @@ INSIDE = """
                 "variables": [os.environ.get(n) for n in ("OPENBLAS_CORETYPE", "OWN")],
             }
 """
+HANGS = """
+            import ctypes, time
+            ctypes.CDLL(None).prctl(15, b"hanging")  # the process's name
+            time.sleep(600)
+"""
 
 
-@pytest.fixture(params=["docker", "prefix"])
+@pytest.fixture(params=["docker", "apptainer", "prefix"])
 def runtime(request):
-    if request.param == "docker":
-        request.getfixturevalue("docker_engine")
+    if request.param != "prefix":
+        request.getfixturevalue({"docker": "docker_engine"}.get(request.param, request.param))
     return request.param
 
 
 def test_gemm_runs_on_both_drivers(study, runtime):
     targets = {n: POCL | {"environment": n, "runtime": runtime} for n in ("pocl-7", "pocl-6")}
-    study.configure({"m": TINY_GEMM}, targets).command("run", "--cores", 2)
-    rows = by(study.rows(), "target")
+    rows = by(study.configure({"m": TINY_GEMM}, targets).measure(), "target")
     assert [(row["status"], row["driver"]) for row in rows.values()] == [
         ("ok", "7.1"),
         ("ok", "6.0"),
@@ -99,22 +102,15 @@ def test_gpus_are_passed_through(tmp_path):
 
 
 def test_killed_sweep_leaves_nothing_running_and_no_stale_lock(study, runtime):
-    study.write("saxpy.py", SAXPY + "            __import__('time').sleep(600)")
+    study.write("saxpy.py", SAXPY + HANGS)
     study.configure(targets={"cpu": POCL | {"runtime": runtime}}, protocol={"timeout": 600})
 
     def workers():
         return [
             process
-            for process in psutil.process_iter(["cmdline", "cwd"])
-            if process.info["cwd"] == str(study.root)
-            and "process" in (process.info["cmdline"] or [])
+            for process in psutil.process_iter(["name", "cwd"])
+            if process.info == {"name": "hanging", "cwd": str(study.root)}
         ]
-
-    def wait_until(condition):
-        deadline = time.monotonic() + 300
-        while not condition():
-            assert time.monotonic() < deadline
-            time.sleep(0.2)
 
     words = [sys.executable, "-m", "provenbench", "run"]
     with subprocess.Popen(words, cwd=study.root, start_new_session=True) as sweep:
@@ -124,5 +120,5 @@ def test_killed_sweep_leaves_nothing_running_and_no_stale_lock(study, runtime):
             os.killpg(sweep.pid, signal.SIGKILL)
     wait_until(lambda: not workers())
     study.write("saxpy.py", SAXPY)
-    study.command("run")
-    assert [record.status for record in study.records()] == ["ok"]
+    with study.load().results.locked():
+        assert [row["status"] for row in study.measure()] == ["ok"]

@@ -67,6 +67,7 @@ def load(study, old="", new=""):
         ("targets: [cpu]", "files: [data.bin]", "no such file or folder `data.bin`"),
         ("0.2", "[" * 99_999, "nested past the limit"),
         ("0.2", "&a [*a]", "aliases expand past"),
+        ("[10]", f"{list(range(400))}, m: {list(range(400))}", "past the limit of 100,000"),
         ("0.2", "x" * 2**21, "larger than the limit"),
         (CONFIG, "", "targets: this key is required"),
     ],
@@ -90,6 +91,7 @@ def test_bad_config_exits_2_before_anything_runs(study, command):
     ("old", "new"),
     [
         ("targets:", "\ufefftargets:"),
+        (CONFIG, CONFIG.replace("\n", "\r\n")),
         ("[fp32]", "FP32"),
         ("3x2x1", "3 X 2 × 1"),
         ("[10]", "[1e1, 010]"),
@@ -98,6 +100,7 @@ def test_bad_config_exits_2_before_anything_runs(study, command):
         ("{type: cpu}", "{<<: {type: cpu}}"),
         ("[cpu]", "cpu"),
     ],
+    ids=lambda text: text[:20],
 )
 def test_other_spelling_means_the_same(study, old, new):
     def meaning(loaded):

@@ -7,17 +7,12 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from studies import DEVICE, POCL, assert_no_figure, by, lacking
+from studies import DEVICE, POCL, assert_no_figure, by, lacking, passed
 
 from provenbench.workloads.gemm.route import Limits, Shape
 from provenbench.workloads.gemm.routes import routes
 
 EDGES = ["1x1x1", "1x37x131", "37x1x132", "7x17x3", "97x50x515", "132x260x36"]
-
-
-def passed(rows):
-    assert [(row["case"], row["reason"]) for row in rows if row["status"] != "ok"] == []
-    return rows
 
 
 def test_every_implementation_passes_and_names_what_did_the_work(study):

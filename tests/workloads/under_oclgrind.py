@@ -66,9 +66,9 @@ def check(shape, limits, rng):
         "bf16": lambda x: (x.astype("f4").view("u4") >> 16).astype("u2"),
     }.get(shape.precision, lambda x: x.astype(real))
     route = rng.choice(
-        list(itertools.islice(routes(builtin._upright(shape), limits), 1 + 2 * (shape.k < 999)))
+        list(itertools.islice(routes(shape.upright, limits), 1 + 2 * (shape.k < 999)))
     )
-    product = builtin.Product(device, shape, builtin._settings(route), limits)
+    product = builtin.Product(device, shape, route.settings, limits)
     arrays = stored(a), stored(b), np.full((shape.m, shape.n), np.nan, real)
     arrays = [pyopencl.array.to_device(device.queue, array) for array in arrays]
     product(*arrays)

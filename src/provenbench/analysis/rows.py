@@ -78,7 +78,8 @@ def entry_rows(entry: Entry) -> Iterator[Row]:
             details = about.get("part_details", {}).get(name, {})
         elif figures.get("median"):
             figures |= _rates(about, figures, units.factor(metric.unit, "ms") or 1)
-            figures |= {n: v for n, v in about.get("columns", {}).items() if n not in _FIXED}
+            extras = about.get("columns", {}).items()
+            figures |= {n: v for n, v in extras if n not in _FIXED and n not in record.axes}
         figures["details"] = case_name(details) or None
         yield row | {"metric": name, "unit": metric.unit, "better": metric.better} | figures
 

@@ -21,6 +21,7 @@ from provenbench.sweep.measuring import Measurement
 from provenbench.sweep.progress import Progress, note_planned
 from provenbench.sweep.request import current_request
 from provenbench.sweep.tether import follow_the_sweep
+from provenbench.worker import children
 
 
 def run_job(job: Callable[..., None]) -> None:
@@ -29,6 +30,7 @@ def run_job(job: Callable[..., None]) -> None:
     wildcards, inputs = rest[: rest.index("--")], map(Path, rest[rest.index("--") + 1 :])
     try:
         follow_the_sweep()
+        children.adopt_orphans()  # those of a supervisor that was killed
         logger = _logger(log)
         problem = _attempt(
             job, wildcards, stamps.problems_in(p for p in inputs if p.suffix == ".stamp")
@@ -42,6 +44,8 @@ def run_job(job: Callable[..., None]) -> None:
         sys.exit(str(fault_of(error)))
     except KeyboardInterrupt:
         sys.exit(130)
+    finally:
+        children.end_all()
 
 
 def _logger(path: str) -> logging.Logger:

@@ -61,4 +61,4 @@ class Apptainer(base.PinnedRuntime):
         words += [f"{PREFIX}/bin/env", *(f"{n}={variables.pop(n)}" for n in ("HOME", "PATH"))]
         outer = {n: v for n, v in os.environ.items() if not n.startswith(("APPTAINER", "SINGUL"))}
         outer |= {f"APPTAINERENV_{name}": value for name, value in variables.items()}
-        yield from base.local_output(words + base.words_in_container(launch), outer, launch.errors)
+        yield from base.local_output(words + base.words_in_container(launch), outer, launch)

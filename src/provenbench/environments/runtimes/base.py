@@ -71,12 +71,18 @@ def stopped_early(launch: Launch, what: str) -> MachineFault:
 
 
 def local_output(
-    words: Sequence[str], variables: Mapping[str, str], errors: Path
+    words: Sequence[str], variables: Mapping[str, str], launch: Launch
 ) -> Iterator[bytes]:
     with (
-        errors.open("wb") as log,
+        launch.errors.open("wb") as log,
         subprocess.Popen(
-            words, env=variables, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=log
+            words,
+            env=variables,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=log,
+            # A supervisor must survive a SIGKILL to our group, to end what it has started.
+            start_new_session=launch.words[0] != "probe",
         ) as process,
     ):
         try:

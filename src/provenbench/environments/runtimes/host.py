@@ -16,4 +16,4 @@ class Host(Runtime):
 
     def output(self, launch: Launch) -> Generator[bytes, None, None]:
         words = [sys.executable, str(PACKAGE / "worker/boot.py"), *launch.words]
-        yield from local_output(words, {**host_variables(), **launch.variables}, launch.errors)
+        yield from local_output(words, {**host_variables(), **launch.variables}, launch)

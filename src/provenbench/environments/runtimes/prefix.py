@@ -25,4 +25,4 @@ class Prefix(base.PinnedRuntime):
 
     def output(self, launch: base.Launch) -> Generator[bytes, None, None]:
         words = [str(self.folder / "bin/python"), str(PACKAGE / "worker/boot.py"), *launch.words]
-        yield from base.local_output(words, self.variables(self.folder, launch), launch.errors)
+        yield from base.local_output(words, self.variables(self.folder, launch), launch)

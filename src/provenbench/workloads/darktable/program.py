@@ -51,7 +51,7 @@ class Program:
             )
             self.said = done.stdout.decode(errors="replace")
             print(self.said, file=sys.stderr)  # the log of a case that fails
-            last = " ".join(self.said.split())[-300:]
+            last = " ".join(re.sub(r"(?m)^.*\[(dt_)?opencl.*", "", self.said).split())[-300:]
             if done.returncode:
                 raise RuntimeError(f"darktable-cli {ending(done.returncode)}: `{last}`")
             if not Path(folder, "out.pfm").exists():

@@ -9,6 +9,7 @@ import pyopencl as cl
 
 from provenbench.worker.workload import Skip
 from provenbench.workloads.gemm.gpu_routes import has_matrix_units
+from provenbench.workloads.gemm.launching import Launching
 from provenbench.workloads.gemm.route import Limits, Route, Shape, parts
 from provenbench.workloads.gemm.routes import routes
 
@@ -36,7 +37,7 @@ def options_of(route: Route, precision: str) -> list[str]:
     return [f"-D{name}={value}" for name, value in defined.items()]
 
 
-class Product:
+class Product(Launching):
     def __init__(
         self, device: Any, shape: Shape, tuned: Mapping[str, Any], limits: Limits | None = None
     ) -> None:

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from provenbench.worker.workload import Skip
+from provenbench.workloads.gemm.launching import Launching
 from provenbench.workloads.gemm.route import Shape
 from provenbench.workloads.libraries.cblas import routine
 
 
-class Product:
+class Product(Launching):
     def __init__(self, device: Any, shape: Shape, tuned: Mapping[str, Any]) -> None:
         if shape.precision not in ("fp32", "fp64"):
             raise Skip(f"numpy's BLAS has no {shape.precision.upper()} product")

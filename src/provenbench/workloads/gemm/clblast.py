@@ -7,6 +7,7 @@ from typing import Any
 import pyopencl as cl
 
 from provenbench.worker.workload import Skip
+from provenbench.workloads.gemm.launching import Launching
 from provenbench.workloads.gemm.route import Shape
 from provenbench.workloads.libraries import clblast
 from provenbench.workloads.libraries.tracing import Trace
@@ -15,7 +16,7 @@ from provenbench.workloads.libraries.tracing import Trace
 _LAYOUT = 101, 111, 112
 
 
-class Product:
+class Product(Launching):
     """Its scratch buffer is allocated once, as a careful user would, not in every call."""
 
     def __init__(self, device: Any, shape: Shape, tuned: Mapping[str, Any]) -> None:

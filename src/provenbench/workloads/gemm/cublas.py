@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from ctypes import byref, c_double, c_float, c_void_p
 from typing import Any
 
+from provenbench.workloads.gemm.launching import Launching
 from provenbench.workloads.gemm.route import Shape
 from provenbench.workloads.libraries.cublas import check, opened
 
@@ -13,7 +14,7 @@ _TYPES = {"fp16": (2, 0, 68), "bf16": (14, 0, 68), "tf32": (0, 0, 77)}
 _TRANSPOSED, _AS_IT_IS, _DEFAULT_ALGORITHM = 1, 0, -1
 
 
-class Product:
+class Product(Launching):
     def __init__(self, device: Any, shape: Shape, tuned: Mapping[str, Any]) -> None:
         self._library, self._handle, self.details = opened(device)
         self._shape = shape

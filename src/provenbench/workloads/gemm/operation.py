@@ -7,22 +7,24 @@ from typing import Any
 
 import numpy as np
 
+from provenbench.workloads.gemm.launching import Launching
+
 _PARTS = ("allocation", "recording", "submission", "synchronisation")
 
 
 class Operation:
-    def __init__(self, device: Any, product: Any, like: Any) -> None:
+    def __init__(self, device: Any, product: Launching, like: Any) -> None:
         self._device, self._product, self._like = device, product, like
         self._marks: list[int] = []
+        self.details = getattr(product, "details", {})
 
-    def run(self, a: Any, b: Any, c: Any) -> None:
+    def __call__(self, a: Any, b: Any, c: Any) -> None:
         device, product = self._device, self._product
         marks = self._marks = [perf_counter_ns()]
         self._made = device.allocate(self._like, output=False)
-        if hasattr(product, "allocate"):
-            product.allocate()
+        product.allocate()
         marks.append(perf_counter_ns())
-        submit = getattr(product, "recorded", product.bound)(a, b, self._made)
+        submit = product.recorded(a, b, self._made)
         marks.append(perf_counter_ns())
         submit()
         marks.append(perf_counter_ns())

@@ -8,6 +8,7 @@ from typing import Any
 
 from provenbench.worker.backends.wgsl import folded
 from provenbench.worker.workload import Skip
+from provenbench.workloads.gemm.launching import Launching
 from provenbench.workloads.gemm.route import Route, Shape, parts
 from provenbench.workloads.gemm.vulkan_routes import routes
 
@@ -25,7 +26,7 @@ def candidates(device: Any, shape: Shape) -> Iterator[Mapping[str, Any]]:
     return (route.settings for route in _routes(device, shape))
 
 
-class Product:
+class Product(Launching):
     def __init__(self, device: Any, shape: Shape, tuned: Mapping[str, Any]) -> None:
         if shape.precision not in _FORMS:
             raise Skip(f"the Vulkan product has no {shape.precision.upper()} form")

@@ -1,7 +1,7 @@
 """The `gemm` workload: its inputs, reference and choice of implementation."""
 
 import importlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -54,21 +54,13 @@ class Gemm(Workload):
 
         name = self.implementation.removesuffix("-tuned").replace("numpy", "cblas")
         module = importlib.import_module(f"{__package__}.{name}")
-        self._product = module.Product(device, self.problem, self.tuned)
-        self._call: Callable[[], object] | None = None
+        self.multiply = module.Product(device, self.problem, self.tuned)
         if self.timing == "operation":
-            whole = Operation(device, self._product, np.empty((self.m, self.n), self._sum_type))
+            whole = Operation(device, self.multiply, np.empty((self.m, self.n), self._sum_type))
             vars(self).update(
-                multiply=whole.run, collect_outputs=whole.collect, timed_parts=whole.parts
+                multiply=whole, collect_outputs=whole.collect, timed_parts=whole.parts
             )
             device.seen["method"] = "wall time of a whole operation, with its allocation"
-        elif hasattr(self._product, "allocate"):
-            self._product.allocate()
-
-    def multiply(self, a: Any, b: Any, c: Any) -> None:
-        if self._call is None:  # the harness passes the same buffers to every call
-            self._call = self._product.bound(a, b, c)
-        self._call()
 
     def inputs(self, rng: Generator) -> dict[str, NDArray[Any]]:
         """Uniform in −1 to 1: with a mean of zero, no error hides behind a large sum."""
@@ -123,7 +115,7 @@ class Gemm(Workload):
         return sum(self._sizes_bytes())
 
     def details(self) -> Mapping[str, object]:
-        return getattr(self._product, "details", {})
+        return getattr(self.multiply, "details", {})
 
     @property
     def _sum_type(self) -> Any:

@@ -1,0 +1,3 @@
+# The program itself, for the tests.
+conda:
+  - apptainer

@@ -1,0 +1,110 @@
+import numpy as np
+import pytest
+from studies import assert_no_figure, by
+
+from provenbench import Wrong
+from provenbench.workloads.darktable import histories, raw, verdicts
+from provenbench.workloads.darktable.log import read_log
+
+DEVICES = """
+[dt_opencl_device_init]
+   DEVICE:                   0: 'Other Card'
+   CANONICAL NAME:           othercard
+[dt_opencl_device_init]
+   DEVICE:                   1: 'Our Card'
+   CANONICAL NAME:           ourcard
+"""
+MODULE = "     1.2 [dev_pixelpipe] took {} secs (0.020 CPU) "
+TOTAL = "     1.3 [dev_process_export] pixel pipeline processing took 0.250 secs (0.300 CPU)\n"
+LOGS = {
+    "4.2": f"""{DEVICES}[pixelpipe_process] [export] using device 1
+{MODULE.format("0.012")}processed `highlight reconstruction' on CPU, blended on CPU [export]
+{MODULE.format("0.200")}processed `local contrast' on GPU with tiling, blended on CPU [export]
+{MODULE.format("9.000")}processed `exposure' on GPU, blended on GPU [thumbnail]
+{TOTAL}""",
+    "5": f"""{DEVICES}     1.1 pipe starting   CL1 [export]   (0/0) 384x256
+{MODULE.format("0.012")}[export] processed `highlights' on CPU, blended on CPU
+{MODULE.format("0.200")}[export] processed `bilat' on GPU with tiling, blended on CPU
+{TOTAL}""",
+}
+
+
+@pytest.mark.parametrize("mark", ".,")
+@pytest.mark.parametrize("version", LOGS)
+def test_log_is_read_in_each_form(version, mark):
+    log = read_log(LOGS[version].replace(".", mark))
+    assert log.pipelines_ms == [250]
+    assert {name: (m.ms, m.on_device, m.tiled) for name, m in log.modules.items()} == {
+        "highlights": (12, False, False),
+        "bilat": (200, True, True),
+    }
+    verdicts.require_place(log, log.devices[1])
+
+
+@pytest.mark.parametrize("version", LOGS)
+@pytest.mark.parametrize(
+    ("old", "new", "device", "why"),
+    [
+        ("", "", 0, "ran on Our Card, not Other Card"),
+        ("", "", None, "switched off"),
+        ("on GPU", "on CPU", 1, "fell back"),
+        (TOTAL, f"[opencl_pixelpipe] couldn't copy image to device\n{TOTAL}", 1, "couldn't copy"),
+        (TOTAL, TOTAL * 2, 1, "exactly one pipeline"),
+    ],
+)
+def test_export_that_ran_elsewhere_is_wrong(version, old, new, device, why):
+    log = read_log(LOGS[version].replace(old, new))
+    with pytest.raises(Wrong, match=why):
+        verdicts.require_place(log, None if device is None else log.devices[device])
+
+
+def test_real_log_with_no_export_has_a_device_and_no_time(samples):
+    log = read_log((samples / "darktable/5.4.1-opencl-init-only.log").read_text())
+    assert [device.name for device in log.devices] == ["Intel(R) Iris(R) Xe Graphics"]
+    assert (log.pipelines_ms, log.modules, log.devices[0].key[:10]) == ([], {}, "cldevice_v")
+
+
+@pytest.mark.parametrize("brightness", [1, 0.01])
+def test_pixels_are_held_against_the_cpus(brightness):
+    right = brightness * raw.scene(1536, 1024)
+    holed = right.copy()
+    holed[-16:, -16:] = 0
+    assert verdicts.psnr_db(right * 1.001, right) > 55
+    for wrong in (right * 0, right * 1.05, right[..., ::-1], right[:-1], holed, right * np.nan):
+        with pytest.raises(Wrong):
+            verdicts.psnr_db(wrong, right)
+
+
+def test_real_darktable_on_the_cpu_and_on_rusticl(study, docker_engine):
+    """Rusticl 22.3 gets filmic, one of the default modules, wrong. The own history lacks it."""
+    (study.root / "own.dng").write_bytes(raw.dng(200, 120))
+    study.write("own.xmp", histories.xmp("light").replace('applied="0"', 'applied="1"'))
+    study.write("broken.xmp", "<x:xmpmeta")
+    cases = [
+        {"image": "tiny", "history": "heavy", "path": "cpu"},
+        {"image": "tiny", "history": "light", "path": "opencl"},
+        {"image": "own.dng", "history": "own.xmp", "path": "opencl"},
+        {"image": "tiny", "history": "broken.xmp", "path": "cpu"},
+    ]
+    workloads = {
+        "d": {"uses": "darktable", "cases": cases},
+        "g": {"uses": "gemm", "axes": {"shape": "9x9x9", "precision": ["fp32", "fp64"]}},
+    }
+    target = {"environment": "darktable-rusticl", "device": {"platform": "rusticl"}}
+    study.configure(workloads, {"cl": target | {"runtime": "docker"}}, {"timeout": 900})
+    *rows, single, double = study.measure()
+    row = by(rows, "history", "metric")
+    assert row["heavy", "pipeline"]["driver"] == "darktable 4.2.1"
+    assert 0 < row["heavy", "module:diffuse"]["median"] < row["heavy", "pipeline"]["median"]
+    assert_no_figure(row["light", "pipeline"], "wrong", "all black")
+    assert_no_figure(row["broken.xmp", "pipeline"], "crashed", "XMP")
+    assert row["own.xmp", "module:sharpen"]["details"] == "ran_on=opencl"
+    assert 0 <= row["own.xmp", "pipeline"]["cpu_module_share"] < 0.5
+    assert (single["status"], single["device_median"]) == ("ok", None)
+    assert "device_clock=dropped" in single["details"]
+    assert_no_figure(double, "skipped", "no FP64")
+    study.edit("own.xmp", "<rdf:Seq>", "<rdf:Seq> ")
+    assert (
+        by(study.rows(), "case", "metric")[row["own.xmp", "pipeline"]["case"], "pipeline"]["status"]
+        == "pending"
+    )

@@ -1,0 +1,94 @@
+import pytest
+from studies import DEVICE, LAVAPIPE, POCL, assert_no_figure, by, passed
+
+FAULTY = """
+    import numpy as np
+    from provenbench.workloads.mlp.workload import Mlp
+
+    class Faulty(Mlp):
+        fault: str = ""
+
+        def setup(self, device):
+            super().setup(device)
+            trainer, order = self.trainer, self.task.order
+            differentiate, update = trainer.differentiate, trainer.update
+
+            def wrongly_differentiate(samples):
+                late = 9 < trainer.number < self.task.steps
+                if self.fault == "dropped-batch" and trainer.number == 500:
+                    return
+                if self.fault == "repeated-batches" and late:
+                    samples = order[trainer.number % 10]
+                differentiate(samples)
+                if self.fault == "wrong-gradient":
+                    trainer.gradient[-10:] *= 1.01
+                if self.fault == "wrong-later" and trainer.number > 9:
+                    trainer.gradient[:1000] = 1e-3
+
+            def wrongly_update():
+                late = 9 < trainer.number < self.task.steps and trainer.number % 10 == 0
+                if not {"no-update": trainer.number == 1, "few-updates": late}.get(self.fault):
+                    update()
+
+            trainer.differentiate, trainer.update = wrongly_differentiate, wrongly_update
+            if self.fault == "learns-nothing":
+                self.task.labels[:] %= 5
+"""
+FAULTS = {
+    "no-update": "step 2: `mean gradient of w1`",
+    "few-updates": "updates were skipped",
+    "wrong-gradient": "step 1: `mean gradient of b2`",
+    "wrong-later": "step 938",
+    "dropped-batch": "1 of 937 steps left no loss",
+    "repeated-batches": "dropped or repeated",
+    "learns-nothing": "under 85%",
+}
+
+
+@pytest.fixture(scope="module")
+def faulty(module_study):
+    module_study.write("faulty.py", FAULTY)
+    cases = [{"fault": name, "epochs": 5 if name == "learns-nothing" else 1} for name in FAULTS]
+    workload = {"uses": "faulty.py", "cases": cases, "axes": {"implementation": "numpy"}}
+    return by(module_study.configure({"m": workload}).measure(), "fault")
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_fault_is_caught(faulty, fault):
+    assert_no_figure(faulty[fault], "wrong", FAULTS[fault])
+
+
+def test_implementations_take_the_same_steps_to_the_same_accuracy(study):
+    short = [{"implementation": "numpy"}, {}, {"precision": "bf16"}, {"precision": "fp16"}]
+    workloads = {
+        "short": {"cases": short, "axes": {"epochs": 1}, "targets": "d"},
+        "vulkan": {"axes": {"epochs": 1, "implementation": "vulkan"}, "targets": "v"},
+        "whole": {"targets": "d"},
+    }
+    workloads = {name: {"uses": "mlp"} | entry for name, entry in workloads.items()}
+    study.configure(workloads, {"d": DEVICE, "v": LAVAPIPE}, {"seconds": 0})
+    *rows, whole = passed(study.measure())
+    for row in rows:
+        assert (row["steps"], "gates=steps only" in row["details"]) == (937, True)
+        assert row["accuracy"] == pytest.approx(rows[0]["accuracy"], abs=0.01)
+    assert (whole["steps"], whole["accuracy"] > 0.85) == (4685, True)
+    assert whole["throughput"] == pytest.approx(4685 * 64 / whole["median"] * 1e3)
+    assert whole["device_throughput"] >= whole["throughput"]
+
+
+def test_gpus_kernel_passes_on_a_cpu(study):
+    study.write(
+        "forced.py",
+        """
+        from provenbench.workloads.mlp.in_opencl import Trainer
+        from provenbench.workloads.mlp.workload import Mlp
+
+        class Forced(Mlp):
+            def setup(self, device):
+                super().setup(device)
+                self.trainer = Trainer(device, self.task, "fp32", "gpu")
+        """,
+    )
+    workload = {"uses": "forced.py", "axes": {"epochs": 1}}
+    (row,) = passed(study.configure({"m": workload}, {"d": POCL}, {"seconds": 0}).measure())
+    assert "route=fused-gpu" in row["details"]
