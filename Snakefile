@@ -22,3 +22,7 @@ onstart:
 
 onsuccess:
     sweep.finish()
+
+
+onerror:
+    sweep.fail()

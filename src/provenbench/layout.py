@@ -1,6 +1,11 @@
 """Where things are in a study, and in the user's cache."""
 
+import contextlib
+import errno
+import functools
 import os
+import re
+import shutil
 import urllib.parse
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -8,7 +13,7 @@ from pathlib import Path
 
 from provenbench.digests import digest
 from provenbench.disk import locked
-from provenbench.errors import Problem
+from provenbench.errors import Problem, fault_of
 
 CONFIG = "config/config.yaml"
 
@@ -26,11 +31,30 @@ def slug(name: str) -> str:
     return quoted if len(quoted) <= 100 else f"{quoted[:80]}~{digest(name)[:16]}"
 
 
+def require_room(folder: Path) -> None:
+    """Snakemake fails in many ways on a full disk, few of which name it."""
+    if shutil.disk_usage(folder).free < 2**20:
+        raise fault_of(OSError(errno.ENOSPC, "under 1 MiB is left", str(folder.absolute())))
+
+
 def cache() -> Path:
     """Environments, packages and compiled kernels, shared between a user's studies."""
-    if chosen := os.environ.get("PROVENBENCH_CACHE"):
-        return Path(chosen).absolute()
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "provenbench"
+    usual = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "provenbench"
+    return _plainly_named(Path(os.environ.get("PROVENBENCH_CACHE") or usual).absolute())
+
+
+@functools.cache
+def _plainly_named(folder: Path) -> Path:
+    """Packages get their path written into code and scripts, unquoted. So a link stands in."""
+    if re.fullmatch(r"[\w/.+-]*", str(folder), re.ASCII):
+        return folder
+    link = Path(f"/tmp/provenbench-cache-{digest([os.getuid(), str(folder)])[:16]}")
+    folder.mkdir(parents=True, exist_ok=True)
+    with contextlib.suppress(FileExistsError):
+        link.symlink_to(folder)
+    if link.lstat().st_uid != os.getuid() or link.resolve() != folder.resolve():
+        raise Problem(f"{link} is not ours; set PROVENBENCH_CACHE to a path of letters and digits")
+    return link
 
 
 @dataclass(frozen=True)

@@ -32,6 +32,7 @@ def _cluster(tmp_path_factory):
         patch.setenv("SLURM_CONF", str(folder / "slurm.conf"))
         try:
             wait_until(lambda: daemons.poll() is not None or (folder / "b.pid").exists())
+            assert daemons.poll() is None
             wait_until(lambda: slurm("sinfo", "-ho", "%t %D") == "idle 2")
             yield
             slurm("scancel", "--partition", "bench")

@@ -1,8 +1,5 @@
 """Environments with a system of their own: Debian's packages, or the user's image."""
 
-import json
-import shutil
-
 import pytest
 from studies import SAXPY, passed
 
@@ -55,14 +52,10 @@ def test_own_dockerfile_and_image_are_pinned_by_digest(study, docker_engine):
 
 
 def test_another_platform_joins_the_lock(study):
-    (study.root / "envs").mkdir()
-    for suffix in ("yaml", "lock"):
-        shutil.copy(shipped.ROOT / f"envs/onednn-3.{suffix}", study.root / "envs")
-    path = study.root / "envs/onednn-3.lock"
-    lock = json.loads(path.read_text())
-    del lock["platforms"]["linux-aarch64"]
-    path.write_text(json.dumps(lock))
-    study.command("lock", "--platform", "linux-aarch64")
-    both = json.loads(path.read_text())["platforms"]
-    assert both["linux-64"] == lock["platforms"]["linux-64"]
-    assert {p["subdir"] for p in both["linux-aarch64"]["conda"]} == {"linux-aarch64", "noarch"}
+    study.write("containers/base.yaml", "conda: [python=3.12]\n")
+    study.write("envs/mine.yaml", "conda: [numpy]\n")
+    for platform in ("linux-64", "linux-aarch64"):
+        study.command("lock", "--platform", platform)
+    for platform in ("linux-64", "linux-aarch64"):
+        packages = pinned(find_definition("mine", study.root), platform).packages.conda
+        assert {package.subdir for package in packages} == {platform, "noarch"}

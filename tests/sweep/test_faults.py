@@ -79,35 +79,29 @@ def small_disk(tmp_path, as_root):
     subprocess.run(["umount", "--lazy", folder], check=True)
 
 
-def fill(folder, free_bytes):
-    (folder / "filler").write_bytes(bytes(shutil.disk_usage(folder).free - free_bytes))
-    return folder / "filler"
-
-
-@pytest.mark.parametrize("free_bytes", [0, 2**16])
-def test_full_disk_under_the_study(small_disk, free_bytes):
+def test_disk_that_fills_during_a_sweep(small_disk):
     study = StudyFolder(small_disk / "study")
-    (first,) = study.configure({"w": {"command": "true", "check": "none"}}).measure()
-    study.configure({"w": {"command": "true", "check": "none", "cases": [{}, *CASES]}})
-    filler = fill(small_disk, free_bytes)
-    assert "the disk is full" in study.command("run", status=1).stderr
-    filler.unlink()
-    rows = study.measure()
-    assert (rows[0]["id"], len(study.records())) == (first["id"], len(rows))
-    assert {row["status"] for row in rows} == {"unverified"}
-
-
-CASES = [{"n": n} for n in range(20)]
+    script = f"[ {{n}} = 1 ] || [ -e {small_disk}/mended ] || yes > {small_disk}/filler; true"
+    entry = {"command": ["sh", "-c", script], "check": "none"}
+    (first,) = study.configure({"w": entry | {"axes": {"n": 1}}}).measure()
+    study.configure({"w": entry | {"axes": {"n": [1, 2]}}})
+    for _ in range(2):
+        assert "the disk is full" in study.command("run", status=1).stderr
+    assert study.rows()[0] == first
+    (small_disk / "filler").unlink()
+    (small_disk / "mended").touch()
+    study.command("run")
+    assert [record.status for record in study.records()] == ["unverified"] * 2
 
 
 def test_full_scratch_disk_is_not_the_workloads_fault(study, small_disk, monkeypatch):
     monkeypatch.setattr("tempfile.tempdir", str(small_disk))
-    study.configure({"w": {"command": "dd if=/dev/zero of=out bs=1M count=2", "check": "none"}})
-    filler = fill(small_disk, 2**20)
+    study.configure({"w": {"command": "fallocate --length 3M out", "check": "none"}})
+    (small_disk / "filler").write_bytes(bytes(14 * 2**20))
     with pytest.raises(MachineFault, match="is full"):
         study.measure()
     assert study.records() == []
-    filler.unlink()
+    (small_disk / "filler").unlink()
     assert study.measure()[0]["status"] == "unverified"
 
 

@@ -12,7 +12,7 @@ import click
 from provenbench import shipped
 from provenbench.cli import options
 from provenbench.errors import Problem
-from provenbench.layout import CONFIG, require_study
+from provenbench.layout import CONFIG, require_room, require_study
 from provenbench.sweep.request import VARIABLE, Request
 from provenbench.tuning import BUDGET_S
 
@@ -40,6 +40,7 @@ def snakemake_call(
     root: Path, request: Request, cores: str = "all", more: Sequence[str] = ()
 ) -> tuple[list[str], dict[str, str]]:
     """The words and variables of a sweep. A study's own Snakefile and profile come first."""
+    require_room(root)
     own = [name for name in ("Snakefile", "workflow/Snakefile") if (root / name).exists()]
     profile = f"profiles/{'slurm' if _wants_cluster(root, request) else 'default'}"
     # -P keeps a study's own Python files from hiding Snakemake's modules.

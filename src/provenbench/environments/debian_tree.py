@@ -17,6 +17,7 @@ _ALTERNATIVE = re.compile(r"--(?:install|slave)\s+(/\S+)\s+\S+\s+(/\S+)")
 
 
 def unpack(packages: Sequence[DebianPackage], root: Path) -> None:
+    root = root.resolve()
     for folder in (*(f"usr/{name}" for name in _MERGED), "opt/env", "tmp", "etc"):
         (root / folder).mkdir(parents=True, exist_ok=True)
     for name in _MERGED:

@@ -23,7 +23,7 @@ from provenbench.disk import remove_abandoned_scratch
 from provenbench.environments import caller
 from provenbench.environments.lockfile import environments_of
 from provenbench.errors import Problem, fault_of, suggest
-from provenbench.layout import CONFIG, slug
+from provenbench.layout import CONFIG, require_room, slug
 from provenbench.machine_lock import machine_lock
 from provenbench.provenance.probe import Probe, fingerprint, now, probe_target, stored_probe
 from provenbench.records.exclusions import exclusions
@@ -54,6 +54,8 @@ def begin(workflow: Any) -> "Outline":
 
 
 def _take(study: Study, outline: "Outline", workflow: Any) -> None:
+    logging.raiseExceptions = False  # Snakemake's log may meet a full disk
+    require_room(study.root)
     environments_of(study)
     check_revisions(study)
     exclusions(study.results)
@@ -95,14 +97,16 @@ def script(name: str) -> Callable[[Any], list[str]]:
 
 def _hide_job_log(logger: logging.Logger) -> None:
     """From the terminal only. The log file keeps it."""
+
+    def is_shown(record: logging.LogRecord) -> bool:
+        if record.levelno < logging.WARNING:
+            return str(record.msg).startswith("Nothing to be done")
+        # Slurm's plugin says these for each job. A whole node, with no limit, is what is meant.
+        return not str(record.msg).startswith(("No job memory", "No wall time"))
+
     for handler in logger.handlers:
         if not isinstance(handler, logging.FileHandler):
-            handler.addFilter(
-                lambda record: (
-                    record.levelno >= logging.WARNING
-                    or str(record.msg).startswith("Nothing to be done")
-                )
-            )
+            handler.addFilter(is_shown)
 
 
 class Outline:
@@ -200,6 +204,12 @@ class Outline:
     def start(self) -> None:
         if self.tether:
             self.tether.release_on_signals()
+
+    def fail(self) -> None:
+        try:
+            require_room(self.study.root)
+        except Problem as problem:
+            print(problem, file=sys.stderr)
 
     def finish(self) -> None:
         """Prints the table, and ends Snakemake with the sweep's exit status."""
