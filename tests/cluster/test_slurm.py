@@ -57,7 +57,7 @@ def start(study):
     def start():
         study.write("noting", NOTING)
         words = [sys.executable, "-m", "provenbench", "run", "--"]
-        words += ["--seconds-between-status-checks", "1"]
+        words += ["--slurm-init-seconds-before-status-checks", "1"]
         started.append(subprocess.Popen(words, cwd=study.root))
         return started[-1]
 
@@ -90,7 +90,10 @@ def test_nodes_run_side_by_side_and_each_job_has_its_own(study, start, apptainer
 
 
 def test_cancelled_job_and_node_that_goes_down_lose_nothing(study, start):
-    """The first 48 cases are a group of their own, and are stored before the last one starts."""
+    """The first 48 cases are a group of their own, and are stored before the last one starts.
+
+    Only one of the nodes has a GPU, which must not matter to a target on the CPU.
+    """
     study.configure({"w": noting("any", *range(49))}, {"any": HOST | {"slurm": {}}})
     hold = study.write("hold-48", "")
 

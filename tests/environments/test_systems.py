@@ -52,7 +52,7 @@ def test_own_dockerfile_and_image_are_pinned_by_digest(study, docker_engine):
 
 
 def test_another_platform_joins_the_lock(study):
-    study.write("containers/base.yaml", "conda: [python=3.12]\n")
+    study.write("containers/base.yaml", "conda: [python=3.13]\n")
     study.write("envs/mine.yaml", "conda: [numpy]\n")
     for platform in ("linux-64", "linux-aarch64"):
         study.command("lock", "--platform", platform)

@@ -3,6 +3,7 @@ import json
 import shutil
 import subprocess
 import zipfile
+from pathlib import Path
 
 import bagit
 import pytest
@@ -10,6 +11,7 @@ import yaml
 from rocrate.rocrate import ROCrate
 from studies import HOST, POCL, SAXPY, TINY_GEMM, TOOK, StudyFolder, by
 
+from provenbench.environments.lockfile import environments_of
 from provenbench.errors import Problem
 from provenbench.exchange.bundles.verifying import verified
 
@@ -213,3 +215,15 @@ def test_large_and_secret_files_go_by_hash(study, tmp_path):
     assert withheld["data/big.bin"]["sha256"] == hashlib.sha256(b"x" * (2**24 + 1)).hexdigest()
     assert "data/.env" in withheld and not [name for name in files if "/study/data/" in name]
     assert "data/big.bin" in study.command("reproduce", tmp_path / "b.zip", "new", status=2).stderr
+
+
+def test_bundle_records_and_lock_of_the_first_release_open_whole(study, tmp_path):
+    released = Path(__file__).with_name("format-1.zip")
+    study.command("merge", released)
+    rows = study.rows(everything=True)
+    classes = sorted(row["evidence"] for row in rows if row["id"])
+    assert classes == ["current"] * 2 + ["excluded"] + ["historical"] * 3  # `gemm` has changed
+    assert {(row["n"], row["median"]) for row in rows if row["n"]} == {(1, 1), (2, 2)}
+    assert [row["status"] for row in rows if row["shape"] and row["id"]] == ["ok", "ok"]
+    study.command("reproduce", released, "again", "--unpack-only")
+    assert environments_of(StudyFolder(study.root / "again").load())["cpu"].packages.conda

@@ -185,9 +185,9 @@ def test_ordinary_user_with_an_odd_path_and_a_decimal_comma_offline(
     pinned = {"environment": "onednn-3.11"}
     targets = {"cpu": HOST} | {name: pinned | {"runtime": name} for name in ("prefix", "docker")}
     study.configure({"py": {"uses": "saxpy.py"}, "seq": seq}, targets)
-    subprocess.run(["chown", "-R", "4321:4321", home], check=True)
+    subprocess.run(["chown", "-R", "65534:65534", home], check=True)
     groups = os.stat("/var/run/docker.sock").st_gid  # noqa: PTH116
-    user = ["setpriv", "--reuid=4321", "--regid=4321", f"--groups={groups}"]
+    user = ["setpriv", "--reuid=65534", "--regid=65534", f"--groups={groups}"]
     user += [f"--{kind}-caps=+dac_read_search" for kind in ("inh", "ambient")]
     variables = {n: v for n, v in os.environ.items() if not n.startswith(("XDG", "PROVENBENCH"))}
     variables |= {"HOME": str(home), "LOCPATH": str(home), "LC_ALL": "de_DE.UTF-8"}
@@ -197,7 +197,7 @@ def test_ordinary_user_with_an_odd_path_and_a_decimal_comma_offline(
         subprocess.run(command, cwd=study.root, env=variables, check=True)
     assert [row["median"] for row in passed(study.rows())][3:] == [3]
     assert ",3.0," in (study.root / "results/summary.csv").read_text()
-    assert {path.lstat().st_uid for path in home.rglob("*")} == {4321}
+    assert {path.lstat().st_uid for path in home.rglob("*")} == {65534}
 
 
 @pytest.mark.parametrize("status", [0, 1])

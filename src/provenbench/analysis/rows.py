@@ -9,7 +9,7 @@ from provenbench import units
 from provenbench.analysis.statistics import summarise
 from provenbench.analysis.totals import with_totals
 from provenbench.records import merged
-from provenbench.records.evidence import Entry, Gap, Line, evidence_of, target_lines
+from provenbench.records.evidence import Entry, Gap, Line, evidence_of, others_than, target_lines
 from provenbench.records.record import SUMMARY, WITH_FIGURES, Record
 from provenbench.study import columns
 from provenbench.study.cases import case_name
@@ -25,8 +25,8 @@ def target_rows(study: Study, target: str) -> list[Row]:
 
 
 def study_rows(study: Study, *, everything: bool = False) -> list[Row]:
-    evidence = evidence_of(study, everything=everything)
-    return rows_of([*evidence.today, *evidence.others])
+    today = evidence_of(study, everything=False).today
+    return rows_of(itertools.chain(today, others_than(today, study) if everything else ()))
 
 
 def rows_of(lines: Iterable[Line]) -> list[Row]:

@@ -1,5 +1,6 @@
 """A record's figures. The process is the unit: samples within one are not independent."""
 
+import math
 import statistics
 from collections.abc import Sequence
 
@@ -18,10 +19,17 @@ def summarise(processes: Sequence[Sequence[float]]) -> dict[str, float | None]:
         "median": statistics.median(medians),
         "p95": _percentile(pooled, 0.95),
         "min": pooled[0],
-        "se": statistics.stdev(medians) / len(medians) ** 0.5 if len(medians) > 1 else None,
+        "se": _deviation(medians) / len(medians) ** 0.5 if len(medians) > 1 else None,
         "ci_low": low,
         "ci_high": high,
     }
+
+
+def _deviation(values: Sequence[float]) -> float:
+    """`statistics.stdev` works in fractions, and takes twenty times as long."""
+    shifted = [value - values[0] for value in values]
+    mean = math.fsum(shifted) / len(values)
+    return math.hypot(*(value - mean for value in shifted)) / math.sqrt(len(values) - 1)
 
 
 def _percentile(ordered: Sequence[float], share: float) -> float:

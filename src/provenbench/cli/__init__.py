@@ -1,5 +1,6 @@
 """The `provenbench` command. Each subcommand imports what it needs, so `--help` is instant."""
 
+import gc
 import logging
 import sys
 from pathlib import Path
@@ -35,6 +36,7 @@ def provenbench(context: click.Context, study: Path) -> None:
 
 def main() -> None:
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
+    gc.set_threshold(1_000_000)  # collecting over many records would take longer than reading them
     logger = logging.getLogger("provenbench")
     logger.setLevel(logging.INFO)
     logger.addHandler(logging.StreamHandler())

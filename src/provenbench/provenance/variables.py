@@ -14,7 +14,7 @@ _ALLOWED = re.compile(
 _SECRET = re.compile(r"KEY|TOKEN|SECRET|PASS|CRED|AUTH|USER|HOST|SERIAL|UUID")
 # These say where things are, or which devices show. The device's identity covers their effect.
 _LOCATING = re.compile(
-    r"(?!WGPU_LIB_)(OCL_ICD_\w+|\w+_(VISIBLE_DEVICES|DEVICE_ORDER|HOME|PATH|DIR|ROOT))"
+    r"(?!WGPU_LIB_)(OCL_ICD_\w+|\w+_(VISIBLE_DEVICES|DEVICE_ORDER|DEVICE_ORDINAL|HOME|PATH|DIR|ROOT))"
 )
 
 

@@ -1,6 +1,7 @@
 """Gives every stored record its evidence class, and says which are in today's tables."""
 
 import fnmatch
+import heapq
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -76,8 +77,7 @@ def evidence_of(study: Study, *, everything: bool = True) -> Evidence:
     if not everything and not study.config.carry_forward:
         return Evidence(today, [])
 
-    shown = {line.record.id for line in today if isinstance(line, Entry)}
-    others = sorted(_others(study, origins, shown), key=lambda entry: age_order(entry.record))
+    others = list(others_than(today, study))
     carried = {entry.record.id: entry for entry in _carried(study.config.carry_forward, others)}
     today += [replace(entry, evidence="carried-forward") for entry in carried.values()]
     return Evidence(today, [e for e in others if everything and e.record.id not in carried])
@@ -120,15 +120,23 @@ def _spelling(case: Case) -> dict[str, Any]:
     return {"case": case.name, **case.axes}
 
 
-def _others(study: Study, origins: dict[str, merged.Origin], shown: set[str]) -> Iterator[Entry]:
+def others_than(today: list[Line], study: Study) -> Iterator[Entry]:
+    """Oldest first, and read as they are taken."""
     withdrawn = exclusions(study.results)
-    stores = [(name, origin.store(study.results)) for name, origin in origins.items()]
-    for name, store in [("", Store(study.results)), *stores]:
-        for record in store.all():
+    shown = {line.record.id for line in today if isinstance(line, Entry)}
+
+    def entries(name: str, store: Store) -> Iterator[Entry]:
+        for record in store.oldest_first():
             if note := withdrawn.get(record.id):
                 yield Entry(record, name or record.target, "excluded", withdrawn=note.reason)
             elif record.id not in shown:
                 yield Entry(record, name or record.target, "historical")
+
+    brought = (
+        entries(n, origin.store(study.results)) for n, origin in merged.origins(study).items()
+    )
+    own = entries("", Store(study.results))
+    return heapq.merge(own, *brought, key=lambda entry: age_order(entry.record))
 
 
 def _carried(wanted: list[Carried], others: list[Entry]) -> Iterator[Entry]:

@@ -59,9 +59,8 @@ def standings(study: Study, target: str, workload: StudyWorkload, probe: Probe) 
         parameters = tuned.parameters(shared, case.identity)
         own = shared | {"tuned": spelled(parameters)} if parameters else shared
         basis = digest([digest(own) if parameters else shared_digest, case.identity])
-        candidates = store.read(paths.get(basis[:16], []))
-        current = [record for record in candidates if record.basis == basis and holds(record)]
-        newest = max(current, key=age_order, default=None)
+        candidates = store.by_age(paths.get(basis[:16], []), reverse=True)
+        newest = next((r for r in candidates if r.basis == basis and holds(r)), None)
         note = withdrawn.get(newest.id) if newest else None
         found.append(
             Standing(

@@ -1,20 +1,28 @@
 """Records on disk, a file each. Nothing here changes or deletes one."""
 
+import glob
 import itertools
-from collections.abc import Iterator
+import operator
+import re
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from provenbench.disk import write_whole
 from provenbench.errors import Problem, warn_once
 from provenbench.layout import Results, slug
-from provenbench.records.record import Record
+from provenbench.records.record import Record, age_order
 from provenbench.stored import parse
+
+# The first is the record's own: only its axes come before it, and none may have that name.
+_DATE = re.compile(rb'"date":\s*(?:"([^"]*)|null)')
 
 
 class Store:
     def __init__(self, results: Results, folder: Path | None = None) -> None:
         """By default, the study's own records."""
-        self._results, self._records = results, folder or results.records
+        self._records = folder or results.records
+        self._study = f"{results.folder.parent}/"
+        self._last: Record | None = None
 
     def path(self, record: Record) -> Path:
         # The basis is in the name, so that planning reads only the records that can be current.
@@ -39,26 +47,56 @@ class Store:
         return paths
 
     def of(self, target: str, workload: str) -> Iterator[Record]:
-        return self.read(list(self._folder(target, workload).glob("*.json")))
+        return self.read(self._folder(target, workload).glob("*.json"))
 
     def all(self) -> Iterator[Record]:
-        return self.read(sorted(self._records.glob("*/*/*.json")))
+        return self.read(sorted(self._paths()))
+
+    def oldest_first(self) -> Iterator[Record]:
+        return self.by_age(self._paths())
 
     def ids(self) -> set[str]:
-        return {path.stem[17:] for path in self._records.glob("*/*/*.json")}
+        return {path.rpartition("-")[2].removesuffix(".json") for path in self._paths()}
 
     def targets(self) -> set[str]:
         firsts = (itertools.islice(f.glob("*/*.json"), 1) for f in self._records.glob("*"))
-        return {record.target for paths in firsts for record in self.read(list(paths))}
+        return {record.target for paths in firsts for record in self.read(paths)}
 
-    def read(self, paths: list[Path]) -> Iterator[Record]:
+    def by_age(self, paths: Collection[Path | str], *, reverse: bool = False) -> Iterator[Record]:
+        """Only the dates are read ahead, so the caller pays for no more records than it takes."""
+        dated = [(_date_in(path) if len(paths) > 1 else b"", path) for path in paths]
+        dated.sort(key=operator.itemgetter(0), reverse=reverse)
+        for _, same in itertools.groupby(dated, operator.itemgetter(0)):
+            yield from sorted(self.read(path for _, path in same), key=age_order, reverse=reverse)
+
+    def read(self, paths: Iterable[Path | str]) -> Iterator[Record]:
         """One damaged file must not cost the rest: it is named, and left where it is."""
         for path in paths:
-            name = path.relative_to(self._results.folder.parent)
+            name = str(path).removeprefix(self._study)
             try:
-                yield parse(Record, path.read_bytes(), name, "it is ignored; restore or delete it")
+                record = parse(Record, _bytes_of(path), name, "it is ignored; restore or delete it")
             except Problem as problem:
                 warn_once(str(problem))
+                continue
+            if self._last and self._last.provenance == record.provenance:
+                record.provenance = self._last.provenance  # a third of its memory
+            self._last = record
+            yield record
+
+    def _paths(self) -> list[str]:
+        """As text: with 100,000 of them, `Path` would take as long as reading the files."""
+        return glob.glob(f"{glob.escape(str(self._records))}/*/*/*.json")  # noqa: PTH207
 
     def _folder(self, target: str, workload: str) -> Path:
         return self._records / slug(target) / slug(workload)
+
+
+def _bytes_of(path: Path | str) -> bytes:
+    with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+        return file.read()
+
+
+def _date_in(path: Path | str) -> bytes:
+    """A file that has none is damaged. It counts as the newest, so that it is read and named."""
+    match = _DATE.search(_bytes_of(path))
+    return match[1] or b"" if match else b"~"

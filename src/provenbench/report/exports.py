@@ -1,9 +1,10 @@
 """Rows as CSV, JSON and Markdown. Users' text stays text in each."""
 
-import json
 import re
 from collections.abc import Sequence
 from typing import Any
+
+import pydantic_core
 
 from provenbench.analysis.rows import Row
 from provenbench.numerals import rounded
@@ -27,7 +28,7 @@ def _inert(cell: Any) -> Any:
 
 
 def as_json(rows: Sequence[Row]) -> str:
-    return json.dumps(rows, indent=1, ensure_ascii=False, allow_nan=False) + "\n"
+    return pydantic_core.to_json(rows, indent=1, inf_nan_mode="null").decode() + "\n"
 
 
 def markdown_text(cell: Any) -> str:

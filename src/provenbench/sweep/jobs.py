@@ -1,5 +1,6 @@
 """What each rule's job does. The scripts in `workflow/scripts` call these."""
 
+import gc
 import logging
 import sys
 from collections.abc import Callable
@@ -28,6 +29,7 @@ def run_job(job: Callable[..., None]) -> None:
     """The command line is the rule's output, its log, its wildcards, `--`, and its inputs."""
     output, log, *rest = sys.argv[1:]
     wildcards, inputs = rest[: rest.index("--")], map(Path, rest[rest.index("--") + 1 :])
+    gc.set_threshold(1_000_000)  # collecting over many records would take longer than reading them
     try:
         follow_the_sweep()
         children.adopt_orphans()  # those of a supervisor that was killed

@@ -68,7 +68,9 @@ def _take(study: Study, outline: "Outline", workflow: Any) -> None:
         shutil.rmtree(stamps.FOLDER, ignore_errors=True)
         remove_abandoned_scratch()
         Store(study.results).add_new(imported)
-    gc.freeze()  # collecting over all that Snakemake has loaded would slow an idle sweep
+    # Collecting over many records, and all that Snakemake has loaded, would slow an idle sweep.
+    gc.freeze()
+    gc.set_threshold(1_000_000)
     stamps.FOLDER.mkdir(parents=True, exist_ok=True)
     # New content too: Snakemake overlooks a newer input whose checksum is the same.
     stamps.STARTED.write_text(now())
