@@ -33,8 +33,9 @@ def cost(words: list[str], study: Path) -> tuple[float, float]:
 def repeat(study: Path, times: int) -> None:
     store = Store(Results(study / "results"))
     for record in store.all():
-        for day in range(1, times + 1):
-            store.add(record.model_copy(update={"id": secrets.token_hex(8), "date": f"2000-{day}"}))
+        for years in range(1, times + 1):
+            date = f"{int(str(record.date)[:4]) - years}{str(record.date)[4:]}"
+            store.add(record.model_copy(update={"id": secrets.token_hex(8), "date": date}))
 
 
 def print_line(what: str, small: tuple[float, float], large: tuple[float, float]) -> None:

@@ -30,11 +30,12 @@ rule summary:
 rule figures:
     input:
         stamps.STARTED,
-        rules.summary.output,
+        sweep.summary_inputs,
     output:
         ".snakemake/provenbench/figures.stamp",
     log:
         "results/logs/figures.log",
+    priority: 1  # the slowest of these, so the others run beside it
     localrule: True
     params:
         script=outline.script("draw"),

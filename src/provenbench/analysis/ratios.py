@@ -5,8 +5,6 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from scipy.special import stdtrit
-
 THRESHOLD = 0.05
 DRIFT_SDS = 1.0, 2.0
 """The least and most that is allowed for drift, in standard deviations of the case's processes.
@@ -44,6 +42,8 @@ def judge_ratio(
         return Ratio(ratio, None, None, "inconclusive")
     sides = _without_outliers([math.log(v) for v in a], [math.log(v) for v in b])
     centre, shift = statistics.fmean(sides[1]) - statistics.fmean(sides[0]), math.log(ratio)
+    from scipy.special import stdtrit  # slow to load, and a report of one target needs none
+
     spreads = [statistics.variance(side) for side in sides]
     squares = [spread / len(side) for spread, side in zip(spreads, sides, strict=True)]
     weights = sum(v**2 / (len(side) - 1) for v, side in zip(squares, sides, strict=True))

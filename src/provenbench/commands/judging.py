@@ -9,13 +9,12 @@ from typing import Any
 
 from provenbench import units
 from provenbench.commands.metrics import quoted, read_metric
-from provenbench.commands.references import compare_files
 from provenbench.digests import path_digest
 from provenbench.study.commands import Check
 from provenbench.study.loading import StudyWorkload
 from provenbench.worker.children import Finished
 from provenbench.worker.placeholders import fill
-from provenbench.worker.verdict import Wrong
+from provenbench.worker.workload import Wrong
 
 _COLOURS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _SEARCH_S = 20
@@ -75,6 +74,8 @@ def _check(check: Check, stdout: str, scratch: Path, values: Mapping[str, Any]) 
         raise Wrong(f"`{name}` has the SHA-256 hash {found}, not {check.sha256.lower()}")
     if not check.against:
         return None
+    from provenbench.commands.references import compare_files  # with numpy, which is slow to load
+
     reference = Path(values["study"], fill(check.against, values))
     if reference.exists() and reference.samefile(scratch / name):
         raise Wrong(f"`{name}` is the reference itself, so this check could not fail")

@@ -7,7 +7,7 @@ import re
 from provenbench import units
 from provenbench.numerals import number
 from provenbench.study.commands import MetricRule
-from provenbench.worker.verdict import Wrong
+from provenbench.worker.workload import Wrong
 
 _NUMBER_AND_UNIT = re.compile(r"([-+]?[\d.,]*\d\.?(?:[eE][-+]?\d+)?)\s*(\D*)", re.ASCII | re.DOTALL)
 # A digit of the same number on either side; then what only a careless pattern would split at.

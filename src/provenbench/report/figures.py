@@ -1,4 +1,4 @@
-"""Draws charts with seaborn."""
+"""Draws charts."""
 
 import contextlib
 import dataclasses
@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib
+import matplotlib.style
 import matplotlib.ticker
-import pandas as pd
-import seaborn as sns
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -26,12 +26,13 @@ from provenbench.study.cases import RIVAL_AXIS
 
 # A name with dollar signs is not mathematics; fixed ids and no date make the files repeatable.
 _STYLE: Any = {"text.parse_math": False, "svg.hashsalt": "provenbench", "font.size": 9}
+_COLOURS = matplotlib.color_sequences["petroff10"]  # made for colour blindness
 _MARKERS = "os^Dv<>PXh"
 
 
 @contextlib.contextmanager
 def _style() -> Iterator[None]:
-    with matplotlib.rc_context(sns.axes_style("whitegrid") | _STYLE), warnings.catch_warnings():
+    with matplotlib.style.context(["seaborn-v0_8-whitegrid", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         yield
 
@@ -99,24 +100,27 @@ def draw(chart: Chart) -> Figure:
     return figure
 
 
-def _table(chart: Chart, rows: Sequence[dict[str, Any]]) -> pd.DataFrame:
-    extents = [chart.extent(row) or [math.nan] * 3 for row in rows]
-    return pd.DataFrame(extents, columns=["value", "low", "high"])
+def _extents(chart: Chart, rows: Sequence[dict[str, Any]]) -> Any:
+    """The figures, their lower ends and their upper ends."""
+    return np.array([chart.extent(row) or [math.nan] * 3 for row in rows], float).T
+
+
+def _colour(index: int) -> Any:
+    return _COLOURS[index % len(_COLOURS)]
 
 
 def _draw_lines(axes: Axes, chart: Chart, panel: Panel, labels: list[str]) -> None:
-    along, palette = str(chart.along), sns.color_palette("colorblind", len(labels))
+    along = str(chart.along)
     for label, rows in panel.items():
-        table, sizes, index = _table(chart, rows), [row[along] for row in rows], labels.index(label)
+        sizes, index = [row[along] for row in rows], labels.index(label)
+        values, lows, highs = _extents(chart, rows)
         failed = sum(row["median"] is None for row in rows)
         label += " (unverified)" * any(row["status"] == "unverified" for row in rows)
         label += f" ({failed} with no figure)" * bool(failed)
         style = "-" if rows[0]["evidence"] == "current" else ":"
         marker = _MARKERS[index % len(_MARKERS)] if len(rows) <= 60 else ""
-        axes.plot(
-            sizes, table.value, marker + style, color=palette[index], ms=3.5, label=f" {label}"
-        )
-        axes.fill_between(sizes, table.low, table.high, color=palette[index], alpha=0.2, lw=0)
+        axes.plot(sizes, values, marker + style, color=_colour(index), ms=3.5, label=f" {label}")
+        axes.fill_between(sizes, lows, highs, color=_colour(index), alpha=0.2, lw=0)
     sizes = [row[along] for rows in panel.values() for row in rows]
     if min(sizes) > 0 and max(sizes) > 50 * min(sizes):
         axes.set_xscale("log")
@@ -130,14 +134,11 @@ def _draw_bars(axes: Axes, chart: Chart, panel: Panel) -> None:
     every, rows = chart.rows, [rows[0] for rows in panel.values()]
     series = RIVAL_AXIS if len({row.get(RIVAL_AXIS) for row in every}) > 1 else "target"
     names = list(dict.fromkeys(row.get(series) for row in every))
-    palette = sns.color_palette("colorblind", len(names))
-    colours = [palette[names.index(row.get(series))] for row in rows]
-    table = _table(chart, rows).assign(bar=list(panel))
-    sns.barplot(
-        table, x="value", y="bar", hue="bar", palette=colours, legend=False, errorbar=None, ax=axes
-    )
-    axes.hlines(table.index, table.low, table.high, color="0.1", linewidth=1.2)
-    for place, (row, value, high) in enumerate(zip(rows, table.value, table.high, strict=True)):
+    values, lows, highs = _extents(chart, rows)
+    colours = [_colour(names.index(row.get(series))) for row in rows]
+    axes.barh(range(len(rows)), np.nan_to_num(values), color=colours)
+    axes.hlines(range(len(rows)), lows, highs, color="0.1", linewidth=1.2)
+    for place, (row, value, high) in enumerate(zip(rows, values, highs, strict=True)):
         missing = row["median"] is None
         text = row["status"] if missing else rounded(value)
         text += " (unverified)" * (row["status"] == "unverified")
@@ -147,9 +148,9 @@ def _draw_bars(axes: Axes, chart: Chart, panel: Panel) -> None:
             axes.barh(place, value, fill=False, hatch="///", edgecolor="white", linewidth=0)
     axes.set_yticks(range(len(panel)), [_short(label, 48) for label in panel])
     axes.set(xlabel=chart.unit, ylabel="", ylim=(len(panel) - 0.5, -0.5))
-    if table.high.max() > 0:
+    if (highest := np.nan_to_num(highs).max()) > 0:
         unverified = any(row["status"] == "unverified" for row in rows)
-        axes.set_xlim(min(0, table.low.min()), (1.6 if unverified else 1.2) * table.high.max())
+        axes.set_xlim(min(0, np.nanmin(lows)), (1.6 if unverified else 1.2) * highest)
     axes.xaxis.set_major_locator(matplotlib.ticker.MaxNLocator(4))
     axes.grid(axis="y", visible=False)
 
