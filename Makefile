@@ -7,9 +7,10 @@ BIN := .venv/bin
 sweep: .venv/installed
 	$(BIN)/snakemake --cores $(CORES)
 
+# Three runners keep two cores busy while the cluster's tests wait for the scheduler.
 test: .venv/installed-dev
 	tests/system-packages
-	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadfile $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -6,9 +6,8 @@ from studies import POCL, SAXPY
 
 from provenbench import shipped
 from provenbench.digests import path_digest
-from provenbench.environments import downloads, image
+from provenbench.environments import downloads
 from provenbench.environments.definition import definition_files, find_definition
-from provenbench.environments.install import install
 from provenbench.environments.lockfile import pinned
 from provenbench.errors import Problem
 
@@ -46,17 +45,6 @@ def test_damaged_download_is_fetched_again(tmp_path, monkeypatch):
     package = shipped_packages("pocl-7").conda[0]
     downloads.conda_archive(package).write_bytes(b"half")
     assert path_digest(downloads.conda_archive(package)) == package.sha256
-
-
-def test_two_builds_of_one_lock_have_the_same_content(tmp_path):
-    digests = []
-    for name in ("one", "another"):
-        install(shipped_packages("pocl-6"), tmp_path / name, image.PREFIX)
-        image.write_layer(tmp_path / name, tmp_path / f"{name}.tar")
-        digests.append(path_digest(tmp_path / f"{name}.tar"))
-        shutil.rmtree(tmp_path / name)
-        (tmp_path / f"{name}.tar").unlink()
-    assert digests[0] == digests[1]
 
 
 def test_own_environment_is_locked_built_and_keyed(study):

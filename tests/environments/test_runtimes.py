@@ -33,14 +33,16 @@ def runtime(request):
     return request.param
 
 
-def test_gemm_runs_on_both_drivers(study, runtime):
-    targets = {n: POCL | {"environment": n, "runtime": runtime} for n in ("pocl-7", "pocl-6")}
+def test_gemm_runs_on_both_drivers(study, docker_engine):
+    runtimes = {"pocl-7": "docker", "pocl-6": "prefix"}
+    targets = {n: POCL | {"environment": n, "runtime": runtime} for n, runtime in runtimes.items()}
     rows = by(study.configure({"m": TINY_GEMM}, targets).measure(), "target")
     assert [(row["status"], row["driver"]) for row in rows.values()] == [
         ("ok", "7.1"),
         ("ok", "6.0"),
     ]
     for record in study.records():
+        runtime = runtimes[record.target]
         assert record.provenance["runtime"] == runtime
         assert bool(record.provenance["image"]) == (runtime == "docker")
         assert f"LLVM {19 if record.target == 'pocl-7' else 15}" in record.conditions["compiler"]

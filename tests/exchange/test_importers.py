@@ -142,6 +142,10 @@ def test_csv_as_spreadsheets_save_it(tmp_path, text):
         ("size,time_ms\n1,1\n1,2\n", "a second row"),
         ('<!DOCTYPE a [<!ENTITY b "c">]><PhoronixTestSuite/>', "entities"),
         ('{"a":' * 99_999, "nested past"),
+        # Each is damaged too, so the limit must be seen before the content.
+        ("size,time_ms\n" + "1,x\n" * 201_000, "past the limit of 200,000"),
+        ('{"results": [' + "0," * 201_000 + "0]}", "past the limit of 200,000"),
+        ("<PhoronixTestSuite>" + "<Entry>" * 201_000, "past the limit of 200,000"),
         ("x" * (2**26 + 1), "larger than the limit"),
     ],
     ids=lambda text: text[:20],

@@ -72,7 +72,8 @@ def test_steps_and_convergence_are_gated(study):
     assert_no_figure(rows["one-for-many"], "wrong", "3 steps in one call")
     assert_no_figure(rows["stops-early"], "wrong", "too much is left")
     study.command("bundle")
-    study.command("verify", "results/bundle.zip")
+    study.command("reproduce", "results/bundle.zip", "again", "--unpack-only")
+    assert (study.root / "again/x.gz").exists()
 
 
 def test_axis_keeps_its_column(study):

@@ -1,5 +1,6 @@
 """A workload's build step: run once in the target's environment, and kept under `results`."""
 
+import contextlib
 import json
 import logging
 import shutil
@@ -79,9 +80,11 @@ class Builder:
         name = digest([str(root), self._conditions, words, uses, tools, files])[:16]
         home = self._study.results.builds / name
         stamp, folder = home / "built.json", home / "tree"
-        if stamp.exists() and folder.is_dir():
-            account, failure = json.loads(stamp.read_bytes()), None
-        else:
+        account: Any = None
+        failure = None
+        with contextlib.suppress(FileNotFoundError, ValueError):
+            account = json.loads(stamp.read_bytes())
+        if not account or not folder.is_dir():
             shutil.rmtree(home, ignore_errors=True)
             folder.mkdir(parents=True)
             commit = next((v for use, v in uses.items() if use.startswith("commit:")), None)

@@ -88,7 +88,7 @@ def _print_group(rows: list[Row], *, dated: bool, ids: bool) -> None:
 
     several = len({row["metric"] for row in shown}) > 1
     numeric = ["median", "95% interval", "p95", "throughput", "N"]
-    extras = [name for name in extra_names(shown) if any(row.get(name) for row in shown)]
+    extras = [name for name in extra_names(shown) if any(r[name] is not None for r in shown)]
     numeric += extras
     order = {case: index for index, case in enumerate(dict.fromkeys(r["case"] for r in shown))}
     lines = [

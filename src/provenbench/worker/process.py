@@ -97,10 +97,7 @@ def _failure(error: Exception) -> dict[str, Any]:
     if isinstance(error, Wrong):
         return {"status": "wrong", "reason": str(error)}
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-        return {
-            "status": "fault",
-            "reason": str(fault_of(error)),
-        }
+        return {"status": "fault", "reason": str(fault_of(error))}
     if isinstance(error, Skip):
         return {"status": "skipped", "reason": str(error) or "the workload gave no reason"}
     if isinstance(error, MemoryError) or "MEM_OBJECT_ALLOCATION_FAILURE" in str(error):

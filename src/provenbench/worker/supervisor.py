@@ -75,7 +75,7 @@ def _run_rounds(job: dict[str, Any]) -> None:
 
 def _full_disk(job: dict[str, Any]) -> str | None:
     """Asked once a case's own files are gone, so it is the machine's fault."""
-    for folder in (Path(job["file"]).parent, os.environ.get("XDG_CACHE_HOME")):
+    for folder in (Path(job["file"]).parent, job["study"], os.environ.get("XDG_CACHE_HOME")):
         if folder and Path(folder).exists() and shutil.disk_usage(folder).free < 2**22:
             return f"the disk that holds {folder} is full; free some of it, and run again"
     return None

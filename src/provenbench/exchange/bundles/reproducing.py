@@ -72,7 +72,7 @@ def code_to_run(bundle: Bundle, study: Study) -> Iterator[str]:
         commands = [entry.build and entry.build.command, entry.command]
         commands += [check.command for check in entry.check or []]
         parts = [shlex.join(words) for words in commands if words]
-        parts += [locator["file"]] if "file" in locator else []
+        parts += filter(None, (locator.get("file"), entry.library))
         yield f"  {workload.name}: {'; then '.join(parts) or f'the shipped workload {entry.uses}'}"
     for name, environment in environments_of(study).items():
         target = study.config.targets[name]

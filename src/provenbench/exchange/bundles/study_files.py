@@ -50,6 +50,9 @@ class StudyFiles:
         uses |= {f"file:{source.file}" for source in study.config.imports}
         for workload in study.workloads.values():
             uses |= {f"file:{name}" for name in [*workload.entry.files, *workload.paths]}
+            for file in (f for data in workload.datasets.values() for f in data.files.values()):
+                if all(is_safe(source) and ":" not in source for source in file.sources):
+                    uses |= {f"file:{source}" for source in file.sources}  # no one else has it
             own = (
                 path for path in workload.source.paths if not path.is_relative_to(shipped.PACKAGE)
             )

@@ -1,6 +1,8 @@
 """Other tools' results, as historical and unverified records."""
 
+import itertools
 import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from xml.etree.ElementTree import ParseError
@@ -39,10 +41,9 @@ def read_file(root: Path, source: Import) -> tuple[list[Record], list[str]]:
         for item in _figures(data, source):
             if isinstance(item, LeftOut):
                 left_out.append(str(item))
-            elif len(figures) < MOST_FIGURES:
-                figures.append(item)
             else:
-                raise ValueError(f"past the limit of {MOST_FIGURES:,} results")
+                figures.append(item)
+                _require_few(len(figures))
         if source.target and len({figure.system for figure in figures}) > 1:
             raise ValueError("it describes several systems, so `target` cannot name them")
         records = {r.id: r for r in (as_record(figure, source) for figure in figures)}
@@ -56,15 +57,28 @@ def read_file(root: Path, source: Import) -> tuple[list[Record], list[str]]:
 def _figures(data: bytes, source: Import) -> Iterator[Figure | LeftOut]:
     start, suffix = data.lstrip(b"\xef\xbb\xbf \t\r\n")[:1], Path(source.file).suffix.lower()
     if suffix == ".xml" or start == b"<":
+        _require_few(data.count(b"<Entry>"))
         return pts.read(data)
     if suffix == ".json" or (start == b"{" and suffix != ".csv"):
         found = json.loads(data)
         for tool in _JSON_TOOLS:
             if isinstance(found, dict) and tool.recognises(found):
+                _require_few(max(len(v) if isinstance(v, list) else 0 for v in found.values()))
                 return tool.read(found)  # type: ignore[no-any-return]
         raise ValueError("not the JSON of Google Benchmark, nvbench, hyperfine or pytest-benchmark")
     text = data.decode("utf-8-sig")
-    return benchdnn.read(text) if benchdnn.recognises(text) else table.read(text, source)
+    if benchdnn.recognises(text):
+        _require_few(text.count("\nperf,"))
+        return benchdnn.read(text)
+    filled = itertools.islice(re.finditer(r"\w[^\r\n]*", text), 2 * MOST_FIGURES)
+    _require_few(sum(1 for _ in filled) - 100)  # lines, less a header and titles
+    return table.read(text, source)
+
+
+def _require_few(count: int) -> None:
+    """Also asked of a rough count, since reading that many would take a while."""
+    if count > MOST_FIGURES:
+        raise ValueError(f"past the limit of {MOST_FIGURES:,} results")
 
 
 def _cause(error: Exception) -> str:

@@ -15,6 +15,10 @@ typedef T vec;
 typedef JOIN(T, WIDTH) vec;
 #endif
 
+// Or LLVM splits AVX-512's vectors in two, and the probe falls short of real kernels.
+#if defined(__x86_64__) && WIDTH > 4
+__attribute__((min_vector_width(512)))
+#endif
 kernel void probe(global const GIVEN *values, global const GIVEN *constants, global GIVEN *sums) {
   const T a = constants[0], b = constants[1];
   global const GIVEN *own = values + get_global_id(0) % KINDS * SLOT;

@@ -59,7 +59,9 @@ class Arithmetic(Probe):
             raise Skip(f"the device has no {name.upper()} arithmetic")
         self._name, self._step, self._device = name, _STEPS[name], device
         step, on_host = self._step, device.on_host
-        self._items = device.info["compute_units"] * (512 if on_host else 2048)
+        # Multiply-adds are quick, and a CPU's threads may take milliseconds to wake.
+        few = on_host and not name.startswith("fp")
+        self._items = device.info["compute_units"] * (512 if few else 2048)
         self._group = 1 if on_host else min(256, device.queue.device.max_work_group_size)
         kind = "flops" if name.startswith("fp") else "operations"
         self.counts = {kind: self._items * SLOT * step.steps * step.count}
