@@ -32,7 +32,9 @@ def write_whole(path: Path, text: str) -> None:
 
 
 @contextlib.contextmanager
-def locked(folder: Path, *, shared: bool = False, waiting: str = "") -> Iterator[None]:
+def locked(
+    folder: Path, *, shared: bool = False, waiting: str = "", wait: bool = True
+) -> Iterator[None]:
     """Holds a lock on a folder. Any user who can read a folder can lock it; not so a file."""
     folder.mkdir(parents=True, exist_ok=True)
     descriptor = os.open(folder, os.O_RDONLY)
@@ -41,6 +43,8 @@ def locked(folder: Path, *, shared: bool = False, waiting: str = "") -> Iterator
         try:
             fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
         except BlockingIOError:
+            if not wait:
+                raise
             if waiting:
                 print(waiting, file=sys.stderr)
             fcntl.flock(descriptor, kind)

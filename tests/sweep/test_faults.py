@@ -16,6 +16,9 @@ from studies import HOST, POCL, SAXPY, StudyFolder, assert_no_figure, by, lackin
 from provenbench import shipped
 from provenbench.digests import path_digest
 from provenbench.environments import downloads, folders
+from provenbench.environments.cleaning import clean
+from provenbench.environments.definition import find_definition
+from provenbench.environments.lockfile import pinned
 from provenbench.environments.runtimes import runtime_of
 from provenbench.errors import MachineFault
 from provenbench.provenance import machine
@@ -139,6 +142,27 @@ def test_damaged_cache_is_built_again(tmp_path, caplog):
         assert not (tmp_path / "compiled/kernel").exists()
 
 
+def test_job_leaves_alone_what_another_is_compiling(tmp_path, monkeypatch):
+    monkeypatch.setenv("PROVENBENCH_CACHE", str(tmp_path))
+    environment = pinned(find_definition("pocl-7", tmp_path))
+    compiled = folders.compiled_folder(environment, "prefix")
+    with folders.sound(compiled):
+        (compiled / "kernels").write_text("one")
+    with folders.sound(compiled):
+        (compiled / "kernels").write_text("one, two")
+        with folders.sound(compiled):
+            assert (compiled / "kernels").read_text() == "one, two"
+    for node in ("left", "right"):
+        monkeypatch.setenv("SLURMD_NODENAME", node)
+        with folders.sound(own := folders.compiled_folder(environment, "prefix")):
+            (own / "kernels").touch(exist_ok=False)
+    monkeypatch.delenv("SLURMD_NODENAME")
+    list(
+        clean(StudyFolder(tmp_path / "study").configure(targets={"d": POCL}).load(), dry_run=False)
+    )
+    assert len(list(tmp_path.glob("compiled/*/kernels"))) == 3
+
+
 def test_interrupted_download_leaves_nothing_and_is_tried_again(tmp_path, monkeypatch):
     monkeypatch.setenv("PROVENBENCH_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
@@ -182,8 +206,8 @@ def test_ordinary_user_with_an_odd_path_and_a_decimal_comma_offline(
     study.write("saxpy.py", SAXPY)
     seq = {"command": "seq -f 'took %.2f ms' 3 3", "check": {"stdout": "took 3,00"}}
     seq |= {"metric": {"pattern": r"took (\S+) ms", "unit": "ms"}, "targets": "cpu"}
-    pinned = {"environment": "onednn-3.11"}
-    targets = {"cpu": HOST} | {name: pinned | {"runtime": name} for name in ("prefix", "docker")}
+    small = {"environment": "onednn-3.11"}
+    targets = {"cpu": HOST} | {name: small | {"runtime": name} for name in ("prefix", "docker")}
     study.configure({"py": {"uses": "saxpy.py"}, "seq": seq}, targets)
     subprocess.run(["chown", "-R", "65534:65534", home], check=True)
     groups = os.stat("/var/run/docker.sock").st_gid  # noqa: PTH116

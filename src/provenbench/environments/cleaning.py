@@ -18,11 +18,9 @@ _KINDS = ("images", "environments", "compiled", "packages", "datasets", "index",
 
 
 def clean(keeping: Study | None, *, dry_run: bool) -> Iterator[str]:
-    kept, total = set(_used_by(keeping)) if keeping else set(), 0
+    kept, total = set(map(_owner, _used_by(keeping))) if keeping else set(), 0
     for kind in _KINDS:
-        unused = [
-            path for path in sorted(cache().glob(f"{kind}/*")) if path.with_suffix("") not in kept
-        ]
+        unused = [path for path in sorted(cache().glob(f"{kind}/*")) if _owner(path) not in kept]
         size = 0
         for path in unused:
             try:
@@ -38,6 +36,11 @@ def clean(keeping: Study | None, *, dry_run: bool) -> Iterator[str]:
     if not dry_run:
         remove_abandoned_scratch()
     yield f"{'Would free' if dry_run else 'Freed'} {total / 2**20:,.0f} MiB."
+
+
+def _owner(path: Path) -> Path:
+    """A folder, its seal and its copy for each node stay or go together."""
+    return path.with_name(path.stem.partition("@")[0])
 
 
 def _used_by(study: Study) -> Iterator[Path]:

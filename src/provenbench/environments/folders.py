@@ -7,10 +7,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from provenbench.digests import digest
 from provenbench.disk import locked
 from provenbench.environments import image, seals
 from provenbench.environments.lockfile import Pinned
 from provenbench.layout import cache
+from provenbench.machine_lock import slurm_node
 
 
 @dataclass(frozen=True)
@@ -67,17 +69,23 @@ def system_folder(environment: Pinned) -> Folder:
 
 
 def compiled_folder(environment: Pinned, runtime: str) -> Path:
-    """Kernels and bytecode are cached apart, so that running never changes an environment."""
-    return cache() / "compiled" / f"{environment.digest[:16]}-{runtime}"
+    """Kernels and bytecode are cached apart, so that running never changes an environment.
+
+    Each node of a cluster has its own, since a lock on a shared disk may not reach the others.
+    """
+    node = f"@{digest(slurm_node())[:8]}" if slurm_node() else ""
+    return cache() / "compiled" / f"{environment.digest[:16]}-{runtime}{node}"
 
 
 @contextlib.contextmanager
 def sound(compiled: Path) -> Iterator[None]:
     """A damaged kernel would crash its case, and be stored as the workload's fault."""
-    compiled.mkdir(parents=True, exist_ok=True)
-    for name in seals.changed_files(compiled) or ():
-        (compiled / name).unlink(missing_ok=True)
-    try:
-        yield
-    finally:
-        seals.seal(compiled)
+    # What another job is writing at this moment is no damage.
+    with contextlib.suppress(BlockingIOError), locked(compiled, wait=False):
+        for name in seals.changed_files(compiled) or ():
+            (compiled / name).unlink(missing_ok=True)
+    with locked(compiled, shared=True):
+        try:
+            yield
+        finally:
+            seals.seal(compiled)

@@ -19,6 +19,13 @@ from provenbench.worker import software
 from provenbench.worker.uses import file_use, package_use
 from provenbench.worker.workload import Skip, Workload
 
+# A prefix may be reached through a link, and the loader reports real paths.
+_LIBRARIES = tuple(
+    f"{folder}/lib"
+    for prefix in (sys.prefix, sys.base_prefix)
+    for folder in (prefix, os.path.realpath(prefix))
+)
+
 
 class Tracker:
     """One for each process. `tell` gets each event at once, since the next thing may be a crash."""
@@ -181,7 +188,7 @@ class Tracker:
 
 def _installed(path: str) -> bool:
     return (
-        path.startswith((f"{sys.prefix}/lib", f"{sys.base_prefix}/lib"))
+        path.startswith(_LIBRARIES)
         or "/site-packages/" in f"{path}/"
         or "/dist-packages/" in f"{path}/"
     )

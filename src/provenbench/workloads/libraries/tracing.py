@@ -7,6 +7,7 @@ import contextlib
 import ctypes
 import functools
 import mmap
+import os
 import re
 from collections.abc import Callable, Iterator
 from ctypes import c_char_p, c_int, c_size_t, c_uint, c_void_p
@@ -34,10 +35,10 @@ class Trace:
         builds, launches = [], []
 
         def built(program: int, count: int, devices: int, options: bytes | None, *_: Any) -> None:
-            builds.append({"file": None, "options": (options or b"").decode().split()})
+            builds.append({"file": None, "options": os.fsdecode(options or b"").split()})
 
         def launched(queue: int, kernel: int, rank: int, offset: int, *sizes: Any) -> None:
-            name = cl.Kernel.from_int_ptr(kernel).function_name
+            name = self._name_of(kernel)
             items, group = (size[:rank] if size else None for size in sizes[:2])
             launches.append({"kernel": name, "items": items, "group": group})
 
@@ -50,8 +51,14 @@ class Trace:
         if launches:
             details["route"] = "+".join(dict.fromkeys(str(launch["kernel"]) for launch in launches))
 
+    def _name_of(self, kernel: int) -> str:
+        name, asked = ctypes.create_string_buffer(1024), cl.kernel_info.FUNCTION_NAME
+        self._library.clGetKernelInfo(c_void_p(kernel), asked, c_size_t(len(name)), name, None)
+        return os.fsdecode(name.value)
+
     @contextlib.contextmanager
     def _overheard(self, name: str, kind: Any, listener: Callable[..., None]) -> Iterator[None]:
+        """`listener` must not raise: the library would get a random status."""
         address = ctypes.cast(getattr(self._library, name, 0), c_void_p).value or -1
 
         def relay(*arguments: Any) -> int:
