@@ -6,6 +6,12 @@ from provenbench import Wrong
 from provenbench.workloads.darktable import histories, raw, verdicts
 from provenbench.workloads.darktable.log import read_log
 
+RUSTICL = {
+    "environment": "darktable-rusticl",
+    "runtime": "docker",
+    "device": {"platform": "rusticl"},
+}
+
 DEVICES = """
 [dt_opencl_device_init]
    DEVICE:                   0: 'Other Card'
@@ -88,23 +94,29 @@ def test_real_darktable_on_the_cpu_and_on_rusticl(study, docker_engine):
     ]
     workloads = {
         "d": {"uses": "darktable", "cases": cases},
-        "g": {"uses": "gemm", "axes": {"shape": "9x9x9", "precision": ["fp32", "fp64"]}},
     }
-    target = {"environment": "darktable-rusticl", "device": {"platform": "rusticl"}}
-    study.configure(workloads, {"cl": target | {"runtime": "docker"}}, {"timeout": 900})
-    *rows, single, double = study.measure()
-    row = by(rows, "history", "metric")
+    study.configure(workloads, {"cl": RUSTICL}, {"timeout": 900})
+    row = by(study.measure(), "history", "metric")
     assert row["heavy", "pipeline"]["driver"] == "darktable 4.2.1"
     assert 0 < row["heavy", "module:diffuse"]["median"] < row["heavy", "pipeline"]["median"]
     assert_no_figure(row["light", "pipeline"], "wrong", "all black")
     assert_no_figure(row["broken.xmp", "pipeline"], "crashed", "XMP")
     assert row["own.xmp", "module:sharpen"]["details"] == "ran_on=opencl"
     assert 0 <= row["own.xmp", "pipeline"]["cpu_module_share"] < 0.5
-    assert (single["status"], single["device_median"]) == ("ok", None)
-    assert "device_clock=dropped" in single["details"]
-    assert_no_figure(double, "skipped", "no FP64")
     study.edit("own.xmp", "<rdf:Seq>", "<rdf:Seq> ")
     assert (
         by(study.rows(), "case", "metric")[row["own.xmp", "pipeline"]["case"], "pipeline"]["status"]
         == "pending"
     )
+
+
+def test_rusticl_gets_a_gpus_kernels_and_no_device_time(study, docker_engine):
+    """Its kernels allow smaller groups than its device claims, so the first route does not fit."""
+    workloads = {
+        "g": {"uses": "gemm", "axes": {"shape": "128x128x64", "precision": ["fp32", "fp64"]}},
+        "p": {"uses": "probes", "axes": {"probe": "fp32"}},
+    }
+    single, double, probe = study.configure(workloads, {"cl": RUSTICL}).measure()
+    assert (single["status"], single["device_median"], probe["status"]) == ("ok", None, "ok")
+    assert "device_clock=dropped" in single["details"] and "route=gpu-tile" in single["details"]
+    assert_no_figure(double, "skipped", "no FP64")

@@ -60,6 +60,12 @@ def _context(selector: str, expected: str) -> tuple[cl.Context, dict[str, Any]]:
     return cl.Context([found[0][0]]), found[0][1]
 
 
+def runs_items_in_turn(device: cl.Device) -> bool:
+    """As CPU drivers do. llvmpipe puts them in vector lanes, so it wants a GPU's kernels."""
+    is_cpu = device.type & cl.device_type.CPU and not device.type & cl.device_type.GPU
+    return bool(is_cpu) and not device.name.startswith("llvmpipe")
+
+
 class Device(Reach):
     has_clock, last_case = True, False
 

@@ -1,12 +1,14 @@
 """Our own GEMM. All of a route's packing and launches are inside its time."""
 
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyopencl as cl
 
+from provenbench.worker.backends.opencl import runs_items_in_turn
 from provenbench.worker.workload import Skip
 from provenbench.workloads.gemm.gpu_routes import has_matrix_units
 from provenbench.workloads.gemm.launching import Launching
@@ -17,7 +19,7 @@ from provenbench.workloads.gemm.routes import routes
 def limits_of(device: cl.Device) -> Limits:
     nvidia = "cl_nv_device_attribute_query" in device.extensions
     return Limits(
-        is_cpu=bool(device.type & cl.device_type.CPU) and not device.type & cl.device_type.GPU,
+        is_cpu=runs_items_in_turn(device),
         compute_units=device.max_compute_units,
         group_size=device.max_work_group_size,
         local_bytes=device.local_mem_size,
@@ -46,9 +48,9 @@ class Product(Launching):
             raise Skip("TF32 is a mode of NVIDIA's matrix units, and this device has none")
         self._device, self._shape = device, shape.upright
         self._swapped = self._shape != shape
-        for route in routes(self._shape, limits):
-            if tuned and route.settings != tuned:
-                continue
+        while route := next(
+            (r for r in routes(self._shape, limits) if not tuned or r.settings == tuned), None
+        ):
             file = Path(__file__).with_name(f"{route.kernel}.cl")
             self._program = device.build(file, options_of(route, shape.precision))
             self._kernel = cl.Kernel(self._program, "gemm")
@@ -58,6 +60,7 @@ class Product(Launching):
             )
             if route.group_size <= most:
                 break
+            limits = replace(limits, group_size=most)
         else:
             raise Skip("no route fits the device's work-groups and local memory")
         self._route = route

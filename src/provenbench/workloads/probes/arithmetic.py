@@ -9,6 +9,7 @@ import pyopencl as cl
 from numpy.random import Generator
 from numpy.typing import NDArray
 
+from provenbench.worker.backends.opencl import runs_items_in_turn
 from provenbench.worker.workload import Skip
 from provenbench.workloads.probes.forms import Arrays, Probe, fastest
 
@@ -58,11 +59,11 @@ class Arithmetic(Probe):
         if name in ("fp64", "fp16") and not device.info[name]:
             raise Skip(f"the device has no {name.upper()} arithmetic")
         self._name, self._step, self._device = name, _STEPS[name], device
-        step, on_host = self._step, device.on_host
+        step, in_turn = self._step, runs_items_in_turn(device.queue.device)
         # Multiply-adds are quick, and a CPU's threads may take milliseconds to wake.
-        few = on_host and not name.startswith("fp")
+        few = device.on_host and not name.startswith("fp")
         self._items = device.info["compute_units"] * (512 if few else 2048)
-        self._group = 1 if on_host else min(256, device.queue.device.max_work_group_size)
+        self._group = 1 if in_turn else min(256, device.queue.device.max_work_group_size)
         kind = "flops" if name.startswith("fp") else "operations"
         self.counts = {kind: self._items * SLOT * step.steps * step.count}
         # OpenCL leaves the native functions' accuracy open. A skipped step is 5%.
@@ -78,8 +79,8 @@ class Arithmetic(Probe):
             "GIVEN": "uint" if step.type == "uint" else "float",
             name.upper().replace("-", "_"): 1,
         }
-        defined["UNROLLED"] = (4 if on_host else 40) if step.steps >= 1000 else 1
-        forms = [(12, 8), (12, 16), (12, 4)] if on_host else [(8, 1), (8, 2), (4, 4)]
+        defined["UNROLLED"] = (4 if in_turn else 40) if step.steps >= 1000 else 1
+        forms = [(12, 8), (12, 16), (12, 4)] if in_turn else [(8, 1), (8, 2), (4, 4)]
         self._kernels = {}
         for chains, width in forms:
             options = [

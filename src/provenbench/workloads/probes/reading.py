@@ -9,6 +9,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from provenbench.worker import memory
+from provenbench.worker.backends.opencl import runs_items_in_turn
 from provenbench.workloads.probes.forms import Arrays, Probe, fastest
 
 
@@ -41,7 +42,7 @@ class Reading(Probe):
         self._kernels = {}
         forms = (
             [(8, 1, 4), (16, 1, 8), (8, 1, 1)]
-            if on_host
+            if runs_items_in_turn(device.queue.device)
             else [(4, 256, 4), (4, 128, 4), (2, 256, 8)]
         )
         for width, items, streams in forms:
