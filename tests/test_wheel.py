@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import sysconfig
 import zipfile
 
 from provenbench import shipped
@@ -33,3 +34,18 @@ def test_example_runs_from_a_wheel(tmp_path):
     python("-m", "provenbench", "bundle", "--output", "../mine.zip", cwd=study)
     compared = python("-m", "provenbench", "reproduce", "mine.zip", "again")
     assert "geometric mean" in compared and "over 3 cases" in compared
+
+
+def test_revision_is_unpacked_by_debians_own_python(tmp_path, git):
+    """Debian 12's is the oldest that is supported."""
+    (tmp_path / "main.c").write_text("int main;")
+    for words in (["init"], ["add", "."], ["commit", "-m", "first"]):
+        git(tmp_path, *words)
+    code = (
+        "from provenbench.provenance.revisions import Path, copy_source\n"
+        "copy_source(Path.cwd(), '.', 'HEAD', Path('copy'))"
+    )
+    path = f"{shipped.PACKAGE.parent}:{sysconfig.get_path('purelib')}"
+    variables = os.environ | {"PYTHONPATH": path}
+    subprocess.run(["/usr/bin/python3", "-B", "-c", code], cwd=tmp_path, env=variables, check=True)
+    assert (tmp_path / "copy/main.c").read_text() == "int main;"

@@ -3,13 +3,13 @@
 import contextlib
 import io
 import re
-import tarfile
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from provenbench.environments import debian
 from provenbench.environments.lockfile import DebianPackage
+from provenbench.tarballs import tarfile
 
 _MERGED = ("bin", "sbin", "lib", "lib64")
 _UNUSED = re.compile(r"usr/share/((man|info|locale|icons)/|doc/(?!.*/copyright$))")

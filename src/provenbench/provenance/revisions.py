@@ -3,7 +3,6 @@
 import json
 import shutil
 import subprocess
-import tarfile
 import tempfile
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from provenbench.digests import digest, files_under, path_digest
 from provenbench.disk import locked
 from provenbench.errors import MachineFault
 from provenbench.layout import CONFIG, cache
+from provenbench.tarballs import tarfile
 
 FROZEN = "revisions"
 """In a study from a bundle: a folder for each revision, and `index.json`, their commits."""
