@@ -1,7 +1,7 @@
 # CLBlast's ten suites, checked, beside the CPU's BLAS and cuBLAS. Each gets a PDF in
 # results/figures. For one suite with no config: `provenbench blas gemm --device H100`.
 #
-# This is the quick form, the smallest points of each panel: about QUICK minutes on two cores, much
+# This is the quick form, the smallest points of each panel: about 3 minutes on two cores, much
 # of it CLBlast compiling. The full form is config/full.yaml; copy it over this file.
 targets:
   cpu-pocl-7:

@@ -2,7 +2,7 @@
 # Apptainer. The sweep ends with status 1, as it should: on Rusticl 22.3 darktable reports success
 # and exports a black image, so that row is `wrong`.
 #
-# This is the quick form: about QUICK minutes on two cores, most of it building the images and
+# This is the quick form: about 6 minutes on two cores, most of it building the images and
 # darktable's kernels. The full form is config/full.yaml; copy it over this file.
 targets:
   pocl:

@@ -1,6 +1,6 @@
 # One CPU under several OpenCL drivers. Afterwards: `provenbench compare pocl-6 pocl-7`.
 #
-# This is the quick form: about QUICK minutes on two cores, most of it building the images. The full
+# This is the quick form: about 4 minutes on two cores, most of it building the images. The full
 # form is config/full.yaml; copy it over this file.
 targets:
   pocl-5: {environment: pocl-5, device: {platform: Portable}}

@@ -1,5 +1,5 @@
 # Five epochs of Fashion-MNIST, from the same weights and batches, in every implementation that
-# each target has. About QUICK minutes on two cores. The data set is fetched once.
+# each target has. About 2 minutes on two cores. The data set is fetched once.
 targets:
   cpu-pocl-7:
     environment: pocl-7

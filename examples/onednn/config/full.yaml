@@ -1,4 +1,4 @@
-# Every problem of every harness: about FULL on two cores, nearly all of it the RNNs.
+# Every problem of every harness: allow two hours on two cores, nearly all of it the RNNs.
 # Training the largest takes 16 GiB of memory.
 targets:
   onednn-3.13: {environment: onednn-3}
