@@ -120,7 +120,7 @@ def measure(study: Study, target_wildcard: str, workload_wildcard: str) -> None:
     builder = Builder(study, target, workload, found.facts)
     try:
         for group in plan.in_groups(cases):
-            with machine_lock(timed=False):
+            with progress.paused(), machine_lock(timed=False):
                 builds = [builder.built(standing.case.stated) for standing in group]
             with machine_lock(timed=True):
                 Measurement(study, found.facts, group, builds).run(request.label, progress)

@@ -1,9 +1,11 @@
 """Shows how far the sweep is, and about how long is left."""
 
+import contextlib
 import json
 import logging
 import sys
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 from provenbench.disk import write_whole
@@ -30,6 +32,13 @@ class Progress:
         self._began = time.monotonic()
         self._shown = self._began - _LINE_EVERY_S + 2
         logging.getLogger(__name__).info("Measuring %s: %s", title, counted(cases, "case"))
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        """For work that says nothing of how long a case takes."""
+        began = time.monotonic()
+        yield
+        self._began += time.monotonic() - began
 
     def advance(self, case: str, number: int, *, last: bool) -> None:
         """A case has been through round `number`. It may need more than the fewest rounds."""
