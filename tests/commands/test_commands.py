@@ -9,6 +9,7 @@ import psutil
 import pytest
 from studies import HOST, POCL, TOOK, assert_no_figure, by
 
+from provenbench.analysis.comparison import provenance_of
 from provenbench.errors import Problem
 
 
@@ -199,3 +200,14 @@ def test_mistake_in_a_command_is_named(study, change, said):
     with pytest.raises(Problem, match=r"workloads\.w") as raised:
         study.load()
     assert said in str(raised.value)
+
+
+def test_comparison_shows_the_flags_of_every_compiler(study):
+    """Build systems try out the C compiler before they call the one that matters."""
+    study.write("lib/main.c", "int main() {}")
+    script = "cc --version && gcc -O{level} main.c"
+    build = {"command": ["sh", "-c", script], "source": "lib"}
+    entry = {"command": "{build}/a.out", "build": build, "check": "none"}
+    study.configure({"w": entry | {"axes": {"level": [1, 2]}}}).measure()
+    flags = sorted(provenance_of(record)["build flags"] for record in study.records())
+    assert flags == ["--version; -O1", "--version; -O2"]

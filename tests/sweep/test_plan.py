@@ -4,7 +4,7 @@ from studies import SAXPY
 from provenbench.errors import MachineFault
 from provenbench.provenance import probe
 from provenbench.records.standing import standings
-from provenbench.sweep.plan import GROUP_CASES, in_groups
+from provenbench.sweep.plan import GROUP_CASES, in_groups, rival_axes
 
 
 def test_rivals_share_a_group_whatever_the_order_of_axes(study):
@@ -70,3 +70,14 @@ def test_damaged_record_is_named_and_measured_again(study):
     assert f"{path.name}: damaged" in study.command("results").stderr
     assert study.measure()[0]["status"] == "ok"
     assert len(path.read_text()) == 500
+
+
+def test_commits_are_measured_together(study):
+    build = {"command": "make", "source": ".", "ref": "{commit}"}
+    axes = {"commit": ["old", "new"], "n": list(range(GROUP_CASES))}
+    entry = {"command": "{build}/main {n}", "build": build, "axes": axes, "check": "none"}
+    loaded = study.configure({"w": entry}).load()
+    workload = loaded.workloads["w"]
+    groups = in_groups(standings(loaded, "cpu", workload, probe.Probe()), rival_axes(workload))
+    commits = [[standing.case.stated["commit"] for standing in group] for group in groups]
+    assert commits == [["old", "new"] * (GROUP_CASES // 2)] * 2

@@ -179,11 +179,10 @@ def _row(one: Point | None, other: Point | None, axis: str | None) -> Row:
 def provenance_of(record: Record) -> dict[str, Any]:
     facts = {"device": record.device, "driver": record.driver}
     facts["environment"] = record.provenance.get("environment")
-    for compiler in (record.about.get("build") or {}).get("compilers", [])[:1]:
-        facts |= {
-            "build compiler": compiler["version"],
-            "build flags": "; ".join(compiler["flags"]),
-        }
+    if compilers := (record.about.get("build") or {}).get("compilers"):
+        flags = dict.fromkeys(call for compiler in compilers for call in compiler["flags"] if call)
+        facts["build compiler"] = "; ".join(compiler["version"] for compiler in compilers)
+        facts["build flags"] = "; ".join(flags)
     # The commit is what matters, not the branch or tag that led to it.
     uses = {
         "commit" if u[:7] == "commit:" else u.replace(":", " ", 1): v

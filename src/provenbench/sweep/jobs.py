@@ -119,7 +119,7 @@ def measure(study: Study, target_wildcard: str, workload_wildcard: str) -> None:
         datasets.fetch(name, data, study.root)  # its rule has; this checks the hashes
     builder = Builder(study, target, workload, found.facts)
     try:
-        for group in plan.in_groups(cases):
+        for group in plan.in_groups(cases, plan.rival_axes(workload)):
             with progress.paused(), machine_lock(timed=False):
                 builds = [builder.built(standing.case.stated) for standing in group]
             with machine_lock(timed=True):

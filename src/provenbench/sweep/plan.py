@@ -1,5 +1,7 @@
 """Which cases a sweep has to measure."""
 
+from collections.abc import Sequence
+
 from provenbench.errors import Problem, suggest
 from provenbench.provenance.probe import Probe
 from provenbench.records.record import FAILURES
@@ -8,6 +10,7 @@ from provenbench.records.store import Store
 from provenbench.study.cases import RIVAL_AXIS
 from provenbench.study.loading import Study, StudyWorkload
 from provenbench.sweep.request import Request
+from provenbench.worker.placeholders import names_in
 
 GROUP_CASES = 48
 """Cases that share processes. It bounds how long a job holds its machine."""
@@ -45,15 +48,22 @@ def to_measure(
     return [case for case in cases if case.record is None or case.record.key not in labelled]
 
 
-def in_groups(cases: list[Standing]) -> list[list[Standing]]:
-    """Rivals stay together, so that they meet the same drift."""
+def rival_axes(workload: StudyWorkload) -> list[str]:
+    """Implementations are rivals, and so are the commits or libraries that an axis names."""
+    entry = workload.entry
+    return [RIVAL_AXIS, *names_in(f"{entry.library} {entry.build and entry.build.ref}")]
+
+
+def in_groups(cases: list[Standing], axes: Sequence[str] = (RIVAL_AXIS,)) -> list[list[Standing]]:
+    """Cases that differ only in `axes` stay together, so that they meet the same drift."""
     rivals: dict[str, list[Standing]] = {}
     for standing in cases:
-        rest = {a: v for a, v in standing.case.identity.items() if a != RIVAL_AXIS}
+        rest = {a: v for a, v in standing.case.identity.items() if a not in axes}
         rivals.setdefault(repr(rest), []).append(standing)
     groups: list[list[Standing]] = []
     for together in rivals.values():
-        if not groups or len(groups[-1]) + len(together) > GROUP_CASES:
-            groups.append([])
-        groups[-1] += together
+        if groups and len(groups[-1]) + len(together) <= GROUP_CASES:
+            groups[-1] += together
+        else:
+            groups += [together[i : i + GROUP_CASES] for i in range(0, len(together), GROUP_CASES)]
     return groups
