@@ -128,6 +128,6 @@ def test_job_on_other_hardware_is_not_stored_and_the_login_node_is_never_probed(
         return subprocess.run(command, cwd=study.root, capture_output=True, text=True).stderr
 
     assert "this is not its node" in run([], "probe", "any")
-    assert run(["srun", "-w", "a"], "probe", "any") == ""
+    assert run(["srun", "--quiet", "-w", "a"], "probe", "any") == ""
     assert "usable cpus" in run(["srun", "-w", "b", "taskset", "1"], "measure", "any", "w")
     assert (study.records(), runs(study)) == ([], [])

@@ -59,7 +59,7 @@ def test_greed_costs_one_case(study, docker_engine, monkeypatch):
             import os
             self.kept = [b"x" * 2**26 for _ in range(16 * (self.n == 1))]
             for _ in range(2048 * (self.n == 2)):
-                os.write(1, bytes(2**20))
+                os.write(1, b"x" * 2**20)
     """
     study.write("saxpy.py", SAXPY + greedy)
     workloads = {
