@@ -118,6 +118,7 @@ CLEAN = "size,date,time_ms\n10,2026-06-30,1.5\n20,2026-06-30,1234.5\n"
         "\ufeffSize;Date;Time (ms)\r\n10;30.06.2026;1,5\r\n20;30.06.2026;1.234,5\r\n;;\r\n",
         'Results,,\n,,\nSIZE,DATE,TIME_MS,\n10,6/30/2026,1.5,\n\n20,"June 30, 2026","1,234.50",\n',
         "Time [ms]\tsize\tdate\n1.5\t10\t30 Jun 2026\n1 234.5\t20\t2026/06/30",
+        "size;date;time_ms\n10;2026-06-30;1,5 ms\n20;2026-06-30;1.234,5ms\n",
         f"sep=,\n{CLEAN}Total,,1236\n",
     ],
 )
@@ -138,6 +139,7 @@ def test_csv_as_spreadsheets_save_it(tmp_path, text):
         ("size,date,time_ms\n1,01/02/2026,1\n", "two ways"),
         ("size,time\n1,1\n", "--unit"),
         ("size,speed\n1,1\n", "--value"),
+        ("size,time_s\n1,5 ms\n", "not a finite number"),
         ("size,time_ms\n1,inf\n", "not a finite number"),
         ("size,time_ms\n1,1\n1,2\n", "a second row"),
         ('<!DOCTYPE a [<!ENTITY b "c">]><PhoronixTestSuite/>', "entities"),

@@ -1,7 +1,7 @@
 # The eight harnesses of the Phoronix Test Suite's oneDNN profile, checked, on two versions.
 # Afterwards: `provenbench compare onednn-3.11 onednn-3.13`.
 #
-# This is the quick form: about 4 minutes on two cores. The full form is config/full.yaml;
+# This is the quick form: about 5 minutes on two cores. The full form is config/full.yaml;
 # copy it over this file.
 targets:
   onednn-3.13: {environment: onednn-3}

@@ -35,6 +35,10 @@ class _Column:
     name: str
     unit: str | None
 
+    def bare(self, cell: str) -> str:
+        """Without the heading's unit, which a cell may repeat."""
+        return cell.removesuffix(self.unit or "").rstrip()
+
 
 def _key(heading: str) -> str:
     return re.sub(r"[\s_-]+", "_", heading.strip().lower())
@@ -115,8 +119,9 @@ class _Layout:
         self._others = [column for column in self._others if column != self._gflops]
         if not self._main and not self._others:
             raise ValueError("no column of figures was found; name one with `--value COLUMN`")
-        places = [index for index, heading in enumerate(header) if _column(heading) in numeric]
-        self._decimal = source.decimal or _decimal_mark([c[i] for _, c in lines for i in places])
+        places = [(i, column) for i, column in enumerate(map(_column, header)) if column in numeric]
+        written = [column.bare(cells[i]) for _, cells in lines for i, column in places]
+        self._decimal = source.decimal or _decimal_mark(written)
 
     def figures(self, row: dict[str, str]) -> Iterator[Figure]:
         given = [c for c in self._main if row[c.key].lower() not in _NOTHING][:1]
@@ -174,7 +179,7 @@ class _Layout:
             return None
         text = re.sub(r"(?<=\d)[\s'’](?=\d{3}(?!\d))", "", text).replace("−", "-")
         try:
-            return number(text.removesuffix("%" * (column.unit == "%")), self._decimal)
+            return number(column.bare(text), self._decimal)
         except ValueError as error:
             raise ValueError(f"`{column.key}`: {error}") from None
 
