@@ -4,6 +4,7 @@ import functools
 import hashlib
 import json
 import os
+import time
 from collections.abc import Collection
 from pathlib import Path
 
@@ -34,8 +35,19 @@ def path_digest(path: Path) -> str | None:
     if not path.is_file():
         return None
     stat = path.stat()
+    if blind_s(stat.st_ctime_ns):
+        return _file_digest.__wrapped__(path)
     # Unlike mtime, ctime cannot be set back, so an edit always misses the cache.
     return _file_digest(path, stat.st_ino, stat.st_size, stat.st_ctime_ns)
+
+
+def blind_s(changed_ns: int) -> float:
+    """For how much longer another change may leave a file's time as it is.
+
+    File times step with the kernel's tick, or by whole seconds as on Lustre.
+    """
+    step_s = 0.02 if changed_ns % 10**9 else 1.02
+    return min(step_s, max(0, changed_ns / 1e9 + step_s - time.time()))
 
 
 @functools.cache

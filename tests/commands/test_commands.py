@@ -209,5 +209,10 @@ def test_comparison_shows_the_flags_of_every_compiler(study):
     build = {"command": ["sh", "-c", script], "source": "lib"}
     entry = {"command": "{build}/a.out", "build": build, "check": "none"}
     study.configure({"w": entry | {"axes": {"level": [1, 2]}}}).measure()
-    flags = sorted(provenance_of(record)["build flags"] for record in study.records())
+    records = study.records()
+    flags = sorted(provenance_of(record)["build flags"] for record in records)
     assert flags == ["--version; -O1", "--version; -O2"]
+
+    in_order = provenance_of(records[0])
+    records[0].about["build"]["compilers"].reverse()  # as a parallel build may call them
+    assert provenance_of(records[0]) == in_order

@@ -180,9 +180,10 @@ def provenance_of(record: Record) -> dict[str, Any]:
     facts = {"device": record.device, "driver": record.driver}
     facts["environment"] = record.provenance.get("environment")
     if compilers := (record.about.get("build") or {}).get("compilers"):
-        flags = dict.fromkeys(call for compiler in compilers for call in compiler["flags"] if call)
-        facts["build compiler"] = "; ".join(compiler["version"] for compiler in compilers)
-        facts["build flags"] = "; ".join(flags)
+        # Sorted, since two parallel builds of one thing make their calls in different orders.
+        flags = {call for compiler in compilers for call in compiler["flags"] if call}
+        facts["build compiler"] = "; ".join(sorted(compiler["version"] for compiler in compilers))
+        facts["build flags"] = "; ".join(sorted(flags))
     # The commit is what matters, not the branch or tag that led to it.
     uses = {
         "commit" if u[:7] == "commit:" else u.replace(":", " ", 1): v

@@ -13,6 +13,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from provenbench.digests import blind_s
 from provenbench.worker import children, placeholders, selection
 
 Event = dict[str, Any]
@@ -62,7 +63,7 @@ def _run(job: Mapping[str, Any], values: dict[str, Any], folder: Path) -> Event:
         return children.run(filled, folder / "scratch", job["protocol"]["timeout"])
 
     files = [folder / "scratch" / placeholders.fill(name, values) for name in job["checked_files"]]
-    before = {path: path.stat().st_ctime_ns for path in files if path.exists()}
+    before = {path: past_change_ns(path) for path in files if path.exists()}
     done = run(job["command"])
     if done.failure:
         return {"failure": done.outcome("the command")}
@@ -78,6 +79,13 @@ def _run(job: Mapping[str, Any], values: dict[str, Any], folder: Path) -> Event:
             status = "wrong" if failure["status"] == "crashed" else failure["status"]
             return {"failure": failure | {"status": status, "log": f"{done.log}\n{check.log}"}}
     return {"failure": None, "wall_ms": done.wall_ms, "cut": done.cut, "values": values}
+
+
+def past_change_ns(path: Path) -> int:
+    """When it last changed. It returns once another change would get a later time."""
+    changed_ns = path.stat().st_ctime_ns
+    time.sleep(blind_s(changed_ns))
+    return changed_ns
 
 
 def program_words(words: Sequence[str], values: Mapping[str, object], home: str) -> list[str]:

@@ -12,6 +12,16 @@ _COMPILER = re.compile(
     r"(.*-)?(cc|c\+\+|gcc|g\+\+|clang|clang\+\+|gfortran|flang|nvcc|hipcc|icx|icpx|rustc)(-[\d.]+)?"
 )
 MOST_CALLS = 20
+# A file for each call, since long lines of parallel calls would mix in one. Their order has a list
+# of its own: file times are too coarse, and process ids come round again.
+_STAND_IN = """#!/bin/sh
+(
+  cd {calls} && call=$$ || exit
+  while [ -e $call ]; do call=$call+; done
+  printf '%s\\0' {name} "$@" > $call && echo $call >> order
+) || exit
+PATH={path} exec {real} "$@"
+"""
 
 
 def is_compiler(name: str) -> bool:
@@ -31,20 +41,19 @@ class Watch:
         real_path = os.environ.get("PATH", "")
         self._calls = folder / "calls"
         self._calls.mkdir(parents=True)
+        (self._calls / "order").touch()
         self.path = f"{folder}{os.pathsep}{real_path}"
         for name, real in compilers_on(real_path).items():
-            (folder / name).write_text(
-                f"#!/bin/sh\nprintf '%s\\0' {shlex.quote(name)} \"$@\" "
-                f"> {shlex.quote(str(self._calls))}/$$\n"
-                f'PATH={shlex.quote(real_path)} exec {shlex.quote(real)} "$@"\n'
-            )
+            values = {"calls": str(self._calls), "name": name, "path": real_path, "real": real}
+            quoted = {key: shlex.quote(value) for key, value in values.items()}
+            (folder / name).write_text(_STAND_IN.format_map(quoted))
             (folder / name).chmod(0o755)
 
     def seen(self, words: list[str]) -> list[dict[str, Any]]:
         """`words` is the build's own command, which may name a compiler by its path."""
         calls = [words] if "/" in words[0] and is_compiler(words[0]) else []
-        for file in sorted(self._calls.iterdir(), key=lambda file: file.stat().st_mtime_ns):
-            calls.append(file.read_text(errors="replace").split("\0")[:-1])
+        for call in (self._calls / "order").read_text().split():
+            calls.append((self._calls / call).read_text(errors="replace").split("\0")[:-1])
         flags: dict[str, list[str]] = {}
         for name, *rest in filter(None, calls):
             flags.setdefault(name, []).append(shlex.join(w for w in rest if w.startswith("-")))

@@ -1,5 +1,6 @@
 """The versions of the packages and libraries that this Python sees."""
 
+import collections
 import ctypes
 import functools
 import os
@@ -31,9 +32,11 @@ def packages() -> dict[str, str | None]:
     # Folder names are enough. importlib.metadata parses every METADATA file, which takes seconds.
     found: dict[str, str | None] = {}
     for folder in reversed(sys.path):
+        here = collections.defaultdict(set)  # an upgrade may leave the old version's folder
         for info in Path(folder).glob("*-*.*-info"):
             name, version = info.stem.split("-")[:2]
-            found[package_use(name)] = version
+            here[package_use(name)].add(version)
+        found |= {use: " or ".join(sorted(numbers)) for use, numbers in here.items()}
     return found
 
 

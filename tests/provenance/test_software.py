@@ -1,0 +1,12 @@
+import sys
+
+from provenbench.worker import software
+
+
+def test_package_installed_over_another_names_both_versions(tmp_path, monkeypatch):
+    """`pip install --target --upgrade` leaves the old metadata, and either may be listed last."""
+    names = ["a/lib-2.0.dist-info", "a/lib-1.0.dist-info", "a/lib-2.0-py3.12.egg-info"]
+    for name in (*names, "b/lib-3.0.dist-info", "b/other-4.dist-info"):
+        (tmp_path / name).mkdir(parents=True)
+    monkeypatch.setattr(sys, "path", [str(tmp_path / "a"), str(tmp_path / "b")])
+    assert software.packages.__wrapped__() == {"package:lib": "1.0 or 2.0", "package:other": "4"}
