@@ -3,6 +3,7 @@
 import glob
 import itertools
 import operator
+import os
 import re
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
@@ -14,7 +15,8 @@ from provenbench.records.record import Record, age_order
 from provenbench.stored import parse
 
 # The first is the record's own: only its axes come before it, and none may have that name.
-_DATE = re.compile(rb'"date":\s*(?:"([^"]*)|null)')
+_DATE = re.compile(rb'"date":\s*(?:"([^"]*)"|null)')
+_KEEP_ACCESS_TIME = getattr(os, "O_NOATIME", 0)  # setting it takes longer than the read
 
 
 class Store:
@@ -39,11 +41,12 @@ class Store:
             self.add(record)
         return len(new)
 
-    def by_basis(self, target: str, workload: str) -> dict[str, list[Path]]:
+    def by_basis(self, target: str, workload: str) -> dict[str, list[str]]:
         """By the first 16 digits."""
-        paths: dict[str, list[Path]] = {}
-        for path in self._folder(target, workload).glob("*.json"):
-            paths.setdefault(path.name[:16], []).append(path)
+        folder = str(self._folder(target, workload))
+        paths: dict[str, list[str]] = {}
+        for name in glob.glob("*.json", root_dir=folder):  # noqa: PTH207
+            paths.setdefault(name[:16], []).append(f"{folder}/{name}")
         return paths
 
     def of(self, target: str, workload: str) -> Iterator[Record]:
@@ -96,7 +99,18 @@ def _bytes_of(path: Path | str) -> bytes:
         return file.read()
 
 
+def _start_of(path: Path | str) -> bytes:
+    try:
+        descriptor = os.open(path, os.O_RDONLY | _KEEP_ACCESS_TIME)
+    except PermissionError:  # only a file's owner may ask for that
+        return b""
+    try:
+        return os.read(descriptor, 1024)
+    finally:
+        os.close(descriptor)
+
+
 def _date_in(path: Path | str) -> bytes:
     """A file that has none is damaged. It counts as the newest, so that it is read and named."""
-    match = _DATE.search(_bytes_of(path))
+    match = _DATE.search(_start_of(path)) or _DATE.search(_bytes_of(path))
     return match[1] or b"" if match else b"~"
