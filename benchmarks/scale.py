@@ -14,7 +14,7 @@ from pathlib import Path
 
 from overhead import BIN, write_trivial_study
 
-from provenbench.layout import Results
+from provenbench.files.layout import Results
 from provenbench.records.store import Store
 
 READING = (["results"], ["results", "--all"], ["results", "--all", "--format", "json"])

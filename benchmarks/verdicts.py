@@ -7,7 +7,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from provenbench.analysis.ratios import judge_ratio
-from provenbench.worker.precision import known_within
+from provenbench.model.medians import known_within
 
 Noise = Callable[[Generator], NDArray[np.float64]]
 NOISES: dict[str, Noise] = {

@@ -12,7 +12,7 @@ import pytest
 import yaml
 
 from provenbench.analysis.rows import study_rows
-from provenbench.layout import slug
+from provenbench.files.layout import slug
 from provenbench.records.store import Store
 from provenbench.study.loading import load_study
 from provenbench.sweep import jobs

@@ -7,7 +7,7 @@ import sys
 import sysconfig
 import zipfile
 
-from provenbench import shipped
+from provenbench.files import shipped
 
 
 def test_example_runs_from_a_wheel(tmp_path):

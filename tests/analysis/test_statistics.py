@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from provenbench.analysis.statistics import summarise
-from provenbench.worker.precision import median_interval
+from provenbench.model.medians import median_interval
 
 
 def test_figures_of_known_samples():

@@ -4,12 +4,12 @@ import shutil
 import pytest
 from studies import POCL, SAXPY
 
-from provenbench import shipped
-from provenbench.digests import path_digest
 from provenbench.environments import downloads
 from provenbench.environments.definition import definition_files, find_definition
 from provenbench.environments.lockfile import pinned
-from provenbench.errors import Problem
+from provenbench.files import shipped
+from provenbench.files.digests import path_digest
+from provenbench.model.errors import Problem
 
 
 def shipped_packages(name):

@@ -3,11 +3,11 @@
 import pytest
 from studies import SAXPY, passed
 
-from provenbench import shipped
 from provenbench.environments import debian
 from provenbench.environments.definition import find_definition
 from provenbench.environments.lockfile import pinned
-from provenbench.errors import Problem
+from provenbench.files import shipped
+from provenbench.model.errors import Problem
 
 READS = {"command": "cat /etc/mark", "check": {"stdout": "first"}}
 

@@ -5,10 +5,10 @@ import contextlib
 import pytest
 from studies import HOST, TINY_GEMM, assert_no_figure, by
 
-from provenbench.errors import MachineFault, Problem
+from provenbench.model.errors import MachineFault, Problem
 from provenbench.report.charts import charts_of
 from provenbench.sweep import jobs
-from provenbench.worker.selection import matches
+from provenbench.worker.discovery.selection import matches
 
 CPU = HOST | {"device": {"type": "cpu"}}
 

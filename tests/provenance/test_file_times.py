@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from provenbench.digests import path_digest
-from provenbench.worker.command_cases import past_change_ns
+from provenbench.files.digests import path_digest
+from provenbench.worker.supervision.command_cases import past_change_ns
 
 
 @pytest.fixture

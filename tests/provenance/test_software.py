@@ -1,6 +1,6 @@
 import sys
 
-from provenbench.worker import software
+from provenbench.worker.discovery import software
 
 
 def test_package_installed_over_another_names_both_versions(tmp_path, monkeypatch):

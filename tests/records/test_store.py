@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from provenbench.layout import Results
+from provenbench.files.layout import Results
 from provenbench.records.store import Store
 
 

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from studies import SAXPY, StudyFolder
 
 from provenbench.environments.lockfile import environments_of
-from provenbench.errors import Problem
+from provenbench.model.errors import Problem
 
 CONFIG = """\
 targets:

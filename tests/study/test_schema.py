@@ -4,7 +4,7 @@ import jsonschema
 import pytest
 import yaml
 
-from provenbench import shipped
+from provenbench.files import shipped
 from provenbench.study.schema import schema_text
 
 SCHEMA = shipped.ROOT / "config/config.schema.json"

@@ -13,14 +13,14 @@ import pytest
 from soak import Soak
 from studies import HOST, POCL, SAXPY, StudyFolder, assert_no_figure, by, lacking, passed
 
-from provenbench import shipped
-from provenbench.digests import path_digest
 from provenbench.environments import downloads, folders
 from provenbench.environments.cleaning import clean
 from provenbench.environments.definition import find_definition
 from provenbench.environments.lockfile import pinned
 from provenbench.environments.runtimes import runtime_of
-from provenbench.errors import MachineFault
+from provenbench.files import shipped
+from provenbench.files.digests import path_digest
+from provenbench.model.errors import MachineFault
 from provenbench.provenance import machine
 
 SMALL = {"environment": "onednn-3"}

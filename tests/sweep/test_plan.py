@@ -1,10 +1,10 @@
 import pytest
 from studies import SAXPY
 
-from provenbench.errors import MachineFault
+from provenbench.model.errors import MachineFault
 from provenbench.provenance import probe
-from provenbench.records.standing import standings
-from provenbench.sweep.plan import GROUP_CASES, in_groups, rival_axes
+from provenbench.records.planned import planned_cases
+from provenbench.sweep.plan import GROUP_CASES, comparator_axes, in_groups
 
 
 def test_rivals_share_a_group_whatever_the_order_of_axes(study):
@@ -13,7 +13,7 @@ def test_rivals_share_a_group_whatever_the_order_of_axes(study):
         "shape": [f"{m}x1x1" for m in range(1, 41)],
     }
     loaded = study.configure({"m": {"uses": "gemm", "axes": axes}}).load()
-    groups = in_groups(standings(loaded, "cpu", loaded.workloads["m"], probe.Probe()))
+    groups = in_groups(planned_cases(loaded, "cpu", loaded.workloads["m"], probe.Probe()))
     assert sum(map(len, groups)) == 120
     for group in groups:
         assert len(group) == 3 * len({s.case.axes["shape"] for s in group}) <= GROUP_CASES
@@ -78,6 +78,8 @@ def test_commits_are_measured_together(study):
     entry = {"command": "{build}/main {n}", "build": build, "axes": axes, "check": "none"}
     loaded = study.configure({"w": entry}).load()
     workload = loaded.workloads["w"]
-    groups = in_groups(standings(loaded, "cpu", workload, probe.Probe()), rival_axes(workload))
-    commits = [[standing.case.stated["commit"] for standing in group] for group in groups]
+    groups = in_groups(
+        planned_cases(loaded, "cpu", workload, probe.Probe()), comparator_axes(workload)
+    )
+    commits = [[planned.case.stated["commit"] for planned in group] for group in groups]
     assert commits == [["old", "new"] * (GROUP_CASES // 2)] * 2

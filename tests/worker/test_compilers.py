@@ -3,7 +3,7 @@
 import os
 import subprocess
 
-from provenbench.worker.compilers import Watch
+from provenbench.worker.supervision.compilers import Watch
 
 
 def flags_of(watch):

@@ -6,7 +6,7 @@ import hashlib
 import pytest
 from studies import assert_no_figure, by
 
-from provenbench.errors import Problem
+from provenbench.model.errors import Problem
 
 START = b"1 2 3 4"
 DECAY = """

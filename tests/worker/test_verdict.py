@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from provenbench.worker.verdict import Wrong, default_bound, judge
+from provenbench.worker.gate.accuracy import Wrong, default_bound, judge
 
 SEEDS = st.integers(0, 2**32)
 

@@ -11,10 +11,10 @@ from provenbench.analysis.points import Point, grouped, points_of
 from provenbench.analysis.ratios import THRESHOLD, judge_ratio
 from provenbench.analysis.rows import Row
 from provenbench.analysis.sides import Side
-from provenbench.errors import Problem
+from provenbench.model.errors import Problem
+from provenbench.model.medians import is_part
 from provenbench.records.record import WITH_FIGURES, Record
 from provenbench.study.cases import case_name
-from provenbench.worker.precision import is_part
 
 _Pair = tuple[Point | None, Point | None]
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from provenbench.analysis.points import Point, grouped
-from provenbench.study.cases import RIVAL_AXIS
+from provenbench.study.cases import COMPARATOR_AXIS
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ def contests_of(points: Sequence[Point]) -> Iterator[Contest]:
     for evidence, pool in grouped(
         (p for p in points if p.cost and not p.repeats_others), lambda p: p.entry.evidence
     ).items():
-        rivals = [point for point in pool if RIVAL_AXIS in point.record.axes]
+        rivals = [point for point in pool if COMPARATOR_AXIS in point.record.axes]
         mark = f" ({evidence})" * (evidence != "current")
         one_target = len({point.entry.target for point in rivals}) == 1
 
@@ -27,13 +27,15 @@ def contests_of(points: Sequence[Point]) -> Iterator[Contest]:
             return point.entry.target + f" @{label}" * bool(label)
 
         def rest(point: Point) -> tuple[object, ...]:
-            axes = sorted((n, repr(v)) for n, v in point.record.axes.items() if n != RIVAL_AXIS)
+            axes = sorted(
+                (n, repr(v)) for n, v in point.record.axes.items() if n != COMPARATOR_AXIS
+            )
             return point.row["workload"], point.row["metric"], point.kind, *axes
 
         by_rival = [
-            {f"{p.row[RIVAL_AXIS]}" + f" on {run(p)}" * (not one_target): p for p in case}
+            {f"{p.row[COMPARATOR_AXIS]}" + f" on {run(p)}" * (not one_target): p for p in case}
             for case in grouped(rivals, rest).values()
-            if len({point.row[RIVAL_AXIS] for point in case}) > 1
+            if len({point.row[COMPARATOR_AXIS] for point in case}) > 1
         ]
         by_target = [
             {run(p): p for p in case} for case in grouped(pool, lambda p: (p.case, p.kind)).values()

@@ -2,8 +2,8 @@
 
 import statistics
 
-from provenbench import units
 from provenbench.analysis.points import Point
+from provenbench.model import units
 
 
 def rate_of(point: Point) -> tuple[float, str] | None:

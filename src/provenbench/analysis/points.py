@@ -9,10 +9,10 @@ from typing import TypeVar
 
 from provenbench.analysis.rows import Row, entry_rows
 from provenbench.analysis.totals import with_totals
+from provenbench.model.medians import is_part
 from provenbench.records.evidence import Entry, Evidence
 from provenbench.records.record import Record, age_order
 from provenbench.study import columns
-from provenbench.worker.precision import is_part
 
 _WORK = ("operands", "flops", "operations", "bytes", "work")
 T = TypeVar("T")

@@ -5,16 +5,16 @@ import statistics
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from provenbench import units
 from provenbench.analysis.statistics import summarise
 from provenbench.analysis.totals import with_totals
+from provenbench.model import units
+from provenbench.model.medians import is_part
 from provenbench.records import merged
 from provenbench.records.evidence import Entry, Gap, Line, evidence_of, others_than, target_lines
 from provenbench.records.record import SUMMARY, WITH_FIGURES, Record
 from provenbench.study import columns
 from provenbench.study.cases import case_name
 from provenbench.study.loading import Study
-from provenbench.worker.precision import is_part
 
 Row = dict[str, Any]
 _FIXED = frozenset((*columns.LEADING, *columns.TRAILING))

@@ -4,7 +4,7 @@ import datetime
 import re
 from dataclasses import dataclass, replace
 
-from provenbench.errors import Problem, suggest
+from provenbench.model.errors import Problem, suggest
 from provenbench.records.evidence import Entry, Evidence, Gap, newest_of_each_case
 from provenbench.records.record import age_order
 from provenbench.study.cases import case_name

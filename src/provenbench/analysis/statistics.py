@@ -4,7 +4,7 @@ import math
 import statistics
 from collections.abc import Sequence
 
-from provenbench.worker.precision import median_interval
+from provenbench.model.medians import median_interval
 
 VERSION = 1
 """Bundles name it. Whoever changes a formula must keep the old one for their verification."""

@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
-from provenbench.digests import digest
+from provenbench.files.digests import digest
 from provenbench.records.evidence import Entry, Line
 from provenbench.records.record import Process, age_order
 

@@ -9,7 +9,7 @@ import click
 
 from provenbench import __version__
 from provenbench.cli import evidence, publishing, reading, studies, suites, sweeps
-from provenbench.errors import MachineFault, Problem, fault_of
+from provenbench.model.errors import MachineFault, Problem, fault_of
 
 
 @click.group(

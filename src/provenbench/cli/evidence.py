@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from provenbench.errors import Problem
+from provenbench.model.errors import Problem
 
 
 @click.command()
@@ -53,7 +53,7 @@ def exclude(root: Path, ids: Sequence[str], reason: str | None, undo: bool) -> N
 @click.pass_obj
 def merge(root: Path, bundles: Sequence[Path]) -> None:
     """Join other machines' bundles into this study. An empty folder becomes a study."""
-    from provenbench.exchange.bundles.merging import merge_bundles
+    from provenbench.bundles.merging import merge_bundles
 
     for line in merge_bundles(root, bundles):
         click.echo(line, err=True)
@@ -80,9 +80,9 @@ def import_(root: Path, /, files: Sequence[str], **flags: Any) -> None:
     It reads the Phoronix Test Suite's XML, the JSON of Google Benchmark, nvbench, hyperfine and
     pytest-benchmark, benchdnn logs and CSV. An empty folder becomes a study.
     """
-    from provenbench.disk import write_whole
-    from provenbench.exchange import importers
-    from provenbench.layout import CONFIG
+    from provenbench import importers
+    from provenbench.files.disk import write_whole
+    from provenbench.files.layout import CONFIG
     from provenbench.records.store import Store
     from provenbench.report import outputs
     from provenbench.report.terminal import printable

@@ -25,7 +25,7 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 @click.pass_obj
 def bundle(root: Path, output: Path | None, packages: bool, sign: Path | None) -> None:
     """Write the study and its evidence as one zip file."""
-    from provenbench.exchange.bundles.packing import write_bundle
+    from provenbench.bundles.packing import write_bundle
     from provenbench.study.loading import load_study
 
     study = load_study(root)
@@ -40,7 +40,7 @@ def bundle(root: Path, output: Path | None, packages: bool, sign: Path | None) -
 @click.option("--signer", metavar="KEY.pub", type=_FILE, help="Require this key's signature.")
 def verify(path: Path, signer: Path | None) -> None:
     """Check a bundle, offline. Nothing in it is run."""
-    from provenbench.exchange.bundles.verifying import verified
+    from provenbench.bundles.verifying import verified
     from provenbench.report.terminal import printable
 
     with verified(path, signer) as found:
@@ -58,8 +58,8 @@ def reproduce(path: Path, folder: Path, device: str | None, yes: bool, unpack_on
     """Unpack a bundle as a study, measure it here, and compare with what was published."""
     from provenbench.analysis.comparison import compare
     from provenbench.analysis.sides import whole
-    from provenbench.exchange.bundles import reproducing
-    from provenbench.exchange.bundles.verifying import verified
+    from provenbench.bundles import reproducing
+    from provenbench.bundles.verifying import verified
     from provenbench.records.evidence import evidence_of
     from provenbench.report.comparisons import print_comparison
     from provenbench.report.terminal import printable

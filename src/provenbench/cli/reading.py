@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from provenbench.cli import options
-from provenbench.errors import Problem, suggest
+from provenbench.model.errors import Problem, suggest
 
 
 @click.command()
@@ -23,12 +23,11 @@ def results(root: Path, everything: bool, form: str) -> None:
     study = load_study(root)
     if form in ("pts", "gbench"):
         from provenbench.analysis.points import points_of
-        from provenbench.exchange import exporters
         from provenbench.records.evidence import evidence_of
 
         entries = evidence_of(study, everything=everything).entries
         points = points_of(entry for entry in entries if entry.evidence != "excluded")
-        sys.stdout.write(getattr(exporters, f"as_{form}")(points, study.title))
+        sys.stdout.write(getattr(formats, f"as_{form}")(points, study.title))
         return
     rows = study_rows(study, everything=everything)
     if form == "table":
@@ -98,7 +97,7 @@ def compare(
     folder or bundle, `:TARGET` picks one of its targets.
     """
     from provenbench.analysis import comparison
-    from provenbench.exchange.elsewhere import find_side
+    from provenbench.bundles.elsewhere import find_side
     from provenbench.report import comparisons, exports
 
     sides = [find_side(word, root).within(list(targets), list(workloads)) for word in (a, b)]
@@ -149,7 +148,7 @@ def diagnose(root: Path, form: str) -> None:
 @click.pass_obj
 def report(root: Path) -> None:
     """Write the report as HTML and Markdown, and its figures as a PDF."""
-    from provenbench.disk import write_whole
+    from provenbench.files.disk import write_whole
     from provenbench.report import figures, outputs
     from provenbench.report.contents import contents_of
     from provenbench.report.page.rendering import as_markdown

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import click
 
-from provenbench import shipped
-from provenbench.errors import Problem, suggest
-from provenbench.layout import CONFIG
+from provenbench.files import shipped
+from provenbench.files.layout import CONFIG
+from provenbench.model.errors import Problem, suggest
 
 
 @click.command()
@@ -15,7 +15,7 @@ from provenbench.layout import CONFIG
 @click.option("--example", metavar="NAME", help="Start from a shipped example.")
 def init(folder: Path, example: str | None) -> None:
     """Make a study that runs as it is."""
-    from provenbench.digests import files_under
+    from provenbench.files.digests import files_under
     from provenbench.study.scaffold import PROFILE, write_scaffold
 
     copies = {name: shipped.ROOT / name for name in (CONFIG, "config/config.schema.json")}
@@ -52,7 +52,7 @@ def lock(root: Path, environment: str | None, platform: str | None) -> None:
 
     from provenbench.environments import solve
     from provenbench.environments.definition import HOST, definition_files, find_definition, shown
-    from provenbench.machine_lock import machine_lock
+    from provenbench.files.machine_lock import machine_lock
 
     root = root.resolve()
     if environment == HOST:
@@ -84,7 +84,7 @@ def lock(root: Path, environment: str | None, platform: str | None) -> None:
 def clean(root: Path, everything: bool, dry_run: bool) -> None:
     """Free the images and caches that this study does not use. Results are never touched."""
     from provenbench.environments import cleaning
-    from provenbench.machine_lock import machine_lock
+    from provenbench.files.machine_lock import machine_lock
     from provenbench.study.loading import load_study
 
     study = load_study(root) if (root / CONFIG).exists() and not everything else None

@@ -10,8 +10,8 @@ import click
 
 from provenbench.cli import options
 from provenbench.cli.sweeps import snakemake_call
-from provenbench.errors import Problem
-from provenbench.layout import CONFIG
+from provenbench.files.layout import CONFIG
+from provenbench.model.errors import Problem
 from provenbench.sweep.request import Request
 
 _LIBRARIES = {"clblas": "clblas", "cpu-blas": "numpy", "numpy": "numpy", "cublas": "cublas"}
@@ -41,7 +41,7 @@ def blas(words: Sequence[str], benchmark: str | None, verbose: bool, **given: An
     """Run one of CLBlast's suites, and draw its PDF."""
     import yaml
 
-    from provenbench.disk import write_whole
+    from provenbench.files.disk import write_whole
     from provenbench.study.scaffold import write_scaffold
 
     # The script takes several libraries after one `-c`.
@@ -76,7 +76,7 @@ def blas(words: Sequence[str], benchmark: str | None, verbose: bool, **given: An
 
 
 def _axes(suite: str, precision: str, libraries: Sequence[str]) -> dict[str, Any]:
-    from provenbench.worker.axes import one_of
+    from provenbench.model.axes import one_of
     from provenbench.workloads.blas.axes import AXES
     from provenbench.workloads.libraries import CLBLAST_CODES
 
@@ -97,7 +97,7 @@ def _axes(suite: str, precision: str, libraries: Sequence[str]) -> dict[str, Any
 
 def _resolved(environment: str | None, platform: str | None, name: str | None) -> tuple[str, Any]:
     """An index means one device today and another tomorrow, so the config gets its identity."""
-    from provenbench.worker import selection
+    from provenbench.worker.discovery import selection
 
     devices = _devices(environment or "host")
     if not devices and not environment:
@@ -127,9 +127,9 @@ def _resolved(environment: str | None, platform: str | None, name: str | None) -
 
 
 def _devices(environment: str) -> list[dict[str, Any]]:
-    from provenbench.disk import scratch_folder
     from provenbench.environments.runtimes import runtime_of
-    from provenbench.machine_lock import machine_lock
+    from provenbench.files.disk import scratch_folder
+    from provenbench.files.machine_lock import machine_lock
     from provenbench.provenance.probe import look
     from provenbench.study.loading import bare_study
 

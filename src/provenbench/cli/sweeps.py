@@ -9,10 +9,10 @@ from typing import Any
 
 import click
 
-from provenbench import shipped
 from provenbench.cli import options
-from provenbench.errors import Problem
-from provenbench.layout import CONFIG, require_room, require_study
+from provenbench.files import shipped
+from provenbench.files.layout import CONFIG, require_room, require_study
+from provenbench.model.errors import Problem
 from provenbench.sweep.request import VARIABLE, Request
 from provenbench.tuning import BUDGET_S
 
@@ -70,9 +70,9 @@ def _wants_cluster(root: Path, request: Request) -> bool:
 @click.pass_obj
 def status(root: Path, /, **asked: Any) -> None:
     """Probe the targets, and say what would be measured and why."""
-    from provenbench.machine_lock import machine_lock
+    from provenbench.files.machine_lock import machine_lock
     from provenbench.provenance.probe import is_elsewhere, probe_target, store_probe, stored_probe
-    from provenbench.records.standing import reasons_to_measure
+    from provenbench.records.planned import reasons_to_measure
     from provenbench.report.terminal import print_table
     from provenbench.study.loading import load_study
     from provenbench.sweep import plan
@@ -98,8 +98,8 @@ def status(root: Path, /, **asked: Any) -> None:
             cases = plan.to_measure(study, target, workload, probe, request)
             reasons = reasons_to_measure(study, cases, probe)
             lines += [
-                [target, workload.name, standing.case.name, reason]
-                for standing, reason in zip(cases, reasons, strict=True)
+                [target, workload.name, planned.case.name, reason]
+                for planned, reason in zip(cases, reasons, strict=True)
             ]
     if lines:
         print_table(["target", "workload", "case", "would be measured because"], lines)
@@ -114,12 +114,12 @@ def status(root: Path, /, **asked: Any) -> None:
 def devices(root: Path) -> None:
     """List the devices that each environment sees, and which target takes each."""
     from provenbench.environments.runtimes import runtime_of
-    from provenbench.machine_lock import machine_lock
+    from provenbench.files.machine_lock import machine_lock
     from provenbench.provenance.machine import machine_facts
     from provenbench.provenance.probe import is_elsewhere, look
     from provenbench.report.terminal import print_table
     from provenbench.study.loading import bare_study, load_study
-    from provenbench.worker import selection
+    from provenbench.worker.discovery import selection
 
     configured = (root / CONFIG).exists()
     study = load_study(root) if configured else bare_study(root)

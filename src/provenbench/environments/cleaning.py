@@ -5,13 +5,13 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from provenbench.disk import remove_abandoned_scratch
 from provenbench.environments import datasets, folders
 from provenbench.environments.engine import engine
 from provenbench.environments.lockfile import environments_of
 from provenbench.environments.runtimes import RUNTIMES, docker
-from provenbench.errors import MachineFault
-from provenbench.layout import cache
+from provenbench.files.disk import remove_abandoned_scratch
+from provenbench.files.layout import cache
+from provenbench.model.errors import MachineFault
 from provenbench.study.loading import Study
 
 _KINDS = ("images", "environments", "compiled", "packages", "datasets", "index", "repositories")

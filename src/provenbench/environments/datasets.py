@@ -9,10 +9,10 @@ import tempfile
 import zlib
 from pathlib import Path
 
-from provenbench.digests import digest, path_digest
-from provenbench.disk import locked, replacing
-from provenbench.errors import MachineFault, Problem
-from provenbench.layout import cache
+from provenbench.files.digests import digest, path_digest
+from provenbench.files.disk import locked, replacing
+from provenbench.files.layout import cache
+from provenbench.model.errors import MachineFault, Problem
 from provenbench.study.config import DataFile, Dataset
 
 

@@ -12,8 +12,8 @@ from pathlib import Path
 from provenbench.environments import downloads, lockfile
 from provenbench.environments.definition import Definition, shown
 from provenbench.environments.lockfile import DebianPackage
-from provenbench.errors import MachineFault, Problem
-from provenbench.layout import cache
+from provenbench.files.layout import cache
+from provenbench.model.errors import MachineFault, Problem
 
 _MIRROR = "PROVENBENCH_DEBIAN_MIRROR"
 _KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from provenbench.environments import debian
 from provenbench.environments.lockfile import DebianPackage
-from provenbench.tarballs import tarfile
+from provenbench.files.tarballs import tarfile
 
 _MERGED = ("bin", "sbin", "lib", "lib64")
 _UNUSED = re.compile(r"usr/share/((man|info|locale|icons)/|doc/(?!.*/copyright$))")

@@ -7,8 +7,8 @@ from typing import Annotated
 
 from pydantic import Field
 
-from provenbench import shipped
-from provenbench.errors import Problem, suggest
+from provenbench.files import shipped
+from provenbench.model.errors import Problem, suggest
 from provenbench.study.config import Variables
 from provenbench.study.document import Document, OneOrMore, Section, Text
 

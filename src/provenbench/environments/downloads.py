@@ -12,11 +12,11 @@ import rattler
 import requests
 from requests.adapters import HTTPAdapter, Retry
 
-from provenbench.digests import path_digest
-from provenbench.disk import replacing
 from provenbench.environments.lockfile import CondaPackage, PipPackage
-from provenbench.errors import MachineFault, Problem
-from provenbench.layout import cache
+from provenbench.files.digests import path_digest
+from provenbench.files.disk import replacing
+from provenbench.files.layout import cache
+from provenbench.model.errors import MachineFault, Problem
 
 
 def channel() -> rattler.Channel:

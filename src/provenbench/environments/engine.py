@@ -7,7 +7,7 @@ import docker
 import docker.errors
 import requests
 
-from provenbench.errors import MachineFault
+from provenbench.model.errors import MachineFault
 
 
 @contextlib.contextmanager

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from provenbench.digests import digest
-from provenbench.disk import locked
 from provenbench.environments import image, seals
 from provenbench.environments.lockfile import Pinned
-from provenbench.layout import cache
-from provenbench.machine_lock import slurm_node
+from provenbench.files.digests import digest
+from provenbench.files.disk import locked
+from provenbench.files.layout import cache
+from provenbench.files.machine_lock import slurm_node
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import tarfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from provenbench.digests import path_digest
+from provenbench.files.digests import path_digest
 
 PREFIX = Path("/opt/env")
 MACHINE = platform.machine()

@@ -15,7 +15,7 @@ from installer.sources import WheelFile
 
 from provenbench.environments import downloads
 from provenbench.environments.lockfile import Packages
-from provenbench.errors import MachineFault
+from provenbench.model.errors import MachineFault
 
 
 def install(packages: Packages, folder: Path, runs_at: Path) -> None:

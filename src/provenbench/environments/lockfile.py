@@ -8,10 +8,10 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from provenbench.digests import digest, files_under, path_digest
 from provenbench.environments.definition import FOLDERS, HOST, Definition, find_definition, shown
-from provenbench.errors import Problem
-from provenbench.stored import Stored, parse
+from provenbench.files.digests import digest, files_under, path_digest
+from provenbench.files.versioned import Stored, parse
+from provenbench.model.errors import Problem
 from provenbench.study.loading import Study
 
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]

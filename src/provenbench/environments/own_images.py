@@ -13,7 +13,7 @@ from docker.models.images import Image
 from provenbench.environments.definition import Definition, shown
 from provenbench.environments.engine import engine
 from provenbench.environments.lockfile import Pinned, context_files
-from provenbench.errors import Problem
+from provenbench.model.errors import Problem
 
 
 def pin(definition: Definition) -> str:

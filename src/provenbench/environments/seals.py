@@ -5,7 +5,7 @@ import json
 import os
 from pathlib import Path
 
-from provenbench.disk import write_whole
+from provenbench.files.disk import write_whole
 
 
 def seal(folder: Path) -> None:

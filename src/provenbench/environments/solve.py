@@ -10,13 +10,13 @@ from pathlib import Path
 import rattler
 import rattler.exceptions
 
-from provenbench.disk import write_whole
 from provenbench.environments import debian, downloads, lockfile
 from provenbench.environments.definition import Definition, shown
 from provenbench.environments.install import install
 from provenbench.environments.lockfile import CondaPackage, Lock, Packages, PipPackage
-from provenbench.errors import MachineFault, Problem
-from provenbench.layout import cache
+from provenbench.files.disk import write_whole
+from provenbench.files.layout import cache
+from provenbench.model.errors import MachineFault, Problem
 
 # The oldest system that a prefix is to run on. Fixed, so a lock does not depend on who made it.
 _SYSTEM = {"__glibc": "2.28", "__linux": "4.18", "__unix": "0"}

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from provenbench.digests import digest
+from provenbench.files.digests import digest
 
 _ARM_MAKERS = {0x41: "Arm", 0x46: "Fujitsu", 0x4E: "NVIDIA", 0x51: "Qualcomm", 0x61: "Apple"}
 _ARM_MAKERS |= {0x48: "HiSilicon", 0xC0: "Ampere"}

@@ -1,7 +1,7 @@
 """The key: a digest of everything that a figure depends on.
 
 The conditions are known before a case runs, and their digest is its basis. The key adds what the
-case turned out to use (`provenbench.worker.uses`). Left out is what drifts by itself: the date,
+case turned out to use (`provenbench.model.uses`). Left out is what drifts by itself: the date,
 load, temperature and present clock.
 """
 
@@ -9,15 +9,16 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
-from provenbench.digests import digest, path_digest
 from provenbench.environments.datasets import digest_of
 from provenbench.environments.lockfile import environments_of
 from provenbench.environments.runtimes import CONTAINERS, runtime_name
+from provenbench.files.digests import digest, path_digest
 from provenbench.provenance import variables
 from provenbench.provenance.probe import Facts
 from provenbench.study.config import WorkloadEntry
 from provenbench.study.loading import Study, StudyWorkload
-from provenbench.worker import METHOD, selection
+from provenbench.worker import METHOD
+from provenbench.worker.discovery import selection
 
 Conditions = dict[str, Any]
 

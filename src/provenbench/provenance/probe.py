@@ -5,21 +5,21 @@ import fnmatch
 from typing import Any, Literal
 
 from provenbench import __version__
-from provenbench.digests import digest
-from provenbench.disk import scratch_folder, write_whole
 from provenbench.environments.caller import host_variables
 from provenbench.environments.lockfile import environments_of
 from provenbench.environments.runtimes import runtime_name, runtime_of
 from provenbench.environments.runtimes.base import Launch, stopped_early
-from provenbench.errors import MachineFault, Problem
-from provenbench.machine_lock import slurm_node
+from provenbench.files.digests import digest
+from provenbench.files.disk import scratch_folder, write_whole
+from provenbench.files.machine_lock import slurm_node
+from provenbench.files.versioned import Stored, parse
+from provenbench.model.errors import MachineFault, Problem
 from provenbench.provenance import variables
 from provenbench.provenance.machine import boot_id, machine_facts
 from provenbench.provenance.programs import program_versions
-from provenbench.stored import Stored, parse
 from provenbench.study.config import Target
 from provenbench.study.loading import Study
-from provenbench.worker import selection
+from provenbench.worker.discovery import selection
 
 
 class Facts(Stored):
@@ -95,7 +95,7 @@ def look(study: Study, name: str, *, devices: bool) -> dict[str, Any]:
             "`snakemake --workflow-profile profiles/slurm`"
         )
     with scratch_folder() as scratch:
-        words = ["probe", "devices" if devices else "cpu"]
+        words = ["discovery.probe", "devices" if devices else "cpu"]
         launch = Launch(words, scratch, target.env, [study.root], wants_gpu(target))
         events = list(runtime_of(study, name).events(launch))
         if not events:

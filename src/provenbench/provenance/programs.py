@@ -6,12 +6,12 @@ import subprocess
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from provenbench.digests import digest, path_digest
+from provenbench.files.digests import digest, path_digest
+from provenbench.model.axes import Value
+from provenbench.model.placeholders import fill
 from provenbench.study.config import WorkloadEntry
 from provenbench.study.loading import Study
-from provenbench.worker.axes import Value
-from provenbench.worker.compilers import compilers_on
-from provenbench.worker.placeholders import fill
+from provenbench.worker.supervision.compilers import compilers_on
 
 
 def programs_of(entry: WorkloadEntry, axes: Mapping[str, Value]) -> list[str]:

@@ -6,11 +6,11 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from provenbench.digests import digest, files_under, path_digest
-from provenbench.disk import locked
-from provenbench.errors import MachineFault
-from provenbench.layout import CONFIG, cache
-from provenbench.tarballs import tarfile
+from provenbench.files.digests import digest, files_under, path_digest
+from provenbench.files.disk import locked
+from provenbench.files.layout import CONFIG, cache
+from provenbench.files.tarballs import tarfile
+from provenbench.model.errors import MachineFault
 
 FROZEN = "revisions"
 """In a study from a bundle: a folder for each revision, and `index.json`, their commits."""

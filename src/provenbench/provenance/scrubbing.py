@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from provenbench import shipped
-from provenbench.layout import cache
+from provenbench.files import shipped
+from provenbench.files.layout import cache
 from provenbench.provenance.variables import secrets_in
 
 

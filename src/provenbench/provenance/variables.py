@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from provenbench.digests import digest
+from provenbench.files.digests import digest
 
 _ALLOWED = re.compile(
     r"(OMP|KMP|GOMP|OPENBLAS|GOTO|MKL|BLIS|VECLIB|NUMEXPR|NUMBA|NPY|DNNL|ONEDNN|POCL|RUSTICL|LP"

@@ -1,10 +1,10 @@
-"""The version that a use has now. `provenbench.worker.uses` says what a use is."""
+"""The version that a use has now. `provenbench.model.uses` says what a use is."""
 
 import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from provenbench.digests import path_digest
+from provenbench.files.digests import path_digest
 from provenbench.provenance import revisions
 
 

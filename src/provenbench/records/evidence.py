@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from provenbench.errors import warn_once
-from provenbench.layout import CONFIG
+from provenbench.files.layout import CONFIG
+from provenbench.model.errors import warn_once
 from provenbench.provenance.probe import stored_probe
 from provenbench.records import merged
 from provenbench.records.exclusions import exclusions
+from provenbench.records.planned import planned_cases
 from provenbench.records.record import Record, age_order
-from provenbench.records.standing import standings
 from provenbench.records.store import Store
 from provenbench.study.cases import Case
 from provenbench.study.config import Carried
@@ -99,15 +99,15 @@ def target_lines(study: Study, target: str, origin: merged.Origin | None) -> Ite
             continue
         probe = stored_probe(study, target)
         absent = probe.absent and study.config.targets[target].optional
-        for standing in standings(study, target, workload, probe):
-            spelling = _spelling(standing.case)
-            if standing.record:
-                yield Entry(standing.record, target, "current", spelling)
-            elif (workload.name, standing.case.name) in brought:
-                yield brought[workload.name, standing.case.name]
+        for planned in planned_cases(study, target, workload, probe):
+            spelling = _spelling(planned.case)
+            if planned.record:
+                yield Entry(planned.record, target, "current", spelling)
+            elif (workload.name, planned.case.name) in brought:
+                yield brought[workload.name, planned.case.name]
             else:
                 status = "skipped" if absent else "pending"
-                reason = probe.problem or probe.absent or standing.why_unmeasured
+                reason = probe.problem or probe.absent or planned.why_unmeasured
                 yield Gap(target, workload.name, spelling, list(workload.metrics), status, reason)
 
 

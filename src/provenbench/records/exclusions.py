@@ -4,9 +4,9 @@ from typing import Literal
 
 from pydantic import Field
 
-from provenbench.disk import write_whole
-from provenbench.layout import Results
-from provenbench.stored import Stored, parse
+from provenbench.files.disk import write_whole
+from provenbench.files.layout import Results
+from provenbench.files.versioned import Stored, parse
 
 
 class Exclusion(Stored):

@@ -7,14 +7,14 @@ from typing import Literal
 
 from pydantic import Field
 
-from provenbench.disk import write_whole
-from provenbench.layout import Results
+from provenbench.files.disk import write_whole
+from provenbench.files.layout import Results
+from provenbench.files.versioned import Stored, parse
 from provenbench.provenance import key
 from provenbench.provenance.probe import stored_probe
 from provenbench.provenance.versions import is_the_studys, version_now
 from provenbench.records.record import Record
 from provenbench.records.store import Store
-from provenbench.stored import Stored, parse
 from provenbench.study.cases import Case
 from provenbench.study.loading import Study
 

@@ -4,9 +4,9 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from provenbench.stored import Stored
+from provenbench.files.versioned import Stored
+from provenbench.model.axes import Value
 from provenbench.study.cases import case_name
-from provenbench.worker.axes import Value
 
 Status = Literal["ok", "unverified", "wrong", "crashed", "timeout", "skipped"]
 WITH_FIGURES = ("ok", "unverified")

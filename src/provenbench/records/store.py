@@ -8,11 +8,11 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
-from provenbench.disk import write_whole
-from provenbench.errors import Problem, warn_once
-from provenbench.layout import Results, slug
+from provenbench.files.disk import write_whole
+from provenbench.files.layout import Results, slug
+from provenbench.files.versioned import parse
+from provenbench.model.errors import Problem, warn_once
 from provenbench.records.record import Record, age_order
-from provenbench.stored import parse
 
 # The first is the record's own: only its axes come before it, and none may have that name.
 _DATE = re.compile(rb'"date":\s*(?:"([^"]*)"|null)')

@@ -7,10 +7,10 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from provenbench.digests import digest
-from provenbench.disk import write_whole
-from provenbench.layout import Results, slug
-from provenbench.stored import Stored, parse
+from provenbench.files.digests import digest
+from provenbench.files.disk import write_whole
+from provenbench.files.layout import Results, slug
+from provenbench.files.versioned import Stored, parse
 
 _OWNER = ("cpu", "usable cpus", "device", "driver", "compiler", "lock")
 

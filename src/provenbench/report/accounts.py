@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Iterable, Iterator
 
-from provenbench.numerals import rounded
+from provenbench.model.numerals import rounded
 from provenbench.records.evidence import Entry
 
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from provenbench.analysis.points import grouped
 from provenbench.analysis.rows import Row
-from provenbench.layout import Results
+from provenbench.files.layout import Results
 from provenbench.report.made import data_digest
-from provenbench.study.cases import RIVAL_AXIS
+from provenbench.study.cases import COMPARATOR_AXIS
 
 Panel = dict[str, list[Row]]
 """By label: the one row of a bar, or the rows of a line."""
@@ -62,7 +62,7 @@ class Chart:
 
 
 def labels_of(rows: list[Row]) -> list[str]:
-    rivals, targets = ({row.get(name) for row in rows} for name in (RIVAL_AXIS, "target"))
+    rivals, targets = ({row.get(name) for row in rows} for name in (COMPARATOR_AXIS, "target"))
 
     devices = {
         t: {r["device"] for r in own} for t, own in grouped(rows, lambda r: r["target"]).items()
@@ -70,10 +70,12 @@ def labels_of(rows: list[Row]) -> list[str]:
 
     def label(row: Row) -> str:
         parts: list[str] = (
-            [str(row[RIVAL_AXIS])] if len(rivals) > 1 and row.get(RIVAL_AXIS) is not None else []
+            [str(row[COMPARATOR_AXIS])]
+            if len(rivals) > 1 and row.get(COMPARATOR_AXIS) is not None
+            else []
         )
         parts += [row["target"]] if len(targets) > 1 or not parts else []
-        if row.get(RIVAL_AXIS) == "numpy" and len(devices[row["target"]]) > 1:
+        if row.get(COMPARATOR_AXIS) == "numpy" and len(devices[row["target"]]) > 1:
             parts[0] += " (CPU)"
         marks = [row["evidence"], row["label"], (row["date"] or "")[:10]]
         return " on ".join(parts) + f" ({', '.join(filter(None, marks))})" * bool(

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 
 from provenbench.analysis.points import grouped
 from provenbench.analysis.rows import Row, axis_names
-from provenbench.layout import slug
+from provenbench.files.layout import slug
+from provenbench.model.medians import is_part
 from provenbench.report.chart import Chart, Panel, labels_of
 from provenbench.report.suites import is_of_a_suite, suite_charts
-from provenbench.study.cases import RIVAL_AXIS
-from provenbench.worker.precision import is_part
+from provenbench.study.cases import COMPARATOR_AXIS
 
 MOST_PANELS = 24
 MOST_PAGES = 4
@@ -94,7 +94,7 @@ def _by_rate(rows: list[Row]) -> list[list[Row]]:
 def _layout(rows: list[Row]) -> tuple[str | None, dict[str, Panel]]:
     """Each case gets its own scale, with its rivals and targets side by side."""
     values = {axis: {row.get(axis) for row in rows} for axis in axis_names(rows)}
-    axes = [axis for axis, own in values.items() if own != {None} and axis != RIVAL_AXIS]
+    axes = [axis for axis, own in values.items() if own != {None} and axis != COMPARATOR_AXIS]
     labels = labels_of(rows)
     sizes = [
         a for a in axes if len(values[a]) > 3 and all(type(v) in (int, float) for v in values[a])
@@ -105,7 +105,7 @@ def _layout(rows: list[Row]) -> tuple[str | None, dict[str, Panel]]:
     panels: dict[str, Panel] = collections.defaultdict(dict)
     for index, (row, label) in enumerate(zip(rows, labels, strict=True)):
         title = ", ".join(f"{a}={row[a]}" for a in axes if a != along and row.get(a) is not None)
-        if not along and RIVAL_AXIS not in values and ("=" not in row["case"] or not title):
+        if not along and COMPARATOR_AXIS not in values and ("=" not in row["case"] or not title):
             title = row["case"]  # another tool's words
         if alone:
             first = index - index % MOST_BARS

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from provenbench.analysis.comparison import mean_group
 from provenbench.analysis.rows import Row
-from provenbench.numerals import rounded
+from provenbench.model.numerals import rounded
 from provenbench.provenance.key import differences
 from provenbench.report.exports import markdown_table, markdown_text
 from provenbench.report.footers import days

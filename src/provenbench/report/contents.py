@@ -9,7 +9,7 @@ from provenbench.analysis.diagnoses.finding import Finding
 from provenbench.analysis.points import Point, grouped, latest_entries, points_of
 from provenbench.analysis.rows import Row, rows_of
 from provenbench.analysis.totals import with_totals
-from provenbench.numerals import counted
+from provenbench.model.numerals import counted
 from provenbench.records import merged
 from provenbench.records.evidence import CLASSES, Gap, evidence_of
 from provenbench.records.record import age_order

@@ -7,7 +7,7 @@ from typing import Any
 import pydantic_core
 
 from provenbench.analysis.rows import Row
-from provenbench.numerals import rounded
+from provenbench.model.numerals import rounded
 from provenbench.study import columns
 
 

@@ -16,13 +16,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from provenbench.disk import replacing, write_whole
-from provenbench.layout import Results
-from provenbench.numerals import rounded
+from provenbench.files.disk import replacing, write_whole
+from provenbench.files.layout import Results
+from provenbench.model.numerals import rounded
 from provenbench.report.chart import Chart, Panel
 from provenbench.report.charts import pages_of
 from provenbench.report.footers import WEAK, claims, is_weak, tuning
-from provenbench.study.cases import RIVAL_AXIS
+from provenbench.study.cases import COMPARATOR_AXIS
 
 # A name with dollar signs is not mathematics; fixed ids and no date make the files repeatable.
 _STYLE: Any = {"text.parse_math": False, "svg.hashsalt": "provenbench", "font.size": 9}
@@ -132,7 +132,7 @@ def _draw_lines(axes: Axes, chart: Chart, panel: Panel, labels: list[str]) -> No
 
 def _draw_bars(axes: Axes, chart: Chart, panel: Panel) -> None:
     every, rows = chart.rows, [rows[0] for rows in panel.values()]
-    series = RIVAL_AXIS if len({row.get(RIVAL_AXIS) for row in every}) > 1 else "target"
+    series = COMPARATOR_AXIS if len({row.get(COMPARATOR_AXIS) for row in every}) > 1 else "target"
     names = list(dict.fromkeys(row.get(series) for row in every))
     values, lows, highs = _extents(chart, rows)
     colours = [_colour(names.index(row.get(series))) for row in rows]

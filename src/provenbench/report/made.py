@@ -5,9 +5,9 @@ from pathlib import Path
 
 from provenbench import __version__
 from provenbench.analysis.rows import Row
-from provenbench.digests import digest
-from provenbench.disk import write_whole
-from provenbench.layout import Results
+from provenbench.files.digests import digest
+from provenbench.files.disk import write_whole
+from provenbench.files.layout import Results
 from provenbench.report.exports import as_csv
 
 

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from provenbench.analysis.rows import Row, study_rows, target_rows
-from provenbench.digests import path_digest
-from provenbench.disk import write_whole
+from provenbench.files.digests import path_digest
+from provenbench.files.disk import write_whole
 from provenbench.records import merged
 from provenbench.records.exclusions import exclusions
 from provenbench.records.store import Store

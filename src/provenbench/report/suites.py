@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from provenbench.analysis.points import grouped
 from provenbench.analysis.rows import Row, axis_names
-from provenbench.layout import slug
+from provenbench.files.layout import slug
 from provenbench.report.chart import Chart, Panel, labels_of
 from provenbench.study.cases import case_name
 from provenbench.workloads.blas.axes import AXES, ROUTINES

@@ -11,7 +11,7 @@ from rich.text import Text
 
 from provenbench.analysis.points import grouped
 from provenbench.analysis.rows import Row, extra_names
-from provenbench.numerals import rounded
+from provenbench.model.numerals import rounded
 from provenbench.records.record import FAILURES
 from provenbench.report.footers import WEAK, claims, is_weak, tuning
 

@@ -5,15 +5,15 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from provenbench.errors import Problem, suggest
+from provenbench.model.axes import Axis, Value, as_typed
+from provenbench.model.errors import Problem, suggest
+from provenbench.model.placeholders import names_in
 from provenbench.study import columns
 from provenbench.study.config import WorkloadEntry
 from provenbench.study.sources import Source
-from provenbench.worker.axes import Axis, Value, as_typed
-from provenbench.worker.placeholders import names_in
 
 MOST_CASES = 100_000
-RIVAL_AXIS = "implementation"
+COMPARATOR_AXIS = "implementation"
 """Cases that differ in this axis alone are rivals: measured together, and drawn side by side."""
 
 Complain = Callable[[tuple[str | int, ...], str], Problem]

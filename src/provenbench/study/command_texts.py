@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from provenbench.errors import suggest
+from provenbench.model import placeholders
+from provenbench.model.errors import suggest
 from provenbench.study.cases import Case, Complain
 from provenbench.study.config import WorkloadEntry
-from provenbench.worker import placeholders
 
 _RUNNING = ("study", "build", *placeholders.DEVICE)
 _Text = tuple[tuple[str, ...], str, Sequence[str]]

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, WrapValidator, model_validator
 
-from provenbench import units
+from provenbench.model import units
 from provenbench.study.document import Name, Section, Text, choice, mistake
 
 _SHELL = ("|", "||", "&&", ";", ">", ">>", "<", "2>", "2>&1", "&")

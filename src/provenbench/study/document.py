@@ -21,7 +21,7 @@ from pydantic import (
 )
 from pydantic_core import PydanticCustomError
 
-from provenbench.errors import Problem, suggest
+from provenbench.model.errors import Problem, suggest
 
 MOST_BYTES = 2**21
 MOST_DEPTH = 32

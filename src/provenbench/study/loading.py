@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from provenbench.errors import Problem, suggest
-from provenbench.layout import CONFIG, Results, require_study
-from provenbench.shipped import ROOT
+from provenbench.files.layout import CONFIG, Results, require_study
+from provenbench.files.shipped import ROOT
+from provenbench.model.errors import Problem, suggest
 from provenbench.study.cases import MOST_CASES, Case, expand
 from provenbench.study.command_texts import check_texts
 from provenbench.study.commands import MetricRule

@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from provenbench import shipped
+from provenbench.files import shipped
 
 PROFILE = "profiles/default/config.yaml"
 _SNAKEFILE = """import provenbench

@@ -11,11 +11,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
 
-from provenbench.digests import path_digest
-from provenbench.errors import suggest
-from provenbench.shipped import PACKAGE
-from provenbench.worker.axes import READERS, Axis, Value, as_typed, one_of
-from provenbench.worker.workload import Stateful, Workload
+from provenbench.files.digests import path_digest
+from provenbench.files.shipped import PACKAGE
+from provenbench.model.axes import READERS, Axis, Value, as_typed, one_of
+from provenbench.model.errors import suggest
+from provenbench.model.workload import Stateful, Workload
 from provenbench.workloads import SHIPPED
 
 _NEEDED = {

@@ -7,12 +7,12 @@ from collections.abc import Callable
 from pathlib import Path
 
 from provenbench.analysis.rows import study_rows
-from provenbench.commands.builds import Builder
 from provenbench.environments import datasets
 from provenbench.environments.runtimes import runtime_of
-from provenbench.errors import MachineFault, Problem, fault_of
-from provenbench.layout import CONFIG, slug
-from provenbench.machine_lock import machine_lock, slurm_node
+from provenbench.files.layout import CONFIG, slug
+from provenbench.files.machine_lock import machine_lock, slurm_node
+from provenbench.model.errors import MachineFault, Problem, fault_of
+from provenbench.programs.builds import Builder
 from provenbench.provenance import key
 from provenbench.provenance.probe import Facts, probe_target, store_probe, stored_probe
 from provenbench.report import outputs
@@ -21,8 +21,8 @@ from provenbench.sweep import plan, stamps, verdict
 from provenbench.sweep.measuring import Measurement
 from provenbench.sweep.progress import Progress, note_planned
 from provenbench.sweep.request import current_request
-from provenbench.sweep.tether import follow_the_sweep
-from provenbench.worker import children
+from provenbench.sweep.watchdog import follow_the_sweep
+from provenbench.worker.supervision import children
 
 
 def run_job(job: Callable[..., None]) -> None:
@@ -119,9 +119,9 @@ def measure(study: Study, target_wildcard: str, workload_wildcard: str) -> None:
         datasets.fetch(name, data, study.root)  # its rule has; this checks the hashes
     builder = Builder(study, target, workload, found.facts)
     try:
-        for group in plan.in_groups(cases, plan.rival_axes(workload)):
+        for group in plan.in_groups(cases, plan.comparator_axes(workload)):
             with progress.paused(), machine_lock(timed=False):
-                builds = [builder.built(standing.case.stated) for standing in group]
+                builds = [builder.built(planned.case.stated) for planned in group]
             with machine_lock(timed=True):
                 Measurement(study, found.facts, group, builds).run(request.label, progress)
     finally:
@@ -178,7 +178,7 @@ def tune(study: Study) -> None:
 
 
 def bundle(study: Study) -> None:
-    from provenbench.exchange.bundles.packing import write_bundle
+    from provenbench.bundles.packing import write_bundle
 
     with machine_lock(timed=False):
         write_bundle(study, study.results.folder / "bundle.zip")

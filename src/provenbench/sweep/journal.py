@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from provenbench import __version__
-from provenbench.digests import digest
-from provenbench.layout import slug
+from provenbench.files.digests import digest
+from provenbench.files.layout import slug
 from provenbench.provenance.probe import Facts
 from provenbench.provenance.versions import version_now
+from provenbench.records.planned import PlannedCase
 from provenbench.records.record import Process
-from provenbench.records.standing import Standing
 from provenbench.study.loading import Study
 from provenbench.sweep.recording import Draft
 
@@ -23,23 +23,23 @@ _KEPT_S = 86_400  # a record has one date
 
 
 def append(study: Study, draft: Draft, uses: dict[str, str | None], label: str | None) -> None:
-    path = _path(study, draft.standing)
+    path = _path(study, draft.planned)
     path.parent.mkdir(parents=True, exist_ok=True)
-    line = {"of": _owner(draft.standing, label), "session": draft.session, "uses": uses}
+    line = {"of": _owner(draft.planned, label), "session": draft.session, "uses": uses}
     with path.open("a") as file:
         file.write("\n" + json.dumps(line | {"process": draft.processes[-1].model_dump()}))
 
 
 def resume(study: Study, facts: Facts, draft: Draft, label: str | None) -> None:
     """Gives a new draft the processes that measured the very same thing."""
-    path, most = _path(study, draft.standing), draft.standing.conditions["protocol processes"]
+    path, most = _path(study, draft.planned), draft.planned.conditions["protocol processes"]
     if not path.exists() or time.time() - path.stat().st_mtime > _KEPT_S:
         path.unlink(missing_ok=True)
         return
     for text in path.read_bytes().splitlines():
         with contextlib.suppress(ValueError, KeyError, TypeError):
             line = json.loads(text)
-            if line["of"] == _owner(draft.standing, label) and all(
+            if line["of"] == _owner(draft.planned, label) and all(
                 version_now(use, study.root, facts.software) == version
                 for use, version in line["uses"].items()
             ):
@@ -49,16 +49,16 @@ def resume(study: Study, facts: Facts, draft: Draft, label: str | None) -> None:
     del draft.processes[int(most.rpartition(" ")[2]) - 1 :]
 
 
-def discard(study: Study, standing: Standing) -> None:
-    _path(study, standing).unlink(missing_ok=True)
+def discard(study: Study, planned: PlannedCase) -> None:
+    _path(study, planned).unlink(missing_ok=True)
 
 
-def _owner(standing: Standing, label: str | None) -> list[Any]:
+def _owner(planned: PlannedCase, label: str | None) -> list[Any]:
     """A repeat follows one record, so a journal that a kill left behind is never used twice."""
-    last = standing.record or standing.withdrawn
-    return [__version__, standing.basis, label, last and last.id]
+    last = planned.record or planned.withdrawn
+    return [__version__, planned.basis, label, last and last.id]
 
 
-def _path(study: Study, standing: Standing) -> Path:
-    name = f"{slug(standing.target)}/{slug(standing.workload)}/{str(standing.basis)[:16]}.jsonl"
+def _path(study: Study, planned: PlannedCase) -> Path:
+    name = f"{slug(planned.target)}/{slug(planned.workload)}/{str(planned.basis)[:16]}.jsonl"
     return study.results.journals / name

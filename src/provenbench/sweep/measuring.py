@@ -7,41 +7,41 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from provenbench.commands.builds import Built
-from provenbench.commands.group import CommandGroup
-from provenbench.commands.launching import launch
-from provenbench.disk import write_whole
 from provenbench.environments.datasets import folder_of
 from provenbench.environments.runtimes import runtime_of
 from provenbench.environments.runtimes.base import stopped_early
-from provenbench.errors import MachineFault
+from provenbench.files.disk import write_whole
+from provenbench.model.errors import MachineFault
+from provenbench.model.medians import medians_of
+from provenbench.model.placeholders import fill
+from provenbench.programs.builds import Built
+from provenbench.programs.group import CommandGroup
+from provenbench.programs.launching import launch
 from provenbench.provenance import key
 from provenbench.provenance.machine import machine_facts
 from provenbench.provenance.nvml import Sensors
 from provenbench.provenance.probe import Facts
 from provenbench.provenance.scrubbing import scrubbed
+from provenbench.records.planned import PlannedCase
 from provenbench.records.record import Process
-from provenbench.records.standing import Standing
 from provenbench.records.store import Store
 from provenbench.study.loading import Study, StudyWorkload
 from provenbench.sweep import journal
 from provenbench.sweep.progress import Progress
 from provenbench.sweep.recording import Draft
-from provenbench.worker import selection
-from provenbench.worker.placeholders import fill
-from provenbench.worker.precision import medians_of
+from provenbench.worker.discovery import selection
 
 
 class Measurement:
     def __init__(
-        self, study: Study, facts: Facts, group: list[Standing], builds: list[Built | None]
+        self, study: Study, facts: Facts, group: list[PlannedCase], builds: list[Built | None]
     ) -> None:
         self._study, self._facts, self._group = study, facts, group
         self._target = study.config.targets[group[0].target]
         self._workload = study.workloads[group[0].workload]
         session = secrets.token_hex(8)
         self._builds = builds
-        self._drafts = {index: Draft(standing, session) for index, standing in enumerate(group)}
+        self._drafts = {index: Draft(planned, session) for index, planned in enumerate(group)}
         self._sensors = Sensors(facts.device)
         self._places = {study.root: "{study}"} | {b.folder: "{build}" for b in builds if b}
         self._command = None
@@ -63,7 +63,9 @@ class Measurement:
         paths = paths_of(self._study, self._workload)
         if self._command:
             job, paths = job | self._command.job, paths + self._command.paths
-        with launch("supervisor", job, root, self._target, self._facts, paths) as started:
+        with launch(
+            "supervision.supervisor", job, root, self._target, self._facts, paths
+        ) as started:
             self._places[started.scratch] = "{scratch}"
             events = runtime_of(self._study, first.target).events(started)
             with contextlib.closing(events):
@@ -85,12 +87,12 @@ class Measurement:
         elif event["event"] == "ran" and self._command:
             self._command.answer(event)
         elif event["status"] == "fault":
-            raise MachineFault(f"{draft.standing.target}: {event['reason']}")
+            raise MachineFault(f"{draft.planned.target}: {event['reason']}")
         else:
             gpu = self._sensors.end() if not draft.on_cpu else None
             if process := event.pop("process", None):
                 self._add_process(event, process, gpu, label)
-            progress.advance(draft.standing.case.name, event["round"], last=event["last"])
+            progress.advance(draft.planned.case.name, event["round"], last=event["last"])
             if event["last"]:
                 self._store(event["case"], event, label)
 
@@ -124,28 +126,28 @@ class Measurement:
         elif built := self._builds[case]:
             draft.about["build"] = built.account
             draft.about["details"] = draft.about.get("details", {}) | built.details
-        self._check_unchanged(draft.standing, draft.disturbed_by)
+        self._check_unchanged(draft.planned, draft.disturbed_by)
         last, draft.about = scrubbed([last, draft.about], self._places, self._target.env)
         record = draft.record(self._study, self._facts, last, label)
         if record.log:
             write_whole(self._study.results.failure_log(record.id), record.log)
         Store(self._study.results).add(record)
-        journal.discard(self._study, draft.standing)
+        journal.discard(self._study, draft.planned)
 
-    def _check_unchanged(self, standing: Standing, disturbed_by: str | None = None) -> None:
+    def _check_unchanged(self, planned: PlannedCase, disturbed_by: str | None = None) -> None:
         """A record must not be stored under a key that no longer describes what ran."""
         now = key.machine_conditions(machine_facts(self._study.root))
         now |= key.workload_conditions(self._study, self._workload)
-        changes = key.differences(standing.conditions, standing.conditions | now)
+        changes = key.differences(planned.conditions, planned.conditions | now)
         if changes or disturbed_by:
             raise MachineFault(
-                f"{standing.workload} on {standing.target}: something changed during the sweep "
+                f"{planned.workload} on {planned.target}: something changed during the sweep "
                 f"({'; '.join(changes) or disturbed_by}), so no result was stored; run it again"
             )
 
 
 def job_of(
-    study: Study, facts: Facts, group: list[Standing], builds: Sequence[Built | None]
+    study: Study, facts: Facts, group: list[PlannedCase], builds: Sequence[Built | None]
 ) -> dict[str, Any]:
     """What the supervisor is told."""
     workload = study.workloads[group[0].workload]
@@ -158,7 +160,7 @@ def job_of(
             {axis: v for axis, v in s.case.stated.items() if axis in source.axes or source.open}
             for s in group
         ],
-        "tuned": [standing.tuned for standing in group],
+        "tuned": [planned.tuned for planned in group],
         "libraries": [_library(study, workload, s.case.stated, built) for s, built in pairs],
         "failures": [built and built.failure for built in builds],
         "datasets": {name: str(folder_of(data)) for name, data in workload.datasets.items()},

@@ -16,15 +16,15 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from provenbench import shipped
 from provenbench.analysis.rows import Row, study_rows, target_rows
-from provenbench.commands.builds import check_revisions
-from provenbench.disk import remove_abandoned_scratch
 from provenbench.environments import caller
 from provenbench.environments.lockfile import environments_of
-from provenbench.errors import Problem, fault_of, suggest
-from provenbench.layout import CONFIG, require_room, slug
-from provenbench.machine_lock import machine_lock
+from provenbench.files import shipped
+from provenbench.files.disk import remove_abandoned_scratch
+from provenbench.files.layout import CONFIG, require_room, slug
+from provenbench.files.machine_lock import machine_lock
+from provenbench.model.errors import Problem, fault_of, suggest
+from provenbench.programs.builds import check_revisions
 from provenbench.provenance.probe import Probe, fingerprint, now, probe_target, stored_probe
 from provenbench.records.exclusions import exclusions
 from provenbench.records.record import Record
@@ -36,7 +36,7 @@ from provenbench.study.config import Target
 from provenbench.study.loading import Study, load_study
 from provenbench.sweep import cluster, plan, stamps, verdict
 from provenbench.sweep.request import current_request
-from provenbench.sweep.tether import Tether
+from provenbench.sweep.watchdog import Tether
 
 
 def begin(workflow: Any) -> "Outline":
@@ -84,7 +84,7 @@ def _take(study: Study, outline: "Outline", workflow: Any) -> None:
 def _imported(study: Study) -> list[Record]:
     if not study.config.imports:
         return []
-    from provenbench.exchange.importers import read_file
+    from provenbench.importers import read_file
 
     return [
         record for source in study.config.imports for record in read_file(study.root, source)[0]

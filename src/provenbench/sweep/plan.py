@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
-from provenbench.errors import Problem, suggest
+from provenbench.model.errors import Problem, suggest
+from provenbench.model.placeholders import names_in
 from provenbench.provenance.probe import Probe
+from provenbench.records.planned import PlannedCase, planned_cases
 from provenbench.records.record import FAILURES
-from provenbench.records.standing import Standing, standings
 from provenbench.records.store import Store
-from provenbench.study.cases import RIVAL_AXIS
+from provenbench.study.cases import COMPARATOR_AXIS
 from provenbench.study.loading import Study, StudyWorkload
 from provenbench.sweep.request import Request
-from provenbench.worker.placeholders import names_in
 
 GROUP_CASES = 48
 """Cases that share processes. It bounds how long a job holds its machine."""
@@ -32,10 +32,10 @@ def selected(study: Study, target: str, request: Request) -> list[StudyWorkload]
 
 def to_measure(
     study: Study, target: str, workload: StudyWorkload, probe: Probe, request: Request
-) -> list[Standing]:
+) -> list[PlannedCase]:
     if not probe.ready:
         return []
-    cases = standings(study, target, workload, probe)
+    cases = planned_cases(study, target, workload, probe)
     if request.retry_failed:
         return [case for case in cases if case.record and case.record.status in FAILURES]
     if request.force:
@@ -48,19 +48,21 @@ def to_measure(
     return [case for case in cases if case.record is None or case.record.key not in labelled]
 
 
-def rival_axes(workload: StudyWorkload) -> list[str]:
+def comparator_axes(workload: StudyWorkload) -> list[str]:
     """Implementations are rivals, and so are the commits or libraries that an axis names."""
     entry = workload.entry
-    return [RIVAL_AXIS, *names_in(f"{entry.library} {entry.build and entry.build.ref}")]
+    return [COMPARATOR_AXIS, *names_in(f"{entry.library} {entry.build and entry.build.ref}")]
 
 
-def in_groups(cases: list[Standing], axes: Sequence[str] = (RIVAL_AXIS,)) -> list[list[Standing]]:
+def in_groups(
+    cases: list[PlannedCase], axes: Sequence[str] = (COMPARATOR_AXIS,)
+) -> list[list[PlannedCase]]:
     """Cases that differ only in `axes` stay together, so that they meet the same drift."""
-    rivals: dict[str, list[Standing]] = {}
-    for standing in cases:
-        rest = {a: v for a, v in standing.case.identity.items() if a not in axes}
-        rivals.setdefault(repr(rest), []).append(standing)
-    groups: list[list[Standing]] = []
+    rivals: dict[str, list[PlannedCase]] = {}
+    for planned in cases:
+        rest = {a: v for a, v in planned.case.identity.items() if a not in axes}
+        rivals.setdefault(repr(rest), []).append(planned)
+    groups: list[list[PlannedCase]] = []
     for together in rivals.values():
         if groups and len(groups[-1]) + len(together) <= GROUP_CASES:
             groups[-1] += together

@@ -8,8 +8,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from provenbench.disk import write_whole
-from provenbench.numerals import counted
+from provenbench.files.disk import write_whole
+from provenbench.model.numerals import counted
 
 _LINE_EVERY_S = 10
 

@@ -8,8 +8,8 @@ from typing import Any
 from provenbench import __version__
 from provenbench.provenance.key import key_of
 from provenbench.provenance.probe import Facts, now
+from provenbench.records.planned import PlannedCase
 from provenbench.records.record import WITH_FIGURES, Metric, Process, Record
-from provenbench.records.standing import Standing
 from provenbench.study.commands import MetricRule
 from provenbench.study.loading import Study, StudyWorkload
 
@@ -34,7 +34,7 @@ def _metrics(workload: StudyWorkload, draft: "Draft") -> dict[str, Metric]:
 
 @dataclass
 class Draft:
-    standing: Standing
+    planned: PlannedCase
     session: str
     backend: str | None = None
     uses: dict[str, str | None] = field(default_factory=dict)
@@ -63,10 +63,10 @@ class Draft:
             self.disturbed_by = use
 
     def record(self, study: Study, facts: Facts, last: dict[str, Any], label: str | None) -> Record:
-        standing, status = self.standing, last["status"]
-        assert standing.basis
-        conditions = standing.conditions
-        workload = study.workloads[standing.workload]
+        planned, status = self.planned, last["status"]
+        assert planned.basis
+        conditions = planned.conditions
+        workload = study.workloads[planned.workload]
         if status == "ok" and workload.entry.check == []:
             status = "unverified"
         if status not in WITH_FIGURES:  # they would be times of something that does not work
@@ -75,12 +75,12 @@ class Draft:
         device, driver = self._did_the_work(facts, workload)
         return Record(
             id=secrets.token_hex(8),
-            key=key_of(standing.basis, self.uses),
-            basis=standing.basis,
-            target=standing.target,
-            workload=standing.workload,
-            case=standing.case.name,
-            axes=standing.case.axes,
+            key=key_of(planned.basis, self.uses),
+            basis=planned.basis,
+            target=planned.target,
+            workload=planned.workload,
+            case=planned.case.name,
+            axes=planned.case.axes,
             label=label,
             date=now(),
             status=status,

@@ -8,8 +8,8 @@ import json
 from collections.abc import Iterable
 from pathlib import Path
 
-from provenbench.disk import write_whole
-from provenbench.errors import Problem
+from provenbench.files.disk import write_whole
+from provenbench.model.errors import Problem
 
 FOLDER = Path(".snakemake/provenbench")
 STARTED = FOLDER / "started"

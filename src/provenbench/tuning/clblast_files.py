@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from provenbench.errors import Problem
+from provenbench.model.errors import Problem
 from provenbench.workloads.libraries import CLBLAST_CODES
 
 _KERNELS = {"xgemm": "Xgemm", "xgemm_direct": "XgemmDirect", "gemm_routine": "GemmRoutine"}

@@ -6,9 +6,9 @@ from pathlib import Path
 import matplotlib
 from matplotlib.figure import Figure
 
-from provenbench.disk import replacing, write_whole
+from provenbench.files.disk import replacing, write_whole
 from provenbench.report.exports import as_csv
-from provenbench.tuning.bench import Candidate
+from provenbench.tuning.runner import Candidate
 
 
 def write_grid(stem: Path, title: str, claim: str, grid: list[Candidate]) -> None:

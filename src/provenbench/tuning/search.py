@@ -3,8 +3,8 @@
 import statistics
 import time
 
-from provenbench.records.standing import Standing
-from provenbench.tuning.bench import Bench, Candidate
+from provenbench.records.planned import PlannedCase
+from provenbench.tuning.runner import Bench, Candidate
 
 BATCH = 6
 FINALISTS = 2
@@ -12,7 +12,9 @@ WORTH = 0.02
 """A winner must beat the default by this much. A smaller gain is not worth a rerun."""
 
 
-def search(bench: Bench, case: Standing, grid: list[Candidate], budget_s: float) -> list[Candidate]:
+def search(
+    bench: Bench, case: PlannedCase, grid: list[Candidate], budget_s: float
+) -> list[Candidate]:
     """Returns the grid with the default at its head, and one of them `chosen` if any passed.
 
     The budget bounds the search; the confirmation takes what the protocol needs after that.

@@ -7,21 +7,21 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from provenbench.errors import CheckFailed, Problem
-from provenbench.layout import CONFIG, slug
-from provenbench.machine_lock import machine_lock
-from provenbench.numerals import rounded
+from provenbench.files.layout import CONFIG, slug
+from provenbench.files.machine_lock import machine_lock
+from provenbench.model.errors import CheckFailed, Problem
+from provenbench.model.numerals import rounded
 from provenbench.provenance.probe import Facts, now, probe_target, store_probe
-from provenbench.records.standing import Standing, standings
+from provenbench.records.planned import PlannedCase, planned_cases
 from provenbench.records.tuned import Choice, place_of, read_tuned, spelled, write_tuned
 from provenbench.study.cases import case_name
 from provenbench.study.loading import Study
 from provenbench.sweep import plan
 from provenbench.sweep.request import Request
 from provenbench.tuning import BUDGET_S
-from provenbench.tuning.bench import Bench, Candidate
 from provenbench.tuning.clblast_files import read_tuners
 from provenbench.tuning.grids import write_grid
+from provenbench.tuning.runner import Bench, Candidate
 from provenbench.tuning.search import search
 
 _log = logging.getLogger(__name__)
@@ -92,7 +92,7 @@ def adopt_clblast(study: Study, request: Request, paths: Sequence[Path]) -> Iter
         )
 
 
-def _selected(study: Study, request: Request) -> Iterator[tuple[Facts, list[Standing]]]:
+def _selected(study: Study, request: Request) -> Iterator[tuple[Facts, list[PlannedCase]]]:
     plan.check_request(study, request)
     for target in study.config.targets:
         workloads = [w for w in plan.selected(study, target, request) if w.entry.uses]
@@ -105,11 +105,11 @@ def _selected(study: Study, request: Request) -> Iterator[tuple[Facts, list[Stan
             raise Problem(f"{CONFIG}: {probe.problem}")
         if probe.ready and probe.facts:
             for workload in workloads:
-                yield probe.facts, standings(study, target, workload, probe)
+                yield probe.facts, planned_cases(study, target, workload, probe)
 
 
 def _keep(
-    study: Study, facts: Facts, case: Standing, parameters: dict[str, Any], origin: str
+    study: Study, facts: Facts, case: PlannedCase, parameters: dict[str, Any], origin: str
 ) -> None:
     tuned = read_tuned(study.results, case.target, case.workload)
     tuned.choices[place_of(case.shared or {}, case.case.identity)] = Choice(
@@ -118,7 +118,7 @@ def _keep(
     write_tuned(study.results, case.target, case.workload, tuned)
 
 
-def _title(case: Standing) -> str:
+def _title(case: PlannedCase) -> str:
     return f"{case.workload} {case.case.name}".strip() + f" on {case.target}"
 
 

@@ -5,11 +5,11 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 
-from provenbench import units
 from provenbench.analysis.ceilings import probe_of
 from provenbench.analysis.diagnoses.finding import Finding, and_others, figure, listed
 from provenbench.analysis.points import Point, grouped
-from provenbench.study.cases import RIVAL_AXIS
+from provenbench.model import units
+from provenbench.study.cases import COMPARATOR_AXIS
 
 TIE = 1.04
 CLIFF = 2.0
@@ -43,7 +43,9 @@ def _work(run: list[Point]) -> list[float] | None:
 
 def _should_matter(axis: str, run: list[Point]) -> bool:
     """Rivals and commits may well tie, and so may equal amounts of work."""
-    if axis == RIVAL_AXIS or f"{{{axis}}}" in (run[0].record.conditions.get("build ref") or ""):
+    if axis == COMPARATOR_AXIS or f"{{{axis}}}" in (
+        run[0].record.conditions.get("build ref") or ""
+    ):
         return False
     if _DATA_TYPE.search(axis):
         return True

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from provenbench.analysis.points import Point
 from provenbench.analysis.rows import Row
-from provenbench.numerals import rounded
+from provenbench.model.numerals import rounded
 
 _SHOWN = ("id", "workload", "case", "target", "metric", "label", "median", "unit", "evidence")
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from provenbench.analysis.ceilings import Share, probe_of, shares_of
 from provenbench.analysis.diagnoses.finding import Finding, and_others, where
 from provenbench.analysis.points import Point, grouped
-from provenbench.numerals import rounded
+from provenbench.model.numerals import rounded
 
 MARGIN = 1.1
 

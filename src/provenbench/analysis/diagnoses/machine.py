@@ -3,10 +3,10 @@
 import statistics
 from collections.abc import Iterator, Sequence
 
-from provenbench import units
 from provenbench.analysis.ceilings import probe_of
 from provenbench.analysis.diagnoses.finding import Finding, and_others, figure, listed, where
 from provenbench.analysis.points import Point
+from provenbench.model import units
 
 DISPATCH_RATIO = 3
 

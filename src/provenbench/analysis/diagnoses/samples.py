@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from provenbench.analysis.diagnoses.finding import Finding, and_others, figure, listed, where
 from provenbench.analysis.points import Point, grouped
-from provenbench.worker.precision import median_interval
+from provenbench.model.medians import median_interval
 
 NOISY = 0.05
 

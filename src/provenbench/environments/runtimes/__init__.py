@@ -2,10 +2,10 @@
 
 import importlib
 
-from provenbench.disk import locked, write_whole
 from provenbench.environments.lockfile import environments_of
 from provenbench.environments.runtimes.base import PinnedRuntime, Runtime
 from provenbench.environments.runtimes.host import Host
+from provenbench.files.disk import locked, write_whole
 from provenbench.study.loading import Study
 
 # Each is in the module of its name, imported only when needed: the Docker SDK is slow to load.

@@ -7,12 +7,12 @@ import subprocess
 from collections.abc import Generator
 from pathlib import Path
 
-from provenbench import shipped
 from provenbench.environments.folders import packages_folder, system_folder
 from provenbench.environments.image import PREFIX
 from provenbench.environments.lockfile import Pinned
 from provenbench.environments.runtimes import base
-from provenbench.errors import MachineFault
+from provenbench.files import shipped
+from provenbench.model.errors import MachineFault
 
 _EXEC = ["apptainer", "--silent", "exec", "--userns", "--cleanenv", "--no-eval", "--no-home"]
 

@@ -12,7 +12,7 @@ from typing import Any
 from provenbench.environments import folders
 from provenbench.environments.image import PREFIX
 from provenbench.environments.lockfile import Pinned
-from provenbench.errors import MachineFault
+from provenbench.model.errors import MachineFault
 
 _DRIVERS = ("pocl", "intel-opencl", "intel-compute-runtime", "oclgrind")
 PACKAGE_MOUNT = "/opt/provenbench"
@@ -82,7 +82,7 @@ def local_output(
             stdout=subprocess.PIPE,
             stderr=log,
             # A supervisor must survive a SIGKILL to our group, to end what it has started.
-            start_new_session=launch.words[0] != "probe",
+            start_new_session=launch.words[0] != "discovery.probe",
         ) as process,
     ):
         try:

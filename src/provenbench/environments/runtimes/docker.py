@@ -13,14 +13,14 @@ import docker.errors
 from docker.models.containers import Container
 from docker.types import DeviceRequest, LogConfig, Mount
 
-from provenbench import shipped
-from provenbench.disk import is_locked, locked
 from provenbench.environments import folders, image, own_images
 from provenbench.environments.engine import engine
 from provenbench.environments.lockfile import Pinned
 from provenbench.environments.runtimes import base
-from provenbench.errors import MachineFault
-from provenbench.layout import cache
+from provenbench.files import shipped
+from provenbench.files.disk import is_locked, locked
+from provenbench.files.layout import cache
+from provenbench.model.errors import MachineFault
 
 _RECIPE = 3  # raise it when `image` packs the same lock differently
 REPOSITORY = "provenbench-env"

@@ -5,7 +5,7 @@ from collections.abc import Generator
 
 from provenbench.environments.caller import host_variables
 from provenbench.environments.runtimes.base import Launch, Runtime, local_output
-from provenbench.shipped import PACKAGE
+from provenbench.files.shipped import PACKAGE
 
 
 class Host(Runtime):

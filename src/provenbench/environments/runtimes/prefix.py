@@ -6,7 +6,7 @@ from pathlib import Path
 from provenbench.environments.folders import packages_folder
 from provenbench.environments.lockfile import Pinned
 from provenbench.environments.runtimes import base
-from provenbench.shipped import PACKAGE
+from provenbench.files.shipped import PACKAGE
 
 
 class Prefix(base.PinnedRuntime):

@@ -9,9 +9,9 @@ from typing import Any, Protocol
 
 from numpy.typing import NDArray
 
-from provenbench.errors import suggest
-from provenbench.worker.tracking import Tracker
-from provenbench.worker.workload import Skip
+from provenbench.model.errors import suggest
+from provenbench.model.workload import Skip
+from provenbench.worker.discovery.tracking import Tracker
 
 BACKENDS = {
     "numpy": "host",

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from provenbench.model.workload import Skip
 from provenbench.worker.backends import DeviceChanged, Reach, require_room
-from provenbench.worker.tracking import Tracker
-from provenbench.worker.workload import Skip
+from provenbench.worker.discovery.tracking import Tracker
 
 _OUT_OF_MEMORY, _L2_CACHE_SIZE, _CAPABILITY = 2, 38, (75, 76)
 

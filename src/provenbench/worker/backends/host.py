@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from provenbench.worker.backends import Reach
-from provenbench.worker.caches import host_cache_bytes
-from provenbench.worker.tracking import Tracker
-from provenbench.worker.verdict import Wrong
+from provenbench.worker.discovery.tracking import Tracker
+from provenbench.worker.gate.accuracy import Wrong
+from provenbench.worker.timing.caches import host_cache_bytes
 
 _GLIMPSE = 64
 

@@ -18,14 +18,14 @@ import pyopencl as cl
 import pyopencl.array
 from numpy.typing import NDArray
 
-from provenbench.worker import devices, selection
+from provenbench.model.workload import Skip
 from provenbench.worker.backends import DeviceChanged, Reach, cuda, require_room
 from provenbench.worker.backends.brackets import brackets_of
 from provenbench.worker.backends.sources import Sources
-from provenbench.worker.caches import host_cache_bytes
-from provenbench.worker.tracking import Tracker
-from provenbench.worker.verdict import Wrong
-from provenbench.worker.workload import Skip
+from provenbench.worker.discovery import devices, selection
+from provenbench.worker.discovery.tracking import Tracker
+from provenbench.worker.gate.accuracy import Wrong
+from provenbench.worker.timing.caches import host_cache_bytes
 
 # Every queue made since the case began. A workload's own must be idle when the clock stops.
 _queues: list[cl.CommandQueue] = []

@@ -7,10 +7,10 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from provenbench.model.workload import Skip
 from provenbench.worker.backends import Reach, cuda
-from provenbench.worker.caches import host_cache_bytes
-from provenbench.worker.tracking import Tracker
-from provenbench.worker.workload import Skip
+from provenbench.worker.discovery.tracking import Tracker
+from provenbench.worker.timing.caches import host_cache_bytes
 
 
 class Device(Reach):

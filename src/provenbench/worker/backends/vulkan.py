@@ -15,12 +15,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from provenbench.worker import adapters
+from provenbench.model.workload import Skip
 from provenbench.worker.backends import DeviceChanged, Reach, cuda, require_room
 from provenbench.worker.backends.sources import Sources
-from provenbench.worker.caches import host_cache_bytes
-from provenbench.worker.tracking import Tracker
-from provenbench.worker.workload import Skip
+from provenbench.worker.discovery import adapters
+from provenbench.worker.discovery.tracking import Tracker
+from provenbench.worker.timing.caches import host_cache_bytes
 
 _FEATURES = {"timestamp-query", "shader-f16", "shader-f64", "cooperative-matrix", "subgroup"}
 _USAGE = "STORAGE|UNIFORM|COPY_SRC|COPY_DST"

@@ -1,7 +1,7 @@
 """The axes of `blas`, and the points that a suite stands for."""
 
-from provenbench.errors import suggest
-from provenbench.worker.axes import Axis, counting, one_of
+from provenbench.model.axes import Axis, counting, one_of
+from provenbench.model.errors import suggest
 from provenbench.workloads.blas.suites import SUITES, Point
 
 PRECISIONS = {

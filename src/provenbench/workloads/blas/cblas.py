@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from ctypes import c_int64, c_void_p
 from typing import Any
 
-from provenbench.worker.workload import Skip
+from provenbench.model.workload import Skip
 from provenbench.workloads.blas.call import CBLAS_CODES, Call, Launch
 from provenbench.workloads.libraries.cblas import routine
 

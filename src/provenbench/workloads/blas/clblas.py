@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from ctypes import byref, c_size_t, c_void_p
 from typing import Any
 
-from provenbench.worker.workload import Skip
+from provenbench.model.workload import Skip
 from provenbench.workloads.blas.call import Call, Launch, checked
 from provenbench.workloads.libraries.tracing import Trace
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from provenbench.worker.workload import Skip
+from provenbench.model.workload import Skip
 from provenbench.workloads.blas.call import Call, Launch, checked
 from provenbench.workloads.libraries.cublas import check, opened
 

@@ -3,7 +3,7 @@
 import itertools
 from dataclasses import dataclass
 
-from provenbench.worker.axes import Value
+from provenbench.model.axes import Value
 
 Point = dict[str, Value]
 _K, _M = 2**10, 2**20

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from provenbench.worker import memory
-from provenbench.worker.workload import Workload
+from provenbench.model.workload import Workload
+from provenbench.worker.gate import memory
 from provenbench.workloads.blas.axes import PRECISIONS
 from provenbench.workloads.blas.call import Call, Launch
 from provenbench.workloads.libraries.products import checked_product

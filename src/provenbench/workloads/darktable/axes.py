@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from provenbench.worker.axes import Axis, Value, one_of
+from provenbench.model.axes import Axis, Value, one_of
 from provenbench.workloads.darktable.histories import HISTORIES
 
 IMAGES = {"tiny": (384, 256), "small": (1536, 1024), "large": (6000, 4000)}

@@ -8,8 +8,8 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from provenbench.worker.children import ending
-from provenbench.worker.workload import Wrong
+from provenbench.model.workload import Wrong
+from provenbench.worker.supervision.children import ending
 from provenbench.workloads.darktable.log import Device, Log, read_log
 from provenbench.workloads.darktable.verdicts import Pixels, read_pfm
 

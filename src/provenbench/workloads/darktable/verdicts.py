@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from provenbench.worker.workload import Wrong
+from provenbench.model.workload import Wrong
 from provenbench.workloads.darktable.log import Device, Log
 
 LEAST_PSNR_DB = 45

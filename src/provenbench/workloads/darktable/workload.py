@@ -6,10 +6,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
-from provenbench.digests import digest, path_digest
-from provenbench.disk import replacing
-from provenbench.worker.sampling import SelfTimed
-from provenbench.worker.workload import Wrong
+from provenbench.files.digests import digest, path_digest
+from provenbench.files.disk import replacing
+from provenbench.model.workload import Wrong
+from provenbench.worker.timing.sampling import SelfTimed
 from provenbench.workloads.darktable import histories, raw, verdicts
 from provenbench.workloads.darktable.axes import size_of
 from provenbench.workloads.darktable.log import Device, Log

@@ -2,8 +2,8 @@
 
 import re
 
-from provenbench.errors import suggest
-from provenbench.worker.axes import Axis, one_of
+from provenbench.model.axes import Axis, one_of
+from provenbench.model.errors import suggest
 
 # M, N, K. The names and sizes are those of the OA project's matrix benchmark.
 SHAPES = {

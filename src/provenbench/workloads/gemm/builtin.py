@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
+from provenbench.model.workload import Skip
 from provenbench.worker.backends.opencl import runs_items_in_turn
-from provenbench.worker.workload import Skip
 from provenbench.workloads.gemm.gpu_routes import has_matrix_units
 from provenbench.workloads.gemm.launching import Launching
 from provenbench.workloads.gemm.route import Limits, Route, Shape, parts

@@ -6,7 +6,7 @@ from typing import Any
 
 import pyopencl as cl
 
-from provenbench.worker.workload import Skip
+from provenbench.model.workload import Skip
 from provenbench.workloads.gemm.launching import Launching
 from provenbench.workloads.gemm.route import Shape
 from provenbench.workloads.libraries import clblast

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from provenbench.model.workload import Skip
 from provenbench.worker.backends.wgsl import folded
-from provenbench.worker.workload import Skip
 from provenbench.workloads.gemm.launching import Launching
 from provenbench.workloads.gemm.route import Route, Shape, parts
 from provenbench.workloads.gemm.vulkan_routes import routes

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import DTypeLike, NDArray
 
-from provenbench.worker import memory
-from provenbench.worker.verdict import default_bound
-from provenbench.worker.workload import Workload
+from provenbench.model.workload import Workload
+from provenbench.worker.gate import memory
+from provenbench.worker.gate.accuracy import default_bound
 from provenbench.workloads.gemm.axes import AXES, PRECISIONS, dimensions
 from provenbench.workloads.gemm.operation import Operation
 from provenbench.workloads.gemm.route import Shape

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from provenbench.digests import path_digest
-from provenbench.worker.workload import Skip
+from provenbench.files.digests import path_digest
+from provenbench.model.workload import Skip
 
 
 def routine(device: Any, name: str) -> Any:

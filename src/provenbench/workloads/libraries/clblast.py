@@ -6,8 +6,8 @@ from ctypes import CDLL, c_char_p, c_size_t, c_void_p
 from pathlib import Path
 from typing import Any
 
-from provenbench.worker.software import file_of
-from provenbench.worker.workload import Skip
+from provenbench.model.workload import Skip
+from provenbench.worker.discovery.software import file_of
 from provenbench.workloads.libraries import CLBLAST_CODES
 
 _ALLOCATION_FAILURE = -4

@@ -4,7 +4,7 @@ import functools
 from ctypes import CDLL, byref, c_int, c_void_p
 from typing import Any
 
-from provenbench.worker.workload import Skip
+from provenbench.model.workload import Skip
 
 _NOT_SUPPORTED = 15
 

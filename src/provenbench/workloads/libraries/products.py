@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from provenbench.worker.workload import Wrong
+from provenbench.model.workload import Wrong
 
 
 def checked_product(a: NDArray[Any], b: NDArray[Any]) -> NDArray[Any]:

@@ -16,7 +16,7 @@ from typing import Any
 
 import pyopencl as cl
 
-from provenbench.worker.software import file_of
+from provenbench.worker.discovery.software import file_of
 
 _SIZES = ctypes.POINTER(c_size_t)
 _Launch = ctypes.CFUNCTYPE(

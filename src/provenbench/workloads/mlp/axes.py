@@ -1,6 +1,6 @@
 """The axes of `mlp`."""
 
-from provenbench.worker.axes import Axis, counting, one_of
+from provenbench.model.axes import Axis, counting, one_of
 
 IMPLEMENTATIONS = {
     "builtin": "opencl",

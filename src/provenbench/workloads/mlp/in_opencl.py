@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from provenbench.worker.workload import Skip
+from provenbench.model.workload import Skip
 from provenbench.workloads.mlp.resident import Resident
 from provenbench.workloads.mlp.task import BATCH, CLASSES, HIDDEN, PIXELS, Array, Task, c_defines
 

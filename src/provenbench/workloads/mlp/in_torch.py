@@ -5,7 +5,7 @@ from typing import Any
 import torch
 import torch.nn.functional as functional
 
-from provenbench.worker.workload import Skip
+from provenbench.model.workload import Skip
 from provenbench.workloads.mlp.task import (
     BATCH,
     BETA1,

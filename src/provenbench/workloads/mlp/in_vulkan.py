@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from provenbench.worker.workload import Skip
+from provenbench.model.workload import Skip
 from provenbench.workloads.mlp.resident import Resident
 from provenbench.workloads.mlp.task import (
     BATCH,

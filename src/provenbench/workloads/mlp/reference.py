@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from provenbench.worker.workload import Wrong
+from provenbench.model.workload import Wrong
 from provenbench.workloads.mlp.task import (
     BATCH,
     BETA1,

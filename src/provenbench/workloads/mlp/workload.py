@@ -4,7 +4,7 @@ import importlib
 from collections.abc import Mapping
 from typing import Any
 
-from provenbench.worker.workload import Stateful, Wrong
+from provenbench.model.workload import Stateful, Wrong
 from provenbench.workloads.mlp import reference
 from provenbench.workloads.mlp.axes import IMPLEMENTATIONS
 from provenbench.workloads.mlp.task import BATCH, SHAPES, Array, read_set, split, task_of

@@ -1,6 +1,6 @@
 """The axes of `onednn`, and the problems that a harness stands for."""
 
-from provenbench.worker.axes import Axis, Value, one_of
+from provenbench.model.axes import Axis, Value, one_of
 from provenbench.workloads.onednn.problems import HARNESSES
 
 _EVERY = dict.fromkeys(name for problems in HARNESSES.values() for name in problems)

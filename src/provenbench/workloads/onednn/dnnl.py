@@ -7,7 +7,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from provenbench.worker.workload import Skip
+from provenbench.model.workload import Skip
 
 TYPES = {"bf16": 2, "float32": 3, "int8": 5, "uint8": 6}
 TRAINING, INFERENCE, BACKWARD = 64, 96, 128

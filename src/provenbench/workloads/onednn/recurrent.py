@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from provenbench.worker.workload import Skip
+from provenbench.model.workload import Skip
 from provenbench.workloads.onednn.cells import CELLS, Pass
 from provenbench.workloads.onednn.dnnl import BACKWARD, INFERENCE, TRAINING, Library
 from provenbench.workloads.onednn.pipeline import Pipeline

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import DTypeLike
 
-from provenbench.worker import memory
-from provenbench.worker.workload import Workload
+from provenbench.model.workload import Workload
+from provenbench.worker.gate import memory
 from provenbench.workloads.onednn.dnnl import Library
 from provenbench.workloads.onednn.layers import Layer
 from provenbench.workloads.onednn.problems import HARNESSES, Recurrent

@@ -9,8 +9,8 @@ import pyopencl as cl
 from numpy.random import Generator
 from numpy.typing import NDArray
 
+from provenbench.model.workload import Skip
 from provenbench.worker.backends.opencl import runs_items_in_turn
-from provenbench.worker.workload import Skip
 from provenbench.workloads.probes.forms import Arrays, Probe, fastest
 
 SLOT, KINDS = 192, 4

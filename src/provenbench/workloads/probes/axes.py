@@ -1,6 +1,6 @@
 """The probes."""
 
-from provenbench.worker.axes import Axis, one_of
+from provenbench.model.axes import Axis, one_of
 
 ARITHMETIC = (
     *("fp32", "fp64", "fp16", "int-multiply", "int-divide", "int-divide-constant", "int-modulo"),

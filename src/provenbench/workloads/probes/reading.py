@@ -8,8 +8,8 @@ import pyopencl as cl
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from provenbench.worker import memory
 from provenbench.worker.backends.opencl import runs_items_in_turn
+from provenbench.worker.gate import memory
 from provenbench.workloads.probes.forms import Arrays, Probe, fastest
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from numpy.random import Generator
 
-from provenbench.worker.workload import Workload
+from provenbench.model.workload import Workload
 from provenbench.workloads.probes import axes
 from provenbench.workloads.probes.forms import Probe
 

@@ -1,0 +1,161 @@
+"""A BagIt bag (RFC 8493) in a zip file. The same content always gives the same bytes."""
+
+import contextlib
+import hashlib
+import re
+import shutil
+import stat
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path, PurePosixPath
+
+from provenbench.files.digests import path_digest
+from provenbench.files.disk import replacing
+from provenbench.model.errors import Problem
+
+MOST_BYTES = 2**31
+MOST_FILES = 200_000
+MOST_READ_BYTES = 2**28
+"""For a file that is read into memory, such as a record or a table."""
+MANIFEST, TAG_MANIFEST = "manifest-sha256.txt", "tagmanifest-sha256.txt"
+SIGNATURE = f"{TAG_MANIFEST}.sig"
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)
+
+Content = bytes | Path
+
+
+def is_safe(name: str) -> bool:
+    """Whether it stays inside a folder, and gives git no settings to act on."""
+    parts = name.split("/")
+    plain = all(part.lower() not in ("", ".", "..", ".git") for part in parts)
+    short = all(len(part.encode(errors="replace")) < 256 for part in parts) and len(name) < 2000
+    return plain and short and name.isprintable() and not re.search(r"\\|^[A-Za-z]:", name)
+
+
+def write_bag(
+    path: Path,
+    payload: Mapping[str, Content],
+    info: Mapping[str, str],
+    sign: Callable[[bytes], bytes] | None,
+) -> None:
+    files = {f"data/{name}": content for name, content in sorted(payload.items())}
+    size = sum(len(c) if isinstance(c, bytes) else c.stat().st_size for c in files.values())
+    if size > 0.99 * MOST_BYTES or len(files) > MOST_FILES - 5:
+        raise Problem(f"the bundle would be past the limit of {_LIMITS}")
+    info = {**info, "Payload-Oxum": f"{size}.{len(files)}"}
+    info |= {"Signature-File": SIGNATURE} if sign else {}
+    tags = {
+        "bagit.txt": b"BagIt-Version: 1.0\nTag-File-Character-Encoding: UTF-8\n",
+        "bag-info.txt": "".join(f"{n}: {' '.join(v.split())}\n" for n, v in info.items()).encode(),
+        MANIFEST: _manifest(files),
+    }
+    tags[TAG_MANIFEST] = _manifest(tags)
+    if sign:
+        tags[SIGNATURE] = sign(tags[TAG_MANIFEST])
+    with replacing(path) as partial, zipfile.ZipFile(partial, "w") as archive:
+        for name, content in (tags | files).items():
+            member = zipfile.ZipInfo(name)
+            member.compress_type = zipfile.ZIP_DEFLATED
+            runs = isinstance(content, Path) and content.stat().st_mode & 0o100
+            member.external_attr = (stat.S_IFREG | (0o755 if runs else 0o644)) << 16
+            archive.writestr(
+                member, content if isinstance(content, bytes) else content.read_bytes()
+            )
+
+
+def _manifest(files: Mapping[str, Content]) -> bytes:
+    return "".join(
+        f"{hashlib.sha256(c).hexdigest() if isinstance(c, bytes) else path_digest(c)}  {name}\n"
+        for name, c in files.items()
+    ).encode()
+
+
+_LIMITS = f"{MOST_BYTES >> 30} GiB unpacked and {MOST_FILES:,} files"
+
+
+@contextlib.contextmanager
+def open_bag(path: Path) -> Iterator["Bag"]:
+    try:
+        if path.stat().st_size > MOST_BYTES:
+            raise Problem(f"{path}: past the limit of {_LIMITS}")
+        archive = zipfile.ZipFile(path)
+    except OSError as error:
+        raise Problem(f"{path}: {error.strerror or error}") from None
+    except _DAMAGE:
+        raise Problem(f"{path}: not a zip file, or a truncated one") from None
+    with archive:
+        yield Bag(path, archive)
+
+
+class Bag:
+    """It refuses a hostile archive from the list of its members, before anything is unpacked."""
+
+    def __init__(self, path: Path, archive: zipfile.ZipFile) -> None:
+        self.path, self._archive = path, archive
+        listed = archive.infolist()
+        if len(listed) > MOST_FILES or sum(m.file_size for m in listed) > MOST_BYTES:
+            raise Problem(f"{path}: past the limit of {_LIMITS}")
+        for member in listed:
+            name = member.orig_filename.removesuffix("/")
+            if not is_safe(name):
+                raise Problem(
+                    f"{path}: the path {name[:200]!r} is unsafe: it could leave the folder"
+                )
+            if stat.S_ISLNK(member.external_attr >> 16):
+                raise Problem(f"{path}: `{name}` is a link, which could lead out of the folder")
+            if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                raise Problem(f"{path}: `{name}` has a compression that no bundle uses")
+        files = [member for member in listed if not member.is_dir()]
+        # Zipping a bag's folder again puts it one level down.
+        tops = {member.filename.partition("/")[0] for member in files}
+        top = f"{tops.pop()}/" if len(tops) == 1 else ""
+        self._members = {member.filename.removeprefix(top): member for member in files}
+        folders = {str(parent) for name in self._members for parent in PurePosixPath(name).parents}
+        if len(self._members) < len(files) or folders & self._members.keys():
+            raise Problem(f"{path}: it holds two files of one name")
+        self.digests: dict[str, str] = {}
+        """Filled by `faults`."""
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._members
+
+    def under(self, folder: str) -> list[str]:
+        return sorted(name[len(folder) :] for name in self._members if name.startswith(folder))
+
+    def read(self, name: str) -> bytes:
+        """Nothing, for a file that is missing or damaged; `faults` names those."""
+        if name in self and self._members[name].file_size > MOST_READ_BYTES:
+            raise Problem(f"{self.path}: `{name}` is past the limit of {MOST_READ_BYTES >> 20} MiB")
+        with (
+            contextlib.suppress(KeyError, OSError, *_DAMAGE),
+            self._archive.open(self._members[name]) as file,
+        ):
+            return file.read(MOST_READ_BYTES)
+        return b""
+
+    def extract(self, name: str, to: Path) -> None:
+        member = self._members[name]
+        with replacing(to) as partial:
+            with self._archive.open(member) as source, partial.open("wb") as file:
+                shutil.copyfileobj(source, file)
+            partial.chmod(0o755 if member.external_attr >> 16 & 0o100 else 0o644)
+
+    def faults(self) -> list[str]:
+        """Each file that is missing, added or changed."""
+        lines = b"\n".join(map(self.read, (MANIFEST, TAG_MANIFEST))).decode(errors="replace")
+        listed = {n: h.lower() for h, n in re.findall(r"^(\w{64})[ \t]+(.+?)\r?$", lines, re.M)}
+        for name in listed.keys() & self._members.keys():
+            with (
+                contextlib.suppress(OSError, *_DAMAGE),
+                self._archive.open(self._members[name]) as file,
+            ):
+                self.digests[name] = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
+        expected = {*listed, "bagit.txt", "bag-info.txt", MANIFEST, TAG_MANIFEST}
+        expected |= {SIGNATURE} if b"\nSignature-File:" in self.read("bag-info.txt") else set()
+        known = {*listed, TAG_MANIFEST, SIGNATURE}
+        return [
+            *(f"missing: {name}" for name in sorted(expected - self._members.keys())),
+            *(f"added: {name}" for name in sorted(self._members.keys() - known)),
+            *(f"changed: {n}" for n in listed if n in self and self.digests.get(n) != listed[n]),
+        ]

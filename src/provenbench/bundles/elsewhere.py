@@ -1,0 +1,34 @@
+"""Finds a side of a comparison in this study, in another, or in a bundle."""
+
+import functools
+from dataclasses import replace
+from pathlib import Path
+
+from provenbench.analysis.sides import Side, side_of, targets_in, whole
+from provenbench.bundles.verifying import verified
+from provenbench.files.layout import CONFIG
+from provenbench.model.errors import Problem
+from provenbench.records.evidence import Evidence, evidence_of
+from provenbench.study.loading import load_study
+
+
+def find_side(word: str, root: Path) -> Side:
+    """A target's name comes before a path."""
+    in_a_study = (root / CONFIG).exists()
+    if not in_a_study or word not in targets_in(_evidence(root)):
+        if word and Path(word[:1000]).exists():
+            return whole(word, _evidence(Path(word)))
+        path, _, part = word.partition(":")
+        if path and part and Path(path).exists():
+            return replace(side_of(part, _evidence(Path(path))), name=word)
+    if not in_a_study:
+        raise Problem(f"no such study folder or bundle `{word}`, and this folder is no study")
+    return side_of(word, _evidence(root))
+
+
+@functools.cache
+def _evidence(path: Path) -> Evidence:
+    if path.is_dir():
+        return evidence_of(load_study(path))
+    with verified(path) as bundle:
+        return bundle.evidence

@@ -1,0 +1,181 @@
+"""Checks a bundle: its hashes, its signature, and that its tables follow from its raw samples.
+
+It reads only data. Nothing in the bundle is imported or run.
+"""
+
+import contextlib
+import csv
+import io
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from provenbench.analysis import statistics
+from provenbench.analysis.rows import rows_of
+from provenbench.bundles import index, signing
+from provenbench.bundles.bag import SIGNATURE, TAG_MANIFEST, Bag, open_bag
+from provenbench.files.digests import digest
+from provenbench.files.layout import CONFIG
+from provenbench.files.versioned import NewerFormat, parse
+from provenbench.model.errors import CheckFailed, Problem
+from provenbench.provenance.key import key_of
+from provenbench.records.evidence import Evidence, Line
+from provenbench.records.record import Record
+from provenbench.report.exports import as_csv
+from provenbench.report.footers import claims
+from provenbench.report.terminal import printable
+from provenbench.study import columns
+
+_INDEX = f"data/{index.NAME}"
+_MOST_SHOWN = 50
+
+
+@dataclass(frozen=True)
+class Bundle:
+    bag: Bag
+    index: index.Index
+    evidence: Evidence
+    signer: str | None
+
+    def account(self) -> list[str]:
+        return [
+            f"Verified: {self.index.title}",
+            f"Every hash holds, and the tables follow from the samples of "
+            f"{len(self.evidence.entries):,} records.",
+            *claims(rows_of(self.evidence.today)),
+            *(f"By its hash alone ({file.why}): {n}" for n, file in self.index.withheld.items()),
+            f"Signed by the key {self.signer}."
+            if self.signer
+            else "Unsigned: it is consistent, but anyone could have made it.",
+        ]
+
+
+@contextlib.contextmanager
+def verified(path: Path, required_signer: Path | None = None) -> Iterator[Bundle]:
+    """Raises CheckFailed with every fault, or Problem for what is no bundle that we can read."""
+
+    def require_none(faults: list[str]) -> None:
+        if faults:
+            more = [f"and {len(faults) - _MOST_SHOWN} more"] * (len(faults) > _MOST_SHOWN)
+            lines = "".join(f"\n  {printable(fault)}" for fault in faults[:_MOST_SHOWN] + more)
+            raise CheckFailed(f"{path} fails verification:{lines}")
+
+    with open_bag(path) as bag:
+        if _INDEX not in bag and b"provenbench" not in bag.read("bag-info.txt"):
+            raise Problem(f"{path}: not a provenbench bundle; it has no {_INDEX}")
+        faults: list[str] = []
+        listed = None
+        with _noting(faults):  # first, since a newer format may be laid out differently
+            listed = parse(index.Index, bag.read(_INDEX), f"{path}: {_INDEX}", "ask for a new copy")
+        if listed and listed.statistics > statistics.VERSION:
+            raise Problem(f"{path}: its statistics are of a newer version; upgrade provenbench")
+        require_none(bag.faults() or faults)
+        assert listed
+        signer = _signer(bag, required_signer, faults)
+        records = _records(bag, listed, faults)
+        require_none(faults)
+        evidence = listed.evidence(records)
+        with _noting(faults):
+            faults += _class_faults(bag, listed, evidence)
+            faults += _table_faults(bag, index.TODAY_TABLE, evidence.today)
+            faults += _table_faults(bag, index.FULL_TABLE, [*evidence.today, *evidence.others])
+        require_none(faults)
+        yield Bundle(bag, listed, evidence, signer)
+
+
+@contextlib.contextmanager
+def _noting(faults: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except NewerFormat:
+        raise
+    except Problem as problem:
+        faults.append(str(problem))
+    except (csv.Error, ArithmeticError, AttributeError, TypeError, ValueError) as error:
+        faults.append(f"its tables cannot be derived again: {error}")
+
+
+def _signer(bag: Bag, required: Path | None, faults: list[str]) -> str | None:
+    signer = None
+    if SIGNATURE in bag:
+        signer = signing.signer_of(bag.read(SIGNATURE), bag.read(TAG_MANIFEST))
+        if signer is None:
+            faults.append("changed since it was signed: the signature does not fit")
+    if required and signer not in signing.fingerprints(required):
+        faults.append(f"it has no signature by {required}" + f"; {signer} signed it" * bool(signer))
+    return signer
+
+
+def _records(bag: Bag, listed: index.Index, faults: list[str]) -> dict[str, Record]:
+    ids = [line.id for line in listed.listed]
+    present = {name.removesuffix(".json") for name in bag.under("data/results/records/")}
+    faults += [f"missing: data/{index.record_name(n)}" for n in ids if n not in present]
+    faults += [f"added: data/{index.record_name(n)}" for n in sorted(present - set(ids))]
+    faults += ["a record is listed twice"] * (len(set(ids)) < len(ids))
+    records = {}
+    for record_id in filter(present.__contains__, ids):
+        name = f"data/{index.record_name(record_id)}"
+        with _noting(faults):
+            record = records[record_id] = parse(Record, bag.read(name), name, "ask for a new copy")
+            shared = {n: value for n, value in record.conditions.items() if n != "case"}
+            basis = digest([digest(shared), record.identity]) if shared else record.basis
+            if (record.id, record.basis, record.key) != (
+                record_id,
+                basis,
+                key_of(basis, record.uses),
+            ):
+                faults.append(f"changed: {name}: its key is not that of its provenance")
+            elif shared and record.status == "ok" and len(record.processes) < _fewest(record):
+                faults.append(f"changed: {name}: it has fewer processes than its protocol")
+    return records
+
+
+def _fewest(record: Record) -> int:
+    return int(record.conditions.get("protocol processes", "0").partition(" ")[0])
+
+
+def _class_faults(bag: Bag, listed: index.Index, evidence: Evidence) -> Iterator[str]:
+    """A current record must be the newest of its key, and be of the sources in the bundle."""
+    newest: dict[object, str] = {}
+    for entry in evidence.entries:
+        run = entry.place, entry.record.key
+        newest[run] = max(newest.get(run, ""), entry.record.date or "")
+    for entry in evidence.entries:
+        record = entry.record
+        if entry.evidence != "current":
+            continue
+        if entry.withdrawn or (record.date or "") < newest[entry.place, record.key]:
+            yield f"{record.id} is listed as current, but was replaced or excluded"
+        for use, version in record.uses.items():
+            name = f"data/study/{use.removeprefix('file:')}"
+            if (
+                version
+                and bag.digests.get(name, version) != version
+                and name != f"data/study/{CONFIG}"
+            ):
+                yield f"changed: {name} is not the file that {record.id} was measured with"
+
+
+def _table_faults(bag: Bag, name: str, lines: list[Line]) -> Iterator[str]:
+    """Cell by cell, so that a later release may have more columns."""
+    given, derived = (
+        list(csv.DictReader(io.StringIO(text, newline="")))
+        for text in (bag.read(f"data/{name}").decode(errors="replace"), as_csv(rows_of(lines)))
+    )
+    if len(given) != len(derived):
+        yield f"changed: data/{name} has {len(given)} rows, and the records give {len(derived)}"
+        return
+    for number, (row, right) in enumerate(zip(given, derived, strict=True), 2):
+        for column in dict.fromkeys([*row, *columns.LEADING, "status", "evidence", "median", "id"]):
+            if not _same_cell(row.get(column), right.get(column)):
+                yield (
+                    f"changed: data/{name}, line {number}: `{column}` is {row.get(column)}, "
+                    f"and the records give {right.get(column)}"
+                )
+
+
+def _same_cell(one: str | None, other: str | None) -> bool:
+    with contextlib.suppress(TypeError, ValueError):
+        return one == other or math.isclose(float(one), float(other), rel_tol=1e-12)  # type: ignore[arg-type]
+    return False

@@ -1,1 +1,0 @@
-"""Results on their way in or out: bundles, importers and exporters."""

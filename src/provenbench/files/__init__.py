@@ -1,0 +1,1 @@
+"""Where provenbench keeps its files, and how it writes, locks and hashes them."""

@@ -1,0 +1,124 @@
+"""Where things are in a study, and in the user's cache."""
+
+import contextlib
+import errno
+import functools
+import os
+import re
+import shutil
+import urllib.parse
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+
+from provenbench.files.digests import digest
+from provenbench.files.disk import locked
+from provenbench.model.errors import Problem, fault_of
+
+CONFIG = "config/config.yaml"
+
+
+def require_study(root: Path) -> None:
+    if not (root / CONFIG).exists():
+        raise Problem(f"no {CONFIG} in {root.resolve()}; `provenbench init DIR` makes a study")
+
+
+def slug(name: str) -> str:
+    """A user's name for something, as a file name. Plain names stay as they are."""
+    quoted = urllib.parse.quote(name, safe="")
+    if quoted.startswith((".", "-")):
+        quoted = f"%{ord(quoted[0]):02X}{quoted[1:]}"
+    return quoted if len(quoted) <= 100 else f"{quoted[:80]}~{digest(name)[:16]}"
+
+
+def require_room(folder: Path) -> None:
+    """Snakemake fails in many ways on a full disk, few of which name it."""
+    if shutil.disk_usage(folder).free < 2**20:
+        raise fault_of(OSError(errno.ENOSPC, "under 1 MiB is left", str(folder.absolute())))
+
+
+def cache() -> Path:
+    """Environments, packages and compiled kernels, shared between a user's studies."""
+    usual = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "provenbench"
+    return _plainly_named(Path(os.environ.get("PROVENBENCH_CACHE") or usual).absolute())
+
+
+@functools.cache
+def _plainly_named(folder: Path) -> Path:
+    """Packages get their path written into code and scripts, unquoted. So a link stands in."""
+    if re.fullmatch(r"[\w/.+-]*", str(folder), re.ASCII):
+        return folder
+    link = Path(f"/tmp/provenbench-cache-{digest([os.getuid(), str(folder)])[:16]}")
+    folder.mkdir(parents=True, exist_ok=True)
+    with contextlib.suppress(FileExistsError):
+        link.symlink_to(folder)
+    if link.lstat().st_uid != os.getuid() or link.resolve() != folder.resolve():
+        raise Problem(f"{link} is not ours; set PROVENBENCH_CACHE to a path of letters and digits")
+    return link
+
+
+@dataclass(frozen=True)
+class Results:
+    """A study's `results` folder."""
+
+    folder: Path
+
+    @property
+    def summary(self) -> Path:
+        return self.folder / "summary.csv"
+
+    @property
+    def figures(self) -> Path:
+        return self.folder / "figures"
+
+    @property
+    def records(self) -> Path:
+        return self.folder / "records"
+
+    @property
+    def journals(self) -> Path:
+        return self.folder / ".journals"
+
+    @property
+    def builds(self) -> Path:
+        return self.folder / "builds"
+
+    @property
+    def exclusions(self) -> Path:
+        return self.folder / "exclusions"
+
+    @property
+    def tuned(self) -> Path:
+        return self.folder / "tuned"
+
+    @property
+    def merged(self) -> Path:
+        return self.folder / "merged"
+
+    @property
+    def report(self) -> Path:
+        return self.folder / "report.html"
+
+    def failure_log(self, record_id: str) -> Path:
+        return self.folder / "logs" / "failed" / f"{record_id}.log"
+
+    @property
+    def kept_runtime(self) -> Path:
+        return self.folder / "runtime.txt"
+
+    def locked(self) -> AbstractContextManager[None]:
+        return locked(self.folder, waiting="Waiting for another sweep of this study")
+
+    def table(self, target: str) -> Path:
+        return self.folder / "targets" / f"{slug(target)}.csv"
+
+    def probe(self, target: str) -> Path:
+        return self.folder / "probes" / f"{slug(target)}.json"
+
+    def made_from(self, path: Path) -> Path:
+        """Holds the digest of the data that a table or figure was made from."""
+        return self.folder / ".made" / digest(str(path.relative_to(self.folder)))[:32]
+
+    def is_made_from(self, path: Path, data_digest: str) -> bool:
+        note = self.made_from(path)
+        return path.exists() and note.exists() and note.read_text() == data_digest

@@ -1,0 +1,97 @@
+"""Other tools' results, as historical and unverified records."""
+
+import itertools
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from xml.etree.ElementTree import ParseError
+
+from pydantic import ValidationError
+
+from provenbench.importers import (
+    benchdnn,
+    gbench,
+    hyperfine,
+    nvbench,
+    pts,
+    pytest_benchmark,
+    table,
+)
+from provenbench.importers.result import Figure, LeftOut, as_record
+from provenbench.model.errors import Problem
+from provenbench.records.record import Record
+from provenbench.study.config import Import
+
+MOST_BYTES = 2**26
+MOST_FIGURES = 200_000
+_JSON_TOOLS = (nvbench, pytest_benchmark, gbench, hyperfine)
+
+
+def read_file(root: Path, source: Import) -> tuple[list[Record], list[str]]:
+    """The whole file's records, and what was left out; or a Problem."""
+    records: dict[str, Record] = {}
+    left_out = []
+    try:
+        with (root / source.file).open("rb") as file:
+            data = file.read(MOST_BYTES + 1)
+        if len(data) > MOST_BYTES:
+            raise ValueError(f"larger than the limit of {MOST_BYTES >> 20} MiB")
+        figures: list[Figure] = []
+        for item in _figures(data, source):
+            if isinstance(item, LeftOut):
+                left_out.append(str(item))
+            else:
+                figures.append(item)
+                _require_few(len(figures))
+        if source.target and len({figure.system for figure in figures}) > 1:
+            raise ValueError("it describes several systems, so `target` cannot name them")
+        records = {r.id: r for r in (as_record(figure, source) for figure in figures)}
+        if not records and not left_out:
+            raise ValueError("it holds no results")
+    except (OSError, ValueError, ParseError, RecursionError) as error:
+        raise Problem(f"{source.file}: {_cause(error)}; nothing was imported") from None
+    return list(records.values()), left_out
+
+
+def _figures(data: bytes, source: Import) -> Iterator[Figure | LeftOut]:
+    start, suffix = data.lstrip(b"\xef\xbb\xbf \t\r\n")[:1], Path(source.file).suffix.lower()
+    if suffix == ".xml" or start == b"<":
+        _require_few(data.count(b"<Entry>"))
+        return pts.read(data)
+    if suffix == ".json" or (start == b"{" and suffix != ".csv"):
+        found = json.loads(data)
+        for tool in _JSON_TOOLS:
+            if isinstance(found, dict) and tool.recognises(found):
+                _require_few(max(len(v) if isinstance(v, list) else 0 for v in found.values()))
+                return tool.read(found)  # type: ignore[no-any-return]
+        raise ValueError("not the JSON of Google Benchmark, nvbench, hyperfine or pytest-benchmark")
+    text = data.decode("utf-8-sig")
+    if benchdnn.recognises(text):
+        _require_few(text.count("\nperf,"))
+        return benchdnn.read(text)
+    filled = itertools.islice(re.finditer(r"\w[^\r\n]*", text), 2 * MOST_FIGURES)
+    _require_few(sum(1 for _ in filled) - 100)  # lines, less a header and titles
+    return table.read(text, source)
+
+
+def _require_few(count: int) -> None:
+    """Also asked of a rough count, since reading that many would take a while."""
+    if count > MOST_FIGURES:
+        raise ValueError(f"past the limit of {MOST_FIGURES:,} results")
+
+
+def _cause(error: Exception) -> str:
+    match error:
+        case OSError():
+            return str(error.strerror)
+        case RecursionError():
+            return "it is nested past the limit of about 1,000 levels"
+        case UnicodeError():
+            return f"it is not UTF-8 text ({error}); save it as UTF-8"
+        case ValidationError():
+            first = error.errors()[0]
+            return f"{'.'.join(map(str, first['loc']))}: {first['msg'].lower()}"
+        case ParseError() | json.JSONDecodeError():
+            return f"it is damaged or truncated ({error})"
+    return str(error)

@@ -1,0 +1,80 @@
+"""Google Benchmark's JSON. The figure is the mean real time of a benchmark's repetitions."""
+
+import collections
+import re
+import statistics
+from collections.abc import Iterator
+from typing import Any, Literal
+
+from provenbench.importers.result import Figure, Foreign, plain_facts
+from provenbench.model import units
+
+
+class _Run(Foreign):
+    name: str
+    run_name: str = ""
+    run_type: str = ""
+    aggregate_name: str = ""
+    real_time: float | None = None
+    time_unit: Literal["ns", "us", "ms", "s"] = "ns"
+    error_occurred: bool = False
+    error_message: str = ""
+    skipped: bool = False
+    skip_message: str = ""
+
+
+class _File(Foreign):
+    context: dict[str, Any] = {}  # noqa: RUF012
+    benchmarks: list[_Run]
+
+
+def recognises(found: dict[str, Any]) -> bool:
+    return "benchmarks" in found
+
+
+def read(found: dict[str, Any]) -> Iterator[Figure]:
+    runs = found["benchmarks"]
+    for run in runs if isinstance(runs, list) else ():
+        if isinstance(run, dict) and run.get("aggregate_name") not in (None, "", "mean", "median"):
+            run.pop("real_time", None)  # no time, and it may be NaN
+    file = _File.model_validate(found)
+    groups: dict[str, dict[str, list[_Run]]] = collections.defaultdict(
+        lambda: collections.defaultdict(list)
+    )
+    for run in file.benchmarks:
+        name, kind = run.run_name or run.name, run.aggregate_name
+        suffix = re.fullmatch(r"(.*)_(mean|median|stddev|cv|BigO|RMS)", run.name)
+        if suffix and not kind and run.run_type != "iteration":  # older files mark them by name
+            name, kind = suffix.groups()
+        groups[name][kind].append(run)
+    facts = plain_facts(file.context)
+    for name, kinds in groups.items():
+        if kinds[""] or kinds["mean"]:
+            figure = _figure(name, kinds)
+            figure.system, figure.date = facts.get("host_name"), facts.get("date")
+            figure.description = {n: v for n, v in facts.items() if n not in ("date", "executable")}
+            if "num_cpus" in facts:
+                figure.device = f"{facts['num_cpus']} CPUs at {facts.get('mhz_per_cpu', '?')} MHz"
+            yield figure
+
+
+def _figure(name: str, kinds: dict[str, list[_Run]]) -> Figure:
+    runs = kinds[""] or kinds["mean"]
+    unit = runs[0].time_unit
+    figure = Figure("Google Benchmark", None, name, unit, "lower", "mean real time")
+    if failed := next((run for run in runs if run.error_occurred or run.skipped), None):
+        figure.status = "crashed" if failed.error_occurred else "skipped"
+        figure.reason = failed.error_message or failed.skip_message or "no reason was given"
+        return figure
+
+    def times(some: list[_Run]) -> list[float]:
+        if any(run.real_time is None for run in some):
+            raise ValueError(f"`{name}` has no `real_time`, so this is not Google Benchmark's JSON")
+        return [(run.real_time or 0) * (units.factor(run.time_unit, unit) or 1) for run in some]
+
+    figure.reported = statistics.fmean(times(runs))
+    if kinds[""]:
+        figure.processes = [times(runs)]  # repetitions share one process
+    elif kinds["median"]:
+        figure.summary = {"median": times(kinds["median"])[0]}
+    return figure

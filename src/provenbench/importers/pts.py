@@ -1,0 +1,110 @@
+"""The Phoronix Test Suite's `composite.xml`, from the schema of 2008 on."""
+
+import collections
+import contextlib
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+from xml.etree.ElementTree import Element
+
+from defusedxml import DefusedXmlException, ElementTree
+
+from provenbench.importers.result import Figure, LeftOut
+from provenbench.model.numerals import number
+
+_BARS = ("", "BAR_GRAPH", "BAR_ANALYZE_GRAPH")
+_VERDICTS = ("PASS", "FAIL", "TRUE", "FALSE")
+
+
+def read(data: bytes) -> Iterator[Figure | LeftOut]:
+    try:
+        root = ElementTree.fromstring(data.lstrip(b" \t\r\n"))
+    except DefusedXmlException:
+        raise ValueError("it declares XML entities, which no result file does") from None
+    except LookupError as error:
+        raise ValueError(str(error)) from None
+    if root.tag != "PhoronixTestSuite":
+        raise ValueError("not a result file of the Phoronix Test Suite")
+    systems = {
+        name.strip(): _system(node)
+        for node in root.findall("System")
+        for name in [_text(node, "Identifier"), *_text(node, "AssociatedIdentifiers").split(",")]
+        if name
+    }
+    undescribed = {"date": _text(root, "Generated/LastModified") or None}
+    results = [*root.findall("Result"), *root.findall("Benchmark")]
+    count = collections.Counter((*_names(result), _text(result, "Scale")) for result in results)
+    for name in systems.keys() - {_text(entry, "Identifier") for entry in root.iter("Entry")}:
+        yield LeftOut(f"the system {name}: it has no results")
+    for result in results:
+        (workload, case), unit = _names(result), _text(result, "Scale")
+        if count[workload, case, unit] > 1:
+            case = f"{case} [{_text(result, 'Arguments', 'TestArguments')}]".strip()
+        form, seen = _text(result, "DisplayFormat", "ResultFormat"), set()
+        better = {"LIB": "lower", "HIB": "higher"}.get(_text(result, "Proportion").upper())
+        for entry in [*result.findall("Data/Entry"), *result.findall("Results/Group/Entry")]:
+            system, value = _text(entry, "Identifier"), _text(entry, "Value")
+            where = f"{workload} {case}".strip() + f" on {system}"
+            if system in seen:
+                yield LeftOut(f"{where}: a second entry for the same system")
+            elif value and ("PASS_FAIL" in form or value.upper().split(",")[0] in _VERDICTS):
+                yield LeftOut(f"{where}: a pass or fail result ({value[:40]})")
+            elif value and (form not in _BARS or "," in value):
+                yield LeftOut(f"{where}: a series, not one figure")
+            else:
+                figure = Figure("Phoronix Test Suite", system, workload, unit, better, "value")
+                vars(figure).update(systems.get(system, undescribed), case=case, axes=_axes(case))
+                yield _filled(figure, entry, where)
+            seen.add(system)
+
+
+def _filled(figure: Figure, entry: Element, where: str) -> Figure:
+    try:
+        if value := _text(entry, "Value"):
+            figure.reported = number(value, "point")
+            raw = re.split(r"[:,]", _text(entry, "RawString"))
+            figure.processes = [[number(text.strip(), "point")] for text in raw if text.strip()]
+    except ValueError as error:
+        raise ValueError(f"{where}: {error}") from None
+    figure.reason = _extra(entry).get("error")
+    if figure.reported == 0 and figure.better == "higher":
+        figure.status, figure.reason = (
+            "crashed",
+            "its value is zero, which is how a failure is written",
+        )
+    return figure
+
+
+def _text(node: Element, *names: str) -> str:
+    return next(filter(None, ((node.findtext(name) or "").strip() for name in names)), "")
+
+
+def _names(result: Element) -> tuple[str, str]:
+    workload = _text(result, "Identifier", "TestName", "Title", "Name")
+    return workload, _text(result, "Description", "Attributes")
+
+
+def _axes(description: str) -> dict[str, str]:
+    """`Harness: IP Shapes 1D - Data Type: f32` names a test's options."""
+    parts = [part.partition(": ") for part in description.split(" - ")]
+    return {name: value for name, _, value in parts} if all(part[2] for part in parts) else {}
+
+
+def _extra(node: Element) -> dict[str, str]:
+    with contextlib.suppress(ValueError, AttributeError):
+        return {n: v for n, v in json.loads(_text(node, "JSON")).items() if isinstance(v, str)}
+    return {}
+
+
+def _system(node: Element) -> dict[str, Any]:
+    text = f"{_text(node, 'Hardware')}, {_text(node, 'Software')}"
+    parts = (part.partition(": ") for part in re.split(r", (?=[A-Z][\w .-]*: )", text))
+    facts = {name: value.strip(", ") for name, _, value in parts if value}
+    return {
+        "description": facts | _extra(node),
+        # The file does not say which of the two a test ran on.
+        "device": " / ".join(facts[n] for n in ("Processor", "Graphics") if n in facts) or None,
+        "driver": facts.get("Display Driver") or facts.get("OpenCL") or facts.get("OpenGL"),
+        "date": _text(node, "TimeStamp", "TestDate") or None,
+    }

@@ -1,0 +1,1 @@
+"""The types that all stages share. They need only the standard library."""

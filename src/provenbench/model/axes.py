@@ -1,0 +1,85 @@
+"""An axis of a Python workload: what it accepts, and the value that a typed word stands for."""
+
+from __future__ import annotations
+
+import decimal
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from provenbench.model.errors import suggest
+
+Value = str | int | float | bool
+
+_TRUTH = {"true": True, "yes": True, "on": True, "1": True}
+_TRUTH |= {"false": False, "no": False, "off": False, "0": False}
+
+
+@dataclass(frozen=True)
+class Axis:
+    read: Callable[[str], Value]
+    """Raises ValueError with a message for the user."""
+    default: Value | None = None
+
+
+def whole_number(text: str) -> int:
+    try:
+        number = decimal.Decimal(text)
+        if number.is_finite() and number.adjusted() < 100 and number == int(number):
+            return int(number)
+    except decimal.InvalidOperation:
+        pass
+    raise ValueError(f"`{text}` is not a whole number")
+
+
+def counting(text: str) -> int:
+    if not 0 < (number := whole_number(text)) < 2**31:
+        raise ValueError(f"`{text}` is not between 1 and {2**31 - 1:,}")
+    return number
+
+
+def real_number(text: str) -> float:
+    try:
+        number = float(text)
+        if abs(number) < float("inf"):
+            return number
+    except ValueError:
+        pass
+    raise ValueError(f"`{text}` is not a finite number with a decimal point")
+
+
+def truth(text: str) -> bool:
+    if text.lower() not in _TRUTH:
+        raise ValueError(f"`{text}` is neither true nor false")
+    return _TRUTH[text.lower()]
+
+
+def one_of(*choices: Value, **spellings: Value) -> Callable[[str], Value]:
+    def read(text: str) -> Value:
+        if text.lower() in spellings:
+            return spellings[text.lower()]
+        for fold in (str, str.casefold):
+            for choice in choices:
+                if fold(str(choice)) == fold(text):
+                    return choice
+        raise ValueError(f"no such value `{text}`; {suggest(text, map(str, choices))}")
+
+    return read
+
+
+def as_typed(text: str) -> Value:
+    """A number where it reads back as the same text; so `3.10` and `010` stay text."""
+    for kind in (whole_number, real_number):
+        try:
+            if str(number := kind(text)) == text:
+                return number
+        except ValueError:
+            pass
+    return text
+
+
+READERS: dict[str, Callable[[str], Value]] = {
+    "int": whole_number,
+    "float": real_number,
+    "bool": truth,
+    "str": str,
+}

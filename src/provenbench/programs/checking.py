@@ -1,0 +1,114 @@
+"""Turns one finished process of a command into its figures, or a failure."""
+
+import contextlib
+import re
+import signal
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from provenbench.files.digests import path_digest
+from provenbench.model import units
+from provenbench.model.placeholders import fill
+from provenbench.model.workload import Wrong
+from provenbench.programs.metrics import quoted, read_metric
+from provenbench.study.commands import Check
+from provenbench.study.loading import StudyWorkload
+from provenbench.worker.supervision.children import Finished
+
+_COLOURS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_SEARCH_S = 20
+
+
+def judge(
+    workload: StudyWorkload, ran: Mapping[str, Any], device: Mapping[str, Any]
+) -> dict[str, Any]:
+    """`ran` is the worker's event, and `device` has the target's `name`."""
+    folder, values = Path(ran["folder"]), ran["values"]
+    stdout, stderr = (
+        _COLOURS.sub("", (folder / name).read_text("utf-8")) for name in ("stdout", "stderr")
+    )
+    output = f"{stdout}\n{stderr}"
+    try:
+        errors = [_check(c, stdout, folder / "scratch", values) for c in workload.entry.check or []]
+        if pattern := workload.entry.confirm_device:
+            with _patience(pattern):
+                _confirm(fill(pattern, values, re.escape), output, device, ran["devices"])
+        samples = {}
+        for name, rule in workload.metrics.items():
+            if rule.pattern is None:
+                samples[name] = [ran["wall_ms"] * (units.factor("ms", rule.unit) or 1)]
+                continue
+            with _patience(rule.pattern):
+                pattern = fill(rule.pattern, values, re.escape)
+                samples[name] = [read_metric(rule, pattern, output, cut=ran["cut"])]
+    except Wrong as wrong:
+        return {"status": "wrong", "reason": str(wrong), "log": Finished(stdout, stderr).log}
+    worst = max((error for error in errors if error is not None), default=None)
+    return {"status": "ok", "process": {"samples": samples, "error_over_bound": worst}}
+
+
+@contextlib.contextmanager
+def _patience(pattern: str) -> Iterator[None]:
+    def give_up(*_: object) -> None:
+        raise Wrong(f"searching the output for `{pattern}` took over {_SEARCH_S} s")
+
+    signal.signal(signal.SIGVTALRM, give_up)
+    signal.setitimer(signal.ITIMER_VIRTUAL, _SEARCH_S)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+
+
+def _check(check: Check, stdout: str, scratch: Path, values: Mapping[str, Any]) -> float | None:
+    if check.stdout:
+        with _patience(check.stdout):
+            _require_printed(fill(check.stdout, values, re.escape), stdout)
+    if not check.file:
+        return None
+    name = fill(check.file, values)
+    if not (scratch / name).is_file():
+        raise Wrong(f"the command wrote no file `{name}`")
+    if check.sha256 and (found := path_digest(scratch / name)) != check.sha256.lower():
+        raise Wrong(f"`{name}` has the SHA-256 hash {found}, not {check.sha256.lower()}")
+    if not check.against:
+        return None
+    from provenbench.programs.references import compare_files  # with numpy, which is slow to load
+
+    reference = Path(values["study"], fill(check.against, values))
+    if reference.exists() and reference.samefile(scratch / name):
+        raise Wrong(f"`{name}` is the reference itself, so this check could not fail")
+    return compare_files(name, scratch / name, reference, check.tolerance)
+
+
+def _require_printed(pattern: str, stdout: str) -> None:
+    """A whole number at either end is meant whole: `checksum 42` does not accept 421."""
+    opens, closes = pattern[0].isdigit(), re.search(r"(?<![\d.\\])\d+$", pattern)
+    for match in re.finditer(pattern, stdout, re.MULTILINE):
+        before, after = stdout[match.start() - 1 : match.start()], stdout[match.end() :][:40]
+        if not (opens and before.isdigit()) and not (closes and re.match(r"\d|\.\d*[1-9]", after)):
+            return
+    raise Wrong(f"the check's `{pattern}` is not in the standard output, which is {quoted(stdout)}")
+
+
+def _confirm(
+    pattern: str, output: str, device: Mapping[str, Any], seen: Sequence[Mapping[str, Any]]
+) -> None:
+    matches = list(re.finditer(pattern, output, re.MULTILINE))
+    if not matches:
+        raise Wrong(f"`confirm_device` does not match; the command printed {quoted(output)}")
+    own = _plain(device["name"])
+    for match in matches:
+        said = _plain(match[min(1, match.re.groups)] or "")
+        names = {own, *(_plain(other["name"]) for other in seen)}
+        meant = names & {said} or {name for name in names if name in said or said in name}
+        if not said or (meant != {own} and not (device.get("pci") or "\0").endswith(said)):
+            raise Wrong(
+                f"it ran on another device than {device['name']}: it printed "
+                f"{quoted(output + ' ', match.start())}"
+            )
+
+
+def _plain(name: str) -> str:
+    return " ".join(name.casefold().split())

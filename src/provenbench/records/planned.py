@@ -1,0 +1,92 @@
+"""Where each case of today's config stands: its basis, and its current record if it has one."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from provenbench.files.digests import digest
+from provenbench.provenance import key
+from provenbench.provenance.probe import Probe
+from provenbench.provenance.versions import version_now
+from provenbench.records.exclusions import Exclusion, exclusions
+from provenbench.records.record import Record, age_order
+from provenbench.records.store import Store
+from provenbench.records.tuned import read_tuned, spelled
+from provenbench.study.cases import Case
+from provenbench.study.loading import Study, StudyWorkload
+
+
+@dataclass(frozen=True)
+class PlannedCase:
+    target: str
+    workload: str
+    case: Case
+    shared: key.Conditions | None
+    """The conditions but for the case. None until the target's device has been seen."""
+    basis: str | None
+    record: Record | None
+    withdrawn: Exclusion | None = None
+    """Of the newest record. The one before it was replaced, and does not come back."""
+    tuned: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def why_unmeasured(self) -> str:
+        note = self.withdrawn
+        return f"its result {note.id} was excluded: {note.reason}" if note else "not measured yet"
+
+    @property
+    def conditions(self) -> key.Conditions:
+        return {**(self.shared or {}), "case": self.case.identity}
+
+
+def planned_cases(
+    study: Study, target: str, workload: StudyWorkload, probe: Probe
+) -> list[PlannedCase]:
+    facts = probe.facts
+    if facts is None:
+        return [
+            PlannedCase(target, workload.name, case, None, None, None) for case in workload.cases
+        ]
+    store = Store(study.results)
+    paths = store.by_basis(target, workload.name)
+    shared = key.target_conditions(study, target, facts) | key.workload_conditions(study, workload)
+    shared_digest = digest(shared)
+    versions: dict[str, str | None] = {}
+
+    def holds(record: Record) -> bool:
+        for use in record.uses.keys() - versions.keys():
+            versions[use] = version_now(use, study.root, facts.software)
+        return record.uses.items() <= versions.items()
+
+    found, withdrawn = [], exclusions(study.results)
+    tuned = read_tuned(study.results, target, workload.name)
+    for case in workload.cases:
+        parameters = tuned.parameters(shared, case.identity)
+        own = shared | {"tuned": spelled(parameters)} if parameters else shared
+        basis = digest([digest(own) if parameters else shared_digest, case.identity])
+        candidates = store.by_age(paths.get(basis[:16], []), reverse=True)
+        newest = next((r for r in candidates if r.basis == basis and holds(r)), None)
+        note = withdrawn.get(newest.id) if newest else None
+        found.append(
+            PlannedCase(
+                target, workload.name, case, own, basis, None if note else newest, note, parameters
+            )
+        )
+    return found
+
+
+def reasons_to_measure(study: Study, pending: list[PlannedCase], probe: Probe) -> list[str]:
+    """For cases of one workload on one target: what has changed since each was last measured."""
+    if not pending or probe.facts is None:
+        return ["not measured yet"] * len(pending)
+    records = Store(study.results).of(pending[0].target, pending[0].workload)
+    last = {
+        digest(record.conditions.get("case")): record for record in sorted(records, key=age_order)
+    }
+    reasons = []
+    for planned in pending:
+        changes = []
+        if record := last.get(digest(planned.case.identity)):
+            uses = {use: version_now(use, study.root, probe.facts.software) for use in record.uses}
+            changes = key.differences(record.conditions | record.uses, planned.conditions | uses)
+        reasons.append("; ".join(changes) or planned.why_unmeasured)
+    return reasons

@@ -1,0 +1,1 @@
+"""Finds the devices, software and files that a measurement uses."""

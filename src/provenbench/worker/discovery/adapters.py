@@ -1,0 +1,135 @@
+"""The Vulkan adapters, from the loader itself: wgpu gives neither the version nor the PCI place."""
+
+import ctypes
+import functools
+import json
+import struct
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from provenbench.worker.supervision import children
+
+Adapter = dict[str, Any]
+PLATFORM = "Vulkan"
+_VENDORS = {0x1002: "AMD", 0x10DE: "NVIDIA", 0x13B5: "Arm", 0x8086: "Intel", 0x10005: "Mesa"}
+# Each structure's sType.
+_PROPERTIES_2, _DRIVER, _PCI = 1000059001, 1000196000, 1000212000
+_SUBGROUP, _MATRIX = 1000094000, 1000506001
+
+
+def loader() -> ctypes.CDLL | None:
+    own = Path(sys.prefix, "lib/libvulkan.so.1")
+    try:
+        return ctypes.CDLL(str(own) if own.exists() else own.name)
+    except OSError:
+        return None
+
+
+@functools.cache
+def listed() -> list[Adapter]:
+    """From a process of its own, so that a broken Vulkan driver costs only Vulkan."""
+    if loader() is None:
+        return []
+    done = subprocess.run(children.worker_words("discovery.adapters"), capture_output=True)
+    return [] if done.returncode else list(json.loads(done.stdout.splitlines()[-1]))
+
+
+def main() -> None:
+    print("\n" + json.dumps(find()))
+
+
+def describe(adapter: Mapping[str, Any]) -> str:
+    return f"{adapter['name']}, {driver_of(adapter)}"
+
+
+def driver_of(adapter: Mapping[str, Any]) -> str:
+    return f"{adapter['driver']}, {adapter['platform_version']}"
+
+
+def of_device(device: Mapping[str, Any] | None, adapters: Sequence[Adapter]) -> list[Adapter]:
+    """Those that are a target's own device. With no device, that is the CPU."""
+    if device is None or device["type"] == "cpu":
+        return [adapter for adapter in adapters if adapter["type"] == "cpu"]
+    return [
+        adapter
+        for adapter in adapters
+        if (
+            adapter["pci"] == device["pci"]
+            if adapter["pci"] and device["pci"]
+            else adapter["name"] == device["name"]
+        )
+    ]
+
+
+def find() -> list[Adapter]:
+    vulkan, instance, count = loader(), ctypes.c_void_p(), ctypes.c_uint32(64)
+    version_1_2 = 1 << 22 | 2 << 12
+    application = ctypes.create_string_buffer(struct.pack("IPPIPII", *[0] * 6, version_1_2))
+    asked = struct.pack("IPIPIPIP", 1, 0, 0, ctypes.addressof(application), 0, 0, 0, 0)
+    if vulkan is None or vulkan.vkCreateInstance(asked, None, ctypes.byref(instance)):
+        return []
+    handles = (ctypes.c_void_p * count.value)()
+    if vulkan.vkEnumeratePhysicalDevices(instance, ctypes.byref(count), handles):
+        return []
+    found = (_facts(vulkan, instance, ctypes.c_void_p(handle)) for handle in handles[: count.value])
+    # A driver that is registered twice lists its cards twice.
+    return list({repr(facts): facts for facts in found}.values())
+
+
+def _matrix_sides(
+    vulkan: ctypes.CDLL, instance: ctypes.c_void_p, handle: ctypes.c_void_p
+) -> list[int]:
+    """Of the square cooperative matrices that multiply FP16 and sum in FP32."""
+    count = ctypes.c_uint32(1024)
+    extensions = ctypes.create_string_buffer(260 * count.value)
+    vulkan.vkEnumerateDeviceExtensionProperties(handle, None, ctypes.byref(count), extensions)
+    if b"VK_KHR_cooperative_matrix\0" not in extensions.raw:
+        return []
+    vulkan.vkGetInstanceProcAddr.restype = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * 3)
+    query = vulkan.vkGetInstanceProcAddr(
+        instance, b"vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR"
+    )
+    layout, count = struct.Struct("IP9I0P"), ctypes.c_uint32(256)
+    kinds = ctypes.create_string_buffer(layout.pack(_MATRIX, *[0] * 10) * count.value)
+    query(handle, ctypes.byref(count), kinds)
+    found = (kind[2:9] for kind in layout.iter_unpack(kinds.raw[: count.value * layout.size]))
+    return sorted({m for m, n, k, *types in found if m == n == k and types == [0, 0, 1, 1]})
+
+
+def _facts(vulkan: ctypes.CDLL, instance: ctypes.c_void_p, handle: ctypes.c_void_p) -> Adapter:
+    def structure(kind: int, following: Any = None) -> Any:
+        start = struct.pack("IP", kind, ctypes.addressof(following) if following else 0)
+        return ctypes.create_string_buffer(start, 1024)
+
+    def text(buffer: Any, offset: int) -> str:
+        return str(buffer.raw[offset:].partition(b"\0")[0].decode(errors="replace"))
+
+    subgroup, memory = structure(_SUBGROUP), structure(0)
+    pci = structure(_PCI, subgroup)
+    driver = structure(_DRIVER, pci)
+    properties = structure(_PROPERTIES_2, driver)
+    vulkan.vkGetPhysicalDeviceProperties2(handle, properties)
+    vulkan.vkGetPhysicalDeviceMemoryProperties(handle, memory)
+    version, _, vendor, _, kind = struct.unpack_from("5I", properties, 16)
+    limits, place = 16 + 296, struct.unpack_from("4I", pci, 16)
+    (heap_count,) = struct.unpack_from("I", memory, 260)
+    heaps = [struct.unpack_from("QI", memory, 264 + 16 * index) for index in range(heap_count)]
+    return {
+        "platform": PLATFORM,
+        "platform_version": f"Vulkan {version >> 22}.{version >> 12 & 1023}.{version & 4095}",
+        "vendor": _VENDORS.get(vendor, f"{vendor:#x}"),
+        "name": text(properties, 36),
+        "type": "cpu" if kind == 4 else "gpu",
+        "driver": text(driver, 276),
+        "opencl_version": None,
+        "compiler": text(driver, 20),
+        "pci": "{:04x}:{:02x}:{:02x}.{}".format(*place) if any(place) else None,
+        "compute_units": None,
+        "memory_bytes": max(size for size, flags in heaps if flags & 1),
+        "subgroup_size": struct.unpack_from("I", subgroup, 16)[0],
+        "matrix_sides": _matrix_sides(vulkan, instance, handle),
+        "timestamp_ns": struct.unpack_from("f", properties, limits + 424)[0],
+    }

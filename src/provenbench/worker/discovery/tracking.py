@@ -1,0 +1,208 @@
+"""Loads a workload, and notes every file and package that it reaches for."""
+
+import ast
+import ctypes
+import importlib
+import importlib.machinery
+import importlib.util
+import os
+import shutil
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from types import CodeType
+from typing import Any
+
+from provenbench.files.digests import path_digest
+from provenbench.files.shipped import PACKAGE
+from provenbench.model.uses import file_use, package_use
+from provenbench.model.workload import Skip, Workload
+from provenbench.worker.discovery import software
+
+# A prefix may be reached through a link, and the loader reports real paths.
+_LIBRARIES = tuple(
+    f"{folder}/lib"
+    for prefix in (sys.prefix, sys.base_prefix)
+    for folder in (prefix, os.path.realpath(prefix))
+)
+
+
+class Tracker:
+    """One for each process. `tell` gets each event at once, since the next thing may be a crash."""
+
+    def __init__(self, study: Path, home: Path, tell: Callable[..., None]) -> None:
+        self._study, self._home, self._tell = study, home, tell
+        self._folders = {study}
+        self._told: set[str] = set()
+        self._own_modules: set[str] = set()
+        self._imports: set[str] = set()
+        self._hashing = False
+        self.own_library: Path | None = None
+        """The config's `library`, for the present case."""
+        software.packages()  # as the probe saw them, before the study joins sys.path
+        sys.addaudithook(self._audit)
+        sys.path_hooks.insert(0, self._finder)
+
+    def load(self, source: dict[str, str]) -> type[Workload]:
+        """The workload's class, from modules run afresh so that each case shows all its uses."""
+        self._told.clear()
+        self._imports.clear()
+        while self._own_modules:
+            sys.modules.pop(self._own_modules.pop(), None)
+        self.library("python")
+        self.package("numpy")
+        if "module" in source:
+            module = importlib.import_module(source["module"])
+        else:
+            path = Path(os.path.normpath(self._study / source["file"]))
+            self._folders.add(path.parent)
+            sys.path[:] = dict.fromkeys([*sys.path, str(path.parent), str(self._study)])
+            loader = _SourceLoader("provenbench_workload", str(path), self)
+            spec = importlib.util.spec_from_file_location(loader.name, path, loader=loader)
+            assert spec
+            module = sys.modules[loader.name] = importlib.util.module_from_spec(spec)
+            try:
+                loader.exec_module(module)
+            finally:
+                self.imports()
+        return getattr(module, source["class"])  # type: ignore[no-any-return]
+
+    def file(self, path: Path) -> None:
+        path = Path(os.path.normpath(path.absolute()))
+        use = file_use(path, self._study, self._home)
+        # What a build made is covered by what it was made from.
+        ours = path.is_relative_to(PACKAGE) or path.is_relative_to(self._study / "results/builds")
+        if use not in self._told and not ours:
+            self._hashing = True
+            try:
+                self._note(use, path_digest(path))
+            finally:
+                self._hashing = False
+
+    def library(self, name: str) -> None:
+        self._note(f"library:{name}", software.library_version(name))
+
+    def loaded(self, name: str) -> ctypes.CDLL:
+        """The config's `library` if it is of that kind, or else the environment's."""
+        if own := self.own(name):
+            return ctypes.CDLL(str(own))
+        self.library(name)
+        library = software.load_library(name)
+        if library is None:
+            raise Skip(f"{software.SONAMES[name]} is not installed in this environment")
+        return library
+
+    def own(self, kind: str) -> Path | None:
+        if self.own_library:
+            self.file(self.own_library)
+            if software.kind_of(self.own_library) == kind:
+                return self.own_library
+        return None
+
+    def name_device(self, device: str | None, driver: str) -> None:
+        """For the row, where these are not the target's OpenCL ones. None is the CPU."""
+        self._tell("device", device=device, driver=driver)
+
+    def program(self, name: str) -> str:
+        """Its path. On `host` no lock covers it, so its content enters the key."""
+        self.library(name)
+        if not (path := shutil.which(name)):
+            raise Skip(f"{name} is not installed in this environment")
+        return path
+
+    def package(self, distribution: str) -> None:
+        use = package_use(distribution)
+        self._note(use, software.packages().get(use))
+
+    def imports(self) -> None:
+        """Notes the packages that the workload's own modules import."""
+        for name in sorted(self._imports - {"provenbench", *sys.stdlib_module_names}):
+            if name in self._own_modules:
+                continue
+            if name not in sys.modules:  # missing, or not imported yet: it may be either kind
+                self.package(name)
+                for folder in self._folders:
+                    self.file(folder / f"{name}.py")
+            elif package_use(name) in software.packages():
+                self.package(name)
+            else:
+                from importlib.metadata import packages_distributions
+
+                for distribution in packages_distributions().get(name, ()):
+                    self.package(distribution)
+        # A library under development changes while its version stays, so its files count.
+        for name, module in list(sys.modules.items()):
+            file = getattr(module, "__dict__", {}).get("__file__")
+            if file and name.partition(".")[0] in self._imports and not _installed(file):
+                self.file(Path(file))
+
+    def saw_source(self, name: str, tree: ast.Module) -> None:
+        self._own_modules |= {name, name.partition(".")[0]}
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Import):
+                self._imports |= {alias.name.partition(".")[0] for alias in node.names}
+            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+                self._imports.add(node.module.partition(".")[0])
+
+    def _note(self, use: str, version: str | None) -> None:
+        if use not in self._told:
+            self._told.add(use)
+            self._tell("use", use=use, version=version)
+
+    def _is_own(self, name: str) -> bool:
+        path = Path(os.path.normpath(Path(name).absolute()))
+        return (
+            any(path.is_relative_to(folder) for folder in self._folders)
+            and not path.is_relative_to(self._study / "results")
+            and not path.is_relative_to(PACKAGE)
+            and not any(
+                p.startswith(".")
+                for p in Path(os.path.relpath(path, self._study)).parts
+                if p != ".."
+            )
+            and not _installed(str(path))
+        )
+
+    def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event not in ("open", "ctypes.dlopen") or self._hashing:
+            return
+        name = arguments[0]
+        writes = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)
+        if isinstance(name, str | bytes | Path) and not writes:
+            path = Path(os.fsdecode(name))
+            loaded_by_path = event == "ctypes.dlopen" and path.is_absolute()
+            if self._is_own(str(path)) or (loaded_by_path and not _installed(str(path))):
+                self.file(path)
+
+    def _finder(self, folder: str) -> importlib.machinery.FileFinder:
+        if not self._is_own(folder):
+            raise ImportError
+        machinery = importlib.machinery
+        source: Any = lambda name, path: _SourceLoader(name, path, self)  # noqa: E731
+        return machinery.FileFinder(
+            folder,
+            (machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES),
+            (source, machinery.SOURCE_SUFFIXES),
+        )
+
+
+def _installed(path: str) -> bool:
+    return (
+        path.startswith(_LIBRARIES)
+        or "/site-packages/" in f"{path}/"
+        or "/dist-packages/" in f"{path}/"
+    )
+
+
+class _SourceLoader(importlib.machinery.SourceFileLoader):
+    """Never trusts cached bytecode, which misses an edit of the same size in the same second."""
+
+    def __init__(self, name: str, path: str, tracker: Tracker) -> None:
+        super().__init__(name, path)
+        self._tracker = tracker
+
+    def get_code(self, fullname: str) -> CodeType:
+        self._tracker.file(Path(self.path))
+        tree = ast.parse(self.get_data(self.path), self.path)
+        self._tracker.saw_source(fullname, tree)
+        return compile(tree, self.path, "exec", dont_inherit=True)

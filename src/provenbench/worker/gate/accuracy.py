@@ -1,0 +1,159 @@
+"""Decides whether an output is the reference, to within what rounding can explain."""
+
+import math
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from provenbench.model.workload import Wrong as Wrong
+
+SHORT_SUM = 256
+FEW_ELEMENTS = 32
+_PIECE = 12_000  # under the size at which malloc asks the kernel for new pages
+
+
+def default_bound(dtype: np.dtype[Any], terms: int) -> float:
+    """The error allowed, relative to an element's size or the output's RMS, whichever is larger.
+
+    Each addition adds an independent error of about 0.4·u times the partial sum, so the worst
+    order, one term after another, gives about 0.3·u·√K times the result's size. The worst of
+    millions of elements lies some ten times further out; 8·u·√K covers that twice over. The
+    textbook K·u would let FP16 inputs pass as FP32 at K = 1024.
+    """
+    unit = float(np.finfo(dtype).eps) / 2
+    growth = 8 * math.sqrt(max(terms, SHORT_SUM))
+    if unit > 2**-24:  # a narrow type: its sums are kept in FP32, and rounded a few times
+        return 4 * unit + growth * 2**-24
+    return growth * unit * (2 if unit < 2**-24 else 1)  # in FP64 the reference rounds too
+
+
+def poison(dtype: np.dtype[Any], call: int) -> Any:
+    """What an output holds before a call. Any integer could be right, so two take turns."""
+    if dtype.kind in "fc":
+        return dtype.type("nan")
+    turn = (call + 1).bit_count() % 2  # it varies among the odd calls too, and among the even
+    if dtype.kind == "b":
+        return np.bool_(turn)
+    return np.frombuffer(bytes([(0xA5, 0x5A)[turn]] * dtype.itemsize), dtype)[0]
+
+
+def same_bits(one: NDArray[Any], other: NDArray[Any]) -> bool:
+    word = f"u{math.gcd(one.nbytes, 8)}"
+    return bool(np.array_equal(one.ravel("K").view(word), other.ravel("K").view(word)))
+
+
+def rms(values: NDArray[Any]) -> float:
+    sizes = np.abs(values[np.isfinite(values)])
+    largest = float(sizes.max(initial=0))
+    # Scaled first: the squares of very small or very large values leave the type's range.
+    return largest * math.sqrt(np.square(sizes / largest).mean()) if largest else 0.0
+
+
+def judge(
+    name: str,
+    got: NDArray[Any],
+    want: NDArray[Any],
+    *,
+    bound: float,
+    strict: bool,
+    exact: bool = False,
+    other_draws: Callable[[], Iterable[NDArray[Any]]] = tuple,
+) -> float:
+    """Returns the largest error as a share of the bound, or raises Wrong.
+
+    `strict` also checks that small values keep their leading digits. `exact` says that the right
+    answer is whole numbers. `other_draws` gives the reference on other inputs.
+    """
+    got, want = np.atleast_1d(got), np.atleast_1d(want)
+    if got.dtype.kind not in "fc" or want.dtype.kind not in "fc":
+        require(got == want, name, got, want, "must match exactly")
+        return 0.0
+    if (worst := _quick_pass(got, want, bound, strict=strict, exact=exact)) is not None:
+        return worst
+    require(~np.isnan(want), name, got, want, "cannot be checked, since the reference is NaN")
+    require(~np.isnan(got), name, got, want, "is NaN or was never written")
+    infinite = np.isinf(want)
+    if infinite.any():
+        require(~infinite | (got == want), name, got, want, "should be infinite")
+        got, want = np.where(infinite, 0, got), np.where(infinite, 0, want)
+
+    errors = _Errors(got, want, bound, rms(want))
+    if exact:
+        require(errors.error < 0.5, name, got, want, "is wrong on small whole numbers")
+    share = errors.shares(errors.typical)
+    if share.max() > 1 and want.size < FEW_ELEMENTS:
+        # A few elements say little about their usual size: a sum may have cancelled by chance.
+        share = errors.shares(rms(np.concatenate([np.ravel(d) for d in (want, *other_draws())])))
+    worst = float(share.max())
+    if not worst <= 1:
+        why = f"is off by {worst:.3g} times the bound of {bound:.2g}"
+        require(share <= 1, name, got, want, why, np.argmax(share))
+    if strict and np.count_nonzero(~errors.kept()) > _may_lose(want):
+        require(errors.kept(), name, got, want, "has lost its small values")
+    return worst
+
+
+class _Errors:
+    def __init__(self, got: NDArray[Any], want: NDArray[Any], bound: float, typical: float) -> None:
+        self.error, self._size = np.abs(got - want), np.abs(want)
+        self._bound, self.typical = bound, typical
+        # Below the smallest normal number a device may flush to zero. Where the whole output is
+        # that small, allowing it would let zeros pass.
+        limits = np.finfo(got.dtype)
+        self._flushed = float(
+            limits.tiny if typical > 1024 * float(limits.tiny) else limits.smallest_subnormal
+        )
+
+    def shares(self, floor: float) -> NDArray[Any]:
+        return np.asarray(
+            self.error / (self._bound * np.maximum(self._size, floor) + self._flushed)
+        )
+
+    def kept(self) -> NDArray[Any]:
+        """Beside large values, the bound says nothing about small ones: which keep their digits?"""
+        leading = min(0.5, max(0.05, 100 * self._bound))
+        rounding = self._size < 1e-13 * self.typical  # the reference's own
+        return np.asarray((self.error <= leading * self._size + self._flushed) | rounding)
+
+
+def _may_lose(want: NDArray[Any]) -> int:
+    """A few values lose their digits to honest cancellation; more than one in a hundred do not."""
+    return max(1, want.size // 100)
+
+
+def _quick_pass(
+    got: NDArray[Any], want: NDArray[Any], bound: float, *, strict: bool, exact: bool
+) -> float | None:
+    """The same tests on pieces that fit the cache, several times faster. None unless all pass."""
+    if want.size < 4 * _PIECE or want.dtype != np.float64:
+        return None
+    got, want = got.ravel(), want.ravel()
+    with np.errstate(all="ignore"):
+        typical = math.sqrt(np.einsum("i,i", want, want) / want.size)
+    if not 1e-100 < typical < 1e100:
+        return None
+    worst, lost = 0.0, 0
+    for start in range(0, want.size, _PIECE):
+        errors = _Errors(got[start : start + _PIECE], want[start : start + _PIECE], bound, typical)
+        share = float(errors.shares(typical).max())
+        if not share <= 1 or (exact and errors.error.max() >= 0.5):
+            return None
+        worst, lost = (
+            max(worst, share),
+            lost + (int(np.count_nonzero(~errors.kept())) if strict else 0),
+        )
+    return worst if lost <= _may_lose(want) else None
+
+
+def require(
+    right: NDArray[Any], name: str, got: NDArray[Any], want: NDArray[Any], why: str, at: Any = None
+) -> None:
+    if not right.all():
+        place = np.unravel_index(np.argmin(right) if at is None else at, right.shape)
+        raise Wrong(
+            f"`{name}` {why}: {right.size - np.count_nonzero(right):,} of {right.size:,} elements, "
+            f"such as {list(map(int, place))} = {got[place]!s}, where the reference has "
+            f"{want[place]!s}"
+        )

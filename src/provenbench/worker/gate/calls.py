@@ -1,0 +1,172 @@
+"""The buffers of one case in one process, and the checks around each call."""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from provenbench.model.workload import Workload
+from provenbench.worker.backends import Backend
+from provenbench.worker.gate import accuracy, memory
+from provenbench.worker.gate.accuracy import Wrong, same_bits
+from provenbench.worker.gate.trials import Arrays, Trial, Trials
+from provenbench.worker.timing import caches
+
+
+class Gate:
+    def __init__(
+        self,
+        workload: Workload,
+        backend: Backend,
+        trials: Trials,
+        first: Trial,
+        *,
+        cold: bool = False,
+    ) -> None:
+        self._workload, self._backend, self._trials = workload, backend, trials
+        memory.check_host_room(sum(array.nbytes for array in first.arrays.values()))
+        self._seen = _output_arrays(workload, first)
+        self._verified: Arrays = {}
+        layout = first.arrays | self._seen
+        backend.check_room([*layout.values(), *self._seen.values()])  # with those set aside
+        self._buffers = {
+            name: backend.allocate(like, output=name in self._seen) for name, like in layout.items()
+        }
+        self._outputs = {name: self._buffers[name] for name in self._seen}
+        self._layout = {name: (a.shape, a.dtype, a.strides) for name, a in first.arrays.items()}
+        self._calls = 0
+        self._aside: dict[str, Any] = {}
+        self._rehearsed = False
+        self._evict = caches.evictor(backend) if cold else None
+        self.operand_bytes = sum(array.nbytes for array in layout.values())
+        self.staged = (
+            getattr(workload.collect_outputs, "__func__", None) is not Workload.collect_outputs
+        )
+        self.trial = first
+        self.worst = 0.0
+        """The largest error so far, as a share of its bound."""
+
+    @property
+    def bounds(self) -> dict[str, float]:
+        """For each output; 0 means an exact match."""
+        own, terms = self._workload.tolerance(), self._workload.terms()
+        if own is not None and not 0 <= own < 1:
+            raise ValueError(f"a tolerance of {own} would let an output of zeros pass")
+        return {
+            name: 0.0
+            if array.dtype.kind not in "fc"
+            else accuracy.default_bound(array.dtype, terms)
+            if own is None
+            else float(own)
+            for name, array in self._seen.items()
+        }
+
+    def load(self, trial: Trial) -> None:
+        """Rewrites the inputs in place, so that an answer kept for these buffers goes stale."""
+        if {n: (a.shape, a.dtype, a.strides) for n, a in trial.arrays.items()} != self._layout:
+            raise ValueError("`inputs` must give the same names, shapes and types each time")
+        for name, values in trial.arrays.items():
+            self._backend.write(self._buffers[name], values)
+        self._workload.stage_operands({name: self._buffers[name] for name in trial.arrays})
+        self.trial, self._verified = trial, {}
+
+    def prepare(self) -> Callable[[], object]:
+        """Everything that comes before the clock starts. Returns the call to time."""
+        self._workload.reset()
+        self._calls += 1
+        for name, seen in self._seen.items():
+            if name in self._layout:
+                self._backend.write(self._buffers[name], self.trial.inputs[name])
+            else:
+                self._backend.fill(self._buffers[name], accuracy.poison(seen.dtype, self._calls))
+        self._workload.stage_operands(self._outputs)
+        if self._evict:
+            self._evict()
+        return functools.partial(self._workload.run, **(self.trial.inputs | self._buffers))
+
+    def rehearse(self) -> None:
+        """An untimed call, whose outputs are set aside on the device and checked with the next.
+
+        Checking leaves the host's caches full of other data, and a library with a long way to its
+        launch would pay most for that.
+        """
+        self._backend.time(self.prepare())
+        self._collect()
+        for name, seen in self._seen.items():
+            if name not in self._aside:
+                self._aside[name] = self._backend.allocate(seen, output=False)
+            self._backend.copy(self._aside[name], self._buffers[name])
+        self._rehearsed = True
+
+    def _collect(self) -> None:
+        if self.staged:
+            self._workload.collect_outputs(self._outputs)
+            self._backend.time(lambda: None)  # so it is not taken for work that outlived the clock
+
+    def check_outputs(self) -> None:
+        self._collect()
+        if self._rehearsed:  # only repeats are rehearsed, so the reference has run already
+            self._rehearsed = False
+            self._check(self._aside, self._calls - 1)
+        self._check(self._buffers, self._calls)
+
+    def _check(self, buffers: dict[str, Any], call: int) -> None:
+        # All are read before the reference runs, so nothing that it leaves behind can be copied.
+        for name, seen in self._seen.items():
+            self._backend.read(buffers[name], seen)
+        for name, seen in self._seen.items():
+            if name not in self._verified or not same_bits(seen, self._verified[name]):
+                self._judge(name, seen, call)
+                self._verified[name] = seen.copy("K")
+
+    def check_inputs(self) -> None:
+        for name, values in self.trial.arrays.items():
+            if name not in self._seen:
+                after = np.empty_like(values)
+                self._backend.read(self._buffers[name], after)
+                if not same_bits(after, values):
+                    raise Wrong(f"the input `{name}` was changed, and is not an output")
+
+    def _judge(self, name: str, seen: NDArray[Any], call: int) -> None:
+        def other_draws() -> Iterator[NDArray[Any]]:
+            for _ in range(min(16, accuracy.FEW_ELEMENTS // seen.size)):
+                yield self._trials.draw().expected[name]
+
+        want = self.trial.expected[name]
+        if want.shape != seen.shape:
+            raise ValueError(f"the reference's `{name}` must have the same shape each time")
+        try:
+            share = accuracy.judge(
+                name,
+                seen,
+                want,
+                bound=self.bounds[name],
+                strict=self._workload.tolerance() is None,
+                exact=self.trial.exact,
+                other_draws=other_draws,
+            )
+        except Wrong as wrong:
+            self.check_inputs()  # the cause, where both fail
+            raise Wrong(f"{self.trial.purpose}{wrong} (call {call})") from None
+        self.worst = max(self.worst, share)
+
+
+def _output_arrays(workload: Workload, first: Trial) -> Arrays:
+    """An empty host array for each output, of the shape and type that `run` will get."""
+    declared, inputs = workload.outputs(), first.arrays
+    if unknown := declared.keys() - first.expected.keys():
+        raise ValueError(f"`outputs` names {sorted(unknown)}, which the reference does not return")
+    leading = next(iter(inputs.values()), None)
+    arrays = {}
+    for name, want in first.expected.items():
+        if name in inputs:
+            arrays[name] = np.empty_like(inputs[name])
+        elif name in declared:
+            arrays[name] = np.empty(want.shape, declared[name])
+        elif leading is None or (want.dtype.kind in "biu" and leading.dtype.kind in "fc"):
+            arrays[name] = np.empty(want.shape, want.dtype)
+        else:
+            arrays[name] = np.empty(want.shape, leading.dtype)
+    return arrays

@@ -1,0 +1,25 @@
+"""Whether the host has room for a case."""
+
+import re
+from pathlib import Path
+
+from provenbench.model.workload import Skip
+
+limit_bytes: int | None = None
+"""The process's control group's limit, which /proc/meminfo does not show."""
+
+
+def check_host_room(operand_bytes: int) -> None:
+    """Skips a case whose operands would not fit along with the gate's copies.
+
+    Those are two trials, the workload's buffers, a read-back, the 64-bit reference and the
+    verdict's temporaries.
+    """
+    need = 8 * operand_bytes
+    kib = re.findall(r"MemAvailable:\s*(\d+)", Path("/proc/meminfo").read_text())[0]
+    room = min(int(kib) * 1024, limit_bytes or 2**63)
+    if need > room:
+        raise Skip(
+            f"too little memory: checking it takes about {need / 2**30:,.1f} GiB, "
+            f"and {room / 2**30:,.1f} GiB is free"
+        )

@@ -1,0 +1,155 @@
+"""The inputs that a case is tried on, and the reference's answers to them."""
+
+import functools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import threadpoolctl
+from numpy.typing import NDArray
+
+from provenbench.model.workload import Workload
+from provenbench.worker.gate.accuracy import SHORT_SUM, same_bits
+
+Arrays = dict[str, NDArray[Any]]
+
+_thread_pools = functools.cache(threadpoolctl.ThreadpoolController)
+
+
+@dataclass
+class Trial:
+    workload: Workload
+    inputs: dict[str, Any]
+    """Arrays, and plain values that are passed as they are."""
+    purpose: str = ""
+    """Opens the reason, where the trial fails."""
+    exact: bool = False
+
+    @property
+    def arrays(self) -> Arrays:
+        return {name: v for name, v in self.inputs.items() if isinstance(v, np.ndarray)}
+
+    @property
+    def is_large(self) -> bool:
+        return sum(array.nbytes for array in self.arrays.values()) > 2**24
+
+    @functools.cached_property
+    def expected(self) -> Arrays:
+        # A BLAS's threads spin for a tenth of a second after use, and must be waited out before
+        # anything is timed. A small reference is done sooner without them.
+        with _thread_pools().limit(limits=None if self.is_large else 1, user_api="blas"):
+            answer = self.workload.reference(**{n: widened(v) for n, v in self.inputs.items()})
+        if not isinstance(answer, Mapping) or not answer:
+            raise TypeError("`reference` must return a dict of outputs, by name")
+        expected = {name: np.array(value) for name, value in answer.items()}
+        for name, value in expected.items():
+            if not value.size or value.dtype.kind not in "biufc":
+                raise TypeError(f"the reference's `{name}` holds no numbers to check")
+        return expected
+
+    def derived(self, change: Any, purpose: str) -> "Trial":
+        floats = {n: change(v) for n, v in self.arrays.items() if v.dtype.kind == "f" and v.size}
+        return _trial(self.workload, self.inputs | floats, purpose)
+
+
+class Trials:
+    def __init__(self, workload: Workload, seed: int) -> None:
+        self._workload = workload
+        self._rng = np.random.default_rng(seed)
+        self._halvings = 0
+        self.repeating = False
+        """Whether `inputs` ignores its generator."""
+
+    def draw(self) -> Trial:
+        return _trial(self._workload, self._workload.inputs(self._rng), "")
+
+    def after(self, last: Trial) -> Trial:
+        """A new draw, noting whether it is the same as the last."""
+        trial = self.draw()
+        if trial.inputs.keys() == last.inputs.keys() and not last.purpose:
+            self.repeating = all(_same(v, last.inputs[n]) for n, v in trial.inputs.items())
+        return trial
+
+    def unseen(self) -> Trial:
+        """Inputs that the workload has never had, even where its own draws repeat."""
+        if not self.repeating:
+            return self.draw()
+        self._halvings += 1  # a power of two changes no rounding, order or structure
+        return self.draw().derived(lambda v: np.ldexp(v, -self._halvings), "on halved inputs, ")
+
+    def untimed(self, drawn: Trial) -> Iterator[Trial]:
+        """Inputs on which the faults of a long sum stand clear of its rounding."""
+        own = self._workload.trials(self._rng)
+        if own is not None:
+            for inputs in own:
+                trial = _trial(self._workload, inputs, "on the workload's own trial, ")
+                trial.exact = self._workload.trials_are_exact() or (
+                    self._workload.tolerance() is None and _is_exact(trial)
+                )
+                yield trial
+        elif self._workload.terms() > SHORT_SUM:
+            whole = drawn.derived(_small_integers, "")
+            whole.exact = self._workload.tolerance() is None
+            if _is_exact(whole):
+                yield whole
+            yield drawn.derived(_rounding_down, "on inputs that need the full precision, ")
+
+
+def _trial(workload: Workload, inputs: Any, purpose: str) -> Trial:
+    if not isinstance(inputs, Mapping):
+        raise TypeError("`inputs` must return a dict of arrays, by name")
+    # Copies, so that the workload keeps no way to reach what its buffers are compared with.
+    own = {n: v.copy("K") if isinstance(v, np.ndarray) else v for n, v in inputs.items()}
+    return Trial(workload, own, purpose)
+
+
+def _same(one: Any, other: Any) -> bool:
+    return same_bits(one, other) if isinstance(one, np.ndarray) else bool(one == other)
+
+
+def widened(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.astype(
+            {"f": np.float64, "c": np.complex128}.get(value.dtype.kind, value.dtype)
+        )
+    return value
+
+
+def _small_integers(values: NDArray[Any]) -> NDArray[Any]:
+    """−2 to 2, keeping signs, zeros, symmetry and order. One dropped product is then at least 1."""
+    return np.asarray(np.rint(values * (2.4 / (np.abs(values).max() or 1))), values.dtype)
+
+
+def _is_exact(trial: Trial) -> bool:
+    """Whether inputs and answers are whole numbers that any order of summation keeps exactly."""
+    floats = [v for v in trial.arrays.values() if v.dtype.kind == "f"]
+    if not floats or not all(np.array_equal(v, np.rint(v)) for v in floats):
+        return False
+    try:
+        with np.errstate(all="ignore"):
+            answers = trial.expected.values()
+    except (ArithmeticError, ValueError):  # such as a matrix that the rounding made singular
+        return False
+    limit = min(2 ** (np.finfo(v.dtype).nmant - 1) for v in floats)
+    return all(
+        v.dtype.kind == "f" and np.abs(v).max() < limit and np.array_equal(v, np.rint(v))
+        for v in answers
+    )
+
+
+def _rounding_down(values: NDArray[Any]) -> NDArray[Any]:
+    """Values that all shrink when rounded to the next narrower type.
+
+    On random values, rounding errors cancel along a sum of positive terms and hide in the bound.
+    Here the bits that FP16, BF16 or TF32 would drop (FP32, for doubles) lie just under a half.
+    Values that have no such bits, like zeros and indices, stay as they are.
+    """
+    dropped = {4: 13, 8: 29}.get(values.itemsize)
+    if dropped is None:
+        return values
+    bits = values.view(f"u{values.itemsize}")
+    low = bits & bits.dtype.type(2**dropped - 1)
+    # The lowest bits stay random: equal ones would bias an honest sum's rounding too.
+    biased = (bits - low) | bits.dtype.type(3 << (dropped - 3)) | (low >> 3)
+    return np.asarray(np.where(low == 0, bits, biased)).view(values.dtype)

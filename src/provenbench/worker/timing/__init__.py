@@ -1,0 +1,1 @@
+"""Times a workload's calls within one process."""

@@ -1,0 +1,115 @@
+"""Gates and times a `Stateful` workload in one process.
+
+A long run drifts from any reference, so single steps are checked, each from the state that the
+workload really had: the first few, and one after the end of every timed run.
+"""
+
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from provenbench.model.workload import Stateful, Wrong
+from provenbench.worker.backends import Backend
+from provenbench.worker.gate import accuracy
+from provenbench.worker.gate.trials import Arrays, widened
+from provenbench.worker.timing import sampling
+
+FIRST_STEPS = 3
+
+
+def measure(workload: Stateful, backend: Backend, protocol: Mapping[str, Any]) -> dict[str, Any]:
+    if protocol["cache"] == "cold":
+        raise ValueError("a stateful run keeps its data where it likes; say `cache: warm`")
+    setup_ms = sampling.set_up(workload, backend)
+    gate, length = _Gate(workload, backend), workload.length()
+    gate.check_first_steps()
+    wall_ms: list[float] = []
+    device_ms: list[float] = []
+    began = time.perf_counter()
+    while not wall_ms or time.perf_counter() - began < protocol["seconds"]:
+        workload.start()
+        sampling.settle()
+        if backend.on_host and not backend.has_clock:
+            wall_ms.append(backend.time(lambda: workload.advance(length)))
+        else:
+            wall, device = backend.time_on_device(lambda: workload.advance(length), hold=False)
+            wall_ms.append(wall)
+            device_ms += [device] * (0 < device <= wall)
+        final = gate.state()
+        columns = workload.converged({name: widened(array) for name, array in final.items()})
+        gate.check_step(length, final)
+    backend.close()
+    about = sampling.account(workload, backend, list(workload.notes))
+    about["columns"] |= {"steps": length} | {n: float(v) for n, v in columns.items()}
+    about["work"] = [length * workload.work_per_step(), workload.unit_of_work]
+    about["reference"] = sampling.reference_digest(workload.reference_step)
+    return {
+        "samples": {"time": wall_ms},
+        "device_ms": device_ms,
+        "setup_ms": setup_ms,
+        "error_over_bound": gate.worst,
+        "about": about | {"bounds": gate.bounds},
+    }
+
+
+class _Gate:
+    def __init__(self, workload: Stateful, backend: Backend) -> None:
+        self._workload, self._backend = workload, backend
+        self.bounds: dict[str, float] = {}
+        self.worst = 0.0
+
+    def state(self) -> Arrays:
+        return {name: np.array(value) for name, value in self._workload.state().items()}
+
+    def check_first_steps(self) -> None:
+        """One at a time; then in one call, as in the timed run, which must come to the same."""
+        workload = self._workload
+        workload.start()
+        first = state = self.state()
+        for number in range(FIRST_STEPS):
+            state = self.check_step(number, state)
+        workload.start()
+        self._backend.time(lambda: workload.advance(FIRST_STEPS))
+        together, purpose = self.state(), f"{FIRST_STEPS} steps in one call differ from single ones"
+        for name in self.bounds:
+            self._judge(name, together[name], widened(state[name]), first.get(name), purpose)
+
+    def check_step(self, number: int, before: Arrays) -> Arrays:
+        self._backend.time(lambda: self._workload.advance(1))
+        after = self.state()
+        wide = ({name: widened(array) for name, array in s.items()} for s in (before, after))
+        expected = self._workload.reference_step(number, *wide)
+        if not expected or expected.keys() - after.keys():
+            raise TypeError("`reference_step` must return some of the state's arrays, by name")
+        for name, want in expected.items():
+            self._judge(name, after[name], np.asarray(want), before.get(name), f"step {number + 1}")
+        return after
+
+    def _judge(self, name: str, got: Any, want: Any, before: Any, purpose: str) -> None:
+        """By the norm of the change: an update is tiny beside the values that it changes."""
+        if got.shape != want.shape:
+            raise ValueError(f"the reference's `{name}` must have the shape {got.shape}")
+        if got.dtype.kind not in "fc":
+            self.bounds[name] = 0.0
+            if not np.array_equal(got, want):
+                raise Wrong(f"{purpose}: `{name}` must match exactly")
+            return
+        own = self._workload.step_tolerance(name)
+        if own is not None and not 0 <= own < 1:
+            raise ValueError(f"a tolerance of {own} would let a skipped step pass")
+        default = accuracy.default_bound(got.dtype, self._workload.terms())
+        bound = self.bounds[name] = default if own is None else own
+        start = 0 if before is None else np.nan_to_num(widened(before))
+        change, error = (float(np.linalg.norm(np.ravel(v))) for v in (want - start, got - want))
+        rounding = float(np.finfo(got.dtype).eps * np.linalg.norm(np.ravel(want)))
+        if rounding > 0.5 * change > 0 and np.array_equal(got, before):
+            raise Wrong(f"{purpose}: `{name}` did not change, or its type cannot hold the change")
+        share = error / (bound * change + rounding) if error else 0.0
+        if not share <= 1:
+            raise Wrong(
+                f"{purpose}: `{name}` is off by {error / (change or 1):.3g} of its change, "
+                f"where {bound:.2g} is allowed"
+            )
+        self.worst = max(self.worst, share)
