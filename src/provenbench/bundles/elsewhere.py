@@ -10,12 +10,13 @@ from provenbench.files.layout import CONFIG
 from provenbench.model.errors import Problem
 from provenbench.records.evidence import Evidence, evidence_of
 from provenbench.study.loading import load_study
+from provenbench.study.overrides import NO_OVERRIDES, Overrides
 
 
-def find_side(word: str, root: Path) -> Side:
+def find_side(word: str, root: Path, overrides: Overrides) -> Side:
     """A target's name comes before a path."""
-    in_a_study = (root / CONFIG).exists()
-    if not in_a_study or word not in targets_in(_evidence(root)):
+    in_a_study = bool(overrides) or (root / CONFIG).exists()
+    if not in_a_study or word not in targets_in(_evidence(root, overrides)):
         if word and Path(word[:1000]).exists():
             return whole(word, _evidence(Path(word)))
         path, _, part = word.partition(":")
@@ -23,12 +24,12 @@ def find_side(word: str, root: Path) -> Side:
             return replace(side_of(part, _evidence(Path(path))), name=word)
     if not in_a_study:
         raise Problem(f"no such study folder or bundle `{word}`, and this folder is no study")
-    return side_of(word, _evidence(root))
+    return side_of(word, _evidence(root, overrides))
 
 
 @functools.cache
-def _evidence(path: Path) -> Evidence:
+def _evidence(path: Path, overrides: Overrides = NO_OVERRIDES) -> Evidence:
     if path.is_dir():
-        return evidence_of(load_study(path))
+        return evidence_of(load_study(path, overrides))
     with verified(path) as bundle:
         return bundle.evidence

@@ -1,6 +1,7 @@
 """The `provenbench` command. Each subcommand imports what it needs, so `--help` is instant."""
 
 import gc
+import importlib
 import logging
 import sys
 from pathlib import Path
@@ -8,16 +9,19 @@ from pathlib import Path
 import click
 
 from provenbench import __version__
-from provenbench.cli import evidence, publishing, reading, studies, suites, sweeps
 from provenbench.model.errors import MachineFault, Problem, fault_of
+
+# Each is a module of this package, and a function of the same name in it.
+_COMMANDS = (
+    *("init", "lock", "clean", "schema", "devices"),
+    *("run", "status", "tune", "blas"),
+    *("results", "history", "compare", "diagnose", "report"),
+    *("exclude", "import_", "bundle", "verify", "reproduce", "merge"),
+)
 
 
 @click.group(
-    commands=[
-        c
-        for group in (studies, sweeps, suites, reading, evidence, publishing)
-        for c in group.COMMANDS
-    ],
+    commands=[getattr(importlib.import_module(f"{__name__}.{name}"), name) for name in _COMMANDS],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="provenbench")
@@ -35,6 +39,7 @@ def provenbench(context: click.Context, study: Path) -> None:
 
 
 def main() -> None:
+    """Run the command line, and turn a `Problem` into a message and an exit status."""
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     gc.set_threshold(1_000_000)  # collecting over many records would take longer than reading them
     logger = logging.getLogger("provenbench")

@@ -1,12 +1,17 @@
 """Options that several commands share."""
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
+from provenbench.study.overrides import Overrides
+
 F = TypeVar("F", bound=Callable[..., Any])
 
+EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 target = click.option("--target", "targets", metavar="T", multiple=True, help="Only this target.")
 workload = click.option(
     "--workload", "workloads", metavar="W", multiple=True, help="Only this workload."
@@ -15,6 +20,21 @@ verbose = click.option("--verbose", "-v", is_flag=True, help="Show builds, route
 
 
 def formats(*names: str) -> Callable[[F], F]:
-    """The first is the default."""
+    """A `--format` option whose default is the first name."""
     choice = click.Choice(names, case_sensitive=False)
     return click.option("--format", "form", type=choice, default=names[0])
+
+
+def study(command: Callable[..., None]) -> Callable[..., None]:
+    """Add `--configfile` and `--config`, and pass the study's folder and `Overrides` first."""
+
+    @click.option("--configfile", type=EXISTING_FILE, multiple=True, help="Use this config file.")
+    @click.option("--config", metavar="KEY=VALUE", multiple=True, help="Change a config key.")
+    @click.pass_obj
+    @functools.wraps(command)
+    def with_study(
+        root: Path, /, configfile: Sequence[Path], config: Sequence[str], **rest: Any
+    ) -> None:
+        command(root, Overrides(tuple(str(path.absolute()) for path in configfile), config), **rest)
+
+    return with_study

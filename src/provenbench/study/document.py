@@ -95,26 +95,40 @@ _EXPECTED = {
 
 @dataclass
 class Document:
+    """A YAML text that remembers the line of each key, so that a message can point at it."""
+
     name: str
     lines: dict[tuple[str | int, ...], int] = field(default_factory=dict)
+    overlays: list["Document"] = field(default_factory=list)
+    """The documents that were merged over this one, in order."""
     _values: int = 0
 
     def problem(self, place: Sequence[str | int], message: str) -> Problem:
-        known = (tuple(place[:length]) for length in range(len(place), 0, -1))
-        line = next((self.lines[part] for part in known if part in self.lines), None)
+        """An error that names the file, key and line of a place."""
+        found = (
+            (document.name, document.lines[part])
+            for part in (tuple(place[:length]) for length in range(len(place), 0, -1))
+            for document in (*reversed(self.overlays), self)
+            if part in document.lines
+        )
+        name, line = next(found, (self.name, 0))
         key = ".".join(part for part in place if isinstance(part, str) and part != "[key]")
         return Problem(
-            f"{self.name}: {key + ': ' if key else ''}{message}{f' (line {line})' if line else ''}"
+            f"{name}: {key + ': ' if key else ''}{message}{f' (line {line})' if line else ''}"
         )
 
     def read(self, path: Path, model: type[S]) -> S:
+        """Read a file, and check it against a model."""
+        return self.validate(self.plain(path), model)
+
+    def validate(self, plain: Any, model: type[S]) -> S:
         try:
-            return model.model_validate(self.plain(path))
+            return model.model_validate(plain)
         except ValidationError as error:
             raise Problem("\n".join(map(self._explain, error.errors()[:10]))) from None
 
     def plain(self, path: Path) -> Any:
-        """As dicts, lists, text and None."""
+        """Read a file as dicts, lists, text and None."""
         try:
             with path.open("rb") as file:
                 data = file.read(MOST_BYTES + 1)
@@ -122,7 +136,11 @@ class Document:
             raise Problem(f"{self.name}: {error.strerror}") from None
         if len(data) > MOST_BYTES:
             raise Problem(f"{self.name}: larger than the limit of {MOST_BYTES >> 20} MiB")
-        return self._plain(self._compose(data), ())
+        return self.parse(data)
+
+    def parse(self, data: bytes, place: tuple[str | int, ...] = ()) -> Any:
+        """As `plain`, for YAML that is the value at `place`."""
+        return self._plain(self._compose(data), place)
 
     def _explain(self, detail: Any) -> str:
         message = _EXPECTED.get(detail["type"], detail["msg"])

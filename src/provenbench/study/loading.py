@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from provenbench.files.layout import CONFIG, Results, require_study
+from provenbench.files.layout import CONFIG, Results
 from provenbench.files.shipped import ROOT
 from provenbench.model.errors import Problem, suggest
 from provenbench.study.cases import MOST_CASES, Case, expand
@@ -20,6 +20,8 @@ from provenbench.study.config import (
     resolved_protocol,
 )
 from provenbench.study.document import Document
+from provenbench.study.layers import read_layers
+from provenbench.study.overrides import NO_OVERRIDES, Overrides
 from provenbench.study.sources import Source, find_source
 
 SHIPPED_DATA = {path.stem: path for path in ROOT.glob("datasets/*.yaml")}
@@ -54,6 +56,7 @@ class Study:
     config: Config
     workloads: dict[str, StudyWorkload]
     document: Document
+    overrides: Overrides = NO_OVERRIDES
 
     @property
     def results(self) -> Results:
@@ -68,11 +71,11 @@ class Study:
         return [workload for workload in self.workloads.values() if target in workload.targets]
 
 
-def load_study(root: Path) -> Study:
+def load_study(root: Path, overrides: Overrides = NO_OVERRIDES) -> Study:
+    """Read and check a study's config, and expand its cases."""
     root = root.resolve()
-    require_study(root)
-    document = Document(CONFIG)
-    config = document.read(root / CONFIG, Config)
+    document, plain = read_layers(root, overrides)
+    config = document.validate(plain, Config)
     workloads: dict[str, StudyWorkload] = {}
     count = 0
     for name in config.workloads:
@@ -80,7 +83,7 @@ def load_study(root: Path) -> Study:
         count += len(workloads[name].cases)
         if count > MOST_CASES:
             raise document.problem(["workloads"], f"past the limit of {MOST_CASES:,} cases")
-    return Study(root, config, workloads, document)
+    return Study(root, config, workloads, document, overrides)
 
 
 def bare_study(root: Path, environment: str = "host") -> Study:

@@ -1,4 +1,4 @@
-"""Commands that make, check and rerun bundles."""
+"""`provenbench reproduce`."""
 
 import subprocess
 import sys
@@ -6,46 +6,8 @@ from pathlib import Path
 
 import click
 
-from provenbench.cli.sweeps import snakemake_call
+from provenbench.cli.run import snakemake_call
 from provenbench.sweep.request import Request
-
-_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-
-
-@click.command()
-@click.option(
-    "--output",
-    "-o",
-    metavar="FILE.zip",
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="Default: results/bundle.zip.",
-)
-@click.option("--packages", is_flag=True, help="Add the environments' packages.")
-@click.option("--sign", metavar="KEY", type=_FILE, help="Sign it with this SSH key.")
-@click.pass_obj
-def bundle(root: Path, output: Path | None, packages: bool, sign: Path | None) -> None:
-    """Write the study and its evidence as one zip file."""
-    from provenbench.bundles.packing import write_bundle
-    from provenbench.study.loading import load_study
-
-    study = load_study(root)
-    output = output or root / "results/bundle.zip"
-    with study.results.locked():
-        write_bundle(study, output, packages=packages, key=sign)
-    click.echo(f"Wrote {output}", err=True)
-
-
-@click.command()
-@click.argument("path", metavar="BUNDLE", type=Path)
-@click.option("--signer", metavar="KEY.pub", type=_FILE, help="Require this key's signature.")
-def verify(path: Path, signer: Path | None) -> None:
-    """Check a bundle, offline. Nothing in it is run."""
-    from provenbench.bundles.verifying import verified
-    from provenbench.report.terminal import printable
-
-    with verified(path, signer) as found:
-        for line in found.account():
-            click.echo(printable(line))
 
 
 @click.command()
@@ -85,6 +47,3 @@ def reproduce(path: Path, folder: Path, device: str | None, yes: bool, unpack_on
     if not status and all(row["ratio"] is None for row in rows):
         sys.exit("Nothing was reproduced; `provenbench devices` there lists this machine's devices")
     sys.exit(status)
-
-
-COMMANDS = [bundle, verify, reproduce]

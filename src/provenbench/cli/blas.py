@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from provenbench.cli import options
-from provenbench.cli.sweeps import snakemake_call
+from provenbench.cli.run import snakemake_call
 from provenbench.files.layout import CONFIG
 from provenbench.model.errors import Problem
 from provenbench.sweep.request import Request
@@ -137,6 +137,3 @@ def _devices(environment: str) -> list[dict[str, Any]]:
         study = bare_study(folder, environment)
         runtime_of(study, environment).build()
         return [d for d in look(study, environment, devices=True)["devices"] if d["opencl_version"]]
-
-
-COMMANDS = [blas]

@@ -1,0 +1,72 @@
+"""`provenbench compare`."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from provenbench.cli import options
+from provenbench.model.errors import Problem
+from provenbench.study.overrides import Overrides
+
+
+@click.command()
+@click.argument("a")
+@click.argument("b")
+@options.formats("table", "json", "markdown")
+@options.target
+@options.workload
+@click.option("--check", is_flag=True, help="Exit 1 if B is worse, fails or lacks a case.")
+@click.option("--strict", is_flag=True, help="As --check, and on `inconclusive` too.")
+@click.option(
+    "--threshold", default="5%", show_default=True, help="The smallest change that matters."
+)
+@click.option(
+    "--same-work", is_flag=True, help="Compare although the commands or references differ."
+)
+@options.study
+def compare(
+    root: Path,
+    overrides: Overrides,
+    a: str,
+    b: str,
+    form: str,
+    targets: Sequence[str],
+    workloads: Sequence[str],
+    check: bool,
+    strict: bool,
+    threshold: str,
+    same_work: bool,
+) -> None:
+    """Compare B with A.
+
+    Each is TARGET, TARGET@DATE, TARGET@LABEL, AXIS=VALUE, a study folder or a bundle. After a
+    folder or bundle, `:TARGET` picks one of its targets.
+    """
+    from provenbench.analysis import comparison
+    from provenbench.bundles.elsewhere import find_side
+    from provenbench.report import comparisons, exports
+
+    sides = [
+        find_side(word, root, overrides).within(list(targets), list(workloads)) for word in (a, b)
+    ]
+    rows = comparison.compare(sides[0], sides[1], _share(threshold), same_work)
+    if form == "table":
+        comparisons.print_comparison(rows, (a, b))
+    elif form == "json":
+        sys.stdout.write(exports.as_json(rows))
+    else:
+        sys.stdout.write(comparisons.comparison_markdown(rows, (a, b)))
+    if (check or strict) and (found := comparison.objections(rows, strict=strict)):
+        sys.exit(f"The check failed: {'; '.join(found)}")
+
+
+def _share(text: str) -> float:
+    try:
+        share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        share = -1
+    if not 0 <= share < (100 if text.endswith("%") else 1):
+        raise Problem(f"--threshold: `{text}` is neither a percentage (5%) nor a fraction (0.05)")
+    return share

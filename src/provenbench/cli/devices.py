@@ -1,0 +1,54 @@
+"""`provenbench devices`."""
+
+from pathlib import Path
+
+import click
+
+from provenbench.cli import options
+from provenbench.files.layout import CONFIG
+from provenbench.study.overrides import Overrides
+
+
+@click.command()
+@options.study
+def devices(root: Path, overrides: Overrides) -> None:
+    """List the devices that each environment sees, and which target takes each."""
+    from provenbench.environments.runtimes import runtime_of
+    from provenbench.files.machine_lock import machine_lock
+    from provenbench.provenance.machine import machine_facts
+    from provenbench.provenance.probe import is_elsewhere, look
+    from provenbench.report.terminal import print_table
+    from provenbench.study.loading import bare_study, load_study
+    from provenbench.worker.discovery import selection
+
+    configured = (root / CONFIG).exists()
+    study = load_study(root, overrides) if configured else bare_study(root)
+    takers: dict[tuple[str, ...], list[str]] = {}
+    notes = []
+    for name, target in study.config.targets.items():
+        if is_elsewhere(target):
+            notes.append(f"{name}: on a cluster; run `srun provenbench devices` on its node")
+            continue
+        with machine_lock(timed=False):
+            runtime = runtime_of(study, name)
+            runtime.build()
+            seen = look(study, name, devices=True)["devices"]
+        place = target.environment, runtime.name
+        if target.device is None and configured:
+            cpu = machine_facts(study.root)["cpu"]["model"]
+            takers.setdefault((*place, "(no OpenCL)", cpu, "cpu", "", ""), []).append(name)
+        matching = (
+            selection.chosen(target.selector or {}, seen) if target.device and configured else []
+        )
+        for device in seen:
+            facts = (device[fact] or "" for fact in ("platform", "name", "type", "driver", "pci"))
+            takers.setdefault((*place, *facts), []).extend([name] * (matching == [device]))
+        if target.device and configured and len(matching) != 1:
+            notes.append(f"{name}: {len(matching) or 'no'} devices match in {target.environment}")
+    headers = ["environment", "runtime", "platform", "device", "type", "driver", "pci", "taken by"]
+    if takers:
+        print_table(headers, ([*line, ", ".join(names)] for line, names in takers.items()))
+    elif not notes:
+        notes.append("No OpenCL device or Vulkan adapter was found.")
+    for note in notes:
+        click.echo(note)

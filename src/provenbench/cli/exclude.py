@@ -1,0 +1,51 @@
+"""`provenbench exclude`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from provenbench.cli import options
+from provenbench.model.errors import Problem
+from provenbench.study.overrides import Overrides
+
+
+@click.command()
+@click.argument("ids", metavar="ID...", nargs=-1, required=True)
+@click.option("--reason", metavar="TEXT", help="Why. It is listed wherever the result is.")
+@click.option("--undo", is_flag=True, help="Bring the result back.")
+@options.study
+def exclude(
+    root: Path, overrides: Overrides, ids: Sequence[str], reason: str | None, undo: bool
+) -> None:
+    """Withdraw a result. `results --all` shows the ids."""
+    from provenbench.provenance.probe import now
+    from provenbench.records import exclusions
+    from provenbench.records.evidence import evidence_of
+    from provenbench.report import outputs
+    from provenbench.study.loading import load_study
+
+    if undo == bool(reason and reason.strip()):
+        raise Problem("give either `--reason TEXT` or `--undo`")
+    study = load_study(root, overrides)
+    with study.results.locked():
+        entries, named = evidence_of(study).entries, {}
+        for start in ids:
+            found = [
+                e for e in entries if len(start) >= 4 and e.record.id.startswith(start.lower())
+            ]
+            if len(found) != 1:
+                count = f"{len(found)} results have" if found else "no result has"
+                raise Problem(f"{count} the id `{start}`; `provenbench results --all` shows them")
+            if undo and found[0].evidence != "excluded":
+                raise Problem(f"{found[0].record.id} is not excluded")
+            named[found[0].record.id] = found[0]
+        for name, entry in named.items():
+            if reason and not undo:
+                note = exclusions.Exclusion(id=name, reason=reason.strip(), date=now())
+                exclusions.exclude(study.results, note)
+            else:
+                exclusions.restore(study.results, name)
+            what = f"{entry.record.workload} {entry.record.case}".strip()
+            click.echo(f"{'Restored' if undo else 'Excluded'} {what} on {entry.target}", err=True)
+        outputs.write_all(study)

@@ -1,0 +1,57 @@
+"""`provenbench import`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from provenbench.cli import options
+from provenbench.study.overrides import Overrides
+
+
+@click.command("import")
+@click.argument("files", metavar="FILE...", nargs=-1, required=True)
+@click.option("--target", metavar="NAME", help="The system's name.")
+@click.option("--device", help="The processor or GPU.")
+@click.option("--driver")
+@click.option("--date", help="When it was measured.")
+@click.option("--label", help="Names a repeat.")
+@click.option("--credit", metavar="TEXT", help="Who measured it, and where it was published.")
+@click.option("--workload", metavar="NAME", help="Default for a CSV: the file's name.")
+@click.option("--unit", help="For a CSV whose headings have none.")
+@click.option("--better", type=click.Choice(["lower", "higher"]))
+@click.option("--value", metavar="COLUMN", multiple=True, help="A CSV's column of figures.")
+@click.option("--ignore", metavar="COLUMN", multiple=True, help="A CSV's column to leave out.")
+@click.option("--decimal", type=click.Choice(["point", "comma"]))
+@options.study
+def import_(root: Path, overrides: Overrides, /, files: Sequence[str], **flags: Any) -> None:
+    """Add other tools' results, as historical and unverified rows.
+
+    It reads the Phoronix Test Suite's XML, the JSON of Google Benchmark, nvbench, hyperfine and
+    pytest-benchmark, benchdnn logs and CSV. An empty folder becomes a study.
+    """
+    from provenbench import importers
+    from provenbench.files.disk import write_whole
+    from provenbench.files.layout import CONFIG
+    from provenbench.records.store import Store
+    from provenbench.report import outputs
+    from provenbench.report.terminal import printable
+    from provenbench.study.config import Import
+    from provenbench.study.loading import load_study
+
+    read = [importers.read_file(Path(), Import.model_construct(file=f, **flags)) for f in files]
+    if not (root / CONFIG).exists():
+        write_whole(root / CONFIG, "targets: {}\nworkloads: {}\n")
+    study = load_study(root, overrides)
+    with study.results.locked():
+        for file, (records, left_out) in zip(files, read, strict=True):
+            new = Store(study.results).add_new(records)
+            failed = sum(record.status != "unverified" for record in records)
+            click.echo(
+                f"{file}: {len(records)} results, {failed} with no figure, {new} new", err=True
+            )
+            for note in left_out:
+                click.echo(printable(f"  left out: {note}"), err=True)
+        outputs.write_all(study)
+    click.echo("`provenbench results --all` and results/report.html show them.", err=True)

@@ -1,0 +1,20 @@
+"""`provenbench merge`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from provenbench.cli import options
+from provenbench.study.overrides import Overrides
+
+
+@click.command()
+@click.argument("bundles", metavar="BUNDLE...", nargs=-1, required=True, type=Path)
+@options.study
+def merge(root: Path, overrides: Overrides, bundles: Sequence[Path]) -> None:
+    """Join other machines' bundles into this study. An empty folder becomes a study."""
+    from provenbench.bundles.merging import merge_bundles
+
+    for line in merge_bundles(root, bundles):
+        click.echo(line, err=True)

@@ -1,0 +1,11 @@
+"""`provenbench schema`."""
+
+import click
+
+
+@click.command()
+def schema() -> None:
+    """Print the config's JSON Schema, for editors."""
+    from provenbench.study.schema import schema_text
+
+    click.echo(schema_text(), nl=False)

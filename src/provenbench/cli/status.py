@@ -1,0 +1,57 @@
+"""`provenbench status`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from provenbench.cli import options
+from provenbench.files.layout import CONFIG
+from provenbench.model.errors import Problem
+from provenbench.study.overrides import Overrides
+from provenbench.sweep.request import Request
+
+
+@click.command()
+@options.target
+@options.workload
+@options.study
+def status(root: Path, overrides: Overrides, /, **asked: Any) -> None:
+    """Probe the targets, and say what would be measured and why."""
+    from provenbench.files.machine_lock import machine_lock
+    from provenbench.provenance.probe import is_elsewhere, probe_target, store_probe, stored_probe
+    from provenbench.records.planned import reasons_to_measure
+    from provenbench.report.terminal import print_table
+    from provenbench.study.loading import load_study
+    from provenbench.sweep import plan
+
+    study, request = load_study(root, overrides), Request(**asked)
+    plan.check_request(study, request)
+    lines, problems = [], []
+    for target in study.config.targets:
+        if not (workloads := plan.selected(study, target, request)):
+            continue
+        if is_elsewhere(study.config.targets[target]):
+            click.echo(f"{target}: on a cluster, so this is as of its last probe there")
+            probe = stored_probe(study, target)
+        else:
+            with machine_lock(timed=False):
+                probe = probe_target(study, target)
+            store_probe(study, target, probe)
+        if probe.problem:
+            problems.append(f"{CONFIG}: {probe.problem}")
+        elif probe.absent:
+            click.echo(f"{target}: absent, and its results stay: {probe.absent}")
+        for workload in workloads:
+            cases = plan.to_measure(study, target, workload, probe, request)
+            reasons = reasons_to_measure(study, cases, probe)
+            lines += [
+                [target, workload.name, planned.case.name, reason]
+                for planned, reason in zip(cases, reasons, strict=True)
+            ]
+    if lines:
+        print_table(["target", "workload", "case", "would be measured because"], lines)
+    elif not problems:
+        click.echo("Up to date: nothing to measure.")
+    if problems:
+        raise Problem("\n".join(problems))

@@ -1,0 +1,61 @@
+"""`provenbench tune`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from provenbench.cli import options
+from provenbench.study.overrides import Overrides
+from provenbench.sweep.request import Request
+from provenbench.tuning import BUDGET_S
+
+
+@click.command()
+@options.target
+@options.workload
+@click.option(
+    "--budget",
+    metavar="SECONDS",
+    type=click.FloatRange(0, 1e7, min_open=True),
+    default=BUDGET_S,
+    show_default=True,
+    help="For the whole search; confirming the winners comes on top.",
+)
+@click.option("--case", metavar="AXIS=VALUE", multiple=True, help="Only cases with this value.")
+@click.argument(
+    "files",
+    metavar="[CLBLAST.json...]",
+    nargs=-1,
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+)
+@options.study
+def tune(
+    root: Path,
+    overrides: Overrides,
+    /,
+    budget: float,
+    files: Sequence[Path],
+    case: Sequence[str],
+    **asked: Any,
+) -> None:
+    """Search each case's parameters on each target, or take those of CLBlast's own tuners."""
+    from provenbench.report import outputs
+    from provenbench.report.terminal import printable
+    from provenbench.study.loading import load_study
+    from provenbench.tuning import tuner
+
+    study, request = load_study(root, overrides), Request(**asked)
+    with study.results.locked():
+        try:
+            said = (
+                tuner.adopt_clblast(study, request, files)
+                if files
+                else tuner.tune(study, request, budget, case)
+            )
+            for line in said:
+                click.echo(printable(line))
+        finally:
+            outputs.write_all(study)  # the figures of other parameters are no longer current
+    click.echo("The grids are in results/tuned. `provenbench run` measures the winners.", err=True)

@@ -1,0 +1,22 @@
+"""`provenbench verify`."""
+
+from pathlib import Path
+
+import click
+
+from provenbench.cli import options
+
+
+@click.command()
+@click.argument("path", metavar="BUNDLE", type=Path)
+@click.option(
+    "--signer", metavar="KEY.pub", type=options.EXISTING_FILE, help="Require this key's signature."
+)
+def verify(path: Path, signer: Path | None) -> None:
+    """Check a bundle, offline. Nothing in it is run."""
+    from provenbench.bundles.verifying import verified
+    from provenbench.report.terminal import printable
+
+    with verified(path, signer) as found:
+        for line in found.account():
+            click.echo(printable(line))
