@@ -1,9 +1,22 @@
 from snakemake.utils import min_version
 
+from provenbench.sweep import workfiles
+from provenbench.sweep.rule_inputs import Sweep, script
+
 min_version("9.27")
 
+# provenbench reads the config itself, since Snakemake's reader turns 3.10 into 3.1.
+sweep = Sweep(workflow, config, logger)
+RUN_SCRIPT = "{params.script:q} {log:q} -- {input:q} -- {output:q}"
 
-include: "rules/sweep.smk"
+
+wildcard_constraints:
+    target="[^/]+",
+    workload="[^/]+",
+    dataset="[^/]+",
+    figure="[^/]+",
+
+
 include: "rules/environments.smk"
 include: "rules/measure.smk"
 include: "rules/report.smk"
@@ -13,7 +26,9 @@ include: "rules/publish.smk"
 rule all:
     default_target: True
     input:
-        sweep.everything,
+        sweep.tables_and_page,
+        figures,
+        sweep.conclusion,
 
 
 onstart:

@@ -34,7 +34,7 @@ STAGES = {
     "build": ("builds/*", 0.3),
     "measure": (".journals/*/*/*", 1),
     "tables": ("logs/summary.log", 0.3),
-    "report": ("logs/figures.log", 1),
+    "report": ("logs/figures/*", 1),
 }
 ORDER = ["start", *["environment"] * 2, "build", *["measure"] * 4, "tables", "report", "report"]
 BENCH = '#!/bin/sh\nsleep 0.01; echo "took $1 ms"\n'

@@ -1,47 +1,48 @@
 rule environment:
-    """Builds a target's environment from its lock, unless the user's cache has it."""
+    """Build a target's environment from its lock, unless the user's cache has it."""
     input:
-        stamps.STARTED,
+        sweep.trigger,
     output:
-        ".snakemake/provenbench/environment/{target}.stamp",
+        touch(workfiles.ENVIRONMENT_DONE),
     log:
         "results/logs/environment/{target}.log",
     priority: 2
     localrule: True
     params:
-        script=outline.script("build"),
+        script=script("environment"),
     shell:
-        "{params.script:q} {output:q} {log:q} {wildcards.target:q} --"
+        RUN_SCRIPT
 
 
 rule dataset:
-    """Fetches a data set into the user's cache, unless that has it with its hashes."""
+    """Fetch a data set into the user's cache, unless that has it with its hashes."""
     input:
-        stamps.STARTED,
+        sweep.trigger,
     output:
-        ".snakemake/provenbench/dataset/{dataset}.stamp",
+        touch(workfiles.DATASET_DONE),
     log:
         "results/logs/dataset/{dataset}.log",
     priority: 2
     localrule: True
     params:
-        script=outline.script("dataset"),
+        script=script("dataset"),
     shell:
-        "{params.script:q} {output:q} {log:q} {wildcards.dataset:q} --"
+        RUN_SCRIPT
 
 
 rule probe:
-    """Finds the target's device, and the facts that its keys depend on."""
+    """Find the target's device, and the facts that its keys depend on."""
     input:
-        sweep.probe_inputs,
+        sweep.trigger,
+        sweep.environment,
     output:
-        ".snakemake/provenbench/probe/{target}.stamp",
+        touch(workfiles.PROBE_DONE),
     log:
         "results/logs/probe/{target}.log",
     priority: 1
     resources:
         **sweep.node,
     params:
-        script=outline.script("probe"),
+        script=script("probe"),
     shell:
-        "{params.script:q} {output:q} {log:q} {wildcards.target:q} -- {input:q}"
+        RUN_SCRIPT

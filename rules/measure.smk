@@ -1,36 +1,35 @@
 rule measure:
-    """Measures a workload's missing cases on a target.
+    """Measure a workload's cases on a target: those with no current record, or all if forced.
 
-    Records are no rule's output, since Snakemake deletes those before a rerun.
+    Records are no rule's output, since Snakemake deletes outputs before a rerun.
     """
     input:
         rules.probe.output,
-        sweep.data_inputs,
+        sweep.datasets,
     output:
-        ".snakemake/provenbench/measure/{target}/{workload}.stamp",
+        touch(workfiles.MEASURE_DONE),
     log:
         "results/logs/measure/{target}/{workload}.log",
     threads: sweep.timed_threads
     resources:
         **sweep.node,
     params:
-        script=outline.script("measure"),
+        script=script("measure"),
     shell:
-        "{params.script:q} {output:q} {log:q} "
-        "{wildcards.target:q} {wildcards.workload:q} -- {input:q}"
+        RUN_SCRIPT
 
 
 rule tune:
-    """Searches every tunable case's parameters. The next sweep measures the winners."""
+    """Search every tunable case's parameters. The next sweep measures the winners."""
     input:
-        stamps.STARTED,
+        sweep.trigger,
     output:
-        ".snakemake/provenbench/tune.stamp",
+        touch(workfiles.TUNE_DONE),
     log:
         "results/logs/tune.log",
     localrule: True
-    threads: 100_000
+    threads: 100_000  # scaled down to --cores, so that nothing runs beside it
     params:
-        script=outline.script("tune"),
+        script=script("tune"),
     shell:
-        "{params.script:q} {output:q} {log:q} --"
+        RUN_SCRIPT

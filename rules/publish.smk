@@ -1,14 +1,16 @@
 rule bundle:
-    """The sweep, then its evidence as one file."""
+    """Run the sweep, and pack the study and its evidence as one file."""
     input:
-        stamps.STARTED,
-        sweep.everything,
+        sweep.trigger,
+        sweep.tables_and_page,
+        figures,
+        sweep.conclusion,
     output:
         "results/bundle.zip",
     log:
         "results/logs/bundle.log",
     localrule: True
     params:
-        script=outline.script("bundle"),
+        script=script("bundle"),
     shell:
-        "{params.script:q} {output:q} {log:q} --"
+        RUN_SCRIPT

@@ -1,57 +1,158 @@
-rule target_table:
-    """One target alone."""
+rule target_evidence:
+    """List which records are current for one target."""
     input:
-        sweep.target_table_inputs,
+        sweep.target_measurements,
+    output:
+        workfiles.TARGET_EVIDENCE,
+    log:
+        "results/logs/evidence/{target}.log",
+    localrule: True
+    params:
+        script=script("evidence"),
+    shell:
+        RUN_SCRIPT
+
+
+rule evidence:
+    """List which records are in today's tables, on every target."""
+    input:
+        sweep.measurements,
+    output:
+        workfiles.EVIDENCE,
+    log:
+        "results/logs/evidence.log",
+    priority: 1
+    localrule: True
+    params:
+        script=script("evidence"),
+    shell:
+        RUN_SCRIPT
+
+
+rule target_table:
+    """Aggregate one target's records into its table."""
+    input:
+        rules.target_evidence.output,
     output:
         "results/targets/{target}.csv",
     log:
         "results/logs/table/{target}.log",
     localrule: True
     params:
-        script=outline.script("tabulate"),
+        script=script("target_table"),
     shell:
-        "{params.script:q} {output:q} {log:q} {wildcards.target:q} --"
+        RUN_SCRIPT
 
 
-rule summary:
+checkpoint summary:
+    """Aggregate today's records into the summary, and decide which figures it makes."""
     input:
-        sweep.summary_inputs,
+        rules.evidence.output,
     output:
-        "results/summary.csv",
+        report("results/summary.csv", caption="../workflow/report/summary.rst", category="Tables"),
+        workfiles.FIGURE_LIST,
     log:
         "results/logs/summary.log",
+    priority: 1
     localrule: True
     params:
-        script=outline.script("tabulate"),
+        script=script("summary"),
     shell:
-        "{params.script:q} {output:q} {log:q} --"
+        RUN_SCRIPT
 
 
-rule figures:
+def figures(wildcards):
+    return sweep.figures(checkpoints.summary)
+
+
+def chart_data(wildcards):
+    return sweep.chart_data(checkpoints.summary, wildcards.figure)
+
+
+rule figure:
+    """Draw one chart."""
     input:
-        stamps.STARTED,
-        sweep.summary_inputs,
+        chart_data,
     output:
-        ".snakemake/provenbench/figures.stamp",
+        report(
+            "results/figures/{figure}.png",
+            caption="../workflow/report/figure.rst",
+            category="Figures",
+        ),
+        "results/figures/{figure}.svg",
     log:
-        "results/logs/figures.log",
-    priority: 1  # the slowest of these, so the others run beside it
+        "results/logs/figures/{figure}.log",
+    priority: 1
     localrule: True
     params:
-        script=outline.script("draw"),
+        script=script("figure"),
+        caption=sweep.caption,
     shell:
-        "{params.script:q} {output:q} {log:q} --"
+        RUN_SCRIPT
+
+
+rule figure_pdf:
+    """Draw one chart as a PDF."""
+    input:
+        chart_data,
+    output:
+        "results/figures/{figure}.pdf",
+    log:
+        "results/logs/figures/{figure}.pdf.log",
+    localrule: True
+    params:
+        script=script("figure"),
+    shell:
+        RUN_SCRIPT
 
 
 rule report_page:
+    """Write the report as one offline page."""
     input:
-        sweep.report_inputs,
+        rules.evidence.output,
     output:
         "results/report.html",
     log:
         "results/logs/report.log",
     localrule: True
     params:
-        script=outline.script("report"),
+        script=script("report"),
     shell:
-        "{params.script:q} {output:q} {log:q} --"
+        RUN_SCRIPT
+
+
+rule report_documents:
+    """Write the report as Markdown, and its figures as one PDF."""
+    input:
+        rules.evidence.output,
+    output:
+        "results/report.md",
+        "results/report.pdf",
+    log:
+        "results/logs/documents.log",
+    localrule: True
+    params:
+        script=script("documents"),
+    shell:
+        RUN_SCRIPT
+
+
+rule conclude:
+    """Print the table, and fail if a case failed.
+
+    `onsuccess` does that where it can, and this job then only makes sure that it is called. A
+    module has no `onsuccess`.
+    """
+    input:
+        sweep.trigger,
+        sweep.tables_and_page,
+        figures,
+    output:
+        touch(workfiles.CONCLUDE_DONE),
+    log:
+        "results/logs/conclude.log",
+    localrule: True
+    params:
+        script=script("conclude"),
+    shell:
+        'test -n "${{PROVENBENCH_HAS_HANDLERS:-}}" || {params.script:q} {log:q} -- --'

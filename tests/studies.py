@@ -8,6 +8,8 @@ import sys
 import textwrap
 import time
 
+import measure
+import probe
 import pytest
 import yaml
 
@@ -15,7 +17,8 @@ from provenbench.analysis.rows import study_rows
 from provenbench.files.layout import slug
 from provenbench.records.store import Store
 from provenbench.study.loading import load_study
-from provenbench.sweep import jobs
+from provenbench.sweep.jobs import RuleJob
+from provenbench.sweep.request import Request
 
 QUICK = {"processes": 1, "seconds": 0.01, "timeout": 120}
 HOST = {"environment": "host"}
@@ -96,9 +99,9 @@ class StudyFolder:
         study = self.load()
         with contextlib.chdir(self.root):
             for target in study.config.targets:
-                jobs.probe(study, slug(target))
+                probe.main(RuleJob(study, Request(), [slug(target)]))
                 for workload in study.workloads_on(target):
-                    jobs.measure(study, slug(target), slug(workload.name))
+                    measure.main(RuleJob(study, Request(), [slug(target), slug(workload.name)]))
         return self.rows()
 
     def rows(self, everything=False):

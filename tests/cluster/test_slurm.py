@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 from studies import HOST, POCL, by, lacking, wait_until
 
+from provenbench.files import shipped
+
 # Notes where and when it runs. It holds while the study has a file `hold-N`, until that is gone.
 NOTING = """#!/bin/sh
 echo "$1 $2 $SLURMD_NODENAME $SLURM_JOB_ID" >> "$(dirname "$0")/runs"
@@ -109,7 +111,7 @@ def test_cancelled_job_and_node_that_goes_down_lose_nothing(study, start):
     try:
         wait_until(lambda: sweep.poll() is not None or held(3))
         hold.unlink()
-        assert sweep.wait() == 0 or start().wait() == 0
+        assert sweep.wait() == 0
     finally:
         slurm("scontrol", "update", f"nodename={node}", "state=resume")
     assert held(3)[2] != node
@@ -121,10 +123,10 @@ def test_cancelled_job_and_node_that_goes_down_lose_nothing(study, start):
 def test_job_on_other_hardware_is_not_stored_and_the_login_node_is_never_probed(study):
     study.write("noting", NOTING)
     study.configure({"w": noting("any", 1)}, {"any": HOST | {"slurm": {}}})
-    job = "from provenbench.sweep.jobs import *; {}(load_study(Path.cwd()), *sys.argv[1:])"
 
     def run(before, name, *words):
-        command = [*before, sys.executable, "-c", job.format(name), *words]
+        script = shipped.ROOT / f"workflow/scripts/{name}.py"
+        command = [*before, sys.executable, script, *words, "log", "--", "--"]
         return subprocess.run(command, cwd=study.root, capture_output=True, text=True).stderr
 
     assert "this is not its node" in run([], "probe", "any")

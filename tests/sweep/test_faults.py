@@ -31,7 +31,7 @@ def test_a_few_kills(tmp_path):
     assert soak.kill("build", signal.SIGTERM, group=False)
     assert soak.kill("measure", signal.SIGKILL, group=False)
     assert soak.kill("measure", signal.SIGINT, group=True)
-    soak.kill("report", signal.SIGKILL, group=True)
+    assert soak.kill("report", signal.SIGKILL, group=True)
     soak.finish()
 
 

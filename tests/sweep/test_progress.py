@@ -4,7 +4,8 @@ from provenbench.sweep import progress
 def test_time_left_leaves_out_a_build(tmp_path, monkeypatch, capsys):
     now = [0]
     monkeypatch.setattr(progress.time, "monotonic", lambda: now[0])
-    shown = progress.Progress(tmp_path, "job", "w on cpu", cases=4, rounds=2)
+    monkeypatch.chdir(tmp_path)
+    shown = progress.Progress("cpu", "w", cases=4, rounds=2)
     with shown.paused():
         now[0] += 600
     now[0] += 10

@@ -7,6 +7,8 @@ import sys
 
 from studies import HOST, SAXPY, StudyFolder, by
 
+from provenbench.model.numerals import rounded
+
 TWO = {"a": HOST, "b": HOST}
 
 
@@ -39,7 +41,12 @@ def test_sweep_measures_exactly_what_changed(study):
     assert sweep("results/targets/b.csv")[1] == [("b", "s", "n=10")]
     done, measured = sweep()
     assert measured == [("a", "o", ""), ("a", "s", "n=10")]
-    assert "95% interval" not in done.stderr and "median" in done.stdout
+    assert "median" in done.stdout and "median" not in done.stderr
+    assert [line.split()[:3] for line in done.stdout.splitlines() if " ms " in line] == [
+        ["n=10", "a", "ok"],
+        ["n=10", "b", "ok"],
+        ["a", "ok", rounded(by(study.rows(), "workload", "target")["o", "a"]["median"])],
+    ]
     assert "Measuring s on a" in done.stderr and "jobid" not in done.stderr
     assert [row["id"] for row in summary(study)] == [row["id"] for row in study.json("results")]
 

@@ -1,3 +1,16 @@
-from provenbench.sweep.jobs import bundle, run_job
+"""Pack the study and its evidence."""
 
-run_job(bundle)
+import logging
+
+from provenbench.bundles.packing import write_bundle
+from provenbench.sweep.jobs import RuleJob, run_job
+
+
+def main(job: RuleJob) -> None:
+    with job.beside_others():
+        write_bundle(job.study, job.outputs[0])
+    logging.getLogger("provenbench").info("Wrote %s", job.outputs[0])
+
+
+if __name__ == "__main__":
+    run_job(main)

@@ -1,3 +1,12 @@
-from provenbench.sweep.jobs import conclude, run_job
+"""Print the sweep's table, and fail if a case failed."""
 
-run_job(conclude)
+from provenbench.sweep.conclusion import conclude
+from provenbench.sweep.jobs import RuleJob, run_job
+
+
+def main(job: RuleJob) -> None:
+    conclude(job.study, job.request, job.study.config.targets)
+
+
+if __name__ == "__main__":
+    run_job(main)

@@ -1,3 +1,41 @@
-from provenbench.sweep.jobs import measure, run_job
+"""Build and measure a workload's cases on a target, a group at a time."""
 
-run_job(measure)
+from provenbench.environments import datasets
+from provenbench.files.layout import slug
+from provenbench.files.machine_lock import machine_lock, slurm_node
+from provenbench.programs.builds import Builder
+from provenbench.provenance.probe import stored_probe
+from provenbench.sweep import cluster, plan
+from provenbench.sweep.jobs import RuleJob, run_job
+from provenbench.sweep.measuring import Measurement
+from provenbench.sweep.progress import Progress
+
+
+def main(job: RuleJob) -> None:
+    job.require_inputs()
+    study, target = job.study, job.target
+    workload = next(w for w in study.workloads.values() if slug(w.name) == job.wildcards[1])
+    probe = stored_probe(study, target)
+    cases = plan.to_measure(study, target, workload, probe, job.request)
+    if not cases or not probe.facts:
+        return
+    progress = Progress(
+        target, workload.name, len(cases), 1 + workload.protocol["processes"]["min"]
+    )
+    if slurm_node():
+        cluster.require_probed_node(study, target, probe.facts)
+    for name, data in workload.datasets.items():
+        datasets.fetch(name, data, study.root)  # its rule has fetched it; this checks the hashes
+    builder = Builder(study, target, workload, probe.facts)
+    try:
+        for group in plan.in_groups(cases, plan.comparator_axes(workload)):
+            with progress.paused(), machine_lock(timed=False):
+                builds = [builder.built(planned.case.stated) for planned in group]
+            with machine_lock(timed=True):
+                Measurement(study, probe.facts, group, builds).run(job.request.label, progress)
+    finally:
+        progress.close()
+
+
+if __name__ == "__main__":
+    run_job(main)

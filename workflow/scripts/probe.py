@@ -1,3 +1,25 @@
-from provenbench.sweep.jobs import probe, run_job
+"""Probe a target, store what was found, and count the cases that it leaves to measure."""
 
-run_job(probe)
+from provenbench.files.machine_lock import machine_lock
+from provenbench.model.errors import Problem
+from provenbench.provenance.probe import probe_target, store_probe
+from provenbench.sweep import plan
+from provenbench.sweep.jobs import RuleJob, run_job
+from provenbench.sweep.progress import note_planned
+
+
+def main(job: RuleJob) -> None:
+    job.require_inputs()
+    study, target = job.study, job.target
+    with machine_lock(timed=False):
+        probe = probe_target(study, target)
+        store_probe(study, target, probe)
+        for workload in plan.selected(study, target, job.request):
+            cases = plan.to_measure(study, target, workload, probe, job.request)
+            note_planned(target, workload.name, len(cases))
+    if probe.problem:
+        raise Problem(f"{study.document.name}: {probe.problem}")
+
+
+if __name__ == "__main__":
+    run_job(main)

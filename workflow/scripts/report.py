@@ -1,3 +1,17 @@
-from provenbench.sweep.jobs import report, run_job
+"""Write the report's page."""
 
-run_job(report)
+from provenbench.files.disk import write_whole
+from provenbench.records.listing import read_listing
+from provenbench.report.contents import contents_of
+from provenbench.report.page.rendering import as_html
+from provenbench.sweep.jobs import RuleJob, run_job
+
+
+def main(job: RuleJob) -> None:
+    with job.beside_others():
+        contents = contents_of(job.study, read_listing(job.study, job.inputs[0]))
+        write_whole(job.outputs[0], as_html(contents))
+
+
+if __name__ == "__main__":
+    run_job(main)

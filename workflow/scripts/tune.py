@@ -1,3 +1,19 @@
-from provenbench.sweep.jobs import run_job, tune
+"""Search the parameters of every tunable case."""
 
-run_job(tune)
+import logging
+
+from provenbench.sweep.jobs import RuleJob, run_job
+from provenbench.sweep.launch import update_outputs
+from provenbench.tuning import tuner
+
+
+def main(job: RuleJob) -> None:
+    try:
+        for line in tuner.tune(job.study, job.request):
+            logging.getLogger("provenbench").info(line)
+    finally:
+        update_outputs(job.study.root, job.study.overrides)  # other parameters' results are old now
+
+
+if __name__ == "__main__":
+    run_job(main)

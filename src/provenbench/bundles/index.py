@@ -1,12 +1,12 @@
 """`bundle.json`: what a bundle holds, and the class that each record had when it was made."""
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Literal
 
 from provenbench.files.versioned import Stored
-from provenbench.model.axes import Value
-from provenbench.records.evidence import Entry, Evidence, Gap, Line
+from provenbench.records.evidence import Evidence, Gap
 from provenbench.records.exclusions import Exclusion
+from provenbench.records.listing import Listed
 from provenbench.records.record import Record
 
 NAME = "bundle.json"
@@ -15,13 +15,6 @@ TODAY_TABLE, FULL_TABLE = "results/summary.csv", "results/all.csv"
 
 def record_name(record_id: str) -> str:
     return f"results/records/{record_id}.json"
-
-
-class Listed(Stored):
-    id: str
-    target: str
-    evidence: Literal["current", "historical", "carried-forward", "excluded"]
-    spelling: dict[str, Value]
 
 
 class Withheld(Stored):
@@ -53,16 +46,7 @@ class Index(Stored):
     def evidence(self, records: Mapping[str, Record]) -> Evidence:
         reasons = {note.id: note.reason for note in self.exclusions}
 
-        def entry(line: Listed) -> Entry:
-            spelling: dict[str, Any] = line.spelling
-            return Entry(
-                records[line.id], line.target, line.evidence, spelling, reasons.get(line.id)
-            )
-
-        today: list[Line] = [entry(x) if isinstance(x, Listed) else x for x in self.today]
-        return Evidence(today, list(map(entry, self.others)))
-
-
-def listing(entry: Entry) -> Listed:
-    facts = {name: getattr(entry, name) for name in ("target", "evidence", "spelling")}
-    return Listed(id=entry.record.id, **facts)
+        today = [
+            x if isinstance(x, Gap) else x.entry(records, reasons.get(x.id)) for x in self.today
+        ]
+        return Evidence(today, [line.entry(records, reasons.get(line.id)) for line in self.others])

@@ -12,22 +12,20 @@ from provenbench.records import exclusions, merged
 from provenbench.records.evidence import Entry
 from provenbench.records.record import Record, age_order
 from provenbench.records.store import Store
-from provenbench.report import outputs
 from provenbench.study.loading import Study, load_study
+from provenbench.study.overrides import Overrides
 
 
-def merge_bundles(root: Path, paths: Sequence[Path]) -> list[str]:
-    """All are verified before anything is written."""
+def merge_bundles(root: Path, overrides: Overrides, paths: Sequence[Path]) -> list[str]:
+    """Verify every bundle, then store their records. Return a line about each target."""
     with contextlib.ExitStack() as stack:
         bundles = [stack.enter_context(verified(path)) for path in paths]
-        if not (root / CONFIG).exists():
+        if not overrides and not (root / CONFIG).exists():
             unpack_study(bundles[0], root)
             require_inputs(bundles[0], root)
-        study = load_study(root)
+        study = load_study(root, overrides)
         stack.enter_context(study.results.locked())
-        said = [line for bundle in bundles for line in _merge(study, bundle)]
-        outputs.write_all(study)
-    return said
+        return [line for bundle in bundles for line in _merge(study, bundle)]
 
 
 def _merge(study: Study, bundle: Bundle) -> Iterator[str]:

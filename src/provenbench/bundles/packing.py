@@ -19,7 +19,7 @@ from provenbench.model.errors import Problem
 from provenbench.records import merged
 from provenbench.records.evidence import Evidence, Gap, evidence_of
 from provenbench.records.exclusions import exclusions
-from provenbench.report import outputs
+from provenbench.records.listing import listed
 from provenbench.report.charts import charts_of
 from provenbench.report.exports import as_csv
 from provenbench.report.footers import claims
@@ -29,27 +29,26 @@ from provenbench.study.loading import Study
 def write_bundle(
     study: Study, path: Path, *, packages: bool = False, key: Path | None = None
 ) -> None:
-    """The caller holds the study's lock."""
+    """Write a bundle. The caller holds the study, and has updated its figures and report."""
     evidence = evidence_of(study)
     if not evidence.entries:
         raise Problem("there are no results to publish yet; `provenbench run` makes them")
     if path.suffix.lower() != ".zip":
         raise Problem(f"{path}: a bundle's name must end in .zip")
-    outputs.write_all(study)
     with tempfile.TemporaryDirectory() as scratch:
         own = StudyFiles(study, Path(scratch))
         own.gather(evidence)
-        listed = _index(study, evidence, own)
+        contents = _index(study, evidence, own)
         payload = {f"study/{name}": content for name, content in own.files.items()}
         payload |= _results(study, evidence) | _shipped(study)
-        payload[index.NAME] = listed.model_dump_json(indent=1).encode()
+        payload[index.NAME] = contents.model_dump_json(indent=1).encode()
         _require_no_secret(payload, own.secrets)
         payload |= _packages(study) if packages else {}
         day = max(entry.record.date or "1970-01-01" for entry in evidence.entries)[:10]
         about = claims(rows_of(evidence.today))
-        payload |= describing_files(study.config.publication, listed.title, day, about, payload)
+        payload |= describing_files(study.config.publication, contents.title, day, about, payload)
         info = {"Bag-Software-Agent": f"provenbench {__version__}", "Bagging-Date": day}
-        info["External-Description"] = listed.title
+        info["External-Description"] = contents.title
         write_bag(path, payload, info, functools.partial(signing.sign, key) if key else None)
     for name, file in own.withheld.items():
         print(f"By its hash alone ({file.why}): {name}", file=sys.stderr)
@@ -63,8 +62,8 @@ def _index(study: Study, evidence: Evidence, own: StudyFiles) -> index.Index:
         statistics=statistics.VERSION,
         provenbench=__version__,
         title=study.title,
-        today=[x if isinstance(x, Gap) else index.listing(x) for x in evidence.today],
-        others=list(map(index.listing, evidence.others)),
+        today=[x if isinstance(x, Gap) else listed(x) for x in evidence.today],
+        others=list(map(listed, evidence.others)),
         exclusions=[note for note in exclusions(study.results).values() if note.id in ids],
         own_targets=[name for name in study.config.targets if name not in merged.origins(study)],
         prices=merged.prices(study),

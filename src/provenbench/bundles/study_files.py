@@ -19,7 +19,7 @@ from provenbench.programs.dependencies import case_uses
 from provenbench.provenance import revisions
 from provenbench.provenance.variables import is_secret, secrets_in
 from provenbench.records.evidence import Evidence
-from provenbench.study.document import Document
+from provenbench.study.layers import read_layers
 from provenbench.study.loading import Study
 
 MOST_FILE_BYTES = 2**24
@@ -81,15 +81,15 @@ class StudyFiles:
             self.files[f"{revisions.FROZEN}/index.json"] = json.dumps(frozen, indent=1).encode()
 
     def _add_config(self) -> None:
-        path = self.study.root / CONFIG
-        config = Document(CONFIG).plain(path)
+        path, overrides = self.study.root / CONFIG, self.study.overrides
+        _, config = read_layers(self.study.root, overrides)
         for name, target in self.study.config.targets.items():
             self.secrets += [value.encode() for value in secrets_in(target.env).values()]
             for variable in filter(is_secret, target.env):
                 config["targets"][name]["env"][variable] = REDACTED
                 self.redacted.append(f"targets.{name}.env.{variable}")
         text = yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
-        self.files[CONFIG] = text.encode() if self.redacted else path.read_bytes()
+        self.files[CONFIG] = text.encode() if self.redacted or overrides else path.read_bytes()
 
     def _add_environment(self, definition: Definition) -> None:
         parent = definition.parent

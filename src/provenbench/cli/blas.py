@@ -9,9 +9,9 @@ from typing import Any
 import click
 
 from provenbench.cli import options
-from provenbench.cli.run import snakemake_call
 from provenbench.files.layout import CONFIG
 from provenbench.model.errors import Problem
+from provenbench.sweep.launch import snakemake_call
 from provenbench.sweep.request import Request
 
 _LIBRARIES = {"clblas": "clblas", "cpu-blas": "numpy", "numpy": "numpy", "cublas": "cublas"}

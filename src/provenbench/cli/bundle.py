@@ -27,9 +27,11 @@ def bundle(
     """Write the study and its evidence as one zip file."""
     from provenbench.bundles.packing import write_bundle
     from provenbench.study.loading import load_study
+    from provenbench.sweep.launch import update_outputs
 
     study = load_study(root, overrides)
     output = output or root / "results/bundle.zip"
     with study.results.locked():
+        update_outputs(root, overrides)
         write_bundle(study, output, packages=packages, key=sign)
     click.echo(f"Wrote {output}", err=True)

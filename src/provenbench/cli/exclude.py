@@ -22,8 +22,8 @@ def exclude(
     from provenbench.provenance.probe import now
     from provenbench.records import exclusions
     from provenbench.records.evidence import evidence_of
-    from provenbench.report import outputs
     from provenbench.study.loading import load_study
+    from provenbench.sweep.launch import update_outputs
 
     if undo == bool(reason and reason.strip()):
         raise Problem("give either `--reason TEXT` or `--undo`")
@@ -48,4 +48,4 @@ def exclude(
                 exclusions.restore(study.results, name)
             what = f"{entry.record.workload} {entry.record.case}".strip()
             click.echo(f"{'Restored' if undo else 'Excluded'} {what} on {entry.target}", err=True)
-        outputs.write_all(study)
+        update_outputs(root, overrides)

@@ -35,13 +35,13 @@ def import_(root: Path, overrides: Overrides, /, files: Sequence[str], **flags: 
     from provenbench.files.disk import write_whole
     from provenbench.files.layout import CONFIG
     from provenbench.records.store import Store
-    from provenbench.report import outputs
     from provenbench.report.terminal import printable
     from provenbench.study.config import Import
     from provenbench.study.loading import load_study
+    from provenbench.sweep.launch import update_outputs
 
     read = [importers.read_file(Path(), Import.model_construct(file=f, **flags)) for f in files]
-    if not (root / CONFIG).exists():
+    if not overrides and not (root / CONFIG).exists():
         write_whole(root / CONFIG, "targets: {}\nworkloads: {}\n")
     study = load_study(root, overrides)
     with study.results.locked():
@@ -53,5 +53,5 @@ def import_(root: Path, overrides: Overrides, /, files: Sequence[str], **flags: 
             )
             for note in left_out:
                 click.echo(printable(f"  left out: {note}"), err=True)
-        outputs.write_all(study)
+        update_outputs(root, overrides)
     click.echo("`provenbench results --all` and results/report.html show them.", err=True)

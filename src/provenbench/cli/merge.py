@@ -15,6 +15,10 @@ from provenbench.study.overrides import Overrides
 def merge(root: Path, overrides: Overrides, bundles: Sequence[Path]) -> None:
     """Join other machines' bundles into this study. An empty folder becomes a study."""
     from provenbench.bundles.merging import merge_bundles
+    from provenbench.files.layout import Results
+    from provenbench.sweep.launch import update_outputs
 
-    for line in merge_bundles(root, bundles):
+    for line in merge_bundles(root, overrides, bundles):
         click.echo(line, err=True)
+    with Results(root / "results").locked():
+        update_outputs(root, overrides)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from provenbench.cli.run import snakemake_call
+from provenbench.sweep.launch import snakemake_call
 from provenbench.sweep.request import Request
 
 

@@ -1,6 +1,5 @@
 """`provenbench run`."""
 
-import importlib.util
 import os
 import sys
 from collections.abc import Sequence
@@ -10,11 +9,11 @@ from typing import Any
 import click
 
 from provenbench.cli import options
-from provenbench.files import shipped
-from provenbench.files.layout import CONFIG, require_room, require_study
+from provenbench.files.layout import require_study
 from provenbench.model.errors import Problem
 from provenbench.study.overrides import Overrides
-from provenbench.sweep.request import VARIABLE, Request
+from provenbench.sweep.launch import snakemake_call
+from provenbench.sweep.request import Request
 
 
 @click.command()
@@ -33,34 +32,10 @@ def run(
     """Run the sweep, or part of it."""
     if cores != "all" and not (cores.isdecimal() and int(cores) > 0):
         raise Problem(f"--cores: `{cores}` is neither a positive number nor `all`")
-    require_study(root)
+    if not overrides:
+        require_study(root)
     os.chdir(root)
-    os.execve(sys.executable, *snakemake_call(Path(), Request(**asked), cores, snakemake_args))
-
-
-def snakemake_call(
-    root: Path, request: Request, cores: str = "all", more: Sequence[str] = ()
-) -> tuple[list[str], dict[str, str]]:
-    """The words and variables of a sweep. A study's own Snakefile and profile come first."""
-    require_room(root)
-    own = [name for name in ("Snakefile", "workflow/Snakefile") if (root / name).exists()]
-    profile = f"profiles/{'slurm' if _wants_cluster(root, request) else 'default'}"
-    # -P keeps a study's own Python files from hiding Snakemake's modules.
-    words = [sys.executable, "-P", "-m", "snakemake", "--snakefile", [*own, shipped.SNAKEFILE][0]]
-    words += [
-        "--workflow-profile",
-        str(Path(profile) if (root / profile).is_dir() else shipped.ROOT / profile),
-    ]
-    return [*words, "--cores", cores, *more], {**os.environ, VARIABLE: request.encoded()}
-
-
-def _wants_cluster(root: Path, request: Request) -> bool:
-    if b"slurm" not in (root / CONFIG).read_bytes():  # loading the config would delay every sweep
-        return False
-    from provenbench.study.loading import load_study
-
-    targets = load_study(root).config.targets
-    wanted = any(targets[name].slurm for name in request.targets or targets if name in targets)
-    if wanted and not importlib.util.find_spec("snakemake_executor_plugin_slurm"):
-        raise Problem("a target with `slurm` needs its plugin: pip install 'provenbench[slurm]'")
-    return wanted
+    os.execve(
+        sys.executable,
+        *snakemake_call(Path(), Request(overrides=overrides, **asked), cores, snakemake_args),
+    )

@@ -6,7 +6,6 @@ from typing import Any
 import click
 
 from provenbench.cli import options
-from provenbench.files.layout import CONFIG
 from provenbench.model.errors import Problem
 from provenbench.study.overrides import Overrides
 from provenbench.sweep.request import Request
@@ -35,11 +34,17 @@ def status(root: Path, overrides: Overrides, /, **asked: Any) -> None:
             click.echo(f"{target}: on a cluster, so this is as of its last probe there")
             probe = stored_probe(study, target)
         else:
-            with machine_lock(timed=False):
-                probe = probe_target(study, target)
-            store_probe(study, target, probe)
+            try:
+                with machine_lock(timed=False, wait=False):
+                    probe = probe_target(study, target)
+                store_probe(study, target, probe)
+            except BlockingIOError:
+                click.echo(
+                    f"{target}: a timed job has the machine, so this is as of its last probe"
+                )
+                probe = stored_probe(study, target)
         if probe.problem:
-            problems.append(f"{CONFIG}: {probe.problem}")
+            problems.append(f"{study.document.name}: {probe.problem}")
         elif probe.absent:
             click.echo(f"{target}: absent, and its results stay: {probe.absent}")
         for workload in workloads:

@@ -41,9 +41,9 @@ def tune(
     **asked: Any,
 ) -> None:
     """Search each case's parameters on each target, or take those of CLBlast's own tuners."""
-    from provenbench.report import outputs
     from provenbench.report.terminal import printable
     from provenbench.study.loading import load_study
+    from provenbench.sweep.launch import update_outputs
     from provenbench.tuning import tuner
 
     study, request = load_study(root, overrides), Request(**asked)
@@ -57,5 +57,5 @@ def tune(
             for line in said:
                 click.echo(printable(line))
         finally:
-            outputs.write_all(study)  # the figures of other parameters are no longer current
+            update_outputs(root, overrides)  # results of other parameters are no longer current
     click.echo("The grids are in results/tuned. `provenbench run` measures the winners.", err=True)

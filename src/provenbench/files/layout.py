@@ -24,7 +24,7 @@ def require_study(root: Path) -> None:
 
 
 def slug(name: str) -> str:
-    """A user's name for something, as a file name. Plain names stay as they are."""
+    """Turn a user's name for something into a file name. Plain names stay as they are."""
     quoted = urllib.parse.quote(name, safe="")
     if quoted.startswith((".", "-")):
         quoted = f"%{ord(quoted[0]):02X}{quoted[1:]}"
@@ -32,20 +32,20 @@ def slug(name: str) -> str:
 
 
 def require_room(folder: Path) -> None:
-    """Snakemake fails in many ways on a full disk, few of which name it."""
+    """Raise if the disk is full. Snakemake fails in many ways then, and few name the cause."""
     if shutil.disk_usage(folder).free < 2**20:
         raise fault_of(OSError(errno.ENOSPC, "under 1 MiB is left", str(folder.absolute())))
 
 
 def cache() -> Path:
-    """Environments, packages and compiled kernels, shared between a user's studies."""
+    """Return the folder of environments, packages and compiled kernels that studies share."""
     usual = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "provenbench"
     return _plainly_named(Path(os.environ.get("PROVENBENCH_CACHE") or usual).absolute())
 
 
 @functools.cache
 def _plainly_named(folder: Path) -> Path:
-    """Packages get their path written into code and scripts, unquoted. So a link stands in."""
+    """Return a link to a folder whose path needs quoting: packages embed their path unquoted."""
     if re.fullmatch(r"[\w/.+-]*", str(folder), re.ASCII):
         return folder
     link = Path(f"/tmp/provenbench-cache-{digest([os.getuid(), str(folder)])[:16]}")
@@ -62,10 +62,6 @@ class Results:
     """A study's `results` folder."""
 
     folder: Path
-
-    @property
-    def summary(self) -> Path:
-        return self.folder / "summary.csv"
 
     @property
     def figures(self) -> Path:
@@ -114,11 +110,3 @@ class Results:
 
     def probe(self, target: str) -> Path:
         return self.folder / "probes" / f"{slug(target)}.json"
-
-    def made_from(self, path: Path) -> Path:
-        """Holds the digest of the data that a table or figure was made from."""
-        return self.folder / ".made" / digest(str(path.relative_to(self.folder)))[:32]
-
-    def is_made_from(self, path: Path, data_digest: str) -> bool:
-        note = self.made_from(path)
-        return path.exists() and note.exists() and note.read_text() == data_digest

@@ -9,18 +9,23 @@ from provenbench.files.disk import locked
 
 
 def slurm_node() -> str | None:
-    """Its name, in a job on a cluster's node."""
+    """Return the node's name in a Slurm job, and None elsewhere."""
     return os.environ.get("SLURMD_NODENAME")
 
 
-def machine_lock(*, timed: bool) -> contextlib.AbstractContextManager[None]:
-    """A timed job holds the lock alone; other jobs share it."""
+def machine_lock(*, timed: bool, wait: bool = True) -> contextlib.AbstractContextManager[None]:
+    """Hold the machine: alone for a timed job, or else shared.
+
+    Without `wait`, a busy machine raises BlockingIOError.
+    """
     # Not under TMPDIR, which differs between users and jobs.
     name = os.environ.get("PROVENBENCH_MACHINE_LOCK", "/tmp/provenbench-machine.lock")
-    # Where one host is declared as several nodes, Slurm's word on what is a machine holds.
+    # Where one host is declared as several nodes, each node counts as a machine.
     host, node = socket.gethostname(), slurm_node()
-    folder = Path(name + f".{node}" * (node not in (None, host, host.partition(".")[0])))
+    folder = Path(name if node in (None, host, host.partition(".")[0]) else f"{name}.{node}")
     with contextlib.suppress(FileExistsError):
         folder.mkdir()
         folder.chmod(0o755)
-    return locked(folder, shared=not timed, waiting="Waiting for another job on this machine")
+    return locked(
+        folder, shared=not timed, waiting="Waiting for another job on this machine", wait=wait
+    )

@@ -61,6 +61,9 @@ class Store:
     def ids(self) -> set[str]:
         return {path.rpartition("-")[2].removesuffix(".json") for path in self._paths()}
 
+    def with_ids(self, ids: Collection[str]) -> Iterator[Record]:
+        return self.read(path for path in self._paths() if path[-21:-5] in ids)
+
     def targets(self) -> set[str]:
         firsts = (itertools.islice(f.glob("*/*.json"), 1) for f in self._records.glob("*"))
         return {record.target for paths in firsts for record in self.read(paths)}

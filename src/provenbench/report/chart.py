@@ -57,8 +57,22 @@ class Chart:
     def paths(self, results: Results) -> list[Path]:
         return [results.figures / f"{self.name}.{suffix}" for suffix in self.formats]
 
-    def is_drawn(self, results: Results) -> bool:
-        return all(results.is_made_from(path, self.digest) for path in self.paths(results))
+    @property
+    def caption(self) -> str:
+        return f"{self.title}: TEMP"
+
+    def to_json(self) -> str:
+        import dataclasses
+        import json
+
+        d = dataclasses.asdict(self)
+        return json.dumps(d)
+
+    @staticmethod
+    def from_json(text: str) -> "Chart":
+        import json
+
+        return Chart(**json.loads(text))
 
 
 def labels_of(rows: list[Row]) -> list[str]:

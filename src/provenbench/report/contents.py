@@ -11,7 +11,7 @@ from provenbench.analysis.rows import Row, rows_of
 from provenbench.analysis.totals import with_totals
 from provenbench.model.numerals import counted
 from provenbench.records import merged
-from provenbench.records.evidence import CLASSES, Gap, evidence_of
+from provenbench.records.evidence import CLASSES, Evidence, Gap, Line, others_than
 from provenbench.records.record import age_order
 from provenbench.report.chart import Chart
 from provenbench.report.charts import whole_charts
@@ -185,8 +185,8 @@ class Contents:
             )
 
 
-def contents_of(study: Study) -> Contents:
-    evidence = evidence_of(study)
+def contents_of(study: Study, today: list[Line]) -> Contents:
+    evidence = Evidence(today, list(others_than(today, study)))
     points = points_of(evidence.entries)
     by_id = grouped(points, lambda point: point.record.id)
     latest = [

@@ -16,8 +16,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from provenbench.files.disk import replacing, write_whole
-from provenbench.files.layout import Results
+from provenbench.files.disk import replacing
 from provenbench.model.numerals import rounded
 from provenbench.report.chart import Chart, Panel
 from provenbench.report.charts import pages_of
@@ -37,15 +36,12 @@ def _style() -> Iterator[None]:
         yield
 
 
-def draw_all(charts: Sequence[Chart], results: Results) -> None:
+def save(chart: Chart, paths: Sequence[Path]) -> None:
     with _style():
-        for chart in charts:
-            figure = draw(chart)
-            for suffix, path in zip(chart.formats, chart.paths(results), strict=True):
-                undated = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}.get(suffix)
-                with replacing(path) as partial:
-                    figure.savefig(partial, format=suffix, dpi=130, metadata=undated)
-                write_whole(results.made_from(path), chart.digest)
+        figure = draw(chart)
+        for path in paths:
+            with replacing(path) as partial:
+                figure.savefig(partial, format=path.suffix[1:], dpi=130)
 
 
 def write_pdf(charts: Sequence[Chart], title: str, path: Path) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from provenbench.files.layout import slug
 from provenbench.model.errors import Problem, suggest
 from provenbench.model.placeholders import names_in
 from provenbench.provenance.probe import Probe
@@ -10,10 +11,11 @@ from provenbench.records.record import FAILURES
 from provenbench.records.store import Store
 from provenbench.study.cases import COMPARATOR_AXIS
 from provenbench.study.loading import Study, StudyWorkload
+from provenbench.sweep import workfiles
 from provenbench.sweep.request import Request
 
 GROUP_CASES = 48
-"""Cases that share processes. It bounds how long a job holds its machine."""
+"""The most cases that share processes. It bounds how long a job holds its machine."""
 
 
 def check_request(study: Study, request: Request) -> None:
@@ -30,15 +32,20 @@ def selected(study: Study, target: str, request: Request) -> list[StudyWorkload]
     return [w for w in study.workloads_on(target) if request.selects(target, w.name)]
 
 
+def measure_output(target: str, workload: StudyWorkload) -> str:
+    return workfiles.MEASURE_DONE.format(target=slug(target), workload=slug(workload.name))
+
+
 def to_measure(
     study: Study, target: str, workload: StudyWorkload, probe: Probe, request: Request
 ) -> list[PlannedCase]:
+    """Return the cases with no current record, or those that the request asks to repeat."""
     if not probe.ready:
         return []
     cases = planned_cases(study, target, workload, probe)
     if request.retry_failed:
         return [case for case in cases if case.record and case.record.status in FAILURES]
-    if request.force:
+    if request.force or measure_output(target, workload) in request.forced_outputs:
         return cases
     if request.label is None:
         return [case for case in cases if case.record is None]
@@ -49,7 +56,7 @@ def to_measure(
 
 
 def comparator_axes(workload: StudyWorkload) -> list[str]:
-    """Implementations are rivals, and so are the commits or libraries that an axis names."""
+    """Return the axes whose values get compared: implementations, commits and libraries."""
     entry = workload.entry
     return [COMPARATOR_AXIS, *names_in(f"{entry.library} {entry.build and entry.build.ref}")]
 
@@ -57,13 +64,13 @@ def comparator_axes(workload: StudyWorkload) -> list[str]:
 def in_groups(
     cases: list[PlannedCase], axes: Sequence[str] = (COMPARATOR_AXIS,)
 ) -> list[list[PlannedCase]]:
-    """Cases that differ only in `axes` stay together, so that they meet the same drift."""
-    rivals: dict[str, list[PlannedCase]] = {}
+    """Split cases into groups. Those that differ only in `axes` stay together, and drift alike."""
+    comparators: dict[str, list[PlannedCase]] = {}
     for planned in cases:
         rest = {a: v for a, v in planned.case.identity.items() if a not in axes}
-        rivals.setdefault(repr(rest), []).append(planned)
+        comparators.setdefault(repr(rest), []).append(planned)
     groups: list[list[PlannedCase]] = []
-    for together in rivals.values():
+    for together in comparators.values():
         if groups and len(groups[-1]) + len(together) <= GROUP_CASES:
             groups[-1] += together
         else:

@@ -9,21 +9,29 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from provenbench.files.disk import write_whole
+from provenbench.files.layout import slug
 from provenbench.model.numerals import counted
+from provenbench.sweep import workfiles
 
 _LINE_EVERY_S = 10
 
 
-def note_planned(folder: Path, job: str, cases: int, spent_s: float | None = None) -> None:
-    """Each job is a process of its own, so they share their counts through files."""
-    write_whole(folder / f"{job}.json", json.dumps({"cases": cases, "spent_s": spent_s}))
+def note_planned(target: str, workload: str, cases: int, spent_s: float | None = None) -> None:
+    """Share a job's count of cases with the other jobs, each of which is a process of its own."""
+    write_whole(_path(target, workload), json.dumps({"cases": cases, "spent_s": spent_s}))
+
+
+def _path(target: str, workload: str) -> Path:
+    return workfiles.PROGRESS / f"{slug(target)}+{slug(workload)}.json"
 
 
 class Progress:
-    def __init__(self, folder: Path, job: str, title: str, cases: int, rounds: int) -> None:
-        self._folder, self._job, self._title = folder, job, title
-        self._cases, self._rounds = cases, rounds
-        others = [json.loads(p.read_text()) for p in folder.glob("*.json") if p.stem != job]
+    """The progress bar of one measure job, which counts the sweep's other jobs too."""
+
+    def __init__(self, target: str, workload: str, cases: int, rounds: int) -> None:
+        self._job, self._cases, self._rounds = (target, workload), cases, rounds
+        paths = set(workfiles.PROGRESS.glob("*.json")) - {_path(target, workload)}
+        others = [json.loads(path.read_text()) for path in paths]
         self._earlier = sum(other["cases"] for other in others if other["spent_s"] is not None)
         self._earlier_s = sum(other["spent_s"] or 0 for other in others)
         self._later = sum(other["cases"] for other in others if other["spent_s"] is None)
@@ -31,17 +39,19 @@ class Progress:
         self._done = 0.0
         self._began = time.monotonic()
         self._shown = self._began - _LINE_EVERY_S + 2
-        logging.getLogger(__name__).info("Measuring %s: %s", title, counted(cases, "case"))
+        logging.getLogger(__name__).info(
+            "Measuring %s on %s: %s", workload, target, counted(cases, "case")
+        )
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
-        """For work that says nothing of how long a case takes."""
+        """Stop the clock for work, such as a build, that says nothing of a case's duration."""
         began = time.monotonic()
         yield
         self._began += time.monotonic() - began
 
     def advance(self, case: str, number: int, *, last: bool) -> None:
-        """A case has been through round `number`. It may need more than the fewest rounds."""
+        """Note that a case finished round `number`. It may need more than the fewest rounds."""
         share = 1.0 if last else (number + 1) / max(self._rounds + 2, number + 3)
         self._done += share - self._shares.get(case, 0)
         self._shares[case] = share
@@ -51,7 +61,7 @@ class Progress:
             self._show(self._line(now - self._began))
 
     def close(self) -> None:
-        note_planned(self._folder, self._job, self._cases, time.monotonic() - self._began)
+        note_planned(*self._job, self._cases, time.monotonic() - self._began)
         if sys.stderr.isatty():
             print("\r\x1b[K", end="", file=sys.stderr, flush=True)
 

@@ -1,4 +1,4 @@
-"""Ends a sweep's jobs when Snakemake's own process ends, even by SIGKILL."""
+"""Stops a sweep's jobs when Snakemake exits, even by SIGKILL."""
 
 import contextlib
 import os
@@ -7,23 +7,26 @@ import threading
 import time
 from pathlib import Path
 
-from provenbench.files.disk import locked, scratch_folder
+from provenbench.files.disk import locked, scratch_folder, write_whole
 from provenbench.files.machine_lock import slurm_node
-from provenbench.sweep import stamps
+from provenbench.sweep import workfiles
 
 _VARIABLE = "PROVENBENCH_SWEEP"
 _BEAT_S, _SILENCE_S, _GRACE_S = 10, 180, 5
 
 
-class Tether:
-    """Jobs on this machine wait on a lock. Locks do not cross machines, so others watch a file."""
+class Watchdog:
+    """Shows the jobs that Snakemake is alive.
+
+    Jobs on this machine wait on a file lock. Those on other machines watch a heartbeat file.
+    """
 
     def __init__(self) -> None:
         self._held = contextlib.ExitStack()
         folder = self._held.enter_context(scratch_folder())
         os.environ[_VARIABLE] = str(folder)
-        self._alive = stamps.FOLDER / folder.name
-        self._alive.touch()
+        self._alive = workfiles.RUNNING / folder.name
+        write_whole(self._alive, "")
         self._held.callback(self._alive.unlink, missing_ok=True)
         threading.Thread(target=self._beat, daemon=True).start()
 
@@ -31,7 +34,7 @@ class Tether:
         self._held.close()
 
     def release_on_signals(self) -> None:
-        """Snakemake by itself would wait for a job that may have hours to go."""
+        """Stop the jobs on SIGINT and SIGTERM. Snakemake would wait for them, maybe for hours."""
 
         def stop(*_: object) -> None:
             self.release()
@@ -47,8 +50,8 @@ class Tether:
                 os.utime(self._alive)
 
 
-def follow_the_sweep() -> None:
-    """In a job: its end, or the sweep's, comes as KeyboardInterrupt."""
+def stop_with_snakemake() -> None:
+    """Raise KeyboardInterrupt in this job when it is signalled, or when Snakemake exits."""
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
     if name := os.environ.get(_VARIABLE):
@@ -58,7 +61,7 @@ def follow_the_sweep() -> None:
 def _wait_for_end(folder: Path) -> None:
     with contextlib.suppress(FileNotFoundError):
         if slurm_node():
-            _wait_for_silence(stamps.FOLDER / folder.name)
+            _wait_for_silence(workfiles.RUNNING / folder.name)
         elif folder.exists():
             with locked(folder, shared=True):
                 pass
@@ -68,7 +71,7 @@ def _wait_for_end(folder: Path) -> None:
 
 
 def _wait_for_silence(alive: Path) -> None:
-    """By this machine's clock alone, which may differ from the file server's."""
+    """Return when the heartbeat stops. The file server's clock is not relied on."""
     beat, heard = 0, time.monotonic()
     while time.monotonic() - heard < _SILENCE_S:
         if (last := alive.stat().st_mtime_ns) != beat:

@@ -1,0 +1,206 @@
+"""The input functions and handlers of the rules. They run in Snakemake's own process."""
+
+import functools
+import logging
+import os
+import re
+import sys
+import threading
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, NoReturn
+
+from snakemake.io import ancient
+
+from provenbench.files import shipped
+from provenbench.files.layout import require_room, slug
+from provenbench.model.errors import Problem, fault_of, suggest
+from provenbench.study.config import Target
+from provenbench.sweep import cluster, invocation, workfiles
+from provenbench.sweep.conclusion import conclude
+from provenbench.sweep.figure_list import ListedFigure, figure_list, read_figure_list
+from provenbench.sweep.invocation import Mode
+from provenbench.sweep.schedule import Schedule, open_schedule
+
+Wildcards = Any
+
+
+def script(name: str) -> Callable[[Wildcards], list[str]]:
+    """Return a job's script and wildcards. It is a function, so a path's braces stay text."""
+    # -P: a script must not hide a module of the same name.
+    python = [sys.executable, "-P"]
+    return lambda wildcards: [*python, f"{shipped.ROOT}/workflow/scripts/{name}.py", *wildcards]
+
+
+class Sweep:
+    """Tells Snakemake which files each job needs. It reads the study when it is first asked."""
+
+    def __init__(self, workflow: Any, config: Mapping[str, object], logger: logging.Logger) -> None:
+        self._workflow, self._config, self._logger = workflow, config, logger
+
+    @functools.cached_property
+    def _schedule(self) -> Schedule:
+        if self._mode is Mode.RUN and not invocation.is_verbose(self._workflow):
+            for handler in self._logger.handlers:
+                if not isinstance(handler, logging.FileHandler):
+                    handler.addFilter(_is_for_the_terminal)
+        try:
+            request = invocation.request_of(self._workflow, self._config)
+            return open_schedule(request, self._mode, invocation.is_on_cluster(self._workflow))
+        except (Problem, OSError) as error:
+            _stop(error if isinstance(error, Problem) else fault_of(error))
+
+    @property
+    def _mode(self) -> Mode:
+        return invocation.mode_of(self._workflow)
+
+    def _target(self, wildcards: Wildcards) -> str:
+        names = {slug(name): name for name in self._schedule.study.config.targets}
+        if wildcards.target not in names:
+            _stop(
+                Problem(f"no such target `{wildcards.target}`; {suggest(wildcards.target, names)}")
+            )
+        return names[wildcards.target]
+
+    def trigger(self, wildcards: Wildcards) -> str:
+        """Make a job run whenever a sweep asks for its output."""
+        is_inspected = self._schedule.mode is Mode.INSPECT
+        return ancient(workfiles.TRIGGER) if is_inspected else workfiles.TRIGGER
+
+    def environment(self, wildcards: Wildcards) -> list[str]:
+        """Name the build of a target's environment. Targets with the same one share the job."""
+        targets = self._schedule.study.config.targets
+        own = targets[self._target(wildcards)]
+        if own.environment == "host":
+            return []
+        same = (
+            n
+            for n, t in targets.items()
+            if (t.environment, t.runtime) == (own.environment, own.runtime)
+        )
+        return [workfiles.ENVIRONMENT_DONE.format(target=slug(next(same)))]
+
+    def datasets(self, wildcards: Wildcards) -> list[str]:
+        return [
+            workfiles.DATASET_DONE.format(dataset=slug(dataset))
+            for name, workload in self._schedule.study.workloads.items()
+            if slug(name) == wildcards.workload
+            for dataset in workload.datasets
+        ]
+
+    def timed_threads(self, wildcards: Wildcards) -> int:
+        """Claim all of --cores, so that nothing runs beside the job. A cluster gives a node."""
+        return 1 if invocation.is_on_cluster(self._workflow) else 100_000
+
+    @property
+    def node(self) -> dict[str, Callable[[Wildcards], object]]:
+        """The resources of a job that needs its target's hardware."""
+
+        def resource(name: str) -> Callable[[Wildcards], object]:
+            return lambda wildcards: cluster.resources_of(
+                self._schedule.study.config.targets[self._target(wildcards)]
+            )[name]
+
+        return {name: resource(name) for name in cluster.resources_of(Target())}
+
+    def target_measurements(self, wildcards: Wildcards) -> list[str]:
+        return self._evidence_inputs(self._target(wildcards))
+
+    def measurements(self, wildcards: Wildcards) -> list[str]:
+        return self._evidence_inputs(None)
+
+    def _evidence_inputs(self, target: str | None) -> list[str]:
+        try:
+            return self._schedule.evidence_inputs(target)
+        except Problem as problem:
+            _stop(problem)
+
+    def tables_and_page(self, wildcards: Wildcards) -> list[str]:
+        tables = [
+            f"results/targets/{slug(name)}.csv" for name in self._schedule.study.config.targets
+        ]
+        outputs = ["results/summary.csv", *tables, "results/report.html"]
+        if self._mode is Mode.INSPECT and Path("results/report.md").exists():
+            outputs.append("results/report.md")  # `provenbench report` has asked for it
+        return outputs
+
+    def figures(self, summary: Any) -> list[str]:
+        """Name every figure, once the checkpoint `summary` has decided which there are."""
+        return [
+            f"results/figures/{name}.{suffix}"
+            for name, figure in self._figures(summary).items()
+            for suffix in figure["formats"]
+        ]
+
+    def chart_data(self, summary: Any, name: str) -> list[str]:
+        figures, path = self._figures(summary), workfiles.CHART.format(figure=name)
+        if name not in figures:
+            _stop(Problem(f"the results make no figure `{name}`; {suggest(name, figures)}"))
+        # The list changes with every chart, and must not have the others drawn again.
+        listed = ancient(workfiles.FIGURE_LIST)
+        return [path, listed] if Path(path).exists() else [listed]
+
+    def _figures(self, summary: Any) -> dict[str, ListedFigure]:
+        if self._mode is not Mode.INSPECT:
+            summary.get()  # has Snakemake ask again when the checkpoint is done
+        elif not Path(workfiles.FIGURE_LIST).exists():
+            return self._expected_figures
+        return read_figure_list()
+
+    @functools.cached_property
+    def _expected_figures(self) -> dict[str, ListedFigure]:
+        """Those that the stored records would make; before any sweep, one for each workload."""
+        from provenbench.analysis.rows import rows_of
+        from provenbench.report.charts import charts_of
+
+        unknown = ListedFigure(formats=["png", "svg"], caption="")
+        found = figure_list(charts_of(rows_of(self._schedule.today)))
+        return found or dict.fromkeys(map(slug, self._schedule.study.workloads), unknown)
+
+    def caption(self, wildcards: Wildcards) -> str:
+        """Return a figure's caption for `snakemake --report`, escaped as reStructuredText."""
+        figure = read_figure_list().get(wildcards.figure)
+        return (
+            re.sub(r"[^\w ]|_", r"\\\g<0>", " ".join(figure["caption"].split())) if figure else ""
+        )
+
+    def conclusion(self, wildcards: Wildcards) -> list[str]:
+        """Ask for the last job of a real sweep, so that one with nothing to do prints its table."""
+        is_sweep = self._mode is Mode.RUN and not self._schedule.request.outputs_only
+        return [workfiles.CONCLUDE_DONE] if is_sweep else []
+
+    def start(self) -> None:
+        """Handle `onstart`."""
+        os.environ["PROVENBENCH_HAS_HANDLERS"] = "1"
+        if watchdog := self._schedule.watchdog:
+            watchdog.release_on_signals()
+
+    def finish(self) -> None:
+        """Handle `onsuccess`: print the table, and end Snakemake with the sweep's exit status."""
+        for thread in threading.enumerate():  # a pending timer would delay the exit by a second
+            if isinstance(thread, threading.Timer):
+                thread.cancel()
+        schedule = self._schedule
+        if not schedule.request.outputs_only:
+            today = None if any(schedule.jobs.values()) else schedule.today
+            conclude(schedule.study, schedule.request, schedule.jobs, today)
+
+    def fail(self) -> None:
+        """Handle `onerror`: name a full disk, which Snakemake's own errors rarely do."""
+        try:
+            require_room(Path())
+        except Problem as problem:
+            print(problem, file=sys.stderr)
+
+
+def _is_for_the_terminal(record: logging.LogRecord) -> bool:
+    """Leave Snakemake's lines about each job to its log file, so that the progress bar shows."""
+    if record.levelno < logging.WARNING:
+        return str(record.msg).startswith("Nothing to be done")
+    # Slurm's plugin warns of these for each job, but a whole node with no limit is what is meant.
+    return not str(record.msg).startswith(("No job memory", "No wall time"))
+
+
+def _stop(problem: Problem) -> NoReturn:
+    print(problem, file=sys.stderr)
+    sys.exit(problem.exit_status)

@@ -1,0 +1,139 @@
+"""Decides which targets a sweep probes and which workloads it measures."""
+
+import atexit
+import contextlib
+import functools
+import gc
+import logging
+import os
+import shutil
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from provenbench.environments import caller
+from provenbench.environments.lockfile import environments_of
+from provenbench.files.disk import remove_abandoned_scratch, write_whole
+from provenbench.files.layout import require_room, slug
+from provenbench.files.machine_lock import machine_lock
+from provenbench.model.errors import Problem
+from provenbench.programs.builds import check_revisions
+from provenbench.provenance.probe import Probe, fingerprint, now, probe_target, stored_probe
+from provenbench.records.evidence import Line, evidence_of
+from provenbench.records.exclusions import exclusions
+from provenbench.records.listing import listing_text
+from provenbench.records.store import Store
+from provenbench.study.loading import Study, load_study
+from provenbench.sweep import plan, workfiles
+from provenbench.sweep.invocation import Mode
+from provenbench.sweep.request import VARIABLE, Request
+from provenbench.sweep.watchdog import Watchdog
+
+
+@dataclass
+class Schedule:
+    """The probe and measure jobs of one call of Snakemake."""
+
+    study: Study
+    request: Request
+    mode: Mode
+    on_cluster: bool
+    watchdog: Watchdog | None = None
+    jobs: dict[str, list[str]] = field(default_factory=dict)
+    """For each target that Snakemake has asked about, the outputs of its jobs."""
+
+    @functools.cached_property
+    def today(self) -> list[Line]:
+        """Today's lines, as they are before any job has run."""
+        return evidence_of(self.study, everything=False).today
+
+    def evidence_inputs(self, target: str | None) -> list[str]:
+        """Name the jobs that come before the list of one target's records, or of the study's.
+
+        The list is also made again if it no longer says what the keys say.
+        """
+        names = list(self.study.config.targets) if target is None else [target]
+        for name in names:
+            if name not in self.jobs:
+                self.jobs[name] = self._jobs_on(name)
+        inputs = [output for name in names for output in self.jobs[name]]
+        if inputs and self.mode is not Mode.INSPECT:
+            return inputs
+        path = Path(
+            workfiles.TARGET_EVIDENCE.format(target=slug(target)) if target else workfiles.EVIDENCE
+        )
+        if not path.exists() or path.read_text("utf-8") != listing_text(
+            self.study, self.today, target
+        ):
+            inputs.append(workfiles.TRIGGER)
+        return inputs
+
+    def _jobs_on(self, target: str) -> list[str]:
+        workloads = plan.selected(self.study, target, self.request)
+        if not workloads or self.request.outputs_only:
+            return []
+        probe = None if self.mode is Mode.INSPECT else self._unchanged_probe(target)
+        if probe and probe.problem:
+            return [workfiles.PROBE_DONE.format(target=slug(target))]  # the job reports it
+        return [
+            plan.measure_output(target, workload)
+            for workload in workloads
+            if probe is None or plan.to_measure(self.study, target, workload, probe, self.request)
+        ]
+
+    def _unchanged_probe(self, target: str) -> Probe | None:
+        """Return the stored probe if it is still true. It never waits for the machine."""
+        if self.on_cluster or self.study.config.targets[target].slurm:
+            return None
+        with contextlib.suppress(Problem):  # the probe's job will meet it again, and report it
+            stored = stored_probe(self.study, target)
+            if environments_of(self.study)[target]:
+                return stored if stored.fingerprint == fingerprint(self.study, target) else None
+            if stored == Probe():
+                return None
+            try:
+                with machine_lock(timed=False, wait=False):
+                    fresh = probe_target(self.study, target)
+            except BlockingIOError:  # a sweep waits in its probe's job; a dry run takes the last
+                return stored if self.mode is Mode.DRY_RUN else None
+            return stored if fresh.settled() == stored.settled() else None
+        return None
+
+
+def open_schedule(request: Request, mode: Mode, on_cluster: bool) -> Schedule:
+    """Check the study in the working folder, and take it for this sweep if one will run."""
+    study = load_study(Path.cwd(), request.overrides)
+    schedule = Schedule(study, request, mode, on_cluster)
+    if mode is Mode.ON_NODE:
+        return schedule
+    logging.raiseExceptions = False  # Snakemake's log may meet a full disk
+    require_room(study.root)
+    exclusions(study.results)
+    imported = []
+    if not request.outputs_only:
+        environments_of(study)
+        check_revisions(study)
+        plan.check_request(study, request)
+        if study.config.imports:
+            from provenbench.importers import read_file
+
+            imported = [
+                r for source in study.config.imports for r in read_file(study.root, source)[0]
+            ]
+    os.environ[VARIABLE] = request.encoded()
+    caller.save_variables()
+    if mode is Mode.RUN:
+        held = contextlib.ExitStack()
+        atexit.register(held.close)
+        if not request.outputs_only:
+            held.enter_context(study.results.locked())
+            shutil.rmtree(workfiles.RUNNING, ignore_errors=True)
+            remove_abandoned_scratch()
+            Store(study.results).add_new(imported)
+        schedule.watchdog = Watchdog()
+        held.callback(schedule.watchdog.release)
+    # The content is new too, since Snakemake overlooks a newer input with the same checksum.
+    write_whole(Path(workfiles.TRIGGER), now())
+    # Collecting over many records, and all that Snakemake has loaded, would slow an idle sweep.
+    gc.freeze()
+    gc.set_threshold(1_000_000)
+    return schedule

@@ -1,3 +1,0 @@
-from provenbench.sweep.jobs import build, run_job
-
-run_job(build)

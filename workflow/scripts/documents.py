@@ -1,0 +1,20 @@
+"""Write the report as Markdown, and its figures as one PDF."""
+
+from provenbench.files.disk import write_whole
+from provenbench.records.listing import read_listing
+from provenbench.report.contents import contents_of
+from provenbench.report.figures import write_pdf
+from provenbench.report.page.rendering import as_markdown
+from provenbench.sweep.jobs import RuleJob, run_job
+
+
+def main(job: RuleJob) -> None:
+    markdown, pdf = job.outputs
+    with job.beside_others():
+        contents = contents_of(job.study, read_listing(job.study, job.inputs[0]))
+        write_whole(markdown, as_markdown(contents))
+        write_pdf(contents.charts, contents.title, pdf)
+
+
+if __name__ == "__main__":
+    run_job(main)

@@ -1,3 +1,0 @@
-from provenbench.sweep.jobs import run_job, tabulate
-
-run_job(tabulate)
