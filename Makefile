@@ -2,15 +2,19 @@ PYTHON ?= python3
 CORES ?= all
 BIN := .venv/bin
 
-.PHONY: sweep test lint
+.PHONY: sweep test test-system lint
 
 sweep: .venv/installed
 	$(BIN)/snakemake --cores $(CORES)
 
-# Three runners keep two cores busy while the cluster's tests wait for the scheduler.
+# Needs no root, and writes only to the checkout, the user's cache and a temporary folder.
 test: .venv/installed-dev
+	$(BIN)/pytest -n 2 --dist loadfile -m 'not system' $(ARGS)
+
+# Three runners keep two cores busy while the cluster's tests wait for the scheduler.
+test-system: .venv/installed-dev
 	tests/system-packages
-	$(BIN)/pytest -n 3 --dist loadfile $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadfile -m system $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -11,6 +11,8 @@ from studies import HOST, POCL, by, lacking, wait_until
 
 from provenbench.files import shipped
 
+pytestmark = pytest.mark.system
+
 # Notes where and when it runs. It holds while the study has a file `hold-N`, until that is gone.
 NOTING = """#!/bin/sh
 echo "$1 $2 $SLURMD_NODENAME $SLURM_JOB_ID" >> "$(dirname "$0")/runs"

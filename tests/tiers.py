@@ -1,0 +1,73 @@
+"""A pytest plugin that splits the tests into `make test` and `make test-system`."""
+
+import collections
+import contextlib
+import os
+import uuid
+
+import psutil
+import pytest
+
+# A test that takes one of these needs root, a system package or a large environment.
+SYSTEM_FIXTURES = {"docker_engine", "apptainer", "as_root", "prefixes", "browser"}
+_left_out = collections.Counter()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if SYSTEM_FIXTURES & set(item.fixturenames):
+            item.add_marker("system")
+
+
+def pytest_deselected(items):
+    _left_out.update(item.path.name for item in items if item.get_closest_marker("system"))
+
+
+def pytest_sessionfinish(session):
+    if hasattr(session.config, "workeroutput"):  # one of xdist's runners, which print nothing
+        session.config.workeroutput["left out"] = dict(_left_out)
+
+
+def pytest_testnodedown(node):
+    _left_out.update(
+        collections.Counter(getattr(node, "workeroutput", {}).get("left out")) - _left_out
+    )
+
+
+def pytest_terminal_summary(terminalreporter):
+    if _left_out:
+        files = ", ".join(f"{name} ({count})" for name, count in sorted(_left_out.items()))
+        terminalreporter.write_line(
+            f"Left {_left_out.total()} tests to `make test-system`: {files}"
+        )
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """Keep the quick tests from Docker, whose images lie outside the checkout and the cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        if not item.get_closest_marker("system"):
+            patch.setenv("DOCKER_HOST", "unix:///nonexistent/docker.sock")
+        return (yield)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _nothing_is_left_running():
+    """Fail a file of tests whose processes outlive it, and end them."""
+    mark = os.environ["PROVENBENCH_TEST_FILE"] = uuid.uuid4().hex
+    yield
+    del os.environ["PROVENBENCH_TEST_FILE"]
+    ours = [
+        process
+        for process in psutil.process_iter(["environ", "cmdline"])
+        if (process.info["environ"] or {}).get("PROVENBENCH_TEST_FILE") == mark
+    ]
+    _, alive = psutil.wait_procs(ours, timeout=20)
+    left = []
+    for process in alive:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            if process.status() != psutil.STATUS_ZOMBIE:
+                left.append(process.info["cmdline"])
+                process.kill()
+    assert left == []
