@@ -1,9 +1,9 @@
 """Reads the versioned JSON files that provenbench writes."""
 
 import json
-from typing import TypeVar
+from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, GetPydanticSchema, ValidationError
 
 from provenbench.model.errors import Problem
 
@@ -17,6 +17,13 @@ class Stored(BaseModel):
 
 
 S = TypeVar("S", bound=Stored)
+T = TypeVar("T")
+
+AsDict = Annotated[T, GetPydanticSchema(lambda _, handler: handler(dict[str, Any]))]
+"""Marks a TypedDict field that is read as a plain dict, so that every key and value is kept.
+
+pydantic would drop unknown keys, and on Python 3.11 it refuses the standard library's TypedDict.
+"""
 
 
 def parse(model: type[S], data: bytes, name: object, remedy: str) -> S:
