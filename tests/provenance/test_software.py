@@ -10,3 +10,20 @@ def test_package_installed_over_another_names_both_versions(tmp_path, monkeypatc
         (tmp_path / name).mkdir(parents=True)
     monkeypatch.setattr(sys, "path", [str(tmp_path / "a"), str(tmp_path / "b")])
     assert software.packages.__wrapped__() == {"package:lib": "1.0 or 2.0", "package:other": "4"}
+
+
+def test_probe_reports_every_library_that_a_shipped_workload_uses():
+    """A name that went missing would make each stored record that used it historical."""
+    names = [
+        "python",
+        "blas",
+        "vulkan",
+        "clblast",
+        "cublas",
+        "clblas",
+        "onednn",
+        "nvrtc",
+        "darktable-cli",
+    ]
+    found = [use for use in software.versions() if use.startswith("library:")]
+    assert found == [f"library:{name}" for name in names]

@@ -1,7 +1,7 @@
 """Reads the versioned JSON files that provenbench writes."""
 
 import json
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, is_typeddict
 
 from pydantic import BaseModel, ConfigDict, GetPydanticSchema, ValidationError
 
@@ -13,6 +13,8 @@ class NewerFormat(Problem):
 
 
 class Stored(BaseModel):
+    """The base of every model that is written to a file."""
+
     model_config = ConfigDict(defer_build=True, allow_inf_nan=False)
 
 
@@ -26,8 +28,17 @@ pydantic would drop unknown keys, and on Python 3.11 it refuses the standard lib
 """
 
 
+def require_keys(kind: Any, value: object, place: str) -> None:
+    """Raise ValueError unless `value` has the required keys of a TypedDict, and of those in it."""
+    for key in sorted(kind.__required_keys__):
+        if not isinstance(value, dict) or key not in value:
+            raise ValueError(f"{place} has no `{key}`")
+        if is_typeddict(inner := kind.__annotations__[key]):
+            require_keys(inner, value[key], f"{place}.{key}")
+
+
 def parse(model: type[S], data: bytes, name: object, remedy: str) -> S:
-    """`model` has a field `format`, whose default is the version that this release writes."""
+    """Read a file as `model`, whose `format` defaults to the version that this release writes."""
     try:
         return model.model_validate_json(data)
     except ValidationError as error:

@@ -1,12 +1,12 @@
-"""The processor, from /proc/cpuinfo and /sys."""
+"""The processor's facts, from /proc/cpuinfo and /sys."""
 
 import collections
 import contextlib
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any
 
 from provenbench.files.digests import digest
+from provenbench.model.facts import Cpu
 
 _ARM_MAKERS = {0x41: "Arm", 0x46: "Fujitsu", 0x4E: "NVIDIA", 0x51: "Qualcomm", 0x61: "Apple"}
 _ARM_MAKERS |= {0x48: "HiSilicon", 0xC0: "Ampere"}
@@ -24,13 +24,14 @@ _ARM_PARTS = {
 
 
 def read(path: Path) -> str | None:
-    """A small file of /proc or /sys; None where this machine has none."""
+    """Read a small file of /proc or /sys. Return None if it is missing or empty."""
     with contextlib.suppress(OSError):
         return path.read_text(errors="replace").strip(" \n\0") or None
     return None
 
 
-def cpu_facts(cpuinfo: str, usable: Collection[int], sys: Path = Path("/sys")) -> dict[str, Any]:
+def cpu_facts(cpuinfo: str, usable: Collection[int], sys: Path = Path("/sys")) -> Cpu:
+    """Describe the processor. `usable` numbers the CPUs that this process may run on."""
     cpus = _entries(cpuinfo)
     cores = {n: (c.get("physical id"), c["core id"]) for n, c in cpus.items() if "core id" in c}
     threads = collections.Counter(cores.values())
@@ -42,7 +43,8 @@ def cpu_facts(cpuinfo: str, usable: Collection[int], sys: Path = Path("/sys")) -
     # Intel's hybrid cores share one model name. Only the kernel, or their threads, tell them apart.
     groups = collections.defaultdict(list)
     for number, cpu in cpus.items():
-        groups[_name(cpu), kinds.get(number), threads.get(cores.get(number))].append(number)  # type: ignore[arg-type]
+        per_core = threads[cores[number]] if number in cores else None
+        groups[_name(cpu), kinds.get(number), per_core].append(number)
 
     folder = sys / "devices/system/cpu"
     first = next(iter(cpus.values()), {})

@@ -1,18 +1,19 @@
-"""The key: a digest of everything that a figure depends on.
+"""The key: a digest of everything that a result depends on.
 
-The conditions are known before a case runs, and their digest is its basis. The key adds what the
-case turned out to use (`provenbench.model.uses`). Left out is what drifts by itself: the date,
-load, temperature and present clock.
+The conditions are what is known before a case runs, and their digest is the case's basis. The key
+adds what the case turned out to use (`provenbench.model.uses`). Neither holds what drifts by
+itself: the date, load, temperature and present clock speed.
 """
 
 import shlex
 from collections.abc import Mapping
-from typing import Any
+from typing import cast
 
 from provenbench.environments.datasets import digest_of
 from provenbench.environments.lockfile import environments_of
 from provenbench.environments.runtimes import CONTAINERS, runtime_name
 from provenbench.files.digests import digest, path_digest
+from provenbench.model.facts import Conditions, Machine
 from provenbench.provenance import variables
 from provenbench.provenance.probe import Facts
 from provenbench.study.config import WorkloadEntry
@@ -20,10 +21,10 @@ from provenbench.study.loading import Study, StudyWorkload
 from provenbench.worker import METHOD
 from provenbench.worker.discovery import selection
 
-Conditions = dict[str, Any]
+_DEVICE_NAMES = {"name": "device", "type": "device type", "memory_gib": "device memory GiB"}
 
 
-def machine_conditions(machine: Mapping[str, Any]) -> Conditions:
+def machine_conditions(machine: Machine) -> Conditions:
     cpu = machine["cpu"]
     return {
         "cpu": cpu["model"],
@@ -42,29 +43,27 @@ def machine_conditions(machine: Mapping[str, Any]) -> Conditions:
 
 
 def target_conditions(study: Study, target: str, facts: Facts) -> Conditions:
-    """Today's config, with the target's latest probe."""
+    """Give a target's conditions, from today's config and the facts of its latest probe."""
     environment = environments_of(study)[target]
     runtime = runtime_name(study, target) or facts.runtime
-    device = selection.identity(facts.device) or {}
+    device = cast(Conditions, selection.identity(facts.device) or {})
     settings = facts.variables | variables.stated(study.config.targets[target].env)
     return {
         **machine_conditions(facts.machine),
         **{_DEVICE_NAMES.get(fact, fact): value for fact, value in device.items()},
-        "lock": environment and environment.digest,
+        "lock": environment.digest if environment else None,
         "runtime": runtime,
         "libc": None if runtime in CONTAINERS else facts.machine["libc"],
         **{f"variable {name}": value for name, value in settings.items()},
     }
 
 
-_DEVICE_NAMES = {"name": "device", "type": "device type", "memory_gib": "device memory GiB"}
-
-
 def workload_conditions(study: Study, workload: StudyWorkload) -> Conditions:
     protocol = dict(workload.protocol)
+    own = _command_conditions if workload.entry.command else _source_conditions
     return {
         "method": METHOD,
-        **(_command_conditions(workload) if workload.entry.command else _source(workload)),
+        **own(workload),
         **{f"file {name}": path_digest(study.root / name) for name in workload.entry.files},
         **{f"data {name}": digest_of(dataset) for name, dataset in workload.datasets.items()},
         "protocol processes": "{min} to {max}".format(**protocol.pop("processes")),
@@ -72,10 +71,10 @@ def workload_conditions(study: Study, workload: StudyWorkload) -> Conditions:
     }
 
 
-def _source(workload: StudyWorkload) -> Conditions:
+def _source_conditions(workload: StudyWorkload) -> Conditions:
     entry, source = workload.entry, workload.source
-    library = {"library": entry.library, **_build_conditions(entry)} if entry.library else {}
-    return {"source": digest([source.locator["class"], *source.digests()]), **library}
+    own: Conditions = {"source": digest([source.locator["class"], *source.digests()])}
+    return {**own, "library": entry.library, **_build_conditions(entry)} if entry.library else own
 
 
 def _command_conditions(workload: StudyWorkload) -> Conditions:
@@ -92,9 +91,9 @@ def _command_conditions(workload: StudyWorkload) -> Conditions:
 
 def _build_conditions(entry: WorkloadEntry) -> Conditions:
     return {
-        "build": entry.build and shlex.join(entry.build.command),
-        "build source": entry.build and entry.build.source,
-        "build ref": entry.build and entry.build.ref,
+        "build": shlex.join(entry.build.command) if entry.build else None,
+        "build source": entry.build.source if entry.build else None,
+        "build ref": entry.build.ref if entry.build else None,
     }
 
 
@@ -102,10 +101,10 @@ def key_of(basis: str, uses: Mapping[str, str | None]) -> str:
     return digest([basis, uses])
 
 
-def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
-    """Such as `driver 580.1 → 590.2`."""
+def differences(old: Mapping[str, object], new: Mapping[str, object]) -> list[str]:
+    """Describe each value that changed, such as `driver 580.1 → 590.2`."""
 
-    def shown(value: Any) -> str:
+    def shown(value: object) -> str:
         text = "none" if value is None else str(value)
         return text[:8] if len(text) == 64 and " " not in text else text
 

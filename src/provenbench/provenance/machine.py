@@ -1,15 +1,15 @@
-"""The machine that this process runs on. Nothing here names a user, a host or a serial number."""
+"""The facts of the machine that this process runs on."""
 
 import os
 import platform
 import re
 from pathlib import Path
-from typing import Any
 
+from provenbench.model.facts import Allowance, Disk, Machine
 from provenbench.provenance.cpu import cpu_facts, read
 
 
-def machine_facts(study: Path) -> dict[str, Any]:
+def machine_facts(study: Path) -> Machine:
     dmi = Path("/sys/class/dmi/id")
     board = " ".join(filter(None, (read(dmi / "board_vendor"), read(dmi / "board_name"))))
     release = re.search(r'^PRETTY_NAME="?([^"\n]*)', read(Path("/etc/os-release")) or "", re.M)
@@ -40,8 +40,7 @@ def _display_server() -> str:
     return "x11" if os.environ.get("DISPLAY") else "none"
 
 
-def _disk(folder: Path) -> dict[str, str | None]:
-    """The disk that holds the study."""
+def _disk(folder: Path) -> Disk:
     number = folder.stat().st_dev
     block = Path(f"/sys/dev/block/{os.major(number)}:{os.minor(number)}").resolve()
     if (block / "partition").exists():
@@ -54,8 +53,8 @@ def _disk(folder: Path) -> dict[str, str | None]:
     return {"model": read(block / "device/model"), "file_system": file_systems.get(mount)}
 
 
-def _allowance(root: Path = Path("/sys/fs/cgroup")) -> dict[str, float | None]:
-    """The tightest limits of this process's control groups, of either version."""
+def _allowance(root: Path = Path("/sys/fs/cgroup")) -> Allowance:
+    """Find the tightest limits of this process's control groups, in cgroup v1 or v2."""
     quotas, limits = [], []
     for line in (read(Path("/proc/self/cgroup")) or "").splitlines():
         _, controllers, path = line.split(":", 2)

@@ -2,8 +2,9 @@
 
 import contextlib
 import time
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable
+
+from provenbench.model.facts import Device, GpuReading
 
 # NVML's reasons for a lowered clock, less the harmless ones: idleness and the user's settings.
 _THROTTLES = {
@@ -16,9 +17,9 @@ _THROTTLES = {
 
 
 class Sensors:
-    """Read as a case begins and ends in a process, never during its timing."""
+    """A GPU's sensors. They are read before and after a case, never while it is timed."""
 
-    def __init__(self, device: Mapping[str, Any] | None) -> None:
+    def __init__(self, device: Device | None) -> None:
         self._card = None
         if device and "nvidia" in device["vendor"].lower() and device["pci"]:
             import pynvml
@@ -33,8 +34,8 @@ class Sensors:
             self._began_s = time.monotonic()
             self._began_mj = self._ask(self._nvml.nvmlDeviceGetTotalEnergyConsumption)
 
-    def end(self) -> dict[str, Any] | None:
-        """The energy is that of the whole span, the gate's work included."""
+    def end(self) -> GpuReading | None:
+        """Read the sensors, with the energy used since `begin`. Return None without NVML."""
         if not self._card:
             return None
         nvml = self._nvml

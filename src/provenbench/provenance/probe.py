@@ -1,8 +1,10 @@
-"""What a target is now: its machine, environment and device."""
+"""Probes a target: finds its machine, device and software, and stores what was found."""
 
 import datetime
 import fnmatch
-from typing import Any, Literal
+from typing import Literal, Self, cast
+
+from pydantic import model_validator
 
 from provenbench import __version__
 from provenbench.environments.caller import host_variables
@@ -12,8 +14,9 @@ from provenbench.environments.runtimes.base import Launch, stopped_early
 from provenbench.files.digests import digest
 from provenbench.files.disk import scratch_folder, write_whole
 from provenbench.files.machine_lock import slurm_node
-from provenbench.files.versioned import Stored, parse
+from provenbench.files.versioned import AsDict, Stored, parse, require_keys
 from provenbench.model.errors import MachineFault, Problem
+from provenbench.model.facts import Device, Discovery, Machine, Software
 from provenbench.provenance import variables
 from provenbench.provenance.machine import boot_id, machine_facts
 from provenbench.provenance.programs import program_versions
@@ -23,34 +26,46 @@ from provenbench.worker.discovery import selection
 
 
 class Facts(Stored):
+    """What a probe found on a target."""
+
     environment: str
     runtime: str
     image: str | None
-    machine: dict[str, Any]
-    device: dict[str, Any] | None
+    machine: AsDict[Machine]
+    device: AsDict[Device] | None
     variables: dict[str, str]
-    """Those inherited from the user's shell."""
-    software: dict[str, str | None]
+    """The thread and driver settings that were inherited from the user's shell."""
+    software: Software
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        require_keys(Machine, self.machine, "machine")
+        if self.device is not None:
+            require_keys(Device, self.device, "device")
+        return self
 
 
 class Probe(Stored):
+    """The outcome of a target's latest probe, as stored in `results/probes/`."""
+
     format: Literal[1] = 1
     facts: Facts | None = None
-    """From the last time that the target's device was there."""
+    """The facts from the last probe that found the target's device."""
     absent: str | None = None
-    """Why the device was not found the last time, if it was not."""
+    """Why the latest probe did not find the device, if it did not."""
     problem: str | None = None
     """Why the config does not allow what was found."""
     fingerprint: str | None = None
+    """While `fingerprint()` still gives this, the target need not be probed again."""
 
     @property
     def ready(self) -> bool:
         return not self.absent and not self.problem
 
     def settled(self) -> object:
-        """Without the device's facts that drift, such as a CPU driver's share of the memory."""
+        """Give a value for comparing probes, less what drifts, such as a CPU driver's memory."""
         facts = self.facts and self.facts.model_dump(exclude={"device"})
-        device = selection.identity(self.facts and self.facts.device)  # type: ignore[arg-type]
+        device = self.facts and selection.identity(self.facts.device)
         return facts, device, self.absent, self.problem
 
 
@@ -59,7 +74,7 @@ def now() -> str:
 
 
 def stored_probe(study: Study, name: str) -> Probe:
-    """The latest probe. Its facts are dropped if the config now means something else."""
+    """Read a target's latest probe, less its facts if the config now means another target."""
     path, target = study.results.probe(name), study.config.targets[name]
     if not path.exists():
         return Probe()
@@ -83,11 +98,12 @@ def wants_gpu(target: Target) -> bool:
 
 
 def is_elsewhere(target: Target) -> bool:
+    """Say whether the target runs on a cluster while this process is outside a Slurm job."""
     return target.slurm is not None and not slurm_node()
 
 
-def look(study: Study, name: str, *, devices: bool) -> dict[str, Any]:
-    """Runs the worker's probe in the target's environment, which must be built."""
+def look(study: Study, name: str, *, devices: bool) -> Discovery:
+    """Ask a worker what it sees in the target's environment, which must be built."""
     target = study.config.targets[name]
     if is_elsewhere(target):
         raise Problem(
@@ -105,10 +121,11 @@ def look(study: Study, name: str, *, devices: bool) -> dict[str, Any]:
             f"the containers of `{name}` run on another machine or in a virtual one, so this "
             "machine's facts would be false for them; set `runtime: prefix`"
         )
-    return events[0]
+    return cast(Discovery, events[0])
 
 
 def probe_target(study: Study, name: str) -> Probe:
+    """Build a target's environment, find its device, and check that against `require`."""
     target, runtime = study.config.targets[name], runtime_of(study, name)
     image = runtime.build()
     seen = look(study, name, devices=target.device is not None)
@@ -137,14 +154,15 @@ def probe_target(study: Study, name: str) -> Probe:
         runtime=runtime.name,
         image=image,
         machine=machine_facts(study.root),
-        device=dict(found[0]) if target.device else None,
+        device=found[0] if target.device else None,
         variables=variables.inherited(host_variables() if runtime.name == "host" else {}),
         software=seen["software"],
     )
     probe = Probe(facts=facts)
     for fact, pattern in target.require.model_dump(exclude_none=True).items():
-        if not fnmatch.fnmatchcase(found[0][fact] or "", pattern):
-            why = f"wants `{pattern}`, but found `{found[0][fact]}` on {selection.listing(found)}"
+        value = found[0].get(fact)
+        if not fnmatch.fnmatchcase(str(value or ""), pattern):
+            why = f"wants `{pattern}`, but found `{value}` on {selection.listing(found)}"
             probe.problem = complaint(f"require.{fact}", why)
     if runtime.name != "host" and not wants_gpu(target):
         probe.fingerprint = fingerprint(study, name)
@@ -152,7 +170,7 @@ def probe_target(study: Study, name: str) -> Probe:
 
 
 def fingerprint(study: Study, name: str) -> str:
-    """All that can change what a pinned environment sees of a CPU. It is cheap to read."""
+    """Digest all that can change the probe of a CPU in a pinned environment, without probing."""
     environment = environments_of(study)[name]
     return digest(
         [

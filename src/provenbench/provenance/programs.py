@@ -1,4 +1,4 @@
-"""The programs that commands run on `host`, where no lock covers them."""
+"""The versions of the programs that commands run on `host`, where no lock pins them."""
 
 import re
 import shutil
@@ -8,6 +8,7 @@ from pathlib import Path
 
 from provenbench.files.digests import digest, path_digest
 from provenbench.model.axes import Value
+from provenbench.model.facts import Software
 from provenbench.model.placeholders import fill
 from provenbench.study.config import WorkloadEntry
 from provenbench.study.loading import Study
@@ -15,16 +16,14 @@ from provenbench.worker.supervision.compilers import compilers_on
 
 
 def programs_of(entry: WorkloadEntry, axes: Mapping[str, Value]) -> list[str]:
-    """As typed, with the axes filled in. What a build makes is covered by what it is made from."""
+    """Name the programs that a case runs, except built ones, whose source is in the key."""
     commands = [entry.command, entry.build and entry.build.command]
     commands += [check.command for check in entry.check or []]
     names = (fill(words[0], axes) for words in commands if words)
     return [name for name in names if "{build}" not in name]
 
 
-def program_versions(
-    study: Study, target: str, variables: Mapping[str, str]
-) -> dict[str, str | None]:
+def program_versions(study: Study, target: str, variables: Mapping[str, str]) -> Software:
     names = set()
     for workload in study.workloads_on(target):
         if workload.entry.command or workload.entry.build:
@@ -48,7 +47,7 @@ def _version(name: str, root: Path, variables: Mapping[str, str]) -> str | None:
 
 
 def _loaded_with(path: Path, variables: Mapping[str, str], depth: int = 0) -> Iterator[object]:
-    """A script's interpreter, or a binary's shared libraries."""
+    """Yield the versions of a script's interpreter, or of a binary's shared libraries."""
     with path.open("rb") as file:
         start = file.readline(256)
     if start.startswith(b"#!") and depth < 3:

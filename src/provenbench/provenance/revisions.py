@@ -13,11 +13,11 @@ from provenbench.files.tarballs import tarfile
 from provenbench.model.errors import MachineFault
 
 FROZEN = "revisions"
-"""In a study from a bundle: a folder for each revision, and `index.json`, their commits."""
+"""The folder in which a bundle keeps each revision's files, with their commits in `index.json`."""
 
 
 def source_files(study: Path, source: str) -> dict[str, Path]:
-    """By their names within the source, which may hold the study itself."""
+    """List a source's files by relative name. If it holds the study, leave out the study's own."""
     frozen = study / frozen_name(source, None)
     folder = frozen if frozen.is_dir() else (study / source).resolve()
     apart = [study / name for name in ("results", ".snakemake", CONFIG, "Snakefile", "profiles")]
@@ -32,10 +32,12 @@ def source_digest(study: Path, source: str) -> str:
 
 
 def frozen_name(source: str, commit: str | None) -> str:
+    """Name the folder in which a bundle keeps a source, relative to the study."""
     return f"{FROZEN}/{digest([source, commit])[:16]}"
 
 
 def commit_of(study: Path, source: str, ref: str) -> str | None:
+    """Resolve a git revision to its full hash. Return None if there is no such revision."""
     index = study / FROZEN / "index.json"
     if index.exists() and (commit := json.loads(index.read_bytes()).get(f"{source}@{ref}")):
         return str(commit)
@@ -44,7 +46,7 @@ def commit_of(study: Path, source: str, ref: str) -> str | None:
 
 
 def copy_source(study: Path, source: str, commit: str | None, into: Path) -> None:
-    """It never touches the repository's work tree."""
+    """Copy a source as it is, or at a commit, without touching the repository's work tree."""
     if commit and (study / frozen_name(source, commit)).is_dir():
         source, commit = frozen_name(source, commit), None
     if commit is None:

@@ -1,4 +1,4 @@
-"""Takes local paths and secrets out of what a program said."""
+"""Removes local paths and secrets from a program's output."""
 
 import os
 import re
@@ -13,7 +13,7 @@ from provenbench.provenance.variables import secrets_in
 
 
 def scrubbed(value: Any, places: Mapping[Path, str], variables: Mapping[str, str]) -> Any:
-    """Errors and build options hold paths, and paths hold user names. `value` is any JSON."""
+    """Replace paths, which hold user names, and secrets by placeholders in any JSON value."""
     names = {shipped.PACKAGE: "{provenbench}", cache(): "{cache}", Path.home(): "~"}
     names |= {Path(sys.prefix): "{python}", Path(sys.base_prefix): "{python}", **places}
     paths = {str(path): name for path, name in names.items() if str(path) not in ("/", "/usr")}

@@ -5,21 +5,22 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from provenbench.files.digests import digest
+from provenbench.workloads.external import VARIABLE_PREFIXES
 
 _ALLOWED = re.compile(
-    r"(OMP|KMP|GOMP|OPENBLAS|GOTO|MKL|BLIS|VECLIB|NUMEXPR|NUMBA|NPY|DNNL|ONEDNN|POCL|RUSTICL|LP"
-    r"|MESA|CLBLAST|PYOPENCL|OCL_ICD|CL_CONFIG|AMD_OCL|GPU|HSA|HIP|ROCR|CUDA|CUBLAS|MALLOC|WGPU)_\w+"
-    r"|NVIDIA_TF32_OVERRIDE|GLIBC_TUNABLES|LD_PRELOAD"
+    r"(OMP|KMP|GOMP|OPENBLAS|GOTO|MKL|BLIS|VECLIB|NUMEXPR|NUMBA|NPY|POCL|RUSTICL|LP|MESA"
+    r"|PYOPENCL|OCL_ICD|CL_CONFIG|AMD_OCL|GPU|HSA|HIP|ROCR|CUDA|MALLOC|WGPU"
+    rf"|{'|'.join(VARIABLE_PREFIXES)})_\w+|NVIDIA_TF32_OVERRIDE|GLIBC_TUNABLES|LD_PRELOAD"
 )
 _SECRET = re.compile(r"KEY|TOKEN|SECRET|PASS|CRED|AUTH|USER|HOST|SERIAL|UUID")
-# These say where things are, or which devices show. The device's identity covers their effect.
+# These locate things, or choose the visible devices. The device's identity covers their effect.
 _LOCATING = re.compile(
     r"(?!WGPU_LIB_)(OCL_ICD_\w+|\w+_(VISIBLE_DEVICES|DEVICE_ORDER|DEVICE_ORDINAL|HOME|PATH|DIR|ROOT))"
 )
 
 
 def inherited(variables: Mapping[str, str]) -> dict[str, str]:
-    """Of the user's shell, the thread and driver settings."""
+    """Pick the thread and driver settings out of the user's environment variables."""
     return {
         name: _shown(value)
         for name, value in sorted(variables.items())
@@ -28,7 +29,7 @@ def inherited(variables: Mapping[str, str]) -> dict[str, str]:
 
 
 def stated(variables: Mapping[str, str]) -> dict[str, str]:
-    """All of a target's `env` counts. A value that could be a secret is shown as its digest."""
+    """Give all of a target's `env`, with a digest for each value that could be a secret."""
     return {
         name: _shown(value)
         if _ALLOWED.fullmatch(name) and not _SECRET.search(name) and not value.startswith("GPU-")
@@ -38,7 +39,7 @@ def stated(variables: Mapping[str, str]) -> dict[str, str]:
 
 
 def secrets_in(variables: Mapping[str, str]) -> dict[str, str]:
-    """Those whose names say that they are secret. A very short value is a switch."""
+    """Pick the variables whose names mark them secret, except short ones, which are switches."""
     return {n: v for n, v in variables.items() if is_secret(n) and len(v) > 5}
 
 

@@ -1,15 +1,15 @@
 """The version that a use has now. `provenbench.model.uses` says what a use is."""
 
 import os
-from collections.abc import Mapping
 from pathlib import Path
 
 from provenbench.files.digests import path_digest
+from provenbench.model.facts import Software
 from provenbench.provenance import revisions
 
 
-def version_now(use: str, study: Path, software: Mapping[str, str | None]) -> str | None:
-    """`software` is a probe's list of packages, libraries and programs."""
+def version_now(use: str, study: Path, software: Software) -> str | None:
+    """Read a file's or source's version from the disk, and any other from a probe's `software`."""
     kind, _, name = use.partition(":")
     if kind == "file":
         return path_digest(study / os.path.expanduser(name))  # noqa: PTH111
@@ -21,6 +21,6 @@ def version_now(use: str, study: Path, software: Mapping[str, str | None]) -> st
 
 
 def is_the_studys(use: str) -> bool:
-    """Whether a use is part of the workload, as opposed to the machine that ran it."""
+    """Say whether a use belongs to the study, and not to the machine that ran it."""
     kind, _, name = use.partition(":")
     return kind in ("source", "commit") or (kind == "file" and not name.startswith(("/", "~/")))

@@ -1,4 +1,4 @@
-"""The Vulkan adapters, from the loader itself: wgpu gives neither the version nor the PCI place."""
+"""Lists Vulkan's adapters through its loader, since wgpu gives no version or PCI address."""
 
 import ctypes
 import functools
@@ -6,14 +6,14 @@ import json
 import struct
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
+from provenbench.model.facts import Device, DeviceIdentity
 from provenbench.worker.supervision import children
 
-Adapter = dict[str, Any]
 PLATFORM = "Vulkan"
+_Buffer = ctypes.Array[ctypes.c_char]
 _VENDORS = {0x1002: "AMD", 0x10DE: "NVIDIA", 0x13B5: "Arm", 0x8086: "Intel", 0x10005: "Mesa"}
 # Each structure's sType.
 _PROPERTIES_2, _DRIVER, _PCI = 1000059001, 1000196000, 1000212000
@@ -29,8 +29,8 @@ def loader() -> ctypes.CDLL | None:
 
 
 @functools.cache
-def listed() -> list[Adapter]:
-    """From a process of its own, so that a broken Vulkan driver costs only Vulkan."""
+def listed() -> list[Device]:
+    """List the adapters in a child process, so that a broken driver cannot crash this one."""
     if loader() is None:
         return []
     done = subprocess.run(children.worker_words("discovery.adapters"), capture_output=True)
@@ -41,16 +41,16 @@ def main() -> None:
     print("\n" + json.dumps(find()))
 
 
-def describe(adapter: Mapping[str, Any]) -> str:
+def describe(adapter: Device) -> str:
     return f"{adapter['name']}, {driver_of(adapter)}"
 
 
-def driver_of(adapter: Mapping[str, Any]) -> str:
+def driver_of(adapter: Device) -> str:
     return f"{adapter['driver']}, {adapter['platform_version']}"
 
 
-def of_device(device: Mapping[str, Any] | None, adapters: Sequence[Adapter]) -> list[Adapter]:
-    """Those that are a target's own device. With no device, that is the CPU."""
+def of_device(device: DeviceIdentity | None, adapters: Sequence[Device]) -> list[Device]:
+    """Pick the adapters that are a target's device. A target with no device is the CPU."""
     if device is None or device["type"] == "cpu":
         return [adapter for adapter in adapters if adapter["type"] == "cpu"]
     return [
@@ -64,7 +64,7 @@ def of_device(device: Mapping[str, Any] | None, adapters: Sequence[Adapter]) -> 
     ]
 
 
-def find() -> list[Adapter]:
+def find() -> list[Device]:
     vulkan, instance, count = loader(), ctypes.c_void_p(), ctypes.c_uint32(64)
     version_1_2 = 1 << 22 | 2 << 12
     application = ctypes.create_string_buffer(struct.pack("IPPIPII", *[0] * 6, version_1_2))
@@ -82,7 +82,7 @@ def find() -> list[Adapter]:
 def _matrix_sides(
     vulkan: ctypes.CDLL, instance: ctypes.c_void_p, handle: ctypes.c_void_p
 ) -> list[int]:
-    """Of the square cooperative matrices that multiply FP16 and sum in FP32."""
+    """List the sizes of the square cooperative matrices that multiply FP16 and sum in FP32."""
     count = ctypes.c_uint32(1024)
     extensions = ctypes.create_string_buffer(260 * count.value)
     vulkan.vkEnumerateDeviceExtensionProperties(handle, None, ctypes.byref(count), extensions)
@@ -99,13 +99,13 @@ def _matrix_sides(
     return sorted({m for m, n, k, *types in found if m == n == k and types == [0, 0, 1, 1]})
 
 
-def _facts(vulkan: ctypes.CDLL, instance: ctypes.c_void_p, handle: ctypes.c_void_p) -> Adapter:
-    def structure(kind: int, following: Any = None) -> Any:
+def _facts(vulkan: ctypes.CDLL, instance: ctypes.c_void_p, handle: ctypes.c_void_p) -> Device:
+    def structure(kind: int, following: _Buffer | None = None) -> _Buffer:
         start = struct.pack("IP", kind, ctypes.addressof(following) if following else 0)
         return ctypes.create_string_buffer(start, 1024)
 
-    def text(buffer: Any, offset: int) -> str:
-        return str(buffer.raw[offset:].partition(b"\0")[0].decode(errors="replace"))
+    def text(buffer: _Buffer, offset: int) -> str:
+        return buffer.raw[offset:].partition(b"\0")[0].decode(errors="replace")
 
     subgroup, memory = structure(_SUBGROUP), structure(0)
     pci = structure(_PCI, subgroup)

@@ -4,36 +4,42 @@ import contextlib
 import ctypes
 import functools
 import re
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import pyopencl as cl
 
+from provenbench.model.facts import Device
 
-def find() -> list[tuple[cl.Device, dict[str, Any]]]:
-    found: dict[int, tuple[cl.Device, dict[str, Any]]] = {}
+T = TypeVar("T")
+
+
+def find() -> list[tuple[cl.Device, Device]]:
+    found: dict[int, tuple[cl.Device, Device]] = {}
     for platform_index, platform in enumerate(_or_none(cl.get_platforms) or []):
         for device_index, device in enumerate(_or_none(platform.get_devices) or []):
             # A driver that is registered twice lists the same handles twice.
             if device.int_ptr not in found:
-                indices = {"platform_index": platform_index, "device_index": device_index}
-                found[device.int_ptr] = device, _facts(platform, device) | indices
+                facts = _facts(platform, device)
+                facts["platform_index"], facts["device_index"] = platform_index, device_index
+                found[device.int_ptr] = device, facts
     return list(found.values())
 
 
 @functools.cache
 def loader() -> ctypes.CDLL:
-    """The OpenCL library that pyopencl has loaded."""
+    """Return the OpenCL library that pyopencl has loaded."""
     return ctypes.CDLL(cl._cl.__file__)
 
 
-def _or_none(query: Any) -> Any:
-    """OpenCL reports an empty list, or a fact that it does not have, as an error."""
+def _or_none(query: Callable[[], T]) -> T | None:
+    """Run a query, or return None: OpenCL reports an empty list or a missing fact as an error."""
     with contextlib.suppress(cl.Error):
         return query()
     return None
 
 
-def _facts(platform: cl.Platform, device: cl.Device) -> dict[str, Any]:
+def _facts(platform: cl.Platform, device: cl.Device) -> Device:
     kinds = {"gpu": cl.device_type.GPU, "cpu": cl.device_type.CPU}
     llvm = re.search(r"LLVM [\d.]+", f"{platform.version} {device.name}")
     language = device.opencl_c_version.strip()
@@ -68,7 +74,7 @@ def _pci(device: Any) -> str | None:
 
 
 def _standard_pci(device: cl.Device) -> str | None:
-    """pyopencl does not know this query, so ask the library itself."""
+    """Ask the library for `cl_khr_pci_bus_info`, a query that pyopencl lacks."""
     at = (ctypes.c_uint32 * 4)()
     pci_bus_info, size = 0x410F, ctypes.c_size_t(ctypes.sizeof(at))
     query = loader().clGetDeviceInfo

@@ -1,14 +1,15 @@
-"""Prints what this environment sees, as one line of JSON."""
+"""The worker's part of a probe: reports the devices and software that it sees."""
 
 import importlib.util
 import json
 from pathlib import Path
 
+from provenbench.model.facts import Discovery
 from provenbench.worker.discovery import adapters, software
 
 
 def main(scope: str) -> None:
-    """`scope` is `devices`, or `cpu` to leave the OpenCL drivers unloaded."""
+    """Print a `Discovery`. `scope` is `devices`, or `cpu` to leave the OpenCL drivers unloaded."""
     versions, found = software.versions(), []
     if scope == "devices" and importlib.util.find_spec("pyopencl"):
         from provenbench.worker.discovery import devices
@@ -16,5 +17,5 @@ def main(scope: str) -> None:
         found = [facts for _, facts in devices.find()]
     found += adapters.listed() if scope == "devices" else []
     boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-    seen = {"event": "seen", "devices": found, "software": versions, "boot": boot}
+    seen: Discovery = {"event": "seen", "devices": found, "software": versions, "boot": boot}
     print("\n" + json.dumps(seen))  # a driver may have left a line of its own unfinished

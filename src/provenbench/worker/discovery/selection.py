@@ -1,18 +1,23 @@
-"""Chooses a device by identity. It runs at the probe, and again in each measuring process."""
+"""Chooses a target's device by its selector, in the probe and again in each measuring process."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
-Device = Mapping[str, Any]
-
-IDENTITY = ("platform", "name", "type", "driver", "compiler", "opencl_version", "pci")
+from provenbench.model.facts import Device, DeviceIdentity
 
 
-def identity(device: Device | None) -> dict[str, Any] | None:
-    """The facts that tell one device and driver from another, and do not drift."""
+def identity(device: Device | None) -> DeviceIdentity | None:
+    """Keep the facts that tell one device and driver from another, and do not drift."""
     if device is None:
         return None
-    facts = {name: device[name] for name in IDENTITY}
+    facts = DeviceIdentity(
+        platform=device["platform"],
+        name=device["name"],
+        type=device["type"],
+        driver=device["driver"],
+        compiler=device["compiler"],
+        opencl_version=device["opencl_version"],
+        pci=device["pci"],
+    )
     # A CPU driver reports a share of the machine's memory or its cores, which the key holds anyway.
     if device["type"] != "cpu":
         facts["compute_units"] = device["compute_units"]
@@ -22,7 +27,7 @@ def identity(device: Device | None) -> dict[str, Any] | None:
 
 def matches(selector: Mapping[str, str], device: Device) -> bool:
     def holds(field: str, wanted: str) -> bool:
-        found = str(device["name" if field == "exact_name" else field] or "").casefold()
+        found = str(device.get("name" if field == "exact_name" else field) or "").casefold()
         if field in ("exact_name", "type"):
             return found == wanted.casefold()
         if field == "pci":  # lspci omits the domain, and nvidia-smi pads it to eight digits
@@ -33,7 +38,7 @@ def matches(selector: Mapping[str, str], device: Device) -> bool:
 
 
 def chosen(selector: Mapping[str, str], devices: Sequence[Device]) -> list[Device]:
-    """A card that has both is one device, known by its OpenCL name."""
+    """List the devices that match. OpenCL's hide Vulkan's, so that a card with both counts once."""
     found = [device for device in devices if matches(selector, device)]
     return [device for device in found if device["platform"] != "Vulkan"] or found
 

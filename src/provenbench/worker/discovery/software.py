@@ -3,6 +3,7 @@
 import collections
 import ctypes
 import functools
+import importlib
 import os
 import platform
 import re
@@ -11,26 +12,24 @@ import sys
 from pathlib import Path
 
 from provenbench.files.digests import digest, path_digest
+from provenbench.model.facts import Software
 from provenbench.model.uses import package_use
 from provenbench.worker.discovery import adapters
 
-# Libraries that shipped workloads load through ctypes.
-SONAMES = {"clblast": "libclblast.so.1", "cublas": "libcublas.so", "clblas": "libclBLAS.so.2"}
-SONAMES |= {"onednn": "libdnnl.so.3", "nvrtc": "libnvrtc.so"}
-_NVIDIAS = ("cublas", "nvrtc")
-_PROGRAMS = ("darktable-cli",)
-_SYMBOLS = {"clblast": rb"\0CLBlast[A-Z]", "clblas": rb"\0clblas[A-Z]", "blas": rb"cblas_[sdcz]"}
+# Loaded by name, as the workloads themselves are: they import the worker, never the reverse.
+_EXTERNAL = importlib.import_module("provenbench.workloads.external")
+SONAMES: dict[str, str] = _EXTERNAL.SONAMES
 
 
-def versions() -> dict[str, str | None]:
-    names = ("python", "blas", "vulkan", *SONAMES, *_PROGRAMS)
+def versions() -> Software:
+    names = ("python", "blas", "vulkan", *SONAMES, *_EXTERNAL.PROGRAMS)
     return packages() | {f"library:{name}": library_version(name) for name in names}
 
 
 @functools.cache
-def packages() -> dict[str, str | None]:
+def packages() -> Software:
     # Folder names are enough. importlib.metadata parses every METADATA file, which takes seconds.
-    found: dict[str, str | None] = {}
+    found: Software = {}
     for folder in reversed(sys.path):
         here = collections.defaultdict(set)  # an upgrade may leave the old version's folder
         for info in Path(folder).glob("*-*.*-info"):
@@ -40,8 +39,8 @@ def packages() -> dict[str, str | None]:
     return found
 
 
-def _nvidias(name: str) -> Path | None:
-    """NVIDIA's wheels and toolkit put it where the dynamic linker does not look."""
+def _cuda_library(name: str) -> Path | None:
+    """Find a CUDA library. NVIDIA's wheels and toolkit are outside the dynamic linker's path."""
     folders = [
         Path(sys.prefix, "lib"),
         *(f for p in sys.path for f in Path(p).glob("nvidia/cu*/lib")),
@@ -53,10 +52,11 @@ def _nvidias(name: str) -> Path | None:
 
 @functools.cache
 def load_library(name: str) -> ctypes.CDLL | None:
-    """A pinned environment's own copy, or else the one that the dynamic linker finds."""
+    """Load the environment's own copy of a library, or else the one that the linker finds."""
     if name == "blas":
         return _numpys_blas()
-    own = (_nvidias(name) if name in _NVIDIAS else None) or Path(sys.prefix, "lib", SONAMES[name])
+    in_cuda = _cuda_library(name) if name in _EXTERNAL.FROM_CUDA else None
+    own = in_cuda or Path(sys.prefix, "lib", SONAMES[name])
     try:
         return ctypes.CDLL(str(own) if own.exists() else SONAMES[name])
     except OSError:
@@ -68,14 +68,14 @@ def library_version(name: str) -> str | None:
     if name == "python":
         return platform.python_version()
     if name == "blas":
-        return _blas()
-    if name in _NVIDIAS:  # too large to load or hash at every probe
-        file = _nvidias(name)
+        return _blas_version()
+    if name in _EXTERNAL.FROM_CUDA:  # too large to load or hash at every probe
+        file = _cuda_library(name)
         return f"{file.resolve().name}, {file.stat().st_size} bytes" if file else None
     if name == "vulkan":
         return "; ".join(map(adapters.describe, adapters.listed())) or None
-    if name in _PROGRAMS:
-        return _program(name)
+    if name in _EXTERNAL.PROGRAMS:
+        return _program_version(name)
     if (library := load_library(name)) is None:
         return None
     # The soname says little, and a library can be rebuilt in place: name its content too.
@@ -84,6 +84,7 @@ def library_version(name: str) -> str | None:
 
 
 def file_of(library: ctypes.CDLL) -> Path:
+    """Return the file from which a library was loaded."""
     link_map, request = ctypes.POINTER(ctypes.c_char_p)(), 2  # its second word is the name
     ctypes.CDLL(None).dlinfo(ctypes.c_void_p(library._handle), request, ctypes.byref(link_map))
     return Path(os.fsdecode(link_map[1] or b"")).resolve()
@@ -91,16 +92,17 @@ def file_of(library: ctypes.CDLL) -> Path:
 
 @functools.cache
 def kind_of(library: Path) -> str:
-    """By its symbols, without loading it: two builds of one library must not share a process."""
+    """Identify a library by its symbols, unloaded: two builds of one must not share a process."""
     content = library.read_bytes()
-    for kind, symbol in _SYMBOLS.items():
+    symbols: dict[str, bytes] = _EXTERNAL.SYMBOLS
+    for kind, symbol in symbols.items():
         if content.startswith(b"\x7fELF") and re.search(symbol, content):
             return kind
-    raise ValueError(f"`library`: {library.name} is no build of CLBlast, clBLAS or a CBLAS")
+    raise ValueError(f"`library`: {library.name} is no build of {_EXTERNAL.REPLACEABLE}")
 
 
-def _program(name: str) -> str | None:
-    """With its own library, where nearly all of it is."""
+def _program_version(name: str) -> str | None:
+    """Digest a program with its private library, which may hold nearly all of its code."""
     if not (found := shutil.which(name)):
         return None
     path, family = Path(found).resolve(), name.partition("-")[0]
@@ -110,13 +112,13 @@ def _program(name: str) -> str | None:
 
 
 def _numpys_blas() -> ctypes.CDLL:
-    """A symbol is also looked for in what a library links to."""
+    """Open numpy's extension module, through which the symbols of its BLAS can be found."""
     import numpy
 
     return ctypes.CDLL(sys.modules[f"{numpy.__name__}._core._multiarray_umath"].__file__)
 
 
-def _blas() -> str:
+def _blas_version() -> str:
     import numpy
     import threadpoolctl
 
