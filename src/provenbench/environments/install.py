@@ -14,6 +14,7 @@ from installer.destinations import SchemeDictionaryDestination
 from installer.sources import WheelFile
 
 from provenbench.environments import downloads
+from provenbench.environments.child_process import in_child_process
 from provenbench.environments.lockfile import Packages
 from provenbench.model.errors import MachineFault
 
@@ -26,14 +27,9 @@ def install(packages: Packages, folder: Path, runs_at: Path) -> None:
     folder.parent.mkdir(parents=True, exist_ok=True)
     # Unpacked afresh from the checked archives: an unpacked copy could have changed unseen.
     with tempfile.TemporaryDirectory(dir=folder.parent) as unpacked:
-        try:
-            asyncio.run(_link(archives, folder, runs_at, Path(unpacked)))
-        except (rattler.exceptions.InstallerError, rattler.exceptions.IoError) as error:
-            free = shutil.disk_usage(folder.parent).free >> 20
-            raise MachineFault(
-                f"could not unpack the packages, with {free:,} MiB free in the cache ({error}); "
-                "if the disk is full, free some of it and run again"
-            ) from None
+        in_child_process(
+            "the installer", lambda: asyncio.run(_link(archives, folder, runs_at, Path(unpacked)))
+        )
     # It holds download addresses and dates, and nothing reads it again.
     shutil.rmtree(folder / "conda-meta")
     # A third of the size, at a path where glibc never looks.
@@ -55,12 +51,19 @@ def install(packages: Packages, folder: Path, runs_at: Path) -> None:
 
 
 async def _link(archives: Sequence[Path], folder: Path, runs_at: Path, unpacked: Path) -> None:
-    records = [await rattler.RepoDataRecord.from_package_archive(path) for path in archives]
-    await rattler.install(
-        records,
-        folder,
-        cache_dir=unpacked,
-        execute_link_scripts=False,
-        show_progress=False,
-        alternative_target_prefix=runs_at,
-    )
+    try:
+        records = [await rattler.RepoDataRecord.from_package_archive(path) for path in archives]
+        await rattler.install(
+            records,
+            folder,
+            cache_dir=unpacked,
+            execute_link_scripts=False,
+            show_progress=False,
+            alternative_target_prefix=runs_at,
+        )
+    except (rattler.exceptions.InstallerError, rattler.exceptions.IoError) as error:
+        free = shutil.disk_usage(folder.parent).free >> 20
+        raise MachineFault(
+            f"could not unpack the packages, with {free:,} MiB free in the cache ({error}); "
+            "if the disk is full, free some of it and run again"
+        ) from None

@@ -11,6 +11,7 @@ import rattler
 import rattler.exceptions
 
 from provenbench.environments import debian, downloads, lockfile
+from provenbench.environments.child_process import in_child_process
 from provenbench.environments.definition import Definition, shown
 from provenbench.environments.install import install
 from provenbench.environments.lockfile import CondaPackage, Lock, Packages, PipPackage
@@ -29,7 +30,8 @@ def lock(definition: Definition, platform: str | None = None) -> Packages:
         definition.pip or definition.image or definition.dockerfile
     ):
         raise Problem(f"{shown(definition.path)}: lock `pip` and images on a {platform} machine")
-    packages = Packages(conda=_solve_conda(definition, platform), pip=[])
+    conda = in_child_process("the solver", lambda: _solve_conda(definition, platform))
+    packages = Packages(conda=conda, pip=[])
     if definition.pip:
         packages.pip = _solve_pip(definition, packages)
     if definition.debian:
