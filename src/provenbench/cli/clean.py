@@ -10,7 +10,7 @@ from provenbench.study.overrides import Overrides
 
 
 @click.command()
-@click.option("--all", "everything", is_flag=True, help="This study's too.")
+@click.option("--all", "everything", is_flag=True, help="Free what this study uses, too.")
 @click.option("--dry-run", "-n", is_flag=True, help="Only list them.")
 @options.study
 def clean(root: Path, overrides: Overrides, everything: bool, dry_run: bool) -> None:
@@ -19,7 +19,8 @@ def clean(root: Path, overrides: Overrides, everything: bool, dry_run: bool) -> 
     from provenbench.files.machine_lock import machine_lock
     from provenbench.study.loading import load_study
 
-    study = load_study(root, overrides) if (root / CONFIG).exists() and not everything else None
+    configured = bool(overrides) or (root / CONFIG).exists()
+    study = load_study(root, overrides) if configured and not everything else None
     with machine_lock(timed=True):  # no job may be using them
         for line in cleaning.clean(study, dry_run=dry_run):
             click.echo(line)

@@ -21,7 +21,7 @@ def devices(root: Path, overrides: Overrides) -> None:
     from provenbench.study.loading import bare_study, load_study
     from provenbench.worker.discovery import selection
 
-    configured = (root / CONFIG).exists()
+    configured = bool(overrides) or (root / CONFIG).exists()
     study = load_study(root, overrides) if configured else bare_study(root)
     takers: dict[tuple[str, ...], list[str]] = {}
     notes = []
@@ -37,13 +37,14 @@ def devices(root: Path, overrides: Overrides) -> None:
         if target.device is None and configured:
             cpu = machine_facts(study.root)["cpu"]["model"]
             takers.setdefault((*place, "(no OpenCL)", cpu, "cpu", "", ""), []).append(name)
-        matching = (
-            selection.chosen(target.selector or {}, seen) if target.device and configured else []
-        )
+        selects = configured and target.device
+        matching = selection.chosen(target.selector or {}, seen) if selects else []
         for device in seen:
-            facts = (device[fact] or "" for fact in ("platform", "name", "type", "driver", "pci"))
-            takers.setdefault((*place, *facts), []).extend([name] * (matching == [device]))
-        if target.device and configured and len(matching) != 1:
+            facts = device["platform"], device["name"], device["type"], device["driver"]
+            names = takers.setdefault((*place, *facts, device["pci"] or ""), [])
+            if matching == [device]:
+                names.append(name)
+        if selects and len(matching) != 1:
             notes.append(f"{name}: {len(matching) or 'no'} devices match in {target.environment}")
     headers = ["environment", "runtime", "platform", "device", "type", "driver", "pci", "taken by"]
     if takers:

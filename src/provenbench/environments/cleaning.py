@@ -18,6 +18,7 @@ _KINDS = ("images", "environments", "compiled", "packages", "datasets", "index",
 
 
 def clean(keeping: Study | None, *, dry_run: bool) -> Iterator[str]:
+    """Remove what the study `keeping` does not use, and yield lines that say what was freed."""
     kept, total = set(map(_owner, _used_by(keeping))) if keeping else set(), 0
     for kind in _KINDS:
         unused = [path for path in sorted(cache().glob(f"{kind}/*")) if _owner(path) not in kept]
@@ -39,7 +40,7 @@ def clean(keeping: Study | None, *, dry_run: bool) -> Iterator[str]:
 
 
 def _owner(path: Path) -> Path:
-    """A folder, its seal and its copy for each node stay or go together."""
+    """Give the name that a folder shares with its manifest and its copies for cluster nodes."""
     return path.with_name(path.stem.partition("@")[0])
 
 
@@ -59,7 +60,7 @@ def _used_by(study: Study) -> Iterator[Path]:
 
 
 def _free_images(name: str, dry_run: bool) -> int:
-    """Only those that this cache built: other users share the engine."""
+    """Remove this cache's own images, since other users share the engine. Return their size."""
     with engine() as client:
         found = client.images.list(f"{docker.REPOSITORY}:{name}-*")
         for tag in (tag for image in found for tag in image.tags if f":{name}-" in tag):

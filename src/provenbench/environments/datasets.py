@@ -25,6 +25,7 @@ def folder_of(dataset: Dataset) -> Path:
 
 
 def fetch(name: str, dataset: Dataset, study: Path) -> Path:
+    """Return a data set's folder in the cache, after fetching each missing or damaged file."""
     folder = folder_of(dataset)
     with locked(folder), tempfile.TemporaryDirectory() as scratch:
         for file_name, file in dataset.files.items():
@@ -35,7 +36,7 @@ def fetch(name: str, dataset: Dataset, study: Path) -> Path:
 
 
 def _fetch_file(name: str, file: DataFile, path: Path, study: Path, scratch: Path) -> None:
-    """A source that is missing gives way to the next. One with other content is refused."""
+    """Copy a file from the first source that has it. A source with other content is an error."""
     own = os.environ.get("PROVENBENCH_DATA")
     copies = [f"{own}/{path.name}{suffix}" for suffix in ("", ".gz") if own]
     failures = []
@@ -65,7 +66,7 @@ def _fetch_file(name: str, file: DataFile, path: Path, study: Path, scratch: Pat
 
 
 def _local_copy(source: str, study: Path, scratch: Path) -> Path:
-    """`source` is a path, an address, or `debian:PACKAGE/FILE`: a file in Debian's package."""
+    """Give a local file for a path, an address, or `debian:PACKAGE/FILE` (a file in a package)."""
     if source.startswith(("http://", "https://")):
         from provenbench.environments.downloads import download
 

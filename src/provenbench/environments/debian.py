@@ -1,4 +1,4 @@
-"""Debian's archive: resolves a closure of packages, and fetches them."""
+"""Resolves Debian's packages with their dependencies, and fetches them."""
 
 import functools
 import os
@@ -22,7 +22,7 @@ _ARCHITECTURES = {"linux-64": "amd64", "linux-aarch64": "arm64"}
 
 @functools.cache
 def mirror() -> str:
-    """The user's choice, or the one that this machine's apt uses."""
+    """Return the mirror that the user chose, or else the one that this machine's apt uses."""
     found = os.environ.get(_MIRROR)
     if not found and shutil.which("apt-get"):
         words = ["apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)"]
@@ -41,9 +41,7 @@ def archive(package: DebianPackage) -> Path:
 
 
 def unpinned_archive(package: str, scratch: Path) -> Path:
-    """Whichever version is served, for content that has a hash of its own."""
-    if not shutil.which("apt-get") or not Path(_KEYRING).exists():
-        raise Problem("this takes `apt` and `debian-archive-keyring`")
+    """Fetch whichever version is served, for a caller that checks the content's own hash."""
     apt = _apt(scratch / "apt", "bookworm", _ARCHITECTURES[lockfile.subdir()])
     apt("apt-get", "update")
     listed = apt("apt-cache", "show", "--no-all-versions", "--", package).stdout
@@ -53,9 +51,7 @@ def unpinned_archive(package: str, scratch: Path) -> Path:
 
 
 def resolve(definition: Definition, platform: str) -> list[DebianPackage]:
-    """Asks apt, on an empty system of its own. It needs no root, and checks the signatures."""
-    if not shutil.which("apt-get") or not Path(_KEYRING).exists():
-        raise Problem("locking Debian's packages takes `apt` and `debian-archive-keyring`")
+    """Ask apt which packages an environment needs. It needs no root, and checks signatures."""
     with tempfile.TemporaryDirectory() as scratch:
         apt = _apt(Path(scratch), definition.release, _ARCHITECTURES[platform])
         if (done := apt("apt-get", "update", "--error-on=any")).returncode:
@@ -85,7 +81,7 @@ def _packages(listed: str) -> list[DebianPackage]:
 
 
 def _inherited(definition: Definition, platform: str) -> list[str]:
-    """Adding a package must not change the driver: the parent's versions stay, or it fails."""
+    """Pin the parent's versions, so that adding a package cannot change the driver."""
     parent = definition.parent
     if not parent or not parent.lock_path.exists() or parent.release != definition.release:
         return []
@@ -97,6 +93,9 @@ def _inherited(definition: Definition, platform: str) -> list[str]:
 def _apt(
     root: Path, release: str, architecture: str
 ) -> Callable[..., "subprocess.CompletedProcess[str]"]:
+    """Return a function that runs apt's commands on an empty system under `root`."""
+    if not shutil.which("apt-get") or not Path(_KEYRING).exists():
+        raise Problem("reading Debian's index takes `apt` and `debian-archive-keyring`")
     lists = cache() / "index" / f"debian-{release}-{architecture}"
     for folder in (lists / "partial", root / "etc/apt/apt.conf.d", root / "var/cache/apt"):
         folder.mkdir(parents=True, exist_ok=True)

@@ -25,7 +25,7 @@ def unpack(packages: Sequence[DebianPackage], root: Path) -> None:
     with ThreadPoolExecutor(6) as pool:
         archives = list(pool.map(debian.archive, packages))
         scripts = list(pool.map(lambda path: unpack_one(path, root), archives))
-    # Of all that the packages' scripts would do, programs need only these links: `cc`, `libblas`.
+    # Of all that the packages' scripts would do, programs need only these links, such as `cc`.
     for link, destination in _ALTERNATIVE.findall("\n".join(scripts).replace("\\\n", " ")):
         path = root / link[1:]
         if (root / destination[1:]).is_file() and path.parent.resolve().is_relative_to(root):
@@ -33,8 +33,8 @@ def unpack(packages: Sequence[DebianPackage], root: Path) -> None:
                 path.symlink_to(destination)
 
 
-def part_of(package: Path, name: str) -> tarfile.TarFile:
-    """`data` or `control`. A package is an `ar` archive: members with headers of 60 bytes."""
+def _open_part(package: Path, name: str) -> tarfile.TarFile:
+    """Open `data` or `control` in a package, which is an `ar` archive with 60-byte headers."""
     with package.open("rb") as file:
         file.seek(8)
         while not (header := file.read(60)).startswith(f"{name}.tar".encode()):
@@ -43,8 +43,8 @@ def part_of(package: Path, name: str) -> tarfile.TarFile:
 
 
 def unpack_one(package: Path, root: Path) -> str:
-    """Returns the script that would run after it."""
-    with part_of(package, "data") as data:
+    """Unpack one package, and return the text of its `postinst` script."""
+    with _open_part(package, "data") as data:
         for member in data:
             name = member.name.removeprefix("./")
             if _UNUSED.match(name) or name in _MERGED:
@@ -55,7 +55,7 @@ def unpack_one(package: Path, root: Path) -> str:
                 (root / name).parent.mkdir(parents=True, exist_ok=True)
                 member.uid = member.gid = member.uname = member.gname = None  # type: ignore[assignment]
                 data.extract(member, root, filter="tar")
-    with part_of(package, "control") as control:
+    with _open_part(package, "control") as control:
         for member in control:
             if member.name == "./postinst" and (script := control.extractfile(member)):
                 return script.read().decode(errors="replace")

@@ -1,4 +1,4 @@
-"""An environment's file: what is asked for."""
+"""Reads an environment's YAML file: the packages that it asks for."""
 
 import re
 from dataclasses import dataclass, field
@@ -14,7 +14,7 @@ from provenbench.study.document import Document, OneOrMore, Section, Text
 
 HOST = "host"
 BASE = "containers/base.yaml"
-"""What every environment extends. A study from a bundle has its own, so its locks stay valid."""
+"""The file that all environments extend. A bundle has its own, so that its locks stay valid."""
 FOLDERS = ("containers", "envs")
 
 _Debian = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9+.-]+(=[\w.+:~-]+)?$")]
@@ -33,7 +33,10 @@ class _File(Section):
 
 @dataclass(frozen=True)
 class Definition:
-    """With what it inherits. The conda packages stand on a system: Debian's, an image, or none."""
+    """An environment's requirements, with those that it inherits.
+
+    Its conda packages may run on a system of their own: Debian's packages, or an image.
+    """
 
     name: str
     path: Path
@@ -44,7 +47,7 @@ class Definition:
     release: str = "bookworm"
     image: str | None = None
     dockerfile: Path | None = None
-    """Its folder is the build's context."""
+    """The Dockerfile's folder is the build's context."""
     env: dict[str, str] = field(default_factory=dict)
 
     @property
@@ -57,11 +60,12 @@ class Definition:
 
 
 def shown(path: Path) -> str:
+    """Name an environment's file as messages do, such as `envs/mine.yaml`."""
     return f"{path.parent.name}/{path.name}"
 
 
 def definition_files(study: Path) -> dict[str, Path]:
-    """The study's own hide shipped ones of the same name."""
+    """Find the environments' files by name. The study's own hide shipped ones."""
     return {
         path.stem: path
         for root in (shipped.ROOT, study)
@@ -72,7 +76,7 @@ def definition_files(study: Path) -> dict[str, Path]:
 
 
 def find_definition(name: str, study: Path) -> Definition:
-    """Raises LookupError with a message where there is no such environment."""
+    """Read an environment by name. Raise LookupError with a message if there is none."""
     files = definition_files(study)
     if name not in files:
         raise LookupError(f"no such environment `{name}`; {suggest(name, [*files, HOST])}")

@@ -20,7 +20,7 @@ from provenbench.model.errors import MachineFault, Problem
 
 
 def channel() -> rattler.Channel:
-    """conda-forge, or the user's mirror of it."""
+    """Return conda-forge, or the user's mirror of it."""
     return rattler.Channel(os.environ.get("PROVENBENCH_CHANNEL", "conda-forge"))
 
 
@@ -30,7 +30,7 @@ def conda_archive(package: CondaPackage) -> Path:
 
 
 def archive(name: str, sha256: str, address: Callable[[], str]) -> Path:
-    """`address` is asked only if the cache lacks the file."""
+    """Return a package's file in the cache. `address` is called only if it must be fetched."""
     path = cache() / "packages" / sha256 / name
     if path_digest(path) != sha256:
         with replacing(path) as partial:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from provenbench.environments import image, seals
+from provenbench.environments import image, manifests
 from provenbench.environments.lockfile import Pinned
 from provenbench.files.digests import digest
 from provenbench.files.disk import locked
@@ -17,44 +17,47 @@ from provenbench.files.machine_lock import slurm_node
 
 @dataclass(frozen=True)
 class Folder:
+    """A cached folder, with its name in messages and the function that fills it."""
+
     path: Path
     what: str
     fill: Callable[[Path], None]
 
     def build(self) -> None:
-        # The path may be written into the files, so it is built in place and sealed at the end.
+        # Files may have their path written in, so build in place. The manifest marks it complete.
         with locked(self.path.parent):
-            if (changed := seals.changed_files(self.path)) == []:
+            if (changed := manifests.changed_files(self.path)) == []:
                 return
             why = f" again, since its cached {changed[0]} was damaged" if changed else ""
             logging.getLogger(__name__).info("Building %s%s", self.what, why)
-            seals.path_of(self.path).unlink(missing_ok=True)
+            manifests.path_of(self.path).unlink(missing_ok=True)
             empty(self.path.parent)
             self.fill(self.path)
-            seals.seal(self.path)
+            manifests.write(self.path)
 
 
 def empty(home: Path) -> None:
-    """Of what a killed build left."""
+    """Remove the folders that a killed build left in `home`."""
     for folder in filter(Path.is_dir, home.iterdir()):
         shutil.rmtree(folder)
 
 
 def packages_folder(environment: Pinned, *, mounted: bool) -> Folder:
-    """The conda and pip packages: to run where they lie, or to be mounted in a container."""
+    """Describe the conda and pip packages' folder, to run in place or mount in a container."""
 
     def fill(path: Path) -> None:
         from provenbench.environments.install import install
 
         install(environment.packages, path, image.PREFIX if mounted else path)
 
-    name = environment.part_digest("conda", "pip") + "-mounted" * mounted
-    what = f"the packages of {environment.name}" if mounted else f"{environment.name} as a prefix"
+    name, what = environment.part_digest("conda", "pip"), f"{environment.name} as a prefix"
+    if mounted:
+        name, what = f"{name}-mounted", f"the packages of {environment.name}"
     return Folder(cache() / "environments" / name / "env", what, fill)
 
 
 def system_folder(environment: Pinned) -> Folder:
-    """The root file system that the packages are mounted in."""
+    """Describe the root file system in which the packages are mounted."""
 
     def fill(path: Path) -> None:
         from provenbench.environments import debian_tree
@@ -69,9 +72,9 @@ def system_folder(environment: Pinned) -> Folder:
 
 
 def compiled_folder(environment: Pinned, runtime: str) -> Path:
-    """Kernels and bytecode are cached apart, so that running never changes an environment.
+    """Give the cache of kernels and bytecode, kept apart so that running changes no environment.
 
-    Each node of a cluster has its own, since a lock on a shared disk may not reach the others.
+    Each node of a cluster has its own, since a file lock on a shared disk may not reach the others.
     """
     node = f"@{digest(slurm_node())[:8]}" if slurm_node() else ""
     return cache() / "compiled" / f"{environment.digest[:16]}-{runtime}{node}"
@@ -79,13 +82,16 @@ def compiled_folder(environment: Pinned, runtime: str) -> Path:
 
 @contextlib.contextmanager
 def sound(compiled: Path) -> Iterator[None]:
-    """A damaged kernel would crash its case, and be stored as the workload's fault."""
+    """Use a cache of compiled kernels, after deleting its damaged files.
+
+    A damaged kernel would crash its case, and be stored as the workload's fault.
+    """
     # What another job is writing at this moment is no damage.
     with contextlib.suppress(BlockingIOError), locked(compiled, wait=False):
-        for name in seals.changed_files(compiled) or ():
+        for name in manifests.changed_files(compiled) or ():
             (compiled / name).unlink(missing_ok=True)
     with locked(compiled, shared=True):
         try:
             yield
         finally:
-            seals.seal(compiled)
+            manifests.write(compiled)

@@ -18,12 +18,12 @@ GLIBC = Path(f"{MACHINE}-conda-linux-gnu/sysroot/lib64")
 
 
 def write_skeleton(root: Path) -> None:
-    """The least system that the packages run on, once they are at `PREFIX` in it."""
+    """Write the smallest system on which the packages run, once they are at `PREFIX` in it."""
     # NVIDIA's runtime mounts the host's driver into usr/lib64.
     for name in ("etc", "opt/env", "tmp", "usr/lib64"):
         (root / name).mkdir(parents=True, exist_ok=True)
-    for name, place in {"lib64": GLIBC, "lib": GLIBC, "bin": "bin", "usr/bin": "bin"}.items():
-        (root / name).symlink_to(PREFIX / place)  # type: ignore[operator]
+    for name in ("lib64", "lib", "bin", "usr/bin"):
+        (root / name).symlink_to(PREFIX / ("bin" if name.endswith("bin") else GLIBC))
 
 
 def write_layer(root: Path, layer: Path) -> None:
@@ -42,7 +42,7 @@ def write_layer(root: Path, layer: Path) -> None:
 
 
 def loadable(layer: Path, tag: str) -> Iterator[bytes]:
-    """The archive that `docker load` takes, as a stream."""
+    """Stream the archive that `docker load` takes."""
     config = {
         "architecture": {"x86_64": "amd64", "aarch64": "arm64"}[MACHINE],
         "os": "linux",

@@ -20,7 +20,7 @@ from provenbench.model.errors import MachineFault
 
 
 def install(packages: Packages, folder: Path, runs_at: Path) -> None:
-    """`runs_at` is the path that the files will have when they run; many have it written in."""
+    """Install into `folder`. `runs_at` is its path at run time, which many files have in them."""
     with ThreadPoolExecutor(6) as pool:
         archives = list(pool.map(downloads.conda_archive, packages.conda))
     wheels = [downloads.wheel(package, packages.python) for package in packages.pip]
@@ -32,11 +32,11 @@ def install(packages: Packages, folder: Path, runs_at: Path) -> None:
         )
     # It holds download addresses and dates, and nothing reads it again.
     shutil.rmtree(folder / "conda-meta")
-    # A third of the size, at a path where glibc never looks.
+    # These are a third of the size, and lie at a path where glibc never looks.
     for archive in folder.glob("*-conda-linux-gnu/sysroot/usr/lib64/locale/locale-archive*"):
         archive.unlink()
 
-    if not (folder / "bin/sh").exists():  # an image has no other
+    if not (folder / "bin/sh").exists():  # an image has no other shell
         (folder / "bin/sh").symlink_to("bash")
 
     site = str(folder / f"lib/python{packages.python}/site-packages")

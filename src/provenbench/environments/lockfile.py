@@ -41,7 +41,7 @@ class DebianPackage(Stored):
     name: Word
     version: Annotated[str, Field(pattern=r"^[\w.+:~-]+$")]
     source: Word
-    """The name of its source package, under which the archive keeps it."""
+    """The source package, under whose name Debian's archive keeps it."""
     architecture: Word
     sha256: Sha256
 
@@ -51,6 +51,8 @@ class DebianPackage(Stored):
 
 
 class Packages(Stored):
+    """All that a lock pins for one platform."""
+
     conda: list[CondaPackage]
     pip: list[PipPackage]
     debian: list[DebianPackage] = Field(default_factory=list)
@@ -59,14 +61,14 @@ class Packages(Stored):
 
     @property
     def python(self) -> str:
-        """Such as `3.12`."""
+        """Python's version, such as `3.12`."""
         version = next(package.version for package in self.conda if package.name == "python")
         return ".".join(version.split(".")[:2])
 
 
 class Lock(Stored):
     format: Literal[1, 2] = 2
-    """2 where it has Debian's packages or an image, which a reader of 1 would overlook."""
+    """2 if it has Debian's packages or an image, which a reader of format 1 would overlook."""
     requested: dict[str, list[str]]
     """The environment's own requirements when it was locked, with those that it inherits."""
     platforms: dict[str, Packages]
@@ -89,7 +91,7 @@ class Pinned:
         return digest(self.packages.model_dump(exclude_defaults=True) | variables)
 
     def part_digest(self, *parts: str) -> str:
-        """Names a cached folder, which environments with those same packages share."""
+        """Digest some kinds of package, so that environments with equal ones share a folder."""
         return digest(self.packages.model_dump(include=set(parts)))[:16]
 
     @property
@@ -115,7 +117,7 @@ def requested(definition: Definition) -> dict[str, list[str]]:
 
 
 def context_files(dockerfile: Path) -> dict[str, Path]:
-    """Without the environments' own files, which may lie beside it."""
+    """List a Dockerfile's context, except the environments' files that may lie beside it."""
     folder = dockerfile.parent
     patterns = ("*.lock", "*.yaml", "*.yml") if folder.name in FOLDERS else ()
     apart = [path for pattern in patterns for path in folder.glob(pattern)]
@@ -128,6 +130,7 @@ def read_lock(path: Path) -> Lock:
 
 
 def pinned(definition: Definition, platform: str | None = None) -> Pinned:
+    """Read an environment's lock. Raise a Problem if it is missing or out of date."""
     platform = platform or subdir()
     name, remedy = shown(definition.lock_path), f"run `provenbench lock {definition.name}`"
     if not definition.lock_path.exists():
@@ -142,7 +145,7 @@ def pinned(definition: Definition, platform: str | None = None) -> Pinned:
 
 @functools.cache
 def environments_of(study: Study) -> dict[str, Pinned | None]:
-    """Each target's environment; None for `host`."""
+    """Give each target's pinned environment, or None for `host`."""
     by_name: dict[str, Pinned | None] = {HOST: None}
     for name, target in study.config.targets.items():
         if target.environment not in by_name:

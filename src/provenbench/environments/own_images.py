@@ -17,7 +17,7 @@ from provenbench.model.errors import Problem
 
 
 def pin(definition: Definition) -> str:
-    """A registry's digest where the image came from one, since others can fetch that."""
+    """Give the image's digest: its registry's if it has one, since others can fetch by that."""
     with engine() as client:
         if not definition.image:
             return str(_build(client, definition).id)
@@ -28,6 +28,7 @@ def pin(definition: Definition) -> str:
 
 
 def find(client: docker.DockerClient, environment: Pinned) -> Image:
+    """Return the pinned image, pulling or building it if the engine lacks it."""
     definition, digest = environment.definition, str(environment.packages.image)
     with contextlib.suppress(docker.errors.ImageNotFound):
         return client.images.get(digest)

@@ -24,11 +24,10 @@ _SYSTEM = {"__glibc": "2.28", "__linux": "4.18", "__unix": "0"}
 
 
 def lock(definition: Definition, platform: str | None = None) -> Packages:
-    """For this machine's platform by default. Others' packages stay, if the same was asked."""
+    """Write the lock for one platform. Other platforms' packages stay, unless out of date."""
     platform, requested = platform or lockfile.subdir(), lockfile.requested(definition)
-    if platform != lockfile.subdir() and (
-        definition.pip or definition.image or definition.dockerfile
-    ):
+    has_image = definition.image or definition.dockerfile
+    if platform != lockfile.subdir() and (definition.pip or has_image):
         raise Problem(f"{shown(definition.path)}: lock `pip` and images on a {platform} machine")
     conda = in_child_process("the solver", lambda: _solve_conda(definition, platform))
     packages = Packages(conda=conda, pip=[])
@@ -36,7 +35,7 @@ def lock(definition: Definition, platform: str | None = None) -> Packages:
         packages.pip = _solve_pip(definition, packages)
     if definition.debian:
         packages.debian = debian.resolve(definition, platform)
-    if definition.image or definition.dockerfile:
+    if has_image:
         from provenbench.environments import own_images
 
         packages.image = own_images.pin(definition)
@@ -60,14 +59,12 @@ def _solve_conda(definition: Definition, platform: str) -> list[CondaPackage]:
         )
         for name, version in _SYSTEM.items()
     ]
+    wanted = [text.replace("sysroot_linux-64", f"sysroot_{platform}") for text in definition.conda]
     try:
         records = asyncio.run(
             rattler.solve(
                 [downloads.channel()],
-                [
-                    text.replace("sysroot_linux-64", f"sysroot_{platform}")
-                    for text in definition.conda
-                ],
+                wanted,
                 gateway=rattler.Gateway(cache_dir=cache() / "index"),
                 platforms=[rattler.Subdir(platform), "noarch"],
                 virtual_packages=system,
@@ -92,7 +89,7 @@ def _solve_conda(definition: Definition, platform: str) -> list[CondaPackage]:
 
 
 def _inherited_builds(definition: Definition, platform: str) -> list[str]:
-    """Adding a package to an environment must not change its driver: the parent's builds stay.
+    """Pin the parent's builds, so that adding a package cannot change the driver.
 
     Asking for another version of something that the parent asks for lets them all move.
     """
@@ -104,7 +101,7 @@ def _inherited_builds(definition: Definition, platform: str) -> list[str]:
 
 
 def _solve_pip(definition: Definition, conda: Packages) -> list[PipPackage]:
-    """Asks pip inside the conda packages, so that it adds only what they lack."""
+    """Run pip's resolver inside the conda packages, so that it adds only what they lack."""
     with tempfile.TemporaryDirectory() as scratch:
         prefix = Path(scratch, "env")
         install(conda, prefix, prefix)

@@ -10,12 +10,12 @@ from pathlib import Path
 
 
 def digest(value: object) -> str:
-    """The same for equal JSON values, whatever the order of their keys."""
+    """Digest a JSON value. The order of its keys does not matter."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
 def files_under(folder: Path, apart: Collection[Path] = ()) -> list[Path]:
-    """A folder's files, without those `apart` and what Python and git keep for themselves."""
+    """List a folder's files, except those in `apart`, `__pycache__` and `.git`."""
     found: list[Path] = []
     for parent, folders, files in os.walk(folder):
         for names in (folders, files):
@@ -29,7 +29,7 @@ def files_under(folder: Path, apart: Collection[Path] = ()) -> list[Path]:
 
 
 def path_digest(path: Path) -> str | None:
-    """Of a file's bytes or a folder's files; None where there is neither."""
+    """Digest a file's bytes or a folder's files. Return None if the path is neither."""
     if path.is_dir():
         return digest({str(p.relative_to(path)): path_digest(p) for p in files_under(path)})
     if not path.is_file():
@@ -42,9 +42,9 @@ def path_digest(path: Path) -> str | None:
 
 
 def blind_s(changed_ns: int) -> float:
-    """For how much longer another change may leave a file's time as it is.
+    """Give the seconds for which a further change might still leave a file's time unchanged.
 
-    File times step with the kernel's tick, or by whole seconds as on Lustre.
+    File times advance with the kernel's tick, or by whole seconds as on Lustre.
     """
     step_s = 0.02 if changed_ns % 10**9 else 1.02
     return min(step_s, max(0, changed_ns / 1e9 + step_s - time.time()))

@@ -1,4 +1,4 @@
-"""Files that stay whole when a process is killed, and locks that die with their holder."""
+"""Atomic writes, file locks and scratch folders, all safe when their process is killed."""
 
 import contextlib
 import fcntl
@@ -16,7 +16,7 @@ SCRATCH = "provenbench-job-"
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A temporary path that takes `path`'s place once the block has succeeded."""
+    """Yield a temporary path that replaces `path` once the block has succeeded."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
@@ -35,7 +35,10 @@ def write_whole(path: Path, text: str) -> None:
 def locked(
     folder: Path, *, shared: bool = False, waiting: str = "", wait: bool = True
 ) -> Iterator[None]:
-    """Holds a lock on a folder. Any user who can read a folder can lock it; not so a file."""
+    """Hold a file lock on a folder, which any user who can read it can do.
+
+    If it is taken, print `waiting` and wait; or with `wait=False`, raise BlockingIOError.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     descriptor = os.open(folder, os.O_RDONLY)
     kind = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
@@ -54,7 +57,7 @@ def locked(
 
 
 def is_locked(folder: Path) -> bool:
-    """Whether some process holds it alone."""
+    """Say whether some process holds an exclusive file lock on the folder."""
     try:
         descriptor = os.open(folder, os.O_RDONLY)
     except FileNotFoundError:
@@ -70,7 +73,7 @@ def is_locked(folder: Path) -> bool:
 
 @contextlib.contextmanager
 def scratch_folder() -> Iterator[Path]:
-    """It is locked for as long as this process uses it, however the process ends."""
+    """Yield a temporary folder, with a file lock that shows others that it is still in use."""
     with (
         tempfile.TemporaryDirectory(prefix=SCRATCH, ignore_cleanup_errors=True) as folder,
         locked(Path(folder)),
@@ -79,7 +82,7 @@ def scratch_folder() -> Iterator[Path]:
 
 
 def remove_abandoned_scratch() -> None:
-    """What killed jobs of this user left. A new folder is not locked yet, so it is spared."""
+    """Remove the scratch folders of this user's killed jobs. New ones may not be locked yet."""
     for folder in Path(tempfile.gettempdir()).glob(f"{SCRATCH}*"):
         with contextlib.suppress(OSError):
             stat = folder.stat()

@@ -18,35 +18,34 @@ from provenbench.importers import (
     pytest_benchmark,
     table,
 )
-from provenbench.importers.result import Figure, LeftOut, as_record
+from provenbench.importers.result import ImportedResult, LeftOut, as_record
 from provenbench.model.errors import Problem
 from provenbench.records.record import Record
 from provenbench.study.config import Import
 
 MOST_BYTES = 2**26
-MOST_FIGURES = 200_000
+MOST_RESULTS = 200_000
 _JSON_TOOLS = (nvbench, pytest_benchmark, gbench, hyperfine)
 
 
 def read_file(root: Path, source: Import) -> tuple[list[Record], list[str]]:
-    """The whole file's records, and what was left out; or a Problem."""
-    records: dict[str, Record] = {}
+    """Return a file's records and a line for each thing left out. Any mistake is a Problem."""
     left_out = []
     try:
         with (root / source.file).open("rb") as file:
             data = file.read(MOST_BYTES + 1)
         if len(data) > MOST_BYTES:
             raise ValueError(f"larger than the limit of {MOST_BYTES >> 20} MiB")
-        figures: list[Figure] = []
-        for item in _figures(data, source):
+        results: list[ImportedResult] = []
+        for item in _results(data, source):
             if isinstance(item, LeftOut):
                 left_out.append(str(item))
             else:
-                figures.append(item)
-                _require_few(len(figures))
-        if source.target and len({figure.system for figure in figures}) > 1:
+                results.append(item)
+                _require_few(len(results))
+        if source.target and len({result.system for result in results}) > 1:
             raise ValueError("it describes several systems, so `target` cannot name them")
-        records = {r.id: r for r in (as_record(figure, source) for figure in figures)}
+        records = {r.id: r for r in (as_record(result, source) for result in results)}
         if not records and not left_out:
             raise ValueError("it holds no results")
     except (OSError, ValueError, ParseError, RecursionError) as error:
@@ -54,7 +53,7 @@ def read_file(root: Path, source: Import) -> tuple[list[Record], list[str]]:
     return list(records.values()), left_out
 
 
-def _figures(data: bytes, source: Import) -> Iterator[Figure | LeftOut]:
+def _results(data: bytes, source: Import) -> Iterator[ImportedResult | LeftOut]:
     start, suffix = data.lstrip(b"\xef\xbb\xbf \t\r\n")[:1], Path(source.file).suffix.lower()
     if suffix == ".xml" or start == b"<":
         _require_few(data.count(b"<Entry>"))
@@ -70,15 +69,15 @@ def _figures(data: bytes, source: Import) -> Iterator[Figure | LeftOut]:
     if benchdnn.recognises(text):
         _require_few(text.count("\nperf,"))
         return benchdnn.read(text)
-    filled = itertools.islice(re.finditer(r"\w[^\r\n]*", text), 2 * MOST_FIGURES)
+    filled = itertools.islice(re.finditer(r"\w[^\r\n]*", text), 2 * MOST_RESULTS)
     _require_few(sum(1 for _ in filled) - 100)  # lines, less a header and titles
     return table.read(text, source)
 
 
 def _require_few(count: int) -> None:
-    """Also asked of a rough count, since reading that many would take a while."""
-    if count > MOST_FIGURES:
-        raise ValueError(f"past the limit of {MOST_FIGURES:,} results")
+    """Refuse too many results. Callers try a rough count first, since reading is slow."""
+    if count > MOST_RESULTS:
+        raise ValueError(f"past the limit of {MOST_RESULTS:,} results")
 
 
 def _cause(error: Exception) -> str:

@@ -10,7 +10,7 @@ Line = tuple[int, list[str]]
 
 
 def find_table(text: str, is_header: Callable[[list[str]], bool]) -> tuple[list[str], list[Line]]:
-    """The header, and each row below it with its line number. Titles and empty rows are dropped."""
+    """Return the header, and each row below it with its line number. Skip titles and blanks."""
     stated = re.match(r'"?sep=(.)', text)
     tables = []
     for separator in stated[1] if stated else _SEPARATORS:
@@ -21,7 +21,7 @@ def find_table(text: str, is_header: Callable[[list[str]], bool]) -> tuple[list[
                 tables.append((sum(map(bool, cells)), -index, separator))
     if not tables:
         raise ValueError(
-            "no column of figures was found. Head one `median`, `value` or with its unit, as "
+            "no column of values was found. Head one `median`, `value` or with its unit, as "
             "`time_ms`, or name it with `--value COLUMN`"
         )
     _, above, separator = max(tables, key=lambda table: table[:2])
@@ -56,5 +56,5 @@ def _lines(text: str, separator: str, *, strict: bool) -> list[Line]:
 
 
 def _plain(cell: str) -> str:
-    """Without the guards that keep a spreadsheet from running or retyping it."""
+    """Strip the marks that keep a spreadsheet from running a cell or changing its type."""
     return re.sub(r"""^'(?=[=+\-@])|^="(.*)"$""", r"\1", cell.strip())

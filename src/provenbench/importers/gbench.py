@@ -1,4 +1,4 @@
-"""Google Benchmark's JSON. The figure is the mean real time of a benchmark's repetitions."""
+"""Google Benchmark's JSON. The value is the mean real time of a benchmark's repetitions."""
 
 import collections
 import re
@@ -6,11 +6,11 @@ import statistics
 from collections.abc import Iterator
 from typing import Any, Literal
 
-from provenbench.importers.result import Figure, Foreign, plain_facts
+from provenbench.importers.result import ImportedResult, ToolJson, plain_facts
 from provenbench.model import units
 
 
-class _Run(Foreign):
+class _Run(ToolJson):
     name: str
     run_name: str = ""
     run_type: str = ""
@@ -23,7 +23,7 @@ class _Run(Foreign):
     skip_message: str = ""
 
 
-class _File(Foreign):
+class _File(ToolJson):
     context: dict[str, Any] = {}  # noqa: RUF012
     benchmarks: list[_Run]
 
@@ -32,7 +32,7 @@ def recognises(found: dict[str, Any]) -> bool:
     return "benchmarks" in found
 
 
-def read(found: dict[str, Any]) -> Iterator[Figure]:
+def read(found: dict[str, Any]) -> Iterator[ImportedResult]:
     runs = found["benchmarks"]
     for run in runs if isinstance(runs, list) else ():
         if isinstance(run, dict) and run.get("aggregate_name") not in (None, "", "mean", "median"):
@@ -50,31 +50,31 @@ def read(found: dict[str, Any]) -> Iterator[Figure]:
     facts = plain_facts(file.context)
     for name, kinds in groups.items():
         if kinds[""] or kinds["mean"]:
-            figure = _figure(name, kinds)
-            figure.system, figure.date = facts.get("host_name"), facts.get("date")
-            figure.description = {n: v for n, v in facts.items() if n not in ("date", "executable")}
+            result = _result(name, kinds)
+            result.system, result.date = facts.get("host_name"), facts.get("date")
+            result.description = {n: v for n, v in facts.items() if n not in ("date", "executable")}
             if "num_cpus" in facts:
-                figure.device = f"{facts['num_cpus']} CPUs at {facts.get('mhz_per_cpu', '?')} MHz"
-            yield figure
+                result.device = f"{facts['num_cpus']} CPUs at {facts.get('mhz_per_cpu', '?')} MHz"
+            yield result
 
 
-def _figure(name: str, kinds: dict[str, list[_Run]]) -> Figure:
+def _result(name: str, kinds: dict[str, list[_Run]]) -> ImportedResult:
     runs = kinds[""] or kinds["mean"]
     unit = runs[0].time_unit
-    figure = Figure("Google Benchmark", None, name, unit, "lower", "mean real time")
+    result = ImportedResult("Google Benchmark", None, name, unit, "lower", "mean real time")
     if failed := next((run for run in runs if run.error_occurred or run.skipped), None):
-        figure.status = "crashed" if failed.error_occurred else "skipped"
-        figure.reason = failed.error_message or failed.skip_message or "no reason was given"
-        return figure
+        result.status = "crashed" if failed.error_occurred else "skipped"
+        result.reason = failed.error_message or failed.skip_message or "no reason was given"
+        return result
 
     def times(some: list[_Run]) -> list[float]:
         if any(run.real_time is None for run in some):
             raise ValueError(f"`{name}` has no `real_time`, so this is not Google Benchmark's JSON")
         return [(run.real_time or 0) * (units.factor(run.time_unit, unit) or 1) for run in some]
 
-    figure.reported = statistics.fmean(times(runs))
+    result.reported = statistics.fmean(times(runs))
     if kinds[""]:
-        figure.processes = [times(runs)]  # repetitions share one process
+        result.processes = [times(runs)]  # repetitions share one process
     elif kinds["median"]:
-        figure.summary = {"median": times(kinds["median"])[0]}
-    return figure
+        result.summary = {"median": times(kinds["median"])[0]}
+    return result

@@ -1,12 +1,12 @@
-"""hyperfine's JSON. The figure is the mean; each run is a process."""
+"""hyperfine's JSON. The value is the mean; each run is a process."""
 
 from collections.abc import Iterator
 from typing import Any
 
-from provenbench.importers.result import Figure, Foreign
+from provenbench.importers.result import ImportedResult, ToolJson
 
 
-class _Result(Foreign):
+class _Result(ToolJson):
     command: str
     mean: float | None
     times: list[float] | None = None
@@ -14,7 +14,7 @@ class _Result(Foreign):
     parameters: dict[str, str] | None = None
 
 
-class _File(Foreign):
+class _File(ToolJson):
     results: list[_Result]
 
 
@@ -22,12 +22,12 @@ def recognises(found: dict[str, Any]) -> bool:
     return "results" in found
 
 
-def read(found: dict[str, Any]) -> Iterator[Figure]:
-    for result in _File.model_validate(found).results:
-        figure = Figure("hyperfine", None, result.command, "s", "lower", "mean", result.mean)
-        figure.processes = [[seconds] for seconds in result.times or []]
-        figure.axes = result.parameters or {}
-        if failed := [code for code in result.exit_codes or [] if code != 0]:
-            figure.status = "crashed"
-            figure.reason = f"{len(failed)} of its runs failed, with status {failed[0]}"
-        yield figure
+def read(found: dict[str, Any]) -> Iterator[ImportedResult]:
+    for entry in _File.model_validate(found).results:
+        result = ImportedResult("hyperfine", None, entry.command, "s", "lower", "mean", entry.mean)
+        result.processes = [[seconds] for seconds in entry.times or []]
+        result.axes = entry.parameters or {}
+        if failed := [code for code in entry.exit_codes or [] if code != 0]:
+            result.status = "crashed"
+            result.reason = f"{len(failed)} of its runs failed, with status {failed[0]}"
+        yield result

@@ -1,4 +1,4 @@
-"""nvbench's JSON. The figure is the mean cold GPU time: the device's clock, not wall time."""
+"""nvbench's JSON. The value is the mean cold GPU time: the device's clock, not wall time."""
 
 import collections
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from provenbench.importers.result import Figure, Foreign, plain_facts
+from provenbench.importers.result import ImportedResult, ToolJson, plain_facts
 from provenbench.model.numerals import number
 from provenbench.study.cases import case_name
 
@@ -15,7 +15,7 @@ _CPU_MEAN = ("nv/cpu_only/time/cpu/mean",)
 
 
 def _listed(given: Any) -> Any:
-    """The format of 2021 has mappings by name where later ones have lists."""
+    """Turn the mappings by name of the 2021 format into the lists of later ones."""
     if not isinstance(given, dict):
         return given or []
     return [
@@ -23,19 +23,19 @@ def _listed(given: Any) -> Any:
     ]
 
 
-class _Value(Foreign):
+class _Value(ToolJson):
     name: str = ""
     value: str = ""
 
 
-class _Summary(Foreign):
+class _Summary(ToolJson):
     tag: str = ""
     name: str = ""
     value: _Value | None = None
     data: list[_Value] = Field(default_factory=list)
 
 
-class _State(Foreign):
+class _State(ToolJson):
     device: int | None = None
     axis_values: Annotated[list[_Value], BeforeValidator(_listed)] = Field(default_factory=list)
     summaries: Annotated[list[_Summary], BeforeValidator(_listed)] = Field(default_factory=list)
@@ -43,12 +43,12 @@ class _State(Foreign):
     skip_reason: str = "no reason was given"
 
 
-class _Benchmark(Foreign):
+class _Benchmark(ToolJson):
     name: str
     states: Annotated[list[_State], BeforeValidator(_listed)]
 
 
-class _File(Foreign):
+class _File(ToolJson):
     devices: list[dict[str, Any]]
     benchmarks: list[_Benchmark]
 
@@ -57,7 +57,7 @@ def recognises(found: dict[str, Any]) -> bool:
     return "devices" in found and "benchmarks" in found
 
 
-def read(found: dict[str, Any]) -> Iterator[Figure]:
+def read(found: dict[str, Any]) -> Iterator[ImportedResult]:
     file = _File.model_validate(found)
     devices = {facts.get("id"): facts for facts in map(plain_facts, file.devices)}
     alike = collections.Counter(facts.get("name") for facts in devices.values())
@@ -70,15 +70,17 @@ def read(found: dict[str, Any]) -> Iterator[Figure]:
                 )
             name = facts.get("name")
             system = f"{name} #{state.device}" if alike[name] > 1 else name
-            figure = Figure("nvbench", system, benchmark.name, "s", "lower", "mean cold GPU time")
-            figure.axes = {axis.name: axis.value for axis in state.axis_values}
-            figure.case, figure.device, figure.description = case_name(figure.axes), name, facts
-            figure.metric, figure.reported = "GPU time", _value(state, _GPU_MEAN)
-            if figure.reported is None and (on_cpu := _value(state, _CPU_MEAN)):
-                figure.metric, figure.statistic, figure.reported = "time", "mean", on_cpu
+            result = ImportedResult(
+                "nvbench", system, benchmark.name, "s", "lower", "mean cold GPU time"
+            )
+            result.axes = {axis.name: axis.value for axis in state.axis_values}
+            result.case, result.device, result.description = case_name(result.axes), name, facts
+            result.metric, result.reported = "GPU time", _value(state, _GPU_MEAN)
+            if result.reported is None and (on_cpu := _value(state, _CPU_MEAN)):
+                result.metric, result.statistic, result.reported = "time", "mean", on_cpu
             if state.is_skipped:
-                figure.status, figure.reason = "skipped", state.skip_reason
-            yield figure
+                result.status, result.reason = "skipped", state.skip_reason
+            yield result
 
 
 def _value(state: _State, names: tuple[str, ...]) -> float | None:

@@ -10,14 +10,14 @@ from xml.etree.ElementTree import Element
 
 from defusedxml import DefusedXmlException, ElementTree
 
-from provenbench.importers.result import Figure, LeftOut
+from provenbench.importers.result import ImportedResult, LeftOut
 from provenbench.model.numerals import number
 
 _BARS = ("", "BAR_GRAPH", "BAR_ANALYZE_GRAPH")
-_VERDICTS = ("PASS", "FAIL", "TRUE", "FALSE")
+_PASS_OR_FAIL = ("PASS", "FAIL", "TRUE", "FALSE")
 
 
-def read(data: bytes) -> Iterator[Figure | LeftOut]:
+def read(data: bytes) -> Iterator[ImportedResult | LeftOut]:
     try:
         root = ElementTree.fromstring(data.lstrip(b" \t\r\n"))
     except DefusedXmlException:
@@ -33,60 +33,60 @@ def read(data: bytes) -> Iterator[Figure | LeftOut]:
         if name
     }
     undescribed = {"date": _text(root, "Generated/LastModified") or None}
-    results = [*root.findall("Result"), *root.findall("Benchmark")]
-    count = collections.Counter((*_names(result), _text(result, "Scale")) for result in results)
+    tests = [*root.findall("Result"), *root.findall("Benchmark")]
+    count = collections.Counter((*_names(test), _text(test, "Scale")) for test in tests)
     for name in systems.keys() - {_text(entry, "Identifier") for entry in root.iter("Entry")}:
         yield LeftOut(f"the system {name}: it has no results")
-    for result in results:
-        (workload, case), unit = _names(result), _text(result, "Scale")
+    for test in tests:
+        (workload, case), unit = _names(test), _text(test, "Scale")
         if count[workload, case, unit] > 1:
-            case = f"{case} [{_text(result, 'Arguments', 'TestArguments')}]".strip()
-        form, seen = _text(result, "DisplayFormat", "ResultFormat"), set()
-        better = {"LIB": "lower", "HIB": "higher"}.get(_text(result, "Proportion").upper())
-        for entry in [*result.findall("Data/Entry"), *result.findall("Results/Group/Entry")]:
+            case = f"{case} [{_text(test, 'Arguments', 'TestArguments')}]".strip()
+        form, seen = _text(test, "DisplayFormat", "ResultFormat"), set()
+        better = {"LIB": "lower", "HIB": "higher"}.get(_text(test, "Proportion").upper())
+        for entry in [*test.findall("Data/Entry"), *test.findall("Results/Group/Entry")]:
             system, value = _text(entry, "Identifier"), _text(entry, "Value")
             where = f"{workload} {case}".strip() + f" on {system}"
             if system in seen:
                 yield LeftOut(f"{where}: a second entry for the same system")
-            elif value and ("PASS_FAIL" in form or value.upper().split(",")[0] in _VERDICTS):
+            elif value and ("PASS_FAIL" in form or value.upper().split(",")[0] in _PASS_OR_FAIL):
                 yield LeftOut(f"{where}: a pass or fail result ({value[:40]})")
             elif value and (form not in _BARS or "," in value):
-                yield LeftOut(f"{where}: a series, not one figure")
+                yield LeftOut(f"{where}: a series, not one value")
             else:
-                figure = Figure("Phoronix Test Suite", system, workload, unit, better, "value")
-                vars(figure).update(systems.get(system, undescribed), case=case, axes=_axes(case))
-                yield _filled(figure, entry, where)
+                result = ImportedResult(
+                    "Phoronix Test Suite", system, workload, unit, better, "value"
+                )
+                vars(result).update(systems.get(system, undescribed), case=case, axes=_axes(case))
+                yield _with_values(result, entry, where)
             seen.add(system)
 
 
-def _filled(figure: Figure, entry: Element, where: str) -> Figure:
+def _with_values(result: ImportedResult, entry: Element, where: str) -> ImportedResult:
     try:
         if value := _text(entry, "Value"):
-            figure.reported = number(value, "point")
+            result.reported = number(value, "point")
             raw = re.split(r"[:,]", _text(entry, "RawString"))
-            figure.processes = [[number(text.strip(), "point")] for text in raw if text.strip()]
+            result.processes = [[number(text.strip(), "point")] for text in raw if text.strip()]
     except ValueError as error:
         raise ValueError(f"{where}: {error}") from None
-    figure.reason = _extra(entry).get("error")
-    if figure.reported == 0 and figure.better == "higher":
-        figure.status, figure.reason = (
-            "crashed",
-            "its value is zero, which is how a failure is written",
-        )
-    return figure
+    result.reason = _extra(entry).get("error")
+    if result.reported == 0 and result.better == "higher":
+        result.status = "crashed"
+        result.reason = "its value is zero, which is how a failure is written"
+    return result
 
 
 def _text(node: Element, *names: str) -> str:
     return next(filter(None, ((node.findtext(name) or "").strip() for name in names)), "")
 
 
-def _names(result: Element) -> tuple[str, str]:
-    workload = _text(result, "Identifier", "TestName", "Title", "Name")
-    return workload, _text(result, "Description", "Attributes")
+def _names(test: Element) -> tuple[str, str]:
+    workload = _text(test, "Identifier", "TestName", "Title", "Name")
+    return workload, _text(test, "Description", "Attributes")
 
 
 def _axes(description: str) -> dict[str, str]:
-    """`Harness: IP Shapes 1D - Data Type: f32` names a test's options."""
+    """Read a test's options from a description such as `Harness: IP 1D - Data Type: f32`."""
     parts = [part.partition(": ") for part in description.split(" - ")]
     return {name: value for name, _, value in parts} if all(part[2] for part in parts) else {}
 

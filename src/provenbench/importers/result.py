@@ -12,31 +12,34 @@ from pydantic import BaseModel, ConfigDict
 from provenbench.files.digests import digest
 from provenbench.model import units
 from provenbench.model.axes import as_typed
+from provenbench.model.facts import Provenance
 from provenbench.provenance.key import key_of
 from provenbench.records.record import Record
 from provenbench.study import columns
 from provenbench.study.config import Import
 
 
-class Foreign(BaseModel):
-    """Part of another tool's JSON. Keys that we do not read may be there."""
+class ToolJson(BaseModel):
+    """A part of another tool's JSON. Keys that are not declared are ignored."""
 
     model_config = ConfigDict(allow_inf_nan=False, defer_build=True, coerce_numbers_to_str=True)
 
 
 class LeftOut(str):
-    """Says what a file holds that is no figure."""
+    """A description of something in a file that cannot be imported as a result."""
 
 
 @dataclass
-class Figure:
+class ImportedResult:
+    """One metric of one case on one system, in the other tool's terms."""
+
     tool: str
     system: str | None
     workload: str
     unit: str
     better: str | None
     statistic: str
-    """What `reported` is, such as `mean`."""
+    """Which statistic `reported` is, such as `mean`."""
     reported: float | None = None
     """None for a failure, or where only `processes` is known."""
     processes: list[list[float]] = field(default_factory=list)
@@ -52,49 +55,50 @@ class Figure:
     date: str | None = None
     label: str | None = None
     description: dict[str, str] = field(default_factory=dict)
-    """Of the system."""
+    """The other tool's description of the system."""
     details: dict[str, str] = field(default_factory=dict)
 
 
-def as_record(figure: Figure, source: Import) -> Record:
-    status, reason, unit = figure.status, figure.reason, figure.unit
-    values = [v for samples in figure.processes for v in samples]
-    values += [] if figure.reported is None else [figure.reported]
+def as_record(result: ImportedResult, source: Import) -> Record:
+    """Make a result's record. Its id is a digest, so importing it again changes nothing."""
+    status, reason, unit = result.status, result.reason, result.unit
+    values = [v for samples in result.processes for v in samples]
+    values += [] if result.reported is None else [result.reported]
     if status == "unverified" and not values:
         status, reason = "crashed", reason or "the file has no value for it"
     elif status == "unverified" and units.is_time(unit) and max(values) <= 0:
         status, reason = "crashed", "its time is zero or less, which is how a failure is written"
     good, taken = status == "unverified", (*columns.LEADING, *columns.TRAILING)
-    metric = figure.metric or ("time" if units.is_time(unit) else unit or "value")
-    details = {"tool": figure.tool} | (
-        {"reported": figure.statistic} | figure.details if good else {}
+    metric = result.metric or ("time" if units.is_time(unit) else unit or "value")
+    details = {"tool": result.tool} | (
+        {"reported": result.statistic} | result.details if good else {}
     )
-    if good and not figure.processes and "median" not in figure.summary:
-        details["samples"] = "none"  # so the row's median is the reported figure
-    date = source.date or figure.date
+    if good and not result.processes and "median" not in result.summary:
+        details["samples"] = "none"  # so the row's median is the reported value
+    date = source.date or result.date
     content: dict[str, Any] = {
-        "target": source.target or figure.system or Path(source.file).stem,
-        "workload": source.workload or figure.workload,
-        "case": figure.case,
-        "axes": {f"{n}_" if n in taken else n: as_typed(v) for n, v in figure.axes.items()},
-        "label": source.label or figure.label,
+        "target": source.target or result.system or Path(source.file).stem,
+        "workload": source.workload or result.workload,
+        "case": result.case,
+        "axes": {f"{n}_" if n in taken else n: as_typed(v) for n, v in result.axes.items()},
+        "label": source.label or result.label,
         "date": date and iso_date(date),
         "status": status,
         "reason": None if good else reason,
-        "device": source.device or figure.device,
-        "driver": source.driver or figure.driver,
-        "provenance": {"tool": figure.tool, "system": figure.description, "credit": source.credit},
+        "device": source.device or result.device,
+        "driver": source.driver or result.driver,
+        "provenance": Provenance(tool=result.tool, system=result.description, credit=source.credit),
         "metrics": {
             metric: {
                 "unit": unit,
-                "better": source.better or figure.better,
-                "method": f"as {figure.tool} measures",
+                "better": source.better or result.better,
+                "method": f"as {result.tool} measures",
             }
         },
-        "about": {"details": details, "flops": figure.flops},
-        "processes": [{"samples": {metric: samples}} for samples in figure.processes if good],
-        "reported": {metric: figure.reported} if good and figure.reported is not None else {},
-        "summary": figure.summary if good else {},
+        "about": {"details": details, "flops": result.flops},
+        "processes": [{"samples": {metric: samples}} for samples in result.processes if good],
+        "reported": {metric: result.reported} if good and result.reported is not None else {},
+        "summary": result.summary if good else {},
     }
     if not content["target"].strip() or not content["workload"].strip():
         raise ValueError("a result has no name")
@@ -106,7 +110,7 @@ def as_record(figure: Figure, source: Import) -> Record:
 
 
 def iso_date(text: str) -> str:
-    """A time with no zone is taken as UTC."""
+    """Rewrite a date in ISO 8601, and refuse an ambiguous one. A time with no zone is UTC."""
     bases = datetime.datetime(2000, 1, 1), datetime.datetime(2004, 3, 3, 1)
     year_first = bool(re.match(r"\s*\d{4}", text))
     try:

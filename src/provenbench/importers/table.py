@@ -1,4 +1,4 @@
-"""A plain CSV of results. A column is a figure, one of our own columns, or else an axis."""
+"""A plain CSV of results. A column is a value, one of our own columns, or else an axis."""
 
 import contextlib
 import re
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from provenbench.importers.cells import Line, find_table, is_numeric
-from provenbench.importers.result import Figure, LeftOut, iso_date
+from provenbench.importers.result import ImportedResult, LeftOut, iso_date
 from provenbench.model import units
 from provenbench.model.errors import suggest
 from provenbench.model.numerals import number
@@ -21,22 +21,20 @@ _UNUSED = ("max", "sd", "std", "stddev", "ci_low", "ci_high", "p90", "p99")
 _UNITS = {"gflops": "GFLOP/s", "tflops": "TFLOP/s", "percent": "%", "%": "%", "fps": "fps"}
 _TOTALS = ("total", "grand total", "average", "geomean", "geometric mean")
 _NOTHING = ("", "-", "–", "—", "n/a", "na", "#n/a", "nan", "null", "none")
-_FAILED = {"fail": "crashed", "failed": "crashed", "error": "crashed", "dnf": "crashed"}
-_FAILED |= {name: name for name in ("wrong", "crashed", "timeout", "skipped")} | {
-    "pending": "skipped"
-}
+_FAILED = dict.fromkeys(("fail", "failed", "error", "dnf", "crashed"), "crashed")
+_FAILED |= {"wrong": "wrong", "timeout": "timeout", "skipped": "skipped", "pending": "skipped"}
 
 
 @dataclass(frozen=True)
 class _Column:
-    """`Time (ms)` has the name `time` and the unit `ms`."""
+    """A column's heading, parsed: `Time (ms)` has the name `time` and the unit `ms`."""
 
     key: str
     name: str
     unit: str | None
 
     def bare(self, cell: str) -> str:
-        """Without the heading's unit, which a cell may repeat."""
+        """Strip the heading's unit, which a cell may repeat."""
         return cell.removesuffix(self.unit or "").rstrip()
 
 
@@ -58,37 +56,37 @@ def _column(heading: str) -> _Column:
     return _Column(key, key, None)
 
 
-def read(text: str, source: Import) -> Iterator[Figure | LeftOut]:
+def read(text: str, source: Import) -> Iterator[ImportedResult | LeftOut]:
     named = [_key(name) for name in source.value]
 
-    def has_figures(cells: list[str]) -> bool:
+    def has_values(cells: list[str]) -> bool:
         return any(c.unit or c.name in _MAIN or c.key in named for c in map(_column, cells))
 
-    header, lines = find_table(text, has_figures)
+    header, lines = find_table(text, has_values)
     layout = _Layout(header, lines, source)
-    figures: dict[tuple[object, ...], Figure] = {}
+    results: dict[tuple[object, ...], ImportedResult] = {}
     left_out = []
     for line, cells in lines:
         if cells is lines[-1][1] and len(lines) > 2 and cells[0].lower().rstrip(":") in _TOTALS:
             left_out.append(LeftOut(f"line {line}: `{cells[0]}`, a summary of the rows above it"))
             continue
         try:
-            for figure in layout.figures(dict(zip(map(_key, header), cells, strict=True))):
-                same = figure.system, figure.workload, figure.case, figure.metric, figure.unit
-                first = figures.setdefault(
-                    (*same, figure.label, figure.date, figure.device), figure
-                )
-                if first is not figure:
+            for result in layout.results(dict(zip(map(_key, header), cells, strict=True))):
+                same = result.system, result.workload, result.case, result.metric, result.unit
+                identity = *same, result.label, result.date, result.device
+                if results.setdefault(identity, result) is not result:
                     raise ValueError(
-                        f"a second row for `{figure.case or figure.workload}`; add a `label` "
+                        f"a second row for `{result.case or result.workload}`; add a `label` "
                         "column to tell repeats apart"
                     )
         except ValueError as error:
             raise ValueError(f"line {line}: {error}") from None
-    return iter([*figures.values(), *left_out])
+    return iter([*results.values(), *left_out])
 
 
 class _Layout:
+    """The role of each column: the main value, a statistic beside it, a metric or an axis."""
+
     def __init__(self, header: list[str], lines: list[Line], source: Import) -> None:
         self._source = source
         every = [_column(heading) for heading in header if heading]
@@ -118,27 +116,25 @@ class _Layout:
         self._gflops = next((c for c in self._others if c.unit == "GFLOP/s" and self._main), None)
         self._others = [column for column in self._others if column != self._gflops]
         if not self._main and not self._others:
-            raise ValueError("no column of figures was found; name one with `--value COLUMN`")
+            raise ValueError("no column of values was found; name one with `--value COLUMN`")
         places = [(i, column) for i, column in enumerate(map(_column, header)) if column in numeric]
         written = [column.bare(cells[i]) for _, cells in lines for i, column in places]
         self._decimal = source.decimal or _decimal_mark(written)
 
-    def figures(self, row: dict[str, str]) -> Iterator[Figure]:
+    def results(self, row: dict[str, str]) -> Iterator[ImportedResult]:
         given = [c for c in self._main if row[c.key].lower() not in _NOTHING][:1]
         given += [c for c in self._others if row[c.key].lower() not in _NOTHING]
         for column in given or [*self._main, *self._others][:1]:  # an empty row is a failure
-            figure = self._described(row, column)
+            result = self._described(row, column)
             said = (row.get("status", "").lower(), row[column.key].lower())
             if status := next((_FAILED[word] for word in said if word in _FAILED), None):
-                figure.status, figure.reason = (
-                    status,
-                    row.get("reason") or f"the file says {status}",
-                )
+                result.status = status
+                result.reason = row.get("reason") or f"the file says {status}"
             else:
-                self._fill(figure, row, column)
-            yield figure
+                self._fill(result, row, column)
+            yield result
 
-    def _described(self, row: dict[str, str], column: _Column) -> Figure:
+    def _described(self, row: dict[str, str], column: _Column) -> ImportedResult:
         source = self._source
         unit = column.unit or row.get("unit") or source.unit or ""
         if not unit and row[column.key].lower() not in _NOTHING:
@@ -147,31 +143,31 @@ class _Layout:
         if better not in ("lower", "higher", None):
             raise ValueError(f"`better` is `{better}`, and not `lower` or `higher`")
         workload = row.get("workload") or Path(source.file).stem
-        figure = Figure("a table", row.get("target"), workload, unit, better, column.key)
-        figure.axes = {axis: row[axis] for axis in self._axes if row[axis]}
-        figure.case = row.get("case") or case_name(figure.axes)
-        figure.device, figure.driver, figure.label = (
+        result = ImportedResult("a table", row.get("target"), workload, unit, better, column.key)
+        result.axes = {axis: row[axis] for axis in self._axes if row[axis]}
+        result.case = row.get("case") or case_name(result.axes)
+        result.device, result.driver, result.label = (
             row.get(n) or None for n in ("device", "driver", "label")
         )
-        figure.date = iso_date(row["date"]) if row.get("date") and not source.date else None
-        figure.metric = row.get("metric") or None
+        result.date = iso_date(row["date"]) if row.get("date") and not source.date else None
+        result.metric = row.get("metric") or None
         if repeat := re.fullmatch(r"run_?(\w{1,3})", column.name):
-            figure.label = repeat[1].upper()
+            result.label = repeat[1].upper()
         elif column.name not in (*_MAIN, *_BESIDE):
-            figure.metric = column.name or None
-        return figure
+            result.metric = column.name or None
+        return result
 
-    def _fill(self, figure: Figure, row: dict[str, str], column: _Column) -> None:
-        figure.reported = self._number(row, column)
-        if column.name not in _MAIN or figure.reported is None:
+    def _fill(self, result: ImportedResult, row: dict[str, str], column: _Column) -> None:
+        result.reported = self._number(row, column)
+        if column.name not in _MAIN or result.reported is None:
             return
         for other in self._beside:
-            factor = units.factor(other.unit or figure.unit, figure.unit)
+            factor = units.factor(other.unit or result.unit, result.unit)
             if factor and (value := self._number(row, other)) is not None:
-                figure.summary[_BESIDE[other.name]] = value * factor
-        seconds = units.factor(figure.unit, "s")
+                result.summary[_BESIDE[other.name]] = value * factor
+        seconds = units.factor(result.unit, "s")
         if self._gflops and seconds and (rate := self._number(row, self._gflops)):
-            figure.flops = rate * 1e9 * figure.summary.get("median", figure.reported) * seconds
+            result.flops = rate * 1e9 * result.summary.get("median", result.reported) * seconds
 
     def _number(self, row: dict[str, str], column: _Column) -> float | None:
         text = row[column.key]
@@ -185,7 +181,7 @@ class _Layout:
 
 
 def _decimal_mark(cells: list[str]) -> str | None:
-    """The one that every figure agrees with. `1.234` beside `0,5` is over a thousand."""
+    """Find the decimal mark that fits every cell: `1.234` beside `0,5` is over a thousand."""
     marks = {"point", "comma"}
     for cell in filter(is_numeric, cells):
         fits = set()

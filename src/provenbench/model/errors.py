@@ -20,10 +20,13 @@ class MachineFault(Problem):
 
 
 class CheckFailed(Problem):
+    """A check that the user asked for did not pass."""
+
     exit_status = 1
 
 
 def fault_of(error: OSError) -> MachineFault:
+    """Turn an error of the operating system into a message, with advice if the disk is full."""
     if error.errno not in (errno.ENOSPC, errno.EDQUOT):
         return MachineFault(str(error))
     return MachineFault(
@@ -33,7 +36,7 @@ def fault_of(error: OSError) -> MachineFault:
 
 
 def suggest(name: str, valid: Iterable[str]) -> str:
-    """The end of a message about an unknown name: the nearest valid one, and the rest."""
+    """Suggest the nearest valid name, as the end of a message about an unknown one."""
     names = list(valid)
     if not names:
         return "there are none"

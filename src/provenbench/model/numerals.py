@@ -5,7 +5,7 @@ import re
 
 
 def number(text: str, decimal: str | None = None) -> float:
-    """With a decimal point or comma, and perhaps grouped. Raises ValueError where it is unclear."""
+    """Read a number with a decimal point or comma. Raise ValueError if it is bad or ambiguous."""
     readings = {}
     for name, mark, grouping in (("point", ".", ","), ("comma", ",", ".")):
         whole = rf"(\d*|[1-9]\d{{0,2}}(\{grouping}\d{{3}})+)"
@@ -23,7 +23,7 @@ def number(text: str, decimal: str | None = None) -> float:
 
 
 def rounded(value: float | None, digits: int = 3) -> str:
-    """At least `digits` significant digits, with no exponent in the usual range."""
+    """Format with at least `digits` significant digits, and no exponent in the usual range."""
     if value is None:
         return ""
     if value == 0 or not 1e-5 <= abs(value) < 1e15:
@@ -32,4 +32,4 @@ def rounded(value: float | None, digits: int = 3) -> str:
 
 
 def counted(count: int, thing: str) -> str:
-    return f"{count:,} {thing}{'s' * (count != 1)}"
+    return f"1 {thing}" if count == 1 else f"{count:,} {thing}s"

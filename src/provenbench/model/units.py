@@ -1,4 +1,4 @@
-"""The units that figures can be converted between."""
+"""The units that results can be converted between."""
 
 import re
 
@@ -16,7 +16,7 @@ _RATE = re.compile(r"(/|\bper )\s*(s|sec|second|min|minute|h|hour)$|^(fps|iops|[
 
 
 def scale_of(unit: str) -> tuple[str, float] | None:
-    """What a unit measures, and its size in the base unit. None for a unit that is not known."""
+    """Give what a unit measures and its size in the base unit, or None if it is unknown."""
     for name in (unit.lower(), unit.lower().removesuffix("s")):
         if name in _SECONDS:
             return "time", _SECONDS[name]
@@ -27,11 +27,11 @@ def scale_of(unit: str) -> tuple[str, float] | None:
     kind = {"B": "byte", "b": "bit", "bytes": "byte"}.get(thing, thing.lower())
     if rate.lower() == "s" and kind != "flop":  # a plural, unlike FLOPS
         rate = ""
-    return kind + "/s" * bool(rate), float(size)
+    return f"{kind}/s" if rate else kind, float(size)
 
 
 def factor(source: str, wanted: str) -> float | None:
-    """What turns a figure in `source` into one in `wanted`. None where nothing does."""
+    """Give the factor from the unit `source` to `wanted`, or None if they do not convert."""
     if source == wanted:
         return 1.0
     one, other = scale_of(source), scale_of(wanted)
@@ -43,7 +43,7 @@ def is_time(unit: str) -> bool:
 
 
 def usually_better(unit: str) -> str | None:
-    """`lower` for a time, `higher` for a rate, and None for anything else."""
+    """Return `lower` for a time, `higher` for a rate, and None for anything else."""
     if is_time(unit):
         return "lower"
     scale = scale_of(unit)

@@ -41,14 +41,13 @@ class Sensors:
         nvml = self._nvml
         reasons = self._ask(nvml.nvmlDeviceGetCurrentClocksThrottleReasons)
         ended_mj = self._ask(nvml.nvmlDeviceGetTotalEnergyConsumption)
+        throttles = [name for bit, name in _THROTTLES.items() if reasons and reasons & bit]
         return {
             "clock_mhz": self._ask(nvml.nvmlDeviceGetClockInfo, nvml.NVML_CLOCK_SM),
             "max_clock_mhz": self._ask(nvml.nvmlDeviceGetMaxClockInfo, nvml.NVML_CLOCK_SM),
             "memory_clock_mhz": self._ask(nvml.nvmlDeviceGetClockInfo, nvml.NVML_CLOCK_MEM),
             "temperature_c": self._ask(nvml.nvmlDeviceGetTemperature, nvml.NVML_TEMPERATURE_GPU),
-            "throttled": None
-            if reasons is None
-            else [name for bit, name in _THROTTLES.items() if reasons & bit],
+            "throttled": None if reasons is None else throttles,
             "energy_j": (ended_mj - self._began_mj) / 1e3 if ended_mj and self._began_mj else None,
             "span_s": round(time.monotonic() - self._began_s, 3),
         }

@@ -27,9 +27,8 @@ def program_versions(study: Study, target: str, variables: Mapping[str, str]) ->
     names = set()
     for workload in study.workloads_on(target):
         if workload.entry.command or workload.entry.build:
-            names |= {
-                n for case in workload.cases for n in programs_of(workload.entry, case.stated)
-            }
+            for case in workload.cases:
+                names.update(programs_of(workload.entry, case.stated))
         if workload.entry.build:
             names |= compilers_on(variables.get("PATH", "")).keys()
     return {f"program:{name}": _version(name, study.root, variables) for name in sorted(names)}

@@ -26,8 +26,8 @@ def scrubbed(value: Any, places: Mapping[Path, str], variables: Mapping[str, str
             return {name: scrub(part) for name, part in item.items()}
         if isinstance(item, list):
             return list(map(scrub, item))
-        return (
-            pattern.sub(lambda m: (paths | secrets)[m[0]], item) if isinstance(item, str) else item
-        )
+        if isinstance(item, str):
+            return pattern.sub(lambda match: (paths | secrets)[match[0]], item)
+        return item
 
     return scrub(value)

@@ -14,7 +14,7 @@ CONTAINERS = ("docker", "apptainer")
 
 
 def runtime_name(study: Study, target: str) -> str | None:
-    """None while `auto` has not chosen yet."""
+    """Name a target's runtime. Return None while `auto` has not chosen one."""
     if environments_of(study)[target] is None:
         return Host.name
     if (asked := study.config.targets[target].runtime) != "auto":
@@ -25,6 +25,7 @@ def runtime_name(study: Study, target: str) -> str | None:
 
 
 def runtime_of(study: Study, target: str) -> Runtime:
+    """Give a target's runtime. Raise a Problem if that cannot run the target's environment."""
     environment = environments_of(study)[target]
     if environment is None:
         return Host()
@@ -43,8 +44,8 @@ def _runtime(name: str) -> type[PinnedRuntime]:
 
 
 def _choose(study: Study, target: str) -> str:
-    """The study keeps the choice: a stopped engine must not silently rerun all in another."""
-    with locked(study.results.folder / ".made"):
+    """Choose a runtime for `auto` and store it, so that a stopped engine cannot change it."""
+    with locked(study.results.probe(target).parent):
         name = runtime_name(study, target) or next(n for n in RUNTIMES if _runtime(n).works())
         write_whole(study.results.kept_runtime, f"{name}\n")
     return name

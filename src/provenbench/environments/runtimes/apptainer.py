@@ -1,4 +1,4 @@
-"""A lock as folders that Apptainer enters. It needs no engine and no root, so it suits clusters."""
+"""Runs an environment with Apptainer, which needs no engine or root, and so suits clusters."""
 
 import functools
 import os
@@ -18,9 +18,11 @@ _EXEC = ["apptainer", "--silent", "exec", "--userns", "--cleanenv", "--no-eval",
 
 
 def _mount(source: Path, target: Path | str | None = None, *, writable: bool = False) -> str:
-    """The option's value is a line of CSV."""
+    """Spell a `--mount` option, whose value is a line of CSV."""
     fields = ["type=bind", f"source={source}", f"destination={target or source}"]
-    quoted = ('"' + field.replace('"', '""') + '"' for field in fields + ["ro"] * (not writable))
+    if not writable:
+        fields.append("ro")
+    quoted = ('"' + field.replace('"', '""') + '"' for field in fields)
     return f"--mount={','.join(quoted)}"
 
 
@@ -30,7 +32,7 @@ class Apptainer(base.PinnedRuntime):
     @classmethod
     @functools.cache
     def works(cls) -> bool:
-        """Some systems allow no user namespaces, which shows only in use."""
+        """Try Apptainer out, since only that shows whether the system allows user namespaces."""
         return bool(shutil.which("apptainer")) and not (
             subprocess.run([*_EXEC, "/", "true"], capture_output=True).returncode
         )

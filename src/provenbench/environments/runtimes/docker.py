@@ -1,4 +1,4 @@
-"""A lock as a Docker image. It runs as the caller, with no network and the source read-only."""
+"""Runs an environment in Docker: as the user, with no network and the source read-only."""
 
 import contextlib
 import logging
@@ -37,14 +37,17 @@ def works() -> bool:
 
 
 def image_name(environment: Pinned) -> str:
-    """A system's image holds that alone. The packages are mounted in it, and so are shared."""
+    """Name an environment's image by its content.
+
+    If it has a system, the image holds only that, and the packages are mounted and shared.
+    """
     return environment.part_digest(*(["debian"] if environment.has_system else ["conda", "pip"]))
 
 
 def gpu_options(
     dev: Path = Path("/dev"), vendors: Path = image.PREFIX / "etc/OpenCL/vendors"
 ) -> dict[str, Any]:
-    """Passes this machine's GPUs through. The target's selector then picks one inside."""
+    """Give the options that pass all GPUs through. The target's selector picks one inside."""
     nodes = [node for node in (dev / "kfd", *sorted(dev.glob("dri/*"))) if node.is_char_device()]
     options: dict[str, Any] = {
         "devices": [f"{node}:/dev/{node.relative_to(dev)}:rw" for node in nodes],
@@ -64,7 +67,7 @@ def _mount(source: Path, target: Path | str | None = None, *, writable: bool = F
 
 
 def _remove_unstarted(client: docker.DockerClient) -> None:
-    """A job that was killed between making its container and starting it leaves that behind."""
+    """Remove the containers of jobs that were killed between creating and starting them."""
     wanted: Any = {"status": "created", "label": f"{_USER}={os.getuid()}"}
     for found in client.api.containers(all=True, filters=wanted):
         if not is_locked(Path(found["Labels"][_SCRATCH])):

@@ -1,4 +1,4 @@
-"""The running Python and this machine's own drivers. Nothing is built."""
+"""Runs workers in the current Python, with this machine's own drivers. Nothing is built."""
 
 import sys
 from collections.abc import Generator

@@ -1,4 +1,4 @@
-"""A lock installed into a folder of the user's cache. It needs no engine and no root."""
+"""Runs an environment from a folder of the user's cache. It needs no engine and no root."""
 
 from collections.abc import Generator
 from pathlib import Path

@@ -53,15 +53,8 @@ def of_device(device: DeviceIdentity | None, adapters: Sequence[Device]) -> list
     """Pick the adapters that are a target's device. A target with no device is the CPU."""
     if device is None or device["type"] == "cpu":
         return [adapter for adapter in adapters if adapter["type"] == "cpu"]
-    return [
-        adapter
-        for adapter in adapters
-        if (
-            adapter["pci"] == device["pci"]
-            if adapter["pci"] and device["pci"]
-            else adapter["name"] == device["name"]
-        )
-    ]
+    pci, name = device["pci"], device["name"]
+    return [a for a in adapters if (a["pci"] == pci if a["pci"] and pci else a["name"] == name)]
 
 
 def find() -> list[Device]:

@@ -1,4 +1,4 @@
-"""Notices damage to a cached folder: each file's size and time are kept beside it."""
+"""A cached folder's manifest: each file's size and time, kept beside it to detect damage."""
 
 import contextlib
 import json
@@ -8,7 +8,7 @@ from pathlib import Path
 from provenbench.files.disk import write_whole
 
 
-def seal(folder: Path) -> None:
+def write(folder: Path) -> None:
     names = (
         f"{parent}/{name}"[len(str(folder)) + 1 :]
         for parent, _, files in os.walk(folder)
@@ -18,10 +18,10 @@ def seal(folder: Path) -> None:
 
 
 def changed_files(folder: Path) -> list[str] | None:
-    """None where the folder was never sealed. Files that were added since do not count."""
+    """List the files that changed or vanished. Return None if the folder has no manifest."""
     with contextlib.suppress(FileNotFoundError, ValueError):
-        sealed = json.loads(path_of(folder).read_bytes())
-        return [name for name, state in sealed.items() if _state(folder, name) != state]
+        listed = json.loads(path_of(folder).read_bytes())
+        return [name for name, state in listed.items() if _state(folder, name) != state]
     return None
 
 
