@@ -1,0 +1,139 @@
+"""The facts that describe a machine, a device and the origin of a record.
+
+They are stored as JSON under these key names. None stands for a fact that the machine does not
+report. Nothing here identifies a user, a host or a serial number.
+"""
+
+from typing import Literal, NotRequired, TypedDict
+
+from provenbench.model.axes import Value
+
+Software = dict[str, str | None]
+"""Versions by use, such as `package:numpy` (see `model.uses`). None means not installed."""
+
+Conditions = dict[str, Value | dict[str, Value] | None]
+"""What a result depends on, by name, as known before it runs. Only `case` holds a dict."""
+
+
+class _DeviceAndDriver(TypedDict):
+    platform: str  # the OpenCL platform's name, or `Vulkan`
+    name: str
+    type: str  # cpu, gpu or accelerator
+    driver: str
+    compiler: str
+    opencl_version: str | None
+    pci: str | None  # the bus address, such as 0000:01:00.0
+
+
+class DeviceIdentity(_DeviceAndDriver, total=False):
+    """The facts that tell devices and drivers apart, and do not drift. A CPU lacks these two."""
+
+    compute_units: int | None
+    memory_gib: int
+
+
+class Device(_DeviceAndDriver):
+    """An OpenCL device or a Vulkan adapter, as its driver describes it."""
+
+    platform_version: str
+    vendor: str
+    compute_units: int | None
+    memory_bytes: int
+    # OpenCL only
+    max_allocation_bytes: NotRequired[int]
+    fp64: NotRequired[bool]
+    fp16: NotRequired[bool]
+    platform_index: NotRequired[int]
+    device_index: NotRequired[int]
+    # Vulkan only
+    subgroup_size: NotRequired[int]
+    matrix_sides: NotRequired[list[int]]  # of the square FP16 cooperative matrices
+    timestamp_ns: NotRequired[float]  # one tick of the device's clock
+
+
+class CoreType(TypedDict):
+    """One kind of core in a processor. A hybrid processor has several."""
+
+    name: str
+    kind: str | None  # performance or efficiency
+    threads_per_core: int | None
+    logical_cpus: int
+    usable_cpus: int
+
+
+class Cpu(TypedDict):
+    model: str
+    core_types: list[CoreType]
+    logical_cpus: int
+    physical_cores: int | None
+    usable_cpus: int  # those that this process may run on
+    signature: str  # family/model/stepping
+    features: str  # a digest of the instruction set's flags
+    microcode: str | None
+    governor: str | None
+    mitigations: dict[str, str | None]
+
+
+class Allowance(TypedDict):
+    """The tightest limits of a process's control groups. None means no limit."""
+
+    cpu_quota: float | None  # in CPUs
+    memory_limit_bytes: int | None
+
+
+class Disk(TypedDict):
+    model: str | None
+    file_system: str | None
+
+
+class Machine(TypedDict):
+    cpu: Cpu
+    memory_gib: int
+    allowance: Allowance
+    board: str | None
+    firmware: str | None
+    disk: Disk  # the one that holds the study
+    os: str
+    libc: str | None
+    kernel: str
+    architecture: str
+    display_server: str
+
+
+class Provenance(TypedDict, total=False):
+    """Where a record came from. It has all the keys of one group below, and none of the other."""
+
+    # Measured
+    provenbench: str  # the version
+    machine: Machine
+    device: Device | None
+    environment: str
+    runtime: str
+    lock: str | None  # the digest of the environment's lock; None on `host`
+    image: str | None
+    backend: str | None
+    # Imported
+    tool: str
+    system: dict[str, str]  # the other tool's description of the machine
+    credit: str | None
+
+
+class GpuReading(TypedDict):
+    """An NVIDIA GPU's sensors at the end of one case in one process."""
+
+    clock_mhz: int | None
+    max_clock_mhz: int | None
+    memory_clock_mhz: int | None
+    temperature_c: int | None
+    throttled: list[str] | None  # why the clock is lowered, if it is
+    energy_j: float | None  # over `span_s`, which includes the gate's work
+    span_s: float
+
+
+class Discovery(TypedDict):
+    """The event in which a worker reports what its environment sees."""
+
+    event: Literal["seen"]
+    devices: list[Device]
+    software: Software
+    boot: str  # the kernel's boot id, which shows whether a container runs on this machine
