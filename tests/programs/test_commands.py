@@ -19,7 +19,7 @@ def shell(script, **more):
 
 def test_every_check_passes_and_fails(study):
     study.write("want.csv", "1.0,2.0\n")
-    digest = hashlib.sha256(b"1.001,2\n").hexdigest()
+    digest, wrong = hashlib.sha256(b"1.001,2\n").hexdigest(), b"1.5,2\n"
     checks = {
         "stdout": {"stdout": "sum 1.001"},
         "whole": {"stdout": "count 42"},
@@ -32,9 +32,17 @@ def test_every_check_passes_and_fails(study):
     cases = [{"x": "1.001", "c": 42}, {"x": "1.5", "c": 421}]
     workloads = {name: shell(script, check=c, cases=cases) for name, c in checks.items()}
     rows = by(study.configure(workloads).measure(), "workload", "c")
+    reasons = {
+        "stdout": "`sum 1.001` is not in the standard output",
+        "whole": "`count 42` is not in the standard output",
+        "hash": f"has the SHA-256 hash {hashlib.sha256(wrong).hexdigest()}, not {digest}",
+        "against": "`out.csv` is off by more than the tolerance of 0.01: 1 of 2 elements",
+        "command": "the check's command exited with status 1",
+        "several": "the check's command exited with status 1",
+    }
     for name in checks:
         assert (rows[name, 42]["status"], rows[name, 42]["unit"]) == ("ok", "ms")
-        assert_no_figure(rows[name, 421], "wrong", "")
+        assert_no_figure(rows[name, 421], "wrong", reasons[name])
     assert rows["against", 42]["error_over_bound"] == pytest.approx(0.1)
 
 

@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from provenbench.model.workload import Wrong
 from provenbench.programs.metrics import read_metric
 from provenbench.study.commands import MetricRule
-from provenbench.worker.gate.accuracy import Wrong
 
 WORD, DIGITS, UNIT = r"took (\S+) ms", r"([\d.]+) ms", r"took (\S+) (?P<unit>\S+)"
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from provenbench.model.workload import Wrong
 from provenbench.programs.references import compare_files
-from provenbench.worker.gate.accuracy import Wrong
 
 
 def save(path, content):

@@ -69,4 +69,6 @@ def test_gemm_and_clblast(study):
     # Parameters that leave most of C unwritten do reach the library, and the gate refuses them.
     study.write("theirs.json", json.dumps(tuner | {"best_parameters": f"{direct} WGD=12"}))
     study.command("tune", "theirs.json")
-    assert [row["status"] == "ok" for row in study.measure()] == [True, True, False]
+    rows = study.measure()
+    assert [row["status"] for row in rows] == ["ok", "ok", "wrong"], rows[2]["reason"]
+    assert "is NaN or was never written" in rows[2]["reason"]

@@ -1,4 +1,4 @@
-"""An axis of a Python workload: what it accepts, and the value that a typed word stands for."""
+"""An axis of a Python workload: what it accepts, and how text from the config becomes its value."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _TRUTH |= {"false": False, "no": False, "off": False, "0": False}
 @dataclass(frozen=True)
 class Axis:
     read: Callable[[str], Value]
-    """Raises ValueError with a message for the user."""
+    """Turns text into a value, or raises ValueError with a message for the user."""
     default: Value | None = None
 
 
@@ -32,6 +32,7 @@ def whole_number(text: str) -> int:
 
 
 def counting(text: str) -> int:
+    """Read a positive whole number that fits a C `int`."""
     if not 0 < (number := whole_number(text)) < 2**31:
         raise ValueError(f"`{text}` is not between 1 and {2**31 - 1:,}")
     return number
@@ -54,6 +55,8 @@ def truth(text: str) -> bool:
 
 
 def one_of(*choices: Value, **spellings: Value) -> Callable[[str], Value]:
+    """Make a reader that takes these choices in any letter case, and other spellings of them."""
+
     def read(text: str) -> Value:
         if text.lower() in spellings:
             return spellings[text.lower()]
@@ -67,7 +70,7 @@ def one_of(*choices: Value, **spellings: Value) -> Callable[[str], Value]:
 
 
 def as_typed(text: str) -> Value:
-    """A number where it reads back as the same text; so `3.10` and `010` stay text."""
+    """Read a number only if it prints as the same text, so `3.10` and `010` stay text."""
     for kind in (whole_number, real_number):
         try:
             if str(number := kind(text)) == text:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 
 def median_interval(values: Sequence[float]) -> tuple[float, float]:
-    """A 95% interval for the median that assumes no distribution: two order statistics.
+    """Return a 95% interval for the median that assumes no distribution: two order statistics.
 
     The number of values under the true median is binomial. Six values are the fewest whose range
     covers it 95% of the time; for fewer the range is returned all the same, and is too narrow.
@@ -19,15 +19,16 @@ def median_interval(values: Sequence[float]) -> tuple[float, float]:
 
 
 def known_within(values: Sequence[float], noise: float) -> bool:
+    """Tell whether half the median's interval is at most `noise` times the median."""
     low, high = median_interval(values)
     return (high - low) / 2 <= noise * abs(statistics.median(values))
 
 
 def is_part(metric: str) -> bool:
-    """Whether a metric is a share of its case's main one."""
+    """Tell whether a metric times only a part of its case. Stored names have either prefix."""
     return metric.startswith(("part:", "module:"))
 
 
 def medians_of(samples: Mapping[str, Sequence[float]]) -> list[float]:
-    """Those of one process that the stopping rule looks at."""
+    """Return the median of each main metric in one process, for the stopping rule."""
     return [statistics.median(values) for name, values in samples.items() if not is_part(name)]

@@ -8,12 +8,12 @@ _PLACEHOLDER = re.compile(r"\{(\{[^\W\d][\w-]*\})\}|\{([^\W\d][\w-]*)\}")
 
 
 def names_in(text: str) -> list[str]:
-    """Without `${NAME}`, which may be meant for a shell that the user starts."""
+    """List the placeholders in a text. `${NAME}` is left out, since it may be for a shell."""
     return [m[2] for m in _PLACEHOLDER.finditer(text) if m[2] and text[: m.start()][-1:] != "$"]
 
 
 def fill(text: str, values: Mapping[str, object], quote: Callable[[str], str] = str) -> str:
-    """In one pass, so that a value with braces in it stays text."""
+    """Replace placeholders in one pass, so that a value with braces in it stays text."""
     return _PLACEHOLDER.sub(
         lambda m: m[1] or (quote(str(values[m[2]])) if m[2] in values else m[0]), text
     )

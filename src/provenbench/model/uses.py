@@ -10,7 +10,7 @@ from pathlib import Path
 
 
 def file_use(path: Path, study: Path, home: Path) -> str:
-    """Names a file in a way that survives moving the study, and holds no user name."""
+    """Name a file in a way that survives moving the study, and holds no user name."""
     if path.is_relative_to(study) or not path.is_relative_to(home):
         return f"file:{path.relative_to(study) if path.is_relative_to(study) else path}"
     return f"file:~/{path.relative_to(home)}"

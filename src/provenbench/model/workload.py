@@ -17,13 +17,13 @@ class Skip(Exception):
 
 
 class Wrong(Exception):
-    """The gate refuses the case. The message is the row's reason."""
+    """Raised where a case fails its check. The message is the row's reason."""
 
 
 class Workload:
     """An operation to time. `inputs`, `reference` and `run` are enough.
 
-    The harness owns the buffers, the clock, the synchronisation and the verdict. A class attribute
+    The harness owns the buffers, the clock, the synchronisation and the check. A class attribute
     is set by the axis of the same name.
     """
 
@@ -46,73 +46,75 @@ class Workload:
     """The timed operation. Takes the inputs and outputs by name, and fills the outputs."""
 
     def inputs(self, rng: Generator) -> Mapping[str, Any]:
-        """New random inputs, by name. Shapes and types must be the same each time."""
+        """Return new random inputs, by name. Shapes and types must be the same each time."""
         raise NotImplementedError(f"{type(self).__name__} has no `inputs` method")
 
     def candidates(self, device: Any) -> Iterable[Mapping[str, Any]]:
-        """What `tune` may try, likeliest first. Override it where `tunable` is too simple."""
+        """Yield parameters for `tune`, likeliest first. Override it if `tunable` is too simple."""
         grid = itertools.product(*self.tunable.values()) if self.tunable else ()
         return (dict(zip(self.tunable, values, strict=True)) for values in grid)
 
     def setup(self, device: Any) -> None:
-        """Compiles and prepares. Timed apart."""
+        """Compile and prepare. This is timed apart from `run`."""
 
     def reset(self) -> None:
-        """Restores the workload's own state before each call, outside the clock."""
+        """Restore the workload's own state before each call, outside the clock."""
 
     def stage_operands(self, operands: Mapping[str, Any]) -> None:
-        """Gets the buffers that were just rewritten, for a library that keeps copies in a layout
-        of its own. It is outside the clock, and the report says so."""
+        """Copy the buffers that were just rewritten into a library's own layout.
+
+        This is outside the clock, and the report says so.
+        """
 
     def collect_outputs(self, outputs: Mapping[str, Any]) -> None:
-        """The way back, after each call."""
+        """Copy the outputs back from a library's own layout after each call, outside the clock."""
 
     def outputs(self) -> Mapping[str, DTypeLike]:
-        """The types of those outputs that do not have the first input's."""
+        """Return the type of each output whose type is not the first input's."""
         return {}
 
     def terms(self) -> int:
-        """The length of the longest sum. The default bound allows for 256 terms."""
+        """Return the length of the longest sum. The default bound allows for 256 terms."""
         return 1
 
     def tolerance(self) -> float | None:
-        """A bound on the error, relative to the reference's size, in place of the default."""
+        """Return an error bound, relative to the reference's size, in place of the default."""
         return None
 
     def trials(self, rng: Generator) -> list[Mapping[str, Any]] | None:
-        """Further inputs to check but not time, in place of those derived for long sums."""
+        """Return further inputs to check but not time, in place of those derived for long sums."""
         return None
 
     def trials_are_exact(self) -> bool:
-        """Whether the answers to `trials` are whole numbers that no tolerance excuses."""
+        """Tell whether the answers to `trials` are whole numbers that no tolerance excuses."""
         return False
 
     def operations(self) -> float | None:
-        """Other operations in one call, such as integer ones."""
+        """Count the operations in one call that are not floating-point, such as integer ones."""
         return None
 
     def flops(self) -> float | None:
-        """Floating-point operations in one call."""
+        """Count the floating-point operations in one call."""
         return None
 
     def bytes(self) -> float | None:
-        """Bytes that one call must move."""
+        """Count the bytes that one call must move."""
         return None
 
     def details(self) -> Mapping[str, object]:
-        """Facts for the record, such as the route that was chosen at run time."""
+        """Return facts for the record, such as the route that was chosen at run time."""
         return {}
 
     def extra_columns(self) -> Mapping[str, float]:
-        """Numbers for columns of their own. A row has the median over its processes."""
+        """Return numbers for columns of their own. A row has the median over its processes."""
         return {}
 
     def timed_parts(self) -> Mapping[str, float]:
-        """How long each part of the last call took, in ms. Each gets a row, `part:NAME`."""
+        """Return how long each part of the last call took, in ms. Each gets a row, `part:NAME`."""
         return {}
 
     def skip(self, reason: str) -> NoReturn:
-        """Ends the case as `skipped`."""
+        """End the case as `skipped`."""
         raise Skip(reason)
 
 
@@ -126,40 +128,42 @@ class Stateful(Workload):
     """What `work_per_step` counts. The throughput is this per second."""
 
     notes: Sequence[str] = ()
-    """For the report: what its gates do not cover."""
+    """Sentences for the report on what its checks do not cover."""
 
     def length(self) -> int:
-        """The steps of the whole run. The gate takes one more afterwards."""
+        """Return the number of steps in a run. The gate takes one more afterwards."""
         raise NotImplementedError(f"{type(self).__name__} has no `length` method")
 
     def start(self) -> None:
-        """Puts the state at its beginning. Not timed."""
+        """Put the state at its beginning. This is not timed."""
         raise NotImplementedError(f"{type(self).__name__} has no `start` method")
 
     def advance(self, steps: int) -> None:
-        """The timed operation: takes the next steps."""
+        """Take the next steps. This is the timed operation."""
         raise NotImplementedError(f"{type(self).__name__} has no `advance` method")
 
     def state(self) -> Mapping[str, Any]:
-        """The state now, as numpy arrays by name."""
+        """Return the state now, as numpy arrays by name."""
         raise NotImplementedError(f"{type(self).__name__} has no `state` method")
 
     def reference_step(
         self, number: int, before: Mapping[str, Any], after: Mapping[str, Any]
     ) -> Mapping[str, Any]:
-        """What step `number`, from 0, must leave. The states' floats are widened to 64 bits.
+        """Return the arrays that step `number`, counted from 0, must leave.
 
-        `after` is for checking a step in stages, each from what the last one really gave.
+        The states' floats are widened to 64 bits. `after` is for checking a step in stages, each
+        from what the last one really gave.
         """
         raise NotImplementedError(f"{type(self).__name__} has no `reference_step` method")
 
     def step_tolerance(self, name: str) -> float | None:
-        """The error allowed in a step, relative to how far it changes the array `name`."""
+        """Return the error allowed in a step, relative to how far it changes the array `name`."""
         return self.tolerance()
 
     def converged(self, state: Mapping[str, Any]) -> Mapping[str, float]:
-        """Judges a whole run: raises `Wrong`, or returns extra columns such as an accuracy."""
+        """Check a whole run: raise `Wrong`, or return extra columns such as an accuracy."""
         return {}
 
     def work_per_step(self) -> float:
+        """Return how many of `unit_of_work` one step does."""
         return 1

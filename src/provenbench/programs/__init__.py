@@ -1,1 +1,1 @@
-"""Any program as a workload: its build, the figures in its output, and its checks."""
+"""Any program as a workload: its build, the metrics in its output, and its checks."""

@@ -6,12 +6,14 @@ import logging
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from provenbench.environments.runtimes import runtime_of
 from provenbench.environments.runtimes.base import stopped_early
 from provenbench.files.digests import digest, path_digest
 from provenbench.files.disk import write_whole
+from provenbench.model.axes import Value
+from provenbench.model.events import BuildEnded
+from provenbench.model.job import BuildJob
+from provenbench.model.measurement import BuildSummary, Failure
 from provenbench.model.placeholders import fill
 from provenbench.programs.dependencies import Axes, build_uses, source_of
 from provenbench.programs.launching import launch
@@ -26,21 +28,23 @@ from provenbench.worker.supervision.compilers import is_compiler
 
 @dataclass(frozen=True)
 class Built:
+    """The result of a build step."""
+
     folder: Path
     uses: dict[str, str | None]
-    """As they were when it was built."""
-    account: dict[str, Any]
-    """For the record: the command, the commit, and each compiler's version and flags."""
-    failure: dict[str, str] | None
+    """What it was built from, with the versions at that time."""
+    summary: BuildSummary
+    failure: Failure | None
 
     @property
-    def details(self) -> dict[str, str]:
-        commit, compilers = self.account["commit"], self.account["compilers"]
-        found = {"commit": commit, "compiler": compilers and compilers[0]["version"]}
+    def details(self) -> dict[str, Value]:
+        commit, compilers = self.summary["commit"], self.summary["compilers"]
+        found = {"commit": commit, "compiler": compilers[0]["version"] if compilers else None}
         return {name: value for name, value in found.items() if value}
 
 
 def check_revisions(study: Study) -> None:
+    """Raise a config error for a build's `ref` that git cannot find."""
     for workload in study.workloads.values():
         if (build := workload.entry.build) and build.ref:
             for source, ref in {source_of(build, case.stated) for case in workload.cases}:
@@ -50,6 +54,8 @@ def check_revisions(study: Study) -> None:
 
 
 class Builder:
+    """The builds of one workload on one target. Cases with the same build command share one."""
+
     def __init__(self, study: Study, target: str, workload: StudyWorkload, facts: Facts) -> None:
         self._study, self._target, self._workload, self._facts = study, target, workload, facts
         self._built: dict[str, Built] = {}
@@ -80,22 +86,22 @@ class Builder:
         name = digest([str(root), self._conditions, words, uses, tools, files])[:16]
         home = self._study.results.builds / name
         stamp, folder = home / "built.json", home / "tree"
-        account: Any = None
+        summary: BuildSummary | None = None
         failure = None
         with contextlib.suppress(FileNotFoundError, ValueError):
-            account = json.loads(stamp.read_bytes())
-        if not account or not folder.is_dir():
+            summary = json.loads(stamp.read_bytes())
+        if not summary or not folder.is_dir():
             shutil.rmtree(home, ignore_errors=True)
             folder.mkdir(parents=True)
             commit = next((v for use, v in uses.items() if use.startswith("commit:")), None)
             event = self._run(axes, commit, folder)
-            account = {"command": words, "commit": commit, "compilers": event["compilers"]}
+            summary = {"command": words, "commit": commit, "compilers": event["compilers"]}
             if not (failure := event["failure"]):
-                write_whole(stamp, json.dumps(account))
-        called = {f"program:{compiler['name']}" for compiler in account["compilers"]}
-        return Built(folder, uses | {n: tools[n] for n in called & tools.keys()}, account, failure)
+                write_whole(stamp, json.dumps(summary))
+        called = {f"program:{compiler['name']}" for compiler in summary["compilers"]}
+        return Built(folder, uses | {n: tools[n] for n in called & tools.keys()}, summary, failure)
 
-    def _run(self, axes: Axes, commit: str | None, folder: Path) -> dict[str, Any]:
+    def _run(self, axes: Axes, commit: str | None, folder: Path) -> BuildEnded:
         study, entry = self._study, self._workload.entry
         assert entry.build
         logging.getLogger(__name__).info("Building %s for %s", self._workload.name, self._target)
@@ -103,13 +109,13 @@ class Builder:
             revisions.copy_source(study.root, source, commit, folder)
         values = {**axes, "study": study.root, "build": folder, "source": folder}
         words = program_words(entry.build.command, values, str(folder if source else study.root))
-        job = {"words": words, "folder": str(folder), "timeout": entry.build.timeout}
+        job = BuildJob(words=words, folder=str(folder), timeout_s=entry.build.timeout)
         target, paths = study.config.targets[self._target], [study.root / n for n in entry.files]
         with launch(
-            "supervision.building", job, study.root, target, self._facts, paths, [folder]
-        ) as started:
-            events = list(runtime_of(study, self._target).events(started))
-            if not events:
+            "supervision.building", job, study, self._target, self._facts, paths, [folder]
+        ) as (started, events):
+            ended = [event for event in events if event["event"] == "built"]
+            if not ended:
                 raise stopped_early(started, f"the build of {self._workload.name}")
-            places = {study.root: "{study}", started.scratch: "{scratch}", folder: "{build}"}
-            return dict(scrubbed(events[0], places, target.env))
+        places = {study.root: "{study}", started.scratch: "{scratch}", folder: "{build}"}
+        return scrubbed(ended[0], places, target.env)

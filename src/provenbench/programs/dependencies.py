@@ -21,7 +21,7 @@ Axes = Mapping[str, Value]
 
 
 def source_of(build: Build, axes: Axes) -> tuple[str | None, str | None]:
-    """The source's path as the study sees it, and the git revision."""
+    """Return a build's source folder, relative to the study, and its git revision."""
     source = build.source and os.path.normpath(fill(build.source, {**axes, "study": "."}))
     return source, build.ref and fill(build.ref, axes)
 
@@ -36,7 +36,7 @@ def build_uses(build: Build, axes: Axes, root: Path, facts: Facts | None) -> lis
 
 
 def case_uses(entry: WorkloadEntry, axes: Axes, root: Path, facts: Facts | None) -> list[str]:
-    """Without a target's `facts`, only what belongs to the study."""
+    """List a case's uses. Without a target's `facts`, list only those within the study."""
     uses = build_uses(entry.build, axes, root, facts) if entry.build else []
     paths = list(_named(entry.command or [], axes, root, facts))
     for check in entry.check or []:
@@ -58,7 +58,7 @@ def case_uses(entry: WorkloadEntry, axes: Axes, root: Path, facts: Facts | None)
 
 
 def _named(words: Iterable[str], axes: Axes, root: Path, facts: Facts | None) -> Iterator[Path]:
-    """A missing file of the study counts too: the case reruns once it is there."""
+    """Yield the paths that words name. A missing one counts: the case reruns once it is there."""
     for index, word in enumerate(words):
         if "{build}" in word and "{study}" not in word:
             continue

@@ -1,15 +1,17 @@
-"""A group of a command's cases while it is measured: what the worker is told, and its answers."""
+"""The caller's half of measuring a command: the worker's job, and the check of each run."""
 
 import collections
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from provenbench.files.disk import write_whole
 from provenbench.model import placeholders
+from provenbench.model.events import CommandRan
+from provenbench.model.job import CommandJob, GroupJob
+from provenbench.model.measurement import Description
 from provenbench.programs.builds import Built
-from provenbench.programs.checking import judge
+from provenbench.programs.checking import check_run
 from provenbench.programs.dependencies import Axes, case_uses
 from provenbench.provenance.probe import Facts
 from provenbench.provenance.versions import version_now
@@ -17,6 +19,8 @@ from provenbench.study.loading import StudyWorkload
 
 
 class CommandGroup:
+    """Cases of one command that are measured together, and the files that they depend on."""
+
     def __init__(
         self,
         root: Path,
@@ -35,8 +39,7 @@ class CommandGroup:
     def paths(self) -> list[Path]:
         return [self._root / use[5:] for use in self._first if use.startswith("file:")]
 
-    @property
-    def job(self) -> dict[str, Any]:
+    def job(self, common: GroupJob) -> CommandJob:
         entry, checks = self._workload.entry, self._workload.entry.check or []
         check_commands = [check.command for check in checks if check.command]
         texts = [*(entry.command or []), *(word for words in check_commands for word in words)]
@@ -45,57 +48,53 @@ class CommandGroup:
         texts += ["{device_name}", entry.confirm_device] if entry.confirm_device else []
         named = {name for text in texts for name in placeholders.names_in(text)}
         return {
-            "command": entry.command,
+            **common,
+            "kind": "command",
+            "command": entry.command or [],
             "check_commands": check_commands,
             "checked_files": [check.file for check in checks if check.file],
-            "names_device": [name for name in placeholders.DEVICE if name in named],
-            "cpu": {"device_name": self._facts.machine["cpu"]["model"]},
-            "commands": [
+            "device_placeholders": [name for name in placeholders.DEVICE if name in named],
+            "cpu_name": self._facts.machine["cpu"]["model"],
+            "cases": [
                 {
-                    "values": {
-                        **axes,
-                        "study": str(self._root),
-                        "build": str(built and built.folder),
-                    },
-                    "failure": built and built.failure,
+                    "values": {**axes, "study": common["study"], "build": str(b and b.folder)},
+                    "build_failure": b.failure if b else None,
+                    "medians": [],
                 }
-                for axes, built in self._cases
+                for axes, b in self._cases
             ],
         }
 
-    def answer(self, ran: Mapping[str, Any]) -> None:
-        case = ran["case"]
+    def answer(self, case: int, ran: CommandRan) -> None:
+        """Check a run, and write its outcome where the worker waits for it."""
         now = self._versions({use for use in self._uses[case] if use.startswith("file:")})
         self._runs[case] += 1
         self._changes.update((case, use) for use in now if now[use] != self._last[use])
         self._last |= now
-        device = self._facts.device or {"name": self._facts.machine["cpu"]["model"]}
-        answer = ran["failure"] or judge(self._workload, ran, device)
-        if ran["failure"] and answer["status"] == "crashed":
-            answer["reason"] += self._hint(self._cases[case][0])
-        write_whole(Path(ran["folder"], "answer"), json.dumps(answer))
+        run, folder = ran["result"], Path(ran["folder"])
+        if run["status"] == "ok":
+            outcome = check_run(self._workload, run, folder, self._facts, ran["devices"])
+        else:
+            outcome = run
+            if run["status"] == "crashed":
+                run["reason"] += self._hint(self._cases[case][0])
+        write_whole(folder / "answer", json.dumps(outcome))
 
     def uses(self, case: int) -> list[tuple[str, str | None]]:
-        """Each use as it was before the case and as it is after. What it writes is no use."""
+        """List each input's version before the case ran, and again now. Outputs are left out."""
         inputs = [use for use in self._uses[case] if not self._is_output(case, use)]
-        built = self._cases[case][1]
-        return [
-            *(built.uses.items() if built else ()),
-            *((use, self._first[use]) for use in inputs),
-            *self._versions(set(inputs)).items(),
-        ]
+        return [*((use, self._first[use]) for use in inputs), *self._versions(set(inputs)).items()]
 
-    def about(self, case: int) -> dict[str, Any]:
-        entry, (axes, built) = self._workload.entry, self._cases[case]
-        details: dict[str, str] = {} if entry.confirm_device else {"device": "unconfirmed"}
+    def about(self, case: int) -> Description:
+        entry, axes = self._workload.entry, self._cases[case][0]
         return {
             "command": [placeholders.fill(word, axes) for word in entry.command or []],
-            "build": built and built.account,
-            "details": details | (built.details if built else {}),
+            "build": None,
+            "details": {} if entry.confirm_device else {"device": "unconfirmed"},
         }
 
     def _is_output(self, case: int, use: str) -> bool:
-        """A file that came into being, or that changed with every process: a log or a counter."""
+        """Tell whether the command writes a file: it appeared, or changed with every process."""
         created = self._first[use] is None and self._last[use] is not None
         return created or self._changes[case, use] == self._runs[case]
 

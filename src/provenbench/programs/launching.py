@@ -3,34 +3,50 @@
 import contextlib
 import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
+from provenbench.environments.runtimes import runtime_of
 from provenbench.environments.runtimes.base import Launch
 from provenbench.files.disk import scratch_folder
+from provenbench.model.errors import MachineFault
+from provenbench.model.events import Event
+from provenbench.model.job import BuildJob, Job
 from provenbench.provenance.probe import Facts, wants_gpu
-from provenbench.study.config import Target
+from provenbench.study.loading import Study
 
 
 @contextlib.contextmanager
 def launch(
     module: str,
-    job: Mapping[str, Any],
-    root: Path,
-    target: Target,
+    job: Job | BuildJob,
+    study: Study,
+    target_name: str,
     facts: Facts,
     paths: Sequence[Path],
     writable: Sequence[Path] = (),
-) -> Iterator[Launch]:
-    """`paths` are what it reads, which may lie outside the study."""
+) -> Iterator[tuple[Launch, Iterator[Event]]]:
+    """Run a worker module until the block ends, and give its events. A fault among them is raised.
+
+    `paths` are what it reads, which may lie outside the study.
+    """
+
+    def unless_fault(event: Event) -> Event:
+        if event["event"] == "fault":
+            raise MachineFault(f"{target_name}: {event['reason']}")
+        return event
+
+    root, target = study.root, study.config.targets[target_name]
     # A link out of the study needs its destination in the container too.
     places = [place for path in paths for place in (Path(os.path.normpath(path)), path.resolve())]
     readable = [root, *(p for p in places if not p.is_relative_to(root) and p.exists())]
-    # The worker ends when this lock is released, however this process dies.
+    # The worker ends when the folder's file lock is released, however this process dies.
     with scratch_folder() as folder:
         file = folder / "job.json"
-        file.write_text(json.dumps(job))
+        file.write_text(json.dumps({**job, "file": str(file)}))
         words, allowance = [module, str(file)], facts.machine["allowance"]
-        gpu = wants_gpu(target)
-        yield Launch(words, folder, target.env, readable, gpu, allowance, writable)
+        started = Launch(
+            words, folder, target.env, readable, wants_gpu(target), allowance, writable
+        )
+        with contextlib.closing(runtime_of(study, target_name).events(started)) as events:
+            yield started, map(unless_fault, events)

@@ -1,4 +1,4 @@
-"""Reads a figure from a program's output: the right value, or none and a reason."""
+"""Reads a metric from a program's output: the right value, or none and a reason."""
 
 import itertools
 import math
@@ -19,19 +19,21 @@ _THOUSANDS_BEFORE = re.compile(r"(?<![\w.=])\d{1,3}[ \xa0\u202f]\Z")
 
 
 def quoted(output: str, at: int | None = None) -> str:
-    """The line at a place, or the end."""
+    """Quote the line of `output` at an offset, or else its end, for a message."""
     if at is not None:
         start = max(output.rfind("\n", 0, at) + 1, at - 100)
         return f"`{output[start : at + 100].splitlines()[0].strip()}`"
     end = " ".join(output[-2000:].split())
-    return f"`{'…' * (len(end) > 300)}{end[-300:]}`" if end else "nothing"
+    if len(end) > 300:
+        end = f"…{end[-300:]}"
+    return f"`{end}`" if end else "nothing"
 
 
-def read_metric(rule: MetricRule, pattern: str, output: str, *, cut: bool = False) -> float:
-    """`pattern` is the rule's, with its placeholders filled. Raises Wrong."""
-    match = _the_match(rule, pattern, output, cut)
+def read_metric(rule: MetricRule, pattern: str, output: str, *, truncated: bool = False) -> float:
+    """Return the value, or raise Wrong. `pattern` is the rule's, with its placeholders filled."""
+    match = _the_match(rule, pattern, output, truncated)
     names = match.re.groupindex
-    group = names.get("value") or 1 + (names.get("unit") == 1)
+    group = names.get("value") or (2 if names.get("unit") == 1 else 1)
     try:
         return _value(rule, match, group)
     except ValueError as error:
@@ -39,8 +41,8 @@ def read_metric(rule: MetricRule, pattern: str, output: str, *, cut: bool = Fals
         raise Wrong(f"{error}, in {quoted(output + ' ', at)}") from None
 
 
-def _the_match(rule: MetricRule, pattern: str, output: str, cut: bool) -> re.Match[str]:
-    if cut and rule.take != "last":
+def _the_match(rule: MetricRule, pattern: str, output: str, truncated: bool) -> re.Match[str]:
+    if truncated and rule.take != "last":
         raise Wrong("the output is too long to search from its start; only `take: last` works")
     every = re.finditer(pattern, output, re.MULTILINE)
     matches = list(every if rule.take == "last" else itertools.islice(every, 2))

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from provenbench.worker.gate.accuracy import Wrong, require
+from provenbench.model.workload import Wrong
+from provenbench.worker.gate.accuracy import require
 
 _IMAGES = (".png", ".tif", ".tiff", ".jpg", ".jpeg", ".bmp", ".pgm", ".ppm", ".pnm", ".webp")
 _NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|nan|inf|infinity)", re.I | re.ASCII)
@@ -15,7 +16,7 @@ Array = NDArray[Any]
 
 
 def compare_files(name: str, written: Path, reference: Path, tolerance: float) -> float:
-    """Returns the largest error as a share of the tolerance, or raises Wrong."""
+    """Return the largest error as a share of the tolerance, or raise Wrong."""
     try:
         want, want_words, full_scale = _read(reference)
     except (OSError, ValueError, EOFError) as error:
@@ -57,7 +58,7 @@ def _judge(name: str, got: Array, want: Array, tolerance: float, full_scale: flo
 
 
 def _read(path: Path, suffix: str = "") -> tuple[Array, list[str], float | None]:
-    """The numbers, the words between them, and an image's full scale."""
+    """Return a file's numbers, the words between them, and an image's full scale."""
     suffix = (path.suffix or suffix).lower()
     if suffix == ".npy":
         array = np.load(path, allow_pickle=False)

@@ -1,14 +1,18 @@
 """One case's result on one target. It holds raw samples; every statistic is derived on reading."""
 
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Never, Self, TypeVar
 
-from pydantic import Field, model_validator
+from pydantic import Field, GetPydanticSchema, model_validator
 
 from provenbench.files.versioned import Stored
 from provenbench.model.axes import Value
+from provenbench.model.facts import GpuReading, Provenance
+from provenbench.model.job import ResolvedProtocol
+from provenbench.model.measurement import Description, Status
 from provenbench.study.cases import case_name
 
-Status = Literal["ok", "unverified", "wrong", "crashed", "timeout", "skipped"]
+T = TypeVar("T")
+AsDict = Annotated[T, GetPydanticSchema(lambda _, handler: handler(dict[str, Any]))]
 WITH_FIGURES = ("ok", "unverified")
 FAILURES = ("wrong", "crashed", "timeout")
 SUMMARY = ("median", "p95", "min", "se", "processes", "device_median")
@@ -19,11 +23,11 @@ class Metric(Stored):
     better: Literal["lower", "higher"] | None
     """None only where another tool's file does not say."""
     method: str
-    """How it was read. Figures of different methods cannot be compared."""
+    """How it was read. Values of different methods cannot be compared."""
 
 
 class Process(Stored):
-    """One case in one fresh process."""
+    """One case in one fresh process: its `Measurement`, and the machine's state at the time."""
 
     samples: dict[str, list[float]]
     """By metric, in the order taken."""
@@ -34,12 +38,14 @@ class Process(Stored):
     seed: int | None = None
     load: float | None = None
     """The machine's load average over the last minute."""
-    gpu: dict[str, Any] | None = None
+    gpu: AsDict[GpuReading] | None = None
     control_ms: float | None = None
     """The time of a fixed piece of work, just before this round."""
 
 
 class Record(Stored):
+    """A stored result. docs/records.md explains each field."""
+
     format: Literal[1] = 1
     id: str = Field(pattern=r"^[0-9a-f]{16}$")
     key: str = Field(pattern=r"^[0-9a-f]{64}$")
@@ -58,24 +64,24 @@ class Record(Stored):
     driver: str | None
     conditions: dict[str, Any]
     uses: dict[str, str | None]
-    provenance: dict[str, Any]
-    protocol: dict[str, Any]
+    provenance: AsDict[Provenance]
+    protocol: AsDict[ResolvedProtocol | dict[str, Never]]
+    """Empty in an imported record."""
     metrics: dict[str, Metric]
-    about: dict[str, Any]
-    """The workload's own account: operation counts, error bounds, route and build options."""
+    about: AsDict[Description]
     warmup: Process | None
     processes: list[Process]
-    """Empty unless the status has figures."""
+    """Empty unless the status is `ok` or `unverified`."""
     log: str | None = None
     session: str | None = None
     """Shared by the cases that were measured interleaved."""
     reported: dict[str, float] = Field(default_factory=dict)
-    """By metric, in an imported record: the figure that the other tool gave."""
+    """By metric, in an imported record: the value that the other tool gave."""
     summary: dict[str, int | float] = Field(default_factory=dict)
     """In an imported record with no samples: those of `SUMMARY` that the other tool gave."""
 
     @model_validator(mode="after")
-    def _has_its_figures(self) -> Self:
+    def _has_its_samples(self) -> Self:
         if self.status in WITH_FIGURES:
             found = [process.samples for process in filter(None, [*self.processes, self.warmup])]
             given = self.processes or self.metrics.keys() <= self.reported.keys()
@@ -89,7 +95,7 @@ class Record(Stored):
 
     @property
     def identity(self) -> dict[str, Any]:
-        """What tells its case from the workload's others, however the config spells it."""
+        """The axis values that identify its case, however the config spelled them."""
         if not self.is_imported:
             return dict(self.conditions["case"])
         return dict(self.axes) if case_name(self.axes) == self.case else {"case": self.case}
@@ -101,5 +107,5 @@ class Record(Stored):
 
 
 def age_order(record: Record) -> tuple[str, ...]:
-    """A sort key, oldest first."""
+    """Return a sort key that puts the oldest record first."""
     return record.date or "", record.label or "", record.id

@@ -1,13 +1,12 @@
 """The processes of cases that are not finished yet, so that an interrupted sweep loses none.
 
-A journal is a file of JSON lines. It is no evidence: a line that cannot be read is dropped.
+A journal is a file of JSON lines. It is only a cache: a line that cannot be read is dropped.
 """
 
 import contextlib
 import json
 import time
 from pathlib import Path
-from typing import Any
 
 from provenbench import __version__
 from provenbench.files.digests import digest
@@ -19,10 +18,11 @@ from provenbench.records.record import Process
 from provenbench.study.loading import Study
 from provenbench.sweep.recording import Draft
 
-_KEPT_S = 86_400  # a record has one date
+_KEPT_S = 86_400  # a record has one date, so its processes must be close in time
 
 
 def append(study: Study, draft: Draft, uses: dict[str, str | None], label: str | None) -> None:
+    """Add a draft's newest process to its journal."""
     path = _path(study, draft.planned)
     path.parent.mkdir(parents=True, exist_ok=True)
     line = {"of": _owner(draft.planned, label), "session": draft.session, "uses": uses}
@@ -31,8 +31,8 @@ def append(study: Study, draft: Draft, uses: dict[str, str | None], label: str |
 
 
 def resume(study: Study, facts: Facts, draft: Draft, label: str | None) -> None:
-    """Gives a new draft the processes that measured the very same thing."""
-    path, most = _path(study, draft.planned), draft.planned.conditions["protocol processes"]
+    """Give a new draft the journal's processes that measured the very same thing."""
+    path = _path(study, draft.planned)
     if not path.exists() or time.time() - path.stat().st_mtime > _KEPT_S:
         path.unlink(missing_ok=True)
         return
@@ -46,17 +46,21 @@ def resume(study: Study, facts: Facts, draft: Draft, label: str | None) -> None:
                 draft.processes.append(Process.model_validate(line["process"]))
                 # Cases are interleaved only if they went through the same interruptions.
                 draft.session = digest([draft.session, line["session"]])[:16]
-    del draft.processes[int(most.rpartition(" ")[2]) - 1 :]
+    most = study.workloads[draft.planned.workload].protocol["processes"]["max"]
+    del draft.processes[most - 1 :]  # the supervisor always adds one
 
 
 def discard(study: Study, planned: PlannedCase) -> None:
     _path(study, planned).unlink(missing_ok=True)
 
 
-def _owner(planned: PlannedCase, label: str | None) -> list[Any]:
-    """A repeat follows one record, so a journal that a kill left behind is never used twice."""
+def _owner(planned: PlannedCase, label: str | None) -> list[str | None]:
+    """Identify the run that a journal's line belongs to.
+
+    This includes the case's last record, so a journal that a kill left behind is never used twice.
+    """
     last = planned.record or planned.withdrawn
-    return [__version__, planned.basis, label, last and last.id]
+    return [__version__, planned.basis, label, last.id if last else None]
 
 
 def _path(study: Study, planned: PlannedCase) -> Path:

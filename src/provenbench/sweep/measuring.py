@@ -1,17 +1,17 @@
 """Measures a group of one workload's cases on one target, and stores each record as it is ready."""
 
-import contextlib
 import os
 import secrets
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from provenbench.environments.datasets import folder_of
-from provenbench.environments.runtimes import runtime_of
 from provenbench.environments.runtimes.base import stopped_early
 from provenbench.files.disk import write_whole
 from provenbench.model.errors import MachineFault
+from provenbench.model.events import End, Event
+from provenbench.model.job import GroupJob, Job, PythonJob
+from provenbench.model.measurement import Failure
 from provenbench.model.medians import medians_of
 from provenbench.model.placeholders import fill
 from provenbench.programs.builds import Built
@@ -31,8 +31,12 @@ from provenbench.sweep.progress import Progress
 from provenbench.sweep.recording import Draft
 from provenbench.worker.discovery import selection
 
+SUPERVISOR = "supervision.supervisor"
 
-class Measurement:
+
+class GroupRun:
+    """One run of the supervisor over a group of cases, whose processes it interleaves."""
+
     def __init__(
         self, study: Study, facts: Facts, group: list[PlannedCase], builds: list[Built | None]
     ) -> None:
@@ -42,6 +46,7 @@ class Measurement:
         session = secrets.token_hex(8)
         self._builds = builds
         self._drafts = {index: Draft(planned, session) for index, planned in enumerate(group)}
+        self._case = 0  # the one that began last
         self._sensors = Sensors(facts.device)
         self._places = {study.root: "{study}"} | {b.folder: "{build}" for b in builds if b}
         self._command = None
@@ -50,126 +55,136 @@ class Measurement:
             self._command = CommandGroup(study.root, self._workload, facts, cases)
 
     def run(self, label: str | None, progress: Progress) -> None:
-        """The caller holds the machine alone."""
-        first, root = self._group[0], self._study.root
+        """Measure the cases and store their records. The caller holds the machine lock."""
+        study, facts, first = self._study, self._facts, self._group[0]
         self._check_unchanged(first)
-        for draft in self._drafts.values():
-            journal.resume(self._study, self._facts, draft, label)
-        job = job_of(self._study, self._facts, self._group, self._builds)
-        job["journalled"] = [
-            [medians_of(process.samples) for process in draft.processes]
-            for draft in self._drafts.values()
-        ]
-        paths = paths_of(self._study, self._workload)
+        paths = paths_of(study, self._workload)
         if self._command:
-            job, paths = job | self._command.job, paths + self._command.paths
-        with launch(
-            "supervision.supervisor", job, root, self._target, self._facts, paths
-        ) as started:
+            job: Job = self._command.job(_group_job(study, facts, first))
+            paths += self._command.paths
+        else:
+            job = python_job(study, facts, self._group, self._builds)
+        for case, draft in zip(job["cases"], self._drafts.values(), strict=True):
+            journal.resume(study, facts, draft, label)
+            case["medians"] = [medians_of(process.samples) for process in draft.processes]
+        with launch(SUPERVISOR, job, study, first.target, facts, paths) as (started, events):
             self._places[started.scratch] = "{scratch}"
-            events = runtime_of(self._study, first.target).events(started)
-            with contextlib.closing(events):
-                for event in events:
-                    self._follow(event, label, progress)
+            for event in events:
+                self._follow(event, label, progress)
             if self._drafts:
                 raise stopped_early(started, f"measuring {first.workload} on {first.target}")
 
-    def _follow(self, event: dict[str, Any], label: str | None, progress: Progress) -> None:
-        draft = self._drafts[event["case"]]
+    def _follow(self, event: Event, label: str | None, progress: Progress) -> None:
         if event["event"] == "begin":
+            self._case = event["case"]
             self._sensors.begin()
-        elif event["event"] == "backend":
+        draft = self._drafts[self._case]
+        if event["event"] == "backend":
             draft.backend = event["backend"]
         elif event["event"] == "device":
-            draft.worker = event["device"], event["driver"]
+            draft.named = event
         elif event["event"] == "use":
             draft.used(event["use"], event["version"])
         elif event["event"] == "ran" and self._command:
-            self._command.answer(event)
-        elif event["status"] == "fault":
-            raise MachineFault(f"{draft.planned.target}: {event['reason']}")
-        else:
-            gpu = self._sensors.end() if not draft.on_cpu else None
-            if process := event.pop("process", None):
-                self._add_process(event, process, gpu, label)
+            self._command.answer(self._case, event)
+        elif event["event"] == "end":
+            self._add_process(draft, event, label)
             progress.advance(draft.planned.case.name, event["round"], last=event["last"])
             if event["last"]:
-                self._store(event["case"], event, label)
+                outcome = event["outcome"]
+                self._store(self._case, None if outcome["status"] == "ok" else outcome, label)
 
-    def _add_process(
-        self, event: dict[str, Any], facts: dict[str, Any], gpu: Any, label: str | None
-    ) -> None:
-        draft, load = self._drafts[event["case"]], round(os.getloadavg()[0], 2)
-        draft.describe(facts.pop("about", {}))
-        process = Process(**facts, load=load, gpu=gpu, control_ms=event["control_ms"])
-        if not event["round"]:
+    def _add_process(self, draft: Draft, end: End, label: str | None) -> None:
+        if end["outcome"]["status"] != "ok":
+            return
+        measurement = end["outcome"]["measurement"]
+        draft.describe(measurement.pop("about", {}))
+        process = Process.model_validate(measurement)
+        process.gpu = None if draft.on_cpu else self._sensors.end()
+        process.load, process.control_ms = round(os.getloadavg()[0], 2), end["control_ms"]
+        if not end["round"]:
             draft.warmup = process
             return
         draft.processes.append(process)
-        if not event["last"]:
-            uses = draft.uses | dict(self._outside_uses(event["case"]))
+        if not end["last"]:
+            uses = draft.uses | dict(self._outside_uses(end["case"]))
             journal.append(self._study, draft, uses, label)
 
     def _outside_uses(self, case: int) -> list[tuple[str, str | None]]:
-        """Those that no worker reports."""
+        """List the uses that the worker does not report: a build's, and a command's."""
         built = self._builds[case]
-        return (
-            self._command.uses(case) if self._command else [*(built.uses.items() if built else ())]
-        )
+        uses = list(built.uses.items()) if built else []
+        return uses + self._command.uses(case) if self._command else uses
 
-    def _store(self, case: int, last: dict[str, Any], label: str | None) -> None:
+    def _store(self, case: int, failure: Failure | None, label: str | None) -> None:
         draft = self._drafts.pop(case)
         for use, version in self._outside_uses(case):
             draft.used(use, version)
         if self._command:
             draft.about = self._command.about(case)
-        elif built := self._builds[case]:
-            draft.about["build"] = built.account
+        if built := self._builds[case]:
+            draft.about["build"] = built.summary
             draft.about["details"] = draft.about.get("details", {}) | built.details
-        self._check_unchanged(draft.planned, draft.disturbed_by)
-        last, draft.about = scrubbed([last, draft.about], self._places, self._target.env)
-        record = draft.record(self._study, self._facts, last, label)
+        self._check_unchanged(draft.planned, draft.changed_use)
+        draft.about = scrubbed(draft.about, self._places, self._target.env)
+        if failure:
+            failure = scrubbed(failure, self._places, self._target.env)
+        record = draft.record(self._study, self._facts, failure, label)
         if record.log:
             write_whole(self._study.results.failure_log(record.id), record.log)
         Store(self._study.results).add(record)
         journal.discard(self._study, draft.planned)
 
-    def _check_unchanged(self, planned: PlannedCase, disturbed_by: str | None = None) -> None:
-        """A record must not be stored under a key that no longer describes what ran."""
+    def _check_unchanged(self, planned: PlannedCase, changed_use: str | None = None) -> None:
+        """Raise MachineFault if the case's key no longer describes what ran."""
         now = key.machine_conditions(machine_facts(self._study.root))
         now |= key.workload_conditions(self._study, self._workload)
         changes = key.differences(planned.conditions, planned.conditions | now)
-        if changes or disturbed_by:
+        if changes or changed_use:
             raise MachineFault(
                 f"{planned.workload} on {planned.target}: something changed during the sweep "
-                f"({'; '.join(changes) or disturbed_by}), so no result was stored; run it again"
+                f"({'; '.join(changes) or changed_use}), so no result was stored; run it again"
             )
 
 
-def job_of(
-    study: Study, facts: Facts, group: list[PlannedCase], builds: Sequence[Built | None]
-) -> dict[str, Any]:
-    """What the supervisor is told."""
-    workload = study.workloads[group[0].workload]
-    source, pairs = workload.source, list(zip(group, builds, strict=True))
+Measurement = GroupRun  # the name that sweep/jobs.py still imports
+
+
+def _group_job(study: Study, facts: Facts, planned: PlannedCase) -> GroupJob:
     return {
         "study": str(study.root),
-        "home": str(Path.home()),
-        "source": source.locator,
-        "cases": [
-            {axis: v for axis, v in s.case.stated.items() if axis in source.axes or source.open}
-            for s in group
-        ],
-        "tuned": [planned.tuned for planned in group],
-        "libraries": [_library(study, workload, s.case.stated, built) for s, built in pairs],
-        "failures": [built and built.failure for built in builds],
-        "datasets": {name: str(folder_of(data)) for name, data in workload.datasets.items()},
-        "journalled": [[] for _ in group],
-        "listing_candidates": False,
-        "protocol": workload.protocol,
-        "selector": study.config.targets[group[0].target].selector,
+        "protocol": study.workloads[planned.workload].protocol,
+        "selector": study.config.targets[planned.target].selector or {},
         "device": selection.identity(facts.device),
+    }
+
+
+def python_job(
+    study: Study, facts: Facts, group: list[PlannedCase], builds: Sequence[Built | None]
+) -> PythonJob:
+    """Make the supervisor's job for cases of a Python workload."""
+    workload = study.workloads[group[0].workload]
+    source = workload.source
+    return {
+        **_group_job(study, facts, group[0]),
+        "kind": "python",
+        "cases": [
+            {
+                "values": {
+                    a: v for a, v in planned.case.stated.items() if a in source.axes or source.open
+                },
+                "build_failure": built.failure if built else None,
+                "medians": [],
+                "tuned": planned.tuned,
+                "library": _library(study, workload, planned.case.stated, built),
+            }
+            for planned, built in zip(group, builds, strict=True)
+        ],
+        "source": source.locator,
+        "home": str(Path.home()),
+        "datasets": {name: str(folder_of(data)) for name, data in workload.datasets.items()},
         "memory_limit_bytes": facts.machine["allowance"]["memory_limit_bytes"],
+        "listing_candidates": False,
     }
 
 
@@ -182,6 +197,7 @@ def _library(
 
 
 def paths_of(study: Study, workload: StudyWorkload) -> list[Path]:
+    """List what a workload's processes must be able to read."""
     paths = [study.root / name for name in [*workload.entry.files, *workload.paths]]
     paths += map(folder_of, workload.datasets.values())
     if source := workload.source.locator.get("file"):

@@ -3,13 +3,14 @@
 import secrets
 import statistics
 from dataclasses import dataclass, field
-from typing import Any
 
 from provenbench import __version__
+from provenbench.model.events import DeviceNamed
+from provenbench.model.measurement import Description, Failure, Status
 from provenbench.provenance.key import key_of
 from provenbench.provenance.probe import Facts, now
 from provenbench.records.planned import PlannedCase
-from provenbench.records.record import WITH_FIGURES, Metric, Process, Record
+from provenbench.records.record import Metric, Process, Record
 from provenbench.study.commands import MetricRule
 from provenbench.study.loading import Study, StudyWorkload
 
@@ -17,10 +18,10 @@ from provenbench.study.loading import Study, StudyWorkload
 def _metrics(workload: StudyWorkload, draft: "Draft") -> dict[str, Metric]:
     def method(rule: MetricRule) -> str:
         if not workload.entry.command:
-            return str(draft.about.get("method", "synchronised wall time of a call"))
+            return draft.about.get("method", "synchronised wall time of a call")
         return "printed by the command" if rule.pattern else "wall time of the process"
 
-    # A workload's parts, such as darktable's modules, are known only once it has run.
+    # A workload's timed parts are known only once it has run.
     samples = [process.samples for process in (draft.warmup, *draft.processes) if process]
     parts = [name for name in samples[0] if all(name in own for own in samples)] if samples else []
     rules = workload.metrics | {
@@ -34,25 +35,27 @@ def _metrics(workload: StudyWorkload, draft: "Draft") -> dict[str, Metric]:
 
 @dataclass
 class Draft:
+    """A case's record while its processes are still being measured."""
+
     planned: PlannedCase
     session: str
     backend: str | None = None
     uses: dict[str, str | None] = field(default_factory=dict)
-    disturbed_by: str | None = None
+    changed_use: str | None = None
     """A use that changed between two processes, which then measured different things."""
-    worker: tuple[str | None, str] | None = None
+    named: DeviceNamed | None = None
     """The device and driver, where the workload names others than the target's."""
     warmup: Process | None = None
     processes: list[Process] = field(default_factory=list)
-    about: dict[str, Any] = field(default_factory=dict)
+    about: Description = field(default_factory=Description)
     _columns: dict[str, list[float]] = field(default_factory=dict)
 
     @property
     def on_cpu(self) -> bool:
-        return self.backend == "numpy" or bool(self.worker and not self.worker[0])
+        return self.backend == "numpy" or bool(self.named and not self.named["device"])
 
-    def describe(self, about: dict[str, Any]) -> None:
-        """Takes the latest process's account, with the median of each extra column."""
+    def describe(self, about: Description) -> None:
+        """Take the latest process's description, with the median of each extra column."""
         self.about = about
         for name, value in about.get("columns", {}).items():
             self._columns.setdefault(name, []).append(value)
@@ -60,19 +63,19 @@ class Draft:
 
     def used(self, use: str, version: str | None) -> None:
         if self.uses.setdefault(use, version) != version:
-            self.disturbed_by = use
+            self.changed_use = use
 
-    def record(self, study: Study, facts: Facts, last: dict[str, Any], label: str | None) -> Record:
-        planned, status = self.planned, last["status"]
+    def record(
+        self, study: Study, facts: Facts, failure: Failure | None, label: str | None
+    ) -> Record:
+        planned, conditions = self.planned, self.planned.conditions
         assert planned.basis
-        conditions = planned.conditions
         workload = study.workloads[planned.workload]
-        if status == "ok" and workload.entry.check == []:
-            status = "unverified"
-        if status not in WITH_FIGURES:  # they would be times of something that does not work
-            self.warmup, self.processes = None, []
+        status: Status = "unverified" if workload.entry.check == [] else "ok"
+        if failure:  # earlier processes would be times of something that does not work
+            status, self.warmup, self.processes = failure["status"], None, []
             self.about.pop("columns", None)
-        device, driver = self._did_the_work(facts, workload)
+        device, driver = self._device_and_driver(facts, workload)
         return Record(
             id=secrets.token_hex(8),
             key=key_of(planned.basis, self.uses),
@@ -84,7 +87,7 @@ class Draft:
             label=label,
             date=now(),
             status=status,
-            reason=last.get("reason"),
+            reason=failure["reason"] if failure else None,
             device=device,
             driver=driver,
             conditions=conditions,
@@ -104,17 +107,19 @@ class Draft:
             about=self.about,
             warmup=self.warmup,
             processes=self.processes,
-            log=last.get("log") or None,
+            log=(failure.get("log") or None) if failure else None,
             session=self.session,
         )
 
-    def _did_the_work(self, facts: Facts, workload: StudyWorkload) -> tuple[str, str]:
-        if self.worker:
-            return self.worker[0] or facts.machine["cpu"]["model"], self.worker[1]
-        if workload.entry.command and not facts.device:
-            return facts.machine["cpu"]["model"], "none"
-        if workload.entry.command and facts.device and not workload.entry.confirm_device:
+    def _device_and_driver(self, facts: Facts, workload: StudyWorkload) -> tuple[str, str]:
+        """Name what did the work, which need not be the target's device."""
+        cpu, entry = facts.machine["cpu"]["model"], workload.entry
+        if self.named:
+            return self.named["device"] or cpu, self.named["driver"]
+        if entry.command and not facts.device:
+            return cpu, "none"
+        if entry.command and facts.device and not entry.confirm_device:
             return f"{facts.device['name']} (unconfirmed)", facts.device["driver"]
         if facts.device and self.backend != "numpy":
             return facts.device["name"], facts.device["driver"]
-        return facts.machine["cpu"]["model"], facts.software.get("library:blas") or "none"
+        return cpu, facts.software.get("library:blas") or "none"

@@ -5,11 +5,11 @@ import statistics
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 from provenbench.files.layout import CONFIG, slug
 from provenbench.files.machine_lock import machine_lock
 from provenbench.model.errors import CheckFailed, Problem
+from provenbench.model.job import Parameters
 from provenbench.model.numerals import rounded
 from provenbench.provenance.probe import Facts, now, probe_target, store_probe
 from provenbench.records.planned import PlannedCase, planned_cases
@@ -19,10 +19,10 @@ from provenbench.study.loading import Study
 from provenbench.sweep import plan
 from provenbench.sweep.request import Request
 from provenbench.tuning import BUDGET_S
-from provenbench.tuning.clblast_files import read_tuners
 from provenbench.tuning.grids import write_grid
-from provenbench.tuning.runner import Bench, Candidate
+from provenbench.tuning.runner import Candidate, CandidateRunner
 from provenbench.tuning.search import search
+from provenbench.workloads.tuner_files import TunerFiles
 
 _log = logging.getLogger(__name__)
 
@@ -30,7 +30,10 @@ _log = logging.getLogger(__name__)
 def tune(
     study: Study, request: Request, budget_s: float = BUDGET_S, values: Sequence[str] = ()
 ) -> Iterator[str]:
-    """The budget is shared by all the cases. The caller holds the study's lock."""
+    """Tune the requested cases within one shared budget, and yield a line about each.
+
+    The caller holds the study's file lock.
+    """
     work, failures = [], []
     for facts, every in _selected(study, request):
         cases = [
@@ -39,10 +42,12 @@ def tune(
         if not cases:
             continue
         with machine_lock(timed=False):
-            found = Bench(study, facts).candidates(cases)
+            found = CandidateRunner(study, facts).candidates(cases)
         for case, (grid, reason) in zip(cases, found, strict=True):
-            work += [(facts, case, grid)] * bool(grid)
-            failures += [f"{_title(case)}: {reason}"] * bool(reason)
+            if grid:
+                work.append((facts, case, grid))
+            if reason:
+                failures.append(f"{_title(case)}: {reason}")
     if not work and not failures:
         yield "Nothing here has parameters to tune."
     left_s = budget_s
@@ -51,19 +56,15 @@ def tune(
         with machine_lock(timed=True):
             began = time.monotonic()
             share_s = max(left_s / (len(work) - index), budget_s / len(work) / 2)
-            grid = search(Bench(study, facts), case, grid, share_s)
+            grid = search(CandidateRunner(study, facts), case, grid, share_s)
         left_s -= time.monotonic() - began
-        stem = (
-            study.results.tuned
-            / slug(case.target)
-            / slug(case.workload)
-            / slug(case.case.name or "grid")
-        )
+        names = case.target, case.workload, case.case.name or "grid"
+        stem = study.results.tuned.joinpath(*map(slug, names))
         write_grid(stem, _title(case), f"{_device(facts)}, {now()[:10]}", grid)
         winner = next((candidate for candidate in grid if candidate.chosen), None)
         _keep(study, facts, case, winner.parameters if winner else {}, "provenbench tune")
         if winner:
-            yield f"{_title(case)}: {_account(winner, grid)}"
+            yield f"{_title(case)}: {_summary(winner, grid)}"
         elif all(candidate.status in ("skipped", "untried") for candidate in grid):
             yield f"{_title(case)}: skipped: {grid[-1].reason or grid[0].reason}"
         else:
@@ -72,24 +73,20 @@ def tune(
         raise CheckFailed("\n".join(failures))
 
 
-def adopt_clblast(study: Study, request: Request, paths: Sequence[Path]) -> Iterator[str]:
-    """They go through the gate in the sweep, like any other case."""
-    found, used = read_tuners(paths), False
+def adopt(study: Study, request: Request, paths: Sequence[Path]) -> Iterator[str]:
+    """Keep the parameters that a library's own tuners found. The next sweep checks them."""
+    files, used = TunerFiles(paths), False
     for facts, cases in _selected(study, request):
-        for case in (c for c in cases if c.case.axes.get("implementation") == "clblast-tuned"):
-            name, precision = (
-                (facts.device or {}).get("name", ""),
-                str(case.case.axes.get("precision")),
-            )
-            if parameters := found.get((name, precision)):
-                _keep(study, facts, case, parameters, "CLBlast's tuners")
+        for case in cases:
+            if facts.device and (found := files.parameters(facts.device["name"], case.case.axes)):
+                _keep(study, facts, case, found, files.origin)
                 used = True
-                yield f"{_title(case)}: took {len(parameters)} parameters"
+                yield f"{_title(case)}: took {len(found)} parameters"
     if not used:
-        listed = "; ".join(f"{precision} on {device}" for device, precision in found)
-        raise Problem(
-            f"these files tune {listed}, and no `clblast-tuned` case here is one of those"
-        )
+        raise files.unused()
+
+
+adopt_clblast = adopt  # the name that cli/tune.py still calls
 
 
 def _selected(study: Study, request: Request) -> Iterator[tuple[Facts, list[PlannedCase]]]:
@@ -109,7 +106,7 @@ def _selected(study: Study, request: Request) -> Iterator[tuple[Facts, list[Plan
 
 
 def _keep(
-    study: Study, facts: Facts, case: PlannedCase, parameters: dict[str, Any], origin: str
+    study: Study, facts: Facts, case: PlannedCase, parameters: Parameters, origin: str
 ) -> None:
     tuned = read_tuned(study.results, case.target, case.workload)
     tuned.choices[place_of(case.shared or {}, case.case.identity)] = Choice(
@@ -129,7 +126,7 @@ def _device(facts: Facts) -> str:
     )
 
 
-def _account(winner: Candidate, grid: list[Candidate]) -> str:
+def _summary(winner: Candidate, grid: list[Candidate]) -> str:
     tried = sum(candidate.status != "untried" for candidate in grid[1:])
     ms = [rounded(statistics.median(c.confirmed_ms)) for c in (winner, grid[0]) if c.confirmed_ms]
     chosen = spelled(winner.parameters) or "the default"

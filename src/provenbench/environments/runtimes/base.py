@@ -7,12 +7,13 @@ from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from provenbench.environments import folders
 from provenbench.environments.image import PREFIX
 from provenbench.environments.lockfile import Pinned
 from provenbench.model.errors import MachineFault
+from provenbench.model.events import Event
+from provenbench.model.facts import Allowance
 
 _DRIVERS = ("pocl", "intel-opencl", "intel-compute-runtime", "oclgrind")
 PACKAGE_MOUNT = "/opt/provenbench"
@@ -20,14 +21,18 @@ PACKAGE_MOUNT = "/opt/provenbench"
 
 @dataclass(frozen=True)
 class Launch:
+    """How to start a worker: what it runs, and what it may see."""
+
     words: Sequence[str]
     """A worker module, and its arguments."""
     scratch: Path
     variables: Mapping[str, str]
-    """The target's own."""
+    """The target's `env`."""
     readable: Sequence[Path] = ()
     gpu: bool = False
-    allowance: Mapping[str, Any] = field(default_factory=dict)
+    allowance: Allowance = field(
+        default_factory=lambda: Allowance(cpu_quota=None, memory_limit_bytes=None)
+    )
     """The caller's share of the machine, which a container would not inherit."""
     writable: Sequence[Path] = ()
 
@@ -45,18 +50,18 @@ class Runtime(abc.ABC):
 
     @classmethod
     def works(cls) -> bool:
-        """Whether this machine has what it takes."""
+        """Tell whether this runtime can be used on this machine."""
         return True
 
     @abc.abstractmethod
     def build(self) -> str | None:
-        """Builds the environment unless it is there. Returns the image's id, if it has one."""
+        """Build the environment unless it is there. Return the image's id, if it has one."""
 
     @abc.abstractmethod
     def output(self, launch: Launch) -> Generator[bytes, None, None]:
-        """Runs the worker to its end. Closing the generator stops it."""
+        """Run the worker and yield what it prints. Closing the generator stops it."""
 
-    def events(self, launch: Launch) -> Generator[dict[str, Any], None, None]:
+    def events(self, launch: Launch) -> Generator[Event, None, None]:
         rest = b""
         with closing(self.output(launch)) as chunks:
             for chunk in chunks:
@@ -73,6 +78,7 @@ def stopped_early(launch: Launch, what: str) -> MachineFault:
 def local_output(
     words: Sequence[str], variables: Mapping[str, str], launch: Launch
 ) -> Iterator[bytes]:
+    """Run a worker as a child of this process, and yield what it prints."""
     with (
         launch.errors.open("wb") as log,
         subprocess.Popen(
@@ -92,24 +98,26 @@ def local_output(
 
 
 class PinnedRuntime(Runtime):
+    """A runtime for a locked environment, as opposed to `host`."""
+
     def __init__(self, environment: Pinned) -> None:
         self._environment = environment
 
     @classmethod
     def refusal(cls, environment: Pinned) -> str | None:
-        """Why it cannot run an environment of that kind."""
+        """Say why this runtime cannot run the environment, if it cannot."""
         return None
 
     @property
     def compiled(self) -> Path:
         return folders.compiled_folder(self._environment, self.name)
 
-    def events(self, launch: Launch) -> Generator[dict[str, Any], None, None]:
+    def events(self, launch: Launch) -> Generator[Event, None, None]:
         with folders.sound(self.compiled):
             yield from super().events(launch)
 
     def variables(self, prefix: Path, launch: Launch, system_path: str = "") -> dict[str, str]:
-        """All that a pinned environment gets. Nothing is inherited."""
+        """Return all of the worker's environment variables. None is inherited."""
         environment, compiled = self._environment, self.compiled
         own_driver = any(p.name.startswith(_DRIVERS) for p in environment.packages.conda)
         drivers = prefix if own_driver or not environment.has_system else ""

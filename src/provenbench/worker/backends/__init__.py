@@ -1,15 +1,15 @@
 """A back end holds a workload's arrays on a device, and times one call of it."""
 
-from __future__ import annotations
-
 import importlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from numpy.typing import NDArray
 
 from provenbench.model.errors import suggest
+from provenbench.model.job import PythonJob
+from provenbench.model.measurement import Description
 from provenbench.model.workload import Skip
 from provenbench.worker.discovery.tracking import Tracker
 
@@ -26,74 +26,84 @@ class DeviceChanged(Exception):
     """This process sees another device than the probe did, so the key would be false."""
 
 
-class Backend(Protocol):
-    has_clock: bool
-    """Whether the device has a clock of its own."""
+class Backend:
+    """The base of each back end's `Device`, which is the `device` that a workload gets.
+
+    Every library, program or file that a workload asks it for enters the key.
+    """
+
     on_host: bool
     """Whether the device is the CPU."""
     cache_bytes: int | None
-    """Of its last level."""
-    last_case: bool
+    """The size of its last-level cache."""
+    has_clock = False
+    """Whether the device's own clock can time a single call."""
+    clock_fault: str | None = None
+    """Why that clock cannot be true."""
+    last_case = False
     """Whether this case leaves state behind, so that the next needs a new process."""
 
-    def check_room(self, arrays: Sequence[NDArray[Any]]) -> None:
-        """Raises Skip where the device cannot hold these arrays or compute in their types."""
-
-    def allocate(self, like: NDArray[Any], *, output: bool) -> Any: ...
-
-    def write(self, array: Any, values: NDArray[Any]) -> None: ...
-
-    def fill(self, array: Any, value: Any) -> None: ...
-
-    def copy(self, to: Any, array: Any) -> None: ...
-
-    def read(self, array: Any, into: NDArray[Any]) -> None: ...
-
-    def time(self, call: Callable[[], object]) -> float:
-        """Synchronised wall time in ms. Raises Wrong where work outlives the clock."""
-
-    def time_on_device(self, call: Callable[[], object], *, hold: bool) -> tuple[float, float]:
-        """Wall and device time in ms. `hold` keeps the device waiting until all is enqueued."""
-
-    def facts(self) -> dict[str, Any]:
-        """For the record."""
-
-    def close(self) -> None:
-        """Raises Wrong for what only shows over many calls."""
-
-
-class Reach:
-    """What a workload may ask of any back end's `device`. Each answer enters its key."""
-
-    def __init__(self, job: Mapping[str, Any], tracker: Tracker) -> None:
+    def __init__(self, job: PythonJob, tracker: Tracker) -> None:
         self.library = tracker.loaded
         self.own_library = tracker.own
         self.program = tracker.program
         self.name_device = tracker.name_device
-        self.seen: dict[str, Any] = {}
+        self.seen: Description = {}
         """Further facts for the record, such as what a library was seen to launch."""
         self.scratch = Path(job["file"]).parent
         """A folder that the job's processes share."""
-        self._study, self._tracker = Path(job["study"]), tracker
-        self._datasets: dict[str, str] = job["datasets"]
+        self._study, self._tracker, self._datasets = Path(job["study"]), tracker, job["datasets"]
 
     def file(self, name: str) -> Path:
-        """The path of a file of the study that another program will read."""
+        """Return the path of a file of the study that another program will read."""
         self._tracker.file(self._study / name)
         return self._study / name
 
     def dataset(self, name: str) -> Path:
-        """The folder of a data set that the config gives this workload."""
+        """Return the folder of a data set that the config gives this workload."""
         if name not in self._datasets:
             raise ValueError(f"add `{name}` to this workload's `data` in the config")
         return Path(self._datasets[name])
 
+    def check_room(self, arrays: Sequence[NDArray[Any]]) -> None:
+        """Raise Skip if the device cannot hold these arrays or compute in their types."""
 
-def require_room(info: Mapping[str, Any], sizes_bytes: Sequence[int]) -> None:
-    """Skips the case unless the device can hold buffers of these sizes together."""
+    def allocate(self, like: NDArray[Any], *, output: bool) -> Any:
+        raise NotImplementedError
+
+    def write(self, array: Any, values: NDArray[Any]) -> None:
+        raise NotImplementedError
+
+    def fill(self, array: Any, value: Any) -> None:
+        raise NotImplementedError
+
+    def copy(self, to: Any, array: Any) -> None:
+        raise NotImplementedError
+
+    def read(self, array: Any, into: NDArray[Any]) -> None:
+        raise NotImplementedError
+
+    def time(self, call: Callable[[], object]) -> float:
+        """Return a call's synchronised wall time in ms. Raise Wrong if work outlives the clock."""
+        raise NotImplementedError
+
+    def time_on_device(self, call: Callable[[], object], *, hold: bool) -> tuple[float, float]:
+        """Return wall and device time in ms. `hold` stalls the device until all is enqueued."""
+        raise TypeError("this back end has no device clock")
+
+    def facts(self) -> Description:
+        """Return what this back end adds to the record's description."""
+        return self.seen.copy()
+
+    def close(self) -> None:
+        """Raise Wrong for a fault that shows only over many calls."""
+
+
+def require_room(sizes_bytes: Sequence[int], largest_bytes: int, total_bytes: int) -> None:
+    """Skip the case unless a device with these limits can hold the buffers together."""
     for need, limit, what in (
-        (max(sizes_bytes), info["max_allocation_bytes"], "in one buffer"),
-        (sum(sizes_bytes), info["memory_bytes"], "in all"),
+        (max(sizes_bytes), largest_bytes, "in one buffer"),
+        (sum(sizes_bytes), total_bytes, "in all"),
     ):
         if need > limit:
             raise Skip(
@@ -102,10 +112,11 @@ def require_room(info: Mapping[str, Any], sizes_bytes: Sequence[int]) -> None:
             )
 
 
-def open_backend(name: str, job: Mapping[str, Any], tracker: Tracker) -> Backend:
+def open_backend(name: str, job: PythonJob, tracker: Tracker) -> Backend:
     if name not in BACKENDS:
         raise ValueError(f"no such back end `{name}`; {suggest(name, BACKENDS)}")
     if name == "opencl" and (job["device"] is None or job["device"]["platform"] == "Vulkan"):
         raise Skip("it needs an OpenCL device, and this target names none")
     module = importlib.import_module(f"{__name__}.{BACKENDS[name]}")
-    return module.Device(job, tracker)  # type: ignore[no-any-return]
+    backend: Backend = module.Device(job, tracker)
+    return backend

@@ -3,7 +3,7 @@
 import contextlib
 import ctypes
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from ctypes import byref, c_int, c_size_t, c_void_p
 from time import perf_counter_ns
 from typing import Any
@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from provenbench.model.job import PythonJob
 from provenbench.model.workload import Skip
-from provenbench.worker.backends import DeviceChanged, Reach, require_room
+from provenbench.worker.backends import Backend, DeviceChanged, require_room
 from provenbench.worker.discovery.tracking import Tracker
 
 _OUT_OF_MEMORY, _L2_CACHE_SIZE, _CAPABILITY = 2, 38, (75, 76)
@@ -49,6 +50,7 @@ def _attribute(pci: str, number: int) -> int:
 
 
 def second_level_bytes(pci: str | None) -> int | None:
+    """Return the size of the L2 cache, if the card at this address is NVIDIA's."""
     with contextlib.suppress(Skip, DeviceChanged):
         return _attribute(pci or "", _L2_CACHE_SIZE) or None
     return None
@@ -73,11 +75,11 @@ class Array:
         _driver().cuMemFree_v2(self.pointer)
 
 
-class Device(Reach):
+class Device(Backend):
     # Events around a call would count the library's own time on the host as the device's.
-    has_clock, on_host, last_case = False, False, False
+    has_clock, on_host = False, False
 
-    def __init__(self, job: Mapping[str, Any], tracker: Tracker) -> None:
+    def __init__(self, job: PythonJob, tracker: Tracker) -> None:
         super().__init__(job, tracker)
         device = job["device"]
         if (
@@ -91,12 +93,10 @@ class Device(Reach):
         self.capability = "".join(str(_attribute(device["pci"], n)) for n in _CAPABILITY)
         total = c_size_t()
         driver_call("cuDeviceTotalMem_v2", byref(total), _card(device["pci"]))
-        self.info = dict.fromkeys(("memory_bytes", "max_allocation_bytes"), total.value) | {
-            "fp64": True
-        }
+        self.info = {"memory_bytes": total.value, "max_allocation_bytes": total.value, "fp64": True}
 
     def check_buffers(self, sizes_bytes: Sequence[int]) -> None:
-        require_room(self.info, sizes_bytes)
+        require_room(sizes_bytes, self.info["max_allocation_bytes"], self.info["memory_bytes"])
 
     def check_room(self, arrays: Sequence[NDArray[Any]]) -> None:
         self.check_buffers([array.nbytes for array in arrays])
@@ -137,7 +137,7 @@ class Device(Reach):
         return wall_ms
 
     def time_on_device(self, call: Callable[[], object], *, hold: bool) -> tuple[float, float]:
-        """For long runs, beside which the host's time before the first launch is nothing."""
+        """Time a long run between two events. The host's delay before a launch is counted too."""
         events, elapsed_ms = (c_void_p(), c_void_p()), ctypes.c_float()
         for event in events:
             driver_call("cuEventCreate", byref(event), 0)
@@ -150,9 +150,3 @@ class Device(Reach):
         wall_ms = self.time(bracketed)
         driver_call("cuEventElapsedTime", byref(elapsed_ms), *events)
         return wall_ms, elapsed_ms.value
-
-    def facts(self) -> dict[str, Any]:
-        return dict(self.seen)
-
-    def close(self) -> None:
-        """Every check here is made call by call."""

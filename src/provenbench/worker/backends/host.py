@@ -1,37 +1,35 @@
 """The `numpy` back end: arrays in this process's memory."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from time import perf_counter_ns
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from provenbench.worker.backends import Reach
+from provenbench.model.job import PythonJob
+from provenbench.model.workload import Wrong
+from provenbench.worker.backends import Backend
 from provenbench.worker.discovery.tracking import Tracker
-from provenbench.worker.gate.accuracy import Wrong
 from provenbench.worker.timing.caches import host_cache_bytes
 
-_GLIMPSE = 64
+_SNAPSHOT = 64  # elements of each output
 
 
-class Device(Reach):
-    has_clock, on_host, last_case = False, True, False
+class Device(Backend):
+    on_host = True
 
-    def __init__(self, job: Mapping[str, Any], tracker: Tracker) -> None:
+    def __init__(self, job: PythonJob, tracker: Tracker) -> None:
         super().__init__(job, tracker)
         tracker.library("blas")
         self.cache_bytes = host_cache_bytes()
         self._watched: dict[int, tuple[NDArray[Any], NDArray[np.intp]]] = {}
-        self._glimpses: dict[int, NDArray[Any]] = {}
-
-    def check_room(self, arrays: Sequence[NDArray[Any]]) -> None:
-        """The gate has checked the host's memory already."""
+        self._snapshots: dict[int, NDArray[Any]] = {}
 
     def allocate(self, like: NDArray[Any], *, output: bool) -> NDArray[Any]:
         array = np.empty_like(like)
         if output:
-            places = np.linspace(array.size - 1, 0, min(array.size, _GLIMPSE)).astype(np.intp)
+            places = np.linspace(array.size - 1, 0, min(array.size, _SNAPSHOT)).astype(np.intp)
             self._watched[id(array)] = array.ravel("K"), places
         return array
 
@@ -46,14 +44,14 @@ class Device(Reach):
 
     def read(self, array: NDArray[Any], into: NDArray[Any]) -> None:
         np.copyto(into, array)
-        glimpse = self._glimpses.pop(id(array), None)
-        if glimpse is not None:
+        snapshot = self._snapshots.pop(id(array), None)
+        if snapshot is not None:
             flat, places = self._watched[id(array)]
-            if glimpse.tobytes() != flat[places].tobytes():
+            if snapshot.tobytes() != flat[places].tobytes():
                 raise Wrong("an output was still being written when the clock stopped")
 
     def wait(self) -> None:
-        """A call has ended when it returns."""
+        """Do nothing: on the host, a call has ended when it returns."""
 
     def time(self, call: Callable[[], object]) -> float:
         start = perf_counter_ns()
@@ -61,14 +59,5 @@ class Device(Reach):
         stop = perf_counter_ns()
         # A full copy could trail a thread that is still writing, and see only finished values.
         # These few elements are read within a microsecond or two, without releasing the GIL.
-        self._glimpses = {key: flat[places] for key, (flat, places) in self._watched.items()}
+        self._snapshots = {key: flat[places] for key, (flat, places) in self._watched.items()}
         return (stop - start) / 1e6
-
-    def time_on_device(self, call: Callable[[], object], *, hold: bool) -> tuple[float, float]:
-        raise TypeError("the host has no device clock")
-
-    def facts(self) -> dict[str, Any]:
-        return dict(self.seen)
-
-    def close(self) -> None:
-        """Every check here is made call by call."""

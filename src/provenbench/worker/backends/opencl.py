@@ -8,7 +8,7 @@ import re
 import shlex
 import statistics
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from time import perf_counter_ns
 from typing import Any
@@ -18,13 +18,15 @@ import pyopencl as cl
 import pyopencl.array
 from numpy.typing import NDArray
 
-from provenbench.model.workload import Skip
-from provenbench.worker.backends import DeviceChanged, Reach, cuda, require_room
+from provenbench.model.facts import Device as DeviceFacts
+from provenbench.model.job import PythonJob
+from provenbench.model.measurement import Description, KernelBuild, KernelLaunch
+from provenbench.model.workload import Skip, Wrong
+from provenbench.worker.backends import Backend, DeviceChanged, cuda, require_room
 from provenbench.worker.backends.brackets import brackets_of
 from provenbench.worker.backends.sources import Sources
 from provenbench.worker.discovery import devices, selection
 from provenbench.worker.discovery.tracking import Tracker
-from provenbench.worker.gate.accuracy import Wrong
 from provenbench.worker.timing.caches import host_cache_bytes
 
 # Every queue made since the case began. A workload's own must be idle when the clock stops.
@@ -32,7 +34,7 @@ _queues: list[cl.CommandQueue] = []
 
 
 def _list_queues() -> None:
-    """The class itself cannot be patched: its binding calls the constructor directly."""
+    """Note every new queue, through a subclass: pyopencl's own class cannot be patched."""
     plain = cl.CommandQueue
 
     class CommandQueue(cl.CommandQueue):
@@ -47,7 +49,8 @@ def _list_queues() -> None:
 
 
 @functools.cache
-def _context(selector: str, expected: str) -> tuple[cl.Context, dict[str, Any]]:
+def _context(selector: str, expected: str) -> tuple[cl.Context, DeviceFacts]:
+    """Open the target's device, once for each process. The arguments are JSON, to be hashable."""
     # Left to the scheduler, PoCL's threads often wake on one core, and a call of a few
     # milliseconds takes half as long again. PoCL pins thread i to CPU i, so those must be ours.
     cpus = os.sched_getaffinity(0)
@@ -61,15 +64,15 @@ def _context(selector: str, expected: str) -> tuple[cl.Context, dict[str, Any]]:
 
 
 def runs_items_in_turn(device: cl.Device) -> bool:
-    """As CPU drivers do. llvmpipe puts them in vector lanes, so it wants a GPU's kernels."""
+    """Tell whether work-items run one after another, as on any CPU driver but llvmpipe."""
     is_cpu = device.type & cl.device_type.CPU and not device.type & cl.device_type.GPU
     return bool(is_cpu) and not device.name.startswith("llvmpipe")
 
 
-class Device(Reach):
-    has_clock, last_case = True, False
+class Device(Backend):
+    has_clock = True
 
-    def __init__(self, job: Mapping[str, Any], tracker: Tracker) -> None:
+    def __init__(self, job: PythonJob, tracker: Tracker) -> None:
         super().__init__(job, tracker)
         tracker.package("pyopencl")
         self.context, self.info = _context(json.dumps(job["selector"]), json.dumps(job["device"]))
@@ -79,14 +82,13 @@ class Device(Reach):
         _queues.clear()
         self.on_host = self.info["type"] == "cpu"
         self._sources = Sources(Path(job["study"]), tracker)
-        self._builds: list[dict[str, Any]] = []
+        self._builds: list[KernelBuild] = []
         self._late_ms: list[float] = []
         self._wall_ms: list[float] = []
         self._last_ms = 0.0
-        self._clock_fault: str | None = None
 
     def build(self, source: str | Path, options: str | Sequence[str] = ()) -> cl.Program:
-        """Compiles OpenCL C text, or a file beside the caller's or in the study."""
+        """Compile OpenCL C text, or a file beside the caller's or in the study."""
         words = shlex.split(options) if isinstance(options, str) else list(options)
         includes = re.findall(r"-I\s*(\S+)", " ".join(words))
         name, text = self._sources.read(source, sys._getframe(1).f_code.co_filename, includes)
@@ -99,18 +101,21 @@ class Device(Reach):
             raise
 
     def check_buffers(self, sizes_bytes: Sequence[int]) -> None:
-        """Skips the case unless the device can hold buffers of these sizes together."""
-        require_room(self.info, sizes_bytes)
+        """Skip the case unless the device can hold buffers of these sizes together."""
+        require_room(sizes_bytes, self.info["max_allocation_bytes"], self.info["memory_bytes"])
 
     def launcher(self, kernel: cl.Kernel, items: int, group_size: int) -> Callable[[], None]:
-        """Enqueues a kernel whose arguments are set. pyopencl's own launch makes an event, which
-        costs NVIDIA's driver 7 µs: as much as all the rest of a small call."""
+        """Return a function that enqueues a kernel whose arguments are set.
+
+        pyopencl's own launch makes an event. That costs NVIDIA's driver 7 µs, as much as all the
+        rest of a small call.
+        """
         enqueue = devices.loader().clEnqueueNDRangeKernel
         handles = ctypes.c_void_p(self.queue.int_ptr), ctypes.c_void_p(kernel.int_ptr)
         sizes = (ctypes.byref(ctypes.c_size_t(size)) for size in (items, group_size))
         arguments = *handles, 1, None, *sizes, 0, None, None
 
-        seen = {"kernel": kernel.function_name, "items": [items], "group": [group_size]}
+        seen = KernelLaunch(kernel=kernel.function_name, items=[items], group=[group_size])
         if seen not in self.seen.setdefault("launches", []):
             self.seen["launches"].append(seen)
 
@@ -121,11 +126,11 @@ class Device(Reach):
         return launch
 
     def end_process(self) -> None:
-        """Says that this case changes a library's state for good."""
+        """End the process after this case, which changes a library's state for good."""
         self.last_case = True
 
     @functools.cached_property
-    def cache_bytes(self) -> int | None:
+    def cache_bytes(self) -> int | None:  # type: ignore[override]
         if self.on_host:
             return host_cache_bytes()
         if "nvidia" in self.info["vendor"].lower():  # its driver reports the first level
@@ -166,26 +171,26 @@ class Device(Reach):
         return self._stop(start)
 
     def time_on_device(self, call: Callable[[], object], *, hold: bool) -> tuple[float, float]:
-        """Kernels bracket the call: a library's own event may cover only its last kernel, and
-        NVIDIA's driver gives markers no true times.
+        """Time a call between two kernels of ours.
 
-        The first one spins while Python prepares the launches, or a short kernel's device time
-        would be mostly that wait. A user event would deadlock a call that waits for its commands.
+        A library's own event may cover only its last kernel, and NVIDIA's driver gives markers no
+        true times. The first kernel spins while Python prepares the launches, or a short call's
+        device time would be mostly that wait. A user event would deadlock a call that waits.
         """
         brackets = brackets_of(self.context)
         brackets.spin(self.queue, 0).wait()
         start = perf_counter_ns()
-        first = brackets.spin(self.queue, (0.5 + min(self._last_ms, 2)) * hold)
+        first = brackets.spin(self.queue, 0.5 + min(self._last_ms, 2) if hold else 0)
         call()
         last = brackets.spin(self.queue, 0)
         self.queue.finish()
         wall_ms = self._stop(start)
-        self._clock_fault = brackets.clock_fault
-        return wall_ms, 0 if self._clock_fault else (last.profile.start - first.profile.end) / 1e6
+        self.clock_fault = brackets.clock_fault
+        return wall_ms, 0 if self.clock_fault else (last.profile.start - first.profile.end) / 1e6
 
-    def facts(self) -> dict[str, Any]:
-        affinity = {"POCL_AFFINITY": os.environ.get("POCL_AFFINITY")}
-        return {"builds": self._builds, "clock_fault": self._clock_fault} | affinity | self.seen
+    def facts(self) -> Description:
+        affinity = os.environ.get("POCL_AFFINITY")
+        return {"builds": self._builds, "POCL_AFFINITY": affinity, **self.seen}
 
     def close(self) -> None:
         if self._late_ms:

@@ -16,7 +16,7 @@ class Sources:
     def read(
         self, source: str | Path, caller: str, include_folders: Sequence[str] = ()
     ) -> tuple[str | None, str]:
-        """The file's name, if it is one beside the caller's or in the study, and the text."""
+        """Return a kernel's file name, if any, and its text. `caller`'s folder is tried first."""
         folders, name = [Path(caller).parent, self._study], None
         if isinstance(source, Path) or not re.search(r"[{\n]", source):
             path = self._locate(str(source), folders)
@@ -36,7 +36,7 @@ class Sources:
         return None
 
     def _with_includes(self, text: str, folders: list[Path], within: tuple[Path, ...]) -> str:
-        """Inlines includes, so that they enter the key and no driver's cache can miss an edit."""
+        """Inline includes, so that they enter the key and no driver's cache can miss an edit."""
 
         def inline(match: re.Match[str]) -> str:
             path = self._locate(match[1], folders)

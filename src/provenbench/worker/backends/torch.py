@@ -1,23 +1,24 @@
 """The `torch` back end: tensors on the target's NVIDIA card, or on the CPU where it names none."""
 
 import importlib.util
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from time import perf_counter_ns
 from typing import Any
 
 from numpy.typing import NDArray
 
+from provenbench.model.job import PythonJob
 from provenbench.model.workload import Skip
-from provenbench.worker.backends import Reach, cuda
+from provenbench.worker.backends import Backend, cuda
 from provenbench.worker.discovery.tracking import Tracker
 from provenbench.worker.timing.caches import host_cache_bytes
 
 
-class Device(Reach):
+class Device(Backend):
     # PyTorch's settings last, and its threads and memory pools would disturb the next case.
-    has_clock, last_case = False, True
+    last_case = True
 
-    def __init__(self, job: Mapping[str, Any], tracker: Tracker) -> None:
+    def __init__(self, job: PythonJob, tracker: Tracker) -> None:
         super().__init__(job, tracker)
         tracker.package("torch")
         if not importlib.util.find_spec("torch"):
@@ -28,7 +29,7 @@ class Device(Reach):
         self.on_host = target is None or target["type"] == "cpu"
         self.place = torch.device("cpu")
         self.cache_bytes = host_cache_bytes()
-        if self.on_host:
+        if target is None or self.on_host:
             self.name_device(None, f"PyTorch {torch.__version__}")
             return
         cards = map(torch.cuda.get_device_properties, range(torch.cuda.device_count()))
@@ -40,9 +41,6 @@ class Device(Reach):
         self.place = torch.device("cuda", places.index(target["pci"]))
         self.cache_bytes = cuda.second_level_bytes(target["pci"])
         torch.cuda.set_device(self.place)
-
-    def check_room(self, arrays: Sequence[NDArray[Any]]) -> None:
-        """PyTorch says so when it has none."""
 
     def allocate(self, like: NDArray[Any], *, output: bool = False) -> Any:
         return self._torch.empty_like(self._torch.from_numpy(like), device=self.place)
@@ -68,13 +66,7 @@ class Device(Reach):
         return (perf_counter_ns() - start) / 1e6
 
     def time_on_device(self, call: Callable[[], object], *, hold: bool) -> tuple[float, float]:
-        """For long runs, as in the `cuda` back end."""
+        """Time a long run between two events, as the `cuda` back end does."""
         first, last = (self._torch.cuda.Event(enable_timing=True) for _ in range(2))
         wall_ms = self.time(lambda: (first.record(), call(), last.record()))
         return wall_ms, first.elapsed_time(last)
-
-    def facts(self) -> dict[str, Any]:
-        return dict(self.seen)
-
-    def close(self) -> None:
-        """Every check here is made call by call."""

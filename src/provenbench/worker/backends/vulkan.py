@@ -15,8 +15,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from provenbench.model.job import PythonJob
+from provenbench.model.measurement import Description, KernelBuild
 from provenbench.model.workload import Skip
-from provenbench.worker.backends import DeviceChanged, Reach, cuda, require_room
+from provenbench.worker.backends import Backend, DeviceChanged, cuda, require_room
 from provenbench.worker.backends.sources import Sources
 from provenbench.worker.discovery import adapters
 from provenbench.worker.discovery.tracking import Tracker
@@ -38,7 +40,7 @@ class Array:
 
 @functools.cache
 def _opened(name: str, rank: int) -> Any:
-    """`rank` tells identical cards apart: wgpu lists them in the loader's order."""
+    """Open an adapter. `rank` tells identical cards apart, in the loader's order."""
     import wgpu
     from wgpu.backends.wgpu_native.extras import set_instance_extras
 
@@ -54,10 +56,8 @@ def _opened(name: str, rank: int) -> Any:
     return found[rank].request_device_sync(required_features=features)
 
 
-class Device(Reach):
-    last_case = False
-
-    def __init__(self, job: Mapping[str, Any], tracker: Tracker) -> None:
+class Device(Backend):
+    def __init__(self, job: PythonJob, tracker: Tracker) -> None:
         super().__init__(job, tracker)
         tracker.package("wgpu")
         tracker.library("vulkan")
@@ -81,14 +81,15 @@ class Device(Reach):
         largest = min(
             self.gpu.limits[f"max-{n}-size"] for n in ("buffer", "storage-buffer-binding")
         )
-        self.info = info | {"max_allocation_bytes": largest, "fp64": "shader-f64" in self.features}
+        self.info = info.copy()
+        self.info.update({"max_allocation_bytes": largest, "fp64": "shader-f64" in self.features})
         self.on_host, self.has_clock = info["type"] == "cpu", "timestamp-query" in self.features
         self.cache_bytes = (
             host_cache_bytes() if self.on_host else cuda.second_level_bytes(info["pci"])
         )
         self._wgsl = importlib.import_module(f"{__package__}.wgsl")
         self._sources = Sources(Path(job["study"]), tracker)
-        self._builds: list[dict[str, Any]] = []
+        self._builds: list[KernelBuild] = []
         self._fillers: dict[tuple[int, bytes], Array] = {}
 
     def build(
@@ -98,7 +99,7 @@ class Device(Reach):
         *,
         checked: bool = True,
     ) -> Any:
-        """Compiles WGSL text, or a file beside the caller's or in the study."""
+        """Compile WGSL text, or a file beside the caller's or in the study."""
         name, text = self._sources.read(source, sys._getframe(1).f_code.co_filename)
         lines = [f"const {n} = {str(v).lower()};" for n, v in (constants or {}).items()]
         self._builds.append(
@@ -108,7 +109,7 @@ class Device(Reach):
         return self._wgsl.Program(self.gpu, text, checked=checked)
 
     def recorded(self, *kernels: Any) -> Callable[[], None]:
-        """One pass of the kernels in turn. Returns what submits it, once."""
+        """Record the kernels in one compute pass. Return a function that submits it, once."""
         encoder = self.gpu.create_command_encoder()
         compute_pass = encoder.begin_compute_pass()
         self._wgsl.record(compute_pass, kernels)
@@ -122,7 +123,7 @@ class Device(Reach):
         self._wgsl.wait(self.gpu)
 
     def check_buffers(self, sizes_bytes: Sequence[int]) -> None:
-        require_room(self.info, sizes_bytes)
+        require_room(sizes_bytes, self.info["max_allocation_bytes"], self.info["memory_bytes"])
 
     def check_room(self, arrays: Sequence[NDArray[Any]]) -> None:
         if not self.info["fp64"] and any(a.dtype in (np.float64, np.complex128) for a in arrays):
@@ -162,15 +163,14 @@ class Device(Reach):
         )
 
     def time(self, call: Callable[[], object]) -> float:
-        """There is one queue, so no work can outlive the wait."""
         self.wait()
         start = perf_counter_ns()
         call()
-        self.wait()
+        self.wait()  # there is one queue, so no work can outlive this
         return (perf_counter_ns() - start) / 1e6
 
     def time_on_device(self, call: Callable[[], object], *, hold: bool) -> tuple[float, float]:
-        """The sum over the call's compute passes, each of which gets two timestamps."""
+        """Sum the times of the call's compute passes, each of which gets two timestamps."""
         if not self.has_clock:
             return self.time(call), 0.0
         stamps, encoders = self._stamps, type(self.gpu.create_command_encoder())
@@ -209,8 +209,5 @@ class Device(Reach):
         ticks = np.frombuffer(self.queue.read_buffer(buffer), np.int64)
         return float((ticks[1::2] - ticks[::2]).sum() * self.info["timestamp_ns"] / 1e6)
 
-    def facts(self) -> dict[str, Any]:
-        return {"builds": self._builds, "adapter": self.info} | self.seen
-
-    def close(self) -> None:
-        """Every check here is made call by call."""
+    def facts(self) -> Description:
+        return {"builds": self._builds, "adapter": self.info, **self.seen}

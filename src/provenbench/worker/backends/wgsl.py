@@ -1,4 +1,4 @@
-"""WGSL programs and their kernels. All that reaches past wgpu's public interface is here."""
+"""WGSL programs and their kernels. Only this module uses wgpu's private interface."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from typing import Any
 from wgpu.backends.wgpu_native import _api
 
 MOST_GROUPS = 65_535
-"""In one dimension of a dispatch."""
+"""The limit on work-groups in one dimension of a dispatch."""
 
 
 @dataclass(frozen=True)
@@ -21,11 +21,12 @@ class Kernel:
 
 class Program:
     def __init__(self, gpu: Any, text: str, *, checked: bool) -> None:
-        self._gpu, self._pipelines = gpu, {}  # type: ignore[var-annotated]
+        self._gpu = gpu
+        self._pipelines: dict[str, Any] = {}
         self._module = gpu.create_shader_module(code=text) if checked else _unchecked(gpu, text)
 
     def kernel(self, entry: str, groups: int | tuple[int, ...], *arrays: Any) -> Kernel:
-        """`arrays` are bindings 0, 1, … of group 0; None is one that the entry does not use."""
+        """Bind `arrays` to an entry point, as 0, 1, … of group 0. None skips a binding."""
         if entry not in self._pipelines:
             stage = {"module": self._module, "entry_point": entry}
             self._pipelines[entry] = self._gpu.create_compute_pipeline(layout="auto", compute=stage)
@@ -43,13 +44,13 @@ class Program:
 
 
 def folded(groups: int) -> tuple[int, int]:
-    """For more groups than one dimension takes. The shader ignores those past its count."""
+    """Spread work-groups over two dimensions. The shader must ignore those past its count."""
     rows = -(-groups // MOST_GROUPS)
     return -(-groups // rows), rows
 
 
 def record(compute_pass: Any, kernels: Iterable[Kernel]) -> None:
-    """wgpu's wrappers cost more than a small kernel runs. `finish` still reports any error."""
+    """Add kernels to a pass, without wgpu's slow wrappers. `finish` still reports any error."""
     native, within = _api.lib, compute_pass._internal
     for kernel in kernels:
         native.wgpuComputePassEncoderSetPipeline(within, kernel.pipeline._internal)
@@ -60,12 +61,12 @@ def record(compute_pass: Any, kernels: Iterable[Kernel]) -> None:
 
 
 def wait(gpu: Any) -> None:
-    """The public way goes through another thread, which would add its wake-up to the time."""
+    """Wait for the queue in this thread. wgpu's public wait would add another's wake-up time."""
     gpu._poll_wait()
 
 
 def _unchecked(gpu: Any, text: str) -> Any:
-    """Without the bounds checks and loop counters that wgpu adds for the web."""
+    """Compile without the bounds checks and loop counters that wgpu adds for the web."""
     code, label = _api.to_c_string_view(text), _api.to_c_string_view("")
     source = _api.new_struct_p("WGPUShaderSourceWGSL *", code=code)
     source.chain.sType = _api.lib.WGPUSType_ShaderSourceWGSL

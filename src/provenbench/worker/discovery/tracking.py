@@ -1,4 +1,4 @@
-"""Loads a workload, and notes every file and package that it reaches for."""
+"""Loads a workload, and reports every file, package and library that it uses."""
 
 import ast
 import ctypes
@@ -15,6 +15,7 @@ from typing import Any
 
 from provenbench.files.digests import path_digest
 from provenbench.files.shipped import PACKAGE
+from provenbench.model.events import ProcessEvent
 from provenbench.model.uses import file_use, package_use
 from provenbench.model.workload import Skip, Workload
 from provenbench.worker.discovery import software
@@ -28,12 +29,12 @@ _LIBRARIES = tuple(
 
 
 class Tracker:
-    """One for each process. `tell` gets each event at once, since the next thing may be a crash."""
+    """The uses of one process's cases. Each is emitted at once, since a crash may come next."""
 
-    def __init__(self, study: Path, home: Path, tell: Callable[..., None]) -> None:
-        self._study, self._home, self._tell = study, home, tell
+    def __init__(self, study: Path, home: Path, emit: Callable[[ProcessEvent], None]) -> None:
+        self._study, self._home, self._emit = study, home, emit
         self._folders = {study}
-        self._told: set[str] = set()
+        self._emitted: set[str] = set()
         self._own_modules: set[str] = set()
         self._imports: set[str] = set()
         self._hashing = False
@@ -44,8 +45,8 @@ class Tracker:
         sys.path_hooks.insert(0, self._finder)
 
     def load(self, source: dict[str, str]) -> type[Workload]:
-        """The workload's class, from modules run afresh so that each case shows all its uses."""
-        self._told.clear()
+        """Import the workload's class. Its modules run afresh, so each case shows all its uses."""
+        self._emitted.clear()
         self._imports.clear()
         while self._own_modules:
             sys.modules.pop(self._own_modules.pop(), None)
@@ -65,14 +66,15 @@ class Tracker:
                 loader.exec_module(module)
             finally:
                 self.imports()
-        return getattr(module, source["class"])  # type: ignore[no-any-return]
+        workload: type[Workload] = getattr(module, source["class"])
+        return workload
 
     def file(self, path: Path) -> None:
         path = Path(os.path.normpath(path.absolute()))
         use = file_use(path, self._study, self._home)
         # What a build made is covered by what it was made from.
         ours = path.is_relative_to(PACKAGE) or path.is_relative_to(self._study / "results/builds")
-        if use not in self._told and not ours:
+        if use not in self._emitted and not ours:
             self._hashing = True
             try:
                 self._note(use, path_digest(path))
@@ -83,7 +85,7 @@ class Tracker:
         self._note(f"library:{name}", software.library_version(name))
 
     def loaded(self, name: str) -> ctypes.CDLL:
-        """The config's `library` if it is of that kind, or else the environment's."""
+        """Load the config's `library` if it is of that kind, or else the environment's."""
         if own := self.own(name):
             return ctypes.CDLL(str(own))
         self.library(name)
@@ -93,6 +95,7 @@ class Tracker:
         return library
 
     def own(self, kind: str) -> Path | None:
+        """Return the path of the config's `library`, if it is of that kind."""
         if self.own_library:
             self.file(self.own_library)
             if software.kind_of(self.own_library) == kind:
@@ -100,11 +103,11 @@ class Tracker:
         return None
 
     def name_device(self, device: str | None, driver: str) -> None:
-        """For the row, where these are not the target's OpenCL ones. None is the CPU."""
-        self._tell("device", device=device, driver=driver)
+        """Name the row's device and driver, if not the target's OpenCL ones. None is the CPU."""
+        self._emit({"event": "device", "device": device, "driver": driver})
 
     def program(self, name: str) -> str:
-        """Its path. On `host` no lock covers it, so its content enters the key."""
+        """Find a program. Its content enters the key, since on `host` no lock covers it."""
         self.library(name)
         if not (path := shutil.which(name)):
             raise Skip(f"{name} is not installed in this environment")
@@ -115,7 +118,7 @@ class Tracker:
         self._note(use, software.packages().get(use))
 
     def imports(self) -> None:
-        """Notes the packages that the workload's own modules import."""
+        """Report the packages that the workload's own modules import."""
         for name in sorted(self._imports - {"provenbench", *sys.stdlib_module_names}):
             if name in self._own_modules:
                 continue
@@ -145,9 +148,9 @@ class Tracker:
                 self._imports.add(node.module.partition(".")[0])
 
     def _note(self, use: str, version: str | None) -> None:
-        if use not in self._told:
-            self._told.add(use)
-            self._tell("use", use=use, version=version)
+        if use not in self._emitted:
+            self._emitted.add(use)
+            self._emit({"event": "use", "use": use, "version": version})
 
     def _is_own(self, name: str) -> bool:
         path = Path(os.path.normpath(Path(name).absolute()))
@@ -195,7 +198,7 @@ def _installed(path: str) -> bool:
 
 
 class _SourceLoader(importlib.machinery.SourceFileLoader):
-    """Never trusts cached bytecode, which misses an edit of the same size in the same second."""
+    """A loader that ignores cached bytecode, which can miss an edit made in the same second."""
 
     def __init__(self, name: str, path: str, tracker: Tracker) -> None:
         super().__init__(name, path)

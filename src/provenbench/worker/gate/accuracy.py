@@ -1,4 +1,4 @@
-"""Decides whether an output is the reference, to within what rounding can explain."""
+"""Decides whether an output equals the reference, to within what rounding can explain."""
 
 import math
 from collections.abc import Callable, Iterable
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from provenbench.model.workload import Wrong as Wrong
+from provenbench.model.workload import Wrong
 
 SHORT_SUM = 256
 FEW_ELEMENTS = 32
@@ -15,7 +15,7 @@ _PIECE = 12_000  # under the size at which malloc asks the kernel for new pages
 
 
 def default_bound(dtype: np.dtype[Any], terms: int) -> float:
-    """The error allowed, relative to an element's size or the output's RMS, whichever is larger.
+    """Return the error allowed, relative to the larger of an element's size and the output's RMS.
 
     Each addition adds an independent error of about 0.4·u times the partial sum, so the worst
     order, one term after another, gives about 0.3·u·√K times the result's size. The worst of
@@ -30,7 +30,7 @@ def default_bound(dtype: np.dtype[Any], terms: int) -> float:
 
 
 def poison(dtype: np.dtype[Any], call: int) -> Any:
-    """What an output holds before a call. Any integer could be right, so two take turns."""
+    """Return what to fill an output with before a call: NaN, or two integers that take turns."""
     if dtype.kind in "fc":
         return dtype.type("nan")
     turn = (call + 1).bit_count() % 2  # it varies among the odd calls too, and among the even
@@ -61,7 +61,7 @@ def judge(
     exact: bool = False,
     other_draws: Callable[[], Iterable[NDArray[Any]]] = tuple,
 ) -> float:
-    """Returns the largest error as a share of the bound, or raises Wrong.
+    """Return the largest error as a share of the bound, or raise Wrong.
 
     `strict` also checks that small values keep their leading digits. `exact` says that the right
     answer is whole numbers. `other_draws` gives the reference on other inputs.
@@ -112,21 +112,21 @@ class _Errors:
         )
 
     def kept(self) -> NDArray[Any]:
-        """Beside large values, the bound says nothing about small ones: which keep their digits?"""
+        """Mark the values that keep their leading digits, which the bound misses in small ones."""
         leading = min(0.5, max(0.05, 100 * self._bound))
         rounding = self._size < 1e-13 * self.typical  # the reference's own
         return np.asarray((self.error <= leading * self._size + self._flushed) | rounding)
 
 
 def _may_lose(want: NDArray[Any]) -> int:
-    """A few values lose their digits to honest cancellation; more than one in a hundred do not."""
+    """Return how many values may lose their digits to honest cancellation: one in a hundred."""
     return max(1, want.size // 100)
 
 
 def _quick_pass(
     got: NDArray[Any], want: NDArray[Any], bound: float, *, strict: bool, exact: bool
 ) -> float | None:
-    """The same tests on pieces that fit the cache, several times faster. None unless all pass."""
+    """Do `judge`'s tests faster, on pieces that fit the cache. Return None unless all pass."""
     if want.size < 4 * _PIECE or want.dtype != np.float64:
         return None
     got, want = got.ravel(), want.ravel()
@@ -140,16 +140,16 @@ def _quick_pass(
         share = float(errors.shares(typical).max())
         if not share <= 1 or (exact and errors.error.max() >= 0.5):
             return None
-        worst, lost = (
-            max(worst, share),
-            lost + (int(np.count_nonzero(~errors.kept())) if strict else 0),
-        )
+        worst = max(worst, share)
+        if strict:
+            lost += int(np.count_nonzero(~errors.kept()))
     return worst if lost <= _may_lose(want) else None
 
 
 def require(
     right: NDArray[Any], name: str, got: NDArray[Any], want: NDArray[Any], why: str, at: Any = None
 ) -> None:
+    """Raise Wrong unless all are `right`, and quote the element `at` or the first wrong one."""
     if not right.all():
         place = np.unravel_index(np.argmin(right) if at is None else at, right.shape)
         raise Wrong(

@@ -7,15 +7,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from provenbench.model.workload import Workload
+from provenbench.model.workload import Workload, Wrong
 from provenbench.worker.backends import Backend
 from provenbench.worker.gate import accuracy, memory
-from provenbench.worker.gate.accuracy import Wrong, same_bits
+from provenbench.worker.gate.accuracy import same_bits
 from provenbench.worker.gate.trials import Arrays, Trial, Trials
 from provenbench.worker.timing import caches
 
 
 class Gate:
+    """A case's buffers. Use `load`, then `prepare` and `check_outputs` around each call."""
+
     def __init__(
         self,
         workload: Workload,
@@ -38,7 +40,7 @@ class Gate:
         self._layout = {name: (a.shape, a.dtype, a.strides) for name, a in first.arrays.items()}
         self._calls = 0
         self._aside: dict[str, Any] = {}
-        self._rehearsed = False
+        self._warmed_up = False
         self._evict = caches.evictor(backend) if cold else None
         self.operand_bytes = sum(array.nbytes for array in layout.values())
         self.staged = (
@@ -50,7 +52,7 @@ class Gate:
 
     @property
     def bounds(self) -> dict[str, float]:
-        """For each output; 0 means an exact match."""
+        """The relative error allowed in each output; 0 means an exact match."""
         own, terms = self._workload.tolerance(), self._workload.terms()
         if own is not None and not 0 <= own < 1:
             raise ValueError(f"a tolerance of {own} would let an output of zeros pass")
@@ -64,7 +66,7 @@ class Gate:
         }
 
     def load(self, trial: Trial) -> None:
-        """Rewrites the inputs in place, so that an answer kept for these buffers goes stale."""
+        """Rewrite the inputs in place, so that an answer kept for these buffers goes stale."""
         if {n: (a.shape, a.dtype, a.strides) for n, a in trial.arrays.items()} != self._layout:
             raise ValueError("`inputs` must give the same names, shapes and types each time")
         for name, values in trial.arrays.items():
@@ -73,7 +75,7 @@ class Gate:
         self.trial, self._verified = trial, {}
 
     def prepare(self) -> Callable[[], object]:
-        """Everything that comes before the clock starts. Returns the call to time."""
+        """Reset the workload and its outputs, outside the clock. Return the call to time."""
         self._workload.reset()
         self._calls += 1
         for name, seen in self._seen.items():
@@ -86,8 +88,8 @@ class Gate:
             self._evict()
         return functools.partial(self._workload.run, **(self.trial.inputs | self._buffers))
 
-    def rehearse(self) -> None:
-        """An untimed call, whose outputs are set aside on the device and checked with the next.
+    def warm_up(self) -> None:
+        """Make an untimed call. Its outputs are set aside on the device and checked with the next.
 
         Checking leaves the host's caches full of other data, and a library with a long way to its
         launch would pay most for that.
@@ -98,7 +100,7 @@ class Gate:
             if name not in self._aside:
                 self._aside[name] = self._backend.allocate(seen, output=False)
             self._backend.copy(self._aside[name], self._buffers[name])
-        self._rehearsed = True
+        self._warmed_up = True
 
     def _collect(self) -> None:
         if self.staged:
@@ -107,8 +109,8 @@ class Gate:
 
     def check_outputs(self) -> None:
         self._collect()
-        if self._rehearsed:  # only repeats are rehearsed, so the reference has run already
-            self._rehearsed = False
+        if self._warmed_up:  # only repeats are warmed up, so the reference has run already
+            self._warmed_up = False
             self._check(self._aside, self._calls - 1)
         self._check(self._buffers, self._calls)
 
@@ -154,7 +156,7 @@ class Gate:
 
 
 def _output_arrays(workload: Workload, first: Trial) -> Arrays:
-    """An empty host array for each output, of the shape and type that `run` will get."""
+    """Make an empty host array for each output, of the shape and type that `run` will get."""
     declared, inputs = workload.outputs(), first.arrays
     if unknown := declared.keys() - first.expected.keys():
         raise ValueError(f"`outputs` names {sorted(unknown)}, which the reference does not return")

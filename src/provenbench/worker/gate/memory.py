@@ -1,4 +1,4 @@
-"""Whether the host has room for a case."""
+"""Checks that the host has enough memory for a case."""
 
 import re
 from pathlib import Path
@@ -6,14 +6,14 @@ from pathlib import Path
 from provenbench.model.workload import Skip
 
 limit_bytes: int | None = None
-"""The process's control group's limit, which /proc/meminfo does not show."""
+"""The limit of the process's control group, which /proc/meminfo does not show."""
 
 
 def check_host_room(operand_bytes: int) -> None:
-    """Skips a case whose operands would not fit along with the gate's copies.
+    """Skip a case whose operands would not fit along with the gate's copies.
 
     Those are two trials, the workload's buffers, a read-back, the 64-bit reference and the
-    verdict's temporaries.
+    comparison's temporaries.
     """
     need = 8 * operand_bytes
     kib = re.findall(r"MemAvailable:\s*(\d+)", Path("/proc/meminfo").read_text())[0]

@@ -1,7 +1,7 @@
 """The inputs that a case is tried on, and the reference's answers to them."""
 
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,11 +19,13 @@ _thread_pools = functools.cache(threadpoolctl.ThreadpoolController)
 
 @dataclass
 class Trial:
+    """One set of inputs, with the reference's answer to it."""
+
     workload: Workload
     inputs: dict[str, Any]
     """Arrays, and plain values that are passed as they are."""
     purpose: str = ""
-    """Opens the reason, where the trial fails."""
+    """The words that start the reason if this trial fails."""
     exact: bool = False
 
     @property
@@ -48,12 +50,14 @@ class Trial:
                 raise TypeError(f"the reference's `{name}` holds no numbers to check")
         return expected
 
-    def derived(self, change: Any, purpose: str) -> "Trial":
+    def derived(self, change: Callable[[NDArray[Any]], NDArray[Any]], purpose: str) -> "Trial":
         floats = {n: change(v) for n, v in self.arrays.items() if v.dtype.kind == "f" and v.size}
         return _trial(self.workload, self.inputs | floats, purpose)
 
 
 class Trials:
+    """The source of a case's trials, from one seed."""
+
     def __init__(self, workload: Workload, seed: int) -> None:
         self._workload = workload
         self._rng = np.random.default_rng(seed)
@@ -65,21 +69,21 @@ class Trials:
         return _trial(self._workload, self._workload.inputs(self._rng), "")
 
     def after(self, last: Trial) -> Trial:
-        """A new draw, noting whether it is the same as the last."""
+        """Draw new inputs, and note whether they equal the last."""
         trial = self.draw()
         if trial.inputs.keys() == last.inputs.keys() and not last.purpose:
             self.repeating = all(_same(v, last.inputs[n]) for n, v in trial.inputs.items())
         return trial
 
     def unseen(self) -> Trial:
-        """Inputs that the workload has never had, even where its own draws repeat."""
+        """Return inputs that the workload has never had, even where its own draws repeat."""
         if not self.repeating:
             return self.draw()
         self._halvings += 1  # a power of two changes no rounding, order or structure
         return self.draw().derived(lambda v: np.ldexp(v, -self._halvings), "on halved inputs, ")
 
     def untimed(self, drawn: Trial) -> Iterator[Trial]:
-        """Inputs on which the faults of a long sum stand clear of its rounding."""
+        """Yield inputs on which the faults of a long sum stand clear of its rounding."""
         own = self._workload.trials(self._rng)
         if own is not None:
             for inputs in own:
@@ -117,12 +121,15 @@ def widened(value: Any) -> Any:
 
 
 def _small_integers(values: NDArray[Any]) -> NDArray[Any]:
-    """−2 to 2, keeping signs, zeros, symmetry and order. One dropped product is then at least 1."""
+    """Round to the integers −2 to 2, so that one dropped product is an error of at least 1.
+
+    Signs, zeros, symmetry and order are kept.
+    """
     return np.asarray(np.rint(values * (2.4 / (np.abs(values).max() or 1))), values.dtype)
 
 
 def _is_exact(trial: Trial) -> bool:
-    """Whether inputs and answers are whole numbers that any order of summation keeps exactly."""
+    """Tell whether inputs and answers are whole numbers that any order of summation keeps."""
     floats = [v for v in trial.arrays.values() if v.dtype.kind == "f"]
     if not floats or not all(np.array_equal(v, np.rint(v)) for v in floats):
         return False
@@ -139,7 +146,7 @@ def _is_exact(trial: Trial) -> bool:
 
 
 def _rounding_down(values: NDArray[Any]) -> NDArray[Any]:
-    """Values that all shrink when rounded to the next narrower type.
+    """Nudge values so that they all shrink when rounded to the next narrower type.
 
     On random values, rounding errors cancel along a sum of positive terms and hide in the bound.
     Here the bits that FP16, BF16 or TF32 would drop (FP32, for doubles) lie just under a half.

@@ -13,18 +13,20 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
+from provenbench.model.measurement import Failure, FailureStatus
+
 _PR_SET_CHILD_SUBREAPER = 36
 LOG_BYTES = 16_000
 OUTPUT_BYTES = 2**25
 
 
 def adopt_orphans() -> None:
-    """Makes this process the parent of any descendant whose own parent ends."""
+    """Make this process the parent of any descendant whose own parent ends."""
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
 def end_all() -> None:
-    """Kills and reaps every descendant, even one that has moved to a session of its own."""
+    """Kill and reap every descendant, even one that has moved to a session of its own."""
     while True:
         try:
             if os.waitpid(-1, os.WNOHANG)[0]:
@@ -47,6 +49,7 @@ def _children() -> list[int]:
 
 
 def ending(status: int) -> str:
+    """Say how a process with this return code ended, such as `exited with status 1`."""
     if status == -signal.SIGKILL:
         return "was killed by signal 9, as the kernel does when memory runs out"
     if status < 0:
@@ -55,19 +58,21 @@ def ending(status: int) -> str:
 
 
 def await_own_end(status: int) -> None:
-    """A scheduler or a shutdown signals every process. That is no fault of the workload's, so the
-    signal gets time to reach this one before anything is reported."""
+    """Wait a moment if a child died of a signal that may be on its way to this process too.
+
+    A scheduler or a shutdown signals every process, and that must not be stored as a crash.
+    """
     if -status in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGKILL):
         time.sleep(1)
 
 
 class Tail:
-    """Drains a pipe, and keeps only its last bytes."""
+    """The last bytes of a pipe, which a thread drains."""
 
     def __init__(self, pipe: IO[bytes] | None, most_bytes: int = LOG_BYTES) -> None:
         assert pipe
         self._kept = bytearray()
-        self.cut = False
+        self.truncated = False
         self._thread = threading.Thread(target=self._drain, args=(pipe, most_bytes), daemon=True)
         self._thread.start()
 
@@ -75,20 +80,17 @@ class Tail:
         with pipe:
             while chunk := os.read(pipe.fileno(), 1 << 16):
                 self._kept += chunk
-                self.cut |= len(self._kept) > most_bytes
+                self.truncated |= len(self._kept) > most_bytes
                 del self._kept[:-most_bytes]
 
-    def clear(self) -> None:
-        self._kept.clear()
-
     def text(self) -> str:
-        """Call it after `end_all`."""
+        """Wait for the pipe to close, and return what was kept. Call `end_all` first."""
         self._thread.join()
         return self._kept.decode(errors="replace")
 
 
 def worker_words(*arguments: str) -> list[str]:
-    """The words that run another worker module in this same Python."""
+    """Return the command that runs another worker module in this same Python."""
     flags = ["-s"] if sys.flags.no_user_site else []
     return [sys.executable, *flags, str(Path(__file__).parent.with_name("boot.py")), *arguments]
 
@@ -99,29 +101,33 @@ def start(words: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
     )
 
 
-@dataclass(frozen=True)
+@dataclass
 class Finished:
+    """A program's run: its output, its time and how it ended."""
+
     stdout: str = ""
     stderr: str = ""
     wall_ms: float = 0.0
-    cut: bool = False
+    truncated: bool = False
     """Whether the start of the output was dropped."""
-    failure: tuple[str, str] | None = None
+    error: tuple[FailureStatus, str] | None = None
     """A status, and the end of a sentence about the program."""
 
     @property
     def log(self) -> str:
         return "\n".join(text[-LOG_BYTES // 2 :] for text in (self.stdout, self.stderr) if text)
 
-    def outcome(self, subject: str) -> dict[str, str]:
-        assert self.failure
+    def failure(self, subject: str) -> Failure | None:
+        """Return the failure, if any, with a reason that starts with `subject`."""
+        if not self.error:
+            return None
         said = " ".join((self.stderr.strip() or self.stdout).split())[-300:]
-        reason = f"{subject} {self.failure[1]}" + (f"; its output ends: `{said}`" if said else "")
-        return {"status": self.failure[0], "reason": reason, "log": self.log}
+        reason = f"{subject} {self.error[1]}" + (f"; its output ends: `{said}`" if said else "")
+        return {"status": self.error[0], "reason": reason, "log": self.log}
 
 
 def run(words: Sequence[str], folder: Path, timeout_s: float, **options: Any) -> Finished:
-    """Runs a program to its end, and ends whatever it left running."""
+    """Run and time a program, and end whatever it left running."""
     expired = []
 
     def expire(*_: object) -> None:
@@ -132,7 +138,7 @@ def run(words: Sequence[str], folder: Path, timeout_s: float, **options: Any) ->
     try:
         child = start(words, stderr=subprocess.PIPE, cwd=folder, **options)
     except OSError as error:
-        return Finished(failure=("crashed", f"`{words[0]}` could not start: {error.strerror}"))
+        return Finished(error=("crashed", f"`{words[0]}` could not start: {error.strerror}"))
     tails = Tail(child.stdout, OUTPUT_BYTES), Tail(child.stderr, OUTPUT_BYTES)
     # A wait with a time-out polls, which would round the time up to its steps.
     signal.signal(signal.SIGALRM, expire)
@@ -140,10 +146,12 @@ def run(words: Sequence[str], folder: Path, timeout_s: float, **options: Any) ->
     os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)
     wall_ms = (time.perf_counter_ns() - began) / 1e6
     signal.setitimer(signal.ITIMER_REAL, 0)
-    failure = ("crashed", ending(child.returncode)) if child.wait() else None
+    status = child.wait()
     end_all()
-    if not expired:
-        await_own_end(child.returncode)
-    else:
-        failure = "timeout", f"did not end within the time-out of {timeout_s:g} s"
-    return Finished(tails[0].text(), tails[1].text(), wall_ms, any(t.cut for t in tails), failure)
+    done = Finished(tails[0].text(), tails[1].text(), wall_ms, any(t.truncated for t in tails))
+    if expired:
+        done.error = "timeout", f"did not end within the time-out of {timeout_s:g} s"
+    elif status:
+        await_own_end(status)
+        done.error = "crashed", ending(status)
+    return done

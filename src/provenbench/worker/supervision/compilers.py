@@ -1,4 +1,4 @@
-"""Sees which compilers a build calls, and with which flags, whatever its build system."""
+"""Records which compilers a build calls, and with which flags, whatever its build system."""
 
 import os
 import re
@@ -6,7 +6,8 @@ import shlex
 import shutil
 import subprocess
 from pathlib import Path
-from typing import Any
+
+from provenbench.model.measurement import Compiler
 
 _COMPILER = re.compile(
     r"(.*-)?(cc|c\+\+|gcc|g\+\+|clang|clang\+\+|gfortran|flang|nvcc|hipcc|icx|icpx|rustc)(-[\d.]+)?"
@@ -14,7 +15,7 @@ _COMPILER = re.compile(
 MOST_CALLS = 20
 # A file for each call, since long lines of parallel calls would mix in one. Their order has a list
 # of its own: file times are too coarse, and process ids come round again.
-_STAND_IN = """#!/bin/sh
+_WRAPPER = """#!/bin/sh
 (
   cd {calls} && call=$$ || exit
   while [ -e $call ]; do call=$call+; done
@@ -34,8 +35,8 @@ def compilers_on(path: str) -> dict[str, str]:
     return {name: found for name in sorted(names) if (found := shutil.which(name, path=path))}
 
 
-class Watch:
-    """A folder of stand-ins, first on the PATH. Each notes its words and runs the real one."""
+class CompilerLog:
+    """Wrapper scripts, first on the PATH, that log their arguments and run the real compiler."""
 
     def __init__(self, folder: Path) -> None:
         real_path = os.environ.get("PATH", "")
@@ -46,11 +47,11 @@ class Watch:
         for name, real in compilers_on(real_path).items():
             values = {"calls": str(self._calls), "name": name, "path": real_path, "real": real}
             quoted = {key: shlex.quote(value) for key, value in values.items()}
-            (folder / name).write_text(_STAND_IN.format_map(quoted))
+            (folder / name).write_text(_WRAPPER.format_map(quoted))
             (folder / name).chmod(0o755)
 
-    def seen(self, words: list[str]) -> list[dict[str, Any]]:
-        """`words` is the build's own command, which may name a compiler by its path."""
+    def compilers(self, words: list[str]) -> list[Compiler]:
+        """Return those that were called. `words`, the build's command, may itself be a call."""
         calls = [words] if "/" in words[0] and is_compiler(words[0]) else []
         for call in (self._calls / "order").read_text().split():
             calls.append((self._calls / call).read_text(errors="replace").split("\0")[:-1])

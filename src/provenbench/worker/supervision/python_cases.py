@@ -5,33 +5,35 @@ import os
 import select
 import subprocess
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
+from provenbench.model.errors import MachineFault
+from provenbench.model.events import ProcessEvent, emit
+from provenbench.model.job import PythonJob
+from provenbench.model.measurement import Outcome
 from provenbench.worker.supervision import children
 
-Event = dict[str, Any]
 
-
-def one_round(job: Mapping[str, Any], order: Sequence[int]) -> Iterator[Event]:
-    """Gives each case a `begin` and an `outcome`.
+def one_round(job: PythonJob, order: Sequence[int]) -> Iterator[tuple[int, Outcome]]:
+    """Run each case once, and yield its index and outcome.
 
     Two builds of a C++ library would share their static data, caches of kernels included, so the
     cases of each get a process of their own.
     """
     by_library: dict[str | None, list[int]] = {}
-    for case in order:
-        if failure := job["failures"][case]:  # of its build
-            yield {"event": "begin", "case": case}
-            yield {"event": "outcome", "case": case} | failure
+    for index in order:
+        case = job["cases"][index]
+        if case["build_failure"]:
+            emit({"event": "begin", "case": index})
+            yield index, case["build_failure"]
         else:
-            by_library.setdefault(job["libraries"][case], []).append(case)
+            by_library.setdefault(case["library"], []).append(index)
     for waiting in by_library.values():
         yield from _in_turn(job, waiting)
 
 
-def _in_turn(job: Mapping[str, Any], waiting: list[int]) -> Iterator[Event]:
-    """After a failure, a new process goes on."""
+def _in_turn(job: PythonJob, waiting: list[int]) -> Iterator[tuple[int, Outcome]]:
+    """Run the cases in one process. Whenever it ends early, a new one takes the rest."""
     while waiting:
         reader, writer = os.pipe()
         child = children.start(
@@ -43,50 +45,53 @@ def _in_turn(job: Mapping[str, Any], waiting: list[int]) -> Iterator[Event]:
             cwd=job["study"],
         )
         os.close(writer)
+        process = _Process(child, reader)
         try:
-            yield from _follow(child, _Lines(reader, child), waiting, job["protocol"]["timeout"])
+            while waiting and not process.stopped:
+                emit({"event": "begin", "case": waiting[0]})
+                yield waiting.pop(0), process.next_outcome(job["protocol"]["timeout"])
         finally:
-            child.kill()
-            child.wait()
-            children.end_all()
+            process.stop()
             os.close(reader)
 
 
-def _follow(
-    child: "subprocess.Popen[bytes]", lines: "_Lines", waiting: list[int], timeout_s: float
-) -> Iterator[Event]:
-    log = children.Tail(child.stdout)
-    while waiting:
-        case = waiting.pop(0)
-        yield {"event": "begin", "case": case}
-        deadline = time.monotonic() + timeout_s
-        while (event := lines.next(deadline)) and event["event"] != "outcome":
-            yield event | {"case": case}
-        if event is None:
-            event = {"event": "outcome", "status": "timeout"}
-            event["reason"] = f"no result within the time-out of {timeout_s:g} s"
-            if child.poll() is not None:
-                children.await_own_end(child.returncode)
-                event["status"] = "crashed"
-                event["reason"] = f"the process {children.ending(child.returncode)}"
-        if not event.get("ending", True):
-            yield event | {"case": case}
-        else:
-            child.kill()
-            child.wait()
-            children.end_all()
-            failed = event["status"] not in ("ok", "skipped")
-            yield event | {"case": case, "log": log.text() if failed else None}
-            return
+class _Process:
+    """A measuring process, and the pipe on which it sends its events."""
 
-
-class _Lines:
-    def __init__(self, descriptor: int, child: "subprocess.Popen[bytes]") -> None:
-        self._descriptor, self._child = descriptor, child
+    def __init__(self, child: "subprocess.Popen[bytes]", descriptor: int) -> None:
+        self._child, self._descriptor = child, descriptor
+        self._log = children.Tail(child.stdout)
         self._buffer = b""
+        self.stopped = False
 
-    def next(self, deadline: float) -> Event | None:
-        """None at the deadline, or once the process has ended."""
+    def stop(self) -> None:
+        self._child.kill()
+        self._child.wait()
+        children.end_all()
+        self.stopped = True
+
+    def next_outcome(self, timeout_s: float) -> Outcome:
+        """Pass on one case's events, and return how it ended."""
+        deadline = time.monotonic() + timeout_s
+        while (event := self._next_event(deadline)) and event["event"] != "measured":
+            if event["event"] == "fault":
+                raise MachineFault(event["reason"])
+            emit(event)
+        outcome = event["outcome"] if event else self._no_result(timeout_s)
+        if not event or event["exiting"]:
+            self.stop()
+            if outcome["status"] != "ok" and outcome["status"] != "skipped":
+                outcome["log"] = self._log.text()
+        return outcome
+
+    def _no_result(self, timeout_s: float) -> Outcome:
+        if (status := self._child.poll()) is not None:
+            children.await_own_end(status)
+            return {"status": "crashed", "reason": f"the process {children.ending(status)}"}
+        return {"status": "timeout", "reason": f"no result within the time-out of {timeout_s:g} s"}
+
+    def _next_event(self, deadline: float) -> ProcessEvent | None:
+        """Return None at the deadline, or once the process has ended."""
         while b"\n" not in self._buffer:
             left_s = deadline - time.monotonic()
             # A forked helper can hold the pipe open after a crash, so look at the process too.
@@ -100,4 +105,5 @@ class _Lines:
             if ended or left_s <= 0:
                 return None
         line, _, self._buffer = self._buffer.partition(b"\n")
-        return dict(json.loads(line))
+        event: ProcessEvent = json.loads(line)
+        return event

@@ -1,4 +1,4 @@
-"""Runs a job's protocol inside the environment, and prints its events as lines of JSON."""
+"""Runs a job's protocol inside the environment, and emits its events."""
 
 import contextlib
 import fcntl
@@ -10,24 +10,29 @@ import signal
 import threading
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
+from provenbench.model.errors import MachineFault
+from provenbench.model.events import emit
+from provenbench.model.job import Job, ResolvedProtocol
 from provenbench.model.medians import known_within, medians_of
 from provenbench.worker.supervision import children, command_cases, python_cases
 from provenbench.worker.timing.control import Control
 
 
 def main(job_file: str) -> None:
-    job = json.loads(Path(job_file).read_text()) | {"file": job_file}
+    job: Job = json.loads(Path(job_file).read_text())
     with contextlib.suppress(OSError):  # when memory runs out, the largest of ours goes first
         Path("/proc/self/oom_score_adj").write_text("1000")
-    with supervising(Path(job_file).parent):
-        _run_rounds(job)
+    try:
+        with supervising(Path(job_file).parent):
+            _run_rounds(job)
+    except MachineFault as fault:
+        emit({"event": "fault", "reason": str(fault)})
 
 
 @contextlib.contextmanager
 def supervising(scratch: Path) -> Iterator[None]:
-    """No process started within outlives the block, or the caller."""
+    """End every process started within the block when the block, or the caller, ends."""
     children.adopt_orphans()
     for stop in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(stop, _abandon)
@@ -44,44 +49,57 @@ def _abandon(*_: object) -> None:
 
 
 def _watch_caller(scratch: Path) -> None:
-    """The caller locks the scratch folder while it lives. This works across a container's wall."""
+    """Stop when the caller's file lock on `scratch` is released. This works in a container too."""
     fcntl.flock(os.open(scratch, os.O_RDONLY), fcntl.LOCK_SH)
     signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
 
 
-def _run_rounds(job: dict[str, Any]) -> None:
-    """Round 0 warms up. Each later round gives every unfinished case one recorded process."""
-    protocol = job["protocol"]
-    medians: dict[int, list[list[float]]] = dict(enumerate(job["journalled"]))
-    one_round = command_cases.one_round if "command" in job else python_cases.one_round
+def _run_rounds(job: Job) -> None:
+    """Give every unfinished case one process in each round. Round 0 only warms up."""
+    unfinished = {index: case["medians"] for index, case in enumerate(job["cases"])}
     control = Control()
-    for number in range(1 + protocol["processes"]["max"]):
-        # Shuffled, so that rivals meet the same drift and no case always follows another.
+    for number in range(1 + job["protocol"]["processes"]["max"]):
         control_ms = control.time_ms()
-        for event in one_round(job, random.sample(list(medians), len(medians))):
-            if event["event"] == "outcome":
-                case, event["control_ms"] = event["case"], control_ms
-                if event["status"] in ("crashed", "wrong") and (full := _full_disk(job)):
-                    event |= {"status": "fault", "reason": full}
-                if event["status"] == "ok" and number:
-                    medians[case].append(medians_of(event["process"]["samples"]))
-                event["last"] = event["status"] != "ok" or _enough(medians[case], protocol)
-                if event["last"]:
-                    del medians[case]
-            print(json.dumps(event | {"round": number}), flush=True)
-        if not medians:
+        # Shuffled, so that comparators meet the same drift and no case always follows another.
+        order = random.sample(list(unfinished), len(unfinished))
+        outcomes = (
+            command_cases.one_round(job, order)
+            if job["kind"] == "command"
+            else python_cases.one_round(job, order)
+        )
+        for index, outcome in outcomes:
+            if outcome["status"] in ("crashed", "wrong"):
+                _require_disk_room(job)
+            if outcome["status"] == "ok" and number:
+                unfinished[index].append(medians_of(outcome["measurement"]["samples"]))
+            last = outcome["status"] != "ok" or _enough(unfinished[index], job["protocol"])
+            if last:
+                del unfinished[index]
+            emit(
+                {
+                    "event": "end",
+                    "case": index,
+                    "outcome": outcome,
+                    "round": number,
+                    "last": last,
+                    "control_ms": control_ms,
+                }
+            )
+        if not unfinished:
             return
 
 
-def _full_disk(job: dict[str, Any]) -> str | None:
-    """Asked once a case's own files are gone, so it is the machine's fault."""
+def _require_disk_room(job: Job) -> None:
+    """Blame the machine for a disk that is still full after the case's own files are gone."""
     for folder in (Path(job["file"]).parent, job["study"], os.environ.get("XDG_CACHE_HOME")):
         if folder and Path(folder).exists() and shutil.disk_usage(folder).free < 2**22:
-            return f"the disk that holds {folder} is full; free some of it, and run again"
-    return None
+            raise MachineFault(
+                f"the disk that holds {folder} is full; free some of it, and run again"
+            )
 
 
-def _enough(medians: list[list[float]], protocol: dict[str, Any]) -> bool:
+def _enough(medians: list[list[float]], protocol: ResolvedProtocol) -> bool:
+    """Apply the stopping rule: stop at `max` processes, or once every median is known closely."""
     if len(medians) < protocol["processes"]["min"]:
         return False
     return len(medians) >= protocol["processes"]["max"] or all(

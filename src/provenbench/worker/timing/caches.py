@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from provenbench.model.measurement import CacheState
 from provenbench.worker.backends import Backend
 
 _UNKNOWN_BYTES = 2**26
@@ -13,7 +14,7 @@ _UNKNOWN_BYTES = 2**26
 
 @functools.cache
 def host_cache_bytes() -> int | None:
-    """The largest level, over all of its instances."""
+    """Return the size of the CPU's last-level cache, summed over its instances."""
     sizes = {}
     for folder in Path("/sys/devices/system/cpu").glob("cpu[0-9]*/cache/index*"):
         if (folder / "size").exists() and (folder / "shared_cpu_list").exists():
@@ -25,7 +26,7 @@ def host_cache_bytes() -> int | None:
     return sum(size for (level, _), size in sizes.items() if level == last) or None
 
 
-def state(backend: Backend, touched_bytes: float, *, cold: bool) -> str:
+def state(backend: Backend, touched_bytes: float, *, cold: bool) -> CacheState:
     if cold or not backend.cache_bytes:
         return "cold" if cold else "unknown"
     share = touched_bytes / backend.cache_bytes
@@ -33,6 +34,7 @@ def state(backend: Backend, touched_bytes: float, *, cold: bool) -> str:
 
 
 def evictor(backend: Backend) -> Callable[[], object]:
+    """Return a function that drives a case's data out of the cache."""
     other = np.zeros(3 * (backend.cache_bytes or _UNKNOWN_BYTES) // 4, np.uint32)
     if backend.on_host:  # a plain fill of that size would bypass the cache
         return functools.partial(np.add, other, 1, out=other)

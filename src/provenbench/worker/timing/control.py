@@ -10,7 +10,7 @@ _BLOCK = bytes(2**22)
 
 
 class Control:
-    """Hashes on several cores at once, since a neighbour on any of them slows a parallel case."""
+    """Hashing on several cores at once, since other work on any of them slows a parallel case."""
 
     def __init__(self) -> None:
         self._threads = min(8, len(os.sched_getaffinity(0)))
@@ -18,7 +18,7 @@ class Control:
         self._due = 0.0
 
     def time_ms(self) -> float | None:
-        """None if it was timed a moment ago: short commands must not pay for it in each round."""
+        """Time the work, unless that was just done: short commands must not pay in each round."""
         if time.monotonic() < self._due:
             return None
         began = time.perf_counter()

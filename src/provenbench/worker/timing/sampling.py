@@ -8,22 +8,24 @@ import numbers
 import statistics
 import textwrap
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 from provenbench.files.digests import digest
-from provenbench.model.workload import Workload
+from provenbench.model.axes import Value
+from provenbench.model.job import ResolvedProtocol
+from provenbench.model.measurement import Description, Measurement
+from provenbench.model.workload import Workload, Wrong
 from provenbench.worker.backends import Backend
-from provenbench.worker.gate.accuracy import Wrong
 from provenbench.worker.gate.calls import Gate
-from provenbench.worker.gate.trials import Trials
+from provenbench.worker.gate.trials import Trial, Trials
 from provenbench.worker.timing import caches
 
 BLOCKS = 2
 MOST_CALLS_PER_S = 5000
 LONG_CALL_MS = 20
-"""Beside a call this long, the brackets of the device's clock cost nothing."""
+"""Above this, reading the device's clock adds nothing that matters to a call's wall time."""
 CACHED_RATIO = 1.5
 
 
@@ -44,24 +46,23 @@ class _Samples:
 class SelfTimed(Workload):
     """A shipped workload around a program, which reports its own times."""
 
-    def measure(self) -> dict[str, Any]:
-        """Runs it once, checks it, and returns what `measure` below would."""
+    def measure(self) -> Measurement:
+        """Run the program once and check its answer. The result must have an `about`."""
         raise NotImplementedError
 
 
 def set_up(workload: Workload, backend: Backend) -> float:
-    """Returns how long it took, in ms."""
+    """Call the workload's `setup`, and return how long it took, in ms."""
     workload.device = backend
     start = time.perf_counter()
     workload.setup(backend)
     return (time.perf_counter() - start) * 1e3
 
 
-def account(workload: Workload, backend: Backend, notes: list[str]) -> dict[str, Any]:
-    """What a record says of any Python workload."""
-    facts = backend.facts()
-    details = {str(name): str(value) for name, value in workload.details().items()}
-    if fault := facts.pop("clock_fault", None):
+def describe(workload: Workload, backend: Backend, notes: list[str]) -> Description:
+    """Return the part of a record's description that every Python workload has."""
+    details: dict[str, Value] = {str(n): str(value) for n, value in workload.details().items()}
+    if fault := backend.clock_fault:
         details["device_clock"] = "dropped"
         notes = [*notes, f"the device's clock cannot be true ({fault}), so its times are dropped"]
     return {
@@ -71,7 +72,7 @@ def account(workload: Workload, backend: Backend, notes: list[str]) -> dict[str,
         "columns": {str(n): _plain(v) for n, v in workload.extra_columns().items()},
         "details": details,
         "notes": notes,
-        **facts,
+        **backend.facts(),
     }
 
 
@@ -82,8 +83,9 @@ def _plain(number: Any) -> float:
 
 
 def measure(
-    workload: Workload, backend: Backend, protocol: Mapping[str, Any], seed: int
-) -> dict[str, Any]:
+    workload: Workload, backend: Backend, protocol: ResolvedProtocol, seed: int
+) -> Measurement:
+    """Check the workload on untimed trials, then time it in blocks, each on new inputs."""
     seconds, cold = protocol["seconds"], protocol["cache"] == "cold"
     setup_ms = set_up(workload, backend)
     trials = Trials(workload, seed)
@@ -102,7 +104,9 @@ def measure(
         if spent_s > 2 * seconds and len(samples.wall_ms) <= 2 and spent_s > 0.2:
             break  # the calls are long, and the first block's inputs were new already
 
-    notes = ["operands are copied to and from its own layouts outside the clock"] * gate.staged
+    notes = []
+    if gate.staged:
+        notes.append("operands are copied to and from its own layouts outside the clock")
     if trials.repeating:
         _check_untimed(gate, backend, trials.unseen())
         notes.append(
@@ -120,7 +124,7 @@ def measure(
         "error_over_bound": gate.worst,
         "seed": seed,
         "about": {
-            **account(workload, backend, notes),
+            **describe(workload, backend, notes),
             "cache": caches.state(backend, workload.bytes() or gate.operand_bytes, cold=cold),
             "bounds": gate.bounds,
             "reference": reference_digest(workload.reference),
@@ -131,7 +135,10 @@ def measure(
 
 
 def reference_digest(reference: Callable[..., object]) -> str | None:
-    """Another reference means other work. A shipped one keeps its meaning across releases."""
+    """Return a digest of a reference's code, since another reference means other work.
+
+    A shipped one has none: it keeps its meaning across releases.
+    """
     with contextlib.suppress(OSError, TypeError, SyntaxError):
         if not reference.__module__.startswith("provenbench.workloads."):
             source = textwrap.dedent(inspect.getsource(reference))
@@ -145,7 +152,7 @@ def _number(count: Any) -> float | None:
     return None if count is None else float(count)
 
 
-def _check_untimed(gate: Gate, backend: Backend, trial: Any) -> float:
+def _check_untimed(gate: Gate, backend: Backend, trial: Trial) -> float:
     gate.load(trial)
     wall_ms = backend.time(gate.prepare())
     gate.check_outputs()
@@ -159,9 +166,9 @@ def _block(
     backend: Backend,
     seconds: float,
     samples: _Samples,
-    rehearse: bool,
+    warm_up: bool,
 ) -> float:
-    """Calls the workload on one set of inputs for `seconds`. Returns the time that it took."""
+    """Call the workload on one set of inputs for `seconds`. Return the time that it took."""
     wall_ms = backend.time(gate.prepare())
     gate.check_outputs()  # the reference runs here
     samples.add(wall_ms, workload)
@@ -174,8 +181,8 @@ def _block(
     for call in range(max(2, int(seconds * MOST_CALLS_PER_S))):
         if call >= (1 if long_calls else 2) and time.perf_counter() - start > seconds:
             break
-        if rehearse and not long_calls:
-            gate.rehearse()
+        if warm_up and not long_calls:
+            gate.warm_up()
         if backend.has_clock and (long_calls or call % 8 == 1):
             wall_ms, device_ms = backend.time_on_device(gate.prepare(), hold=not long_calls)
             if 0 < device_ms <= wall_ms:
@@ -191,7 +198,7 @@ def _block(
 
 
 def settle() -> None:
-    """Waits for this process's other threads to rest.
+    """Wait for this process's other threads to rest.
 
     After a reference or an earlier case, a BLAS's threads spin. They would take cores from a CPU
     device, and not from the BLAS that it is being compared with.
@@ -205,13 +212,13 @@ def settle() -> None:
 
 
 def _refuse_caching(gate: Gate, backend: Backend, trials: Trials) -> None:
-    """Raises Wrong if the workload is fast only on inputs that it has seen.
+    """Raise Wrong if the workload is fast only on inputs that it has seen.
 
     A block's first call is slow for honest reasons too: cold caches, sleeping threads. So this
     times unseen inputs between two calls on seen ones, with the same steps before all three.
     """
 
-    def call_ms(trial: Any) -> float:
+    def call_ms(trial: Trial) -> float:
         gate.load(trial)
         return backend.time(gate.prepare())
 

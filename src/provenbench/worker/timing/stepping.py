@@ -5,11 +5,12 @@ workload really had: the first few, and one after the end of every timed run.
 """
 
 import time
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from provenbench.model.job import ResolvedProtocol
+from provenbench.model.measurement import Measurement
 from provenbench.model.workload import Stateful, Wrong
 from provenbench.worker.backends import Backend
 from provenbench.worker.gate import accuracy
@@ -19,7 +20,7 @@ from provenbench.worker.timing import sampling
 FIRST_STEPS = 3
 
 
-def measure(workload: Stateful, backend: Backend, protocol: Mapping[str, Any]) -> dict[str, Any]:
+def measure(workload: Stateful, backend: Backend, protocol: ResolvedProtocol) -> Measurement:
     if protocol["cache"] == "cold":
         raise ValueError("a stateful run keeps its data where it likes; say `cache: warm`")
     setup_ms = sampling.set_up(workload, backend)
@@ -36,14 +37,15 @@ def measure(workload: Stateful, backend: Backend, protocol: Mapping[str, Any]) -
         else:
             wall, device = backend.time_on_device(lambda: workload.advance(length), hold=False)
             wall_ms.append(wall)
-            device_ms += [device] * (0 < device <= wall)
+            if 0 < device <= wall:
+                device_ms.append(device)
         final = gate.state()
         columns = workload.converged({name: widened(array) for name, array in final.items()})
         gate.check_step(length, final)
     backend.close()
-    about = sampling.account(workload, backend, list(workload.notes))
-    about["columns"] |= {"steps": length} | {n: float(v) for n, v in columns.items()}
-    about["work"] = [length * workload.work_per_step(), workload.unit_of_work]
+    about = sampling.describe(workload, backend, list(workload.notes))
+    about["columns"] |= {"steps": length, **{n: float(v) for n, v in columns.items()}}
+    about["work"] = length * workload.work_per_step(), workload.unit_of_work
     about["reference"] = sampling.reference_digest(workload.reference_step)
     return {
         "samples": {"time": wall_ms},
@@ -64,7 +66,7 @@ class _Gate:
         return {name: np.array(value) for name, value in self._workload.state().items()}
 
     def check_first_steps(self) -> None:
-        """One at a time; then in one call, as in the timed run, which must come to the same."""
+        """Check the first steps one at a time, and that one call for them all gives the same."""
         workload = self._workload
         workload.start()
         first = state = self.state()
@@ -88,7 +90,7 @@ class _Gate:
         return after
 
     def _judge(self, name: str, got: Any, want: Any, before: Any, purpose: str) -> None:
-        """By the norm of the change: an update is tiny beside the values that it changes."""
+        """Check an array relative to its change, since an update is tiny beside the values."""
         if got.shape != want.shape:
             raise ValueError(f"the reference's `{name}` must have the shape {got.shape}")
         if got.dtype.kind not in "fc":

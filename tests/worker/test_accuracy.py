@@ -3,7 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from provenbench.worker.gate.accuracy import Wrong, default_bound, judge
+from provenbench.model.workload import Wrong
+from provenbench.worker.gate.accuracy import default_bound, judge
 
 SEEDS = st.integers(0, 2**32)
 

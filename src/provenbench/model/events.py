@@ -1,0 +1,96 @@
+"""What a worker reports, as lines of JSON. The key `event` tells the kinds apart.
+
+Cases run one at a time, so every event from a `Begin` to the next `End` is about that case.
+"""
+
+import json
+from typing import Literal, TextIO, TypedDict
+
+from provenbench.model.axes import Value
+from provenbench.model.facts import Device, Discovery
+from provenbench.model.job import Parameters
+from provenbench.model.measurement import Compiler, Failure, Outcome
+
+
+class Begin(TypedDict):
+    event: Literal["begin"]
+    case: int  # an index into the job's cases
+
+
+class BackendOpened(TypedDict):
+    event: Literal["backend"]
+    backend: str
+
+
+class DeviceNamed(TypedDict):
+    """The work runs on another device or driver than the target's OpenCL one."""
+
+    event: Literal["device"]
+    device: str | None  # None is the CPU
+    driver: str
+
+
+class Used(TypedDict):
+    event: Literal["use"]
+    use: str  # see `model.uses`
+    version: str | None
+
+
+class CandidatesListed(TypedDict):
+    event: Literal["candidates"]
+    candidates: list[Parameters]
+
+
+class CommandRun(TypedDict):
+    """A command exited with 0. The worker waits for the caller to check its output."""
+
+    status: Literal["ok"]
+    wall_ms: float
+    truncated: bool  # whether the start of its output was dropped
+    values: dict[str, Value]  # of its placeholders
+
+
+class CommandRan(TypedDict):
+    event: Literal["ran"]
+    folder: str  # holds `stdout`, `stderr` and `scratch`; the caller adds `answer`, an Outcome
+    devices: list[Device]
+    result: CommandRun | Failure
+
+
+class Measured(TypedDict):
+    """A measuring process has finished a case. Only its supervisor sees this."""
+
+    event: Literal["measured"]
+    outcome: Outcome
+    exiting: bool
+
+
+class End(TypedDict):
+    event: Literal["end"]
+    case: int
+    outcome: Outcome
+    round: int  # 0 is the warm-up
+    last: bool  # whether the case needs no more processes
+    control_ms: float | None
+
+
+class Fault(TypedDict):
+    """The machine failed, not the workload. The job ends, and nothing more is stored."""
+
+    event: Literal["fault"]
+    reason: str
+
+
+class BuildEnded(TypedDict):
+    event: Literal["built"]
+    failure: Failure | None
+    compilers: list[Compiler]
+
+
+ProcessEvent = BackendOpened | DeviceNamed | Used | CandidatesListed | Measured | Fault
+Event = ProcessEvent | Begin | CommandRan | End | BuildEnded | Discovery
+
+
+def emit(event: Event, file: TextIO | None = None) -> None:
+    """Write an event at once. Its tag comes first, which tells it from what drivers print."""
+    print(json.dumps({"event": event["event"], **event}), file=file, flush=True)

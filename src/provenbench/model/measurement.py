@@ -1,0 +1,93 @@
+"""What one process finds out about one case: a measurement, or a failure.
+
+These are JSON on their way from the worker. docs/records.md explains each stored key.
+"""
+
+from typing import Literal, NotRequired, Required, TypedDict
+
+from provenbench.model.axes import Value
+from provenbench.model.facts import Device
+
+FailureStatus = Literal["wrong", "crashed", "timeout", "skipped"]
+Status = Literal["ok", "unverified", FailureStatus]
+CacheState = Literal["fits", "partly", "exceeds", "cold", "unknown"]
+
+
+class Compiler(TypedDict):
+    name: str
+    version: str
+    flags: list[str]  # one text for each distinct call
+
+
+class BuildSummary(TypedDict):
+    """What a workload's build step ran."""
+
+    command: list[str]
+    commit: str | None
+    compilers: list[Compiler]
+
+
+class KernelBuild(TypedDict):
+    file: str | None
+    options: list[str]
+
+
+class KernelLaunch(TypedDict):
+    kernel: str
+    items: list[int] | None
+    group: list[int] | None
+
+
+class Description(TypedDict, total=False):
+    """What a case computed, and how. It is a record's `about`, where a tuple becomes a list."""
+
+    flops: float | None  # these three count one call
+    bytes: float | None
+    operations: float | None
+    work: tuple[float, str]  # of a stateful run: the amount and its unit
+    operands: dict[str, list[int] | list[str]]
+    types: list[str]
+    reference: str | None  # a digest of what the answers were checked against
+    bounds: dict[str, float]
+    cache: CacheState
+    method: str  # how the time was read, if not by the harness's clock around a call
+    columns: dict[str, float]
+    details: dict[str, Value]
+    part_details: dict[str, dict[str, Value]]
+    notes: list[str]
+    builds: list[KernelBuild]
+    launches: list[KernelLaunch]
+    adapter: Device
+    POCL_AFFINITY: str | None
+    command: list[str]
+    build: BuildSummary | None
+    total: tuple[str, int]  # an axis whose cases are summed, and how many there are
+    sums: list[str]  # in such a sum, which is never stored: the ids of its records
+
+
+class Measurement(TypedDict, total=False):
+    """One case in one process. `records.record.Process` stores it."""
+
+    samples: Required[dict[str, list[float]]]  # by metric, in the order taken
+    device_ms: list[float]
+    setup_ms: float
+    first_call_ms: float
+    error_over_bound: float | None
+    seed: int
+    about: Description
+
+
+class Success(TypedDict):
+    status: Literal["ok"]
+    measurement: Measurement
+
+
+class Failure(TypedDict):
+    """Why a case has no measurement. It ends the case, and becomes its record's status."""
+
+    status: FailureStatus
+    reason: str
+    log: NotRequired[str]
+
+
+Outcome = Success | Failure

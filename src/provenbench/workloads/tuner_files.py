@@ -1,0 +1,61 @@
+"""Reads the files of CLBlast's own tuners, for `provenbench tune FILE...`."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from provenbench.model.axes import Value
+from provenbench.model.errors import Problem
+from provenbench.model.job import Parameters
+from provenbench.workloads.libraries import CLBLAST_CODES
+
+_KERNELS = {"xgemm": "Xgemm", "xgemm_direct": "XgemmDirect", "gemm_routine": "GemmRoutine"}
+_KERNELS |= {name.lower(): name for name in ("Copy", "Pad", "Transpose", "Padtranspose")}
+_KERNELS |= {"xaxpy": "Xaxpy", "xgemv": "Xgemv", "xgemv_fast": "XgemvFast"}
+_KERNELS |= {"xgemv_fast_rot": "XgemvFastRot"}
+_PRECISIONS = {str(code): name for name, code in CLBLAST_CODES.items()}
+
+
+class TunerFiles:
+    """The parameters in some tuners' JSON. Of several files for one kernel, the fastest counts."""
+
+    origin = "CLBlast's tuners"
+
+    def __init__(self, paths: Sequence[Path]) -> None:
+        fastest: dict[tuple[str, str, str], list[tuple[str, str]]] = {}
+        for _, device, code, family, pairs in sorted(map(_read, paths), key=lambda file: file[0]):
+            if family in _KERNELS and code in _PRECISIONS:
+                fastest.setdefault((device, _PRECISIONS[code], _KERNELS[family]), pairs)
+        if not fastest:
+            raise Problem("none of these files tunes a kernel that `gemm` or `blas` uses")
+        self._found: dict[tuple[str, str], Parameters] = {}
+        for (device, precision, kernel), pairs in fastest.items():
+            own = {f"{kernel}.{name}": int(value) for name, value in pairs if name != "PRECISION"}
+            self._found.setdefault((device, precision), {}).update(own)
+
+    def parameters(self, device: str, axes: Mapping[str, Value]) -> Parameters | None:
+        """Return the parameters for a case on a device, if the files have any."""
+        if axes.get("implementation") != "clblast-tuned":
+            return None
+        return self._found.get((device, str(axes.get("precision"))))
+
+    def unused(self) -> Problem:
+        """Return the error for a study in which no case takes these parameters."""
+        listed = "; ".join(f"{precision} on {device}" for device, precision in self._found)
+        return Problem(
+            f"these files tune {listed}, and no `clblast-tuned` case here is one of those"
+        )
+
+
+def _read(path: Path) -> tuple[float, str, str, str, list[tuple[str, str]]]:
+    """Return a file's best time, device, precision code, kernel family and best parameters."""
+    try:
+        file = json.loads(path.read_bytes())
+        family = re.sub(r"_\d+$", "", file["kernel_family"])
+        pairs = re.findall(r"(\w+)=(\d+)", file["best_parameters"])
+        device, code = file["device"].strip(), file["precision"].strip()
+        return float(file["best_time"]), device, code, family, pairs
+    except (KeyError, ValueError, TypeError, AttributeError, RecursionError) as error:
+        why = f"it has no {error}" if isinstance(error, KeyError) else error
+        raise Problem(f"{path}: not the JSON of a CLBlast tuner: {why}") from None
