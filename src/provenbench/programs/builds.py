@@ -118,4 +118,5 @@ class Builder:
             if not ended:
                 raise stopped_early(started, f"the build of {self._workload.name}")
         places = {study.root: "{study}", started.scratch: "{scratch}", folder: "{build}"}
-        return scrubbed(ended[0], places, target.env)
+        event: BuildEnded = scrubbed(ended[0], places, target.env)
+        return event
