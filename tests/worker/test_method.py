@@ -67,6 +67,6 @@ def test_digest_follows_code_and_not_its_words():
         '"why"', "'why'"
     )
     # The literal shows that this Python gives the same digest as the others.
-    assert digest_of(source) == digest_of(reworded) == "PINNED"
+    assert digest_of(source) == digest_of(reworded) == "c56cab031d94338b"
     for old, new in (("8", "9"), ("k *", "k +"), (".3g", ".4g"), ("else 0", "else False")):
         assert digest_of(source.replace(old, new)) != digest_of(source)
