@@ -14,19 +14,21 @@ from provenbench.study.sources import Source
 
 MOST_CASES = 100_000
 COMPARATOR_AXIS = "implementation"
-"""Cases that differ in this axis alone are rivals: measured together, and drawn side by side."""
+"""Cases that differ in this axis alone are comparators: measured together, drawn side by side."""
 
 Complain = Callable[[tuple[str | int, ...], str], Problem]
 
 
 @dataclass(frozen=True)
 class Case:
+    """One point of a workload's axes."""
+
     stated: dict[str, Value]
     """The axes that the config sets, in its order."""
     axes: dict[str, Value]
-    """With the defaults of the others, where the table shows those."""
+    """The axes that the table shows: the stated ones, and a shipped workload's defaults."""
     identity: dict[str, Value]
-    """What differs from the defaults. Stating a default, or reordering, makes no new case."""
+    """The axes that differ from their defaults, so stating a default makes no new case."""
 
     @property
     def name(self) -> str:
@@ -34,6 +36,7 @@ class Case:
 
 
 def case_name(axes: Mapping[str, object]) -> str:
+    """Format axes as in the column `case`: `shape=square-512,precision=fp32`."""
     return ",".join(
         f"{axis}={str(value).lower() if isinstance(value, bool) else value}"
         for axis, value in axes.items()
@@ -41,7 +44,7 @@ def case_name(axes: Mapping[str, object]) -> str:
 
 
 def expand(entry: WorkloadEntry, source: Source, complain: Complain) -> list[Case]:
-    """Each listed case, or the one empty case, times the product of the axes."""
+    """List a workload's cases: each one under `cases`, times the product of `axes`."""
     count = len(entry.cases or [{}]) * math.prod(map(len, entry.axes.values()))
     if count > MOST_CASES:
         raise complain(("axes",), f"{count:,} cases, past the limit of {MOST_CASES:,}")
@@ -66,7 +69,6 @@ def expand(entry: WorkloadEntry, source: Source, complain: Complain) -> list[Cas
     }
     defaults = {name: a.default for name, a in source.axes.items() if a.default is not None}
     shown = defaults if "module" in source.locator else {}
-    unfold = getattr(source.shipped, "points", lambda stated: [stated])  # such as a suite
     cases: dict[str, Case] = {}
     for index, listed in enumerate(entry.cases or [{}]):
         if both := listed.keys() & product.keys():
@@ -74,7 +76,7 @@ def expand(entry: WorkloadEntry, source: Source, complain: Complain) -> list[Cas
         point = {axis: read(axis, text, "cases", index, axis) for axis, text in listed.items()}
         for values in itertools.product(*product.values()):
             try:
-                points = unfold(point | dict(zip(product, values, strict=True)))
+                points = source.declaration.points(point | dict(zip(product, values, strict=True)))
             except ValueError as error:
                 raise complain(("cases", index) if entry.cases else ("axes",), str(error)) from None
             count += len(points) - 1

@@ -8,14 +8,15 @@ from provenbench.model.errors import suggest
 from provenbench.study.cases import Case, Complain
 from provenbench.study.config import WorkloadEntry
 
-_RUNNING = ("study", "build", *placeholders.DEVICE)
+_AT_RUN_TIME = ("study", "build", *placeholders.DEVICE)
 _Text = tuple[tuple[str, ...], str, Sequence[str]]
 
 
 def check_texts(entry: WorkloadEntry, cases: list[Case], root: Path, complain: Complain) -> None:
+    """Refuse unknown placeholders, and files that the study does not have."""
     stated = [case.stated.keys() for case in cases]
     axes = set(stated[0]).intersection(*stated)
-    if taken := set().union(*stated) & {*_RUNNING, "stdout", "source"}:
+    if taken := set().union(*stated) & {*_AT_RUN_TIME, "stdout", "source"}:
         raise complain(("axes", min(taken)), "an axis may not take the name of a placeholder")
     for place, text, more in _texts(entry):
         for name in placeholders.names_in(text):
@@ -27,32 +28,33 @@ def check_texts(entry: WorkloadEntry, cases: list[Case], root: Path, complain: C
                     f"`{{{name}}}` is not an axis of every case, nor a placeholder here; "
                     f"{suggest(name, [*sorted(axes), *more])} To mean the braces, double them",
                 )
+    files: list[tuple[tuple[str, ...], str | None]]
     files = [(("check", "against"), check.against) for check in entry.check or []]
-    files.append((("library",), entry.library))  # type: ignore[arg-type]
-    for place, path in [*files, (("build", "source"), entry.build and entry.build.source)]:
+    files.append((("library",), entry.library))
+    # A study that came from a bundle has its revisions, and not their repository.
+    if entry.build and not (root / "revisions").is_dir():
+        files.append((("build", "source"), entry.build.source))
+    for place, path in files:
         names = {placeholders.fill(path, c.stated | {"study": "."}) for c in cases if path}
         for name in sorted(names):
-            if "{build}" not in name and not (root / name).exists() and not _is_frozen(root, place):
+            if "{build}" not in name and not (root / name).exists():
                 raise complain(place, f"no such file or folder `{name}` in the study")
 
 
-def _is_frozen(root: Path, place: tuple[str, ...]) -> bool:
-    """A study that came from a bundle has its revisions, and not their repository."""
-    return place == ("build", "source") and (root / "revisions").is_dir()
-
-
 def _texts(entry: WorkloadEntry) -> Iterator[_Text]:
-    """Each text with its place, and the placeholders that it may hold beside the axes."""
-    yield from ((("command",), word, _RUNNING) for word in entry.command or [])
+    """Yield each text with its place, and the placeholders that it may hold beside the axes."""
+    yield from ((("command",), word, _AT_RUN_TIME) for word in entry.command or [])
     yield ("library",), entry.library or "", ("study", "build")
-    yield ("confirm_device",), entry.confirm_device or "", _RUNNING
+    yield ("confirm_device",), entry.confirm_device or "", _AT_RUN_TIME
     for rule in (entry.metric or entry.metrics or {}).values():
-        yield ("metric",), rule.pattern or "", _RUNNING
+        yield ("metric",), rule.pattern or "", _AT_RUN_TIME
     for check in entry.check or []:
-        yield ("check", "stdout"), check.stdout or "", _RUNNING
+        yield ("check", "stdout"), check.stdout or "", _AT_RUN_TIME
         yield ("check", "file"), check.file or "", ("study", "build")
         yield ("check", "against"), check.against or "", ("study", "build")
-        yield from ((("check", "command"), w, (*_RUNNING, "stdout")) for w in check.command or [])
+        yield from (
+            (("check", "command"), w, (*_AT_RUN_TIME, "stdout")) for w in check.command or []
+        )
     if build := entry.build:
         yield from ((("build", "command"), w, ("study", "build", "source")) for w in build.command)
         yield ("build", "source"), build.source or "", ("study",)

@@ -41,7 +41,7 @@ Pattern = Annotated[Text, AfterValidator(_regex)]
 
 
 class MetricRule(Section):
-    """With no pattern, the process's wall time."""
+    """How to read a metric from a command's output. With no pattern, it is the wall time."""
 
     pattern: Pattern | None = None
     unit: str = ""
@@ -77,6 +77,8 @@ Metrics = Annotated[dict[Name, MetricRule], WrapValidator(_by_name)]
 
 
 class Check(Section):
+    """A test of a command's result, applied to every process."""
+
     stdout: Pattern | None = None
     file: Text | None = None
     sha256: Annotated[str, Field(pattern=r"^[0-9a-fA-F]{64}$")] | None = None
@@ -111,13 +113,15 @@ Checks = Annotated[list[Check], WrapValidator(_checks)]
 
 
 class Build(Section):
+    """A step that fills `{build}`, once for each value of the axes that it names."""
+
     command: Words
     source: Text | None = None
     ref: Text | None = None
     timeout: Annotated[float, Field(gt=0, le=1e7)] = 3600.0
 
     @model_validator(mode="after")
-    def _ref_of_the_study(self) -> Self:
+    def _default_source(self) -> Self:
         if self.ref and not self.source:
             self.source = "."
         return self

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from provenbench.study.commands import Build, Checks, Metrics, Pattern, Words
 from provenbench.study.document import Name, OneOrMore, Section, Text, choice, mistake
+from provenbench.workloads import SHIPPED, declaration_of
 
 
 def _variable(text: str) -> str:
@@ -22,7 +23,7 @@ Variables = dict[
 
 
 class Selector(Section):
-    """Parts of names, in any letter case. Never an index: the order of devices is not stable."""
+    """The device to use, by parts of names in any letter case. An index would not be stable."""
 
     platform: Text | None = None
     vendor: Text | None = None
@@ -53,6 +54,8 @@ class Slurm(Section):
 
 
 class Target(Section):
+    """An environment and a device to run workloads on."""
+
     environment: Name = "host"
     runtime: Annotated[str, choice("auto", "docker", "apptainer", "prefix")] = "auto"
     device: Selector | None = None
@@ -77,12 +80,14 @@ class Target(Section):
 
 
 class Processes(Section):
+    """How many fresh processes are recorded for each case."""
+
     min: Annotated[int, Field(ge=1, le=1000)] = 6
     max: Annotated[int, Field(ge=1, le=1000)] = 15
 
     @model_validator(mode="before")
     @classmethod
-    def _exactly(cls, given: Any) -> Any:
+    def _from_one_number(cls, given: Any) -> Any:
         return {"min": given, "max": given} if isinstance(given, str) else given
 
     @model_validator(mode="after")
@@ -93,6 +98,8 @@ class Processes(Section):
 
 
 class Protocol(Section):
+    """How cases are measured."""
+
     processes: Processes = Field(default_factory=Processes)
     noise: Annotated[float, Field(ge=0)] = 0.025
     seconds: Annotated[float, Field(ge=0, le=86_400)] = 0.2
@@ -102,7 +109,7 @@ class Protocol(Section):
 
 
 def resolved_protocol(*layers: Protocol) -> dict[str, Any]:
-    """Later layers override what they state. A stated `min` or `max` moves the other aside."""
+    """Merge protocols, later over earlier. A stated `min` or `max` moves the other if needed."""
     protocol = Protocol().model_dump()
     for layer in layers:
         stated = layer.model_dump(exclude_unset=True)
@@ -116,6 +123,8 @@ def resolved_protocol(*layers: Protocol) -> dict[str, Any]:
 
 
 class WorkloadEntry(Section):
+    """A Python workload (`uses`) or a program (`command`), with its axes."""
+
     uses: Text | None = None
     command: Words | None = None
     metric: Metrics | None = None
@@ -142,8 +151,10 @@ class WorkloadEntry(Section):
         for key in ("metric", "metrics", "check", "confirm_device"):
             if self.uses and key in self.model_fields_set:
                 raise mistake("only a `command` takes this key", key)
-        if self.library and self.uses not in ("gemm", "blas"):
-            raise mistake("only `gemm` and `blas` take this key", "library")
+        if self.library:
+            takers = [name for name in SHIPPED if declaration_of(name).library_implementations]
+            if self.uses not in takers:
+                raise mistake(f"only `{'` and `'.join(takers)}` take this key", "library")
         if self.uses and self.build and "{build}" not in (self.library or ""):
             raise mistake("only a `command`, or a `library` in `{build}`, can use a build", "build")
         if self.command and self.data:
@@ -170,7 +181,7 @@ class Carried(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _in_a_word(cls, given: Any) -> Any:
+    def _from_short_form(cls, given: Any) -> Any:
         if not isinstance(given, str):
             return given
         if re.fullmatch("[0-9a-f]{16}", given):
@@ -182,7 +193,7 @@ class Carried(Section):
 
 
 class Import(Section):
-    """Another tool's file, and what it does not say itself. `import` has a flag for each."""
+    """Another tool's result file, with the facts that it lacks. `import` has a flag for each."""
 
     file: Text
     target: Name | None = None
@@ -201,12 +212,14 @@ class Import(Section):
 
 class DataFile(Section):
     sha256: Annotated[str, Field(pattern=r"^[0-9a-fA-F]{64}$"), AfterValidator(str.lower)]
-    """Of its content, once a source that ends in `.gz` is uncompressed."""
+    """The hash of its content, after a source that ends in `.gz` is uncompressed."""
     sources: Annotated[OneOrMore[Text], Field(min_length=1)]
     """Paths and addresses, tried in turn."""
 
 
 class Dataset(Section):
+    """Files that workloads read, pinned by their hashes."""
+
     files: Annotated[
         dict[Annotated[str, Field(pattern=r"^\w[\w.-]*$")], DataFile], Field(min_length=1)
     ]
@@ -214,6 +227,8 @@ class Dataset(Section):
 
 
 class Publication(Section):
+    """The metadata of a bundle."""
+
     title: Text | None = None
     description: Text | None = None
     authors: OneOrMore[Text] = Field(default_factory=list)

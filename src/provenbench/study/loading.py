@@ -1,6 +1,5 @@
 """Reads a study's config, and checks everything that can be checked before anything runs."""
 
-import functools
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 from provenbench.files.layout import CONFIG, Results
 from provenbench.files.shipped import ROOT
 from provenbench.model.errors import Problem, suggest
-from provenbench.study.cases import MOST_CASES, Case, expand
+from provenbench.study.cases import COMPARATOR_AXIS, MOST_CASES, Case, expand
 from provenbench.study.command_texts import check_texts
 from provenbench.study.commands import MetricRule
 from provenbench.study.config import (
@@ -25,11 +24,12 @@ from provenbench.study.overrides import NO_OVERRIDES, Overrides
 from provenbench.study.sources import Source, find_source
 
 SHIPPED_DATA = {path.stem: path for path in ROOT.glob("datasets/*.yaml")}
-_NO_LIBRARY = ("builtin", "cublas", "vulkan")
 
 
 @dataclass(frozen=True)
 class StudyWorkload:
+    """An entry under `workloads`, with its source, cases, targets and protocol resolved."""
+
     name: str
     entry: WorkloadEntry
     source: Source
@@ -40,18 +40,20 @@ class StudyWorkload:
 
     @property
     def metrics(self) -> dict[str, MetricRule]:
-        own = {getattr(self.source.shipped, "METRIC", "time"): MetricRule()}
-        return self.entry.metric or self.entry.metrics or own
+        default = {self.source.declaration.metric: MetricRule()}
+        return self.entry.metric or self.entry.metrics or default
 
     @property
     def paths(self) -> list[str]:
         """The files that its cases' axes name."""
-        files_of = getattr(self.source.shipped, "files_of", lambda axes: ())
-        return sorted({name for case in self.cases for name in files_of(case.axes)})
+        files = self.source.declaration.files
+        return sorted({name for case in self.cases for name in files(case.axes)})
 
 
 @dataclass(frozen=True, eq=False)
 class Study:
+    """A study's folder with its checked config."""
+
     root: Path
     config: Config
     workloads: dict[str, StudyWorkload]
@@ -65,7 +67,8 @@ class Study:
     @property
     def title(self) -> str:
         names = ", ".join(list(self.workloads)[:5])
-        return self.config.publication.title or "Benchmark results" + f": {names}" * bool(names)
+        default = f"Benchmark results: {names}" if names else "Benchmark results"
+        return self.config.publication.title or default
 
     def workloads_on(self, target: str) -> list[StudyWorkload]:
         return [workload for workload in self.workloads.values() if target in workload.targets]
@@ -87,19 +90,17 @@ def load_study(root: Path, overrides: Overrides = NO_OVERRIDES) -> Study:
 
 
 def bare_study(root: Path, environment: str = "host") -> Study:
-    """For looking at this machine from a folder that is no study."""
+    """Make a study with one target and no workloads, to list devices outside any study."""
     target = Target.model_construct(environment=environment, device=Selector())
     config = Config.model_construct(targets={environment: target}, workloads={})
     return Study(root.resolve(), config, {}, Document(CONFIG))
 
 
-def _complain(document: Document, name: str, place: tuple[str | int, ...], why: str) -> Problem:
-    return document.problem(("workloads", name, *place), why)
-
-
 def _workload(root: Path, config: Config, name: str, document: Document) -> StudyWorkload:
+    def complain(place: tuple[str | int, ...], why: str) -> Problem:
+        return document.problem(("workloads", name, *place), why)
+
     entry = config.workloads[name]
-    complain = functools.partial(_complain, document, name)
     for index, target in enumerate(entry.targets or []):
         if target not in config.targets:
             why = f"no such target `{target}`; {suggest(target, config.targets)}"
@@ -119,22 +120,19 @@ def _workload(root: Path, config: Config, name: str, document: Document) -> Stud
         raise complain(("protocol", "cache"), "a command's caches are its own; say `cache: warm`")
     if entry.command or entry.library:
         check_texts(entry, cases, root, complain)
-    if entry.library and all(c.axes["implementation"] in _NO_LIBRARY for c in cases):
-        raise complain(("library",), "no case loads it; add `implementation: clblast` or `numpy`")
-    known = getattr(source.shipped, "DATA", ())
+    loaders = source.declaration.library_implementations
+    if entry.library and not any(case.axes[COMPARATOR_AXIS] in loaders for case in cases):
+        hint = f"add `{COMPARATOR_AXIS}: {'` or `'.join(loaders[:2])}`"
+        raise complain(("library",), f"no case loads it; {hint}")
     for index, dataset in enumerate(entry.data):
         if dataset not in config.datasets and dataset not in SHIPPED_DATA:
             hint = suggest(dataset, [*config.datasets, *SHIPPED_DATA])
             raise complain(("data", index), f"no such data set `{dataset}`; {hint}")
-    workload = StudyWorkload(
-        name,
-        entry,
-        source,
-        cases,
-        list(dict.fromkeys(entry.targets or config.targets)),
-        protocol,
-        {dataset: _dataset(config, dataset, document) for dataset in (*known, *entry.data)},
-    )
+    targets = list(dict.fromkeys(entry.targets or config.targets))
+    datasets = {
+        n: _dataset(config, n, document) for n in (*source.declaration.datasets, *entry.data)
+    }
+    workload = StudyWorkload(name, entry, source, cases, targets, protocol, datasets)
     for path in workload.paths:
         if not (root / path).is_file():
             raise complain(("axes",), f"`{path}` is neither a shipped name nor a file of the study")
@@ -142,7 +140,7 @@ def _workload(root: Path, config: Config, name: str, document: Document) -> Stud
 
 
 def _dataset(config: Config, name: str, document: Document) -> Dataset:
-    """A study may name other sources for a shipped data set, and never other content."""
+    """Resolve a data set. A study may change a shipped one's sources, but never its content."""
     if name not in SHIPPED_DATA:
         return config.datasets[name]
     shipped = Document(f"datasets/{name}.yaml").read(SHIPPED_DATA[name], Dataset)

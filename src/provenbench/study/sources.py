@@ -5,20 +5,22 @@ Its imports may exist only in its own environment, so its text is parsed, not im
 
 import ast
 import contextlib
-import importlib
+import functools
+import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from types import ModuleType
 
 from provenbench.files.digests import path_digest
 from provenbench.files.shipped import PACKAGE
 from provenbench.model.axes import READERS, Axis, Value, as_typed, one_of
 from provenbench.model.errors import suggest
 from provenbench.model.workload import Stateful, Workload
-from provenbench.workloads import SHIPPED
+from provenbench.workloads import SHIPPED, Declaration, declaration_of
 
-_NEEDED = {
+EQUIVALENT_SOURCES = PACKAGE / "workloads/equivalent_sources.json"
+_NO_DECLARATION = Declaration({})
+_REQUIRED_METHODS = {  # by whether the workload is stateful
     False: {"inputs", "reference", "run"},
     True: {"length", "start", "advance", "state", "reference_step"},
 }
@@ -26,27 +28,41 @@ _NEEDED = {
 
 @dataclass
 class Source:
+    """A Python workload's class, as far as its text tells."""
+
     locator: dict[str, str] = field(default_factory=dict)
-    """`class`, and `module` or `file`: what the worker loads."""
+    """What the worker loads: `class`, and either `module` or `file`."""
     axes: dict[str, Axis] = field(default_factory=dict)
     open: bool = False
     """Whether it has a base class that could not be read, and so may have further axes."""
     paths: list[Path] = field(default_factory=list)
     methods: set[str] = field(default_factory=set)
     stateful: bool = False
-    shipped: ModuleType | None = None
-    """Its `axes` module. That may have `points`, `files_of`, `METRIC` and `DATA`."""
+    declaration: Declaration = _NO_DECLARATION
+    """The declaration of the shipped workload that it is or derives from."""
 
     def digests(self) -> list[str | None]:
-        return [path_digest(path) for path in self.paths]
+        """Hash its files and folders for the key.
+
+        A shipped folder that is declared equivalent to a released one gets that one's digest, so
+        that stored results stay current.
+        """
+        return [_released_digests().get(found, found) for found in map(path_digest, self.paths)]
+
+
+@functools.cache
+def _released_digests() -> dict[str | None, str]:
+    folders = json.loads(EQUIVALENT_SOURCES.read_bytes())
+    return {folder["present"]: folder["released"] for folder in folders.values()}
 
 
 def find_source(uses: str, study: Path) -> Source:
-    """Raises ValueError with a message for the user."""
+    """Find the workload that `uses` names. Raise ValueError with a message for the user."""
     if uses in SHIPPED:
         return _shipped(uses)
     file, _, wanted = uses.partition(".py:")
-    file += ".py" if wanted else ""
+    if wanted:
+        file += ".py"
     path = study / file
     if not file.endswith(".py") or not path.is_file():
         own = [*study.glob("*.py"), *study.glob("workloads/*.py")]
@@ -68,7 +84,7 @@ def find_source(uses: str, study: Path) -> Source:
         )
     name = wanted or leaves[0]
     source = found[name]
-    if not source.open and (missing := _NEEDED[source.stateful] - source.methods):
+    if not source.open and (missing := _REQUIRED_METHODS[source.stateful] - source.methods):
         raise ValueError(f"{file}: `{name}` has no method `{min(missing)}`")
     source.locator = {"file": file, "class": name}
     source.paths.insert(0, path)
@@ -76,19 +92,19 @@ def find_source(uses: str, study: Path) -> Source:
 
 
 def _shipped(name: str) -> Source:
-    package = f"provenbench.workloads.{name}"
-    axes = importlib.import_module(f"{package}.axes")
-    folders = [name, *getattr(axes, "SHARES", ())]
+    declaration = declaration_of(name)
     return Source(
-        {"module": f"{package}.workload", "class": SHIPPED[name]},
-        dict(axes.AXES),
-        paths=[PACKAGE / "workloads" / folder for folder in folders],
-        methods=_NEEDED[False] | _NEEDED[True],
-        shipped=axes,
+        {"module": f"provenbench.workloads.{name}.workload", "class": SHIPPED[name]},
+        dict(declaration.axes),
+        paths=[PACKAGE / "workloads" / folder for folder in (name, *declaration.shared_folders)],
+        methods=_REQUIRED_METHODS[False] | _REQUIRED_METHODS[True],
+        declaration=declaration,
     )
 
 
 class _Module:
+    """A user's Python file, parsed."""
+
     def __init__(self, path: Path, study: Path) -> None:
         try:
             tree = ast.parse(path.read_bytes(), path.name)
@@ -104,7 +120,7 @@ class _Module:
         }
 
     def source(self, name: str, depth: int = 0) -> Source | None:
-        """None for a class that is certainly no workload."""
+        """Describe a class with all that it inherits. Return None if it is no workload."""
         node = self.classes[name]
         merged, is_workload = Source(), False
         for base in reversed(node.bases):
@@ -116,7 +132,8 @@ class _Module:
                 merged.paths += inherited.paths
                 merged.methods |= inherited.methods
                 merged.stateful |= inherited.stateful
-                merged.shipped = inherited.shipped or merged.shipped
+                if inherited.declaration is not _NO_DECLARATION:
+                    merged.declaration = inherited.declaration
         for statement in node.body:
             _declare(statement, merged)
         return merged if is_workload else None
@@ -143,6 +160,7 @@ class _Module:
 
 
 def _declare(statement: ast.stmt, source: Source) -> None:
+    """Add the method or axis that a statement of a class's body defines."""
     annotation: ast.expr | None
     match statement:
         case ast.FunctionDef(name=name):

@@ -1,8 +1,41 @@
-"""The shipped workloads: the name that `uses` takes, and the class in the folder of that name.
+"""The shipped workloads, and what each declares to the study's loader.
 
-Each folder's `axes` module needs only the standard library, so that configs can be checked
-outside the environment.
+A workload is a folder with a `workload` module, which holds its class, and an `axes` module, which
+holds its `DECLARATION`. The `axes` module needs only the standard library, so that a config can be
+checked outside the environment.
 """
+
+import importlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from provenbench.model.axes import Axis, Value
 
 SHIPPED = {"gemm": "Gemm", "blas": "Blas", "probes": "Probes", "onednn": "OneDnn"}
 SHIPPED |= {"darktable": "Darktable", "mlp": "Mlp"}
+"""The name of each workload's class, by the name of its folder, which is what `uses` takes."""
+
+Point = dict[str, Value]
+"""A value for each of some axes."""
+
+
+@dataclass(frozen=True)
+class Declaration:
+    """What the loader needs to know of a shipped workload without importing its class."""
+
+    axes: Mapping[str, Axis]
+    points: Callable[[Point], list[Point]] = lambda stated: [stated]
+    """Expands a stated point, such as a suite, into its cases. It may raise ValueError."""
+    files: Callable[[Point], list[str]] = lambda axes: []
+    """Lists the study's files that a case's axes name."""
+    metric: str = "time"
+    datasets: tuple[str, ...] = ()
+    shared_folders: tuple[str, ...] = ()
+    """The other folders of this package that it uses. They enter its key."""
+    library_implementations: tuple[str, ...] = ()
+    """The implementations that load the config's `library`. Messages suggest the first two."""
+
+
+def declaration_of(name: str) -> Declaration:
+    declaration: Declaration = importlib.import_module(f"{__name__}.{name}.axes").DECLARATION
+    return declaration

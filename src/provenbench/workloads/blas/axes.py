@@ -2,7 +2,8 @@
 
 from provenbench.model.axes import Axis, counting, one_of
 from provenbench.model.errors import suggest
-from provenbench.workloads.blas.suites import SUITES, Point
+from provenbench.workloads import Declaration, Point
+from provenbench.workloads.blas.suites import SUITES
 
 PRECISIONS = {
     "fp16": "float16",
@@ -32,7 +33,6 @@ _OPTIONS = {
     "incx": Axis(counting, 1),
     "incy": Axis(counting, 1),
 }
-SHARES = ("libraries",)
 AXES = {
     "suite": Axis(one_of(*SUITES)),
     "panel": Axis(one_of(*dict.fromkeys(name for s in SUITES.values() for name in s.panels))),
@@ -50,9 +50,10 @@ DEFAULTS = {name: axis.default for name, axis in AXES.items()}
 
 
 def points(stated: Point) -> list[Point]:
-    """Beside `suite`, an axis that its points have selects among them.
+    """Expand a suite into its points, or drop the options that a single routine does not read.
 
-    `points` keeps that many of each panel, and `max_n` leaves out the larger ones.
+    Beside `suite`, an axis that its points have selects among them. `points` keeps that many of
+    each panel, and `max_n` leaves out larger sizes.
     """
     if "suite" not in stated:
         for axis in stated.keys() & {"panel", "points", "max_n"}:
@@ -71,3 +72,11 @@ def points(stated: Point) -> list[Point]:
         kept = [p for p in every if selecting.items() <= (DEFAULTS | p).items()]
         found += [point for point in kept if int(point["n"]) <= int(most)][: int(count or 2**31)]
     return found
+
+
+DECLARATION = Declaration(
+    AXES,
+    points,
+    shared_folders=("libraries",),
+    library_implementations=("clblast", "numpy", "clblast-tuned", "clblas"),
+)

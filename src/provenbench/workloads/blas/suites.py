@@ -4,15 +4,17 @@ import itertools
 from dataclasses import dataclass
 
 from provenbench.model.axes import Value
+from provenbench.workloads import Point
 
-Point = dict[str, Value]
 _K, _M = 2**10, 2**20
 
 
 @dataclass(frozen=True)
 class Suite:
+    """Series of points, each drawn as one panel of a figure."""
+
     across: int
-    """Panels in a row of its figure."""
+    """The number of panels in a row of the figure."""
     panels: dict[str, list[Point]]
 
 
@@ -28,7 +30,7 @@ def _grid(n: int, **axes: tuple[Value, ...]) -> list[Point]:
     return [{"n": n, **dict(zip(axes, v, strict=True))} for v in itertools.product(*axes.values())]
 
 
-def _of(routine: str, panels: dict[str, list[Point]]) -> dict[str, list[Point]]:
+def _with_routine(routine: str, panels: dict[str, list[Point]]) -> dict[str, list[Point]]:
     return {name: [{"routine": routine} | p for p in points] for name, points in panels.items()}
 
 
@@ -36,12 +38,14 @@ def _level_3(routine: str, variants: str, **axes: tuple[Value, ...]) -> Suite:
     panels = {f"multiples-of-{step}": _steps(step, step, 20) for step in (128, 129)}
     panels |= {f"around-{n}": _steps(n, 1, 16) for n in (512, 2048)}
     panels[variants] = _grid(1024, layout=("row", "column"), **axes)
-    return Suite(3, _of(routine, panels | {"powers-of-2": _powers("n", 3, 12)}))
+    return Suite(3, _with_routine(routine, panels | {"powers-of-2": _powers("n", 3, 12)}))
 
 
 def _batched_gemm(routine: str) -> Suite:
     panels = {f"batches-of-{batch}": _steps(32, 32, 20, batch=batch) for batch in (8, 64)}
-    return Suite(3, _of(routine, panels | {"batch-counts": _powers("batch", 0, 12, n=128)}))
+    return Suite(
+        3, _with_routine(routine, panels | {"batch-counts": _powers("batch", 0, 12, n=128)})
+    )
 
 
 _STRIDES, _TRANSPOSES, _TRIANGLES = (1, 2, 4), ("N", "T"), ("upper", "lower")
@@ -64,11 +68,11 @@ _GEMV = {
 _SMALL = {"steps-of-16": _steps(128, 16, 57), "steps-of-1": _steps(128, 1, 385)}
 
 SUITES = {
-    "axpy": Suite(3, _of("axpy", _AXPY)),
-    "axpybatched": Suite(3, _of("axpybatched", _AXPY_BATCHED)),
-    "gemv": Suite(3, _of("gemv", _GEMV)),
+    "axpy": Suite(3, _with_routine("axpy", _AXPY)),
+    "axpybatched": Suite(3, _with_routine("axpybatched", _AXPY_BATCHED)),
+    "gemv": Suite(3, _with_routine("gemv", _GEMV)),
     "gemm": _level_3("gemm", "layouts-and-transposes", transa=_TRANSPOSES, transb=_TRANSPOSES),
-    "gemm_small": Suite(1, _of("gemm", _SMALL)),
+    "gemm_small": Suite(1, _with_routine("gemm", _SMALL)),
     "gemmbatched": _batched_gemm("gemmbatched"),
     "gemmstridedbatched": _batched_gemm("gemmstridedbatched"),
     "symm": _level_3(

@@ -1,25 +1,25 @@
 """The axes of `darktable`. An image or a history is a shipped name, or a file of the study."""
 
 import re
-from collections.abc import Mapping
 
-from provenbench.model.axes import Axis, Value, one_of
+from provenbench.model.axes import Axis, one_of
+from provenbench.workloads import Declaration, Point
 from provenbench.workloads.darktable.histories import HISTORIES
 
 IMAGES = {"tiny": (384, 256), "small": (1536, 1024), "large": (6000, 4000)}
-METRIC = "pipeline"
 
 
 def size_of(image: str) -> tuple[int, int] | None:
-    """None for a file."""
+    """Return a generated image's width and height, or None if `image` names a file."""
     if match := re.fullmatch(r"(\d{2,5})[x×](\d{2,5})", image):
         return int(match[1]), int(match[2])
     return IMAGES.get(image)
 
 
-def files_of(axes: Mapping[str, Value]) -> list[str]:
+def _files(axes: Point) -> list[str]:
     image, history = str(axes.get("image", "small")), str(axes.get("history", "light"))
-    return [image] * (not size_of(image)) + [history] * (history not in HISTORIES)
+    files = [] if size_of(image) else [image]
+    return files if history in HISTORIES else [*files, history]
 
 
 def _name_or_file(text: str) -> str:
@@ -31,3 +31,4 @@ AXES = {
     "history": Axis(_name_or_file, "light"),
     "path": Axis(one_of("cpu", "opencl"), "cpu"),
 }
+DECLARATION = Declaration(AXES, files=_files, metric="pipeline")

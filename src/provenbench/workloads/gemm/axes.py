@@ -4,6 +4,7 @@ import re
 
 from provenbench.model.axes import Axis, one_of
 from provenbench.model.errors import suggest
+from provenbench.workloads import Declaration
 
 # M, N, K. The names and sizes are those of the OA project's matrix benchmark.
 SHAPES = {
@@ -31,6 +32,7 @@ PRECISIONS = {
 
 
 def dimensions(shape: str) -> tuple[int, int, int]:
+    """Return M, N and K of a named shape, or of `MxNxK`."""
     if shape.lower() in SHAPES:
         return SHAPES[shape.lower()]
     if re.fullmatch(r"\d{1,9}(\s*[xX×]\s*\d{1,9}){2}", shape):
@@ -48,7 +50,6 @@ def _shape(text: str) -> str:
     return text.lower() if text.lower() in SHAPES else "x".join(map(str, sizes))
 
 
-SHARES = ("libraries",)
 AXES = {
     "shape": Axis(_shape, "square-512"),
     "precision": Axis(one_of(*PRECISIONS), "fp32"),
@@ -57,3 +58,8 @@ AXES = {
     ),
     "timing": Axis(one_of("launch", "operation")),
 }
+DECLARATION = Declaration(
+    AXES,
+    shared_folders=("libraries",),
+    library_implementations=("clblast", "numpy", "clblast-tuned"),
+)

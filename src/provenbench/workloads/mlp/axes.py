@@ -1,8 +1,9 @@
 """The axes of `mlp`."""
 
 from provenbench.model.axes import Axis, counting, one_of
+from provenbench.workloads import Declaration
 
-IMPLEMENTATIONS = {
+BACKENDS = {
     "builtin": "opencl",
     "vulkan": "vulkan",
     "numpy": "numpy",
@@ -10,11 +11,10 @@ IMPLEMENTATIONS = {
     "pytorch": "torch",
     "pytorch-graph": "torch",
 }
-"""Each one's back end."""
-DATA = ("fashion-mnist",)
-SHARES = ("libraries",)
+"""Each implementation's back end."""
 AXES = {
     "precision": Axis(one_of("fp32", "tf32", "bf16", "fp16"), "fp32"),
-    "implementation": Axis(one_of(*IMPLEMENTATIONS), "builtin"),
+    "implementation": Axis(one_of(*BACKENDS), "builtin"),
     "epochs": Axis(counting, 5),
 }
+DECLARATION = Declaration(AXES, datasets=("fashion-mnist",), shared_folders=("libraries",))

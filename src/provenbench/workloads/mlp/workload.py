@@ -6,7 +6,7 @@ from typing import Any
 
 from provenbench.model.workload import Stateful, Wrong
 from provenbench.workloads.mlp import reference
-from provenbench.workloads.mlp.axes import IMPLEMENTATIONS
+from provenbench.workloads.mlp.axes import BACKENDS
 from provenbench.workloads.mlp.task import BATCH, SHAPES, Array, read_set, split, task_of
 
 LEAST_ACCURACY, ENOUGH_EPOCHS = 0.85, 5
@@ -26,7 +26,7 @@ class Mlp(Stateful):
 
     @property
     def backend(self) -> str:  # type: ignore[override]
-        return IMPLEMENTATIONS[self.implementation]
+        return BACKENDS[self.implementation]
 
     def setup(self, device: Any) -> None:
         folder = device.dataset("fashion-mnist")

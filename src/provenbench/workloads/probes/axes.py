@@ -1,6 +1,7 @@
-"""The probes."""
+"""The axis of `probes`: which ceiling of a device to measure."""
 
 from provenbench.model.axes import Axis, one_of
+from provenbench.workloads import Declaration
 
 ARITHMETIC = (
     *("fp32", "fp64", "fp16", "int-multiply", "int-divide", "int-divide-constant", "int-modulo"),
@@ -10,3 +11,4 @@ READING = ("global-bandwidth", "local-bandwidth")
 TRANSFERS = ("host-to-device", "device-to-host", "launch-latency")
 
 AXES = {"probe": Axis(one_of(*ARITHMETIC, *READING, *TRANSFERS), "fp32")}
+DECLARATION = Declaration(AXES)
