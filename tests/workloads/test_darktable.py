@@ -3,7 +3,7 @@ import pytest
 from studies import assert_no_figure, by
 
 from provenbench import Wrong
-from provenbench.workloads.darktable import histories, raw, verdicts
+from provenbench.workloads.darktable import checks, histories, raw
 from provenbench.workloads.darktable.log import read_log
 
 RUSTICL = {
@@ -44,7 +44,7 @@ def test_log_is_read_in_each_form(version, mark):
         "highlights": (12, False, False),
         "bilat": (200, True, True),
     }
-    verdicts.require_place(log, log.devices[1])
+    checks.require_device(log, log.devices[1])
 
 
 @pytest.mark.parametrize("version", LOGS)
@@ -61,7 +61,7 @@ def test_log_is_read_in_each_form(version, mark):
 def test_export_that_ran_elsewhere_is_wrong(version, old, new, device, why):
     log = read_log(LOGS[version].replace(old, new))
     with pytest.raises(Wrong, match=why):
-        verdicts.require_place(log, None if device is None else log.devices[device])
+        checks.require_device(log, None if device is None else log.devices[device])
 
 
 def test_real_log_with_no_export_has_a_device_and_no_time(samples):
@@ -75,10 +75,10 @@ def test_pixels_are_held_against_the_cpus(brightness):
     right = brightness * raw.scene(1536, 1024)
     holed = right.copy()
     holed[-16:, -16:] = 0
-    assert verdicts.psnr_db(right * 1.001, right) > 55
+    assert checks.psnr_db(right * 1.001, right) > 55
     for wrong in (right * 0, right * 1.05, right[..., ::-1], right[:-1], holed, right * np.nan):
         with pytest.raises(Wrong):
-            verdicts.psnr_db(wrong, right)
+            checks.psnr_db(wrong, right)
 
 
 def test_real_darktable_on_the_cpu_and_on_rusticl(study, docker_engine):

@@ -1,4 +1,4 @@
-"""`provenbench blas`: one of CLBlast's suites with no config, as its `benchmark.py` is called."""
+"""`provenbench blas`: runs a suite of CLBlast's `benchmark.py`, and takes that script's flags."""
 
 import subprocess
 import sys
@@ -23,7 +23,7 @@ _COUNT = click.IntRange(1, 2**31 - 1)
 @click.argument("words", metavar="[SUITE]", nargs=-1)
 @click.option("--benchmark", "-b", metavar="SUITE", help="The suite, as the script names it.")
 @click.option("--platform", "-p", help="Part of its name, or its index.")
-@click.option("--device", "-d", help="Part of its name, `cpu`, `gpu`, or its index.")
+@click.option("--device", "-d", "device_name", help="Part of its name, `cpu`, `gpu`, or its index.")
 @click.option("--precision", "-x", default="fp32", help="fp32, or 16, 32, 64, 3232, 6464.")
 @click.option(
     "--comparisons", "-c", multiple=True, help="CPU-BLAS, cuBLAS, clBLAS. Default: the first two."
@@ -37,7 +37,21 @@ _COUNT = click.IntRange(1, 2**31 - 1)
     "--output", "--output_folder", "-o", type=Path, help="The study to make. Default: blas-SUITE."
 )
 @options.verbose
-def blas(words: Sequence[str], benchmark: str | None, verbose: bool, **given: Any) -> None:
+def blas(
+    words: Sequence[str],
+    benchmark: str | None,
+    platform: str | None,
+    device_name: str | None,
+    precision: str,
+    comparisons: Sequence[str],
+    environment: str | None,
+    library: Path | None,
+    points: int | None,
+    max_n: int | None,
+    processes: int | None,
+    output: Path | None,
+    verbose: bool,
+) -> None:
     """Run one of CLBlast's suites, and draw its PDF."""
     import yaml
 
@@ -45,23 +59,24 @@ def blas(words: Sequence[str], benchmark: str | None, verbose: bool, **given: An
     from provenbench.study.scaffold import write_scaffold
 
     # The script takes several libraries after one `-c`.
-    libraries = [*given["comparisons"], *(word for word in words if word.lower() in _LIBRARIES)]
+    libraries = [*comparisons, *(word for word in words if word.lower() in _LIBRARIES)]
     suites = [word for word in (benchmark, *words) if word and word.lower() not in _LIBRARIES]
     if len(suites) != 1:
         raise Problem("name one suite, such as `provenbench blas gemm`")
-    axes = _axes(suites[0], given["precision"], libraries)
-    axes |= {name: given[name] for name in ("points", "max_n") if given[name]}
-    root = given["output"] or Path(f"blas-{axes['suite']}")
+    axes = _axes(suites[0], precision, libraries)
+    axes |= {name: limit for name, limit in (("points", points), ("max_n", max_n)) if limit}
+    root = output or Path(f"blas-{axes['suite']}")
     if (root / CONFIG).exists() and not (root / CONFIG).read_bytes().startswith(_HEADING.encode()):
         raise Problem(f"{root} is a study of your own; choose another folder with --output")
 
-    environment, device = _resolved(given["environment"], given["platform"], given["device"])
+    environment, device = _find_device(environment, platform, device_name)
     if not libraries and "NVIDIA" not in device["platform"]:
         axes["implementation"].remove("cublas")
     selector = {"platform": device["platform"], "exact_name": device["name"], "pci": device["pci"]}
     target = {"environment": environment, "device": {n: v for n, v in selector.items() if v}}
-    workload = {"uses": "blas", "axes": axes, "protocol": {"processes": given["processes"]}}
-    workload |= {"library": str(given["library"].resolve())} if given["library"] else {}
+    workload = {"uses": "blas", "axes": axes, "protocol": {"processes": processes}}
+    if library:
+        workload["library"] = str(library.resolve())
     config = {"targets": {device["type"]: target}, "workloads": {"blas": workload}}
     write_whole(root / CONFIG, _HEADING + yaml.safe_dump(config, sort_keys=False))
     if not (root / "Snakefile").exists():
@@ -69,13 +84,13 @@ def blas(words: Sequence[str], benchmark: str | None, verbose: bool, **given: An
     call, variables = snakemake_call(root, Request(verbose=verbose))
     status = subprocess.run(call, env=variables, cwd=root).returncode
     figures = sorted(root.glob("results/figures/*.pdf"))
-    click.echo(
-        f"Wrote {', '.join(map(str, figures))}" if figures else "No point has a figure.", err=True
-    )
+    message = f"Wrote {', '.join(map(str, figures))}" if figures else "No point has a figure."
+    click.echo(message, err=True)
     sys.exit(status or not figures)
 
 
 def _axes(suite: str, precision: str, libraries: Sequence[str]) -> dict[str, Any]:
+    """Translate the script's names of a suite, a precision and libraries into axes."""
     from provenbench.model.axes import one_of
     from provenbench.workloads.blas.axes import AXES
     from provenbench.workloads.libraries import CLBLAST_CODES
@@ -83,20 +98,24 @@ def _axes(suite: str, precision: str, libraries: Sequence[str]) -> dict[str, Any
     codes = {str(code): name for name, code in CLBLAST_CODES.items()}
     names = [name for word in libraries for name in word.replace(",", " ").split()]
     try:
-        rivals = [_LIBRARIES[str(one_of(*_LIBRARIES)(name))] for name in names]
-        return {
-            "suite": AXES["suite"].read(suite),
-            # Few libraries have half precision, so the script runs single beside it.
-            "precision": [AXES["precision"].read(codes.get(precision, precision))]
-            + ["fp32"] * (precision == "16"),
-            "implementation": [*dict.fromkeys(["clblast", *(rivals or ["numpy", "cublas"])])],
-        }
+        comparators = [_LIBRARIES[str(one_of(*_LIBRARIES)(name))] for name in names]
+        suite_name = AXES["suite"].read(suite)
+        precisions = [AXES["precision"].read(codes.get(precision, precision))]
     except ValueError as error:
         raise Problem(str(error)) from None
+    if precision == "16":  # few libraries have half precision, so the script runs single beside it
+        precisions.append("fp32")
+    implementations = [*dict.fromkeys(["clblast", *(comparators or ["numpy", "cublas"])])]
+    return {"suite": suite_name, "precision": precisions, "implementation": implementations}
 
 
-def _resolved(environment: str | None, platform: str | None, name: str | None) -> tuple[str, Any]:
-    """An index means one device today and another tomorrow, so the config gets its identity."""
+def _find_device(
+    environment: str | None, platform: str | None, name: str | None
+) -> tuple[str, Any]:
+    """Find the environment and the one device that the flags select.
+
+    Indices are not stable, so the config gets the device's identity.
+    """
     from provenbench.worker.discovery import selection
 
     devices = _devices(environment or "host")
@@ -104,10 +123,8 @@ def _resolved(environment: str | None, platform: str | None, name: str | None) -
         click.echo("This machine has no OpenCL driver of its own, so `pocl-7` is used.", err=True)
         devices = _devices(environment := "pocl-7")
     found = devices
-    for word, index, field in (
-        (platform, "platform_index", "platform"),
-        (name, "device_index", "name"),
-    ):
+    flags = (platform, "platform_index", "platform"), (name, "device_index", "name")
+    for word, index, field in flags:
         if word and word.isdecimal() and len(word) < 3:  # a longer number is a model's
             found = [device for device in found if device[index] == int(word)]
         elif word:

@@ -41,6 +41,8 @@ _TYPES: dict[str, tuple[str, Any]] = {
 
 @dataclass(frozen=True)
 class Call:
+    """A routine with its sizes and options."""
+
     routine: str
     precision: str
     dtype: np.dtype[Any]
@@ -49,11 +51,11 @@ class Call:
     incx: int
     incy: int
     options: dict[str, str]
-    """`layout`, `transa`, `transb`, `side` and `triangle`."""
+    """The values of `layout`, `transa`, `transb`, `side` and `triangle`."""
 
     @property
     def single(self) -> str:
-        """The routine for one of a batch."""
+        """The routine that each member of a batch calls: `gemm` for `gemmbatched`."""
         return self.routine[:4]
 
     @property
@@ -62,7 +64,7 @@ class Call:
 
     @property
     def scalar(self) -> complex:
-        """Both alpha and beta, as in CLBlast's clients."""
+        """The value of both alpha and beta, as in CLBlast's clients."""
         return 2 + 0.5j if self.dtype.kind == "c" else 2
 
     def scalars(self, count: int = 1) -> Any:
@@ -75,24 +77,31 @@ class Call:
 
     @property
     def operands(self) -> list[str]:
-        """The last is updated in place."""
+        """The names of its arrays. The last is updated in place."""
         return [word for word in _ARGUMENTS[self.single].split() if word in "abcxy"]
 
     def stride(self, operand: str) -> int:
-        """A vector's increment, or a matrix's leading dimension."""
+        """Return a vector's increment, or a matrix's leading dimension."""
         return {"x": self.incx, "y": self.incy}.get(operand, self.n)
 
     def size(self, operand: str) -> int:
-        """Its elements in one of a batch."""
+        """Count an operand's elements in one member of a batch."""
         return self.n * self.stride(operand)
 
-    def arguments(self, spelled: Mapping[str, Sequence[Any]]) -> list[Any]:
-        """`spelled` gives a library's own arguments for each of the standard's."""
-        return [part for word in _ARGUMENTS[self.single].split() for part in spelled[word]]
+    def shared_arguments(
+        self, codes: Mapping[str, int], scalar: Any, n: Any
+    ) -> dict[str, list[Any]]:
+        """Return all but the arrays for `arguments`, given a library's forms of the values."""
+        options = {name: [codes[value]] for name, value in self.options.items()}
+        return options | {"alpha": [scalar], "beta": [scalar], "n": [n]}
+
+    def arguments(self, by_name: Mapping[str, Sequence[Any]]) -> list[Any]:
+        """Order a library's arguments. `by_name` has those for each of the standard's names."""
+        return [part for word in _ARGUMENTS[self.single].split() for part in by_name[word]]
 
 
 def checked(function: Any, calls: Sequence[Sequence[Any]], check: Callable[[int], None]) -> Launch:
-    """A library with no batched form of a routine is called once for each of the batch."""
+    """Make a launch that calls `function` with each of `calls`, and checks any bad status."""
 
     def launch() -> None:
         for arguments in calls:

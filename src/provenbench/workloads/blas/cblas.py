@@ -10,6 +10,8 @@ from provenbench.workloads.libraries.cblas import routine
 
 
 class Routine:
+    """A call of the CBLAS."""
+
     def __init__(self, device: Any, call: Call, tuned: Mapping[str, Any]) -> None:
         if call.precision == "fp16":
             raise Skip("the CPU's BLAS has no FP16")
@@ -18,13 +20,12 @@ class Routine:
 
     def first_call(self, buffers: Mapping[str, Any]) -> Launch:
         call, function, calls = self._call, self._function, []
-        spelled: dict[str, list[Any]] = {n: [CBLAS_CODES[v]] for n, v in call.options.items()}
         scalar = call.scalars() if call.dtype.kind == "c" else call.by_value
-        spelled |= {"alpha": [scalar], "beta": [scalar], "n": [c_int64(call.n)]}
+        by_name = call.shared_arguments(CBLAS_CODES, scalar, c_int64(call.n))
         for index in range(call.batch):
             for name, array in buffers.items():
-                spelled[name] = [c_void_p(array[index].ctypes.data), c_int64(call.stride(name))]
-            calls.append(call.arguments(spelled))
+                by_name[name] = [c_void_p(array[index].ctypes.data), c_int64(call.stride(name))]
+            calls.append(call.arguments(by_name))
 
         def launch() -> None:
             for arguments in calls:

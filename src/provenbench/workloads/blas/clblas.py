@@ -6,9 +6,9 @@ from typing import Any
 
 from provenbench.model.workload import Skip
 from provenbench.workloads.blas.call import Call, Launch, checked
-from provenbench.workloads.libraries.tracing import Trace
+from provenbench.workloads.libraries.tracing import tracing
 
-_SECOND = ("column", "T", "lower", "right")  # of its enums, which count from 0
+_CODES = {"row": 0, "column": 1, "N": 0, "T": 1, "upper": 0, "lower": 1, "left": 0, "right": 1}
 
 
 def _check(status: int) -> None:
@@ -17,6 +17,8 @@ def _check(status: int) -> None:
 
 
 class Routine:
+    """A call of clBLAS, in a loop for a batch."""
+
     def __init__(self, device: Any, call: Call, tuned: Mapping[str, Any]) -> None:
         self._device, self._call, self._library = device, call, device.library("clblas")
         if call.precision == "fp16":
@@ -26,15 +28,14 @@ class Routine:
 
     def first_call(self, buffers: Mapping[str, Any]) -> Launch:
         call, calls = self._call, []
-        spelled: dict[str, list[Any]] = {n: [int(v in _SECOND)] for n, v in call.options.items()}
-        spelled |= {"alpha": [call.by_value], "beta": [call.by_value], "n": [c_size_t(call.n)]}
+        by_name = call.shared_arguments(_CODES, call.by_value, c_size_t(call.n))
         queues = [1, byref(c_void_p(self._device.queue.int_ptr)), 0, None, None]
         for index in range(call.batch):
             for name, array in buffers.items():
                 place = map(c_size_t, (index * call.size(name), call.stride(name)))
-                spelled[name] = [c_void_p(array.data.int_ptr), *place]
-            calls.append(call.arguments(spelled) + queues)
+                by_name[name] = [c_void_p(array.data.int_ptr), *place]
+            calls.append(call.arguments(by_name) + queues)
         launch = checked(getattr(self._library, f"clblas{call.letter}{call.single}"), calls, _check)
-        with Trace(self._device, self._library).watching(self.details):
+        with tracing(self._device, self._library, self.details):
             launch()
         return launch

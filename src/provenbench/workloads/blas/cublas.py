@@ -10,12 +10,14 @@ from provenbench.model.workload import Skip
 from provenbench.workloads.blas.call import Call, Launch, checked
 from provenbench.workloads.libraries.cublas import check, opened
 
-_SECOND = ("T", "upper", "right")  # of its enums, which count from 0
+_CODED_AS_ONE = ("T", "upper", "right")  # the other value of each option is 0
 _BATCHED = {"gemmbatched": "gemmBatched", "gemmstridedbatched": "gemmStridedBatched"}
 _FLOAT, _HALF = 0, 2
 
 
 class Routine:
+    """A call of cuBLAS. A batch of `axpy` is a loop."""
+
     def __init__(self, device: Any, call: Call, tuned: Mapping[str, Any]) -> None:
         self._device, self._call = device, call
         self._library, self._handle, self.details = opened(device)
@@ -40,26 +42,28 @@ class Routine:
 
     def _arguments(self, buffers: Mapping[str, Any], index: int) -> list[Any]:
         call = self._call
-        spelled: dict[str, list[Any]] = {n: [int(v in _SECOND)] for n, v in call.options.items()}
-        spelled |= {
+        by_name: dict[str, list[Any]] = {
+            n: [int(v in _CODED_AS_ONE)] for n, v in call.options.items()
+        }
+        by_name |= {
             "layout": [],
             "alpha": [call.scalars()],
             "beta": [call.scalars()],
             "n": [call.n],
         }
         for name, array in buffers.items():
-            spelled[name] = [self._address(array, name, index), call.stride(name)]
+            by_name[name] = [self._address(array, name, index), call.stride(name)]
             if call.routine == "gemmstridedbatched":
-                spelled[name].append(c_int64(call.size(name)))
+                by_name[name].append(c_int64(call.size(name)))
             elif call.routine == "gemmbatched":
-                spelled[name][0] = self._listed(array, name)
+                by_name[name][0] = self._pointer_array(array, name)
         # cuBLAS is column-major. A row-major problem is the same one with every matrix transposed.
         if call.options["layout"] == "row" and call.single == "gemm":
             pairs = {"a": "b", "b": "a", "transa": "transb", "transb": "transa"}
-            spelled |= {name: spelled[other] for name, other in pairs.items()}
+            by_name |= {name: by_name[other] for name, other in pairs.items()}
         elif call.options["layout"] == "row":
-            spelled |= {name: [1 - spelled[name][0]] for name in ("transa", "side", "triangle")}
-        return [self._handle, *call.arguments(spelled), *[call.batch] * (call.routine in _BATCHED)]
+            by_name |= {name: [1 - by_name[name][0]] for name in ("transa", "side", "triangle")}
+        return [self._handle, *call.arguments(by_name), *[call.batch] * (call.routine in _BATCHED)]
 
     def _half_axpys(self, buffers: Mapping[str, Any]) -> list[list[Any]]:
         call, calls = self._call, []
@@ -73,7 +77,7 @@ class Routine:
     def _address(self, array: Any, name: str, index: int) -> c_void_p:
         return c_void_p(array.pointer.value + index * self._call.size(name) * array.dtype.itemsize)
 
-    def _listed(self, array: Any, name: str) -> Any:
+    def _pointer_array(self, array: Any, name: str) -> Any:
         each = [self._address(array, name, index).value for index in range(self._call.batch)]
         addresses = np.array(each, np.uint64)
         self._pointers.append(self._device.allocate(addresses, output=False))

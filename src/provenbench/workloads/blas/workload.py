@@ -7,18 +7,17 @@ from typing import Any
 
 import numpy as np
 from numpy.random import Generator
-from numpy.typing import NDArray
 
 from provenbench.model.workload import Workload
 from provenbench.worker.gate import memory
 from provenbench.workloads.blas.axes import PRECISIONS
 from provenbench.workloads.blas.call import Call, Launch
-from provenbench.workloads.libraries.products import checked_product
-
-Array = NDArray[Any]
+from provenbench.workloads.libraries.arrays import Array, checked_product, uniform
 
 
 class Blas(Workload):
+    """One BLAS routine in one library. The library's module has a class `Routine`."""
+
     suite = panel = ""
     routine, precision, implementation = "gemm", "fp32", "clblast"
     n, batch, incx, incy = 512, 1, 1, 1
@@ -49,18 +48,12 @@ class Blas(Workload):
         self._launch: Launch | None = None
 
     def inputs(self, rng: Generator) -> dict[str, Array]:
-        """Uniform in −2 to 2, as in CLBlast's clients."""
-
-        def draw(count: int) -> Array:
-            values: Array = rng.random(count, "f8" if self._call.letter in "DZ" else "f4")
-            values *= 4
-            values -= 2
-            return values
-
-        return self._operands(draw)
+        """Draw from −2 to 2, as CLBlast's clients do."""
+        drawn_as = "f8" if self._call.letter in "DZ" else "f4"
+        return self._operands(lambda count: uniform(rng, count, 2, drawn_as))
 
     def trials(self, rng: Generator) -> list[Mapping[str, Any]]:
-        """Every product is whole, so a dropped term shows. FP16 counts only to 2,048."""
+        """Draw signs, so a dropped term shows. FP16 counts only to 2,048, so it gets zeros too."""
 
         def draw(count: int) -> Array:
             signs: Array = 2 * rng.integers(0, 2, count, np.int8) - 1
@@ -98,14 +91,13 @@ class Blas(Workload):
         return 1 if self._call.single == "axpy" else self.n * (1 + (self._call.dtype.kind == "c"))
 
     def tolerance(self) -> float | None:
-        """A BLAS's half precision also sums in FP16: up to 4·u·√K. The exact trial is the
-        sharper check there."""
+        """Allow 4·u·√K in FP16, which a BLAS also sums in. The exact trial is the sharper check."""
         if self.precision != "fp16" or self._call.single == "axpy":
             return None
         return 4 * 2**-11 * math.sqrt(max(self.n, 16))
 
     def flops(self) -> int | None:
-        """None for the routines that are bound by memory, whose rate is in GB/s."""
+        """Count operations, except for the memory-bound routines, whose rate is in GB/s."""
         real = {"gemm": 2, "symm": 2, "syrk": 1}.get(self._call.single)
         return real and real * self.n**3 * self.batch * (4 if self._call.dtype.kind == "c" else 1)
 
@@ -129,7 +121,7 @@ class Blas(Workload):
         }
 
     def _matrix(self, stored: Array, transpose: str = "N") -> Array:
-        """A view."""
+        """View a stored operand as a batch of matrices, oriented as the routine reads them."""
         matrices = stored.reshape(self.batch, self.n, self.n)
         turned = (self.layout == "column") != (transpose == "T")
         return matrices.swapaxes(1, 2) if turned else matrices

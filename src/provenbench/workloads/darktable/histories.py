@@ -7,10 +7,8 @@ _EXPOSURE = 6, struct.pack("<i4fi", 0, 0.0, 0.3, 50.0, -4.0, 0)
 _SHARPEN = 1, struct.pack("<3f", 2.0, 0.5, 0.5)
 _LOCAL_CONTRAST = 3, struct.pack("<i4f", 1, 0.5, 0.5, 0.25, 0.5)
 _NON_LOCAL_MEANS = 2, struct.pack("<4f", 2.0, 50.0, 0.5, 1.0)
-_DIFFUSE = (
-    2,
-    struct.pack("<ifi11fi", 3, 0.0, 8, 1.0, 0.0, *[1.0] * 4, 0.0, -0.25, 0.125, -0.5, 0.25, 0),
-)
+_DIFFUSION = 3, 0.0, 8, 1.0, 0.0, *[1.0] * 4, 0.0, -0.25, 0.125, -0.5, 0.25, 0
+_DIFFUSE = 2, struct.pack("<ifi11fi", *_DIFFUSION)
 
 HISTORIES = {"light": {"exposure": _EXPOSURE, "sharpen": _SHARPEN}}
 HISTORIES["heavy"] = HISTORIES["light"] | {
@@ -38,6 +36,7 @@ _STEP = """
 
 
 def xmp(history: str) -> str:
+    """Return the text of a shipped history's XMP file."""
     steps = [
         _STEP.format(number=number, name=name, version=version, parameters=parameters.hex())
         for number, (name, (version, parameters)) in enumerate(HISTORIES[history].items())

@@ -1,4 +1,4 @@
-"""What `darktable-cli -d perf -d opencl` says, in the forms of 4.2 and 5."""
+"""Parses the log of `darktable-cli -d perf -d opencl`, in the formats of versions 4.2 and 5."""
 
 import collections
 import re
@@ -17,7 +17,7 @@ _FALL_BACK = re.compile(
     r"(fall(ing)? back|could ?n.?t|errors?|failed|disabling).*$"
 )
 # 4.2 prints the names that people see, and 5 the internal ones.
-_INTERNAL = {
+_INTERNAL_NAMES = {
     "raw black/white point": "rawprepare",
     "white balance": "temperature",
     "highlight reconstruction": "highlights",
@@ -34,6 +34,8 @@ _INTERNAL = {
 
 @dataclass(frozen=True)
 class Module:
+    """One step of the pixel pipeline."""
+
     ms: float
     on_device: bool
     tiled: bool
@@ -41,16 +43,20 @@ class Module:
 
 @dataclass(frozen=True)
 class Device:
+    """An OpenCL device, as darktable lists it."""
+
     index: int
     name: str
     platform: str
     key: str
-    """Of its settings, without which a CPU device is discarded."""
+    """The name of its entry in darktable's settings. A CPU device without one is discarded."""
     canonical: str
 
 
 @dataclass(frozen=True)
 class Log:
+    """The times and devices of one export."""
+
     pipelines_ms: list[float]
     modules: dict[str, Module]
     devices: list[Device]
@@ -63,9 +69,10 @@ def read_log(text: str) -> Log:
     modules, count = {}, collections.Counter[str]()
     for line in text.splitlines():
         if "[export]" in line and (match := _MODULE.search(line)):
-            name = _INTERNAL.get(match[2], match[2])
+            name = _INTERNAL_NAMES.get(match[2], match[2])
             count[name] += 1
-            name += f" {count[name]}" * (count[name] > 1)
+            if count[name] > 1:
+                name += f" {count[name]}"
             modules[name] = Module(_ms(match[1]), match[3] == "GPU", bool(match[4]))
     used = {int(index) for groups in _USED.findall(text) for index in groups if index}
     return Log(
@@ -89,10 +96,5 @@ def _device(section: str) -> Device:
     index, _, quoted = field("DEVICE").partition(":")
     canonical = field("CANONICAL NAME")
     key = field("CONF KEY") or f"cldevice_v4_{canonical}"
-    return Device(
-        int(index),
-        quoted[quoted.find("'") + 1 : quoted.rfind("'")],
-        field("PLATFORM[^:]*"),
-        key,
-        canonical,
-    )
+    name = quoted[quoted.find("'") + 1 : quoted.rfind("'")]
+    return Device(int(index), name, field("PLATFORM[^:]*"), key, canonical)

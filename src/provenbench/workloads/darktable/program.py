@@ -1,4 +1,4 @@
-"""Runs `darktable-cli` with nothing of the user's own settings."""
+"""Runs `darktable-cli` without the user's own settings."""
 
 import os
 import re
@@ -10,8 +10,8 @@ from pathlib import Path
 
 from provenbench.model.workload import Wrong
 from provenbench.worker.supervision.children import ending
+from provenbench.workloads.darktable.checks import Pixels, read_pfm
 from provenbench.workloads.darktable.log import Device, Log, read_log
-from provenbench.workloads.darktable.verdicts import Pixels, read_pfm
 
 # darktable's own defaults for a device, by the version of its settings, with `disabled` off.
 _DEVICE_SETTINGS = {
@@ -21,15 +21,19 @@ _DEVICE_SETTINGS = {
 
 
 class Program:
+    """An installed `darktable-cli`. `output` is what its last export printed."""
+
     def __init__(self, path: str) -> None:
         self._path = path
-        said = subprocess.run([path, "--version"], capture_output=True, text=True).stdout
-        self.version = "".join(re.findall(r"\d+\.\d+\S*", said)[:1])
-        self.said = ""
+        output = subprocess.run([path, "--version"], capture_output=True, text=True).stdout
+        self.version = "".join(re.findall(r"\d+\.\d+\S*", output)[:1])
+        self.output = ""
 
     def export(self, image: Path, history: Path, settings: Mapping[str, str]) -> tuple[Pixels, Log]:
-        """With no settings, on the CPU. In a new folder each time: darktable locks its settings,
-        and never overwrites."""
+        """Export an image, on the CPU if there are no settings.
+
+        Each export gets a new folder, since darktable locks its settings and never overwrites.
+        """
         kernels = Path(self._path).resolve().parent.parent / "share/darktable/kernels"
         # PoCL 3 does not search the folder that darktable gives it.
         variables = {"POCL_EXTRA_BUILD_FLAGS": f"-I{kernels}", **os.environ, "LANGUAGE": "C"}
@@ -42,31 +46,32 @@ class Program:
             for name, source in ((f"in{image.suffix}", image), ("history.xmp", history)):
                 Path(folder, name).symlink_to(source.absolute())
             words = [self._path, f"{folder}/in{image.suffix}", "history.xmp", "out.pfm", "--core"]
-            words += ["--disable-opencl"] * (not settings)
+            if not settings:
+                words.append("--disable-opencl")
             words += ["--configdir", "settings", "--cachedir", str(cache), "--library", ":memory:"]
             words += [word for pair in settings.items() for word in ("--conf", "=".join(pair))]
             words += ["-d", "perf", "-d", "opencl"]
             done = subprocess.run(
                 words, cwd=folder, env=variables, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
             )
-            self.said = done.stdout.decode(errors="replace")
-            print(self.said, file=sys.stderr)  # the log of a case that fails
-            last = " ".join(re.sub(r"(?m)^.*\[(dt_)?opencl.*", "", self.said).split())[-300:]
+            self.output = done.stdout.decode(errors="replace")
+            print(self.output, file=sys.stderr)  # the log of a case that fails
+            last = " ".join(re.sub(r"(?m)^.*\[(dt_)?opencl.*", "", self.output).split())[-300:]
             if done.returncode:
                 raise RuntimeError(f"darktable-cli {ending(done.returncode)}: `{last}`")
             if not Path(folder, "out.pfm").exists():
                 raise Wrong(f"darktable-cli exported nothing: `{last}`")
-            return read_pfm(Path(folder, "out.pfm")), read_log(self.said)
+            return read_pfm(Path(folder, "out.pfm")), read_log(self.output)
 
 
-def listing(platform: str) -> dict[str, str]:
-    """The settings under which darktable looks at a platform's devices."""
+def listing_settings(platform: str) -> dict[str, str]:
+    """Return the settings under which darktable lists a platform's devices."""
     names = "other", re.sub(r"[^a-z0-9]", "", platform.lower())
     return {"opencl": "TRUE"} | {f"clplatform_{name}": "TRUE" for name in names}
 
 
-def forcing(device: Device) -> dict[str, str]:
-    """The settings that give every pipeline this one device, and make it wait for it."""
+def forcing_settings(device: Device) -> dict[str, str]:
+    """Return the settings that make every pipeline use this device, and wait for it."""
     version = "".join(re.findall(r"^cldevice_v(\d+)_", device.key))
     return {
         "opencl_scheduling_profile": "default",

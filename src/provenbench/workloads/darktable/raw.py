@@ -1,10 +1,10 @@
 """A generated raw image: a noisy scene of gradients, rings and patches behind a Bayer filter."""
 
 import struct
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+
+from provenbench.workloads.darktable.checks import Pixels
 
 _WHITE = 2**14 - 1
 # TIFF's types, with their letters in `struct`. A fraction is two numbers.
@@ -13,8 +13,8 @@ _LETTERS = {_BYTE: "B", _TEXT: "B", _SHORT: "H", _LONG: "I", _FRACTION: "I", _SI
 _XYZ_TO_SRGB = (3.2406, -1.5372, -0.4986, -0.9689, 1.8758, 0.0415, 0.0557, -0.2040, 1.0570)
 
 
-def scene(width: int, height: int) -> NDArray[Any]:
-    """Linear sRGB, from 0 to 1."""
+def scene(width: int, height: int) -> Pixels:
+    """Return the scene in linear sRGB, from 0 to 1."""
     y, x = np.ogrid[0 : 1 : height * 1j, 0 : 1 : width * 1j]
     rings = np.sin(400 * ((x - 0.5) ** 2 + (y - 0.5) ** 2))
     patches = ((8 * x).astype(int) + (6 * y).astype(int)) % 2
@@ -23,7 +23,7 @@ def scene(width: int, height: int) -> NDArray[Any]:
 
 
 def dng(width: int, height: int) -> bytes:
-    """The same bytes every time."""
+    """Encode the scene as a DNG file. The noise is seeded, so the bytes never change."""
     colours, mosaic = scene(width, height), np.empty((height, width))
     for row, column in np.ndindex(2, 2):  # red, green, green, blue
         mosaic[row::2, column::2] = colours[row::2, column::2, row + column]
@@ -53,11 +53,8 @@ def dng(width: int, height: int) -> bytes:
         50728: (_FRACTION, [1] * 6),  # the white balance
         50778: (_SHORT, [21]),  # daylight
     }
-    return (
-        struct.pack("<2sHI", b"II", 42, 8 + len(pixels))
-        + pixels
-        + _directory(tags, 8 + len(pixels))
-    )
+    end = 8 + len(pixels)
+    return struct.pack("<2sHI", b"II", 42, end) + pixels + _directory(tags, end)
 
 
 def _directory(tags: dict[int, tuple[int, list[int]]], start: int) -> bytes:

@@ -10,15 +10,18 @@ from provenbench.files.digests import digest, path_digest
 from provenbench.files.disk import replacing
 from provenbench.model.workload import Wrong
 from provenbench.worker.timing.sampling import SelfTimed
-from provenbench.workloads.darktable import histories, raw, verdicts
+from provenbench.workloads.darktable import checks, histories, raw
 from provenbench.workloads.darktable.axes import size_of
 from provenbench.workloads.darktable.log import Device, Log
-from provenbench.workloads.darktable.program import Program, forcing, listing
+from provenbench.workloads.darktable.program import Program, forcing_settings, listing_settings
 
 T = TypeVar("T")
+_XMP_REFUSAL = re.compile(r"(?m)^.*(can't open XMP|version mismatch|\[exiv2\]).*")
 
 
 class Darktable(SelfTimed):
+    """An export by `darktable-cli`, checked against the same export on the CPU."""
+
     image, history, path = "small", "light", "cpu"
 
     @property
@@ -35,14 +38,16 @@ class Darktable(SelfTimed):
         inputs = [path_digest(self._image), path_digest(self._history)]
         reference = self._once(inputs, self._reference)
         device = self._once("device", self._find_device) if self.path == "opencl" else None
-        settings = listing(self.device.info["platform"]) | forcing(device) if device else {}
+        settings = {}
+        if device:
+            settings = listing_settings(self.device.info["platform"]) | forcing_settings(device)
         pixels, log = self._program.export(self._image, self._history, settings)
-        verdicts.require_place(log, device)
-        psnr = verdicts.psnr_db(pixels, reference)
+        checks.require_device(log, device)
+        psnr = checks.psnr_db(pixels, reference)
         modules = {f"module:{name}": module for name, module in log.modules.items()}
         return {
             "samples": {"pipeline": log.pipelines_ms} | {n: [m.ms] for n, m in modules.items()},
-            "error_over_bound": 10 ** ((verdicts.LEAST_PSNR_DB - psnr) / 20),
+            "error_over_bound": 10 ** ((checks.LEAST_PSNR_DB - psnr) / 20),
             "about": {
                 "method": "printed by darktable",
                 "reference": digest(inputs),
@@ -58,61 +63,55 @@ class Darktable(SelfTimed):
         }
 
     def _files(self, image: str, history: str) -> tuple[Path, Path]:
-        files = []
-        for name, suffix, make in (
-            (image, "dng", (size := size_of(image)) and (lambda: raw.dng(*size))),
-            (
-                history,
-                "xmp",
-                history in histories.HISTORIES and (lambda: histories.xmp(history).encode()),
-            ),
-        ):
-            path = self.device.scratch / f"{name}.{suffix}" if make else self.device.file(name)
-            if make and not path.exists():
-                with replacing(path) as partial:
-                    partial.write_bytes(make())
-            files.append(path)
-        return files[0], files[1]
+        """Return the paths of an image and a history: generated ones, or the study's."""
+        if size := size_of(image):
+            raw_file = self._generated(f"{image}.dng", lambda: raw.dng(*size))
+        else:
+            raw_file = self.device.file(image)
+        if history not in histories.HISTORIES:
+            return raw_file, self.device.file(history)
+        return raw_file, self._generated(f"{history}.xmp", lambda: histories.xmp(history).encode())
 
-    def _once(self, name: object, make: Callable[[], T]) -> T:
-        """Kept for the job's later processes."""
-        path = self.device.scratch / f"darktable-{digest(name)}"
+    def _generated(self, name: str, make: Callable[[], bytes]) -> Path:
+        path: Path = self.device.scratch / name
         if not path.exists():
             with replacing(path) as partial:
-                partial.write_bytes(pickle.dumps(make()))
+                partial.write_bytes(make())
+        return path
+
+    def _once(self, name: object, make: Callable[[], T]) -> T:
+        """Compute a value in the job's first process, and read it back in the later ones."""
+        path = self._generated(f"darktable-{digest(name)}", lambda: pickle.dumps(make()))
         return pickle.loads(path.read_bytes())  # type: ignore[no-any-return]
 
-    def _reference(self) -> verdicts.Pixels:
+    def _reference(self) -> checks.Pixels:
         pixels, log = self._program.export(self._image, self._history, {})
-        verdicts.require_place(log, None)
-        verdicts.require_picture(pixels, "the CPU's export")
+        checks.require_device(log, None)
+        checks.require_picture(pixels, "the CPU's export")
         # darktable passes over a history, or a step of one, that it cannot read.
         if missing := histories.HISTORIES.get(self.history, {}).keys() - log.modules.keys():
             raise Wrong(f"darktable left out {', '.join(sorted(missing))} of the history")
-        if refusal := re.search(
-            r"(?m)^.*(can't open XMP|version mismatch|\[exiv2\]).*", self._program.said
-        ):
+        if refusal := _XMP_REFUSAL.search(self._program.output):
             raise Wrong(f"darktable could not apply the history: `{refusal[0][:200]}`")
         if (size := size_of(self.image)) and self.history in histories.HISTORIES:
-            verdicts.require_scene(pixels, raw.scene(*size))
+            checks.require_scene(pixels, raw.scene(*size))
         return pixels
 
     def _find_device(self) -> Device:
-        """The target's, as darktable numbers it once it is allowed."""
+        """Find the target's device in darktable's list, numbered as it is once enabled."""
         info, tiny = self.device.info, self._files("64x64", "light")
 
         def find(settings: dict[str, str]) -> Device:
-            seen = self._program.export(*tiny, listing(info["platform"]) | settings)[1].devices
-            found = [
-                d for d in seen if d.name.strip() == info["name"] and info["platform"] in d.platform
-            ]
+            _, log = self._program.export(*tiny, listing_settings(info["platform"]) | settings)
+            named = [d for d in log.devices if d.name.strip() == info["name"]]
+            found = [d for d in named if info["platform"] in d.platform]
             if len(found) > 1:
                 self.skip("darktable cannot tell identical cards apart; hide the others with `env`")
             if not found:
                 self.skip(f"darktable does not accept {info['name']}; `darktable-cltest` says why")
             return found[0]
 
-        return find(forcing(find({})))
+        return find(forcing_settings(find({})))
 
 
 def _cpu_share(log: Log) -> float:

@@ -1,4 +1,4 @@
-"""Our own GEMM. All of a route's packing and launches are inside its time."""
+"""The built-in OpenCL GEMM. A route's packing and launches are all inside its time."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
@@ -12,25 +12,26 @@ from provenbench.model.workload import Skip
 from provenbench.worker.backends.opencl import runs_items_in_turn
 from provenbench.workloads.gemm.gpu_routes import has_matrix_units
 from provenbench.workloads.gemm.launching import Launching
-from provenbench.workloads.gemm.route import Limits, Route, Shape, parts
+from provenbench.workloads.gemm.route import Limits, Route, Shape, ceil_div
 from provenbench.workloads.gemm.routes import routes
 
 
 def limits_of(device: cl.Device) -> Limits:
-    nvidia = "cl_nv_device_attribute_query" in device.extensions
+    capability = 0
+    if "cl_nv_device_attribute_query" in device.extensions:
+        capability = 10 * device.compute_capability_major_nv + device.compute_capability_minor_nv
     return Limits(
         is_cpu=runs_items_in_turn(device),
         compute_units=device.max_compute_units,
         group_size=device.max_work_group_size,
         local_bytes=device.local_mem_size,
         vector_bytes=4 * min(16, max(4, device.native_vector_width_float)),
-        capability=10 * device.compute_capability_major_nv + device.compute_capability_minor_nv
-        if nvidia
-        else 0,
+        capability=capability,
     )
 
 
 def candidates(device: Any, shape: Shape) -> Iterator[Mapping[str, Any]]:
+    """List the settings that `tune` may try."""
     return (route.settings for route in routes(shape.upright, limits_of(device.queue.device)))
 
 
@@ -40,6 +41,8 @@ def options_of(route: Route, precision: str) -> list[str]:
 
 
 class Product(Launching):
+    """The built-in kernel on the tuned route, or else on the first that fits the device."""
+
     def __init__(
         self, device: Any, shape: Shape, tuned: Mapping[str, Any], limits: Limits | None = None
     ) -> None:
@@ -65,10 +68,7 @@ class Product(Launching):
             raise Skip("no route fits the device's work-groups and local memory")
         self._route = route
         self._sums: cl.Buffer | None = None
-        on_matrix_units = route.kernel == "gpu-matrix"
-        name = route.kernel + "-3xtf32" * (on_matrix_units and shape.precision == "fp32")
-        self.details = {"route": name + "-split-k" * (route.split > 1)}
-        self.details |= {"units": "matrix"} if on_matrix_units else {}
+        self.details = route.details(route.kernel, "3xtf32", shape.precision)
 
     def allocate(self) -> None:
         shape = self._shape
@@ -88,5 +88,5 @@ class Product(Launching):
             return multiply  # type: ignore[no-any-return]
         kernel, group = cl.Kernel(self._program, "add_up"), min(64, route.group_size)
         kernel.set_args(np.int32(c.size), sums, c.data)
-        add_up = device.launcher(kernel, parts(c.size, group) * group, group)
+        add_up = device.launcher(kernel, ceil_div(c.size, group) * group, group)
         return lambda: (multiply(), add_up())

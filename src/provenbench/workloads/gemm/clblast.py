@@ -10,21 +10,21 @@ from provenbench.model.workload import Skip
 from provenbench.workloads.gemm.launching import Launching
 from provenbench.workloads.gemm.route import Shape
 from provenbench.workloads.libraries import clblast
-from provenbench.workloads.libraries.tracing import Trace
+from provenbench.workloads.libraries.tracing import tracing
 
 # Row-major, A as it is, B transposed.
 _LAYOUT = 101, 111, 112
 
 
 class Product(Launching):
-    """Its scratch buffer is allocated once, as a careful user would, not in every call."""
+    """CLBlast's GEMM. Its scratch buffer is allocated once, as a careful user would do."""
 
     def __init__(self, device: Any, shape: Shape, tuned: Mapping[str, Any]) -> None:
         if shape.precision not in ("fp32", "fp64"):
             raise Skip(f"CLBlast has no {shape.precision.upper()} product that sums in FP32")
         m, n, k = shape.m, shape.n, shape.k
         library, self.details = clblast.opened(device, shape.precision, tuned)
-        self._trace = Trace(device, library)
+        self._device, self._library = device, library
         letter = "S" if shape.precision == "fp32" else "D"
         self._real: Any = c_float if letter == "S" else c_double
         self._gemm = getattr(library, f"CLBlast{letter}gemmWithTempBuffer")
@@ -41,12 +41,12 @@ class Product(Launching):
         )
         operands_bytes = [count * shape.stored_bytes for count in (m * k, n * k, m * n)]
         device.check_buffers([*operands_bytes, scratch_bytes.value])
-        self._context, self._scratch_bytes = device.context, scratch_bytes.value
-        self.details["scratch_bytes"] = scratch_bytes.value
+        self.details["scratch_bytes"] = self._scratch_bytes = scratch_bytes.value
         self._traced = False
 
     def allocate(self) -> None:
-        self._scratch = cl.Buffer(self._context, cl.mem_flags.READ_WRITE, self._scratch_bytes or 1)
+        context = self._device.context
+        self._scratch = cl.Buffer(context, cl.mem_flags.READ_WRITE, self._scratch_bytes or 1)
 
     def bound(self, a: Any, b: Any, c: Any) -> Callable[[], object]:
         at_a, at_b, at_c = (
@@ -57,6 +57,6 @@ class Product(Launching):
         arguments = *_LAYOUT, *product, byref(self._queue), None, c_void_p(self._scratch.int_ptr)
         if not self._traced:  # in the first call, which is not timed
             self._traced = True
-            with self._trace.watching(self.details):
+            with tracing(self._device, self._library, self.details):
                 clblast.check(self._gemm(*arguments))
         return lambda: (status := self._gemm(*arguments)) and clblast.check(status)  # type: ignore[func-returns-value]

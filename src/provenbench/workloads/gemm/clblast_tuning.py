@@ -1,4 +1,4 @@
-"""CLBlast's parameters, named `KERNEL.PARAMETER`: those worth trying."""
+"""The parameters of CLBlast that `tune` tries. Each is named `KERNEL.PARAMETER`."""
 
 import itertools
 from collections.abc import Iterator, Mapping
@@ -11,7 +11,7 @@ _NEVER = 2**20
 
 
 def candidates(device: Any, shape: Shape) -> Iterator[Mapping[str, Any]]:
-    """CLBlast's own choice, then its two kernels in turn, likeliest first."""
+    """Yield CLBlast's own choice, then settings of its two kernels in turn, likeliest first."""
     yield {"defaults": 1}
     is_cpu = device.info["type"] == "cpu"
     for pair in itertools.zip_longest(_indirect(is_cpu), _direct()):
@@ -24,30 +24,23 @@ def _indirect(is_cpu: bool) -> Iterator[dict[str, int]]:
     for cached, vector, depth, (across, down), (mwg, nwg) in itertools.product(
         (0, 1) if is_cpu else (1, 0), (4, 8, 2), (16, 32), groups, tiles
     ):
-        if (
-            mwg >= across * vector
-            and nwg >= down * min(4, vector)
-            and mwg * nwg <= 128 * across * down
-        ):
+        divides = mwg >= across * vector and nwg >= down * min(4, vector)
+        if divides and mwg * nwg <= 128 * across * down:
             values = {"GEMMK": 0, "KREG": 1, "KWG": depth, "KWI": 2, "MWG": mwg, "NWG": nwg}
             values |= {"MDIMA": across, "MDIMC": across, "NDIMB": down, "NDIMC": down}
             values |= dict.fromkeys(("SA", "SB", "STRM", "STRN"), cached)
             values |= {"VWM": vector, "VWN": min(4, vector)}
-            yield {f"Xgemm.{name}": value for name, value in values.items()} | {_THRESHOLD: 0}
+            yield _settings("Xgemm", values, 0)
 
 
 def _direct() -> Iterator[dict[str, int]]:
     for unroll, vector, side, tile in itertools.product((8, 2), (1, 2, 4), (16, 8), (64, 32, 16)):
         if tile >= side * vector:
             values = dict.fromkeys(("MDIMAD", "MDIMCD", "NDIMBD", "NDIMCD"), side)
-            values |= {
-                "KWID": unroll,
-                "PADA": 1,
-                "PADB": 1,
-                "VWMD": vector,
-                "VWND": vector,
-                "WGD": tile,
-            }
-            yield {f"XgemmDirect.{name}": value for name, value in values.items()} | {
-                _THRESHOLD: _NEVER
-            }
+            values |= {"KWID": unroll, "PADA": 1, "PADB": 1}
+            values |= {"VWMD": vector, "VWND": vector, "WGD": tile}
+            yield _settings("XgemmDirect", values, _NEVER)
+
+
+def _settings(kernel: str, values: dict[str, int], indirect_from: int) -> dict[str, int]:
+    return {f"{kernel}.{name}": v for name, v in values.items()} | {_THRESHOLD: indirect_from}

@@ -6,7 +6,7 @@ typedef VECTOR(LANES) vec;
 GEMM(1) {
   const int first = get_group_id(0) * BLOCK_N, last = min(first + BLOCK_N, n);
   const int whole = k - k % LANES;
-  // Rows that lie far apart, each going on where it left off, make ROWS long streams.
+  // The rows of one turn lie far apart, so each continues its own sequential stream of reads.
   const int apart = (last - first + ROWS - 1) / ROWS;
   for (int j = first; j < first + apart; j++) {
     global const STORED *row[ROWS];

@@ -3,11 +3,11 @@
 import itertools
 from collections.abc import Iterator
 
-from provenbench.workloads.gemm.route import Limits, Route, Shape, parts
+from provenbench.workloads.gemm.route import Limits, Route, Shape, ceil_div
 
 
 def tiles(shape: Shape, limits: Limits) -> Iterator[Route]:
-    m, n, k = shape.m, shape.n, shape.k
+    m, n, k, units = shape.m, shape.n, shape.k, limits.compute_units
     lanes = limits.vector_bytes // shape.sum_bytes
     columns = 2 * lanes
     # 6×2 accumulators, two vectors of B and one of A fill 16 registers; AVX-512 has twice as many.
@@ -15,17 +15,13 @@ def tiles(shape: Shape, limits: Limits) -> Iterator[Route]:
     for rows, most_depth, block_kib, shares in itertools.product(
         heights, (256, 128, 512), (256, 128, 384), (4, 1, 12)
     ):
-        depth = parts(parts(k, parts(k, most_depth)), lanes) * lanes
+        depth = ceil_div(ceil_div(k, ceil_div(k, most_depth)), lanes) * lanes
         widest = max(1, block_kib * 1024 // (depth * shape.sum_bytes * columns))
-        panels, down = parts(n, columns), 1
-        across = parts(panels, widest)
+        panels, down = ceil_div(n, columns), 1
+        across = ceil_div(panels, widest)
         # A thread's turn costs microseconds, so a small product gets one block for each.
-        wanted = limits.compute_units * max(
-            1, min(shares, m * n * k // (limits.compute_units << 22))
-        )
-        while down * across < wanted or (
-            down * across % limits.compute_units and down * across < 4 * wanted
-        ):
+        wanted = units * max(1, min(shares, m * n * k // (units << 22)))
+        while down * across < wanted or (down * across % units and down * across < 4 * wanted):
             # Each cut packs one operand again: cut the longer side.
             if m // down > max(2 * rows, 2 * n // across):
                 down += 1
@@ -33,18 +29,16 @@ def tiles(shape: Shape, limits: Limits) -> Iterator[Route]:
                 across += 1
             else:
                 break
-        block_m, block_n = parts(parts(m, down), rows) * rows, parts(panels, across) * columns
+        block_m = ceil_div(ceil_div(m, down), rows) * rows
+        block_n = ceil_div(panels, across) * columns
         parameters = {"LANES": lanes, "ROWS": rows if m > 4 else m, "DEPTH": depth}
         parameters |= {"BLOCK_M": block_m, "BLOCK_N": block_n}
-        yield Route("cpu-tile", parameters, parts(m, block_m) * parts(n, block_n), 1)
+        yield Route("cpu-tile", parameters, shape.tiles(block_m, block_n), 1)
 
 
 def gemvs(shape: Shape, limits: Limits) -> Iterator[Route]:
+    lanes = limits.vector_bytes // shape.sum_bytes
     for rows, shares in itertools.product((4, 8, 2), (4, 1, 16)):
-        block = rows * parts(shape.n, rows * shares * limits.compute_units)
-        parameters = {
-            "LANES": limits.vector_bytes // shape.sum_bytes,
-            "ROWS": rows,
-            "BLOCK_N": block,
-        }
-        yield Route("cpu-gemv", parameters, parts(shape.n, block), 1)
+        block = rows * ceil_div(shape.n, rows * shares * limits.compute_units)
+        parameters = {"LANES": lanes, "ROWS": rows, "BLOCK_N": block}
+        yield Route("cpu-gemv", parameters, ceil_div(shape.n, block), 1)

@@ -15,6 +15,8 @@ _TRANSPOSED, _AS_IT_IS, _DEFAULT_ALGORITHM = 1, 0, -1
 
 
 class Product(Launching):
+    """cuBLAS's GEMM."""
+
     def __init__(self, device: Any, shape: Shape, tuned: Mapping[str, Any]) -> None:
         self._library, self._handle, self.details = opened(device)
         self._shape = shape
@@ -27,7 +29,7 @@ class Product(Launching):
         return lambda: (status := call()) and check(status)  # type: ignore[func-returns-value]
 
     def _bound(self, a: c_void_p, b: c_void_p, c: c_void_p) -> Any:
-        """cuBLAS is column-major, so it computes Cᵀ = B·Aᵀ."""
+        """Bind the call. cuBLAS is column-major, so it computes Cᵀ = B·Aᵀ."""
         m, n, k, precision = self._shape.m, self._shape.n, self._shape.k, self._shape.precision
         one, zero = map(byref, self._scalars)
         start = self._handle, _TRANSPOSED, _AS_IT_IS, n, m, k, one

@@ -26,7 +26,7 @@
 #define ROW_GRAINS (CHUNKS * 16 / GRAIN)
 #define ROWS_AT_ONCE (ITEMS / ROW_GRAINS)
 
-#if GRAIN < 4  // the copy engine takes no less
+#if GRAIN < 4  // an asynchronous copy moves at least four bytes
 #undef START_COPY
 #define START_COPY(to, from, valid) *(local ushort *)(to) = (valid) ? *(from) : 0
 #endif

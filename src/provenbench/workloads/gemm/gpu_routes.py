@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Iterator
 
-from provenbench.workloads.gemm.route import Limits, Route, Shape, parts
+from provenbench.workloads.gemm.route import Limits, Route, Shape, ceil_div, cheapest
 
 _MATRIX_NAMES = ("TILE_M", "TILE_N", "WARPS_M", "WARPS_N", "WARPS_K", "STEPS", "STAGES")
 _MATRIX_TILES = [
@@ -39,8 +39,11 @@ _PLAIN_TILES = [
 
 
 def has_matrix_units(precision: str, limits: Limits) -> bool:
-    """Only the data centre's cards, whose capability ends in 0, have fast ones for FP64. On the
-    others TF32 is no faster than FP32, so three products would not pay."""
+    """Say whether NVIDIA's matrix units are worth using at this precision.
+
+    Only data-centre cards have fast ones for FP64. On the others TF32 is no faster than FP32, so
+    emulating FP32 by three TF32 products would not pay.
+    """
     if precision in ("fp32", "fp64"):
         return limits.capability in (80, 90, 100)
     return limits.capability >= 80
@@ -59,17 +62,14 @@ def matrix_tiles(shape: Shape, limits: Limits) -> Iterator[Route]:
             local_bytes = max(stages * (tile_m + tile_n) * row_bytes, handover)
             if items > limits.group_size or local_bytes > limits.local_bytes:
                 continue
-            count, depth = (
-                parts(shape.m, tile_m) * parts(shape.n, tile_n),
-                row_bytes // shape.stored_bytes,
-            )
+            depth = row_bytes // shape.stored_bytes
             for split in shape.splits(depth):
                 parameters = dict(zip(_MATRIX_NAMES, tile, strict=True))
                 parameters |= {"SPLIT": split, "GRAIN": grain, "CAPABILITY": limits.capability}
-                route = Route("gpu-matrix", parameters, count, items)
+                route = Route("gpu-matrix", parameters, shape.tiles(tile_m, tile_n), items)
                 edge = (80 if grain == 16 else 150) * (1 if shape.precision == "fp32" else 3)
                 costed.append((_cost(shape, limits, route, depth, edge), route))
-        yield from _cheapest(costed)
+        yield from cheapest(costed)
 
 
 def plain_tiles(shape: Shape, limits: Limits) -> Iterator[Route]:
@@ -84,29 +84,23 @@ def plain_tiles(shape: Shape, limits: Limits) -> Iterator[Route]:
         for split in shape.splits(depth):
             parameters = dict(zip(_PLAIN_NAMES, tile, strict=True))
             parameters |= {"SPLIT": split, "ALIGNED": int(shape.k % 4 == shape.n % 4 == 0)}
-            count = parts(shape.m, tile_m) * parts(shape.n, tile_n)
-            route = Route("gpu-tile", parameters, count, items)
+            route = Route("gpu-tile", parameters, shape.tiles(tile_m, tile_n), items)
             costed.append((_cost(shape, limits, route, depth, 150), route))
-    return _cheapest(costed)
+    yield from cheapest(costed)
 
 
 def _cost(shape: Shape, limits: Limits, route: Route, depth: int, edge: int) -> float:
-    """Roughly picoseconds, fitted to 36 tiles on 27 shapes on an H200.
+    """Estimate a route's time in picoseconds, as fitted to 36 tiles on 27 shapes on an H200.
 
     The busiest compute unit does `waves` tiles. Each step along K costs a tile's area in
     arithmetic and its edges in loads, and too few warps cannot hide the waits.
     """
     tile_m, tile_n = route.parameters["TILE_M"], route.parameters["TILE_N"]
-    waves = parts(route.tiles * route.split, limits.compute_units)
-    steps = (parts(shape.k, depth * route.split) + 0.5) * depth
+    waves = ceil_div(route.tiles * route.split, limits.compute_units)
+    steps = (ceil_div(shape.k, depth * route.split) + 0.5) * depth
     starved = 1 + 1.4 / (waves * route.group_size / 32)
     adding_up = 3e6 + 4 * route.split * shape.m * shape.n if route.split > 1 else 0
     return waves * steps * (3 * tile_m * tile_n + edge * (tile_m + tile_n)) * starved + adding_up
-
-
-def _cheapest(costed: list[tuple[float, Route]]) -> Iterator[Route]:
-    costed.sort(key=lambda pair: pair[0])
-    return (route for cost, route in costed if cost < 2 * costed[0][0])
 
 
 def gemvs(shape: Shape, limits: Limits) -> Iterator[Route]:
@@ -114,7 +108,7 @@ def gemvs(shape: Shape, limits: Limits) -> Iterator[Route]:
     # Enough threads in flight to fill the memory's pipeline, each with a few loads to make.
     wanted = 1024 * limits.compute_units
     for rows, widest in itertools.product((2, 1, 4), (64, 128, 256, 32)):
-        items, count = 1, parts(n, rows)
+        items, count = 1, ceil_div(n, rows)
         while 2 * items <= min(widest, limits.group_size) and 8 * items <= k:
             items *= 2
         splits = shape.splits(16 * items)

@@ -1,21 +1,23 @@
-"""What every implementation of the product offers."""
+"""The interface of an implementation of `gemm`."""
 
 from collections.abc import Callable
 from typing import Any
 
 
 class Launching:
+    """A product that is bound to its buffers at the first call, and then only launched."""
+
     _launch: Callable[[], object] | None = None
 
     def allocate(self) -> None:
-        """Makes its scratch buffers."""
+        """Allocate scratch buffers."""
 
     def bound(self, a: Any, b: Any, c: Any) -> Callable[[], object]:
-        """Returns what launches the product on these buffers, as often as it is called."""
+        """Return a function that launches the product on these buffers, any number of times."""
         raise NotImplementedError
 
     def recorded(self, a: Any, b: Any, c: Any) -> Callable[[], object]:
-        """The same for one launch, with all that can be done beforehand."""
+        """Return a function for one launch, with its commands recorded where the API can."""
         return self.bound(a, b, c)
 
     def __call__(self, a: Any, b: Any, c: Any) -> None:

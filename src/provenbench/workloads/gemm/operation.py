@@ -1,4 +1,4 @@
-"""A product as a library's public operation: each call makes its own output and waits for it."""
+"""`timing: operation`: a product timed as a library's public function would run it."""
 
 import itertools
 from collections.abc import Mapping
@@ -13,6 +13,8 @@ _PARTS = ("allocation", "recording", "submission", "synchronisation")
 
 
 class Operation:
+    """A product whose every call allocates its output, submits the work and waits."""
+
     def __init__(self, device: Any, product: Launching, like: Any) -> None:
         self._device, self._product, self._like = device, product, like
         self._marks: list[int] = []
@@ -21,10 +23,10 @@ class Operation:
     def __call__(self, a: Any, b: Any, c: Any) -> None:
         device, product = self._device, self._product
         marks = self._marks = [perf_counter_ns()]
-        self._made = device.allocate(self._like, output=False)
+        self._output = device.allocate(self._like, output=False)
         product.allocate()
         marks.append(perf_counter_ns())
-        submit = product.recorded(a, b, self._made)
+        submit = product.recorded(a, b, self._output)
         marks.append(perf_counter_ns())
         submit()
         marks.append(perf_counter_ns())
@@ -32,11 +34,12 @@ class Operation:
         marks.append(perf_counter_ns())
 
     def collect(self, outputs: Mapping[str, Any]) -> None:
-        self._device.copy(outputs["c"], self._made)
+        """Copy the last call's output to the gate's buffer, outside the clock."""
+        self._device.copy(outputs["c"], self._output)
         # The allocator may hand the same memory to the next call, with the right answer in it.
-        self._device.fill(self._made, self._like.dtype.type(np.nan))
+        self._device.fill(self._output, self._like.dtype.type(np.nan))
         self._device.wait()
-        del self._made
+        del self._output
 
     def parts(self) -> dict[str, float]:
         spans = ((end - start) / 1e6 for start, end in itertools.pairwise(self._marks))

@@ -1,6 +1,6 @@
 // The instructions of NVIDIA's matrix units and copy engine, from Ampere on.
 
-// Starts a copy of GRAIN bytes to local memory; of zeros, if `valid` is false.
+// Start a copy of GRAIN bytes to local memory. It writes zeros if `valid` is false.
 #define SPELLED_(text) #text
 #define SPELLED(text) SPELLED_(text)
 #if GRAIN == 16

@@ -1,5 +1,5 @@
 // REAL is the type of the sums and of C: float or double. STORED is that of A and B, which may
-// also be FP16 or BF16; READ gives one element of either as a REAL, and READ_N(4) four.
+// also be FP16 or BF16; READ loads one element as a REAL, and READ_N(4) loads four.
 #if PRECISION_FP64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 #define REAL double

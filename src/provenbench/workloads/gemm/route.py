@@ -1,10 +1,12 @@
-"""A product, the limits of a device, and one way to compute the first on the second."""
+"""The types that describe a product, a device's limits, and a way to compute the product."""
 
 from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
 class Shape:
+    """The sizes and precision of a product."""
+
     m: int
     n: int
     k: int
@@ -12,7 +14,7 @@ class Shape:
 
     @property
     def stored_bytes(self) -> int:
-        """Of an element of A or B."""
+        """The size of an element of A or B."""
         return {"fp64": 8, "fp16": 2, "bf16": 2}.get(self.precision, 4)
 
     @property
@@ -21,17 +23,22 @@ class Shape:
 
     @property
     def upright(self) -> "Shape":
-        """Where N is 1, C is also the one row B·Aᵀ."""
+        """The same product with M = 1 where N is 1: one column of C is also the one row B·Aᵀ."""
         return replace(self, m=1, n=self.m) if self.n == 1 else self
 
+    def tiles(self, rows: int, columns: int) -> int:
+        return ceil_div(self.m, rows) * ceil_div(self.n, columns)
+
     def splits(self, depth: int) -> list[int]:
-        """The ways to divide K between groups whose scratch stays under the size of A and B."""
+        """List the ways to divide K between groups whose scratch is smaller than A and B."""
         room = (self.m + self.n) * self.k * self.stored_bytes // (self.m * self.n * self.sum_bytes)
         return [2**e for e in range(11) if e == 0 or 2**e <= min(room - 1, self.k // (4 * depth))]
 
 
 @dataclass(frozen=True)
 class Limits:
+    """The properties of an OpenCL device that decide the route."""
+
     is_cpu: bool
     compute_units: int
     group_size: int
@@ -43,21 +50,38 @@ class Limits:
 
 @dataclass(frozen=True)
 class Route:
+    """A kernel with its parameters and launch sizes."""
+
     kernel: str
-    """Also its file's name."""
+    """The kernel's name, which also names its file."""
     parameters: dict[str, int]
     tiles: int
     group_size: int
 
     @property
     def settings(self) -> dict[str, object]:
-        """As `tune` keeps them."""
+        """The route in the form that `tune` stores."""
         return {"kernel": self.kernel, **self.parameters}
 
     @property
     def split(self) -> int:
         return self.parameters.get("SPLIT", 1)
 
+    def details(self, name: str, fp32_emulation: str, precision: str) -> dict[str, object]:
+        """Return the row's details, with a route such as `gpu-matrix-3xtf32-split-k`."""
+        on_matrix_units = self.kernel.endswith("matrix")
+        if on_matrix_units and precision == "fp32":
+            name += f"-{fp32_emulation}"
+        if self.split > 1:
+            name += "-split-k"
+        return {"route": name} | ({"units": "matrix"} if on_matrix_units else {})
 
-def parts(size: int, part: int) -> int:
+
+def cheapest(costed: list[tuple[float, Route]]) -> list[Route]:
+    """Sort routes by their estimated cost, and keep those under twice the lowest."""
+    costed = sorted(costed, key=lambda pair: pair[0])
+    return [route for cost, route in costed if cost < 2 * costed[0][0]]
+
+
+def ceil_div(size: int, part: int) -> int:
     return -(-size // part)

@@ -7,7 +7,7 @@ from provenbench.workloads.gemm.route import Limits, Route, Shape
 
 
 def routes(shape: Shape, limits: Limits) -> Iterator[Route]:
-    """The default first, then what `tune` may try."""
+    """Yield the default route, then the others that `tune` may try."""
     if limits.is_cpu:
         yield from (cpu_routes.gemvs if shape.m == 1 else cpu_routes.tiles)(shape, limits)
     elif shape.m == 1:

@@ -19,7 +19,7 @@ fn pack(@builtin(workgroup_id) id: vec3u, @builtin(num_workgroups) grid: vec3u,
   let first = item % 32u * 4u;
   var exponent = 0;
   if (HALVES == 2u) {
-    if (item < 8u) { atomicStore(&largest[item], 0u); }  // lavapipe leaves it as it was
+    if (item < 8u) { atomicStore(&largest[item], 0u); }  // lavapipe does not zero it
     workgroupBarrier();
     var most = vec4f();
     for (var k = 0u; k < K; k += 128u) { most = max(most, abs(load(row, k + first))); }
@@ -34,7 +34,7 @@ fn pack(@builtin(workgroup_id) id: vec3u, @builtin(num_workgroups) grid: vec3u,
     let k = start + first;
     if (k < STEPS * SIDE) {
       let value = load(row, k) * scale;
-      // By its bits: NVIDIA's compiler takes a conversion there and back for no change.
+      // Done on the bits, since NVIDIA's compiler drops a conversion to FP16 and back.
       let high = bitcast<vec4f>((bitcast<vec4u>(value) + 0x1000u) & vec4u(0xFFFFE000u));
       let fragment = (row / SIDE * STEPS + k / SIDE) * HALVES;
       let at = ((fragment * SIDE + row % SIDE) * SIDE + k % SIDE) / 4u;

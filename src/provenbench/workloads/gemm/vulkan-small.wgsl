@@ -1,4 +1,4 @@
-// For K up to 64, where all is latency: a work-group loads all that its 8 × 32 tile needs at once.
+// For K up to 64, where latency dominates: a work-group loads its 8 × 32 tile's operands at once.
 // LOADS
 @group(0) @binding(2) var<storage, read_write> c: array<f32>;
 

@@ -1,4 +1,4 @@
-"""Our GEMM in WGSL. All of a route's packing and launches are inside its time."""
+"""The built-in GEMM in WGSL. A route's packing and launches are all inside its time."""
 
 import functools
 import re
@@ -9,7 +9,7 @@ from typing import Any
 from provenbench.model.workload import Skip
 from provenbench.worker.backends.wgsl import folded
 from provenbench.workloads.gemm.launching import Launching
-from provenbench.workloads.gemm.route import Route, Shape, parts
+from provenbench.workloads.gemm.route import Route, Shape, ceil_div
 from provenbench.workloads.gemm.vulkan_routes import routes
 
 _FORMS = {"fp32": 0, "fp16": 1, "bf16": 2}
@@ -27,6 +27,8 @@ def candidates(device: Any, shape: Shape) -> Iterator[Mapping[str, Any]]:
 
 
 class Product(Launching):
+    """The WGSL kernel on the tuned route, or else on the default one."""
+
     def __init__(self, device: Any, shape: Shape, tuned: Mapping[str, Any]) -> None:
         if shape.precision not in _FORMS:
             raise Skip(f"the Vulkan product has no {shape.precision.upper()} form")
@@ -37,17 +39,15 @@ class Product(Launching):
         shape = self._shape = shape.upright
         constants = {"M": shape.m, "N": shape.n, "K": shape.k, "FORM": _FORMS[shape.precision]}
         constants |= route.parameters | {"GROUPS": route.tiles * route.split}
-        self._scratch_bytes = [4 * route.split * shape.m * shape.n] * (route.split > 1)
+        self._scratch_bytes = [4 * route.split * shape.m * shape.n] if route.split > 1 else []
         name = f"vulkan-{route.kernel}"
         text = (_FOLDER / f"{name}.wgsl").read_text("utf-8")
         if route.kernel == "matrix":
             constants |= self._packing()
             self._pack = self._build((_FOLDER / "vulkan-pack.wgsl").read_text("utf-8"), constants)
-            name += "-3xfp16" * (shape.precision == "fp32")
         device.check_buffers([*self._scratch_bytes, 0])
         self._program = self._build(_unrolled(text, route.parameters), constants)
-        self.details = {"route": name + "-split-k" * (route.split > 1)}
-        self.details |= {"units": "matrix"} if route.kernel == "matrix" else {}
+        self.details = route.details(name, "3xfp16", shape.precision)
 
     def _build(self, text: str, constants: Mapping[str, int]) -> Any:
         # Rows that start at a multiple of four elements are read as vectors.
@@ -62,8 +62,8 @@ class Product(Launching):
         tile_m, tile_n = (
             given["SIDE"] * given[f"FRAGMENTS_{s}"] * given[f"WARPS_{s}"] for s in "MN"
         )
-        rows = parts(shape.m, tile_m) * tile_m, parts(shape.n, tile_n) * tile_n
-        depth, halves = parts(shape.k, given["SIDE"]), 1 + (shape.precision == "fp32")
+        rows = ceil_div(shape.m, tile_m) * tile_m, ceil_div(shape.n, tile_n) * tile_n
+        depth, halves = ceil_div(shape.k, given["SIDE"]), 2 if shape.precision == "fp32" else 1
         self._rows = sum(rows)
         self._scratch_bytes = [2 * halves * self._rows * depth * given["SIDE"], 4 * self._rows]
         return {"ROWS_A": rows[0], "ROWS_B": rows[1], "STEPS": depth, "HALVES": halves}
@@ -85,15 +85,15 @@ class Product(Launching):
             return [pack, program.kernel("gemm", groups, *scratch, c)]
         if route.split == 1:
             return [program.kernel("gemm", groups, a, b, c)]
-        add_up = program.kernel("add_up", folded(parts(c.size, 64)), None, None, *scratch, c)
+        add_up = program.kernel("add_up", folded(ceil_div(c.size, 64)), None, None, *scratch, c)
         return [program.kernel("gemm", groups, a, b, *scratch), add_up]
 
 
 def _unrolled(text: str, parameters: Mapping[str, int]) -> str:
-    """WGSL has no pragma to unroll, and no arrays of cooperative matrices.
+    """Expand a kernel's templates, since WGSL cannot unroll or index cooperative matrices.
 
-    A line with $i, $j or $e is written for each fragment or element, and the lines with $k in turn
-    for each step along K.
+    A line with $i, $j or $e is repeated for each fragment or element. A run of lines with $k is
+    repeated for each step along K.
     """
     counts = {"$e": 4, "$k": parameters.get("DEPTH", 0)}
     for name, side in ("$i", "M"), ("$j", "N"):

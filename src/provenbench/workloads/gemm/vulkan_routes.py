@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from provenbench.workloads.gemm.route import Route, Shape, parts
+from provenbench.workloads.gemm.route import Route, Shape, ceil_div, cheapest
 
 _TILE_NAMES = ("TILE_M", "TILE_N", "ITEM_M", "ITEM_N", "DEPTH")
 # Each with its cost for one multiplication in one compute unit, in picoseconds on an H200.
@@ -16,11 +16,11 @@ _TILES = {
 }
 _MATRIX_NAMES = ("FRAGMENTS_M", "FRAGMENTS_N", "WARPS_M", "WARPS_N")
 _MATRIX_TILES = [(4, 2, 2, 2), (2, 2, 2, 2), (2, 1, 2, 2), (1, 1, 2, 2), (4, 4, 2, 2)]
-_UNITS = 132  # Vulkan does not say how many there are
+_UNITS = 132  # an H200's compute units: Vulkan does not report the number
 
 
 def routes(shape: Shape, adapter: Mapping[str, Any]) -> Iterator[Route]:
-    """`adapter` has `matrix_sides` only where the device was opened with that feature."""
+    """Yield the routes. `adapter` has `matrix_sides` only if that feature was enabled."""
     if shape.m == 1:
         for items in (8, 64) if adapter["type"] == "cpu" else (128, 64, 256):
             yield Route("gemv", {"ITEMS": items}, shape.n, items)
@@ -32,7 +32,7 @@ def routes(shape: Shape, adapter: Mapping[str, Any]) -> Iterator[Route]:
 
 
 def _splits(shape: Shape, depth: int) -> list[int]:
-    """Each part is a few slabs deep, and the partial sums take at most 64 MiB."""
+    """List the ways to divide K into parts a few slabs deep, within 64 MiB of partial sums."""
     most = min(shape.k // (4 * depth), 2**24 // (shape.m * shape.n))
     return [2**power for power in range(11) if 2**power <= max(1, most)]
 
@@ -41,21 +41,18 @@ def _plain_tiles(shape: Shape, adapter: Mapping[str, Any]) -> list[Route]:
     costed, units = [], _UNITS if adapter["type"] != "cpu" else 4
     for tile, cost_ps in _TILES.items():
         tile_m, tile_n, item_m, item_n, depth = tile
-        count, items = (
-            parts(shape.m, tile_m) * parts(shape.n, tile_n),
-            tile_m // item_m * tile_n // item_n,
-        )
+        count = shape.tiles(tile_m, tile_n)
+        items = tile_m // item_m * tile_n // item_n
         fits = 8 * depth * (tile_m + tile_n + 8) <= adapter["local_bytes"]
         for split in _splits(shape, depth) if fits else ():
-            waves = parts(count * split, units)
+            waves = ceil_div(count * split, units)
             cost = max(waves, 1.25) * tile_m * tile_n * (shape.k / split + 40) * cost_ps
-            cost += (3e6 + 2 * split * shape.m * shape.n) * (split > 1)
+            cost += 3e6 + 2 * split * shape.m * shape.n if split > 1 else 0
             parameters = dict(zip(_TILE_NAMES, tile, strict=True)) | {"SPLIT": split}
             costed.append((cost, Route("tile", parameters, count, items)))
-    costed.sort(key=lambda pair: pair[0])
-    small = Route("small", {}, parts(shape.m, 8) * parts(shape.n, 32), 128)
+    small = Route("small", {}, shape.tiles(8, 32), 128)
     is_small = shape.k <= 64 and small.tiles <= 4 * _UNITS
-    return [small] * is_small + [route for cost, route in costed if cost < 2 * costed[0][0]]
+    return [small, *cheapest(costed)] if is_small else cheapest(costed)
 
 
 def _matrix_tiles(shape: Shape, adapter: Mapping[str, Any]) -> list[Route]:
@@ -64,7 +61,7 @@ def _matrix_tiles(shape: Shape, adapter: Mapping[str, Any]) -> list[Route]:
         return []
     found, side, lanes = [], max(sides), adapter["subgroup_size"]
     for tile in _MATRIX_TILES:
-        count = parts(shape.m, side * tile[0] * tile[2]) * parts(shape.n, side * tile[1] * tile[3])
+        count = shape.tiles(side * tile[0] * tile[2], side * tile[1] * tile[3])
         parameters = dict(zip(_MATRIX_NAMES, tile, strict=True)) | {"SIDE": side, "LANES": lanes}
         found.append(Route("matrix", parameters, count, lanes * tile[2] * tile[3]))
-    return sorted(found, key=lambda route: -min(route.tiles, 500))  # the largest that fills it
+    return sorted(found, key=lambda route: -min(route.tiles, 500))  # largest that fills the GPU

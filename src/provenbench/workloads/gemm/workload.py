@@ -1,12 +1,12 @@
 """The `gemm` workload: its inputs, reference and choice of implementation."""
 
 import importlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.random import Generator
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
 from provenbench.model.workload import Workload
 from provenbench.worker.gate import memory
@@ -14,12 +14,15 @@ from provenbench.worker.gate.accuracy import default_bound
 from provenbench.workloads.gemm.axes import AXES, PRECISIONS, dimensions
 from provenbench.workloads.gemm.operation import Operation
 from provenbench.workloads.gemm.route import Shape
-from provenbench.workloads.libraries.products import checked_product
+from provenbench.workloads.libraries.arrays import Array, checked_product, uniform
 
+_BACKENDS = {"numpy": "numpy", "cublas": "cuda", "vulkan": "vulkan"}
 _TUNERS = {"builtin": "builtin", "clblast-tuned": "clblast_tuning", "vulkan": "vulkan"}
 
 
 class Gemm(Workload):
+    """A matrix product in one implementation. That one's module has a class `Product`."""
+
     shape = str(AXES["shape"].default)
     precision = str(AXES["precision"].default)
     implementation = str(AXES["implementation"].default)
@@ -27,9 +30,7 @@ class Gemm(Workload):
 
     @property
     def backend(self) -> str:  # type: ignore[override]
-        return {"numpy": "numpy", "cublas": "cuda", "vulkan": "vulkan"}.get(
-            self.implementation, "opencl"
-        )
+        return _BACKENDS.get(self.implementation, "opencl")
 
     @property
     def problem(self) -> Shape:
@@ -56,33 +57,22 @@ class Gemm(Workload):
         module = importlib.import_module(f"{__package__}.{name}")
         self.multiply = module.Product(device, self.problem, self.tuned)
         if self.timing == "operation":
-            whole = Operation(device, self.multiply, np.empty((self.m, self.n), self._sum_type))
-            vars(self).update(
-                multiply=whole, collect_outputs=whole.collect, timed_parts=whole.parts
-            )
+            output = np.empty((self.m, self.n), self._sum_type)
+            operation = self.multiply = Operation(device, self.multiply, output)
+            vars(self).update(collect_outputs=operation.collect, timed_parts=operation.parts)
             device.seen["method"] = "wall time of a whole operation, with its allocation"
 
-    def inputs(self, rng: Generator) -> dict[str, NDArray[Any]]:
-        """Uniform in −1 to 1: with a mean of zero, no error hides behind a large sum."""
-        drawn = {n: rng.random((rows, self.k), self._sum_type) for n, rows in self._rows().items()}
-        for values in drawn.values():
-            values *= 2
-            values -= 1
-        return {name: self._stored(values) for name, values in drawn.items()}
+    def inputs(self, rng: Generator) -> dict[str, Array]:
+        return self._operands(lambda shape: uniform(rng, shape, 1, self._sum_type))
 
     def trials(self, rng: Generator) -> list[Mapping[str, Any]]:
-        """Every product is ±1, so a dropped term shows in any element at any K."""
-        return [
-            {
-                name: self._stored(2 * rng.integers(0, 2, (rows, self.k), np.int8) - 1)
-                for name, rows in self._rows().items()
-            }
-        ]
+        """Draw signs: every term is then ±1, so a dropped one shows in any element at any K."""
+        return [self._operands(lambda shape: 2 * rng.integers(0, 2, shape, np.int8) - 1)]
 
     def trials_are_exact(self) -> bool:
         return True
 
-    def reference(self, a: NDArray[Any], b: NDArray[Any]) -> dict[str, NDArray[Any]]:
+    def reference(self, a: Array, b: Array) -> dict[str, Array]:
         if self.precision == "bf16":
             a, b = ((x.astype(np.uint32) << 16).view(np.float32).astype(np.float64) for x in (a, b))
         return {"c": checked_product(a, b.T)}
@@ -97,8 +87,10 @@ class Gemm(Workload):
         return self.k
 
     def tolerance(self) -> float | None:
-        """Products of FP16 or BF16 are exact in FP32, so only the sum errs. Matrix units truncate
-        it once for every 8 or 16 terms, a bias of at most 2⁻²³ each time.
+        """Bound the error of the narrow precisions.
+
+        Products of FP16 or BF16 are exact in FP32, so only the sum errs. Matrix units truncate it
+        once for every 8 or 16 terms, a bias of at most 2⁻²³ each time.
 
         TF32 also drops all but 10 bits of each input. That gives an error with a deviation of
         about 2⁻¹¹·⁵ and a bias of 2⁻¹⁰·⁵; 2⁻⁸ covers it, and refuses BF16's.
@@ -106,7 +98,7 @@ class Gemm(Workload):
         if self.precision in ("fp32", "fp64"):
             return None
         summing = default_bound(np.dtype(np.float32), self.k) + self.k / 8 * 2**-23
-        return summing + 2**-8 * (self.precision == "tf32")
+        return summing + 2**-8 if self.precision == "tf32" else summing
 
     def flops(self) -> int:
         return 2 * self.m * self.n * self.k
@@ -121,15 +113,15 @@ class Gemm(Workload):
     def _sum_type(self) -> Any:
         return np.float64 if self.precision == "fp64" else np.float32
 
-    def _stored(self, values: NDArray[Any]) -> NDArray[Any]:
+    def _stored(self, values: Array) -> Array:
         if self.precision == "bf16":
             return (values.astype(np.float32).view(np.uint32) >> 16).astype(np.uint16)
         return values.astype(self.dtype, copy=False)
 
-    def _rows(self) -> dict[str, int]:
-        return {"a": self.m, "b": self.n}
+    def _operands(self, draw: Callable[[tuple[int, int]], Array]) -> dict[str, Array]:
+        return {n: self._stored(draw((rows, self.k))) for n, rows in (("a", self.m), ("b", self.n))}
 
     def _sizes_bytes(self) -> list[int]:
         shape = self.problem
-        stored = [rows * self.k * shape.stored_bytes for rows in self._rows().values()]
+        stored = [rows * self.k * shape.stored_bytes for rows in (self.m, self.n)]
         return [*stored, self.m * self.n * shape.sum_bytes]

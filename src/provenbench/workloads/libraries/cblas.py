@@ -7,7 +7,7 @@ from provenbench.model.workload import Skip
 
 
 def routine(device: Any, name: str) -> Any:
-    """Such as `sgemm`. Pass every integer as 64 bits: a build with 32 reads the lower half."""
+    """Find a routine such as `sgemm`. Pass 64-bit integers: a 32-bit build reads the low half."""
     library = device.library("blas")
     if own := device.own_library("blas"):
         device.name_device(None, f"{own.name} sha256:{str(path_digest(own))[:12]}")

@@ -1,4 +1,4 @@
-"""CLBlast's statuses, its parameters, and whether it knows the device."""
+"""Loads CLBlast, sets its tuned parameters, and turns its statuses into exceptions."""
 
 import functools
 from collections.abc import Mapping
@@ -15,14 +15,12 @@ _LACKS = {-2044: "FP64", -2045: "FP16"}
 
 
 def opened(device: Any, precision: str, tuned: Mapping[str, Any]) -> tuple[CDLL, dict[str, object]]:
-    """The library with the tuned parameters set, and the row's details."""
+    """Return the library with the tuned parameters set, and the row's details."""
     library = device.library("clblast")
     _override(library, device, CLBLAST_CODES[precision], tuned)
-    tuning = "here" if tuned else "database" if _knows(library, device.queue.device) else "no"
-    return library, {
-        "tuned": tuning,
-        "library": "own" if device.own_library("clblast") else "installed",
-    }
+    tuning = "here" if tuned else "database" if _in_database(library, device.queue.device) else "no"
+    origin = "own" if device.own_library("clblast") else "installed"
+    return library, {"tuned": tuning, "library": origin}
 
 
 def check(status: int) -> None:
@@ -34,8 +32,8 @@ def check(status: int) -> None:
         raise RuntimeError(f"CLBlast returned status {status}")
 
 
-def _knows(library: CDLL, device: Any) -> bool:
-    """Whether its built-in database has this device. Its C interface does not say."""
+def _in_database(library: CDLL, device: Any) -> bool:
+    """Search the binary for the device's entry in its database: the C interface does not say."""
     amd = "cl_amd_device_attribute_query" in device.extensions
     name = (device.board_name_amd if amd else device.name).strip().removeprefix("pthread-")
     return _has_entry(file_of(library), name)
@@ -47,7 +45,7 @@ def _has_entry(library: Path, name: str) -> bool:
 
 
 def _override(library: CDLL, device: Any, bits: int, tuned: Mapping[str, Any]) -> None:
-    """It lasts as long as the process and cannot be read back, so no other case may follow."""
+    """Set tuned parameters. They cannot be undone, so this is the process's last case."""
     kernels: dict[str, dict[str, int]] = {}
     for name, value in tuned.items():
         kernel, _, parameter = name.partition(".")

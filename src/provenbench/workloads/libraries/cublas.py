@@ -1,4 +1,4 @@
-"""cuBLAS's handle and statuses."""
+"""Loads cuBLAS, and turns its statuses into exceptions."""
 
 import functools
 from ctypes import CDLL, byref, c_int, c_void_p
@@ -10,7 +10,7 @@ _NOT_SUPPORTED = 15
 
 
 def opened(device: Any) -> tuple[CDLL, c_void_p, dict[str, object]]:
-    """The library, a handle on the device's stream, and the row's details."""
+    """Return the library, a handle on the device's stream, and the row's details."""
     library, version = device.library("cublas"), c_int()
     handle = _handle(library, device.stream.value)
     check(library.cublasGetVersion_v2(handle, byref(version)))

@@ -1,6 +1,6 @@
-"""Sees what an OpenCL library builds and launches in one call, and so which route it took.
+"""Records what an OpenCL library builds and launches in one untimed call.
 
-For that call, the library's own table of imported functions points at ours.
+For that call alone, the library's import table points at functions here, which relay to OpenCL.
 """
 
 import contextlib
@@ -24,71 +24,72 @@ _Launch = ctypes.CFUNCTYPE(
 )
 _Build = ctypes.CFUNCTYPE(c_int, c_void_p, c_uint, c_void_p, c_char_p, c_void_p, c_void_p)
 _MOST_LAUNCHES = 16
+_WRITABLE = mmap.PROT_READ | mmap.PROT_WRITE
 
 
-class Trace:
-    def __init__(self, device: Any, library: ctypes.CDLL) -> None:
-        self._library, self._seen = library, device.seen
+@contextlib.contextmanager
+def tracing(device: Any, library: ctypes.CDLL, details: dict[str, object]) -> Iterator[None]:
+    """Add the block's builds and launches to the record, and its kernels to `details`."""
+    builds, launches = [], []
 
-    @contextlib.contextmanager
-    def watching(self, details: dict[str, object]) -> Iterator[None]:
-        builds, launches = [], []
+    def built(program: int, count: int, devices: int, options: bytes | None, *_: Any) -> None:
+        builds.append({"file": None, "options": os.fsdecode(options or b"").split()})
 
-        def built(program: int, count: int, devices: int, options: bytes | None, *_: Any) -> None:
-            builds.append({"file": None, "options": os.fsdecode(options or b"").split()})
-
-        def launched(queue: int, kernel: int, rank: int, offset: int, *sizes: Any) -> None:
-            name = self._name_of(kernel)
-            items, group = (size[:rank] if size else None for size in sizes[:2])
-            launches.append({"kernel": name, "items": items, "group": group})
-
-        with (
-            self._overheard("clBuildProgram", _Build, built),
-            self._overheard("clEnqueueNDRangeKernel", _Launch, launched),
-        ):
-            yield
-        self._seen |= {"builds": builds, "launches": launches[:_MOST_LAUNCHES]}
-        if launches:
-            details["route"] = "+".join(dict.fromkeys(str(launch["kernel"]) for launch in launches))
-
-    def _name_of(self, kernel: int) -> str:
+    def launched(queue: int, kernel: int, rank: int, offset: int, *sizes: Any) -> None:
         name, asked = ctypes.create_string_buffer(1024), cl.kernel_info.FUNCTION_NAME
-        self._library.clGetKernelInfo(c_void_p(kernel), asked, c_size_t(len(name)), name, None)
-        return os.fsdecode(name.value)
+        library.clGetKernelInfo(c_void_p(kernel), asked, c_size_t(len(name)), name, None)
+        items, group = (size[:rank] if size else None for size in sizes[:2])
+        launches.append({"kernel": os.fsdecode(name.value), "items": items, "group": group})
 
-    @contextlib.contextmanager
-    def _overheard(self, name: str, kind: Any, listener: Callable[..., None]) -> Iterator[None]:
-        """`listener` must not raise: the library would get a random status."""
-        address = ctypes.cast(getattr(self._library, name, 0), c_void_p).value or -1
+    with (
+        _intercepted(library, "clBuildProgram", _Build, built),
+        _intercepted(library, "clEnqueueNDRangeKernel", _Launch, launched),
+    ):
+        yield
+    device.seen |= {"builds": builds, "launches": launches[:_MOST_LAUNCHES]}
+    if launches:
+        details["route"] = "+".join(dict.fromkeys(str(launch["kernel"]) for launch in launches))
 
-        def relay(*arguments: Any) -> int:
-            listener(*arguments)
-            return int(kind(address)(*arguments))
 
-        ours, slots = kind(relay), _slots(file_of(self._library), address)
-        for slot in slots:
-            slot.value = ctypes.cast(ours, c_void_p).value
-        try:
-            yield
-        finally:
-            for slot in slots:
-                slot.value = address
+@contextlib.contextmanager
+def _intercepted(
+    library: ctypes.CDLL, name: str, prototype: Any, listener: Callable[..., None]
+) -> Iterator[None]:
+    """Show the library's calls of `name` to `listener`, which must not raise."""
+    address = ctypes.cast(getattr(library, name, 0), c_void_p).value or 0
+
+    def relay(*arguments: Any) -> int:
+        listener(*arguments)  # an exception would give the library a random status
+        return int(prototype(address)(*arguments))
+
+    ours, slots = prototype(relay), _slots(file_of(library), address) if address else {}
+    _fill(slots, ctypes.cast(ours, c_void_p).value)
+    try:
+        yield
+    finally:
+        _fill(slots, address)
 
 
 @functools.cache
-def _slots(library: Path, address: int) -> list[c_void_p]:
-    """The words of the library's data that hold `address`, made writable."""
-    found, protect = [], ctypes.CDLL(None).mprotect
-    mapping = rf"^(\w+)-(\w+) r.-p .* {re.escape(str(library))}$"
-    for start, end in re.findall(mapping, Path("/proc/self/maps").read_text(), re.MULTILINE):
+def _slots(library: Path, address: int) -> dict[int, int]:
+    """Find the words of the library's data that hold `address`, each with its page's protection."""
+    slots = {}
+    mapping = rf"(?m)^(\w+)-(\w+) r(.)-p .* {re.escape(str(library))}$"
+    for start, end, write in re.findall(mapping, Path("/proc/self/maps").read_text()):
         data = ctypes.string_at(int(start, 16), int(end, 16) - int(start, 16))
-        for match in re.finditer(re.escape(address.to_bytes(8, "little", signed=True)), data):
-            at = int(start, 16) + match.start()
-            page = c_void_p(at - at % mmap.PAGESIZE)
-            if (
-                address > 0
-                and not at % 8
-                and not protect(page, 1, mmap.PROT_READ | mmap.PROT_WRITE)
-            ):
-                found.append(c_void_p.from_address(at))
-    return found
+        for match in re.finditer(re.escape(address.to_bytes(8, "little")), data):
+            if match.start() % 8 == 0:
+                slots[int(start, 16) + match.start()] = (
+                    _WRITABLE if write == "w" else mmap.PROT_READ
+                )
+    return slots
+
+
+def _fill(slots: dict[int, int], value: int | None) -> None:
+    """Write `value` to each slot, and leave its page as protected as it was."""
+    protect = ctypes.CDLL(None).mprotect
+    for slot, protection in slots.items():
+        page = c_void_p(slot - slot % mmap.PAGESIZE)
+        if protect(page, 1, _WRITABLE) == 0:
+            c_void_p.from_address(slot).value = value
+            protect(page, 1, protection)

@@ -1,4 +1,4 @@
-// What lies between the products of the cuBLAS step. `counters` holds the step's number twice, so
+// The kernels between the products of the cuBLAS step. `counters` holds the step's number twice, so
 // that no kernel writes the copy that it reads.
 #define KERNEL extern "C" __global__ void
 #define INDEX (blockIdx.x * blockDim.x + threadIdx.x)
@@ -32,7 +32,7 @@ KERNEL activate(const float *state, float *hidden, factor *copy) {
   copy[INDEX] = narrow(hidden[INDEX] = fmaxf(hidden[INDEX] + state[B1 + threadIdx.x], 0));
 }
 
-// The gradients are those of the batch's summed loss: FP16 would lose a mean's.
+// The gradients are those of the batch's summed loss: a mean's would underflow in FP16.
 KERNEL softmax(const float *state, const int *labels, const int *order, const int *counters,
                const float *logits, factor *of_logits, float *gradient, float *losses) {
   __shared__ float terms[CLASSES + 1][BATCH + 1];

@@ -11,19 +11,19 @@ from typing import Any
 import numpy as np
 
 from provenbench.worker.backends.cuda import driver_call
+from provenbench.workloads.libraries.arrays import Array
 from provenbench.workloads.libraries.cublas import check, opened
-from provenbench.workloads.mlp.resident import Resident
-from provenbench.workloads.mlp.task import (
+from provenbench.workloads.mlp.network import (
     BATCH,
     CLASSES,
     CONSTANTS,
     HIDDEN,
     PARAMETERS,
     PIXELS,
-    Array,
-    Task,
     c_defines,
 )
+from provenbench.workloads.mlp.resident import Resident
+from provenbench.workloads.mlp.task import Task
 
 # The factors' cudaDataType and their name in PTX, and the cublasComputeType_t.
 _TYPES = {
@@ -37,6 +37,8 @@ _BLOCKS = -(-PARAMETERS // 256)
 
 
 class Trainer(Resident):
+    """The step in cuBLAS, captured as graphs of sixteen steps and of one."""
+
     def __init__(self, device: Any, task: Task, precision: str) -> None:
         self._cublas, self._handle, details = opened(device)
         self._stored, narrow, self._compute = _TYPES[precision]
@@ -99,7 +101,7 @@ class Trainer(Resident):
     def _product(
         self, c: Any, a: Any, b: Any, m: int, n: int, k: int, transposed: str = ""
     ) -> None:
-        """Row-major C = A·B, which to cuBLAS is Cᵀ = Bᵀ·Aᵀ."""
+        """Compute row-major C = A·B, which to cuBLAS is Cᵀ = Bᵀ·Aᵀ."""
         of_a, of_b = transposed == "a", transposed == "b"
         a, b, c = (getattr(matrix, "pointer", matrix) for matrix in (a, b, c))
         operands = b, self._stored, k if of_b else n, a, self._stored, m if of_a else k

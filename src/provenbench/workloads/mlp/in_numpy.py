@@ -1,26 +1,19 @@
-"""The step in numpy, with the optimiser in place over one array of all the parameters."""
+"""The step in numpy. The optimiser works in place, on one array of all the parameters."""
 
 from typing import Any
 
 import numpy as np
 
 from provenbench.model.workload import Skip
-from provenbench.workloads.mlp.task import (
-    BATCH,
-    BETA1,
-    BETA2,
-    DECAY,
-    EPSILON,
-    HIDDEN,
-    PARAMETERS,
-    RATE,
-    Array,
-    Task,
-    split,
-)
+from provenbench.workloads.libraries.arrays import Array
+from provenbench.workloads.mlp.adamw import BETA1, BETA2, DECAY, EPSILON, RATE
+from provenbench.workloads.mlp.network import BATCH, HIDDEN, PARAMETERS, split
+from provenbench.workloads.mlp.task import Task
 
 
 class Trainer:
+    """The step in numpy: `differentiate`, then `update`."""
+
     def __init__(self, device: Any, task: Task, precision: str) -> None:
         if precision != "fp32":
             raise Skip(f"numpy's BLAS has no {precision.upper()} product")

@@ -1,8 +1,8 @@
-"""Our own step: one launch, which waits for nothing on the host.
+"""The built-in OpenCL step: one launch, which waits for nothing on the host.
 
-A work-group owns some hidden units: their weights in both layers. It works out the batch's logits
-from all the units' values, updates its own weights, and at once gives its units' values for the
-next batch. What other groups read is kept twice, for odd and even steps.
+A work-group owns some hidden units, with their weights in both layers. It computes the batch's
+logits from all the units' values, updates its own weights, and computes its units' values for the
+next batch. What other groups read has two buffers, for odd and even steps.
 """
 
 from typing import Any
@@ -11,11 +11,15 @@ import numpy as np
 import pyopencl as cl
 
 from provenbench.model.workload import Skip
+from provenbench.workloads.libraries.arrays import Array
+from provenbench.workloads.mlp.network import BATCH, CLASSES, HIDDEN, PIXELS, c_defines
 from provenbench.workloads.mlp.resident import Resident
-from provenbench.workloads.mlp.task import BATCH, CLASSES, HIDDEN, PIXELS, Array, Task, c_defines
+from provenbench.workloads.mlp.task import Task
 
 
 class Trainer(Resident):
+    """The fused step, in its form for CPUs or for GPUs."""
+
     def __init__(self, device: Any, task: Task, precision: str, form: str = "") -> None:
         if precision == "tf32":
             raise Skip("TF32 is a mode of matrix units, and this step is too small to use them")
@@ -29,13 +33,11 @@ class Trainer(Resident):
         groups = HIDDEN // self._units
         self._state = self.changing(self._reordered(task.first_state, to_device=True))
         self._hidden = self.zeros(2, HIDDEN, BATCH)
-        published, launches = (
-            self.zeros(2, HIDDEN + 1, CLASSES),
-            self.changing(np.zeros(groups, np.int32)),
-        )
-        arrays = self.images, self.labels, self.order, self.corrections
-        arrays += self._state, self._hidden, published, self.losses, launches  # type: ignore[assignment]
-        self._kernel.set_args(*(array.data for array in arrays))
+        published = self.zeros(2, HIDDEN + 1, CLASSES)
+        launches = self.changing(np.zeros(groups, np.int32))
+        read = self.images, self.labels, self.order, self.corrections
+        written = self._state, self._hidden, published, self.losses, launches
+        self._kernel.set_args(*(array.data for array in (*read, *written)))
         self._launch = device.launcher(self._kernel, groups * items, items)
         self.details = {"route": f"fused-{form}"}
 
@@ -53,7 +55,7 @@ class Trainer(Resident):
         return state, self.fetched(self._hidden)[(self._steps - 1) % 2].T, self.fetched(self.losses)
 
     def _reordered(self, state: Array, *, to_device: bool) -> Array:
-        """On the device, each group's weights of the first layer lie together."""
+        """Convert to or from the device's layout, where a group's first-layer weights adjoin."""
         parts, groups = state.reshape(3, -1).copy(), HIDDEN // self._units
         shape = (PIXELS, groups) if to_device else (groups, PIXELS)
         first_layer = parts[:, : PIXELS * HIDDEN]

@@ -6,24 +6,18 @@ import torch
 import torch.nn.functional as functional
 
 from provenbench.model.workload import Skip
-from provenbench.workloads.mlp.task import (
-    BATCH,
-    BETA1,
-    BETA2,
-    DECAY,
-    EPSILON,
-    HIDDEN,
-    RATE,
-    Array,
-    Task,
-    split,
-)
+from provenbench.workloads.libraries.arrays import Array
+from provenbench.workloads.mlp.adamw import BETA1, BETA2, DECAY, EPSILON, RATE
+from provenbench.workloads.mlp.network import BATCH, HIDDEN, split
+from provenbench.workloads.mlp.task import Task
 
 _NARROW = {"bf16": torch.bfloat16, "fp16": torch.float16}
 _LOSS_SCALE = 256.0  # FP16 would lose the gradients of a mean
 
 
 class Trainer:
+    """The step in PyTorch, under autocast for BF16 and FP16."""
+
     def __init__(self, device: Any, task: Task, precision: str, graph: bool = False) -> None:
         if device.on_host and (graph or precision == "tf32"):
             raise Skip(f"{'a CUDA graph' if graph else 'TF32'} needs an NVIDIA GPU")

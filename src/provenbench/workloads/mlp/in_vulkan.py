@@ -5,31 +5,24 @@ from typing import Any
 import numpy as np
 
 from provenbench.model.workload import Skip
+from provenbench.workloads.libraries.arrays import Array
+from provenbench.workloads.mlp.network import BATCH, CLASSES, CONSTANTS, HIDDEN, PARAMETERS, PIXELS
 from provenbench.workloads.mlp.resident import Resident
-from provenbench.workloads.mlp.task import (
-    BATCH,
-    CLASSES,
-    CONSTANTS,
-    HIDDEN,
-    PARAMETERS,
-    PIXELS,
-    Array,
-    Task,
-)
+from provenbench.workloads.mlp.task import Task
 
 _FORMS = {"fp32": 0, "fp16": 1, "bf16": 2}
 _SLICES, _ITEMS, _STEPS_A_PASS = 14, 64, 128
 
 
 class Trainer(Resident):
+    """The step in WGSL."""
+
     def __init__(self, device: Any, task: Task, precision: str) -> None:
         if precision not in _FORMS:
             raise Skip("Vulkan has no TF32")
         super().__init__(device, task)
         constants = CONSTANTS | {"SLICES": _SLICES, "ITEMS": _ITEMS, "FORM": _FORMS[precision]}
-        typed = {
-            name: f"{v}{'f' if isinstance(v, float) else 'u'}" for name, v in constants.items()
-        }
+        typed = {n: f"{v}f" if isinstance(v, float) else f"{v}u" for n, v in constants.items()}
         program = device.build("step.wgsl", typed, checked=False)
         self._state = [self.changing(part) for part in task.first_state.reshape(3, -1)]
         self._hidden = self.zeros(BATCH, HIDDEN)
@@ -47,16 +40,12 @@ class Trainer(Resident):
             arrays = (array if name in used.split() else None for name, array in bindings.items())
             return program.kernel(entry, -(-items // _ITEMS), *arrays)
 
+        forward = _SLICES * BATCH * HIDDEN // 16
         updating = PIXELS * HIDDEN // 16 + PARAMETERS - PIXELS * HIDDEN + 1
+        common = "order counters weights partial"
         self._step = [
-            kernel(
-                "forward", _SLICES * BATCH * HIDDEN // 16, "images order counters weights partial"
-            ),
-            kernel(
-                "head",
-                BATCH * _ITEMS,
-                "labels order counters weights partial hidden of_hidden of_logits",
-            ),
+            kernel("forward", forward, f"{common} images"),
+            kernel("head", BATCH * _ITEMS, f"{common} labels hidden of_hidden of_logits"),
             kernel("update", updating, " ".join(bindings.keys() - {"labels", "partial"})),
         ]
 

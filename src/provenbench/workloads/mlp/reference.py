@@ -1,4 +1,4 @@
-"""The two gates, in float64: one step of training, and what a whole run must show."""
+"""The checks of `mlp`, in float64: one step of training, and what a whole run must show."""
 
 import math
 from collections.abc import Mapping
@@ -6,34 +6,27 @@ from collections.abc import Mapping
 import numpy as np
 
 from provenbench.model.workload import Wrong
-from provenbench.workloads.mlp.task import (
-    BATCH,
-    BETA1,
-    BETA2,
-    DECAY,
-    EPSILON,
-    RATE,
-    SHAPES,
-    Array,
-    Task,
-    split,
-)
+from provenbench.workloads.libraries.arrays import Array
+from provenbench.workloads.mlp.adamw import BETA1, BETA2, DECAY, EPSILON, RATE
+from provenbench.workloads.mlp.network import BATCH, SHAPES, split
+from provenbench.workloads.mlp.task import Task
 
 State = Mapping[str, Array]
 _LAST_STEPS = 200
 
 
 def _forward(weights: State, x: Array) -> tuple[Array, Array]:
-    """The hidden layer, and the logarithms of the classes' probabilities."""
+    """Return the hidden layer, and the logarithms of the classes' probabilities."""
     hidden = np.maximum(x @ weights["w1"] + weights["b1"], 0)
     logits = hidden @ weights["w2"] + weights["b2"]
     return hidden, logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
 
 
 def one_step(task: Task, number: int, before: State, after: State) -> dict[str, Array]:
-    """The first moment moves by a tenth of the gradient, so checking it checks the gradient.
+    """Return the state that step `number` must leave.
 
-    Two things have no bounded error: which side of zero a ReLU falls on, and Adam's step where a
+    The first moment moves by a tenth of the gradient, so checking it checks the gradient. Two
+    things have no bounded error: which side of zero a ReLU falls on, and Adam's step where a
     gradient is near zero. For those, the implementation's own checked values are used.
     """
     x, labels = task.images[task.order[number]] / 255, task.labels[task.order[number]]
@@ -58,6 +51,7 @@ def accuracy(weights: State, images: Array, labels: Array) -> float:
 
 
 def require_every_step(task: Task, state: State) -> None:
+    """Raise Wrong if the final state shows that batches or updates were left out."""
     losses = state["loss"][: task.steps]
     if missing := np.count_nonzero(~(losses > 0) | np.isinf(losses)):
         raise Wrong(f"batches were dropped: {missing:,} of {task.steps:,} steps left no loss")
@@ -65,10 +59,8 @@ def require_every_step(task: Task, state: State) -> None:
     samples = task.order[task.steps - _LAST_STEPS : task.steps].ravel()
     logarithms = _forward(state, task.images[samples] / 255)[1]
     final = -logarithms[range(len(samples)), task.labels[samples]].reshape(-1, BATCH).mean(axis=1)
-    if (
-        not np.std(losses[-_LAST_STEPS:])
-        or not np.corrcoef(final, losses[-_LAST_STEPS:])[0, 1] > 0.5
-    ):
+    last = losses[-_LAST_STEPS:]
+    if not np.std(last) or not np.corrcoef(final, last)[0, 1] > 0.5:
         raise Wrong(
             "batches were dropped or repeated: the last losses are not those of the last batches"
         )

@@ -1,13 +1,16 @@
-"""The data and the state on a device, through any back end."""
+"""The base of the trainers that keep their arrays on a device, through any back end."""
 
 from typing import Any
 
 import numpy as np
 
-from provenbench.workloads.mlp.task import Array, Task
+from provenbench.workloads.libraries.arrays import Array
+from provenbench.workloads.mlp.task import Task
 
 
 class Resident:
+    """The task's data on the device, and the arrays that `start` resets."""
+
     def __init__(self, device: Any, task: Task) -> None:
         self.device, self.task = device, task
         self._first: list[tuple[Any, Array]] = []
@@ -23,7 +26,7 @@ class Resident:
         return array
 
     def changing(self, values: Array) -> Any:
-        """`start` gives it these values again."""
+        """Copy an array to the device, now and again at each `start`."""
         self._first.append((self.fixed(values), values))
         return self._first[-1][0]
 

@@ -1,4 +1,4 @@
-// A group of 256 items owns one hidden unit. The step is all latency, so each phase asks for all
+// A group of 256 items owns one hidden unit. Latency dominates, so each phase requests all
 // of its memory at once: an item takes 16 pixels of every fifth sample.
 #include "step.h"
 
@@ -9,7 +9,7 @@
 #define EACH(i, count) _Pragma("unroll") for (int i = 0; i < count; i++)
 #define SYNC barrier(CLK_LOCAL_MEM_FENCE)
 
-// A byte under this exponent is 2²³ and its value, which is faster than a conversion.
+// A byte placed in the mantissa of 2²³ reads as 2²³ + byte, which is faster than a conversion.
 static float pixel(uint4 words, int index) {
   uint word = index < 4 ? words.x : index < 8 ? words.y : index < 12 ? words.z : words.w;
   return as_float((word >> 8 * (index % 4) & 255) | 0x4B000000u) - 8388608.0f;

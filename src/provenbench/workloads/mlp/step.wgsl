@@ -18,7 +18,7 @@
 const QUADS = HIDDEN / 4u;
 const WORDS = PIXELS / 4u;
 
-// By the bits: NVIDIA's compiler takes a conversion there and back for no change.
+// Rounds on the bits, since NVIDIA's compiler drops a conversion to FP16 and back.
 fn narrow(x: vec4f) -> vec4f {
   if (FORM == 0u) { return x; }
   let dropped = select(16u, 13u, FORM == 1u);

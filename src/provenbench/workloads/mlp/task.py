@@ -1,46 +1,18 @@
-"""What every implementation is given: the network, the optimiser, the data and their order."""
+"""The data, their order and the first weights, which are the same for every implementation."""
 
 import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
-PIXELS, HIDDEN, CLASSES, BATCH = 784, 128, 10, 64
-RATE, BETA1, BETA2, EPSILON, DECAY = 1e-3, 0.9, 0.999, 1e-8, 0.01  # PyTorch's defaults
-SHAPES = {"w1": (PIXELS, HIDDEN), "b1": (HIDDEN,), "w2": (HIDDEN, CLASSES), "b2": (CLASSES,)}
-PARAMETERS = sum(map(math.prod, SHAPES.values()))
-
-_ENDS = np.cumsum([math.prod(shape) for shape in SHAPES.values()])
-CONSTANTS: dict[str, float] = {
-    "PIXELS": PIXELS,
-    "HIDDEN": HIDDEN,
-    "CLASSES": CLASSES,
-    "BATCH": BATCH,
-}
-CONSTANTS |= dict(zip(("B1", "W2", "B2", "PARAMETERS"), map(int, _ENDS), strict=True))
-CONSTANTS |= {"BETA1": BETA1, "BETA2": BETA2, "GAIN1": 1 - BETA1, "GAIN2": 1 - BETA2}
-CONSTANTS |= {"KEPT": 1 - RATE * DECAY, "EPSILON": EPSILON}
-"""For the kernels. B1, W2 and B2 are where those start among the parameters."""
-
-
-def c_defines() -> list[str]:
-    return [
-        f"-D{name}={value}{'f' * isinstance(value, float)}" for name, value in CONSTANTS.items()
-    ]
-
-
-def split(flat: Array) -> dict[str, Array]:
-    """Views."""
-    pieces = np.split(flat, _ENDS[:-1])
-    return {name: piece.reshape(SHAPES[name]) for name, piece in zip(SHAPES, pieces, strict=True)}
+from provenbench.workloads.libraries.arrays import Array
+from provenbench.workloads.mlp.adamw import BETA1, BETA2, RATE
+from provenbench.workloads.mlp.network import BATCH, HIDDEN, PARAMETERS, PIXELS, SHAPES
 
 
 def read_set(folder: Path, name: str) -> tuple[Array, Array]:
-    """`train` or `t10k`. The files' hashes are pinned, so their headers are known."""
+    """Read the images and labels of `train` or `t10k`. Pinned hashes fix the headers' sizes."""
     images = np.fromfile(folder / f"{name}-images-idx3-ubyte", np.uint8, offset=16)
     labels = np.fromfile(folder / f"{name}-labels-idx1-ubyte", np.uint8, offset=8)
     return images.reshape(-1, PIXELS), labels.astype(np.int32)
@@ -48,14 +20,16 @@ def read_set(folder: Path, name: str) -> tuple[Array, Array]:
 
 @dataclass(frozen=True)
 class Task:
+    """One training run."""
+
     images: Array
-    """Bytes. The network sees them over 255."""
+    """Pixels as bytes. The network divides them by 255."""
     labels: Array
     steps: int
     order: Array
     """Each step's samples, with two more steps: the gate's, and one that a kernel reads ahead."""
     corrections: Array
-    """For each step: the rate over the first moment's bias, and 1/√ of the second's."""
+    """For each step: Adam's rate / (1 − β₁ᵗ), and 1 / √(1 − β₂ᵗ)."""
     first_weights: Array
 
     @property
@@ -65,7 +39,7 @@ class Task:
 
 
 def task_of(folder: Path, epochs: int) -> Task:
-    """The same every time: this generator's stream is frozen. Epochs drop their half batch."""
+    """Make the task from a generator whose stream never changes. Epochs drop their half batch."""
     images, labels = read_set(folder, "train")
     rng, per_epoch = np.random.RandomState(0), len(images) // BATCH
     limits = {"w1": PIXELS, "b1": PIXELS, "w2": HIDDEN, "b2": HIDDEN}

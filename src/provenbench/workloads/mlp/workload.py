@@ -5,13 +5,15 @@ from collections.abc import Mapping
 from typing import Any
 
 from provenbench.model.workload import Stateful, Wrong
+from provenbench.workloads.libraries.arrays import Array
 from provenbench.workloads.mlp import reference
 from provenbench.workloads.mlp.axes import BACKENDS
-from provenbench.workloads.mlp.task import BATCH, SHAPES, Array, read_set, split, task_of
+from provenbench.workloads.mlp.network import BATCH, SHAPES, split
+from provenbench.workloads.mlp.task import read_set, task_of
 
 LEAST_ACCURACY, ENOUGH_EPOCHS = 0.85, 5
-# The hidden layer is one product, so it shows the precision. The gradients come through a softmax,
-# which magnifies the error of logits of ten or more.
+# For the hidden layer, and for the rest. The first is one product, so it shows the precision. The
+# gradients come through a softmax, which magnifies the error of logits of ten or more.
 _TOLERANCES = {
     "fp32": (1e-5, 2e-4),
     "tf32": (3e-3, 3e-2),
@@ -21,6 +23,8 @@ _TOLERANCES = {
 
 
 class Mlp(Stateful):
+    """A training run. The module of its back end has a class `Trainer`."""
+
     precision, implementation, epochs = "fp32", "builtin", 5
     unit_of_work = "samples"
 
@@ -61,7 +65,7 @@ class Mlp(Stateful):
         return reference.one_step(self.task, number, before, after)
 
     def step_tolerance(self, name: str) -> float:
-        """The update itself is in FP32 at every precision."""
+        """Return an array's tolerance. Weights get FP32's, since the update is always in FP32."""
         return _TOLERANCES["fp32" if name in SHAPES else self.precision][name != "hidden"]
 
     def converged(self, state: Mapping[str, Any]) -> Mapping[str, float]:

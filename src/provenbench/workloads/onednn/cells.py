@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from provenbench.workloads.onednn.values import Array
+from provenbench.workloads.libraries.arrays import Array
 
 Backward = Callable[[Array, Array], tuple[Array, Array, Array, Array]]
-"""From the gradients of h and c: those of the input's gates, the hidden state's gates, what h
-passes on directly, and c."""
+"""Takes the gradients of h and c. Returns those of the input's gates, of the hidden state's gates,
+of the previous h by the direct path, and of the previous c."""
 Cell = Callable[[Array, Array, Array, Array], tuple[Array, Array, Backward]]
 
 
@@ -56,7 +56,10 @@ CELLS: dict[str, Cell] = {"vanilla_rnn": _vanilla, "lstm": _lstm, "lbr_gru": _lb
 
 
 class Pass:
-    """One direction. `x` is steps × batch × inputs, and weights are inputs × gates × hidden."""
+    """A forward pass in one direction, which keeps what `gradients` needs.
+
+    `x` is steps × batch × inputs, and weights are inputs × gates × hidden.
+    """
 
     def __init__(
         self, cell: Cell, x: Array, h: Array, c: Array, weights: tuple[Array, Array], bias: Array
@@ -75,7 +78,7 @@ class Pass:
         self._before, self.outputs, self.last_c = np.array(states[:-1]), np.array(states[1:]), c
 
     def gradients(self, of_outputs: Array, copies: Array) -> dict[str, Array]:
-        """Each sequence counts `copies` times in the gradients of the weights."""
+        """Run the backward pass. Each sequence counts `copies` times in the weights' gradients."""
         dh, dc = np.zeros((2, *self.last_c.shape))
         flat = [weights.reshape(len(weights), -1).T for weights in self._weights]
         found = []

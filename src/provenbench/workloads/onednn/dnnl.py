@@ -1,4 +1,4 @@
-"""As much of oneDNN 3's C interface as the harnesses need."""
+"""The part of oneDNN 3's C interface that the harnesses need."""
 
 import ctypes
 from collections.abc import Mapping, Sequence
@@ -28,6 +28,8 @@ def dims(values: Sequence[int]) -> Any:
 
 
 class Library:
+    """oneDNN with a CPU engine and a stream. It frees its memories and primitives when deleted."""
+
     def __init__(self, library: ctypes.CDLL) -> None:
         self._library = library
         self._made: list[tuple[str, c_void_p]] = []
@@ -46,23 +48,26 @@ class Library:
             raise error(f"dnnl_{name} returned status {status}")
 
     def create(self, name: str, *arguments: Any) -> c_void_p:
-        made = c_void_p()
-        self.call(name, byref(made), *arguments)
+        handle = c_void_p()
+        self.call(name, byref(handle), *arguments)
         if name in ("memory_create", "primitive_create"):  # the others are small
-            self._made.append((name.replace("create", "destroy"), made))
-        return made
+            self._made.append((name.replace("create", "destroy"), handle))
+        return handle
+
+    def describe(self, primitive: str, *arguments: Any) -> c_void_p:
+        return self.create(f"{primitive}_primitive_desc_create", self.engine, *arguments)
 
     def __del__(self) -> None:
-        for destroy, made in self._made:
-            self.call(destroy, made)
+        for destroy, handle in self._made:
+            self.call(destroy, handle)
 
     def any_layout(self, shape: Sequence[int], kind: str) -> c_void_p:
-        """The library chooses, as under benchdnn."""
-        return self.create(
-            "memory_desc_create_with_tag", len(shape), dims(shape), TYPES[kind], _ANY_LAYOUT
-        )
+        """Describe a tensor whose layout the library chooses, as under benchdnn."""
+        layout = len(shape), dims(shape), TYPES[kind], _ANY_LAYOUT
+        return self.create("memory_desc_create_with_tag", *layout)
 
     def plain(self, array: NDArray[Any]) -> c_void_p:
+        """Describe a numpy array's own layout."""
         strides = dims([stride // array.itemsize for stride in array.strides])
         layout = array.ndim, dims(array.shape), TYPES[array.dtype.name], strides
         return self.create("memory_desc_create_with_strides", *layout)
@@ -84,10 +89,9 @@ class Library:
         return self.create("memory_create", layout, self.engine, handle)
 
     def bound(self, description: c_void_p, memories: Mapping[str, c_void_p]) -> tuple[Any, ...]:
-        """The arguments of `execute`."""
-        listed = (_Argument * len(memories))(
-            *(_Argument(_ARGUMENTS[n], m) for n, m in memories.items())
-        )
+        """Create a primitive, and return it with its operands as an argument for `execute`."""
+        pairs = [_Argument(_ARGUMENTS[name], memory) for name, memory in memories.items()]
+        listed = (_Argument * len(pairs))(*pairs)
         return self.create("primitive_create", description), self.stream, len(memories), listed
 
     def execute(self, *bound: tuple[Any, ...]) -> None:

@@ -6,12 +6,13 @@ import math
 import numpy as np
 from numpy.random import Generator
 
-from provenbench.workloads.libraries.products import checked_product
+from provenbench.workloads.libraries.arrays import Array, checked_product
 from provenbench.workloads.onednn.dnnl import TRAINING, Library, dims
 from provenbench.workloads.onednn.pipeline import Pipeline
 from provenbench.workloads.onednn.problems import Convolution, InnerProduct, Matmul
-from provenbench.workloads.onednn.values import Array, narrow_weights, uniform
+from provenbench.workloads.onednn.values import narrow_weights, uniform
 
+_OPERANDS = "src", "weights", "bias", "dst"
 _TYPES = {
     "fp32": ("float32",) * 4,
     "u8s8f32": ("uint8", "int8", "float32", "float32"),
@@ -21,9 +22,11 @@ _DIRECT_CONVOLUTION, _DIRECT_DECONVOLUTION = 1, 10
 
 
 class Layer:
+    """A problem of one primitive, with its inputs and reference."""
+
     def __init__(self, problem: InnerProduct | Matmul | Convolution, precision: str) -> None:
         self._problem, self._precision = problem, precision
-        shapes = zip(("src", "weights", "bias", "dst"), _shapes(problem), strict=True)
+        shapes = zip(_OPERANDS, _shapes(problem), strict=True)
         self.shapes = {name: shape for name, shape in shapes if shape}
         weights = self.shapes["weights"]
         self.terms = (
@@ -33,11 +36,9 @@ class Layer:
         self.tolerance = {"fp32": None, "u8s8f32": 0.0, "bf16": 2**-7}[precision]
 
     def pipeline(self, library: Library) -> Pipeline:
-        problem = self._problem
-        kinds = zip(("src", "weights", "bias", "dst"), _TYPES[self._precision], strict=True)
-        layouts = [
-            library.any_layout(self.shapes[n], k) if n in self.shapes else None for n, k in kinds
-        ]
+        problem, shapes = self._problem, self.shapes
+        kinds = zip(_OPERANDS, _TYPES[self._precision], strict=True)
+        layouts = [library.any_layout(shapes[n], k) if n in shapes else None for n, k in kinds]
         arguments: list[object]
         # benchdnn's FWD_B is the forward pass of training.
         if isinstance(problem, Matmul):
@@ -48,10 +49,8 @@ class Layer:
             name = "deconvolution_forward" if problem.transposed else "convolution_forward"
             algorithm = _DIRECT_DECONVOLUTION if problem.transposed else _DIRECT_CONVOLUTION
             arguments = [TRAINING, algorithm, *layouts, *_geometry(problem)]
-        description = library.create(
-            f"{name}_primitive_desc_create", library.engine, *arguments, None
-        )
-        return Pipeline(library, [(description, list(self.shapes))], None)
+        description = library.describe(name, *arguments, None)
+        return Pipeline(library, [(description, list(shapes))], None)
 
     def inputs(self, rng: Generator) -> dict[str, Array]:
         shapes = {name: shape for name, shape in self.shapes.items() if name != "dst"}
@@ -80,25 +79,19 @@ def _shapes(p: InnerProduct | Matmul | Convolution) -> list[tuple[int, ...]]:
         return [src, weights, (p.outputs,), (p.batch, p.outputs)]
     weights = p.outputs // p.groups, p.channels // p.groups, *[p.kernel] * len(p.source)
     weights = (p.groups, *weights) if p.groups > 1 else weights
-    return [
-        (p.batch, p.channels, *p.source),
-        weights,
-        (p.outputs,),
-        (p.batch, p.outputs, *p.result),
-    ]
+    src, dst = (p.batch, p.channels, *p.source), (p.batch, p.outputs, *p.result)
+    return [src, weights, (p.outputs,), dst]
 
 
 def _geometry(p: Convolution) -> list[object]:
     extent = (p.kernel - 1) * (p.dilation + 1) + 1
     right = [(narrow - 1) * p.stride + extent - wide - p.padding for narrow, wide in p.sides()]
-    return [
-        *(dims([value] * len(right)) for value in (p.stride, p.dilation, p.padding)),
-        dims(right),
-    ]
+    left = (dims([value] * len(right)) for value in (p.stride, p.dilation, p.padding))
+    return [*left, dims(right)]
 
 
 def _convolved(p: Convolution, src: Array, weights: Array, bias: Array) -> Array:
-    """Tap by tap, with the channels last: each tap is one product."""
+    """Convolve tap by tap with the channels last, so that each tap is one matrix product."""
     rank = len(p.source)
     src = np.moveaxis(src, 1, -1).reshape(p.batch, *p.source, p.groups, -1)
     weights = weights.reshape(p.groups, p.outputs // p.groups, -1, *[p.kernel] * rank)

@@ -13,10 +13,11 @@ Step = tuple[c_void_p, Sequence[str]]
 
 
 class Pipeline:
+    """Primitives bound to their memories. `quantising` is the attribute that converts weights."""
+
     def __init__(
         self, library: Library, steps: Sequence[Step], quantising: c_void_p | None
     ) -> None:
-        """`quantising` is the attribute that the weights are converted with."""
         self._library, self._quantising = library, quantising
         # A backward pass wants the weights in a second layout, and shares all else.
         self._copies: dict[str, list[tuple[c_void_p, c_void_p]]] = {}
@@ -31,20 +32,18 @@ class Pipeline:
         self._library.execute(*self._bound)
 
     def convert(self, arrays: Mapping[str, NDArray[Any]], *, inward: bool) -> None:
-        """Each array is the same buffer every time."""
+        """Reorder arrays into or out of the primitives' layouts. Their addresses must stay."""
         for name, array in arrays.items():
             if (name, inward) not in self._reorders:
-                copies = self._copies.get(name, [])
-                self._reorders[name, inward] = [
-                    self._reorder(name, array, c, inward) for c in copies
+                reorders = [
+                    self._reorder(name, array, c, inward) for c in self._copies.get(name, [])
                 ]
+                self._reorders[name, inward] = reorders
             self._library.execute(*self._reorders[name, inward])
 
     def _memory(self, description: c_void_p, name: str) -> c_void_p:
-        layout, copies = (
-            self._library.layout_of(description, name),
-            self._copies.setdefault(name, []),
-        )
+        layout = self._library.layout_of(description, name)
+        copies = self._copies.setdefault(name, [])
         for other, memory in copies:
             if self._library.same_layout(layout, other):
                 return memory

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class InnerProduct:
+    """A fully connected layer."""
+
     batch: int
     channels: int
     space: tuple[int, ...]
@@ -18,6 +20,8 @@ class InnerProduct:
 
 @dataclass(frozen=True)
 class Matmul:
+    """A batch of matrix products."""
+
     batch: int
     m: int
     k: int
@@ -30,6 +34,8 @@ class Matmul:
 
 @dataclass(frozen=True)
 class Convolution:
+    """A convolution or deconvolution."""
+
     batch: int
     channels: int
     outputs: int
@@ -38,25 +44,24 @@ class Convolution:
     kernel: int
     stride: int = 1
     padding: int = 0
-    """On the left. That on the right follows from the sizes."""
+    """The left padding. The right one follows from the sizes."""
     dilation: int = 0
     groups: int = 1
     transposed: bool = True
     """Whether it is a deconvolution, whose source is the narrow side."""
 
     def sides(self) -> list[tuple[int, int]]:
-        """The narrow and the wide size, for each dimension."""
+        """Return the narrow and the wide size of each dimension."""
         pair = (self.source, self.result) if self.transposed else (self.result, self.source)
         return list(zip(*pair, strict=True))
 
     def reach(self, narrow: int, wide: int, tap: int) -> tuple[range, range]:
-        """The places on the two sides that a tap joins."""
+        """Return the positions on the narrow and the wide side that a tap joins."""
         shift = tap * (self.dilation + 1) - self.padding
         first = max(0, -(shift // self.stride))
         end = max(first, min(narrow, (wide - 1 - shift) // self.stride + 1))
-        return range(first, end), range(
-            first * self.stride + shift, end * self.stride + shift, self.stride
-        )
+        step = self.stride
+        return range(first, end), range(first * step + shift, end * step + shift, step)
 
     @property
     def operations(self) -> int:
@@ -67,6 +72,8 @@ class Convolution:
 
 @dataclass(frozen=True)
 class Recurrent:
+    """One layer of a recurrent network."""
+
     cell: str
     batch: int
     steps: int
@@ -81,7 +88,7 @@ class Recurrent:
 
     @property
     def operations(self) -> int:
-        """The backward pass counts as two forward ones."""
+        """The count of operations, with a backward pass as two forward ones."""
         cells = self.directions * self.steps * self.batch * (3 if self.training else 1)
         return 2 * cells * self.gates * self.hidden * (self.inputs + self.hidden)
 
@@ -101,9 +108,8 @@ def _recurrent(training: bool) -> dict[str, Problem]:
             found[f"GNMT:encoder_{kind}_{index}"] = encoder
     for index, steps in enumerate((50, 100, 200)):
         for name, cell in (("rnn", "vanilla_rnn"), ("gru", "lbr_gru")):
-            found[f"deepspeech2:{index}:{name}"] = Recurrent(
-                cell, batch, steps, 1760, 1760, training
-            )
+            speech = Recurrent(cell, batch, steps, 1760, 1760, training)
+            found[f"deepspeech2:{index}:{name}"] = speech
     return found
 
 

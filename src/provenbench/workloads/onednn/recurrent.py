@@ -12,11 +12,12 @@ import numpy as np
 from numpy.random import Generator
 
 from provenbench.model.workload import Skip
+from provenbench.workloads.libraries.arrays import Array
 from provenbench.workloads.onednn.cells import CELLS, Pass
 from provenbench.workloads.onednn.dnnl import BACKWARD, INFERENCE, TRAINING, Library
 from provenbench.workloads.onednn.pipeline import Pipeline
 from provenbench.workloads.onednn.problems import Recurrent
-from provenbench.workloads.onednn.values import Array, narrow_weights, uniform
+from provenbench.workloads.onednn.values import narrow_weights, uniform
 
 SEQUENCES = 8
 _TANH, _LEFT_TO_RIGHT, _BOTH_WAYS, _OVERWRITE_GRADIENTS = 33, 1, 3, 1
@@ -26,15 +27,15 @@ _ORDER = "src src_iter src_iter_c weights weights_iter - - bias dst dst_iter dst
 
 
 class Network:
+    """A recurrent problem, with its inputs and reference."""
+
     def __init__(self, problem: Recurrent, precision: str) -> None:
         p = self._problem = problem
         self._precision, self._quantised = precision, precision == "u8s8f32"
-        if self._quantised and (p.training or p.cell != "lstm"):
-            raise Skip(
-                "oneDNN has 8-bit recurrent networks only for inference, and not this cell"
-                if not p.training
-                else "oneDNN has no 8-bit training"
-            )
+        if self._quantised and p.training:
+            raise Skip("oneDNN has no 8-bit training")
+        if self._quantised and p.cell != "lstm":
+            raise Skip("oneDNN has 8-bit recurrent networks only for inference, and not this cell")
         state = 1, p.directions, p.batch, p.hidden
         shapes = {
             "src": (p.steps, p.batch, p.inputs),
@@ -44,10 +45,11 @@ class Network:
             "dst": (p.steps, p.batch, p.directions * p.hidden),
         }
         shapes |= dict.fromkeys(("src_iter", "dst_iter"), state)
-        shapes |= dict.fromkeys(("src_iter_c", "dst_iter_c") * (p.cell == "lstm"), state)
+        if p.cell == "lstm":
+            shapes |= dict.fromkeys(("src_iter_c", "dst_iter_c"), state)
         self.shapes = shapes | {f"diff_{name}": s for name, s in shapes.items() if p.training}
         # A weight's gradient sums over all steps and the batch.
-        self.terms = max(p.inputs + p.hidden, p.steps * p.batch * p.training)
+        self.terms = max(p.inputs + p.hidden, p.steps * p.batch if p.training else 0)
         # A narrow state is rounded in every step: by up to 2⁻⁹ of itself, or 2⁻⁸ outright.
         self.tolerance = {"fp32": None, "bf16": 2**-4, "u8s8f32": 2**-3}[precision]
         self._weight_scale = 2.0 ** round(math.log2(64 * p.hidden**0.5))
@@ -56,9 +58,8 @@ class Network:
         p, attribute = self._problem, None
         if self._quantised:
             attribute = library.create("primitive_attr_create")
-            library.call(
-                "primitive_attr_set_rnn_data_qparams", attribute, *map(c_float, (_SCALE, _SHIFT))
-            )
+            data = c_float(_SCALE), c_float(_SHIFT)
+            library.call("primitive_attr_set_rnn_data_qparams", attribute, *data)
             scale = byref(c_float(self._weight_scale))
             library.call("primitive_attr_set_rnn_weights_qparams", attribute, c_int64(1), 0, scale)
         plain = [name for name in self.shapes if not name.startswith("diff_")]
@@ -77,14 +78,12 @@ class Network:
             library.any_layout(self.shapes[n], self._type(n)) if n in self.shapes else None
             for n in names
         ]
-        direction, plain = (
-            _BOTH_WAYS if p.directions == 2 else _LEFT_TO_RIGHT,
-            p.cell == "vanilla_rnn",
-        )
-        arguments: list[Any] = [library.engine, kind, *[_TANH] * plain, direction, *layouts]
-        arguments += [_OVERWRITE_GRADIENTS * backward, *[c_float(0)] * 2 * plain, *last]
-        way = "backward" if backward else "forward"
-        return library.create(f"{p.cell}_{way}_primitive_desc_create", *arguments)
+        direction = _BOTH_WAYS if p.directions == 2 else _LEFT_TO_RIGHT
+        way, flags = ("backward", _OVERWRITE_GRADIENTS) if backward else ("forward", 0)
+        arguments: list[Any] = [direction, *layouts, flags]
+        if p.cell == "vanilla_rnn":  # it also takes an activation, with its alpha and beta
+            arguments = [_TANH, *arguments, c_float(0), c_float(0)]
+        return library.describe(f"{p.cell}_{way}", kind, *arguments, *last)
 
     def _type(self, name: str) -> str:
         if self._precision == "fp32" or name.startswith("diff_") or name.endswith(("bias", "_c")):
@@ -106,9 +105,8 @@ class Network:
                 drawn[name] = np.zeros(shape, np.float32)
         if self._quantised:
             for name in ("weights", "weights_iter"):
-                drawn[name] = narrow_weights(rng, self.shapes[name]) / np.float32(
-                    self._weight_scale
-                )
+                whole = narrow_weights(rng, self.shapes[name])
+                drawn[name] = whole / np.float32(self._weight_scale)
             drawn["src"] = np.rint(drawn["src"] * _SCALE + _SHIFT).astype(np.uint8)
         factors = rng.choice(np.array([0.25, 0.5, 1, 2], np.float32), p.batch)
         if p.training:
@@ -138,7 +136,7 @@ class Network:
         }
 
     def _whole(self, name: str, ways: list[Array], which: Array, factors: Array) -> Array:
-        """Joins the directions, and gives each place in the batch its sequence's answer."""
+        """Join the directions, and give each place in the batch its sequence's answer."""
         joined = np.concatenate(ways, -1) if name == "dst" else np.array(ways)[None]
         joined = joined.sum((0, 1)) if name == "diff_src" else joined
         if name.startswith(("diff_weights", "diff_bias")):

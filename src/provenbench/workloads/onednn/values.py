@@ -1,24 +1,20 @@
-"""Random operands that every data type holds exactly."""
-
-from typing import Any
+"""Random operands that each of oneDNN's data types holds exactly."""
 
 import numpy as np
 from numpy.random import Generator
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from provenbench.workloads.libraries import arrays
+from provenbench.workloads.libraries.arrays import Array
 
 
 def uniform(rng: Generator, shape: tuple[int, ...], limit: float, precision: str) -> Array:
-    """As float32. For BF16, with no bits that the conversion would round."""
-    values = rng.random(shape, np.float32)
-    values *= 2 * limit
-    values -= limit
+    """Draw float32 values. For BF16, clear the bits that the conversion would round."""
+    values = arrays.uniform(rng, shape, limit, np.float32)
     if precision == "bf16":
         values.view(np.uint32)[...] &= 0xFFFF0000
     return values
 
 
 def narrow_weights(rng: Generator, shape: tuple[int, ...]) -> Array:
-    """Without VNNI, two products are summed in 16 bits, which full-range weights would saturate."""
+    """Draw within ±64. Without VNNI, pairs of products are summed in 16 bits and could saturate."""
     return rng.integers(-64, 64, shape, np.int8)

@@ -17,6 +17,8 @@ from provenbench.workloads.onednn.recurrent import Network
 
 
 class OneDnn(Workload):
+    """One problem of a benchdnn harness."""
+
     harness, problem, precision = "ip-1d", "1d:ip1", "fp32"
 
     def setup(self, device: Any) -> None:
@@ -25,24 +27,21 @@ class OneDnn(Workload):
         device.seen["total"] = ["problem", len(HARNESSES[self.harness])]
         problem = self._problem = HARNESSES[self.harness][self.problem]
         kind: Any = Network if isinstance(problem, Recurrent) else Layer
-        self._own: Network | Layer = kind(problem, self.precision)
-        memory.check_host_room(4 * sum(map(math.prod, self._own.shapes.values())))
-        self._pipeline = self._own.pipeline(library)
-        self.reference = self._own.reference
+        self._model: Network | Layer = kind(problem, self.precision)
+        memory.check_host_room(4 * sum(map(math.prod, self._model.shapes.values())))
+        self._pipeline = self._model.pipeline(library)
+        self.reference = self._model.reference
 
     def inputs(self, rng: Generator) -> Mapping[str, Any]:
-        return self._own.inputs(rng)
+        return self._model.inputs(rng)
 
     def trials(self, rng: Generator) -> list[Mapping[str, Any]]:
-        """None are needed: with a mean of zero, a dropped term is far outside the bound."""
+        """Add no trials: with a mean of zero, a dropped term is far outside the bound."""
         return []
 
     def outputs(self) -> Mapping[str, DTypeLike]:
-        return {
-            name: np.float32
-            for name in ("dst", "dst_iter", "dst_iter_c")
-            if name in self._own.shapes
-        }
+        names = "dst", "dst_iter", "dst_iter_c"
+        return {name: np.float32 for name in names if name in self._model.shapes}
 
     def stage_operands(self, operands: Mapping[str, Any]) -> None:
         self._pipeline.convert(operands, inward=True)
@@ -54,10 +53,10 @@ class OneDnn(Workload):
         self._pipeline.convert(outputs, inward=False)
 
     def terms(self) -> int:
-        return self._own.terms
+        return self._model.terms
 
     def tolerance(self) -> float | None:
-        return self._own.tolerance
+        return self._model.tolerance
 
     def flops(self) -> int | None:
         return None if self.operations() else self._problem.operations

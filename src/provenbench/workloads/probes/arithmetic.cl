@@ -15,7 +15,7 @@ typedef T vec;
 typedef JOIN(T, WIDTH) vec;
 #endif
 
-// Or LLVM splits AVX-512's vectors in two, and the probe falls short of real kernels.
+// Without this, LLVM splits AVX-512's vectors in two, and the ceiling falls below real kernels.
 #if defined(__x86_64__) && WIDTH > 4
 __attribute__((min_vector_width(512)))
 #endif

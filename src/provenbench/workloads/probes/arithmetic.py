@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pyopencl as cl
 from numpy.random import Generator
 from numpy.typing import NDArray
 
 from provenbench.model.workload import Skip
 from provenbench.worker.backends.opencl import runs_items_in_turn
-from provenbench.workloads.probes.forms import Arrays, Probe, fastest
+from provenbench.workloads.probes.forms import Arrays, FastestForm
 
 SLOT, KINDS = 192, 4
 """Work-items take turns among four sets of values, so that the reference stays cheap."""
@@ -54,41 +53,32 @@ _STEPS = {
 }
 
 
-class Arithmetic(Probe):
+class Arithmetic(FastestForm):
+    """The rate of one kind of operation, in long chains of dependent steps."""
+
     def __init__(self, name: str, device: Any) -> None:
         if name in ("fp64", "fp16") and not device.info[name]:
             raise Skip(f"the device has no {name.upper()} arithmetic")
-        self._name, self._step, self._device = name, _STEPS[name], device
+        super().__init__(device, "arithmetic.cl")
+        self._step = _STEPS[name]
         step, in_turn = self._step, runs_items_in_turn(device.queue.device)
         # Multiply-adds are quick, and a CPU's threads may take milliseconds to wake.
         few = device.on_host and not name.startswith("fp")
         self._items = device.info["compute_units"] * (512 if few else 2048)
-        self._group = 1 if in_turn else min(256, device.queue.device.max_work_group_size)
+        group = 1 if in_turn else min(256, device.queue.device.max_work_group_size)
         kind = "flops" if name.startswith("fp") else "operations"
         self.counts = {kind: self._items * SLOT * step.steps * step.count}
         # OpenCL leaves the native functions' accuracy open. A skipped step is 5%.
         self.tolerance = 1e-3 if name == "special-native" else None
-        defined = {
-            "T": step.type,
-            "STEP": step.code,
-            "STEPS": step.steps,
-            "SLOT": SLOT,
-            "KINDS": KINDS,
-        }
-        defined |= {
-            "GIVEN": "uint" if step.type == "uint" else "float",
-            name.upper().replace("-", "_"): 1,
-        }
+        defined = {"T": step.type, "STEP": step.code, "STEPS": step.steps}
+        given = "uint" if step.type == "uint" else "float"
+        defined |= {"SLOT": SLOT, "KINDS": KINDS, "GIVEN": given}
+        defined[name.upper().replace("-", "_")] = 1
         defined["UNROLLED"] = (4 if in_turn else 40) if step.steps >= 1000 else 1
         forms = [(12, 8), (12, 16), (12, 4)] if in_turn else [(8, 1), (8, 2), (4, 4)]
-        self._kernels = {}
         for chains, width in forms:
-            options = [
-                f"-D{n}={v}" for n, v in (defined | {"CHAINS": chains, "WIDTH": width}).items()
-            ]
-            self._kernels[f"{chains}x{width}"] = cl.Kernel(
-                device.build("arithmetic.cl", options), "probe"
-            )
+            layout = {"CHAINS": chains, "WIDTH": width}
+            self._add(f"{chains}x{width}", defined | layout, self._items, group)
 
     def inputs(self, rng: Generator) -> Mapping[str, Any]:
         if self._step.type == "uint":
@@ -108,10 +98,5 @@ class Arithmetic(Probe):
 
     def run(self, values: Any, constants: Any, sums: Any) -> None:
         if not self.form:  # in the first call, which is not timed
-            launches = {}
-            for form, kernel in self._kernels.items():
-                kernel.set_args(values.data, constants.data, sums.data)
-                launches[form] = self._device.launcher(kernel, self._items, self._group)
-            self.form = fastest(self._device, launches)
-            self._launch = launches[self.form]
+            self._choose(values.data, constants.data, sums.data)
         self._launch()

@@ -1,20 +1,21 @@
-"""A ceiling is the best that any form of a kernel reaches, and the best form differs by driver."""
+"""The base classes of the microbenchmarks."""
 
 import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import pyopencl as cl
 from numpy.random import Generator
 from numpy.typing import NDArray
 
 Arrays = dict[str, NDArray[Any]]
 
 
-class Probe:
-    """Every form of a probe does the same work, and gives the same answer."""
+class Microbenchmark:
+    """A microbenchmark. `Probes` passes its methods and attributes on to the harness."""
 
     counts: Mapping[str, int] = {}
-    """Of `flops`, `operations` or `bytes`, in one call."""
+    """The `flops`, `operations` or `bytes` of one call."""
     tolerance: float | None = None
     form = ""
 
@@ -25,15 +26,32 @@ class Probe:
     run: Callable[..., None]
 
     def reset(self) -> None:
-        """Before each call, outside the clock."""
+        """Prepare for the next call, outside the clock."""
 
 
-def fastest(device: Any, launches: Mapping[str, Callable[[], None]]) -> str:
-    best = dict.fromkeys(launches, float("inf"))
-    for _ in range(4):  # the first round may still compile
-        for name, launch in launches.items():
-            start = time.perf_counter()
-            launch()
-            device.queue.finish()
-            best[name] = min(best[name], time.perf_counter() - start)
-    return min(best, key=best.__getitem__)
+class FastestForm(Microbenchmark):
+    """Forms of one kernel with the same work and answer. Which is fastest differs by driver."""
+
+    def __init__(self, device: Any, file: str) -> None:
+        self._device, self._file = device, file
+        self._forms: dict[str, tuple[Any, int, int]] = {}
+
+    def _add(self, form: str, defined: Mapping[str, object], items: int, group_size: int) -> None:
+        program = self._device.build(self._file, [f"-D{n}={v}" for n, v in defined.items()])
+        self._forms[form] = cl.Kernel(program, "probe"), items, group_size
+
+    def _choose(self, *buffers: Any) -> None:
+        """Time each form on these buffers, and keep the fastest as `_launch`."""
+        launches = {}
+        for form, (kernel, items, group_size) in self._forms.items():
+            kernel.set_args(*buffers)
+            launches[form] = self._device.launcher(kernel, items, group_size)
+        best = dict.fromkeys(launches, float("inf"))
+        for _ in range(4):  # the first round may still compile
+            for form, launch in launches.items():
+                start = time.perf_counter()
+                launch()
+                self._device.queue.finish()
+                best[form] = min(best[form], time.perf_counter() - start)
+        self.form = min(best, key=best.__getitem__)
+        self._launch = launches[self.form]

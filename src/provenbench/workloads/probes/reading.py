@@ -1,4 +1,4 @@
-"""The bandwidth of reading global memory, on far more than the cache holds, and local memory."""
+"""The bandwidth of reading global memory, far past the cache's size, and of local memory."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -10,47 +10,43 @@ from numpy.typing import NDArray
 
 from provenbench.worker.backends.opencl import runs_items_in_turn
 from provenbench.worker.gate import memory
-from provenbench.workloads.probes.forms import Arrays, Probe, fastest
+from provenbench.workloads.probes.forms import Arrays, FastestForm
 
 
-class Reading(Probe):
+class Reading(FastestForm):
+    """A sum over words of global or local memory."""
+
     def __init__(self, name: str, device: Any) -> None:
-        self._device, on_host, units = device, device.on_host, device.info["compute_units"]
+        super().__init__(device, "reading.cl")
+        on_host, units = device.on_host, device.info["compute_units"]
         most_items = device.queue.device.max_work_group_size
         if name == "local-bandwidth":
             words, chunks, self._rounds = 4096, 1, 1024 if on_host else 256
             self._groups = units * (16 if on_host else 32)
         else:
-            size = min(
-                max(2**27, 8 * (device.cache_bytes or 0)),
-                2**31,
-                device.info["max_allocation_bytes"],
-            )
+            past_cache = max(2**27, 8 * (device.cache_bytes or 0))
+            size = min(past_cache, 2**31, device.info["max_allocation_bytes"])
             memory.check_host_room(size // 4)
             words = 2**20 if on_host else 2**14
             chunks, self._rounds = size // (4 * words), 0
             self._groups = chunks * (1 if on_host else 8)  # long enough to dwarf the launch
         self.counts = {"bytes": 4 * words * self._groups * (self._rounds or 1)}
-        # The words are the probe's own and too many to draw anew; `factor` is the input.
+        # There are too many words to draw anew for each call, so `factor` is the only input.
         data = np.arange(words * chunks, dtype=np.uint32)
         data *= np.uint32(2654435761)
         data ^= np.uint32(0x5BD1E995)
-        self._sums = np.resize(
-            data.reshape(chunks, words).sum(axis=1, dtype=np.uint32), self._groups
-        )
+        chunk_sums = data.reshape(chunks, words).sum(axis=1, dtype=np.uint32)
+        self._sums = np.resize(chunk_sums, self._groups)
         self._words = cl.Buffer(device.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=data)
-        self._kernels = {}
-        forms = (
-            [(8, 1, 4), (16, 1, 8), (8, 1, 1)]
-            if runs_items_in_turn(device.queue.device)
-            else [(4, 256, 4), (4, 128, 4), (2, 256, 8)]
-        )
+        if runs_items_in_turn(device.queue.device):
+            forms = [(8, 1, 4), (16, 1, 8), (8, 1, 1)]
+        else:
+            forms = [(4, 256, 4), (4, 128, 4), (2, 256, 8)]
         for width, items, streams in forms:
             items = min(items, most_items)
             defined = {"WIDTH": width, "ITEMS": items, "STREAMS": streams, "WORDS": words}
             defined |= {"CHUNKS": chunks, "ROUNDS": self._rounds}
-            program = device.build("reading.cl", [f"-D{n}={v}" for n, v in defined.items()])
-            self._kernels[f"{width}x{items}x{streams}"] = cl.Kernel(program, "probe"), items
+            self._add(f"{width}x{items}x{streams}", defined, self._groups * items, items)
 
     def inputs(self, rng: Generator) -> Mapping[str, Any]:
         return {"factor": rng.integers(0, 2**31, 1, np.uint32) * 2 + 1}
@@ -60,10 +56,5 @@ class Reading(Probe):
 
     def run(self, factor: Any, sums: Any) -> None:
         if not self.form:  # in the first call, which is not timed
-            launches = {}
-            for form, (kernel, items) in self._kernels.items():
-                kernel.set_args(self._words, factor.data, sums.data)
-                launches[form] = self._device.launcher(kernel, self._groups * items, items)
-            self.form = fastest(self._device, launches)
-            self._launch = launches[self.form]
+            self._choose(self._words, factor.data, sums.data)
         self._launch()

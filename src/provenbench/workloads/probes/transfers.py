@@ -1,4 +1,4 @@
-"""Copies between pinned host memory and the device, and the time of the least launch."""
+"""Copies between pinned host memory and the device, and the latency of the smallest launch."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -8,25 +8,26 @@ import pyopencl as cl
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from provenbench.workloads.probes.forms import Arrays, Probe
+from provenbench.workloads.probes.forms import Arrays, Microbenchmark
 
 _WORDS = 2**24
-_APART = 2**14
+_SAMPLE_STRIDE = 2**14
 
 
-class _Transfer(Probe):
+class _Transfer(Microbenchmark):
     def __init__(self, name: str, device: Any) -> None:
         self._queue, self.counts = device.queue, {"bytes": 4 * _WORDS}
         self._pinned = cl.Buffer(device.context, cl.mem_flags.ALLOC_HOST_PTR, 4 * _WORDS)
         access: Any = cl.map_flags.READ | cl.map_flags.WRITE
-        mapped: Any = cl.enqueue_map_buffer(
-            device.queue, self._pinned, access, 0, (_WORDS,), np.dtype("u4")
-        )
+        word = np.dtype("u4")
+        mapped: Any = cl.enqueue_map_buffer(device.queue, self._pinned, access, 0, (_WORDS,), word)
         self._host = mapped[0]
         self._host[:] = np.arange(_WORDS, dtype=np.uint32)
 
 
 class ToDevice(_Transfer):
+    """A copy of 64 MiB to the device."""
+
     def inputs(self, rng: Generator) -> Mapping[str, Any]:
         return {"stamp": int(rng.integers(2**32))}
 
@@ -41,23 +42,30 @@ class ToDevice(_Transfer):
 
 
 class ToHost(_Transfer):
-    """The gate reads the device, so one word in 16,384 is sent back: 4 KiB, inside the clock."""
+    """A copy of 64 MiB to the host.
+
+    The gate reads only the device, so one word in 16,384 is sent back: 4 KiB, inside the clock.
+    """
 
     def inputs(self, rng: Generator) -> Mapping[str, Any]:
         return {"sent": rng.integers(0, 2**32, _WORDS, np.uint32)}
 
     def reference(self, sent: NDArray[Any]) -> Arrays:
-        return {"some": sent[_APART - 1 :: _APART]}
+        return {"some": sent[_SAMPLE_STRIDE - 1 :: _SAMPLE_STRIDE]}
 
     def reset(self) -> None:
-        self._host[_APART - 1 :: _APART] = 0
+        self._host[_SAMPLE_STRIDE - 1 :: _SAMPLE_STRIDE] = 0
 
     def run(self, sent: Any, some: Any) -> None:
         cl.enqueue_copy(self._queue, self._host, sent.data)
-        cl.enqueue_copy(self._queue, some.data, self._host[_APART - 1 :: _APART].copy())
+        cl.enqueue_copy(
+            self._queue, some.data, self._host[_SAMPLE_STRIDE - 1 :: _SAMPLE_STRIDE].copy()
+        )
 
 
-class Launch(Probe):
+class Launch(Microbenchmark):
+    """One work-item, launched and finished."""
+
     def __init__(self, name: str, device: Any) -> None:
         source = "kernel void next(global const uint *x, global uint *y) { *y = *x + 1; }"
         self._kernel = cl.Kernel(device.build(source), "next")

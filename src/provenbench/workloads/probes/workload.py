@@ -7,42 +7,44 @@ from numpy.random import Generator
 
 from provenbench.model.workload import Workload
 from provenbench.workloads.probes import axes
-from provenbench.workloads.probes.forms import Probe
 
 
 class Probes(Workload):
+    """One microbenchmark of an OpenCL device, chosen by the axis `probe`."""
+
     backend = "opencl"
     probe = str(axes.AXES["probe"].default)
 
     def setup(self, device: Any) -> None:
-        # Here, so that a target with no OpenCL skips before these import it.
-        from provenbench.workloads.probes import arithmetic, reading, transfers
+        # These import pyopencl, so a target without OpenCL must be skipped first.
+        from provenbench.workloads.probes import arithmetic, forms, reading, transfers
 
         kinds: dict[str, Any] = dict.fromkeys(axes.ARITHMETIC, arithmetic.Arithmetic)
         kinds |= dict.fromkeys(axes.READING, reading.Reading)
-        kinds |= zip(
-            axes.TRANSFERS, (transfers.ToDevice, transfers.ToHost, transfers.Launch), strict=True
-        )
-        self._own: Probe = kinds[self.probe](self.probe, device)
-        self.reference, self.run = self._own.reference, self._own.run
+        kinds |= {"host-to-device": transfers.ToDevice, "device-to-host": transfers.ToHost}
+        kinds["launch-latency"] = transfers.Launch
+        self._benchmark: forms.Microbenchmark = kinds[self.probe](self.probe, device)
+        self.reference, self.run = self._benchmark.reference, self._benchmark.run
 
     def inputs(self, rng: Generator) -> Mapping[str, Any]:
-        return dict(self._own.inputs(rng))
+        return dict(self._benchmark.inputs(rng))
 
     def reset(self) -> None:
-        self._own.reset()
+        self._benchmark.reset()
 
     def tolerance(self) -> float | None:
-        return self._own.tolerance
+        return self._benchmark.tolerance
 
     def flops(self) -> float | None:
-        return self._own.counts.get("flops")
+        return self._benchmark.counts.get("flops")
 
     def operations(self) -> float | None:
-        return self._own.counts.get("operations")
+        return self._benchmark.counts.get("operations")
 
     def bytes(self) -> float | None:
-        return self._own.counts.get("bytes")
+        return self._benchmark.counts.get("bytes")
 
     def details(self) -> Mapping[str, object]:
-        return {"ceiling": self.probe} | ({"form": self._own.form} if self._own.form else {})
+        return {"ceiling": self.probe} | (
+            {"form": self._benchmark.form} if self._benchmark.form else {}
+        )

@@ -1,4 +1,4 @@
-"""Whether an export is right, and ran where its row says."""
+"""Checks that an export is right, and that it ran on the device that its row names."""
 
 import math
 import re
@@ -27,6 +27,7 @@ def read_pfm(path: Path) -> Pixels:
 
 
 def require_picture(pixels: Pixels, whose: str) -> None:
+    """Raise Wrong if an image is flat or has pixels that are not finite."""
     if not np.isfinite(pixels).all():
         raise Wrong(f"{whose} has pixels that are not finite")
     if np.ptp(pixels, axis=(0, 1)).max() < 1e-3:
@@ -34,7 +35,7 @@ def require_picture(pixels: Pixels, whose: str) -> None:
 
 
 def require_scene(pixels: Pixels, scene: Pixels) -> None:
-    """The CPU's export is the reference, so it is held against what the raw image shows."""
+    """Check the CPU's export, which is the reference, against the generated scene."""
     height, width = np.minimum(pixels.shape[:2], scene.shape[:2])
     for channel, name in enumerate(("red", "green", "blue")):
         pair = [image[:height:3, :width:3, channel].ravel() for image in (pixels, scene)]
@@ -43,7 +44,7 @@ def require_scene(pixels: Pixels, scene: Pixels) -> None:
 
 
 def psnr_db(pixels: Pixels, reference: Pixels) -> float:
-    """Raises Wrong where the whole image, or any tile of it, is too far from the reference."""
+    """Return the PSNR. Raise Wrong if the image or any tile is too far from the reference."""
     if pixels.shape != reference.shape:
         raise Wrong(f"the export has the shape {pixels.shape}, and the CPU's {reference.shape}")
     require_picture(pixels, "the export")
@@ -63,8 +64,8 @@ def psnr_db(pixels: Pixels, reference: Pixels) -> float:
     return whole
 
 
-def require_place(log: Log, device: Device | None) -> None:
-    """`device` is None for the CPU's own path."""
+def require_device(log: Log, device: Device | None) -> None:
+    """Raise Wrong unless the log shows one pipeline on `device`, or on the CPU if it is None."""
     on_device = any(module.on_device for module in log.modules.values())
     if device is None and on_device:
         raise Wrong("darktable used OpenCL, although it was switched off")

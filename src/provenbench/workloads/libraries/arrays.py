@@ -1,16 +1,29 @@
-"""A float64 product that can judge a BLAS."""
+"""Random operands, and the reference product of two matrices."""
 
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 from numpy.typing import NDArray
 
 from provenbench.model.workload import Wrong
 
+Array = NDArray[Any]
 
-def checked_product(a: NDArray[Any], b: NDArray[Any]) -> NDArray[Any]:
-    """numpy's BLAS is one of the rivals, so it must not be its own judge. A random projection,
-    summed by einsum without it, checks the whole product in O(n²)."""
+
+def uniform(rng: Generator, shape: int | tuple[int, ...], limit: float, dtype: Any) -> Array:
+    """Draw from −limit to limit. With a mean of zero, no error hides behind a large sum."""
+    values: Array = rng.random(shape, dtype)
+    values *= 2 * limit
+    values -= limit
+    return values
+
+
+def checked_product(a: Array, b: Array) -> Array:
+    """Return `a @ b` in float64, checked by a random projection in O(n²).
+
+    numpy's BLAS is itself measured, so the check uses einsum, which does not call it.
+    """
     product, (k, n) = a @ b, b.shape[-2:]
     v = np.random.default_rng().standard_normal(n)
     projected = np.einsum("...ik,...k->...i", a, np.einsum("...kj,j->...k", b, v))
