@@ -1,4 +1,6 @@
 import itertools
+import json
+import re
 import shutil
 import subprocess
 import sys
@@ -7,7 +9,7 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from studies import DEVICE, POCL, assert_no_figure, by, lacking, passed
+from studies import DEVICE, LAVAPIPE, POCL, assert_no_figure, lacking, passed
 
 from provenbench.workloads.gemm.route import Limits, Shape
 from provenbench.workloads.gemm.routes import routes
@@ -15,23 +17,98 @@ from provenbench.workloads.gemm.routes import routes
 EDGES = ["1x1x1", "1x37x131", "37x1x132", "7x17x3", "97x50x515", "132x260x36"]
 
 
+# As CLBlast's tuner writes it. Work-groups of 4 × 4 are not its default.
+TUNER_FILE = {"kernel_family": "xgemm_direct_1", "precision": "32", "best_time": 1}
+TUNER_FILE["best_parameters"] = (
+    "KWID=2 MDIMAD=4 MDIMCD=4 NDIMBD=4 NDIMCD=4 PADA=1 PADB=1 VWMD=1 VWND=1 WGD=8"
+)
+
+
 def test_every_implementation_passes_and_names_what_did_the_work(study):
-    axes = {
-        "shape": ["33x20x10", "8x8x100000"],
-        "precision": ["fp32", "fp64"],
-        "implementation": ["builtin", "clblast", "numpy"],
+    """cuBLAS needs a GPU. Without one, its skip is tested further down."""
+    on_gpu = DEVICE is not POCL
+    names = ["builtin", "clblast", "numpy", *(["cublas"] if on_gpu else [])]
+    small = {"shape": "33x20x10", "precision": "fp32"}
+    axes = {"shape": ["33x20x10", "8x8x100000"], "precision": ["fp32", "fp64"]}
+    entries = {
+        "plain": {"targets": "d", "axes": axes | {"implementation": names}},
+        "tuned": {"targets": "d", "axes": small | {"implementation": "clblast-tuned"}},
+        "vulkan": {"targets": "v", "axes": small | {"implementation": "vulkan"}},
     }
-    rows = passed(study.configure({"m": {"uses": "gemm", "axes": axes}}, {"d": DEVICE}).measure())
-    row = by(rows, "shape", "precision", "implementation")
-    builtin, numpy = row["33x20x10", "fp32", "builtin"], row["33x20x10", "fp32", "numpy"]
-    assert builtin["throughput"] == pytest.approx(2 * 33 * 20 * 10 / builtin["median"] / 1e6)
-    assert builtin["throughput_unit"] == "GFLOP/s"
-    provenance = study.records()[0].provenance
-    assert builtin["device"] == provenance["device"]["name"]
-    assert (numpy["device"], numpy["device_median"]) == (
-        provenance["machine"]["cpu"]["model"],
-        None,
+    workloads = {name: {"uses": "gemm"} | entry for name, entry in entries.items()}
+    study.configure(workloads, {"d": DEVICE, "v": LAVAPIPE}).measure()
+    device = next(r for r in study.records() if r.target == "d").provenance["device"]
+    study.write("tuner.json", json.dumps(TUNER_FILE | {"device": device["name"]}))
+    study.command("tune", "tuner.json")
+    rows = passed(study.measure())
+    assert sorted(row["implementation"] for row in rows) == sorted(
+        [*names, *names, *names, *names, "clblast-tuned", "vulkan"]
     )
+
+    cpu = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[1].strip()
+    assert device["name"] != cpu
+    opencl = re.escape(f"{device['name']}, {device['driver']}") if on_gpu else r"cpu-.+, 7\.\d+"
+    # The row's device and driver, its details, and the libraries in its key.
+    expected = {
+        "builtin": (opencl, r"route=[cg]pu-(tile|matrix).*", set()),
+        "clblast": (opencl, r"tuned=(no|database),.*route=.*Xgemm.*", {"clblast"}),
+        "clblast-tuned": (opencl, r"tuned=here,.*route=XgemmDirect\w+", {"clblast"}),
+        "numpy": (re.escape(cpu) + r", .*openblas \d.*", "", {"blas"}),
+        "cublas": (opencl, r"cublas=\d+.*", {"cublas"}),
+        "vulkan": (r"llvmpipe .+, Mesa \d.*", "route=vulkan-small", {"vulkan"}),
+    }
+    records = {record.id: record for record in study.records()}
+    for row in rows:
+        name, record = row["implementation"], records[row["id"]]
+        where, details, libraries = expected[name]
+        assert re.fullmatch(where, f"{row['device']}, {row['driver']}"), name
+        assert re.fullmatch(details, row["details"] or ""), name
+        used = {use.removeprefix("library:") for use in record.uses if use.startswith("library:")}
+        assert used - {"python"} == libraries, name
+        if name == "clblast-tuned":
+            assert [launch["group"] for launch in record.about["launches"]] == [[4, 4]]
+        if name == "numpy":
+            assert row["device_median"] is None
+        m, n, k = map(int, row["shape"].split("x"))
+        assert row["throughput"] == pytest.approx(2 * m * n * k / row["median"] / 1e6)
+        assert row["throughput_unit"] == "GFLOP/s"
+
+
+def test_tracing_leaves_clblast_as_it_was_for_the_timed_calls(study):
+    study.write(
+        "watched.py",
+        """
+        import ctypes
+        from provenbench.workloads.gemm.workload import Gemm
+
+        class Watched(Gemm):
+            def setup(self, device):
+                self.library = device.library("clblast")
+                self.before = self.import_table()
+                super().setup(device)
+
+            def import_table(self):
+                # Each mapping's protection, and how often it holds OpenCL's own address.
+                launch = ctypes.cast(self.library.clEnqueueNDRangeKernel, ctypes.c_void_p)
+                found = []
+                for line in open("/proc/self/maps"):
+                    span, protection = line.split()[:2]
+                    if "libclblast" in line and protection in ("r--p", "rw-p"):
+                        start, end = (int(address, 16) for address in span.split("-"))
+                        data = ctypes.string_at(start, end - start)
+                        found.append((span, protection, data.count(bytes(launch))))
+                assert any(count for *_, count in found)
+                return found
+
+            def details(self):
+                assert self.import_table() == self.before
+                return super().details()
+        """,
+    )
+    axes = {"shape": "33x20x10", "implementation": "clblast"}
+    study.configure({"m": {"uses": "watched.py", "axes": axes}}, {"d": DEVICE})
+    (row,) = passed(study.measure())
+    assert "route=Xgemm" in row["details"]
 
 
 @pytest.mark.parametrize("kind", ["cpu", "gpu"])
