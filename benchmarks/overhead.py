@@ -1,4 +1,4 @@
-"""What the harness itself costs, beside a bare `subprocess.run` and ReFrame on the same work.
+"""Measure the harness's own cost, beside a bare `subprocess.run` and ReFrame on the same work.
 
 pip install '.[benchmarks]' && python benchmarks/overhead.py
 """
@@ -32,7 +32,7 @@ class Echo(rfm.RunOnlyRegressionTest):
 
 
 def write_trivial_study(root: Path, cases: int, processes: int) -> Path:
-    """Each case takes one more process, its warm-up."""
+    """Make a study of `echo` commands. Each case also takes one warm-up process."""
     workload = {"command": "/bin/echo right {n}", "axes": {"n": list(range(cases))}}
     config = {"targets": {"cpu": {}}, "workloads": {"w": workload | {"check": {"stdout": "right"}}}}
     subprocess.run([BIN / "provenbench", "init", root], check=True, capture_output=True)
@@ -75,9 +75,9 @@ if __name__ == "__main__":
     added_s = (s["many"] - s["few"]) / (100 * CASES)
     print(
         f"an added process: {added_s * 1e3:.2f} ms, {added_s / s['bare']:.1f}× the "
-        f"{s['bare'] * 1e3:.2f} ms of `subprocess.run` (wanted: 5×)\n"
+        f"{s['bare'] * 1e3:.2f} ms of `subprocess.run`\n"
         f"140 processes with tables and report: {s['few']:.1f} s, {s['few'] / s['reframe']:.2f} of "
-        f"ReFrame's {s['reframe']:.1f} s (wanted: 0.25)\n"
-        f"`--help`: {s['help']:.2f} s (wanted: 0.3)\n"
-        f"a sweep with nothing to do: {s['idle']:.1f} s (wanted: 3)"
+        f"ReFrame's {s['reframe']:.1f} s\n"
+        f"`--help`: {s['help']:.2f} s\n"
+        f"a sweep with nothing to do: {s['idle']:.1f} s"
     )

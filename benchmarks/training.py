@@ -1,4 +1,4 @@
-"""Our training step against each rival in FP32, side by side in one sweep of `examples/mlp`.
+"""Measure the built-in FP32 training step against each comparator, in one sweep of `examples/mlp`.
 
 python benchmarks/training.py [--target gpu]
 """
@@ -6,26 +6,18 @@ python benchmarks/training.py [--target gpu]
 import sys
 from pathlib import Path
 
-from rivals import provenbench
-
-from provenbench.analysis.rows import study_rows
-from provenbench.report.footers import claims
-from provenbench.study.loading import load_study
+from comparators import current_rows, machine_lines, provenbench
 
 STUDY = Path(__file__).parents[1] / "examples/mlp"
-TARGETS = {("gpu", "pytorch-graph"): 3, ("gpu", "cublas"): 1.5, ("cpu-pocl-7", "numpy"): 1}
+COMPARATORS = ("gpu", "pytorch-graph"), ("gpu", "cublas"), ("cpu-pocl-7", "numpy")
 
 if __name__ == "__main__":
     status = provenbench(STUDY, "run", "--workload", "mlp", *sys.argv[1:])
-    rows = [r for r in study_rows(load_study(STUDY)) if r["workload"] == "mlp" and r["throughput"]]
-    rates = {
-        (r["target"], r["implementation"]): r["throughput"]
-        for r in rows
-        if r["evidence"] == "current"
-    }
-    for (target, rival), wanted in TARGETS.items():
-        if {(target, rival), (target, "builtin")} <= rates.keys():
-            ratio = rates[target, "builtin"] / rates[target, rival]
-            print(f"{target}: `builtin` is {ratio:.2f}× `{rival}` (wanted: {wanted}×)")
-    print(*claims(rows), sep="\n")
+    rows = current_rows(STUDY).query("workload == 'mlp'").dropna(subset="throughput")
+    rates = rows.set_index(["target", "implementation"])["throughput"].to_dict()
+    for target, comparator in COMPARATORS:
+        if {(target, comparator), (target, "builtin")} <= rates.keys():
+            ratio = rates[target, "builtin"] / rates[target, comparator]
+            print(f"{target}: `builtin` is {ratio:.2f}× `{comparator}`")
+    print(*machine_lines(rows), sep="\n")
     sys.exit(status)

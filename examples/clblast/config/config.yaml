@@ -2,7 +2,7 @@
 # results/figures. For one suite with no config: `provenbench blas gemm --device H100`.
 #
 # This is the quick form, the smallest points of each panel: about 3 minutes on two cores, much
-# of it CLBlast compiling. The full form is config/full.yaml; copy it over this file.
+# of it CLBlast compiling. For the full form: `provenbench run --configfile config/full.yaml`.
 targets:
   cpu-pocl-7:
     environment: pocl-7

@@ -1,3 +1,5 @@
+# provenbench run --configfile config/full.yaml
+#
 # Every point of every suite: 1,149 in each precision and library. Each takes about a second in
 # each process on a GPU, so allow a day for it all; on two CPU cores, allow several. Keep the
 # suites and precisions that you need. An interrupted sweep goes on where it stopped.

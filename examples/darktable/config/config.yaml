@@ -3,7 +3,7 @@
 # and exports a black image, so that row is `wrong`.
 #
 # This is the quick form: about 6 minutes on two cores, most of it building the images and
-# darktable's kernels. The full form is config/full.yaml; copy it over this file.
+# darktable's kernels. For the full form: `provenbench run --configfile config/full.yaml`.
 targets:
   pocl:
     environment: darktable-pocl

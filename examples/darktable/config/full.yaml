@@ -1,3 +1,5 @@
+# provenbench run --configfile config/full.yaml
+#
 # 24 megapixels. On two cores the heavy history takes minutes for each export through OpenCL, so
 # allow some hours; on a GPU, minutes. For a card in a container, see docs/environments.md.
 targets:

@@ -1,7 +1,7 @@
 # One CPU under several OpenCL drivers. Afterwards: `provenbench compare pocl-6 pocl-7`.
 #
-# This is the quick form: about 4 minutes on two cores, most of it building the images. The full
-# form is config/full.yaml; copy it over this file.
+# This is the quick form: about 4 minutes on two cores, most of it building the images.
+# For the full form: `provenbench run --configfile config/full.yaml`.
 targets:
   pocl-5: {environment: pocl-5, device: {platform: Portable}}
   pocl-6: {environment: pocl-6, device: {platform: Portable}}

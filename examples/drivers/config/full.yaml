@@ -1,3 +1,5 @@
+# provenbench run --configfile config/full.yaml
+#
 # Allow an hour on two cores, most of it for Rusticl and CLBlast.
 targets:
   pocl-5: {environment: pocl-5, device: {platform: Portable}}

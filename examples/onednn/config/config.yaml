@@ -1,8 +1,8 @@
 # The eight harnesses of the Phoronix Test Suite's oneDNN profile, checked, on two versions.
 # Afterwards: `provenbench compare onednn-3.11 onednn-3.13`.
 #
-# This is the quick form: about 5 minutes on two cores. The full form is config/full.yaml;
-# copy it over this file.
+# This is the quick form: about 5 minutes on two cores.
+# For the full form: `provenbench run --configfile config/full.yaml`.
 targets:
   onednn-3.13: {environment: onednn-3}
   onednn-3.11: {environment: onednn-3.11}

@@ -1,3 +1,5 @@
+# provenbench run --configfile config/full.yaml
+#
 # Every problem of every harness: allow two hours on two cores, nearly all of it the RNNs.
 # Training the largest takes 16 GiB of memory.
 targets:

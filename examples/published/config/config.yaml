@@ -1,4 +1,4 @@
-# Other people's published figures as evidence, beside a few of our own. About 2 minutes on two
+# Other people's published results as evidence, beside a few of our own. About 2 minutes on two
 # cores. Then open results/report.html, or run `provenbench diagnose`.
 targets:
   cpu-pocl-7:
