@@ -1,1 +1,1 @@
-"""From records to figures: statistics and table rows."""
+"""Statistics of the records: a frame of samples, its summary, comparisons and diagnoses."""

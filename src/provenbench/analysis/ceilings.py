@@ -1,5 +1,6 @@
-"""What a target's probes say that it can do, and how near each result comes."""
+"""A target's measured ceilings, and how near each result comes to them."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
@@ -10,44 +11,45 @@ BANDWIDTH = "global-bandwidth"
 _BY_TYPE = {"float32": "fp32", "float64": "fp64", "complex64": "fp32", "complex128": "fp64"}
 
 Ceilings = Mapping[str, Mapping[str, Point]]
-"""By target, then probe."""
+"""The measurements of ceilings, by target and then by the ceiling's name."""
 
 
 @dataclass(frozen=True)
 class Share:
+    """A result against the ceiling that it comes nearest to."""
+
     point: Point
-    probe: Point
-    """The ceiling that it is nearest to."""
+    ceiling: Point
     rate: float
-    """In that probe's unit."""
+    """The result's rate, in the ceiling's unit."""
 
     @property
     def share(self) -> float:
-        return float(self.rate / self.probe.row["throughput"])
+        return self.rate / (self.ceiling.row.throughput or math.inf)
 
 
-def probe_of(point: Point) -> str | None:
-    return point.record.about.get("details", {}).get("ceiling")  # type: ignore[no-any-return]
+def ceiling_of(point: Point) -> str | None:
+    """Return the name of the ceiling that a result measures, if it measures one."""
+    return str(point.row.details.get("ceiling", "")) or None
 
 
 def ceilings_of(points: Iterable[Point]) -> Ceilings:
     found: dict[str, dict[str, Point]] = {}
     for point in points:
-        if (name := probe_of(point)) and point.row["status"] == "ok":
+        if (name := ceiling_of(point)) and point.row.status == "ok":
             found.setdefault(point.entry.target, {})[name] = point
     return found
 
 
 def shares_of(points: list[Point]) -> Iterator[Share]:
-    """For points of one evidence class. Matrix units and caches have no probe, so no ceiling."""
+    """Yield the shares of points of one evidence class. Matrix units and caches have no ceiling."""
     ceilings = ceilings_of(points)
     for point in points:
         about, own = point.record.about, ceilings.get(point.entry.target, {})
         if (
-            probe_of(point)
+            ceiling_of(point)
             or point.repeats_others
-            or not point.row["median"]
-            or not ran_on_its_target(point)
+            or not (point.median and ran_on_its_target(point))
         ):
             continue
         kinds = {_BY_TYPE.get(name, "") for name in about.get("types", [])}
@@ -57,7 +59,7 @@ def shares_of(points: list[Point]) -> Iterator[Share]:
         if about.get("cache") in ("exceeds", "cold"):
             limits[BANDWIDTH] = about.get("bytes")
         shares = [
-            Share(point, own[name], count / point.row["median"] / 1e6)
+            Share(point, own[name], count / point.median / 1e6)
             for name, count in limits.items()
             if count
             and name in own

@@ -2,41 +2,50 @@
 
 import collections
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
-from provenbench.analysis.rows import Row
 from provenbench.provenance.key import differences
 from provenbench.records.evidence import Entry
 from provenbench.records.record import FAILURES, age_order
+from provenbench.records.stack import stack_of
 
-_STACK = ("device", "driver", "compiler", "cpu", "kernel", "governor", "lock", "runtime")
+
+@dataclass(frozen=True)
+class Run:
+    """Consecutive records that share their target, day, label and stack."""
+
+    target: str
+    date: str | None
+    label: str | None
+    device: object
+    driver: object
+    records: dict[str, int]
+    """How many there are of each evidence class."""
+    failed: int
+    changed: list[str]
 
 
-def history_of(entries: Iterable[Entry]) -> list[Row]:
-    """A row for each run of records that share their target, day, label and stack."""
+def history_of(entries: Iterable[Entry]) -> Iterator[Run]:
+    """Yield each target's runs, oldest first."""
 
     def run_of(entry: Entry) -> tuple[str, str, str | None, dict[str, object]]:
         record = entry.record
-        stack = {name: record.conditions.get(name) for name in _STACK}
-        return entry.target, (record.date or "")[:10], record.label, stack
+        return entry.target, (record.date or "")[:10], record.label, stack_of(record.conditions)
 
-    rows = []
     last: dict[str, dict[str, object]] = {}
     ordered = sorted(entries, key=lambda entry: (entry.target, age_order(entry.record)))
     for (target, _, label, stack), run in itertools.groupby(ordered, run_of):
         group = list(run)
         newest = group[-1].record
-        rows.append(
-            {
-                "target": target,
-                "date": newest.date,
-                "label": label,
-                "device": stack["device"] or newest.device,
-                "driver": stack["driver"] or newest.driver,
-                "records": dict(collections.Counter(entry.evidence for entry in group)),
-                "failed": sum(entry.record.status in FAILURES for entry in group),
-                "changed": differences(last.get(target, stack), stack),
-            }
+        yield Run(
+            target,
+            newest.date,
+            label,
+            device=stack["device"] or newest.device,
+            driver=stack["driver"] or newest.driver,
+            records=dict(collections.Counter(entry.evidence for entry in group)),
+            failed=sum(entry.record.status in FAILURES for entry in group),
+            changed=differences(last.get(target, stack), stack),
         )
         last[target] = stack
-    return rows

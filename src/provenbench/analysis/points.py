@@ -1,18 +1,19 @@
-"""A row together with the record behind it."""
+"""A row of the summary together with its record, for analyses that need both."""
 
 import collections
 import functools
 import statistics
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from provenbench.analysis.rows import Row, entry_rows
+from provenbench.analysis.summary import Row, rows_of, summarise
 from provenbench.analysis.totals import with_totals
+from provenbench.model.axes import Value
 from provenbench.model.medians import is_part
 from provenbench.records.evidence import Entry, Evidence
-from provenbench.records.record import Record, age_order
-from provenbench.study import columns
+from provenbench.records.record import Metric, Record, age_order
+from provenbench.study.cases import case_name
 
 _WORK = ("operands", "flops", "operations", "bytes", "work")
 T = TypeVar("T")
@@ -21,6 +22,8 @@ K = TypeVar("K", bound=Hashable)
 
 @dataclass(frozen=True, eq=False)
 class Point:
+    """One metric of one record."""
+
     entry: Entry
     row: Row
 
@@ -29,56 +32,83 @@ class Point:
         return self.entry.record
 
     @property
+    def metric(self) -> Metric:
+        return self.record.metrics[self.row.metric]
+
+    @functools.cached_property
     def case(self) -> tuple[object, ...]:
-        """Equal for figures that answer the same question, on any target."""
-        return *self.entry.place[1:3], *(self.row[name] for name in ("metric", "unit", "better"))
+        """A key that is equal for results that answer the same question, on any target."""
+        return *self.entry.place[1:3], self.row.metric, self.row.unit, self.row.better
 
     @property
     def kind(self) -> tuple[object, ...]:
-        """Equal for figures that may be divided by each other, if their cases agree."""
-        about, metric = self.record.about, self.record.metrics[self.row["metric"]]
-        work = repr([about.get(name) for name in _WORK])
-        return metric.method, metric.unit, metric.better, None if self.record.is_imported else work
+        """A key that is equal for results of the same method, unit and amount of work."""
+        work = None if self.record.is_imported else repr(list(map(self.record.about.get, _WORK)))
+        return self.metric.method, self.row.unit, self.row.better, work
 
     @property
     def name(self) -> str:
-        metric = f"({self.row['metric']})" * (self.row["metric"] not in ("time", "value"))
-        return " ".join(filter(None, (self.row["workload"], self.row["case"], metric)))
+        metric = "" if self.row.metric in ("time", "value") else f"({self.row.metric})"
+        return " ".join(filter(None, (self.row.workload, self.row.case, metric)))
+
+    @property
+    def median(self) -> float:
+        """The row's median, or 0 where it has none."""
+        return self.row.median or 0.0
+
+    @property
+    def samples(self) -> list[list[float]]:
+        """The samples of each process."""
+        return [process.samples[self.row.metric] for process in self.record.processes]
 
     @functools.cached_property
-    def medians(self) -> list[float]:
-        return [statistics.median(p.samples[self.row["metric"]]) for p in self.record.processes]
+    def control_ms(self) -> float | None:
+        """The median time of the control while it was measured."""
+        processes = filter(None, (self.record.warmup, *self.record.processes))
+        times = [process.control_ms for process in processes if process.control_ms]
+        return statistics.median(times) if times else None
 
     @property
     def repeats_others(self) -> bool:
-        """A total or a part, which would count twice in a mean."""
-        return "sums" in self.record.about or is_part(self.row["metric"])
+        """Whether it is a total or a part, which would count twice in a mean."""
+        return "sums" in self.record.about or is_part(self.row.metric)
 
     @property
     def cost(self) -> float:
-        """Lower is better, whichever way the metric points. 0 where there is no such figure."""
-        median, better = self.row["median"] or 0, self.row["better"]
-        return 0.0 if median <= 0 or not better else median if better == "lower" else 1 / median
+        """The median, inverted where higher is better. It is 0 where it cannot be ranked."""
+        if self.median <= 0 or not self.row.better:
+            return 0.0
+        return self.median if self.row.better == "lower" else 1 / self.median
 
 
 def points_of(entries: Iterable[Entry]) -> list[Point]:
-    blank = dict.fromkeys(columns.TRAILING)
-    return [
-        Point(entry, entry.spelling | entry.record.axes | blank | row)
-        for entry in with_totals(entries)
-        for row in entry_rows(entry)
-    ]
+    """Return a point for each metric of each entry, and of each total."""
+    listed = list(with_totals(entries))
+    owners = (entry for entry in listed for _ in entry.metrics)
+    return list(map(Point, owners, rows_of(summarise(listed))))
 
 
 def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    """Group objects by a key, in the order of their first appearance."""
     groups = collections.defaultdict(list)
     for item in items:
         groups[key(item)].append(item)
     return dict(groups)
 
 
+def without_axis(axes: Mapping[str, object], axis: str | None) -> Sequence[tuple[str, str]]:
+    """Return a key that is equal for cases that differ in `axis` alone."""
+    return tuple(sorted((name, repr(value)) for name, value in axes.items() if name != axis))
+
+
+def stated_axes(row: Row) -> dict[str, Value]:
+    """Return the axes that a case is named by: not the defaults, and none for a free-text name."""
+    name = f",{row.case},"
+    return {a: value for a, value in row.axes.items() if f",{case_name({a: value})}," in name}
+
+
 def latest_entries(evidence: Evidence) -> list[Entry]:
-    """Today's, and the last word on every other case: one historical record for each label."""
+    """Return today's entries, then for every other case the newest record of each label."""
     today = [line for line in evidence.today if isinstance(line, Entry)]
     answered = {entry.place for entry in today if entry.evidence == "current"}
     rest = (e for e in evidence.others if e.evidence == "historical" and e.place not in answered)

@@ -1,38 +1,55 @@
-"""A record's figures. The process is the unit: samples within one are not independent."""
+"""The statistics of each result. The process is the unit: samples in one are not independent."""
 
 import math
-import statistics
 from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
 
 from provenbench.model.medians import median_interval
 
 VERSION = 1
-"""Bundles name it. Whoever changes a formula must keep the old one for their verification."""
+"""The version of these formulas, which bundles name. Keep an old formula, to verify old bundles."""
 
 
-def summarise(processes: Sequence[Sequence[float]]) -> dict[str, float | None]:
-    medians = [statistics.median(samples) for samples in processes]
-    pooled = sorted(sample for samples in processes for sample in samples)
+def process_medians(samples: pd.DataFrame) -> pd.Series:
+    """Return the median of each process, in order, indexed by its result."""
+    return samples.groupby([samples.index, "process"])["value"].median().droplevel("process")
+
+
+def statistics_of(samples: pd.DataFrame) -> pd.DataFrame:
+    """Aggregate a frame of samples into a row for each result."""
+    pooled, medians = samples["value"].groupby(level=0), process_medians(samples)
+    counts = medians.groupby(level=0).size()
+    ends = counts.cumsum()
+    flat = medians.tolist()
+    lists = [flat[start:end] for start, end in zip(ends - counts, ends, strict=True)]
+    # The interval's ends are order statistics, whose ranks depend only on the count.
+    dropped = counts.map({n: median_interval(range(n))[0] for n in set(counts)}).astype(int)
+    ordered = medians.to_numpy()[np.lexsort((medians, medians.index))]
+    found = pd.DataFrame(
+        {
+            "median": medians.groupby(level=0).median(),
+            "p95": pooled.quantile(0.95),
+            "min": pooled.min(),
+            "se": np.fromiter(map(_standard_error, lists), float),
+            "ci_low": ordered[ends - counts + dropped],
+            "ci_high": ordered[ends - 1 - dropped],
+            "processes": counts,
+            "medians": pd.Series(lists, counts.index, dtype=object),
+        }
+    )
     # One process says nothing about how far another would differ.
-    low, high = median_interval(medians) if len(medians) > 1 else (None, None)
-    return {
-        "median": statistics.median(medians),
-        "p95": _percentile(pooled, 0.95),
-        "min": pooled[0],
-        "se": _deviation(medians) / len(medians) ** 0.5 if len(medians) > 1 else None,
-        "ci_low": low,
-        "ci_high": high,
-    }
+    found.loc[counts == 1, ["se", "ci_low", "ci_high"]] = np.nan
+    return found
 
 
-def _deviation(values: Sequence[float]) -> float:
-    """`statistics.stdev` works in fractions, and takes twenty times as long."""
-    shifted = [value - values[0] for value in values]
-    mean = math.fsum(shifted) / len(values)
-    return math.hypot(*(value - mean for value in shifted)) / math.sqrt(len(values) - 1)
+def _standard_error(values: Sequence[float]) -> float:
+    """Return the standard error of the mean.
 
-
-def _percentile(ordered: Sequence[float], share: float) -> float:
-    index, fraction = divmod(share * (len(ordered) - 1), 1)
-    below, above = ordered[int(index)], ordered[min(int(index) + 1, len(ordered) - 1)]
-    return below + fraction * (above - below)
+    pandas' `sem` loses digits when the values nearly agree, and bundles are verified to twelve.
+    """
+    count, shifted = len(values), [value - values[0] for value in values]
+    mean = math.fsum(shifted) / count
+    deviation = math.hypot(*[value - mean for value in shifted]) / math.sqrt(count - 1 or 1)
+    return float(deviation / count**0.5)

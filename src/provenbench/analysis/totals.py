@@ -1,4 +1,4 @@
-"""The total of a set of cases, such as a oneDNN harness. It is derived on reading, never stored."""
+"""The total of a set of cases, such as a network's layers. It is derived, and never stored."""
 
 import statistics
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,9 +12,10 @@ L = TypeVar("L", bound=Line)
 
 
 def with_totals(lines: Iterable[L]) -> Iterator[L | Entry]:
-    """A record that is one of a set says so: `total` is the axis, and how many values it has.
+    """Yield the lines, and a total after each line that completes a set.
 
-    A total follows the line that completes its set. A set that lacks a figure has none.
+    A member's `about["total"]` names the axis that the set runs over, and how many values it has.
+    A set with a missing or failed member has no total.
     """
     sets: dict[str, dict[object, Entry]] = {}
     for line in lines:
@@ -64,7 +65,7 @@ def _total(members: Sequence[Entry], axis: str) -> Entry:
 
 
 def _ranked(processes: Sequence[Sequence[float]], count: int) -> list[float]:
-    """`count` of the processes' medians in order, with the same median and the same extremes.
+    """Return `count` of the processes' medians in order, keeping their median and extremes.
 
     Summed rank by rank, they give the sum of the medians, and an interval that allows for all the
     cases erring the same way.

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from provenbench.analysis import statistics
-from provenbench.analysis.rows import rows_of
+from provenbench.analysis.summary import rows_of, summary_of
 from provenbench.bundles import index, signing
 from provenbench.bundles.bag import SIGNATURE, TAG_MANIFEST, Bag, open_bag
 from provenbench.files.digests import digest
@@ -33,17 +33,20 @@ _MOST_SHOWN = 50
 
 @dataclass(frozen=True)
 class Bundle:
+    """A bundle that has passed verification."""
+
     bag: Bag
     index: index.Index
     evidence: Evidence
     signer: str | None
 
     def account(self) -> list[str]:
+        """Return the lines that `provenbench verify` prints."""
         return [
             f"Verified: {self.index.title}",
             f"Every hash holds, and the tables follow from the samples of "
             f"{len(self.evidence.entries):,} records.",
-            *claims(rows_of(self.evidence.today)),
+            *claims(rows_of(summary_of(self.evidence.today))),
             *(f"By its hash alone ({file.why}): {n}" for n, file in self.index.withheld.items()),
             f"Signed by the key {self.signer}."
             if self.signer
@@ -53,12 +56,13 @@ class Bundle:
 
 @contextlib.contextmanager
 def verified(path: Path, required_signer: Path | None = None) -> Iterator[Bundle]:
-    """Raises CheckFailed with every fault, or Problem for what is no bundle that we can read."""
+    """Open a bundle. Raise CheckFailed with every fault, or Problem if it cannot be read at all."""
 
     def require_none(faults: list[str]) -> None:
         if faults:
-            more = [f"and {len(faults) - _MOST_SHOWN} more"] * (len(faults) > _MOST_SHOWN)
-            lines = "".join(f"\n  {printable(fault)}" for fault in faults[:_MOST_SHOWN] + more)
+            if len(faults) > _MOST_SHOWN:
+                faults = [*faults[:_MOST_SHOWN], f"and {len(faults) - _MOST_SHOWN} more"]
+            lines = "".join(f"\n  {printable(fault)}" for fault in faults)
             raise CheckFailed(f"{path} fails verification:{lines}")
 
     with open_bag(path) as bag:
@@ -86,6 +90,7 @@ def verified(path: Path, required_signer: Path | None = None) -> Iterator[Bundle
 
 @contextlib.contextmanager
 def _noting(faults: list[str]) -> Iterator[None]:
+    """Turn an error that damaged data causes into one of the `faults`."""
     try:
         yield
     except NewerFormat:
@@ -103,7 +108,8 @@ def _signer(bag: Bag, required: Path | None, faults: list[str]) -> str | None:
         if signer is None:
             faults.append("changed since it was signed: the signature does not fit")
     if required and signer not in signing.fingerprints(required):
-        faults.append(f"it has no signature by {required}" + f"; {signer} signed it" * bool(signer))
+        other = f"; {signer} signed it" if signer else ""
+        faults.append(f"it has no signature by {required}{other}")
     return signer
 
 
@@ -112,7 +118,8 @@ def _records(bag: Bag, listed: index.Index, faults: list[str]) -> dict[str, Reco
     present = {name.removesuffix(".json") for name in bag.under("data/results/records/")}
     faults += [f"missing: data/{index.record_name(n)}" for n in ids if n not in present]
     faults += [f"added: data/{index.record_name(n)}" for n in sorted(present - set(ids))]
-    faults += ["a record is listed twice"] * (len(set(ids)) < len(ids))
+    if len(set(ids)) < len(ids):
+        faults.append("a record is listed twice")
     records = {}
     for record_id in filter(present.__contains__, ids):
         name = f"data/{index.record_name(record_id)}"
@@ -136,7 +143,7 @@ def _fewest(record: Record) -> int:
 
 
 def _class_faults(bag: Bag, listed: index.Index, evidence: Evidence) -> Iterator[str]:
-    """A current record must be the newest of its key, and be of the sources in the bundle."""
+    """Check that each current record is the newest of its key, and used the bundle's sources."""
     newest: dict[object, str] = {}
     for entry in evidence.entries:
         run = entry.place, entry.record.key
@@ -158,10 +165,10 @@ def _class_faults(bag: Bag, listed: index.Index, evidence: Evidence) -> Iterator
 
 
 def _table_faults(bag: Bag, name: str, lines: list[Line]) -> Iterator[str]:
-    """Cell by cell, so that a later release may have more columns."""
+    """Compare a table with its records cell by cell, so that a later release may add columns."""
     given, derived = (
         list(csv.DictReader(io.StringIO(text, newline="")))
-        for text in (bag.read(f"data/{name}").decode(errors="replace"), as_csv(rows_of(lines)))
+        for text in (bag.read(f"data/{name}").decode(errors="replace"), as_csv(summary_of(lines)))
     )
     if len(given) != len(derived):
         yield f"changed: data/{name} has {len(given)} rows, and the records give {len(derived)}"
@@ -176,6 +183,6 @@ def _table_faults(bag: Bag, name: str, lines: list[Line]) -> Iterator[str]:
 
 
 def _same_cell(one: str | None, other: str | None) -> bool:
-    with contextlib.suppress(TypeError, ValueError):
-        return one == other or math.isclose(float(one), float(other), rel_tol=1e-12)  # type: ignore[arg-type]
+    with contextlib.suppress(ValueError):
+        return one == other or math.isclose(float(one or ""), float(other or ""), rel_tol=1e-12)
     return False

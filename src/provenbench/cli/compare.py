@@ -44,18 +44,18 @@ def compare(
     Each is TARGET, TARGET@DATE, TARGET@LABEL, AXIS=VALUE, a study folder or a bundle. After a
     folder or bundle, `:TARGET` picks one of its targets.
     """
-    from provenbench.analysis import comparison
+    from provenbench.analysis.compare import comparison
     from provenbench.bundles.elsewhere import find_side
     from provenbench.report import comparisons, exports
 
-    sides = [
+    baseline, candidate = (
         find_side(word, root, overrides).within(list(targets), list(workloads)) for word in (a, b)
-    ]
-    rows = comparison.compare(sides[0], sides[1], _share(threshold), same_work)
+    )
+    rows = comparison.compare(baseline, candidate, _share(threshold), same_work)
     if form == "table":
         comparisons.print_comparison(rows, (a, b))
     elif form == "json":
-        sys.stdout.write(exports.as_json(rows))
+        sys.stdout.write(exports.as_json([row.for_json() for row in rows]))
     else:
         sys.stdout.write(comparisons.comparison_markdown(rows, (a, b)))
     if (check or strict) and (found := comparison.objections(rows, strict=strict)):

@@ -17,8 +17,8 @@ from provenbench.study.overrides import Overrides
 @options.study
 def history(root: Path, overrides: Overrides, targets: Sequence[str], form: str) -> None:
     """List each target's results by date, and what changed between them."""
-    from provenbench.analysis.history import history_of
-    from provenbench.analysis.sides import targets_in
+    from provenbench.analysis.compare.selections import targets_in
+    from provenbench.analysis.history import Run, history_of
     from provenbench.records.evidence import evidence_of
     from provenbench.report import exports, terminal
     from provenbench.study.loading import load_study
@@ -26,14 +26,20 @@ def history(root: Path, overrides: Overrides, targets: Sequence[str], form: str)
     evidence = evidence_of(load_study(root, overrides))
     for name in set(targets) - set(known := targets_in(evidence)):
         raise Problem(f"--target: no such target `{name}`; {suggest(name, known)}")
-    rows = history_of(e for e in evidence.entries if e.target in (targets or known))
+    runs = list(history_of(e for e in evidence.entries if e.target in (targets or known)))
+
+    def cells(run: Run) -> list[str]:
+        records = ", ".join(f"{count} {name}" for name, count in run.records.items())
+        shown = {
+            "date": (run.date or "")[:19],
+            "records": records,
+            "changed": "; ".join(run.changed),
+        }
+        return [str(value or "") for value in (vars(run) | shown).values()]
+
     if form == "json":
-        sys.stdout.write(exports.as_json(rows))
-        return
-    for row in rows:
-        row["date"], row["changed"] = (row["date"] or "")[:19], "; ".join(row["changed"])
-        row["records"] = ", ".join(f"{count} {name}" for name, count in row["records"].items())
-    if rows:
-        terminal.print_table(list(rows[0]), ([str(v or "") for v in row.values()] for row in rows))
+        sys.stdout.write(exports.as_json(runs))
+    elif runs:
+        terminal.print_table(list(vars(runs[0])), map(cells, runs))
     else:
         click.echo("No results yet.")

@@ -15,22 +15,25 @@ from provenbench.study.overrides import Overrides
 @options.study
 def results(root: Path, overrides: Overrides, everything: bool, form: str) -> None:
     """Print or export the rows."""
-    from provenbench.analysis.rows import study_rows
-    from provenbench.report import exports, terminal
+    from provenbench.analysis.points import points_of
+    from provenbench.analysis.summary import rows_of, summary_of
+    from provenbench.exporters import formats
+    from provenbench.records.evidence import evidence_of, lines_of
+    from provenbench.report import exports, tables
     from provenbench.study.loading import load_study
 
     study = load_study(root, overrides)
-    if form in ("pts", "gbench"):
-        from provenbench.analysis.points import points_of
-        from provenbench.exporters import formats
-        from provenbench.records.evidence import evidence_of
-
+    if export := {"pts": formats.as_pts, "gbench": formats.as_gbench}.get(form):
         entries = evidence_of(study, everything=everything).entries
         points = points_of(entry for entry in entries if entry.evidence != "excluded")
-        sys.stdout.write(getattr(formats, f"as_{form}")(points, study.title))
+        sys.stdout.write(export(points, study.title))
         return
-    rows = study_rows(study, everything=everything)
+    summary = summary_of(lines_of(study, everything=everything))
     if form == "table":
-        terminal.print_rows(rows, ids=everything)
+        tables.print_summary(summary, ids=everything)
+    elif form == "csv":
+        sys.stdout.write(exports.as_csv(summary))
+    elif form == "json":
+        sys.stdout.write(exports.as_json(exports.as_dicts(summary)))
     else:
-        sys.stdout.write(getattr(exports, f"as_{form}")(rows))
+        sys.stdout.write(exports.as_markdown(rows_of(summary)))

@@ -1,4 +1,4 @@
-"""Results in other tools' formats. Neither has evidence classes, so names carry them."""
+"""Phoronix and Google Benchmark files. Neither has evidence classes, so names carry them."""
 
 import collections
 import json
@@ -14,28 +14,25 @@ from provenbench.report.systems import system_of
 
 
 def _systems(points: Sequence[Point]) -> list[str]:
-    """A name for each point's system, such that no system has two results for one case."""
+    """Return a name for each point's system, such that no system has two results for one case."""
     mixed = len({point.entry.evidence for point in points}) > 1
     taken: collections.Counter[object] = collections.Counter()
     names = []
     for point in points:
         row = point.row
-        marks = [
-            row["label"],
-            *([row["evidence"]] if mixed and row["evidence"] != "current" else []),
-        ]
-        name = row["target"][:90] + "".join(f" ({mark[:16]})" for mark in marks if mark)
+        marks = row.label, row.evidence if mixed and row.evidence != "current" else None
+        name = row.target[:90] + "".join(f" ({mark[:16]})" for mark in marks if mark)
         taken[name, point.case] += 1
-        names.append(name + f" {taken[name, point.case]}" * (taken[name, point.case] > 1))
+        names.append(f"{name} {count}" if (count := taken[name, point.case]) > 1 else name)
     return names
 
 
-def _figure(point: Point) -> float | None:
-    return point.row["median"] if point.row["reported"] is None else point.row["reported"]  # type: ignore[no-any-return]
+def _value(point: Point) -> float | None:
+    return point.row.median if point.row.reported is None else point.row.reported
 
 
 def as_pts(points: Sequence[Point], title: str) -> str:
-    """A `composite.xml` that is valid under the Phoronix Test Suite's `result-file.xsd`."""
+    """Return a `composite.xml` that is valid under the Phoronix Test Suite's `result-file.xsd`."""
     if not points:
         raise Problem("no rows have a result, and that format cannot be empty; try `--all`")
 
@@ -47,7 +44,7 @@ def as_pts(points: Sequence[Point], title: str) -> str:
         return node
 
     def stamp(some: Sequence[Point]) -> str:
-        date = max(point.row["date"] or "1970-01-01" for point in some)
+        date = max(point.row.date or "1970-01-01" for point in some)
         return f"{date[:10]} {date[11:19] or '00:00:00'}"
 
     root, client = ElementTree.Element("PhoronixTestSuite"), f"provenbench {__version__}"
@@ -72,7 +69,7 @@ def as_pts(points: Sequence[Point], title: str) -> str:
             if n in facts
         }
         parts = (", ".join(f"{n}: {v}" for n, v in part.items()) for part in (hardware, facts))
-        notes = ", ".join(sorted({p.row[n] for p in own for n in ("evidence", "status")}))
+        notes = ", ".join(sorted({word for p in own for word in (p.row.evidence, p.row.status)}))
         fields = dict(zip(("Hardware", "Software"), parts, strict=True))
         add(
             root,
@@ -86,58 +83,60 @@ def as_pts(points: Sequence[Point], title: str) -> str:
         )
     for entries in cases.values():
         row = entries[0][1].row
-        metric = "" if row["metric"] in ("time", "value", row["unit"]) else row["metric"]
+        metric = "" if row.metric in ("time", "value", row.unit) else row.metric
         result = add(
             root,
             "Result",
-            Identifier=row["workload"],
-            Title=row["workload"][:50].ljust(2),
+            Identifier=row.workload,
+            Title=row.workload[:50].ljust(2),
             AppVersion="",
-            Arguments=row["case"],
-            Description=" - ".join(filter(None, (row["case"], metric))),
-            Scale=row["unit"],
-            Proportion={"lower": "LIB", "higher": "HIB"}.get(row["better"], ""),
+            Arguments=row.case,
+            Description=" - ".join(filter(None, (row.case, metric))),
+            Scale=row.unit or "",
+            Proportion={"lower": "LIB", "higher": "HIB"}.get(row.better or "", ""),
             DisplayFormat="BAR_GRAPH",
         )
         data = add(result, "Data")
         for name, point in entries:
-            value = "" if _figure(point) is None else repr(_figure(point))
+            value = "" if _value(point) is None else repr(_value(point))
             add(
                 data,
                 "Entry",
                 Identifier=name,
                 Value=value,
-                RawString=":".join(map(repr, point.medians)),
+                RawString=":".join(map(repr, point.row.medians)),
             )
     ElementTree.indent(root)
     return f'<?xml version="1.0"?>\n{ElementTree.tostring(root, "unicode")}\n'
 
 
 def as_gbench(points: Sequence[Point], title: str) -> str:
+    """Return Google Benchmark's JSON, which holds only times."""
     runs = []
     for system, point in zip(_systems(points), points, strict=True):
-        row, to_ms = point.row, units.factor(point.row["unit"], "ms")
+        row, to_ms = point.row, units.factor(point.metric.unit, "ms")
         if to_ms is None:
-            warn_once(
-                f"{row['workload']}: {row['metric']} is no time, so this format cannot hold it"
-            )
+            warn_once(f"{row.workload}: {row.metric} is no time, so this format cannot hold it")
             continue
-        parts = row["workload"], row["case"], row["metric"] * (row["metric"] != "time"), system
-        name, figure = "/".join(filter(None, parts)), _figure(point)
-        run = {"name": name, "run_name": name, "run_type": "iteration", "threads": 1}
-        run |= {
-            "label": f"{row['status']}, {row['evidence']}, {row['device']}, driver {row['driver']}"
+        parts = row.workload, row.case, None if row.metric == "time" else row.metric, system
+        name, value = "/".join(filter(None, parts)), _value(point)
+        run: dict[str, object] = {
+            "name": name,
+            "run_name": name,
+            "run_type": "iteration",
+            "threads": 1,
         }
-        if figure is not None:
-            run |= {"iterations": row["processes"] or 1, "time_unit": "ms"}
-            run |= dict.fromkeys(("real_time", "cpu_time"), figure * to_ms)
-        elif row["status"] == "skipped":
-            run |= {"skipped": True, "skip_message": row["reason"]}
+        run |= {"label": f"{row.status}, {row.evidence}, {row.device}, driver {row.driver}"}
+        if value is not None:
+            run |= {"iterations": row.processes or 1, "time_unit": "ms"}
+            run |= dict.fromkeys(("real_time", "cpu_time"), value * to_ms)
+        elif row.status == "skipped":
+            run |= {"skipped": True, "skip_message": row.reason}
         else:
-            run |= {"error_occurred": True, "error_message": f"{row['status']}: {row['reason']}"}
+            run |= {"error_occurred": True, "error_message": f"{row.status}: {row.reason}"}
         runs.append(run)
     context = {
-        "date": max((point.row["date"] or "" for point in points), default=""),
+        "date": max((point.row.date or "" for point in points), default=""),
         "executable": f"provenbench {__version__}",
         "title": title,
         "note": "real_time is the median wall time; cpu_time, which readers require, repeats it",

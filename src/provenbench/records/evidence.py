@@ -1,12 +1,13 @@
-"""Gives every stored record its evidence class, and says which are in today's tables."""
+"""The evidence class of every stored record, and which records are in today's tables."""
 
 import fnmatch
 import heapq
-from collections.abc import Iterable, Iterator
+import itertools
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from provenbench.files.layout import CONFIG
+from provenbench.model.axes import Value
 from provenbench.model.errors import warn_once
 from provenbench.provenance.probe import stored_probe
 from provenbench.records import merged
@@ -23,20 +24,39 @@ CLASSES = ("current", "carried-forward", "historical", "excluded")
 
 @dataclass(frozen=True)
 class Entry:
-    """A record as one study sees it."""
+    """A record, with its evidence class and its names in one study."""
 
     record: Record
     target: str
-    """A merged target may have another name here than in its records."""
+    """The target's name in this study. A merged target's records may give another."""
     evidence: str
-    spelling: dict[str, Any] = field(default_factory=dict)
+    spelling: dict[str, Value] = field(default_factory=dict)
     """Today's `case` and axes: the record may have had them in another order."""
     withdrawn: str | None = None
-    """The reason, if it is excluded."""
+    """The reason for its exclusion, if it is excluded."""
+
+    @property
+    def workload(self) -> str:
+        return self.record.workload
+
+    @property
+    def metrics(self) -> Collection[str]:
+        return self.record.metrics
+
+    @property
+    def case(self) -> str:
+        return str(self.spelling.get("case", self.record.case))
+
+    @property
+    def axes(self) -> Mapping[str, Value]:
+        """The values of its axes, in today's order."""
+        if not self.spelling:
+            return self.record.axes
+        return _axes_in(self.spelling | self.record.axes | self.spelling)
 
     @property
     def place(self) -> tuple[str, ...]:
-        """What its repeats and its successors share with it."""
+        """Its target, workload and case, which its repeats and its successors share."""
         record = self.record
         metrics = record.metrics if record.is_imported else ()  # those have a record each
         return self.target, record.workload, repr(sorted(record.identity.items())), *metrics
@@ -48,17 +68,28 @@ class Gap:
 
     target: str
     workload: str
-    spelling: dict[str, Any]
+    spelling: dict[str, Value]
     metrics: list[str]
     status: str
     reason: str
 
+    @property
+    def case(self) -> str:
+        return str(self.spelling["case"])
+
+    @property
+    def axes(self) -> Mapping[str, Value]:
+        return _axes_in(self.spelling)
+
 
 Line = Entry | Gap
+"""What the tables list: a record, or a case that lacks one."""
 
 
 @dataclass(frozen=True)
 class Evidence:
+    """The lines of today's tables, and every other stored record."""
+
     today: list[Line]
     others: list[Entry]
 
@@ -68,22 +99,29 @@ class Evidence:
 
 
 def evidence_of(study: Study, *, everything: bool = True) -> Evidence:
-    """It reads what is stored, and never probes. `others` is empty unless `everything` is set."""
+    """Classify the stored records, without probing. `others` is empty unless `everything`."""
     origins = merged.origins(study)
     names = dict.fromkeys([*study.config.targets, *origins])
     today = [line for name in names for line in target_lines(study, name, origins.get(name))]
     order = {name: index for index, name in enumerate(study.workloads)}
-    today.sort(key=lambda line: order[(line if isinstance(line, Gap) else line.record).workload])
+    today.sort(key=lambda line: order[line.workload])
     if not everything and not study.config.carry_forward:
         return Evidence(today, [])
 
-    others = list(others_than(today, study))
+    others = list(_others(today, study))
     carried = {entry.record.id: entry for entry in _carried(study.config.carry_forward, others)}
     today += [replace(entry, evidence="carried-forward") for entry in carried.values()]
     return Evidence(today, [e for e in others if everything and e.record.id not in carried])
 
 
+def lines_of(study: Study, *, everything: bool = False) -> Iterator[Line]:
+    """Yield today's lines, and with `everything` the other records, reading them one by one."""
+    today = evidence_of(study, everything=False).today
+    return itertools.chain(today, _others(today, study) if everything else ())
+
+
 def target_lines(study: Study, target: str, origin: merged.Origin | None) -> Iterator[Line]:
+    """Yield a line for each of today's cases on a target. `origin` is set if it was merged."""
     brought = {}
     if origin:
         withdrawn = exclusions(study.results)
@@ -111,17 +149,26 @@ def target_lines(study: Study, target: str, origin: merged.Origin | None) -> Ite
                 yield Gap(target, workload.name, spelling, list(workload.metrics), status, reason)
 
 
+def marked(name: str, evidence: str) -> str:
+    """Return a name, followed by its evidence class unless that is `current`."""
+    return name if evidence == "current" else f"{name} ({evidence})"
+
+
 def newest_of_each_case(entries: Iterable[Entry]) -> list[Entry]:
     ordered = sorted(entries, key=lambda entry: age_order(entry.record))
     return list({entry.place: entry for entry in ordered}.values())
 
 
-def _spelling(case: Case) -> dict[str, Any]:
+def _spelling(case: Case) -> dict[str, Value]:
     return {"case": case.name, **case.axes}
 
 
-def others_than(today: list[Line], study: Study) -> Iterator[Entry]:
-    """Oldest first, and read as they are taken."""
+def _axes_in(spelling: dict[str, Value]) -> dict[str, Value]:
+    return {name: value for name, value in spelling.items() if name != "case"}
+
+
+def _others(today: list[Line], study: Study) -> Iterator[Entry]:
+    """Yield the records that are not in `today`, oldest first, reading them one by one."""
     withdrawn = exclusions(study.results)
     shown = {line.record.id for line in today if isinstance(line, Entry)}
 

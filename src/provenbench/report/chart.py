@@ -1,85 +1,54 @@
-"""What a chart holds. Drawing is apart, being slow to load."""
+"""Everything that a figure shows, as plain values that pass between jobs as JSON."""
 
-from dataclasses import dataclass, field
-from pathlib import Path
+import dataclasses
+import json
+from dataclasses import dataclass
+from typing import NamedTuple, Self
 
-from provenbench.analysis.points import grouped
-from provenbench.analysis.rows import Row
-from provenbench.files.layout import Results
-from provenbench.report.made import data_digest
-from provenbench.study.cases import COMPARATOR_AXIS
 
-Panel = dict[str, list[Row]]
-"""By label: the one row of a bar, or the rows of a line."""
+class Mark(NamedTuple):
+    """One bar, or one point of a line."""
+
+    label: str
+    """The name of its bar or line."""
+    hue: str
+    """Bars of one hue share a colour. Lines take theirs from the label."""
+    size: float | None
+    value: float | None
+    """None where the case failed or was skipped."""
+    low: float | None
+    high: float | None
+    status: str
+    current: bool
+
+
+class Panel(NamedTuple):
+    title: str
+    along: str | None
+    """The axis that its lines run over. None for bars."""
+    unit: str
+    marks: list[Mark]
 
 
 @dataclass(frozen=True)
 class Chart:
     name: str
+    """The stem of its files."""
+    formats: list[str]
     title: str
-    unit: str
     better: str | None
-    by_throughput: bool
-    along: str | None
-    """The size that its lines run over. None for bars."""
-    panels: dict[str, Panel]
-    note: str = ""
-    across: int | None = None
-    """Panels in a row."""
-    own_axes: dict[str, tuple[str | None, str]] = field(default_factory=dict)
-    """By panel: its `along` and its unit, where they are not the chart's."""
-    formats: tuple[str, ...] = ("png", "svg")
+    caption: str
+    """What is drawn, and its devices, drivers and dates, as plain text."""
+    footer: list[str]
+    across: int
+    """How many panels there are in a row."""
+    panels: list[Panel]
 
-    def axes_of(self, panel: str) -> tuple[str | None, str]:
-        return self.own_axes.get(panel, (self.along, self.unit))
+    def to_json(self) -> str:
+        return json.dumps(vars(self)) + "\n"
 
-    @property
-    def rows(self) -> list[Row]:
-        return [row for panel in self.panels.values() for rows in panel.values() for row in rows]
-
-    @property
-    def digest(self) -> str:
-        # Another workload's axes are empty columns here, and must not redraw this chart.
-        filled = [{n: v for n, v in row.items() if v is not None} for row in self.rows]
-        return data_digest([{"title": self.title, "note": self.note}, *filled])
-
-    def extent(self, row: Row) -> list[float] | None:
-        """The figure as it is drawn, then its interval."""
-        if row["median"] is None:
-            return None
-        values = [
-            row["median"] if row[n] is None else row[n] for n in ("median", "ci_low", "ci_high")
-        ]
-        if self.by_throughput:
-            return [row["throughput"] * row["median"] / values[index] for index in (0, 2, 1)]
-        return values
-
-    def paths(self, results: Results) -> list[Path]:
-        return [results.figures / f"{self.name}.{suffix}" for suffix in self.formats]
-
-    def is_drawn(self, results: Results) -> bool:
-        return all(results.is_made_from(path, self.digest) for path in self.paths(results))
-
-
-def labels_of(rows: list[Row]) -> list[str]:
-    rivals, targets = ({row.get(name) for row in rows} for name in (COMPARATOR_AXIS, "target"))
-
-    devices = {
-        t: {r["device"] for r in own} for t, own in grouped(rows, lambda r: r["target"]).items()
-    }
-
-    def label(row: Row) -> str:
-        parts: list[str] = (
-            [str(row[COMPARATOR_AXIS])]
-            if len(rivals) > 1 and row.get(COMPARATOR_AXIS) is not None
-            else []
-        )
-        parts += [row["target"]] if len(targets) > 1 or not parts else []
-        if row.get(COMPARATOR_AXIS) == "numpy" and len(devices[row["target"]]) > 1:
-            parts[0] += " (CPU)"
-        marks = [row["evidence"], row["label"], (row["date"] or "")[:10]]
-        return " on ".join(parts) + f" ({', '.join(filter(None, marks))})" * bool(
-            row["evidence"] != "current"
-        )
-
-    return list(map(label, rows))
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        chart = cls(**json.loads(text))
+        panels = [Panel(t, a, u, list(map(Mark._make, marks))) for t, a, u, marks in chart.panels]
+        return dataclasses.replace(chart, panels=panels)

@@ -1,92 +1,85 @@
 """A comparison as a table for the terminal, or as Markdown for a pull request."""
 
 import collections
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from provenbench.analysis.comparison import mean_group
-from provenbench.analysis.rows import Row
-from provenbench.model.numerals import rounded
+from provenbench.analysis.compare.comparison import Comparison
+from provenbench.analysis.points import Point, grouped
+from provenbench.model.numerals import counted, rounded
 from provenbench.provenance.key import differences
 from provenbench.report.exports import markdown_table, markdown_text
 from provenbench.report.footers import days
 from provenbench.report.terminal import console, print_table, printable
 
 _NUMERIC = ["A", "B", "B/A", "interval"]
+_HEADERS = ["workload", "case", "metric", "target", *_NUMERIC, "verdict", "note"]
 
 
-def print_comparison(rows: Sequence[Row], names: tuple[str, str]) -> None:
-    out, lines = console(), _lines(rows)
+def print_comparison(found: Sequence[Comparison], names: tuple[str, str]) -> None:
+    out = console()
     out.print(printable(f"A is {names[0]}, B is {names[1]}; the verdicts are on B.\n"))
-    if lines:
-        print_table(list(lines[0]), (list(line.values()) for line in lines), _NUMERIC)
+    if found:
+        print_table(_HEADERS, _lines(found), _NUMERIC)
     out.print()
-    for sentence in _sentences(rows):
+    for sentence in _sentences(found):
         out.print(printable(sentence), soft_wrap=True)
 
 
-def comparison_markdown(rows: Sequence[Row], names: tuple[str, str]) -> str:
-    lines = _lines(rows)
-    used = [name for name in (lines[0] if lines else ()) if any(line[name] for line in lines)]
+def comparison_markdown(found: Sequence[Comparison], names: tuple[str, str]) -> str:
+    used = [column for column in zip(_HEADERS, *_lines(found), strict=True) if any(column[1:])]
+    lines = list(zip(*used, strict=True))
     return (
         f"### {markdown_text(names[1])} (B) against {markdown_text(names[0])} (A)\n\n"
-        + (markdown_table(lines, used) if lines else "")
-        + "".join(f"\n- {markdown_text(sentence)}" for sentence in _sentences(rows))
+        + (markdown_table(lines[0], lines[1:]) if lines else "")
+        + "".join(f"\n- {markdown_text(sentence)}" for sentence in _sentences(found))
         + "\n"
     )
 
 
-def _lines(rows: Sequence[Row]) -> list[dict[str, str]]:
-    several_targets = len({_targets(row) for row in rows if row["id_a"] and row["id_b"]}) > 1
-    several_metrics = len({row["metric"] for row in rows}) > 1
-
-    def figure(row: Row, side: str) -> str:
-        if row[f"median_{side}"] is None:
-            return row[f"status_{side}"] or ""
-        return f"{rounded(row[f'median_{side}'])} {row['unit']}".strip()
-
-    return [
-        {
-            "workload": row["workload"],
-            "case": row["case"].replace(",", ", "),
-            "metric": row["metric"] * several_metrics,
-            "target": _targets(row) * several_targets,
-            "A": figure(row, "a"),
-            "B": figure(row, "b") if "unit differs" not in (row["reason"] or "") else "",
-            "B/A": rounded(row["ratio"], 4),
-            "interval": f"{rounded(row['ci_low'])}–{rounded(row['ci_high'])}" * bool(row["ci_low"]),
-            "verdict": row["verdict"],
-            "note": "; ".join(filter(None, [row["reason"], *row["notes"]])),
-        }
-        for row in rows
-    ]
-
-
-def _targets(row: Row) -> str:
-    return " → ".join(dict.fromkeys(filter(None, (row["target_a"], row["target_b"]))))
-
-
-def _sentences(rows: Sequence[Row]) -> list[str]:
-    counts = collections.Counter(row["verdict"] for row in rows)
-    found = [(", ".join(f"{n} {verdict}" for verdict, n in counts.items()) or "No cases") + "."]
-    groups = collections.defaultdict(list)
-    for row in rows:
-        if row["geometric_mean"] is not None:
-            groups[mean_group(row)].append(row)
-    for group in groups.values():
-        row = group[0]
-        sides = [
-            f"{s.upper()} {row['evidence_' + s]}, {days([r['date_' + s] for r in group])}"
-            for s in "ab"
+def _lines(found: Sequence[Comparison]) -> Iterator[list[str]]:
+    several_targets = len({_targets(item) for item in found if item.a and item.b}) > 1
+    several_metrics = len({item.either.row.metric for item in found}) > 1
+    for item in found:
+        row, (ratio, low, high, verdict) = item.either.row, item.outcome
+        yield [
+            row.workload,
+            item.case.replace(",", ", "),
+            row.metric if several_metrics else "",
+            _targets(item) if several_targets else "",
+            _result(item.a),
+            _result(item.b),
+            rounded(ratio, 4),
+            f"{rounded(low)}–{rounded(high)}" if low else "",
+            verdict,
+            "; ".join(filter(None, [item.reason, *item.notes])),
         ]
-        found.append(
-            f"{_targets(row)}: geometric mean of B/A {rounded(row['geometric_mean'], 4)} over "
-            f"{len(group)} case{'s' * (len(group) > 1)} ({row['better'] or 'neither'} is better; "
-            f"{'; '.join(sides)})."
+
+
+def _result(point: Point | None) -> str:
+    if point is None or point.row.median is None:
+        return point.row.status if point else ""
+    return f"{rounded(point.median)} {point.row.unit}".strip()
+
+
+def _targets(item: Comparison) -> str:
+    return " → ".join(dict.fromkeys(point.row.target for point in (item.a, item.b) if point))
+
+
+def _sentences(found: Sequence[Comparison]) -> Iterator[str]:
+    counts = collections.Counter(item.outcome.verdict for item in found)
+    yield (", ".join(f"{n} {verdict}" for verdict, n in counts.items()) or "No cases") + "."
+    averaged = (item for item in found if item.geometric_mean is not None)
+    for group in grouped(averaged, lambda item: item.mean_group).values():
+        both = {"A": [i.a.row for i in group if i.a], "B": [i.b.row for i in group if i.b]}
+        when = (f"{n} {own[0].evidence}, {days(r.date for r in own)}" for n, own in both.items())
+        yield (
+            f"{_targets(group[0])}: geometric mean of B/A {rounded(group[0].geometric_mean, 4)} "
+            f"over {counted(len(group), 'case')} ({both['A'][0].better or 'neither'} is better; "
+            f"{'; '.join(when)})."
         )
-    changes = dict.fromkeys(
-        change
-        for row in rows
-        for name, (one, other) in row["differs"].items()
+    yield from dict.fromkeys(
+        f"Differs: {change}"
+        for item in found
+        for name, (one, other) in item.differs.items()
         for change in differences({name: one}, {name: other})
     )
-    return found + [f"Differs: {change}" for change in changes]

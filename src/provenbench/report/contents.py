@@ -1,21 +1,22 @@
-"""What the report says, before it is set as a page or as Markdown."""
+"""What the report says, before it is rendered as a page or as Markdown."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from provenbench.analysis import efficiency
 from provenbench.analysis.diagnoses import findings_of
 from provenbench.analysis.diagnoses.finding import Finding
+from provenbench.analysis.efficiency import Efficiency, efficiency_of
 from provenbench.analysis.points import Point, grouped, latest_entries, points_of
-from provenbench.analysis.rows import Row, rows_of
+from provenbench.analysis.summary import Row, rows_of, summary_of
 from provenbench.analysis.totals import with_totals
 from provenbench.model.numerals import counted
 from provenbench.records import merged
 from provenbench.records.evidence import CLASSES, Gap, evidence_of
 from provenbench.records.record import age_order
 from provenbench.report.chart import Chart
-from provenbench.report.charts import whole_charts
-from provenbench.report.footers import WEAK, claims, days, is_weak, tuning
+from provenbench.report.charts import layouts_of
+from provenbench.report.footers import WEAK, cautions, claims, days, is_weak
+from provenbench.report.layouts import Layout
 from provenbench.report.systems import system_table
 from provenbench.study.config import Publication
 from provenbench.study.loading import Study
@@ -28,16 +29,19 @@ class Section:
     workload: str
     historical: bool
     rows: list[Row]
-    charts: list[Chart]
+    layouts: list[Layout]
 
 
 @dataclass(frozen=True)
 class Contents:
+    """Everything that the report's templates read."""
+
     title: str
     publication: Publication
     points: list[Point]
-    """Of every record."""
+    """Every result of every record."""
     latest: list[Point]
+    """Today's results, and the newest of every other case."""
     gaps: list[Row]
     sections: list[Section]
     findings: list[Finding]
@@ -46,7 +50,7 @@ class Contents:
 
     @property
     def charts(self) -> list[Chart]:
-        return [chart for section in self.sections for chart in section.charts]
+        return [chart for s in self.sections for layout in s.layouts for chart in layout.pages()]
 
     def of_class(self, evidence: str) -> list[Point]:
         return [point for point in self.points if point.entry.evidence == evidence]
@@ -57,15 +61,14 @@ class Contents:
         current = [point.row for point in self.of_class("current")]
         rest = ", ".join(f"{n:,} {name}" for name, n in counts.items() if n and name != "current")
         if not current:
-            return "No result is current." + f" Stored: {rest}." * bool(rest)
-        statuses = grouped({row["id"]: row for row in current}.values(), lambda row: row["status"])
-        workloads, targets = ({row[name] for row in current} for name in ("workload", "target"))
+            return f"No result is current. Stored: {rest}." if rest else "No result is current."
+        statuses = grouped({row.id: row for row in current}.values(), lambda row: row.status)
+        workloads, targets = {row.workload for row in current}, {row.target for row in current}
         return (
             f"{counted(len(workloads), 'workload')} on {counted(len(targets), 'target')}, measured "
-            f"{days(row['date'] for row in current)}: "
+            f"{days(row.date for row in current)}: "
             f"{', '.join(f'{len(rows):,} {status}' for status, rows in statuses.items())}."
-            + f" Shown apart: {rest}."
-            * bool(rest)
+            + (f" Shown apart: {rest}." if rest else "")
         )
 
     @property
@@ -73,65 +76,53 @@ class Contents:
         return claims(point.row for point in self.latest)
 
     @property
-    def without_figures(self) -> list[list[Row]]:
-        """Grouped by their cause; failures first."""
-        rows = [p.row for p in self.latest if p.row["median"] is None] + self.gaps
-        groups = grouped(
-            rows, lambda r: (r["target"], r["workload"], r["status"], r["reason"], r["evidence"])
-        )
+    def without_medians(self) -> list[list[Row]]:
+        """The rows that have no median, grouped by their cause, with failures first."""
+        rows = [p.row for p in self.latest if p.row.median is None] + self.gaps
+        groups = grouped(rows, lambda r: (r.target, r.workload, r.status, r.reason, r.evidence))
         return sorted(
             groups.values(),
-            key=lambda g: (g[0]["evidence"] != "current", g[0]["status"] in ("skipped", "pending")),
+            key=lambda g: (g[0].evidence != "current", g[0].status in ("skipped", "pending")),
         )
 
     @property
     def repeats(self) -> list[Point]:
         """The newest run of each label, for the cases that have several."""
-        labelled = (p for p in self.points if p.row["label"] and p.entry.evidence != "excluded")
+        labelled = (p for p in self.points if p.row.label and p.entry.evidence != "excluded")
         ordered = sorted(labelled, key=lambda point: age_order(point.record))
-        newest = {(p.entry.target, p.case, p.row["label"]): p for p in ordered}.values()
+        newest = {(p.entry.target, p.case, p.row.label): p for p in ordered}.values()
         cases = grouped(newest, lambda point: (point.entry.target, point.case)).values()
         repeated = (point for runs in cases if len(runs) > 1 for point in runs)
-        return sorted(repeated, key=lambda point: (point.entry.place, point.row["label"]))
+        return sorted(repeated, key=lambda point: (point.entry.place, point.row.label or ""))
 
     @property
     def systems(self) -> dict[str, dict[str, str]]:
         return system_table([point.entry for point in [*self.latest, *self.repeats]])
 
     @property
-    def value_for_money(self) -> list[Row]:
-        rows = []
-        for point in self.of_class("current"):
-            rate, target = efficiency.rate_of(point), point.entry.target
-            measured = efficiency.measured_watts(point)
-            price, watts = self.prices.get(target), measured or self.watts.get(target)
-            if rate and (price or watts) and efficiency.ran_on_its_target(point):
-                row = {"case": point.name, "target": target, "status": point.row["status"]}
-                row |= {
-                    "rate": rate[0],
-                    "unit": rate[1],
-                    "price": price,
-                    "per_price": price and rate[0] / price,
-                }
-                row |= {"watts": watts, "per_watt": watts and rate[0] / watts}
-                rows.append(row | {"power": watts and ("measured" if measured else "as stated")})
-        return rows
+    def efficiencies(self) -> list[Efficiency]:
+        found = (
+            efficiency_of(
+                point, self.prices.get(point.row.target), self.watts.get(point.row.target)
+            )
+            for point in self.of_class("current")
+        )
+        return list(filter(None, found))
 
     @property
     def boundary(self) -> Iterator[str]:
+        """The sentences that say what the results are, and are not, evidence of."""
         current = self.of_class("current")
         yield (
             "Each figure is a claim about the device, driver and date in its row, and about those "
             "alone: not about another driver, another card of that name, or another size."
         )
         for (workload, method), own in grouped(
-            current, lambda p: (p.row["workload"], p.kind[0])
+            current, lambda p: (p.row.workload, p.metric.method)
         ).items():
-            ok = [point.row for point in own if point.row["status"] == "ok"]
-            if counts := sorted({point.row["processes"] for point in own} - {None}):
-                errors = [
-                    row["error_over_bound"] for row in ok if row["error_over_bound"] is not None
-                ]
+            ok = [point.row for point in own if point.row.status == "ok"]
+            if counts := sorted({point.row.processes for point in own if point.row.processes}):
+                errors = [row.error_over_bound for row in ok if row.error_over_bound is not None]
                 span = " to ".join(map(str, dict.fromkeys((counts[0], counts[-1]))))
                 worst = (
                     f", with errors of at most {max(errors):.0%} of their bound" if errors else ""
@@ -140,26 +131,24 @@ class Contents:
                     f"{workload}: {method}; the median of {span} fresh processes after a warm-up. "
                     f"{len(ok):,} of {len(own):,} rows passed their check in every process{worst}."
                 )
-        cautions = {
-            "are unverified: nothing checked their answers": lambda p: (
-                p.row["status"] == "unverified"
+        counted_cautions = {
+            "are unverified: nothing checked their answers": sum(
+                point.row.status == "unverified" for point in current
             ),
-            "did not confirm which device they ran on": lambda p: (
-                "(unconfirmed)" in p.row["device"]
-            ),
-            "ran on the machine's own software, which no lock pins": lambda p: (
-                not p.record.provenance["lock"]
+            "did not confirm which device they ran on": sum(map(_is_unconfirmed, current)),
+            "ran on the machine's own software, which no lock pins": sum(
+                not point.record.provenance["lock"] for point in current
             ),
         }
-        for caution, applies in cautions.items():
-            if count := sum(map(applies, current)):
-                yield f"{count:,} of the current rows {caution}."
+        yield from (
+            f"{n:,} of the current rows {what}." for what, n in counted_cautions.items() if n
+        )
         if any(is_weak(point.row) for point in current):
             yield WEAK
         yield from dict.fromkeys(
-            f"{p.row['workload']}: {n}." for p in current for n in p.record.about.get("notes", [])
+            f"{p.row.workload}: {n}." for p in current for n in p.record.about.get("notes", [])
         )
-        yield from tuning(point.row for point in current)
+        yield from cautions(point.row for point in current)
         if self.of_class("carried-forward"):
             yield (
                 "Carried-forward rows were not measured for this study as it is today. They are "
@@ -181,11 +170,18 @@ class Contents:
         ).items():
             yield (
                 f"{target}: {counted(len(own), 'row')} imported from {tool}, unverified."
-                + f" Credit: {credit}" * bool(credit)
+                + (f" Credit: {credit}" if credit else "")
             )
 
 
+def _is_unconfirmed(point: Point) -> bool:
+    """Return whether a command ran on a device that its output was not checked for."""
+    given = point.record.conditions
+    return bool(given.get("command") and given.get("device") and not given.get("confirm_device"))
+
+
 def contents_of(study: Study) -> Contents:
+    """Read every record of a study, and work out its report."""
     evidence = evidence_of(study)
     points = points_of(evidence.entries)
     by_id = grouped(points, lambda point: point.record.id)
@@ -194,10 +190,10 @@ def contents_of(study: Study) -> Contents:
         for entry in with_totals(latest_entries(evidence))
         for point in by_id.get(entry.record.id, ())
     ]
-    gaps = rows_of(line for line in evidence.today if isinstance(line, Gap))
+    gaps = rows_of(summary_of(line for line in evidence.today if isinstance(line, Gap)))
     rows = [point.row for point in latest] + gaps
-    groups = grouped(rows, lambda row: (row["evidence"] == "historical", row["workload"]))
-    sections = [Section(name, past, own, whole_charts(own)) for (past, name), own in groups.items()]
+    groups = grouped(rows, lambda row: (row.evidence == "historical", row.workload))
+    sections = [Section(name, past, own, layouts_of(own)) for (past, name), own in groups.items()]
     sections.sort(key=lambda section: section.historical)
     watts = {name: target.watts for name, target in study.config.targets.items() if target.watts}
     return Contents(

@@ -1,49 +1,58 @@
-"""Rows as CSV, JSON and Markdown. Users' text stays text in each."""
+"""Tables as CSV, JSON and Markdown. Users' text stays text in each."""
 
 import re
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
 
+import pandas as pd
 import pydantic_core
 
-from provenbench.analysis.rows import Row
+from provenbench.analysis.summary import Row, table_of
 from provenbench.model.numerals import rounded
 from provenbench.study import columns
 
-
-def as_csv(rows: Sequence[Row]) -> str:
-    import pandas as pd
-
-    names = list(rows[0]) if rows else [*columns.LEADING, *columns.TRAILING]
-    cells = [[_inert(row[name]) for name in names] for row in rows]
-    table = pd.DataFrame(cells, columns=[_inert(name) for name in names], dtype=object)
-    return table.to_csv(index=False)
+_FORMULA = re.compile(r"(?![-+][\d.]+\Z)(\s*[=+\-@]|[\t\r])")
 
 
-def _inert(cell: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula."""
-    if isinstance(cell, str) and re.match(r"\s*[=+\-@]|[\t\r]", cell):
-        return cell if re.fullmatch(r"[-+][\d.]+", cell) else f"'{cell}"
-    return cell
+def as_csv(summary: pd.DataFrame) -> str:
+    """Return the results table of a summary as CSV."""
+    return csv_text(table_of(summary))
 
 
-def as_json(rows: Sequence[Row]) -> str:
-    return pydantic_core.to_json(rows, indent=1, inf_nan_mode="null").decode() + "\n"
+def csv_text(table: pd.DataFrame) -> str:
+    """Return any table as CSV, with `'` before text that a spreadsheet would run as a formula."""
+
+    def inert(cells: list[object]) -> list[object]:
+        risky = {cell for cell in set(cells) if isinstance(cell, str) and _FORMULA.match(cell)}
+        return [f"'{cell}" if cell in risky else cell for cell in cells] if risky else cells
+
+    safe = pd.DataFrame({name: inert(table[name].tolist()) for name in table}, dtype=object)
+    return safe.set_axis(inert(list(table)), axis=1).to_csv(index=False)
 
 
-def markdown_text(cell: Any) -> str:
+def as_dicts(summary: pd.DataFrame) -> list[dict[str, object]]:
+    """Return the results table of a summary as `results --format json` gives it."""
+    table = table_of(summary)
+    names = list(table.columns)
+    return [dict(zip(names, cells, strict=True)) for cells in table.to_numpy().tolist()]
+
+
+def as_json(items: Sequence[object]) -> str:
+    return pydantic_core.to_json(items, indent=1, inf_nan_mode="null").decode() + "\n"
+
+
+def markdown_text(cell: object) -> str:
+    """Format a cell, and escape whatever Markdown would interpret."""
     text = rounded(cell, 4) if isinstance(cell, float) else "" if cell is None else str(cell)
     text = " ".join(text.split()).replace("&", "&amp;").replace("<", "&lt;")
     return re.sub(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text)
 
 
-def markdown_table(rows: Sequence[Row], names: Sequence[str]) -> str:
-    lines = [map(markdown_text, names), ["---"] * len(names)]
-    lines += [[markdown_text(row[name]) for name in names] for row in rows]
-    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+def markdown_table(names: Sequence[str], lines: Iterable[Iterable[object]]) -> str:
+    every = [names, ["---"] * len(names), *lines]
+    return "".join(f"| {' | '.join(map(markdown_text, line))} |\n" for line in every)
 
 
 def as_markdown(rows: Sequence[Row]) -> str:
     names = [*columns.LEADING, "status", "evidence", "median", "ci_low", "ci_high", "unit"]
     names += ["throughput", "throughput_unit", "processes", "device", "driver", "date", "reason"]
-    return markdown_table(rows, names)
+    return markdown_table(names, ([getattr(row, name) for name in names] for row in rows))

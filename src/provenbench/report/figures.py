@@ -1,60 +1,61 @@
-"""Draws charts."""
+"""Draws charts with seaborn. A chart's values are final: nothing here computes a statistic."""
 
 import contextlib
-import dataclasses
+import itertools
 import math
 import textwrap
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import matplotlib
 import matplotlib.style
 import matplotlib.ticker
-import numpy as np
+import pandas as pd
+import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.typing import ColorType
 
-from provenbench.files.disk import replacing, write_whole
-from provenbench.files.layout import Results
+from provenbench.files.disk import replacing
 from provenbench.model.numerals import rounded
 from provenbench.report.chart import Chart, Panel
-from provenbench.report.charts import pages_of
-from provenbench.report.footers import WEAK, claims, is_weak, tuning
-from provenbench.study.cases import COMPARATOR_AXIS
 
-# A name with dollar signs is not mathematics; fixed ids and no date make the files repeatable.
-_STYLE: Any = {"text.parse_math": False, "svg.hashsalt": "provenbench", "font.size": 9}
 _COLOURS = matplotlib.color_sequences["petroff10"]  # made for colour blindness
 _MARKERS = "os^Dv<>PXh"
+_UNDATED = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
 
 
 @contextlib.contextmanager
 def _style() -> Iterator[None]:
-    with matplotlib.style.context(["seaborn-v0_8-whitegrid", _STYLE]), warnings.catch_warnings():
+    # A name with dollar signs is not mathematics; fixed ids and no date make the files repeatable.
+    own = {"text.parse_math": False, "svg.hashsalt": "provenbench", "font.size": 9}
+    with matplotlib.style.context(["seaborn-v0_8-whitegrid", own]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         yield
 
 
-def draw_all(charts: Sequence[Chart], results: Results) -> None:
+def save(chart: Chart, paths: Iterable[Path]) -> None:
+    """Draw a chart into each path, in the format of its suffix: PNG, SVG or PDF."""
     with _style():
-        for chart in charts:
-            figure = draw(chart)
-            for suffix, path in zip(chart.formats, chart.paths(results), strict=True):
-                undated = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}.get(suffix)
-                with replacing(path) as partial:
-                    figure.savefig(partial, format=suffix, dpi=130, metadata=undated)
-                write_whole(results.made_from(path), chart.digest)
+        figure = draw(chart)
+        # Each run of the layout moves things a little, so a file would depend on those before it.
+        figure.draw_without_rendering()
+        figure.set_layout_engine(None)
+        for path in paths:
+            suffix = path.suffix[1:]
+            with replacing(path) as partial:
+                figure.savefig(partial, format=suffix, dpi=130, metadata=_UNDATED.get(suffix))
 
 
 def write_pdf(charts: Sequence[Chart], title: str, path: Path) -> None:
+    """Draw each chart on a page of one PDF."""
     from matplotlib.backends.backend_pdf import PdfPages
 
     about = {"Title": title, "CreationDate": None}
     with _style(), replacing(path) as partial, PdfPages(partial, metadata=about) as pdf:
-        for page in (page for chart in charts for page in pages_of(chart)):
-            pdf.savefig(draw(page))
+        for chart in charts:
+            pdf.savefig(draw(chart))
         if not charts:
             figure = Figure((8, 2))
             figure.text(0.05, 0.5, f"{title}: no result has a figure.")
@@ -62,95 +63,104 @@ def write_pdf(charts: Sequence[Chart], title: str, path: Path) -> None:
 
 
 def draw(chart: Chart) -> Figure:
-    rows = chart.rows
-    across = min(chart.across or (2 if len(chart.panels) == 4 else 3), len(chart.panels))
-    down = math.ceil(len(chart.panels) / across)
-    lined = [panel for title, panel in chart.panels.items() if chart.axes_of(title)[0]]
-    labels = list(
-        dict.fromkeys(label for panel in lined or chart.panels.values() for label in panel)
-    )
+    across, down = chart.across, math.ceil(len(chart.panels) / chart.across)
+    lined = [panel for panel in chart.panels if panel.along]
+    labels = dict.fromkeys(mark.label for panel in lined or chart.panels for mark in panel.marks)
+    hues = dict.fromkeys(mark.hue for panel in chart.panels for mark in panel.marks)
     width = max(8, (3.4 + 0.06 * min(48, max(map(len, labels)))) * across)
-    footer = ["Median of the processes' medians, with its 95% interval. Panels differ in scale."]
-    footer += ["Imported rows: as their source gives them."] * any(r["reported"] for r in rows)
-    footer += [WEAK] * any(map(is_weak, rows)) + [chart.note, *tuning(rows), *claims(rows)]
-    footer = [part for line in footer for part in textwrap.wrap(line, int(width * 16))]
+    footer = [part for line in chart.footer for part in textwrap.wrap(line, int(width * 16))]
     footer_height = 0.15 * len(footer) + 0.15
-    panel_height = max(
-        3 if lined else 0, 0.85 + (0.15 if lined else 0.24) * max(map(len, chart.panels.values()))
-    )
+    most = max(len({mark.label for mark in panel.marks}) for panel in chart.panels)
+    panel_height = max(3, 0.85 + 0.15 * most) if lined else 0.85 + 0.24 * most
     height = down * panel_height + 0.45 + footer_height
 
-    figure = Figure((width, height))
+    figure = Figure((width, height), dpi=130)
     share = footer_height / height
     figure.set_layout_engine("constrained", rect=(0, share, 1, 1 - share))
-    direction = f" ({chart.better} is better)" * bool(chart.better)
+    direction = f" ({chart.better} is better)" if chart.better else ""
     figure.suptitle(f"{_short(chart.title, 60)}{direction}", size=12, weight="bold")
     figure.text(0.1 / width, 0.08 / height, "\n".join(footer), size=7.5, color="0.3", va="bottom")
-    for index, (title, panel) in enumerate(chart.panels.items()):
-        axes = figure.add_subplot(down, across, index + 1)
-        along, unit = chart.axes_of(title)
-        own = dataclasses.replace(chart, along=along, unit=unit)
-        if along:
-            _draw_lines(axes, own, panel, labels)
+    for index, panel in enumerate(chart.panels, 1):
+        axes = figure.add_subplot(down, across, index)
+        marks = pd.DataFrame(panel.marks).astype(dict.fromkeys(("value", "low", "high"), float))
+        if panel.along:
+            _draw_lines(axes, panel, marks, list(labels))
         else:
-            _draw_bars(axes, own, panel)
-        axes.set_title(
-            textwrap.fill(title, 110 if across == 1 else 48, max_lines=2), size=9, loc="left"
-        )
+            _draw_bars(axes, panel, marks, dict(zip(hues, itertools.cycle(_COLOURS))))
+        title = textwrap.fill(panel.title, 110 if across == 1 else 48, max_lines=2)
+        axes.set_title(title, size=9, loc="left")
     return figure
 
 
-def _extents(chart: Chart, rows: Sequence[dict[str, Any]]) -> Any:
-    """The figures, their lower ends and their upper ends."""
-    return np.array([chart.extent(row) or [math.nan] * 3 for row in rows], float).T
-
-
-def _colour(index: int) -> Any:
-    return _COLOURS[index % len(_COLOURS)]
-
-
-def _draw_lines(axes: Axes, chart: Chart, panel: Panel, labels: list[str]) -> None:
-    along = str(chart.along)
-    for label, rows in panel.items():
-        sizes, index = [row[along] for row in rows], labels.index(label)
-        values, lows, highs = _extents(chart, rows)
-        failed = sum(row["median"] is None for row in rows)
-        label += " (unverified)" * any(row["status"] == "unverified" for row in rows)
-        label += f" ({failed} with no figure)" * bool(failed)
-        style = "-" if rows[0]["evidence"] == "current" else ":"
-        marker = _MARKERS[index % len(_MARKERS)] if len(rows) <= 60 else ""
-        axes.plot(sizes, values, marker + style, color=_colour(index), ms=3.5, label=f" {label}")
-        axes.fill_between(sizes, lows, highs, color=_colour(index), alpha=0.2, lw=0)
-    sizes = [row[along] for rows in panel.values() for row in rows]
-    if min(sizes) > 0 and max(sizes) > 50 * min(sizes):
+def _draw_lines(axes: Axes, panel: Panel, marks: pd.DataFrame, labels: list[str]) -> None:
+    colours, markers, dashes, names = {}, {}, {}, {}
+    for label, line in marks.groupby("label", sort=False):
+        name = f" {label}"  # a legend would hide a name that starts with an underscore
+        if (line["status"] == "unverified").any():
+            name += " (unverified)"
+        if failed := line["value"].isna().sum():
+            name += f" ({failed} with no figure)"
+        names[label], index = name, labels.index(str(label))
+        colours[name] = _COLOURS[index % len(_COLOURS)]
+        markers[name] = _MARKERS[index % len(_MARKERS)]
+        dashes[name] = "" if line["current"].iloc[0] else (1, 1.65)
+        axes.fill_between(
+            line["size"], line["low"], line["high"], color=colours[name], alpha=0.2, lw=0
+        )
+    sns.lineplot(
+        # A size with no value ends a stretch, so that no line is drawn across it.
+        marks.assign(line=marks["label"].map(names), stretch=marks["value"].isna().cumsum()),
+        x="size",
+        y="value",
+        hue="line",
+        style="line",
+        units="stretch",
+        estimator=None,
+        palette=colours,
+        dashes=dashes,
+        markers=markers if marks["label"].value_counts().max() <= 60 else False,
+        markersize=4.5,
+        markeredgewidth=0,
+        ax=axes,
+    )
+    if marks["size"].min() > 0 and marks["size"].max() > 50 * marks["size"].min():
         axes.set_xscale("log")
         axes.xaxis.set_major_formatter("{x:g}")
         axes.xaxis.set_minor_formatter(matplotlib.ticker.NullFormatter())
-    axes.set(xlabel=along, ylabel=chart.unit, ylim=(min(0, axes.dataLim.ymin), None))
+    axes.set(xlabel=panel.along, ylabel=panel.unit, ylim=(min(0, axes.dataLim.ymin), None))
     axes.legend(fontsize=7.5, frameon=False)
 
 
-def _draw_bars(axes: Axes, chart: Chart, panel: Panel) -> None:
-    every, rows = chart.rows, [rows[0] for rows in panel.values()]
-    series = COMPARATOR_AXIS if len({row.get(COMPARATOR_AXIS) for row in every}) > 1 else "target"
-    names = list(dict.fromkeys(row.get(series) for row in every))
-    values, lows, highs = _extents(chart, rows)
-    colours = [_colour(names.index(row.get(series))) for row in rows]
-    axes.barh(range(len(rows)), np.nan_to_num(values), color=colours)
-    axes.hlines(range(len(rows)), lows, highs, color="0.1", linewidth=1.2)
-    for place, (row, value, high) in enumerate(zip(rows, values, highs, strict=True)):
-        missing = row["median"] is None
-        text = row["status"] if missing else rounded(value)
-        text += " (unverified)" * (row["status"] == "unverified")
-        at = (0 if missing else high, place)
+def _draw_bars(
+    axes: Axes, panel: Panel, marks: pd.DataFrame, colours: dict[str, ColorType]
+) -> None:
+    sns.barplot(
+        marks.fillna({"value": 0}),
+        x="value",
+        y="label",
+        hue="hue",
+        orient="h",
+        palette=colours,
+        saturation=1,
+        dodge=False,
+        errorbar=None,
+        legend=False,
+        ax=axes,
+    )
+    axes.hlines(marks.index, marks["low"], marks["high"], color="0.1", linewidth=1.2)
+    for place, mark in enumerate(panel.marks):
+        text = mark.status if mark.value is None else rounded(mark.value)
+        if mark.status == "unverified":
+            text += " (unverified)"
+        at = (mark.high or 0, place)
         axes.annotate(text, at, (4, 0), textcoords="offset points", va="center", size=8)
-        if row["evidence"] != "current" and not missing:
-            axes.barh(place, value, fill=False, hatch="///", edgecolor="white", linewidth=0)
-    axes.set_yticks(range(len(panel)), [_short(label, 48) for label in panel])
-    axes.set(xlabel=chart.unit, ylabel="", ylim=(len(panel) - 0.5, -0.5))
-    if (highest := np.nan_to_num(highs).max()) > 0:
-        unverified = any(row["status"] == "unverified" for row in rows)
-        axes.set_xlim(min(0, np.nanmin(lows)), (1.6 if unverified else 1.2) * highest)
+        if mark.value is not None and not mark.current:
+            axes.barh(place, mark.value, fill=False, hatch="///", edgecolor="white", linewidth=0)
+    axes.set_yticks(marks.index, [_short(label, 48) for label in marks["label"]])
+    axes.set(xlabel=panel.unit, ylabel="", ylim=(len(marks) - 0.5, -0.5))
+    if (highest := marks["high"].max()) > 0:
+        room = 1.6 if (marks["status"] == "unverified").any() else 1.2
+        axes.set_xlim(min(0, marks["low"].min()), room * highest)
     axes.xaxis.set_major_locator(matplotlib.ticker.MaxNLocator(4))
     axes.grid(axis="y", visible=False)
 

@@ -1,51 +1,39 @@
-"""What a set of figures is a claim about."""
+"""The lines under a table or figure: where and when it was measured, and what to beware of."""
 
-import collections
-import re
 from collections.abc import Iterable
 
-from provenbench.analysis.rows import Row
+from provenbench.analysis.points import grouped
+from provenbench.analysis.summary import Row
+from provenbench.records.evidence import marked
+from provenbench.workloads.presentation import CAUTIONS
+
+WEAK = "Fewer than 6 processes: those intervals are weak."
 
 
 def claims(rows: Iterable[Row]) -> list[str]:
-    """A line for each target and device: `gpu: NVIDIA H100, driver 580.159, 2026-12-25`."""
-    dates = collections.defaultdict(list)
-    for row in rows:
-        if row["id"]:
-            mark = f" ({row['evidence']})" * (row["evidence"] != "current")
-            dates[row["target"] + mark, row["device"], row["driver"]].append(row["date"])
+    """Return a line for each target and device: `gpu: NVIDIA H100, driver 580.159, 2026-12-25`."""
+    systems = grouped(
+        (r for r in rows if r.id), lambda r: (r.target, r.evidence, r.device, r.driver)
+    )
     return [
-        f"{target}: {device or 'device not stated'}, driver {driver or 'not stated'}, {days(on)}"
-        for (target, device, driver), on in dates.items()
+        f"{marked(target, evidence)}: {device or 'device not stated'}, "
+        f"driver {driver or 'not stated'}, {days(row.date for row in own)}"
+        for (target, evidence, device, driver), own in systems.items()
     ]
 
 
+def cautions(rows: Iterable[Row]) -> list[str]:
+    """Return what the workloads want a reader to know about these rows."""
+    found = ((row.target, hook(row.axes, row.details)) for row in rows for hook in CAUTIONS)
+    return [f"{target}, {caution}." for target, caution in dict.fromkeys(found) if caution]
+
+
 def days(dates: Iterable[str | None]) -> str:
-    """`2026-06-03`, or `2026-06-03 to 2026-06-05`."""
+    """Format a span of dates: `2026-06-03`, or `2026-06-03 to 2026-06-05`."""
     known = sorted(date[:10] for date in dates if date)
     return " to ".join(dict.fromkeys((known[0], known[-1]))) if known else "no date"
 
 
 def is_weak(row: Row) -> bool:
-    """Under six processes, no interval for a median reaches 95%."""
-    return bool(row["processes"] == 1 or (row["ci_low"] is not None and row["processes"] < 6))
-
-
-WEAK = "Fewer than 6 processes: those intervals are weak."
-
-
-_TUNING = {
-    "no": "CLBlast was not tuned for the device: it ran with generic parameters",
-    "database": "CLBlast was not tuned here, but its own database has parameters for the device",
-    "here": "CLBlast ran with parameters that were tuned for the device",
-}
-
-
-def tuning(rows: Iterable[Row]) -> list[str]:
-    found = (
-        f"{row['target']}, {row['implementation']}: {_TUNING[match[1]]}."
-        for row in rows
-        if row.get("implementation") in ("clblast", "clblast-tuned")
-        and (match := re.search(r"\btuned=(no|database|here)\b", row["details"] or ""))
-    )
-    return list(dict.fromkeys(found))
+    """Return whether a row has under six processes, too few for a 95% interval of a median."""
+    return row.processes == 1 or (row.ci_low is not None and (row.processes or 0) < 6)

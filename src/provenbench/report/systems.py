@@ -1,4 +1,4 @@
-"""Describes the system behind some records, in the words of a system table."""
+"""Describes the hardware and software that some records were measured on."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,7 @@ from provenbench.report.footers import days
 
 
 def system_of(entries: Sequence[Entry]) -> dict[str, str]:
-    """Where the records disagree, every value is given."""
+    """Return the records' system by fact, with every value where they disagree."""
     values: dict[str, dict[str, None]] = {}
     # Records that were measured together share their machine.
     alike = grouped(entries, lambda e: (e.record.session or e.record.date, e.record.device))
@@ -21,13 +21,13 @@ def system_of(entries: Sequence[Entry]) -> dict[str, str]:
 
 
 def system_table(entries: Sequence[Entry]) -> dict[str, dict[str, str]]:
-    """A column for each target, and for each of its labelled repeats."""
+    """Return a column for each target, and for each of its labelled repeats."""
     groups = grouped(entries, lambda entry: (entry.target, entry.record.label or ""))
     table = {}
     for (target, label), own in groups.items():
         classes = ", ".join(name for name in CLASSES if any(e.evidence == name for e in own))
         when = {"Date": days(entry.record.date for entry in own), "Evidence": classes}
-        table[target + f" @{label}" * bool(label)] = when | system_of(own)
+        table[f"{target} @{label}" if label else target] = when | system_of(own)
     return table
 
 

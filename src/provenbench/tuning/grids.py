@@ -1,68 +1,64 @@
 """A search's whole grid, as a table and a figure."""
 
-import statistics
 from pathlib import Path
 
 import matplotlib
+import pandas as pd
+import seaborn as sns
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from provenbench.files.disk import replacing, write_whole
-from provenbench.report.exports import as_csv
+from provenbench.report.exports import csv_text
 from provenbench.tuning.runner import Candidate
+
+_COLUMNS = ["default", "status", "reason", "search_ms", "confirmed_ms", "processes", "chosen"]
 
 
 def write_grid(stem: Path, title: str, claim: str, grid: list[Candidate]) -> None:
-    names = dict.fromkeys(name for candidate in grid for name in candidate.parameters)
-    rows = [
-        {name: candidate.parameters.get(name) for name in names}
-        | {"default": not candidate.parameters, "status": candidate.status}
-        | {"reason": candidate.reason, "search_ms": candidate.search_ms}
-        | {
-            "confirmed_ms": statistics.median(candidate.confirmed_ms)
-            if candidate.confirmed_ms
-            else None
-        }
-        | {"processes": len(candidate.confirmed_ms), "chosen": candidate.chosen}
-        for candidate in grid
-    ]
-    write_whole(stem.with_name(f"{stem.name}.csv"), as_csv(rows))
+    """Write `stem.csv` and `stem.png`. `claim` names the device, driver and date."""
+    parameters = pd.DataFrame([candidate.parameters for candidate in grid], dtype=object)
+    confirmed = pd.DataFrame([candidate.confirmed_ms for candidate in grid], dtype=float)
+    outcomes = pd.DataFrame(grid).assign(
+        default=[not candidate.parameters for candidate in grid],
+        confirmed_ms=confirmed.median(axis=1),
+        processes=confirmed.count(axis=1),
+        low=confirmed.min(axis=1),
+        high=confirmed.max(axis=1),
+    )
+    table = parameters.assign(**{name: outcomes[name] for name in _COLUMNS})
+    write_whole(stem.with_name(f"{stem.name}.csv"), csv_text(table))
     with (
         matplotlib.rc_context({"text.parse_math": False, "font.size": 9}),
         replacing(stem.with_name(f"{stem.name}.png")) as partial,
     ):
-        _figure(title, claim, grid).savefig(partial, format="png", dpi=130)
+        _figure(title, claim, outcomes).savefig(partial, format="png", dpi=130)
 
 
-def _figure(title: str, claim: str, grid: list[Candidate]) -> Figure:
-    timed = sorted((c for c in grid if c.search_ms), key=lambda c: c.search_ms or 0)
-    untried = sum(candidate.status == "untried" for candidate in grid)
+def _figure(title: str, claim: str, outcomes: pd.DataFrame) -> Figure:
+    timed = outcomes[outcomes["search_ms"].astype(float) > 0].sort_values(
+        "search_ms", kind="stable"
+    )
+    timed = timed.assign(rank=range(1, len(timed) + 1))
     figure = Figure((8, 4), layout="constrained")
     axes = figure.add_subplot()
-    axes.plot(
-        range(1, len(timed) + 1),
-        [c.search_ms or 0 for c in timed],
-        "o",
-        color="#999",
-        label="search, one process",
+    sns.scatterplot(
+        timed, x="rank", y="search_ms", color="#999", lw=0, label="search, one process", ax=axes
     )
-    for rank, candidate in enumerate(timed, 1):
-        if times := candidate.confirmed_ms:
-            middle = statistics.median(times)
-            name = ", ".join(
-                ["default"] * (not candidate.parameters) + ["chosen"] * candidate.chosen
-            )
-            reach = [[middle - min(times)], [max(times) - middle]]
-            colour = (
-                "#0072b2" if candidate.chosen else "#e69f00" if candidate.parameters else "#009e73"
-            )
-            label = f"{name or 'finalist'}: median and range of {len(times)} fresh processes"
-            axes.errorbar(rank, middle, reach, fmt="D", color=colour, capsize=3, label=label)
-    counts = (
-        f"{len(timed)} passed, {len(grid) - len(timed) - untried} had no time, {untried} untried"
-    )
+    for row in timed[timed["processes"] > 0].to_dict("records"):
+        name = ", ".join(role for role in ("default", "chosen") if row[role]) or "finalist"
+        colour = "#0072b2" if row["chosen"] else "#009e73" if row["default"] else "#e69f00"
+        label = f"{name}: median and range of {row['processes']} fresh processes"
+        middle = row["confirmed_ms"]
+        reach = [[middle - row["low"]], [row["high"] - middle]]
+        axes.errorbar(row["rank"], middle, reach, fmt="D", color=colour, capsize=3, label=label)
+    untried = (outcomes["status"] == "untried").sum()
+    failed = len(outcomes) - len(timed) - untried
+    counts = f"{len(timed)} passed, {failed} had no time, {untried} untried"
     axes.set(xlabel=f"candidates by rank ({counts})", ylabel="ms (lower is better)", ylim=(0, None))
     axes.set_title(title[:100], loc="left")
-    axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
-    axes.legend(frameon=False)
+    axes.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
+    if len(timed):
+        axes.legend(frameon=False)
     figure.supxlabel(claim[:150], size=7.5, color="0.3")
     return figure

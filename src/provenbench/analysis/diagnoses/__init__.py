@@ -1,11 +1,11 @@
-"""What a sharp reader would ask of the results. A finding claims no cause that was not measured."""
+"""Finds what is suspicious in the results. A finding claims no cause that was not measured."""
 
 from provenbench.analysis.diagnoses import axes, limits, machine, samples, targets
 from provenbench.analysis.diagnoses.finding import Finding
 from provenbench.analysis.points import Point, grouped, latest_entries, points_of
 from provenbench.records.evidence import Evidence
 
-# Each gets one figure for each case and target, all of one evidence class.
+# Each gets one result for each case and target, all of one evidence class.
 _ACROSS_ROWS = (
     limits.above_ceilings,
     targets.plateaus,
@@ -13,28 +13,30 @@ _ACROSS_ROWS = (
     targets.inversions,
     axes.cliffs,
 )
-# Each gets the figures of one workload on one target.
+# Each gets the results of one workload on one target.
 _WITHIN_ROWS = (
     *(machine.swapped_directions, samples.outliers, samples.drifts, machine.throttling),
     *(machine.dispatch, samples.noise),
 )
-# Each gets all the figures of one target.
+# Each gets all the results of one target.
 _OF_TARGETS = (machine.load, machine.governor)
 
 
 def findings_of(evidence: Evidence) -> list[Finding]:
-    points = _with_figures(points_of(latest_entries(evidence)))
+    """Run every diagnosis on the newest result of each case."""
+    points = _with_medians(points_of(latest_entries(evidence)))
     found: list[Finding] = []
     for pool in grouped(points, lambda point: point.entry.evidence).values():
         repeats = grouped((p for p in pool if p.cost), lambda p: (p.entry.target, p.case))
         typical = [sorted(same, key=lambda p: p.cost)[len(same) // 2] for same in repeats.values()]
         found += [finding for diagnose in _ACROSS_ROWS for finding in diagnose(typical)]
-        for diagnoses, width in ((_WITHIN_ROWS, 2), (_OF_TARGETS, 1)):
-            groups = grouped(pool, lambda p, width=width: p.entry.place[:width]).values()  # type: ignore[misc]
+        workloads = grouped(pool, lambda p: (p.row.target, p.row.workload)).values()
+        targets = grouped(pool, lambda p: p.row.target).values()
+        for diagnoses, groups in ((_WITHIN_ROWS, workloads), (_OF_TARGETS, targets)):
             found += [f for diagnose in diagnoses for group in groups for f in diagnose(group)]
     kept = (entry for entry in evidence.entries if entry.evidence != "excluded")
-    return [*samples.odd_repeats(_with_figures(points_of(kept)), points), *found]
+    return [*samples.odd_repeats(_with_medians(points_of(kept)), points), *found]
 
 
-def _with_figures(points: list[Point]) -> list[Point]:
-    return [point for point in points if point.row["median"] is not None]
+def _with_medians(points: list[Point]) -> list[Point]:
+    return [point for point in points if point.row.median is not None]

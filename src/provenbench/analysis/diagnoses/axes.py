@@ -1,13 +1,13 @@
-"""Axes that change a figure too little, or too suddenly."""
+"""Axes that change a result too little, or too suddenly."""
 
 import itertools
 import math
 import re
 from collections.abc import Iterator, Sequence
 
-from provenbench.analysis.ceilings import probe_of
-from provenbench.analysis.diagnoses.finding import Finding, and_others, figure, listed
-from provenbench.analysis.points import Point, grouped
+from provenbench.analysis.ceilings import ceiling_of
+from provenbench.analysis.diagnoses.finding import Finding, and_others, listed, with_unit
+from provenbench.analysis.points import Point, grouped, without_axis
 from provenbench.model import units
 from provenbench.study.cases import COMPARATOR_AXIS
 
@@ -17,23 +17,25 @@ _DATA_TYPE = re.compile(r"precision|d(ata)?.?type|^type$", re.IGNORECASE)
 
 
 def _slices(points: Sequence[Point]) -> Iterator[tuple[str, list[Point]]]:
-    """Each run of cases that differ in one axis alone."""
-    along = ((axis, point) for point in points if not probe_of(point) for axis in point.record.axes)
+    """Yield each run of cases that differ in one axis alone."""
+    along = (
+        (axis, point) for point in points if not ceiling_of(point) for axis in point.record.axes
+    )
 
     def rest(item: tuple[str, Point]) -> tuple[object, ...]:
-        axis, point = item
-        others = sorted((n, repr(v)) for n, v in point.record.axes.items() if n != axis)
-        return axis, point.entry.place[:2], point.case[2:], *others
+        axis, row = item[0], item[1].row
+        return axis, row.target, row.workload, item[1].case[2:], without_axis(row.axes, axis)
 
     for items in grouped(along, rest).values():
         axis, run = items[0][0], [point for _, point in items]
-        if len({point.row[axis] for point in run}) == len(run) > 1:
+        if len({point.row.axes[axis] for point in run}) == len(run) > 1:
             yield axis, run
 
 
 def _sizes(axis: str, run: list[Point]) -> list[float] | None:
-    values = [point.row[axis] for point in run]
-    return values if all(type(v) in (int, float) and v > 0 for v in values) else None
+    values = [point.row.axes[axis] for point in run]
+    sizes = [float(v) for v in values if type(v) in (int, float) and float(v) > 0]
+    return sizes if len(sizes) == len(run) else None
 
 
 def _work(run: list[Point]) -> list[float] | None:
@@ -42,7 +44,7 @@ def _work(run: list[Point]) -> list[float] | None:
 
 
 def _should_matter(axis: str, run: list[Point]) -> bool:
-    """Rivals and commits may well tie, and so may equal amounts of work."""
+    """Return whether a tie is suspicious. Implementations, commits and equal work may tie."""
     if axis == COMPARATOR_AXIS or f"{{{axis}}}" in (
         run[0].record.conditions.get("build ref") or ""
     ):
@@ -50,19 +52,18 @@ def _should_matter(axis: str, run: list[Point]) -> bool:
     if _DATA_TYPE.search(axis):
         return True
     if amounts := _work(run) or _sizes(axis, run):
-        return units.is_time(run[0].row["unit"]) and max(amounts) >= 2 * min(amounts)
+        return units.is_time(run[0].metric.unit) and max(amounts) >= 2 * min(amounts)
     return len(run) >= 3
 
 
 def idle_axes(points: Sequence[Point]) -> Iterator[Finding]:
+    """Find axes whose values should change the result, and do not."""
     idle = [
         (axis, run)
         for axis, run in _slices(points)
         if max(p.cost for p in run) <= TIE * min(p.cost for p in run) and _should_matter(axis, run)
     ]
-    for (axis, _), group in grouped(
-        idle, lambda item: (item[0], item[1][0].row["workload"])
-    ).items():
+    for (axis, _), group in grouped(idle, lambda item: (item[0], item[1][0].row.workload)).items():
         run = group[0][1]
         spread = max(p.cost for p in run) / min(p.cost for p in run) - 1
         rests = dict.fromkeys(
@@ -72,33 +73,35 @@ def idle_axes(points: Sequence[Point]) -> Iterator[Finding]:
         yield Finding(
             "plateau",
             [point for _, points in group for point in points],
-            f"`{axis}` changes nothing in {run[0].row['workload']} on {run[0].entry.target}"
+            f"`{axis}` changes nothing in {run[0].row.workload} on {run[0].entry.target}"
             + (f", for {listed(list(rests))}" if any(rests) else "")
-            + f": {listed([str(p.row[axis]) for p in run])} lie within {spread:.2%} of each other, "
-            f"at {figure(run[0])}. The label may not be what ran, or something else is the limit.",
+            + f": {listed([str(p.row.axes[axis]) for p in run])} lie within {spread:.2%} "
+            f"of each other, at {with_unit(run[0])}. "
+            "The label may not be what ran, or something else is the limit.",
             f"Check in the program's own log that each `{axis}` reaches it, and try a value that "
             "must change the time or fail.",
         )
 
 
 def cliffs(points: Sequence[Point]) -> Iterator[Finding]:
+    """Find steps between neighbouring sizes that the change in size does not explain."""
     steps = [step for axis, run in _slices(points) for step in _cliffs_in(axis, run)]
     for group in grouped(steps, lambda step: step[2].entry.place[:2]).values():
         excess, axis, before, after = max(group, key=lambda step: step[0])
         yield Finding(
             "cliff",
             [point for step in group for point in step[2:]],
-            f"{after.name} on {after.entry.target} gives {figure(after)}, against {figure(before)} "
-            f"at {axis}={before.row[axis]}: {excess:.1f}× worse than the change in size explains."
-            f"{and_others(len(group))}",
+            f"{after.name} on {after.entry.target} gives {with_unit(after)}, "
+            f"against {with_unit(before)} at {axis}={before.row.axes[axis]}: "
+            f"{excess:.1f}× worse than the change in size explains.{and_others(len(group))}",
             "Measure the sizes between the two, and see whether the edge lies at a cache's size, "
             "an alignment or a change of route.",
         )
 
 
 def _cliffs_in(axis: str, run: list[Point]) -> Iterator[tuple[float, str, Point, Point]]:
-    is_time, work = units.is_time(run[0].row["unit"]), _work(run)
-    shapes = all(re.fullmatch(r"\d+(x\d+)+|square-\d+", str(p.row[axis])) for p in run)
+    is_time, work = units.is_time(run[0].metric.unit), _work(run)
+    shapes = all(re.fullmatch(r"\d+(x\d+)+|square-\d+", str(p.row.axes[axis])) for p in run)
     sizes = _sizes(axis, run) or (work if shapes else None)
     if not sizes or len(set(sizes)) < len(sizes):
         return

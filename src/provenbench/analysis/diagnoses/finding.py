@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from provenbench.analysis.points import Point
-from provenbench.analysis.rows import Row
 from provenbench.model.numerals import rounded
 
 _SHOWN = ("id", "workload", "case", "target", "metric", "label", "median", "unit", "evidence")
@@ -12,6 +11,8 @@ _SHOWN = ("id", "workload", "case", "target", "metric", "label", "median", "unit
 
 @dataclass(frozen=True)
 class Finding:
+    """Something suspicious in some results, and the experiment that would explain it."""
+
     kind: str
     points: Sequence[Point]
     sentence: str
@@ -21,28 +22,34 @@ class Finding:
     def evidence(self) -> str:
         return self.points[0].entry.evidence
 
-    def as_row(self) -> Row:
-        words = {
-            name: getattr(self, name)
-            for name in ("kind", "sentence", "next_experiment", "evidence")
+    def for_json(self) -> dict[str, object]:
+        rows = [{name: getattr(point.row, name) for name in _SHOWN} for point in self.points]
+        words = {"kind": self.kind, "sentence": self.sentence}
+        return {
+            **words,
+            "next_experiment": self.next_experiment,
+            "evidence": self.evidence,
+            "rows": rows,
         }
-        return words | {"rows": [{name: p.row[name] for name in _SHOWN} for p in self.points]}
 
 
-def figure(point: Point, value: float | None = None) -> str:
-    return f"{rounded(point.row['median'] if value is None else value)} {point.row['unit']}".strip()
+def with_unit(point: Point, value: float | None = None) -> str:
+    """Format a result's median, or another value in its unit."""
+    return f"{rounded(point.median if value is None else value)} {point.metric.unit}".strip()
 
 
 def where(point: Point) -> str:
-    label = f" (run {point.row['label']})" if point.row["label"] else ""
+    label = f" (run {point.row.label})" if point.row.label else ""
     return f"{point.name} on {point.entry.target}{label}"
 
 
 def and_others(count: int) -> str:
-    """Follows the sentence about the first of `count` cases."""
-    return f" So do{'es' * (count == 2)} {count - 1} more of its cases." * (count > 1)
+    """Return the sentence that follows one about the first of `count` cases."""
+    verb = "does" if count == 2 else "do"
+    return f" So {verb} {count - 1} more of its cases." if count > 1 else ""
 
 
 def listed(words: Sequence[str]) -> str:
+    """Join words as `a, b and c`, and shorten a long list."""
     words = [*words[:5], f"{len(words) - 5} more"] if len(words) > 6 else words
     return " and ".join(filter(None, (", ".join(words[:-1]), words[-1])))

@@ -3,8 +3,8 @@
 import statistics
 from collections.abc import Iterator, Sequence
 
-from provenbench.analysis.ceilings import probe_of
-from provenbench.analysis.diagnoses.finding import Finding, and_others, figure, listed, where
+from provenbench.analysis.ceilings import ceiling_of
+from provenbench.analysis.diagnoses.finding import Finding, and_others, listed, where, with_unit
 from provenbench.analysis.points import Point
 from provenbench.model import units
 
@@ -23,37 +23,39 @@ def throttling(points: Sequence[Point]) -> Iterator[Finding]:
             "throttled",
             slowed,
             f"{where(slowed[0])} ran with a lowered GPU clock in {len(found)} of "
-            f"{len(slowed[0].medians)} processes: {listed(sorted(set().union(*found)))}."
+            f"{len(slowed[0].row.medians)} processes: {listed(sorted(set().union(*found)))}."
             f"{and_others(len(slowed))}",
             "Repeat it with the clocks locked below the limit, or with more cooling or power.",
         )
 
 
 def dispatch(points: Sequence[Point]) -> Iterator[Finding]:
-    timed = (point for point in points if point.row["device_median"] and not probe_of(point))
-    if bound := [p for p in timed if p.row["median"] > DISPATCH_RATIO * p.row["device_median"]]:
-        point = max(bound, key=lambda p: p.row["median"] / p.row["device_median"])
+    """Find cases whose wall time is mostly spent outside the device."""
+    ratios = {p: p.median / ms for p in points if (ms := p.row.device_median) and not ceiling_of(p)}
+    if bound := [point for point, ratio in ratios.items() if ratio > DISPATCH_RATIO]:
+        point = max(bound, key=ratios.__getitem__)
         yield Finding(
             "dispatch-bound",
             bound,
-            f"{where(point)} takes {figure(point)} of wall time, and only "
-            f"{figure(point, point.row['device_median'])} on the device's clock."
+            f"{where(point)} takes {with_unit(point)} of wall time, and only "
+            f"{with_unit(point, point.row.device_median)} on the device's clock."
             f"{and_others(len(bound))} The figure says more about the host and driver.",
             "Enlarge or batch the case, and compare it with the time of an empty launch.",
         )
 
 
 def swapped_directions(points: Sequence[Point]) -> Iterator[Finding]:
+    """Find metrics whose `better` contradicts their unit."""
     odd = [
         p
         for p in points
-        if {p.row["better"], units.usually_better(p.row["unit"])} == {"lower", "higher"}
+        if {p.row.better, units.usually_better(p.metric.unit)} == {"lower", "higher"}
     ]
     if odd:
         yield Finding(
             "direction",
             odd,
-            f"{where(odd[0])} is in {odd[0].row['unit']}, yet says that {odd[0].row['better']} is "
+            f"{where(odd[0])} is in {odd[0].metric.unit}, yet says that {odd[0].row.better} is "
             "better. If that is a slip, every verdict on it is reversed.",
             "Check `better` in its metric.",
         )

@@ -16,7 +16,7 @@ function spreadOf(row) {
     medians.map((value) => svg("line", { x1: across(value), x2: across(value), y1: 16, y2: 20 })));
 }
 
-// A mark is [row, size, value, low, high]; it has no value where the row has no figure.
+// A mark is [row, size, value, low, high]; it has no value where the row has no median.
 function bars(series, colourOf) {
   const ends = series.flatMap(([, [mark]]) => mark.slice(2));
   const low = Math.min(0, least(ends)), span = Math.max(0, most(ends)) - low || 1;
@@ -60,7 +60,7 @@ function frame(sizes, values, ticks, captions, { logX, logY } = {}) {
 const short = (value) => value.toLocaleString("en", { notation: Math.abs(value) < 1e5 ? "standard" : "compact", maximumSignificantDigits: 5 });
 
 function trace({ plot, x, y }, marks, colour) {
-  // A size with no figure breaks the line.
+  // A size with no value breaks the line.
   const path = marks.map(([, size, value], at) =>
     value == null ? "" : `${marks[at - 1]?.[2] == null ? "M" : "L"}${x(size)} ${y(value)}`);
   const past = marks.every(([index]) => rows[index].evidence !== "current");
@@ -97,7 +97,7 @@ function panels(items, draw) {
 function chartOf(chart) {
   const labels = [...new Set(chart.panels.flatMap(([, series]) => series.map(([label]) => label)))];
   // Where the bars are one target's cases, colours would mean nothing.
-  const plain = !chart.along && chart.panels[0][1].some(([label, [[index]]]) => label === rows[index].case);
+  const plain = !chart.panels[0][2] && chart.panels[0][1].some(([label, [[index]]]) => label === rows[index].case);
   const colourOf = (label) => COLOURS[plain ? 0 : labels.indexOf(label) % COLOURS.length];
   return html("figure", {},
     html("h4", {}, chart.title, !chart.title.endsWith(chart.unit) && `, in ${chart.unit}`, chart.better && ` (${chart.better} is better)`),

@@ -1,18 +1,21 @@
 """The data that the page's scripts draw from. Rows are listed once, and named by their index."""
 
-from typing import Any
+import collections
+from collections.abc import Callable
 
 from provenbench.analysis.ceilings import ceilings_of, shares_of
-from provenbench.analysis.contests import contests_of
+from provenbench.analysis.compare.rankings import Ranking, rankings_of
+from provenbench.analysis.compare.ratios import THRESHOLD
 from provenbench.analysis.efficiency import ran_on_its_target
 from provenbench.analysis.points import Point, grouped
-from provenbench.analysis.ratios import THRESHOLD
-from provenbench.analysis.rows import Row
+from provenbench.analysis.summary import Row
 from provenbench.records.record import age_order
-from provenbench.report.chart import Chart
 from provenbench.report.contents import Contents
 from provenbench.report.footers import claims
+from provenbench.report.layouts import Layout
+from provenbench.study.cases import case_name
 
+_Index = Callable[[Row], int]
 _BINS = 20
 _COLUMNS = (
     *("workload", "case", "target", "metric", "status", "reason", "evidence", "median", "p95"),
@@ -22,28 +25,15 @@ _COLUMNS = (
 )
 
 
-def page_data(contents: Contents) -> dict[str, Any]:
+def page_data(contents: Contents) -> object:
+    """Return the page's data, ready for JSON. Every statistic in it comes from `analysis`."""
     rows = [point.row for point in contents.points] + contents.gaps
     places = {id(row): index for index, row in enumerate(rows)}
 
     def at(row: Row) -> int:
         return places[id(row)]
 
-    def chart_data(chart: Chart) -> dict[str, Any]:
-        def panel(title: str) -> list[object]:
-            along, unit = chart.axes_of(title)
-            series = [
-                [label, [[at(r), r.get(along or ""), *(chart.extent(r) or [])] for r in line]]
-                for label, line in chart.panels[title].items()
-            ]
-            return [title, series, along, unit]
-
-        # Lists, since a script's objects put names that are numbers first.
-        panels = list(map(panel, chart.panels))
-        about = {name: getattr(chart, name) for name in ("title", "unit", "better", "along")}
-        return about | {"panels": panels, "claims": claims(chart.rows)}
-
-    dated = (p for p in contents.points if p.row["date"] and p.entry.evidence != "excluded")
+    dated = (p for p in contents.points if p.row.date and p.entry.evidence != "excluded")
     ordered = sorted(dated, key=lambda point: age_order(point.record))
     histories = grouped(
         ordered, lambda point: (point.entry.target, point.case, point.kind)
@@ -52,57 +42,104 @@ def page_data(contents: Contents) -> dict[str, Any]:
     current = contents.of_class("current")
     data = {
         "columns": _COLUMNS,
-        "rows": [[row[name] for name in _COLUMNS] for row in rows],
+        "rows": list(map(_cells, rows)),
         "spreads": list(map(_spread, contents.points)),
         "sections": [
-            {"rows": list(map(at, section.rows)), "charts": list(map(chart_data, section.charts))}
+            {
+                "rows": list(map(at, section.rows)),
+                "charts": [_chart(x, at) for x in section.layouts],
+            }
             for section in contents.sections
         ],
-        "contests": [
-            [contest.title, [[[n, at(p.row)] for n, p in case.items()] for case in contest.cases]]
-            for contest in contests_of(contents.latest)
-        ],
+        "rankings": [_ranking(ranking, at) for ranking in rankings_of(contents.latest)],
         "ceilings": [
-            [target, [[name, at(probe.row)] for name, probe in probes.items()]]
-            for target, probes in ceilings_of(current).items()
+            [target, [[name, at(point.row)] for name, point in own.items()]]
+            for target, own in ceilings_of(current).items()
         ],
-        "shares": [[at(s.point.row), at(s.probe.row), s.share] for s in shares_of(current)],
+        "shares": [[at(s.point.row), at(s.ceiling.row), s.share] for s in shares_of(current)],
         "intensities": [
             [at(p.row), p.record.about["flops"] / p.record.about["bytes"]]
             for p in current
-            if p.row["throughput_unit"] == "GFLOP/s"
+            if p.row.throughput_unit == "GFLOP/s"
             and p.record.about.get("bytes")
             and ran_on_its_target(p)
         ],
         "threshold": THRESHOLD,
         "repeats": [[at(point.row) for point in runs] for runs in repeats],
         "histories": [
-            [at(p.row) for p in runs]
-            for runs in histories
-            if len({p.row["date"] for p in runs}) > 1
+            [at(p.row) for p in runs] for runs in histories if len({p.row.date for p in runs}) > 1
         ],
-        "value": contents.value_for_money,
+        "value": list(map(vars, contents.efficiencies)),
     }
-    return dict(_shortened(data))
+    return _shortened(data)
 
 
-def _spread(point: Point) -> list[Any] | None:
-    """The range of the samples, how many fall in each bin of it, and the processes' medians."""
-    samples = [v for p in point.record.processes for v in p.samples[point.row["metric"]]]
-    if len(samples) < 2:
+def _cells(row: Row) -> list[object]:
+    details = case_name(row.details) or None
+    return [details if name == "details" else getattr(row, name) for name in _COLUMNS]
+
+
+def _chart(layout: Layout, at: _Index) -> dict[str, object]:
+    def marks(rows: list[Row], along: str | None) -> list[object]:
+        return [[at(row), row.axes.get(along or ""), *(layout.extent(row) or [])] for row in rows]
+
+    # Lists, since a script's objects put names that are numbers first.
+    panels = [
+        [title, [[label, marks(rows, along)] for label, rows in series.items()], along, unit]
+        for title, along, unit, series in layout.panels
+    ]
+    about = {"title": layout.title, "unit": layout.unit, "better": layout.better}
+    return {**about, "panels": panels, "claims": claims(layout.rows)}
+
+
+def _ranking(ranking: Ranking, at: _Index) -> dict[str, object]:
+    names, cases = ranking.comparators, ranking.cases
+    ratios = {key[:3]: list(key[3:]) for key in ranking.ratios.itertuples(index=False, name=None)}
+    scores = ranking.scores.astype(object).where(ranking.scores.notna(), None).to_dict("index")
+    unverified = collections.Counter(
+        name for case in cases for name in case if case[name].row.status == "unverified"
+    )
+
+    def score(base: str, name: str) -> object:
+        own = dict(scores.get((base, name), {}), comparator=name)
+        if name == base and ranking.shared:
+            own["mean"] = 1
+        return own | {"unverified": unverified[name] or None}
+
+    baselines = [
+        {
+            "name": base,
+            "scores": [score(base, name) for name in names],
+            "cases": [
+                [at(case[base].row), [ratios.get((base, name, number)) for name in names]]
+                for number, case in enumerate(cases)
+                if base in case
+            ],
+        }
+        for base in ranking.baselines
+    ]
+    counts = {"shared": ranking.shared, "cases": len(cases)}
+    return {"title": ranking.title, "comparators": names, "baselines": baselines, **counts}
+
+
+def _spread(point: Point) -> list[object] | None:
+    """Return a histogram of the samples (its range and counts), and the processes' medians."""
+    samples = [value for process in point.samples for value in process]
+    if len(samples) < 2 or point.row.p95 is None:
         return None
     # One stalled call must not squeeze the rest into a bin: the last bin takes the tail.
     low = min(samples)
-    high = min(max(samples), max(*point.medians, 2 * point.row["p95"] - low))
+    high = min(max(samples), max(*point.row.medians, 2 * point.row.p95 - low))
     counts = [0] * _BINS
     for value in samples:
         counts[min(_BINS - 1, int((value - low) / ((high - low) or 1) * _BINS))] += 1
-    return [low, high, counts, point.medians]
+    return [low, high, counts, point.row.medians]
 
 
-def _shortened(value: Any) -> Any:
+def _shortened(value: object) -> object:
+    """Round every number to seven digits, to keep the page small."""
     if isinstance(value, float):
         return float(f"{value:.7g}")
     if isinstance(value, dict):
         return {name: _shortened(item) for name, item in value.items()}
-    return list(map(_shortened, value)) if isinstance(value, list) else value
+    return list(map(_shortened, value)) if isinstance(value, list | tuple) else value

@@ -1,4 +1,4 @@
-// The data, and the means to build elements. Text only ever enters the page as text nodes.
+// Reads the data, and builds elements. Text only ever enters the page as text nodes.
 "use strict";
 const data = JSON.parse(document.getElementById("data").textContent);
 const rows = data.rows.map((cells, index) => ({

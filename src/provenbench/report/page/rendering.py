@@ -36,6 +36,7 @@ def _shared(contents: Contents) -> dict[str, object]:
 
 
 def as_html(contents: Contents) -> str:
+    """Return the report as one page that needs no other file."""
     script = "\n".join((_HERE / name).read_text("utf-8") for name in _SCRIPTS)
     return _template("report.html", autoescape=True).render(
         _shared(contents),

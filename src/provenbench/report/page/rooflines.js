@@ -1,7 +1,7 @@
 // Each target's measured ceilings, with its results under them.
 function rooflineOf([target, listed]) {
-  const probes = new Map(listed.map(([name, index]) => [name, rows[index]]));
-  const rate = (name) => probes.get(name)?.throughput, bandwidth = rate("global-bandwidth");
+  const ceilings = new Map(listed.map(([name, index]) => [name, rows[index]]));
+  const rate = (name) => ceilings.get(name)?.throughput, bandwidth = rate("global-bandwidth");
   const roofs = ["fp32", "fp64", "fp16"].filter(rate), first = rows[listed[0][1]];
   const title = html("h5", {}, `${target}: ${first.device}, driver ${first.driver}, ${first.date.slice(0, 10)}`);
   if (!roofs.length) return [title, html("p", { class: "quiet" }, "A roofline needs the fp32, fp64 or fp16 probe.")];
@@ -32,7 +32,7 @@ function sharesTable() {
     { title: "case", value: ([index]) => nameOf(rows[index]), wide: true },
     { title: "target", value: ([index]) => rows[index].target },
     { title: "data in cache", value: ([index]) => rows[index].cache },
-    { title: "nearest ceiling", value: ([, probe]) => `${caseOf(rows[probe])}, ${withUnit(rows[probe].throughput, rows[probe].throughput_unit)}` },
+    { title: "nearest ceiling", value: ([, ceiling]) => `${caseOf(rows[ceiling])}, ${withUnit(rows[ceiling].throughput, rows[ceiling].throughput_unit)}` },
     { title: "share", numeric: true, value: ([, , share]) => share, show: ([, , share]) => `${rounded(100 * share, 2)}%` },
   ]);
 }

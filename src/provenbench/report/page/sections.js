@@ -13,7 +13,7 @@ data.sections.forEach((section, index) => {
   fill(`workload-${index}`, () => folded);
 });
 
-fill("ratios", () => data.contests.map(contestOf));
+fill("ratios", () => data.rankings.map(rankingOf));
 
 fill("ceilings", () => [
   ...panels(data.ceilings, rooflineOf),

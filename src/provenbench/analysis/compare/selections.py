@@ -1,59 +1,67 @@
-"""One side of a comparison: which records a word such as `gpu@2026-06-01` stands for."""
+"""Finds the records that an argument of `compare`, such as `gpu@2026-06-01`, stands for."""
 
 import datetime
 import re
 from dataclasses import dataclass, replace
 
 from provenbench.model.errors import Problem, suggest
-from provenbench.records.evidence import Entry, Evidence, Gap, newest_of_each_case
+from provenbench.records.evidence import Entry, Evidence, Gap, Line, newest_of_each_case
 from provenbench.records.record import age_order
+from provenbench.records.stack import stack_of
 from provenbench.study.cases import case_name
 
 
 @dataclass(frozen=True)
-class Side:
+class Selection:
+    """The baseline or the candidate of a comparison."""
+
     name: str
     entries: list[Entry]
     gaps: list[Gap]
     axis: str | None = None
-    """The axis that it has one value of."""
+    """The axis of an `AXIS=VALUE` selection."""
     one_target: bool = False
 
     @property
     def targets(self) -> list[str]:
         return list(dict.fromkeys(entry.target for entry in self.entries))
 
-    def within(self, targets: list[str], workloads: list[str]) -> "Side":
+    def within(self, targets: list[str], workloads: list[str]) -> "Selection":
+        """Narrow it to some targets and workloads. An empty list keeps all."""
+
         def keeps(target: str, workload: str) -> bool:
             return target in (targets or [target]) and workload in (workloads or [workload])
 
-        entries = [e for e in self.entries if keeps(e.target, e.record.workload)]
+        entries = [e for e in self.entries if keeps(e.target, e.workload)]
         return replace(
             self, entries=entries, gaps=[g for g in self.gaps if keeps(g.target, g.workload)]
         )
 
 
-def whole(name: str, evidence: Evidence) -> Side:
+def whole(name: str, evidence: Evidence) -> Selection:
+    """Select every current result."""
     entries = [entry for entry in evidence.entries if entry.evidence == "current"]
-    return Side(name, entries, [line for line in evidence.today if isinstance(line, Gap)])
+    return Selection(name, entries, [line for line in evidence.today if isinstance(line, Gap)])
 
 
 def targets_in(evidence: Evidence) -> list[str]:
     return list(dict.fromkeys(line.target for line in [*evidence.today, *evidence.others]))
 
 
-def side_of(word: str, evidence: Evidence) -> Side:
-    """`word` is `TARGET`, `TARGET@DATE`, `TARGET@LABEL` or `AXIS=VALUE`."""
+def selection_of(word: str, evidence: Evidence) -> Selection:
+    """Select by `TARGET`, `TARGET@DATE`, `TARGET@LABEL` or `AXIS=VALUE`."""
     known, today = targets_in(evidence), whole(word, evidence)
     if word in known:
-        side = replace(today.within([word], []), one_target=True)
-        if side.entries or any(gap.status == "pending" for gap in side.gaps):
-            return side  # an old figure must not stand in for one that is due
-        return Side(word, newest_of_each_case(_kept(evidence, word)), side.gaps, one_target=True)
+        selection = replace(today.within([word], []), one_target=True)
+        if selection.entries or any(gap.status == "pending" for gap in selection.gaps):
+            return selection  # an old result must not stand in for one that is due
+        return Selection(
+            word, newest_of_each_case(_kept(evidence, word)), selection.gaps, one_target=True
+        )
     for target in sorted(known, key=len, reverse=True):
         if word.startswith(f"{target}@"):
-            entries = _then(target, word[len(target) + 1 :], _kept(evidence, target))
-            return Side(word, entries, [], one_target=True)
+            entries = _as_of(target, word[len(target) + 1 :], _kept(evidence, target))
+            return Selection(word, entries, [], one_target=True)
     if "=" in word:
         return _with_value(today, *word.split("=", 1))
     name = word.partition("@")[0]
@@ -64,8 +72,8 @@ def _kept(evidence: Evidence, target: str) -> list[Entry]:
     return [e for e in evidence.entries if e.target == target and e.evidence != "excluded"]
 
 
-def _then(target: str, when: str, entries: list[Entry]) -> list[Entry]:
-    """A label's records, or the target as it stood at the end of a day or moment."""
+def _as_of(target: str, when: str, entries: list[Entry]) -> list[Entry]:
+    """Return a label's records, or the target as it stood at the end of a day or moment."""
     if labelled := [entry for entry in entries if entry.record.label == when]:
         return newest_of_each_case(labelled)
     if not re.match(r"\d{4}-\d\d-\d\d", when):
@@ -87,27 +95,25 @@ def _then(target: str, when: str, entries: list[Entry]) -> list[Entry]:
     last = max((entry.record for entry in before), key=age_order)
     ids = {entry.record.id for entry in before}
     # A case that was not yet rerun on that day's card and driver has no result for that day.
-    stack = ("cpu", "device", "pci", "driver", "lock", "kernel")
     return newest_of_each_case(
         entry
         for entry in entries
         if (entry.record.id in ids or (last.session and entry.record.session == last.session))
-        and all(entry.record.conditions.get(n) == last.conditions.get(n) for n in stack)
+        and stack_of(entry.record.conditions) == stack_of(last.conditions)
     )
 
 
-def _with_value(today: Side, axis: str, value: str) -> Side:
-    def text(axes: dict[str, object]) -> str | None:
-        return case_name({"": axes[axis]})[1:] if axis in axes else None
+def _with_value(today: Selection, axis: str, value: str) -> Selection:
+    def text(line: Line) -> str | None:
+        return case_name({"": line.axes[axis]})[1:] if axis in line.axes else None
 
-    points = [dict(e.record.axes) | e.spelling for e in today.entries]
-    points += [gap.spelling for gap in today.gaps]
-    values = list(dict.fromkeys(filter(None, map(text, points))))
-    if not values or axis == "case":
-        axes = dict.fromkeys(name for point in points for name in point if name != "case")
+    lines: list[Line] = [*today.entries, *today.gaps]
+    values = list(dict.fromkeys(filter(None, map(text, lines))))
+    if not values:
+        axes = dict.fromkeys(name for line in lines for name in line.axes)
         raise Problem(f"no such axis `{axis}`; {suggest(axis, axes)}")
     meant = [v for v in values if v == value] or [v for v in values if v.lower() == value.lower()]
     if not meant:
         raise Problem(f"`{axis}` has no value `{value}`; {suggest(value, values)}")
-    entries = [e for e in today.entries if text(dict(e.record.axes) | e.spelling) == meant[0]]
-    return Side(today.name, entries, [g for g in today.gaps if text(g.spelling) == meant[0]], axis)
+    entries = [e for e in today.entries if text(e) == meant[0]]
+    return Selection(today.name, entries, [g for g in today.gaps if text(g) == meant[0]], axis)

@@ -1,4 +1,4 @@
-"""What each case built, which route it took and what it launched: the verbose mode."""
+"""What each case built, which route it took and what it launched."""
 
 import shlex
 from collections.abc import Iterable, Iterator
@@ -7,7 +7,8 @@ from provenbench.model.numerals import rounded
 from provenbench.records.evidence import Entry
 
 
-def accounts(entries: Iterable[Entry]) -> Iterator[str]:
+def descriptions(entries: Iterable[Entry]) -> Iterator[str]:
+    """Yield the lines that `--verbose` prints."""
     for entry in entries:
         record, about = entry.record, entry.record.about
         yield f"{record.workload} {record.case} on {entry.target}: {record.status}"

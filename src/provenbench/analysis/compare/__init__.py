@@ -1,0 +1,1 @@
+"""Ratios between results, with their intervals and verdicts."""

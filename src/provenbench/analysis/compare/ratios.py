@@ -1,0 +1,118 @@
+"""Whether two sets of processes differ: the ratio of their medians, its interval and a verdict."""
+
+import math
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from provenbench.analysis.points import Point
+
+THRESHOLD = 0.05
+DRIFT_SDS = 1.0, 2.0
+"""The least and most that is allowed for drift, in standard deviations of the case's processes.
+
+What disturbs single processes also lasts through whole sweeps, and a control does not see all of
+it. A case that is steady within its sweeps is little exposed, however far the control moved.
+"""
+
+Verdict = Literal["better", "worse", "same", "inconclusive", "incomparable"]
+_Floats = NDArray[np.float64]
+
+
+class Pair(NamedTuple):
+    """The processes' medians of a baseline `a` and a candidate `b`."""
+
+    a: Sequence[float]
+    b: Sequence[float]
+    better: str | None = "lower"
+    drift: float | None = None
+    """The logarithm of how far a control moved between the two; None if they were interleaved."""
+    cases: int = 1
+    """How many pairs share the 5% risk of a false alarm (Bonferroni)."""
+
+
+class Ratio(NamedTuple):
+    """B over A, with its interval and the verdict on B."""
+
+    ratio: float | None = None
+    ci_low: float | None = None
+    ci_high: float | None = None
+    verdict: Verdict = "incomparable"
+
+
+def pair_of(a: Point, b: Point, cases: int) -> Pair:
+    """Pair two results. An imported one may have a median and no samples."""
+    drift: float | None = 0.0
+    if a.record.session and a.record.session == b.record.session:
+        drift = None
+    elif a.control_ms and b.control_ms and _cpu(a) == _cpu(b):
+        drift = abs(math.log(b.control_ms / a.control_ms))
+    return Pair(
+        a.row.medians or [a.median], b.row.medians or [b.median], a.row.better, drift, cases
+    )
+
+
+def judge_ratios(pairs: Sequence[Pair], threshold: float = THRESHOLD) -> list[Ratio]:
+    """Judge each pair by Welch's interval on the logarithms, widened for drift."""
+    if not pairs:
+        return []
+    from scipy.special import stdtrit  # slow to load, and a report of one target needs none
+
+    frame = pd.DataFrame(pairs, dtype=object)
+    # The index is 2n for the processes of pair n's baseline, and 2n + 1 for its candidate's.
+    values = pd.Series(frame[["a", "b"]].to_numpy().ravel()).explode().astype(float)
+    middle, lowest = _by_pair(values, "median", "min")
+    ratio = middle[1] / middle[0]
+    logs = _without_outliers(pd.Series(np.log(values.where(values > 0, 1))))
+    count, mean, variance = _by_pair(logs, "size", "mean", "var")
+
+    centre, shift, squares = mean[1] - mean[0], np.log(ratio), variance / count
+    weights = (squares**2 / (count - 1)).sum(axis=0)
+    freedom = np.divide(squares.sum(axis=0) ** 2, weights, np.ones(len(pairs)), where=weights > 0)
+    least, most = (sds * np.sqrt(variance.mean(axis=0)) for sds in DRIFT_SDS)
+    allowance = np.nan_to_num(np.clip(frame["drift"].to_numpy(float, na_value=np.nan), least, most))
+
+    def interval(risk: _Floats | float, allowance: _Floats | float) -> tuple[_Floats, _Floats]:
+        reach = stdtrit(freedom, 1 - risk / 2) * np.sqrt(squares.sum(axis=0)) + allowance
+        reach = np.minimum(reach, 100)
+        return np.minimum(shift, centre - reach), np.maximum(shift, centre + reach)
+
+    low, high = interval(0.05 / frame["cases"].to_numpy(float), allowance)
+    matters = math.log1p(threshold)
+    differs = ((low > 0) | (high < 0)) & (abs(shift) > matters) & frame["better"].notna()
+    improves = (shift < 0) == (frame["better"] == "lower")
+    # To call two things the same raises no alarm, so it needs no correction and no allowance.
+    same = np.abs(interval(0.05, 0)).max(axis=0) <= matters
+    verdicts = np.select(
+        [differs & improves, differs, same], ["better", "worse", "same"], "inconclusive"
+    )
+    found = ratio, np.minimum(ratio, np.exp(low)), np.maximum(ratio, np.exp(high)), verdicts
+    has_interval = (count.min(axis=0) > 1) & (lowest.min(axis=0) > 0)
+    return [
+        Ratio(*cells) if sure else Ratio(cells[0], verdict="inconclusive")
+        for sure, *cells in zip(has_interval, *(column.tolist() for column in found), strict=True)
+    ]
+
+
+def _by_pair(values: pd.Series, *statistics: str) -> list[_Floats]:
+    """Return an array for each statistic: a row for the baselines, and one for the candidates."""
+    groups = values.groupby(level=0)
+    return [groups.agg(name).to_numpy(float).reshape(-1, 2).T for name in statistics]
+
+
+def _without_outliers(values: pd.Series) -> pd.Series:
+    """Drop up to a third of five or more processes, so that a disturbed one hides no regression."""
+    distance = (values - values.groupby(level=0).transform("median")).abs()
+    own = distance.groupby(level=0)
+    pooled = distance.groupby(distance.index // 2).transform("median")
+    # 1.48 turns a median deviation into a standard one.
+    limit = 4 * 1.48 * own.transform("median").clip(lower=pooled).clip(lower=0.004)
+    count = own.transform("size")
+    return values[(distance <= limit) | (own.rank("min") <= count - count // 3) | (count < 5)]
+
+
+def _cpu(point: Point) -> object:
+    return point.record.conditions.get("cpu")

@@ -1,0 +1,207 @@
+"""The summary: a frame with a row for each metric of each record, and of each unmeasured case."""
+
+import itertools
+import math
+import statistics
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+import pandas as pd
+
+from provenbench.analysis.samples import samples_of, unnested
+from provenbench.analysis.statistics import process_medians, statistics_of
+from provenbench.analysis.totals import with_totals
+from provenbench.model import units
+from provenbench.model.axes import Value
+from provenbench.model.medians import is_part
+from provenbench.records.evidence import Gap, Line
+from provenbench.records.record import SUMMARY, WITH_FIGURES, Record
+from provenbench.study import columns
+from provenbench.study.cases import case_name
+
+_BATCH = 2500  # lines whose samples are in memory at once
+_COUNTS = {"flops": "GFLOP/s", "operations": "GOP/s", "bytes": "GB/s"}
+_FIXED = frozenset((*columns.LEADING, *columns.TRAILING))
+
+
+class Row(NamedTuple):
+    """One row of the summary, whose columns are these fields. docs/results.md explains them."""
+
+    workload: str
+    case: str
+    target: str
+    metric: str
+    status: str
+    reason: str | None
+    evidence: str
+    median: float | None
+    p95: float | None
+    min: float | None
+    se: float | None
+    ci_low: float | None
+    ci_high: float | None
+    unit: str | None
+    better: str | None
+    device_median: float | None
+    throughput: float | None
+    throughput_unit: str | None
+    processes: int | None
+    reported: float | None
+    compile_ms: float | None
+    error_over_bound: float | None
+    details: Mapping[str, Value]
+    cache: str | None
+    tuned: str | None
+    device: str | None
+    driver: str | None
+    date: str | None
+    key: str | None
+    id: str | None
+    label: str | None
+    axes: Mapping[str, Value]
+    extras: Mapping[str, float | None]
+    """The workload's own columns, such as `accuracy`."""
+    medians: Sequence[float]
+    """The median of each process, in the order taken."""
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """The median's interval, or the median twice where it has none."""
+        if self.ci_low is None or self.ci_high is None:
+            return self.median or 0.0, self.median or 0.0
+        return self.ci_low, self.ci_high
+
+
+NUMERIC = [name for name, kind in Row.__annotations__.items() if kind in (float | None, int | None)]
+
+
+def summary_of(lines: Iterable[Line]) -> pd.DataFrame:
+    """Summarise the lines, with a total after each complete set of cases."""
+    return summarise(with_totals(lines))
+
+
+def summarise(lines: Iterable[Line]) -> pd.DataFrame:
+    """Return exactly one row for each metric of each line, in order."""
+    remaining = iter(lines)
+    batches = iter(lambda: list(itertools.islice(remaining, _BATCH)), [])
+    return pd.concat(list(map(_summarise, batches)) or [_summarise([])], ignore_index=True)
+
+
+def rows_of(summary: pd.DataFrame) -> list[Row]:
+    """Return the summary as typed rows of Python values, with None for what is absent."""
+    return list(map(Row._make, zip(*_values(summary).values(), strict=True)))
+
+
+def table_of(summary: pd.DataFrame) -> pd.DataFrame:
+    """Return the table that `provenbench results` prints, with a column for each axis and extra.
+
+    Its cells are Python values, so that an axis keeps `1`, `1.0` and `true` apart.
+    """
+    cells = _values(summary)
+    cells["details"] = [case_name(details) or None for details in summary["details"]]
+    own = [axes | extras for axes, extras in zip(summary["axes"], summary["extras"], strict=True)]
+    axes, extras = (dict.fromkeys(itertools.chain(*summary[kind])) for kind in ("axes", "extras"))
+    cells |= {name: [values.get(name) for values in own] for name in (*axes, *extras)}
+    names = (*columns.LEADING, *axes, *columns.TRAILING, *extras)
+    return pd.DataFrame({name: cells[name] for name in names}, dtype=object)
+
+
+def _values(summary: pd.DataFrame) -> dict[str, list[object]]:
+    """Return each column as a list of Python values, with None for what is absent."""
+    whole = summary.assign(processes=summary["processes"].round().astype("Int64"))
+    cells = whole[list(Row._fields)].to_numpy(object)
+    cells[pd.isna(cells)] = None
+    return dict(zip(Row._fields, cells.T.tolist(), strict=True))
+
+
+def _summarise(lines: list[Line]) -> pd.DataFrame:
+    frame = pd.DataFrame(
+        [_stored_cells(line, metric) for line in lines for metric in line.metrics],
+        columns=[*Row._fields, "device_ms", "steps", "count", "to_ms"],
+        dtype=object,
+    ).astype(dict.fromkeys([*NUMERIC, "steps", "count", "to_ms"], float))
+    found = statistics_of(samples_of(lines))
+    frame.loc[found.index, found.columns] = found
+    on_device = process_medians(unnested(frame["device_ms"])).groupby(level=0).median()
+    frame.loc[on_device.index, "device_median"] = on_device
+
+    ms = (frame["median"] * frame["to_ms"]).where(frame["median"] != 0)
+    frame["throughput"] = (frame["steps"] / ms * 1e3).fillna(frame["count"] / ms / 1e6)
+    frame.loc[frame["throughput"].isna(), "throughput_unit"] = None
+    inputs = ms.notna(), frame["extras"], frame["steps"], frame["device_median"]
+    frame["extras"] = pd.Series(map(_extras, *inputs), dtype=object)
+    return frame[list(Row._fields)]
+
+
+def _extras(
+    timed: bool, stated: dict[str, float], steps: float, device_ms: float
+) -> Mapping[str, float | None]:
+    if not timed or math.isnan(steps):
+        return stated if timed else {}
+    rate = None if math.isnan(device_ms) else device_ms and steps / device_ms * 1e3
+    return {"device_throughput": rate, **stated}
+
+
+def _stored_cells(line: Line, metric: str) -> dict[str, object]:
+    """Return the cells of a row that need no aggregation of its samples."""
+    cells: dict[str, object] = {
+        "workload": line.workload,
+        "case": line.case,
+        "target": line.target,
+        "metric": metric,
+        "axes": line.axes,
+        "medians": (),
+    }
+    if isinstance(line, Gap):
+        state = {"status": line.status, "reason": line.reason, "evidence": "current"}
+        return cells | state | {"details": {}}
+    record, about, rule = line.record, line.record.about, line.record.metrics[metric]
+    cells |= {
+        "status": record.status,
+        "reason": record.reason,
+        "evidence": line.evidence,
+        "unit": rule.unit,
+        "better": rule.better,
+        "details": about.get("details", {}),
+        "cache": about.get("cache"),
+        "tuned": record.conditions.get("tuned"),
+        "device": record.device,
+        "driver": record.driver,
+        "date": record.date,
+        "key": record.key,
+        "id": record.id,
+        "label": record.label,
+    }
+    if line.withdrawn:
+        cells["reason"] = "; ".join(filter(None, (line.withdrawn, record.reason)))
+    if record.status in WITH_FIGURES:
+        cells |= _measured_cells(record, metric)
+    if is_part(metric):
+        details = about.get("part_details", {}).get(metric, {})
+        of_the_whole = dict.fromkeys(("device_ms", "device_median", "compile_ms"))
+        return {**cells, **of_the_whole, "details": details}
+    cells["to_ms"] = 1 if rule.unit == "ms" else units.factor(rule.unit, "ms") or 1
+    extras = about.get("columns", {}).items()
+    cells["extras"] = {n: v for n, v in extras if n not in _FIXED and n not in record.axes}
+    if work := about.get("work"):
+        return cells | {"steps": work[0], "throughput_unit": f"{work[1]}/s"}
+    for count, unit in _COUNTS.items():
+        if amount := about.get(count):
+            return cells | {"count": amount, "throughput_unit": unit}
+    return cells
+
+
+def _measured_cells(record: Record, metric: str) -> dict[str, object]:
+    processes, reported = record.processes, record.reported.get(metric)
+    if not processes:  # another tool's summary is all that there is
+        given = {name: record.summary[name] for name in SUMMARY if name in record.summary}
+        return {"median": reported, "reported": reported, **given}
+    errors = [p.error_over_bound for p in processes if p.error_over_bound is not None]
+    cells: dict[str, object] = {"reported": reported, "error_over_bound": max(errors, default=None)}
+    if all(process.device_ms for process in processes):
+        cells["device_ms"] = [process.device_ms for process in processes]
+    if (warmup := record.warmup) and warmup.setup_ms is not None:
+        # Many drivers and libraries finish compiling in the first call.
+        late_ms = (warmup.first_call_ms or 0) - statistics.median(warmup.samples[metric])
+        cells["compile_ms"] = warmup.setup_ms + max(0, late_ms)
+    return cells
