@@ -11,9 +11,11 @@ import time
 import pytest
 import yaml
 
-from provenbench.analysis.rows import study_rows
+from provenbench.analysis.summary import summary_of
 from provenbench.files.layout import slug
+from provenbench.records.evidence import lines_of
 from provenbench.records.store import Store
+from provenbench.report.exports import as_dicts
 from provenbench.study.loading import load_study
 from provenbench.sweep import jobs
 
@@ -102,7 +104,7 @@ class StudyFolder:
         return self.rows()
 
     def rows(self, everything=False):
-        return study_rows(self.load(), everything=everything)
+        return as_dicts(summary_of(lines_of(self.load(), everything=everything)))
 
     def records(self):
         return sorted(Store(self.load().results).all(), key=lambda record: record.date)

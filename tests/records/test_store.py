@@ -24,4 +24,4 @@ def test_records_come_by_age_wherever_their_dates_stand(study, tmp_path, monkeyp
     with monkeypatch.context() as patch:
         if not owner:
             patch.setattr(os, "open", as_another_user)
-        assert [record.date for record in store.oldest_first()] == dates
+        assert [record.date for record in store.by_age(store.paths())] == dates

@@ -11,11 +11,15 @@ from provenbench.records.record import WITH_FIGURES
 def samples_of(lines: Iterable[Line]) -> pd.DataFrame:
     """Return the columns `id`, `workload`, `case`, `target`, `metric`, `process` and `value`.
 
-    Each metric of each line is one result. The index is that result's position, which is also its
-    row in the summary. The warm-up process is left out.
+    The index numbers the results: each metric of each record is one.
     """
     results = pd.DataFrame(
-        [_result(line, metric) for line in lines for metric in line.metrics],
+        [
+            (line.record.id, line.workload, line.case, line.target, name, samples_in(line, name))
+            for line in lines
+            if isinstance(line, Entry)
+            for name in line.metrics
+        ],
         columns=["id", "workload", "case", "target", "metric", "samples"],
         dtype=object,
     )
@@ -25,15 +29,18 @@ def samples_of(lines: Iterable[Line]) -> pd.DataFrame:
     )
 
 
-def _result(line: Line, metric: str) -> tuple[object, ...]:
-    if not isinstance(line, Entry) or line.record.status not in WITH_FIGURES:
-        return (None,) * 6
-    samples = [process.samples[metric] for process in line.record.processes]
-    return line.record.id, line.workload, line.case, line.target, metric, samples
+def samples_in(entry: Entry, metric: str) -> list[list[float]]:
+    """Return the samples of each process. The warm-up and failed cases have none that count."""
+    if entry.record.status not in WITH_FIGURES:
+        return []
+    return [process.samples[metric] for process in entry.record.processes]
 
 
 def unnested(results: pd.Series) -> pd.DataFrame:
-    """Turn each result's list of processes, each a list of samples, into `process` and `value`."""
+    """Turn each result's list of processes, each a list of samples, into a row for each sample.
+
+    The columns are `process` and `value`, and the index is the result's.
+    """
     processes = results.explode().dropna()
     values = processes.reset_index(drop=True).explode()
     numbers = processes.groupby(level=0).cumcount().take(values.index.to_numpy())

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from provenbench.analysis.samples import samples_of, unnested
+from provenbench.analysis.samples import samples_in, unnested
 from provenbench.analysis.statistics import process_medians, statistics_of
 from provenbench.analysis.totals import with_totals
 from provenbench.model import units
@@ -19,7 +19,7 @@ from provenbench.records.record import SUMMARY, WITH_FIGURES, Record
 from provenbench.study import columns
 from provenbench.study.cases import case_name
 
-_BATCH = 2500  # lines whose samples are in memory at once
+_BATCH = 2500  # results whose samples are in memory at once
 _COUNTS = {"flops": "GFLOP/s", "operations": "GOP/s", "bytes": "GB/s"}
 _FIXED = frozenset((*columns.LEADING, *columns.TRAILING))
 
@@ -82,7 +82,7 @@ def summary_of(lines: Iterable[Line]) -> pd.DataFrame:
 
 def summarise(lines: Iterable[Line]) -> pd.DataFrame:
     """Return exactly one row for each metric of each line, in order."""
-    remaining = iter(lines)
+    remaining = (_stored_cells(line, metric) for line in lines for metric in line.metrics)
     batches = iter(lambda: list(itertools.islice(remaining, _BATCH)), [])
     return pd.concat(list(map(_summarise, batches)) or [_summarise([])], ignore_index=True)
 
@@ -114,13 +114,13 @@ def _values(summary: pd.DataFrame) -> dict[str, list[object]]:
     return dict(zip(Row._fields, cells.T.tolist(), strict=True))
 
 
-def _summarise(lines: list[Line]) -> pd.DataFrame:
+def _summarise(results: list[dict[str, object]]) -> pd.DataFrame:
     frame = pd.DataFrame(
-        [_stored_cells(line, metric) for line in lines for metric in line.metrics],
-        columns=[*Row._fields, "device_ms", "steps", "count", "to_ms"],
+        results,
+        columns=[*Row._fields, "samples", "device_ms", "steps", "count", "to_ms"],
         dtype=object,
     ).astype(dict.fromkeys([*NUMERIC, "steps", "count", "to_ms"], float))
-    found = statistics_of(samples_of(lines))
+    found = statistics_of(unnested(frame["samples"]))
     frame.loc[found.index, found.columns] = found
     on_device = process_medians(unnested(frame["device_ms"])).groupby(level=0).median()
     frame.loc[on_device.index, "device_median"] = on_device
@@ -143,7 +143,7 @@ def _extras(
 
 
 def _stored_cells(line: Line, metric: str) -> dict[str, object]:
-    """Return the cells of a row that need no aggregation of its samples."""
+    """Return what a row needs from its record, so that the record can be dropped at once."""
     cells: dict[str, object] = {
         "workload": line.workload,
         "case": line.case,
@@ -171,6 +171,7 @@ def _stored_cells(line: Line, metric: str) -> dict[str, object]:
         "key": record.key,
         "id": record.id,
         "label": record.label,
+        "samples": samples_in(line, metric),
     }
     if line.withdrawn:
         cells["reason"] = "; ".join(filter(None, (line.withdrawn, record.reason)))

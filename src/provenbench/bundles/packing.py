@@ -7,7 +7,7 @@ from pathlib import Path
 
 from provenbench import __version__
 from provenbench.analysis import statistics
-from provenbench.analysis.rows import rows_of
+from provenbench.analysis.summary import rows_of, summary_of
 from provenbench.bundles import index, signing
 from provenbench.bundles.bag import Content, write_bag
 from provenbench.bundles.metadata import describing_files
@@ -23,6 +23,7 @@ from provenbench.report import outputs
 from provenbench.report.charts import charts_of
 from provenbench.report.exports import as_csv
 from provenbench.report.footers import claims
+from provenbench.report.made import chart_paths
 from provenbench.study.loading import Study
 
 
@@ -46,7 +47,7 @@ def write_bundle(
         _require_no_secret(payload, own.secrets)
         payload |= _packages(study) if packages else {}
         day = max(entry.record.date or "1970-01-01" for entry in evidence.entries)[:10]
-        about = claims(rows_of(evidence.today))
+        about = claims(rows_of(summary_of(evidence.today)))
         payload |= describing_files(study.config.publication, listed.title, day, about, payload)
         info = {"Bag-Software-Agent": f"provenbench {__version__}", "Bagging-Date": day}
         info["External-Description"] = listed.title
@@ -74,14 +75,17 @@ def _index(study: Study, evidence: Evidence, own: StudyFiles) -> index.Index:
 
 
 def _results(study: Study, evidence: Evidence) -> dict[str, Content]:
-    rows, results = rows_of(evidence.today), study.results
+    rows, results = summary_of(evidence.today), study.results
     files: dict[str, Content] = {
         index.TODAY_TABLE: as_csv(rows).encode(),
-        index.FULL_TABLE: as_csv(rows_of([*evidence.today, *evidence.others])).encode(),
+        index.FULL_TABLE: as_csv(summary_of([*evidence.today, *evidence.others])).encode(),
     }
     for entry in evidence.entries:
         files[index.record_name(entry.record.id)] = entry.record.model_dump_json().encode()
-    made = [results.report, *(path for chart in charts_of(rows) for path in chart.paths(results))]
+    made = [
+        results.report,
+        *(path for chart in charts_of(rows) for path in chart_paths(chart, results)),
+    ]
     made += files_under(results.tuned)
     # BagIt's readers disagree on a percent sign in a name.
     names = {str(path.relative_to(study.root)).replace("%", "~"): path for path in made}

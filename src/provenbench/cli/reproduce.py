@@ -18,8 +18,8 @@ from provenbench.sweep.request import Request
 @click.option("--unpack-only", is_flag=True, help="Make the study, and run nothing.")
 def reproduce(path: Path, folder: Path, device: str | None, yes: bool, unpack_only: bool) -> None:
     """Unpack a bundle as a study, measure it here, and compare with what was published."""
-    from provenbench.analysis.comparison import compare
-    from provenbench.analysis.sides import whole
+    from provenbench.analysis.compare.comparison import compare
+    from provenbench.analysis.compare.selections import whole
     from provenbench.bundles import reproducing
     from provenbench.bundles.verifying import verified
     from provenbench.records.evidence import evidence_of
@@ -44,6 +44,6 @@ def reproduce(path: Path, folder: Path, device: str | None, yes: bool, unpack_on
     theirs = whole("published", published.evidence).within(list(study.config.targets), [])
     rows = compare(theirs, ours)
     print_comparison(rows, (theirs.name, ours.name))
-    if not status and all(row["ratio"] is None for row in rows):
+    if not status and all(row.outcome.ratio is None for row in rows):
         sys.exit("Nothing was reproduced; `provenbench devices` there lists this machine's devices")
     sys.exit(status)

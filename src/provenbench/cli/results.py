@@ -17,6 +17,7 @@ def results(root: Path, overrides: Overrides, everything: bool, form: str) -> No
     """Print or export the rows."""
     from provenbench.analysis.points import points_of
     from provenbench.analysis.summary import rows_of, summary_of
+    from provenbench.analysis.whole_study import whole_summary
     from provenbench.exporters import formats
     from provenbench.records.evidence import evidence_of, lines_of
     from provenbench.report import exports, tables
@@ -28,7 +29,7 @@ def results(root: Path, overrides: Overrides, everything: bool, form: str) -> No
         points = points_of(entry for entry in entries if entry.evidence != "excluded")
         sys.stdout.write(export(points, study.title))
         return
-    summary = summary_of(lines_of(study, everything=everything))
+    summary = whole_summary(study) if everything else summary_of(lines_of(study))
     if form == "table":
         tables.print_summary(summary, ids=everything)
     elif form == "csv":

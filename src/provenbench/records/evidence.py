@@ -11,7 +11,7 @@ from provenbench.model.axes import Value
 from provenbench.model.errors import warn_once
 from provenbench.provenance.probe import stored_probe
 from provenbench.records import merged
-from provenbench.records.exclusions import exclusions
+from provenbench.records.exclusions import Exclusion, exclusions
 from provenbench.records.planned import planned_cases
 from provenbench.records.record import Record, age_order
 from provenbench.records.store import Store
@@ -108,7 +108,7 @@ def evidence_of(study: Study, *, everything: bool = True) -> Evidence:
     if not everything and not study.config.carry_forward:
         return Evidence(today, [])
 
-    others = list(_others(today, study))
+    others = list(others_than(today, study))
     carried = {entry.record.id: entry for entry in _carried(study.config.carry_forward, others)}
     today += [replace(entry, evidence="carried-forward") for entry in carried.values()]
     return Evidence(today, [e for e in others if everything and e.record.id not in carried])
@@ -117,7 +117,7 @@ def evidence_of(study: Study, *, everything: bool = True) -> Evidence:
 def lines_of(study: Study, *, everything: bool = False) -> Iterator[Line]:
     """Yield today's lines, and with `everything` the other records, reading them one by one."""
     today = evidence_of(study, everything=False).today
-    return itertools.chain(today, _others(today, study) if everything else ())
+    return itertools.chain(today, others_than(today, study) if everything else ())
 
 
 def target_lines(study: Study, target: str, origin: merged.Origin | None) -> Iterator[Line]:
@@ -167,23 +167,30 @@ def _axes_in(spelling: dict[str, Value]) -> dict[str, Value]:
     return {name: value for name, value in spelling.items() if name != "case"}
 
 
-def _others(today: list[Line], study: Study) -> Iterator[Entry]:
-    """Yield the records that are not in `today`, oldest first, reading them one by one."""
+def stores_of(study: Study) -> dict[str, Store]:
+    """Return the study's own store under the name "", and each merged target's under its name."""
+    brought = {name: origin.store(study.results) for name, origin in merged.origins(study).items()}
+    return {"": Store(study.results), **brought}
+
+
+def stored_entry(record: Record, name: str, withdrawn: Mapping[str, Exclusion]) -> Entry:
+    """Classify a record that is not in today's tables. `name` is its store's."""
+    if note := withdrawn.get(record.id):
+        return Entry(record, name or record.target, "excluded", withdrawn=note.reason)
+    return Entry(record, name or record.target, "historical")
+
+
+def others_than(today: list[Line], study: Study, only: set[str] | None = None) -> Iterator[Entry]:
+    """Yield the records that are not in `today`, oldest first. `only` limits it to some files."""
     withdrawn = exclusions(study.results)
     shown = {line.record.id for line in today if isinstance(line, Entry)}
 
     def entries(name: str, store: Store) -> Iterator[Entry]:
-        for record in store.oldest_first():
-            if note := withdrawn.get(record.id):
-                yield Entry(record, name or record.target, "excluded", withdrawn=note.reason)
-            elif record.id not in shown:
-                yield Entry(record, name or record.target, "historical")
+        records = store.by_age(store.paths() if only is None else only.intersection(store.paths()))
+        return (stored_entry(r, name, withdrawn) for r in records if r.id not in shown)
 
-    brought = (
-        entries(n, origin.store(study.results)) for n, origin in merged.origins(study).items()
-    )
-    own = entries("", Store(study.results))
-    return heapq.merge(own, *brought, key=lambda entry: age_order(entry.record))
+    streams = itertools.starmap(entries, stores_of(study).items())
+    return heapq.merge(*streams, key=lambda entry: age_order(entry.record))
 
 
 def _carried(wanted: list[Carried], others: list[Entry]) -> Iterator[Entry]:

@@ -101,10 +101,10 @@ def _ranking(ranking: Ranking, at: _Index) -> dict[str, object]:
     )
 
     def score(base: str, name: str) -> object:
-        own = dict(scores.get((base, name), {}), comparator=name)
+        own = scores.get((base, name), {})
         if name == base and ranking.shared:
             own["mean"] = 1
-        return own | {"unverified": unverified[name] or None}
+        return own | {"comparator": name, "unverified": unverified[name] or None}
 
     baselines = [
         {
