@@ -1,16 +1,17 @@
-"""Gives every stored record its evidence class, and says which are in today's tables."""
+"""The evidence class of every stored record, and which records are in today's tables."""
 
 import fnmatch
 import heapq
-from collections.abc import Iterable, Iterator
+import itertools
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from provenbench.files.layout import CONFIG
+from provenbench.model.axes import Value
 from provenbench.model.errors import warn_once
 from provenbench.provenance.probe import stored_probe
 from provenbench.records import merged
-from provenbench.records.exclusions import exclusions
+from provenbench.records.exclusions import Exclusion, exclusions
 from provenbench.records.planned import planned_cases
 from provenbench.records.record import Record, age_order
 from provenbench.records.store import Store
@@ -23,20 +24,39 @@ CLASSES = ("current", "carried-forward", "historical", "excluded")
 
 @dataclass(frozen=True)
 class Entry:
-    """A record as one study sees it."""
+    """A record, with its evidence class and its names in one study."""
 
     record: Record
     target: str
-    """A merged target may have another name here than in its records."""
+    """The target's name in this study. A merged target's records may give another."""
     evidence: str
-    spelling: dict[str, Any] = field(default_factory=dict)
+    spelling: dict[str, Value] = field(default_factory=dict)
     """Today's `case` and axes: the record may have had them in another order."""
     withdrawn: str | None = None
-    """The reason, if it is excluded."""
+    """The reason for its exclusion, if it is excluded."""
+
+    @property
+    def workload(self) -> str:
+        return self.record.workload
+
+    @property
+    def metrics(self) -> Collection[str]:
+        return self.record.metrics
+
+    @property
+    def case(self) -> str:
+        return str(self.spelling.get("case", self.record.case))
+
+    @property
+    def axes(self) -> Mapping[str, Value]:
+        """The values of its axes, in today's order."""
+        if not self.spelling:
+            return self.record.axes
+        return _axes_in(self.spelling | self.record.axes | self.spelling)
 
     @property
     def place(self) -> tuple[str, ...]:
-        """What its repeats and its successors share with it."""
+        """Its target, workload and case, which its repeats and its successors share."""
         record = self.record
         metrics = record.metrics if record.is_imported else ()  # those have a record each
         return self.target, record.workload, repr(sorted(record.identity.items())), *metrics
@@ -48,17 +68,28 @@ class Gap:
 
     target: str
     workload: str
-    spelling: dict[str, Any]
+    spelling: dict[str, Value]
     metrics: list[str]
     status: str
     reason: str
 
+    @property
+    def case(self) -> str:
+        return str(self.spelling["case"])
+
+    @property
+    def axes(self) -> Mapping[str, Value]:
+        return _axes_in(self.spelling)
+
 
 Line = Entry | Gap
+"""What the tables list: a record, or a case that lacks one."""
 
 
 @dataclass(frozen=True)
 class Evidence:
+    """The lines of today's tables, and every other stored record."""
+
     today: list[Line]
     others: list[Entry]
 
@@ -68,12 +99,12 @@ class Evidence:
 
 
 def evidence_of(study: Study, *, everything: bool = True) -> Evidence:
-    """It reads what is stored, and never probes. `others` is empty unless `everything` is set."""
+    """Classify the stored records, without probing. `others` is empty unless `everything`."""
     origins = merged.origins(study)
     names = dict.fromkeys([*study.config.targets, *origins])
     today = [line for name in names for line in target_lines(study, name, origins.get(name))]
     order = {name: index for index, name in enumerate(study.workloads)}
-    today.sort(key=lambda line: order[(line if isinstance(line, Gap) else line.record).workload])
+    today.sort(key=lambda line: order[line.workload])
     if not everything and not study.config.carry_forward:
         return Evidence(today, [])
 
@@ -83,7 +114,14 @@ def evidence_of(study: Study, *, everything: bool = True) -> Evidence:
     return Evidence(today, [e for e in others if everything and e.record.id not in carried])
 
 
+def lines_of(study: Study, *, everything: bool = False) -> Iterator[Line]:
+    """Yield today's lines, and with `everything` the other records, reading them one by one."""
+    today = evidence_of(study, everything=False).today
+    return itertools.chain(today, others_than(today, study) if everything else ())
+
+
 def target_lines(study: Study, target: str, origin: merged.Origin | None) -> Iterator[Line]:
+    """Yield a line for each of today's cases on a target. `origin` is set if it was merged."""
     brought = {}
     if origin:
         withdrawn = exclusions(study.results)
@@ -111,32 +149,48 @@ def target_lines(study: Study, target: str, origin: merged.Origin | None) -> Ite
                 yield Gap(target, workload.name, spelling, list(workload.metrics), status, reason)
 
 
+def marked(name: str, evidence: str) -> str:
+    """Return a name, followed by its evidence class unless that is `current`."""
+    return name if evidence == "current" else f"{name} ({evidence})"
+
+
 def newest_of_each_case(entries: Iterable[Entry]) -> list[Entry]:
     ordered = sorted(entries, key=lambda entry: age_order(entry.record))
     return list({entry.place: entry for entry in ordered}.values())
 
 
-def _spelling(case: Case) -> dict[str, Any]:
+def _spelling(case: Case) -> dict[str, Value]:
     return {"case": case.name, **case.axes}
 
 
-def others_than(today: list[Line], study: Study) -> Iterator[Entry]:
-    """Oldest first, and read as they are taken."""
+def _axes_in(spelling: dict[str, Value]) -> dict[str, Value]:
+    return {name: value for name, value in spelling.items() if name != "case"}
+
+
+def stores_of(study: Study) -> dict[str, Store]:
+    """Return the study's own store under the name "", and each merged target's under its name."""
+    brought = {name: origin.store(study.results) for name, origin in merged.origins(study).items()}
+    return {"": Store(study.results), **brought}
+
+
+def stored_entry(record: Record, name: str, withdrawn: Mapping[str, Exclusion]) -> Entry:
+    """Classify a record that is not in today's tables. `name` is its store's."""
+    if note := withdrawn.get(record.id):
+        return Entry(record, name or record.target, "excluded", withdrawn=note.reason)
+    return Entry(record, name or record.target, "historical")
+
+
+def others_than(today: list[Line], study: Study, only: set[str] | None = None) -> Iterator[Entry]:
+    """Yield the records that are not in `today`, oldest first. `only` limits it to some files."""
     withdrawn = exclusions(study.results)
     shown = {line.record.id for line in today if isinstance(line, Entry)}
 
     def entries(name: str, store: Store) -> Iterator[Entry]:
-        for record in store.oldest_first():
-            if note := withdrawn.get(record.id):
-                yield Entry(record, name or record.target, "excluded", withdrawn=note.reason)
-            elif record.id not in shown:
-                yield Entry(record, name or record.target, "historical")
+        records = store.by_age(store.paths() if only is None else only.intersection(store.paths()))
+        return (stored_entry(r, name, withdrawn) for r in records if r.id not in shown)
 
-    brought = (
-        entries(n, origin.store(study.results)) for n, origin in merged.origins(study).items()
-    )
-    own = entries("", Store(study.results))
-    return heapq.merge(own, *brought, key=lambda entry: age_order(entry.record))
+    streams = itertools.starmap(entries, stores_of(study).items())
+    return heapq.merge(*streams, key=lambda entry: age_order(entry.record))
 
 
 def _carried(wanted: list[Carried], others: list[Entry]) -> Iterator[Entry]:
