@@ -6,7 +6,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from provenbench.analysis.ratios import judge_ratio
+from provenbench.analysis.compare.ratios import Pair, judge_ratios
 from provenbench.model.medians import known_within
 
 Noise = Callable[[Generator], NDArray[np.float64]]
@@ -30,14 +30,13 @@ def rates(noise: Noise, cases: int, comparisons: int, drift: float = 0) -> tuple
     """The share of equal comparisons with any alarm; and of 10% slowdowns that were found."""
     rng = np.random.default_rng(0)
 
-    def verdict(factor: float) -> str:
-        sides = sweep(noise, rng, 1), sweep(noise, rng, factor)
-        return judge_ratio(*sides, cases=cases, drift=drift).verdict
+    def verdicts(factor: float, count: int) -> NDArray[np.str_]:
+        sides = ((sweep(noise, rng, 1), sweep(noise, rng, factor)) for _ in range(count))
+        pairs = [Pair(a, b, cases=cases, drift=drift) for a, b in sides]
+        return np.array([ratio.verdict for ratio in judge_ratios(pairs)])
 
-    alarms = sum(
-        any(verdict(1) in ("better", "worse") for _ in range(cases)) for _ in range(comparisons)
-    )
-    return alarms / comparisons, sum(verdict(1.1) == "worse" for _ in range(2000)) / 2000
+    alarms = np.isin(verdicts(1, comparisons * cases), ("better", "worse")).reshape(-1, cases)
+    return float(alarms.any(axis=1).mean()), float((verdicts(1.1, 2000) == "worse").mean())
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@ import pytest
 from studies import HOST, SAXPY, TOOK, StudyFolder, by
 from verdicts import NOISES, rates
 
-from provenbench.analysis.ratios import judge_ratio
+from provenbench.analysis.compare.ratios import Pair, judge_ratios
 
 STEADY = [10, 10.1, 9.9, 10.05, 9.95, 10]
 
@@ -29,7 +29,9 @@ def test_few_false_alarms_and_few_misses(noise):
     ],
 )
 def test_verdict(b, options, verdict):
-    assert judge_ratio(STEADY, b, **options).verdict == verdict
+    pair = Pair(STEADY, b, **{n: v for n, v in options.items() if n != "threshold"})
+    other = Pair([1, 2, 3], [30, 50])  # pairs are judged together, and must not affect each other
+    assert judge_ratios([other, pair], options.get("threshold", 0.05))[1].verdict == verdict
 
 
 def timed(folder, times, **more):

@@ -1,8 +1,16 @@
 import numpy as np
+import pandas as pd
 import pytest
 
-from provenbench.analysis.statistics import summarise
+from provenbench.analysis.samples import unnested
+from provenbench.analysis.statistics import statistics_of
 from provenbench.model.medians import median_interval
+
+
+def summarise(processes):
+    """The statistics of one result, which stands between two others."""
+    frame = statistics_of(unnested(pd.Series([[[100], [200]], processes, [[-5, 0]]])))
+    return frame.drop(columns=["medians", "processes"]).loc[1].to_dict()
 
 
 def test_figures_of_known_samples():
@@ -21,7 +29,7 @@ def test_figures_of_known_samples():
 
 def test_one_process_has_no_interval():
     figures = summarise([[1.0, 2.0, 3.0]])
-    assert (figures["median"], figures["ci_low"], figures["se"]) == (2, None, None)
+    assert figures["median"] == 2 and np.isnan([figures["ci_low"], figures["se"]]).all()
 
 
 @pytest.mark.parametrize(

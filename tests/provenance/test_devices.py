@@ -2,12 +2,17 @@
 
 import contextlib
 
+import measure
+import probe
 import pytest
 from studies import HOST, TINY_GEMM, assert_no_figure, by
 
+from provenbench.analysis.summary import summary_of
 from provenbench.model.errors import MachineFault, Problem
+from provenbench.records.evidence import lines_of
 from provenbench.report.charts import charts_of
-from provenbench.sweep import jobs
+from provenbench.sweep.jobs import RuleJob
+from provenbench.sweep.request import Request
 from provenbench.worker.discovery.selection import matches
 
 CPU = HOST | {"device": {"type": "cpu"}}
@@ -58,8 +63,8 @@ def test_cards_put_in_in_turn_end_in_one_chart(study, plug_in):
         ("ok", "current", "6.0"),
         ("ok", "current", "7.1"),
     ]
-    (chart,) = charts_of(rows)
-    assert [list(bars) for bars in chart.panels.values()] == [["a", "b"]]
+    (chart,) = charts_of(summary_of(lines_of(study.load())))
+    assert [[mark.label for mark in panel.marks] for panel in chart.panels] == [["a", "b"]]
     figure = (study.root / "results/figures/m.svg").read_text()
     assert all(f"driver {row['driver']}, {row['date'][:10]}" in figure for row in rows)
 
@@ -102,10 +107,10 @@ def test_device_is_resolved_again_in_the_measuring_process(study, plug_in):
     loaded = study.configure({"m": TINY_GEMM}, {"d": CPU}).load()
     with contextlib.chdir(study.root):
         plug_in("pocl-7")
-        jobs.probe(loaded, "d")
+        probe.main(RuleJob(loaded, Request(), ["d"]))
         plug_in("pocl-6")
         with pytest.raises(MachineFault, match="changed since it was probed"):
-            jobs.measure(loaded, "d", "m")
+            measure.main(RuleJob(loaded, Request(), ["d", "m"]))
     assert study.records() == []
 
 

@@ -7,8 +7,10 @@ from invented import Inventor
 from playwright.sync_api import sync_playwright
 from studies import HOST, POCL, TINY_GEMM, TOOK, lacking
 
+from provenbench.records.evidence import evidence_of
 from provenbench.records.store import Store
-from provenbench.report import outputs
+from provenbench.report.contents import contents_of
+from provenbench.report.page.rendering import as_html
 
 NASTY = "</script><img src=x onerror=alert(1)> & $x$"
 
@@ -26,7 +28,8 @@ def visit(browser):
     troubles = []
 
     def visit(study, **options):
-        outputs.write_report(study.load())
+        loaded = study.load()
+        loaded.results.report.write_text(as_html(contents_of(loaded, evidence_of(loaded).today)))
         page = browser.new_page(offline=True, **options)
         page.on("pageerror", lambda error: troubles.append(error))
         page.on("console", lambda message: troubles.append(message.text))

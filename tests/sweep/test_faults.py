@@ -135,10 +135,10 @@ def test_damaged_cache_is_built_again(tmp_path, caplog):
     (folder.path / "library").write_text("wh")
     folder.build()
     assert (folder.path / "library").read_text() == "whole" and "was damaged" in caplog.text
-    with folders.sound(tmp_path / "compiled"):
+    with folders.using_compiled(tmp_path / "compiled"):
         (tmp_path / "compiled/kernel").write_text("whole")
     (tmp_path / "compiled/kernel").write_text("")
-    with folders.sound(tmp_path / "compiled"):
+    with folders.using_compiled(tmp_path / "compiled"):
         assert not (tmp_path / "compiled/kernel").exists()
 
 
@@ -146,15 +146,15 @@ def test_job_leaves_alone_what_another_is_compiling(tmp_path, monkeypatch):
     monkeypatch.setenv("PROVENBENCH_CACHE", str(tmp_path))
     environment = pinned(find_definition("pocl-7", tmp_path))
     compiled = folders.compiled_folder(environment, "prefix")
-    with folders.sound(compiled):
+    with folders.using_compiled(compiled):
         (compiled / "kernels").write_text("one")
-    with folders.sound(compiled):
+    with folders.using_compiled(compiled):
         (compiled / "kernels").write_text("one, two")
-        with folders.sound(compiled):
+        with folders.using_compiled(compiled):
             assert (compiled / "kernels").read_text() == "one, two"
     for node in ("left", "right"):
         monkeypatch.setenv("SLURMD_NODENAME", node)
-        with folders.sound(own := folders.compiled_folder(environment, "prefix")):
+        with folders.using_compiled(own := folders.compiled_folder(environment, "prefix")):
             (own / "kernels").touch(exist_ok=False)
     monkeypatch.delenv("SLURMD_NODENAME")
     list(

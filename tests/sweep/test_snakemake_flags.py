@@ -46,7 +46,8 @@ def swept(_swept, tmp_path):
 def test_configfile_and_config_keep_values_as_typed(swept):
     swept.write(
         "other.yaml",
-        "targets: {no: {}}\nworkloads:\n  x: {command: 'echo {v}', check: none, axes: {v: [3.10, 010]}}\n",
+        "targets: {no: {}}\nworkloads:\n"
+        "  x: {command: 'echo {v}', check: none, axes: {v: [3.10, 010]}}\n",
     )
     snakemake(swept, "--configfile", "other.yaml", "--config", "protocol={processes: 2}")
     found = [(r["workload"], r["target"], r["case"], r["processes"]) for r in table(swept)]

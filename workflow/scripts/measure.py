@@ -7,7 +7,7 @@ from provenbench.programs.builds import Builder
 from provenbench.provenance.probe import stored_probe
 from provenbench.sweep import cluster, plan
 from provenbench.sweep.jobs import RuleJob, run_job
-from provenbench.sweep.measuring import Measurement
+from provenbench.sweep.measuring import GroupRun
 from provenbench.sweep.progress import Progress
 
 
@@ -32,7 +32,7 @@ def main(job: RuleJob) -> None:
             with progress.paused(), machine_lock(timed=False):
                 builds = [builder.built(planned.case.stated) for planned in group]
             with machine_lock(timed=True):
-                Measurement(study, probe.facts, group, builds).run(job.request.label, progress)
+                GroupRun(study, probe.facts, group, builds).run(job.request.label, progress)
     finally:
         progress.close()
 

@@ -1,6 +1,6 @@
 """Aggregate today's records into the summary, and list the figures that it makes."""
 
-from provenbench.analysis.rows import rows_of
+from provenbench.analysis.summary import summary_of
 from provenbench.files.disk import write_whole
 from provenbench.records.listing import read_listing
 from provenbench.report.charts import charts_of
@@ -12,7 +12,7 @@ from provenbench.sweep.jobs import RuleJob, run_job
 def main(job: RuleJob) -> None:
     results = job.study.results
     with job.beside_others():
-        summary = rows_of(read_listing(job.study, job.inputs[0]))
+        summary = summary_of(read_listing(job.study, job.inputs[0]))
         write_whole(job.outputs[0], as_csv(summary))
         write_figure_list(charts_of(summary), results)
     # The table of a target that has left the config would go on calling its rows current.

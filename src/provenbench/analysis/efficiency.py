@@ -37,8 +37,8 @@ def efficiency_of(point: Point, price: float | None, watts: float | None) -> Eff
 
 def ran_on_its_target(point: Point) -> bool:
     """Return False for work on a GPU target's host, which says nothing about the GPU."""
-    given = point.record.provenance
-    return given.get("backend") != "numpy" or (given["device"] or {}).get("type") != "gpu"
+    backend, device = point.record.provenance.get("backend"), point.record.provenance.get("device")
+    return not (backend == "numpy" and device and device["type"] == "gpu")
 
 
 def _rate(point: Point) -> tuple[float | None, str | None]:
@@ -58,8 +58,8 @@ def _measured_watts(point: Point) -> float | None:
     """
     watts, seconds = [], units.factor(point.metric.unit, "s")
     for process, samples in zip(point.record.processes, point.samples, strict=True):
-        gpu, busy_s = process.gpu or {}, sum(samples) * (seconds or 0)
-        if not gpu.get("energy_j") or not 0.5 < gpu["span_s"] < busy_s / 0.8:
+        gpu, busy_s = process.gpu, sum(samples) * (seconds or 0)
+        if not gpu or not gpu["energy_j"] or not 0.5 < gpu["span_s"] < busy_s / 0.8:
             return None
         watts.append(gpu["energy_j"] / gpu["span_s"])
     return statistics.median(watts) if watts else None

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from provenbench.files.digests import digest
+from provenbench.model.axes import Value
 from provenbench.records.evidence import Entry, Line
 from provenbench.records.record import Process, age_order
 
@@ -48,15 +49,22 @@ def _total(members: Sequence[Entry], axis: str) -> Entry:
     ]
     axes = newest.axes | {axis: "total"}
     case = newest.case.replace(f"{axis}={newest.axes[axis]}", f"{axis}=total")
-    counts = {n: sum(r.about.get(n) or 0 for r in records) or None for n in ("flops", "operations")}
+    flops = sum(record.about.get("flops") or 0 for record in records) or None
+    operations = sum(record.about.get("operations") or 0 for record in records) or None
     ids = sorted(record.id for record in records)
+    details: dict[str, Value] = {"sum_of": len(ids)}
     changes = {
         "id": digest(ids)[:16],
         "key": digest(sorted(record.key for record in records)),
         "case": case,
         "axes": axes,
         "conditions": newest.conditions | {"case": newest.identity | {axis: "total"}},
-        "about": counts | {"sums": ids, "details": {"sum_of": len(ids)}},
+        "about": {
+            "flops": flops,
+            "operations": operations,
+            "sums": ids,
+            "details": {"sum_of": len(ids)},
+        },
         "warmup": None,
         "processes": processes,
         "session": newest.session if len({r.session for r in records}) == 1 else None,

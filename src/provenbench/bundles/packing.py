@@ -80,11 +80,8 @@ def _results(study: Study, evidence: Evidence) -> dict[str, Content]:
     }
     for entry in evidence.entries:
         files[index.record_name(entry.record.id)] = entry.record.model_dump_json().encode()
-    made = [
-        results.report,
-        *(path for chart in charts_of(rows) for path in chart_paths(chart, results)),
-    ]
-    made += files_under(results.tuned)
+    made = [results.report, *files_under(results.tuned)]
+    made += [results.figures / f"{c.name}.{form}" for c in charts_of(rows) for form in c.formats]
     # BagIt's readers disagree on a percent sign in a name.
     names = {str(path.relative_to(study.root)).replace("%", "~"): path for path in made}
     return files | names

@@ -2,22 +2,22 @@
 
 import shlex
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import yaml
 
 from provenbench import __version__
 from provenbench.bundles.verifying import Bundle
-from provenbench.environments.definition import shown
+from provenbench.environments.definition import short_path
 from provenbench.environments.lockfile import environments_of
 from provenbench.environments.runtimes import CONTAINERS, runtime_of
 from provenbench.files.disk import write_whole
 from provenbench.files.layout import CONFIG, cache
 from provenbench.files.machine_lock import machine_lock
 from provenbench.model.errors import Problem
-from provenbench.provenance.probe import look
+from provenbench.model.facts import Device
+from provenbench.provenance.probe import discover
 from provenbench.study.document import Document
 from provenbench.study.loading import Study, load_study
 from provenbench.study.scaffold import write_scaffold
@@ -77,7 +77,7 @@ def code_to_run(bundle: Bundle, study: Study) -> Iterator[str]:
     for name, environment in environments_of(study).items():
         target = study.config.targets[name]
         where = (
-            f"the packages of {shown(environment.definition.lock_path)}"
+            f"the packages of {short_path(environment.definition.lock_path)}"
             if environment
             else "this machine's own software"
         )
@@ -121,7 +121,7 @@ def fit_to_this_machine(folder: Path, device_name: str | None) -> list[str]:
         if target.device:
             with machine_lock(timed=False):
                 runtime_of(study, name).build()
-                seen[name] = look(study, name, devices=True)["devices"]
+                seen[name] = discover(study, name, devices=True)["devices"]
     every = [device for devices in seen.values() for device in devices]
     if device_name and not any(selection.matches({"name": device_name}, d) for d in every):
         raise Problem(f"--device: no `{device_name}` here; found {selection.listing(every)}")
@@ -143,7 +143,7 @@ def fit_to_this_machine(folder: Path, device_name: str | None) -> list[str]:
 
 
 def _selector(
-    published: dict[str, str], name: str | None, devices: Sequence[Mapping[str, Any]]
+    published: dict[str, str], name: str | None, devices: Sequence[Device]
 ) -> dict[str, str] | None:
     """The published one where it fits. Unasked, never a device of another type."""
     kind = {key: value for key, value in published.items() if key == "type"}

@@ -10,7 +10,7 @@ import yaml
 
 from provenbench.bundles.bag import Content, is_safe
 from provenbench.bundles.index import Withheld
-from provenbench.environments.definition import Definition, shown
+from provenbench.environments.definition import Definition, short_path
 from provenbench.environments.lockfile import context_files, environments_of
 from provenbench.files import shipped
 from provenbench.files.digests import files_under, path_digest
@@ -97,7 +97,7 @@ class StudyFiles:
             self.files["containers/base.yaml"] = definition.path
             return
         self._add_environment(parent)
-        name = shown(definition.path)
+        name = short_path(definition.path)
         self.files[name] = definition.path
         if parent.name == definition.name:  # it extends the shipped one that it hides
             whole = {
@@ -108,7 +108,7 @@ class StudyFiles:
         for path in context_files(definition.dockerfile).values() if definition.dockerfile else ():
             self._add(str(path), path)
         if definition.lock_path.exists():
-            self.files[shown(definition.lock_path)] = definition.lock_path
+            self.files[short_path(definition.lock_path)] = definition.lock_path
 
     def _add(self, name: str, path: Path) -> None:
         if Path(name).is_relative_to(self.study.root):

@@ -11,6 +11,7 @@ import click
 from provenbench.cli import options
 from provenbench.files.layout import CONFIG
 from provenbench.model.errors import Problem
+from provenbench.model.facts import Device
 from provenbench.sweep.launch import snakemake_call
 from provenbench.sweep.request import Request
 
@@ -111,7 +112,7 @@ def _axes(suite: str, precision: str, libraries: Sequence[str]) -> dict[str, Any
 
 def _find_device(
     environment: str | None, platform: str | None, name: str | None
-) -> tuple[str, Any]:
+) -> tuple[str, Device]:
     """Find the environment and the one device that the flags select.
 
     Indices are not stable, so the config gets the device's identity.
@@ -126,7 +127,7 @@ def _find_device(
     flags = (platform, "platform_index", "platform"), (name, "device_index", "name")
     for word, index, field in flags:
         if word and word.isdecimal() and len(word) < 3:  # a longer number is a model's
-            found = [device for device in found if device[index] == int(word)]
+            found = [device for device in found if device.get(index) == int(word)]
         elif word:
             selector = {"type" if word.lower() in ("cpu", "gpu") else field: word}
             found = [device for device in found if selection.matches(selector, device)]
@@ -143,14 +144,16 @@ def _find_device(
     return environment or "host", found[0]
 
 
-def _devices(environment: str) -> list[dict[str, Any]]:
+def _devices(environment: str) -> list[Device]:
     from provenbench.environments.runtimes import runtime_of
     from provenbench.files.disk import scratch_folder
     from provenbench.files.machine_lock import machine_lock
-    from provenbench.provenance.probe import look
+    from provenbench.provenance.probe import discover
     from provenbench.study.loading import bare_study
 
     with scratch_folder() as folder, machine_lock(timed=False):
         study = bare_study(folder, environment)
         runtime_of(study, environment).build()
-        return [d for d in look(study, environment, devices=True)["devices"] if d["opencl_version"]]
+        return [
+            d for d in discover(study, environment, devices=True)["devices"] if d["opencl_version"]
+        ]

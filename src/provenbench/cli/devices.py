@@ -16,7 +16,7 @@ def devices(root: Path, overrides: Overrides) -> None:
     from provenbench.environments.runtimes import runtime_of
     from provenbench.files.machine_lock import machine_lock
     from provenbench.provenance.machine import machine_facts
-    from provenbench.provenance.probe import is_elsewhere, look
+    from provenbench.provenance.probe import discover, needs_cluster_node
     from provenbench.report.terminal import print_table
     from provenbench.study.loading import bare_study, load_study
     from provenbench.worker.discovery import selection
@@ -26,13 +26,13 @@ def devices(root: Path, overrides: Overrides) -> None:
     takers: dict[tuple[str, ...], list[str]] = {}
     notes = []
     for name, target in study.config.targets.items():
-        if is_elsewhere(target):
+        if needs_cluster_node(target):
             notes.append(f"{name}: on a cluster; run `srun provenbench devices` on its node")
             continue
         with machine_lock(timed=False):
             runtime = runtime_of(study, name)
             runtime.build()
-            seen = look(study, name, devices=True)["devices"]
+            seen = discover(study, name, devices=True)["devices"]
         place = target.environment, runtime.name
         if target.device is None and configured:
             cpu = machine_facts(study.root)["cpu"]["model"]

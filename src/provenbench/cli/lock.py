@@ -19,7 +19,12 @@ def lock(root: Path, environment: str | None, platform: str | None) -> None:
     import dataclasses
 
     from provenbench.environments import solve
-    from provenbench.environments.definition import HOST, definition_files, find_definition, shown
+    from provenbench.environments.definition import (
+        HOST,
+        definition_files,
+        find_definition,
+        short_path,
+    )
     from provenbench.files.machine_lock import machine_lock
 
     root = root.resolve()
@@ -36,10 +41,10 @@ def lock(root: Path, environment: str | None, platform: str | None) -> None:
         click.echo("The study has no environments of its own; the shipped are locked.", err=True)
     for definition in sorted(definitions, key=lambda definition: definition.depth):
         # A shipped environment is never changed: the study gets a copy, which hides it.
-        path = root / shown(definition.path)
+        path = root / short_path(definition.path)
         with machine_lock(timed=False):
             packages = solve.lock(dataclasses.replace(definition, path=path), platform)
         if path != definition.path:
             shutil.copyfile(definition.path, path)
         count = len(packages.conda) + len(packages.pip) + len(packages.debian)
-        click.echo(f"Locked {count} packages in {shown(path.with_suffix('.lock'))}", err=True)
+        click.echo(f"Locked {count} packages in {short_path(path.with_suffix('.lock'))}", err=True)

@@ -18,7 +18,12 @@ from provenbench.sweep.request import Request
 def status(root: Path, overrides: Overrides, /, **asked: Any) -> None:
     """Probe the targets, and say what would be measured and why."""
     from provenbench.files.machine_lock import machine_lock
-    from provenbench.provenance.probe import is_elsewhere, probe_target, store_probe, stored_probe
+    from provenbench.provenance.probe import (
+        needs_cluster_node,
+        probe_target,
+        store_probe,
+        stored_probe,
+    )
     from provenbench.records.planned import reasons_to_measure
     from provenbench.report.terminal import print_table
     from provenbench.study.loading import load_study
@@ -30,7 +35,7 @@ def status(root: Path, overrides: Overrides, /, **asked: Any) -> None:
     for target in study.config.targets:
         if not (workloads := plan.selected(study, target, request)):
             continue
-        if is_elsewhere(study.config.targets[target]):
+        if needs_cluster_node(study.config.targets[target]):
             click.echo(f"{target}: on a cluster, so this is as of its last probe there")
             probe = stored_probe(study, target)
         else:

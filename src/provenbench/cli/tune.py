@@ -50,7 +50,7 @@ def tune(
     with study.results.locked():
         try:
             said = (
-                tuner.adopt_clblast(study, request, files)
+                tuner.adopt(study, request, files)
                 if files
                 else tuner.tune(study, request, budget, case)
             )

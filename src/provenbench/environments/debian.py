@@ -10,7 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from provenbench.environments import downloads, lockfile
-from provenbench.environments.definition import Definition, shown
+from provenbench.environments.definition import Definition, short_path
 from provenbench.environments.lockfile import DebianPackage
 from provenbench.files.layout import cache
 from provenbench.model.errors import MachineFault, Problem
@@ -59,7 +59,7 @@ def resolve(definition: Definition, platform: str) -> list[DebianPackage]:
         asked = ["?essential", *_inherited(definition, platform), *definition.debian]
         if (done := apt("apt-get", "install", "--simulate", *asked)).returncode:
             said = f"{done.stdout[-1000:]}{done.stderr}".strip()
-            raise Problem(f"{shown(definition.path)}: debian: {said}")
+            raise Problem(f"{short_path(definition.path)}: debian: {said}")
         chosen = re.findall(r"^Inst (\S+) \((\S+)", done.stdout, re.MULTILINE)
         listed = apt("apt-cache", "show", *map("=".join, chosen)).stdout
     return _packages(listed)

@@ -59,7 +59,7 @@ class Definition:
         return 1 + self.parent.depth if self.parent else 0
 
 
-def shown(path: Path) -> str:
+def short_path(path: Path) -> str:
     """Name an environment's file as messages do, such as `envs/mine.yaml`."""
     return f"{path.parent.name}/{path.name}"
 
@@ -84,7 +84,7 @@ def find_definition(name: str, study: Path) -> Definition:
 
 
 def _read(path: Path, study: Path, within: tuple[Path, ...]) -> Definition:
-    document = Document(shown(path))
+    document = Document(short_path(path))
     file = document.read(path, _File)
     for index, requirement in enumerate(file.pip):
         if not re.match(r"\w[^/@]*$", requirement):

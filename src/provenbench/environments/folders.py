@@ -81,7 +81,7 @@ def compiled_folder(environment: Pinned, runtime: str) -> Path:
 
 
 @contextlib.contextmanager
-def sound(compiled: Path) -> Iterator[None]:
+def using_compiled(compiled: Path) -> Iterator[None]:
     """Use a cache of compiled kernels, after deleting its damaged files.
 
     A damaged kernel would crash its case, and be stored as the workload's fault.

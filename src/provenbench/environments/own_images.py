@@ -10,7 +10,7 @@ import docker
 import docker.errors
 from docker.models.images import Image
 
-from provenbench.environments.definition import Definition, shown
+from provenbench.environments.definition import Definition, short_path
 from provenbench.environments.engine import engine
 from provenbench.environments.lockfile import Pinned, context_files
 from provenbench.model.errors import Problem
@@ -36,7 +36,7 @@ def find(client: docker.DockerClient, environment: Pinned) -> Image:
         return _fetch(client, definition, f"{_repository(definition.image)}@{digest}")
     if (built := _build(client, definition)).id != digest:
         raise Problem(
-            f"{shown(definition.lock_path)}: the engine lacks the image {digest}, and the "
+            f"{short_path(definition.lock_path)}: the engine lacks the image {digest}, and the "
             f"Dockerfile now builds another. Load it with `docker load`, or run "
             f"`provenbench lock {definition.name}` and measure again"
         )
@@ -54,7 +54,7 @@ def _fetch(client: docker.DockerClient, definition: Definition, reference: str) 
         return client.images.pull(reference)
     except docker.errors.APIError as error:
         raise Problem(
-            f"{shown(definition.path)}: image: the engine lacks `{reference}`, and could not "
+            f"{short_path(definition.path)}: image: the engine lacks `{reference}`, and could not "
             f"pull it: {error.explanation}"
         ) from None
 
@@ -70,7 +70,9 @@ def _build(client: docker.DockerClient, definition: Definition) -> Image:
             built = client.images.build(path=context, dockerfile=dockerfile.name, forcerm=True)[0]
         except (docker.errors.BuildError, docker.errors.APIError) as error:
             log = "".join(line.get("stream", "") for line in getattr(error, "build_log", ()))
-            raise Problem(f"{shown(dockerfile)} does not build: {error}\n{log[-1500:]}") from None
+            raise Problem(
+                f"{short_path(dockerfile)} does not build: {error}\n{log[-1500:]}"
+            ) from None
     # A tag keeps `docker image prune` from taking what cannot be built again bit for bit.
     built.tag("provenbench-own", str(built.id)[7:23])
     return built

@@ -12,7 +12,7 @@ import rattler.exceptions
 
 from provenbench.environments import debian, downloads, lockfile
 from provenbench.environments.child_process import in_child_process
-from provenbench.environments.definition import Definition, shown
+from provenbench.environments.definition import Definition, short_path
 from provenbench.environments.install import install
 from provenbench.environments.lockfile import CondaPackage, Lock, Packages, PipPackage
 from provenbench.files.disk import write_whole
@@ -28,7 +28,9 @@ def lock(definition: Definition, platform: str | None = None) -> Packages:
     platform, requested = platform or lockfile.subdir(), lockfile.requested(definition)
     has_image = definition.image or definition.dockerfile
     if platform != lockfile.subdir() and (definition.pip or has_image):
-        raise Problem(f"{shown(definition.path)}: lock `pip` and images on a {platform} machine")
+        raise Problem(
+            f"{short_path(definition.path)}: lock `pip` and images on a {platform} machine"
+        )
     conda = in_child_process("the solver", lambda: _solve_conda(definition, platform))
     packages = Packages(conda=conda, pip=[])
     if definition.pip:
@@ -74,7 +76,9 @@ def _solve_conda(definition: Definition, platform: str) -> list[CondaPackage]:
     except rattler.exceptions.GatewayError as error:
         raise MachineFault(f"could not read conda-forge's index: {error}") from None
     except (rattler.exceptions.SolverError, rattler.exceptions.InvalidMatchSpecError) as error:
-        raise Problem(f"{shown(definition.path)}: conda: {str(error).strip()[:1500]}") from None
+        raise Problem(
+            f"{short_path(definition.path)}: conda: {str(error).strip()[:1500]}"
+        ) from None
     return [
         CondaPackage(
             name=record.name.normalized,
@@ -117,7 +121,7 @@ def _solve_pip(definition: Definition, conda: Packages) -> list[PipPackage]:
     ]
     if clash := {package.name for package in found} & {package.name for package in conda.conda}:
         raise Problem(
-            f"{shown(definition.path)}: pip would replace conda's {', '.join(sorted(clash))}; "
+            f"{short_path(definition.path)}: pip would replace conda's {', '.join(sorted(clash))}; "
             "ask for the version that you need under `conda`"
         )
     return sorted(found, key=lambda package: package.name)

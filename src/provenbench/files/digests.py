@@ -35,13 +35,13 @@ def path_digest(path: Path) -> str | None:
     if not path.is_file():
         return None
     stat = path.stat()
-    if blind_s(stat.st_ctime_ns):
+    if unsettled_s(stat.st_ctime_ns):
         return _file_digest.__wrapped__(path)
     # Unlike mtime, ctime cannot be set back, so an edit always misses the cache.
     return _file_digest(path, stat.st_ino, stat.st_size, stat.st_ctime_ns)
 
 
-def blind_s(changed_ns: int) -> float:
+def unsettled_s(changed_ns: int) -> float:
     """Give the seconds for which a further change might still leave a file's time unchanged.
 
     File times advance with the kernel's tick, or by whole seconds as on Lustre.

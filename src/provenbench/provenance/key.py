@@ -7,7 +7,7 @@ itself: the date, load, temperature and present clock speed.
 
 import shlex
 from collections.abc import Mapping
-from typing import cast
+from typing import Any, cast
 
 from provenbench.environments.datasets import digest_of
 from provenbench.environments.lockfile import environments_of
@@ -59,7 +59,7 @@ def target_conditions(study: Study, target: str, facts: Facts) -> Conditions:
 
 
 def workload_conditions(study: Study, workload: StudyWorkload) -> Conditions:
-    protocol = dict(workload.protocol)
+    protocol: dict[str, Any] = dict(workload.protocol)
     own = _command_conditions if workload.entry.command else _source_conditions
     return {
         "method": METHOD,

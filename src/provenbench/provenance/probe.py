@@ -2,15 +2,15 @@
 
 import datetime
 import fnmatch
-from typing import Literal, Self, cast
+from typing import Literal, Self
 
 from pydantic import model_validator
 
 from provenbench import __version__
-from provenbench.environments.caller import host_variables
 from provenbench.environments.lockfile import environments_of
 from provenbench.environments.runtimes import runtime_name, runtime_of
 from provenbench.environments.runtimes.base import Launch, stopped_early
+from provenbench.environments.user_variables import host_variables
 from provenbench.files.digests import digest
 from provenbench.files.disk import scratch_folder, write_whole
 from provenbench.files.machine_lock import slurm_node
@@ -62,7 +62,7 @@ class Probe(Stored):
     def ready(self) -> bool:
         return not self.absent and not self.problem
 
-    def settled(self) -> object:
+    def stable_facts(self) -> object:
         """Give a value for comparing probes, less what drifts, such as a CPU driver's memory."""
         facts = self.facts and self.facts.model_dump(exclude={"device"})
         device = self.facts and selection.identity(self.facts.device)
@@ -97,15 +97,15 @@ def wants_gpu(target: Target) -> bool:
     return target.device is not None and target.device.type != "cpu"
 
 
-def is_elsewhere(target: Target) -> bool:
+def needs_cluster_node(target: Target) -> bool:
     """Say whether the target runs on a cluster while this process is outside a Slurm job."""
     return target.slurm is not None and not slurm_node()
 
 
-def look(study: Study, name: str, *, devices: bool) -> Discovery:
+def discover(study: Study, name: str, *, devices: bool) -> Discovery:
     """Ask a worker what it sees in the target's environment, which must be built."""
     target = study.config.targets[name]
-    if is_elsewhere(target):
+    if needs_cluster_node(target):
         raise Problem(
             f"`{name}` is on a cluster, and this is not its node. Use `provenbench run`, or "
             "`snakemake --workflow-profile profiles/slurm`"
@@ -113,7 +113,7 @@ def look(study: Study, name: str, *, devices: bool) -> Discovery:
     with scratch_folder() as scratch:
         words = ["discovery.probe", "devices" if devices else "cpu"]
         launch = Launch(words, scratch, target.env, [study.root], wants_gpu(target))
-        events = list(runtime_of(study, name).events(launch))
+        events = [e for e in runtime_of(study, name).events(launch) if e["event"] == "seen"]
         if not events:
             raise stopped_early(launch, f"the probe of `{name}`")
     if events[0]["boot"] != boot_id():
@@ -121,14 +121,14 @@ def look(study: Study, name: str, *, devices: bool) -> Discovery:
             f"the containers of `{name}` run on another machine or in a virtual one, so this "
             "machine's facts would be false for them; set `runtime: prefix`"
         )
-    return cast(Discovery, events[0])
+    return events[0]
 
 
 def probe_target(study: Study, name: str) -> Probe:
     """Build a target's environment, find its device, and check that against `require`."""
     target, runtime = study.config.targets[name], runtime_of(study, name)
     image = runtime.build()
-    seen = look(study, name, devices=target.device is not None)
+    seen = discover(study, name, devices=target.device is not None)
     found = selection.chosen(target.selector or {}, seen["devices"])
 
     def complaint(key: str, why: str) -> str:

@@ -20,7 +20,7 @@ def version_now(use: str, study: Path, software: Software) -> str | None:
     return software.get(use)
 
 
-def is_the_studys(use: str) -> bool:
+def belongs_to_study(use: str) -> bool:
     """Say whether a use belongs to the study, and not to the machine that ran it."""
     kind, _, name = use.partition(":")
     return kind in ("source", "commit") or (kind == "file" and not name.startswith(("/", "~/")))

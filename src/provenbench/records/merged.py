@@ -12,7 +12,7 @@ from provenbench.files.layout import Results
 from provenbench.files.versioned import Stored, parse
 from provenbench.provenance import key
 from provenbench.provenance.probe import stored_probe
-from provenbench.provenance.versions import is_the_studys, version_now
+from provenbench.provenance.versions import belongs_to_study, version_now
 from provenbench.records.record import Record
 from provenbench.records.store import Store
 from provenbench.study.cases import Case
@@ -89,7 +89,7 @@ def matches(study: Study, origin: Origin) -> Iterator[Match]:
         if case is None:
             yield Match(record, None, [f"the config has no such case of `{record.workload}`"])
             continue
-        uses = {use: version for use, version in record.uses.items() if is_the_studys(use)}
+        uses = {use: version for use, version in record.uses.items() if belongs_to_study(use)}
         versions |= {use: version_now(use, study.root, {}) for use in uses.keys() - versions.keys()}
         then = {n: v for n, v in record.conditions.items() if n in conditions or n[:5] == "file "}
         changes = key.differences(then | uses, conditions | {use: versions[use] for use in uses})

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from provenbench.files.digests import digest
+from provenbench.model.facts import Conditions
 from provenbench.provenance import key
 from provenbench.provenance.probe import Probe
 from provenbench.provenance.versions import version_now
@@ -20,7 +21,7 @@ class PlannedCase:
     target: str
     workload: str
     case: Case
-    shared: key.Conditions | None
+    shared: Conditions | None
     """The conditions but for the case. None until the target's device has been seen."""
     basis: str | None
     record: Record | None
@@ -34,7 +35,7 @@ class PlannedCase:
         return f"its result {note.id} was excluded: {note.reason}" if note else "not measured yet"
 
     @property
-    def conditions(self) -> key.Conditions:
+    def conditions(self) -> Conditions:
         return {**(self.shared or {}), "case": self.case.identity}
 
 

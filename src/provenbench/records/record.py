@@ -1,18 +1,16 @@
 """One case's result on one target. It holds raw samples; every statistic is derived on reading."""
 
-from typing import Annotated, Any, Literal, Never, Self, TypeVar
+from typing import Any, Literal, Never, Self
 
-from pydantic import Field, GetPydanticSchema, model_validator
+from pydantic import Field, model_validator
 
-from provenbench.files.versioned import Stored
+from provenbench.files.versioned import AsDict, Stored
 from provenbench.model.axes import Value
 from provenbench.model.facts import GpuReading, Provenance
 from provenbench.model.job import ResolvedProtocol
 from provenbench.model.measurement import Description, Status
 from provenbench.study.cases import case_name
 
-T = TypeVar("T")
-AsDict = Annotated[T, GetPydanticSchema(lambda _, handler: handler(dict[str, Any]))]
 WITH_FIGURES = ("ok", "unverified")
 FAILURES = ("wrong", "crashed", "timeout")
 SUMMARY = ("median", "p95", "min", "se", "processes", "device_median")

@@ -69,7 +69,7 @@ class Store:
         return {path.rpartition("-")[2].removesuffix(".json") for path in self.paths()}
 
     def with_ids(self, ids: Collection[str]) -> Iterator[Record]:
-        return self.read(path for path in self._paths() if path[-21:-5] in ids)
+        return self.read(path for path in self.paths() if path[-21:-5] in ids)
 
     def targets(self) -> set[str]:
         firsts = (itertools.islice(f.glob("*/*.json"), 1) for f in self._records.glob("*"))

@@ -39,15 +39,15 @@ def _facts(record: Record) -> dict[str, object]:
             {} if "Processor" in described else {"Device": record.device, "Driver": record.driver}
         )
         return {**named, **described, "Imported From": given.get("tool")}
-    machine, device = given["machine"], given["device"] or {}
+    machine, device = given["machine"], given["device"]
     cpu, disk = machine["cpu"], machine["disk"]
     variables = (f"{n[9:]}={v}" for n, v in record.conditions.items() if n.startswith("variable "))
     return {
         "Processor": f"{cpu['model']} ({cpu['usable_cpus']} of {cpu['logical_cpus']} CPUs)",
-        "Device": device.get("name"),
+        "Device": device and device["name"],
         "Driver": device and f"{device['platform']} {device['driver']}",
-        "OpenCL": device.get("opencl_version"),
-        "Kernel Compiler": device.get("compiler"),
+        "OpenCL": device and device["opencl_version"],
+        "Kernel Compiler": device and device["compiler"],
         "BLAS": record.uses.get("library:blas"),
         "Environment": f"{given['environment']} ({given['runtime']})",
         "Lock": (given["lock"] or "")[:12],

@@ -1,10 +1,11 @@
 """The shape of `config/config.yaml`."""
 
 import re
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, cast
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from provenbench.model.job import ResolvedProtocol
 from provenbench.study.commands import Build, Checks, Metrics, Pattern, Words
 from provenbench.study.document import Name, OneOrMore, Section, Text, choice, mistake
 from provenbench.workloads import SHIPPED, declaration_of
@@ -108,7 +109,7 @@ class Protocol(Section):
     cache: Annotated[str, choice("warm", "cold")] = "warm"
 
 
-def resolved_protocol(*layers: Protocol) -> dict[str, Any]:
+def resolved_protocol(*layers: Protocol) -> ResolvedProtocol:
     """Merge protocols, later over earlier. A stated `min` or `max` moves the other if needed."""
     protocol = Protocol().model_dump()
     for layer in layers:
@@ -119,7 +120,7 @@ def resolved_protocol(*layers: Protocol) -> dict[str, Any]:
         if counts["min"] > counts["max"]:
             counts = dict.fromkeys(counts, *limits.values())
         protocol["processes"] = counts
-    return protocol
+    return cast(ResolvedProtocol, protocol)
 
 
 class WorkloadEntry(Section):

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from provenbench.files.layout import CONFIG, Results
 from provenbench.files.shipped import ROOT
 from provenbench.model.errors import Problem, suggest
+from provenbench.model.job import ResolvedProtocol
 from provenbench.study.cases import COMPARATOR_AXIS, MOST_CASES, Case, expand
 from provenbench.study.command_texts import check_texts
 from provenbench.study.commands import MetricRule
@@ -35,7 +35,7 @@ class StudyWorkload:
     source: Source
     cases: list[Case]
     targets: list[str]
-    protocol: dict[str, Any]
+    protocol: ResolvedProtocol
     datasets: dict[str, Dataset]
 
     @property

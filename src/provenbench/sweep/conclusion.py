@@ -15,21 +15,21 @@ def conclude(
     study: Study, request: Request, targets: Collection[str], today: list[Line] | None = None
 ) -> None:
     """Print the rows of the swept `targets`, and exit with an error if anything failed."""
-    from provenbench.analysis.rows import rows_of
-    from provenbench.report.accounts import accounts
-    from provenbench.report.terminal import print_rows, printable
+    from provenbench.analysis.summary import summary_of
+    from provenbench.report.tables import print_summary
+    from provenbench.report.terminal import printable
+    from provenbench.report.verbose import descriptions
 
     is_whole = set(targets) == study.config.targets.keys()
     lines = [
         line
         for line in today or evidence_of(study, everything=False).today
-        if request.selects(line.target, (line if isinstance(line, Gap) else line.record).workload)
-        and (is_whole or line.target in targets)
+        if request.selects(line.target, line.workload) and (is_whole or line.target in targets)
     ]
     if request.verbose:
-        for text in accounts(line for line in lines if isinstance(line, Entry)):
+        for text in descriptions(line for line in lines if isinstance(line, Entry)):
             print(printable(text), file=sys.stderr)
-    print_rows(rows_of(lines))
+    print_summary(summary_of(lines))
     # A failure on another machine, or long ago, is not this sweep's.
     ours = set(targets) - origins(study).keys()
     lines = [line for line in lines if line.target in ours]

@@ -147,9 +147,6 @@ class GroupRun:
             )
 
 
-Measurement = GroupRun  # the name that sweep/jobs.py still imports
-
-
 def _group_job(study: Study, facts: Facts, planned: PlannedCase) -> GroupJob:
     return {
         "study": str(study.root),

@@ -98,7 +98,7 @@ class Draft:
                 "device": facts.device,
                 "environment": facts.environment,
                 "runtime": facts.runtime,
-                "lock": conditions["lock"],
+                "lock": str(conditions["lock"] or "") or None,
                 "image": facts.image,
                 "backend": self.backend,
             },

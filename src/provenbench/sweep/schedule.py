@@ -10,7 +10,7 @@ import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from provenbench.environments import caller
+from provenbench.environments import user_variables
 from provenbench.environments.lockfile import environments_of
 from provenbench.files.disk import remove_abandoned_scratch, write_whole
 from provenbench.files.layout import require_room, slug
@@ -95,7 +95,7 @@ class Schedule:
                     fresh = probe_target(self.study, target)
             except BlockingIOError:  # a sweep waits in its probe's job; a dry run takes the last
                 return stored if self.mode is Mode.DRY_RUN else None
-            return stored if fresh.settled() == stored.settled() else None
+            return stored if fresh.stable_facts() == stored.stable_facts() else None
         return None
 
 
@@ -120,7 +120,7 @@ def open_schedule(request: Request, mode: Mode, on_cluster: bool) -> Schedule:
                 r for source in study.config.imports for r in read_file(study.root, source)[0]
             ]
     os.environ[VARIABLE] = request.encoded()
-    caller.save_variables()
+    user_variables.save_variables()
     if mode is Mode.RUN:
         held = contextlib.ExitStack()
         atexit.register(held.close)

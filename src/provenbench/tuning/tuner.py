@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from provenbench.files.layout import CONFIG, slug
+from provenbench.files.layout import slug
 from provenbench.files.machine_lock import machine_lock
 from provenbench.model.errors import CheckFailed, Problem
 from provenbench.model.job import Parameters
@@ -86,9 +86,6 @@ def adopt(study: Study, request: Request, paths: Sequence[Path]) -> Iterator[str
         raise files.unused()
 
 
-adopt_clblast = adopt  # the name that cli/tune.py still calls
-
-
 def _selected(study: Study, request: Request) -> Iterator[tuple[Facts, list[PlannedCase]]]:
     plan.check_request(study, request)
     for target in study.config.targets:
@@ -99,7 +96,7 @@ def _selected(study: Study, request: Request) -> Iterator[tuple[Facts, list[Plan
             probe = probe_target(study, target)
         store_probe(study, target, probe)
         if probe.problem:
-            raise Problem(f"{CONFIG}: {probe.problem}")
+            raise Problem(f"{study.document.name}: {probe.problem}")
         if probe.ready and probe.facts:
             for workload in workloads:
                 yield probe.facts, planned_cases(study, target, workload, probe)

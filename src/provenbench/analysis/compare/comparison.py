@@ -192,7 +192,7 @@ def provenance_of(record: Record) -> dict[str, object]:
     """Return the facts that a comparison lists where they differ."""
     facts = {"device": record.device, "driver": record.driver}
     facts["environment"] = record.provenance.get("environment")
-    if compilers := (record.about.get("build") or {}).get("compilers"):
+    if (build := record.about.get("build")) and (compilers := build["compilers"]):
         # Sorted, since two parallel builds of one thing make their calls in different orders.
         flags = {call for compiler in compilers for call in compiler["flags"] if call}
         facts["build compiler"] = "; ".join(sorted(compiler["version"] for compiler in compilers))

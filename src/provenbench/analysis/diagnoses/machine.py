@@ -13,9 +13,7 @@ DISPATCH_RATIO = 3
 
 def throttling(points: Sequence[Point]) -> Iterator[Finding]:
     def reasons(point: Point) -> list[list[str]]:
-        return [
-            p.gpu["throttled"] for p in point.record.processes if p.gpu and p.gpu.get("throttled")
-        ]
+        return [why for p in point.record.processes if p.gpu and (why := p.gpu["throttled"])]
 
     if slowed := [point for point in points if reasons(point)]:
         found = reasons(slowed[0])

@@ -113,7 +113,7 @@ class PinnedRuntime(Runtime):
         return folders.compiled_folder(self._environment, self.name)
 
     def events(self, launch: Launch) -> Generator[Event, None, None]:
-        with folders.sound(self.compiled):
+        with folders.using_compiled(self.compiled):
             yield from super().events(launch)
 
     def variables(self, prefix: Path, launch: Launch, system_path: str = "") -> dict[str, str]:

@@ -3,8 +3,8 @@
 import sys
 from collections.abc import Generator
 
-from provenbench.environments.caller import host_variables
 from provenbench.environments.runtimes.base import Launch, Runtime, local_output
+from provenbench.environments.user_variables import host_variables
 from provenbench.files.shipped import PACKAGE
 
 

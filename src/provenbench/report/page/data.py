@@ -58,11 +58,9 @@ def page_data(contents: Contents) -> object:
         ],
         "shares": [[at(s.point.row), at(s.ceiling.row), s.share] for s in shares_of(current)],
         "intensities": [
-            [at(p.row), p.record.about["flops"] / p.record.about["bytes"]]
-            for p in current
-            if p.row.throughput_unit == "GFLOP/s"
-            and p.record.about.get("bytes")
-            and ran_on_its_target(p)
+            [at(p.row), (p.record.about["flops"] or 0) / moved]
+            for p in filter(ran_on_its_target, current)
+            if p.row.throughput_unit == "GFLOP/s" and (moved := p.record.about.get("bytes"))
         ],
         "threshold": THRESHOLD,
         "repeats": [[at(point.row) for point in runs] for runs in repeats],

@@ -12,7 +12,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from provenbench.files.digests import blind_s
+from provenbench.files.digests import unsettled_s
 from provenbench.model import placeholders
 from provenbench.model.axes import Value
 from provenbench.model.errors import MachineFault
@@ -89,7 +89,7 @@ def _run(job: CommandJob, values: dict[str, Value], folder: Path) -> CommandRun 
 def past_change_ns(path: Path) -> int:
     """Return when a file last changed, after waiting until a new change would get a later time."""
     changed_ns = path.stat().st_ctime_ns
-    time.sleep(blind_s(changed_ns))
+    time.sleep(unsettled_s(changed_ns))
     return changed_ns
 
 

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from provenbench.files.digests import digest, path_digest
 from provenbench.files.disk import replacing
+from provenbench.model.measurement import Measurement
 from provenbench.model.workload import Wrong
 from provenbench.worker.timing.sampling import SelfTimed
 from provenbench.workloads.darktable import checks, histories, raw
@@ -34,7 +35,7 @@ class Darktable(SelfTimed):
             device.name_device(None, f"darktable {self._program.version}")
         self._image, self._history = self._files(self.image, self.history)
 
-    def measure(self) -> dict[str, Any]:
+    def measure(self) -> Measurement:
         inputs = [path_digest(self._image), path_digest(self._history)]
         reference = self._once(inputs, self._reference)
         device = self._once("device", self._find_device) if self.path == "opencl" else None
