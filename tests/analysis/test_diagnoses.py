@@ -31,7 +31,7 @@ def well_behaved(record, seed=0):
 
 def kinds(made):
     return [
-        (f.kind, sorted({p.row["workload"] for p in f.points})) for f in findings_of(made.evidence)
+        (f.kind, sorted({p.row.workload for p in f.points})) for f in findings_of(made.evidence)
     ]
 
 

@@ -22,7 +22,7 @@ def points(path, **options):
 
 def rows(tmp_path, text, name="t.csv", **options):
     (tmp_path / name).write_bytes(text.encode())
-    return [point.row for point in points(tmp_path / name, **options)]
+    return [point.row._asdict() for point in points(tmp_path / name, **options)]
 
 
 @pytest.mark.parametrize("tool", TOOLS)
@@ -33,25 +33,25 @@ def test_real_files_agree_with_what_is_expected(samples, tool):
     for name, expected in files.items():
         found = points(samples / name)
         unused = sum("no results" in note for note in read_file(samples, Import(file=name))[1])
-        measured = [point for point in found if point.row["status"] == "unverified"]
+        measured = [point for point in found if point.row.status == "unverified"]
         counts = (
-            len({point.row["target"] for point in found}) + unused,
+            len({point.row.target for point in found}) + unused,
             len(measured),
             len(found) - len(measured),
         )
         assert counts == (expected["systems"], expected["measurements"], expected["empty"]), name
-        assert all((p.row["median"] is None) == bool(p.row["reason"]) for p in found)
+        assert all((p.row.median is None) == bool(p.row.reason) for p in found)
         for spot in expected["spot"]:
             (point,) = (
                 p
                 for p in measured
-                if spot["test"] in (p.row["workload"], p.row["case"])
-                and spot["system"] in (None, p.row["target"])
-                and p.row["case"] == (spot.get("description") or p.row["case"])
-                and p.row["reported"] == pytest.approx(spot["value"], rel=1e-12)
+                if spot["test"] in (p.row.workload, p.row.case)
+                and spot["system"] in (None, p.row.target)
+                and p.row.case == (spot.get("description") or p.row.case)
+                and p.row.reported == pytest.approx(spot["value"], rel=1e-12)
             )
-            assert (point.row["unit"], point.row["better"]) == (spot["unit"], spot["better"])
-            kept = [v for p in point.record.processes for v in p.samples[point.row["metric"]]]
+            assert (point.row.unit, point.row.better) == (spot["unit"], spot["better"])
+            kept = [v for p in point.record.processes for v in p.samples[point.row.metric]]
             assert kept == spot.get("samples", kept)
 
 

@@ -13,7 +13,7 @@ def main(job: RuleJob) -> None:
     with job.beside_others():
         contents = contents_of(job.study, read_listing(job.study, job.inputs[0]))
         write_whole(markdown, as_markdown(contents))
-        write_pdf(contents.charts, contents.title, pdf)
+        write_pdf(contents.charts, job.study.title, pdf)
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ def main(job: RuleJob) -> None:
         for line in tuner.tune(job.study, job.request):
             logging.getLogger("provenbench").info(line)
     finally:
-        update_outputs(job.study.root, job.study.overrides)  # other parameters' results are old now
+        update_outputs(job.study)  # other parameters' results are old now
 
 
 if __name__ == "__main__":

@@ -21,7 +21,6 @@ from provenbench.study.cases import case_name
 
 _BATCH = 2500  # results whose samples are in memory at once
 _COUNTS = {"flops": "GFLOP/s", "operations": "GOP/s", "bytes": "GB/s"}
-_FIXED = frozenset((*columns.LEADING, *columns.TRAILING))
 
 
 class Row(NamedTuple):
@@ -183,7 +182,7 @@ def _stored_cells(line: Line, metric: str) -> dict[str, object]:
         return {**cells, **of_the_whole, "details": details}
     cells["to_ms"] = 1 if rule.unit == "ms" else units.factor(rule.unit, "ms") or 1
     extras = about.get("columns", {}).items()
-    cells["extras"] = {n: v for n, v in extras if n not in _FIXED and n not in record.axes}
+    cells["extras"] = {n: v for n, v in extras if n not in columns.FIXED and n not in record.axes}
     if work := about.get("work"):
         return cells | {"steps": work[0], "throughput_unit": f"{work[1]}/s"}
     for count, unit in _COUNTS.items():

@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from provenbench.files.digests import digest
 from provenbench.model.axes import Value
+from provenbench.model.measurement import Description
 from provenbench.records.evidence import Entry, Line
 from provenbench.records.record import Process, age_order
 
@@ -59,12 +60,7 @@ def _total(members: Sequence[Entry], axis: str) -> Entry:
         "case": case,
         "axes": axes,
         "conditions": newest.conditions | {"case": newest.identity | {axis: "total"}},
-        "about": {
-            "flops": flops,
-            "operations": operations,
-            "sums": ids,
-            "details": {"sum_of": len(ids)},
-        },
+        "about": Description(flops=flops, operations=operations, sums=ids, details=details),
         "warmup": None,
         "processes": processes,
         "session": newest.session if len({r.session for r in records}) == 1 else None,

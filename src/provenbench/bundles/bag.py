@@ -17,7 +17,7 @@ from provenbench.model.errors import Problem
 MOST_BYTES = 2**31
 MOST_FILES = 200_000
 MOST_READ_BYTES = 2**28
-"""For a file that is read into memory, such as a record or a table."""
+"""The limit for a file that is read into memory, such as a record or a table."""
 MANIFEST, TAG_MANIFEST = "manifest-sha256.txt", "tagmanifest-sha256.txt"
 SIGNATURE = f"{TAG_MANIFEST}.sig"
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)
@@ -26,7 +26,7 @@ Content = bytes | Path
 
 
 def is_safe(name: str) -> bool:
-    """Whether it stays inside a folder, and gives git no settings to act on."""
+    """Tell whether a member's name stays inside its folder, and is no file of git's."""
     parts = name.split("/")
     plain = all(part.lower() not in ("", ".", "..", ".git") for part in parts)
     short = all(len(part.encode(errors="replace")) < 256 for part in parts) and len(name) < 2000
@@ -89,7 +89,7 @@ def open_bag(path: Path) -> Iterator["Bag"]:
 
 
 class Bag:
-    """It refuses a hostile archive from the list of its members, before anything is unpacked."""
+    """An open bag. A hostile archive is refused by its list of members, before any is unpacked."""
 
     def __init__(self, path: Path, archive: zipfile.ZipFile) -> None:
         self.path, self._archive = path, archive
@@ -115,7 +115,7 @@ class Bag:
         if len(self._members) < len(files) or folders & self._members.keys():
             raise Problem(f"{path}: it holds two files of one name")
         self.digests: dict[str, str] = {}
-        """Filled by `faults`."""
+        """The SHA-256 of each file, once `faults` has run."""
 
     def __contains__(self, name: str) -> bool:
         return name in self._members
@@ -124,7 +124,7 @@ class Bag:
         return sorted(name[len(folder) :] for name in self._members if name.startswith(folder))
 
     def read(self, name: str) -> bytes:
-        """Nothing, for a file that is missing or damaged; `faults` names those."""
+        """Return a file's bytes, or none if it is missing or damaged, which `faults` reports."""
         if name in self and self._members[name].file_size > MOST_READ_BYTES:
             raise Problem(f"{self.path}: `{name}` is past the limit of {MOST_READ_BYTES >> 20} MiB")
         with (
@@ -142,7 +142,7 @@ class Bag:
             partial.chmod(0o755 if member.external_attr >> 16 & 0o100 else 0o644)
 
     def faults(self) -> list[str]:
-        """Each file that is missing, added or changed."""
+        """Check the manifests, and name each file that is missing, added or changed."""
         lines = b"\n".join(map(self.read, (MANIFEST, TAG_MANIFEST))).decode(errors="replace")
         listed = {n: h.lower() for h, n in re.findall(r"^(\w{64})[ \t]+(.+?)\r?$", lines, re.M)}
         for name in listed.keys() & self._members.keys():

@@ -33,7 +33,7 @@ class Index(Stored):
     others: list[Listed]
     exclusions: list[Exclusion]
     own_targets: list[str]
-    """The rest were merged or imported."""
+    """The targets that the publisher measured. The others were merged or imported."""
     prices: dict[str, float]
     withheld: dict[str, Withheld]
     redacted: list[str]

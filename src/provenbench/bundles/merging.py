@@ -1,40 +1,36 @@
 """Joins bundles into a study. Merging one again changes nothing."""
 
-import collections
 import contextlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from provenbench.analysis.points import grouped
 from provenbench.bundles.reproducing import require_inputs, unpack_study
 from provenbench.bundles.verifying import Bundle, verified
-from provenbench.files.layout import CONFIG
 from provenbench.records import exclusions, merged
-from provenbench.records.evidence import Entry
+from provenbench.records.evidence import Entry, stores_of
 from provenbench.records.record import Record, age_order
+from provenbench.records.stack import HARDWARE, stack_of
 from provenbench.records.store import Store
-from provenbench.study.loading import Study, load_study
-from provenbench.study.overrides import Overrides
+from provenbench.study.loading import Study
+from provenbench.study.overrides import StudyFolder
 
 
-def merge_bundles(root: Path, overrides: Overrides, paths: Sequence[Path]) -> list[str]:
+def merge_bundles(folder: StudyFolder, paths: Sequence[Path]) -> list[str]:
     """Verify every bundle, then store their records. Return a line about each target."""
     with contextlib.ExitStack() as stack:
         bundles = [stack.enter_context(verified(path)) for path in paths]
-        if not overrides and not (root / CONFIG).exists():
-            unpack_study(bundles[0], root)
-            require_inputs(bundles[0], root)
-        study = load_study(root, overrides)
+        if not folder.has_config:
+            unpack_study(bundles[0], folder.root)
+            require_inputs(bundles[0], folder.root)
+        study = folder.load()
         stack.enter_context(study.results.locked())
         return [line for bundle in bundles for line in _merge(study, bundle)]
 
 
 def _merge(study: Study, bundle: Bundle) -> Iterator[str]:
-    by_target = collections.defaultdict(list)
-    for entry in bundle.evidence.entries:
-        by_target[entry.target].append(entry)
-    for target, entries in by_target.items():
-        origins = merged.origins(study)
-        stores = [Store(study.results), *(o.store(study.results) for o in origins.values())]
+    for target, entries in grouped(bundle.evidence.entries, lambda entry: entry.target).items():
+        origins, stores = merged.origins(study), list(stores_of(study).values())
         known = set().union(*(store.ids() for store in stores))
         new = {e.record.id: e.record for e in entries if e.record.id not in known}
         if not new:
@@ -61,9 +57,10 @@ def _merge(study: Study, bundle: Bundle) -> Iterator[str]:
 
 
 def _continues(store: Store, entries: list[Entry], newest: Record) -> bool:
-    """Whether a store holds this same target's earlier records. A name alone does not say."""
+    """Tell whether a store has earlier records of this very target, which its name cannot."""
     shared = store.ids() & {entry.record.id for entry in entries}
-    return any(e.record.id in shared and e.record.hardware == newest.hardware for e in entries)
+    known = (stack_of(e.record.conditions, HARDWARE) for e in entries if e.record.id in shared)
+    return stack_of(newest.conditions, HARDWARE) in known
 
 
 def _outcome(study: Study, origin: merged.Origin | None) -> str:
@@ -73,4 +70,4 @@ def _outcome(study: Study, origin: merged.Origin | None) -> str:
     found = list(merged.matches(study, origin))
     changes = dict.fromkeys(change for match in found for change in match.changes)
     said = f", {sum(bool(match.case) for match in found)} of them current, as the target `{name}`"
-    return said + f". Historical here, since {'; '.join(list(changes)[:5])}" * bool(changes)
+    return f"{said}. Historical here, since {'; '.join(list(changes)[:5])}" if changes else said

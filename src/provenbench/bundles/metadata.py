@@ -1,4 +1,4 @@
-"""What an archive and a reader need: RO-Crate metadata, a citation file and a README."""
+"""The files that describe a bundle: RO-Crate metadata, a citation file and a README."""
 
 import json
 import mimetypes

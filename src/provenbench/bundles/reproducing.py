@@ -82,15 +82,10 @@ def code_to_run(bundle: Bundle, study: Study) -> Iterator[str]:
             else "this machine's own software"
         )
         yield f"  on {name}: {where}" + "".join(f", {n}={v}" for n, v in target.env.items())
-    own = [
-        n
-        for n in bundle.bag.under("data/study/")
-        if not n.startswith(("envs/", "config/", "containers/"))
-    ]
-    if own:
-        yield f"  with its files: {', '.join(own[:40])}" + f" and {len(own) - 40} more" * (
-            len(own) > 40
-        )
+    names = bundle.bag.under("data/study/")
+    if own := [n for n in names if not n.startswith(("envs/", "config/", "containers/"))]:
+        more = f" and {len(own) - 40} more" if len(own) > 40 else ""
+        yield f"  with its files: {', '.join(own[:40])}{more}"
     for name, file in bundle.index.withheld.items():
         yield f"Not in the bundle ({file.why}): {name}, SHA-256 {file.sha256}"
     yield from (f"Its value is not in the bundle: {name}" for name in bundle.index.redacted)
@@ -99,7 +94,7 @@ def code_to_run(bundle: Bundle, study: Study) -> Iterator[str]:
 
 
 def fit_to_this_machine(folder: Path, device_name: str | None) -> list[str]:
-    """Rewrites the targets that name the publisher's own device, driver or runtime."""
+    """Rewrite the targets that name the publisher's own device, driver or runtime."""
     study = load_study(folder)
     config = Document(CONFIG).plain(folder / CONFIG)
     notes: list[str] = []
@@ -131,12 +126,8 @@ def fit_to_this_machine(folder: Path, device_name: str | None) -> list[str]:
         if selector is None and not target.optional:
             change(name, "optional", "true", "no such device here, so it is skipped")
         if selector != target.selector and (selector or device_name):
-            change(
-                name,
-                "device",
-                selector or {"name": device_name},
-                f"its device is now {selector or device_name}",
-            )
+            note = f"its device is now {selector or device_name}"
+            change(name, "device", selector or {"name": device_name}, note)
         if target.require.model_fields_set:
             change(name, "require", None, "this machine's driver is taken, whatever its version")
     return notes
@@ -145,7 +136,7 @@ def fit_to_this_machine(folder: Path, device_name: str | None) -> list[str]:
 def _selector(
     published: dict[str, str], name: str | None, devices: Sequence[Device]
 ) -> dict[str, str] | None:
-    """The published one where it fits. Unasked, never a device of another type."""
+    """Choose a selector that finds one device here. Only `name` can change the device's type."""
     kind = {key: value for key, value in published.items() if key == "type"}
     tried = [published | {"name": name}, {"name": name}] if name else [published, kind or published]
     for selector in tried:

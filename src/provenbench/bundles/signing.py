@@ -20,7 +20,7 @@ def sign(key: Path, data: bytes) -> bytes:
 
 
 def signer_of(signature: bytes, data: bytes) -> str | None:
-    """The fingerprint of the key that made the signature; None if it does not fit the data."""
+    """Return the fingerprint of the key that signed, or None if the signature does not fit."""
     with tempfile.NamedTemporaryFile() as file:
         Path(file.name).write_bytes(signature)
         done = _ssh_keygen("-Y", "check-novalidate", *_NAMESPACE, "-s", file.name, data=data)
@@ -35,7 +35,7 @@ def fingerprints(keys: Path) -> list[str]:
 
 
 def _fingerprints_in(said: bytes) -> list[str]:
-    """The first of each line: a key's comment follows it."""
+    """Take each line's first fingerprint, since a key's comment could imitate another."""
     return re.findall(r"^.*?(SHA256:\S+)", said.decode(errors="replace"), re.MULTILINE)
 
 

@@ -40,7 +40,7 @@ class Bundle:
     evidence: Evidence
     signer: str | None
 
-    def account(self) -> list[str]:
+    def description(self) -> list[str]:
         """Return the lines that `provenbench verify` prints."""
         return [
             f"Verified: {self.index.title}",
@@ -127,11 +127,8 @@ def _records(bag: Bag, listed: index.Index, faults: list[str]) -> dict[str, Reco
             record = records[record_id] = parse(Record, bag.read(name), name, "ask for a new copy")
             shared = {n: value for n, value in record.conditions.items() if n != "case"}
             basis = digest([digest(shared), record.identity]) if shared else record.basis
-            if (record.id, record.basis, record.key) != (
-                record_id,
-                basis,
-                key_of(basis, record.uses),
-            ):
+            expected = record_id, basis, key_of(basis, record.uses)
+            if (record.id, record.basis, record.key) != expected:
                 faults.append(f"changed: {name}: its key is not that of its provenance")
             elif shared and record.status == "ok" and len(record.processes) < _fewest(record):
                 faults.append(f"changed: {name}: it has fewer processes than its protocol")

@@ -1,37 +1,28 @@
-"""`provenbench bundle`."""
-
 from pathlib import Path
 
 import click
 
 from provenbench.cli import options
-from provenbench.study.overrides import Overrides
+from provenbench.study.overrides import StudyFolder
+
+FILE = click.Path(dir_okay=False, path_type=Path)
 
 
 @click.command()
-@click.option(
-    "--output",
-    "-o",
-    metavar="FILE.zip",
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="Default: results/bundle.zip.",
-)
+@click.option("--output", "-o", metavar="FILE.zip", type=FILE, help="Default: results/bundle.zip.")
 @click.option("--packages", is_flag=True, help="Add the environments' packages.")
 @click.option(
     "--sign", metavar="KEY", type=options.EXISTING_FILE, help="Sign it with this SSH key."
 )
 @options.study
-def bundle(
-    root: Path, overrides: Overrides, output: Path | None, packages: bool, sign: Path | None
-) -> None:
+def bundle(folder: StudyFolder, output: Path | None, packages: bool, sign: Path | None) -> None:
     """Write the study and its evidence as one zip file."""
     from provenbench.bundles.packing import write_bundle
-    from provenbench.study.loading import load_study
     from provenbench.sweep.launch import update_outputs
 
-    study = load_study(root, overrides)
-    output = output or root / "results/bundle.zip"
+    study = folder.load()
+    output = output or folder.root / "results/bundle.zip"
     with study.results.locked():
-        update_outputs(root, overrides)
+        update_outputs(study)
         write_bundle(study, output, packages=packages, key=sign)
     click.echo(f"Wrote {output}", err=True)

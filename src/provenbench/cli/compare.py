@@ -1,14 +1,11 @@
-"""`provenbench compare`."""
-
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 
 import click
 
 from provenbench.cli import options
 from provenbench.model.errors import Problem
-from provenbench.study.overrides import Overrides
+from provenbench.study.overrides import StudyFolder
 
 
 @click.command()
@@ -27,8 +24,7 @@ from provenbench.study.overrides import Overrides
 )
 @options.study
 def compare(
-    root: Path,
-    overrides: Overrides,
+    folder: StudyFolder,
     a: str,
     b: str,
     form: str,
@@ -45,11 +41,11 @@ def compare(
     folder or bundle, `:TARGET` picks one of its targets.
     """
     from provenbench.analysis.compare import comparison
-    from provenbench.bundles.elsewhere import find_side
+    from provenbench.bundles.selections import find_selection
     from provenbench.report import comparisons, exports
 
     baseline, candidate = (
-        find_side(word, root, overrides).within(list(targets), list(workloads)) for word in (a, b)
+        find_selection(word, folder).within(list(targets), list(workloads)) for word in (a, b)
     )
     rows = comparison.compare(baseline, candidate, _share(threshold), same_work)
     if form == "table":

@@ -1,28 +1,22 @@
-"""`provenbench devices`."""
-
-from pathlib import Path
-
 import click
 
 from provenbench.cli import options
-from provenbench.files.layout import CONFIG
-from provenbench.study.overrides import Overrides
+from provenbench.study.overrides import StudyFolder
 
 
 @click.command()
 @options.study
-def devices(root: Path, overrides: Overrides) -> None:
+def devices(folder: StudyFolder) -> None:
     """List the devices that each environment sees, and which target takes each."""
     from provenbench.environments.runtimes import runtime_of
     from provenbench.files.machine_lock import machine_lock
     from provenbench.provenance.machine import machine_facts
     from provenbench.provenance.probe import discover, needs_cluster_node
     from provenbench.report.terminal import print_table
-    from provenbench.study.loading import bare_study, load_study
+    from provenbench.study.loading import bare_study
     from provenbench.worker.discovery import selection
 
-    configured = bool(overrides) or (root / CONFIG).exists()
-    study = load_study(root, overrides) if configured else bare_study(root)
+    study = folder.load() if folder.has_config else bare_study(folder.root)
     takers: dict[tuple[str, ...], list[str]] = {}
     notes = []
     for name, target in study.config.targets.items():
@@ -34,10 +28,10 @@ def devices(root: Path, overrides: Overrides) -> None:
             runtime.build()
             seen = discover(study, name, devices=True)["devices"]
         place = target.environment, runtime.name
-        if target.device is None and configured:
+        if target.device is None and folder.has_config:
             cpu = machine_facts(study.root)["cpu"]["model"]
             takers.setdefault((*place, "(no OpenCL)", cpu, "cpu", "", ""), []).append(name)
-        selects = configured and target.device
+        selects = folder.has_config and target.device
         matching = selection.chosen(target.selector or {}, seen) if selects else []
         for device in seen:
             facts = device["platform"], device["name"], device["type"], device["driver"]

@@ -1,25 +1,21 @@
-"""`provenbench diagnose`."""
-
 import sys
-from pathlib import Path
 
 import click
 
 from provenbench.cli import options
-from provenbench.study.overrides import Overrides
+from provenbench.study.overrides import StudyFolder
 
 
 @click.command()
 @options.formats("table", "json")
 @options.study
-def diagnose(root: Path, overrides: Overrides, form: str) -> None:
+def diagnose(folder: StudyFolder, form: str) -> None:
     """Question the stored results: plateaus, inversions, outliers, noise and more."""
     from provenbench.analysis.diagnoses import findings_of
     from provenbench.records.evidence import evidence_of, marked
     from provenbench.report import exports, terminal
-    from provenbench.study.loading import load_study
 
-    findings = findings_of(evidence_of(load_study(root, overrides)))
+    findings = findings_of(evidence_of(folder.load()))
     if form == "json":
         sys.stdout.write(exports.as_json([finding.for_json() for finding in findings]))
         return

@@ -1,13 +1,10 @@
-"""`provenbench exclude`."""
-
 from collections.abc import Sequence
-from pathlib import Path
 
 import click
 
 from provenbench.cli import options
 from provenbench.model.errors import Problem
-from provenbench.study.overrides import Overrides
+from provenbench.study.overrides import StudyFolder
 
 
 @click.command()
@@ -15,19 +12,16 @@ from provenbench.study.overrides import Overrides
 @click.option("--reason", metavar="TEXT", help="Why. It is listed wherever the result is.")
 @click.option("--undo", is_flag=True, help="Bring the result back.")
 @options.study
-def exclude(
-    root: Path, overrides: Overrides, ids: Sequence[str], reason: str | None, undo: bool
-) -> None:
+def exclude(folder: StudyFolder, ids: Sequence[str], reason: str | None, undo: bool) -> None:
     """Withdraw a result. `results --all` shows the ids."""
     from provenbench.provenance.probe import now
     from provenbench.records import exclusions
     from provenbench.records.evidence import evidence_of
-    from provenbench.study.loading import load_study
     from provenbench.sweep.launch import update_outputs
 
     if undo == bool(reason and reason.strip()):
         raise Problem("give either `--reason TEXT` or `--undo`")
-    study = load_study(root, overrides)
+    study = folder.load()
     with study.results.locked():
         entries, named = evidence_of(study).entries, {}
         for start in ids:
@@ -48,4 +42,4 @@ def exclude(
                 exclusions.restore(study.results, name)
             what = f"{entry.record.workload} {entry.record.case}".strip()
             click.echo(f"{'Restored' if undo else 'Excluded'} {what} on {entry.target}", err=True)
-        update_outputs(root, overrides)
+        update_outputs(study)

@@ -1,5 +1,3 @@
-"""`provenbench import`."""
-
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -7,7 +5,7 @@ from typing import Any
 import click
 
 from provenbench.cli import options
-from provenbench.study.overrides import Overrides
+from provenbench.study.overrides import StudyFolder
 
 
 @click.command("import")
@@ -25,7 +23,7 @@ from provenbench.study.overrides import Overrides
 @click.option("--ignore", metavar="COLUMN", multiple=True, help="A CSV's column to leave out.")
 @click.option("--decimal", type=click.Choice(["point", "comma"]))
 @options.study
-def import_(root: Path, overrides: Overrides, /, files: Sequence[str], **flags: Any) -> None:
+def import_(folder: StudyFolder, /, files: Sequence[str], **flags: Any) -> None:
     """Add other tools' results, as historical and unverified rows.
 
     It reads the Phoronix Test Suite's XML, the JSON of Google Benchmark, nvbench, hyperfine and
@@ -37,13 +35,12 @@ def import_(root: Path, overrides: Overrides, /, files: Sequence[str], **flags: 
     from provenbench.records.store import Store
     from provenbench.report.terminal import printable
     from provenbench.study.config import Import
-    from provenbench.study.loading import load_study
     from provenbench.sweep.launch import update_outputs
 
     read = [importers.read_file(Path(), Import.model_construct(file=f, **flags)) for f in files]
-    if not overrides and not (root / CONFIG).exists():
-        write_whole(root / CONFIG, "targets: {}\nworkloads: {}\n")
-    study = load_study(root, overrides)
+    if not folder.has_config:
+        write_whole(folder.root / CONFIG, "targets: {}\nworkloads: {}\n")
+    study = folder.load()
     with study.results.locked():
         for file, (records, left_out) in zip(files, read, strict=True):
             new = Store(study.results).add_new(records)
@@ -53,5 +50,5 @@ def import_(root: Path, overrides: Overrides, /, files: Sequence[str], **flags: 
             )
             for note in left_out:
                 click.echo(printable(f"  left out: {note}"), err=True)
-        update_outputs(root, overrides)
+        update_outputs(study)
     click.echo("`provenbench results --all` and results/report.html show them.", err=True)

@@ -1,5 +1,3 @@
-"""`provenbench init`."""
-
 import shutil
 from pathlib import Path
 

@@ -1,5 +1,3 @@
-"""`provenbench lock`."""
-
 import shutil
 from pathlib import Path
 

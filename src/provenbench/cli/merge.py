@@ -1,24 +1,22 @@
-"""`provenbench merge`."""
-
 from collections.abc import Sequence
 from pathlib import Path
 
 import click
 
 from provenbench.cli import options
-from provenbench.study.overrides import Overrides
+from provenbench.study.overrides import StudyFolder
 
 
 @click.command()
 @click.argument("bundles", metavar="BUNDLE...", nargs=-1, required=True, type=Path)
 @options.study
-def merge(root: Path, overrides: Overrides, bundles: Sequence[Path]) -> None:
+def merge(folder: StudyFolder, bundles: Sequence[Path]) -> None:
     """Join other machines' bundles into this study. An empty folder becomes a study."""
     from provenbench.bundles.merging import merge_bundles
-    from provenbench.files.layout import Results
     from provenbench.sweep.launch import update_outputs
 
-    for line in merge_bundles(root, overrides, bundles):
+    for line in merge_bundles(folder, bundles):
         click.echo(line, err=True)
-    with Results(root / "results").locked():
-        update_outputs(root, overrides)
+    study = folder.load()
+    with study.results.locked():
+        update_outputs(study)

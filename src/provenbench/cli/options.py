@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import click
 
-from provenbench.study.overrides import Overrides
+from provenbench.study.overrides import Overrides, StudyFolder
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -20,13 +20,13 @@ verbose = click.option("--verbose", "-v", is_flag=True, help="Show builds, route
 
 
 def formats(*names: str) -> Callable[[F], F]:
-    """A `--format` option whose default is the first name."""
+    """Make a `--format` option whose default is the first name."""
     choice = click.Choice(names, case_sensitive=False)
     return click.option("--format", "form", type=choice, default=names[0])
 
 
 def study(command: Callable[..., None]) -> Callable[..., None]:
-    """Add `--configfile` and `--config`, and pass the study's folder and `Overrides` first."""
+    """Add `--configfile` and `--config`, and pass a `StudyFolder` first."""
 
     @click.option("--configfile", type=EXISTING_FILE, multiple=True, help="Use this config file.")
     @click.option("--config", metavar="KEY=VALUE", multiple=True, help="Change a config key.")
@@ -35,6 +35,7 @@ def study(command: Callable[..., None]) -> Callable[..., None]:
     def with_study(
         root: Path, /, configfile: Sequence[Path], config: Sequence[str], **rest: Any
     ) -> None:
-        command(root, Overrides(tuple(str(path.absolute()) for path in configfile), config), **rest)
+        files = tuple(str(path.absolute()) for path in configfile)
+        command(StudyFolder(root, Overrides(files, config)), **rest)
 
     return with_study

@@ -1,5 +1,3 @@
-"""`provenbench reproduce`."""
-
 import subprocess
 import sys
 from pathlib import Path

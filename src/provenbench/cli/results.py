@@ -1,19 +1,16 @@
-"""`provenbench results`."""
-
 import sys
-from pathlib import Path
 
 import click
 
 from provenbench.cli import options
-from provenbench.study.overrides import Overrides
+from provenbench.study.overrides import StudyFolder
 
 
 @click.command()
 @click.option("--all", "everything", is_flag=True, help="Add every other stored record.")
 @options.formats("table", "csv", "json", "markdown", "pts", "gbench")
 @options.study
-def results(root: Path, overrides: Overrides, everything: bool, form: str) -> None:
+def results(folder: StudyFolder, everything: bool, form: str) -> None:
     """Print or export the rows."""
     from provenbench.analysis.points import points_of
     from provenbench.analysis.summary import rows_of, summary_of
@@ -21,9 +18,8 @@ def results(root: Path, overrides: Overrides, everything: bool, form: str) -> No
     from provenbench.exporters import formats
     from provenbench.records.evidence import evidence_of, lines_of
     from provenbench.report import exports, tables
-    from provenbench.study.loading import load_study
 
-    study = load_study(root, overrides)
+    study = folder.load()
     if export := {"pts": formats.as_pts, "gbench": formats.as_gbench}.get(form):
         entries = evidence_of(study, everything=everything).entries
         points = points_of(entry for entry in entries if entry.evidence != "excluded")

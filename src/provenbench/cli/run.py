@@ -1,5 +1,3 @@
-"""`provenbench run`."""
-
 import os
 import sys
 from collections.abc import Sequence
@@ -11,7 +9,7 @@ import click
 from provenbench.cli import options
 from provenbench.files.layout import require_study
 from provenbench.model.errors import Problem
-from provenbench.study.overrides import Overrides
+from provenbench.study.overrides import StudyFolder
 from provenbench.sweep.launch import snakemake_call
 from provenbench.sweep.request import Request
 
@@ -26,16 +24,12 @@ from provenbench.sweep.request import Request
 @click.option("--cores", metavar="N", default="all", help="For builds. Timed jobs run alone.")
 @click.argument("snakemake_args", nargs=-1, metavar="[-- SNAKEMAKE ARGS]")
 @options.study
-def run(
-    root: Path, overrides: Overrides, /, cores: str, snakemake_args: Sequence[str], **asked: Any
-) -> None:
+def run(folder: StudyFolder, /, cores: str, snakemake_args: Sequence[str], **asked: Any) -> None:
     """Run the sweep, or part of it."""
     if cores != "all" and not (cores.isdecimal() and int(cores) > 0):
         raise Problem(f"--cores: `{cores}` is neither a positive number nor `all`")
-    if not overrides:
-        require_study(root)
-    os.chdir(root)
-    os.execve(
-        sys.executable,
-        *snakemake_call(Path(), Request(overrides=overrides, **asked), cores, snakemake_args),
-    )
+    if not folder.overrides:
+        require_study(folder.root)
+    os.chdir(folder.root)
+    request = Request(overrides=folder.overrides, **asked)
+    os.execve(sys.executable, *snakemake_call(Path(), request, cores, snakemake_args))

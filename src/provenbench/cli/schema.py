@@ -1,5 +1,3 @@
-"""`provenbench schema`."""
-
 import click
 
 

@@ -1,13 +1,10 @@
-"""`provenbench status`."""
-
-from pathlib import Path
 from typing import Any
 
 import click
 
 from provenbench.cli import options
 from provenbench.model.errors import Problem
-from provenbench.study.overrides import Overrides
+from provenbench.study.overrides import StudyFolder
 from provenbench.sweep.request import Request
 
 
@@ -15,7 +12,7 @@ from provenbench.sweep.request import Request
 @options.target
 @options.workload
 @options.study
-def status(root: Path, overrides: Overrides, /, **asked: Any) -> None:
+def status(folder: StudyFolder, /, **asked: Any) -> None:
     """Probe the targets, and say what would be measured and why."""
     from provenbench.files.machine_lock import machine_lock
     from provenbench.provenance.probe import (
@@ -26,10 +23,9 @@ def status(root: Path, overrides: Overrides, /, **asked: Any) -> None:
     )
     from provenbench.records.planned import reasons_to_measure
     from provenbench.report.terminal import print_table
-    from provenbench.study.loading import load_study
     from provenbench.sweep import plan
 
-    study, request = load_study(root, overrides), Request(**asked)
+    study, request = folder.load(), Request(**asked)
     plan.check_request(study, request)
     lines, problems = [], []
     for target in study.config.targets:

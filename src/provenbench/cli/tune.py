@@ -1,5 +1,3 @@
-"""`provenbench tune`."""
-
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -7,7 +5,7 @@ from typing import Any
 import click
 
 from provenbench.cli import options
-from provenbench.study.overrides import Overrides
+from provenbench.study.overrides import StudyFolder
 from provenbench.sweep.request import Request
 from provenbench.tuning import BUDGET_S
 
@@ -24,29 +22,17 @@ from provenbench.tuning import BUDGET_S
     help="For the whole search; confirming the winners comes on top.",
 )
 @click.option("--case", metavar="AXIS=VALUE", multiple=True, help="Only cases with this value.")
-@click.argument(
-    "files",
-    metavar="[CLBLAST.json...]",
-    nargs=-1,
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
-)
+@click.argument("files", metavar="[CLBLAST.json...]", nargs=-1, type=options.EXISTING_FILE)
 @options.study
 def tune(
-    root: Path,
-    overrides: Overrides,
-    /,
-    budget: float,
-    files: Sequence[Path],
-    case: Sequence[str],
-    **asked: Any,
+    folder: StudyFolder, /, budget: float, files: Sequence[Path], case: Sequence[str], **asked: Any
 ) -> None:
     """Search each case's parameters on each target, or take those of CLBlast's own tuners."""
     from provenbench.report.terminal import printable
-    from provenbench.study.loading import load_study
     from provenbench.sweep.launch import update_outputs
     from provenbench.tuning import tuner
 
-    study, request = load_study(root, overrides), Request(**asked)
+    study, request = folder.load(), Request(**asked)
     with study.results.locked():
         try:
             said = (
@@ -57,5 +43,5 @@ def tune(
             for line in said:
                 click.echo(printable(line))
         finally:
-            update_outputs(root, overrides)  # results of other parameters are no longer current
+            update_outputs(study)  # results of other parameters are no longer current
     click.echo("The grids are in results/tuned. `provenbench run` measures the winners.", err=True)

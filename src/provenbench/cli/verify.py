@@ -1,5 +1,3 @@
-"""`provenbench verify`."""
-
 from pathlib import Path
 
 import click
@@ -18,5 +16,5 @@ def verify(path: Path, signer: Path | None) -> None:
     from provenbench.report.terminal import printable
 
     with verified(path, signer) as found:
-        for line in found.account():
+        for line in found.description():
             click.echo(printable(line))

@@ -120,13 +120,9 @@ def as_gbench(points: Sequence[Point], title: str) -> str:
             continue
         parts = row.workload, row.case, None if row.metric == "time" else row.metric, system
         name, value = "/".join(filter(None, parts)), _value(point)
-        run: dict[str, object] = {
-            "name": name,
-            "run_name": name,
-            "run_type": "iteration",
-            "threads": 1,
-        }
-        run |= {"label": f"{row.status}, {row.evidence}, {row.device}, driver {row.driver}"}
+        label = f"{row.status}, {row.evidence}, {row.device}, driver {row.driver}"
+        run: dict[str, object] = {"name": name, "run_name": name, "run_type": "iteration"}
+        run |= {"threads": 1, "label": label}
         if value is not None:
             run |= {"iterations": row.processes or 1, "time_unit": "ms"}
             run |= dict.fromkeys(("real_time", "cpu_time"), value * to_ms)

@@ -8,7 +8,6 @@ import re
 import shutil
 import urllib.parse
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
 from pathlib import Path
 
 from provenbench.files.digests import digest
@@ -57,50 +56,19 @@ def _plainly_named(folder: Path) -> Path:
     return link
 
 
-@dataclass(frozen=True)
 class Results:
     """A study's `results` folder."""
 
-    folder: Path
-
-    @property
-    def figures(self) -> Path:
-        return self.folder / "figures"
-
-    @property
-    def records(self) -> Path:
-        return self.folder / "records"
-
-    @property
-    def journals(self) -> Path:
-        return self.folder / ".journals"
-
-    @property
-    def builds(self) -> Path:
-        return self.folder / "builds"
-
-    @property
-    def exclusions(self) -> Path:
-        return self.folder / "exclusions"
-
-    @property
-    def tuned(self) -> Path:
-        return self.folder / "tuned"
-
-    @property
-    def merged(self) -> Path:
-        return self.folder / "merged"
-
-    @property
-    def report(self) -> Path:
-        return self.folder / "report.html"
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.records, self.merged = folder / "records", folder / "merged"
+        self.exclusions, self.tuned = folder / "exclusions", folder / "tuned"
+        self.journals, self.builds = folder / ".journals", folder / "builds"
+        self.figures, self.report = folder / "figures", folder / "report.html"
+        self.kept_runtime = folder / "runtime.txt"
 
     def failure_log(self, record_id: str) -> Path:
         return self.folder / "logs" / "failed" / f"{record_id}.log"
-
-    @property
-    def kept_runtime(self) -> Path:
-        return self.folder / "runtime.txt"
 
     def locked(self) -> AbstractContextManager[None]:
         return locked(self.folder, waiting="Waiting for another sweep of this study")

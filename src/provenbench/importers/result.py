@@ -68,7 +68,7 @@ def as_record(result: ImportedResult, source: Import) -> Record:
         status, reason = "crashed", reason or "the file has no value for it"
     elif status == "unverified" and units.is_time(unit) and max(values) <= 0:
         status, reason = "crashed", "its time is zero or less, which is how a failure is written"
-    good, taken = status == "unverified", (*columns.LEADING, *columns.TRAILING)
+    good, taken = status == "unverified", columns.FIXED
     metric = result.metric or ("time" if units.is_time(unit) else unit or "value")
     details = {"tool": result.tool} | (
         {"reported": result.statistic} | result.details if good else {}

@@ -96,7 +96,7 @@ class _Layout:
         named, ignored = ([_key(n) for n in names] for names in (source.value, source.ignore))
         for name in {*named, *ignored} - set(keys):
             raise ValueError(f"no such column `{name}`; {suggest(name, keys)}")
-        own = {*columns.LEADING, *columns.TRAILING} - {*_MAIN, *_BESIDE}
+        own = columns.FIXED - {*_MAIN, *_BESIDE}
         rest = [c for c in every if c.key not in ignored and (c.key in named or c.key not in own)]
         # A size with its unit, such as `Size (MB)`, is an axis.
         numeric = [c for c in rest if c.name in (*_MAIN, *_BESIDE, *_UNUSED) or c.key in named]

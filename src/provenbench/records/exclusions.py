@@ -17,7 +17,7 @@ class Exclusion(Stored):
 
 
 def exclusions(results: Results) -> dict[str, Exclusion]:
-    """By the record's id. A damaged note is an error: ignoring it would bring the figure back."""
+    """Read the notes, by record id. A damaged one is an error, or its result would come back."""
     notes = (
         parse(Exclusion, path.read_bytes(), f"results/exclusions/{path.name}", "restore it")
         for path in sorted(results.exclusions.glob("*.json"))

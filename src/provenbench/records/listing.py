@@ -14,10 +14,9 @@ from provenbench.files.versioned import Stored
 from provenbench.model.axes import Value
 from provenbench.model.errors import MachineFault
 from provenbench.records import merged
-from provenbench.records.evidence import Entry, Gap, Line
+from provenbench.records.evidence import Entry, Gap, Line, stores_of
 from provenbench.records.exclusions import exclusions
 from provenbench.records.record import Record
-from provenbench.records.store import Store
 from provenbench.study.loading import Study
 
 
@@ -49,7 +48,7 @@ def listing_text(study: Study, today: list[Line], target: str | None = None) -> 
     context: list[object] = [__version__]
     if target is None:
         context += [
-            [sorted(store.ids()) for store in _stores(study)],
+            [sorted(store.ids()) for store in stores_of(study).values()],
             {name: note.reason for name, note in exclusions(study.results).items()},
             study.config.model_dump(include={"targets", "publication"}),
             merged.prices(study),
@@ -68,12 +67,7 @@ def read_listing(study: Study, path: Path) -> list[Line]:
     """Read a list, and the records that it names."""
     lines = _Listing.model_validate_json(path.read_bytes()).lines
     ids = {line.id for line in lines if isinstance(line, Listed)}
-    records = {record.id: record for store in _stores(study) for record in store.with_ids(ids)}
+    records = {r.id: r for store in stores_of(study).values() for r in store.with_ids(ids)}
     if len(records) < len(ids):
         raise MachineFault("a record was deleted or damaged during the sweep; run it again")
     return [line if isinstance(line, Gap) else line.entry(records) for line in lines]
-
-
-def _stores(study: Study) -> list[Store]:
-    brought = (origin.store(study.results) for origin in merged.origins(study).values())
-    return [Store(study.results), *brought]

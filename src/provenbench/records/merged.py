@@ -20,15 +20,17 @@ from provenbench.study.loading import Study
 
 
 class Origin(Stored):
+    """A merged target, as stored in `results/merged/NUMBER/target.json`."""
+
     format: Literal[1] = 1
     number: int
-    """In the order of merging."""
+    """Counts from 1, in the order of merging."""
     target: str
     """Its name in its own study."""
     current: list[str] = Field(default_factory=list)
     """The records that were current on its machine."""
     date: str = ""
-    """Of the newest record in the newest of its bundles."""
+    """The date of its newest record."""
     price: float | None = None
 
     def store(self, results: Results) -> Store:
@@ -39,7 +41,7 @@ class Origin(Stored):
 
 
 def origins(study: Study) -> dict[str, Origin]:
-    """By their names here. A name that is in use gets a number; one that was never seen is free."""
+    """Return the merged targets by name. One whose name has results here already gets a suffix."""
     found = [
         parse(Origin, path.read_bytes(), path.relative_to(study.root), "merge its bundle again")
         for path in study.results.merged.glob("*/target.json")
@@ -59,13 +61,15 @@ def origins(study: Study) -> dict[str, Origin]:
 
 
 def prices(study: Study) -> dict[str, float]:
-    """By target. The config's own price for a name comes before a merged one."""
+    """Return each target's price. The config's price overrides a merged one."""
     brought = {name: origin.price for name, origin in origins(study).items() if origin.price}
     return brought | {name: own.price for name, own in study.config.targets.items() if own.price}
 
 
 @dataclass(frozen=True)
 class Match:
+    """A merged record, compared with today's config."""
+
     record: Record
     case: Case | None
     """Today's case, if the record is a measurement of it."""
@@ -74,7 +78,7 @@ class Match:
 
 
 def matches(study: Study, origin: Origin) -> Iterator[Match]:
-    """Each record that was current on its machine, held against today's config."""
+    """Compare each record that was current on its own machine with today's config."""
     today = {
         name: (key.workload_conditions(study, w), {repr(c.identity): c for c in w.cases})
         for name, w in study.workloads.items()

@@ -1,4 +1,4 @@
-"""Where each case of today's config stands: its basis, and its current record if it has one."""
+"""Finds the current record, if any, of each case of today's config."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,22 +11,24 @@ from provenbench.provenance.versions import version_now
 from provenbench.records.exclusions import Exclusion, exclusions
 from provenbench.records.record import Record, age_order
 from provenbench.records.store import Store
-from provenbench.records.tuned import read_tuned, spelled
+from provenbench.records.tuned import as_text, read_tuned
 from provenbench.study.cases import Case
 from provenbench.study.loading import Study, StudyWorkload
 
 
 @dataclass(frozen=True)
 class PlannedCase:
+    """A case on a target, with its current record if it has one."""
+
     target: str
     workload: str
     case: Case
     shared: Conditions | None
-    """The conditions but for the case. None until the target's device has been seen."""
+    """Its conditions, less the axes. None until a probe has found the target's device."""
     basis: str | None
     record: Record | None
     withdrawn: Exclusion | None = None
-    """Of the newest record. The one before it was replaced, and does not come back."""
+    """The exclusion of its newest record. No older record becomes current in its place."""
     tuned: dict[str, Any] = field(default_factory=dict)
 
     @property
@@ -62,7 +64,7 @@ def planned_cases(
     tuned = read_tuned(study.results, target, workload.name)
     for case in workload.cases:
         parameters = tuned.parameters(shared, case.identity)
-        own = shared | {"tuned": spelled(parameters)} if parameters else shared
+        own = shared | {"tuned": as_text(parameters)} if parameters else shared
         basis = digest([digest(own) if parameters else shared_digest, case.identity])
         candidates = store.by_age(paths.get(basis[:16], []), reverse=True)
         newest = next((r for r in candidates if r.basis == basis and holds(r)), None)
@@ -76,7 +78,7 @@ def planned_cases(
 
 
 def reasons_to_measure(study: Study, pending: list[PlannedCase], probe: Probe) -> list[str]:
-    """For cases of one workload on one target: what has changed since each was last measured."""
+    """Say what has changed since each case was last measured. All share a workload and target."""
     if not pending or probe.facts is None:
         return ["not measured yet"] * len(pending)
     records = Store(study.results).of(pending[0].target, pending[0].workload)

@@ -98,11 +98,6 @@ class Record(Stored):
             return dict(self.conditions["case"])
         return dict(self.axes) if case_name(self.axes) == self.case else {"case": self.case}
 
-    @property
-    def hardware(self) -> tuple[object, ...]:
-        """The target's machine and device, whichever driver they had."""
-        return tuple(self.conditions.get(name) for name in ("cpu", "device", "pci"))
-
 
 def age_order(record: Record) -> tuple[str, ...]:
     """Return a sort key that puts the oldest record first."""

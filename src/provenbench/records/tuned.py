@@ -11,11 +11,12 @@ from provenbench.files.digests import digest
 from provenbench.files.disk import write_whole
 from provenbench.files.layout import Results, slug
 from provenbench.files.versioned import Stored, parse
-
-_OWNER = ("cpu", "usable cpus", "device", "driver", "compiler", "lock")
+from provenbench.records.stack import TUNED_FOR
 
 
 class Choice(Stored):
+    """The parameters for one case on one device, and where they came from."""
+
     case: str
     device: str
     date: str
@@ -24,22 +25,22 @@ class Choice(Stored):
 
 
 class Tuned(Stored):
-    """One workload's on one target, for every device and driver that the target has had."""
+    """The choices for one workload on one target, on every device and driver that it has had."""
 
     format: Literal[1] = 1
     choices: dict[str, Choice] = Field(default_factory=dict)
 
     def parameters(self, shared: Mapping[str, Any], identity: Mapping[str, Any]) -> dict[str, Any]:
-        choice = self.choices and self.choices.get(place_of(shared, identity))
+        choice = self.choices and self.choices.get(choice_name(shared, identity))
         return choice.parameters if choice else {}
 
 
-def place_of(shared: Mapping[str, Any], identity: Mapping[str, Any]) -> str:
-    """Another source may give the same names another meaning."""
-    return digest([[shared.get(name) for name in (*_OWNER, "source")], identity])[:32]
+def choice_name(shared: Mapping[str, Any], identity: Mapping[str, Any]) -> str:
+    """Name a case's choice. It covers the source, which gives the parameters their meaning."""
+    return digest([[shared.get(name) for name in (*TUNED_FOR, "source")], identity])[:32]
 
 
-def spelled(parameters: Mapping[str, Any]) -> str:
+def as_text(parameters: Mapping[str, Any]) -> str:
     return " ".join(f"{name}={json.dumps(value)}" for name, value in sorted(parameters.items()))
 
 

@@ -18,7 +18,6 @@ from provenbench.report.charts import layouts_of
 from provenbench.report.footers import WEAK, cautions, claims, days, is_weak
 from provenbench.report.layouts import Layout
 from provenbench.report.systems import system_table
-from provenbench.study.config import Publication
 from provenbench.study.loading import Study
 
 
@@ -36,8 +35,7 @@ class Section:
 class Contents:
     """Everything that the report's templates read."""
 
-    title: str
-    publication: Publication
+    study: Study
     points: list[Point]
     """Every result of every record."""
     latest: list[Point]
@@ -45,8 +43,6 @@ class Contents:
     gaps: list[Row]
     sections: list[Section]
     findings: list[Finding]
-    prices: dict[str, float]
-    watts: dict[str, float]
 
     @property
     def charts(self) -> list[Chart]:
@@ -101,10 +97,10 @@ class Contents:
 
     @property
     def efficiencies(self) -> list[Efficiency]:
+        prices = merged.prices(self.study)
+        watts = {name: target.watts for name, target in self.study.config.targets.items()}
         found = (
-            efficiency_of(
-                point, self.prices.get(point.row.target), self.watts.get(point.row.target)
-            )
+            efficiency_of(point, prices.get(point.row.target), watts.get(point.row.target))
             for point in self.of_class("current")
         )
         return list(filter(None, found))
@@ -195,15 +191,4 @@ def contents_of(study: Study, today: list[Line]) -> Contents:
     groups = grouped(rows, lambda row: (row.evidence == "historical", row.workload))
     sections = [Section(name, past, own, layouts_of(own)) for (past, name), own in groups.items()]
     sections.sort(key=lambda section: section.historical)
-    watts = {name: target.watts for name, target in study.config.targets.items() if target.watts}
-    return Contents(
-        study.title,
-        study.config.publication,
-        points,
-        latest,
-        gaps,
-        sections,
-        findings_of(evidence),
-        merged.prices(study),
-        watts,
-    )
+    return Contents(study, points, latest, gaps, sections, findings_of(evidence))

@@ -54,7 +54,7 @@ def expand(entry: WorkloadEntry, source: Source, complain: Complain) -> list[Cas
     placeholders = {name for text in texts for name in names_in(text or "")}
 
     def read(axis: str, text: str, *place: str | int) -> Value:
-        if axis in (*columns.LEADING, *columns.TRAILING):
+        if axis in columns.FIXED:
             raise complain(place, "an axis may not take the name of a column of the results")
         if axis not in source.axes and not source.open and axis not in placeholders:
             raise complain(place, f"no such axis; {suggest(axis, source.axes)}")

@@ -8,3 +8,4 @@ TRAILING = (
     *("compile_ms", "error_over_bound", "details", "cache", "tuned"),
     *("device", "driver", "date", "key", "id", "label"),
 )
+FIXED = frozenset((*LEADING, *TRAILING))

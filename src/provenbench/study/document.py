@@ -32,12 +32,12 @@ OneOrMore = Annotated[list[T], BeforeValidator(lambda v: [v] if isinstance(v, st
 
 
 def mistake(message: str, *place: str | int) -> PydanticCustomError:
-    """For a validator to raise. `place` goes on from the value that it validates."""
+    """Make the error that a validator raises. `place` is a path below the value being checked."""
     return PydanticCustomError("mistake", "{message}", {"message": message, "place": place})
 
 
 class choice:
-    """Annotates a text that is one of these, in any letter case."""
+    """An annotation for a text that must be one of some words, in any letter case."""
 
     def __init__(self, *choices: str) -> None:
         self._choices = choices
@@ -104,7 +104,7 @@ class Document:
     _values: int = 0
 
     def problem(self, place: Sequence[str | int], message: str) -> Problem:
-        """An error that names the file, key and line of a place."""
+        """Make an error that names the file, the key and the line of `place`."""
         found = (
             (document.name, document.lines[part])
             for part in (tuple(place[:length]) for length in range(len(place), 0, -1))
@@ -139,7 +139,7 @@ class Document:
         return self.parse(data)
 
     def parse(self, data: bytes, place: tuple[str | int, ...] = ()) -> Any:
-        """As `plain`, for YAML that is the value at `place`."""
+        """Read YAML text as dicts, lists, text and None. It is the value of the key `place`."""
         return self._plain(self._compose(data), place)
 
     def _explain(self, detail: Any) -> str:

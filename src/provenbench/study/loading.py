@@ -1,5 +1,6 @@
 """Reads a study's config, and checks everything that can be checked before anything runs."""
 
+import functools
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -60,7 +61,7 @@ class Study:
     document: Document
     overrides: Overrides = NO_OVERRIDES
 
-    @property
+    @functools.cached_property
     def results(self) -> Results:
         return Results(self.root / "results")
 

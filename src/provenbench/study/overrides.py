@@ -1,7 +1,14 @@
-"""What `--configfile` and `--config` say about a study's config."""
+"""Where a study is, and what `--configfile` and `--config` say about its config."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from provenbench.files.layout import CONFIG
+
+if TYPE_CHECKING:
+    from provenbench.study.loading import Study
 
 
 @dataclass(frozen=True)
@@ -22,3 +29,20 @@ class Overrides:
 
 
 NO_OVERRIDES = Overrides()
+
+
+@dataclass(frozen=True)
+class StudyFolder:
+    """The study that a command was pointed at, before its config is read."""
+
+    root: Path
+    overrides: Overrides = NO_OVERRIDES
+
+    @property
+    def has_config(self) -> bool:
+        return bool(self.overrides) or (self.root / CONFIG).exists()
+
+    def load(self) -> "Study":
+        from provenbench.study.loading import load_study  # pydantic would slow `--help`
+
+        return load_study(self.root, self.overrides)

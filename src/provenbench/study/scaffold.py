@@ -1,4 +1,4 @@
-"""The files that let Snakemake itself run a study."""
+"""Writes the Snakefile and profiles with which `snakemake` runs a study."""
 
 import shutil
 from pathlib import Path

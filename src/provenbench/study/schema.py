@@ -30,7 +30,7 @@ def schema_text() -> str:
 
 
 def _as_typed(node: Any) -> Any:
-    """An editor's YAML takes `3.10` for a number, and one value may stand for a list of one."""
+    """Widen a schema to what people type: a number for a text, and one value for a list."""
     if isinstance(node, list):
         return list(map(_as_typed, node))
     if not isinstance(node, dict):

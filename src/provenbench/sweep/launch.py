@@ -6,12 +6,16 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from provenbench.files import shipped
 from provenbench.files.layout import CONFIG, require_room
 from provenbench.model.errors import MachineFault, Problem
-from provenbench.study.overrides import Overrides
+from provenbench.study.overrides import StudyFolder
 from provenbench.sweep.request import VARIABLE, Request
+
+if TYPE_CHECKING:
+    from provenbench.study.loading import Study
 
 
 def snakemake_call(
@@ -34,11 +38,11 @@ def snakemake_call(
     return words, {**os.environ, VARIABLE: request.encoded()}
 
 
-def update_outputs(root: Path, overrides: Overrides, *more: str) -> None:
+def update_outputs(study: "Study", *more: str) -> None:
     """Have Snakemake update the tables, figures, page and `more`. The caller holds the study."""
-    request = Request(overrides=overrides, outputs_only=True)
-    words, variables = snakemake_call(root, request, more=["all", *more])
-    done = subprocess.run(words, env=variables, cwd=root, capture_output=True, text=True)
+    request = Request(overrides=study.overrides, outputs_only=True)
+    words, variables = snakemake_call(study.root, request, more=["all", *more])
+    done = subprocess.run(words, env=variables, cwd=study.root, capture_output=True, text=True)
     if done.returncode:
         raise MachineFault(f"{done.stderr}The tables, figures and report could not be updated")
 
@@ -46,9 +50,7 @@ def update_outputs(root: Path, overrides: Overrides, *more: str) -> None:
 def _wants_cluster(root: Path, request: Request) -> bool:
     if not request.overrides and b"slurm" not in (root / CONFIG).read_bytes():
         return False  # loading the config would delay every sweep
-    from provenbench.study.loading import load_study
-
-    targets = load_study(root, request.overrides).config.targets
+    targets = StudyFolder(root, request.overrides).load().config.targets
     wanted = any(targets[name].slurm for name in request.targets or targets if name in targets)
     if wanted and not importlib.util.find_spec("snakemake_executor_plugin_slurm"):
         raise Problem("a target with `slurm` needs its plugin: pip install 'provenbench[slurm]'")

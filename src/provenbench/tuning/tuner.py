@@ -13,7 +13,7 @@ from provenbench.model.job import Parameters
 from provenbench.model.numerals import rounded
 from provenbench.provenance.probe import Facts, now, probe_target, store_probe
 from provenbench.records.planned import PlannedCase, planned_cases
-from provenbench.records.tuned import Choice, place_of, read_tuned, spelled, write_tuned
+from provenbench.records.tuned import Choice, as_text, choice_name, read_tuned, write_tuned
 from provenbench.study.cases import case_name
 from provenbench.study.loading import Study
 from provenbench.sweep import plan
@@ -106,7 +106,7 @@ def _keep(
     study: Study, facts: Facts, case: PlannedCase, parameters: Parameters, origin: str
 ) -> None:
     tuned = read_tuned(study.results, case.target, case.workload)
-    tuned.choices[place_of(case.shared or {}, case.case.identity)] = Choice(
+    tuned.choices[choice_name(case.shared or {}, case.case.identity)] = Choice(
         case=case.case.name, device=_device(facts), date=now(), parameters=parameters, origin=origin
     )
     write_tuned(study.results, case.target, case.workload, tuned)
@@ -126,6 +126,6 @@ def _device(facts: Facts) -> str:
 def _summary(winner: Candidate, grid: list[Candidate]) -> str:
     tried = sum(candidate.status != "untried" for candidate in grid[1:])
     ms = [rounded(statistics.median(c.confirmed_ms)) for c in (winner, grid[0]) if c.confirmed_ms]
-    chosen = spelled(winner.parameters) or "the default"
+    chosen = as_text(winner.parameters) or "the default"
     against = f", against {ms[1]} ms by default" if winner.parameters and ms[1:] else ""
     return f"{ms[0]} ms with {chosen}{against}; {tried} of {len(grid) - 1} tried"

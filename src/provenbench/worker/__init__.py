@@ -6,5 +6,5 @@ It imports only the standard library, numpy, threadpoolctl and a back end's own 
 METHOD = 1
 """Part of every key. Raise it when a change to the gate or the clock could change a result."""
 
-METHOD_DIGEST = "68b1c97bfff06923"
+METHOD_DIGEST = "e354e7dfcf8b848a"
 """Their code when that was last decided. tests/worker/test_method.py fails once it differs."""

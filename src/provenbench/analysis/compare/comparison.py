@@ -170,7 +170,7 @@ def _method(point: Point) -> dict[str, object]:
         "better direction": point.metric.better,
         "timing method": point.metric.method,
         "timing method (the cache)": conditions.get("protocol cache"),
-        "timing method (rehearsal)": conditions.get("protocol rehearse"),
+        "timing method (warm-up calls)": conditions.get("protocol rehearse"),
         "timing method's version": conditions.get("method"),
         "work (operations)": about.get("flops") or about.get("operations"),
         "work (bytes)": None if about.get("flops") else about.get("bytes"),

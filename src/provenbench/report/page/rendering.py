@@ -32,7 +32,8 @@ def _shared(contents: Contents) -> dict[str, object]:
     systems = contents.systems
     facts = dict.fromkeys(fact for system in systems.values() for fact in system)
     lines = {fact: [system.get(fact, "") for system in systems.values()] for fact in facts}
-    return {"report": contents, "systems": list(systems), "facts": lines, "version": __version__}
+    about = {"title": contents.study.title, "publication": contents.study.config.publication}
+    return dict(about, report=contents, systems=list(systems), facts=lines, version=__version__)
 
 
 def as_html(contents: Contents) -> str:

@@ -29,7 +29,8 @@ class Routine:
 
     def first_call(self, buffers: Mapping[str, Any]) -> Launch:
         call = self._call
-        name = _BATCHED.get(call.routine, call.single + "_v2" * (call.letter != "H"))
+        single = call.single if call.letter == "H" else f"{call.single}_v2"
+        name = _BATCHED.get(call.routine, single)
         if name == "axpy":
             function, calls = self._library.cublasAxpyEx, self._half_axpys(buffers)
         else:

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from provenbench.files.digests import digest, path_digest
 from provenbench.files.disk import replacing
+from provenbench.model.axes import Value
 from provenbench.model.measurement import Measurement
 from provenbench.model.workload import Wrong
 from provenbench.worker.timing.sampling import SelfTimed
@@ -53,7 +54,7 @@ class Darktable(SelfTimed):
                 "method": "printed by darktable",
                 "reference": digest(inputs),
                 "operands": {"export": list(pixels.shape), "modules": sorted(log.modules)},
-                "details": {"darktable": self._program.version} | (_on_cpu(log) if device else {}),
+                "details": {"darktable": self._program.version, **(_on_cpu(log) if device else {})},
                 "part_details": {
                     name: {"ran_on": "opencl" if m.on_device else "cpu"}
                     | ({"tiled": True} if m.tiled else {})
@@ -119,6 +120,6 @@ def _cpu_share(log: Log) -> float:
     return sum(not module.on_device for module in log.modules.values()) / len(log.modules)
 
 
-def _on_cpu(log: Log) -> dict[str, str]:
+def _on_cpu(log: Log) -> dict[str, Value]:
     names = [name for name, module in log.modules.items() if not module.on_device]
     return {"on_cpu": f"{len(names)} of {len(log.modules)} modules ({' '.join(names) or 'none'})"}

@@ -1,0 +1,32 @@
+"""Finds what an argument of `compare` names: in this study, in another, or in a bundle."""
+
+import functools
+from dataclasses import replace
+from pathlib import Path
+
+from provenbench.analysis.compare.selections import Selection, selection_of, targets_in, whole
+from provenbench.bundles.verifying import verified
+from provenbench.model.errors import Problem
+from provenbench.records.evidence import Evidence, evidence_of
+from provenbench.study.overrides import StudyFolder
+
+
+def find_selection(word: str, here: StudyFolder) -> Selection:
+    """Return the results that a word names. A word that is a target's name is not a path."""
+    if not here.has_config or word not in targets_in(_evidence(here)):
+        if word and Path(word[:1000]).exists():
+            return whole(word, _evidence(StudyFolder(Path(word))))
+        path, _, part = word.partition(":")
+        if path and part and Path(path).exists():
+            return replace(selection_of(part, _evidence(StudyFolder(Path(path)))), name=word)
+    if not here.has_config:
+        raise Problem(f"no such study folder or bundle `{word}`, and this folder is no study")
+    return selection_of(word, _evidence(here))
+
+
+@functools.cache
+def _evidence(place: StudyFolder) -> Evidence:
+    if place.root.is_dir():
+        return evidence_of(place.load())
+    with verified(place.root) as bundle:
+        return bundle.evidence

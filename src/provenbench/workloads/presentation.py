@@ -1,0 +1,51 @@
+"""Hooks by which the shipped workloads shape figures and footers.
+
+They get only what a record holds, since old records and bundles have no config. They live outside
+the workloads' own folders, where an edit would change the key and measure everything again.
+"""
+
+from collections.abc import Mapping
+
+from provenbench.model.axes import Value
+from provenbench.model.placement import Placement
+from provenbench.workloads.blas.axes import AXES, ROUTINES
+from provenbench.workloads.blas.suites import SUITES
+
+_TUNING = {
+    "no": "CLBlast was not tuned for the device: it ran with generic parameters",
+    "database": "CLBlast was not tuned here, but its own database has parameters for the device",
+    "here": "CLBlast ran with parameters that were tuned for the device",
+}
+
+
+def _tuning_caution(axes: Mapping[str, Value], details: Mapping[str, Value]) -> str | None:
+    name, tuned = axes.get("implementation"), str(details.get("tuned"))
+    if name in ("clblast", "clblast-tuned") and tuned in _TUNING:
+        return f"{name}: {_TUNING[tuned]}"
+    return None
+
+
+def _suite_placement(axes: Mapping[str, Value]) -> Placement | None:
+    """Place a point of a `blas` suite in the panels that CLBlast's own script draws."""
+    suite, panel, routine = (str(axes.get(name)) for name in ("suite", "panel", "routine"))
+    if suite not in SUITES or panel not in SUITES[suite].panels or routine not in ROUTINES:
+        return None
+    return Placement(
+        figure=(suite, str(axes.get("precision"))),
+        across=SUITES[suite].across,
+        panel=panel.replace("-", " "),
+        unit="GB/s" if routine.startswith(("axpy", "gemv")) else "GFLOP/s",
+        variables=("n", *ROUTINES[routine]),
+        sizes=("n", "batch"),
+        own_axes=AXES,
+    )
+
+
+PLACEMENTS = (_suite_placement,)
+"""Each takes a case's axes, and may give its place in a figure of the workload's own design."""
+
+CAUTIONS = (_tuning_caution,)
+"""Each takes a case's axes and details, and may give a sentence for the footer."""
+
+CPU_IMPLEMENTATIONS = ("numpy",)
+"""Values of `implementation` that run on the CPU, whatever the target's device."""
