@@ -8,4 +8,4 @@ usage:
     conda: false
     apptainer: false
     apptainer+conda: false
-  report: false
+  report: true
