@@ -1,6 +1,9 @@
 PYTHON ?= python3
 CORES ?= all
 BIN := .venv/bin
+# pip would compile the packages on one core. A few hold files that are not valid Python.
+INSTALL := $(BIN)/python -m pip install --quiet --no-compile --editable
+COMPILE := $(BIN)/python -m compileall -qq -j0 .venv/lib src || true
 
 .PHONY: sweep test test-system lint
 
@@ -27,9 +30,11 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/installed: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable .
+	$(INSTALL) .
+	$(COMPILE)
 	touch $@
 
 .venv/installed-dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	$(INSTALL) '.[dev]'
+	$(COMPILE)
 	touch $@ .venv/installed
