@@ -36,7 +36,13 @@ def test_study_gives_the_same_rows(released, rows):
         "carried-forward",
         "excluded",
     }
-    assert released.json("results", "--all") == [pytest.approx(row, rel=1e-12) for row in rows]
+    assert released.json("results", "--all") == [
+        {
+            name: pytest.approx(v, rel=1e-12) if isinstance(v, float) else v
+            for name, v in row.items()
+        }
+        for row in rows
+    ]
 
 
 def test_bundle_verifies_and_gives_the_same_figures(released, rows):
@@ -53,6 +59,7 @@ def test_lock_opens_whole(released, lock):
     assert stored.items() <= packages.model_dump().items() and stored["conda"]
 
 
+@pytest.mark.system
 def test_snakefile_and_profile_that_init_wrote_still_run(released, rows):
     released.edit("config/config.yaml", "  echo:", "  renamed:")
     released.write("results/figures/mine.png", "not drawn by provenbench")

@@ -9,6 +9,8 @@ import zipfile
 
 from provenbench.files import shipped
 
+pytestmark = pytest.mark.system
+
 
 def test_example_runs_from_a_wheel(tmp_path):
     subprocess.run([sys.executable, "-m", "build", "-o", tmp_path, shipped.ROOT], check=True)

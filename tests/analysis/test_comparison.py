@@ -82,6 +82,7 @@ def test_other_unit_method_or_work_is_incomparable(study, tmp_path, change, caus
     assert (row["verdict"] == "same") == (cause == "arguments")
 
 
+@pytest.mark.system
 def test_values_of_an_axis(study):
     study.write("saxpy.py", SAXPY)
     axes = {"precision": ["fp32", "fp64"], "shape": ["8x8x8", "9x9x9"], "implementation": "numpy"}
@@ -102,6 +103,7 @@ def test_values_of_an_axis(study):
         assert said in study.command("compare", word, "cpu", status=2).stderr
 
 
+@pytest.mark.system
 def test_labels_and_a_case_that_is_due(study):
     study.says("right, took 1 ms").command("run", "--label", "A")
     study.says("right, took 2 ms")

@@ -98,6 +98,7 @@ def test_fault_is_found_and_nothing_else(real_record, kind, cases):
     assert kinds(made) == [(kind, ["x"])]
 
 
+@pytest.mark.system
 def test_published_example_flags_the_rnn_rows_and_run_a(study):
     study.command("init", ".", "--example", "published")
     study.edit("config/config.yaml", "square-512, square-1024, nlp-qkv]", "nlp-qkv]")

@@ -73,7 +73,9 @@ def replacing(part, old, new):
 
 
 def tree(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    """Every file's content, but for the logs and notes that each start of Snakemake writes."""
+    paths = (path for path in folder.rglob("*") if ".snakemake" not in path.parts)
+    return {path: path.read_bytes() for path in paths if path.is_file()}
 
 
 def test_bundle_is_a_deterministic_bag_and_crate(module_study, bundle, tmp_path):
@@ -137,6 +139,7 @@ def test_bad_archives_are_refused_and_change_nothing(study, bundle, tmp_path):
     assert tree(study.root) == before and not (study.root / "new").exists()
 
 
+@pytest.mark.system
 def test_signature(module_study, bundle, tmp_path):
     for name in "ab":
         subprocess.run(
@@ -156,6 +159,7 @@ def test_signature(module_study, bundle, tmp_path):
     assert "missing" in run("verify", bare, status=1).stderr
 
 
+@pytest.mark.system
 def test_merge_gives_each_machine_its_own_current_rows(study, tmp_path):
     machines = [StudyFolder(tmp_path / name) for name in "ab"]
     for machine in machines:
@@ -184,6 +188,7 @@ def test_merge_gives_each_machine_its_own_current_rows(study, tmp_path):
     assert "nothing new" in machines[0].command("merge", tmp_path / "a.zip").stderr
 
 
+@pytest.mark.system
 def test_reproduce_needs_neither_registry_nor_repository(study, tmp_path, git, monkeypatch):
     study.write("lib/tool", '#!/bin/sh\necho "took 1 ms"\n')
     for words in (["init"], ["add", "."], ["commit", "-m", "first"]):
@@ -205,6 +210,7 @@ def test_reproduce_needs_neither_registry_nor_repository(study, tmp_path, git, m
     assert "not empty" in study.command("reproduce", tmp_path / "b.zip", ".", status=2).stderr
 
 
+@pytest.mark.system
 def test_large_and_secret_files_go_by_hash(study, tmp_path):
     study.write("data/.env", "PASSWORD=swordfish")
     study.write("data/big.bin", "x" * (2**24 + 1))
@@ -217,6 +223,7 @@ def test_large_and_secret_files_go_by_hash(study, tmp_path):
     assert "data/big.bin" in study.command("reproduce", tmp_path / "b.zip", "new", status=2).stderr
 
 
+@pytest.mark.system
 def test_bundle_records_and_lock_of_the_first_release_open_whole(study, tmp_path):
     released = Path(__file__).with_name("format-1.zip")
     study.command("merge", released)

@@ -47,6 +47,7 @@ def test_damaged_download_is_fetched_again(tmp_path, monkeypatch):
     assert path_digest(downloads.conda_archive(package)) == package.sha256
 
 
+@pytest.mark.system
 def test_own_environment_is_locked_built_and_keyed(study):
     study.write("envs/mine.yaml", "extends: pocl-6\npip: [six==1.16.0]\n")
     study.write("saxpy.py", "\n    import six" + SAXPY)

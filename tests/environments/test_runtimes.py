@@ -26,7 +26,9 @@ HANGS = """
 """
 
 
-@pytest.fixture(params=["docker", "apptainer", "prefix"])
+@pytest.fixture(
+    params=[*(pytest.param(n, marks=pytest.mark.system) for n in ("docker", "apptainer")), "prefix"]
+)
 def runtime(request):
     if request.param != "prefix":
         request.getfixturevalue({"docker": "docker_engine"}.get(request.param, request.param))
@@ -84,6 +86,7 @@ def test_auto_takes_prefix_without_docker_and_the_study_keeps_it(study, monkeypa
     assert [record.provenance["runtime"] for record in study.records()] == ["prefix"]
 
 
+@pytest.mark.system
 def test_stopped_engine_is_a_message_and_no_record(study, monkeypatch, tmp_path):
     monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/none.sock")
     study.configure(targets={"cpu": POCL | {"runtime": "docker"}})
@@ -103,6 +106,7 @@ def test_gpus_are_passed_through(tmp_path):
     assert options["mounts"][0]["Target"] == "/opt/env/etc/OpenCL/vendors/nvidia.icd"
 
 
+@pytest.mark.system
 def test_killed_sweep_leaves_nothing_running_and_no_stale_lock(study, runtime):
     study.write("saxpy.py", SAXPY + HANGS)
     study.configure(targets={"cpu": POCL | {"runtime": runtime}}, protocol={"timeout": 600})

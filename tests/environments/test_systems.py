@@ -9,6 +9,8 @@ from provenbench.environments.lockfile import pinned
 from provenbench.files import shipped
 from provenbench.model.errors import Problem
 
+pytestmark = pytest.mark.system
+
 READS = {"command": "cat /etc/mark", "check": {"stdout": "first"}}
 
 

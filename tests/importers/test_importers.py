@@ -22,7 +22,9 @@ def points(path, **options):
 
 def rows(tmp_path, text, name="t.csv", **options):
     (tmp_path / name).write_bytes(text.encode())
-    return [point.row._asdict() for point in points(tmp_path / name, **options)]
+    return [
+        {**point.row._asdict(), **point.row.axes} for point in points(tmp_path / name, **options)
+    ]
 
 
 @pytest.mark.parametrize("tool", TOOLS)
@@ -55,6 +57,7 @@ def test_real_files_agree_with_what_is_expected(samples, tool):
             assert kept == spot.get("samples", kept)
 
 
+@pytest.mark.system
 def test_import_twice_and_a_bad_file_change_nothing(study, samples):
     good = samples / "pts/v10.8.4-errors-sparse.xml"
     study.write("cut.json", '{"results": [')
@@ -176,6 +179,7 @@ def test_damaged_file_gives_rows_or_a_message(samples, tmp_path_factory, tool, w
         assert all((row["median"] is None) == (row["status"] != "unverified") for row in found)
 
 
+@pytest.mark.system
 def test_exports_read_back_the_same(study, tmp_path):
     study.says("took 9 ms", {"bad": HOST}).measure()
     study.says("right, took 2.5 ms", {"<good> & ok": HOST}).measure()

@@ -147,6 +147,7 @@ def test_command_is_told_its_device(study, runtime, docker_engine):
     assert_no_figure(rows["confirmed", "plain"], "skipped", "{platform_index}")
 
 
+@pytest.mark.system
 def test_build_follows_the_commit_and_is_cached(study, git, tmp_path):
     def commit(ms):
         study.write("lib/main.c", f'#include <stdio.h>\nint main() {{ puts("took {ms} ms"); }}\n')

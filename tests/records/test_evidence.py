@@ -1,3 +1,4 @@
+import pytest
 from studies import HOST
 
 
@@ -11,6 +12,7 @@ def test_failed_rerun_takes_the_figure_out_of_today(study):
     assert classes(study) == [("current", "wrong", None), ("historical", "ok", 1)]
 
 
+@pytest.mark.system
 def test_exclusion_and_its_undoing(study):
     study.says("right, took 1 ms").command("run")
     study.command("run", "--force")
@@ -35,6 +37,7 @@ def test_exclusion_and_its_undoing(study):
     assert all(path.read_bytes() == data for path, data in stored.items())
 
 
+@pytest.mark.system
 def test_carried_forward_rows_are_marked(study):
     study.says("right, took 1 ms", {"old": HOST}).measure()
     study.says("right, took 2 ms", {"old": HOST}).measure()

@@ -130,6 +130,7 @@ def test_roofline_and_each_results_share(study, visit):
     assert "probe=fp32" in ceiling and float(share[:-1]) == pytest.approx(wanted, rel=0.06)
 
 
+@pytest.mark.system
 def test_pdf_and_markdown(swept):
     swept.command("report")
     assert (swept.root / "results/report.pdf").read_bytes().count(b"/Type /Page ") == 2

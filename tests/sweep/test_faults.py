@@ -26,6 +26,7 @@ from provenbench.provenance import machine
 SMALL = {"environment": "onednn-3"}
 
 
+@pytest.mark.system
 def test_a_few_kills(tmp_path):
     soak = Soak(tmp_path / "study", HOST, random.Random(0))
     assert soak.kill("build", signal.SIGTERM, group=False)
@@ -184,6 +185,7 @@ def test_interrupted_download_leaves_nothing_and_is_tried_again(tmp_path, monkey
         server.shutdown()
 
 
+@pytest.mark.system
 def test_only_failed_cases_are_retried(study, tmp_path):
     script = f"[ {{n}} = 1 ] || [ -e {tmp_path}/mended ]"
     entry = {"command": ["sh", "-c", script], "axes": {"n": [1, 2]}, "check": "none"}
@@ -225,6 +227,7 @@ def test_ordinary_user_with_an_odd_path_and_a_decimal_comma_offline(
 
 
 @pytest.mark.parametrize("status", [0, 1])
+@pytest.mark.system
 def test_workflow_as_a_module(study, status):
     study.says("took 1 ms" if status else "right, took 1 ms")
     study.write(

@@ -5,6 +5,7 @@ import itertools
 import subprocess
 import sys
 
+import pytest
 from studies import HOST, SAXPY, StudyFolder, by
 
 from provenbench.model.numerals import rounded
@@ -22,6 +23,7 @@ def summary(study, name="summary.csv"):
         return list(csv.DictReader(file))
 
 
+@pytest.mark.system
 def test_sweep_measures_exactly_what_changed(study):
     def sweep(*words):
         before = {record.id for record in study.records()}
@@ -71,6 +73,7 @@ def test_sweep_measures_exactly_what_changed(study):
     assert len(summary(study)) == 3
 
 
+@pytest.mark.system
 def test_failure_exits_1_after_the_tables_and_takes_the_old_figure_away(study):
     study.write("bad.py", SAXPY)
     study.write("good.py", SAXPY)
@@ -89,6 +92,7 @@ def test_failure_exits_1_after_the_tables_and_takes_the_old_figure_away(study):
     study.command("run", "--workload", "good")
 
 
+@pytest.mark.system
 def test_target_force_and_label(study):
     study.configure(targets={"3.10": HOST, "no": HOST})
     study.command("run", "--target", "3.10")
@@ -105,6 +109,7 @@ def test_target_force_and_label(study):
     assert "did you mean `3.10`" in study.command("run", "--target", "3.1", status=2).stderr
 
 
+@pytest.mark.system
 def test_names_stay_text(tmp_path):
     study = StudyFolder(tmp_path / "it's {a} $tudy, é")
     study.write("saxpy.py", SAXPY)
@@ -117,6 +122,7 @@ def test_names_stay_text(tmp_path):
     assert list(tmp_path.iterdir()) == [study.root] and not (study.root / "x").exists()
 
 
+@pytest.mark.system
 def test_timed_jobs_never_overlap_and_keep_the_callers_threads(study, tmp_path, monkeypatch):
     """Two studies at once, each with two targets and cores to spare."""
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)

@@ -1,7 +1,10 @@
 import csv
 import json
 
+import pytest
 from studies import HOST, POCL, SAXPY, by
+
+pytestmark = pytest.mark.system
 
 # Sleeps stand in for speed, far enough apart that a busy machine cannot reorder them.
 TUNABLE = f"""{SAXPY}

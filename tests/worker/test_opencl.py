@@ -69,6 +69,7 @@ def test_failed_build_shows_the_compilers_log(rows):
     assert_no_figure(rows["bad-source"], "crashed", "expected")
 
 
+@pytest.mark.system
 def test_buffer_past_the_allocation_limit_is_skipped(study):
     target = POCL | {"env": {"POCL_MEMORY_LIMIT": 1}}
     workload = {"uses": "gemm", "axes": {"shape": ["20000x20000x1", "8x8x8"]}}
@@ -101,6 +102,7 @@ def test_opencl_case_on_a_target_with_no_device_is_skipped(study):
     assert_no_figure(row, "skipped", "needs an OpenCL device")
 
 
+@pytest.mark.system
 def test_only_cases_that_built_an_edited_file_rerun(study):
     study.write(
         "w/copy.py",

@@ -60,6 +60,7 @@ def _empty_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("PROVENBENCH_CACHE", str(tmp_path / "cache"))
 
 
+@pytest.mark.system
 def test_steps_and_convergence_are_gated(study):
     ways = ["honest", "inexact", "one-for-many", "stops-early"]
     done = configure(study, way=ways).command("run", status=1)
@@ -83,6 +84,7 @@ def test_axis_keeps_its_column(study):
     assert (row["status"], row["steps"]) == ("ok", 7)
 
 
+@pytest.mark.system
 def test_data_is_fetched_once_and_again_if_damaged(study, tmp_path):
     configure(study).measure()
     (copy,) = tmp_path.glob("cache/datasets/*/x.txt")

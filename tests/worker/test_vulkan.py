@@ -1,6 +1,8 @@
 import pytest
 from studies import LAVAPIPE, POCL, assert_no_figure, by, passed
 
+pytestmark = pytest.mark.system
+
 SHADER = """
 @group(0) @binding(0) var<storage> x: array<f32>;
 @group(0) @binding(1) var<storage, read_write> y: array<f32>;

@@ -157,6 +157,7 @@ def test_crash_or_hang_costs_that_case_alone(study, tmp_path):
 
 
 @pytest.mark.parametrize(("noise", "processes"), [(0, 9), (1000, 6)])
+@pytest.mark.system
 def test_one_warm_up_then_fresh_processes_until_the_median_is_known(
     study, tmp_path, noise, processes
 ):
@@ -171,6 +172,7 @@ def test_one_warm_up_then_fresh_processes_until_the_median_is_known(
     assert len({process.seed for process in study.records()[0].processes}) == processes
 
 
+@pytest.mark.system
 def test_files_that_a_workload_reads_or_imports_enter_its_key(study):
     study.write("factor.py", "FACTOR = 2\n")
     study.write("offset.txt", "0")
@@ -186,6 +188,7 @@ def test_files_that_a_workload_reads_or_imports_enter_its_key(study):
         assert study.rows() == [first]
 
 
+@pytest.mark.system
 def test_upgrade_of_a_package_on_the_host_reruns_its_users_alone(study, tmp_path, monkeypatch):
     site = tmp_path / "site-packages"
     (site / "extra-1.0.dist-info").mkdir(parents=True)

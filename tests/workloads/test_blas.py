@@ -52,6 +52,7 @@ def test_every_routine_option_and_precision_on_the_cpus_blas(study):
     assert work["syrk", "fp32", "GFLOP/s"] == 17**3
 
 
+@pytest.mark.system
 def test_every_routine_on_clblast_in_one_process(study):
     cases = [{"routine": routine} | OPTIONS | TURNED for routine in ROUTINES]
     cases += [{"routine": "axpy", "precision": p} for p in ("complex128", "fp16")]
@@ -66,6 +67,7 @@ def test_every_routine_on_clblast_in_one_process(study):
         assert_no_figure(cublas, "skipped", "NVIDIA")
 
 
+@pytest.mark.system
 def test_own_builds_of_two_commits(study, git):
     study.write("lib/blas.c", SAXPY)
     git(study.root / "lib", "init")

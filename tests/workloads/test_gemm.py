@@ -24,6 +24,7 @@ TUNER_FILE["best_parameters"] = (
 )
 
 
+@pytest.mark.system
 def test_every_implementation_passes_and_names_what_did_the_work(study):
     """cuBLAS needs a GPU. Without one, its skip is tested further down."""
     on_gpu = DEVICE is not POCL
@@ -74,6 +75,7 @@ def test_every_implementation_passes_and_names_what_did_the_work(study):
         assert row["throughput_unit"] == "GFLOP/s"
 
 
+@pytest.mark.system
 def test_tracing_leaves_clblast_as_it_was_for_the_timed_calls(study):
     study.write(
         "watched.py",
@@ -112,6 +114,7 @@ def test_tracing_leaves_clblast_as_it_was_for_the_timed_calls(study):
 
 
 @pytest.mark.parametrize("kind", ["cpu", "gpu"])
+@pytest.mark.system
 def test_edge_sizes_on_every_route(study, kind):
     """A CPU runs the GPU's kernels too. Few compute units bring out the largest tiles."""
     study.write(
@@ -198,6 +201,7 @@ def test_routes_cover_the_product_within_the_devices_limits(shape, limits):
         assert scratch_bytes < (shape.m + shape.n) * shape.k * shape.stored_bytes
 
 
+@pytest.mark.system
 def test_random_edge_sizes_on_every_route_have_no_race_or_stray_access():
     oclgrind = shutil.which("oclgrind") or lacking("Oclgrind")
     script = Path(__file__).with_name("under_oclgrind.py")
@@ -239,6 +243,7 @@ def test_each_precision_has_its_own_bound(study, precision, narrowing, status):
     assert row["status"] == status, row["reason"]
 
 
+@pytest.mark.system
 def test_what_a_cpu_cannot_run_is_skipped_and_a_cold_cache_is_named(study):
     cases = [
         {"precision": "tf32"},

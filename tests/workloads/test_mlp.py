@@ -1,6 +1,8 @@
 import pytest
 from studies import DEVICE, LAVAPIPE, POCL, assert_no_figure, by, passed
 
+pytestmark = pytest.mark.system
+
 FAULTY = """
     import numpy as np
     from provenbench.workloads.mlp.workload import Mlp

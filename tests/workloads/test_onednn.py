@@ -69,6 +69,7 @@ def test_references_gradients_are_the_derivatives(cell, gates, biases):
         assert np.sum(gradients[f"diff_{name}"] * step) == pytest.approx(change, rel=1e-5)
 
 
+@pytest.mark.system
 def test_each_kind_of_problem_runs_what_its_label_says(study):
     study.write("small.py", SMALL)
     kinds = ["conv", "deconv", "inference", "lstm", "vanilla_rnn", "lbr_gru"]
@@ -90,6 +91,7 @@ def test_each_kind_of_problem_runs_what_its_label_says(study):
             assert row["driver"].startswith("oneDNN 3.13")
 
 
+@pytest.mark.system
 def test_total_is_the_sum_and_needs_every_problem(study):
     cases = [{"harness": "ip-1d"}, {"harness": "matmul", "problem": "16x40x64:16x64x40"}]
     rows = study.configure({"o": {"uses": "onednn", "cases": cases}}, {"cpu": TARGET}).measure()

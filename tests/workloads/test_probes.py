@@ -3,6 +3,8 @@ from studies import DEVICE, SAXPY, assert_no_figure, by
 
 from provenbench.workloads.probes import axes
 
+pytestmark = pytest.mark.system
+
 EVERY = [*axes.ARITHMETIC, *axes.READING, *axes.TRANSFERS]
 BOASTING = f"""{SAXPY}
         def flops(self):
