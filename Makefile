@@ -1,9 +1,9 @@
 PYTHON ?= python3
 CORES ?= all
 BIN := .venv/bin
-# pip would compile the packages on one core. A few hold files that are not valid Python.
+# pip would compile on one core, and the packages' own tests too.
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --editable
-COMPILE := $(BIN)/python -m compileall -qq -j0 .venv/lib src || true
+COMPILE := $(BIN)/python -m compileall -qq -j0 -x /tests/ .venv/lib src || true
 
 .PHONY: sweep test test-system lint
 

@@ -7,6 +7,8 @@ import sys
 import sysconfig
 import zipfile
 
+import pytest
+
 from provenbench.files import shipped
 
 pytestmark = pytest.mark.system

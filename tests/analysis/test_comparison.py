@@ -71,6 +71,7 @@ def test_cases_pair_by_identity(study, tmp_path):
         ({"command": ["sh", "-c", "printenv T{n}", "--size=2"]}, "arguments"),
     ],
 )
+@pytest.mark.system
 def test_other_unit_method_or_work_is_incomparable(study, tmp_path, change, cause):
     a, b = (
         timed(tmp_path / "a", {1: "took 1 ms"}),

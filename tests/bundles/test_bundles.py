@@ -15,6 +15,8 @@ from provenbench.bundles.verifying import verified
 from provenbench.environments.lockfile import environments_of
 from provenbench.model.errors import Problem
 
+pytestmark = pytest.mark.system
+
 PUBLICATION = {"title": "A <b>title</b>", "authors": ["The project"], "license": "CC-BY-4.0"}
 
 
@@ -139,7 +141,6 @@ def test_bad_archives_are_refused_and_change_nothing(study, bundle, tmp_path):
     assert tree(study.root) == before and not (study.root / "new").exists()
 
 
-@pytest.mark.system
 def test_signature(module_study, bundle, tmp_path):
     for name in "ab":
         subprocess.run(
@@ -159,7 +160,6 @@ def test_signature(module_study, bundle, tmp_path):
     assert "missing" in run("verify", bare, status=1).stderr
 
 
-@pytest.mark.system
 def test_merge_gives_each_machine_its_own_current_rows(study, tmp_path):
     machines = [StudyFolder(tmp_path / name) for name in "ab"]
     for machine in machines:
@@ -188,7 +188,6 @@ def test_merge_gives_each_machine_its_own_current_rows(study, tmp_path):
     assert "nothing new" in machines[0].command("merge", tmp_path / "a.zip").stderr
 
 
-@pytest.mark.system
 def test_reproduce_needs_neither_registry_nor_repository(study, tmp_path, git, monkeypatch):
     study.write("lib/tool", '#!/bin/sh\necho "took 1 ms"\n')
     for words in (["init"], ["add", "."], ["commit", "-m", "first"]):
@@ -210,7 +209,6 @@ def test_reproduce_needs_neither_registry_nor_repository(study, tmp_path, git, m
     assert "not empty" in study.command("reproduce", tmp_path / "b.zip", ".", status=2).stderr
 
 
-@pytest.mark.system
 def test_large_and_secret_files_go_by_hash(study, tmp_path):
     study.write("data/.env", "PASSWORD=swordfish")
     study.write("data/big.bin", "x" * (2**24 + 1))
@@ -223,7 +221,6 @@ def test_large_and_secret_files_go_by_hash(study, tmp_path):
     assert "data/big.bin" in study.command("reproduce", tmp_path / "b.zip", "new", status=2).stderr
 
 
-@pytest.mark.system
 def test_bundle_records_and_lock_of_the_first_release_open_whole(study, tmp_path):
     released = Path(__file__).with_name("format-1.zip")
     study.command("merge", released)

@@ -63,6 +63,7 @@ def test_source_edited_during_the_sweep_stores_nothing(study):
     assert study.records() == []
 
 
+@pytest.mark.system
 def test_damaged_record_is_named_and_measured_again(study):
     study.configure().measure()
     (path,) = study.root.glob("results/records/*/*/*.json")

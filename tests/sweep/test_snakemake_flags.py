@@ -86,6 +86,7 @@ def test_forcing_measures_current_and_new_cases(swept, flags):
     assert table(swept)[0]["key"] == old["key"] and table(swept)[0]["id"] != old["id"]
 
 
+@pytest.mark.system
 def test_outputs_are_deleted_and_made_by_name_with_no_new_record(swept):
     records = swept.records()
     assert present(swept) == OUTPUTS

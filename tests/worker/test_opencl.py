@@ -78,6 +78,7 @@ def test_buffer_past_the_allocation_limit_is_skipped(study):
     assert small["status"] == "ok"
 
 
+@pytest.mark.system
 def test_missing_fp64_is_skipped(study):
     """No conda-forge driver lacks FP64, so this real device is made to deny it."""
     study.write(

@@ -142,6 +142,7 @@ def test_log_of_a_crash_is_kept_without_local_paths(rows, module_study):
     assert str(module_study.root) not in record.model_dump_json()
 
 
+@pytest.mark.system
 def test_crash_or_hang_costs_that_case_alone(study, tmp_path):
     pid = tmp_path / "pid"
     hang = (

@@ -34,6 +34,7 @@ def test_suite_has_the_scripts_points(suite):
     assert (len(found), max(point["n"] for point in found)) == SUITES[suite]
 
 
+@pytest.mark.system
 def test_every_routine_option_and_precision_on_the_cpus_blas(study):
     turns = [{}, *({name: value} for name, value in TURNED.items()), TURNED]
     cases = [{"routine": routine} | OPTIONS | turn for routine in ROUTINES for turn in turns]
