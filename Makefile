@@ -1,9 +1,6 @@
 PYTHON ?= python3
 CORES ?= all
 BIN := .venv/bin
-# pip would compile on one core, and the packages' own tests too.
-INSTALL := $(BIN)/python -m pip install --quiet --no-compile --editable
-COMPILE := $(BIN)/python -m compileall -qq -j0 -x /tests/ .venv/lib src || true
 
 .PHONY: sweep test test-system lint
 
@@ -30,11 +27,10 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/installed: pyproject.toml | $(BIN)/python
-	$(INSTALL) .
-	$(COMPILE)
+	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
 .venv/installed-dev: pyproject.toml | $(BIN)/python
-	$(INSTALL) '.[dev]'
-	$(COMPILE)
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	$(BIN)/python -m compileall -q src  # the tests start thousands of processes that import it
 	touch $@ .venv/installed

@@ -95,9 +95,9 @@ def test_tables_sort_and_filter_and_the_baseline_moves(swept, visit):
     assert [row[4] for row in cells(page, "#workload-0")][:3] == ["64.0 ms", "32.0 ms", "16.0 ms"]
     page.fill("#workload-0 input", "n=16 script")
     assert [row[4] for row in cells(page, "#workload-0")] == ["64.0 ms"]
-    assert cells(page, "#ratios")[1] == [NASTY, "0.250×", "0", "5", "0"]
+    assert cells(page, "#ratios")[1] == [NASTY, "0.250×", "0", "5", "0", "0"]
     page.select_option("#ratios select", index=1)
-    assert cells(page, "#ratios")[0] == ["a", "4.00×", "5", "0", "0"]
+    assert cells(page, "#ratios")[0] == ["a", "4.00×", "5", "0", "0", "0"]
 
 
 @pytest.mark.parametrize(("scheme", "paper"), [("light", "255, 255, 255"), ("dark", "20, 23, 28")])
