@@ -7,6 +7,7 @@ The many records are copies of the sweep's own, as if it had been repeated.
 
 import os
 import secrets
+import statistics
 import subprocess
 import tempfile
 import time
@@ -30,6 +31,13 @@ def cost(words: list[str], study: Path) -> tuple[float, float]:
     return time.perf_counter() - began, usage.ru_maxrss * 1024 / 1e6
 
 
+def reading_cost(words: list[str], study: Path) -> tuple[float, float]:
+    """The median of three runs, once the new records have reached the disk."""
+    os.sync()
+    seconds, megabytes = zip(*(cost(words, study) for _ in range(3)), strict=True)
+    return statistics.median(seconds), statistics.median(megabytes)
+
+
 def repeat(study: Path, times: int) -> None:
     store = Store(Results(study / "results"))
     for record in store.all():
@@ -50,7 +58,7 @@ if __name__ == "__main__":
         few, many = (write_trivial_study(Path(scratch, str(n)), n, 6) for n in (1000, 10_000))
         for what in ("a sweep of 1,000 cases", "the same, with nothing to do"):
             print_line(what, cost(["run"], few), cost(["run"], many))
-        before = [cost(words, many) for words in READING]
+        before = [reading_cost(words, many) for words in READING]
         repeat(many, 9)
         for words, small in zip(READING, before, strict=True):
-            print_line(f"`{' '.join(words)}` on 10,000 records", small, cost(words, many))
+            print_line(f"`{' '.join(words)}` on 10,000 records", small, reading_cost(words, many))
