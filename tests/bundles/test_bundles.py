@@ -74,9 +74,8 @@ def replacing(part, old, new):
     return change
 
 
-def tree(folder):
-    """Every file's content, but for the logs and notes that each start of Snakemake writes."""
-    paths = (path for path in folder.rglob("*") if ".snakemake" not in path.parts)
+def tree(folder, without=None):
+    paths = (path for path in folder.rglob("*") if without not in path.parts)
     return {path: path.read_bytes() for path in paths if path.is_file()}
 
 
@@ -166,9 +165,9 @@ def test_merge_gives_each_machine_its_own_current_rows(study, tmp_path):
         machine.says("right, took 1 ms").measure()
         machine.command("bundle", "-o", f"{machine.root}.zip")
     study.command("merge", tmp_path / "a.zip", tmp_path / "b.zip")
-    before = tree(study.root)
+    before = tree(study.root, without=".snakemake")  # each start of Snakemake writes a log there
     study.command("merge", tmp_path / "b.zip", tmp_path / "a.zip")
-    assert tree(study.root) == before
+    assert tree(study.root, without=".snakemake") == before
     ids = [machine.records()[0].id for machine in machines]
     assert [(r["target"], r["evidence"], r["id"]) for r in study.rows()] == [
         ("cpu", "current", ids[0]),
