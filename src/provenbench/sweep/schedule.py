@@ -26,7 +26,7 @@ from provenbench.study.loading import Study, load_study
 from provenbench.sweep import plan, workfiles
 from provenbench.sweep.invocation import Mode
 from provenbench.sweep.request import VARIABLE, Request
-from provenbench.sweep.watchdog import Watchdog
+from provenbench.sweep.watchdog import Watchdog, end_node_with_sweep
 
 
 @dataclass
@@ -104,6 +104,7 @@ def open_schedule(request: Request, mode: Mode, on_cluster: bool) -> Schedule:
     study = load_study(Path.cwd(), request.overrides)
     schedule = Schedule(study, request, mode, on_cluster)
     if mode is Mode.ON_NODE:
+        end_node_with_sweep()
         return schedule
     logging.raiseExceptions = False  # Snakemake's log may meet a full disk
     require_room(study.root)

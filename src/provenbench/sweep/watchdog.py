@@ -54,8 +54,30 @@ def stop_with_snakemake() -> None:
     """Raise KeyboardInterrupt in this job when it is signalled, or when Snakemake exits."""
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
+    _watch(interrupt=True, grace_s=_GRACE_S)
+
+
+def end_node_with_sweep() -> None:
+    """End a cluster node's own Snakemake if it outlives the sweep, once its job has had time to.
+
+    Snakemake 9.27 deadlocks on a SIGTERM that arrives while it handles a job's end. Cancelling a
+    job causes both at once, and a Slurm without cgroups has then lost track of the process.
+    """
+    _watch(interrupt=False, grace_s=2 * _GRACE_S)
+
+
+def _watch(*, interrupt: bool, grace_s: float) -> None:
+    """Start a thread that ends this process `grace_s` after the sweep has ended."""
+
+    def end_after(folder: Path) -> None:
+        _wait_for_end(folder)
+        if interrupt:
+            signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
+        time.sleep(grace_s)
+        os._exit(130)
+
     if name := os.environ.get(_VARIABLE):
-        threading.Thread(target=_wait_for_end, args=(Path(name),), daemon=True).start()
+        threading.Thread(target=end_after, args=(Path(name),), daemon=True).start()
 
 
 def _wait_for_end(folder: Path) -> None:
@@ -65,9 +87,6 @@ def _wait_for_end(folder: Path) -> None:
         elif folder.exists():
             with locked(folder, shared=True):
                 pass
-    signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
-    time.sleep(_GRACE_S)
-    os._exit(130)
 
 
 def _wait_for_silence(alive: Path) -> None:
