@@ -22,7 +22,8 @@ from provenbench.study.loading import load_study
 from provenbench.sweep.jobs import RuleJob
 from provenbench.sweep.request import Request
 
-QUICK = {"processes": 1, "seconds": 0.01, "timeout": 120}
+# The time-out only ends a hang. It is far above any case, since three runners may share two cores.
+QUICK = {"processes": 1, "seconds": 0.01, "timeout": 900}
 HOST = {"environment": "host"}
 POCL = {"environment": "pocl-7", "runtime": "prefix", "device": {"type": "cpu"}}
 LAVAPIPE = {"environment": "lavapipe", "runtime": "prefix", "device": {"platform": "Vulkan"}}
@@ -146,7 +147,7 @@ def passed(rows):
 
 
 def wait_until(condition):
-    deadline = time.monotonic() + 300
+    deadline = time.monotonic() + QUICK["timeout"]
     while not (found := condition()):
         assert time.monotonic() < deadline
         time.sleep(0.05)

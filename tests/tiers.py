@@ -8,6 +8,8 @@ import uuid
 import psutil
 import pytest
 
+pytest.register_assert_rewrite("studies")  # so that a failure there shows the rows' reasons
+
 # A test that takes one of these needs root, a system package or a large environment.
 SYSTEM_FIXTURES = {"docker_engine", "apptainer", "as_root", "prefixes", "browser"}
 _left_out = collections.Counter()

@@ -109,7 +109,7 @@ def test_gpus_are_passed_through(tmp_path):
 @pytest.mark.system
 def test_killed_sweep_leaves_nothing_running_and_no_stale_lock(study, runtime):
     study.write("saxpy.py", SAXPY + HANGS)
-    study.configure(targets={"cpu": POCL | {"runtime": runtime}}, protocol={"timeout": 600})
+    study.configure(targets={"cpu": POCL | {"runtime": runtime}})
 
     def workers():
         return [

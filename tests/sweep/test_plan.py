@@ -29,7 +29,7 @@ def test_stating_a_default_or_reordering_axes_reruns_nothing(study):
 
 @pytest.mark.parametrize(
     ("old", "new", "said"),
-    [("timeout: 120", "timeout: 99", "protocol timeout 120.0 → 99.0"), ("", "", "file data ")],
+    [("timeout: 900", "timeout: 99", "protocol timeout 900.0 → 99.0"), ("", "", "file data ")],
 )
 def test_status_says_why(study, old, new, said):
     study.write("saxpy.py", SAXPY)

@@ -59,9 +59,7 @@ def test_call_that_waits_for_its_own_commands_does_not_hang(study):
                 cl.enqueue_copy(self.device.queue, out.data, np.full(9, value), is_blocking=False)
         """,
     )
-    (row,) = study.configure(
-        {"w": {"uses": "copying.py"}}, {"d": DEVICE}, {"timeout": 30}
-    ).measure()
+    (row,) = study.configure({"w": {"uses": "copying.py"}}, {"d": DEVICE}).measure()
     assert row["status"] == "ok", row["reason"]
 
 

@@ -95,7 +95,7 @@ def test_real_darktable_on_the_cpu_and_on_rusticl(study, docker_engine):
     workloads = {
         "d": {"uses": "darktable", "cases": cases},
     }
-    study.configure(workloads, {"cl": RUSTICL}, {"timeout": 900})
+    study.configure(workloads, {"cl": RUSTICL})
     row = by(study.measure(), "history", "metric")
     assert row["heavy", "pipeline"]["driver"] == "darktable 4.2.1"
     assert 0 < row["heavy", "module:diffuse"]["median"] < row["heavy", "pipeline"]["median"]
