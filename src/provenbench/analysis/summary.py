@@ -108,9 +108,7 @@ def table_of(summary: pd.DataFrame) -> pd.DataFrame:
 def _values(summary: pd.DataFrame) -> dict[str, list[object]]:
     """Return each column as a list of Python values, with None for what is absent."""
     whole = summary.assign(processes=summary["processes"].round().astype("Int64"))
-    cells = whole[list(Row._fields)].to_numpy(object)
-    cells[pd.isna(cells)] = None
-    return dict(zip(Row._fields, cells.T.tolist(), strict=True))
+    return {name: whole[name].to_numpy(object, na_value=None).tolist() for name in Row._fields}
 
 
 def _summarise(results: list[dict[str, object]]) -> pd.DataFrame:

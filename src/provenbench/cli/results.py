@@ -1,3 +1,4 @@
+import gc
 import sys
 
 import click
@@ -19,6 +20,7 @@ def results(folder: StudyFolder, everything: bool, form: str) -> None:
     from provenbench.records.evidence import evidence_of, lines_of
     from provenbench.report import exports, tables
 
+    gc.disable()  # records and rows have no cycles, so collecting would only cost time
     study = folder.load()
     if export := {"pts": formats.as_pts, "gbench": formats.as_gbench}.get(form):
         entries = evidence_of(study, everything=everything).entries

@@ -44,4 +44,5 @@ def print_table(
 
 def _padded(cells: list[str], right: bool) -> list[str]:
     pad, width = str.rjust if right else str.ljust, max(map(len, cells))
-    return [pad(cell, width) for cell in map(printable, cells)]
+    is_clean = "".join(cells).isprintable()
+    return [pad(cell, width) for cell in (cells if is_clean else map(printable, cells))]
