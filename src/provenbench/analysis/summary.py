@@ -108,7 +108,10 @@ def table_of(summary: pd.DataFrame) -> pd.DataFrame:
 def _values(summary: pd.DataFrame) -> dict[str, list[object]]:
     """Return each column as a list of Python values, with None for what is absent."""
     whole = summary.assign(processes=summary["processes"].round().astype("Int64"))
-    return {name: whole[name].to_numpy(object, na_value=None).tolist() for name in Row._fields}
+    return {
+        name: whole[name].to_numpy(object, na_value=None).tolist()  # type: ignore[call-overload]
+        for name in Row._fields
+    }
 
 
 def _summarise(results: list[dict[str, object]]) -> pd.DataFrame:
