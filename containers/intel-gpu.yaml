@@ -1,4 +1,5 @@
-# Intel's compute runtime, for its graphics from Broadwell to Arc.
+# Intel's compute runtime 22.43, for its graphics from Broadwell to Arc's A series.
+# For later ones, see `intel-rusticl`.
 debian:
   - intel-opencl-icd
 conda:

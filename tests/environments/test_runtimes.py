@@ -102,7 +102,9 @@ def test_gpus_are_passed_through(tmp_path):
     options = docker.gpu_options(tmp_path)
     inside = [device.split(":")[1] for device in options["devices"]]
     assert inside == ["/dev/kfd", "/dev/dri/renderD128"]
-    assert options["device_requests"][0]["Capabilities"] == [["gpu", "compute", "utility"]]
+    assert options["device_requests"][0]["Capabilities"] == [
+        ["gpu", "compute", "utility", "graphics"]
+    ]
     assert options["mounts"][0]["Target"] == "/opt/env/etc/OpenCL/vendors/nvidia.icd"
 
 

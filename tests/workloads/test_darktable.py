@@ -5,6 +5,7 @@ from studies import assert_no_figure, by
 from provenbench import Wrong
 from provenbench.workloads.darktable import checks, histories, raw
 from provenbench.workloads.darktable.log import read_log
+from provenbench.workloads.darktable.program import forcing_settings
 
 RUSTICL = {
     "environment": "darktable-rusticl",
@@ -32,6 +33,11 @@ LOGS = {
 {MODULE.format("0.012")}[export] processed `highlights' on CPU, blended on CPU
 {MODULE.format("0.200")}[export] processed `bilat' on GPU with tiling, blended on CPU
 {TOTAL}""",
+    "5.4": f"""{DEVICES}
+{MODULE.format("0.012")}[export] processed `highlights' on CPU, blended on CPU
+{MODULE.format("0.200")}[export] processed `bilat' on GPU with tiling, blended on CPU
+{TOTAL} [opencl_summary_statistics] device 'Our Card' id=1: 59 out of 59 events were successful
+""",
 }
 
 
@@ -68,6 +74,33 @@ def test_real_log_with_no_export_has_a_device_and_no_time(samples):
     log = read_log((samples / "darktable/5.4.1-opencl-init-only.log").read_text())
     assert [device.name for device in log.devices] == ["Intel(R) Iris(R) Xe Graphics"]
     assert (log.pipelines_ms, log.modules, log.devices[0].key[:10]) == ([], {}, "cldevice_v")
+    assert log.used == {0}
+
+
+def device_with_settings(version):
+    key = f"cldevice_v{version}_ourcard"
+    return read_log(f"{DEVICES}   CONF KEY:                 {key}\n").devices[1]
+
+
+@pytest.mark.parametrize(
+    ("version", "fields"),
+    [
+        (4, "atomics nap pinned width height events async disabled benchmark advantage"),
+        (5, "atomics nap pinned width height events async disabled unused advantage unified"),
+        (6, "nap pinned events async disabled advantage unified"),
+    ],
+)
+def test_device_is_enabled_in_each_version_of_the_settings(version, fields):
+    device = device_with_settings(version)
+    numbers = map(float, forcing_settings(device)[device.key].split())
+    read = dict(zip(fields.split(), numbers, strict=True))
+    assert [read[name] for name in ("disabled", "async", "pinned", "nap")] == [0, 0, 0, 250]
+    assert read["events"] > 0
+
+
+def test_settings_of_an_unknown_version_are_left_to_darktable():
+    device = device_with_settings(7)
+    assert device.key not in forcing_settings(device)
 
 
 @pytest.mark.parametrize("brightness", [1, 0.01])

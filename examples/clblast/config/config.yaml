@@ -5,7 +5,7 @@
 # of it CLBlast compiling. For the full form: `provenbench run --configfile config/full.yaml`.
 targets:
   cpu-pocl-7:
-    environment: pocl-7
+    environment: pocl-7-clblast  # CLBlast 1.6.3. Without Docker or Apptainer: pocl-7, with 1.5.2
     device: {platform: Portable, type: cpu}
   gpu:
     environment: host  # with CLBlast installed

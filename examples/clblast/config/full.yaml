@@ -5,7 +5,7 @@
 # suites and precisions that you need. An interrupted sweep goes on where it stopped.
 targets:
   cpu-pocl-7:
-    environment: pocl-7
+    environment: pocl-7-clblast  # CLBlast 1.6.3. Without Docker or Apptainer: pocl-7, with 1.5.2
     device: {platform: Portable, type: cpu}
   gpu:
     environment: host  # with CLBlast installed

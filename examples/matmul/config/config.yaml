@@ -2,7 +2,7 @@
 # `provenbench run --target gpu`. `clblast-tuned` is skipped until `provenbench tune` has run.
 targets:
   cpu-pocl-7:
-    environment: pocl-7
+    environment: pocl-7  # has CLBlast 1.5.2. With Docker or Apptainer, pocl-7-clblast has 1.6.3
     device: {platform: Portable, type: cpu}
   gpu:
     environment: host

@@ -22,15 +22,33 @@ _ARCHITECTURES = {"linux-64": "amd64", "linux-aarch64": "arm64"}
 
 @functools.cache
 def mirror() -> str:
-    """Return the mirror that the user chose, or else the one that this machine's apt uses."""
-    found = os.environ.get(_MIRROR)
-    if not found and shutil.which("apt-get"):
-        words = ["apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)"]
-        listed = subprocess.run(words, capture_output=True, text=True).stdout.split()
-        found = next((uri for uri in listed if re.fullmatch(r"http.*/debian/", uri)), None)
+    """Return the mirror that the user chose, or else this machine's mirror of Debian itself."""
+    found = os.environ.get(_MIRROR) or _mirror_of_apt()
     if not found:
-        raise Problem(f"Debian's packages need a mirror: set {_MIRROR} to the address of one")
+        raise Problem(
+            "Debian's packages need a mirror, and this machine's `apt` has none of Debian's own "
+            f"(Ubuntu's will not do): set {_MIRROR} to an address from Debian's list of mirrors"
+        )
     return found.rstrip("/")
+
+
+def _mirror_of_apt() -> str | None:
+    """Pick Debian's among apt's sources. Its address does not tell: others end in /debian too."""
+    if not shutil.which("apt-get"):
+        return None
+    # The first needs the lists of `apt-get update`. Without them, Debian is known by its suites.
+    for options, debians in (
+        (["--format", "$(ORIGIN) $(LABEL) $(REPO_URI)"], r"Debian Debian (https?://\S+)"),
+        (
+            ["--no-release-info", "--format", "$(RELEASE) $(COMPONENT) $(REPO_URI)"],
+            r"[a-z]+-updates main (https?://\S+/debian/)",
+        ),
+    ):
+        words = ["apt-get", "indextargets", *options]
+        listed = subprocess.run(words, capture_output=True, text=True).stdout
+        if match := re.search(f"(?m)^{debians}$", listed):
+            return match[1]
+    return None
 
 
 def archive(package: DebianPackage) -> Path:

@@ -10,11 +10,13 @@ from pathlib import Path
 from provenbench.environments.folders import packages_folder, system_folder
 from provenbench.environments.image import PREFIX
 from provenbench.environments.lockfile import Pinned
-from provenbench.environments.runtimes import base
+from provenbench.environments.runtimes import base, nvidia
 from provenbench.files import shipped
 from provenbench.model.errors import MachineFault
 
 _EXEC = ["apptainer", "--silent", "exec", "--userns", "--cleanenv", "--no-eval", "--no-home"]
+# Where `--nv` mounts the driver. The script that adds it to the path is only in Apptainer's images.
+_NVIDIA_LIBRARIES = "/.singularity.d/libs"
 
 
 def _mount(source: Path, target: Path | str | None = None, *, writable: bool = False) -> str:
@@ -55,9 +57,13 @@ class Apptainer(base.PinnedRuntime):
         words += map(_mount, dict.fromkeys(launch.readable))
         for path in (self.compiled, launch.scratch, *launch.writable):
             words.append(_mount(path, writable=True))
-        if launch.gpu and Path("/dev/nvidiactl").exists():
+        if self.gets_nvidia(launch):
             words.append("--nv")
-            variables["OCL_ICD_VENDORS"] = "libnvidia-opencl.so.1"
+            searched = variables.get("LD_LIBRARY_PATH"), _NVIDIA_LIBRARIES
+            variables["LD_LIBRARY_PATH"] = ":".join(filter(None, searched))
+            if vendors := nvidia.vendors_to_extend(variables):
+                copy = nvidia.vendors_with_nvidia(self._environment, vendors, launch.scratch)
+                variables["OCL_ICD_VENDORS"] = str(copy)
         words.append(str(system_folder(self._environment).path))
         # Apptainer takes every variable but HOME under this prefix, and adds to the PATH.
         words += [f"{PREFIX}/bin/env", *(f"{n}={variables.pop(n)}" for n in ("HOME", "PATH"))]

@@ -11,6 +11,7 @@ from pathlib import Path
 from provenbench.environments import folders
 from provenbench.environments.image import PREFIX
 from provenbench.environments.lockfile import Pinned
+from provenbench.environments.runtimes import nvidia
 from provenbench.model.errors import MachineFault
 from provenbench.model.events import Event
 from provenbench.model.facts import Allowance
@@ -115,6 +116,10 @@ class PinnedRuntime(Runtime):
     def events(self, launch: Launch) -> Generator[Event, None, None]:
         with folders.using_compiled(self.compiled):
             yield from super().events(launch)
+
+    def gets_nvidia(self, launch: Launch) -> bool:
+        """Tell whether a container gets the host's NVIDIA driver, beside any of its own."""
+        return launch.gpu and nvidia.on_host(nvidia.DEV) and nvidia.suits(self._environment)
 
     def variables(self, prefix: Path, launch: Launch, system_path: str = "") -> dict[str, str]:
         """Return all of the worker's environment variables. None is inherited."""

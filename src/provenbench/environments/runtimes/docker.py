@@ -3,8 +3,9 @@
 import contextlib
 import logging
 import os
+import re
 import tempfile
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from docker.types import DeviceRequest, LogConfig, Mount
 from provenbench.environments import folders, image, own_images
 from provenbench.environments.engine import engine
 from provenbench.environments.lockfile import Pinned
-from provenbench.environments.runtimes import base
+from provenbench.environments.runtimes import base, nvidia
 from provenbench.files import shipped
 from provenbench.files.disk import is_locked, locked
 from provenbench.files.layout import cache
@@ -25,6 +26,8 @@ from provenbench.model.errors import MachineFault
 _RECIPE = 3  # raise it when `image` packs the same lock differently
 REPOSITORY = "provenbench-env"
 _SCRATCH, _USER = "provenbench.scratch", "provenbench.user"
+# How the engine refuses NVIDIA's cards when their toolkit is missing, or fails.
+_NO_TOOLKIT = re.compile(r"could not select device driver|GPU vendor|nvidia-container|CDI device")
 _LOADERS = {"x86_64": "/lib64/ld-linux-x86-64.so.2", "aarch64": "/lib/ld-linux-aarch64.so.1"}
 
 
@@ -45,21 +48,34 @@ def image_name(environment: Pinned) -> str:
 
 
 def gpu_options(
-    dev: Path = Path("/dev"), vendors: Path = image.PREFIX / "etc/OpenCL/vendors"
+    dev: Path = Path("/dev"),
+    vendors: Path | None = image.PREFIX / "etc/OpenCL/vendors",
+    *,
+    with_nvidia: bool = True,
 ) -> dict[str, Any]:
-    """Give the options that pass all GPUs through. The target's selector picks one inside."""
+    """Give the options that pass the GPUs through. The target's selector picks one inside.
+
+    NVIDIA's driver is registered in the image's folder `vendors`, if one is given.
+    """
     nodes = [node for node in (dev / "kfd", *sorted(dev.glob("dri/*"))) if node.is_char_device()]
     options: dict[str, Any] = {
         "devices": [f"{node}:/dev/{node.relative_to(dev)}:rw" for node in nodes],
         "mounts": [],
     }
-    if (dev / "nvidiactl").exists():
-        # NVIDIA's runtime mounts the host's OpenCL library, but not the file that registers it.
-        icd = shipped.ROOT / "containers/nvidia.icd"
-        options["mounts"] = [_mount(icd, vendors / "nvidia.icd")]
-        capabilities = [["gpu", "compute", "utility"]]
+    if with_nvidia and nvidia.on_host(dev):
+        if vendors:
+            options["mounts"] = [_mount(nvidia.ICD, vendors / nvidia.ICD.name)]
+        capabilities = [["gpu", "compute", "utility", "graphics"]]  # the last is for Vulkan
         options["device_requests"] = [DeviceRequest(count=-1, capabilities=capabilities)]
     return options
+
+
+def user_options(client: docker.DockerClient) -> dict[str, Any]:
+    """Give the options under which a container's files are the calling user's own."""
+    features = {text.split(",")[0] for text in client.info().get("SecurityOptions") or ()}
+    if "name=rootless" in features:  # its root is the user, and any other id is a stranger
+        return {"user": "0:0", "group_add": []}
+    return {"userns_mode": "host"} if "name=userns" in features else {}
 
 
 def _mount(source: Path, target: Path | str | None = None, *, writable: bool = False) -> Mount:
@@ -105,25 +121,55 @@ class Docker(base.PinnedRuntime):
             return str(loaded[0].id)
 
     def output(self, launch: base.Launch) -> Generator[bytes, None, None]:
-        with engine() as client, launch.errors.open("wb", buffering=0) as errors:
+        with (
+            engine() as client,
+            launch.errors.open("wb", buffering=0) as errors,
+            contextlib.ExitStack() as containers,
+        ):
             _remove_unstarted(client)
-            container = self._create(client, launch)
             try:
-                stream: Any = container.attach(stream=True, demux=True)
-                container.start()
-                for out, err in stream:
-                    errors.write(err or b"")
-                    yield out or b""
-            finally:
-                with contextlib.suppress(docker.errors.APIError):  # it may be removing itself
-                    container.remove(force=True)
+                stream = containers.enter_context(self._running(client, launch, with_nvidia=True))
+            except docker.errors.APIError as error:
+                if not (self.gets_nvidia(launch) and _NO_TOOLKIT.search(str(error.explanation))):
+                    raise
+                self._do_without_nvidia(launch, str(error.explanation))
+                stream = containers.enter_context(self._running(client, launch, with_nvidia=False))
+            for out, err in stream:
+                errors.write(err or b"")
+                yield out or b""
 
-    def _create(self, client: docker.DockerClient, launch: base.Launch) -> Container:
+    def _do_without_nvidia(self, launch: base.Launch, refusal: str) -> None:
+        """Say that Docker cannot pass NVIDIA's cards. That is fatal if they are all there is."""
+        why = f"Docker cannot pass NVIDIA's cards to `{self._environment.name}` ({refusal})"
+        if nvidia.asked_for(self._environment.definition):
+            raise MachineFault(f"{why}; set up NVIDIA's container toolkit, or use `host`")
+        if launch.words[0] == "discovery.probe":
+            logging.getLogger(__name__).warning("%s, so it sees only its own devices", why)
+
+    @contextlib.contextmanager
+    def _running(
+        self, client: docker.DockerClient, launch: base.Launch, *, with_nvidia: bool
+    ) -> Iterator[Any]:
+        """Start a container, and give the stream of its output and errors."""
+        container = self._create(client, launch, with_nvidia=with_nvidia)
+        try:
+            stream = container.attach(stream=True, demux=True)
+            container.start()
+            yield stream
+        finally:
+            with contextlib.suppress(docker.errors.APIError):  # it may be removing itself
+                container.remove(force=True)
+
+    def _create(
+        self, client: docker.DockerClient, launch: base.Launch, *, with_nvidia: bool
+    ) -> Container:
+        user = user_options(client)
         if not self._environment.packages.image:
-            return client.containers.create(self.tag, **self.options(launch))
+            options = self.options(launch, with_nvidia=with_nvidia) | user
+            return client.containers.create(self.tag, **options)
         own = own_images.find(client, self._environment)
         stated = dict(text.split("=", 1) for text in own.attrs["Config"].get("Env") or [])
-        options = self.options(launch, stated.get("PATH", ""))
+        options = self.options(launch, stated.get("PATH", ""), with_nvidia=with_nvidia) | user
         options["entrypoint"] = [""]
         container = client.containers.create(own, **options)
         try:
@@ -135,10 +181,19 @@ class Docker(base.PinnedRuntime):
             container = client.containers.create(own, **options)
         return container
 
-    def options(self, launch: base.Launch, system_path: str = "") -> dict[str, Any]:
+    def options(
+        self, launch: base.Launch, system_path: str = "", *, with_nvidia: bool = True
+    ) -> dict[str, Any]:
         variables = self.variables(image.PREFIX, launch, system_path)
-        vendors = Path(variables["OCL_ICD_VENDORS"])
-        options = gpu_options(vendors=vendors) if launch.gpu else {"mounts": []}
+        options: dict[str, Any] = {"mounts": []}
+        if launch.gpu:
+            with_nvidia = with_nvidia and self.gets_nvidia(launch)
+            vendors = nvidia.vendors_to_extend(variables) if with_nvidia else None
+            if vendors and self._environment.has_system and vendors.is_relative_to(image.PREFIX):
+                # The packages are a read-only mount, in which Docker can add no file.
+                copy = nvidia.vendors_with_nvidia(self._environment, vendors, launch.scratch)
+                variables["OCL_ICD_VENDORS"], vendors = str(copy), None
+            options = gpu_options(nvidia.DEV, vendors, with_nvidia=with_nvidia)
         if self._environment.has_system:
             packages = folders.packages_folder(self._environment, mounted=True)
             options["mounts"].append(_mount(packages.path, image.PREFIX))

@@ -10,7 +10,7 @@ _PIPELINE = re.compile(rf"\[dev_process_export\] pixel pipeline processing {_SEC
 _USED = re.compile(
     r"\[pixelpipe_process\] \[export\] using device (-?\d+)"
     r"|pipe starting +(?:CL(\d+)|CPU) +\[export\]"
-    r"|\[opencl_summary_statistics\] device '.*' \((\d+)\): [1-9]"
+    r"|\[opencl_summary_statistics\] device '.*' (?:\(|id=)(\d+)\)?: [1-9]"
 )
 _FALL_BACK = re.compile(
     r"(?im)^.*\[(opencl_pixelpipe|pixelpipe_process|opencl)\].*"
@@ -51,6 +51,10 @@ class Device:
     key: str
     """The name of its entry in darktable's settings. A CPU device without one is discarded."""
     canonical: str
+
+    @property
+    def settings_version(self) -> str:
+        return "".join(re.findall(r"^cldevice_v(\d+)_", self.key))
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from provenbench.workloads.darktable.log import Device, Log, read_log
 _DEVICE_SETTINGS = {
     "4": "0 250 0 16 16 128 0 0 0.000000 0.000",
     "5": "0 250 0 16 16 128 0 0 0.000 0.000 0.250",
+    "6": "250 0 1 0 0 0.000 0.250",
 }
 
 
@@ -71,10 +72,13 @@ def listing_settings(platform: str) -> dict[str, str]:
 
 
 def forcing_settings(device: Device) -> dict[str, str]:
-    """Return the settings that make every pipeline use this device, and wait for it."""
-    version = "".join(re.findall(r"^cldevice_v(\d+)_", device.key))
+    """Return the settings that make every pipeline use this device, and wait for it.
+
+    Each version orders a device's fields anew, so an unknown one keeps darktable's defaults.
+    """
+    fields = _DEVICE_SETTINGS.get(device.settings_version)
     return {
         "opencl_scheduling_profile": "default",
         "opencl_device_priority": "/".join([f"+{device.canonical}"] * 5),
-        device.key: _DEVICE_SETTINGS.get(version, _DEVICE_SETTINGS["5"]),
+        **({device.key: fields} if fields else {}),
     }

@@ -113,7 +113,14 @@ class Darktable(SelfTimed):
                 self.skip(f"darktable does not accept {info['name']}; `darktable-cltest` says why")
             return found[0]
 
-        return find(forcing_settings(find({})))
+        device = find({})
+        forcing = forcing_settings(device)
+        if info["type"] == "cpu" and device.key not in forcing:
+            self.skip(
+                f"darktable disables CPU devices, and version {device.settings_version} of its "
+                "device settings is too new for provenbench to enable one"
+            )
+        return find(forcing)
 
 
 def _cpu_share(log: Log) -> float:

@@ -1,0 +1,8 @@
+# The driver of `pocl-7` with Debian's CLBlast 1.6.3, where conda-forge has only 1.5.2.
+release: trixie
+debian:
+  - ocl-icd-libopencl1
+  - libclblast1
+conda:
+  - pocl-cpu=7
+  - pyopencl
