@@ -75,7 +75,7 @@ def test_nodes_run_side_by_side_and_each_job_has_its_own(study, start, apptainer
     targets = {
         "left": HOST | {"slurm": {"partition": "bench", "constraint": "left", "minutes": 9}},
         "right": HOST | {"slurm": {"gpus": 1}},
-        "boxed": POCL | {"runtime": "apptainer", "slurm": {"constraint": "right"}},
+        "boxed": POCL | {"runtime": "apptainer", "slurm": {"gpus": "a100-80gb:1"}},
     }
     workloads = {"l": noting("left", 1), "l2": noting("left", 1), "r": noting("right", 1)}
     workloads["g"] = {"uses": "gemm", "axes": {"shape": "9x9x9"}, "targets": "boxed"}

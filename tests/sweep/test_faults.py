@@ -1,5 +1,6 @@
 """What goes wrong on a shared machine overnight."""
 
+import contextlib
 import http.server
 import os
 import random
@@ -11,7 +12,17 @@ import threading
 
 import pytest
 from soak import Soak
-from studies import HOST, POCL, SAXPY, StudyFolder, assert_no_figure, by, lacking, passed
+from studies import (
+    HOST,
+    POCL,
+    SAXPY,
+    StudyFolder,
+    assert_no_figure,
+    by,
+    lacking,
+    passed,
+    wait_until,
+)
 
 from provenbench.environments import downloads, folders
 from provenbench.environments.cleaning import clean
@@ -81,6 +92,42 @@ def small_disk(tmp_path, as_root):
     subprocess.run(["mount", "-t", "tmpfs", "-o", "size=16m", "small", folder], check=True)
     yield folder
     subprocess.run(["umount", "--lazy", folder], check=True)
+
+
+def test_read_only_study_is_named_and_can_be_read(small_disk):
+    study = StudyFolder(small_disk / "study").says("right, took 1 ms")
+    (row,) = study.measure()
+    subprocess.run(["mount", "-o", "remount,ro", small_disk], check=True)
+    assert "the study is read-only" in study.command("run", status=1).stderr
+    said = study.command("exclude", row["id"], "--reason", "x", status=1).stderr
+    assert "file system is read-only" in said and "Errno" not in said
+    assert [shown["median"] for shown in study.json("results")] == [1]
+
+
+@pytest.mark.system
+@pytest.mark.parametrize("is_waiting", [False, True])
+def test_ctrl_c_ends_in_one_line(study, tmp_path, is_waiting):
+    began, log = tmp_path / "began", tmp_path / "log"
+    study.configure({"w": {"command": ["sh", "-c", f"touch {began}; sleep 900"], "check": "none"}})
+    with (
+        study.load().results.locked() if is_waiting else contextlib.nullcontext(),
+        log.open("w") as file,
+        subprocess.Popen(
+            [sys.executable, "-m", "provenbench", "run"],
+            cwd=study.root,
+            stdout=file,
+            stderr=file,
+            start_new_session=True,
+        ) as sweep,
+    ):
+        wait_until(
+            lambda: began.exists() or "Waiting for" in log.read_text() or sweep.poll() is not None
+        )
+        os.killpg(sweep.pid, signal.SIGINT)
+    assert sweep.returncode == 1
+    before, last = log.read_text().splitlines()[-2:]
+    assert before.startswith("Waiting" if is_waiting else "Measuring"), log.read_text()
+    assert last.startswith("Stopped. Finished cases are stored")
 
 
 def test_disk_that_fills_during_a_sweep(small_disk):

@@ -31,7 +31,7 @@ def main(job: RuleJob) -> None:
         for group in plan.in_groups(cases, plan.comparator_axes(workload)):
             with progress.paused(), machine_lock(timed=False):
                 builds = [builder.built(planned.case.stated) for planned in group]
-            with machine_lock(timed=True):
+            with progress.holding(machine_lock(timed=True)):
                 GroupRun(study, probe.facts, group, builds).run(job.request.label, progress)
     finally:
         progress.close()

@@ -66,7 +66,8 @@ def write_bag(
 
 def _manifest(files: Mapping[str, Content]) -> bytes:
     return "".join(
-        f"{hashlib.sha256(c).hexdigest() if isinstance(c, bytes) else path_digest(c)}  {name}\n"
+        f"{hashlib.sha256(c).hexdigest() if isinstance(c, bytes) else path_digest(c)}  "
+        f"{name.replace('%', '%25')}\n"
         for name, c in files.items()
     ).encode()
 
@@ -141,10 +142,16 @@ class Bag:
                 shutil.copyfileobj(source, file)
             partial.chmod(0o755 if member.external_attr >> 16 & 0o100 else 0o644)
 
+    def _listed(self) -> dict[str, str]:
+        """Return the manifests' digests by name. Older bundles leave `%` in a name unencoded."""
+        lines = b"\n".join(map(self.read, (MANIFEST, TAG_MANIFEST))).decode(errors="replace")
+        raw = {n: h.lower() for h, n in re.findall(r"^(\w{64})[ \t]+(.+?)\r?$", lines, re.M)}
+        decoded = {name.replace("%25", "%"): digest for name, digest in raw.items()}
+        return min(decoded, raw, key=lambda listed: len(listed.keys() ^ self._members.keys()))
+
     def faults(self) -> list[str]:
         """Check the manifests, and name each file that is missing, added or changed."""
-        lines = b"\n".join(map(self.read, (MANIFEST, TAG_MANIFEST))).decode(errors="replace")
-        listed = {n: h.lower() for h, n in re.findall(r"^(\w{64})[ \t]+(.+?)\r?$", lines, re.M)}
+        listed = self._listed()
         for name in listed.keys() & self._members.keys():
             with (
                 contextlib.suppress(OSError, *_DAMAGE),

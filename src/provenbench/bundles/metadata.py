@@ -2,9 +2,9 @@
 
 import json
 import mimetypes
-import re
 import urllib.parse
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 import yaml
@@ -44,10 +44,13 @@ def describing_files(
         "type": "dataset",
         "title": title,
         "abstract": description,
-        "authors": [{"name": name} for name in publication.authors or ["anonymous"]],
+        "authors": [{"name": name} for name in dict.fromkeys(publication.authors or ["anonymous"])],
         "date-released": day,
-        **({"license": publication.license} if _is_spdx(publication.license) else {}),
     }
+    if identifier := _spdx_identifier(publication.license):
+        citation["license"] = identifier
+    elif publication.license:
+        citation["message"] = f"{citation['message']} Their licence: {publication.license}"
     files = {
         "README.md": _README.format(title=markdown_text(title), version=__version__, claims=lines),
         "CITATION.cff": yaml.safe_dump(citation, sort_keys=False, allow_unicode=True),
@@ -61,8 +64,10 @@ def describing_files(
     return {name: text.encode() for name, text in files.items()}
 
 
-def _is_spdx(licence: str | None) -> bool:
-    return bool(licence and re.fullmatch(r"[\w.+-]+", licence))
+def _spdx_identifier(licence: str | None) -> str | None:
+    """Find a licence in SPDX's list of May 2021, which is all that CFF 1.2.0's schema accepts."""
+    known = Path(__file__).with_name("spdx_licences.txt").read_text("utf-8").split()
+    return next((name for name in known if name.lower() == (licence or "").lower()), None)
 
 
 def _crate(publication: Publication, about: dict[str, str], names: list[str]) -> dict[str, Any]:
@@ -76,8 +81,8 @@ def _crate(publication: Publication, about: dict[str, str], names: list[str]) ->
         {"@id": f"#author-{number}", "@type": "Person", "name": name}
         for number, name in enumerate(publication.authors, 1)
     ]
-    named = publication.license
-    licence = {"@id": f"https://spdx.org/licenses/{named}" if _is_spdx(named) else "#licence"}
+    named, identifier = publication.license, _spdx_identifier(publication.license)
+    licence = {"@id": f"https://spdx.org/licenses/{identifier}" if identifier else "#licence"}
     tool = {"@id": "#provenbench"}
     return {
         "@context": "https://w3id.org/ro/crate/1.1/context",

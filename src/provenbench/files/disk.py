@@ -11,6 +11,8 @@ import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
+from provenbench.model.errors import warn_once
+
 SCRATCH = "provenbench-job-"
 
 
@@ -41,19 +43,37 @@ def locked(
     """
     folder.mkdir(parents=True, exist_ok=True)
     descriptor = os.open(folder, os.O_RDONLY)
-    kind = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
     try:
-        try:
-            fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
-        except BlockingIOError:
-            if not wait:
-                raise
-            if waiting:
-                print(waiting, file=sys.stderr)
-            fcntl.flock(descriptor, kind)
+        _take(descriptor, fcntl.LOCK_SH if shared else fcntl.LOCK_EX, waiting, wait=wait)
         yield
     finally:
         os.close(descriptor)
+
+
+@contextlib.contextmanager
+def locked_across_machines(path: Path, waiting: str) -> Iterator[None]:
+    """Hold a lock that an NFS server sees: one on a file that is open for writing.
+
+    A lock on a folder never leaves its machine. Where this one cannot be had, say so and go on.
+    """
+    with contextlib.ExitStack() as stack:
+        try:
+            _take(stack.enter_context(path.open("ab")).fileno(), fcntl.LOCK_EX, waiting)
+        except OSError as error:
+            if os.access(path.parent, os.W_OK):  # otherwise nothing can be written there anyway
+                warn_once(f"{path}: {error.strerror}, so other machines are not kept out")
+        yield
+
+
+def _take(descriptor: int, kind: int, waiting: str, *, wait: bool = True) -> None:
+    try:
+        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        if not wait:
+            raise
+        if waiting:
+            print(waiting, file=sys.stderr)
+        fcntl.flock(descriptor, kind)
 
 
 def is_locked(folder: Path) -> bool:

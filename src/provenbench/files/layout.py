@@ -7,12 +7,12 @@ import os
 import re
 import shutil
 import urllib.parse
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
 from pathlib import Path
 
 from provenbench.files.digests import digest
-from provenbench.files.disk import locked
-from provenbench.model.errors import Problem, fault_of
+from provenbench.files.disk import locked, locked_across_machines
+from provenbench.model.errors import MachineFault, Problem, fault_of
 
 CONFIG = "config/config.yaml"
 
@@ -34,6 +34,16 @@ def require_room(folder: Path) -> None:
     """Raise if the disk is full. Snakemake fails in many ways then, and few name the cause."""
     if shutil.disk_usage(folder).free < 2**20:
         raise fault_of(OSError(errno.ENOSPC, "under 1 MiB is left", str(folder.absolute())))
+
+
+def require_writable(root: Path) -> None:
+    """Raise if a study is read-only, before Snakemake fails to make its own folder there."""
+    for folder in (root / "results", root / ".snakemake"):
+        if not os.access(folder if folder.exists() else root, os.W_OK):
+            raise MachineFault(
+                f"the study is read-only: {folder.absolute()} cannot be written. Work on a copy "
+                "of it; `provenbench results` reads it as it is"
+            )
 
 
 def cache() -> Path:
@@ -70,8 +80,15 @@ class Results:
     def failure_log(self, record_id: str) -> Path:
         return self.folder / "logs" / "failed" / f"{record_id}.log"
 
-    def locked(self) -> AbstractContextManager[None]:
-        return locked(self.folder, waiting="Waiting for another sweep of this study")
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """Hold the study against other sweeps, on any machine that shares its folder."""
+        waiting = "Waiting for another sweep of this study"
+        with (
+            locked(self.folder, waiting=waiting),
+            locked_across_machines(self.folder / ".lock", waiting),
+        ):
+            yield
 
     def table(self, target: str) -> Path:
         return self.folder / "targets" / f"{slug(target)}.csv"

@@ -6,6 +6,8 @@ import functools
 import sys
 from collections.abc import Iterable
 
+_MOVE = "A read-only study can be copied, and PROVENBENCH_CACHE moves the cache"
+
 
 class Problem(Exception):
     """Bad usage, config or input."""
@@ -26,7 +28,12 @@ class CheckFailed(Problem):
 
 
 def fault_of(error: OSError) -> MachineFault:
-    """Turn an error of the operating system into a message, with advice if the disk is full."""
+    """Turn an error of the operating system into a message, with the remedy if one is known."""
+    place = f"`{error.filename2 or error.filename}`" if error.filename else "a file"
+    if error.errno == errno.EROFS:
+        return MachineFault(f"{place} cannot be written: its file system is read-only. {_MOVE}")
+    if error.errno == errno.EACCES:
+        return MachineFault(f"{place}: Permission denied. {_MOVE}")
     if error.errno not in (errno.ENOSPC, errno.EDQUOT):
         return MachineFault(str(error))
     return MachineFault(

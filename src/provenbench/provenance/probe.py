@@ -17,7 +17,7 @@ from provenbench.files.machine_lock import slurm_node
 from provenbench.files.versioned import AsDict, Stored, parse, require_keys
 from provenbench.model.errors import MachineFault, Problem
 from provenbench.model.facts import Device, Discovery, Machine, Software
-from provenbench.provenance import variables
+from provenbench.provenance import variables, whole_node
 from provenbench.provenance.machine import boot_id, machine_facts
 from provenbench.provenance.programs import program_versions
 from provenbench.study.config import Target
@@ -130,6 +130,7 @@ def probe_target(study: Study, name: str) -> Probe:
     image = runtime.build()
     seen = discover(study, name, devices=target.device is not None)
     found = selection.chosen(target.selector or {}, seen["devices"])
+    found = whole_node.one_of_identical(target, found)
 
     def complaint(key: str, why: str) -> str:
         return f"targets.{name}.{key}: {why}"

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from provenbench.files import shipped
-from provenbench.files.layout import CONFIG, require_room
+from provenbench.files.layout import CONFIG, require_room, require_writable
 from provenbench.model.errors import MachineFault, Problem
 from provenbench.study.overrides import StudyFolder
 from provenbench.sweep.request import VARIABLE, Request
@@ -25,6 +25,7 @@ def snakemake_call(
 
     A sweep takes the study's own Snakefile and profile, where it has them.
     """
+    require_writable(root)
     require_room(root)
     snakefile, profile = shipped.SNAKEFILE, str(shipped.ROOT / "profiles/default")
     if not request.outputs_only:

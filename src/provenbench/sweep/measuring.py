@@ -17,7 +17,7 @@ from provenbench.model.placeholders import fill
 from provenbench.programs.builds import Built
 from provenbench.programs.group import CommandGroup
 from provenbench.programs.launching import launch
-from provenbench.provenance import key
+from provenbench.provenance import key, whole_node
 from provenbench.provenance.machine import machine_facts
 from provenbench.provenance.nvml import Sensors
 from provenbench.provenance.probe import Facts
@@ -151,7 +151,7 @@ def _group_job(study: Study, facts: Facts, planned: PlannedCase) -> GroupJob:
     return {
         "study": str(study.root),
         "protocol": study.workloads[planned.workload].protocol,
-        "selector": study.config.targets[planned.target].selector or {},
+        "selector": whole_node.selector_of(study.config.targets[planned.target], facts.device),
         "device": selection.identity(facts.device),
     }
 

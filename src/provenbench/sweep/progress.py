@@ -50,6 +50,14 @@ class Progress:
         yield
         self._began += time.monotonic() - began
 
+    @contextlib.contextmanager
+    def holding(self, lock: contextlib.AbstractContextManager[None]) -> Iterator[None]:
+        """Hold a lock, with the clock stopped for as long as it is waited for."""
+        with contextlib.ExitStack() as stack:
+            with self.paused():
+                stack.enter_context(lock)
+            yield
+
     def advance(self, case: str, number: int, *, last: bool) -> None:
         """Note that a case finished round `number`. It may need more than the fewest rounds."""
         share = 1.0 if last else (number + 1) / max(self._rounds + 2, number + 3)

@@ -14,15 +14,17 @@ from snakemake.io import ancient
 
 from provenbench.files import shipped
 from provenbench.files.layout import require_room, slug
-from provenbench.model.errors import Problem, fault_of, suggest
+from provenbench.model.errors import MachineFault, Problem, fault_of, suggest
 from provenbench.study.config import Target
 from provenbench.sweep import cluster, invocation, workfiles
 from provenbench.sweep.conclusion import conclude
 from provenbench.sweep.figure_list import ListedFigure, figure_list, read_figure_list
 from provenbench.sweep.invocation import Mode
 from provenbench.sweep.schedule import Schedule, open_schedule
+from provenbench.sweep.watchdog import interruptible
 
 Wildcards = Any
+_STOPPED = "Stopped. Finished cases are stored, and the same command goes on from there"
 
 
 def script(name: str) -> Callable[[Wildcards], list[str]]:
@@ -41,14 +43,23 @@ class Sweep:
     @functools.cached_property
     def _schedule(self) -> Schedule:
         if self._mode is Mode.RUN and not invocation.is_verbose(self._workflow):
-            for handler in self._logger.handlers:
-                if not isinstance(handler, logging.FileHandler):
-                    handler.addFilter(_is_for_the_terminal)
+            self._filter_terminal(_is_for_the_terminal)
         try:
             request = invocation.request_of(self._workflow, self._config)
-            return open_schedule(request, self._mode, invocation.is_on_cluster(self._workflow))
+            on_cluster = invocation.is_on_cluster(self._workflow)
+            if on_cluster and self._mode is Mode.RUN:
+                cluster.follow_jobs_reliably(self._workflow.executor_settings)
+            with interruptible():
+                return open_schedule(request, self._mode, on_cluster)
         except (Problem, OSError) as error:
             _stop(error if isinstance(error, Problem) else fault_of(error))
+        except KeyboardInterrupt:
+            _stop(MachineFault(_STOPPED))
+
+    def _filter_terminal(self, shows: Callable[[logging.LogRecord], bool]) -> None:
+        for handler in self._logger.handlers:
+            if not isinstance(handler, logging.FileHandler):
+                handler.addFilter(shows)
 
     @property
     def _mode(self) -> Mode:
@@ -174,6 +185,7 @@ class Sweep:
         os.environ["PROVENBENCH_HAS_HANDLERS"] = "1"
         if watchdog := self._schedule.watchdog:
             watchdog.release_on_signals()
+            self._filter_terminal(lambda _: not watchdog.is_signalled)  # a stopped job is no error
 
     def finish(self) -> None:
         """Handle `onsuccess`: print the table, and end Snakemake with the sweep's exit status."""
@@ -186,7 +198,9 @@ class Sweep:
             conclude(schedule.study, schedule.request, schedule.jobs, today)
 
     def fail(self) -> None:
-        """Handle `onerror`: name a full disk, which Snakemake's own errors rarely do."""
+        """Handle `onerror`: name a signal or a full disk, which Snakemake's errors rarely do."""
+        if (watchdog := self._schedule.watchdog) and watchdog.is_signalled:
+            _stop(MachineFault(_STOPPED))
         try:
             require_room(Path())
         except Problem as problem:

@@ -5,6 +5,7 @@ import os
 import signal
 import threading
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 from provenbench.files.disk import locked, scratch_folder, write_whole
@@ -22,6 +23,7 @@ class Watchdog:
     """
 
     def __init__(self) -> None:
+        self.is_signalled = False
         self._held = contextlib.ExitStack()
         folder = self._held.enter_context(scratch_folder())
         os.environ[_VARIABLE] = str(folder)
@@ -37,6 +39,7 @@ class Watchdog:
         """Stop the jobs on SIGINT and SIGTERM. Snakemake would wait for them, maybe for hours."""
 
         def stop(*_: object) -> None:
+            self.is_signalled = True
             self.release()
             raise KeyboardInterrupt
 
@@ -48,6 +51,16 @@ class Watchdog:
             time.sleep(_BEAT_S)
             with contextlib.suppress(OSError):
                 os.utime(self._alive)
+
+
+@contextlib.contextmanager
+def interruptible() -> Iterator[None]:
+    """Let Ctrl-C end a wait in Snakemake's event loop, whose own handler only cancels a task."""
+    with contextlib.ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            before = signal.signal(signal.SIGINT, signal.default_int_handler)
+            stack.callback(signal.signal, signal.SIGINT, before)
+        yield
 
 
 def stop_with_snakemake() -> None:
