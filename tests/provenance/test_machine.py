@@ -44,6 +44,47 @@ def test_kernel_tells_hybrid_cores_and_the_governor(tmp_path):
     assert facts["governor"] == "powersave"
 
 
+def with_sysfs(folder, files):
+    for name, text in files.items():
+        path = folder / "devices/system/cpu" / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f"{text}\n")
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("each_mhz", "expected"),
+    [
+        ([1400] * 4 + [2200] * 2, [(4, 1400), (2, 2200)]),
+        ([5100, 3300, 5100, 3300, 3300], [(2, 5100), (3, 3300)]),
+        ([1800, 2420, 2420, 2840], [(1, 1800), (2, 2420), (1, 2840)]),
+        ([4900, 5100, 4900, 5000], [(4, 5100)]),  # preferred cores
+        ([4950, 5250, 5550, 5750, 3700], [(4, 5750), (1, 3700)]),
+        ([2000, None], [(1, 2000), (1, None)]),
+    ],
+)
+def test_cores_of_one_name_are_told_apart_by_their_frequency(tmp_path, each_mhz, expected):
+    files = {f"cpu{n}/cpufreq/cpuinfo_max_freq": m * 1000 for n, m in enumerate(each_mhz) if m}
+    cpuinfo = "".join(f"processor: {n}\nmodel name: One\n\n" for n in range(len(each_mhz)))
+    facts = cpu_facts(cpuinfo, {0}, with_sysfs(tmp_path, files))
+    assert [(kind["logical_cpus"], kind["max_mhz"]) for kind in facts["core_types"]] == expected
+    assert facts["model"] == "One"
+
+
+@pytest.mark.parametrize(
+    ("flags", "files", "expected"),
+    [
+        ("hypervisor", {}, (2596, None)),
+        ("hypervisor aperfmperf", {"cpufreq/boost": 1}, (None, True)),
+        ("sse2", {"intel_pstate/no_turbo": 1}, (None, False)),
+    ],
+)
+def test_boost_and_a_frequency_that_does_not_drift_are_recorded(tmp_path, flags, files, expected):
+    cpuinfo = f"processor: 0\ncpu MHz: 2596.146\nflags: {flags}\n"
+    facts = cpu_facts(cpuinfo, {0}, with_sysfs(tmp_path, files))
+    assert (facts["nominal_mhz"], facts["boost"]) == expected
+
+
 def test_record_has_thread_variables_and_nothing_personal(study, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     monkeypatch.setenv("CUDA_API_TOKEN", "hunter2")

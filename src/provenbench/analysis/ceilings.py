@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from provenbench.analysis.efficiency import ran_on_its_target
 from provenbench.analysis.points import Point
+from provenbench.model.facts import GpuSettings
 
 BANDWIDTH = "global-bandwidth"
 _BY_TYPE = {"float32": "fp32", "float64": "fp64", "complex64": "fp32", "complex128": "fp64"}
@@ -41,6 +42,14 @@ def ceilings_of(points: Iterable[Point]) -> Ceilings:
     return found
 
 
+def _alike(ceiling: Point, point: Point) -> bool:
+    """Say whether both were measured with one driver, and with the card set alike."""
+    return all(
+        ceiling.record.conditions.get(name) == point.record.conditions.get(name)
+        for name in ("driver", *GpuSettings.__annotations__)
+    )
+
+
 def shares_of(points: list[Point]) -> Iterator[Share]:
     """Yield the shares of points of one evidence class. Matrix units and caches have no ceiling."""
     ceilings = ceilings_of(points)
@@ -61,9 +70,7 @@ def shares_of(points: list[Point]) -> Iterator[Share]:
         shares = [
             Share(point, own[name], count / point.median / 1e6)
             for name, count in limits.items()
-            if count
-            and name in own
-            and own[name].record.conditions.get("driver") == point.record.conditions.get("driver")
+            if count and name in own and _alike(own[name], point)
         ]
         if shares:
             yield max(shares, key=lambda share: share.share)

@@ -22,10 +22,28 @@ class _DeviceAndDriver(TypedDict):
     driver: str
     compiler: str
     opencl_version: str | None
-    pci: str | None  # the bus address, such as 0000:01:00.0
+    pci: str | None  # the bus address, such as 0000:01:00.0; 01:00.0 if the domain is unknown
 
 
-class DeviceIdentity(_DeviceAndDriver, total=False):
+GpuSettings = TypedDict(
+    "GpuSettings",
+    {
+        "power limit": int,  # W
+        "application clock": int,  # MHz, as are the next four
+        "application memory clock": int,
+        "clock offset": int,
+        "memory clock offset": int,
+        "clock limit": int,
+        "ECC": int,  # 1 if it is on
+        "performance level": str,
+        "overdrive": str,  # a digest of AMD's table of clocks and voltages
+    },
+    total=False,
+)
+"""What a user can set on a card that changes its speed, under the names that `status` shows."""
+
+
+class DeviceIdentity(_DeviceAndDriver, GpuSettings, total=False):
     """The facts that tell devices and drivers apart, and do not drift. A CPU lacks these two."""
 
     compute_units: int | None
@@ -39,6 +57,7 @@ class Device(_DeviceAndDriver):
     vendor: str
     compute_units: int | None
     memory_bytes: int
+    settings: NotRequired[GpuSettings]
     # OpenCL only
     max_allocation_bytes: NotRequired[int]
     fp64: NotRequired[bool]
@@ -49,6 +68,8 @@ class Device(_DeviceAndDriver):
     subgroup_size: NotRequired[int]
     matrix_sides: NotRequired[list[int]]  # of the square FP16 cooperative matrices
     timestamp_ns: NotRequired[float]  # one tick of the device's clock
+    namesakes: NotRequired[int]  # how many entries of the loader's list have this name
+    rank: NotRequired[int]  # its place among those
 
 
 class CoreType(TypedDict):
@@ -57,6 +78,7 @@ class CoreType(TypedDict):
     name: str
     kind: str | None  # performance or efficiency
     threads_per_core: int | None
+    max_mhz: NotRequired[int | None]  # of the fastest of these cores
     logical_cpus: int
     usable_cpus: int
 
@@ -71,6 +93,8 @@ class Cpu(TypedDict):
     features: str  # a digest of the instruction set's flags
     microcode: str | None
     governor: str | None
+    boost: NotRequired[bool | None]  # whether the cores may pass their base frequency
+    nominal_mhz: NotRequired[int | None]  # all that a virtual machine tells of its frequency
     mitigations: dict[str, str | None]
 
 
@@ -119,13 +143,14 @@ class Provenance(TypedDict, total=False):
 
 
 class GpuReading(TypedDict):
-    """An NVIDIA GPU's sensors at the end of one case in one process."""
+    """An NVIDIA GPU's sensors for one case in one process. The first four are read at its end."""
 
     clock_mhz: int | None
     max_clock_mhz: int | None
     memory_clock_mhz: int | None
     temperature_c: int | None
-    throttled: list[str] | None  # why the clock is lowered, if it is
+    throttled: list[str] | None  # why the clock was lowered during `span_s`, if it was
+    throttled_s: NotRequired[dict[str, float]]  # for how long, by reason
     energy_j: float | None  # over `span_s`, which includes the gate's work
     span_s: float
 

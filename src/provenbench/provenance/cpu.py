@@ -2,7 +2,7 @@
 
 import collections
 import contextlib
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from provenbench.files.digests import digest
@@ -21,6 +21,8 @@ _ARM_PARTS = {
         **{0x24: "M1 Pro Icestorm", 0x25: "M1 Pro Firestorm"},
     },
 }
+# The preferred cores of one type boost a few percent higher than the rest.
+_OTHER_TYPE_RATIO = 1.1
 
 
 def read(path: Path) -> str | None:
@@ -57,10 +59,12 @@ def cpu_facts(cpuinfo: str, usable: Collection[int], sys: Path = Path("/sys")) -
                 "name": name,
                 "kind": kind,
                 "threads_per_core": per_core,
+                "max_mhz": max_mhz,
                 "logical_cpus": len(numbers),
                 "usable_cpus": len(set(numbers) & set(usable)),
             }
-            for (name, kind, per_core), numbers in groups.items()
+            for (name, kind, per_core), group in groups.items()
+            for max_mhz, numbers in _by_frequency(group, folder).items()
         ],
         "logical_cpus": len(cpus),
         "physical_cores": len(threads) or None,
@@ -70,8 +74,41 @@ def cpu_facts(cpuinfo: str, usable: Collection[int], sys: Path = Path("/sys")) -
         "features": digest(sorted(features.split()))[:12],
         "microcode": first.get("microcode"),
         "governor": "+".join(sorted(filter(None, governors))) or None,
+        "boost": _boost(folder),
+        "nominal_mhz": _nominal_mhz(first, folder),
         "mitigations": {path.name: read(path) for path in sorted(folder.glob("vulnerabilities/*"))},
     }
+
+
+def _by_frequency(numbers: Sequence[int], folder: Path) -> dict[int | None, list[int]]:
+    """Split CPUs where their maximum frequencies are far apart. Each part's key is its highest."""
+    texts = {n: read(folder / f"cpu{n}/cpufreq/cpuinfo_max_freq") or "" for n in numbers}
+    own_mhz = {n: round(int(khz) / 1e3) for n, khz in texts.items() if khz.isdigit()}
+    highest_of: dict[int | None, int] = {}
+    previous = 0
+    for mhz in sorted(set(own_mhz.values()), reverse=True):
+        is_alike = 0 < previous <= mhz * _OTHER_TYPE_RATIO
+        highest_of[mhz], previous = highest_of[previous] if is_alike else mhz, mhz
+    parts = collections.defaultdict(list)
+    for number in numbers:
+        parts[highest_of.get(own_mhz.get(number))].append(number)
+    return parts
+
+
+def _boost(folder: Path) -> bool | None:
+    if no_turbo := read(folder / "intel_pstate/no_turbo"):
+        return no_turbo == "0"
+    allowed = read(folder / "cpufreq/boost")
+    return allowed == "1" if allowed else None
+
+
+def _nominal_mhz(cpu: dict[str, str], folder: Path) -> int | None:
+    """Read `cpu MHz` where it is constant. With cpufreq or APERF it is the present clock."""
+    flags = cpu.get("flags", "").split()
+    if "hypervisor" in flags and "aperfmperf" not in flags and not any(folder.glob("cpu0/cpufreq")):
+        with contextlib.suppress(KeyError, ValueError):
+            return round(float(cpu["cpu MHz"]))
+    return None
 
 
 def _entries(cpuinfo: str) -> dict[int, dict[str, str]]:

@@ -1,26 +1,31 @@
-"""An NVIDIA GPU's clocks, throttling and energy, where NVML has them."""
+"""Watches a GPU around each case: its settings, and NVML's clocks, throttling and energy."""
 
 import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
+from provenbench.model.errors import MachineFault
 from provenbench.model.facts import Device, GpuReading
+from provenbench.worker.discovery import cards
 
-# NVML's reasons for a lowered clock, less the harmless ones: idleness and the user's settings.
-_THROTTLES = {
-    0x04: "power cap",
-    0x08: "hardware slowdown",
-    0x20: "thermal, in software",
-    0x40: "thermal, in hardware",
-    0x80: "power brake",
+# NVML's fields that count the nanoseconds of a lowered clock, less the harmless reasons: idleness
+# and the user's settings. Its flags tell only of the moment, and after a case the card is idle.
+_COUNTERS = {
+    74: "power cap",
+    75: "thermal",
+    269: "thermal, in software",
+    270: "thermal, in hardware",
+    271: "power brake",
 }
+_LEAST_THROTTLE_S = 0.01
+"""A twentieth of the default sampling time. A shorter throttle cannot move a median."""
 
 
 class Sensors:
     """A GPU's sensors. They are read before and after a case, never while it is timed."""
 
     def __init__(self, device: Device | None) -> None:
-        self._card = None
+        self._device, self._card = device, None
         if device and "nvidia" in device["vendor"].lower() and device["pci"]:
             import pynvml
 
@@ -33,26 +38,58 @@ class Sensors:
         if self._card:
             self._began_s = time.monotonic()
             self._began_mj = self._ask(self._nvml.nvmlDeviceGetTotalEnergyConsumption)
+            self._began_ns = self._throttled_ns()
 
     def end(self) -> GpuReading | None:
-        """Read the sensors, with the energy used since `begin`. Return None without NVML."""
-        if not self._card:
-            return None
+        """Read the sensors, with the energy and throttling since `begin`. Return None without NVML.
+
+        Raise MachineFault if the card is no longer set as it was probed.
+        """
+        reading = self._reading() if self._card else None
+        if self._device and (probed := self._device.get("settings")):
+            _require_same(probed, cards.settings_of(self._device))
+        return reading
+
+    def _reading(self) -> GpuReading:
         nvml = self._nvml
-        reasons = self._ask(nvml.nvmlDeviceGetCurrentClocksThrottleReasons)
+        throttled_s = {
+            reason: (ns - self._began_ns[reason]) / 1e9
+            for reason, ns in self._throttled_ns().items()
+            if reason in self._began_ns
+        }
         ended_mj = self._ask(nvml.nvmlDeviceGetTotalEnergyConsumption)
-        throttles = [name for bit, name in _THROTTLES.items() if reasons and reasons & bit]
+        reasons = [reason for reason, s in throttled_s.items() if s >= _LEAST_THROTTLE_S]
+        if any(reason.startswith("thermal, ") for reason in reasons):  # a newer driver says which
+            reasons = [reason for reason in reasons if reason != "thermal"]
         return {
             "clock_mhz": self._ask(nvml.nvmlDeviceGetClockInfo, nvml.NVML_CLOCK_SM),
             "max_clock_mhz": self._ask(nvml.nvmlDeviceGetMaxClockInfo, nvml.NVML_CLOCK_SM),
             "memory_clock_mhz": self._ask(nvml.nvmlDeviceGetClockInfo, nvml.NVML_CLOCK_MEM),
             "temperature_c": self._ask(nvml.nvmlDeviceGetTemperature, nvml.NVML_TEMPERATURE_GPU),
-            "throttled": None if reasons is None else throttles,
+            "throttled": reasons if throttled_s else None,
+            "throttled_s": {reason: round(throttled_s[reason], 3) for reason in reasons},
             "energy_j": (ended_mj - self._began_mj) / 1e3 if ended_mj and self._began_mj else None,
             "span_s": round(time.monotonic() - self._began_s, 3),
         }
+
+    def _throttled_ns(self) -> dict[str, int]:
+        """Read the counters that this driver has."""
+        with contextlib.suppress(self._nvml.NVMLError):
+            fields = self._nvml.nvmlDeviceGetFieldValues(self._card, list(_COUNTERS))
+            return {_COUNTERS[f.fieldId]: f.value.ullVal for f in fields if not f.nvmlReturn}
+        return {}
 
     def _ask(self, query: Callable[..., int], *arguments: int) -> int | None:
         with contextlib.suppress(self._nvml.NVMLError):
             return query(self._card, *arguments)
         return None
+
+
+def _require_same(probed: Mapping[str, object], now: Mapping[str, object]) -> None:
+    """Compare the settings that can be read now: a card that has gone to sleep may tell none."""
+    changes = [f"{n} {old} → {now[n]}" for n, old in probed.items() if now.get(n, old) != old]
+    if changes:
+        raise MachineFault(
+            f"the card's settings changed during the sweep ({'; '.join(changes)}), so no result "
+            "was stored; run it again"
+        )

@@ -9,11 +9,11 @@ from typing import Any
 
 from provenbench.files import shipped
 from provenbench.files.layout import cache
-from provenbench.provenance.variables import secrets_in
+from provenbench.provenance.variables import CARD_UUID, secrets_in
 
 
 def scrubbed(value: Any, places: Mapping[Path, str], variables: Mapping[str, str]) -> Any:
-    """Replace paths, which hold user names, and secrets by placeholders in any JSON value."""
+    """Replace paths, which hold user names, secrets and cards' UUIDs in any JSON value."""
     names = {shipped.PACKAGE: "{provenbench}", cache(): "{cache}", Path.home(): "~"}
     names |= {Path(sys.prefix): "{python}", Path(sys.base_prefix): "{python}", **places}
     paths = {str(path): name for path, name in names.items() if str(path) not in ("/", "/usr")}
@@ -27,7 +27,8 @@ def scrubbed(value: Any, places: Mapping[Path, str], variables: Mapping[str, str
         if isinstance(item, list):
             return list(map(scrub, item))
         if isinstance(item, str):
-            return pattern.sub(lambda match: (paths | secrets)[match[0]], item)
+            item = pattern.sub(lambda match: (paths | secrets)[match[0]], item)
+            return CARD_UUID.sub("{uuid}", item)
         return item
 
     return scrub(value)

@@ -7,35 +7,70 @@ from pathlib import Path
 from provenbench.files.digests import digest
 from provenbench.workloads.external import VARIABLE_PREFIXES
 
-_ALLOWED = re.compile(
-    r"(OMP|KMP|GOMP|OPENBLAS|GOTO|MKL|BLIS|VECLIB|NUMEXPR|NUMBA|NPY|POCL|RUSTICL|LP|MESA"
-    r"|PYOPENCL|OCL_ICD|CL_CONFIG|AMD_OCL|GPU|HSA|HIP|ROCR|CUDA|MALLOC|WGPU"
-    rf"|{'|'.join(VARIABLE_PREFIXES)})_\w+|NVIDIA_TF32_OVERRIDE|GLIBC_TUNABLES|LD_PRELOAD"
+_FAMILIES = (
+    # Threads, and libraries for CPUs
+    "OMP KMP GOMP LIBOMP LIBOMPTARGET TBB RAYON TOKIO POLARS ARROW DASK NUMEXPR NUMBA NPY NUMPY",
+    "OPENBLAS GOTO MKL BLIS VECLIB ARMPL NVPL AOCL FLEXIBLAS LIBXSMM FBGEMM FFTW OPENCV GGML",
+    "CILK CHPL_RT STARPU HPX ACC JOBLIB LOKY OMPI_MCA I_MPI MPICH UCX MAGICK VIPS ZSTD XZ",
+    # Allocators and sanitisers
+    "MALLOC MIMALLOC TCMALLOC JEMALLOC JE_MALLOC _RJEM HUGETLB ASAN TSAN MSAN UBSAN",
+    # Drivers
+    "POCL RUSTICL LP MESA GALLIUM GALLIVM RADV ACO ANV NVK VK WGPU __GL PYOPENCL OCL_ICD",
+    "CL_CONFIG AMD GPU HSA HIP ROC ROCR CUDA IGC ZE SYCL ONEAPI",
+    # Libraries for GPUs, and frameworks
+    "CUBLASLT CUDNN CUFFT CUSPARSE CUTENSOR NCCL RCCL NVTE ROCBLAS HIPBLASLT MIOPEN CUPY",
+    "TORCH PYTORCH TORCHINDUCTOR TORCHDYNAMO ATEN TRITON JAX XLA TF ORT TVM HL KOKKOS VLLM",
+    "KERAS MXNET OV OPENVINO PYTENSOR",
+    # Languages
+    "JULIA DOTNET COMPlus MONO PYPY RUBY_GC RUBY_YJIT BUN_JSC DENO_V8 R_GC CARGO_PROFILE",
+    " ".join(VARIABLE_PREFIXES),
 )
-_SECRET = re.compile(r"KEY|TOKEN|SECRET|PASS|CRED|AUTH|USER|HOST|SERIAL|UUID")
-# These locate things, or choose the visible devices. The device's identity covers their effect.
+_NAMES = (
+    r"\w*(THREADS|THREAD_(COUNT|LIMIT|NUM)|THREADPOOL_SIZE|WORKERS|NUM_(CORES|CPUS|PROCS))",
+    r"\w+_(PARALLELISM|CONCURRENCY)",
+    r"NVIDIA_TF32_OVERRIDE|GLIBC_TUNABLES|GLIBCXX_(TUNABLES|FORCE_NEW)|LD_(PRELOAD|AUDIT|BIND_NOW)",
+    r"GO(MAXPROCS|GC|MEMLIMIT|DEBUG|FLAGS|AMD64|EXPERIMENT)|RUST_MIN_STACK|GHCRTS|OCAMLRUNPARAM",
+    r"(_|JDK_)?JAVA_(TOOL_)?(OPTIONS|OPTS)|JVM_OPTS|NODE_(OPTIONS|ENV)|RUBYOPT|PERL5OPT|R_ENABLE_JIT",
+    r"ERL_[AZ]?FLAGS|PYTHON_(GIL|JIT|CPU_COUNT|TLBC)",
+    r"PYTHON(OPTIMIZE|MALLOC|HASHSEED|DEVMODE|TRACEMALLOC|PERFSUPPORT|UNBUFFERED|ASYNCIODEBUG)",
+    # Compilers read these in builds, and at run time for a JIT.
+    r"CC|CXX|FC|(C|CXX|CPP|F|LD|RUST)FLAGS|NVCC_(PREPEND|APPEND)_FLAGS",
+)
+_SETTING = re.compile("|".join([*_NAMES, *(rf"{f}_\w+" for f in " ".join(_FAMILIES).split())]))
+# These locate things or choose the visible devices, and the key holds what they lead to.
 _LOCATING = re.compile(
-    r"(?!WGPU_LIB_)(OCL_ICD_\w+|\w+_(VISIBLE_DEVICES|DEVICE_ORDER|DEVICE_ORDINAL|HOME|PATH|DIR|ROOT))"
+    r"(?!WGPU_LIB_)\w+_(HOME|PATH|DIR|DIRECTORY|ROOT|FILE)|\w+_(VISIBLE_DEVICES|DEVICE_ORD\w+)"
+    r"|OCL_ICD_\w+|VK_(DRIVER_FILES|ICD_FILENAMES)|ZE_AFFINITY_MASK"
 )
+_UNRELATED = re.compile(
+    # These differ from one job or shell to the next.
+    r"(SLURM|PROVENBENCH)_\w+|\w+_(ID|RANK|ADDR|PORT|URL|ENDPOINT|EDITOR)|TF_CONFIG"
+    # Terraform shares TensorFlow's prefix.
+    r"|TF_(VAR|CLI|CLOUD|LOG|WORKSPACE|INPUT|IN_AUTOMATION|BUILD)\w*"
+)
+_PRIVATE_NAME = re.compile(r"KEY|TOKEN|SECRET|PASS|CRED|AUTH|USER|HOST|SERIAL|UUID|LICEN[CS]E")
+_SWITCH = re.compile(r"(?i)[01]|true|false|on|off")
+# A list of options can hold a login, an address, a card's UUID or a long random key.
+_PRIVATE_VALUE = re.compile(
+    r"(?i:(host|user|name|pass|pwd|auth|key)=)|://|@|\b(GPU|MIG)-|(?=[A-Za-z]*\d)[A-Za-z\d]{20}"
+)
+
+CARD_UUID = re.compile(r"\b(MIG-GPU|MIG|GPU)-[0-9a-fA-F]{8}[0-9a-fA-F-]*")
+"""The UUID of a card or of a MIG instance, whole or short. It serves as a serial number."""
 
 
 def inherited(variables: Mapping[str, str]) -> dict[str, str]:
-    """Pick the thread and driver settings out of the user's environment variables."""
+    """Pick a shell's settings of threads, allocators, runtimes, libraries and drivers."""
     return {
-        name: _shown(value)
+        name: _shown(name, value)
         for name, value in sorted(variables.items())
-        if _ALLOWED.fullmatch(name) and not _SECRET.search(name) and not _LOCATING.fullmatch(name)
+        if _is_setting(name, value) and not _LOCATING.fullmatch(name)
     }
 
 
 def stated(variables: Mapping[str, str]) -> dict[str, str]:
     """Give all of a target's `env`, with a digest for each value that could be a secret."""
-    return {
-        name: _shown(value)
-        if _ALLOWED.fullmatch(name) and not _SECRET.search(name) and not value.startswith("GPU-")
-        else f"sha256:{digest(value)[:12]}"
-        for name, value in sorted(variables.items())
-    }
+    return {name: _shown(name, value) for name, value in sorted(variables.items())}
 
 
 def secrets_in(variables: Mapping[str, str]) -> dict[str, str]:
@@ -49,5 +84,18 @@ def is_secret(name: str) -> bool:
     )
 
 
-def _shown(value: str) -> str:
-    return re.sub(rf"{re.escape(str(Path.home()))}(?=/|$)", "~", value)
+def _is_setting(name: str, value: str) -> bool:
+    """Say whether a variable can change a program's speed, and is no secret by its name."""
+    # TOKENIZERS_PARALLELISM=false and TF_GPU_HOST_MEM_LIMIT_IN_MB=512 only sound like secrets.
+    is_count = value.isdigit() and (name.endswith("THREADS") or "HOST_MEM" in name)
+    is_private = _PRIVATE_NAME.search(name) and not _SWITCH.fullmatch(value) and not is_count
+    return bool(_SETTING.fullmatch(name)) and not _UNRELATED.fullmatch(name) and not is_private
+
+
+def _shown(name: str, value: str) -> str:
+    """Give a setting's value without the home folder, or a digest if it could be private."""
+    home = Path.home()
+    text = re.sub(rf"(?<![\w.-]){re.escape(str(home))}(?=/|$)", "~", value)
+    names_user = home.name in text.split("/")[1:]
+    could_leak = names_user or is_secret(text) or _PRIVATE_VALUE.search(text)
+    return text if _is_setting(name, value) and not could_leak else f"sha256:{digest(value)[:12]}"

@@ -19,6 +19,7 @@ import pyopencl.array
 from numpy.typing import NDArray
 
 from provenbench.model.facts import Device as DeviceFacts
+from provenbench.model.facts import GpuSettings
 from provenbench.model.job import PythonJob
 from provenbench.model.measurement import Description, KernelBuild, KernelLaunch
 from provenbench.model.workload import Skip, Wrong
@@ -56,8 +57,11 @@ def _context(selector: str, expected: str) -> tuple[cl.Context, DeviceFacts]:
     cpus = os.sched_getaffinity(0)
     if cpus == set(range(os.cpu_count() or 0)):
         os.environ.setdefault("POCL_AFFINITY", "1")
-    found = [pair for pair in devices.find() if selection.matches(json.loads(selector), pair[1])]
-    if [selection.identity(facts) for _, facts in found] != [json.loads(expected)]:
+    every = devices.find(with_settings=False)
+    found = [pair for pair in every if selection.matches(json.loads(selector), pair[1])]
+    # The caller watches the settings, for every back end.
+    probed = {n: v for n, v in json.loads(expected).items() if n not in GpuSettings.__annotations__}
+    if [selection.identity(facts) for _, facts in found] != [probed]:
         raise DeviceChanged(selection.changed([facts for _, facts in found]))
     _list_queues()
     return cl.Context([found[0][0]]), found[0][1]
@@ -133,9 +137,9 @@ class Device(Backend):
     def cache_bytes(self) -> int | None:  # type: ignore[override]
         if self.on_host:
             return host_cache_bytes()
-        if "nvidia" in self.info["vendor"].lower():  # its driver reports the first level
+        if "nvidia" in self.info["vendor"].lower():
             return cuda.second_level_bytes(self.info["pci"])
-        return self.queue.device.global_mem_cache_size or None
+        return devices.last_level_bytes(self.queue.device)
 
     def check_room(self, arrays: Sequence[NDArray[Any]]) -> None:
         if not self.info["fp64"] and any(a.dtype in (np.float64, np.complex128) for a in arrays):

@@ -39,15 +39,20 @@ class Array:
 
 
 @functools.cache
-def _opened(name: str, rank: int) -> Any:
-    """Open an adapter. `rank` tells identical cards apart, in the loader's order."""
+def _opened(name: str, rank: int, namesakes: int) -> Any:
+    """Open an adapter. wgpu gives no address, so only the loader's order tells twins apart."""
     import wgpu
     from wgpu.backends.wgpu_native.extras import set_instance_extras
 
     set_instance_extras(backends=["Vulkan"], flags=[])
     found = [a for a in wgpu.gpu.enumerate_adapters_sync() if a.info["device"] == name]
-    if len(found) <= rank:
+    if not found:
         raise Skip(f"wgpu does not accept the Vulkan adapter {name}")
+    if len(found) != namesakes:
+        raise Skip(
+            f"Vulkan lists {namesakes} adapters named {name} and wgpu lists {len(found)}, so the "
+            "target's cannot be told from its twin; name one driver in `VK_DRIVER_FILES`"
+        )
     features: Any = sorted(_FEATURES & set(found[rank].features))
     # wgpu-native lists its experimental features, but its published build refuses them.
     with contextlib.suppress(RuntimeError):
@@ -74,9 +79,7 @@ class Device(Backend):
         info = found[0]
         self.name_device(info["name"], adapters.driver_of(info))
         self._held = adapters.loader()  # so that wgpu finds the environment's own
-        self.gpu = _opened(
-            info["name"], [a for a in every if a["name"] == info["name"]].index(info)
-        )
+        self.gpu = _opened(info["name"], info["rank"], info["namesakes"])
         self.queue, self.features = self.gpu.queue, set(self.gpu.features)
         largest = min(
             self.gpu.limits[f"max-{n}-size"] for n in ("buffer", "storage-buffer-binding")

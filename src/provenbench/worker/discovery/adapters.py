@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from provenbench.model.facts import Device, DeviceIdentity
+from provenbench.worker.discovery import cards
 from provenbench.worker.supervision import children
 
 PLATFORM = "Vulkan"
@@ -17,7 +18,7 @@ _Buffer = ctypes.Array[ctypes.c_char]
 _VENDORS = {0x1002: "AMD", 0x10DE: "NVIDIA", 0x13B5: "Arm", 0x8086: "Intel", 0x10005: "Mesa"}
 # Each structure's sType.
 _PROPERTIES_2, _DRIVER, _PCI = 1000059001, 1000196000, 1000212000
-_SUBGROUP, _MATRIX = 1000094000, 1000506001
+_SUBGROUP, _MATRIX, _ID = 1000094000, 1000506001, 1000071004
 
 
 def loader() -> ctypes.CDLL | None:
@@ -67,9 +68,25 @@ def find() -> list[Device]:
     handles = (ctypes.c_void_p * count.value)()
     if vulkan.vkEnumeratePhysicalDevices(instance, ctypes.byref(count), handles):
         return []
-    found = (_facts(vulkan, instance, ctypes.c_void_p(handle)) for handle in handles[: count.value])
-    # A driver that is registered twice lists its cards twice.
-    return list({repr(facts): facts for facts in found}.values())
+    found = distinct([_facts(vulkan, instance, ctypes.c_void_p(h)) for h in handles[: count.value]])
+    for facts in found:
+        if settings := cards.settings_of(facts):
+            facts["settings"] = settings
+    return found
+
+
+def distinct(entries: Sequence[tuple[bytes, Device]]) -> list[Device]:
+    """Keep each adapter of the loader's list once, with its place in the whole list.
+
+    A driver that is registered twice lists its cards twice, here and in wgpu. Each entry has the
+    card's UUID, which tells twins apart where they have no PCI address, and is never stored.
+    """
+    names = [facts["name"] for _, facts in entries]
+    return [
+        {**facts, "namesakes": names.count(facts["name"]), "rank": names[:at].count(facts["name"])}
+        for at, (uuid, facts) in enumerate(entries)
+        if (uuid, facts) not in entries[:at]
+    ]
 
 
 def _matrix_sides(
@@ -92,7 +109,11 @@ def _matrix_sides(
     return sorted({m for m, n, k, *types in found if m == n == k and types == [0, 0, 1, 1]})
 
 
-def _facts(vulkan: ctypes.CDLL, instance: ctypes.c_void_p, handle: ctypes.c_void_p) -> Device:
+def _facts(
+    vulkan: ctypes.CDLL, instance: ctypes.c_void_p, handle: ctypes.c_void_p
+) -> tuple[bytes, Device]:
+    """Return an adapter's UUID and its facts."""
+
     def structure(kind: int, following: _Buffer | None = None) -> _Buffer:
         start = struct.pack("IP", kind, ctypes.addressof(following) if following else 0)
         return ctypes.create_string_buffer(start, 1024)
@@ -100,7 +121,8 @@ def _facts(vulkan: ctypes.CDLL, instance: ctypes.c_void_p, handle: ctypes.c_void
     def text(buffer: _Buffer, offset: int) -> str:
         return buffer.raw[offset:].partition(b"\0")[0].decode(errors="replace")
 
-    subgroup, memory = structure(_SUBGROUP), structure(0)
+    ids, memory = structure(_ID), structure(0)
+    subgroup = structure(_SUBGROUP, ids)
     pci = structure(_PCI, subgroup)
     driver = structure(_DRIVER, pci)
     properties = structure(_PROPERTIES_2, driver)
@@ -110,7 +132,7 @@ def _facts(vulkan: ctypes.CDLL, instance: ctypes.c_void_p, handle: ctypes.c_void
     limits, place = 16 + 296, struct.unpack_from("4I", pci, 16)
     (heap_count,) = struct.unpack_from("I", memory, 260)
     heaps = [struct.unpack_from("QI", memory, 264 + 16 * index) for index in range(heap_count)]
-    return {
+    return ids.raw[16:32], {
         "platform": PLATFORM,
         "platform_version": f"Vulkan {version >> 22}.{version >> 12 & 1023}.{version & 4095}",
         "vendor": _VENDORS.get(vendor, f"{vendor:#x}"),

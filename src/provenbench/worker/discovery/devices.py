@@ -10,11 +10,13 @@ from typing import Any, TypeVar
 import pyopencl as cl
 
 from provenbench.model.facts import Device
+from provenbench.worker.discovery import cards
 
 T = TypeVar("T")
 
 
-def find() -> list[tuple[cl.Device, Device]]:
+def find(*, with_settings: bool = True) -> list[tuple[cl.Device, Device]]:
+    """List the devices. A measuring process leaves the settings out, since they load NVML."""
     found: dict[int, tuple[cl.Device, Device]] = {}
     for platform_index, platform in enumerate(_or_none(cl.get_platforms) or []):
         for device_index, device in enumerate(_or_none(platform.get_devices) or []):
@@ -22,6 +24,8 @@ def find() -> list[tuple[cl.Device, Device]]:
             if device.int_ptr not in found:
                 facts = _facts(platform, device)
                 facts["platform_index"], facts["device_index"] = platform_index, device_index
+                if with_settings and (settings := cards.settings_of(facts)):
+                    facts["settings"] = settings
                 found[device.int_ptr] = device, facts
     return list(found.values())
 
@@ -30,6 +34,17 @@ def find() -> list[tuple[cl.Device, Device]]:
 def loader() -> ctypes.CDLL:
     """Return the OpenCL library that pyopencl has loaded."""
     return ctypes.CDLL(cl._cl.__file__)
+
+
+def last_level_bytes(device: cl.Device) -> int | None:
+    """Return the size of a GPU's last cache, if its OpenCL driver is known to report that one.
+
+    Intel's does, though an integrated GPU may have the CPU's cache behind its own. ROCm and NVIDIA
+    report the first level, and Rusticl reports 0.
+    """
+    if device.platform.name.startswith("Intel") and not device.host_unified_memory:
+        return device.global_mem_cache_size or None
+    return None
 
 
 def _or_none(query: Callable[[], T]) -> T | None:
@@ -69,7 +84,7 @@ def _pci(device: Any) -> str | None:
         return f"{domain:04x}:{bus:02x}:{slot:02x}.0"
     if "cl_amd_device_attribute_query" in device.extensions and device.type & cl.device_type.GPU:
         at = device.topology_amd
-        return f"0000:{at.bus & 255:02x}:{at.device:02x}.{at.function}"
+        return cards.amd_address(at.bus & 255, at.device, at.function)
     return None
 
 

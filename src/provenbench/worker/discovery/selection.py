@@ -6,7 +6,7 @@ from provenbench.model.facts import Device, DeviceIdentity
 
 
 def identity(device: Device | None) -> DeviceIdentity | None:
-    """Keep the facts that tell one device and driver from another, and do not drift."""
+    """Keep the facts that tell devices, drivers and settings apart, and do not drift."""
     if device is None:
         return None
     facts = DeviceIdentity(
@@ -22,7 +22,7 @@ def identity(device: Device | None) -> DeviceIdentity | None:
     if device["type"] != "cpu":
         facts["compute_units"] = device["compute_units"]
         facts["memory_gib"] = round(device["memory_bytes"] / 2**30)
-    return facts
+    return {**facts, **device.get("settings", {})}
 
 
 def matches(selector: Mapping[str, str], device: Device) -> bool:
@@ -56,4 +56,6 @@ def listing(devices: Sequence[Device]) -> str:
 
 
 def changed(found: Sequence[Device]) -> str:
-    return f"the device has changed since it was probed; now found: {listing(found)}"
+    settings = [f"{n} {v}" for device in found for n, v in device.get("settings", {}).items()]
+    now = ", ".join([listing(found), *settings])
+    return f"the device has changed since it was probed; now found: {now}"

@@ -9,8 +9,6 @@ import numpy as np
 from provenbench.model.measurement import CacheState
 from provenbench.worker.backends import Backend
 
-_UNKNOWN_BYTES = 2**26
-
 
 @functools.cache
 def host_cache_bytes() -> int | None:
@@ -26,16 +24,28 @@ def host_cache_bytes() -> int | None:
     return sum(size for (level, _), size in sizes.items() if level == last) or None
 
 
+def bound_bytes(backend: Backend) -> int:
+    """Return the size of the last-level cache or, if it is unknown, a size that no GPU's exceeds.
+
+    The largest is the 256 MiB of AMD's MI300. The largest for its memory is about 1/100 of it.
+    """
+    memory_bytes: int = getattr(backend, "info", {}).get("memory_bytes", 2**34)
+    return backend.cache_bytes or min(max(memory_bytes // 64, 2**26), 2**28)
+
+
 def state(backend: Backend, touched_bytes: float, *, cold: bool) -> CacheState:
-    if cold or not backend.cache_bytes:
-        return "cold" if cold else "unknown"
-    share = touched_bytes / backend.cache_bytes
+    share = touched_bytes / bound_bytes(backend)
+    if not backend.cache_bytes:
+        return "exceeds" if share >= 4 and not backend.on_host else "unknown"
+    if cold:
+        return "cold"
     return "fits" if share <= 1 else "partly" if share < 4 else "exceeds"
 
 
 def evictor(backend: Backend) -> Callable[[], object]:
     """Return a function that drives a case's data out of the cache."""
-    other = np.zeros(3 * (backend.cache_bytes or _UNKNOWN_BYTES) // 4, np.uint32)
+    other = np.zeros(3 * bound_bytes(backend) // 4, np.uint32)
     if backend.on_host:  # a plain fill of that size would bypass the cache
         return functools.partial(np.add, other, 1, out=other)
+    backend.check_room([other])
     return functools.partial(backend.fill, backend.allocate(other, output=False), np.uint32(1))

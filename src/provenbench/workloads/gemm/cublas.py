@@ -8,6 +8,7 @@ from typing import Any
 from provenbench.workloads.gemm.launching import Launching
 from provenbench.workloads.gemm.route import Shape
 from provenbench.workloads.libraries.cublas import check, opened
+from provenbench.workloads.libraries.nvidia import require_tf32
 
 # cudaDataType of A and B, that of C, and cublasComputeType_t.
 _TYPES = {"fp16": (2, 0, 68), "bf16": (14, 0, 68), "tf32": (0, 0, 77)}
@@ -18,6 +19,8 @@ class Product(Launching):
     """cuBLAS's GEMM."""
 
     def __init__(self, device: Any, shape: Shape, tuned: Mapping[str, Any]) -> None:
+        if shape.precision == "tf32":
+            require_tf32(int(device.capability))
         self._library, self._handle, self.details = opened(device)
         self._shape = shape
         real = c_double if shape.precision == "fp64" else c_float

@@ -13,6 +13,7 @@ import numpy as np
 from provenbench.worker.backends.cuda import driver_call
 from provenbench.workloads.libraries.arrays import Array
 from provenbench.workloads.libraries.cublas import check, opened
+from provenbench.workloads.libraries.nvidia import require_ampere, require_tf32
 from provenbench.workloads.mlp.network import (
     BATCH,
     CLASSES,
@@ -33,6 +34,7 @@ _TYPES = {
     "bf16": (14, "bf16", 68),
 }
 _FLOAT, _DEFAULT_ALGORITHM, _STEPS_A_GRAPH = 0, -1, 16
+_WORKSPACE_BYTES = 2**25  # what NVIDIA recommends for Hopper; older cards need less
 _BLOCKS = -(-PARAMETERS // 256)
 
 
@@ -40,7 +42,15 @@ class Trainer(Resident):
     """The step in cuBLAS, captured as graphs of sixteen steps and of one."""
 
     def __init__(self, device: Any, task: Task, precision: str) -> None:
+        if precision == "tf32":
+            require_tf32(int(device.capability))
+        elif precision == "bf16":  # for the conversion in our own kernels
+            require_ampere("BF16", int(device.capability))
         self._cublas, self._handle, details = opened(device)
+        # Without one, cuBLAS would capture an allocation and a release around its products.
+        self._workspace = device.allocate(np.empty(_WORKSPACE_BYTES, np.uint8), output=False)
+        workspace = self._workspace.pointer, c_size_t(_WORKSPACE_BYTES)
+        check(self._cublas.cublasSetWorkspace_v2(self._handle, *workspace))
         self._stored, narrow, self._compute = _TYPES[precision]
         self._module = _compiled(device, narrow)
         super().__init__(device, task)

@@ -7,6 +7,7 @@ import torch.nn.functional as functional
 
 from provenbench.model.workload import Skip
 from provenbench.workloads.libraries.arrays import Array
+from provenbench.workloads.libraries.nvidia import require_tf32
 from provenbench.workloads.mlp.adamw import BETA1, BETA2, DECAY, EPSILON, RATE
 from provenbench.workloads.mlp.network import BATCH, HIDDEN, split
 from provenbench.workloads.mlp.task import Task
@@ -21,6 +22,11 @@ class Trainer:
     def __init__(self, device: Any, task: Task, precision: str, graph: bool = False) -> None:
         if device.on_host and (graph or precision == "tf32"):
             raise Skip(f"{'a CUDA graph' if graph else 'TF32'} needs an NVIDIA GPU")
+        if precision == "tf32":
+            if torch.version.hip:  # ROCm's build gives its own version as a capability
+                raise Skip("TF32 needs an NVIDIA GPU")
+            major, minor = torch.cuda.get_device_capability(device.place)
+            require_tf32(10 * major + minor)
         torch.backends.cuda.matmul.allow_tf32 = precision == "tf32"
         self._place, self._precision = device.place, precision
         self._images, self._first = self._placed(task.images) / 255, split(task.first_weights)

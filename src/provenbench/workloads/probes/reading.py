@@ -8,9 +8,25 @@ import pyopencl as cl
 from numpy.random import Generator
 from numpy.typing import NDArray
 
+from provenbench.model.workload import Skip
 from provenbench.worker.backends.opencl import runs_items_in_turn
 from provenbench.worker.gate import memory
+from provenbench.worker.timing import caches
 from provenbench.workloads.probes.forms import Arrays, FastestForm
+
+
+def bytes_past_cache(device: Any) -> int:
+    """Choose how much to read: eight times the cache, or at least four times where that is huge."""
+    cache_bytes = caches.bound_bytes(device)
+    wanted = max(2**27, min(8 * cache_bytes, 2**31), 4 * cache_bytes)
+    size: int = min(wanted, 2**33, device.info["max_allocation_bytes"])
+    if size < 4 * cache_bytes:
+        raise Skip(
+            f"its largest buffer, {size / 2**20:,.0f} MiB, is under four times the cache "
+            f"({'' if device.cache_bytes else 'unknown; at most '}{cache_bytes / 2**20:,.0f} MiB), "
+            "so the figure would not be the memory's"
+        )
+    return size
 
 
 class Reading(FastestForm):
@@ -24,8 +40,7 @@ class Reading(FastestForm):
             words, chunks, self._rounds = 4096, 1, 1024 if on_host else 256
             self._groups = units * (16 if on_host else 32)
         else:
-            past_cache = max(2**27, 8 * (device.cache_bytes or 0))
-            size = min(past_cache, 2**31, device.info["max_allocation_bytes"])
+            size = bytes_past_cache(device)
             memory.check_host_room(size // 4)
             words = 2**20 if on_host else 2**14
             chunks, self._rounds = size // (4 * words), 0

@@ -1,0 +1,90 @@
+"""Which variables enter the key, and what a record shows of them."""
+
+import string
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from provenbench.provenance.scrubbing import scrubbed
+from provenbench.provenance.variables import inherited, stated
+
+UUID = "5c89852c-d268-c3f3-1b07-005d5ae1dc3f"
+SETTINGS = {
+    **dict.fromkeys(("RAYON_NUM_THREADS", "GOMAXPROCS", "JULIA_NUM_THREADS", "NTHREADS"), "4"),
+    **dict.fromkeys(("MY_SOLVER_THREADS", "UV_THREADPOOL_SIZE", "HOST_POOL_THREADS"), "12"),
+    **dict.fromkeys(("TORCH_CUDNN_V8_API_DISABLED", "TRITON_INTERPRET", "JAX_ENABLE_X64"), "1"),
+    **dict.fromkeys(("TF_ENABLE_ONEDNN_OPTS", "DOTNET_TieredPGO", "PYTHON_GIL"), "0"),
+    "XLA_FLAGS": "--xla_force_host_platform_device_count=8 --xla_cpu_enable_fast_math=true",
+    "PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True",
+    "CUBLAS_WORKSPACE_CONFIG": ":4096:8",
+    "TF_GPU_HOST_MEM_LIMIT_IN_MB": "512",
+    "VIPS_CONCURRENCY": "3",
+    "NCCL_ALGO": "Ring",
+    "GOGC": "off",
+    "JAVA_TOOL_OPTIONS": "-Xmx2g -XX:+UseSerialGC",
+    "NODE_OPTIONS": "--max-old-space-size=4096",
+    "PYTHONMALLOC": "malloc",
+    "MALLOC_CONF": "background_thread:true",
+    "DNNL_MAX_CPU_ISA": "AVX2",
+    "RUSTFLAGS": "-C target-cpu=native",
+    "TOKENIZERS_PARALLELISM": "false",
+}
+
+
+def test_settings_of_any_language_enter_the_key_and_are_shown():
+    assert inherited(SETTINGS) == stated(SETTINGS) == SETTINGS
+
+
+def test_secrets_places_and_a_shells_own_variables_stay_out():
+    names = """PATH PWD OLDPWD SHLVL TERM SSH_AUTH_SOCK TMUX_PANE GOPATH JAVA_HOME NODE_AUTH_TOKEN
+        TORCH_HOME TRITON_CACHE_DIR TORCHELASTIC_RUN_ID NCCL_COMM_ID TF_VAR_db TF_TOKEN_app
+        TF_CLI_CONFIG_FILE JAX_COORDINATOR_PORT SLURM_JOB_ID SLURM_THREADS CUDA_VISIBLE_DEVICES
+        VLLM_API_KEY OCL_ICD_VENDORS PYTHONSTARTUP TF_CONFIG"""
+    assert inherited(dict.fromkeys(names.split(), "28461")) == {}
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "-Xmx1g -Dhttp.proxyPassword={}",
+        "-Dhttp.proxyHost={}",
+        "--import=https://{}.example/a.js",
+        "--report={}@example.org",
+        "-Dcode={}0123456789abcdef",
+        f"-I/scratch/{Path.home().name}/{{}}",
+    ],
+)
+def test_private_option_enters_the_key_as_a_digest(form):
+    old, new = (inherited({"JAVA_TOOL_OPTIONS": form.format(word)}) for word in ("tulip", "daisy"))
+    assert old != new
+    assert "tulip" not in str(old)
+
+
+@given(
+    st.sampled_from(["TORCH_", "CUDA_", "TF_", "JULIA_", ""]),
+    st.sampled_from(["API_KEY", "TOKEN", "SECRET", "PASSWORD", "CREDENTIALS", "AUTH", "USER"]),
+    st.text(string.ascii_uppercase, min_size=6),
+)
+def test_no_secret_is_shown_under_any_prefix(prefix, name, secret):
+    assert inherited({prefix + name: secret}) == {}
+    assert stated({prefix + name: secret})[prefix + name].startswith("sha256:")
+
+
+@pytest.mark.parametrize(
+    "card", [f"MIG-{UUID}", f"MIG-GPU-{UUID}/1/0", f"0,GPU-{UUID}", f"MIG-{UUID[:8]}"]
+)
+def test_no_uuid_of_a_card_or_a_mig_instance_is_kept(card):
+    variables = dict.fromkeys(("CUDA_VISIBLE_DEVICES", "NVIDIA_VISIBLE_DEVICES", "GPU_OF"), card)
+    log = scrubbed({"log": [f"Device 0 (UUID: {card}) failed"]}, {}, {})
+    assert UUID[:8] not in str([inherited(variables), stated(variables), log])
+    assert log["log"][0].endswith(") failed")
+    assert stated({"CUDA_VISIBLE_DEVICES": "0,1"}) == {"CUDA_VISIBLE_DEVICES": "0,1"}
+
+
+def test_changed_thread_count_is_named_by_status(study, monkeypatch):
+    monkeypatch.setenv("RAYON_NUM_THREADS", "1")
+    study.says("right, took 1 ms", protocol={"processes": 1}).measure()
+    monkeypatch.setenv("RAYON_NUM_THREADS", "2")
+    assert "variable RAYON_NUM_THREADS 1 → 2" in study.command("status").stdout

@@ -1,0 +1,84 @@
+"""TF32 and cuBLAS's workspace, against mock replies of NVIDIA's libraries."""
+
+import importlib.util
+import sys
+from ctypes import c_void_p
+from types import SimpleNamespace
+from unittest import mock
+
+import numpy as np
+import pytest
+
+from provenbench.model.workload import Skip
+from provenbench.workloads.gemm import cublas
+from provenbench.workloads.gemm.route import Shape
+from provenbench.workloads.mlp import in_cuda
+
+
+class Library:
+    """Notes each call, and reports success."""
+
+    def __init__(self):
+        self.calls = []
+
+    def __getattr__(self, name):
+        return lambda *arguments: self.calls.append((name, arguments)) or 0
+
+
+def card(capability):
+    library, device = Library(), mock.Mock(capability=capability, stream=c_void_p(1), on_host=False)
+    device.library.return_value = library
+    device.allocate = lambda like, output: SimpleNamespace(
+        pointer=c_void_p(256), shape=like.shape, dtype=like.dtype
+    )
+    return device, library
+
+
+def gemm(capability):
+    return cublas.Product(card(capability)[0], Shape(8, 8, 8, "tf32"), {})
+
+
+def mlp(capability):
+    return in_cuda.Trainer(card(capability)[0], None, "tf32")
+
+
+def pytorch(capability, hip=None):
+    torch = mock.MagicMock(version=SimpleNamespace(hip=hip))
+    torch.cuda.get_device_capability.return_value = divmod(int(capability), 10)
+    spec = importlib.util.find_spec("provenbench.workloads.mlp.in_torch")
+    module = importlib.util.module_from_spec(spec)
+    with mock.patch.dict(sys.modules, {"torch": torch, "torch.nn.functional": torch}):
+        spec.loader.exec_module(module)
+    return module.Trainer(card(capability)[0], None, "tf32")
+
+
+@pytest.mark.parametrize("implementation", [gemm, mlp, pytorch])
+def test_tf32_is_skipped_where_it_would_be_fp32(implementation, monkeypatch):
+    with pytest.raises(Skip, match=r"TF32 needs compute capability 8\.0, and this card has 7\.5"):
+        implementation("75")
+    monkeypatch.setenv("NVIDIA_TF32_OVERRIDE", "0")
+    with pytest.raises(Skip, match="NVIDIA_TF32_OVERRIDE=0"):
+        implementation("90")
+
+
+def test_tf32_is_skipped_on_rocm():
+    with pytest.raises(Skip, match="needs an NVIDIA GPU"):
+        pytorch("90", hip="6.4")
+
+
+@pytest.mark.parametrize("capability", ["80", "120"])
+def test_tf32_runs_from_ampere_on(capability):
+    assert gemm(capability).details["units"] == "matrix"
+
+
+def test_cublas_has_a_workspace_before_a_capture(monkeypatch):
+    device, library = card("90")
+    monkeypatch.setattr(in_cuda, "driver_call", lambda name, *given: getattr(library, name)(*given))
+    arrays = ("images", "labels", "order", "corrections", "first_state")
+    in_cuda.Trainer(device, SimpleNamespace(**dict.fromkeys(arrays, np.zeros(1))), "fp32")
+    names = [name for name, _ in library.calls]
+    at = names.index("cublasSetWorkspace_v2")
+    assert library.calls[at][1][2].value == 32 * 2**20
+    # Setting the stream would put the default workspace back.
+    assert "cublasSetStream_v2" not in names[at:] and "cuStreamBeginCapture_v2" not in names[:at]
+    assert "cuStreamBeginCapture_v2" in names
