@@ -8,9 +8,9 @@ import pyopencl as cl
 import pytest
 
 from provenbench.model.errors import MachineFault
-from provenbench.provenance import key
+from provenbench.provenance import key, probe
+from provenbench.provenance.card_settings import settings_of, with_settings
 from provenbench.provenance.nvml import Sensors
-from provenbench.provenance.probe import probe_target
 from provenbench.worker.discovery import cards, devices, selection
 
 H100 = {
@@ -23,7 +23,7 @@ NOT_SUPPORTED = pynvml.NVML_ERROR_NOT_SUPPORTED
 
 @pytest.fixture
 def card(monkeypatch):
-    """Stands in for NVML's C library, under both ctypes and pynvml. Tests set its replies."""
+    """Stands in for NVML's C library. Tests set its replies."""
     card = SimpleNamespace(limit_mw=700_000, counters_ns={74: 9 * 10**9, 75: 0, 269: 0, 270: 0})
 
     def answer(*pairs):
@@ -43,7 +43,6 @@ def card(monkeypatch):
         return 0
 
     library = {
-        **dict.fromkeys(("nvmlInit_v2", "nvmlShutdown"), lambda: 0),
         "nvmlDeviceGetHandleByPciBusId_v2": handle,
         "nvmlDeviceGetFieldValues": fields,
         "nvmlDeviceGetPowerManagementLimit": lambda _, to: answer((to, card.limit_mw)),
@@ -52,7 +51,6 @@ def card(monkeypatch):
         "nvmlDeviceGetGpcClkVfOffset": lambda _, to: answer((to, -100)),
         "nvmlDeviceGetMemClkVfOffset": lambda *_: NOT_SUPPORTED,
     }
-    monkeypatch.setattr(ctypes, "CDLL", lambda _: SimpleNamespace(**library))
     monkeypatch.setattr(pynvml, "nvmlInit", lambda: None)
     monkeypatch.setattr(
         pynvml, "_nvmlGetFunctionPointer", lambda name: library.get(name, lambda *_: NOT_SUPPORTED)
@@ -72,30 +70,23 @@ def sysfs(tmp_path, monkeypatch):
     return write
 
 
-@pytest.fixture(scope="module")
-def probed(module_study):
-    study = module_study.configure().load()
-    return study, probe_target(study, "cpu").facts
-
-
-def with_settings(device):
-    return device | {"settings": cards.settings_of(device)}
-
-
 def test_nvml_gives_the_settings_that_the_card_supports(card):
-    assert cards.settings_of(H100) == {
+    assert settings_of(H100) == {
         **{"power limit": 700, "application clock": 1980, "application memory clock": 2619},
         **{"clock offset": -100, "ECC": 1},
     }
-    assert cards.settings_of(H100 | {"pci": "0000:3c:00.0"}) == {}
+    assert settings_of(H100 | {"pci": "0000:3c:00.0"}) == {}
 
 
-def test_power_limit_enters_the_key(probed, card):
-    study, facts = probed
+def test_power_limit_enters_the_key(study, card, monkeypatch):
+    loaded = study.configure(
+        targets={"gpu": {"environment": "host", "device": {"type": "gpu"}}}
+    ).load()
+    seen = {"devices": [H100 | {"platform_version": "3.0"}], "software": {}}
+    monkeypatch.setattr(probe, "discover", lambda *_, **__: seen)
 
     def conditions():
-        now = facts.model_copy(update={"device": with_settings(H100)})
-        return key.target_conditions(study, "cpu", now)
+        return key.target_conditions(loaded, "gpu", probe.probe_target(loaded, "gpu").facts)
 
     old, card.limit_mw = conditions(), 350_000
     assert key.differences(old, conditions()) == ["power limit 700 → 350"]
@@ -126,7 +117,7 @@ def test_limit_changed_during_a_sweep_stores_nothing(card):
 )
 def test_sysfs_gives_the_settings_of_amd_and_intel(sysfs, files, expected):
     sysfs({f"0000:3b:00.0/{name}": text for name, text in files.items()})
-    assert cards.settings_of(H100 | {"vendor": "another"}) == expected
+    assert settings_of(H100 | {"vendor": "another"}) == expected
 
 
 def test_overclock_changes_an_amd_cards_identity(sysfs):

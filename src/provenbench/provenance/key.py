@@ -34,6 +34,7 @@ def machine_conditions(machine: Machine) -> Conditions:
         "usable cpus": "+".join(str(kind["usable_cpus"]) for kind in cpu["core_types"]),
         "cpu quota": machine["allowance"]["cpu_quota"],
         "governor": cpu["governor"],
+        "cpu boost": cpu.get("boost"),
         "mitigations": digest(cpu["mitigations"])[:12],
         "memory GiB": machine["memory_gib"],
         "memory limit": machine["allowance"]["memory_limit_bytes"],

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 
 from provenbench.model.errors import MachineFault
 from provenbench.model.facts import Device, GpuReading
-from provenbench.worker.discovery import cards
+from provenbench.provenance.card_settings import settings_of
 
 # NVML's fields that count the nanoseconds of a lowered clock, less the harmless reasons: idleness
 # and the user's settings. Its flags tell only of the moment, and after a case the card is idle.
@@ -47,7 +47,7 @@ class Sensors:
         """
         reading = self._reading() if self._card else None
         if self._device and (probed := self._device.get("settings")):
-            _require_same(probed, cards.settings_of(self._device))
+            _require_same(probed, settings_of(self._device))
         return reading
 
     def _reading(self) -> GpuReading:

@@ -18,6 +18,7 @@ from provenbench.files.versioned import AsDict, Stored, parse, require_keys
 from provenbench.model.errors import MachineFault, Problem
 from provenbench.model.facts import Device, Discovery, Machine, Software
 from provenbench.provenance import variables, whole_node
+from provenbench.provenance.card_settings import with_settings
 from provenbench.provenance.machine import boot_id, machine_facts
 from provenbench.provenance.programs import program_versions
 from provenbench.study.config import Target
@@ -155,7 +156,7 @@ def probe_target(study: Study, name: str) -> Probe:
         runtime=runtime.name,
         image=image,
         machine=machine_facts(study.root),
-        device=found[0] if target.device else None,
+        device=with_settings(found[0]) if target.device else None,
         variables=variables.inherited(host_variables() if runtime.name == "host" else {}),
         software=seen["software"],
     )

@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 
+from provenbench.model.facts import GpuSettings
+
 HARDWARE = ("device", "pci", "cpu")
 STACK = (
     *("device", "pci", "driver", "compiler", "cpu", "usable cpus"),
-    *("kernel", "governor", "lock", "runtime"),
+    *("kernel", "governor", "lock", "runtime", "cpu boost", *GpuSettings.__annotations__),
 )
 TUNED_FOR = ("cpu", "usable cpus", "device", "driver", "compiler", "lock")
 """The part of the stack that tuned parameters belong to. Stored digests depend on this order."""

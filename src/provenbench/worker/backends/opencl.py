@@ -57,8 +57,7 @@ def _context(selector: str, expected: str) -> tuple[cl.Context, DeviceFacts]:
     cpus = os.sched_getaffinity(0)
     if cpus == set(range(os.cpu_count() or 0)):
         os.environ.setdefault("POCL_AFFINITY", "1")
-    every = devices.find(with_settings=False)
-    found = [pair for pair in every if selection.matches(json.loads(selector), pair[1])]
+    found = [pair for pair in devices.find() if selection.matches(json.loads(selector), pair[1])]
     # The caller watches the settings, for every back end.
     probed = {n: v for n, v in json.loads(expected).items() if n not in GpuSettings.__annotations__}
     if [selection.identity(facts) for _, facts in found] != [probed]:

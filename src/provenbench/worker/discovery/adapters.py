@@ -10,7 +10,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from provenbench.model.facts import Device, DeviceIdentity
-from provenbench.worker.discovery import cards
 from provenbench.worker.supervision import children
 
 PLATFORM = "Vulkan"
@@ -68,11 +67,7 @@ def find() -> list[Device]:
     handles = (ctypes.c_void_p * count.value)()
     if vulkan.vkEnumeratePhysicalDevices(instance, ctypes.byref(count), handles):
         return []
-    found = distinct([_facts(vulkan, instance, ctypes.c_void_p(h)) for h in handles[: count.value]])
-    for facts in found:
-        if settings := cards.settings_of(facts):
-            facts["settings"] = settings
-    return found
+    return distinct([_facts(vulkan, instance, ctypes.c_void_p(h)) for h in handles[: count.value]])
 
 
 def distinct(entries: Sequence[tuple[bytes, Device]]) -> list[Device]:

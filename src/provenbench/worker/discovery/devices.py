@@ -15,8 +15,7 @@ from provenbench.worker.discovery import cards
 T = TypeVar("T")
 
 
-def find(*, with_settings: bool = True) -> list[tuple[cl.Device, Device]]:
-    """List the devices. A measuring process leaves the settings out, since they load NVML."""
+def find() -> list[tuple[cl.Device, Device]]:
     found: dict[int, tuple[cl.Device, Device]] = {}
     for platform_index, platform in enumerate(_or_none(cl.get_platforms) or []):
         for device_index, device in enumerate(_or_none(platform.get_devices) or []):
@@ -24,8 +23,6 @@ def find(*, with_settings: bool = True) -> list[tuple[cl.Device, Device]]:
             if device.int_ptr not in found:
                 facts = _facts(platform, device)
                 facts["platform_index"], facts["device_index"] = platform_index, device_index
-                if with_settings and (settings := cards.settings_of(facts)):
-                    facts["settings"] = settings
                 found[device.int_ptr] = device, facts
     return list(found.values())
 

@@ -56,6 +56,4 @@ def listing(devices: Sequence[Device]) -> str:
 
 
 def changed(found: Sequence[Device]) -> str:
-    settings = [f"{n} {v}" for device in found for n, v in device.get("settings", {}).items()]
-    now = ", ".join([listing(found), *settings])
-    return f"the device has changed since it was probed; now found: {now}"
+    return f"the device has changed since it was probed; now found: {listing(found)}"
