@@ -46,7 +46,9 @@ def card(monkeypatch):
         "nvmlDeviceGetHandleByPciBusId_v2": handle,
         "nvmlDeviceGetFieldValues": fields,
         "nvmlDeviceGetPowerManagementLimit": lambda _, to: answer((to, card.limit_mw)),
-        "nvmlDeviceGetApplicationsClock": lambda _, n, to: answer((to, {1: 1980, 2: 2619}[n])),
+        "nvmlDeviceGetApplicationsClock": lambda _, n, to: answer(
+            (to, {1: 1980, 2: 2619}[n.value])
+        ),
         "nvmlDeviceGetEccMode": lambda _, now, pending: answer((now, 1), (pending, 0)),
         "nvmlDeviceGetGpcClkVfOffset": lambda _, to: answer((to, -100)),
         "nvmlDeviceGetMemClkVfOffset": lambda *_: NOT_SUPPORTED,

@@ -4,7 +4,7 @@ They are read on the host, since a target's environment may lack both.
 """
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, cast
 
 from provenbench.files.digests import digest
@@ -49,16 +49,17 @@ def _from_nvml(pci: str) -> Iterator[tuple[str, int | None]]:
     except nvml.NVMLError:
         return
 
-    def ask(query: Callable[..., Any], *arguments: int) -> Any:
-        with contextlib.suppress(nvml.NVMLError):
-            return query(card, *arguments)
+    def ask(name: str, *arguments: int) -> Any:
+        # NVIDIA has deprecated some of these, so a later binding may lack them.
+        with contextlib.suppress(nvml.NVMLError, AttributeError):
+            return getattr(nvml, f"nvmlDeviceGet{name}")(card, *arguments)
         return None
 
     # The limit that the user set. The enforced one also follows a laptop's load, so it drifts.
-    limit_mw = ask(nvml.nvmlDeviceGetPowerManagementLimit)
+    limit_mw = ask("PowerManagementLimit")
     yield "power limit", limit_mw and round(limit_mw / 1e3)
-    yield "application clock", ask(nvml.nvmlDeviceGetApplicationsClock, nvml.NVML_CLOCK_SM)
-    yield "application memory clock", ask(nvml.nvmlDeviceGetApplicationsClock, nvml.NVML_CLOCK_MEM)
-    yield "clock offset", ask(nvml.nvmlDeviceGetGpcClkVfOffset)
-    yield "memory clock offset", ask(nvml.nvmlDeviceGetMemClkVfOffset)
-    yield "ECC", ask(nvml.nvmlDeviceGetCurrentEccMode)
+    yield "application clock", ask("ApplicationsClock", nvml.NVML_CLOCK_SM)
+    yield "application memory clock", ask("ApplicationsClock", nvml.NVML_CLOCK_MEM)
+    yield "clock offset", ask("GpcClkVfOffset")
+    yield "memory clock offset", ask("MemClkVfOffset")
+    yield "ECC", ask("CurrentEccMode")

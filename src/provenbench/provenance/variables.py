@@ -95,7 +95,8 @@ def _is_setting(name: str, value: str) -> bool:
 def _shown(name: str, value: str) -> str:
     """Give a setting's value without the home folder, or a digest if it could be private."""
     home = Path.home()
-    text = re.sub(rf"(?<![\w.-]){re.escape(str(home))}(?=/|$)", "~", value)
+    # A path starts a word, or follows an option such as `-I`.
+    text = re.sub(rf"((?<![\w.-])|(?<=-[A-Za-z])){re.escape(str(home))}(?=/|$)", "~", value)
     names_user = home.name in text.split("/")[1:]
     could_leak = names_user or is_secret(text) or _PRIVATE_VALUE.search(text)
     return text if _is_setting(name, value) and not could_leak else f"sha256:{digest(value)[:12]}"
