@@ -37,8 +37,12 @@ def efficiency_of(point: Point, price: float | None, watts: float | None) -> Eff
 
 def ran_on_its_target(point: Point) -> bool:
     """Return False for work on a GPU target's host, which says nothing about the GPU."""
-    backend, device = point.record.provenance.get("backend"), point.record.provenance.get("device")
-    return not (backend == "numpy" and device and device["type"] == "gpu")
+    record = point.record
+    device = record.provenance.get("device")
+    if not device or device["type"] == "cpu":
+        return True
+    on_host = record.device == record.provenance["machine"]["cpu"]["model"]
+    return not (on_host or record.provenance.get("backend") == "numpy")
 
 
 def _rate(point: Point) -> tuple[float | None, str | None]:

@@ -3,7 +3,7 @@
 import collections
 import functools
 import statistics
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -11,9 +11,9 @@ from provenbench.analysis.summary import Row, rows_of, summarise
 from provenbench.analysis.totals import with_totals
 from provenbench.model.axes import Value
 from provenbench.model.medians import is_part
-from provenbench.records.evidence import Entry, Evidence
-from provenbench.records.record import Metric, Record, age_order
-from provenbench.study.cases import case_name
+from provenbench.records.evidence import Entry, Evidence, newest_of_each_case, places_among
+from provenbench.records.record import Metric, Record
+from provenbench.study.cases import axes_in_name
 
 _WORK = ("operands", "flops", "operations", "bytes", "work")
 T = TypeVar("T")
@@ -96,23 +96,16 @@ def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
     return dict(groups)
 
 
-def without_axis(axes: Mapping[str, object], axis: str | None) -> Sequence[tuple[str, str]]:
-    """Return a key that is equal for cases that differ in `axis` alone."""
-    return tuple(sorted((name, repr(value)) for name, value in axes.items() if name != axis))
-
-
 def stated_axes(row: Row) -> dict[str, Value]:
     """Return the axes that a case is named by: not the defaults, and none for a free-text name."""
-    name = f",{row.case},"
-    return {a: value for a, value in row.axes.items() if f",{case_name({a: value})}," in name}
+    return axes_in_name(row.case, row.axes)[0]
 
 
 def latest_entries(evidence: Evidence) -> list[Entry]:
     """Return today's entries, then for every other case the newest record of each label."""
     today = [line for line in evidence.today if isinstance(line, Entry)]
-    answered = {entry.place for entry in today if entry.evidence == "current"}
-    rest = (e for e in evidence.others if e.evidence == "historical" and e.place not in answered)
-    newest = {(e.place, e.record.label): e for e in sorted(rest, key=lambda e: age_order(e.record))}
-    return today + sorted(
-        newest.values(), key=lambda e: (e.place[1:], e.target, e.record.label or "")
-    )
+    place = places_among(evidence.entries)
+    answered = {place(entry) for entry in today if entry.evidence == "current"}
+    rest = (e for e in evidence.others if e.evidence == "historical" and place(e) not in answered)
+    newest = newest_of_each_case(rest, each_label=True)
+    return today + sorted(newest, key=lambda e: (e.place[1:], e.target, e.record.label or ""))

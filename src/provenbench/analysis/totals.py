@@ -30,9 +30,8 @@ def with_totals(lines: Iterable[L]) -> Iterator[L | Entry]:
             rest = {name: value for name, value in record.identity.items() if name != axis}
             run = None if line.evidence == "current" else record.label
             conditions = record.conditions | {"case": rest}
-            name = digest(
-                [line.target, line.evidence, record.workload, run, conditions, record.uses]
-            )
+            where = line.target, line.evidence, record.workload, record.device
+            name = digest([where, run, conditions, record.uses])
             sets.setdefault(name, {})[record.axes[axis]] = line
             if len(sets[name]) == count:
                 yield _total(list(sets.pop(name).values()), axis)

@@ -14,13 +14,15 @@ from provenbench.study.overrides import StudyFolder
 @options.formats("table", "json", "markdown")
 @options.target
 @options.workload
-@click.option("--check", is_flag=True, help="Exit 1 if B is worse, fails or lacks a case.")
-@click.option("--strict", is_flag=True, help="As --check, and on `inconclusive` too.")
+@click.option("--check", is_flag=True, help="Exit 1 if B is worse, or a case cannot be judged.")
+@click.option(
+    "--strict", is_flag=True, help="As --check, and unless every case is `better` or `same`."
+)
 @click.option(
     "--threshold", default="5%", show_default=True, help="The smallest change that matters."
 )
 @click.option(
-    "--same-work", is_flag=True, help="Compare although the commands or references differ."
+    "--same-work", is_flag=True, help="Compare although commands, references or defaults differ."
 )
 @options.study
 def compare(
@@ -56,6 +58,8 @@ def compare(
         sys.stdout.write(comparisons.comparison_markdown(rows, (a, b)))
     if (check or strict) and (found := comparison.objections(rows, strict=strict)):
         sys.exit(f"The check failed: {'; '.join(found)}")
+    if check and (passed := comparison.objections(rows, strict=True)):
+        click.echo(f"The check passed; `--strict` would fail on: {'; '.join(passed)}", err=True)
 
 
 def _share(text: str) -> float:

@@ -80,6 +80,11 @@ def as_typed(text: str) -> Value:
     return text
 
 
+def as_text(value: object) -> str:
+    """Write a value as the config and the column `case` do."""
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
 READERS: dict[str, Callable[[str], Value]] = {
     "int": whole_number,
     "float": real_number,

@@ -3,7 +3,7 @@
 import fnmatch
 import heapq
 import itertools
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from provenbench.files.layout import CONFIG
@@ -12,10 +12,11 @@ from provenbench.model.errors import warn_once
 from provenbench.provenance.probe import stored_probe
 from provenbench.records import merged
 from provenbench.records.exclusions import Exclusion, exclusions
+from provenbench.records.identity import case_keys, is_same_result, key_of_values
 from provenbench.records.planned import planned_cases
 from provenbench.records.record import Record, age_order
 from provenbench.records.store import Store
-from provenbench.study.cases import Case
+from provenbench.study.cases import Case, case_name
 from provenbench.study.config import Carried
 from provenbench.study.loading import Study
 
@@ -45,7 +46,10 @@ class Entry:
 
     @property
     def case(self) -> str:
-        return str(self.spelling.get("case", self.record.case))
+        record = self.record
+        if record.is_imported and not record.case:  # hyperfine's, which has only parameters
+            return case_name(record.axes)
+        return str(self.spelling.get("case", record.case))
 
     @property
     def axes(self) -> Mapping[str, Value]:
@@ -57,9 +61,19 @@ class Entry:
     @property
     def place(self) -> tuple[str, ...]:
         """Its target, workload and case, which its repeats and its successors share."""
-        record = self.record
-        metrics = record.metrics if record.is_imported else ()  # those have a record each
-        return self.target, record.workload, repr(sorted(record.identity.items())), *metrics
+        return _place(self, key_of_values(self.record.values))
+
+
+def _place(entry: Entry, case: object) -> tuple[str, ...]:
+    record = entry.record
+    metrics = record.metrics if record.is_imported else ()  # those have a record each
+    return entry.target, record.workload, repr(case), *metrics
+
+
+def places_among(entries: Iterable[Entry]) -> Callable[[Entry], Hashable]:
+    """Make a function like `Entry.place`, but equal before and after an axis was added."""
+    key = case_keys(entry.record for entry in entries)
+    return lambda entry: _place(entry, key(entry.record))
 
 
 @dataclass(frozen=True)
@@ -154,9 +168,19 @@ def marked(name: str, evidence: str) -> str:
     return name if evidence == "current" else f"{name} ({evidence})"
 
 
-def newest_of_each_case(entries: Iterable[Entry]) -> list[Entry]:
+def newest_of_each_case(entries: Iterable[Entry], *, each_label: bool = False) -> list[Entry]:
+    """Return each case's newest record, or all its newest where no date or label orders them."""
     ordered = sorted(entries, key=lambda entry: age_order(entry.record))
-    return list({entry.place: entry for entry in ordered}.values())
+    place = places_among(ordered)
+    newest: dict[object, list[Entry]] = {}
+    for entry in ordered:
+        record = entry.record
+        tied = newest.setdefault((place(entry), record.label if each_label else None), [])
+        if tied and age_order(tied[-1].record)[:2] != age_order(record)[:2]:
+            tied.clear()
+        if not (tied and is_same_result(tied[-1].record, record)):
+            tied.append(entry)
+    return [entry for tied in newest.values() for entry in tied]
 
 
 def _spelling(case: Case) -> dict[str, Value]:
@@ -202,7 +226,7 @@ def _carried(wanted: list[Carried], others: list[Entry]) -> Iterator[Entry]:
             and selector.id in (None, entry.record.id)
             and selector.target in (None, entry.target)
             and selector.workload in (None, entry.record.workload)
-            and fnmatch.fnmatchcase(entry.record.case, selector.case or "*")
+            and fnmatch.fnmatchcase(entry.case, selector.case or "*")
             and selector.label in (None, entry.record.label)
             and (entry.record.date or "").startswith(selector.date or "")
         ]

@@ -9,7 +9,7 @@ from provenbench.model.axes import Value
 from provenbench.model.facts import GpuReading, Provenance
 from provenbench.model.job import ResolvedProtocol
 from provenbench.model.measurement import Description, Status
-from provenbench.study.cases import case_name
+from provenbench.study.cases import axes_in_name
 
 WITH_FIGURES = ("ok", "unverified")
 FAILURES = ("wrong", "crashed", "timeout")
@@ -77,6 +77,9 @@ class Record(Stored):
     """By metric, in an imported record: the value that the other tool gave."""
     summary: dict[str, int | float] = Field(default_factory=dict)
     """In an imported record with no samples: those of `SUMMARY` that the other tool gave."""
+    implied: dict[str, Value] | None = None
+    """What is part of its case and no axis of it, such as a class's defaults. Release 0.2 did
+    not store this."""
 
     @model_validator(mode="after")
     def _has_its_samples(self) -> Self:
@@ -93,10 +96,16 @@ class Record(Stored):
 
     @property
     def identity(self) -> dict[str, Any]:
-        """The axis values that identify its case, however the config spelled them."""
+        """The values that its case was given, less those that equal their default."""
         if not self.is_imported:
             return dict(self.conditions["case"])
-        return dict(self.axes) if case_name(self.axes) == self.case else {"case": self.case}
+        _, text = axes_in_name(self.case, self.axes)
+        return self.axes | {"case": text} if text else dict(self.axes)
+
+    @property
+    def values(self) -> dict[str, Value]:
+        """All that is known of its case: the values that it was given, and the defaults."""
+        return (self.implied or {}) | self.axes | self.identity
 
 
 def age_order(record: Record) -> tuple[str, ...]:

@@ -3,9 +3,9 @@
 import itertools
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from provenbench.model.axes import Axis, Value, as_typed
+from provenbench.model.axes import Axis, Value, as_text, as_typed
 from provenbench.model.errors import Problem, suggest
 from provenbench.model.placeholders import names_in
 from provenbench.study import columns
@@ -29,6 +29,8 @@ class Case:
     """The axes that the table shows: the stated ones, and a shipped workload's defaults."""
     identity: dict[str, Value]
     """The axes that differ from their defaults, so stating a default makes no new case."""
+    implied: dict[str, Value] = field(default_factory=dict)
+    """The defaults of a user's class that `axes` leaves out."""
 
     @property
     def name(self) -> str:
@@ -37,10 +39,16 @@ class Case:
 
 def case_name(axes: Mapping[str, object]) -> str:
     """Format axes as in the column `case`: `shape=square-512,precision=fp32`."""
-    return ",".join(
-        f"{axis}={str(value).lower() if isinstance(value, bool) else value}"
-        for axis, value in axes.items()
-    )
+    return ",".join(f"{axis}={as_text(value)}" for axis, value in axes.items())
+
+
+def axes_in_name(case: str, axes: Mapping[str, Value]) -> tuple[dict[str, Value], str]:
+    """Split a case's name into the axes that it states, and the rest of its text."""
+    stated, rest = {}, f",{case},"
+    for axis, value in axes.items():
+        if (part := f",{axis}={as_text(value)},") in rest:
+            stated[axis], rest = value, rest.replace(part, ",", 1)
+    return stated, rest[1:-1]
 
 
 def expand(entry: WorkloadEntry, source: Source, complain: Complain) -> list[Case]:
@@ -69,6 +77,7 @@ def expand(entry: WorkloadEntry, source: Source, complain: Complain) -> list[Cas
     }
     defaults = {name: a.default for name, a in source.axes.items() if a.default is not None}
     shown = defaults if "module" in source.locator else {}
+    known = {a: v for a, v in defaults.items() if a in source.declaration.axes} | source.defaults
     cases: dict[str, Case] = {}
     for index, listed in enumerate(entry.cases or [{}]):
         if both := listed.keys() & product.keys():
@@ -84,7 +93,9 @@ def expand(entry: WorkloadEntry, source: Source, complain: Complain) -> list[Cas
                 raise complain(("axes",), f"past the limit of {MOST_CASES:,} cases")
             for stated in points:
                 identity = {a: v for a, v in sorted(stated.items()) if v != defaults.get(a)}
-                cases.setdefault(repr(identity), Case(stated, shown | stated, identity))
+                axes = shown | stated
+                implied = {a: v for a, v in known.items() if a not in axes}
+                cases.setdefault(repr(identity), Case(stated, axes, identity, implied))
     if not cases:
         raise complain(("axes",), "these values select no case")
     return list(cases.values())

@@ -22,6 +22,7 @@ from provenbench.study.config import (
 from provenbench.study.document import Document
 from provenbench.study.layers import read_layers
 from provenbench.study.overrides import NO_OVERRIDES, Overrides
+from provenbench.study.slips import warn_of_slips
 from provenbench.study.sources import Source, find_source
 
 SHIPPED_DATA = {path.stem: path for path in ROOT.glob("datasets/*.yaml")}
@@ -116,6 +117,7 @@ def _workload(root: Path, config: Config, name: str, document: Document) -> Stud
         if (root / "results").is_relative_to((root / file).resolve()):
             raise complain(("files", index), f"`{file}` holds the results, which always change")
     cases = expand(entry, source, complain)
+    warn_of_slips(name, entry, source, document)
     protocol = resolved_protocol(config.protocol, entry.protocol)
     if entry.command and protocol["cache"] == "cold":
         raise complain(("protocol", "cache"), "a command's caches are its own; say `cache: warm`")

@@ -16,6 +16,7 @@ from provenbench.files.shipped import PACKAGE
 from provenbench.model.axes import READERS, Axis, Value, as_typed, one_of
 from provenbench.model.errors import suggest
 from provenbench.model.workload import Stateful, Workload
+from provenbench.study.defaults import assignments, constants_of, default_of
 from provenbench.workloads import SHIPPED, Declaration, declaration_of
 
 EQUIVALENT_SOURCES = PACKAGE / "workloads/equivalent_sources.json"
@@ -33,6 +34,8 @@ class Source:
     locator: dict[str, str] = field(default_factory=dict)
     """What the worker loads: `class`, and either `module` or `file`."""
     axes: dict[str, Axis] = field(default_factory=dict)
+    defaults: dict[str, Value] = field(default_factory=dict)
+    """The attributes that a user's class and its mixins set, also where they are no literals."""
     open: bool = False
     """Whether it has a base class that could not be read, and so may have further axes."""
     paths: list[Path] = field(default_factory=list)
@@ -112,6 +115,7 @@ class _Module:
             raise ValueError(f"{path.name}, line {error.lineno}: {error.msg}") from None
         self._folders = path.parent, study
         self.classes = {node.name: node for node in tree.body if isinstance(node, ast.ClassDef)}
+        self._constants = constants_of(tree.body, {})
         self._imported = {
             alias.asname or alias.name: (node.module or "", alias.name)
             for node in ast.walk(tree)
@@ -119,8 +123,17 @@ class _Module:
             for alias in node.names
         }
 
-    def source(self, name: str, depth: int = 0) -> Source | None:
+    def source(self, name: str) -> Source | None:
         """Describe a class with all that it inherits. Return None if it is no workload."""
+        source, is_workload = self._described(name, 0)
+        return source if is_workload else None
+
+    def _as_base(self, name: str, depth: int) -> Source:
+        # A mixin can bring axes and methods too, but does not make a workload.
+        source, is_workload = self._described(name, depth)
+        return source if is_workload else Source(open=True, defaults=source.defaults)
+
+    def _described(self, name: str, depth: int) -> tuple[Source, bool]:
         node = self.classes[name]
         merged, is_workload = Source(), False
         for base in reversed(node.bases):
@@ -128,6 +141,7 @@ class _Module:
             if inherited:
                 is_workload = True
                 merged.axes |= inherited.axes
+                merged.defaults |= inherited.defaults
                 merged.open |= inherited.open
                 merged.paths += inherited.paths
                 merged.methods |= inherited.methods
@@ -136,12 +150,16 @@ class _Module:
                     merged.declaration = inherited.declaration
         for statement in node.body:
             _declare(statement, merged)
-        return merged if is_workload else None
+        constants = constants_of(node.body, self._constants)
+        for axis, value in (pair for statement in node.body for pair in assignments(statement)):
+            merged.defaults.pop(axis, None)
+            if axis in merged.axes and (default := default_of(value, constants)) is not None:
+                merged.defaults[axis] = default
+        return merged, is_workload
 
     def _base(self, name: str, depth: int) -> Source | None:
         if name in self.classes and depth < 20:
-            # A mixin can bring axes and methods too, but does not make a workload.
-            return self.source(name, depth) or Source(open=True)
+            return self._as_base(name, depth)
         module, original = self._imported.get(name, name.rpartition(".")[::2])
         if original == "Workload":
             return Source()
@@ -155,7 +173,7 @@ class _Module:
             if path.is_file() and depth < 20:
                 other = _Module(path, self._folders[1])
                 if original in other.classes:
-                    return other.source(original, depth) or Source(open=True)
+                    return other._as_base(original, depth)
         return None if name == "object" else Source(open=True)
 
 
@@ -170,15 +188,9 @@ def _declare(statement: ast.stmt, source: Source) -> None:
             pass
         case ast.Assign(targets=[ast.Name(id=name)], value=value):
             annotation = None
-        case ast.Assign(targets=[ast.Tuple(elts=names)], value=ast.Tuple(elts=values)):
-            for target, part in zip(names, values, strict=False):
-                _declare(ast.Assign([target], part), source)
-            return
-        case ast.Assign(targets=[_, _, *_] as targets, value=value):
-            for target in targets:
-                _declare(ast.Assign([target], value), source)
-            return
         case _:
+            for name, part in assignments(statement):
+                _declare(ast.Assign([ast.Name(name)], part), source)
             return
     source.methods.add(name)
     if (

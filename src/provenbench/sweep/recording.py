@@ -84,6 +84,7 @@ class Draft:
             workload=planned.workload,
             case=planned.case.name,
             axes=planned.case.axes,
+            implied=planned.case.implied,
             label=label,
             date=now(),
             status=status,

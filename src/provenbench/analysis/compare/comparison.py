@@ -1,17 +1,24 @@
-"""Pairs the cases of two selections by identity, and gives each pair a verdict."""
+"""Gives each pair of results a verdict, and decides whether a check passes."""
 
-import shlex
+import collections
 import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from provenbench.analysis.compare.ratios import THRESHOLD, Ratio, judge_ratios, pair_of
+from provenbench.analysis.compare.mismatches import mismatch
+from provenbench.analysis.compare.pairing import paired
+from provenbench.analysis.compare.ratios import (
+    THRESHOLD,
+    Ratio,
+    judge_difference,
+    judge_ratios,
+    pair_of,
+)
 from provenbench.analysis.compare.selections import Selection
-from provenbench.analysis.points import Point, grouped, points_of, stated_axes, without_axis
+from provenbench.analysis.efficiency import ran_on_its_target
+from provenbench.analysis.points import Point, grouped
 from provenbench.model.errors import Problem
-from provenbench.model.medians import is_part
-from provenbench.records.record import WITH_FIGURES, Record
-from provenbench.study.cases import case_name
+from provenbench.records.record import FAILURES, WITH_FIGURES, Record
 
 
 @dataclass
@@ -26,16 +33,20 @@ class Comparison:
     """Why it has no ratio, or no interval."""
     outcome: Ratio = field(default_factory=Ratio)
     geometric_mean: float | None = None
+    in_doubt: bool = False
+    """Whether a side has several results for the case, or one that is still to be measured."""
 
     @property
     def mean_group(self) -> tuple[object, ...]:
-        """A key that keeps a mean from mixing targets, directions or evidence classes."""
-        rows = [point.row for point in (self.a, self.b) if point]
-        return tuple((row.target, row.evidence, row.better) for row in rows)
+        """A key that keeps a mean from mixing targets, devices, directions or evidence classes."""
+        points = filter(None, (self.a, self.b))
+        return tuple(
+            (p.row.target, ran_on_its_target(p), p.row.evidence, p.row.better) for p in points
+        )
 
     @property
     def notes(self) -> list[str]:
-        return list(_notes(self.a.record, self.b.record)) if self.a and self.b else []
+        return list(_notes(self.a, self.b)) if self.a and self.b else []
 
     @property
     def differs(self) -> dict[str, list[object]]:
@@ -64,16 +75,27 @@ def compare(
     """Compare B with A. `same_work` says that differing commands or references do equal work."""
     if a.axis != b.axis:
         raise Problem("a value of an axis can be compared only with another value of that axis")
-    found = list(_paired(a, b))
-    for item in found:
-        item.reason = _absence(item, a, b) or _mismatch(item, same_work)
-    valid = [(item, item.a, item.b) for item in found if item.a and item.b and not item.reason]
-    ratios = judge_ratios([pair_of(one, other, len(valid)) for _, one, other in valid], threshold)
-    for (item, one, other), ratio in zip(valid, ratios, strict=True):
-        item.outcome = Ratio(1.0, 1.0, 1.0, "same") if one.row.id == other.row.id else ratio
-        if item.outcome.ci_low is None:
-            item.reason = "one process gives no interval"
-    counted = (item for item, one, _ in valid if not one.repeats_others)
+    found, valid = [], []
+    for one, other, case, doubt in paired(a, b):
+        either = one or other
+        assert either
+        item = Comparison(one, other, either, case, doubt, in_doubt=bool(doubt))
+        found.append(item)
+        if not doubt:
+            _explain_absence(item, a, b)
+        if one and other and not item.reason:
+            item.reason = mismatch(one, other, a.axis, same_work=same_work)
+            if not item.reason:
+                valid.append((item, one, other))
+    _judge(valid, threshold)
+    # Work on a GPU's host says nothing about that target, but may be what an axis compares.
+    counted = (
+        item
+        for item, one, other in valid
+        if item.outcome.ratio
+        and not one.repeats_others
+        and (a.axis or (ran_on_its_target(one) and ran_on_its_target(other)))
+    )
     for group in grouped(counted, lambda item: item.mean_group).values():
         mean = statistics.geometric_mean(item.outcome.ratio or 1 for item in group)
         for item in group:
@@ -81,111 +103,68 @@ def compare(
     return found
 
 
+def _judge(valid: list[tuple[Comparison, Point, Point]], threshold: float) -> None:
+    positive = []
+    for item, one, other in valid:
+        pair = pair_of(one, other, len(valid))
+        if one.row.id == other.row.id:
+            item.outcome = Ratio(1.0, 1.0, 1.0, "same")
+        elif min(*pair.a, *pair.b) > 0:
+            positive.append((item, pair))
+        else:
+            item.outcome = judge_difference(pair, threshold)
+            item.reason = "figures of zero or less are judged by their difference"
+            if item.outcome.verdict == "incomparable":
+                item.reason += ", which needs two processes and a `better` direction"
+    ratios = judge_ratios([pair for _, pair in positive], threshold)
+    for (item, _), ratio in zip(positive, ratios, strict=True):
+        item.outcome = ratio
+        if ratio.ci_low is None:
+            item.reason = "one process gives no interval"
+
+
 def objections(found: Sequence[Comparison], *, strict: bool = False) -> list[str]:
     """Return the reasons why `--check` fails."""
-
-    def passed(point: Point | None) -> bool:
-        return point is not None and point.row.status in WITH_FIGURES
-
-    verdicts = [item.outcome.verdict for item in found]
-    broken = sum(passed(item.a) and not passed(item.b) for item in found)
-    counts = {"worse": verdicts.count("worse"), "passed in A, and failed or missing in B": broken}
-    if strict:
-        counts["inconclusive"] = verdicts.count("inconclusive")
-    reasons = [f"{count} {what}" for what, count in counts.items() if count]
-    if all(verdict == "incomparable" for verdict in verdicts):
+    counts = collections.Counter(filter(None, (_objection(item, strict) for item in found)))
+    order = sorted(counts, key=lambda what: what != "worse")
+    reasons = [f"{counts[what]} {what}" for what in order]
+    if all(item.outcome.verdict == "incomparable" for item in found):
         reasons.append("nothing could be compared")
     return reasons
 
 
-def _target_pairs(a: Selection, b: Selection) -> list[tuple[str, str]]:
-    ours, theirs = a.targets or [""], b.targets or [""]
-    shared = [name for name in ours if name in theirs]
-    if shared and (a.one_target or b.one_target):
-        return [(name, name) for name in shared]
-    if shared or a.axis:
-        return [(name, name) for name in dict.fromkeys(ours + theirs)]
-    if len(ours) > 1 and len(theirs) > 1:
-        raise Problem(
-            f"the two share no target's name ({', '.join(ours)}; and {', '.join(theirs)}); "
-            f"choose one, as `{a.name}:{ours[0]}`"
+def _objection(item: Comparison, strict: bool) -> str | None:
+    in_a, in_b = (point and point.row.status for point in (item.a, item.b))
+    verdict = item.outcome.verdict
+    if verdict == "worse" or (strict and verdict == "inconclusive"):
+        return verdict
+    if verdict != "incomparable":
+        is_one_record = item.a and item.b and item.a.row.id == item.b.row.id
+        return (
+            "compared with itself, since both sides are one record"
+            if strict and is_one_record
+            else None
         )
-    return [(one, other) for one in ours for other in theirs]
+    if in_a in WITH_FIGURES and in_b not in WITH_FIGURES and not item.in_doubt:
+        return "passed in A, and failed or missing in B"
+    if item.in_doubt or in_a in WITH_FIGURES or in_b in FAILURES:
+        return "could not be judged"
+    # A case that is new or mended in B, or that B skips too, cannot have become worse.
+    return "with no baseline in A" if strict and in_b in WITH_FIGURES else None
 
 
-def _paired(a: Selection, b: Selection) -> Iterator[Comparison]:
-    def identity(point: Point) -> tuple[object, ...]:
-        """A case's only metric pairs with the other's, whatever their names."""
-        record, metric = point.record, point.row.metric
-        only = [m for m in record.metrics if not is_part(m)] == [metric] and not record.is_imported
-        return record.workload, without_axis(record.identity, a.axis), None if only else metric
-
-    in_a, in_b = (grouped(points_of(s.entries), lambda point: point.row.target) for s in (a, b))
-    for target_a, target_b in _target_pairs(a, b):
-        ours = {identity(point): point for point in in_a.get(target_a, [])}
-        theirs = {identity(point): point for point in in_b.get(target_b, [])}
-        for key in ours | theirs:
-            either = ours.get(key) or theirs[key]
-            case = either.row.case
-            if a.axis:
-                stated = stated_axes(either.row).keys() - {a.axis}
-                case = case_name({n: v for n, v in either.record.axes.items() if n in stated})
-            yield Comparison(ours.get(key), theirs.get(key), either, case)
-
-
-def _absence(item: Comparison, a: Selection, b: Selection) -> str | None:
-    """Say why A or B has no value that a ratio can be taken of."""
-    for letter, other, point, gaps in (("A", "B", item.a, a.gaps), ("B", "A", item.b, b.gaps)):
+def _explain_absence(item: Comparison, a: Selection, b: Selection) -> None:
+    """Give an item its reason, if A or B has no figure."""
+    for letter, other, point, side in (("A", "B", item.a, a), ("B", "A", item.b, b)):
         if point is None:
-            place = item.either.row.workload, item.either.record.case
-            gap = next((gap for gap in gaps if (gap.workload, gap.case) == place), None)
+            gap = side.gap_for(item.either.entry)
             why = f"; in {letter} it is {gap.status}: {gap.reason}" if gap else ""
-            return f"only {other} has this case{why}"
+            item.reason = f"only {other} has this case{why}"
+            item.in_doubt = letter == "A" and gap is not None and gap.status == "pending"
+            return
         if point.row.median is None:
-            return f"{letter} is {point.record.status}: {point.record.reason}"
-        if min(point.row.medians or [point.median]) <= 0:
-            return f"{letter} has figures of zero or less, which have no ratio"
-    return None
-
-
-def _mismatch(item: Comparison, same_work: bool) -> str | None:
-    """Say how A and B differ in what they measured, or how."""
-    assert item.a and item.b
-    for what, one, other in _differences(_method(item.a), _method(item.b)):
-        return f"the {what} differs: {one} in A, {other} in B"
-    if not same_work:
-        for what, _, _ in _differences(_declared_work(item.a), _declared_work(item.b)):
-            return f"the work ({what}) differs; `--same-work` says that it does not"
-    return None
-
-
-def _differences(a: dict[str, object], b: dict[str, object]) -> list[tuple[str, object, object]]:
-    return [(n, a[n], b[n]) for n in a if None not in (a[n], b[n]) and a[n] != b[n]]
-
-
-def _method(point: Point) -> dict[str, object]:
-    conditions, about = point.record.conditions, point.record.about
-    return {
-        "unit": point.metric.unit,
-        "better direction": point.metric.better,
-        "timing method": point.metric.method,
-        "timing method (the cache)": conditions.get("protocol cache"),
-        "timing method (warm-up calls)": conditions.get("protocol rehearse"),
-        "timing method's version": conditions.get("method"),
-        "work (operations)": about.get("flops") or about.get("operations"),
-        "work (bytes)": None if about.get("flops") else about.get("bytes"),
-        "work (steps)": about.get("work"),
-        "work (operands)": about.get("operands"),
-    }
-
-
-def _declared_work(point: Point) -> dict[str, object]:
-    command = point.record.conditions.get("command")
-    return {
-        "the command's arguments": command and shlex.split(command)[1:],
-        "the check": point.record.conditions.get("check"),
-        "the reference": point.record.about.get("reference"),
-    }
+            item.reason = f"{letter} is {point.record.status}: {point.record.reason}"
+            return
 
 
 def provenance_of(record: Record) -> dict[str, object]:
@@ -206,18 +185,22 @@ def provenance_of(record: Record) -> dict[str, object]:
     return {**facts, **record.provenance.get("system", {}), **conditions, **uses, **facts}
 
 
-def _notes(one: Record, other: Record) -> Iterator[str]:
+def _notes(one: Point, other: Point) -> Iterator[str]:
     def facts(record: Record) -> dict[str, object]:
         stated = record.about.get("details", {}) | record.axes
         found = {name: stated.get(name) for name in ("precision", "steps", "epochs")}
         return found | {"precision": found["precision"] or "+".join(record.about.get("types", []))}
 
-    ours, theirs = facts(one), facts(other)
+    ours, theirs = facts(one.record), facts(other.record)
     yield from (
         f"{n} differs: {v} in A, {theirs[n]} in B" for n, v in ours.items() if v != theirs[n]
     )
-    for letter, record in (("A", one), ("B", other)):
-        if record.status == "unverified":
+    if one.row.metric != other.row.metric:
+        yield f"the metric is `{one.row.metric}` in A, `{other.row.metric}` in B"
+    for letter, point in (("A", one), ("B", other)):
+        if point.row.status == "unverified":
             yield f"{letter} is unverified"
-    if one.id == other.id:
+        if point.row.median is not None and not ran_on_its_target(point):
+            yield f"{letter} ran on the CPU"
+    if one.row.id == other.row.id:
         yield "both sides are one record"

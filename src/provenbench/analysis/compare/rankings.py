@@ -1,14 +1,16 @@
 """Ranks implementations, and targets, against each of them as the baseline."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from provenbench.analysis.compare.ratios import judge_ratios, pair_of
-from provenbench.analysis.points import Point, grouped, without_axis
+from provenbench.analysis.efficiency import ran_on_its_target
+from provenbench.analysis.points import Point, grouped
 from provenbench.records.evidence import marked
+from provenbench.records.identity import key_of_values
 from provenbench.study.cases import COMPARATOR_AXIS
 
 MOST_RATIOS = 100_000
@@ -38,11 +40,16 @@ def rankings_of(points: Sequence[Point]) -> Iterator[Ranking]:
     """Yield up to two rankings for each evidence class: of implementations, and of targets."""
     ranked = (point for point in points if point.cost and not point.repeats_others)
     for evidence, pool in grouped(ranked, lambda point: point.row.evidence).items():
-        same = grouped(pool, lambda point: (point.case, point.kind)).values()
-        targets = [{_run(point): point for point in case} for case in same]
+        same = grouped(filter(ran_on_its_target, pool), lambda point: (point.case, point.kind))
+        targets = [_by_name(case, _run) for case in same.values()]
         for title, cases in (("Implementations", _implementations(pool)), ("Targets", targets)):
             if compared := [case for case in cases if len(case) > 1]:
                 yield _ranking(marked(title, evidence), compared)
+
+
+def _by_name(case: list[Point], name: Callable[[Point], str]) -> dict[str, Point]:
+    """Name a case's results. Several of one name are left out, since none can stand for it."""
+    return {own: points[0] for own, points in grouped(case, name).items() if len(points) == 1}
 
 
 def _run(point: Point) -> str:
@@ -52,18 +59,21 @@ def _run(point: Point) -> str:
 
 def _implementations(points: list[Point]) -> list[dict[str, Point]]:
     points = [point for point in points if COMPARATOR_AXIS in point.row.axes]
-    one_target = len({point.row.target for point in points}) == 1
+    one_run = len(set(map(_run, points))) == 1
 
     def name(point: Point) -> str:
         implementation = str(point.row.axes[COMPARATOR_AXIS])
-        return implementation if one_target else f"{implementation} on {_run(point)}"
+        if not ran_on_its_target(point):
+            implementation += " (CPU)"
+        return implementation if one_run else f"{implementation} on {_run(point)}"
 
-    cases = grouped(
-        points,
-        lambda p: (p.row.workload, p.row.metric, p.kind, without_axis(p.row.axes, COMPARATOR_AXIS)),
-    )
+    def question(point: Point) -> tuple[object, ...]:
+        rest = key_of_values(point.record.values, without=COMPARATOR_AXIS)
+        return point.row.workload, point.row.metric, point.kind, rest
+
+    cases = grouped(points, question)
     return [
-        {name(point): point for point in case}
+        _by_name(case, name)
         for case in cases.values()
         if len({point.row.axes[COMPARATOR_AXIS] for point in case}) > 1
     ]

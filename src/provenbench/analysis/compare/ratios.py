@@ -97,6 +97,30 @@ def judge_ratios(pairs: Sequence[Pair], threshold: float = THRESHOLD) -> list[Ra
     ]
 
 
+def judge_difference(pair: Pair, threshold: float = THRESHOLD) -> Ratio:
+    """Judge figures that reach zero, and so have no logarithm, by Welch's interval on B − A."""
+    from scipy.special import stdtrit
+
+    a, b = np.array(pair.a, float), np.array(pair.b, float)
+    middle_a, middle_b = float(np.median(a)), float(np.median(b))
+    ratio = middle_b / middle_a if middle_a > 0 and middle_b >= 0 else None
+    if len({*pair.a, *pair.b}) == 1:
+        return Ratio(ratio, verdict="same")
+    if min(a.size, b.size) < 2 or not pair.better:
+        return Ratio()
+    squares = np.array([side.var(ddof=1) / side.size for side in (a, b)])
+    weights = squares[0] ** 2 / (a.size - 1) + squares[1] ** 2 / (b.size - 1)
+    freedom = squares.sum() ** 2 / weights if weights else 1
+    reach = stdtrit(freedom, 1 - 0.025 / pair.cases) * math.sqrt(squares.sum())
+    # However much one side scatters, its ratio to a side that is always zero excludes 1.
+    from_zero = not (a.any() and b.any()) and (a.max() < b.min() or b.max() < a.min())
+    apart = from_zero or abs(b.mean() - a.mean()) > reach
+    if not apart or abs(middle_b - middle_a) <= threshold * abs(middle_a):
+        return Ratio(ratio, verdict="inconclusive")
+    improves = (middle_b < middle_a) == (pair.better == "lower")
+    return Ratio(ratio, verdict="better" if improves else "worse")
+
+
 def _by_pair(values: pd.Series, *statistics: str) -> list[_Floats]:
     """Return an array for each statistic: a row for the baselines, and one for the candidates."""
     groups = values.groupby(level=0)

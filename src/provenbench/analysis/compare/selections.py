@@ -1,14 +1,17 @@
 """Finds the records that an argument of `compare`, such as `gpu@2026-06-01`, stands for."""
 
 import datetime
+import functools
 import re
 from dataclasses import dataclass, replace
 
+from provenbench.analysis.points import grouped
+from provenbench.model.axes import as_text
 from provenbench.model.errors import Problem, suggest
 from provenbench.records.evidence import Entry, Evidence, Gap, Line, newest_of_each_case
+from provenbench.records.identity import CaseKey, key_of_values
 from provenbench.records.record import age_order
 from provenbench.records.stack import stack_of
-from provenbench.study.cases import case_name
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,16 @@ class Selection:
     @property
     def targets(self) -> list[str]:
         return list(dict.fromkeys(entry.target for entry in self.entries))
+
+    def gap_for(self, entry: Entry) -> Gap | None:
+        """Return its unmeasured case, if any, that would pair with an entry of the other side."""
+        gaps = self._gaps_by_case.get((entry.workload, key_of_values(entry.axes, self.axis)), [])
+        own = [gap for gap in gaps if gap.target == entry.target]
+        return next(iter(own or gaps), None)
+
+    @functools.cached_property
+    def _gaps_by_case(self) -> dict[tuple[str, CaseKey], list[Gap]]:
+        return grouped(self.gaps, lambda gap: (gap.workload, key_of_values(gap.axes, self.axis)))
 
     def within(self, targets: list[str], workloads: list[str]) -> "Selection":
         """Narrow it to some targets and workloads. An empty list keeps all."""
@@ -105,7 +118,7 @@ def _as_of(target: str, when: str, entries: list[Entry]) -> list[Entry]:
 
 def _with_value(today: Selection, axis: str, value: str) -> Selection:
     def text(line: Line) -> str | None:
-        return case_name({"": line.axes[axis]})[1:] if axis in line.axes else None
+        return as_text(line.axes[axis]) if axis in line.axes else None
 
     lines: list[Line] = [*today.entries, *today.gaps]
     values = list(dict.fromkeys(filter(None, map(text, lines))))

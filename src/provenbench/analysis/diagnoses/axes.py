@@ -1,5 +1,6 @@
 """Axes that change a result too little, or too suddenly."""
 
+import collections
 import itertools
 import math
 import re
@@ -7,8 +8,9 @@ from collections.abc import Iterator, Sequence
 
 from provenbench.analysis.ceilings import ceiling_of
 from provenbench.analysis.diagnoses.finding import Finding, and_others, listed, with_unit
-from provenbench.analysis.points import Point, grouped, without_axis
+from provenbench.analysis.points import Point, grouped
 from provenbench.model import units
+from provenbench.records.identity import key_of_values
 from provenbench.study.cases import COMPARATOR_AXIS
 
 TIE = 1.04
@@ -18,13 +20,15 @@ _DATA_TYPE = re.compile(r"precision|d(ata)?.?type|^type$", re.IGNORECASE)
 
 def _slices(points: Sequence[Point]) -> Iterator[tuple[str, list[Point]]]:
     """Yield each run of cases that differ in one axis alone."""
-    along = (
-        (axis, point) for point in points if not ceiling_of(point) for axis in point.record.axes
-    )
+    kept = [point for point in points if not ceiling_of(point)]
+    seen = {(p.row.workload, axis, value) for p in kept for axis, value in p.record.axes.items()}
+    counts = collections.Counter(found[:2] for found in seen)
+    along = ((a, p) for p in kept for a in p.record.axes if counts[p.row.workload, a] > 1)
 
     def rest(item: tuple[str, Point]) -> tuple[object, ...]:
-        axis, row = item[0], item[1].row
-        return axis, row.target, row.workload, item[1].case[2:], without_axis(row.axes, axis)
+        axis, point = item
+        others = key_of_values(point.row.axes, without=axis)
+        return axis, point.row.target, point.row.workload, point.case[2:], others
 
     for items in grouped(along, rest).values():
         axis, run = items[0][0], [point for _, point in items]

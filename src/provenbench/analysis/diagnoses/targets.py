@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from provenbench.analysis.ceilings import Ceilings, ceiling_of, ceilings_of
 from provenbench.analysis.diagnoses.finding import Finding, and_others, listed, with_unit
+from provenbench.analysis.efficiency import ran_on_its_target
 from provenbench.analysis.points import Point, grouped
 
 TIE = 1.08
@@ -22,6 +23,7 @@ def _cases(points: Sequence[Point]) -> list[list[Point]]:
         point
         for point in points
         if not ceiling_of(point)
+        and ran_on_its_target(point)
         and not (
             point.record.provenance.get("backend") == "numpy" and point.record.provenance["device"]
         )
