@@ -60,7 +60,9 @@ def test_cases_pair_by_identity(study, tmp_path):
     assert "variable T2" in rows["n=1"]["differs"]
     done = study.command("compare", a, b, "--check", "--format", "markdown", status=1)
     assert "1 worse; 2 passed in A" in done.stderr and "| 4.000 |" in done.stdout
-    study.command("compare", a, f"{a}:cpu", "--strict")
+    study.command("compare", a, f"{a}:cpu", "--check")
+    done = study.command("compare", a, f"{a}:cpu", "--strict", status=1)
+    assert "4 compared with itself" in done.stderr
 
 
 @pytest.mark.parametrize(

@@ -32,6 +32,8 @@ def import_(folder: StudyFolder, /, files: Sequence[str], **flags: Any) -> None:
     from provenbench import importers
     from provenbench.files.disk import write_whole
     from provenbench.files.layout import CONFIG
+    from provenbench.importers.result import LeftOut
+    from provenbench.model.errors import Problem
     from provenbench.records.store import Store
     from provenbench.report.terminal import printable
     from provenbench.study.config import Import
@@ -42,13 +44,20 @@ def import_(folder: StudyFolder, /, files: Sequence[str], **flags: Any) -> None:
         write_whole(folder.root / CONFIG, "targets: {}\nworkloads: {}\n")
     study = folder.load()
     with study.results.locked():
-        for file, (records, left_out) in zip(files, read, strict=True):
-            new = Store(study.results).add_new(records)
+        store = Store(study.results)
+        new = {r.id: r for records, _ in read for r in records if not store.has(r)}
+        try:
+            store.add_new(list(new.values()))
+        except OSError as error:
+            raise Problem(f"results/records: {error.strerror}; nothing was imported") from None
+        for file, (records, remarks) in zip(files, read, strict=True):
             failed = sum(record.status != "unverified" for record in records)
+            added = sum(new.pop(record.id, None) is not None for record in records)
             click.echo(
-                f"{file}: {len(records)} results, {failed} with no figure, {new} new", err=True
+                f"{file}: {len(records)} results, {failed} with no figure, {added} new", err=True
             )
-            for note in left_out:
-                click.echo(printable(f"  left out: {note}"), err=True)
+            for remark in remarks:
+                start = "left out: " if isinstance(remark, LeftOut) else ""
+                click.echo(printable(f"  {start}{remark}"), err=True)
         update_outputs(study)
     click.echo("`provenbench results --all` and results/report.html show them.", err=True)

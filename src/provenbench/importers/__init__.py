@@ -18,7 +18,9 @@ from provenbench.importers import (
     pytest_benchmark,
     table,
 )
-from provenbench.importers.result import ImportedResult, LeftOut, as_record
+from provenbench.importers.cells import is_table
+from provenbench.importers.namesakes import for_one_workload, namesakes_in
+from provenbench.importers.result import ImportedResult, LeftOut, Remark, as_record
 from provenbench.model.errors import Problem
 from provenbench.records.record import Record
 from provenbench.study.config import Import
@@ -26,11 +28,21 @@ from provenbench.study.config import Import
 MOST_BYTES = 2**26
 MOST_RESULTS = 200_000
 _JSON_TOOLS = (nvbench, pytest_benchmark, gbench, hyperfine)
+_FORMATS = (
+    "the Phoronix Test Suite's XML, the JSON of Google Benchmark, nvbench, hyperfine or "
+    "pytest-benchmark, the log of `benchdnn --mode=P`, or a table with a header"
+)
+_NO_RESULTS = {
+    "clinfo's list of devices, which holds no results": r"^Number of platforms\b",
+    "a darktable log, which cannot be imported; measure with `uses: darktable`": (
+        r"^(this is )?darktable \d|\[(dev_pixelpipe|dev_process_\w+|opencl_init)\]"
+    ),
+}
 
 
-def read_file(root: Path, source: Import) -> tuple[list[Record], list[str]]:
-    """Return a file's records and a line for each thing left out. Any mistake is a Problem."""
-    left_out = []
+def read_file(root: Path, source: Import) -> tuple[list[Record], list[Remark]]:
+    """Return a file's records, and remarks such as what was left out. A mistake is a Problem."""
+    remarks: list[Remark] = []
     try:
         with (root / source.file).open("rb") as file:
             data = file.read(MOST_BYTES + 1)
@@ -39,18 +51,19 @@ def read_file(root: Path, source: Import) -> tuple[list[Record], list[str]]:
         results: list[ImportedResult] = []
         for item in _results(data, source):
             if isinstance(item, LeftOut):
-                left_out.append(str(item))
+                remarks.append(item)
             else:
                 results.append(item)
                 _require_few(len(results))
         if source.target and len({result.system for result in results}) > 1:
             raise ValueError("it describes several systems, so `target` cannot name them")
-        records = {r.id: r for r in (as_record(result, source) for result in results)}
-        if not records and not left_out:
+        results = for_one_workload(results) if source.workload else results
+        records = [as_record(result, source) for result in results]
+        if not records and not remarks:
             raise ValueError("it holds no results")
     except (OSError, ValueError, ParseError, RecursionError) as error:
         raise Problem(f"{source.file}: {_cause(error)}; nothing was imported") from None
-    return list(records.values()), left_out
+    return list({r.id: r for r in records}.values()), [*remarks, *namesakes_in(records)]
 
 
 def _results(data: bytes, source: Import) -> Iterator[ImportedResult | LeftOut]:
@@ -71,7 +84,15 @@ def _results(data: bytes, source: Import) -> Iterator[ImportedResult | LeftOut]:
         return benchdnn.read(text)
     filled = itertools.islice(re.finditer(r"\w[^\r\n]*", text), 2 * MOST_RESULTS)
     _require_few(sum(1 for _ in filled) - 100)  # lines, less a header and titles
-    return table.read(text, source)
+    for what, pattern in _NO_RESULTS.items():
+        if re.search(pattern, text[:4096], re.MULTILINE) and not is_table(text):
+            raise ValueError(f"it is {what}")
+    try:
+        return table.read(text, source)
+    except ValueError:
+        if suffix in (".csv", ".tsv") or is_table(text):
+            raise
+        raise ValueError(f"it is none of the formats that can be imported: {_FORMATS}") from None
 
 
 def _require_few(count: int) -> None:

@@ -1,46 +1,112 @@
 """The log of oneDNN's `benchdnn --mode=P`. The value is a problem's minimum time."""
 
+import collections
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from provenbench.importers.result import ImportedResult
 from provenbench.model.numerals import number
+from provenbench.study.cases import case_name
 
-_TEMPLATE = "Output template: "
-_FAILURE = re.compile(r"\d+:(FAILED|UNIMPLEMENTED|INVALID_ARGUMENTS)\b.*?__REPRO: (.*)")
+_TEMPLATE = re.compile(r"^(?:Output template|Template entries): (.*%.*)", re.MULTILINE)
+_OUTCOME = re.compile(r"\d+:([A-Z_]+)\b.*?__REPRO: (.*\S)")
+_FAILURES = dict.fromkeys(("UNIMPLEMENTED", "INVALID_ARGUMENTS", "UNTESTED_FAILED"), "crashed")
+_FAILURES |= {"DEFERRED": "crashed", "FAILED": "wrong"}
+_SETTINGS = (
+    *("dir", "prop", "cfg", "dt", "sdt", "ddt", "bia_dt", "tag", "stag", "wtag", "dtag"),
+    *("stat_tag", "alg", "activation", "direction", "flags", "axis", "group", "mb", "attr"),
+    *("ctx-init", "ctx-exe"),
+)
+"""The fields that belong to a problem. %prb% holds them, and %desc% does not."""
+
+
+@dataclass
+class _Timed:
+    """A `perf` line."""
+
+    result: ImportedResult
+    problem: str
+    """Its options and shape, or only its shape."""
+
+    def may_be(self, problem: str) -> bool:
+        """Return whether it may be the problem that a `__REPRO:` gives."""
+        if self.problem.startswith("--"):
+            return _words(self.problem) == _words(problem)
+        ours = self.result.axes
+        stated = dict(re.findall(r"--(dt|cfg|dir)=(\S+)", problem))
+        own = ours | {"dt": ours.get("sdt") or ours.get("dt", "")}
+        return _shape(self.problem) == _shape(problem) and all(
+            set(own[name].split(":")) <= set(value.split(":"))
+            for name, value in stated.items()
+            if own.get(name)
+        )
 
 
 def recognises(text: str) -> bool:
-    return bool(re.search(rf"^({_TEMPLATE})?perf,(%|[cg]pu)", text, re.MULTILINE))
+    return bool(_TEMPLATE.search(text) or re.search(r"^perf,(%|[cg]pu)", text, re.MULTILINE))
 
 
 def read(text: str) -> Iterator[ImportedResult]:
-    lines = [line.strip() for line in text.splitlines()]
-    failed = {_words(m[2]): m[1] for m in map(_FAILURE.match, lines) if m}
     names: list[str] = []
-    for line_number, line in enumerate(lines, 1):
-        if line.startswith(_TEMPLATE):
-            names = line.removeprefix(_TEMPLATE).split(",")
-        elif line.startswith("perf,"):
+    timed: list[_Timed] = []
+    # By the whole line, which the summary at the log's end repeats.
+    failures: dict[str, re.Match[str]] = {}
+    placed, last = set(), None
+    for line_number, line in enumerate(map(str.strip, text.splitlines()), 1):
+        if template := _TEMPLATE.match(line):
+            names = template[1].split(",")
+            if names[0] != "perf":
+                raise ValueError(f"line {line_number}: the template must start with `perf,`")
+        elif outcome := _OUTCOME.match(line):
+            last = outcome if outcome[1] in _FAILURES else None
+            failures |= {line: last} if last else {}
+        elif line.startswith("perf,") and line != _header(names):
             try:
-                result = _result(names, line.split(","))
+                timed.append(_timed(names, line.split(",")))
             except ValueError as error:
                 raise ValueError(f"line {line_number}: {error}") from None
-            if failure := failed.pop(_words(result.case), None):
-                result.status, result.reason = _status(failure), f"benchdnn says {failure}"
-            yield result
-    for problem, failure in failed.items():
-        result = _named(problem, "gpu" if "--engine=gpu" in problem else "cpu")
-        result.status, result.reason = _status(failure), f"benchdnn says {failure}"
-        yield result
+            if last and timed[-1].may_be(last[2]):  # benchdnn prints an outcome before its time
+                _fail(timed[-1].result, last[1])
+                placed.add(last.string)
+            last = None
+    yield from _with_failures(timed, [m for line, m in failures.items() if line not in placed])
 
 
-def _status(failure: str) -> str:
-    return "wrong" if failure == "FAILED" else "crashed"
+def _with_failures(timed: list[_Timed], failures: list[re.Match[str]]) -> list[ImportedResult]:
+    """Fail every time that a failure may belong to. One that has none becomes a result."""
+    by_shape = collections.defaultdict(list)
+    for one in timed:
+        by_shape[_shape(one.problem)].append(one)
+    untimed: dict[str, ImportedResult] = {}
+    for failure, problem in (match.groups() for match in failures):
+        own = [one.result for one in by_shape[_shape(problem)] if one.may_be(problem)]
+        if not own:
+            engine = "gpu" if "--engine=gpu" in problem else "cpu"
+            own = [untimed.setdefault(_words(problem), _named(_words(problem), engine))]
+        for result in own:
+            _fail(result, failure)
+    return [*(one.result for one in timed), *untimed.values()]
+
+
+def _fail(result: ImportedResult, failure: str) -> None:
+    result.status, result.reason = _FAILURES[failure], f"benchdnn says {failure}"
+
+
+def _header(names: list[str]) -> str:
+    """Return the line of column names that benchdnn prints below `Template entries:`."""
+    text = ",".join(names)
+    for mark, statistic in (("-", "min_"), ("0", "avg_"), ("+", "max_")):
+        text = text.replace(f"%{mark}", statistic)
+    return text.replace("%", "")
+
+
+def _shape(problem: str) -> str:
+    return problem.rpartition(" ")[2]
 
 
 def _words(problem: str) -> str:
-    return " ".join(word for word in problem.split() if not word.startswith("--mode"))
+    return " ".join(word for word in problem.split() if not word.startswith(("--mode", "--impl=")))
 
 
 def _named(problem: str, engine: str) -> ImportedResult:
@@ -49,16 +115,22 @@ def _named(problem: str, engine: str) -> ImportedResult:
     return ImportedResult("benchdnn", engine, workload, "ms", "lower", "minimum", case=problem)
 
 
-def _result(names: list[str], cells: list[str]) -> ImportedResult:
-    at = next((index for index, name in enumerate(names) if name in ("%prb%", "%desc%")), None)
+def _timed(names: list[str], cells: list[str]) -> _Timed:
+    at = next((names.index(name) for name in ("%prb%", "%desc%") if name in names), None)
     if at is None or not {"%-time%", "%0time%"} & set(names):
-        raise ValueError("it needs an `Output template:` line above it, with %prb% and %-time%")
+        raise ValueError(
+            "it needs an `Output template:` or `Template entries:` line above it, with %prb% and "
+            "%-time%"
+        )
     extra = len(cells) - len(names)  # a problem's own text may hold commas
     if extra < 0:
         raise ValueError("it has fewer fields than its template, so the log is truncated")
     cells[at : at + extra + 1] = [",".join(cells[at : at + extra + 1])]
     row = dict(zip(names, cells, strict=True))
     result = _named(cells[at], row.get("%engine%", "cpu"))
+    if "%prb%" not in row:
+        result.axes = {n: value for n in ("driver", *_SETTINGS) if (value := row.get(f"%{n}%"))}
+        result.case = ",".join(filter(None, (case_name(result.axes), cells[at])))
     times = {n: number(row[n], "point") for n in ("%-time%", "%0time%") if n in row}
     result.reported = next(iter(times.values()))
     if "%-time%" in times:
@@ -70,4 +142,4 @@ def _result(names: list[str], cells: list[str]) -> ImportedResult:
     }
     if not result.reported:
         result.status, result.reason = "skipped", "benchdnn printed zeros: it did not run this"
-    return result
+    return _Timed(result, cells[at])

@@ -15,12 +15,19 @@ class _Run(ToolJson):
     run_name: str = ""
     run_type: str = ""
     aggregate_name: str = ""
+    family_index: int | None = None
+    per_family_instance_index: int | None = None
+    repetition_index: int | None = None
     real_time: float | None = None
     time_unit: Literal["ns", "us", "ms", "s"] = "ns"
     error_occurred: bool = False
     error_message: str = ""
     skipped: bool = False
     skip_message: str = ""
+
+
+_Kinds = dict[str, list[_Run]]
+"""A benchmark's runs by the name of their aggregate, which is empty for a repetition."""
 
 
 class _File(ToolJson):
@@ -38,17 +45,8 @@ def read(found: dict[str, Any]) -> Iterator[ImportedResult]:
         if isinstance(run, dict) and run.get("aggregate_name") not in (None, "", "mean", "median"):
             run.pop("real_time", None)  # no time, and it may be NaN
     file = _File.model_validate(found)
-    groups: dict[str, dict[str, list[_Run]]] = collections.defaultdict(
-        lambda: collections.defaultdict(list)
-    )
-    for run in file.benchmarks:
-        name, kind = run.run_name or run.name, run.aggregate_name
-        suffix = re.fullmatch(r"(.*)_(mean|median|stddev|cv|BigO|RMS)", run.name)
-        if suffix and not kind and run.run_type != "iteration":  # older files mark them by name
-            name, kind = suffix.groups()
-        groups[name][kind].append(run)
     facts = plain_facts(file.context)
-    for name, kinds in groups.items():
+    for name, kinds in _benchmarks(file.benchmarks):
         if kinds[""] or kinds["mean"]:
             result = _result(name, kinds)
             result.system, result.date = facts.get("host_name"), facts.get("date")
@@ -58,7 +56,32 @@ def read(found: dict[str, Any]) -> Iterator[ImportedResult]:
             yield result
 
 
-def _result(name: str, kinds: dict[str, list[_Run]]) -> ImportedResult:
+def _benchmarks(runs: list[_Run]) -> list[tuple[str, _Kinds]]:
+    """Gather each benchmark's runs. Two benchmarks may have one name, and are no repetitions."""
+    found: list[tuple[str, _Kinds]] = []
+    latest: dict[object, _Kinds] = {}
+    seen: dict[object, set[object]] = {}
+    for run in runs:
+        name, kind = run.run_name or run.name, run.aggregate_name
+        suffix = re.fullmatch(r"(.*)_(mean|median|stddev|cv|BigO|RMS)", run.name)
+        if suffix and not kind and run.run_type != "iteration":  # older files mark them by name
+            name, kind = suffix.groups()
+        key = name, run.family_index, run.per_family_instance_index
+        # A benchmark has each repetition and each aggregate once, and the aggregates last.
+        step = kind or run.repetition_index
+        if (
+            key not in latest
+            or (step is not None and step in seen[key])
+            or (not kind and "mean" in seen[key])
+        ):
+            latest[key], seen[key] = collections.defaultdict(list), set()
+            found.append((name, latest[key]))
+        latest[key][kind].append(run)
+        seen[key].add(step)
+    return found
+
+
+def _result(name: str, kinds: _Kinds) -> ImportedResult:
     runs = kinds[""] or kinds["mean"]
     unit = runs[0].time_unit
     result = ImportedResult("Google Benchmark", None, name, unit, "lower", "mean real time")

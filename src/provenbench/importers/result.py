@@ -1,15 +1,13 @@
 """One result as another tool gave it, and the record that it becomes."""
 
-import datetime
-import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import dateutil.parser
 from pydantic import BaseModel, ConfigDict
 
 from provenbench.files.digests import digest
+from provenbench.importers.dates import iso_date
 from provenbench.model import units
 from provenbench.model.axes import as_typed
 from provenbench.model.facts import Provenance
@@ -25,7 +23,11 @@ class ToolJson(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False, defer_build=True, coerce_numbers_to_str=True)
 
 
-class LeftOut(str):
+class Remark(str):
+    """Something that a user should know about an imported file."""
+
+
+class LeftOut(Remark):
     """A description of something in a file that cannot be imported as a result."""
 
 
@@ -107,24 +109,6 @@ def as_record(result: ImportedResult, source: Import) -> Record:
     )
     names: dict[str, Any] = {"id": digest(content)[:16], "basis": basis, "key": key_of(basis, {})}
     return Record(**content, **names, conditions={}, uses={}, protocol={}, warmup=None)
-
-
-def iso_date(text: str) -> str:
-    """Rewrite a date in ISO 8601, and refuse an ambiguous one. A time with no zone is UTC."""
-    bases = datetime.datetime(2000, 1, 1), datetime.datetime(2004, 3, 3, 1)
-    year_first = bool(re.match(r"\s*\d{4}", text))
-    try:
-        one, other = (
-            dateutil.parser.parse(text, default=base, dayfirst=bool(index) and not year_first)
-            for index, base in enumerate(bases)
-        )
-    except (ValueError, OverflowError):
-        raise ValueError(f"`{text[:40]}` is not a date; write it as 2026-06-30") from None
-    if one.date() != other.date() or not re.search(r"\d{4}", text):
-        raise ValueError(f"the date `{text[:40]}` can be read in two ways; write it as 2026-06-30")
-    if one.hour != other.hour:
-        return one.date().isoformat()
-    return f"{(one.astimezone(datetime.UTC) if one.tzinfo else one):%Y-%m-%dT%H:%M:%SZ}"
 
 
 def plain_facts(facts: dict[str, Any]) -> dict[str, str]:

@@ -2,12 +2,14 @@
 
 import contextlib
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from provenbench.importers.cells import Line, find_table, is_numeric
-from provenbench.importers.result import ImportedResult, LeftOut, iso_date
+from provenbench.importers.cells import Table, find_table, is_numeric
+from provenbench.importers.dates import iso_date
+from provenbench.importers.headings import Column, column_of, key_of_heading
+from provenbench.importers.result import ImportedResult, LeftOut
+from provenbench.importers.statuses import failure_in, is_success
 from provenbench.model import units
 from provenbench.model.errors import suggest
 from provenbench.model.numerals import number
@@ -16,62 +18,33 @@ from provenbench.study.cases import case_name
 from provenbench.study.config import Import
 
 _MAIN = ("reported", "median", "p50", "value", "result", "mean", "avg", "average", "time")
+_VAGUE = ("value", "result")
 _BESIDE = {"median": "median", "p50": "median", "p95": "p95", "min": "min", "se": "se"}
 _UNUSED = ("max", "sd", "std", "stddev", "ci_low", "ci_high", "p90", "p99")
-_UNITS = {"gflops": "GFLOP/s", "tflops": "TFLOP/s", "percent": "%", "%": "%", "fps": "fps"}
+_STATISTICS = {*_MAIN, *_BESIDE, *_UNUSED}
 _TOTALS = ("total", "grand total", "average", "geomean", "geometric mean")
 _NOTHING = ("", "-", "–", "—", "n/a", "na", "#n/a", "nan", "null", "none")
-_FAILED = dict.fromkeys(("fail", "failed", "error", "dnf", "crashed"), "crashed")
-_FAILED |= {"wrong": "wrong", "timeout": "timeout", "skipped": "skipped", "pending": "skipped"}
-
-
-@dataclass(frozen=True)
-class _Column:
-    """A column's heading, parsed: `Time (ms)` has the name `time` and the unit `ms`."""
-
-    key: str
-    name: str
-    unit: str | None
-
-    def bare(self, cell: str) -> str:
-        """Strip the heading's unit, which a cell may repeat."""
-        return cell.removesuffix(self.unit or "").rstrip()
-
-
-def _key(heading: str) -> str:
-    return re.sub(r"[\s_-]+", "_", heading.strip().lower())
-
-
-def _column(heading: str) -> _Column:
-    key = _key(heading)
-    if bracketed := re.fullmatch(r"(.*?)\s*[(\[](.+)[)\]]", heading):
-        return _Column(key, _key(bracketed[1]), _UNITS.get(bracketed[2].lower(), bracketed[2]))
-    if rate := re.fullmatch(r"(.*?)_?([a-z]+)(_per_|/)(s|sec|second)", key):
-        thing = {"gflop": "GFLOP", "gb": "GB", "mb": "MB"}.get(rate[2], rate[2])
-        return _Column(key, rate[1], f"{thing}/s")
-    name, _, last = key.rpartition("_")
-    # `min` is a statistic here, and a lone `h` or `s` a size.
-    if last in _UNITS or (units.is_time(last) and last not in ("min", "h") and len(key) > 1):
-        return _Column(key, name, _UNITS.get(last, last))
-    return _Column(key, key, None)
 
 
 def read(text: str, source: Import) -> Iterator[ImportedResult | LeftOut]:
-    named = [_key(name) for name in source.value]
+    named = {key_of_heading(name) for name in source.value}
 
     def has_values(cells: list[str]) -> bool:
-        return any(c.unit or c.name in _MAIN or c.key in named for c in map(_column, cells))
+        return any(c.unit or c.name in _MAIN or c.key in named for c in map(column_of, cells))
 
-    header, lines = find_table(text, has_values)
-    layout = _Layout(header, lines, source)
+    table = find_table(text, has_values)
+    layout, keys = _Layout(table, source), list(map(key_of_heading, table.header))
+    ignored = {key_of_heading(name) for name in source.ignore}
     results: dict[tuple[object, ...], ImportedResult] = {}
-    left_out = []
-    for line, cells in lines:
-        if cells is lines[-1][1] and len(lines) > 2 and cells[0].lower().rstrip(":") in _TOTALS:
+    left_out, unread = list(table.left_out), set()
+    for line, cells, _ in table.rows:
+        is_last = len(table.rows) > 2 and line == table.rows[-1].number
+        if is_last and cells[0].lower().rstrip(":") in _TOTALS:
             left_out.append(LeftOut(f"line {line}: `{cells[0]}`, a summary of the rows above it"))
             continue
+        row = _Row(dict(zip(keys, cells, strict=True)) | dict.fromkeys(ignored, ""))
         try:
-            for result in layout.results(dict(zip(map(_key, header), cells, strict=True))):
+            for result in layout.results(row):
                 same = result.system, result.workload, result.case, result.metric, result.unit
                 identity = *same, result.label, result.date, result.device
                 if results.setdefault(identity, result) is not result:
@@ -81,106 +54,162 @@ def read(text: str, source: Import) -> Iterator[ImportedResult | LeftOut]:
                     )
         except ValueError as error:
             raise ValueError(f"line {line}: {error}") from None
+        unread |= row.unread
+    if lost := [h for h, key in zip(table.header, keys, strict=True) if key in unread]:
+        names = ", ".join(f"`{heading}`" if heading else "with no heading" for heading in lost)
+        left_out.append(LeftOut(f"the column{'s' * (len(lost) > 1)} {names}"))
     return iter([*results.values(), *left_out])
+
+
+class _Row:
+    """A row's cells by column. It knows which of them nothing has taken."""
+
+    def __init__(self, cells: dict[str, str]) -> None:
+        self.cells = cells
+        self.unread = set(filter(self.has, cells))
+
+    def has(self, key: str) -> bool:
+        return self.cells.get(key, "").lower() not in _NOTHING
+
+    def take(self, key: str) -> str:
+        self.unread.discard(key)
+        return self.cells.get(key, "")
 
 
 class _Layout:
     """The role of each column: the main value, a statistic beside it, a metric or an axis."""
 
-    def __init__(self, header: list[str], lines: list[Line], source: Import) -> None:
+    def __init__(self, table: Table, source: Import) -> None:
         self._source = source
-        every = [_column(heading) for heading in header if heading]
+        every = [column_of(heading) for heading in table.header if heading]
         keys = [column.key for column in every]
         if len(set(keys)) < len(keys):
             raise ValueError(f"two columns are headed `{max(keys, key=keys.count)}`")
-        named, ignored = ([_key(n) for n in names] for names in (source.value, source.ignore))
-        for name in {*named, *ignored} - set(keys):
+        named, ignored = (set(map(key_of_heading, n)) for n in (source.value, source.ignore))
+        for name in (named | ignored) - set(keys):
             raise ValueError(f"no such column `{name}`; {suggest(name, keys)}")
         own = columns.FIXED - {*_MAIN, *_BESIDE}
         rest = [c for c in every if c.key not in ignored and (c.key in named or c.key not in own)]
         # A size with its unit, such as `Size (MB)`, is an axis.
-        numeric = [c for c in rest if c.name in (*_MAIN, *_BESIDE, *_UNUSED) or c.key in named]
-        numeric += [
-            c
-            for c in rest
-            if c not in numeric and c.unit and (c.unit == "%" or units.usually_better(c.unit))
-        ]
+        numeric = [c for c in rest if c.name in _STATISTICS or c.key in named or _is_metric(c)]
         self._axes = [c.key for c in rest if c not in numeric]
         self._beside = [c for c in numeric if c.name in _BESIDE]
-        self._main = sorted(
-            (c for c in numeric if c.name in _MAIN), key=lambda c: _MAIN.index(c.name)
-        )
-        self._others = [c for c in numeric if c.name not in (*_MAIN, *_BESIDE, *_UNUSED)]
-        if named:
-            self._main, self._others = [], [c for c in numeric if c.key in named]
+        main = sorted((c for c in numeric if c.name in _MAIN), key=lambda c: _MAIN.index(c.name))
+        self._outcomes = ["status", *(c.key for c in main if c.name in _VAGUE)]
+        if "unit" not in keys and any(c.unit for c in main):  # a `result` may be a checksum
+            main = [c for c in main if c.unit or c.name not in _VAGUE]
+        self._main = [] if named else main
+        self._others = [
+            c for c in numeric if (c.key in named if named else c.name not in _STATISTICS)
+        ]
         self._gflops = next((c for c in self._others if c.unit == "GFLOP/s" and self._main), None)
         self._others = [column for column in self._others if column != self._gflops]
         if not self._main and not self._others:
             raise ValueError("no column of values was found; name one with `--value COLUMN`")
-        places = [(i, column) for i, column in enumerate(map(_column, header)) if column in numeric]
-        written = [column.bare(cells[i]) for _, cells in lines for i, column in places]
+        used = {*self._main, *self._others, *self._beside, self._gflops}
+        places = [(i, c) for i, c in enumerate(map(column_of, table.header)) if c in used]
+        written = (column.bare(row.cells[i]) for row in table.rows for i, column in places)
         self._decimal = source.decimal or _decimal_mark(written)
+        self._point_is_in_doubt = not self._decimal and _suggests_decimal_commas(table)
 
-    def results(self, row: dict[str, str]) -> Iterator[ImportedResult]:
-        given = [c for c in self._main if row[c.key].lower() not in _NOTHING][:1]
-        given += [c for c in self._others if row[c.key].lower() not in _NOTHING]
+    def results(self, row: _Row) -> Iterator[ImportedResult]:
+        given = self._main_columns(row) + [c for c in self._others if row.has(c.key)]
         for column in given or [*self._main, *self._others][:1]:  # an empty row is a failure
             result = self._described(row, column)
-            said = (row.get("status", "").lower(), row[column.key].lower())
-            if status := next((_FAILED[word] for word in said if word in _FAILED), None):
-                result.status = status
-                result.reason = row.get("reason") or f"the file says {status}"
+            said = (row.cells.get(key, "") for key in (*self._outcomes, column.key))
+            if failed := next(((s, word) for word in said if (s := failure_in(word))), None):
+                result.status, word = failed
+                result.reason = _reason(result.status, word, row.take("reason"))
+                row.unread -= {*self._outcomes, *(c.key for c in (*given, *self._beside))}
+            elif row.has("status") and not is_success(word := row.take("status")):
+                raise ValueError(
+                    f"the status `{word[:40]}` is not known; write `ok`, `wrong`, `crashed`, "
+                    "`timeout` or `skipped`, or leave it out with `--ignore status`"
+                )
             else:
                 self._fill(result, row, column)
             yield result
 
-    def _described(self, row: dict[str, str], column: _Column) -> ImportedResult:
+    def _main_columns(self, row: _Row) -> list[Column]:
+        """Return the main value's column, and those that hold another quantity than it does."""
+        quantities: dict[str, Column] = {}
+        for column in (column for column in self._main if row.has(column.key)):
+            is_further = column.unit or (column.name in _VAGUE and row.has("unit"))
+            if not quantities or (is_further and not row.has("metric")):
+                unit = column.unit or row.cells.get("unit") or self._source.unit or ""
+                quantities.setdefault((units.scale_of(unit) or [unit])[0], column)
+        return list(quantities.values())
+
+    def _described(self, row: _Row, column: Column) -> ImportedResult:
         source = self._source
-        unit = column.unit or row.get("unit") or source.unit or ""
-        if not unit and row[column.key].lower() not in _NOTHING:
+        unit = column.unit or row.cells.get("unit") or source.unit or ""
+        if unit == row.cells.get("unit"):
+            row.take("unit")
+        if not unit and row.has(column.key):
             raise ValueError(f"`{column.key}` has no unit; give one with `--unit`")
-        better = row.get("better", "").lower() or units.usually_better(unit)
+        better = row.take("better").lower() or units.usually_better(unit)
         if better not in ("lower", "higher", None):
             raise ValueError(f"`better` is `{better}`, and not `lower` or `higher`")
-        workload = row.get("workload") or Path(source.file).stem
-        result = ImportedResult("a table", row.get("target"), workload, unit, better, column.key)
-        result.axes = {axis: row[axis] for axis in self._axes if row[axis]}
-        result.case = row.get("case") or case_name(result.axes)
-        result.device, result.driver, result.label = (
-            row.get(n) or None for n in ("device", "driver", "label")
+        if column.unit and row.has("unit") and unit != row.cells["unit"]:
+            better = units.usually_better(unit) or better  # `better` is about the other quantity
+        workload = row.take("workload") or Path(source.file).stem
+        system = row.take("target") if "target" in row.cells else None
+        result = ImportedResult("a table", system, workload, unit, better, column.key)
+        result.axes = {axis: value for axis in self._axes if (value := row.take(axis))}
+        result.case = row.take("case") or case_name(result.axes)
+        result.device, result.driver, result.label, date = (
+            row.take(n) or None for n in ("device", "driver", "label", "date")
         )
-        result.date = iso_date(row["date"]) if row.get("date") and not source.date else None
-        result.metric = row.get("metric") or None
+        result.date = iso_date(date) if date and not source.date else None
         if repeat := re.fullmatch(r"run_?(\w{1,3})", column.name):
             result.label = repeat[1].upper()
-        elif column.name not in (*_MAIN, *_BESIDE):
+        if repeat or column.name in (*_MAIN, *_BESIDE):
+            result.metric = row.take("metric") or None
+        else:
             result.metric = column.name or None
         return result
 
-    def _fill(self, result: ImportedResult, row: dict[str, str], column: _Column) -> None:
+    def _fill(self, result: ImportedResult, row: _Row, column: Column) -> None:
         result.reported = self._number(row, column)
         if column.name not in _MAIN or result.reported is None:
             return
+        is_first = column == self._main_columns(row)[0]
         for other in self._beside:
-            factor = units.factor(other.unit or result.unit, result.unit)
+            factor = (other.unit or is_first) and units.factor(
+                other.unit or result.unit, result.unit
+            )
             if factor and (value := self._number(row, other)) is not None:
                 result.summary[_BESIDE[other.name]] = value * factor
         seconds = units.factor(result.unit, "s")
         if self._gflops and seconds and (rate := self._number(row, self._gflops)):
             result.flops = rate * 1e9 * result.summary.get("median", result.reported) * seconds
 
-    def _number(self, row: dict[str, str], column: _Column) -> float | None:
-        text = row[column.key]
-        if text.lower() in _NOTHING:
+    def _number(self, row: _Row, column: Column) -> float | None:
+        if not row.has(column.key):
             return None
-        text = re.sub(r"(?<=\d)[\s'’](?=\d{3}(?!\d))", "", text).replace("−", "-")
+        text = column.bare(row.take(column.key))
         try:
-            return number(column.bare(text), self._decimal)
+            if self._point_is_in_doubt and re.fullmatch(r"[-+]?[1-9]\d{0,2}\.\d{3}", text):
+                raise ValueError(
+                    f"`{text}` may have a decimal point or a thousands point; say which mark is "
+                    "the decimal one, with `--decimal point` or `--decimal comma`"
+                )
+            return number(text, self._decimal)
         except ValueError as error:
             raise ValueError(f"`{column.key}`: {error}") from None
 
 
-def _decimal_mark(cells: list[str]) -> str | None:
+def _is_metric(column: Column) -> bool:
+    return bool(column.unit and (column.unit == "%" or units.usually_better(column.unit)))
+
+
+def _reason(status: str, word: str, given: str) -> str:
+    if word.lower() == status:
+        return given or f"the file says {status}"
+    return ": ".join(filter(None, (f"the file says {word}", given)))
+
+
+def _decimal_mark(cells: Iterable[str]) -> str | None:
     """Find the decimal mark that fits every cell: `1.234` beside `0,5` is over a thousand."""
     marks = {"point", "comma"}
     for cell in filter(is_numeric, cells):
@@ -191,3 +220,11 @@ def _decimal_mark(cells: list[str]) -> str | None:
                 fits.add(mark)
         marks = fits or marks
     return marks.pop() if len(marks) == 1 else None
+
+
+def _suggests_decimal_commas(table: Table) -> bool:
+    """Spreadsheets separate by semicolons where the comma is the decimal mark."""
+    cells = (cell for row in table.rows for cell in row.cells)
+    return table.separator == ";" or (
+        table.separator != "," and any(re.fullmatch(r"\d+,\d\d?", cell) for cell in cells)
+    )

@@ -1,5 +1,6 @@
-"""Records on disk, in a file each. Nothing here changes or deletes one."""
+"""Records on disk, in a file each. Nothing here changes or deletes one that is stored."""
 
+import contextlib
 import glob
 import itertools
 import operator
@@ -45,11 +46,17 @@ class Store:
         write_whole(self.path(record), record.model_dump_json() + "\n")
 
     def add_new(self, records: list[Record]) -> int:
-        """Add the records that are not stored yet, and return how many those are."""
-        new = [record for record in records if not self.path(record).exists()]
-        for record in new:
-            self.add(record)
+        """Add all the records that are not stored yet, or none. Return how many those are."""
+        new = [record for record in records if not self.has(record)]
+        with contextlib.ExitStack() as undo:
+            for record in new:
+                undo.callback(_remove, self.path(record))
+                self.add(record)
+            undo.pop_all()
         return len(new)
+
+    def has(self, record: Record) -> bool:
+        return self.path(record).exists()
 
     def by_basis(self, target: str, workload: str) -> dict[str, list[str]]:
         """Return the files of a workload on a target, by the first 16 digits of their basis."""
@@ -110,6 +117,14 @@ class Store:
 
     def _folder(self, target: str, workload: str) -> Path:
         return self._records / slug(target) / slug(workload)
+
+
+def _remove(path: Path) -> None:
+    """Remove a record that was just written, and its folders if that leaves them empty."""
+    with contextlib.suppress(OSError):
+        path.unlink(missing_ok=True)
+        path.parent.rmdir()
+        path.parent.parent.rmdir()
 
 
 def _bytes_of(path: Path | str, *, only_start: bool = False) -> bytes:

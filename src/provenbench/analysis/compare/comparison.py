@@ -20,6 +20,9 @@ from provenbench.analysis.points import Point, grouped
 from provenbench.model.errors import Problem
 from provenbench.records.record import FAILURES, WITH_FIGURES, Record
 
+_OF_THE_MACHINE = ("external:", "installed:", "listing:", "variables:")
+"""The kinds of uses that differ between any two machines."""
+
 
 @dataclass
 class Comparison:
@@ -180,6 +183,7 @@ def provenance_of(record: Record) -> dict[str, object]:
     uses = {
         "commit" if u[:7] == "commit:" else u.replace(":", " ", 1): v
         for u, v in record.uses.items()
+        if not u.startswith(_OF_THE_MACHINE)
     }
     conditions = {name: value for name, value in record.conditions.items() if name != "case"}
     return {**facts, **record.provenance.get("system", {}), **conditions, **uses, **facts}

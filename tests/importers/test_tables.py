@@ -1,0 +1,118 @@
+"""Every row and column of a CSV is read rightly, or named as left out."""
+
+import datetime
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from provenbench.importers import read_file
+from provenbench.importers.dates import iso_date
+from provenbench.model.errors import Problem
+from provenbench.study.config import Import
+
+
+def read(folder, text, name="t.csv", **options):
+    (folder / name).write_text(text)
+    return read_file(folder, Import(file=name, **options))
+
+
+def figures(records):
+    return [(value, r.metrics[name].unit) for r in records for name, value in r.reported.items()]
+
+
+@pytest.mark.parametrize(
+    ("word", "status"),
+    [
+        ("out of memory", "crashed"),
+        ("Killed (signal 9)", "crashed"),
+        ("TIMED_OUT", "timeout"),
+        ("FAILED (mismatch)", "wrong"),
+        ("incorrect", "wrong"),
+        ("not supported", "skipped"),
+    ],
+)
+@pytest.mark.parametrize("heading", ["status", "result"])
+def test_a_failure_keeps_its_word_and_has_no_figure(tmp_path, heading, word, status):
+    (good, bad), _ = read(tmp_path, f"n,time_ms,{heading}\n1,2,PASS\n2,0.1,{word}\n")
+    assert (good.status, bad.status, bad.reason) == ("unverified", status, f"the file says {word}")
+    assert figures([good, bad]) == [(2, "ms")]
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "found", "left_out"),
+    [
+        ("n,time_ms,value,unit\n1,3,70,GB/s\n", {}, [(70, "GB/s"), (3, "ms")], []),
+        ("n,time_ms,result\n1,3,42\n", {"unit": "ms"}, [(3, "ms")], ["`result`"]),
+        ("n,median_s,mean_s,max_s\n1,3,4,5\n", {}, [(3, "s")], ["`mean_s`, `max_s`"]),
+        ("n,a_ms,b_ms\n1,3,4\n", {"value": ["a_ms"]}, [(3, "ms")], ["`b_ms`"]),
+        ("n,time_ms,cache\n1,3,cold\n", {}, [(3, "ms")], ["`cache`"]),
+        (",n,time_ms\nsort,1,3\n", {}, [(3, "ms")], ["with no heading"]),
+        ("n,time_ms,status\n1,3,odd\n", {"ignore": ["status"]}, [(3, "ms")], []),
+        ("name,time_ms\na,3\n# of keys,5\n", {}, [(3, "ms")], ["line 3: `# of keys,5`"]),
+        ('name,time_ms\n"# of keys",5\n', {}, [(5, "ms")], []),
+        ("# made by hand\n# n,time_ms\n1,3\n", {}, [(3, "ms")], []),
+        ("# a, b, c, time (s)\nn,time_ms\n1,3\n", {}, [(3, "ms")], []),
+        ("n,time_s\n1,2\nn,m,time_ms\n1,2,3\n", {}, [(3, "ms")], ["line 2: `1,2`"]),
+        ("n;time_ms\n1;2.500\n", {"decimal": "comma"}, [(2500, "ms")], []),
+        ("n;time_ms\n1;2.500\n2;0.5\n", {}, [(2.5, "ms"), (0.5, "ms")], []),
+        ("n;time_ms\n1;2.500\n2;1 000,5\n", {}, [(2500, "ms"), (1000.5, "ms")], []),
+        ("n,up_Mb/s,down_MiB_per_s\n1,8,9\n", {}, [(8, "Mb/s"), (9, "MiB/s")], []),
+        ("n,a_gb_per_s,B_TOKENS_PER_S\n1,8,9\n", {}, [(8, "GB/s"), (9, "tokens/s")], []),
+    ],
+)
+def test_figures_and_what_is_left_out(tmp_path, text, options, found, left_out):
+    records, remarks = read(tmp_path, text, **options)
+    assert figures(records) == found
+    assert all(words in remark for words, remark in zip(left_out, remarks, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("n,time_ms,status\n1,2,exploded\n", "line 2: the status `exploded` is not known"),
+        ("n;time_ms\n1;980\n2;12.500\n", "line 3: `time_ms`: `12.500` may have a decimal point"),
+        ("share\ttime_ms\n0,5\t1.250\n", "--decimal"),
+        ("date,time_ms\n2026-03-04 10:00 IST,1\n", "the time zone `IST`"),
+        ("time_ms" + ",a" * 1000 + "\n", "limit of 1,000 columns"),
+        ("Number of platforms   1\n  Platform Name   Portable\n", "clinfo's list of devices"),
+        ("0.52 [dev_pixelpipe] took 0.1 secs\n", "a darktable log"),
+        ("Dear colleague,\nhere they are.\nRegards\n", "none of the formats"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_a_refusal_names_its_cause(tmp_path, text, said):
+    with pytest.raises(Problem, match=re.escape(said)):
+        read(tmp_path, text, "t.txt")
+
+
+_HEADINGS = ["time_ms", "median_s", "mean_s", "max_s", "value", "result", "size", "rate_GB/s", "id"]
+
+
+@given(st.lists(st.sampled_from(_HEADINGS), unique=True), st.sampled_from(",;\t|"))
+def test_no_cell_is_lost_in_silence(tmp_path_factory, headings, separator):
+    cells = {heading: 101 + index for index, heading in enumerate([*headings, "time_us"])}
+    text = "\n".join(separator.join(map(str, line)) for line in (cells, cells.values()))
+    records, remarks = read(tmp_path_factory.mktemp("table"), text, unit="ms")
+    kept = {v for r in records for v in (*r.reported.values(), *r.axes.values())}
+    named = set(re.findall(r"`(.*?)`", " ".join(remarks)))
+    assert named == {heading for heading, value in cells.items() if value not in kept}
+
+
+@given(
+    st.integers(-48, 56).map(lambda quarters: datetime.timedelta(minutes=15 * quarters)),
+    st.sampled_from(["%H:%M%z", "%H:%M UTC%z", "%H:%M:%S GMT%z (XYZ)", "%I:%M %p GMT%z"]),
+)
+def test_an_offset_counts_eastwards(offset, form):
+    moment = datetime.datetime(2026, 3, 4, 22, 30, tzinfo=datetime.UTC)
+    text = moment.astimezone(datetime.timezone(offset)).strftime(f"%Y-%m-%d {form}")
+    assert iso_date(text) == "2026-03-04T22:30:00Z"
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["Wed Mar  4 23:30:00 CET 2026", "2026-03-04 14:30 PST", "2026-03-04 19:30 UTC-3"],
+)
+def test_named_time_zones(text):
+    assert iso_date(text) == "2026-03-04T22:30:00Z"
