@@ -117,6 +117,6 @@ def test_a_full_disk_leaves_nothing_of_an_import(study, monkeypatch):
     monkeypatch.chdir(study.root)
     for name in "ab":
         study.write(f"{name}.csv", "n,time_ms\n1,1\n2,2\n")
-    done = CliRunner().invoke(import_, ["a.csv", "b.csv"])
+    done = CliRunner().invoke(import_, ["a.csv", "b.csv"], obj=study.root)
     assert "No space left on device; nothing was imported" in str(done.exception)
     assert list((study.root / "results/records").iterdir()) == []
