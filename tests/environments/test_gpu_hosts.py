@@ -1,13 +1,19 @@
 """Containers on hosts that CI does not have: one with an NVIDIA card, and a rootless engine."""
 
 import contextlib
+import hashlib
+import json
 import os
+import socketserver
+import threading
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 from docker.errors import APIError
 
+from provenbench.environments import engine as engines
 from provenbench.environments import folders
 from provenbench.environments.definition import find_definition
 from provenbench.environments.lockfile import pinned
@@ -162,3 +168,27 @@ def test_container_runs_as_the_owner_of_the_users_files(security, wanted, launch
     in_docker("pocl-7", launch)
     (options,) = engine.started
     assert (options["user"], options["group_add"], options.get("userns_mode")) == wanted
+
+
+class Version(BaseHTTPRequestHandler):
+    """Answers every request as an engine answers `/version`."""
+
+    def do_GET(self):
+        self.wfile.write(b'HTTP/1.0 200 OK\r\n\r\n{"ApiVersion": "1.99"}')
+
+
+def test_rootless_engine_is_found_through_its_context(tmp_path_factory, monkeypatch):
+    home = tmp_path_factory.mktemp("d")  # a socket's path must be short
+    context = home / "contexts/meta" / hashlib.sha256(b"rootless").hexdigest()
+    context.mkdir(parents=True)
+    endpoints = {"docker": {"Host": f"unix://{home}/s", "SkipTLSVerify": False}}
+    described = {"Name": "rootless", "Metadata": {}, "Endpoints": endpoints}
+    (context / "meta.json").write_text(json.dumps(described))
+    (home / "config.json").write_text('{"currentContext": "rootless"}')
+    monkeypatch.setenv("DOCKER_CONFIG", str(home))
+    for name in ("DOCKER_HOST", "DOCKER_CONTEXT"):
+        monkeypatch.delenv(name, raising=False)
+    with socketserver.UnixStreamServer(str(home / "s"), Version) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        with engines.engine() as client:
+            assert client.api.api_version == "1.99"

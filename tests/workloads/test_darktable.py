@@ -98,6 +98,11 @@ def test_device_is_enabled_in_each_version_of_the_settings(version, fields):
     assert read["events"] > 0
 
 
+def test_device_listed_only_with_its_key_is_still_forced_by_name():
+    (device,) = read_log("   DEVICE:  0: 'Our Card'\n   CONF KEY:  cldevice_v6_ourcard\n").devices
+    assert forcing_settings(device)["opencl_device_priority"].split("/") == ["+ourcard"] * 5
+
+
 def test_settings_of_an_unknown_version_are_left_to_darktable():
     device = device_with_settings(7)
     assert device.key not in forcing_settings(device)

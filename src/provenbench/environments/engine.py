@@ -15,7 +15,10 @@ def engine() -> Iterator[docker.DockerClient]:
     try:
         with contextlib.closing(docker.from_env(version="auto", timeout=600)) as client:
             if not client.api.base_url.startswith("http+docker://localhost"):
-                raise MachineFault("DOCKER_HOST is another machine; a target needs a local engine")
+                raise MachineFault(
+                    "Docker's context or DOCKER_HOST is another machine; "
+                    "a target needs a local engine"
+                )
             yield client
     except docker.errors.ImageNotFound as error:
         raise MachineFault(f"Docker: {error.explanation}; the next sweep builds it again") from None

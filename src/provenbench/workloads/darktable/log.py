@@ -98,7 +98,7 @@ def _device(section: str) -> Device:
         return match[1].strip() if match else ""
 
     index, _, quoted = field("DEVICE").partition(":")
-    canonical = field("CANONICAL NAME")
+    canonical = field("CANONICAL NAME") or re.sub(r"^cldevice_v\d+_", "", field("CONF KEY"))
     key = field("CONF KEY") or f"cldevice_v4_{canonical}"
     name = quoted[quoted.find("'") + 1 : quoted.rfind("'")]
     return Device(int(index), name, field("PLATFORM[^:]*"), key, canonical)
