@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from provenbench.model.workload import Wrong
-from provenbench.worker.gate.accuracy import default_bound, judge
+from provenbench.worker.gate.accuracy import default_bound, judge, poison
 
 SEEDS = st.integers(0, 2**32)
 
@@ -40,6 +40,25 @@ def test_infinities_must_match():
     for got in ([-np.inf, 1], [np.inf, np.inf], [1e38, 1]):
         with pytest.raises(Wrong):
             judged(np.array(got, "f4"), want)
+
+
+@given(SEEDS, st.sampled_from([np.nan, np.inf, -np.inf]), st.sampled_from(["f2", "f4", "c8"]))
+def test_non_finite_values_are_right_only_where_the_reference_has_them(seed, odd, dtype):
+    rng = np.random.default_rng(seed)
+    want, (here, there) = rng.standard_normal(50), rng.permutation(50)[:2]
+    want[here] = odd
+    assert judged(want.astype(dtype), want) < 1
+    unwritten = poison(np.dtype(dtype), seed, finite=True)
+    for place, value in ((here, 0), (here, unwritten), (there, odd), (there, unwritten)):
+        got = want.astype(dtype)
+        got[place] = value
+        with pytest.raises(Wrong), np.errstate(over="ignore"):
+            judged(got, want)
+
+
+def test_nans_do_not_tighten_the_bound():
+    want = np.concatenate([np.full(10**5, np.nan), np.tile([1, 1e-3], 50)])
+    assert judged((want + 2e-6).astype("f4"), want) < 0.5
 
 
 @pytest.mark.parametrize("fault", [None, "last", "nan", "small", "inexact"])

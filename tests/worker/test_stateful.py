@@ -110,3 +110,58 @@ def test_no_stand_in_takes_a_shipped_name(study):
     study.configure({"m": {"uses": "mlp"}}, datasets={"fashion-mnist": {"files": files}})
     with pytest.raises(Problem, match="give other data another name"):
         study.load()
+
+
+MASKED = """
+    import numpy as np
+    from provenbench import Stateful
+
+    class Front(Stateful):
+        # Distances spread from the left, and NaN from the right.
+        way: str = "honest"
+
+        def length(self):
+            return 10
+
+        def start(self):
+            self.x, self.steps = np.array([1, *[np.inf] * 30, np.nan], np.float32), 0
+            self.x *= np.nan if self.way == "all-nan" else 1
+
+        def stepped(self, x):
+            x = np.minimum(x, np.append(x[1:] + 1, np.inf))
+            return np.where(np.isnan(x), x, np.fmin(x, np.append(np.inf, x[:-1] + 1)))
+
+        def advance(self, steps):
+            for _ in range(steps):
+                self.x, self.steps = self.stepped(self.x).astype(np.float32), self.steps + 1
+                if self.way == "inexact":
+                    self.x[self.steps] *= 1.01
+                if self.way == "loses-nan":
+                    self.x[-1] = 0
+                if self.steps == 8 and self.way == "nan-in-run" and steps > 1:
+                    self.x[5] = np.nan
+                if self.steps == 8 and self.way == "diverges":
+                    self.x[5] = np.nan
+
+        def state(self):
+            return {"x": self.x}
+
+        def reference_step(self, number, before, after):
+            return {"x": self.stepped(before["x"])}
+"""
+
+
+def test_nan_and_infinity_are_right_where_a_checked_step_gives_them(study):
+    faults = {
+        "inexact": "step 1: `x` is off",
+        "loses-nan": "step 1: `x` should be NaN",
+        "diverges": "step 8: `x` is NaN",
+        "nan-in-run": "single steps do not",
+        "all-nan": "in every element",
+    }
+    study.write("w.py", MASKED)
+    workload = {"uses": "w.py", "axes": {"way": ["honest", *faults]}}
+    rows = by(study.configure({"w": workload}).measure(), "way")
+    assert (rows["honest"]["status"], rows["honest"]["reason"]) == ("ok", None)
+    for way, because in faults.items():
+        assert_no_figure(rows[way], "wrong", because)

@@ -6,11 +6,20 @@ from pathlib import Path
 
 import psutil
 import pytest
-from studies import SAXPY, assert_no_figure, by
+from studies import DEVICE, SAXPY, assert_no_figure, by
 
 FLOATS = "{'x': rng.standard_normal(500, dtype=np.float32)}"
 INTEGERS = "{'x': rng.integers(0, 9, 500, dtype=np.int64) + 2**60}"
 COPY = FLOATS, "{'y': x}"
+SLICED = "{'x': rng.random((40, 64), dtype=np.float32)[::-2, 3::8]}"
+AS_DENSE = "np.lib.stride_tricks.as_strided(x, x.shape, (32, 4))"
+BROADCAST = "{'x': np.broadcast_to(rng.random(8, dtype=np.float32), (20, 8))}"
+DIFFERENCE = FLOATS, "{'y': np.diff(x, prepend=np.nan)}"
+SPARSE_SUM = (
+    "{'x': np.vstack([np.full(4096, np.nan), rng.random((8, 4096))]).astype('f4')}",
+    "{'y': x.sum(axis=1)}",
+)
+LONG = "def terms(self): return 4096"
 
 # name: inputs, reference, the body of run, further methods, status, part of the reason
 FORMS = {
@@ -57,6 +66,38 @@ FORMS = {
         "ok",
         None,
     ),
+    "sliced": (
+        *(SLICED, "{'y': x}", "assert x.strides == (-512, 32); y[:] = x"),
+        *(LONG, "ok", None),
+    ),
+    "sliced-in-place": (
+        *(SLICED, "{'x': 2 * x}", "assert x.strides == (-512, 32); x *= 2"),
+        *("", "ok", None),
+    ),
+    "sliced-as-dense": (SLICED, "{'y': x}", f"y[:] = {AS_DENSE}", "", "wrong", "`y` is"),
+    "sliced-changed": (SLICED, "{'y': x}", "y[:] = x; x[3, 3] = 7", "", "wrong", "was changed"),
+    "broadcast": (BROADCAST, "{'y': x}", "assert x.strides == (0, 4); y[:] = x", LONG, "ok", None),
+    "broadcast-output": (BROADCAST, "{'x': x + 1}", "x += 1", "", "crashed", "share memory"),
+    "strides-vary": (
+        *("{'x': rng.random(999)[:: next(self.steps)][:9]}", "{'y': x}", "y[:] = x"),
+        *("steps = iter(range(2, 99))", "crashed", "same strides"),
+    ),
+    "nan": (*DIFFERENCE, "y[:] = np.diff(x, prepend=np.nan)", "", "ok", None),
+    "nan-unwritten": (*DIFFERENCE, "y[1:] = np.diff(x)", "", "wrong", "should be NaN, or was"),
+    "nan-in-long-sum": (*SPARSE_SUM, "y[:] = x.sum(axis=1)", LONG, "ok", None),
+    "nan-beside-dropped-term": (
+        *(*SPARSE_SUM, "y[:] = x[:, 1:].sum(axis=1) + 0.5"),
+        *("def terms(self): return 10**6", "wrong", "small whole numbers"),
+    ),
+    "nan-unwritten-in-own-trial": (
+        *(*COPY, "np.copyto(y, x, where=x == x)"),
+        *("def trials(self, rng): return [{'x': np.full(500, np.nan, 'f4')}]", "wrong", "be NaN"),
+    ),
+    "returns": (*COPY, "return x.copy()", "", "wrong", "`run` returns a result, and `y` was"),
+    "returns-integers": (INTEGERS, "{'y': x}", "return {'y': x}", "", "wrong", "`y[...] = result`"),
+    "returns-in-place": (FLOATS, "{'x': 3 * x}", "return 3 * x", "", "wrong", "returns a result"),
+    "returns-too": (*COPY, "return np.add(x, 1, out=y)", "", "wrong", "times the bound"),
+    "takes-no-output": (FLOATS, "{'z': x}", "return x", "", "crashed", "no argument for the out"),
     "small-values-lost": (
         FLOATS,
         "{'y': np.exp(10 * np.tanh(x))}",
@@ -134,6 +175,17 @@ def test_form(rows, name):
         assert rows[name]["median"] > 0
     else:
         assert_no_figure(rows[name], status, because)
+
+
+@pytest.mark.system
+def test_device_refuses_strides_that_it_cannot_keep(study):
+    for name, inputs in (("sliced", SLICED), ("turned", "{'x': rng.random((9, 5), 'f4').T}")):
+        run = "assert x.strides == (4, 20); x *= 2"
+        study.write(f"{name}.py", source(inputs, "{'x': 2 * x}", run, "backend = 'opencl'"))
+    workloads = {name: {"uses": f"{name}.py"} for name in ("sliced", "turned")}
+    rows = by(study.configure(workloads, {"d": DEVICE}).measure(), "workload")
+    assert_no_figure(rows["sliced"], "skipped", "`x` is a view with gaps")
+    assert (rows["turned"]["status"], rows["turned"]["reason"]) == ("ok", None)
 
 
 def test_log_of_a_crash_is_kept_without_local_paths(rows, module_study):

@@ -12,6 +12,9 @@ FailureStatus = Literal["wrong", "crashed", "timeout", "skipped"]
 Status = Literal["ok", "unverified", FailureStatus]
 CacheState = Literal["fits", "partly", "exceeds", "cold", "unknown"]
 
+FLATTERING_GAIN = 1.2
+"""From this `repeat_gain` on, a row says that repeated inputs flatter it."""
+
 
 class Compiler(TypedDict):
     name: str
@@ -72,6 +75,7 @@ class Measurement(TypedDict, total=False):
     device_ms: list[float]
     setup_ms: float
     first_call_ms: float
+    repeat_gain: float | None  # a call's time on new inputs, over that on repeated ones
     error_over_bound: float | None
     seed: int
     about: Description

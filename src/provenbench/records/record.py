@@ -32,6 +32,8 @@ class Process(Stored):
     device_ms: list[float] = Field(default_factory=list)
     setup_ms: float | None = None
     first_call_ms: float | None = None
+    repeat_gain: float | None = None
+    """A call's time on new inputs, over that on repeated ones."""
     error_over_bound: float | None = None
     seed: int | None = None
     load: float | None = None

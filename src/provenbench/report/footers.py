@@ -23,9 +23,20 @@ def claims(rows: Iterable[Row]) -> list[str]:
 
 
 def cautions(rows: Iterable[Row]) -> list[str]:
-    """Return what the workloads want a reader to know about these rows."""
+    """Return what a reader must know about these rows, most of it from their workloads."""
+    rows = list(rows)
     found = ((row.target, hook(row.axes, row.details)) for row in rows for hook in CAUTIONS)
-    return [f"{target}, {caution}." for target, caution in dict.fromkeys(found) if caution]
+    lines = [f"{target}, {caution}." for target, caution in dict.fromkeys(found) if caution]
+    flattered = (row for row in rows if isinstance(row.details.get("repeat_gain"), float))
+    for (target, workload), own in grouped(flattered, lambda r: (r.target, r.workload)).items():
+        gain = max(float(row.details["repeat_gain"]) for row in own)
+        cases = list(dict.fromkeys(row.case for row in own if row.case))
+        more = f" and {len(cases) - 3} more" if len(cases) > 3 else ""
+        which = f" [{'; '.join(cases[:3])}{more}]" if cases else ""
+        lines.append(
+            f"{target}, {workload}{which}: repeated inputs flatter the time, by up to {gain}×."
+        )
+    return lines
 
 
 def days(dates: Iterable[str | None]) -> str:

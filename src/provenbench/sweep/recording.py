@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from provenbench import __version__
 from provenbench.model.events import DeviceNamed
-from provenbench.model.measurement import Description, Failure, Status
+from provenbench.model.measurement import FLATTERING_GAIN, Description, Failure, Status
 from provenbench.provenance.key import key_of
 from provenbench.provenance.probe import Facts, now
 from provenbench.records.planned import PlannedCase
@@ -75,6 +75,7 @@ class Draft:
         if failure:  # earlier processes would be times of something that does not work
             status, self.warmup, self.processes = failure["status"], None, []
             self.about.pop("columns", None)
+        self._note_flattering_repeats()
         device, driver = self._device_and_driver(facts, workload)
         return Record(
             id=secrets.token_hex(8),
@@ -111,6 +112,16 @@ class Draft:
             log=(failure.get("log") or None) if failure else None,
             session=self.session,
         )
+
+    def _note_flattering_repeats(self) -> None:
+        """Say so where most processes found new inputs slower. One alone may have met noise."""
+        gains = [p.repeat_gain for p in (self.warmup, *self.processes) if p and p.repeat_gain]
+        if gains and (gain := statistics.median_low(gains)) >= FLATTERING_GAIN:
+            self.about.setdefault("details", {})["repeat_gain"] = round(gain, 1)
+            self.about.setdefault("notes", []).append(
+                f"repeated inputs flatter {self.planned.case.name or 'it'}: the processor learns "
+                f"them, and a call on new values takes about {gain:.1f} times as long"
+            )
 
     def _device_and_driver(self, facts: Facts, workload: StudyWorkload) -> tuple[str, str]:
         """Name what did the work, which need not be the target's device."""

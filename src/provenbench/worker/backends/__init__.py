@@ -12,6 +12,7 @@ from provenbench.model.job import PythonJob
 from provenbench.model.measurement import Description
 from provenbench.model.workload import Skip
 from provenbench.worker.discovery.tracking import Tracker
+from provenbench.worker.gate.layouts import Layout
 
 BACKENDS = {
     "numpy": "host",
@@ -70,6 +71,16 @@ class Backend:
 
     def allocate(self, like: NDArray[Any], *, output: bool) -> Any:
         raise NotImplementedError
+
+    def operand(self, name: str, like: NDArray[Any], layout: Layout, *, output: bool) -> Any:
+        """Allocate an argument of `run` in the layout that the workload gave it, or raise Skip."""
+        if not layout.is_dense:
+            raise Skip(
+                f"`{name}` is a view with gaps, or reversed or repeated elements (strides "
+                f"{layout.strides}), which only the `numpy` back end keeps. In `inputs`, return "
+                "the whole array and index it in `run`, or `np.ascontiguousarray` of the view"
+            )
+        return self.allocate(like, output=output)
 
     def write(self, array: Any, values: NDArray[Any]) -> None:
         raise NotImplementedError

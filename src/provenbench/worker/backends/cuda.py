@@ -110,8 +110,8 @@ class Device(Backend):
         )
 
     def fill(self, array: Array, value: Any) -> None:
-        # A word of ones is NaN in every floating type, and an integer's poison repeats one byte.
-        byte = 0xFF if array.dtype.kind in "fc" else np.asarray(value).tobytes()[0]
+        # A word of ones is NaN in every floating type, and any other poison repeats one byte.
+        byte = 0xFF if np.isnan(value) else np.asarray(value).tobytes()[0]
         driver_call("cuMemsetD8_v2", array.pointer, byte, c_size_t(array.nbytes))
 
     def copy(self, to: Array, array: Array) -> None:

@@ -11,6 +11,7 @@ from provenbench.model.job import PythonJob
 from provenbench.model.workload import Wrong
 from provenbench.worker.backends import Backend
 from provenbench.worker.discovery.tracking import Tracker
+from provenbench.worker.gate.layouts import Layout
 from provenbench.worker.timing.caches import host_cache_bytes
 
 _SNAPSHOT = 64  # elements of each output
@@ -23,14 +24,17 @@ class Device(Backend):
         super().__init__(job, tracker)
         tracker.library("blas")
         self.cache_bytes = host_cache_bytes()
-        self._watched: dict[int, tuple[NDArray[Any], NDArray[np.intp]]] = {}
+        self._watched: dict[int, tuple[np.flatiter[Any], NDArray[np.intp]]] = {}
         self._snapshots: dict[int, NDArray[Any]] = {}
 
     def allocate(self, like: NDArray[Any], *, output: bool) -> NDArray[Any]:
-        array = np.empty_like(like)
+        return np.empty_like(like)
+
+    def operand(self, name: str, like: NDArray[Any], layout: Layout, *, output: bool) -> Any:
+        array = layout.empty().view(type(like))
         if output:
             places = np.linspace(array.size - 1, 0, min(array.size, _SNAPSHOT)).astype(np.intp)
-            self._watched[id(array)] = array.ravel("K"), places
+            self._watched[id(array)] = np.asarray(array).flat, places
         return array
 
     def write(self, array: NDArray[Any], values: NDArray[Any]) -> None:

@@ -29,14 +29,18 @@ def default_bound(dtype: np.dtype[Any], terms: int) -> float:
     return growth * unit * (2 if unit < 2**-24 else 1)  # in FP64 the reference rounds too
 
 
-def poison(dtype: np.dtype[Any], call: int) -> Any:
-    """Return what to fill an output with before a call: NaN, or two integers that take turns."""
-    if dtype.kind in "fc":
+def poison(dtype: np.dtype[Any], call: int, *, finite: bool = False) -> Any:
+    """Return what to fill an output with before a call: NaN, or two values that take turns.
+
+    `finite` is for an output in which NaN is right. It gives values near the type's largest.
+    """
+    if dtype.kind in "fc" and not finite:
         return dtype.type("nan")
     turn = (call + 1).bit_count() % 2  # it varies among the odd calls too, and among the even
     if dtype.kind == "b":
         return np.bool_(turn)
-    return np.frombuffer(bytes([(0xA5, 0x5A)[turn]] * dtype.itemsize), dtype)[0]
+    patterns = (0xFB, 0x7B) if dtype.kind in "fc" else (0xA5, 0x5A)
+    return np.frombuffer(bytes([patterns[turn]] * dtype.itemsize), dtype)[0]
 
 
 def same_bits(one: NDArray[Any], other: NDArray[Any]) -> bool:
@@ -72,27 +76,36 @@ def judge(
         return 0.0
     if (worst := _quick_pass(got, want, bound, strict=strict, exact=exact)) is not None:
         return worst
-    require(~np.isnan(want), name, got, want, "cannot be checked, since the reference is NaN")
-    require(~np.isnan(got), name, got, want, "is NaN or was never written")
-    infinite = np.isinf(want)
-    if infinite.any():
-        require(~infinite | (got == want), name, got, want, "should be infinite")
-        got, want = np.where(infinite, 0, got), np.where(infinite, 0, want)
+    finite = require_same_non_finite(name, got, want)
+    values = want[finite]
+    if values.size < want.size:
+        got, want = np.where(finite, got, 0), np.where(finite, want, 0)
 
-    errors = _Errors(got, want, bound, rms(want))
+    errors = _Errors(got, want, bound, rms(values))
     if exact:
         require(errors.error < 0.5, name, got, want, "is wrong on small whole numbers")
     share = errors.shares(errors.typical)
-    if share.max() > 1 and want.size < FEW_ELEMENTS:
+    if share.max() > 1 and values.size < FEW_ELEMENTS:
         # A few elements say little about their usual size: a sum may have cancelled by chance.
-        share = errors.shares(rms(np.concatenate([np.ravel(d) for d in (want, *other_draws())])))
+        draws = [np.ravel(draw) for draw in (values, *other_draws())]
+        share = errors.shares(rms(np.concatenate(draws)))
     worst = float(share.max())
     if not worst <= 1:
         why = f"is off by {worst:.3g} times the bound of {bound:.2g}"
         require(share <= 1, name, got, want, why, np.argmax(share))
-    if strict and np.count_nonzero(~errors.kept()) > _may_lose(want):
+    if strict and np.count_nonzero(~errors.kept()) > _may_lose(values):
         require(errors.kept(), name, got, want, "has lost its small values")
     return worst
+
+
+def require_same_non_finite(name: str, got: NDArray[Any], want: NDArray[Any]) -> NDArray[Any]:
+    """Raise Wrong unless `got` has the reference's NaNs and infinities. Mark the other elements."""
+    is_nan, wants_nan, finite = np.isnan(got), np.isnan(want), np.isfinite(want)
+    require(wants_nan | ~is_nan, name, got, want, "is NaN or was never written")
+    if not finite.all():
+        require(is_nan | ~wants_nan, name, got, want, "should be NaN, or was never written")
+        require(finite | wants_nan | (got == want), name, got, want, "should be infinite")
+    return np.asarray(finite)
 
 
 class _Errors:

@@ -1,8 +1,9 @@
 """The inputs that a case is tried on, and the reference's answers to them."""
 
 import functools
+import itertools
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 
 from provenbench.model.workload import Workload
 from provenbench.worker.gate.accuracy import SHORT_SUM, same_bits
+from provenbench.worker.gate.layouts import Layout
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -23,10 +25,16 @@ class Trial:
 
     workload: Workload
     inputs: dict[str, Any]
-    """Arrays, and plain values that are passed as they are."""
+    """Dense copies of the arrays, and plain values that are passed as they are."""
+    layouts: dict[str, Layout]
+    """How each array lay in memory when the workload returned it."""
+    shares_memory: bool
+    """Whether some of those arrays lay within each other."""
     purpose: str = ""
     """The words that start the reason if this trial fails."""
     exact: bool = False
+    is_extra: bool = False
+    """Whether it comes on top of what `inputs` gives, and is never timed."""
 
     @property
     def arrays(self) -> Arrays:
@@ -52,7 +60,8 @@ class Trial:
 
     def derived(self, change: Callable[[NDArray[Any]], NDArray[Any]], purpose: str) -> "Trial":
         floats = {n: change(v) for n, v in self.arrays.items() if v.dtype.kind == "f" and v.size}
-        return _trial(self.workload, self.inputs | floats, purpose)
+        inputs = self.inputs | {name: np.asarray(v).copy("K") for name, v in floats.items()}
+        return replace(self, inputs=inputs, purpose=purpose, is_extra=True)
 
 
 class Trials:
@@ -88,6 +97,7 @@ class Trials:
         if own is not None:
             for inputs in own:
                 trial = _trial(self._workload, inputs, "on the workload's own trial, ")
+                trial.is_extra = True
                 trial.exact = self._workload.trials_are_exact() or (
                     self._workload.tolerance() is None and _is_exact(trial)
                 )
@@ -95,7 +105,8 @@ class Trials:
         elif self._workload.terms() > SHORT_SUM:
             whole = drawn.derived(_small_integers, "")
             whole.exact = self._workload.tolerance() is None
-            if _is_exact(whole):
+            # Rounding must not be what brings NaN in: 0/0 is no input that the workload declared.
+            if _is_exact(whole) and (_has_finite_answers(whole) or not _has_finite_answers(drawn)):
                 yield whole
             yield drawn.derived(_rounding_down, "on inputs that need the full precision, ")
 
@@ -104,8 +115,11 @@ def _trial(workload: Workload, inputs: Any, purpose: str) -> Trial:
     if not isinstance(inputs, Mapping):
         raise TypeError("`inputs` must return a dict of arrays, by name")
     # Copies, so that the workload keeps no way to reach what its buffers are compared with.
-    own = {n: v.copy("K") if isinstance(v, np.ndarray) else v for n, v in inputs.items()}
-    return Trial(workload, own, purpose)
+    arrays = {name: v for name, v in inputs.items() if isinstance(v, np.ndarray)}
+    own = {**inputs, **{name: array.copy("K") for name, array in arrays.items()}}
+    layouts = {name: Layout.of(array) for name, array in arrays.items()}
+    shared = any(itertools.starmap(np.may_share_memory, itertools.combinations(arrays.values(), 2)))
+    return Trial(workload, own, layouts, shared, purpose)
 
 
 def _same(one: Any, other: Any) -> bool:
@@ -125,13 +139,28 @@ def _small_integers(values: NDArray[Any]) -> NDArray[Any]:
 
     Signs, zeros, symmetry and order are kept.
     """
-    return np.asarray(np.rint(values * (2.4 / (np.abs(values).max() or 1))), values.dtype)
+    return np.asarray(np.rint(values * (2.4 / (_largest(values) or 1))), values.dtype)
+
+
+def _largest(values: NDArray[Any]) -> Any:
+    """Return the largest finite size."""
+    sizes = np.abs(values)
+    largest = sizes.max()
+    return largest if np.isfinite(largest) else sizes[np.isfinite(sizes)].max(initial=0)
+
+
+def _is_whole(values: NDArray[Any]) -> bool:
+    return bool(((values == np.rint(values)) | np.isnan(values)).all())
+
+
+def _has_finite_answers(trial: Trial) -> bool:
+    return all(np.isfinite(answer).all() for answer in trial.expected.values())
 
 
 def _is_exact(trial: Trial) -> bool:
     """Tell whether inputs and answers are whole numbers that any order of summation keeps."""
     floats = [v for v in trial.arrays.values() if v.dtype.kind == "f"]
-    if not floats or not all(np.array_equal(v, np.rint(v)) for v in floats):
+    if not floats or not all(map(_is_whole, floats)):
         return False
     try:
         with np.errstate(all="ignore"):
@@ -139,10 +168,7 @@ def _is_exact(trial: Trial) -> bool:
     except (ArithmeticError, ValueError):  # such as a matrix that the rounding made singular
         return False
     limit = min(2 ** (np.finfo(v.dtype).nmant - 1) for v in floats)
-    return all(
-        v.dtype.kind == "f" and np.abs(v).max() < limit and np.array_equal(v, np.rint(v))
-        for v in answers
-    )
+    return all(v.dtype.kind == "f" and _largest(v) < limit and _is_whole(v) for v in answers)
 
 
 def _rounding_down(values: NDArray[Any]) -> NDArray[Any]:

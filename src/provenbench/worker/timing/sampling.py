@@ -20,7 +20,7 @@ from provenbench.model.workload import Workload, Wrong
 from provenbench.worker.backends import Backend
 from provenbench.worker.gate.calls import Gate
 from provenbench.worker.gate.trials import Trial, Trials
-from provenbench.worker.timing import caches
+from provenbench.worker.timing import caches, repeats
 
 BLOCKS = 2
 MOST_CALLS_PER_S = 5000
@@ -107,6 +107,8 @@ def measure(
     notes = []
     if gate.staged:
         notes.append("operands are copied to and from its own layouts outside the clock")
+    if drawn.shares_memory:
+        notes.append("inputs that are views of the same memory each get memory of their own")
     if trials.repeating:
         _check_untimed(gate, backend, trials.unseen())
         notes.append(
@@ -115,12 +117,14 @@ def measure(
     repeats_ms = [ms for ms in samples.wall_ms if ms not in samples.fresh_ms] or samples.wall_ms
     if trials.repeating or min(samples.fresh_ms) > 1.25 * statistics.median(repeats_ms):
         _refuse_caching(gate, backend, trials)
+    repeat_gain = repeats.gain(gate, backend, trials, statistics.median(samples.wall_ms))
     backend.close()
     return {
         "samples": {"time": samples.wall_ms, **samples.parts_ms},
         "device_ms": samples.device_ms,
         "setup_ms": setup_ms,
         "first_call_ms": first_call_ms,
+        "repeat_gain": repeat_gain,
         "error_over_bound": gate.worst,
         "seed": seed,
         "about": {

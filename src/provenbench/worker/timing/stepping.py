@@ -42,6 +42,7 @@ def measure(workload: Stateful, backend: Backend, protocol: ResolvedProtocol) ->
         final = gate.state()
         columns = workload.converged({name: widened(array) for name, array in final.items()})
         gate.check_step(length, final)
+        gate.check_non_finite(length, final)
     backend.close()
     about = sampling.describe(workload, backend, list(workload.notes))
     about["columns"] |= {"steps": length, **{n: float(v) for n, v in columns.items()}}
@@ -61,6 +62,8 @@ class _Gate:
         self._workload, self._backend = workload, backend
         self.bounds: dict[str, float] = {}
         self.worst = 0.0
+        self._explained: Arrays = {}
+        """A state whose NaNs and infinities all came from checked steps."""
 
     def state(self) -> Arrays:
         return {name: np.array(value) for name, value in self._workload.state().items()}
@@ -77,17 +80,49 @@ class _Gate:
         together, purpose = self.state(), f"{FIRST_STEPS} steps in one call differ from single ones"
         for name in self.bounds:
             self._judge(name, together[name], widened(state[name]), first.get(name), purpose)
+        self._explained = state
+
+    def check_non_finite(self, length: int, final: Arrays) -> None:
+        """Check the steps in which a run's NaNs and infinities arose, by taking the run again.
+
+        A step's reference starts from the workload's state, so it would carry a fault's NaNs on.
+        """
+        if not self._newly_non_finite(self._explained, final):
+            return
+        self._workload.start()
+        state = self.state()
+        for number in range(length):
+            before, state = state, self._step()
+            if self._newly_non_finite(before, state):
+                self._judge_step(number, before, state)
+        self._explained = state
+        if name := self._newly_non_finite(state, final):
+            raise Wrong(f"a whole run leaves NaN or infinity in `{name}`, and single steps do not")
+
+    def _newly_non_finite(self, before: Arrays, after: Arrays) -> str | None:
+        """Name a checked array with an element that has become NaN or infinite."""
+        for name in self.bounds:
+            old, new = (np.flatnonzero(~np.isfinite(s.get(name, 0))) for s in (before, after))
+            if not np.isin(new, old).all():
+                return name
+        return None
 
     def check_step(self, number: int, before: Arrays) -> Arrays:
+        after = self._step()
+        self._judge_step(number, before, after)
+        return after
+
+    def _step(self) -> Arrays:
         self._backend.time(lambda: self._workload.advance(1))
-        after = self.state()
+        return self.state()
+
+    def _judge_step(self, number: int, before: Arrays, after: Arrays) -> None:
         wide = ({name: widened(array) for name, array in s.items()} for s in (before, after))
         expected = self._workload.reference_step(number, *wide)
         if not expected or expected.keys() - after.keys():
             raise TypeError("`reference_step` must return some of the state's arrays, by name")
         for name, want in expected.items():
             self._judge(name, after[name], np.asarray(want), before.get(name), f"step {number + 1}")
-        return after
 
     def _judge(self, name: str, got: Any, want: Any, before: Any, purpose: str) -> None:
         """Check an array relative to its change, since an update is tiny beside the values."""
@@ -103,10 +138,22 @@ class _Gate:
             raise ValueError(f"a tolerance of {own} would let a skipped step pass")
         default = accuracy.default_bound(got.dtype, self._workload.terms())
         bound = self.bounds[name] = default if own is None else own
-        start = 0 if before is None else np.nan_to_num(widened(before))
+        try:
+            finite = accuracy.require_same_non_finite(name, *np.atleast_1d(got, want))
+        except Wrong as wrong:
+            raise Wrong(f"{purpose}: {wrong}") from None
+        if finite.size and not finite.any():
+            raise Wrong(
+                f"{purpose}: `{name}` cannot be checked, since the reference is NaN or infinite "
+                "in every element"
+            )
+        is_unchanged = before is not None and np.array_equal(got, before, equal_nan=True)
+        start = 0 if before is None else np.nan_to_num(widened(before), posinf=0, neginf=0)
+        if not finite.all():
+            got, want, start = (np.where(finite, values, 0) for values in (got, want, start))
         change, error = (float(np.linalg.norm(np.ravel(v))) for v in (want - start, got - want))
         rounding = float(np.finfo(got.dtype).eps * np.linalg.norm(np.ravel(want)))
-        if rounding > 0.5 * change > 0 and np.array_equal(got, before):
+        if rounding > 0.5 * change > 0 and is_unchanged:
             raise Wrong(f"{purpose}: `{name}` did not change, or its type cannot hold the change")
         share = error / (bound * change + rounding) if error else 0.0
         if not share <= 1:

@@ -1,0 +1,41 @@
+"""Measures how much faster a short call gets when it is repeated on the same inputs.
+
+A CPU's branch predictor can learn tens of thousands of branches that depend on the data. A program
+that meets each input once gains nothing from that.
+"""
+
+import statistics
+
+from provenbench.model.measurement import FLATTERING_GAIN
+from provenbench.worker.backends import Backend
+from provenbench.worker.gate.calls import Gate
+from provenbench.worker.gate.trials import Trial, Trials
+
+LONGEST_CALL_MS = 1
+LARGEST_INPUTS_BYTES = 2**20
+"""A longer call, or one on more data, has more branches than a predictor holds."""
+_MOST_DRAWS = 9
+_ENOUGH_ALIKE = 3
+
+
+def gain(gate: Gate, backend: Backend, trials: Trials, median_ms: float) -> float | None:
+    """Return the time of a call on new inputs over that of a repeat, where they could differ."""
+    size_bytes = sum(array.nbytes for array in gate.trial.arrays.values())
+    is_small = median_ms <= LONGEST_CALL_MS and size_bytes <= LARGEST_INPUTS_BYTES
+    if not backend.on_host or not is_small or trials.repeating:
+        return None
+
+    def call_ms(trial: Trial) -> float:
+        gate.load(trial)
+        return backend.time(gate.prepare(evict=False))
+
+    repeats = 16 if median_ms < 0.25 else 6
+    gains: list[float] = []
+    while len(gains) < _MOST_DRAWS and sum(g < FLATTERING_GAIN for g in gains) < _ENOUGH_ALIKE:
+        # The calls on the old inputs bring back the code that the draw drove out of the caches.
+        # All calls follow the same steps, and the two that are compared do the same work.
+        old, new = gate.trial, trials.draw()
+        times_ms = [call_ms(trial) for trial in [old] * 3 + [new] * (1 + repeats)]
+        new_ms, repeat_ms = times_ms[3], statistics.median(times_ms[-3:])
+        gains.append(1 + (new_ms - repeat_ms) / max(repeat_ms, median_ms))
+    return statistics.median_low(gains)
