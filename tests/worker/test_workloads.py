@@ -93,6 +93,10 @@ FORMS = {
         *(*COPY, "np.copyto(y, x, where=x == x)"),
         *("def trials(self, rng): return [{'x': np.full(500, np.nan, 'f4')}]", "wrong", "be NaN"),
     ),
+    "learnt-not-cached": (
+        *(FLOATS, "{'y': np.sort(x)}", "y[:] = np.sort(x, kind='stable')"),
+        *("", "ok", None),
+    ),
     "returns": (*COPY, "return x.copy()", "", "wrong", "`run` returns a result, and `y` was"),
     "returns-integers": (INTEGERS, "{'y': x}", "return {'y': x}", "", "wrong", "`y[...] = result`"),
     "returns-in-place": (FLOATS, "{'x': 3 * x}", "return 3 * x", "", "wrong", "returns a result"),

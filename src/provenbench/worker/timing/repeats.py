@@ -6,13 +6,15 @@ that meets each input once gains nothing from that.
 
 import statistics
 
+import numpy as np
+
 from provenbench.model.measurement import FLATTERING_GAIN
 from provenbench.worker.backends import Backend
 from provenbench.worker.gate.calls import Gate
 from provenbench.worker.gate.trials import Trial, Trials
 
 LONGEST_CALL_MS = 1
-LARGEST_INPUTS_BYTES = 2**20
+LARGEST_OPERANDS_BYTES = 2**20
 """A longer call, or one on more data, has more branches than a predictor holds."""
 _MOST_DRAWS = 9
 _ENOUGH_ALIKE = 3
@@ -20,8 +22,7 @@ _ENOUGH_ALIKE = 3
 
 def gain(gate: Gate, backend: Backend, trials: Trials, median_ms: float) -> float | None:
     """Return the time of a call on new inputs over that of a repeat, where they could differ."""
-    size_bytes = sum(array.nbytes for array in gate.trial.arrays.values())
-    is_small = median_ms <= LONGEST_CALL_MS and size_bytes <= LARGEST_INPUTS_BYTES
+    is_small = median_ms <= LONGEST_CALL_MS and gate.operand_bytes <= LARGEST_OPERANDS_BYTES
     if not backend.on_host or not is_small or trials.repeating:
         return None
 
@@ -36,6 +37,14 @@ def gain(gate: Gate, backend: Backend, trials: Trials, median_ms: float) -> floa
         # All calls follow the same steps, and the two that are compared do the same work.
         old, new = gate.trial, trials.draw()
         times_ms = [call_ms(trial) for trial in [old] * 3 + [new] * (1 + repeats)]
-        new_ms, repeat_ms = times_ms[3], statistics.median(times_ms[-3:])
+        # Slower than the calls on both sides of it, or the machine was only changing speed.
+        new_ms, repeat_ms = times_ms[3], max(min(times_ms[1:3]), statistics.median(times_ms[-3:]))
         gains.append(1 + (new_ms - repeat_ms) / max(repeat_ms, median_ms))
     return statistics.median_low(gains)
+
+
+def scramble_predictor() -> None:
+    """Overwrite what the CPU has learnt with a million random branches, on little data."""
+    rng = np.random.default_rng()
+    for _ in range(100):
+        rng.random(1000).sort(kind="stable")  # the default sort has vector code, with few branches

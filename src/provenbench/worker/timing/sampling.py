@@ -218,11 +218,29 @@ def settle() -> None:
 def _refuse_caching(gate: Gate, backend: Backend, trials: Trials) -> None:
     """Raise Wrong if the workload is fast only on inputs that it has seen.
 
+    A CPU's branch predictor has the same effect, but it can be made to forget, and a cache cannot.
+    """
+    ratio = _gain_on_seen(gate, backend, trials, lambda: None)
+    if ratio and backend.on_host:
+        ratio = _gain_on_seen(gate, backend, trials, repeats.scramble_predictor)
+    if ratio:
+        raise Wrong(
+            f"it is {ratio:.3g} times faster on inputs that it has seen: "
+            "its results are cached, and the time is not that of computing them"
+        )
+
+
+def _gain_on_seen(
+    gate: Gate, backend: Backend, trials: Trials, before_call: Callable[[], None]
+) -> float | None:
+    """Return how many times faster calls on seen inputs are, if they steadily are.
+
     A block's first call is slow for honest reasons too: cold caches, sleeping threads. So this
     times unseen inputs between two calls on seen ones, with the same steps before all three.
     """
 
     def call_ms(trial: Trial) -> float:
+        before_call()
         gate.load(trial)
         return backend.time(gate.prepare())
 
@@ -238,7 +256,5 @@ def _refuse_caching(gate: Gate, backend: Backend, trials: Trials) -> None:
         else:
             alike += 1
         if len(slower) == 7:
-            raise Wrong(
-                f"it is {statistics.median(slower):.3g} times faster on inputs that it has seen: "
-                "its results are cached, and the time is not that of computing them"
-            )
+            return statistics.median(slower)
+    return None
