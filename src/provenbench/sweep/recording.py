@@ -115,7 +115,7 @@ class Draft:
 
     def _note_flattering_repeats(self) -> None:
         """Say so where most processes found new inputs slower. One alone may have met noise."""
-        gains = [p.repeat_gain for p in (self.warmup, *self.processes) if p and p.repeat_gain]
+        gains = [p.repeat_gain or 1 for p in (self.warmup, *self.processes) if p]
         if gains and (gain := statistics.median_low(gains)) >= FLATTERING_GAIN:
             self.about.setdefault("details", {})["repeat_gain"] = round(gain, 1)
             self.about.setdefault("notes", []).append(
