@@ -61,6 +61,8 @@ def gbench(*runs):
     [
         hyperfine(("x", 1, {}), ("x", 2, {})),
         gbench({"family_index": 0}, {"family_index": 1}),
+        gbench({"threads": 1}, {"threads": 2}),
+        gbench({"repetitions": 1}, {"repetitions": 1}),
         gbench({"repetition_index": 0}, {"repetition_index": 0}),
         gbench({"aggregate_name": "mean"}, {"aggregate_name": "mean"}),
         {
@@ -120,3 +122,41 @@ def test_a_full_disk_leaves_nothing_of_an_import(study, monkeypatch):
     done = CliRunner().invoke(import_, ["a.csv", "b.csv"], obj=study.root)
     assert "No space left on device; nothing was imported" in str(done.exception)
     assert list((study.root / "results/records").iterdir()) == []
+
+
+@pytest.mark.parametrize("options", ["", "--dt=bf16 "])
+@pytest.mark.parametrize("in_summary_only", [False, True])
+def test_benchdnn_failure_whose_time_lacks_the_options_of_the_run(
+    tmp_path, options, in_summary_only
+):
+    run = "--mode=CP --max-ms-per-prb=10 --matmul --cold-cache=all --impl=brg"
+    failed = f"1:FAILED (1 ms) __REPRO: {run} {options}8x8:8x8\n"
+    timed = f"perf,cpu,{options}8x8:8x8,1\n"
+    log = "Template entries: perf,%engine%,%prb%,%-time%\nperf,cpu,--dt=s8 8x8:8x8,3\n"
+    records, _ = read(tmp_path, log + (timed + failed if in_summary_only else failed + timed))
+    assert [(r.status, r.reported) for r in records] == [("unverified", {"time": 3}), ("wrong", {})]
+
+
+def test_gbench_names_what_it_leaves_out_or_joins(tmp_path):
+    content = gbench({"bytes_per_second": 5.0}, {}, {"name": "y", "aggregate_name": "median"})
+    (record,), (joined, aggregate, counters) = read(tmp_path, content)
+    assert record.reported == {"time": 1.5} and "2 runs have the name `x`" in joined
+    assert aggregate.line == "left out: `y`: it has no repetition and no mean, only median"
+    assert counters.line == "left out: the counters `bytes_per_second`"
+
+
+def pts_with(n):
+    test = pts(1).replace("<Scale>", f"<Arguments>-n {n}</Arguments><Scale>")
+    return f"<PhoronixTestSuite>{test.replace('>a<', '><')}</PhoronixTestSuite>"
+
+
+def pytest_with(n):
+    benchmark = {"fullname": "x[small]", "params": {"n": n}, "stats": {"mean": 1}}
+    return {"machine_info": {}, "benchmarks": [benchmark]}
+
+
+@pytest.mark.parametrize("written", [pts_with, pytest_with])
+def test_one_name_with_other_arguments_is_other_work(tmp_path, written):
+    (same,), (other,) = (compared(tmp_path, written(1), written(n)) for n in (1, 2))
+    assert same.outcome.ratio == 1
+    assert other.outcome.ratio is None and "the benchmark's arguments" in other.reason

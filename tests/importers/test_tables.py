@@ -33,11 +33,29 @@ def figures(records):
         ("not supported", "skipped"),
     ],
 )
-@pytest.mark.parametrize("heading", ["status", "result"])
+@pytest.mark.parametrize("heading", ["status", "result", "Run status", "outcome"])
 def test_a_failure_keeps_its_word_and_has_no_figure(tmp_path, heading, word, status):
     (good, bad), _ = read(tmp_path, f"n,time_ms,{heading}\n1,2,PASS\n2,0.1,{word}\n")
     assert (good.status, bad.status, bad.reason) == ("unverified", status, f"the file says {word}")
     assert figures([good, bad]) == [(2, "ms")]
+
+
+@pytest.mark.parametrize(
+    ("heading", "good", "bad", "status"),
+    [
+        ("exit code", "0", "139", "crashed"),
+        ("correct", "1", "0", "wrong"),
+        ("passed", "True", "False", "wrong"),
+        ("timed out", "no", "yes", "timeout"),
+        ("error", "", "no such kernel", "crashed"),
+        ("error", "1e-7", "0.5", "unverified"),
+        ("state", "warm", "cold", "unverified"),
+    ],
+)
+def test_other_columns_of_outcomes(tmp_path, heading, good, bad, status):
+    (first, second), remarks = read(tmp_path, f"n,time_ms,{heading}\n1,2,{good}\n2,3,{bad}\n")
+    assert (first.status, second.status, remarks) == ("unverified", status, [])
+    assert (heading in second.axes) == (status == "unverified")
 
 
 @pytest.mark.parametrize(
@@ -59,6 +77,8 @@ def test_a_failure_keeps_its_word_and_has_no_figure(tmp_path, heading, word, sta
         ("n;time_ms\n1;2.500\n2;0.5\n", {}, [(2.5, "ms"), (0.5, "ms")], []),
         ("n;time_ms\n1;2.500\n2;1 000,5\n", {}, [(2500, "ms"), (1000.5, "ms")], []),
         ("n,up_Mb/s,down_MiB_per_s\n1,8,9\n", {}, [(8, "Mb/s"), (9, "MiB/s")], []),
+        ("n,up_Mbps,down_MBps\n1,8,9\n", {}, [(8, "Mbps"), (9, "MBps")], []),
+        ("n\ttime_ms\n1\t1.250\n2\t980.000\n", {}, [(1.25, "ms"), (980, "ms")], []),
         ("n,a_gb_per_s,B_TOKENS_PER_S\n1,8,9\n", {}, [(8, "GB/s"), (9, "tokens/s")], []),
     ],
 )
@@ -73,6 +93,7 @@ def test_figures_and_what_is_left_out(tmp_path, text, options, found, left_out):
     [
         ("n,time_ms,status\n1,2,exploded\n", "line 2: the status `exploded` is not known"),
         ("n;time_ms\n1;980\n2;12.500\n", "line 3: `time_ms`: `12.500` may have a decimal point"),
+        ("n\ttime_ms\n1\t1.250\n2\t980\n", "--decimal"),
         ("share\ttime_ms\n0,5\t1.250\n", "--decimal"),
         ("date,time_ms\n2026-03-04 10:00 IST,1\n", "the time zone `IST`"),
         ("time_ms" + ",a" * 1000 + "\n", "limit of 1,000 columns"),
@@ -102,7 +123,9 @@ def test_no_cell_is_lost_in_silence(tmp_path_factory, headings, separator):
 
 @given(
     st.integers(-48, 56).map(lambda quarters: datetime.timedelta(minutes=15 * quarters)),
-    st.sampled_from(["%H:%M%z", "%H:%M UTC%z", "%H:%M:%S GMT%z (XYZ)", "%I:%M %p GMT%z"]),
+    st.sampled_from(
+        ["%H:%M%z", "%H:%M UTC%z", "%H:%M:%S GMT%z (XYZ)", "%I:%M %p GMT%z", "%Hh%M UTC%z"]
+    ),
 )
 def test_an_offset_counts_eastwards(offset, form):
     moment = datetime.datetime(2026, 3, 4, 22, 30, tzinfo=datetime.UTC)

@@ -32,7 +32,6 @@ def import_(folder: StudyFolder, /, files: Sequence[str], **flags: Any) -> None:
     from provenbench import importers
     from provenbench.files.disk import write_whole
     from provenbench.files.layout import CONFIG
-    from provenbench.importers.result import LeftOut
     from provenbench.model.errors import Problem
     from provenbench.records.store import Store
     from provenbench.report.terminal import printable
@@ -57,7 +56,6 @@ def import_(folder: StudyFolder, /, files: Sequence[str], **flags: Any) -> None:
                 f"{file}: {len(records)} results, {failed} with no figure, {added} new", err=True
             )
             for remark in remarks:
-                start = "left out: " if isinstance(remark, LeftOut) else ""
-                click.echo(printable(f"  {start}{remark}"), err=True)
+                click.echo(printable(f"  {remark.line}"), err=True)
         update_outputs(study)
     click.echo("`provenbench results --all` and results/report.html show them.", err=True)

@@ -20,7 +20,7 @@ from provenbench.importers import (
 )
 from provenbench.importers.cells import is_table
 from provenbench.importers.namesakes import for_one_workload, namesakes_in
-from provenbench.importers.result import ImportedResult, LeftOut, Remark, as_record
+from provenbench.importers.result import ImportedResult, Remark, as_record
 from provenbench.model.errors import Problem
 from provenbench.records.record import Record
 from provenbench.study.config import Import
@@ -50,7 +50,7 @@ def read_file(root: Path, source: Import) -> tuple[list[Record], list[Remark]]:
             raise ValueError(f"larger than the limit of {MOST_BYTES >> 20} MiB")
         results: list[ImportedResult] = []
         for item in _results(data, source):
-            if isinstance(item, LeftOut):
+            if isinstance(item, Remark):
                 remarks.append(item)
             else:
                 results.append(item)
@@ -66,7 +66,7 @@ def read_file(root: Path, source: Import) -> tuple[list[Record], list[Remark]]:
     return list({r.id: r for r in records}.values()), [*remarks, *namesakes_in(records)]
 
 
-def _results(data: bytes, source: Import) -> Iterator[ImportedResult | LeftOut]:
+def _results(data: bytes, source: Import) -> Iterator[ImportedResult | Remark]:
     start, suffix = data.lstrip(b"\xef\xbb\xbf \t\r\n")[:1], Path(source.file).suffix.lower()
     if suffix == ".xml" or start == b"<":
         _require_few(data.count(b"<Entry>"))

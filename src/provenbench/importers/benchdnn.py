@@ -19,6 +19,12 @@ _SETTINGS = (
     *("ctx-init", "ctx-exe"),
 )
 """The fields that belong to a problem. %prb% holds them, and %desc% does not."""
+_OF_THE_RUN = re.compile(
+    r"--(\w+$|(mode|mode-modifier|impl|skip-impl|global-\S+|engine|max-ms-per-prb|canonical"
+    r"|(fix-times|repeats)-per-prb|fast-ref\S*|mem-check|allow-enum-tags-only|cpu-isa-hints"
+    r"|memory-kind|stream-kind|num-streams|cold-cache|execution-mode|check-ref-impl)=)"
+)
+"""The driver and the run's options. A `__REPRO:` has them, and the newest %prb% does not."""
 
 
 @dataclass
@@ -27,12 +33,17 @@ class _Timed:
 
     result: ImportedResult
     problem: str
-    """Its options and shape, or only its shape."""
+    has_options: bool
+    """Whether `problem` holds its options, or only its shape."""
+
+    def follows(self, problem: str) -> bool:
+        """Return whether a `__REPRO:` on the line before it is about this problem."""
+        return f" {problem}".endswith(f" {self.problem}") or self.may_be(problem)
 
     def may_be(self, problem: str) -> bool:
         """Return whether it may be the problem that a `__REPRO:` gives."""
-        if self.problem.startswith("--"):
-            return _words(self.problem) == _words(problem)
+        if self.has_options:
+            return _own_words(self.problem) == _own_words(problem)
         ours = self.result.axes
         stated = dict(re.findall(r"--(dt|cfg|dir)=(\S+)", problem))
         own = ours | {"dt": ours.get("sdt") or ours.get("dt", "")}
@@ -66,7 +77,7 @@ def read(text: str) -> Iterator[ImportedResult]:
                 timed.append(_timed(names, line.split(",")))
             except ValueError as error:
                 raise ValueError(f"line {line_number}: {error}") from None
-            if last and timed[-1].may_be(last[2]):  # benchdnn prints an outcome before its time
+            if last and timed[-1].follows(last[2]):
                 _fail(timed[-1].result, last[1])
                 placed.add(last.string)
             last = None
@@ -109,6 +120,10 @@ def _words(problem: str) -> str:
     return " ".join(word for word in problem.split() if not word.startswith(("--mode", "--impl=")))
 
 
+def _own_words(problem: str) -> str:
+    return " ".join(word for word in problem.split() if not _OF_THE_RUN.match(word))
+
+
 def _named(problem: str, engine: str) -> ImportedResult:
     driver = re.search(r"(?:^| )--(\w+)(?= )", problem)
     workload = f"benchdnn {driver[1] if driver else ''}".strip()
@@ -128,7 +143,9 @@ def _timed(names: list[str], cells: list[str]) -> _Timed:
     cells[at : at + extra + 1] = [",".join(cells[at : at + extra + 1])]
     row = dict(zip(names, cells, strict=True))
     result = _named(cells[at], row.get("%engine%", "cpu"))
-    if "%prb%" not in row:
+    if "%prb%" in row and row.get("%driver%"):
+        result.workload = f"benchdnn {row['%driver%']}"
+    elif "%prb%" not in row:
         result.axes = {n: value for n in ("driver", *_SETTINGS) if (value := row.get(f"%{n}%"))}
         result.case = ",".join(filter(None, (case_name(result.axes), cells[at])))
     times = {n: number(row[n], "point") for n in ("%-time%", "%0time%") if n in row}
@@ -142,4 +159,4 @@ def _timed(names: list[str], cells: list[str]) -> _Timed:
     }
     if not result.reported:
         result.status, result.reason = "skipped", "benchdnn printed zeros: it did not run this"
-    return _Timed(result, cells[at])
+    return _Timed(result, cells[at], "%prb%" in row or cells[at].startswith("--"))

@@ -10,7 +10,8 @@ _HOURS_EAST = {"PST": -8, "PDT": -7, "MST": -7, "MDT": -6, "EST": -5, "EDT": -4,
 _HOURS_EAST |= {"WEST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "JST": 9, "KST": 9}
 # dateutil reads `UTC+2` as POSIX does, as two hours west. Without the name it is two hours east.
 _NAME_BEFORE_OFFSET = re.compile(
-    r"(:\d\d(?:[.,]\d+)?\s*(?:[ap]m\s*)?|\d\s*[ap]m\s+)(?![ap]m)[a-z]{2,5}\s*(?=[-+]\d)", re.I
+    r"(:\d\d(?:[.,]\d+)?\s*(?:[ap]m\s*)?|\d\s*(?:[ap]m|h|h\d\dm?)\s+)(?![ap]m)[a-z]{2,5}\s*(?=[-+]\d)",
+    re.I,
 )
 
 

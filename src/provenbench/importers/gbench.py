@@ -6,7 +6,7 @@ import statistics
 from collections.abc import Iterator
 from typing import Any, Literal
 
-from provenbench.importers.result import ImportedResult, ToolJson, plain_facts
+from provenbench.importers.result import ImportedResult, LeftOut, Remark, ToolJson, plain_facts
 from provenbench.model import units
 
 
@@ -17,7 +17,9 @@ class _Run(ToolJson):
     aggregate_name: str = ""
     family_index: int | None = None
     per_family_instance_index: int | None = None
+    repetitions: int | None = None
     repetition_index: int | None = None
+    threads: int | None = None
     real_time: float | None = None
     time_unit: Literal["ns", "us", "ms", "s"] = "ns"
     error_occurred: bool = False
@@ -30,6 +32,10 @@ _Kinds = dict[str, list[_Run]]
 """A benchmark's runs by the name of their aggregate, which is empty for a repetition."""
 
 
+_NO_COUNTERS = {*_Run.model_fields, "iterations", "cpu_time", "rms"}
+_NO_COUNTERS |= {"cpu_coefficient", "real_coefficient"}
+
+
 class _File(ToolJson):
     context: dict[str, Any] = {}  # noqa: RUF012
     benchmarks: list[_Run]
@@ -39,7 +45,7 @@ def recognises(found: dict[str, Any]) -> bool:
     return "benchmarks" in found
 
 
-def read(found: dict[str, Any]) -> Iterator[ImportedResult]:
+def read(found: dict[str, Any]) -> Iterator[ImportedResult | Remark]:
     runs = found["benchmarks"]
     for run in runs if isinstance(runs, list) else ():
         if isinstance(run, dict) and run.get("aggregate_name") not in (None, "", "mean", "median"):
@@ -47,13 +53,22 @@ def read(found: dict[str, Any]) -> Iterator[ImportedResult]:
     file = _File.model_validate(found)
     facts = plain_facts(file.context)
     for name, kinds in _benchmarks(file.benchmarks):
-        if kinds[""] or kinds["mean"]:
-            result = _result(name, kinds)
-            result.system, result.date = facts.get("host_name"), facts.get("date")
-            result.description = {n: v for n, v in facts.items() if n not in ("date", "executable")}
-            if "num_cpus" in facts:
-                result.device = f"{facts['num_cpus']} CPUs at {facts.get('mhz_per_cpu', '?')} MHz"
-            yield result
+        if not (kinds[""] or kinds["mean"]):
+            given = ", ".join(kind for kind, own in kinds.items() if own)
+            yield LeftOut(f"`{name}`: it has no repetition and no mean, only {given}")
+            continue
+        if len(kinds[""]) > 1 and not kinds["mean"] and kinds[""][0].repetition_index is None:
+            count = len(kinds[""])
+            yield Remark(f"warning: {count} runs have the name `{name}`, and count as repetitions")
+        result = _result(name, kinds)
+        result.system, result.date = facts.get("host_name"), facts.get("date")
+        result.description = {n: v for n, v in facts.items() if n not in ("date", "executable")}
+        if "num_cpus" in facts:
+            result.device = f"{facts['num_cpus']} CPUs at {facts.get('mhz_per_cpu', '?')} MHz"
+        yield result
+    numbers = {n for run in runs for n, value in run.items() if type(value) in (int, float)}
+    if counters := sorted(numbers - _NO_COUNTERS):
+        yield LeftOut(f"the counters {', '.join(f'`{name}`' for name in counters)}")
 
 
 def _benchmarks(runs: list[_Run]) -> list[tuple[str, _Kinds]]:
@@ -66,13 +81,13 @@ def _benchmarks(runs: list[_Run]) -> list[tuple[str, _Kinds]]:
         suffix = re.fullmatch(r"(.*)_(mean|median|stddev|cv|BigO|RMS)", run.name)
         if suffix and not kind and run.run_type != "iteration":  # older files mark them by name
             name, kind = suffix.groups()
-        key = name, run.family_index, run.per_family_instance_index
+        key = name, run.family_index, run.per_family_instance_index, run.threads
         # A benchmark has each repetition and each aggregate once, and the aggregates last.
         step = kind or run.repetition_index
         if (
             key not in latest
             or (step is not None and step in seen[key])
-            or (not kind and "mean" in seen[key])
+            or (not kind and ("mean" in seen[key] or run.repetitions == 1))
         ):
             latest[key], seen[key] = collections.defaultdict(list), set()
             found.append((name, latest[key]))

@@ -35,6 +35,8 @@ def column_of(heading: str) -> Column:
     if rate := re.fullmatch(r"(?i)(.*?)_?([a-z]+)(_per_|/)(s|sec|second)", _joined(heading)):
         return Column(key, rate[1].lower(), f"{_counted_thing(rate[2], heading)}/s")
     name, _, last = key.rpartition("_")
+    if rate := re.fullmatch(r"(?:.*_)?([kKMGT]i?[bB]ps)", _joined(heading)):
+        return Column(key, name, rate[1])
     # `min` is a statistic here, and a lone `h` or `s` a size.
     if last in _UNITS or (units.is_time(last) and last not in ("min", "h") and len(key) > 1):
         return Column(key, name, _UNITS.get(last, last))

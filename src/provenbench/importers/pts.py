@@ -39,8 +39,9 @@ def read(data: bytes) -> Iterator[ImportedResult | LeftOut]:
         yield LeftOut(f"the system {name}: it has no results")
     for test in tests:
         (workload, case), unit = _names(test), _text(test, "Scale")
+        arguments = _text(test, "Arguments", "TestArguments")
         if count[workload, case, unit] > 1:
-            case = f"{case} [{_text(test, 'Arguments', 'TestArguments')}]".strip()
+            case = f"{case} [{arguments}]".strip()
         form, seen = _text(test, "DisplayFormat", "ResultFormat"), set()
         better = {"LIB": "lower", "HIB": "higher"}.get(_text(test, "Proportion").upper())
         for entry in [*test.findall("Data/Entry"), *test.findall("Results/Group/Entry")]:
@@ -57,6 +58,7 @@ def read(data: bytes) -> Iterator[ImportedResult | LeftOut]:
                     "Phoronix Test Suite", system, workload, unit, better, "value"
                 )
                 vars(result).update(systems.get(system, undescribed), case=case, axes=_axes(case))
+                result.arguments = "" if arguments == case else arguments
                 yield _with_values(result, entry, where)
             seen.add(system)
 

@@ -15,6 +15,7 @@ class _Statistics(ToolJson):
 
 class _Benchmark(ToolJson):
     fullname: str
+    params: dict[str, Any] | None = None
     stats: _Statistics | None
 
 
@@ -38,6 +39,9 @@ def read(found: dict[str, Any]) -> Iterator[ImportedResult]:
             "pytest-benchmark", facts.get("node"), benchmark.fullname, "s", "lower", "mean"
         )
         result.device, result.date, result.description = device, file.datetime, facts
+        params = sorted(plain_facts(benchmark.params or {}).items())
+        # An object is written as its `repr`, which may hold an address.
+        result.arguments = " ".join(f"{n}={v}" for n, v in params if "UNSERIALIZABLE" not in v)
         if stats := benchmark.stats:
             result.reported, result.processes = stats.mean, [stats.data] if stats.data else []
             result.summary = stats.model_dump(include={"median", "min"}, exclude_none=True)

@@ -26,9 +26,17 @@ class ToolJson(BaseModel):
 class Remark(str):
     """Something that a user should know about an imported file."""
 
+    @property
+    def line(self) -> str:
+        return str(self)
+
 
 class LeftOut(Remark):
     """A description of something in a file that cannot be imported as a result."""
+
+    @property
+    def line(self) -> str:
+        return f"left out: {self}"
 
 
 @dataclass
@@ -59,6 +67,8 @@ class ImportedResult:
     description: dict[str, str] = field(default_factory=dict)
     """The other tool's description of the system."""
     details: dict[str, str] = field(default_factory=dict)
+    arguments: str = ""
+    """What the benchmark was run with, where its name need not say."""
 
 
 def as_record(result: ImportedResult, source: Import) -> Record:
@@ -108,6 +118,8 @@ def as_record(result: ImportedResult, source: Import) -> Record:
         [content[n] for n in ("target", "workload", "case", "metrics", "device", "driver")]
     )
     names: dict[str, Any] = {"id": digest(content)[:16], "basis": basis, "key": key_of(basis, {})}
+    if good and result.arguments:  # outside the id, which an earlier release gave without them
+        details["arguments"] = result.arguments
     return Record(**content, **names, conditions={}, uses={}, protocol={}, warmup=None)
 
 

@@ -9,7 +9,7 @@ from provenbench.importers.cells import Table, find_table, is_numeric
 from provenbench.importers.dates import iso_date
 from provenbench.importers.headings import Column, column_of, key_of_heading
 from provenbench.importers.result import ImportedResult, LeftOut
-from provenbench.importers.statuses import failure_in, is_success
+from provenbench.importers.statuses import Reader, failure_in, reader_for
 from provenbench.model import units
 from provenbench.model.errors import suggest
 from provenbench.model.numerals import number
@@ -92,10 +92,16 @@ class _Layout:
         rest = [c for c in every if c.key not in ignored and (c.key in named or c.key not in own)]
         # A size with its unit, such as `Size (MB)`, is an axis.
         numeric = [c for c in rest if c.name in _STATISTICS or c.key in named or _is_metric(c)]
-        self._axes = [c.key for c in rest if c not in numeric]
+        plain = {"status", *(c.key for c in rest if c not in numeric)} - ignored
+        self._outcomes: dict[str, Reader] = {
+            key: reader
+            for index, key in enumerate(map(key_of_heading, table.header))
+            if key in plain and (reader := reader_for(key, _filled_cells(table, index)))
+        }
+        self._axes = [c.key for c in rest if c not in numeric and c.key not in self._outcomes]
         self._beside = [c for c in numeric if c.name in _BESIDE]
         main = sorted((c for c in numeric if c.name in _MAIN), key=lambda c: _MAIN.index(c.name))
-        self._outcomes = ["status", *(c.key for c in main if c.name in _VAGUE)]
+        self._vague = [c.key for c in main if c.name in _VAGUE]
         if "unit" not in keys and any(c.unit for c in main):  # a `result` may be a checksum
             main = [c for c in main if c.unit or c.name not in _VAGUE]
         self._main = [] if named else main
@@ -108,27 +114,34 @@ class _Layout:
             raise ValueError("no column of values was found; name one with `--value COLUMN`")
         used = {*self._main, *self._others, *self._beside, self._gflops}
         places = [(i, c) for i, c in enumerate(map(column_of, table.header)) if c in used]
-        written = (column.bare(row.cells[i]) for row in table.rows for i, column in places)
+        written = [column.bare(row.cells[i]) for row in table.rows for i, column in places]
         self._decimal = source.decimal or _decimal_mark(written)
-        self._point_is_in_doubt = not self._decimal and _suggests_decimal_commas(table)
+        self._point_is_in_doubt = not self._decimal and _suggests_decimal_commas(table, written)
 
     def results(self, row: _Row) -> Iterator[ImportedResult]:
         given = self._main_columns(row) + [c for c in self._others if row.has(c.key)]
         for column in given or [*self._main, *self._others][:1]:  # an empty row is a failure
             result = self._described(row, column)
-            said = (row.cells.get(key, "") for key in (*self._outcomes, column.key))
-            if failed := next(((s, word) for word in said if (s := failure_in(word))), None):
+            if failed := self._failure(row, column):
                 result.status, word = failed
                 result.reason = _reason(result.status, word, row.take("reason"))
-                row.unread -= {*self._outcomes, *(c.key for c in (*given, *self._beside))}
-            elif row.has("status") and not is_success(word := row.take("status")):
-                raise ValueError(
-                    f"the status `{word[:40]}` is not known; write `ok`, `wrong`, `crashed`, "
-                    "`timeout` or `skipped`, or leave it out with `--ignore status`"
-                )
+                row.unread -= {*self._vague, *(c.key for c in (*given, *self._beside))}
             else:
                 self._fill(result, row, column)
             yield result
+
+    def _failure(self, row: _Row, column: Column) -> tuple[str, str] | None:
+        """Return the status of the failure that a row states, and the words that state it."""
+        row.unread -= self._outcomes.keys()
+        for key, reader in self._outcomes.items():
+            word = row.cells[key]
+            try:
+                if row.has(key) and (status := reader(word)):
+                    return status, word if failure_in(word) else f"{key} is {word}"
+            except ValueError as error:
+                raise ValueError(f"{error}, or leave it out with `--ignore {key}`") from None
+        said = (row.cells[key] for key in (*self._vague, column.key))
+        return next(((status, word) for word in said if (status := failure_in(word))), None)
 
     def _main_columns(self, row: _Row) -> list[Column]:
         """Return the main value's column, and those that hold another quantity than it does."""
@@ -199,6 +212,10 @@ class _Layout:
             raise ValueError(f"`{column.key}`: {error}") from None
 
 
+def _filled_cells(table: Table, index: int) -> set[str]:
+    return {cell for row in table.rows if (cell := row.cells[index]).lower() not in _NOTHING}
+
+
 def _is_metric(column: Column) -> bool:
     return bool(column.unit and (column.unit == "%" or units.usually_better(column.unit)))
 
@@ -222,9 +239,11 @@ def _decimal_mark(cells: Iterable[str]) -> str | None:
     return marks.pop() if len(marks) == 1 else None
 
 
-def _suggests_decimal_commas(table: Table) -> bool:
+def _suggests_decimal_commas(table: Table, values: list[str]) -> bool:
     """Spreadsheets separate by semicolons where the comma is the decimal mark."""
+    if table.separator in ",;":
+        return table.separator == ";"
     cells = (cell for row in table.rows for cell in row.cells)
-    return table.separator == ";" or (
-        table.separator != "," and any(re.fullmatch(r"\d+,\d\d?", cell) for cell in cells)
-    )
+    # A program that writes the decimal 1.250 with its last zero would write 980 as 980.000.
+    is_uneven = any(map(str.isdecimal, values)) and any(re.search(r"\.\d\d0$", v) for v in values)
+    return is_uneven or any(re.fullmatch(r"\d+,\d\d?", cell) for cell in cells)

@@ -27,7 +27,8 @@ def default_of(node: ast.expr, constants: Mapping[str, Value]) -> Value | None:
     case, which is what a comparison is for.
     """
     value = _evaluated(node, constants)
-    is_code = isinstance(value, str) and ("\n" in value or len(value) > _LONGEST)
+    longest = 1000 if isinstance(node, ast.Tuple | ast.List | ast.Dict) else _LONGEST
+    is_code = isinstance(value, str) and ("\n" in value or len(value) > longest)
     return None if is_code or isinstance(node, ast.Lambda) else value
 
 
@@ -59,8 +60,8 @@ def _evaluated(node: ast.expr, constants: Mapping[str, Value]) -> Value:
     match node:
         case ast.Constant(value=str() | int() | float() as value) if _is_storable(value):
             return value
-        case ast.Name(id=name):
-            return constants.get(name, name)
+        case ast.Name() | ast.Attribute() if (name := ast.unparse(node)) in constants:
+            return constants[name]
         case ast.UnaryOp(op=ast.USub(), operand=operand):
             return _evaluated(ast.BinOp(ast.Constant(0), ast.Sub(), operand), constants)
         case ast.Tuple(elts=parts) | ast.List(elts=parts):
@@ -73,7 +74,10 @@ def _evaluated(node: ast.expr, constants: Mapping[str, Value]) -> Value:
                         return result  # type: ignore[no-any-return]
                 except (ArithmeticError, TypeError, ValueError):
                     pass
-    return ast.unparse(node)
+    # Such as `max(BLOCK, 4) with BLOCK=8`.
+    names = (ast.unparse(n) for n in ast.walk(node) if isinstance(n, ast.Name | ast.Attribute))
+    known = {name: f"{name}={constants[name]}"[:1000] for name in names if name in constants}
+    return " with ".join(filter(None, (ast.unparse(node), ", ".join(known.values()))))[:1000]
 
 
 def _is_storable(value: object) -> bool:

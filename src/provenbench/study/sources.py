@@ -115,13 +115,34 @@ class _Module:
             raise ValueError(f"{path.name}, line {error.lineno}: {error.msg}") from None
         self._folders = path.parent, study
         self.classes = {node.name: node for node in tree.body if isinstance(node, ast.ClassDef)}
-        self._constants = constants_of(tree.body, {})
+        self._constants = constants_of(tree.body, self._imported_constants(tree))
         self._imported = {
             alias.asname or alias.name: (node.module or "", alias.name)
             for node in ast.walk(tree)
             if isinstance(node, ast.ImportFrom)
             for alias in node.names
         }
+
+    def _imported_constants(self, tree: ast.Module) -> dict[str, Value]:
+        """Return the constants that it imports from the study's modules, by their names in it."""
+        found: dict[str, Value] = {}
+        for node in tree.body:
+            for alias in node.names if isinstance(node, ast.Import | ast.ImportFrom) else ():
+                name = alias.asname or alias.name
+                if isinstance(node, ast.Import):
+                    found |= {f"{name}.{n}": v for n, v in self._constants_in(alias.name).items()}
+                elif isinstance(node, ast.ImportFrom):
+                    theirs = self._constants_in(node.module or "")
+                    wanted = {n: n for n in theirs} if name == "*" else {alias.name: name}
+                    found |= {own: theirs[n] for n, own in wanted.items() if n in theirs}
+        return found
+
+    def _constants_in(self, module: str) -> dict[str, Value]:
+        for folder in self._folders:
+            with contextlib.suppress(OSError, SyntaxError, ValueError):
+                text = (folder / f"{module.replace('.', '/')}.py").read_bytes()
+                return constants_of(ast.parse(text).body, {})
+        return {}
 
     def source(self, name: str) -> Source | None:
         """Describe a class with all that it inherits. Return None if it is no workload."""

@@ -79,6 +79,9 @@ def _declared_work(record: Record) -> dict[str, object]:
     command = record.conditions.get("command")
     return {
         "the command's arguments": command and shlex.split(command)[1:],
+        "the benchmark's arguments": record.about.get("details", {}).get("arguments")
+        if record.is_imported
+        else None,
         "the check": record.conditions.get("check"),
         "the reference": record.about.get("reference"),
     }
