@@ -53,13 +53,14 @@ def test_an_edited_class_whose_defaults_were_not_stored(template):
     assert "lacks its defaults" in compared(made)[0].reason
 
 
-def test_what_a_machine_has_installed_is_no_difference(template):
+def test_what_a_machine_has_installed_keeps_no_pair_apart(template):
     made = Inventor(template)
     for target in "ab":
-        uses = {f"{kind}:/opt/x.py": target for kind in ("external", "installed", "listing")}
+        uses = {f"{kind}:/{target}.py": "1" for kind in ("external", "installed", "listing")}
+        uses["external:/opt/x.py"] = target
         made.add(target, "w", 10, more={"uses": template.uses | uses, "implied": None})
     (item,) = compared(made)
-    assert (item.outcome.verdict, item.differs) == ("same", {})
+    assert (item.outcome.verdict, item.differs) == ("same", {"external /opt/x.py": ["a", "b"]})
 
 
 def test_a_gpu_mean_leaves_out_what_ran_on_its_host(template):
@@ -108,3 +109,4 @@ def test_a_measured_case_meets_its_import(template):
     made.entries.append(Entry(made.entries[0].record.model_copy(update=changes), "b", "historical"))
     (item,) = compared(made)
     assert item.reason.startswith("the timing method differs")
+    assert "method" not in item.differs

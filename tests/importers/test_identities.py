@@ -9,7 +9,7 @@ from click.testing import CliRunner
 from provenbench.analysis.compare.comparison import compare, objections
 from provenbench.analysis.compare.selections import selection_of
 from provenbench.cli.import_ import import_
-from provenbench.importers import read_file
+from provenbench.importers import new_imports, read_file
 from provenbench.records.evidence import Entry, Evidence
 from provenbench.records.store import Store
 from provenbench.study.config import Import
@@ -160,3 +160,12 @@ def test_one_name_with_other_arguments_is_other_work(tmp_path, written):
     (same,), (other,) = (compared(tmp_path, written(1), written(n)) for n in (1, 2))
     assert same.outcome.ratio == 1
     assert other.outcome.ratio is None and "the benchmark's arguments" in other.reason
+
+
+def test_an_import_in_the_config_names_what_it_leaves_out(study, capsys):
+    study.write("config/config.yaml", "targets: {}\nworkloads: {}\nimports: [{file: a.csv}]\n")
+    study.write("a.csv", "n,time_ms,max_ms\n1,2,3\n")
+    loaded = study.load()
+    assert Store(loaded.results).add_new(new_imports(loaded)) == 1
+    assert capsys.readouterr().err == "a.csv: left out: the column `max_ms`\n"
+    assert new_imports(loaded) == [] and capsys.readouterr().err == ""

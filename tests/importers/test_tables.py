@@ -98,6 +98,8 @@ def test_figures_and_what_is_left_out(tmp_path, text, options, found, left_out):
         ("date,time_ms\n2026-03-04 10:00 IST,1\n", "the time zone `IST`"),
         ("time_ms" + ",a" * 1000 + "\n", "limit of 1,000 columns"),
         ("Number of platforms   1\n  Platform Name   Portable\n", "clinfo's list of devices"),
+        ("n,time_ms\n,ms\n1,2\n", "line 2: `time_ms`: `ms` is not a finite number"),
+        ("\n", "it is empty"),
         ("0.52 [dev_pixelpipe] took 0.1 secs\n", "a darktable log"),
         ("Dear colleague,\nhere they are.\nRegards\n", "none of the formats"),
     ],

@@ -28,10 +28,11 @@ def with_totals(lines: Iterable[L]) -> Iterator[L | Entry]:
         if record.status == "ok" and "total" in record.about:
             axis, count = record.about["total"]
             rest = {name: value for name, value in record.identity.items() if name != axis}
-            run = None if line.evidence == "current" else record.label
+            # Each case has uses of its own, and those of current ones all hold.
+            run = None if line.evidence == "current" else (record.label, record.uses)
             conditions = record.conditions | {"case": rest}
             where = line.target, line.evidence, record.workload, record.device
-            name = digest([where, run, conditions, record.uses])
+            name = digest([where, run, conditions])
             sets.setdefault(name, {})[record.axes[axis]] = line
             if len(sets[name]) == count:
                 yield _total(list(sets.pop(name).values()), axis)

@@ -21,9 +21,11 @@ from provenbench.importers import (
 from provenbench.importers.cells import is_table
 from provenbench.importers.namesakes import for_one_workload, namesakes_in
 from provenbench.importers.result import ImportedResult, Remark, as_record
-from provenbench.model.errors import Problem
+from provenbench.model.errors import Problem, warn_once
 from provenbench.records.record import Record
+from provenbench.records.store import Store
 from provenbench.study.config import Import
+from provenbench.study.loading import Study
 
 MOST_BYTES = 2**26
 MOST_RESULTS = 200_000
@@ -48,6 +50,8 @@ def read_file(root: Path, source: Import) -> tuple[list[Record], list[Remark]]:
             data = file.read(MOST_BYTES + 1)
         if len(data) > MOST_BYTES:
             raise ValueError(f"larger than the limit of {MOST_BYTES >> 20} MiB")
+        if not data.strip():
+            raise ValueError("it is empty")
         results: list[ImportedResult] = []
         for item in _results(data, source):
             if isinstance(item, Remark):
@@ -64,6 +68,18 @@ def read_file(root: Path, source: Import) -> tuple[list[Record], list[Remark]]:
     except (OSError, ValueError, ParseError, RecursionError) as error:
         raise Problem(f"{source.file}: {_cause(error)}; nothing was imported") from None
     return list({r.id: r for r in records}.values()), [*remarks, *namesakes_in(records)]
+
+
+def new_imports(study: Study) -> list[Record]:
+    """Read the config's imports that are not stored yet, and print their files' remarks."""
+    store, found = Store(study.results), []
+    for source in study.config.imports:
+        records, remarks = read_file(study.root, source)
+        new = [record for record in records if not store.has(record)]
+        for remark in remarks if new or not records else ():
+            warn_once(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", f"{source.file}: {remark.line}"))
+        found += new
+    return found
 
 
 def _results(data: bytes, source: Import) -> Iterator[ImportedResult | Remark]:

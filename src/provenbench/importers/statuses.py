@@ -24,7 +24,7 @@ def reader_for(key: str, cells: Collection[str]) -> Reader | None:
     """Return a column's reader, if its heading and its filled cells make it one of outcomes."""
     if key == "status":
         return _word
-    if re.fullmatch(r"(exit|return)_?(code|status)|exit|rc|retcode", key):
+    if re.fullmatch(r"(exit|return)_?(code|status)", key) or (key == "rc" and "0" in cells):
         return _exit_code
     if re.fullmatch(r"(is_)?(ok|pass(ed)?|success(ful)?|succeeded|correct|valid|verified)", key):
         return _yes_or_no if all(map(_is_answer, cells)) else None
@@ -34,7 +34,8 @@ def reader_for(key: str, cells: Collection[str]) -> Reader | None:
     if re.fullmatch(r"(.*_)?(status|state|outcome|verdict)|check|verification|validation", key):
         return _word if any(map(failure_in, cells)) or _all_passed(cells) else None
     if re.fullmatch(r"(error|exception|failure)(_(message|msg))?", key):
-        return _message if any(re.search(r"[a-zA-Z]{3}", cell) for cell in cells) else None
+        is_text = all(cell == "0" or not re.fullmatch(r"[-+\d.,eE%]+|inf", cell) for cell in cells)
+        return _message if is_text else None
     return None
 
 

@@ -200,7 +200,7 @@ class _Layout:
     def _number(self, row: _Row, column: Column) -> float | None:
         if not row.has(column.key):
             return None
-        text = column.bare(row.take(column.key))
+        text = column.bare(row.take(column.key)) or row.cells[column.key]
         try:
             if self._point_is_in_doubt and re.fullmatch(r"[-+]?[1-9]\d{0,2}\.\d{3}", text):
                 raise ValueError(

@@ -28,7 +28,7 @@ def default_of(node: ast.expr, constants: Mapping[str, Value]) -> Value | None:
     """
     value = _evaluated(node, constants)
     longest = 1000 if isinstance(node, ast.Tuple | ast.List | ast.Dict) else _LONGEST
-    is_code = isinstance(value, str) and ("\n" in value or len(value) > longest)
+    is_code = isinstance(value, str) and ("\n" in value or "\\n" in value or len(value) > longest)
     return None if is_code or isinstance(node, ast.Lambda) else value
 
 

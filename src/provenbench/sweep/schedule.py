@@ -115,11 +115,9 @@ def open_schedule(request: Request, mode: Mode, on_cluster: bool) -> Schedule:
         check_revisions(study)
         plan.check_request(study, request)
         if study.config.imports:
-            from provenbench.importers import read_file
+            from provenbench.importers import new_imports
 
-            imported = [
-                r for source in study.config.imports for r in read_file(study.root, source)[0]
-            ]
+            imported = new_imports(study)
     os.environ[VARIABLE] = request.encoded()
     user_variables.save_variables()
     if mode is Mode.RUN:

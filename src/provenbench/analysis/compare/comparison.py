@@ -20,8 +20,8 @@ from provenbench.analysis.points import Point, grouped
 from provenbench.model.errors import Problem
 from provenbench.records.record import FAILURES, WITH_FIGURES, Record
 
-_OF_THE_MACHINE = ("external:", "installed:", "listing:", "variables:")
-"""The kinds of uses that differ between any two machines."""
+_OF_THE_MACHINE = ("external ", "installed ", "listing ", "variables ")
+"""The kinds of uses whose very names differ between two machines."""
 
 
 @dataclass
@@ -57,7 +57,14 @@ class Comparison:
         if not (self.a and self.b):
             return {}
         a, b = provenance_of(self.a.record), provenance_of(self.b.record)
-        return {name: [a.get(name), b.get(name)] for name in a | b if a.get(name) != b.get(name)}
+        # Beside an import, a fact that one side lacks is unknown, and no difference.
+        is_mixed = self.a.record.is_imported != self.b.record.is_imported
+        return {
+            name: [a.get(name), b.get(name)]
+            for name in a | b
+            if a.get(name) != b.get(name)
+            and ((name in a and name in b) or not (is_mixed or name.startswith(_OF_THE_MACHINE)))
+        }
 
     def for_json(self) -> dict[str, object]:
         row, (ratio, low, high, verdict) = self.either.row, self.outcome
@@ -183,7 +190,6 @@ def provenance_of(record: Record) -> dict[str, object]:
     uses = {
         "commit" if u[:7] == "commit:" else u.replace(":", " ", 1): v
         for u, v in record.uses.items()
-        if not u.startswith(_OF_THE_MACHINE)
     }
     conditions = {name: value for name, value in record.conditions.items() if name != "case"}
     return {**facts, **record.provenance.get("system", {}), **conditions, **uses, **facts}
