@@ -10,11 +10,14 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from studies import StudyFolder
+from studies import StudyFolder, by
 
 import provenbench
 from provenbench.environments.definition import find_definition
 from provenbench.environments.lockfile import pinned
+from provenbench.provenance.probe import stored_probe
+from provenbench.records.planned import planned_cases, reasons_to_measure
+from provenbench.worker import METHOD
 
 
 @pytest.fixture
@@ -36,13 +39,24 @@ def test_study_gives_the_same_rows(released, rows):
         "carried-forward",
         "excluded",
     }
-    assert released.json("results", "--all") == [
-        {
+    stored = [row for row in released.json("results", "--all") if row["id"]]
+    assert len(stored) == len(rows)
+    now = by(stored, "id", "metric")
+    for row in rows:
+        # That release measured by method 1, so its own figures are no longer current.
+        expected = row | {"evidence": row["evidence"].replace("current", "historical")}
+        assert now[row["id"], row["metric"]] == {
             name: pytest.approx(v, rel=1e-12) if isinstance(v, float) else v
-            for name, v in row.items()
+            for name, v in expected.items()
         }
-        for row in rows
-    ]
+
+
+def test_figures_of_the_first_method_are_measured_again_with_their_tuning(released):
+    study = released.load()
+    probe = stored_probe(study, "pocl")
+    cases = planned_cases(study, "pocl", study.workloads["matmul"], probe)
+    assert [case.record for case in cases] == [None] * 3 and cases[0].tuned
+    assert all(f"method 1 → {METHOD}" in why for why in reasons_to_measure(study, cases, probe))
 
 
 def test_bundle_verifies_and_gives_the_same_figures(released, rows):
@@ -60,15 +74,13 @@ def test_lock_opens_whole(released, lock):
 
 
 @pytest.mark.system
-def test_snakefile_and_profile_that_init_wrote_still_run(released, rows):
+def test_snakefile_and_profile_that_init_wrote_still_run(released):
     released.edit("config/config.yaml", "  echo:", "  renamed:")
     released.write("results/figures/mine.png", "not drawn by provenbench")
     released.command("run", "--workload", "renamed")
     with (released.root / "results/summary.csv").open(newline="") as file:
         table = [row for row in csv.DictReader(file) if row["workload"] in ("renamed", "matmul")]
     assert [row["median"] for row in table[:2]] == ["3.1", "7.0"]
-    assert [row["id"] for row in table[2:]] == [
-        row["id"] for row in rows if (row["workload"], row["evidence"]) == ("matmul", "current")
-    ]
+    assert [row["status"] for row in table[2:]] == ["pending"] * 3
     drawn = {path.stem for path in released.root.glob("results/figures/*.png")}
-    assert drawn >= {"renamed", "matmul", "mine"} and "echo" not in drawn
+    assert drawn >= {"renamed", "mine"} and "echo" not in drawn

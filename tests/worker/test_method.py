@@ -12,11 +12,17 @@ GATE_AND_CLOCK = (
     "worker/backends/*.py",
     "worker/supervision/children.py",  # times a command
     "worker/supervision/command_cases.py",
+    "worker/supervision/fork_server.py",
     "worker/supervision/process.py",
     "worker/supervision/python_cases.py",
     "worker/supervision/supervisor.py",  # the order of cases, and when to stop
     "model/medians.py",
-    "programs/checking.py",  # these three are a command's gate
+    "programs/checking.py",  # these are a command's gate
+    "programs/confirming.py",
+    "programs/durations.py",
+    "programs/escapes.py",
+    "programs/printed.py",
+    "programs/tables.py",
     "programs/metrics.py",
     "programs/references.py",
 )

@@ -3,6 +3,7 @@
 from provenbench.files.machine_lock import machine_lock
 from provenbench.model.errors import Problem
 from provenbench.provenance.probe import probe_target, store_probe
+from provenbench.records.planned import add_machine_uses
 from provenbench.sweep import plan
 from provenbench.sweep.jobs import RuleJob, run_job
 from provenbench.sweep.progress import note_planned
@@ -13,6 +14,8 @@ def main(job: RuleJob) -> None:
     study, target = job.study, job.target
     with machine_lock(timed=False):
         probe = probe_target(study, target)
+        if study.config.targets[target].slurm:
+            add_machine_uses(study, target, probe)
         store_probe(study, target, probe)
         for workload in plan.selected(study, target, job.request):
             cases = plan.to_measure(study, target, workload, probe, job.request)

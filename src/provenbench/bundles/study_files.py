@@ -58,7 +58,7 @@ class StudyFiles:
             )
             uses |= {f"file:{os.path.relpath(path, study.root)}" for path in own}
             for case in workload.cases if workload.entry.command or workload.entry.build else ():
-                uses.update(case_uses(workload.entry, case.stated, study.root, None))
+                uses.update(case_uses(workload.entry, case.stated, study.root))
         frozen = {}
         for kind, _, name in (use.partition(":") for use in sorted(uses)):
             if kind == "file":

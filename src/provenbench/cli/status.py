@@ -21,13 +21,13 @@ def status(folder: StudyFolder, /, **asked: Any) -> None:
         store_probe,
         stored_probe,
     )
-    from provenbench.records.planned import reasons_to_measure
+    from provenbench.records.planned import planned_cases, reasons_to_measure
     from provenbench.report.terminal import print_table
     from provenbench.sweep import plan
 
     study, request = folder.load(), Request(**asked)
     plan.check_request(study, request)
-    lines, problems = [], []
+    lines, problems, unobserved = [], [], []
     for target in study.config.targets:
         if not (workloads := plan.selected(study, target, request)):
             continue
@@ -55,9 +55,18 @@ def status(folder: StudyFolder, /, **asked: Any) -> None:
                 [target, workload.name, planned.case.name, reason]
                 for planned, reason in zip(cases, reasons, strict=True)
             ]
+            unobserved += [
+                f"{target}: {workload.name}: a change to what it uses may go unnoticed, since {gap}"
+                for planned in planned_cases(study, target, workload, probe)
+                if planned.record
+                for gap in planned.record.about.get("unobserved", [])
+            ]
     if lines:
         print_table(["target", "workload", "case", "would be measured because"], lines)
     elif not problems:
         click.echo("Up to date: nothing to measure.")
+    if unobserved:
+        click.echo("\n".join(dict.fromkeys(unobserved)))
+        click.echo("List such files under `files`, or measure again with `run --force`.")
     if problems:
         raise Problem("\n".join(problems))

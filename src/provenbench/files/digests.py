@@ -1,5 +1,6 @@
 """SHA-256 digests of values, files and folders."""
 
+import contextlib
 import functools
 import hashlib
 import json
@@ -15,16 +16,26 @@ def digest(value: object) -> str:
 
 
 def files_under(folder: Path, apart: Collection[Path] = ()) -> list[Path]:
-    """List a folder's files, except those in `apart`, `__pycache__` and `.git`."""
+    """List a folder's files, except those in `apart`, `__pycache__` and `.git`.
+
+    A link to a folder is followed, unless that folder holds the link.
+    """
     found: list[Path] = []
-    for parent, folders, files in os.walk(folder):
-        for names in (folders, files):
-            names[:] = [
-                name
-                for name in names
-                if name not in ("__pycache__", ".git") and Path(parent, name) not in apart
-            ]
-        found += filter(Path.is_file, (Path(parent, name) for name in files))
+    left_out = set(map(str, apart))
+
+    def visit(parent: str, above: tuple[str, ...]) -> None:
+        with contextlib.suppress(PermissionError, FileNotFoundError, NotADirectoryError):
+            for entry in list(os.scandir(parent)):
+                if entry.name in ("__pycache__", ".git") or entry.path in left_out:
+                    continue
+                if os.path.isfile(entry):  # noqa: PTH113
+                    found.append(Path(entry))
+                elif os.path.isdir(entry):  # noqa: PTH112
+                    real = f"{os.path.realpath(entry).rstrip('/')}/"
+                    if not any(ancestor.startswith(real) for ancestor in above):
+                        visit(entry.path, (*above, real))
+
+    visit(str(folder), (f"{os.path.realpath(folder)}/",))
     return sorted(found)
 
 

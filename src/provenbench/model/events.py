@@ -4,12 +4,12 @@ Cases run one at a time, so every event from a `Begin` to the next `End` is abou
 """
 
 import json
-from typing import Literal, TextIO, TypedDict
+from typing import Literal, NotRequired, TextIO, TypedDict
 
 from provenbench.model.axes import Value
 from provenbench.model.facts import Device, Discovery
 from provenbench.model.job import Parameters
-from provenbench.model.measurement import Compiler, Failure, Outcome
+from provenbench.model.measurement import Background, Compiler, Failure, Outcome
 
 
 class Begin(TypedDict):
@@ -36,6 +36,22 @@ class Used(TypedDict):
     version: str | None
 
 
+Access = Literal["run", "read", "examined", "updated", "written", "listed", "searched"]
+"""What a process did with a path.
+
+`examined`: it asked about the file, or found it missing. `updated`: it opened it for reading and
+writing. `searched`: Python's `import` listed the folder.
+"""
+
+
+class Observed(TypedDict):
+    """What a process and its descendants were seen to do."""
+
+    event: Literal["observed"]
+    accesses: list[tuple[Access, str]]  # with absolute paths, in the order of first occurrence
+    gaps: list[str]  # why there may be more than was seen
+
+
 class CandidatesListed(TypedDict):
     event: Literal["candidates"]
     candidates: list[Parameters]
@@ -47,6 +63,7 @@ class CommandRun(TypedDict):
     status: Literal["ok"]
     wall_ms: float
     truncated: bool  # whether the start of its output was dropped
+    background: NotRequired[Background]
     values: dict[str, Value]  # of its placeholders
 
 
@@ -62,7 +79,13 @@ class Measured(TypedDict):
 
     event: Literal["measured"]
     outcome: Outcome
-    exiting: bool
+
+
+class Exited(TypedDict):
+    """A measuring process and its descendants are gone. Only its supervisor sees this."""
+
+    event: Literal["exited"]
+    status: int  # as in `subprocess`: negative for a signal
 
 
 class End(TypedDict):
@@ -72,6 +95,13 @@ class End(TypedDict):
     round: int  # 0 is the warm-up
     last: bool  # whether the case needs no more processes
     control_ms: float | None
+
+
+class Waiting(TypedDict):
+    """The worker goes on once this file exists, so that the caller's hashing disturbs no time."""
+
+    event: Literal["waiting"]
+    file: str
 
 
 class Fault(TypedDict):
@@ -87,8 +117,10 @@ class BuildEnded(TypedDict):
     compilers: list[Compiler]
 
 
-ProcessEvent = BackendOpened | DeviceNamed | Used | CandidatesListed | Measured | Fault
-Event = ProcessEvent | Begin | CommandRan | End | BuildEnded | Discovery
+ProcessEvent = (
+    BackendOpened | DeviceNamed | Used | Observed | CandidatesListed | Measured | Exited | Fault
+)
+Event = ProcessEvent | Begin | CommandRan | End | Waiting | BuildEnded | Discovery
 
 
 def emit(event: Event, file: TextIO | None = None) -> None:

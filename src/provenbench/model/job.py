@@ -54,6 +54,7 @@ class PythonJob(GroupJob):
     home: str
     datasets: dict[str, str]
     memory_limit_bytes: int | None
+    observed: bool  # whether the warm-up process's system calls are observed
     listing_candidates: bool  # list each case's parameters to tune, and measure nothing
 
 
@@ -61,6 +62,9 @@ class CommandJob(GroupJob):
     kind: Literal["command"]
     cases: list[JobCase]
     command: list[str]
+    stdin: str | None
+    prepare: list[str] | None
+    locale: dict[str, str]  # the locale variables that the target's `env` sets
     check_commands: list[list[str]]
     checked_files: list[str]
     device_placeholders: list[str]  # those that the command, its checks or its metrics use

@@ -11,6 +11,8 @@ from provenbench.model.facts import Device
 FailureStatus = Literal["wrong", "crashed", "timeout", "skipped"]
 Status = Literal["ok", "unverified", FailureStatus]
 CacheState = Literal["fits", "partly", "exceeds", "cold", "unknown"]
+Background = Literal["waited for", "killed"]
+"""What became of the processes that a program left running when it exited."""
 
 FLATTERING_GAIN = 1.2
 """From this `repeat_gain` on, a row says that repeated inputs flatter it."""
@@ -63,6 +65,8 @@ class Description(TypedDict, total=False):
     adapter: Device
     POCL_AFFINITY: str | None
     command: list[str]
+    unobserved: list[str]  # why it may depend on more than its `uses`
+    transient: bool  # see `Failure`
     build: BuildSummary | None
     total: tuple[str, int]  # an axis whose cases are summed, and how many there are
     sums: list[str]  # in such a sum, which is never stored: the ids of its records
@@ -92,6 +96,7 @@ class Failure(TypedDict):
     status: FailureStatus
     reason: str
     log: NotRequired[str]
+    transient: NotRequired[bool]  # the key does not explain it, so the next sweep tries again
 
 
 Outcome = Success | Failure

@@ -16,6 +16,10 @@ class Skip(Exception):
     """Raised with a reason where a target cannot run a case."""
 
 
+class Unavailable(Skip):
+    """Raised where the machine cannot run a case just now. The next sweep tries it again."""
+
+
 class Wrong(Exception):
     """Raised where a case fails its check. The message is the row's reason."""
 

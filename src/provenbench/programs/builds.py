@@ -14,16 +14,19 @@ from provenbench.model.axes import Value
 from provenbench.model.events import BuildEnded
 from provenbench.model.job import BuildJob
 from provenbench.model.measurement import BuildSummary, Failure
-from provenbench.model.placeholders import fill
+from provenbench.model.placeholders import fill, names_in
 from provenbench.programs.dependencies import Axes, build_uses, source_of
 from provenbench.programs.launching import launch
 from provenbench.provenance import key, revisions
+from provenbench.provenance.observed import PathSorter
 from provenbench.provenance.probe import Facts
 from provenbench.provenance.scrubbing import scrubbed
-from provenbench.provenance.versions import version_now
+from provenbench.provenance.versions import Versions
+from provenbench.study.cases import case_name
+from provenbench.study.commands import Build
 from provenbench.study.loading import Study, StudyWorkload
+from provenbench.worker import METHOD
 from provenbench.worker.supervision.command_cases import program_words
-from provenbench.worker.supervision.compilers import is_compiler
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,9 @@ class Built:
     uses: dict[str, str | None]
     """What it was built from, with the versions at that time."""
     summary: BuildSummary
-    failure: Failure | None
+    gaps: list[str]
+    """Why it may have been built from more."""
+    failure: Failure | None = None
 
     @property
     def details(self) -> dict[str, Value]:
@@ -73,50 +78,64 @@ class Builder:
         return self._built[asked]
 
     def _cached(self, axes: Axes, words: list[str]) -> Built:
-        root, entry, software = self._study.root, self._workload.entry, self._facts.software
+        root, entry = self._study.root, self._workload.entry
         assert entry.build
-        names = build_uses(entry.build, axes, root, self._facts)
-        uses = {use: version_now(use, root, software) for use in names}
-        tools = {
-            use: version
-            for use, version in software.items()
-            if use == f"program:{words[0]}" or (use.startswith("program:") and is_compiler(use[8:]))
-        }
+        declared = self._versions().of(build_uses(entry.build, axes, root))
         files = [path_digest(root / name) for name in entry.files]
-        name = digest([str(root), self._conditions, words, uses, tools, files])[:16]
+        name = digest([METHOD, str(root), self._conditions, words, declared, files])[:16]
         home = self._study.results.builds / name
         stamp, folder = home / "built.json", home / "tree"
-        summary: BuildSummary | None = None
-        failure = None
         with contextlib.suppress(FileNotFoundError, ValueError):
-            summary = json.loads(stamp.read_bytes())
-        if not summary or not folder.is_dir():
-            shutil.rmtree(home, ignore_errors=True)
-            folder.mkdir(parents=True)
-            commit = next((v for use, v in uses.items() if use.startswith("commit:")), None)
-            event = self._run(axes, commit, folder)
-            summary = {"command": words, "commit": commit, "compilers": event["compilers"]}
-            if not (failure := event["failure"]):
-                write_whole(stamp, json.dumps(summary))
-        called = {f"program:{compiler['name']}" for compiler in summary["compilers"]}
-        return Built(folder, uses | {n: tools[n] for n in called & tools.keys()}, summary, failure)
+            kept = Built(folder, **json.loads(stamp.read_bytes()))
+            if folder.is_dir() and self._versions().of(kept.uses) == kept.uses:
+                return kept
+        shutil.rmtree(home, ignore_errors=True)
+        folder.mkdir(parents=True)
+        built = self._run(axes, words, declared, folder)
+        if not built.failure:
+            stored = {"uses": built.uses, "summary": built.summary, "gaps": built.gaps}
+            write_whole(stamp, json.dumps(stored))
+        return built
 
-    def _run(self, axes: Axes, commit: str | None, folder: Path) -> BuildEnded:
-        study, entry = self._study, self._workload.entry
-        assert entry.build
-        logging.getLogger(__name__).info("Building %s for %s", self._workload.name, self._target)
-        if source := source_of(entry.build, axes)[0]:
+    def _versions(self) -> Versions:
+        return Versions(self._study.root, self._facts.software)
+
+    def _run(
+        self, axes: Axes, typed: list[str], declared: dict[str, str | None], folder: Path
+    ) -> Built:
+        study, name, build = self._study, self._workload.name, self._workload.entry.build
+        assert build
+        _announce(name, self._target, build, axes)
+        commit = next((v for use, v in declared.items() if use.startswith("commit:")), None)
+        if source := source_of(build, axes)[0]:
             revisions.copy_source(study.root, source, commit, folder)
         values = {**axes, "study": study.root, "build": folder, "source": folder}
-        words = program_words(entry.build.command, values, str(folder if source else study.root))
-        job = BuildJob(words=words, folder=str(folder), timeout_s=entry.build.timeout)
-        target, paths = study.config.targets[self._target], [study.root / n for n in entry.files]
+        words = program_words(build.command, values, str(folder if source else study.root))
+        job = BuildJob(words=words, folder=str(folder), timeout_s=build.timeout)
+        paths = [study.root / name for name in self._workload.entry.files]
         with launch(
             "supervision.building", job, study, self._target, self._facts, paths, [folder]
-        ) as (started, events):
-            ended = [event for event in events if event["event"] == "built"]
-            if not ended:
-                raise stopped_early(started, f"the build of {self._workload.name}")
+        ) as (started, stream):
+            events = list(stream)
+            if not (ended := [event for event in events if event["event"] == "built"]):
+                raise stopped_early(started, f"the build of {name}")
+        sorter = PathSorter(study.root, self._facts, started.scratch, started.readable)
+        seen = sorter.sort(event for event in events if event["event"] == "observed")
         places = {study.root: "{study}", started.scratch: "{scratch}", folder: "{build}"}
-        event: BuildEnded = scrubbed(ended[0], places, target.env)
-        return event
+        event: BuildEnded = scrubbed(ended[0], places, study.config.targets[self._target].env)
+        uses = {
+            use: version
+            for use, version in self._versions().of(seen.uses).items()
+            # A compiler looks for each header in many folders. What it found is enough.
+            if version or event["failure"] or not use.startswith("external:")
+        }
+        summary = BuildSummary(command=typed, commit=commit, compilers=event["compilers"])
+        gaps = [f"the build: {gap}" for gap in seen.gaps]
+        return Built(folder, uses | declared, summary, gaps, event["failure"])
+
+
+def _announce(workload: str, target: str, build: Build, axes: Axes) -> None:
+    """Log a build, with the axes that tell it from the workload's other builds."""
+    named = names_in(" ".join([*build.command, build.source or "", build.ref or ""]))
+    own = case_name({axis: value for axis, value in axes.items() if axis in named})
+    logging.getLogger(__name__).info("Building %s%s for %s", workload, own and f" ({own})", target)

@@ -2,20 +2,26 @@
 
 import collections
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from provenbench.files.disk import write_whole
 from provenbench.model import placeholders
 from provenbench.model.events import CommandRan
 from provenbench.model.job import CommandJob, GroupJob
-from provenbench.model.measurement import Description
+from provenbench.model.measurement import Background, Description
 from provenbench.programs.builds import Built
 from provenbench.programs.checking import check_run
 from provenbench.programs.dependencies import Axes, case_uses
 from provenbench.provenance.probe import Facts
 from provenbench.provenance.versions import version_now
 from provenbench.study.loading import StudyWorkload
+from provenbench.worker.supervision.command_cases import is_locale_variable
+
+_BACKGROUND_NOTES: dict[Background, str] = {
+    "waited for": "the command left processes running, and its wall time lasts until they ended",
+    "killed": "the command left processes running that did not end; their work is not timed",
+}
 
 
 class CommandGroup:
@@ -29,20 +35,23 @@ class CommandGroup:
         cases: Sequence[tuple[Axes, Built | None]],
     ) -> None:
         self._root, self._workload, self._facts, self._cases = root, workload, facts, cases
-        self._uses = [case_uses(workload.entry, axes, root, facts) for axes, _ in cases]
+        self._uses = [case_uses(workload.entry, axes, root) for axes, _ in cases]
         self._first = self._versions({use for uses in self._uses for use in uses})
         self._last = dict(self._first)
         self._runs = [0] * len(cases)
+        self._background: dict[int, Background] = {}
         self._changes: collections.Counter[tuple[int, str]] = collections.Counter()
 
     @property
     def paths(self) -> list[Path]:
         return [self._root / use[5:] for use in self._first if use.startswith("file:")]
 
-    def job(self, common: GroupJob) -> CommandJob:
+    def job(self, common: GroupJob, variables: Mapping[str, str]) -> CommandJob:
+        """Make the worker's job. `variables` are the target's `env`."""
         entry, checks = self._workload.entry, self._workload.entry.check or []
         check_commands = [check.command for check in checks if check.command]
         texts = [*(entry.command or []), *(word for words in check_commands for word in words)]
+        texts += entry.prepare or []
         texts += [check.stdout or "" for check in checks]
         texts += [rule.pattern or "" for rule in self._workload.metrics.values()]
         texts += ["{device_name}", entry.confirm_device] if entry.confirm_device else []
@@ -51,6 +60,9 @@ class CommandGroup:
             **common,
             "kind": "command",
             "command": entry.command or [],
+            "stdin": entry.stdin,
+            "prepare": entry.prepare,
+            "locale": {n: value for n, value in variables.items() if is_locale_variable(n)},
             "check_commands": check_commands,
             "checked_files": [check.file for check in checks if check.file],
             "device_placeholders": [name for name in placeholders.DEVICE if name in named],
@@ -74,29 +86,37 @@ class CommandGroup:
         run, folder = ran["result"], Path(ran["folder"])
         if run["status"] == "ok":
             outcome = check_run(self._workload, run, folder, self._facts, ran["devices"])
+            if "background" in run:
+                self._background[case] = run["background"]
         else:
             outcome = run
             if run["status"] == "crashed":
                 run["reason"] += self._hint(self._cases[case][0])
         write_whole(folder / "answer", json.dumps(outcome))
 
-    def uses(self, case: int) -> list[tuple[str, str | None]]:
-        """List each input's version before the case ran, and again now. Outputs are left out."""
-        inputs = [use for use in self._uses[case] if not self._is_output(case, use)]
+    def uses(self, case: int, outputs: Collection[Path]) -> list[tuple[str, str | None]]:
+        """List each named file's version before the case ran, and again now, less its outputs."""
+        inputs = [use for use in self._uses[case] if not self._is_output(case, use, outputs)]
         return [*((use, self._first[use]) for use in inputs), *self._versions(set(inputs)).items()]
 
     def about(self, case: int) -> Description:
         entry, axes = self._workload.entry, self._cases[case][0]
-        return {
+        about: Description = {
             "command": [placeholders.fill(word, axes) for word in entry.command or []],
             "build": None,
             "details": {} if entry.confirm_device else {"device": "unconfirmed"},
         }
+        if background := self._background.get(case):
+            about["details"]["background"] = background
+            about["notes"] = [_BACKGROUND_NOTES[background]]
+        return about
 
-    def _is_output(self, case: int, use: str) -> bool:
-        """Tell whether the command writes a file: it appeared, or changed with every process."""
+    def _is_output(self, case: int, use: str, outputs: Collection[Path]) -> bool:
+        """Tell whether the command writes a path: as seen, or as it appeared or kept changing."""
+        path = self._root / use.removeprefix("file:")
         created = self._first[use] is None and self._last[use] is not None
-        return created or self._changes[case, use] == self._runs[case]
+        seen = any(output.is_relative_to(path) for output in outputs)
+        return seen or created or self._changes[case, use] == self._runs[case]
 
     def _versions(self, uses: set[str]) -> dict[str, str | None]:
         return {use: version_now(use, self._root, self._facts.software) for use in sorted(uses)}

@@ -31,10 +31,14 @@ def launch(
     `paths` are what it reads, which may lie outside the study.
     """
 
-    def unless_fault(event: Event) -> Event:
-        if event["event"] == "fault":
-            raise MachineFault(f"{target_name}: {event['reason']}")
-        return event
+    def handled(events: Iterator[Event]) -> Iterator[Event]:
+        for event in events:
+            if event["event"] == "fault":
+                raise MachineFault(f"{target_name}: {event['reason']}")
+            if event["event"] == "waiting":
+                Path(event["file"]).touch()
+            else:
+                yield event
 
     root, target = study.root, study.config.targets[target_name]
     # A link out of the study needs its destination in the container too.
@@ -49,4 +53,4 @@ def launch(
             words, folder, target.env, readable, wants_gpu(target), allowance, writable
         )
         with contextlib.closing(runtime_of(study, target_name).events(started)) as events:
-            yield started, map(unless_fault, events)
+            yield started, handled(events)

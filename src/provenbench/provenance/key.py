@@ -83,6 +83,8 @@ def _command_conditions(workload: StudyWorkload) -> Conditions:
     metrics = {name: rule.model_dump(exclude_none=True) for name, rule in workload.metrics.items()}
     return {
         "command": shlex.join(entry.command or []),
+        "stdin": entry.stdin,
+        "prepare": shlex.join(entry.prepare) if entry.prepare else None,
         "metric": digest(metrics),
         "check": digest([check.model_dump(exclude_defaults=True) for check in entry.check or []]),
         "confirm_device": entry.confirm_device,

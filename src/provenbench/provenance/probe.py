@@ -20,9 +20,10 @@ from provenbench.model.facts import Device, Discovery, Machine, Software
 from provenbench.provenance import variables, whole_node
 from provenbench.provenance.card_settings import with_settings
 from provenbench.provenance.machine import boot_id, machine_facts
-from provenbench.provenance.programs import program_versions
+from provenbench.provenance.versions import probed_here
 from provenbench.study.config import Target
 from provenbench.study.loading import Study
+from provenbench.worker import METHOD
 from provenbench.worker.discovery import selection
 
 
@@ -149,8 +150,7 @@ def probe_target(study: Study, name: str) -> Probe:
             probe.problem = None if target.optional else complaint("device", probe.absent)
         return probe
 
-    if runtime.name == "host":
-        seen["software"] |= program_versions(study, name, host_variables() | target.env)
+    seen["software"] |= probed_here(host_variables() | target.env if runtime.name == "host" else {})
     facts = Facts(
         environment=target.environment,
         runtime=runtime.name,
@@ -177,6 +177,7 @@ def fingerprint(study: Study, name: str) -> str:
     return digest(
         [
             __version__,
+            METHOD,
             boot_id(),
             machine_facts(study.root),
             environment and environment.digest,

@@ -1,22 +1,81 @@
 """The version that a use has now. `provenbench.model.uses` says what a use is."""
 
+import contextlib
+import functools
+import glob
 import os
+import platform
+import shutil
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from provenbench.files.digests import path_digest
+from provenbench.files.digests import digest, files_under, path_digest
 from provenbench.model.facts import Software
+from provenbench.model.uses import SEARCH_PATHS
 from provenbench.provenance import revisions
+
+_MACHINE, _PATH = "machine:id", "variables:PATH"
+_MACHINE_KINDS = ("external:", "installed:", "listing:", "program:")
+# Where loaders, interpreters and compilers look for what they load.
+_SEARCH_VARIABLES = (
+    *("LD_LIBRARY_PATH", "PYTHONPATH", "PYTHONHOME", "PERL5LIB", "RUBYLIB", "GEM_PATH"),
+    *("NODE_PATH", "CLASSPATH", "JAVA_HOME", "R_LIBS", "R_LIBS_USER", "JULIA_LOAD_PATH"),
+    *("JULIA_PROJECT", "LUA_PATH", "CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"),
+    *("LIBRARY_PATH", "PKG_CONFIG_PATH", "CMAKE_PREFIX_PATH"),
+)
+_MOST_HASHED_BYTES = 2**24  # hashing a vendor's gigabyte of kernels would slow every sweep
+
+
+class Versions:
+    """The present versions of a target's uses. Each is read once.
+
+    A use of the machine's is read only on the machine that was probed. Anywhere else, as on a
+    cluster's login node, it is as the probe found it.
+    """
+
+    def __init__(self, study: Path, software: Software) -> None:
+        self._study, self._software = study, software
+        self._known: dict[str, str | None] = {}
+        self._is_here = software.get(_MACHINE) == _machine_id()
+
+    def __getitem__(self, use: str) -> str | None:
+        """Read a use's version on this machine."""
+        if use not in self._known:
+            self._known[use] = version_now(use, self._study, self._software)
+        return self._known[use]
+
+    def of(self, uses: Iterable[str]) -> dict[str, str | None]:
+        return {use: self[use] for use in sorted(uses)}
+
+    def updated(self, recorded: Mapping[str, str | None]) -> dict[str, str | None]:
+        """Return a record's uses with their present versions."""
+        return {
+            use: self._software.get(use, version)
+            if not self._is_here and belongs_to_machine(use)
+            else self[use]
+            for use, version in recorded.items()
+        }
+
+    def hold(self, recorded: Mapping[str, str | None]) -> bool:
+        return self.updated(recorded) == recorded
 
 
 def version_now(use: str, study: Path, software: Software) -> str | None:
     """Read a file's or source's version from the disk, and any other from a probe's `software`."""
     kind, _, name = use.partition(":")
-    if kind == "file":
-        return path_digest(study / os.path.expanduser(name))  # noqa: PTH111
     if kind == "source":
         return revisions.source_digest(study, name)
     if kind == "commit":
         return revisions.commit_of(study, *name.split(" at ", 1))
+    if kind == "program":
+        found = shutil.which(name, path=os.pathsep.join(search_path(software)))
+        return found and _without_home(found)
+    if kind == "file":
+        return path_digest(study / os.path.expanduser(name))  # noqa: PTH111
+    if read := {"external": _external, "installed": _installed, "listing": _listing}.get(kind):
+        with contextlib.suppress(OSError):  # what cannot be reached is missing
+            return read(study / os.path.expanduser(name))  # noqa: PTH111
+        return None
     return software.get(use)
 
 
@@ -24,3 +83,64 @@ def belongs_to_study(use: str) -> bool:
     """Say whether a use belongs to the study, and not to the machine that ran it."""
     kind, _, name = use.partition(":")
     return kind in ("source", "commit") or (kind == "file" and not name.startswith(("/", "~/")))
+
+
+def belongs_to_machine(use: str) -> bool:
+    """Say whether a use can be read only on the machine that ran it."""
+    return use.startswith(_MACHINE_KINDS)
+
+
+def probed_here(variables: Mapping[str, str]) -> Software:
+    """Give what a probe must store for `Versions`. `variables` are those of a job on `host`."""
+    given = (name for name in _SEARCH_VARIABLES if variables.get(name))
+    paths = ", ".join(f"{name} {digest(variables[name])[:8]}" for name in given)
+    folders = filter(os.path.isabs, variables.get("PATH", "").split(os.pathsep))
+    return {
+        _MACHINE: _machine_id(),
+        _PATH: os.pathsep.join(_without_home(os.path.normpath(folder)) for folder in folders),
+        SEARCH_PATHS: paths or None,
+    }
+
+
+def search_path(software: Software) -> list[str]:
+    """List the folders of a `host` target's PATH, as of its probe."""
+    folders = filter(None, (software.get(_PATH) or "").split(os.pathsep))
+    return list(map(os.path.expanduser, folders))
+
+
+@functools.cache
+def _machine_id() -> str:
+    return digest([platform.node(), path_digest(Path("/etc/machine-id"))])[:12]
+
+
+def _without_home(path: str) -> str:
+    home = f"{Path.home()}/"
+    return f"~/{path.removeprefix(home)}" if path.startswith(home) else path
+
+
+def _external(path: Path) -> str | None:
+    """Identify a file by its content, or by its size and time if it is large or private."""
+    if not path.is_file():
+        return "a folder" if path.is_dir() else None
+    stat = path.stat()
+    if stat.st_size < _MOST_HASHED_BYTES and stat.st_mode & 0o004:
+        return str(path_digest(path))[:12]
+    return digest([stat.st_size, stat.st_mtime_ns])[:12]
+
+
+def _installed(path: Path) -> str | None:
+    """Identify a package or a large folder by the sizes and times of its files."""
+    if not path.is_dir():
+        return _external(path)
+    apart = [path / "site-packages", path / "dist-packages"]
+    stats = ((str(file), file.stat()) for file in files_under(path, apart))
+    own = digest([(name[len(str(path)) :], s.st_size, s.st_mtime_ns) for name, s in stats])[:12]
+    releases = sorted(path.parent.glob(f"{glob.escape(path.name)}-*.dist-info"))
+    return " ".join([*(info.stem.partition("-")[2] for info in releases), own])
+
+
+def _listing(folder: Path) -> str:
+    """Identify a folder by its entries' names, less those that come and go by themselves."""
+    apart = ("results", ".snakemake", "__pycache__")
+    names = (path.name for path in folder.iterdir())
+    return digest(sorted(n for n in names if n not in apart and not n.endswith("-info")))[:12]

@@ -7,13 +7,15 @@ from provenbench.files.digests import digest
 from provenbench.model.facts import Conditions
 from provenbench.provenance import key
 from provenbench.provenance.probe import Probe
-from provenbench.provenance.versions import version_now
+from provenbench.provenance.versions import Versions, belongs_to_machine
 from provenbench.records.exclusions import Exclusion, exclusions
 from provenbench.records.record import Record, age_order
 from provenbench.records.store import Store
 from provenbench.records.tuned import as_text, read_tuned
 from provenbench.study.cases import Case
 from provenbench.study.loading import Study, StudyWorkload
+
+_MOST_CHANGES = 8
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,14 @@ class PlannedCase:
     tuned: dict[str, Any] = field(default_factory=dict)
 
     @property
+    def is_settled(self) -> bool:
+        """Whether it has a record that its key explains. A passing trouble's is not final."""
+        return self.record is not None and not self.record.about.get("transient")
+
+    @property
     def why_unmeasured(self) -> str:
+        if self.record and not self.is_settled:
+            return f"the cause of its last failure may have passed: {self.record.reason}"
         note = self.withdrawn
         return f"its result {note.id} was excluded: {note.reason}" if note else "not measured yet"
 
@@ -53,13 +62,7 @@ def planned_cases(
     paths = store.by_basis(target, workload.name)
     shared = key.target_conditions(study, target, facts) | key.workload_conditions(study, workload)
     shared_digest = digest(shared)
-    versions: dict[str, str | None] = {}
-
-    def holds(record: Record) -> bool:
-        for use in record.uses.keys() - versions.keys():
-            versions[use] = version_now(use, study.root, facts.software)
-        return record.uses.items() <= versions.items()
-
+    versions = Versions(study.root, facts.software)
     found, withdrawn = [], exclusions(study.results)
     tuned = read_tuned(study.results, target, workload.name)
     for case in workload.cases:
@@ -67,7 +70,7 @@ def planned_cases(
         own = shared | {"tuned": as_text(parameters)} if parameters else shared
         basis = digest([digest(own) if parameters else shared_digest, case.identity])
         candidates = store.by_age(paths.get(basis[:16], []), reverse=True)
-        newest = next((r for r in candidates if r.basis == basis and holds(r)), None)
+        newest = next((r for r in candidates if r.basis == basis and versions.hold(r.uses)), None)
         note = withdrawn.get(newest.id) if newest else None
         found.append(
             PlannedCase(
@@ -75,6 +78,16 @@ def planned_cases(
             )
         )
     return found
+
+
+def add_machine_uses(study: Study, target: str, probe: Probe) -> None:
+    """Add the versions of this machine's files to a probe: a login node may not see them."""
+    if facts := probe.facts:
+        store, workloads = Store(study.results), study.workloads_on(target)
+        uses = {
+            use for w in workloads for record in store.of(target, w.name) for use in record.uses
+        }
+        facts.software |= Versions(study.root, facts.software).of(filter(belongs_to_machine, uses))
 
 
 def reasons_to_measure(study: Study, pending: list[PlannedCase], probe: Probe) -> list[str]:
@@ -85,11 +98,13 @@ def reasons_to_measure(study: Study, pending: list[PlannedCase], probe: Probe) -
     last = {
         digest(record.conditions.get("case")): record for record in sorted(records, key=age_order)
     }
-    reasons = []
+    reasons, versions = [], Versions(study.root, probe.facts.software)
     for planned in pending:
         changes = []
         if record := last.get(digest(planned.case.identity)):
-            uses = {use: version_now(use, study.root, probe.facts.software) for use in record.uses}
+            uses = versions.updated(record.uses)
             changes = key.differences(record.conditions | record.uses, planned.conditions | uses)
+        if len(changes) > _MOST_CHANGES:
+            changes[_MOST_CHANGES:] = [f"and {len(changes) - _MOST_CHANGES} more"]
         reasons.append("; ".join(changes) or planned.why_unmeasured)
     return reasons

@@ -31,6 +31,8 @@ def check_texts(entry: WorkloadEntry, cases: list[Case], root: Path, complain: C
     files: list[tuple[tuple[str, ...], str | None]]
     files = [(("check", "against"), check.against) for check in entry.check or []]
     files.append((("library",), entry.library))
+    if not entry.prepare:  # which may write the file
+        files.append((("stdin",), entry.stdin))
     # A study that came from a bundle has its revisions, and not their repository.
     if entry.build and not (root / "revisions").is_dir():
         files.append((("build", "source"), entry.build.source))
@@ -44,6 +46,8 @@ def check_texts(entry: WorkloadEntry, cases: list[Case], root: Path, complain: C
 def _texts(entry: WorkloadEntry) -> Iterator[_Text]:
     """Yield each text with its place, and the placeholders that it may hold beside the axes."""
     yield from ((("command",), word, _AT_RUN_TIME) for word in entry.command or [])
+    yield from ((("prepare",), word, _AT_RUN_TIME) for word in entry.prepare or [])
+    yield ("stdin",), entry.stdin or "", ("study", "build")
     yield ("library",), entry.library or "", ("study", "build")
     yield ("confirm_device",), entry.confirm_device or "", _AT_RUN_TIME
     for rule in (entry.metric or entry.metrics or {}).values():

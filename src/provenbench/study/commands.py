@@ -9,7 +9,10 @@ from pydantic import AfterValidator, BeforeValidator, Field, WrapValidator, mode
 from provenbench.model import units
 from provenbench.study.document import Name, Section, Text, choice, mistake
 
-_SHELL = ("|", "||", "&&", ";", ">", ">>", "<", "2>", "2>&1", "&")
+_QUOTED = re.compile(r"""\\.|"(?:\\.|[^"\\])*"|'[^']*'""", re.DOTALL)
+# In a value, an address, a type's arguments or an option such as `-d|`, an operator is text.
+_TEXT = re.compile(r"(=|://)\S*[^\s;]|\w<[\w,:]+>|(?<!\S)-\w[|&;<>](?!\S)")
+_OPERATOR = re.compile(r"[<>|&]+|;(?!\S)|\$\(|`")
 
 
 def _split(given: Any) -> Any:
@@ -17,12 +20,13 @@ def _split(given: Any) -> Any:
         return given
     given = given.replace("\xa0", " ")  # as pasted from a web page
     try:
-        words, as_typed = shlex.split(given), given.split()
+        words = shlex.split(given)
     except ValueError as error:
         raise mistake(f"cannot be split into words: {str(error).lower()}") from None
-    if operator := next((word for word in words if word in _SHELL and word in as_typed), None):
+    if found := _OPERATOR.search(_TEXT.sub("_", _QUOTED.sub("_", given))):
+        advice = "use `stdin: FILE`" if found[0] == "<" else "put it in a script"
         raise mistake(
-            f"no shell runs this, so `{operator}` would be a plain word; put it in a script, or "
+            f"no shell runs this, so `{found[0]}` would be plain text; {advice}, or "
             "write the command as a list if that is meant"
         )
     return words

@@ -128,6 +128,8 @@ class WorkloadEntry(Section):
 
     uses: Text | None = None
     command: Words | None = None
+    stdin: Text | None = None
+    prepare: Words | None = None
     metric: Metrics | None = None
     metrics: Metrics | None = None
     check: Checks | None = None
@@ -149,7 +151,7 @@ class WorkloadEntry(Section):
             raise mistake("`metrics` is another spelling of `metric`; keep one", "metrics")
         if self.command and self.check is None:
             raise mistake("a command needs a `check`; `check: none` marks its rows unverified")
-        for key in ("metric", "metrics", "check", "confirm_device"):
+        for key in ("metric", "metrics", "check", "confirm_device", "stdin", "prepare"):
             if self.uses and key in self.model_fields_set:
                 raise mistake("only a `command` takes this key", key)
         if self.library:

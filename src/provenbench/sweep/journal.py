@@ -12,7 +12,7 @@ from provenbench import __version__
 from provenbench.files.digests import digest
 from provenbench.files.layout import slug
 from provenbench.provenance.probe import Facts
-from provenbench.provenance.versions import version_now
+from provenbench.provenance.versions import Versions
 from provenbench.records.planned import PlannedCase
 from provenbench.records.record import Process
 from provenbench.study.loading import Study
@@ -36,13 +36,11 @@ def resume(study: Study, facts: Facts, draft: Draft, label: str | None) -> None:
     if not path.exists() or time.time() - path.stat().st_mtime > _KEPT_S:
         path.unlink(missing_ok=True)
         return
+    versions = Versions(study.root, facts.software)
     for text in path.read_bytes().splitlines():
         with contextlib.suppress(ValueError, KeyError, TypeError):
             line = json.loads(text)
-            if line["of"] == _owner(draft.planned, label) and all(
-                version_now(use, study.root, facts.software) == version
-                for use, version in line["uses"].items()
-            ):
+            if line["of"] == _owner(draft.planned, label) and versions.hold(line["uses"]):
                 draft.processes.append(Process.model_validate(line["process"]))
                 # Cases are interleaved only if they went through the same interruptions.
                 draft.session = digest([draft.session, line["session"]])[:16]

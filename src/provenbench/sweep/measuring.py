@@ -20,6 +20,7 @@ from provenbench.programs.launching import launch
 from provenbench.provenance import key, whole_node
 from provenbench.provenance.machine import machine_facts
 from provenbench.provenance.nvml import Sensors
+from provenbench.provenance.observed import PathSorter
 from provenbench.provenance.probe import Facts
 from provenbench.provenance.scrubbing import scrubbed
 from provenbench.records.planned import PlannedCase
@@ -27,6 +28,7 @@ from provenbench.records.record import Process
 from provenbench.records.store import Store
 from provenbench.study.loading import Study, StudyWorkload
 from provenbench.sweep import journal
+from provenbench.sweep.observing import ObservedUses
 from provenbench.sweep.progress import Progress
 from provenbench.sweep.recording import Draft
 from provenbench.worker.discovery import selection
@@ -36,6 +38,8 @@ SUPERVISOR = "supervision.supervisor"
 
 class GroupRun:
     """One run of the supervisor over a group of cases, whose processes it interleaves."""
+
+    _observed: ObservedUses
 
     def __init__(
         self, study: Study, facts: Facts, group: list[PlannedCase], builds: list[Built | None]
@@ -60,7 +64,7 @@ class GroupRun:
         self._check_unchanged(first)
         paths = paths_of(study, self._workload)
         if self._command:
-            job: Job = self._command.job(_group_job(study, facts, first))
+            job: Job = self._command.job(_group_job(study, facts, first), self._target.env)
             paths += self._command.paths
         else:
             job = python_job(study, facts, self._group, self._builds)
@@ -69,6 +73,8 @@ class GroupRun:
             case["medians"] = [medians_of(process.samples) for process in draft.processes]
         with launch(SUPERVISOR, job, study, first.target, facts, paths) as (started, events):
             self._places[started.scratch] = "{scratch}"
+            sorter = PathSorter(study.root, facts, started.scratch, started.readable)
+            self._observed = ObservedUses(study.root, facts.software, sorter)
             for event in events:
                 self._follow(event, label, progress)
             if self._drafts:
@@ -85,14 +91,25 @@ class GroupRun:
             draft.named = event
         elif event["event"] == "use":
             draft.used(event["use"], event["version"])
+        elif event["event"] == "observed":
+            self._observed.add(self._case, event)
         elif event["event"] == "ran" and self._command:
             self._command.answer(self._case, event)
         elif event["event"] == "end":
+            if not event["round"]:
+                self._add_observed(draft, failed=event["outcome"]["status"] != "ok")
             self._add_process(draft, event, label)
             progress.advance(draft.planned.case.name, event["round"], last=event["last"])
             if event["last"]:
                 outcome = event["outcome"]
                 self._store(self._case, None if outcome["status"] == "ok" else outcome, label)
+
+    def _add_observed(self, draft: Draft, *, failed: bool) -> None:
+        seen = self._observed.of(self._case)
+        # A Python workload's own process reports the modules that it missed.
+        uses = seen.uses_if(failed=failed) if self._command else seen.uses
+        for use, version in self._observed.first_versions(uses - draft.uses.keys()).items():
+            draft.used(use, version)
 
     def _add_process(self, draft: Draft, end: End, label: str | None) -> None:
         if end["outcome"]["status"] != "ok":
@@ -111,20 +128,26 @@ class GroupRun:
             journal.append(self._study, draft, uses, label)
 
     def _outside_uses(self, case: int) -> list[tuple[str, str | None]]:
-        """List the uses that the worker does not report: a build's, and a command's."""
+        """List the uses that the worker does not report: a build's, and the named files."""
         built = self._builds[case]
         uses = list(built.uses.items()) if built else []
-        return uses + self._command.uses(case) if self._command else uses
+        if self._command:
+            uses += self._command.uses(case, self._observed.of(case).outputs)
+        return uses
 
     def _store(self, case: int, failure: Failure | None, label: str | None) -> None:
         draft = self._drafts.pop(case)
-        for use, version in self._outside_uses(case):
+        for use, version in [
+            *self._outside_uses(case),
+            *self._observed.last_versions(case).items(),
+        ]:
             draft.used(use, version)
         if self._command:
             draft.about = self._command.about(case)
         if built := self._builds[case]:
             draft.about["build"] = built.summary
             draft.about["details"] = draft.about.get("details", {}) | built.details
+        draft.note_unobserved([*self._observed.of(case).gaps, *(built.gaps if built else [])])
         self._check_unchanged(draft.planned, draft.changed_use)
         draft.about = scrubbed(draft.about, self._places, self._target.env)
         if failure:
@@ -181,6 +204,7 @@ def python_job(
         "home": str(Path.home()),
         "datasets": {name: str(folder_of(data)) for name, data in workload.datasets.items()},
         "memory_limit_bytes": facts.machine["allowance"]["memory_limit_bytes"],
+        "observed": "file" in source.locator,
         "listing_candidates": False,
     }
 

@@ -48,11 +48,11 @@ def to_measure(
     if request.force or measure_output(target, workload) in request.forced_outputs:
         return cases
     if request.label is None:
-        return [case for case in cases if case.record is None]
+        return [case for case in cases if not case.is_settled]
     # A new label asks for a repeat. The same label again only finishes it.
     records = Store(study.results).of(target, workload.name)
     labelled = {record.key for record in records if record.label == request.label}
-    return [case for case in cases if case.record is None or case.record.key not in labelled]
+    return [c for c in cases if not (c.record and c.is_settled and c.record.key in labelled)]
 
 
 def comparator_axes(workload: StudyWorkload) -> list[str]:

@@ -65,6 +65,15 @@ class Draft:
         if self.uses.setdefault(use, version) != version:
             self.changed_use = use
 
+    def note_unobserved(self, gaps: list[str]) -> None:
+        """Say on the row that the case may depend on more than its uses, if there is a reason."""
+        if gaps:
+            about = self.about
+            about["unobserved"] = gaps
+            about["details"] = about.get("details", {}) | {"dependencies": "not all observed"}
+            why = f"a change to what it uses may go unnoticed, since {'; and '.join(gaps)}"
+            about["notes"] = [*about.get("notes", []), why]
+
     def record(
         self, study: Study, facts: Facts, failure: Failure | None, label: str | None
     ) -> Record:
@@ -75,6 +84,8 @@ class Draft:
         if failure:  # earlier processes would be times of something that does not work
             status, self.warmup, self.processes = failure["status"], None, []
             self.about.pop("columns", None)
+            if failure.get("transient"):
+                self.about["transient"] = True
         self._note_flattering_repeats()
         device, driver = self._device_and_driver(facts, workload)
         return Record(

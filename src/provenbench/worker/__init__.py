@@ -3,8 +3,8 @@
 It imports only the standard library, numpy, threadpoolctl and a back end's own library.
 """
 
-METHOD = 1
+METHOD = 2
 """Part of every key. Raise it when a change to the gate or the clock could change a result."""
 
-METHOD_DIGEST = "e354e7dfcf8b848a"
+METHOD_DIGEST = "23aa8c505b58dffa"
 """Their code when that was last decided. tests/worker/test_method.py fails once it differs."""

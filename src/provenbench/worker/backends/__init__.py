@@ -41,8 +41,6 @@ class Backend:
     """Whether the device's own clock can time a single call."""
     clock_fault: str | None = None
     """Why that clock cannot be true."""
-    last_case = False
-    """Whether this case leaves state behind, so that the next needs a new process."""
 
     def __init__(self, job: PythonJob, tracker: Tracker) -> None:
         self.library = tracker.loaded

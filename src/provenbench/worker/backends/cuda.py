@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from provenbench.model.job import PythonJob
-from provenbench.model.workload import Skip
+from provenbench.model.workload import Skip, Unavailable
 from provenbench.worker.backends import Backend, DeviceChanged, require_room
 from provenbench.worker.discovery.tracking import Tracker
 
@@ -26,7 +26,7 @@ def _driver() -> ctypes.CDLL:
     except OSError:
         raise Skip("NVIDIA's CUDA driver is not in this environment") from None
     if status := driver.cuInit(0):
-        raise Skip(f"NVIDIA's CUDA driver does not start (status {status})")
+        raise Unavailable(f"NVIDIA's CUDA driver does not start (status {status})")
     return driver
 
 

@@ -128,10 +128,6 @@ class Device(Backend):
 
         return launch
 
-    def end_process(self) -> None:
-        """End the process after this case, which changes a library's state for good."""
-        self.last_case = True
-
     @functools.cached_property
     def cache_bytes(self) -> int | None:  # type: ignore[override]
         if self.on_host:

@@ -8,16 +8,13 @@ from typing import Any
 from numpy.typing import NDArray
 
 from provenbench.model.job import PythonJob
-from provenbench.model.workload import Skip
+from provenbench.model.workload import Skip, Unavailable
 from provenbench.worker.backends import Backend, cuda
 from provenbench.worker.discovery.tracking import Tracker
 from provenbench.worker.timing.caches import host_cache_bytes
 
 
 class Device(Backend):
-    # PyTorch's settings last, and its threads and memory pools would disturb the next case.
-    last_case = True
-
     def __init__(self, job: PythonJob, tracker: Tracker) -> None:
         super().__init__(job, tracker)
         tracker.package("torch")
@@ -37,6 +34,8 @@ class Device(Backend):
             f"{c.pci_domain_id:04x}:{c.pci_bus_id:02x}:{c.pci_device_id:02x}.0" for c in cards
         ]
         if target["pci"] not in places:
+            if torch.version.cuda and not places:
+                raise Unavailable("PyTorch could not start NVIDIA's CUDA driver")
             raise Skip("this build of PyTorch cannot use the target's GPU")
         self.place = torch.device("cuda", places.index(target["pci"]))
         self.cache_bytes = cuda.second_level_bytes(target["pci"])

@@ -1,6 +1,8 @@
-"""Loads a workload, and reports every file, package and library that it uses."""
+"""Loads a workload, and reports the files, packages and libraries that Python sees it use.
 
-import ast
+This works on any system. `worker.observation` adds what C libraries and subprocesses use.
+"""
+
 import ctypes
 import importlib
 import importlib.machinery
@@ -15,7 +17,7 @@ from typing import Any
 
 from provenbench.files.digests import path_digest
 from provenbench.files.shipped import PACKAGE
-from provenbench.model.events import ProcessEvent
+from provenbench.model.events import Access, ProcessEvent
 from provenbench.model.uses import file_use, package_use
 from provenbench.model.workload import Skip, Workload
 from provenbench.worker.discovery import software
@@ -29,27 +31,22 @@ _LIBRARIES = tuple(
 
 
 class Tracker:
-    """The uses of one process's cases. Each is emitted at once, since a crash may come next."""
+    """The uses of a process's case. Each is emitted at once, since a crash may come next."""
 
     def __init__(self, study: Path, home: Path, emit: Callable[[ProcessEvent], None]) -> None:
         self._study, self._home, self._emit = study, home, emit
         self._folders = {study}
         self._emitted: set[str] = set()
-        self._own_modules: set[str] = set()
-        self._imports: set[str] = set()
         self._hashing = False
         self.own_library: Path | None = None
-        """The config's `library`, for the present case."""
+        """The config's `library`, if it gives one."""
         software.packages()  # as the probe saw them, before the study joins sys.path
         sys.addaudithook(self._audit)
         sys.path_hooks.insert(0, self._finder)
+        sys.meta_path.append(self)
 
     def load(self, source: dict[str, str]) -> type[Workload]:
-        """Import the workload's class. Its modules run afresh, so each case shows all its uses."""
-        self._emitted.clear()
-        self._imports.clear()
-        while self._own_modules:
-            sys.modules.pop(self._own_modules.pop(), None)
+        """Import the workload's class."""
         self.library("python")
         self.package("numpy")
         if "module" in source:
@@ -62,10 +59,7 @@ class Tracker:
             spec = importlib.util.spec_from_file_location(loader.name, path, loader=loader)
             assert spec
             module = sys.modules[loader.name] = importlib.util.module_from_spec(spec)
-            try:
-                loader.exec_module(module)
-            finally:
-                self.imports()
+            loader.exec_module(module)
         workload: type[Workload] = getattr(module, source["class"])
         return workload
 
@@ -117,35 +111,26 @@ class Tracker:
         use = package_use(distribution)
         self._note(use, software.packages().get(use))
 
-    def imports(self) -> None:
-        """Report the packages that the workload's own modules import."""
-        for name in sorted(self._imports - {"provenbench", *sys.stdlib_module_names}):
-            if name in self._own_modules:
-                continue
-            if name not in sys.modules:  # missing, or not imported yet: it may be either kind
-                self.package(name)
-                for folder in self._folders:
-                    self.file(folder / f"{name}.py")
-            elif package_use(name) in software.packages():
-                self.package(name)
-            else:
-                from importlib.metadata import packages_distributions
-
-                for distribution in packages_distributions().get(name, ()):
-                    self.package(distribution)
-        # A library under development changes while its version stays, so its files count.
+    def modules(self) -> None:
+        """Report the packages that are loaded, even those loaded before the case began."""
+        files = set()
         for name, module in list(sys.modules.items()):
-            file = getattr(module, "__dict__", {}).get("__file__")
-            if file and name.partition(".")[0] in self._imports and not _installed(file):
-                self.file(Path(file))
+            if isinstance(file := getattr(module, "__dict__", {}).get("__file__"), str):
+                files.add(os.path.abspath(file))  # noqa: PTH100
+                if name != "provenbench" and package_use(name) in software.packages():
+                    self.package(name)
+        self._emit({"event": "observed", "accesses": [("read", f) for f in files], "gaps": []})
 
-    def saw_source(self, name: str, tree: ast.Module) -> None:
-        self._own_modules |= {name, name.partition(".")[0]}
-        for node in ast.walk(tree):
-            if isinstance(node, ast.Import):
-                self._imports |= {alias.name.partition(".")[0] for alias in node.names}
-            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-                self._imports.add(node.module.partition(".")[0])
+    def find_spec(self, name: str, path: object, target: object = None) -> None:
+        """Note a module that the workload looks for in vain. Python asks this finder last."""
+        frame = sys._getframe(1)
+        while frame.f_back and frame.f_code.co_filename.startswith("<"):
+            frame = frame.f_back
+        if path is None and self._is_own(frame.f_code.co_filename):
+            self.package(name)
+            places = [f"{folder}/{name}{end}" for folder in sys.path for end in ("", ".py")]
+            accesses: list[tuple[Access, str]] = [("examined", os.path.abspath(p)) for p in places]  # noqa: PTH100
+            self._emit({"event": "observed", "accesses": accesses, "gaps": []})
 
     def _note(self, use: str, version: str | None) -> None:
         if use not in self._emitted:
@@ -206,6 +191,4 @@ class _SourceLoader(importlib.machinery.SourceFileLoader):
 
     def get_code(self, fullname: str) -> CodeType:
         self._tracker.file(Path(self.path))
-        tree = ast.parse(self.get_data(self.path), self.path)
-        self._tracker.saw_source(fullname, tree)
-        return compile(tree, self.path, "exec", dont_inherit=True)
+        return compile(self.get_data(self.path), self.path, "exec", dont_inherit=True)

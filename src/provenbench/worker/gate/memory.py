@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from provenbench.model.workload import Skip
+from provenbench.model.workload import Skip, Unavailable
 
 limit_bytes: int | None = None
 """The limit of the process's control group, which /proc/meminfo does not show."""
@@ -16,10 +16,11 @@ def check_host_room(operand_bytes: int) -> None:
     comparison's temporaries.
     """
     need = 8 * operand_bytes
-    kib = re.findall(r"MemAvailable:\s*(\d+)", Path("/proc/meminfo").read_text())[0]
-    room = min(int(kib) * 1024, limit_bytes or 2**63)
-    if need > room:
-        raise Skip(
+    kib = dict(re.findall(r"(\w+):\s*(\d+)", Path("/proc/meminfo").read_text()))
+    total = min(int(kib["MemTotal"]) * 1024, limit_bytes or 2**63)
+    free = min(int(kib["MemAvailable"]) * 1024, total)
+    if need > free:
+        raise (Skip if need > total else Unavailable)(
             f"too little memory: checking it takes about {need / 2**30:,.1f} GiB, "
-            f"and {room / 2**30:,.1f} GiB is free"
+            f"and {free / 2**30:,.1f} GiB is free"
         )

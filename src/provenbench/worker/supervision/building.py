@@ -1,13 +1,16 @@
 """Runs a workload's build step inside its environment."""
 
+import functools
 import json
 import os
 from pathlib import Path
 
 from provenbench.model.events import emit
 from provenbench.model.job import BuildJob
+from provenbench.worker.observation.observer import Observer
 from provenbench.worker.supervision import children
 from provenbench.worker.supervision.compilers import CompilerLog
+from provenbench.worker.supervision.observing import run_observed
 from provenbench.worker.supervision.supervisor import supervising
 
 
@@ -16,6 +19,12 @@ def main(job_file: str) -> None:
     with supervising(Path(job_file).parent):
         log = CompilerLog(Path(job_file).with_name("compilers"))
         variables = os.environ | {"PATH": log.path}
-        done = children.run(job["words"], Path(job["folder"]), job["timeout_s"], env=variables)
+        folder = Path(job["folder"])
+        observer = Observer([folder])
+        done = run_observed(
+            functools.partial(children.run, job["words"], folder, job["timeout_s"], env=variables),
+            observer,
+        )
+        emit(observer.event())
         failure = done.failure("the build")
         emit({"event": "built", "failure": failure, "compilers": log.compilers(job["words"])})

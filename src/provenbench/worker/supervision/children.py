@@ -1,23 +1,26 @@
 """Starts the supervisor's processes, keeps the ends of their output, and leaves none behind."""
 
+import collections
 import contextlib
 import ctypes
+import errno
 import os
 import signal
 import subprocess
 import sys
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
-from provenbench.model.measurement import Failure, FailureStatus
+from provenbench.model.measurement import Background, Failure, FailureStatus
 
 _PR_SET_CHILD_SUBREAPER = 36
 LOG_BYTES = 16_000
 OUTPUT_BYTES = 2**25
+TRANSIENT_ERRORS = (errno.ENOMEM, errno.EAGAIN, errno.ENFILE, errno.EBUSY, errno.ETXTBSY)
 
 
 def adopt_orphans() -> None:
@@ -27,16 +30,21 @@ def adopt_orphans() -> None:
 
 def end_all() -> None:
     """Kill and reap every descendant, even one that has moved to a session of its own."""
-    while True:
-        try:
-            if os.waitpid(-1, os.WNOHANG)[0]:
-                continue
-        except ChildProcessError:
-            return
+    while _any_running():
         for child in _children():
             with contextlib.suppress(ProcessLookupError, ChildProcessError):
                 os.kill(child, signal.SIGKILL)
                 os.waitpid(child, 0)
+
+
+def _any_running() -> bool:
+    """Reap the children that have ended, and tell whether there are others."""
+    try:
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            continue
+    except ChildProcessError:
+        return False
+    return True
 
 
 def _children() -> list[int]:
@@ -71,22 +79,27 @@ class Tail:
 
     def __init__(self, pipe: IO[bytes] | None, most_bytes: int = LOG_BYTES) -> None:
         assert pipe
-        self._kept = bytearray()
+        self._most_bytes = most_bytes
+        # Whole chunks are dropped, so that a writer never waits for bytes to be moved.
+        self._chunks: collections.deque[bytes] = collections.deque()
         self.truncated = False
-        self._thread = threading.Thread(target=self._drain, args=(pipe, most_bytes), daemon=True)
+        self._thread = threading.Thread(target=self._drain, args=(pipe,), daemon=True)
         self._thread.start()
 
-    def _drain(self, pipe: IO[bytes], most_bytes: int) -> None:
+    def _drain(self, pipe: IO[bytes]) -> None:
+        kept_bytes = 0
         with pipe:
             while chunk := os.read(pipe.fileno(), 1 << 16):
-                self._kept += chunk
-                self.truncated |= len(self._kept) > most_bytes
-                del self._kept[:-most_bytes]
+                self._chunks.append(chunk)
+                kept_bytes += len(chunk)
+                self.truncated |= kept_bytes > self._most_bytes
+                while kept_bytes - len(self._chunks[0]) >= self._most_bytes:
+                    kept_bytes -= len(self._chunks.popleft())
 
     def text(self) -> str:
         """Wait for the pipe to close, and return what was kept. Call `end_all` first."""
         self._thread.join()
-        return self._kept.decode(errors="replace")
+        return b"".join(self._chunks)[-self._most_bytes :].decode(errors="replace")
 
 
 def worker_words(*arguments: str) -> list[str]:
@@ -96,9 +109,8 @@ def worker_words(*arguments: str) -> list[str]:
 
 
 def start(words: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
-    return subprocess.Popen(
-        words, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, start_new_session=True, **options
-    )
+    options = {"stdin": subprocess.DEVNULL} | options
+    return subprocess.Popen(words, stdout=subprocess.PIPE, start_new_session=True, **options)
 
 
 @dataclass
@@ -110,8 +122,11 @@ class Finished:
     wall_ms: float = 0.0
     truncated: bool = False
     """Whether the start of the output was dropped."""
+    background: Background | None = None
     error: tuple[FailureStatus, str] | None = None
     """A status, and the end of a sentence about the program."""
+    transient: bool = False
+    """Whether the error is the machine's, and may pass."""
 
     @property
     def log(self) -> str:
@@ -123,35 +138,61 @@ class Finished:
             return None
         said = " ".join((self.stderr.strip() or self.stdout).split())[-300:]
         reason = f"{subject} {self.error[1]}" + (f"; its output ends: `{said}`" if said else "")
-        return {"status": self.error[0], "reason": reason, "log": self.log}
+        status = self.error[0]
+        return {"status": status, "reason": reason, "log": self.log, "transient": self.transient}
 
 
-def run(words: Sequence[str], folder: Path, timeout_s: float, **options: Any) -> Finished:
-    """Run and time a program, and end whatever it left running."""
-    expired = []
+def run(
+    words: Sequence[str], folder: Path, timeout_s: float, linger_s: float = 0, **options: Any
+) -> Finished:
+    """Run and time a program, and end whatever it left running.
 
-    def expire(*_: object) -> None:
-        expired.append(True)
-        os.kill(child.pid, signal.SIGKILL)
-
+    If what it left ends by itself within `linger_s`, the time lasts until then.
+    """
     began = time.perf_counter_ns()
     try:
         child = start(words, stderr=subprocess.PIPE, cwd=folder, **options)
     except OSError as error:
-        return Finished(error=("crashed", f"`{words[0]}` could not start: {error.strerror}"))
+        why = f"`{words[0]}` could not start: {error.strerror}"
+        return Finished(error=("crashed", why), transient=error.errno in TRANSIENT_ERRORS)
     tails = Tail(child.stdout, OUTPUT_BYTES), Tail(child.stderr, OUTPUT_BYTES)
-    # A wait with a time-out polls, which would round the time up to its steps.
-    signal.signal(signal.SIGALRM, expire)
-    signal.setitimer(signal.ITIMER_REAL, timeout_s)
-    os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)
-    wall_ms = (time.perf_counter_ns() - began) / 1e6
-    signal.setitimer(signal.ITIMER_REAL, 0)
-    status = child.wait()
+    in_time = _within(timeout_s, lambda: os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT))
+    ended = time.perf_counter_ns()
+    if not in_time:
+        child.kill()
+    status, done = child.wait(), Finished()
+    if not status and _any_running():
+        done.background = "killed"
+        if linger_s and _within(linger_s, _reap_all):
+            done.background, ended = "waited for", time.perf_counter_ns()
     end_all()
-    done = Finished(tails[0].text(), tails[1].text(), wall_ms, any(t.truncated for t in tails))
-    if expired:
+    done.stdout, done.stderr, done.wall_ms = tails[0].text(), tails[1].text(), (ended - began) / 1e6
+    done.truncated = any(tail.truncated for tail in tails)
+    if not in_time:
         done.error = "timeout", f"did not end within the time-out of {timeout_s:g} s"
     elif status:
         await_own_end(status)
-        done.error = "crashed", ending(status)
+        done.error, done.transient = ("crashed", ending(status)), status == -signal.SIGKILL
     return done
+
+
+def _within(seconds: float, wait: Callable[[], object]) -> bool:
+    """Call `wait`, and tell whether it returned in time. Polling would round a time up."""
+
+    def expire(*_: object) -> None:
+        raise TimeoutError
+
+    signal.signal(signal.SIGALRM, expire)
+    try:
+        signal.setitimer(signal.ITIMER_REAL, seconds)
+        wait()
+        signal.setitimer(signal.ITIMER_REAL, 0)
+    except TimeoutError:
+        return False
+    return True
+
+
+def _reap_all() -> None:
+    with contextlib.suppress(ChildProcessError):
+        while True:
+            os.wait()

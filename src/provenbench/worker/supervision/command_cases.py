@@ -6,11 +6,13 @@ waits for each answer, so that no checking disturbs the next process.
 
 import itertools
 import json
+import os
 import shutil
 import subprocess
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from provenbench.files.digests import unsettled_s
 from provenbench.model import placeholders
@@ -21,34 +23,120 @@ from provenbench.model.facts import Device, Discovery
 from provenbench.model.job import CommandJob
 from provenbench.model.measurement import Failure, Outcome
 from provenbench.worker.discovery import selection
+from provenbench.worker.observation.observer import Observer
 from provenbench.worker.supervision import children
+from provenbench.worker.supervision.observing import run_observed
 
-_numbers = itertools.count()
+LINGER_S = 5
+"""How long to wait for processes that a command left running. Longer ones are taken for servers."""
 
 
-def one_round(job: CommandJob, order: Sequence[int]) -> Iterator[tuple[int, Outcome]]:
-    """Run each case once, and yield its index and outcome."""
-    devices: list[Device] = []
-    of_device: dict[str, Value] = {"device_name": job["cpu_name"]}
-    if job["device"] and job["device_placeholders"]:
+class Runner:
+    """Runs the processes of one command's cases."""
+
+    def __init__(self, job: CommandJob) -> None:
+        self._job = job
+        self._numbers = itertools.count()
+        self._leaving_servers: set[tuple[int, tuple[str, ...]]] = set()
+        _set_locale(job["locale"])
+
+    def one_round(self, order: Sequence[int], warm_up: bool) -> Iterator[tuple[int, Outcome]]:
+        """Run each case once, and yield its index and outcome."""
+        job, (devices, of_device) = self._job, self._device_now()
+        scratch = Path(job["file"]).parent
+        for index in order:
+            emit({"event": "begin", "case": index})
+            case, folder = job["cases"][index], scratch / f"process-{next(self._numbers)}"
+            (folder / "scratch").mkdir(parents=True)
+            values = case["values"] | of_device | {"stdout": str(folder / "stdout")}
+            observer = Observer([scratch, Path(job["study"], "results")]) if warm_up else None
+            result = case["build_failure"] or self._run(index, values, folder, observer)
+            if observer:
+                emit(observer.event())
+            emit({"event": "ran", "folder": str(folder), "devices": devices, "result": result})
+            while not (folder / "answer").exists():
+                time.sleep(0.0002)
+            answer: Outcome = json.loads((folder / "answer").read_text())
+            shutil.rmtree(folder, ignore_errors=True)
+            yield index, answer
+
+    def _device_now(self) -> tuple[list[Device], dict[str, Value]]:
+        """Return all devices, and the placeholders of the target's. Their order is not stable."""
+        job = self._job
+        if not job["device"] or not job["device_placeholders"]:
+            return [], {"device_name": job["cpu_name"]}
         devices = _devices()
         found = selection.chosen(job["selector"], devices)
         if list(map(selection.identity, found)) != [job["device"]]:
             raise MachineFault(selection.changed(found))
         facts = {**found[0], "device_name": found[0]["name"]}
-        of_device = {n: str(facts[n]) for n in placeholders.DEVICE if facts.get(n) is not None}
-    for index in order:
-        emit({"event": "begin", "case": index})
-        case, folder = job["cases"][index], Path(job["file"]).with_name(f"process-{next(_numbers)}")
-        (folder / "scratch").mkdir(parents=True)
-        values = case["values"] | of_device | {"stdout": str(folder / "stdout")}
-        result = case["build_failure"] or _run(job, values, folder)
-        emit({"event": "ran", "folder": str(folder), "devices": devices, "result": result})
-        while not (folder / "answer").exists():
-            time.sleep(0.0002)
-        answer: Outcome = json.loads((folder / "answer").read_text())
-        shutil.rmtree(folder, ignore_errors=True)
-        yield index, answer
+        return devices, {n: str(facts[n]) for n in placeholders.DEVICE if facts.get(n) is not None}
+
+    def _run(
+        self, case: int, values: dict[str, Value], folder: Path, observer: Observer | None
+    ) -> CommandRun | Failure:
+        """Run one process's steps: `prepare`, the command, and the checks' commands."""
+        job, scratch = self._job, folder / "scratch"
+        if lacking := [name for name in job["device_placeholders"] if name not in values]:
+            reason = f"it needs `{{{lacking[0]}}}`, and this target has no device that gives one"
+            return {"status": "skipped", "reason": reason}
+
+        def run(words: Sequence[str], stdin: Path = Path(os.devnull)) -> children.Finished:
+            step = case, tuple(words)
+            filled = program_words(words, values, job["study"])
+            timeout_s = job["protocol"]["timeout"]
+            # The warm-up shows whether what a step leaves running ever ends.
+            linger_s = min(LINGER_S, timeout_s) if observer else timeout_s
+            if step in self._leaving_servers:
+                linger_s = 0
+
+            def once(**options: Any) -> children.Finished:
+                with stdin.open("rb") as file:
+                    return children.run(filled, scratch, timeout_s, linger_s, stdin=file, **options)
+
+            done = run_observed(once, observer) if observer else once()
+            if done.background == "killed":
+                self._leaving_servers.add(step)
+            return done
+
+        if job["prepare"] and (failure := run(job["prepare"]).failure("the `prepare` command")):
+            return failure
+        stdin = Path(os.devnull)
+        if job["stdin"]:
+            name = placeholders.fill(job["stdin"], values)
+            stdin = scratch / name if (scratch / name).exists() else Path(job["study"], name)
+            if stdin.is_dir() or not os.access(stdin, os.R_OK):
+                return {"status": "crashed", "reason": f"`stdin`: no readable file `{name}`"}
+        files = [scratch / placeholders.fill(name, values) for name in job["checked_files"]]
+        before = {path: past_change_ns(path) for path in files if path.exists()}
+        done = run(job["command"], stdin)
+        if failure := done.failure("the command"):
+            return failure
+        for path, changed_ns in before.items():
+            if path.exists() and path.stat().st_ctime_ns == changed_ns:
+                reason = f"`{path}` was not written: it is left from before"
+                return {"status": "wrong", "reason": reason, "log": done.log}
+        (folder / "stdout").write_text(done.stdout, "utf-8")
+        (folder / "stderr").write_text(done.stderr, "utf-8")
+        for words in job["check_commands"]:
+            if failure := run(words).failure("the check's command"):
+                status = "wrong" if failure["status"] == "crashed" else failure["status"]
+                return {**failure, "status": status, "log": f"{done.log}\n{failure['log']}"}
+        ran = CommandRun(status="ok", wall_ms=done.wall_ms, truncated=done.truncated, values=values)
+        if done.background:
+            ran["background"] = done.background
+        return ran
+
+
+def _set_locale(stated: Mapping[str, str]) -> None:
+    """Give commands the C locale, or the target's: another one prints twelve thousand as 12.000."""
+    for name in list(filter(is_locale_variable, os.environ)):
+        del os.environ[name]
+    os.environ.update({"LANG": "C"} | dict(stated or {"LC_ALL": "C"}))
+
+
+def is_locale_variable(name: str) -> bool:
+    return name.startswith("LC_") or name in ("LANG", "LANGUAGE")
 
 
 def _devices() -> list[Device]:
@@ -57,33 +145,6 @@ def _devices() -> list[Device]:
     lines = subprocess.run(words, stdout=subprocess.PIPE, check=True).stdout.splitlines()
     discovery: Discovery = json.loads(next(s for s in lines if s.startswith(b'{"event"')))
     return discovery["devices"]
-
-
-def _run(job: CommandJob, values: dict[str, Value], folder: Path) -> CommandRun | Failure:
-    if lacking := [name for name in job["device_placeholders"] if name not in values]:
-        reason = f"it needs `{{{lacking[0]}}}`, and this target has no device that gives one"
-        return {"status": "skipped", "reason": reason}
-
-    def run(words: Sequence[str]) -> children.Finished:
-        filled = program_words(words, values, job["study"])
-        return children.run(filled, folder / "scratch", job["protocol"]["timeout"])
-
-    files = [folder / "scratch" / placeholders.fill(name, values) for name in job["checked_files"]]
-    before = {path: past_change_ns(path) for path in files if path.exists()}
-    done = run(job["command"])
-    if failure := done.failure("the command"):
-        return failure
-    for path, changed_ns in before.items():
-        if path.exists() and path.stat().st_ctime_ns == changed_ns:
-            reason = f"`{path}` was not written: it is left from before"
-            return {"status": "wrong", "reason": reason, "log": done.log}
-    (folder / "stdout").write_text(done.stdout, "utf-8")
-    (folder / "stderr").write_text(done.stderr, "utf-8")
-    for words in job["check_commands"]:
-        if failure := run(words).failure("the check's command"):
-            status = "wrong" if failure["status"] == "crashed" else failure["status"]
-            return {**failure, "status": status, "log": f"{done.log}\n{failure['log']}"}
-    return {"status": "ok", "wall_ms": done.wall_ms, "truncated": done.truncated, "values": values}
 
 
 def past_change_ns(path: Path) -> int:

@@ -1,65 +1,58 @@
-"""One fresh measuring process. It takes its cases in turn, and ends at the first that fails."""
+"""What a measuring process does with its one case."""
 
 import errno
 import functools
-import gc
 import itertools
-import json
-import os
+import re
 import secrets
 import sys
 import traceback
 from pathlib import Path
+from typing import TextIO
 
 from provenbench.files.shipped import PACKAGE
 from provenbench.model.errors import fault_of
 from provenbench.model.events import emit
 from provenbench.model.job import Parameters, PythonCase, PythonJob, ResolvedProtocol
 from provenbench.model.measurement import Failure, Measurement, Outcome
-from provenbench.model.workload import Skip, Stateful, Workload, Wrong
+from provenbench.model.workload import Skip, Stateful, Unavailable, Workload, Wrong
 from provenbench.worker.backends import Backend, DeviceChanged, open_backend
 from provenbench.worker.discovery.tracking import Tracker
 from provenbench.worker.gate import memory
+from provenbench.worker.supervision.children import TRANSIENT_ERRORS
 from provenbench.worker.timing import sampling, stepping
 
 MOST_CANDIDATES = 10_000
+# How OpenCL, CUDA, cuBLAS, Vulkan and PyTorch word these.
+_OUT_OF_MEMORY = re.compile(
+    r"MEM_OBJECT_ALLOCATION_FAILURE|ALLOC_FAILED|(?i:out.of.(host.|device.)?memory)"
+)
+_DEVICE_BUSY = re.compile(r"DEVICE_NOT_AVAILABLE|DEVICES?_UNAVAILABLE|busy or unavailable")
 
 
-def main(job_file: str, descriptor: str, *indices: str) -> None:
-    job: PythonJob = json.loads(Path(job_file).read_text())
+def measure_case(job: PythonJob, index: int, pipe: TextIO) -> None:
+    """Measure one case, and send its events down the pipe."""
     memory.limit_bytes = job["memory_limit_bytes"]
-    os.set_inheritable(int(descriptor), False)
-    pipe = os.fdopen(int(descriptor), "w")
     tracker = Tracker(Path(job["study"]), Path(job["home"]), lambda event: emit(event, pipe))
-    gc.freeze()
-    workload: Workload | None
-    for index in indices:
-        backend = None
-        try:
-            workload = _load(job["source"], job["cases"][int(index)], tracker)
-            emit({"event": "backend", "backend": workload.backend}, pipe)
-            backend = open_backend(workload.backend, job, tracker)
-            if job["listing_candidates"]:
-                emit({"event": "candidates", "candidates": _candidates(workload, backend)}, pipe)
-                raise Skip("only its candidates were asked for")
-            measurement = _measure(workload, backend, job["protocol"])
-            outcome: Outcome = {"status": "ok", "measurement": measurement}
-        except Exception as error:
-            if reason := _machine_fault(error):
-                emit({"event": "fault", "reason": reason}, pipe)
-                break
-            outcome = _failure(error)
-        workload = None
-        gc.collect()  # a case's buffers must be gone before the next one's are made
-        tracker.imports()
-        sys.stdout.flush()
-        sys.stderr.flush()
-        # A failure may have left threads running or memory damaged.
-        exiting = outcome["status"] not in ("ok", "skipped") or bool(backend and backend.last_case)
-        emit({"event": "measured", "outcome": outcome, "exiting": exiting}, pipe)
-        if exiting:
-            break
-    os._exit(0)  # a driver's or a workload's threads must not keep the process alive
+    try:
+        workload = _load(job["source"], job["cases"][index], tracker)
+        emit({"event": "backend", "backend": workload.backend}, pipe)
+        backend = open_backend(workload.backend, job, tracker)
+        if job["listing_candidates"]:
+            emit({"event": "candidates", "candidates": _candidates(workload, backend)}, pipe)
+            raise Skip("only its candidates were asked for")
+        measurement = _measure(workload, backend, job["protocol"])
+        outcome: Outcome = {"status": "ok", "measurement": measurement}
+    except Exception as error:
+        if reason := _machine_fault(error):
+            emit({"event": "fault", "reason": reason}, pipe)
+            return
+        outcome = _failure(error)
+    if "file" in job["source"]:  # a shipped workload asks the tracker for what it needs
+        tracker.modules()
+    sys.stdout.flush()
+    sys.stderr.flush()
+    emit({"event": "measured", "outcome": outcome}, pipe)
 
 
 def _load(source: dict[str, str], case: PythonCase, tracker: Tracker) -> Workload:
@@ -108,9 +101,10 @@ def _failure(error: Exception) -> Failure:
     if isinstance(error, Wrong):
         return {"status": "wrong", "reason": str(error)}
     if isinstance(error, Skip):
-        return {"status": "skipped", "reason": str(error) or "the workload gave no reason"}
-    if isinstance(error, MemoryError) or "MEM_OBJECT_ALLOCATION_FAILURE" in str(error):
-        return {"status": "skipped", "reason": f"too little memory: {error}"}
+        reason = str(error) or "the workload gave no reason"
+        return {"status": "skipped", "reason": reason, "transient": isinstance(error, Unavailable)}
+    if isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(str(error)):
+        return {"status": "skipped", "reason": f"too little memory: {error}", "transient": True}
     traceback.print_exception(error)
     frames = [
         frame
@@ -119,4 +113,9 @@ def _failure(error: Exception) -> Failure:
     ]
     place = f" (in {Path(frames[0].filename).name}, line {frames[0].lineno})" if frames else ""
     message = " ".join(str(error).split())[:600]
-    return {"status": "crashed", "reason": f"{type(error).__name__}: {message}{place}"}
+    transient = isinstance(error, OSError) and error.errno in TRANSIENT_ERRORS
+    return {
+        "status": "crashed",
+        "reason": f"{type(error).__name__}: {message}{place}",
+        "transient": transient or bool(_DEVICE_BUSY.search(message)),
+    }

@@ -1,103 +1,128 @@
-"""Takes a Python workload's cases through one round of fresh processes."""
+"""Takes a Python workload's cases through one round: a new process for each."""
 
 import json
 import os
 import select
+import signal
+import socket
 import subprocess
 import time
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from provenbench.model.errors import MachineFault
 from provenbench.model.events import ProcessEvent, emit
 from provenbench.model.job import PythonJob
 from provenbench.model.measurement import Outcome
+from provenbench.worker.observation.observer import Observer
 from provenbench.worker.supervision import children
+from provenbench.worker.supervision.observing import INTERFERED
+
+_EXIT_S = 60  # a driver may take a while to free a finished process's memory
 
 
-def one_round(job: PythonJob, order: Sequence[int]) -> Iterator[tuple[int, Outcome]]:
-    """Run each case once, and yield its index and outcome.
-
-    Two builds of a C++ library would share their static data, caches of kernels included, so the
-    cases of each get a process of their own.
-    """
-    by_library: dict[str | None, list[int]] = {}
+def one_round(job: PythonJob, order: Sequence[int], warm_up: bool) -> Iterator[tuple[int, Outcome]]:
+    """Run each case once, and yield its index and outcome."""
+    waiting = []
     for index in order:
-        case = job["cases"][index]
-        if case["build_failure"]:
+        if failure := job["cases"][index]["build_failure"]:
             emit({"event": "begin", "case": index})
-            yield index, case["build_failure"]
+            yield index, failure
         else:
-            by_library.setdefault(case["library"], []).append(index)
-    for waiting in by_library.values():
-        yield from _in_turn(job, waiting)
+            waiting.append(index)
+    observed = warm_up and job["observed"]
+    while waiting:  # a failure stops the server, and a new one takes the rest
+        server = _ForkServer(job, waiting, observed=observed)
+        try:
+            while waiting and not server.stopped:
+                index = waiting.pop(0)
+                emit({"event": "begin", "case": index})
+                yield index, _observed(job, index, server) if observed else server.next_outcome()
+        finally:
+            server.stop()
 
 
-def _in_turn(job: PythonJob, waiting: list[int]) -> Iterator[tuple[int, Outcome]]:
-    """Run the cases in one process. Whenever it ends early, a new one takes the rest."""
-    while waiting:
-        reader, writer = os.pipe()
-        child = children.start(
+def _observed(job: PythonJob, index: int, server: "_ForkServer") -> Outcome:
+    """Observe the server's next case. If that may have failed it, run it again unobserved."""
+    observer = Observer([Path(job["file"]).parent, Path(job["study"], "results")])
+    following = observer.follow(server.channel)
+    outcome = server.next_outcome()
+    following.join()
+    if outcome["status"] in ("crashed", "timeout") and observer.may_have_interfered:
+        server = _ForkServer(job, [index], observed=False)
+        outcome = server.next_outcome()
+        server.stop()
+        if outcome["status"] == "ok":
+            observer.note_gap(INTERFERED)
+    emit(observer.event())
+    return outcome
+
+
+class _ForkServer:
+    """A running `fork_server`, and the pipe on which it and its children send their events."""
+
+    def __init__(self, job: PythonJob, cases: Sequence[int], *, observed: bool) -> None:
+        self._timeout_s = job["protocol"]["timeout"]
+        self._events, writer = os.pipe()
+        self.channel, theirs = socket.socketpair()
+        passed = [writer, theirs.fileno()] if observed else [writer]
+        descriptors = str(writer), str(theirs.fileno()) if observed else ""
+        self._child = children.start(
             children.worker_words(
-                "supervision.process", job["file"], str(writer), *map(str, waiting)
+                "supervision.fork_server", job["file"], *descriptors, *map(str, cases)
             ),
             stderr=subprocess.STDOUT,
-            pass_fds=[writer],
+            pass_fds=passed,
             cwd=job["study"],
         )
         os.close(writer)
-        process = _Process(child, reader)
-        try:
-            while waiting and not process.stopped:
-                emit({"event": "begin", "case": waiting[0]})
-                yield waiting.pop(0), process.next_outcome(job["protocol"]["timeout"])
-        finally:
-            process.stop()
-            os.close(reader)
-
-
-class _Process:
-    """A measuring process, and the pipe on which it sends its events."""
-
-    def __init__(self, child: "subprocess.Popen[bytes]", descriptor: int) -> None:
-        self._child, self._descriptor = child, descriptor
-        self._log = children.Tail(child.stdout)
+        theirs.close()
+        self._log = children.Tail(self._child.stdout)
         self._buffer = b""
         self.stopped = False
 
     def stop(self) -> None:
-        self._child.kill()
-        self._child.wait()
-        children.end_all()
-        self.stopped = True
+        if not self.stopped:
+            self._child.kill()
+            self._child.wait()
+            children.end_all()
+            os.close(self._events)
+            self.stopped = True
 
-    def next_outcome(self, timeout_s: float) -> Outcome:
-        """Pass on one case's events, and return how it ended."""
-        deadline = time.monotonic() + timeout_s
-        while (event := self._next_event(deadline)) and event["event"] != "measured":
+    def next_outcome(self) -> Outcome:
+        """Pass on one case's events until its process has gone, and return how it ended."""
+        deadline, outcome = time.monotonic() + self._timeout_s, None
+        while (event := self._next_event(deadline)) and event["event"] != "exited":
             if event["event"] == "fault":
                 raise MachineFault(event["reason"])
-            emit(event)
-        outcome = event["outcome"] if event else self._no_result(timeout_s)
-        if not event or event["exiting"]:
+            if event["event"] == "measured":
+                deadline, outcome = time.monotonic() + _EXIT_S, event["outcome"]
+            else:
+                emit(event)
+        outcome = outcome or self._no_result(event["status"] if event else self._child.poll())
+        if outcome["status"] != "ok" and outcome["status"] != "skipped":
             self.stop()
-            if outcome["status"] != "ok" and outcome["status"] != "skipped":
-                outcome["log"] = self._log.text()
+            outcome["log"] = self._log.text()
+        elif not event:
+            self.stop()
         return outcome
 
-    def _no_result(self, timeout_s: float) -> Outcome:
-        if (status := self._child.poll()) is not None:
-            children.await_own_end(status)
-            return {"status": "crashed", "reason": f"the process {children.ending(status)}"}
-        return {"status": "timeout", "reason": f"no result within the time-out of {timeout_s:g} s"}
+    def _no_result(self, status: int | None) -> Outcome:
+        if status is None:
+            reason = f"no result within the time-out of {self._timeout_s:g} s"
+            return {"status": "timeout", "reason": reason}
+        children.await_own_end(status)
+        reason = f"the process {children.ending(status)}"
+        return {"status": "crashed", "reason": reason, "transient": status == -signal.SIGKILL}
 
     def _next_event(self, deadline: float) -> ProcessEvent | None:
-        """Return None at the deadline, or once the process has ended."""
+        """Return None at the deadline, or once the server has ended."""
         while b"\n" not in self._buffer:
             left_s = deadline - time.monotonic()
-            # A forked helper can hold the pipe open after a crash, so look at the process too.
+            # A child can hold the pipe open after the server's end, so look at the server too.
             ended = self._child.poll() is not None
-            if select.select([self._descriptor], [], [], min(1, max(0, left_s)))[0]:
-                chunk = os.read(self._descriptor, 1 << 20)
+            if select.select([self._events], [], [], min(1, max(0, left_s)))[0]:
+                chunk = os.read(self._events, 1 << 20)
                 self._buffer += chunk
                 if chunk:
                     continue

@@ -2,12 +2,14 @@
 
 import contextlib
 import fcntl
+import functools
 import json
 import os
 import random
 import shutil
 import signal
 import threading
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -55,19 +57,19 @@ def _watch_caller(scratch: Path) -> None:
 
 
 def _run_rounds(job: Job) -> None:
-    """Give every unfinished case one process in each round. Round 0 only warms up."""
+    """Give every unfinished case one process in each round. Round 0 warms up, and is observed."""
     unfinished = {index: case["medians"] for index, case in enumerate(job["cases"])}
     control = Control()
+    one_round = (
+        command_cases.Runner(job).one_round
+        if job["kind"] == "command"
+        else functools.partial(python_cases.one_round, job)
+    )
     for number in range(1 + job["protocol"]["processes"]["max"]):
         control_ms = control.time_ms()
         # Shuffled, so that comparators meet the same drift and no case always follows another.
         order = random.sample(list(unfinished), len(unfinished))
-        outcomes = (
-            command_cases.one_round(job, order)
-            if job["kind"] == "command"
-            else python_cases.one_round(job, order)
-        )
-        for index, outcome in outcomes:
+        for index, outcome in one_round(order, number == 0):
             if outcome["status"] in ("crashed", "wrong"):
                 _require_disk_room(job)
             if outcome["status"] == "ok" and number:
@@ -87,6 +89,14 @@ def _run_rounds(job: Job) -> None:
             )
         if not unfinished:
             return
+        if not number and (job["kind"] == "command" or job["observed"]):
+            _wait_for_caller(Path(job["file"]).with_name("warmed-up"))
+
+
+def _wait_for_caller(file: Path) -> None:
+    emit({"event": "waiting", "file": str(file)})
+    while not file.exists():
+        time.sleep(0.001)
 
 
 def _require_disk_room(job: Job) -> None:

@@ -52,7 +52,6 @@ def _override(library: CDLL, device: Any, bits: int, tuned: Mapping[str, Any]) -
         if parameter:
             kernels.setdefault(kernel, {})[parameter] = value
     if kernels:
-        device.end_process()
         library.CLBlastClearCache()  # versions before 1.6 would reuse an untuned program
     for kernel, values in kernels.items():
         names = (c_char_p * len(values))(*(name.encode() for name in values))

@@ -1,0 +1,141 @@
+"""Sorts the paths that a process was seen to touch into its uses, its outputs, and the rest."""
+
+import collections
+import os
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from provenbench.environments.runtimes import CONTAINERS
+from provenbench.files.layout import cache
+from provenbench.files.shipped import PACKAGE
+from provenbench.model.events import Access, Observed
+from provenbench.model.uses import SEARCH_PATHS, short_path
+from provenbench.provenance.probe import Facts
+from provenbench.provenance.versions import search_path
+
+MOST_FILES_IN_FOLDER = 2000
+"""Where more files than this are used within one folder, the folder stands for them."""
+# The kernel's own state, and caches of compiled code, which hold nothing but what was read.
+_NO_INPUT = re.compile(
+    r"^/(proc|sys|dev(?!/shm/)|(var/)?run(?!/media/)|var/log)(/|$)|^/etc/(mtab|ld\.so\.cache)$"
+    r"|/(__pycache__|\.git|\.nv|\.triton|\.cupy|\.ccache|torchinductor_[^/]*|hsperfdata_[^/]*)(/|$)"
+    r"|/\.cache/(pocl|pyopencl|pytools|mesa_shader_cache\w*|ccache|go-build|fontconfig)(/|$)"
+)
+# The dynamic loader tries dozens of subfolders for each library, which hardly ever exist.
+_LOADER_SUBFOLDER = re.compile(
+    r"/(glibc-hwcaps/[\w-]+|tls|haswell|avx512_1|x86_64|aarch64|atomics)(/[^/]+\.so[.\d]*)?$"
+)
+_PACKAGE = re.compile(r".*/(site|dist)-packages/[^/]+")
+_STANDARD_LIBRARY = re.compile(r".*/lib(64)?/python3\.\d+t?(?=/)")
+
+
+@dataclass
+class Observation:
+    """What a case or a build was seen to depend on."""
+
+    uses: set[str] = field(default_factory=set)
+    searched: set[str] = field(default_factory=set)
+    """The listings of the folders in which Python looked for modules."""
+    outputs: set[Path] = field(default_factory=set)
+    gaps: list[str] = field(default_factory=list)
+    """Why it may depend on more."""
+
+    def uses_if(self, *, failed: bool) -> set[str]:
+        """A program that failed may have missed a module, which can appear in any folder."""
+        return self.uses | {use for use in self.searched if failed or use.endswith("-packages")}
+
+
+class PathSorter:
+    """Knows what each place means for one launch of a worker on one target."""
+
+    def __init__(self, study: Path, facts: Facts, scratch: Path, mounted: Sequence[Path]) -> None:
+        self._study, self._home, self._on_host = study, Path.home(), facts.runtime == "host"
+        # A lock covers what is in the cache and in a container, and a build's uses what it made.
+        apart = [scratch, study / "results", study / ".snakemake", cache(), PACKAGE]
+        self._apart = _prefixes([*apart, *(folder.resolve() for folder in apart)])
+        self._visible = _prefixes(mounted) if facts.runtime in CONTAINERS else ("/",)
+        self._program_folders = set(search_path(facts.software))
+
+    def sort(self, events: Iterable[Observed]) -> Observation:
+        found = Observation({SEARCH_PATHS} if self._on_host else set())
+        accesses: dict[str, list[Access]] = collections.defaultdict(list)
+        for event in events:
+            found.gaps += event["gaps"]
+            for access, name in event["accesses"]:
+                if self._matters(name):
+                    accesses[name].append(access)
+        found.outputs = {Path(name) for name, own in accesses.items() if "written" in own}
+        files = set()
+        for name, own in accesses.items():
+            path = Path(name)
+            if "written" in own:
+                if {"read", "run"} & set(own[: own.index("written")]):
+                    found.gaps.append(f"it rewrites `{self._short(path)}`, which it also reads")
+            elif "listed" in own:
+                if not any(output.parent == path for output in found.outputs):
+                    found.uses.add(f"listing:{self._short(path)}")
+            elif "searched" in own:
+                found.searched.add(f"listing:{self._short(path)}")
+            elif os.path.isfile(name):  # noqa: PTH113
+                files.add(path)
+                if "run" in own and str(path.parent) in self._program_folders:
+                    found.uses.add(f"program:{path.name}")
+            elif not os.path.exists(name):  # noqa: PTH110
+                if str(path.parent) in self._program_folders:
+                    found.uses.add(f"program:{path.name}")
+                elif not _LOADER_SUBFOLDER.search(name):
+                    files.add(path)
+        found.uses |= self._file_uses(files, found.outputs)
+        found.gaps = list(dict.fromkeys(found.gaps))[:5]
+        return found
+
+    def _matters(self, name: str) -> bool:
+        inside = f"{name}/"
+        if inside.startswith(self._apart) or not inside.startswith(self._visible):
+            return False
+        nameable = name.isprintable() and len(os.fsencode(max(name.split("/"), key=len))) < 256
+        return nameable and not _NO_INPUT.search(name.removeprefix(f"{self._study}/"))
+
+    def _file_uses(self, files: set[Path], outputs: set[Path]) -> set[str]:
+        packages = {
+            file: Path(found[0])
+            for file in files
+            if (found := _PACKAGE.match(str(file)) or _STANDARD_LIBRARY.match(str(file)))
+        }
+        # Tools that list packages read the metadata of all, used or not.
+        uses = {f"installed:{self._short(p)}" for p in packages.values() if "-info" not in p.suffix}
+        files = files - packages.keys()
+        whole = {self._study, *self._study.parents, self._home, *self._home.parents}
+        for folder in _crowded(files) - whole - {p for file in outputs for p in file.parents}:
+            files = {file for file in files if not file.is_relative_to(folder)}
+            uses.add(f"{'file' if self._is_own(folder) else 'installed'}:{self._short(folder)}")
+        return uses | {
+            f"{'file' if self._is_own(f) else 'external'}:{self._short(f)}" for f in files
+        }
+
+    def _is_own(self, path: Path) -> bool:
+        """Tell whether a path is part of the study, and not of a tool that is installed in it."""
+        if not path.is_relative_to(self._study):
+            return False
+        top = self._study.joinpath(*path.relative_to(self._study).parts[:1])
+        try:
+            is_tool = top.name.startswith(".") or (top / "pyvenv.cfg").exists()
+            return not is_tool and (os.access(path, os.R_OK) or not path.exists())
+        except PermissionError:
+            return False
+
+    def _short(self, path: Path) -> str:
+        return short_path(path, self._study, self._home)
+
+
+def _prefixes(folders: Iterable[Path]) -> tuple[str, ...]:
+    return tuple(f"{folder}/" for folder in folders)
+
+
+def _crowded(files: set[Path]) -> set[Path]:
+    """Return the innermost folders that hold too many of the files to list."""
+    counts = collections.Counter(folder for file in files for folder in file.parents)
+    crowded = {folder for folder, count in counts.items() if count > MOST_FILES_IN_FOLDER}
+    return crowded - {folder.parent for folder in crowded}

@@ -1,0 +1,179 @@
+"""Turns a process's system calls into the files that it ran, read, listed and wrote."""
+
+import contextlib
+import ctypes
+import os
+import re
+import socket
+import stat
+import sys
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+
+from provenbench.model.events import Access, Observed
+from provenbench.worker.observation import seccomp
+from provenbench.worker.observation.seccomp import Call
+
+MOST_PATHS = 100_000
+_SLOWING_CALLS = 20_000  # pausing this many takes about a second
+_AT_FDCWD = -100
+# For each call, its paths: the access, the argument of the folder's descriptor, that of the path.
+_PATHS: dict[str, tuple[tuple[Access, int | None, int], ...]] = {
+    **dict.fromkeys(("stat", "lstat", "access"), (("examined", None, 0),)),
+    **dict.fromkeys(("fstatat", "statx", "faccessat", "faccessat2"), (("examined", 0, 1),)),
+    **dict.fromkeys(("creat", "truncate", "unlink"), (("written", None, 0),)),
+    "execve": (("run", None, 0),),
+    "execveat": (("run", 0, 1),),
+    "unlinkat": (("written", 0, 1),),
+    "rename": (("written", None, 0), ("written", None, 1)),
+    "renameat": (("written", 0, 1), ("written", 2, 3)),
+    "link": (("read", None, 0), ("written", None, 1)),
+    "linkat": (("read", 0, 1), ("written", 2, 3)),
+}
+_GAPS = {
+    "io_uring_setup": "it uses io_uring, which can open files unseen",
+    seccomp.FOREIGN: "it runs a program of another architecture",
+    **dict.fromkeys(("chroot", "pivot_root"), "it runs a program under another root folder"),
+}
+# Name look-ups, logs, displays and a GPU driver's own daemons do none of a program's work.
+_SYSTEM_SOCKET = re.compile(rb"nscd|/sss/|systemd|dbus|/bus$|/dev/log|X11|wayland|nvidia|munge")
+
+
+class Observer:
+    """Gathers the accesses of one case's processes.
+
+    A path within one of the `temporary` folders is reported as what it links to.
+    """
+
+    def __init__(self, temporary: Sequence[Path]) -> None:
+        self._temporary = tuple(f"{folder}/" for folder in temporary)
+        self._accesses: dict[tuple[Access, str], None] = {}
+        self._gaps: dict[str, None] = {}
+        self._calls = 0
+        self._privileged = self._listening = False
+        self._last_examined: dict[int, str] = {}
+        self._opened_after_examining: set[int] = set()
+
+    @property
+    def may_have_interfered(self) -> bool:
+        """Whether being observed could make the process fail: it lost a privilege, or much time."""
+        return self._privileged or self._calls > _SLOWING_CALLS
+
+    def follow(self, channel: socket.socket) -> threading.Thread:
+        """Follow the next process that calls `seccomp.install` on the channel's other end.
+
+        The thread ends once that process and its descendants have.
+        """
+        thread = threading.Thread(target=self._serve, args=(channel,), daemon=True)
+        thread.start()
+        return thread
+
+    def note_gap(self, why: str) -> None:
+        self._gaps[why] = None
+
+    def event(self) -> Observed:
+        return {"event": "observed", "accesses": [*self._accesses], "gaps": [*self._gaps]}
+
+    def _serve(self, channel: socket.socket) -> None:
+        try:
+            for call in seccomp.paused_calls(channel):
+                self._calls += 1
+                try:
+                    self._interpret(call)
+                except PermissionError:
+                    self.note_gap("this system does not let a process's memory be read")
+                except OSError:  # it has ended, or passed a bad address or descriptor
+                    continue
+        except seccomp.Unobservable as why:
+            self.note_gap(str(why))
+
+    def _interpret(self, call: Call) -> None:
+        if len(self._accesses) > MOST_PATHS:
+            self.note_gap(f"it uses over {MOST_PATHS:,} files")
+        elif call.name in _GAPS:
+            self.note_gap(_GAPS[call.name])
+        elif call.name == "listen":
+            self._listening = True
+        elif call.name == "connect":
+            if not self._listening and _is_server(call.memory(1, min(call.arguments[2], 128))):
+                self.note_gap("it connects to a server, whose files cannot be seen")
+        elif call.name == "getdents":
+            self._list(call)
+        elif call.name.startswith("open"):
+            self._open(call)
+        else:
+            for access, folder, index in _PATHS[call.name]:
+                if path := _path(call, folder, index):
+                    self._last_examined[call.thread] = path
+                    self._add(access, path)
+
+    def _open(self, call: Call) -> None:
+        folder, index = (None, 0) if call.name == "open" else (0, 1)
+        flags = call.arguments[index + 1]
+        if call.name == "openat2":
+            flags = int.from_bytes(call.memory(2, 8), sys.byteorder)
+        path = _path(call, folder, index)
+        self._opened_after_examining.discard(call.thread)
+        if self._last_examined.pop(call.thread, None) == path:
+            self._opened_after_examining.add(call.thread)
+        if flags & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL):
+            self._add("written", path)
+        else:
+            self._add("updated" if flags & os.O_RDWR else "read", path)
+
+    def _list(self, call: Call) -> None:
+        # Python's `import` lists each folder on its path, right after examining it.
+        program = Path(f"/proc/{call.thread}/exe").readlink().name
+        importing = call.thread in self._opened_after_examining and program.startswith("python")
+        self._add("searched" if importing else "listed", _descriptor_path(call, 0))
+
+    def _add(self, access: Access, path: str) -> None:
+        if path.startswith(self._temporary):
+            path = os.path.realpath(path)
+        if (access, path) in self._accesses or not path.startswith("/"):
+            return
+        if access == "read" and not os.path.lexists(path):
+            access = "examined"
+        self._accesses[access, path] = None
+        if access == "run":
+            with contextlib.suppress(OSError):
+                self._note_program(Path(path))
+
+    def _note_program(self, path: Path) -> None:
+        """Note a script's interpreter, which the kernel opens with no system call."""
+        mode = path.stat().st_mode
+        self._privileged |= bool(mode & (stat.S_ISUID | stat.S_ISGID))
+        self._privileged |= "security.capability" in os.listxattr(path)
+        if stat.S_ISREG(mode):
+            with path.open("rb") as file:
+                if line := re.match(rb"#!\s*(/[^\s\0]+)", file.readline(256)):
+                    self._add("run", os.fsdecode(line[1]))
+
+
+def _descriptor_path(call: Call, index: int | None) -> str:
+    descriptor = _AT_FDCWD if index is None else ctypes.c_int(call.arguments[index]).value
+    link = "cwd" if descriptor == _AT_FDCWD else f"fd/{descriptor}"
+    return str(Path(f"/proc/{call.thread}/{link}").readlink())
+
+
+def _path(call: Call, folder: int | None, index: int) -> str:
+    """Return the absolute path that a call names, or nothing if it names only a descriptor."""
+    path = os.fsdecode(call.memory(index, 4096).partition(b"\0")[0])
+    if not path:
+        return ""
+    if path[0] != "/":
+        path = f"{_descriptor_path(call, folder)}/{path}"
+    # Links stay, since one may be pointed elsewhere. Only `..` needs them followed.
+    head, up, rest = path.rpartition("/../")
+    path = os.path.normpath(f"{os.path.realpath(head + up)}/{rest}" if up else path)
+    return path.replace("//", "/")
+
+
+def _is_server(address: bytes) -> bool:
+    family = int.from_bytes(address[:2], sys.byteorder)
+    if family == socket.AF_UNIX:
+        path = address[2:].partition(b"\0")[0]
+        return os.path.exists(path) and not _SYSTEM_SOCKET.search(path)  # noqa: PTH110
+    port = int.from_bytes(address[2:4], "big")
+    return family in (socket.AF_INET, socket.AF_INET6) and port not in (0, 53)

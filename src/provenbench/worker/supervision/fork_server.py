@@ -1,0 +1,63 @@
+"""Forks a new measuring process for each case of a round.
+
+Cases share no floating-point mode, allocator state, thread pool or library, yet Python and numpy
+start only once. Every child must find the same state, so this process loads no driver and no
+workload, and does nothing between forks.
+"""
+
+import contextlib
+import gc
+import importlib
+import json
+import os
+import socket
+import sys
+from pathlib import Path
+
+from provenbench.model.events import emit
+from provenbench.model.job import PythonJob
+from provenbench.worker.discovery import software
+from provenbench.worker.observation import seccomp
+from provenbench.worker.supervision import children
+from provenbench.worker.supervision.process import measure_case
+
+
+def main(job_file: str, events: str, observer: str, *indices: str) -> None:
+    """`events` and `observer` are descriptors. The second is empty if nobody observes."""
+    for descriptor in filter(None, (events, observer)):
+        os.set_inheritable(int(descriptor), False)
+    pipe = os.fdopen(int(events), "w")
+    children.adopt_orphans()
+    job: PythonJob = json.loads(Path(job_file).read_text())
+    _preload(job)
+    for index in indices:
+        if not (child := os.fork()):
+            status = 1
+            try:
+                if observer:
+                    with socket.socket(fileno=int(observer)) as channel:
+                        seccomp.install(channel)
+                measure_case(job, int(index), pipe)
+                status = 0
+            except SystemExit as leaving:
+                status = leaving.code if isinstance(leaving.code, int) else 1
+            except BaseException:
+                sys.excepthook(*sys.exc_info())
+            finally:
+                os._exit(status)  # a driver's or a workload's threads must not keep it alive
+        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        children.end_all()
+        emit({"event": "exited", "status": status}, pipe)
+    os._exit(0)
+
+
+def _preload(job: PythonJob) -> None:
+    """Do what every case needs. It depends on the target alone, never on the cases."""
+    importlib.import_module("numpy.random")
+    importlib.import_module("provenbench.worker.backends.host")
+    software.packages()
+    software.library_version("blas")
+    if job["device"] and job["device"]["platform"] != "Vulkan":
+        with contextlib.suppress(ImportError):  # its drivers load when a platform is asked for
+            importlib.import_module("provenbench.worker.backends.opencl")
+    gc.freeze()

@@ -1,0 +1,209 @@
+"""What a command, a build or a Python workload uses is observed, and enters its key."""
+
+import os
+import socket
+import subprocess
+import sys
+
+import pytest
+from studies import HOST, POCL, SAXPY, TOOK, by, passed
+
+from provenbench.provenance import observed, versions
+from provenbench.provenance.probe import stored_probe
+from provenbench.records.planned import add_machine_uses, planned_cases
+
+LIBRARY = "int value(void) { return %d; }"
+MAIN = '#include <stdio.h>\nint value(void);\nint main(void) { printf("took %d ms", value()); }'
+
+
+def timed(*words, **more):
+    return {"command": list(map(str, words)), "metric": TOOK, "check": {"stdout": "took"}} | more
+
+
+def medians(study):
+    return {row["workload"]: row["median"] for row in passed(study.measure())}
+
+
+def compile_c(source, output, *flags):
+    subprocess.run(["gcc", "-xc", "-", "-o", output, *flags], input=source, text=True, check=True)
+
+
+@pytest.fixture
+def outside(tmp_path):
+    (tmp_path / "outside").mkdir()
+    return tmp_path / "outside"
+
+
+def test_change_behind_any_wrapper_reruns_the_case(study, outside):
+    def install(value):
+        compile_c(LIBRARY % value, outside / "libv.so", "-shared", "-fPIC")
+        (outside / "value").write_text(str(value))
+        study.write("pkg/core.py", f"VALUE = {value}" + "\n" * value)
+        (outside / "site-packages/other_name.py").write_text(f"VALUE = {value}" + "\n" * value)
+
+    (outside / "site-packages").mkdir()
+    install(1)
+    linking = [f"-L{outside}", "-lv", f"-Wl,-rpath,{outside}"]
+    compile_c(MAIN, outside / "prog", *linking)
+    study.write("main.c", MAIN)
+    study.write("pkg/__main__.py", "from .core import VALUE; print('took', VALUE, 'ms')")
+    installed = "import other_name; print('took', other_name.VALUE, 'ms')"
+    workloads = {
+        "wrapped": timed("env", "A=1", "nice", outside / "prog"),
+        "shell": timed("sh", "-c", f"cd {outside} && echo took $(cat ../outside/value) ms"),
+        "module": timed("env", "PYTHONPATH={study}", sys.executable, "-Sm", "pkg"),
+        "installed": timed(
+            "env", f"PYTHONPATH={outside}/site-packages", sys.executable, "-Sc", installed
+        ),
+        "built": timed("{build}/a.out", build={"command": ["gcc", "{study}/main.c", *linking]}),
+    }
+    assert medians(study.configure(workloads)) == dict.fromkeys(workloads, 1)
+    study.write("notes.txt", "unrelated")
+    (outside / "unrelated").touch()
+    (outside / "value").touch()
+    assert {row["status"] for row in study.rows()} == {"ok"}
+    install(2)
+    assert {row["status"] for row in study.rows()} == {"pending"}
+    assert medians(study) == dict.fromkeys(workloads, 2)
+
+
+def test_build_follows_its_headers_wherever_they_are(study, outside):
+    (outside / "value.h").write_text(LIBRARY % 1)
+    study.write("main.c", f"#include <value.h>\n{MAIN}")
+    study.write("Makefile", f"all:\n\tgcc -I{outside} {study.root}/main.c\n")
+    study.configure({"w": timed("{build}/a.out", build={"command": "make -f {study}/Makefile"})})
+    assert medians(study) == {"w": 1}
+    (outside / "value.h").write_text(LIBRARY % 2)
+    assert medians(study) == {"w": 2}
+
+
+def test_what_appears_or_is_found_elsewhere_reruns_the_case(study, outside, monkeypatch):
+    def tool(folder, value):
+        study.write(f"{folder}/tool", f"#!/bin/sh\necho took {value} ms\n")
+
+    tool("late", 1)
+    (outside / "a").touch()
+    monkeypatch.setenv("PATH", f"{study.root}/early:{study.root}/late:{os.environ['PATH']}")
+    workloads = {
+        "path": timed("sh", "-c", "tool"),
+        "optional": timed("sh", "-c", f"test -e {outside}/b && echo took 2 ms || echo took 1 ms"),
+        "listed": timed("sh", "-c", f"set -- {outside}/*; echo took $# ms"),
+    }
+    assert medians(study.configure(workloads)) == dict.fromkeys(workloads, 1)
+    tool("early", 2)
+    (outside / "b").touch()
+    assert medians(study) == dict.fromkeys(workloads, 2)
+    tool("other", 3)
+    monkeypatch.setenv("PATH", f"{study.root}/other:{os.environ['PATH']}")
+    assert medians(study)["path"] == 3 and len(study.records()) == 7
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(outside))
+    assert "LD_LIBRARY_PATH" in study.command("status").stdout
+
+
+def test_outputs_are_no_inputs_and_state_is_named(study):
+    study.write("count", "1\n")
+    workloads = {
+        "writes": timed("sh", "-c", "cd {study}; date +%N > out; cat out; echo took 1 ms"),
+        "keeps": timed("sh", "-c", "cd {study}; n=$(cat count); echo 1$n > count; echo took 1 ms"),
+    }
+    rows = by(passed(study.configure(workloads, protocol={"processes": 2}).measure()), "workload")
+    assert "dependencies" not in rows["writes"]["details"]
+    assert "dependencies=not all observed" in rows["keeps"]["details"]
+    said = study.command("status").stdout
+    assert "Up to date" in said and "keeps: a change" in said and "rewrites `count`" in said
+
+
+def test_a_server_is_said_to_be_unobserved(study):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        address = server.getsockname()
+        code = f"import socket; socket.create_connection({address}); print('took 1 ms')"
+        passed(study.configure({"w": timed(sys.executable, "-Sc", code)}).measure())
+    assert "connects to a server" in study.records()[0].about["unobserved"][0]
+
+
+def test_system_that_refuses_observation_still_measures_and_says_so(study):
+    """A process may have only one observer, so a sweep within an observed command has none."""
+    study.says("right, took 4 ms")
+    code = """
+        import os, pathlib, signal, socket, studies
+        from provenbench.worker.observation import seccomp
+
+        ours, theirs = socket.socketpair()
+        signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+        if os.fork():
+            list(seccomp.paused_calls(ours))
+        else:
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+            seccomp.install(theirs)
+            studies.StudyFolder(pathlib.Path.cwd()).measure()
+    """
+    variables = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    script = study.write("observed.py", code)
+    subprocess.run([sys.executable, script], cwd=study.root, env=variables, check=True)
+    [row] = passed(study.rows())
+    assert row["median"] == 4 and "not all observed" in row["details"]
+    assert "refuses seccomp" in study.records()[0].about["unobserved"][0]
+
+
+def test_many_files_are_kept_as_their_folder(study, outside, monkeypatch):
+    monkeypatch.setattr(observed, "MOST_FILES_IN_FOLDER", 20)
+    for number in range(30):
+        (outside / f"{number % 3}").mkdir(exist_ok=True)
+        (outside / f"{number % 3}/{number}").write_text("x")
+    study.configure({"w": timed("sh", "-c", f"echo took $(cat {outside}/*/* | wc -c) ms")})
+    assert medians(study) == {"w": 30}
+    assert not [use for use in study.records()[0].uses if use.endswith("/2/29")]
+    (outside / "2/29").write_text("xx")
+    assert medians(study) == {"w": 31}
+
+
+def test_linked_folder_under_files_counts(study, outside):
+    (outside / "a").write_text("one")
+    (study.root / "data").mkdir()
+    (study.root / "data/linked").symlink_to(outside)
+    (outside / "loop").symlink_to(study.root / "data")
+    passed(study.configure({"w": timed("echo", "took 1 ms", files="data")}).measure())
+    (outside / "a").write_text("two")
+    assert study.rows()[0]["status"] == "pending"
+
+
+def test_python_workload_follows_packages_and_subprocesses(study, outside):
+    module = outside / "site-packages/import_name/__init__.py"
+    module.parent.mkdir(parents=True)
+    module.write_text("FACTOR = 2")
+    (outside / "site-packages/dist_name-1.0.dist-info").mkdir()
+    (outside / "data").write_text("one")
+    reading = f"\n    import import_name, os; os.system('cat {outside}/data')"
+    study.write("saxpy.py", reading + SAXPY)
+    study.configure(targets={"cpu": HOST | {"env": {"PYTHONPATH": f"{outside}/site-packages"}}})
+    for path in (module, outside / "data"):
+        passed(study.measure())
+        path.write_text("FACTOR = 22")
+        assert study.rows()[0]["status"] == "pending"
+
+
+def test_another_machine_goes_by_the_probe(study, outside, monkeypatch):
+    def is_current_elsewhere(probe):
+        with monkeypatch.context() as patch:
+            patch.setattr(versions, "_machine_id", lambda: "the login node")
+            return bool(planned_cases(loaded, "cpu", loaded.workloads["w"], probe)[0].record)
+
+    (outside / "said").write_text("took 1 ms")
+    passed(study.configure({"w": timed("cat", outside / "said")}).measure())
+    (outside / "said").write_text("took 2 ms")
+    loaded = study.load()
+    probe = stored_probe(loaded, "cpu")
+    assert is_current_elsewhere(probe)
+    add_machine_uses(loaded, "cpu", probe)
+    assert not is_current_elsewhere(probe)
+
+
+@pytest.mark.parametrize("runtime", ["prefix", pytest.param("docker", marks=pytest.mark.system)])
+def test_observed_in_a_pinned_environment(study, runtime):
+    study.write("pkg/part.py", "V = 1")
+    code = "import sys; sys.path[0] = '{study}'; from pkg.part import V; print('took', V, 'ms')"
+    study.configure({"w": timed("python", "-c", code)}, {"t": POCL | {"runtime": runtime}})
+    assert medians(study) == {"w": 1}
+    assert "unobserved" not in study.records()[0].about
+    study.write("pkg/part.py", "V = 22")
+    assert medians(study) == {"w": 22}

@@ -1,0 +1,93 @@
+"""A command runs as it was declared: its input, its preparation, its locale and its children."""
+
+import shlex
+import subprocess
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pydantic import TypeAdapter, ValidationError
+from studies import HOST, TOOK, assert_no_figure, by, passed
+
+from provenbench.model.errors import Problem
+from provenbench.study.commands import Words
+from provenbench.worker.supervision import children
+
+split = TypeAdapter(Words).validate_python
+PLAIN = st.text("abc019._/", min_size=1, max_size=6)
+GAP = st.sampled_from(["", " "])
+
+
+def shell(script, **more):
+    return {"command": ["sh", "-c", script], "metric": TOOK, "check": {"stdout": "took"}} | more
+
+
+@given(PLAIN, GAP, st.sampled_from(["<", ">", ">>", "2>", "|", "||", "&&", "&", "&>"]), GAP, PLAIN)
+def test_shell_operator_is_refused_however_it_is_spaced(first, before, operator, after, second):
+    with pytest.raises(ValidationError, match="no shell runs this"):
+        split(f"prog {first}{before}{operator}{after}{second}")
+
+
+@given(st.lists(st.text(st.characters(exclude_characters="\xa0"), max_size=8), min_size=1))
+def test_quoted_words_arrive_as_typed(words):
+    assert split(shlex.join(words)) == words
+
+
+@pytest.mark.parametrize("word", ["--filter=a|b", "-d|", "http://h/?a&b", "sort<int>", "a;b"])
+def test_operator_within_a_value_is_text(word):
+    assert split(f"prog {word}") == ["prog", word]
+
+
+def test_stdin_is_read_by_every_process_and_enters_the_key(study):
+    study.write("in-3.txt", "a\nb\nc\n")
+    entry = shell("echo took $(wc -l) ms", stdin="in-{n}.txt", axes={"n": [3]})
+    passed(study.configure({"w": entry}, protocol={"processes": 2}).measure())
+    assert [p.samples["time"] for p in study.records()[0].processes] == [[3], [3]]
+    study.write("in-3.txt", "a\n")
+    assert study.measure()[0]["median"] == 1
+    with pytest.raises(Problem, match=r"stdin.*no such file.*in-4"):
+        study.configure({"w": entry | {"axes": {"n": [4]}}}).load()
+
+
+def test_prepare_runs_before_each_process(study):
+    prepare = ["sh", "-c", "echo >> {study}/log; echo took {n} ms > made"]
+    workloads = {
+        "w": shell("cat made", prepare=prepare, axes={"n": [5]}),
+        "piped": shell("cat", prepare=["sh", "-c", "echo took 6 ms > made"], stdin="made"),
+        "fails": shell("echo took 1 ms", prepare="false"),
+    }
+    rows = by(study.configure(workloads, protocol={"processes": 2}).measure(), "workload")
+    assert (rows["w"]["median"], rows["piped"]["median"]) == (5, 6)
+    assert (study.root / "log").read_text() == "\n" * 3
+    assert_no_figure(rows["fails"], "crashed", "the `prepare` command exited with status 1")
+    study.edit("config/config.yaml", "took 6", "took 7")
+    assert by(study.measure(), "workload")["piped"]["median"] == 7
+
+
+def test_locale_is_c_unless_the_target_says_otherwise(study, monkeypatch):
+    for name in ("LC_ALL", "LC_NUMERIC", "LANG"):
+        monkeypatch.setenv(name, "de_DE.UTF-8")
+    script = "echo took 1 ms; echo ${LC_ALL:-${LC_NUMERIC:-$LANG}} >> {study}/seen"
+    targets = {"plain": HOST, "own": HOST | {"env": {"LC_NUMERIC": "fr_FR"}}}
+    passed(study.configure({"w": shell(script)}, targets).measure())
+    assert (study.root / "seen").read_text().split() == ["C", "C", "fr_FR", "fr_FR"]
+
+
+def test_work_left_to_a_child_is_waited_for_and_a_server_is_named(study):
+    late = "(sleep 0.3; echo done > out) > /dev/null 2>&1 &"
+    workloads = {
+        "late": {"command": ["sh", "-c", late], "check": {"command": "grep done out"}},
+        "server": shell("sleep 900 & echo took 1 ms", protocol={"timeout": 2}),
+    }
+    rows = by(passed(study.configure(workloads).measure()), "workload")
+    assert rows["late"]["min"] >= 300 and "background=waited for" in rows["late"]["details"]
+    assert "background=killed" in rows["server"]["details"]
+
+
+@pytest.mark.parametrize("size", [0, 99_999, 100_000, 100_001, 700_000])
+def test_the_end_of_a_long_output_is_kept(tmp_path, size):
+    text = "".join(f"{number:09}\n" for number in range(80_000))[:size]
+    (tmp_path / "text").write_text(text)
+    with subprocess.Popen(["cat", tmp_path / "text"], stdout=subprocess.PIPE) as writer:
+        tail = children.Tail(writer.stdout, 100_000)
+        assert (tail.text(), tail.truncated) == (text[-100_000:], size > 100_000)
