@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from studies import HOST, POCL, SAXPY, TOOK, by, passed
+from studies import HOST, POCL, SAXPY, TOOK, assert_no_figure, by, passed
 
 from provenbench.provenance import observed, versions
 from provenbench.provenance.probe import stored_probe
@@ -68,10 +68,11 @@ def test_change_behind_any_wrapper_reruns_the_case(study, outside):
 
 
 def test_build_follows_its_headers_wherever_they_are(study, outside):
-    (outside / "value.h").write_text(LIBRARY % 1)
     study.write("main.c", f"#include <value.h>\n{MAIN}")
     study.write("Makefile", f"all:\n\tgcc -I{outside} {study.root}/main.c\n")
     study.configure({"w": timed("{build}/a.out", build={"command": "make -f {study}/Makefile"})})
+    assert_no_figure(study.measure()[0], "crashed", "the build")
+    (outside / "value.h").write_text(LIBRARY % 1)
     assert medians(study) == {"w": 1}
     (outside / "value.h").write_text(LIBRARY % 2)
     assert medians(study) == {"w": 2}

@@ -123,12 +123,7 @@ class Builder:
         seen = sorter.sort(event for event in events if event["event"] == "observed")
         places = {study.root: "{study}", started.scratch: "{scratch}", folder: "{build}"}
         event: BuildEnded = scrubbed(ended[0], places, study.config.targets[self._target].env)
-        uses = {
-            use: version
-            for use, version in self._versions().of(seen.uses).items()
-            # A compiler looks for each header in many folders. What it found is enough.
-            if version or event["failure"] or not use.startswith("external:")
-        }
+        uses = self._versions().of(seen.uses_if(failed=bool(event["failure"])))
         summary = BuildSummary(command=typed, commit=commit, compilers=event["compilers"])
         gaps = [f"the build: {gap}" for gap in seen.gaps]
         return Built(folder, uses | declared, summary, gaps, event["failure"])

@@ -27,6 +27,7 @@ _NO_INPUT = re.compile(
 _LOADER_SUBFOLDER = re.compile(
     r"/(glibc-hwcaps/[\w-]+|tls|haswell|avx512_1|x86_64|aarch64|atomics)(/[^/]+\.so[.\d]*)?$"
 )
+_HEADER = re.compile(r"/include/|\.(h|hh|hpp|cuh|tcc|gch|pch)$")
 _PACKAGE = re.compile(r".*/(site|dist)-packages/[^/]+")
 _STANDARD_LIBRARY = re.compile(r".*/lib(64)?/python3\.\d+t?(?=/)")
 
@@ -38,13 +39,21 @@ class Observation:
     uses: set[str] = field(default_factory=set)
     searched: set[str] = field(default_factory=set)
     """The listings of the folders in which Python looked for modules."""
+    missing_headers: set[str] = field(default_factory=set)
+    """A compiler looks for each header in many folders. They matter only if it found none."""
     outputs: set[Path] = field(default_factory=set)
     gaps: list[str] = field(default_factory=list)
     """Why it may depend on more."""
 
-    def uses_if(self, *, failed: bool) -> set[str]:
-        """A program that failed may have missed a module, which can appear in any folder."""
-        return self.uses | {use for use in self.searched if failed or use.endswith("-packages")}
+    def uses_if(self, *, failed: bool, imports: bool = True) -> set[str]:
+        """Return the uses. After a failure, they include all places where something was missed.
+
+        `imports` adds the folders in which a module that Python looked for could appear.
+        """
+        searched = {
+            use for use in self.searched if imports and (failed or use.endswith("-packages"))
+        }
+        return self.uses | searched | (self.missing_headers if failed else set())
 
 
 class PathSorter:
@@ -85,6 +94,8 @@ class PathSorter:
             elif not os.path.exists(name):  # noqa: PTH110
                 if str(path.parent) in self._program_folders:
                     found.uses.add(f"program:{path.name}")
+                elif _HEADER.search(name) and not path.is_relative_to(self._study):
+                    found.missing_headers.add(f"external:{self._short(path)}")
                 elif not _LOADER_SUBFOLDER.search(name):
                     files.add(path)
         found.uses |= self._file_uses(files, found.outputs)

@@ -107,7 +107,7 @@ class GroupRun:
     def _add_observed(self, draft: Draft, *, failed: bool) -> None:
         seen = self._observed.of(self._case)
         # A Python workload's own process reports the modules that it missed.
-        uses = seen.uses_if(failed=failed) if self._command else seen.uses
+        uses = seen.uses_if(failed=failed, imports=bool(self._command))
         for use, version in self._observed.first_versions(uses - draft.uses.keys()).items():
             draft.used(use, version)
 
