@@ -101,6 +101,22 @@ def test_what_appears_or_is_found_elsewhere_reruns_the_case(study, outside, monk
     assert "LD_LIBRARY_PATH" in study.command("status").stdout
 
 
+def test_link_that_leads_elsewhere_reruns_the_case(study, outside):
+    for value in "12":
+        (outside / value).mkdir()
+        (outside / value / "said").write_text(f"took {value} ms")
+    (outside / "now").symlink_to("1")
+    workloads = {
+        "through": timed("cat", outside / "now/said"),
+        "entered": timed("sh", "-c", f"cd {outside}/now && cat said"),
+        "resolved": timed("sh", "-c", f"cat $(readlink -f {outside}/now/said)"),
+    }
+    assert medians(study.configure(workloads)) == dict.fromkeys(workloads, 1)
+    (outside / "now").unlink()
+    (outside / "now").symlink_to("2")
+    assert medians(study) == dict.fromkeys(workloads, 2)
+
+
 def test_outputs_are_no_inputs_and_state_is_named(study):
     study.write("count", "1\n")
     workloads = {

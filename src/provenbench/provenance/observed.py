@@ -76,31 +76,38 @@ class PathSorter:
                 if self._matters(name):
                     accesses[name].append(access)
         found.outputs = {Path(name) for name, own in accesses.items() if "written" in own}
-        files = set()
-        for name, own in accesses.items():
-            path = Path(name)
-            if "written" in own:
-                if {"read", "run"} & set(own[: own.index("written")]):
-                    found.gaps.append(f"it rewrites `{self._short(path)}`, which it also reads")
-            elif "listed" in own:
-                if not any(output.parent == path for output in found.outputs):
-                    found.uses.add(f"listing:{self._short(path)}")
-            elif "searched" in own:
-                found.searched.add(f"listing:{self._short(path)}")
-            elif os.path.isfile(name):  # noqa: PTH113
-                files.add(path)
-                if "run" in own and str(path.parent) in self._program_folders:
-                    found.uses.add(f"program:{path.name}")
-            elif not os.path.exists(name):  # noqa: PTH110
-                if str(path.parent) in self._program_folders:
-                    found.uses.add(f"program:{path.name}")
-                elif _HEADER.search(name) and not path.is_relative_to(self._study):
-                    found.missing_headers.add(f"external:{self._short(path)}")
-                elif not _LOADER_SUBFOLDER.search(name):
-                    files.add(path)
+        files = {
+            path for name, own in accesses.items() if self._place(path := Path(name), own, found)
+        }
         found.uses |= self._file_uses(files, found.outputs)
         found.gaps = list(dict.fromkeys(found.gaps))[:5]
         return found
+
+    def _place(self, path: Path, accesses: list[Access], found: Observation) -> bool:
+        """Add to `found` what a path's accesses mean. Tell whether the path is an input file."""
+        name, short = str(path), self._short(path)
+        if "written" in accesses:
+            if {"read", "run"} & set(accesses[: accesses.index("written")]):
+                found.gaps.append(f"it rewrites `{short}`, which it also reads")
+            return False
+        is_file, is_missing = os.path.isfile(name), not os.path.exists(name)  # noqa: PTH110, PTH113
+        # What is then found through such a link is seen only under its real name.
+        if ("followed" in accesses or not (is_file or is_missing)) and os.path.realpath(
+            name
+        ) != name:
+            found.uses.add(f"link:{short}")
+        if str(path.parent) in self._program_folders and (is_missing or "run" in accesses):
+            found.uses.add(f"program:{path.name}")
+        elif "listed" in accesses:
+            if not any(output.parent == path for output in found.outputs):
+                found.uses.add(f"listing:{short}")
+        elif "searched" in accesses:
+            found.searched.add(f"listing:{short}")
+        elif is_missing and _HEADER.search(name) and not path.is_relative_to(self._study):
+            found.missing_headers.add(f"external:{short}")
+        elif is_missing:
+            return not _LOADER_SUBFOLDER.search(name)
+        return is_file and accesses != ["followed"]
 
     def _matters(self, name: str) -> bool:
         inside = f"{name}/"

@@ -11,11 +11,11 @@ from pathlib import Path
 
 from provenbench.files.digests import digest, files_under, path_digest
 from provenbench.model.facts import Software
-from provenbench.model.uses import SEARCH_PATHS
+from provenbench.model.uses import SEARCH_PATHS, short_path
 from provenbench.provenance import revisions
 
 _MACHINE, _PATH = "machine:id", "variables:PATH"
-_MACHINE_KINDS = ("external:", "installed:", "listing:", "program:")
+_MACHINE_KINDS = ("external:", "installed:", "link:", "listing:", "program:")
 # Where loaders, interpreters and compilers look for what they load.
 _SEARCH_VARIABLES = (
     *("LD_LIBRARY_PATH", "PYTHONPATH", "PYTHONHOME", "PERL5LIB", "RUBYLIB", "GEM_PATH"),
@@ -72,6 +72,9 @@ def version_now(use: str, study: Path, software: Software) -> str | None:
         return found and _without_home(found)
     if kind == "file":
         return path_digest(study / os.path.expanduser(name))  # noqa: PTH111
+    if kind == "link":
+        real = os.path.realpath(study / os.path.expanduser(name))  # noqa: PTH111
+        return short_path(Path(real), study, Path.home())
     if read := {"external": _external, "installed": _installed, "listing": _listing}.get(kind):
         with contextlib.suppress(OSError):  # what cannot be reached is missing
             return read(study / os.path.expanduser(name))  # noqa: PTH111

@@ -20,7 +20,7 @@ from provenbench.analysis.points import Point, grouped
 from provenbench.model.errors import Problem
 from provenbench.records.record import FAILURES, WITH_FIGURES, Record
 
-_OF_THE_MACHINE = ("external ", "installed ", "listing ", "variables ")
+_OF_THE_MACHINE = ("external ", "installed ", "link ", "listing ", "variables ")
 """The kinds of uses whose very names differ between two machines."""
 
 

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from provenbench.model.job import PythonJob
 from provenbench.model.measurement import Description, KernelBuild
-from provenbench.model.workload import Skip
+from provenbench.model.workload import Skip, Unavailable
 from provenbench.worker.backends import Backend, DeviceChanged, cuda, require_room
 from provenbench.worker.backends.sources import Sources
 from provenbench.worker.discovery import adapters
@@ -47,7 +47,7 @@ def _opened(name: str, rank: int, namesakes: int) -> Any:
     set_instance_extras(backends=["Vulkan"], flags=[])
     found = [a for a in wgpu.gpu.enumerate_adapters_sync() if a.info["device"] == name]
     if not found:
-        raise Skip(f"wgpu does not accept the Vulkan adapter {name}")
+        raise Unavailable(f"wgpu does not accept the Vulkan adapter {name}")
     if len(found) != namesakes:
         raise Skip(
             f"Vulkan lists {namesakes} adapters named {name} and wgpu lists {len(found)}, so the "

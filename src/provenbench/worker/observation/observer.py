@@ -23,6 +23,8 @@ _PATHS: dict[str, tuple[tuple[Access, int | None, int], ...]] = {
     **dict.fromkeys(("stat", "lstat", "access"), (("examined", None, 0),)),
     **dict.fromkeys(("fstatat", "statx", "faccessat", "faccessat2"), (("examined", 0, 1),)),
     **dict.fromkeys(("creat", "truncate", "unlink"), (("written", None, 0),)),
+    **dict.fromkeys(("chdir", "readlink"), (("followed", None, 0),)),
+    "readlinkat": (("followed", 0, 1),),
     "execve": (("run", None, 0),),
     "execveat": (("run", 0, 1),),
     "unlinkat": (("written", 0, 1),),
