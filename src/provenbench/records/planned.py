@@ -90,18 +90,23 @@ def add_machine_uses(study: Study, target: str, probe: Probe) -> None:
         facts.software |= Versions(study.root, facts.software).of(filter(belongs_to_machine, uses))
 
 
+def last_records(study: Study, cases: list[PlannedCase]) -> list[Record | None]:
+    """Return each case's newest record, current or not. All share a workload and target."""
+    records = Store(study.results).of(cases[0].target, cases[0].workload) if cases else []
+    last = {
+        digest(record.conditions.get("case")): record for record in sorted(records, key=age_order)
+    }
+    return [last.get(digest(planned.case.identity)) for planned in cases]
+
+
 def reasons_to_measure(study: Study, pending: list[PlannedCase], probe: Probe) -> list[str]:
     """Say what has changed since each case was last measured. All share a workload and target."""
     if not pending or probe.facts is None:
         return ["not measured yet"] * len(pending)
-    records = Store(study.results).of(pending[0].target, pending[0].workload)
-    last = {
-        digest(record.conditions.get("case")): record for record in sorted(records, key=age_order)
-    }
     reasons, versions = [], Versions(study.root, probe.facts.software)
-    for planned in pending:
+    for planned, record in zip(pending, last_records(study, pending), strict=True):
         changes = []
-        if record := last.get(digest(planned.case.identity)):
+        if record:
             uses = versions.updated(record.uses)
             changes = key.differences(record.conditions | record.uses, planned.conditions | uses)
         if len(changes) > _MOST_CHANGES:

@@ -6,7 +6,7 @@ from provenbench.files.layout import slug
 from provenbench.model.errors import Problem, suggest
 from provenbench.model.placeholders import names_in
 from provenbench.provenance.probe import Probe
-from provenbench.records.planned import PlannedCase, planned_cases
+from provenbench.records.planned import PlannedCase, last_records, planned_cases
 from provenbench.records.record import FAILURES
 from provenbench.records.store import Store
 from provenbench.study.cases import COMPARATOR_AXIS
@@ -44,7 +44,12 @@ def to_measure(
         return []
     cases = planned_cases(study, target, workload, probe)
     if request.retry_failed:
-        return [case for case in cases if case.record and case.record.status in FAILURES]
+        # Mending the cause of a failure often changes the key, so its record is no longer current.
+        return [
+            case
+            for case, last in zip(cases, last_records(study, cases), strict=True)
+            if (record := case.record or last) and record.status in FAILURES
+        ]
     if request.force or measure_output(target, workload) in request.forced_outputs:
         return cases
     if request.label is None:
