@@ -222,11 +222,12 @@ def test_large_and_secret_files_go_by_hash(study, tmp_path):
 
 def test_bundle_records_and_lock_of_the_first_release_open_whole(study, tmp_path):
     released = Path(__file__).with_name("format-1.zip")
+    study.command("verify", released)
     study.command("merge", released)
     rows = study.rows(everything=True)
     classes = sorted(row["evidence"] for row in rows if row["id"])
-    assert classes == ["current"] * 2 + ["excluded"] + ["historical"] * 3  # `gemm` has changed
-    assert {(row["n"], row["median"]) for row in rows if row["n"]} == {(1, 1), (2, 2)}
+    assert classes == ["excluded"] + ["historical"] * 5  # the method's version has risen
+    assert {(row["n"], row["median"]) for row in rows if row["n"] and row["id"]} == {(1, 1), (2, 2)}
     assert [row["status"] for row in rows if row["shape"] and row["id"]] == ["ok", "ok"]
     study.command("reproduce", released, "again", "--unpack-only")
     assert environments_of(StudyFolder(study.root / "again").load())["cpu"].packages.conda

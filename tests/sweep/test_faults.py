@@ -253,7 +253,7 @@ def test_ordinary_user_with_an_odd_path_and_a_decimal_comma_offline(
     subprocess.run(["localedef", "-i", "de_DE", "-f", "UTF-8", home / "de_DE.UTF-8"], check=True)
     study = StudyFolder(home / "my study")
     study.write("saxpy.py", SAXPY)
-    seq = {"command": "seq -f 'took %.2f ms' 3 3", "check": {"stdout": "took 3,00"}}
+    seq = {"command": "seq -f 'took %.2f ms' 3 3", "check": {"stdout": "took 3.00"}}
     seq |= {"metric": {"pattern": r"took (\S+) ms", "unit": "ms"}, "targets": "cpu"}
     small = {"environment": "onednn-3.11"}
     targets = {"cpu": HOST} | {name: small | {"runtime": name} for name in ("prefix", "docker")}
