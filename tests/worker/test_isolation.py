@@ -40,6 +40,27 @@ def test_every_case_starts_from_the_same_state(study):
     assert {state for _, state in lines} == {"0 1 False False False"}
 
 
+@pytest.mark.parametrize("uses_blas", [False, True])
+def test_small_reference_leaves_the_blas_pool_as_the_workload_did(study, uses_blas):
+    counting = f"""
+        import os, threadpoolctl
+
+        def counts():
+            return len(os.listdir("/proc/self/task")), threadpoolctl.threadpool_info()
+
+        def setup(self, device):
+            if {uses_blas}:
+                np.ones((300, 300)) @ np.ones((300, 300))
+            self.before = counts()
+
+        Saxpy.setup = setup
+        Saxpy.extra_columns = lambda self: {{"unchanged": int(counts() == self.before)}}
+    """
+    study.write("saxpy.py", textwrap.dedent(SAXPY) + textwrap.dedent(counting))
+    (row,) = passed(study.configure({"w": {"uses": "saxpy.py"}}).measure())
+    assert row["unchanged"] == 1
+
+
 def test_only_a_failure_that_the_key_explains_is_final(study):
     troubles = """
         import errno, os

@@ -1,5 +1,6 @@
 """The inputs that a case is tried on, and the reference's answers to them."""
 
+import contextlib
 import functools
 import itertools
 from collections.abc import Callable, Iterator, Mapping
@@ -7,16 +8,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import threadpoolctl
 from numpy.typing import NDArray
 
 from provenbench.model.workload import Workload
+from provenbench.worker.gate import blas_threads
 from provenbench.worker.gate.accuracy import SHORT_SUM, same_bits
 from provenbench.worker.gate.layouts import Layout
 
 Arrays = dict[str, NDArray[Any]]
-
-_thread_pools = functools.cache(threadpoolctl.ThreadpoolController)
 
 
 @dataclass
@@ -46,9 +45,7 @@ class Trial:
 
     @functools.cached_property
     def expected(self) -> Arrays:
-        # A BLAS's threads spin for a tenth of a second after use, and must be waited out before
-        # anything is timed. A small reference is done sooner without them.
-        with _thread_pools().limit(limits=None if self.is_large else 1, user_api="blas"):
+        with contextlib.nullcontext() if self.is_large else blas_threads.single_threaded():
             answer = self.workload.reference(**{n: widened(v) for n, v in self.inputs.items()})
         if not isinstance(answer, Mapping) or not answer:
             raise TypeError("`reference` must return a dict of outputs, by name")

@@ -8,6 +8,7 @@ workload, and does nothing between forks.
 import contextlib
 import gc
 import importlib
+import inspect
 import json
 import os
 import socket
@@ -20,6 +21,7 @@ from provenbench.worker.discovery import software
 from provenbench.worker.observation import seccomp
 from provenbench.worker.supervision import children
 from provenbench.worker.supervision.process import measure_case
+from provenbench.worker.timing import caches
 
 
 def main(job_file: str, events: str, observer: str, *indices: str) -> None:
@@ -57,6 +59,8 @@ def _preload(job: PythonJob) -> None:
     importlib.import_module("provenbench.worker.backends.host")
     software.packages()
     software.library_version("blas")
+    caches.host_cache_bytes()
+    inspect.getsource(_preload)  # compiles the tokenizer, which a reference's digest needs
     if job["device"] and job["device"]["platform"] != "Vulkan":
         with contextlib.suppress(ImportError):  # its drivers load when a platform is asked for
             importlib.import_module("provenbench.worker.backends.opencl")

@@ -204,8 +204,8 @@ def _block(
 def settle() -> None:
     """Wait for this process's other threads to rest.
 
-    After a reference or an earlier case, a BLAS's threads spin. They would take cores from a CPU
-    device, and not from the BLAS that it is being compared with.
+    After a reference, a BLAS's threads spin. They would take cores from a CPU device, and not from
+    the BLAS that it is being compared with.
     """
     give_up = time.perf_counter() + 0.3
     while time.perf_counter() < give_up:
