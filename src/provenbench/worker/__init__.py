@@ -6,5 +6,5 @@ It imports only the standard library, numpy, threadpoolctl and a back end's own 
 METHOD = 2
 """Part of every key. Raise it when a change to the gate or the clock could change a result."""
 
-METHOD_DIGEST = "72618dc9d9cb062d"
+METHOD_DIGEST = "d8542c2052151ba6"
 """Their code when that was last decided. tests/worker/test_method.py fails once it differs."""
