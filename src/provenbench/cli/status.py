@@ -49,7 +49,8 @@ def status(folder: StudyFolder, /, **asked: Any) -> None:
         elif probe.absent:
             click.echo(f"{target}: absent, and its results stay: {probe.absent}")
         for workload in workloads:
-            cases = plan.to_measure(study, target, workload, probe, request)
+            every = planned_cases(study, target, workload, probe)
+            cases = plan.due_among(every, study, target, workload, request) if probe.ready else []
             reasons = reasons_to_measure(study, cases, probe)
             lines += [
                 [target, workload.name, planned.case.name, reason]
@@ -57,7 +58,7 @@ def status(folder: StudyFolder, /, **asked: Any) -> None:
             ]
             unobserved += [
                 f"{target}: {workload.name}: a change to what it uses may go unnoticed, since {gap}"
-                for planned in planned_cases(study, target, workload, probe)
+                for planned in every
                 if planned.record
                 for gap in planned.record.about.get("unobserved", [])
             ]

@@ -14,7 +14,7 @@ from provenbench.programs.builds import Built
 from provenbench.programs.checking import check_run
 from provenbench.programs.dependencies import Axes, case_uses
 from provenbench.provenance.probe import Facts
-from provenbench.provenance.versions import version_now
+from provenbench.provenance.versions import Versions
 from provenbench.study.loading import StudyWorkload
 from provenbench.worker.supervision.command_cases import is_locale_variable
 
@@ -119,7 +119,7 @@ class CommandGroup:
         return seen or created or self._changes[case, use] == self._runs[case]
 
     def _versions(self, uses: set[str]) -> dict[str, str | None]:
-        return {use: version_now(use, self._root, self._facts.software) for use in sorted(uses)}
+        return Versions(self._root, self._facts.software).of(uses)
 
     def _hint(self, axes: Axes) -> str:
         entry = self._workload.entry

@@ -40,13 +40,20 @@ def _from_sysfs(pci: str) -> Iterator[tuple[str, int | str | None]]:
         yield "overdrive", digest(table)[:12]
 
 
+def nvml_card(pci: str) -> Any:
+    """Return NVML's handle of a card, or None if NVML or the card is not there."""
+    import pynvml
+
+    with contextlib.suppress(pynvml.NVMLError):
+        pynvml.nvmlInit()
+        return pynvml.nvmlDeviceGetHandleByPciBusId(pci)
+    return None
+
+
 def _from_nvml(pci: str) -> Iterator[tuple[str, int | None]]:
     import pynvml as nvml
 
-    try:
-        nvml.nvmlInit()
-        card = nvml.nvmlDeviceGetHandleByPciBusId(pci)
-    except nvml.NVMLError:
+    if (card := nvml_card(pci)) is None:
         return
 
     def ask(name: str, *arguments: int) -> Any:

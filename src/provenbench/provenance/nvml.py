@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 
 from provenbench.model.errors import MachineFault
 from provenbench.model.facts import Device, GpuReading
-from provenbench.provenance.card_settings import settings_of
+from provenbench.provenance.card_settings import nvml_card, settings_of
 
 # NVML's fields that count the nanoseconds of a lowered clock, less the harmless reasons: idleness
 # and the user's settings. Its flags tell only of the moment, and after a case the card is idle.
@@ -29,10 +29,7 @@ class Sensors:
         if device and "nvidia" in device["vendor"].lower() and device["pci"]:
             import pynvml
 
-            self._nvml = pynvml
-            with contextlib.suppress(pynvml.NVMLError):
-                pynvml.nvmlInit()
-                self._card = pynvml.nvmlDeviceGetHandleByPciBusId(device["pci"])
+            self._nvml, self._card = pynvml, nvml_card(device["pci"])
 
     def begin(self) -> None:
         if self._card:

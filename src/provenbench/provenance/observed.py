@@ -92,9 +92,8 @@ class PathSorter:
             return False
         is_file, is_missing = os.path.isfile(name), not os.path.exists(name)  # noqa: PTH110, PTH113
         # What is then found through such a link is seen only under its real name.
-        if ("followed" in accesses or not (is_file or is_missing)) and os.path.realpath(
-            name
-        ) != name:
+        leads_on = "followed" in accesses or not (is_file or is_missing)
+        if leads_on and os.path.realpath(name) != name:
             found.uses.add(f"link:{short}")
         if str(path.parent) in self._program_folders and (is_missing or "run" in accesses):
             found.uses.add(f"program:{path.name}")

@@ -6,7 +6,7 @@ from pathlib import Path
 from provenbench.model.events import Observed
 from provenbench.model.facts import Software
 from provenbench.provenance.observed import Observation, PathSorter
-from provenbench.provenance.versions import Versions, version_now
+from provenbench.provenance.versions import Versions
 
 
 class ObservedUses:
@@ -35,4 +35,4 @@ class ObservedUses:
     def last_versions(self, case: int) -> dict[str, str | None]:
         """Read the case's files again, to see whether one changed between its processes."""
         files = (use for use in self.of(case).uses if use.startswith(("file:", "external:")))
-        return {use: version_now(use, self._study, self._software) for use in files}
+        return Versions(self._study, self._software).of(files)

@@ -15,7 +15,7 @@ from provenbench.sweep import workfiles
 from provenbench.sweep.request import Request
 
 GROUP_CASES = 48
-"""The most cases that share processes. It bounds how long a job holds its machine."""
+"""The most cases that are interleaved. It bounds how long a job holds its machine."""
 
 
 def check_request(study: Study, request: Request) -> None:
@@ -43,6 +43,13 @@ def to_measure(
     if not probe.ready:
         return []
     cases = planned_cases(study, target, workload, probe)
+    return due_among(cases, study, target, workload, request)
+
+
+def due_among(
+    cases: list[PlannedCase], study: Study, target: str, workload: StudyWorkload, request: Request
+) -> list[PlannedCase]:
+    """Do what `to_measure` does, for cases that are planned already."""
     if request.retry_failed:
         # Mending the cause of a failure often changes the key, so its record is no longer current.
         return [

@@ -59,8 +59,6 @@ def judge_ratios(pairs: Sequence[Pair], threshold: float = THRESHOLD) -> list[Ra
     """Judge each pair by Welch's interval on the logarithms, widened for drift."""
     if not pairs:
         return []
-    from scipy.special import stdtrit  # slow to load, and a report of one target needs none
-
     frame = pd.DataFrame(pairs, dtype=object)
     # The index is 2n for the processes of pair n's baseline, and 2n + 1 for its candidate's.
     values = pd.Series(frame[["a", "b"]].to_numpy().ravel()).explode().astype(float)
@@ -69,15 +67,12 @@ def judge_ratios(pairs: Sequence[Pair], threshold: float = THRESHOLD) -> list[Ra
     logs = _without_outliers(pd.Series(np.log(values.where(values > 0, 1))))
     count, mean, variance = _by_pair(logs, "size", "mean", "var")
 
-    centre, shift, squares = mean[1] - mean[0], np.log(ratio), variance / count
-    weights = (squares**2 / (count - 1)).sum(axis=0)
-    freedom = np.divide(squares.sum(axis=0) ** 2, weights, np.ones(len(pairs)), where=weights > 0)
+    centre, shift = mean[1] - mean[0], np.log(ratio)
     least, most = (sds * np.sqrt(variance.mean(axis=0)) for sds in DRIFT_SDS)
     allowance = np.nan_to_num(np.clip(frame["drift"].to_numpy(float, na_value=np.nan), least, most))
 
     def interval(risk: _Floats | float, allowance: _Floats | float) -> tuple[_Floats, _Floats]:
-        reach = stdtrit(freedom, 1 - risk / 2) * np.sqrt(squares.sum(axis=0)) + allowance
-        reach = np.minimum(reach, 100)
+        reach = np.minimum(_welch_reach(variance, count, risk) + allowance, 100)
         return np.minimum(shift, centre - reach), np.maximum(shift, centre + reach)
 
     low, high = interval(0.05 / frame["cases"].to_numpy(float), allowance)
@@ -99,8 +94,6 @@ def judge_ratios(pairs: Sequence[Pair], threshold: float = THRESHOLD) -> list[Ra
 
 def judge_difference(pair: Pair, threshold: float = THRESHOLD) -> Ratio:
     """Judge figures that reach zero, and so have no logarithm, by Welch's interval on B − A."""
-    from scipy.special import stdtrit
-
     a, b = np.array(pair.a, float), np.array(pair.b, float)
     middle_a, middle_b = float(np.median(a)), float(np.median(b))
     ratio = middle_b / middle_a if middle_a > 0 and middle_b >= 0 else None
@@ -108,10 +101,8 @@ def judge_difference(pair: Pair, threshold: float = THRESHOLD) -> Ratio:
         return Ratio(ratio, verdict="same")
     if min(a.size, b.size) < 2 or not pair.better:
         return Ratio()
-    squares = np.array([side.var(ddof=1) / side.size for side in (a, b)])
-    weights = squares[0] ** 2 / (a.size - 1) + squares[1] ** 2 / (b.size - 1)
-    freedom = squares.sum() ** 2 / weights if weights else 1
-    reach = stdtrit(freedom, 1 - 0.025 / pair.cases) * math.sqrt(squares.sum())
+    variance, count = np.array([a.var(ddof=1), b.var(ddof=1)]), np.array([a.size, b.size], float)
+    reach = _welch_reach(variance, count, 0.05 / pair.cases)
     # However much one side scatters, its ratio to a side that is always zero excludes 1.
     from_zero = not (a.any() and b.any()) and (a.max() < b.min() or b.max() < a.min())
     apart = from_zero or abs(b.mean() - a.mean()) > reach
@@ -119,6 +110,16 @@ def judge_difference(pair: Pair, threshold: float = THRESHOLD) -> Ratio:
         return Ratio(ratio, verdict="inconclusive")
     improves = (middle_b < middle_a) == (pair.better == "lower")
     return Ratio(ratio, verdict="better" if improves else "worse")
+
+
+def _welch_reach(variance: _Floats, count: _Floats, risk: _Floats | float) -> _Floats:
+    """Return half of Welch's interval on a difference of means. The first axis is A and B."""
+    from scipy.special import stdtrit  # slow to load, and a report of one target needs none
+
+    squares = variance / count
+    total, weights = squares.sum(axis=0), (squares**2 / (count - 1)).sum(axis=0)
+    freedom = np.divide(total**2, weights, np.ones_like(total), where=weights > 0)
+    return np.asarray(stdtrit(freedom, 1 - risk / 2) * np.sqrt(total))
 
 
 def _by_pair(values: pd.Series, *statistics: str) -> list[_Floats]:
