@@ -2,6 +2,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from provenbench.worker.backends import host
+from provenbench.worker.gate.guards import Guarded
 from provenbench.worker.gate.layouts import Layout
 
 
@@ -18,8 +20,7 @@ def views(draw):
 
 @given(views())
 def test_new_array_lies_as_the_view_does(view):
-    layout = Layout.of(view)
-    array = layout.empty()
+    array = Guarded(host.Device(), Layout.of(view)).array
     np.copyto(array, view.copy())
     assert (array.strides, array.ctypes.data % 64) == (view.strides, view.ctypes.data % 64)
     assert np.array_equal(array, view) and not np.shares_memory(array, view)

@@ -16,14 +16,16 @@ LEARNING = """
             is_later = mark.exists()
             mark.touch()
 
-            def time(call):
+            from provenbench.worker.timing.clocks import Clock
+
+            def time(clock, call):
                 call()
                 if self.way == "once" and is_later:
                     return 2.0  # too long for new inputs to be tried
                 learnt = self.way in ("learns", "once") and self.repeats > 1
                 disturbed = self.way == "noisy" and noise.random() < 0.1
                 return 0.01 if learnt else 0.09 if disturbed else 0.014
-            device.time = time
+            Clock.time = time
 
         def run(self, x, y, out):
             self.repeats = self.repeats + 1 if x[0] == self.last else 0

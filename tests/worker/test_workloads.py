@@ -101,7 +101,7 @@ FORMS = {
     "returns-integers": (INTEGERS, "{'y': x}", "return {'y': x}", "", "wrong", "`y[...] = result`"),
     "returns-in-place": (FLOATS, "{'x': 3 * x}", "return 3 * x", "", "wrong", "returns a result"),
     "returns-too": (*COPY, "return np.add(x, 1, out=y)", "", "wrong", "times the bound"),
-    "takes-no-output": (FLOATS, "{'z': x}", "return x", "", "crashed", "no argument for the out"),
+    "takes-no-output": (FLOATS, "{'z': x}", "pass", "", "wrong", "no argument for the out"),
     "small-values-lost": (
         FLOATS,
         "{'y': np.exp(10 * np.tanh(x))}",

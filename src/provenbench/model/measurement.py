@@ -55,6 +55,7 @@ class Description(TypedDict, total=False):
     reference: str | None  # a digest of what the answers were checked against
     bounds: dict[str, float]
     cache: CacheState
+    checked_on: Literal["host", "device"]
     method: str  # how the time was read, if not by the harness's clock around a call
     columns: dict[str, float]
     details: dict[str, Value]
@@ -81,6 +82,9 @@ class Measurement(TypedDict, total=False):
     first_call_ms: float
     repeat_gain: float | None  # a call's time on new inputs, over that on repeated ones
     error_over_bound: float | None
+    peak_memory_bytes: int | None
+    retaken: int  # samples that were dropped for a lowered GPU clock
+    lowered_clock: bool  # whether some had to be kept
     seed: int
     about: Description
 

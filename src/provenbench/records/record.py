@@ -35,6 +35,11 @@ class Process(Stored):
     repeat_gain: float | None = None
     """A call's time on new inputs, over that on repeated ones."""
     error_over_bound: float | None = None
+    peak_memory_bytes: int | None = None
+    retaken: int | None = None
+    """How many samples were dropped because a GPU's clock was lowered."""
+    lowered_clock: bool | None = None
+    """Whether samples under a lowered clock had to be kept."""
     seed: int | None = None
     load: float | None = None
     """The machine's load average over the last minute."""

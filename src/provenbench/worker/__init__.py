@@ -3,8 +3,8 @@
 It imports only the standard library, numpy, threadpoolctl and a back end's own library.
 """
 
-METHOD = 2
+METHOD = 3
 """Part of every key. Raise it when a change to the gate or the clock could change a result."""
 
-METHOD_DIGEST = "d8542c2052151ba6"
+METHOD_DIGEST = "dad29e5b0815d2ce"
 """Their code when that was last decided. tests/worker/test_method.py fails once it differs."""

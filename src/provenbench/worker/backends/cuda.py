@@ -1,113 +1,153 @@
-"""The `cuda` back end, for NVIDIA's own libraries: the target's card, through the driver's API."""
+"""The `cuda` back end, for NVIDIA's own libraries, and what PyTorch and CuPy share with it."""
 
-import contextlib
-import ctypes
 import functools
-from collections.abc import Callable, Sequence
-from ctypes import byref, c_int, c_size_t, c_void_p
-from time import perf_counter_ns
+from collections.abc import Sequence
+from ctypes import byref, c_size_t, c_void_p
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from provenbench.files.digests import digest
 from provenbench.model.job import PythonJob
-from provenbench.model.workload import Skip, Unavailable
-from provenbench.worker.backends import Backend, DeviceChanged, require_room
+from provenbench.worker.backends import Backend, cuda_driver, nvml, require_room
+from provenbench.worker.backends.cuda_clock import CudaClock
+from provenbench.worker.backends.cuda_driver import attribute, driver, driver_call, made
+from provenbench.worker.backends.kernels import GROUP, Kernels, portable_source
+from provenbench.worker.discovery import software
 from provenbench.worker.discovery.tracking import Tracker
-
-_OUT_OF_MEMORY, _L2_CACHE_SIZE, _CAPABILITY = 2, 38, (75, 76)
-
-
-@functools.cache
-def _driver() -> ctypes.CDLL:
-    try:
-        driver = ctypes.CDLL("libcuda.so.1")
-    except OSError:
-        raise Skip("NVIDIA's CUDA driver is not in this environment") from None
-    if status := driver.cuInit(0):
-        raise Unavailable(f"NVIDIA's CUDA driver does not start (status {status})")
-    return driver
+from provenbench.worker.gate.layouts import Layout
+from provenbench.worker.timing.clocks import Clock
 
 
-def driver_call(name: str, *arguments: Any) -> None:
-    if status := getattr(_driver(), name)(*arguments):
-        error = MemoryError if status == _OUT_OF_MEMORY else RuntimeError
-        raise error(f"{name} returned CUDA's status {status}")
+def opened(job: PythonJob, tracker: Tracker) -> "Device":
+    return Device(cuda_driver.card_of(job["device"]))
 
 
-def _card(pci: str) -> c_int:
-    card = c_int()
-    if _driver().cuDeviceGetByPCIBusId(byref(card), pci.encode()):
-        raise DeviceChanged(f"CUDA sees no card at {pci}, where the probe found one")
-    return card
+class OnCard(Backend):
+    """A card's primary context, with its clock and the gate's kernels."""
 
+    on_host = False
+    stream: c_void_p | None = None
 
-def _attribute(pci: str, number: int) -> int:
-    value = c_int()
-    driver_call("cuDeviceGetAttribute", byref(value), number, _card(pci))
-    return value.value
-
-
-def second_level_bytes(pci: str | None) -> int | None:
-    """Return the size of the L2 cache, if the card at this address is NVIDIA's."""
-    with contextlib.suppress(Skip, DeviceChanged):
-        return _attribute(pci or "", _L2_CACHE_SIZE) or None
-    return None
-
-
-@functools.cache
-def _stream(pci: str) -> c_void_p:
-    context, stream = c_void_p(), c_void_p()
-    driver_call("cuDevicePrimaryCtxRetain", byref(context), _card(pci))
-    driver_call("cuCtxSetCurrent", context)
-    driver_call("cuStreamCreate", byref(stream), 0)
-    return stream
-
-
-class Array:
-    def __init__(self, like: NDArray[Any]) -> None:
-        self.shape, self.dtype, self.nbytes = like.shape, like.dtype, like.nbytes
-        self.pointer = c_void_p()
-        driver_call("cuMemAlloc_v2", byref(self.pointer), c_size_t(like.nbytes or 1))
-
-    def __del__(self) -> None:
-        _driver().cuMemFree_v2(self.pointer)
-
-
-class Device(Backend):
-    # Events around a call would count the library's own time on the host as the device's.
-    has_clock, on_host = False, False
-
-    def __init__(self, job: PythonJob, tracker: Tracker) -> None:
-        super().__init__(job, tracker)
-        device = job["device"]
-        if (
-            device is None
-            or "NVIDIA" not in device["platform"] + device["name"]
-            or not device["pci"]
-        ):
-            raise Skip("it needs an NVIDIA GPU, and this target has none")
-        self.stream = _stream(device["pci"])
-        self.cache_bytes = second_level_bytes(device["pci"])
-        self.capability = "".join(str(_attribute(device["pci"], n)) for n in _CAPABILITY)
+    def __init__(self, card: int) -> None:
+        Backend.__init__(self)
+        self._card, self._context = card, made("cuDevicePrimaryCtxRetain", card)
+        driver_call("cuCtxSetCurrent", self._context)
+        self.cache_bytes = attribute(card, cuda_driver.L2_CACHE_BYTES) or None
+        self.capability = "".join(str(attribute(card, n)) for n in cuda_driver.CAPABILITY)
         total = c_size_t()
-        driver_call("cuDeviceTotalMem_v2", byref(total), _card(device["pci"]))
+        driver_call("cuDeviceTotalMem_v2", byref(total), card)
         self.info = {"memory_bytes": total.value, "max_allocation_bytes": total.value, "fp64": True}
+
+    def address(self, array: Any) -> int:
+        raise NotImplementedError
+
+    def identity(self) -> tuple[str | None, str]:
+        return cuda_driver.text_of("cuDeviceGetName", self._card), nvml.driver_version() or "none"
+
+    def new_clock(self) -> Clock:
+        return CudaClock(self._card, self._context, self.stream)
+
+    def wait(self) -> None:
+        driver_call("cuCtxSynchronize")
 
     def check_buffers(self, sizes_bytes: Sequence[int]) -> None:
         require_room(sizes_bytes, self.info["max_allocation_bytes"], self.info["memory_bytes"])
 
     def check_room(self, arrays: Sequence[NDArray[Any]]) -> None:
-        self.check_buffers([array.nbytes for array in arrays])
+        self.check_buffers([Layout.of(array).on_device(array.nbytes) for array in arrays])
 
-    def allocate(self, like: NDArray[Any], *, output: bool) -> Array:
+    def write_bytes(self, array: Any, start: int, data: NDArray[Any]) -> None:
+        to = c_void_p(self.address(array) + start)
+        driver_call("cuCtxSynchronize")
+        driver_call("cuMemcpyHtoD_v2", to, c_void_p(data.ctypes.data), c_size_t(data.nbytes))
+        driver_call("cuCtxSynchronize")
+
+    def read_bytes(self, array: Any, start: int, count: int) -> NDArray[np.uint8]:
+        self._read(array, start, data := np.empty(count, np.uint8))
+        return data
+
+    def _read(self, array: Any, start: int, into: NDArray[Any]) -> None:
+        source = c_void_p(self.address(array) + start)
+        driver_call("cuCtxSynchronize")
+        driver_call("cuMemcpyDtoH_v2", c_void_p(into.ctypes.data), source, c_size_t(into.nbytes))
+
+    def extent(self, array: Any) -> tuple[object, int, int]:
+        layout = self.layout_of(array)
+        lowest = self.address(array) - layout.backward_bytes
+        return None, lowest, lowest + layout.on_device(layout.span_bytes)
+
+    def kernels(self, stem: Path) -> Kernels | None:
+        if not (module := _module(stem, self._card, self.capability, self.scratch)):
+            return None
+        kernel = functools.cache(lambda name: made("cuModuleGetFunction", module, name.encode()))
+
+        def launch(name: str, groups: int, *arguments: Any) -> None:
+            words = (
+                a if isinstance(a, np.generic) else np.uint64(self.address(a)) for a in arguments
+            )
+            driver_call("cuCtxSynchronize")
+            cuda_driver.launch(kernel(name), groups, GROUP, None, *(w.tobytes() for w in words))
+
+        return Kernels(launch, has_fp64=True)
+
+
+@functools.cache
+def _module(stem: Path, card: int, capability: str, scratch: Path | None) -> c_void_p | None:
+    """Build a file of kernels once for a job. Return None without an NVRTC that fits the card."""
+    source = portable_source(stem, fp64=True)
+    kept = scratch and scratch / f"{digest(source)}.cubin"
+    if kept and kept.exists():
+        return made("cuModuleLoadData", kept.read_bytes())
+    if not (nvrtc := software.load_library("nvrtc")):
+        return None
+    try:
+        binary = cuda_driver.compiled(nvrtc, source.encode(), stem.name, [f"-arch=sm_{capability}"])
+        module = made("cuModuleLoadData", binary)
+    except RuntimeError:
+        return None
+    if kept:
+        kept.write_bytes(binary)
+    return module
+
+
+class Array:
+    """Memory on the card: its own, or a part of a `block`."""
+
+    def __init__(self, like: NDArray[Any], block: "Array | None" = None, start: int = 0) -> None:
+        self.shape, self.dtype, self.nbytes = like.shape, like.dtype, like.nbytes
+        self.strides, self._block = like.strides, block
+        self.pointer: c_void_p = c_void_p(start + (block.pointer.value or 0) if block else None)
+        if not block:
+            driver_call("cuMemAlloc_v2", byref(self.pointer), c_size_t(like.nbytes or 1))
+
+    def __del__(self) -> None:
+        if not self._block:
+            driver().cuMemFree_v2(self.pointer)
+
+
+class Device(OnCard):
+    def __init__(self, card: int) -> None:
+        super().__init__(card)
+        self.stream = made("cuStreamCreate", 0)
+        self._pci = cuda_driver.text_of("cuDeviceGetPCIBusId", card)
+
+    def used_bytes(self) -> int | None:
+        return nvml.used_bytes(self._pci)
+
+    def address(self, array: Array) -> int:
+        return array.pointer.value or 0
+
+    def allocate(self, like: NDArray[Any], *, output: bool = False) -> Array:
         return Array(like)
 
+    def view(self, block: Array, start: int, layout: Layout) -> Array:
+        return Array(layout.dense(), block, start)
+
     def write(self, array: Array, values: NDArray[Any]) -> None:
-        driver_call(
-            "cuMemcpyHtoD_v2", array.pointer, c_void_p(values.ctypes.data), c_size_t(array.nbytes)
-        )
+        self.write_bytes(array, 0, values)
 
     def fill(self, array: Array, value: Any) -> None:
         # A word of ones is NaN in every floating type, and any other poison repeats one byte.
@@ -118,35 +158,10 @@ class Device(Backend):
         driver_call("cuMemcpyDtoD_v2", to.pointer, array.pointer, c_size_t(array.nbytes))
 
     def read(self, array: Array, into: NDArray[Any]) -> None:
-        driver_call(
-            "cuMemcpyDtoH_v2", c_void_p(into.ctypes.data), array.pointer, c_size_t(array.nbytes)
-        )
+        self._read(array, 0, into)
 
-    def wait(self) -> None:
-        driver_call("cuCtxSynchronize")
+    def holds(self, value: object) -> bool:
+        return isinstance(value, Array)
 
-    def time(self, call: Callable[[], object]) -> float:
-        finish = _driver().cuCtxSynchronize  # every stream, so no work can outlive the clock
-        driver_call("cuCtxSynchronize")
-        start = perf_counter_ns()
-        call()
-        failed = finish()
-        wall_ms = (perf_counter_ns() - start) / 1e6
-        if failed:
-            raise RuntimeError(f"the GPU's work ended with CUDA's status {failed}")
-        return wall_ms
-
-    def time_on_device(self, call: Callable[[], object], *, hold: bool) -> tuple[float, float]:
-        """Time a long run between two events. The host's delay before a launch is counted too."""
-        events, elapsed_ms = (c_void_p(), c_void_p()), ctypes.c_float()
-        for event in events:
-            driver_call("cuEventCreate", byref(event), 0)
-
-        def bracketed() -> None:
-            driver_call("cuEventRecord", events[0], self.stream)
-            call()
-            driver_call("cuEventRecord", events[1], self.stream)
-
-        wall_ms = self.time(bracketed)
-        driver_call("cuEventElapsedTime", byref(elapsed_ms), *events)
-        return wall_ms, elapsed_ms.value
+    def layout_of(self, array: Array) -> Layout:
+        return Layout(array.shape, array.dtype, array.strides)

@@ -1,41 +1,56 @@
 """The `numpy` back end: arrays in this process's memory."""
 
-from collections.abc import Callable
-from time import perf_counter_ns
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from provenbench.model.job import PythonJob
-from provenbench.model.workload import Wrong
-from provenbench.worker.backends import Backend
+from provenbench.worker.backends import Backend, finished_on_host
+from provenbench.worker.discovery import software
 from provenbench.worker.discovery.tracking import Tracker
-from provenbench.worker.gate.layouts import Layout
+from provenbench.worker.gate import formats
+from provenbench.worker.gate.layouts import LINE_BYTES, Layout
 from provenbench.worker.timing.caches import host_cache_bytes
 
-_SNAPSHOT = 64  # elements of each output
+_GLIMPSED = 64  # elements
+
+
+def opened(job: PythonJob, tracker: Tracker) -> "Device":
+    tracker.library("blas")
+    return Device()
+
+
+def glimpse_of(array: NDArray[Any]) -> bytes:
+    """Read a few elements within a microsecond or two, without releasing the GIL."""
+    return array.flat[:: -(array.size // _GLIMPSED + 1)].tobytes()
 
 
 class Device(Backend):
     on_host = True
 
-    def __init__(self, job: PythonJob, tracker: Tracker) -> None:
-        super().__init__(job, tracker)
-        tracker.library("blas")
+    def __init__(self) -> None:
+        super().__init__()
         self.cache_bytes = host_cache_bytes()
-        self._watched: dict[int, tuple[np.flatiter[Any], NDArray[np.intp]]] = {}
-        self._snapshots: dict[int, NDArray[Any]] = {}
 
-    def allocate(self, like: NDArray[Any], *, output: bool) -> NDArray[Any]:
+    def identity(self) -> tuple[str | None, str]:
+        return None, software.library_version("blas") or "none"
+
+    def check_layout(self, name: str, layout: Layout) -> None:
+        if layout.dtype.metadata and formats.is_narrow(layout.dtype):
+            super().check_layout(name, layout)
+
+    def allocate(self, like: NDArray[Any], *, output: bool = False) -> NDArray[Any]:
         return np.empty_like(like)
 
-    def operand(self, name: str, like: NDArray[Any], layout: Layout, *, output: bool) -> Any:
-        array = layout.empty().view(type(like))
-        if output:
-            places = np.linspace(array.size - 1, 0, min(array.size, _SNAPSHOT)).astype(np.intp)
-            self._watched[id(array)] = np.asarray(array).flat, places
-        return array
+    def shift_bytes(self, block: NDArray[Any], layout: Layout) -> int:
+        return (layout.offset_bytes - block.ctypes.data - layout.backward_bytes) % LINE_BYTES
+
+    def view(self, block: NDArray[Any], start: int, layout: Layout) -> NDArray[Any]:
+        array: NDArray[Any]
+        array = np.ndarray(layout.shape, layout.dtype, block.data, start, layout.strides)
+        return array.view(layout.kind)
 
     def write(self, array: NDArray[Any], values: NDArray[Any]) -> None:
         np.copyto(array, values)
@@ -48,20 +63,24 @@ class Device(Backend):
 
     def read(self, array: NDArray[Any], into: NDArray[Any]) -> None:
         np.copyto(into, array)
-        snapshot = self._snapshots.pop(id(array), None)
-        if snapshot is not None:
-            flat, places = self._watched[id(array)]
-            if snapshot.tobytes() != flat[places].tobytes():
-                raise Wrong("an output was still being written when the clock stopped")
 
-    def wait(self) -> None:
-        """Do nothing: on the host, a call has ended when it returns."""
+    def write_bytes(self, array: NDArray[Any], start: int, data: NDArray[np.uint8]) -> None:
+        array[start : start + data.size] = data
 
-    def time(self, call: Callable[[], object]) -> float:
-        start = perf_counter_ns()
-        call()
-        stop = perf_counter_ns()
-        # A full copy could trail a thread that is still writing, and see only finished values.
-        # These few elements are read within a microsecond or two, without releasing the GIL.
-        self._snapshots = {key: flat[places] for key, (flat, places) in self._watched.items()}
-        return (stop - start) / 1e6
+    def read_bytes(self, array: NDArray[Any], start: int, count: int) -> NDArray[np.uint8]:
+        return array[start : start + count]
+
+    def glimpse(self, array: NDArray[Any]) -> bytes:
+        return glimpse_of(np.asarray(array))
+
+    def holds(self, value: object) -> bool:
+        return isinstance(value, np.ndarray)
+
+    def layout_of(self, array: NDArray[Any]) -> Layout:
+        return Layout(array.shape, array.dtype, array.strides)
+
+    def may_overwrite(self, array: NDArray[Any], operands: Iterable[Any]) -> bool:
+        return array.flags.writeable and not any(np.may_share_memory(array, o) for o in operands)
+
+    def adopt(self, name: str, value: object) -> NDArray[Any]:
+        return finished_on_host(name, value)

@@ -2,15 +2,13 @@
 
 import ctypes
 import functools
-import json
 import os
 import re
 import shlex
-import statistics
 import sys
+import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from time import perf_counter_ns
 from typing import Any
 
 import numpy as np
@@ -23,47 +21,55 @@ from provenbench.model.facts import GpuSettings
 from provenbench.model.job import PythonJob
 from provenbench.model.measurement import Description, KernelBuild, KernelLaunch
 from provenbench.model.workload import Skip, Wrong
-from provenbench.worker.backends import Backend, DeviceChanged, cuda, require_room
-from provenbench.worker.backends.brackets import brackets_of
+from provenbench.worker.backends import Backend, DeviceChanged, cuda_driver, nvml, require_room
+from provenbench.worker.backends.kernels import GROUP, Kernels, portable_source
+from provenbench.worker.backends.opencl_clock import OpenclClock, OtherQueues
 from provenbench.worker.backends.sources import Sources
 from provenbench.worker.discovery import devices, selection
 from provenbench.worker.discovery.tracking import Tracker
+from provenbench.worker.gate import guards
+from provenbench.worker.gate.layouts import Layout
 from provenbench.worker.timing.caches import host_cache_bytes
+from provenbench.worker.timing.clocks import Clock
 
-# Every queue made since the case began. A workload's own must be idle when the clock stops.
-_queues: list[cl.CommandQueue] = []
-
-
-def _list_queues() -> None:
-    """Note every new queue, through a subclass: pyopencl's own class cannot be patched."""
-    plain = cl.CommandQueue
-
-    class CommandQueue(cl.CommandQueue):
-        def __init__(self, *arguments: Any, **options: Any) -> None:
-            super().__init__(*arguments, **options)
-            _queues.append(self)
-
-    for module in list(sys.modules.values()):
-        names = getattr(module, "__dict__", {})
-        if module is not cl._cl and names.get("CommandQueue") is plain:
-            names["CommandQueue"] = CommandQueue
+Array = pyopencl.array.Array
 
 
-@functools.cache
-def _context(selector: str, expected: str) -> tuple[cl.Context, DeviceFacts]:
-    """Open the target's device, once for each process. The arguments are JSON, to be hashable."""
+def opened(job: PythonJob, tracker: Tracker) -> "Device":
+    tracker.package("pyopencl")
     # Left to the scheduler, PoCL's threads often wake on one core, and a call of a few
     # milliseconds takes half as long again. PoCL pins thread i to CPU i, so those must be ours.
     cpus = os.sched_getaffinity(0)
     if cpus == set(range(os.cpu_count() or 0)):
         os.environ.setdefault("POCL_AFFINITY", "1")
-    found = [pair for pair in devices.find() if selection.matches(json.loads(selector), pair[1])]
+    found = [pair for pair in devices.find() if selection.matches(job["selector"], pair[1])]
     # The caller watches the settings, for every back end.
-    probed = {n: v for n, v in json.loads(expected).items() if n not in GpuSettings.__annotations__}
+    expected = dict(job["device"] or {})
+    probed = {n: v for n, v in expected.items() if n not in GpuSettings.__annotations__}
     if [selection.identity(facts) for _, facts in found] != [probed]:
         raise DeviceChanged(selection.changed([facts for _, facts in found]))
-    _list_queues()
-    return cl.Context([found[0][0]]), found[0][1]
+    others = OtherQueues()
+    others.watch()
+    profiling = cl.command_queue_properties.PROFILING_ENABLE
+    queue = cl.CommandQueue(cl.Context([found[0][0]]), properties=profiling)
+    others.clear()
+    return Device(queue, found[0][1], others)
+
+
+@functools.cache
+def _allow_nested_sub_buffers() -> None:
+    """Take a part of a guarded operand from its block, since OpenCL has no parts of parts."""
+    plain = cl.Buffer.get_sub_region
+
+    def get_sub_region(buffer: Any, origin: int, size: int, flags: Any = 0) -> cl.Buffer:
+        block = buffer.associated_memobject
+        return plain(block or buffer, origin + buffer.offset, size, flags)
+
+    def sliced(buffer: cl.Buffer, span: slice) -> cl.Buffer:
+        start, stop, _ = span.indices(buffer.size)
+        return get_sub_region(buffer, start, stop - start)
+
+    cl.Buffer.get_sub_region, cl.Buffer.__getitem__ = get_sub_region, sliced  # type: ignore[method-assign,assignment]
 
 
 def runs_items_in_turn(device: cl.Device) -> bool:
@@ -73,22 +79,25 @@ def runs_items_in_turn(device: cl.Device) -> bool:
 
 
 class Device(Backend):
-    has_clock = True
-
-    def __init__(self, job: PythonJob, tracker: Tracker) -> None:
-        super().__init__(job, tracker)
-        tracker.package("pyopencl")
-        self.context, self.info = _context(json.dumps(job["selector"]), json.dumps(job["device"]))
-        self.queue = cl.CommandQueue(
-            self.context, properties=cl.command_queue_properties.PROFILING_ENABLE
-        )
-        _queues.clear()
-        self.on_host = self.info["type"] == "cpu"
-        self._sources = Sources(Path(job["study"]), tracker)
+    def __init__(self, queue: cl.CommandQueue, info: DeviceFacts, others: OtherQueues) -> None:
+        super().__init__()
+        self.queue, self.context, self.info, self._others = queue, queue.context, info, others
+        self.on_host = info["type"] == "cpu"
         self._builds: list[KernelBuild] = []
-        self._late_ms: list[float] = []
-        self._wall_ms: list[float] = []
-        self._last_ms = 0.0
+        _allow_nested_sub_buffers()
+
+    def join(self, job: PythonJob, tracker: Tracker) -> None:
+        super().join(job, tracker)
+        self._sources = Sources(Path(job["study"]), tracker)
+
+    def identity(self) -> tuple[str | None, str]:
+        return self.info["name"], self.info["driver"]
+
+    def new_clock(self) -> Clock:
+        return OpenclClock(self.queue, self._others)
+
+    def used_bytes(self) -> int | None:
+        return None if self.on_host else nvml.used_bytes(self.info["pci"])
 
     def build(self, source: str | Path, options: str | Sequence[str] = ()) -> cl.Program:
         """Compile OpenCL C text, or a file beside the caller's or in the study."""
@@ -136,88 +145,92 @@ class Device(Backend):
         if self.on_host:
             return host_cache_bytes()
         if "nvidia" in self.info["vendor"].lower():
-            return cuda.second_level_bytes(self.info["pci"])
+            return cuda_driver.second_level_bytes(self.info["pci"])
         return devices.last_level_bytes(self.queue.device)
 
     def check_room(self, arrays: Sequence[NDArray[Any]]) -> None:
         if not self.info["fp64"] and any(a.dtype in (np.float64, np.complex128) for a in arrays):
             raise Skip("the device has no FP64")
-        self.check_buffers([array.nbytes for array in arrays])
+        self.check_buffers([guards.block_bytes(Layout.of(array)) for array in arrays])
 
-    def allocate(self, like: NDArray[Any], *, output: bool) -> pyopencl.array.Array:
-        return pyopencl.array.Array(self.queue, like.shape, like.dtype, strides=like.strides)
+    def allocate(self, like: NDArray[Any], *, output: bool = False) -> Array:
+        return Array(self.queue, like.shape, like.dtype, strides=like.strides)
+
+    def view(self, block: Any, start: int, layout: Layout) -> Array:
+        data = block.data.get_sub_region(start, layout.nbytes) if layout.size else None
+        return Array(self.queue, layout.shape, layout.dtype, strides=layout.strides, data=data)
 
     def write(self, array: Any, values: NDArray[Any]) -> None:
-        if values.size:
-            cl.enqueue_copy(self.queue, array.data, values)
+        self.write_bytes(array, 0, values.ravel("K"))
 
     def fill(self, array: Any, value: Any) -> None:
-        cl.enqueue_fill_buffer(self.queue, array.data, value, 0, array.nbytes)
+        cl.enqueue_fill_buffer(self.queue, array.base_data, value, array.offset, array.nbytes)
 
     def copy(self, to: Any, array: Any) -> None:
-        cl.enqueue_copy(self.queue, to.data, array.data)
+        if array.size:
+            offsets = {"src_offset": array.offset, "dst_offset": to.offset}
+            buffers = to.base_data, array.base_data
+            cl.enqueue_copy(self.queue, *buffers, byte_count=array.nbytes, **offsets)
 
     def read(self, array: Any, into: NDArray[Any]) -> None:
         if into.size:
-            cl.enqueue_copy(self.queue, into, array.data)
+            cl.enqueue_copy(self.queue, into.ravel("K"), array.base_data, src_offset=array.offset)
+
+    def write_bytes(self, array: Any, start: int, data: NDArray[Any]) -> None:
+        if data.size:
+            cl.enqueue_copy(self.queue, array.base_data, data, dst_offset=array.offset + start)
+
+    def read_bytes(self, array: Any, start: int, count: int) -> NDArray[np.uint8]:
+        data = np.empty(count, np.uint8)
+        cl.enqueue_copy(self.queue, data, array.base_data, src_offset=array.offset + start)
+        return data
 
     def wait(self) -> None:
         self.queue.finish()
 
-    def time(self, call: Callable[[], object]) -> float:
-        finish = self.queue.finish
-        finish()
-        start = perf_counter_ns()
-        call()
-        finish()
-        return self._stop(start)
+    def kernels(self, stem: Path) -> Kernels | None:
+        if self.queue.device.max_work_group_size < GROUP:
+            return None
+        program = cl.Program(self.context, portable_source(stem, fp64=self.info["fp64"]))
+        with warnings.catch_warnings(action="ignore"):  # NVIDIA's compiler always says something
+            program.build(devices=[self.queue.device], cache_dir=False)  # type: ignore[arg-type]
+        kernels = {kernel.function_name: kernel for kernel in program.all_kernels()}
 
-    def time_on_device(self, call: Callable[[], object], *, hold: bool) -> tuple[float, float]:
-        """Time a call between two kernels of ours.
+        def launch(name: str, groups: int, *arguments: Any) -> None:
+            for index, argument in enumerate(arguments):
+                is_array = isinstance(argument, Array)
+                kernels[name].set_arg(index, argument.data if is_array else argument)
+            cl.enqueue_nd_range_kernel(self.queue, kernels[name], (groups * GROUP,), (GROUP,))
 
-        A library's own event may cover only its last kernel, and NVIDIA's driver gives markers no
-        true times. The first kernel spins while Python prepares the launches, or a short call's
-        device time would be mostly that wait. A user event would deadlock a call that waits.
-        """
-        brackets = brackets_of(self.context)
-        brackets.spin(self.queue, 0).wait()
-        start = perf_counter_ns()
-        first = brackets.spin(self.queue, 0.5 + min(self._last_ms, 2) if hold else 0)
-        call()
-        last = brackets.spin(self.queue, 0)
-        self.queue.finish()
-        wall_ms = self._stop(start)
-        self.clock_fault = brackets.clock_fault
-        return wall_ms, 0 if self.clock_fault else (last.profile.start - first.profile.end) / 1e6
+        return Kernels(launch, self.info["fp64"])
+
+    def holds(self, value: object) -> bool:
+        return isinstance(value, Array) and value.context == self.context
+
+    def layout_of(self, array: Array) -> Layout:
+        return Layout(array.shape, array.dtype, array.strides)
+
+    def extent(self, array: Any) -> tuple[object, int, int]:
+        buffer = array.base_data
+        if buffer is None:
+            return None, 0, 0
+        start = buffer.offset + array.offset
+        return (buffer.associated_memobject or buffer).int_ptr, start, start + array.nbytes
+
+    def dense(self, array: Any) -> Any:
+        if not array.offset:
+            return array
+        self.copy(moved := self.allocate(self.layout_of(array).dense()), array)
+        return moved
+
+    def adopt(self, name: str, value: Any) -> Any:
+        if self.holds(value):
+            if not self.layout_of(value).is_dense:
+                raise Wrong(f"`{name}` is a view with gaps, which cannot be read from OpenCL")
+            if value.queue not in (None, self.queue, *self._others):
+                self._others.append(value.queue)
+        return super().adopt(name, value)
 
     def facts(self) -> Description:
         affinity = os.environ.get("POCL_AFFINITY")
         return {"builds": self._builds, "POCL_AFFINITY": affinity, **self.seen}
-
-    def close(self) -> None:
-        if self._late_ms:
-            late_ms = statistics.median(self._late_ms)
-            if late_ms > max(0.01, 0.02 * statistics.median(self._wall_ms)):
-                raise Wrong(
-                    f"work was still running on another queue for {late_ms:.3g} ms after the "
-                    "clock stopped; finish that queue inside `run`"
-                )
-
-    def _stop(self, start_ns: int) -> float:
-        wall_ms = self._last_ms = (perf_counter_ns() - start_ns) / 1e6
-        if _queues:
-            # The second wait is on idle queues: it shows what a wait costs by itself.
-            self._late_ms.append(_wait_ms(_queues) - _wait_ms(_queues))
-            self._wall_ms.append(wall_ms)
-            for queue in _queues:
-                if queue.device != self.queue.device:
-                    raise Wrong(f"the workload made a queue on another device: {queue.device.name}")
-            del _queues[16:-16]  # a workload may make a new queue in every call
-        return wall_ms
-
-
-def _wait_ms(queues: Sequence[cl.CommandQueue]) -> float:
-    start = perf_counter_ns()
-    for queue in queues:
-        queue.finish()
-    return (perf_counter_ns() - start) / 1e6

@@ -1,71 +1,228 @@
-"""The `torch` back end: tensors on the target's NVIDIA card, or on the CPU where it names none."""
+"""The `torch` back end: tensors on the target's GPU, or on the CPU where it names none."""
 
+import contextlib
+import ctypes
+import functools
 import importlib.util
-from collections.abc import Callable
-from time import perf_counter_ns
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from provenbench.model.job import PythonJob
 from provenbench.model.workload import Skip, Unavailable
 from provenbench.worker.backends import Backend, cuda
+from provenbench.worker.backends.host import glimpse_of
 from provenbench.worker.discovery.tracking import Tracker
+from provenbench.worker.gate import formats
+from provenbench.worker.gate.layouts import Layout
 from provenbench.worker.timing.caches import host_cache_bytes
+from provenbench.worker.timing.clocks import Clock
+
+_ALLOCATING = ("empty", "empty_like", "zeros", "zeros_like")
+_host_dtype = functools.cache(formats.dtype_of)
+
+
+def opened(job: PythonJob, tracker: Tracker) -> "Device":
+    tracker.package("torch")
+    if not importlib.util.find_spec("torch"):
+        raise Skip("PyTorch is not installed in this environment")
+    import torch
+
+    target = job["device"]
+    if target is None or target["type"] == "cpu":
+        device = device_at(torch.device("cpu"))
+        tracker.name_device(*device.identity())
+        return device
+    cards = map(torch.cuda.get_device_properties, range(torch.cuda.device_count()))
+    places = [f"{c.pci_domain_id:04x}:{c.pci_bus_id:02x}:{c.pci_device_id:02x}.0" for c in cards]
+    if target["pci"] not in places:
+        if torch.version.cuda and not places:
+            raise Unavailable("PyTorch could not start NVIDIA's CUDA driver")
+        raise Skip("this build of PyTorch cannot use the target's GPU")
+    return device_at(torch.device("cuda", places.index(target["pci"])))
+
+
+def device_at(place: Any) -> "Device":
+    """Return the back end for a `torch.device`, which becomes PyTorch's current one."""
+    import torch
+
+    if place.type == "cpu":
+        return Device(place)
+    if place.type != "cuda":
+        raise Skip(f"there is no clock for PyTorch's `{place.type}` device")
+    torch.cuda.set_device(place)
+    return Device(place) if torch.version.hip else OnNvidia(place)
 
 
 class Device(Backend):
-    def __init__(self, job: PythonJob, tracker: Tracker) -> None:
-        super().__init__(job, tracker)
-        tracker.package("torch")
-        if not importlib.util.find_spec("torch"):
-            raise Skip("PyTorch is not installed in this environment")
+    """Tensors on the CPU, or on a card that has only wall time here."""
+
+    keeps_gaps = has_narrow_floats = has_allocator = computes_references = True
+
+    def __init__(self, place: Any) -> None:
         import torch
 
-        target, self._torch = job["device"], torch
-        self.on_host = target is None or target["type"] == "cpu"
-        self.place = torch.device("cpu")
-        self.cache_bytes = host_cache_bytes()
-        if target is None or self.on_host:
-            self.name_device(None, f"PyTorch {torch.__version__}")
-            return
-        cards = map(torch.cuda.get_device_properties, range(torch.cuda.device_count()))
-        places = [
-            f"{c.pci_domain_id:04x}:{c.pci_bus_id:02x}:{c.pci_device_id:02x}.0" for c in cards
-        ]
-        if target["pci"] not in places:
-            if torch.version.cuda and not places:
-                raise Unavailable("PyTorch could not start NVIDIA's CUDA driver")
-            raise Skip("this build of PyTorch cannot use the target's GPU")
-        self.place = torch.device("cuda", places.index(target["pci"]))
-        self.cache_bytes = cuda.second_level_bytes(target["pci"])
-        torch.cuda.set_device(self.place)
+        Backend.__init__(self)
+        self._torch, self.place, self.on_host = torch, place, place.type == "cpu"
+        self.cache_bytes = host_cache_bytes() if self.on_host else None
+
+    def identity(self) -> tuple[str | None, str]:
+        name = None if self.on_host else self._torch.cuda.get_device_name(self.place)
+        return name, f"PyTorch {self._torch.__version__}"
+
+    def new_clock(self) -> Clock:
+        return Clock() if self.on_host else Clock(self._torch._C._cuda_synchronize)
+
+    def wait(self) -> None:
+        if not self.on_host:
+            self._torch.cuda.synchronize()
+
+    def used_bytes(self) -> int | None:
+        return None if self.on_host else int(self._torch.cuda.memory_allocated(self.place))
+
+    @contextlib.contextmanager
+    def watching_peak(self) -> Iterator[Callable[[], int]]:
+        if self.on_host:
+            yield int
+        else:
+            self._torch.cuda.reset_peak_memory_stats(self.place)
+            yield lambda: int(self._torch.cuda.max_memory_allocated(self.place))
 
     def allocate(self, like: NDArray[Any], *, output: bool = False) -> Any:
-        return self._torch.empty_like(self._torch.from_numpy(like), device=self.place)
+        strides = [stride // like.itemsize for stride in like.strides]
+        dtype = self._dtype(like.dtype)
+        return self._torch.empty_strided(like.shape, strides, dtype=dtype, device=self.place)
+
+    def view(self, block: Any, start: int, layout: Layout) -> Any:
+        strides = [max(0, stride) // layout.dtype.itemsize for stride in layout.strides]
+        array = block.new_empty(0, dtype=self._dtype(layout.dtype))
+        first = start // array.element_size()
+        return array.set_(block.untyped_storage(), first, layout.shape, strides)
+
+    # Inference mode lets these change any tensor, whichever mode made it.
 
     def write(self, array: Any, values: NDArray[Any]) -> None:
-        array.copy_(self._torch.from_numpy(values))
+        self.copy(array, self._torch.from_numpy(values))
 
     def fill(self, array: Any, value: Any) -> None:
-        array.fill_(value.item())
+        with self._torch.inference_mode():
+            array.detach().fill_(value.item())
 
     def copy(self, to: Any, array: Any) -> None:
-        to.copy_(array)
+        with self._torch.inference_mode():
+            to.detach().copy_(array)
 
     def read(self, array: Any, into: NDArray[Any]) -> None:
-        into[...] = array.detach().cpu().numpy()
+        host = self._torch.from_numpy(into)
+        self.copy(host, array.detach().to(host.dtype))
 
-    def time(self, call: Callable[[], object]) -> float:
-        wait = (lambda: None) if self.on_host else self._torch.cuda.synchronize
-        wait()
-        start = perf_counter_ns()
-        call()
-        wait()
-        return (perf_counter_ns() - start) / 1e6
+    def write_bytes(self, array: Any, start: int, data: NDArray[np.uint8]) -> None:
+        self.write(array[start : start + data.size], data)
 
-    def time_on_device(self, call: Callable[[], object], *, hold: bool) -> tuple[float, float]:
-        """Time a long run between two events, as the `cuda` back end does."""
-        first, last = (self._torch.cuda.Event(enable_timing=True) for _ in range(2))
-        wall_ms = self.time(lambda: (first.record(), call(), last.record()))
-        return wall_ms, first.elapsed_time(last)
+    def read_bytes(self, array: Any, start: int, count: int) -> NDArray[np.uint8]:
+        return np.asarray(array[start : start + count].cpu())
+
+    def glimpse(self, array: Any) -> bytes:
+        if not self.on_host or not array.is_contiguous() or not array.nbytes:
+            return b""
+        memory = (ctypes.c_uint8 * array.nbytes).from_address(array.data_ptr())
+        return glimpse_of(np.frombuffer(memory, f"u{min(8, array.element_size())}"))
+
+    def holds(self, value: Any) -> bool:
+        """Take no subclass, which could put off its work until the gate looks."""
+        is_plain = type(value) in (self._torch.Tensor, self._torch.nn.Parameter)
+        return is_plain and value.device == self.place and value.layout == self._torch.strided
+
+    def layout_of(self, array: Any) -> Layout:
+        dtype = _host_dtype(array.dtype)
+        return Layout(tuple(array.shape), dtype, tuple(n * dtype.itemsize for n in array.stride()))
+
+    def extent(self, array: Any) -> tuple[object, int, int]:
+        storage = array.untyped_storage()
+        return None, storage.data_ptr(), storage.data_ptr() + storage.nbytes()
+
+    def dense(self, array: Any) -> Any:
+        array = array.resolve_conj().resolve_neg()
+        is_dense = array.is_contiguous() or self.layout_of(array).is_dense
+        return array if is_dense else array.contiguous()
+
+    def host_form(self, array: NDArray[Any]) -> NDArray[Any]:
+        """Hold an array of ml_dtypes as `formats` does."""
+        is_narrow = formats.is_narrow(array.dtype)
+        return array.astype(formats.dtype_of(formats.name_of(array.dtype))) if is_narrow else array
+
+    @contextlib.contextmanager
+    def allocating_through(self, allocate: Callable[[Layout], Any]) -> Iterator[None]:
+        torch = self._torch
+        plain = {name: getattr(torch, name) for name in _ALLOCATING}
+
+        def guarding(name: str) -> Callable[..., Any]:
+            def make(*arguments: Any, **options: Any) -> Any:
+                made = plain[name](*arguments, **options)
+                if torch.compiler.is_compiling() or not self.holds(made) or not made.nbytes:
+                    return made
+                if made.requires_grad or options.keys() & {"out", "pin_memory"}:
+                    return made
+                guarded = allocate(self.layout_of(made))
+                return made if guarded is None else guarded.copy_(made)
+
+            return make
+
+        vars(torch).update({name: guarding(name) for name in plain})
+        try:
+            yield
+        finally:
+            vars(torch).update(plain)
+
+    def widened(self, array: Any) -> Any:
+        torch, dtype = self._torch, array.dtype
+        wide = (
+            torch.complex128
+            if dtype.is_complex
+            else torch.float64
+            if dtype.is_floating_point
+            else dtype
+        )
+        return array.detach().to(wide, copy=True).contiguous()
+
+    def call_on_cpu(self, reference: Callable[..., object], inputs: Mapping[str, Any]) -> object:
+        torch = self._torch
+        tensors = {n: torch.from_numpy(v) for n, v in inputs.items() if isinstance(v, np.ndarray)}
+        with contextlib.nullcontext() if self.on_host else _everything_on_cpu(torch):
+            return reference(**{**inputs, **tensors})
+
+    def _dtype(self, dtype: np.dtype[Any]) -> Any:
+        return getattr(self._torch, formats.name_of(dtype))
+
+
+class OnNvidia(cuda.OnCard, Device):
+    def __init__(self, place: Any) -> None:
+        Device.__init__(self, place)
+        cuda.OnCard.__init__(self, place.index)
+        self.stream = ctypes.c_void_p(self._torch.cuda.current_stream(place).cuda_stream)
+
+    def address(self, array: Any) -> int:
+        return int(array.data_ptr())
+
+
+def _everything_on_cpu(torch: Any) -> Any:
+    """Return a context in which a reference's own GPU tensors, such as weights, go to the CPU."""
+
+    def moved(value: Any) -> Any:
+        if isinstance(value, torch.Tensor):
+            return value.cpu()
+        if type(value) in (list, tuple):
+            return type(value)(map(moved, value))
+        is_gpu = isinstance(value, str | torch.device) and str(value).partition(":")[0] == "cuda"
+        return "cpu" if is_gpu else value
+
+    class OnCpu(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+        def __torch_function__(
+            self, function: Any, _: Any, given: Any = (), named: Any = None
+        ) -> Any:
+            function = torch.Tensor.cpu if function is torch.Tensor.cuda else function
+            return function(*moved(given), **{n: moved(v) for n, v in (named or {}).items()})
+
+    return OnCpu()

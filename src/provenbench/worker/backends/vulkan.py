@@ -1,7 +1,6 @@
 """The `vulkan` back end, through wgpu. Its `Device` is what a workload's `setup` gets."""
 
 import contextlib
-import functools
 import importlib.util
 import os
 import re
@@ -9,7 +8,6 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from time import perf_counter_ns
 from typing import Any
 
 import numpy as np
@@ -18,15 +16,24 @@ from numpy.typing import NDArray
 from provenbench.model.job import PythonJob
 from provenbench.model.measurement import Description, KernelBuild
 from provenbench.model.workload import Skip, Unavailable
-from provenbench.worker.backends import Backend, DeviceChanged, cuda, require_room
+from provenbench.worker.backends import Backend, DeviceChanged, cuda_driver, require_room
+from provenbench.worker.backends.kernels import GROUP, Kernels, groups_for
 from provenbench.worker.backends.sources import Sources
 from provenbench.worker.discovery import adapters
 from provenbench.worker.discovery.tracking import Tracker
+from provenbench.worker.gate.layouts import Layout
 from provenbench.worker.timing.caches import host_cache_bytes
+from provenbench.worker.timing.clocks import Clock
 
 _FEATURES = {"timestamp-query", "shader-f16", "shader-f64", "cooperative-matrix", "subgroup"}
 _USAGE = "STORAGE|UNIFORM|COPY_SRC|COPY_DST"
-_MOST_PASSES = 2048
+_FILL = f"""
+@group(0) @binding(0) var<storage, read_write> words: array<u32>;
+@compute @workgroup_size({GROUP})
+fn fill(@builtin(global_invocation_id) at: vec3u, @builtin(num_workgroups) groups: vec3u) {{
+  for (var i = at.x; i < arrayLength(&words); i += groups.x * {GROUP}) {{ words[i] = WORD; }}
+}}
+"""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,9 +43,9 @@ class Array:
     dtype: np.dtype[Any]
     size: int
     nbytes: int
+    strides: tuple[int, ...] = ()
 
 
-@functools.cache
 def _opened(name: str, rank: int, namesakes: int) -> Any:
     """Open an adapter. wgpu gives no address, so only the loader's order tells twins apart."""
     import wgpu
@@ -61,9 +68,15 @@ def _opened(name: str, rank: int, namesakes: int) -> Any:
     return found[rank].request_device_sync(required_features=features)
 
 
+def opened(job: PythonJob, tracker: Tracker) -> "Device":
+    return Device(job, tracker)
+
+
 class Device(Backend):
+    confines_writes = True
+
     def __init__(self, job: PythonJob, tracker: Tracker) -> None:
-        super().__init__(job, tracker)
+        super().__init__()
         tracker.package("wgpu")
         tracker.library("vulkan")
         if own_build := os.environ.get("WGPU_LIB_PATH"):
@@ -77,7 +90,7 @@ class Device(Backend):
             listing = "; ".join(map(adapters.describe, every)) or "none"
             raise Skip(f"it needs one Vulkan adapter for this target's device; found {listing}")
         info = found[0]
-        self.name_device(info["name"], adapters.driver_of(info))
+        tracker.name_device(info["name"], adapters.driver_of(info))
         self._held = adapters.loader()  # so that wgpu finds the environment's own
         self.gpu = _opened(info["name"], info["rank"], info["namesakes"])
         self.queue, self.features = self.gpu.queue, set(self.gpu.features)
@@ -86,14 +99,14 @@ class Device(Backend):
         )
         self.info = info.copy()
         self.info.update({"max_allocation_bytes": largest, "fp64": "shader-f64" in self.features})
-        self.on_host, self.has_clock = info["type"] == "cpu", "timestamp-query" in self.features
+        self.on_host = info["type"] == "cpu"
         self.cache_bytes = (
-            host_cache_bytes() if self.on_host else cuda.second_level_bytes(info["pci"])
+            host_cache_bytes() if self.on_host else cuda_driver.second_level_bytes(info["pci"])
         )
         self._wgsl = importlib.import_module(f"{__package__}.wgsl")
         self._sources = Sources(Path(job["study"]), tracker)
         self._builds: list[KernelBuild] = []
-        self._fillers: dict[tuple[int, bytes], Array] = {}
+        self._fillers: dict[int, Any] = {}
 
     def build(
         self,
@@ -113,17 +126,24 @@ class Device(Backend):
 
     def recorded(self, *kernels: Any) -> Callable[[], None]:
         """Record the kernels in one compute pass. Return a function that submits it, once."""
-        encoder = self.gpu.create_command_encoder()
-        compute_pass = encoder.begin_compute_pass()
-        self._wgsl.record(compute_pass, kernels)
-        compute_pass.end()
-        return functools.partial(self.queue.submit, [encoder.finish()])
+        return self._wgsl.recorded(self.gpu, kernels)  # type: ignore[no-any-return]
 
     def launch(self, *kernels: Any) -> None:
         self.recorded(*kernels)()
 
     def wait(self) -> None:
-        self._wgsl.wait(self.gpu)
+        self._wgsl.waiter(self.gpu)()
+
+    def new_clock(self) -> Clock:
+        from provenbench.worker.backends.vulkan_clock import VulkanClock  # it needs wgpu
+
+        return VulkanClock(self.gpu, self.info["timestamp_ns"])
+
+    def used_bytes(self) -> int | None:
+        import wgpu
+
+        counts = wgpu.diagnostics.object_counts.get_dict()
+        return None if self.on_host else int(counts["total"]["resource_mem"])
 
     def check_buffers(self, sizes_bytes: Sequence[int]) -> None:
         require_room(sizes_bytes, self.info["max_allocation_bytes"], self.info["memory_bytes"])
@@ -137,7 +157,8 @@ class Device(Backend):
         return self.gpu.create_buffer(size=max(1, -(-size_bytes // 4)) * 4, usage=_USAGE)
 
     def allocate(self, like: NDArray[Any], *, output: bool = False) -> Array:
-        return Array(self.empty(like.nbytes), like.shape, like.dtype, like.size, like.nbytes)
+        buffer = self.empty(like.nbytes)
+        return Array(buffer, like.shape, like.dtype, like.size, like.nbytes, like.strides)
 
     def write(self, array: Array, values: NDArray[Any]) -> None:
         data = values.ravel("K").view(np.uint8)
@@ -148,12 +169,12 @@ class Device(Backend):
             self.queue.submit([])  # or it would wait for the next submission, inside the clock
 
     def fill(self, array: Array, value: Any) -> None:
-        key = array.nbytes, np.asarray(value).tobytes()
-        if key not in self._fillers:
-            values = np.full(array.size, value, array.dtype)
-            self._fillers[key] = self.allocate(values)
-            self.write(self._fillers[key], values)
-        self.copy(array, self._fillers[key])
+        """Fill with a shader: a copy from a filled buffer would drive the operands out of cache."""
+        word = int(np.resize(np.asarray(value).reshape(1).view(np.uint8), 8).view("u4")[1])
+        if word not in self._fillers:
+            text = f"{_FILL}const WORD = {word}u;"
+            self._fillers[word] = self._wgsl.Program(self.gpu, text, checked=True)
+        self.launch(self._fillers[word].kernel("fill", groups_for(array.nbytes // 4), array))
 
     def copy(self, to: Array, array: Array) -> None:
         encoder = self.gpu.create_command_encoder()
@@ -165,52 +186,38 @@ class Device(Backend):
             self.queue.read_buffer(array.buffer), into.dtype, into.size
         )
 
-    def time(self, call: Callable[[], object]) -> float:
-        self.wait()
-        start = perf_counter_ns()
-        call()
-        self.wait()  # there is one queue, so no work can outlive this
-        return (perf_counter_ns() - start) / 1e6
+    def write_bytes(self, array: Array, start: int, data: NDArray[np.uint8]) -> None:
+        words = self._words(array, start, data.size)
+        words[start % 4 : start % 4 + data.size] = data
+        self.queue.write_buffer(array.buffer, start - start % 4, words)
 
-    def time_on_device(self, call: Callable[[], object], *, hold: bool) -> tuple[float, float]:
-        """Sum the times of the call's compute passes, each of which gets two timestamps."""
-        if not self.has_clock:
-            return self.time(call), 0.0
-        stamps, encoders = self._stamps, type(self.gpu.create_command_encoder())
-        plain, count = encoders.begin_compute_pass, 0
+    def read_bytes(self, array: Array, start: int, count: int) -> NDArray[np.uint8]:
+        return self._words(array, start, count)[start % 4 : start % 4 + count]
 
-        def stamped(encoder: Any, **options: Any) -> Any:
-            nonlocal count
-            count += 1
-            indices = {
-                "beginning_of_pass_write_index": 2 * count - 2,
-                "end_of_pass_write_index": 2 * count - 1,
-            }
-            own = (
-                {"timestamp_writes": {"query_set": stamps, **indices}}
-                if count <= _MOST_PASSES
-                else {}
-            )
-            return plain(encoder, **options | own)
+    def _words(self, array: Array, start: int, count: int) -> NDArray[np.uint8]:
+        """Read the whole words that hold a range of bytes."""
+        first, end = start - start % 4, start + count + -(start + count) % 4
+        return np.array(self.queue.read_buffer(array.buffer, first, end - first), np.uint8)
 
-        encoders.begin_compute_pass = stamped
-        try:
-            wall_ms = self.time(call)
-        finally:
-            encoders.begin_compute_pass = plain
-        return wall_ms, self._stamped_ms(count) if 0 < count <= _MOST_PASSES else 0.0
+    def kernels(self, stem: Path) -> Kernels | None:
+        """Build the checksum, which is all that there is in WGSL: few adapters have FP64."""
+        text = f"{stem.with_suffix('.wgsl').read_text('utf-8')}const GROUP = {GROUP};"
+        program, stamp = self._wgsl.Program(self.gpu, text, checked=True), self.empty(8)
 
-    @functools.cached_property
-    def _stamps(self) -> Any:
-        return self.gpu.create_query_set(type="timestamp", count=2 * _MOST_PASSES)
+        def launch(name: str, groups: int, array: Array, _: object, given: Any, found: Any) -> None:
+            self.queue.write_buffer(stamp, 0, given.tobytes())
+            self.launch(program.kernel(name, groups, array, stamp, found))
 
-    def _stamped_ms(self, passes: int) -> float:
-        buffer = self.gpu.create_buffer(size=16 * passes, usage="QUERY_RESOLVE|COPY_SRC")
-        encoder = self.gpu.create_command_encoder()
-        encoder.resolve_query_set(self._stamps, 0, 2 * passes, buffer, 0)
-        self.queue.submit([encoder.finish()])
-        ticks = np.frombuffer(self.queue.read_buffer(buffer), np.int64)
-        return float((ticks[1::2] - ticks[::2]).sum() * self.info["timestamp_ns"] / 1e6)
+        return Kernels(launch, has_fp64=False)
+
+    def holds(self, value: object) -> bool:
+        return isinstance(value, Array)
+
+    def layout_of(self, array: Array) -> Layout:
+        return Layout(array.shape, array.dtype, array.strides)
+
+    def extent(self, array: Array) -> tuple[object, int, int]:
+        return array.buffer, 0, array.nbytes
 
     def facts(self) -> Description:
         return {"builds": self._builds, "adapter": self.info, **self.seen}

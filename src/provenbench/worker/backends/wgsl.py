@@ -1,6 +1,7 @@
 """WGSL programs and their kernels. Only this module uses wgpu's private interface."""
 
-from collections.abc import Iterable
+import functools
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +9,7 @@ from wgpu.backends.wgpu_native import _api
 
 MOST_GROUPS = 65_535
 """The limit on work-groups in one dimension of a dispatch."""
+ENCODER: Any = _api.GPUCommandEncoder
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,16 @@ def folded(groups: int) -> tuple[int, int]:
     return -(-groups // rows), rows
 
 
-def record(compute_pass: Any, kernels: Iterable[Kernel]) -> None:
+def recorded(gpu: Any, kernels: Iterable[Kernel]) -> Callable[[], None]:
+    """Record the kernels in one compute pass. Return a function that submits it, once."""
+    encoder = gpu.create_command_encoder()
+    compute_pass = encoder.begin_compute_pass()
+    _record(compute_pass, kernels)
+    compute_pass.end()
+    return functools.partial(gpu.queue.submit, [encoder.finish()])
+
+
+def _record(compute_pass: Any, kernels: Iterable[Kernel]) -> None:
     """Add kernels to a pass, without wgpu's slow wrappers. `finish` still reports any error."""
     native, within = _api.lib, compute_pass._internal
     for kernel in kernels:
@@ -60,9 +71,14 @@ def record(compute_pass: Any, kernels: Iterable[Kernel]) -> None:
         native.wgpuComputePassEncoderDispatchWorkgroups(within, *kernel.groups)
 
 
-def wait(gpu: Any) -> None:
-    """Wait for the queue in this thread. wgpu's public wait would add another's wake-up time."""
-    gpu._poll_wait()
+def waiter(gpu: Any) -> Callable[[], None]:
+    """Return a function that waits in its own thread, where wgpu's would wake another."""
+    poll, device, null = _api.lib.wgpuDevicePoll, gpu._internal, _api.ffi.NULL
+
+    def wait() -> None:
+        poll(device, True, null)
+
+    return wait
 
 
 def _unchecked(gpu: Any, text: str) -> Any:

@@ -21,7 +21,7 @@ def find() -> list[tuple[cl.Device, Device]]:
         for device_index, device in enumerate(_or_none(platform.get_devices) or []):
             # A driver that is registered twice lists the same handles twice.
             if device.int_ptr not in found:
-                facts = _facts(platform, device)
+                facts = facts_of(platform, device)
                 facts["platform_index"], facts["device_index"] = platform_index, device_index
                 found[device.int_ptr] = device, facts
     return list(found.values())
@@ -51,7 +51,7 @@ def _or_none(query: Callable[[], T]) -> T | None:
     return None
 
 
-def _facts(platform: cl.Platform, device: cl.Device) -> Device:
+def facts_of(platform: cl.Platform, device: cl.Device) -> Device:
     kinds = {"gpu": cl.device_type.GPU, "cpu": cl.device_type.CPU}
     llvm = re.search(r"LLVM [\d.]+", f"{platform.version} {device.name}")
     language = device.opencl_c_version.strip()

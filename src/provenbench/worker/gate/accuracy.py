@@ -2,15 +2,19 @@
 
 import math
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from provenbench.model.workload import Wrong
+from provenbench.worker.gate import formats
 
 SHORT_SUM = 256
 FEW_ELEMENTS = 32
+REFERENCE_ROUNDING = 1e-13
+"""A value under this share of the RMS may be only the reference's own rounding."""
 _PIECE = 12_000  # under the size at which malloc asks the kernel for new pages
 
 
@@ -22,7 +26,7 @@ def default_bound(dtype: np.dtype[Any], terms: int) -> float:
     millions of elements lies some ten times further out; 8·u·√K covers that twice over. The
     textbook K·u would let FP16 inputs pass as FP32 at K = 1024.
     """
-    unit = float(np.finfo(dtype).eps) / 2
+    unit = formats.limits_of(dtype).eps / 2
     growth = 8 * math.sqrt(max(terms, SHORT_SUM))
     if unit > 2**-24:  # a narrow type: its sums are kept in FP32, and rounded a few times
         return 4 * unit + growth * 2**-24
@@ -55,6 +59,34 @@ def rms(values: NDArray[Any]) -> float:
     return largest * math.sqrt(np.square(sizes / largest).mean()) if largest else 0.0
 
 
+@dataclass(frozen=True)
+class Rule:
+    """What a floating-point output must meet. The comparison on a device applies it too."""
+
+    bound: float
+    dtype: np.dtype[Any]
+    strict: bool
+    exact: bool
+
+    @property
+    def leading(self) -> float:
+        """The relative error up to which a value keeps its leading digits."""
+        return min(0.5, max(0.05, 100 * self.bound))
+
+    def flushed(self, typical: float) -> float:
+        """Return the error of flushing a value to zero, which a device may do below the normals.
+
+        Where the whole output is that small, allowing it would let zeros pass.
+        """
+        eps, tiny, _ = formats.limits_of(self.dtype)
+        return tiny if typical > 1024 * tiny else tiny * eps
+
+    def accepts(self, share: float, error: float, lost: int, size: int) -> bool:
+        """Decide by the largest share of the bound, the largest error, and the values lost."""
+        is_exact, keeps_digits = error < 0.5, lost <= _may_lose(size)
+        return share <= 1 and (is_exact or not self.exact) and (keeps_digits or not self.strict)
+
+
 def judge(
     name: str,
     got: NDArray[Any],
@@ -64,24 +96,27 @@ def judge(
     strict: bool,
     exact: bool = False,
     other_draws: Callable[[], Iterable[NDArray[Any]]] = tuple,
+    dtype: np.dtype[Any] | None = None,
 ) -> float:
     """Return the largest error as a share of the bound, or raise Wrong.
 
     `strict` also checks that small values keep their leading digits. `exact` says that the right
-    answer is whole numbers. `other_draws` gives the reference on other inputs.
+    answer is whole numbers. `other_draws` gives the reference on other inputs. `dtype` is the type
+    that the output was declared with, if that may not be `got`'s.
     """
     got, want = np.atleast_1d(got), np.atleast_1d(want)
     if got.dtype.kind not in "fc" or want.dtype.kind not in "fc":
         require(got == want, name, got, want, "must match exactly")
         return 0.0
-    if (worst := _quick_pass(got, want, bound, strict=strict, exact=exact)) is not None:
+    rule = Rule(bound, dtype if dtype and dtype.kind in "fc" else got.dtype, strict, exact)
+    if (worst := _quick_pass(got, want, rule)) is not None:
         return worst
     finite = require_same_non_finite(name, got, want)
     values = want[finite]
     if values.size < want.size:
         got, want = np.where(finite, got, 0), np.where(finite, want, 0)
 
-    errors = _Errors(got, want, bound, rms(values))
+    errors = _Errors(got, want, rule, rms(values))
     if exact:
         require(errors.error < 0.5, name, got, want, "is wrong on small whole numbers")
     share = errors.shares(errors.typical)
@@ -93,7 +128,7 @@ def judge(
     if not worst <= 1:
         why = f"is off by {worst:.3g} times the bound of {bound:.2g}"
         require(share <= 1, name, got, want, why, np.argmax(share))
-    if strict and np.count_nonzero(~errors.kept()) > _may_lose(values):
+    if strict and np.count_nonzero(~errors.kept()) > _may_lose(values.size):
         require(errors.kept(), name, got, want, "has lost its small values")
     return worst
 
@@ -109,54 +144,49 @@ def require_same_non_finite(name: str, got: NDArray[Any], want: NDArray[Any]) ->
 
 
 class _Errors:
-    def __init__(self, got: NDArray[Any], want: NDArray[Any], bound: float, typical: float) -> None:
+    def __init__(self, got: NDArray[Any], want: NDArray[Any], rule: Rule, typical: float) -> None:
         self.error, self._size = np.abs(got - want), np.abs(want)
-        self._bound, self.typical = bound, typical
-        # Below the smallest normal number a device may flush to zero. Where the whole output is
-        # that small, allowing it would let zeros pass.
-        limits = np.finfo(got.dtype)
-        self._flushed = float(
-            limits.tiny if typical > 1024 * float(limits.tiny) else limits.smallest_subnormal
-        )
+        self._rule, self.typical, self._flushed = rule, typical, rule.flushed(typical)
 
     def shares(self, floor: float) -> NDArray[Any]:
-        return np.asarray(
-            self.error / (self._bound * np.maximum(self._size, floor) + self._flushed)
-        )
+        allowed = self._rule.bound * np.maximum(self._size, floor) + self._flushed
+        return np.asarray(self.error / allowed)
 
     def kept(self) -> NDArray[Any]:
         """Mark the values that keep their leading digits, which the bound misses in small ones."""
-        leading = min(0.5, max(0.05, 100 * self._bound))
-        rounding = self._size < 1e-13 * self.typical  # the reference's own
-        return np.asarray((self.error <= leading * self._size + self._flushed) | rounding)
+        is_close = self.error <= self._rule.leading * self._size + self._flushed
+        return np.asarray(is_close | (self._size < REFERENCE_ROUNDING * self.typical))
 
 
-def _may_lose(want: NDArray[Any]) -> int:
+def _may_lose(size: int) -> int:
     """Return how many values may lose their digits to honest cancellation: one in a hundred."""
-    return max(1, want.size // 100)
+    return max(1, size // 100)
 
 
-def _quick_pass(
-    got: NDArray[Any], want: NDArray[Any], bound: float, *, strict: bool, exact: bool
-) -> float | None:
+def is_moderate(typical: float) -> bool:
+    """Tell whether an RMS is far enough from FP64's limits to come from plain squares."""
+    return 1e-100 < typical < 1e100
+
+
+def _quick_pass(got: NDArray[Any], want: NDArray[Any], rule: Rule) -> float | None:
     """Do `judge`'s tests faster, on pieces that fit the cache. Return None unless all pass."""
     if want.size < 4 * _PIECE or want.dtype != np.float64:
         return None
     got, want = got.ravel(), want.ravel()
     with np.errstate(all="ignore"):
         typical = math.sqrt(np.einsum("i,i", want, want) / want.size)
-    if not 1e-100 < typical < 1e100:
+    if not is_moderate(typical):
         return None
     worst, lost = 0.0, 0
     for start in range(0, want.size, _PIECE):
-        errors = _Errors(got[start : start + _PIECE], want[start : start + _PIECE], bound, typical)
+        errors = _Errors(got[start : start + _PIECE], want[start : start + _PIECE], rule, typical)
         share = float(errors.shares(typical).max())
-        if not share <= 1 or (exact and errors.error.max() >= 0.5):
+        if rule.strict:
+            lost += int(np.count_nonzero(~errors.kept()))
+        if not rule.accepts(share, errors.error.max() if rule.exact else 0, lost, want.size):
             return None
         worst = max(worst, share)
-        if strict:
-            lost += int(np.count_nonzero(~errors.kept()))
-    return worst if lost <= _may_lose(want) else None
+    return worst
 
 
 def require(

@@ -1,66 +1,75 @@
-"""The buffers of one case in one process, and the checks around each call."""
+"""The steps around each call of a workload: poison its outputs, time it, check it."""
 
 import functools
-import inspect
 import numbers
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from provenbench.model.workload import Workload, Wrong
 from provenbench.worker.backends import Backend
-from provenbench.worker.gate import accuracy, memory
-from provenbench.worker.gate.accuracy import same_bits
+from provenbench.worker.gate import accuracy, signatures
+from provenbench.worker.gate.accuracy import Rule
+from provenbench.worker.gate.device_checks import device_checks
+from provenbench.worker.gate.guards import Guarded
 from provenbench.worker.gate.layouts import Layout
-from provenbench.worker.gate.trials import Arrays, Trial, Trials
+from provenbench.worker.gate.operands import Operands
+from provenbench.worker.gate.outputs import STILL_WRITING, DeviceOutputCheck, OutputCheck
+from provenbench.worker.gate.trials import Trial, Trials
+from provenbench.worker.gate.values import Values
 from provenbench.worker.timing import caches
+from provenbench.worker.timing.clocks import Clock
 
-_FILL_IT = "write the result into it, as in `{0}[...] = result`. What `run` returns is not checked"
+T = TypeVar("T")
+_MOST_GUARDED = 16  # all are kept until the call ends
+
+
+class Case:
+    """What the workloads that are timed together share: their trials, buffers and clock."""
+
+    def __init__(
+        self, workload: Workload, backend: Backend, clock: Clock, seed: int, *, cold: bool
+    ) -> None:
+        self.backend, self.clock = backend, clock
+        self.checks = device_checks(backend)
+        self.trials = Trials(workload, backend, self.checks, seed)
+        first = self.trials.draw()
+        self.outputs = signatures.outputs_of(workload, first)
+        self.operands = Operands(backend, self.checks, first, self.outputs.filled)
+        self.evict = caches.evictor(backend, self.checks) if cold else None
+        layouts = self.outputs.layouts | first.layouts
+        self.operand_bytes = sum(layout.touched_bytes for layout in layouts.values())
 
 
 class Gate:
-    """A case's buffers. Use `load`, then `prepare` and `check_outputs` around each call."""
+    """One workload's calls. Use `load`, then `call` and `check_outputs` for each call."""
 
-    def __init__(
-        self,
-        workload: Workload,
-        backend: Backend,
-        trials: Trials,
-        first: Trial,
-        *,
-        cold: bool = False,
-    ) -> None:
-        self._workload, self._backend, self._trials = workload, backend, trials
-        # Of a view's gaps there are two copies, where the check allows for eight.
-        memory.check_host_room(
-            sum(max(a.nbytes, a.span_bytes // 4) for a in first.layouts.values())
-        )
-        self._seen = _output_arrays(workload, first)
-        self._verified: Arrays = {}
-        _require_output_arguments(workload, self._seen)
-        operands = first.arrays | self._seen
-        self._layouts = {name: Layout.of(a) for name, a in self._seen.items()} | first.layouts
-        backend.check_room([*operands.values(), *self._seen.values()])  # with those set aside
-        self._buffers = {
-            name: backend.operand(name, like, self._layouts[name], output=name in self._seen)
-            for name, like in operands.items()
+    def __init__(self, workload: Workload, case: Case) -> None:
+        self._workload, self._case, self._backend = workload, case, case.backend
+        self._operands, self._outputs = case.operands, case.outputs
+        self._filled = {name: self._operands.buffers[name] for name in self._outputs.filled}
+        self._checks = {
+            name: DeviceOutputCheck(name, self._backend, case.trials, case.checks)
+            if case.checks
+            else OutputCheck(name, self._backend, case.trials)
+            for name in self._outputs.layouts
         }
-        self._outputs = {name: self._buffers[name] for name in self._seen}
-        self._forms = _forms(first)
-        self._holding_nan: set[str] = set()
         self._calls = 0
-        self._aside: dict[str, Any] = {}
-        self._warmed_up = False
-        self._evict = caches.evictor(backend) if cold else None
-        self.operand_bytes = sum(layout.touched_bytes for layout in self._layouts.values())
+        self._returned: dict[str, Any] = {}
+        self._first_returned: list[tuple[Any, Values]] | None = None
+        self._glimpses: dict[str, bytes] = {}
+        self._aside: dict[str, tuple[Any, Layout]] = {}
+        self._warmed_up = self._was_repeat = self._has_result = False
         self.staged = (
             getattr(workload.collect_outputs, "__func__", None) is not Workload.collect_outputs
         )
-        self.trial = first
         self.worst = 0.0
         """The largest error so far, as a share of its bound."""
+
+    @property
+    def trial(self) -> Trial:
+        return self._operands.trial
 
     @property
     def bounds(self) -> dict[str, float]:
@@ -70,182 +79,178 @@ class Gate:
             raise ValueError(f"a tolerance of {own} would let an output of zeros pass")
         return {
             name: 0.0
-            if array.dtype.kind not in "fc"
-            else accuracy.default_bound(array.dtype, terms)
+            if layout.dtype.kind not in "fc"
+            else accuracy.default_bound(layout.dtype, terms)
             if own is None
             else float(own)
-            for name, array in self._seen.items()
+            for name, layout in self._outputs.layouts.items()
         }
 
     def load(self, trial: Trial) -> None:
-        """Rewrite the inputs in place, so that an answer kept for these buffers goes stale."""
-        if _forms(trial) != self._forms:
-            raise ValueError("`inputs` must give the same names, shapes and types each time")
-        for name, values in trial.arrays.items():
-            layout = self._layouts[name]
-            if trial.layouts[name].steps != layout.steps and (
-                layout.may_overlap or not trial.is_extra
-            ):
-                raise ValueError(f"`{name}` must have the same strides each time, {layout.strides}")
-            self._backend.write(self._buffers[name], values)
-        self._workload.stage_operands({name: self._buffers[name] for name in trial.arrays})
-        self.trial, self._verified = trial, {}
+        self._operands.load(trial)
+        self._workload.stage_operands({name: self._operands.buffers[name] for name in trial.arrays})
+        for check in self._checks.values():
+            check.forget()
 
-    def prepare(self, *, evict: bool = True) -> Callable[[], object]:
-        """Reset the workload and its outputs, outside the clock. Return the call to time."""
+    def call(self, *, evict: bool = True) -> float:
+        """Make one call, and return its wall time in ms."""
+        return self.call_through(self._case.clock.time, evict=evict)
+
+    def call_through(self, timer: Callable[[Callable[[], object]], T], *, evict: bool = True) -> T:
+        """Reset the workload and its outputs, and pass the call to one of the clock's methods."""
+        self._poison_returned()
         self._workload.reset()
         self._calls += 1
-        for name in self._seen:
-            if name in self._forms:
-                self._backend.write(self._buffers[name], self.trial.inputs[name])
+        for name, buffer in self._filled.items():
+            if name in self.trial.arrays:
+                self._operands.restore(name)
             else:
-                self._backend.fill(self._buffers[name], self._poison(name, self._calls))
-        self._workload.stage_operands(self._outputs)
-        if self._evict and evict:
-            self._evict()
-        return functools.partial(self._workload.run, **(self.trial.inputs | self._buffers))
-
-    def _poison(self, name: str, call: int) -> Any:
-        return accuracy.poison(self._seen[name].dtype, call, finite=name in self._holding_nan)
+                self._backend.fill(buffer, self._poison(name, self._outputs.layouts[name]))
+        self._workload.stage_operands(self._filled)
+        call = signatures.bound(self._workload, self.trial.inputs | self._operands.buffers)
+        if self._case.evict and evict:
+            self._case.evict()
+        timed = timer(call)
+        result, glimpse = self._case.clock.take_result(), self._backend.glimpse
+        # A full copy could trail a thread that is still writing, and see only finished values.
+        self._glimpses = {name: glimpse(buffer) for name, buffer in self._filled.items()}
+        self._has_result = _is_result(result)
+        if self._outputs.returned:
+            named = self._outputs.named(result).items()
+            self._returned = {name: self._backend.adopt(name, value) for name, value in named}
+            self._glimpses |= {name: glimpse(array) for name, array in self._returned.items()}
+        return timed
 
     def warm_up(self) -> None:
         """Make an untimed call. Its outputs are set aside on the device and checked with the next.
 
-        Checking leaves the host's caches full of other data, and a library with a long way to its
-        launch would pay most for that.
+        Checking leaves the caches full of other data, and a library with a long way to its launch
+        would pay most for that. A checksum on the device does not, so it needs no such call.
         """
-        self._backend.time(self.prepare())
-        self._collect()
-        for name, seen in self._seen.items():
-            if name not in self._aside:
-                self._aside[name] = self._backend.allocate(seen, output=False)
-            self._backend.copy(self._aside[name], self._buffers[name])
+        if self._case.checks and self._was_repeat:
+            return
+        self.call()
+        for name, (array, layout) in self._results().items():
+            if name not in self._aside or self._aside[name][1].form != layout.form:
+                aside = self._backend.allocate(layout.dense())
+                self._aside[name] = aside, self._backend.layout_of(aside)
+            self._backend.copy(self._aside[name][0], array)
         self._warmed_up = True
 
-    def _collect(self) -> None:
-        if self.staged:
-            self._workload.collect_outputs(self._outputs)
-            self._backend.time(lambda: None)  # so it is not taken for work that outlived the clock
-
     def check_outputs(self) -> None:
-        self._collect()
-        holding_nan = len(self._holding_nan)
+        results, holding_nan = self._results(), self._holding_nan()
         if self._warmed_up:  # only repeats are warmed up, so the reference has run already
             self._warmed_up = False
-            self._check(self._aside, self._calls - 1)
-        self._check(self._buffers, self._calls)
-        if len(self._holding_nan) > holding_nan:
+            self._check(self._aside, self._calls - 1, {})
+        self._check(results, self._calls, {} if self.staged else self._glimpses)
+        del results
+        self._poison_returned()
+        if self._holding_nan() > holding_nan:
             # The NaNs that just passed may be the poison's. From now on it is finite.
-            self._backend.time(self.prepare())
+            self.call()
             self.check_outputs()
 
-    def _check(self, buffers: dict[str, Any], call: int) -> None:
-        # All are read before the reference runs, so nothing that it leaves behind can be copied.
-        for name, seen in self._seen.items():
-            self._backend.read(buffers[name], seen)
-        for name, seen in self._seen.items():
-            if name not in self._verified or not same_bits(seen, self._verified[name]):
-                self._judge(name, seen, call)
-                self._verified[name] = seen.copy("K")
-
     def check_inputs(self) -> None:
-        for name, values in self.trial.arrays.items():
-            if name not in self._seen:
-                after = np.empty_like(values)
-                self._backend.read(self._buffers[name], after)
-                if not same_bits(after, values):
-                    raise Wrong(f"the input `{name}` was changed, and is not an output")
+        self._operands.check()
 
-    def _judge(self, name: str, seen: NDArray[Any], call: int) -> None:
-        def other_draws() -> Iterator[NDArray[Any]]:
-            for _ in range(min(16, accuracy.FEW_ELEMENTS // int(np.isfinite(want).sum()))):
-                yield self._trials.draw().expected[name]
+    def check_own_allocations(self) -> None:
+        """Make a call whose own new arrays have guard bands, where the back end can add them."""
+        guarded: list[Guarded] = []
 
-        want = self.trial.expected[name]
-        if want.shape != seen.shape:
+        def allocate(layout: Layout) -> Any:
+            if len(guarded) == _MOST_GUARDED:
+                return None
+            guarded.append(Guarded(self._backend, layout))
+            return guarded[-1].array
+
+        def timer(call: Callable[[], object]) -> None:
+            with self._backend.allocating_through(allocate):
+                self._case.clock.time(call)
+
+        if self._outputs.returned and self._backend.has_allocator:
+            self.call_through(timer)
+            for allocation in guarded:
+                allocation.check("an array that it allocated")
+            self.check_outputs()
+
+    def close(self) -> None:
+        """Put back what the first call returned, which may be an array that the user keeps."""
+        self._poison_returned()
+        for array, values in self._first_returned or []:
+            values.store_in(array)
+
+    def _holding_nan(self) -> int:
+        return sum(c.holds_nan for n, c in self._checks.items() if n not in self.trial.arrays)
+
+    def _poison(self, name: str, layout: Layout, call: int | None = None) -> Any:
+        finite = self._checks[name].holds_nan
+        return accuracy.poison(layout.dtype, self._calls if call is None else call, finite=finite)
+
+    def _poison_returned(self) -> None:
+        """Overwrite the last call's own arrays, whose memory the next call may be given."""
+        backend, returned, self._returned = self._backend, self._returned, {}
+        buffers = self._operands.buffers.values()
+        own = {n: array for n, array in returned.items() if backend.may_overwrite(array, buffers)}
+        if returned and self._first_returned is None:
+            copy = functools.partial(Values.copy_of, backend, on_device=bool(self._case.checks))
+            self._first_returned = [(array, copy(array)) for array in own.values()]
+        for name, array in own.items():
+            backend.fill(array, self._poison(name, backend.layout_of(array), self._calls + 1))
+
+    def _results(self) -> dict[str, tuple[Any, Layout]]:
+        """Return the last call's outputs, with their layouts."""
+        if self.staged:
+            self._workload.collect_outputs(self._filled)
+            # So that this is not taken for work that outlived the clock.
+            self._case.clock.time(lambda: None)
+        results = {name: (b, self._operands.layouts[name]) for name, b in self._filled.items()}
+        for name, array in self._returned.items():
+            dense = self._backend.dense(array)
+            results[name] = dense, self._backend.layout_of(dense)
+            got, want = results[name][1].shape, self._outputs.layouts[name].shape
+            if got != want:
+                raise Wrong(f"`{name}` has the shape {got}, where the reference has {want}")
+        return results
+
+    def _check(
+        self, results: Mapping[str, tuple[Any, Layout]], call: int, glimpses: Mapping[str, bytes]
+    ) -> None:
+        # All are read before the reference runs, so nothing that it leaves behind can be copied.
+        new = [name for name, check in self._checks.items() if check.read(*results[name])]
+        arrays = self._filled | self._returned
+        if any(self._backend.glimpse(arrays[name]) != seen for name, seen in glimpses.items()):
+            raise Wrong(STILL_WRITING)
+        for name in new:
+            self._judge(name, call)
+        for check in self._checks.values():
+            check.release()
+        self._was_repeat = not new
+
+    def _judge(self, name: str, call: int) -> None:
+        layout, trial = self._outputs.layouts[name], self.trial
+        if trial.answers[name].layout.shape != layout.shape:
             raise ValueError(f"the reference's `{name}` must have the same shape each time")
-        if holds_nan := bool(np.isnan(want).any()):
-            self._require_numbers(name)
+        strict = self._workload.tolerance() is None
+        poison = self._poison(name, layout, call)
         try:
-            share = accuracy.judge(
-                name,
-                seen,
-                want,
-                bound=self.bounds[name],
-                strict=self._workload.tolerance() is None,
-                exact=self.trial.exact,
-                other_draws=other_draws,
-            )
+            rule = Rule(self.bounds[name], layout.dtype, strict, trial.exact)
+            self.worst = max(self.worst, self._checks[name].judge(trial, rule))
         except Wrong as wrong:
             self.check_inputs()  # the cause, where both fail
-            if self._is_untouched(name, seen, call) and self._returns_values():
+            before = trial.arrays[name].host if name in trial.arrays else poison
+            untouched = np.broadcast_to(before, layout.shape)
+            if (
+                self._has_result
+                and name in self._filled
+                and np.array_equal(self._checks[name].values(), untouched, equal_nan=True)
+            ):
                 raise Wrong(
-                    f"`run` returns a result, and `{name}` was never written: "
-                    + _FILL_IT.format(name)
+                    f"`run` returns a result, and `{name}` was never written: fill it, as in "
+                    f"`{name}[...] = result`. Only an output that is no argument may be returned"
                 ) from None
-            raise Wrong(f"{self.trial.purpose}{wrong} (call {call})") from None
-        self.worst = max(self.worst, share)
-        if holds_nan and name not in self._forms:
-            self._holding_nan.add(name)
-
-    def _require_numbers(self, name: str) -> None:
-        """Refuse a reference that is all NaN. One number beside other outputs may be NaN."""
-        expected = self.trial.expected
-        judged = [expected[name]] if expected[name].size > 1 else expected.values()
-        if not self.trial.is_extra and all(np.isnan(want).all() for want in judged):
-            raise Wrong(
-                f"`{name}` cannot be checked, since the reference is NaN in every element: "
-                "give `inputs` values whose answer has numbers"
-            )
-
-    def _is_untouched(self, name: str, seen: NDArray[Any], call: int) -> bool:
-        before = self.trial.inputs[name] if name in self._forms else self._poison(name, call)
-        return np.array_equal(seen, np.broadcast_to(before, seen.shape), equal_nan=True)
-
-    def _returns_values(self) -> bool:
-        """Call `run` once more to see what it returns, which the clock does not keep."""
-        call, returned = self.prepare(), list[object]()
-        self._backend.time(lambda: returned.append(call()))
-        kinds = Mapping, tuple, list, numbers.Number
-        return isinstance(returned[0], kinds) or hasattr(returned[0], "shape")
+            raise Wrong(f"{trial.purpose}{wrong} (call {call})") from None
 
 
-def _forms(trial: Trial) -> dict[str, tuple[object, ...]]:
-    return {name: (a.shape, a.dtype, a.strides) for name, a in trial.arrays.items()}
-
-
-def _require_output_arguments(workload: Workload, outputs: Arrays) -> None:
-    for name in outputs:
-        try:
-            inspect.signature(workload.run).bind_partial(**{name: None})
-        except ValueError:  # a compiled function may have no signature
-            return
-        except TypeError:
-            raise TypeError(
-                f"`run` has no argument for the output `{name}`: add one, and "
-                + _FILL_IT.format(name)
-            ) from None
-
-
-def _output_arrays(workload: Workload, first: Trial) -> Arrays:
-    """Make an empty host array for each output, of the shape and type that `run` will get."""
-    declared, inputs = workload.outputs(), first.arrays
-    if unknown := declared.keys() - first.expected.keys():
-        raise ValueError(f"`outputs` names {sorted(unknown)}, which the reference does not return")
-    leading = next(iter(inputs.values()), None)
-    arrays = {}
-    for name, want in first.expected.items():
-        if name in inputs:
-            if first.layouts[name].may_overlap:
-                raise ValueError(
-                    f"`{name}` is an output, but its elements share memory (strides "
-                    f"{first.layouts[name].strides}): return a copy of it from `inputs`"
-                )
-            arrays[name] = np.empty_like(inputs[name])
-        elif name in declared:
-            arrays[name] = np.empty(want.shape, declared[name])
-        elif leading is None or (want.dtype.kind in "biu" and leading.dtype.kind in "fc"):
-            arrays[name] = np.empty(want.shape, want.dtype)
-        else:
-            arrays[name] = np.empty(want.shape, leading.dtype)
-    return arrays
+def _is_result(value: object) -> bool:
+    kinds = dict, tuple, list, numbers.Number
+    return value is not None and (isinstance(value, kinds) or hasattr(value, "shape"))

@@ -1,4 +1,4 @@
-"""Where an array's elements lie in memory, and new host arrays that lie the same way."""
+"""Where an array's elements lie in memory."""
 
 import math
 from dataclasses import dataclass
@@ -7,20 +7,38 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from provenbench.worker.gate import formats
+
 LINE_BYTES = 64
 
 
 @dataclass(frozen=True)
 class Layout:
+    """An array's form, in the host's bytes. `on_device` converts a size for a narrow format."""
+
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     strides: tuple[int, ...]
-    offset_bytes: int
+    offset_bytes: int = 0
     """The first element's address, modulo a cache line."""
+    kind: type[NDArray[Any]] = np.ndarray
 
     @classmethod
     def of(cls, array: NDArray[Any]) -> "Layout":
-        return cls(array.shape, array.dtype, array.strides, array.ctypes.data % LINE_BYTES)
+        offset_bytes = array.ctypes.data % LINE_BYTES
+        return cls(array.shape, array.dtype, array.strides, offset_bytes, type(array))
+
+    @property
+    def form(self) -> tuple[object, ...]:
+        """A key that is equal for arrays whose memory can be compared byte by byte."""
+        return self.shape, formats.name_of(self.dtype), self.steps
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def on_device(self, host_bytes: int) -> int:
+        return host_bytes * formats.stored_bytes(self.dtype) // self.dtype.itemsize
 
     @property
     def steps(self) -> list[tuple[int, int]]:
@@ -30,7 +48,7 @@ class Layout:
 
     @property
     def nbytes(self) -> int:
-        return math.prod(self.shape) * self.dtype.itemsize
+        return self.size * self.dtype.itemsize
 
     @property
     def span_bytes(self) -> int:
@@ -42,7 +60,7 @@ class Layout:
         """About how much cache the elements take, with the gaps that share their lines."""
         nearest = min((abs(stride) for stride, _ in self.steps if stride), default=0)
         each = max(self.dtype.itemsize, min(nearest, LINE_BYTES))
-        return min(self.span_bytes, math.prod(self.shape) * each)
+        return self.on_device(min(self.span_bytes, self.size * each))
 
     @property
     def may_overlap(self) -> bool:
@@ -62,14 +80,16 @@ class Layout:
             forwards and not self.may_overlap and self.span_bytes == self.nbytes
         )
 
-    def empty(self) -> NDArray[Any]:
-        """Return a new array that lies this way.
+    @property
+    def is_c_order(self) -> bool:
+        return self.is_dense and self.steps == sorted(self.steps, reverse=True)
 
-        Code that takes it for dense reads NaN or −1, and stays within the allocation.
-        """
-        before = sum(-stride * (n - 1) for stride, n in self.steps if stride < 0)
-        block = np.empty(LINE_BYTES + max(self.span_bytes, before + self.nbytes), np.uint8)
-        if not self.is_dense:
-            block.fill(0xFF)
-        first = before + (self.offset_bytes - block.ctypes.data - before) % LINE_BYTES
-        return np.ndarray(self.shape, self.dtype, block.data, first, self.strides)
+    @property
+    def backward_bytes(self) -> int:
+        """How far the lowest element lies before the first."""
+        return sum(-stride * (n - 1) for stride, n in self.steps if stride < 0)
+
+    def dense(self) -> NDArray[Any]:
+        """Return an unfilled host array with the axes in this order, and no gaps."""
+        unread = np.lib.stride_tricks.as_strided(np.empty(1, self.dtype), self.shape, self.strides)
+        return np.empty_like(unread, self.dtype)

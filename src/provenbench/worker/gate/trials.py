@@ -1,6 +1,5 @@
 """The inputs that a case is tried on, and the reference's answers to them."""
 
-import contextlib
 import functools
 import itertools
 from collections.abc import Callable, Iterator, Mapping
@@ -11,22 +10,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from provenbench.model.workload import Workload
-from provenbench.worker.gate import blas_threads
+from provenbench.worker.backends import Backend
+from provenbench.worker.gate import formats
 from provenbench.worker.gate.accuracy import SHORT_SUM, same_bits
+from provenbench.worker.gate.device_checks import DeviceChecks
 from provenbench.worker.gate.layouts import Layout
-
-Arrays = dict[str, NDArray[Any]]
+from provenbench.worker.gate.references import Reference, Sample
+from provenbench.worker.gate.values import Values
 
 
 @dataclass
 class Trial:
     """One set of inputs, with the reference's answer to it."""
 
-    workload: Workload
+    reference: Reference
     inputs: dict[str, Any]
-    """Dense copies of the arrays, and plain values that are passed as they are."""
+    """The `Values` of the arrays, and plain values that are passed as they are."""
     layouts: dict[str, Layout]
     """How each array lay in memory when the workload returned it."""
+    is_native: bool
+    """Whether those were the back end's own arrays, and not numpy's."""
     shares_memory: bool
     """Whether some of those arrays lay within each other."""
     purpose: str = ""
@@ -35,50 +38,44 @@ class Trial:
     is_extra: bool = False
     """Whether it comes on top of what `inputs` gives, and is never timed."""
 
-    @property
-    def arrays(self) -> Arrays:
-        return {name: v for name, v in self.inputs.items() if isinstance(v, np.ndarray)}
-
-    @property
-    def is_large(self) -> bool:
-        return sum(array.nbytes for array in self.arrays.values()) > 2**24
+    @functools.cached_property
+    def arrays(self) -> dict[str, Values]:
+        return {name: v for name, v in self.inputs.items() if isinstance(v, Values)}
 
     @functools.cached_property
-    def expected(self) -> Arrays:
-        with contextlib.nullcontext() if self.is_large else blas_threads.single_threaded():
-            answer = self.workload.reference(**{n: widened(v) for n, v in self.inputs.items()})
-        if not isinstance(answer, Mapping) or not answer:
-            raise TypeError("`reference` must return a dict of outputs, by name")
-        expected = {name: np.array(value) for name, value in answer.items()}
-        for name, value in expected.items():
-            if not value.size or value.dtype.kind not in "biufc":
-                raise TypeError(f"the reference's `{name}` holds no numbers to check")
-        return expected
+    def answers(self) -> dict[str, Values]:
+        return self.reference.answers(self.inputs, native=self.is_native)
 
-    def derived(self, change: Callable[[NDArray[Any]], NDArray[Any]], purpose: str) -> "Trial":
-        floats = {n: change(v) for n, v in self.arrays.items() if v.dtype.kind == "f" and v.size}
-        inputs = self.inputs | {name: np.asarray(v).copy("K") for name, v in floats.items()}
-        return replace(self, inputs=inputs, purpose=purpose, is_extra=True)
+    @functools.cached_property
+    def cpu_sample(self) -> Sample:
+        """The CPU's answers. Where the device made `answers`, they may cover only a part."""
+        if self.reference.runs_on_device:
+            return self.reference.sample(self.inputs, native=self.is_native)
+        return {name: (..., values.host) for name, values in self.answers.items()}
 
 
 class Trials:
     """The source of a case's trials, from one seed."""
 
-    def __init__(self, workload: Workload, seed: int) -> None:
-        self._workload = workload
+    def __init__(
+        self, workload: Workload, backend: Backend, checks: DeviceChecks | None, seed: int
+    ) -> None:
+        self._workload, self._backend, self._checks = workload, backend, checks
+        self.reference = Reference(workload, backend, on_device=bool(checks and checks.has_fp64))
+        self._source = self.reference.device_trials or workload
         self._rng = np.random.default_rng(seed)
         self._halvings = 0
         self.repeating = False
         """Whether `inputs` ignores its generator."""
 
     def draw(self) -> Trial:
-        return _trial(self._workload, self._workload.inputs(self._rng), "")
+        return self._trial(self._source.inputs(self._rng), "")
 
     def after(self, last: Trial) -> Trial:
         """Draw new inputs, and note whether they equal the last."""
         trial = self.draw()
         if trial.inputs.keys() == last.inputs.keys() and not last.purpose:
-            self.repeating = all(_same(v, last.inputs[n]) for n, v in trial.inputs.items())
+            self.repeating = all(self._same(v, last.inputs[n]) for n, v in trial.inputs.items())
         return trial
 
     def unseen(self) -> Trial:
@@ -86,49 +83,67 @@ class Trials:
         if not self.repeating:
             return self.draw()
         self._halvings += 1  # a power of two changes no rounding, order or structure
-        return self.draw().derived(lambda v: np.ldexp(v, -self._halvings), "on halved inputs, ")
+        halve = lambda values: np.ldexp(values, -self._halvings)  # noqa: E731
+        return self._derived(self.draw(), halve, "on halved inputs, ")
 
     def untimed(self, drawn: Trial) -> Iterator[Trial]:
         """Yield inputs on which the faults of a long sum stand clear of its rounding."""
-        own = self._workload.trials(self._rng)
+        own = self._source.trials(self._rng)
         if own is not None:
             for inputs in own:
-                trial = _trial(self._workload, inputs, "on the workload's own trial, ")
+                trial = self._trial(inputs, "on the workload's own trial, ")
                 trial.is_extra = True
                 trial.exact = self._workload.trials_are_exact() or (
                     self._workload.tolerance() is None and _is_exact(trial)
                 )
                 yield trial
         elif self._workload.terms() > SHORT_SUM:
-            whole = drawn.derived(_small_integers, "")
+            whole = self._derived(drawn, _small_integers, "")
             whole.exact = self._workload.tolerance() is None
             # Rounding must not be what brings NaN in: 0/0 is no input that the workload declared.
             if _is_exact(whole) and (_has_finite_answers(whole) or not _has_finite_answers(drawn)):
                 yield whole
-            yield drawn.derived(_rounding_down, "on inputs that need the full precision, ")
+            if any(formats.stored_bytes(layout.dtype) > 2 for layout in drawn.layouts.values()):
+                yield self._derived(
+                    drawn, _rounding_down, "on inputs that need the full precision, "
+                )
 
+    def _trial(self, inputs: Any, purpose: str) -> Trial:
+        if not isinstance(inputs, Mapping):
+            raise TypeError("`inputs` must return a dict of arrays, by name")
+        backend = self._backend
+        hosted = {n: backend.host_form(v) for n, v in inputs.items() if isinstance(v, np.ndarray)}
+        native = {n: v for n, v in inputs.items() if n not in hosted and backend.holds(v)}
+        if native:
+            backend.wait()
+        # Copies, so that the workload keeps no way to reach what its buffers are compared with.
+        on_device = bool(self._checks)
+        own = {
+            n: Values.copy_of(backend, v, on_device=on_device) for n, v in (hosted | native).items()
+        }
+        layouts = {n: Layout.of(v) for n, v in hosted.items()}
+        layouts |= {name: backend.layout_of(array) for name, array in native.items()}
+        pairs = itertools.combinations(hosted.values(), 2)
+        shared = any(itertools.starmap(np.may_share_memory, pairs))
+        return Trial(self.reference, {**inputs, **own}, layouts, bool(native), shared, purpose)
 
-def _trial(workload: Workload, inputs: Any, purpose: str) -> Trial:
-    if not isinstance(inputs, Mapping):
-        raise TypeError("`inputs` must return a dict of arrays, by name")
-    # Copies, so that the workload keeps no way to reach what its buffers are compared with.
-    arrays = {name: v for name, v in inputs.items() if isinstance(v, np.ndarray)}
-    own = {**inputs, **{name: array.copy("K") for name, array in arrays.items()}}
-    layouts = {name: Layout.of(array) for name, array in arrays.items()}
-    shared = any(itertools.starmap(np.may_share_memory, itertools.combinations(arrays.values(), 2)))
-    return Trial(workload, own, layouts, shared, purpose)
+    def _derived(
+        self, trial: Trial, change: Callable[[NDArray[Any]], NDArray[Any]], purpose: str
+    ) -> Trial:
+        inputs = dict(trial.inputs)
+        for name, values in trial.arrays.items():
+            if values.layout.dtype.kind == "f" and values.layout.size:
+                changed = np.empty_like(values.host)
+                changed[...] = change(values.host)
+                inputs[name] = Values(self._backend, changed)
+        return replace(trial, inputs=inputs, purpose=purpose, is_extra=True)
 
-
-def _same(one: Any, other: Any) -> bool:
-    return same_bits(one, other) if isinstance(one, np.ndarray) else bool(one == other)
-
-
-def widened(value: Any) -> Any:
-    if isinstance(value, np.ndarray | np.generic):
-        return value.astype(
-            {"f": np.float64, "c": np.complex128}.get(value.dtype.kind, value.dtype)
-        )
-    return value
+    def _same(self, one: Any, other: Any) -> bool:
+        if not isinstance(one, Values):
+            return bool(one == other)
+        if self._checks and one.is_on_device and other.is_on_device:
+            return self._checks.checksum(one.device) == self._checks.checksum(other.device)
+        return same_bits(one.host, other.host)
 
 
 def _small_integers(values: NDArray[Any]) -> NDArray[Any]:
@@ -151,20 +166,20 @@ def _is_whole(values: NDArray[Any]) -> bool:
 
 
 def _has_finite_answers(trial: Trial) -> bool:
-    return all(np.isfinite(answer).all() for answer in trial.expected.values())
+    return all(np.isfinite(answer.host).all() for answer in trial.answers.values())
 
 
 def _is_exact(trial: Trial) -> bool:
     """Tell whether inputs and answers are whole numbers that any order of summation keeps."""
-    floats = [v for v in trial.arrays.values() if v.dtype.kind == "f"]
+    floats = [v.host for v in trial.arrays.values() if v.layout.dtype.kind == "f"]
     if not floats or not all(map(_is_whole, floats)):
         return False
     try:
         with np.errstate(all="ignore"):
-            answers = trial.expected.values()
+            answers = [values.host for values in trial.answers.values()]
     except (ArithmeticError, ValueError):  # such as a matrix that the rounding made singular
         return False
-    limit = min(2 ** (np.finfo(v.dtype).nmant - 1) for v in floats)
+    limit = min(0.5 / formats.limits_of(v.dtype).eps for v in floats)
     return all(v.dtype.kind == "f" and _largest(v) < limit and _is_whole(v) for v in answers)
 
 

@@ -21,6 +21,8 @@ from provenbench.worker.discovery.tracking import Tracker
 from provenbench.worker.gate import memory
 from provenbench.worker.supervision.children import TRANSIENT_ERRORS
 from provenbench.worker.timing import sampling, stepping
+from provenbench.worker.timing.clocks import Clock
+from provenbench.worker.timing.describing import describe
 
 MOST_CANDIDATES = 10_000
 # How OpenCL, CUDA, cuBLAS, Vulkan and PyTorch word these.
@@ -47,7 +49,9 @@ def measure_case(job: PythonJob, index: int, pipe: TextIO) -> None:
         if reason := _machine_fault(error):
             emit({"event": "fault", "reason": reason}, pipe)
             return
-        outcome = _failure(error)
+        outcome = failure_of(error)
+        if outcome["status"] == "crashed":
+            traceback.print_exception(error)
     if "file" in job["source"]:  # a shipped workload asks the tracker for what it needs
         tracker.modules()
     sys.stdout.flush()
@@ -78,7 +82,7 @@ def _measure(workload: Workload, backend: Backend, protocol: ResolvedProtocol) -
     if isinstance(workload, sampling.SelfTimed):
         sampling.set_up(workload, backend)
         own = workload.measure()
-        return {**own, "about": sampling.describe(workload, backend, []) | own["about"]}
+        return {**own, "about": describe(workload, backend, Clock(), []) | own["about"]}
     return sampling.measure(workload, backend, protocol, secrets.randbits(53))
 
 
@@ -97,7 +101,8 @@ def _machine_fault(error: Exception) -> str | None:
     return str(error) if isinstance(error, DeviceChanged) else None
 
 
-def _failure(error: Exception) -> Failure:
+def failure_of(error: Exception) -> Failure:
+    """Turn what a case raised into its status and reason."""
     if isinstance(error, Wrong):
         return {"status": "wrong", "reason": str(error)}
     if isinstance(error, Skip):
@@ -105,7 +110,6 @@ def _failure(error: Exception) -> Failure:
         return {"status": "skipped", "reason": reason, "transient": isinstance(error, Unavailable)}
     if isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(str(error)):
         return {"status": "skipped", "reason": f"too little memory: {error}", "transient": True}
-    traceback.print_exception(error)
     frames = [
         frame
         for frame in traceback.extract_tb(error.__traceback__)

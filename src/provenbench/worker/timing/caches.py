@@ -8,6 +8,7 @@ import numpy as np
 
 from provenbench.model.measurement import CacheState
 from provenbench.worker.backends import Backend
+from provenbench.worker.gate.device_checks import DeviceChecks
 
 
 @functools.cache
@@ -42,10 +43,15 @@ def state(backend: Backend, touched_bytes: float, *, cold: bool) -> CacheState:
     return "fits" if share <= 1 else "partly" if share < 4 else "exceeds"
 
 
-def evictor(backend: Backend) -> Callable[[], object]:
+def evictor(backend: Backend, checks: DeviceChecks | None = None) -> Callable[[], object]:
     """Return a function that drives a case's data out of the cache."""
-    other = np.zeros(3 * bound_bytes(backend) // 4, np.uint32)
+    other = np.zeros(3 * bound_bytes(backend) // 4, np.int32)
     if backend.on_host:  # a plain fill of that size would bypass the cache
         return functools.partial(np.add, other, 1, out=other)
     backend.check_room([other])
-    return functools.partial(backend.fill, backend.allocate(other, output=False), np.uint32(1))
+    on_device = backend.allocate(other, output=False)
+    if not checks:
+        return functools.partial(backend.fill, on_device, np.int32(1))
+    # Reading leaves clean lines. After a fill, the timed call would pay for writing them back.
+    backend.write(on_device, np.arange(other.size, dtype=np.int32))
+    return functools.partial(checks.checksum, on_device)

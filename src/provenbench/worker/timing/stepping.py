@@ -8,58 +8,67 @@ import time
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from provenbench.model.job import ResolvedProtocol
 from provenbench.model.measurement import Measurement
 from provenbench.model.workload import Stateful, Wrong
 from provenbench.worker.backends import Backend
 from provenbench.worker.gate import accuracy
-from provenbench.worker.gate.trials import Arrays, widened
-from provenbench.worker.timing import sampling
+from provenbench.worker.gate.references import widened
+from provenbench.worker.timing.clocks import Clock
+from provenbench.worker.timing.describing import describe, reference_digest
+from provenbench.worker.timing.device_times import NEGLIGIBLE_LAUNCH
+from provenbench.worker.timing.memory_use import MemoryUse
+from provenbench.worker.timing.sampler import settle
+from provenbench.worker.timing.sampling import set_up
 
 FIRST_STEPS = 3
+Arrays = dict[str, NDArray[Any]]
 
 
 def measure(workload: Stateful, backend: Backend, protocol: ResolvedProtocol) -> Measurement:
     if protocol["cache"] == "cold":
         raise ValueError("a stateful run keeps its data where it likes; say `cache: warm`")
-    setup_ms = sampling.set_up(workload, backend)
-    gate, length = _Gate(workload, backend), workload.length()
-    gate.check_first_steps()
+    clock, memory, held = backend.new_clock(), MemoryUse(backend), True
+    with memory.keeping():
+        setup_ms = set_up(workload, backend)
+    gate, length = _Gate(workload, clock), workload.length()
+    with memory.peaking():
+        gate.check_first_steps()
     wall_ms: list[float] = []
     device_ms: list[float] = []
     began = time.perf_counter()
     while not wall_ms or time.perf_counter() - began < protocol["seconds"]:
         workload.start()
-        sampling.settle()
-        if backend.on_host and not backend.has_clock:
-            wall_ms.append(backend.time(lambda: workload.advance(length)))
-        else:
-            wall, device = backend.time_on_device(lambda: workload.advance(length), hold=False)
-            wall_ms.append(wall)
-            if 0 < device <= wall:
-                device_ms.append(device)
+        settle()
+        run = clock.read(lambda: workload.advance(length))  # too many launches for a hold
+        wall_ms.append(run.wall_ms)
+        if 0 < run.device_ms <= run.wall_ms:
+            device_ms.append(run.device_ms)
+            held &= backend.on_host or run.launch_ms < NEGLIGIBLE_LAUNCH * run.wall_ms
         final = gate.state()
         columns = workload.converged({name: widened(array) for name, array in final.items()})
         gate.check_step(length, final)
         gate.check_non_finite(length, final)
-    backend.close()
-    about = sampling.describe(workload, backend, list(workload.notes))
+    clock.close()
+    about = describe(workload, backend, clock, list(workload.notes), held=held)
     about["columns"] |= {"steps": length, **{n: float(v) for n, v in columns.items()}}
     about["work"] = length * workload.work_per_step(), workload.unit_of_work
-    about["reference"] = sampling.reference_digest(workload.reference_step)
+    about["reference"] = reference_digest(workload.reference_step)
     return {
         "samples": {"time": wall_ms},
         "device_ms": device_ms,
         "setup_ms": setup_ms,
         "error_over_bound": gate.worst,
+        "peak_memory_bytes": memory.bytes,
         "about": about | {"bounds": gate.bounds},
     }
 
 
 class _Gate:
-    def __init__(self, workload: Stateful, backend: Backend) -> None:
-        self._workload, self._backend = workload, backend
+    def __init__(self, workload: Stateful, clock: Clock) -> None:
+        self._workload, self._clock = workload, clock
         self.bounds: dict[str, float] = {}
         self.worst = 0.0
         self._explained: Arrays = {}
@@ -76,7 +85,7 @@ class _Gate:
         for number in range(FIRST_STEPS):
             state = self.check_step(number, state)
         workload.start()
-        self._backend.time(lambda: workload.advance(FIRST_STEPS))
+        self._clock.time(lambda: workload.advance(FIRST_STEPS))
         together, purpose = self.state(), f"{FIRST_STEPS} steps in one call differ from single ones"
         for name in self.bounds:
             self._judge(name, together[name], widened(state[name]), first.get(name), purpose)
@@ -113,7 +122,7 @@ class _Gate:
         return after
 
     def _step(self) -> Arrays:
-        self._backend.time(lambda: self._workload.advance(1))
+        self._clock.time(lambda: self._workload.advance(1))
         return self.state()
 
     def _judge_step(self, number: int, before: Arrays, after: Arrays) -> None:

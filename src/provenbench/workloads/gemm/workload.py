@@ -8,9 +8,10 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import DTypeLike
 
-from provenbench.model.workload import Workload
 from provenbench.worker.gate import memory
 from provenbench.worker.gate.accuracy import default_bound
+from provenbench.worker.gate.references import DeviceTrials, WithDeviceTrials
+from provenbench.workloads.gemm import device_trials
 from provenbench.workloads.gemm.axes import AXES, PRECISIONS, dimensions
 from provenbench.workloads.gemm.operation import Operation
 from provenbench.workloads.gemm.route import Shape
@@ -20,7 +21,7 @@ _BACKENDS = {"numpy": "numpy", "cublas": "cuda", "vulkan": "vulkan"}
 _TUNERS = {"builtin": "builtin", "clblast-tuned": "clblast_tuning", "vulkan": "vulkan"}
 
 
-class Gemm(Workload):
+class Gemm(WithDeviceTrials):
     """A matrix product in one implementation. That one's module has a class `Product`."""
 
     shape = str(AXES["shape"].default)
@@ -68,6 +69,11 @@ class Gemm(Workload):
     def trials(self, rng: Generator) -> list[Mapping[str, Any]]:
         """Draw signs: every term is then ±1, so a dropped one shows in any element at any K."""
         return [self._operands(lambda shape: 2 * rng.integers(0, 2, shape, np.int8) - 1)]
+
+    def device_trials(self) -> DeviceTrials | None:
+        if type(self) is not Gemm:  # a subclass may have inputs or a reference of its own
+            return None
+        return device_trials.of(self.device, self.problem, self.reference)
 
     def trials_are_exact(self) -> bool:
         return True

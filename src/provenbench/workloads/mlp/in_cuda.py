@@ -4,13 +4,13 @@ Without the graph, the time would be Python's.
 """
 
 import ctypes
-from ctypes import byref, c_char_p, c_float, c_size_t, c_void_p
+from ctypes import byref, c_float, c_size_t, c_void_p
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from provenbench.worker.backends.cuda import driver_call
+from provenbench.worker.backends.cuda_driver import compiled, driver_call
 from provenbench.workloads.libraries.arrays import Array
 from provenbench.workloads.libraries.cublas import check, opened
 from provenbench.workloads.libraries.nvidia import require_ampere, require_tf32
@@ -130,16 +130,10 @@ class Trainer(Resident):
 
 
 def _compiled(device: Any, narrow: str) -> c_void_p:
-    nvrtc, program, size, module = device.library("nvrtc"), c_void_p(), c_size_t(), c_void_p()
-    source = Path(__file__).with_name("between.cu").read_bytes()
+    source, module = Path(__file__).with_name("between.cu"), c_void_p()
     own = [f"-arch=sm_{device.capability}", *[f"-DNARROW={narrow}"] * bool(narrow)]
-    options = [option.encode() for option in (*c_defines(), *own)]
-    nvrtc.nvrtcCreateProgram(byref(program), source, b"between.cu", 0, None, None)
-    failed = nvrtc.nvrtcCompileProgram(program, len(options), (c_char_p * len(options))(*options))
-    wanted = "ProgramLog" if failed else "CUBIN"
-    getattr(nvrtc, f"nvrtcGet{wanted}Size")(program, byref(size))
-    getattr(nvrtc, f"nvrtcGet{wanted}")(program, made := ctypes.create_string_buffer(size.value))
-    if failed:
-        raise RuntimeError(f"NVRTC failed: {made.value.decode(errors='replace')}")
-    driver_call("cuModuleLoadData", byref(module), made)
+    binary = compiled(
+        device.library("nvrtc"), source.read_bytes(), source.name, [*c_defines(), *own]
+    )
+    driver_call("cuModuleLoadData", byref(module), binary)
     return module

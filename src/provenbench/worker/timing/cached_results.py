@@ -1,0 +1,54 @@
+"""Finds a workload that is fast only on inputs that it has seen."""
+
+import statistics
+from collections.abc import Callable
+
+from provenbench.model.workload import Wrong
+from provenbench.worker.gate.calls import Gate
+from provenbench.worker.gate.trials import Trial, Trials
+from provenbench.worker.timing import repeats
+
+CACHED_RATIO = 1.5
+
+
+def refuse(gate: Gate, trials: Trials, *, on_host: bool) -> None:
+    """Raise Wrong if the workload is fast only on inputs that it has seen.
+
+    A CPU's branch predictor has the same effect, but it can be made to forget, and a cache cannot.
+    """
+    ratio = _gain_on_seen(gate, trials, lambda: None)
+    if ratio and on_host:
+        ratio = _gain_on_seen(gate, trials, repeats.scramble_predictor)
+    if ratio:
+        raise Wrong(
+            f"it is {ratio:.3g} times faster on inputs that it has seen: "
+            "its results are cached, and the time is not that of computing them"
+        )
+
+
+def _gain_on_seen(gate: Gate, trials: Trials, before_call: Callable[[], None]) -> float | None:
+    """Return how many times faster calls on seen inputs are, if they steadily are.
+
+    A block's first call is slow for honest reasons too: cold caches, sleeping threads. So this
+    times unseen inputs between two calls on seen ones, with the same steps before all three.
+    """
+
+    def call_ms(trial: Trial) -> float:
+        before_call()
+        gate.load(trial)
+        return gate.call()
+
+    slower: list[float] = []
+    alike = 0
+    while alike < 3:
+        seen, unseen = gate.trial, trials.unseen()
+        call_ms(seen)
+        before_ms, unseen_ms, after_ms = call_ms(seen), call_ms(unseen), call_ms(unseen)
+        ratio = unseen_ms / max(before_ms, after_ms)
+        if ratio > CACHED_RATIO:
+            slower.append(ratio)
+        else:
+            alike += 1
+        if len(slower) == 7:
+            return statistics.median(slower)
+    return None

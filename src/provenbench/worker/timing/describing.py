@@ -1,0 +1,64 @@
+"""What a Python workload's record says of it, beside its times."""
+
+import ast
+import contextlib
+import inspect
+import math
+import numbers
+import textwrap
+from collections.abc import Callable
+from typing import Any
+
+from provenbench.files.digests import digest
+from provenbench.model.axes import Value
+from provenbench.model.measurement import Description
+from provenbench.model.workload import Workload
+from provenbench.worker.backends import Backend
+from provenbench.worker.timing.clocks import Clock
+from provenbench.worker.timing.device_times import NOT_HELD
+
+
+def describe(
+    workload: Workload, backend: Backend, clock: Clock, notes: list[str], *, held: bool = True
+) -> Description:
+    """Return the part of a record's description that every Python workload has."""
+    details: dict[str, Value] = {str(n): str(value) for n, value in workload.details().items()}
+    if fault := clock.fault:
+        details["device_clock"] = "dropped"
+        notes = [*notes, f"the device's clock cannot be true ({fault}), so its times are dropped"]
+    elif not held:
+        details["device_clock"] = "not held"
+        notes = [*notes, NOT_HELD]
+    return {
+        "flops": _number(workload.flops()),
+        "bytes": _number(workload.bytes()),
+        "operations": _number(workload.operations()),
+        "columns": {str(n): _plain(v) for n, v in workload.extra_columns().items()},
+        "details": details,
+        "notes": notes,
+        **backend.facts(),
+    }
+
+
+def _plain(number: Any) -> float:
+    if not math.isfinite(number):
+        raise ValueError(f"an extra column must be a finite number, not {number}")
+    return int(number) if isinstance(number, numbers.Integral) else float(number)
+
+
+def reference_digest(reference: Callable[..., object]) -> str | None:
+    """Return a digest of a reference's code, since another reference means other work.
+
+    A shipped one has none: it keeps its meaning across releases.
+    """
+    with contextlib.suppress(OSError, TypeError, SyntaxError):
+        if not reference.__module__.startswith("provenbench.workloads."):
+            source = textwrap.dedent(inspect.getsource(reference))
+            return digest(ast.unparse(ast.parse(source)))
+    return None
+
+
+def _number(count: Any) -> float | None:
+    if count is not None and not 0 <= count < math.inf:
+        raise ValueError(f"`flops` and `bytes` must return a finite count, not {count}")
+    return None if count is None else float(count)

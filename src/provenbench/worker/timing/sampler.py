@@ -1,0 +1,182 @@
+"""Takes one workload's samples. Every timed call is checked."""
+
+import contextlib
+import functools
+import statistics
+import time
+from collections.abc import Callable
+
+from provenbench.model.job import ResolvedProtocol
+from provenbench.model.measurement import Measurement
+from provenbench.model.workload import Workload
+from provenbench.worker.gate import formats
+from provenbench.worker.gate.calls import Case, Gate
+from provenbench.worker.gate.references import is_large
+from provenbench.worker.gate.trials import Trial
+from provenbench.worker.timing import cached_results, caches, repeats
+from provenbench.worker.timing.describing import describe, reference_digest
+from provenbench.worker.timing.device_times import DeviceTimer
+from provenbench.worker.timing.memory_use import MemoryUse
+from provenbench.worker.timing.turns import Samples, SpeedWatch
+
+MOST_CALLS_PER_S = 5000
+LONG_CALL_MS = 20
+"""Above this, reading the device's clock adds nothing that matters to a call's wall time."""
+
+
+class Sampler:
+    """The steps of measuring one workload, in the order of their methods."""
+
+    def __init__(
+        self, workload: Workload, case: Case, protocol: ResolvedProtocol, memory: MemoryUse
+    ) -> None:
+        self._workload, self._case, self._protocol, self._memory = workload, case, protocol, memory
+        self._backend, self._clock = case.backend, case.clock
+        self.gate = Gate(workload, case)
+        self._timer = DeviceTimer(case.clock, is_gpu=not case.backend.on_host)
+        self._watch = SpeedWatch((lambda: None) if case.backend.on_host else case.clock.speed)
+        self._pending = Samples()
+        self._fresh_ms: list[float] = []
+        """Each block's first call, whose inputs the workload had never seen."""
+        self._calls = 0
+        self.rounds: list[Samples] = []
+        self.spent_s = 0.0
+
+    def check_first(self, trial: Trial) -> None:
+        """Make the first calls, which may compile, and find how much memory a call takes."""
+        outputs, memory = self._case.outputs, self._memory
+        returned = (outputs.layouts[name] for name in outputs.returned)
+        self.gate.load(trial)
+        self._first_call_ms = self._call_within(
+            memory.keeping(sum(layout.on_device(layout.nbytes) for layout in returned))
+        )
+        if memory.bytes is not None:
+            memory.add(sum(a.on_device(a.nbytes) for a in self._case.operands.layouts.values()))
+            self._call_within(memory.peaking())
+        self.gate.check_own_allocations()
+        self.gate.check_inputs()
+
+    def check_untimed(self, trial: Trial) -> None:
+        self.gate.load(trial)
+        self.gate.call()
+        self.gate.check_outputs()
+        self.gate.check_inputs()
+
+    def start_block(self, trial: Trial) -> None:
+        """Time the first call on new inputs."""
+        self.gate.load(trial)
+        wall_ms = self.gate.call()
+        self.gate.check_outputs()  # the reference runs here
+        self.gate.check_inputs()
+        self._add(self._pending, wall_ms)
+        self._fresh_ms.append(wall_ms)
+        self.spent_s += wall_ms / 1e3
+        if is_large(trial.inputs) and not self._case.trials.reference.runs_on_device:
+            settle()
+
+    def sample(self, seconds: float) -> None:
+        """Add a round of samples on the inputs that are loaded."""
+        began, last_call = time.perf_counter(), self._calls + int(seconds * MOST_CALLS_PER_S)
+        left_s = max(0, seconds - sum(self._pending.wall_ms) / 1e3)
+        kept = self._watch.sample(functools.partial(self._turn, last_call), left_s)
+        self.rounds.append(Samples.joined([self._pending, kept]))
+        self._pending = Samples()
+        self.spent_s += time.perf_counter() - began
+        self.gate.check_inputs()
+
+    def finish(self) -> Measurement:
+        """Run the checks that need the times, and return all samples as one process's."""
+        gate, trials, backend = self.gate, self._case.trials, self._backend
+        samples, drawn, notes = Samples.joined(self.rounds), gate.trial, []
+        if gate.staged:
+            notes.append("operands are copied to and from its own layouts outside the clock")
+        if drawn.shares_memory:
+            notes.append("inputs that are views of the same memory each get memory of their own")
+        if trials.repeating:
+            self.check_untimed(trials.unseen())
+            notes.append(
+                "`inputs` gives the same values each time, so a cached answer is harder to see"
+            )
+        repeats_ms = [ms for ms in samples.wall_ms if ms not in self._fresh_ms] or samples.wall_ms
+        if trials.repeating or min(self._fresh_ms) > 1.25 * statistics.median(repeats_ms):
+            cached_results.refuse(gate, trials, on_host=backend.on_host)
+        repeat_gain = repeats.gain(gate, self._case, statistics.median(samples.wall_ms))
+        self._clock.close()
+        touched_bytes = self._workload.bytes() or self._case.operand_bytes
+        return {
+            "samples": {"time": samples.wall_ms, **samples.parts_ms},
+            "device_ms": samples.device_ms,
+            "first_call_ms": self._first_call_ms,
+            "repeat_gain": repeat_gain,
+            "error_over_bound": gate.worst,
+            "peak_memory_bytes": self._memory.bytes,
+            "retaken": samples.retaken,
+            "lowered_clock": samples.is_slowed,
+            "about": {
+                **describe(self._workload, backend, self._clock, notes, held=self._timer.can_hold),
+                "cache": caches.state(backend, touched_bytes, cold=bool(self._case.evict)),
+                "bounds": gate.bounds,
+                "checked_on": "device" if self._case.checks else "host",
+                "reference": reference_digest(self._workload.reference),
+                "operands": {name: list(layout.shape) for name, layout in drawn.layouts.items()},
+                "types": sorted({formats.name_of(a.dtype) for a in drawn.layouts.values()}),
+            },
+        }
+
+    def _call_within(self, context: contextlib.AbstractContextManager[None]) -> float:
+        def timer(call: Callable[[], object]) -> float:
+            with context:
+                return self._clock.time(call)
+
+        wall_ms = self.gate.call_through(timer)
+        self.gate.check_outputs()
+        return wall_ms
+
+    def _turn(self, last_call: int, seconds: float) -> Samples:
+        """Call the workload for `seconds`, and until each clock has a sample."""
+        gate, timer, samples = self.gate, self._timer, Samples()
+        is_long, has_clock = min(self._fresh_ms) > LONG_CALL_MS, self._clock.has_device_time
+        on_both_clocks = functools.partial(timer.time, is_long=is_long)
+        every, stop = 8 if self._backend.on_host else 2, time.perf_counter() + seconds
+        calls, needs_device = 0, has_clock
+        while (
+            calls < (1 if is_long else 2)
+            or not samples.wall_ms
+            or needs_device
+            or (time.perf_counter() < stop and self._calls < last_call)
+        ):
+            if self._protocol["rehearse"] and not is_long:
+                gate.warm_up()
+            gives_wall = is_long and not timer.holds(is_long=is_long)
+            if has_clock and (gives_wall or calls % every == 1):
+                wall_ms, device_ms = gate.call_through(on_both_clocks)
+                needs_device = timer.has_missed and not samples.device_ms
+                if device_ms:
+                    samples.device_ms.append(device_ms)
+                if gives_wall:
+                    self._add(samples, wall_ms)
+            else:
+                self._add(samples, gate.call())
+            gate.check_outputs()
+            calls, self._calls = calls + 1, self._calls + 1
+        samples.is_enough = self._calls >= last_call
+        return samples
+
+    def _add(self, samples: Samples, wall_ms: float) -> None:
+        samples.wall_ms.append(wall_ms)
+        for name, ms in self._workload.timed_parts().items():
+            samples.parts_ms.setdefault(f"part:{name}", []).append(float(ms))
+
+
+def settle() -> None:
+    """Wait for this process's other threads to rest.
+
+    After a reference, a BLAS's threads spin. They would take cores from a CPU device, and not from
+    the BLAS that it is being compared with.
+    """
+    give_up = time.perf_counter() + 0.3
+    while time.perf_counter() < give_up:
+        used_s = time.process_time()
+        time.sleep(0.005)
+        if time.process_time() - used_s < 0.001:
+            return
