@@ -2,19 +2,23 @@ PYTHON ?= python3
 CORES ?= all
 BIN := .venv/bin
 
-.PHONY: sweep test test-system lint
+.PHONY: sweep test test-system test-gpu lint
 
 sweep: .venv/installed
 	$(BIN)/snakemake --cores $(CORES)
 
 # Needs no root, and writes only to the checkout, the user's cache and a temporary folder.
 test: .venv/installed-dev
-	$(BIN)/pytest -n 2 --dist loadfile -m 'not system' $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadfile -m 'not system and not gpu' $(ARGS)
 
 # Three runners keep two cores busy while the cluster's tests wait for the scheduler.
-test-system: .venv/installed-dev
+test-system: .venv/installed-torch
 	tests/system-packages
-	$(BIN)/pytest -n 3 --dist loadfile -m system $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadfile -m 'system and not gpu' $(ARGS)
+
+# CuPy's package is named for the CUDA version, so install the one for your driver first.
+test-gpu: .venv/installed-torch
+	$(BIN)/pytest -m gpu $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -34,3 +38,7 @@ $(BIN)/python:
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
 	$(BIN)/python -m compileall -q src  # the tests start thousands of processes that import it
 	touch $@ .venv/installed
+
+.venv/installed-torch: .venv/installed-dev
+	$(BIN)/python -m pip install --quiet --editable '.[torch]'
+	touch $@

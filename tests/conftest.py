@@ -1,3 +1,4 @@
+import importlib.util
 import os
 import subprocess
 from pathlib import Path
@@ -39,6 +40,13 @@ def docker_engine():
         lacking("a Docker engine")
     with docker.engine() as client:
         yield client
+
+
+@pytest.fixture(scope="session")
+def torch():
+    if not importlib.util.find_spec("torch"):
+        lacking("PyTorch")
+    return importlib.import_module("torch")
 
 
 @pytest.fixture(scope="session")

@@ -27,8 +27,11 @@ QUICK = {"processes": 1, "seconds": 0.01, "timeout": 900}
 HOST = {"environment": "host"}
 POCL = {"environment": "pocl-7", "runtime": "prefix", "device": {"type": "cpu"}}
 LAVAPIPE = {"environment": "lavapipe", "runtime": "prefix", "device": {"platform": "Vulkan"}}
+GPU = HOST | {"device": {"type": "gpu"}}
 # The same OpenCL tests run on a GPU with PROVENBENCH_TEST_GPU=1.
-DEVICE = HOST | {"device": {"type": "gpu"}} if os.environ.get("PROVENBENCH_TEST_GPU") else POCL
+DEVICE = GPU if os.environ.get("PROVENBENCH_TEST_GPU") else POCL
+ON_DEVICE = {"env": {"PROVENBENCH_GATE": "device"}}
+"""Makes a CPU target check as a GPU does."""
 
 SAXPY = """
     import numpy as np
@@ -51,6 +54,10 @@ cat "$(dirname "$0")/said.txt"
 """
 TOOK = {"pattern": r"took (\S+) ms", "unit": "ms"}
 TINY_GEMM = {"uses": "gemm", "axes": {"shape": ["20x20x20"]}}
+
+
+def on_gpu(*values, id="gpu"):
+    return pytest.param(*values, id=id, marks=pytest.mark.gpu)
 
 
 def lacking(what):

@@ -11,7 +11,7 @@ import pytest
 pytest.register_assert_rewrite("studies")  # so that a failure there shows the rows' reasons
 
 # A test that takes one of these needs root, a system package or a large environment.
-SYSTEM_FIXTURES = {"docker_engine", "apptainer", "as_root", "prefixes", "browser"}
+SYSTEM_FIXTURES = {"docker_engine", "apptainer", "as_root", "prefixes", "browser", "torch"}
 _left_out = collections.Counter()
 
 
@@ -22,8 +22,12 @@ def pytest_collection_modifyitems(items):
             item.add_marker("system")
 
 
+def _is_system_only(item):
+    return item.get_closest_marker("system") and not item.get_closest_marker("gpu")
+
+
 def pytest_deselected(items):
-    _left_out.update(item.path.name for item in items if item.get_closest_marker("system"))
+    _left_out.update(item.path.name for item in items if _is_system_only(item))
 
 
 def pytest_sessionfinish(session):

@@ -10,6 +10,7 @@ CHEATS = {
     "first-calls-only": "(call 4)",
     "halves": "times the bound",
     "spoil": "the input `x` was changed",
+    "overrun": "past the end of `y`",
     "other-queue": "another queue",
     "new-queue": "another queue",
 }

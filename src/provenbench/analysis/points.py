@@ -4,7 +4,7 @@ import collections
 import functools
 import statistics
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from provenbench.analysis.summary import Row, rows_of, summarise
@@ -55,6 +55,13 @@ class Point:
     def median(self) -> float:
         """The row's median, or 0 where it has none."""
         return self.row.median or 0.0
+
+    def on_device_clock(self) -> "Point":
+        """Return the point with its device time in the place of its wall time."""
+        row = self.row
+        interval = {"ci_low": row.device_ci_low, "ci_high": row.device_ci_high}
+        timed = row._replace(median=row.device_median, medians=row.device_medians, **interval)  # type: ignore[arg-type]
+        return replace(self, row=timed)
 
     @property
     def samples(self) -> list[list[float]]:

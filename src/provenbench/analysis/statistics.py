@@ -8,7 +8,7 @@ import pandas as pd
 
 from provenbench.model.medians import median_interval
 
-VERSION = 1
+VERSION = 2
 """The version of these formulas, which bundles name. Keep an old formula, to verify old bundles."""
 
 
@@ -42,6 +42,22 @@ def statistics_of(samples: pd.DataFrame) -> pd.DataFrame:
     # One process says nothing about how far another would differ.
     found.loc[counts == 1, ["se", "ci_low", "ci_high"]] = np.nan
     return found
+
+
+def device_statistics_of(device: pd.DataFrame, wall: pd.DataFrame | None) -> pd.DataFrame:
+    """Aggregate device times, with each process's median capped by that of its `wall` times.
+
+    A call's device time lies within its wall time. But short calls give only one of the two, so
+    noise can put their medians in the other order. Version 1 had no cap.
+    """
+    medians = device.groupby([device.index, "process"])["value"].median()
+    if wall is not None:
+        caps = wall.groupby([wall.index, "process"])["value"].median()
+        medians = medians.clip(upper=caps.reindex(medians.index))
+    found = statistics_of(medians.reset_index("process"))[
+        ["median", "ci_low", "ci_high", "medians"]
+    ]
+    return found.add_prefix("device_")
 
 
 def _standard_error(values: Sequence[float]) -> float:

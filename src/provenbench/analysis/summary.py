@@ -9,10 +9,15 @@ from typing import NamedTuple
 import pandas as pd
 
 from provenbench.analysis.samples import samples_in, unnested
-from provenbench.analysis.statistics import process_medians, statistics_of
+from provenbench.analysis.statistics import (
+    VERSION,
+    device_statistics_of,
+    statistics_of,
+)
 from provenbench.analysis.totals import with_totals
 from provenbench.model import units
 from provenbench.model.axes import Value
+from provenbench.model.measurement import Description
 from provenbench.model.medians import is_part
 from provenbench.records.evidence import Gap, Line
 from provenbench.records.record import SUMMARY, WITH_FIGURES, Record
@@ -42,6 +47,9 @@ class Row(NamedTuple):
     unit: str | None
     better: str | None
     device_median: float | None
+    device_ci_low: float | None
+    device_ci_high: float | None
+    peak_memory_bytes: int | None
     throughput: float | None
     throughput_unit: str | None
     processes: int | None
@@ -62,6 +70,7 @@ class Row(NamedTuple):
     """The workload's own columns, such as `accuracy`."""
     medians: Sequence[float]
     """The median of each process, in the order taken."""
+    device_medians: Sequence[float]
 
     @property
     def interval(self) -> tuple[float, float]:
@@ -72,18 +81,20 @@ class Row(NamedTuple):
 
 
 NUMERIC = [name for name, kind in Row.__annotations__.items() if kind in (float | None, int | None)]
+_WHOLE = [name for name, kind in Row.__annotations__.items() if kind == int | None]
 
 
-def summary_of(lines: Iterable[Line]) -> pd.DataFrame:
+def summary_of(lines: Iterable[Line], version: int = VERSION) -> pd.DataFrame:
     """Summarise the lines, with a total after each complete set of cases."""
-    return summarise(with_totals(lines))
+    return summarise(with_totals(lines), version)
 
 
-def summarise(lines: Iterable[Line]) -> pd.DataFrame:
+def summarise(lines: Iterable[Line], version: int = VERSION) -> pd.DataFrame:
     """Return exactly one row for each metric of each line, in order."""
     remaining = (_stored_cells(line, metric) for line in lines for metric in line.metrics)
     batches = iter(lambda: list(itertools.islice(remaining, _BATCH)), [])
-    return pd.concat(list(map(_summarise, batches)) or [_summarise([])], ignore_index=True)
+    frames = [summarise_cells(batch, version) for batch in batches]
+    return pd.concat(frames or [summarise_cells([])], ignore_index=True)
 
 
 def rows_of(summary: pd.DataFrame) -> list[Row]:
@@ -100,30 +111,34 @@ def table_of(summary: pd.DataFrame) -> pd.DataFrame:
     cells["details"] = [case_name(details) or None for details in summary["details"]]
     own = [axes | extras for axes, extras in zip(summary["axes"], summary["extras"], strict=True)]
     axes, extras = (dict.fromkeys(itertools.chain(*summary[kind])) for kind in ("axes", "extras"))
-    cells |= {name: [values.get(name) for values in own] for name in (*axes, *extras)}
-    names = (*columns.LEADING, *axes, *columns.TRAILING, *extras)
+    for name in (*axes, *extras):
+        ours = cells[name] if name in columns.YIELDING else itertools.repeat(None)
+        cells[name] = [values.get(name, cell) for values, cell in zip(own, ours, strict=False)]
+    names = (*columns.LEADING, *axes, *columns.TRAILING, *extras, *columns.YIELDING)
     return pd.DataFrame({name: cells[name] for name in names}, dtype=object)
 
 
 def _values(summary: pd.DataFrame) -> dict[str, list[object]]:
     """Return each column as a list of Python values, with None for what is absent."""
-    whole = summary.assign(processes=summary["processes"].round().astype("Int64"))
+    whole = summary.assign(**{name: summary[name].round().astype("Int64") for name in _WHOLE})
     return {
         name: whole[name].to_numpy(object, na_value=None).tolist()  # type: ignore[call-overload]
         for name in Row._fields
     }
 
 
-def _summarise(results: list[dict[str, object]]) -> pd.DataFrame:
+def summarise_cells(results: list[dict[str, object]], version: int = VERSION) -> pd.DataFrame:
+    """Complete rows from their `samples` and `device_ms`, which have a list for each process."""
     frame = pd.DataFrame(
         results,
         columns=[*Row._fields, "samples", "device_ms", "steps", "count", "to_ms"],
         dtype=object,
     ).astype(dict.fromkeys([*NUMERIC, "steps", "count", "to_ms"], float))
-    found = statistics_of(unnested(frame["samples"]))
-    frame.loc[found.index, found.columns] = found
-    on_device = process_medians(unnested(frame["device_ms"])).groupby(level=0).median()
-    frame.loc[on_device.index, "device_median"] = on_device
+    wall, device = unnested(frame["samples"]), unnested(frame["device_ms"])
+    for found in statistics_of(wall), device_statistics_of(device, wall if version > 1 else None):
+        frame.loc[found.index, found.columns] = found
+    if version > 1:  # another tool's summary has no processes
+        frame["device_median"] = frame["device_median"].clip(upper=frame["median"])
 
     ms = (frame["median"] * frame["to_ms"]).where(frame["median"] != 0)
     frame["throughput"] = (frame["steps"] / ms * 1e3).fillna(frame["count"] / ms / 1e6)
@@ -151,6 +166,7 @@ def _stored_cells(line: Line, metric: str) -> dict[str, object]:
         "metric": metric,
         "axes": line.axes,
         "medians": (),
+        "device_medians": (),
     }
     if isinstance(line, Gap):
         state = {"status": line.status, "reason": line.reason, "evidence": "current"}
@@ -179,17 +195,24 @@ def _stored_cells(line: Line, metric: str) -> dict[str, object]:
         cells |= _measured_cells(record, metric)
     if is_part(metric):
         details = about.get("part_details", {}).get(metric, {})
-        of_the_whole = dict.fromkeys(("device_ms", "device_median", "compile_ms"))
+        of_the_whole = dict.fromkeys(
+            ("device_ms", "device_median", "compile_ms", "peak_memory_bytes")
+        )
         return {**cells, **of_the_whole, "details": details}
     cells["to_ms"] = 1 if rule.unit == "ms" else units.factor(rule.unit, "ms") or 1
     extras = about.get("columns", {}).items()
     cells["extras"] = {n: v for n, v in extras if n not in columns.FIXED and n not in record.axes}
+    return cells | work_cells(about)
+
+
+def work_cells(about: Description) -> dict[str, object]:
+    """Return the cells from which a row's throughput follows."""
     if work := about.get("work"):
-        return cells | {"steps": work[0], "throughput_unit": f"{work[1]}/s"}
+        return {"steps": work[0], "throughput_unit": f"{work[1]}/s"}
     for count, unit in _COUNTS.items():
         if amount := about.get(count):
-            return cells | {"count": amount, "throughput_unit": unit}
-    return cells
+            return {"count": amount, "throughput_unit": unit}
+    return {}
 
 
 def _measured_cells(record: Record, metric: str) -> dict[str, object]:
@@ -201,6 +224,11 @@ def _measured_cells(record: Record, metric: str) -> dict[str, object]:
     cells: dict[str, object] = {"reported": reported, "error_over_bound": max(errors, default=None)}
     if all(process.device_ms for process in processes):
         cells["device_ms"] = [process.device_ms for process in processes]
+    peaks = [peak for process in processes if (peak := process.peak_memory_bytes) is not None]
+    if 2 * len(peaks) > len(processes):
+        cells["peak_memory_bytes"] = statistics.median_low(peaks)
+    elif record.warmup:  # only there can a small command's be told from its parent's
+        cells["peak_memory_bytes"] = record.warmup.peak_memory_bytes
     if (warmup := record.warmup) and warmup.setup_ms is not None:
         # Many drivers and libraries finish compiling in the first call.
         late_ms = (warmup.first_call_ms or 0) - statistics.median(warmup.samples[metric])

@@ -82,8 +82,9 @@ def verified(path: Path, required_signer: Path | None = None) -> Iterator[Bundle
         evidence = listed.evidence(records)
         with _noting(faults):
             faults += _class_faults(bag, listed, evidence)
-            faults += _table_faults(bag, index.TODAY_TABLE, evidence.today)
-            faults += _table_faults(bag, index.FULL_TABLE, [*evidence.today, *evidence.others])
+            faults += _table_faults(bag, index.TODAY_TABLE, evidence.today, listed.statistics)
+            every = [*evidence.today, *evidence.others]
+            faults += _table_faults(bag, index.FULL_TABLE, every, listed.statistics)
         require_none(faults)
         yield Bundle(bag, listed, evidence, signer)
 
@@ -161,11 +162,14 @@ def _class_faults(bag: Bag, listed: index.Index, evidence: Evidence) -> Iterator
                 yield f"changed: {name} is not the file that {record.id} was measured with"
 
 
-def _table_faults(bag: Bag, name: str, lines: list[Line]) -> Iterator[str]:
+def _table_faults(bag: Bag, name: str, lines: list[Line], version: int) -> Iterator[str]:
     """Compare a table with its records cell by cell, so that a later release may add columns."""
     given, derived = (
         list(csv.DictReader(io.StringIO(text, newline="")))
-        for text in (bag.read(f"data/{name}").decode(errors="replace"), as_csv(summary_of(lines)))
+        for text in (
+            bag.read(f"data/{name}").decode(errors="replace"),
+            as_csv(summary_of(lines, version)),
+        )
     )
     if len(given) != len(derived):
         yield f"changed: data/{name} has {len(given)} rows, and the records give {len(derived)}"

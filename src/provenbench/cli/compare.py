@@ -1,5 +1,6 @@
 import sys
 from collections.abc import Sequence
+from typing import Literal
 
 import click
 
@@ -24,6 +25,13 @@ from provenbench.study.overrides import StudyFolder
 @click.option(
     "--same-work", is_flag=True, help="Compare although commands, references or defaults differ."
 )
+@click.option(
+    "--clock",
+    type=click.Choice(["wall", "device"], case_sensitive=False),
+    default="wall",
+    show_default=True,
+    help="The time that decides.",
+)
 @options.study
 def compare(
     folder: StudyFolder,
@@ -36,6 +44,7 @@ def compare(
     strict: bool,
     threshold: str,
     same_work: bool,
+    clock: Literal["wall", "device"],
 ) -> None:
     """Compare B with A.
 
@@ -49,7 +58,7 @@ def compare(
     baseline, candidate = (
         find_selection(word, folder).within(list(targets), list(workloads)) for word in (a, b)
     )
-    rows = comparison.compare(baseline, candidate, _share(threshold), same_work)
+    rows = comparison.compare(baseline, candidate, _share(threshold), same_work, clock)
     if form == "table":
         comparisons.print_comparison(rows, (a, b))
     elif form == "json":

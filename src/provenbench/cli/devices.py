@@ -11,10 +11,9 @@ def devices(folder: StudyFolder) -> None:
     from provenbench.environments.runtimes import runtime_of
     from provenbench.files.machine_lock import machine_lock
     from provenbench.provenance.machine import machine_facts
-    from provenbench.provenance.probe import discover, needs_cluster_node
+    from provenbench.provenance.probe import discover, matching, needs_cluster_node
     from provenbench.report.terminal import print_table
     from provenbench.study.loading import bare_study
-    from provenbench.worker.discovery import selection
 
     study = folder.load() if folder.has_config else bare_study(folder.root)
     takers: dict[tuple[str, ...], list[str]] = {}
@@ -28,18 +27,18 @@ def devices(folder: StudyFolder) -> None:
             runtime.build()
             seen = discover(study, name, devices=True)["devices"]
         place = target.environment, runtime.name
-        if target.device is None and folder.has_config:
+        chosen = matching(target, seen) if folder.has_config else []
+        if target.device is None and folder.has_config and not chosen:
             cpu = machine_facts(study.root)["cpu"]["model"]
             takers.setdefault((*place, "(no OpenCL)", cpu, "cpu", "", ""), []).append(name)
         selects = folder.has_config and target.device
-        matching = selection.chosen(target.selector or {}, seen) if selects else []
         for device in seen:
             facts = device["platform"], device["name"], device["type"], device["driver"]
             names = takers.setdefault((*place, *facts, device["pci"] or ""), [])
-            if matching == [device]:
+            if chosen == [device]:
                 names.append(name)
-        if selects and len(matching) != 1:
-            notes.append(f"{name}: {len(matching) or 'no'} devices match in {target.environment}")
+        if selects and len(chosen) != 1:
+            notes.append(f"{name}: {len(chosen) or 'no'} devices match in {target.environment}")
     headers = ["environment", "runtime", "platform", "device", "type", "driver", "pci", "taken by"]
     if takers:
         print_table(headers, ([*line, ", ".join(names)] for line, names in takers.items()))

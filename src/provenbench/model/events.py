@@ -63,6 +63,7 @@ class CommandRun(TypedDict):
 
     status: Literal["ok"]
     wall_ms: float
+    peak_memory_bytes: int | None
     truncated: bool  # whether the start of its output was dropped
     background: NotRequired[Background]
     values: dict[str, Value]  # of its placeholders

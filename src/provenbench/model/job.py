@@ -62,6 +62,7 @@ class CommandJob(GroupJob):
     kind: Literal["command"]
     cases: list[JobCase]
     command: list[str]
+    cwd: str | None  # an absolute path, in place of a new scratch folder
     stdin: str | None
     prepare: list[str] | None
     locale: dict[str, str]  # the locale variables that the target's `env` sets

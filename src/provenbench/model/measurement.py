@@ -16,6 +16,7 @@ Background = Literal["waited for", "killed"]
 
 FLATTERING_GAIN = 1.2
 """From this `repeat_gain` on, a row says that repeated inputs flatter it."""
+LOWERED_CLOCK = "it was timed under a lowered GPU clock, which did not recover"
 
 
 class Compiler(TypedDict):

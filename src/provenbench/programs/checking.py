@@ -11,7 +11,7 @@ from provenbench.model import units
 from provenbench.model.axes import Value
 from provenbench.model.events import CommandRun
 from provenbench.model.facts import Device
-from provenbench.model.measurement import Outcome
+from provenbench.model.measurement import Measurement, Outcome
 from provenbench.model.placeholders import fill
 from provenbench.model.workload import Wrong
 from provenbench.programs.confirming import confirm_device
@@ -21,7 +21,7 @@ from provenbench.programs.printed import require_printed
 from provenbench.provenance.probe import Facts
 from provenbench.study.commands import Check
 from provenbench.study.loading import StudyWorkload
-from provenbench.worker.supervision.children import Finished
+from provenbench.worker.supervision.children import OUTPUT_BYTES, Finished
 
 _SEARCH_S = 20
 
@@ -32,9 +32,12 @@ def check_run(
     """Check what a run left in `folder`. `devices` are all that it could have used."""
     values = run["values"]
     stdout, stderr = (
-        without_escapes((folder / name).read_text("utf-8")) for name in ("stdout", "stderr")
+        without_escapes((folder / name).read_text("utf-8", "replace"))
+        for name in ("stdout", "stderr")
     )
     try:
+        for wanted in filter(None, (c.stdout_sha256 for c in workload.entry.check or [])):
+            _require_output(folder / "stdout", wanted.lower(), truncated=run["truncated"])
         errors = [_check(c, stdout, folder / "scratch", values) for c in workload.entry.check or []]
         if pattern := workload.entry.confirm_device:
             own = facts.device["name"] if facts.device else facts.machine["cpu"]["model"]
@@ -53,7 +56,15 @@ def check_run(
     except Wrong as wrong:
         return {"status": "wrong", "reason": str(wrong), "log": Finished(stdout, stderr).log}
     worst = max((error for error in errors if error is not None), default=None)
-    return {"status": "ok", "measurement": {"samples": samples, "error_over_bound": worst}}
+    found: Measurement = {"samples": samples, "error_over_bound": worst}
+    return {"status": "ok", "measurement": found | {"peak_memory_bytes": run["peak_memory_bytes"]}}
+
+
+def _require_output(stdout: Path, sha256: str, *, truncated: bool) -> None:
+    if truncated:
+        raise Wrong(f"its output is over {OUTPUT_BYTES >> 20} MiB, too long to check: use a file")
+    if (found := path_digest(stdout)) != sha256:
+        raise Wrong(f"its standard output differs: the SHA-256 hash is {found}, not {sha256}")
 
 
 @contextlib.contextmanager

@@ -44,7 +44,13 @@ class CommandGroup:
 
     @property
     def paths(self) -> list[Path]:
-        return [self._root / use[5:] for use in self._first if use.startswith("file:")]
+        files = [self._root / use[5:] for use in self._first if use.startswith("file:")]
+        return [*files, self._cwd] if self._cwd else files
+
+    @property
+    def _cwd(self) -> Path | None:
+        cwd = self._workload.entry.cwd
+        return (self._root / placeholders.fill(cwd, {"study": "."})).resolve() if cwd else None
 
     def job(self, common: GroupJob, variables: Mapping[str, str]) -> CommandJob:
         """Make the worker's job. `variables` are the target's `env`."""
@@ -60,6 +66,7 @@ class CommandGroup:
             **common,
             "kind": "command",
             "command": entry.command or [],
+            "cwd": str(self._cwd) if self._cwd else None,
             "stdin": entry.stdin,
             "prepare": entry.prepare,
             "locale": {n: value for n, value in variables.items() if is_locale_variable(n)},
@@ -102,7 +109,7 @@ class CommandGroup:
     def about(self, case: int) -> Description:
         entry, axes = self._workload.entry, self._cases[case][0]
         about: Description = {
-            "command": [placeholders.fill(word, axes) for word in entry.command or []],
+            "command": placeholders.fill_words(entry.command or [], axes),
             "build": None,
             "details": {} if entry.confirm_device else {"device": "unconfirmed"},
         }

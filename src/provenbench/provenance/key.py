@@ -83,6 +83,7 @@ def _command_conditions(workload: StudyWorkload) -> Conditions:
     metrics = {name: rule.model_dump(exclude_none=True) for name, rule in workload.metrics.items()}
     return {
         "command": shlex.join(entry.command or []),
+        **({"cwd": entry.cwd} if entry.cwd else {}),
         "stdin": entry.stdin,
         "prepare": shlex.join(entry.prepare) if entry.prepare else None,
         "metric": digest(metrics),

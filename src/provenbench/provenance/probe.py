@@ -21,7 +21,7 @@ from provenbench.provenance import variables, whole_node
 from provenbench.provenance.card_settings import with_settings
 from provenbench.provenance.machine import boot_id, machine_facts
 from provenbench.provenance.versions import probed_here
-from provenbench.study.config import Target
+from provenbench.study.config import Target, ThisMachine
 from provenbench.study.loading import Study
 from provenbench.worker import METHOD
 from provenbench.worker.discovery import selection
@@ -82,7 +82,9 @@ def stored_probe(study: Study, name: str) -> Probe:
         return Probe()
     probe = parse(Probe, path.read_bytes(), path.relative_to(study.root), "delete it")
     if facts := probe.facts:
-        if target.selector is None or facts.device is None:
+        if isinstance(target, ThisMachine):
+            same_device = True
+        elif target.selector is None or facts.device is None:
             same_device = target.selector is None and facts.device is None
         else:
             same_device = selection.matches(target.selector, facts.device)
@@ -126,13 +128,19 @@ def discover(study: Study, name: str, *, devices: bool) -> Discovery:
     return events[0]
 
 
+def matching(target: Target, devices: list[Device]) -> list[Device]:
+    """List the devices that a target could mean."""
+    if isinstance(target, ThisMachine):
+        return selection.best(devices)
+    return selection.chosen(target.selector or {}, devices) if target.device else []
+
+
 def probe_target(study: Study, name: str) -> Probe:
     """Build a target's environment, find its device, and check that against `require`."""
     target, runtime = study.config.targets[name], runtime_of(study, name)
     image = runtime.build()
-    seen = discover(study, name, devices=target.device is not None)
-    found = selection.chosen(target.selector or {}, seen["devices"])
-    found = whole_node.one_of_identical(target, found)
+    seen = discover(study, name, devices=bool(target.device) or isinstance(target, ThisMachine))
+    found = whole_node.one_of_identical(target, matching(target, seen["devices"]))
 
     def complaint(key: str, why: str) -> str:
         return f"targets.{name}.{key}: {why}"
@@ -156,7 +164,7 @@ def probe_target(study: Study, name: str) -> Probe:
         runtime=runtime.name,
         image=image,
         machine=machine_facts(study.root),
-        device=with_settings(found[0]) if target.device else None,
+        device=with_settings(found[0]) if found else None,
         variables=variables.inherited(host_variables() if runtime.name == "host" else {}),
         software=seen["software"],
     )

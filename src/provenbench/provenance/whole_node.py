@@ -1,7 +1,7 @@
 """Chooses among a cluster node's identical cards, all of which a job with the whole node gets."""
 
 from provenbench.model.facts import Device
-from provenbench.study.config import Target
+from provenbench.study.config import Target, ThisMachine
 from provenbench.worker.discovery import selection
 
 
@@ -16,5 +16,8 @@ def one_of_identical(target: Target, found: list[Device]) -> list[Device]:
 
 def selector_of(target: Target, probed: Device | None) -> dict[str, str]:
     """Return the selector with which a measuring process finds the probed card again."""
+    if isinstance(target, ThisMachine) and probed:
+        own = {"platform": probed["platform"], "exact_name": probed["name"], "pci": probed["pci"]}
+        return {name: value for name, value in own.items() if value}
     pci = probed["pci"] if target.slurm and probed else None
     return (target.selector or {}) | ({"pci": pci} if pci else {})

@@ -68,6 +68,8 @@ def _targets(item: Comparison) -> str:
 def _sentences(found: Sequence[Comparison]) -> Iterator[str]:
     counts = collections.Counter(item.outcome.verdict for item in found)
     yield (", ".join(f"{n} {verdict}" for verdict, n in counts.items()) or "No cases") + "."
+    if any(item.clock == "device" for item in found):
+        yield "All times are by the device's clock."
     averaged = (item for item in found if item.geometric_mean is not None)
     for group in grouped(averaged, lambda item: item.mean_group).values():
         both = {"A": [i.a.row for i in group if i.a], "B": [i.b.row for i in group if i.b]}

@@ -8,6 +8,10 @@ from provenbench.records.evidence import marked
 from provenbench.workloads.presentation import CAUTIONS
 
 WEAK = "Fewer than 6 processes: those intervals are weak."
+_OF_CLOCKS = {
+    "lowered_clock": "the GPU's clock stayed lowered in",
+    "device_clock": "device time is",
+}
 
 
 def claims(rows: Iterable[Row]) -> list[str]:
@@ -30,13 +34,25 @@ def cautions(rows: Iterable[Row]) -> list[str]:
     flattered = (row for row in rows if isinstance(row.details.get("repeat_gain"), float))
     for (target, workload), own in grouped(flattered, lambda r: (r.target, r.workload)).items():
         gain = max(float(row.details["repeat_gain"]) for row in own)
-        cases = list(dict.fromkeys(row.case for row in own if row.case))
-        more = f" and {len(cases) - 3} more" if len(cases) > 3 else ""
-        which = f" [{'; '.join(cases[:3])}{more}]" if cases else ""
-        lines.append(
-            f"{target}, {workload}{which}: repeated inputs flatter the time, by up to {gain}×."
-        )
+        flattering = f"repeated inputs flatter the time, by up to {gain}×"
+        lines.append(f"{target}, {workload}{_which(own)}: {flattering}.")
+    of_clocks = [
+        (row, f"{words} {row.details[name]}")
+        for name, words in _OF_CLOCKS.items()
+        for row in rows
+        if name in row.details
+    ]
+    for (target, workload, caution), pairs in grouped(
+        of_clocks, lambda pair: (pair[0].target, pair[0].workload, pair[1])
+    ).items():
+        lines.append(f"{target}, {workload}{_which([row for row, _ in pairs])}: {caution}.")
     return lines
+
+
+def _which(rows: list[Row]) -> str:
+    cases = list(dict.fromkeys(row.case for row in rows if row.case))
+    more = f" and {len(cases) - 3} more" if len(cases) > 3 else ""
+    return f" [{'; '.join(cases[:3])}{more}]" if cases else ""
 
 
 def days(dates: Iterable[str | None]) -> str:

@@ -45,7 +45,7 @@ def _print_group(rows: list[Row], *, dated: bool, ids: bool) -> None:
 
     several = len({row.metric for row in shown}) > 1
     extras = dict.fromkeys(name for row in shown for name in row.extras)
-    numeric = ["median", "95% interval", "p95", "throughput", "N", *extras]
+    numeric = ["median", "95% interval", "device time", "p95", "throughput", "N", *extras]
     lines = [
         [
             row.case.replace(",", ", "),
@@ -72,10 +72,11 @@ def _print_group(rows: list[Row], *, dated: bool, ids: bool) -> None:
 
 def _numbers(row: Row) -> list[str]:
     if row.median is None:
-        return [""] * 5
+        return [""] * 6
     return [
         f"{rounded(row.median)} {row.unit}".strip(),
         "" if row.ci_low is None else f"{rounded(row.ci_low)}–{rounded(row.ci_high)}",
+        f"{rounded(row.device_median)} {row.unit}" if row.device_median else "",
         rounded(row.p95),
         f"{rounded(row.throughput)} {row.throughput_unit}" if row.throughput else "",
         str(row.processes or ""),

@@ -30,8 +30,7 @@ def print_table(
     """Print a table without its empty columns. The `numeric` ones are aligned right."""
     columns = [(name, cells) for name, *cells in zip(headers, *lines, strict=True) if any(cells)]
     if columns and len(columns[0][1]) > _MOST_RICH_LINES:
-        padded = [_padded([name, *map(str, cells)], name in numeric) for name, cells in columns]
-        print("\n".join(map(str.rstrip, map("  ".join, zip(*padded, strict=True)))))
+        print("\n".join(aligned(columns, numeric)))
         return
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for name, _ in columns:
@@ -40,6 +39,14 @@ def print_table(
     for line in zip(*(cells for _, cells in columns), strict=True):
         table.add_row(*(cell if isinstance(cell, Text) else printable(cell) for cell in line))
     console().print(table)
+
+
+def aligned(
+    columns: Iterable[tuple[str, Sequence[str | Text]]], numeric: Sequence[str] = ()
+) -> list[str]:
+    """Return the lines of a plain table, from each column's heading and cells."""
+    padded = [_padded([name, *map(str, cells)], name in numeric) for name, cells in columns]
+    return list(map(str.rstrip, map("  ".join, zip(*padded, strict=True))))
 
 
 def _padded(cells: list[str], right: bool) -> list[str]:

@@ -1,5 +1,6 @@
 """Checks the placeholders and files that a command, a build or a library names."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -28,10 +29,16 @@ def check_texts(entry: WorkloadEntry, cases: list[Case], root: Path, complain: C
                     f"`{{{name}}}` is not an axis of every case, nor a placeholder here; "
                     f"{suggest(name, [*sorted(axes), *more])} To mean the braces, double them",
                 )
+    for word in entry.command or []:
+        if word[:2] == "{*" and (axis := word[2:-1]) in axes:
+            for value in {str(case.stated[axis]) for case in cases}:
+                _require_words(value, axis, complain)
+    if set(placeholders.names_in(entry.cwd or "")) - {"study"}:
+        raise complain(("cwd",), "it is one folder for all cases, and takes only `{study}`")
     files: list[tuple[tuple[str, ...], str | None]]
     files = [(("check", "against"), check.against) for check in entry.check or []]
-    files.append((("library",), entry.library))
-    if not entry.prepare:  # which may write the file
+    files += [(("library",), entry.library), (("cwd",), entry.cwd)]
+    if not entry.prepare and not entry.cwd:  # either may have the file
         files.append((("stdin",), entry.stdin))
     # A study that came from a bundle has its revisions, and not their repository.
     if entry.build and not (root / "revisions").is_dir():
@@ -41,6 +48,13 @@ def check_texts(entry: WorkloadEntry, cases: list[Case], root: Path, complain: C
         for name in sorted(names):
             if "{build}" not in name and not (root / name).exists():
                 raise complain(place, f"no such file or folder `{name}` in the study")
+
+
+def _require_words(value: str, axis: str, complain: Complain) -> None:
+    try:
+        shlex.split(value)[0]
+    except (ValueError, IndexError):
+        raise complain(("axes", axis), f"`{value}` cannot be split into words") from None
 
 
 def _texts(entry: WorkloadEntry) -> Iterator[_Text]:

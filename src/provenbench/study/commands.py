@@ -15,18 +15,27 @@ _TEXT = re.compile(r"(=|://)\S*[^\s;]|\w<[\w,:]+>|(?<!\S)-\w[|&;<>](?!\S)")
 _OPERATOR = re.compile(r"[<>|&]+|;(?!\S)|\$\(|`")
 
 
+def operator_in(line: str) -> str | None:
+    """Return the first word of a line that only a shell would understand."""
+    found = _OPERATOR.search(_TEXT.sub("_", _QUOTED.sub("_", line)))
+    return found[0] if found else None
+
+
+def words_of(line: str) -> list[str]:
+    return shlex.split(line.replace("\xa0", " "))  # as pasted from a web page
+
+
 def _split(given: Any) -> Any:
     if not isinstance(given, str):
         return given
-    given = given.replace("\xa0", " ")  # as pasted from a web page
     try:
-        words = shlex.split(given)
+        words = words_of(given)
     except ValueError as error:
         raise mistake(f"cannot be split into words: {str(error).lower()}") from None
-    if found := _OPERATOR.search(_TEXT.sub("_", _QUOTED.sub("_", given))):
-        advice = "use `stdin: FILE`" if found[0] == "<" else "put it in a script"
+    if found := operator_in(given):
+        advice = "use `stdin: FILE`" if found == "<" else "put it in a script"
         raise mistake(
-            f"no shell runs this, so `{found[0]}` would be plain text; {advice}, or "
+            f"no shell runs this, so `{found}` would be plain text; {advice}, or "
             "write the command as a list if that is meant"
         )
     return words
@@ -84,6 +93,7 @@ class Check(Section):
     """A test of a command's result, applied to every process."""
 
     stdout: Pattern | None = None
+    stdout_sha256: Annotated[str, Field(pattern=r"^[0-9a-fA-F]{64}$")] | None = None
     file: Text | None = None
     sha256: Annotated[str, Field(pattern=r"^[0-9a-fA-F]{64}$")] | None = None
     against: Text | None = None
@@ -92,7 +102,7 @@ class Check(Section):
 
     @model_validator(mode="after")
     def _can_fail(self) -> Self:
-        if not (self.stdout or self.file or self.command):
+        if not (self.stdout or self.stdout_sha256 or self.file or self.command):
             raise mistake("needs `stdout`, `file` or `command`, or to be the word `none`")
         if bool(self.file) != bool(self.sha256 or self.against):
             raise mistake("`file` goes with `sha256` or `against`")

@@ -80,6 +80,10 @@ class Target(Section):
         return self
 
 
+class ThisMachine(Target):
+    """The target of a config that names none: `host`, with the device that the probe finds best."""
+
+
 class Processes(Section):
     """How many fresh processes are recorded for each case."""
 
@@ -128,6 +132,8 @@ class WorkloadEntry(Section):
 
     uses: Text | None = None
     command: Words | None = None
+    cwd: Text | None = None
+    """The folder in which a command runs. Default: a new, empty one each time."""
     stdin: Text | None = None
     prepare: Words | None = None
     metric: Metrics | None = None
@@ -151,7 +157,7 @@ class WorkloadEntry(Section):
             raise mistake("`metrics` is another spelling of `metric`; keep one", "metrics")
         if self.command and self.check is None:
             raise mistake("a command needs a `check`; `check: none` marks its rows unverified")
-        for key in ("metric", "metrics", "check", "confirm_device", "stdin", "prepare"):
+        for key in ("metric", "metrics", "check", "confirm_device", "cwd", "stdin", "prepare"):
             if self.uses and key in self.model_fields_set:
                 raise mistake("only a `command` takes this key", key)
         if self.library:
@@ -239,7 +245,8 @@ class Publication(Section):
 
 
 class Config(Section):
-    targets: dict[Name, Target]
+    targets: dict[Name, Target] = Field(default_factory=dict)
+    """Default: this machine, as the target `local`."""
     workloads: dict[Name, WorkloadEntry]
     datasets: dict[Name, Dataset] = Field(default_factory=dict)
     imports: list[Import] = Field(default_factory=list)
@@ -250,5 +257,5 @@ class Config(Section):
     @model_validator(mode="after")
     def _somewhere_to_run(self) -> Self:
         if self.workloads and not self.targets:
-            raise mistake("the workloads need a target to run on", "targets")
+            self.targets = {"local": ThisMachine()}
         return self

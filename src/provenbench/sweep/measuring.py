@@ -58,7 +58,7 @@ class GroupRun:
             cases = [(s.case.stated, built) for s, built in zip(group, builds, strict=True)]
             self._command = CommandGroup(study.root, self._workload, facts, cases)
 
-    def run(self, label: str | None, progress: Progress) -> None:
+    def run(self, label: str | None, progress: Progress | None) -> None:
         """Measure the cases and store their records. The caller holds the machine lock."""
         study, facts, first = self._study, self._facts, self._group[0]
         self._check_unchanged(first)
@@ -80,7 +80,7 @@ class GroupRun:
             if self._drafts:
                 raise stopped_early(started, f"measuring {first.workload} on {first.target}")
 
-    def _follow(self, event: Event, label: str | None, progress: Progress) -> None:
+    def _follow(self, event: Event, label: str | None, progress: Progress | None) -> None:
         if event["event"] == "begin":
             self._case = event["case"]
             self._sensors.begin()
@@ -99,7 +99,8 @@ class GroupRun:
             if not event["round"]:
                 self._add_observed(draft, failed=event["outcome"]["status"] != "ok")
             self._add_process(draft, event, label)
-            progress.advance(draft.planned.case.name, event["round"], last=event["last"])
+            if progress:
+                progress.advance(draft.planned.case.name, event["round"], last=event["last"])
             if event["last"]:
                 outcome = event["outcome"]
                 self._store(self._case, None if outcome["status"] == "ok" else outcome, label)

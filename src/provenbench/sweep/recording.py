@@ -6,12 +6,19 @@ from dataclasses import dataclass, field
 
 from provenbench import __version__
 from provenbench.model.events import DeviceNamed
-from provenbench.model.measurement import FLATTERING_GAIN, Description, Failure, Status
+from provenbench.model.measurement import (
+    FLATTERING_GAIN,
+    LOWERED_CLOCK,
+    Description,
+    Failure,
+    Status,
+)
 from provenbench.provenance.key import key_of
 from provenbench.provenance.probe import Facts, now
 from provenbench.records.planned import PlannedCase
 from provenbench.records.record import Metric, Process, Record
 from provenbench.study.commands import MetricRule
+from provenbench.study.config import Target, ThisMachine
 from provenbench.study.loading import Study, StudyWorkload
 
 
@@ -87,7 +94,10 @@ class Draft:
             if failure.get("transient"):
                 self.about["transient"] = True
         self._note_flattering_repeats()
-        device, driver = self._device_and_driver(facts, workload)
+        self._note_lowered_clock()
+        device, driver = self._device_and_driver(
+            facts, workload, study.config.targets[planned.target]
+        )
         return Record(
             id=secrets.token_hex(8),
             key=key_of(planned.basis, self.uses),
@@ -134,12 +144,21 @@ class Draft:
                 f"them, and a call on new values takes about {gain:.1f} times as long"
             )
 
-    def _device_and_driver(self, facts: Facts, workload: StudyWorkload) -> tuple[str, str]:
+    def _note_lowered_clock(self) -> None:
+        if count := sum(bool(process.lowered_clock) for process in self.processes):
+            share = f"{count} of {len(self.processes)} processes"
+            self.about.setdefault("details", {})["lowered_clock"] = share
+            self.about.setdefault("notes", []).append(f"{LOWERED_CLOCK}, in {share}")
+
+    def _device_and_driver(
+        self, facts: Facts, workload: StudyWorkload, target: Target
+    ) -> tuple[str, str]:
         """Name what did the work, which need not be the target's device."""
         cpu, entry = facts.machine["cpu"]["model"], workload.entry
         if self.named:
             return self.named["device"] or cpu, self.named["driver"]
-        if entry.command and not facts.device:
+        is_guess = isinstance(target, ThisMachine) and not entry.confirm_device
+        if entry.command and (not facts.device or is_guess):
             return cpu, "none"
         if entry.command and facts.device and not entry.confirm_device:
             return f"{facts.device['name']} (unconfirmed)", facts.device["driver"]

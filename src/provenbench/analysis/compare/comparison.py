@@ -9,6 +9,7 @@ from provenbench.analysis.compare.mismatches import mismatch
 from provenbench.analysis.compare.pairing import paired
 from provenbench.analysis.compare.ratios import (
     THRESHOLD,
+    ClockName,
     Ratio,
     judge_difference,
     judge_ratios,
@@ -36,6 +37,7 @@ class Comparison:
     """Why it has no ratio, or no interval."""
     outcome: Ratio = field(default_factory=Ratio)
     geometric_mean: float | None = None
+    clock: ClockName = "wall"
     in_doubt: bool = False
     """Whether a side has several results for the case, or one that is still to be measured."""
 
@@ -49,7 +51,7 @@ class Comparison:
 
     @property
     def notes(self) -> list[str]:
-        return list(_notes(self.a, self.b)) if self.a and self.b else []
+        return list(_notes(self.a, self.b, self.clock)) if self.a and self.b else []
 
     @property
     def differs(self) -> dict[str, list[object]]:
@@ -72,7 +74,7 @@ class Comparison:
         cells |= {"metric": row.metric, "ratio": ratio, "ci_low": low, "ci_high": high}
         cells |= {"geometric_mean": self.geometric_mean, "verdict": verdict, "reason": self.reason}
         cells |= {"notes": self.notes, "differs": self.differs, "unit": row.unit}
-        cells["better"] = row.better
+        cells |= {"better": row.better, "clock": self.clock}
         for letter, point in (("a", self.a), ("b", self.b)):
             for name in ("target", "median", "evidence", "status", "date", "id"):
                 cells[f"{name}_{letter}"] = point and getattr(point.row, name)
@@ -80,16 +82,24 @@ class Comparison:
 
 
 def compare(
-    a: Selection, b: Selection, threshold: float = THRESHOLD, same_work: bool = False
+    a: Selection,
+    b: Selection,
+    threshold: float = THRESHOLD,
+    same_work: bool = False,
+    clock: ClockName = "wall",
 ) -> list[Comparison]:
     """Compare B with A. `same_work` says that differing commands or references do equal work."""
     if a.axis != b.axis:
         raise Problem("a value of an axis can be compared only with another value of that axis")
     found, valid = [], []
     for one, other, case, doubt in paired(a, b):
+        if clock == "device":
+            one, other = (point and point.on_device_clock() for point in (one, other))
         either = one or other
         assert either
-        item = Comparison(one, other, either, case, doubt, in_doubt=bool(doubt))
+        if clock == "device" and either.repeats_others:  # totals and parts have no device time
+            continue
+        item = Comparison(one, other, either, case, doubt, clock=clock, in_doubt=bool(doubt))
         found.append(item)
         if not doubt:
             _explain_absence(item, a, b)
@@ -172,6 +182,9 @@ def _explain_absence(item: Comparison, a: Selection, b: Selection) -> None:
             item.reason = f"only {other} has this case{why}"
             item.in_doubt = letter == "A" and gap is not None and gap.status == "pending"
             return
+        if point.row.median is None and point.record.status in WITH_FIGURES:
+            item.reason = f"{letter} has no device time"
+            return
         if point.row.median is None:
             item.reason = f"{letter} is {point.record.status}: {point.record.reason}"
             return
@@ -195,7 +208,7 @@ def provenance_of(record: Record) -> dict[str, object]:
     return {**facts, **record.provenance.get("system", {}), **conditions, **uses, **facts}
 
 
-def _notes(one: Point, other: Point) -> Iterator[str]:
+def _notes(one: Point, other: Point, clock: ClockName) -> Iterator[str]:
     def facts(record: Record) -> dict[str, object]:
         stated = record.about.get("details", {}) | record.axes
         found = {name: stated.get(name) for name in ("precision", "steps", "epochs")}
@@ -210,6 +223,10 @@ def _notes(one: Point, other: Point) -> Iterator[str]:
     for letter, point in (("A", one), ("B", other)):
         if point.row.status == "unverified":
             yield f"{letter} is unverified"
+        if "lowered_clock" in point.row.details:
+            yield f"{letter} ran under a lowered GPU clock"
+        if clock == "device" and (state := point.row.details.get("device_clock")):
+            yield f"the device time of {letter} is {state}"
         if point.row.median is not None and not ran_on_its_target(point):
             yield f"{letter} ran on the CPU"
     if one.row.id == other.row.id:

@@ -18,6 +18,7 @@ What disturbs single processes also lasts through whole sweeps, and a control do
 it. A case that is steady within its sweeps is little exposed, however far the control moved.
 """
 
+ClockName = Literal["wall", "device"]
 Verdict = Literal["better", "worse", "same", "inconclusive", "incomparable"]
 _Floats = NDArray[np.float64]
 

@@ -206,6 +206,13 @@ class Backend:
         """Return a numpy input as the gate holds it."""
         return array
 
+    def to_numpy(self, value: Any) -> NDArray[Any]:
+        """Return a copy on the host of what a reference gave."""
+        if isinstance(value, np.ndarray) or not self.holds(value):
+            return np.array(value)
+        self.read(value, host := self.layout_of(value).dense())
+        return host
+
     def adopt(self, name: str, value: object) -> Any:
         """Return an output that `run` returned as one of this back end's arrays."""
         if self.holds(value):

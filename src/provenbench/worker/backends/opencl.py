@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import gc
 import os
 import re
 import shlex
@@ -54,6 +55,17 @@ def opened(job: PythonJob, tracker: Tracker) -> "Device":
     queue = cl.CommandQueue(cl.Context([found[0][0]]), properties=profiling)
     others.clear()
     return Device(queue, found[0][1], others)
+
+
+def device_of(queue: cl.CommandQueue) -> "Device":
+    """Return the back end for a queue of the calling program, which may have others."""
+    others = OtherQueues()
+    # No API lists a context's queues, so they are looked for among Python's objects.
+    for found in gc.get_referents(*gc.get_objects()):
+        is_queue = type(found) is cl.CommandQueue and found not in (queue, *others)
+        if is_queue and (found.context, found.device) == (queue.context, queue.device):
+            others.append(found)
+    return Device(queue, devices.facts_of(queue.device.platform, queue.device), others)
 
 
 @functools.cache

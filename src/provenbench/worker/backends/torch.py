@@ -148,6 +148,12 @@ class Device(Backend):
         is_dense = array.is_contiguous() or self.layout_of(array).is_dense
         return array if is_dense else array.contiguous()
 
+    def to_numpy(self, value: Any) -> NDArray[Any]:
+        if not isinstance(value, self._torch.Tensor):
+            return np.array(value)
+        self.read(value, host := np.empty(value.shape, _host_dtype(value.dtype)))
+        return host
+
     def host_form(self, array: NDArray[Any]) -> NDArray[Any]:
         """Hold an array of ml_dtypes as `formats` does."""
         is_narrow = formats.is_narrow(array.dtype)

@@ -43,6 +43,15 @@ def chosen(selector: Mapping[str, str], devices: Sequence[Device]) -> list[Devic
     return [device for device in found if device["platform"] != "Vulkan"] or found
 
 
+def best(devices: Sequence[Device]) -> list[Device]:
+    """Choose the GPU with the most memory, or else OpenCL's CPU, or else nothing."""
+    found = chosen({"type": "gpu"}, devices) or [d for d in devices if d["platform"] != "Vulkan"]
+    order = sorted(found, key=lambda d: (d["platform"], d["pci"] or "", d["name"]))
+    return (
+        [max(order, key=lambda d: d["type"] == "gpu" and d["memory_bytes"] >> 30)] if found else []
+    )
+
+
 def describe(device: Device) -> str:
     place = f", pci {device['pci']}" if device["pci"] else ""
     return (

@@ -26,12 +26,10 @@ _MOST_GUARDED = 16  # all are kept until the call ends
 
 
 class Case:
-    """What the workloads that are timed together share: their trials, buffers and clock."""
+    """What the workloads that are timed together share: their trials and buffers."""
 
-    def __init__(
-        self, workload: Workload, backend: Backend, clock: Clock, seed: int, *, cold: bool
-    ) -> None:
-        self.backend, self.clock = backend, clock
+    def __init__(self, workload: Workload, backend: Backend, seed: int, *, cold: bool) -> None:
+        self.backend = backend
         self.checks = device_checks(backend)
         self.trials = Trials(workload, backend, self.checks, seed)
         first = self.trials.draw()
@@ -45,7 +43,8 @@ class Case:
 class Gate:
     """One workload's calls. Use `load`, then `call` and `check_outputs` for each call."""
 
-    def __init__(self, workload: Workload, case: Case) -> None:
+    def __init__(self, workload: Workload, case: Case, clock: Clock) -> None:
+        self._clock = clock
         self._workload, self._case, self._backend = workload, case, case.backend
         self._operands, self._outputs = case.operands, case.outputs
         self._filled = {name: self._operands.buffers[name] for name in self._outputs.filled}
@@ -94,7 +93,7 @@ class Gate:
 
     def call(self, *, evict: bool = True) -> float:
         """Make one call, and return its wall time in ms."""
-        return self.call_through(self._case.clock.time, evict=evict)
+        return self.call_through(self._clock.time, evict=evict)
 
     def call_through(self, timer: Callable[[Callable[[], object]], T], *, evict: bool = True) -> T:
         """Reset the workload and its outputs, and pass the call to one of the clock's methods."""
@@ -111,7 +110,7 @@ class Gate:
         if self._case.evict and evict:
             self._case.evict()
         timed = timer(call)
-        result, glimpse = self._case.clock.take_result(), self._backend.glimpse
+        result, glimpse = self._clock.take_result(), self._backend.glimpse
         # A full copy could trail a thread that is still writing, and see only finished values.
         self._glimpses = {name: glimpse(buffer) for name, buffer in self._filled.items()}
         self._has_result = _is_result(result)
@@ -165,7 +164,7 @@ class Gate:
 
         def timer(call: Callable[[], object]) -> None:
             with self._backend.allocating_through(allocate):
-                self._case.clock.time(call)
+                self._clock.time(call)
 
         if self._outputs.returned and self._backend.has_allocator:
             self.call_through(timer)
@@ -202,7 +201,7 @@ class Gate:
         if self.staged:
             self._workload.collect_outputs(self._filled)
             # So that this is not taken for work that outlived the clock.
-            self._case.clock.time(lambda: None)
+            self._clock.time(lambda: None)
         results = {name: (b, self._operands.layouts[name]) for name, b in self._filled.items()}
         for name, array in self._returned.items():
             dense = self._backend.dense(array)

@@ -94,12 +94,10 @@ class Reference:
             raise TypeError("`reference` must return a dict of outputs, by name")
         backend, kept = self._backend, {}
         for name, value in answer.items():
-            if isinstance(value, np.ndarray) or not backend.holds(value):
-                kept[name] = Values(backend, np.array(value))
-            elif on_device:
-                kept[name] = Values(backend, backend.widened(value))
-            else:
-                kept[name] = Values.copy_of(backend, value, on_device=False)
+            stays = on_device and backend.holds(value)
+            kept[name] = Values(
+                backend, backend.widened(value) if stays else backend.to_numpy(value)
+            )
             if not kept[name].layout.size or kept[name].layout.dtype.kind not in "biufc":
                 raise TypeError(f"the reference's `{name}` holds no numbers to check")
         return kept

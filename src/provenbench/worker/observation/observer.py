@@ -53,6 +53,8 @@ class Observer:
         self._accesses: dict[tuple[Access, str], None] = {}
         self._gaps: dict[str, None] = {}
         self._calls = 0
+        self.peak_memory_bytes = 0
+        """The most that any process had resident, as seen when it exited."""
         self._privileged = self._listening = False
         self._last_examined: dict[int, str] = {}
         self._opened_after_examining: set[int] = set()
@@ -91,7 +93,9 @@ class Observer:
             self.note_gap(str(why))
 
     def _interpret(self, call: Call) -> None:
-        if len(self._accesses) > MOST_PATHS:
+        if call.name == "exit_group":
+            self.peak_memory_bytes = max(self.peak_memory_bytes, peak_of(call.thread))
+        elif len(self._accesses) > MOST_PATHS:
             self.note_gap(f"it uses over {MOST_PATHS:,} files")
         elif call.name in _GAPS:
             self.note_gap(_GAPS[call.name])
@@ -151,6 +155,12 @@ class Observer:
             with path.open("rb") as file:
                 if line := re.match(rb"#!\s*(/[^\s\0]+)", file.readline(256)):
                     self._add("run", os.fsdecode(line[1]))
+
+
+def peak_of(process: int | str) -> int:
+    """Return the most bytes that a running process has had resident."""
+    found = re.search(rb"VmHWM:\s*(\d+)", Path(f"/proc/{process}/status").read_bytes())
+    return 1024 * int(found[1]) if found else 0
 
 
 def _descriptor_path(call: Call, index: int | None) -> str:

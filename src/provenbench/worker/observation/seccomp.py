@@ -30,13 +30,20 @@ _X86_64 = {
     **{76: "truncate", 78: "getdents", 82: "rename", 85: "creat", 86: "link", 87: "unlink"},
     **{155: "pivot_root", 161: "chroot", 217: "getdents", 257: "openat", 262: "fstatat"},
     **{263: "unlinkat", 264: "renameat", 265: "linkat", 269: "faccessat", 316: "renameat"},
-    **{322: "execveat", 332: "statx", 80: "chdir", 89: "readlink", 267: "readlinkat"},
+    **{
+        322: "execveat",
+        332: "statx",
+        80: "chdir",
+        89: "readlink",
+        267: "readlinkat",
+        231: "exit_group",
+    },
 }
 _AARCH64 = {
     **{35: "unlinkat", 37: "linkat", 38: "renameat", 41: "pivot_root", 45: "truncate"},
     **{48: "faccessat", 51: "chroot", 56: "openat", 61: "getdents", 79: "fstatat", 201: "listen"},
     **{203: "connect", 221: "execve", 276: "renameat", 281: "execveat", 291: "statx"},
-    **{49: "chdir", 78: "readlinkat"},
+    **{49: "chdir", 78: "readlinkat", 94: "exit_group"},
 }
 _HERE = {
     "x86_64": _Architecture(0xC000003E, 317, _X86_64 | _NEWER),

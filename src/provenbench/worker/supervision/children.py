@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from provenbench.model.measurement import Background, Failure, FailureStatus
+from provenbench.worker.observation.observer import peak_of
 
 _PR_SET_CHILD_SUBREAPER = 36
 LOG_BYTES = 16_000
@@ -97,9 +98,12 @@ class Tail:
                     kept_bytes -= len(self._chunks.popleft())
 
     def text(self) -> str:
+        return self.content().decode(errors="replace")
+
+    def content(self) -> bytes:
         """Wait for the pipe to close, and return what was kept. Call `end_all` first."""
         self._thread.join()
-        return b"".join(self._chunks)[-self._most_bytes :].decode(errors="replace")
+        return b"".join(self._chunks)[-self._most_bytes :]
 
 
 def worker_words(*arguments: str) -> list[str]:
@@ -120,6 +124,9 @@ class Finished:
     stdout: str = ""
     stderr: str = ""
     wall_ms: float = 0.0
+    stdout_bytes: bytes = b""
+    peak_memory_bytes: int | None = None
+    """The resident size of its largest process, where that can be told."""
     truncated: bool = False
     """Whether the start of the output was dropped."""
     background: Background | None = None
@@ -159,14 +166,19 @@ def run(
     in_time = _within(timeout_s, lambda: os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT))
     ended = time.perf_counter_ns()
     if not in_time:
-        child.kill()
-    status, done = child.wait(), Finished()
+        os.kill(child.pid, signal.SIGKILL)
+    _, code, usage = os.wait4(child.pid, 0)
+    status = child.returncode = os.waitstatus_to_exitcode(code)
+    # The kernel counts the memory that a child shared with this process before it became a program.
+    peak_bytes = 1024 * usage.ru_maxrss
+    done = Finished(peak_memory_bytes=peak_bytes if peak_bytes > 1.1 * peak_of("self") else None)
     if not status and _any_running():
         done.background = "killed"
         if linger_s and _within(linger_s, _reap_all):
             done.background, ended = "waited for", time.perf_counter_ns()
     end_all()
-    done.stdout, done.stderr, done.wall_ms = tails[0].text(), tails[1].text(), (ended - began) / 1e6
+    done.stdout_bytes, done.wall_ms = tails[0].content(), (ended - began) / 1e6
+    done.stdout, done.stderr = done.stdout_bytes.decode(errors="replace"), tails[1].text()
     done.truncated = any(tail.truncated for tail in tails)
     if not in_time:
         done.error = "timeout", f"did not end within the time-out of {timeout_s:g} s"

@@ -47,7 +47,11 @@ class Runner:
         for index in order:
             emit({"event": "begin", "case": index})
             case, folder = job["cases"][index], scratch / f"process-{next(self._numbers)}"
-            (folder / "scratch").mkdir(parents=True)
+            folder.mkdir()
+            if job["cwd"]:
+                (folder / "scratch").symlink_to(job["cwd"])
+            else:
+                (folder / "scratch").mkdir()
             values = case["values"] | of_device | {"stdout": str(folder / "stdout")}
             observer = Observer([scratch, Path(job["study"], "results")]) if warm_up else None
             result = case["build_failure"] or self._run(index, values, folder, observer)
@@ -83,7 +87,7 @@ class Runner:
 
         def run(words: Sequence[str], stdin: Path = Path(os.devnull)) -> children.Finished:
             step = case, tuple(words)
-            filled = program_words(words, values, job["study"])
+            filled = program_words(words, values, job["cwd"] or job["study"])
             timeout_s = job["protocol"]["timeout"]
             # The warm-up shows whether what a step leaves running ever ends.
             linger_s = min(LINGER_S, timeout_s) if observer else timeout_s
@@ -116,13 +120,19 @@ class Runner:
             if path.exists() and path.stat().st_ctime_ns == changed_ns:
                 reason = f"`{path}` was not written: it is left from before"
                 return {"status": "wrong", "reason": reason, "log": done.log}
-        (folder / "stdout").write_text(done.stdout, "utf-8")
+        (folder / "stdout").write_bytes(done.stdout_bytes)
         (folder / "stderr").write_text(done.stderr, "utf-8")
         for words in job["check_commands"]:
             if failure := run(words).failure("the check's command"):
                 status = "wrong" if failure["status"] == "crashed" else failure["status"]
                 return {**failure, "status": status, "log": f"{done.log}\n{failure['log']}"}
-        ran = CommandRun(status="ok", wall_ms=done.wall_ms, truncated=done.truncated, values=values)
+        ran = CommandRun(
+            status="ok",
+            wall_ms=done.wall_ms,
+            peak_memory_bytes=done.peak_memory_bytes,
+            truncated=done.truncated,
+            values=values,
+        )
         if done.background:
             ran["background"] = done.background
         return ran
@@ -156,5 +166,5 @@ def past_change_ns(path: Path) -> int:
 
 def program_words(words: Sequence[str], values: Mapping[str, object], home: str) -> list[str]:
     """Fill a command's placeholders. A program such as `./bench` is looked for in `home`."""
-    program, *rest = (placeholders.fill(word, values) for word in words)
+    program, *rest = placeholders.fill_words(words, values)
     return [str(Path(home, program)) if "/" in program else program, *rest]

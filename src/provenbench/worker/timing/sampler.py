@@ -6,7 +6,6 @@ import statistics
 import time
 from collections.abc import Callable
 
-from provenbench.model.job import ResolvedProtocol
 from provenbench.model.measurement import Measurement
 from provenbench.model.workload import Workload
 from provenbench.worker.gate import formats
@@ -14,6 +13,7 @@ from provenbench.worker.gate.calls import Case, Gate
 from provenbench.worker.gate.references import is_large
 from provenbench.worker.gate.trials import Trial
 from provenbench.worker.timing import cached_results, caches, repeats
+from provenbench.worker.timing.clocks import Clock
 from provenbench.worker.timing.describing import describe, reference_digest
 from provenbench.worker.timing.device_times import DeviceTimer
 from provenbench.worker.timing.memory_use import MemoryUse
@@ -28,13 +28,13 @@ class Sampler:
     """The steps of measuring one workload, in the order of their methods."""
 
     def __init__(
-        self, workload: Workload, case: Case, protocol: ResolvedProtocol, memory: MemoryUse
+        self, workload: Workload, case: Case, clock: Clock, memory: MemoryUse, *, warm_up: bool
     ) -> None:
-        self._workload, self._case, self._protocol, self._memory = workload, case, protocol, memory
-        self._backend, self._clock = case.backend, case.clock
-        self.gate = Gate(workload, case)
-        self._timer = DeviceTimer(case.clock, is_gpu=not case.backend.on_host)
-        self._watch = SpeedWatch((lambda: None) if case.backend.on_host else case.clock.speed)
+        self._workload, self._case, self._memory, self._warm_up = workload, case, memory, warm_up
+        self._backend, self._clock = case.backend, clock
+        self.gate = Gate(workload, case, clock)
+        self._timer = DeviceTimer(clock, is_gpu=not case.backend.on_host)
+        self._watch = SpeedWatch((lambda: None) if case.backend.on_host else clock.speed)
         self._pending = Samples()
         self._fresh_ms: list[float] = []
         """Each block's first call, whose inputs the workload had never seen."""
@@ -145,7 +145,7 @@ class Sampler:
             or needs_device
             or (time.perf_counter() < stop and self._calls < last_call)
         ):
-            if self._protocol["rehearse"] and not is_long:
+            if self._warm_up and not is_long:
                 gate.warm_up()
             gives_wall = is_long and not timer.holds(is_long=is_long)
             if has_clock and (gives_wall or calls % every == 1):

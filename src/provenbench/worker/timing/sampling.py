@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from provenbench.model.job import ResolvedProtocol
 from provenbench.model.measurement import Measurement
-from provenbench.model.workload import Workload
+from provenbench.model.workload import Unavailable, Workload
 from provenbench.worker.backends import Backend
 from provenbench.worker.gate.calls import Case
 from provenbench.worker.timing.memory_use import MemoryUse
@@ -38,8 +38,9 @@ def measure(
     clock, memory = backend.new_clock(), MemoryUse(backend)
     with memory.keeping():
         setup_ms = set_up(workload, backend)
-    case = Case(workload, backend, clock, seed, cold=protocol["cache"] == "cold")
-    (result,) = interleave(case, [Sampler(workload, case, protocol, memory)], protocol["seconds"])
+    case = Case(workload, backend, seed, cold=protocol["cache"] == "cold")
+    sampler = Sampler(workload, case, clock, memory, warm_up=protocol["rehearse"])
+    (result,) = interleave(case, [sampler], protocol["seconds"])
     if isinstance(result, Exception):
         raise result
     if failure := case.trials.reference.cpu_failure:
@@ -64,8 +65,9 @@ def interleave(
                     results[sampler] = measurement
             except Exception as error:
                 results[sampler] = error
-                if len(results) < len(samplers):
-                    case.operands.repair()
+                if len(results) < len(samplers) and (fault := _repair(case)):
+                    results.update({other: fault for other in samplers if other not in results})
+                    return
 
     drawn = case.operands.trial
     each(Sampler.check_first, drawn)
@@ -83,6 +85,14 @@ def interleave(
             break  # the first block's inputs were new already
     each(Sampler.finish)
     return [results[sampler] for sampler in samplers]
+
+
+def _repair(case: Case) -> Exception | None:
+    try:
+        case.operands.repair()
+    except Exception as error:  # an illegal address, for one, ends a whole CUDA context
+        return Unavailable(f"another function's fault left the device unusable: {error}")
+    return None
 
 
 def _has_long_calls(sampler: Sampler, seconds: float) -> bool:

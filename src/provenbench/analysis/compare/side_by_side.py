@@ -1,0 +1,57 @@
+"""Compares functions or commands that do one job and were timed together."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from provenbench.analysis.compare.ratios import ClockName, Pair, Ratio, judge_ratios
+from provenbench.analysis.summary import Row
+
+
+@dataclass(frozen=True)
+class Timed:
+    """A function or a command, with its row of the summary."""
+
+    name: str
+    row: Row
+    notes: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class SideBySide:
+    results: Sequence[Timed]
+    clock: ClockName
+    """The one that decides."""
+    ratios: list[Ratio | None]
+    """Of each result over the first that passed. None where it has no time."""
+    fastest: list[Timed]
+    """Those that can be compared, in order."""
+    lead: Ratio | None
+    """The second fastest over the fastest."""
+
+
+def side_by_side(results: Sequence[Timed], clock: ClockName | None = None) -> SideBySide:
+    """Compare by a clock. The default is the device's, if every result has a true time on it."""
+    passed = [result for result in results if result.row.median is not None]
+    if clock is None:
+        is_true = (
+            r.row.device_median and r.row.details.get("device_clock") != "not held" for r in passed
+        )
+        clock = "device" if passed and all(is_true) else "wall"
+
+    def medians(result: Timed) -> Sequence[float]:
+        return result.row.device_medians if clock == "device" else result.row.medians
+
+    def ratio(a: Timed, b: Timed) -> Ratio:
+        if not medians(a) or not medians(b):
+            return Ratio()
+        if a is b:
+            return Ratio(1.0, 1.0, 1.0, "same")
+        return judge_ratios([Pair(medians(a), medians(b), cases=len(passed) - 1)])[0]
+
+    fastest = sorted(filter(medians, passed), key=lambda result: time_of(result.row, clock) or 0)
+    ratios = [None if r.row.median is None else ratio(passed[0], r) for r in results]
+    return SideBySide(results, clock, ratios, fastest, ratio(*fastest[:2]) if fastest[1:] else None)
+
+
+def time_of(row: Row, clock: ClockName) -> float | None:
+    return row.device_median if clock == "device" else row.median

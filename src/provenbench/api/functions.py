@@ -1,0 +1,78 @@
+"""`bench`: checked times of functions, in the calling process.
+
+Workloads import `provenbench` where there is no pandas, so every import waits for a call.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal
+
+if TYPE_CHECKING:
+    from numpy.random import Generator
+
+    from provenbench.report.timings import Timings
+
+_Function = Callable[..., Any]
+
+
+def bench(
+    functions: _Function | Mapping[str, _Function] | Sequence[_Function],
+    inputs: Callable[[Generator], Any],
+    reference: _Function,
+    *,
+    flops: float | None = None,
+    bytes: float | None = None,
+    terms: int | None = None,
+    tolerance: float | None = None,
+    seconds: float = 0.2,
+    cache: Literal["warm", "cold"] = "warm",
+    clock: Literal["wall", "device"] | None = None,
+) -> Timings:
+    """Time functions side by side, and check the answer of every timed call.
+
+    `inputs` takes a numpy generator, and returns a tuple of new arguments: numpy, PyTorch, CuPy or
+    pyopencl arrays, and plain values. Each function returns an array or a tuple of arrays. So does
+    `reference`, which gets the inputs widened to 64 bits.
+
+    `flops` or `bytes` count one call. `terms` is the length of the longest sum, if over 256, and
+    `tolerance` a relative error bound in place of the default. Each function is sampled for
+    `seconds`. `clock` decides the ratios; the default is the device's, where all have one.
+
+    Return a DataFrame with a row for each function. One that is wrong or raises gets no time.
+    """
+    from provenbench.analysis.compare.side_by_side import side_by_side
+    from provenbench.api.in_process import measure_functions
+    from provenbench.report.timings import Timings
+    from provenbench.worker.functions import Task
+
+    named = _named(functions)
+    _require(callable(inputs), "`inputs` must be a function, as in `lambda rng: (x, y)`", TypeError)
+    _require(callable(reference), "`reference` must be a function", TypeError)
+    for name, value in ("flops", flops), ("bytes", bytes), ("terms", terms), ("seconds", seconds):
+        _require(value is None or 0 <= value < math.inf, f"`{name}` must be finite, and 0 or more")
+    _require(tolerance is None or 0 <= tolerance < 1, "`tolerance` is relative: from 0 to under 1")
+    _require(cache in ("warm", "cold"), f"`cache` is `warm` or `cold`, not `{cache}`")
+    _require(clock in (None, "wall", "device"), f"`clock` is `wall` or `device`, not `{clock}`")
+    task = Task(inputs, reference, flops, bytes, terms, tolerance)
+    return Timings.of(side_by_side(measure_functions(named, task, seconds, cache), clock))
+
+
+def _named(functions: Any) -> dict[str, _Function]:
+    if isinstance(functions, Mapping):
+        pairs = [(str(name), function) for name, function in functions.items()]
+    else:
+        listed = functions if isinstance(functions, list | tuple) else [functions]
+        pairs = [(getattr(f, "__name__", type(f).__name__), f) for f in listed]
+    named = dict(pairs)
+    _require(bool(named), "there is no function to time")
+    _require(len(named) == len(pairs), "two functions have one name; pass a dict that names them")
+    for name, function in named.items():
+        _require(callable(function), f"`{name}` is not a function", TypeError)
+    return named
+
+
+def _require(holds: bool, message: str, error: type[Exception] = ValueError) -> None:
+    if not holds:
+        raise error(message)

@@ -1,0 +1,98 @@
+import dataclasses
+import os
+import re
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from provenbench.cli import options
+from provenbench.files.layout import CONFIG
+from provenbench.model.errors import Problem
+
+
+@click.command()
+@click.argument("commands", metavar="COMMAND...", nargs=-1, required=True)
+@click.option("--check-stdout", metavar="REGEX", help="What each run must print.")
+@click.option("--same-output", is_flag=True, help="Each must print what the first prints.")
+@click.option("--prepare", metavar="CMD", help="Run this before each run, outside the clock.")
+@click.option("--runs", type=click.IntRange(1, 1000), help="For each. Default: 10 to 30.")
+@click.option("--timeout", type=click.FloatRange(0, 1e7, min_open=True), default=300, metavar="S")
+@click.option(
+    "--save",
+    metavar="DIR",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Write the study that would repeat this.",
+)
+@options.formats("table", "json")
+@click.pass_obj
+def time(
+    folder: Path,
+    /,
+    commands: Sequence[str],
+    check_stdout: str | None,
+    same_output: bool,
+    prepare: str | None,
+    runs: int | None,
+    timeout: float,
+    save: Path | None,
+    form: str,
+) -> None:
+    """Time commands side by side in this folder, and check every run.
+
+    Quote each command as one argument. No shell runs it. With no check, rows are `unverified`.
+    """
+    from provenbench.analysis.compare.side_by_side import side_by_side
+    from provenbench.report import exports, timings
+    from provenbench.study.scaffold import write_scaffold
+    from provenbench.sweep.ad_hoc import EMPTY_SHA256, Commands
+
+    os.chdir(folder)
+    if check_stdout is not None:
+        _require_pattern(check_stdout)
+    if same_output and len(commands) < 2:
+        raise Problem("--same-output needs a second command to compare with the first")
+    for taken in (save / CONFIG, save / "Snakefile") if save else ():
+        if taken.exists():
+            raise Problem(f"--save: {taken} exists already; nothing was run")
+    first_step = None if prepare is None else _words(prepare)
+    asked = Commands(list(map(_words, commands)), first_step, check_stdout, None, runs, timeout)
+    if same_output and (sha256 := asked.first_output()) != EMPTY_SHA256:
+        asked = dataclasses.replace(asked, stdout_sha256=sha256)
+    elif same_output:
+        click.echo("--same-output checks nothing: no first command printed anything.", err=True)
+
+    compared = side_by_side(asked.measure(commands))
+    if form == "json":
+        sys.stdout.write(exports.as_json(timings.as_dicts(compared)))
+    else:
+        print(timings.display_of(compared).text())
+    if save:
+        asked.write_study(save, os.path.relpath(Path.cwd(), save.resolve()))
+        write_scaffold(save)
+        click.echo(f"Wrote {save}; `provenbench run` there repeats this.", err=True)
+    sys.exit(any(result.row.median is None for result in compared.results))
+
+
+def _words(line: str) -> list[str]:
+    from provenbench.study.commands import operator_in, words_of
+
+    try:
+        line.encode()
+        words = words_of(line)
+    except ValueError as error:
+        raise Problem(f"{line!r} cannot be split into words: {str(error).lower()}") from None
+    if not words:
+        raise Problem("a command is empty")
+    if found := operator_in(line):
+        raise Problem(f"no shell runs `{line}`, so `{found}` would be plain text; use `sh -c '…'`")
+    return words
+
+
+def _require_pattern(pattern: str) -> None:
+    try:
+        if all(re.search(pattern, text) for text in ("", "anything")):
+            raise Problem(f"--check-stdout: `{pattern}` matches any output")
+    except re.error as error:
+        raise Problem(f"--check-stdout: not a regular expression: {error}") from None

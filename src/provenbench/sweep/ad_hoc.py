@@ -1,0 +1,89 @@
+"""Times commands with no study of the user's: writes one in a scratch folder, and measures it."""
+
+import hashlib
+import os
+import shlex
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+from provenbench.analysis.compare.side_by_side import Timed
+from provenbench.analysis.points import points_of
+from provenbench.files.disk import scratch_folder, write_whole
+from provenbench.files.layout import CONFIG
+from provenbench.files.machine_lock import machine_lock
+from provenbench.model.placeholders import escaped
+from provenbench.provenance.probe import probe_target, store_probe
+from provenbench.records.evidence import Entry
+from provenbench.records.planned import planned_cases
+from provenbench.records.store import Store
+from provenbench.study.loading import load_study
+from provenbench.sweep.measuring import GroupRun
+
+_TARGET, _WORKLOAD = "local", "time"
+EMPTY_SHA256 = hashlib.sha256().hexdigest()
+
+
+@dataclass(frozen=True)
+class Commands:
+    """Commands that do one job, each as its words, and how to check and repeat them."""
+
+    words: Sequence[Sequence[str]]
+    prepare: Sequence[str] | None
+    check_stdout: str | None
+    stdout_sha256: str | None
+    runs: int | None
+    timeout_s: float
+
+    def write_study(self, folder: Path, cwd: str) -> None:
+        checks = [{"stdout": escaped(self.check_stdout)}] if self.check_stdout else []
+        checks += [{"stdout_sha256": self.stdout_sha256}] if self.stdout_sha256 else []
+        cases = [{"number": n, "command": shlex.join(w)} for n, w in enumerate(self.words, 1)]
+        workload = {"command": ["{*command}"], "cases": cases, "cwd": escaped(cwd)}
+        workload |= {"prepare": list(map(escaped, self.prepare))} if self.prepare else {}
+        protocol = {"processes": self.runs or {"min": 10, "max": 30}, "noise": 0.01}
+        config = {
+            "targets": {_TARGET: {"environment": "host"}},
+            "workloads": {_WORKLOAD: workload | {"check": checks or "none"}},
+            "protocol": protocol | {"timeout": self.timeout_s},
+        }
+        write_whole(folder / CONFIG, yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
+
+    def first_output(self) -> str:
+        """Return the hash of what the first command that succeeds prints, in a sweep's locale."""
+        for words in self.words:
+            try:
+                for step in filter(None, (self.prepare, words)):
+                    done = subprocess.run(
+                        step,
+                        stdin=subprocess.DEVNULL,
+                        capture_output=True,
+                        env=os.environ | {"LC_ALL": "C", "LANG": "C"},
+                        timeout=self.timeout_s,
+                        check=True,
+                    )
+            except (OSError, subprocess.SubprocessError):
+                continue
+            return hashlib.sha256(done.stdout).hexdigest()
+        return EMPTY_SHA256
+
+    def measure(self, names: Sequence[str]) -> list[Timed]:
+        """Run the commands in the current folder, interleaved, as a sweep's probe and job do."""
+        with scratch_folder() as folder:
+            self.write_study(folder, str(Path.cwd()))
+            study = load_study(folder)
+            with machine_lock(timed=True):
+                store_probe(study, _TARGET, probe := probe_target(study, _TARGET))
+                assert probe.facts
+                cases = planned_cases(study, _TARGET, study.workloads[_WORKLOAD], probe)
+                GroupRun(study, probe.facts, cases, [None] * len(cases)).run(None, None)
+            records = sorted(Store(study.results).all(), key=lambda r: int(r.axes["number"]))
+        points = points_of(Entry(record, _TARGET, "current") for record in records)
+        # What a command depends on matters only to a study that is run again.
+        notes = [
+            [n for n in r.about.get("notes", []) if "may go unnoticed" not in n] for r in records
+        ]
+        return list(map(Timed, names, (point.row for point in points), notes))

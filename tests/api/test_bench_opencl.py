@@ -1,0 +1,30 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from studies import by
+
+
+def check_rows(kind):
+    program = [sys.executable, Path(__file__).with_name("with_pyopencl.py"), kind]
+    rows = by(json.loads(subprocess.check_output(program)), "name")
+    assert [row["status"] for row in rows.values()] == ["ok"] * 3 + ["wrong"] * 2, rows
+    assert "64 of 4,096" in rows["short"]["reason"]
+    assert "another queue" in rows["other queue"]["reason"]
+    slow, quick = rows["slow"], rows["quick"]
+    assert 0 < quick["device_median"] <= quick["median"] and quick["clock"] == "device"
+    assert quick["ratio"] == pytest.approx(quick["device_median"] / slow["device_median"], rel=1e-3)
+
+
+@pytest.mark.parametrize("gate", ["host", "device"])
+def test_arrays_on_a_queue_without_profiling(plug_in, monkeypatch, gate):
+    plug_in("pocl-7")
+    monkeypatch.setenv("PROVENBENCH_GATE", gate)
+    check_rows("CPU")
+
+
+@pytest.mark.gpu
+def test_arrays_on_a_gpu():
+    check_rows("GPU")
