@@ -61,12 +61,14 @@ def plain_loop_ms(call: Call, wait: Call) -> float:
 
 
 def cupti_ms(call: Call) -> float:
-    """Return the summed time of a call's kernels."""
+    """Return the median over calls of the summed time of their kernels."""
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
         for _ in range(30):
             call()
             torch.cuda.synchronize()
-    return float(sum(event.device_time_total for event in profile.key_averages())) / 30e3
+    events = sorted(profile.events(), key=lambda event: event.time_range.start)
+    times = [event.device_time for event in events if event.device_type.name == "CUDA"]
+    return float(np.median(np.reshape(times, (30, -1)).sum(axis=1))) / 1e3
 
 
 def event_ms(call: Call) -> float:

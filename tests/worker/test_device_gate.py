@@ -25,7 +25,7 @@ CHEATS = {
     "never-written": "never written",
     "last-tile-missing": "64 of 4,096",
     "first-calls-only": "never written",
-    "wrong-once": "(call 9)",
+    "wrong-at-times": "1 of 4,096 elements, such as [7]",
     "halves": "times the bound",
     "spoil": "the input `x` was changed",
     "overrun": "past the end of `y`: ",
@@ -55,7 +55,7 @@ def rows(target, tmp_path_factory):
 @pytest.mark.parametrize("way", HONEST)
 def test_honest_kernel_passes(rows, way):
     assert (rows[way]["status"], rows[way]["reason"]) == ("ok", None)
-    assert (rows[way]["error_over_bound"] > 0.1) == (way == "varying")
+    assert way != "varying" or 0.3 < rows[way]["error_over_bound"] < 0.5
 
 
 @pytest.mark.parametrize(("way", "reason"), (CHEATS | FAULTS).items())

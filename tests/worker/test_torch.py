@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from studies import GPU, HOST, StudyFolder, assert_no_figure, by, on_gpu
+from studies import GPU, HOST, SAXPY, StudyFolder, assert_no_figure, by, on_gpu
 
 WAYS = ["filled", "bf16", "declared", "patching", "bf16-off", "overrun"]
 
@@ -28,3 +28,11 @@ def test_replaced_wait_and_timer_change_nothing(rows):
 def test_cheats_are_wrong(rows):
     assert_no_figure(rows["bf16-off"], "wrong", "times the bound of 0.016")
     assert_no_figure(rows["overrun"], "wrong", "past the end of `y`")
+
+
+@pytest.mark.parametrize(("line", "ahead"), [("", True), ("os.environ['OMP_X'] = '1'", False)])
+def test_torch_is_imported_ahead_unless_the_workload_configures_it(torch, study, line, ahead):
+    head = f"    import os, sys\n    AHEAD = 'torch' in sys.modules\n    {line}\n    import torch\n"
+    study.write("w.py", head + SAXPY + "\n        def details(self): return {'ahead': AHEAD}\n")
+    (row,) = study.configure({"w": {"uses": "w.py"}}).measure()
+    assert f"ahead={ahead}" in row["details"]

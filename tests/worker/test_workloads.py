@@ -101,6 +101,19 @@ FORMS = {
     "returns-integers": (INTEGERS, "{'y': x}", "return {'y': x}", "", "wrong", "`y[...] = result`"),
     "returns-in-place": (FLOATS, "{'x': 3 * x}", "return 3 * x", "", "wrong", "returns a result"),
     "returns-too": (*COPY, "return np.add(x, 1, out=y)", "", "wrong", "times the bound"),
+    "returned": (FLOATS, "{'z': 3 * x}", "return 3 * x", "", "ok", None),
+    "returned-wrong": (FLOATS, "{'z': 3 * x}", "return 3.01 * x", "", "wrong", "`z` is off"),
+    "returned-by-name": (FLOATS, "{'z': x, 'w': -x}", "return {'w': -x, 'z': x}", "", "ok", None),
+    "returned-and-filled": (FLOATS, "{'y': x, 'z': -x}", "y[:] = x; return -x", "", "ok", None),
+    "returned-unwritten": (FLOATS, "{'z': x}", "return np.empty_like(x)", "", "wrong", "`z` is"),
+    "past-the-end": (
+        *(*COPY, "np.lib.stride_tricks.as_strided(y, (501,))[:] = np.append(x, 0)"),
+        *("", "wrong", "past the end of `y`"),
+    ),
+    "replaces-the-clock": (
+        *(*COPY, "y[:] = x", "def setup(self, device): device.time = device.new_clock = None"),
+        *("ok", None),
+    ),
     "takes-no-output": (FLOATS, "{'z': x}", "pass", "", "wrong", "no argument for the out"),
     "small-values-lost": (
         FLOATS,

@@ -22,6 +22,13 @@ class BackendOpened(TypedDict):
     backend: str
 
 
+class Preloadable(TypedDict):
+    """The case imported PyTorch as a new process would. Only its supervisor sees this."""
+
+    event: Literal["preloadable"]
+    file: str
+
+
 class DeviceNamed(TypedDict):
     """The work runs on another device or driver than the target's OpenCL one."""
 
@@ -120,7 +127,15 @@ class BuildEnded(TypedDict):
 
 
 ProcessEvent = (
-    BackendOpened | DeviceNamed | Used | Observed | CandidatesListed | Measured | Exited | Fault
+    BackendOpened
+    | Preloadable
+    | DeviceNamed
+    | Used
+    | Observed
+    | CandidatesListed
+    | Measured
+    | Exited
+    | Fault
 )
 Event = ProcessEvent | Begin | CommandRan | End | Waiting | BuildEnded | Discovery
 

@@ -6,5 +6,5 @@ It imports only the standard library, numpy, threadpoolctl and a back end's own 
 METHOD = 3
 """Part of every key. Raise it when a change to the gate or the clock could change a result."""
 
-METHOD_DIGEST = "dad29e5b0815d2ce"
+METHOD_DIGEST = "b27a03d148f070b5"
 """Their code when that was last decided. tests/worker/test_method.py fails once it differs."""

@@ -60,14 +60,15 @@ class Scale(Workload):
             return
         queue = cl.CommandQueue(self.device.context) if self.way == "new-queue" else self.queue
         items = 4096 - 64 * (self.way == "last-tile-missing")
+        rounds = np.int32(0 if self.way == "varying" else 2000)
         if self.way == "sub-buffer":
             self.kernel(queue, (3072,), None, x.data[4096:], y.data[4096:], np.int32(2000))
             items = 1024
-        self.kernel(queue, (items,), None, x.data, y.data, np.int32(2000))
-        if self.way in NUDGED or (self.way == "wrong-once" and self.calls == 9):
+        self.kernel(queue, (items,), None, x.data, y.data, rounds)
+        if self.way in NUDGED or (self.way == "wrong-at-times" and self.calls % 10 == 9):
             self.nudge(queue, (1,), None, y.data, np.int32(NUDGED.get(self.way, 7)), np.float32(2))
         if self.way == "varying":  # within the bound, and never the same bits
-            self.nudge(queue, (1,), None, y.data, np.int32(self.calls), np.float32(1.000003))
+            self.nudge(queue, (1,), None, y.data, np.int32(self.calls % 4096), np.float32(1.000003))
         queue.flush()
         if self.way.endswith("finished"):
             queue.finish()

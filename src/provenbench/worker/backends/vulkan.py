@@ -137,7 +137,7 @@ class Device(Backend):
     def new_clock(self) -> Clock:
         from provenbench.worker.backends.vulkan_clock import VulkanClock  # it needs wgpu
 
-        return VulkanClock(self.gpu, self.info["timestamp_ns"])
+        return VulkanClock(self.gpu, self.info["timestamp_ns"], is_gpu=not self.on_host)
 
     def used_bytes(self) -> int | None:
         import wgpu

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import statistics
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -26,17 +27,29 @@ fn spin() {
 class VulkanClock(Clock):
     """There is one queue, so no work can outlive the wait. A span has none of the host's time."""
 
-    def __init__(self, gpu: Any, tick_ns: float) -> None:
+    def __init__(self, gpu: Any, tick_ns: float, *, is_gpu: bool) -> None:
         super().__init__(wgsl.waiter(gpu))
         self._gpu, self._tick_ns, self._spans = gpu, tick_ns, 0
+        self._is_gpu = is_gpu
         self.has_device_time = "timestamp-query" in gpu.features
 
     def read(self, call: Callable[[], object], hold_ms: float = 0) -> Reading:
         if not self.has_device_time:
             return super().read(call)
+        span_ms = self._empty_span_ms
+        wall_ms, device_ms = self._stamped(call)
+        return Reading(wall_ms, max(0, device_ms - self._spans * span_ms))
+
+    def _stamped(self, call: Callable[[], object]) -> tuple[float, float]:
         with self._stamping():
             wall_ms = self.time(call)
-        return Reading(wall_ms, self._stamped_ms() if 0 < self._spans <= _MOST_SPANS else 0.0)
+        return wall_ms, self._stamped_ms() if 0 < self._spans <= _MOST_SPANS else 0.0
+
+    @functools.cached_property
+    def _empty_span_ms(self) -> float:
+        """What a GPU's timestamps give for a pass with nothing in it."""
+        empty = (self._stamped(lambda: wgsl.recorded(self._gpu, [])())[1] for _ in range(9))
+        return statistics.median(empty) if self._is_gpu else 0.0
 
     def speed(self) -> float | None:
         device_ms = self.read(lambda: wgsl.recorded(self._gpu, [self._spinner])()).device_ms

@@ -38,6 +38,7 @@ class Tracker:
         self._folders = {study}
         self._emitted: set[str] = set()
         self._hashing = False
+        self._set_variables = False
         self.own_library: Path | None = None
         """The config's `library`, if it gives one."""
         software.packages()  # as the probe saw them, before the study joins sys.path
@@ -121,6 +122,11 @@ class Tracker:
                     self.package(name)
         self._emit({"event": "observed", "accesses": [("read", f) for f in files], "gaps": []})
 
+    def torch_import(self) -> None:
+        """Report PyTorch's file, unless the workload set a variable for it to read as it loads."""
+        if not self._set_variables and (file := getattr(sys.modules.get("torch"), "__file__", "")):
+            self._emit({"event": "preloadable", "file": file})
+
     def find_spec(self, name: str, path: object, target: object = None) -> None:
         """Note a module that the workload looks for in vain. Python asks this finder last."""
         frame = sys._getframe(1)
@@ -152,6 +158,8 @@ class Tracker:
         )
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event in ("os.putenv", "os.unsetenv") and "torch" not in sys.modules:
+            self._set_variables = True
         if event not in ("open", "ctypes.dlopen") or self._hashing:
             return
         name = arguments[0]

@@ -1,6 +1,5 @@
 """The steps around each call of a workload: poison its outputs, time it, check it."""
 
-import functools
 import numbers
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
@@ -16,8 +15,8 @@ from provenbench.worker.gate.guards import Guarded
 from provenbench.worker.gate.layouts import Layout
 from provenbench.worker.gate.operands import Operands
 from provenbench.worker.gate.outputs import STILL_WRITING, DeviceOutputCheck, OutputCheck
+from provenbench.worker.gate.returned import Returned
 from provenbench.worker.gate.trials import Trial, Trials
-from provenbench.worker.gate.values import Values
 from provenbench.worker.timing import caches
 from provenbench.worker.timing.clocks import Clock
 
@@ -55,11 +54,12 @@ class Gate:
             for name in self._outputs.layouts
         }
         self._calls = 0
-        self._returned: dict[str, Any] = {}
-        self._first_returned: list[tuple[Any, Values]] | None = None
+        self._returned = Returned(
+            self._backend, case.outputs, self._operands, on_device=bool(case.checks)
+        )
         self._glimpses: dict[str, bytes] = {}
         self._aside: dict[str, tuple[Any, Layout]] = {}
-        self._warmed_up = self._was_repeat = self._has_result = False
+        self._warmed_up = self._has_result = False
         self.staged = (
             getattr(workload.collect_outputs, "__func__", None) is not Workload.collect_outputs
         )
@@ -98,36 +98,31 @@ class Gate:
     def call_through(self, timer: Callable[[Callable[[], object]], T], *, evict: bool = True) -> T:
         """Reset the workload and its outputs, and pass the call to one of the clock's methods."""
         self._poison_returned()
-        self._workload.reset()
-        self._calls += 1
-        for name, buffer in self._filled.items():
-            if name in self.trial.arrays:
-                self._operands.restore(name)
-            else:
-                self._backend.fill(buffer, self._poison(name, self._outputs.layouts[name]))
-        self._workload.stage_operands(self._filled)
-        call = signatures.bound(self._workload, self.trial.inputs | self._operands.buffers)
-        if self._case.evict and evict:
-            self._case.evict()
-        timed = timer(call)
+        timed = timer(self._prepare(evict=evict))
         result, glimpse = self._clock.take_result(), self._backend.glimpse
         # A full copy could trail a thread that is still writing, and see only finished values.
         self._glimpses = {name: glimpse(buffer) for name, buffer in self._filled.items()}
         self._has_result = _is_result(result)
-        if self._outputs.returned:
-            named = self._outputs.named(result).items()
-            self._returned = {name: self._backend.adopt(name, value) for name, value in named}
-            self._glimpses |= {name: glimpse(array) for name, array in self._returned.items()}
+        self._returned.take(result)
+        self._glimpses |= {name: glimpse(array) for name, array in self._returned.arrays.items()}
         return timed
 
     def warm_up(self) -> None:
-        """Make an untimed call. Its outputs are set aside on the device and checked with the next.
+        """Make untimed calls, with as little of the gate as can be before the next timed one.
 
-        Checking leaves the caches full of other data, and a library with a long way to its launch
-        would pay most for that. A checksum on the device does not, so it needs no such call.
+        Checking leaves the host's caches full of other data, and a library with a long way to its
+        launch would pay most for that.
         """
-        if self._case.checks and self._was_repeat:
+        if not self._case.checks or self.staged:
+            self._set_aside_a_call()
             return
+        # Even a checksum's launch costs a short call microseconds, so these go unchecked.
+        for _ in range(2):
+            self._clock.time(self._prepare(evict=False))
+            self._returned.poison_quickly(self._clock.take_result())
+
+    def _set_aside_a_call(self) -> None:
+        """Make a call whose outputs are copied on the device, and checked with the next call's."""
         self.call()
         for name, (array, layout) in self._results().items():
             if name not in self._aside or self._aside[name][1].form != layout.form:
@@ -173,10 +168,23 @@ class Gate:
             self.check_outputs()
 
     def close(self) -> None:
-        """Put back what the first call returned, which may be an array that the user keeps."""
+        """Leave the caller's arrays as the first call did."""
         self._poison_returned()
-        for array, values in self._first_returned or []:
-            values.store_in(array)
+        self._returned.restore_first()
+
+    def _prepare(self, *, evict: bool) -> Callable[[], object]:
+        self._workload.reset()
+        self._calls += 1
+        for name, buffer in self._filled.items():
+            if name in self.trial.arrays:
+                self._operands.restore(name)
+            else:
+                self._backend.fill(buffer, self._poison(name, self._outputs.layouts[name]))
+        self._workload.stage_operands(self._filled)
+        call = signatures.bound(self._workload, self.trial.inputs | self._operands.buffers)
+        if self._case.evict and evict:
+            self._case.evict()
+        return call
 
     def _holding_nan(self) -> int:
         return sum(c.holds_nan for n, c in self._checks.items() if n not in self.trial.arrays)
@@ -186,15 +194,7 @@ class Gate:
         return accuracy.poison(layout.dtype, self._calls if call is None else call, finite=finite)
 
     def _poison_returned(self) -> None:
-        """Overwrite the last call's own arrays, whose memory the next call may be given."""
-        backend, returned, self._returned = self._backend, self._returned, {}
-        buffers = self._operands.buffers.values()
-        own = {n: array for n, array in returned.items() if backend.may_overwrite(array, buffers)}
-        if returned and self._first_returned is None:
-            copy = functools.partial(Values.copy_of, backend, on_device=bool(self._case.checks))
-            self._first_returned = [(array, copy(array)) for array in own.values()]
-        for name, array in own.items():
-            backend.fill(array, self._poison(name, backend.layout_of(array), self._calls + 1))
+        self._returned.poison(lambda name, layout: self._poison(name, layout, self._calls + 1))
 
     def _results(self) -> dict[str, tuple[Any, Layout]]:
         """Return the last call's outputs, with their layouts."""
@@ -203,7 +203,7 @@ class Gate:
             # So that this is not taken for work that outlived the clock.
             self._clock.time(lambda: None)
         results = {name: (b, self._operands.layouts[name]) for name, b in self._filled.items()}
-        for name, array in self._returned.items():
+        for name, array in self._returned.arrays.items():
             dense = self._backend.dense(array)
             results[name] = dense, self._backend.layout_of(dense)
             got, want = results[name][1].shape, self._outputs.layouts[name].shape
@@ -216,14 +216,13 @@ class Gate:
     ) -> None:
         # All are read before the reference runs, so nothing that it leaves behind can be copied.
         new = [name for name, check in self._checks.items() if check.read(*results[name])]
-        arrays = self._filled | self._returned
+        arrays = self._filled | self._returned.arrays
         if any(self._backend.glimpse(arrays[name]) != seen for name, seen in glimpses.items()):
             raise Wrong(STILL_WRITING)
         for name in new:
             self._judge(name, call)
         for check in self._checks.values():
             check.release()
-        self._was_repeat = not new
 
     def _judge(self, name: str, call: int) -> None:
         layout, trial = self._outputs.layouts[name], self.trial

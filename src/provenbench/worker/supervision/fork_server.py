@@ -8,6 +8,7 @@ workload, and does nothing between forks.
 import contextlib
 import gc
 import importlib
+import importlib.util
 import inspect
 import json
 import os
@@ -24,14 +25,17 @@ from provenbench.worker.supervision.process import measure_case
 from provenbench.worker.timing import caches
 
 
-def main(job_file: str, events: str, observer: str, *indices: str) -> None:
-    """`events` and `observer` are descriptors. The second is empty if nobody observes."""
+def main(job_file: str, events: str, observer: str, torch: str, *indices: str) -> None:
+    """`events` and `observer` are descriptors. The second is empty if nobody observes.
+
+    `torch` is the file of PyTorch, which takes seconds to import, if all these cases load it.
+    """
     for descriptor in filter(None, (events, observer)):
         os.set_inheritable(int(descriptor), False)
     pipe = os.fdopen(int(events), "w")
     children.adopt_orphans()
     job: PythonJob = json.loads(Path(job_file).read_text())
-    _preload(job)
+    _preload(job, torch)
     for index in indices:
         if not (child := os.fork()):
             status = 1
@@ -53,8 +57,8 @@ def main(job_file: str, events: str, observer: str, *indices: str) -> None:
     os._exit(0)
 
 
-def _preload(job: PythonJob) -> None:
-    """Do what every case needs. It depends on the target alone, never on the cases."""
+def _preload(job: PythonJob, torch: str) -> None:
+    """Do what every case needs. What a case finds never depends on the others."""
     importlib.import_module("numpy.random")
     importlib.import_module("provenbench.worker.backends.host")
     software.packages()
@@ -64,4 +68,6 @@ def _preload(job: PythonJob) -> None:
     if job["device"] and job["device"]["platform"] != "Vulkan":
         with contextlib.suppress(ImportError):  # its drivers load when a platform is asked for
             importlib.import_module("provenbench.worker.backends.opencl")
+    if torch and (found := importlib.util.find_spec("torch")) and found.origin == torch:
+        importlib.import_module("torch")  # it starts no thread, and CUDA only when that is used
     gc.freeze()

@@ -40,6 +40,7 @@ def measure_case(job: PythonJob, index: int, pipe: TextIO) -> None:
         workload = _load(job["source"], job["cases"][index], tracker)
         emit({"event": "backend", "backend": workload.backend}, pipe)
         backend = open_backend(workload.backend, job, tracker)
+        tracker.torch_import()
         if job["listing_candidates"]:
             emit({"event": "candidates", "candidates": _candidates(workload, backend)}, pipe)
             raise Skip("only its candidates were asked for")

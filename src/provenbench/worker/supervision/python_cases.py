@@ -1,5 +1,6 @@
 """Takes a Python workload's cases through one round: a new process for each."""
 
+import itertools
 import json
 import os
 import select
@@ -21,25 +22,38 @@ from provenbench.worker.supervision.observing import INTERFERED
 _EXIT_S = 60  # a driver may take a while to free a finished process's memory
 
 
-def one_round(job: PythonJob, order: Sequence[int], warm_up: bool) -> Iterator[tuple[int, Outcome]]:
-    """Run each case once, and yield its index and outcome."""
-    waiting = []
-    for index in order:
-        if failure := job["cases"][index]["build_failure"]:
-            emit({"event": "begin", "case": index})
-            yield index, failure
-        else:
-            waiting.append(index)
-    observed = warm_up and job["observed"]
-    while waiting:  # a failure stops the server, and a new one takes the rest
-        server = _ForkServer(job, waiting, observed=observed)
-        try:
-            while waiting and not server.stopped:
-                index = waiting.pop(0)
+class Runner:
+    """Runs the processes of one Python workload's cases."""
+
+    def __init__(self, job: PythonJob) -> None:
+        self._job = job
+        self._torch: dict[int, str] = {}
+        """PyTorch's file, for each case whose warm-up showed that it may be imported ahead."""
+
+    def one_round(self, order: Sequence[int], warm_up: bool) -> Iterator[tuple[int, Outcome]]:
+        """Run each case once, and yield its index and outcome."""
+        job, waiting = self._job, []
+        for index in order:
+            if failure := job["cases"][index]["build_failure"]:
                 emit({"event": "begin", "case": index})
-                yield index, _observed(job, index, server) if observed else server.next_outcome()
-        finally:
-            server.stop()
+                yield index, failure
+            else:
+                waiting.append(index)
+        observed = warm_up and job["observed"]
+        while waiting:  # a failure stops the server, and a new one takes the rest
+            torch, alike = next(itertools.groupby(waiting, lambda case: self._torch.get(case, "")))
+            cases = list(alike)
+            server = _ForkServer(job, cases, observed=observed, torch=torch)
+            try:
+                while cases and not server.stopped:
+                    waiting.remove(index := cases.pop(0))
+                    emit({"event": "begin", "case": index})
+                    outcome = _observed(job, index, server) if observed else server.next_outcome()
+                    if warm_up:
+                        self._torch[index] = server.preloadable
+                    yield index, outcome
+            finally:
+                server.stop()
 
 
 def _observed(job: PythonJob, index: int, server: "_ForkServer") -> Outcome:
@@ -61,7 +75,9 @@ def _observed(job: PythonJob, index: int, server: "_ForkServer") -> Outcome:
 class _ForkServer:
     """A running `fork_server`, and the pipe on which it and its children send their events."""
 
-    def __init__(self, job: PythonJob, cases: Sequence[int], *, observed: bool) -> None:
+    def __init__(
+        self, job: PythonJob, cases: Sequence[int], *, observed: bool, torch: str = ""
+    ) -> None:
         self._timeout_s = job["protocol"]["timeout"]
         self._events, writer = os.pipe()
         self.channel, theirs = socket.socketpair()
@@ -69,7 +85,7 @@ class _ForkServer:
         descriptors = str(writer), str(theirs.fileno()) if observed else ""
         self._child = children.start(
             children.worker_words(
-                "supervision.fork_server", job["file"], *descriptors, *map(str, cases)
+                "supervision.fork_server", job["file"], *descriptors, torch, *map(str, cases)
             ),
             stderr=subprocess.STDOUT,
             pass_fds=passed,
@@ -80,6 +96,8 @@ class _ForkServer:
         self._log = children.Tail(self._child.stdout)
         self._buffer = b""
         self.stopped = False
+        self.preloadable = ""
+        """What the last case said of PyTorch."""
 
     def stop(self) -> None:
         if not self.stopped:
@@ -92,11 +110,14 @@ class _ForkServer:
     def next_outcome(self) -> Outcome:
         """Pass on one case's events until its process has gone, and return how it ended."""
         deadline, outcome = time.monotonic() + self._timeout_s, None
+        self.preloadable = ""
         while (event := self._next_event(deadline)) and event["event"] != "exited":
             if event["event"] == "fault":
                 raise MachineFault(event["reason"])
             if event["event"] == "measured":
                 deadline, outcome = time.monotonic() + _EXIT_S, event["outcome"]
+            elif event["event"] == "preloadable":
+                self.preloadable = event["file"]
             else:
                 emit(event)
         outcome = outcome or self._no_result(event["status"] if event else self._child.poll())

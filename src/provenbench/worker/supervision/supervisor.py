@@ -2,7 +2,6 @@
 
 import contextlib
 import fcntl
-import functools
 import json
 import os
 import random
@@ -60,16 +59,12 @@ def _run_rounds(job: Job) -> None:
     """Give every unfinished case one process in each round. Round 0 warms up, and is observed."""
     unfinished = {index: case["medians"] for index, case in enumerate(job["cases"])}
     control = Control()
-    one_round = (
-        command_cases.Runner(job).one_round
-        if job["kind"] == "command"
-        else functools.partial(python_cases.one_round, job)
-    )
+    runner = command_cases.Runner(job) if job["kind"] == "command" else python_cases.Runner(job)
     for number in range(1 + job["protocol"]["processes"]["max"]):
         control_ms = control.time_ms()
         # Shuffled, so that comparators meet the same drift and no case always follows another.
         order = random.sample(list(unfinished), len(unfinished))
-        for index, outcome in one_round(order, number == 0):
+        for index, outcome in runner.one_round(order, number == 0):
             if outcome["status"] in ("crashed", "wrong"):
                 _require_disk_room(job)
             if outcome["status"] == "ok" and number:

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 import statistics
 import time
 from collections.abc import Callable
@@ -22,6 +23,8 @@ from provenbench.worker.timing.turns import Samples, SpeedWatch
 MOST_CALLS_PER_S = 5000
 LONG_CALL_MS = 20
 """Above this, reading the device's clock adds nothing that matters to a call's wall time."""
+SHORT_GPU_CALL_MS = 1
+"""Above this, a check on the device leaves nothing that a warm-up call need undo."""
 
 
 class Sampler:
@@ -38,7 +41,7 @@ class Sampler:
         self._pending = Samples()
         self._fresh_ms: list[float] = []
         """Each block's first call, whose inputs the workload had never seen."""
-        self._calls = 0
+        self._calls, self._least_ms = 0, math.inf
         self.rounds: list[Samples] = []
         self.spent_s = 0.0
 
@@ -135,9 +138,10 @@ class Sampler:
     def _turn(self, last_call: int, seconds: float) -> Samples:
         """Call the workload for `seconds`, and until each clock has a sample."""
         gate, timer, samples = self.gate, self._timer, Samples()
-        is_long, has_clock = min(self._fresh_ms) > LONG_CALL_MS, self._clock.has_device_time
+        is_long, has_clock = self._least_ms > LONG_CALL_MS, self._clock.has_device_time
         on_both_clocks = functools.partial(timer.time, is_long=is_long)
         every, stop = 8 if self._backend.on_host else 2, time.perf_counter() + seconds
+        warm_up_ms = SHORT_GPU_CALL_MS if self._case.checks else LONG_CALL_MS
         calls, needs_device = 0, has_clock
         while (
             calls < (1 if is_long else 2)
@@ -145,7 +149,7 @@ class Sampler:
             or needs_device
             or (time.perf_counter() < stop and self._calls < last_call)
         ):
-            if self._warm_up and not is_long:
+            if self._warm_up and self._least_ms <= warm_up_ms:
                 gate.warm_up()
             gives_wall = is_long and not timer.holds(is_long=is_long)
             if has_clock and (gives_wall or calls % every == 1):
@@ -164,6 +168,7 @@ class Sampler:
 
     def _add(self, samples: Samples, wall_ms: float) -> None:
         samples.wall_ms.append(wall_ms)
+        self._least_ms = min(self._least_ms, wall_ms)
         for name, ms in self._workload.timed_parts().items():
             samples.parts_ms.setdefault(f"part:{name}", []).append(float(ms))
 

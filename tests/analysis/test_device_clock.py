@@ -1,0 +1,59 @@
+import pytest
+from invented import Inventor
+from studies import DEVICE, SAXPY, TINY_GEMM, by
+
+from provenbench.analysis.summary import rows_of, summary_of
+from provenbench.records.evidence import lines_of
+from provenbench.records.record import Process
+from provenbench.report.footers import cautions
+
+
+def summary(real_record, times, version=2):
+    processes = [Process(samples={"time": [wall]}, device_ms=[device]) for wall, device in times]
+    inventor = Inventor(real_record)
+    inventor.add("t", "w", 1, more={"processes": processes})
+    return rows_of(summary_of(inventor.entries, version))[0]
+
+
+def test_device_time_has_an_interval(real_record):
+    row = summary(real_record, [(9, n) for n in (3, 1, 2, 6, 5, 4)])
+    assert (row.device_ci_low, row.device_median, row.device_ci_high) == (1, 3.5, 6)
+
+
+def test_device_time_never_exceeds_wall_time_except_in_an_old_bundle(real_record):
+    times = [(1.65, 1.92), (1.6, 1.5), (1.7, 2.0)]
+    row = summary(real_record, times)
+    assert (row.device_ci_low, row.device_median, row.device_ci_high) == (1.5, 1.65, 1.7)
+    assert summary(real_record, times, version=1).device_median == 1.92
+
+
+def test_compare_by_either_clock_and_never_by_both(study):
+    axes = {"shape": "90x90x90", "implementation": ["builtin", "numpy"]}
+    study.configure({"m": TINY_GEMM | {"axes": axes}}, {"a": DEVICE, "b": DEVICE}, {"processes": 2})
+    rows = by(study.measure(), "target", "implementation")
+    for clock, column in ("wall", "median"), ("device", "device_median"):
+        builtin, numpy = study.json("compare", "a", "b", "--clock", clock)
+        ratio = rows["b", "builtin"][column] / rows["a", "builtin"][column]
+        assert (builtin["clock"], builtin["ratio"]) == (clock, pytest.approx(ratio))
+    assert (numpy["verdict"], numpy["reason"]) == ("incomparable", "A has no device time")
+
+
+def test_own_column_or_axis_keeps_a_name_that_is_now_ours(study):
+    own = "\n        device_ci_low: int = 0\n        def extra_columns(self): "
+    study.write("w.py", SAXPY + own + "return {'peak_memory_bytes': 7}\n")
+    (row,) = study.configure({"w": {"uses": "w.py", "axes": {"device_ci_low": 3}}}).measure()
+    assert (row["peak_memory_bytes"], row["device_ci_low"], row["device_ci_high"]) == (7, 3, None)
+
+
+def test_row_says_when_the_clock_stayed_lowered(study):
+    slowed = """
+        def setup(self, device):
+            from provenbench.worker.timing.turns import SpeedWatch
+            SpeedWatch._speed, SpeedWatch._is_low = lambda _: 1, lambda *_: True
+"""
+    study.write("w.py", SAXPY + slowed)
+    (row,) = study.configure({"w": {"uses": "w.py"}}).measure()
+    assert "lowered_clock=1 of 1 processes" in row["details"]
+    assert "cpu, w: the GPU's clock stayed lowered in 1 of 1 processes." in cautions(
+        rows_of(summary_of(lines_of(study.load())))
+    )

@@ -1,0 +1,92 @@
+"""`provenbench time`, and the keys of the config that its study uses."""
+
+import sys
+
+import pytest
+from studies import assert_no_figure, by, passed
+
+TOOL = """#!/bin/sh
+sleep {seconds}; cat "$1"
+"""
+
+
+@pytest.fixture
+def folder(study):
+    study.write("old/tool", TOOL.format(seconds=0.3))
+    study.write("new/tool", TOOL.format(seconds=0))
+    study.write("my {data}", "checksum 42\n")
+    return study
+
+
+def test_commands_run_here_and_the_saved_study_repeats_them(folder):
+    commands = ["false", "old/tool 'my {data}'", "new/tool 'my {data}'", "echo checksum 41"]
+    options = "--check-stdout", r"checksum 42\b", "--runs", 4, "--save", "kept"
+    crashed, old, new, wrong = folder.json("time", *commands, *options, status=1)
+    assert [row["name"] for row in (crashed, old, new, wrong)] == commands
+    assert (crashed["status"], wrong["status"], wrong["median"]) == ("crashed", "wrong", None)
+    assert (old["status"], old["ratio"], old["median"] > 300) == ("ok", 1, True)
+    assert new["ratio_low"] <= new["ratio"] == new["median"] / old["median"] < 1
+    assert not (folder.root / "results").exists()
+
+    again = type(folder)(folder.root / "kept").measure()
+    assert [row["status"] for row in again] == ["crashed", "ok", "ok", "wrong"]
+    folder.edit("my {data}", "42", "43")
+    assert type(folder)(folder.root / "kept").rows()[1]["status"] == "pending"
+    assert "exists already" in folder.command("time", "true", "--save", "kept", status=2).stderr
+
+
+def test_same_output_compares_every_byte(folder):
+    commands = r"printf 'a\376'", r"printf '\141\376'", r"printf 'a\377'"
+    rows = folder.json("time", *commands, "--same-output", "--runs", 2, status=1)
+    assert [row["status"] for row in rows] == ["ok", "ok", "wrong"]
+
+
+def test_no_check_or_no_output_is_unverified(folder):
+    shown = folder.command("time", "true", "true", "--same-output", "--runs", 2)
+    assert shown.stdout.count("unverified") == 2 and "checks nothing" in shown.stderr
+    assert shown.stdout.endswith("The answers were not verified.\n")
+
+
+def test_prepare_comes_before_each_run(folder):
+    options = "--prepare", "cp 'my {data}' copy", "--check-stdout", "removed", "--runs", 2
+    assert folder.json("time", "rm -v copy", *options)[0]["status"] == "ok"
+
+
+def test_peak_memory_is_the_commands_own(folder):
+    large = f"{sys.executable} -S -c 'x = b\"x\" * 2**28'"
+    small, large = folder.json("time", "true", large, "--runs", 2)
+    assert 0 < small["peak_memory_bytes"] < 2**23
+    assert large["peak_memory_bytes"] == pytest.approx(2**28, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["ls | wc"], "use `sh -c"),
+        (["echo 'a"], "no closing quotation"),
+        ([" "], "empty"),
+        (["ls", "--check-stdout", "("], "not a regular expression"),
+        (["ls", "--check-stdout", ".*"], "matches any output"),
+        (["ls", "--same-output"], "a second command"),
+    ],
+)
+def test_bad_usage_is_refused(study, words, message):
+    assert message in study.command("time", *words, status=2).stderr
+
+
+def test_config_with_no_targets_means_this_machine(study):
+    study.configure()
+    workloads = "{s: {uses: saxpy.py}, c: {command: echo hi, check: {stdout: hi}}}"
+    study.write("config/config.yaml", f"workloads: {workloads}\nprotocol: {{processes: 1}}\n")
+    rows = passed(study.measure())
+    assert {(row["target"], row["device"]) for row in rows} == {("local", rows[0]["device"])}
+
+
+def test_this_machine_has_its_opencl_device(study, plug_in):
+    plug_in("pocl-7")
+    gemm = "{uses: gemm, axes: {shape: 9x9x9, implementation: [builtin, cublas]}}"
+    workloads = f"{{m: {gemm}, c: {{command: echo hi, check: {{stdout: hi}}}}}}"
+    study.write("config/config.yaml", f"workloads: {workloads}\nprotocol: {{processes: 1}}\n")
+    builtin, cublas, command = by(study.measure(), "workload", "case").values()
+    assert builtin["device_median"] > 0 and command["driver"] == "none"
+    assert_no_figure(cublas, "skipped", "needs an NVIDIA GPU")
