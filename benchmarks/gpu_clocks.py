@@ -31,7 +31,7 @@ from provenbench.worker.timing import sampling
 from provenbench.workloads.gemm.workload import Gemm
 
 Call = Callable[[], Any]
-SHAPES = "1024x384x64", "1024x1024x1024", "4096x4096x4096"
+SHAPES = "1024x384x64", "1024x1024x1024", "2048x2048x512", "4096x4096x4096"
 
 
 @dataclass
@@ -43,9 +43,10 @@ class Kernel:
     name: str
     wall_ms: float
     device_ms: float
+    loop_ms: float
     call: Call
-    wait: Call
-    profile_ms: Callable[[], float]
+    profile: Callable[[], tuple[float, int]]
+    """Returns the summed time of a call's kernels, and their count."""
     verdict: str = ""
     bench_s: float = np.nan
 
@@ -60,24 +61,23 @@ def plain_loop_ms(call: Call, wait: Call) -> float:
     return 1e3 * statistics.median(times)
 
 
-def cupti_ms(call: Call) -> float:
-    """Return the median over calls of the summed time of their kernels."""
+def by_cupti(call: Call) -> tuple[float, int]:
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
         for _ in range(30):
             call()
             torch.cuda.synchronize()
     events = sorted(profile.events(), key=lambda event: event.time_range.start)
     times = [event.device_time for event in events if event.device_type.name == "CUDA"]
-    return float(np.median(np.reshape(times, (30, -1)).sum(axis=1))) / 1e3
+    return float(np.median(np.reshape(times, (30, -1)).sum(axis=1))) / 1e3, len(times) // 30
 
 
-def event_ms(call: Call) -> float:
+def by_event(call: Call) -> tuple[float, int]:
     def once() -> float:
         (event,) = call().events
         event.wait()
         return float(event.profile.end - event.profile.start) / 1e6
 
-    return statistics.median(once() for _ in range(30))
+    return statistics.median(once() for _ in range(30)), 1
 
 
 def benched(pair: gpu_kernels.Pair, wait: Call) -> Iterator[Kernel]:
@@ -91,8 +91,15 @@ def benched(pair: gpu_kernels.Pair, wait: Call) -> Iterator[Kernel]:
     each_s = (time.perf_counter() - began) / len(calls)
     print(f"\n{pair.name}\n{table}", flush=True)
     for call, row in zip(calls, table.to_dict("records"), strict=True):
-        profile = functools.partial(event_ms if pair.library == "opencl" else cupti_ms, call)
-        found = row["name"], row["median"], row["device_median"], call, wait, profile
+        profile = functools.partial(by_event if pair.library == "opencl" else by_cupti, call)
+        found = (
+            row["name"],
+            row["median"],
+            row["device_median"],
+            plain_loop_ms(call, wait),
+            call,
+            profile,
+        )
         yield Kernel(pair.library, pair.name, *found, row["verdict"], each_s)
 
 
@@ -110,23 +117,24 @@ def products(implementation: str, job: Any) -> Iterator[Kernel]:
         for array, values in zip(arrays, drawn, strict=True):
             device.write(array, values)
         call = functools.partial(kept_with, gemm.multiply.bound(*arrays), arrays)
-        profile = functools.partial(cupti_ms, call)
+        profile = functools.partial(by_cupti, call)
         if implementation == "vulkan":
-            profile = functools.partial(added_ms, device, gemm.multiply._kernels(*arrays))
+            profile = functools.partial(by_repeats, device, gemm.multiply._kernels(*arrays))
         times = (statistics.median(ms) for ms in (found["samples"]["time"], found["device_ms"]))
         wall_ms, device_ms = times
-        yield Kernel(gemm.backend, "gemm", shape, wall_ms, device_ms, call, device.wait, profile)
+        loop_ms = plain_loop_ms(call, device.wait)
+        yield Kernel(gemm.backend, "gemm", shape, wall_ms, device_ms, loop_ms, call, profile)
 
 
 def kept_with(call: Call, arrays: object) -> None:
     call()
 
 
-def added_ms(device: Any, kernels: list[Any]) -> float:
+def by_repeats(device: Any, kernels: list[Any]) -> tuple[float, int]:
     def pass_ms(count: int) -> float:
         return float(min(device.time(device.recorded(*kernels * count)) for _ in range(5)))
 
-    return (pass_ms(24) - pass_ms(4)) / 20
+    return (pass_ms(24) - pass_ms(4)) / 20, len(kernels)
 
 
 def main() -> None:
@@ -140,16 +148,16 @@ def main() -> None:
     kernels += [*products("cublas", job), *products("vulkan", job)]
 
     table = pd.DataFrame(map(vars, kernels))
-    table["loop_ms"] = [plain_loop_ms(k.call, k.wait) for k in kernels]
     table["do_bench_s"] = [do_bench_s(k.call) if k.backend == "torch" else np.nan for k in kernels]
-    table["profile_ms"] = [k.profile_ms() for k in kernels]  # last, since CUPTI slows launches
+    # Last, since CUPTI slows every later launch.
+    table[["profile_ms", "kernels"]] = [k.profile() for k in kernels]
     device_off, wall_off = (
         abs(table.device_ms - table.profile_ms),
         abs(table.wall_ms - table.loop_ms),
     )
     table["device_met"] = device_off <= np.maximum(0.003, 0.03 * table.profile_ms)
     table["wall_met"] = wall_off <= np.maximum(0.005, 0.1 * table.loop_ms)
-    times = ["device_ms", "profile_ms", "device_met", "wall_ms", "loop_ms", "wall_met"]
+    times = ["kernels", "device_ms", "profile_ms", "device_met", "wall_ms", "loop_ms", "wall_met"]
     print(f"\n{facts['name']}, driver {facts['driver']}")
     print(table[["backend", "job", "name", *times, "bench_s", "do_bench_s"]].round(4).to_string())
 

@@ -44,7 +44,13 @@ def sweep(name: str, folder: Path) -> None:
     records = Store(load_study(folder).results).all()
     spans_s = [p.gpu["span_s"] for record in records for p in record.processes if p.gpu]
     shown = ["case", "status", "median", "device_median", "peak_memory_bytes", "details"]
-    print(pb.load_results(folder)[shown].to_string())
+    rows = pb.load_results(folder)
+    print(rows[shown].to_string())
+    for clock in "median", "device_median":
+        times = rows.pivot(index=["shape", "precision"], columns="implementation", values=clock)
+        speeds = times["cublas"] / times["builtin"]
+        mean = statistics.geometric_mean(speeds)
+        print(f"builtin over cuBLAS, by {clock}: {mean:.2f}×, and {speeds.min():.2f}× at worst")
     each = f"median {statistics.median(spans_s):.2f} s, longest {max(spans_s):.2f} s"
     print(f"{name}: {spent_s:.1f} s in all; a process: {each}", flush=True)
 

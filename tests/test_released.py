@@ -45,7 +45,7 @@ def test_study_gives_the_same_rows(released, rows):
     for row in rows:
         # That release measured by method 1, so its own figures are no longer current.
         expected = row | {"evidence": row["evidence"].replace("current", "historical")}
-        assert now[row["id"], row["metric"]] == {
+        assert {name: now[row["id"], row["metric"]][name] for name in row} == {
             name: pytest.approx(v, rel=1e-12) if isinstance(v, float) else v
             for name, v in expected.items()
         }

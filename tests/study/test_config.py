@@ -69,7 +69,7 @@ def load(study, old="", new=""):
         ("0.2", "&a [*a]", "aliases expand past"),
         ("[10]", f"{list(range(400))}, m: {list(range(400))}", "past the limit of 100,000"),
         ("0.2", "x" * 2**21, "larger than the limit"),
-        (CONFIG, "", "targets: this key is required"),
+        (CONFIG, "", "workloads: this key is required"),
     ],
     ids=lambda text: text[:20],
 )

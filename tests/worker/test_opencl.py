@@ -1,13 +1,13 @@
 from pathlib import Path
 
 import pytest
-from studies import DEVICE, POCL, TINY_GEMM, assert_no_figure, by
+from studies import DEVICE, GPU, POCL, TINY_GEMM, assert_no_figure, by
 
 HONEST = ["honest", "finished", "other-queue-finished"]
 CHEATS = {
     "never-written": "never written",
     "last-tile-missing": "64 of 4,096",
-    "first-calls-only": "(call 4)",
+    "first-calls-only": "never written" if DEVICE is GPU else "(call 4)",
     "halves": "times the bound",
     "spoil": "the input `x` was changed",
     "overrun": "past the end of `y`",

@@ -1,5 +1,13 @@
+import numpy as np
 import pytest
-from studies import DEVICE, LAVAPIPE, POCL, assert_no_figure, by, passed
+from studies import DEVICE, HOST, LAVAPIPE, POCL, assert_no_figure, by, passed
+
+from provenbench.study.config import resolved_protocol
+from provenbench.worker.backends import cuda
+from provenbench.worker.backends.torch import device_at
+from provenbench.worker.discovery import software
+from provenbench.worker.timing import stepping
+from provenbench.workloads.mlp.workload import Mlp
 
 pytestmark = pytest.mark.system
 
@@ -94,3 +102,27 @@ def test_gpus_kernel_passes_on_a_cpu(study):
     workload = {"uses": "forced.py", "axes": {"epochs": 1}}
     (row,) = passed(study.configure({"m": workload}, {"d": POCL}, {"seconds": 0}).measure())
     assert "route=fused-gpu" in row["details"]
+
+
+def test_pytorch_on_the_cpu(study, torch):
+    workload = {"uses": "mlp", "axes": {"implementation": "pytorch", "epochs": 1}}
+    (row,) = passed(study.configure({"m": workload}, {"cpu": HOST}).measure())
+    assert row["accuracy"] > 0.75 and row["driver"] == f"PyTorch {torch.__version__}"
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("implementation", ["cublas", "pytorch", "pytorch-graph"])
+def test_steps_through_cuda_on_random_images(torch, tmp_path, implementation):
+    rng = np.random.default_rng(0)
+    for name in "train", "t10k":
+        rng.integers(0, 256, 16 + 6400 * 784, np.uint8).tofile(
+            tmp_path / f"{name}-images-idx3-ubyte"
+        )
+        rng.integers(0, 10, 8 + 6400, np.uint8).tofile(tmp_path / f"{name}-labels-idx1-ubyte")
+    device = cuda.Device(0) if implementation == "cublas" else device_at(torch.device("cuda", 0))
+    device.dataset, device.library = lambda _: tmp_path, software.load_library
+    mlp = Mlp()
+    mlp.implementation, mlp.epochs = implementation, 1
+    found = stepping.measure(mlp, device, resolved_protocol())
+    assert 0 < min(found["device_ms"]) <= min(found["samples"]["time"])
+    assert found["about"]["columns"]["steps"] == 100 and found["peak_memory_bytes"] > 6400 * 784

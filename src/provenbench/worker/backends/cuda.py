@@ -59,6 +59,13 @@ class OnCard(Backend):
     def check_room(self, arrays: Sequence[NDArray[Any]]) -> None:
         self.check_buffers([Layout.of(array).on_device(array.nbytes) for array in arrays])
 
+    def fill(self, array: Any, value: Any) -> None:
+        """Fill an array that has no gaps. A library's own way would cool the host's caches more."""
+        # A word of ones is NaN in every floating type, and any other poison repeats one byte.
+        byte = 0xFF if value != value else np.asarray(value).tobytes()[0]
+        start, count = c_void_p(self.address(array)), c_size_t(array.nbytes)
+        driver_call("cuMemsetD8Async", start, byte, count, self.stream)
+
     def write_bytes(self, array: Any, start: int, data: NDArray[Any]) -> None:
         to = c_void_p(self.address(array) + start)
         driver_call("cuCtxSynchronize")
@@ -148,11 +155,6 @@ class Device(OnCard):
 
     def write(self, array: Array, values: NDArray[Any]) -> None:
         self.write_bytes(array, 0, values)
-
-    def fill(self, array: Array, value: Any) -> None:
-        # A word of ones is NaN in every floating type, and any other poison repeats one byte.
-        byte = 0xFF if np.isnan(value) else np.asarray(value).tobytes()[0]
-        driver_call("cuMemsetD8_v2", array.pointer, byte, c_size_t(array.nbytes))
 
     def copy(self, to: Array, array: Array) -> None:
         driver_call("cuMemcpyDtoD_v2", to.pointer, array.pointer, c_size_t(array.nbytes))

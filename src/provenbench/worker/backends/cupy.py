@@ -67,7 +67,10 @@ class Device(cuda.OnCard):
         self._cupy.copyto(array, self._cupy.asarray(values))
 
     def fill(self, array: Any, value: Any) -> None:
-        array.fill(value)
+        if array.flags.c_contiguous:
+            super().fill(array, value)
+        else:
+            array.fill(value)
 
     def copy(self, to: Any, array: Any) -> None:
         self._cupy.copyto(to, array)

@@ -7,7 +7,6 @@ import os
 import re
 import shlex
 import sys
-import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -24,7 +23,7 @@ from provenbench.model.measurement import Description, KernelBuild, KernelLaunch
 from provenbench.model.workload import Skip, Wrong
 from provenbench.worker.backends import Backend, DeviceChanged, cuda_driver, nvml, require_room
 from provenbench.worker.backends.kernels import GROUP, Kernels, portable_source
-from provenbench.worker.backends.opencl_clock import OpenclClock, OtherQueues
+from provenbench.worker.backends.opencl_clock import OpenclClock, OtherQueues, built_quietly
 from provenbench.worker.backends.sources import Sources
 from provenbench.worker.discovery import devices, selection
 from provenbench.worker.discovery.tracking import Tracker
@@ -203,9 +202,7 @@ class Device(Backend):
     def kernels(self, stem: Path) -> Kernels | None:
         if self.queue.device.max_work_group_size < GROUP:
             return None
-        program = cl.Program(self.context, portable_source(stem, fp64=self.info["fp64"]))
-        with warnings.catch_warnings(action="ignore"):  # NVIDIA's compiler always says something
-            program.build(devices=[self.queue.device], cache_dir=False)  # type: ignore[arg-type]
+        program = built_quietly(self.context, portable_source(stem, fp64=self.info["fp64"]))
         kernels = {kernel.function_name: kernel for kernel in program.all_kernels()}
 
         def launch(name: str, groups: int, *arguments: Any) -> None:

@@ -9,6 +9,7 @@ import ctypes
 import functools
 import statistics
 import sys
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -167,9 +168,15 @@ def _duration_ms(event: cl.Event) -> float:
     return (event.profile.end - event.profile.start) / 1e6
 
 
+def built_quietly(context: cl.Context, source: str) -> cl.Program:
+    """Build the harness's own kernels, of which NVIDIA's compiler always has something to say."""
+    with warnings.catch_warnings(action="ignore"):
+        return cl.Program(context, source).build(cache_dir=False)  # type: ignore[arg-type,no-any-return]
+
+
 @functools.lru_cache(1)
 def _spinner(context: cl.Context) -> tuple[cl.Kernel, cl.Buffer]:
-    kernel = cl.Kernel(cl.Program(context, _SOURCE).build(cache_dir=False), "spin")  # type: ignore[arg-type]
+    kernel = cl.Kernel(built_quietly(context, _SOURCE), "spin")
     never = cl.Buffer(context, cl.mem_flags.WRITE_ONLY, 4)
     kernel.set_arg(1, never)
     return kernel, never

@@ -212,6 +212,9 @@ class OnNvidia(cuda.OnCard, Device):
     def address(self, array: Any) -> int:
         return int(array.data_ptr())
 
+    def fill(self, array: Any, value: Any) -> None:
+        (cuda.OnCard if array.is_contiguous() else Device).fill(self, array, value)
+
 
 def _everything_on_cpu(torch: Any) -> Any:
     """Return a context in which a reference's own GPU tensors, such as weights, go to the CPU."""

@@ -5,6 +5,7 @@ import importlib.util
 import os
 import re
 import sys
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -106,7 +107,7 @@ class Device(Backend):
         self._wgsl = importlib.import_module(f"{__package__}.wgsl")
         self._sources = Sources(Path(job["study"]), tracker)
         self._builds: list[KernelBuild] = []
-        self._fillers: dict[int, Any] = {}
+        self._fillers: dict[int, tuple[Any, weakref.WeakKeyDictionary[Array, Any]]] = {}
 
     def build(
         self,
@@ -170,11 +171,14 @@ class Device(Backend):
 
     def fill(self, array: Array, value: Any) -> None:
         """Fill with a shader: a copy from a filled buffer would drive the operands out of cache."""
-        word = int(np.resize(np.asarray(value).reshape(1).view(np.uint8), 8).view("u4")[1])
+        word = int.from_bytes((np.asarray(value).tobytes() * 8)[4:8], "little")
         if word not in self._fillers:
-            text = f"{_FILL}const WORD = {word}u;"
-            self._fillers[word] = self._wgsl.Program(self.gpu, text, checked=True)
-        self.launch(self._fillers[word].kernel("fill", groups_for(array.nbytes // 4), array))
+            program = self._wgsl.Program(self.gpu, f"{_FILL}const WORD = {word}u;", checked=True)
+            self._fillers[word] = program, weakref.WeakKeyDictionary()
+        program, bound = self._fillers[word]
+        if array not in bound:
+            bound[array] = program.kernel("fill", groups_for(array.nbytes // 4), array.buffer)
+        self.launch(bound[array])
 
     def copy(self, to: Array, array: Array) -> None:
         encoder = self.gpu.create_command_encoder()

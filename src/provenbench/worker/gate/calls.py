@@ -1,6 +1,7 @@
 """The steps around each call of a workload: poison its outputs, time it, check it."""
 
 import numbers
+import secrets
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
@@ -116,8 +117,9 @@ class Gate:
         if not self._case.checks or self.staged:
             self._set_aside_a_call()
             return
-        # Even a checksum's launch costs a short call microseconds, so these go unchecked.
-        for _ in range(2):
+        # Even a checksum's launch costs a short call microseconds, so these go unchecked. Their
+        # count varies, or a fault that recurs could always fall among them.
+        for _ in range(3 + secrets.randbelow(3)):
             self._clock.time(self._prepare(evict=False))
             self._returned.poison_quickly(self._clock.take_result())
 

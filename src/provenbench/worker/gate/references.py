@@ -73,7 +73,8 @@ class Reference:
     def sample(self, inputs: Mapping[str, Any], *, native: bool) -> Sample:
         """Return the CPU's answer to all or part of each output."""
         if self.device_trials:
-            return self.device_trials.sample({name: v.device for name, v in inputs.items()})
+            with blas_threads.single_threaded():
+                return self.device_trials.sample({name: v.device for name, v in inputs.items()})
         try:
             return {n: (..., v.host) for n, v in self._on_cpu(inputs, native=native).items()}
         except Exception as error:

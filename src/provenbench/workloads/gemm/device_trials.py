@@ -65,7 +65,7 @@ class Products:
             chosen.append([*rng.permutation(last)[:_SAMPLED_ROWS].tolist(), last])
             rows = [self._device.read_bytes(array, n * row_bytes, row_bytes) for n in chosen[-1]]
             values = np.stack(rows).view(self._dtype)
-            if values.size >= 64 and np.unique(values.ravel()[:64]).size < 16:
+            if values.size >= 64 and len(set(values.ravel()[:64].tolist())) < 16:
                 raise Wrong("the device's random inputs hardly vary, so nothing can be checked")
             operands.append(values if self._dtype == "uint16" else values.astype(np.float64))
         return {"c": (np.ix_(*chosen), self._on_cpu(*operands)["c"])}
