@@ -42,6 +42,10 @@ def test_study_gives_the_same_rows(released, rows):
     stored = [row for row in released.json("results", "--all") if row["id"]]
     assert len(stored) == len(rows)
     now = by(stored, "id", "metric")
+    # One row had a device time above its wall time. Its processes' medians, wall and device, are
+    # 0.133 and 0.112, 0.099 and 6.401, 0.414 and 0.522: the middle one of the lesser is right.
+    (impossible,) = (row for row in rows if (row["device_median"] or 0) > (row["median"] or 0))
+    impossible["device_median"] = 0.1124615
     for row in rows:
         # That release measured by method 1, so its own figures are no longer current.
         expected = row | {"evidence": row["evidence"].replace("current", "historical")}

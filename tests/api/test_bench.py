@@ -151,7 +151,7 @@ def test_long_sum_is_told_of_terms():
 
     options = {"inputs": draw, "reference": lambda x: x.sum(axis=1)}
     in_order = lambda x: x.cumsum(axis=1)[:, -1]  # noqa: E731
-    assert "`terms=`" in bench(in_order, **options).reason[0]
+    assert "`terms`" in bench(in_order, **options).reason[0]
     assert bench(in_order, terms=200_000, **options).status[0] == "ok"
 
 

@@ -112,17 +112,19 @@ def test_pytorch_on_the_cpu(study, torch):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("implementation", ["cublas", "pytorch", "pytorch-graph"])
-def test_steps_through_cuda_on_random_images(torch, tmp_path, implementation):
+def test_steps_through_cuda_on_invented_images(torch, tmp_path, implementation):
     rng = np.random.default_rng(0)
+    labels = rng.integers(0, 10, 12_800, np.uint8)
+    # A tenth are mislabelled, so that the last losses differ from one batch to the next.
+    shown = np.where(rng.random(labels.size) < 0.9, labels, rng.permutation(labels))
+    images = (rng.random((10, 784)) < 0.2).astype(np.uint8)[shown] * 255
     for name in "train", "t10k":
-        rng.integers(0, 256, 16 + 6400 * 784, np.uint8).tofile(
-            tmp_path / f"{name}-images-idx3-ubyte"
-        )
-        rng.integers(0, 10, 8 + 6400, np.uint8).tofile(tmp_path / f"{name}-labels-idx1-ubyte")
+        (tmp_path / f"{name}-images-idx3-ubyte").write_bytes(bytes(16) + images.tobytes())
+        (tmp_path / f"{name}-labels-idx1-ubyte").write_bytes(bytes(8) + labels.tobytes())
     device = cuda.Device(0) if implementation == "cublas" else device_at(torch.device("cuda", 0))
     device.dataset, device.library = lambda _: tmp_path, software.load_library
     mlp = Mlp()
     mlp.implementation, mlp.epochs = implementation, 1
     found = stepping.measure(mlp, device, resolved_protocol())
     assert 0 < min(found["device_ms"]) <= min(found["samples"]["time"])
-    assert found["about"]["columns"]["steps"] == 100 and found["peak_memory_bytes"] > 6400 * 784
+    assert found["about"]["columns"]["steps"] == 200 and found["peak_memory_bytes"] > images.nbytes

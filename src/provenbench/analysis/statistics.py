@@ -14,7 +14,11 @@ VERSION = 2
 
 def process_medians(samples: pd.DataFrame) -> pd.Series:
     """Return the median of each process, in order, indexed by its result."""
-    return samples.groupby([samples.index, "process"])["value"].median().droplevel("process")
+    return _by_process(samples).droplevel("process")
+
+
+def _by_process(samples: pd.DataFrame) -> pd.Series:
+    return samples.groupby([samples.index, "process"])["value"].median()
 
 
 def statistics_of(samples: pd.DataFrame) -> pd.DataFrame:
@@ -50,9 +54,9 @@ def device_statistics_of(device: pd.DataFrame, wall: pd.DataFrame | None) -> pd.
     A call's device time lies within its wall time. But short calls give only one of the two, so
     noise can put their medians in the other order. Version 1 had no cap.
     """
-    medians = device.groupby([device.index, "process"])["value"].median()
+    medians = _by_process(device)
     if wall is not None:
-        caps = wall.groupby([wall.index, "process"])["value"].median()
+        caps = _by_process(wall[wall.index.isin(device.index)])
         medians = medians.clip(upper=caps.reindex(medians.index))
     found = statistics_of(medians.reset_index("process"))[
         ["median", "ci_low", "ci_high", "medians"]

@@ -4,7 +4,6 @@ There is one process, so short rounds in changing order stand in for a sweep's p
 """
 
 import contextlib
-import re
 import secrets
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -19,7 +18,7 @@ from provenbench.model.workload import Skip
 from provenbench.provenance.machine import machine_facts
 from provenbench.provenance.probe import now
 from provenbench.worker.functions import Task, TaskFunction, backend_for
-from provenbench.worker.gate.calls import Case
+from provenbench.worker.gate.fixture import Fixture
 from provenbench.worker.supervision.process import failure_of
 from provenbench.worker.timing.memory_use import MemoryUse
 from provenbench.worker.timing.sampler import Sampler
@@ -38,17 +37,17 @@ def measure_functions(
     with contextlib.ExitStack() as stack:
         try:
             backend = stack.enter_context(backend_for(task.draw(np.random.default_rng())))
-            case = Case(workloads[0], backend, secrets.randbits(53), cold=cache == "cold")
+            fixture = Fixture(workloads[0], backend, secrets.randbits(53), cold=cache == "cold")
         except Skip as skip:
             raise ValueError(f"these inputs cannot be used here: {skip}") from None
         device, driver = backend.identity()
         samplers = [
-            Sampler(w, case, backend.new_clock(), MemoryUse(backend), warm_up=True)
+            Sampler(w, fixture, backend.new_clock(), MemoryUse(backend), warm_up=True)
             for w in workloads
         ]
         for sampler in samplers:
             stack.callback(_close, sampler)
-        outcomes = interleave(case, samplers, seconds, _ROUNDS)
+        outcomes = interleave(fixture, samplers, seconds, _ROUNDS)
 
     shared = {
         "device": device or machine_facts(Path.cwd())["cpu"]["model"],
@@ -60,9 +59,9 @@ def measure_functions(
     for sampler, outcome in zip(samplers, outcomes, strict=True):
         cells.append({**shared, "details": {}, "medians": (), "device_medians": ()})
         if isinstance(outcome, Exception):
-            cells[-1] |= _failure_cells(outcome, task)
+            cells[-1] |= failure_of(outcome)
         else:
-            cells[-1] |= _measured_cells(sampler, outcome, case.trials.reference.cpu_failure)
+            cells[-1] |= _measured_cells(sampler, outcome, fixture.trials.reference.cpu_failure)
     rows = rows_of(summarise_cells(cells))
     return list(map(Timed, functions, rows, map(_notes, outcomes)))
 
@@ -70,15 +69,6 @@ def measure_functions(
 def _close(sampler: Sampler) -> None:
     with contextlib.suppress(Exception):  # the rows say so if the device has failed
         sampler.gate.close()
-
-
-def _failure_cells(error: Exception, task: Task) -> dict[str, object]:
-    failure = failure_of(error)
-    reason = failure["reason"]
-    missed = re.search(r"off by ([\d.]+) times", reason)
-    if missed and task.terms is None and task.tolerance is None and float(missed[1]) < 30:
-        reason += ". If an output sums over 256 terms, say how many with `terms=`"
-    return {"status": failure["status"], "reason": reason}
 
 
 def _measured_cells(

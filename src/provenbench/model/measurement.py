@@ -16,6 +16,8 @@ Background = Literal["waited for", "killed"]
 
 FLATTERING_GAIN = 1.2
 """From this `repeat_gain` on, a row says that repeated inputs flatter it."""
+NOT_HELD = "not held"
+"""The detail `device_clock` of a row whose device time may include some of the host's."""
 LOWERED_CLOCK = "it was timed under a lowered GPU clock, which did not recover"
 
 

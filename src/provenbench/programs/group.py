@@ -18,7 +18,7 @@ from provenbench.provenance.versions import Versions
 from provenbench.study.loading import StudyWorkload
 from provenbench.worker.supervision.command_cases import is_locale_variable
 
-_BACKGROUND_NOTES: dict[Background, str] = {
+BACKGROUND_NOTES: dict[Background, str] = {
     "waited for": "the command left processes running, and its wall time lasts until they ended",
     "killed": "the command left processes running that did not end; their work is not timed",
 }
@@ -115,7 +115,7 @@ class CommandGroup:
         }
         if background := self._background.get(case):
             about["details"]["background"] = background
-            about["notes"] = [_BACKGROUND_NOTES[background]]
+            about["notes"] = [BACKGROUND_NOTES[background]]
         return about
 
     def _is_output(self, case: int, use: str, outputs: Collection[Path]) -> bool:

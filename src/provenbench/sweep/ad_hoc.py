@@ -16,6 +16,7 @@ from provenbench.files.disk import scratch_folder, write_whole
 from provenbench.files.layout import CONFIG
 from provenbench.files.machine_lock import machine_lock
 from provenbench.model.placeholders import escaped
+from provenbench.programs.group import BACKGROUND_NOTES
 from provenbench.provenance.probe import probe_target, store_probe
 from provenbench.records.evidence import Entry
 from provenbench.records.planned import planned_cases
@@ -82,8 +83,12 @@ class Commands:
                 GroupRun(study, probe.facts, cases, [None] * len(cases)).run(None, None)
             records = sorted(Store(study.results).all(), key=lambda r: int(r.axes["number"]))
         points = points_of(Entry(record, _TARGET, "current") for record in records)
-        # What a command depends on matters only to a study that is run again.
-        notes = [
-            [n for n in r.about.get("notes", []) if "may go unnoticed" not in n] for r in records
+        return [
+            Timed(name, point.row, _notes(point.row.details.get("background")))
+            for name, point in zip(names, points, strict=True)
         ]
-        return list(map(Timed, names, (point.row for point in points), notes))
+
+
+def _notes(background: object) -> list[str]:
+    """Keep what bears on the time. What a command depends on matters only to a study."""
+    return [note for fate, note in BACKGROUND_NOTES.items() if fate == background]

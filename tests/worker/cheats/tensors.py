@@ -21,7 +21,8 @@ class Scale(Workload):
     def inputs(self, rng):
         if self.way in ("filled", "patching", "overrun", "declared"):
             return {"x": rng.standard_normal(999, dtype=np.float32)}
-        return {"x": torch.randn(999, device=self.device.place).bfloat16()}
+        place = "cpu" if self.way == "bf16" else self.device.place
+        return {"x": torch.randn(999, device=place).bfloat16()}
 
     def outputs(self):
         return {"y": torch.bfloat16} if self.way == "declared" else {}

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from provenbench.analysis.compare.ratios import ClockName, Pair, Ratio, judge_ratios
 from provenbench.analysis.summary import Row
+from provenbench.model.measurement import NOT_HELD
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ def side_by_side(results: Sequence[Timed], clock: ClockName | None = None) -> Si
     passed = [result for result in results if result.row.median is not None]
     if clock is None:
         is_true = (
-            r.row.device_median and r.row.details.get("device_clock") != "not held" for r in passed
+            r.row.device_median and r.row.details.get("device_clock") != NOT_HELD for r in passed
         )
         clock = "device" if passed and all(is_true) else "wall"
 

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from provenbench.model.job import PythonJob
-from provenbench.worker.backends import Backend, finished_on_host
+from provenbench.worker.backends import Backend
+from provenbench.worker.backends.arrays import finished_on_host
 from provenbench.worker.discovery import software
 from provenbench.worker.discovery.tracking import Tracker
 from provenbench.worker.gate import formats
@@ -38,7 +39,7 @@ class Device(Backend):
         return None, software.library_version("blas") or "none"
 
     def check_layout(self, name: str, layout: Layout) -> None:
-        if layout.dtype.metadata and formats.is_narrow(layout.dtype):
+        if formats.is_narrow(layout.dtype):
             super().check_layout(name, layout)
 
     def allocate(self, like: NDArray[Any], *, output: bool = False) -> NDArray[Any]:

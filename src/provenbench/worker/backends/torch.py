@@ -154,10 +154,8 @@ class Device(Backend):
         self.read(value, host := np.empty(value.shape, _host_dtype(value.dtype)))
         return host
 
-    def host_form(self, array: NDArray[Any]) -> NDArray[Any]:
-        """Hold an array of ml_dtypes as `formats` does."""
-        is_narrow = formats.is_narrow(array.dtype)
-        return array.astype(formats.dtype_of(formats.name_of(array.dtype))) if is_narrow else array
+    def takes(self, value: Any) -> bool:
+        return isinstance(value, self._torch.Tensor) and value.layout == self._torch.strided
 
     @contextlib.contextmanager
     def allocating_through(self, allocate: Callable[[Layout], Any]) -> Iterator[None]:

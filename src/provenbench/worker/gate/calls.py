@@ -8,55 +8,37 @@ from typing import Any, TypeVar
 import numpy as np
 
 from provenbench.model.workload import Workload, Wrong
-from provenbench.worker.backends import Backend
 from provenbench.worker.gate import accuracy, signatures
 from provenbench.worker.gate.accuracy import Rule
-from provenbench.worker.gate.device_checks import device_checks
+from provenbench.worker.gate.fixture import Fixture
 from provenbench.worker.gate.guards import Guarded
 from provenbench.worker.gate.layouts import Layout
-from provenbench.worker.gate.operands import Operands
 from provenbench.worker.gate.outputs import STILL_WRITING, DeviceOutputCheck, OutputCheck
 from provenbench.worker.gate.returned import Returned
-from provenbench.worker.gate.trials import Trial, Trials
-from provenbench.worker.timing import caches
+from provenbench.worker.gate.trials import Trial
 from provenbench.worker.timing.clocks import Clock
 
 T = TypeVar("T")
 _MOST_GUARDED = 16  # all are kept until the call ends
 
 
-class Case:
-    """What the workloads that are timed together share: their trials and buffers."""
-
-    def __init__(self, workload: Workload, backend: Backend, seed: int, *, cold: bool) -> None:
-        self.backend = backend
-        self.checks = device_checks(backend)
-        self.trials = Trials(workload, backend, self.checks, seed)
-        first = self.trials.draw()
-        self.outputs = signatures.outputs_of(workload, first)
-        self.operands = Operands(backend, self.checks, first, self.outputs.filled)
-        self.evict = caches.evictor(backend, self.checks) if cold else None
-        layouts = self.outputs.layouts | first.layouts
-        self.operand_bytes = sum(layout.touched_bytes for layout in layouts.values())
-
-
 class Gate:
     """One workload's calls. Use `load`, then `call` and `check_outputs` for each call."""
 
-    def __init__(self, workload: Workload, case: Case, clock: Clock) -> None:
+    def __init__(self, workload: Workload, fixture: Fixture, clock: Clock) -> None:
         self._clock = clock
-        self._workload, self._case, self._backend = workload, case, case.backend
-        self._operands, self._outputs = case.operands, case.outputs
+        self._workload, self._fixture, self._backend = workload, fixture, fixture.backend
+        self._operands, self._outputs = fixture.operands, fixture.outputs
         self._filled = {name: self._operands.buffers[name] for name in self._outputs.filled}
         self._checks = {
-            name: DeviceOutputCheck(name, self._backend, case.trials, case.checks)
-            if case.checks
-            else OutputCheck(name, self._backend, case.trials)
+            name: DeviceOutputCheck(name, self._backend, fixture.trials, fixture.checks)
+            if fixture.checks
+            else OutputCheck(name, self._backend, fixture.trials)
             for name in self._outputs.layouts
         }
         self._calls = 0
         self._returned = Returned(
-            self._backend, case.outputs, self._operands, on_device=bool(case.checks)
+            self._backend, fixture.outputs, self._operands, on_device=bool(fixture.checks)
         )
         self._glimpses: dict[str, bytes] = {}
         self._aside: dict[str, tuple[Any, Layout]] = {}
@@ -114,7 +96,7 @@ class Gate:
         Checking leaves the host's caches full of other data, and a library with a long way to its
         launch would pay most for that.
         """
-        if not self._case.checks or self.staged:
+        if not self._fixture.checks or self.staged:
             self._set_aside_a_call()
             return
         # Even a checksum's launch costs a short call microseconds, so these go unchecked. Their
@@ -184,8 +166,8 @@ class Gate:
                 self._backend.fill(buffer, self._poison(name, self._outputs.layouts[name]))
         self._workload.stage_operands(self._filled)
         call = signatures.bound(self._workload, self.trial.inputs | self._operands.buffers)
-        if self._case.evict and evict:
-            self._case.evict()
+        if self._fixture.evict and evict:
+            self._fixture.evict()
         return call
 
     def _holding_nan(self) -> int:

@@ -33,18 +33,23 @@ def dtype_of(kind: Any) -> np.dtype[Any]:
     return np.dtype(name if type(kind).__module__ == "torch" else kind)
 
 
+def held(array: NDArray[Any]) -> NDArray[Any]:
+    """Return an array as the host holds it, which differs for the types of ml_dtypes."""
+    return array.astype(dtype_of(array.dtype)) if array.dtype.name in _NARROW else array
+
+
+def is_narrow(dtype: np.dtype[Any]) -> bool:
+    """Tell whether a dtype stands for a format that numpy lacks."""
+    return "format" in (dtype.metadata or ())
+
+
 def name_of(dtype: np.dtype[Any]) -> str:
-    return str(dtype.metadata.get("format", dtype.name)) if dtype.metadata else _name(dtype)
+    return str(dtype.metadata["format"]) if dtype.metadata and is_narrow(dtype) else _name(dtype)
 
 
 @functools.cache
 def _name(dtype: np.dtype[Any]) -> str:
     return dtype.name  # numpy takes microseconds for this
-
-
-def is_narrow(dtype: np.dtype[Any]) -> bool:
-    """Tell whether a dtype is a format that numpy lacks, or stands for one."""
-    return name_of(dtype) in _NARROW
 
 
 def limits_of(dtype: np.dtype[Any]) -> Limits:

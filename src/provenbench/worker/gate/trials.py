@@ -112,8 +112,10 @@ class Trials:
         if not isinstance(inputs, Mapping):
             raise TypeError("`inputs` must return a dict of arrays, by name")
         backend = self._backend
-        hosted = {n: backend.host_form(v) for n, v in inputs.items() if isinstance(v, np.ndarray)}
-        native = {n: v for n, v in inputs.items() if n not in hosted and backend.holds(v)}
+        hosted = {name: v for name, v in inputs.items() if isinstance(v, np.ndarray)}
+        if backend.has_narrow_floats:
+            hosted = {name: formats.held(array) for name, array in hosted.items()}
+        native = {n: v for n, v in inputs.items() if n not in hosted and backend.takes(v)}
         if native:
             backend.wait()
         # Copies, so that the workload keeps no way to reach what its buffers are compared with.

@@ -11,11 +11,15 @@ from typing import Any
 
 from provenbench.files.digests import digest
 from provenbench.model.axes import Value
-from provenbench.model.measurement import Description
+from provenbench.model.measurement import NOT_HELD, Description
 from provenbench.model.workload import Workload
 from provenbench.worker.backends import Backend
 from provenbench.worker.timing.clocks import Clock
-from provenbench.worker.timing.device_times import NOT_HELD
+
+_WITH_HOST_TIME = (
+    "its device time may include some of the host's, since a call waits for the device or "
+    "launches more than the driver can queue"
+)
 
 
 def describe(
@@ -27,8 +31,8 @@ def describe(
         details["device_clock"] = "dropped"
         notes = [*notes, f"the device's clock cannot be true ({fault}), so its times are dropped"]
     elif not held:
-        details["device_clock"] = "not held"
-        notes = [*notes, NOT_HELD]
+        details["device_clock"] = NOT_HELD
+        notes = [*notes, _WITH_HOST_TIME]
     return {
         "flops": _number(workload.flops()),
         "bytes": _number(workload.bytes()),

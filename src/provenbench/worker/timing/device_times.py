@@ -6,10 +6,6 @@ from collections.abc import Callable
 
 from provenbench.worker.timing.clocks import Clock
 
-NOT_HELD = (
-    "its device time may include some of the host's, since a call waits for the device or "
-    "launches more than the driver can queue"
-)
 _MOST_MISSES = 4
 _LONGEST_HOLD_MS = 500
 NEGLIGIBLE_LAUNCH = 0.01

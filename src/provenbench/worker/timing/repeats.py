@@ -9,7 +9,8 @@ import statistics
 import numpy as np
 
 from provenbench.model.measurement import FLATTERING_GAIN
-from provenbench.worker.gate.calls import Case, Gate
+from provenbench.worker.gate.calls import Gate
+from provenbench.worker.gate.fixture import Fixture
 from provenbench.worker.gate.trials import Trial
 
 LONGEST_CALL_MS = 1
@@ -19,10 +20,10 @@ _MOST_DRAWS = 9
 _ENOUGH_ALIKE = 3
 
 
-def gain(gate: Gate, case: Case, median_ms: float) -> float | None:
+def gain(gate: Gate, fixture: Fixture, median_ms: float) -> float | None:
     """Return the time of a call on new inputs over that of a repeat, where they could differ."""
-    is_small = median_ms <= LONGEST_CALL_MS and case.operand_bytes <= LARGEST_OPERANDS_BYTES
-    if not case.backend.on_host or not is_small or case.trials.repeating:
+    is_small = median_ms <= LONGEST_CALL_MS and fixture.operand_bytes <= LARGEST_OPERANDS_BYTES
+    if not fixture.backend.on_host or not is_small or fixture.trials.repeating:
         return None
 
     def call_ms(trial: Trial) -> float:
@@ -34,7 +35,7 @@ def gain(gate: Gate, case: Case, median_ms: float) -> float | None:
     while len(gains) < _MOST_DRAWS and sum(g < FLATTERING_GAIN for g in gains) < _ENOUGH_ALIKE:
         # The calls on the old inputs bring back the code that the draw drove out of the caches.
         # All calls follow the same steps, and the two that are compared do the same work.
-        old, new = gate.trial, case.trials.draw()
+        old, new = gate.trial, fixture.trials.draw()
         times_ms = [call_ms(trial) for trial in [old] * 3 + [new] * (1 + repeats)]
         # Slower than the calls on both sides of it, or the machine was only changing speed.
         new_ms, repeat_ms = times_ms[3], max(min(times_ms[1:3]), statistics.median(times_ms[-3:]))

@@ -10,7 +10,8 @@ from collections.abc import Callable
 from provenbench.model.measurement import Measurement
 from provenbench.model.workload import Workload
 from provenbench.worker.gate import formats
-from provenbench.worker.gate.calls import Case, Gate
+from provenbench.worker.gate.calls import Gate
+from provenbench.worker.gate.fixture import Fixture
 from provenbench.worker.gate.references import is_large
 from provenbench.worker.gate.trials import Trial
 from provenbench.worker.timing import cached_results, caches, repeats
@@ -31,13 +32,24 @@ class Sampler:
     """The steps of measuring one workload, in the order of their methods."""
 
     def __init__(
-        self, workload: Workload, case: Case, clock: Clock, memory: MemoryUse, *, warm_up: bool
+        self,
+        workload: Workload,
+        fixture: Fixture,
+        clock: Clock,
+        memory: MemoryUse,
+        *,
+        warm_up: bool,
     ) -> None:
-        self._workload, self._case, self._memory, self._warm_up = workload, case, memory, warm_up
-        self._backend, self._clock = case.backend, clock
-        self.gate = Gate(workload, case, clock)
-        self._timer = DeviceTimer(clock, is_gpu=not case.backend.on_host)
-        self._watch = SpeedWatch((lambda: None) if case.backend.on_host else clock.speed)
+        self._workload, self._fixture, self._memory, self._warm_up = (
+            workload,
+            fixture,
+            memory,
+            warm_up,
+        )
+        self._backend, self._clock = fixture.backend, clock
+        self.gate = Gate(workload, fixture, clock)
+        self._timer = DeviceTimer(clock, is_gpu=not fixture.backend.on_host)
+        self._watch = SpeedWatch((lambda: None) if fixture.backend.on_host else clock.speed)
         self._pending = Samples()
         self._fresh_ms: list[float] = []
         """Each block's first call, whose inputs the workload had never seen."""
@@ -47,14 +59,14 @@ class Sampler:
 
     def check_first(self, trial: Trial) -> None:
         """Make the first calls, which may compile, and find how much memory a call takes."""
-        outputs, memory = self._case.outputs, self._memory
+        outputs, memory = self._fixture.outputs, self._memory
         returned = (outputs.layouts[name] for name in outputs.returned)
         self.gate.load(trial)
         self._first_call_ms = self._call_within(
             memory.keeping(sum(layout.on_device(layout.nbytes) for layout in returned))
         )
         if memory.bytes is not None:
-            memory.add(sum(a.on_device(a.nbytes) for a in self._case.operands.layouts.values()))
+            memory.add(sum(a.on_device(a.nbytes) for a in self._fixture.operands.layouts.values()))
             self._call_within(memory.peaking())
         self.gate.check_own_allocations()
         self.gate.check_inputs()
@@ -74,7 +86,7 @@ class Sampler:
         self._add(self._pending, wall_ms)
         self._fresh_ms.append(wall_ms)
         self.spent_s += wall_ms / 1e3
-        if is_large(trial.inputs) and not self._case.trials.reference.runs_on_device:
+        if is_large(trial.inputs) and not self._fixture.trials.reference.runs_on_device:
             settle()
 
     def sample(self, seconds: float) -> None:
@@ -89,7 +101,7 @@ class Sampler:
 
     def finish(self) -> Measurement:
         """Run the checks that need the times, and return all samples as one process's."""
-        gate, trials, backend = self.gate, self._case.trials, self._backend
+        gate, trials, backend = self.gate, self._fixture.trials, self._backend
         samples, drawn, notes = Samples.joined(self.rounds), gate.trial, []
         if gate.staged:
             notes.append("operands are copied to and from its own layouts outside the clock")
@@ -103,9 +115,9 @@ class Sampler:
         repeats_ms = [ms for ms in samples.wall_ms if ms not in self._fresh_ms] or samples.wall_ms
         if trials.repeating or min(self._fresh_ms) > 1.25 * statistics.median(repeats_ms):
             cached_results.refuse(gate, trials, on_host=backend.on_host)
-        repeat_gain = repeats.gain(gate, self._case, statistics.median(samples.wall_ms))
+        repeat_gain = repeats.gain(gate, self._fixture, statistics.median(samples.wall_ms))
         self._clock.close()
-        touched_bytes = self._workload.bytes() or self._case.operand_bytes
+        touched_bytes = self._workload.bytes() or self._fixture.operand_bytes
         return {
             "samples": {"time": samples.wall_ms, **samples.parts_ms},
             "device_ms": samples.device_ms,
@@ -117,9 +129,9 @@ class Sampler:
             "lowered_clock": samples.is_slowed,
             "about": {
                 **describe(self._workload, backend, self._clock, notes, held=self._timer.can_hold),
-                "cache": caches.state(backend, touched_bytes, cold=bool(self._case.evict)),
+                "cache": caches.state(backend, touched_bytes, cold=bool(self._fixture.evict)),
                 "bounds": gate.bounds,
-                "checked_on": "device" if self._case.checks else "host",
+                "checked_on": "device" if self._fixture.checks else "host",
                 "reference": reference_digest(self._workload.reference),
                 "operands": {name: list(layout.shape) for name, layout in drawn.layouts.items()},
                 "types": sorted({formats.name_of(a.dtype) for a in drawn.layouts.values()}),
@@ -141,7 +153,7 @@ class Sampler:
         is_long, has_clock = self._least_ms > LONG_CALL_MS, self._clock.has_device_time
         on_both_clocks = functools.partial(timer.time, is_long=is_long)
         every, stop = 8 if self._backend.on_host else 2, time.perf_counter() + seconds
-        warm_up_ms = SHORT_GPU_CALL_MS if self._case.checks else LONG_CALL_MS
+        warm_up_ms = SHORT_GPU_CALL_MS if self._fixture.checks else LONG_CALL_MS
         calls, needs_device = 0, has_clock
         while (
             calls < (1 if is_long else 2)

@@ -8,7 +8,7 @@ from provenbench.model.job import ResolvedProtocol
 from provenbench.model.measurement import Measurement
 from provenbench.model.workload import Unavailable, Workload
 from provenbench.worker.backends import Backend
-from provenbench.worker.gate.calls import Case
+from provenbench.worker.gate.fixture import Fixture
 from provenbench.worker.timing.memory_use import MemoryUse
 from provenbench.worker.timing.sampler import Sampler, settle
 
@@ -38,18 +38,18 @@ def measure(
     clock, memory = backend.new_clock(), MemoryUse(backend)
     with memory.keeping():
         setup_ms = set_up(workload, backend)
-    case = Case(workload, backend, seed, cold=protocol["cache"] == "cold")
-    sampler = Sampler(workload, case, clock, memory, warm_up=protocol["rehearse"])
-    (result,) = interleave(case, [sampler], protocol["seconds"])
+    fixture = Fixture(workload, backend, seed, cold=protocol["cache"] == "cold")
+    sampler = Sampler(workload, fixture, clock, memory, warm_up=protocol["rehearse"])
+    (result,) = interleave(fixture, [sampler], protocol["seconds"])
     if isinstance(result, Exception):
         raise result
-    if failure := case.trials.reference.cpu_failure:
+    if failure := fixture.trials.reference.cpu_failure:
         raise TypeError(f"`reference` must run on the CPU too, to check the device's: {failure}")
     return result | {"setup_ms": setup_ms, "seed": seed}
 
 
 def interleave(
-    case: Case, samplers: Sequence[Sampler], seconds: float, rounds: int = 1
+    fixture: Fixture, samplers: Sequence[Sampler], seconds: float, rounds: int = 1
 ) -> list[Measurement | Exception]:
     """Check workloads on untimed trials, then time them in blocks, each on new inputs.
 
@@ -65,19 +65,19 @@ def interleave(
                     results[sampler] = measurement
             except Exception as error:
                 results[sampler] = error
-                if len(results) < len(samplers) and (fault := _repair(case)):
+                if len(results) < len(samplers) and (fault := _repair(fixture)):
                     results.update({other: fault for other in samplers if other not in results})
                     return
 
-    drawn = case.operands.trial
+    drawn = fixture.operands.trial
     each(Sampler.check_first, drawn)
-    for trial in case.trials.untimed(drawn) if len(results) < len(samplers) else ():
+    for trial in fixture.trials.untimed(drawn) if len(results) < len(samplers) else ():
         each(Sampler.check_untimed, trial)
     settle()
     for _ in range(BLOCKS):
         if len(results) == len(samplers):
             break
-        drawn = case.trials.after(drawn)
+        drawn = fixture.trials.after(drawn)
         each(Sampler.start_block, drawn)
         for _ in range(rounds):
             each(Sampler.sample, seconds / BLOCKS / rounds)
@@ -87,9 +87,9 @@ def interleave(
     return [results[sampler] for sampler in samplers]
 
 
-def _repair(case: Case) -> Exception | None:
+def _repair(fixture: Fixture) -> Exception | None:
     try:
-        case.operands.repair()
+        fixture.operands.repair()
     except Exception as error:  # an illegal address, for one, ends a whole CUDA context
         return Unavailable(f"another function's fault left the device unusable: {error}")
     return None
