@@ -155,6 +155,12 @@ def test_long_sum_is_told_of_terms():
     assert bench(in_order, terms=200_000, **options).status[0] == "ok"
 
 
+def test_error_that_no_long_sum_explains_is_not_told_of_terms():
+    options = {"inputs": lambda rng: (rng.random(999).astype(np.float16),), "reference": np.abs}
+    (reason,) = bench(lambda x: x * 1.02, **options).reason
+    assert "is off by" in reason and "`terms`" not in reason
+
+
 def test_no_ratio_mixes_the_clocks():
     table = bench([double, sleepy], clock="device")
     assert table["median"].notna().all() and table.ratio.isna().all()

@@ -127,7 +127,8 @@ def judge(
     worst = float(share.max())
     if not worst <= 1:
         why = f"is off by {worst:.3g} times the bound of {bound:.2g}"
-        if strict and worst < 30 and bound == default_bound(rule.dtype, 1):
+        long_sum_passes = worst * bound < default_bound(rule.dtype, 1000 * SHORT_SUM)
+        if strict and long_sum_passes and bound == default_bound(rule.dtype, 1):
             why += f" (if it sums over {SHORT_SUM} terms, say how many in `terms`)"
         require(share <= 1, name, got, want, why, np.argmax(share))
     if strict and np.count_nonzero(~errors.kept()) > _may_lose(values.size):
