@@ -59,8 +59,12 @@ class Point:
     def on_device_clock(self) -> "Point":
         """Return the point with its device time in the place of its wall time."""
         row = self.row
-        interval = {"ci_low": row.device_ci_low, "ci_high": row.device_ci_high}
-        timed = row._replace(median=row.device_median, medians=row.device_medians, **interval)  # type: ignore[arg-type]
+        timed = row._replace(
+            median=row.device_median,
+            medians=row.device_medians,
+            ci_low=row.device_ci_low,
+            ci_high=row.device_ci_high,
+        )
         return replace(self, row=timed)
 
     @property

@@ -91,8 +91,10 @@ def _words(line: str) -> list[str]:
 
 
 def _require_pattern(pattern: str) -> None:
+    from provenbench.study.commands import matches_any_output
+
     try:
-        if all(re.search(pattern, text) for text in ("", "anything")):
+        if matches_any_output(pattern):
             raise Problem(f"--check-stdout: `{pattern}` matches any output")
     except re.error as error:
         raise Problem(f"--check-stdout: not a regular expression: {error}") from None

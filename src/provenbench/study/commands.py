@@ -51,6 +51,11 @@ def _regex(text: str) -> str:
 
 Words = Annotated[list[str], BeforeValidator(_split), Field(min_length=1)]
 Pattern = Annotated[Text, AfterValidator(_regex)]
+Sha256 = Annotated[str, Field(pattern=r"^[0-9a-fA-F]{64}$")]
+
+
+def matches_any_output(pattern: str) -> bool:
+    return all(re.search(pattern, text) for text in ("", "anything"))
 
 
 class MetricRule(Section):
@@ -93,9 +98,9 @@ class Check(Section):
     """A test of a command's result, applied to every process."""
 
     stdout: Pattern | None = None
-    stdout_sha256: Annotated[str, Field(pattern=r"^[0-9a-fA-F]{64}$")] | None = None
+    stdout_sha256: Sha256 | None = None
     file: Text | None = None
-    sha256: Annotated[str, Field(pattern=r"^[0-9a-fA-F]{64}$")] | None = None
+    sha256: Sha256 | None = None
     against: Text | None = None
     tolerance: Annotated[float, Field(ge=0)] = 0.0
     command: Words | None = None
@@ -110,7 +115,7 @@ class Check(Section):
             raise mistake("only `against` takes a tolerance", "tolerance")
         if self.tolerance >= 1:
             raise mistake("it is relative, so 1 or more would let zeros pass", "tolerance")
-        if self.stdout and all(re.search(self.stdout, text) for text in ("", "anything")):
+        if self.stdout and matches_any_output(self.stdout):
             raise mistake("this matches any output; say `check: none` if that is meant", "stdout")
         return self
 

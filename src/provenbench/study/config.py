@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self, cast
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from provenbench.model.job import ResolvedProtocol
-from provenbench.study.commands import Build, Checks, Metrics, Pattern, Words
+from provenbench.study.commands import Build, Checks, Metrics, Pattern, Sha256, Words
 from provenbench.study.document import Name, OneOrMore, Section, Text, choice, mistake
 from provenbench.workloads import SHIPPED, declaration_of
 
@@ -220,7 +220,7 @@ class Import(Section):
 
 
 class DataFile(Section):
-    sha256: Annotated[str, Field(pattern=r"^[0-9a-fA-F]{64}$"), AfterValidator(str.lower)]
+    sha256: Annotated[Sha256, AfterValidator(str.lower)]
     """The hash of its content, after a source that ends in `.gz` is uncompressed."""
     sources: Annotated[OneOrMore[Text], Field(min_length=1)]
     """Paths and addresses, tried in turn."""

@@ -6,5 +6,5 @@ It imports only the standard library, numpy, threadpoolctl and a back end's own 
 METHOD = 3
 """Part of every key. Raise it when a change to the gate or the clock could change a result."""
 
-METHOD_DIGEST = "bd3343a6672fc246"
+METHOD_DIGEST = "194216232c60390f"
 """Their code when that was last decided. tests/worker/test_method.py fails once it differs."""

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import importlib
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from provenbench.worker.backends import Backend, host
+from provenbench.worker.backends import Backend, cupy, host, torch
 from provenbench.worker.gate.signatures import Function
 
 _LIBRARIES = {"torch": "Tensor", "cupy": "ndarray", "pyopencl.array": "Array"}
@@ -85,26 +84,23 @@ def backend_for(inputs: Mapping[str, Any]) -> Iterator[Backend]:
     if len(places) > 1:
         found = " and ".join(" on ".join(filter(None, place)) for place in places)
         raise TypeError(f"the inputs must be of one library and device, and these are {found}")
-    (library, _), array = next(iter(places.items()), (("numpy", ""), None))
-    module: Any = importlib.import_module(f"{host.__package__}.{_backend_name(library)}")
-    first: Any = array
-    with contextlib.ExitStack() as stack:
-        if library == "torch":
-            if first.is_cuda:
-                stack.enter_context(sys.modules["torch"].cuda.device(first.device))
-            yield module.device_at(first.device)
-        elif library == "cupy":
-            yield module.Device(stack.enter_context(first.device).id)
-        elif library == "pyopencl.array":
-            if first.queue is None:
-                raise TypeError("the pyopencl inputs have no queue; use `array.with_queue`")
-            yield module.device_of(first.queue)
-        else:
-            yield module.Device()
+    library, _ = next(iter(places), ("numpy", ""))
+    array: Any = next(iter(places.values()), None)
+    if library == "torch":
+        gpu = sys.modules["torch"].cuda.device(array.device) if array.is_cuda else None
+        with gpu or contextlib.nullcontext():
+            yield torch.device_at(array.device)
+    elif library == "cupy":
+        with array.device:
+            yield cupy.Device(array.device.id)
+    elif library == "pyopencl.array":
+        from provenbench.worker.backends import opencl  # it imports pyopencl
 
-
-def _backend_name(library: str) -> str:
-    return {"numpy": "host", "pyopencl.array": "opencl"}.get(library, library)
+        if array.queue is None:
+            raise TypeError("the pyopencl inputs have no queue; use `array.with_queue`")
+        yield opencl.device_of(array.queue)
+    else:
+        yield host.Device()
 
 
 def _place(value: Any) -> tuple[str, str] | None:

@@ -87,7 +87,7 @@ class DeviceArrays:
         raise NotImplementedError
 
     def layout_of(self, array: Any) -> Layout:
-        raise NotImplementedError
+        return Layout(array.shape, array.dtype, array.strides)
 
     def extent(self, array: Any) -> tuple[object, int, int]:
         """Return an array's address space, and where it starts and ends in that."""

@@ -164,6 +164,3 @@ class Device(OnCard):
 
     def holds(self, value: object) -> bool:
         return isinstance(value, Array)
-
-    def layout_of(self, array: Array) -> Layout:
-        return Layout(array.shape, array.dtype, array.strides)

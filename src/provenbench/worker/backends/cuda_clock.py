@@ -65,10 +65,10 @@ class CudaClock(Clock):
         if not self.has_device_time:
             return super().read(call)
         context, stream, now_ns = self._context, self._stream, self._now_ns
-        (start, stop, done), launch_ms, held = _events(context.value), 0.0, False
+        (start, stop, done), launch_ms = _events(context.value), 0.0
 
         def bracketed() -> object:
-            nonlocal launch_ms, held
+            nonlocal launch_ms
             began = now_ns()
             self._spin(hold_ms)
             driver_call("cuEventRecord", start, stream)
@@ -78,12 +78,11 @@ class CudaClock(Clock):
             driver_call("cuStreamWaitEvent", stream, done, 0)
             driver_call("cuEventRecord", stop, stream)
             launch_ms = (now_ns() - began) / 1e6
-            held = launch_ms < hold_ms
             return result
 
         wall_ms, device_ms = self.time(bracketed), ctypes.c_float()
         driver_call("cuEventElapsedTime", byref(device_ms), start, stop)
-        return Reading(wall_ms, device_ms.value, launch_ms, held)
+        return Reading(wall_ms, device_ms.value, launch_ms, launch_ms < hold_ms)
 
     def speed(self) -> float | None:
         reading = self.read(lambda: self._spin(_SPEED_TRIAL_MS), 0.1)

@@ -81,9 +81,6 @@ class Device(cuda.OnCard):
     def holds(self, value: object) -> bool:
         return type(value) is self._cupy.ndarray and value.device.id == self._card  # type: ignore[attr-defined]
 
-    def layout_of(self, array: Any) -> Layout:
-        return Layout(array.shape, array.dtype, array.strides)
-
     def dense(self, array: Any) -> Any:
         return array if array.flags.c_contiguous or self.layout_of(array).is_dense else array.copy()
 

@@ -77,9 +77,6 @@ class Device(Backend):
     def holds(self, value: object) -> bool:
         return isinstance(value, np.ndarray)
 
-    def layout_of(self, array: NDArray[Any]) -> Layout:
-        return Layout(array.shape, array.dtype, array.strides)
-
     def may_overwrite(self, array: NDArray[Any], operands: Iterable[Any]) -> bool:
         return array.flags.writeable and not any(np.may_share_memory(array, o) for o in operands)
 

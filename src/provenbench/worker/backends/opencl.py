@@ -216,9 +216,6 @@ class Device(Backend):
     def holds(self, value: object) -> bool:
         return isinstance(value, Array) and value.context == self.context
 
-    def layout_of(self, array: Array) -> Layout:
-        return Layout(array.shape, array.dtype, array.strides)
-
     def extent(self, array: Any) -> tuple[object, int, int]:
         buffer = array.base_data
         if buffer is None:

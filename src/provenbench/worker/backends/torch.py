@@ -85,7 +85,7 @@ class Device(Backend):
     @contextlib.contextmanager
     def watching_peak(self) -> Iterator[Callable[[], int]]:
         if self.on_host:
-            yield int
+            yield lambda: 0
         else:
             self._torch.cuda.reset_peak_memory_stats(self.place)
             yield lambda: int(self._torch.cuda.max_memory_allocated(self.place))
@@ -181,14 +181,11 @@ class Device(Backend):
             vars(torch).update(plain)
 
     def widened(self, array: Any) -> Any:
-        torch, dtype = self._torch, array.dtype
-        wide = (
-            torch.complex128
-            if dtype.is_complex
-            else torch.float64
-            if dtype.is_floating_point
-            else dtype
-        )
+        wide = array.dtype
+        if wide.is_complex:
+            wide = self._torch.complex128
+        elif wide.is_floating_point:
+            wide = self._torch.float64
         return array.detach().to(wide, copy=True).contiguous()
 
     def call_on_cpu(self, reference: Callable[..., object], inputs: Mapping[str, Any]) -> object:

@@ -22,7 +22,6 @@ from provenbench.worker.backends.kernels import GROUP, Kernels, groups_for
 from provenbench.worker.backends.sources import Sources
 from provenbench.worker.discovery import adapters
 from provenbench.worker.discovery.tracking import Tracker
-from provenbench.worker.gate.layouts import Layout
 from provenbench.worker.timing.caches import host_cache_bytes
 from provenbench.worker.timing.clocks import Clock
 
@@ -216,9 +215,6 @@ class Device(Backend):
 
     def holds(self, value: object) -> bool:
         return isinstance(value, Array)
-
-    def layout_of(self, array: Array) -> Layout:
-        return Layout(array.shape, array.dtype, array.strides)
 
     def extent(self, array: Array) -> tuple[object, int, int]:
         return array.buffer, 0, array.nbytes

@@ -30,14 +30,8 @@ _X86_64 = {
     **{76: "truncate", 78: "getdents", 82: "rename", 85: "creat", 86: "link", 87: "unlink"},
     **{155: "pivot_root", 161: "chroot", 217: "getdents", 257: "openat", 262: "fstatat"},
     **{263: "unlinkat", 264: "renameat", 265: "linkat", 269: "faccessat", 316: "renameat"},
-    **{
-        322: "execveat",
-        332: "statx",
-        80: "chdir",
-        89: "readlink",
-        267: "readlinkat",
-        231: "exit_group",
-    },
+    **{322: "execveat", 332: "statx", 80: "chdir", 89: "readlink", 267: "readlinkat"},
+    231: "exit_group",
 }
 _AARCH64 = {
     **{35: "unlinkat", 37: "linkat", 38: "renameat", 41: "pivot_root", 45: "truncate"},

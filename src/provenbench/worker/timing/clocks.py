@@ -35,7 +35,10 @@ class Clock:
     """Why the device's clock cannot be true."""
 
     def __init__(self, wait: Callable[[], object] = int) -> None:
-        """`wait` returns once the device is idle, with a status that is 0 unless it failed."""
+        """`wait` returns once the device is idle, with a status that is 0 unless it failed.
+
+        The default is for the host: `int()` gives 0, with no Python frame inside the clock.
+        """
         self._wait, self._now_ns = wait, _time.perf_counter_ns
         self._result: object = None
 

@@ -40,12 +40,8 @@ class Sampler:
         *,
         warm_up: bool,
     ) -> None:
-        self._workload, self._fixture, self._memory, self._warm_up = (
-            workload,
-            fixture,
-            memory,
-            warm_up,
-        )
+        self._workload, self._fixture = workload, fixture
+        self._memory, self._warm_up = memory, warm_up
         self._backend, self._clock = fixture.backend, clock
         self.gate = Gate(workload, fixture, clock)
         self._timer = DeviceTimer(clock, is_gpu=not fixture.backend.on_host)
