@@ -23,7 +23,8 @@ from provenbench.sweep.jobs import RuleJob
 from provenbench.sweep.request import Request
 
 # The time-out only ends a hang. It is far above any case, since three runners may share two cores.
-QUICK = {"processes": 1, "seconds": 0.01, "timeout": 900}
+# Runners disturb each other, so no process is retaken for that.
+QUICK = {"processes": 1, "seconds": 0.01, "timeout": 900, "disturbance": 1}
 HOST = {"environment": "host"}
 POCL = {"environment": "pocl-7", "runtime": "prefix", "device": {"type": "cpu"}}
 LAVAPIPE = {"environment": "lavapipe", "runtime": "prefix", "device": {"platform": "Vulkan"}}

@@ -46,7 +46,7 @@ def test_revision_is_unpacked_by_debians_own_python(tmp_path, git):
     for words in (["init"], ["add", "."], ["commit", "-m", "first"]):
         git(tmp_path, *words)
     code = (
-        "from provenbench.provenance.revisions import Path, copy_source\n"
+        "from provenbench.study.revisions import Path, copy_source\n"
         "copy_source(Path.cwd(), '.', 'HEAD', Path('copy'))"
     )
     path = f"{shipped.PACKAGE.parent}:{sysconfig.get_path('purelib')}"

@@ -12,10 +12,14 @@ GATE_AND_CLOCK = (
     "worker/backends/*.py",
     "worker/supervision/children.py",  # times a command
     "worker/supervision/command_cases.py",
+    "worker/supervision/counting.py",
     "worker/supervision/fork_server.py",
     "worker/supervision/process.py",
     "worker/supervision/python_cases.py",
-    "worker/supervision/supervisor.py",  # the order of cases, and when to stop
+    "worker/supervision/rounds.py",  # the order of cases, and when to stop
+    "worker/supervision/supervisor.py",
+    "worker/nvml.py",
+    "model/disturbance.py",
     "model/medians.py",
     "programs/checking.py",  # these are a command's gate
     "programs/confirming.py",

@@ -7,10 +7,12 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
+from provenbench.analysis.compare.process_pairs import Timing, timings_of
 from provenbench.analysis.summary import Row, rows_of, summarise
 from provenbench.analysis.totals import with_totals
 from provenbench.model.axes import Value
 from provenbench.model.medians import is_part
+from provenbench.model.metrics import STEADY_METHODS
 from provenbench.records.evidence import Entry, Evidence, newest_of_each_case, places_among
 from provenbench.records.record import Metric, Record
 from provenbench.study.cases import axes_in_name
@@ -26,6 +28,8 @@ class Point:
 
     entry: Entry
     row: Row
+    on_device: bool = False
+    """Whether its row has the device's times in the place of the wall times."""
 
     @property
     def record(self) -> Record:
@@ -65,12 +69,19 @@ class Point:
             ci_low=row.device_ci_low,
             ci_high=row.device_ci_high,
         )
-        return replace(self, row=timed)
+        return replace(self, row=timed, on_device=True)
 
     @property
     def samples(self) -> list[list[float]]:
         """The samples of each process."""
         return [process.samples[self.row.metric] for process in self.record.processes]
+
+    @functools.cached_property
+    def timings(self) -> dict[int, Timing]:
+        """Its processes by their round, with those that were set aside."""
+        processes = [*self.record.processes, *(self.record.set_aside or [])]
+        steady = self.metric.method in STEADY_METHODS
+        return timings_of(processes, self.row.metric, on_device=self.on_device, steady=steady)
 
     @functools.cached_property
     def control_ms(self) -> float | None:
@@ -117,6 +128,7 @@ def latest_entries(evidence: Evidence) -> list[Entry]:
     today = [line for line in evidence.today if isinstance(line, Entry)]
     place = places_among(evidence.entries)
     answered = {place(entry) for entry in today if entry.evidence == "current"}
-    rest = (e for e in evidence.others if e.evidence == "historical" and place(e) not in answered)
+    swept = (e for e in evidence.others if e.evidence == "historical" and not e.record.is_paired)
+    rest = (entry for entry in swept if place(entry) not in answered)
     newest = newest_of_each_case(rest, each_label=True)
     return today + sorted(newest, key=lambda e: (e.place[1:], e.target, e.record.label or ""))

@@ -17,10 +17,12 @@ from provenbench.analysis.statistics import (
 from provenbench.analysis.totals import with_totals
 from provenbench.model import units
 from provenbench.model.axes import Value
+from provenbench.model.disturbance import DISTURBED
 from provenbench.model.measurement import Description
 from provenbench.model.medians import is_part
+from provenbench.model.metrics import STEADY_METHODS
 from provenbench.records.evidence import Gap, Line
-from provenbench.records.record import SUMMARY, WITH_FIGURES, Record
+from provenbench.records.record import SUMMARY, WITH_FIGURES, Record, Revision
 from provenbench.study import columns
 from provenbench.study.cases import case_name
 
@@ -71,6 +73,14 @@ class Row(NamedTuple):
     medians: Sequence[float]
     """The median of each process, in the order taken."""
     device_medians: Sequence[float]
+    disturbed: int | None = None
+    """How many processes were set aside."""
+    revision: Revision | None = None
+
+    @property
+    def is_disturbed(self) -> bool:
+        """Whether its figure rests on disturbed processes, for want of others."""
+        return DISTURBED in self.details
 
     @property
     def interval(self) -> tuple[float, float]:
@@ -188,13 +198,19 @@ def _stored_cells(line: Line, metric: str) -> dict[str, object]:
         "id": record.id,
         "label": record.label,
         "samples": samples_in(line, metric),
+        "disturbed": None if record.set_aside is None else len(record.set_aside),
+        "revision": record.revision,
     }
+    details = about.get("details", {})
+    if rule.method in STEADY_METHODS:
+        cells["details"] = {name: value for name, value in details.items() if name != DISTURBED}
     if line.withdrawn:
         cells["reason"] = "; ".join(filter(None, (line.withdrawn, record.reason)))
     if record.status in WITH_FIGURES:
         cells |= _measured_cells(record, metric)
     if is_part(metric):
-        details = about.get("part_details", {}).get(metric, {})
+        of_all_parts = {name: value for name, value in details.items() if name == DISTURBED}
+        details = about.get("part_details", {}).get(metric, {}) | of_all_parts
         of_the_whole = dict.fromkeys(
             ("device_ms", "device_median", "compile_ms", "peak_memory_bytes")
         )

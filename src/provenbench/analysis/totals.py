@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from provenbench.files.digests import digest
 from provenbench.model.axes import Value
+from provenbench.model.disturbance import DISTURBED
 from provenbench.model.measurement import Description
 from provenbench.records.evidence import Entry, Line
 from provenbench.records.record import Process, age_order
@@ -54,6 +55,8 @@ def _total(members: Sequence[Entry], axis: str) -> Entry:
     operations = sum(record.about.get("operations") or 0 for record in records) or None
     ids = sorted(record.id for record in records)
     details: dict[str, Value] = {"sum_of": len(ids)}
+    if disturbed := sum(DISTURBED in record.about.get("details", {}) for record in records):
+        details[DISTURBED] = f"{disturbed} of {len(records)} cases"
     changes = {
         "id": digest(ids)[:16],
         "key": digest(sorted(record.key for record in records)),
@@ -63,6 +66,7 @@ def _total(members: Sequence[Entry], axis: str) -> Entry:
         "about": Description(flops=flops, operations=operations, sums=ids, details=details),
         "warmup": None,
         "processes": processes,
+        "set_aside": None,
         "session": newest.session if len({r.session for r in records}) == 1 else None,
     }
     return Entry(newest.model_copy(update=changes), members[0].target, members[0].evidence)

@@ -5,14 +5,18 @@ There is one process, so short rounds in changing order stand in for a sweep's p
 
 import contextlib
 import secrets
+import statistics
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
+from provenbench.analysis.compare.process_pairs import Timing
+from provenbench.analysis.compare.ratios import ClockName
 from provenbench.analysis.compare.side_by_side import Timed
 from provenbench.analysis.summary import rows_of, summarise_cells, work_cells
+from provenbench.model.disturbance import STAYED_DISTURBED, TOLERATED, is_disturbed, share_of
 from provenbench.model.measurement import FLATTERING_GAIN, LOWERED_CLOCK, Measurement
 from provenbench.model.workload import Skip
 from provenbench.provenance.machine import machine_facts
@@ -23,8 +27,10 @@ from provenbench.worker.supervision.process import failure_of
 from provenbench.worker.timing.memory_use import MemoryUse
 from provenbench.worker.timing.sampler import Sampler
 from provenbench.worker.timing.sampling import interleave
+from provenbench.worker.timing.turns import Samples
 
 _ROUNDS = 5  # in each block
+_LEAST_ROUNDS = 6
 
 
 def measure_functions(
@@ -63,7 +69,30 @@ def measure_functions(
         else:
             cells[-1] |= _measured_cells(sampler, outcome, fixture.trials.reference.cpu_failure)
     rows = rows_of(summarise_cells(cells))
-    return list(map(Timed, functions, rows, map(_notes, outcomes)))
+    notes = map(_notes, samplers, outcomes)
+    return list(map(Timed, functions, rows, notes, map(_timings, samplers)))
+
+
+def _is_disturbed(samples: Samples) -> bool:
+    return is_disturbed(samples.lost, TOLERATED)
+
+
+def _kept_rounds(sampler: Sampler) -> list[Samples]:
+    """Set disturbed rounds aside, but for the least disturbed if too few would stay."""
+    ranked = sorted(sampler.rounds, key=lambda samples: share_of(samples.lost))
+    return ranked[:_LEAST_ROUNDS] + [s for s in ranked[_LEAST_ROUNDS:] if not _is_disturbed(s)]
+
+
+def _timings(sampler: Sampler) -> dict[ClockName, dict[int, Timing]]:
+    def timing(times: list[float], samples: Samples) -> Timing:
+        median = statistics.median(times)
+        return Timing([median], median, share_of(samples.lost), _is_disturbed(samples))
+
+    rounds = list(enumerate(sampler.rounds))
+    return {
+        "wall": {number: timing(s.wall_ms, s) for number, s in rounds},
+        "device": {number: timing(s.device_ms, s) for number, s in rounds if s.device_ms},
+    }
 
 
 def _close(sampler: Sampler) -> None:
@@ -74,25 +103,28 @@ def _close(sampler: Sampler) -> None:
 def _measured_cells(
     sampler: Sampler, measurement: Measurement, cpu_failure: str | None
 ) -> dict[str, object]:
+    rounds = _kept_rounds(sampler)
     cells: dict[str, object] = {
         "status": "unverified" if cpu_failure else "ok",
         "reason": cpu_failure
         and f"the reference runs only on the device, which cannot vouch for itself ({cpu_failure})",
-        "samples": [samples.wall_ms for samples in sampler.rounds],
+        "samples": [samples.wall_ms for samples in rounds],
         "details": measurement["about"]["details"],
         "error_over_bound": measurement["error_over_bound"],
         "peak_memory_bytes": measurement["peak_memory_bytes"],
         "to_ms": 1,
     }
-    if all(samples.device_ms for samples in sampler.rounds):
-        cells["device_ms"] = [samples.device_ms for samples in sampler.rounds]
+    if all(samples.device_ms for samples in rounds):
+        cells["device_ms"] = [samples.device_ms for samples in rounds]
     return cells | work_cells(measurement["about"])
 
 
-def _notes(outcome: Measurement | Exception) -> list[str]:
+def _notes(sampler: Sampler, outcome: Measurement | Exception) -> list[str]:
     if isinstance(outcome, Exception):
         return []
     notes = list(outcome["about"]["notes"])
+    if any(map(_is_disturbed, _kept_rounds(sampler))):
+        notes.append(STAYED_DISTURBED)
     if outcome["lowered_clock"]:
         notes.append(f"{LOWERED_CLOCK} in some rounds")
     if (gain := outcome["repeat_gain"] or 1) >= FLATTERING_GAIN:

@@ -16,11 +16,12 @@ from provenbench.files import shipped
 from provenbench.files.digests import files_under, path_digest
 from provenbench.files.layout import CONFIG
 from provenbench.programs.dependencies import case_uses
-from provenbench.provenance import revisions
 from provenbench.provenance.variables import is_secret, secrets_in
 from provenbench.records.evidence import Evidence
+from provenbench.study import revisions
 from provenbench.study.layers import read_layers
 from provenbench.study.loading import Study
+from provenbench.study.ranges import ranges_in, repository_of
 
 MOST_FILE_BYTES = 2**24
 REDACTED = "REDACTED"
@@ -59,7 +60,12 @@ class StudyFiles:
             uses |= {f"file:{os.path.relpath(path, study.root)}" for path in own}
             for case in workload.cases if workload.entry.command or workload.entry.build else ():
                 uses.update(case_uses(workload.entry, case.stated, study.root))
-        frozen = {}
+        frozen = {
+            f"{source}@{text}": " ".join(revisions.commits_in(study.root, source, text))
+            for entry in study.config.workloads.values()
+            for text in ranges_in(entry)
+            if (source := repository_of(entry))
+        }
         for kind, _, name in (use.partition(":") for use in sorted(uses)):
             if kind == "file":
                 self._add(os.path.normpath(name), study.root / Path(name).expanduser())
@@ -73,6 +79,8 @@ class StudyFiles:
                 source, ref = name.split(" at ", 1)
                 if commit := revisions.commit_of(study.root, source, ref):
                     frozen[f"{source}@{ref}"] = commit
+                    about = json.dumps(revisions.described(study.root, source, commit))
+                    frozen[f"{source}@{revisions.description_key(commit)}"] = about
                     home = revisions.frozen_name(source, commit)
                     (self.scratch / home).mkdir(parents=True, exist_ok=True)
                     revisions.copy_source(study.root, source, commit, self.scratch / home)

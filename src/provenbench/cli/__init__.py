@@ -15,7 +15,7 @@ from provenbench.model.errors import MachineFault, Problem, fault_of
 _COMMANDS = (
     *("init", "lock", "clean", "schema", "devices"),
     *("time", "run", "status", "tune", "blas"),
-    *("results", "history", "compare", "diagnose", "report"),
+    *("results", "history", "compare", "bisect", "diagnose", "report"),
     *("exclude", "import_", "bundle", "verify", "reproduce", "merge"),
 )
 

@@ -10,29 +10,37 @@ from provenbench.study.overrides import StudyFolder
 
 @click.command()
 @options.target
-@options.formats("table", "json")
+@click.option("--changes", is_flag=True, help="List the steps along commits or dates instead.")
+@options.threshold
+@options.formats("table", "json", "markdown")
 @options.study
-def history(folder: StudyFolder, targets: Sequence[str], form: str) -> None:
+def history(
+    folder: StudyFolder, targets: Sequence[str], changes: bool, threshold: float, form: str
+) -> None:
     """List each target's results by date, and what changed between them."""
+    from provenbench.analysis.changes import changes_in
     from provenbench.analysis.compare.selections import targets_in
-    from provenbench.analysis.history import Run, history_of
+    from provenbench.analysis.history import history_of
+    from provenbench.analysis.points import points_of
     from provenbench.records.evidence import evidence_of
-    from provenbench.report import exports, terminal
+    from provenbench.report import exports, histories, terminal
 
     evidence = evidence_of(folder.load())
     for name in set(targets) - set(known := targets_in(evidence)):
         raise Problem(f"--target: no such target `{name}`; {suggest(name, known)}")
-    runs = list(history_of(e for e in evidence.entries if e.target in (targets or known)))
-
-    def cells(run: Run) -> list[str]:
-        records = ", ".join(f"{count} {name}" for name, count in run.records.items())
-        date, changed = (run.date or "")[:19], "; ".join(run.changed)
-        shown = {"date": date, "records": records, "changed": changed}
-        return [str(value or "") for value in (vars(run) | shown).values()]
-
-    if form == "json":
-        sys.stdout.write(exports.as_json(runs))
-    elif runs:
-        terminal.print_table(list(vars(runs[0])), map(cells, runs))
+    entries = [entry for entry in evidence.entries if entry.target in (targets or known)]
+    if changes:
+        steps = list(changes_in(points_of(entries), threshold))
+        values: object = [step.for_json() for step in steps]
+        lines, nothing = list(map(histories.change_cells, steps)), "No steps."
     else:
-        click.echo("No results yet.")
+        values = runs = list(history_of(entries))
+        lines, nothing = list(map(histories.run_cells, runs)), "No results yet."
+    if form == "json":
+        sys.stdout.write(exports.as_json(values))
+    elif not lines:
+        click.echo(nothing)
+    elif form == "markdown":
+        sys.stdout.write(exports.markdown_table(list(lines[0]), [[*c.values()] for c in lines]))
+    else:
+        terminal.print_table(list(lines[0]), [[*cells.values()] for cells in lines])

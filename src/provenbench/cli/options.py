@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import click
 
+from provenbench.model.errors import Problem
 from provenbench.study.overrides import Overrides, StudyFolder
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -17,6 +18,41 @@ workload = click.option(
     "--workload", "workloads", metavar="W", multiple=True, help="Only this workload."
 )
 verbose = click.option("--verbose", "-v", is_flag=True, help="Show builds, routes and launches.")
+
+
+def _share(_context: object, _option: object, text: str) -> float:
+    text = text.strip()
+    try:
+        share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        share = -1
+    if not 0 <= share < (100 if text.endswith("%") else 1):
+        raise Problem(f"--threshold: `{text}` is neither a percentage (5%) nor a fraction (0.05)")
+    return share
+
+
+def _seconds(_context: object, _option: object, seconds: float) -> float:
+    if not 0 < seconds < 1e7:
+        raise Problem(f"--seconds: {seconds:g} is not a time to measure for")
+    return seconds
+
+
+threshold = click.option(
+    "--threshold",
+    default="5%",
+    show_default=True,
+    callback=_share,
+    help="The smallest change that matters.",
+)
+seconds = click.option(
+    "--seconds",
+    type=float,
+    default=60,
+    metavar="S",
+    show_default=True,
+    callback=_seconds,
+    help="The longest that one comparison measures.",
+)
 
 
 def formats(*names: str) -> Callable[[F], F]:

@@ -7,9 +7,10 @@ import json
 from typing import Literal, NotRequired, TextIO, TypedDict
 
 from provenbench.model.axes import Value
+from provenbench.model.disturbance import Lost
 from provenbench.model.facts import Device, Discovery
-from provenbench.model.job import Parameters
-from provenbench.model.measurement import Background, Compiler, Failure, Outcome
+from provenbench.model.job import Parameters, Purpose
+from provenbench.model.measurement import Background, Compiler, Counter, Failure, Outcome
 
 
 class Begin(TypedDict):
@@ -69,7 +70,11 @@ class CommandRun(TypedDict):
     """A command exited with 0. The worker waits for the caller to check its output."""
 
     status: Literal["ok"]
+    purpose: Purpose
     wall_ms: float
+    cpu_ms: float
+    lost: Lost
+    instructions: NotRequired[tuple[int, Counter]]
     peak_memory_bytes: int | None
     truncated: bool  # whether the start of its output was dropped
     background: NotRequired[Background]
@@ -81,6 +86,13 @@ class CommandRan(TypedDict):
     folder: str  # holds `stdout`, `stderr` and `scratch`; the caller adds `answer`, an Outcome
     devices: list[Device]
     result: CommandRun | Failure
+
+
+class Paused(TypedDict):
+    """A measuring process has ended a turn, and waits for an `Order`."""
+
+    event: Literal["paused"]
+    spent_s: float  # on sampling, so far
 
 
 class Measured(TypedDict):
@@ -133,6 +145,7 @@ ProcessEvent = (
     | Used
     | Observed
     | CandidatesListed
+    | Paused
     | Measured
     | Exited
     | Fault

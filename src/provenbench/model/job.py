@@ -8,6 +8,8 @@ from provenbench.model.measurement import Failure
 
 Parameters = dict[str, object]
 """Values for a workload's tunable attributes, by name."""
+Purpose = Literal["times", "memory", "instructions"]
+"""What a run of a command is for. Watching its memory, or counting, would change its times."""
 
 
 class ProcessCounts(TypedDict):
@@ -24,15 +26,27 @@ class ResolvedProtocol(TypedDict):
     timeout: float
     rehearse: bool  # whether an untimed warm-up call comes before each short timed call
     cache: Literal["warm", "cold"]
+    disturbance: float  # the share of its time that a process may lose to other work
+    paired: NotRequired[bool]  # whether `compare --measure` or `bisect` decided when to stop
 
 
 class JobCase(TypedDict):
     values: dict[str, Value]  # a Python workload's attributes, or a command's placeholders
     build_failure: Failure | None
-    medians: list[list[float]]  # of each process measured so far, one for each main metric
+    medians: list[list[float]]  # of each undisturbed process so far, one for each main metric
+    block: NotRequired[int]  # shared by comparators, which run next to each other
+
+
+class PythonBuild(TypedDict):
+    """The build that a user's Python workload measures."""
+
+    folder: str
+    python_path: list[str]  # absolute
+    axes: list[str]  # those that choose the build, and so need no attribute
 
 
 class PythonCase(JobCase):
+    build: NotRequired[PythonBuild]
     tuned: Parameters
     library: str | None
 
@@ -44,6 +58,7 @@ class GroupJob(TypedDict):
     protocol: ResolvedProtocol
     selector: dict[str, str]
     device: DeviceIdentity | None  # as probed; each process checks that it finds the same
+    gpu: str | None  # the PCI address of the card to watch for others' work
     file: NotRequired[str]  # the job's own path, added when it is written
 
 
@@ -70,6 +85,7 @@ class CommandJob(GroupJob):
     checked_files: list[str]
     device_placeholders: list[str]  # those that the command, its checks or its metrics use
     cpu_name: str
+    runs: list[Purpose]  # each process is a run for each of these
 
 
 class BuildJob(TypedDict):
@@ -77,5 +93,17 @@ class BuildJob(TypedDict):
     folder: str
     timeout_s: float
 
+
+class Order(TypedDict):
+    """Tells a directed supervisor to start a process of a case, or to give it its next turn."""
+
+    case: int
+    round: int  # 0 is the warm-up
+    cpu: int  # which of the usable CPUs to start on, modulo their number
+    progress: float  # the share of the protocol's `seconds` that is spent
+
+
+ORDERS = "orders"
+"""The named pipe, beside the job's file, that carries them."""
 
 Job = PythonJob | CommandJob

@@ -6,6 +6,7 @@ These are JSON on their way from the worker. docs/records.md explains each store
 from typing import Literal, NotRequired, Required, TypedDict
 
 from provenbench.model.axes import Value
+from provenbench.model.disturbance import Lost
 from provenbench.model.facts import Device
 
 FailureStatus = Literal["wrong", "crashed", "timeout", "skipped"]
@@ -13,6 +14,10 @@ Status = Literal["ok", "unverified", FailureStatus]
 CacheState = Literal["fits", "partly", "exceeds", "cold", "unknown"]
 Background = Literal["waited for", "killed"]
 """What became of the processes that a program left running when it exited."""
+Counter = Literal["hardware", "valgrind"]
+"""What counts a program's instructions. The two do not give the same number."""
+DEVICE_TURNS = "device time"
+"""The key of the device's clock in a measurement's `turns`."""
 
 FLATTERING_GAIN = 1.2
 """From this `repeat_gain` on, a row says that repeated inputs flatter it."""
@@ -32,6 +37,8 @@ class BuildSummary(TypedDict):
 
     command: list[str]
     commit: str | None
+    subject: NotRequired[str]
+    depth: NotRequired[int]  # how many first-parent commits lead to it; absent in a shallow clone
     compilers: list[Compiler]
 
 
@@ -88,6 +95,8 @@ class Measurement(TypedDict, total=False):
     peak_memory_bytes: int | None
     retaken: int  # samples that were dropped for a lowered GPU clock
     lowered_clock: bool  # whether some had to be kept
+    lost: Lost
+    turns: dict[str, list[float]]  # by metric, each turn's median, if it took turns with another
     seed: int
     about: Description
 

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NoReturn
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from numpy.random import Generator
     from numpy.typing import DTypeLike
 
@@ -48,6 +51,15 @@ class Workload:
 
     run: Callable[..., object]
     """The timed operation. Takes the inputs and outputs by name, and fills the outputs."""
+
+    _build_folder: Path | None = None
+
+    @functools.cached_property
+    def build_folder(self) -> Path:
+        """The folder that the config's `build` filled for this case."""
+        if self._build_folder is None:
+            raise AttributeError("`build_folder` needs a `build` in the config")
+        return self._build_folder
 
     def inputs(self, rng: Generator) -> Mapping[str, Any]:
         """Return new random inputs, by name. Shapes and types must be the same each time."""

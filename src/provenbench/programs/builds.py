@@ -4,6 +4,7 @@ import contextlib
 import json
 import logging
 import shutil
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,12 +18,13 @@ from provenbench.model.measurement import BuildSummary, Failure
 from provenbench.model.placeholders import fill, names_in
 from provenbench.programs.dependencies import Axes, build_uses, source_of
 from provenbench.programs.launching import launch
-from provenbench.provenance import key, revisions
+from provenbench.provenance import key
 from provenbench.provenance.observed import PathSorter
 from provenbench.provenance.probe import Facts
 from provenbench.provenance.scrubbing import scrubbed
 from provenbench.provenance.versions import Versions
-from provenbench.study.cases import case_name
+from provenbench.study import revisions
+from provenbench.study.cases import case_name, with_short_hashes
 from provenbench.study.commands import Build
 from provenbench.study.loading import Study, StudyWorkload
 from provenbench.worker import METHOD
@@ -107,9 +109,17 @@ class Builder:
         assert build
         _announce(name, self._target, build, axes)
         commit = next((v for use, v in declared.items() if use.startswith("commit:")), None)
+        summary = BuildSummary(command=typed, commit=commit, compilers=[])
         if source := source_of(build, axes)[0]:
             revisions.copy_source(study.root, source, commit, folder)
-        values = {**axes, "study": study.root, "build": folder, "source": folder}
+        if source and commit:
+            summary["subject"], depth = revisions.described(study.root, source, commit)
+            if depth:
+                summary["depth"] = depth
+        if not build.command:
+            return Built(folder, declared, summary, [])
+        python = "python3" if self._conditions["lock"] else sys.executable
+        values = {"python": python, **axes, "study": study.root, "build": folder, "source": folder}
         words = program_words(build.command, values, str(folder if source else study.root))
         job = BuildJob(words=words, folder=str(folder), timeout_s=build.timeout)
         paths = [study.root / name for name in self._workload.entry.files]
@@ -124,7 +134,7 @@ class Builder:
         places = {study.root: "{study}", started.scratch: "{scratch}", folder: "{build}"}
         event: BuildEnded = scrubbed(ended[0], places, study.config.targets[self._target].env)
         uses = self._versions().of(seen.uses_if(failed=bool(event["failure"])))
-        summary = BuildSummary(command=typed, commit=commit, compilers=event["compilers"])
+        summary["compilers"] = event["compilers"]
         gaps = [f"the build: {gap}" for gap in seen.gaps]
         return Built(folder, uses | declared, summary, gaps, event["failure"])
 
@@ -132,5 +142,5 @@ class Builder:
 def _announce(workload: str, target: str, build: Build, axes: Axes) -> None:
     """Log a build, with the axes that tell it from the workload's other builds."""
     named = names_in(" ".join([*build.command, build.source or "", build.ref or ""]))
-    own = case_name({axis: value for axis, value in axes.items() if axis in named})
+    own = with_short_hashes(case_name({a: value for a, value in axes.items() if a in named}))
     logging.getLogger(__name__).info("Building %s%s for %s", workload, own and f" ({own})", target)

@@ -11,7 +11,9 @@ from provenbench.model import units
 from provenbench.model.axes import Value
 from provenbench.model.events import CommandRun
 from provenbench.model.facts import Device
+from provenbench.model.job import Purpose
 from provenbench.model.measurement import Measurement, Outcome
+from provenbench.model.metrics import NAMED
 from provenbench.model.placeholders import fill
 from provenbench.model.workload import Wrong
 from provenbench.programs.confirming import confirm_device
@@ -19,7 +21,7 @@ from provenbench.programs.escapes import without_escapes
 from provenbench.programs.metrics import read_metric
 from provenbench.programs.printed import require_printed
 from provenbench.provenance.probe import Facts
-from provenbench.study.commands import Check
+from provenbench.study.commands import Check, MetricRule
 from provenbench.study.loading import StudyWorkload
 from provenbench.worker.supervision.children import OUTPUT_BYTES, Finished
 
@@ -46,8 +48,13 @@ def check_run(
                 confirm_device(pattern, f"{stdout}\n{stderr}", own, facts.device, devices)
         samples = {}
         for name, rule in workload.metrics.items():
+            if purpose_of(rule) != run["purpose"]:
+                continue
             if rule.pattern is None:
-                samples[name] = [run["wall_ms"] * (units.factor("ms", rule.unit) or 1)]
+                if not (value := _measured(rule, run)):
+                    why = f"its {rule.measure} could not be read on this machine"
+                    return {"status": "skipped", "reason": why, "transient": True}
+                samples[name] = [value]
                 continue
             with _time_limit(rule.pattern):
                 pattern = fill(rule.pattern, values, re.escape)
@@ -57,7 +64,27 @@ def check_run(
         return {"status": "wrong", "reason": str(wrong), "log": Finished(stdout, stderr).log}
     worst = max((error for error in errors if error is not None), default=None)
     found: Measurement = {"samples": samples, "error_over_bound": worst}
-    return {"status": "ok", "measurement": found | {"peak_memory_bytes": run["peak_memory_bytes"]}}
+    if run["purpose"] != "instructions":  # there it would be Valgrind's
+        found["peak_memory_bytes"] = run["peak_memory_bytes"]
+    if not all(workload.metrics[name].measure for name in samples):
+        found["lost"] = run["lost"]
+    return {"status": "ok", "measurement": found}
+
+
+def purpose_of(rule: MetricRule) -> Purpose:
+    return NAMED[rule.measure].purpose if rule.measure else "times"
+
+
+def _measured(rule: MetricRule, run: CommandRun) -> float:
+    """Return a metric that the harness reads itself, or 0 if it could not."""
+    values = {
+        None: run["wall_ms"],
+        "cpu-time": run["cpu_ms"],
+        "peak-memory": run["peak_memory_bytes"] or 0,
+        "instructions": run["instructions"][0] if "instructions" in run else 0,
+    }
+    unit = NAMED[rule.measure].unit if rule.measure else "ms"
+    return values[rule.measure] * (units.factor(unit, rule.unit) or 1)
 
 
 def _require_output(stdout: Path, sha256: str, *, truncated: bool) -> None:

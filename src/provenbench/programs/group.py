@@ -4,14 +4,15 @@ import collections
 import json
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
+from typing import get_args
 
 from provenbench.files.disk import write_whole
 from provenbench.model import placeholders
 from provenbench.model.events import CommandRan
-from provenbench.model.job import CommandJob, GroupJob
-from provenbench.model.measurement import Background, Description
+from provenbench.model.job import CommandJob, GroupJob, Purpose
+from provenbench.model.measurement import Background, Counter, Description
 from provenbench.programs.builds import Built
-from provenbench.programs.checking import check_run
+from provenbench.programs.checking import check_run, purpose_of
 from provenbench.programs.dependencies import Axes, case_uses
 from provenbench.provenance.probe import Facts
 from provenbench.provenance.versions import Versions
@@ -40,6 +41,7 @@ class CommandGroup:
         self._last = dict(self._first)
         self._runs = [0] * len(cases)
         self._background: dict[int, Background] = {}
+        self._counter: Counter | None = None
         self._changes: collections.Counter[tuple[int, str]] = collections.Counter()
 
     @property
@@ -62,6 +64,7 @@ class CommandGroup:
         texts += [rule.pattern or "" for rule in self._workload.metrics.values()]
         texts += ["{device_name}", entry.confirm_device] if entry.confirm_device else []
         named = {name for text in texts for name in placeholders.names_in(text)}
+        purposes = set(map(purpose_of, self._workload.metrics.values()))
         return {
             **common,
             "kind": "command",
@@ -74,6 +77,7 @@ class CommandGroup:
             "checked_files": [check.file for check in checks if check.file],
             "device_placeholders": [name for name in placeholders.DEVICE if name in named],
             "cpu_name": self._facts.machine["cpu"]["model"],
+            "runs": [purpose for purpose in get_args(Purpose) if purpose in purposes],
             "cases": [
                 {
                     "values": {**axes, "study": common["study"], "build": str(b and b.folder)},
@@ -95,6 +99,8 @@ class CommandGroup:
             outcome = check_run(self._workload, run, folder, self._facts, ran["devices"])
             if "background" in run:
                 self._background[case] = run["background"]
+            if "instructions" in run:
+                self._counter = run["instructions"][1]
         else:
             outcome = run
             if run["status"] == "crashed":
@@ -113,6 +119,8 @@ class CommandGroup:
             "build": None,
             "details": {} if entry.confirm_device else {"device": "unconfirmed"},
         }
+        if self._counter:
+            about["details"]["counted_by"] = self._counter
         if background := self._background.get(case):
             about["details"]["background"] = background
             about["notes"] = [BACKGROUND_NOTES[background]]

@@ -75,7 +75,11 @@ def workload_conditions(study: Study, workload: StudyWorkload) -> Conditions:
 def _source_conditions(workload: StudyWorkload) -> Conditions:
     entry, source = workload.entry, workload.source
     own: Conditions = {"source": digest([source.locator["class"], *source.digests()])}
-    return {**own, "library": entry.library, **_build_conditions(entry)} if entry.library else own
+    if entry.library:
+        return {**own, "library": entry.library, **_build_conditions(entry)}
+    if entry.build:
+        own |= {**_build_conditions(entry), "build python path": ":".join(entry.build.python_path)}
+    return own
 
 
 def _command_conditions(workload: StudyWorkload) -> Conditions:

@@ -12,7 +12,7 @@ from pathlib import Path
 from provenbench.files.digests import digest, files_under, path_digest
 from provenbench.model.facts import Software
 from provenbench.model.uses import SEARCH_PATHS, short_path
-from provenbench.provenance import revisions
+from provenbench.study import revisions
 
 _MACHINE, _PATH = "machine:id", "variables:PATH"
 _MACHINE_KINDS = ("external:", "installed:", "link:", "listing:", "program:")

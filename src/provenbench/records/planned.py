@@ -93,9 +93,8 @@ def add_machine_uses(study: Study, target: str, probe: Probe) -> None:
 def last_records(study: Study, cases: list[PlannedCase]) -> list[Record | None]:
     """Return each case's newest record, current or not. All share a workload and target."""
     records = Store(study.results).of(cases[0].target, cases[0].workload) if cases else []
-    last = {
-        digest(record.conditions.get("case")): record for record in sorted(records, key=age_order)
-    }
+    swept = sorted((record for record in records if not record.is_paired), key=age_order)
+    last = {digest(record.conditions.get("case")): record for record in swept}
     return [last.get(digest(planned.case.identity)) for planned in cases]
 
 

@@ -1,11 +1,12 @@
 """One case's result on one target. It holds raw samples; every statistic is derived on reading."""
 
-from typing import Any, Literal, Never, Self
+from typing import Any, Literal, NamedTuple, Never, Self
 
 from pydantic import Field, model_validator
 
 from provenbench.files.versioned import AsDict, Stored
 from provenbench.model.axes import Value
+from provenbench.model.disturbance import Lost
 from provenbench.model.facts import GpuReading, Provenance
 from provenbench.model.job import ResolvedProtocol
 from provenbench.model.measurement import Description, Status
@@ -14,6 +15,17 @@ from provenbench.study.cases import axes_in_name
 WITH_FIGURES = ("ok", "unverified")
 FAILURES = ("wrong", "crashed", "timeout")
 SUMMARY = ("median", "p95", "min", "se", "processes", "device_median")
+
+
+class Revision(NamedTuple):
+    """The commit that a case was built from."""
+
+    commit: str
+    subject: str
+    depth: int | None
+    """Its place in the first-parent history, where that is known."""
+    axis: str | None
+    """The axis that chose it."""
 
 
 class Metric(Stored):
@@ -46,6 +58,13 @@ class Process(Stored):
     gpu: AsDict[GpuReading] | None = None
     control_ms: float | None = None
     """The time of a fixed piece of work, just before this round."""
+    round: int | None = None
+    """Processes of one session and round were measured next to each other, and make a pair."""
+    lost: Lost = Field(default_factory=dict)
+    disturbed: bool = False
+    """Whether it lost more of its time than the protocol's `disturbance`."""
+    turns: dict[str, list[float]] = Field(default_factory=dict)
+    """By metric, the median of each turn that it took between those of its partners."""
 
 
 class Record(Stored):
@@ -87,6 +106,8 @@ class Record(Stored):
     implied: dict[str, Value] | None = None
     """What is part of its case and no axis of it, such as a class's defaults. Release 0.2 did
     not store this."""
+    set_aside: list[Process] | None = None
+    """Disturbed processes, which no figure of its row rests on. None where nothing watched."""
 
     @model_validator(mode="after")
     def _has_its_samples(self) -> Self:
@@ -100,6 +121,19 @@ class Record(Stored):
     @property
     def is_imported(self) -> bool:
         return not self.conditions
+
+    @property
+    def is_paired(self) -> bool:
+        """Whether `compare --measure` or `bisect` measured it. No sweep takes it as current."""
+        return bool(self.conditions.get("protocol paired"))
+
+    @property
+    def revision(self) -> Revision | None:
+        if not (build := self.about.get("build")) or not (commit := build["commit"]):
+            return None
+        axis = str(self.conditions.get("build ref"))[1:-1]
+        subject, depth = build.get("subject", ""), build.get("depth")
+        return Revision(commit, subject, depth, axis if axis in self.axes else None)
 
     @property
     def identity(self) -> dict[str, Any]:

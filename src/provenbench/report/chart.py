@@ -20,6 +20,16 @@ class Mark(NamedTuple):
     high: float | None
     status: str
     current: bool
+    disturbed: bool = False
+
+
+class Trend(NamedTuple):
+    """What a panel along commits adds. Its marks' sizes are places among the commits."""
+
+    commits: list[str]
+    """The short hash and the subject of each."""
+    steps: list[tuple[int, float]]
+    """The place and the ratio of each step of any line."""
 
 
 class Panel(NamedTuple):
@@ -28,6 +38,7 @@ class Panel(NamedTuple):
     """The axis that its lines run over. None for bars."""
     unit: str
     marks: list[Mark]
+    trend: Trend | None = None
 
 
 @dataclass(frozen=True)
@@ -50,5 +61,8 @@ class Chart:
     @classmethod
     def from_json(cls, text: str) -> Self:
         chart = cls(**json.loads(text))
-        panels = [Panel(t, a, u, list(map(Mark._make, marks))) for t, a, u, marks in chart.panels]
+        panels = [
+            Panel(title, along, unit, list(map(Mark._make, marks)), trend and Trend._make(trend))
+            for title, along, unit, marks, trend in chart.panels
+        ]
         return dataclasses.replace(chart, panels=panels)

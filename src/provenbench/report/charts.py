@@ -5,11 +5,13 @@ from collections.abc import Iterable, Iterator
 
 import pandas as pd
 
+from provenbench.analysis.changes import case_without_commit, in_commit_order
 from provenbench.analysis.points import grouped, stated_axes
 from provenbench.analysis.summary import Row, rows_of
 from provenbench.files.layout import slug
 from provenbench.model.medians import is_part
 from provenbench.model.placement import Placement
+from provenbench.records.evidence import marked
 from provenbench.report.chart import Chart
 from provenbench.report.layouts import Layout, PanelRows
 from provenbench.study.cases import COMPARATOR_AXIS, case_name
@@ -17,6 +19,8 @@ from provenbench.workloads.presentation import CPU_IMPLEMENTATIONS, PLACEMENTS
 
 MOST_BARS = 40
 MOST_LINES = 10
+LEAST_COMMITS = 3
+"""Fewer are drawn as bars."""
 
 _Series = dict[str, list[Row]]
 
@@ -99,7 +103,8 @@ def _plain_layouts(rows: list[Row]) -> Iterator[Layout]:
         seen[name] += 1
         if seen[name] > 1:
             name += f"+{seen[name]}"
-        yield Layout(name, title, better, bool(rate), _plain_panels(group, unit or ""))
+        panels = _trend_panels(group, unit or "") or _plain_panels(group, unit or "")
+        yield Layout(name, title, better, bool(rate), panels)
 
 
 def _by_rate(rows: list[Row]) -> list[list[Row]]:
@@ -110,6 +115,18 @@ def _by_rate(rows: list[Row]) -> list[list[Row]]:
     groups = list(measured.values())
     groups[0] += [row for row in rows if row.median is None]
     return groups
+
+
+def _trend_panels(rows: list[Row], unit: str) -> list[PanelRows]:
+    """Give each case a panel with a line for each target, if the rows run over commits."""
+    revisions = {row.revision.commit: row.revision for row in in_commit_order(rows) if row.revision}
+    if len(revisions) < LEAST_COMMITS or not all(r.revision and r.revision.axis for r in rows):
+        return []
+    commits, panels = list(revisions.values()), []
+    for title, case in grouped(in_commit_order(rows), case_without_commit).items():
+        lines = grouped(case, lambda row: marked(row.target, row.evidence))
+        panels.append(PanelRows(title, commits[0].axis, unit, lines, commits))
+    return panels
 
 
 def _plain_panels(rows: list[Row], unit: str) -> list[PanelRows]:

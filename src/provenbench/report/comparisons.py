@@ -10,8 +10,9 @@ from provenbench.provenance.key import differences
 from provenbench.report.exports import markdown_table, markdown_text
 from provenbench.report.footers import days
 from provenbench.report.terminal import console, print_table, printable
+from provenbench.study.cases import with_short_hashes
 
-_NUMERIC = ["A", "B", "B/A", "interval"]
+_NUMERIC = ["A", "B", "B/A", "interval", "pairs"]
 _HEADERS = ["workload", "case", "metric", "target", *_NUMERIC, "verdict", "note"]
 
 
@@ -43,13 +44,14 @@ def _lines(found: Sequence[Comparison]) -> Iterator[list[str]]:
         row, (ratio, low, high, verdict) = item.either.row, item.outcome
         yield [
             row.workload,
-            item.case.replace(",", ", "),
+            with_short_hashes(item.case).replace(",", ", "),
             row.metric if several_metrics else "",
             _targets(item) if several_targets else "",
             _result(item.a),
             _result(item.b),
             rounded(ratio, 4),
-            f"{rounded(low)}–{rounded(high)}" if low else "",
+            f"{rounded(low, 4)}–{rounded(high, 4)}" if low else "",
+            str(item.of_pairs.pairs) if item.of_pairs else "",
             verdict,
             "; ".join(filter(None, [item.reason, *item.notes])),
         ]
@@ -83,5 +85,5 @@ def _sentences(found: Sequence[Comparison]) -> Iterator[str]:
         f"Differs: {change}"
         for item in found
         for name, (one, other) in item.differs.items()
-        for change in differences({name: one}, {name: other})
+        for change in map(with_short_hashes, differences({name: one}, {name: other}))
     )

@@ -36,8 +36,8 @@ def as_dicts(summary: pd.DataFrame) -> list[dict[str, object]]:
     return [dict(zip(names, cells, strict=True)) for cells in table.to_numpy().tolist()]
 
 
-def as_json(items: Sequence[object]) -> str:
-    return pydantic_core.to_json(items, indent=1, inf_nan_mode="null").decode() + "\n"
+def as_json(value: object) -> str:
+    return pydantic_core.to_json(value, indent=1, inf_nan_mode="null").decode() + "\n"
 
 
 def markdown_text(cell: object) -> str:

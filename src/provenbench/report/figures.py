@@ -19,10 +19,11 @@ from matplotlib.typing import ColorType
 
 from provenbench.files.disk import replacing
 from provenbench.model.numerals import rounded
-from provenbench.report.chart import Chart, Panel
+from provenbench.report.chart import Chart, Panel, Trend
 
 _COLOURS = matplotlib.color_sequences["petroff10"]  # made for colour blindness
 _MARKERS = "os^Dv<>PXh"
+_MOST_COMMIT_LABELS = 32
 _UNDATED = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
 
 
@@ -72,6 +73,8 @@ def draw(chart: Chart) -> Figure:
     footer_height = 0.15 * len(footer) + 0.15
     most = max(len({mark.label for mark in panel.marks}) for panel in chart.panels)
     panel_height = max(3, 0.85 + 0.15 * most) if lined else 0.85 + 0.24 * most
+    if any(panel.trend for panel in lined):
+        width, panel_height = 10, 5
     height = down * panel_height + 0.45 + footer_height
 
     figure = Figure((width, height), dpi=130)
@@ -85,6 +88,8 @@ def draw(chart: Chart) -> Figure:
         marks = pd.DataFrame(panel.marks).astype(dict.fromkeys(("value", "low", "high"), float))
         if panel.along:
             _draw_lines(axes, panel, marks, list(labels))
+            if panel.trend:
+                _draw_trend(axes, panel.trend)
         else:
             _draw_bars(axes, panel, marks, dict(zip(hues, itertools.cycle(_COLOURS))))
         title = textwrap.fill(panel.title, 110 if across == 1 else 48, max_lines=2)
@@ -98,6 +103,10 @@ def _draw_lines(axes: Axes, panel: Panel, marks: pd.DataFrame, labels: list[str]
         name = f" {label}"  # a legend would hide a name that starts with an underscore
         if (line["status"] == "unverified").any():
             name += " (unverified)"
+        if disturbed := line["disturbed"].sum():
+            name += f" ({disturbed} disturbed)"
+            crossed = line[line["disturbed"]]
+            axes.scatter(crossed["size"], crossed["value"], marker="x", color="0.1", zorder=3)
         if failed := line["value"].isna().sum():
             name += f" ({failed} with no figure)"
         names[label], index = name, labels.index(str(label))
@@ -131,6 +140,29 @@ def _draw_lines(axes: Axes, panel: Panel, marks: pd.DataFrame, labels: list[str]
     axes.legend(fontsize=7.5, frameon=False)
 
 
+def _draw_trend(axes: Axes, trend: Trend) -> None:
+    """Name the commits under a panel's lines, as many as fit, and mark the steps."""
+    stepped = {place for place, _ in trend.steps}
+    every = math.ceil(len(trend.commits) / _MOST_COMMIT_LABELS)
+    spaced = range(0, len(trend.commits), every)
+    places = sorted(stepped | {p for p in spaced if all(abs(p - s) >= every for s in stepped)})
+    names = [textwrap.shorten(trend.commits[place], 44, placeholder="…") for place in places]
+    axes.set_xticks(places, names, rotation=50, ha="right", rotation_mode="anchor", size=7.5)
+    for place, label in zip(places, axes.get_xticklabels(), strict=True):
+        label.set_fontweight("bold" if place in stepped else "normal")
+    for place in stepped:
+        text = "\n".join(f"×{rounded(ratio)}" for at, ratio in trend.steps if at == place)
+        axes.axvline(place - 0.5, color="0.2", linestyle="--", linewidth=1)
+        top = {"xycoords": ("data", "axes fraction"), "textcoords": "offset points"}
+        axes.annotate(text, (place - 0.5, 1), (3, -3), va="top", weight="bold", **top)  # type: ignore[arg-type]
+    low, high = axes.dataLim.intervaly
+    margin = max(0.15 * (high - low), 0.02 * abs(high), 1e-12)
+    if math.isfinite(margin):
+        axes.set_ylim(low - margin, high + margin)  # from zero, a step of 5% would not show
+    axes.set_xlabel("")
+    axes.grid(axis="x", visible=False)
+
+
 def _draw_bars(
     axes: Axes, panel: Panel, marks: pd.DataFrame, colours: dict[str, ColorType]
 ) -> None:
@@ -152,6 +184,8 @@ def _draw_bars(
         text = mark.status if mark.value is None else rounded(mark.value)
         if mark.status == "unverified":
             text += " (unverified)"
+        if mark.disturbed:
+            text += " (disturbed)"
         at = (mark.high or 0, place)
         axes.annotate(text, at, (4, 0), textcoords="offset points", va="center", size=8)
         if mark.value is not None and not mark.current:
@@ -159,7 +193,7 @@ def _draw_bars(
     axes.set_yticks(marks.index, [_short(label, 48) for label in marks["label"]])
     axes.set(xlabel=panel.unit, ylabel="", ylim=(len(marks) - 0.5, -0.5))
     if (highest := marks["high"].max()) > 0:
-        room = 1.6 if (marks["status"] == "unverified").any() else 1.2
+        room = 1.6 if ((marks["status"] == "unverified") | marks["disturbed"]).any() else 1.2
         axes.set_xlim(min(0, marks["low"].min()), room * highest)
     axes.xaxis.set_major_locator(matplotlib.ticker.MaxNLocator(4))
     axes.grid(axis="y", visible=False)

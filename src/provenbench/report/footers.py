@@ -4,13 +4,16 @@ from collections.abc import Iterable
 
 from provenbench.analysis.points import grouped
 from provenbench.analysis.summary import Row
+from provenbench.model.disturbance import DISTURBED
 from provenbench.records.evidence import marked
+from provenbench.study.cases import with_short_hashes
 from provenbench.workloads.presentation import CAUTIONS
 
 WEAK = "Fewer than 6 processes: those intervals are weak."
 _OF_CLOCKS = {
     "lowered_clock": "the GPU's clock stayed lowered in",
     "device_clock": "device time is",
+    DISTURBED: "the time may be too long, since other work disturbed",
 }
 
 
@@ -50,7 +53,7 @@ def cautions(rows: Iterable[Row]) -> list[str]:
 
 
 def _which(rows: list[Row]) -> str:
-    cases = list(dict.fromkeys(row.case for row in rows if row.case))
+    cases = list(dict.fromkeys(with_short_hashes(row.case) for row in rows if row.case))
     more = f" and {len(cases) - 3} more" if len(cases) > 3 else ""
     return f" [{'; '.join(cases[:3])}{more}]" if cases else ""
 
@@ -59,6 +62,11 @@ def days(dates: Iterable[str | None]) -> str:
     """Format a span of dates: `2026-06-03`, or `2026-06-03 to 2026-06-05`."""
     known = sorted(date[:10] for date in dates if date)
     return " to ".join(dict.fromkeys((known[0], known[-1]))) if known else "no date"
+
+
+def status_of(row: Row) -> str:
+    """Return the status to show beside a figure."""
+    return f"{row.status}, {DISTURBED}" if row.is_disturbed else row.status
 
 
 def is_weak(row: Row) -> bool:

@@ -1,13 +1,16 @@
 """Rows arranged in panels, which the page shows whole and the figures cut into pages."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from provenbench.analysis.changes import steps_among
 from provenbench.analysis.summary import Row
-from provenbench.report.chart import Chart, Mark, Panel
+from provenbench.records.record import Revision
+from provenbench.report.chart import Chart, Mark, Panel, Trend
 from provenbench.report.footers import WEAK, cautions, claims, is_weak
 from provenbench.study.cases import COMPARATOR_AXIS
+from provenbench.study.revisions import UNCOMMITTED
 
 MOST_PANELS = 24
 MOST_PAGES = 4
@@ -21,6 +24,27 @@ class PanelRows(NamedTuple):
     unit: str
     series: dict[str, list[Row]]
     """By label: the one row of a bar, or the rows of a line."""
+    commits: Sequence[Revision] = ()
+    """In their order, if its lines run over them."""
+
+    def size_of(self, row: Row) -> float | None:
+        """Return a row's place along the lines' axis."""
+        if self.commits and row.revision:
+            return [revision.commit for revision in self.commits].index(row.revision.commit)
+        return float(row.axes[self.along]) if self.along else None
+
+    @property
+    def trend(self) -> Trend | None:
+        steps = [
+            (int(self.size_of(rows[index]) or 0), ratio)
+            for rows in (self.series.values() if self.commits else ())
+            for index, ratio in steps_among(rows)
+        ]
+        names = [
+            subject if commit.startswith(UNCOMMITTED) else f"{commit[:7]} {subject}"
+            for commit, subject, *_ in self.commits
+        ]
+        return Trend(names, steps) if names else None
 
 
 @dataclass(frozen=True)
@@ -74,16 +98,17 @@ class Layout:
         caption = " ".join(f"{sentence.removesuffix('.')}." for sentence in sentences)
         several = len({row.axes.get(COMPARATOR_AXIS) for row in rows}) > 1
 
-        def mark(label: str, row: Row, along: str | None) -> Mark:
+        def mark(label: str, row: Row, panel: PanelRows) -> Mark:
             hue = str(row.axes.get(COMPARATOR_AXIS)) if several else row.target
-            size = float(row.axes[along]) if along else None
             value, low, high = self.extent(row) or (None, None, None)
-            return Mark(label, hue, size, value, low, high, row.status, row.evidence == "current")
+            state = row.status, row.evidence == "current", row.is_disturbed
+            return Mark(label, hue, panel.size_of(row), value, low, high, *state)
 
         panels = [
-            Panel(title, along, unit, [mark(n, row, along) for n in series for row in series[n]])
-            for title, along, unit, series in self.panels
+            Panel(*p[:3], [mark(n, row, p) for n in p.series for row in p.series[n]], p.trend)
+            for p in self.panels
         ]
         across = min(self.across or (2 if len(panels) == 4 else 3), len(panels))
+        across = 1 if any(panel.trend for panel in panels) else across
         formats = list(self.formats)
         return Chart(self.name, formats, self.title, self.better, caption, footer, across, panels)

@@ -10,8 +10,9 @@ from provenbench.analysis.summary import Row, rows_of
 from provenbench.model.numerals import rounded
 from provenbench.records.evidence import marked
 from provenbench.records.record import FAILURES
-from provenbench.report.footers import WEAK, cautions, claims, is_weak
+from provenbench.report.footers import WEAK, cautions, claims, is_weak, status_of
 from provenbench.report.terminal import console, print_table, printable
+from provenbench.study.cases import with_short_hashes
 
 
 def print_summary(summary: pd.DataFrame, *, ids: bool = False) -> None:
@@ -48,10 +49,10 @@ def _print_group(rows: list[Row], *, dated: bool, ids: bool) -> None:
     numeric = ["median", "95% interval", "device time", "p95", "throughput", "N", *extras]
     lines = [
         [
-            row.case.replace(",", ", "),
+            with_short_hashes(row.case).replace(",", ", "),
             row.metric if several else "",
             row.target,
-            Text(row.status, style="red bold") if row.status in FAILURES else row.status,
+            Text(row.status, style="red bold") if row.status in FAILURES else status_of(row),
             *_numbers(row),
             *[_extra(row.extras.get(name)) for name in extras],
             (row.date or "")[:16] if dated else "",

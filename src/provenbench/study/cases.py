@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
@@ -36,10 +37,18 @@ class Case:
     def name(self) -> str:
         return case_name(self.stated)
 
+    def name_without(self, axis: str | None) -> str:
+        return case_name({name: value for name, value in self.stated.items() if name != axis})
+
 
 def case_name(axes: Mapping[str, object]) -> str:
     """Format axes as in the column `case`: `shape=square-512,precision=fp32`."""
     return ",".join(f"{axis}={as_text(value)}" for axis, value in axes.items())
+
+
+def with_short_hashes(text: str) -> str:
+    """Shorten the commits in a case's name, for display."""
+    return re.sub(r"\b([0-9a-f]{10})[0-9a-f]{30}\b", r"\1", text)
 
 
 def axes_in_name(case: str, axes: Mapping[str, Value]) -> tuple[dict[str, Value], str]:

@@ -9,5 +9,5 @@ TRAILING = (
     *("device", "driver", "date", "key", "id", "label"),
 )
 FIXED = frozenset((*LEADING, *TRAILING))
-YIELDING = ("device_ci_low", "device_ci_high", "peak_memory_bytes")
+YIELDING = ("device_ci_low", "device_ci_high", "peak_memory_bytes", "disturbed")
 """These come after the others. A study's own axis or column of the same name takes their place."""

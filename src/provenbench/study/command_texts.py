@@ -74,6 +74,8 @@ def _texts(entry: WorkloadEntry) -> Iterator[_Text]:
             (("check", "command"), w, (*_AT_RUN_TIME, "stdout")) for w in check.command or []
         )
     if build := entry.build:
-        yield from ((("build", "command"), w, ("study", "build", "source")) for w in build.command)
+        yield from (
+            (("build", "command"), w, ("study", "build", "source", "python")) for w in build.command
+        )
         yield ("build", "source"), build.source or "", ("study",)
         yield ("build", "ref"), build.ref or "", ()

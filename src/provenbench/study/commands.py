@@ -7,7 +7,9 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BeforeValidator, Field, WrapValidator, model_validator
 
 from provenbench.model import units
-from provenbench.study.document import Name, Section, Text, choice, mistake
+from provenbench.model.errors import suggest
+from provenbench.model.metrics import NAMED
+from provenbench.study.document import Name, OneOrMore, Section, Text, choice, mistake
 
 _QUOTED = re.compile(r"""\\.|"(?:\\.|[^"\\])*"|'[^']*'""", re.DOTALL)
 # In a value, an address, a type's arguments or an option such as `-d|`, an operator is text.
@@ -61,6 +63,8 @@ def matches_any_output(pattern: str) -> bool:
 class MetricRule(Section):
     """How to read a metric from a command's output. With no pattern, it is the wall time."""
 
+    measure: Annotated[str, choice(*NAMED)] | None = None
+    """What to measure instead. A metric with one of these names needs no such key."""
     pattern: Pattern | None = None
     unit: str = ""
     better: Annotated[str, choice("lower", "higher")] | None = None
@@ -69,6 +73,13 @@ class MetricRule(Section):
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
+        if self.measure:
+            named = NAMED[self.measure]
+            self.unit, self.better = self.unit or named.shown_in, self.better or "lower"
+            if self.pattern or self.better != "lower" or not units.factor(named.unit, self.unit):
+                why = f"takes no pattern, is in a unit like `{named.shown_in}`, and lower is better"
+                raise mistake(f"`{self.measure}` {why}")
+            return self
         pattern = re.compile(self.pattern or "")
         if not self.unit and (not self.pattern or "unit" in pattern.groupindex):
             self.unit = "ms"
@@ -84,11 +95,27 @@ class MetricRule(Section):
         return self
 
 
+def _spelled(name: str) -> str:
+    return re.sub("[ _]", "-", name.strip().lower())
+
+
 def _by_name(given: Any, validate: Any) -> Any:
+    if isinstance(given, str):
+        given = given.split(",")
+    if isinstance(given, list):
+        for name in given or [""]:
+            if _spelled(str(name)) not in (*NAMED, "time"):
+                raise mistake(f"no such metric `{name}`; {suggest(str(name), ['time', *NAMED])}")
+        given = dict.fromkeys(map(_spelled, given))
     if isinstance(given, dict) and all(isinstance(v, dict | None) for v in given.values()):
-        return validate(given)
+        return validate({name: _with_measure(name, rule or {}) for name, rule in given.items()})
     rule = MetricRule.model_validate(given)
-    return {"time" if units.is_time(rule.unit) else "value": rule}
+    return {rule.measure or ("time" if units.is_time(rule.unit) else "value"): rule}
+
+
+def _with_measure(name: str, rule: dict[str, Any]) -> dict[str, Any]:
+    is_named = _spelled(name) in NAMED and not rule.get("pattern")
+    return {"measure": _spelled(name)} | rule if is_named else rule
 
 
 Metrics = Annotated[dict[Name, MetricRule], WrapValidator(_by_name)]
@@ -134,13 +161,18 @@ Checks = Annotated[list[Check], WrapValidator(_checks)]
 class Build(Section):
     """A step that fills `{build}`, once for each value of the axes that it names."""
 
-    command: Words
+    command: Words = Field(default_factory=list)
+    """With none, `{build}` is a copy of the source."""
     source: Text | None = None
     ref: Text | None = None
     timeout: Annotated[float, Field(gt=0, le=1e7)] = 3600.0
+    python_path: OneOrMore[Text] = Field(default_factory=lambda: ["src", "."])
+    """The folders of `{build}` that a Python workload imports from, before any other."""
 
     @model_validator(mode="after")
     def _default_source(self) -> Self:
         if self.ref and not self.source:
             self.source = "."
+        if not self.command and not self.source:
+            raise mistake("needs a `command`, or a `source` or `ref` to copy")
         return self

@@ -5,7 +5,9 @@ from typing import Annotated, Any, Self, cast
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from provenbench.model.disturbance import TOLERATED
 from provenbench.model.job import ResolvedProtocol
+from provenbench.model.placeholders import names_in
 from provenbench.study.commands import Build, Checks, Metrics, Pattern, Sha256, Words
 from provenbench.study.document import Name, OneOrMore, Section, Text, choice, mistake
 from provenbench.workloads import SHIPPED, declaration_of
@@ -111,6 +113,8 @@ class Protocol(Section):
     timeout: Annotated[float, Field(gt=0, le=1e7)] = 300.0
     rehearse: bool = True
     cache: Annotated[str, choice("warm", "cold")] = "warm"
+    disturbance: Annotated[float, Field(ge=0, le=1)] = TOLERATED
+    """The share of its time that a process may lose to other work. 1 sets none aside."""
 
 
 def resolved_protocol(*layers: Protocol) -> ResolvedProtocol:
@@ -149,6 +153,12 @@ class WorkloadEntry(Section):
     files: OneOrMore[Text] = Field(default_factory=list)
     protocol: Protocol = Field(default_factory=Protocol)
 
+    @property
+    def commit_axis(self) -> str | None:
+        """The axis whose values are its build's git revisions."""
+        ref = (self.build and self.build.ref) or ""
+        return ref[1:-1] if list(names_in(ref)) == [ref[1:-1]] else None
+
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
         if (self.uses is None) == (self.command is None):
@@ -164,8 +174,12 @@ class WorkloadEntry(Section):
             takers = [name for name in SHIPPED if declaration_of(name).library_implementations]
             if self.uses not in takers:
                 raise mistake(f"only `{'` and `'.join(takers)}` take this key", "library")
-        if self.uses and self.build and "{build}" not in (self.library or ""):
-            raise mistake("only a `command`, or a `library` in `{build}`, can use a build", "build")
+        if self.uses in SHIPPED and self.build and "{build}" not in (self.library or ""):
+            raise mistake(
+                "a shipped workload can use a build only as a `library` in `{build}`", "build"
+            )
+        if self.command and self.build and "python_path" in self.build.model_fields_set:
+            raise mistake("only a Python workload takes this key", "build", "python_path")
         if self.command and self.data:
             raise mistake("only a Python workload takes this key; a command has `files`", "data")
         return self

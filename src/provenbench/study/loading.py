@@ -3,6 +3,7 @@
 import functools
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from provenbench.files.layout import CONFIG, Results
 from provenbench.files.shipped import ROOT
@@ -22,10 +23,18 @@ from provenbench.study.config import (
 from provenbench.study.document import Document
 from provenbench.study.layers import read_layers
 from provenbench.study.overrides import NO_OVERRIDES, Overrides
+from provenbench.study.ranges import with_ranges_listed
 from provenbench.study.slips import warn_of_slips
 from provenbench.study.sources import Source, find_source
 
 SHIPPED_DATA = {path.stem: path for path in ROOT.glob("datasets/*.yaml")}
+
+
+class AxisValue(NamedTuple):
+    """An axis and a value for it, as typed."""
+
+    axis: str
+    value: str
 
 
 @dataclass(frozen=True)
@@ -76,15 +85,20 @@ class Study:
         return [workload for workload in self.workloads.values() if target in workload.targets]
 
 
-def load_study(root: Path, overrides: Overrides = NO_OVERRIDES) -> Study:
-    """Read and check a study's config, and expand its cases."""
+def load_study(
+    root: Path, overrides: Overrides = NO_OVERRIDES, setting: AxisValue | None = None
+) -> Study:
+    """Read and check a study's config, and expand its cases.
+
+    With a `setting`, every workload that has its axis takes that value alone.
+    """
     root = root.resolve()
     document, plain = read_layers(root, overrides)
     config = document.validate(plain, Config)
     workloads: dict[str, StudyWorkload] = {}
     count = 0
     for name in config.workloads:
-        workloads[name] = _workload(root, config, name, document)
+        workloads[name] = _workload(root, config, name, document, setting)
         count += len(workloads[name].cases)
         if count > MOST_CASES:
             raise document.problem(["workloads"], f"past the limit of {MOST_CASES:,} cases")
@@ -98,7 +112,9 @@ def bare_study(root: Path, environment: str = "host") -> Study:
     return Study(root.resolve(), config, {}, Document(CONFIG))
 
 
-def _workload(root: Path, config: Config, name: str, document: Document) -> StudyWorkload:
+def _workload(
+    root: Path, config: Config, name: str, document: Document, setting: AxisValue | None
+) -> StudyWorkload:
     def complain(place: tuple[str | int, ...], why: str) -> Problem:
         return document.problem(("workloads", name, *place), why)
 
@@ -116,15 +132,22 @@ def _workload(root: Path, config: Config, name: str, document: Document) -> Stud
             raise complain(("files", index), f"no such file or folder `{file}` in the study")
         if (root / "results").is_relative_to((root / file).resolve()):
             raise complain(("files", index), f"`{file}` holds the results, which always change")
+    if setting:
+        entry = _with_value(entry, source, setting)
+    entry = with_ranges_listed(entry, root, complain)
     cases = expand(entry, source, complain)
     warn_of_slips(name, entry, source, document)
     protocol = resolved_protocol(config.protocol, entry.protocol)
     if entry.command and protocol["cache"] == "cold":
         raise complain(("protocol", "cache"), "a command's caches are its own; say `cache: warm`")
-    if entry.command or entry.library:
+    if entry.command or entry.library or entry.build:
         check_texts(entry, cases, root, complain)
     loaders = source.declaration.library_implementations
-    if entry.library and not any(case.axes[COMPARATOR_AXIS] in loaders for case in cases):
+    if (
+        entry.library
+        and not setting
+        and not any(case.axes[COMPARATOR_AXIS] in loaders for case in cases)
+    ):
         hint = f"add `{COMPARATOR_AXIS}: {'` or `'.join(loaders[:2])}`"
         raise complain(("library",), f"no case loads it; {hint}")
     for index, dataset in enumerate(entry.data):
@@ -140,6 +163,15 @@ def _workload(root: Path, config: Config, name: str, document: Document) -> Stud
         if not (root / path).is_file():
             raise complain(("axes",), f"`{path}` is neither a shipped name nor a file of the study")
     return workload
+
+
+def _with_value(entry: WorkloadEntry, source: Source, setting: AxisValue) -> WorkloadEntry:
+    axis, value = setting
+    if entry.cases and any(axis in case for case in entry.cases):
+        return entry.model_copy(update={"cases": [case | {axis: value} for case in entry.cases]})
+    if axis in entry.axes or axis in source.axes or axis == entry.commit_axis:
+        return entry.model_copy(update={"axes": entry.axes | {axis: [value]}})
+    return entry
 
 
 def _dataset(config: Config, name: str, document: Document) -> Dataset:

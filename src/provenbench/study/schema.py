@@ -6,7 +6,8 @@ from typing import Any
 from provenbench.study.config import Config
 
 _SCALAR = {"type": ["string", "number", "boolean"]}
-_METRIC = {"$ref": "#/$defs/MetricRule"}
+_NAME = {"type": "string"}
+_METRIC = {"anyOf": [{"$ref": "#/$defs/MetricRule"}, _NAME, {"type": "array", "items": _NAME}]}
 # The other forms of a key, beside its model's own.
 _SHORT_FORMS: dict[tuple[str, str], Any] = {
     ("Protocol", "processes"): {"type": "integer", "minimum": 1},

@@ -12,9 +12,11 @@ import yaml
 
 from provenbench.analysis.compare.side_by_side import Timed
 from provenbench.analysis.points import points_of
+from provenbench.analysis.summary import Row
 from provenbench.files.disk import scratch_folder, write_whole
 from provenbench.files.layout import CONFIG
 from provenbench.files.machine_lock import machine_lock
+from provenbench.model.disturbance import STAYED_DISTURBED
 from provenbench.model.placeholders import escaped
 from provenbench.programs.group import BACKGROUND_NOTES
 from provenbench.provenance.probe import probe_target, store_probe
@@ -84,11 +86,12 @@ class Commands:
             records = sorted(Store(study.results).all(), key=lambda r: int(r.axes["number"]))
         points = points_of(Entry(record, _TARGET, "current") for record in records)
         return [
-            Timed(name, point.row, _notes(point.row.details.get("background")))
+            Timed(name, point.row, _notes(point.row), {"wall": point.timings})
             for name, point in zip(names, points, strict=True)
         ]
 
 
-def _notes(background: object) -> list[str]:
+def _notes(row: Row) -> list[str]:
     """Keep what bears on the time. What a command depends on matters only to a study."""
-    return [note for fate, note in BACKGROUND_NOTES.items() if fate == background]
+    notes = [n for fate, n in BACKGROUND_NOTES.items() if fate == row.details.get("background")]
+    return [*notes, STAYED_DISTURBED] if row.is_disturbed else notes

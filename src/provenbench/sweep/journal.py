@@ -45,7 +45,8 @@ def resume(study: Study, facts: Facts, draft: Draft, label: str | None) -> None:
                 # Cases are interleaved only if they went through the same interruptions.
                 draft.session = digest([draft.session, line["session"]])[:16]
     most = study.workloads[draft.planned.workload].protocol["processes"]["max"]
-    del draft.processes[most - 1 :]  # the supervisor always adds one
+    while sum(not process.disturbed for process in draft.processes) >= most:
+        draft.processes.pop()  # the supervisor always adds one
 
 
 def discard(study: Study, planned: PlannedCase) -> None:

@@ -1,19 +1,21 @@
 """Measures a group of one workload's cases on one target, and stores each record as it is ready."""
 
+import contextlib
 import os
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from provenbench.environments.datasets import folder_of
-from provenbench.environments.runtimes.base import stopped_early
+from provenbench.environments.runtimes.base import Launch, stopped_early
 from provenbench.files.disk import write_whole
+from provenbench.model.disturbance import is_disturbed
 from provenbench.model.errors import MachineFault
 from provenbench.model.events import End, Event
-from provenbench.model.job import GroupJob, Job, PythonJob
+from provenbench.model.job import GroupJob, Job, PythonBuild, PythonCase, PythonJob
 from provenbench.model.measurement import Failure
 from provenbench.model.medians import medians_of
-from provenbench.model.placeholders import fill
+from provenbench.model.placeholders import fill, names_in
 from provenbench.programs.builds import Built
 from provenbench.programs.group import CommandGroup
 from provenbench.programs.launching import launch
@@ -24,10 +26,11 @@ from provenbench.provenance.observed import PathSorter
 from provenbench.provenance.probe import Facts
 from provenbench.provenance.scrubbing import scrubbed
 from provenbench.records.planned import PlannedCase
-from provenbench.records.record import Process
+from provenbench.records.record import Process, Record
 from provenbench.records.store import Store
+from provenbench.study.config import ThisMachine
 from provenbench.study.loading import Study, StudyWorkload
-from provenbench.sweep import journal
+from provenbench.sweep import journal, plan
 from provenbench.sweep.observing import ObservedUses
 from provenbench.sweep.progress import Progress
 from provenbench.sweep.recording import Draft
@@ -42,14 +45,21 @@ class GroupRun:
     _observed: ObservedUses
 
     def __init__(
-        self, study: Study, facts: Facts, group: list[PlannedCase], builds: list[Built | None]
+        self,
+        study: Study,
+        facts: Facts,
+        group: list[PlannedCase],
+        builds: list[Built | None],
+        session: str | None = None,
     ) -> None:
+        """Groups that are measured in pairs with each other share a `session`."""
         self._study, self._facts, self._group = study, facts, group
         self._target = study.config.targets[group[0].target]
         self._workload = study.workloads[group[0].workload]
-        session = secrets.token_hex(8)
+        session = session or secrets.token_hex(8)
         self._builds = builds
-        self._drafts = {index: Draft(planned, session) for index, planned in enumerate(group)}
+        self.drafts = {index: Draft(planned, session) for index, planned in enumerate(group)}
+        self._resumed_rounds = 0
         self._case = 0  # the one that began last
         self._sensors = Sensors(facts.device)
         self._places = {study.root: "{study}"} | {b.folder: "{build}" for b in builds if b}
@@ -60,31 +70,48 @@ class GroupRun:
 
     def run(self, label: str | None, progress: Progress | None) -> None:
         """Measure the cases and store their records. The caller holds the machine lock."""
+        job, axes = self.job(), plan.comparator_axes(self._workload)
+        blocks: dict[str, int] = {}
+        for case, draft in zip(job["cases"], self.drafts.values(), strict=True):
+            journal.resume(self._study, self._facts, draft, label)
+            case["medians"] = [medians_of(p.samples) for p in draft.processes if not p.disturbed]
+            case["block"] = blocks.setdefault(plan.block_of(draft.planned, axes), len(blocks))
+        rounds = (p.round or 0 for draft in self.drafts.values() for p in draft.processes)
+        self._resumed_rounds = max(rounds, default=0)
+        with self.launched(SUPERVISOR, job) as (_, events):
+            for event in events:
+                if event["event"] == "end":
+                    self._keep(event, label, progress)
+
+    def job(self) -> Job:
+        if self._command:
+            common = _group_job(self._study, self._facts, self._group[0])
+            return self._command.job(common, self._target.env)
+        return python_job(self._study, self._facts, self._group, self._builds)
+
+    @contextlib.contextmanager
+    def launched(self, module: str, job: Job) -> Iterator[tuple[Launch, Iterator[Event]]]:
+        """Start a supervisor, and give its events, each after it was added to its case's draft."""
         study, facts, first = self._study, self._facts, self._group[0]
         self._check_unchanged(first)
-        paths = paths_of(study, self._workload)
-        if self._command:
-            job: Job = self._command.job(_group_job(study, facts, first), self._target.env)
-            paths += self._command.paths
-        else:
-            job = python_job(study, facts, self._group, self._builds)
-        for case, draft in zip(job["cases"], self._drafts.values(), strict=True):
-            journal.resume(study, facts, draft, label)
-            case["medians"] = [medians_of(process.samples) for process in draft.processes]
-        with launch(SUPERVISOR, job, study, first.target, facts, paths) as (started, events):
+        paths = paths_of(study, self._workload) + (self._command.paths if self._command else [])
+        with launch(module, job, study, first.target, facts, paths) as (started, events):
             self._places[started.scratch] = "{scratch}"
             sorter = PathSorter(study.root, facts, started.scratch, started.readable)
             self._observed = ObservedUses(study.root, facts.software, sorter)
-            for event in events:
-                self._follow(event, label, progress)
-            if self._drafts:
-                raise stopped_early(started, f"measuring {first.workload} on {first.target}")
 
-    def _follow(self, event: Event, label: str | None, progress: Progress | None) -> None:
+            def followed() -> Iterator[Event]:
+                yield from map(self._follow, events)
+                if self.drafts:
+                    raise stopped_early(started, f"measuring {first.workload} on {first.target}")
+
+            yield started, followed()
+
+    def _follow(self, event: Event) -> Event:
         if event["event"] == "begin":
             self._case = event["case"]
             self._sensors.begin()
-        draft = self._drafts[self._case]
+        draft = self.drafts[self._case]
         if event["event"] == "backend":
             draft.backend = event["backend"]
         elif event["event"] == "device":
@@ -98,12 +125,19 @@ class GroupRun:
         elif event["event"] == "end":
             if not event["round"]:
                 self._add_observed(draft, failed=event["outcome"]["status"] != "ok")
-            self._add_process(draft, event, label)
-            if progress:
-                progress.advance(draft.planned.case.name, event["round"], last=event["last"])
-            if event["last"]:
-                outcome = event["outcome"]
-                self._store(self._case, None if outcome["status"] == "ok" else outcome, label)
+            self._add_process(draft, event)
+        return event
+
+    def _keep(self, end: End, label: str | None, progress: Progress | None) -> None:
+        """Put a process that has ended into its case's journal, or the case into its record."""
+        draft, outcome = self.drafts[end["case"]], end["outcome"]
+        if progress:
+            progress.advance(draft.planned.case.name, end["round"], last=end["last"])
+        if end["last"]:
+            self.store(end["case"], None if outcome["status"] == "ok" else outcome, label)
+        elif end["round"]:
+            uses = draft.uses | dict(self._outside_uses(end["case"]))
+            journal.append(self._study, draft, uses, label)
 
     def _add_observed(self, draft: Draft, *, failed: bool) -> None:
         seen = self._observed.of(self._case)
@@ -112,7 +146,7 @@ class GroupRun:
         for use, version in self._observed.first_versions(uses - draft.uses.keys()).items():
             draft.used(use, version)
 
-    def _add_process(self, draft: Draft, end: End, label: str | None) -> None:
+    def _add_process(self, draft: Draft, end: End) -> None:
         if end["outcome"]["status"] != "ok":
             return
         measurement = end["outcome"]["measurement"]
@@ -120,13 +154,12 @@ class GroupRun:
         process = Process.model_validate(measurement)
         process.gpu = None if draft.on_cpu else self._sensors.end()
         process.load, process.control_ms = round(os.getloadavg()[0], 2), end["control_ms"]
+        process.disturbed = is_disturbed(process.lost, self._workload.protocol["disturbance"])
         if not end["round"]:
             draft.warmup = process
             return
+        process.round = self._resumed_rounds + end["round"]
         draft.processes.append(process)
-        if not end["last"]:
-            uses = draft.uses | dict(self._outside_uses(end["case"]))
-            journal.append(self._study, draft, uses, label)
 
     def _outside_uses(self, case: int) -> list[tuple[str, str | None]]:
         """List the uses that the worker does not report: a build's, and the named files."""
@@ -136,8 +169,8 @@ class GroupRun:
             uses += self._command.uses(case, self._observed.of(case).outputs)
         return uses
 
-    def _store(self, case: int, failure: Failure | None, label: str | None) -> None:
-        draft = self._drafts.pop(case)
+    def store(self, case: int, failure: Failure | None, label: str | None) -> Record:
+        draft = self.drafts.pop(case)
         for use, version in [
             *self._outside_uses(case),
             *self._observed.last_versions(case).items(),
@@ -158,6 +191,7 @@ class GroupRun:
             write_whole(self._study.results.failure_log(record.id), record.log)
         Store(self._study.results).add(record)
         journal.discard(self._study, draft.planned)
+        return record
 
     def _check_unchanged(self, planned: PlannedCase, changed_use: str | None = None) -> None:
         """Raise MachineFault if the case's key no longer describes what ran."""
@@ -177,7 +211,17 @@ def _group_job(study: Study, facts: Facts, planned: PlannedCase) -> GroupJob:
         "protocol": study.workloads[planned.workload].protocol,
         "selector": whole_node.selector_of(study.config.targets[planned.target], facts.device),
         "device": selection.identity(facts.device),
+        "gpu": gpu_to_watch(study, facts, planned),
     }
+
+
+def gpu_to_watch(study: Study, facts: Facts, planned: PlannedCase) -> str | None:
+    """Return the address of the card on which others' work would disturb a case."""
+    workload, target = study.workloads[planned.workload], study.config.targets[planned.target]
+    entry = workload.entry
+    is_guess = entry.command and isinstance(target, ThisMachine) and not entry.confirm_device
+    is_watched = workload.protocol["disturbance"] < 1 and not is_guess
+    return facts.device["pci"] if facts.device and is_watched else None
 
 
 def python_job(
@@ -189,18 +233,7 @@ def python_job(
     return {
         **_group_job(study, facts, group[0]),
         "kind": "python",
-        "cases": [
-            {
-                "values": {
-                    a: v for a, v in planned.case.stated.items() if a in source.axes or source.open
-                },
-                "build_failure": built.failure if built else None,
-                "medians": [],
-                "tuned": planned.tuned,
-                "library": _library(study, workload, planned.case.stated, built),
-            }
-            for planned, built in zip(group, builds, strict=True)
-        ],
+        "cases": [_python_case(study, *pair) for pair in zip(group, builds, strict=True)],
         "source": source.locator,
         "home": str(Path.home()),
         "datasets": {name: str(folder_of(data)) for name, data in workload.datasets.items()},
@@ -208,6 +241,25 @@ def python_job(
         "observed": "file" in source.locator,
         "listing_candidates": False,
     }
+
+
+def _python_case(study: Study, planned: PlannedCase, built: Built | None) -> PythonCase:
+    workload, stated = study.workloads[planned.workload], planned.case.stated
+    source, build = workload.source, workload.entry.build
+    case: PythonCase = {
+        "values": {a: v for a, v in stated.items() if a in source.axes or source.open},
+        "build_failure": built.failure if built else None,
+        "medians": [],
+        "tuned": planned.tuned,
+        "library": _library(study, workload, stated, built),
+    }
+    if build and built and "file" in source.locator:
+        case["build"] = PythonBuild(
+            folder=str(built.folder),
+            python_path=[os.path.normpath(built.folder / name) for name in build.python_path],
+            axes=list(names_in(" ".join([*build.command, build.source or "", build.ref or ""]))),
+        )
+    return case
 
 
 def _library(

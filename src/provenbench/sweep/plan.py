@@ -16,6 +16,8 @@ from provenbench.sweep.request import Request
 
 GROUP_CASES = 48
 """The most cases that are interleaved. It bounds how long a job holds its machine."""
+MOST_COMPARATORS = 512
+"""Up to this many stay in one group all the same, or the end of a group would look like a step."""
 
 
 def check_request(study: Study, request: Request) -> None:
@@ -68,9 +70,21 @@ def due_among(
 
 
 def comparator_axes(workload: StudyWorkload) -> list[str]:
-    """Return the axes whose values get compared: implementations, commits and libraries."""
+    """Return the axes whose values get compared: implementations, commits and libraries.
+
+    In a user's own workload they also include every axis of names, such as `variant`.
+    """
     entry = workload.entry
-    return [COMPARATOR_AXIS, *names_in(f"{entry.library} {entry.build and entry.build.ref}")]
+    axes = [COMPARATOR_AXIS, *names_in(f"{entry.library} {entry.build and entry.build.ref}")]
+    if "module" not in workload.source.locator:
+        stated = (item for case in workload.cases for item in case.stated.items())
+        axes += [axis for axis, value in stated if isinstance(value, str | bool)]
+    return list(dict.fromkeys(axes))
+
+
+def block_of(planned: PlannedCase, axes: Sequence[str]) -> str:
+    """Return a key that is equal for cases that differ only in `axes`."""
+    return repr({a: v for a, v in planned.case.identity.items() if a not in axes})
 
 
 def in_groups(
@@ -79,12 +93,12 @@ def in_groups(
     """Split cases into groups. Those that differ only in `axes` stay together, and drift alike."""
     comparators: dict[str, list[PlannedCase]] = {}
     for planned in cases:
-        rest = {a: v for a, v in planned.case.identity.items() if a not in axes}
-        comparators.setdefault(repr(rest), []).append(planned)
+        comparators.setdefault(block_of(planned, axes), []).append(planned)
     groups: list[list[PlannedCase]] = []
     for together in comparators.values():
         if groups and len(groups[-1]) + len(together) <= GROUP_CASES:
             groups[-1] += together
         else:
-            groups += [together[i : i + GROUP_CASES] for i in range(0, len(together), GROUP_CASES)]
+            starts = range(0, len(together), MOST_COMPARATORS)
+            groups += [together[start : start + MOST_COMPARATORS] for start in starts]
     return groups

@@ -5,6 +5,7 @@ import statistics
 from dataclasses import dataclass, field
 
 from provenbench import __version__
+from provenbench.model.disturbance import DISTURBED, main_causes, share_of
 from provenbench.model.events import DeviceNamed
 from provenbench.model.measurement import (
     FLATTERING_GAIN,
@@ -13,12 +14,13 @@ from provenbench.model.measurement import (
     Failure,
     Status,
 )
+from provenbench.model.metrics import COUNTED, NAMED
 from provenbench.provenance.key import key_of
 from provenbench.provenance.probe import Facts, now
 from provenbench.records.planned import PlannedCase
 from provenbench.records.record import Metric, Process, Record
 from provenbench.study.commands import MetricRule
-from provenbench.study.config import Target, ThisMachine
+from provenbench.study.config import Processes, Target, ThisMachine
 from provenbench.study.loading import Study, StudyWorkload
 
 
@@ -26,6 +28,11 @@ def _metrics(workload: StudyWorkload, draft: "Draft") -> dict[str, Metric]:
     def method(rule: MetricRule) -> str:
         if not workload.entry.command:
             return draft.about.get("method", "synchronised wall time of a call")
+        if rule.measure == "instructions":
+            counter = draft.about.get("details", {}).get("counted_by")
+            return next((m for name, m in COUNTED.items() if name == counter), rule.measure)
+        if rule.measure:
+            return NAMED[rule.measure].method
         return "printed by the command" if rule.pattern else "wall time of the process"
 
     # A workload's timed parts are known only once it has run.
@@ -93,6 +100,10 @@ class Draft:
             self.about.pop("columns", None)
             if failure.get("transient"):
                 self.about["transient"] = True
+        is_paired = workload.protocol.get("paired")  # its time decides how many there are
+        set_aside = self._set_aside(
+            Processes().min if is_paired else workload.protocol["processes"]["min"]
+        )
         self._note_flattering_repeats()
         self._note_lowered_clock()
         device, driver = self._device_and_driver(
@@ -132,7 +143,23 @@ class Draft:
             processes=self.processes,
             log=(failure.get("log") or None) if failure else None,
             session=self.session,
+            set_aside=set_aside,
         )
+
+    def _set_aside(self, least: int) -> list[Process]:
+        """Take out the disturbed processes, but for the least disturbed if too few would stay."""
+        taken = self.processes
+        ranked = sorted(taken, key=lambda process: (process.disturbed, share_of(process.lost)))
+        kept = {id(p) for rank, p in enumerate(ranked) if rank < least or not p.disturbed}
+        self.processes = [process for process in taken if id(process) in kept]
+        if losses := [process.lost for process in self.processes if process.disturbed]:
+            share = f"{len(losses)} of {len(self.processes)} processes"
+            self.about.setdefault("details", {})[DISTURBED] = share
+            self.about.setdefault("notes", []).append(
+                f"{self.planned.case.name or 'it'} stayed disturbed in {share}, by "
+                f"{main_causes(losses)}, so its time may be too long"
+            )
+        return [process for process in taken if id(process) not in kept]
 
     def _note_flattering_repeats(self) -> None:
         """Say so where most processes found new inputs slower. One alone may have met noise."""

@@ -101,6 +101,7 @@ class CandidateRunner:
         builder = Builder(study, name, workload, self.facts)
         job = python_job(study, self.facts, group, [builder.built(s.case.stated) for s in group])
         job["protocol"] = {**job["protocol"], "processes": {"min": processes, "max": processes}}
+        job["protocol"]["disturbance"], job["gpu"] = 1, None  # the finalists are interleaved
         job["observed"] = False  # nothing is stored
         if timeout_s is None:
             job["listing_candidates"] = True

@@ -3,8 +3,8 @@
 It imports only the standard library, numpy, threadpoolctl and a back end's own library.
 """
 
-METHOD = 3
+METHOD = 4
 """Part of every key. Raise it when a change to the gate or the clock could change a result."""
 
-METHOD_DIGEST = "194216232c60390f"
+METHOD_DIGEST = "6fc7ead977667f2d"
 """Their code when that was last decided. tests/worker/test_method.py fails once it differs."""

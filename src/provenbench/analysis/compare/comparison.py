@@ -5,8 +5,10 @@ import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from provenbench.analysis.compare.advice import what_would_settle
 from provenbench.analysis.compare.mismatches import mismatch
 from provenbench.analysis.compare.pairing import paired
+from provenbench.analysis.compare.process_pairs import Estimate, estimate
 from provenbench.analysis.compare.ratios import (
     THRESHOLD,
     ClockName,
@@ -34,12 +36,15 @@ class Comparison:
     either: Point
     case: str
     reason: str | None = None
-    """Why it has no ratio, or no interval."""
+    """Why it has no ratio, or what would settle it."""
     outcome: Ratio = field(default_factory=Ratio)
     geometric_mean: float | None = None
     clock: ClockName = "wall"
     in_doubt: bool = False
     """Whether a side has several results for the case, or one that is still to be measured."""
+    of_pairs: Estimate | None = None
+    """What decided, if the two sides' processes ran next to each other."""
+    names: tuple[str, str] = "A", "B"
 
     @property
     def mean_group(self) -> tuple[object, ...]:
@@ -51,22 +56,15 @@ class Comparison:
 
     @property
     def notes(self) -> list[str]:
-        return list(_notes(self.a, self.b, self.clock)) if self.a and self.b else []
+        notes = list(_notes(self.a, self.b, self.clock)) if self.a and self.b else []
+        if self.of_pairs and self.of_pairs.with_disturbed:
+            notes.append("disturbed pairs count too, so the interval is wider")
+        return notes
 
     @property
     def differs(self) -> dict[str, list[object]]:
         """The provenance fields that differ, each with its value in A and in B."""
-        if not (self.a and self.b):
-            return {}
-        a, b = provenance_of(self.a.record), provenance_of(self.b.record)
-        # Beside an import, a fact that one side lacks is unknown, and no difference.
-        is_mixed = self.a.record.is_imported != self.b.record.is_imported
-        return {
-            name: [a.get(name), b.get(name)]
-            for name in a | b
-            if a.get(name) != b.get(name)
-            and ((name in a and name in b) or not (is_mixed or name.startswith(_OF_THE_MACHINE)))
-        }
+        return differing(self.a.record, self.b.record) if self.a and self.b else {}
 
     def for_json(self) -> dict[str, object]:
         row, (ratio, low, high, verdict) = self.either.row, self.outcome
@@ -75,6 +73,8 @@ class Comparison:
         cells |= {"geometric_mean": self.geometric_mean, "verdict": verdict, "reason": self.reason}
         cells |= {"notes": self.notes, "differs": self.differs, "unit": row.unit}
         cells |= {"better": row.better, "clock": self.clock}
+        cells |= {"pairs": self.of_pairs and self.of_pairs.pairs}
+        cells |= {"name_a": self.names[0], "name_b": self.names[1]}
         for letter, point in (("a", self.a), ("b", self.b)):
             for name in ("target", "median", "evidence", "status", "date", "id"):
                 cells[f"{name}_{letter}"] = point and getattr(point.row, name)
@@ -87,8 +87,12 @@ def compare(
     threshold: float = THRESHOLD,
     same_work: bool = False,
     clock: ClockName = "wall",
+    candidates: int = 1,
 ) -> list[Comparison]:
-    """Compare B with A. `same_work` says that differing commands or references do equal work."""
+    """Compare B with A. `same_work` says that differing commands or references do equal work.
+
+    B is one of so many `candidates`, which share the risk of a false alarm.
+    """
     if a.axis != b.axis:
         raise Problem("a value of an axis can be compared only with another value of that axis")
     found, valid = [], []
@@ -100,6 +104,7 @@ def compare(
         if clock == "device" and either.repeats_others:  # totals and parts have no device time
             continue
         item = Comparison(one, other, either, case, doubt, clock=clock, in_doubt=bool(doubt))
+        item.names = a.name, b.name
         found.append(item)
         if not doubt:
             _explain_absence(item, a, b)
@@ -107,7 +112,7 @@ def compare(
             item.reason = mismatch(one, other, a.axis, same_work=same_work)
             if not item.reason:
                 valid.append((item, one, other))
-    _judge(valid, threshold)
+    _judge(valid, threshold, candidates * len(valid))
     # Work on a GPU's host says nothing about that target, but may be what an axis compares.
     counted = (
         item
@@ -123,10 +128,10 @@ def compare(
     return found
 
 
-def _judge(valid: list[tuple[Comparison, Point, Point]], threshold: float) -> None:
+def _judge(valid: list[tuple[Comparison, Point, Point]], threshold: float, cases: int) -> None:
     positive = []
     for item, one, other in valid:
-        pair = pair_of(one, other, len(valid))
+        pair = pair_of(one, other, cases)
         if one.row.id == other.row.id:
             item.outcome = Ratio(1.0, 1.0, 1.0, "same")
         elif min(*pair.a, *pair.b) > 0:
@@ -137,10 +142,11 @@ def _judge(valid: list[tuple[Comparison, Point, Point]], threshold: float) -> No
             if item.outcome.verdict == "incomparable":
                 item.reason += ", which needs two processes and a `better` direction"
     ratios = judge_ratios([pair for _, pair in positive], threshold)
-    for (item, _), ratio in zip(positive, ratios, strict=True):
+    for (item, pair), ratio in zip(positive, ratios, strict=True):
         item.outcome = ratio
-        if ratio.ci_low is None:
-            item.reason = "one process gives no interval"
+        item.of_pairs = estimate(pair.processes, cases) if pair.processes else None
+        if ratio.verdict == "inconclusive":
+            item.reason = what_would_settle(pair, item.of_pairs, ratio, threshold)
 
 
 def objections(found: Sequence[Comparison], *, strict: bool = False) -> list[str]:
@@ -190,6 +196,19 @@ def _explain_absence(item: Comparison, a: Selection, b: Selection) -> None:
             return
 
 
+def differing(one: Record, other: Record) -> dict[str, list[object]]:
+    """Return the provenance fields that differ, each with its two values."""
+    a, b = provenance_of(one), provenance_of(other)
+    # Beside an import, a fact that one side lacks is unknown, and no difference.
+    is_mixed = one.is_imported != other.is_imported
+    return {
+        name: [a.get(name), b.get(name)]
+        for name in a | b
+        if a.get(name) != b.get(name)
+        and ((name in a and name in b) or not (is_mixed or name.startswith(_OF_THE_MACHINE)))
+    }
+
+
 def provenance_of(record: Record) -> dict[str, object]:
     """Return the facts that a comparison lists where they differ."""
     facts = {"device": record.device, "driver": record.driver}
@@ -223,6 +242,8 @@ def _notes(one: Point, other: Point, clock: ClockName) -> Iterator[str]:
     for letter, point in (("A", one), ("B", other)):
         if point.row.status == "unverified":
             yield f"{letter} is unverified"
+        if point.row.is_disturbed:
+            yield f"{letter} stayed disturbed by other work"
         if "lowered_clock" in point.row.details:
             yield f"{letter} ran under a lowered GPU clock"
         if clock == "device" and (state := point.row.details.get("device_clock")):

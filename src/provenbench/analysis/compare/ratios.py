@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from provenbench.analysis.compare.process_pairs import Estimate, Pairs, estimate, pairs_of, width
 from provenbench.analysis.points import Point
+from provenbench.model.metrics import COUNTED
 
 THRESHOLD = 0.05
 DRIFT_SDS = 1.0, 2.0
@@ -33,6 +35,10 @@ class Pair(NamedTuple):
     """The logarithm of how far a control moved between the two; None if they were interleaved."""
     cases: int = 1
     """How many pairs share the 5% risk of a false alarm (Bonferroni)."""
+    processes: Pairs | None = None
+    """Their processes two by two, if those ran next to each other. Then these decide."""
+    disturbed: bool = False
+    """Whether a side's figure stayed disturbed. Only `processes` can decide then."""
 
 
 class Ratio(NamedTuple):
@@ -47,16 +53,52 @@ class Ratio(NamedTuple):
 def pair_of(a: Point, b: Point, cases: int) -> Pair:
     """Pair two results. An imported one may have a median and no samples."""
     drift: float | None = 0.0
+    processes = None
     if a.record.session and a.record.session == b.record.session:
         drift = None
+        if each := pairs_of(a.timings, b.timings):
+            processes = Pairs(each, a.record.is_paired, a.metric.method in COUNTED.values())
     elif a.control_ms and b.control_ms and _cpu(a) == _cpu(b):
         drift = abs(math.log(b.control_ms / a.control_ms))
-    return Pair(
-        a.row.medians or [a.median], b.row.medians or [b.median], a.row.better, drift, cases
-    )
+    medians = a.row.medians or [a.median], b.row.medians or [b.median]
+    disturbed = a.row.is_disturbed or b.row.is_disturbed
+    return Pair(*medians, a.row.better, drift, cases, processes, disturbed)
 
 
 def judge_ratios(pairs: Sequence[Pair], threshold: float = THRESHOLD) -> list[Ratio]:
+    """Judge each pair by its processes' ratios, or else by its two sets of medians."""
+    unpaired = iter(_judge_unpaired([pair for pair in pairs if not pair.processes], threshold))
+    return [
+        judge_estimate(estimate(pair.processes, pair.cases), pair.better, threshold)
+        if pair.processes
+        else _unless_disturbed(next(unpaired), pair)
+        for pair in pairs
+    ]
+
+
+def judge_estimate(found: Estimate, better: str | None, threshold: float) -> Ratio:
+    (low, high), matters = found.alarm, math.log1p(threshold)
+    verdict: Verdict = "inconclusive"
+    if better and (low > 0 or high < 0) and abs(found.ratio) > matters:
+        verdict = "better" if (found.ratio < 0) == (better == "lower") else "worse"
+    elif max(map(abs, found.plain)) <= matters:
+        verdict, (low, high) = "same", found.plain
+    if width((low, high)) > 200:
+        return Ratio(math.exp(found.ratio), verdict=verdict)
+    return Ratio(math.exp(found.ratio), math.exp(low), math.exp(high), verdict)
+
+
+def is_sure(found: Estimate, threshold: float) -> bool:
+    """Tell whether the whole interval is on one side of the threshold, so measuring can stop."""
+    (low, high), matters = found.alarm, math.log1p(threshold)
+    return low > matters or high < -matters or max(map(abs, found.plain)) <= matters
+
+
+def _unless_disturbed(ratio: Ratio, pair: Pair) -> Ratio:
+    return Ratio(ratio.ratio, verdict="inconclusive") if pair.disturbed else ratio
+
+
+def _judge_unpaired(pairs: Sequence[Pair], threshold: float) -> list[Ratio]:
     """Judge each pair by Welch's interval on the logarithms, widened for drift."""
     if not pairs:
         return []
@@ -100,6 +142,8 @@ def judge_difference(pair: Pair, threshold: float = THRESHOLD) -> Ratio:
     ratio = middle_b / middle_a if middle_a > 0 and middle_b >= 0 else None
     if len({*pair.a, *pair.b}) == 1:
         return Ratio(ratio, verdict="same")
+    if pair.disturbed:
+        return Ratio(ratio, verdict="inconclusive")
     if min(a.size, b.size) < 2 or not pair.better:
         return Ratio()
     variance, count = np.array([a.var(ddof=1), b.var(ddof=1)]), np.array([a.size, b.size], float)

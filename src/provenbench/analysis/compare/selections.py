@@ -82,7 +82,8 @@ def selection_of(word: str, evidence: Evidence) -> Selection:
 
 
 def _kept(evidence: Evidence, target: str) -> list[Entry]:
-    return [e for e in evidence.entries if e.target == target and e.evidence != "excluded"]
+    own = (entry for entry in evidence.entries if entry.target == target)
+    return [e for e in own if e.evidence != "excluded" and not e.record.is_paired]
 
 
 def _as_of(target: str, when: str, entries: list[Entry]) -> list[Entry]:
@@ -126,7 +127,11 @@ def _with_value(today: Selection, axis: str, value: str) -> Selection:
         axes = dict.fromkeys(name for line in lines for name in line.axes)
         raise Problem(f"no such axis `{axis}`; {suggest(axis, axes)}")
     meant = [v for v in values if v == value] or [v for v in values if v.lower() == value.lower()]
+    if not meant and re.fullmatch("[0-9a-f]{7,}", value):
+        meant = [v for v in values if len(v) == 40 and v.startswith(value)]
     if not meant:
-        raise Problem(f"`{axis}` has no value `{value}`; {suggest(value, values)}")
+        raise Problem(
+            f"`{axis}` has no value `{value}`, unless you add `--measure`; {suggest(value, values)}"
+        )
     entries = [e for e in today.entries if text(e) == meant[0]]
     return Selection(today.name, entries, [g for g in today.gaps if text(g) == meant[0]], axis)

@@ -1,8 +1,9 @@
 """Compares functions or commands that do one job and were timed together."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
+from provenbench.analysis.compare.process_pairs import Pairs, Timing, pairs_of
 from provenbench.analysis.compare.ratios import ClockName, Pair, Ratio, judge_ratios
 from provenbench.analysis.summary import Row
 from provenbench.model.measurement import NOT_HELD
@@ -15,6 +16,8 @@ class Timed:
     name: str
     row: Row
     notes: Sequence[str] = ()
+    rounds: Mapping[ClockName, Mapping[int, Timing]] = field(default_factory=dict)
+    """Its timing in each round, by each clock."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,9 @@ def side_by_side(results: Sequence[Timed], clock: ClockName | None = None) -> Si
             return Ratio()
         if a is b:
             return Ratio(1.0, 1.0, 1.0, "same")
-        return judge_ratios([Pair(medians(a), medians(b), cases=len(passed) - 1)])[0]
+        each = pairs_of(a.rounds.get(clock, {}), b.rounds.get(clock, {}))
+        pair = Pair(medians(a), medians(b), cases=len(passed) - 1)
+        return judge_ratios([pair._replace(processes=Pairs(each) if each else None)])[0]
 
     fastest = sorted(filter(medians, passed), key=lambda result: time_of(result.row, clock) or 0)
     ratios = [None if r.row.median is None else ratio(passed[0], r) for r in results]

@@ -1,6 +1,6 @@
 """Finds what is suspicious in the results. A finding claims no cause that was not measured."""
 
-from provenbench.analysis.diagnoses import axes, limits, machine, samples, targets
+from provenbench.analysis.diagnoses import axes, commits, limits, machine, samples, targets
 from provenbench.analysis.diagnoses.finding import Finding
 from provenbench.analysis.points import Point, grouped, latest_entries, points_of
 from provenbench.records.evidence import Evidence
@@ -16,7 +16,7 @@ _ACROSS_ROWS = (
 # Each gets the results of one workload on one target.
 _WITHIN_ROWS = (
     *(machine.swapped_directions, samples.outliers, samples.drifts, machine.throttling),
-    *(machine.dispatch, samples.noise),
+    *(machine.dispatch, samples.noise, commits.steps),
 )
 # Each gets all the results of one target.
 _OF_TARGETS = (machine.load, machine.governor)
@@ -34,7 +34,7 @@ def findings_of(evidence: Evidence) -> list[Finding]:
         targets = grouped(pool, lambda p: p.row.target).values()
         for diagnoses, groups in ((_WITHIN_ROWS, workloads), (_OF_TARGETS, targets)):
             found += [f for diagnose in diagnoses for group in groups for f in diagnose(group)]
-    kept = (entry for entry in evidence.entries if entry.evidence != "excluded")
+    kept = (e for e in evidence.entries if e.evidence != "excluded" and not e.record.is_paired)
     return [*samples.odd_repeats(_with_medians(points_of(kept)), points), *found]
 
 

@@ -7,6 +7,7 @@ from provenbench.analysis.ceilings import ceiling_of
 from provenbench.analysis.diagnoses.finding import Finding, and_others, listed, where, with_unit
 from provenbench.analysis.points import Point
 from provenbench.model import units
+from provenbench.model.disturbance import main_causes
 
 DISPATCH_RATIO = 3
 
@@ -65,7 +66,18 @@ def load(points: Sequence[Point]) -> Iterator[Finding]:
         cpus = point.record.provenance.get("machine", {}).get("cpu", {}).get("logical_cpus", 0)
         return statistics.median(seen or [0]), cpus
 
-    # The workload itself may fill every CPU.
+    if disturbed := [point for point in points if point.row.is_disturbed]:
+        losses = [p.lost for point in disturbed for p in point.record.processes if p.disturbed]
+        yield Finding(
+            "busy",
+            disturbed,
+            f"{where(disturbed[0])} stayed disturbed, by {main_causes(losses) or 'other work'}, so "
+            f"its time may be too long.{and_others(len(disturbed))}",
+            "Stop the other work, and repeat them with `run --force`. On a busy machine, "
+            "use `compare --measure`.",
+        )
+    # Older records have only the load average, and the workload itself may fill every CPU.
+    points = [point for point in points if point.record.set_aside is None]
     if busy := [p for p in points if loads(p)[0] > loads(p)[1] + max(2, loads(p)[1] / 4)]:
         average, cpus = max(map(loads, busy))
         yield Finding(

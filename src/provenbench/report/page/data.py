@@ -11,8 +11,8 @@ from provenbench.analysis.points import Point, grouped
 from provenbench.analysis.summary import Row
 from provenbench.records.record import age_order
 from provenbench.report.contents import Contents
-from provenbench.report.footers import claims
-from provenbench.report.layouts import Layout
+from provenbench.report.footers import cautions, claims
+from provenbench.report.layouts import Layout, PanelRows
 from provenbench.study.cases import case_name
 
 _Index = Callable[[Row], int]
@@ -78,16 +78,22 @@ def _cells(row: Row) -> list[object]:
 
 
 def _chart(layout: Layout, at: _Index) -> dict[str, object]:
-    def marks(rows: list[Row], along: str | None) -> list[object]:
-        return [[at(row), row.axes.get(along or ""), *(layout.extent(row) or [])] for row in rows]
+    def marks(rows: list[Row], panel: PanelRows) -> list[object]:
+        return [[at(row), panel.size_of(row), *(layout.extent(row) or [])] for row in rows]
 
     # Lists, since a script's objects put names that are numbers first.
     panels = [
-        [title, [[label, marks(rows, along)] for label, rows in series.items()], along, unit]
-        for title, along, unit, series in layout.panels
+        [
+            panel.title,
+            [[label, marks(rows, panel)] for label, rows in panel.series.items()],
+            f"{panel.along}, in order" if panel.commits else panel.along,
+            panel.unit,
+        ]
+        for panel in layout.panels
     ]
+    disturbed = (row for row in layout.rows if row.is_disturbed)
     about = {"title": layout.title, "unit": layout.unit, "better": layout.better}
-    return {**about, "panels": panels, "claims": claims(layout.rows)}
+    return {**about, "panels": panels, "claims": claims(layout.rows) + cautions(disturbed)}
 
 
 def _ranking(ranking: Ranking, at: _Index) -> dict[str, object]:

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from provenbench.files.digests import digest
 from provenbench.model.job import PythonJob
-from provenbench.worker.backends import Backend, cuda_driver, nvml, require_room
+from provenbench.worker import nvml
+from provenbench.worker.backends import Backend, cuda_driver, require_room
 from provenbench.worker.backends.cuda_clock import CudaClock
 from provenbench.worker.backends.cuda_driver import attribute, driver, driver_call, made
 from provenbench.worker.backends.kernels import GROUP, Kernels, portable_source

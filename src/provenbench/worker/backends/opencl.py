@@ -21,7 +21,8 @@ from provenbench.model.facts import GpuSettings
 from provenbench.model.job import PythonJob
 from provenbench.model.measurement import Description, KernelBuild, KernelLaunch
 from provenbench.model.workload import Skip, Wrong
-from provenbench.worker.backends import Backend, DeviceChanged, cuda_driver, nvml, require_room
+from provenbench.worker import nvml
+from provenbench.worker.backends import Backend, DeviceChanged, cuda_driver, require_room
 from provenbench.worker.backends.kernels import GROUP, Kernels, portable_source
 from provenbench.worker.backends.opencl_clock import OpenclClock, OtherQueues, built_quietly
 from provenbench.worker.backends.sources import Sources

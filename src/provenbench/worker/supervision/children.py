@@ -11,12 +11,20 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
 
+from provenbench.model.disturbance import Lost
 from provenbench.model.measurement import Background, Failure, FailureStatus
 from provenbench.worker.observation.observer import peak_of
+from provenbench.worker.timing.scheduling import (
+    Losses,
+    Snapshot,
+    children_cpu_s,
+    cpus_of,
+    threads_of,
+)
 
 _PR_SET_CHILD_SUBREAPER = 36
 LOG_BYTES = 16_000
@@ -134,6 +142,9 @@ class Finished:
     """A status, and the end of a sentence about the program."""
     transient: bool = False
     """Whether the error is the machine's, and may pass."""
+    cpu_ms: float = 0.0
+    """The user and system time of all its processes."""
+    lost: Lost = field(default_factory=dict)
 
     @property
     def log(self) -> str:
@@ -156,6 +167,7 @@ def run(
 
     If what it left ends by itself within `linger_s`, the time lasts until then.
     """
+    before, cpu_s, losses = Snapshot.now(), children_cpu_s(), Losses()
     began = time.perf_counter_ns()
     try:
         child = start(words, stderr=subprocess.PIPE, cwd=folder, **options)
@@ -167,6 +179,7 @@ def run(
     ended = time.perf_counter_ns()
     if not in_time:
         os.kill(child.pid, signal.SIGKILL)
+    seen, cpus = threads_of(child.pid), cpus_of(child.pid)
     _, code, usage = os.wait4(child.pid, 0)
     status = child.returncode = os.waitstatus_to_exitcode(code)
     # The kernel counts the memory that a child shared with this process before it became a program.
@@ -178,6 +191,8 @@ def run(
             done.background, ended = "waited for", time.perf_counter_ns()
     end_all()
     done.stdout_bytes, done.wall_ms = tails[0].content(), (ended - began) / 1e6
+    losses.add(before, seen, cpus)
+    done.lost, done.cpu_ms = losses.lost, (children_cpu_s() - cpu_s) * 1e3
     done.stdout, done.stderr = done.stdout_bytes.decode(errors="replace"), tails[1].text()
     done.truncated = any(tail.truncated for tail in tails)
     if not in_time:

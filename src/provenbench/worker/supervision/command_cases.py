@@ -4,6 +4,7 @@ The caller reads the metrics and checks the files, since it has the libraries fo
 waits for each answer, so that no checking disturbs the next process.
 """
 
+import functools
 import itertools
 import json
 import os
@@ -20,11 +21,11 @@ from provenbench.model.axes import Value
 from provenbench.model.errors import MachineFault
 from provenbench.model.events import CommandRun, emit
 from provenbench.model.facts import Device, Discovery
-from provenbench.model.job import CommandJob
-from provenbench.model.measurement import Failure, Outcome
+from provenbench.model.job import CommandJob, Purpose
+from provenbench.model.measurement import Failure, Measurement, Outcome
 from provenbench.worker.discovery import selection
 from provenbench.worker.observation.observer import Observer
-from provenbench.worker.supervision import children
+from provenbench.worker.supervision import children, counting
 from provenbench.worker.supervision.observing import run_observed
 
 LINGER_S = 5
@@ -38,31 +39,54 @@ class Runner:
         self._job = job
         self._numbers = itertools.count()
         self._leaving_servers: set[tuple[int, tuple[str, ...]]] = set()
+        self._counter = counting.best_counter() if "instructions" in job["runs"] else None
         _set_locale(job["locale"])
+
+    def is_on_device(self, index: int) -> bool:
+        return True  # the caller names a card only if the command is meant to use it
 
     def one_round(self, order: Sequence[int], warm_up: bool) -> Iterator[tuple[int, Outcome]]:
         """Run each case once, and yield its index and outcome."""
-        job, (devices, of_device) = self._job, self._device_now()
-        scratch = Path(job["file"]).parent
+        devices, of_device = self._device_now()
         for index in order:
             emit({"event": "begin", "case": index})
-            case, folder = job["cases"][index], scratch / f"process-{next(self._numbers)}"
-            folder.mkdir()
-            if job["cwd"]:
-                (folder / "scratch").symlink_to(job["cwd"])
-            else:
-                (folder / "scratch").mkdir()
-            values = case["values"] | of_device | {"stdout": str(folder / "stdout")}
-            observer = Observer([scratch, Path(job["study"], "results")]) if warm_up else None
-            result = case["build_failure"] or self._run(index, values, folder, observer)
-            if observer:
-                emit(observer.event())
-            emit({"event": "ran", "folder": str(folder), "devices": devices, "result": result})
-            while not (folder / "answer").exists():
-                time.sleep(0.0002)
-            answer: Outcome = json.loads((folder / "answer").read_text())
-            shutil.rmtree(folder, ignore_errors=True)
-            yield index, answer
+            first, *others = self._job["runs"]
+            checked = functools.partial(self._checked_run, index, devices, of_device)
+            outcome = checked(first, observed=warm_up)
+            for purpose in others:
+                if outcome["status"] == "ok":
+                    outcome = _merged(outcome["measurement"], checked(purpose, observed=False))
+            yield index, outcome
+
+    def _checked_run(
+        self,
+        index: int,
+        devices: list[Device],
+        of_device: dict[str, Value],
+        purpose: Purpose,
+        *,
+        observed: bool,
+    ) -> Outcome:
+        """Run a case in a new folder, and return what the caller makes of it."""
+        job, scratch = self._job, Path(self._job["file"]).parent
+        case, folder = job["cases"][index], scratch / f"process-{next(self._numbers)}"
+        folder.mkdir()
+        if job["cwd"]:
+            (folder / "scratch").symlink_to(job["cwd"])
+        else:
+            (folder / "scratch").mkdir()
+        values = case["values"] | of_device | {"stdout": str(folder / "stdout")}
+        is_watched = observed or purpose == "memory"  # only the observer sees a small peak
+        observer = Observer([scratch, Path(job["study"], "results")]) if is_watched else None
+        result = case["build_failure"] or self._run(index, purpose, values, folder, observer)
+        if observer and observed:
+            emit(observer.event())
+        emit({"event": "ran", "folder": str(folder), "devices": devices, "result": result})
+        while not (folder / "answer").exists():
+            time.sleep(0.0002)
+        answer: Outcome = json.loads((folder / "answer").read_text())
+        shutil.rmtree(folder, ignore_errors=True)
+        return answer
 
     def _device_now(self) -> tuple[list[Device], dict[str, Value]]:
         """Return all devices, and the placeholders of the target's. Their order is not stable."""
@@ -77,7 +101,12 @@ class Runner:
         return devices, {n: str(facts[n]) for n in placeholders.DEVICE if facts.get(n) is not None}
 
     def _run(
-        self, case: int, values: dict[str, Value], folder: Path, observer: Observer | None
+        self,
+        case: int,
+        purpose: Purpose,
+        values: dict[str, Value],
+        folder: Path,
+        observer: Observer | None,
     ) -> CommandRun | Failure:
         """Run one process's steps: `prepare`, the command, and the checks' commands."""
         job, scratch = self._job, folder / "scratch"
@@ -85,9 +114,15 @@ class Runner:
             reason = f"it needs `{{{lacking[0]}}}`, and this target has no device that gives one"
             return {"status": "skipped", "reason": reason}
 
-        def run(words: Sequence[str], stdin: Path = Path(os.devnull)) -> children.Finished:
+        if purpose == "instructions" and not self._counter:
+            reason = "this kernel gives no hardware counters, and `valgrind` is not installed"
+            return {"status": "skipped", "reason": reason, "transient": True}
+
+        def run(
+            words: Sequence[str], stdin: Path = Path(os.devnull), wrapper: Sequence[str] = ()
+        ) -> children.Finished:
             step = case, tuple(words)
-            filled = program_words(words, values, job["cwd"] or job["study"])
+            filled = [*wrapper, *program_words(words, values, job["cwd"] or job["study"])]
             timeout_s = job["protocol"]["timeout"]
             # The warm-up shows whether what a step leaves running ever ends.
             linger_s = min(LINGER_S, timeout_s) if observer else timeout_s
@@ -113,7 +148,11 @@ class Runner:
                 return {"status": "crashed", "reason": f"`stdin`: no readable file `{name}`"}
         files = [scratch / placeholders.fill(name, values) for name in job["checked_files"]]
         before = {path: past_change_ns(path) for path in files if path.exists()}
-        done = run(job["command"], stdin)
+        command, count = functools.partial(run, job["command"], stdin), None
+        if purpose == "instructions" and self._counter:
+            done, count = counting.counted(self._counter, command, folder / "counts")
+        else:
+            done = command()
         if failure := done.failure("the command"):
             return failure
         for path, changed_ns in before.items():
@@ -128,14 +167,27 @@ class Runner:
                 return {**failure, "status": status, "log": f"{done.log}\n{failure['log']}"}
         ran = CommandRun(
             status="ok",
+            purpose=purpose,
             wall_ms=done.wall_ms,
+            cpu_ms=done.cpu_ms,
+            lost=done.lost,
             peak_memory_bytes=done.peak_memory_bytes,
             truncated=done.truncated,
             values=values,
         )
         if done.background:
             ran["background"] = done.background
+        if count and self._counter:
+            ran["instructions"] = count, self._counter
         return ran
+
+
+def _merged(first: Measurement, other: Outcome) -> Outcome:
+    """Add another run's metrics to a process's, unless that run failed."""
+    if other["status"] != "ok":
+        return other
+    samples = first["samples"] | other["measurement"]["samples"]
+    return {"status": "ok", "measurement": first | {"samples": samples}}
 
 
 def _set_locale(stated: Mapping[str, str]) -> None:

@@ -25,12 +25,12 @@ from provenbench.worker.supervision.process import measure_case
 from provenbench.worker.timing import caches
 
 
-def main(job_file: str, events: str, observer: str, torch: str, *indices: str) -> None:
-    """`events` and `observer` are descriptors. The second is empty if nobody observes.
+def main(job_file: str, events: str, observer: str, orders: str, torch: str, *indices: str) -> None:
+    """`events`, `observer` and `orders` are descriptors. The last two are empty if not needed.
 
     `torch` is the file of PyTorch, which takes seconds to import, if all these cases load it.
     """
-    for descriptor in filter(None, (events, observer)):
+    for descriptor in filter(None, (events, observer, orders)):
         os.set_inheritable(int(descriptor), False)
     pipe = os.fdopen(int(events), "w")
     children.adopt_orphans()
@@ -43,7 +43,7 @@ def main(job_file: str, events: str, observer: str, torch: str, *indices: str) -
                 if observer:
                     with socket.socket(fileno=int(observer)) as channel:
                         seccomp.install(channel)
-                measure_case(job, int(index), pipe)
+                measure_case(job, int(index), pipe, os.fdopen(int(orders)) if orders else None)
                 status = 0
             except SystemExit as leaving:
                 status = leaving.code if isinstance(leaving.code, int) else 1

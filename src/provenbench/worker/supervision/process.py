@@ -3,6 +3,7 @@
 import errno
 import functools
 import itertools
+import json
 import re
 import secrets
 import sys
@@ -13,16 +14,18 @@ from typing import TextIO
 from provenbench.files.shipped import PACKAGE
 from provenbench.model.errors import fault_of
 from provenbench.model.events import emit
-from provenbench.model.job import Parameters, PythonCase, PythonJob, ResolvedProtocol
+from provenbench.model.job import Order, Parameters, PythonCase, PythonJob, ResolvedProtocol
 from provenbench.model.measurement import Failure, Measurement, Outcome
 from provenbench.model.workload import Skip, Stateful, Unavailable, Workload, Wrong
 from provenbench.worker.backends import Backend, DeviceChanged, open_backend
 from provenbench.worker.discovery.tracking import Tracker
 from provenbench.worker.gate import memory
 from provenbench.worker.supervision.children import TRANSIENT_ERRORS
+from provenbench.worker.supervision.own_builds import require_used
 from provenbench.worker.timing import sampling, stepping
 from provenbench.worker.timing.clocks import Clock
 from provenbench.worker.timing.describing import describe
+from provenbench.worker.timing.scheduling import Losses, move_to_cpu
 
 MOST_CANDIDATES = 10_000
 # How OpenCL, CUDA, cuBLAS, Vulkan and PyTorch word these.
@@ -32,19 +35,23 @@ _OUT_OF_MEMORY = re.compile(
 _DEVICE_BUSY = re.compile(r"DEVICE_NOT_AVAILABLE|DEVICES?_UNAVAILABLE|busy or unavailable")
 
 
-def measure_case(job: PythonJob, index: int, pipe: TextIO) -> None:
-    """Measure one case, and send its events down the pipe."""
+def measure_case(job: PythonJob, index: int, pipe: TextIO, orders: TextIO | None = None) -> None:
+    """Measure one case, and send its events down the pipe. With `orders`, take turns."""
     memory.limit_bytes = job["memory_limit_bytes"]
     tracker = Tracker(Path(job["study"]), Path(job["home"]), lambda event: emit(event, pipe))
     try:
-        workload = _load(job["source"], job["cases"][index], tracker)
+        case = job["cases"][index]
+        workload = _load(job["source"], case, tracker)
         emit({"event": "backend", "backend": workload.backend}, pipe)
         backend = open_backend(workload.backend, job, tracker)
         tracker.torch_import()
         if job["listing_candidates"]:
             emit({"event": "candidates", "candidates": _candidates(workload, backend)}, pipe)
             raise Skip("only its candidates were asked for")
-        measurement = _measure(workload, backend, job["protocol"])
+        wait = functools.partial(_await_turn, pipe, orders) if orders else None
+        measurement = _measure(workload, backend, job["protocol"], wait)
+        if "build" in case:
+            require_used(case["build"], workload)
         outcome: Outcome = {"status": "ok", "measurement": measurement}
     except Exception as error:
         if reason := _machine_fault(error):
@@ -62,9 +69,13 @@ def measure_case(job: PythonJob, index: int, pipe: TextIO) -> None:
 
 def _load(source: dict[str, str], case: PythonCase, tracker: Tracker) -> Workload:
     """Make the workload, with the case's axes and tuned parameters set."""
+    if build := case.get("build"):
+        sys.path[:0] = build["python_path"]
+        Workload._build_folder = Path(build["folder"])
     workload = tracker.load(source)()
     for name, value in case["values"].items():
-        if not hasattr(workload, name) and not _declares(type(workload), name):
+        is_known = hasattr(workload, name) or _declares(type(workload), name)
+        if not is_known and not (build and name in build["axes"]):
             raise AttributeError(f"the workload has no attribute for the axis `{name}`")
         setattr(workload, name, value)
     library = tracker.own_library = Path(case["library"]) if case["library"] else None
@@ -77,14 +88,28 @@ def _load(source: dict[str, str], case: PythonCase, tracker: Tracker) -> Workloa
     return workload
 
 
-def _measure(workload: Workload, backend: Backend, protocol: ResolvedProtocol) -> Measurement:
+def _await_turn(pipe: TextIO, orders: TextIO, spent_s: float) -> float:
+    emit({"event": "paused", "spent_s": spent_s}, pipe)
+    order: Order = json.loads(orders.readline())
+    move_to_cpu(order["cpu"])
+    return order["progress"]
+
+
+def _measure(
+    workload: Workload,
+    backend: Backend,
+    protocol: ResolvedProtocol,
+    wait: sampling.AwaitTurn | None,
+) -> Measurement:
     if isinstance(workload, Stateful):
         return stepping.measure(workload, backend, protocol)
     if isinstance(workload, sampling.SelfTimed):
         sampling.set_up(workload, backend)
-        own = workload.measure()
-        return {**own, "about": describe(workload, backend, Clock(), []) | own["about"]}
-    return sampling.measure(workload, backend, protocol, secrets.randbits(53))
+        with (losses := Losses()).watching():
+            own = workload.measure()
+        about = describe(workload, backend, Clock(), []) | own["about"]
+        return {**own, "lost": losses.lost, "about": about}
+    return sampling.measure(workload, backend, protocol, secrets.randbits(53), wait)
 
 
 def _candidates(workload: Workload, backend: Backend) -> list[Parameters]:

@@ -1,5 +1,6 @@
 """Takes a Python workload's cases through one round: a new process for each."""
 
+import contextlib
 import itertools
 import json
 import os
@@ -12,8 +13,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from provenbench.model.errors import MachineFault
-from provenbench.model.events import ProcessEvent, emit
-from provenbench.model.job import PythonJob
+from provenbench.model.events import Paused, ProcessEvent, emit
+from provenbench.model.job import Order, PythonJob
 from provenbench.model.measurement import Outcome
 from provenbench.worker.observation.observer import Observer
 from provenbench.worker.supervision import children
@@ -25,10 +26,15 @@ _EXIT_S = 60  # a driver may take a while to free a finished process's memory
 class Runner:
     """Runs the processes of one Python workload's cases."""
 
-    def __init__(self, job: PythonJob) -> None:
-        self._job = job
+    def __init__(self, job: PythonJob, orders: Iterator[Order] | None = None) -> None:
+        """With `orders`, a process waits for one before each turn."""
+        self._job, self._orders = job, orders
+        self._on_device: dict[int, bool] = {}
         self._torch: dict[int, str] = {}
         """PyTorch's file, for each case whose warm-up showed that it may be imported ahead."""
+
+    def is_on_device(self, index: int) -> bool:
+        return self._on_device[index]
 
     def one_round(self, order: Sequence[int], warm_up: bool) -> Iterator[tuple[int, Outcome]]:
         """Run each case once, and yield its index and outcome."""
@@ -43,7 +49,8 @@ class Runner:
         while waiting:  # a failure stops the server, and a new one takes the rest
             torch, alike = next(itertools.groupby(waiting, lambda case: self._torch.get(case, "")))
             cases = list(alike)
-            server = _ForkServer(job, cases, observed=observed, torch=torch)
+            orders = None if warm_up else self._orders
+            server = _ForkServer(job, cases, observed=observed, torch=torch, orders=orders)
             try:
                 while cases and not server.stopped:
                     waiting.remove(index := cases.pop(0))
@@ -51,6 +58,7 @@ class Runner:
                     outcome = _observed(job, index, server) if observed else server.next_outcome()
                     if warm_up:
                         self._torch[index] = server.preloadable
+                    self._on_device[index] = server.on_device
                     yield index, outcome
             finally:
                 server.stop()
@@ -76,13 +84,21 @@ class _ForkServer:
     """A running `fork_server`, and the pipe on which it and its children send their events."""
 
     def __init__(
-        self, job: PythonJob, cases: Sequence[int], *, observed: bool, torch: str = ""
+        self,
+        job: PythonJob,
+        cases: Sequence[int],
+        *,
+        observed: bool,
+        torch: str = "",
+        orders: Iterator[Order] | None = None,
     ) -> None:
-        self._timeout_s = job["protocol"]["timeout"]
+        self._timeout_s, self._orders = job["protocol"]["timeout"], orders
         self._events, writer = os.pipe()
         self.channel, theirs = socket.socketpair()
-        passed = [writer, theirs.fileno()] if observed else [writer]
-        descriptors = str(writer), str(theirs.fileno()) if observed else ""
+        has_channel = observed or orders is not None
+        passed = [writer, theirs.fileno()] if has_channel else [writer]
+        channel = str(theirs.fileno())
+        descriptors = str(writer), channel if observed else "", channel if orders else ""
         self._child = children.start(
             children.worker_words(
                 "supervision.fork_server", job["file"], *descriptors, torch, *map(str, cases)
@@ -98,6 +114,8 @@ class _ForkServer:
         self.stopped = False
         self.preloadable = ""
         """What the last case said of PyTorch."""
+        self.on_device = False
+        """Whether the last case used the target's device."""
 
     def stop(self) -> None:
         if not self.stopped:
@@ -118,7 +136,13 @@ class _ForkServer:
                 deadline, outcome = time.monotonic() + _EXIT_S, event["outcome"]
             elif event["event"] == "preloadable":
                 self.preloadable = event["file"]
+            elif event["event"] == "paused":
+                deadline += self._pause(event)
             else:
+                if event["event"] == "backend":
+                    self.on_device = event["backend"] != "numpy"
+                elif event["event"] == "device":
+                    self.on_device = bool(event["device"])
                 emit(event)
         outcome = outcome or self._no_result(event["status"] if event else self._child.poll())
         if outcome["status"] != "ok" and outcome["status"] != "skipped":
@@ -127,6 +151,18 @@ class _ForkServer:
         elif not event:
             self.stop()
         return outcome
+
+    def _pause(self, event: Paused) -> float:
+        """Stop the process until its next turn, or its threads might spin. Return for how long."""
+        assert self._orders
+        began = time.monotonic()
+        os.killpg(self._child.pid, signal.SIGSTOP)
+        emit(event)
+        order = next(self._orders)
+        with contextlib.suppress(OSError):  # its end, if it was killed, is the next event
+            self.channel.sendall(f"{json.dumps(order)}\n".encode())
+            os.killpg(self._child.pid, signal.SIGCONT)
+        return time.monotonic() - began
 
     def _no_result(self, status: int | None) -> Outcome:
         if status is None:

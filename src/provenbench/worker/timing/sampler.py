@@ -19,6 +19,7 @@ from provenbench.worker.timing.clocks import Clock
 from provenbench.worker.timing.describing import describe, reference_digest
 from provenbench.worker.timing.device_times import DeviceTimer
 from provenbench.worker.timing.memory_use import MemoryUse
+from provenbench.worker.timing.scheduling import Losses
 from provenbench.worker.timing.turns import Samples, SpeedWatch
 
 MOST_CALLS_PER_S = 5000
@@ -46,7 +47,7 @@ class Sampler:
         self.gate = Gate(workload, fixture, clock)
         self._timer = DeviceTimer(clock, is_gpu=not fixture.backend.on_host)
         self._watch = SpeedWatch((lambda: None) if fixture.backend.on_host else clock.speed)
-        self._pending = Samples()
+        self._pending, self._losses = Samples(), Losses()
         self._fresh_ms: list[float] = []
         """Each block's first call, whose inputs the workload had never seen."""
         self._calls, self._least_ms = 0, math.inf
@@ -76,7 +77,8 @@ class Sampler:
     def start_block(self, trial: Trial) -> None:
         """Time the first call on new inputs."""
         self.gate.load(trial)
-        wall_ms = self.gate.call()
+        with self._losses.watching():
+            wall_ms = self.gate.call()
         self.gate.check_outputs()  # the reference runs here
         self.gate.check_inputs()
         self._add(self._pending, wall_ms)
@@ -89,8 +91,10 @@ class Sampler:
         """Add a round of samples on the inputs that are loaded."""
         began, last_call = time.perf_counter(), self._calls + int(seconds * MOST_CALLS_PER_S)
         left_s = max(0, seconds - sum(self._pending.wall_ms) / 1e3)
-        kept = self._watch.sample(functools.partial(self._turn, last_call), left_s)
+        with (losses := Losses()).watching():
+            kept = self._watch.sample(functools.partial(self._turn, last_call), left_s)
         self.rounds.append(Samples.joined([self._pending, kept]))
+        self.rounds[-1].lost, self._losses = losses.lost, self._losses + losses
         self._pending = Samples()
         self.spent_s += time.perf_counter() - began
         self.gate.check_inputs()
@@ -121,6 +125,7 @@ class Sampler:
             "repeat_gain": repeat_gain,
             "error_over_bound": gate.worst,
             "peak_memory_bytes": self._memory.bytes,
+            "lost": self._losses.lost,
             "retaken": samples.retaken,
             "lowered_clock": samples.is_slowed,
             "about": {

@@ -22,6 +22,7 @@ from provenbench.worker.timing.device_times import NEGLIGIBLE_LAUNCH
 from provenbench.worker.timing.memory_use import MemoryUse
 from provenbench.worker.timing.sampler import settle
 from provenbench.worker.timing.sampling import set_up
+from provenbench.worker.timing.scheduling import Losses
 
 FIRST_STEPS = 3
 Arrays = dict[str, NDArray[Any]]
@@ -38,11 +39,12 @@ def measure(workload: Stateful, backend: Backend, protocol: ResolvedProtocol) ->
         gate.check_first_steps()
     wall_ms: list[float] = []
     device_ms: list[float] = []
-    began = time.perf_counter()
+    began, losses = time.perf_counter(), Losses()
     while not wall_ms or time.perf_counter() - began < protocol["seconds"]:
         workload.start()
         settle()
-        run = clock.read(lambda: workload.advance(length))  # too many launches for a hold
+        with losses.watching():
+            run = clock.read(lambda: workload.advance(length))  # too many launches for a hold
         wall_ms.append(run.wall_ms)
         if 0 < run.device_ms <= run.wall_ms:
             device_ms.append(run.device_ms)
@@ -60,6 +62,7 @@ def measure(workload: Stateful, backend: Backend, protocol: ResolvedProtocol) ->
         "samples": {"time": wall_ms},
         "device_ms": device_ms,
         "setup_ms": setup_ms,
+        "lost": losses.lost,
         "error_over_bound": gate.worst,
         "peak_memory_bytes": memory.bytes,
         "about": about | {"bounds": gate.bounds},

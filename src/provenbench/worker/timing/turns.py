@@ -4,6 +4,8 @@ import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
+from provenbench.model.disturbance import Lost
+
 TURN_S = 0.01
 FULL_SPEED = 0.9
 """A clock under this share of the highest that was seen counts as lowered."""
@@ -21,6 +23,8 @@ class Samples:
     """Whether some were kept all the same."""
     is_enough: bool = False
     """Whether a turn has reached the most calls that are worth making."""
+    lost: Lost = field(default_factory=dict)
+    """What other work cost a whole round."""
 
     @classmethod
     def joined(cls, parts: Iterable["Samples"]) -> "Samples":

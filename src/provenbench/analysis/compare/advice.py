@@ -1,0 +1,46 @@
+"""Says what would settle an `inconclusive` comparison."""
+
+import math
+
+from provenbench.analysis.compare.process_pairs import Estimate, width
+from provenbench.analysis.compare.ratios import Pair, Ratio
+
+_MOST_TIMES = 50
+"""Past this many times as long, measuring for longer is no advice."""
+_STEADIER = "or a steadier metric such as `instructions`"
+
+
+def what_would_settle(pair: Pair, found: Estimate | None, ratio: Ratio, threshold: float) -> str:
+    """`found` is the estimate from the pair's processes, if they ran next to each other."""
+    if not pair.better:
+        return "its source does not say which way is better; import it with `--better`"
+    if found and pair.processes and pair.processes.may_stop:
+        return _after_measuring(found, threshold)
+    if pair.disturbed or (found and found.with_disturbed):
+        return "`--measure`, or `run --force` on a quiet machine, would settle it"
+    if ratio.ci_low is None:
+        return "one process gives no interval"
+    if found:
+        return "`--measure` would go on until it is settled"
+    return "more `processes`, a wider `--threshold` or `--measure` would settle it"
+
+
+def _after_measuring(found: Estimate, threshold: float) -> str:
+    if math.isinf(width(found.alarm)):
+        if found.with_disturbed and found.pairs > 20:
+            return (
+                f"other work took nearly all of the time; it needs a quieter machine, {_STEADIER}"
+            )
+        times = max(2, math.ceil(14 / found.pairs))
+        return f"too few pairs; about {times} times the `--seconds` would give an interval"
+    matters, size = math.log1p(threshold), abs(found.ratio)
+    reach, room = width(found.plain) / 2, matters - size
+    if size > matters:
+        reach, room = width(found.alarm) / 2, size
+    if reach**2 >= _MOST_TIMES * room**2:
+        return (
+            f"it is too near the threshold for this noise; take another `--threshold`, {_STEADIER}"
+        )
+    times = max(2, math.ceil((reach / room) ** 2))
+    quieter = ", or a quieter machine" if found.with_disturbed else ""
+    return f"about {times} times the `--seconds` would settle it{quieter}"

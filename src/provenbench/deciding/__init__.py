@@ -1,0 +1,1 @@
+"""Measures sides in pairs until a question is settled: `compare --measure` and `bisect`."""

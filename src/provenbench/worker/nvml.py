@@ -1,0 +1,60 @@
+"""The facts that a worker needs from NVML. Environments have no binding for it."""
+
+import ctypes
+import functools
+import time
+
+_SETTLING_S = 1.2
+"""The utilisation is a mean over up to a second, so it includes a process that has just ended."""
+_EMPTY_BYTES = 2**24
+_IDLE_PERCENT = 10
+
+
+@functools.cache
+def _library() -> ctypes.CDLL | None:
+    try:
+        library = ctypes.CDLL("libnvidia-ml.so.1")
+    except OSError:
+        return None
+    return None if library.nvmlInit_v2() else library
+
+
+def driver_version() -> str | None:
+    text, nvml = ctypes.create_string_buffer(80), _library()
+    return None if not nvml or nvml.nvmlSystemGetDriverVersion(text, 80) else text.value.decode()
+
+
+def _read(pci: str | None, function: str, into: object) -> bool:
+    """Fill a structure for the card at this address. Return False unless NVML has it."""
+    card = ctypes.c_void_p()
+    return bool(
+        pci
+        and (nvml := _library())
+        and hasattr(nvml, function)
+        and not nvml.nvmlDeviceGetHandleByPciBusId_v2(pci.encode(), ctypes.byref(card))
+        and not getattr(nvml, function)(card, into)
+    )
+
+
+def used_bytes(pci: str | None) -> int | None:
+    """Return the memory in use on the card at this address, if it is NVIDIA's."""
+    total_free_used = (ctypes.c_ulonglong * 3)()
+    found = _read(pci, "nvmlDeviceGetMemoryInfo", total_free_used)
+    return int(total_free_used[2]) if found else None
+
+
+def is_in_use(pci: str | None) -> bool:
+    """Tell whether something works on the card. Ask while none of our own processes has it.
+
+    The list of a card's processes would not do: a container hides those of others.
+    """
+    give_up = time.monotonic() + _SETTLING_S
+    # The version, then the total, reserved, free and used bytes.
+    memory, percents = (ctypes.c_ulonglong * 5)(2 << 24 | 40), (ctypes.c_uint * 2)()
+    while True:
+        is_empty = _read(pci, "nvmlDeviceGetMemoryInfo_v2", memory) and memory[4] < _EMPTY_BYTES
+        if is_empty or not _read(pci, "nvmlDeviceGetUtilizationRates", percents):
+            return False
+        if percents[0] < _IDLE_PERCENT or time.monotonic() > give_up:
+            return bool(percents[0] >= _IDLE_PERCENT)
+        time.sleep(0.02)

@@ -1,0 +1,146 @@
+"""Reads from the kernel's scheduler how much time a process lost to other work.
+
+Time is lost only where the process waited for a CPU *and* others used its CPUs. So a program that
+sleeps loses none, and neither does one whose own threads outnumber the cores.
+"""
+
+import contextlib
+import math
+import operator
+import os
+import resource
+import time
+from collections.abc import Iterator
+from dataclasses import astuple, dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from provenbench.model.disturbance import Lost
+
+_TICK_S = 1 / os.sysconf("SC_CLK_TCK")
+"""/proc/stat counts in these."""
+_LEAST_S = 0.0015
+"""Less than a time slice is the kernel's own housekeeping, which no machine is free of."""
+
+
+class Threads(NamedTuple):
+    """The seconds that some threads have run, and have waited for a CPU."""
+
+    ran_s: float = 0.0
+    waited_s: float = 0.0
+
+
+def threads_of(process: int | str) -> Threads:
+    """Add up a process's threads. Once it has exited, only its first thread is left to read."""
+    ran_ns = waited_ns = 0
+    for file in Path(f"/proc/{process}/task").glob("*/schedstat"):
+        with contextlib.suppress(OSError, ValueError):
+            ran, waited, _ = map(int, file.read_bytes().split())
+            ran_ns, waited_ns = ran_ns + ran, waited_ns + waited
+    return Threads(ran_ns / 1e9, waited_ns / 1e9)
+
+
+def cpus_of(process: int) -> set[int]:
+    """Return the CPUs that a process may use, or this one's if the kernel does not say."""
+    with contextlib.suppress(OSError):
+        return os.sched_getaffinity(process)
+    return os.sched_getaffinity(0)
+
+
+def children_cpu_s() -> float:
+    """Return the CPU time of the children that this process has waited for."""
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """The machine's counters at one moment."""
+
+    at_s: float
+    own_s: float
+    """The CPU time of this process, and of the children that it has waited for."""
+    contended_s: float
+    """How long a busy CPU has had a second task waiting. It stays 0 without /proc/pressure."""
+    lines: dict[bytes, bytes]
+    """Of /proc/stat, by their first word."""
+
+    @classmethod
+    def now(cls) -> "Snapshot":
+        contended_s = 0.0
+        with contextlib.suppress(OSError):
+            some = Path("/proc/pressure/cpu").read_bytes().partition(b"\n")[0]
+            contended_s = int(some.rpartition(b"=")[2]) / 1e6
+        lines = dict(s.partition(b" ")[::2] for s in Path("/proc/stat").read_bytes().splitlines())
+        own_s = time.process_time() + children_cpu_s()
+        return cls(time.perf_counter(), own_s, contended_s, lines)
+
+    def idle_and_stolen_s(self, names: list[bytes]) -> tuple[float, float]:
+        rows = [[*map(int, self.lines[name].split())] for name in names]
+        return _TICK_S * sum(r[3] + r[4] for r in rows), _TICK_S * sum(r[7] for r in rows)
+
+
+@dataclass
+class Losses:
+    """Adds up the spans in which one process was timed."""
+
+    wall_s: float = 0.0
+    cpu_s: float = 0.0
+    waited_s: float = 0.0
+    others_s: float = 0.0
+    """The CPU time of other work, on the CPUs that the process may use."""
+    stolen_s: float = 0.0
+    _spans: int = 0
+    _doubtful_readings: int = 0
+
+    def add(self, start: Snapshot, seen: Threads, cpus: set[int]) -> None:
+        """Add the span from `start` until now, in which the threads that can be read did `seen`."""
+        end = Snapshot.now()
+        wall_s, cpu_s = end.at_s - start.at_s, end.own_s - start.own_s
+        every = [n for n in end.lines if n[:3] == b"cpu" and n[3:] and n in start.lines]
+        own = [name for name in every if int(name[3:]) in cpus] or every
+        names = [b"cpu"] if own == every else own  # the total is rounded only once
+        (idle_s, stolen_s), before = end.idle_and_stolen_s(names), start.idle_and_stolen_s(names)
+        idle_s, stolen_s = idle_s - before[0], stolen_s - before[1]
+        busy_s = len(own) * wall_s - idle_s - stolen_s
+        # Threads and children that have ended are taken to have waited as others did just then.
+        contended = min(1.0, (end.contended_s - start.contended_s) / wall_s)
+        self.waited_s += seen.waited_s + max(0, cpu_s - seen.ran_s) * contended
+        self.others_s += busy_s - cpu_s
+        self.stolen_s += stolen_s * cpu_s / max(busy_s, cpu_s, 1e-9)
+        self.wall_s, self.cpu_s = self.wall_s + wall_s, self.cpu_s + cpu_s
+        self._spans += 1
+        # Rounding alone can look like other work, unless some is seen to be running.
+        if int(end.lines.get(b"procs_running", 1)) <= 1:
+            self._doubtful_readings += len(names)
+
+    @contextlib.contextmanager
+    def watching(self) -> Iterator[None]:
+        """Add the block, in which this process is the one that is timed."""
+        start, before = Snapshot.now(), threads_of("self")
+        yield
+        after = threads_of("self")
+        seen = Threads(*(max(0, new - old) for new, old in zip(after, before, strict=True)))
+        self.add(start, seen, os.sched_getaffinity(0))
+
+    def __add__(self, other: "Losses") -> "Losses":
+        return Losses(*map(operator.add, astuple(self), astuple(other)))
+
+    @property
+    def lost(self) -> Lost:
+        others_s = self.others_s - _TICK_S * math.sqrt(self._doubtful_readings)
+        stolen_s = self.stolen_s - _TICK_S * math.sqrt(self._spans)
+        lost_s: Lost = {"cpu": min(self.waited_s, others_s), "steal": stolen_s}
+        span_s = max(self.wall_s, self.cpu_s + max(0, lost_s["cpu"]))
+        return {cause: round(s / span_s, 4) for cause, s in lost_s.items() if s > _LEAST_S}
+
+
+def move_to_cpu(number: int) -> None:
+    """Go on from one of the CPUs that this thread may use, without being bound to it.
+
+    Cores differ in speed from moment to moment, so both sides of a pair start on the same one.
+    """
+    cpus = sorted(os.sched_getaffinity(0))
+    with contextlib.suppress(OSError):  # a sandbox may refuse it
+        os.sched_setaffinity(0, [cpus[number % len(cpus)]])
+        os.sched_setaffinity(0, cpus)
