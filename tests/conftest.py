@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from repositories import Repository
 from studies import StudyFolder, lacking
 
 from provenbench.environments.definition import find_definition
@@ -25,6 +26,11 @@ def _own_machine_lock(tmp_path_factory):
 @pytest.fixture
 def study(tmp_path):
     return StudyFolder(tmp_path / "study")
+
+
+@pytest.fixture
+def repository(tmp_path):
+    return Repository(tmp_path / "repository")
 
 
 @pytest.fixture(scope="module")

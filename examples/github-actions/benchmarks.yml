@@ -1,0 +1,76 @@
+# Copy this to .github/workflows/. provenbench's docs/ci.md explains it.
+name: Benchmarks
+
+on:
+  pull_request:
+  push:
+    branches: [main]
+
+permissions:
+  contents: read
+
+# Pushes take turns, so that each adds to the history of the one before.
+concurrency:
+  group: benchmarks-${{ github.ref }}
+  cancel-in-progress: ${{ github.event_name == 'pull_request' }}
+
+defaults:
+  run:
+    shell: bash
+
+env:
+  THRESHOLD: 2%
+  MEASURING_SECONDS: 120
+
+jobs:
+  benchmarks:
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          fetch-depth: 0 # a commit's place in history needs all of it
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.12"
+      - name: Install provenbench
+        env:
+          REQUIREMENT: ${{ vars.PROVENBENCH }}
+        run: pip install "${REQUIREMENT:?set the repository variable PROVENBENCH to a wheel or git URL}"
+
+      # GitHub checks out the pull request merged into its base, which is the first parent.
+      - name: Compare the pull request with its base
+        if: github.event_name == 'pull_request'
+        run: >-
+          provenbench compare commit=HEAD^ commit=HEAD --measure --check --format markdown
+          --threshold "$THRESHOLD" --seconds "$MEASURING_SECONDS" | tee -a "$GITHUB_STEP_SUMMARY"
+
+      - name: Restore the history
+        if: github.event_name == 'push'
+        uses: actions/cache/restore@v4
+        with:
+          path: results/records
+          key: provenbench-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: provenbench-
+      - name: Measure this commit
+        if: github.event_name == 'push'
+        run: provenbench run
+      - name: List the steps in the history
+        if: github.event_name == 'push' && !cancelled()
+        run: provenbench history --changes --format markdown | tee -a "$GITHUB_STEP_SUMMARY"
+      - name: Save the history
+        if: github.event_name == 'push' && !cancelled()
+        uses: actions/cache/save@v4
+        with:
+          path: results/records
+          key: provenbench-${{ github.run_id }}-${{ github.run_attempt }}
+
+      - name: Keep the records and the report
+        if: ${{ !cancelled() }}
+        uses: actions/upload-artifact@v4
+        with:
+          name: benchmarks
+          path: |
+            results/records
+            results/report.html

@@ -1,0 +1,92 @@
+import itertools
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from simulations import PAIR_NOISES, share, step_rates
+
+from provenbench.analysis.change_points import best_partition, steps_in
+from provenbench.analysis.compare.process_pairs import (
+    Pairs,
+    ProcessPair,
+    Timing,
+    confidence_sequence,
+    pairs_of,
+)
+from provenbench.analysis.compare.ratios import Pair, judge_ratios
+
+
+def test_looking_after_every_pair_keeps_the_risk():
+    """Follow every path of a fair coin exactly, and add up those that ever exclude the median."""
+    chances, missed = np.ones(1), 0.0
+    for count in range(1, 2001):
+        chances = np.convolve(chances, [0.5, 0.5])
+        low, _ = confidence_sequence(range(1, count + 1), 0.01)
+        if math.isfinite(low):
+            missed += 2 * chances[:low].sum()
+            chances[:low] = chances[-low:] = 0
+    assert 0.004 < missed < 0.01
+
+
+def test_a_slowdown_is_found_among_outliers():
+    noise = PAIR_NOISES["2%, and 1 in 3 slowed by 20 to 100%"]
+    assert share({"worse"}, noise, 1.04, 0.02, 20) >= 0.95
+    assert share({"better", "worse"}, noise, 1, 0.02, 20) == 0
+
+
+def judged(a, b, **options):
+    ours, theirs = ({n: Timing([v], v) for n, v in enumerate(side)} for side in (a, b))
+    return judge_ratios([Pair(a, b, processes=Pairs(pairs_of(ours, theirs)), **options)])[0]
+
+
+def test_pairs_see_through_drift():
+    a = [10, 20, 12, 30, 15, 25]
+    b = [ms * share for ms, share in zip(a, [1.1, 1.11, 1.09, 1.1, 1.1, 1.1], strict=True)]
+    assert judge_ratios([Pair(a, b)])[0].verdict == "inconclusive"
+    assert (judged(a, b).verdict, judged(a, b).ratio) == ("worse", pytest.approx(1.1))
+
+
+@pytest.mark.parametrize(
+    ("ratio", "lost", "verdict"),
+    [
+        (2, (0, 0.5), "inconclusive"),  # waiting explains it all
+        (2, (0.5, 0.5), "worse"),
+        (1.04, (0.5, 0.5), "inconclusive"),  # equal waiting may hide half of a difference
+        (1.01, (0.5, 0.5), "same"),
+        (1, (0.95, 0.95), "inconclusive"),
+    ],
+)
+def test_disturbed_pairs_count_for_less(ratio, lost, verdict):
+    pairs = Pairs([ProcessPair(math.log(ratio) * 0.999, lost, True)] * 30, may_stop=True)
+    assert judge_ratios([Pair([1], [ratio], processes=pairs)])[0].verdict == verdict
+
+
+@given(st.lists(st.floats(-1, 1), min_size=1, max_size=7), st.floats(0.01, 1))
+def test_no_partition_is_cheaper(values, penalty):
+    def cost(cuts):
+        parts = np.split(np.array(values), cuts)
+        return sum(part.var() * len(part) for part in parts) + penalty * len(cuts)
+
+    places = range(1, len(values))
+    every = (cuts for n in range(len(values)) for cuts in itertools.combinations(places, n))
+    assert cost(best_partition(np.array(values), penalty)) == pytest.approx(min(map(cost, every)))
+
+
+@pytest.mark.parametrize(
+    ("values", "steps"),
+    [
+        ([1] * 10 + [1.2] * 10, [(10, 1.2)]),
+        ([1] * 5 + [2] * 5 + [1] * 5, [(5, 2), (10, 0.5)]),
+        ([1] * 5 + [3] + [1] * 5, []),
+        ([1] * 10 + [1.03] * 10, []),
+    ],
+)
+def test_steps(values, steps):
+    assert [(place, round(ratio, 6)) for place, ratio in steps_in(values, 0.05)] == steps
+
+
+def test_steps_in_noise():
+    exact, _, false = step_rates(processes=6, trials=100)
+    assert exact >= 0.95 and false <= 0.05

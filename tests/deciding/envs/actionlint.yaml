@@ -1,0 +1,4 @@
+# The linter of GitHub workflows, with the linter of their shell commands.
+conda:
+  - actionlint
+  - shellcheck

@@ -1,0 +1,100 @@
+"""Other work is seen, and a program's own sleep and threads are not taken for it."""
+
+import contextlib
+import os
+import subprocess
+import sys
+
+import pytest
+from studies import GPU, SAXPY, TINY_GEMM
+
+from provenbench.analysis.compare.ratios import Pair, judge_ratios
+from provenbench.worker.supervision.rounds import Rounds
+from provenbench.worker.timing import scheduling
+
+CPU = min(os.sched_getaffinity(0))
+SPIN = "i=0; while [ $i -lt 30000 ]; do i=$((i+1)); done"
+WATCHFUL = {"processes": 2, "disturbance": 0.05}
+
+
+@contextlib.contextmanager
+def running(*words):
+    with subprocess.Popen(words, stdout=subprocess.PIPE) as process:
+        try:
+            process.stdout.readline()
+            yield
+        finally:
+            process.kill()
+
+
+@pytest.mark.parametrize("kind", ["command", "children", "python"])
+def test_a_figure_that_stayed_disturbed_says_so(study, kind):
+    script = SPIN if kind == "command" else f"({SPIN}); true"
+    entry = {"command": ["taskset", "-c", str(CPU), "sh", "-c", script], "check": "none"}
+    if kind == "python":
+        study.write("w.py", f"{SAXPY}\n    import os; os.sched_setaffinity(0, [{CPU}])")
+        entry = {"uses": "w.py", "protocol": {"seconds": 0.1}}
+    study.configure({"w": entry}, protocol=WATCHFUL)
+    with running("taskset", "-c", str(CPU), "sh", "-c", "echo; while :; do :; done"):
+        (row,) = study.measure()
+    assert (row["processes"], row["disturbed"]) == (2, 1)
+    (record,) = study.records()
+    assert all(process.lost["cpu"] > 0.2 for process in [*record.processes, *record.set_aside])
+    if kind == "command":
+        assert "disturbed" in study.command("results").stdout
+        (finding,) = study.json("diagnose")
+        assert finding["kind"] == "busy" and "waiting for a CPU" in finding["message"]
+
+
+def test_a_program_that_sleeps_is_not_disturbed(study):
+    study.configure({"w": {"command": "sleep 0.5", "check": "none"}}, protocol=WATCHFUL)
+    (row,) = study.measure()
+    assert "disturbed" not in row["details"] and row["processes"] == 2
+
+
+@pytest.mark.parametrize(
+    ("own_s", "waited_s", "idle", "stolen", "lost"),
+    [
+        pytest.param(0.01, 0, 199, 0, {}, id="sleeps"),
+        pytest.param(2, 6, 0, 0, {}, id="eight threads"),
+        pytest.param(1, 0, 0, 0, {}, id="others on another core"),
+        pytest.param(0.5, 0.5, 0, 0, {"cpu": 0.5}, id="shares its core"),
+        pytest.param(1, 7, 0, 0, {"cpu": 0.5}, id="eight threads and others"),
+        pytest.param(0.79, 0, 100, 21, {"steal": 0.2}, id="stolen"),
+    ],
+)
+def test_what_counts_as_lost(monkeypatch, own_s, waited_s, idle, stolen, lost):
+    """One second on two cores. The machine's counters are in hundredths of a second."""
+
+    def snapshot(at_s, own_s, idle, stolen):
+        total = f"0 0 0 {idle} 0 0 0 {stolen}".encode()
+        lines = {b"cpu": total, b"cpu0": b"", b"cpu1": b"", b"procs_running": b"2"}
+        return scheduling.Snapshot(at_s, own_s, 0, lines)
+
+    monkeypatch.setattr(scheduling.Snapshot, "now", lambda: snapshot(1, own_s, idle, stolen))
+    losses = scheduling.Losses()
+    losses.add(snapshot(0, 0, 0, 0), scheduling.Threads(own_s, waited_s), {0, 1})
+    assert losses.lost == lost
+
+
+@pytest.mark.parametrize(("taken", "count"), [("+-+--+", 6), ("-" * 9, 4), ("+++", 3)])
+def test_disturbed_processes_are_retaken_within_a_budget(taken, count):
+    rounds = Rounds([{"medians": []}], {"processes": {"min": 3, "max": 3}, "noise": 0.1})
+    for number, sign in enumerate(taken[:count], 1):
+        rounds.add(0, [1.0] if sign == "+" else None)
+        assert rounds.ends(0, failed=False) == (number == count)
+
+
+def test_a_disturbed_figure_decides_nothing_unaided():
+    (found,) = judge_ratios([Pair([1, 1.01, 0.99], [2, 2.01, 1.99], disturbed=True)])
+    assert found == (2, None, None, "inconclusive")
+
+
+@pytest.mark.gpu
+def test_another_process_on_the_gpu(study):
+    hog = "import torch\nx = torch.ones(4096, 4096).cuda()\nprint(flush=True)\nwhile True: x @ x"
+    study.configure({"gemm": TINY_GEMM}, {"gpu": GPU}, WATCHFUL)
+    with running(sys.executable, "-c", hog):
+        (row,) = study.measure()
+    assert "disturbed" in row["details"]
+    assert [process.lost["gpu"] for process in study.records()[0].processes] == [1, 1]
