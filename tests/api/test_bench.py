@@ -87,7 +87,8 @@ def test_ratio_is_against_the_first_that_passed(table):
     assert (slow.status, slow.ratio, slow.verdict, slow.unit) == ("ok", 1, "same", "ms")
     assert 30 <= slow.ci_low <= slow["median"] <= slow.ci_high
     assert (quick.verdict, quick.clock) == ("better", "wall")
-    assert quick.ratio_low <= quick.ratio == quick["median"] / slow["median"] <= quick.ratio_high
+    assert quick.ratio_low <= quick.ratio <= quick.ratio_high
+    assert quick.ci_low / slow.ci_high <= quick.ratio <= quick.ci_high / slow.ci_low
     assert quick.throughput == pytest.approx(24_000 / quick["median"] / 1e6)
     assert np.isnan(quick.device_median) and quick.device and quick.date.tzinfo
 

@@ -25,7 +25,8 @@ def test_commands_run_here_and_the_saved_study_repeats_them(folder):
     assert [row["name"] for row in (crashed, old, new, wrong)] == commands
     assert (crashed["status"], wrong["status"], wrong["median"]) == ("crashed", "wrong", None)
     assert (old["status"], old["ratio"], old["median"] > 300) == ("ok", 1, True)
-    assert new["ratio_low"] <= new["ratio"] == new["median"] / old["median"] < 1
+    assert new["ratio_low"] <= new["ratio"] <= new["ratio_high"]
+    assert new["ci_low"] / old["ci_high"] <= new["ratio"] <= new["ci_high"] / old["ci_low"] < 1
     assert not (folder.root / "results").exists()
 
     again = type(folder)(folder.root / "kept").measure()

@@ -1,5 +1,6 @@
 import pytest
 
+pytestmark = pytest.mark.system
 WRONG = "took 1 ms"
 
 

@@ -3,6 +3,7 @@
 import pytest
 from studies import StudyFolder
 
+pytestmark = pytest.mark.system
 SUBJECT = "Use <b>$HOME</b> & $x^2$ | `y`"
 
 
@@ -28,7 +29,7 @@ def test_a_step_is_listed_drawn_and_bundled(repository, tmp_path):
     assert change["ratio"] == pytest.approx(1.2) and change["differs"]["commit"][1] == step
     assert repository.json("history", "--changes", "--threshold=30%") == []
     findings = {finding["kind"]: finding for finding in repository.json("diagnose")}
-    assert SUBJECT in findings["step"]["message"]
+    assert SUBJECT in findings["step"]["sentence"]
     drawn = (repository.root / "results/figures/w.svg").read_text()
     assert "&lt;b&gt;$HOME&lt;/b&gt; &amp; $x^2$" in drawn and "+20%" in drawn
 

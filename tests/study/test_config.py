@@ -127,6 +127,7 @@ def test_workloads_protocol_overrides_only_what_it_states(study, stated, expecte
     assert workload.protocol == {
         "processes": dict(zip(("min", "max"), expected, strict=True)),
         **{"noise": 0.025, "seconds": 0.2, "timeout": 300, "cache": "warm", "rehearse": True},
+        "disturbance": 0.05,
     }
 
 

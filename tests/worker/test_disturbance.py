@@ -42,8 +42,8 @@ def test_a_figure_that_stayed_disturbed_says_so(study, kind):
     assert all(process.lost["cpu"] > 0.2 for process in [*record.processes, *record.set_aside])
     if kind == "command":
         assert "disturbed" in study.command("results").stdout
-        (finding,) = study.json("diagnose")
-        assert finding["kind"] == "busy" and "waiting for a CPU" in finding["message"]
+        (finding,) = (found for found in study.json("diagnose") if found["kind"] == "busy")
+        assert "waiting for a CPU" in finding["sentence"]
 
 
 def test_a_program_that_sleeps_is_not_disturbed(study):
