@@ -31,7 +31,7 @@ def test_a_step_is_listed_drawn_and_bundled(repository, tmp_path):
     findings = {finding["kind"]: finding for finding in repository.json("diagnose")}
     assert SUBJECT in findings["step"]["sentence"]
     drawn = (repository.root / "results/figures/w.svg").read_text()
-    assert "&lt;b&gt;$HOME&lt;/b&gt; &amp; $x^2$" in drawn and "+20%" in drawn
+    assert "&lt;b&gt;$HOME&lt;/b&gt; &amp; $x^2$" in drawn and "×1.20" in drawn
 
     repository.command("bundle", "--output", tmp_path / "bundle.zip")
     repository.command("verify", tmp_path / "bundle.zip")

@@ -19,7 +19,8 @@ WATCHFUL = {"processes": 2, "disturbance": 0.05}
 
 @contextlib.contextmanager
 def running(*words):
-    with subprocess.Popen(words, stdout=subprocess.PIPE) as process:
+    # The scheduler shares a CPU evenly between sessions.
+    with subprocess.Popen(words, stdout=subprocess.PIPE, start_new_session=True) as process:
         try:
             process.stdout.readline()
             yield
