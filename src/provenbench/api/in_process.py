@@ -74,19 +74,19 @@ def measure_functions(
 
 
 def _is_disturbed(samples: Samples) -> bool:
-    return is_disturbed(samples.lost, TOLERATED)
+    return is_disturbed(samples.losses.lost, TOLERATED)
 
 
 def _kept_rounds(sampler: Sampler) -> list[Samples]:
     """Set disturbed rounds aside, but for the least disturbed if too few would stay."""
-    ranked = sorted(sampler.rounds, key=lambda samples: share_of(samples.lost))
+    ranked = sorted(sampler.rounds, key=lambda samples: share_of(samples.losses.lost))
     return ranked[:_LEAST_ROUNDS] + [s for s in ranked[_LEAST_ROUNDS:] if not _is_disturbed(s)]
 
 
 def _timings(sampler: Sampler) -> dict[ClockName, dict[int, Timing]]:
     def timing(times: list[float], samples: Samples) -> Timing:
         median = statistics.median(times)
-        return Timing([median], median, share_of(samples.lost), _is_disturbed(samples))
+        return Timing([median], median, share_of(samples.losses.lost), _is_disturbed(samples))
 
     rounds = list(enumerate(sampler.rounds))
     return {

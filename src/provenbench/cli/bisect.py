@@ -44,7 +44,7 @@ def bisect(
     if not folder.has_config:
         require_study(folder.root)
     request = Request(targets=list(targets), workloads=list(workloads))
-    bisection = Bisection(folder, request, axis, case, threshold, PairedRunner(seconds))
+    bisection = Bisection(folder, request, axis, case, threshold, PairedRunner(seconds, threshold))
     with Results(folder.root / "results").locked():
         answer = bisection.run(good, bad)
     if form == "json":

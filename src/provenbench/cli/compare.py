@@ -113,4 +113,5 @@ def _measured(
 
     sides = sides_of(words, folder, request)
     with sides[0].study.results.locked():
-        return PairedRunner(seconds, clock).measure(sides, lambda found: is_sure(found, threshold))
+        runner = PairedRunner(seconds, threshold, clock)
+        return runner.measure(sides, lambda found: is_sure(found, threshold))

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import math
 import secrets
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -16,6 +17,7 @@ from provenbench.analysis.compare.process_pairs import (
 )
 from provenbench.analysis.compare.ratios import ClockName
 from provenbench.analysis.compare.selections import Selection
+from provenbench.deciding.pacing import Pace
 from provenbench.deciding.rounds import SideCase, directed, one_round
 from provenbench.deciding.sides import MOST_PAIRS, Side
 from provenbench.environments import datasets
@@ -33,6 +35,8 @@ from provenbench.study.loading import Study, StudyWorkload
 from provenbench.sweep.measuring import GroupRun
 
 _log = logging.getLogger(__name__)
+_ROUNDS_IN_TIME = 15
+"""However noisy their turns, this many rounds must fit: too few pairs give no interval."""
 
 
 @dataclass
@@ -46,13 +50,15 @@ class _Question:
     last_s: float = 0.0
     next_look: float = 0.0
     """The round after which to look again. Looking after each of thousands would take longer."""
+    difference: float = 0.0
+    """The size of the smallest ratio so far, as a logarithm. A large one needs less precision."""
 
 
 class PairedRunner:
     """Measures sides of one study. The caller holds the study's file lock."""
 
-    def __init__(self, seconds: float, clock: ClockName = "wall") -> None:
-        self._seconds, self._clock = seconds, clock
+    def __init__(self, seconds: float, threshold: float, clock: ClockName = "wall") -> None:
+        self._seconds, self._threshold, self._clock = seconds, threshold, clock
         self._probes: dict[str, Probe] = {}
 
     def builds(self, side: Side) -> Iterator[tuple[str, StudyWorkload, list[Built | None]]]:
@@ -110,28 +116,32 @@ class PairedRunner:
             if question.rounds > 1 and began + question.last_s > end:
                 waiting.remove(question)
                 continue
-            one_round(question.cases, question.rounds)
+            rounds_left = max(2, _ROUNDS_IN_TIME + math.log2(comparisons or 1) - question.rounds)
+            pace = Pace(
+                question.cases[0].supervisor.job["protocol"]["seconds"],
+                max(math.log1p(self._threshold), question.difference),
+                (end - began) / len(waiting) / rounds_left,
+            )
+            one_round(question.cases, question.rounds, pace)
             question.rounds, question.last_s = question.rounds + 1, time.monotonic() - began
             question.spent_s += question.last_s
             if question.rounds > MOST_PAIRS or all(case.failure for case in question.cases):
                 waiting.remove(question)
             elif question.rounds > max(1, question.next_look):
                 question.next_look = 1.03 * question.rounds - 1
-                if all(self._settled(question, study, comparisons, is_settled)):
+                found = list(self._estimates(question, study, comparisons))
+                question.difference = min((abs(one.ratio) for one in found if one), default=0)
+                has_enough = question.rounds > Processes().min
+                if all(is_settled(one) if one else has_enough for one in found):
                     waiting.remove(question)
 
-    def _settled(
-        self,
-        question: _Question,
-        study: Study,
-        comparisons: int,
-        is_settled: Callable[[Estimate], bool],
-    ) -> Iterator[bool]:
-        """Tell for each metric of each side whether it needs no more pairs."""
+    def _estimates(
+        self, question: _Question, study: Study, comparisons: int
+    ) -> Iterator[Estimate | None]:
+        """Yield the estimate for each metric of each side, or None where it cannot be paired."""
         baseline, *others = (case for case in question.cases if not case.failure)
-        has_enough = question.rounds > Processes().min  # for what cannot be paired
         if baseline.side or not others:
-            yield has_enough
+            yield None
             return
         on_device = self._clock == "device"
         for name, rule in study.workloads[baseline.draft.planned.workload].metrics.items():
@@ -143,7 +153,7 @@ class PairedRunner:
             )
             for each in (pairs_of(ours, timings) for timings in theirs):
                 pairs = Pairs(each, may_stop=True, counted=rule.measure == "instructions")
-                yield is_settled(estimate(pairs, comparisons)) if each else has_enough
+                yield estimate(pairs, comparisons) if each else None
 
     def _probe(self, study: Study, target: str) -> Probe:
         if target not in self._probes:

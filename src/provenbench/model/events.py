@@ -93,6 +93,7 @@ class Paused(TypedDict):
 
     event: Literal["paused"]
     spent_s: float  # on sampling, so far
+    turn_ms: float | None  # the median of the turn that it just took, unless that was disturbed
 
 
 class Measured(TypedDict):

@@ -100,7 +100,7 @@ class Order(TypedDict):
     case: int
     round: int  # 0 is the warm-up
     cpu: int  # which of the usable CPUs to start on, modulo their number
-    progress: float  # the share of the protocol's `seconds` that is spent
+    progress: float  # how much of the round is done, from 0 to 1
 
 
 ORDERS = "orders"

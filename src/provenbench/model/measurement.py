@@ -96,7 +96,7 @@ class Measurement(TypedDict, total=False):
     retaken: int  # samples that were dropped for a lowered GPU clock
     lowered_clock: bool  # whether some had to be kept
     lost: Lost
-    turns: dict[str, list[float]]  # by metric, each turn's median, if it took turns with another
+    turns: dict[str, list[float | None]]  # as in a record's process
     seed: int
     about: Description
 

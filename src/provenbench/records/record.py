@@ -63,8 +63,8 @@ class Process(Stored):
     lost: Lost = Field(default_factory=dict)
     disturbed: bool = False
     """Whether it lost more of its time than the protocol's `disturbance`."""
-    turns: dict[str, list[float]] = Field(default_factory=dict)
-    """By metric, the median of each turn that it took between those of its partners."""
+    turns: dict[str, list[float | None]] = Field(default_factory=dict)
+    """By metric, the median of each turn between its partners', or None if that was set aside."""
 
 
 class Record(Stored):

@@ -38,9 +38,7 @@ def _after_measuring(found: Estimate, threshold: float) -> str:
     if size > matters:
         reach, room = width(found.alarm) / 2, size
     if reach**2 >= _MOST_TIMES * room**2:
-        return (
-            f"it is too near the threshold for this noise; take another `--threshold`, {_STEADIER}"
-        )
+        return f"the noise is too large to place it; take another `--threshold`, {_STEADIER}"
     times = max(2, math.ceil((reach / room) ** 2))
     quieter = ", or a quieter machine" if found.with_disturbed else ""
     return f"about {times} times the `--seconds` would settle it{quieter}"

@@ -32,8 +32,8 @@ UNBOUNDED = -math.inf, math.inf
 class Timing(NamedTuple):
     """One side of a pair."""
 
-    values: Sequence[float]
-    """The median of each turn, or of the whole process."""
+    values: Sequence[float | None]
+    """The median of each turn that was kept, or of the whole process."""
     median: float
     lost: float = 0.0
     disturbed: bool = False
@@ -86,12 +86,12 @@ def pairs_of(a: Mapping[int, Timing], b: Mapping[int, Timing]) -> list[ProcessPa
     """Pair the processes of equal rounds. There are none if a figure has no logarithm."""
     pairs = []
     for one, other in ((a[number], b[number]) for number in sorted(a.keys() & b.keys())):
-        if min(*one.values, *other.values) <= 0:
+        if min(one.median, other.median) <= 0:
             return []
-        ratio = math.log(other.median / one.median)
-        if len(one.values) == len(other.values) > 1:
-            turns = zip(one.values, other.values, strict=True)
-            ratio = statistics.median(math.log(theirs / ours) for ours, theirs in turns)
+        turns = zip(one.values, other.values, strict=False)
+        ratios = [math.log(theirs / ours) for ours, theirs in turns if ours and theirs]
+        is_in_step = ratios and len(one.values) == len(other.values)
+        ratio = statistics.median(ratios) if is_in_step else math.log(other.median / one.median)
         pairs.append(ProcessPair(ratio, (one.lost, other.lost), one.disturbed or other.disturbed))
     return pairs
 

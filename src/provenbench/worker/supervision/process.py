@@ -13,7 +13,7 @@ from typing import TextIO
 
 from provenbench.files.shipped import PACKAGE
 from provenbench.model.errors import fault_of
-from provenbench.model.events import emit
+from provenbench.model.events import Paused, emit
 from provenbench.model.job import Order, Parameters, PythonCase, PythonJob, ResolvedProtocol
 from provenbench.model.measurement import Failure, Measurement, Outcome
 from provenbench.model.workload import Skip, Stateful, Unavailable, Workload, Wrong
@@ -25,6 +25,7 @@ from provenbench.worker.supervision.own_builds import require_used
 from provenbench.worker.timing import sampling, stepping
 from provenbench.worker.timing.clocks import Clock
 from provenbench.worker.timing.describing import describe
+from provenbench.worker.timing.paired import AwaitTurn
 from provenbench.worker.timing.scheduling import Losses, move_to_cpu
 
 MOST_CANDIDATES = 10_000
@@ -49,6 +50,8 @@ def measure_case(job: PythonJob, index: int, pipe: TextIO, orders: TextIO | None
             emit({"event": "candidates", "candidates": _candidates(workload, backend)}, pipe)
             raise Skip("only its candidates were asked for")
         wait = functools.partial(_await_turn, pipe, orders) if orders else None
+        if wait:  # the sides start up together, and nothing is timed until all have
+            wait({"event": "paused", "spent_s": 0, "turn_ms": None})
         measurement = _measure(workload, backend, job["protocol"], wait)
         if "build" in case:
             require_used(case["build"], workload)
@@ -88,8 +91,8 @@ def _load(source: dict[str, str], case: PythonCase, tracker: Tracker) -> Workloa
     return workload
 
 
-def _await_turn(pipe: TextIO, orders: TextIO, spent_s: float) -> float:
-    emit({"event": "paused", "spent_s": spent_s}, pipe)
+def _await_turn(pipe: TextIO, orders: TextIO, paused: Paused) -> float:
+    emit(paused, pipe)
     order: Order = json.loads(orders.readline())
     move_to_cpu(order["cpu"])
     return order["progress"]
@@ -99,7 +102,7 @@ def _measure(
     workload: Workload,
     backend: Backend,
     protocol: ResolvedProtocol,
-    wait: sampling.AwaitTurn | None,
+    wait: AwaitTurn | None,
 ) -> Measurement:
     if isinstance(workload, Stateful):
         return stepping.measure(workload, backend, protocol)

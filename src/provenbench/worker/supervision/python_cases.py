@@ -137,7 +137,8 @@ class _ForkServer:
             elif event["event"] == "preloadable":
                 self.preloadable = event["file"]
             elif event["event"] == "paused":
-                deadline += self._pause(event)
+                self._pause(event)
+                deadline = time.monotonic() + self._timeout_s
             else:
                 if event["event"] == "backend":
                     self.on_device = event["backend"] != "numpy"
@@ -152,17 +153,15 @@ class _ForkServer:
             self.stop()
         return outcome
 
-    def _pause(self, event: Paused) -> float:
-        """Stop the process until its next turn, or its threads might spin. Return for how long."""
+    def _pause(self, event: Paused) -> None:
+        """Stop the process until its next turn, or its threads might spin."""
         assert self._orders
-        began = time.monotonic()
         os.killpg(self._child.pid, signal.SIGSTOP)
         emit(event)
         order = next(self._orders)
         with contextlib.suppress(OSError):  # its end, if it was killed, is the next event
             self.channel.sendall(f"{json.dumps(order)}\n".encode())
             os.killpg(self._child.pid, signal.SIGCONT)
-        return time.monotonic() - began
 
     def _no_result(self, status: int | None) -> Outcome:
         if status is None:

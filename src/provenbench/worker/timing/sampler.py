@@ -19,18 +19,23 @@ from provenbench.worker.timing.clocks import Clock
 from provenbench.worker.timing.describing import describe, reference_digest
 from provenbench.worker.timing.device_times import DeviceTimer
 from provenbench.worker.timing.memory_use import MemoryUse
-from provenbench.worker.timing.scheduling import Losses
 from provenbench.worker.timing.turns import Samples, SpeedWatch
 
+BLOCKS = 2
+"""How many sets of new inputs are timed."""
 MOST_CALLS_PER_S = 5000
 LONG_CALL_MS = 20
 """Above this, reading the device's clock adds nothing that matters to a call's wall time."""
 SHORT_GPU_CALL_MS = 1
 """Above this, a check on the device leaves nothing that a warm-up call need undo."""
+HOST_DEVICE_STRIDE = 8
+"""On a CPU, one call in so many is timed on the device's clock."""
 
 
 class Sampler:
     """The steps of measuring one workload, in the order of their methods."""
+
+    _least_calls = 2
 
     def __init__(
         self,
@@ -47,7 +52,7 @@ class Sampler:
         self.gate = Gate(workload, fixture, clock)
         self._timer = DeviceTimer(clock, is_gpu=not fixture.backend.on_host)
         self._watch = SpeedWatch((lambda: None) if fixture.backend.on_host else clock.speed)
-        self._pending, self._losses = Samples(), Losses()
+        self._pending = Samples()
         self._fresh_ms: list[float] = []
         """Each block's first call, whose inputs the workload had never seen."""
         self._calls, self._least_ms = 0, math.inf
@@ -77,7 +82,7 @@ class Sampler:
     def start_block(self, trial: Trial) -> None:
         """Time the first call on new inputs."""
         self.gate.load(trial)
-        with self._losses.watching():
+        with self._pending.losses.watching():
             wall_ms = self.gate.call()
         self.gate.check_outputs()  # the reference runs here
         self.gate.check_inputs()
@@ -91,18 +96,21 @@ class Sampler:
         """Add a round of samples on the inputs that are loaded."""
         began, last_call = time.perf_counter(), self._calls + int(seconds * MOST_CALLS_PER_S)
         left_s = max(0, seconds - sum(self._pending.wall_ms) / 1e3)
-        with (losses := Losses()).watching():
+        with self._pending.losses.watching():
             kept = self._watch.sample(functools.partial(self._turn, last_call), left_s)
         self.rounds.append(Samples.joined([self._pending, kept]))
-        self.rounds[-1].lost, self._losses = losses.lost, self._losses + losses
         self._pending = Samples()
         self.spent_s += time.perf_counter() - began
         self.gate.check_inputs()
 
+    def has_long_calls(self, seconds: float) -> bool:
+        """Tell whether the first block alone took far longer than the protocol's `seconds`."""
+        return self.spent_s > max(2 * seconds, 0.2) and len(self.rounds[0].wall_ms) <= 2
+
     def finish(self) -> Measurement:
         """Run the checks that need the times, and return all samples as one process's."""
         gate, trials, backend = self.gate, self._fixture.trials, self._backend
-        samples, drawn, notes = Samples.joined(self.rounds), gate.trial, []
+        samples, drawn, notes = Samples.joined(self._kept_rounds()), gate.trial, []
         if gate.staged:
             notes.append("operands are copied to and from its own layouts outside the clock")
         if drawn.shares_memory:
@@ -125,7 +133,7 @@ class Sampler:
             "repeat_gain": repeat_gain,
             "error_over_bound": gate.worst,
             "peak_memory_bytes": self._memory.bytes,
-            "lost": self._losses.lost,
+            "lost": samples.losses.lost,
             "retaken": samples.retaken,
             "lowered_clock": samples.is_slowed,
             "about": {
@@ -139,6 +147,12 @@ class Sampler:
             },
         }
 
+    def _kept_rounds(self) -> list[Samples]:
+        return self.rounds
+
+    def _reads_device(self) -> bool:
+        return self._clock.has_device_time
+
     def _call_within(self, context: contextlib.AbstractContextManager[None]) -> float:
         def timer(call: Callable[[], object]) -> float:
             with context:
@@ -151,13 +165,14 @@ class Sampler:
     def _turn(self, last_call: int, seconds: float) -> Samples:
         """Call the workload for `seconds`, and until each clock has a sample."""
         gate, timer, samples = self.gate, self._timer, Samples()
-        is_long, has_clock = self._least_ms > LONG_CALL_MS, self._clock.has_device_time
+        is_long, has_clock = self._least_ms > LONG_CALL_MS, self._reads_device()
         on_both_clocks = functools.partial(timer.time, is_long=is_long)
-        every, stop = 8 if self._backend.on_host else 2, time.perf_counter() + seconds
+        every = HOST_DEVICE_STRIDE if self._backend.on_host else 2
+        stop = time.perf_counter() + seconds
         warm_up_ms = SHORT_GPU_CALL_MS if self._fixture.checks else LONG_CALL_MS
         calls, needs_device = 0, has_clock
         while (
-            calls < (1 if is_long else 2)
+            calls < (1 if is_long else self._least_calls)
             or not samples.wall_ms
             or needs_device
             or (time.perf_counter() < stop and self._calls < last_call)

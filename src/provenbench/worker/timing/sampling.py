@@ -1,24 +1,18 @@
 """The protocol within one process, for a sweep's case or for the functions of `bench`."""
 
 import random
-import statistics
 import time
 from collections.abc import Callable, Sequence
+from operator import methodcaller
 
 from provenbench.model.job import ResolvedProtocol
-from provenbench.model.measurement import DEVICE_TURNS, Measurement
+from provenbench.model.measurement import Measurement
 from provenbench.model.workload import Unavailable, Workload
 from provenbench.worker.backends import Backend
 from provenbench.worker.gate.fixture import Fixture
 from provenbench.worker.timing.memory_use import MemoryUse
-from provenbench.worker.timing.sampler import Sampler, settle
-
-BLOCKS = 2
-PAIRED_TURN_S = 0.005
-"""Short enough that both sides of a pair meet the same machine."""
-
-AwaitTurn = Callable[[float], float]
-"""Takes the seconds sampled so far, waits for the next turn, and returns its order's `progress`."""
+from provenbench.worker.timing.paired import AwaitTurn, PairedSampler
+from provenbench.worker.timing.sampler import BLOCKS, Sampler, settle
 
 
 class SelfTimed(Workload):
@@ -49,38 +43,33 @@ def measure(
     with memory.keeping():
         setup_ms = set_up(workload, backend)
     fixture = Fixture(workload, backend, seed, cold=protocol["cache"] == "cold")
-    sampler = Sampler(workload, fixture, clock, memory, warm_up=protocol["rehearse"])
-    (result,) = interleave(fixture, [sampler], protocol["seconds"], wait=wait)
+    sampler = (
+        PairedSampler(workload, fixture, clock, memory, protocol, wait)
+        if wait
+        else Sampler(workload, fixture, clock, memory, warm_up=protocol["rehearse"])
+    )
+    (result,) = interleave(fixture, [sampler], protocol["seconds"])
     if isinstance(result, Exception):
         raise result
     if failure := fixture.trials.reference.cpu_failure:
         raise TypeError(f"`reference` must run on the CPU too, to check the device's: {failure}")
-    if wait:
-        result["turns"] = {"time": [statistics.median(turn.wall_ms) for turn in sampler.rounds]}
-        if all(turn.device_ms for turn in sampler.rounds):
-            result["turns"][DEVICE_TURNS] = [statistics.median(t.device_ms) for t in sampler.rounds]
     return result | {"setup_ms": setup_ms, "seed": seed}
 
 
 def interleave(
-    fixture: Fixture,
-    samplers: Sequence[Sampler],
-    seconds: float,
-    rounds: int = 1,
-    wait: AwaitTurn | None = None,
+    fixture: Fixture, samplers: Sequence[Sampler], seconds: float, rounds: int = 1
 ) -> list[Measurement | Exception]:
     """Check workloads on untimed trials, then time them in blocks, each on new inputs.
 
     A block has so many `rounds`, each in a new order. A workload that fails leaves the others.
-    With `wait`, a round is a turn between those of another process.
     """
     results: dict[Sampler, Measurement | Exception] = {}
 
-    def each(step: Callable[..., Measurement | None], *arguments: object) -> None:
+    def each(step: Callable[[Sampler], Measurement | None]) -> None:
         remaining = [sampler for sampler in samplers if sampler not in results]
         for sampler in random.Random().sample(remaining, len(remaining)):
             try:
-                if measurement := step(sampler, *arguments):
+                if measurement := step(sampler):
                     results[sampler] = measurement
             except Exception as error:
                 results[sampler] = error
@@ -88,32 +77,21 @@ def interleave(
                     results.update({other: fault for other in samplers if other not in results})
                     return
 
-    def next_turn() -> float:
-        return wait(samplers[0].spent_s) if wait else 1
-
     drawn = fixture.operands.trial
-    each(Sampler.check_first, drawn)
+    each(methodcaller("check_first", drawn))
     for trial in fixture.trials.untimed(drawn) if len(results) < len(samplers) else ():
-        each(Sampler.check_untimed, trial)
+        each(methodcaller("check_untimed", trial))
     settle()
-    for block in range(1, BLOCKS + 1):
+    for _ in range(BLOCKS):
         if len(results) == len(samplers):
             break
-        next_turn()
         drawn = fixture.trials.after(drawn)
-        each(Sampler.start_block, drawn)
-        if wait:
-            progress = 0.0
-            while progress < block / BLOCKS and not results:
-                progress = next_turn()
-                each(Sampler.sample, PAIRED_TURN_S)
-            continue
+        each(methodcaller("start_block", drawn))
         for _ in range(rounds):
-            each(Sampler.sample, seconds / BLOCKS / rounds)
-        if rounds == 1 and all(_has_long_calls(s, seconds) for s in samplers if s not in results):
+            each(methodcaller("sample", seconds / BLOCKS / rounds))
+        if rounds == 1 and all(s.has_long_calls(seconds) for s in samplers if s not in results):
             break  # the first block's inputs were new already
-    next_turn()
-    each(Sampler.finish)
+    each(methodcaller("finish"))
     return [results[sampler] for sampler in samplers]
 
 
@@ -123,7 +101,3 @@ def _repair(fixture: Fixture) -> Exception | None:
     except Exception as error:  # an illegal address, for one, ends a whole CUDA context
         return Unavailable(f"another function's fault left the device unusable: {error}")
     return None
-
-
-def _has_long_calls(sampler: Sampler, seconds: float) -> bool:
-    return sampler.spent_s > max(2 * seconds, 0.2) and len(sampler.rounds[0].wall_ms) <= 2

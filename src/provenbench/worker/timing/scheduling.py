@@ -128,11 +128,15 @@ class Losses:
 
     @property
     def lost(self) -> Lost:
+        return self.lost_over(_LEAST_S)
+
+    def lost_over(self, least_s: float) -> Lost:
+        """Return the share of each cause that took more than `least_s`."""
         others_s = self.others_s - _TICK_S * math.sqrt(self._doubtful_readings)
         stolen_s = self.stolen_s - _TICK_S * math.sqrt(self._spans)
         lost_s: Lost = {"cpu": min(self.waited_s, others_s), "steal": stolen_s}
         span_s = max(self.wall_s, self.cpu_s + max(0, lost_s["cpu"]))
-        return {cause: round(s / span_s, 4) for cause, s in lost_s.items() if s > _LEAST_S}
+        return {cause: round(s / span_s, 4) for cause, s in lost_s.items() if s > least_s}
 
 
 def move_to_cpu(number: int) -> None:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
-from provenbench.model.disturbance import Lost
+from provenbench.worker.timing.scheduling import Losses
 
 TURN_S = 0.01
 FULL_SPEED = 0.9
@@ -23,7 +23,7 @@ class Samples:
     """Whether some were kept all the same."""
     is_enough: bool = False
     """Whether a turn has reached the most calls that are worth making."""
-    lost: Lost = field(default_factory=dict)
+    losses: Losses = field(default_factory=Losses)
     """What other work cost a whole round."""
 
     @classmethod
@@ -36,6 +36,7 @@ class Samples:
                 whole.parts_ms.setdefault(name, []).extend(times)
             whole.retaken += part.retaken
             whole.is_slowed |= part.is_slowed
+            whole.losses += part.losses
         return whole
 
 

@@ -1,0 +1,90 @@
+"""Samples in short turns between those of another process, which it is being compared with."""
+
+import statistics
+from collections.abc import Callable
+
+from provenbench.model.disturbance import is_disturbed
+from provenbench.model.events import Paused
+from provenbench.model.job import ResolvedProtocol
+from provenbench.model.measurement import DEVICE_TURNS, Measurement
+from provenbench.model.workload import Workload
+from provenbench.worker.gate.fixture import Fixture
+from provenbench.worker.gate.trials import Trial
+from provenbench.worker.timing.clocks import Clock
+from provenbench.worker.timing.memory_use import MemoryUse
+from provenbench.worker.timing.sampler import BLOCKS, HOST_DEVICE_STRIDE, Sampler
+from provenbench.worker.timing.turns import Samples
+
+TURN_S = 0.002
+"""Short enough that both sides of a pair meet the same machine."""
+_LEAST_UNDISTURBED = 3
+
+AwaitTurn = Callable[[Paused], float]
+"""Sends the event, waits for the next turn, and returns its order's `progress`."""
+
+
+class PairedSampler(Sampler):
+    """Waits for a turn before each timed step, and sets disturbed turns aside."""
+
+    _least_calls = 1
+
+    def __init__(
+        self,
+        workload: Workload,
+        fixture: Fixture,
+        clock: Clock,
+        memory: MemoryUse,
+        protocol: ResolvedProtocol,
+        wait: AwaitTurn,
+    ) -> None:
+        super().__init__(workload, fixture, clock, memory, warm_up=protocol["rehearse"])
+        self._wait, self._tolerated = wait, protocol["disturbance"]
+        self._device_stride = HOST_DEVICE_STRIDE if fixture.backend.on_host else 1
+        self._blocks = 0
+        self._turn_ms: float | None = None
+
+    def start_block(self, trial: Trial) -> None:
+        self._await_turn()
+        super().start_block(trial)
+        self._blocks += 1
+
+    def sample(self, seconds: float) -> None:
+        """Take turns until the caller ends the block, since all sides must take equally many."""
+        progress = 0.0
+        while progress < self._blocks / BLOCKS:
+            progress = self._await_turn()
+            super().sample(TURN_S)
+            if self._is_undisturbed(self.rounds[-1]):
+                self._turn_ms = statistics.median(self.rounds[-1].wall_ms)
+
+    def has_long_calls(self, seconds: float) -> bool:
+        return False  # the other side's may be short, and both go through every block
+
+    def finish(self) -> Measurement:
+        self._await_turn()
+        kept = {id(turn) for turn in self._kept_rounds()}
+
+        def median(turn: Samples, times_ms: list[float]) -> float | None:
+            return statistics.median(times_ms) if times_ms and id(turn) in kept else None
+
+        turns = {"time": [median(turn, turn.wall_ms) for turn in self.rounds]}
+        if self._clock.has_device_time:
+            turns[DEVICE_TURNS] = [median(turn, turn.device_ms) for turn in self.rounds]
+        return super().finish() | {"turns": turns}
+
+    def _await_turn(self) -> float:
+        turn_ms, self._turn_ms = self._turn_ms, None
+        return self._wait({"event": "paused", "spent_s": self.spent_s, "turn_ms": turn_ms})
+
+    def _is_undisturbed(self, turn: Samples) -> bool:
+        """Judge a turn, which is too short to overlook even a part of a time slice."""
+        return not is_disturbed(turn.losses.lost_over(0), self._tolerated)
+
+    def _kept_rounds(self) -> list[Samples]:
+        kept = list(filter(self._is_undisturbed, self.rounds))
+        lacks_device = self._clock.has_device_time and not any(turn.device_ms for turn in kept)
+        return self.rounds if len(kept) < _LEAST_UNDISTURBED or lacks_device else kept
+
+    def _reads_device(self) -> bool:
+        """Read the device's clock in few turns where that takes a whole call more on the CPU."""
+        return super()._reads_device() and not len(self.rounds) % self._device_stride
