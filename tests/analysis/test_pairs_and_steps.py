@@ -49,6 +49,20 @@ def test_pairs_see_through_drift():
 
 
 @pytest.mark.parametrize(
+    ("theirs", "ratio"),
+    [
+        pytest.param([11, None, 33, 50], 1.1, id="turns that both kept"),
+        pytest.param([None, 22, None, None], 1.1, id="one such turn"),
+        pytest.param([None, None, None, 50], 1.5, id="none, so the medians"),
+        pytest.param([11, 22], 1.5, id="out of step, so the medians"),
+    ],
+)
+def test_a_pair_is_of_its_turns(theirs, ratio):
+    (pair,) = pairs_of({1: Timing([10, 20, 30, None], 20)}, {1: Timing(theirs, 30)})
+    assert math.exp(pair.ratio) == pytest.approx(ratio)
+
+
+@pytest.mark.parametrize(
     ("ratio", "lost", "verdict"),
     [
         (2, (0, 0.5), "inconclusive"),  # waiting explains it all

@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from studies import GPU, SAXPY, TINY_GEMM
+from studies import GPU, HOST, SAXPY, TINY_GEMM
 
 from provenbench.analysis.compare.ratios import Pair, judge_ratios
 from provenbench.worker.supervision.rounds import Rounds
@@ -45,6 +45,18 @@ def test_a_figure_that_stayed_disturbed_says_so(study, kind):
         assert "disturbed" in study.command("results").stdout
         (finding,) = (found for found in study.json("diagnose") if found["kind"] == "busy")
         assert "waiting for a CPU" in finding["sentence"]
+
+
+def test_disturbed_turns_are_left_out_of_a_pair(study):
+    """The rival takes the CPU for some turns, and rests during others."""
+    study.write("w.py", f"{SAXPY}\n    import os; os.sched_setaffinity(0, [{CPU}])")
+    entry = {"uses": "w.py", "protocol": {"seconds": 0.3, "disturbance": 0.05}}
+    study.configure({"w": entry}, {"a": HOST, "b": HOST})
+    script = f"echo; while :; do {SPIN}; sleep 0.05; done"
+    with running("taskset", "-c", str(CPU), "sh", "-c", script):
+        study.json("compare", "a", "b", "--measure", "--seconds=0.001")
+    turns = [ms for r in study.records() for p in r.processes for ms in p.turns["time"]]
+    assert None in turns and any(turns)
 
 
 def test_a_program_that_sleeps_is_not_disturbed(study):
