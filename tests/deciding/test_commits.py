@@ -19,7 +19,7 @@ def test_a_range_is_the_first_parents_oldest_first(repository):
 
 
 def test_a_step_is_listed_drawn_and_bundled(repository, tmp_path):
-    repository.history(10, 10, "broken", 10, 10)
+    last = repository.history(10, 10, 10, 10, "broken")[-2]
     repository.write("said.txt", "right, took 12 ms\n")
     step = repository.commit(SUBJECT)
     repository.commit(), repository.commit()
@@ -27,16 +27,31 @@ def test_a_step_is_listed_drawn_and_bundled(repository, tmp_path):
     (change,) = repository.json("history", "--changes")
     assert [change[name] for name in ("workload", "case", "target", "at")] == ["w", "", "cpu", step]
     assert change["ratio"] == pytest.approx(1.2) and change["differs"]["commit"][1] == step
+    assert change["interleaved"] and change["after"] == last
     assert repository.json("history", "--changes", "--threshold=30%") == []
     findings = {finding["kind"]: finding for finding in repository.json("diagnose")}
     assert SUBJECT in findings["step"]["sentence"]
     drawn = (repository.root / "results/figures/w.svg").read_text()
-    assert "&lt;b&gt;$HOME&lt;/b&gt; &amp; $x^2$" in drawn and "×1.20" in drawn
+    assert "&lt;b&gt;$HOME&lt;/b&gt; &amp; $x^2$" in drawn and "×1.20 " in drawn
 
     repository.command("bundle", "--output", tmp_path / "bundle.zip")
     repository.command("verify", tmp_path / "bundle.zip")
     repository.command("reproduce", tmp_path / "bundle.zip", "--into", tmp_path / "again", status=1)
     assert [c["at"] for c in StudyFolder(tmp_path / "again").json("history", "--changes")] == [step]
+
+
+def test_a_step_between_two_runs_may_be_the_machine(repository):
+    repository.history(10, 10, 10, 10)
+    repository.over("v1..main").measure()
+    repository.write("said.txt", "right, took 12 ms\n")
+    repository.commit(), repository.commit()
+    repository.command("run")
+    (change,) = repository.json("history", "--changes")
+    assert change["interleaved"] is False
+    drawn = (repository.root / "results/figures/w.svg").read_text()
+    said = (repository.command(*words).stdout for words in (["history", "--changes"], ["diagnose"]))
+    assert "×1.20?" in drawn
+    assert all("in different runs" in " ".join(text.split()) for text in (drawn, *said))
 
 
 def test_a_step_between_dates_says_what_differs(study):

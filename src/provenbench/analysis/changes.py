@@ -3,8 +3,9 @@
 import statistics
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from provenbench.analysis.change_points import Step, steps_in
+from provenbench.analysis.change_points import steps_in
 from provenbench.analysis.compare.comparison import differing
 from provenbench.analysis.compare.ratios import THRESHOLD
 from provenbench.analysis.points import Point, grouped, stated_axes
@@ -13,6 +14,18 @@ from provenbench.records.identity import case_keys
 from provenbench.records.record import age_order
 from provenbench.study.cases import case_name
 from provenbench.study.revisions import UNCOMMITTED
+
+APART = "measured in different runs, so the machine may have caused it"
+
+
+class RowStep(NamedTuple):
+    """A step between two rows of a series, by their places."""
+
+    before: int
+    after: int
+    ratio: float
+    interleaved: bool
+    """Whether one run measured both, so that the machine's drift cannot explain it."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +36,7 @@ class Change:
     after: Point
     ratio: float
     along_commits: bool
+    interleaved: bool
 
     @property
     def case(self) -> str:
@@ -53,7 +67,7 @@ class Change:
             **{"workload": row.workload, "case": self.case, "target": row.target},
             **{"metric": row.metric, "at": self.place(self.after), "ratio": self.ratio},
             **{"differs": self.differs, "worse": self.is_worse, "subject": self.subject},
-            "after": self.place(self.before),
+            **{"after": self.place(self.before), "interleaved": self.interleaved},
         }
 
 
@@ -71,8 +85,9 @@ def changes_in(points: Iterable[Point], threshold: float = THRESHOLD) -> Iterato
                 by_id = {point.row.id: point for point in newest.values()}
                 rows = in_commit_order([point.row for point in newest.values()])
                 series = [by_id[row.id] for row in rows]
-            for index, ratio in steps_among([point.row for point in series], threshold):
-                yield Change(series[index - 1], series[index], ratio, along_commits)
+            for step in steps_among([point.row for point in series], threshold):
+                ends = series[step.before], series[step.after]
+                yield Change(*ends, step.ratio, along_commits, step.interleaved)
 
 
 def _is_part_of_a_series(point: Point) -> bool:
@@ -87,15 +102,19 @@ def _is_trusted(row: Row) -> bool:
     return (row.median or 0) > 0 and not row.is_disturbed
 
 
-def steps_among(rows: Sequence[Row], threshold: float = THRESHOLD) -> list[Step]:
+def steps_among(rows: Sequence[Row], threshold: float = THRESHOLD) -> list[RowStep]:
     """Find the steps in a series of rows. Those that failed or stayed disturbed have no say."""
     places = [index for index, row in enumerate(rows) if _is_trusted(row)]
     if len(places) < 2:
         return []
     medians = [rows[place].median or 1 for place in places]
     errors = [(rows[place].se or 0) / m for place, m in zip(places, medians, strict=True)]
-    found = steps_in(medians, threshold, statistics.median(errors))
-    return [Step(places[index], ratio) for index, ratio in found]
+    steps = []
+    for index, ratio in steps_in(medians, threshold, statistics.median(errors)):
+        before, after = places[index - 1], places[index]
+        is_one_run = bool(rows[after].session) and rows[before].session == rows[after].session
+        steps.append(RowStep(before, after, ratio, is_one_run))
+    return steps
 
 
 def in_commit_order(rows: Sequence[Row]) -> list[Row]:

@@ -76,6 +76,7 @@ class Row(NamedTuple):
     disturbed: int | None = None
     """How many processes were set aside."""
     revision: Revision | None = None
+    session: str | None = None
 
     @property
     def is_disturbed(self) -> bool:
@@ -200,6 +201,7 @@ def _stored_cells(line: Line, metric: str) -> dict[str, object]:
         "samples": samples_in(line, metric),
         "disturbed": None if record.set_aside is None else len(record.set_aside),
         "revision": record.revision,
+        "session": record.session,
     }
     details = about.get("details", {})
     if rule.method in STEADY_METHODS:

@@ -28,8 +28,8 @@ class Trend(NamedTuple):
 
     commits: list[str]
     """The short hash and the subject of each."""
-    steps: list[tuple[int, float]]
-    """The place and the ratio of each step of any line."""
+    steps: list[tuple[int, float, bool]]
+    """The place and the ratio of each step of any line, and whether one run measured both sides."""
 
 
 class Panel(NamedTuple):

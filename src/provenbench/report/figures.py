@@ -142,7 +142,7 @@ def _draw_lines(axes: Axes, panel: Panel, marks: pd.DataFrame, labels: list[str]
 
 def _draw_trend(axes: Axes, trend: Trend) -> None:
     """Name the commits under a panel's lines, as many as fit, and mark the steps."""
-    stepped = {place for place, _ in trend.steps}
+    stepped = {place for place, *_ in trend.steps}
     every = math.ceil(len(trend.commits) / _MOST_COMMIT_LABELS)
     spaced = range(0, len(trend.commits), every)
     places = sorted(stepped | {p for p in spaced if all(abs(p - s) >= every for s in stepped)})
@@ -151,7 +151,11 @@ def _draw_trend(axes: Axes, trend: Trend) -> None:
     for place, label in zip(places, axes.get_xticklabels(), strict=True):
         label.set_fontweight("bold" if place in stepped else "normal")
     for place in stepped:
-        text = "\n".join(f"×{rounded(ratio)}" for at, ratio in trend.steps if at == place)
+        text = "\n".join(
+            f"×{rounded(ratio)}{'' if interleaved else '?'}"
+            for at, ratio, interleaved in trend.steps
+            if at == place
+        )
         axes.axvline(place - 0.5, color="0.2", linestyle="--", linewidth=1)
         top = {"xycoords": ("data", "axes fraction"), "textcoords": "offset points"}
         axes.annotate(text, (place - 0.5, 1), (3, -3), va="top", weight="bold", **top)  # type: ignore[arg-type]

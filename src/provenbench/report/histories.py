@@ -1,6 +1,6 @@
 """The cells of the tables that `history` prints."""
 
-from provenbench.analysis.changes import Change
+from provenbench.analysis.changes import APART, Change
 from provenbench.analysis.history import Run
 from provenbench.model.numerals import rounded
 from provenbench.provenance.key import differences
@@ -25,4 +25,5 @@ def change_cells(change: Change) -> dict[str, str]:
         "ratio": rounded(change.ratio),
         "change": {True: "worse", False: "better", None: ""}[change.is_worse],
         "differs": "; ".join(differences(old, new)),
+        "note": "" if change.interleaved else APART,
     }

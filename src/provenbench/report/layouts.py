@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from provenbench.analysis.changes import steps_among
+from provenbench.analysis.changes import APART, steps_among
 from provenbench.analysis.summary import Row
 from provenbench.records.record import Revision
 from provenbench.report.chart import Chart, Mark, Panel, Trend
@@ -36,9 +36,9 @@ class PanelRows(NamedTuple):
     @property
     def trend(self) -> Trend | None:
         steps = [
-            (int(self.size_of(rows[index]) or 0), ratio)
+            (int(self.size_of(rows[step.after]) or 0), step.ratio, step.interleaved)
             for rows in (self.series.values() if self.commits else ())
-            for index, ratio in steps_among(rows)
+            for step in steps_among(rows)
         ]
         names = [
             subject if commit.startswith(UNCOMMITTED) else f"{commit[:7]} {subject}"
@@ -108,6 +108,8 @@ class Layout:
             Panel(*p[:3], [mark(n, row, p) for n in p.series for row in p.series[n]], p.trend)
             for p in self.panels
         ]
+        if not all(sure for p in panels if p.trend for *_, sure in p.trend.steps):
+            footer.append(f"? The two sides of this step were {APART}.")
         across = min(self.across or (2 if len(panels) == 4 else 3), len(panels))
         across = 1 if any(panel.trend for panel in panels) else across
         formats = list(self.formats)

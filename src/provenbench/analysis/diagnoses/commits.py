@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from provenbench.analysis.changes import changes_in
+from provenbench.analysis.changes import APART, changes_in
 from provenbench.analysis.diagnoses.finding import Finding
 from provenbench.analysis.points import Point
 from provenbench.model.numerals import rounded
@@ -15,8 +15,7 @@ def steps(points: Sequence[Point]) -> Iterator[Finding]:
             continue
         metric = "" if row.metric in ("time", "value") else f"({row.metric})"
         name = " ".join(filter(None, (row.workload, change.case, metric)))
-        is_one_run = change.before.record.session == change.after.record.session
-        caveat = "" if is_one_run else " The two were measured at different times."
+        caveat = "" if change.interleaved else f" The two were {APART}."
         sides = " ".join(f"{new.axis}={revision.commit[:10]}" for revision in (old, new))
         yield Finding(
             "step",
