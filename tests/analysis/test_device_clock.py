@@ -1,6 +1,6 @@
 import pytest
 from invented import Inventor
-from studies import DEVICE, SAXPY, TINY_GEMM, by
+from studies import DEVICE, HOST, SAXPY, TINY_GEMM, by
 
 from provenbench.analysis.summary import rows_of, summary_of
 from provenbench.records.evidence import lines_of
@@ -57,3 +57,24 @@ def test_row_says_when_the_clock_stayed_lowered(study):
     assert "cpu, w: the GPU's clock stayed lowered in 1 of 1 processes." in cautions(
         rows_of(summary_of(lines_of(study.load())))
     )
+
+
+def test_a_pair_leaves_out_the_turns_under_a_lowered_clock(study):
+    every_third = """
+        def setup(self, device):
+            import itertools
+            from provenbench.worker.timing.turns import SpeedWatch
+            sample, numbers = SpeedWatch.sample, itertools.count()
+            def slowed(*arguments):
+                samples = sample(*arguments)
+                samples.is_slowed = next(numbers) % 3 == 2
+                return samples
+            SpeedWatch.sample = slowed
+"""
+    study.write("w.py", SAXPY + every_third)
+    study.configure({"w": {"uses": "w.py", "protocol": {"seconds": 0.1}}}, {"a": HOST, "b": HOST})
+    study.json("compare", "a", "b", "--measure", "--seconds=0.001")
+    for record in study.records():
+        turns = record.processes[0].turns["time"]
+        assert set(turns[2::3]) == {None} and None not in turns[::3]
+        assert not record.processes[0].lowered_clock

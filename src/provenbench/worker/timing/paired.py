@@ -17,14 +17,14 @@ from provenbench.worker.timing.turns import Samples
 
 TURN_S = 0.002
 """Short enough that both sides of a pair meet the same machine."""
-_LEAST_UNDISTURBED = 3
+_LEAST_KEPT = 3
 
 AwaitTurn = Callable[[Paused], float]
 """Sends the event, waits for the next turn, and returns its order's `progress`."""
 
 
 class PairedSampler(Sampler):
-    """Waits for a turn before each timed step, and sets disturbed turns aside."""
+    """Waits for a turn before each timed step, and sets disturbed or throttled turns aside."""
 
     _least_calls = 1
 
@@ -54,7 +54,7 @@ class PairedSampler(Sampler):
         while progress < self._blocks / BLOCKS:
             progress = self._await_turn()
             super().sample(TURN_S)
-            if self._is_undisturbed(self.rounds[-1]):
+            if self._counts(self.rounds[-1]):
                 self._turn_ms = statistics.median(self.rounds[-1].wall_ms)
 
     def has_long_calls(self, seconds: float) -> bool:
@@ -76,14 +76,14 @@ class PairedSampler(Sampler):
         turn_ms, self._turn_ms = self._turn_ms, None
         return self._wait({"event": "paused", "spent_s": self.spent_s, "turn_ms": turn_ms})
 
-    def _is_undisturbed(self, turn: Samples) -> bool:
+    def _counts(self, turn: Samples) -> bool:
         """Judge a turn, which is too short to overlook even a part of a time slice."""
-        return not is_disturbed(turn.losses.lost_over(0), self._tolerated)
+        return not (turn.is_slowed or is_disturbed(turn.losses.lost_over(0), self._tolerated))
 
     def _kept_rounds(self) -> list[Samples]:
-        kept = list(filter(self._is_undisturbed, self.rounds))
+        kept = list(filter(self._counts, self.rounds))
         lacks_device = self._clock.has_device_time and not any(turn.device_ms for turn in kept)
-        return self.rounds if len(kept) < _LEAST_UNDISTURBED or lacks_device else kept
+        return self.rounds if len(kept) < _LEAST_KEPT or lacks_device else kept
 
     def _reads_device(self) -> bool:
         """Read the device's clock in few turns where that takes a whole call more on the CPU."""
