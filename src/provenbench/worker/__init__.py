@@ -6,5 +6,5 @@ It imports only the standard library, numpy, threadpoolctl and a back end's own 
 METHOD = 4
 """Part of every key. Raise it when a change to the gate or the clock could change a result."""
 
-METHOD_DIGEST = "8f51f3a97209bb54"
+METHOD_DIGEST = "5480b3f829735857"
 """Their code when that was last decided. tests/worker/test_method.py fails once it differs."""
