@@ -1,10 +1,15 @@
 import json
+import statistics
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 from studies import by
+
+
+def middle_of(ratios):
+    return (statistics.median_low(ratios) * statistics.median_high(ratios)) ** 0.5
 
 
 def check_rows(kind):
@@ -15,7 +20,13 @@ def check_rows(kind):
     assert "another queue" in rows["other queue"]["reason"]
     slow, quick = rows["slow"], rows["quick"]
     assert 0 < quick["device_median"] <= quick["median"] and quick["clock"] == "device"
-    assert quick["ratio"] == pytest.approx(quick["device_median"] / slow["device_median"], rel=1e-3)
+    rounds = zip(slow["device_rounds"], quick["device_rounds"], strict=True)
+    pairs = [(b / a, a_disturbed or b_disturbed) for (a, a_disturbed), (b, b_disturbed) in rounds]
+    every, undisturbed = [r for r, _ in pairs], [r for r, disturbed in pairs if not disturbed]
+    assert any(
+        quick["ratio"] == pytest.approx(middle_of(ratios), rel=1e-3)
+        for ratios in (every, undisturbed or every)  # on a busy machine too few are undisturbed
+    )
 
 
 @pytest.mark.parametrize("gate", ["host", "device"])

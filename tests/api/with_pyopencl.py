@@ -1,12 +1,14 @@
 """Prints the rows of `pb.bench` on pyopencl arrays. Drivers load once, so this is a program."""
 
 import sys
+from unittest import mock
 
 import numpy as np
 import pyopencl as cl
 import pyopencl.array
 
 import provenbench as pb
+from provenbench.analysis.compare import side_by_side
 
 kind = getattr(cl.device_type, sys.argv[1])
 context = cl.Context(
@@ -28,6 +30,7 @@ def scale(x, rounds=20, on=queue, items=4096):
     return y
 
 
+side_by_side.side_by_side = spy = mock.Mock(wraps=side_by_side.side_by_side)
 table = pb.bench(
     {
         "slow": lambda x: scale(x, 3000),
@@ -40,4 +43,8 @@ table = pb.bench(
     reference=lambda x: 2 * np.asarray(x),
     seconds=0.05,
 )
+table["device_rounds"] = [
+    [(timing.median, timing.disturbed) for timing in timed.rounds["device"].values()]
+    for timed in spy.call_args.args[0]
+]
 print(table.to_json(orient="records", date_format="iso"))
