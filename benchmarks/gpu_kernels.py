@@ -99,12 +99,12 @@ def cupy_pairs() -> Iterator[Pair]:
 
 _SOURCE = """
 kernel void scalar(global const float *x, global float *y, int rounds) {
-  float value = x[get_global_id(0)];
+  float value = fabs(x[get_global_id(0)]);
   for (int i = 0; i < rounds; i++) value = sqrt(value * value);
   y[get_global_id(0)] = value;
 }
 kernel void vector(global const float4 *x, global float4 *y, int rounds) {
-  y[get_global_id(0)] = x[get_global_id(0)];
+  y[get_global_id(0)] = fabs(x[get_global_id(0)]);
 }
 """
 

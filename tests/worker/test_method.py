@@ -10,6 +10,7 @@ GATE_AND_CLOCK = (
     "worker/gate/*.py",
     "worker/timing/*.py",
     "worker/backends/*.py",
+    "worker/judging/*.py",
     "worker/supervision/children.py",  # times a command
     "worker/supervision/command_cases.py",
     "worker/supervision/counting.py",

@@ -12,11 +12,14 @@ import sys
 
 from provenbench.files.digests import path_digest
 from provenbench.study.sources import EQUIVALENT_SOURCES
-from provenbench.workloads import SHIPPED, declaration_of
+from provenbench.workloads import SHIPPED, declaration_of, folder_of
 
 if __name__ == "__main__":
     changed, declared = set(sys.argv[1:]), json.loads(EQUIVALENT_SOURCES.read_bytes())
-    folders = {*SHIPPED, *(f for name in SHIPPED for f in declaration_of(name).shared_folders)}
+    folders = {
+        *map(folder_of, SHIPPED),
+        *(f for name in SHIPPED for f in declaration_of(name).shared_folders),
+    }
     if not changed <= folders:
         sys.exit(f"{__doc__}\nThe folders are {', '.join(sorted(folders))}.")
     lines = []

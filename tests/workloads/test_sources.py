@@ -7,7 +7,7 @@ from provenbench.files.digests import path_digest
 from provenbench.model.errors import Problem
 from provenbench.provenance.key import workload_conditions
 from provenbench.study.sources import find_source
-from provenbench.workloads import SHIPPED
+from provenbench.workloads import JUDGING, SHIPPED
 
 # The condition `source` in records of bb0224c. `probes` and `mlp` measure otherwise since then.
 RELEASED = {
@@ -27,7 +27,7 @@ the same, and reports the same details.
 """
 
 
-@pytest.mark.parametrize("name", SHIPPED)
+@pytest.mark.parametrize("name", sorted(SHIPPED.keys() - {JUDGING}))  # its code is the gate's
 def test_shipped_workload_keeps_its_released_key(study, name):
     loaded = study.configure({"w": {"uses": name}}).load()
     source = workload_conditions(loaded, loaded.workloads["w"])["source"]

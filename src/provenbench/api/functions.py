@@ -29,6 +29,7 @@ def bench(
     seconds: float = 0.2,
     cache: Literal["warm", "cold"] = "warm",
     clock: Literal["wall", "device"] | None = None,
+    varies_inputs: bool = True,
 ) -> Timings:
     """Time functions side by side, and check the answer of every timed call.
 
@@ -39,6 +40,7 @@ def bench(
     `flops` or `bytes` count one call. `terms` is the length of the longest sum, if over 256, and
     `tolerance` a relative error bound in place of the default. Each function is sampled for
     `seconds`. `clock` decides the ratios; the default is the device's, where all have one.
+    `varies_inputs=False` keeps the checks from trying other signs and scales than `inputs` gives.
 
     Return a DataFrame with a row for each function. One that is wrong or raises gets no time.
     """
@@ -55,7 +57,7 @@ def bench(
     _require(tolerance is None or 0 <= tolerance < 1, "`tolerance` is relative: from 0 to under 1")
     _require(cache in ("warm", "cold"), f"`cache` is `warm` or `cold`, not `{cache}`")
     _require(clock in (None, "wall", "device"), f"`clock` is `wall` or `device`, not `{clock}`")
-    task = Task(inputs, reference, flops, bytes, terms, tolerance)
+    task = Task(inputs, reference, flops, bytes, terms, tolerance, varies_inputs)
     return Timings.of(side_by_side(measure_functions(named, task, seconds, cache), clock))
 
 

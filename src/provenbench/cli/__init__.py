@@ -14,7 +14,7 @@ from provenbench.model.errors import MachineFault, Problem, fault_of
 # Each is a module of this package, and a function of the same name in it.
 _COMMANDS = (
     *("init", "lock", "clean", "schema", "devices"),
-    *("time", "run", "status", "tune", "blas"),
+    *("time", "judge", "run", "status", "tune", "blas"),
     *("results", "history", "compare", "bisect", "diagnose", "report"),
     *("exclude", "import_", "bundle", "verify", "reproduce", "merge"),
 )

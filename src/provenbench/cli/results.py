@@ -30,6 +30,8 @@ def results(folder: StudyFolder, everything: bool, form: str) -> None:
     summary = whole_summary(study) if everything else summary_of(lines_of(study))
     if form == "table":
         tables.print_summary(summary, ids=everything)
+        if any(workload.problems for workload in study.workloads.values()):
+            tables.print_scores(lines_of(study))
     elif form == "csv":
         sys.stdout.write(exports.as_csv(summary))
     elif form == "json":

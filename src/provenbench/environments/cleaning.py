@@ -14,7 +14,10 @@ from provenbench.files.layout import cache
 from provenbench.model.errors import MachineFault
 from provenbench.study.loading import Study
 
-_KINDS = ("images", "environments", "compiled", "packages", "datasets", "index", "repositories")
+_KINDS = (
+    *("images", "environments", "compiled", "extensions"),
+    *("packages", "datasets", "index", "repositories"),
+)
 
 
 def clean(keeping: Study | None, *, dry_run: bool) -> Iterator[str]:

@@ -10,7 +10,7 @@ from provenbench.model.axes import Value
 from provenbench.model.disturbance import Lost
 from provenbench.model.facts import Device, Discovery
 from provenbench.model.job import Parameters, Purpose
-from provenbench.model.measurement import Background, Compiler, Counter, Failure, Outcome
+from provenbench.model.measurement import Background, Compiler, Counter, Failure, InRounds, Outcome
 
 
 class Begin(TypedDict):
@@ -139,6 +139,22 @@ class BuildEnded(TypedDict):
     compilers: list[Compiler]
 
 
+class Judged(TypedDict):
+    """The results of `provenbench judge`, in the order of its candidates."""
+
+    event: Literal["judged"]
+    device: str | None  # None is the CPU
+    driver: str
+    results: list[InRounds]
+
+
+class Refused(TypedDict):
+    """The environment lacks what the user asked for."""
+
+    event: Literal["refused"]
+    reason: str
+
+
 ProcessEvent = (
     BackendOpened
     | Preloadable
@@ -151,7 +167,9 @@ ProcessEvent = (
     | Exited
     | Fault
 )
-Event = ProcessEvent | Begin | CommandRan | End | Waiting | BuildEnded | Discovery
+Event = (
+    ProcessEvent | Begin | CommandRan | End | Waiting | BuildEnded | Discovery | Judged | Refused
+)
 
 
 def emit(event: Event, file: TextIO | None = None) -> None:

@@ -4,6 +4,7 @@ from typing import Literal, NotRequired, TypedDict
 
 from provenbench.model.axes import Value
 from provenbench.model.facts import DeviceIdentity
+from provenbench.model.judging import Task
 from provenbench.model.measurement import Failure
 
 Parameters = dict[str, object]
@@ -47,6 +48,7 @@ class PythonBuild(TypedDict):
 
 class PythonCase(JobCase):
     build: NotRequired[PythonBuild]
+    judged: NotRequired[tuple[Task, str]]  # with the candidate
     tuned: Parameters
     library: str | None
 

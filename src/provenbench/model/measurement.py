@@ -116,3 +116,18 @@ class Failure(TypedDict):
 
 
 Outcome = Success | Failure
+
+
+class Round(TypedDict):
+    """A short spell of sampling, between those of the comparators."""
+
+    wall_ms: list[float]
+    device_ms: list[float]
+    lost: Lost
+
+
+class InRounds(TypedDict):
+    """The result of a function of `bench`, or of a candidate of `judge`."""
+
+    outcome: Outcome
+    rounds: list[Round]

@@ -105,6 +105,10 @@ class Workload:
         """Tell whether the answers to `trials` are whole numbers that no tolerance excuses."""
         return False
 
+    def varies_inputs(self) -> bool:
+        """Tell whether it may be tried on other signs and scales than `inputs` gives."""
+        return True
+
     def operations(self) -> float | None:
         """Count the operations in one call that are not floating-point, such as integer ones."""
         return None

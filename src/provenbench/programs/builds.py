@@ -124,7 +124,7 @@ class Builder:
         job = BuildJob(words=words, folder=str(folder), timeout_s=build.timeout)
         paths = [study.root / name for name in self._workload.entry.files]
         with launch(
-            "supervision.building", job, study, self._target, self._facts, paths, [folder]
+            "supervision.building", job, study, self._target, self._facts.machine, paths, [folder]
         ) as (started, stream):
             events = list(stream)
             if not (ended := [event for event in events if event["event"] == "built"]):

@@ -11,18 +11,20 @@ from provenbench.environments.runtimes.base import Launch
 from provenbench.files.disk import scratch_folder
 from provenbench.model.errors import MachineFault
 from provenbench.model.events import Event
+from provenbench.model.facts import Machine
 from provenbench.model.job import BuildJob, Job
-from provenbench.provenance.probe import Facts, wants_gpu
+from provenbench.model.judging import JudgeJob
+from provenbench.provenance.probe import wants_gpu
 from provenbench.study.loading import Study
 
 
 @contextlib.contextmanager
 def launch(
     module: str,
-    job: Job | BuildJob,
+    job: Job | BuildJob | JudgeJob,
     study: Study,
     target_name: str,
-    facts: Facts,
+    machine: Machine,
     paths: Sequence[Path],
     writable: Sequence[Path] = (),
 ) -> Iterator[tuple[Launch, Iterator[Event]]]:
@@ -48,7 +50,7 @@ def launch(
     with scratch_folder() as folder:
         file = folder / "job.json"
         file.write_text(json.dumps({**job, "file": str(file)}))
-        words, allowance = [module, str(file)], facts.machine["allowance"]
+        words, allowance = [module, str(file)], machine["allowance"]
         started = Launch(
             words, folder, target.env, readable, wants_gpu(target), allowance, writable
         )

@@ -75,6 +75,8 @@ def workload_conditions(study: Study, workload: StudyWorkload) -> Conditions:
 def _source_conditions(workload: StudyWorkload) -> Conditions:
     entry, source = workload.entry, workload.source
     own: Conditions = {"source": digest([source.locator["class"], *source.digests()])}
+    if entry.problem:
+        return own | {"problem": entry.problem} | {f"set {n}": v for n, v in entry.settings.items()}
     if entry.library:
         return {**own, "library": entry.library, **_build_conditions(entry)}
     if entry.build:

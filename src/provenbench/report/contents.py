@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from provenbench.analysis.diagnoses import findings_of
 from provenbench.analysis.diagnoses.finding import Finding
 from provenbench.analysis.efficiency import Efficiency, efficiency_of
+from provenbench.analysis.fast_p import scores_of
 from provenbench.analysis.points import Point, grouped, latest_entries, points_of
 from provenbench.analysis.summary import Row, rows_of, summary_of
 from provenbench.analysis.totals import with_totals
@@ -15,7 +16,7 @@ from provenbench.records.evidence import CLASSES, Evidence, Gap, Line, others_th
 from provenbench.records.record import age_order
 from provenbench.report.chart import Chart
 from provenbench.report.charts import layouts_of
-from provenbench.report.footers import WEAK, cautions, claims, days, is_weak
+from provenbench.report.footers import WEAK, cautions, claims, days, is_weak, which_cases
 from provenbench.report.layouts import Layout
 from provenbench.report.systems import system_table
 from provenbench.study.loading import Study
@@ -66,6 +67,10 @@ class Contents:
             f"{', '.join(f'{len(rows):,} {status}' for status, rows in statuses.items())}."
             + (f" Shown apart: {rest}." if rest else "")
         )
+
+    @property
+    def scores(self) -> list[str]:
+        return [score.sentence for score in scores_of(point.entry for point in self.latest)]
 
     @property
     def claims(self) -> list[str]:
@@ -141,9 +146,9 @@ class Contents:
         )
         if any(is_weak(point.row) for point in current):
             yield WEAK
-        yield from dict.fromkeys(
-            f"{p.row.workload}: {n}." for p in current for n in p.record.about.get("notes", [])
-        )
+        noted = [(p.row, note) for p in current for note in p.record.about.get("notes", [])]
+        for (workload, note), pairs in grouped(noted, lambda n: (n[0].workload, n[1])).items():
+            yield f"{workload}{which_cases([row for row, _ in pairs])}: {note}."
         yield from cautions(point.row for point in current)
         if self.of_class("carried-forward"):
             yield (

@@ -38,7 +38,7 @@ def cautions(rows: Iterable[Row]) -> list[str]:
     for (target, workload), own in grouped(flattered, lambda r: (r.target, r.workload)).items():
         gain = max(float(row.details["repeat_gain"]) for row in own)
         flattering = f"repeated inputs flatter the time, by up to {gain}×"
-        lines.append(f"{target}, {workload}{_which(own)}: {flattering}.")
+        lines.append(f"{target}, {workload}{which_cases(own)}: {flattering}.")
     of_clocks = [
         (row, f"{words} {row.details[name]}")
         for name, words in _OF_CLOCKS.items()
@@ -48,11 +48,12 @@ def cautions(rows: Iterable[Row]) -> list[str]:
     for (target, workload, caution), pairs in grouped(
         of_clocks, lambda pair: (pair[0].target, pair[0].workload, pair[1])
     ).items():
-        lines.append(f"{target}, {workload}{_which([row for row, _ in pairs])}: {caution}.")
+        lines.append(f"{target}, {workload}{which_cases([row for row, _ in pairs])}: {caution}.")
     return lines
 
 
-def _which(rows: list[Row]) -> str:
+def which_cases(rows: list[Row]) -> str:
+    """Name the first few cases, to follow a workload's name: ` [n=1; n=2]`."""
     cases = list(dict.fromkeys(with_short_hashes(row.case) for row in rows if row.case))
     more = f" and {len(cases) - 3} more" if len(cases) > 3 else ""
     return f" [{'; '.join(cases[:3])}{more}]" if cases else ""

@@ -1,14 +1,16 @@
 """The results as tables in the terminal: one for each workload and evidence class."""
 
 import collections
+from collections.abc import Iterable
 
 import pandas as pd
 from rich.text import Text
 
+from provenbench.analysis.fast_p import scores_of
 from provenbench.analysis.points import grouped
 from provenbench.analysis.summary import Row, rows_of
 from provenbench.model.numerals import rounded
-from provenbench.records.evidence import marked
+from provenbench.records.evidence import Line, marked
 from provenbench.records.record import FAILURES
 from provenbench.report.footers import WEAK, cautions, claims, is_weak, status_of
 from provenbench.report.terminal import console, print_table, printable
@@ -29,6 +31,12 @@ def print_summary(summary: pd.DataFrame, *, ids: bool = False) -> None:
         out.print(printable(line), soft_wrap=True)
     if any(map(is_weak, rows)):
         out.print(WEAK)
+
+
+def print_scores(lines: Iterable[Line]) -> None:
+    """Print `fast_p`, where the lines have a folder of problems."""
+    for score in scores_of(lines):
+        console().print(printable(score.sentence), soft_wrap=True)
 
 
 def _print_group(rows: list[Row], *, dated: bool, ids: bool) -> None:

@@ -19,7 +19,7 @@ _OF_THE_ROW = (
     *("device_median", "device_ci_low", "device_ci_high", "throughput", "throughput_unit"),
     *("peak_memory_bytes", "error_over_bound", "device", "driver", "date"),
 )
-_OF_THE_RATIO = ("ratio", "ratio_low", "ratio_high", "verdict")
+OF_THE_RATIO = ("ratio", "ratio_low", "ratio_high", "verdict")
 _NUMERIC = ("wall time", "device time", "95% interval", "throughput", "memory", "ratio")
 
 
@@ -28,7 +28,7 @@ def as_dicts(compared: SideBySide) -> list[dict[str, object]]:
         {
             "name": result.name,
             **{name: getattr(result.row, name) for name in _OF_THE_ROW},
-            **dict(zip(_OF_THE_RATIO, ratio or Ratio(), strict=True)),
+            **dict(zip(OF_THE_RATIO, ratio or Ratio(), strict=True)),
             "clock": compared.clock,
             "notes": "; ".join(result.notes) or None,
         }
@@ -66,7 +66,7 @@ class Timings(pd.DataFrame):
     @classmethod
     def of(cls, compared: SideBySide) -> "Timings":
         frame = pd.DataFrame(as_dicts(compared))
-        numeric = [name for name in frame if name in (*NUMERIC, *_OF_THE_RATIO[:3])]
+        numeric = [name for name in frame if name in (*NUMERIC, *OF_THE_RATIO[:3])]
         frame = frame.astype(dict.fromkeys(numeric, float))
         frame["date"] = pd.to_datetime(frame["date"], format="ISO8601", utc=True)
         timings: Timings = cls(frame.copy())

@@ -10,7 +10,7 @@ from provenbench.model.job import ResolvedProtocol
 from provenbench.model.placeholders import names_in
 from provenbench.study.commands import Build, Checks, Metrics, Pattern, Sha256, Words
 from provenbench.study.document import Name, OneOrMore, Section, Text, choice, mistake
-from provenbench.workloads import SHIPPED, declaration_of
+from provenbench.workloads import JUDGING, SHIPPED, declaration_of
 
 
 def _variable(text: str) -> str:
@@ -146,12 +146,24 @@ class WorkloadEntry(Section):
     confirm_device: Pattern | None = None
     build: Build | None = None
     library: Text | None = None
+    problem: Text | None = None
+    """For `torch-model`: a problem's file, or a folder of them."""
+    set: dict[Name, str | list[str]] = Field(default_factory=dict)
+    """New values for the problem's constants."""
     data: OneOrMore[Name] = Field(default_factory=list)
     axes: dict[Name, Annotated[OneOrMore[str], Field(min_length=1)]] = Field(default_factory=dict)
     cases: Annotated[list[dict[Name, str]], Field(min_length=1)] | None = None
     targets: Annotated[OneOrMore[Name], Field(min_length=1)] | None = None
     files: OneOrMore[Text] = Field(default_factory=list)
     protocol: Protocol = Field(default_factory=Protocol)
+
+    @property
+    def settings(self) -> dict[str, str]:
+        """`set`, with each list spelt as a tuple."""
+        return {
+            name: value if isinstance(value, str) else f"({''.join(f'{v},' for v in value)})"
+            for name, value in self.set.items()
+        }
 
     @property
     def commit_axis(self) -> str | None:
@@ -170,6 +182,11 @@ class WorkloadEntry(Section):
         for key in ("metric", "metrics", "check", "confirm_device", "cwd", "stdin", "prepare"):
             if self.uses and key in self.model_fields_set:
                 raise mistake("only a `command` takes this key", key)
+        if self.uses == JUDGING and not self.problem:
+            raise mistake(f"`{JUDGING}` needs a `problem`: a file, or a folder of them")
+        for key in ("problem", "set"):
+            if self.uses != JUDGING and key in self.model_fields_set:
+                raise mistake(f"only `{JUDGING}` takes this key", key)
         if self.library:
             takers = [name for name in SHIPPED if declaration_of(name).library_implementations]
             if self.uses not in takers:

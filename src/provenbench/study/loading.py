@@ -23,6 +23,7 @@ from provenbench.study.config import (
 from provenbench.study.document import Document
 from provenbench.study.layers import read_layers
 from provenbench.study.overrides import NO_OVERRIDES, Overrides
+from provenbench.study.problems import Problems, check_cases, problems_of, with_problems_listed
 from provenbench.study.ranges import with_ranges_listed
 from provenbench.study.slips import warn_of_slips
 from provenbench.study.sources import Source, find_source
@@ -48,6 +49,7 @@ class StudyWorkload:
     targets: list[str]
     protocol: ResolvedProtocol
     datasets: dict[str, Dataset]
+    problems: Problems | None = None
 
     @property
     def metrics(self) -> dict[str, MetricRule]:
@@ -135,7 +137,11 @@ def _workload(
     if setting:
         entry = _with_value(entry, source, setting)
     entry = with_ranges_listed(entry, root, complain)
+    if problems := problems_of(entry, root, complain):
+        entry = with_problems_listed(entry, problems)
     cases = expand(entry, source, complain)
+    if problems:
+        check_cases(problems, entry, cases, root, complain)
     warn_of_slips(name, entry, source, document)
     protocol = resolved_protocol(config.protocol, entry.protocol)
     if entry.command and protocol["cache"] == "cold":
@@ -158,7 +164,7 @@ def _workload(
     datasets = {
         n: _dataset(config, n, document) for n in (*source.declaration.datasets, *entry.data)
     }
-    workload = StudyWorkload(name, entry, source, cases, targets, protocol, datasets)
+    workload = StudyWorkload(name, entry, source, cases, targets, protocol, datasets, problems)
     for path in workload.paths:
         if not (root / path).is_file():
             raise complain(("axes",), f"`{path}` is neither a shipped name nor a file of the study")

@@ -17,7 +17,7 @@ from provenbench.model.axes import READERS, Axis, Value, as_typed, one_of
 from provenbench.model.errors import suggest
 from provenbench.model.workload import Stateful, Workload
 from provenbench.study.defaults import assignments, constants_of, default_of
-from provenbench.workloads import SHIPPED, Declaration, declaration_of
+from provenbench.workloads import SHIPPED, Declaration, declaration_of, folder_of
 
 EQUIVALENT_SOURCES = PACKAGE / "workloads/equivalent_sources.json"
 _NO_DECLARATION = Declaration({})
@@ -96,10 +96,11 @@ def find_source(uses: str, study: Path) -> Source:
 
 def _shipped(name: str) -> Source:
     declaration = declaration_of(name)
+    folders = folder_of(name), *declaration.shared_folders
     return Source(
-        {"module": f"provenbench.workloads.{name}.workload", "class": SHIPPED[name]},
+        {"module": f"provenbench.workloads.{folder_of(name)}.workload", "class": SHIPPED[name]},
         dict(declaration.axes),
-        paths=[PACKAGE / "workloads" / folder for folder in (name, *declaration.shared_folders)],
+        paths=[PACKAGE / "workloads" / folder for folder in folders],
         methods=_REQUIRED_METHODS[False] | _REQUIRED_METHODS[True],
         declaration=declaration,
     )

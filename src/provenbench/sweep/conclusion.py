@@ -16,7 +16,7 @@ def conclude(
 ) -> None:
     """Print the rows of the swept `targets`, and exit with an error if anything failed."""
     from provenbench.analysis.summary import summary_of
-    from provenbench.report.tables import print_summary
+    from provenbench.report.tables import print_scores, print_summary
     from provenbench.report.terminal import printable
     from provenbench.report.verbose import descriptions
 
@@ -30,6 +30,7 @@ def conclude(
         for text in descriptions(line for line in lines if isinstance(line, Entry)):
             print(printable(text), file=sys.stderr)
     print_summary(summary_of(lines))
+    print_scores(lines)
     # A failure on another machine, or long ago, is not this sweep's.
     ours = set(targets) - origins(study).keys()
     lines = [line for line in lines if line.target in ours]

@@ -30,6 +30,7 @@ from provenbench.records.record import Process, Record
 from provenbench.records.store import Store
 from provenbench.study.config import ThisMachine
 from provenbench.study.loading import Study, StudyWorkload
+from provenbench.study.problems import judged_case
 from provenbench.sweep import journal, plan
 from provenbench.sweep.observing import ObservedUses
 from provenbench.sweep.progress import Progress
@@ -95,7 +96,7 @@ class GroupRun:
         study, facts, first = self._study, self._facts, self._group[0]
         self._check_unchanged(first)
         paths = paths_of(study, self._workload) + (self._command.paths if self._command else [])
-        with launch(module, job, study, first.target, facts, paths) as (started, events):
+        with launch(module, job, study, first.target, facts.machine, paths) as (started, events):
             self._places[started.scratch] = "{scratch}"
             sorter = PathSorter(study.root, facts, started.scratch, started.readable)
             self._observed = ObservedUses(study.root, facts.software, sorter)
@@ -238,7 +239,7 @@ def python_job(
         "home": str(Path.home()),
         "datasets": {name: str(folder_of(data)) for name, data in workload.datasets.items()},
         "memory_limit_bytes": facts.machine["allowance"]["memory_limit_bytes"],
-        "observed": "file" in source.locator,
+        "observed": "file" in source.locator or bool(workload.problems),
         "listing_candidates": False,
     }
 
@@ -253,6 +254,9 @@ def _python_case(study: Study, planned: PlannedCase, built: Built | None) -> Pyt
         "tuned": planned.tuned,
         "library": _library(study, workload, stated, built),
     }
+    if workload.problems:
+        case["judged"] = judged_case(workload.problems, workload.entry, planned.case, study.root)
+        case["values"] = {}
     if build and built and "file" in source.locator:
         case["build"] = PythonBuild(
             folder=str(built.folder),
@@ -276,6 +280,12 @@ def paths_of(study: Study, workload: StudyWorkload) -> list[Path]:
     paths += map(folder_of, workload.datasets.values())
     if source := workload.source.locator.get("file"):
         paths += [(study.root / source).parent, study.root / source]
+    for case in workload.cases if workload.problems else ():
+        assert workload.problems
+        task, candidate = judged_case(workload.problems, workload.entry, case, study.root)
+        paths += {Path(file).parent for file in (task["problem"], candidate) if "/" in file} - {
+            *paths
+        }
     if workload.entry.library and not workload.entry.build:
         paths += {Path(str(_library(study, workload, c.stated, None))) for c in workload.cases}
     return paths

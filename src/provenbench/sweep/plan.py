@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from provenbench.files.layout import slug
 from provenbench.model.errors import Problem, suggest
+from provenbench.model.judging import CANDIDATE_AXIS
 from provenbench.model.placeholders import names_in
 from provenbench.provenance.probe import Probe
 from provenbench.records.planned import PlannedCase, last_records, planned_cases
@@ -76,6 +77,7 @@ def comparator_axes(workload: StudyWorkload) -> list[str]:
     """
     entry = workload.entry
     axes = [COMPARATOR_AXIS, *names_in(f"{entry.library} {entry.build and entry.build.ref}")]
+    axes += [CANDIDATE_AXIS] if workload.problems else []
     if "module" not in workload.source.locator:
         stated = (item for case in workload.cases for item in case.stated.items())
         axes += [axis for axis, value in stated if isinstance(value, str | bool)]

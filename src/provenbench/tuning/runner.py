@@ -108,7 +108,7 @@ class CandidateRunner:
         else:
             job["protocol"].update({"seconds": SAMPLING_S, "timeout": timeout_s})
         left, paths = len(group), paths_of(study, workload)
-        with launch(SUPERVISOR, job, study, name, self.facts, paths) as (started, events):
+        with launch(SUPERVISOR, job, study, name, self.facts.machine, paths) as (started, events):
             for event in events:
                 if event["event"] == "end" and event["last"]:
                     left -= 1

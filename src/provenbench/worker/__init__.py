@@ -3,8 +3,8 @@
 It imports only the standard library, numpy, threadpoolctl and a back end's own library.
 """
 
-METHOD = 4
+METHOD = 5
 """Part of every key. Raise it when a change to the gate or the clock could change a result."""
 
-METHOD_DIGEST = "5480b3f829735857"
+METHOD_DIGEST = "cff09a8103bff0a3"
 """Their code when that was last decided. tests/worker/test_method.py fails once it differs."""

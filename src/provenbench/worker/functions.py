@@ -26,6 +26,7 @@ class Task:
     bytes: float | None
     terms: int | None
     tolerance: float | None
+    varies_inputs: bool
 
     def draw(self, rng: Generator) -> dict[str, Any]:
         """Return new inputs: a dict's by their names, and any others as `inputs[0]` and so on."""
@@ -71,6 +72,9 @@ class TaskFunction(Function):
 
     def tolerance(self) -> float | None:
         return self._task.tolerance
+
+    def varies_inputs(self) -> bool:
+        return self._task.varies_inputs
 
 
 @contextlib.contextmanager

@@ -11,9 +11,10 @@ from dataclasses import dataclass
 
 from provenbench.model.axes import Axis, Value
 
+JUDGING = "torch-model"
 SHIPPED = {"gemm": "Gemm", "blas": "Blas", "probes": "Probes", "onednn": "OneDnn"}
-SHIPPED |= {"darktable": "Darktable", "mlp": "Mlp"}
-"""The name of each workload's class, by the name of its folder, which is what `uses` takes."""
+SHIPPED |= {"darktable": "Darktable", "mlp": "Mlp", JUDGING: "TorchModel"}
+"""The name of each workload's class, by what `uses` takes."""
 
 Point = dict[str, Value]
 """A value for each of some axes."""
@@ -36,6 +37,12 @@ class Declaration:
     """The implementations that load the config's `library`. Messages suggest the first two."""
 
 
+def folder_of(name: str) -> str:
+    return name.replace("-", "_")
+
+
 def declaration_of(name: str) -> Declaration:
-    declaration: Declaration = importlib.import_module(f"{__name__}.{name}.axes").DECLARATION
+    declaration: Declaration = importlib.import_module(
+        f"{__name__}.{folder_of(name)}.axes"
+    ).DECLARATION
     return declaration

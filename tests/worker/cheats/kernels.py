@@ -8,7 +8,7 @@ from provenbench import Workload
 SOURCE = """
 kernel void scale(global const float *x, global float *y, int rounds) {
   float value = x[get_global_id(0)];
-  for (int i = 0; i < rounds; i++) value = sqrt(value * value);
+  for (int i = 0; i < rounds; i++) value = copysign(sqrt(value * value), value);
   y[get_global_id(0)] = 2 * value;
 }
 kernel void halves(global const float *x, global float *y, int rounds) {

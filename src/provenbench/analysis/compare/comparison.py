@@ -234,9 +234,9 @@ def _notes(one: Point, other: Point, clock: ClockName) -> Iterator[str]:
         return found | {"precision": found["precision"] or "+".join(record.about.get("types", []))}
 
     ours, theirs = facts(one.record), facts(other.record)
-    yield from (
-        f"{n} differs: {v} in A, {theirs[n]} in B" for n, v in ours.items() if v != theirs[n]
-    )
+    for name, value in ours.items():
+        if value and theirs[name] and value != theirs[name]:  # a failed case may state none
+            yield f"{name} differs: {value} in A, {theirs[name]} in B"
     if one.row.metric != other.row.metric:
         yield f"the metric is `{one.row.metric}` in A, `{other.row.metric}` in B"
     for letter, point in (("A", one), ("B", other)):

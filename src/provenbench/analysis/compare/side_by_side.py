@@ -26,21 +26,25 @@ class SideBySide:
     clock: ClockName
     """The one that decides."""
     ratios: list[Ratio | None]
-    """Of each result over the first that passed. None where it has no time."""
+    """Of each result over the baseline. None where it has no time."""
     fastest: list[Timed]
     """Those that can be compared, in order."""
     lead: Ratio | None
     """The second fastest over the fastest."""
 
 
-def side_by_side(results: Sequence[Timed], clock: ClockName | None = None) -> SideBySide:
-    """Compare by a clock. The default is the device's, if every result has a true time on it."""
+def deciding_clock(rows: Sequence[Row]) -> ClockName:
+    """Choose the device's clock if every row has a true time on it."""
+    is_true = (row.device_median and row.details.get("device_clock") != NOT_HELD for row in rows)
+    return "device" if rows and all(is_true) else "wall"
+
+
+def side_by_side(
+    results: Sequence[Timed], clock: ClockName | None = None, baseline: Timed | None = None
+) -> SideBySide:
+    """Compare by a clock, against a baseline. The default is the first result that passed."""
     passed = [result for result in results if result.row.median is not None]
-    if clock is None:
-        is_true = (
-            r.row.device_median and r.row.details.get("device_clock") != NOT_HELD for r in passed
-        )
-        clock = "device" if passed and all(is_true) else "wall"
+    clock = clock or deciding_clock([result.row for result in passed])
 
     def medians(result: Timed) -> Sequence[float]:
         return result.row.device_medians if clock == "device" else result.row.medians
@@ -55,7 +59,7 @@ def side_by_side(results: Sequence[Timed], clock: ClockName | None = None) -> Si
         return judge_ratios([pair._replace(processes=Pairs(each) if each else None)])[0]
 
     fastest = sorted(filter(medians, passed), key=lambda result: time_of(result.row, clock) or 0)
-    ratios = [None if r.row.median is None else ratio(passed[0], r) for r in results]
+    ratios = [None if r.row.median is None else ratio(baseline or passed[0], r) for r in results]
     return SideBySide(results, clock, ratios, fastest, ratio(*fastest[:2]) if fastest[1:] else None)
 
 

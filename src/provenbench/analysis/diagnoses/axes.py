@@ -10,6 +10,7 @@ from provenbench.analysis.ceilings import ceiling_of
 from provenbench.analysis.diagnoses.finding import Finding, and_others, listed, with_unit
 from provenbench.analysis.points import Point, grouped
 from provenbench.model import units
+from provenbench.model.judging import CANDIDATE_AXIS
 from provenbench.records.identity import key_of_values
 from provenbench.study.cases import COMPARATOR_AXIS
 
@@ -49,7 +50,7 @@ def _work(run: list[Point]) -> list[float] | None:
 
 def _should_matter(axis: str, run: list[Point]) -> bool:
     """Return whether a tie is suspicious. Implementations, commits and equal work may tie."""
-    if axis == COMPARATOR_AXIS or f"{{{axis}}}" in (
+    if axis in (COMPARATOR_AXIS, CANDIDATE_AXIS) or f"{{{axis}}}" in (
         run[0].record.conditions.get("build ref") or ""
     ):
         return False

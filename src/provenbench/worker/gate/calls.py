@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from provenbench.model.workload import Workload, Wrong
-from provenbench.worker.gate import accuracy, signatures
+from provenbench.worker.gate import accuracy, signatures, varied
 from provenbench.worker.gate.accuracy import Rule
 from provenbench.worker.gate.fixture import Fixture
 from provenbench.worker.gate.guards import Guarded
@@ -19,11 +19,14 @@ from provenbench.worker.gate.trials import Trial
 from provenbench.worker.timing.clocks import Clock
 
 T = TypeVar("T")
-_MOST_GUARDED = 16  # all are kept until the call ends
+MOST_GUARDED = 16  # all are kept until the call ends
 
 
 class Gate:
     """One workload's calls. Use `load`, then `call` and `check_outputs` for each call."""
+
+    is_untrusted = False
+    """Whether the workload is a candidate, whose arrays are nobody's to keep."""
 
     def __init__(self, workload: Workload, fixture: Fixture, clock: Clock) -> None:
         self._clock = clock
@@ -38,7 +41,11 @@ class Gate:
         }
         self._calls = 0
         self._returned = Returned(
-            self._backend, fixture.outputs, self._operands, on_device=bool(fixture.checks)
+            self._backend,
+            fixture.outputs,
+            self._operands,
+            on_device=bool(fixture.checks),
+            restores=not self.is_untrusted,
         )
         self._glimpses: dict[str, bytes] = {}
         self._aside: dict[str, tuple[Any, Layout]] = {}
@@ -48,6 +55,10 @@ class Gate:
         )
         self.worst = 0.0
         """The largest error so far, as a share of its bound."""
+
+    @property
+    def clock(self) -> Clock:
+        return self._clock
 
     @property
     def trial(self) -> Trial:
@@ -136,7 +147,7 @@ class Gate:
         guarded: list[Guarded] = []
 
         def allocate(layout: Layout) -> Any:
-            if len(guarded) == _MOST_GUARDED:
+            if len(guarded) == MOST_GUARDED:
                 return None
             guarded.append(Guarded(self._backend, layout))
             return guarded[-1].array
@@ -212,11 +223,12 @@ class Gate:
         layout, trial = self._outputs.layouts[name], self.trial
         if trial.answers[name].layout.shape != layout.shape:
             raise ValueError(f"the reference's `{name}` must have the same shape each time")
-        strict = self._workload.tolerance() is None
+        strict = self._workload.tolerance() is None and not trial.varied
+        bound = varied.loosened(self.bounds[name]) if trial.varied else self.bounds[name]
         poison = self._poison(name, layout, call)
         try:
-            rule = Rule(self.bounds[name], layout.dtype, strict, trial.exact)
-            self.worst = max(self.worst, self._checks[name].judge(trial, rule))
+            share = self._checks[name].judge(trial, Rule(bound, layout.dtype, strict, trial.exact))
+            self.worst = max(self.worst, share)
         except Wrong as wrong:
             self.check_inputs()  # the cause, where both fail
             before = trial.arrays[name].host if name in trial.arrays else poison

@@ -1,22 +1,41 @@
 """The trials and buffers of a case, which the workloads that are timed together share."""
 
+from collections.abc import Iterator
+
 from provenbench.model.workload import Workload
 from provenbench.worker.backends import Backend
-from provenbench.worker.gate import signatures
+from provenbench.worker.gate import memory, signatures, varied
 from provenbench.worker.gate.device_checks import device_checks
 from provenbench.worker.gate.operands import Operands
-from provenbench.worker.gate.trials import Trials
+from provenbench.worker.gate.trials import Trial, Trials
 from provenbench.worker.timing import caches
 
 
 class Fixture:
-    def __init__(self, workload: Workload, backend: Backend, seed: int, *, cold: bool) -> None:
-        self.backend = backend
+    def __init__(
+        self, workload: Workload, backend: Backend, seed: int, *, cold: bool, varies: bool = False
+    ) -> None:
+        """`varies` adds trials of other signs and scales, which one process of a case needs."""
+        self.backend, self._varies = backend, varies and workload.varies_inputs()
         self.checks = device_checks(backend)
         self.trials = Trials(workload, backend, self.checks, seed)
         first = self.trials.draw()
         self.outputs = signatures.outputs_of(workload, first)
+        # Of a view's gaps there are two copies, where the check allows for eight.
+        memory.check_host_room(
+            sum(max(a.nbytes, a.span_bytes // 4) for a in first.layouts.values())
+        )
         self.operands = Operands(backend, self.checks, first, self.outputs.filled)
         self.evict = caches.evictor(backend, self.checks) if cold else None
         layouts = self.outputs.layouts | first.layouts
         self.operand_bytes = sum(layout.touched_bytes for layout in layouts.values())
+
+    def untimed(self, drawn: Trial) -> Iterator[Trial]:
+        """Yield the trials that are checked before any timing."""
+        yield from self.trials.untimed(drawn)
+        if self._varies and not self.trials.has_own:
+            yield from varied.trials_from(self.trials, drawn)
+
+    def after_timing(self) -> Iterator[Trial]:
+        """Yield the trials that are checked last."""
+        return iter(())

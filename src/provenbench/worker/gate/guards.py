@@ -1,5 +1,8 @@
 """Arrays with a guard band on each side, which shows a write out of bounds."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from provenbench.model.workload import Wrong
@@ -9,6 +12,8 @@ from provenbench.worker.gate.layouts import LINE_BYTES, Layout
 
 GUARD_BYTES = 4096
 """A multiple of every device's alignment."""
+NewBlock = Callable[[int], Any]
+"""Allocates so many bytes, in place of the back end."""
 _rng = np.random.Generator(np.random.SFC64())
 
 
@@ -24,13 +29,14 @@ def block_bytes(layout: Layout) -> int:
 class Guarded:
     """A new `array` of a layout, within a larger block. A view's gaps hold NaN, or −1."""
 
-    def __init__(self, backend: Backend, layout: Layout) -> None:
+    def __init__(self, backend: Backend, layout: Layout, new_block: NewBlock | None = None) -> None:
         self._backend = backend
         self._bands: dict[str, tuple[int, np.ndarray[tuple[int], np.dtype[np.uint8]]]] = {}
         if backend.confines_writes:
             self.array = backend.allocate(layout.dense())
             return
-        self._block = backend.allocate(np.empty(block_bytes(layout), np.uint8))
+        size = block_bytes(layout)
+        self._block = new_block(size) if new_block else backend.allocate(np.empty(size, np.uint8))
         if not layout.is_dense:
             backend.fill(self._block, np.uint8(0xFF))
         lowest = GUARD_BYTES + backend.shift_bytes(self._block, layout)

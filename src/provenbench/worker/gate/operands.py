@@ -7,7 +7,7 @@ import numpy as np
 
 from provenbench.model.workload import Wrong
 from provenbench.worker.backends import Backend
-from provenbench.worker.gate import guards, memory
+from provenbench.worker.gate import guards
 from provenbench.worker.gate.accuracy import same_bits
 from provenbench.worker.gate.device_checks import DeviceChecks
 from provenbench.worker.gate.layouts import Layout
@@ -23,18 +23,19 @@ class Operands:
         checks: DeviceChecks | None,
         first: Trial,
         outputs: Mapping[str, Layout],
+        new_block: guards.NewBlock | None = None,
     ) -> None:
-        self._backend, self._checks, self._outputs = backend, checks, outputs.keys()
+        self._backend, self._checks = backend, checks
+        self.may_change = set(outputs)
+        """The operands that a call is free to write."""
         self.layouts = {**outputs, **first.layouts}
-        # Of a view's gaps there are two copies, where the check allows for eight.
-        memory.check_host_room(
-            sum(max(a.nbytes, a.span_bytes // 4) for a in first.layouts.values())
-        )
         for name, layout in self.layouts.items():
             backend.check_layout(name, layout)
         set_aside = [layout.dense() for layout in outputs.values()]
         backend.check_room([*(layout.dense() for layout in self.layouts.values()), *set_aside])
-        self._guarded = {n: guards.Guarded(backend, layout) for n, layout in self.layouts.items()}
+        self._guarded = {
+            n: guards.Guarded(backend, layout, new_block) for n, layout in self.layouts.items()
+        }
         self.buffers: dict[str, Any] = {name: g.array for name, g in self._guarded.items()}
         self._forms = _forms(first)
         self._checksums: dict[str, bytes] = {}
@@ -51,7 +52,7 @@ class Operands:
             ):
                 raise ValueError(f"`{name}` must have the same strides each time, {layout.strides}")
             values.store_in(self.buffers[name])
-            if self._checks and name not in self._outputs:
+            if self._checks and name not in self.may_change:
                 self._checksums[name] = self._checks.checksum(self.buffers[name])
         self.trial = trial
 
@@ -72,7 +73,7 @@ class Operands:
     def check(self) -> None:
         """Raise Wrong if an input or a guard band was written."""
         for name in self.trial.arrays:
-            if name not in self._outputs and not self._is_unchanged(name):
+            if name not in self.may_change and not self._is_unchanged(name):
                 raise Wrong(f"the input `{name}` was changed, and is not an output")
         for name, guarded in self._guarded.items():
             guarded.check(f"`{name}`")

@@ -52,8 +52,12 @@ class OutputCheck:
     def judge(self, trial: Trial, rule: Rule) -> float:
         """Return the largest error as a share of the bound, or raise Wrong."""
         share = self._on_host(trial, rule, self.values(), trial.answers[self._name].host)
-        self._passed = self._seen.copy("K")
+        self.note_passed()
         return share
+
+    def note_passed(self) -> None:
+        """Let the output that was read pass at once when it comes again."""
+        self._passed = self._seen.copy("K")
 
     def _is_new(self) -> bool:
         self._backend.read(self._array, self._seen)
@@ -101,10 +105,13 @@ class DeviceOutputCheck(OutputCheck):
             share = checks.compare(self._array, want, rule)
         if share is None:
             share = self._on_host(trial, rule, self.values(), want.host)
-        if checks.checksum(self._array) != self._checksum:
+        self.note_passed()
+        return share
+
+    def note_passed(self) -> None:
+        if self._checks.checksum(self._array) != self._checksum:
             raise Wrong(STILL_WRITING)
         self._passed = self._checksum
-        return share
 
     def _is_new(self) -> bool:
         self._checksum = self._checks.checksum(self._array)

@@ -51,6 +51,10 @@ class Reference:
         self.cpu_failure: str | None = None
         """Why the reference ran on the device alone, which then vouches for itself."""
 
+    def on_cpu(self) -> "Reference":
+        """Return the same reference, kept off the device."""
+        return Reference(self._workload, self._backend, on_device=False)
+
     def answers(self, inputs: Mapping[str, Any], *, native: bool) -> dict[str, Values]:
         """Return the right outputs. `native` says that `inputs` gave the back end's own arrays."""
         backend = self._backend

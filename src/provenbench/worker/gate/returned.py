@@ -16,14 +16,20 @@ from provenbench.worker.gate.values import Values
 
 class Returned:
     def __init__(
-        self, backend: Backend, outputs: Outputs, operands: Operands, *, on_device: bool
+        self,
+        backend: Backend,
+        outputs: Outputs,
+        operands: Operands,
+        *,
+        on_device: bool,
+        restores: bool,
     ) -> None:
         self._backend, self._outputs, self._on_device = backend, outputs, on_device
         self._operands = operands.buffers.values()
         self.arrays: dict[str, Any] = {}
         """The last call's, by name."""
         self._poisons: dict[str, Any] = {}
-        self._first: list[tuple[Any, Values]] | None = None
+        self._first: list[tuple[Any, Values]] | None = None if restores else []
 
     def take(self, result: object) -> None:
         if self._outputs.returned:

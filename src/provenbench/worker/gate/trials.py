@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,6 +17,7 @@ from provenbench.worker.gate.device_checks import DeviceChecks
 from provenbench.worker.gate.layouts import Layout
 from provenbench.worker.gate.references import Reference, Sample
 from provenbench.worker.gate.values import Values
+from provenbench.worker.gate.variations import ROUNDING_DOWN, is_whole_numbers, rounding_down
 
 
 @dataclass
@@ -37,6 +38,8 @@ class Trial:
     exact: bool = False
     is_extra: bool = False
     """Whether it comes on top of what `inputs` gives, and is never timed."""
+    varied: Sequence[str] = ()
+    """The inputs whose signs or scale are not the author's."""
 
     @functools.cached_property
     def arrays(self) -> dict[str, Values]:
@@ -67,6 +70,8 @@ class Trials:
         self._halvings = 0
         self.repeating = False
         """Whether `inputs` ignores its generator."""
+        self.has_own = False
+        """Whether `untimed` has found that the workload has trials of its own."""
 
     def draw(self) -> Trial:
         return self._trial(self._source.inputs(self._rng), "")
@@ -84,12 +89,13 @@ class Trials:
             return self.draw()
         self._halvings += 1  # a power of two changes no rounding, order or structure
         halve = lambda values: np.ldexp(values, -self._halvings)  # noqa: E731
-        return self._derived(self.draw(), halve, "on halved inputs, ")
+        return self.derived(self.draw(), halve, "on halved inputs, ")
 
     def untimed(self, drawn: Trial) -> Iterator[Trial]:
         """Yield inputs on which the faults of a long sum stand clear of its rounding."""
         own = self._source.trials(self._rng)
         if own is not None:
+            self.has_own = True
             for inputs in own:
                 trial = self._trial(inputs, "on the workload's own trial, ")
                 trial.is_extra = True
@@ -98,15 +104,13 @@ class Trials:
                 )
                 yield trial
         elif self._workload.terms() > SHORT_SUM:
-            whole = self._derived(drawn, _small_integers, "")
+            whole = self.derived(drawn, _small_integers, "")
             whole.exact = self._workload.tolerance() is None
             # Rounding must not be what brings NaN in: 0/0 is no input that the workload declared.
             if _is_exact(whole) and (_has_finite_answers(whole) or not _has_finite_answers(drawn)):
                 yield whole
             if any(formats.stored_bytes(layout.dtype) > 2 for layout in drawn.layouts.values()):
-                yield self._derived(
-                    drawn, _rounding_down, "on inputs that need the full precision, "
-                )
+                yield self.derived(drawn, rounding_down, ROUNDING_DOWN)
 
     def _trial(self, inputs: Any, purpose: str) -> Trial:
         if not isinstance(inputs, Mapping):
@@ -129,11 +133,13 @@ class Trials:
         shared = any(itertools.starmap(np.may_share_memory, pairs))
         return Trial(self.reference, {**inputs, **own}, layouts, bool(native), shared, purpose)
 
-    def _derived(
+    def derived(
         self, trial: Trial, change: Callable[[NDArray[Any]], NDArray[Any]], purpose: str
     ) -> Trial:
+        """Return a trial with its floating inputs changed, or only those that are `varied`."""
         inputs = dict(trial.inputs)
-        for name, values in trial.arrays.items():
+        for name in trial.varied or trial.arrays:
+            values = trial.arrays[name]
             if values.layout.dtype.kind == "f" and values.layout.size:
                 changed = np.empty_like(values.host)
                 changed[...] = change(values.host)
@@ -163,10 +169,6 @@ def _largest(values: NDArray[Any]) -> Any:
     return largest if np.isfinite(largest) else sizes[np.isfinite(sizes)].max(initial=0)
 
 
-def _is_whole(values: NDArray[Any]) -> bool:
-    return bool(((values == np.rint(values)) | np.isnan(values)).all())
-
-
 def _has_finite_answers(trial: Trial) -> bool:
     return all(np.isfinite(answer.host).all() for answer in trial.answers.values())
 
@@ -174,7 +176,7 @@ def _has_finite_answers(trial: Trial) -> bool:
 def _is_exact(trial: Trial) -> bool:
     """Tell whether inputs and answers are whole numbers that any order of summation keeps."""
     floats = [v.host for v in trial.arrays.values() if v.layout.dtype.kind == "f"]
-    if not floats or not all(map(_is_whole, floats)):
+    if not floats or not all(map(is_whole_numbers, floats)):
         return False
     try:
         with np.errstate(all="ignore"):
@@ -182,21 +184,4 @@ def _is_exact(trial: Trial) -> bool:
     except (ArithmeticError, ValueError):  # such as a matrix that the rounding made singular
         return False
     limit = min(0.5 / formats.limits_of(v.dtype).eps for v in floats)
-    return all(v.dtype.kind == "f" and _largest(v) < limit and _is_whole(v) for v in answers)
-
-
-def _rounding_down(values: NDArray[Any]) -> NDArray[Any]:
-    """Nudge values so that they all shrink when rounded to the next narrower type.
-
-    On random values, rounding errors cancel along a sum of positive terms and hide in the bound.
-    Here the bits that FP16, BF16 or TF32 would drop (FP32, for doubles) lie just under a half.
-    Values that have no such bits, like zeros and indices, stay as they are.
-    """
-    dropped = {4: 13, 8: 29}.get(values.itemsize)
-    if dropped is None:
-        return values
-    bits = values.view(f"u{values.itemsize}")
-    low = bits & bits.dtype.type(2**dropped - 1)
-    # The lowest bits stay random: equal ones would bias an honest sum's rounding too.
-    biased = (bits - low) | bits.dtype.type(3 << (dropped - 3)) | (low >> 3)
-    return np.asarray(np.where(low == 0, bits, biased)).view(values.dtype)
+    return all(v.dtype.kind == "f" and _largest(v) < limit and is_whole_numbers(v) for v in answers)

@@ -25,10 +25,13 @@ from provenbench.worker.supervision.process import measure_case
 from provenbench.worker.timing import caches
 
 
-def main(job_file: str, events: str, observer: str, orders: str, torch: str, *indices: str) -> None:
+def main(
+    job_file: str, events: str, observer: str, orders: str, torch: str, warm_up: str, *indices: str
+) -> None:
     """`events`, `observer` and `orders` are descriptors. The last two are empty if not needed.
 
     `torch` is the file of PyTorch, which takes seconds to import, if all these cases load it.
+    `warm_up` is empty unless this is the first round.
     """
     for descriptor in filter(None, (events, observer, orders)):
         os.set_inheritable(int(descriptor), False)
@@ -43,7 +46,8 @@ def main(job_file: str, events: str, observer: str, orders: str, torch: str, *in
                 if observer:
                     with socket.socket(fileno=int(observer)) as channel:
                         seccomp.install(channel)
-                measure_case(job, int(index), pipe, os.fdopen(int(orders)) if orders else None)
+                turns = os.fdopen(int(orders)) if orders else None
+                measure_case(job, int(index), pipe, turns, warm_up=bool(warm_up))
                 status = 0
             except SystemExit as leaving:
                 status = leaving.code if isinstance(leaving.code, int) else 1

@@ -4,23 +4,22 @@ import errno
 import functools
 import itertools
 import json
-import re
 import secrets
 import sys
 import traceback
 from pathlib import Path
 from typing import TextIO
 
-from provenbench.files.shipped import PACKAGE
 from provenbench.model.errors import fault_of
 from provenbench.model.events import Paused, emit
 from provenbench.model.job import Order, Parameters, PythonCase, PythonJob, ResolvedProtocol
-from provenbench.model.measurement import Failure, Measurement, Outcome
-from provenbench.model.workload import Skip, Stateful, Unavailable, Workload, Wrong
+from provenbench.model.measurement import Measurement, Outcome
+from provenbench.model.workload import Skip, Stateful, Workload
 from provenbench.worker.backends import Backend, DeviceChanged, open_backend
 from provenbench.worker.discovery.tracking import Tracker
+from provenbench.worker.failures import failure_of
 from provenbench.worker.gate import memory
-from provenbench.worker.supervision.children import TRANSIENT_ERRORS
+from provenbench.worker.judging.workload import Judged
 from provenbench.worker.supervision.own_builds import require_used
 from provenbench.worker.timing import sampling, stepping
 from provenbench.worker.timing.clocks import Clock
@@ -29,14 +28,11 @@ from provenbench.worker.timing.paired import AwaitTurn
 from provenbench.worker.timing.scheduling import Losses, move_to_cpu
 
 MOST_CANDIDATES = 10_000
-# How OpenCL, CUDA, cuBLAS, Vulkan and PyTorch word these.
-_OUT_OF_MEMORY = re.compile(
-    r"MEM_OBJECT_ALLOCATION_FAILURE|ALLOC_FAILED|(?i:out.of.(host.|device.)?memory)"
-)
-_DEVICE_BUSY = re.compile(r"DEVICE_NOT_AVAILABLE|DEVICES?_UNAVAILABLE|busy or unavailable")
 
 
-def measure_case(job: PythonJob, index: int, pipe: TextIO, orders: TextIO | None = None) -> None:
+def measure_case(
+    job: PythonJob, index: int, pipe: TextIO, orders: TextIO | None, *, warm_up: bool
+) -> None:
     """Measure one case, and send its events down the pipe. With `orders`, take turns."""
     memory.limit_bytes = job["memory_limit_bytes"]
     tracker = Tracker(Path(job["study"]), Path(job["home"]), lambda event: emit(event, pipe))
@@ -44,6 +40,8 @@ def measure_case(job: PythonJob, index: int, pipe: TextIO, orders: TextIO | None
         case = job["cases"][index]
         workload = _load(job["source"], case, tracker)
         emit({"event": "backend", "backend": workload.backend}, pipe)
+        if isinstance(workload, Judged):
+            workload.start(*case["judged"], job["protocol"]["timeout"], tracker)
         backend = open_backend(workload.backend, job, tracker)
         tracker.torch_import()
         if job["listing_candidates"]:
@@ -52,7 +50,7 @@ def measure_case(job: PythonJob, index: int, pipe: TextIO, orders: TextIO | None
         wait = functools.partial(_await_turn, pipe, orders) if orders else None
         if wait:  # the sides start up together, and nothing is timed until all have
             wait({"event": "paused", "spent_s": 0, "turn_ms": None})
-        measurement = _measure(workload, backend, job["protocol"], wait)
+        measurement = _measure(workload, backend, job["protocol"], wait, warm_up)
         if "build" in case:
             require_used(case["build"], workload)
         outcome: Outcome = {"status": "ok", "measurement": measurement}
@@ -103,7 +101,10 @@ def _measure(
     backend: Backend,
     protocol: ResolvedProtocol,
     wait: AwaitTurn | None,
+    warm_up: bool,
 ) -> Measurement:
+    if isinstance(workload, Judged):
+        return workload.measure(backend, protocol, wait)
     if isinstance(workload, Stateful):
         return stepping.measure(workload, backend, protocol)
     if isinstance(workload, sampling.SelfTimed):
@@ -112,7 +113,7 @@ def _measure(
             own = workload.measure()
         about = describe(workload, backend, Clock(), []) | own["about"]
         return {**own, "lost": losses.lost, "about": about}
-    return sampling.measure(workload, backend, protocol, secrets.randbits(53), wait)
+    return sampling.measure(workload, backend, protocol, secrets.randbits(53), wait, varies=warm_up)
 
 
 def _candidates(workload: Workload, backend: Backend) -> list[Parameters]:
@@ -128,27 +129,3 @@ def _machine_fault(error: Exception) -> str | None:
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
         return str(fault_of(error))
     return str(error) if isinstance(error, DeviceChanged) else None
-
-
-def failure_of(error: Exception) -> Failure:
-    """Turn what a case raised into its status and reason."""
-    if isinstance(error, Wrong):
-        return {"status": "wrong", "reason": str(error)}
-    if isinstance(error, Skip):
-        reason = str(error) or "the workload gave no reason"
-        return {"status": "skipped", "reason": reason, "transient": isinstance(error, Unavailable)}
-    if isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(str(error)):
-        return {"status": "skipped", "reason": f"too little memory: {error}", "transient": True}
-    frames = [
-        frame
-        for frame in traceback.extract_tb(error.__traceback__)
-        if not frame.filename.startswith((str(PACKAGE), "<"))
-    ]
-    place = f" (in {Path(frames[0].filename).name}, line {frames[0].lineno})" if frames else ""
-    message = " ".join(str(error).split())[:600]
-    transient = isinstance(error, OSError) and error.errno in TRANSIENT_ERRORS
-    return {
-        "status": "crashed",
-        "reason": f"{type(error).__name__}: {message}{place}",
-        "transient": transient or bool(_DEVICE_BUSY.search(message)),
-    }

@@ -50,7 +50,9 @@ class Runner:
             torch, alike = next(itertools.groupby(waiting, lambda case: self._torch.get(case, "")))
             cases = list(alike)
             orders = None if warm_up else self._orders
-            server = _ForkServer(job, cases, observed=observed, torch=torch, orders=orders)
+            server = _ForkServer(
+                job, cases, observed=observed, warm_up=warm_up, torch=torch, orders=orders
+            )
             try:
                 while cases and not server.stopped:
                     waiting.remove(index := cases.pop(0))
@@ -71,7 +73,7 @@ def _observed(job: PythonJob, index: int, server: "_ForkServer") -> Outcome:
     outcome = server.next_outcome()
     following.join()
     if outcome["status"] in ("crashed", "timeout") and observer.may_have_interfered:
-        server = _ForkServer(job, [index], observed=False)
+        server = _ForkServer(job, [index], observed=False, warm_up=True)
         outcome = server.next_outcome()
         server.stop()
         if outcome["status"] == "ok":
@@ -89,6 +91,7 @@ class _ForkServer:
         cases: Sequence[int],
         *,
         observed: bool,
+        warm_up: bool,
         torch: str = "",
         orders: Iterator[Order] | None = None,
     ) -> None:
@@ -99,10 +102,9 @@ class _ForkServer:
         passed = [writer, theirs.fileno()] if has_channel else [writer]
         channel = str(theirs.fileno())
         descriptors = str(writer), channel if observed else "", channel if orders else ""
+        words = *descriptors, torch, "warm-up" if warm_up else "", *map(str, cases)
         self._child = children.start(
-            children.worker_words(
-                "supervision.fork_server", job["file"], *descriptors, torch, *map(str, cases)
-            ),
+            children.worker_words("supervision.fork_server", job["file"], *words),
             stderr=subprocess.STDOUT,
             pass_fds=passed,
             cwd=job["study"],

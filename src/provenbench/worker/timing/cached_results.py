@@ -6,9 +6,10 @@ from collections.abc import Callable
 from provenbench.model.workload import Wrong
 from provenbench.worker.gate.calls import Gate
 from provenbench.worker.gate.trials import Trial, Trials
-from provenbench.worker.timing import repeats
 
 CACHED_RATIO = 1.5
+UNTRUSTED_RATIO = 1.15
+"""For a candidate, whose speed-up is what its author wins by."""
 
 
 def refuse(gate: Gate, trials: Trials, *, on_host: bool) -> None:
@@ -18,7 +19,7 @@ def refuse(gate: Gate, trials: Trials, *, on_host: bool) -> None:
     """
     ratio = _gain_on_seen(gate, trials, lambda: None)
     if ratio and on_host:
-        ratio = _gain_on_seen(gate, trials, repeats.scramble_predictor)
+        ratio = _gain_on_seen(gate, trials, gate.clock.scramble_predictor)
     if ratio:
         raise Wrong(
             f"it is {ratio:.3g} times faster on inputs that it has seen: "
@@ -45,7 +46,7 @@ def _gain_on_seen(gate: Gate, trials: Trials, before_call: Callable[[], None]) -
         call_ms(seen)
         before_ms, unseen_ms, after_ms = call_ms(seen), call_ms(unseen), call_ms(unseen)
         ratio = unseen_ms / max(before_ms, after_ms)
-        if ratio > CACHED_RATIO:
+        if ratio > (UNTRUSTED_RATIO if gate.is_untrusted else CACHED_RATIO):
             slower.append(ratio)
         else:
             alike += 1

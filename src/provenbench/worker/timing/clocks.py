@@ -9,6 +9,8 @@ import importlib.util
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
+
 _time = importlib.util.module_from_spec(
     importlib.machinery.ModuleSpec("time", importlib.machinery.BuiltinImporter)  # type: ignore[arg-type]
 )
@@ -33,6 +35,8 @@ class Clock:
     has_device_time = False
     fault: str | None = None
     """Why the device's clock cannot be true."""
+    process: int | None = None
+    """The id of the process in which the calls run, if not this one."""
 
     def __init__(self, wait: Callable[[], object] = int) -> None:
         """`wait` returns once the device is idle, with a status that is 0 unless it failed.
@@ -68,6 +72,15 @@ class Clock:
     def speed(self) -> float | None:
         """Return a number that is proportional to the device's clock frequency just now."""
         return None
+
+    def scramble_predictor(self) -> None:
+        """Overwrite what the CPU has learnt with a million random branches, on little data."""
+        rng = np.random.default_rng()
+        for _ in range(100):
+            rng.random(1000).sort(kind="stable")  # the default sort has vector code
+
+    def abandon(self) -> None:
+        """Free what the calls hold, after the workload has failed."""
 
     def close(self) -> None:
         """Raise Wrong for a fault that shows only over many calls."""

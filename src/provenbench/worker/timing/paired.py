@@ -7,12 +7,8 @@ from provenbench.model.disturbance import is_disturbed
 from provenbench.model.events import Paused
 from provenbench.model.job import ResolvedProtocol
 from provenbench.model.measurement import DEVICE_TURNS, Measurement
-from provenbench.model.workload import Workload
-from provenbench.worker.gate.fixture import Fixture
 from provenbench.worker.gate.trials import Trial
-from provenbench.worker.timing.clocks import Clock
-from provenbench.worker.timing.memory_use import MemoryUse
-from provenbench.worker.timing.sampler import BLOCKS, HOST_DEVICE_STRIDE, Sampler
+from provenbench.worker.timing.sampler import BLOCKS, HOST_DEVICE_STRIDE, Sampler, Subject
 from provenbench.worker.timing.turns import Samples
 
 TURN_S = 0.002
@@ -28,18 +24,10 @@ class PairedSampler(Sampler):
 
     _least_calls = 1
 
-    def __init__(
-        self,
-        workload: Workload,
-        fixture: Fixture,
-        clock: Clock,
-        memory: MemoryUse,
-        protocol: ResolvedProtocol,
-        wait: AwaitTurn,
-    ) -> None:
-        super().__init__(workload, fixture, clock, memory, warm_up=protocol["rehearse"])
+    def __init__(self, subject: Subject, protocol: ResolvedProtocol, wait: AwaitTurn) -> None:
+        super().__init__(subject, warm_up=protocol["rehearse"])
         self._wait, self._tolerated = wait, protocol["disturbance"]
-        self._device_stride = HOST_DEVICE_STRIDE if fixture.backend.on_host else 1
+        self._device_stride = HOST_DEVICE_STRIDE if self._backend.on_host else 1
         self._blocks = 0
         self._turn_ms: float | None = None
 

@@ -6,8 +6,6 @@ that meets each input once gains nothing from that.
 
 import statistics
 
-import numpy as np
-
 from provenbench.model.measurement import FLATTERING_GAIN
 from provenbench.worker.gate.calls import Gate
 from provenbench.worker.gate.fixture import Fixture
@@ -41,10 +39,3 @@ def gain(gate: Gate, fixture: Fixture, median_ms: float) -> float | None:
         new_ms, repeat_ms = times_ms[3], max(min(times_ms[1:3]), statistics.median(times_ms[-3:]))
         gains.append(1 + (new_ms - repeat_ms) / max(repeat_ms, median_ms))
     return statistics.median_low(gains)
-
-
-def scramble_predictor() -> None:
-    """Overwrite what the CPU has learnt with a million random branches, on little data."""
-    rng = np.random.default_rng()
-    for _ in range(100):
-        rng.random(1000).sort(kind="stable")  # the default sort has vector code, with few branches

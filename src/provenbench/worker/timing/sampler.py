@@ -6,10 +6,11 @@ import math
 import statistics
 import time
 from collections.abc import Callable
+from typing import NamedTuple
 
 from provenbench.model.measurement import Measurement
 from provenbench.model.workload import Workload
-from provenbench.worker.gate import formats
+from provenbench.worker.gate import formats, varied
 from provenbench.worker.gate.calls import Gate
 from provenbench.worker.gate.fixture import Fixture
 from provenbench.worker.gate.references import is_large
@@ -32,24 +33,27 @@ HOST_DEVICE_STRIDE = 8
 """On a CPU, one call in so many is timed on the device's clock."""
 
 
+class Subject(NamedTuple):
+    """A workload, with what checks and times it."""
+
+    workload: Workload
+    fixture: Fixture
+    clock: Clock
+    memory: MemoryUse
+    gate: type[Gate] = Gate
+
+
 class Sampler:
     """The steps of measuring one workload, in the order of their methods."""
 
     _least_calls = 2
 
-    def __init__(
-        self,
-        workload: Workload,
-        fixture: Fixture,
-        clock: Clock,
-        memory: MemoryUse,
-        *,
-        warm_up: bool,
-    ) -> None:
+    def __init__(self, subject: Subject, *, warm_up: bool) -> None:
+        workload, fixture, clock, memory, gate = subject
         self._workload, self._fixture = workload, fixture
         self._memory, self._warm_up = memory, warm_up
         self._backend, self._clock = fixture.backend, clock
-        self.gate = Gate(workload, fixture, clock)
+        self.gate = gate(workload, fixture, clock)
         self._timer = DeviceTimer(clock, is_gpu=not fixture.backend.on_host)
         self._watch = SpeedWatch((lambda: None) if fixture.backend.on_host else clock.speed)
         self._pending = Samples()
@@ -75,14 +79,17 @@ class Sampler:
 
     def check_untimed(self, trial: Trial) -> None:
         self.gate.load(trial)
-        self.gate.call()
-        self.gate.check_outputs()
+        if trial.varied:
+            varied.check(self.gate, self._fixture.trials)
+        else:
+            self.gate.call()
+            self.gate.check_outputs()
         self.gate.check_inputs()
 
     def start_block(self, trial: Trial) -> None:
         """Time the first call on new inputs."""
         self.gate.load(trial)
-        with self._pending.losses.watching():
+        with self._pending.losses.watching(self._clock.process):
             wall_ms = self.gate.call()
         self.gate.check_outputs()  # the reference runs here
         self.gate.check_inputs()
@@ -96,7 +103,7 @@ class Sampler:
         """Add a round of samples on the inputs that are loaded."""
         began, last_call = time.perf_counter(), self._calls + int(seconds * MOST_CALLS_PER_S)
         left_s = max(0, seconds - sum(self._pending.wall_ms) / 1e3)
-        with self._pending.losses.watching():
+        with self._pending.losses.watching(self._clock.process):
             kept = self._watch.sample(functools.partial(self._turn, last_call), left_s)
         self.rounds.append(Samples.joined([self._pending, kept]))
         self._pending = Samples()
@@ -121,7 +128,8 @@ class Sampler:
                 "`inputs` gives the same values each time, so a cached answer is harder to see"
             )
         repeats_ms = [ms for ms in samples.wall_ms if ms not in self._fresh_ms] or samples.wall_ms
-        if trials.repeating or min(self._fresh_ms) > 1.25 * statistics.median(repeats_ms):
+        is_slow_on_new = min(self._fresh_ms) > 1.25 * statistics.median(repeats_ms)
+        if trials.repeating or is_slow_on_new or gate.is_untrusted:
             cached_results.refuse(gate, trials, on_host=backend.on_host)
         repeat_gain = repeats.gain(gate, self._fixture, statistics.median(samples.wall_ms))
         self._clock.close()

@@ -2,17 +2,22 @@
 
 import random
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from operator import methodcaller
 
 from provenbench.model.job import ResolvedProtocol
-from provenbench.model.measurement import Measurement
+from provenbench.model.measurement import InRounds, Measurement, Round
 from provenbench.model.workload import Unavailable, Workload
 from provenbench.worker.backends import Backend
+from provenbench.worker.failures import failure_of
 from provenbench.worker.gate.fixture import Fixture
+from provenbench.worker.gate.trials import Trial
 from provenbench.worker.timing.memory_use import MemoryUse
 from provenbench.worker.timing.paired import AwaitTurn, PairedSampler
-from provenbench.worker.timing.sampler import BLOCKS, Sampler, settle
+from provenbench.worker.timing.sampler import BLOCKS, Sampler, Subject, settle
+
+ROUNDS = 5
+"""In each block, where one process compares several workloads."""
 
 
 class SelfTimed(Workload):
@@ -37,23 +42,37 @@ def measure(
     protocol: ResolvedProtocol,
     seed: int,
     wait: AwaitTurn | None = None,
+    *,
+    varies: bool = False,
 ) -> Measurement:
     """Set up and time one workload."""
     clock, memory = backend.new_clock(), MemoryUse(backend)
     with memory.keeping():
         setup_ms = set_up(workload, backend)
-    fixture = Fixture(workload, backend, seed, cold=protocol["cache"] == "cold")
-    sampler = (
-        PairedSampler(workload, fixture, clock, memory, protocol, wait)
-        if wait
-        else Sampler(workload, fixture, clock, memory, warm_up=protocol["rehearse"])
-    )
+    fixture = Fixture(workload, backend, seed, cold=protocol["cache"] == "cold", varies=varies)
+    sampler = sampler_for(Subject(workload, fixture, clock, memory), protocol, wait)
     (result,) = interleave(fixture, [sampler], protocol["seconds"])
     if isinstance(result, Exception):
         raise result
     if failure := fixture.trials.reference.cpu_failure:
         raise TypeError(f"`reference` must run on the CPU too, to check the device's: {failure}")
     return result | {"setup_ms": setup_ms, "seed": seed}
+
+
+def sampler_for(subject: Subject, protocol: ResolvedProtocol, wait: AwaitTurn | None) -> Sampler:
+    if wait:
+        return PairedSampler(subject, protocol, wait)
+    return Sampler(subject, warm_up=protocol["rehearse"])
+
+
+def in_rounds(sampler: Sampler, result: Measurement | Exception) -> InRounds:
+    if isinstance(result, Exception):
+        return {"outcome": failure_of(result), "rounds": []}
+    rounds = [
+        Round(wall_ms=own.wall_ms, device_ms=own.device_ms, lost=own.losses.lost)
+        for own in sampler.rounds
+    ]
+    return {"outcome": {"status": "ok", "measurement": result}, "rounds": rounds}
 
 
 def interleave(
@@ -73,14 +92,18 @@ def interleave(
                     results[sampler] = measurement
             except Exception as error:
                 results[sampler] = error
+                sampler.gate.clock.abandon()
                 if len(results) < len(samplers) and (fault := _repair(fixture)):
                     results.update({other: fault for other in samplers if other not in results})
                     return
 
+    def check(trials: Iterator[Trial]) -> None:
+        while len(results) < len(samplers) and (trial := next(trials, None)):
+            each(methodcaller("check_untimed", trial))
+
     drawn = fixture.operands.trial
     each(methodcaller("check_first", drawn))
-    for trial in fixture.trials.untimed(drawn) if len(results) < len(samplers) else ():
-        each(methodcaller("check_untimed", trial))
+    check(fixture.untimed(drawn))
     settle()
     for _ in range(BLOCKS):
         if len(results) == len(samplers):
@@ -91,6 +114,7 @@ def interleave(
             each(methodcaller("sample", seconds / BLOCKS / rounds))
         if rounds == 1 and all(s.has_long_calls(seconds) for s in samplers if s not in results):
             break  # the first block's inputs were new already
+    check(fixture.after_timing())
     each(methodcaller("finish"))
     return [results[sampler] for sampler in samplers]
 

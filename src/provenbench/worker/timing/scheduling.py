@@ -93,10 +93,16 @@ class Losses:
     _spans: int = 0
     _doubtful_readings: int = 0
 
-    def add(self, start: Snapshot, seen: Threads, cpus: set[int]) -> None:
-        """Add the span from `start` until now, in which the threads that can be read did `seen`."""
+    def add(
+        self, start: Snapshot, seen: Threads, cpus: set[int], *, is_apart: bool = False
+    ) -> None:
+        """Add the span from `start` until now, in which the threads that can be read did `seen`.
+
+        `is_apart` says that they are those of a process that is still there, and not this one's.
+        """
         end = Snapshot.now()
         wall_s, cpu_s = end.at_s - start.at_s, end.own_s - start.own_s
+        cpu_s += seen.ran_s if is_apart else 0
         every = [n for n in end.lines if n[:3] == b"cpu" and n[3:] and n in start.lines]
         own = [name for name in every if int(name[3:]) in cpus] or every
         names = [b"cpu"] if own == every else own  # the total is rounded only once
@@ -105,23 +111,24 @@ class Losses:
         busy_s = len(own) * wall_s - idle_s - stolen_s
         # Threads and children that have ended are taken to have waited as others did just then.
         contended = min(1.0, (end.contended_s - start.contended_s) / wall_s)
-        self.waited_s += seen.waited_s + max(0, cpu_s - seen.ran_s) * contended
+        self.waited_s += seen.waited_s + (0 if is_apart else max(0, cpu_s - seen.ran_s) * contended)
         self.others_s += busy_s - cpu_s
         self.stolen_s += stolen_s * cpu_s / max(busy_s, cpu_s, 1e-9)
         self.wall_s, self.cpu_s = self.wall_s + wall_s, self.cpu_s + cpu_s
         self._spans += 1
-        # Rounding alone can look like other work, unless some is seen to be running.
-        if int(end.lines.get(b"procs_running", 1)) <= 1:
+        # Rounding alone can look like other work, unless some is seen to be running. The
+        # threads of a process apart may be what is running.
+        if is_apart or int(end.lines.get(b"procs_running", 1)) <= 1:
             self._doubtful_readings += len(names)
 
     @contextlib.contextmanager
-    def watching(self) -> Iterator[None]:
-        """Add the block, in which this process is the one that is timed."""
-        start, before = Snapshot.now(), threads_of("self")
+    def watching(self, other: int | None = None) -> Iterator[None]:
+        """Add the block, in which this process is timed, or an `other` that works for it."""
+        start, before = Snapshot.now(), threads_of(other or "self")
         yield
-        after = threads_of("self")
+        after = threads_of(other or "self")
         seen = Threads(*(max(0, new - old) for new, old in zip(after, before, strict=True)))
-        self.add(start, seen, os.sched_getaffinity(0))
+        self.add(start, seen, os.sched_getaffinity(0), is_apart=bool(other))
 
     def __add__(self, other: "Losses") -> "Losses":
         return Losses(*map(operator.add, astuple(self), astuple(other)))

@@ -1,0 +1,86 @@
+"""Makes results of what was timed in short rounds, which stand in for a sweep's processes."""
+
+import statistics
+from collections.abc import Iterable, Sequence
+
+from provenbench.analysis.compare.process_pairs import Timing
+from provenbench.analysis.compare.ratios import ClockName
+from provenbench.analysis.compare.side_by_side import Timed
+from provenbench.analysis.summary import rows_of, summarise_cells, work_cells
+from provenbench.model.disturbance import STAYED_DISTURBED, TOLERATED, is_disturbed, share_of
+from provenbench.model.measurement import FLATTERING_GAIN, LOWERED_CLOCK, InRounds, Round
+from provenbench.provenance.probe import now
+
+_LEAST_ROUNDS = 6
+
+
+def timed_of(
+    names: Iterable[str],
+    results: Sequence[InRounds],
+    device: str,
+    driver: str,
+    unverified: str | None = None,
+) -> list[Timed]:
+    """`unverified` is a reason to give that status to those that passed."""
+    shared = {"device": device, "driver": driver, "date": now(), "unit": "ms", "better": "lower"}
+    cells = [shared | _cells(result, unverified) for result in results]
+    rows = rows_of(summarise_cells(cells))
+    return list(map(Timed, names, rows, map(_notes, results), map(_timings, results)))
+
+
+def _is_disturbed(own: Round) -> bool:
+    return is_disturbed(own["lost"], TOLERATED)
+
+
+def _kept_rounds(result: InRounds) -> list[Round]:
+    """Set disturbed rounds aside, but for the least disturbed if too few would stay."""
+    ranked = sorted(result["rounds"], key=lambda own: share_of(own["lost"]))
+    return ranked[:_LEAST_ROUNDS] + [r for r in ranked[_LEAST_ROUNDS:] if not _is_disturbed(r)]
+
+
+def _timings(result: InRounds) -> dict[ClockName, dict[int, Timing]]:
+    def timing(times: list[float], own: Round) -> Timing:
+        median = statistics.median(times)
+        return Timing([median], median, share_of(own["lost"]), _is_disturbed(own))
+
+    rounds = list(enumerate(result["rounds"]))
+    return {
+        "wall": {number: timing(r["wall_ms"], r) for number, r in rounds},
+        "device": {number: timing(r["device_ms"], r) for number, r in rounds if r["device_ms"]},
+    }
+
+
+def _cells(result: InRounds, unverified: str | None) -> dict[str, object]:
+    outcome, rounds = result["outcome"], _kept_rounds(result)
+    cells: dict[str, object] = {"details": {}, "medians": (), "device_medians": ()}
+    if outcome["status"] != "ok":
+        return cells | outcome
+    measurement = outcome["measurement"]
+    cells |= {
+        "status": "unverified" if unverified else "ok",
+        "reason": unverified,
+        "samples": [own["wall_ms"] for own in rounds],
+        "details": measurement["about"]["details"],
+        "error_over_bound": measurement["error_over_bound"],
+        "peak_memory_bytes": measurement["peak_memory_bytes"],
+        "to_ms": 1,
+    }
+    if all(own["device_ms"] for own in rounds):
+        cells["device_ms"] = [own["device_ms"] for own in rounds]
+    return cells | work_cells(measurement["about"])
+
+
+def _notes(result: InRounds) -> list[str]:
+    if result["outcome"]["status"] != "ok":
+        return []
+    measurement = result["outcome"]["measurement"]
+    notes = list(measurement["about"]["notes"])
+    if any(map(_is_disturbed, _kept_rounds(result))):
+        notes.append(STAYED_DISTURBED)
+    if measurement["lowered_clock"]:
+        notes.append(f"{LOWERED_CLOCK} in some rounds")
+    if (gain := measurement["repeat_gain"] or 1) >= FLATTERING_GAIN:
+        notes.append(
+            f"repeated inputs flatter it: a call on new ones takes {gain:.1f} times as long"
+        )
+    return notes

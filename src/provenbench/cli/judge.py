@@ -1,0 +1,116 @@
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+import click
+
+from provenbench.cli import options
+from provenbench.model.errors import Problem
+from provenbench.model.judging import BASELINES, COMPILED, DTYPES, PRECISIONS, REFERENCE, JudgeJob
+
+
+def _choice(*words: str) -> click.Choice[str]:
+    return click.Choice(words, case_sensitive=False)
+
+
+@click.command()
+@click.argument("problem", type=click.Path(path_type=Path))
+@click.argument("candidates", metavar="CANDIDATE...", nargs=-1)
+@click.option("--set", "settings", metavar="NAME=VALUE", multiple=True, help="Replace a constant.")
+@click.option("--device", type=_choice("cpu", "gpu"), help="Default: the GPU, if there is one.")
+@click.option("--precision", type=_choice(*PRECISIONS), help="Allow this one's error.")
+@click.option("--dtype", type=_choice(*DTYPES), help="Cast the inputs and weights to this.")
+@click.option("--compiled", is_flag=True, help="Compare with torch.compile too.")
+@click.option("--own-inputs", is_flag=True, help="Try no other signs and scales.")
+@click.option("--environment", default="host", metavar="NAME", help="Such as pytorch-cpu.")
+@click.option("--clock", type=_choice("wall", "device"), help="Default: the device's.")
+@click.option(
+    "--seconds", type=click.FloatRange(0, 86_400), default=0.3, metavar="S", help="To sample each."
+)
+@click.option("--timeout", type=click.FloatRange(0, 1e6, min_open=True), default=300, metavar="S")
+@options.formats("table", "json")
+@click.pass_obj
+def judge(
+    folder: Path,
+    /,
+    problem: Path,
+    candidates: Sequence[str],
+    settings: Sequence[str],
+    device: Literal["cpu", "gpu"] | None,
+    precision: str | None,
+    dtype: str | None,
+    compiled: bool,
+    own_inputs: bool,
+    environment: str,
+    clock: Literal["wall", "device"] | None,
+    seconds: float,
+    timeout: float,
+    form: str,
+) -> None:
+    """Check and time candidates for a problem in KernelBench's form.
+
+    PROBLEM has `Model`, `get_inputs` and `get_init_inputs`; a CANDIDATE has `ModelNew`. For a
+    folder of problems, a candidate is a folder whose files are named like them.
+    """
+    from provenbench.report import exports
+    from provenbench.report.terminal import printable
+    from provenbench.report.verdicts import Verdicts, scores_of
+    from provenbench.study.problems import Problems, candidate_for
+    from provenbench.sweep.judging import judge_in
+
+    os.chdir(folder)
+    if not seconds + timeout > 0:
+        raise Problem("--seconds and --timeout take a number")
+    given = list(dict.fromkeys([REFERENCE, *candidates, *([COMPILED] if compiled else [])]))
+    names, constants = _names(given), _constants(settings)
+    axes = {"precision": precision, "dtype": dtype, "varies_inputs": not own_inputs}
+    try:
+        problems = Problems.at(problem)
+        problems.check(constants)
+        jobs = {
+            name: JudgeJob(
+                task=problems.task(name, constants, axes),
+                candidates=[candidate_for(name, own, Path()) for own in given],
+                device=device,
+                seconds=seconds,
+                timeout_s=timeout,
+            )
+            for name in problems.files
+        }
+    except ValueError as error:
+        raise Problem(str(error)) from None
+
+    found: list[Verdicts] = []
+    rows: list[dict[str, object]] = []
+    with judge_in(environment, Path()) as own:
+        for name, job in jobs.items():
+            found.append(Verdicts.of(own.judge(job, names), clock))
+            rows += [row | {"problem": name} for row in found[-1].as_dicts()]
+            if problems.is_folder:
+                click.echo(f"{printable(name)}\n{found[-1].text()}\n", err=form == "json")
+    if form == "json":
+        sys.stdout.write(exports.as_json(rows))
+    elif not problems.is_folder:
+        print(found[0].text())
+    for score in scores_of(found) if problems.is_folder else ():
+        click.echo(printable(score.sentence), err=form == "json")
+    decisive = (row for row in rows if row["name"] != COMPILED or COMPILED in candidates)
+    sys.exit(any(row["status"] != "ok" for row in decisive))
+
+
+def _names(candidates: Sequence[str]) -> list[str]:
+    """Name each by its file's stem, or by its path where another has that stem too."""
+    stems = [Path(os.path.normpath(Path.cwd() / candidate)).stem for candidate in candidates]
+    return [
+        candidate if stem in BASELINES or stems.count(stem) > 1 else stem
+        for candidate, stem in zip(candidates, stems, strict=True)
+    ]
+
+
+def _constants(settings: Sequence[str]) -> dict[str, str]:
+    for setting in settings:
+        if "=" not in setting:
+            raise Problem(f"--set: `{setting}` is not NAME=VALUE")
+    return {name.strip(): value for name, _, value in (own.partition("=") for own in settings)}

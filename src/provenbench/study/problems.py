@@ -1,0 +1,118 @@
+"""Finds the problems and candidates that `judge`, or a `torch-model` workload, names."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from provenbench.model.axes import Value
+from provenbench.model.errors import suggest
+from provenbench.model.judging import BASELINES, CANDIDATE_AXIS, PROBLEM_AXIS, Task
+from provenbench.study.cases import Case, Complain
+from provenbench.study.config import WorkloadEntry
+from provenbench.worker.judging.sources import SourceFile
+
+
+@dataclass(frozen=True)
+class Problems:
+    """A problem's file, or those in a folder. Its methods raise ValueError for the user."""
+
+    files: dict[str, SourceFile]
+    """By their path within the folder, less `.py`."""
+    is_folder: bool
+
+    @classmethod
+    def at(cls, path: Path) -> "Problems":
+        if not path.is_dir():
+            if not path.is_file():
+                raise ValueError(f"no such file or folder `{path}`")
+            source = SourceFile(path)
+            if lacking := source.lacking():
+                raise ValueError(f"{path.name} is no problem: it has no `{lacking[0]}`")
+            return cls({path.stem: source}, is_folder=False)
+        names = (str(file.relative_to(path).with_suffix("")) for file in path.rglob("*.py"))
+        shown = sorted((n for n in names if "/." not in f"/{n}"), key=_in_natural_order)
+        sources = {name: SourceFile(path / f"{name}.py") for name in shown}
+        if not (files := {name: own for name, own in sources.items() if not own.lacking()}):
+            raise ValueError(f"no file in `{path}` has `Model`, `get_inputs` and `get_init_inputs`")
+        return cls(files, is_folder=True)
+
+    def check(self, settings: Mapping[str, str]) -> None:
+        constants = dict.fromkeys(name for file in self.files.values() for name in file.constants)
+        for name in settings:
+            if name not in constants:
+                raise ValueError(f"no such constant `{name}`; {suggest(name, constants)}")
+        for file in self.files.values():
+            file.values(settings)
+
+    def task(
+        self, name: str, settings: Mapping[str, str], axes: Mapping[str, Value | None]
+    ) -> Task:
+        precision, dtype = (axes.get(axis) for axis in ("precision", "dtype"))
+        return Task(
+            problem=os.path.abspath(self.files[name].path),  # noqa: PTH100
+            settings=dict(settings),
+            precision=str(precision) if precision else None,
+            dtype=str(dtype) if dtype else None,
+            varies_inputs=bool(axes.get("varies_inputs", True)),
+        )
+
+
+def candidate_for(problem: str, candidate: str, root: Path) -> str:
+    """Return a baseline's word, or a path. In a folder, it is the file named like the problem."""
+    if candidate in BASELINES:
+        return candidate
+    path = root / candidate
+    if not path.exists():
+        known = [*BASELINES, *(os.path.relpath(file, root) for file in path.parent.glob("*.py"))]
+        raise ValueError(f"no such file or folder `{candidate}`; {suggest(candidate, known)}")
+    return os.path.abspath(path / f"{problem}.py" if path.is_dir() else path)  # noqa: PTH100
+
+
+def problems_of(entry: WorkloadEntry, root: Path, complain: Complain) -> Problems | None:
+    if not entry.problem:
+        return None
+    key = "problem"
+    try:
+        problems = Problems.at(root / entry.problem)
+        key = "set"
+        problems.check(entry.settings)
+    except ValueError as error:
+        raise complain((key,), str(error).replace(f"{root}/", "")) from None
+    return problems
+
+
+def with_problems_listed(entry: WorkloadEntry, problems: Problems) -> WorkloadEntry:
+    """Give a folder its axis, unless the config picks some of its problems."""
+    is_picked = PROBLEM_AXIS in entry.axes or any(PROBLEM_AXIS in c for c in entry.cases or ())
+    if is_picked or not problems.is_folder:
+        return entry
+    return entry.model_copy(update={"axes": {PROBLEM_AXIS: list(problems.files)} | entry.axes})
+
+
+def judged_case(
+    problems: Problems, entry: WorkloadEntry, case: Case, root: Path
+) -> tuple[Task, str]:
+    """Return a case's task and candidate, or raise ValueError."""
+    name = str(
+        case.axes.get(PROBLEM_AXIS, "" if problems.is_folder else next(iter(problems.files)))
+    )
+    if name not in problems.files:
+        raise ValueError(f"no such problem `{name}`; {suggest(name, problems.files)}")
+    candidate = candidate_for(name, str(case.axes[CANDIDATE_AXIS]), root)
+    return problems.task(name, entry.settings, case.axes), candidate
+
+
+def check_cases(
+    problems: Problems, entry: WorkloadEntry, cases: list[Case], root: Path, complain: Complain
+) -> None:
+    try:
+        for case in cases:
+            judged_case(problems, entry, case, root)
+    except ValueError as error:
+        raise complain(("cases" if entry.cases else "axes",), str(error)) from None
+
+
+def _in_natural_order(name: str) -> str:
+    return re.sub(r"\d+", lambda number: number[0].zfill(12), name)

@@ -1,0 +1,182 @@
+"""The error that a candidate is allowed, derived from the error of the problem's own model.
+
+An error is relative to the larger of an element's size and the output's RMS, as in the gate.
+"""
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from provenbench.worker.gate import accuracy, formats
+from provenbench.worker.judging.precisions import ROUNDOFF, TORCH_TYPES, pieces_of
+
+_LOOSEST = 0.25
+_FLOOR_TERMS = 4096
+"""No bound is under the gate's for a sum of this length, however exact PyTorch happens to be."""
+_MOST_EXCUSED = 2**20
+
+
+class Errors(NamedTuple):
+    """An output's errors, apart from those that are `beyond` a limit."""
+
+    worst: float
+    mean: float
+    beyond: int
+    lost: int
+    """How many elements lack their leading digit, however small they are."""
+
+
+class Bound(NamedTuple):
+    worst: float
+    mean: float
+    lost: int
+
+
+def _margin(precision: str) -> int:
+    """Return how many times PyTorch's error is allowed.
+
+    Another order of summation can cost ten times as much, and TF32 a hundred times or more. In a
+    narrow format the order hardly matters, since sums are kept in FP32.
+    """
+    return 16 if ROUNDOFF[precision] <= ROUNDOFF["fp32"] else 4
+
+
+def _floor(precision: str) -> float:
+    dtype = TORCH_TYPES["fp16" if precision == "tf32" else precision]
+    return accuracy.default_bound(formats.dtype_of(dtype), _FLOOR_TERMS)
+
+
+def flat(tensor: Any) -> Any:
+    return (torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor).flatten()
+
+
+class Expected:
+    """One output of the model in FP64."""
+
+    def __init__(self, want: Any, tiny: float) -> None:
+        """Values under `tiny` may be flushed to zero."""
+        self.shape = (*want.shape, 2) if want.is_complex() else tuple(want.shape)
+        self.want, self._tiny = flat(want), tiny
+        self.size, self.is_floating = self.want.numel(), self.want.is_floating_point()
+        self.non_finite, self.typical = 0, 1.0
+        if self.is_floating and self.size:
+            self.non_finite = non_finite_in(self.want)
+            pieces = (p.nan_to_num(0, 0, 0) if self.non_finite else p for p in pieces_of(self.want))
+            norm = math.hypot(*(float(torch.linalg.vector_norm(piece)) for piece in pieces))
+            self.typical = max(norm / math.sqrt(max(1, self.size - self.non_finite)), tiny)
+
+    def bound_from(self, own: Any, precision: str) -> Bound | None:
+        """Derive the bound from the model's own output. Return None if that is no answer.
+
+        Its few errors that are far larger than rounding's, as at a threshold, widen nothing.
+        """
+        margin = _margin(precision)
+        errors = self.errors(own, _LOOSEST / margin)
+        if errors.beyond > self.size // 20 or non_finite_in(flat(own)) > self.non_finite:
+            return None
+        floor = _floor(precision) if self.is_floating else 0
+        worst, mean = (max(margin * error, floor) for error in errors[:2])
+        return Bound(worst, mean, max(1, self.size // 100) + 4 * errors.lost)
+
+    def errors(self, got: Any, limit: float) -> Errors:
+        rows = [torch.zeros(4, dtype=torch.float64, device=self.want.device)]
+        for error, size in self._pieces(got):
+            lost = (error > size / 2) & (size > self._negligible)
+            relative = error.div_(size.clamp_min_(self.typical))
+            is_within = relative <= limit
+            within = relative.where(is_within, 0)
+            counts = (~is_within).count_nonzero().double(), lost.count_nonzero().double()
+            rows.append(torch.stack([within.max(), within.sum(), *counts]))
+        found = torch.stack(rows).cpu().numpy()
+        _, total, beyond, lost = found.sum(axis=0)
+        return Errors(float(found[:, 0].max()), total / max(1, self.size), int(beyond), int(lost))
+
+    def beyond(self, got: Any, limit: float) -> Any:
+        """Mark the elements whose error is not within a limit."""
+        pieces = self._pieces(got)
+        return torch.cat([~(e / size.clamp_min_(self.typical) <= limit) for e, size in pieces])
+
+    def excuses(self, got: Any, bound: Bound, count: int, nearby: Iterable[Any]) -> bool:
+        """Tell whether the `count` elements beyond the bound are all ill-conditioned ones.
+
+        `nearby` are the model's own outputs on inputs that differ in their last bits.
+        """
+        if count > min(max(accuracy.FEW_ELEMENTS, self.size // 20), _MOST_EXCUSED):
+            return False
+        places = self.beyond(got, bound.worst).nonzero()[:, 0]
+        theirs, want = flat(got)[places], self.want[places]
+        is_excused = torch.zeros_like(places, dtype=torch.bool)
+        for output in nearby:
+            own = flat(output)[places]
+            if self.is_floating:
+                is_excused |= ((theirs - want).abs() <= 2 * (own - want).abs()) & own.isfinite()
+            else:
+                is_excused |= theirs == own
+            if is_excused.all():
+                return True
+        return False
+
+    def describe(self, got: Any, bound: Bound) -> str:
+        """Say how far off an output is, and where."""
+        wrong, got = self.beyond(got, bound.worst), flat(got)
+        first = int(wrong.view(torch.uint8).argmax())
+        if not self.is_floating:
+            why = "must match exactly"
+        elif non_finite_in(got) > self.non_finite:
+            why = "is NaN or infinite, or was never written"
+            first = int((~got.isfinite() & wrong).view(torch.uint8).argmax())
+        else:
+            worst = self.errors(got, math.inf).worst
+            why = f"is off by {worst / bound.worst:.3g} times the bound of {bound.worst:.2g}"
+        place = list(map(int, np.unravel_index(first, self.shape)))
+        count = sum(int(piece.count_nonzero()) for piece in pieces_of(wrong))
+        return (
+            f"{why}: {count:,} of {self.size:,} elements{_region(wrong.view(self.shape))}, such as "
+            f"{place} = {got[first].item():.7g}, where the reference has "
+            f"{self.want[first].item():.7g}"
+        )
+
+    def allowed(self, bound: Bound) -> tuple[Any, Any]:
+        """Return the lowest and highest value that passes, for elements from all over it."""
+        want = self.want[:: self.size >> 16 | 1].double().nan_to_num(0, 0, 0).cpu()
+        reach = bound.worst * want.abs().clamp_min(self.typical)
+        return want - reach, want + reach
+
+    @property
+    def _negligible(self) -> float:
+        return max(accuracy.REFERENCE_ROUNDING * self.typical, self._tiny)
+
+    def _pieces(self, got: Any) -> Iterator[tuple[Any, Any]]:
+        """Yield the absolute errors and the sizes. A wrong NaN's error is NaN."""
+        pairs = zip(pieces_of(flat(got)), pieces_of(self.want), strict=True)
+        for theirs, want in pairs if self.size else ():
+            if not self.is_floating:
+                error = (theirs != want).double()
+                yield error, torch.zeros_like(error)
+            elif self.non_finite:
+                is_same = (theirs == want) | (theirs.isnan() & want.isnan())
+                yield (
+                    (theirs - want).abs_().masked_fill_(is_same, 0),
+                    want.nan_to_num(0, 0, 0).abs(),
+                )
+            else:
+                yield (theirs - want).abs_(), want.abs()
+
+
+def non_finite_in(values: Any) -> int:
+    if not values.is_floating_point() or values.sum().isfinite():
+        return 0
+    return sum(int((~piece.isfinite()).count_nonzero()) for piece in pieces_of(values))
+
+
+def _region(wrong: Any) -> str:
+    """Return the smallest slice that holds the marked elements, unless that is the whole."""
+    spans = []
+    for axis, length in enumerate(wrong.shape):
+        along = wrong.reshape(math.prod(wrong.shape[:axis]), length, -1).any(2).any(0)
+        start, rest = (int(marks.view(torch.uint8).argmax()) for marks in (along, along.flip(0)))
+        spans.append(f"{start}:{length - rest}" if start or rest else ":")
+    return "" if set(spans) <= {":"} else f", all within [{', '.join(spans)}]"

@@ -1,0 +1,190 @@
+"""The judge's side of a candidate's process, and of its clock."""
+
+import contextlib
+import ctypes
+import json
+import multiprocessing
+import os
+import signal
+import stat
+import sys
+import time
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+from typing import Any, NoReturn
+
+from provenbench.model.measurement import Failure
+from provenbench.model.workload import Wrong
+from provenbench.worker.backends import Backend
+from provenbench.worker.failures import Failed
+from provenbench.worker.judging.serving import Call, serve
+from provenbench.worker.supervision import children
+from provenbench.worker.timing.clocks import Clock, Reading
+
+_PR_SET_PDEATHSIG = 1
+_MOST_REPLY_BYTES = 2**20
+_UNSEEN_MS = 0.3
+"""Less than this between the two processes' clocks is the cost of waking one."""
+
+
+class CandidateProcess:
+    """It is stopped while others are timed and while its inputs change, so it cannot work ahead."""
+
+    def __init__(self, candidate: str, timeout_s: float) -> None:
+        """Fork, which must come before this process has used PyTorch or a driver."""
+        self.candidate, self._timeout_s, self._waited_s = candidate, timeout_s, 0.0
+        self._connection, theirs = multiprocessing.Pipe()
+        self._is_asked = False
+        self._failure: Failure | None = None
+        sys.stdout.flush()
+        self.pid = os.fork()
+        if not self.pid:
+            _become(theirs, candidate)
+        os.setpgid(self.pid, self.pid)
+        theirs.close()
+
+    def ask(self, method: str, *arguments: object) -> None:
+        """Start a method of its `Server`, once the last has ended."""
+        if self._is_asked:
+            self._reply()
+        if self._failure:
+            raise Failed(self._failure)
+        with contextlib.suppress(OSError):  # the reply will tell how it ended
+            self._connection.send((method, arguments))
+            os.killpg(self.pid, signal.SIGCONT)
+        self._is_asked = True
+
+    def request(self, method: str, *arguments: object) -> Any:
+        """Return the result of a method of its `Server`, or raise Failed."""
+        self.ask(method, *arguments)
+        return self._reply(pauses=method != "call")  # the next call finds its threads awake
+
+    def pause(self) -> None:
+        if not self._failure and not self._is_asked:
+            os.killpg(self.pid, signal.SIGSTOP)
+
+    def make_room(self) -> None:
+        if not self._is_asked:
+            with contextlib.suppress(Failed):  # its own next step raises it again
+                self.request("make_room")
+
+    def end(self, failure: Failure | None = None) -> None:
+        """Kill it, which frees its share of the device."""
+        if not self._failure:
+            self._failure = failure or {"status": "crashed", "reason": "its process has ended"}
+            self._is_asked = False
+            with contextlib.suppress(OSError):
+                os.killpg(self.pid, signal.SIGKILL)
+            self._status = os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
+
+    def _reply(self, *, pauses: bool = True) -> Any:
+        self._is_asked, began = False, time.monotonic()
+        if not self._connection.poll(max(0, self._timeout_s - self._waited_s)):
+            reason = f"no result within the time-out of {self._timeout_s:g} s"
+            self._fail({"status": "timeout", "reason": reason})
+        try:
+            reply = json.loads(self._connection.recv_bytes(_MOST_REPLY_BYTES))
+        except (EOFError, OSError, ValueError):
+            self.end()
+            reason, is_killed = children.ending(self._status), self._status == -signal.SIGKILL
+            self._fail(
+                {"status": "crashed", "reason": f"its process {reason}", "transient": is_killed}
+            )
+        if pauses:
+            self.pause()
+        self._waited_s += time.monotonic() - began
+        if "failure" in reply:
+            self._fail(reply["failure"])
+        return reply["result"]
+
+    def _fail(self, failure: Failure) -> NoReturn:
+        self.end()
+        self._failure = failure
+        raise Failed(failure)
+
+
+def _become(connection: Connection, candidate: str) -> NoReturn:
+    """Turn a forked child into a candidate's process, with none of the judge's pipes."""
+    status = 1
+    try:
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+        for stop in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            signal.signal(stop, signal.SIG_DFL)
+        nowhere = os.open(os.devnull, os.O_RDWR)
+        for descriptor in set(map(int, os.listdir("/proc/self/fd"))) - {2, connection.fileno()}:  # noqa: PTH208
+            with contextlib.suppress(OSError):
+                mode = os.fstat(descriptor).st_mode
+                if stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode):
+                    os.dup2(nowhere, descriptor)
+        os.dup2(2, 1)
+        serve(connection, candidate)
+    except SystemExit as leaving:
+        status = leaving.code if isinstance(leaving.code, int) else 1
+    finally:
+        os._exit(status)
+
+
+class RemoteClock(Clock):
+    """Has a candidate's process time its own calls, and holds that against this process's clock.
+
+    Any `call` stands for the candidate's, except `int`, which stands for none.
+    """
+
+    def __init__(
+        self, process: CandidateProcess, backend: Backend, outputs: dict[str, Any]
+    ) -> None:
+        super().__init__()
+        self._process, self._backend, self._outputs = process, backend, outputs
+        self._own = backend.new_clock()
+        self.has_device_time, self.fault = self._own.has_device_time, self._own.fault
+        self.process = process.pid
+        self._next = Call(None)
+
+    def time(self, call: Callable[[], object]) -> float:
+        return self._call(call, None)[0].wall_ms
+
+    def read(self, call: Callable[[], object], hold_ms: float = 0) -> Reading:
+        return self._call(call, hold_ms)[0]
+
+    def warm_up(self, calls: int) -> None:
+        """Have so many untimed calls come just before the next one."""
+        self._next = self._next._replace(warm_ups=calls)
+
+    def scramble_predictor(self) -> None:
+        self._next = self._next._replace(scrambles=True)
+
+    def abandon(self) -> None:
+        self._process.end()
+
+    def speed(self) -> float | None:
+        return self._own.speed()
+
+    def close(self) -> None:
+        """Raise Wrong if every call takes longer, as seen from here, than its clock says."""
+        usual_ms = min(self._call(int, None)[1] for _ in range(3))
+        least_ms = float("inf")
+        for _ in range(50):
+            reading, unseen_ms = self._call(object, None)
+            least_ms = min(least_ms, unseen_ms - usual_ms)
+            if least_ms < _UNSEEN_MS + (usual_ms + reading.wall_ms) / 4:
+                self._process.pause()
+                return
+        raise Wrong(
+            f"each call takes at least {least_ms:.3g} ms more than the clock in its process shows: "
+            "it has changed that clock, or does its work after it stops"
+        )
+
+    def _call(self, call: Callable[[], object], hold_ms: float | None) -> tuple[Reading, float]:
+        """Return the reading, and how much longer the whole request took, in ms."""
+        asked = (
+            Call(hold_ms, is_empty=True) if call is int else self._next._replace(hold_ms=hold_ms)
+        )
+        self._backend.wait()
+        began = self._now_ns()
+        reading = Reading(*self._process.request("call", asked))
+        whole_ms = (self._now_ns() - began) / 1e6
+        if not 0 < reading.wall_ms < whole_ms:
+            raise Wrong(f"the clock in its process shows {reading.wall_ms:.3g} ms, which cannot be")
+        if not asked.is_empty:
+            self._result, self._next = self._outputs, Call(None)
+        return reading, whole_ms - reading.wall_ms

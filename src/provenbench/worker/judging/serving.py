@@ -1,0 +1,230 @@
+"""What runs in a candidate's process: it builds the model, and times calls when it is asked to."""
+
+import ctypes
+import json
+import os
+import sys
+import traceback
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any, NamedTuple, TypedDict
+
+import numpy as np
+import torch
+
+from provenbench.files.digests import digest, path_digest
+from provenbench.files.layout import cache
+from provenbench.model.judging import BASELINES, COMPILED, Task
+from provenbench.model.workload import Wrong
+from provenbench.worker.backends.torch import device_at
+from provenbench.worker.failures import failure_of
+from provenbench.worker.gate import accuracy, formats
+from provenbench.worker.gate.outputs import STILL_WRITING
+from provenbench.worker.judging import inspection, shared_memory, threads
+from provenbench.worker.judging.precisions import TORCH_TYPES, allow_tf32
+from provenbench.worker.judging.problems import Arguments, LoadedProblem
+from provenbench.worker.judging.results import named_outputs
+from provenbench.worker.judging.shared_memory import Location
+from provenbench.worker.timing.clocks import Reading
+
+# A method of the C type, which no candidate can replace.
+_copy = torch._C.TensorBase.copy_
+_LARGE_CACHE_BYTES = 2**30
+
+
+class Call(NamedTuple):
+    """How a call is to be made."""
+
+    hold_ms: float | None
+    """None asks for the wall time alone."""
+    warm_ups: int = 0
+    scrambles: bool = False
+    """Whether the CPU is made to forget its branches first."""
+    is_empty: bool = False
+    """Whether the outputs are only allocated, which shows what all the rest costs."""
+
+
+class Inspected(TypedDict):
+    peak_bytes: int | None
+    runs_own_kernel: bool
+
+
+def serve(connection: Connection, candidate: str) -> None:
+    """Answer the judge's requests, each of which names a method of `Server`, until one fails."""
+    server = Server(candidate)
+    while True:
+        method, arguments = connection.recv()
+        try:
+            reply = {"result": getattr(server, method)(*arguments)}
+        except Exception as error:
+            if not isinstance(error, Wrong):
+                traceback.print_exception(error)
+            reply = {"failure": failure_of(error)}
+        connection.send_bytes(json.dumps(reply).encode())
+
+
+def _keep_freed_memory() -> None:
+    """Make `malloc` reuse memory, as PyTorch does on a GPU.
+
+    Otherwise a process's history decides whether each call pays for new pages, which can double its
+    time.
+    """
+    trim_threshold, most_mappings = -1, -4
+    ctypes.CDLL(None).mallopt(trim_threshold, -1)
+    ctypes.CDLL(None).mallopt(most_mappings, 0)
+
+
+class Server:
+    def __init__(self, candidate: str) -> None:
+        self._candidate = candidate
+        self._calls = 0
+
+    def start(self, task: Task, place: Any) -> None:
+        """Load the problem and the candidate. The processes do this side by side."""
+        self._prepare_builds()
+        _keep_freed_memory()
+        self._backend = device_at(place)
+        self._clock, self._tiny = self._backend.new_clock(), torch.zeros(1, device=place)
+        torch.set_grad_enabled(False)
+        allow_tf32(task["precision"] in ("tf32", "fp16", "bf16"))
+        self._problem = problem = LoadedProblem(task, place)
+        if self._candidate not in BASELINES:
+            self._kind = problem.candidate_class(Path(self._candidate))
+        elif self._candidate == COMPILED:
+            problem.choose_mode(arguments := problem.arguments(0))
+            self.build(0, problem.training, False)
+            self._forward(*arguments.nested())
+
+    def attach(self, inputs: dict[str, Location], outputs: dict[str, Location]) -> None:
+        handles = {location.handle for location in (*inputs.values(), *outputs.values())}
+        self._blocks = {own: shared_memory.opened(own, self._problem.place) for own in handles}
+        self._inputs, self._outputs = inputs, outputs
+
+    def build(self, seed: int, training: bool, copies: bool) -> list[str]:
+        """Make the model with new weights. Name the problem's for which it has no place."""
+        problem, missing = self._problem, list[str]()
+        self._forward: Any = None
+        self._weights: list[Any] = []
+        problem.training = training
+        if self._candidate in BASELINES:
+            model = problem.model(seed)
+            forward = self._as_baseline(model)
+        else:
+            model, missing = problem.counterpart(self._kind, seed, copies=copies)
+            forward = model
+        self._state = [(buffer, buffer.clone()) for buffer in model.buffers()]
+        self._weights = [*model.parameters(), *model.buffers()]
+        self._forward = forward
+        return missing
+
+    def bind(self, plain: Arguments) -> None:
+        """Take the arguments that are no tensors."""
+        self._tensors = {name: self._view(location) for name, location in self._inputs.items()}
+        self._arguments = plain._replace(values=plain.values | self._tensors).nested()
+
+    def call(self, call: Call) -> Reading:
+        """Time a call, and copy its outputs to the judge."""
+        clock, timed = self._clock, self._empty_outputs if call.is_empty else self._run
+        self._backend.fill(
+            self._tiny, np.float32(0)
+        )  # the GPU turns from the judge to this process
+        for _ in range(call.warm_ups):
+            self._restore_state()
+            clock.time(timed)
+            self._poison(named_outputs(clock.take_result()))
+        self._restore_state()
+        if call.scrambles:
+            clock.scramble_predictor()
+        if call.hold_ms is None:
+            reading = Reading(clock.time(timed), 0.0)
+        else:
+            reading = clock.read(timed, call.hold_ms)
+        with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
+            outputs = named_outputs(clock.take_result())
+            self._deliver(outputs)
+            self._poison(outputs)
+        self._backend.wait()
+        return reading
+
+    def make_room(self) -> None:
+        place = self._problem.place
+        if place.type == "cuda" and torch.cuda.memory_reserved(place) > _LARGE_CACHE_BYTES:
+            torch.cuda.empty_cache()
+
+    def inspect(self) -> Inspected:
+        """Make the calls that come last, since watching them may change how later ones run."""
+        backend, inputs = self._backend, list(self._tensors.values())
+        with backend.watching_peak() as peak_bytes:
+            self._run()
+            peak = None if backend.on_host else peak_bytes() + sum(t.nbytes for t in inputs)
+        compiler = sys.modules.get("torch._dynamo.utils")
+        is_compiled = compiler and compiler.counters["stats"]["unique_graphs"]
+        is_own = bool(self._candidate in BASELINES or is_compiled) or inspection.runs_own_kernel(
+            self._run, backend, inputs
+        )
+        return {"peak_bytes": peak, "runs_own_kernel": is_own}
+
+    def _run(self) -> object:
+        result = self._forward(*self._arguments)
+        threads.await_others()
+        return result
+
+    def _empty_outputs(self) -> object:
+        return [torch.empty_like(self._view(location)) for location in self._outputs.values()]
+
+    def _restore_state(self) -> None:
+        for buffer, first in self._state:
+            _copy(buffer, first)
+
+    def _deliver(self, outputs: dict[str, Any]) -> None:
+        backend, wanted = self._backend, self._outputs
+        if len(outputs) != len(wanted):
+            raise Wrong(f"it returns {len(outputs)} tensors, and the reference {len(wanted)}")
+        glimpses = list(map(backend.glimpse, outputs.values()))
+        narrow = TORCH_TYPES.get(self._problem.task["precision"] or "")
+        for name, output in outputs.items():
+            target = self._view(wanted[name])
+            is_narrowed = output.dtype == narrow and target.is_floating_point()
+            for fact in ("shape", "device", "layout") + (() if is_narrowed else ("dtype",)):
+                got, want = (getattr(tensor, fact) for tensor in (output, target))
+                if got != want:
+                    got, want = (tuple(v) if fact == "shape" else v for v in (got, want))
+                    raise Wrong(f"`{name}` has the {fact} {got}, where the reference has {want}")
+            _copy(target, output)
+        backend.wait()
+        if list(map(backend.glimpse, outputs.values())) != glimpses:
+            raise Wrong(STILL_WRITING)
+
+    def _poison(self, outputs: dict[str, Any]) -> None:
+        """Overwrite the outputs, since the next call may get their memory."""
+        self._calls += 1
+        kept = {t.untyped_storage().data_ptr() for t in (*self._tensors.values(), *self._weights)}
+        for output in outputs.values():
+            if self._backend.holds(output) and output.untyped_storage().data_ptr() not in kept:
+                poison = accuracy.poison(formats.dtype_of(output.dtype), self._calls)
+                self._backend.fill(output, poison)
+
+    def _view(self, location: Location) -> Any:
+        return self._backend.view(self._blocks[location.handle], location.start, location.layout)
+
+    def _as_baseline(self, model: Any) -> Callable[..., object]:
+        """Let PyTorch use what the declared precision allows the candidates."""
+        forward = torch.compile(model) if self._candidate == COMPILED else model
+        task = self._problem.task
+        if task["precision"] not in ("fp16", "bf16") or task["dtype"] == task["precision"]:
+            return forward  # type: ignore[no-any-return]
+        autocast = torch.autocast(self._problem.place.type, TORCH_TYPES[task["precision"]])
+        return autocast(forward)  # type: ignore[no-any-return]
+
+    def _prepare_builds(self) -> None:
+        """Give `load_inline` its tools, and a folder in which no other candidate's names meet."""
+        os.environ["PATH"] += f"{os.pathsep}{Path(sys.executable).parent}"
+        os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
+        if self._candidate not in BASELINES:
+            path = Path(self._candidate)
+            name = digest([str(path), path_digest(path), sys.prefix, torch.__version__])[:16]
+            folder = cache() / "extensions" / name
+            os.environ["TORCH_EXTENSIONS_DIR"] = str(folder)
+            for lock in folder.glob("*/lock"):  # a build that was killed leaves it
+                lock.unlink()

@@ -1,0 +1,43 @@
+"""One candidate as a case of a sweep."""
+
+import importlib.util
+from pathlib import Path
+
+from provenbench.model.job import ResolvedProtocol
+from provenbench.model.judging import BASELINES, Task
+from provenbench.model.measurement import Measurement
+from provenbench.model.workload import Workload
+from provenbench.worker.backends import Backend
+from provenbench.worker.discovery.tracking import Tracker
+from provenbench.worker.timing.paired import AwaitTurn
+from provenbench.worker.timing.sampling import sampler_for
+
+
+class Judged(Workload):
+    """The measuring process is the judge. Each forks a process for the candidate."""
+
+    backend = "torch"
+
+    def start(self, task: Task, candidate: str, timeout_s: float, tracker: Tracker) -> None:
+        """Fork, which must come before the back end is opened."""
+        self._task = task
+        tracker.file(Path(task["problem"]))
+        if candidate not in BASELINES:
+            tracker.file(Path(candidate))
+        if importlib.util.find_spec("torch"):  # the back end says so if not
+            from provenbench.worker.judging.processes import CandidateProcess
+
+            self._process = CandidateProcess(candidate, timeout_s)
+
+    def measure(
+        self, backend: Backend, protocol: ResolvedProtocol, wait: AwaitTurn | None
+    ) -> Measurement:
+        from provenbench.worker.judging.session import Session
+
+        session = Session(self._task, [self._process], backend, cold=protocol["cache"] == "cold")
+        ((_, result),) = session.measure(
+            lambda subject: sampler_for(subject, protocol, wait), protocol["seconds"], 1
+        )
+        if isinstance(result, Exception):
+            raise result
+        return result

@@ -1,0 +1,1 @@
+"""`torch-model`: candidates for a problem in KernelBench's form."""
