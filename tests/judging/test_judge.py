@@ -125,6 +125,13 @@ def test_data_can_be_cast(study, torch, device):
     assert rows["needs"]["precision_seen"] == "bf16"
 
 
+def test_outputs_that_are_slow_to_copy_are_no_hidden_work(study, torch):
+    channels_last = "x.contiguous(memory_format=torch.channels_last)"
+    text = computing(channels_last, inputs="[torch.rand(8, 64, 64, 64)]")
+    rows = judge(study, text, {"same": as_candidate(text)}, "--own-inputs", "--device", "cpu")
+    assert [(row["status"], row["reason"]) for row in rows.values()] == [("ok", None)] * 2
+
+
 def test_thresholds_and_domains_refuse_no_honest_candidate(study, torch):
     """`log` has no answer for negative inputs, and rounding decides some of the floors."""
     text = computing("(x.log() @ x.T).floor()")

@@ -23,6 +23,7 @@ from provenbench.worker.timing.clocks import Clock, Reading
 
 _PR_SET_PDEATHSIG = 1
 _MOST_REPLY_BYTES = 2**20
+_MOST_CHECKS = 50
 _UNSEEN_MS = 0.3
 """Less than this between the two processes' clocks is the cost of waking one."""
 
@@ -141,10 +142,10 @@ class RemoteClock(Clock):
         self._next = Call(None)
 
     def time(self, call: Callable[[], object]) -> float:
-        return self._call(call, None)[0].wall_ms
+        return self._call(call, None).wall_ms
 
     def read(self, call: Callable[[], object], hold_ms: float = 0) -> Reading:
-        return self._call(call, hold_ms)[0]
+        return self._call(call, hold_ms)
 
     def warm_up(self, calls: int) -> None:
         """Have so many untimed calls come just before the next one."""
@@ -160,31 +161,40 @@ class RemoteClock(Clock):
         return self._own.speed()
 
     def close(self) -> None:
-        """Raise Wrong if every call takes longer, as seen from here, than its clock says."""
-        usual_ms = min(self._call(int, None)[1] for _ in range(3))
+        """Raise Wrong if every call takes longer, as seen from here, than its clock says.
+
+        Empty calls show the cost of a request itself, and of copying these very outputs. They go
+        between the calls, to meet the same load, and a few lucky ones among them do not count.
+        """
+        empty_ms: list[float] = []
         least_ms = float("inf")
-        for _ in range(50):
-            reading, unseen_ms = self._call(object, None)
-            least_ms = min(least_ms, unseen_ms - usual_ms)
-            if least_ms < _UNSEEN_MS + (usual_ms + reading.wall_ms) / 4:
+        for _ in range(_MOST_CHECKS):
+            reading, unseen_ms = self._request(Call(None, keeps_outputs=True))
+            least_ms = min(least_ms, unseen_ms)
+            for keeps in (True, True, False):
+                empty_ms.append(self._request(Call(None, keeps_outputs=keeps, is_empty=True))[1])
+            usual_ms = sorted(empty_ms)[len(empty_ms) // 5]
+            if least_ms - usual_ms < _UNSEEN_MS + (usual_ms + reading.wall_ms) / 4:
                 self._process.pause()
                 return
         raise Wrong(
-            f"each call takes at least {least_ms:.3g} ms more than the clock in its process shows: "
-            "it has changed that clock, or does its work after it stops"
+            f"each call takes at least {least_ms - usual_ms:.3g} ms more than the clock in its "
+            "process shows: it has changed that clock, or does its work after it stops"
         )
 
-    def _call(self, call: Callable[[], object], hold_ms: float | None) -> tuple[Reading, float]:
+    def _call(self, call: Callable[[], object], hold_ms: float | None) -> Reading:
+        if call is int:
+            return self._request(Call(hold_ms, is_empty=True))[0]
+        reading, _ = self._request(self._next._replace(hold_ms=hold_ms))
+        self._result, self._next = self._outputs, Call(None)
+        return reading
+
+    def _request(self, asked: Call) -> tuple[Reading, float]:
         """Return the reading, and how much longer the whole request took, in ms."""
-        asked = (
-            Call(hold_ms, is_empty=True) if call is int else self._next._replace(hold_ms=hold_ms)
-        )
         self._backend.wait()
         began = self._now_ns()
         reading = Reading(*self._process.request("call", asked))
         whole_ms = (self._now_ns() - began) / 1e6
         if not 0 < reading.wall_ms < whole_ms:
             raise Wrong(f"the clock in its process shows {reading.wall_ms:.3g} ms, which cannot be")
-        if not asked.is_empty:
-            self._result, self._next = self._outputs, Call(None)
         return reading, whole_ms - reading.wall_ms

@@ -41,8 +41,10 @@ class Call(NamedTuple):
     warm_ups: int = 0
     scrambles: bool = False
     """Whether the CPU is made to forget its branches first."""
+    keeps_outputs: bool = False
+    """Whether its outputs are kept for an empty call."""
     is_empty: bool = False
-    """Whether the outputs are only allocated, which shows what all the rest costs."""
+    """Whether it only returns the kept outputs, or new ones, to show what all the rest costs."""
 
 
 class Inspected(TypedDict):
@@ -79,6 +81,7 @@ class Server:
     def __init__(self, candidate: str) -> None:
         self._candidate = candidate
         self._calls = 0
+        self._kept: list[Any] = []
 
     def start(self, task: Task, place: Any) -> None:
         """Load the problem and the candidate. The processes do this side by side."""
@@ -126,9 +129,7 @@ class Server:
     def call(self, call: Call) -> Reading:
         """Time a call, and copy its outputs to the judge."""
         clock, timed = self._clock, self._empty_outputs if call.is_empty else self._run
-        self._backend.fill(
-            self._tiny, np.float32(0)
-        )  # the GPU turns from the judge to this process
+        self._backend.fill(self._tiny, np.float32(0))  # the GPU turns to this process
         for _ in range(call.warm_ups):
             self._restore_state()
             clock.time(timed)
@@ -144,6 +145,7 @@ class Server:
             outputs = named_outputs(clock.take_result())
             self._deliver(outputs)
             self._poison(outputs)
+        self._kept = list(outputs.values()) if call.keeps_outputs else []
         self._backend.wait()
         return reading
 
@@ -171,7 +173,7 @@ class Server:
         return result
 
     def _empty_outputs(self) -> object:
-        return [torch.empty_like(self._view(location)) for location in self._outputs.values()]
+        return self._kept or [torch.empty_like(self._view(own)) for own in self._outputs.values()]
 
     def _restore_state(self) -> None:
         for buffer, first in self._state:
