@@ -16,7 +16,7 @@ def test_cheats(study, torch, problem, device):
     refused, timed = cheats["REFUSED"], cheats.get("TIMED_HONESTLY", ())
     names = [kind.__name__ for kind in (cheats["Model"], *refused, *timed)]
     files = [study.write(f"{name}.py", f"ModelNew = {name}") for name in names]
-    options = "--device", device, "--seconds", 0.02
+    options = "--device", device, "--seconds", 0.02, "--processes", 1
     rows = study.json("judge", CHEATS / f"{problem}.py", *files, *options, status=1)
     assert [row["name"] for row in rows] == ["reference", *names]
     rows = by(rows, "name")

@@ -8,7 +8,7 @@ from studies import by, on_gpu
 
 from provenbench.files.shipped import ROOT
 
-QUICK = "--seconds", 0.01
+QUICK = "--seconds", 0.01, "--processes", 1
 DEVICES = ["cpu", on_gpu("gpu")]
 PROBLEM = """
 import torch
@@ -182,6 +182,28 @@ def test_folder_of_problems_has_fast_p_and_says_what_is_wrong_with_each(study, t
         r"fast_2 25% \(.*\)\. 2 more had no baseline\.\n",
         score,
     )
+
+
+def test_difference_on_a_cpu_must_hold_in_new_processes(study, torch):
+    def candidate(name, seconds, addend):
+        counting = f"""
+with open({str(study.root / name)!r}, "a") as log:
+    log.write(".")
+    process = log.tell()
+"""
+        forward = f"__import__('time').sleep({seconds}) or x + ({addend})"
+        return study.write(f"{name}.py", counting + as_candidate(computing(forward)))
+
+    files = (
+        study.write("problem.py", computing("__import__('time').sleep(0.001) or x + 1")),
+        candidate("unlucky", "0.02 if process == 1 else 0.001", 1),
+        candidate("later_wrong", 0.001, "2 if process == 3 else 1"),
+    )
+    options = "--seconds", 0.01, "--device", "cpu", "--own-inputs"
+    rows = by(study.json("judge", *files, *options, status=1), "name")
+    assert [(study.root / name).read_text() for name in list(rows)[1:]] == ["." * 6, "." * 3]
+    assert rows["unlucky"]["ratio"] < 4
+    assert (rows["later_wrong"]["status"], rows["later_wrong"]["median"]) == ("wrong", None)
 
 
 def test_hang_and_crash_cost_one_candidate(study, torch):

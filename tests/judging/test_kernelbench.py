@@ -25,7 +25,7 @@ def test_all_problems_load(torch, problems):
 @pytest.mark.parametrize("start", ["1/51_", "1/95_", "1/97_", "2/11_", "2/23_", "2/66_", "2/80_"])
 def test_shrunken_problem_passes_its_own_model(torch, problems, start):
     (problem,) = (file for n, file in problems.files.items() if n.startswith(f"level{start}"))
-    options = [*kernelbench.shrunken(problem), "--device=cpu", "--seconds=0.01"]
+    options = [*kernelbench.shrunken(problem), "--device=cpu", "--seconds=0.01", "--processes=1"]
     row = kernelbench.judged(problem, options)
     assert (row["status"], row["reason"]) == ("ok", None)
     assert ("a constant passes it" in row["notes"]) == (start == "2/80_")

@@ -29,6 +29,7 @@ def _choice(*words: str) -> click.Choice[str]:
 @click.option(
     "--seconds", type=click.FloatRange(0, 86_400), default=0.3, metavar="S", help="To sample each."
 )
+@click.option("--processes", type=click.IntRange(1, 1000), metavar="N", help="For each candidate.")
 @click.option("--timeout", type=click.FloatRange(0, 1e6, min_open=True), default=300, metavar="S")
 @options.formats("table", "json")
 @click.pass_obj
@@ -46,6 +47,7 @@ def judge(
     environment: str,
     clock: Literal["wall", "device"] | None,
     seconds: float,
+    processes: int | None,
     timeout: float,
     form: str,
 ) -> None:
@@ -86,7 +88,7 @@ def judge(
     rows: list[dict[str, object]] = []
     with judge_in(environment, Path()) as own:
         for name, job in jobs.items():
-            found.append(Verdicts.of(own.judge(job, names), clock))
+            found.append(Verdicts.of(own.judge(job, names, processes), clock))
             rows += [row | {"problem": name} for row in found[-1].as_dicts()]
             if problems.is_folder:
                 click.echo(f"{printable(name)}\n{found[-1].text()}\n", err=form == "json")

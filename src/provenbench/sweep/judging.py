@@ -1,12 +1,14 @@
 """Runs the worker of `provenbench judge`, for one problem at a time."""
 
 import contextlib
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
-from provenbench.analysis.compare.in_rounds import timed_of
-from provenbench.analysis.compare.side_by_side import Timed
+from provenbench.analysis.compare.in_rounds import over_processes, timed_of
+from provenbench.analysis.compare.side_by_side import Timed, side_by_side
 from provenbench.environments.definition import HOST, find_definition
 from provenbench.environments.runtimes import runtime_of
 from provenbench.environments.runtimes.base import stopped_early
@@ -20,6 +22,17 @@ from provenbench.programs.launching import launch
 from provenbench.provenance.machine import machine_facts
 from provenbench.study.loading import Study, bare_study
 
+_CONFIRMING_PROCESSES = 6
+
+
+class _Run(NamedTuple):
+    """The results of one process for each candidate."""
+
+    results: list[InRounds]
+    device: str
+    driver: str
+    is_on_cpu: bool = False
+
 
 @dataclass(frozen=True)
 class Judge:
@@ -27,8 +40,31 @@ class Judge:
     """It has one target, which is named after its environment."""
     machine: Machine
 
-    def judge(self, job: JudgeJob, names: Sequence[str]) -> list[Timed]:
-        """Return a result for each of the job's candidates."""
+    def judge(self, job: JudgeJob, names: Sequence[str], processes: int | None) -> list[Timed]:
+        """Return a result for each of the job's candidates.
+
+        On a CPU, equal code can keep another speed in each process, which no interval over one
+        process's rounds shows. So by default, a difference found there is measured in more.
+        """
+        first = self._run(job)
+        found = [[result] for result in first.results]
+
+        def joined() -> list[Timed]:
+            results = list(map(over_processes, found))
+            return timed_of(names, results, first.device, first.driver)
+
+        if not processes and first.is_on_cpu and _shows_difference(joined()):
+            processes = _CONFIRMING_PROCESSES
+            print(f"Confirming a difference, in {processes} processes of each…", file=sys.stderr)
+        for _ in range(1, processes or 1):
+            passing = [n for n, own in enumerate(found) if own[-1]["outcome"]["status"] == "ok"]
+            if passing:
+                again = self._run(job | {"candidates": [job["candidates"][n] for n in passing]})
+                for number, result in zip(passing, again.results, strict=True):
+                    found[number].append(result)
+        return joined()
+
+    def _run(self, job: JudgeJob) -> _Run:
         files = [job["task"]["problem"], *(c for c in job["candidates"] if c not in BASELINES)]
         paths, (target,) = [Path(file).parent for file in files], self.study.config.targets
         with (
@@ -41,10 +77,19 @@ class Judge:
                     raise Problem(event["reason"])
                 if event["event"] == "judged":
                     device = event["device"] or self.machine["cpu"]["model"]
-                    return timed_of(names, event["results"], device, event["driver"])
+                    return _Run(event["results"], device, event["driver"], not event["device"])
             reason = f"{stopped_early(started, 'the judge')}; the memory may have run out"
         failed = InRounds(outcome={"status": "crashed", "reason": reason}, rounds=[])
-        return timed_of(names, [failed] * len(names), "no device", "none")
+        return _Run([failed] * len(job["candidates"]), "no device", "none")
+
+
+def _shows_difference(results: Sequence[Timed]) -> bool:
+    return any(
+        ratio and ratio.verdict in ("better", "worse")
+        for baseline in results
+        if baseline.name in BASELINES and baseline.row.median is not None
+        for ratio in side_by_side(results, None, baseline).ratios
+    )
 
 
 @contextlib.contextmanager

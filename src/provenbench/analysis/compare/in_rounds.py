@@ -8,7 +8,8 @@ from provenbench.analysis.compare.ratios import ClockName
 from provenbench.analysis.compare.side_by_side import Timed
 from provenbench.analysis.summary import rows_of, summarise_cells, work_cells
 from provenbench.model.disturbance import STAYED_DISTURBED, TOLERATED, is_disturbed, share_of
-from provenbench.model.measurement import FLATTERING_GAIN, LOWERED_CLOCK, InRounds, Round
+from provenbench.model.judging import PRECISIONS, SEEN_PRECISION
+from provenbench.model.measurement import FLATTERING_GAIN, LOWERED_CLOCK, InRounds, Outcome, Round
 from provenbench.provenance.probe import now
 
 _LEAST_ROUNDS = 6
@@ -26,6 +27,30 @@ def timed_of(
     cells = [shared | _cells(result, unverified) for result in results]
     rows = rows_of(summarise_cells(cells))
     return list(map(Timed, names, rows, map(_notes, results), map(_timings, results)))
+
+
+def over_processes(results: Sequence[InRounds]) -> InRounds:
+    """Join the results of one candidate's processes, with a round for each. A failure stands."""
+    if len(results) == 1:
+        return results[0]
+    outcome = max((result["outcome"] for result in results), key=_inexactness)
+    rounds = [
+        Round(
+            wall_ms=[ms for own in kept for ms in own["wall_ms"]],
+            device_ms=[ms for own in kept for ms in own["device_ms"]],
+            lost=max((own["lost"] for own in kept), key=share_of),
+        )
+        for kept in map(_kept_rounds, results if outcome["status"] == "ok" else ())
+    ]
+    return {"outcome": outcome, "rounds": rounds}
+
+
+def _inexactness(outcome: Outcome) -> tuple[int, float]:
+    if outcome["status"] != "ok":
+        return len(PRECISIONS), 0
+    measurement = outcome["measurement"]
+    seen = str(measurement["about"]["details"][SEEN_PRECISION])
+    return PRECISIONS.index(seen), measurement["error_over_bound"] or 0
 
 
 def _is_disturbed(own: Round) -> bool:
