@@ -12,9 +12,10 @@ test: .venv/installed-dev
 	$(BIN)/pytest -n 2 --dist loadfile -m 'not system and not gpu' $(ARGS)
 
 # Three runners keep two cores busy while the cluster's tests wait for the scheduler.
+# Idle OpenMP threads would spin on those cores, which doubles the time of PyTorch's tests.
 test-system: .venv/installed-torch
 	tests/system-packages
-	$(BIN)/pytest -n 3 --dist loadfile -m 'system and not gpu' $(ARGS)
+	OMP_WAIT_POLICY=passive $(BIN)/pytest -n 3 --dist loadfile -m 'system and not gpu' $(ARGS)
 
 # CuPy's package is named for the CUDA version, so install the one for your driver first.
 test-gpu: .venv/installed-torch
