@@ -1,4 +1,5 @@
 import json
+import re
 import statistics
 import subprocess
 import sys
@@ -16,7 +17,10 @@ def check_rows(kind):
     program = [sys.executable, Path(__file__).with_name("with_pyopencl.py"), kind]
     rows = by(json.loads(subprocess.check_output(program)), "name")
     assert [row["status"] for row in rows.values()] == ["ok"] * 3 + ["wrong"] * 2, rows
-    assert "64 of 4,096" in rows["short"]["reason"]
+    # The 64 unwritten elements hold anything. If some are NaN, the reason counts only those.
+    reason = rows["short"]["reason"]
+    count, place = map(int, re.search(r"(\d+) of 4,096 .*?such as \[(\d+)\]", reason).groups())
+    assert place >= 4032 and (count == 64 or (count < 64 and "is NaN" in reason)), reason
     assert "another queue" in rows["other queue"]["reason"]
     slow, quick = rows["slow"], rows["quick"]
     assert 0 < quick["device_median"] <= quick["median"] and quick["clock"] == "device"
