@@ -4,7 +4,12 @@ import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 
 from provenbench.analysis.compare.ratios import ClockName, Ratio
-from provenbench.analysis.compare.side_by_side import SideBySide, Timed, side_by_side
+from provenbench.analysis.compare.side_by_side import (
+    SideBySide,
+    Timed,
+    ratios_to_baselines,
+    side_by_side,
+)
 from provenbench.analysis.fast_p import Score, comparisons
 from provenbench.model.judging import BASELINES, COMPILED, REFERENCE, SEEN_PRECISION
 from provenbench.model.numerals import rounded
@@ -24,12 +29,7 @@ class Verdicts:
 
     @classmethod
     def of(cls, results: Sequence[Timed], clock: ClockName | None) -> "Verdicts":
-        compared, names = side_by_side(results, clock), [result.name for result in results]
-        ratios = {
-            own.name: dict(zip(names, side_by_side(results, clock, own).ratios, strict=True))
-            for own in results
-            if own.name in BASELINES and own.row.median is not None
-        }
+        compared, ratios = side_by_side(results, clock), ratios_to_baselines(results, clock)
         if REFERENCE not in ratios:  # no candidate may take its place
             compared = dataclasses.replace(compared, ratios=[None] * len(results))
         return cls(compared, ratios)

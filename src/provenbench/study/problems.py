@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -68,6 +68,12 @@ def candidate_for(problem: str, candidate: str, root: Path) -> str:
         known = [*BASELINES, *(os.path.relpath(file, root) for file in path.parent.glob("*.py"))]
         raise ValueError(f"no such file or folder `{candidate}`; {suggest(candidate, known)}")
     return os.path.abspath(path / f"{problem}.py" if path.is_dir() else path)  # noqa: PTH100
+
+
+def folders_read(task: Task, candidates: Iterable[str]) -> list[Path]:
+    """Return the folders of a problem and its candidates, which a container must see."""
+    files = [task["problem"], *(own for own in candidates if own not in BASELINES)]
+    return [Path(file).parent for file in files]
 
 
 def problems_of(entry: WorkloadEntry, root: Path, complain: Complain) -> Problems | None:

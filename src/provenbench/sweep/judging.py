@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from provenbench.analysis.compare.in_rounds import over_processes, timed_of
-from provenbench.analysis.compare.side_by_side import Timed, side_by_side
+from provenbench.analysis.compare.side_by_side import Timed, ratios_to_baselines
 from provenbench.environments.definition import HOST, find_definition
 from provenbench.environments.runtimes import runtime_of
 from provenbench.environments.runtimes.base import stopped_early
@@ -16,11 +16,12 @@ from provenbench.files.disk import scratch_folder
 from provenbench.files.machine_lock import machine_lock
 from provenbench.model.errors import Problem
 from provenbench.model.facts import Machine
-from provenbench.model.judging import BASELINES, JudgeJob
+from provenbench.model.judging import JudgeJob
 from provenbench.model.measurement import InRounds
 from provenbench.programs.launching import launch
 from provenbench.provenance.machine import machine_facts
 from provenbench.study.loading import Study, bare_study
+from provenbench.study.problems import folders_read
 
 _CONFIRMING_PROCESSES = 6
 
@@ -65,8 +66,7 @@ class Judge:
         return joined()
 
     def _run(self, job: JudgeJob) -> _Run:
-        files = [job["task"]["problem"], *(c for c in job["candidates"] if c not in BASELINES)]
-        paths, (target,) = [Path(file).parent for file in files], self.study.config.targets
+        paths, (target,) = folders_read(job["task"], job["candidates"]), self.study.config.targets
         with (
             machine_lock(timed=True),
             launch("judging.command", job, self.study, target, self.machine, paths) as launched,
@@ -84,12 +84,8 @@ class Judge:
 
 
 def _shows_difference(results: Sequence[Timed]) -> bool:
-    return any(
-        ratio and ratio.verdict in ("better", "worse")
-        for baseline in results
-        if baseline.name in BASELINES and baseline.row.median is not None
-        for ratio in side_by_side(results, None, baseline).ratios
-    )
+    ratios = (ratio for own in ratios_to_baselines(results).values() for ratio in own.values())
+    return any(ratio and ratio.verdict in ("better", "worse") for ratio in ratios)
 
 
 @contextlib.contextmanager

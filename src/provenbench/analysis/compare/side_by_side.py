@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from provenbench.analysis.compare.process_pairs import Pairs, Timing, pairs_of
 from provenbench.analysis.compare.ratios import ClockName, Pair, Ratio, judge_ratios
 from provenbench.analysis.summary import Row
+from provenbench.model.judging import BASELINES
 from provenbench.model.measurement import NOT_HELD
 
 
@@ -61,6 +62,18 @@ def side_by_side(
     fastest = sorted(filter(medians, passed), key=lambda result: time_of(result.row, clock) or 0)
     ratios = [None if r.row.median is None else ratio(baseline or passed[0], r) for r in results]
     return SideBySide(results, clock, ratios, fastest, ratio(*fastest[:2]) if fastest[1:] else None)
+
+
+def ratios_to_baselines(
+    results: Sequence[Timed], clock: ClockName | None = None
+) -> dict[str, dict[str, Ratio | None]]:
+    """For each of the judge's baselines that passed, give every result's time over its time."""
+    names = [result.name for result in results]
+    return {
+        own.name: dict(zip(names, side_by_side(results, clock, own).ratios, strict=True))
+        for own in results
+        if own.name in BASELINES and own.row.median is not None
+    }
 
 
 def time_of(row: Row, clock: ClockName) -> float | None:
