@@ -28,7 +28,7 @@ TUNER_FILE["best_parameters"] = (
 def test_every_implementation_passes_and_names_what_did_the_work(study):
     """cuBLAS needs a GPU. Without one, its skip is tested further down."""
     on_gpu = DEVICE is not POCL
-    names = ["builtin", "clblast", "numpy", *(["cublas"] if on_gpu else [])]
+    names = ["builtin", "builtin-fma", "clblast", "numpy", *(["cublas"] if on_gpu else [])]
     small = {"shape": "33x20x10", "precision": "fp32"}
     axes = {"shape": ["33x20x10", "8x8x100000"], "precision": ["fp32", "fp64"]}
     entries = {
@@ -51,7 +51,8 @@ def test_every_implementation_passes_and_names_what_did_the_work(study):
     opencl = re.escape(f"{device['name']}, {device['driver']}") if on_gpu else r"cpu-.+, 7\.\d+"
     # The row's device and driver, its details, and the libraries in its key.
     expected = {
-        "builtin": (opencl, r"route=[cg]pu-(tile|matrix).*", set()),
+        "builtin": (opencl, r"route=[cg]pu-(tile|matrix|hopper).*", set()),
+        "builtin-fma": (opencl, r"route=[cg]pu-tile(-split-k)?", set()),
         "clblast": (opencl, r"tuned=(no|database),.*route=.*Xgemm.*", {"clblast"}),
         "clblast-tuned": (opencl, r"tuned=here,.*route=XgemmDirect\w+", {"clblast"}),
         "numpy": (re.escape(cpu) + r", .*openblas \d.*", "", {"blas"}),
@@ -130,7 +131,7 @@ def test_edge_sizes_on_every_route(study, kind):
             def setup(self, device):
                 super().setup(device)
                 limits = builtin.limits_of(device.queue.device)
-                limits = dataclasses.replace(limits, is_cpu={kind == "cpu"})
+                limits = dataclasses.replace(limits, is_cpu={kind == "cpu"}, builds_hopper=False)
                 limits = dataclasses.replace(limits, compute_units=self.units, capability=0)
                 self.multiply = builtin.Product(device, self.problem, {{}}, limits)
         """,
@@ -143,7 +144,7 @@ def test_edge_sizes_on_every_route(study, kind):
     rows = passed(
         study.configure({"m": workload}, {"d": DEVICE if kind == "gpu" else POCL}).measure()
     )
-    assert {row["details"] for row in rows} == {
+    assert {row["details"].split(",")[0] for row in rows} == {
         f"route={kind}-{name}{split}"
         for name in ("gemv", "tile")
         for split in ("", "-split-k" * (kind == "gpu"))
@@ -208,10 +209,11 @@ def test_random_edge_sizes_on_every_route_have_no_race_or_stray_access():
     done = subprocess.run(
         [oclgrind, "--data-races", sys.executable, script], capture_output=True, text=True
     )
-    assert (done.returncode, done.stderr[:3000]) == (0, "")
+    refusal_of_hopper = r"\d+ errors generated\.\n"
+    assert done.returncode == 0 and re.fullmatch(refusal_of_hopper, done.stderr), done.stderr[:3000]
     assert set(done.stdout.split()) == {
         *("cpu-tile", "cpu-gemv", "gpu-tile", "gpu-gemv", "gpu-matrix", "gpu-matrix-3xtf32"),
-        *("gpu-tile-split-k", "gpu-gemv-split-k", "gpu-matrix-3xtf32-split-k"),
+        *("gpu-tile-split-k", "gpu-gemv-split-k", "gpu-matrix-3xtf32-split-k", "hopper-pack"),
     }
 
 
@@ -247,6 +249,7 @@ def test_each_precision_has_its_own_bound(study, precision, narrowing, status):
 def test_what_a_cpu_cannot_run_is_skipped_and_a_cold_cache_is_named(study):
     cases = [
         {"precision": "tf32"},
+        {"precision": "tf32", "implementation": "builtin-fma"},
         {"implementation": "cublas"},
         {"implementation": "clblast-tuned"},
         {},
@@ -254,6 +257,7 @@ def test_what_a_cpu_cannot_run_is_skipped_and_a_cold_cache_is_named(study):
     warm = {"uses": "gemm", "axes": {"shape": "9x9x9"}}
     workloads = {"m": warm | {"cases": cases}, "cold": warm | {"protocol": {"cache": "cold"}}}
     rows = study.configure(workloads, {"d": POCL}).measure()
-    for row, why in zip(rows, ("matrix units", "NVIDIA GPU", "provenbench tune"), strict=False):
+    reasons = "this device has none", "does not use", "NVIDIA GPU", "provenbench tune"
+    for row, why in zip(rows, reasons, strict=False):
         assert_no_figure(row, "skipped", why)
-    assert [row["cache"] for row in passed(rows[3:])] == ["fits", "cold"]
+    assert [row["cache"] for row in passed(rows[4:])] == ["fits", "cold"]

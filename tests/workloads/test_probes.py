@@ -1,11 +1,11 @@
 import pytest
-from studies import DEVICE, SAXPY, assert_no_figure, by
+from studies import DEVICE, POCL, SAXPY, assert_no_figure, by
 
 from provenbench.workloads.probes import axes
 
 pytestmark = pytest.mark.system
 
-EVERY = [*axes.ARITHMETIC, *axes.READING, *axes.TRANSFERS]
+EVERY = [*axes.ARITHMETIC, *axes.MATRIX, *axes.READING, *axes.TRANSFERS]
 BOASTING = f"""{SAXPY}
         def flops(self):
             return 10**15
@@ -22,10 +22,10 @@ def test_every_probe_passes_and_a_figure_above_one_is_flagged(study):
     rows = by(
         [r for r in study.configure(workloads, {"d": DEVICE}).measure() if r["probe"]], "probe"
     )
-    assert {n: row["reason"] for n, row in rows.items() if row["status"] != "ok"} in (
-        {},
-        {"fp16": "the device has no FP16 arithmetic"},
-    )
+    skipped = {n: row["reason"] for n, row in rows.items() if row["status"] != "ok"}
+    if DEVICE is POCL:
+        assert all("NVIDIA's matrix units" in skipped.pop(name) for name in axes.MATRIX)
+    assert skipped in ({}, {"fp16": "the device has no FP16 arithmetic"})
     units = [rows[n]["throughput_unit"] for n in ("fp32", "int-divide", "local-bandwidth")]
     assert units == ["GFLOP/s", "GOP/s", "GB/s"]
     if rows["fp32"]["device"].startswith("cpu"):  # on a GPU's target, numpy has no ceiling

@@ -5,14 +5,18 @@ The matrix units' instructions are replaced by plain OpenCL that follows their d
 
 import functools
 import itertools
-import re
 import warnings
+from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pyopencl as cl
 import pyopencl.array
+from products import check_ranges
 
-from provenbench.workloads.gemm import builtin
+from provenbench.worker.backends.sources import Sources
+from provenbench.workloads.gemm import builtin, hopper
+from provenbench.workloads.gemm.hopper_routes import packed_pitch
 from provenbench.workloads.gemm.route import Limits, Shape
 from provenbench.workloads.gemm.routes import routes
 
@@ -43,9 +47,7 @@ class Device:
     queue = cl.CommandQueue(context)
 
     def build(self, file, options):
-        text = re.sub(
-            r'#include "(.*)"', lambda m: file.with_name(m[1]).read_text(), file.read_text()
-        )
+        _, text = Sources(Path(), mock.Mock()).read(file, __file__)
         text = text.replace("local uint4 memory", "local uint2 lanes[3][ITEMS]; local uint4 memory")
         # Unoptimised, so that Oclgrind sees the accesses as written.
         options = [*options, "-cl-opt-disable", "-w", "-U__x86_64__"]
@@ -76,6 +78,27 @@ def check(shape, limits, rng):
     print(product.details["route"])
 
 
+def check_packing(k, rng):
+    """Rows: ordinary, zero, with two small values, with NaN, and far from 1."""
+    shape, device = Shape(2, 3, k, "fp32"), Device()
+    rows = rng.uniform(3, 5, (5, k)).astype("f4")
+    rows[:, 0], rows[1], rows[2, 1:4], rows[3, -1] = -5, 0, (1e-5, 0, -1e-44), np.nan
+    rows[4] *= 2.0**-50
+    kernel, items = hopper.packer(device, shape)
+    pitch = packed_pitch(shape)
+    arrays = rows[:2], rows[2:], np.full((5, pitch // 256, 2, 64), 7, "f2"), np.empty((5, 2), "f4")
+    a, b, packed, scales = (pyopencl.array.to_device(device.queue, array) for array in arrays)
+    kernel.set_args(*np.int32([2, k]), a.data, b.data, packed.data, np.uint64(pitch), scales.data)
+    device.launcher(kernel, 5 * items, items)()
+    factors, least_sums = scales.get().T
+    assert np.array_equal(least_sums, [0, 0, 2 * 2**12, np.nan, np.nan], equal_nan=True)
+    assert list(factors[:3]) == [2**-12, 1, 2**-12]
+    joined = packed.get()[:3].astype("f8").sum(axis=2).reshape(3, -1) * factors[:3, None]
+    assert np.allclose(joined[:, :k], rows[:3], rtol=2**-22, atol=2**-37)
+    assert not joined[:, k:].any()
+    print("hopper-pack")
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     rng = np.random.default_rng(0)
@@ -91,3 +114,14 @@ if __name__ == "__main__":
             check(Shape(m, n, k if unit == 1 else k // 4 * unit + unit, precision), limits, rng)
         for sizes in ((1, 5, 43), (7, 1, 48), (2, 3, 2501), (1, 2, 8200)):
             check(Shape(*sizes, "fp32"), Limits(is_cpu, 16, 256, 32768, 32, capability), rng)
+
+    for k in (131, 64):
+        check_packing(k, rng)
+
+    # This driver refuses Hopper's kernel, which is the first choice for so large a product.
+    large, limits = Shape(4096, 4096, 4096, "fp32"), Limits(False, 132, 256, 49152, 32, 90, True)
+    assert next(routes(large, limits)).kernel == "gpu-hopper"
+    assert builtin.Product(Device(), large, {}, limits).details["route"] == "gpu-matrix-3xtf32"
+
+    small = Shape(6, 7, 20, "fp32")
+    check_ranges(Device().queue, builtin.Product(Device(), small, {}, limits), small, rng)

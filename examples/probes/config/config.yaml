@@ -16,6 +16,10 @@ workloads:
         - fp32
         - fp64
         - fp16
+        - matrix-fp16
+        - matrix-bf16
+        - matrix-tf32
+        - matrix-fp64
         - int-multiply
         - int-divide
         - int-divide-constant

@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from provenbench.analysis.efficiency import ran_on_its_target
 from provenbench.analysis.points import Point
 from provenbench.model.facts import GpuSettings
+from provenbench.model.measurement import Description
 
 BANDWIDTH = "global-bandwidth"
+_MATRIX_BY_TYPE = {"float16": "matrix-fp16", "float64": "matrix-fp64", "complex128": "matrix-fp64"}
 _BY_TYPE = {"float32": "fp32", "float64": "fp64", "complex64": "fp32", "complex128": "fp64"}
 
 Ceilings = Mapping[str, Mapping[str, Point]]
@@ -50,8 +52,21 @@ def _alike(ceiling: Point, point: Point) -> bool:
     )
 
 
+def _arithmetic_of(about: Description) -> dict[str, float | None]:
+    """Return the ceiling of the units that did a result's arithmetic, and the operations they did.
+
+    FP32 that is split into parts takes several products on the matrix units for each of its own.
+    """
+    details, flops = about["details"], about.get("flops")
+    if "arithmetic" in details:
+        return {str(details["arithmetic"]): flops and flops * int(details.get("products", 1))}
+    by_type = _MATRIX_BY_TYPE if details.get("units") == "matrix" else _BY_TYPE
+    kinds = {by_type.get(name, "") for name in about.get("types", [])}
+    return {kinds.pop(): flops} if len(kinds) == 1 else {}
+
+
 def shares_of(points: list[Point]) -> Iterator[Share]:
-    """Yield the shares of points of one evidence class. Matrix units and caches have no ceiling."""
+    """Yield the shares of points of one evidence class. Caches have no ceiling."""
     ceilings = ceilings_of(points)
     for point in points:
         about, own = point.record.about, ceilings.get(point.entry.target, {})
@@ -61,10 +76,7 @@ def shares_of(points: list[Point]) -> Iterator[Share]:
             or not (point.median and ran_on_its_target(point))
         ):
             continue
-        kinds = {_BY_TYPE.get(name, "") for name in about.get("types", [])}
-        limits = {}
-        if len(kinds) == 1 and about["details"].get("units") != "matrix":
-            limits[kinds.pop()] = about.get("flops")
+        limits = _arithmetic_of(about)
         if about.get("cache") in ("exceeds", "cold"):
             limits[BANDWIDTH] = about.get("bytes")
         shares = [

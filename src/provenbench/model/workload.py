@@ -105,6 +105,13 @@ class Workload:
         """Tell whether the answers to `trials` are whole numbers that no tolerance excuses."""
         return False
 
+    def edge_trials(self, rng: Generator) -> Iterable[tuple[str, Mapping[str, Any]]]:
+        """Yield unusual inputs, each after a few words on what they hold, such as "infinities".
+
+        They are checked once for each case, and never timed.
+        """
+        return ()
+
     def varies_inputs(self) -> bool:
         """Tell whether it may be tried on other signs and scales than `inputs` gives."""
         return True

@@ -2,9 +2,9 @@
 function rooflineOf([target, listed]) {
   const ceilings = new Map(listed.map(([name, index]) => [name, rows[index]]));
   const rate = (name) => ceilings.get(name)?.throughput, bandwidth = rate("global-bandwidth");
-  const roofs = ["fp32", "fp64", "fp16"].filter(rate), first = rows[listed[0][1]];
+  const roofs = ["fp32", "fp64", "fp16", "matrix-fp16", "matrix-bf16", "matrix-tf32", "matrix-fp64"].filter(rate), first = rows[listed[0][1]];
   const title = html("h5", {}, `${target}: ${first.device}, driver ${first.driver}, ${first.date.slice(0, 10)}`);
-  if (!roofs.length) return [title, html("p", { class: "quiet" }, "A roofline needs the fp32, fp64 or fp16 probe.")];
+  if (!roofs.length) return [title, html("p", { class: "quiet" }, "A roofline needs the fp32, fp64 or fp16 probe, or one of the matrix units.")];
   const dots = data.intensities.filter(([index]) => rows[index].target === target).slice(0, 500);
   const across = [0.1, 1000, ...dots.map(([, intensity]) => intensity)], [left, right] = [least(across), most(across)];
   const under = (peak, intensity) => Math.min(peak, (bandwidth ?? Infinity) * intensity);

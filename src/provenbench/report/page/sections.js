@@ -17,7 +17,7 @@ fill("ratios", () => data.rankings.map(rankingOf));
 
 fill("ceilings", () => [
   ...panels(data.ceilings, rooflineOf),
-  html("p", { class: "quiet" }, "Data in a cache and matrix units can pass these roofs, and get no share of them."),
+  html("p", { class: "quiet" }, "Data in a cache can pass the memory's roof, and gets no share of it. FP32 that is built from three products on the matrix units counts three times in its share."),
   data.shares.length > 0 && sharesTable(),
 ]);
 

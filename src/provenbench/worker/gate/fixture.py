@@ -33,6 +33,8 @@ class Fixture:
     def untimed(self, drawn: Trial) -> Iterator[Trial]:
         """Yield the trials that are checked before any timing."""
         yield from self.trials.untimed(drawn)
+        if self._varies:
+            yield from self.trials.edges()
         if self._varies and not self.trials.has_own:
             yield from varied.trials_from(self.trials, drawn)
 

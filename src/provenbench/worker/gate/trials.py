@@ -112,6 +112,11 @@ class Trials:
             if any(formats.stored_bytes(layout.dtype) > 2 for layout in drawn.layouts.values()):
                 yield self.derived(drawn, rounding_down, ROUNDING_DOWN)
 
+    def edges(self) -> Iterator[Trial]:
+        """Yield the workload's unusual inputs."""
+        for holding, inputs in self._workload.edge_trials(self._rng):
+            yield replace(self._trial(inputs, f"on inputs with {holding}, "), is_extra=True)
+
     def _trial(self, inputs: Any, purpose: str) -> Trial:
         if not isinstance(inputs, Mapping):
             raise TypeError("`inputs` must return a dict of arrays, by name")

@@ -54,12 +54,13 @@ AXES = {
     "shape": Axis(_shape, "square-512"),
     "precision": Axis(one_of(*PRECISIONS), "fp32"),
     "implementation": Axis(
-        one_of("builtin", "clblast", "clblast-tuned", "numpy", "cublas", "vulkan"), "builtin"
+        one_of("builtin", "builtin-fma", "clblast", "clblast-tuned", "numpy", "cublas", "vulkan"),
+        "builtin",
     ),
     "timing": Axis(one_of("launch", "operation")),
 }
 DECLARATION = Declaration(
     AXES,
-    shared_folders=("libraries",),
+    shared_folders=("libraries", "matrix_units"),
     library_implementations=("clblast", "numpy", "clblast-tuned"),
 )

@@ -11,15 +11,15 @@ import pyopencl as cl
 from provenbench.model.workload import Skip
 from provenbench.worker.backends.opencl import runs_items_in_turn
 from provenbench.workloads.gemm.gpu_routes import has_matrix_units
-from provenbench.workloads.gemm.launching import Launching
+from provenbench.workloads.gemm.hopper import HopperProduct, Refused
+from provenbench.workloads.gemm.launching import Launching, in_turn
 from provenbench.workloads.gemm.route import Limits, Route, Shape, ceil_div
 from provenbench.workloads.gemm.routes import routes
+from provenbench.workloads.matrix_units.hopper import HOPPER, capability_of
 
 
 def limits_of(device: cl.Device) -> Limits:
-    capability = 0
-    if "cl_nv_device_attribute_query" in device.extensions:
-        capability = 10 * device.compute_capability_major_nv + device.compute_capability_minor_nv
+    capability = capability_of(device)
     return Limits(
         is_cpu=runs_items_in_turn(device),
         compute_units=device.max_compute_units,
@@ -27,6 +27,7 @@ def limits_of(device: cl.Device) -> Limits:
         local_bytes=device.local_mem_size,
         vector_bytes=4 * min(16, max(4, device.native_vector_width_float)),
         capability=capability,
+        builds_hopper=capability == HOPPER,
     )
 
 
@@ -35,8 +36,8 @@ def candidates(device: Any, shape: Shape) -> Iterator[Mapping[str, Any]]:
     return (route.settings for route in routes(shape.upright, limits_of(device.queue.device)))
 
 
-def options_of(route: Route, precision: str) -> list[str]:
-    defined = route.parameters | {f"PRECISION_{precision.upper()}": 1}
+def options_of(route: Route, shape: Shape) -> list[str]:
+    defined = route.parameters | shape.defined
     return [f"-D{name}={value}" for name, value in defined.items()]
 
 
@@ -49,26 +50,50 @@ class Product(Launching):
         limits = limits or limits_of(device.queue.device)
         if shape.precision == "tf32" and not has_matrix_units("tf32", limits):
             raise Skip("TF32 is a mode of NVIDIA's matrix units, and this device has none")
-        self._device, self._shape = device, shape.upright
-        self._swapped = self._shape != shape
-        while route := next(
-            (r for r in routes(self._shape, limits) if not tuned or r.settings == tuned), None
-        ):
-            file = Path(__file__).with_name(f"{route.kernel}.cl")
-            self._program = device.build(file, options_of(route, shape.precision))
-            self._kernel = cl.Kernel(self._program, "gemm")
-            # A kernel that needs many registers can have a lower limit than the device's.
-            most: Any = self._kernel.get_work_group_info(
-                cl.kernel_work_group_info.WORK_GROUP_SIZE, device.queue.device
-            )
-            if route.group_size <= most:
-                break
-            limits = replace(limits, group_size=most)
-        else:
-            raise Skip("no route fits the device's work-groups and local memory")
-        self._route = route
+        self._swapped = shape.upright != shape
+        self._product = _first_that_runs(device, shape.upright, tuned, limits)
+        self.details = self._product.details
+
+    def allocate(self) -> None:
+        self._product.allocate()
+
+    def bound(self, a: Any, b: Any, c: Any) -> Callable[[], object]:
+        return self._product.bound(b, a, c) if self._swapped else self._product.bound(a, b, c)
+
+
+def _first_that_runs(
+    device: Any, shape: Shape, tuned: Mapping[str, Any], limits: Limits
+) -> "HopperProduct | _KernelProduct":
+    while route := next(
+        (r for r in routes(shape, limits) if not tuned or r.settings == tuned), None
+    ):
+        if route.kernel == "gpu-hopper":
+            try:
+                return HopperProduct(device, shape, route)
+            except Refused:
+                limits = replace(limits, builds_hopper=False)
+                continue
+        product = _KernelProduct(device, shape, route)
+        if route.group_size <= product.most_items:
+            return product
+        limits = replace(limits, group_size=product.most_items)
+    raise Skip("no route fits the device's work-groups and local memory")
+
+
+class _KernelProduct(Launching):
+    """A kernel that reads A and B as they are. With split K, a second launch adds the parts."""
+
+    def __init__(self, device: Any, shape: Shape, route: Route) -> None:
+        self._device, self._shape, self._route = device, shape, route
+        file = Path(__file__).with_name(f"{route.kernel}.cl")
+        self._program = device.build(file, options_of(route, shape))
+        self._kernel = cl.Kernel(self._program, "gemm")
+        # A kernel that needs many registers can have a lower limit than the device's.
+        self.most_items: Any = self._kernel.get_work_group_info(
+            cl.kernel_work_group_info.WORK_GROUP_SIZE, device.queue.device
+        )
         self._sums: cl.Buffer | None = None
-        self.details = route.details(route.kernel, "3xtf32", shape.precision)
+        self.details = route.details(route.kernel, shape.precision, fp32_parts="tf32")
 
     def allocate(self) -> None:
         shape = self._shape
@@ -78,7 +103,7 @@ class Product(Launching):
 
     def bound(self, a: Any, b: Any, c: Any) -> Callable[[], object]:
         device, shape, route = self._device, self._shape, self._route
-        a, b, sums = *((b, a) if self._swapped else (a, b)), self._sums or c.data
+        sums = self._sums or c.data
         self._kernel.set_args(*map(np.int32, (shape.m, shape.n, shape.k)), a.data, b.data, sums)
         # One dimension: some devices allow only 65,535 groups in the others.
         multiply = device.launcher(
@@ -88,5 +113,4 @@ class Product(Launching):
             return multiply  # type: ignore[no-any-return]
         kernel, group = cl.Kernel(self._program, "add_up"), min(64, route.group_size)
         kernel.set_args(np.int32(c.size), sums, c.data)
-        add_up = device.launcher(kernel, ceil_div(c.size, group) * group, group)
-        return lambda: (multiply(), add_up())
+        return in_turn(multiply, device.launcher(kernel, ceil_div(c.size, group) * group, group))

@@ -25,7 +25,8 @@ class Product(Launching):
         self._shape = shape
         real = c_double if shape.precision == "fp64" else c_float
         self._scalars = real(1), real(0)
-        self.details |= {} if shape.precision == "fp32" else {"units": "matrix"}
+        if shape.precision != "fp32":
+            self.details |= {"units": "matrix", "arithmetic": f"matrix-{shape.precision}"}
 
     def bound(self, a: Any, b: Any, c: Any) -> Callable[[], object]:
         call = self._bound(a.pointer, b.pointer, c.pointer)

@@ -6,12 +6,15 @@
 // neighbouring bytes of its rows, and uses them for two products, with no shuffling.
 //
 // FP32 is three TF32 products: x = high + low, and low·low, under 2⁻²² of the product, is dropped.
+// The low part is kept LIFT times too large, or that of a value near underflow would lose its bits.
 // The units truncate as they add, a bias that grows with K; so each slice's products start from
-// zero, and an ordinary rounding addition joins them to the sum.
+// zero, and an ordinary rounding addition joins them to the sum. An infinity, or a value that
+// rounds to one, splits into NaN; so sums that are not finite are redone by plain multiply-adds.
 #include "real.h"
 #include "split-k.h"
 #ifndef PRODUCT
-#include "ptx.h"
+#include "async-copies.h"
+#include "../matrix_units/mma.h"
 #endif
 
 #define ITEMS (32 * WARPS_M * WARPS_N * WARPS_K)
@@ -44,7 +47,11 @@
   CLOSE_COPIES();
 
 #define TO_TF32(bits) (((bits) + 0x1000) & 0xffffe000)
-#define REST(bits, high) as_uint4(as_float4(bits) - as_float4(high))
+#define LIFT (ONE_CHAIN == 2 ? 1.0f : 2048.0f)
+#ifndef ONE_CHAIN
+#define ONE_CHAIN 0
+#endif
+#define REST(bits, high) as_uint4((as_float4(bits) - as_float4(high)) * LIFT)
 #define EACH(j) UNROLL for (int j = 0; j < ACROSS; j++)
 #define BOTH(sums, upper, lower, b)                              \
   EACH(j) PRODUCT(sums[j], upper.lo, lower.lo, b[j].lo);         \
@@ -62,6 +69,7 @@ GEMM(ITEMS) {
 
   const int own_row = item / ROW_GRAINS, own_byte = item % ROW_GRAINS * GRAIN;
   const int own_end = length - own_byte / (int)sizeof(STORED);
+  global const STORED *const a_stretch = a + start, *const b_stretch = b + start;
   a += (size_t)(top + own_row) * k + start + own_byte / sizeof(STORED);
   b += (size_t)(left + own_row) * k + start + own_byte / sizeof(STORED);
   c += (size_t)part * m * n;
@@ -95,12 +103,24 @@ GEMM(ITEMS) {
 #if PRECISION_FP32
         const uint4 upper_high = TO_TF32(upper), upper_low = REST(upper, upper_high);
         const uint4 lower_high = TO_TF32(lower), lower_low = REST(lower, lower_high);
+#if ONE_CHAIN
         float fresh[ACROSS][4];
         EACH(j) UNROLL for (int e = 0; e < 4; e++) fresh[j][e] = 0;
         BOTH(fresh, upper_low, lower_low, b_high)
         BOTH(fresh, upper_high, lower_high, b_low)
+#if ONE_CHAIN == 1
+        EACH(j) UNROLL for (int e = 0; e < 4; e++) fresh[j][e] *= 1 / LIFT;
+#endif
         BOTH(fresh, upper_high, lower_high, b_high)
         EACH(j) UNROLL for (int e = 0; e < 4; e++) sums[i][j][e] += fresh[j][e];
+#else
+        float fresh[ACROSS][4], lifted[ACROSS][4];
+        EACH(j) UNROLL for (int e = 0; e < 4; e++) fresh[j][e] = lifted[j][e] = 0;
+        BOTH(lifted, upper_low, lower_low, b_high)
+        BOTH(fresh, upper_high, lower_high, b_high)
+        BOTH(lifted, upper_high, lower_high, b_low)
+        EACH(j) UNROLL for (int e = 0; e < 4; e++) sums[i][j][e] += fresh[j][e] + lifted[j][e] * (1 / LIFT);
+#endif
 #else
         BOTH(sums[i], upper, lower, from_b)
 #endif
@@ -136,4 +156,18 @@ GEMM(ITEMS) {
       }
     }
   }
+
+#if PRECISION_FP32
+  float total = 0;
+  UNROLL for (int i = 0; i < DOWN; i++) EACH(j) UNROLL for (int e = 0; e < 4; e++) total += sums[i][j][e];
+  if (isfinite(total)) return;
+  _Pragma("unroll 1") for (int at = 0; at < 4 * DOWN * ACROSS; at++) {
+    const int row = top + warp_top + at / (2 * ACROSS) * 8 + g;
+    const int column = left + warp_left + at / 2 % ACROSS * 8 + 2 * t + at % 2;
+    if (row >= m || column >= n) continue;
+    float sum = 0;
+    for (int p = 0; p < length; p++) sum += a_stretch[(size_t)row * k + p] * b_stretch[(size_t)column * k + p];
+    c[(size_t)row * n + column] = sum;
+  }
+#endif
 }

@@ -25,3 +25,8 @@ class Launching:
             self.allocate()
             self._launch = self.bound(a, b, c)
         self._launch()
+
+
+def in_turn(first: Callable[[], object], second: Callable[[], object]) -> Callable[[], object]:
+    """Return a function that makes two launches."""
+    return lambda: (first(), second())

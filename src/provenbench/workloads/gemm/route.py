@@ -22,6 +22,11 @@ class Shape:
         return max(4, self.stored_bytes)
 
     @property
+    def defined(self) -> dict[str, int]:
+        """The macro that tells a kernel the precision."""
+        return {f"PRECISION_{self.precision.upper()}": 1}
+
+    @property
     def upright(self) -> "Shape":
         """The same product with M = 1 where N is 1: one column of C is also the one row B·Aᵀ."""
         return replace(self, m=1, n=self.m) if self.n == 1 else self
@@ -46,6 +51,8 @@ class Limits:
     vector_bytes: int
     capability: int = 0
     """NVIDIA's compute capability, such as 90; 0 for other makers."""
+    builds_hopper: bool = False
+    """Whether the card is a Hopper, and its driver has not refused that kernel."""
 
 
 @dataclass(frozen=True)
@@ -67,14 +74,23 @@ class Route:
     def split(self) -> int:
         return self.parameters.get("SPLIT", 1)
 
-    def details(self, name: str, fp32_emulation: str, precision: str) -> dict[str, object]:
-        """Return the row's details, with a route such as `gpu-matrix-3xtf32-split-k`."""
-        on_matrix_units = self.kernel.endswith("matrix")
-        if on_matrix_units and precision == "fp32":
-            name += f"-{fp32_emulation}"
+    def details(self, name: str, precision: str, fp32_parts: str = "") -> dict[str, object]:
+        """Return the row's details, with a route such as `gpu-matrix-3xtf32-split-k`.
+
+        `fp32_parts` is the format in which this kernel gives FP32 to the matrix units.
+        `arithmetic` names the probe of the units that do the work, where the types do not tell.
+        """
+        units: dict[str, object] = {}
+        if self.kernel.endswith(("matrix", "hopper")):
+            units = {"units": "matrix", "arithmetic": f"matrix-{precision}"}
+            if precision == "fp32":
+                name += f"-3x{fp32_parts}"
+                units |= {"arithmetic": f"matrix-{fp32_parts}", "products": 3}
+        elif precision in ("fp16", "bf16"):
+            units = {"arithmetic": "fp32"}
         if self.split > 1:
             name += "-split-k"
-        return {"route": name} | ({"units": "matrix"} if on_matrix_units else {})
+        return {"route": name} | units
 
 
 def cheapest(costed: list[tuple[float, Route]]) -> list[Route]:

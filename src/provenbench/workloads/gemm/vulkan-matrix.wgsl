@@ -4,12 +4,10 @@ enable f16;
 enable wgpu_cooperative_matrix;
 
 @group(0) @binding(0) var<storage, read> packed: array<f16>;
-@group(0) @binding(1) var<storage, read> scales: array<f32>;
-@group(0) @binding(2) var<storage, read_write> c: array<f32>;
+@group(0) @binding(1) var<storage, read_write> c: array<f32>;
 
 const AREA = SIDE * SIDE;
-const STRIP = STEPS * HALVES * AREA;  // the fragments of SIDE rows
-const LOW = (HALVES - 1u) * AREA;
+const STRIP = STEPS * AREA;  // the fragments of SIDE rows
 const WIDTH = FRAGMENTS_N * SIDE;
 var<workgroup> staged: array<f32, WARPS_M * WARPS_N * SIDE * WIDTH>;
 
@@ -20,7 +18,7 @@ fn write_rows(warp: u32, lane: u32, top: u32, left: u32) {
     let row = top + at / WIDTH;
     let column = left + at % WIDTH;
     if (row < M && column < N) {
-      c[row * N + column] = staged[warp * SIDE * WIDTH + at] * scales[row] * scales[ROWS_A + column];
+      c[row * N + column] = staged[warp * SIDE * WIDTH + at];
     }
   }
   workgroupBarrier();
@@ -39,18 +37,11 @@ fn gemm(@builtin(workgroup_id) id: vec3u, @builtin(num_workgroups) grid: vec3u,
   var zero: coop_mat$SIDEx$SIDE<f32, C>;
   var sum$i_$j = zero;
   for (var step = 0u; step < STEPS; step++) {
-    let of_a = down * STRIP + step * HALVES * AREA;
-    let of_b = (ROWS_A / SIDE + across) * STRIP + step * HALVES * AREA;
+    let of_a = down * STRIP + step * AREA;
+    let of_b = (ROWS_A / SIDE + across) * STRIP + step * AREA;
     let a$i = coopLoadT<coop_mat$SIDEx$SIDE<f16, A>>(&packed[of_a + $iu * STRIP], SIDE);
     let b$j = coopLoad<coop_mat$SIDEx$SIDE<f16, B>>(&packed[of_b + $ju * STRIP], SIDE);
-    if (HALVES == 2u) {
-      let low_a$i = coopLoadT<coop_mat$SIDEx$SIDE<f16, A>>(&packed[of_a + $iu * STRIP + LOW], SIDE);
-      let low_b$j = coopLoad<coop_mat$SIDEx$SIDE<f16, B>>(&packed[of_b + $ju * STRIP + LOW], SIDE);
-      // Matrix units truncate their sums, a bias that would grow with K. A plain addition rounds.
-      sum$i_$j = sum$i_$j + coopMultiplyAdd(a$i, b$j, coopMultiplyAdd(low_a$i, b$j, coopMultiplyAdd(a$i, low_b$j, zero)));
-    } else {
-      sum$i_$j = coopMultiplyAdd(a$i, b$j, sum$i_$j);
-    }
+    sum$i_$j = coopMultiplyAdd(a$i, b$j, sum$i_$j);
   }
 
   for (var i = 0u; i < FRAGMENTS_M; i++) {

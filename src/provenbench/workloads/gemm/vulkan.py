@@ -47,7 +47,7 @@ class Product(Launching):
             self._pack = self._build((_FOLDER / "vulkan-pack.wgsl").read_text("utf-8"), constants)
         device.check_buffers([*self._scratch_bytes, 0])
         self._program = self._build(_unrolled(text, route.parameters), constants)
-        self.details = route.details(name, "3xfp16", shape.precision)
+        self.details = route.details(name, shape.precision)
 
     def _build(self, text: str, constants: Mapping[str, int]) -> Any:
         # Rows that start at a multiple of four elements are read as vectors.
@@ -63,10 +63,9 @@ class Product(Launching):
             given["SIDE"] * given[f"FRAGMENTS_{s}"] * given[f"WARPS_{s}"] for s in "MN"
         )
         rows = ceil_div(shape.m, tile_m) * tile_m, ceil_div(shape.n, tile_n) * tile_n
-        depth, halves = ceil_div(shape.k, given["SIDE"]), 2 if shape.precision == "fp32" else 1
-        self._rows = sum(rows)
-        self._scratch_bytes = [2 * halves * self._rows * depth * given["SIDE"], 4 * self._rows]
-        return {"ROWS_A": rows[0], "ROWS_B": rows[1], "STEPS": depth, "HALVES": halves}
+        steps, self._rows = ceil_div(shape.k, given["SIDE"]), sum(rows)
+        self._scratch_bytes = [2 * self._rows * steps * given["SIDE"]]
+        return {"ROWS_A": rows[0], "ROWS_B": rows[1], "STEPS": steps}
 
     def allocate(self) -> None:
         self._scratch = list(map(self._device.empty, self._scratch_bytes))

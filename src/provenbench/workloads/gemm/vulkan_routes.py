@@ -57,7 +57,7 @@ def _plain_tiles(shape: Shape, adapter: Mapping[str, Any]) -> list[Route]:
 
 def _matrix_tiles(shape: Shape, adapter: Mapping[str, Any]) -> list[Route]:
     sides = {8, 16} & set(adapter["matrix_sides"])
-    if not sides or shape.precision not in ("fp32", "fp16"):
+    if not sides or shape.precision != "fp16":
         return []
     found, side, lanes = [], max(sides), adapter["subgroup_size"]
     for tile in _MATRIX_TILES:

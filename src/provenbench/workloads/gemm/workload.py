@@ -11,14 +11,16 @@ from numpy.typing import DTypeLike
 from provenbench.worker.gate import memory
 from provenbench.worker.gate.accuracy import default_bound
 from provenbench.worker.gate.references import DeviceTrials, WithDeviceTrials
-from provenbench.workloads.gemm import device_trials
+from provenbench.workloads.gemm import device_trials, ranges
 from provenbench.workloads.gemm.axes import AXES, PRECISIONS, dimensions
 from provenbench.workloads.gemm.operation import Operation
 from provenbench.workloads.gemm.route import Shape
 from provenbench.workloads.libraries.arrays import Array, checked_product, uniform
 
 _BACKENDS = {"numpy": "numpy", "cublas": "cuda", "vulkan": "vulkan"}
-_TUNERS = {"builtin": "builtin", "clblast-tuned": "clblast_tuning", "vulkan": "vulkan"}
+_MODULES = {"builtin-fma": "builtin_fma", "clblast-tuned": "clblast", "numpy": "cblas"}
+_TUNERS = {"builtin": "builtin", "builtin-fma": "builtin_fma", "vulkan": "vulkan"}
+_TUNERS["clblast-tuned"] = "clblast_tuning"
 
 
 class Gemm(WithDeviceTrials):
@@ -54,7 +56,7 @@ class Gemm(WithDeviceTrials):
             device.check_buffers(self._sizes_bytes())
         memory.check_host_room(sum(self._sizes_bytes()))
 
-        name = self.implementation.removesuffix("-tuned").replace("numpy", "cblas")
+        name = _MODULES.get(self.implementation, self.implementation)
         module = importlib.import_module(f"{__package__}.{name}")
         self.multiply = module.Product(device, self.problem, self.tuned)
         if self.timing == "operation":
@@ -70,6 +72,14 @@ class Gemm(WithDeviceTrials):
         """Draw signs: every term is then ±1, so a dropped one shows in any element at any K."""
         return [self._operands(lambda shape: 2 * rng.integers(0, 2, shape, np.int8) - 1)]
 
+    def edge_trials(self, rng: Generator) -> Iterable[tuple[str, Mapping[str, Any]]]:
+        """Try FP32 across its range, unless a subclass has its own operands or a looser bound."""
+        own = type(self)
+        is_plain = all(getattr(own, n) is getattr(Gemm, n) for n in ("inputs", "reference"))
+        if self.precision == "fp32" and is_plain and self.tolerance() is None:
+            return ranges.trials(rng, self.problem)
+        return ()
+
     def device_trials(self) -> DeviceTrials | None:
         if type(self) is not Gemm:  # a subclass may have inputs or a reference of its own
             return None
@@ -81,7 +91,10 @@ class Gemm(WithDeviceTrials):
     def reference(self, a: Array, b: Array) -> dict[str, Array]:
         if self.precision == "bf16":
             a, b = ((x.astype(np.uint32) << 16).view(np.float32).astype(np.float64) for x in (a, b))
-        return {"c": checked_product(a, b.T)}
+        if all(x.min() > -ranges.ORDINARY and x.max() < ranges.ORDINARY for x in (a, b)):
+            return {"c": checked_product(a, b.T)}
+        with np.errstate(invalid="ignore"):
+            return {"c": a @ b.T}
 
     def run(self, a: Any, b: Any, c: Any) -> None:
         self.multiply(a, b, c)

@@ -38,6 +38,9 @@ class FastestForm(Microbenchmark):
 
     def _add(self, form: str, defined: Mapping[str, object], items: int, group_size: int) -> None:
         program = self._device.build(self._file, [f"-D{n}={v}" for n, v in defined.items()])
+        self._add_built(form, program, items, group_size)
+
+    def _add_built(self, form: str, program: cl.Program, items: int, group_size: int) -> None:
         self._forms[form] = cl.Kernel(program, "probe"), items, group_size
 
     def _choose(self, *buffers: Any) -> None:

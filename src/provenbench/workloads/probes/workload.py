@@ -17,9 +17,10 @@ class Probes(Workload):
 
     def setup(self, device: Any) -> None:
         # These import pyopencl, so a target without OpenCL must be skipped first.
-        from provenbench.workloads.probes import arithmetic, forms, reading, transfers
+        from provenbench.workloads.probes import arithmetic, forms, matrix, reading, transfers
 
         kinds: dict[str, Any] = dict.fromkeys(axes.ARITHMETIC, arithmetic.Arithmetic)
+        kinds |= dict.fromkeys(axes.MATRIX, matrix.MatrixUnits)
         kinds |= dict.fromkeys(axes.READING, reading.Reading)
         kinds |= {"host-to-device": transfers.ToDevice, "device-to-host": transfers.ToHost}
         kinds["launch-latency"] = transfers.Launch

@@ -1,19 +1,5 @@
-// The instructions of NVIDIA's matrix units and copy engine, from Ampere on.
-
-// Start a copy of GRAIN bytes to local memory. It writes zeros if `valid` is false.
-#define SPELLED_(text) #text
-#define SPELLED(text) SPELLED_(text)
-#if GRAIN == 16
-#define CACHING "cg"
-#else
-#define CACHING "ca"
-#endif
-#define START_COPY(to, from, valid)                                                        \
-  __asm__ volatile("cp.async." CACHING ".shared.global [%0], [%1], " SPELLED(GRAIN) ", %2;"    \
-               :: "r"((uint)(size_t)(to)), "l"((size_t)(from)), "r"((valid) ? GRAIN : 0) : "memory")
-#define CLOSE_COPIES() __asm__ volatile("cp.async.commit_group;" ::: "memory")
-#define AWAIT_COPIES(pending) __asm__ volatile("cp.async.wait_group %0;" :: "n"(pending) : "memory")
-
+// The matrix instruction of a warp, from Ampere on.
+//
 // A warp adds a 16 × 8 product, 32 bytes deep, to `sum`. Lane 4g + t holds eight bytes of rows g
 // (`upper`) and g + 8 (`lower`) of A and of row g of B, and columns 2t and 2t + 1 of both rows.
 #if PRECISION_FP64
@@ -41,4 +27,19 @@
   __asm__("mma.sync.aligned." FORM " {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"    \
       : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])                             \
       : "r"((upper).x), "r"((lower).x), "r"((upper).y), "r"((lower).y), "r"((b).x), "r"((b).y))
+#endif
+
+// The same, 64 bytes deep: each lane holds 16 bytes of its rows.
+#if PRECISION_FP64 && CAPABILITY >= 90 && !K4
+#define TWO_PRODUCTS(sum, upper, lower, b)                                                     \
+  __asm__("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 {%0,%1,%2,%3}, {%4,%5,%6,%7}, "    \
+      "{%8,%9}, {%0,%1,%2,%3};" : "+d"(sum[0]), "+d"(sum[1]), "+d"(sum[2]), "+d"(sum[3])       \
+      : "d"(as_double((upper).lo)), "d"(as_double((lower).lo)), "d"(as_double((upper).hi)),    \
+        "d"(as_double((lower).hi)), "d"(as_double((b).lo)), "d"(as_double((b).hi)))
+#else
+#define TWO_PRODUCTS(sum, upper, lower, b)           \
+  do {                                               \
+    PRODUCT(sum, (upper).lo, (lower).lo, (b).lo);    \
+    PRODUCT(sum, (upper).hi, (lower).hi, (b).hi);    \
+  } while (0)
 #endif

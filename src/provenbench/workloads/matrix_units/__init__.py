@@ -1,0 +1,1 @@
+"""NVIDIA's matrix units from OpenCL, for `gemm` and `probes`."""

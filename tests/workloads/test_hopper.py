@@ -1,0 +1,108 @@
+"""The route `gpu-hopper`: its choice on any machine, and its kernels on an H100 or H200."""
+
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import pyopencl as cl
+import pyopencl.array
+import pytest
+from studies import GPU, by, passed
+from workloads.products import check_ranges
+
+from provenbench.worker.backends import opencl
+from provenbench.worker.backends.sources import Sources
+from provenbench.workloads.gemm import builtin, hopper_routes
+from provenbench.workloads.gemm.hopper import HopperProduct
+from provenbench.workloads.gemm.route import Shape
+from provenbench.workloads.matrix_units.hopper import HOPPER, capability_of
+from provenbench.workloads.probes.axes import MATRIX
+
+STORED = {
+    "fp16": lambda x: x.astype("f2"),
+    "bf16": lambda x: (x.astype("f4").view("u4") >> 16).astype("u2"),
+    "fp64": lambda x: x.astype("f8"),
+}
+
+
+@pytest.fixture(scope="module")
+def device():
+    cards = [card for platform in cl.get_platforms() for card in platform.get_devices()]
+    card = next((card for card in cards if capability_of(card) == HOPPER), None)
+    device = opencl.device_of(cl.CommandQueue(cl.Context([card or pytest.skip("needs Hopper")])))
+    device._sources = Sources(Path(), mock.Mock())
+    return device
+
+
+def every_tile(device, shape):
+    costed = hopper_routes.costed(shape, builtin.limits_of(device.queue.device))
+    return [HopperProduct(device, shape, route) for _, route in costed]
+
+
+def multiplied(device, product, a, b, real="f4"):
+    arrays = a, b, np.full((len(a) + 1, len(b)), np.nan, real)
+    arrays = [pyopencl.array.to_device(device.queue, array) for array in arrays]
+    product(*arrays)
+    c = arrays[2].get()
+    assert np.isnan(c[-1]).all()
+    return c[:-1]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("precision", ["fp32", "fp64", "tf32", "fp16", "bf16"])
+@pytest.mark.parametrize("sizes", [[(2, 4, 8), (2900, 2504, 712)], [(3, 5, 1), (2311, 2777, 643)]])
+def test_every_tile_is_exact_on_whole_numbers(device, precision, sizes):
+    """The larger shapes give each group several tiles, and go round its ring many times."""
+    rng, stored = np.random.default_rng(0), STORED.get(precision, lambda x: x.astype("f4"))
+    for m, n, k in sizes:
+        shape, most = Shape(m, n, k, precision), 4100 if precision == "fp32" else 9
+        a, b = rng.integers(-most, most, (m, k)), rng.integers(-3, 4, (n, k))
+        want = a.astype("f8") @ b.astype("f8").T
+        for product in every_tile(device, shape):
+            c = multiplied(device, product, stored(a), stored(b), f"f{shape.sum_bytes}")
+            assert np.array_equal(c, want)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("n", [260, 261])
+def test_every_tile_is_fp32_across_the_range(device, n):
+    shape = Shape(300, n, 1030, "fp32")
+    for product in every_tile(device, shape):
+        check_ranges(device.queue, product, shape, np.random.default_rng(0))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("span", [4, 16, 24, 40, 60])
+@pytest.mark.parametrize("density", [1, 0.01])
+def test_each_sum_is_within_fp32_of_its_own_terms(device, span, density):
+    """Stricter than the gate, which lets a small element of C hide among large ones."""
+    rng, shape = np.random.default_rng(span), Shape(500, 520, 700, "fp32")
+
+    def drawn(rows):
+        size = rows, shape.k
+        sizes = 2.0 ** rng.uniform(-span, 0, size) * 2.0 ** rng.uniform(0, 20, (rows, 1))
+        return (sizes * rng.choice([-1, 1], size) * (rng.random(size) < density)).astype("f4")
+
+    a, b = drawn(shape.m), drawn(shape.n)
+    c = multiplied(device, every_tile(device, shape)[0], a, b)
+    a, b = a.astype("f8"), b.astype("f8")
+    assert (abs(c - a @ b.T) <= 2**-19 * (abs(a) @ abs(b).T)).all()
+
+
+@pytest.mark.gpu
+def test_each_row_names_its_route_and_ceiling(study, device):
+    cases = [{"precision": name} for name in ("fp32", "bf16")]
+    cases += [{"implementation": name} for name in ("builtin-fma", "cublas")]
+    cases += [{"timing": "operation"}]
+    workloads = {
+        "m": {"uses": "gemm", "axes": {"shape": "1501x1703x1299"}, "cases": cases},
+        "p": {"uses": "probes", "axes": {"probe": list(MATRIX)}},
+    }
+    rows = passed(study.configure(workloads, {"d": GPU}).measure())
+    assert [row["details"] for row in rows[:3]] == [
+        "route=gpu-hopper-3xfp16,units=matrix,arithmetic=matrix-fp16,products=3",
+        "route=gpu-hopper,units=matrix,arithmetic=matrix-bf16",
+        "route=gpu-tile",
+    ]
+    probes = by([row for row in rows if row["probe"]], "probe")
+    assert probes["matrix-fp16"]["details"] == "ceiling=matrix-fp16,form=wgmma"
