@@ -46,11 +46,6 @@ def sweep(name: str, folder: Path) -> None:
     shown = ["case", "status", "median", "device_median", "peak_memory_bytes", "details"]
     rows = pb.load_results(folder)
     print(rows[shown].to_string())
-    for clock in "median", "device_median":
-        times = rows.pivot(index=["shape", "precision"], columns="implementation", values=clock)
-        speeds = times["cublas"] / times["builtin"]
-        mean = statistics.geometric_mean(speeds)
-        print(f"builtin over cuBLAS, by {clock}: {mean:.2f}×, and {speeds.min():.2f}× at worst")
     each = f"median {statistics.median(spans_s):.2f} s, longest {max(spans_s):.2f} s"
     print(f"{name}: {spent_s:.1f} s in all; a process: {each}", flush=True)
 

@@ -1,5 +1,6 @@
 """The route `gpu-hopper`: its choice on any machine, and its kernels on an H100 or H200."""
 
+from dataclasses import replace
 from pathlib import Path
 from unittest import mock
 
@@ -7,14 +8,15 @@ import numpy as np
 import pyopencl as cl
 import pyopencl.array
 import pytest
-from studies import GPU, by, passed
+from studies import GPU, passed
 from workloads.products import check_ranges
 
 from provenbench.worker.backends import opencl
 from provenbench.worker.backends.sources import Sources
 from provenbench.workloads.gemm import builtin, hopper_routes
 from provenbench.workloads.gemm.hopper import HopperProduct
-from provenbench.workloads.gemm.route import Shape
+from provenbench.workloads.gemm.route import Limits, Shape
+from provenbench.workloads.gemm.routes import routes
 from provenbench.workloads.matrix_units.hopper import HOPPER, capability_of
 from provenbench.workloads.probes.axes import MATRIX
 
@@ -23,6 +25,24 @@ STORED = {
     "bf16": lambda x: (x.astype("f4").view("u4") >> 16).astype("u2"),
     "fp64": lambda x: x.astype("f8"),
 }
+
+
+@pytest.mark.parametrize(
+    ("shape", "kernel"),
+    [
+        (Shape(1024, 1024, 1024, "fp32"), "gpu-hopper"),
+        (Shape(3001, 2999, 2053, "fp16"), "gpu-hopper"),
+        (Shape(4096, 4096, 4096, "fp64"), "gpu-hopper"),
+        (Shape(1024, 32, 32, "fp32"), "gpu-matrix"),  # a second launch costs more than the product
+        (Shape(16, 4096, 4096, "fp32"), "gpu-matrix"),  # thin
+        (Shape(96, 80, 20000, "bf16"), "gpu-matrix"),  # too few tiles
+        (Shape(1, 4096, 4096, "fp32"), "gpu-gemv"),
+    ],
+)
+def test_it_is_chosen_where_it_wins(shape, kernel):
+    h200 = Limits(False, 132, 1024, 49152, 16, HOPPER, builds_hopper=True)
+    assert next(routes(shape, h200)).kernel == kernel
+    assert "gpu-hopper" not in {r.kernel for r in routes(shape, replace(h200, builds_hopper=False))}
 
 
 @pytest.fixture(scope="module")
@@ -39,13 +59,16 @@ def every_tile(device, shape):
     return [HopperProduct(device, shape, route) for _, route in costed]
 
 
-def multiplied(device, product, a, b, real="f4"):
-    arrays = a, b, np.full((len(a) + 1, len(b)), np.nan, real)
-    arrays = [pyopencl.array.to_device(device.queue, array) for array in arrays]
-    product(*arrays)
-    c = arrays[2].get()
-    assert np.isnan(c[-1]).all()
-    return c[:-1]
+def calls(device, product, a, b, count):
+    """Yield each call's C, and check that the row after it stays unwritten."""
+    blank = np.full((len(a) + 1, len(b)), np.nan, f"f{max(4, a.itemsize)}")
+    arrays = [pyopencl.array.to_device(device.queue, array) for array in (a, b, blank)]
+    for _ in range(count):
+        arrays[2].set(blank)
+        product(*arrays)
+        c = arrays[2].get()
+        assert np.isnan(c[-1]).all()
+        yield c[:-1]
 
 
 @pytest.mark.gpu
@@ -59,8 +82,8 @@ def test_every_tile_is_exact_on_whole_numbers(device, precision, sizes):
         a, b = rng.integers(-most, most, (m, k)), rng.integers(-3, 4, (n, k))
         want = a.astype("f8") @ b.astype("f8").T
         for product in every_tile(device, shape):
-            c = multiplied(device, product, stored(a), stored(b), f"f{shape.sum_bytes}")
-            assert np.array_equal(c, want)
+            for c in calls(device, product, stored(a), stored(b), 5):  # a race may be rare
+                assert np.array_equal(c, want)
 
 
 @pytest.mark.gpu
@@ -84,7 +107,7 @@ def test_each_sum_is_within_fp32_of_its_own_terms(device, span, density):
         return (sizes * rng.choice([-1, 1], size) * (rng.random(size) < density)).astype("f4")
 
     a, b = drawn(shape.m), drawn(shape.n)
-    c = multiplied(device, every_tile(device, shape)[0], a, b)
+    (c,) = calls(device, every_tile(device, shape)[0], a, b, 1)
     a, b = a.astype("f8"), b.astype("f8")
     assert (abs(c - a @ b.T) <= 2**-19 * (abs(a) @ abs(b).T)).all()
 
@@ -99,10 +122,10 @@ def test_each_row_names_its_route_and_ceiling(study, device):
         "p": {"uses": "probes", "axes": {"probe": list(MATRIX)}},
     }
     rows = passed(study.configure(workloads, {"d": GPU}).measure())
-    assert [row["details"] for row in rows[:3]] == [
+    details = [row["details"].partition(",lowered_clock")[0] for row in rows]
+    assert details[:3] == [
         "route=gpu-hopper-3xfp16,units=matrix,arithmetic=matrix-fp16,products=3",
         "route=gpu-hopper,units=matrix,arithmetic=matrix-bf16",
         "route=gpu-tile",
     ]
-    probes = by([row for row in rows if row["probe"]], "probe")
-    assert probes["matrix-fp16"]["details"] == "ceiling=matrix-fp16,form=wgmma"
+    assert "ceiling=matrix-fp16,form=wgmma" in details

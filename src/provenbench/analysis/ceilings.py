@@ -59,7 +59,9 @@ def _arithmetic_of(about: Description) -> dict[str, float | None]:
     """
     details, flops = about["details"], about.get("flops")
     if "arithmetic" in details:
-        return {str(details["arithmetic"]): flops and flops * int(details.get("products", 1))}
+        products = str(details.get("products", 1))
+        is_known = products.isdecimal()
+        return {str(details["arithmetic"]): flops * int(products)} if flops and is_known else {}
     by_type = _MATRIX_BY_TYPE if details.get("units") == "matrix" else _BY_TYPE
     kinds = {by_type.get(name, "") for name in about.get("types", [])}
     return {kinds.pop(): flops} if len(kinds) == 1 else {}

@@ -47,10 +47,7 @@
   CLOSE_COPIES();
 
 #define TO_TF32(bits) (((bits) + 0x1000) & 0xffffe000)
-#define LIFT (ONE_CHAIN == 2 ? 1.0f : 2048.0f)
-#ifndef ONE_CHAIN
-#define ONE_CHAIN 0
-#endif
+#define LIFT 2048.0f
 #define REST(bits, high) as_uint4((as_float4(bits) - as_float4(high)) * LIFT)
 #define EACH(j) UNROLL for (int j = 0; j < ACROSS; j++)
 #define BOTH(sums, upper, lower, b)                              \
@@ -103,24 +100,16 @@ GEMM(ITEMS) {
 #if PRECISION_FP32
         const uint4 upper_high = TO_TF32(upper), upper_low = REST(upper, upper_high);
         const uint4 lower_high = TO_TF32(lower), lower_low = REST(lower, lower_high);
-#if ONE_CHAIN
         float fresh[ACROSS][4];
         EACH(j) UNROLL for (int e = 0; e < 4; e++) fresh[j][e] = 0;
         BOTH(fresh, upper_low, lower_low, b_high)
         BOTH(fresh, upper_high, lower_high, b_low)
-#if ONE_CHAIN == 1
-        EACH(j) UNROLL for (int e = 0; e < 4; e++) fresh[j][e] *= 1 / LIFT;
-#endif
+        EACH(j) UNROLL for (int e = 0; e < 4; e++) {
+          sums[i][j][e] += fresh[j][e] * (1 / LIFT);
+          fresh[j][e] = 0;
+        }
         BOTH(fresh, upper_high, lower_high, b_high)
         EACH(j) UNROLL for (int e = 0; e < 4; e++) sums[i][j][e] += fresh[j][e];
-#else
-        float fresh[ACROSS][4], lifted[ACROSS][4];
-        EACH(j) UNROLL for (int e = 0; e < 4; e++) fresh[j][e] = lifted[j][e] = 0;
-        BOTH(lifted, upper_low, lower_low, b_high)
-        BOTH(fresh, upper_high, lower_high, b_high)
-        BOTH(lifted, upper_high, lower_high, b_low)
-        EACH(j) UNROLL for (int e = 0; e < 4; e++) sums[i][j][e] += fresh[j][e] + lifted[j][e] * (1 / LIFT);
-#endif
 #else
         BOTH(sums[i], upper, lower, from_b)
 #endif

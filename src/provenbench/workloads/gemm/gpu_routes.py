@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from provenbench.workloads.gemm.route import Limits, Route, Shape, ceil_div, cheapest
 
@@ -50,26 +50,47 @@ def has_matrix_units(precision: str, limits: Limits) -> bool:
 
 
 def matrix_tiles(shape: Shape, limits: Limits) -> Iterator[Route]:
-    grain = math.gcd(16, shape.k * shape.stored_bytes)
-    usual = _MATRIX_TILES if shape.precision in ("fp32", "fp64") else _ONE_PRODUCT_TILES
-    usual = usual if grain == 16 else _UNALIGNED_TILES
-    for tiles in (usual, _UNALIGNED_TILES + _ONE_PRODUCT_TILES):
-        costed = []
-        for tile in tiles:
-            tile_m, tile_n, warps_m, warps_n, warps_k, steps, stages = tile
-            row_bytes, items = 64 * warps_k * steps, 32 * warps_m * warps_n * warps_k
-            handover = (warps_k - 1) * tile_m * tile_n * shape.sum_bytes
-            local_bytes = max(stages * (tile_m + tile_n) * row_bytes, handover)
-            if items > limits.group_size or local_bytes > limits.local_bytes:
-                continue
-            depth = row_bytes // shape.stored_bytes
-            for split in shape.splits(depth):
-                parameters = dict(zip(_MATRIX_NAMES, tile, strict=True))
-                parameters |= {"SPLIT": split, "GRAIN": grain, "CAPABILITY": limits.capability}
-                route = Route("gpu-matrix", parameters, shape.tiles(tile_m, tile_n), items)
-                edge = (80 if grain == 16 else 150) * (1 if shape.precision == "fp32" else 3)
-                costed.append((_cost(shape, limits, route, depth, edge), route))
-        yield from cheapest(costed)
+    for tiles in (_usual_tiles(shape), _UNALIGNED_TILES + _ONE_PRODUCT_TILES):
+        yield from cheapest(list(_costed_matrix_tiles(shape, limits, tiles)))
+
+
+def matrix_time_ps(shape: Shape, limits: Limits) -> float:
+    """Estimate the time of the first of `matrix_tiles` on an H200, with its launch and stores."""
+    costs = (cost for cost, _ in _costed_matrix_tiles(shape, limits, _usual_tiles(shape)))
+    narrow = 0.2 if _grain(shape) >= 4 else 0.45
+    scale = {"fp32": 0.95, "fp64": 0.7, "tf32": 0.35}.get(shape.precision, narrow)
+    return 3e6 + shape.m * shape.n + scale * min(costs, default=math.inf)
+
+
+def _grain(shape: Shape) -> int:
+    """Return the bytes in the largest copy that every row's start allows."""
+    return math.gcd(16, shape.k * shape.stored_bytes)
+
+
+def _usual_tiles(shape: Shape) -> Sequence[tuple[int, ...]]:
+    if _grain(shape) < 16:
+        return _UNALIGNED_TILES
+    return _MATRIX_TILES if shape.precision in ("fp32", "fp64") else _ONE_PRODUCT_TILES
+
+
+def _costed_matrix_tiles(
+    shape: Shape, limits: Limits, tiles: Sequence[tuple[int, ...]]
+) -> Iterator[tuple[float, Route]]:
+    grain = _grain(shape)
+    edge = (80 if grain == 16 else 150) * (1 if shape.precision == "fp32" else 3)
+    for tile in tiles:
+        tile_m, tile_n, warps_m, warps_n, warps_k, steps, stages = tile
+        row_bytes, items = 64 * warps_k * steps, 32 * warps_m * warps_n * warps_k
+        handover = (warps_k - 1) * tile_m * tile_n * shape.sum_bytes
+        local_bytes = max(stages * (tile_m + tile_n) * row_bytes, handover)
+        if items > limits.group_size or local_bytes > limits.local_bytes:
+            continue
+        depth = row_bytes // shape.stored_bytes
+        for split in shape.splits(depth):
+            parameters = dict(zip(_MATRIX_NAMES, tile, strict=True))
+            parameters |= {"SPLIT": split, "GRAIN": grain, "CAPABILITY": limits.capability}
+            route = Route("gpu-matrix", parameters, shape.tiles(tile_m, tile_n), items)
+            yield _cost(shape, limits, route, depth, edge), route
 
 
 def plain_tiles(shape: Shape, limits: Limits) -> Iterator[Route]:

@@ -42,6 +42,8 @@ INLINE void multiply(double *sums, Ring *ring, int slices) {
         TWO_PRODUCTS((sums + 4 * j), upper, lower, b);
       }
     }
+    // Without the fence, the release can overtake reads that queue behind other warps' stores to C.
+    HOPPER_DO("fence.proxy.async.shared::cta;");
     SYNC_WARP();
     release(ring, advance(ring));
   }

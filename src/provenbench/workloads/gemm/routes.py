@@ -13,9 +13,20 @@ def routes(shape: Shape, limits: Limits) -> Iterator[Route]:
     elif shape.m == 1:
         yield from gpu_routes.gemvs(shape, limits)
     else:
-        if limits.builds_hopper and shape.m * shape.n * shape.k > 2**28:
-            yield from cheapest(hopper_routes.costed(shape, limits))
         if gpu_routes.has_matrix_units(shape.precision, limits):
-            yield from gpu_routes.matrix_tiles(shape, limits)
+            yield from _on_matrix_units(shape, limits)
         if shape.precision != "tf32":
             yield from gpu_routes.plain_tiles(shape, limits)
+
+
+def _on_matrix_units(shape: Shape, limits: Limits) -> list[Route]:
+    """List Hopper's routes first only where they should be the faster."""
+    others = list(gpu_routes.matrix_tiles(shape, limits))
+    if not limits.builds_hopper:
+        return others
+    costed = hopper_routes.costed(shape, limits)
+    # The estimate leaves out memory's limit, which a thin product meets.
+    is_thin = min(shape.m, shape.n) < 64
+    if not is_thin and min(ps for ps, _ in costed) < gpu_routes.matrix_time_ps(shape, limits):
+        return cheapest(costed) + others
+    return others + cheapest(costed)

@@ -77,7 +77,7 @@ class Gemm(WithDeviceTrials):
         own = type(self)
         is_plain = all(getattr(own, n) is getattr(Gemm, n) for n in ("inputs", "reference"))
         if self.precision == "fp32" and is_plain and self.tolerance() is None:
-            return ranges.trials(rng, self.problem)
+            return ranges.trials(rng, Shape(self.m, self.n, self.k, self.precision))
         return ()
 
     def device_trials(self) -> DeviceTrials | None:

@@ -30,7 +30,7 @@
 #endif
 
 // The same, 64 bytes deep: each lane holds 16 bytes of its rows.
-#if PRECISION_FP64 && CAPABILITY >= 90 && !K4
+#if PRECISION_FP64 && CAPABILITY >= 90
 #define TWO_PRODUCTS(sum, upper, lower, b)                                                     \
   __asm__("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 {%0,%1,%2,%3}, {%4,%5,%6,%7}, "    \
       "{%8,%9}, {%0,%1,%2,%3};" : "+d"(sum[0]), "+d"(sum[1]), "+d"(sum[2]), "+d"(sum[3])       \
