@@ -54,7 +54,7 @@ def test_gemm_at_edge_sizes_on_every_route(study):
     cases += [{"shape": s, "precision": p} for s in shapes[1::3] for p in ("fp16", "bf16")]
     workload = {"uses": "gemm", "cases": cases, "axes": {"implementation": "vulkan"}}
     rows = passed(study.configure({"m": workload}, {"v": LAVAPIPE}).measure())
-    assert {row["details"].removeprefix("route=vulkan-") for row in rows} == {
+    assert {row["details"].split(",")[0].removeprefix("route=vulkan-") for row in rows} == {
         *("gemv", "small", "tile", "tile-split-k")
     }
 
