@@ -34,7 +34,7 @@ def leads(rows: pd.DataFrame, clock: str) -> pd.DataFrame:
 def print_comparison(rows: pd.DataFrame) -> None:
     for clock in CLOCKS:
         lead = leads(rows, clock)
-        table = (1e3 * times_ms(rows, clock)).join(lead, rsuffix=" ÷ builtin")
+        table = (1e3 * times_ms(rows, clock)).join(lead.add_suffix(" ÷ builtin"))
         print(f"{clock} µs", table.to_string(float_format="{:,.2f}".format), sep="\n")
         for name, own in lead.items():
             mean = statistics.geometric_mean(own)
