@@ -1,91 +1,140 @@
 // For CPUs. One work-item owns a BLOCK_M × BLOCK_N block of C. It packs a DEPTH-deep block of B
-// into its own stack, where L2 holds it; then ROWS rows of A at a time, which stay in L1 while a
-// ROWS × COLUMNS tile of vector registers runs along the block.
+// into its own stack, where L2 holds it. Then it copies a strip of ROWS rows of A at a time, and
+// runs a tile of ROWS × VECTORS vector registers along the block.
 // `+=` and `*` become fused multiply-adds; PoCL's fma() on vectors is a call.
 #include "real.h"
 
-#define COLUMNS (2 * LANES)
-#define PANELS (BLOCK_N / COLUMNS)
+#define COLUMNS (VECTORS * LANES)
+#define CEIL_DIV(size, part) (((size) + (part) - 1) / (part))
+// Inlined, so that loops over `vectors` unroll and the sums stay in registers.
+#define INLINE static inline __attribute__((always_inline))
 typedef VECTOR(LANES) vec;
-typedef VECTOR(4) quad;
 
-// Past an edge, the last row or column is read again and its result is not stored.
-static void pack_b(quad *panel, global const STORED *b, int first, int n, int k, int depth) {
-  for (int column = 0; column < COLUMNS; column += 4) {
-    global const STORED *from[4];
-    UNROLL for (int r = 0; r < 4; r++) from[r] = b + (size_t)min(first + column + r, n - 1) * k;
-    quad *to = panel + column / 4;
-    long p = 0;
-    for (; p + 4 <= depth; p += 4, to += COLUMNS) {
-      const quad w = READ_N(4, from[0] + p), x = READ_N(4, from[1] + p);
-      const quad y = READ_N(4, from[2] + p), z = READ_N(4, from[3] + p);
-      const quad wx_low = (quad)(w.x, x.x, w.y, x.y), wx_high = (quad)(w.z, x.z, w.w, x.w);
-      const quad yz_low = (quad)(y.x, z.x, y.y, z.y), yz_high = (quad)(y.z, z.z, y.w, z.w);
-      to[0] = (quad)(wx_low.lo, yz_low.lo);
-      to[COLUMNS / 4] = (quad)(wx_low.hi, yz_low.hi);
-      to[COLUMNS / 4 * 2] = (quad)(wx_high.lo, yz_high.lo);
-      to[COLUMNS / 4 * 3] = (quad)(wx_high.hi, yz_high.hi);
+// Each tile prefetches its share of the rows that are packed next: of A's next strip, and of B's
+// next block. A block with few strips leaves some of B to the hardware.
+#define A_AHEAD CEIL_DIV(ROWS, BLOCK_N / COLUMNS)
+#define B_AHEAD (BLOCK_M * 4 < COLUMNS * ROWS ? 4 : CEIL_DIV(COLUMNS * ROWS, BLOCK_M))
+#if defined(__x86_64__) || defined(__aarch64__)
+#define FORETELL_L2(at) __builtin_prefetch((const void *)(size_t)(at), 0, 2)
+#else
+#define FORETELL_L2(at)
+#endif
+
+// Every other lane of two vectors. `.even` and `.odd` compile to nearly twice as many shuffles.
+#define LANES_2(first) first, first + 2
+#define LANES_4(first) LANES_2(first), LANES_2(first + 4)
+#define LANES_8(first) LANES_4(first), LANES_4(first + 8)
+#define LANES_16(first) LANES_8(first), LANES_8(first + 16)
+#define EVERY_OTHER(x, y, first) __builtin_shufflevector(x, y, JOIN(LANES_, LANES)(first))
+
+INLINE void transpose(vec *x) {
+  UNROLL for (int round = 1; round < LANES; round *= 2) {
+    vec y[LANES];
+    UNROLL for (int r = 0; r < LANES / 2; r++) {
+      y[r] = EVERY_OTHER(x[2 * r], x[2 * r + 1], 0);
+      y[r + LANES / 2] = EVERY_OTHER(x[2 * r], x[2 * r + 1], 1);
     }
-    for (; p < depth; p++, to += COLUMNS / 4)
-      *to = (quad)(READ(from[0] + p), READ(from[1] + p), READ(from[2] + p), READ(from[3] + p));
+    UNROLL for (int r = 0; r < LANES; r++) x[r] = y[r];
   }
 }
 
+// Copies `count` rows, as `count` vectors for each LANES of depth. Zeros fill the last vectors; A
+// and B have them at the same places, so they never meet an infinity. Past `last_row`, that row is
+// read again, and its results are not stored.
+INLINE void pack(vec *to, global const STORED *from, int count, int last_row, int k, int depth,
+                 bool transposed) {
+  long p = 0;
+  for (; p + LANES <= depth; p += LANES, to += count) {
+    vec x[ROWS > LANES ? ROWS : LANES];
+    UNROLL for (int r = 0; r < count; r++)
+      x[r] = READ_N(LANES, from + (size_t)min(r, last_row) * k + p);
+    if (transposed) transpose(x);
+    UNROLL for (int r = 0; r < count; r++) to[r] = x[r];
+  }
+  if (p == depth) return;
+  for (int r = 0; r < count; r++) to[r] = 0;
+  for (int r = 0; r < count; r++)
+    for (int q = 0; q < depth - p; q++)
+      ((REAL *)to)[transposed ? q * LANES + r : r * LANES + q] =
+          READ(from + (size_t)min(r, last_row) * k + p + q);
+}
+
+// Multiplies a strip of A by `vectors` panels of B. Of the tile at `c`, only `rows` × `columns` are
+// within C.
+INLINE void tile(int vectors, const vec *strip, const vec *panels, int depth,
+                 global const STORED **ahead, global REAL *c, int n, int rows, int columns,
+                 bool adds) {
+  vec sums[ROWS][VECTORS];
+  UNROLL for (int r = 0; r < ROWS; r++)
+    UNROLL for (int v = 0; v < vectors; v++) sums[r][v] = 0;
+
+  for (long p = 0; p < depth; p += LANES, strip += ROWS) {
+    // A few prefetches in each turn: all at once, they would stall the multiply-adds.
+    UNROLL for (int r = 0; r < A_AHEAD + B_AHEAD; r++) FORETELL_L2(ahead[r] + p);
+    if (p < ROWS * LANES) {
+      global const REAL *row = c + p / LANES * n;
+      UNROLL for (int v = 0; v < vectors; v++) FORETELL(row + v * LANES);
+      FORETELL(row + vectors * LANES - 1);
+    }
+    _Pragma("unroll 4") for (long q = 0; q < LANES; q++, panels++) {
+      // The hardware's prefetcher falls behind where each vector is a whole cache line.
+      if (sizeof(vec) == 64)
+        UNROLL for (int v = 0; v < vectors; v++) FORETELL(panels + v * DEPTH + 4);
+      UNROLL for (int r = 0; r < ROWS; r++) {
+        const vec x = ((const REAL *)(strip + r))[q];
+        UNROLL for (int v = 0; v < vectors; v++) sums[r][v] += x * panels[v * DEPTH];
+      }
+    }
+  }
+
+  UNROLL for (int r = 0; r < ROWS; r++)
+    UNROLL for (int v = 0; v < vectors; v++) {
+      if (r >= rows) continue;
+      global REAL *to = c + (size_t)r * n + v * LANES;
+      const vec sum = sums[r][v];
+      if (v < vectors - 1 || vectors * LANES <= columns)
+        VSTORE(LANES)(adds ? sum + VLOAD(LANES)(0, to) : sum, 0, to);
+      else
+        for (int lane = 0; lane < columns - v * LANES; lane++)
+          to[lane] = ((const REAL *)&sum)[lane] + (adds ? to[lane] : 0);
+    }
+}
+
 GEMM(1) {
-  const int across = (n + BLOCK_N - 1) / BLOCK_N;
+  const int across = CEIL_DIV(n, BLOCK_N);
   const int top = get_group_id(0) / across * BLOCK_M, bottom = min(top + BLOCK_M, m);
   const int left = get_group_id(0) % across * BLOCK_N, right = min(left + BLOCK_N, n);
-  vec panels[PANELS][2 * DEPTH], strip[ROWS][DEPTH / LANES];
+  // A panel is LANES columns, with one vector for each step of depth.
+  vec panels[BLOCK_N / LANES * DEPTH], strip[DEPTH / LANES * ROWS];
 
   for (int front = 0; front < k; front += DEPTH) {
     const int depth = min(DEPTH, k - front);
-    for (int j = left; j < right; j += COLUMNS)
-      pack_b((quad *)panels[(j - left) / COLUMNS], b + front, j, n, k, depth);
+    for (int j = left; j < right; j += LANES)
+      pack(panels + (j - left) / LANES * DEPTH, b + (size_t)j * k + front, LANES, n - 1 - j, k,
+           depth, true);
+    // After its last depth, a thread most often takes the block to the right.
+    const size_t next_b = front + DEPTH < k ? front + DEPTH : (size_t)BLOCK_N * k;
 
     for (int i = top; i < bottom; i += ROWS) {
-      UNROLL for (int r = 0; r < ROWS; r++) {
-        global const STORED *from = a + (size_t)min(i + r, m - 1) * k + front;
-        long p = 0;
-        for (; p + LANES <= depth; p += LANES) strip[r][p / LANES] = READ_N(LANES, from + p);
-        for (; p < depth; p++) ((REAL *)strip[r])[p] = READ(from + p);
-      }
+      pack(strip, a + (size_t)i * k + front, ROWS, m - 1 - i, k, depth, false);
+      const size_t next_a =
+          i + ROWS < bottom ? (size_t)(i + ROWS) * k + front : (size_t)top * k + front + DEPTH;
+      // The last strips prefetch B, so that it is still in L2 when it is packed.
+      const int b_row = COLUMNS - CEIL_DIV(bottom - i, ROWS) * B_AHEAD;
 
-      for (int j = left; j < right; j += COLUMNS) {
-        const vec *panel = panels[(j - left) / COLUMNS];
-        vec low[ROWS], high[ROWS];
-        UNROLL for (int r = 0; r < ROWS; r++) {
-          low[r] = high[r] = 0;
-          FORETELL(c + (size_t)min(i + r, m - 1) * n + j);
-          FORETELL(c + (size_t)min(i + r, m - 1) * n + j + COLUMNS - 1);
-        }
-        // The next strip of A comes from memory: ask for a little of it beside each panel.
-        for (int p = (j - left) / COLUMNS * 16; p < depth; p += PANELS * 16)
-          UNROLL for (int r = 0; r < ROWS; r++)
-            FORETELL(a + (size_t)min(i + ROWS + r, m - 1) * k + front + p);
-        _Pragma("unroll 4") for (long p = 0; p < depth; p++) {
-          const vec b_low = panel[2 * p], b_high = panel[2 * p + 1];
-          UNROLL for (int r = 0; r < ROWS; r++) {
-            const vec x = ((const REAL *)strip[r])[p];
-            low[r] += x * b_low;
-            high[r] += x * b_high;
-          }
-        }
-        UNROLL for (int r = 0; r < ROWS; r++) {
-          if (i + r >= bottom) continue;
-          global REAL *to = c + (size_t)(i + r) * n + j;
-          if (j + COLUMNS <= n) {
-            if (front) {
-              low[r] += VLOAD(LANES)(0, to);
-              high[r] += VLOAD(LANES)(1, to);
-            }
-            VSTORE(LANES)(low[r], 0, to);
-            VSTORE(LANES)(high[r], 1, to);
-          } else {
-            const vec sums[2] = {low[r], high[r]};
-            for (int column = 0; column < n - j; column++)
-              to[column] = ((const REAL *)sums)[column] + (front ? to[column] : 0);
-          }
-        }
+      for (int j = left, a_row = 0; j < right; j += COLUMNS, a_row += A_AHEAD) {
+        global const STORED *ahead[A_AHEAD + B_AHEAD];
+        UNROLL for (int r = 0; r < A_AHEAD; r++)
+          ahead[r] = a + next_a + (size_t)min(a_row + r, ROWS - 1) * k;
+        UNROLL for (int r = 0; r < B_AHEAD; r++)
+          ahead[A_AHEAD + r] = b + next_b + (size_t)(j + max(b_row + r, 0)) * k;
+
+        const vec *own = panels + (j - left) / LANES * DEPTH;
+        global REAL *to = c + (size_t)i * n + j;
+        if (LAST_VECTORS == VECTORS || j + COLUMNS < n)
+          tile(VECTORS, strip, own, depth, ahead, to, n, bottom - i, n - j, front);
+        else
+          tile(LAST_VECTORS, strip, own, depth, ahead, to, n, bottom - i, n - j, front);
       }
     }
   }
