@@ -38,8 +38,7 @@ INLINE void transpose(vec *x) {
   }
 }
 
-// Copies `count` rows, as `count` vectors for each LANES of depth. Zeros fill the last vectors; A
-// and B have them at the same places, so they never meet an infinity. Past `last_row`, that row is
+// Copies `count` rows, as `count` vectors for each LANES of depth. Past `last_row`, that row is
 // read again, and its results are not stored.
 INLINE void pack(vec *to, global const STORED *from, int count, int last_row, int k, int depth,
                  bool transposed) {
@@ -51,8 +50,6 @@ INLINE void pack(vec *to, global const STORED *from, int count, int last_row, in
     if (transposed) transpose(x);
     UNROLL for (int r = 0; r < count; r++) to[r] = x[r];
   }
-  if (p == depth) return;
-  for (int r = 0; r < count; r++) to[r] = 0;
   for (int r = 0; r < count; r++)
     for (int q = 0; q < depth - p; q++)
       ((REAL *)to)[transposed ? q * LANES + r : r * LANES + q] =
@@ -71,12 +68,13 @@ INLINE void tile(int vectors, const vec *strip, const vec *panels, int depth,
   for (long p = 0; p < depth; p += LANES, strip += ROWS) {
     // A few prefetches in each turn: all at once, they would stall the multiply-adds.
     UNROLL for (int r = 0; r < A_AHEAD + B_AHEAD; r++) FORETELL_L2(ahead[r] + p);
-    if (p < ROWS * LANES) {
-      global const REAL *row = c + p / LANES * n;
+    for (long r = p / LANES; r < ROWS; r += DEPTH / LANES) {
+      global const REAL *row = c + r * n;
       UNROLL for (int v = 0; v < vectors; v++) FORETELL(row + v * LANES);
       FORETELL(row + vectors * LANES - 1);
     }
-    _Pragma("unroll 4") for (long q = 0; q < LANES; q++, panels++) {
+    const long steps = min(depth - p, (long)LANES);
+    _Pragma("unroll 4") for (long q = 0; q < steps; q++, panels++) {
       // The hardware's prefetcher falls behind where each vector is a whole cache line.
       if (sizeof(vec) == 64)
         UNROLL for (int v = 0; v < vectors; v++) FORETELL(panels + v * DEPTH + 4);
