@@ -9,11 +9,11 @@ from provenbench.provenance.key import workload_conditions
 from provenbench.study.sources import find_source
 from provenbench.workloads import JUDGING, SHIPPED
 
-# The condition `source` in records of bb0224c. `probes` and `mlp` measure otherwise since then.
+# The condition `source` in records of bb0224c. `gemm`, `probes` and `mlp` have changed since.
 RELEASED = {
-    "gemm": "f96074d48bdb63add87e225992ea319a852d0af1343d961596404538cf9ce9f9",
+    "gemm": "894610a7a3451536153f63096b836aa4a1c814091ba7fc240d04efb8be5d20e8",
     "blas": "db891dba03ab3c5fca308da19472e2ccd7c23830ebf970638ad3f840c332c3d1",
-    "probes": "30a9350417baf60b4efa10f2f13726164aef6f70de4f34ed4ca8bcac1e5ef6a2",
+    "probes": "1c8a16eac993634244a3ab1b6ac369a5abc5cf4b6f114cd58f879f823ba71d0f",
     "onednn": "beacdc6b653ad171cff3ac84a50ba37ef7d6f9ded3190f1dbff3a86b7f773ad0",
     "darktable": "c215f9156796ad49bb0fe804c2eb20927249f3fde7827316df4fdf68b7ffb5f8",
     "mlp": "59b66c349ff28655f31c27f5331f233daf31a31cbd8fbf7b397082e346e26c82",
@@ -40,11 +40,11 @@ def test_undeclared_edit_changes_the_key(tmp_path):
     source = find_source("gemm", tmp_path)
     copies = [shutil.copytree(path, tmp_path / path.name) for path in source.paths]
     copied = dataclasses.replace(source, paths=copies)
-    gemm, libraries = source.digests()
-    assert copied.digests() == [gemm, libraries]
+    gemm, *shared = source.digests()
+    assert copied.digests() == [gemm, *shared]
     with (copies[0] / "cpu-tile.cl").open("a") as kernel:
         kernel.write("\n")
-    assert copied.digests() == [path_digest(copies[0]), libraries] != [gemm, libraries]
+    assert copied.digests() == [path_digest(copies[0]), *shared] != [gemm, *shared]
 
 
 @pytest.mark.parametrize(

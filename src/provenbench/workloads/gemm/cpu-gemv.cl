@@ -17,7 +17,7 @@ GEMM(1) {
     }
     for (long p = 0; p < whole; p += LANES) {
       // The hardware's prefetcher stops at the end of each page.
-      UNROLL for (int r = 0; r < ROWS; r++) FORETELL(row[r] + p + 1024 / sizeof(STORED));
+      UNROLL for (int r = 0; r < ROWS; r++) PREFETCH(row[r] + p + 1024 / sizeof(STORED));
       const vec x = READ_N(LANES, a + p);
       UNROLL for (int r = 0; r < ROWS; r++) sums[r] += x * READ_N(LANES, row[r] + p);
     }

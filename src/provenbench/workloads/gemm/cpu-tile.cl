@@ -14,11 +14,6 @@ typedef VECTOR(LANES) vec;
 // next block. A block with few strips leaves some of B to the hardware.
 #define A_AHEAD CEIL_DIV(ROWS, BLOCK_N / COLUMNS)
 #define B_AHEAD (BLOCK_M * 4 < COLUMNS * ROWS ? 4 : CEIL_DIV(COLUMNS * ROWS, BLOCK_M))
-#if defined(__x86_64__) || defined(__aarch64__)
-#define FORETELL_L2(at) __builtin_prefetch((const void *)(size_t)(at), 0, 2)
-#else
-#define FORETELL_L2(at)
-#endif
 
 // Every other lane of two vectors. `.even` and `.odd` compile to nearly twice as many shuffles.
 #define LANES_2(first) first, first + 2
@@ -67,17 +62,17 @@ INLINE void tile(int vectors, const vec *strip, const vec *panels, int depth,
 
   for (long p = 0; p < depth; p += LANES, strip += ROWS) {
     // A few prefetches in each turn: all at once, they would stall the multiply-adds.
-    UNROLL for (int r = 0; r < A_AHEAD + B_AHEAD; r++) FORETELL_L2(ahead[r] + p);
+    UNROLL for (int r = 0; r < A_AHEAD + B_AHEAD; r++) PREFETCH_L2(ahead[r] + p);
     for (long r = p / LANES; r < ROWS; r += DEPTH / LANES) {
       global const REAL *row = c + r * n;
-      UNROLL for (int v = 0; v < vectors; v++) FORETELL(row + v * LANES);
-      FORETELL(row + vectors * LANES - 1);
+      UNROLL for (int v = 0; v < vectors; v++) PREFETCH(row + v * LANES);
+      PREFETCH(row + vectors * LANES - 1);
     }
     const long steps = min(depth - p, (long)LANES);
     _Pragma("unroll 4") for (long q = 0; q < steps; q++, panels++) {
       // The hardware's prefetcher falls behind where each vector is a whole cache line.
       if (sizeof(vec) == 64)
-        UNROLL for (int v = 0; v < vectors; v++) FORETELL(panels + v * DEPTH + 4);
+        UNROLL for (int v = 0; v < vectors; v++) PREFETCH(panels + v * DEPTH + 4);
       UNROLL for (int r = 0; r < ROWS; r++) {
         const vec x = ((const REAL *)(strip + r))[q];
         UNROLL for (int v = 0; v < vectors; v++) sums[r][v] += x * panels[v * DEPTH];

@@ -8,7 +8,7 @@ from provenbench.workloads.gemm.route import Limits, Route, Shape, ceil_div
 
 # What a block costs beside its multiply-adds, in multiply-adds: for each element of B that it
 # packs, for each of A that it copies, and to start.
-PACK_COST, COPY_COST, START_COST = 24, 12, 100_000
+_PACK_COST, _COPY_COST, _START_COST = 24, 12, 100_000
 
 
 def tiles(shape: Shape, limits: Limits) -> Iterator[Route]:
@@ -43,7 +43,7 @@ def _block(shape: Shape, units: int, rows: int, columns: int, widest: int) -> tu
 
     def cost(block: tuple[int, int]) -> float:
         height, width = min(block[0], shape.m), min(block[1], shape.n)
-        each = (height * width + PACK_COST * width + COPY_COST * height) * shape.k + START_COST
+        each = (height * width + _PACK_COST * width + _COPY_COST * height) * shape.k + _START_COST
         # Threads differ in speed, so the last one ends a part of a block late.
         return each * (ceil_div(shape.tiles(*block), units) + 0.25)
 

@@ -16,9 +16,11 @@
 
 // OpenCL's own prefetch() does nothing on PoCL.
 #if defined(__x86_64__) || defined(__aarch64__)
-#define FORETELL(at) __builtin_prefetch((const void *)(size_t)(at))
+#define PREFETCH(at) __builtin_prefetch((const void *)(size_t)(at))
+#define PREFETCH_L2(at) __builtin_prefetch((const void *)(size_t)(at), 0, 2)
 #else
-#define FORETELL(at)
+#define PREFETCH(at)
+#define PREFETCH_L2(at)
 #endif
 
 #if PRECISION_FP16
