@@ -1,5 +1,6 @@
-# The sweep behind the manual's figures for `gemm`, `mlp` and `probes`, under the default protocol.
-# For one target alone, `provenbench run --target gpu`.
+# The sweep behind the manual's figures for `gemm`, `mlp` and `probes`. The zips beside this
+# folder hold its results: `provenbench verify h200.zip`. About 20 minutes with `--target gpu`, and 35
+# for the other targets on two cores.
 publication:
   title: provenbench's built-in GEMM and training step, beside their comparators
   authors: [The provenbench project]
@@ -54,6 +55,7 @@ workloads:
         - alm-ffn-up
         - alm-ffn-down
       implementation: [builtin, cublas, vulkan]
+    protocol: {processes: {min: 6, max: 7}}  # their wall times are the host's, and would take all 15
   mlp:
     uses: mlp
     targets: [gpu]
