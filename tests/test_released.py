@@ -17,6 +17,7 @@ from provenbench.environments.definition import find_definition
 from provenbench.environments.lockfile import pinned
 from provenbench.provenance.probe import stored_probe
 from provenbench.records.planned import planned_cases, reasons_to_measure
+from provenbench.records.tuned import path_of, read_tuned
 from provenbench.worker import METHOD
 
 
@@ -55,12 +56,22 @@ def test_study_gives_the_same_rows(released, rows):
         }
 
 
-def test_figures_of_the_first_method_are_measured_again_with_their_tuning(released):
+def test_figures_of_the_first_method_are_measured_again(released):
     study = released.load()
     probe = stored_probe(study, "pocl")
     cases = planned_cases(study, "pocl", study.workloads["matmul"], probe)
-    assert [case.record for case in cases] == [None] * 3 and cases[0].tuned
+    assert [case.record for case in cases] == [None] * 3
     assert all(f"method 1 → {METHOD}" in why for why in reasons_to_measure(study, cases, probe))
+
+
+def test_tuning_opens_whole_and_holds_for_the_source_that_it_was_found_with(released):
+    study = released.load()
+    tuned = read_tuned(study.results, "pocl", "matmul")
+    assert tuned.model_dump() == json.loads(path_of(study.results, "pocl", "matmul").read_text())
+    first, *_ = planned_cases(study, "pocl", study.workloads["matmul"], stored_probe(study, "pocl"))
+    (source,) = {r.conditions["source"] for r in released.records() if r.workload == "matmul"}
+    assert tuned.parameters(first.shared | {"source": source}, first.case.identity)
+    assert not first.tuned  # today's kernel has other parameters
 
 
 def test_bundle_verifies_and_gives_the_same_figures(released, rows):

@@ -57,7 +57,7 @@ def _arithmetic_of(about: Description) -> dict[str, float | None]:
 
     FP32 that is split into parts takes several products on the matrix units for each of its own.
     """
-    details, flops = about["details"], about.get("flops")
+    details, flops = about.get("details", {}), about.get("flops")
     if "arithmetic" in details:
         products = str(details.get("products", 1))
         is_known = products.isdecimal()
