@@ -16,8 +16,8 @@ from provenbench.worker.judging.problems import Arguments, LoadedProblem
 from provenbench.worker.judging.results import named_outputs
 from provenbench.worker.timing.sampler import settle
 
-_NUDGES = 3
-"""Each is tried in both directions, so that one of the two crosses a threshold that is near."""
+_NUDGES = 16
+"""The most that are tried, each in both directions. In a sum, a nudge's changes may cancel."""
 
 
 class Precisions(NamedTuple):
