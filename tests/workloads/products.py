@@ -5,6 +5,14 @@ import pyopencl.array
 
 from provenbench.worker.gate import accuracy
 from provenbench.workloads.gemm import ranges
+from provenbench.workloads.gemm.axes import PRECISIONS
+
+
+def stored(values, precision):
+    """Return whole numbers in the type that `gemm` keeps A and B in."""
+    if precision == "bf16":
+        return (values.astype("f4").view("u4") >> 16).astype("u2")
+    return values.astype(PRECISIONS[precision])
 
 
 def check_ranges(queue, product, shape, rng):

@@ -9,7 +9,7 @@ import pyopencl as cl
 import pyopencl.array
 import pytest
 from studies import GPU, passed
-from workloads.products import check_ranges
+from workloads.products import check_ranges, stored
 
 from provenbench.worker.backends import opencl
 from provenbench.worker.backends.sources import Sources
@@ -19,12 +19,6 @@ from provenbench.workloads.gemm.route import Limits, Shape
 from provenbench.workloads.gemm.routes import routes
 from provenbench.workloads.matrix_units.hopper import HOPPER, capability_of
 from provenbench.workloads.probes.axes import MATRIX
-
-STORED = {
-    "fp16": lambda x: x.astype("f2"),
-    "bf16": lambda x: (x.astype("f4").view("u4") >> 16).astype("u2"),
-    "fp64": lambda x: x.astype("f8"),
-}
 
 
 @pytest.mark.parametrize(
@@ -76,13 +70,14 @@ def calls(device, product, a, b, count):
 @pytest.mark.parametrize("sizes", [[(2, 4, 8), (2900, 2504, 712)], [(3, 5, 1), (2311, 2777, 643)]])
 def test_every_tile_is_exact_on_whole_numbers(device, precision, sizes):
     """The larger shapes give each group several tiles, and go round its ring many times."""
-    rng, stored = np.random.default_rng(0), STORED.get(precision, lambda x: x.astype("f4"))
+    rng = np.random.default_rng(0)
     for m, n, k in sizes:
         shape, most = Shape(m, n, k, precision), 4100 if precision == "fp32" else 9
         a, b = rng.integers(-most, most, (m, k)), rng.integers(-3, 4, (n, k))
         want = a.astype("f8") @ b.astype("f8").T
+        a, b = stored(a, precision), stored(b, precision)
         for product in every_tile(device, shape):
-            for c in calls(device, product, stored(a), stored(b), 5):  # a race may be rare
+            for c in calls(device, product, a, b, 5):  # a race may be rare
                 assert np.array_equal(c, want)
 
 

@@ -12,7 +12,7 @@ from unittest import mock
 import numpy as np
 import pyopencl as cl
 import pyopencl.array
-from products import check_ranges
+from products import check_ranges, stored
 
 from provenbench.worker.backends.sources import Sources
 from provenbench.workloads.gemm import builtin, hopper
@@ -63,15 +63,14 @@ def check(shape, limits, rng):
     most = 4100 if shape.precision == "fp32" else 9
     a, b = rng.integers(-most, most, (shape.m, shape.k)), rng.integers(-3, 4, (shape.n, shape.k))
     real = f"f{shape.sum_bytes}"
-    stored = {
-        "fp16": lambda x: x.astype("f2"),
-        "bf16": lambda x: (x.astype("f4").view("u4") >> 16).astype("u2"),
-    }.get(shape.precision, lambda x: x.astype(real))
     route = rng.choice(
         list(itertools.islice(routes(shape.upright, limits), 1 + 2 * (shape.k < 999)))
     )
     product = builtin.Product(device, shape, route.settings, limits)
-    arrays = stored(a), stored(b), np.full((shape.m, shape.n), np.nan, real)
+    arrays = (
+        *(stored(x, shape.precision) for x in (a, b)),
+        np.full((shape.m, shape.n), np.nan, real),
+    )
     arrays = [pyopencl.array.to_device(device.queue, array) for array in arrays]
     product(*arrays)
     assert np.array_equal(arrays[2].get(), a @ b.T), (shape, route)

@@ -1,12 +1,17 @@
 """Finds a kernel's text and what it includes. Every file that is looked for enters the key."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from provenbench.worker.discovery.tracking import Tracker
 
 _INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
+
+
+def macro_options(defined: Mapping[str, object]) -> list[str]:
+    """Return the compiler's options that define these macros."""
+    return [f"-D{name}={value}" for name, value in defined.items()]
 
 
 class Sources:

@@ -10,6 +10,7 @@ import pyopencl as cl
 
 from provenbench.model.workload import Skip
 from provenbench.worker.backends.opencl import runs_items_in_turn
+from provenbench.worker.backends.sources import macro_options
 from provenbench.workloads.gemm.gpu_routes import has_matrix_units
 from provenbench.workloads.gemm.hopper import HopperProduct, Refused
 from provenbench.workloads.gemm.launching import Launching, in_turn
@@ -34,11 +35,6 @@ def limits_of(device: cl.Device) -> Limits:
 def candidates(device: Any, shape: Shape) -> Iterator[Mapping[str, Any]]:
     """List the settings that `tune` may try."""
     return (route.settings for route in routes(shape.upright, limits_of(device.queue.device)))
-
-
-def options_of(route: Route, shape: Shape) -> list[str]:
-    defined = route.parameters | shape.defined
-    return [f"-D{name}={value}" for name, value in defined.items()]
 
 
 class Product(Launching):
@@ -86,7 +82,7 @@ class _KernelProduct(Launching):
     def __init__(self, device: Any, shape: Shape, route: Route) -> None:
         self._device, self._shape, self._route = device, shape, route
         file = Path(__file__).with_name(f"{route.kernel}.cl")
-        self._program = device.build(file, options_of(route, shape))
+        self._program = device.build(file, macro_options(route.parameters | shape.defined))
         self._kernel = cl.Kernel(self._program, "gemm")
         # A kernel that needs many registers can have a lower limit than the device's.
         self.most_items: Any = self._kernel.get_work_group_info(

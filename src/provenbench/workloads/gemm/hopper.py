@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
+from provenbench.worker.backends.sources import macro_options
 from provenbench.workloads.gemm.hopper_routes import packed_pitch
 from provenbench.workloads.gemm.launching import Launching, in_turn
 from provenbench.workloads.gemm.route import Route, Shape
@@ -24,7 +25,7 @@ def packer(device: Any, shape: Shape) -> tuple[cl.Kernel, int]:
     """Return the kernel that packs A and B, and its group size: about 16 values for each item."""
     items = min(512, max(32, 2 ** (shape.k // 16).bit_length() // 2))
     defined = {"ITEMS": items, "ALIGNED": int(shape.k % 4 == 0), **shape.defined}
-    options = [f"-D{name}={value}" for name, value in defined.items()]
+    options = macro_options(defined)
     return cl.Kernel(device.build(_FOLDER / "hopper-pack.cl", options), "pack"), items
 
 

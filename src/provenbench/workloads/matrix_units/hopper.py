@@ -12,6 +12,8 @@ from typing import Any
 
 import pyopencl as cl
 
+from provenbench.worker.backends.sources import macro_options
+
 HOPPER = 90
 _LEAST_PTX = 8, 7
 """Drivers before this one's, 570, may write a wrong stride into a tensor map. They refuse it."""
@@ -28,7 +30,7 @@ def built(device: Any, file: Path, defined: Mapping[str, int]) -> cl.Program:
     """Build a file that includes wgmma.h. Raise `cl.Error` if the driver refuses it."""
     source = f'{operand_lists(defined["TILE_N"])}\n#include "{file}"'
     with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
-        program = device.build(source, [f"-D{name}={value}" for name, value in defined.items()])
+        program = device.build(source, macro_options(defined))
         ptx = patched(program.binaries[0].decode().rstrip("\0"))
         return cl.Program(device.context, [device.queue.device], [ptx.encode()]).build()  # type: ignore[no-any-return]
 

@@ -8,6 +8,8 @@ import pyopencl as cl
 from numpy.random import Generator
 from numpy.typing import NDArray
 
+from provenbench.worker.backends.sources import macro_options
+
 Arrays = dict[str, NDArray[Any]]
 
 
@@ -37,7 +39,7 @@ class FastestForm(Microbenchmark):
         self._forms: dict[str, tuple[Any, int, int]] = {}
 
     def _add(self, form: str, defined: Mapping[str, object], items: int, group_size: int) -> None:
-        program = self._device.build(self._file, [f"-D{n}={v}" for n, v in defined.items()])
+        program = self._device.build(self._file, macro_options(defined))
         self._add_built(form, program, items, group_size)
 
     def _add_built(self, form: str, program: cl.Program, items: int, group_size: int) -> None:
