@@ -77,9 +77,16 @@ def test_work_left_to_a_child_is_waited_for_and_a_server_is_named(study):
     late = "(sleep 0.3; echo done > out) > /dev/null 2>&1 &"
     workloads = {
         "late": {"command": ["sh", "-c", late], "check": {"command": "grep done out"}},
-        "server": shell("sleep 900 & echo took 1 ms", protocol={"timeout": 2}),
+        "server": shell("sleep 900 & echo took 1 ms", protocol={"timeout": 1}),
+        "killed": {"command": ["sh", "-c", "sleep 900 &"], "check": "none"},
     }
-    rows = by(passed(study.configure(workloads).measure()), "workload")
+    workloads["killed"]["protocol"] = {"timeout": 1}
+    workloads |= {
+        "meant": workloads["killed"] | {"servers": True},
+    }
+    rows = by(study.configure(workloads).measure(), "workload")
+    assert_no_figure(rows["killed"], "timeout", "had to be killed")
+    assert rows["meant"]["median"] and "background=killed" in rows["meant"]["details"]
     assert rows["late"]["min"] >= 300 and "background=waited for" in rows["late"]["details"]
     assert "background=killed" in rows["server"]["details"]
 

@@ -94,6 +94,7 @@ class BuildJob(TypedDict):
     words: list[str]
     folder: str
     timeout_s: float
+    observed: bool  # whether its system calls are observed
 
 
 class Order(TypedDict):

@@ -23,6 +23,8 @@ FLATTERING_GAIN = 1.2
 """From this `repeat_gain` on, a row says that repeated inputs flatter it."""
 NOT_HELD = "not held"
 """The detail `device_clock` of a row whose device time may include some of the host's."""
+TOO_LONG_TO_COMPARE = "too long"
+"""Stands in `stdout_sha256` for an output of which only the end was kept."""
 LOWERED_CLOCK = "it was timed under a lowered GPU clock, which did not recover"
 
 
@@ -40,6 +42,9 @@ class BuildSummary(TypedDict):
     subject: NotRequired[str]
     depth: NotRequired[int]  # how many first-parent commits lead to it; absent in a shallow clone
     compilers: list[Compiler]
+    # The source's files that the build or the case touched, relative to the build's folder.
+    # It is absent where they were not all seen, or are too many to list.
+    files_used: NotRequired[list[str]]
 
 
 class KernelBuild(TypedDict):
@@ -76,6 +81,9 @@ class Description(TypedDict, total=False):
     adapter: Device
     POCL_AFFINITY: str | None
     command: list[str]
+    # Of a command with no check: a keyed digest of each distinct output that its runs printed.
+    # The digests can be compared between the cases of one workload that share a `session`.
+    stdout_sha256: list[str]
     unobserved: list[str]  # why it may depend on more than its `uses`
     transient: bool  # see `Failure`
     build: BuildSummary | None

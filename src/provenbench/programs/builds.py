@@ -5,7 +5,7 @@ import json
 import logging
 import shutil
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from provenbench.environments.runtimes.base import stopped_early
@@ -42,6 +42,10 @@ class Built:
     gaps: list[str]
     """Why it may have been built from more."""
     failure: Failure | None = None
+    touched: list[str] | None = None
+    """The source's files that the build touched, relative to `folder`. None if that is unknown."""
+    written_outside: list[str] = field(default_factory=list)
+    """The files that the build wrote outside its folder, as absolute paths."""
 
     @property
     def details(self) -> dict[str, Value]:
@@ -95,7 +99,9 @@ class Builder:
         folder.mkdir(parents=True)
         built = self._run(axes, words, declared, folder)
         if not built.failure:
+            stored: dict[str, object]
             stored = {"uses": built.uses, "summary": built.summary, "gaps": built.gaps}
+            stored |= {"touched": built.touched, "written_outside": built.written_outside}
             write_whole(stamp, json.dumps(stored))
         return built
 
@@ -117,11 +123,11 @@ class Builder:
             if depth:
                 summary["depth"] = depth
         if not build.command:
-            return Built(folder, declared, summary, [])
+            return Built(folder, declared, summary, [], touched=[])
         python = "python3" if self._conditions["lock"] else sys.executable
         values = {"python": python, **axes, "study": study.root, "build": folder, "source": folder}
         words = program_words(build.command, values, str(folder if source else study.root))
-        job = BuildJob(words=words, folder=str(folder), timeout_s=build.timeout)
+        job = BuildJob(words=words, folder=str(folder), timeout_s=build.timeout, observed=True)
         paths = [study.root / name for name in self._workload.entry.files]
         with launch(
             "supervision.building", job, study, self._target, self._facts.machine, paths, [folder]
@@ -130,13 +136,15 @@ class Builder:
             if not (ended := [event for event in events if event["event"] == "built"]):
                 raise stopped_early(started, f"the build of {name}")
         sorter = PathSorter(study.root, self._facts, started.scratch, started.readable)
-        seen = sorter.sort(event for event in events if event["event"] == "observed")
+        seen = sorter.sort([event for event in events if event["event"] == "observed"], folder)
         places = {study.root: "{study}", started.scratch: "{scratch}", folder: "{build}"}
         event: BuildEnded = scrubbed(ended[0], places, study.config.targets[self._target].env)
         uses = self._versions().of(seen.uses_if(failed=bool(event["failure"])))
         summary["compilers"] = event["compilers"]
         gaps = [f"the build: {gap}" for gap in seen.gaps]
-        return Built(folder, uses | declared, summary, gaps, event["failure"])
+        touched = None if gaps else sorted(seen.in_build)
+        outside = sorted(str(path) for path in seen.outputs if path.is_file())
+        return Built(folder, uses | declared, summary, gaps, event["failure"], touched, outside)
 
 
 def _announce(workload: str, target: str, build: Build, axes: Axes) -> None:

@@ -26,6 +26,11 @@ from provenbench.study.loading import StudyWorkload
 from provenbench.worker.supervision.children import OUTPUT_BYTES, Finished
 
 _SEARCH_S = 20
+_WORK_KILLED = (
+    "the command left processes running that had to be killed, so a time would leave out their "
+    "work. Make the command wait for them; if they are servers, set `servers: true` (`--servers` "
+    "for `time`)"
+)
 
 
 def check_run(
@@ -33,6 +38,9 @@ def check_run(
 ) -> Outcome:
     """Check what a run left in `folder`. `devices` are all that it could have used."""
     values = run["values"]
+    is_measured_here = any(rule.pattern is None for rule in workload.metrics.values())
+    if run.get("background") == "killed" and is_measured_here and not workload.entry.servers:
+        return {"status": "timeout", "reason": _WORK_KILLED}
     stdout, stderr = (
         without_escapes((folder / name).read_text("utf-8", "replace"))
         for name in ("stdout", "stderr")

@@ -1,16 +1,18 @@
 """The caller's half of measuring a command: the worker's job, and the check of each run."""
 
 import collections
+import hmac
 import json
+import secrets
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import get_args
 
 from provenbench.files.disk import write_whole
 from provenbench.model import placeholders
-from provenbench.model.events import CommandRan
+from provenbench.model.events import CommandRan, CommandRun
 from provenbench.model.job import CommandJob, GroupJob, Purpose
-from provenbench.model.measurement import Background, Counter, Description
+from provenbench.model.measurement import TOO_LONG_TO_COMPARE, Background, Counter, Description
 from provenbench.programs.builds import Built
 from provenbench.programs.checking import check_run, purpose_of
 from provenbench.programs.dependencies import Axes, case_uses
@@ -41,6 +43,8 @@ class CommandGroup:
         self._last = dict(self._first)
         self._runs = [0] * len(cases)
         self._background: dict[int, Background] = {}
+        self._outputs: dict[int, set[str]] = collections.defaultdict(set)
+        self._output_key = secrets.token_bytes(16)
         self._counter: Counter | None = None
         self._changes: collections.Counter[tuple[int, str]] = collections.Counter()
 
@@ -97,6 +101,8 @@ class CommandGroup:
         run, folder = ran["result"], Path(ran["folder"])
         if run["status"] == "ok":
             outcome = check_run(self._workload, run, folder, self._facts, ran["devices"])
+            if not self._workload.entry.check:
+                self._outputs[case].add(self._output_digest(run, folder))
             if "background" in run:
                 self._background[case] = run["background"]
             if "instructions" in run:
@@ -119,12 +125,20 @@ class CommandGroup:
             "build": None,
             "details": {} if entry.confirm_device else {"device": "unconfirmed"},
         }
+        if outputs := self._outputs.get(case):
+            about["stdout_sha256"] = sorted(outputs)
         if self._counter:
             about["details"]["counted_by"] = self._counter
         if background := self._background.get(case):
             about["details"]["background"] = background
             about["notes"] = [BACKGROUND_NOTES[background]]
         return about
+
+    def _output_digest(self, run: CommandRun, folder: Path) -> str:
+        """Digest what a run printed. The random key keeps a short output from being guessed."""
+        if run["truncated"]:
+            return TOO_LONG_TO_COMPARE
+        return hmac.digest(self._output_key, (folder / "stdout").read_bytes(), "sha256").hex()[:16]
 
     def _is_output(self, case: int, use: str, outputs: Collection[Path]) -> bool:
         """Tell whether the command writes a path: as seen, or as it appeared or kept changing."""

@@ -90,6 +90,7 @@ def _command_conditions(workload: StudyWorkload) -> Conditions:
     return {
         "command": shlex.join(entry.command or []),
         **({"cwd": entry.cwd} if entry.cwd else {}),
+        **({"servers": True} if entry.servers else {}),
         "stdin": entry.stdin,
         "prepare": shlex.join(entry.prepare) if entry.prepare else None,
         "metric": digest(metrics),

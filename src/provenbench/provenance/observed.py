@@ -42,6 +42,8 @@ class Observation:
     missing_headers: set[str] = field(default_factory=set)
     """A compiler looks for each header in many folders. They matter only if it found none."""
     outputs: set[Path] = field(default_factory=set)
+    in_build: set[str] = field(default_factory=set)
+    """The files in the build's folder that it touched and did not make, relative to that folder."""
     gaps: list[str] = field(default_factory=list)
     """Why it may depend on more."""
 
@@ -67,7 +69,8 @@ class PathSorter:
         self._visible = _prefixes(mounted) if facts.runtime in CONTAINERS else ("/",)
         self._program_folders = set(search_path(facts.software))
 
-    def sort(self, events: Iterable[Observed]) -> Observation:
+    def sort(self, events: Sequence[Observed], build: Path | None = None) -> Observation:
+        """Sort the accesses of one case or build. `build` is the folder of its build."""
         found = Observation({SEARCH_PATHS} if self._on_host else set())
         accesses: dict[str, list[Access]] = collections.defaultdict(list)
         for event in events:
@@ -80,6 +83,7 @@ class PathSorter:
             path for name, own in accesses.items() if self._place(path := Path(name), own, found)
         }
         found.uses |= self._file_uses(files, found.outputs)
+        found.in_build = _found_in(build, events) if build else set()
         found.gaps = list(dict.fromkeys(found.gaps))[:5]
         return found
 
@@ -145,6 +149,23 @@ class PathSorter:
 
     def _short(self, path: Path) -> str:
         return short_path(path, self._study, self._home)
+
+
+def _found_in(folder: Path, events: Sequence[Observed]) -> set[str]:
+    """Return the files in a folder that were touched before any write, relative to the folder."""
+    prefixes, written, found = _prefixes([folder, folder.resolve()]), set(), set()
+    for access, name in (pair for event in events for pair in event["accesses"]):
+        if access == "written":
+            written.add(name)
+        elif name not in written and (access == "read" or os.path.lexists(name)):
+            # A file that was reached through a link needs both the link and its target.
+            for path in {name, os.path.realpath(name)} if name.startswith(prefixes) else ():
+                found |= {path.removeprefix(p) for p in prefixes if path.startswith(p)}
+    return {n for n in found if not _NO_INPUT.search(f"/./{n}") and not _is_folder(folder / n)}
+
+
+def _is_folder(path: Path) -> bool:
+    return path.is_dir() and not path.is_symlink()
 
 
 def _prefixes(folders: Iterable[Path]) -> tuple[str, ...]:

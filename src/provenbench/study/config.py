@@ -132,6 +132,12 @@ def resolved_protocol(*layers: Protocol) -> ResolvedProtocol:
     return cast(ResolvedProtocol, protocol)
 
 
+_COMMAND_KEYS = (
+    *("metric", "metrics", "check", "confirm_device"),
+    *("cwd", "stdin", "prepare", "servers"),
+)
+
+
 class WorkloadEntry(Section):
     """A Python workload (`uses`) or a program (`command`), with its axes."""
 
@@ -141,6 +147,8 @@ class WorkloadEntry(Section):
     """The folder in which a command runs. Default: a new, empty one each time."""
     stdin: Text | None = None
     prepare: Words | None = None
+    servers: bool = False
+    """Whether the processes that a command leaves running are servers, whose work is not timed."""
     metric: Metrics | None = None
     metrics: Metrics | None = None
     check: Checks | None = None
@@ -181,7 +189,7 @@ class WorkloadEntry(Section):
             raise mistake("`metrics` is another spelling of `metric`; keep one", "metrics")
         if self.command and self.check is None:
             raise mistake("a command needs a `check`; `check: none` marks its rows unverified")
-        for key in ("metric", "metrics", "check", "confirm_device", "cwd", "stdin", "prepare"):
+        for key in _COMMAND_KEYS:
             if self.uses and key in self.model_fields_set:
                 raise mistake("only a `command` takes this key", key)
         if self.uses == JUDGING and not self.problem:

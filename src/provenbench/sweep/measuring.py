@@ -13,7 +13,7 @@ from provenbench.model.disturbance import is_disturbed
 from provenbench.model.errors import MachineFault
 from provenbench.model.events import End, Event
 from provenbench.model.job import GroupJob, Job, PythonBuild, PythonCase, PythonJob
-from provenbench.model.measurement import Failure
+from provenbench.model.measurement import BuildSummary, Failure
 from provenbench.model.medians import medians_of
 from provenbench.model.placeholders import fill, names_in
 from provenbench.programs.builds import Built
@@ -22,7 +22,7 @@ from provenbench.programs.launching import launch
 from provenbench.provenance import key, whole_node
 from provenbench.provenance.machine import machine_facts
 from provenbench.provenance.nvml import Sensors
-from provenbench.provenance.observed import PathSorter
+from provenbench.provenance.observed import Observation, PathSorter
 from provenbench.provenance.probe import Facts
 from provenbench.provenance.scrubbing import scrubbed
 from provenbench.records.planned import PlannedCase
@@ -38,6 +38,7 @@ from provenbench.sweep.recording import Draft
 from provenbench.worker.discovery import selection
 
 SUPERVISOR = "supervision.supervisor"
+MOST_FILES_LISTED = 5000
 
 
 class GroupRun:
@@ -99,7 +100,8 @@ class GroupRun:
         with launch(module, job, study, first.target, facts.machine, paths) as (started, events):
             self._places[started.scratch] = "{scratch}"
             sorter = PathSorter(study.root, facts, started.scratch, started.readable)
-            self._observed = ObservedUses(study.root, facts.software, sorter)
+            folders = [built and built.folder for built in self._builds]
+            self._observed = ObservedUses(study.root, facts.software, sorter, folders)
 
             def followed() -> Iterator[Event]:
                 yield from map(self._follow, events)
@@ -180,7 +182,7 @@ class GroupRun:
         if self._command:
             draft.about = self._command.about(case)
         if built := self._builds[case]:
-            draft.about["build"] = built.summary
+            draft.about["build"] = _with_files_used(built, self._observed.of(case))
             draft.about["details"] = draft.about.get("details", {}) | built.details
         draft.note_unobserved([*self._observed.of(case).gaps, *(built.gaps if built else [])])
         self._check_unchanged(draft.planned, draft.changed_use)
@@ -204,6 +206,15 @@ class GroupRun:
                 f"{planned.workload} on {planned.target}: something changed during the sweep "
                 f"({'; '.join(changes) or changed_use}), so no result was stored; run it again"
             )
+
+
+def _with_files_used(built: Built, seen: Observation) -> BuildSummary:
+    """Add the files that a build and its case touched to the build's summary, if all were seen."""
+    files = sorted({*(built.touched or ()), *seen.in_build})
+    is_known = built.touched is not None and not seen.gaps
+    if is_known and len(files) <= MOST_FILES_LISTED:
+        return {**built.summary, "files_used": files}
+    return built.summary
 
 
 def _group_job(study: Study, facts: Facts, planned: PlannedCase) -> GroupJob:

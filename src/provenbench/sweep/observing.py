@@ -1,6 +1,7 @@
 """Follows what a group's cases are seen to use, from their warm-up until they are stored."""
 
 import collections
+from collections.abc import Sequence
 from pathlib import Path
 
 from provenbench.model.events import Observed
@@ -12,7 +13,11 @@ from provenbench.provenance.versions import Versions
 class ObservedUses:
     """The observation of each case, and the versions that its uses had after the warm-up."""
 
-    def __init__(self, study: Path, software: Software, sorter: PathSorter) -> None:
+    def __init__(
+        self, study: Path, software: Software, sorter: PathSorter, builds: Sequence[Path | None]
+    ) -> None:
+        """`builds` holds the folder of each case's build."""
+        self._builds = builds
         self._study, self._software, self._sorter = study, software, sorter
         self._first = Versions(study, software)
         self._events: dict[int, list[Observed]] = collections.defaultdict(list)
@@ -26,7 +31,8 @@ class ObservedUses:
         """Return a case's observation. The first call, at the end of its warm-up, settles it."""
         if case not in self._observations:
             events = self._events.pop(case, None)
-            self._observations[case] = self._sorter.sort(events) if events else Observation()
+            seen = self._sorter.sort(events, self._builds[case]) if events else Observation()
+            self._observations[case] = seen
         return self._observations[case]
 
     def first_versions(self, uses: set[str]) -> dict[str, str | None]:

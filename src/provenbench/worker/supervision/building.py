@@ -21,10 +21,14 @@ def main(job_file: str) -> None:
         variables = os.environ | {"PATH": log.path}
         folder = Path(job["folder"])
         observer = Observer([folder])
-        done = run_observed(
-            functools.partial(children.run, job["words"], folder, job["timeout_s"], env=variables),
-            observer,
-        )
+        run = functools.partial(children.run, job["words"], folder, job["timeout_s"], env=variables)
+        done = run_observed(run, observer) if job["observed"] else run()
         emit(observer.event())
-        failure = done.failure("the build")
-        emit({"event": "built", "failure": failure, "compilers": log.compilers(job["words"])})
+        emit(
+            {
+                "event": "built",
+                "failure": done.failure("the build"),
+                "interfered": bool(done.error) and observer.may_have_interfered,
+                "compilers": log.compilers(job["words"]),
+            }
+        )
