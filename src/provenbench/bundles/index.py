@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Literal
 
+from pydantic import Field
+
 from provenbench.files.versioned import Stored
 from provenbench.records.evidence import Evidence, Gap
 from provenbench.records.exclusions import Exclusion
@@ -38,6 +40,8 @@ class Index(Stored):
     withheld: dict[str, Withheld]
     redacted: list[str]
     """Variables whose values were taken out of the config."""
+    stand_ins: list[str] = Field(default_factory=list)
+    """Files of a build's source that are unpacked empty, since only their names were used."""
 
     @property
     def listed(self) -> list[Listed]:

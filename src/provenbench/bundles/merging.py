@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from provenbench.analysis.points import grouped
-from provenbench.bundles.reproducing import require_inputs, unpack_study
+from provenbench.bundles.reproducing import require_inputs
+from provenbench.bundles.unpacking import unpack_study, whole_or_nothing
 from provenbench.bundles.verifying import Bundle, verified
 from provenbench.records import exclusions, merged
 from provenbench.records.evidence import Entry, stores_of
@@ -22,7 +23,8 @@ def merge_bundles(folder: StudyFolder, paths: Sequence[Path]) -> list[str]:
     with contextlib.ExitStack() as stack:
         bundles = [stack.enter_context(verified(path)) for path in paths]
         if not folder.has_config:
-            unpack_study(bundles[0], folder.root)
+            with whole_or_nothing(folder.root) as stage:
+                unpack_study(bundles[0], stage)
             require_inputs(bundles[0], folder.root)
         study = folder.load()
         stack.enter_context(study.results.locked())

@@ -9,6 +9,7 @@ import yaml
 
 from provenbench import __version__
 from provenbench.bundles.requirements import REQUIREMENTS
+from provenbench.bundles.unpacking import unpack_study
 from provenbench.bundles.verifying import Bundle
 from provenbench.environments.definition import short_path
 from provenbench.environments.lockfile import environments_of
@@ -21,21 +22,7 @@ from provenbench.model.facts import Device
 from provenbench.provenance.probe import discover
 from provenbench.study.document import Document
 from provenbench.study.loading import Study, load_study
-from provenbench.study.scaffold import write_scaffold
 from provenbench.worker.discovery import selection
-
-# Snakemake would run these by itself, or they would pass for this machine's results.
-_NEVER_UNPACKED = ("Snakefile", "workflow/Snakefile", "profiles/", "results/", ".snakemake/")
-
-
-def unpack_study(bundle: Bundle, folder: Path) -> None:
-    names = [n for n in bundle.bag.under("data/study/") if not n.startswith(_NEVER_UNPACKED)]
-    for name in [*names, "Snakefile", "profiles"]:
-        if (folder / name).exists():
-            raise Problem(f"{folder / name} exists already; nothing was written")
-    for name in names:
-        bundle.bag.extract(f"data/study/{name}", folder / name)
-    write_scaffold(folder)
 
 
 def unpack(bundle: Bundle, folder: Path) -> None:

@@ -183,7 +183,11 @@ def _by_cause(rows: Iterable[Row]) -> list[list[Row]]:
 
 def contents_of(study: Study, today: list[Line], published: Evidence | None = None) -> Contents:
     """Work out a study's report from today's lines, its other records, and what it reproduces."""
-    evidence = Evidence(today, list(others_than(today, study)))
+    return contents_from(study, Evidence(today, list(others_than(today, study))), published)
+
+
+def contents_from(study: Study, evidence: Evidence, published: Evidence | None = None) -> Contents:
+    """Work out a report from the given evidence alone, such as a bundle's."""
     points = points_of(evidence.entries)
     by_id = grouped(points, lambda point: point.record.id)
     latest = [

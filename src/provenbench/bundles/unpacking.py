@@ -1,0 +1,80 @@
+"""Writes a bundle's files into a folder: all of them or none, and never over an existing file."""
+
+import contextlib
+import os
+import shutil
+import tempfile
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from provenbench.bundles.bag import is_safe
+from provenbench.bundles.verifying import Bundle
+from provenbench.files.disk import is_locked, locked
+from provenbench.files.layout import CONFIG
+from provenbench.model.errors import Problem
+from provenbench.study.scaffold import write_scaffold
+
+_STAGE = ".provenbench-unpacking-"
+# Snakemake would run these by itself, or they would pass for this machine's results.
+_NEVER_UNPACKED = ("Snakefile", "workflow/Snakefile", "profiles/", "results/", ".snakemake/")
+
+
+@contextlib.contextmanager
+def whole_or_nothing(
+    folder: Path, *, must_be_empty: bool = False, optional: Collection[str] = (".gitignore",)
+) -> Iterator[Path]:
+    """Yield an empty staging folder, whose files move into `folder` once the block has succeeded.
+
+    After an error, such as a full disk, `folder` is as it was. A name that `folder` already has is
+    an error too, except for the top-level names in `optional`, where the existing file is kept.
+    """
+    with contextlib.ExitStack() as undo:
+        for missing in [p for p in (*reversed(folder.parents), folder) if not p.exists()]:
+            missing.mkdir()
+            undo.callback(_remove_if_empty, missing)
+        for abandoned in folder.glob(f"{_STAGE}*"):  # left by a process that was killed
+            if not is_locked(abandoned):
+                shutil.rmtree(abandoned)
+        if must_be_empty and any(folder.iterdir()):
+            raise Problem(f"{folder} is not empty; nothing was written")
+        with tempfile.TemporaryDirectory(prefix=_STAGE, dir=folder) as name, locked(Path(name)):
+            yield Path(name)
+            _move_all(list(_moves(Path(name), folder, optional)))
+        undo.pop_all()
+
+
+def _moves(stage: Path, folder: Path, optional: Collection[str]) -> Iterator[tuple[Path, Path]]:
+    """List the renames that join two folders. The config comes last, since it makes a study."""
+    for source in sorted(stage.iterdir(), key=lambda path: path.name in Path(CONFIG).parts):
+        destination = folder / source.name
+        if not os.path.lexists(destination):
+            yield source, destination
+        elif source.is_dir() and destination.is_dir() and not destination.is_symlink():
+            yield from _moves(source, destination, ())
+        elif source.name not in optional:
+            raise Problem(f"{destination} exists already; nothing was written")
+
+
+def _move_all(moves: list[tuple[Path, Path]]) -> None:
+    with contextlib.ExitStack() as undo:
+        for source, destination in moves:
+            source.rename(destination)
+            undo.callback(destination.rename, source)
+        undo.pop_all()
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with contextlib.suppress(OSError):
+        folder.rmdir()
+
+
+def unpack_study(bundle: Bundle, stage: Path) -> None:
+    """Write a bundle's study into an empty folder, such as the one from `whole_or_nothing`."""
+    for name in bundle.bag.under("data/study/"):
+        if not name.startswith(_NEVER_UNPACKED):
+            bundle.bag.extract(f"data/study/{name}", stage / name)
+    for name in bundle.index.stand_ins:
+        if is_safe(name) and not name.startswith(_NEVER_UNPACKED):
+            (stage / name).parent.mkdir(parents=True, exist_ok=True)
+            (stage / name).touch()
+    write_scaffold(stage)
