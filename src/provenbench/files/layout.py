@@ -7,16 +7,60 @@ import os
 import re
 import shutil
 import urllib.parse
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
+from provenbench.files import job_logs, signatures
 from provenbench.files.digests import digest
 from provenbench.files.disk import locked, locked_across_machines
+from provenbench.files.ownership import is_own_file, require_replaceable
 from provenbench.model.errors import MachineFault, Problem, fault_of
 
 CONFIG = "config/config.yaml"
 PUBLISHED = "published.zip"
 """The bundle that `reproduce` made a study from."""
+
+# In `results`, the names that hold a digest or start with a dot cannot be the user's.
+_RESERVED = re.compile(
+    r"""(merged/\d+/)?records/[^/]+/[^/]+/[0-9a-f]{16}-[0-9a-f]{16}\.json
+    | merged/\d+/target\.json
+    | exclusions/[0-9a-f]{16}\.json
+    | logs/failed/[0-9a-f]{16}\.log
+    | (builds/[0-9a-f]{16} | builds/\.[^/]+ | \.journals | \.made) (/.*)?
+    | \.lock | probes/\.salt | logs/\.earlier\.json
+    | (.*/)?\.[0-9a-f]{32}\.partial""",
+    re.VERBOSE,
+)
+_FOLDERS = ("records", "merged", "exclusions", "logs", "builds", "probes", "tuned")
+"""These hold only provenbench's files in most studies, and every sweep changes their listings."""
+
+
+def _is_target_table(path: Path) -> bool:
+    """Say whether a file is the table of the target that it is named for, and not a copy."""
+    if not signatures.is_table(path):
+        return False
+    target = signatures.target_of_table(path)
+    # The CSV has `'` before a name that a spreadsheet would run.
+    return target is None or path.stem in (slug(target), slug(target.removeprefix("'")))
+
+
+_FIXED_NAMES: dict[str, Callable[[Path], bool]] = {
+    "summary.csv": signatures.is_table,
+    "report.html": signatures.is_page,
+    "report.md": signatures.is_markdown_report,
+    "report.pdf": signatures.is_pdf,
+    "bundle.zip": signatures.is_bundle,
+    "runtime.txt": signatures.is_runtime_name,
+}
+_NAME_PATTERNS: dict[str, Callable[[Path], bool]] = {
+    r"targets/[^/]+\.csv": _is_target_table,
+    r"figures/[^/]+\.svg": signatures.is_svg,
+    r"figures/[^/]+\.pdf": signatures.is_pdf,
+    r"(figures|tuned/[^/]+/[^/]+)/[^/]+\.png": signatures.is_png,
+    r"tuned/[^/]+/[^/]+/[^/]+\.csv": signatures.is_grid,
+    r"tuned/[^/]+/[^/]+\.json": lambda path: signatures.is_stored_json(path, "choices"),
+    r"probes/[^/]+\.json": lambda path: signatures.is_stored_json(path, "facts"),
+}
 
 
 def require_study(root: Path) -> None:
@@ -77,10 +121,44 @@ class Results:
         self.exclusions, self.tuned = folder / "exclusions", folder / "tuned"
         self.journals, self.builds = folder / ".journals", folder / "builds"
         self.figures, self.report = folder / "figures", folder / "report.html"
-        self.kept_runtime = folder / "runtime.txt"
+        self.kept_runtime, self.logs = folder / "runtime.txt", folder / "logs"
+        self.summary = folder / "summary.csv"
+
+    def is_own(self, path: Path) -> bool:
+        """Say whether a path in this folder is provenbench's, as opposed to the user's.
+
+        Where a user's file could have the same name, the file's content decides.
+        """
+        name = path.relative_to(self.folder)
+        if _RESERVED.fullmatch(str(name)):
+            return True
+        if path.is_dir():
+            return bool(name.parts) and name.parts[0] in _FOLDERS
+        if not os.path.lexists(path):
+            return str(name) in _FIXED_NAMES
+        return is_own_file(path, self._recognises)
+
+    def require_replaceable(self, paths: Iterable[Path]) -> None:
+        """Raise a Problem that names each of these paths at which the user has a file."""
+        refusals = []
+        for path in paths:
+            try:
+                require_replaceable(path, self._recognises)
+            except Problem as problem:
+                refusals.append(str(problem))
+        if refusals:
+            raise Problem("\n".join(dict.fromkeys(refusals)))
+
+    def _recognises(self, path: Path) -> bool:
+        name = str(path.relative_to(self.folder))
+        if re.fullmatch(r"logs/.+\.log", name):
+            return job_logs.is_job_log(path, self.logs)
+        matching = (test for pattern, test in _NAME_PATTERNS.items() if re.fullmatch(pattern, name))
+        recognises = _FIXED_NAMES.get(name) or next(matching, None)
+        return bool(recognises and recognises(path))
 
     def failure_log(self, record_id: str) -> Path:
-        return self.folder / "logs" / "failed" / f"{record_id}.log"
+        return self.logs / "failed" / f"{record_id}.log"
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
