@@ -42,7 +42,8 @@ class BuildSummary(TypedDict):
     subject: NotRequired[str]
     depth: NotRequired[int]  # how many first-parent commits lead to it; absent in a shallow clone
     compilers: list[Compiler]
-    # The source's files that the build or the case touched, relative to the build's folder.
+    # The files that the build or the case touched, relative to the build's folder. `NAME/` is a
+    # folder that was touched, and `NAME/*` one that was listed.
     # It is absent where they were not all seen, or are too many to list.
     files_used: NotRequired[list[str]]
 

@@ -43,7 +43,7 @@ class Observation:
     """A compiler looks for each header in many folders. They matter only if it found none."""
     outputs: set[Path] = field(default_factory=set)
     in_build: set[str] = field(default_factory=set)
-    """The files in the build's folder that it touched and did not make, relative to that folder."""
+    """The files and folders in the build's folder that it touched, relative to that folder."""
     gaps: list[str] = field(default_factory=list)
     """Why it may depend on more."""
 
@@ -152,16 +152,21 @@ class PathSorter:
 
 
 def _found_in(folder: Path, events: Sequence[Observed]) -> set[str]:
-    """Return the files in a folder that were touched before any write, relative to the folder."""
-    prefixes, written, found = _prefixes([folder, folder.resolve()]), set(), set()
+    """Return what was touched in a folder, relative to the folder.
+
+    `NAME/` is a folder that had to exist, and `NAME/*` one that was listed. A written file counts,
+    since a build may append to a file of the source, or rename it.
+    """
+    prefixes, found = _prefixes([folder, folder.resolve()]), set()
     for access, name in (pair for event in events for pair in event["accesses"]):
-        if access == "written":
-            written.add(name)
-        elif name not in written and (access == "read" or os.path.lexists(name)):
-            # A file that was reached through a link needs both the link and its target.
-            for path in {name, os.path.realpath(name)} if name.startswith(prefixes) else ():
-                found |= {path.removeprefix(p) for p in prefixes if path.startswith(p)}
-    return {n for n in found if not _NO_INPUT.search(f"/./{n}") and not _is_folder(folder / n)}
+        is_there = access in ("read", "written") or os.path.lexists(name)
+        if not is_there or not f"{name}/".startswith(prefixes):
+            continue
+        # A file that was reached through a link needs both the link and its target.
+        for path in {name, os.path.realpath(name)}:
+            mark = "" if not _is_folder(Path(path)) else "/*" if access == "listed" else "/"
+            found |= {(path + mark).removeprefix(p) for p in prefixes if f"{path}/".startswith(p)}
+    return {name for name in found if name and not _NO_INPUT.search(f"/./{name}")}
 
 
 def _is_folder(path: Path) -> bool:
