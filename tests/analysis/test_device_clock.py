@@ -73,7 +73,7 @@ def test_a_pair_leaves_out_the_turns_under_a_lowered_clock(study):
 """
     study.write("w.py", SAXPY + every_third)
     study.configure({"w": {"uses": "w.py", "protocol": {"seconds": 0.1}}}, {"a": HOST, "b": HOST})
-    study.json("compare", "a", "b", "--measure", "--seconds=0.001")
+    study.json("compare", "a", "b", "--measure", "--threshold=9000%")
     for record in study.records():
         turns = record.processes[0].turns["time"]
         assert set(turns[2::3]) == {None} and None not in turns[::3]

@@ -1,7 +1,18 @@
 """`compare --measure`, on programs that print their times so that the right ratio is known."""
 
+import re
+
 import pytest
 from studies import HOST, POCL, TINY_GEMM, TOOK, by
+
+from provenbench.analysis.compare.comparison import compare
+from provenbench.analysis.compare.ratios import is_sure
+from provenbench.deciding import budget
+from provenbench.deciding.measuring import PairedRunner
+from provenbench.deciding.sides import sides_of
+from provenbench.model.errors import Problem
+from provenbench.study import overrides
+from provenbench.sweep.request import Request
 
 SAYING = {"command": "echo right, took {ms} ms", "metric": TOOK, "check": {"stdout": "right"}}
 LIBRARY_USER = """
@@ -45,18 +56,50 @@ def test_any_values_of_an_axis_are_compared_and_stored(study):
 def test_sides_alternate_in_random_order(study):
     command = ["sh", "-c", "echo {side} >> {study}/results/order; echo right, took $$ ms"]
     study.configure({"w": SAYING | {"command": command, "axes": {"side": ["a", "b"]}}})
-    (row,) = study.json("compare", "side", "--measure", "--seconds=2", "--threshold=0")
+    (row,) = study.json("compare", "side", "--measure", "--seconds=4", "--threshold=0")
     order = (study.root / "results/order").read_text().split()
     assert set(zip(order[::2], order[1::2], strict=True)) == {("a", "b"), ("b", "a")}
-    assert (row["verdict"], row["pairs"]) == ("inconclusive", len(order) // 2 - 1)
+    # The warm-up is no pair, and the limit may cut the last one short.
+    assert row["verdict"] == "inconclusive" and len(order) // 2 - row["pairs"] in (1, 2)
     assert "`--threshold`" in row["reason"] or "`--seconds`" in row["reason"]
 
 
-def test_too_little_time_says_how_much_is_needed(study):
-    study.configure({"w": SAYING | {"axes": {"ms": [1, 2]}}})
-    (row,) = study.json("compare", "ms", "--measure", "--seconds=0.001", "--strict", status=1)
-    assert (row["verdict"], row["ratio"], row["ci_low"]) == ("inconclusive", 2, None)
-    assert "about 14 times the `--seconds`" in row["reason"]
+def test_with_no_limit_every_case_gets_the_pairs_that_an_alarm_needs(study, monkeypatch):
+    monkeypatch.setattr(budget, "DEFAULT_S", 1e-3)
+    study.configure({"w": SAYING | {"axes": {"ms": [10, 30], "size": [1, 2, 3]}}})
+    for candidate, verdict in (("ms=30", "worse"), ("ms=10", "same")):
+        sides = sides_of(["ms=10", candidate], overrides.StudyFolder(study.root), Request())
+        measured = PairedRunner(None, 0.05).measure(sides, lambda found: is_sure(found, 0.05))
+        found = [(item.outcome.verdict, item.of_pairs.pairs) for item in compare(*measured)]
+        assert found == [(verdict, 11)] * 3
+
+
+def test_too_little_time_is_refused_with_what_would_do(study):
+    command = ["sh", "-c", "echo >> {study}/results/runs; sleep 0.1; echo right, took {ms} ms"]
+    axes = {"ms": [1, 2], "size": list(range(200))}
+    study.configure({"w": SAYING | {"command": command, "axes": axes}})
+    said = study.command("compare", "ms", "--measure", "--seconds=30", status=2).stderr
+    assert int(re.search(r"about (\d+) seconds to warm up 200 cases", said)[1]) >= 200 * 4 * 0.1
+    assert (study.root / "results/runs").read_text().count("\n") == 3 * 4
+    assert study.records() == []
+
+
+def test_the_limit_cuts_a_pair_short_and_the_check_goes_by_the_estimate(study):
+    """The seventh process, which begins the third pair, would never end."""
+    runs = "{study}/results/runs"
+    script = f"echo >> {runs}; [ $(wc -l < {runs}) = 7 ] && sleep 9999; echo right, took {{ms}} ms"
+    study.configure({"w": SAYING | {"command": ["sh", "-c", script], "axes": {"ms": [1, 2]}}})
+    (row,) = study.json("compare", "ms", "--measure", "--seconds=8", "--check", status=1)
+    assert (row["verdict"], row["ratio"], row["suspected"]) == ("inconclusive", 2, True)
+    assert row["pairs"] == 2 and "an alarm needs 10 pairs" in row["reason"]
+
+
+def test_a_first_process_that_outlasts_the_limit_is_ended(study, monkeypatch):
+    monkeypatch.setattr(budget, "_LEAST_TRIAL_S", 0)
+    study.configure({"w": SAYING | {"command": "sleep {s}", "axes": {"s": [9998, 9999]}}})
+    sides = sides_of(["s=9998", "s=9999"], overrides.StudyFolder(study.root), Request())
+    with pytest.raises(Problem, match="--seconds is too short: it takes more than"):
+        PairedRunner(1, 0.05).measure(sides, bool)
 
 
 def test_targets_are_sides_and_a_wrong_side_has_no_ratio(study):
@@ -125,7 +168,8 @@ def test_a_workload_that_misses_its_build_has_no_figure(repository, name, start,
 def test_a_container_is_paired_with_a_prefix(study, docker_engine):
     targets = {"prefix": POCL, "docker": POCL | {"runtime": "docker"}}
     study.configure({"gemm": TINY_GEMM}, targets)
-    rows = study.json("compare", "prefix", "docker", "--measure", "--seconds=1", "--clock=device")
+    options = "--measure", "--threshold=9000%", "--clock=device"
+    rows = study.json("compare", "prefix", "docker", *options)
     (row,) = by(rows, "case").values()
     assert (row["status_a"], row["status_b"], row["clock"]) == ("ok", "ok", "device")
     assert row["pairs"] >= 1 and row["ratio"] > 0

@@ -54,7 +54,7 @@ def test_disturbed_turns_are_left_out_of_a_pair(study):
     study.configure({"w": entry}, {"a": HOST, "b": HOST})
     script = f"echo; while :; do {SPIN}; sleep 0.05; done"
     with running("taskset", "-c", str(CPU), "sh", "-c", script):
-        study.json("compare", "a", "b", "--measure", "--seconds=0.001")
+        study.json("compare", "a", "b", "--measure", "--threshold=9000%")
     turns = [ms for r in study.records() for p in r.processes for ms in p.turns["time"]]
     assert None in turns and any(turns)
 

@@ -29,7 +29,7 @@ def bisect(
     targets: Sequence[str],
     case: str | None,
     threshold: float,
-    seconds: float,
+    seconds: float | None,
     form: str,
 ) -> None:
     """Find the first commit after GOOD, up to BAD, that is slower or wrong.

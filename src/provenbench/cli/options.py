@@ -31,8 +31,8 @@ def _share(_context: object, _option: object, text: str) -> float:
     return share
 
 
-def _seconds(_context: object, _option: object, seconds: float) -> float:
-    if not 0 < seconds < 1e7:
+def _seconds(_context: object, _option: object, seconds: float | None) -> float | None:
+    if seconds is not None and not 0 < seconds < 1e7:
         raise Problem(f"--seconds: {seconds:g} is not a time to measure for")
     return seconds
 
@@ -47,11 +47,10 @@ threshold = click.option(
 seconds = click.option(
     "--seconds",
     type=float,
-    default=60,
     metavar="S",
-    show_default=True,
     callback=_seconds,
-    help="The longest that one comparison measures.",
+    help="The longest that one comparison measures. "
+    "Default: 60, or until each case has had the pairs that an alarm needs.",
 )
 
 

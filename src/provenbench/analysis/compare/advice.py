@@ -2,7 +2,7 @@
 
 import math
 
-from provenbench.analysis.compare.process_pairs import Estimate, width
+from provenbench.analysis.compare.process_pairs import Estimate, pairs_for_alarm, width
 from provenbench.analysis.compare.ratios import Pair, Ratio
 
 _MOST_TIMES = 50
@@ -15,7 +15,7 @@ def what_would_settle(pair: Pair, found: Estimate | None, ratio: Ratio, threshol
     if not pair.better:
         return "its source does not say which way is better; import it with `--better`"
     if found and pair.processes and pair.processes.may_stop:
-        return _after_measuring(found, threshold)
+        return _after_measuring(found, pair.cases, threshold)
     if pair.disturbed or (found and found.with_disturbed):
         return "`--measure`, or `run --force` on a quiet machine, would settle it"
     if ratio.ci_low is None:
@@ -25,14 +25,14 @@ def what_would_settle(pair: Pair, found: Estimate | None, ratio: Ratio, threshol
     return "more `processes`, a wider `--threshold` or `--measure` would settle it"
 
 
-def _after_measuring(found: Estimate, threshold: float) -> str:
+def _after_measuring(found: Estimate, cases: int, threshold: float) -> str:
     if math.isinf(width(found.alarm)):
-        if found.with_disturbed and found.pairs > 20:
+        needed = pairs_for_alarm(cases, disturbed=found.with_disturbed)
+        if found.pairs >= needed:
             return (
                 f"other work took nearly all of the time; it needs a quieter machine, {_STEADIER}"
             )
-        times = max(2, math.ceil(14 / found.pairs))
-        return f"too few pairs; about {times} times the `--seconds` would give an interval"
+        return f"an alarm needs {needed} pairs; raise `--seconds`, or leave it out"
     matters, size = math.log1p(threshold), abs(found.ratio)
     reach, room = width(found.plain) / 2, matters - size
     if size > matters:

@@ -6,6 +6,7 @@ docs/comparing.md gives the reasons for each rule. Ratios are logarithms here.
 
 import bisect
 import functools
+import itertools
 import math
 import statistics
 from collections.abc import Iterable, Mapping, Sequence
@@ -117,6 +118,16 @@ def estimate(pairs: Pairs, cases: int) -> Estimate:
     if pairs.may_stop and undisturbed:
         found.append(of(undisturbed, 1 - _OF_THE_DISTURBED))
     return min(found, key=lambda one: (width(one.alarm), width(one.plain)))
+
+
+@functools.cache
+def pairs_for_alarm(cases: int, *, disturbed: bool = False) -> int:
+    """Return the fewest pairs that can raise an alarm, where measuring may stop after any pair.
+
+    So many `cases` share the risk. With `disturbed` pairs among them, more are needed.
+    """
+    risk = STOPPING_RISK / cases * (_OF_THE_DISTURBED if disturbed else 1 - _OF_THE_DISTURBED)
+    return next(n for n in itertools.count(1) if confidence_sequence([0] * n, risk) != UNBOUNDED)
 
 
 def width(interval: Interval) -> float:
