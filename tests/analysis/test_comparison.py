@@ -98,8 +98,9 @@ def test_values_of_an_axis(study):
         f"shape={s},implementation=numpy" for s in axes["shape"]
     ]
     assert rows[0]["notes"] == ["precision differs: fp32 in A, fp64 in B"]
-    study.command("compare", "precision=fp32", "precision=fp64", "--check")
-    study.command("compare", "precision=fp32", "precision=fp64", "--strict", status=1)
+    lenient = "compare", "precision=fp32", "precision=fp64", "--threshold=9000%"
+    study.command(*lenient, "--check")
+    study.command(*lenient, "--strict", status=1)
     assert "operations" in study.json("compare", "shape=8x8x8", "shape=9x9x9")[0]["reason"]
     assert "operands" in study.json("compare", "n=1", "n=2")[0]["reason"]
     for word, said in (("cpux", "`cpu`"), ("m=1", "no such axis"), ("cpu@2001-01-01", "no result")):

@@ -1,5 +1,7 @@
 import pytest
+from invented import WRONG
 
+from provenbench.analysis.compare.rankings import TARGET, rankings_along
 from provenbench.analysis.points import points_of
 from provenbench.records.record import Metric
 from provenbench.report.answers import answer_of
@@ -64,3 +66,52 @@ def test_with_nothing_to_compare_it_gives_the_figures(made):
     assert answer(made) == (
         "w on a takes from 2.00 ms (95% interval 1.00–3.00) at n 1 to 9.00 ms (no interval) at n 2."
     )
+
+
+def add_variants(made, **times):
+    """Add each variant's times at n = 1, 2, … A dictionary in a time's place is a failure."""
+    for variant, cases in times.items():
+        for n, ms in enumerate(cases, 1):
+            failure = ms if isinstance(ms, dict) else None
+            made.add("a", "w", [1 if failure else ms] * 3, more=failure, variant=variant, n=n)
+
+
+@pytest.mark.parametrize(
+    ("status", "said"), [("wrong", "was wrong"), ("crashed", "crashed"), ("timeout", "timed out")]
+)
+def test_a_comparator_that_fails_a_case_does_not_win(made, status, said):
+    add_variants(made, old=[4, 4, 4], new=[1, 1, WRONG | {"status": status}])
+    assert answer(made) == (
+        f"No winner in w on a: new {said} in 1 case. On the 2 cases that both passed, "
+        "new is 4.00× as fast as old (95% interval 4.00–4.00)."
+    )
+
+
+def test_the_winner_is_the_best_of_those_that_pass(made):
+    add_variants(made, old=[4, 4], hasty=[1, WRONG], new=[2, 2], broken=[WRONG, WRONG])
+    assert answer(made).startswith(
+        "new is fastest in w on a, of those that passed every case: 2.00× as fast as old (95% "
+        "interval 2.00–2.00). hasty was wrong in 1 case and broken was wrong in 2 cases."
+    )
+
+
+def test_a_wrong_answer_on_another_target_counts(made):
+    add_variants(made, old=[4], new=[1])
+    made.add("b", "w", 1, more=WRONG, variant="new", n=1)
+    assert answer(made).startswith("No winner in w on a: new was wrong in 1 case on b.")
+
+
+def test_a_target_that_is_wrong_in_a_case_does_not_win(made):
+    for n in (1, 2):
+        made.add("slow", "w", [4] * 3, n=n)
+        made.add("quick", "w", [1] * 3, more=WRONG if n == 2 else None, n=n)
+    assert answer(made).startswith("No winner in w: quick was wrong in 1 case.")
+
+
+def test_the_mean_over_workloads_is_of_one_metric(made):
+    size = {"metrics": {"time": Metric(unit="MiB", better="lower", method="read")}}
+    for workload, more, value in (("t", None, 4), ("u", None, 4), ("v", size, 0.25)):
+        made.add("a", workload, [1] * 3, more=more)
+        made.add("b", workload, [value] * 3, more=more)
+    rankings = rankings_along(TARGET, points_of(made.entries))
+    assert [r.over("a")[0].mean.ratio for r in rankings] == pytest.approx([0.25, 4])

@@ -12,6 +12,7 @@ import pandas as pd
 from provenbench.analysis.compare.process_pairs import Timing, timings_of
 from provenbench.analysis.summary import Row, rows_of, summarise
 from provenbench.analysis.totals import with_totals
+from provenbench.model import units
 from provenbench.model.axes import Value
 from provenbench.model.medians import is_part
 from provenbench.model.metrics import STEADY_METHODS
@@ -51,6 +52,15 @@ class Point:
         """A key that is equal for results of the same method, unit and amount of work."""
         work = None if self.record.is_imported else repr(list(map(self.record.about.get, _WORK)))
         return self.metric.method, self.row.unit, self.row.better, work
+
+    @property
+    def quantity(self) -> tuple[object, ...]:
+        """A key that is equal for results of one metric, whose ratios may enter one mean.
+
+        The name alone does not tell: every unnamed metric is `value`, be it a time or a size.
+        """
+        scale = units.scale_of(self.row.unit or "")
+        return self.row.metric, scale[0] if scale else self.row.unit, self.row.better
 
     @property
     def name(self) -> str:

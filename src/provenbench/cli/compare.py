@@ -10,6 +10,7 @@ from provenbench.study.overrides import StudyFolder
 from provenbench.sweep.request import Request
 
 if TYPE_CHECKING:
+    from provenbench.analysis.compare.comparison import Comparison
     from provenbench.analysis.compare.selections import Selection
 
 
@@ -19,7 +20,9 @@ if TYPE_CHECKING:
 @options.formats("table", "json", "markdown")
 @options.target
 @options.workload
-@click.option("--check", is_flag=True, help="Exit 1 if B is worse, or a case cannot be judged.")
+@click.option(
+    "--check", is_flag=True, help="Exit 1 if B is worse, is estimated to be, or cannot be judged."
+)
 @click.option(
     "--strict", is_flag=True, help="As --check, and unless every case is `better` or `same`."
 )
@@ -48,7 +51,7 @@ def compare(
     strict: bool,
     threshold: float,
     measure: bool,
-    seconds: float,
+    seconds: float | None,
     same_work: bool,
     clock: Literal["wall", "device"],
 ) -> None:
@@ -64,8 +67,7 @@ def compare(
     from provenbench.deciding.sides import listed_sides
     from provenbench.report import comparisons, exports
 
-    given = click.get_current_context().get_parameter_source("seconds")
-    if given is click.core.ParameterSource.COMMANDLINE and not measure:
+    if seconds is not None and not measure:
         raise Problem("--seconds goes with --measure")
     words = listed_sides([a, *b], folder)
     if measure:
@@ -90,20 +92,30 @@ def compare(
         elif form == "markdown":
             sys.stdout.write(comparisons.comparison_markdown(table, (words[0], name)))
 
-    def objections(*, strict: bool) -> list[str]:
-        return [why for table in tables for why in comparison.objections(table, strict=strict)]
+    if check or strict:
+        _check(tables, strict=strict)
 
-    if (check or strict) and (found := objections(strict=strict)):
-        sys.exit(f"The check failed: {'; '.join(found)}")
-    if check and (passed := objections(strict=True)):
-        click.echo(f"The check passed; `--strict` would fail on: {'; '.join(passed)}", err=True)
+
+def _check(tables: Sequence[Sequence["Comparison"]], *, strict: bool) -> None:
+    """Exit with 1 if the check fails, and name the cases that fail it."""
+    from provenbench.analysis.compare.check import objections
+    from provenbench.report.comparisons import failing_cases
+
+    def reasons(*, strict: bool) -> str:
+        return "; ".join(why for table in tables for why in objections(table, strict=strict))
+
+    if failed := reasons(strict=strict):
+        cases = (line for table in tables for line in failing_cases(table, strict=strict))
+        sys.exit("\n  ".join([f"The check failed: {failed}", *cases]))
+    if doubts := reasons(strict=True):
+        click.echo(f"The check passed; `--strict` would fail on: {doubts}", err=True)
 
 
 def _measured(
     words: Sequence[str],
     folder: StudyFolder,
     request: Request,
-    seconds: float,
+    seconds: float | None,
     threshold: float,
     clock: Literal["wall", "device"],
 ) -> list["Selection"]:

@@ -1,14 +1,14 @@
 """The sentences that a report leads with: what is fastest, by how much, and how surely."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from provenbench.analysis.changes import changes_in, in_commit_order
-from provenbench.analysis.compare.rankings import TARGET, Ranking, SpeedUps
+from provenbench.analysis.compare.rankings import TARGET, Ranking, SpeedUps, run_of
 from provenbench.analysis.compare.ratios import THRESHOLD, Ratio
 from provenbench.analysis.diagnoses.finding import listed
 from provenbench.analysis.efficiency import ran_on_its_target
-from provenbench.analysis.points import Point
+from provenbench.analysis.points import Point, grouped
 from provenbench.model import units
 from provenbench.model.numerals import counted, interval_text, rounded
 from provenbench.records.evidence import marked
@@ -16,6 +16,8 @@ from provenbench.report.readings import Reading, label_of, measure_of, read, var
 from provenbench.report.roles import LEAST_POINTS
 from provenbench.report.workload_results import WorkloadResults, alike
 from provenbench.study.cases import with_short_hashes
+
+_FAILED = {"wrong": "was wrong", "crashed": "crashed", "timeout": "timed out"}
 
 
 class Answer(NamedTuple):
@@ -51,9 +53,27 @@ def times(ratio: Ratio) -> str:
 
 
 def name_in(ranking: Ranking, comparator: str) -> str:
-    point = ranking.examples[comparator]
+    point = ranking.examples.get(comparator) or ranking.failures[comparator][0]
     name = label_of(point.row.axes, [ranking.axis], named=True) or comparator
-    return name if ran_on_its_target(point) else f"{name} (CPU)"
+    return f"{name} (CPU)" if point.cost and not ran_on_its_target(point) else name
+
+
+def failures_of(ranking: Ranking, comparator: str) -> str:
+    """Say how a comparator failed, as `was wrong in 2 cases`. Empty if it passed every case."""
+
+    def how(point: Point) -> tuple[str, str]:
+        is_elsewhere = ranking.target not in (None, run_of(point))
+        return point.row.status, f" on {run_of(point)}" if is_elsewhere else ""
+
+    return " and ".join(
+        f"{_FAILED[status]} in {counted(len(points), 'case')}{where}"
+        for (status, where), points in grouped(ranking.failures.get(comparator, ()), how).items()
+    )
+
+
+def _failed(ranking: Ranking, comparators: Iterable[str]) -> str:
+    """Say how some comparators failed, as `b was wrong in 1 case and c crashed in 2 cases`."""
+    return listed([f"{name_in(ranking, n)} {failures_of(ranking, n)}" for n in comparators])
 
 
 def place_of(ranking: Ranking) -> str:
@@ -61,7 +81,8 @@ def place_of(ranking: Ranking) -> str:
     rows = [next(iter(case.values())).row for case in ranking.cases]
     workloads = list(dict.fromkeys(row.workload for row in rows))
     what = counted(len(workloads), "workload") if workloads[1:] else workloads[0]
-    if not workloads[1:] and len(ranking.example.entry.metrics) > 1 and rows[0].metric != "time":
+    has_other_metrics = workloads[1:] or len(ranking.example.entry.metrics) > 1
+    if has_other_metrics and rows[0].metric != "time":
         what += f" ({rows[0].metric})"
     return marked(f"{what} on {ranking.target}" if ranking.target else what, rows[0].evidence)
 
@@ -82,13 +103,18 @@ def ranking_answer(ranking: Ranking) -> Answer:
     lead = last or ranking.lead()
     one, other = (name_in(ranking, name) for name in (lead.comparator, lead.baseline))
     place, mean = place_of(ranking), lead.mean
-    if not mean.ci_low:
-        return Answer(
-            f"No clear winner in {place}.",
-            f"{one} against {other} has no interval: that takes several undisturbed processes.",
-        )
     interval = interval_text(mean.ci_low, mean.ci_high)
     amount = f"{rounded(mean.ratio)}× as {words.good} as {other} ({interval})"
+    if lead.comparator in ranking.failures:
+        headline = f"No winner in {place}: {_failed(ranking, ranking.failures)}."
+        where_passed = f"On the {counted(len(lead.each), 'case')} that both passed"
+        caveats = _caveats([p for case in lead.each for p in (case.point, case.baseline)])
+        detail = " ".join([f"{where_passed}, {one} is {amount}.", *caveats]) if mean.ratio else ""
+        return Answer(headline, detail)
+    failures = [f"{_failed(ranking, ranking.failures)}."] if ranking.failures else []
+    if not mean.ci_low:
+        why = f"{one} against {other} has no interval: that takes several undisturbed processes."
+        return Answer(f"No clear winner in {place}.", " ".join([why, *failures]))
     doubt = ", which is inconclusive" if mean.verdict == "inconclusive" else ""
     if last:
         outcome = "is" if mean.verdict == "inconclusive" else "ends"
@@ -100,7 +126,9 @@ def ranking_answer(ranking: Ranking) -> Answer:
         headline = f"In {place} it depends on the case: on average {one} is {amount}{doubt}."
     elif mean.verdict == "better":
         on_average = " on average" if lead.verdicts["better"] < len(lead.each) else ""
-        headline = f"{one} is {words.best}{on_average} in {place}: {amount}."
+        leaves_some_out = (ranking.failures.keys() & ranking.examples.keys()) - {lead.baseline}
+        among = ", of those that passed every case" if leaves_some_out else ""
+        headline = f"{one} is {words.best}{on_average} in {place}{among}: {amount}."
     elif mean.verdict == "same":
         headline = (
             f"{one} and {other} are level in {place}, within {THRESHOLD:.0%}: {one} is {amount}."
@@ -108,7 +136,7 @@ def ranking_answer(ranking: Ranking) -> Answer:
     else:
         headline = f"No clear winner in {place}: {one} is {amount}{doubt}."
     others = _steps(ranking, words) if last else _over_the_last(ranking, lead, words)
-    details = *_grounds(lead, one, words), *_gaps(ranking, lead.comparator), *others
+    details = *failures, *_grounds(lead, one, words), *_gaps(ranking, lead.comparator), *others
     return Answer(headline, " ".join(details))
 
 

@@ -3,6 +3,7 @@
 import collections
 from collections.abc import Iterator, Sequence
 
+from provenbench.analysis.compare.check import SUSPECTED, objection
 from provenbench.analysis.compare.comparison import Comparison
 from provenbench.analysis.points import Point, grouped
 from provenbench.model.numerals import counted, interval_text, rounded
@@ -35,6 +36,21 @@ def comparison_markdown(found: Sequence[Comparison], names: tuple[str, str]) -> 
         + "".join(f"\n- {markdown_text(sentence)}" for sentence in _sentences(found))
         + "\n"
     )
+
+
+def failing_cases(found: Sequence[Comparison], *, strict: bool) -> Iterator[str]:
+    """Name each case on which the check fails, with the reason."""
+    for item in found:
+        if why := objection(item, strict=strict):
+            yield printable(f"{_named(item)}, in {item.names[1]}: {why}")
+
+
+def _named(item: Comparison) -> str:
+    """Name a case in a sentence, with its estimate: `sort n=8 (time on cpu, B/A 1.250)`."""
+    row, ratio = item.either.row, item.outcome.ratio
+    name = " ".join(filter(None, (row.workload, with_short_hashes(item.case))))
+    estimate = f", B/A {rounded(ratio, 4)}" if ratio else ""
+    return f"{name} ({row.metric} on {_targets(item)}{estimate})"
 
 
 def _lines(found: Sequence[Comparison]) -> Iterator[list[str]]:
@@ -70,6 +86,8 @@ def _targets(item: Comparison) -> str:
 def _sentences(found: Sequence[Comparison]) -> Iterator[str]:
     counts = collections.Counter(item.outcome.verdict for item in found)
     yield (", ".join(f"{n} {verdict}" for verdict, n in counts.items()) or "No cases") + "."
+    if suspected := [_named(item) for item in found if item.suspected]:
+        yield f"{SUSPECTED.capitalize()}: {'; '.join(suspected)}."
     if any(item.clock == "device" for item in found):
         yield "All times are by the device's clock."
     averaged = (item for item in found if item.geometric_mean is not None)
@@ -77,11 +95,14 @@ def _sentences(found: Sequence[Comparison]) -> Iterator[str]:
         both = {"A": [i.a.row for i in group if i.a], "B": [i.b.row for i in group if i.b]}
         when = (f"{n} {own[0].evidence}, {days(r.date for r in own)}" for n, own in both.items())
         low, high = group[0].mean_interval
+        row = both["A"][0]
+        metric = f"{row.metric} ({row.unit})" if row.metric == "value" and row.unit else row.metric
         interval = interval_text(low, high, 4) + ("" if low else ", since a case has none")
         yield (
-            f"{_targets(group[0])}: geometric mean of B/A {rounded(group[0].geometric_mean, 4)} "
+            f"{_targets(group[0])}, {metric}: "
+            f"geometric mean of B/A {rounded(group[0].geometric_mean, 4)} "
             f"over {counted(len(group), 'case')} ({interval}; "
-            f"{both['A'][0].better or 'neither'} is better; {'; '.join(when)})."
+            f"{row.better or 'neither'} is better; {'; '.join(when)})."
         )
     yield from dict.fromkeys(
         f"Differs: {change}"

@@ -135,9 +135,8 @@ class Contents:
 
     @functools.cached_property
     def overall(self) -> list[Ranking]:
-        """The targets' rankings over all workloads, for each evidence class that has several."""
-        firsts = (p for p in self.latest if p.row.metric == next(iter(p.entry.metrics)))
-        rankings = rankings_along(TARGET, firsts)
+        """The targets' rankings over all workloads, for each metric that several of them have."""
+        rankings = rankings_along(TARGET, self.latest)
         return [
             r for r in rankings if len({p.row.workload for c in r.cases for p in c.values()}) > 1
         ]

@@ -135,6 +135,6 @@ def _caption(rates: Mapping[str, float], readings: list[Reading], named: int) ->
     if any(str(reading.point.row.details.get("products", 1)) != "1" for reading in readings):
         yield "FP32 that is built from split products on the matrix units can pass the fp32 roof."
     if named < len(readings):
-        yield f"{named} of {len(readings):,} points are named, each the fastest of its case."
+        yield f"{named} of {len(readings):,} points are named, each the highest of its case."
     if any(reading.point.row.is_disturbed for reading in readings):
         yield "Hollow: disturbed by other work."

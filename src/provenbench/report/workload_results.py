@@ -50,14 +50,9 @@ class WorkloadResults:
         if (axis, clock) not in self._rankings:
             wholes = (point for point in self.points if not is_part(point.row.metric))
             timed = (p.on_device_clock() if clock == "device" else p for p in wholes)
-            metrics = grouped(timed, lambda point: point.row.metric)
             chosen = (self.baseline_of(f) for f in self.figures if self.hue_of(f) == axis)
             baseline = next(filter(None, chosen), None)
-            self._rankings[axis, clock] = [
-                ranking
-                for own in metrics.values()
-                for ranking in rankings_along(axis, own, baseline)
-            ]
+            self._rankings[axis, clock] = list(rankings_along(axis, timed, baseline))
         return self._rankings[axis, clock]
 
     def hue_of(self, figure: FigureEntry) -> str | None:

@@ -1,8 +1,7 @@
-"""Gives each pair of results a verdict, and decides whether a check passes."""
+"""Gives each pair of results a verdict."""
 
-import collections
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from provenbench.analysis.compare.advice import what_would_settle
@@ -13,6 +12,7 @@ from provenbench.analysis.compare.ratios import (
     THRESHOLD,
     ClockName,
     Ratio,
+    is_estimated_worse,
     judge_difference,
     judge_ratios,
     mean_of,
@@ -22,7 +22,7 @@ from provenbench.analysis.compare.selections import Selection
 from provenbench.analysis.efficiency import ran_on_its_target
 from provenbench.analysis.points import Point, grouped
 from provenbench.model.errors import Problem
-from provenbench.records.record import FAILURES, WITH_FIGURES, Record
+from provenbench.records.record import WITH_FIGURES, Record
 
 _OF_THE_MACHINE = ("external ", "installed ", "link ", "listing ", "variables ")
 """The kinds of uses whose very names differ between two machines."""
@@ -47,13 +47,15 @@ class Comparison:
     of_pairs: Estimate | None = None
     """What decided, if the two sides' processes ran next to each other."""
     names: tuple[str, str] = "A", "B"
+    suspected: bool = False
+    """Whether the verdict is `inconclusive`, and the estimate is worse than the threshold."""
 
     @property
     def mean_group(self) -> tuple[object, ...]:
-        """A key that keeps a mean from mixing targets, devices, directions or evidence classes."""
+        """A key that keeps a mean from mixing metrics, targets, devices or evidence classes."""
         points = filter(None, (self.a, self.b))
         return tuple(
-            (p.row.target, ran_on_its_target(p), p.row.evidence, p.row.better) for p in points
+            (p.quantity, p.row.target, ran_on_its_target(p), p.row.evidence) for p in points
         )
 
     @property
@@ -74,6 +76,7 @@ class Comparison:
         cells |= {"metric": row.metric, "ratio": ratio, "ci_low": low, "ci_high": high}
         cells |= {"geometric_mean": self.geometric_mean, "verdict": verdict, "reason": self.reason}
         cells |= dict(zip(("mean_low", "mean_high"), self.mean_interval, strict=True))
+        cells |= {"suspected": self.suspected}
         cells |= {"notes": self.notes, "differs": self.differs, "unit": row.unit}
         cells |= {"better": row.better, "clock": self.clock}
         cells |= {"pairs": self.of_pairs and self.of_pairs.pairs}
@@ -151,36 +154,10 @@ def _judge(valid: list[tuple[Comparison, Point, Point]], threshold: float, cases
         item.of_pairs = estimate(pair.processes, cases) if pair.processes else None
         if ratio.verdict == "inconclusive":
             item.reason = what_would_settle(pair, item.of_pairs, ratio, threshold)
-
-
-def objections(found: Sequence[Comparison], *, strict: bool = False) -> list[str]:
-    """Return the reasons why `--check` fails."""
-    counts = collections.Counter(filter(None, (_objection(item, strict) for item in found)))
-    order = sorted(counts, key=lambda what: what != "worse")
-    reasons = [f"{counts[what]} {what}" for what in order]
-    if all(item.outcome.verdict == "incomparable" for item in found):
-        reasons.append("nothing could be compared")
-    return reasons
-
-
-def _objection(item: Comparison, strict: bool) -> str | None:
-    in_a, in_b = (point and point.row.status for point in (item.a, item.b))
-    verdict = item.outcome.verdict
-    if verdict == "worse" or (strict and verdict == "inconclusive"):
-        return verdict
-    if verdict != "incomparable":
-        is_one_record = item.a and item.b and item.a.row.id == item.b.row.id
-        return (
-            "compared with itself, since both sides are one record"
-            if strict and is_one_record
-            else None
-        )
-    if in_a in WITH_FIGURES and in_b not in WITH_FIGURES and not item.in_doubt:
-        return "passed in A, and failed or missing in B"
-    if item.in_doubt or in_a in WITH_FIGURES or in_b in FAILURES:
-        return "could not be judged"
-    # A case that is new or mended in B, or that B skips too, cannot have become worse.
-    return "with no baseline in A" if strict and in_b in WITH_FIGURES else None
+    for item, one, other in valid:
+        if item.outcome.verdict == "inconclusive":
+            a, b = (1, item.outcome.ratio) if item.outcome.ratio else (one.median, other.median)
+            item.suspected = is_estimated_worse(a, b, one.row.better, threshold)
 
 
 def _explain_absence(item: Comparison, a: Selection, b: Selection) -> None:

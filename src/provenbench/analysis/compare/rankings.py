@@ -4,8 +4,8 @@ import collections
 import functools
 import re
 import statistics
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from provenbench.analysis.ceilings import ceiling_of
@@ -15,6 +15,7 @@ from provenbench.analysis.points import Point, case_without, grouped, stated_axe
 from provenbench.model.axes import as_text
 from provenbench.model.judging import CANDIDATE_AXIS, REFERENCE
 from provenbench.records.identity import key_of_values
+from provenbench.records.record import FAILURES
 from provenbench.study.cases import COMPARATOR_AXIS
 
 TARGET = "target"
@@ -64,13 +65,15 @@ class SpeedUps:
 
 @dataclass(frozen=True, eq=False)
 class Ranking:
-    """Comparators on cases of one evidence class, each of equal unit, method and work."""
+    """Comparators on cases of one metric and evidence class, each of equal method and work."""
 
     axis: str
     cases: list[dict[str, Point]]
     """Each case's results, by comparator."""
     measured: Sequence[str]
     """Every comparator that has a figure, even one that shares no case."""
+    failures: Mapping[str, Sequence[Point]]
+    """The failed cases of each comparator that has any. Such a comparator cannot be the best."""
     chosen_baseline: str | None = None
     _judged: dict[tuple[str, str], SpeedUps] = field(default_factory=dict)
 
@@ -106,7 +109,14 @@ class Ranking:
         return [found for name in others if (found := self._judged[name, baseline]).each]
 
     def lead(self) -> SpeedUps:
-        """Compare the best with the first that it does not surely beat, or else the next best."""
+        """Compare the best with the first that it does not surely beat, or else the next best.
+
+        Comparators that failed a case are left out, unless no comparison would remain.
+        """
+        if self.failures.keys() & self.examples.keys():
+            passing = ({n: p for n, p in c.items() if n not in self.failures} for c in self.cases)
+            if cases := [case for case in passing if len(case) > 1]:
+                return replace(self, cases=cases, _judged={}).lead()
         means = {self.baseline: 1.0} | {
             found.comparator: statistics.geometric_mean(c.ratio.ratio or 1 for c in found.each)
             for found in self.over(self.baseline)
@@ -168,16 +178,18 @@ def compared_axes(points: Sequence[Point]) -> list[str]:
 def rankings_along(
     axis: str, points: Iterable[Point], baseline: str | None = None
 ) -> Iterator[Ranking]:
-    """Rank an axis's values on each target, or the targets, apart for each evidence class."""
-    ranked = [point for point in points if point.cost and not point.repeats_others]
-    name: Callable[[Point], str]
+    """Rank an axis's values on each target, or the targets, for each metric and evidence class."""
+    having = [point for point in points if axis == TARGET or axis in point.row.axes]
+    ranked = [point for point in having if point.cost and not point.repeats_others]
+    failed = {(p.row.target, p.row.id): p for p in having if p.row.status in FAILURES}.values()
+    name: Callable[[Point], str] = run_of
     if axis == TARGET:
-        pools = grouped(filter(ran_on_its_target, ranked), lambda p: (p.row.evidence, ""))
-        name = run_of
+        ranked = list(filter(ran_on_its_target, ranked))
     else:
-        having = (point for point in ranked if axis in point.row.axes)
-        pools = grouped(having, lambda point: (point.row.evidence, run_of(point)))
         name = functools.partial(_value_of, axis)
+
+    def place(point: Point) -> Hashable:
+        return point.row.evidence, "" if axis == TARGET else run_of(point)
 
     def question(point: Point) -> Hashable:
         if axis == TARGET:
@@ -185,10 +197,20 @@ def rankings_along(
         rest = key_of_values(point.record.values, without=axis)
         return point.row.workload, point.row.metric, point.kind, rest
 
-    for pool in pools.values():
-        cases = (_by_name(case, name) for case in grouped(pool, question).values())
-        if compared := [case for case in cases if len(case) > 1]:
-            yield Ranking(axis, compared, list(dict.fromkeys(map(name, pool))), baseline)
+    def failures_beside(example: Point) -> Iterator[Point]:
+        """A crash may be one target's doing. A wrong answer counts on every current target."""
+        for point in failed:
+            is_current = point.row.evidence == example.row.evidence == "current"
+            if place(point) == place(example) or (is_current and point.row.status == "wrong"):
+                yield point
+
+    for of_one_metric in grouped(ranked, lambda point: point.quantity).values():
+        for pool in grouped(of_one_metric, place).values():
+            cases = (_by_name(case, name) for case in grouped(pool, question).values())
+            if compared := [case for case in cases if len(case) > 1]:
+                measured = list(dict.fromkeys(map(name, pool)))
+                failures = grouped(failures_beside(pool[0]), name)
+                yield Ranking(axis, compared, measured, failures, baseline)
 
 
 def _value_of(axis: str, point: Point) -> str:

@@ -95,6 +95,18 @@ def judge_estimate(found: Estimate, better: str | None, threshold: float) -> Rat
     return Ratio(math.exp(found.ratio), math.exp(low), math.exp(high), verdict)
 
 
+def is_estimated_worse(a: float, b: float, better: str | None, threshold: float) -> bool:
+    """Tell whether the estimate `b` is worse than `a` by more than the threshold.
+
+    Where nothing says which way is better, a change in either direction may be a regression.
+    """
+    if better and (b < a) == (better == "lower"):
+        return False
+    if min(a, b) > 0:
+        return abs(math.log(b / a)) > math.log1p(threshold)
+    return abs(b - a) > threshold * abs(a)
+
+
 def mean_of(ratios: Sequence[Ratio], better: str | None) -> Ratio:
     """Return the geometric mean of ratios, or none unless each has an interval.
 

@@ -3,16 +3,13 @@
 from provenbench.analysis.diagnoses import axes, commits, limits, machine, samples, targets
 from provenbench.analysis.diagnoses.finding import Finding
 from provenbench.analysis.points import Point, grouped, latest_entries, points_of
+from provenbench.model import units
 from provenbench.records.evidence import Evidence
 
 # Each gets one result for each case and target, all of one evidence class.
-_ACROSS_ROWS = (
-    limits.above_ceilings,
-    targets.plateaus,
-    axes.idle_axes,
-    targets.inversions,
-    axes.cliffs,
-)
+_ACROSS_ROWS = (limits.above_ceilings, axes.idle_axes, axes.cliffs)
+# Each gets those results for one measure, since it takes the typical ratio of two targets.
+_ACROSS_TARGETS = (targets.plateaus, targets.inversions)
 # Each gets the results of one workload on one target.
 _WITHIN_ROWS = (
     *(machine.swapped_directions, samples.outliers, samples.drifts, machine.throttling),
@@ -30,12 +27,23 @@ def findings_of(evidence: Evidence) -> list[Finding]:
         repeats = grouped((p for p in pool if p.cost), lambda p: (p.entry.target, p.case))
         typical = [sorted(same, key=lambda p: p.cost)[len(same) // 2] for same in repeats.values()]
         found += [finding for diagnose in _ACROSS_ROWS for finding in diagnose(typical)]
+        measures = grouped(typical, _measure).values()
         workloads = grouped(pool, lambda p: (p.row.target, p.row.workload)).values()
         targets = grouped(pool, lambda p: p.row.target).values()
-        for diagnoses, groups in ((_WITHIN_ROWS, workloads), (_OF_TARGETS, targets)):
+        for diagnoses, groups in (
+            (_ACROSS_TARGETS, measures),
+            (_WITHIN_ROWS, workloads),
+            (_OF_TARGETS, targets),
+        ):
             found += [f for diagnose in diagnoses for group in groups for f in diagnose(group)]
     kept = (e for e in evidence.entries if e.evidence != "excluded" and not e.record.is_paired)
     return [*samples.odd_repeats(_with_medians(points_of(kept)), points), *found]
+
+
+def _measure(point: Point) -> object:
+    """Return one key for all speeds, whether times or rates, and one for each other metric."""
+    is_speed = units.usually_better(point.row.unit or "") == point.row.better
+    return "speed" if is_speed else point.quantity
 
 
 def _with_medians(points: list[Point]) -> list[Point]:

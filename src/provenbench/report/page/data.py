@@ -6,7 +6,7 @@ from provenbench.analysis.ceilings import shares_of
 from provenbench.analysis.compare.rankings import Ranking
 from provenbench.analysis.points import Point, grouped
 from provenbench.analysis.summary import Row
-from provenbench.report.answers import name_in, place_of, ranking_answer, wording_of
+from provenbench.report.answers import failures_of, name_in, place_of, ranking_answer, wording_of
 from provenbench.report.contents import Contents, Section
 from provenbench.report.page.history import history_charts
 from provenbench.report.panels import result_key
@@ -101,6 +101,7 @@ def _baseline(ranking: Ranking, name: str, at: _Index) -> dict[str, object]:
     speed_ups = [
         {
             "comparator": name_in(ranking, found.comparator),
+            "failures": failures_of(ranking, found.comparator),
             "mean": found.mean,
             "averaged": found.averaged,
             "verdicts": found.verdicts,

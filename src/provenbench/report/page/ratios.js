@@ -2,7 +2,7 @@
 function rankingOf({ title, answer, words, baselines }, isAnswered) {
   const holder = html("div");
   const picker = html("select", { change: redraw }, baselines.map(({ name }) => html("option", {}, name)));
-  const said = { better: words.better, worse: words.worse, same: "level", inconclusive: "inconclusive" };
+  const said = { better: words.better, worse: words.worse, same: "level", inconclusive: "inconclusive", failed: "not ranked" };
   const ratioColumns = (title, ratioOf) => [
     { title, numeric: true, value: (item) => ratioOf(item)[0], show: (item) => ratioOf(item)[0] != null
       && [html("span", {}, `${rounded(ratioOf(item)[0])}×`), " ", html("span", { class: "quiet" }, intervalOf(ratioOf(item)))] },
@@ -13,12 +13,15 @@ function rankingOf({ title, answer, words, baselines }, isAnswered) {
     .map((verdict) => `${verdicts[verdict].toLocaleString("en")} ${said[verdict]}`).join(", ")
     + (averaged && averaged < each.length ? `; the mean is of the ${averaged} with an interval` : "");
 
+  // A comparator that failed a case keeps its mean over the other cases, but gets no verdict.
+  const meanOf = ({ mean, failures }) => (failures ? [...mean.slice(0, 3), "failed"] : mean);
+
   function redraw() {
     const { speedUps } = baselines[picker.selectedIndex], several = speedUps.some(({ each }) => each.length > 1);
     const cases = () => speedUps.flatMap(({ comparator, each }) => each.map(([index, ratio]) => ({ comparator, row: rows[index], ratio })));
     holder.replaceChildren(html("div", {},
-      table(speedUps, [textColumn("comparator"), ...ratioColumns(several ? "mean speed-up" : "speed-up", ({ mean }) => mean),
-        { title: "cases", value: (item) => (several ? tally(item) : "") }]),
+      table(speedUps, [textColumn("comparator"), ...ratioColumns(several ? "mean speed-up" : "speed-up", meanOf),
+        { title: "cases", value: (item) => [item.failures, several && tally(item)].filter(Boolean).join("; ") }]),
       several && folded("Each case", () =>
         table(cases(), [caseColumn(({ row }) => row), textColumn("comparator"), ...ratioColumns("speed-up", ({ ratio }) => ratio)]))));
   }
