@@ -1,12 +1,13 @@
 from snakemake.utils import min_version
 
 from provenbench.sweep import workfiles
-from provenbench.sweep.rule_inputs import Sweep, script
+from provenbench.sweep.rule_inputs import Sweep
 
 min_version("9.27")
 
 # provenbench reads the config itself, since Snakemake's reader turns 3.10 into 3.1.
 sweep = Sweep(workflow, config, logger)
+script = sweep.script
 RUN_SCRIPT = "{params.script:q} {log:q} -- {input:q} -- {output:q}"
 
 

@@ -2,6 +2,7 @@
 
 from provenbench.bundles.published import published_evidence
 from provenbench.files.disk import write_whole
+from provenbench.files.signatures import signed
 from provenbench.records.listing import read_listing
 from provenbench.report.contents import contents_of
 from provenbench.report.figures import write_pdf
@@ -14,7 +15,7 @@ def main(job: RuleJob) -> None:
     with job.beside_others():
         today = read_listing(job.study, job.inputs[0])
         contents = contents_of(job.study, today, published_evidence(job.study))
-        write_whole(markdown, as_markdown(contents))
+        write_whole(markdown, signed(as_markdown(contents)))
         write_pdf(contents.charts, job.study.title, pdf)
 
 

@@ -2,6 +2,7 @@
 
 from provenbench.bundles.published import published_evidence
 from provenbench.files.disk import write_whole
+from provenbench.files.signatures import signed
 from provenbench.records.listing import read_listing
 from provenbench.report.contents import contents_of
 from provenbench.report.page.rendering import as_html
@@ -12,7 +13,7 @@ def main(job: RuleJob) -> None:
     with job.beside_others():
         today = read_listing(job.study, job.inputs[0])
         contents = contents_of(job.study, today, published_evidence(job.study))
-        write_whole(job.outputs[0], as_html(contents))
+        write_whole(job.outputs[0], signed(as_html(contents)))
 
 
 if __name__ == "__main__":

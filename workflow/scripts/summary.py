@@ -19,10 +19,8 @@ def main(job: RuleJob) -> None:
         write_whole(job.outputs[0], as_csv(summary))
         write_figure_list(charts_of_points(points_in(lines, summary), job.study), results)
     # The table of a target that has left the config would go on calling its rows current.
-    for path in {*results.folder.glob("targets/*.csv")} - {
-        *map(results.table, job.study.config.targets)
-    }:
-        path.unlink()
+    wanted = set(map(results.table, job.study.config.targets))
+    results.remove_own(set(results.folder.glob("targets/*.csv")) - wanted)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,9 @@ from typing import Any
 import click
 
 from provenbench.cli import options
-from provenbench.files.layout import CONFIG
+from provenbench.files import signatures
+from provenbench.files.layout import CONFIG, Results
+from provenbench.files.ownership import require_replaceable
 from provenbench.model.errors import Problem
 from provenbench.model.facts import Device
 from provenbench.sweep.launch import snakemake_call
@@ -67,8 +69,7 @@ def blas(
     axes = _axes(suites[0], precision, libraries)
     axes |= {name: limit for name, limit in (("points", points), ("max_n", max_n)) if limit}
     root = output or Path(f"blas-{axes['suite']}")
-    if (root / CONFIG).exists() and not (root / CONFIG).read_bytes().startswith(_HEADING.encode()):
-        raise Problem(f"{root} is a study of your own; choose another folder with --output")
+    _require_own_folder(root)
 
     environment, device = _find_device(environment, platform, device_name)
     if not libraries and "NVIDIA" not in device["platform"]:
@@ -79,15 +80,25 @@ def blas(
     if library:
         workload["library"] = str(library.resolve())
     config = {"targets": {device["type"]: target}, "workloads": {"blas": workload}}
-    write_whole(root / CONFIG, _HEADING + yaml.safe_dump(config, sort_keys=False))
-    if not (root / "Snakefile").exists():
-        write_scaffold(root)
+    text = _HEADING + yaml.safe_dump(config, sort_keys=False)
+    write_whole(root / CONFIG, signatures.signed(text, signatures.YAML_COMMENT))
+    write_scaffold(root)
     call, variables = snakemake_call(root, Request(verbose=verbose))
     status = subprocess.run(call, env=variables, cwd=root).returncode
-    figures = sorted(root.glob("results/figures/*.pdf"))
+    figures = sorted(filter(Results(root / "results").is_own, root.glob("results/figures/*.pdf")))
     message = f"Wrote {', '.join(map(str, figures))}" if figures else "No point has a figure."
     click.echo(message, err=True)
     sys.exit(status or not figures)
+
+
+def _require_own_folder(root: Path) -> None:
+    """Raise a Problem if the folder holds a study or a workflow that this command did not write."""
+    remedy = "Choose another folder with --output"
+    require_replaceable(
+        root / CONFIG, lambda path: signatures.is_as_written(path, _HEADING.encode()), remedy
+    )
+    if not (root / CONFIG).exists():
+        require_replaceable(root / "Snakefile", remedy=remedy)
 
 
 def _axes(suite: str, precision: str, libraries: Sequence[str]) -> dict[str, Any]:

@@ -22,6 +22,7 @@ def exclude(folder: StudyFolder, ids: Sequence[str], reason: str | None, undo: b
     if undo == bool(reason and reason.strip()):
         raise Problem("give either `--reason TEXT` or `--undo`")
     study = folder.load()
+    study.results.require_outputs_replaceable(study.config.targets)
     with study.results.locked():
         entries, named = evidence_of(study).entries, {}
         for start in ids:

@@ -31,7 +31,8 @@ def import_(folder: StudyFolder, /, files: Sequence[str], **flags: Any) -> None:
     """
     from provenbench import importers
     from provenbench.files.disk import write_whole
-    from provenbench.files.layout import CONFIG
+    from provenbench.files.layout import CONFIG, Results
+    from provenbench.files.ownership import require_replaceable
     from provenbench.model.errors import Problem
     from provenbench.records.store import Store
     from provenbench.report.terminal import printable
@@ -40,8 +41,11 @@ def import_(folder: StudyFolder, /, files: Sequence[str], **flags: Any) -> None:
 
     read = [importers.read_file(Path(), Import.model_construct(file=f, **flags)) for f in files]
     if not folder.has_config:
+        require_replaceable(folder.root / CONFIG)
+        Results(folder.root / "results").require_outputs_replaceable(targets=[])
         write_whole(folder.root / CONFIG, "targets: {}\nworkloads: {}\n")
     study = folder.load()
+    study.results.require_outputs_replaceable(study.config.targets)
     with study.results.locked():
         store = Store(study.results)
         new = {r.id: r for records, _ in read for r in records if not store.has(r)}

@@ -1,3 +1,4 @@
+import os
 import shutil
 from pathlib import Path
 
@@ -29,7 +30,7 @@ def init(folder: Path, example: str | None) -> None:
             if name.parts[0] not in ("results", ".snakemake", "Snakefile"):
                 copies[str(name)] = path
     for taken in (*copies, PROFILE, "Snakefile"):
-        if (folder / taken).exists():
+        if os.path.lexists(folder / taken):
             raise Problem(f"{folder / taken} exists already; nothing was written")
     for relative, source in copies.items():
         (folder / relative).parent.mkdir(parents=True, exist_ok=True)

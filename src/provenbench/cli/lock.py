@@ -24,6 +24,8 @@ def lock(root: Path, environment: str | None, platform: str | None) -> None:
         short_path,
     )
     from provenbench.files.machine_lock import machine_lock
+    from provenbench.files.ownership import require_replaceable
+    from provenbench.files.signatures import is_stored_json
 
     root = root.resolve()
     if environment == HOST:
@@ -40,6 +42,9 @@ def lock(root: Path, environment: str | None, platform: str | None) -> None:
     for definition in sorted(definitions, key=lambda definition: definition.depth):
         # A shipped environment is never changed: the study gets a copy, which hides it.
         path = root / short_path(definition.path)
+        require_replaceable(path.with_suffix(".lock"), lambda p: is_stored_json(p, "requested"))
+        if path != definition.path:
+            require_replaceable(path)
         with machine_lock(timed=False):
             packages = solve.lock(dataclasses.replace(definition, path=path), platform)
         if path != definition.path:

@@ -103,7 +103,7 @@ def scratch_folder() -> Iterator[Path]:
 
 def remove_abandoned_scratch() -> None:
     """Remove the scratch folders of this user's killed jobs. New ones may not be locked yet."""
-    for folder in Path(tempfile.gettempdir()).glob(f"{SCRATCH}*"):
+    for folder in Path(tempfile.gettempdir()).glob(f"{SCRATCH}{'[a-z0-9_]' * 8}"):
         with contextlib.suppress(OSError):
             stat = folder.stat()
             if (

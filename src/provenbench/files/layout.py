@@ -149,6 +149,17 @@ class Results:
         if refusals:
             raise Problem("\n".join(dict.fromkeys(refusals)))
 
+    def require_outputs_replaceable(self, targets: Iterable[str]) -> None:
+        """Check the files that every sweep writes, so that a command can refuse before it works."""
+        per_target = (path for name in targets for path in (self.table(name), self.probe(name)))
+        self.require_replaceable([self.summary, self.report, *per_target])
+
+    def remove_own(self, paths: Iterable[Path]) -> None:
+        """Delete those of the files that provenbench wrote."""
+        # One file may be recognised by another, so all are judged before any is deleted.
+        for path in [path for path in paths if is_own_file(path, self._recognises)]:
+            path.unlink(missing_ok=True)
+
     def _recognises(self, path: Path) -> bool:
         name = str(path.relative_to(self.folder))
         if re.fullmatch(r"logs/.+\.log", name):

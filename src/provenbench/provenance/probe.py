@@ -94,6 +94,7 @@ def stored_probe(study: Study, name: str) -> Probe:
 
 
 def store_probe(study: Study, name: str, probe: Probe) -> None:
+    study.results.require_replaceable([study.results.probe(name)])
     write_whole(study.results.probe(name), probe.model_dump_json(indent=1))
 
 

@@ -20,7 +20,7 @@ def exclusions(results: Results) -> dict[str, Exclusion]:
     """Read the notes, by record id. A damaged one is an error, or its result would come back."""
     notes = (
         parse(Exclusion, path.read_bytes(), f"results/exclusions/{path.name}", "restore it")
-        for path in sorted(results.exclusions.glob("*.json"))
+        for path in sorted(results.exclusions.glob(f"{'[0-9a-f]' * 16}.json"))
     )
     return {note.id: note for note in notes}
 

@@ -56,4 +56,5 @@ def read_tuned(results: Results, target: str, workload: str) -> Tuned:
 
 
 def write_tuned(results: Results, target: str, workload: str, tuned: Tuned) -> None:
-    write_whole(path_of(results, target, workload), tuned.model_dump_json(indent=1))
+    results.require_replaceable([path := path_of(results, target, workload)])
+    write_whole(path, tuned.model_dump_json(indent=1))

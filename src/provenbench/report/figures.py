@@ -12,11 +12,16 @@ import matplotlib.style
 from matplotlib.figure import Figure
 
 from provenbench.files.disk import replacing
+from provenbench.files.signatures import CREATOR, signed
 from provenbench.report.chart import Chart
 from provenbench.report.drawing import draw_panel, legend_handle, panel_inches
 from provenbench.report.fonts import fonts_for
 
-_UNDATED = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
+_METADATA: dict[str, dict[str, str | None]] = {
+    "png": {"Software": CREATOR},
+    "svg": {"Date": None},
+    "pdf": {"Creator": CREATOR, "CreationDate": None},
+}
 _MARGIN = 0.08
 _LEAST_HEIGHT = 1.2
 """What the panels keep, in inches, however small a size the config asks for."""
@@ -53,14 +58,16 @@ def save(chart: Chart, paths: Sequence[Path]) -> None:
         for path in paths:
             suffix, dpi = path.suffix[1:], 300 if chart.inches else 130
             with replacing(path) as partial:
-                figure.savefig(partial, format=suffix, dpi=dpi, metadata=_UNDATED.get(suffix))
+                figure.savefig(partial, format=suffix, dpi=dpi, metadata=_METADATA[suffix])
+                if suffix == "svg":
+                    partial.write_text(signed(partial.read_text("utf-8")), "utf-8")
 
 
 def write_pdf(charts: Sequence[Chart], title: str, path: Path) -> None:
     """Draw each chart on a page of one PDF."""
     from matplotlib.backends.backend_pdf import PdfPages
 
-    about = {"Title": title, "CreationDate": None}
+    about = {"Title": title, **_METADATA["pdf"]}
     with (
         _style(charts, str(path)),
         replacing(path) as partial,

@@ -1,9 +1,10 @@
 """Writes the Snakefile and profiles with which `snakemake` runs a study."""
 
-import shutil
+import os
 from pathlib import Path
 
 from provenbench.files import shipped
+from provenbench.files.disk import write_whole
 
 PROFILE = "profiles/default/config.yaml"
 _SNAKEFILE = """import provenbench
@@ -14,10 +15,10 @@ workflow.include(provenbench.SNAKEFILE, overwrite_default_target=True)
 
 
 def write_scaffold(folder: Path) -> None:
-    for profile in (PROFILE, "profiles/slurm/config.yaml"):
-        (folder / profile).parent.mkdir(parents=True, exist_ok=True)
-        if not (folder / profile).exists():
-            shutil.copyfile(shipped.ROOT / profile, folder / profile)
-    (folder / "Snakefile").write_text(_SNAKEFILE)
-    if not (folder / ".gitignore").exists():
-        (folder / ".gitignore").write_text("/results/\n/.snakemake/\n")
+    """Write those of the files that the folder does not have."""
+    profiles = (PROFILE, "profiles/slurm/config.yaml")
+    texts = {name: (shipped.ROOT / name).read_text("utf-8") for name in profiles}
+    texts |= {"Snakefile": _SNAKEFILE, ".gitignore": "/results/\n/.snakemake/\n"}
+    for name, text in texts.items():
+        if not os.path.lexists(folder / name):
+            write_whole(folder / name, text)

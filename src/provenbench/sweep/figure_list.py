@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict
 
-from provenbench.files.digests import digest
 from provenbench.files.disk import write_whole
 from provenbench.files.layout import Results
+from provenbench.files.signatures import figure_note
 from provenbench.sweep import workfiles
 
 if TYPE_CHECKING:
@@ -36,13 +36,12 @@ def write_figure_list(charts: Sequence["Chart"], results: Results) -> None:
     wanted = {Path(workfiles.CHART.format(figure=chart.name)): chart.to_json() for chart in charts}
     for path in Path(workfiles.CHART).parent.glob("*.json"):
         if wanted.get(path) != path.read_text("utf-8"):
-            for suffix in ("png", "svg", "pdf"):
-                (results.figures / f"{path.stem}.{suffix}").unlink(missing_ok=True)
+            results.remove_own(results.figures / f"{path.stem}.{s}" for s in ("png", "svg", "pdf"))
             path.unlink()
-    for path in results.figures.glob("*"):  # release 0.2 noted its figures in `results/.made`
-        if (note := results.folder / ".made" / digest(f"figures/{path.name}")[:32]).exists():
-            path.unlink()
-            note.unlink()
+    noted = [path for path in results.figures.glob("*") if figure_note(path).exists()]
+    results.remove_own(noted)
+    for path in noted:
+        figure_note(path).unlink()
     for path, text in wanted.items():
         if not path.exists():
             write_whole(path, text)

@@ -6,14 +6,14 @@ import os
 import re
 import sys
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
 from snakemake.io import ancient
 
 from provenbench.files import shipped
-from provenbench.files.layout import require_room, slug
+from provenbench.files.layout import Results, require_room, slug
 from provenbench.model.errors import MachineFault, Problem, fault_of, suggest
 from provenbench.study.config import Target
 from provenbench.sweep import cluster, invocation, workfiles
@@ -24,14 +24,8 @@ from provenbench.sweep.schedule import Schedule, open_schedule
 from provenbench.sweep.watchdog import interruptible
 
 Wildcards = Any
+_RESULTS = Results(Path("results"))
 _STOPPED = "Stopped. Finished cases are stored, and the same command goes on from there"
-
-
-def script(name: str) -> Callable[[Wildcards], list[str]]:
-    """Return a job's script and wildcards. It is a function, so a path's braces stay text."""
-    # -P: a script must not hide a module of the same name.
-    python = [sys.executable, "-P"]
-    return lambda wildcards: [*python, f"{shipped.ROOT}/workflow/scripts/{name}.py", *wildcards]
 
 
 class Sweep:
@@ -39,6 +33,7 @@ class Sweep:
 
     def __init__(self, workflow: Any, config: Mapping[str, object], logger: logging.Logger) -> None:
         self._workflow, self._config, self._logger = workflow, config, logger
+        self._refusal: Problem | None = None
 
     @functools.cached_property
     def _schedule(self) -> Schedule:
@@ -72,6 +67,30 @@ class Sweep:
                 Problem(f"no such target `{wildcards.target}`; {suggest(wildcards.target, names)}")
             )
         return names[wildcards.target]
+
+    def script(self, name: str) -> Callable[[Wildcards, Sequence[str]], list[str]]:
+        """Return the function that gives a job's script and wildcards, as one of its `params`.
+
+        Snakemake deletes a job's outputs and log before it starts the job. It calls this function
+        just before that, so the function stops the sweep if one of those files is the user's.
+        """
+
+        def words(wildcards: Wildcards, output: Sequence[str]) -> list[str]:
+            rule = next(rule for rule in self._workflow.rules if words in rule.params)
+            logs = rule.expand_log(dict(wildcards.items())) if self._mode is Mode.RUN else []
+            self._require_replaceable([*output, *logs])
+            # -P: a script must not hide a module of the same name.
+            return [sys.executable, "-P", f"{shipped.ROOT}/workflow/scripts/{name}.py", *wildcards]
+
+        return words
+
+    def _require_replaceable(self, names: Sequence[str]) -> None:
+        paths = (Path(name) for name in names)
+        try:
+            _RESULTS.require_replaceable(p for p in paths if p.is_relative_to(_RESULTS.folder))
+        except (Problem, OSError) as error:
+            self._refusal = error if isinstance(error, Problem) else fault_of(error)
+            _stop(self._refusal)
 
     def trigger(self, wildcards: Wildcards) -> str:
         """Make a job run whenever a sweep asks for its output."""
@@ -131,8 +150,9 @@ class Sweep:
             f"results/targets/{slug(name)}.csv" for name in self._schedule.study.config.targets
         ]
         outputs = ["results/summary.csv", *tables, "results/report.html"]
-        if self._mode is Mode.INSPECT and Path("results/report.md").exists():
-            outputs.append("results/report.md")  # `provenbench report` has asked for it
+        markdown = Path("results/report.md")
+        if self._mode is Mode.INSPECT and markdown.exists() and _RESULTS.is_own(markdown):
+            outputs.append(str(markdown))  # `provenbench report` has asked for it
         return outputs
 
     def figures(self, summary: Any) -> list[str]:
@@ -200,6 +220,8 @@ class Sweep:
         """Handle `onerror`: name a signal or a full disk, which Snakemake's errors rarely do."""
         if (watchdog := self._schedule.watchdog) and watchdog.is_signalled:
             _stop(MachineFault(_STOPPED))
+        if self._refusal:  # Snakemake takes an exit in the middle of a sweep for a failed job
+            sys.exit(self._refusal.exit_status)
         try:
             require_room(Path())
         except Problem as problem:

@@ -13,6 +13,7 @@ from pathlib import Path
 from provenbench.environments import user_variables
 from provenbench.environments.lockfile import environments_of
 from provenbench.files.disk import remove_abandoned_scratch, write_whole
+from provenbench.files.job_logs import note_earlier_logs
 from provenbench.files.layout import require_room, slug
 from provenbench.files.machine_lock import machine_lock
 from provenbench.model.errors import Problem
@@ -108,6 +109,7 @@ def open_schedule(request: Request, mode: Mode, on_cluster: bool) -> Schedule:
         return schedule
     logging.raiseExceptions = False  # Snakemake's log may meet a full disk
     require_room(study.root)
+    study.results.require_outputs_replaceable(study.config.targets)
     exclusions(study.results)
     imported = []
     if not request.outputs_only:
@@ -128,6 +130,7 @@ def open_schedule(request: Request, mode: Mode, on_cluster: bool) -> Schedule:
             shutil.rmtree(workfiles.RUNNING, ignore_errors=True)
             remove_abandoned_scratch()
             Store(study.results).add_new(imported)
+        note_earlier_logs(study.results.logs)
         schedule.watchdog = Watchdog()
         held.callback(schedule.watchdog.release)
     # The content is new too, since Snakemake overlooks a newer input with the same checksum.

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from provenbench.files.disk import replacing, write_whole
+from provenbench.files.signatures import CREATOR
 from provenbench.report.exports import csv_text
 from provenbench.report.fonts import fonts_for
 from provenbench.tuning.runner import Candidate
@@ -34,7 +35,8 @@ def write_grid(stem: Path, title: str, claim: str, grid: list[Candidate]) -> Non
         fonts_for(title + claim, f"{stem}.png"),
         replacing(stem.with_name(f"{stem.name}.png")) as partial,
     ):
-        _figure(title, claim, outcomes).savefig(partial, format="png", dpi=130)
+        figure = _figure(title, claim, outcomes)
+        figure.savefig(partial, format="png", dpi=130, metadata={"Software": CREATOR})
 
 
 def _figure(title: str, claim: str, outcomes: pd.DataFrame) -> Figure:

@@ -13,7 +13,7 @@ from provenbench.model.job import Parameters
 from provenbench.model.numerals import rounded
 from provenbench.provenance.probe import Facts, now, probe_target, store_probe
 from provenbench.records.planned import PlannedCase, planned_cases
-from provenbench.records.tuned import Choice, as_text, choice_name, read_tuned, write_tuned
+from provenbench.records.tuned import Choice, as_text, choice_name, path_of, read_tuned, write_tuned
 from provenbench.study.cases import case_name
 from provenbench.study.loading import Study
 from provenbench.sweep import plan
@@ -50,6 +50,8 @@ def tune(
                 failures.append(f"{_title(case)}: {reason}")
     if not work and not failures:
         yield "Nothing here has parameters to tune."
+    for _, case, _ in work:
+        _require_replaceable(study, case)
     left_s = budget_s
     for index, (facts, case, grid) in enumerate(work):
         _log.info("Tuning %s: %d candidates", _title(case), len(grid))
@@ -58,8 +60,8 @@ def tune(
             share_s = max(left_s / (len(work) - index), budget_s / len(work) / 2)
             grid = search(CandidateRunner(study, facts), case, grid, share_s)
         left_s -= time.monotonic() - began
-        names = case.target, case.workload, case.case.name or "grid"
-        stem = study.results.tuned.joinpath(*map(slug, names))
+        _require_replaceable(study, case)  # the search may have taken hours
+        stem = _grid_stem(study, case)
         write_grid(stem, _title(case), f"{_device(facts)}, {now()[:10]}", grid)
         winner = next((candidate for candidate in grid if candidate.chosen), None)
         _keep(study, facts, case, winner.parameters if winner else {}, "provenbench tune")
@@ -100,6 +102,16 @@ def _selected(study: Study, request: Request) -> Iterator[tuple[Facts, list[Plan
         if probe.ready and probe.facts:
             for workload in workloads:
                 yield probe.facts, planned_cases(study, target, workload, probe)
+
+
+def _grid_stem(study: Study, case: PlannedCase) -> Path:
+    names = case.target, case.workload, case.case.name or "grid"
+    return study.results.tuned.joinpath(*map(slug, names))
+
+
+def _require_replaceable(study: Study, case: PlannedCase) -> None:
+    grid = (Path(f"{_grid_stem(study, case)}.{suffix}") for suffix in ("csv", "png"))
+    study.results.require_replaceable([*grid, path_of(study.results, case.target, case.workload)])
 
 
 def _keep(

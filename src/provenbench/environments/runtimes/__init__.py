@@ -47,5 +47,6 @@ def _choose(study: Study, target: str) -> str:
     """Choose a runtime for `auto` and store it, so that a stopped engine cannot change it."""
     with locked(study.results.probe(target).parent):
         name = runtime_name(study, target) or next(n for n in RUNTIMES if _runtime(n).works())
+        study.results.require_replaceable([study.results.kept_runtime])
         write_whole(study.results.kept_runtime, f"{name}\n")
     return name
