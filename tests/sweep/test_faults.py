@@ -162,9 +162,9 @@ def test_deleted_image_is_built_again_and_clean_spares_what_is_used(
     monkeypatch.setenv("PROVENBENCH_CACHE", str(tmp_path / "cache"))
     study.configure(targets={"cpu": SMALL | {"runtime": "docker"}}).measure()
     tag = runtime_of(study.load(), "cpu").tag
-    (tmp_path / "cache/packages/old").mkdir(parents=True)
+    (unused := tmp_path / "cache/packages" / ("0" * 64)).mkdir(parents=True)
     study.command("clean")
-    assert docker_engine.images.list(tag) and not (tmp_path / "cache/packages/old").exists()
+    assert docker_engine.images.list(tag) and not unused.exists()
     study.command("clean", "--all")
     assert not docker_engine.images.list(tag) and not list(tmp_path.glob("cache/*/*"))
     study.configure({"w": {"uses": "saxpy.py"}}, {"cpu": SMALL | {"runtime": "docker"}}).measure()

@@ -9,7 +9,10 @@ from provenbench.study.overrides import StudyFolder
 @click.option("--dry-run", "-n", is_flag=True, help="Only list them.")
 @options.study
 def clean(folder: StudyFolder, everything: bool, dry_run: bool) -> None:
-    """Free the images and caches that this study does not use. Results are never touched."""
+    """Free the images and caches that this study does not use.
+
+    It removes only what provenbench wrote to the cache, and never touches results.
+    """
     from provenbench.environments import cleaning
     from provenbench.files.machine_lock import machine_lock
 

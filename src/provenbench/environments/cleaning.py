@@ -1,4 +1,4 @@
-"""Frees what the user's cache holds. All of it can be built or fetched again."""
+"""Frees what provenbench wrote to the cache. All of it can be built or fetched again."""
 
 import os
 import shutil
@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from provenbench.environments import datasets, folders
+from provenbench.environments.cache_entries import KINDS
 from provenbench.environments.engine import engine
 from provenbench.environments.lockfile import environments_of
 from provenbench.environments.runtimes import RUNTIMES, docker
@@ -14,29 +15,36 @@ from provenbench.files.layout import cache
 from provenbench.model.errors import MachineFault
 from provenbench.study.loading import Study
 
-_KINDS = (
-    *("images", "environments", "compiled", "extensions"),
-    *("packages", "datasets", "index", "repositories"),
-)
+_MOST_NAMED = 5
 
 
 def clean(keeping: Study | None, *, dry_run: bool) -> Iterator[str]:
     """Remove what the study `keeping` does not use, and yield lines that say what was freed."""
     kept, total = set(map(_owner, _used_by(keeping))) if keeping else set(), 0
-    for kind in _KINDS:
-        unused = [path for path in sorted(cache().glob(f"{kind}/*")) if _owner(path) not in kept]
-        size = 0
-        for path in unused:
+    spared = []
+    for kind, entries in KINDS.items():
+        count = size = 0
+        for path in sorted(cache().glob(f"{kind}/*")):
+            if _owner(path) in kept:
+                continue
+            if foreign := entries.first_foreign(path):
+                what = "it" if foreign == path else f"its {foreign.relative_to(path)}"
+                spared.append(f"Kept {path}: provenbench did not write {what}")
+                continue
             try:
                 size += _size(path) + (_free_images(path.name, dry_run) if kind == "images" else 0)
             except MachineFault as fault:
                 yield f"Kept the image {path.name}: {fault}"
                 continue
+            count += 1
             if not dry_run:
                 shutil.rmtree(path) if path.is_dir() else path.unlink()
         total += size
-        if unused:
-            yield f"{kind}: {len(unused)}, {size / 2**20:,.0f} MiB"
+        if count:
+            yield f"{kind}: {count}, {size / 2**20:,.0f} MiB"
+    yield from spared[:_MOST_NAMED]
+    if more := len(spared[_MOST_NAMED:]):
+        yield f"Kept {more:,} more that provenbench did not write"
     if not dry_run:
         remove_abandoned_scratch()
     yield f"{'Would free' if dry_run else 'Freed'} {total / 2**20:,.0f} MiB."

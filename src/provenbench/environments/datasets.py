@@ -10,7 +10,7 @@ import zlib
 from pathlib import Path
 
 from provenbench.files.digests import digest, path_digest
-from provenbench.files.disk import locked, replacing
+from provenbench.files.disk import is_partial, locked, replacing, write_whole
 from provenbench.files.layout import cache
 from provenbench.model.errors import MachineFault, Problem
 from provenbench.study.config import DataFile, Dataset
@@ -31,8 +31,19 @@ def fetch(name: str, dataset: Dataset, study: Path) -> Path:
         for file_name, file in dataset.files.items():
             if path_digest(folder / file_name) != file.sha256:
                 logging.getLogger(__name__).info("Fetching %s of %s", file_name, name)
+                write_whole(folder.with_suffix(".names"), "\n".join(dataset.files))
                 _fetch_file(f"{name}/{file_name}", file, folder / file_name, study, Path(scratch))
     return folder
+
+
+def added_files(folder: Path) -> list[Path]:
+    """List the files in a cached data set's folder that `fetch` did not put there."""
+    paths, names = [p for p in folder.iterdir() if not is_partial(p)], folder.with_suffix(".names")
+    if names.is_file():
+        return [path for path in paths if path.name not in names.read_text("utf-8").splitlines()]
+    # Releases up to 0.3 listed no names, but a whole data set has the digest that names its folder.
+    is_whole = digest({path.name: path_digest(path) for path in paths}).startswith(folder.name)
+    return [] if is_whole else paths
 
 
 def _fetch_file(name: str, file: DataFile, path: Path, study: Path, scratch: Path) -> None:

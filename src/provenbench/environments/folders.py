@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import re
 import shutil
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -10,9 +11,10 @@ from pathlib import Path
 from provenbench.environments import image, manifests
 from provenbench.environments.lockfile import Pinned
 from provenbench.files.digests import digest
-from provenbench.files.disk import locked
+from provenbench.files.disk import is_partial, locked
 from provenbench.files.layout import cache
 from provenbench.files.machine_lock import slurm_node
+from provenbench.model.errors import Problem
 
 
 @dataclass(frozen=True)
@@ -28,18 +30,36 @@ class Folder:
         with locked(self.path.parent):
             if (changed := manifests.changed_files(self.path)) == []:
                 return
+            if added := next(added_files(self.path), None):
+                raise Problem(
+                    f"{self.path} is damaged and must be built again, but provenbench did not "
+                    f"write {added}. Move that file out of the cache, and run again"
+                )
             why = f" again, since its cached {changed[0]} was damaged" if changed else ""
             logging.getLogger(__name__).info("Building %s%s", self.what, why)
             manifests.path_of(self.path).unlink(missing_ok=True)
             empty(self.path.parent)
+            with contextlib.suppress(FileNotFoundError):
+                shutil.rmtree(self.path)
             self.fill(self.path)
             manifests.write(self.path)
 
 
 def empty(home: Path) -> None:
-    """Remove the folders that a killed build left in `home`."""
-    for folder in filter(Path.is_dir, home.iterdir()):
+    """Remove the temporary folders that a killed build left in `home`."""
+    for folder in filter(is_temporary, home.glob("tmp*/")):
         shutil.rmtree(folder)
+
+
+def is_temporary(path: Path) -> bool:
+    """Say whether a path has a name that `tempfile` or an atomic write gives."""
+    return bool(re.fullmatch(r"tmp[a-z0-9_]{8}", path.name)) or is_partial(path)
+
+
+def added_files(folder: Path) -> Iterator[Path]:
+    """Yield the files that were put in a built folder later, other than its programs' caches."""
+    names = manifests.unlisted_files(folder)
+    return (folder / name for name in names if not re.search(r"(^|/)__pycache__/|^var/", name))
 
 
 def packages_folder(environment: Pinned, *, mounted: bool) -> Folder:

@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -26,6 +27,11 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def is_partial(path: Path) -> bool:
+    """Say whether a path is a temporary file of `replacing`, which a killed process may leave."""
+    return bool(re.fullmatch(r"\.[0-9a-f]{32}\.partial", path.name))
 
 
 def write_whole(path: Path, text: str) -> None:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from provenbench.files import job_logs, signatures
 from provenbench.files.digests import digest
-from provenbench.files.disk import locked, locked_across_machines
+from provenbench.files.disk import is_partial, locked, locked_across_machines
 from provenbench.files.ownership import is_own_file, require_replaceable
 from provenbench.model.errors import MachineFault, Problem, fault_of
 
@@ -27,8 +27,7 @@ _RESERVED = re.compile(
     | exclusions/[0-9a-f]{16}\.json
     | logs/failed/[0-9a-f]{16}\.log
     | (builds/[0-9a-f]{16} | builds/\.[^/]+ | \.journals | \.made) (/.*)?
-    | \.lock | probes/\.salt | logs/\.earlier\.json
-    | (.*/)?\.[0-9a-f]{32}\.partial""",
+    | \.lock | probes/\.salt | logs/\.earlier\.json""",
     re.VERBOSE,
 )
 _FOLDERS = ("records", "merged", "exclusions", "logs", "builds", "probes", "tuned")
@@ -130,7 +129,7 @@ class Results:
         Where a user's file could have the same name, the file's content decides.
         """
         name = path.relative_to(self.folder)
-        if _RESERVED.fullmatch(str(name)):
+        if _RESERVED.fullmatch(str(name)) or is_partial(path):
             return True
         if path.is_dir():
             return bool(name.parts) and name.parts[0] in _FOLDERS
