@@ -4,13 +4,13 @@ import contextlib
 import ctypes
 import os
 import platform
-import re
 import shutil
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from provenbench.model.measurement import Counter
+from provenbench.worker.supervision import callgrind
 from provenbench.worker.supervision.children import Finished
 
 _PERF_EVENT_OPEN = {"x86_64": 298, "aarch64": 241}
@@ -36,7 +36,7 @@ def counted(
     """Count the instructions of the program that `run` starts, after the words that it is given."""
     if counter == "hardware":
         return by_hardware(lambda: run(()))
-    return run(_valgrind_words(folder)), _valgrind_count(folder)
+    return callgrind.counted(run, folder)
 
 
 def by_hardware(
@@ -65,23 +65,3 @@ def _opened(event: tuple[int, int]) -> Iterator[int]:
         yield descriptor
     finally:
         os.close(descriptor)
-
-
-def _valgrind_words(folder: Path) -> Sequence[str]:
-    """Return the words to put before a command, so that its counts are written into `folder`."""
-    folder.mkdir()
-    place = str(folder).replace("%", "%%")
-    return [
-        *("valgrind", "--tool=callgrind", "--trace-children=yes", "--vgdb=no", "--dump-line=no"),
-        # A forked child would start with its parent's count, which would then be added twice.
-        *("--dump-before=fork", "--dump-before=_Fork", "--dump-before=vfork"),
-        *("--dump-before=posix_spawn*", "--dump-before=__spawni*"),
-        "--dump-before=execve",  # the count starts anew with the new program
-        *(f"--callgrind-out-file={place}/counts.%p", f"--log-file={place}/log.%p", "--"),
-    ]
-
-
-def _valgrind_count(folder: Path) -> int | None:
-    """Add up what Valgrind wrote for every process."""
-    texts = (file.read_bytes() for file in folder.glob("counts.*"))
-    return sum(int(n) for text in texts for n in re.findall(rb"^totals: (\d+)", text, re.M)) or None
