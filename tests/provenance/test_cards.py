@@ -25,6 +25,8 @@ NOT_SUPPORTED = pynvml.NVML_ERROR_NOT_SUPPORTED
 def card(monkeypatch):
     """Stands in for NVML's C library. Tests set its replies."""
     card = SimpleNamespace(limit_mw=700_000, counters_ns={74: 9 * 10**9, 75: 0, 269: 0, 270: 0})
+    card.driver = "580.82.07"
+    monkeypatch.setattr(pynvml, "nvmlSystemGetDriverVersion", lambda: card.driver)
 
     def answer(*pairs):
         for pointer, value in pairs:
@@ -147,6 +149,25 @@ def test_throttling_is_what_the_counters_gained_during_the_case(card, gained_ms,
         card.counters_ns[field] += ms * 10**6
     reading = sensors.end()
     assert (reading["throttled"], reading["throttled_s"]) == (list(expected), expected)
+
+
+@pytest.mark.parametrize(
+    ("driver", "expected_s"),
+    [
+        ("570.86.15", None),
+        ("575.51.03", 253),
+        ("580.65.06", 253),
+        ("580.105.08", 271),
+        ("590.4", 271),
+    ],
+)
+def test_the_fields_are_those_of_the_drivers_version(card, driver, expected_s):
+    """Each field gains as many seconds as its number."""
+    card.driver, card.counters_ns = driver, dict.fromkeys(range(300), 0)
+    sensors = Sensors(H100)
+    sensors.begin()
+    card.counters_ns = {field: field * 10**9 for field in range(300)}
+    assert sensors.end()["throttled_s"].get("power brake") == expected_s
 
 
 @pytest.mark.parametrize(("fields", "expected"), [((74, 75), ["power cap", "thermal"]), ((), None)])

@@ -1,6 +1,7 @@
 """Watches a GPU around each case: its settings, and NVML's clocks, throttling and energy."""
 
 import contextlib
+import re
 import time
 from collections.abc import Callable, Mapping
 
@@ -10,13 +11,11 @@ from provenbench.provenance.card_settings import nvml_card, settings_of
 
 # NVML's fields that count the nanoseconds of a lowered clock, less the harmless reasons: idleness
 # and the user's settings. Its flags tell only of the moment, and after a case the card is idle.
-_COUNTERS = {
-    74: "power cap",
-    75: "thermal",
-    269: "thermal, in software",
-    270: "thermal, in hardware",
-    271: "power brake",
-}
+_POLICY_FIELDS = {74: "power cap", 75: "thermal"}
+_EVENT_REASONS = ("thermal, in software", "thermal, in hardware", "power brake")
+# The field of the first event reason, by the least version of the driver. NVIDIA renumbered these
+# fields, and pynvml's constants have the numbers of its own version, whatever the driver's is.
+_FIRST_EVENT_FIELD = {(580, 82): 269, (575,): 251}
 _LEAST_THROTTLE_S = 0.01
 """A twentieth of the default sampling time. A shorter throttle cannot move a median."""
 
@@ -72,14 +71,24 @@ class Sensors:
     def _throttled_ns(self) -> dict[str, int]:
         """Read the counters that this driver has."""
         with contextlib.suppress(self._nvml.NVMLError):
-            fields = self._nvml.nvmlDeviceGetFieldValues(self._card, list(_COUNTERS))
-            return {_COUNTERS[f.fieldId]: f.value.ullVal for f in fields if not f.nvmlReturn}
+            reasons = _throttle_fields(self._nvml.nvmlSystemGetDriverVersion())
+            fields = self._nvml.nvmlDeviceGetFieldValues(self._card, list(reasons))
+            return {reasons[f.fieldId]: f.value.ullVal for f in fields if not f.nvmlReturn}
         return {}
 
     def _ask(self, query: Callable[..., int], *arguments: int) -> int | None:
         with contextlib.suppress(self._nvml.NVMLError):
             return query(self._card, *arguments)
         return None
+
+
+def _throttle_fields(driver: str) -> dict[int, str]:
+    """Return the reason that each field counts, in a driver such as `580.82.07`."""
+    version = tuple(map(int, re.findall(r"\d+", driver)))
+    for least_version, first_field in _FIRST_EVENT_FIELD.items():
+        if version >= least_version:
+            return _POLICY_FIELDS | dict(enumerate(_EVENT_REASONS, first_field))
+    return _POLICY_FIELDS
 
 
 def _require_same(probed: Mapping[str, object], now: Mapping[str, object]) -> None:
