@@ -1,9 +1,14 @@
 """The `torch` back end in a sweep."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from studies import GPU, HOST, SAXPY, StudyFolder, assert_no_figure, by, on_gpu
+
+from provenbench.model.workload import Skip
+from provenbench.worker.backends import cuda_driver
+from provenbench.worker.backends import torch as backend
 
 WAYS = ["filled", "bf16", "declared", "patching", "bf16-off", "overrun"]
 
@@ -36,3 +41,21 @@ def test_torch_is_imported_ahead_unless_the_workload_configures_it(torch, study,
     study.write("w.py", head + SAXPY + "\n        def details(self): return {'ahead': AHEAD}\n")
     (row,) = study.configure({"w": {"uses": "w.py"}}).measure()
     assert f"ahead={ahead}" in row["details"]
+
+
+def test_a_pytorch_without_pci_addresses_finds_its_card(torch, monkeypatch):
+    """Before PyTorch 2.8, a card's properties have no address. The driver writes it in capitals."""
+
+    def address(text, _, card):
+        text.value = [b"0000:1A:00.0", b"0000:3B:00.0"][card]
+        return 0
+
+    monkeypatch.setattr(cuda_driver, "driver", lambda: SimpleNamespace(cuDeviceGetPCIBusId=address))
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: SimpleNamespace(name="H100"))
+    monkeypatch.setattr(backend, "device_at", lambda place: place)
+    job, tracker = {"device": {"type": "gpu", "pci": "0000:3b:00.0"}}, SimpleNamespace(package=str)
+    assert backend.opened(job, tracker) == torch.device("cuda", 1)
+    monkeypatch.setattr(torch.version, "hip", "6.2")
+    with pytest.raises(Skip, match=r"install PyTorch 2\.8"):
+        backend.opened(job, tracker)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from provenbench.model.job import PythonJob
 from provenbench.model.workload import Skip, Unavailable
-from provenbench.worker.backends import Backend, cuda
+from provenbench.worker.backends import Backend, cuda, cuda_driver
 from provenbench.worker.backends.host import glimpse_of
 from provenbench.worker.discovery.tracking import Tracker
 from provenbench.worker.gate import formats
@@ -35,13 +35,25 @@ def opened(job: PythonJob, tracker: Tracker) -> "Device":
         device = device_at(torch.device("cpu"))
         tracker.name_device(*device.identity())
         return device
-    cards = map(torch.cuda.get_device_properties, range(torch.cuda.device_count()))
-    places = [f"{c.pci_domain_id:04x}:{c.pci_bus_id:02x}:{c.pci_device_id:02x}.0" for c in cards]
+    places = [_pci_address(torch, index) for index in range(torch.cuda.device_count())]
     if target["pci"] not in places:
         if torch.version.cuda and not places:
             raise Unavailable("PyTorch could not start NVIDIA's CUDA driver")
         raise Skip("this build of PyTorch cannot use the target's GPU")
     return device_at(torch.device("cuda", places.index(target["pci"])))
+
+
+def _pci_address(torch: Any, index: int) -> str:
+    """Return the address of the card that PyTorch knows by this index."""
+    card = torch.cuda.get_device_properties(index)
+    if hasattr(card, "pci_bus_id"):  # from PyTorch 2.8
+        return f"{card.pci_domain_id:04x}:{card.pci_bus_id:02x}:{card.pci_device_id:02x}.0"
+    if torch.version.hip:
+        raise Skip(
+            f"PyTorch {torch.__version__} for ROCm does not tell which card is which; install "
+            "PyTorch 2.8 or later"
+        )
+    return cuda_driver.text_of("cuDeviceGetPCIBusId", index).lower()
 
 
 def device_at(place: Any) -> "Device":
