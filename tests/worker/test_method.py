@@ -20,6 +20,7 @@ GATE_AND_CLOCK = (
     "worker/supervision/python_cases.py",
     "worker/supervision/rounds.py",  # the order of cases, and when to stop
     "worker/supervision/supervisor.py",
+    "worker/cgroups.py",
     "worker/nvml.py",
     "model/disturbance.py",
     "model/medians.py",

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from provenbench.model.facts import Allowance, Disk, Machine
 from provenbench.provenance.cpu import cpu_facts, read
+from provenbench.worker import cgroups
 
 
 def machine_facts(study: Path) -> Machine:
@@ -53,18 +54,13 @@ def _disk(folder: Path) -> Disk:
     return {"model": read(block / "device/model"), "file_system": file_systems.get(mount)}
 
 
-def _allowance(root: Path = Path("/sys/fs/cgroup")) -> Allowance:
+def _allowance() -> Allowance:
     """Find the tightest limits of this process's control groups, in cgroup v1 or v2."""
     quotas, limits = [], []
-    for line in (read(Path("/proc/self/cgroup")) or "").splitlines():
-        _, controllers, path = line.split(":", 2)
-        for group in (Path(path), *Path(path).parents):
-            folder = root / controllers / str(group).lstrip("/")
-            old = f"{read(folder / 'cpu.cfs_quota_us')} {read(folder / 'cpu.cfs_period_us')}"
-            quota, period = (read(folder / "cpu.max") or old).split()
-            if quota.isdigit():
-                quotas.append(int(quota) / int(period))
-            limit = read(folder / "memory.max") or read(folder / "memory.limit_in_bytes") or ""
-            if limit.isdigit() and int(limit) < 2**60:
-                limits.append(int(limit))
+    for folder in cgroups.folders():
+        if quota := cgroups.cpu_quota(folder):
+            quotas.append(quota)
+        limit = read(folder / "memory.max") or read(folder / "memory.limit_in_bytes") or ""
+        if limit.isdigit() and int(limit) < 2**60:
+            limits.append(int(limit))
     return {"cpu_quota": min(quotas, default=None), "memory_limit_bytes": min(limits, default=None)}

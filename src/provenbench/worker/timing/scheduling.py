@@ -1,7 +1,7 @@
-"""Reads from the kernel's scheduler how much time a process lost to other work.
+"""Reads from the kernel's scheduler how much time a process lost to other work or a CPU quota.
 
-Time is lost only where the process waited for a CPU *and* others used its CPUs. So a program that
-sleeps loses none, and neither does one whose own threads outnumber the cores.
+Time is lost to other work only where the process waited for a CPU *and* others used its CPUs. So a
+program that sleeps loses none, and neither does one whose own threads outnumber the cores.
 """
 
 import contextlib
@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from provenbench.model.disturbance import Lost
+from provenbench.worker import cgroups
 
 _TICK_S = 1 / os.sysconf("SC_CLK_TCK")
 """/proc/stat counts in these."""
@@ -64,6 +65,8 @@ class Snapshot:
     """How long a busy CPU has had a second task waiting. It stays 0 without /proc/pressure."""
     lines: dict[bytes, bytes]
     """Of /proc/stat, by their first word."""
+    throttled_s: tuple[float, ...] = ()
+    """How long each CPU quota over this process has kept tasks from running."""
 
     @classmethod
     def now(cls) -> "Snapshot":
@@ -73,7 +76,7 @@ class Snapshot:
             contended_s = int(some.rpartition(b"=")[2]) / 1e6
         lines = dict(s.partition(b" ")[::2] for s in Path("/proc/stat").read_bytes().splitlines())
         own_s = time.process_time() + children_cpu_s()
-        return cls(time.perf_counter(), own_s, contended_s, lines)
+        return cls(time.perf_counter(), own_s, contended_s, lines, cgroups.throttled_s())
 
     def idle_and_stolen_s(self, names: list[bytes]) -> tuple[float, float]:
         rows = [[*map(int, self.lines[name].split())] for name in names]
@@ -90,6 +93,8 @@ class Losses:
     others_s: float = 0.0
     """The CPU time of other work, on the CPUs that the process may use."""
     stolen_s: float = 0.0
+    throttled_s: float = 0.0
+    """How long a CPU quota kept the process from running."""
     _spans: int = 0
     _doubtful_readings: int = 0
 
@@ -111,7 +116,12 @@ class Losses:
         busy_s = len(own) * wall_s - idle_s - stolen_s
         # Threads and children that have ended are taken to have waited as others did just then.
         contended = min(1.0, (end.contended_s - start.contended_s) / wall_s)
-        self.waited_s += seen.waited_s + (0 if is_apart else max(0, cpu_s - seen.ran_s) * contended)
+        waited_s = seen.waited_s + (0 if is_apart else max(0, cpu_s - seen.ran_s) * contended)
+        self.waited_s += waited_s
+        throttled_s = max(map(operator.sub, end.throttled_s, start.throttled_s), default=0)
+        # Others in the group may have been throttled while this process slept. Its CPU time stands
+        # in for its waiting where the kernel does not tell that.
+        self.throttled_s += min(throttled_s, max(waited_s, cpu_s))
         self.others_s += busy_s - cpu_s
         self.stolen_s += stolen_s * cpu_s / max(busy_s, cpu_s, 1e-9)
         self.wall_s, self.cpu_s = self.wall_s + wall_s, self.cpu_s + cpu_s
@@ -141,8 +151,10 @@ class Losses:
         """Return the share of each cause that took more than `least_s`."""
         others_s = self.others_s - _TICK_S * math.sqrt(self._doubtful_readings)
         stolen_s = self.stolen_s - _TICK_S * math.sqrt(self._spans)
-        lost_s: Lost = {"cpu": min(self.waited_s, others_s), "steal": stolen_s}
-        span_s = max(self.wall_s, self.cpu_s + max(0, lost_s["cpu"]))
+        # The scheduler counts throttled time as waiting too.
+        waited_s = max(0, min(self.waited_s - self.throttled_s, others_s))
+        lost_s: Lost = {"cpu": waited_s, "steal": stolen_s, "quota": self.throttled_s}
+        span_s = max(self.wall_s, self.cpu_s + waited_s + self.throttled_s)
         return {cause: round(s / span_s, 4) for cause, s in lost_s.items() if s > least_s}
 
 
