@@ -5,7 +5,7 @@ from provenbench.files.layout import slug
 from provenbench.files.machine_lock import machine_lock, slurm_node
 from provenbench.programs.builds import Builder
 from provenbench.provenance.probe import stored_probe
-from provenbench.sweep import cluster, plan
+from provenbench.sweep import cluster, plan, workfiles
 from provenbench.sweep.jobs import RuleJob, run_job
 from provenbench.sweep.measuring import GroupRun
 from provenbench.sweep.progress import Progress
@@ -26,7 +26,10 @@ def main(job: RuleJob) -> None:
         cluster.require_probed_node(study, target, probe.facts)
     for name, data in workload.datasets.items():
         datasets.fetch(name, data, study.root)  # its rule has fetched it; this checks the hashes
-    builder = Builder(study, target, workload, probe.facts)
+    output = plan.measure_output(target, workload)
+    is_forced = job.request.force or output in job.request.forced_outputs
+    redone = study.root / workfiles.RUNNING / "rebuilt" if is_forced else None
+    builder = Builder(study, target, workload, probe.facts, redone)
     try:
         for group in plan.in_groups(cases, plan.comparator_axes(workload)):
             with progress.paused(), machine_lock(timed=False):

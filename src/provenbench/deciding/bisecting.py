@@ -14,9 +14,10 @@ from typing import Literal
 from provenbench.analysis.compare.comparison import Comparison, compare
 from provenbench.analysis.compare.process_pairs import Estimate
 from provenbench.analysis.compare.ratios import is_sure
+from provenbench.analysis.compare.selections import Selection
 from provenbench.deciding.measuring import PairedRunner
 from provenbench.deciding.sides import Side, side_of
-from provenbench.model.errors import Problem, suggest
+from provenbench.model.errors import Problem, raise_if_disk_was_full, suggest
 from provenbench.model.medians import is_part
 from provenbench.model.numerals import rounded
 from provenbench.records.record import FAILURES, WITH_FIGURES
@@ -170,7 +171,7 @@ class Bisection:
 
     def _is_bad(self, first: int, place: int, boundary: float) -> bool | None:
         if self._answer.kind == "wrong":
-            (measured,) = self.runner.measure([self._side(place)], bool)
+            (measured,) = self._measure([place], bool)
             status = measured.entries[0].record.status
             _log.info("%s: %s", self._commits[place][:10], status)
             return None if status == "skipped" else status in FAILURES
@@ -186,12 +187,22 @@ class Bisection:
         self, a: int, b: int, is_settled: Callable[[Estimate], bool] | None = None
     ) -> list[Comparison]:
         rule = is_settled or functools.partial(is_sure, threshold=self.threshold)
-        baseline, candidate = self.runner.measure([self._side(a), self._side(b)], rule)
+        baseline, candidate = self._measure([a, b], rule)
         found = compare(baseline, candidate, self.threshold, same_work=True)
         found = [item for item in found if not is_part(item.either.row.metric)]
         said = ", ".join(rounded(item.outcome.ratio, 4) or str(item.reason) for item in found)
         _log.info("%s against %s: %s", self._commits[b][:10], self._commits[a][:10], said)
         return found
+
+    def _measure(
+        self, places: list[int], is_settled: Callable[[Estimate], bool]
+    ) -> list[Selection]:
+        """Measure commits in pairs. A case that failed for a full disk ends the search."""
+        measured = self.runner.measure([self._side(place) for place in places], is_settled)
+        for record in (entry.record for side in measured for entry in side.entries):
+            if record.status in FAILURES:
+                raise_if_disk_was_full(f"{record.reason} {record.log}")
+        return measured
 
     def _followed(self, found: list[Comparison]) -> Comparison:
         return next(item for item in found if item.either.row.metric == self._answer.metric)

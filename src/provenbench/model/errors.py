@@ -3,6 +3,7 @@
 import difflib
 import errno
 import functools
+import os
 import sys
 from collections.abc import Iterable
 
@@ -40,6 +41,13 @@ def fault_of(error: OSError) -> MachineFault:
         f"the disk is full ({error}); stored results are intact. Free some of it, perhaps with "
         "`provenbench clean`, and run again"
     )
+
+
+def raise_if_disk_was_full(output: str) -> None:
+    """Raise MachineFault if the output of a program that failed reports a full disk."""
+    for number in (errno.ENOSPC, errno.EDQUOT):
+        if (message := os.strerror(number)).lower() in output.lower():
+            raise fault_of(OSError(number, message))
 
 
 def suggest(name: str, valid: Iterable[str]) -> str:

@@ -3,23 +3,25 @@
 import contextlib
 import json
 import logging
-import shutil
 import sys
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from provenbench.environments.runtimes.base import stopped_early
 from provenbench.files.digests import digest, path_digest
 from provenbench.files.disk import write_whole
+from provenbench.files.layout import require_room
 from provenbench.model.axes import Value
+from provenbench.model.errors import Problem, raise_if_disk_was_full
 from provenbench.model.events import BuildEnded
 from provenbench.model.job import BuildJob
 from provenbench.model.measurement import BuildSummary, Failure
 from provenbench.model.placeholders import fill, names_in
+from provenbench.programs.build_folders import BuildFolder
 from provenbench.programs.dependencies import Axes, build_uses, source_of
 from provenbench.programs.launching import launch
 from provenbench.provenance import key
-from provenbench.provenance.observed import PathSorter
+from provenbench.provenance.observed import Observation, PathSorter
 from provenbench.provenance.probe import Facts
 from provenbench.provenance.scrubbing import scrubbed
 from provenbench.provenance.versions import Versions
@@ -29,6 +31,10 @@ from provenbench.study.commands import Build
 from provenbench.study.loading import Study, StudyWorkload
 from provenbench.worker import METHOD
 from provenbench.worker.supervision.command_cases import program_words
+
+_LAYOUT = 2
+"""Raise this when the same source gives another tree, so that cached builds are not reused."""
+_UNOBSERVED = "it could not run while it was observed, so the files that it read are unknown"
 
 
 @dataclass(frozen=True)
@@ -61,14 +67,27 @@ def check_revisions(study: Study) -> None:
             for source, ref in {source_of(build, case.stated) for case in workload.cases}:
                 if not revisions.commit_of(study.root, str(source), str(ref)):
                     place = ("workloads", workload.name, "build", "ref")
-                    raise study.document.problem(place, f"git finds no `{ref}` in `{source}`")
+                    why = revisions.why_no_commit(study.root, str(source), str(ref))
+                    raise study.document.problem(place, why)
 
 
 class Builder:
     """The builds of one workload on one target. Cases with the same build command share one."""
 
-    def __init__(self, study: Study, target: str, workload: StudyWorkload, facts: Facts) -> None:
+    def __init__(
+        self,
+        study: Study,
+        target: str,
+        workload: StudyWorkload,
+        facts: Facts,
+        redone: Path | None = None,
+    ) -> None:
+        """With `redone`, a cached build is made again unless that folder lists it as redone.
+
+        The jobs of a forced sweep share the folder, so that none removes a build in use by another.
+        """
         self._study, self._target, self._workload, self._facts = study, target, workload, facts
+        self._redone = redone
         self._built: dict[str, Built] = {}
         conditions = key.target_conditions(study, target, facts)
         kept = ("lock", "runtime", "libc", "cpu features", "variable ")
@@ -88,63 +107,102 @@ class Builder:
         assert entry.build
         declared = self._versions().of(build_uses(entry.build, axes, root))
         files = [path_digest(root / name) for name in entry.files]
-        name = digest([METHOD, str(root), self._conditions, words, declared, files])[:16]
-        home = self._study.results.builds / name
-        stamp, folder = home / "built.json", home / "tree"
-        with contextlib.suppress(FileNotFoundError, ValueError):
-            kept = Built(folder, **json.loads(stamp.read_bytes()))
-            if folder.is_dir() and self._versions().of(kept.uses) == kept.uses:
+        name = digest([METHOD, _LAYOUT, str(root), self._conditions, words, declared, files])[:16]
+        home = BuildFolder(self._study.results.builds / name)
+        if kept := self._kept(home):
+            return kept
+        with home.building_alone():
+            if kept := self._kept(home):  # another job has built it meanwhile
                 return kept
-        shutil.rmtree(home, ignore_errors=True)
-        folder.mkdir(parents=True)
-        built = self._run(axes, words, declared, folder)
-        if not built.failure:
-            stored: dict[str, object]
-            stored = {"uses": built.uses, "summary": built.summary, "gaps": built.gaps}
-            stored |= {"touched": built.touched, "written_outside": built.written_outside}
-            write_whole(stamp, json.dumps(stored))
+            _announce(self._workload.name, self._target, entry.build, axes)
+            try:
+                built = self._build(axes, words, declared, home, observed=True)
+                _raise_if_disk_filled(built, home.path)
+            except (Problem, OSError):
+                home.remove()
+                raise
+            if not built.failure:
+                stored = {name: v for name, v in asdict(built).items() if name != "folder"}
+                write_whole(home.stamp, json.dumps(stored))
+                if self._redone:
+                    write_whole(self._redone / name, "")
         return built
+
+    def _kept(self, home: BuildFolder) -> Built | None:
+        """Return the cached build, if it still holds."""
+        if self._redone and not (self._redone / home.path.name).exists():
+            return None
+        with contextlib.suppress(FileNotFoundError, ValueError):
+            kept = Built(home.working_folder, **json.loads(home.stamp.read_bytes()))
+            if kept.folder.is_dir() and self._versions().of(kept.uses) == kept.uses:
+                return kept
+        return None
 
     def _versions(self) -> Versions:
         return Versions(self._study.root, self._facts.software)
 
-    def _run(
-        self, axes: Axes, typed: list[str], declared: dict[str, str | None], folder: Path
+    def _build(
+        self,
+        axes: Axes,
+        typed: list[str],
+        declared: dict[str, str | None],
+        home: BuildFolder,
+        *,
+        observed: bool,
     ) -> Built:
-        study, name, build = self._study, self._workload.name, self._workload.entry.build
+        """Check the source out afresh, and run the build's command in it."""
+        root, build = self._study.root, self._workload.entry.build
         assert build
-        _announce(name, self._target, build, axes)
         commit = next((v for use, v in declared.items() if use.startswith("commit:")), None)
         summary = BuildSummary(command=typed, commit=commit, compilers=[])
+        home.renew()
         if source := source_of(build, axes)[0]:
-            revisions.copy_source(study.root, source, commit, folder)
+            top = revisions.check_out(root, source, commit, home.tree, home.store)
+        else:
+            (top := home.tree).mkdir()
         if source and commit:
-            summary["subject"], depth = revisions.described(study.root, source, commit)
-            if depth:
-                summary["depth"] = depth
+            about = revisions.described(root, source, commit)
+            summary["subject"] = about.subject
+            if about.depth:
+                summary["depth"] = about.depth
+        folder = home.working_folder
         if not build.command:
             return Built(folder, declared, summary, [], touched=[])
         python = "python3" if self._conditions["lock"] else sys.executable
-        values = {"python": python, **axes, "study": study.root, "build": folder, "source": folder}
-        words = program_words(build.command, values, str(folder if source else study.root))
-        job = BuildJob(words=words, folder=str(folder), timeout_s=build.timeout, observed=True)
-        paths = [study.root / name for name in self._workload.entry.files]
+        values = {"python": python, **axes, "study": root, "build": folder, "source": folder}
+        words = program_words(build.command, values, str(folder if source else root))
+        job = BuildJob(words=words, folder=str(folder), timeout_s=build.timeout, observed=observed)
+        ended, seen = self._run(job, top)
+        if observed and ended["interfered"]:
+            return self._build(axes, typed, declared, home, observed=False)
+        uses = self._versions().of(seen.uses_if(failed=bool(ended["failure"])))
+        summary["compilers"] = ended["compilers"]
+        gaps = [f"the build: {gap}" for gap in (seen.gaps if observed else [_UNOBSERVED])]
+        touched = None if gaps else sorted(seen.in_build)
+        outside = sorted(str(path) for path in seen.outputs if path.is_file())
+        return Built(folder, uses | declared, summary, gaps, ended["failure"], touched, outside)
+
+    def _run(self, job: BuildJob, checkout: Path) -> tuple[BuildEnded, Observation]:
+        """Run a build's command in the target's environment, where it may write in `checkout`."""
+        study, target, folder = self._study, self._target, Path(job["folder"])
+        paths = [study.results.builds, *(study.root / name for name in self._workload.entry.files)]
         with launch(
-            "supervision.building", job, study, self._target, self._facts.machine, paths, [folder]
+            "supervision.building", job, study, target, self._facts.machine, paths, [checkout]
         ) as (started, stream):
             events = list(stream)
             if not (ended := [event for event in events if event["event"] == "built"]):
-                raise stopped_early(started, f"the build of {name}")
+                raise stopped_early(started, f"the build of {self._workload.name}")
         sorter = PathSorter(study.root, self._facts, started.scratch, started.readable)
         seen = sorter.sort([event for event in events if event["event"] == "observed"], folder)
         places = {study.root: "{study}", started.scratch: "{scratch}", folder: "{build}"}
-        event: BuildEnded = scrubbed(ended[0], places, study.config.targets[self._target].env)
-        uses = self._versions().of(seen.uses_if(failed=bool(event["failure"])))
-        summary["compilers"] = event["compilers"]
-        gaps = [f"the build: {gap}" for gap in seen.gaps]
-        touched = None if gaps else sorted(seen.in_build)
-        outside = sorted(str(path) for path in seen.outputs if path.is_file())
-        return Built(folder, uses | declared, summary, gaps, event["failure"], touched, outside)
+        return scrubbed(ended[0], places, study.config.targets[target].env), seen
+
+
+def _raise_if_disk_filled(built: Built, folder: Path) -> None:
+    """Raise MachineFault if the disk filled up, which is no fault of the commit that was built."""
+    if built.failure:
+        raise_if_disk_was_full(built.failure["reason"] + built.failure.get("log", ""))
+    require_room(folder)  # a build may have ignored a write that failed
 
 
 def _announce(workload: str, target: str, build: Build, axes: Axes) -> None:

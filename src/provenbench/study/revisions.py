@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import subprocess
 import tempfile
 from pathlib import Path
 from typing import NamedTuple
@@ -11,8 +10,11 @@ from typing import NamedTuple
 from provenbench.files.digests import digest, files_under, path_digest
 from provenbench.files.disk import locked
 from provenbench.files.layout import CONFIG, cache
-from provenbench.files.tarballs import tarfile
-from provenbench.model.errors import MachineFault
+from provenbench.model.errors import Problem
+from provenbench.study import checkouts
+from provenbench.study.git import GitError, Reply, Repository, git_output, run_git
+from provenbench.study.object_store import ObjectStore
+from provenbench.study.work_trees import WorkTree, read_work_tree
 
 FROZEN = "revisions"
 """The folder in which a bundle keeps each revision's files, with their commits in `index.json`."""
@@ -20,12 +22,17 @@ WORK_TREE = "WORKTREE"
 """The revision that stands for a repository's files as they are now, less the ignored ones."""
 UNCOMMITTED = "uncommitted-"
 """What stands in for such a revision's commit is this, and a digest of the files."""
+_STUDY_OUTPUTS = ("results", ".snakemake")
+_SHALLOW = "is a shallow clone; `git fetch --unshallow` fetches the rest of its history"
 
 
 class Commit(NamedTuple):
     subject: str
     depth: int | None
     """How many first-parent commits lead to it. A shallow clone cannot tell."""
+    tag: str | None = None
+    """The tag that `git describe --tags` starts from."""
+    commits_after_tag: int = 0
 
 
 def source_files(study: Path, source: str) -> dict[str, Path]:
@@ -40,21 +47,22 @@ def source_files(study: Path, source: str) -> dict[str, Path]:
 
 
 def _apart(study: Path, folder: Path) -> list[Path]:
-    own = ("results", ".snakemake", CONFIG, "Snakefile", "profiles", ".venv")
+    own = (*_STUDY_OUTPUTS, CONFIG, "Snakefile", "profiles", ".venv")
     return [*(study / name for name in own), *study.glob("*.zip"), folder / ".venv"]
 
 
-def _work_tree(study: Path, source: str) -> dict[str, Path]:
-    """List what `git add --all` would commit. It is empty outside a repository."""
-    listed = _git(study, source, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
-    folder = (study / source).resolve()
-    apart = tuple(f"{path}/" for path in _apart(study, folder))
-    paths = {name: folder / name for name in listed.stdout.split("\0")}
-    return {
-        name: path
-        for name, path in paths.items()
-        if (path.is_file() or path.is_symlink()) and not f"{path}/".startswith(apart)
-    }
+def _work_tree(study: Path, source: str) -> WorkTree | None:
+    """Read the checkout that holds a source. Return None if it has no file of the source."""
+    study, folder = study.resolve(), (study / source).resolve()
+    try:
+        repository = Repository.around(folder)
+    except GitError:
+        return None
+    if not repository.work_tree:
+        return None
+    outputs = [study / name for name in _STUDY_OUTPUTS]
+    tree = read_work_tree(repository, outputs, _apart(study, folder))
+    return tree if any(path.is_relative_to(folder) for path in tree.files.values()) else None
 
 
 def source_digest(study: Path, source: str) -> str:
@@ -70,16 +78,24 @@ def commit_of(study: Path, source: str, ref: str) -> str | None:
     """Resolve a git revision to its full hash. Return None if there is no such revision."""
     if commit := _frozen(study, source, ref):
         return commit
-    done = _git(study, source, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
-    if done.returncode == 0:
-        return done.stdout.strip()
-    if ref.upper() in (WORK_TREE, ".") and (files := _work_tree(study, source)):
-        contents = {
-            name: str(path.readlink()) if path.is_symlink() else path_digest(path)
-            for name, path in files.items()
-        }
-        return UNCOMMITTED + digest([*map(ascii, sorted(contents.items()))])[:16]
+    if not (reply := _resolve(study, source, ref)).status:
+        return reply.output.strip()
+    if ref.upper() in (WORK_TREE, ".") and (tree := _work_tree(study, source)):
+        return UNCOMMITTED + tree.digest[:16]
     return None
+
+
+def why_no_commit(study: Path, source: str, ref: str) -> str:
+    """Explain why a revision names no commit, in git's words if git reported an error."""
+    if error := _resolve(study, source, ref).error:
+        return f"git finds no `{ref}` in `{source}`: {error}"
+    shallow = f", which {_SHALLOW}" if _is_shallow(study, source) else ""
+    return f"git finds no `{ref}` in `{source}`{shallow}"
+
+
+def _resolve(study: Path, source: str, ref: str) -> Reply:
+    words = ("rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
+    return _git(study, source, *words)
 
 
 def commits_in(study: Path, source: str, text: str) -> list[str]:
@@ -87,31 +103,47 @@ def commits_in(study: Path, source: str, text: str) -> list[str]:
     if commits := _frozen(study, source, text):
         return commits.split()
     ends = []
-    for ref in text.split("..", 1):
-        commit = commit_of(study, source, ref or "HEAD")
-        if not commit or commit.startswith(UNCOMMITTED):
+    for ref in (end or "HEAD" for end in text.split("..", 1)):
+        if not (commit := commit_of(study, source, ref)):
+            raise ValueError(f"in the range `{text}`, {why_no_commit(study, source, ref)}")
+        if commit.startswith(UNCOMMITTED):
             raise ValueError(f"git finds no commit `{ref}` in `{source}`, for the range `{text}`")
         ends.append(commit)
     listed = _git(study, source, "rev-list", "--first-parent", "--reverse", "..".join(ends))
-    if not listed.stdout:
+    if listed.status:
+        raise ValueError(f"git cannot list the range `{text}`: {listed.error}")
+    if not (found := listed.output.split()):
         raise ValueError(f"the range `{text}` has no commit; the older end goes first")
-    return listed.stdout.split()
+    if found[0] in Repository.around(_folder_of(study, source)).shallow_boundary:
+        raise ValueError(f"the range `{text}` may lack commits, since `{source}` {_SHALLOW}")
+    return found
 
 
 def is_ancestor(study: Path, source: str, older: str, newer: str) -> bool:
-    return not _git(study, source, "merge-base", "--is-ancestor", older, newer).returncode
+    return not _git(study, source, "merge-base", "--is-ancestor", older, newer).status
+
+
+def _is_shallow(study: Path, source: str) -> bool:
+    return _git(study, source, "rev-parse", "--is-shallow-repository").output == "true\n"
 
 
 def described(study: Path, source: str, commit: str) -> Commit:
-    if commit.startswith(UNCOMMITTED):
-        return Commit("uncommitted work", None)
     if frozen := _frozen(study, source, description_key(commit)):
         return Commit(*json.loads(frozen))
-    subject = _git(study, source, "log", "-1", "--no-show-signature", "--format=%s", commit).stdout
-    count = _git(study, source, "rev-list", "--first-parent", "--count", commit).stdout
-    is_whole = _git(study, source, "rev-parse", "--is-shallow-repository").stdout == "false\n"
+    if commit.startswith(UNCOMMITTED):
+        return Commit("uncommitted work", None, *_nearest_tag(study, source, "HEAD"))
+    subject = _git(study, source, "log", "-1", "--no-show-signature", "--format=%s", commit).output
+    count = _git(study, source, "rev-list", "--first-parent", "--count", commit).output
     text = os.fsencode(subject.strip()).decode(errors="replace")
-    return Commit(text[:200], int(count) if is_whole and count else None)
+    depth = int(count) if count and not _is_shallow(study, source) else None
+    return Commit(text[:200], depth, *_nearest_tag(study, source, commit))
+
+
+def _nearest_tag(study: Path, source: str, commit: str) -> tuple[str | None, int]:
+    if (reply := _git(study, source, "describe", "--tags", "--long", commit)).status:
+        return None, 0
+    tag, commits_after, _ = reply.output.rsplit("-", 2)
+    return tag, int(commits_after)
 
 
 def description_key(commit: str) -> str:
@@ -125,35 +157,93 @@ def _frozen(study: Path, source: str, name: str) -> str | None:
     return str(found) if found else None
 
 
+def check_out(study: Path, source: str, commit: str | None, tree: Path, store: ObjectStore) -> Path:
+    """Put a source at `tree`, in a repository that nothing else uses. Return its work tree's top.
+
+    If the source is a subfolder of a repository, the whole repository is checked out beside
+    `tree`, which becomes a link to the subfolder.
+    """
+    if _is_plain_folder(study, source, commit):
+        tree.mkdir(parents=True)
+        copy_source(study, source, commit, tree)
+        if shutil.which("git"):
+            about = described(study, source, commit) if commit else Commit("", None)
+            checkouts.commit_snapshot(
+                tree,
+                store,
+                with_ignored=bool(commit),
+                tag=about.tag,
+                commits_after_tag=about.commits_after_tag,
+            )
+        return tree
+    subfolder = _subfolder(study, source)
+    top = tree.with_name("checkout") if subfolder else tree
+    _check_out_repository(study, source, str(commit), top, store)
+    if subfolder:
+        tree.symlink_to(Path(top.name, subfolder))
+    return top
+
+
 def copy_source(study: Path, source: str, commit: str | None, into: Path) -> None:
-    """Copy a source as it is, or at a commit, without touching the repository's work tree."""
-    if commit and (study / frozen_name(source, commit)).is_dir():
-        source, commit = frozen_name(source, commit), None
-    if commit is None or commit.startswith(UNCOMMITTED):
-        for name, path in (_work_tree if commit else source_files)(study, source).items():
-            (into / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy2(path, into / name, follow_symlinks=not commit)
+    """Export a source's files, as they are or at a commit, with submodules and with no history."""
+    if _is_plain_folder(study, source, commit):
+        files = source_files(study, frozen_name(source, commit) if commit else source)
+        checkouts.copy_files(files, into, follow_links=True)
         return
-    with tempfile.NamedTemporaryFile() as file:
-        done = _git(study, source, "archive", "--format=tar", "--output", file.name, commit)
-        if done.returncode:
-            raise MachineFault(f"git could not export {commit} of {source}: {done.stderr.strip()}")
-        with tarfile.open(file.name) as archive:
-            archive.extractall(into, filter="tar")
+    into.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=into.parent) as scratch:
+        top = Path(scratch).resolve()
+        _check_out_repository(study, source, str(commit), top, None)
+        shutil.copytree(
+            top / _subfolder(study, source),
+            into,
+            symlinks=True,
+            ignore=shutil.ignore_patterns(".git"),
+            dirs_exist_ok=True,
+        )
 
 
-def _git(study: Path, source: str, *words: str) -> "subprocess.CompletedProcess[str]":
-    repository = study / source
-    if repository.is_file():  # made by `git bundle`
-        bundle, home = repository, cache() / "repositories"
-        repository = home / str(path_digest(bundle))
-        with locked(home), tempfile.TemporaryDirectory(dir=home) as scratch:
-            clone = ["git", "clone", "--quiet", "--mirror", str(bundle), f"{scratch}/clone"]
-            if (
-                not repository.exists()
-                and subprocess.run(clone, capture_output=True).returncode == 0
-            ):
-                Path(scratch, "clone").rename(repository)
-    return subprocess.run(
-        ["git", "-C", repository, *words], capture_output=True, text=True, errors="surrogateescape"
-    )
+def _is_plain_folder(study: Path, source: str, commit: str | None) -> bool:
+    """Tell whether a source is read without git: it has no `ref`, or a bundle brought its files."""
+    if not commit or (study / frozen_name(source, commit)).is_dir():
+        return True
+    return bool(_frozen(study, source, description_key(commit)))
+
+
+def _check_out_repository(
+    study: Path, source: str, commit: str, top: Path, store: ObjectStore | None
+) -> None:
+    if not commit.startswith(UNCOMMITTED):
+        origin = Repository.around(_folder_of(study, source))
+        full_hash = origin.output("rev-parse", "--verify", "--end-of-options", commit).strip()
+        checkouts.check_out_commit(origin, full_hash, top, store)
+    elif tree := _work_tree(study, source):
+        checkouts.check_out_work_tree(tree, top, store)
+    folder = (top / _subfolder(study, source)).resolve()
+    if not folder.is_dir() or not folder.is_relative_to(top.resolve()):
+        raise Problem(f"commit {commit[:12]} has no folder `{source}` to build from")
+
+
+def _subfolder(study: Path, source: str) -> str:
+    """Return a source's path within its repository, which is empty at the top."""
+    return _git(study, source, "rev-parse", "--show-prefix").output.removesuffix("\n")
+
+
+def _git(study: Path, source: str, *words: str) -> Reply:
+    try:
+        return run_git("-C", _folder_of(study, source), *words)
+    except GitError as error:
+        return Reply(128, "", str(error))
+
+
+def _folder_of(study: Path, source: str) -> Path:
+    """Return the folder to run git in. A file made by `git bundle` is cloned into the cache."""
+    if not (bundle := study / source).is_file():
+        return study / source
+    home = cache() / "repositories"
+    clone = home / str(path_digest(bundle))
+    with locked(home), tempfile.TemporaryDirectory(dir=home) as scratch:
+        if not clone.exists():
+            git_output("clone", "--quiet", "--mirror", "--template=", bundle, f"{scratch}/clone")
+            Path(scratch, "clone").rename(clone)
+    return clone

@@ -1,0 +1,201 @@
+"""Makes checkouts that have what a fresh recursive clone has, and no path back to their origin."""
+
+import os
+import shlex
+import shutil
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+from provenbench.study.git import GitError, Repository, git_output, lines
+from provenbench.study.object_store import ObjectStore, download_missing
+from provenbench.study.submodules import GITLINK, find_origin, recorded_commits, submodules_of
+from provenbench.study.work_trees import WorkTree
+
+# These outrank the user's global config, whose hooks and background jobs must stay out of a build.
+PRIVATE_CONFIG = """\
+[core]
+\thooksPath = .git/hooks
+\tfsmonitor = false
+\tsparseCheckout = false
+[gc]
+\tauto = 0
+[maintenance]
+\tauto = false
+"""
+_LFS_FILES = ":(attr:filter=lfs)"
+_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
+
+
+def check_out_commit(
+    origin: Repository, commit: str, folder: Path, store: ObjectStore | None, shown_as: str = ""
+) -> None:
+    """Check a commit out, with its submodules.
+
+    With no `store`, the checkout reads the origin's objects, and must only be exported.
+    `shown_as` is the folder's path in the outermost repository, for messages.
+    """
+    checkout = _clone(origin, commit, folder, store)
+    _write_files(origin, checkout, checkout.entries("ls-files"))
+    _add_submodules(origin, checkout, recorded_commits(checkout), {}, store, shown_as)
+
+
+def check_out_work_tree(
+    tree: WorkTree, folder: Path, store: ObjectStore | None, shown_as: str = ""
+) -> None:
+    """Copy a work tree into a repository at the same commit, with its edits uncommitted."""
+    checkout = _clone(tree.repository, tree.head, folder, store)
+    copy_files(tree.files, folder, follow_links=False)
+    committed = set(checkout.entries("ls-files"))
+    in_lfs = tree.files.keys() & checkout.entries("ls-files", "--", _LFS_FILES)
+    pointers = {name for name in in_lfs if _is_lfs_pointer(folder / name)}
+    _write_files(tree.repository, checkout, sorted(pointers | (tree.sparse & committed)))
+    if staged := sorted(tree.tracked - committed):
+        words = [
+            "add",
+            "--intent-to-add",
+            "--force",
+            "--pathspec-from-file=-",
+            "--pathspec-file-nul",
+        ]
+        checkout.output("--literal-pathspecs", *words, stdin=lines(staged, "\0"))
+    for path, nested in tree.nested.items():
+        check_out_work_tree(nested, folder / path, store, f"{shown_as}{path}/")
+    _add_submodules(tree.repository, checkout, tree.submodule_commits, tree.nested, store, shown_as)
+    checkout.output("update-index", "-q", "--refresh")
+
+
+def copy_files(files: Mapping[str, Path], folder: Path, *, follow_links: bool) -> None:
+    """Copy files, given by relative name, with new times that keep their order.
+
+    New times stop a shared build cache from taking the files for old ones that it has compiled.
+    The order lets `make` see which of the copied products are out of date.
+    """
+    times = {
+        name: path.stat(follow_symlinks=follow_links).st_mtime_ns for name, path in files.items()
+    }
+    ranks = {old: rank for rank, old in enumerate(sorted(set(times.values())))}
+    start_ns, step_ns = time.time_ns(), 1000
+    for name, path in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(path, folder / name, follow_symlinks=follow_links)
+        new_ns = start_ns + step_ns * ranks[times[name]]
+        os.utime(folder / name, ns=(new_ns, new_ns), follow_symlinks=False)
+
+
+def commit_snapshot(
+    folder: Path, store: ObjectStore, *, with_ignored: bool, tag: str | None, commits_after_tag: int
+) -> None:
+    """Make a folder of plain files a repository, with those files as its HEAD.
+
+    For `git describe`, the history gets `tag` and as many commits after it as the original has.
+    """
+    objects = store.objects("sha1")
+    checkout = _new_repository(folder, "sha1", objects)
+    (checkout.git_dir / "info").mkdir()
+    # The files are already in their checked-out form.
+    (checkout.git_dir / "info/attributes").write_text("* -filter -text -working-tree-encoding\n")
+    into_store = {"GIT_OBJECT_DIRECTORY": str(objects)}
+    words = ["add", "--all", *(["--force"] if with_ignored else [])]
+    checkout.output(*words, variables=into_store)
+    tree = checkout.output("write-tree", variables=into_store).strip()
+    author = "provenbench <provenbench@localhost> 946684800 +0000"
+    commit = f'commit refs/heads/main\ncommitter {author}\ndata 8\nSnapshot\nM 040000 {tree} ""\n'
+    tagged = f"tag {tag}\nfrom refs/heads/main\ntagger {author}\ndata 0\n" if tag else ""
+    checkout.output("fast-import", "--quiet", stdin=commit + tagged + commit * commits_after_tag)
+    checkout.output("symbolic-ref", "HEAD", "refs/heads/main")
+
+
+def _new_repository(folder: Path, object_format: str, alternate: Path) -> Repository:
+    variables = {"GIT_DEFAULT_HASH": object_format, "GIT_DEFAULT_REF_FORMAT": "files"}
+    git_output("init", "--quiet", "--template=", folder, variables=variables)
+    git_dir = folder / ".git"
+    with (git_dir / "config").open("a") as config:
+        config.write(PRIVATE_CONFIG)
+    # A relative path holds wherever the study is mounted.
+    relative = os.path.relpath(alternate.resolve(), (git_dir / "objects").resolve())
+    (git_dir / "objects/info/alternates").write_bytes(os.fsencode(f"{relative}\n"))
+    return Repository(git_dir, folder)
+
+
+def _clone(
+    origin: Repository, commit: str | None, folder: Path, store: ObjectStore | None
+) -> Repository:
+    """Make a repository with the origin's tags, and with HEAD and the index at a commit."""
+    object_format = origin.object_format
+    objects = store.objects(object_format) if store else origin.path("objects")
+    checkout = _new_repository(folder, object_format, objects)
+    if not commit:
+        return checkout
+    if store:
+        tags = origin.output("for-each-ref", "--format=%(objectname) %(refname)", "refs/tags")
+        store.add_history(origin, [commit, *(line.split()[0] for line in tags.splitlines())])
+        (checkout.git_dir / "packed-refs").write_bytes(os.fsencode(tags))
+    if boundary := origin.shallow_boundary:
+        (checkout.git_dir / "shallow").write_text(lines(boundary))
+    copied: list[str] = []
+    # In a partial clone, each tree that arrives may name further missing objects.
+    while (missing := _missing_objects(checkout, commit)) and missing != copied:
+        download_missing(origin, missing)
+        if store:
+            store.add_objects(origin, missing)
+        copied = missing
+    checkout.output("update-ref", "--no-deref", "HEAD", commit)
+    checkout.output("read-tree", "--no-recurse-submodules", commit)
+    return checkout
+
+
+def _missing_objects(checkout: Repository, commit: str) -> list[str]:
+    words = ["rev-list", "--objects", "--no-walk", "--missing=print", "--quiet", commit, "--"]
+    return sorted(line[1:] for line in checkout.output(*words).split() if line.startswith("?"))
+
+
+def _write_files(origin: Repository, checkout: Repository, names: list[str]) -> None:
+    """Write files from a checkout's index. Git LFS runs in the origin, which has their content."""
+    if not names:
+        return
+    lfs = ["git", *origin.options, "-c", "lfs.skipDownloadErrors=false", "lfs", "filter-process"]
+    options = ["-c", f"filter.lfs.process={shlex.join(lfs)}", "-c", "filter.lfs.required=true"]
+    words = ["checkout-index", "--force", "--index", "-z", "--stdin"]
+    try:
+        checkout.output(*options, *words, stdin=lines(names, "\0"))
+    except GitError as error:
+        if in_lfs := checkout.entries("ls-files", "--", _LFS_FILES):
+            raise GitError(
+                f"files such as `{in_lfs[0]}` are kept in Git LFS, so a build needs `git-lfs` and "
+                f"their content; {error}"
+            ) from None
+        raise
+
+
+def _is_lfs_pointer(path: Path) -> bool:
+    if path.is_symlink():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(_LFS_POINTER)) == _LFS_POINTER
+
+
+def _add_submodules(
+    origin: Repository,
+    checkout: Repository,
+    commits: dict[str, str],
+    already_copied: Mapping[str, WorkTree],
+    store: ObjectStore | None,
+    shown_as: str,
+) -> None:
+    """Check out submodules, so that a build's `git submodule update --init` has nothing to do."""
+    assert checkout.work_tree
+    for submodule in submodules_of(checkout, commits):
+        folder, shown_path = checkout.work_tree / submodule.path, shown_as + submodule.path
+        commit = submodule.commit
+        if copied := already_copied.get(submodule.path):
+            commit = copied.head or commit
+        elif found := find_origin(origin, submodule, shown_path):
+            check_out_commit(found, commit, folder, store, f"{shown_path}/")
+        else:
+            folder.mkdir(parents=True, exist_ok=True)
+            continue
+        entry = f"{GITLINK},{commit},{submodule.path}"
+        checkout.output("update-index", "--add", "--replace", "--cacheinfo", entry)
+        if submodule.name:
+            checkout.output("config", f"submodule.{submodule.name}.active", "true")
