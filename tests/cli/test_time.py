@@ -1,9 +1,12 @@
 """`provenbench time`, and the keys of the config that its study uses."""
 
+import os
 import sys
 
 import pytest
 from studies import assert_no_figure, by, passed
+
+from provenbench.worker.supervision.command_cases import is_locale_variable
 
 TOOL = """#!/bin/sh
 sleep {seconds}; cat "$1"
@@ -69,6 +72,7 @@ def test_peak_memory_is_the_commands_own(folder):
         (["ls", "--check-stdout", "("], "not a regular expression"),
         (["ls", "--check-stdout", ".*"], "matches any output"),
         (["ls", "--same-output"], "a second command"),
+        (["ls", "ls", "--same-output", "--any-output"], "contradict"),
     ],
 )
 def test_bad_usage_is_refused(study, words, message):
@@ -91,3 +95,56 @@ def test_this_machine_has_its_opencl_device(study, plug_in):
     builtin, cublas, command = by(study.measure(), "workload", "case").values()
     assert builtin["device_median"] > 0 and command["driver"] == "none"
     assert_no_figure(cublas, "skipped", "needs an NVIDIA GPU")
+
+
+def test_commands_whose_outputs_differ_get_times_and_no_verdict(study):
+    commands = "time", "sh -c 'sleep 0.1; echo 7'", "echo 8", "--runs", 3
+    for row in study.json(*commands):
+        assert row["median"] > 0 and "outputs of" in row["notes"]
+        assert (row["ratio"], row["ratio_low"], row["verdict"]) == (None, None, "incomparable")
+    shown = study.command(*commands).stdout
+    assert shown.splitlines()[-1].startswith("No verdict: the outputs of `sh -c")
+    assert not any(word in shown for word in ("fast", "better", "worse", "ratio"))
+
+
+@pytest.mark.parametrize(
+    ("words", "is_compared"),
+    [
+        (["echo 7", "expr 3 + 4"], True),
+        (["echo 7", "echo 8", "--any-output"], True),
+        (["echo ok 7", "echo ok 8", "--check-stdout", "ok"], True),
+        (["true", "echo 8", "--same-output"], False),
+        (["echo 7", "sh -c 'cat answer || echo 7; echo 8 > answer'"], False),
+        (["head -c 34000000 /dev/zero", "head -c 35000000 /dev/zero"], False),
+    ],
+    ids=["equal", "meant", "checked", "first is silent", "differs later", "too long"],
+)
+def test_a_ratio_needs_equal_outputs_or_a_check(study, words, is_compared):
+    _, second = study.json("time", *words, "--runs", 2)
+    assert second["median"] > 0 and (second["ratio"] is not None) == is_compared
+
+
+def test_killed_work_gets_no_time_unless_it_is_a_server(study):
+    words = "time", "sh -c 'sleep 9999 >/dev/null 2>&1 &'", "--runs", 1, "--timeout", 2
+    (killed,) = study.json(*words, status=1)
+    assert killed["median"] is None and "--servers" in killed["reason"]
+    (server,) = study.json(*words, "--servers")
+    assert server["median"] > 0 and "not timed" in server["notes"]
+
+
+@pytest.mark.parametrize(("locale", "characters"), [({"LANG": "C.UTF-8"}, 2), ({}, 3)])
+def test_the_locale_is_kept_and_saved(study, monkeypatch, locale, characters):
+    for name in list(filter(is_locale_variable, os.environ)):
+        monkeypatch.delenv(name)
+    for name, value in locale.items():
+        monkeypatch.setenv(name, value)
+    (study.root / "word").write_bytes("aß".encode())
+    commands = "wc -m word", f"echo {characters} word"
+    rows = passed(study.json("time", *commands, "--same-output", "--runs", 1, "--save", "kept"))
+    assert rows[0]["locale"] == (locale or {"LANG": "C"})
+
+    monkeypatch.setenv("LC_ALL", "C" if locale else "C.UTF-8")
+    saved = type(study)(study.root / "kept")
+    passed(saved.measure())
+    assert saved.load().config.targets["local"].env == rows[0]["locale"]
+    assert "variable LANG" in saved.records()[0].conditions

@@ -16,6 +16,10 @@ from provenbench.model.errors import Problem
 @click.argument("commands", metavar="COMMAND...", nargs=-1, required=True)
 @click.option("--check-stdout", metavar="REGEX", help="What each run must print.")
 @click.option("--same-output", is_flag=True, help="Each must print what the first prints.")
+@click.option("--any-output", is_flag=True, help="Give a verdict although the outputs differ.")
+@click.option(
+    "--servers", is_flag=True, help="What a command leaves running is a server, and is not timed."
+)
 @click.option("--prepare", metavar="CMD", help="Run this before each run, outside the clock.")
 @click.option("--runs", type=click.IntRange(1, 1000), help="For each. Default: 10 to 30.")
 @click.option("--timeout", type=click.FloatRange(0, 1e7, min_open=True), default=300, metavar="S")
@@ -33,6 +37,8 @@ def time(
     commands: Sequence[str],
     check_stdout: str | None,
     same_output: bool,
+    any_output: bool,
+    servers: bool,
     prepare: str | None,
     runs: int | None,
     timeout: float,
@@ -41,33 +47,44 @@ def time(
 ) -> None:
     """Time commands side by side in this folder, and check every run.
 
-    Quote each command as one argument. No shell runs it. With no check, rows are `unverified`.
+    Quote each command as one argument. No shell runs it. With no check, rows are `unverified`,
+    and commands whose outputs differ get times but no verdict.
     """
     from provenbench.analysis.compare.side_by_side import side_by_side
     from provenbench.report import exports, timings
     from provenbench.study.scaffold import write_scaffold
-    from provenbench.sweep.ad_hoc import EMPTY_SHA256, Commands
+    from provenbench.sweep.ad_hoc import EMPTY_SHA256, Commands, unlike_outputs, user_locale
 
     os.chdir(folder)
     if check_stdout is not None:
         _require_pattern(check_stdout)
     if same_output and len(commands) < 2:
         raise Problem("--same-output needs a second command to compare with the first")
+    if same_output and any_output:
+        raise Problem("--same-output and --any-output contradict each other; give one of them")
     for taken in (save / CONFIG, save / "Snakefile") if save else ():
         if taken.exists():
             raise Problem(f"--save: {taken} exists already; nothing was run")
     first_step = None if prepare is None else _words(prepare)
-    asked = Commands(list(map(_words, commands)), first_step, check_stdout, None, runs, timeout)
+    words, locale = list(map(_words, commands)), user_locale()
+    asked = Commands(words, first_step, check_stdout, None, runs, timeout, locale, servers)
     if same_output and (sha256 := asked.first_output()) != EMPTY_SHA256:
         asked = dataclasses.replace(asked, stdout_sha256=sha256)
     elif same_output:
         click.echo("--same-output checks nothing: no first command printed anything.", err=True)
 
     compared = side_by_side(asked.measure(commands))
+    if not any_output and (unlike := unlike_outputs(compared.results)):
+        advice = "if that is meant, add `--check-stdout` or `--any-output`"
+        compared = compared.without_verdict(f"{unlike}; {advice}")
     if form == "json":
-        sys.stdout.write(exports.as_json(timings.as_dicts(compared)))
+        rows = [row | {"locale": locale} for row in timings.as_dicts(compared)]
+        sys.stdout.write(exports.as_json(rows))
     else:
-        print(timings.display_of(compared).text())
+        display = timings.display_of(compared)
+        settings = " ".join(f"{name}={value}" for name, value in locale.items())
+        display.remarks.insert(1, f"Locale: {settings}")
+        print(display.text())
     if save:
         asked.write_study(save, os.path.relpath(Path.cwd(), save.resolve()))
         write_scaffold(save)

@@ -30,7 +30,7 @@ def as_dicts(compared: SideBySide) -> list[dict[str, object]]:
             **{name: getattr(result.row, name) for name in _OF_THE_ROW},
             **dict(zip(OF_THE_RATIO, ratio or Ratio(), strict=True)),
             "clock": compared.clock,
-            "notes": "; ".join(result.notes) or None,
+            "notes": "; ".join(filter(None, (*result.notes, ratio and compared.withheld))) or None,
         }
         for result, ratio in zip(compared.results, compared.ratios, strict=True)
     ]
@@ -145,6 +145,8 @@ def _remarks(compared: SideBySide) -> Iterator[str]:
 
 def _answer(compared: SideBySide) -> str:
     fastest, lead, by = compared.fastest, compared.lead, f"by {compared.clock} time"
+    if compared.withheld:
+        return f"No verdict: {compared.withheld}."
     if not fastest:
         is_timed = any(compared.ratios)
         return "Nothing has a device time." if is_timed else "Nothing passed, so there is no time."

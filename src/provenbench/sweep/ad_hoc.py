@@ -4,7 +4,7 @@ import hashlib
 import os
 import shlex
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from provenbench.files.disk import scratch_folder, write_whole
 from provenbench.files.layout import CONFIG
 from provenbench.files.machine_lock import machine_lock
 from provenbench.model.disturbance import STAYED_DISTURBED
+from provenbench.model.measurement import TOO_LONG_TO_COMPARE
 from provenbench.model.placeholders import escaped
 from provenbench.programs.group import BACKGROUND_NOTES
 from provenbench.provenance.probe import probe_target, store_probe
@@ -25,6 +26,7 @@ from provenbench.records.planned import planned_cases
 from provenbench.records.store import Store
 from provenbench.study.loading import load_study
 from provenbench.sweep.measuring import GroupRun
+from provenbench.worker.supervision.command_cases import is_locale_variable
 
 _TARGET, _WORKLOAD = "local", "time"
 EMPTY_SHA256 = hashlib.sha256().hexdigest()
@@ -40,6 +42,9 @@ class Commands:
     stdout_sha256: str | None
     runs: int | None
     timeout_s: float
+    locale: Mapping[str, str]
+    """The locale's environment variables."""
+    servers: bool = False
 
     def write_study(self, folder: Path, cwd: str) -> None:
         checks = [{"stdout": escaped(self.check_stdout)}] if self.check_stdout else []
@@ -47,16 +52,18 @@ class Commands:
         cases = [{"number": n, "command": shlex.join(w)} for n, w in enumerate(self.words, 1)]
         workload = {"command": ["{*command}"], "cases": cases, "cwd": escaped(cwd)}
         workload |= {"prepare": list(map(escaped, self.prepare))} if self.prepare else {}
+        workload |= {"servers": True} if self.servers else {}
         protocol = {"processes": self.runs or {"min": 10, "max": 30}, "noise": 0.01}
         config = {
-            "targets": {_TARGET: {"environment": "host"}},
+            "targets": {_TARGET: {"environment": "host", "env": dict(self.locale)}},
             "workloads": {_WORKLOAD: workload | {"check": checks or "none"}},
             "protocol": protocol | {"timeout": self.timeout_s},
         }
         write_whole(folder / CONFIG, yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
 
     def first_output(self) -> str:
-        """Return the hash of what the first command that succeeds prints, in a sweep's locale."""
+        """Return the hash of what the first command that succeeds prints."""
+        variables = {n: value for n, value in os.environ.items() if not is_locale_variable(n)}
         for words in self.words:
             try:
                 for step in filter(None, (self.prepare, words)):
@@ -64,7 +71,7 @@ class Commands:
                         step,
                         stdin=subprocess.DEVNULL,
                         capture_output=True,
-                        env=os.environ | {"LC_ALL": "C", "LANG": "C"},
+                        env=variables | dict(self.locale),
                         timeout=self.timeout_s,
                         check=True,
                     )
@@ -86,9 +93,38 @@ class Commands:
             records = sorted(Store(study.results).all(), key=lambda r: int(r.axes["number"]))
         points = points_of(Entry(record, _TARGET, "current") for record in records)
         return [
-            Timed(name, point.row, _notes(point.row), {"wall": point.timings})
+            Timed(
+                name,
+                point.row,
+                _notes(point.row),
+                {"wall": point.timings},
+                frozenset(point.record.about.get("stdout_sha256", ())),
+            )
             for name, point in zip(names, points, strict=True)
         ]
+
+
+def user_locale() -> dict[str, str]:
+    """Return the locale variables that this process was started with.
+
+    They are not taken from `os.environ`, where Python replaces the C locale by C.UTF-8.
+    """
+    started_with = os.fsdecode(Path("/proc/self/environ").read_bytes()).split("\0")
+    variables = (entry.partition("=") for entry in sorted(started_with))
+    found = {name: value for name, _, value in variables if value and is_locale_variable(name)}
+    return found or {"LANG": "C"}
+
+
+def unlike_outputs(results: Sequence[Timed]) -> str | None:
+    """Say why the outputs of unchecked commands do not show that they do the same job."""
+    timed = [result for result in results if result.row.median is not None]
+    if len(timed) < 2:
+        return None
+    if long := next((r for r in timed if TOO_LONG_TO_COMPARE in r.outputs), None):
+        return f"the output of `{long.name}` is too long to compare"
+    if other := next((r for r in timed if r.outputs != timed[0].outputs), None):
+        return f"the outputs of `{timed[0].name}` and `{other.name}` differ"
+    return None
 
 
 def _notes(row: Row) -> list[str]:

@@ -1,7 +1,7 @@
 """Compares functions or commands that do one job and were timed together."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from provenbench.analysis.compare.process_pairs import Pairs, Timing, pairs_of
 from provenbench.analysis.compare.ratios import ClockName, Pair, Ratio, judge_ratios
@@ -19,6 +19,8 @@ class Timed:
     notes: Sequence[str] = ()
     rounds: Mapping[ClockName, Mapping[int, Timing]] = field(default_factory=dict)
     """Its timing in each round, by each clock."""
+    outputs: frozenset[str] = frozenset()
+    """Of an unchecked command: the digest of each distinct output that its runs printed."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,13 @@ class SideBySide:
     """Those that can be compared, in order."""
     lead: Ratio | None
     """The second fastest over the fastest."""
+    withheld: str | None = None
+    """Why there is no ratio and no verdict, although several results have times."""
+
+    def without_verdict(self, reason: str) -> "SideBySide":
+        """Keep the times, and drop every ratio and the order."""
+        ratios = [ratio and Ratio() for ratio in self.ratios]
+        return replace(self, ratios=ratios, fastest=[], lead=None, withheld=reason)
 
 
 def deciding_clock(rows: Sequence[Row]) -> ClockName:
