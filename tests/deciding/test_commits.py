@@ -60,3 +60,10 @@ def test_a_step_between_dates_says_what_differs(study):
     (change,) = study.json("history", "--changes")
     assert (change["at"], change["ratio"]) == (study.records()[3].date, pytest.approx(1.5))
     assert "variable BUILD" in change["differs"]
+
+
+def test_a_history_says_that_a_failed_result_could_hide_a_step(study):
+    study.says("right, took 1 ms").measure()
+    study.says("took 90 ms").measure()
+    said = study.command("history", "--changes").stdout
+    assert said.startswith("No steps.") and "leaves out 1 result that failed" in said

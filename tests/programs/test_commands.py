@@ -9,7 +9,7 @@ import psutil
 import pytest
 from studies import HOST, POCL, TOOK, assert_no_figure, by
 
-from provenbench.analysis.compare.comparison import provenance_of
+from provenbench.analysis.compare.differences import provenance_of
 from provenbench.model.errors import Problem
 
 

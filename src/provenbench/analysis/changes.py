@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from provenbench.analysis.change_points import steps_in
-from provenbench.analysis.compare.comparison import differing
+from provenbench.analysis.compare.differences import differing
 from provenbench.analysis.compare.ratios import THRESHOLD
 from provenbench.analysis.points import Point, case_without, grouped
 from provenbench.analysis.summary import Row
 from provenbench.records.identity import case_keys
-from provenbench.records.record import age_order
+from provenbench.records.record import FAILURES, age_order
 from provenbench.study.revisions import UNCOMMITTED
 
 APART = "measured in different runs, so the machine may have caused it"
@@ -73,7 +73,8 @@ class Change:
 
 def changes_in(points: Iterable[Point], threshold: float = THRESHOLD) -> Iterator[Change]:
     """Yield the steps of every series: along its commits if it has several, or else its dates."""
-    usable = sorted(filter(_is_part_of_a_series, points), key=lambda p: age_order(p.record))
+    trusted = (p for p in points if _is_part_of_a_series(p) and _is_trusted(p.row))
+    usable = sorted(trusted, key=lambda p: age_order(p.record))
     for axis, own in grouped(usable, lambda p: p.row.revision and p.row.revision.axis).items():
         case = case_keys((point.record for point in own), without=axis or None)
         keys = {
@@ -90,12 +91,18 @@ def changes_in(points: Iterable[Point], threshold: float = THRESHOLD) -> Iterato
                 yield Change(*ends, step.ratio, along_commits, step.interleaved)
 
 
+def unjudged_in(points: Iterable[Point]) -> int:
+    """Count the records that could hide a step, since they failed or stayed disturbed."""
+    rows = (point.row for point in points if _is_part_of_a_series(point))
+    return len({row.id for row in rows if row.status in FAILURES or row.is_disturbed})
+
+
 def _is_part_of_a_series(point: Point) -> bool:
     """Leave out a paired comparison's sides, which may be of any branch."""
     row = point.row
     is_uncommitted = row.revision and row.revision.commit.startswith(UNCOMMITTED)
     is_apart = row.evidence == "excluded" or point.record.is_paired or is_uncommitted
-    return _is_trusted(row) and bool(row.date) and not is_apart
+    return bool(row.date) and not is_apart
 
 
 def _is_trusted(row: Row) -> bool:

@@ -5,6 +5,7 @@ import click
 
 from provenbench.cli import options
 from provenbench.model.errors import Problem, suggest
+from provenbench.model.numerals import counted
 from provenbench.study.overrides import StudyFolder
 
 
@@ -18,7 +19,7 @@ def history(
     folder: StudyFolder, targets: Sequence[str], changes: bool, threshold: float, form: str
 ) -> None:
     """List each target's results by date, and what changed between them."""
-    from provenbench.analysis.changes import changes_in
+    from provenbench.analysis.changes import changes_in, unjudged_in
     from provenbench.analysis.compare.selections import targets_in
     from provenbench.analysis.history import history_of
     from provenbench.analysis.points import points_of
@@ -29,8 +30,10 @@ def history(
     for name in set(targets) - set(known := targets_in(evidence)):
         raise Problem(f"--target: no such target `{name}`; {suggest(name, known)}")
     entries = [entry for entry in evidence.entries if entry.target in (targets or known)]
+    unjudged = 0
     if changes:
-        steps = list(changes_in(points_of(entries), threshold))
+        points = points_of(entries)
+        steps, unjudged = list(changes_in(points, threshold)), unjudged_in(points)
         values: object = [step.for_json() for step in steps]
         lines, nothing = list(map(histories.change_cells, steps)), "No steps."
     else:
@@ -44,3 +47,6 @@ def history(
         sys.stdout.write(exports.markdown_table(list(lines[0]), [[*c.values()] for c in lines]))
     else:
         terminal.print_table(list(lines[0]), [[*cells.values()] for cells in lines])
+    if unjudged:
+        left_out = f"{counted(unjudged, 'result')} that failed or stayed disturbed"
+        click.echo(f"\nThis leaves out {left_out}, which could hide a step.", err=form == "json")

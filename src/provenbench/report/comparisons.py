@@ -7,9 +7,9 @@ from provenbench.analysis.compare.check import SUSPECTED, objection
 from provenbench.analysis.compare.comparison import Comparison
 from provenbench.analysis.points import Point, grouped
 from provenbench.model.numerals import counted, interval_text, rounded
-from provenbench.provenance.key import differences
 from provenbench.report.exports import markdown_table, markdown_text
 from provenbench.report.footers import days
+from provenbench.report.systems import described
 from provenbench.report.terminal import console, print_table, printable
 from provenbench.study.cases import with_short_hashes
 
@@ -104,9 +104,5 @@ def _sentences(found: Sequence[Comparison]) -> Iterator[str]:
             f"over {counted(len(group), 'case')} ({interval}; "
             f"{row.better or 'neither'} is better; {'; '.join(when)})."
         )
-    yield from dict.fromkeys(
-        f"Differs: {change}"
-        for item in found
-        for name, (one, other) in item.differs.items()
-        for change in map(with_short_hashes, differences({name: one}, {name: other}))
-    )
+    changes = described(item.differs for item in found)
+    yield from dict.fromkeys(f"Differs: {with_short_hashes(change)}" for change in changes)

@@ -3,7 +3,7 @@
 from provenbench.analysis.changes import APART, Change
 from provenbench.analysis.history import Run
 from provenbench.model.numerals import rounded
-from provenbench.provenance.key import differences
+from provenbench.report.systems import described
 
 
 def run_cells(run: Run) -> dict[str, str]:
@@ -15,7 +15,6 @@ def run_cells(run: Run) -> dict[str, str]:
 def change_cells(change: Change) -> dict[str, str]:
     row, at = change.after.row, change.place(change.after) or ""
     others = {name: both for name, both in change.differs.items() if name != "commit"}
-    old, new = ({name: both[side] for name, both in others.items()} for side in (0, 1))
     return {
         "workload": row.workload,
         "case": change.case.replace(",", ", "),
@@ -24,6 +23,6 @@ def change_cells(change: Change) -> dict[str, str]:
         "at": f"{at[:10]} {change.subject}" if change.along_commits else at[:19],
         "ratio": rounded(change.ratio),
         "change": {True: "worse", False: "better", None: ""}[change.is_worse],
-        "differs": "; ".join(differences(old, new)),
+        "differs": "; ".join(described([others])),
         "note": "" if change.interleaved else APART,
     }

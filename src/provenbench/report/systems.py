@@ -1,8 +1,12 @@
-"""Describes the hardware and software that some records were measured on."""
+"""Describes the hardware and software that records were measured on, and how two differ."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
+from provenbench.analysis.diagnoses.finding import listed
 from provenbench.analysis.points import grouped
+from provenbench.analysis.variables import HIDDEN, PREFIX, is_hidden, variables_of
+from provenbench.model.numerals import counted
+from provenbench.provenance.key import differences
 from provenbench.records.evidence import CLASSES, Entry
 from provenbench.records.record import Record
 from provenbench.report.footers import days
@@ -48,7 +52,6 @@ def facts_of(record: Record) -> dict[str, object]:
         return {**named, **described, "Imported From": given.get("tool")}
     machine, device = given["machine"], given["device"]
     cpu, disk = machine["cpu"], machine["disk"]
-    variables = (f"{n[9:]}={v}" for n, v in record.conditions.items() if n.startswith("variable "))
     return {
         "Processor": f"{cpu['model']} ({cpu['usable_cpus']} of {cpu['logical_cpus']} CPUs)",
         "Device": device and device["name"],
@@ -58,7 +61,7 @@ def facts_of(record: Record) -> dict[str, object]:
         "BLAS": record.uses.get("library:blas"),
         "Environment": f"{given['environment']} ({given['runtime']})",
         "Lock": (given["lock"] or "")[:12],
-        "Variables": " ".join(variables) or "none",
+        "Variables": _variables_text(record),
         "Governor": cpu["governor"],
         "Motherboard": machine["board"],
         "Memory": f"{machine['memory_gib']} GiB",
@@ -67,3 +70,26 @@ def facts_of(record: Record) -> dict[str, object]:
         "Kernel": f"{machine['kernel']} ({machine['architecture']})",
         "Display Server": machine["display_server"],
     }
+
+
+def _variables_text(record: Record) -> str:
+    """List the variables whose values the record shows, and count the others."""
+    variables = variables_of(record)
+    shown = [f"{name}={value}" for name, value in variables.items() if not is_hidden(value)]
+    hidden = len(variables) - len(shown)
+    parts = " ".join(shown), hidden and f"{counted(hidden, 'variable')} with hidden values"
+    return ", and ".join(part for part in parts if part) or "none"
+
+
+def described(found: Iterable[Mapping[str, Sequence[object]]]) -> list[str]:
+    """Describe each difference once. Variables with hidden values come last, in one short list."""
+    changes: list[str] = []
+    hidden: set[str] = set()
+    for name, (one, other) in (item for differs in found for item in differs.items()):
+        if name.startswith(PREFIX) and {one, other} <= {HIDDEN, None}:
+            hidden.add(name.removeprefix(PREFIX))
+        else:
+            changes += differences({name: one}, {name: other})
+    if hidden:
+        changes.append(f"{'variables' if len(hidden) > 1 else 'variable'} {listed(sorted(hidden))}")
+    return list(dict.fromkeys(changes))

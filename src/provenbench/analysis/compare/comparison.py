@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from provenbench.analysis.compare.advice import what_would_settle
+from provenbench.analysis.compare.differences import differing
 from provenbench.analysis.compare.mismatches import mismatch
 from provenbench.analysis.compare.pairing import paired
 from provenbench.analysis.compare.process_pairs import Estimate, estimate
@@ -23,9 +24,6 @@ from provenbench.analysis.efficiency import ran_on_its_target
 from provenbench.analysis.points import Point, grouped
 from provenbench.model.errors import Problem
 from provenbench.records.record import WITH_FIGURES, Record
-
-_OF_THE_MACHINE = ("external ", "installed ", "link ", "listing ", "variables ")
-"""The kinds of uses whose very names differ between two machines."""
 
 
 @dataclass
@@ -175,37 +173,6 @@ def _explain_absence(item: Comparison, a: Selection, b: Selection) -> None:
         if point.row.median is None:
             item.reason = f"{letter} is {point.record.status}: {point.record.reason}"
             return
-
-
-def differing(one: Record, other: Record) -> dict[str, list[object]]:
-    """Return the provenance fields that differ, each with its two values."""
-    a, b = provenance_of(one), provenance_of(other)
-    # Beside an import, a fact that one side lacks is unknown, and no difference.
-    is_mixed = one.is_imported != other.is_imported
-    return {
-        name: [a.get(name), b.get(name)]
-        for name in a | b
-        if a.get(name) != b.get(name)
-        and ((name in a and name in b) or not (is_mixed or name.startswith(_OF_THE_MACHINE)))
-    }
-
-
-def provenance_of(record: Record) -> dict[str, object]:
-    """Return the facts that a comparison lists where they differ."""
-    facts = {"device": record.device, "driver": record.driver}
-    facts["environment"] = record.provenance.get("environment")
-    if (build := record.about.get("build")) and (compilers := build["compilers"]):
-        # Sorted, since two parallel builds of one thing make their calls in different orders.
-        flags = {call for compiler in compilers for call in compiler["flags"] if call}
-        facts["build compiler"] = "; ".join(sorted(compiler["version"] for compiler in compilers))
-        facts["build flags"] = "; ".join(sorted(flags))
-    # The commit is what matters, not the branch or tag that led to it.
-    uses = {
-        "commit" if u[:7] == "commit:" else u.replace(":", " ", 1): v
-        for u, v in record.uses.items()
-    }
-    conditions = {name: value for name, value in record.conditions.items() if name != "case"}
-    return {**facts, **record.provenance.get("system", {}), **conditions, **uses, **facts}
 
 
 def _notes(one: Point, other: Point, clock: ClockName) -> Iterator[str]:

@@ -1,0 +1,76 @@
+"""Finds the provenance that differs between two records: hardware, software and variables."""
+
+from provenbench.analysis.variables import (
+    HIDDEN,
+    PLAIN,
+    PREFIX,
+    UNSALTED,
+    is_hidden,
+    scheme_of,
+    variables_of,
+)
+from provenbench.records.record import Record
+
+_OF_THE_MACHINE = ("external ", "installed ", "link ", "listing ", "variables ")
+"""The kinds of uses whose very names differ between two machines."""
+
+
+def differing(one: Record, other: Record) -> dict[str, list[object]]:
+    """Return the provenance fields that differ, each with its two values."""
+    a, b = provenance_of(one), provenance_of(other)
+    # Beside an import, a fact that one side lacks is unknown, and no difference.
+    is_mixed = one.is_imported != other.is_imported
+    found: dict[str, list[object]] = {
+        name: [a.get(name), b.get(name)]
+        for name in a | b
+        if a.get(name) != b.get(name)
+        and ((name in a and name in b) or not (is_mixed or name.startswith(_OF_THE_MACHINE)))
+    }
+    return found if is_mixed else found | _differing_variables(one, other)
+
+
+def provenance_of(record: Record) -> dict[str, object]:
+    """Return the facts that a comparison lists where they differ, less the variables."""
+    facts = {"device": record.device, "driver": record.driver}
+    facts["environment"] = record.provenance.get("environment")
+    if (build := record.about.get("build")) and (compilers := build["compilers"]):
+        # Sorted, since two parallel builds of one thing make their calls in different orders.
+        flags = {call for compiler in compilers for call in compiler["flags"] if call}
+        facts["build compiler"] = "; ".join(sorted(compiler["version"] for compiler in compilers))
+        facts["build flags"] = "; ".join(sorted(flags))
+    # The commit is what matters, not the branch or tag that led to it.
+    uses = {
+        "commit" if u[:7] == "commit:" else u.replace(":", " ", 1): v
+        for u, v in record.uses.items()
+    }
+    conditions = {
+        name: value
+        for name, value in record.conditions.items()
+        if name != "case" and not name.startswith(PREFIX)
+    }
+    return {**facts, **record.provenance.get("system", {}), **conditions, **uses, **facts}
+
+
+def _differing_variables(one: Record, other: Record) -> dict[str, list[object]]:
+    """Return the environment variables that are known to differ. No value is a digest."""
+    a, b = variables_of(one), variables_of(other)
+
+    def is_different(name: str) -> bool:
+        if name in a and name in b:
+            scheme = scheme_of(a[name])
+            return scheme is not None and scheme == scheme_of(b[name]) and a[name] != b[name]
+        having, lacking = (a, b) if name in a else (b, a)
+        return not _is_from_shell(having[name]) or any(map(_is_from_shell, lacking.values()))
+
+    def shown(variables: dict[str, object], name: str) -> object:
+        return HIDDEN if name in variables and is_hidden(variables[name]) else variables.get(name)
+
+    return {PREFIX + name: [shown(a, name), shown(b, name)] for name in a | b if is_different(name)}
+
+
+def _is_from_shell(value: object) -> bool:
+    """Tell whether a value is salted or withheld.
+
+    A record with no such value may list only known settings, so another variable may have been set.
+    """
+    return scheme_of(value) not in (PLAIN, UNSALTED)

@@ -1,0 +1,50 @@
+"""Which environment variables a comparison says differ, and how it shows them."""
+
+import pytest
+
+from provenbench.analysis.compare.differences import differing
+from provenbench.analysis.variables import HIDDEN
+from provenbench.report.systems import described, facts_of
+
+SHELL = {"EDITOR": "hmac:s1:00aa"}
+
+
+def having(record, variables, **others):
+    kept = {n: v for n, v in record.conditions.items() if not n.startswith("variable ")}
+    added = {f"variable {name}": value for name, value in variables.items()}
+    return record.model_copy(update={"conditions": kept | added | others})
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "shown"),
+    [
+        ({"X": "2"}, {"X": "4"}, ["2", "4"]),
+        ({}, {"X": "4"}, [None, "4"]),
+        ({"X": "hmac:s1:01"}, {"X": "hmac:s1:02"}, [HIDDEN, HIDDEN]),
+        ({"X": "sha256:01"}, {"X": "sha256:02"}, [HIDDEN, HIDDEN]),
+        (SHELL, SHELL | {"X": "hmac:s1:02"}, [None, HIDDEN]),
+        ({"X": "hmac:s1:01"}, {"X": "hmac:s1:01"}, None),
+        ({"X": "hmac:s1:01"}, {"X": "hmac:s2:02"}, None),
+        ({"X": "sha256:01"}, {"X": "hmac:s1:02"}, None),
+        ({"X": "withheld"}, {"X": "hmac:s1:02"}, None),
+        ({"X": "withheld"}, {"X": "4"}, None),
+        ({}, {"X": "hmac:s1:02"}, None),
+    ],
+)
+def test_a_variable_differs_only_where_that_is_known(real_record, a, b, shown):
+    found = differing(having(real_record, a), having(real_record, b))
+    assert found == ({"variable X": shown} if shown else {})
+
+
+def test_many_hidden_variables_take_one_line_and_no_digest_is_shown(real_record):
+    def record(digest, threads, kernel):
+        shell = {f"V{number:02}": f"hmac:s1:{digest}" for number in range(40)}
+        return having(real_record, shell | {"OMP_NUM_THREADS": threads}, kernel=kernel)
+
+    a, b = record("0a", "1", "6.1"), record("0b", "8", "6.8")
+    assert described([differing(a, b)] * 3) == [
+        "kernel 6.1 → 6.8",
+        "variable OMP_NUM_THREADS 1 → 8",
+        "variables V00, V01, V02, V03, V04 and 35 more",
+    ]
+    assert facts_of(a)["Variables"] == "OMP_NUM_THREADS=1, and 40 variables with hidden values"
