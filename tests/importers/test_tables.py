@@ -141,3 +141,49 @@ def test_an_offset_counts_eastwards(offset, form):
 )
 def test_named_time_zones(text):
     assert iso_date(text) == "2026-03-04T22:30:00Z"
+
+
+@pytest.mark.parametrize(
+    ("text", "sizes"),
+    [
+        ("n;time_ms\n64;0,5\n4.096;2\n1.048.576;3", [64, 4096, 1048576]),
+        ('n,time_ms\n64,1\n"4,096",2\n"65,536",3', [64, 4096, 65536]),
+        ("n\ttime_ms\n4,096\t0.5\n65,536\t3", [4096, 65536]),
+        ("n;time_ms\n64;1\n4 096;2\n65 536;3", [64, 4096, 65536]),
+        ("n;time_ms\n65'536;1\nauto;2", [65536, "auto"]),
+        ("n;time_ms\n0,25;0,5\n1;2\n1.200,5;3", [0.25, 1, 1200.5]),
+        ("n,time_ms\n1.125,1\n2,2", [1.125, 2]),
+        ('n,time_ms\n"64,64",1\n"128,256",2', ["64,64", "128,256"]),
+        ("n;time_ms\n3.10;0,5\n3.100;2", ["3.10", "3.100"]),
+    ],
+)
+def test_an_axis_holds_numbers_as_the_file_spells_them(tmp_path, text, sizes):
+    records, remarks = read(tmp_path, text)
+    assert ([record.axes["n"] for record in records], remarks) == (sizes, [])
+
+
+def test_an_axis_in_doubt_is_named(tmp_path):
+    (record,), (remark,) = read(tmp_path, 'shape,time_ms\n"128,256",1.5')
+    assert record.axes == {"shape": "128,256"} and "`shape` stays text" in remark
+    table = "n;time_ms\n64;1\n4.096;2"
+    with pytest.raises(Problem, match=r"`n`: `4\.096` may have a decimal mark"):
+        read(tmp_path, table)
+    assert read(tmp_path, table, decimal="comma")[0][1].axes == {"n": 4096}
+
+
+def test_a_heading_may_repeat_where_its_columns_are_left_out(tmp_path):
+    table = "n,cpu_ms,sd,Noise,gpu_ms,sd,Noise\n1,2,0.1,5,3,,6"
+    records, remarks = read(tmp_path, table, ignore=["noise"])
+    assert (figures(records), remarks) == ([(2, "ms"), (3, "ms")], ["the column `sd`"])
+    with pytest.raises(Problem, match=r"headed `noise`.*--ignore noise"):
+        read(tmp_path, table)
+    with pytest.raises(Problem, match="headed `time_ms`"):
+        read(tmp_path, "n,time_ms,time_ms\n1,2,3")
+
+
+def test_fortran_exponents_are_read_and_a_range_is_refused(tmp_path):
+    records, _ = read(tmp_path, "n,time_s\n1,0.25D+02\n2,0.25-102")
+    assert figures(records) == [(25, "s"), (0.25e-102, "s")]
+    for cell, why in (("0.25-102", "may be a range"), ("*****", "too wide for its format")):
+        with pytest.raises(Problem, match=why):
+            read(tmp_path, f"n,time_s\n1,{cell}")

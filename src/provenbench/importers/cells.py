@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from provenbench.importers.result import LeftOut
+from provenbench.model.numerals import FORTRAN_NUMBER
 
 MOST_COLUMNS = 1000
 _SEPARATORS = ",;\t|"
@@ -75,7 +76,7 @@ def is_table(text: str) -> bool:
 
 
 def is_numeric(cell: str) -> bool:
-    return bool(re.fullmatch(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?", cell))
+    return bool(re.fullmatch(rf"[-+]?[\d.,]*\d([eE][-+]?\d+)?|{FORTRAN_NUMBER}", cell))
 
 
 def _header_place(text: str, is_header: Callable[[list[str]], bool]) -> tuple[str, int]:

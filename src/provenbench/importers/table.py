@@ -2,17 +2,18 @@
 
 import contextlib
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
+from provenbench.importers.axis_numbers import MayBeLists, plain_spellings
 from provenbench.importers.cells import Table, find_table, is_numeric
 from provenbench.importers.dates import iso_date
 from provenbench.importers.headings import Column, column_of, key_of_heading
-from provenbench.importers.result import ImportedResult, LeftOut
+from provenbench.importers.result import ImportedResult, LeftOut, Remark
 from provenbench.importers.statuses import Reader, failure_in, reader_for
 from provenbench.model import units
 from provenbench.model.errors import suggest
-from provenbench.model.numerals import number
+from provenbench.model.numerals import exponent_precisions, number
 from provenbench.study import columns
 from provenbench.study.cases import case_name
 from provenbench.study.config import Import
@@ -22,11 +23,13 @@ _VAGUE = ("value", "result")
 _BESIDE = {"median": "median", "p50": "median", "p95": "p95", "min": "min", "se": "se"}
 _UNUSED = ("max", "sd", "std", "stddev", "ci_low", "ci_high", "p90", "p99")
 _STATISTICS = {*_MAIN, *_BESIDE, *_UNUSED}
+_DESCRIBING = ("workload", "case", "target", "metric", "unit", "better", "reason")
+_DESCRIBING += ("device", "driver", "label", "date")
 _TOTALS = ("total", "grand total", "average", "geomean", "geometric mean")
 _NOTHING = ("", "-", "–", "—", "n/a", "na", "#n/a", "nan", "null", "none")
 
 
-def read(text: str, source: Import) -> Iterator[ImportedResult | LeftOut]:
+def read(text: str, source: Import) -> Iterator[ImportedResult | Remark]:
     named = {key_of_heading(name) for name in source.value}
 
     def has_values(cells: list[str]) -> bool:
@@ -42,7 +45,7 @@ def read(text: str, source: Import) -> Iterator[ImportedResult | LeftOut]:
         if is_last and cells[0].lower().rstrip(":") in _TOTALS:
             left_out.append(LeftOut(f"line {line}: `{cells[0]}`, a summary of the rows above it"))
             continue
-        row = _Row(dict(zip(keys, cells, strict=True)) | dict.fromkeys(ignored, ""))
+        row = _Row(zip(keys, cells, strict=True), ignored)
         try:
             for result in layout.results(row):
                 same = result.system, result.workload, result.case, result.metric, result.unit
@@ -55,18 +58,19 @@ def read(text: str, source: Import) -> Iterator[ImportedResult | LeftOut]:
         except ValueError as error:
             raise ValueError(f"line {line}: {error}") from None
         unread |= row.unread
-    if lost := [h for h, key in zip(table.header, keys, strict=True) if key in unread]:
+    if lost := dict.fromkeys(h for h, key in zip(table.header, keys, strict=True) if key in unread):
         names = ", ".join(f"`{heading}`" if heading else "with no heading" for heading in lost)
         left_out.append(LeftOut(f"the column{'s' * (len(lost) > 1)} {names}"))
-    return iter([*results.values(), *left_out])
+    return iter([*results.values(), *left_out, *layout.remarks])
 
 
 class _Row:
     """A row's cells by column. It knows which of them nothing has taken."""
 
-    def __init__(self, cells: dict[str, str]) -> None:
-        self.cells = cells
-        self.unread = set(filter(self.has, cells))
+    def __init__(self, cells: Iterable[tuple[str, str]], ignored: Collection[str]) -> None:
+        kept = [(key, "" if key in ignored else cell) for key, cell in cells]
+        self.cells = dict(kept)
+        self.unread = {key for key, cell in kept if cell.lower() not in _NOTHING}
 
     def has(self, key: str) -> bool:
         return self.cells.get(key, "").lower() not in _NOTHING
@@ -83,8 +87,6 @@ class _Layout:
         self._source = source
         every = [column_of(heading) for heading in table.header if heading]
         keys = [column.key for column in every]
-        if len(set(keys)) < len(keys):
-            raise ValueError(f"two columns are headed `{max(keys, key=keys.count)}`")
         named, ignored = (set(map(key_of_heading, n)) for n in (source.value, source.ignore))
         for name in (named | ignored) - set(keys):
             raise ValueError(f"no such column `{name}`; {suggest(name, keys)}")
@@ -115,10 +117,33 @@ class _Layout:
         if not self._main and not self._others:
             raise ValueError("no column of values was found; name one with `--value COLUMN`")
         used = {*self._main, *self._others, *self._beside, self._gflops}
+        in_use = {*(column.key for column in used if column), *self._axes, *self._outcomes}
+        _require_distinct(keys, (in_use | {*self._vague, *_DESCRIBING}) - ignored)
         places = [(i, c) for i, c in enumerate(map(column_of, table.header)) if c in used]
         written = [column.bare(row.cells[i]) for row in table.rows for i, column in places]
         self._decimal = source.decimal or _decimal_mark(written)
         self._point_is_in_doubt = not self._decimal and _suggests_decimal_commas(table, written)
+        self._precisions = exponent_precisions(" ".join(written))
+        self.remarks: list[Remark] = []
+        self._spellings = {
+            key: self._axis_spellings(table, index)
+            for index, key in enumerate(map(key_of_heading, table.header))
+            if key in self._axes
+        }
+
+    def _axis_spellings(self, table: Table, index: int) -> dict[str, str]:
+        """Return the plain spelling of each number that an axis writes in the file's locale."""
+        cells, heading = _filled_cells(table, index), table.header[index]
+        has_commas = table.separator != "," and any("," in cell for cell in cells)
+        is_in_doubt = has_commas or _suggests_decimal_commas(table, list(cells))
+        try:
+            return plain_spellings(cells, self._decimal or (None if is_in_doubt else "point"))
+        except ValueError as error:
+            raise ValueError(f"`{heading}`: {error}") from None
+        except MayBeLists as cell:
+            why = f"`{cell}` may be a list; if it is a number, write it with no thousands mark"
+            self.remarks.append(Remark(f"warning: the axis `{heading}` stays text, since {why}"))
+            return {}
 
     def results(self, row: _Row) -> Iterator[ImportedResult]:
         given = self._main_columns(row) + [c for c in self._others if row.has(c.key)]
@@ -170,7 +195,11 @@ class _Layout:
         workload = row.take("workload") or Path(source.file).stem
         system = row.take("target") if "target" in row.cells else None
         result = ImportedResult("a table", system, workload, unit, better, column.key)
-        result.axes = {axis: value for axis in self._axes if (value := row.take(axis))}
+        result.axes = {
+            axis: self._spellings[axis].get(value, value)
+            for axis in self._axes
+            if (value := row.take(axis))
+        }
         result.case = row.take("case") or case_name(result.axes)
         result.device, result.driver, result.label, date = (
             row.take(n) or None for n in ("device", "driver", "label", "date")
@@ -209,9 +238,19 @@ class _Layout:
                     f"`{text}` may have a decimal point or a thousands point; say which mark is "
                     "the decimal one, with `--decimal point` or `--decimal comma`"
                 )
-            return number(text, self._decimal)
+            return number(text, self._decimal, self._precisions)
         except ValueError as error:
             raise ValueError(f"`{column.key}`: {error}") from None
+
+
+def _require_distinct(keys: list[str], in_use: set[str]) -> None:
+    """Refuse a repeated heading, unless its columns are left out anyway."""
+    if repeated := sorted(key for key in in_use if keys.count(key) > 1):
+        options = " ".join(f"--ignore {key}" for key in repeated)
+        raise ValueError(
+            f"two columns are headed `{repeated[0]}`; rename repeated headings, or leave their "
+            f"columns out with `{options}`"
+        )
 
 
 def _filled_cells(table: Table, index: int) -> set[str]:

@@ -2,15 +2,48 @@
 
 import math
 import re
+from collections.abc import Collection
+
+THOUSANDS_MARKS = "'\u2019\u02bc\xa0\u2009\u202f\u066c"
+"""What locales put between groups of digits, besides a point, a comma or a space."""
+STARS = r"(?<!\*)\*{3,}(?!\*)"
+"""What Fortran prints in place of a number that is too wide for its field."""
+BARE_EXPONENT = r"[-+][1-9]\d\d(?![-+.,:/]?\d)"
+"""Fortran drops the letter of a three-digit exponent: `0.15-102` is 0.15e-102."""
+_MANTISSA = r"(?:\d{1,3}\.\d*|\.\d+|0,\d+|\d,\d{3,})"
+_LETTERED_EXPONENT = r"[dDqQ][-+]?\d+(?![\da-fA-F])"
+FORTRAN_NUMBER = rf"(?<![\d.])[-+]?{_MANTISSA}(?:{_LETTERED_EXPONENT}|(?<=\d){BARE_EXPONENT})"
+"""A number whose exponent has the letter D or Q, or no letter."""
+_RANGE_DECIMALS = 3
+"""With up to this many decimals, `0.25-100` is as likely to be a range as to have an exponent."""
 
 
-def number(text: str, decimal: str | None = None) -> float:
+def exponent_precisions(text: str) -> set[int]:
+    """Return the counts of decimals of a text's numbers that look like `0.15E-03` or `0.15D-03`."""
+    return set(map(len, re.findall(r"[.,](\d+)[ED][-+]\d\d", text)))
+
+
+def in_e_notation(text: str, precisions: Collection[int] = ()) -> str:
+    """Spell a Fortran number's exponent with `e`. Other text, and a possible range, is unchanged.
+
+    `precisions` are the `exponent_precisions` of the surrounding text.
+    """
+    if not re.fullmatch(FORTRAN_NUMBER, text):
+        return text
+    if not (bare := re.fullmatch(r"(.*[.,](\d+))([-+])(\d+)", text)):
+        return re.sub("[dDqQ]", "e", text)
+    mantissa, decimals, sign, exponent = bare.groups()
+    is_exponent = sign == "+" or len(decimals) > _RANGE_DECIMALS or len(decimals) in precisions
+    return f"{mantissa}e{sign}{exponent}" if is_exponent else text
+
+
+def number(text: str, decimal: str | None = None, precisions: Collection[int] = ()) -> float:
     """Read a number with a decimal point or comma. Raise ValueError if it is bad or ambiguous."""
-    readings = {}
+    readings, plain = {}, in_e_notation(text, precisions)
     for name, mark, grouping in (("point", ".", ","), ("comma", ",", ".")):
         whole = rf"(\d*|[1-9]\d{{0,2}}(\{grouping}\d{{3}})+)"
-        if re.fullmatch(rf"[-+]?(?=[.,]?\d){whole}(\{mark}\d*)?([eE][-+]?\d+)?", text, re.ASCII):
-            readings[name] = float(text.replace(grouping, "").replace(mark, "."))
+        if re.fullmatch(rf"[-+]?(?=[.,]?\d){whole}(\{mark}\d*)?([eE][-+]?\d+)?", plain, re.ASCII):
+            readings[name] = float(plain.replace(grouping, "").replace(mark, "."))
     if decimal is None and "," in text and len(readings) == 2:
         raise ValueError(
             f"`{text}` may have a decimal comma or a thousands comma; set `decimal` to "
@@ -19,7 +52,18 @@ def number(text: str, decimal: str | None = None) -> float:
     for name in [decimal] if decimal else readings:
         if name in readings and math.isfinite(readings[name]):
             return readings[name]
-    raise ValueError(f"`{text[:40]}` is not a finite number")
+    if re.fullmatch(FORTRAN_NUMBER, plain):
+        raise ValueError(
+            f"`{text}` may be a range, or Fortran's form of a three-digit exponent; print the "
+            "exponent's letter, as the format `ES12.4E3` does"
+        )
+    raise ValueError(not_a_number(text))
+
+
+def not_a_number(text: str) -> str:
+    """Say that a text is no number, and why if it is Fortran's stars."""
+    why = "; Fortran prints stars for a number that is too wide for its format"
+    return f"`{text[:40]}` is not a finite number{why if re.search(STARS, text) else ''}"
 
 
 def rounded(value: float | None, digits: int = 3) -> str:
