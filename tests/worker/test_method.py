@@ -28,6 +28,7 @@ GATE_AND_CLOCK = (
     "programs/confirming.py",
     "programs/durations.py",
     "programs/escapes.py",
+    "programs/passed_over.py",
     "programs/printed.py",
     "programs/tables.py",
     "programs/metrics.py",

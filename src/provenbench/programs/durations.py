@@ -4,11 +4,11 @@ import itertools
 import re
 
 from provenbench.model import units
-from provenbench.model.numerals import number
+from provenbench.model.numerals import FORTRAN_NUMBER, number
 
 # Alone, these are not surely times, so `model.units` leaves them out.
 _SECONDS = {"m": 60, "mn": 60, "d": 86_400, "day": 86_400, "w": 604_800, "week": 604_800}
-_PART = re.compile(r"(?P<number>\d+(?:[.,]\d+)?)(?: ?(?P<unit>[^\W\d_]+))?")
+_PART = re.compile(rf"(?P<number>(?=\d){FORTRAN_NUMBER}|\d+(?:[.,]\d+)?)(?: ?(?P<unit>[^\W\d_]+))?")
 _BETWEEN = re.compile(r"[.,:]? {0,2}(?:and |\+ ?)?")
 _CLOCK = re.compile(r"(?:\d+ days?, |\d+-)?\d+(?::\d\d)+(?:[.,]\d+)?(?!\d)")
 _REACH = 80

@@ -1,26 +1,32 @@
 """Reads a metric from a program's output: the right value, or none and a reason."""
 
-import collections
-import itertools
 import math
 import re
 
 from provenbench.model import units
-from provenbench.model.numerals import number
+from provenbench.model.numerals import (
+    FORTRAN_NUMBER,
+    THOUSANDS_MARKS,
+    exponent_precisions,
+    not_a_number,
+    number,
+)
 from provenbench.model.workload import Wrong
 from provenbench.programs import durations
+from provenbench.programs.passed_over import chosen, passed_over
 from provenbench.study.commands import MetricRule
 
-_NUMBER_AND_UNIT = re.compile(r"([-+]?[\d.,]*\d\.?(?:[eE][-+]?\d+)?)\s*(\D*)", re.ASCII | re.DOTALL)
+_NUMBER_AND_UNIT = re.compile(
+    rf"({FORTRAN_NUMBER}|[-+]?[\d.,]*\d\.?(?:[eE][-+]?\d+)?)\s*(\D*)", re.ASCII | re.DOTALL
+)
 # A digit of the same number on either side; then what only a careless pattern would split at.
-_BEFORE = re.compile(r"(\d\.?|\d[eE][-+]?)\Z")
+_BEFORE = re.compile(r"(\d\.?|\d\.?[eE][-+]?|[.,]\d*[dDqQ][-+]?)\Z")
 _LOOSELY_BEFORE = re.compile(r"(\d[,:_']|(?<![\w.])[-−.])\Z")
-_AFTER = re.compile(r"\.?\d|[eE][-+]?\d")
+_AFTER = re.compile(r"\.?\d|\.?[eE][-+]?\d|\.?[DQ][-+]\d|[ED] \d\d\b")
 _LOOSELY_AFTER = re.compile(r"[,:_']\d|[kKMG]\b")
 _GROUP = re.compile(r"\d{3}(?!\d)")
 _GROUP_BEFORE = re.compile(r"((?<![\w.=])\d{1,3} |\d_)\Z")
-THOUSANDS_MARKS = "'\u2019\u02bc\xa0\u2009\u202f\u066c"
-"""What locales put between groups of digits, besides a point, a comma or a space."""
+_CONTEXT_CHARACTERS = 2000
 
 
 def quoted(output: str, at: int | None = None) -> str:
@@ -45,6 +51,8 @@ def read_metric(
     """Return the value, or raise Wrong. `pattern` is the rule's, with its placeholders filled."""
     if truncated and rule.take != "last":
         raise Wrong("the output is too long to search from its start; only `take: last` works")
+    for stream in (output, stderr):
+        _require_none_passed_over(rule, pattern, stream)
     found = [ms for text in (output, stderr) if (ms := _matches(rule, pattern, text))]
     if not found:
         printed = quoted(f"{output}\n{stderr}")
@@ -66,9 +74,22 @@ def read_metric(
 
 
 def _matches(rule: MetricRule, pattern: str, stream: str) -> list[re.Match[str]]:
-    """Return a stream's last match for `take: last`, and otherwise its first two."""
-    every = re.finditer(pattern, stream, re.MULTILINE)
-    return list(collections.deque(every, 1) if rule.take == "last" else itertools.islice(every, 2))
+    return chosen(re.finditer(pattern, stream, re.MULTILINE), rule.take)
+
+
+def _value_group(pattern: re.Pattern[str]) -> int:
+    return pattern.groupindex.get("value") or (2 if pattern.groupindex.get("unit") == 1 else 1)
+
+
+def _require_none_passed_over(rule: MetricRule, pattern: str, stream: str) -> None:
+    group = _value_group(re.compile(pattern))
+    if match := passed_over(pattern, group, rule.take, stream):
+        why = not_a_number(match[group])
+        if re.fullmatch(FORTRAN_NUMBER, match[group]):
+            why = (
+                f"the pattern takes only part of `{match[group]}`, or none; `(\\S+)` takes it whole"
+            )
+        raise Wrong(f"{why}, in {_line(match, group)}")
 
 
 def _line(match: re.Match[str], group: int = 0) -> str:
@@ -76,13 +97,12 @@ def _line(match: re.Match[str], group: int = 0) -> str:
 
 
 def _value_or_wrong(rule: MetricRule, match: re.Match[str]) -> float:
-    names = match.re.groupindex
-    group = names.get("value") or (2 if names.get("unit") == 1 else 1)
+    group = _value_group(match.re)
     text = (match[group] or "").strip()
     try:
         value = _duration(rule, match, group) or _value(rule, match, group)
         if not math.isfinite(value):
-            raise ValueError(f"`{text[:40]}` is not a finite number")
+            raise ValueError(not_a_number(text))
         if value <= 0 and units.is_time(rule.unit):
             raise ValueError(f"`{text}` cannot be how long something took")
     except ValueError as error:
@@ -113,13 +133,15 @@ def _duration(rule: MetricRule, match: re.Match[str], group: int) -> float | Non
 def _value(rule: MetricRule, match: re.Match[str], group: int) -> float:
     text = (match[group] or "").strip()
     if not (parts := _NUMBER_AND_UNIT.fullmatch(text)):
-        raise ValueError(f"`{text[:40]}` is not a finite number")
+        raise ValueError(not_a_number(text))
     if _is_part_of_more(match, group):
         raise ValueError(f"the pattern takes `{text}`, which is only part of a number")
-    value = number(parts[1], rule.decimal)
+    start = max(0, match.start(group) - _CONTEXT_CHARACTERS)
+    context = match.string[start : match.end(group) + _CONTEXT_CHARACTERS]
+    value = number(parts[1], rule.decimal, exponent_precisions(context))
     unit = (match.groupdict().get("unit") or parts[2]).strip()
     if parts[2] and unit != parts[2].strip():
-        raise ValueError(f"`{text[:40]}` is not a finite number")
+        raise ValueError(not_a_number(text))
     if unit:
         if (factor := units.factor(unit, rule.unit)) is None:
             raise ValueError(f"`{unit[:40]}` is no unit that converts to `{rule.unit}`")

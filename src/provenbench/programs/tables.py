@@ -6,12 +6,15 @@ import re
 from dataclasses import dataclass
 from decimal import Decimal
 
+from provenbench.model.numerals import exponent_precisions, in_e_notation
+
 Number = float | Decimal
 Cell = Number | str
 
 _NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _NOT_FINITE = re.compile(r"[-+]?(nan|inf|infinity)", re.IGNORECASE | re.ASCII)
 _WITH_DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?", re.ASCII)
+_MAYBE_FORTRAN = re.compile(r'(?<![^\s,;"])[-+]?\d*\.\d*[-+dDqQ][^\s,;"]+')
 _DOUBLE_DIGITS = 21  # `%.20e` is the longest usual way to print a double
 
 
@@ -31,6 +34,8 @@ class Table:
 
 def read_table(text: str) -> Table:
     """Split a text at spaces, commas and semicolons."""
+    precisions = exponent_precisions(text)
+    text = _MAYBE_FORTRAN.sub(lambda cell: in_e_notation(cell[0], precisions), text)
     has_semicolons = text.count(";") > 1
     lines = [_cells(line, has_semicolons) for line in text.replace('"', " ").splitlines()]
     blocks = [
