@@ -9,10 +9,11 @@ on:
 permissions:
   contents: read
 
-# Pushes take turns, so that each adds to the history of the one before.
+# Pushes take turns, so that each adds to the history of the one before. Without `queue: max`, a
+# third push would cancel the one that is waiting. Pull requests do not wait.
 concurrency:
-  group: benchmarks-${{ github.ref }}
-  cancel-in-progress: ${{ github.event_name == 'pull_request' }}
+  group: benchmarks-${{ github.event_name == 'push' && github.ref || github.run_id }}
+  queue: max
 
 defaults:
   run:
@@ -26,10 +27,16 @@ jobs:
   benchmarks:
     runs-on: ubuntu-latest
     timeout-minutes: 60
+    # A pull request's new run cancels its old one. GitHub does not allow this beside `queue: max`.
+    concurrency:
+      group: benchmarks-job-${{ github.event_name == 'pull_request' && github.ref || github.run_id }}
+      cancel-in-progress: true
     steps:
       - uses: actions/checkout@v5
         with:
           fetch-depth: 0 # a commit's place in history needs all of it
+          submodules: recursive
+          lfs: true
           persist-credentials: false
       - uses: actions/setup-python@v6
         with:
@@ -48,7 +55,7 @@ jobs:
 
       - name: Restore the history
         if: github.event_name == 'push'
-        uses: actions/cache/restore@v4
+        uses: actions/cache/restore@v5
         with:
           path: results/records
           key: provenbench-${{ github.run_id }}-${{ github.run_attempt }}
@@ -61,14 +68,14 @@ jobs:
         run: provenbench history --changes --format markdown | tee -a "$GITHUB_STEP_SUMMARY"
       - name: Save the history
         if: github.event_name == 'push' && !cancelled()
-        uses: actions/cache/save@v4
+        uses: actions/cache/save@v5
         with:
           path: results/records
           key: provenbench-${{ github.run_id }}-${{ github.run_attempt }}
 
       - name: Keep the records and the report
         if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with:
           name: benchmarks
           path: |

@@ -21,8 +21,15 @@ def test_actionlint_finds_nothing():
     linters = pinned(find_definition("actionlint", Path(__file__).parent))
     (folder := packages_folder(linters, mounted=False)).build()
     words = [folder.path / "bin/actionlint", "-shellcheck", folder.path / "bin/shellcheck"]
+    # GitHub added this key after actionlint 1.7.12.
+    words += ["-ignore", 'unexpected key "queue" for "concurrency" section']
     done = subprocess.run([*words, WORKFLOW], capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (0, "")
+
+
+def test_pushes_queue_and_are_never_cancelled():
+    concurrency = yaml.safe_load(WORKFLOW.read_text())["concurrency"]
+    assert concurrency["queue"] == "max" and "cancel-in-progress" not in concurrency
 
 
 def job(repository, event, runner, cache):
