@@ -6,9 +6,11 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from studies import TOOK
 
+from provenbench.provenance import variables
 from provenbench.provenance.scrubbing import scrubbed
-from provenbench.provenance.variables import inherited, stated
+from provenbench.provenance.variables import stated
 
 UUID = "5c89852c-d268-c3f3-1b07-005d5ae1dc3f"
 SETTINGS = {
@@ -33,16 +35,22 @@ SETTINGS = {
 }
 
 
+def inherited(shell, salt=b"salt"):
+    return variables.inherited(shell, salt)
+
+
 def test_settings_of_any_language_enter_the_key_and_are_shown():
     assert inherited(SETTINGS) == stated(SETTINGS) == SETTINGS
 
 
-def test_secrets_places_and_a_shells_own_variables_stay_out():
-    names = """PATH PWD OLDPWD SHLVL TERM SSH_AUTH_SOCK TMUX_PANE GOPATH JAVA_HOME NODE_AUTH_TOKEN
-        TORCH_HOME TRITON_CACHE_DIR TORCHELASTIC_RUN_ID NCCL_COMM_ID TF_VAR_db TF_TOKEN_app
-        TF_CLI_CONFIG_FILE JAX_COORDINATOR_PORT SLURM_JOB_ID SLURM_THREADS CUDA_VISIBLE_DEVICES
-        VLLM_API_KEY OCL_ICD_VENDORS PYTHONSTARTUP TF_CONFIG"""
-    assert inherited(dict.fromkeys(names.split(), "28461")) == {}
+def test_any_other_variable_enters_the_key_as_a_digest_that_needs_the_salt():
+    names = """DELAY GOPATH JAVA_HOME NODE_AUTH_TOKEN TORCH_HOME TRITON_CACHE_DIR NCCL_COMM_ID
+        TF_VAR_db TF_TOKEN_app JAX_COORDINATOR_PORT VLLM_API_KEY OCL_ICD_VENDORS TF_CONFIG"""
+    names = names.split()
+    one, other = (dict.fromkeys(names, value) for value in ("pin-1", "pin-2"))
+    shown = [inherited(one), inherited(other), inherited(one, b"another study's")]
+    assert all(len({form[name] for form in shown}) == 3 for name in names)
+    assert "pin" not in str(shown) and len(set(shown[0].values())) == len(names)
 
 
 @pytest.mark.parametrize(
@@ -68,7 +76,7 @@ def test_private_option_enters_the_key_as_a_digest(form):
     st.text(string.ascii_uppercase, min_size=6),
 )
 def test_no_secret_is_shown_under_any_prefix(prefix, name, secret):
-    assert inherited({prefix + name: secret}) == {}
+    assert inherited({prefix + name: secret})[prefix + name].startswith("hmac:")
     assert stated({prefix + name: secret})[prefix + name].startswith("sha256:")
 
 
@@ -76,9 +84,9 @@ def test_no_secret_is_shown_under_any_prefix(prefix, name, secret):
     "card", [f"MIG-{UUID}", f"MIG-GPU-{UUID}/1/0", f"0,GPU-{UUID}", f"MIG-{UUID[:8]}"]
 )
 def test_no_uuid_of_a_card_or_a_mig_instance_is_kept(card):
-    variables = dict.fromkeys(("CUDA_VISIBLE_DEVICES", "NVIDIA_VISIBLE_DEVICES", "GPU_OF"), card)
+    shell = dict.fromkeys(("CUDA_VISIBLE_DEVICES", "NVIDIA_VISIBLE_DEVICES", "GPU_OF"), card)
     log = scrubbed({"log": [f"Device 0 (UUID: {card}) failed"]}, {}, {})
-    assert UUID[:8] not in str([inherited(variables), stated(variables), log])
+    assert UUID[:8] not in str([inherited(shell), stated(shell), log])
     assert log["log"][0].endswith(") failed")
     assert stated({"CUDA_VISIBLE_DEVICES": "0,1"}) == {"CUDA_VISIBLE_DEVICES": "0,1"}
 
@@ -88,3 +96,36 @@ def test_changed_thread_count_is_named_by_status(study, monkeypatch):
     study.says("right, took 1 ms", protocol={"processes": 1}).measure()
     monkeypatch.setenv("RAYON_NUM_THREADS", "2")
     assert "variable RAYON_NUM_THREADS 1 → 2" in study.command("status").stdout
+
+
+def test_a_job_and_a_build_are_redone_when_any_variable_that_they_see_changes(study, monkeypatch):
+    said = "echo took ${SOME_DELAY:-1} ms"
+    build = {"command": ["sh", "-c", f"{said} > said"]}
+    workloads = {
+        "job": {"command": ["sh", "-c", said]},
+        "built": {"command": "cat {build}/said", "build": build},
+    }
+    study.configure({n: w | {"metric": TOOK, "check": "none"} for n, w in workloads.items()})
+    assert [row["median"] for row in study.measure()] == [1, 1]
+    monkeypatch.setenv("SOME_DELAY", "271828")
+    assert "variable SOME_DELAY none → set" in study.command("status").stdout
+    assert [row["median"] for row in study.measure()] == [271828, 271828]
+    assert "271828" not in str([record.conditions for record in study.records()])
+
+
+def test_variables_of_a_login_or_a_ci_run_are_neither_passed_nor_keyed(study, monkeypatch):
+    names = """SSH_AUTH_SOCK SSH_CONNECTION TERM TMUX_PANE DISPLAY XDG_SESSION_ID OLDPWD GIT_DIR
+        GITHUB_RUN_ID GITHUB_TOKEN CI_JOB_ID BUILD_NUMBER RUNNER_NAME SLURM_JOB_NAME USER LANG"""
+    listing = {"command": ["sh", "-c", "env > {study}/seen"], "check": "none"}
+    study.configure({"w": listing})
+    for name in names.split():
+        monkeypatch.setenv(name, "first-login")
+    study.command("run")  # through Snakemake, which adds variables of its own
+    assert "first-login" not in (study.root / "seen").read_text()
+    for name in names.split():
+        monkeypatch.setenv(name, "second-login")
+    study.measure()
+    [record] = study.records()
+    seen = {line.partition("=")[0] for line in (study.root / "seen").read_text().splitlines()}
+    fixed = {"PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "PWD"}
+    assert {name for name in seen - fixed if f"variable {name}" not in record.conditions} == set()

@@ -1,28 +1,94 @@
-"""The environment variables as they were in the user's shell.
+"""Which of the shell's environment variables a job on `host` is given.
 
-Snakemake sets thread counts in every job. On `host` they would slow a BLAS, and make a result
-depend on `--cores`.
+Every variable that is passed enters the key, so those that differ between two logins, terminals or
+CI runs are left out. Snakemake's changes are undone: its thread counts would slow a BLAS, and make
+a result depend on `--cores`.
 """
 
+import contextlib
 import json
 import os
+import pwd
+import re
 
-_SAVED = "PROVENBENCH_CALLER_THREADS"
+_SAVED = "PROVENBENCH_CALLER"
 _SET_BY_SNAKEMAKE = (
     *("OMP_NUM_THREADS", "GOTO_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"),
-    *("VECLIB_MAXIMUM_THREADS", "NUMEXPR_NUM_THREADS"),
+    *("VECLIB_MAXIMUM_THREADS", "NUMEXPR_NUM_THREADS", "TMPDIR", "TEMPDIR", "TMP", "TEMP"),
 )
-# Some images set these for old builds of OpenBLAS. They would slow a current one.
-_DROPPED = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+_NOT_PASSED = (
+    # The shell itself, and the login
+    "_ __CF_* PWD OLDPWD SHLVL SHELL SHELLOPTS USER USERNAME LOGNAME HOSTNAME HOST MAIL HIST*",
+    "PS[0-4] PROMPT* RPROMPT *_PROMPT SSH_* MOSH_* SUDO_* KRB5CCNAME GPG_AGENT_INFO MOTD_SHOWN",
+    "REMOTEHOST INVOCATION_ID JOURNAL_STREAM SYSTEMD_EXEC_PID MANAGERPID* MEMORY_PRESSURE_*",
+    "NOTIFY_SOCKET LANG LANGUAGE LC_* DIRENV_* ATUIN_* STARSHIP_* P9K_* _P9K_* WSL_INTEROP",
+    # The desktop
+    "DISPLAY WAYLAND_DISPLAY XAUTHORITY DBUS_* SESSION_MANAGER DESKTOP_* GNOME_* KDE_*",
+    "GIO_LAUNCHED_* XDG_SESSION_* XDG_RUNTIME_DIR XDG_SEAT* XDG_VTNR XDG_CURRENT_DESKTOP",
+    "XDG_ACTIVATION_TOKEN SWAYSOCK I3SOCK HYPRLAND_*",
+    # The terminal, and editors that hold one
+    "TERM TERM_* TERMCAP TERMINFO* TERMINAL* TERMINATOR_* COLORTERM COLORFGBG COLUMNS LINES TTY",
+    "*_TTY LS_COLORS LSCOLORS LESS LESSOPEN LESSCLOSE PAGER EDITOR VISUAL BROWSER WINDOW WINDOWID",
+    "WINDOWPATH TMUX TMUX_* STY ZELLIJ* VTE_VERSION KONSOLE_* KITTY_* ALACRITTY_* WEZTERM_*",
+    "GHOSTTY_* ITERM_* WT_SESSION WT_PROFILE_ID TILIX_ID VSCODE_* NVIM* INSIDE_EMACS JPY_*",
+    # One run of a CI service, a scheduler or a test runner
+    "CI CI_* GITHUB_* RUNNER_* ACTIONS_* ImageVersion GITLAB_* BUILDKITE* CIRCLE_* CIRCLECI",
+    "TRAVIS* BITBUCKET_* DRONE* TEAMCITY_* JENKINS_* HUDSON_* EXECUTOR_NUMBER NODE_NAME",
+    "STAGE_NAME WORKSPACE* BUILD_ID BUILD_NUMBER BUILD_TAG BUILD_URL BUILD_DISPLAY_NAME",
+    "BUILD_BUILD* BUILD_SOURCE* AGENT_* JOB_ID JOB_NAME JOB_BASE_NAME JOB_URL JOB_DISPLAY_URL",
+    "RUN_*DISPLAY_URL SYSTEM_*ID TF_BUILD BRANCH_NAME CHANGE_ID GIT_COMMIT GIT_PREVIOUS_*",
+    "GIT_BRANCH TRACEPARENT SLURM_* SLURMD_* PBS_* LSB_* PYTEST_CURRENT_TEST PYTEST_VERSION",
+    "PYTEST_XDIST_*",
+    # In a hook of git, these lead to the user's repository.
+    "GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE GIT_COMMON_DIR GIT_PREFIX GIT_NAMESPACE",
+    "GIT_*OBJECT_DIRECTOR* GIT_QUARANTINE_PATH GIT_EXEC_PATH GIT_AUTHOR_DATE GIT_REFLOG_ACTION",
+    "GIT_EDITOR GIT_ASKPASS",
+    # Some images set these for old builds of OpenBLAS. They would slow a current one.
+    "OPENBLAS_CORETYPE OPENBLAS_L2_SIZE",
+    # How provenbench itself was started
+    "MAKELEVEL MFLAGS MAKE_TERM* SNAKEMAKE_* PROVENBENCH_(?!GATE$|COUNTER$|TEST_)*",
+)
+_IS_NOT_PASSED = re.compile("|".join(" ".join(_NOT_PASSED).replace("*", ".*").split()))
+_SET_BY_SLURM = re.compile(
+    r"SLURMD?_.*|.*_VISIBLE_DEVICES|GPU_DEVICE_ORDINAL|ZE_AFFINITY_MASK|TMPDIR"
+)
 
 
 def save_variables() -> None:
-    """Save the user's thread settings for jobs to read. Call this in Snakemake's own process."""
-    os.environ[_SAVED] = json.dumps({name: os.environ.get(name) for name in _SET_BY_SNAKEMAKE})
+    """Note what the user's shell has, for jobs to read. Call this in Snakemake's own process."""
+    os.environ.pop(_SAVED, None)
+    shell = shell_variables()
+    saved = {
+        "names": list(shell),
+        "values": {name: shell[name] for name in _SET_BY_SNAKEMAKE if name in shell},
+        "slurm_job": os.environ.get("SLURM_JOB_ID"),
+    }
+    os.environ[_SAVED] = json.dumps(saved)
+
+
+def shell_variables() -> dict[str, str]:
+    """Return the variables of the user's shell that jobs are given, and that the key holds."""
+    variables = dict(os.environ)
+    if saved := json.loads(variables.get(_SAVED, "{}")):
+        return {name: variables[name] for name in saved["names"] if name in variables} | saved[
+            "values"
+        ]
+    if "MAKELEVEL" in variables:  # as under `make sweep`, where it holds that make's job server
+        variables.pop("MAKEFLAGS", None)
+    return {name: value for name, value in variables.items() if not _IS_NOT_PASSED.fullmatch(name)}
 
 
 def host_variables() -> dict[str, str]:
-    """Return the variables for a job on `host`: the user's own, without Snakemake's changes."""
+    """Return all variables of a job on `host`, before the target's `env` is added."""
+    fixed = {"LANG": "C.UTF-8"}
+    with contextlib.suppress(KeyError):  # a container's user may have no name
+        fixed |= dict.fromkeys(("USER", "LOGNAME"), pwd.getpwuid(os.geteuid()).pw_name)
+    return fixed | shell_variables() | _scheduler_variables()
+
+
+def _scheduler_variables() -> dict[str, str]:
+    """Return what Slurm set for a job that the sweep submitted: its allocation, and its devices."""
     saved = json.loads(os.environ.get(_SAVED, "{}"))
-    variables = os.environ | saved | dict.fromkeys((_SAVED, *_DROPPED))
-    return {name: value for name, value in variables.items() if value is not None}
+    if not saved or saved["slurm_job"] == os.environ.get("SLURM_JOB_ID"):
+        return {}
+    return {name: value for name, value in os.environ.items() if _SET_BY_SLURM.fullmatch(name)}

@@ -27,7 +27,7 @@ _RESERVED = re.compile(
     | exclusions/[0-9a-f]{16}\.json
     | logs/failed/[0-9a-f]{16}\.log
     | (builds/[0-9a-f]{16} | builds/\.[^/]+ | \.journals | \.made) (/.*)?
-    | \.lock | probes/\.salt | logs/\.earlier\.json""",
+    | \.lock | records/\.private(/.*)? | logs/\.earlier\.json""",
     re.VERBOSE,
 )
 _FOLDERS = ("records", "merged", "exclusions", "logs", "builds", "probes", "tuned")
@@ -122,6 +122,9 @@ class Results:
         self.figures, self.report = folder / "figures", folder / "report.html"
         self.kept_runtime, self.logs = folder / "runtime.txt", folder / "logs"
         self.summary = folder / "summary.csv"
+        # These belong to one copy of a study. They lie with the records, which CI caches keep.
+        self.private = self.records / ".private"
+        self.salt, self.state_files = self.private / "salt", self.private / "state_files"
 
     def is_own(self, path: Path) -> bool:
         """Say whether a path in this folder is provenbench's, as opposed to the user's.

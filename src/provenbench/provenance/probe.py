@@ -10,7 +10,7 @@ from provenbench import __version__
 from provenbench.environments.lockfile import environments_of
 from provenbench.environments.runtimes import runtime_name, runtime_of
 from provenbench.environments.runtimes.base import Launch, stopped_early
-from provenbench.environments.user_variables import host_variables
+from provenbench.environments.user_variables import shell_variables
 from provenbench.files.digests import digest
 from provenbench.files.disk import scratch_folder, write_whole
 from provenbench.files.machine_lock import slurm_node
@@ -36,7 +36,7 @@ class Facts(Stored):
     machine: AsDict[Machine]
     device: AsDict[Device] | None
     variables: dict[str, str]
-    """The thread and driver settings that were inherited from the user's shell."""
+    """The variables that jobs inherit from the user's shell, each as its value or a digest."""
     software: Software
 
     @model_validator(mode="after")
@@ -159,14 +159,16 @@ def probe_target(study: Study, name: str) -> Probe:
             probe.problem = None if target.optional else complaint("device", probe.absent)
         return probe
 
-    seen["software"] |= probed_here(host_variables() | target.env if runtime.name == "host" else {})
+    is_host = runtime.name == "host"
+    seen["software"] |= probed_here(shell_variables() | target.env if is_host else {})
+    salt = variables.salt_of(study.results)
     facts = Facts(
         environment=target.environment,
         runtime=runtime.name,
         image=image,
         machine=machine_facts(study.root),
         device=with_settings(found[0]) if found else None,
-        variables=variables.inherited(host_variables() if runtime.name == "host" else {}),
+        variables=variables.inherited(shell_variables(), salt) if is_host else {},
         software=seen["software"],
     )
     probe = Probe(facts=facts)

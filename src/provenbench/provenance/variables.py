@@ -1,10 +1,15 @@
-"""Which environment variables a record may show, and which enter the key."""
+"""How environment variables enter the key: by value for a known setting, or else by a digest."""
 
+import hmac
+import os
 import re
+import secrets
 from collections.abc import Mapping
 from pathlib import Path
 
 from provenbench.files.digests import digest
+from provenbench.files.disk import locked, write_whole
+from provenbench.files.layout import Results
 from provenbench.workloads.external import VARIABLE_PREFIXES
 
 _FAMILIES = (
@@ -28,7 +33,7 @@ _FAMILIES = (
 _NAMES = (
     r"\w*(THREADS|THREAD_(COUNT|LIMIT|NUM)|THREADPOOL_SIZE|WORKERS|NUM_(CORES|CPUS|PROCS))",
     r"\w+_(PARALLELISM|CONCURRENCY)",
-    r"PROVENBENCH_GATE",
+    r"PROVENBENCH_(GATE|COUNTER)|LANG|LANGUAGE|LC_\w+",
     r"NVIDIA_TF32_OVERRIDE|GLIBC_TUNABLES|GLIBCXX_(TUNABLES|FORCE_NEW)|LD_(PRELOAD|AUDIT|BIND_NOW)",
     r"GO(MAXPROCS|GC|MEMLIMIT|DEBUG|FLAGS|AMD64|EXPERIMENT)|RUST_MIN_STACK|GHCRTS|OCAMLRUNPARAM",
     r"(_|JDK_)?JAVA_(TOOL_)?(OPTIONS|OPTS)|JVM_OPTS|NODE_(OPTIONS|ENV)|RUBYOPT|PERL5OPT|R_ENABLE_JIT",
@@ -38,14 +43,14 @@ _NAMES = (
     r"CC|CXX|FC|(C|CXX|CPP|F|LD|RUST)FLAGS|NVCC_(PREPEND|APPEND)_FLAGS",
 )
 _SETTING = re.compile("|".join([*_NAMES, *(rf"{f}_\w+" for f in " ".join(_FAMILIES).split())]))
-# These locate things or choose the visible devices, and the key holds what they lead to.
-_LOCATING = re.compile(
-    r"(?!WGPU_LIB_)\w+_(HOME|PATH|DIR|DIRECTORY|ROOT|FILE)|\w+_(VISIBLE_DEVICES|DEVICE_ORD\w+)"
-    r"|OCL_ICD_\w+|VK_(DRIVER_FILES|ICD_FILENAMES)|ZE_AFFINITY_MASK"
-)
+_PLACE = re.compile(r"(?!WGPU_LIB_)\w+_(HOME|PATH|DIR|DIRECTORY|ROOT|FILE)|OCL_ICD_\w+")
+# The key holds each program that was found through PATH, and each file that was read under HOME.
+_KEYED_BY_USE = ("PATH", "HOME")
+SALTED = "hmac:"
+"""The start of a digest of a shell's value: `hmac:SALT_ID:DIGEST`."""
 _UNRELATED = re.compile(
     # These differ from one job or shell to the next.
-    r"(SLURM|PROVENBENCH)_(?!GATE$)\w+|\w+_(ID|RANK|ADDR|PORT|URL|ENDPOINT|EDITOR)|TF_CONFIG"
+    r"(SLURM|PROVENBENCH)_(?!GATE$|COUNTER$)\w+|\w+_(ID|RANK|ADDR|PORT|URL|ENDPOINT|EDITOR)|TF_CONFIG"
     # Terraform shares TensorFlow's prefix.
     r"|TF_(VAR|CLI|CLOUD|LOG|WORKSPACE|INPUT|IN_AUTOMATION|BUILD)\w*"
 )
@@ -60,18 +65,34 @@ CARD_UUID = re.compile(r"\b(MIG-GPU|MIG|GPU)-[0-9a-fA-F]{8}[0-9a-fA-F-]*")
 """The UUID of a card or of a MIG instance, whole or short. It serves as a serial number."""
 
 
-def inherited(variables: Mapping[str, str]) -> dict[str, str]:
-    """Pick a shell's settings of threads, allocators, runtimes, libraries and drivers."""
-    return {
-        name: _shown(name, value)
-        for name, value in sorted(variables.items())
-        if _is_setting(name, value) and not _LOCATING.fullmatch(name)
-    }
+def inherited(variables: Mapping[str, str], salt: bytes) -> dict[str, str]:
+    """Give the key's form of the shell's variables. Without the salt, a digest tells nothing."""
+
+    def salted(text: str) -> str:
+        return hmac.digest(salt, os.fsencode(text), "sha256").hex()
+
+    found = {}
+    for name, value in sorted(variables.items()):
+        shown = None if _PLACE.fullmatch(name) else _shown(name, value)
+        if name not in _KEYED_BY_USE:
+            hidden = f"{SALTED}{salted('')[:4]}:{salted(f'{name}={value}')[:12]}"
+            found[name.encode(errors="replace").decode()] = hidden if shown is None else shown
+    return found
+
+
+def salt_of(results: Results) -> bytes:
+    """Read the random salt of one copy of a study, which neither git nor a bundle ever gets."""
+    with locked(results.private):
+        if not results.salt.exists():
+            write_whole(results.private / ".gitignore", "*\n")
+            write_whole(results.salt, secrets.token_hex(16))
+    return results.salt.read_bytes()
 
 
 def stated(variables: Mapping[str, str]) -> dict[str, str]:
     """Give all of a target's `env`, with a digest for each value that could be a secret."""
-    return {name: _shown(name, value) for name, value in sorted(variables.items())}
+    shown = {name: _shown(name, value) for name, value in sorted(variables.items())}
+    return {n: f"sha256:{digest(variables[n])[:12]}" if v is None else v for n, v in shown.items()}
 
 
 def secrets_in(variables: Mapping[str, str]) -> dict[str, str]:
@@ -93,11 +114,11 @@ def _is_setting(name: str, value: str) -> bool:
     return bool(_SETTING.fullmatch(name)) and not _UNRELATED.fullmatch(name) and not is_private
 
 
-def _shown(name: str, value: str) -> str:
-    """Give a setting's value without the home folder, or a digest if it could be private."""
+def _shown(name: str, value: str) -> str | None:
+    """Give a setting's value without the home folder, or None if it could be private."""
     home = Path.home()
     # A path starts a word, or follows an option such as `-I`.
     text = re.sub(rf"((?<![\w.-])|(?<=-[A-Za-z])){re.escape(str(home))}(?=/|$)", "~", value)
     names_user = home.name in text.split("/")[1:]
     could_leak = names_user or is_secret(text) or _PRIVATE_VALUE.search(text)
-    return text if _is_setting(name, value) and not could_leak else f"sha256:{digest(value)[:12]}"
+    return text if _is_setting(name, value) and text.isprintable() and not could_leak else None
