@@ -1,12 +1,14 @@
 """What a command, a build or a Python workload uses is observed, and enters its key."""
 
+import contextlib
 import os
 import socket
+import sqlite3
 import subprocess
 import sys
 
 import pytest
-from studies import HOST, POCL, SAXPY, TOOK, assert_no_figure, by, passed
+from studies import HOST, POCL, SAXPY, TOOK, assert_no_figure, passed
 
 from provenbench.provenance import observed, versions
 from provenbench.provenance.probe import stored_probe
@@ -117,49 +119,109 @@ def test_link_that_leads_elsewhere_reruns_the_case(study, outside):
     assert medians(study) == dict.fromkeys(workloads, 2)
 
 
-def test_outputs_are_no_inputs_and_state_is_named(study):
+def test_files_that_a_case_writes_are_no_inputs_unless_another_hand_changes_them(study):
     study.write("count", "1\n")
+    count = "cd {study}; n=$(cat count); echo $((n + 1)) > count; echo took $((n / 100 + 1)) ms"
     workloads = {
         "writes": timed("sh", "-c", "cd {study}; date +%N > out; cat out; echo took 1 ms"),
-        "keeps": timed("sh", "-c", "cd {study}; n=$(cat count); echo 1$n > count; echo took 1 ms"),
+        "keeps": timed("sh", "-c", count),
+        "shares": timed("sh", "-c", f"true; {count}"),
     }
-    rows = by(passed(study.configure(workloads, protocol={"processes": 2}).measure()), "workload")
-    assert "dependencies" not in rows["writes"]["details"]
-    assert "dependencies=not all observed" in rows["keeps"]["details"]
-    said = study.command("status").stdout
-    assert "Up to date" in said and "keeps: a change" in said and "rewrites `count`" in said
+    study.configure(workloads, protocol={"processes": 2})
+    assert medians(study) == dict.fromkeys(workloads, 1)
+    (study.root / "out").unlink()
+    assert "Up to date" in study.command("status").stdout
+    study.write("count", "500\n")
+    assert medians(study) == {"writes": 1, "keeps": 6, "shares": 6}
+    assert len(study.records()) == 5
 
 
-def test_a_server_is_said_to_be_unobserved(study):
+@pytest.mark.parametrize("place", ["outside", "study"])
+def test_a_librarys_database_blocks_no_result(study, outside, place):
+    folder = outside if place == "outside" else study.root
+    keeping = f"""
+    import os, pathlib, sqlite3
+    state = sqlite3.connect("{folder}/state.db")
+    state.execute("pragma journal_mode=wal")
+    state.execute("create table if not exists starts (pid)")
+    state.execute("insert into starts values (?)", [os.getpid()])
+    state.commit()
+    visits = pathlib.Path("{folder}/visits")
+    visits.write_text(visits.read_text() + "." if visits.exists() else ".")
+    """
+    study.write("saxpy.py", keeping + SAXPY)
+    workloads = {name: {"uses": "saxpy.py", "axes": {"n": [10, 20]}} for name in "ab"}
+    assert len(passed(study.configure(workloads, protocol={"processes": 2}).measure())) == 4
+    study.measure()
+    assert len(study.records()) == 4
+
+
+def test_a_database_that_is_only_read_is_an_input(study):
+    def store(value):
+        with contextlib.closing(sqlite3.connect(study.root / "in.db")) as database, database:
+            database.execute(f"pragma user_version = {value}")
+
+    code = "import sqlite3; c = sqlite3.connect('in.db'); "
+    code += "print('took', *c.execute('pragma user_version').fetchone(), 'ms')"
+    study.configure({"w": timed(sys.executable, "-SBc", code, cwd=".")})
+    for value in (1, 2):
+        store(value)
+        assert medians(study) == {"w": value}
+    assert "file:in.db" in study.records()[0].uses
+
+
+def test_a_file_that_only_later_processes_read_is_an_input(study):
+    script = "cd {study}; if [ -e seen ]; then cat later; else echo took 9 ms; fi; touch seen"
+    study.configure({"w": timed("sh", "-c", script)})
+    for value in (1, 2):
+        study.write("later", f"took {value} ms")
+        assert medians(study) == {"w": value}
+
+
+def test_an_input_under_results_is_followed(study):
+    study.write("saxpy.py", "\n    open('results/in.txt').read()" + SAXPY)
+    workloads = {"w": timed("sh", "-c", "cat results/*.txt", cwd="."), "py": {"uses": "saxpy.py"}}
+    study.configure(workloads)
+    for value in (1, 2):
+        study.write("results/in.txt", f"took {value} ms")
+        assert {row["status"] for row in study.rows()} == {"pending"}
+        assert medians(study)["w"] == value
+
+
+def test_a_new_module_reruns_the_case_only_if_it_would_be_imported(study):
+    study.write("lib/helper.py", "VALUE = 1")
+    script = """
+        import helper
+        try:
+            from faster import VALUE
+        except ImportError:
+            VALUE = helper.VALUE
+        print("took", VALUE, "ms")
+    """
+    study.write("main.py", script)
+    targets = {"cpu": HOST | {"env": {"PYTHONPATH": "lib"}}}
+    study.configure({"w": timed(sys.executable, "-SB", "main.py", cwd=".")}, targets)
+    assert medians(study) == {"w": 1}
+    study.write("unrelated.py", "VALUE = 7")
+    assert study.rows()[0]["status"] == "ok"
+    study.write("helper.py", "VALUE = 2")
+    assert "→ helper.py" in study.command("status").stdout
+    assert medians(study) == {"w": 2}
+    study.write("lib/faster/__init__.py", "VALUE = 3")
+    assert medians(study) == {"w": 3}
+
+
+def test_a_client_of_a_server_is_measured_again_unless_its_files_are_listed(study):
+    study.write("served", "one")
     with socket.create_server(("127.0.0.1", 0)) as server:
         address = server.getsockname()
         code = f"import socket; socket.create_connection({address}); print('took 1 ms')"
-        passed(study.configure({"w": timed(sys.executable, "-Sc", code)}).measure())
+        client = timed(sys.executable, "-Sc", code)
+        study.configure({"unknown": client, "listed": client | {"files": "served"}})
+        passed(study.measure())
+        passed(study.measure())
+    assert sorted(r.workload for r in study.records()) == ["listed", "unknown", "unknown"]
     assert "connects to a server" in study.records()[0].about["unobserved"][0]
-
-
-def test_system_that_refuses_observation_still_measures_and_says_so(study):
-    """A process may have only one observer, so a sweep within an observed command has none."""
-    study.says("right, took 4 ms")
-    code = """
-        import os, pathlib, signal, socket, studies
-        from provenbench.worker.observation import seccomp
-
-        ours, theirs = socket.socketpair()
-        signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-        if os.fork():
-            list(seccomp.paused_calls(ours))
-        else:
-            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-            seccomp.install(theirs)
-            studies.StudyFolder(pathlib.Path.cwd()).measure()
-    """
-    variables = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-    script = study.write("observed.py", code)
-    subprocess.run([sys.executable, script], cwd=study.root, env=variables, check=True)
-    [row] = passed(study.rows())
-    assert row["median"] == 4 and "not all observed" in row["details"]
-    assert "refuses seccomp" in study.records()[0].about["unobserved"][0]
 
 
 def test_many_files_are_kept_as_their_folder(study, outside, monkeypatch):

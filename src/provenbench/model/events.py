@@ -44,12 +44,14 @@ class Used(TypedDict):
     version: str | None
 
 
-Access = Literal["run", "read", "examined", "followed", "updated", "written", "listed", "searched"]
+Access = Literal[
+    "run", "read", "examined", "followed", "updated", "appended", "written", "listed", "searched"
+]
 """What a process did with a path.
 
 `examined`: it asked about the file, or found it missing. `followed`: it entered the folder, or
-asked where the path links to. `updated`: it opened it for reading and writing. `searched`: Python's
-`import` listed the folder.
+asked where the path links to. `updated`: it opened it for reading and writing. `appended`: it
+opened it for writing, and kept the content. `searched`: Python's `import` listed the folder.
 """
 
 

@@ -31,10 +31,21 @@ class ResolvedProtocol(TypedDict):
     paired: NotRequired[bool]  # whether `compare --measure` or `bisect` decided when to stop
 
 
+class OwnBuild(TypedDict):
+    """A build, and the other copies of its files that must not be read in place of the build's."""
+
+    folder: str
+    tree: str  # the top of the build's repository; `folder` may be a part of it
+    checkout: str | None  # the top of the user's, if the build holds one of its revisions
+    named: list[str]  # the files and folders that the config names, which are meant
+    written_outside: dict[str, int]  # the files that the build left elsewhere, with their times
+
+
 class JobCase(TypedDict):
     values: dict[str, Value]  # a Python workload's attributes, or a command's placeholders
     build_failure: Failure | None
     medians: list[list[float]]  # of each undisturbed process so far, one for each main metric
+    own_build: NotRequired[OwnBuild]
     block: NotRequired[int]  # shared by comparators, which run next to each other
 
 
@@ -95,6 +106,7 @@ class BuildJob(TypedDict):
     folder: str
     timeout_s: float
     observed: bool  # whether its system calls are observed
+    own_build: NotRequired[OwnBuild]
 
 
 class Order(TypedDict):

@@ -86,6 +86,7 @@ class Description(TypedDict, total=False):
     # The digests can be compared between the cases of one workload that share a `session`.
     stdout_sha256: list[str]
     unobserved: list[str]  # why it may depend on more than its `uses`
+    inputs_unknown: bool  # neither observed nor listed under `files`, so each sweep measures again
     transient: bool  # see `Failure`
     build: BuildSummary | None
     total: tuple[str, int]  # an axis whose cases are summed, and how many there are

@@ -7,8 +7,6 @@ is current only while they all still hold. docs/records.md lists the kinds.
 import re
 from pathlib import Path
 
-SEARCH_PATHS = "variables:search paths"
-
 
 def short_path(path: Path, study: Path, home: Path) -> str:
     """Write a path in a way that survives moving the study, and holds no user name."""

@@ -4,7 +4,7 @@ import contextlib
 import json
 import logging
 import sys
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from provenbench.environments.runtimes.base import stopped_early
@@ -20,8 +20,9 @@ from provenbench.model.placeholders import fill, names_in
 from provenbench.programs.build_folders import BuildFolder
 from provenbench.programs.dependencies import Axes, build_uses, source_of
 from provenbench.programs.launching import launch
+from provenbench.programs.own_build import own_build
 from provenbench.provenance import key
-from provenbench.provenance.observed import Observation, PathSorter
+from provenbench.provenance.observed import Observation, PathSorter, modification_times
 from provenbench.provenance.probe import Facts
 from provenbench.provenance.scrubbing import scrubbed
 from provenbench.provenance.versions import Versions
@@ -34,7 +35,9 @@ from provenbench.worker.supervision.command_cases import program_words
 
 _LAYOUT = 2
 """Raise this when the same source gives another tree, so that cached builds are not reused."""
-_UNOBSERVED = "it could not run while it was observed, so the files that it read are unknown"
+_UNOBSERVED = (
+    "it could not run while it was observed, so it may have read more files than were seen"
+)
 
 
 @dataclass(frozen=True)
@@ -50,8 +53,8 @@ class Built:
     failure: Failure | None = None
     touched: list[str] | None = None
     """The source's files that the build touched, relative to `folder`. None if that is unknown."""
-    written_outside: list[str] = field(default_factory=list)
-    """The files that the build wrote outside its folder, as absolute paths."""
+    written_outside: dict[str, int] = field(default_factory=dict)
+    """The files that the build wrote outside its folder, each with its modification time."""
 
     @property
     def details(self) -> dict[str, Value]:
@@ -116,7 +119,7 @@ class Builder:
                 return kept
             _announce(self._workload.name, self._target, entry.build, axes)
             try:
-                built = self._build(axes, words, declared, home, observed=True)
+                built = self._build(axes, words, declared, home)
                 _raise_if_disk_filled(built, home.path)
             except (Problem, OSError):
                 home.remove()
@@ -134,7 +137,8 @@ class Builder:
             return None
         with contextlib.suppress(FileNotFoundError, ValueError):
             kept = Built(home.working_folder, **json.loads(home.stamp.read_bytes()))
-            if kept.folder.is_dir() and self._versions().of(kept.uses) == kept.uses:
+            is_whole = modification_times(map(Path, kept.written_outside)) == kept.written_outside
+            if kept.folder.is_dir() and is_whole and self._versions().of(kept.uses) == kept.uses:
                 return kept
         return None
 
@@ -147,10 +151,13 @@ class Builder:
         typed: list[str],
         declared: dict[str, str | None],
         home: BuildFolder,
-        *,
-        observed: bool,
+        earlier: Observation | None = None,
     ) -> Built:
-        """Check the source out afresh, and run the build's command in it."""
+        """Check the source out afresh, and run the build's command in it.
+
+        `earlier` is what an attempt was seen to use before observing disturbed it. With that, the
+        command runs unobserved.
+        """
         root, build = self._study.root, self._workload.entry.build
         assert build
         commit = next((v for use, v in declared.items() if use.startswith("commit:")), None)
@@ -171,15 +178,20 @@ class Builder:
         python = "python3" if self._conditions["lock"] else sys.executable
         values = {"python": python, **axes, "study": root, "build": folder, "source": folder}
         words = program_words(build.command, values, str(folder if source else root))
-        job = BuildJob(words=words, folder=str(folder), timeout_s=build.timeout, observed=observed)
+        job = BuildJob(
+            words=words, folder=str(folder), timeout_s=build.timeout, observed=not earlier
+        )
+        job["own_build"] = own_build(root, self._workload, axes, folder, {})
         ended, seen = self._run(job, top)
-        if observed and ended["interfered"]:
-            return self._build(axes, typed, declared, home, observed=False)
+        if earlier:
+            seen = replace(earlier, gaps=[_UNOBSERVED])
+        elif ended["interfered"]:
+            return self._build(axes, typed, declared, home, seen)
         uses = self._versions().of(seen.uses_if(failed=bool(ended["failure"])))
         summary["compilers"] = ended["compilers"]
-        gaps = [f"the build: {gap}" for gap in (seen.gaps if observed else [_UNOBSERVED])]
+        gaps = [f"the build: {gap}" for gap in seen.gaps]
         touched = None if gaps else sorted(seen.in_build)
-        outside = sorted(str(path) for path in seen.outputs if path.is_file())
+        outside = modification_times(seen.outputs)
         return Built(folder, uses | declared, summary, gaps, ended["failure"], touched, outside)
 
     def _run(self, job: BuildJob, checkout: Path) -> tuple[BuildEnded, Observation]:

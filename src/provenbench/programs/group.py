@@ -11,11 +11,12 @@ from typing import get_args
 from provenbench.files.disk import write_whole
 from provenbench.model import placeholders
 from provenbench.model.events import CommandRan, CommandRun
-from provenbench.model.job import CommandJob, GroupJob, Purpose
+from provenbench.model.job import CommandJob, GroupJob, JobCase, Purpose
 from provenbench.model.measurement import TOO_LONG_TO_COMPARE, Background, Counter, Description
 from provenbench.programs.builds import Built
 from provenbench.programs.checking import check_run, purpose_of
 from provenbench.programs.dependencies import Axes, case_uses
+from provenbench.programs.own_build import own_build
 from provenbench.provenance.probe import Facts
 from provenbench.provenance.versions import Versions
 from provenbench.study.loading import StudyWorkload
@@ -82,15 +83,19 @@ class CommandGroup:
             "device_placeholders": [name for name in placeholders.DEVICE if name in named],
             "cpu_name": self._facts.machine["cpu"]["model"],
             "runs": [purpose for purpose in get_args(Purpose) if purpose in purposes],
-            "cases": [
-                {
-                    "values": {**axes, "study": common["study"], "build": str(b and b.folder)},
-                    "build_failure": b.failure if b else None,
-                    "medians": [],
-                }
-                for axes, b in self._cases
-            ],
+            "cases": [self._job_case(axes, built) for axes, built in self._cases],
         }
+
+    def _job_case(self, axes: Axes, built: Built | None) -> JobCase:
+        case: JobCase = {
+            "values": {**axes, "study": str(self._root), "build": str(built and built.folder)},
+            "build_failure": built.failure if built else None,
+            "medians": [],
+        }
+        if built:
+            place = built.folder, built.written_outside
+            case["own_build"] = own_build(self._root, self._workload, axes, *place)
+        return case
 
     def answer(self, case: int, ran: CommandRan) -> None:
         """Check a run, and write its outcome where the worker waits for it."""

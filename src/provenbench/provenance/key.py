@@ -14,7 +14,7 @@ from provenbench.environments.lockfile import environments_of
 from provenbench.environments.runtimes import CONTAINERS, runtime_name
 from provenbench.files.digests import digest, path_digest
 from provenbench.model.facts import Conditions, Machine
-from provenbench.provenance import variables
+from provenbench.provenance import module_search, variables
 from provenbench.provenance.probe import Facts
 from provenbench.study.config import WorkloadEntry
 from provenbench.study.loading import Study, StudyWorkload
@@ -117,10 +117,13 @@ def differences(old: Mapping[str, object], new: Mapping[str, object]) -> list[st
 
     def shown(value: object) -> str:
         text = "none" if value is None else str(value)
+        if text.startswith(variables.SALTED):
+            return "set"
         return text[:8] if len(text) == 64 and " " not in text else text
 
-    return [
-        f"{name.replace(':', ' ', 1)} {shown(old.get(name))} → {shown(new.get(name))}"
-        for name in {**old, **new}
-        if old.get(name) != new.get(name)
-    ]
+    def described(name: str) -> str:
+        before, after = shown(old.get(name)), shown(new.get(name))
+        change = "changed" if before == after == "set" else f"{before} → {after}"
+        return f"{name.partition(module_search.NAMED)[0].replace(':', ' ', 1)} {change}"
+
+    return [described(name) for name in {**old, **new} if old.get(name) != new.get(name)]

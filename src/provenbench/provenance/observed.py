@@ -3,17 +3,19 @@
 import collections
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from provenbench.environments.runtimes import CONTAINERS
-from provenbench.files.layout import cache
+from provenbench.files.layout import Results, cache
 from provenbench.files.shipped import PACKAGE
 from provenbench.model.events import Access, Observed
-from provenbench.model.uses import SEARCH_PATHS, short_path
+from provenbench.model.uses import short_path
+from provenbench.provenance import module_search
 from provenbench.provenance.probe import Facts
 from provenbench.provenance.versions import search_path
+from provenbench.worker.observation import modules
 
 MOST_FILES_IN_FOLDER = 2000
 """Where more files than this are used within one folder, the folder stands for them."""
@@ -27,6 +29,7 @@ _NO_INPUT = re.compile(
 _LOADER_SUBFOLDER = re.compile(
     r"/(glibc-hwcaps/[\w-]+|tls|haswell|avx512_1|x86_64|aarch64|atomics)(/[^/]+\.so[.\d]*)?$"
 )
+_WRITING = {"written", "appended"}
 _HEADER = re.compile(r"/include/|\.(h|hh|hpp|cuh|tcc|gch|pch)$")
 _PACKAGE = re.compile(r".*/(site|dist)-packages/[^/]+")
 _STANDARD_LIBRARY = re.compile(r".*/lib(64)?/python3\.\d+t?(?=/)")
@@ -42,6 +45,12 @@ class Observation:
     missing_headers: set[str] = field(default_factory=set)
     """A compiler looks for each header in many folders. They matter only if it found none."""
     outputs: set[Path] = field(default_factory=set)
+    written: set[str] = field(default_factory=set)
+    """The outputs again, named as in a use."""
+    state: set[str] = field(default_factory=set)
+    """The files that it wrote, and whose earlier content it read."""
+    updated: set[str] = field(default_factory=set)
+    """The files that it opened for reading and writing. They are inputs unless they change."""
     in_build: set[str] = field(default_factory=set)
     """The files and folders in the build's folder that it touched, relative to that folder."""
     gaps: list[str] = field(default_factory=list)
@@ -62,37 +71,60 @@ class PathSorter:
     """Knows what each place means for one launch of a worker on one target."""
 
     def __init__(self, study: Path, facts: Facts, scratch: Path, mounted: Sequence[Path]) -> None:
-        self._study, self._home, self._on_host = study, Path.home(), facts.runtime == "host"
+        self._study, self._home, self._results = study, Path.home(), Results(study / "results")
         # A lock covers what is in the cache and in a container, and a build's uses what it made.
-        apart = [scratch, study / "results", study / ".snakemake", cache(), PACKAGE]
+        apart = [scratch, self._results.builds, study / ".snakemake", cache(), PACKAGE]
         self._apart = _prefixes([*apart, *(folder.resolve() for folder in apart)])
         self._visible = _prefixes(mounted) if facts.runtime in CONTAINERS else ("/",)
         self._program_folders = set(search_path(facts.software))
 
     def sort(self, events: Sequence[Observed], build: Path | None = None) -> Observation:
         """Sort the accesses of one case or build. `build` is the folder of its build."""
-        found = Observation({SEARCH_PATHS} if self._on_host else set())
+        found = Observation()
         accesses: dict[str, list[Access]] = collections.defaultdict(list)
         for event in events:
             found.gaps += event["gaps"]
             for access, name in event["accesses"]:
                 if self._matters(name):
                     accesses[name].append(access)
-        found.outputs = {Path(name) for name, own in accesses.items() if "written" in own}
+        self._find_outputs(accesses, found)
         files = {
             path for name, own in accesses.items() if self._place(path := Path(name), own, found)
         }
         found.uses |= self._file_uses(files, found.outputs)
+        found.uses |= self._module_uses(accesses, files)
         found.in_build = _found_in(build, events) if build else set()
         found.gaps = list(dict.fromkeys(found.gaps))[:5]
         return found
 
+    def _find_outputs(self, accesses: Mapping[str, list[Access]], found: Observation) -> None:
+        changed = {name for name, kinds in accesses.items() if _WRITING.intersection(kinds)}
+        updated = {name for name, kinds in accesses.items() if "updated" in kinds}
+        # SQLite changes `NAME-wal` or `NAME-journal` now, and the database `NAME` later.
+        databases = {name.rpartition("-")[0] for name in changed | updated} & updated
+        for name in changed | databases:
+            kinds, short = accesses[name], self._short(Path(name))
+            found.outputs.add(Path(name))
+            found.written.add(short)
+            before_replaced = kinds[: kinds.index("written")] if "written" in kinds else kinds
+            if {"read", "run", "updated"}.intersection(before_replaced):
+                found.state.add(short)
+        found.updated = {self._short(Path(name)) for name in updated}
+
+    def _module_uses(self, accesses: Mapping[str, list[Access]], files: set[Path]) -> set[str]:
+        """Return a use for each of the user's folders in which Python looked for modules."""
+        imported = modules.imported((kind, n) for n, kinds in accesses.items() for kind in kinds)
+        scripts = [file for file in files if file.suffix == ".py" and not _is_installed(file)]
+        return {
+            f"modules:{self._short(folder)}{module_search.NAMED}{names}"
+            for folder, names in module_search.names_sought(imported, scripts).items()
+            if names and not _is_installed(folder / "module.py")
+        }
+
     def _place(self, path: Path, accesses: list[Access], found: Observation) -> bool:
         """Add to `found` what a path's accesses mean. Tell whether the path is an input file."""
         name, short = str(path), self._short(path)
-        if "written" in accesses:
-            if {"read", "run"} & set(accesses[: accesses.index("written")]):
-                found.gaps.append(f"it rewrites `{short}`, which it also reads")
+        if path in found.outputs:
             return False
         is_file, is_missing = os.path.isfile(name), not os.path.exists(name)  # noqa: PTH110, PTH113
         # What is then found through such a link is seen only under its real name.
@@ -117,7 +149,11 @@ class PathSorter:
         if inside.startswith(self._apart) or not inside.startswith(self._visible):
             return False
         nameable = name.isprintable() and len(os.fsencode(max(name.split("/"), key=len))) < 256
-        return nameable and not _NO_INPUT.search(name.removeprefix(f"{self._study}/"))
+        if not nameable or _NO_INPUT.search(name.removeprefix(f"{self._study}/")):
+            return False
+        return not (
+            name.startswith(f"{self._results.folder}/") and self._results.is_own(Path(name))
+        )
 
     def _file_uses(self, files: set[Path], outputs: set[Path]) -> set[str]:
         packages = {
@@ -129,6 +165,7 @@ class PathSorter:
         uses = {f"installed:{self._short(p)}" for p in packages.values() if "-info" not in p.suffix}
         files = files - packages.keys()
         whole = {self._study, *self._study.parents, self._home, *self._home.parents}
+        whole.add(self._results.folder)
         for folder in _crowded(files) - whole - {p for file in outputs for p in file.parents}:
             files = {file for file in files if not file.is_relative_to(folder)}
             uses.add(f"{'file' if self._is_own(folder) else 'installed'}:{self._short(folder)}")
@@ -151,6 +188,12 @@ class PathSorter:
         return short_path(path, self._study, self._home)
 
 
+def modification_times(outputs: Iterable[Path]) -> dict[str, int]:
+    """Return the time of each output that is still there. Caches are left out: they may change."""
+    files = (path for path in outputs if ".cache" not in path.parts and path.is_file())
+    return {str(path): path.stat().st_mtime_ns for path in files}
+
+
 def _found_in(folder: Path, events: Sequence[Observed]) -> set[str]:
     """Return what was touched in a folder, relative to the folder.
 
@@ -167,6 +210,10 @@ def _found_in(folder: Path, events: Sequence[Observed]) -> set[str]:
             mark = "" if not _is_folder(Path(path)) else "/*" if access == "listed" else "/"
             found |= {(path + mark).removeprefix(p) for p in prefixes if f"{path}/".startswith(p)}
     return {name for name in found if name and not _NO_INPUT.search(f"/./{name}")}
+
+
+def _is_installed(file: Path) -> bool:
+    return bool(_PACKAGE.match(str(file)) or _STANDARD_LIBRARY.match(str(file)))
 
 
 def _is_folder(path: Path) -> bool:

@@ -10,19 +10,15 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from provenbench.files.digests import digest, files_under, path_digest
+from provenbench.files.layout import Results
 from provenbench.model.facts import Software
-from provenbench.model.uses import SEARCH_PATHS, short_path
+from provenbench.model.uses import short_path
+from provenbench.provenance import module_search
+from provenbench.provenance.state_files import StateFiles
 from provenbench.study import revisions
 
 _MACHINE, _PATH = "machine:id", "variables:PATH"
-_MACHINE_KINDS = ("external:", "installed:", "link:", "listing:", "program:")
-# Where loaders, interpreters and compilers look for what they load.
-_SEARCH_VARIABLES = (
-    *("LD_LIBRARY_PATH", "PYTHONPATH", "PYTHONHOME", "PERL5LIB", "RUBYLIB", "GEM_PATH"),
-    *("NODE_PATH", "CLASSPATH", "JAVA_HOME", "R_LIBS", "R_LIBS_USER", "JULIA_LOAD_PATH"),
-    *("JULIA_PROJECT", "LUA_PATH", "CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"),
-    *("LIBRARY_PATH", "PKG_CONFIG_PATH", "CMAKE_PREFIX_PATH"),
-)
+_MACHINE_KINDS = ("external:", "installed:", "link:", "listing:", "modules:", "program:", "state:")
 _MOST_HASHED_BYTES = 2**24  # hashing a vendor's gigabyte of kernels would slow every sweep
 
 
@@ -75,7 +71,15 @@ def version_now(use: str, study: Path, software: Software) -> str | None:
     if kind == "link":
         real = os.path.realpath(study / os.path.expanduser(name))  # noqa: PTH111
         return short_path(Path(real), study, Path.home())
-    if read := {"external": _external, "installed": _installed, "listing": _listing}.get(kind):
+    if kind == "state":
+        return StateFiles(study).versions.get(name)
+    if kind == "modules":
+        folder, _, names = name.rpartition(module_search.NAMED)
+        with contextlib.suppress(OSError):
+            return module_search.modules_present(study / os.path.expanduser(folder), names)  # noqa: PTH111
+        return None
+    listing = functools.partial(_listing, Results(study / "results"))
+    if read := {"external": _external, "installed": _installed, "listing": listing}.get(kind):
         with contextlib.suppress(OSError):  # what cannot be reached is missing
             return read(study / os.path.expanduser(name))  # noqa: PTH111
         return None
@@ -95,13 +99,10 @@ def belongs_to_machine(use: str) -> bool:
 
 def probed_here(variables: Mapping[str, str]) -> Software:
     """Give what a probe must store for `Versions`. `variables` are those of a job on `host`."""
-    given = (name for name in _SEARCH_VARIABLES if variables.get(name))
-    paths = ", ".join(f"{name} {digest(variables[name])[:8]}" for name in given)
     folders = filter(os.path.isabs, variables.get("PATH", "").split(os.pathsep))
     return {
         _MACHINE: _machine_id(),
         _PATH: os.pathsep.join(_without_home(os.path.normpath(folder)) for folder in folders),
-        SEARCH_PATHS: paths or None,
     }
 
 
@@ -142,8 +143,9 @@ def _installed(path: Path) -> str | None:
     return " ".join([*(info.stem.partition("-")[2] for info in releases), own])
 
 
-def _listing(folder: Path) -> str:
+def _listing(results: Results, folder: Path) -> str:
     """Identify a folder by its entries' names, less those that come and go by themselves."""
     apart = ("results", ".snakemake", "__pycache__")
-    names = (path.name for path in folder.iterdir())
+    in_results = folder.is_relative_to(results.folder)
+    names = (path.name for path in folder.iterdir() if not (in_results and results.is_own(path)))
     return digest(sorted(n for n in names if n not in apart and not n.endswith("-info")))[:12]

@@ -35,11 +35,15 @@ class PlannedCase:
 
     @property
     def is_settled(self) -> bool:
-        """Whether it has a record that its key explains. A passing trouble's is not final."""
-        return self.record is not None and not self.record.about.get("transient")
+        """Whether it has a record that its key explains, so that a sweep need not measure it."""
+        about = self.record.about if self.record else {}
+        return bool(self.record) and not about.get("transient") and not about.get("inputs_unknown")
 
     @property
     def why_unmeasured(self) -> str:
+        if self.record and self.record.about.get("inputs_unknown"):
+            why = self.record.about["unobserved"][0]
+            return f"its inputs are not known, since {why}; list them under `files`"
         if self.record and not self.is_settled:
             return f"the cause of its last failure may have passed: {self.record.reason}"
         note = self.withdrawn

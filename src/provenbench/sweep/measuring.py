@@ -19,12 +19,14 @@ from provenbench.model.placeholders import fill, names_in
 from provenbench.programs.builds import Built
 from provenbench.programs.group import CommandGroup
 from provenbench.programs.launching import launch
+from provenbench.programs.own_build import own_build
 from provenbench.provenance import key, whole_node
 from provenbench.provenance.machine import machine_facts
 from provenbench.provenance.nvml import Sensors
 from provenbench.provenance.observed import Observation, PathSorter
 from provenbench.provenance.probe import Facts
 from provenbench.provenance.scrubbing import scrubbed
+from provenbench.provenance.state_files import StateFiles
 from provenbench.records.planned import PlannedCase
 from provenbench.records.record import Process, Record
 from provenbench.records.store import Store
@@ -45,6 +47,7 @@ class GroupRun:
     """One run of the supervisor over a group of cases, whose processes it interleaves."""
 
     _observed: ObservedUses
+    _state_files: StateFiles
 
     def __init__(
         self,
@@ -97,6 +100,7 @@ class GroupRun:
         study, facts, first = self._study, self._facts, self._group[0]
         self._check_unchanged(first)
         paths = paths_of(study, self._workload) + (self._command.paths if self._command else [])
+        self._state_files = StateFiles(study.root)
         with launch(module, job, study, first.target, facts.machine, paths) as (started, events):
             self._places[started.scratch] = "{scratch}"
             sorter = PathSorter(study.root, facts, started.scratch, started.readable)
@@ -127,7 +131,7 @@ class GroupRun:
             self._command.answer(self._case, event)
         elif event["event"] == "end":
             if not event["round"]:
-                self._add_observed(draft, failed=event["outcome"]["status"] != "ok")
+                self._add_observed(self._case, failed=event["outcome"]["status"] != "ok")
             self._add_process(draft, event)
         return event
 
@@ -142,8 +146,8 @@ class GroupRun:
             uses = draft.uses | dict(self._outside_uses(end["case"]))
             journal.append(self._study, draft, uses, label)
 
-    def _add_observed(self, draft: Draft, *, failed: bool) -> None:
-        seen = self._observed.of(self._case)
+    def _add_observed(self, case: int, *, failed: bool) -> None:
+        seen, draft = self._observed.of(case), self.drafts[case]
         # A Python workload's own process reports the modules that it missed.
         uses = seen.uses_if(failed=failed, imports=bool(self._command))
         for use, version in self._observed.first_versions(uses - draft.uses.keys()).items():
@@ -173,19 +177,25 @@ class GroupRun:
         return uses
 
     def store(self, case: int, failure: Failure | None, label: str | None) -> Record:
-        draft = self.drafts.pop(case)
+        self._add_observed(case, failed=bool(failure))
+        draft, seen = self.drafts.pop(case), self._observed.of(case)
         for use, version in [
             *self._outside_uses(case),
             *self._observed.last_versions(case).items(),
         ]:
             draft.used(use, version)
+        state = seen.state | {use.partition(":")[2] for use in draft.changed_uses} & seen.updated
+        draft.forget_files(seen.written | state)
+        draft.uses |= self._state_files.leave(state)
         if self._command:
             draft.about = self._command.about(case)
         if built := self._builds[case]:
-            draft.about["build"] = _with_files_used(built, self._observed.of(case))
+            draft.about["build"] = _with_files_used(built, seen)
             draft.about["details"] = draft.about.get("details", {}) | built.details
-        draft.note_unobserved([*self._observed.of(case).gaps, *(built.gaps if built else [])])
-        self._check_unchanged(draft.planned, draft.changed_use)
+        draft.note_unobserved([*seen.gaps, *(built.gaps if built else [])])
+        if seen.gaps and not self._workload.entry.files:
+            draft.about["inputs_unknown"] = True
+        self._check_unchanged(draft.planned, min(draft.changed_uses, default=None))
         draft.about = scrubbed(draft.about, self._places, self._target.env)
         if failure:
             failure = scrubbed(failure, self._places, self._target.env)
@@ -269,6 +279,8 @@ def _python_case(study: Study, planned: PlannedCase, built: Built | None) -> Pyt
         case["judged"] = judged_case(workload.problems, workload.entry, planned.case, study.root)
         case["values"] = {}
     if build and built and "file" in source.locator:
+        place = built.folder, built.written_outside
+        case["own_build"] = own_build(study.root, workload, stated, *place)
         case["build"] = PythonBuild(
             folder=str(built.folder),
             python_path=[os.path.normpath(built.folder / name) for name in build.python_path],

@@ -1,10 +1,9 @@
 """Follows what a group's cases are seen to use, from their warm-up until they are stored."""
 
-import collections
 from collections.abc import Sequence
 from pathlib import Path
 
-from provenbench.model.events import Observed
+from provenbench.model.events import Access, Observed
 from provenbench.model.facts import Software
 from provenbench.provenance.observed import Observation, PathSorter
 from provenbench.provenance.versions import Versions
@@ -17,22 +16,26 @@ class ObservedUses:
         self, study: Path, software: Software, sorter: PathSorter, builds: Sequence[Path | None]
     ) -> None:
         """`builds` holds the folder of each case's build."""
-        self._builds = builds
-        self._study, self._software, self._sorter = study, software, sorter
+        self._study, self._software, self._sorter, self._builds = study, software, sorter, builds
         self._first = Versions(study, software)
-        self._events: dict[int, list[Observed]] = collections.defaultdict(list)
+        self._accesses: list[dict[tuple[Access, str], None]] = [{} for _ in builds]
+        self._gaps: list[dict[str, None]] = [{} for _ in builds]
         self._observations: dict[int, Observation] = {}
 
     def add(self, case: int, event: Observed) -> None:
-        if case not in self._observations:
-            self._events[case].append(event)
+        accesses, gaps = self._accesses[case], self._gaps[case]
+        before = len(accesses), len(gaps)
+        accesses.update(dict.fromkeys((access, name) for access, name in event["accesses"]))
+        gaps.update(dict.fromkeys(event["gaps"]))
+        if (len(accesses), len(gaps)) != before:
+            self._observations.pop(case, None)
 
     def of(self, case: int) -> Observation:
-        """Return a case's observation. The first call, at the end of its warm-up, settles it."""
+        """Return what a case has been seen to use so far."""
         if case not in self._observations:
-            events = self._events.pop(case, None)
-            seen = self._sorter.sort(events, self._builds[case]) if events else Observation()
-            self._observations[case] = seen
+            accesses, gaps = [*self._accesses[case]], [*self._gaps[case]]
+            event = Observed(event="observed", accesses=accesses, gaps=gaps)
+            self._observations[case] = self._sorter.sort([event], self._builds[case])
         return self._observations[case]
 
     def first_versions(self, uses: set[str]) -> dict[str, str | None]:

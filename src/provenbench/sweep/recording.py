@@ -55,8 +55,8 @@ class Draft:
     session: str
     backend: str | None = None
     uses: dict[str, str | None] = field(default_factory=dict)
-    changed_use: str | None = None
-    """A use that changed between two processes, which then measured different things."""
+    changed_uses: set[str] = field(default_factory=set)
+    """The uses that changed between two processes, which then measured different things."""
     named: DeviceNamed | None = None
     """The device and driver, where the workload names others than the target's."""
     warmup: Process | None = None
@@ -77,7 +77,13 @@ class Draft:
 
     def used(self, use: str, version: str | None) -> None:
         if self.uses.setdefault(use, version) != version:
-            self.changed_use = use
+            self.changed_uses.add(use)
+
+    def forget_files(self, names: set[str]) -> None:
+        """Drop the uses of files that the case itself writes, since they are no inputs."""
+        for use in (f"{kind}:{name}" for name in names for kind in ("file", "external")):
+            self.uses.pop(use, None)
+            self.changed_uses.discard(use)
 
     def note_unobserved(self, gaps: list[str]) -> None:
         """Say on the row that the case may depend on more than its uses, if there is a reason."""

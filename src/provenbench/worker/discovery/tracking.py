@@ -147,7 +147,7 @@ class Tracker:
         path = Path(os.path.normpath(Path(name).absolute()))
         return (
             any(path.is_relative_to(folder) for folder in self._folders)
-            and not path.is_relative_to(self._study / "results")
+            and not path.is_relative_to(self._study / "results/builds")
             and not path.is_relative_to(PACKAGE)
             and not any(
                 p.startswith(".")

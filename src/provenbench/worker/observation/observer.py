@@ -12,11 +12,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from provenbench.model.events import Access, Observed
-from provenbench.worker.observation import seccomp
-from provenbench.worker.observation.seccomp import Call
+from provenbench.worker.observation import seccomp, tracing
+from provenbench.worker.observation.tracing import Call
 
 MOST_PATHS = 100_000
-_SLOWING_CALLS = 20_000  # pausing this many takes about a second
+_SLOWING_CALLS = 20_000  # stopping this many takes about a second
 _AT_FDCWD = -100
 # For each call, its paths: the access, the argument of the folder's descriptor, that of the path.
 _PATHS: dict[str, tuple[tuple[Access, int | None, int], ...]] = {
@@ -30,6 +30,8 @@ _PATHS: dict[str, tuple[tuple[Access, int | None, int], ...]] = {
     "unlinkat": (("written", 0, 1),),
     "rename": (("written", None, 0), ("written", None, 1)),
     "renameat": (("written", 0, 1), ("written", 2, 3)),
+    "symlink": (("written", None, 1),),
+    "symlinkat": (("written", 1, 2),),
     "link": (("read", None, 0), ("written", None, 1)),
     "linkat": (("read", 0, 1), ("written", 2, 3)),
 }
@@ -38,6 +40,7 @@ _GAPS = {
     seccomp.FOREIGN: "it runs a program of another architecture",
     **dict.fromkeys(("chroot", "pivot_root"), "it runs a program under another root folder"),
 }
+_OWN_STATUS = re.compile(r"/proc/[\w/-]+/status")  # it names the process's tracer
 # Name look-ups, logs, displays and a GPU driver's own daemons do none of a program's work.
 _SYSTEM_SOCKET = re.compile(rb"nscd|/sss/|systemd|dbus|/bus$|/dev/log|X11|wayland|nvidia|munge")
 
@@ -51,24 +54,44 @@ class Observer:
     def __init__(self, temporary: Sequence[Path]) -> None:
         self._temporary = tuple(f"{folder}/" for folder in temporary)
         self._accesses: dict[tuple[Access, str], None] = {}
+        self._last_accesses: dict[tuple[Access, str], None] = {}
         self._gaps: dict[str, None] = {}
         self._calls = 0
         self.peak_memory_bytes = 0
         """The most that any process had resident, as seen when it exited."""
-        self._privileged = self._listening = False
+        self.has_interfered = False
+        """Whether a process did what a traced one cannot: gain a privilege, or trace another."""
+        self.is_suspected = False
+        """Whether a process could have noticed its tracer, which is nearly always harmless."""
+        self._listening = False
         self._last_examined: dict[int, str] = {}
         self._opened_after_examining: set[int] = set()
 
     @property
-    def may_have_interfered(self) -> bool:
-        """Whether being observed could make the process fail: it lost a privilege, or much time."""
-        return self._privileged or self._calls > _SLOWING_CALLS
+    def accesses(self) -> list[tuple[Access, str]]:
+        return [*(self._accesses | self._last_accesses)]
+
+    @property
+    def last_accesses(self) -> list[tuple[Access, str]]:
+        """The accesses of the process that was followed last, and of its descendants."""
+        return [*self._last_accesses]
+
+    @property
+    def is_complete(self) -> bool:
+        return not self._gaps
+
+    @property
+    def has_slowed(self) -> bool:
+        """Whether the stops took so long that the program may have missed a deadline."""
+        return self._calls > _SLOWING_CALLS
 
     def follow(self, channel: socket.socket) -> threading.Thread:
-        """Follow the next process that calls `seccomp.install` on the channel's other end.
+        """Follow the next process that calls `tracing.be_traced` on the channel's other end.
 
         The thread ends once that process and its descendants have.
         """
+        self._accesses |= self._last_accesses
+        self._last_accesses, self.peak_memory_bytes = {}, 0
         thread = threading.Thread(target=self._serve, args=(channel,), daemon=True)
         thread.start()
         return thread
@@ -77,25 +100,31 @@ class Observer:
         self._gaps[why] = None
 
     def event(self) -> Observed:
-        return {"event": "observed", "accesses": [*self._accesses], "gaps": [*self._gaps]}
+        return {"event": "observed", "accesses": self.accesses, "gaps": [*self._gaps]}
 
     def _serve(self, channel: socket.socket) -> None:
         try:
-            for call in seccomp.paused_calls(channel):
+            for call in tracing.stopped_calls(channel):
                 self._calls += 1
                 try:
                     self._interpret(call)
                 except PermissionError:
                     self.note_gap("this system does not let a process's memory be read")
-                except OSError:  # it has ended, or passed a bad address or descriptor
+                except (OSError, ValueError):  # it has ended, or passed a bad argument
                     continue
-        except seccomp.Unobservable as why:
+        except tracing.Unobservable as why:
             self.note_gap(str(why))
+        except ConnectionError:
+            self.note_gap("the process did not start")
 
     def _interpret(self, call: Call) -> None:
         if call.name == "exit_group":
             self.peak_memory_bytes = max(self.peak_memory_bytes, peak_of(call.thread))
-        elif len(self._accesses) > MOST_PATHS:
+        elif call.name in ("ptrace", seccomp.UNTRACED_CLONE):
+            self.has_interfered = True
+        elif call.name == tracing.IGNORED_SIGNAL:
+            self.is_suspected = True
+        elif len(self._last_accesses) > MOST_PATHS:
             self.note_gap(f"it uses over {MOST_PATHS:,} files")
         elif call.name in _GAPS:
             self.note_gap(_GAPS[call.name])
@@ -123,8 +152,13 @@ class Observer:
         self._opened_after_examining.discard(call.thread)
         if self._last_examined.pop(call.thread, None) == path:
             self._opened_after_examining.add(call.thread)
-        if flags & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL):
+        self.is_suspected |= bool(_OWN_STATUS.fullmatch(path))
+        if flags & os.O_TMPFILE == os.O_TMPFILE:
+            return  # the path is only the folder of a file that has no name
+        if flags & (os.O_TRUNC | os.O_EXCL):
             self._add("written", path)
+        elif flags & os.O_WRONLY:
+            self._add("appended" if os.path.lexists(path) else "written", path)
         else:
             self._add("updated" if flags & os.O_RDWR else "read", path)
 
@@ -137,24 +171,31 @@ class Observer:
     def _add(self, access: Access, path: str) -> None:
         if path.startswith(self._temporary):
             path = os.path.realpath(path)
-        if (access, path) in self._accesses or not path.startswith("/"):
+        if (access, path) in self._last_accesses or not path.startswith("/"):
             return
         if access == "read" and not os.path.lexists(path):
             access = "examined"
-        self._accesses[access, path] = None
+        self._last_accesses[access, path] = None
         if access == "run":
             with contextlib.suppress(OSError):
                 self._note_program(Path(path))
 
     def _note_program(self, path: Path) -> None:
         """Note a script's interpreter, which the kernel opens with no system call."""
-        mode = path.stat().st_mode
-        self._privileged |= bool(mode & (stat.S_ISUID | stat.S_ISGID))
-        self._privileged |= "security.capability" in os.listxattr(path)
-        if stat.S_ISREG(mode):
+        self.has_interfered |= _gains_privilege(path)
+        if path.is_file():
             with path.open("rb") as file:
                 if line := re.match(rb"#!\s*(/[^\s\0]+)", file.readline(256)):
                     self._add("run", os.fsdecode(line[1]))
+
+
+def _gains_privilege(program: Path) -> bool:
+    status = program.stat()
+    return bool(
+        (status.st_mode & stat.S_ISUID and status.st_uid != os.geteuid())
+        or (status.st_mode & stat.S_ISGID and status.st_gid != os.getegid())
+        or (os.geteuid() and "security.capability" in os.listxattr(program))
+    )
 
 
 def peak_of(process: int | str) -> int:

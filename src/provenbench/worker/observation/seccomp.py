@@ -1,27 +1,23 @@
-"""Pauses chosen system calls of a process and its descendants, and shows them to another process.
+"""A seccomp filter that stops a process for its tracer at the system calls that name a file.
 
-This is Linux's seccomp user notification (`man 2 seccomp_unotify`). It needs no privilege and no
-tool, and works for static programs and in containers. Unlike ptrace, it leaves signals, debuggers
-and sanitizers alone. Every call goes on unchanged.
+All other calls run at full speed. The filter needs no privilege, and every descendant inherits it.
 """
 
 import ctypes
-import fcntl
 import os
-import re
-import select
-import socket
 import struct
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class _Architecture:
+class Architecture:
     audit_id: int
     seccomp: int
     """The number of the system call that installs a filter."""
+    clone: int
+    """The number of the system call that starts a thread or a process."""
     calls: dict[int, str]
+    """The calls to stop at, by number."""
 
 
 _NEWER = {425: "io_uring_setup", 437: "openat2", 439: "faccessat2"}
@@ -31,99 +27,57 @@ _X86_64 = {
     **{155: "pivot_root", 161: "chroot", 217: "getdents", 257: "openat", 262: "fstatat"},
     **{263: "unlinkat", 264: "renameat", 265: "linkat", 269: "faccessat", 316: "renameat"},
     **{322: "execveat", 332: "statx", 80: "chdir", 89: "readlink", 267: "readlinkat"},
-    231: "exit_group",
+    **{88: "symlink", 266: "symlinkat", 101: "ptrace", 231: "exit_group"},
 }
 _AARCH64 = {
     **{35: "unlinkat", 37: "linkat", 38: "renameat", 41: "pivot_root", 45: "truncate"},
     **{48: "faccessat", 51: "chroot", 56: "openat", 61: "getdents", 79: "fstatat", 201: "listen"},
     **{203: "connect", 221: "execve", 276: "renameat", 281: "execveat", 291: "statx"},
-    **{49: "chdir", 78: "readlinkat", 94: "exit_group"},
+    **{49: "chdir", 78: "readlinkat", 36: "symlinkat", 117: "ptrace", 94: "exit_group"},
 }
-_HERE = {
-    "x86_64": _Architecture(0xC000003E, 317, _X86_64 | _NEWER),
-    "aarch64": _Architecture(0xC00000B7, 277, _AARCH64 | _NEWER),
+HERE = {
+    "x86_64": Architecture(0xC000003E, 317, 56, _X86_64 | _NEWER),
+    "aarch64": Architecture(0xC00000B7, 277, 220, _AARCH64 | _NEWER),
 }.get(os.uname().machine)
 
 FOREIGN = "foreign"
 """The name given to a call of another architecture, such as a 32-bit program's."""
-_PR_SET_NO_NEW_PRIVS, _SET_MODE_FILTER, _NEW_LISTENER = 38, 1, 8
-_LOAD, _JUMP_IF_EQUAL, _RETURN = 0x20, 0x15, 0x06
-_ALLOW, _NOTIFY, _CONTINUE = 0x7FFF0000, 0x7FC00000, 1
-_RECEIVE, _SEND, _SET_FLAGS = 0xC0502100, 0xC0182101, 0x40082104
-_NOTIFICATION, _RESPONSE = struct.Struct("QI4xiI8x6Q"), struct.Struct("QqiI")
+UNTRACED_CLONE = "untraced clone"
+"""The name given to a `clone` whose child no tracer may follow. LeakSanitizer makes one."""
+_CLONE_UNTRACED = 0x00800000
+_PR_SET_NO_NEW_PRIVS, _SET_MODE_FILTER = 38, 1
+_LOAD, _JUMP_IF_EQUAL, _JUMP_IF_SET, _RETURN = 0x20, 0x15, 0x45, 0x06
+_NUMBER, _ARCHITECTURE, _FIRST_ARGUMENT = 0, 4, 16  # offsets in `struct seccomp_data`
+_ALLOW, _TRACE = 0x7FFF0000, 0x7FF00000
 
 
-class Unobservable(Exception):
-    """This system cannot show a process's calls. The message says why."""
+def name_of(audit_id: int, number: int) -> str | None:
+    """Name a call at which the filter stopped. None means that the program has a filter too."""
+    assert HERE
+    if audit_id != HERE.audit_id:
+        return FOREIGN
+    return UNTRACED_CLONE if number == HERE.clone else HERE.calls.get(number)
 
 
-@dataclass(frozen=True)
-class Call:
-    """A paused system call."""
-
-    thread: int
-    name: str
-    arguments: tuple[int, ...]
-
-    def memory(self, index: int, size: int) -> bytes:
-        """Read up to `size` bytes at the address in an argument."""
-        descriptor = os.open(f"/proc/{self.thread}/mem", os.O_RDONLY)
-        try:
-            return os.pread(descriptor, size, self.arguments[index] % 2**63)
-        finally:
-            os.close(descriptor)
-
-
-def install(channel: socket.socket) -> None:
-    """Start pausing this process's calls, and send the observer the means to receive them."""
-    try:
-        listener = _listener()
-    except Unobservable as why:
-        channel.send(str(why).encode())
-    else:
-        socket.send_fds(channel, [b"."], [listener])
-        os.close(listener)
-
-
-def _listener() -> int:
-    kernel = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
-    if _HERE is None or kernel < (5, 8):
-        raise Unobservable("observing needs Linux 5.8 on x86-64 or Arm")
-    count = len(_HERE.calls)
+def install() -> None:
+    """Install the filter in this process, which must have a tracer: the calls fail without one."""
+    assert HERE
+    # A step is an operation, the steps to skip if its test holds and if it fails, and an operand.
+    count = len(HERE.calls)
     steps = [
-        *((_LOAD, 0, 0, 4), (_JUMP_IF_EQUAL, 0, count + 2, _HERE.audit_id), (_LOAD, 0, 0, 0)),
-        *((_JUMP_IF_EQUAL, count - i, 0, number) for i, number in enumerate(_HERE.calls)),
-        *((_RETURN, 0, 0, _ALLOW), (_RETURN, 0, 0, _NOTIFY)),
+        (_LOAD, 0, 0, _ARCHITECTURE),
+        (_JUMP_IF_EQUAL, 0, count + 5, HERE.audit_id),
+        (_LOAD, 0, 0, _NUMBER),
+        *((_JUMP_IF_EQUAL, count + 3 - i, 0, number) for i, number in enumerate(HERE.calls)),
+        (_JUMP_IF_EQUAL, 0, 2, HERE.clone),
+        (_LOAD, 0, 0, _FIRST_ARGUMENT),
+        (_JUMP_IF_SET, 1, 0, _CLONE_UNTRACED),
+        (_RETURN, 0, 0, _ALLOW),
+        (_RETURN, 0, 0, _TRACE),
     ]
     code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
     program = struct.pack("HP", len(steps), ctypes.addressof(code))
     libc = ctypes.CDLL(None, use_errno=True)
     libc.prctl(_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
-    listener: int = libc.syscall(_HERE.seccomp, _SET_MODE_FILTER, _NEW_LISTENER, program)
-    if listener < 0:
-        raise Unobservable(f"this system refuses seccomp ({os.strerror(ctypes.get_errno())})")
-    return listener
-
-
-def paused_calls(channel: socket.socket) -> Iterator[Call]:
-    """Yield the calls of whoever calls `install`, until all of its descendants have ended.
-
-    Each call goes on when the next is asked for.
-    """
-    said, listeners, _, _ = socket.recv_fds(channel, 200, 1, socket.MSG_CMSG_CLOEXEC)
-    if not listeners or _HERE is None:
-        raise Unobservable(said.decode() or "the process did not start")
-    with os.fdopen(listeners[0], "rb", buffering=0) as listener:
-        # Since Linux 6.6 this wakes each side on the other's CPU, which is several times faster.
-        ctypes.CDLL(None).ioctl(listener.fileno(), ctypes.c_ulong(_SET_FLAGS), 1)
-        waiting = select.poll()
-        waiting.register(listener, select.POLLIN)
-        while waiting.poll()[0][1] & select.POLLIN:
-            try:
-                received = fcntl.ioctl(listener, _RECEIVE, bytes(_NOTIFICATION.size))
-                call_id, thread, number, audit_id, *arguments = _NOTIFICATION.unpack(received)
-                name = _HERE.calls[number] if audit_id == _HERE.audit_id else FOREIGN
-                yield Call(thread, name, tuple(arguments))
-                fcntl.ioctl(listener, _SEND, _RESPONSE.pack(call_id, 0, 0, _CONTINUE))
-            except (FileNotFoundError, InterruptedError):  # a signal ended the call first
-                continue
+    if libc.syscall(HERE.seccomp, _SET_MODE_FILTER, 0, program) < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))

@@ -4,6 +4,7 @@ The caller reads the metrics and checks the files, since it has the libraries fo
 waits for each answer, so that no checking disturbs the next process.
 """
 
+import contextlib
 import functools
 import itertools
 import json
@@ -19,14 +20,14 @@ from provenbench.files.digests import unsettled_s
 from provenbench.model import placeholders
 from provenbench.model.axes import Value
 from provenbench.model.errors import MachineFault
-from provenbench.model.events import CommandRun, emit
+from provenbench.model.events import Access, CommandRun, emit
 from provenbench.model.facts import Device, Discovery
-from provenbench.model.job import CommandJob, Purpose
+from provenbench.model.job import CommandJob, JobCase, Purpose
 from provenbench.model.measurement import Failure, Measurement, Outcome
 from provenbench.worker.discovery import selection
 from provenbench.worker.observation.observer import Observer
-from provenbench.worker.supervision import children, counting
-from provenbench.worker.supervision.observing import run_observed
+from provenbench.worker.supervision import children, counting, own_builds
+from provenbench.worker.supervision.observing import outcome_unobserved, run_observed
 
 LINGER_S = 5
 """How long to wait for processes that a command left running. Longer ones are taken for servers."""
@@ -39,6 +40,8 @@ class Runner:
         self._job = job
         self._numbers = itertools.count()
         self._leaving_servers: set[tuple[int, tuple[str, ...]]] = set()
+        self._ending: set[tuple[int, tuple[str, ...]]] = set()
+        self._keeping_state: set[int] = set()
         self._counter = counting.best_counter() if "instructions" in job["runs"] else None
         _set_locale(job["locale"])
 
@@ -51,42 +54,68 @@ class Runner:
         for index in order:
             emit({"event": "begin", "case": index})
             first, *others = self._job["runs"]
-            checked = functools.partial(self._checked_run, index, devices, of_device)
-            outcome = checked(first, observed=warm_up)
+            outcome = self._outcome(index, devices, of_device, first, warm_up=warm_up)
             for purpose in others:
                 if outcome["status"] == "ok":
-                    outcome = _merged(outcome["measurement"], checked(purpose, observed=False))
+                    other = self._outcome(index, devices, of_device, purpose, warm_up=False)
+                    outcome = _merged(outcome["measurement"], other)
             yield index, outcome
 
-    def _checked_run(
+    def observe_last(self, index: int) -> None:
+        """Observe one more process of a case that keeps state, since it may read other files."""
+        if index in self._keeping_state:
+            with self._process_folder(index, self._device_now()[1]) as (folder, values):
+                self._run(index, "times", values, folder, observer := self._observer())
+                emit(observer.event())
+
+    def _outcome(
         self,
         index: int,
         devices: list[Device],
         of_device: dict[str, Value],
         purpose: Purpose,
         *,
-        observed: bool,
+        warm_up: bool,
     ) -> Outcome:
         """Run a case in a new folder, and return what the caller makes of it."""
-        job, scratch = self._job, Path(self._job["file"]).parent
-        case, folder = job["cases"][index], scratch / f"process-{next(self._numbers)}"
+
+        def checked_run(observer: Observer | None, *, is_reported: bool = False) -> Outcome:
+            with self._process_folder(index, of_device) as (folder, values):
+                failure = self._job["cases"][index]["build_failure"]
+                result = failure or self._run(index, purpose, values, folder, observer)
+                if observer and is_reported:
+                    emit(seen := observer.event())
+                    if _keeps_state(seen["accesses"], folder):
+                        self._keeping_state.add(index)
+                emit({"event": "ran", "folder": str(folder), "devices": devices, "result": result})
+                while not (folder / "answer").exists():
+                    time.sleep(0.0002)
+                answer: Outcome = json.loads((folder / "answer").read_text())
+                return answer
+
+        if not warm_up and purpose != "memory":  # only the observer sees a small peak of memory
+            return checked_run(None)
+        observer = self._observer()
+        return outcome_unobserved(checked_run(observer, is_reported=warm_up), observer, checked_run)
+
+    def _observer(self) -> Observer:
+        job = self._job
+        return Observer([Path(job["file"]).parent, Path(job["study"], "results/builds")])
+
+    @contextlib.contextmanager
+    def _process_folder(
+        self, index: int, of_device: dict[str, Value]
+    ) -> Iterator[tuple[Path, dict[str, Value]]]:
+        """Make the folder of one process, and give it with the values of the placeholders."""
+        job = self._job
+        folder = Path(job["file"]).parent / f"process-{next(self._numbers)}"
         folder.mkdir()
         if job["cwd"]:
             (folder / "scratch").symlink_to(job["cwd"])
         else:
             (folder / "scratch").mkdir()
-        values = case["values"] | of_device | {"stdout": str(folder / "stdout")}
-        is_watched = observed or purpose == "memory"  # only the observer sees a small peak
-        observer = Observer([scratch, Path(job["study"], "results")]) if is_watched else None
-        result = case["build_failure"] or self._run(index, purpose, values, folder, observer)
-        if observer and observed:
-            emit(observer.event())
-        emit({"event": "ran", "folder": str(folder), "devices": devices, "result": result})
-        while not (folder / "answer").exists():
-            time.sleep(0.0002)
-        answer: Outcome = json.loads((folder / "answer").read_text())
+        yield folder, job["cases"][index]["values"] | of_device | {"stdout": str(folder / "stdout")}
         shutil.rmtree(folder, ignore_errors=True)
-        return answer
 
     def _device_now(self) -> tuple[list[Device], dict[str, Value]]:
         """Return all devices, and the placeholders of the target's. Their order is not stable."""
@@ -125,7 +154,7 @@ class Runner:
             filled = [*wrapper, *program_words(words, values, job["cwd"] or job["study"])]
             timeout_s = job["protocol"]["timeout"]
             # The warm-up shows whether what a step leaves running ever ends.
-            linger_s = min(LINGER_S, timeout_s) if observer else timeout_s
+            linger_s = timeout_s if step in self._ending else min(LINGER_S, timeout_s)
             if step in self._leaving_servers:
                 linger_s = 0
 
@@ -136,6 +165,8 @@ class Runner:
             done = run_observed(once, observer) if observer else once()
             if done.background == "killed":
                 self._leaving_servers.add(step)
+            elif not done.error:
+                self._ending.add(step)
             return done
 
         if job["prepare"] and (failure := run(job["prepare"]).failure("the `prepare` command")):
@@ -155,6 +186,8 @@ class Runner:
             done = command()
         if failure := done.failure("the command"):
             return failure
+        if observer and (why := _misuse_of_build(job["cases"][case], observer, stdin)):
+            return {"status": "crashed", "reason": f"the command {why}"}
         for path, changed_ns in before.items():
             if path.exists() and path.stat().st_ctime_ns == changed_ns:
                 reason = f"`{path}` was not written: it is left from before"
@@ -180,6 +213,32 @@ class Runner:
         if count and self._counter:
             ran["instructions"] = count, self._counter
         return ran
+
+
+def _misuse_of_build(case: JobCase, observer: Observer, stdin: Path) -> str | None:
+    """Say how the command that ran last went past its build, as the end of a sentence."""
+    if not (build := case.get("own_build")):
+        return None
+    last = observer.last_accesses
+    why = own_builds.other_copy_read(build, last) or own_builds.installed_copy_imported(build, last)
+    accesses: own_builds.Accesses = [*observer.accesses, ("read", str(stdin))]
+    if not why and observer.is_complete and own_builds.is_unused(build, accesses):
+        return (
+            "used nothing of its build, so every commit would give the same result; use `{build}`"
+        )
+    return why
+
+
+def _keeps_state(accesses: Sequence[tuple[Access, str]], folder: Path) -> bool:
+    """Tell whether a process wrote a lasting file that it had looked at, such as a cache."""
+    lasting = [(a, name) for a, name in accesses if not name.startswith((str(folder), "/dev/"))]
+    looked_at: set[str] = set()
+    for access, name in lasting:
+        if access in ("examined", "read", "updated") and "/__pycache__/" not in name:
+            looked_at.add(name)
+        if access in ("written", "appended", "updated") and name in looked_at:
+            return True
+    return False
 
 
 def _merged(first: Measurement, other: Outcome) -> Outcome:

@@ -19,7 +19,7 @@ from pathlib import Path
 from provenbench.model.events import emit
 from provenbench.model.job import PythonJob
 from provenbench.worker.discovery import software
-from provenbench.worker.observation import seccomp
+from provenbench.worker.observation import tracing
 from provenbench.worker.supervision import children
 from provenbench.worker.supervision.process import measure_case
 from provenbench.worker.timing import caches
@@ -45,7 +45,8 @@ def main(
             try:
                 if observer:
                     with socket.socket(fileno=int(observer)) as channel:
-                        seccomp.install(channel)
+                        tracing.be_traced(channel)
+                    importlib.invalidate_caches()  # so that `import` is seen to search its folders
                 turns = os.fdopen(int(orders)) if orders else None
                 measure_case(job, int(index), pipe, turns, warm_up=bool(warm_up))
                 status = 0

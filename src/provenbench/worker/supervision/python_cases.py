@@ -18,7 +18,8 @@ from provenbench.model.job import Order, PythonJob
 from provenbench.model.measurement import Outcome
 from provenbench.worker.observation.observer import Observer
 from provenbench.worker.supervision import children
-from provenbench.worker.supervision.observing import INTERFERED
+from provenbench.worker.supervision.observing import outcome_unobserved
+from provenbench.worker.supervision.own_builds import other_copy_read
 
 _EXIT_S = 60  # a driver may take a while to free a finished process's memory
 
@@ -63,22 +64,24 @@ class Runner:
                     self._on_device[index] = server.on_device
                     yield index, outcome
             finally:
-                server.stop()
+                server.close()
 
 
 def _observed(job: PythonJob, index: int, server: "_ForkServer") -> Outcome:
-    """Observe the server's next case. If that may have failed it, run it again unobserved."""
-    observer = Observer([Path(job["file"]).parent, Path(job["study"], "results")])
-    following = observer.follow(server.channel)
-    outcome = server.next_outcome()
-    following.join()
-    if outcome["status"] in ("crashed", "timeout") and observer.may_have_interfered:
-        server = _ForkServer(job, [index], observed=False, warm_up=True)
-        outcome = server.next_outcome()
-        server.stop()
-        if outcome["status"] == "ok":
-            observer.note_gap(INTERFERED)
-    emit(observer.event())
+    """Observe the server's next case. If that made the case fail, run it again unobserved."""
+
+    def run_again(observer: Observer | None) -> Outcome:
+        server = _ForkServer(job, [index], observed=bool(observer), warm_up=True)
+        with contextlib.closing(server):
+            return server.next_outcome(observer)
+
+    observer = Observer([Path(job["file"]).parent, Path(job["study"], "results/builds")])
+    outcome = server.next_outcome(observer)
+    emit(seen := observer.event())
+    outcome = outcome_unobserved(outcome, observer, run_again)
+    build = job["cases"][index].get("own_build")
+    if build and outcome["status"] == "ok" and (why := other_copy_read(build, seen["accesses"])):
+        return {"status": "crashed", "reason": f"the workload {why}"}
     return outcome
 
 
@@ -119,7 +122,7 @@ class _ForkServer:
         self.on_device = False
         """Whether the last case used the target's device."""
 
-    def stop(self) -> None:
+    def close(self) -> None:
         if not self.stopped:
             self._child.kill()
             self._child.wait()
@@ -127,8 +130,9 @@ class _ForkServer:
             os.close(self._events)
             self.stopped = True
 
-    def next_outcome(self) -> Outcome:
+    def next_outcome(self, observer: Observer | None = None) -> Outcome:
         """Pass on one case's events until its process has gone, and return how it ended."""
+        following = observer.follow(self.channel) if observer else None
         deadline, outcome = time.monotonic() + self._timeout_s, None
         self.preloadable = ""
         while (event := self._next_event(deadline)) and event["event"] != "exited":
@@ -149,10 +153,12 @@ class _ForkServer:
                 emit(event)
         outcome = outcome or self._no_result(event["status"] if event else self._child.poll())
         if outcome["status"] != "ok" and outcome["status"] != "skipped":
-            self.stop()
+            self.close()
             outcome["log"] = self._log.text()
         elif not event:
-            self.stop()
+            self.close()
+        if following:
+            following.join()
         return outcome
 
     def _pause(self, event: Paused) -> None:

@@ -87,6 +87,8 @@ def _run_rounds(job: Job) -> None:
                     medians = medians_of(outcome["measurement"]["samples"])
                     rounds.add(index, None if disturbed else medians)
             last = rounds.ends(index, failed=outcome["status"] != "ok")
+            if last and outcome["status"] == "ok" and isinstance(runner, command_cases.Runner):
+                runner.observe_last(index)
             emit(
                 {
                     "event": "end",
