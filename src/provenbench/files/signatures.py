@@ -54,9 +54,7 @@ def is_markdown_report(path: Path) -> bool:
 
 def is_svg(path: Path) -> bool:
     # Every footer names the device and its driver. Matplotlib dates a file unless told not to.
-    return is_as_written(path, b"Matplotlib v", b" driver", b"<!-- ") and (
-        b"<dc:date>" not in _head(path)
-    )
+    return is_as_written(path, b"Matplotlib v", b"driver") and b"<dc:date>" not in _head(path)
 
 
 def is_png(path: Path) -> bool:
