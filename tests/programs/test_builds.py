@@ -11,7 +11,9 @@ from studies import TOOK, StudyFolder, lacking, passed
 
 from provenbench.model.errors import MachineFault
 from provenbench.programs.builds import Builder
+from provenbench.provenance import key
 from provenbench.provenance.probe import probe_target
+from provenbench.study import revisions, subfolders
 from provenbench.sweep.jobs import RuleJob
 from provenbench.sweep.request import Request
 
@@ -115,3 +117,27 @@ def test_a_build_that_cannot_be_observed_starts_again_from_a_fresh_tree(reposito
     )
     assert built.failure is None and built.touched is None
     assert "could not run while it was observed" in built.gaps[0]
+
+
+def test_a_subfolder_is_exported_with_what_its_build_read_of_the_rest(repository, tmp_path):
+    repository.write("tool/Makefile", "")
+    repository.write("shared/head", "right, took ")
+    repository.write("shared/tail", "4 ms\n")
+    repository.write("private/plans", "not for publication")
+    (repository.root / "tool/linked").symlink_to("../shared")
+    commit = repository.commit()
+    script = "git status; cat ../shared/head linked/tail > said.txt"
+    repository.configure({"w": workload(script, "HEAD", source="tool")})
+    built = builder_of(repository).built({"commit": "HEAD"})
+    revisions.copy_source(repository.root, "tool", commit, tmp_path / "export", built.touched)
+    rest = tmp_path / "export" / subfolders.REST
+    assert {path.name for path in rest.rglob("*")} == {"shared", "head", "tail"}
+    assert (tmp_path / "export/linked/tail").read_text() == "4 ms\n"
+
+
+def test_a_result_from_another_kind_of_checkout_is_not_current(repository, monkeypatch):
+    repository.history(1)
+    repository.over("HEAD").measure()
+    monkeypatch.setattr(key, "CHECKOUT_VERSION", 1)
+    repository.measure()
+    assert len({record.key for record in repository.records()}) == 2

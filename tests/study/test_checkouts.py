@@ -171,6 +171,16 @@ def test_a_subfolder_is_built_within_its_repository(repository, check_out, git, 
     assert (folder.parents[1] / "tree").resolve() == folder
 
 
+def test_a_log_outside_a_subfolder_does_not_change_its_work_tree(repository):
+    repository.write("flags.mk", "-O2")
+    commit_file(repository, "tool/main.c", "int main;")
+    before = revisions.commit_of(repository.root, "tool", "WORKTREE")
+    repository.write("output.log", "Building")
+    assert revisions.commit_of(repository.root, "tool", "WORKTREE") == before
+    repository.write("flags.mk", "-O0")
+    assert revisions.commit_of(repository.root, "tool", "WORKTREE") != before
+
+
 def test_a_subfolder_that_a_commit_lacks_is_named(repository, check_out):
     repository.commit()
     commit_file(repository, "tool/main.c", "int main;")

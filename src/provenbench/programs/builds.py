@@ -26,15 +26,14 @@ from provenbench.provenance.observed import Observation, PathSorter, modificatio
 from provenbench.provenance.probe import Facts
 from provenbench.provenance.scrubbing import scrubbed
 from provenbench.provenance.versions import Versions
-from provenbench.study import revisions
+from provenbench.study import revisions, subfolders
 from provenbench.study.cases import case_name, with_short_hashes
+from provenbench.study.checkouts import CHECKOUT_VERSION
 from provenbench.study.commands import Build
 from provenbench.study.loading import Study, StudyWorkload
 from provenbench.worker import METHOD
 from provenbench.worker.supervision.command_cases import program_words
 
-_LAYOUT = 2
-"""Raise this when the same source gives another tree, so that cached builds are not reused."""
 _UNOBSERVED = (
     "it could not run while it was observed, so it may have read more files than were seen"
 )
@@ -110,7 +109,8 @@ class Builder:
         assert entry.build
         declared = self._versions().of(build_uses(entry.build, axes, root))
         files = [path_digest(root / name) for name in entry.files]
-        name = digest([METHOD, _LAYOUT, str(root), self._conditions, words, declared, files])[:16]
+        inputs = [str(root), self._conditions, words, declared, files]
+        name = digest([METHOD, CHECKOUT_VERSION, *inputs])[:16]
         home = BuildFolder(self._study.results.builds / name)
         if kept := self._kept(home):
             return kept
@@ -205,7 +205,11 @@ class Builder:
             if not (ended := [event for event in events if event["event"] == "built"]):
                 raise stopped_early(started, f"the build of {self._workload.name}")
         sorter = PathSorter(study.root, self._facts, started.scratch, started.readable)
-        seen = sorter.sort([event for event in events if event["event"] == "observed"], folder)
+        observed = [event for event in events if event["event"] == "observed"]
+        seen = sorter.sort(observed, folder)
+        accesses = (pair for event in observed for pair in event["accesses"])
+        read = (name for access, name in accesses if access in ("read", "run"))
+        seen.in_build |= subfolders.names_of_rest(read, checkout, folder)
         places = {study.root: "{study}", started.scratch: "{scratch}", folder: "{build}"}
         return scrubbed(ended[0], places, study.config.targets[target].env), seen
 

@@ -16,6 +16,7 @@ from provenbench.files.digests import digest, path_digest
 from provenbench.model.facts import Conditions, Machine
 from provenbench.provenance import module_search, variables
 from provenbench.provenance.probe import Facts
+from provenbench.study.checkouts import CHECKOUT_VERSION
 from provenbench.study.config import WorkloadEntry
 from provenbench.study.loading import Study, StudyWorkload
 from provenbench.worker import METHOD
@@ -105,6 +106,7 @@ def _build_conditions(entry: WorkloadEntry) -> Conditions:
         "build": shlex.join(entry.build.command) if entry.build else None,
         "build source": entry.build.source if entry.build else None,
         "build ref": entry.build.ref if entry.build else None,
+        **({"build checkout": CHECKOUT_VERSION} if entry.build else {}),
     }
 
 

@@ -1,5 +1,6 @@
 """Makes checkouts that have what a fresh recursive clone has, and no path back to their origin."""
 
+import contextlib
 import os
 import shlex
 import shutil
@@ -12,6 +13,8 @@ from provenbench.study.object_store import ObjectStore, download_missing
 from provenbench.study.submodules import GITLINK, find_origin, recorded_commits, submodules_of
 from provenbench.study.work_trees import WorkTree
 
+CHECKOUT_VERSION = 2
+"""Raise this when the same source gives another tree. Builds and their results are then redone."""
 # These outrank the user's global config, whose hooks and background jobs must stay out of a build.
 PRIVATE_CONFIG = """\
 [core]
@@ -65,6 +68,19 @@ def check_out_work_tree(
     checkout.output("update-index", "-q", "--refresh")
 
 
+def settle_indexes(top: Path) -> None:
+    """Keep `git status` in a build from reading every file, which would count them all as used.
+
+    Git rereads the files that were written in the same second as the index.
+    """
+    time.sleep(1.02 - time.time() % 1)
+    for parent, folders, _ in os.walk(top):
+        if ".git" in folders:
+            folders.remove(".git")
+            with contextlib.suppress(FileNotFoundError):
+                os.utime(Path(parent, ".git/index"))
+
+
 def copy_files(files: Mapping[str, Path], folder: Path, *, follow_links: bool) -> None:
     """Copy files, given by relative name, with new times that keep their order.
 
@@ -94,7 +110,9 @@ def commit_snapshot(
     checkout = _new_repository(folder, "sha1", objects)
     (checkout.git_dir / "info").mkdir()
     # The files are already in their checked-out form.
-    (checkout.git_dir / "info/attributes").write_text("* -filter -text -working-tree-encoding\n")
+    (checkout.git_dir / "info/attributes").write_text(
+        "* -filter -text -ident -working-tree-encoding\n"
+    )
     into_store = {"GIT_OBJECT_DIRECTORY": str(objects)}
     words = ["add", "--all", *(["--force"] if with_ignored else [])]
     checkout.output(*words, variables=into_store)

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from provenbench.files.digests import digest, files_under, path_digest
 from provenbench.files.disk import locked
 from provenbench.files.layout import CONFIG, cache
 from provenbench.model.errors import Problem
-from provenbench.study import checkouts
+from provenbench.study import checkouts, subfolders
 from provenbench.study.git import GitError, Reply, Repository, git_output, run_git
 from provenbench.study.object_store import ObjectStore
 from provenbench.study.work_trees import WorkTree, read_work_tree
@@ -33,6 +34,8 @@ class Commit(NamedTuple):
     tag: str | None = None
     """The tag that `git describe --tags` starts from."""
     commits_after_tag: int = 0
+    subfolder: str = ""
+    """The source's path within its repository."""
 
 
 def source_files(study: Path, source: str) -> dict[str, Path]:
@@ -61,7 +64,7 @@ def _work_tree(study: Path, source: str) -> WorkTree | None:
     if not repository.work_tree:
         return None
     outputs = [study / name for name in _STUDY_OUTPUTS]
-    tree = read_work_tree(repository, outputs, _apart(study, folder))
+    tree = read_work_tree(repository, folder, outputs, _apart(study, folder))
     return tree if any(path.is_relative_to(folder) for path in tree.files.values()) else None
 
 
@@ -130,13 +133,15 @@ def _is_shallow(study: Path, source: str) -> bool:
 def described(study: Path, source: str, commit: str) -> Commit:
     if frozen := _frozen(study, source, description_key(commit)):
         return Commit(*json.loads(frozen))
+    is_exported = _is_frozen(study, source, commit)  # by a release that described no commits
+    subfolder = "" if is_exported else _subfolder(study, source)
     if commit.startswith(UNCOMMITTED):
-        return Commit("uncommitted work", None, *_nearest_tag(study, source, "HEAD"))
+        return Commit("uncommitted work", None, *_nearest_tag(study, source, "HEAD"), subfolder)
     subject = _git(study, source, "log", "-1", "--no-show-signature", "--format=%s", commit).output
     count = _git(study, source, "rev-list", "--first-parent", "--count", commit).output
     text = os.fsencode(subject.strip()).decode(errors="replace")
     depth = int(count) if count and not _is_shallow(study, source) else None
-    return Commit(text[:200], depth, *_nearest_tag(study, source, commit))
+    return Commit(text[:200], depth, *_nearest_tag(study, source, commit), subfolder)
 
 
 def _nearest_tag(study: Path, source: str, commit: str) -> tuple[str | None, int]:
@@ -163,51 +168,55 @@ def check_out(study: Path, source: str, commit: str | None, tree: Path, store: O
     If the source is a subfolder of a repository, the whole repository is checked out beside
     `tree`, which becomes a link to the subfolder.
     """
-    if _is_plain_folder(study, source, commit):
-        tree.mkdir(parents=True)
-        copy_source(study, source, commit, tree)
+    about = described(study, source, commit) if commit else Commit("", None)
+    if os.path.isabs(about.subfolder) or ".." in about.subfolder.split("/"):  # noqa: PTH117
+        raise Problem(f"{FROZEN}/index.json: `{about.subfolder}` is no folder of a repository")
+    top = tree.with_name("checkout") if about.subfolder else tree
+    if commit and not _is_frozen(study, source, commit):
+        _check_out_repository(study, source, commit, top, store)
+    else:
+        (top / about.subfolder).mkdir(parents=True)
+        files = subfolders.in_original_places(_plain_files(study, source, commit), about.subfolder)
+        checkouts.copy_files(files, top, follow_links=True)
         if shutil.which("git"):
-            about = described(study, source, commit) if commit else Commit("", None)
             checkouts.commit_snapshot(
-                tree,
+                top,
                 store,
                 with_ignored=bool(commit),
                 tag=about.tag,
                 commits_after_tag=about.commits_after_tag,
             )
-        return tree
-    subfolder = _subfolder(study, source)
-    top = tree.with_name("checkout") if subfolder else tree
-    _check_out_repository(study, source, str(commit), top, store)
-    if subfolder:
-        tree.symlink_to(Path(top.name, subfolder))
+    if about.subfolder:
+        checkouts.settle_indexes(top)
+        tree.symlink_to(Path(top.name, about.subfolder))
     return top
 
 
-def copy_source(study: Path, source: str, commit: str | None, into: Path) -> None:
-    """Export a source's files, as they are or at a commit, with submodules and with no history."""
-    if _is_plain_folder(study, source, commit):
-        files = source_files(study, frozen_name(source, commit) if commit else source)
-        checkouts.copy_files(files, into, follow_links=True)
+def copy_source(
+    study: Path, source: str, commit: str | None, into: Path, used: Iterable[str] = ()
+) -> None:
+    """Export a source's files, as they are or at a commit, with submodules and with no history.
+
+    `used` is a build's `files_used`. It adds what was read outside a source that is a subfolder.
+    """
+    if not commit or _is_frozen(study, source, commit):
+        checkouts.copy_files(_plain_files(study, source, commit), into, follow_links=True)
         return
     into.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=into.parent) as scratch:
         top = Path(scratch).resolve()
-        _check_out_repository(study, source, str(commit), top, None)
-        shutil.copytree(
-            top / _subfolder(study, source),
-            into,
-            symlinks=True,
-            ignore=shutil.ignore_patterns(".git"),
-            dirs_exist_ok=True,
-        )
+        _check_out_repository(study, source, commit, top, None)
+        subfolders.export(top, _subfolder(study, source), used, into)
 
 
-def _is_plain_folder(study: Path, source: str, commit: str | None) -> bool:
-    """Tell whether a source is read without git: it has no `ref`, or a bundle brought its files."""
-    if not commit or (study / frozen_name(source, commit)).is_dir():
-        return True
-    return bool(_frozen(study, source, description_key(commit)))
+def _is_frozen(study: Path, source: str, commit: str) -> bool:
+    """Tell whether a commit's files came in a bundle, so that no repository is needed."""
+    is_listed = _frozen(study, source, description_key(commit))
+    return bool(is_listed) or (study / frozen_name(source, commit)).is_dir()
+
+
+def _plain_files(study: Path, source: str, commit: str | None) -> dict[str, Path]:
+    return source_files(study, frozen_name(source, commit) if commit else source)
 
 
 def _check_out_repository(
@@ -226,7 +235,7 @@ def _check_out_repository(
 
 def _subfolder(study: Path, source: str) -> str:
     """Return a source's path within its repository, which is empty at the top."""
-    return _git(study, source, "rev-parse", "--show-prefix").output.removesuffix("\n")
+    return _git(study, source, "rev-parse", "--show-prefix").output.removesuffix("\n").rstrip("/")
 
 
 def _git(study: Path, source: str, *words: str) -> Reply:

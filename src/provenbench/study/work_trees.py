@@ -39,16 +39,23 @@ class WorkTree:
 
 
 def read_work_tree(
-    repository: Repository, outputs: Collection[Path], untracked_apart: Collection[Path]
+    repository: Repository,
+    source: Path,
+    outputs: Collection[Path],
+    untracked_apart: Collection[Path],
 ) -> WorkTree:
-    """List a checkout, less the paths in `outputs` and the untracked ones in `untracked_apart`."""
+    """List a checkout, less the paths in `outputs`.
+
+    An untracked file counts only if it lies in the folder `source`, and not in `untracked_apart`.
+    """
     assert repository.work_tree
     tree = WorkTree(repository, repository.head, submodule_commits=recorded_commits(repository))
     never, unless_tracked = (tuple(f"{path}/" for path in p) for p in (outputs, untracked_apart))
     for entry in repository.entries("ls-files", "-t", "--cached", "--others", "--exclude-standard"):
         tag, name = entry[0], entry[2:].removesuffix("/")
         path, is_tracked = repository.work_tree / name, tag != "?"
-        if f"{path}/".startswith(never if is_tracked else never + unless_tracked):
+        is_wanted = path.is_relative_to(source) and not f"{path}/".startswith(unless_tracked)
+        if f"{path}/".startswith(never) or not (is_tracked or is_wanted):
             continue
         if path.is_file() or path.is_symlink():
             tree.files[name] = path
@@ -56,7 +63,7 @@ def read_work_tree(
             if is_tracked:
                 tree.tracked.add(name)
         elif nested := Repository.checked_out_at(path):
-            tree.nested[name] = read_work_tree(nested, outputs, untracked_apart)
+            tree.nested[name] = read_work_tree(nested, source, outputs, untracked_apart)
         elif tag == "S" and name not in tree.submodule_commits and not os.path.lexists(path):
             tree.sparse.add(name)
     return tree
