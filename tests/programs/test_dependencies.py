@@ -71,13 +71,18 @@ def test_change_behind_any_wrapper_reruns_the_case(study, outside):
 
 def test_build_follows_its_headers_wherever_they_are(study, outside):
     study.write("main.c", f"#include <value.h>\n{MAIN}")
-    study.write("Makefile", f"all:\n\tgcc -I{outside} {study.root}/main.c\n")
+    study.write("Makefile", f"all:\n\tgcc -I{outside}/first -I{outside} {study.root}/main.c\n")
     study.configure({"w": timed("{build}/a.out", build={"command": "make -f {study}/Makefile"})})
     assert_no_figure(study.measure()[0], "crashed", "the build")
     (outside / "value.h").write_text(LIBRARY % 1)
     assert medians(study) == {"w": 1}
     (outside / "value.h").write_text(LIBRARY % 2)
     assert medians(study) == {"w": 2}
+    (outside / "first").mkdir()
+    (outside / "first/other.h").touch()
+    assert medians(study) == {"w": 2}
+    (outside / "first/value.h").write_text(LIBRARY % 3)
+    assert medians(study) == {"w": 3}
 
 
 def test_what_appears_or_is_found_elsewhere_reruns_the_case(study, outside, monkeypatch):

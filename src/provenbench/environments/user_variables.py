@@ -70,9 +70,8 @@ def shell_variables() -> dict[str, str]:
     """Return the variables of the user's shell that jobs are given, and that the key holds."""
     variables = dict(os.environ)
     if saved := json.loads(variables.get(_SAVED, "{}")):
-        return {name: variables[name] for name in saved["names"] if name in variables} | saved[
-            "values"
-        ]
+        kept = {name: variables[name] for name in saved["names"] if name in variables}
+        return {**kept, **saved["values"]}
     if "MAKELEVEL" in variables:  # as under `make sweep`, where it holds that make's job server
         variables.pop("MAKEFLAGS", None)
     return {name: value for name, value in variables.items() if not _IS_NOT_PASSED.fullmatch(name)}

@@ -14,7 +14,7 @@ from provenbench.environments.lockfile import environments_of
 from provenbench.environments.runtimes import CONTAINERS, runtime_name
 from provenbench.files.digests import digest, path_digest
 from provenbench.model.facts import Conditions, Machine
-from provenbench.provenance import module_search, variables
+from provenbench.provenance import searches, variables
 from provenbench.provenance.probe import Facts
 from provenbench.study.checkouts import CHECKOUT_VERSION
 from provenbench.study.config import WorkloadEntry
@@ -126,6 +126,8 @@ def differences(old: Mapping[str, object], new: Mapping[str, object]) -> list[st
     def described(name: str) -> str:
         before, after = shown(old.get(name)), shown(new.get(name))
         change = "changed" if before == after == "set" else f"{before} → {after}"
-        return f"{name.partition(module_search.NAMED)[0].replace(':', ' ', 1)} {change}"
+        is_search = name.partition(":")[0] in searches.KINDS
+        subject = searches.folder_and_names(name)[0] if is_search else name
+        return f"{subject.replace(':', ' ', 1)} {change}"
 
     return [described(name) for name in {**old, **new} if old.get(name) != new.get(name)]

@@ -12,7 +12,7 @@ from provenbench.files.layout import Results, cache
 from provenbench.files.shipped import PACKAGE
 from provenbench.model.events import Access, Observed
 from provenbench.model.uses import short_path
-from provenbench.provenance import module_search
+from provenbench.provenance import searches
 from provenbench.provenance.probe import Facts
 from provenbench.provenance.versions import search_path
 from provenbench.worker.observation import modules
@@ -42,8 +42,8 @@ class Observation:
     uses: set[str] = field(default_factory=set)
     searched: set[str] = field(default_factory=set)
     """The listings of the folders in which Python looked for modules."""
-    missing_headers: set[str] = field(default_factory=set)
-    """A compiler looks for each header in many folders. They matter only if it found none."""
+    missing_headers: set[Path] = field(default_factory=set)
+    """The places outside the study where a compiler looked for a header in vain."""
     outputs: set[Path] = field(default_factory=set)
     written: set[str] = field(default_factory=set)
     """The outputs again, named as in a use."""
@@ -64,7 +64,7 @@ class Observation:
         searched = {
             use for use in self.searched if imports and (failed or use.endswith("-packages"))
         }
-        return self.uses | searched | (self.missing_headers if failed else set())
+        return self.uses | searched
 
 
 class PathSorter:
@@ -93,6 +93,8 @@ class PathSorter:
         }
         found.uses |= self._file_uses(files, found.outputs)
         found.uses |= self._module_uses(accesses, files)
+        for folder, names in searches.headers_sought(found.missing_headers).items():
+            found.uses.add(searches.use_of("headers", self._short(folder), names))
         found.in_build = _found_in(build, events) if build else set()
         found.gaps = list(dict.fromkeys(found.gaps))[:5]
         return found
@@ -116,8 +118,8 @@ class PathSorter:
         imported = modules.imported((kind, n) for n, kinds in accesses.items() for kind in kinds)
         scripts = [file for file in files if file.suffix == ".py" and not _is_installed(file)]
         return {
-            f"modules:{self._short(folder)}{module_search.NAMED}{names}"
-            for folder, names in module_search.names_sought(imported, scripts).items()
+            searches.use_of("modules", self._short(folder), names)
+            for folder, names in searches.modules_sought(imported, scripts).items()
             if names and not _is_installed(folder / "module.py")
         }
 
@@ -139,7 +141,7 @@ class PathSorter:
         elif "searched" in accesses:
             found.searched.add(f"listing:{short}")
         elif is_missing and _HEADER.search(name) and not path.is_relative_to(self._study):
-            found.missing_headers.add(f"external:{short}")
+            found.missing_headers.add(path)
         elif is_missing:
             return not _LOADER_SUBFOLDER.search(name)
         return is_file and accesses != ["followed"]

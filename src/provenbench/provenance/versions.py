@@ -1,6 +1,5 @@
 """The version that a use has now. `provenbench.model.uses` says what a use is."""
 
-import contextlib
 import functools
 import glob
 import os
@@ -13,12 +12,21 @@ from provenbench.files.digests import digest, files_under, path_digest
 from provenbench.files.layout import Results
 from provenbench.model.facts import Software
 from provenbench.model.uses import short_path
-from provenbench.provenance import module_search
+from provenbench.provenance import searches
 from provenbench.provenance.state_files import StateFiles
 from provenbench.study import revisions
 
 _MACHINE, _PATH = "machine:id", "variables:PATH"
-_MACHINE_KINDS = ("external:", "installed:", "link:", "listing:", "modules:", "program:", "state:")
+_MACHINE_KINDS = (
+    "external:",
+    "installed:",
+    "link:",
+    "listing:",
+    "headers:",
+    "modules:",
+    "program:",
+    "state:",
+)
 _MOST_HASHED_BYTES = 2**24  # hashing a vendor's gigabyte of kernels would slow every sweep
 
 
@@ -66,22 +74,22 @@ def version_now(use: str, study: Path, software: Software) -> str | None:
     if kind == "program":
         found = shutil.which(name, path=os.pathsep.join(search_path(software)))
         return found and _without_home(found)
-    if kind == "file":
-        return path_digest(study / os.path.expanduser(name))  # noqa: PTH111
-    if kind == "link":
-        real = os.path.realpath(study / os.path.expanduser(name))  # noqa: PTH111
-        return short_path(Path(real), study, Path.home())
     if kind == "state":
         return StateFiles(study).versions.get(name)
-    if kind == "modules":
-        folder, _, names = name.rpartition(module_search.NAMED)
-        with contextlib.suppress(OSError):
-            return module_search.modules_present(study / os.path.expanduser(folder), names)  # noqa: PTH111
-        return None
-    listing = functools.partial(_listing, Results(study / "results"))
-    if read := {"external": _external, "installed": _installed, "listing": listing}.get(kind):
-        with contextlib.suppress(OSError):  # what cannot be reached is missing
-            return read(study / os.path.expanduser(name))  # noqa: PTH111
+    name, sought = searches.folder_and_names(name) if kind in searches.KINDS else (name, set())
+    path = study / os.path.expanduser(name)  # noqa: PTH111
+    if kind == "file":
+        return path_digest(path)
+    if kind == "link":
+        return short_path(Path(os.path.realpath(path)), study, Path.home())
+    try:
+        if find := searches.KINDS.get(kind):
+            return " ".join(sorted(find(path, sought))) or None
+        if kind == "listing":
+            return _listing(Results(study / "results"), path)
+        if read := {"external": _external, "installed": _installed}.get(kind):
+            return read(path)
+    except OSError:  # what cannot be reached is missing
         return None
     return software.get(use)
 
@@ -123,13 +131,13 @@ def _without_home(path: str) -> str:
 
 
 def _external(path: Path) -> str | None:
-    """Identify a file by its content, or by its size and time if it is large or private."""
+    """Identify a file by its content, or by its size and times if it is large or private."""
     if not path.is_file():
         return "a folder" if path.is_dir() else None
     stat = path.stat()
     if stat.st_size < _MOST_HASHED_BYTES and stat.st_mode & 0o004:
         return str(path_digest(path))[:12]
-    return digest([stat.st_size, stat.st_mtime_ns])[:12]
+    return digest([stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns])[:12]
 
 
 def _installed(path: Path) -> str | None:

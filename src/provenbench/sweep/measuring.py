@@ -104,7 +104,7 @@ class GroupRun:
         with launch(module, job, study, first.target, facts.machine, paths) as (started, events):
             self._places[started.scratch] = "{scratch}"
             sorter = PathSorter(study.root, facts, started.scratch, started.readable)
-            folders = [built and built.folder for built in self._builds]
+            folders = [built.folder if built else None for built in self._builds]
             self._observed = ObservedUses(study.root, facts.software, sorter, folders)
 
             def followed() -> Iterator[Event]:
