@@ -152,6 +152,7 @@ def test_named_time_zones(text):
         ("n;time_ms\n64;1\n4 096;2\n65 536;3", [64, 4096, 65536]),
         ("n;time_ms\n65'536;1\nauto;2", [65536, "auto"]),
         ("n;time_ms\n0,25;0,5\n1;2\n1.200,5;3", [0.25, 1, 1200.5]),
+        ("n,time_ms\n2.5E-01,1\n1000,2\n1e+06,3\n1234e56,4", [0.25, 1000, 10**6, "1234e56"]),
         ("n,time_ms\n1.125,1\n2,2", [1.125, 2]),
         ('n,time_ms\n"64,64",1\n"128,256",2', ["64,64", "128,256"]),
         ("n;time_ms\n3.10;0,5\n3.100;2", ["3.10", "3.100"]),
@@ -162,9 +163,15 @@ def test_an_axis_holds_numbers_as_the_file_spells_them(tmp_path, text, sizes):
     assert ([record.axes["n"] for record in records], remarks) == (sizes, [])
 
 
+def test_a_row_of_dashes_is_no_failure(tmp_path):
+    records, remarks = read(tmp_path, "n,time_ms\n-,-\n1,2")
+    assert (len(records), remarks) == (1, ["line 2, which has no name and no value"])
+
+
 def test_an_axis_in_doubt_is_named(tmp_path):
     (record,), (remark,) = read(tmp_path, 'shape,time_ms\n"128,256",1.5')
     assert record.axes == {"shape": "128,256"} and "`shape` stays text" in remark
+    assert "`0,5` may be a list" in read(tmp_path, "n;time_ms\n0,5;1\n1;2")[1][0]
     table = "n;time_ms\n64;1\n4.096;2"
     with pytest.raises(Problem, match=r"`n`: `4\.096` may have a decimal mark"):
         read(tmp_path, table)

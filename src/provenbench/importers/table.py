@@ -23,8 +23,19 @@ _VAGUE = ("value", "result")
 _BESIDE = {"median": "median", "p50": "median", "p95": "p95", "min": "min", "se": "se"}
 _UNUSED = ("max", "sd", "std", "stddev", "ci_low", "ci_high", "p90", "p99")
 _STATISTICS = {*_MAIN, *_BESIDE, *_UNUSED}
-_DESCRIBING = ("workload", "case", "target", "metric", "unit", "better", "reason")
-_DESCRIBING += ("device", "driver", "label", "date")
+_DESCRIBING = (
+    "workload",
+    "case",
+    "target",
+    "metric",
+    "unit",
+    "better",
+    "reason",
+    "device",
+    "driver",
+    "label",
+    "date",
+)
 _TOTALS = ("total", "grand total", "average", "geomean", "geometric mean")
 _NOTHING = ("", "-", "–", "—", "n/a", "na", "#n/a", "nan", "null", "none")
 
@@ -44,6 +55,9 @@ def read(text: str, source: Import) -> Iterator[ImportedResult | Remark]:
         is_last = len(table.rows) > 2 and line == table.rows[-1].number
         if is_last and cells[0].lower().rstrip(":") in _TOTALS:
             left_out.append(LeftOut(f"line {line}: `{cells[0]}`, a summary of the rows above it"))
+            continue
+        if len(cells) > 1 and all(cell.lower() in _NOTHING for cell in cells):
+            left_out.append(LeftOut(f"line {line}, which has no name and no value"))
             continue
         row = _Row(zip(keys, cells, strict=True), ignored)
         try:
@@ -141,7 +155,7 @@ class _Layout:
         except ValueError as error:
             raise ValueError(f"`{heading}`: {error}") from None
         except MayBeLists as cell:
-            why = f"`{cell}` may be a list; if it is a number, write it with no thousands mark"
+            why = f"`{cell}` may be a list; if it is a number, write it in the form 1234.5"
             self.remarks.append(Remark(f"warning: the axis `{heading}` stays text, since {why}"))
             return {}
 
