@@ -59,7 +59,7 @@ def status(folder: StudyFolder, /, **asked: Any) -> None:
             unobserved += [
                 f"{target}: {workload.name}: a change to what it uses may go unnoticed, since {gap}"
                 for planned in every
-                if planned.record
+                if planned.record and planned.is_settled
                 for gap in planned.record.about.get("unobserved", [])
             ]
     if lines:
@@ -68,6 +68,6 @@ def status(folder: StudyFolder, /, **asked: Any) -> None:
         click.echo("Up to date: nothing to measure.")
     if unobserved:
         click.echo("\n".join(dict.fromkeys(unobserved)))
-        click.echo("List such files under `files`, or measure again with `run --force`.")
+        click.echo("Keep such files listed under `files`, or measure again with `run --force`.")
     if problems:
         raise Problem("\n".join(problems))
