@@ -26,8 +26,7 @@ def having(record, variables, **others):
         ({"X": "hmac:s1:01"}, {"X": "hmac:s1:01"}, None),
         ({"X": "hmac:s1:01"}, {"X": "hmac:s2:02"}, None),
         ({"X": "sha256:01"}, {"X": "hmac:s1:02"}, None),
-        ({"X": "withheld"}, {"X": "hmac:s1:02"}, None),
-        ({"X": "withheld"}, {"X": "4"}, None),
+        ({"X": "hmac:s1:01"}, {"X": "4"}, None),
         ({}, {"X": "hmac:s1:02"}, None),
     ],
 )

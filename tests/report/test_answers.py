@@ -115,3 +115,12 @@ def test_the_mean_over_workloads_is_of_one_metric(made):
         made.add("b", workload, [value] * 3, more=more)
     rankings = rankings_along(TARGET, points_of(made.entries))
     assert [r.over("a")[0].mean.ratio for r in rankings] == pytest.approx([0.25, 4])
+
+
+@pytest.mark.parametrize(
+    ("status", "said"), [("timeout", "new is fastest"), ("wrong", "No winner")]
+)
+def test_a_case_that_all_fail_counts_only_if_they_are_wrong(made, status, said):
+    failure = WRONG | {"status": status}
+    add_variants(made, old=[4, failure], new=[1, failure])
+    assert answer(made).startswith(said)

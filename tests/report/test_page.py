@@ -1,5 +1,6 @@
 """The report in a real browser."""
 
+import re
 import shutil
 
 import pytest
@@ -154,7 +155,7 @@ def test_names_stay_text_and_history_is_folded(swept, visit):
     assert page.inner_text("#workload-1 h2") == NASTY
     assert page.locator("#main-chart .plot .marker").count() == 8
     assert page.locator("#workload-1 .bar").count() == 2
-    assert page.inner_text("#systems").count("SLOW=") == 2
+    assert re.search("differing from a @B: SLOW\\b", page.inner_text("#systems"))
     assert page.locator("#history figure, #historical table, #repeats table").count() == 0
     unfold(page)
     page.click("#workload-1 td button")
@@ -252,3 +253,13 @@ def test_pdf_and_markdown(swept):
     assert (swept.root / "results/report.pdf").read_bytes().count(b"/Type /Page ") == 2
     text = (swept.root / "results/report.md").read_text()
     assert "| sizes | n=16 | a | time | ok | current | 16.00 |" in text and "<img" not in text
+
+
+def test_a_comparator_that_failed_a_case_has_no_verdict_on_its_mean(study, visit, made):
+    for n in (1, 2, 3):
+        made.add("cpu", "w", 4, variant="old", n=n)
+        made.add("cpu", "w", 1, more=WRONG if n == 3 else None, variant="new", n=n)
+    page = visit(study.configure(), made.entries)
+    row = page.locator(".ranking tbody tr").first.inner_text()
+    assert "not ranked" in row and "was wrong in 1 case" in row
+    assert "fastest" not in page.locator("body").inner_text()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
+from provenbench.analysis.compare.differences import differing
 from provenbench.analysis.diagnoses.finding import listed
 from provenbench.analysis.points import grouped
 from provenbench.analysis.variables import HIDDEN, PREFIX, is_hidden, variables_of
@@ -10,6 +11,8 @@ from provenbench.provenance.key import differences
 from provenbench.records.evidence import CLASSES, Entry
 from provenbench.records.record import Record
 from provenbench.report.footers import days
+
+_Differences = Mapping[str, Sequence[object]]
 
 
 def system_of(entries: Sequence[Entry]) -> dict[str, str]:
@@ -27,11 +30,13 @@ def system_of(entries: Sequence[Entry]) -> dict[str, str]:
 def system_table(entries: Sequence[Entry]) -> dict[str, dict[str, str]]:
     """Return a column for each target, and for each of its labelled repeats."""
     groups = grouped(entries, lambda entry: (entry.target, entry.record.label or ""))
-    table = {}
+    table: dict[str, dict[str, str]] = {}
     for (target, label), own in groups.items():
         classes = ", ".join(name for name in CLASSES if any(e.evidence == name for e in own))
         when = {"Date": days(entry.record.date for entry in own), "Evidence": classes}
-        table[f"{target} @{label}" if label else target] = when | system_of(own)
+        facts = table[f"{target} @{label}" if label else target] = when | system_of(own)
+        if hidden := _hidden_names(differing(entries[0].record, own[0].record)):
+            facts["Hidden Variables"] = f"differing from {next(iter(table))}: {listed(hidden)}"
     return table
 
 
@@ -81,15 +86,24 @@ def _variables_text(record: Record) -> str:
     return ", and ".join(part for part in parts if part) or "none"
 
 
-def described(found: Iterable[Mapping[str, Sequence[object]]]) -> list[str]:
+def described(found: Iterable[_Differences]) -> list[str]:
     """Describe each difference once. Variables with hidden values come last, in one short list."""
     changes: list[str] = []
     hidden: set[str] = set()
-    for name, (one, other) in (item for differs in found for item in differs.items()):
-        if name.startswith(PREFIX) and {one, other} <= {HIDDEN, None}:
-            hidden.add(name.removeprefix(PREFIX))
-        else:
-            changes += differences({name: one}, {name: other})
+    for differs in found:
+        hidden.update(_hidden_names(differs))
+        for name, values in differs.items():
+            if not _is_hidden_variable(name, values):
+                changes += differences({name: values[0]}, {name: values[1]})
     if hidden:
         changes.append(f"{'variables' if len(hidden) > 1 else 'variable'} {listed(sorted(hidden))}")
     return list(dict.fromkeys(changes))
+
+
+def _hidden_names(differs: _Differences) -> list[str]:
+    """Name the differing variables that have no value to show."""
+    return [n.removeprefix(PREFIX) for n, both in differs.items() if _is_hidden_variable(n, both)]
+
+
+def _is_hidden_variable(name: str, values: Sequence[object]) -> bool:
+    return name.startswith(PREFIX) and all(value in (HIDDEN, None) for value in values)

@@ -129,5 +129,7 @@ def unlike_outputs(results: Sequence[Timed]) -> str | None:
 
 def _notes(row: Row) -> list[str]:
     """Keep what bears on the time. What a command depends on matters only to a study."""
+    if row.median is None:
+        return []
     notes = [n for fate, n in BACKGROUND_NOTES.items() if fate == row.details.get("background")]
     return [*notes, STAYED_DISTURBED] if row.is_disturbed else notes

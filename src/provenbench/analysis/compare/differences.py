@@ -57,8 +57,7 @@ def _differing_variables(one: Record, other: Record) -> dict[str, list[object]]:
 
     def is_different(name: str) -> bool:
         if name in a and name in b:
-            scheme = scheme_of(a[name])
-            return scheme is not None and scheme == scheme_of(b[name]) and a[name] != b[name]
+            return scheme_of(a[name]) == scheme_of(b[name]) and a[name] != b[name]
         having, lacking = (a, b) if name in a else (b, a)
         return not _is_from_shell(having[name]) or any(map(_is_from_shell, lacking.values()))
 
@@ -69,7 +68,7 @@ def _differing_variables(one: Record, other: Record) -> dict[str, list[object]]:
 
 
 def _is_from_shell(value: object) -> bool:
-    """Tell whether a value is salted or withheld.
+    """Tell whether a value is salted, as most of the shell's are.
 
     A record with no such value may list only known settings, so another variable may have been set.
     """

@@ -197,11 +197,19 @@ def rankings_along(
         rest = key_of_values(point.record.values, without=axis)
         return point.row.workload, point.row.metric, point.kind, rest
 
-    def failures_beside(example: Point) -> Iterator[Point]:
-        """A crash may be one target's doing. A wrong answer counts on every current target."""
+    def failures_beside(example: Point, comparators: Sequence[str]) -> Iterator[Point]:
+        """Yield the failures that count against the comparators at the example's place.
+
+        A wrong answer counts on every current target. A crash or time-out may be one target's
+        doing, and one that every comparator has in a case says nothing about any of them.
+        """
+        here = [point for point in failed if place(point) == place(example)]
+        for case in grouped(here, lambda point: _case_name(point, axis)).values():
+            is_common = set(comparators) <= set(map(name, case))
+            yield from (point for point in case if point.row.status == "wrong" or not is_common)
         for point in failed:
             is_current = point.row.evidence == example.row.evidence == "current"
-            if place(point) == place(example) or (is_current and point.row.status == "wrong"):
+            if is_current and point.row.status == "wrong" and place(point) != place(example):
                 yield point
 
     for of_one_metric in grouped(ranked, lambda point: point.quantity).values():
@@ -209,7 +217,7 @@ def rankings_along(
             cases = (_by_name(case, name) for case in grouped(pool, question).values())
             if compared := [case for case in cases if len(case) > 1]:
                 measured = list(dict.fromkeys(map(name, pool)))
-                failures = grouped(failures_beside(pool[0]), name)
+                failures = grouped(failures_beside(pool[0], measured), name)
                 yield Ranking(axis, compared, measured, failures, baseline)
 
 

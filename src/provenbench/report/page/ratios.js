@@ -13,8 +13,8 @@ function rankingOf({ title, answer, words, baselines }, isAnswered) {
     .map((verdict) => `${verdicts[verdict].toLocaleString("en")} ${said[verdict]}`).join(", ")
     + (averaged && averaged < each.length ? `; the mean is of the ${averaged} with an interval` : "");
 
-  // A comparator that failed a case keeps its mean over the other cases, but gets no verdict.
-  const meanOf = ({ mean, failures }) => (failures ? [...mean.slice(0, 3), "failed"] : mean);
+  // A comparator that failed a case keeps its mean over the other cases, but does not win by it.
+  const meanOf = ({ mean, failures }) => (failures && mean[3] === "better" ? [...mean.slice(0, 3), "failed"] : mean);
 
   function redraw() {
     const { speedUps } = baselines[picker.selectedIndex], several = speedUps.some(({ each }) => each.length > 1);
