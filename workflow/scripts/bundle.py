@@ -8,8 +8,8 @@ from provenbench.sweep.jobs import RuleJob, run_job
 
 def main(job: RuleJob) -> None:
     with job.beside_others():
-        write_bundle(job.study, job.outputs[0])
-    logging.getLogger("provenbench").info("Wrote %s", job.outputs[0])
+        lines = write_bundle(job.study, job.outputs[0])
+    logging.getLogger("provenbench").info("%s\nWrote %s", "\n".join(lines), job.outputs[0])
 
 
 if __name__ == "__main__":

@@ -19,11 +19,21 @@ def record_name(record_id: str) -> str:
     return f"results/records/{record_id}.json"
 
 
+def log_name(record_id: str) -> str:
+    return f"results/logs/{record_id}.log"
+
+
 class Withheld(Stored):
-    """A file that the workloads need, and that the bundle names by its hash alone."""
+    """A file that the workloads need, and that the bundle only names."""
 
     sha256: str | None
+    """None if the file is small enough to be guessed from its hash, or may hold a secret."""
     why: str
+
+    def line(self, name: str) -> str:
+        return f"Not in the bundle ({self.why}): {name}" + (
+            f", SHA-256 {self.sha256}" if self.sha256 else ""
+        )
 
 
 class Index(Stored):
@@ -39,9 +49,13 @@ class Index(Stored):
     prices: dict[str, float]
     withheld: dict[str, Withheld]
     redacted: list[str]
-    """Variables whose values were taken out of the config."""
+    """The config's keys from which a credential was taken out."""
     stand_ins: list[str] = Field(default_factory=list)
     """Files of a build's source that are unpacked empty, since only their names were used."""
+    rewritten: list[str] = Field(default_factory=list)
+    """The config's keys and the text files that have `~` in place of the home folder's path."""
+    drawn_with: dict[str, str] = Field(default_factory=dict)
+    """The versions of what drew the report and the figures. Empty in an earlier release's."""
 
     @property
     def listed(self) -> list[Listed]:

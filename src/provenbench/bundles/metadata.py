@@ -30,15 +30,20 @@ the hardware, driver and date in its row, and about nothing else.
 | `shipped/` | the sources of the workloads that come with provenbench |
 
     provenbench verify BUNDLE.zip          # offline; runs nothing from the bundle
+    provenbench report BUNDLE.zip          # draws the report anew from the records
     provenbench reproduce BUNDLE.zip DIR   # runs its code on your own device
 """
+
+
+def readme(title: str, claims: list[str]) -> str:
+    lines = "\n".join(f"- {markdown_text(claim)}" for claim in claims)
+    return _README.format(title=markdown_text(title), version=__version__, claims=lines)
 
 
 def describing_files(
     publication: Publication, title: str, day: str, claims: list[str], names: Iterable[str]
 ) -> dict[str, bytes]:
     description = publication.description or f"Benchmark results on {'; '.join(claims)}"
-    lines = "\n".join(f"- {markdown_text(claim)}" for claim in claims)
     citation = {
         "cff-version": "1.2.0",
         "message": "If you use these results, please cite them with these metadata.",
@@ -52,10 +57,7 @@ def describing_files(
         citation["license"] = identifier
     elif publication.license:
         citation["message"] = f"{citation['message']} Their licence: {publication.license}"
-    files = {
-        "README.md": _README.format(title=markdown_text(title), version=__version__, claims=lines),
-        "CITATION.cff": yaml.safe_dump(citation, sort_keys=False, allow_unicode=True),
-    }
+    files = {"CITATION.cff": yaml.safe_dump(citation, sort_keys=False, allow_unicode=True)}
     crate = _crate(
         publication,
         {"name": title, "description": description, "datePublished": day},

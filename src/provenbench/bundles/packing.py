@@ -1,94 +1,152 @@
-"""Writes a study's bundle."""
+"""Writes a study's bundle. Everything in it comes from the published form of the study."""
 
 import functools
-import sys
+import os
 import tempfile
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from provenbench import __version__
 from provenbench.analysis import statistics
 from provenbench.analysis.summary import rows_of, summary_of
-from provenbench.bundles import index, signing
-from provenbench.bundles.bag import Content, write_bag
+from provenbench.bundles import drawing, index, signing
+from provenbench.bundles.bag import Content, open_bag, write_bag
+from provenbench.bundles.contents import contents_lines
+from provenbench.bundles.file_rules import OUTSIDE
 from provenbench.bundles.metadata import describing_files
+from provenbench.bundles.published_records import RecordPublisher
+from provenbench.bundles.published_study import PublishedStudy
+from provenbench.bundles.redaction import Redactor
 from provenbench.bundles.requirements import requirement_files
-from provenbench.bundles.study_files import StudyFiles
 from provenbench.environments.lockfile import environments_of
-from provenbench.files import shipped
+from provenbench.files import ownership, shipped, signatures
 from provenbench.files.digests import files_under
 from provenbench.model.errors import Problem
-from provenbench.records import merged
+from provenbench.provenance.variables import salt_of
+from provenbench.records import merged, tuned
 from provenbench.records.evidence import Evidence, Gap, evidence_of
-from provenbench.records.exclusions import exclusions
+from provenbench.records.exclusions import Exclusion, exclusions
 from provenbench.records.listing import listed
-from provenbench.report.charts import charts_of
+from provenbench.records.record import Record
 from provenbench.report.exports import as_csv
 from provenbench.report.footers import claims
+from provenbench.report.terminal import printable
 from provenbench.study.loading import Study
 
 
 def write_bundle(
-    study: Study, path: Path, *, packages: bool = False, key: Path | None = None
-) -> None:
-    """Write a bundle. The caller holds the study, and has updated its figures and report."""
-    evidence = evidence_of(study)
-    if not evidence.entries:
+    study: Study, path: Path, *, packages: bool = False, logs: bool = False, key: Path | None = None
+) -> list[str]:
+    """Write a bundle, and return the lines that say what it holds. The caller holds the study."""
+    require_replaceable(path)
+    private = evidence_of(study)
+    if not private.entries:
         raise Problem("there are no results to publish yet; `provenbench run` makes them")
-    if path.suffix.lower() != ".zip":
-        raise Problem(f"{path}: a bundle's name must end in .zip")
     with tempfile.TemporaryDirectory() as scratch:
-        own = StudyFiles(study, Path(scratch))
-        own.gather(evidence)
-        contents = _index(study, evidence, own)
-        payload = {f"study/{name}": content for name, content in own.files.items()}
-        payload |= _results(study, evidence) | _shipped(study)
-        payload |= requirement_files(evidence, contents.own_targets)
+        published = PublishedStudy(study, private, Path(scratch))
+        redactor = published.redactor
+        publisher = RecordPublisher(published, salt_of(study.results), logs=logs)
+        public = publisher.evidence(private)
+        contents = _index(published, publisher, private, public)
+        payload: dict[str, Content] = {f"study/{n}": file for n, file in published.files.items()}
+        records = {entry.record.id: entry.record.model_dump_json() for entry in public.entries}
+        payload |= {index.record_name(name): text.encode() for name, text in records.items()}
+        payload |= {
+            index.log_name(e.record.id): e.record.log.encode()
+            for e in public.entries
+            if e.record.log
+        }
+        payload |= dict(_tuned_files(study, redactor))
+        for name, text in requirement_files(private, _own_targets(study)).items():
+            payload[redactor.name(name)] = redactor.text(text.decode()).encode()
         payload[index.NAME] = contents.model_dump_json(indent=1).encode()
-        _require_no_secret(payload, own.secrets)
-        payload |= _packages(study) if packages else {}
+        _require_nothing_private(payload, redactor)
+
+        # The rest is derived from the records as a reader will find them, and not as they are here.
+        evidence = contents.evidence({n: Record.model_validate_json(t) for n, t in records.items()})
+        today = summary_of(evidence.today)
+        payload[index.TODAY_TABLE] = as_csv(today).encode()
+        payload[index.FULL_TABLE] = as_csv(summary_of([*evidence.today, *evidence.others])).encode()
+        drawn = drawing.Drawing(contents, evidence, published.config_text)
+        payload |= {name: text.encode() for name, text in drawn.texts().items()}
+        payload |= {
+            name: file for name, (file, _) in drawn.figures(Path(scratch, "figures")).items()
+        }
+        payload |= _shipped(study) | (_packages(study) if packages else {})
         day = max(entry.record.date or "1970-01-01" for entry in evidence.entries)[:10]
-        about = claims(rows_of(summary_of(evidence.today)))
-        payload |= describing_files(study.config.publication, contents.title, day, about, payload)
+        publication = published.config.publication
+        payload |= describing_files(
+            publication, contents.title, day, claims(rows_of(today)), payload
+        )
         info = {"Bag-Software-Agent": f"provenbench {__version__}", "Bagging-Date": day}
         info["External-Description"] = contents.title
+        require_replaceable(path)
         write_bag(path, payload, info, functools.partial(signing.sign, key) if key else None)
-    for name, file in own.withheld.items():
-        print(f"By its hash alone ({file.why}): {name}", file=sys.stderr)
-    for name in own.redacted:
-        print(f"Its value is left out: {name}", file=sys.stderr)
+    return list(map(printable, contents_lines(published, private, logs=logs)))
 
 
-def _index(study: Study, evidence: Evidence, own: StudyFiles) -> index.Index:
-    ids = {entry.record.id for entry in evidence.entries}
+def require_replaceable(path: Path) -> None:
+    """Raise unless a bundle may be written to a path: nothing is there, or only a bundle."""
+    if path.suffix.lower() != ".zip":
+        raise Problem(f"{path}: a bundle's name must end in .zip")
+    ownership.require_replaceable(path, _is_only_a_bundle, "Move it, or choose another --output")
+
+
+def _is_only_a_bundle(path: Path) -> bool:
+    """Tell whether a file is a bundle to which nobody has added a file."""
+    if not signatures.is_bundle(path):
+        return False
+    with open_bag(path) as bag:
+        return not any(fault.startswith("added") for fault in bag.faults())
+
+
+def _own_targets(study: Study) -> list[str]:
     brought = {*merged.origins(study), *merged.aliases(study)}
+    return [name for name in study.config.targets if name not in brought]
+
+
+def _index(
+    published: PublishedStudy, publisher: RecordPublisher, private: Evidence, public: Evidence
+) -> index.Index:
+    study, redactor, gathered = published.study, published.redactor, published.gathered
+    notes = exclusions(study.results)
+    needed = {name: file for name, file in gathered.left_out.items() if file.is_needed}
     return index.Index(
         statistics=statistics.VERSION,
         provenbench=__version__,
-        title=study.title,
-        today=[x if isinstance(x, Gap) else listed(x) for x in evidence.today],
-        others=list(map(listed, evidence.others)),
-        exclusions=[note for note in exclusions(study.results).values() if note.id in ids],
-        own_targets=[name for name in study.config.targets if name not in brought],
-        prices=merged.prices(study),
-        withheld=own.withheld,
-        redacted=own.redacted,
+        title=redactor.text(study.title),
+        today=[x if isinstance(x, Gap) else listed(x) for x in public.today],
+        others=list(map(listed, public.others)),
+        exclusions=[
+            Exclusion(id=shown.record.id, reason=redactor.message(note.reason), date=note.date)
+            for entry, shown in zip(private.entries, public.entries, strict=True)
+            if (note := notes.get(entry.record.id))
+        ],
+        own_targets=redactor.value(_own_targets(study)),
+        prices={redactor.text(name): price for name, price in merged.prices(study).items()},
+        withheld={
+            redactor.name(name): index.Withheld(sha256=file.sha256, why=file.why)
+            for name, file in needed.items()
+            if file.why != OUTSIDE or publisher.is_in_config(name)
+        },
+        redacted=published.redacted,
+        stand_ins=sorted(gathered.stand_ins),
+        rewritten=published.rewritten,
+        drawn_with=drawing.versions(),
     )
 
 
-def _results(study: Study, evidence: Evidence) -> dict[str, Content]:
-    rows, results = summary_of(evidence.today), study.results
-    files: dict[str, Content] = {
-        index.TODAY_TABLE: as_csv(rows).encode(),
-        index.FULL_TABLE: as_csv(summary_of([*evidence.today, *evidence.others])).encode(),
-    }
-    for entry in evidence.entries:
-        files[index.record_name(entry.record.id)] = entry.record.model_dump_json().encode()
-    made = [results.report, *files_under(results.tuned)]
-    charts = charts_of(evidence.today, study)
-    made += [results.figures / f"{chart.name}.{form}" for chart in charts for form in chart.formats]
-    # BagIt's readers disagree on a percent sign in a name.
-    names = {str(path.relative_to(study.root)).replace("%", "~"): path for path in made}
-    return files | names
+def _tuned_files(study: Study, redactor: Redactor) -> Iterator[tuple[str, bytes]]:
+    for workload in study.workloads.values():
+        for target in workload.targets:
+            found = tuned.read_tuned(study.results, target, workload.name)
+            # A choice's name is a digest of its case, from which a secret in that could be guessed.
+            kept = {n: c for n, c in found.choices.items() if redactor.name(c.case) == c.case}
+            if kept:
+                path = tuned.path_of(study.results, *redactor.value([target, workload.name]))
+                plain = redactor.value(tuned.Tuned(choices=kept).model_dump())
+                text = tuned.Tuned.model_validate(plain).model_dump_json(indent=1)
+                yield str(path.relative_to(study.root)).replace("%", "~"), text.encode()
 
 
 def _shipped(study: Study) -> dict[str, Content]:
@@ -112,10 +170,13 @@ def _packages(study: Study) -> dict[str, Content]:
     return {f"packages/{path.name}": path for path in paths}
 
 
-def _require_no_secret(payload: dict[str, Content], secrets: list[bytes]) -> None:
-    for name, content in payload.items() if secrets else ():
+def _require_nothing_private(payload: Mapping[str, Content], redactor: Redactor) -> None:
+    """Stop rather than publish a secret from a field that nothing redacts."""
+    for name, content in payload.items():
         data = content if isinstance(content, bytes) else content.read_bytes()
-        if any(secret in data for secret in secrets):
+        text = f"{name}\n{os.fsdecode(data)}"
+        if redactor.holds_secret(text) or redactor.without_home(text) != text:
             raise Problem(
-                f"{name} would publish the value of a secret variable; no bundle was made"
+                f"{redactor.name(name)} would publish a credential or the home folder's path; no "
+                "bundle was made"
             )

@@ -1,143 +1,308 @@
-"""The files that it takes to run a study again, less secrets and large data."""
+"""Gathers the files that a study was seen to use, or that its config names."""
 
+import collections
 import json
 import os
+import posixpath
 import re
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import yaml
-
+from provenbench.bundles import file_rules, ignoring
 from provenbench.bundles.bag import Content, is_safe
-from provenbench.bundles.index import Withheld
-from provenbench.environments.definition import Definition, short_path
-from provenbench.environments.lockfile import context_files, environments_of
+from provenbench.bundles.file_rules import FileRules, Rewritten
+from provenbench.bundles.redaction import Redactor
+from provenbench.bundles.usage import KEEPS_FOLDER, Usage, usage_of_folder, usage_of_source
 from provenbench.files import shipped
-from provenbench.files.digests import files_under, path_digest
-from provenbench.files.layout import CONFIG
+from provenbench.files.digests import digest, files_under, path_digest
 from provenbench.programs.dependencies import case_uses
-from provenbench.provenance.variables import is_secret, secrets_in
 from provenbench.records.evidence import Evidence
+from provenbench.records.record import Record
 from provenbench.study import revisions
-from provenbench.study.layers import read_layers
 from provenbench.study.loading import Study
 from provenbench.study.ranges import ranges_in, repository_of
 
-MOST_FILE_BYTES = 2**24
-REDACTED = "REDACTED"
-_SECRET_FILE = re.compile(
-    r"\.env(\..*)?|\.?netrc|\.(pypi|npm)rc|id_(rsa|dsa|ecdsa|ed25519)|.*\.(pem|p12|pfx)"
-    r"|\.?(git-)?(credentials|secrets?)(\.(json|ya?ml|txt|toml))?"
+_INSTALLED = re.compile(
+    r"^/(usr|etc|opt|var|nix|snap)/|(^|/)(s?bin|lib(64)?|\.cache)/|pyvenv\.cfg$"
+)
+"""Paths of installed software, which a reader's machine has in a place of its own."""
+_LEAST_HASHED_BYTES = 2**16
+"""The content of a smaller file that is left out might be guessed from its hash."""
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """A file that a bundle does not hold."""
+
+    label: str
+    """Its name for the publisher, who knows a source by its path."""
+    why: str
+    is_needed: bool
+    """Whether a workload used it, or may have."""
+    path: Path
+    sha256: str | None = None
+
+
+@dataclass(frozen=True)
+class _Tree:
+    """Files that are packed under one folder of the bundle's study."""
+
+    files: Mapping[str, Path]
+    top: Path
+    """The study, the source or the export of a commit that the files must not lead out of."""
+    home: str = ""
+    """The folder's name in the bundle."""
+    label: str = ""
+    """The folder's name for the publisher."""
+    usage: Usage | None = None
+    """None if all the files are wanted."""
+    unwanted: Mapping[str, str] = field(default_factory=dict)
+    """Files that are left out in any case, each with the reason."""
+
+
+def declared_uses(study: Study) -> set[str]:
+    """Return the files, sources and commits that the config names."""
+    uses = {f"file:{source.file}" for source in study.config.imports}
+    for workload in study.workloads.values():
+        entry = workload.entry
+        uses |= {f"file:{name}" for name in [*entry.files, *workload.paths]}
+        for file in (f for data in workload.datasets.values() for f in data.files.values()):
+            if all(is_safe(source) and ":" not in source for source in file.sources):
+                uses |= {f"file:{source}" for source in file.sources}  # no one else has it
+        paths = (p for p in workload.source.paths if not p.is_relative_to(shipped.PACKAGE))
+        uses |= {f"file:{os.path.relpath(path, study.root)}" for path in paths}
+        for case in workload.cases if entry.command or entry.build else ():
+            uses.update(case_uses(entry, case.stated, study.root))
+    return uses
+
+
+class StudyFiles:
+    """The `study` folder of a bundle, and what was left out of it."""
+
+    def __init__(self, study: Study, evidence: Evidence, redactor: Redactor, scratch: Path) -> None:
+        self._study, self._redactor, self._scratch = study, redactor, scratch.resolve()
+        self._rules = FileRules(study, redactor, self._scratch)
+        self._frozen: dict[str, str] = {}
+        self._records = [entry.record for entry in evidence.entries]
+        self._users: dict[str, list[Record]] = collections.defaultdict(list)
+        for entry in evidence.entries:
+            for use in entry.record.uses if entry.evidence == "current" else ():
+                self._users[use].append(entry.record)
+        self.declared = declared_uses(study)
+        self.files: dict[str, Content] = {}
+        self.labels: dict[str, str] = {}
+        """The publisher's name for each packed file that the bundle names otherwise."""
+        self.rewritten: set[str] = set()
+        self.stand_ins: set[str] = set()
+        self.left_out: dict[str, LeftOut] = {}
+        self.versions: dict[str, str | None] = {}
+        """Each use's digest as packed. It is None if it would cover something private."""
+        self.touched: set[str] = set()
+        """The entries of the records' `files_used` that name a source's files."""
+
+    def gather(self, more: Iterable[Path] = (), *, commits: bool = True) -> None:
+        """Gather what was used or named, and `more` files of the study."""
+        uses = {*self.declared, *self._users, *(f"file:{path}" for path in more)}
+        named = [(use, *use.split(":", 1)) for use in sorted(uses)]
+        self._add_files({use: name for use, kind, name in named if kind == "file"})
+        for use, kind, name in named:
+            if kind == "source":
+                self._add_source(use, name)
+            elif kind == "commit" and commits:
+                self._add_commit(use, *name.split(" at ", 1))
+            elif kind == "external":
+                self._note_external(name)
+        for entry in self._study.config.workloads.values():
+            for text in ranges_in(entry):
+                source = repository_of(entry)
+                listed = revisions.commits_in(self._study.root, source, text)
+                self._frozen[f"{source}@{text}"] = " ".join(listed)
+            if entry.cwd and is_safe(cwd := os.path.normpath(entry.cwd.replace("{study}", "."))):
+                self._keep_folders([cwd])
+        if self._frozen:
+            index = {self._redactor.name(key): value for key, value in self._frozen.items()}
+            self.files[f"{revisions.FROZEN}/index.json"] = json.dumps(index, indent=1).encode()
+        self.stand_ins -= self.files.keys()
+        self.left_out = {name: f for name, f in self.left_out.items() if name not in self.files}
+
+    def _add_files(self, names: Mapping[str, str]) -> None:
+        root, single = self._study.root, {}
+        for use, given in names.items():
+            path = Path(os.path.normpath(root / os.path.expanduser(given)))  # noqa: PTH111
+            name = os.path.relpath(path, root)
+            if not os.path.exists(path):  # noqa: PTH110 (which raises no PermissionError)
+                continue
+            if not path.is_relative_to(root):
+                self.versions[use] = self._leave_out(given, given, path, file_rules.OUTSIDE)
+            elif not path.resolve().is_relative_to(root):
+                self.versions[use] = self._leave_out(name, name, path, file_rules.LINKED_OUTSIDE)
+            elif path.is_dir():
+                files = {str(file.relative_to(path)): file for file in files_under(path)}
+                is_listed = self._rules.is_listed(path)
+                usage = None if is_listed else usage_of_folder(name, self._users.get(use, []))
+                self.versions[use] = _joined(self._add(_Tree(files, root, name, name, usage)))
+            else:
+                single[use] = name
+        digests = self._add(_Tree({name: root / name for name in single.values()}, root))
+        self.versions |= {use: digests.get(name) for use, name in single.items()}
+
+    def _add_source(self, use: str, source: str) -> None:
+        root = self._study.root
+        frozen = root / revisions.frozen_name(source, None)
+        folder = frozen if frozen.is_dir() else (root / source).resolve()
+        if self._is_linked_outside(source) and not frozen.is_dir():
+            self.versions[use] = self._leave_out(source, source, folder, file_rules.LINKED_OUTSIDE)
+            return
+        files = revisions.source_files(root, source)
+        top = folder.parent if folder.is_file() else folder
+        if frozen.is_dir() or not (is_safe(source) or source == "."):
+            home = revisions.frozen_name(self._redactor.name(source), None)
+        else:
+            home = posixpath.dirname(source) if folder.is_file() else source
+        usage = None if folder.is_file() else self._usage(use, source)
+        unwanted = _logs_among(files) if usage is None else {}
+        # Of a source in which git tracks nothing yet, all that it does not ignore is meant.
+        if usage is None and folder.is_dir() and (tracked := ignoring.tracked(folder)):
+            links = {n: file_rules.first_link(path, top) for n, path in files.items()}
+            untracked = (n for n in files if str(links[n].relative_to(top)) not in tracked)
+            unwanted |= dict.fromkeys(untracked, file_rules.UNTRACKED)
+        tree = _Tree(files, top, home, os.path.relpath(top, root), usage, unwanted)
+        self.versions[use] = _joined(self._add(tree))
+        self._keep_folders([home])
+
+    def _add_commit(self, use: str, source: str, ref: str) -> None:
+        root = self._study.root
+        if not (commit := revisions.commit_of(root, source, ref)):
+            return
+        about = self._redactor.value(list(revisions.described(root, source, commit)))
+        self._frozen[f"{source}@{ref}"] = commit
+        self._frozen[f"{source}@{revisions.description_key(commit)}"] = json.dumps(about)
+        if self._is_linked_outside(source):
+            self._leave_out(source, source, root / source, file_rules.LINKED_OUTSIDE)
+            return
+        home = revisions.frozen_name(self._redactor.name(source), commit)
+        if not (export := self._scratch / home).exists():
+            export.mkdir(parents=True)
+            revisions.copy_source(root, source, commit, export)
+        files = {str(path.relative_to(export)): path for path in files_under(export)}
+        usage = self._usage(use, source)
+        self._add(_Tree(files, export, home, source, usage, {} if usage else _logs_among(files)))
+        self._keep_folders([home])
+
+    def _is_linked_outside(self, source: str) -> bool:
+        root = self._study.root
+        return is_safe(source) and not (root / source).resolve().is_relative_to(root)
+
+    def _usage(self, use: str, source: str) -> Usage | None:
+        """Say what was used of a source. Where it has no current record, its others tell."""
+        if records := self._users.get(use) or self._users.get(self._redactor.name(use)):
+            return usage_of_source(records)
+        names = (f"commit:{source} at ", f"source:{source} at ")
+        others = (r for r in self._records if any(f"{u} at ".startswith(names) for u in r.uses))
+        built = [r for r in others if r.processes and usage_of_source([r])]
+        return usage_of_source(built)
+
+    def _note_external(self, name: str) -> None:
+        """Note a file that a case read and that counts as the machine's, if it is the user's."""
+        path = self._study.root / os.path.expanduser(name)  # noqa: PTH111
+        is_outside = name.startswith(("/", "~"))
+        if os.path.isfile(path) and not _INSTALLED.search(name):  # noqa: PTH113
+            self._leave_out(
+                name, name, path, file_rules.OUTSIDE if is_outside else file_rules.HIDDEN
+            )
+
+    def _add(self, tree: _Tree) -> dict[str, str | None]:
+        """Pack a tree's files that are used and allowed. Return the digests that stand for it."""
+        usage, digests = tree.usage, dict[str, str | None]()
+        used = {name for name, path in tree.files.items() if _is_used(name, path, tree)}
+        seen = {p for n, p in tree.files.items() if (usage and n in used) or self._was_read(p)}
+        barred = self._rules.barred(tree.files.values(), tree.top, seen)
+        for part, path in tree.files.items():
+            why = barred.get(path) or tree.unwanted.get(part)
+            if why == file_rules.LINKED_OUTSIDE:  # the names of the files behind it are private too
+                link = file_rules.first_link(path, tree.top)
+                part = str(Path(*Path(part).parts[: _depth(part, path, link)]))
+            name, label = (
+                posixpath.normpath(f"{at or '.'}/{part}") for at in (tree.home, tree.label)
+            )
+            is_used = path in seen or (usage is None and why not in _NOT_MEANT) or not tree.home
+            content = why or (self._content(name, label, path) if is_used else file_rules.UNUSED)
+            if not isinstance(content, str):
+                digests[part] = self._pack(name, label, content)
+            elif is_used and content != file_rules.OURS:
+                digests[part] = self._leave_out(name, label, path, content)
+            else:
+                self.left_out.setdefault(name, LeftOut(label, content, False, path))
+                is_plain = is_safe(name) and self._redactor.name(name) == name
+                if content == file_rules.UNUSED and usage and usage.lists(part) and is_plain:
+                    self.stand_ins.add(name)
+                    digests[part] = ""
+        if usage:
+            allowed = [name for name, path in tree.files.items() if path not in barred]
+            self.touched |= usage.among(allowed)
+            self._keep_folders(f"{tree.home}/{name}" for name in usage.folders_needed(allowed))
+        return digests
+
+    def _was_read(self, path: Path) -> bool:
+        return f"file:{os.path.relpath(path, self._study.root)}" in self._users
+
+    def _content(self, name: str, label: str, path: Path) -> Content | Rewritten | str:
+        return self._rules.content(name, path, (self._study.root / label).resolve())
+
+    def _pack(self, name: str, label: str, content: Path | bytes | Rewritten) -> str | None:
+        if isinstance(content, Rewritten):
+            self.rewritten.add(name)
+            content = content.path
+        assert isinstance(content, Path)
+        self.files[name], self.labels[name] = content, label
+        return path_digest(content)
+
+    def _leave_out(self, name: str, label: str, path: Path, why: str) -> str | None:
+        """Note a file that is needed and left out. Return its hash if that may be published."""
+        is_large = path.is_file() and path.stat().st_size >= _LEAST_HASHED_BYTES
+        is_hashed = is_large and why in _HASHED_IF_LARGE and os.access(path, os.R_OK)
+        sha256 = path_digest(path) if is_hashed else None
+        self.left_out[name] = LeftOut(label, why, True, path, sha256)
+        return sha256
+
+    def _keep_folders(self, folders: Iterable[str]) -> None:
+        """Add an empty file to each folder that would otherwise be missing when unpacked."""
+        wanted = {posixpath.normpath(folder) for folder in folders} - {"."}
+        names = [*self.files, *self.stand_ins, *wanted]
+        present = {str(parent) for name in names for parent in Path(name).parents}
+        missing = (name for name in wanted - present if self._redactor.name(name) == name)
+        self.stand_ins |= {f"{name}/{KEEPS_FOLDER}" for name in missing if is_safe(name)}
+
+
+_NOT_MEANT = (file_rules.IGNORED, file_rules.LOG)
+"""Why a file of a folder that is used as a whole is left out, and probably not missed."""
+_HASHED_IF_LARGE = (
+    file_rules.LARGE,
+    file_rules.OUTSIDE,
+    file_rules.LINKED_OUTSIDE,
+    file_rules.IGNORED,
 )
 
 
-@dataclass
-class StudyFiles:
-    study: Study
-    scratch: Path
-    files: dict[str, Content] = field(default_factory=dict)
-    withheld: dict[str, Withheld] = field(default_factory=dict)
-    redacted: list[str] = field(default_factory=list)
-    secrets: list[bytes] = field(default_factory=list)
-    """The values that the config gives to variables with a secret's name."""
+def _is_used(name: str, path: Path, tree: _Tree) -> bool:
+    """Tell whether a file was used, under its name or as the target of the link that it is."""
+    if tree.usage is None or tree.usage.covers(name):
+        return True
+    folder = path.parents[len(Path(name).parts) - 1].resolve()
+    real = path.resolve()
+    return real.is_relative_to(folder) and tree.usage.covers(str(real.relative_to(folder)))
 
-    def gather(self, evidence: Evidence) -> None:
-        study = self.study
-        self._add_config()
-        for environment in filter(None, environments_of(study).values()):
-            self._add_environment(environment.definition)
-        uses = {u for e in evidence.entries if e.evidence == "current" for u in e.record.uses}
-        uses |= {f"file:{name}" for name in ("containers", revisions.FROZEN)}
-        uses |= {f"file:{source.file}" for source in study.config.imports}
-        for workload in study.workloads.values():
-            uses |= {f"file:{name}" for name in [*workload.entry.files, *workload.paths]}
-            for file in (f for data in workload.datasets.values() for f in data.files.values()):
-                if all(is_safe(source) and ":" not in source for source in file.sources):
-                    uses |= {f"file:{source}" for source in file.sources}  # no one else has it
-            own = (
-                path for path in workload.source.paths if not path.is_relative_to(shipped.PACKAGE)
-            )
-            uses |= {f"file:{os.path.relpath(path, study.root)}" for path in own}
-            for case in workload.cases if workload.entry.command or workload.entry.build else ():
-                uses.update(case_uses(workload.entry, case.stated, study.root))
-        frozen = {
-            f"{source}@{text}": " ".join(revisions.commits_in(study.root, source, text))
-            for entry in study.config.workloads.values()
-            for text in ranges_in(entry)
-            if (source := repository_of(entry))
-        }
-        for kind, _, name in (use.partition(":") for use in sorted(uses)):
-            if kind == "file":
-                self._add(os.path.normpath(name), study.root / Path(name).expanduser())
-            elif kind == "source":
-                outside = not is_safe(name) and name != "."
-                home = revisions.frozen_name(name, None) if outside else name
-                for part, path in revisions.source_files(study.root, name).items():
-                    whole = (study.root / name).is_file() and not outside
-                    self._add(name if whole else os.path.normpath(f"{home}/{part}"), path)
-            elif kind == "commit":
-                source, ref = name.split(" at ", 1)
-                if commit := revisions.commit_of(study.root, source, ref):
-                    frozen[f"{source}@{ref}"] = commit
-                    about = json.dumps(revisions.described(study.root, source, commit))
-                    frozen[f"{source}@{revisions.description_key(commit)}"] = about
-                    home = revisions.frozen_name(source, commit)
-                    (self.scratch / home).mkdir(parents=True, exist_ok=True)
-                    revisions.copy_source(study.root, source, commit, self.scratch / home)
-                    self._add(home, self.scratch / home)
-        if frozen:
-            self.files[f"{revisions.FROZEN}/index.json"] = json.dumps(frozen, indent=1).encode()
 
-    def _add_config(self) -> None:
-        path, overrides = self.study.root / CONFIG, self.study.overrides
-        _, config = read_layers(self.study.root, overrides)
-        for name, target in self.study.config.targets.items():
-            self.secrets += [value.encode() for value in secrets_in(target.env).values()]
-            for variable in filter(is_secret, target.env):
-                config["targets"][name]["env"][variable] = REDACTED
-                self.redacted.append(f"targets.{name}.env.{variable}")
-        text = yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
-        self.files[CONFIG] = text.encode() if self.redacted or overrides else path.read_bytes()
+def _depth(name: str, path: Path, link: Path) -> int:
+    """Count the parts of a file's relative name that lead to a link on its way."""
+    return len(Path(name).parts) - (len(path.parts) - len(link.parts))
 
-    def _add_environment(self, definition: Definition) -> None:
-        parent = definition.parent
-        if parent is None:
-            self.files["containers/base.yaml"] = definition.path
-            return
-        self._add_environment(parent)
-        name = short_path(definition.path)
-        self.files[name] = definition.path
-        if parent.name == definition.name:  # it extends the shipped one that it hides
-            whole = {
-                key: getattr(definition, key)
-                for key in ("conda", "pip", "debian", "release", "env")
-            }
-            self.files[name] = yaml.safe_dump(whole | {"image": definition.image}).encode()
-        for path in context_files(definition.dockerfile).values() if definition.dockerfile else ():
-            self._add(str(path), path)
-        if definition.lock_path.exists():
-            self.files[short_path(definition.lock_path)] = definition.lock_path
 
-    def _add(self, name: str, path: Path) -> None:
-        if Path(name).is_relative_to(self.study.root):
-            name = str(Path(name).relative_to(self.study.root))
-        if name in self.files or not path.exists():
-            return
-        if not is_safe(name):
-            self.withheld[name] = Withheld(sha256=path_digest(path), why="outside the study")
-        elif path.is_dir():
-            for file in files_under(path):
-                self._add(f"{name}/{file.relative_to(path)}", file)
-        elif path.stat().st_size > MOST_FILE_BYTES:
-            why = f"larger than {MOST_FILE_BYTES >> 20} MiB"
-            self.withheld[name] = Withheld(sha256=path_digest(path), why=why)
-        elif self._is_secret(path):
-            self.withheld[name] = Withheld(sha256=path_digest(path), why="it may hold a secret")
-        else:
-            self.files[name] = path
+def _logs_among(names: Collection[str]) -> dict[str, str]:
+    return {name: file_rules.LOG for name in names if name.endswith(".log")}
 
-    def _is_secret(self, path: Path) -> bool:
-        data = path.read_bytes()
-        named = any(_SECRET_FILE.fullmatch(p.name) for p in (path, path.resolve()))
-        key = re.search(rb"-----BEGIN [A-Z ]*PRIVATE KEY-----\s+\S{20}", data)
-        return named or bool(key) or any(secret in data for secret in self.secrets)
+
+def _joined(digests: Mapping[str, str | None]) -> str | None:
+    """Digest a folder as `path_digest` does, unless one of its files has no public digest."""
+    return None if None in digests.values() else digest(digests)

@@ -5,6 +5,7 @@ It reads only data. Nothing in the bundle is imported or run.
 
 import contextlib
 import csv
+import functools
 import io
 import math
 from collections.abc import Iterator
@@ -40,14 +41,15 @@ class Bundle:
     evidence: Evidence
     signer: str | None
 
-    def description(self) -> list[str]:
-        """Return the lines that `provenbench verify` prints."""
+    def description(self, drawings: list[str]) -> list[str]:
+        """Return what `provenbench verify` prints. `drawings` says how the report was checked."""
         return [
             f"Verified: {self.index.title}",
             f"Every hash holds, and the tables follow from the samples of "
             f"{len(self.evidence.entries):,} records.",
+            *drawings,
             *claims(rows_of(summary_of(self.evidence.today))),
-            *(f"By its hash alone ({file.why}): {n}" for n, file in self.index.withheld.items()),
+            *(file.line(name) for name, file in self.index.withheld.items()),
             f"Signed by the key {self.signer}."
             if self.signer
             else "Unsigned: it is consistent, but anyone could have made it.",
@@ -57,14 +59,7 @@ class Bundle:
 @contextlib.contextmanager
 def verified(path: Path, required_signer: Path | None = None) -> Iterator[Bundle]:
     """Open a bundle. Raise CheckFailed with every fault, or Problem if it cannot be read at all."""
-
-    def require_none(faults: list[str]) -> None:
-        if faults:
-            if len(faults) > _MOST_SHOWN:
-                faults = [*faults[:_MOST_SHOWN], f"and {len(faults) - _MOST_SHOWN} more"]
-            lines = "".join(f"\n  {printable(fault)}" for fault in faults)
-            raise CheckFailed(f"{path} fails verification:{lines}")
-
+    require_none = functools.partial(require_no_faults, path)
     with open_bag(path) as bag:
         if _INDEX not in bag and b"provenbench" not in bag.read("bag-info.txt"):
             raise Problem(f"{path}: not a provenbench bundle; it has no {_INDEX}")
@@ -87,6 +82,14 @@ def verified(path: Path, required_signer: Path | None = None) -> Iterator[Bundle
             faults += _table_faults(bag, index.FULL_TABLE, every, listed.statistics)
         require_none(faults)
         yield Bundle(bag, listed, evidence, signer)
+
+
+def require_no_faults(path: Path, faults: list[str]) -> None:
+    if faults:
+        if len(faults) > _MOST_SHOWN:
+            faults = [*faults[:_MOST_SHOWN], f"and {len(faults) - _MOST_SHOWN} more"]
+        lines = "".join(f"\n  {printable(fault)}" for fault in faults)
+        raise CheckFailed(f"{path} fails verification:{lines}")
 
 
 @contextlib.contextmanager

@@ -1,15 +1,19 @@
-"""Removes local paths and secrets from a program's output."""
+"""Removes local paths and secrets from a program's output, before a record stores it."""
 
 import os
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from provenbench.files import shipped
 from provenbench.files.layout import cache
-from provenbench.provenance.variables import CARD_UUID, secrets_in
+from provenbench.provenance.credentials import credentials_among
+from provenbench.provenance.variables import CARD_UUID
+
+_SHORTEST_SECRET = 6
+"""Replacing a shorter value wherever it occurs would garble the text."""
 
 
 def scrubbed(value: Any, places: Mapping[Path, str], variables: Mapping[str, str]) -> Any:
@@ -17,18 +21,25 @@ def scrubbed(value: Any, places: Mapping[Path, str], variables: Mapping[str, str
     names = {shipped.PACKAGE: "{provenbench}", cache(): "{cache}", Path.home(): "~"}
     names |= {Path(sys.prefix): "{python}", Path(sys.base_prefix): "{python}", **places}
     paths = {str(path): name for path, name in names.items() if str(path) not in ("/", "/usr")}
-    secrets = dict.fromkeys(secrets_in({**os.environ, **variables}).values(), "{secret}")
+    found = credentials_among({**os.environ, **variables})
+    secrets = {secret: "{secret}" for secret in found if len(secret) >= _SHORTEST_SECRET}
     forms = [rf"{re.escape(path)}(?![\w.-])" for path in sorted(paths, key=len, reverse=True)]
-    pattern = re.compile("|".join([*map(re.escape, secrets), *forms]))
+    pattern = re.compile("|".join([*map(re.escape, sorted(secrets, key=len)[::-1]), *forms]))
+    replacements = paths | secrets
 
-    def scrub(item: Any) -> Any:
-        if isinstance(item, dict):
-            return {name: scrub(part) for name, part in item.items()}
-        if isinstance(item, list):
-            return list(map(scrub, item))
-        if isinstance(item, str):
-            item = pattern.sub(lambda match: (paths | secrets)[match[0]], item)
-            return CARD_UUID.sub("{uuid}", item)
-        return item
+    def scrub(text: str) -> str:
+        return CARD_UUID.sub("{uuid}", pattern.sub(lambda match: replacements[match[0]], text))
 
-    return scrub(value)
+    return with_texts_changed(value, scrub)
+
+
+def with_texts_changed(value: Any, change: Callable[[str], str], *, keys: bool = False) -> Any:
+    """Apply a function to each text in a JSON value, and with `keys` to the keys of its objects."""
+    if isinstance(value, dict):
+        return {
+            change(name) if keys else name: with_texts_changed(part, change, keys=keys)
+            for name, part in value.items()
+        }
+    if isinstance(value, list):
+        return [with_texts_changed(part, change, keys=keys) for part in value]
+    return change(value) if isinstance(value, str) else value

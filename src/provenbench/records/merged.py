@@ -3,10 +3,12 @@
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 from pydantic import Field
 
+from provenbench.files.digests import digest
 from provenbench.files.disk import write_whole
 from provenbench.files.layout import Results
 from provenbench.files.versioned import Stored, parse
@@ -37,12 +39,26 @@ class Origin(Stored):
     """None in the file of an earlier release. Then it keeps the numbered name that it had."""
     bundle: str = ""
     """The stem of the file that it first came from."""
+    equivalents: dict[str, tuple[str, str]] = Field(default_factory=dict)
+    """What its records' published values stand for in this study, as found when merging: by the
+    `equivalence_key` of each, its name here and the digest of its value here."""
+
+    def local_form(self, workload: str, name: str, value: object) -> tuple[str, str]:
+        """Return the name that a record's condition or use has here, and its value's digest."""
+        return self.equivalents.get(equivalence_key(workload, name, value), (name, digest(value)))
 
     def store(self, results: Results) -> Store:
         return Store(results, results.merged / str(self.number) / "records")
 
+    def path(self, results: Results) -> Path:
+        return results.merged / str(self.number) / "target.json"
+
     def save(self, results: Results) -> None:
-        write_whole(results.merged / str(self.number) / "target.json", self.model_dump_json())
+        write_whole(self.path(results), self.model_dump_json())
+
+
+def equivalence_key(workload: str, name: str, value: object) -> str:
+    return digest([workload, name, value])[:16]
 
 
 def origins(study: Study) -> dict[str, Origin]:
@@ -108,7 +124,7 @@ class Match:
 def matches(study: Study, origin: Origin) -> Iterator[Match]:
     """Compare each record that was current on its own machine with today's config."""
     today = {
-        name: (key.workload_conditions(study, w), {repr(c.identity): c for c in w.cases})
+        name: (key.workload_conditions(study, w), {digest(c.identity): c for c in w.cases})
         for name, w in study.workloads.items()
     }
     versions: dict[str, str | None] = {}
@@ -117,12 +133,19 @@ def matches(study: Study, origin: Origin) -> Iterator[Match]:
         if record.id not in current:
             continue
         conditions, cases = today.get(record.workload, ({}, {}))
-        case = cases.get(repr(dict(sorted(record.identity.items()))))
+        case = cases.get(origin.local_form(record.workload, "case", record.identity)[1])
         if case is None:
             yield Match(record, None, [f"the config has no such case of `{record.workload}`"])
             continue
-        uses = {use: version for use, version in record.uses.items() if belongs_to_study(use)}
-        versions |= {use: version_now(use, study.root, {}) for use in uses.keys() - versions.keys()}
-        then = {n: v for n, v in record.conditions.items() if n in conditions or n[:5] == "file "}
-        changes = key.differences(then | uses, conditions | {use: versions[use] for use in uses})
+        given = {n: v for n, v in record.conditions.items() if n in conditions or n[:5] == "file "}
+        given |= {use: version for use, version in record.uses.items() if belongs_to_study(use)}
+        then, now = {}, dict[str, object](conditions)
+        for published, value in given.items():
+            name, expected = origin.local_form(record.workload, published, value)
+            if published in record.uses:
+                if name not in versions:
+                    versions[name] = version_now(name, study.root, {})
+                now[name] = versions[name]
+            then[name] = now.get(name) if digest(now.get(name)) == expected else value
+        changes = key.differences(then, now)
         yield Match(record, None if changes else case, changes)

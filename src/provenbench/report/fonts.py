@@ -31,6 +31,11 @@ def fonts_for(text: str, name: str) -> Iterator[None]:
         yield
 
 
+def needs_system_fonts(text: str) -> bool:
+    """Tell whether a text has letters whose look depends on the fonts that are installed."""
+    return any(_families(text))
+
+
 def _families(text: str) -> tuple[list[str], set[str]]:
     """Return the further families that a text needs, and the letters that none has."""
     letters = {c for c in text if not c.isascii() and unicodedata.category(c)[0] != "C"}

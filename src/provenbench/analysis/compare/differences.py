@@ -9,6 +9,7 @@ from provenbench.analysis.variables import (
     scheme_of,
     variables_of,
 )
+from provenbench.model.withheld import cannot_be_compared
 from provenbench.records.record import Record
 
 _OF_THE_MACHINE = ("external ", "installed ", "link ", "listing ", "variables ")
@@ -24,6 +25,7 @@ def differing(one: Record, other: Record) -> dict[str, list[object]]:
         name: [a.get(name), b.get(name)]
         for name in a | b
         if a.get(name) != b.get(name)
+        and not cannot_be_compared(a.get(name), b.get(name))
         and ((name in a and name in b) or not (is_mixed or name.startswith(_OF_THE_MACHINE)))
     }
     return found if is_mixed else found | _differing_variables(one, other)

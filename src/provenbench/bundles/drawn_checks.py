@@ -1,0 +1,176 @@
+"""Checks that a bundle's report and figures are those that its records give."""
+
+import contextlib
+import io
+import json
+import math
+import re
+import tempfile
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from PIL import Image, ImageChops, ImageFilter
+
+from provenbench.analysis.summary import rows_of, summary_of
+from provenbench.bundles import drawing, index
+from provenbench.bundles.drawing import FIGURES, PAGE, Drawing
+from provenbench.bundles.verifying import Bundle, require_no_faults
+from provenbench.files.layout import CONFIG
+from provenbench.report.fonts import needs_system_fonts
+
+_PAGE_DATA = re.compile(rb'<script type="application/json" id="data">(.*?)</script>', re.DOTALL)
+_DECIMAL = re.compile(r"(-?\d+\.\d+(?:e[-+]?\d+)?)")
+_DRAWN_BY_US = re.compile(rb"Matplotlib|provenbench")
+# An SVG's ids and a file's checksum are hashes, which change with a number's last digit.
+_HASH = re.compile(r"\b[pm][0-9a-f]{10}\b|(?<=provenbench, sha256:)\w+")
+_SVG_TEXT = re.compile(r">([^<>]*)</t")
+_FROM_RECORDS = (
+    index.TODAY_TABLE,
+    index.FULL_TABLE,
+    "results/records/",
+    "results/tuned/",
+    "results/logs/",
+)
+_DRAW_ANEW = "`provenbench report BUNDLE` draws them anew from the records."
+
+
+@dataclass
+class _Findings:
+    faults: list[str] = field(default_factory=list)
+    page_is_checked: bool = False
+    unchecked_figures: list[str] = field(default_factory=list)
+
+
+def check_drawings(bundle: Bundle) -> list[str]:
+    """Raise CheckFailed if the report or a figure was replaced. Say what could be checked.
+
+    Another release or library draws the same records differently, so a difference counts as a
+    fault only where the bundle was drawn with the versions that are installed here.
+    """
+    then, now = bundle.index.drawn_with, drawing.versions()
+    other = {name: f"{name} {then.get(name)}" for name in now if then.get(name) != now[name]}
+    found = _compare(bundle, set(other)) if then else _Findings([], False, _figures_in(bundle))
+    if not found.page_is_checked:
+        found.faults += _median_faults(bundle)
+    for name in found.unchecked_figures:
+        if not _DRAWN_BY_US.search(bundle.bag.read(f"data/{name}")):
+            found.faults.append(f"changed: data/{name} is no figure that provenbench drew")
+    require_no_faults(bundle.bag.path, found.faults)
+    if found.page_is_checked and not found.unchecked_figures:
+        return ["The report and the figures were drawn again from the records, and are the same."]
+    lines = [
+        "The report was drawn again from the records, and is the same."
+        if found.page_is_checked
+        else "The medians in the report's data are those of the records."
+    ]
+    unchecked = [] if found.page_is_checked else ["the report's sentences and charts"]
+    unchecked += [f"{len(found.unchecked_figures)} files in {FIGURES}"] * bool(
+        found.unchecked_figures
+    )
+    cause = ", ".join(other.values()) or "fonts of the publisher's machine"
+    cause = cause if then else f"provenbench {bundle.index.provenbench}"
+    return [*lines, f"NOT checked: {' and '.join(unchecked)}, drawn with {cause}. {_DRAW_ANEW}"]
+
+
+def drawing_of(bundle: Bundle) -> Drawing:
+    return Drawing(bundle.index, bundle.evidence, bundle.bag.read(f"data/study/{CONFIG}"))
+
+
+def _figures_in(bundle: Bundle) -> list[str]:
+    return [f"{FIGURES}/{name}" for name in bundle.bag.under(f"data/{FIGURES}/")]
+
+
+def _compare(bundle: Bundle, other_versions: set[str]) -> _Findings:
+    bag, drawn, found = bundle.bag, drawing_of(bundle), _Findings()
+    is_same_code = other_versions.isdisjoint(drawing.FOR_PAGE)
+    texts = drawn.texts()
+    differing = [n for n, text in texts.items() if not _same_text(bag.read(f"data/{n}"), text)]
+    found.page_is_checked = not differing or is_same_code
+    found.faults += _changed(differing if is_same_code else [])
+    with tempfile.TemporaryDirectory() as scratch:
+        figures = drawn.figures(Path(scratch))
+        for name, (path, chart) in figures.items():
+            if _same_figure(name, bag.read(f"data/{name}"), path.read_bytes()):
+                continue
+            if not other_versions and not needs_system_fonts(chart.to_json()):
+                found.faults += _changed([name])
+            elif f"data/{name}" in bag:
+                found.unchecked_figures.append(name)
+    names = (f"results/{name}" for name in bag.under("data/results/"))
+    added = [n for n in names if n not in (*texts, *figures) and not n.startswith(_FROM_RECORDS)]
+    if is_same_code:
+        found.faults += [f"added: data/{name} does not follow from the records" for name in added]
+    else:
+        found.unchecked_figures += [name for name in added if name.startswith(FIGURES)]
+    return found
+
+
+def _changed(names: Iterable[str]) -> list[str]:
+    return [f"changed: data/{name} is not what the records give" for name in names]
+
+
+def _same_text(given: bytes, drawn: str, *, within: float = 0) -> bool:
+    """Compare two texts, but for the last digits of long numbers, which vary by processor."""
+    texts = drawn, given.decode(errors="replace")
+    ours, theirs = (_DECIMAL.split(_HASH.sub("", text)) for text in texts)
+    return ours[::2] == theirs[::2] and all(
+        math.isclose(float(one), float(other), rel_tol=2e-6, abs_tol=within)
+        for one, other in zip(ours[1::2], theirs[1::2], strict=True)
+    )
+
+
+def _same_figure(name: str, given: bytes, drawn: bytes) -> bool:
+    """Compare two figures, but for the rounding of their coordinates."""
+    if given == drawn:
+        return True
+    if name.endswith(".png"):
+        return _same_image(given, drawn)
+    theirs, ours = (data.decode(errors="replace") for data in (given, drawn))
+    same_labels = _SVG_TEXT.findall(theirs) == _SVG_TEXT.findall(ours)
+    return same_labels and _same_text(given, ours, within=0.001)
+
+
+def _same_image(given: bytes, drawn: bytes) -> bool:
+    """Allow an edge to lie one pixel further, as where a coordinate is rounded the other way."""
+    ours = Image.open(io.BytesIO(drawn))
+    with contextlib.suppress(OSError, ValueError, SyntaxError, Image.DecompressionBombError):
+        theirs = Image.open(io.BytesIO(given), formats=["PNG"])
+        if theirs.size == ours.size:
+            one, other = ours.convert("RGBA"), theirs.convert("RGBA")
+            return _is_within_a_pixel(one, other) and _is_within_a_pixel(other, one)
+    return False
+
+
+def _is_within_a_pixel(image: Image.Image, other: Image.Image) -> bool:
+    above = ImageChops.subtract(image, other.filter(ImageFilter.MaxFilter(3)), offset=-8)
+    below = ImageChops.subtract(other.filter(ImageFilter.MinFilter(3)), image, offset=-8)
+    return not above.getbbox(alpha_only=False) and not below.getbbox(alpha_only=False)
+
+
+def _median_faults(bundle: Bundle) -> Iterator[str]:
+    """Check the medians in the page's data, which every release has written."""
+    evidence = bundle.evidence
+    rows = rows_of(summary_of([*evidence.today, *evidence.others], bundle.index.statistics))
+    derived = {(row.id, row.metric): row.median for row in rows if row.id}
+    shown = _medians_in(bundle.bag.read(f"data/{PAGE}"))
+    if shown is None or (any(derived.values()) and not shown.keys() & derived.keys()):
+        yield f"changed: data/{PAGE} is not a report of these records"
+        return
+    for result in filter(derived.__contains__, shown):
+        if not math.isclose(shown[result], derived[result] or 0, rel_tol=2e-6):
+            yield (
+                f"changed: data/{PAGE}: the median of {result[0]} is {shown[result]}, and the "
+                f"records give {derived[result]}"
+            )
+
+
+def _medians_in(page: bytes) -> dict[tuple[str, str], float] | None:
+    """Read the medians of a page by record and metric. Return None if it has no such data."""
+    with contextlib.suppress(LookupError, TypeError, ValueError, RecursionError):
+        data = json.loads(_PAGE_DATA.findall(page)[0])
+        rows = [dict(zip(data["columns"], cells, strict=True)) for cells in data["rows"]]
+        medians = {(row["id"], row["metric"]): row["median"] for row in rows if row["median"]}
+        # Later pages list a median together with its interval.
+        return {key: float(v[0] if isinstance(v, list) else v) for key, v in medians.items()}
+    return None

@@ -1,0 +1,150 @@
+"""Decides whether a file that a study needs may be published, and in what form."""
+
+import functools
+import os
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from provenbench.bundles import ignoring
+from provenbench.bundles.bag import Content, is_safe
+from provenbench.bundles.published_config import config_files
+from provenbench.bundles.redaction import Redactor
+from provenbench.files import signatures
+from provenbench.provenance.credentials import credentials_in
+from provenbench.study.loading import Study
+
+MOST_FILE_BYTES = 2**24
+
+OUTSIDE = "outside the study"
+LINKED_OUTSIDE = "a link that leads outside the study or the source"
+IGNORED = "git ignores it, and `files` does not list it"
+LOG = "a log, which no case was seen to read"
+HIDDEN = "hidden, and `files` does not list it"
+SECRET = "it may hold a secret"
+LARGE = f"larger than {MOST_FILE_BYTES >> 20} MiB"
+HOME_IN_BINARY = "a binary file that holds the home folder's path"
+ODD_NAME = "its name is not safe in a zip file, or is private"
+OURS = "a config, a result or a bundle, which is packed only in its published form"
+UNUSED = "nothing used it"
+UNTRACKED = "git does not track it, and no record says which files were used"
+
+_SECRET_NAME = re.compile(
+    r"\.env(rc|\..*)?|\.?netrc|\.(pypi|npm)rc|\.pgpass|\.htpasswd|\.my\.cnf|.*\.(pem|p12|pfx)"
+    r"|id_(rsa|dsa|ecdsa|ed25519)|\.?(git-)?(credentials|secrets?)(\.(json|ya?ml|txt|toml))?"
+)
+_PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY-----\s+\S{20}")
+_RESULT = re.compile(r"/(results/(records|merged|probes|logs|builds|\.journals)|\.snakemake)/")
+
+
+@dataclass(frozen=True)
+class Rewritten:
+    """A text file with `~` in place of the home folder's path."""
+
+    path: Path
+
+
+class FileRules:
+    def __init__(self, study: Study, redactor: Redactor, scratch: Path) -> None:
+        self._study, self._redactor, self._scratch = study, redactor, scratch
+        self._rewritten = 0
+        names = (name for w in study.workloads.values() for name in w.entry.files)
+        self._listed = {Path(os.path.normpath(study.root / name)) for name in names}
+        self._imports = {study.root / source.file for source in study.config.imports}
+
+    def is_listed(self, path: Path) -> bool:
+        """Tell whether a workload's `files` names a path, or a folder above it."""
+        return not self._listed.isdisjoint((path, *path.parents))
+
+    def barred(self, paths: Collection[Path], top: Path, seen: Collection[Path]) -> dict[Path, str]:
+        """Say which files under a study or a source are barred by where they are, and why.
+
+        `seen` are the files that a case was seen to use.
+        """
+        root = self._study.root
+        real = {path: path.resolve() for path in paths}
+        barred = {
+            path: LINKED_OUTSIDE
+            for path, target in real.items()
+            if not target.is_relative_to(top) and not target.is_relative_to(root)
+        }
+        if top.is_relative_to(self._scratch):  # the export of a commit, which git ignores none of
+            return barred | {p: LINKED_OUTSIDE for p in real if not real[p].is_relative_to(top)}
+        asked = {p: {first_link(p, top), real[p]} for p in paths if p not in barred}
+        every = {path for pair in asked.values() for path in pair}
+        ignored = ignoring.ignored({path for path in every if path.is_relative_to(top)}, top)
+        ignored |= ignoring.ignored({p for p in every if not p.is_relative_to(top)}, root)
+        for path, pair in asked.items():
+            # An ignored file in a listed folder counts as listed only where that must be meant.
+            is_meant = not self._listed_whole.isdisjoint((path, *path.parents))
+            if pair & ignored and not is_meant and not (path in seen and self.is_listed(path)):
+                barred[path] = IGNORED
+        return barred
+
+    @functools.cached_property
+    def _listed_whole(self) -> set[Path]:
+        """The files that `files` names, and those of its folders that git ignores as a whole."""
+        root = self._study.root
+        folders = {p: first_link(p, root) for p in self._listed if p.is_relative_to(root)}
+        # A pattern such as `data/*` ignores the folder's content, and not the folder itself.
+        probes = {p: q if q.is_symlink() else q / "any" for p, q in folders.items() if p.is_dir()}
+        ignored = ignoring.ignored(set(probes.values()), root)
+        return {path for path in self._listed if not path.is_dir() or probes.get(path) in ignored}
+
+    def content(self, name: str, path: Path, origin: Path) -> Content | Rewritten | str:
+        """Return what to pack for a file, or why it is left out.
+
+        `origin` is where the file is in the work tree, if `path` is in the export of a commit.
+        """
+        real = path.resolve()
+        if not is_safe(name) or self._redactor.name(name) != name:
+            return ODD_NAME
+        if self._is_ours(name, real, origin):
+            return OURS
+        is_env = path.suffix == ".env" and origin not in self._listed
+        if is_env or any(_SECRET_NAME.fullmatch(p.name) for p in (path, real)):
+            return SECRET
+        if path.stat().st_size > MOST_FILE_BYTES:
+            return LARGE
+        text = os.fsdecode(path.read_bytes())
+        if _PRIVATE_KEY.search(text) or self._redactor.holds_secret(text):
+            return SECRET
+        if (path.name.startswith("Dockerfile") or path in self._imports) and credentials_in(text):
+            return SECRET
+        if (published := self._redactor.without_home(text)) == text:
+            return path
+        if "\0" in text:
+            return HOME_IN_BINARY
+        self._rewritten += 1
+        copy = self._scratch / f"rewritten-{self._rewritten}"
+        copy.write_bytes(os.fsencode(published))
+        copy.chmod(path.stat().st_mode & 0o777)
+        return Rewritten(copy)
+
+    def _is_ours(self, name: str, real: Path, origin: Path) -> bool:
+        """Tell whether a file is a config, a result or a bundle, also as an old commit has it."""
+        results = self._study.results
+        if origin.is_relative_to(results.folder) and (real != origin or results.is_own(origin)):
+            return True
+        is_bundle = real.suffix == ".zip" and signatures.is_bundle(real)
+        return is_bundle or bool({real, origin} & self._layers or _RESULT.search(f"/{name}"))
+
+    @functools.cached_property
+    def _layers(self) -> set[Path]:
+        return config_files(self._study)
+
+
+def first_link(path: Path, top: Path) -> Path:
+    """Return the first link on the way from `top` down to a path, or else the path."""
+    below = [p for p in (*reversed(path.parents), path) if p != top and p.is_relative_to(top)]
+    return next((part for part in below if part.is_symlink()), path)
+
+
+def values_in(files: Collection[Path]) -> Mapping[str, str]:
+    """Return the lines and the assigned values of small files, each with a placeholder."""
+    small = (path for path in files if path.is_file() and path.stat().st_size < 2**14)
+    readable = (path for path in small if os.access(path, os.R_OK))
+    lines = [line for p in readable for line in p.read_text("utf-8", "replace").splitlines()]
+    values = [re.split(r"[=:]", line, maxsplit=1)[-1].strip(" \t\"',") for line in lines]
+    return dict.fromkeys([*map(str.strip, lines), *values], "{left out}")

@@ -1,0 +1,205 @@
+"""The published form of a record: its samples and provenance, without anything private.
+
+A value that must not be shown is replaced by a digest with a private salt. Equal values thus stay
+equal within one study's bundles, and none can be guessed. The key is then computed anew.
+"""
+
+import functools
+import re
+from dataclasses import replace
+from pathlib import PurePath
+from typing import Any
+
+from provenbench.bundles.published_study import Forms, PublishedStudy
+from provenbench.files.digests import digest
+from provenbench.model.withheld import withheld
+from provenbench.provenance import variables
+from provenbench.provenance.credentials import is_secret_variable
+from provenbench.provenance.key import key_of
+from provenbench.provenance.scrubbing import with_texts_changed
+from provenbench.provenance.versions import belongs_to_study
+from provenbench.records.evidence import Entry, Evidence, Gap
+from provenbench.records.record import FAILURES, Record
+
+OTHER_USES = "external:withheld"
+"""The use that stands for all that a published record leaves out of its conditions and uses."""
+_DIGESTS = ("source", "check", "metric")
+_SYSTEM_FILE = re.compile(r"external:(/usr)?/(lib(64)?|s?bin)/")
+_LEFT_OUT = "(left out)"
+_OUTPUT = re.compile(r"(?:its output ends:|which is|printed|another number:) (?=`)")
+_EXCEPTION = re.compile(r"([\w.]+): .*?( \(in [^()]+, line \d+\))?", re.DOTALL)
+_SHA256 = re.compile(r"\b[0-9a-f]{64}\b")
+
+
+class RecordPublisher:
+    def __init__(self, published: PublishedStudy, salt: bytes, *, logs: bool) -> None:
+        self._published, self._salt, self._logs = published, salt, logs
+        self._redactor, self._config_text = published.redactor, published.config_text.decode()
+
+    def evidence(self, evidence: Evidence) -> Evidence:
+        today = [self._gap(x) if isinstance(x, Gap) else self._entry(x) for x in evidence.today]
+        return Evidence(today, list(map(self._entry, evidence.others)))
+
+    def _gap(self, gap: Gap) -> Gap:
+        return replace(
+            gap,
+            target=self._redactor.text(gap.target),
+            workload=self._redactor.text(gap.workload),
+            spelling=self._published.axes(gap.spelling),
+            reason=self._redactor.message(gap.reason),
+        )
+
+    def _entry(self, entry: Entry) -> Entry:
+        return Entry(
+            self._record(entry.record, is_current=entry.evidence == "current"),
+            self._redactor.text(entry.target),
+            entry.evidence,
+            self._published.axes(entry.spelling),
+            entry.withdrawn and self._redactor.message(entry.withdrawn),
+        )
+
+    def _record(self, record: Record, *, is_current: bool) -> Record:
+        redactor = self._redactor
+        texts = ("target", "workload", "label", "device", "driver", "provenance")
+        changes = {name: redactor.value(getattr(record, name)) for name in texts}
+        changes |= {
+            "case": redactor.name(record.case),
+            "axes": self._published.axes(record.axes),
+            "implied": record.implied and self._published.axes(record.implied),
+            "reason": record.reason and self._reason(record),
+            "log": redactor.message(record.log) if record.log and self._logs else None,
+            "about": self._about(record, is_current=is_current),
+        }
+        if record.is_imported:
+            if any(value != getattr(record, name) for name, value in changes.items()):
+                # These are digests of its content, from which what was taken out could be guessed.
+                basis = digest(self._hide(record.basis))
+                changes |= {"basis": basis, "key": key_of(basis, {})}
+                changes["id"] = digest(self._hide(record.id))[:16]
+            return record.model_copy(update=changes)
+        shared = {name: value for name, value in record.conditions.items() if name != "case"}
+        conditions = {
+            redactor.name(name): self._condition(record, name, value, is_current=is_current)
+            for name, value in shared.items()
+        }
+        identity = self._published.axes(record.identity)
+        basis = digest([digest(conditions), identity])
+        uses = self._uses(record, is_current=is_current)
+        uses[OTHER_USES] = record.uses.get(OTHER_USES) or self._hide([shared, record.uses])
+        if "lock" in changes["provenance"]:
+            changes["provenance"]["lock"] = conditions.get("lock")
+        changes |= {"conditions": conditions | {"case": identity}, "uses": uses, "basis": basis}
+        return record.model_copy(update=changes | {"key": key_of(basis, uses)})
+
+    def _hide(self, value: object) -> str:
+        return withheld(value, self._salt)
+
+    def _digest(self, value: object, today: Forms | None, *, is_current: bool) -> object:
+        """Publish a digest only if it stands for something that the bundle holds."""
+        if value is None:
+            return None
+        if today and (is_current or value in today):
+            return today.published or self._hide(today.local)
+        return self._hide(value)
+
+    def _condition(self, record: Record, name: str, value: Any, *, is_current: bool) -> Any:
+        if name.startswith("variable "):
+            is_stated = (name[9:], value) in self._stated_variables
+            return value if is_stated else self._hide(value)
+        if name == "lock" and value:
+            locks = self._published.locks
+            return value if value in locks.values() else locks.get(value) or self._hide(value)
+        if name in _DIGESTS or name.startswith("file "):
+            today = self._published.conditions.get(record.workload, {}).get(name)
+            return self._digest(value, today, is_current=is_current)
+        return self._published.plain_condition(name, value)
+
+    @functools.cached_property
+    def _stated_variables(self) -> set[tuple[str, str]]:
+        """The variables that the published config sets, with their values as conditions."""
+        return {
+            (name, shown)
+            for target in self._published.study.config.targets.values()
+            for name, shown in variables.stated(target.env).items()
+            if not is_secret_variable(name, value := target.env[name])
+            and self._redactor.text(value) == value
+        }
+
+    def _uses(self, record: Record, *, is_current: bool) -> dict[str, Any]:
+        """Keep the study's files, the packages and the system's libraries.
+
+        The other uses name private folders, and paths that came from the shell.
+        """
+        redactor, uses = self._redactor, {}
+        for use, version in record.uses.items():
+            kind, _, name = use.partition(":")
+            today = self._published.uses.get(use)
+            if kind in ("commit", "package", "library"):
+                uses[redactor.name(use)] = redactor.value(version)
+            elif _SYSTEM_FILE.match(use) and redactor.message(use) == use:
+                uses[use] = version
+            elif kind == "listing" and name in self._folders:
+                uses[use] = self._hide(version)
+            elif belongs_to_study(use) or (kind == "file" and self.is_in_config(name)):
+                shown = redactor.name(use) if today else redactor.message(use)
+                holds = is_current and belongs_to_study(use)  # also for a merged record
+                uses[shown] = self._digest(version, today, is_current=holds)
+        return uses
+
+    def is_in_config(self, path: str) -> bool:
+        """Tell whether the config names a file. The path of another may come from the shell."""
+        return PurePath(path).name in self._config_text
+
+    @functools.cached_property
+    def _folders(self) -> set[str]:
+        names = (*self._published.files, *self._published.gathered.stand_ins)
+        return {str(folder) for name in names for folder in PurePath(name).parents[:-1]}
+
+    def _about(self, record: Record, *, is_current: bool) -> dict[str, Any]:
+        redactor, given = self._redactor, record.about
+        about: dict[str, Any] = with_texts_changed(given, redactor.text, keys=True)
+        for name in about.keys() & {"notes", "unobserved", "details", "part_details", "builds"}:
+            about[name] = with_texts_changed(given.get(name), redactor.message, keys=False)
+        if "command" in given:
+            about["command"] = redactor.words(given["command"])
+        if "variable POCL_AFFINITY" in record.conditions:
+            about.pop("POCL_AFFINITY", None)
+        if build := given.get("build"):
+            published = about["build"] | {"command": redactor.words(build["command"])}
+            for compiler in published["compilers"]:
+                compiler["flags"] = list(map(redactor.message, compiler["flags"]))
+            if "commit" in about.get("details", {}):  # which a variable of a CI run may hold too
+                about["details"]["commit"] = build["commit"]
+            touched = self._published.gathered.touched
+            if published.pop("files_used", None) is not None and is_current:
+                names = touched.intersection(build["files_used"])
+                published["files_used"] = sorted(map(redactor.name, names))
+            about["build"] = published
+        return about
+
+    def _reason(self, record: Record) -> str:
+        """Return why a case has no result, without what its program said: that is a log."""
+        reason = record.reason or ""
+        if record.is_imported or record.status not in FAILURES:
+            return self._redactor.message(reason)
+        if start := self._start_of_output(reason, is_command="command" in record.conditions):
+            reason = f"{reason[:start]}{_LEFT_OUT}"
+        elif record.status == "crashed" and (raised := _EXCEPTION.fullmatch(reason)):
+            reason = reason if self._logs else f"{raised[1]}: {_LEFT_OUT}{raised[2] or ''}"
+        reason = _SHA256.sub(lambda m: m[0] if m[0] in self._config_text else _LEFT_OUT, reason)
+        return self._redactor.message(reason)
+
+    def _start_of_output(self, reason: str, *, is_command: bool) -> int | None:
+        """Find where a reason starts to quote anything but the config."""
+        starts = [match.end() for match in _OUTPUT.finditer(reason)]
+        for quoted in re.finditer(r"`([^`]*)`", reason) if is_command else ():
+            if not any(self._redactor.text(quoted[1]) in text for text in self._config_texts):
+                starts.append(quoted.start())
+        return min(starts) if starts else None
+
+    @functools.cached_property
+    def _config_texts(self) -> list[str]:
+        texts = [self._config_text]
+        workloads = self._published.config.model_dump()["workloads"]
+        with_texts_changed(workloads, lambda text: texts.append(text) or text, keys=True)  # type: ignore[func-returns-value]
+        return texts

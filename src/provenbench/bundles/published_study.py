@@ -1,0 +1,190 @@
+"""A study as a bundle shows it: its config, its files, and the digests that stand for them."""
+
+import functools
+import os
+import shlex
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from provenbench.bundles import file_rules, published_config
+from provenbench.bundles.bag import Content
+from provenbench.bundles.redaction import Redactor
+from provenbench.bundles.study_files import StudyFiles
+from provenbench.environments.definition import BASE, Definition, short_path
+from provenbench.environments.lockfile import Pinned, context_files, environments_of
+from provenbench.files import shipped
+from provenbench.files.digests import path_digest
+from provenbench.files.layout import CONFIG
+from provenbench.model.axes import Value, as_text
+from provenbench.model.facts import Conditions
+from provenbench.provenance import key
+from provenbench.provenance.credentials import REDACTED, credentials_in
+from provenbench.provenance.versions import version_now
+from provenbench.records.evidence import Evidence
+from provenbench.records.record import Record
+from provenbench.study.config import Config
+from provenbench.study.document import Document
+from provenbench.study.layers import read_layers
+from provenbench.study.loading import Study, StudyWorkload
+
+COMMAND_CONDITIONS = ("command", "prepare", "build")
+
+
+class Forms(NamedTuple):
+    """A condition's or a use's value in the study as it is today, and in its bundle."""
+
+    local: Any
+    published: Any
+    """None if no form of it may be published."""
+
+
+class PublishedStudy:
+    """Works out the published form of a study. `scratch` must outlive the files that it lists."""
+
+    def __init__(
+        self, study: Study, evidence: Evidence, scratch: Path, *, commits: bool = True
+    ) -> None:
+        self.study, self.redactor = study, Redactor(study.root)
+        self._environments = list(filter(None, environments_of(study).values()))
+        _, self._given = read_layers(study.root, study.overrides)
+        self._learn_secrets(evidence)
+        self._plain = published_config.redacted(self._given, self.redactor)
+        self.config = Document(f"{CONFIG}, without its credentials").validate(self._plain, Config)
+        self.config_text = self._yaml(self._given, None if study.overrides else study.root / CONFIG)
+        self.gathered = StudyFiles(study, evidence, self.redactor, scratch)
+        dockerfiles = (d.dockerfile for d in self._definitions() if d.dockerfile)
+        recipes = [path for file in dockerfiles for path in context_files(file).values()]
+        self.gathered.gather(recipes, commits=commits)
+        self._learn_private_values(evidence)
+
+    @functools.cached_property
+    def files(self) -> dict[str, Content]:
+        """The files of the bundle's `study` folder."""
+        return {**self.gathered.files, **dict(self._environment_files()), CONFIG: self.config_text}
+
+    @property
+    def redacted(self) -> list[str]:
+        """The keys from which a credential was taken out."""
+        places = published_config.places_with(REDACTED, self._given, self._plain)
+        for definition in self._definitions():
+            changed = published_config.places_with(REDACTED, *self._variables(definition))
+            places += [f"{short_path(definition.path)}: {place}" for place in changed]
+        return places
+
+    @property
+    def rewritten(self) -> list[str]:
+        """The keys and the files in which `~` stands for the home folder."""
+        places = published_config.places_with("~", self._given, self._plain)
+        return [*places, *sorted(self.gathered.rewritten)]
+
+    @functools.cached_property
+    def uses(self) -> dict[str, Forms]:
+        """Both forms of the version of each file and source that was gathered."""
+        versions = self.gathered.versions.items()
+        return {use: Forms(version_now(use, self.study.root, {}), v) for use, v in versions}
+
+    @functools.cached_property
+    def conditions(self) -> dict[str, dict[str, Forms]]:
+        """Both forms of each workload's conditions."""
+        return {name: self._conditions(w) for name, w in self.study.workloads.items()}
+
+    @functools.cached_property
+    def locks(self) -> dict[str, str]:
+        """The published digest of each lock, by its digest here. It covers the file's `env`."""
+
+        def published(environment: Pinned) -> str:
+            variables = self._variables(environment.definition)[1]["env"]
+            definition = replace(environment.definition, env=variables)
+            return replace(environment, definition=definition).digest
+
+        return {environment.digest: published(environment) for environment in self._environments}
+
+    def axes(self, axes: Mapping[str, Value]) -> dict[str, Value]:
+        """Return the published form of a case's values."""
+        texts = {axis: self.redactor.name(as_text(value)) for axis, value in axes.items()}
+        return {axis: v if texts[axis] == as_text(v) else texts[axis] for axis, v in axes.items()}
+
+    def plain_condition(self, name: str, value: Any) -> Any:
+        """Return the published form of a condition that is not a digest."""
+        if name in COMMAND_CONDITIONS and value:
+            return shlex.join(self.redactor.words(shlex.split(value)))
+        return self.redactor.value(value)
+
+    def _conditions(self, workload: StudyWorkload) -> dict[str, Forms]:
+        local = key.workload_conditions(self.study, workload)
+        published: Conditions = {name: self.plain_condition(name, v) for name, v in local.items()}
+        entry = self.config.workloads[self.redactor.text(workload.name)]
+        redacted = key.workload_conditions(self.study, replace(workload, entry=entry))
+        published |= {name: redacted[name] for name in ("check", "metric") if name in local}
+        for name in workload.entry.files:
+            published[f"file {name}"] = self.gathered.versions.get(f"file:{name}")
+        for path in workload.source.paths:
+            version = self.gathered.versions.get(f"file:{os.path.relpath(path, self.study.root)}")
+            if not path.is_relative_to(shipped.PACKAGE) and version != path_digest(path):
+                published["source"] = None
+        return {name: Forms(value, published[name]) for name, value in local.items()}
+
+    def _learn_secrets(self, evidence: Evidence) -> None:
+        published_config.learn_secrets(self._given, self.redactor)
+        for definition in self._definitions():
+            published_config.learn_secrets(_document(definition), self.redactor)
+        published_config.learn_secrets_of_cases(self.study, self.redactor)
+        for entry in evidence.entries:
+            _learn_secrets_of(entry.record, self.redactor)
+
+    def _learn_private_values(self, evidence: Evidence) -> None:
+        """Teach the redactor the values of the shell, now and then, and of left-out files."""
+        conditions = (pair for e in evidence.entries for pair in e.record.conditions.items())
+        earlier = {(n[9:], str(v)) for n, v in conditions if n.startswith("variable ")}
+        values = {value: f"{{{name}}}" for name, value in sorted({*os.environ.items(), *earlier})}
+        needed = [file.path for file in self.gathered.left_out.values() if file.is_needed]
+        values |= file_rules.values_in(needed)
+        stated = self.config_text.decode()
+        self.redactor.learn_private({v: p for v, p in values.items() if v not in stated})
+
+    def _definitions(self) -> Iterator[Definition]:
+        """Yield each environment's file after those that it extends."""
+        for environment in self._environments:
+            chain = [environment.definition]
+            while parent := chain[0].parent:
+                chain.insert(0, parent)
+            yield from chain
+
+    def _variables(self, definition: Definition) -> tuple[Any, Any]:
+        given = {"env": definition.env}
+        return given, published_config.redacted(given, self.redactor)
+
+    def _environment_files(self) -> Iterator[tuple[str, Content]]:
+        for definition in self._definitions():
+            if definition.parent is None:
+                yield BASE, self._yaml(_document(definition), definition.path)
+                continue
+            document, file = _document(definition), definition.path
+            if definition.parent.name == definition.name:  # it extends the shipped one it hides
+                keys = ("conda", "pip", "debian", "release", "env", "image")
+                yield short_path(file), self._yaml({k: getattr(definition, k) for k in keys}, None)
+            else:
+                yield short_path(file), self._yaml(document, file)
+            if definition.lock_path.exists():
+                yield short_path(definition.lock_path), definition.lock_path
+
+    def _yaml(self, document: Any, file: Path | None) -> bytes:
+        published = published_config.redacted(document, self.redactor)
+        return published_config.yaml_text(published, document, file, self.redactor)
+
+
+def _document(definition: Definition) -> Any:
+    return Document(short_path(definition.path)).plain(definition.path)
+
+
+def _learn_secrets_of(record: Record, redactor: Redactor) -> None:
+    """Learn the credentials of a record's commands, which today's config may no longer have."""
+    build = record.about.get("build")
+    redactor.learn_from(record.about.get("command", []))
+    redactor.learn_from(build["command"] if build else [])
+    redactor.learn_from(shlex.split(record.conditions.get("prepare") or ""))
+    published_config.learn_secrets_of_axes(record.values, redactor)
+    for secret in credentials_in(record.workload) if record.is_imported else ():
+        redactor.learn_axis_value(secret)
