@@ -47,3 +47,8 @@ def test_many_hidden_variables_take_one_line_and_no_digest_is_shown(real_record)
         "variables V00, V01, V02, V03, V04 and 35 more",
     ]
     assert facts_of(a)["Variables"] == "OMP_NUM_THREADS=1, and 40 variables with hidden values"
+
+
+def test_another_fact_that_a_bundle_withholds_is_named_without_its_digest(real_record):
+    a, b = (having(real_record, {}, check=f"hmac:00ff:{digit * 16}") for digit in "12")
+    assert described([differing(a, b)]) == [f"check {HIDDEN}"]

@@ -54,14 +54,13 @@ def test_any_values_of_an_axis_are_compared_and_stored(study):
 
 
 def test_sides_alternate_in_random_order(study):
-    command = ["sh", "-c", "echo {side} >> {study}/results/order; echo right, took $$ ms"]
-    study.configure({"w": SAYING | {"command": command, "axes": {"side": ["a", "b"]}}})
-    (row,) = study.json("compare", "side", "--measure", "--seconds=4", "--threshold=0")
+    command = ["sh", "-c", "echo {side} >> {study}/results/order; echo right, took 1 ms"]
+    axes = {"side": ["a", "b"], "size": [1, 2, 3]}
+    study.configure({"w": SAYING | {"command": command, "axes": axes}})
+    rows = study.json("compare", "side", "--measure")
     order = (study.root / "results/order").read_text().split()
     assert set(zip(order[::2], order[1::2], strict=True)) == {("a", "b"), ("b", "a")}
-    # The warm-up is no pair, and the limit may cut the last one short.
-    assert row["verdict"] == "inconclusive" and len(order) // 2 - row["pairs"] in (1, 2)
-    assert "`--threshold`" in row["reason"] or "`--seconds`" in row["reason"]
+    assert sum(row["pairs"] + 1 for row in rows) == len(order) // 2  # each has a warm-up too
 
 
 def test_with_no_limit_every_case_gets_the_pairs_that_an_alarm_needs(study, monkeypatch):

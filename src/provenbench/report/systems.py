@@ -94,7 +94,8 @@ def described(found: Iterable[_Differences]) -> list[str]:
         hidden.update(_hidden_names(differs))
         for name, values in differs.items():
             if not _is_hidden_variable(name, values):
-                changes += differences({name: values[0]}, {name: values[1]})
+                one, other = values
+                changes += differences({name: one}, {name: other}) or [f"{name} {HIDDEN}"]
     if hidden:
         changes.append(f"{'variables' if len(hidden) > 1 else 'variable'} {listed(sorted(hidden))}")
     return list(dict.fromkeys(changes))

@@ -28,7 +28,8 @@ def differing(one: Record, other: Record) -> dict[str, list[object]]:
         and not cannot_be_compared(a.get(name), b.get(name))
         and ((name in a and name in b) or not (is_mixed or name.startswith(_OF_THE_MACHINE)))
     }
-    return found if is_mixed else found | _differing_variables(one, other)
+    shown = {name: [HIDDEN if _is_salted(v) else v for v in both] for name, both in found.items()}
+    return shown if is_mixed else shown | _differing_variables(one, other)
 
 
 def provenance_of(record: Record) -> dict[str, object]:
@@ -61,7 +62,8 @@ def _differing_variables(one: Record, other: Record) -> dict[str, list[object]]:
         if name in a and name in b:
             return scheme_of(a[name]) == scheme_of(b[name]) and a[name] != b[name]
         having, lacking = (a, b) if name in a else (b, a)
-        return not _is_from_shell(having[name]) or any(map(_is_from_shell, lacking.values()))
+        # A record with no salted value may list only known settings, and not all that were set.
+        return not _is_salted(having[name]) or any(map(_is_salted, lacking.values()))
 
     def shown(variables: dict[str, object], name: str) -> object:
         return HIDDEN if name in variables and is_hidden(variables[name]) else variables.get(name)
@@ -69,9 +71,6 @@ def _differing_variables(one: Record, other: Record) -> dict[str, list[object]]:
     return {PREFIX + name: [shown(a, name), shown(b, name)] for name in a | b if is_different(name)}
 
 
-def _is_from_shell(value: object) -> bool:
-    """Tell whether a value is salted, as most of the shell's are.
-
-    A record with no such value may list only known settings, so another variable may have been set.
-    """
+def _is_salted(value: object) -> bool:
+    """Tell whether a value is a salted digest: a shell's variable, or what a bundle withholds."""
     return scheme_of(value) not in (PLAIN, UNSALTED)
