@@ -13,7 +13,7 @@ from provenbench.model.errors import MachineFault
 from provenbench.programs.builds import Builder
 from provenbench.provenance import key
 from provenbench.provenance.probe import probe_target
-from provenbench.study import revisions, subfolders
+from provenbench.study import subfolders
 from provenbench.sweep.jobs import RuleJob
 from provenbench.sweep.request import Request
 
@@ -39,6 +39,15 @@ def medians(rows):
     return [row["median"] for row in passed(rows)]
 
 
+def unpacked_bundle(repository, tmp_path):
+    """Measure a study, unpack its bundle, and remove the original."""
+    passed(repository.measure())
+    repository.command("bundle", "--output", tmp_path / "bundle.zip")
+    repository.command("reproduce", tmp_path / "bundle.zip", tmp_path / "again", "--unpack-only")
+    shutil.rmtree(repository.root)
+    return StudyFolder(tmp_path / "again")
+
+
 def test_git_apply_patches_every_kind_of_build(repository):
     repository.write("fix.patch", PATCH)
     repository.write("plain/said.txt", "right, took 1 ms\n")
@@ -58,12 +67,10 @@ def test_a_bundle_rebuilds_submodules_and_tags_offline(repository, tmp_path):
     repository.git("-c", "protocol.file.allow=always", "submodule", "add", "-q", "../library")
     repository.history(1, 1, 1)
     script = "git submodule update --init; git describe --tags | grep v1-2-g; cp library/said.txt ."
-    repository.configure({"w": workload(script, "HEAD")}).measure()
-    repository.command("bundle", "--output", tmp_path / "bundle.zip")
-    repository.command("reproduce", tmp_path / "bundle.zip", tmp_path / "again", "--unpack-only")
-    shutil.rmtree(library.root), shutil.rmtree(repository.root)
-    assert not list((tmp_path / "again").rglob(".git"))
-    assert medians(StudyFolder(tmp_path / "again").measure()) == [3]
+    again = unpacked_bundle(repository.configure({"w": workload(script, "HEAD")}), tmp_path)
+    shutil.rmtree(library.root)
+    assert not list(again.root.rglob(".git"))
+    assert medians(again.measure()) == [3]
 
 
 def test_force_redoes_a_shared_build_once(repository, tmp_path):
@@ -75,6 +82,14 @@ def test_force_redoes_a_shared_build_once(repository, tmp_path):
         for name in "ab":
             measure.main(RuleJob(repository.load(), Request(force=True), ["cpu", name]))
     assert (tmp_path / "count").read_text() == "\n\n"
+
+
+def test_a_build_is_redone_when_a_variable_changes(repository, monkeypatch):
+    repository.history(1)
+    repository.configure({"w": workload('echo "right, took $COST ms" > said.txt', "HEAD")})
+    for cost in (2, 3):
+        monkeypatch.setenv("COST", str(cost))
+        assert medians(repository.measure()) == [cost]
 
 
 def builder_of(folder):
@@ -119,20 +134,19 @@ def test_a_build_that_cannot_be_observed_starts_again_from_a_fresh_tree(reposito
     assert "could not run while it was observed" in built.gaps[0]
 
 
-def test_a_subfolder_is_exported_with_what_its_build_read_of_the_rest(repository, tmp_path):
+def test_a_subfolder_is_bundled_with_what_its_build_read_of_the_rest(repository, tmp_path):
     repository.write("tool/Makefile", "")
     repository.write("shared/head", "right, took ")
     repository.write("shared/tail", "4 ms\n")
     repository.write("private/plans", "not for publication")
     (repository.root / "tool/linked").symlink_to("../shared")
-    commit = repository.commit()
+    repository.commit()
     script = "git status; cat ../shared/head linked/tail > said.txt"
     repository.configure({"w": workload(script, "HEAD", source="tool")})
-    built = builder_of(repository).built({"commit": "HEAD"})
-    revisions.copy_source(repository.root, "tool", commit, tmp_path / "export", built.touched)
-    rest = tmp_path / "export" / subfolders.REST
+    again = unpacked_bundle(repository, tmp_path)
+    (rest,) = again.root.glob(f"revisions/*/{subfolders.REST}")
     assert {path.name for path in rest.rglob("*")} == {"shared", "head", "tail"}
-    assert (tmp_path / "export/linked/tail").read_text() == "4 ms\n"
+    assert medians(again.measure()) == [4]
 
 
 def test_a_result_from_another_kind_of_checkout_is_not_current(repository, monkeypatch):

@@ -182,11 +182,11 @@ class StudyFiles:
             self._leave_out(source, source, root / source, file_rules.LINKED_OUTSIDE)
             return
         home = revisions.frozen_name(self._redactor.name(source), commit)
+        usage = self._usage(use, source)
         if not (export := self._scratch / home).exists():
             export.mkdir(parents=True)
-            revisions.copy_source(root, source, commit, export)
+            revisions.copy_source(root, source, commit, export, usage.touched if usage else ())
         files = {str(path.relative_to(export)): path for path in files_under(export)}
-        usage = self._usage(use, source)
         self._add(_Tree(files, export, home, source, usage, {} if usage else _logs_among(files)))
         self._keep_folders([home])
 
