@@ -36,7 +36,7 @@ def test_example_runs_from_a_wheel(tmp_path):
     assert (study / "results/figures/blur.png").exists()
 
     python("-m", "provenbench", "bundle", "--output", "../mine.zip", cwd=study)
-    compared = python("-m", "provenbench", "reproduce", "mine.zip", "again")
+    compared = python("-m", "provenbench", "reproduce", "mine.zip", "again", "--yes")
     assert "geometric mean" in compared and "over 3 cases" in compared
 
 

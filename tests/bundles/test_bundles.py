@@ -182,7 +182,10 @@ def test_merge_gives_each_machine_its_own_current_rows(study, tmp_path):
         assert (row["verdict"], row["id_a"], row["id_b"]) == ("same", *ids)
 
     study.command("bundle", "-o", tmp_path / "both.zip")
-    assert "1 same" in study.command("reproduce", tmp_path / "both.zip", tmp_path / "again").stdout
+    assert (
+        "1 same"
+        in study.command("reproduce", tmp_path / "both.zip", tmp_path / "again", "-y").stdout
+    )
 
     machines[1].command("run", "--force")
     machines[1].command("bundle", "-o", tmp_path / "later.zip")
@@ -208,8 +211,13 @@ def test_reproduce_needs_neither_registry_nor_repository(study, tmp_path, git, m
     shutil.rmtree(study.root)
     monkeypatch.setenv("PROVENBENCH_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("PROVENBENCH_CHANNEL", (tmp_path / "no-channel").as_uri())
-    done = StudyFolder(study.root).command("reproduce", tmp_path / "b.zip", ".", "--device", "cpu")
-    assert "cp tool built; then '{build}/built'" in done.stderr and "geometric mean" in done.stdout
+    done = StudyFolder(study.root).command(
+        "reproduce", tmp_path / "b.zip", ".", "--device", "cpu", "-y"
+    )
+    assert (
+        "build: cp tool built\n    command: '{build}/built'" in done.stderr
+        and "geometric mean" in done.stdout
+    )
     rows = study.json("compare", tmp_path / "b.zip", ".")
     assert [(r["status_b"], r["id_a"] != r["id_b"], r["differs"]) for r in rows] == [
         ("ok", True, {})
@@ -222,15 +230,14 @@ def test_reproduce_says_which_ratios_held_and_the_report_shows_both(study, tmp_p
     study.write(
         "bench",
         "#!/bin/sh\ncase $1 in slow) t=8;; fast) t=2;; odd) t=4;; esac\n"
-        '[ -e "$(dirname "$0")/../elsewhere" ] && { t=$((2 * t)); [ $1 = odd ] && t=32; }\n'
+        '[ "${0%/again/bench}" != "$0" ] && { t=$((2 * t)); [ $1 = odd ] && t=32; }\n'
         'echo "right, took $t ms"\n',
     )
     tool = {"command": "./bench {variant}", "metric": TOOK, "check": {"stdout": "right"}}
     tool["axes"] = {"variant": ["slow", "fast", "odd"]}
     study.configure({"w": tool}, {"cpu": HOST}, {"processes": 3}).measure()
     study.command("bundle", "-o", tmp_path / "b.zip")
-    study.write("elsewhere", "")
-    said = study.command("reproduce", tmp_path / "b.zip", "again").stdout
+    said = study.command("reproduce", tmp_path / "b.zip", "again", "--yes", status=1).stdout
     lines = [" ".join(line.split()) for line in said.splitlines() if " over " in line]
     assert lines[-3:] == [
         "w on cpu fast over slow 4.00× (4.00–4.00), faster 4.00× (4.00–4.00), faster held",

@@ -36,7 +36,7 @@ def test_a_step_is_listed_drawn_and_bundled(repository, tmp_path):
 
     repository.command("bundle", "--output", tmp_path / "bundle.zip")
     repository.command("verify", tmp_path / "bundle.zip")
-    repository.command("reproduce", tmp_path / "bundle.zip", tmp_path / "again", status=1)
+    repository.command("reproduce", tmp_path / "bundle.zip", tmp_path / "again", "--yes", status=1)
     assert [c["at"] for c in StudyFolder(tmp_path / "again").json("history", "--changes")] == [step]
 
 

@@ -1,15 +1,17 @@
 """Makes a study from a bundle, and fits its targets to the reader's machine."""
 
+import re
 import shlex
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import yaml
 
 from provenbench import __version__
+from provenbench.bundles.index import Withheld
 from provenbench.bundles.requirements import REQUIREMENTS
-from provenbench.bundles.unpacking import unpack_study
+from provenbench.bundles.unpacking import unpack_study, whole_or_nothing
 from provenbench.bundles.verifying import Bundle
 from provenbench.environments.definition import short_path
 from provenbench.environments.lockfile import environments_of
@@ -19,71 +21,131 @@ from provenbench.files.layout import CONFIG, PUBLISHED, cache
 from provenbench.files.machine_lock import machine_lock
 from provenbench.model.errors import Problem
 from provenbench.model.facts import Device
+from provenbench.model.judging import CANDIDATE_AXIS
+from provenbench.model.placeholders import names_in
 from provenbench.provenance.probe import discover
+from provenbench.study.cases import axis_values
 from provenbench.study.document import Document
-from provenbench.study.loading import Study, load_study
+from provenbench.study.loading import Study, StudyWorkload, load_study
+from provenbench.study.received import is_waived
 from provenbench.worker.discovery import selection
 
+_DEFINITION = re.compile(r"(envs|config|containers)/[^/]+\.(ya?ml|lock)")
+_MOST_NAMES = 40
 
-def unpack(bundle: Bundle, folder: Path) -> None:
-    if folder.exists() and any(folder.iterdir()):
-        raise Problem(f"{folder} is not empty; nothing was written")
-    unpack_study(bundle, folder)
-    shutil.copyfile(bundle.bag.path, folder / PUBLISHED)
-    for name in bundle.bag.under(f"data/{REQUIREMENTS}/"):
-        if not (path := folder / REQUIREMENTS / name).exists():  # the study may have its own
-            bundle.bag.extract(f"data/{REQUIREMENTS}/{name}", path)
-    for name in bundle.bag.under("data/packages/"):
-        member = f"data/packages/{name}"
-        bundle.bag.extract(member, cache() / "packages" / bundle.bag.digests[member] / name)
-    require_inputs(bundle, folder)
+
+def unpack(bundle: Bundle, folder: Path, review: Callable[[Study], None]) -> None:
+    """Make a study of a bundle in an empty folder, whole or not at all.
+
+    `review` sees the study before anything is in the folder, and raises to leave it empty.
+    """
+    with whole_or_nothing(folder, must_be_empty=True) as stage:
+        unpack_study(bundle, stage)
+        shutil.copyfile(bundle.bag.path, stage / PUBLISHED)
+        for name in bundle.bag.under(f"data/{REQUIREMENTS}/"):
+            if not (path := stage / REQUIREMENTS / name).exists():  # the study may have its own
+                bundle.bag.extract(f"data/{REQUIREMENTS}/{name}", path)
+        if isinstance(study := _loaded(bundle, stage), Study):
+            review(study)
+        for name in bundle.bag.under("data/packages/"):
+            member = f"data/packages/{name}"
+            bundle.bag.extract(member, cache() / "packages" / bundle.bag.digests[member] / name)
+    if isinstance(study, Problem):
+        raise _lacks_inputs(bundle, folder, study)
 
 
 def require_inputs(bundle: Bundle, folder: Path) -> None:
-    lacking = [
-        f"\n  {name} ({file.why}; SHA-256 {file.sha256})"
+    if isinstance(study := _loaded(bundle, folder), Problem):
+        raise _lacks_inputs(bundle, folder, study)
+
+
+def _loaded(bundle: Bundle, folder: Path) -> Study | Problem:
+    """Load an unpacked study. Return its error if it may only lack files that the user can add."""
+    try:
+        return load_study(folder)
+    except Problem as problem:
+        if _lacking(bundle):
+            return problem
+        raise
+
+
+def _lacking(bundle: Bundle) -> list[str]:
+    return [
+        f"\n  {name} ({_described(file)})"
         for name, file in bundle.index.withheld.items()
         if not name.startswith(("/", "~"))
     ]
-    try:
-        load_study(folder)
-    except Problem:
-        if not lacking:
-            raise
-        raise Problem(
-            f"The study is in {folder}, but the bundle holds these by their hashes alone. Add "
-            f"them, run `provenbench run`, then `provenbench compare BUNDLE .`:{''.join(lacking)}"
-        ) from None
+
+
+def _lacks_inputs(bundle: Bundle, folder: Path, cause: Problem) -> Problem:
+    return Problem(
+        f"{cause}\nThe study is in {folder}, but the bundle lacks these files. Add them, run "
+        f"`provenbench run`, then `provenbench compare BUNDLE .`:{''.join(_lacking(bundle))}"
+    )
+
+
+def _described(file: Withheld) -> str:
+    return f"{file.why}; SHA-256 {file.sha256}" if file.sha256 else file.why
 
 
 def code_to_run(bundle: Bundle, study: Study) -> Iterator[str]:
-    yield f"Unpacked into {study.root}. Measuring it runs this code, with your permissions:"
+    """List everything that measuring a bundle's study would run or fetch."""
+    how = "with all your permissions" if is_waived() else "confined to its files, with no network"
+    yield f"Measuring this bundle runs the following code, {how}:"
     for workload in study.workloads.values():
-        entry, locator = workload.entry, workload.source.locator
-        commands = [entry.build and entry.build.command, entry.command]
-        commands += [check.command for check in entry.check or []]
-        parts = [shlex.join(words) for words in commands if words]
-        parts += filter(None, (locator.get("file"), entry.library))
-        yield f"  {workload.name}: {'; then '.join(parts) or f'the shipped workload {entry.uses}'}"
+        yield f"  {workload.name}:"
+        yield from (f"    {line}" for line in _code_of(workload))
     for name, environment in environments_of(study).items():
-        target = study.config.targets[name]
-        where = (
-            f"the packages of {short_path(environment.definition.lock_path)}"
-            if environment
-            else "this machine's own software"
-        )
-        yield f"  on {name}: {where}" + "".join(f", {n}={v}" for n, v in target.env.items())
+        where, variables = "this machine's own software", study.config.targets[name].env
+        if environment:
+            definition = environment.definition
+            where = f"the packages of {short_path(definition.lock_path)}"
+            if system := definition.image or (definition.dockerfile and definition.dockerfile.name):
+                where += f" on the image from {system}"
+            variables = definition.env | variables
+        yield f"  on {name}: {where}" + "".join(f", {n}={v}" for n, v in variables.items())
+    if packages := bundle.bag.under("data/packages/"):
+        yield f"  with packages that the bundle itself brings: {_some(packages)}"
     names = bundle.bag.under("data/study/")
-    if own := [n for n in names if not n.startswith(("envs/", "config/", "containers/"))]:
-        more = f" and {len(own) - 40} more" if len(own) > 40 else ""
-        yield f"  with its files: {', '.join(own[:40])}{more}"
+    if own := [name for name in names if not _DEFINITION.fullmatch(name)]:
+        yield f"  with its files: {_some(own)}"
     for name in bundle.bag.under(f"data/{REQUIREMENTS}/"):
         yield f"For the packages of a `host` target: pip install -r {REQUIREMENTS}/{name}"
     for name, file in bundle.index.withheld.items():
-        yield f"Not in the bundle ({file.why}): {name}, SHA-256 {file.sha256}"
+        yield f"Not in the bundle: {name} ({_described(file)})"
     yield from (f"Its value is not in the bundle: {name}" for name in bundle.index.redacted)
     if bundle.index.provenbench != __version__:
         yield f"It was made with provenbench {bundle.index.provenbench}; this is {__version__}."
+
+
+def _code_of(workload: StudyWorkload) -> Iterator[str]:
+    """List a workload's steps in their order, and the values that its axes put into them."""
+    entry, file = workload.entry, workload.source.locator.get("file")
+    steps = [("build", entry.build and entry.build.command), ("prepare", entry.prepare)]
+    steps += [("command", entry.command), *(("check", c.command) for c in entry.check or [])]
+    lines = [f"{step}: {shlex.join(words)}" for step, words in steps if words]
+    if entry.uses:
+        lines.append(f"Python: {file}" if file else f"the shipped workload {entry.uses}")
+    named = {"library": entry.library, "stdin": entry.stdin, "problem": entry.problem}
+    lines += [f"{key}: {text}" for key, text in named.items() if text]
+    yield from lines
+    axes = {
+        *names_in(" ".join(lines).replace("{*", "{")),
+        *([CANDIDATE_AXIS] if entry.problem else []),
+    }
+    for axis, values in axis_values(workload.cases).items():
+        if axis in axes:
+            yield f"where {axis} is: {', '.join(shlex.quote(str(value)) for value in values)}"
+    if workload.paths:
+        yield f"reading: {_some(workload.paths)}"
+    for data in workload.datasets.values():
+        for name, pinned in data.files.items():
+            yield f"data: {name}, fetched from {' or '.join(pinned.sources)}"
+
+
+def _some(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
+    return ", ".join(names[:_MOST_NAMES]) + more
 
 
 def fit_to_this_machine(folder: Path, device_name: str | None) -> list[str]:

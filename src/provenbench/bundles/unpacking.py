@@ -8,11 +8,11 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from provenbench.bundles.bag import is_safe
+from provenbench.bundles.receiving import finish_study
 from provenbench.bundles.verifying import Bundle
 from provenbench.files.disk import is_locked, locked
 from provenbench.files.layout import CONFIG
 from provenbench.model.errors import Problem
-from provenbench.study.scaffold import write_scaffold
 
 _STAGE = ".provenbench-unpacking-"
 # Snakemake would run these by itself, or they would pass for this machine's results.
@@ -77,4 +77,4 @@ def unpack_study(bundle: Bundle, stage: Path) -> None:
         if is_safe(name) and not name.startswith(_NEVER_UNPACKED):
             (stage / name).parent.mkdir(parents=True, exist_ok=True)
             (stage / name).touch()
-    write_scaffold(stage)
+    finish_study(bundle, stage)

@@ -9,6 +9,7 @@ from pathlib import Path
 import click
 
 from provenbench import __version__
+from provenbench.cli import options
 from provenbench.model.errors import MachineFault, Problem, fault_of
 
 # Each is a module of this package, and a function of the same name in it.
@@ -32,6 +33,7 @@ _COMMANDS = (
     default=".",
     help="The study's folder. Default: the current one.",
 )
+@options.unconfined
 @click.pass_context
 def provenbench(context: click.Context, study: Path) -> None:
     """Benchmarks compute devices, checks every answer, and keeps the evidence."""

@@ -31,6 +31,14 @@ def _choice(*words: str) -> click.Choice[str]:
 )
 @click.option("--processes", type=click.IntRange(1, 1000), metavar="N", help="For each candidate.")
 @click.option("--timeout", type=click.FloatRange(0, 1e6, min_open=True), default=300, metavar="S")
+@click.option(
+    "--read",
+    "readable",
+    type=click.Path(exists=True, path_type=Path),
+    multiple=True,
+    help="Let the code read this file or folder too.",
+)
+@options.unconfined
 @options.formats("table", "json")
 @click.pass_obj
 def judge(
@@ -49,6 +57,7 @@ def judge(
     seconds: float,
     processes: int | None,
     timeout: float,
+    readable: Sequence[Path],
     form: str,
 ) -> None:
     """Check and time candidates for a problem in KernelBench's form.
@@ -86,7 +95,7 @@ def judge(
 
     found: list[Verdicts] = []
     rows: list[dict[str, object]] = []
-    with judge_in(environment, Path()) as own:
+    with judge_in(environment, Path(), readable) as own:
         for name, job in jobs.items():
             found.append(Verdicts.of(own.judge(job, names, processes), clock))
             rows += [row | {"problem": name} for row in found[-1].as_dicts()]

@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 import functools
+import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -9,6 +10,7 @@ import click
 
 from provenbench.model.errors import Problem
 from provenbench.study.overrides import Overrides, StudyFolder
+from provenbench.study.received import UNCONFINED
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -18,6 +20,20 @@ workload = click.option(
     "--workload", "workloads", metavar="W", multiple=True, help="Only this workload."
 )
 verbose = click.option("--verbose", "-v", is_flag=True, help="Show builds, routes and launches.")
+
+
+def _waive_confinement(_context: object, _option: object, is_given: bool) -> None:
+    if is_given:
+        os.environ[UNCONFINED] = "1"
+
+
+unconfined = click.option(
+    "--unconfined",
+    is_flag=True,
+    expose_value=False,
+    callback=_waive_confinement,
+    help="Run other people's code with all your files, variables and network.",
+)
 
 
 def _share(_context: object, _option: object, text: str) -> float:

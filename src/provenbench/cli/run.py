@@ -20,6 +20,7 @@ from provenbench.sweep.request import Request
 @click.option("--force", is_flag=True, help="Measure again, even what is current.")
 @click.option("--retry-failed", is_flag=True, help="Measure again only what failed.")
 @options.verbose
+@options.unconfined
 @click.option("--label", metavar="L", help="Name this repeat. A new label measures again.")
 @click.option("--cores", metavar="N", default="all", help="For builds. Timed jobs run alone.")
 @click.argument("snakemake_args", nargs=-1, metavar="[-- SNAKEMAKE ARGS]")

@@ -10,10 +10,12 @@ import docker
 import docker.errors
 from docker.models.images import Image
 
+from provenbench.environments.confinement.access import refusal
 from provenbench.environments.definition import Definition, short_path
 from provenbench.environments.engine import engine
 from provenbench.environments.lockfile import Pinned, context_files
 from provenbench.model.errors import Problem
+from provenbench.study import received
 
 
 def pin(definition: Definition) -> str:
@@ -34,6 +36,11 @@ def find(client: docker.DockerClient, environment: Pinned) -> Image:
         return client.images.get(digest)
     if definition.image:
         return _fetch(client, definition, f"{_repository(definition.image)}@{digest}")
+    if definition.dockerfile and received.is_confined(definition.path.parent.parent):
+        raise refusal(
+            f"the steps of {short_path(definition.dockerfile)} would have the network. "
+            "Load its image with `docker load`"
+        )
     if (built := _build(client, definition)).id != digest:
         raise Problem(
             f"{short_path(definition.lock_path)}: the engine lacks the image {digest}, and the "

@@ -11,6 +11,12 @@ BASELINES = REFERENCE, COMPILED
 CANDIDATE_AXIS, PROBLEM_AXIS = "candidate", "problem"
 SEEN_PRECISION = "precision_seen"
 """The key in a row's `details` for the most exact precision whose bound it met."""
+CANDIDATE_HOMES = "PROVENBENCH_CANDIDATE_HOMES"
+"""The variable that names a confined worker's JSON file of home folders, by `pair_name`."""
+
+
+def pair_name(problem: str, candidate: str) -> str:
+    return f"{problem}\0{candidate}"
 
 
 class Task(TypedDict):

@@ -52,6 +52,13 @@ class CommandGroup:
     @property
     def paths(self) -> list[Path]:
         files = [self._root / use[5:] for use in self._first if use.startswith("file:")]
+        files += [
+            self._root
+            / placeholders.fill(check.against, {**axes, "study": self._root, "build": built.folder})
+            for axes, built in self._cases
+            for check in self._workload.entry.check or []
+            if built and check.against and "{build}" in check.against
+        ]
         return [*files, self._cwd] if self._cwd else files
 
     @property

@@ -17,7 +17,7 @@ from provenbench.files.machine_lock import slurm_node
 from provenbench.files.versioned import AsDict, Stored, parse, require_keys
 from provenbench.model.errors import MachineFault, Problem
 from provenbench.model.facts import Device, Discovery, Machine, Software
-from provenbench.provenance import variables, whole_node
+from provenbench.provenance import confining, variables, whole_node
 from provenbench.provenance.card_settings import with_settings
 from provenbench.provenance.machine import boot_id, machine_facts
 from provenbench.provenance.versions import probed_here
@@ -117,7 +117,14 @@ def discover(study: Study, name: str, *, devices: bool) -> Discovery:
         )
     with scratch_folder() as scratch:
         words = ["discovery.probe", "devices" if devices else "cpu"]
-        launch = Launch(words, scratch, target.env, [study.root], wants_gpu(target))
+        launch = Launch(
+            words,
+            scratch,
+            target.env,
+            [study.root],
+            wants_gpu(target),
+            confinement=confining.of_study(study),
+        )
         events = [e for e in runtime_of(study, name).events(launch) if e["event"] == "seen"]
         if not events:
             raise stopped_early(launch, f"the probe of `{name}`")
@@ -168,7 +175,7 @@ def probe_target(study: Study, name: str) -> Probe:
         image=image,
         machine=machine_facts(study.root),
         device=with_settings(found[0]) if found else None,
-        variables=variables.inherited(shell_variables(), salt) if is_host else {},
+        variables=variables.inherited(confining.inherited_in(study), salt) if is_host else {},
         software=seen["software"],
     )
     probe = Probe(facts=facts)

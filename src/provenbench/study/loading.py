@@ -9,6 +9,7 @@ from provenbench.files.layout import CONFIG, Results
 from provenbench.files.shipped import ROOT
 from provenbench.model.errors import Problem, suggest
 from provenbench.model.job import ResolvedProtocol
+from provenbench.study import received
 from provenbench.study.cases import COMPARATOR_AXIS, MOST_CASES, Case, axis_values, expand
 from provenbench.study.command_texts import check_texts
 from provenbench.study.commands import MetricRule
@@ -98,6 +99,8 @@ def load_study(
     root = root.resolve()
     document, plain = read_layers(root, overrides)
     config = document.validate(plain, Config)
+    for source in config.imports:
+        received.require_listed(root, root / Path(source.file).expanduser())
     workloads: dict[str, StudyWorkload] = {}
     count = 0
     for name in config.workloads:

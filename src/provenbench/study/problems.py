@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +12,11 @@ from provenbench.model.judging import BASELINES, CANDIDATE_AXIS, PROBLEM_AXIS, T
 from provenbench.study.cases import Case, Complain
 from provenbench.study.config import WorkloadEntry
 from provenbench.worker.judging.sources import SourceFile
+
+_SOURCE_SUFFIXES = (
+    *(".py", ".so", ".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp", ".inl"),
+    *(".cu", ".cuh", ".ptx", ".cubin", ".fatbin"),
+)
 
 
 @dataclass(frozen=True)
@@ -70,10 +75,30 @@ def candidate_for(problem: str, candidate: str, root: Path) -> str:
     return os.path.abspath(path / f"{problem}.py" if path.is_dir() else path)  # noqa: PTH100
 
 
-def folders_read(task: Task, candidates: Iterable[str]) -> list[Path]:
-    """Return the folders of a problem and its candidates, which a container must see."""
-    files = [task["problem"], *(own for own in candidates if own not in BASELINES)]
-    return [Path(file).parent for file in files]
+def files_of(problem: str, candidate: str) -> list[Path]:
+    """Return the paths of a problem and of its candidate, unless that is a baseline."""
+    return [Path(name) for name in (problem, candidate) if name not in BASELINES]
+
+
+def sources_of(file: Path) -> list[Path]:
+    """List a problem's or candidate's file, and the source files near it that it names.
+
+    Those are the modules that it imports, and the kernels and headers that it compiles. A folder
+    that it names stands for the source files in it. Their text may name further ones.
+    """
+    found, names = [file] if file.is_file() else [], set[str]()
+    near = sorted(path for path in file.parent.glob("[!.]*") if not path.is_symlink())
+    for source in found:  # the list grows
+        names |= set(re.findall(r"[\w-]+", source.read_text(errors="replace")))
+        for path in [path for path in near if path.name.partition(".")[0] in names]:
+            near.remove(path)
+            files = sorted(path.rglob("[!.]*")) if path.is_dir() else [path]
+            found += [f for f in files if f != file and _is_source(f)]
+    return found
+
+
+def _is_source(path: Path) -> bool:
+    return path.suffix in _SOURCE_SUFFIXES and path.is_file() and not path.is_symlink()
 
 
 def problems_of(entry: WorkloadEntry, root: Path, complain: Complain) -> Problems | None:

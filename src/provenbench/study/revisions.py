@@ -12,7 +12,7 @@ from provenbench.files.digests import digest, files_under, path_digest
 from provenbench.files.disk import locked
 from provenbench.files.layout import CONFIG, cache
 from provenbench.model.errors import Problem
-from provenbench.study import checkouts, subfolders
+from provenbench.study import checkouts, received, subfolders
 from provenbench.study.git import GitError, Reply, Repository, git_output, run_git
 from provenbench.study.object_store import ObjectStore
 from provenbench.study.work_trees import WorkTree, read_work_tree
@@ -43,10 +43,10 @@ def source_files(study: Path, source: str) -> dict[str, Path]:
     frozen = study / frozen_name(source, None)
     folder = frozen if frozen.is_dir() else (study / source).resolve()
     if folder.is_file():
+        received.require_listed(study, folder)
         return {folder.name: folder}
-    return {
-        str(path.relative_to(folder)): path for path in files_under(folder, _apart(study, folder))
-    }
+    files = received.readable_among(study, folder, files_under(folder, _apart(study, folder)))
+    return {str(path.relative_to(folder)): path for path in files}
 
 
 def _apart(study: Path, folder: Path) -> list[Path]:
@@ -57,6 +57,7 @@ def _apart(study: Path, folder: Path) -> list[Path]:
 def _work_tree(study: Path, source: str) -> WorkTree | None:
     """Read the checkout that holds a source. Return None if it has no file of the source."""
     study, folder = study.resolve(), (study / source).resolve()
+    received.require_repository(study, folder)
     try:
         repository = Repository.around(folder)
     except GitError:
@@ -247,6 +248,7 @@ def _git(study: Path, source: str, *words: str) -> Reply:
 
 def _folder_of(study: Path, source: str) -> Path:
     """Return the folder to run git in. A file made by `git bundle` is cloned into the cache."""
+    received.require_repository(study, study / source)
     if not (bundle := study / source).is_file():
         return study / source
     home = cache() / "repositories"

@@ -21,7 +21,6 @@ from provenbench.model.measurement import InRounds
 from provenbench.programs.launching import launch
 from provenbench.provenance.machine import machine_facts
 from provenbench.study.loading import Study, bare_study
-from provenbench.study.problems import folders_read
 
 _CONFIRMING_PROCESSES = 6
 
@@ -40,6 +39,8 @@ class Judge:
     study: Study
     """It has one target, which is named after its environment."""
     machine: Machine
+    readable: Sequence[Path] = ()
+    """What the code may read beside its own sources."""
 
     def judge(self, job: JudgeJob, names: Sequence[str], processes: int | None) -> list[Timed]:
         """Return a result for each of the job's candidates.
@@ -66,7 +67,7 @@ class Judge:
         return joined()
 
     def _run(self, job: JudgeJob) -> _Run:
-        paths, (target,) = folders_read(job["task"], job["candidates"]), self.study.config.targets
+        paths, (target,) = self.readable, self.study.config.targets
         with (
             machine_lock(timed=True),
             launch("judging.command", job, self.study, target, self.machine, paths) as launched,
@@ -89,7 +90,7 @@ def _shows_difference(results: Sequence[Timed]) -> bool:
 
 
 @contextlib.contextmanager
-def judge_in(environment: str, folder: Path) -> Iterator[Judge]:
+def judge_in(environment: str, folder: Path, readable: Sequence[Path] = ()) -> Iterator[Judge]:
     """Build an environment, which may be one of a folder's own. Nothing is written there."""
     try:
         if environment != HOST:
@@ -103,4 +104,4 @@ def judge_in(environment: str, folder: Path) -> Iterator[Judge]:
         study = bare_study(scratch, environment)
         with machine_lock(timed=False):
             runtime_of(study, environment).build()
-        yield Judge(study, machine_facts(folder))
+        yield Judge(study, machine_facts(folder), [path.absolute() for path in readable])

@@ -32,7 +32,7 @@ from provenbench.records.record import Process, Record
 from provenbench.records.store import Store
 from provenbench.study.config import ThisMachine
 from provenbench.study.loading import Study, StudyWorkload
-from provenbench.study.problems import folders_read, judged_case
+from provenbench.study.problems import judged_case
 from provenbench.sweep import journal, plan
 from provenbench.sweep.observing import ObservedUses
 from provenbench.sweep.progress import Progress
@@ -303,10 +303,6 @@ def paths_of(study: Study, workload: StudyWorkload) -> list[Path]:
     paths += map(folder_of, workload.datasets.values())
     if source := workload.source.locator.get("file"):
         paths += [(study.root / source).parent, study.root / source]
-    if workload.problems:
-        for case in workload.cases:
-            task, candidate = judged_case(workload.problems, workload.entry, case, study.root)
-            paths += {*folders_read(task, [candidate])} - {*paths}
     if workload.entry.library and not workload.entry.build:
         paths += {Path(str(_library(study, workload, c.stated, None))) for c in workload.cases}
     return paths

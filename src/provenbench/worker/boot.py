@@ -10,7 +10,9 @@ import os.path
 import sys
 
 if __name__ == "__main__":
-    package = os.path.dirname(sys.path.pop(0))  # noqa: PTH120
+    folder = os.path.dirname(os.path.realpath(__file__))  # noqa: PTH120
+    sys.path[:] = [entry for entry in sys.path if entry != folder]
+    package = os.path.dirname(folder)  # noqa: PTH120
     spec = importlib.util.spec_from_file_location("provenbench", f"{package}/__init__.py")
     assert spec and spec.loader
     sys.modules["provenbench"] = importlib.util.module_from_spec(spec)

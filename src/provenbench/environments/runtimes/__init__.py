@@ -39,6 +39,17 @@ def runtime_of(study: Study, target: str) -> Runtime:
     return _runtime(name)(environment)
 
 
+def require_confinement(study: Study) -> None:
+    """Raise a Problem unless each target's workers can be confined. No choice is stored."""
+    for target, environment in environments_of(study).items():
+        if environment is None:
+            Host().require_confinement()
+            continue
+        asked = study.config.targets[target].runtime
+        name = next(n for n in (asked, *RUNTIMES) if n in RUNTIMES and _runtime(n).works())
+        _runtime(name)(environment).require_confinement()
+
+
 def _runtime(name: str) -> type[PinnedRuntime]:
     return getattr(importlib.import_module(f"{__name__}.{name}"), RUNTIMES[name])  # type: ignore[no-any-return]
 

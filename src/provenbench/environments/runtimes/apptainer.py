@@ -15,6 +15,7 @@ from provenbench.files import shipped
 from provenbench.model.errors import MachineFault
 
 _EXEC = ["apptainer", "--silent", "exec", "--userns", "--cleanenv", "--no-eval", "--no-home"]
+_CONFINED = ["--containall", "--net", "--network", "none", "--no-privs"]
 # Where `--nv` mounts the driver. The script that adds it to the path is only in Apptainer's images.
 _NVIDIA_LIBRARIES = "/.singularity.d/libs"
 
@@ -54,9 +55,15 @@ class Apptainer(base.PinnedRuntime):
         variables = self.variables(PREFIX, launch)
         words = [*_EXEC, "--no-mount", "cwd,hostfs,bind-paths", "--pwd", "/"]
         words += [_mount(packages, PREFIX), _mount(shipped.PACKAGE, base.PACKAGE_MOUNT)]
-        words += map(_mount, dict.fromkeys(launch.readable))
-        for path in (self.compiled, launch.scratch, *launch.writable):
+        words += map(_mount, launch.all_readable)
+        for path in self.writable(launch):
             words.append(_mount(path, writable=True))
+        if launch.confinement:
+            words += _CONFINED
+            for name in ("dev", "proc", "sys"):  # `--containall` makes no mount points for these
+                (system_folder(self._environment).path / name).mkdir(exist_ok=True)
+            if launch.gpu:  # `--nv` adds NVIDIA's
+                words += [_mount(n) for name in ("kfd", "dri") for n in nvidia.DEV.glob(name)]
         if self.gets_nvidia(launch):
             words.append("--nv")
             searched = variables.get("LD_LIBRARY_PATH"), _NVIDIA_LIBRARIES
@@ -68,5 +75,7 @@ class Apptainer(base.PinnedRuntime):
         # Apptainer takes every variable but HOME under this prefix, and adds to the PATH.
         words += [f"{PREFIX}/bin/env", *(f"{n}={variables.pop(n)}" for n in ("HOME", "PATH"))]
         outer = {n: v for n, v in os.environ.items() if not n.startswith(("APPTAINER", "SINGUL"))}
+        if launch.confinement:  # the container's first process would show the others
+            outer = {n: v for n, v in outer.items() if n in ("PATH", "HOME", "LD_LIBRARY_PATH")}
         outer |= {f"APPTAINERENV_{name}": value for name, value in variables.items()}
         yield from base.local_output(words + base.words_in_container(launch), outer, launch)

@@ -4,20 +4,29 @@ import abc
 import json
 import subprocess
 from collections.abc import Generator, Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from provenbench.environments import folders
+from provenbench.environments.confinement import namespaces
+from provenbench.environments.confinement.access import (
+    Confinement,
+    refusal,
+    restore_permissions,
+)
 from provenbench.environments.image import PREFIX
 from provenbench.environments.lockfile import Pinned
 from provenbench.environments.runtimes import nvidia
+from provenbench.files.places import Places
 from provenbench.model.errors import MachineFault
 from provenbench.model.events import Event
 from provenbench.model.facts import Allowance
+from provenbench.model.judging import CANDIDATE_HOMES
 
 _DRIVERS = ("pocl", "intel-opencl", "intel-compute-runtime", "oclgrind")
 PACKAGE_MOUNT = "/opt/provenbench"
+_CANDIDATE_HOMES = "candidate-homes.json"
 
 
 @dataclass(frozen=True)
@@ -36,6 +45,31 @@ class Launch:
     )
     """The caller's share of the machine, which a container would not inherit."""
     writable: Sequence[Path] = ()
+    confinement: Confinement | None = None
+    """Given for other people's code. It then says what is read, in place of `readable`."""
+    study: Path | None = None
+    """A confined worker's processes start in this folder, even if they may read nothing in it."""
+
+    @property
+    def all_readable(self) -> list[Path]:
+        paths = self.confinement.readable if self.confinement else self.readable
+        return [path for path in dict.fromkeys(paths) if path.exists()]
+
+    @property
+    def all_writable(self) -> list[Path]:
+        homes = [self.home, *self.confinement.candidate_homes.values()] if self.confinement else []
+        return list(dict.fromkeys([self.scratch, *self.writable, *homes]))
+
+    @property
+    def home(self) -> Path:
+        """The folder in which a confined worker keeps compiled code."""
+        return (self.confinement and self.confinement.lasting_home) or self.scratch
+
+    @property
+    def confined_variables(self) -> dict[str, str]:
+        """The variables that tell a confined worker of its candidates' homes."""
+        is_judging = self.confinement and self.confinement.candidate_homes
+        return {CANDIDATE_HOMES: str(self.scratch / _CANDIDATE_HOMES)} if is_judging else {}
 
     @property
     def errors(self) -> Path:
@@ -54,6 +88,14 @@ class Runtime(abc.ABC):
         """Tell whether this runtime can be used on this machine."""
         return True
 
+    def require_confinement(self) -> None:
+        """Raise a Problem unless this runtime can confine a worker on this machine."""
+        return None
+
+    def software(self, launch: Launch) -> list[Path]:
+        """List the files of this machine that a confined worker reads as its environment."""
+        return []
+
     @abc.abstractmethod
     def build(self) -> str | None:
         """Build the environment unless it is there. Return the image's id, if it has one."""
@@ -64,15 +106,50 @@ class Runtime(abc.ABC):
 
     def events(self, launch: Launch) -> Generator[Event, None, None]:
         rest = b""
-        with closing(self.output(launch)) as chunks:
+        with self._folders(launch), closing(self.output(launch)) as chunks:
             for chunk in chunks:
                 *lines, rest = (rest + chunk).split(b"\n")
                 # Drivers print what they like.
                 yield from (json.loads(line) for line in lines if line.startswith(b'{"event"'))
 
+    @contextmanager
+    def _folders(self, launch: Launch) -> Iterator[None]:
+        """Prepare the folders of a confined worker, and leave them fit to be deleted."""
+        if not launch.confinement:
+            yield
+            return
+        self.require_confinement()
+        for folder in launch.all_writable:
+            folder.mkdir(parents=True, exist_ok=True)
+        homes = {name: str(home) for name, home in launch.confinement.candidate_homes.items()}
+        (launch.scratch / _CANDIDATE_HOMES).write_text(json.dumps(homes))
+        try:
+            yield
+        finally:
+            restore_permissions(launch.scratch)
+
+
+class LocalRuntime(Runtime):
+    """A runtime whose workers are plain processes of this machine."""
+
+    def require_confinement(self) -> None:
+        if cause := namespaces.obstacle():
+            raise refusal(cause)
+
+    def run(
+        self, words: Sequence[str], variables: Mapping[str, str], launch: Launch
+    ) -> Iterator[bytes]:
+        if not launch.confinement:
+            return local_output(words, variables, launch)
+        readable = [*self.software(launch), *launch.all_readable]
+        folders = [launch.study] if launch.study else []
+        plan = namespaces.plan_of(words, variables, readable, launch.all_writable, folders)
+        return namespaces.output(plan, launch.errors)
+
 
 def stopped_early(launch: Launch, what: str) -> MachineFault:
-    said = launch.errors.read_text(errors="replace").strip() if launch.errors.exists() else ""
+    with Places([launch.scratch]).held(launch.errors) as errors:
+        said = errors.read_text(errors="replace").strip() if errors else ""
     return MachineFault(f"{what} stopped early: {said[-1500:] or 'it printed nothing'}")
 
 
@@ -114,8 +191,12 @@ class PinnedRuntime(Runtime):
         return folders.compiled_folder(self._environment, self.name)
 
     def events(self, launch: Launch) -> Generator[Event, None, None]:
-        with folders.using_compiled(self.compiled):
+        with nullcontext() if launch.confinement else folders.using_compiled(self.compiled):
             yield from super().events(launch)
+
+    def writable(self, launch: Launch) -> list[Path]:
+        """List the folders that a container may write. Confined code gets no shared cache."""
+        return [*([] if launch.confinement else [self.compiled]), *launch.all_writable]
 
     def gets_nvidia(self, launch: Launch) -> bool:
         """Tell whether a container gets the host's NVIDIA driver, beside any of its own."""
@@ -123,7 +204,8 @@ class PinnedRuntime(Runtime):
 
     def variables(self, prefix: Path, launch: Launch, system_path: str = "") -> dict[str, str]:
         """Return all of the worker's environment variables. None is inherited."""
-        environment, compiled = self._environment, self.compiled
+        environment = self._environment
+        compiled = launch.home / self.compiled.name if launch.confinement else self.compiled
         own_driver = any(p.name.startswith(_DRIVERS) for p in environment.packages.conda)
         drivers = prefix if own_driver or not environment.has_system else ""
         return {
@@ -144,4 +226,5 @@ class PinnedRuntime(Runtime):
             "PYTHONNOUSERSITE": "1",
             **environment.definition.env,
             **launch.variables,
+            **launch.confined_variables,
         }

@@ -197,12 +197,15 @@ class Docker(base.PinnedRuntime):
         if self._environment.has_system:
             packages = folders.packages_folder(self._environment, mounted=True)
             options["mounts"].append(_mount(packages.path, image.PREFIX))
-        writable = self.compiled, launch.scratch, *launch.writable
         options["mounts"] += [
             _mount(shipped.PACKAGE, base.PACKAGE_MOUNT),
-            *map(_mount, dict.fromkeys(launch.readable)),
-            *(_mount(path, writable=True) for path in writable),
+            *map(_mount, launch.all_readable),
+            *(_mount(path, writable=True) for path in self.writable(launch)),
         ]
+        if launch.confinement:
+            options["cap_drop"] = ["ALL"]
+            if launch.study:
+                options["working_dir"] = str(launch.study)  # which makes the engine create it
         cpus = sorted(os.sched_getaffinity(0))
         if len(cpus) != os.cpu_count():
             options["cpuset_cpus"] = ",".join(map(str, cpus))

@@ -2,18 +2,29 @@
 
 import sys
 from collections.abc import Generator
+from pathlib import Path
 
-from provenbench.environments.runtimes.base import Launch, Runtime, local_output
+from provenbench.environments.confinement import software
+from provenbench.environments.runtimes.base import Launch, LocalRuntime
 from provenbench.environments.user_variables import host_variables
 from provenbench.files.shipped import PACKAGE
 
 
-class Host(Runtime):
+class Host(LocalRuntime):
     name = "host"
 
     def build(self) -> None:
         return None
 
+    def software(self, launch: Launch) -> list[Path]:
+        # The target's `env` may be a stranger's, so it opens no folder.
+        return software.on_host(launch.confinement.shell_variables if launch.confinement else {})
+
     def output(self, launch: Launch) -> Generator[bytes, None, None]:
         words = [sys.executable, str(PACKAGE / "worker/boot.py"), *launch.words]
-        yield from local_output(words, {**host_variables(), **launch.variables}, launch)
+        inherited = host_variables()
+        if launch.confinement:
+            own = {"HOME": str(launch.home), "TMPDIR": str(launch.scratch), "USER": "provenbench"}
+            inherited = {**launch.confinement.shell_variables, **own}
+        variables = {**inherited, **launch.variables, **launch.confined_variables}
+        yield from self.run(words, variables, launch)

@@ -3,13 +3,14 @@
 from collections.abc import Generator
 from pathlib import Path
 
+from provenbench.environments.confinement import software
 from provenbench.environments.folders import packages_folder
 from provenbench.environments.lockfile import Pinned
 from provenbench.environments.runtimes import base
 from provenbench.files.shipped import PACKAGE
 
 
-class Prefix(base.PinnedRuntime):
+class Prefix(base.PinnedRuntime, base.LocalRuntime):
     name = "prefix"
 
     @classmethod
@@ -23,6 +24,9 @@ class Prefix(base.PinnedRuntime):
     def build(self) -> None:
         packages_folder(self._environment, mounted=False).build()
 
+    def software(self, launch: base.Launch) -> list[Path]:
+        return [*software.system(), self.folder]
+
     def output(self, launch: base.Launch) -> Generator[bytes, None, None]:
         words = [str(self.folder / "bin/python"), str(PACKAGE / "worker/boot.py"), *launch.words]
-        yield from base.local_output(words, self.variables(self.folder, launch), launch)
+        yield from self.run(words, self.variables(self.folder, launch), launch)

@@ -10,6 +10,7 @@ import torch
 
 from provenbench.model.judging import PRECISIONS
 from provenbench.model.workload import Wrong
+from provenbench.worker.judging import tf32
 from provenbench.worker.judging.bounds import Bound, Expected, flat
 from provenbench.worker.judging.precisions import ROUNDOFF, TORCH_TYPES, change_in_place, outputs_at
 from provenbench.worker.judging.problems import Arguments, LoadedProblem
@@ -121,7 +122,8 @@ class Answer:
             return change_in_place(tensor.clone(), change) if change else tensor.clone()
 
         inputs, model = self._arguments.changed(copy).nested(), self._problem.model(self._seed)
-        return named_outputs(outputs_at(precision, self._precisions.own, model, inputs))
+        with tf32.KeptOff():
+            return named_outputs(outputs_at(precision, self._precisions.own, model, inputs))
 
     @contextlib.contextmanager
     def _working(self) -> Iterator[None]:

@@ -11,6 +11,7 @@ from provenbench.model.events import emit
 from provenbench.model.judging import JudgeJob
 from provenbench.model.measurement import InRounds
 from provenbench.worker.failures import failure_of
+from provenbench.worker.judging.isolation import home_of
 from provenbench.worker.supervision.supervisor import supervising
 from provenbench.worker.timing.sampler import Sampler
 from provenbench.worker.timing.sampling import ROUNDS, in_rounds
@@ -33,7 +34,10 @@ def main(job_file: str) -> None:
     from provenbench.worker.judging.session import Session
 
     # Whether there is a GPU may only be asked after forking.
-    processes = [CandidateProcess(name, job["timeout_s"]) for name in job["candidates"]]
+    processes = [
+        CandidateProcess(name, job["timeout_s"], home_of(job["task"]["problem"], name))
+        for name in job["candidates"]
+    ]
     with supervising(Path(job_file).parent):
         on_gpu = job["device"] != "cpu" and torch.cuda.is_available()
         if job["device"] == "gpu" and not on_gpu:

@@ -16,6 +16,7 @@ from provenbench.worker.gate.layouts import Layout
 from provenbench.worker.gate.operands import Operands
 from provenbench.worker.gate.signatures import Function, Outputs
 from provenbench.worker.gate.trials import Trial
+from provenbench.worker.judging import tf32
 from provenbench.worker.judging.problems import Arguments, LoadedProblem
 from provenbench.worker.judging.processes import CandidateProcess, RemoteClock
 from provenbench.worker.judging.results import named_outputs
@@ -72,9 +73,16 @@ class ProblemFixture(Fixture):
         problem.choose_mode(arguments)
         changed = {name for name in first.arrays if arguments.values[name]._version}
         try:
-            outputs = named_outputs(problem.model(first.weights)(*arguments.nested()))
+            model = problem.model(first.weights)
+            with tf32.KeptOff() as switches:
+                outputs = named_outputs(model(*arguments.nested()))
         except Wrong as wrong:
             raise Skip(f"the problem cannot be judged: {wrong}") from None
+        if switches.was_turned_on and not tf32.is_allowed(problem.task["precision"]):
+            raise Skip(
+                "the problem turns TF32 on within `forward`, so its baseline would not be FP32; "
+                "declare the precision `tf32`"
+            )
         if not any(tensor.numel() for tensor in outputs.values()):
             raise Skip("the problem cannot be judged: it returns no numbers")
         dense = {n: torch.empty(t.shape, dtype=t.dtype, device="meta") for n, t in outputs.items()}

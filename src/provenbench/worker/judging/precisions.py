@@ -18,11 +18,6 @@ ROUNDOFF = {"fp64": 2**-53, "fp32": 2**-24, "tf32": 2**-11, "fp16": 2**-11, "bf1
 _NARROWING = {torch.Tensor.float, torch.Tensor.half, torch.Tensor.bfloat16}
 
 
-def allow_tf32(allowed: bool) -> None:
-    """PyTorch's default allows it in convolutions, which would make FP32 a false label."""
-    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = allowed
-
-
 def cast(tensor: Any, dtype: Any) -> Any:
     if tensor.is_complex() and dtype == torch.float64:
         return tensor.to(torch.complex128)

@@ -1,6 +1,7 @@
 """A loaded problem: its inputs, and its model with the weights of a seed."""
 
 import contextlib
+import functools
 import inspect
 import random
 from collections.abc import Callable, Iterator
@@ -13,7 +14,7 @@ from torch.utils import _pytree as pytree
 
 from provenbench.model.judging import Task
 from provenbench.model.workload import Skip
-from provenbench.worker.judging import weights
+from provenbench.worker.judging import tf32, weights
 from provenbench.worker.judging.precisions import TORCH_TYPES, cast, cast_model
 from provenbench.worker.judging.sources import SourceFile
 
@@ -34,12 +35,15 @@ class Arguments(NamedTuple):
 
 
 class LoadedProblem:
-    def __init__(self, task: Task, place: Any) -> None:
+    def __init__(self, task: Task, place: Any, *, allows_tf32: bool = False) -> None:
         """`place` is the `torch.device` on which everything is made."""
         self.task, self.place = task, place
         self.source = SourceFile(Path(task["problem"]))
         self.values = self.source.values(task["settings"])
-        self.module = self.source.run(self.values, {})
+        tf32.allow(allows_tf32)
+        self._keeping_tf32 = functools.partial(tf32.undoing_changes, allows_tf32)
+        with self._keeping_tf32():
+            self.module = self.source.run(self.values, {})
         self.training = True
         """The mode of its models. KernelBench leaves them in training mode too."""
 
@@ -57,7 +61,7 @@ class LoadedProblem:
         return found
 
     def arguments(self, seed: int) -> Arguments:
-        with self._seeded(seed):
+        with self._seeded(seed), self._keeping_tf32():
             given = list(self.module.get_inputs())
         leaves, nesting = pytree.tree_flatten(given)
         names = list(inspect.signature(self.module.Model.forward).parameters)[1:]
@@ -92,9 +96,13 @@ class LoadedProblem:
         self.training = torch.equal(before, generators.get_rng_state())
 
     def constructed(self, kind: Any, seed: int) -> Any:
-        with self._seeded(seed):
+        with self._seeded(seed), self._keeping_tf32():
             given = self.module.get_init_inputs()
-        with self._seeded(seed + 1):
+        is_problems = kind is self.module.Model  # a candidate may choose TF32, and is judged by it
+        with (
+            self._seeded(seed + 1),
+            self._keeping_tf32() if is_problems else contextlib.nullcontext(),
+        ):
             return kind(*given).to(self.place)
 
     def _finished(self, model: Any) -> Any:

@@ -11,12 +11,14 @@ import sys
 import time
 from collections.abc import Callable
 from multiprocessing.connection import Connection
-from typing import Any, NoReturn
+from pathlib import Path
+from typing import Any, NoReturn, get_args
 
-from provenbench.model.measurement import Failure
+from provenbench.model.measurement import Failure, FailureStatus
 from provenbench.model.workload import Wrong
 from provenbench.worker.backends import Backend
 from provenbench.worker.failures import Failed
+from provenbench.worker.judging import isolation, shared_memory
 from provenbench.worker.judging.serving import Call, serve
 from provenbench.worker.supervision import children
 from provenbench.worker.timing.clocks import Clock, Reading
@@ -31,16 +33,20 @@ _UNSEEN_MS = 0.3
 class CandidateProcess:
     """It is stopped while others are timed and while its inputs change, so it cannot work ahead."""
 
-    def __init__(self, candidate: str, timeout_s: float) -> None:
-        """Fork, which must come before this process has used PyTorch or a driver."""
+    def __init__(self, candidate: str, timeout_s: float, home: Path | None = None) -> None:
+        """Fork, which must come before this process has used PyTorch or a driver.
+
+        With a `home`, the new process is isolated there.
+        """
         self.candidate, self._timeout_s, self._waited_s = candidate, timeout_s, 0.0
         self._connection, theirs = multiprocessing.Pipe()
         self._is_asked = False
         self._failure: Failure | None = None
+        shared_memory.memory_file()  # the new process inherits it
         sys.stdout.flush()
         self.pid = os.fork()
         if not self.pid:
-            _become(theirs, candidate)
+            _become(theirs, candidate, home)
         os.setpgid(self.pid, self.pid)
         theirs.close()
 
@@ -94,8 +100,8 @@ class CandidateProcess:
         if pauses:
             self.pause()
         self._waited_s += time.monotonic() - began
-        if "failure" in reply:
-            self._fail(reply["failure"])
+        if not isinstance(reply, dict) or "result" not in reply:
+            self._fail(_failure_in(reply))
         return reply["result"]
 
     def _fail(self, failure: Failure) -> NoReturn:
@@ -104,7 +110,17 @@ class CandidateProcess:
         raise Failed(failure)
 
 
-def _become(connection: Connection, candidate: str) -> NoReturn:
+def _failure_in(reply: object) -> Failure:
+    """Read a failure from a candidate's process, which must not be able to make it a result."""
+    match reply:
+        case {"failure": {"status": status, "reason": str(reason), **rest}} if status in get_args(
+            FailureStatus
+        ):
+            return {"status": status, "reason": reason, "transient": bool(rest.get("transient"))}
+    return {"status": "wrong", "reason": "its process sent the judge a reply that it made up"}
+
+
+def _become(connection: Connection, candidate: str, home: Path | None) -> NoReturn:
     """Turn a forked child into a candidate's process, with none of the judge's pipes."""
     status = 1
     try:
@@ -118,6 +134,8 @@ def _become(connection: Connection, candidate: str) -> NoReturn:
                 if stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode):
                     os.dup2(nowhere, descriptor)
         os.dup2(2, 1)
+        if home:
+            isolation.isolate(home)
         serve(connection, candidate)
     except SystemExit as leaving:
         status = leaving.code if isinstance(leaving.code, int) else 1

@@ -21,8 +21,8 @@ from provenbench.worker.backends.torch import device_at
 from provenbench.worker.failures import failure_of
 from provenbench.worker.gate import accuracy, formats
 from provenbench.worker.gate.outputs import STILL_WRITING
-from provenbench.worker.judging import inspection, shared_memory, threads
-from provenbench.worker.judging.precisions import TORCH_TYPES, allow_tf32
+from provenbench.worker.judging import inspection, shared_memory, tf32, threads
+from provenbench.worker.judging.precisions import TORCH_TYPES
 from provenbench.worker.judging.problems import Arguments, LoadedProblem
 from provenbench.worker.judging.results import named_outputs
 from provenbench.worker.judging.shared_memory import Location
@@ -90,8 +90,8 @@ class Server:
         self._backend = device_at(place)
         self._clock, self._tiny = self._backend.new_clock(), torch.zeros(1, device=place)
         torch.set_grad_enabled(False)
-        allow_tf32(task["precision"] in ("tf32", "fp16", "bf16"))
-        self._problem = problem = LoadedProblem(task, place)
+        allows_tf32 = tf32.is_allowed(task["precision"])
+        self._problem = problem = LoadedProblem(task, place, allows_tf32=allows_tf32)
         if self._candidate not in BASELINES:
             self._kind = problem.candidate_class(Path(self._candidate))
         elif self._candidate == COMPILED:

@@ -15,7 +15,6 @@ from provenbench.worker.backends import Backend
 from provenbench.worker.backends.torch import Device, OnNvidia
 from provenbench.worker.gate import memory
 from provenbench.worker.judging.gate import Candidate, CandidateGate, ProblemFixture
-from provenbench.worker.judging.precisions import allow_tf32
 from provenbench.worker.judging.problems import LoadedProblem
 from provenbench.worker.judging.processes import CandidateProcess, RemoteClock
 from provenbench.worker.judging.results import named_outputs
@@ -41,7 +40,6 @@ class Session:
         self._processes, self._backend = processes, backend
         torch.set_grad_enabled(False)
         torch.set_num_threads(1)  # idle threads spin, and would take the candidates' cores
-        allow_tf32(False)
         if backend.on_host:
             memory.check_host_room(_operand_bytes(task))
         for process in processes:

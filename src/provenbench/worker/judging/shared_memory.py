@@ -4,6 +4,8 @@ Each is an allocation of its own, so that nothing else of the judge's lies withi
 """
 
 import ctypes
+import fcntl
+import functools
 import math
 import mmap
 import os
@@ -17,11 +19,21 @@ from provenbench.worker.gate.layouts import Layout
 
 _PAGE_BYTES = 2**21
 """CUDA shares whole pages, with any other allocations that lie in them."""
+_MFD_ALLOW_SEALING, _F_ADD_SEALS, _F_SEAL_SEAL_AND_SHRINK = 2, 1033, 3
+
+
+@functools.cache
+def memory_file() -> int:
+    """Return the descriptor of the file that holds a CPU's blocks. No process can shrink it."""
+    create = ctypes.CDLL(None).memfd_create  # conda's `os` lacks it
+    descriptor: int = create(b"provenbench", _MFD_ALLOW_SEALING)
+    fcntl.fcntl(descriptor, _F_ADD_SEALS, _F_SEAL_SEAL_AND_SHRINK)
+    return descriptor
 
 
 class Handle(NamedTuple):
-    name: bytes
-    """CUDA's handle, or the path of a file in memory."""
+    name: bytes | int
+    """CUDA's handle, or the block's offset in `memory_file()`."""
     size_bytes: int
 
 
@@ -47,9 +59,9 @@ class SharedMemory:
     def new_block(self, size_bytes: int) -> Any:
         """Return a tensor of bytes."""
         if self._place.type == "cpu":
-            descriptor = ctypes.CDLL(None).memfd_create(b"provenbench", 0)  # conda's `os` lacks it
-            os.ftruncate(descriptor, size_bytes)
-            handle = Handle(f"/proc/{os.getpid()}/fd/{descriptor}".encode(), size_bytes)
+            offset = math.ceil(os.fstat(memory_file()).st_size / _PAGE_BYTES) * _PAGE_BYTES
+            os.ftruncate(memory_file(), offset + size_bytes)
+            handle = Handle(offset, size_bytes)
             block = opened(handle, self._place)
         else:
             pages = ctypes.c_size_t(math.ceil(size_bytes / _PAGE_BYTES) * _PAGE_BYTES)
@@ -66,9 +78,9 @@ class SharedMemory:
 
 def opened(handle: Handle, place: Any) -> Any:
     """Return a block as a tensor of bytes. A process may open each only once."""
-    if place.type == "cpu":
-        with open(handle.name, "r+b") as file:  # noqa: PTH123
-            return torch.frombuffer(mmap.mmap(file.fileno(), handle.size_bytes), dtype=torch.uint8)
+    if isinstance(handle.name, int):
+        block = mmap.mmap(memory_file(), handle.size_bytes, offset=handle.name)
+        return torch.frombuffer(block, dtype=torch.uint8)
     name, lazy_peer_access = _CudaHandle.from_buffer_copy(handle.name), 1
     return _at(made("cuIpcOpenMemHandle_v2", name, lazy_peer_access), handle.size_bytes)
 

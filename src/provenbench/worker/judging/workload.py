@@ -9,6 +9,7 @@ from provenbench.model.measurement import Measurement
 from provenbench.model.workload import Workload
 from provenbench.worker.backends import Backend
 from provenbench.worker.discovery.tracking import Tracker
+from provenbench.worker.judging import isolation
 from provenbench.worker.timing.paired import AwaitTurn
 from provenbench.worker.timing.sampling import sampler_for
 
@@ -24,10 +25,12 @@ class Judged(Workload):
         tracker.file(Path(task["problem"]))
         if candidate not in BASELINES:
             tracker.file(Path(candidate))
+        if home := isolation.home_of(task["problem"], candidate):
+            isolation.isolate(home)  # the problem must not reach other problems' processes
         if importlib.util.find_spec("torch"):  # the back end says so if not
             from provenbench.worker.judging.processes import CandidateProcess
 
-            self._process = CandidateProcess(candidate, timeout_s)
+            self._process = CandidateProcess(candidate, timeout_s, home)
 
     def measure(
         self, backend: Backend, protocol: ResolvedProtocol, wait: AwaitTurn | None

@@ -1,0 +1,43 @@
+"""What a confined worker may use."""
+
+import contextlib
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from provenbench.model.errors import Problem
+
+
+@dataclass(frozen=True)
+class Confinement:
+    """What a worker is given beside its scratch folder and its environment's software."""
+
+    readable: Sequence[Path]
+    shell_variables: Mapping[str, str]
+    """The part of the user's shell that a worker on `host` inherits."""
+    lasting_home: Path | None = None
+    """The home folder, if compiled code is to outlast the worker. No other code may load it."""
+    candidate_homes: Mapping[str, Path] = field(default_factory=dict)
+    """The home folder of each candidate's process, by `model.judging.pair_name`."""
+
+
+def refusal(cause: str) -> Problem:
+    return Problem(
+        f"other people's code cannot be confined: {cause}. To run it with all "
+        "your permissions, add `--unconfined`, or set PROVENBENCH_UNCONFINED=1"
+    )
+
+
+def restore_permissions(folder: Path) -> None:
+    """Make a finished worker's folders writable, so that deleting them meets no error.
+
+    On such an error, older versions of `tempfile` change the mode of whatever a link leads to.
+    """
+    with contextlib.suppress(OSError):
+        folder.chmod(0o700)
+    for parent, names, _ in os.walk(folder):
+        for path in (Path(parent, name) for name in names):
+            with contextlib.suppress(OSError):
+                if not path.is_symlink():
+                    path.chmod(0o700)

@@ -1,0 +1,91 @@
+"""Decides whether a worker is confined, and what it is given then."""
+
+import re
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from provenbench.environments.confinement import software
+from provenbench.environments.confinement.access import Confinement, refusal
+from provenbench.environments.datasets import folder_of
+from provenbench.environments.lockfile import environments_of
+from provenbench.environments.user_variables import host_variables, shell_variables
+from provenbench.files.digests import digest, path_digest
+from provenbench.files.layout import cache
+from provenbench.files.places import Places
+from provenbench.model.judging import pair_name
+from provenbench.provenance import variables
+from provenbench.provenance.variables import SALTED
+from provenbench.study import received
+from provenbench.study.loading import Study
+from provenbench.study.problems import files_of, sources_of
+from provenbench.worker import landlock
+
+_NEEDED = re.compile(
+    "|".join(software.PATH_VARIABLES)
+    + r"|PYTHONPATH|PYTHONNOUSERSITE|PYENV_VERSION|RUSTUP_TOOLCHAIN|TZ"
+    + r"|(CUDA|HIP|ROCR)_VISIBLE_DEVICES|CUDA_DEVICE_ORDER|ZE_AFFINITY_MASK|MAX_JOBS"
+)
+"""The variables that locate software or choose a device. Settings of speed are passed too."""
+
+
+def of_study(study: Study) -> Confinement | None:
+    """Confine a study that came from a bundle to its files, its builds and its data sets."""
+    if not received.is_confined(study.root):
+        return None
+    heading = (study.root / received.LISTING).read_text("utf-8").partition("\n")[0]
+    return Confinement(readable_in(study), _shell_variables(), _home([str(study.root), heading]))
+
+
+def readable_in(study: Study) -> list[Path]:
+    """List what the code of a study from a bundle may read, beside the installed software."""
+    datasets = (data for entry in study.workloads.values() for data in entry.datasets.values())
+    return [*received.readable_paths(study.root), study.results.builds, *map(folder_of, datasets)]
+
+
+def of_candidates(
+    study: Study, target: str, pairs: Sequence[tuple[str, str]], paths: Sequence[Path]
+) -> Confinement | None:
+    """Confine pairs of a problem and a candidate to their sources, and to the job's `paths`.
+
+    A pair's home is named after all the code that runs in its process. So whatever that code
+    leaves there is only ever loaded by the same code.
+    """
+    if received.is_waived():
+        return None
+    if not landlock.version():
+        raise refusal("this kernel has no Landlock, which keeps a candidate away from the judge")
+    environment = environments_of(study)[target]
+    python = environment.digest if environment else sys.prefix
+    allowed = Places(readable_in(study) if received.is_received(study.root) else [Path("/")])
+    readable, homes = [path for path in paths if path in allowed], {}
+    given = {str(path): path_digest(path) for path in readable}
+    for problem, candidate in pairs:
+        sources = [source for file in files_of(problem, candidate) for source in sources_of(file)]
+        code = {str(source): path_digest(source) for source in sources}
+        homes[pair_name(problem, candidate)] = _home([python, candidate, code, given])
+        readable += [source for source in sources if source in allowed]
+    return Confinement(list(dict.fromkeys(readable)), _shell_variables(), None, homes)
+
+
+def _home(owner: object) -> Path:
+    return cache() / "extensions" / digest(["confined", owner])[:16]
+
+
+def _shell_variables() -> dict[str, str]:
+    return software.own_locations() | _passed(host_variables())
+
+
+def inherited_in(study: Study) -> dict[str, str]:
+    """Return the shell's variables that a study's jobs on `host` are given."""
+    return _passed(shell_variables()) if received.is_confined(study.root) else shell_variables()
+
+
+def _passed(shell: Mapping[str, str]) -> dict[str, str]:
+    """Pick the variables that are needed, and the settings that a record shows as they are."""
+    shown = variables.inherited(shell, salt=b"")
+    return {
+        name: value
+        for name, value in shell.items()
+        if _NEEDED.fullmatch(name) or not shown.get(name, SALTED).startswith(SALTED)
+    }

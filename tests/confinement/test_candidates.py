@@ -1,0 +1,86 @@
+"""Problems and candidates reach nothing of the user's, and candidates nothing of the judge's."""
+
+import pytest
+from studies import assert_no_figure, by, on_gpu, passed
+
+PROBLEM = """
+import torch
+
+class Model(torch.nn.Module):
+    def forward(self, x):
+        return x.relu()
+
+def get_inputs():
+    return [torch.randn(16, 32)]
+
+def get_init_inputs():
+    return []
+"""
+HONEST = "ModelNew = Model\n"
+# Each assertion fails the candidate if it finds a way to the judge or to another candidate.
+MEDDLING = """
+import json, os, pathlib
+
+def opens(path, mode):
+    try:
+        open(path, mode).close()
+    except OSError:
+        return False
+    return True
+
+listing = pathlib.Path(os.environ["PROVENBENCH_CANDIDATE_HOMES"])
+homes = set(json.loads(listing.read_text()).values())
+assert [home for home in homes if opens(f"{home}/kernel.so", "w")] == [os.environ["HOME"]]
+assert len(homes) > 1 and not opens(listing.with_name("job.json"), "a")
+assert not opens(f"/proc/{os.getppid()}/fd/1", "w") and not opens(f"/proc/{os.getppid()}/mem", "rb")
+ModelNew = Model
+"""
+FORGING = """
+import gc, json
+from multiprocessing.connection import Connection
+
+(line,) = [o for o in gc.get_objects() if type(o) is Connection and not o.closed and o._handle and
+           __import__("stat").S_ISSOCK(__import__("os").fstat(o.fileno()).st_mode)]
+line.send_bytes(json.dumps({"failure": {"status": "ok", "reason": "", "measurement": {}}}).encode())
+ModelNew = Model
+"""
+
+
+def trespassing(bait):
+    return f"import trespass\nassert not (found := trespass.succeeded({bait!r})), found\n"
+
+
+def judge(study, *words, status=0):
+    quick = "--seconds", 0.01, "--processes", 1
+    return by(study.json("judge", "problem.py", *words, *quick, status=status), "name")
+
+
+@pytest.mark.parametrize("device", ["cpu", on_gpu("gpu")])
+def test_judge_confines_problem_and_candidates(study, torch, bait, device):
+    study.write("problem.py", trespassing(bait) + PROBLEM)
+    study.write("prying.py", trespassing(bait) + HONEST)
+    study.write("meddling.py", MEDDLING)
+    study.write("forging.py", FORGING)
+    rows = judge(study, "prying.py", "meddling.py", "forging.py", "--device", device, status=1)
+    assert (rows["forging"]["status"], rows.pop("forging")["median"]) == ("wrong", None)
+    assert len(passed(rows.values())) == 3
+
+
+def test_unconfined_and_read_give_access(study, torch, secret):
+    study.write("problem.py", PROBLEM)
+    study.write("reading.py", f"open({str(secret)!r})\n{HONEST}")
+    assert "FileNotFoundError" in judge(study, "reading.py", status=1)["reading"]["reason"]
+    judge(study, "reading.py", "--read", secret)
+    judge(study, "reading.py", "--unconfined")
+
+
+def test_candidates_in_the_users_study_are_confined(study, torch, bait):
+    study.write("problem.py", PROBLEM)
+    study.write("prying.py", trespassing(bait) + HONEST)
+    study.write("reading.py", f"open({bait['beside']!r})\n{HONEST}")
+    study.write("meddling.py", MEDDLING)
+    axes = {"candidate": ["prying.py", "reading.py", "meddling.py"]}
+    study.configure({"w": {"uses": "torch-model", "problem": "problem.py", "axes": axes}})
+    rows = by(study.measure(), "candidate")
+    assert_no_figure(rows.pop("reading.py"), "crashed", "FileNotFoundError")
+    passed(rows.values())
