@@ -1,6 +1,7 @@
 """`pb.bench` on numpy. Sleeps make the differences, so no test depends on the machine's speed."""
 
 import functools
+import itertools
 import pickle
 import subprocess
 import sys
@@ -12,6 +13,7 @@ import pandas as pd
 import pytest
 
 import provenbench as pb
+from provenbench.worker.gate import kept_arrays
 
 COLUMNS = "name status reason median ci_low ci_high unit device_median throughput device driver"
 COLUMNS += " date ratio ratio_low ratio_high verdict"
@@ -144,6 +146,20 @@ def test_array_that_the_user_keeps_is_put_back():
     answer = np.arange(3000.0)
     assert bench(lambda x: answer).status[0] == "wrong"
     assert np.array_equal(answer, np.arange(3000.0))
+
+
+@pytest.mark.parametrize("view", [lambda a: a, lambda a: a[:], lambda a: a.reshape(1, -1)[0]])
+def test_array_that_only_a_later_call_returns_is_put_back(view):
+    kept, calls = np.arange(3000, dtype=np.float32), itertools.count()
+    assert bench(lambda x: view(kept) if next(calls) == 3 else 2 * x).status[0] == "wrong"
+    assert np.array_equal(kept, np.arange(3000))
+
+
+def test_results_that_nobody_keeps_are_not_copied(monkeypatch):
+    saved = []
+    monkeypatch.setattr(kept_arrays.KeptArrays, "restore", lambda self: saved.append(self._values))
+    assert list(bench(lambda x: (2 * x)[:]).status) == ["ok"]
+    assert [len(values) for values in saved] == [1]
 
 
 def test_long_sum_is_told_of_terms():

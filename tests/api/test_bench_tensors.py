@@ -1,11 +1,13 @@
 """`pb.bench` on PyTorch's tensors, on the CPU and on a GPU."""
 
 import functools
+import itertools
 
 import pytest
 from studies import on_gpu
 
 import provenbench as pb
+from provenbench.worker.gate.kept_arrays import KeptArrays
 
 
 @pytest.fixture(params=["cpu", on_gpu("cuda")])
@@ -116,3 +118,18 @@ def test_long_sum_in_bfloat16(torch, place, bench):
 def test_inputs_of_two_libraries_are_refused(torch, bench):
     with pytest.raises(TypeError, match="torch on cpu and numpy"):
         bench(torch.add, inputs=lambda rng: (torch.ones(3), rng.random(3)))
+
+
+@pytest.mark.parametrize("call", [3, 12])
+def test_tensor_that_only_a_later_call_returns_is_put_back(bench, torch, place, call):
+    weights, calls = torch.ones(64, 300, device=place), itertools.count()
+    bench(lambda x: weights.detach() if next(calls) == call else 2 * x, seconds=0.2)
+    assert next(calls) > call and bool((weights == 1).all())
+
+
+def test_tensors_that_nobody_keeps_are_not_copied(bench, monkeypatch):
+    saved = []
+    monkeypatch.setattr(KeptArrays, "restore", lambda self: saved.append(self._values))
+    table = bench({"new": lambda x: 2 * x, "view": lambda x: (2 * x.T).T})
+    assert list(table.status) == ["ok", "ok"]
+    assert [len(values) for values in saved] == [1, 1]

@@ -73,7 +73,8 @@ def load(points: Sequence[Point]) -> Iterator[Finding]:
             disturbed,
             f"{where(disturbed[0])} stayed disturbed, by {main_causes(losses) or 'other work'}, so "
             f"its time may be too long.{and_others(len(disturbed))}",
-            "Stop the other work, and repeat them with `run --force`. On a busy machine, "
+            "Stop the other work or raise the CPU quota, and repeat them with `run --force`. "
+            "On a busy machine, "
             "use `compare --measure`.",
         )
     # Older records have only the load average, and the workload itself may fill every CPU.

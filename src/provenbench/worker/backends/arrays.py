@@ -93,6 +93,14 @@ class DeviceArrays:
         """Return an array's address space, and where it starts and ends in that."""
         raise NotImplementedError
 
+    def position_of(self, array: Any) -> object:
+        """Return a value that is equal for two views that start at the same element."""
+        return self.extent(array)
+
+    def shares_storage(self, array: Any) -> bool:
+        """Tell whether another array has this one's memory, without being its base."""
+        return False
+
     def may_overwrite(self, array: Any, operands: Iterable[Any]) -> bool:
         """Tell whether an array can be written, and leaves the operands as they are."""
         space, start, end = self.extent(array)

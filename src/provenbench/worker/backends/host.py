@@ -77,6 +77,9 @@ class Device(Backend):
     def holds(self, value: object) -> bool:
         return isinstance(value, np.ndarray)
 
+    def position_of(self, array: NDArray[Any]) -> object:
+        return array.ctypes.data
+
     def may_overwrite(self, array: NDArray[Any], operands: Iterable[Any]) -> bool:
         return array.flags.writeable and not any(np.may_share_memory(array, o) for o in operands)
 

@@ -155,6 +155,14 @@ class Device(Backend):
         storage = array.untyped_storage()
         return None, storage.data_ptr(), storage.data_ptr() + storage.nbytes()
 
+    def position_of(self, array: Any) -> object:
+        return array.data_ptr()
+
+    def shares_storage(self, array: Any) -> bool:
+        storage = array.untyped_storage()
+        users: int = self._torch._C._storage_Use_Count(storage._cdata)
+        return users > (2 if array._base is None else 3)  # the tensor, `storage`, and the base
+
     def dense(self, array: Any) -> Any:
         array = array.resolve_conj().resolve_neg()
         is_dense = array.is_contiguous() or self.layout_of(array).is_dense

@@ -114,7 +114,7 @@ class Gate:
         # count varies, or a fault that recurs could always fall among them.
         for _ in range(3 + secrets.randbelow(3)):
             self._clock.time(self._prepare(evict=False))
-            self._returned.poison_quickly(self._clock.take_result())
+            self._returned.poison_quickly(self._clock.take_result)
 
     def _set_aside_a_call(self) -> None:
         """Make a call whose outputs are copied on the device, and checked with the next call's."""
@@ -163,9 +163,9 @@ class Gate:
             self.check_outputs()
 
     def close(self) -> None:
-        """Leave the caller's arrays as the first call did."""
+        """Leave the caller's arrays as they were when a call first returned them."""
         self._poison_returned()
-        self._returned.restore_first()
+        self._returned.restore()
 
     def _prepare(self, *, evict: bool) -> Callable[[], object]:
         self._workload.reset()

@@ -8,10 +8,10 @@ from collections.abc import Callable
 from typing import Any
 
 from provenbench.worker.backends import Backend
+from provenbench.worker.gate.kept_arrays import KeptArrays
 from provenbench.worker.gate.layouts import Layout
 from provenbench.worker.gate.operands import Operands
 from provenbench.worker.gate.signatures import Outputs
-from provenbench.worker.gate.values import Values
 
 
 class Returned:
@@ -24,12 +24,12 @@ class Returned:
         on_device: bool,
         restores: bool,
     ) -> None:
-        self._backend, self._outputs, self._on_device = backend, outputs, on_device
+        self._backend, self._outputs = backend, outputs
         self._operands = operands.buffers.values()
         self.arrays: dict[str, Any] = {}
         """The last call's, by name."""
         self._poisons: dict[str, Any] = {}
-        self._first: list[tuple[Any, Values]] | None = None if restores else []
+        self._kept = KeptArrays(backend, on_device=on_device) if restores else None
 
     def take(self, result: object) -> None:
         if self._outputs.returned:
@@ -42,21 +42,26 @@ class Returned:
         if not arrays:
             return
         own = {n: a for n, a in arrays.items() if backend.may_overwrite(a, self._operands)}
-        if self._first is None:
-            self._first = [
-                (a, Values.copy_of(backend, a, on_device=self._on_device)) for a in own.values()
-            ]
+        del arrays
+        if self._kept:
+            self._kept.save(own)
         self._poisons = {name: value_for(name, backend.layout_of(a)) for name, a in own.items()}
         for name, array in own.items():
             backend.fill(array, self._poisons[name])
 
-    def poison_quickly(self, result: object) -> None:
+    def poison_quickly(self, take_result: Callable[[], object]) -> None:
         """Overwrite a warm-up call's result, as `poison` did the last one's."""
-        for name, array in self._outputs.named(result).items() if self._poisons else ():
-            if name in self._poisons and self._backend.holds(array):
-                self._backend.fill(array, self._poisons[name])
+        arrays = self._poisonable(take_result())
+        if self._kept:
+            self._kept.save(arrays)
+        for name, array in arrays.items():
+            self._backend.fill(array, self._poisons[name])
 
-    def restore_first(self) -> None:
-        """Put back what the first call returned, which may be an array that the user keeps."""
-        for array, values in self._first or []:
-            values.store_in(array)
+    def restore(self) -> None:
+        """Put back the values of each returned array that the user keeps."""
+        if self._kept:
+            self._kept.restore()
+
+    def _poisonable(self, result: object) -> dict[str, Any]:
+        named = self._outputs.named(result).items() if self._poisons else ()
+        return {n: a for n, a in named if n in self._poisons and self._backend.holds(a)}
