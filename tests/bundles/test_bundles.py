@@ -4,12 +4,12 @@ import json
 import shutil
 import subprocess
 import sys
-import zipfile
 from pathlib import Path
 
 import bagit
 import pytest
 import yaml
+from archives import altered, members, replacing, tree
 from rocrate.rocrate import ROCrate
 from studies import HOST, POCL, SAXPY, TINY_GEMM, TOOK, StudyFolder, by
 
@@ -42,44 +42,6 @@ def bundle(module_study):
     shutil.copy(study.root / "scaffold/Snakefile", study.root)
     study.command("--cores", 2, "bundle", module="snakemake")
     return study.root / "results/bundle.zip"
-
-
-def members(path):
-    with zipfile.ZipFile(path) as archive:
-        return {name: archive.read(name) for name in archive.namelist()}
-
-
-def altered(bundle, to, change, rehash=False):
-    files = members(bundle)
-    change(files)
-    for manifest, folder in (
-        ("manifest-sha256.txt", "data/"),
-        ("tagmanifest-sha256.txt", ""),
-    ) * rehash:
-        names = (
-            [n for n in files if n.startswith(folder)]
-            if folder
-            else ["bagit.txt", "bag-info.txt", "manifest-sha256.txt"]
-        )
-        lines = (f"{hashlib.sha256(files[n]).hexdigest()}  {n}\n" for n in names)
-        files[manifest] = "".join(lines).encode()
-    with zipfile.ZipFile(to, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, data in files.items():
-            archive.writestr(name, data)
-    return to
-
-
-def replacing(part, old, new):
-    def change(files):
-        name = next(name for name in files if part in name and old in files[name])
-        files[name] = files[name].replace(old, new)
-
-    return change
-
-
-def tree(folder, without=None):
-    paths = (path for path in folder.rglob("*") if without not in path.parts)
-    return {path: path.read_bytes() for path in paths if path.is_file()}
 
 
 def test_bundle_is_a_deterministic_bag_and_crate(module_study, bundle, tmp_path):

@@ -121,6 +121,7 @@ def workloads_of(home, builds):
         "reads": tool("sh", "-c", reads, "{study}/named", *files, files=["inputs", "big"]),
         "fails": tool("./fails", "{study}/used.local"),
         "wrong": tool("rev", "{study}/said.txt"),
+        "misread": tool("rev", "{study}/said.txt", metric={"pattern": "(z.*)", "unit": "ms"}, check="none"),
         "raises": {"uses": "raises.py"},
         **{name: tool("sh", "{build}/tool.sh", build=build) for name, build in builds.items()},
     }
@@ -163,8 +164,8 @@ def planted(tmp_path_factory):
             (gone,) = (record for record in study.records() if record.workload == "deleted")
             reason = f"it logged in with password={SECRET['excluded']}"
             exclude(study.load().results, Exclusion(id=gone.id, reason=reason, date="2027-01-01"))
-            write_bundle(study.load(), home / "logs.zip", logs=True)
         # The shell that publishes need not be the one that measured.
+        write_bundle(study.load(), home / "logs.zip", logs=True)
         yield study, "\n".join(write_bundle(study.load(), home / "plain.zip"))
 
 
@@ -295,5 +296,5 @@ def test_merged_records_are_current_where_all_that_they_used_is_known_to_be_equa
         kept.rename(results)
     assert sorted(by(rows, "workload", "case")) == [
         *(("axis", f"p={value}") for value in ("other-1", SECRET["axis"])),
-        *((name, "") for name in ("options", "pinned", "raises", "wrong")),
+        *((name, "") for name in ("misread", "options", "pinned", "raises", "wrong")),
     ]

@@ -17,6 +17,7 @@ from provenbench.bundles import drawing, index
 from provenbench.bundles.drawing import FIGURES, PAGE, Drawing
 from provenbench.bundles.verifying import Bundle, require_no_faults
 from provenbench.files.layout import CONFIG
+from provenbench.model.numerals import counted
 from provenbench.report.fonts import needs_system_fonts
 
 _PAGE_DATA = re.compile(rb'<script type="application/json" id="data">(.*?)</script>', re.DOTALL)
@@ -65,12 +66,11 @@ def check_drawings(bundle: Bundle) -> list[str]:
         else "The medians in the report's data are those of the records."
     ]
     unchecked = [] if found.page_is_checked else ["the report's sentences and charts"]
-    unchecked += [f"{len(found.unchecked_figures)} files in {FIGURES}"] * bool(
-        found.unchecked_figures
-    )
+    if found.unchecked_figures:
+        unchecked.append(f"{counted(len(found.unchecked_figures), 'file')} in {FIGURES}")
     cause = ", ".join(other.values()) or "fonts of the publisher's machine"
     cause = cause if then else f"provenbench {bundle.index.provenbench}"
-    return [*lines, f"NOT checked: {' and '.join(unchecked)}, drawn with {cause}. {_DRAW_ANEW}"]
+    return [*lines, f"NOT checked: {', and '.join(unchecked)}, drawn with {cause}. {_DRAW_ANEW}"]
 
 
 def drawing_of(bundle: Bundle) -> Drawing:

@@ -46,6 +46,8 @@ class Rewritten:
 
 
 class FileRules:
+    """The rules for one study's files. Rewritten copies and exports of commits are in `scratch`."""
+
     def __init__(self, study: Study, redactor: Redactor, scratch: Path) -> None:
         self._study, self._redactor, self._scratch = study, redactor, scratch
         self._rewritten = 0

@@ -10,13 +10,15 @@ from dataclasses import replace
 from pathlib import PurePath
 from typing import Any
 
+from provenbench.bundles.file_rules import values_in
 from provenbench.bundles.published_study import Forms, PublishedStudy
+from provenbench.bundles.shell_values import shell_values
 from provenbench.files.digests import digest
 from provenbench.model.withheld import withheld
 from provenbench.provenance import variables
 from provenbench.provenance.credentials import is_secret_variable
 from provenbench.provenance.key import key_of
-from provenbench.provenance.scrubbing import with_texts_changed
+from provenbench.provenance.scrubbing import texts_in, with_texts_changed
 from provenbench.provenance.versions import belongs_to_study
 from provenbench.records.evidence import Entry, Evidence, Gap
 from provenbench.records.record import FAILURES, Record
@@ -32,13 +34,25 @@ _SHA256 = re.compile(r"\b[0-9a-f]{64}\b")
 
 
 class RecordPublisher:
+    """Publishes the records of one study. With `logs`, they keep what failed programs printed."""
+
     def __init__(self, published: PublishedStudy, salt: bytes, *, logs: bool) -> None:
         self._published, self._salt, self._logs = published, salt, logs
         self._redactor, self._config_text = published.redactor, published.config_text.decode()
 
     def evidence(self, evidence: Evidence) -> Evidence:
+        """Return the published form of all a study's records and gaps, in the same order."""
+        self._learn_private_values([entry.record for entry in evidence.entries])
         today = [self._gap(x) if isinstance(x, Gap) else self._entry(x) for x in evidence.today]
         return Evidence(today, list(map(self._entry, evidence.others)))
+
+    def _learn_private_values(self, records: list[Record]) -> None:
+        """Teach the redactor the values of the shell and of the left-out files that were used."""
+        values = shell_values(records, self._salt, logs=self._logs)
+        left_out = self._published.gathered.left_out.values()
+        values |= values_in([file.path for file in left_out if file.is_needed])
+        unstated = {value: name for value, name in values.items() if value not in self._config_text}
+        self._redactor.learn_private(unstated)
 
     def _gap(self, gap: Gap) -> Gap:
         return replace(
@@ -182,7 +196,8 @@ class RecordPublisher:
         reason = record.reason or ""
         if record.is_imported or record.status not in FAILURES:
             return self._redactor.message(reason)
-        if start := self._start_of_output(reason, is_command="command" in record.conditions):
+        start = self._start_of_output(reason, is_command="command" in record.conditions)
+        if start is not None:
             reason = f"{reason[:start]}{_LEFT_OUT}"
         elif record.status == "crashed" and (raised := _EXCEPTION.fullmatch(reason)):
             reason = reason if self._logs else f"{raised[1]}: {_LEFT_OUT}{raised[2] or ''}"
@@ -199,7 +214,4 @@ class RecordPublisher:
 
     @functools.cached_property
     def _config_texts(self) -> list[str]:
-        texts = [self._config_text]
-        workloads = self._published.config.model_dump()["workloads"]
-        with_texts_changed(workloads, lambda text: texts.append(text) or text, keys=True)  # type: ignore[func-returns-value]
-        return texts
+        return [self._config_text, *texts_in(self._published.config.model_dump()["workloads"])]

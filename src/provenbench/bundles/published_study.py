@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from provenbench.bundles import file_rules, published_config
+from provenbench.bundles import published_config
 from provenbench.bundles.bag import Content
 from provenbench.bundles.redaction import Redactor
 from provenbench.bundles.study_files import StudyFiles
@@ -57,7 +57,6 @@ class PublishedStudy:
         dockerfiles = (d.dockerfile for d in self._definitions() if d.dockerfile)
         recipes = [path for file in dockerfiles for path in context_files(file).values()]
         self.gathered.gather(recipes, commits=commits)
-        self._learn_private_values(evidence)
 
     @functools.cached_property
     def files(self) -> dict[str, Content]:
@@ -133,16 +132,6 @@ class PublishedStudy:
         published_config.learn_secrets_of_cases(self.study, self.redactor)
         for entry in evidence.entries:
             _learn_secrets_of(entry.record, self.redactor)
-
-    def _learn_private_values(self, evidence: Evidence) -> None:
-        """Teach the redactor the values of the shell, now and then, and of left-out files."""
-        conditions = (pair for e in evidence.entries for pair in e.record.conditions.items())
-        earlier = {(n[9:], str(v)) for n, v in conditions if n.startswith("variable ")}
-        values = {value: f"{{{name}}}" for name, value in sorted({*os.environ.items(), *earlier})}
-        needed = [file.path for file in self.gathered.left_out.values() if file.is_needed]
-        values |= file_rules.values_in(needed)
-        stated = self.config_text.decode()
-        self.redactor.learn_private({v: p for v, p in values.items() if v not in stated})
 
     def _definitions(self) -> Iterator[Definition]:
         """Yield each environment's file after those that it extends."""

@@ -5,6 +5,7 @@ import json
 import os
 import posixpath
 import re
+import tempfile
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -182,10 +183,8 @@ class StudyFiles:
             self._leave_out(source, source, root / source, file_rules.LINKED_OUTSIDE)
             return
         home = revisions.frozen_name(self._redactor.name(source), commit)
-        usage = self._usage(use, source)
-        if not (export := self._scratch / home).exists():
-            export.mkdir(parents=True)
-            revisions.copy_source(root, source, commit, export, usage.touched if usage else ())
+        export, usage = Path(tempfile.mkdtemp(dir=self._scratch)), self._usage(use, source)
+        revisions.copy_source(root, source, commit, export, usage.touched if usage else ())
         files = {str(path.relative_to(export)): path for path in files_under(export)}
         self._add(_Tree(files, export, home, source, usage, {} if usage else _logs_among(files)))
         self._keep_folders([home])

@@ -17,6 +17,7 @@ _DESCRIBES_ONE = re.compile(r"file|path|dir|sock|size|len|length|bits|count|type
 _NEGATING = ("no", "with", "without", "use", "ask", "skip")  # as in `--no-password`
 _IDENTIFIER = re.compile(r"[A-Za-z_.]{1,15}")
 _SWITCH = re.compile(rf"(?i)|[01]|true|false|on|off|yes|no|none|\{{[\w*-]+\}}|{REDACTED}(-\d+)?")
+_SHORT_WORD = re.compile(r"[A-Za-z][a-z]{0,7}|[A-Z]{1,8}")
 _NUMBER = re.compile(r"\d{1,7}|\d+\.\d+")
 
 _QUOTED = r"""(?P<quote>["'])(?P<quoted>[^\x1f\n]*?)(?P=quote)"""
@@ -63,8 +64,7 @@ _RANDOM = re.compile(r"(?![\da-f]{40}$|[\da-f]{64}$)(?=\D*\d)(?=.*[A-Za-z])[A-Za
 
 def is_distinctive(value: str) -> bool:
     """Tell whether a value is unlikely to occur by chance, so that text can be searched for it."""
-    is_ordinary = (value.isalpha() and len(value) <= 8) or _NUMBER.fullmatch(value)
-    return len(value) >= 6 and not is_ordinary
+    return len(value) >= 6 and not _SHORT_WORD.fullmatch(value) and not _NUMBER.fullmatch(value)
 
 
 def is_credential(name: str, value: str) -> bool:

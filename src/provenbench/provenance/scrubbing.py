@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +31,15 @@ def scrubbed(value: Any, places: Mapping[Path, str], variables: Mapping[str, str
         return CARD_UUID.sub("{uuid}", pattern.sub(lambda match: replacements[match[0]], text))
 
     return with_texts_changed(value, scrub)
+
+
+def texts_in(value: Any) -> Iterator[str]:
+    """Yield each text in a JSON value, with the keys of its objects."""
+    if isinstance(value, dict | list):
+        for part in (*value, *value.values()) if isinstance(value, dict) else value:
+            yield from texts_in(part)
+    elif isinstance(value, str):
+        yield value
 
 
 def with_texts_changed(value: Any, change: Callable[[str], str], *, keys: bool = False) -> Any:
