@@ -18,6 +18,7 @@ from provenbench.bundles.drawn_checks import check_drawings
 from provenbench.bundles.merging import merge_bundles
 from provenbench.bundles.packing import write_bundle
 from provenbench.bundles.verifying import verified
+from provenbench.files import shipped
 from provenbench.files.digests import digest
 from provenbench.records.exclusions import Exclusion, exclude
 from provenbench.study.overrides import StudyFolder as Folder
@@ -29,6 +30,7 @@ PLACES = """
     description dataset ignored_used ignored_unused ignored_in_listed unread untracked link
     linked_folder linked_name outside dotenv key_file source_ignored source_link commit_unread
     commit_link subject printed raised deleted_flag deleted_printed excluded
+    environment environment_comment
 """
 SECRET = {place: f"zq{number:02}-{place[:3]}7kw" for number, place in enumerate(PLACES.split())}
 """Each is short enough to be guessed from a plain hash."""
@@ -100,6 +102,14 @@ def plant_files(study, home):
     study.write("untracked.txt", SECRET["untracked"])
 
 
+def plant_environment(study):
+    """Write an environment with a secret, and return a target for it."""
+    env = f"env: {{INDEX_TOKEN: {SECRET['environment']}}}  # was {SECRET['environment_comment']}"
+    study.write("envs/mine.yaml", f"extends: pocl-7\n{env}\n")
+    study.write("envs/mine.lock", (shipped.ROOT / "envs/pocl-7.lock").read_text())
+    return {"environment": "mine", "runtime": "prefix"}
+
+
 def workloads_of(home, builds):
     def tool(*words, **more):
         return {"command": list(words), "metric": TOOK, "check": {"stdout": "took"}} | more
@@ -121,7 +131,9 @@ def workloads_of(home, builds):
         "reads": tool("sh", "-c", reads, "{study}/named", *files, files=["inputs", "big"]),
         "fails": tool("./fails", "{study}/used.local"),
         "wrong": tool("rev", "{study}/said.txt"),
-        "misread": tool("rev", "{study}/said.txt", metric={"pattern": "(z.*)", "unit": "ms"}, check="none"),
+        "misread": tool(
+            "rev", "{study}/said.txt", metric={"pattern": "(z.*)", "unit": "ms"}, check="none"
+        ),
         "raises": {"uses": "raises.py"},
         **{name: tool("sh", "{build}/tool.sh", build=build) for name, build in builds.items()},
     }
@@ -158,6 +170,7 @@ def planted(tmp_path_factory):
             for name, value in shell.items():
                 measuring.setenv(name, value)
             study.configure(workloads | {"deleted": deleted}, **rest).measure()
+            rest["targets"]["pinned"] = plant_environment(study)
             study.configure(workloads, **rest)
             with (study.root / "config/config.yaml").open("a") as config:
                 config.write(f"# ask for {SECRET['comment']}\n")
@@ -242,7 +255,9 @@ def test_what_is_allowed_is_packed_and_the_rest_is_listed(planted):
     with zipfile.ZipFile(path) as archive:
         names = [n[11:] for n in archive.namelist() if n.startswith("data/study/")]
     assert sorted(re.sub(r"/\w{16}/", "/*/", name) for name in names) == [
-        *("bench", "big/listed.dat", "config/config.yaml", "fails", "inputs/kept.txt"),
+        *("bench", "big/listed.dat", "config/config.yaml", "containers/base.yaml"),
+        *("envs/mine.lock", "envs/mine.yaml", "envs/pocl-7.lock", "envs/pocl-7.yaml"),
+        *("fails", "inputs/kept.txt"),
         *("named/read.txt", "raises.py", "revisions/*/tool.sh", "revisions/*/tool.sh"),
         *("revisions/index.json", "said.txt"),
     ]

@@ -14,7 +14,13 @@ from provenbench.bundles import file_rules, ignoring
 from provenbench.bundles.bag import Content, is_safe
 from provenbench.bundles.file_rules import FileRules, Rewritten
 from provenbench.bundles.redaction import Redactor
-from provenbench.bundles.usage import KEEPS_FOLDER, Usage, usage_of_folder, usage_of_source
+from provenbench.bundles.usage import (
+    KEEPS_FOLDER,
+    Usage,
+    read_by_harness,
+    usage_of_folder,
+    usage_of_source,
+)
 from provenbench.files import shipped
 from provenbench.files.digests import digest, files_under, path_digest
 from provenbench.programs.dependencies import case_uses
@@ -90,6 +96,7 @@ class StudyFiles:
         for entry in evidence.entries:
             for use in entry.record.uses if entry.evidence == "current" else ():
                 self._users[use].append(entry.record)
+        self._read_by_harness = read_by_harness(study)
         self.declared = declared_uses(study)
         self.files: dict[str, Content] = {}
         self.labels: dict[str, str] = {}
@@ -195,12 +202,12 @@ class StudyFiles:
 
     def _usage(self, use: str, source: str) -> Usage | None:
         """Say what was used of a source. Where it has no current record, its others tell."""
-        if records := self._users.get(use) or self._users.get(self._redactor.name(use)):
-            return usage_of_source(records)
-        names = (f"commit:{source} at ", f"source:{source} at ")
-        others = (r for r in self._records if any(f"{u} at ".startswith(names) for u in r.uses))
-        built = [r for r in others if r.processes and usage_of_source([r])]
-        return usage_of_source(built)
+        if not (records := self._users.get(use) or self._users.get(self._redactor.name(use))):
+            names = (f"commit:{source} at ", f"source:{source} at ")
+            others = (r for r in self._records if any(f"{u} at ".startswith(names) for u in r.uses))
+            records = [r for r in others if r.processes and usage_of_source([r])]
+        usage = usage_of_source(records)
+        return usage and Usage(usage.touched | self._read_by_harness[source])
 
     def _note_external(self, name: str) -> None:
         """Note a file that a case read and that counts as the machine's, if it is the user's."""

@@ -1,11 +1,15 @@
 """Which files of a folder or of a build's source the records show to be used."""
 
+import collections
 import posixpath
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
+from provenbench.model.placeholders import fill
+from provenbench.programs.dependencies import source_of
 from provenbench.records.record import Record
+from provenbench.study.loading import Study
 
 KEEPS_FOLDER = ".gitkeep"
 
@@ -59,3 +63,16 @@ def usage_of_folder(folder: str, records: Collection[Record]) -> Usage | None:
     touched = {name.removeprefix(f"{folder}/") for name in marked if name.startswith(f"{folder}/")}
     # A folder of which very many files were read is recorded in place of those files.
     return Usage(frozenset(touched)) if any(name[-1] != "*" for name in touched) else None
+
+
+def read_by_harness(study: Study) -> dict[str, set[str]]:
+    """List, by source, the files in `{build}` that provenbench itself reads, unobserved."""
+    found: dict[str, set[str]] = collections.defaultdict(set)
+    for workload in study.workloads.values():
+        entry = workload.entry
+        paths = [entry.stdin, entry.library, *(check.against for check in entry.check or [])]
+        names = [path.partition("{build}/")[2] for path in paths if path and "{build}/" in path]
+        for case in workload.cases:
+            if entry.build and (source := source_of(entry.build, case.stated)[0]):
+                found[source] |= {posixpath.normpath(fill(name, case.stated)) for name in names}
+    return found
