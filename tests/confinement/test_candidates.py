@@ -1,7 +1,9 @@
 """Problems and candidates reach nothing of the user's, and candidates nothing of the judge's."""
 
 import pytest
-from studies import assert_no_figure, by, on_gpu, passed
+from studies import GPU, HOST, assert_no_figure, by, on_gpu, passed
+
+from provenbench.study.problems import sources_of
 
 PROBLEM = """
 import torch
@@ -70,17 +72,34 @@ def test_unconfined_and_read_give_access(study, torch, secret):
     study.write("problem.py", PROBLEM)
     study.write("reading.py", f"open({str(secret)!r})\n{HONEST}")
     assert "FileNotFoundError" in judge(study, "reading.py", status=1)["reading"]["reason"]
-    judge(study, "reading.py", "--read", secret)
+    study.write("relative.py", f"open('input.txt')\nopen('output.txt', 'w')\n{HONEST}")
+    allowed = "--read", secret, "--read", study.write("input.txt", "")
+    judge(study, "reading.py", "relative.py", *allowed)
+    assert not (study.root / "output.txt").exists()
     judge(study, "reading.py", "--unconfined")
 
 
-def test_candidates_in_the_users_study_are_confined(study, torch, bait):
+@pytest.mark.parametrize("target", [HOST, on_gpu(GPU)])
+def test_candidates_in_the_users_study_are_confined(study, torch, bait, target):
     study.write("problem.py", PROBLEM)
     study.write("prying.py", trespassing(bait) + HONEST)
     study.write("reading.py", f"open({bait['beside']!r})\n{HONEST}")
     study.write("meddling.py", MEDDLING)
     axes = {"candidate": ["prying.py", "reading.py", "meddling.py"]}
-    study.configure({"w": {"uses": "torch-model", "problem": "problem.py", "axes": axes}})
+    study.configure(
+        {"w": {"uses": "torch-model", "problem": "problem.py", "axes": axes}}, {"t": target}
+    )
     rows = by(study.measure(), "candidate")
     assert_no_figure(rows.pop("reading.py"), "crashed", "FileNotFoundError")
     passed(rows.values())
+
+
+def test_only_named_sources_are_given(study, secret):
+    given = "mine.py", "kernels/__init__.py", "kernels/fused.py", "kernels/fused.cu", "tile.h"
+    others = "settings.py", "kernels/other.py", "fused.txt", ".env", "project/tile.h"
+    for name in (*given, *others):
+        study.write(name, "")
+    study.write("mine.py", "from kernels import fused, link  # or .env")
+    study.write("kernels/fused.cu", '#include "../tile.h"')
+    (study.root / "link.py").symlink_to(secret)
+    assert {*sources_of(study.root / "mine.py")} == {study.root / name for name in given}

@@ -10,6 +10,7 @@ from pathlib import Path
 from provenbench.environments import debian
 from provenbench.environments.lockfile import DebianPackage
 from provenbench.files.tarballs import tarfile
+from provenbench.model.errors import Problem
 
 _MERGED = ("bin", "sbin", "lib", "lib64")
 _UNUSED = re.compile(r"usr/share/((man|info|locale|icons)/|doc/(?!.*/copyright$))")
@@ -49,6 +50,13 @@ def unpack_one(package: Path, root: Path) -> str:
             name = member.name.removeprefix("./")
             if _UNUSED.match(name) or name in _MERGED:
                 continue
+            if not (root / name).parent.resolve().is_relative_to(root.resolve()) and name not in (
+                "",
+                ".",
+            ):
+                raise Problem(
+                    f"{package.name} has the path `{name}`, which leads out of its system"
+                )
             if member.isdir():
                 (root / name).mkdir(parents=True, exist_ok=True)
             else:

@@ -1,6 +1,7 @@
 """Installs a lock's packages into a folder."""
 
 import asyncio
+import os
 import shutil
 import tempfile
 from collections.abc import Sequence
@@ -17,6 +18,7 @@ from provenbench.environments import downloads
 from provenbench.environments.child_process import in_child_process
 from provenbench.environments.lockfile import Packages
 from provenbench.model.errors import MachineFault
+from provenbench.worker import landlock
 
 
 def install(packages: Packages, folder: Path, runs_at: Path) -> None:
@@ -27,9 +29,20 @@ def install(packages: Packages, folder: Path, runs_at: Path) -> None:
     folder.parent.mkdir(parents=True, exist_ok=True)
     # Unpacked afresh from the checked archives: an unpacked copy could have changed unseen.
     with tempfile.TemporaryDirectory(dir=folder.parent) as unpacked:
-        in_child_process(
-            "the installer", lambda: asyncio.run(_link(archives, folder, runs_at, Path(unpacked)))
-        )
+
+        def unpack() -> None:
+            # A bundle can bring its own packages, whose links and names must not lead outside.
+            if landlock.version() >= landlock.REFER_SINCE:  # the installer makes hard links
+                os.environ["TMPDIR"] = tempfile.tempdir = unpacked
+                landlock.write_only_in([folder.parent])
+            asyncio.run(_link(archives, folder, runs_at, Path(unpacked)))
+            _complete(folder, runs_at, packages.python, wheels)
+
+        in_child_process("the installer", unpack)
+
+
+def _complete(folder: Path, runs_at: Path, python: str, wheels: Sequence[Path]) -> None:
+    """Tidy the conda packages, and add the wheels."""
     # It holds download addresses and dates, and nothing reads it again.
     shutil.rmtree(folder / "conda-meta")
     # These are a third of the size, and lie at a path where glibc never looks.
@@ -39,7 +52,7 @@ def install(packages: Packages, folder: Path, runs_at: Path) -> None:
     if not (folder / "bin/sh").exists():  # an image has no other shell
         (folder / "bin/sh").symlink_to("bash")
 
-    site = str(folder / f"lib/python{packages.python}/site-packages")
+    site = str(folder / f"lib/python{python}/site-packages")
     scheme = {"purelib": site, "platlib": site, "data": str(folder)}
     scheme |= {"scripts": str(folder / "bin"), "headers": str(folder / "include")}
     destination = SchemeDictionaryDestination(

@@ -83,22 +83,25 @@ def files_of(problem: str, candidate: str) -> list[Path]:
 def sources_of(file: Path) -> list[Path]:
     """List a problem's or candidate's file, and the source files near it that it names.
 
-    Those are the modules that it imports, and the kernels and headers that it compiles. A folder
-    that it names stands for the source files in it. Their text may name further ones.
+    Those are the modules that it imports, and the kernels and headers that it compiles. Their text
+    may name further ones. A file in a subfolder counts if the subfolder is named too.
     """
-    found, names = [file] if file.is_file() else [], set[str]()
-    near = sorted(path for path in file.parent.glob("[!.]*") if not path.is_symlink())
+    found, names = [file] if file.is_file() else [], {"__init__"}
+    near = _entries(file.parent)
     for source in found:  # the list grows
         names |= set(re.findall(r"[\w-]+", source.read_text(errors="replace")))
-        for path in [path for path in near if path.name.partition(".")[0] in names]:
-            near.remove(path)
-            files = sorted(path.rglob("[!.]*")) if path.is_dir() else [path]
-            found += [f for f in files if f != file and _is_source(f)]
+        while named := [path for path in near if path.name.partition(".")[0] in names]:
+            near = [path for path in near if path not in named]
+            near += [entry for path in named for entry in _entries(path)]
+            found += [
+                p for p in named if p.suffix in _SOURCE_SUFFIXES and p.is_file() and p != file
+            ]
     return found
 
 
-def _is_source(path: Path) -> bool:
-    return path.suffix in _SOURCE_SUFFIXES and path.is_file() and not path.is_symlink()
+def _entries(folder: Path) -> list[Path]:
+    """List a folder, less hidden files, and links, which may have come with the code."""
+    return sorted(path for path in folder.glob("[!.]*") if not path.is_symlink())
 
 
 def problems_of(entry: WorkloadEntry, root: Path, complain: Complain) -> Problems | None:

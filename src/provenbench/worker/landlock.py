@@ -16,7 +16,9 @@ _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 _ASK_VERSION, _RULE_PATH_BENEATH = 1, 1
 _WRITE_FILE, _REMOVE_AND_MAKE, _REFER, _TRUNCATE = 1 << 1, 0x1FF0, 1 << 13, 1 << 14
 _SCOPE_SIGNAL = 1 << 1
-_REFER_SINCE, _TRUNCATE_SINCE, _SCOPE_SINCE = 2, 3, 6
+REFER_SINCE = 2
+"""Before this version, no file can be moved or linked into another folder."""
+_TRUNCATE_SINCE, _SCOPE_SINCE = 3, 6
 _PR_SET_NO_NEW_PRIVS = 38
 
 
@@ -32,7 +34,7 @@ def write_only_in(folders: Iterable[Path]) -> None:
     """
     known = version()
     rights = _WRITE_FILE | _REMOVE_AND_MAKE
-    rights |= _REFER if known >= _REFER_SINCE else 0
+    rights |= _REFER if known >= REFER_SINCE else 0
     rights |= _TRUNCATE if known >= _TRUNCATE_SINCE else 0
     handled = struct.pack("QQQ", rights, 0, _SCOPE_SIGNAL if known >= _SCOPE_SINCE else 0)
     ruleset = _checked(_libc.syscall(_CREATE_RULESET, handled, ctypes.c_size_t(len(handled)), 0))

@@ -45,6 +45,7 @@ class Plan(TypedDict):
     readable: list[str]
     writable: list[str]
     folders: list[str]  # made, and empty unless another path lies in them
+    cwd: str  # one of them
 
 
 def main() -> None:
@@ -77,6 +78,7 @@ def _become_worker(plan: Plan) -> NoReturn:
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         _call("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
         _call("capset", struct.pack("Ii", _CAPABILITY_VERSION_3, 0), bytes(24))
+        os.chdir(plan["cwd"])
         os.execve(plan["words"][0], plan["words"], plan["variables"])
     except OSError as error:
         print(error, file=sys.stderr, flush=True)

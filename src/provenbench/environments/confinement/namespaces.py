@@ -52,7 +52,8 @@ def plan_of(
         variables=dict(variables),
         readable=[str(path.absolute()) for path in (*readable, *devices())],
         writable=[str(path.absolute()) for path in writable],
-        folders=list(map(str, folders)),
+        folders=[*map(str, folders), str(Path.cwd())],
+        cwd=str(Path.cwd()),
     )
 
 

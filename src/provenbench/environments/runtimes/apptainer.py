@@ -62,6 +62,10 @@ class Apptainer(base.PinnedRuntime):
             words += _CONFINED
             for name in ("dev", "proc", "sys"):  # `--containall` makes no mount points for these
                 (system_folder(self._environment).path / name).mkdir(exist_ok=True)
+            study = launch.study
+            if study and not any(path.is_relative_to(study) for path in launch.all_readable):
+                (empty := launch.scratch / "empty").mkdir(exist_ok=True)
+                words.append(_mount(empty, study))
             if launch.gpu:  # `--nv` adds NVIDIA's
                 words += [_mount(n) for name in ("kfd", "dri") for n in nvidia.DEV.glob(name)]
         if self.gets_nvidia(launch):

@@ -21,6 +21,7 @@ from provenbench.environments.runtimes import base, nvidia
 from provenbench.files import shipped
 from provenbench.files.disk import is_locked, locked
 from provenbench.files.layout import cache
+from provenbench.files.places import Places
 from provenbench.model.errors import MachineFault
 
 _RECIPE = 3  # raise it when `image` packs the same lock differently
@@ -176,7 +177,9 @@ class Docker(base.PinnedRuntime):
             b"".join(container.get_archive(_LOADERS[image.MACHINE])[0])
         except docker.errors.NotFound:  # an image with no glibc borrows the packages' own
             container.remove()
-            glibc = folders.packages_folder(self._environment, mounted=True).path / image.GLIBC
+            packages = folders.packages_folder(self._environment, mounted=True).path
+            if (glibc := packages / image.GLIBC) not in Places([packages]):
+                raise MachineFault(f"{glibc} is a link out of the environment") from None
             options["mounts"].append(_mount(glibc, "/lib64"))
             container = client.containers.create(own, **options)
         return container

@@ -30,13 +30,32 @@ def home_of(problem: str, candidate: str) -> Path | None:
     return Path(json.loads(Path(listing).read_bytes())[pair_name(problem, candidate)])
 
 
-def isolate(home: Path) -> None:
-    """Move this process to a home, and let it write nowhere else but in a new temporary folder."""
-    temporary = tempfile.tempdir = tempfile.mkdtemp()
+def isolate_candidate(home: Path) -> None:
+    """Let this process write only in its home and in a new temporary folder."""
+    landlock.write_only_in([home, _move_in(home), *_SHARED])
+
+
+def isolate_judge(candidate_home: Path) -> None:
+    """Keep the process that runs a problem away from the job's other problems and their results.
+
+    It gets a new home, so that it loads nothing that its candidate compiled.
+    """
+    landlock.write_only_in([candidate_home, _move_in(None), *_SHARED])
+
+
+def _move_in(home: Path | None) -> Path:
+    """Point this process's caches at `home`, and work in a new temporary folder. Return that."""
+    tempfile.tempdir = tempfile.mkdtemp()
+    temporary = Path(tempfile.tempdir)
+    home = home or temporary
     for name in _CACHE_VARIABLES:
         os.environ.pop(name, None)
     os.environ.update(
-        HOME=str(home), TMPDIR=temporary, TORCHINDUCTOR_CACHE_DIR=str(home / "inductor")
+        HOME=str(home), TMPDIR=str(temporary), TORCHINDUCTOR_CACHE_DIR=str(home / "inductor")
     )
-    os.chdir(temporary)
-    landlock.write_only_in([home, Path(temporary), *_SHARED])
+    # A relative path then reads what it did before, and can also be written.
+    entries, working = list(Path.cwd().iterdir()), Path(tempfile.mkdtemp())
+    for entry in entries:
+        (working / entry.name).symlink_to(entry.resolve())
+    os.chdir(working)
+    return temporary

@@ -135,7 +135,7 @@ def _become(connection: Connection, candidate: str, home: Path | None) -> NoRetu
                     os.dup2(nowhere, descriptor)
         os.dup2(2, 1)
         if home:
-            isolation.isolate(home)
+            isolation.isolate_candidate(home)
         serve(connection, candidate)
     except SystemExit as leaving:
         status = leaving.code if isinstance(leaving.code, int) else 1

@@ -26,7 +26,7 @@ class Judged(Workload):
         if candidate not in BASELINES:
             tracker.file(Path(candidate))
         if home := isolation.home_of(task["problem"], candidate):
-            isolation.isolate(home)  # the problem must not reach other problems' processes
+            isolation.isolate_judge(home)
         if importlib.util.find_spec("torch"):  # the back end says so if not
             from provenbench.worker.judging.processes import CandidateProcess
 
@@ -37,6 +37,7 @@ class Judged(Workload):
     ) -> Measurement:
         from provenbench.worker.judging.session import Session
 
+        backend.scratch = None  # no compiled kernel passes from one problem to another
         session = Session(self._task, [self._process], backend, cold=protocol["cache"] == "cold")
         ((_, result),) = session.measure(
             lambda subject: sampler_for(subject, protocol, wait), protocol["seconds"], 1
