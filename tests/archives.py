@@ -40,5 +40,3 @@ def replacing(part, old, new):
 def tree(folder, without=None):
     paths = (path for path in folder.rglob("*") if without not in path.parts)
     return {path: path.read_bytes() for path in paths if path.is_file()}
-
-

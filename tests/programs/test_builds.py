@@ -7,8 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import measure
 import pytest
-from studies import TOOK, StudyFolder, lacking, passed
+from studies import POCL, TOOK, StudyFolder, lacking, passed
 
+from provenbench.environments.runtimes import runtime_of
 from provenbench.model.errors import MachineFault
 from provenbench.programs.builds import Builder
 from provenbench.provenance import key
@@ -107,6 +108,17 @@ def test_concurrent_builds_do_not_take_each_others_products(repository, tmp_path
         builds = pool.map(lambda one, commit: one.built({"commit": commit}), builders, commits)
     products = [(built.folder / "product").read_text() for built in builds]
     assert products == [f"right, took {ms} ms\n" for ms in (1, 2, 3)]
+
+
+@pytest.mark.system
+def test_a_build_in_docker_has_its_history(repository, docker_engine):
+    """The environment has no git, so the script follows the repository's link to its objects."""
+    repository.history(1)
+    script = "cd .git/objects; read store < info/alternates; set -- $store/pack/*.pack; test -r $1"
+    target = POCL | {"runtime": "docker"}
+    repository.configure({"w": workload(script, "HEAD")}, {"docker": target})
+    runtime_of(repository.load(), "docker").build()
+    assert medians(repository.measure()) == [1]
 
 
 def test_a_full_disk_is_not_blamed_on_the_commit(repository):

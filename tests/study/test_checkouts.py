@@ -1,6 +1,7 @@
 """A build's tree has what a fresh recursive clone has, and no way back to the user's repository."""
 
 import itertools
+import json
 import os
 import shutil
 import subprocess
@@ -307,3 +308,19 @@ def test_files_have_new_times(repository, check_out, ref):
     product, source = ((tree / name).stat().st_mtime_ns for name in ("main.o", "main.c"))
     assert min(product, source) > time.time_ns() - 10**12
     assert ref == "HEAD" or product < source
+
+
+@pytest.mark.parametrize(
+    "description", [["s", 1, None, 0, "../out"], ["s", 1, None, 0, ".git"], ["s", 1, "v1", "many"]]
+)
+def test_a_damaged_description_in_a_bundle_is_refused(study, check_out, description):
+    index = {".@HEAD": "abc", f".@{revisions.description_key('abc')}": json.dumps(description)}
+    study.write("revisions/index.json", json.dumps(index))
+    with pytest.raises(Problem, match=r"revisions/index\.json"):
+        check_out(study.root, "HEAD")
+
+
+def test_an_export_with_no_description_gets_a_repository(study, check_out, git):
+    study.write("revisions/index.json", json.dumps({".@HEAD": "abc"}))
+    study.write(f"{revisions.frozen_name('.', 'abc')}/main.c", "int main;")
+    assert git(check_out(study.root, "HEAD"), "show", "HEAD:main.c") == "int main;"

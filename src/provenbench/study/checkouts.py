@@ -8,7 +8,7 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
-from provenbench.study.git import GitError, Repository, git_output, lines
+from provenbench.study.git import GitError, Repository, git_output, lines, run_git
 from provenbench.study.object_store import ObjectStore, download_missing
 from provenbench.study.submodules import GITLINK, find_origin, recorded_commits, submodules_of
 from provenbench.study.work_trees import WorkTree
@@ -26,6 +26,7 @@ PRIVATE_CONFIG = """\
 [maintenance]
 \tauto = false
 """
+_MAX_COMMITS_AFTER_TAG = 100_000
 _LFS_FILES = ":(attr:filter=lfs)"
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 
@@ -119,8 +120,11 @@ def commit_snapshot(
     tree = checkout.output("write-tree", variables=into_store).strip()
     author = "provenbench <provenbench@localhost> 946684800 +0000"
     commit = f'commit refs/heads/main\ncommitter {author}\ndata 8\nSnapshot\nM 040000 {tree} ""\n'
-    tagged = f"tag {tag}\nfrom refs/heads/main\ntagger {author}\ndata 0\n" if tag else ""
-    checkout.output("fast-import", "--quiet", stdin=commit + tagged + commit * commits_after_tag)
+    history = commit
+    if tag and tag.isprintable() and not run_git("check-ref-format", f"refs/tags/{tag}").status:
+        history += f"tag {tag}\nfrom refs/heads/main\ntagger {author}\ndata 0\n"
+        history += commit * min(commits_after_tag, _MAX_COMMITS_AFTER_TAG)
+    checkout.output("fast-import", "--quiet", stdin=history)
     checkout.output("symbolic-ref", "HEAD", "refs/heads/main")
 
 

@@ -1,5 +1,6 @@
 """The source that a build starts from: a folder as it is, or a git revision of it."""
 
+import contextlib
 import json
 import os
 import shutil
@@ -133,9 +134,10 @@ def _is_shallow(study: Path, source: str) -> bool:
 
 def described(study: Path, source: str, commit: str) -> Commit:
     if frozen := _frozen(study, source, description_key(commit)):
-        return Commit(*json.loads(frozen))
-    is_exported = _is_frozen(study, source, commit)  # by a release that described no commits
-    subfolder = "" if is_exported else _subfolder(study, source)
+        return _read_description(frozen)
+    if _is_frozen(study, source, commit):  # some bundles describe no commits
+        return Commit("", None)
+    subfolder = _subfolder(study, source)
     if commit.startswith(UNCOMMITTED):
         return Commit("uncommitted work", None, *_nearest_tag(study, source, "HEAD"), subfolder)
     subject = _git(study, source, "log", "-1", "--no-show-signature", "--format=%s", commit).output
@@ -143,6 +145,17 @@ def described(study: Path, source: str, commit: str) -> Commit:
     text = os.fsencode(subject.strip()).decode(errors="replace")
     depth = int(count) if count and not _is_shallow(study, source) else None
     return Commit(text[:200], depth, *_nearest_tag(study, source, commit), subfolder)
+
+
+def _read_description(text: str) -> Commit:
+    """Read a commit's description from a bundle's index, which anyone may have written."""
+    with contextlib.suppress(TypeError, ValueError):
+        match about := Commit(*json.loads(text)):
+            case (str(), int() | None, str() | None, int(), str(subfolder)):
+                parts = subfolder.lower().split("/") if subfolder else []
+                if {"", ".", "..", ".git"}.isdisjoint(parts):
+                    return about
+    raise Problem(f"{FROZEN}/index.json: {text[:80]!r} does not describe a commit")
 
 
 def _nearest_tag(study: Path, source: str, commit: str) -> tuple[str | None, int]:
@@ -170,8 +183,6 @@ def check_out(study: Path, source: str, commit: str | None, tree: Path, store: O
     `tree`, which becomes a link to the subfolder.
     """
     about = described(study, source, commit) if commit else Commit("", None)
-    if os.path.isabs(about.subfolder) or ".." in about.subfolder.split("/"):  # noqa: PTH117
-        raise Problem(f"{FROZEN}/index.json: `{about.subfolder}` is no folder of a repository")
     top = tree.with_name("checkout") if about.subfolder else tree
     if commit and not _is_frozen(study, source, commit):
         _check_out_repository(study, source, commit, top, store)
