@@ -15,7 +15,9 @@ def test_lock_keeps_another_tools_lock_file(study):
     assert theirs.read_text() == "@EXPLICIT\n"
 
 
-@pytest.mark.parametrize("words", [["init", "."], ["import", "theirs.csv"]])
+@pytest.mark.parametrize(
+    "words", [["init", "."], ["import", "theirs.csv"], ["time", "true", "--save", "."]]
+)
 def test_config_that_is_a_broken_link_is_kept(study, words):
     study.write("theirs.csv", "name,time_ms\nsort,2\n")
     (study.root / "config").mkdir()

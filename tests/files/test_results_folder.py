@@ -1,5 +1,6 @@
 """A sweep replaces and deletes only the files in `results` that provenbench wrote."""
 
+import os
 import shutil
 
 import pytest
@@ -9,6 +10,7 @@ from studies import HOST, StudyFolder
 from provenbench.files import job_logs
 from provenbench.files.layout import Results
 from provenbench.model.errors import Problem
+from provenbench.programs.build_folders import BuildFolder
 from provenbench.provenance.probe import Probe, store_probe
 from provenbench.records.tuned import Tuned, write_tuned
 
@@ -179,3 +181,16 @@ def test_earlier_releases_log_of_a_failure_stays_recognised_until_it_is_changed(
     assert results.is_own(failure) and not results.is_own(mine)
     failure.write_text(NOTES)
     assert not results.is_own(failure)
+
+
+def test_rebuild_refuses_to_delete_a_file_that_was_put_beside_the_build(study):
+    home = BuildFolder(study.root / "results/builds/0123456789abcdef")
+    product = study.write(home.path / "objects/a.o", "the build wrote this to ../objects")
+    for path in (product.parent, study.write(home.stamp, "{}")):
+        os.utime(path, (1e9, 1e9))
+    mine = study.write(home.path / "profile.txt", NOTES)
+    with pytest.raises(Problem, match=r"profile\.txt was not written"):
+        home.renew()
+    mine.rename(study.root / "profile.txt")
+    home.renew()
+    assert not product.exists()

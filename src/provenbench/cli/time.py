@@ -63,7 +63,7 @@ def time(
     if same_output and any_output:
         raise Problem("--same-output and --any-output contradict each other; give one of them")
     for taken in (save / CONFIG, save / "Snakefile") if save else ():
-        if taken.exists():
+        if os.path.lexists(taken):
             raise Problem(f"--save: {taken} exists already; nothing was run")
     first_step = None if prepare is None else _words(prepare)
     words, locale = list(map(_words, commands)), user_locale()

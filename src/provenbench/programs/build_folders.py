@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from provenbench.files.disk import locked, locked_across_machines, write_whole
+from provenbench.files.ownership import require_replaceable
 from provenbench.study.checkouts import PRIVATE_CONFIG
 from provenbench.study.object_store import ObjectStore
 
@@ -69,6 +70,8 @@ class BuildFolder:
         (git_dir / "config").write_text(settings + PRIVATE_CONFIG)
 
     def remove(self) -> None:
+        for path in self._added_after_build():
+            require_replaceable(path)
         self.stamp.unlink(missing_ok=True)
         shutil.rmtree(self.path, ignore_errors=True)
         if self.path.exists():  # some tools, such as Go, leave read-only folders
@@ -77,3 +80,11 @@ class BuildFolder:
                     if not folder.is_symlink():
                         folder.chmod(0o700)
             shutil.rmtree(self.path)
+
+    def _added_after_build(self) -> list[Path]:
+        """List what was put beside the tree once the build had ended, which is the user's."""
+        if not self.stamp.exists():
+            return []
+        built_ns = self.stamp.stat().st_mtime_ns
+        others = (p for p in self.path.iterdir() if p.name not in ("tree", "checkout", ".git"))
+        return [path for path in others if path.lstat().st_mtime_ns > built_ns]
