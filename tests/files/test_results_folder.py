@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import zipfile
 
 import pytest
 from matplotlib.figure import Figure
@@ -194,3 +195,21 @@ def test_rebuild_refuses_to_delete_a_file_that_was_put_beside_the_build(study):
     mine.rename(study.root / "profile.txt")
     home.renew()
     assert not product.exists()
+
+
+def test_bundle_with_an_added_file_is_the_users(results):
+    with zipfile.ZipFile(path := results.folder / "bundle.zip", "a") as archive:
+        archive.writestr("cover letter.txt", NOTES)
+    assert not results.is_own(path)
+
+
+def test_users_rule_reads_files_of_theirs_that_match_a_rules_output(swept):
+    names = ["results/targets/genes.csv", "results/figures/logo.png"]
+    for name in names:
+        swept.write(name, NOTES)
+    rule = (
+        f'rule mine:\n    input: {names}\n    output: "both"\n    shell: "cat {{input}} > both"\n'
+    )
+    swept.write("Snakefile", (swept.root / "Snakefile").read_text() + rule)
+    snakemake(swept, "all", "mine")
+    assert (swept.root / "both").read_text() == NOTES * 2

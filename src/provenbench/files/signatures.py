@@ -19,6 +19,7 @@ MARKUP_COMMENT, YAML_COMMENT = "<!-- {} -->", "# {}"
 _SIGNED = "Written by provenbench, sha256:"
 _SIGNATURE = re.compile(rf"^.*{_SIGNED}(\w+).*\n?".encode(), re.MULTILINE)
 _BLOCK_BYTES = 2**16
+_BAG_TAG_FILES = 4  # bagit.txt, bag-info.txt and the two manifests
 _TABLE_HEADING = re.compile(
     rb"workload,case,target,metric,(.*,)?status,reason,evidence,median,.*,key,id,label\b", re.DOTALL
 )
@@ -113,11 +114,16 @@ def is_runtime_name(path: Path) -> bool:
 
 
 def is_bundle(path: Path) -> bool:
+    """Say whether a file is a bundle to which nobody has added a file."""
     try:
-        with zipfile.ZipFile(path) as archive, archive.open("bag-info.txt") as info:
-            return b"Bag-Software-Agent: provenbench " in info.read(_BLOCK_BYTES)
+        with zipfile.ZipFile(path) as archive, archive.open("bag-info.txt") as file:
+            info, count = file.read(_BLOCK_BYTES), sum(not m.is_dir() for m in archive.infolist())
     except (zipfile.BadZipFile, KeyError):
         return False
+    payload = re.search(rb"Payload-Oxum: \d+\.(\d+)", info)
+    if not payload or b"Bag-Software-Agent: provenbench " not in info:
+        return False
+    return count <= int(payload[1]) + _BAG_TAG_FILES + (b"Signature-File: " in info)
 
 
 def _checksum(content: bytes) -> str:

@@ -25,6 +25,9 @@ from provenbench.sweep.watchdog import interruptible
 
 Wildcards = Any
 _RESULTS = Results(Path("results"))
+_NO_SUCH_FILE = ".snakemake/provenbench/never"
+"""With this input, a rule declines a file that matches its output, so that the user's rules can
+read a file of theirs in `results/targets` or `results/figures`."""
 _STOPPED = "Stopped. Finished cases are stored, and the same command goes on from there"
 
 
@@ -134,6 +137,9 @@ class Sweep:
         return {name: resource(name) for name in cluster.resources_of(Target())}
 
     def target_measurements(self, wildcards: Wildcards) -> list[str]:
+        is_target = wildcards.target in map(slug, self._schedule.study.config.targets)
+        if not is_target and _has_users_file(f"targets/{wildcards.target}", "csv"):
+            return [_NO_SUCH_FILE]
         return self._evidence_inputs(self._target(wildcards))
 
     def measurements(self, wildcards: Wildcards) -> list[str]:
@@ -164,6 +170,9 @@ class Sweep:
         ]
 
     def chart_data(self, summary: Any, name: str) -> list[str]:
+        is_users = _has_users_file(f"figures/{name}", "png", "svg", "pdf")
+        if is_users and name not in (read_figure_list() or self._expected_figures):
+            return [_NO_SUCH_FILE]
         figures, path = self._figures(summary), workfiles.CHART.format(figure=name)
         if name not in figures:
             _stop(Problem(f"the results make no figure `{name}`; {suggest(name, figures)}"))
@@ -226,6 +235,11 @@ class Sweep:
             require_room(Path())
         except Problem as problem:
             print(problem, file=sys.stderr)
+
+
+def _has_users_file(stem: str, *suffixes: str) -> bool:
+    paths = (_RESULTS.folder / f"{stem}.{suffix}" for suffix in suffixes)
+    return any(path.exists() and not _RESULTS.is_own(path) for path in paths)
 
 
 def _is_for_the_terminal(record: logging.LogRecord) -> bool:
