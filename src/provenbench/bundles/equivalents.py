@@ -4,6 +4,7 @@ A published record has its command without credentials, and a digest of only the
 source. The same study, published from here, would have the same values.
 """
 
+import contextlib
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
@@ -11,6 +12,7 @@ from pathlib import Path
 from provenbench.bundles.published_study import Forms, PublishedStudy
 from provenbench.bundles.verifying import Bundle
 from provenbench.files.digests import digest
+from provenbench.model.errors import Problem
 from provenbench.model.withheld import is_withheld
 from provenbench.provenance.versions import belongs_to_study, version_now
 from provenbench.records.merged import equivalence_key
@@ -25,7 +27,8 @@ Equivalents = dict[str, tuple[str, str]]
 def equivalents_in(study: Study, bundle: Bundle) -> Equivalents:
     """Map the published form of each of a study's conditions, cases and uses to its local form."""
     found = {}
-    with tempfile.TemporaryDirectory() as scratch:
+    # A study that cannot be published, say for want of a lock, still matches unchanged values.
+    with tempfile.TemporaryDirectory() as scratch, contextlib.suppress(Problem):
         published = PublishedStudy(study, bundle.evidence, Path(scratch), commits=False)
         redactor = published.redactor
         named = (use for use in published.gathered.declared if use.startswith("commit:"))

@@ -14,7 +14,7 @@ from provenbench.bundles.file_rules import values_in
 from provenbench.bundles.published_study import Forms, PublishedStudy
 from provenbench.bundles.shell_values import shell_values
 from provenbench.files.digests import digest
-from provenbench.model.withheld import withheld
+from provenbench.model.withheld import is_withheld, withheld
 from provenbench.provenance import variables
 from provenbench.provenance.credentials import is_secret_variable
 from provenbench.provenance.key import key_of
@@ -119,7 +119,8 @@ class RecordPublisher:
     def _condition(self, record: Record, name: str, value: Any, *, is_current: bool) -> Any:
         if name.startswith("variable "):
             is_stated = (name[9:], value) in self._stated_variables
-            return value if is_stated else self._hide(value)
+            # With the name in it, one variable's digest tells nothing of another's value.
+            return value if is_stated or is_withheld(value) else self._hide([name, value])
         if name == "lock" and value:
             locks = self._published.locks
             return value if value in locks.values() else locks.get(value) or self._hide(value)

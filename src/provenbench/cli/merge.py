@@ -4,6 +4,7 @@ from pathlib import Path
 import click
 
 from provenbench.cli import options
+from provenbench.files.layout import require_room
 from provenbench.study.overrides import StudyFolder
 
 
@@ -15,6 +16,7 @@ def merge(folder: StudyFolder, bundles: Sequence[Path]) -> None:
     from provenbench.bundles.merging import merge_bundles
     from provenbench.sweep.launch import update_outputs
 
+    require_room(folder.root)  # the tables could not be updated afterwards
     for line in merge_bundles(folder, bundles):
         click.echo(line, err=True)
     study = folder.load()
