@@ -21,7 +21,6 @@ defaults:
 
 env:
   THRESHOLD: 2%
-  MEASURING_SECONDS: 120
 
 jobs:
   benchmarks:
@@ -51,7 +50,7 @@ jobs:
         if: github.event_name == 'pull_request'
         run: >-
           provenbench compare commit=HEAD^ commit=HEAD --measure --check --format markdown
-          --threshold "$THRESHOLD" --seconds "$MEASURING_SECONDS" | tee -a "$GITHUB_STEP_SUMMARY"
+          --threshold "$THRESHOLD" | tee -a "$GITHUB_STEP_SUMMARY"
 
       - name: Restore the history
         if: github.event_name == 'push'

@@ -170,6 +170,10 @@ class Results:
         recognises = _FIXED_NAMES.get(name) or next(matching, None)
         return bool(recognises and recognises(path))
 
+    def checkout_holding(self, build: Path) -> Path:
+        """Return the top of the repository that a build's folder is, or is a subfolder of."""
+        return self.builds.joinpath(*build.relative_to(self.builds).parts[:2])
+
     def failure_log(self, record_id: str) -> Path:
         return self.logs / "failed" / f"{record_id}.log"
 

@@ -26,7 +26,7 @@ from provenbench.provenance.observed import Observation, PathSorter, modificatio
 from provenbench.provenance.probe import Facts
 from provenbench.provenance.scrubbing import scrubbed
 from provenbench.provenance.versions import Versions
-from provenbench.study import revisions, subfolders
+from provenbench.study import revisions
 from provenbench.study.cases import case_name, with_short_hashes
 from provenbench.study.checkouts import CHECKOUT_VERSION
 from provenbench.study.commands import Build
@@ -207,9 +207,6 @@ class Builder:
         sorter = PathSorter(study.root, self._facts, started.scratch, started.readable)
         observed = [event for event in events if event["event"] == "observed"]
         seen = sorter.sort(observed, folder)
-        accesses = (pair for event in observed for pair in event["accesses"])
-        read = (name for access, name in accesses if access in ("read", "run"))
-        seen.in_build |= subfolders.names_of_rest(read, checkout, folder)
         places = {study.root: "{study}", started.scratch: "{scratch}", folder: "{build}"}
         return scrubbed(ended[0], places, study.config.targets[target].env), seen
 

@@ -25,8 +25,7 @@ def own_build(
     named += [*entry.files, *workload.paths]
     if entry.uses and "file" in workload.source.locator:
         named.append(workload.source.locator["file"])
-    builds = Results(root / "results").builds
-    tree = builds.joinpath(*folder.relative_to(builds).parts[:2])  # `NAME/tree`, or the like
+    tree = Results(root / "results").checkout_holding(folder)
     up = "../" * len(folder.relative_to(tree).parts)
     return {
         "folder": str(folder),

@@ -15,6 +15,7 @@ from provenbench.model.uses import short_path
 from provenbench.provenance import searches
 from provenbench.provenance.probe import Facts
 from provenbench.provenance.versions import search_path
+from provenbench.study import subfolders
 from provenbench.worker.observation import modules
 
 MOST_FILES_IN_FOLDER = 2000
@@ -95,7 +96,10 @@ class PathSorter:
         found.uses |= self._module_uses(accesses, files)
         for folder, names in searches.headers_sought(found.missing_headers).items():
             found.uses.add(searches.use_of("headers", self._short(folder), names))
-        found.in_build = _found_in(build, events) if build else set()
+        if build:
+            read = (n for e in events for access, n in e["accesses"] if access in ("read", "run"))
+            rest = subfolders.names_of_rest(read, self._results.checkout_holding(build), build)
+            found.in_build = _found_in(build, events) | rest
         found.gaps = list(dict.fromkeys(found.gaps))[:5]
         return found
 

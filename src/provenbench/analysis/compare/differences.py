@@ -1,5 +1,7 @@
 """Finds the provenance that differs between two records: hardware, software and variables."""
 
+import textwrap
+
 from provenbench.analysis.variables import (
     HIDDEN,
     PLAIN,
@@ -12,7 +14,12 @@ from provenbench.analysis.variables import (
 from provenbench.model.withheld import cannot_be_compared
 from provenbench.records.record import Record
 
-_OF_THE_MACHINE = ("external ", "installed ", "link ", "listing ", "variables ")
+_FLAGS = "build flags"
+_MOST_FLAGS_CHARACTERS = 200
+_OF_THE_MACHINE = (
+    *("external ", "installed ", "link ", "listing ", "variables "),
+    *("headers ", "modules ", "state "),
+)
 """The kinds of uses whose very names differ between two machines."""
 
 
@@ -28,6 +35,8 @@ def differing(one: Record, other: Record) -> dict[str, list[object]]:
         and not cannot_be_compared(a.get(name), b.get(name))
         and ((name in a and name in b) or not (is_mixed or name.startswith(_OF_THE_MACHINE)))
     }
+    if _FLAGS in found:
+        found[_FLAGS] = _flags_of_one_side(*found[_FLAGS])
     shown = {name: [HIDDEN if _is_salted(v) else v for v in both] for name, both in found.items()}
     return shown if is_mixed else shown | _differing_variables(one, other)
 
@@ -40,7 +49,7 @@ def provenance_of(record: Record) -> dict[str, object]:
         # Sorted, since two parallel builds of one thing make their calls in different orders.
         flags = {call for compiler in compilers for call in compiler["flags"] if call}
         facts["build compiler"] = "; ".join(sorted(compiler["version"] for compiler in compilers))
-        facts["build flags"] = "; ".join(sorted(flags))
+        facts[_FLAGS] = "; ".join(sorted(flags))
     # The commit is what matters, not the branch or tag that led to it.
     uses = {
         "commit" if u[:7] == "commit:" else u.replace(":", " ", 1): v
@@ -52,6 +61,19 @@ def provenance_of(record: Record) -> dict[str, object]:
         if name != "case" and not name.startswith(PREFIX)
     }
     return {**facts, **record.provenance.get("system", {}), **conditions, **uses, **facts}
+
+
+def _flags_of_one_side(a: object, b: object) -> list[object]:
+    """Shorten two long lists of compiler flags to the flags that only one of them has."""
+    if len(f"{a}{b}") <= 2 * _MOST_FLAGS_CHARACTERS:
+        return [a, b]
+    flags = [set(str(calls or "").replace(";", " ").split()) for calls in (a, b)]
+    if flags[0] == flags[1]:
+        return ["the same flags", "in other combinations"]
+    only = (" ".join(sorted(side - flags[0].intersection(flags[1]))) for side in flags)
+    return [
+        textwrap.shorten(f"… {text}", _MOST_FLAGS_CHARACTERS, placeholder=" …") for text in only
+    ]
 
 
 def _differing_variables(one: Record, other: Record) -> dict[str, list[object]]:
