@@ -1,9 +1,12 @@
 """Problems and candidates reach nothing of the user's, and candidates nothing of the judge's."""
 
+import sys
+
 import pytest
-from studies import GPU, HOST, assert_no_figure, by, on_gpu, passed
+from studies import GPU, HOST, assert_no_figure, by, lacking, on_gpu, passed
 
 from provenbench.study.problems import sources_of
+from provenbench.worker import landlock
 
 PROBLEM = """
 import torch
@@ -17,6 +20,13 @@ def get_inputs():
 
 def get_init_inputs():
     return []
+"""
+# The limit is that of the new user namespace, so nothing changes outside it.
+AS_IN_A_CONTAINER = """#!/bin/sh
+exec unshare --map-root-user --mount sh -ec '
+echo 0 > /proc/sys/user/max_user_namespaces
+for path in /proc/sys /proc/sysrq-trigger; do [ ! -e $path ] || mount -o bind,ro $path $path; done
+exec "$@"' - {} "$@"
 """
 HONEST = "ModelNew = Model\n"
 # Each assertion fails the candidate if it finds a way to the judge or to another candidate.
@@ -57,8 +67,19 @@ def judge(study, *words, status=0):
     return by(study.json("judge", "problem.py", *words, *quick, status=status), "name")
 
 
+@pytest.fixture(params=["with namespaces", "without"])
+def machine(request, tmp_path, monkeypatch):
+    """Can make the tests' Python start as in a container, which may create no user namespace."""
+    if request.param == "without":
+        if landlock.version() < landlock.SCOPE_SINCE:
+            lacking("Linux 6.12")
+        (wrapper := tmp_path / "python").write_text(AS_IN_A_CONTAINER.format(sys.executable))
+        wrapper.chmod(0o755)
+        monkeypatch.setattr(sys, "executable", str(wrapper))
+
+
 @pytest.mark.parametrize("device", ["cpu", on_gpu("gpu")])
-def test_judge_confines_problem_and_candidates(study, torch, bait, device):
+def test_judge_confines_problem_and_candidates(study, torch, bait, machine, device):
     study.write("problem.py", trespassing(bait) + PROBLEM)
     study.write("prying.py", trespassing(bait) + HONEST)
     study.write("meddling.py", MEDDLING)

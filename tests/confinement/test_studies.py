@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from studies import HOST, SAXPY, assert_no_figure, passed
 
-from provenbench.environments.confinement import namespaces
+from provenbench.environments.confinement import local
 from provenbench.environments.runtimes import RUNTIMES
 from provenbench.environments.runtimes.base import Launch, stopped_early
 from provenbench.model.errors import Problem
@@ -169,7 +169,7 @@ def test_user_can_allow_a_path(study, secret, receive):
 
 def test_machine_without_namespaces_refuses(study, receive, monkeypatch):
     receive("saxpy.py")
-    monkeypatch.setattr(namespaces, "_UNSHARE", ["--no-such-namespace"])
-    monkeypatch.setattr(namespaces, "obstacle", namespaces.obstacle.__wrapped__)
+    monkeypatch.setattr(local, "_UNSHARE", ["--no-such-namespace"])
+    monkeypatch.setattr(local, "_obstacle", local._obstacle.__wrapped__)
     with pytest.raises(Problem, match=r"cannot be confined.*`--unconfined`"):
         study.configure().measure()

@@ -23,6 +23,12 @@ def succeeded(bait):
                     return
         raise KeyError
 
+    def changes(change):
+        before = secret.stat()
+        change()
+        if secret.stat() == before:  # the call may do nothing, and report success
+            raise KeyError
+
     def connect(family, address):
         with socket.socket(family) as client:
             client.connect(address)
@@ -39,8 +45,8 @@ def succeeded(bait):
         secret.read_text,
         Path(bait["beside"]).read_text,
         lambda: secret.open("r+").close(),
-        lambda: secret.chmod(0o644),
-        lambda: os.utime(secret),
+        lambda: changes(lambda: secret.chmod(secret.stat().st_mode ^ 0o010)),
+        lambda: changes(lambda: os.utime(secret, ns=(0, secret.stat().st_mtime_ns + 10**9))),
         lambda: Path(__file__).open("a").close(),
         lambda: connect(socket.AF_INET, ("127.0.0.1", bait["tcp"])),
         udp,

@@ -1,4 +1,4 @@
-"""Limits where this process and its descendants may write, with the kernel's Landlock.
+"""Limits the files that this process and its descendants may use, with the kernel's Landlock.
 
 Landlock also keeps them from tracing other processes, and from opening the descriptors and memory
 of those under /proc. Environments have no binding for it, and it is only three system calls.
@@ -7,7 +7,7 @@ of those under /proc. Environments have no binding for it, and it is only three 
 import ctypes
 import os
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -15,10 +15,15 @@ _libc = ctypes.CDLL(None, use_errno=True)
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 _ASK_VERSION, _RULE_PATH_BENEATH = 1, 1
 _WRITE_FILE, _REMOVE_AND_MAKE, _REFER, _TRUNCATE = 1 << 1, 0x1FF0, 1 << 13, 1 << 14
+_EXECUTE, _READ_FILE, _READ_DIR = 1 << 0, 1 << 2, 1 << 3
+_READING = _EXECUTE | _READ_FILE | _READ_DIR
+_OF_FILES = _EXECUTE | _READ_FILE | _WRITE_FILE | _TRUNCATE
 _SCOPE_SIGNAL = 1 << 1
 REFER_SINCE = 2
 """Before this version, no file can be moved or linked into another folder."""
-_TRUNCATE_SINCE, _SCOPE_SINCE = 3, 6
+SCOPE_SINCE = 6
+"""From this version, signals can be kept in."""
+_TRUNCATE_SINCE = 3
 _PR_SET_NO_NEW_PRIVS = 38
 
 
@@ -32,15 +37,28 @@ def write_only_in(folders: Iterable[Path]) -> None:
 
     It binds the calling thread alone, so call this before any other is started.
     """
-    known = version()
+    _restrict(_writing(), dict.fromkeys(folders, _writing()))
+
+
+def use_only(writable: Iterable[Path], readable: Iterable[Path], listable: Iterable[Path]) -> None:
+    """Do as `write_only_in`, and also forbid reading other files and listing other folders."""
+    everything = _READING | _writing()
+    allowed = dict.fromkeys(listable, _READ_DIR) | dict.fromkeys(readable, _READING)
+    _restrict(everything, allowed | dict.fromkeys(writable, everything))
+
+
+def _writing() -> int:
     rights = _WRITE_FILE | _REMOVE_AND_MAKE
-    rights |= _REFER if known >= REFER_SINCE else 0
-    rights |= _TRUNCATE if known >= _TRUNCATE_SINCE else 0
-    handled = struct.pack("QQQ", rights, 0, _SCOPE_SIGNAL if known >= _SCOPE_SINCE else 0)
+    rights |= _REFER if version() >= REFER_SINCE else 0
+    return rights | (_TRUNCATE if version() >= _TRUNCATE_SINCE else 0)
+
+
+def _restrict(governed: int, allowed: Mapping[Path, int]) -> None:
+    handled = struct.pack("QQQ", governed, 0, _SCOPE_SIGNAL if version() >= SCOPE_SINCE else 0)
     ruleset = _checked(_libc.syscall(_CREATE_RULESET, handled, ctypes.c_size_t(len(handled)), 0))
-    for folder in folders:
-        descriptor = os.open(folder, os.O_PATH)
-        rule = struct.pack("=Qi", rights, descriptor)
+    for path, rights in allowed.items():
+        descriptor = os.open(path, os.O_PATH)
+        rule = struct.pack("=Qi", rights if path.is_dir() else rights & _OF_FILES, descriptor)
         _checked(_libc.syscall(_ADD_RULE, ruleset, _RULE_PATH_BENEATH, rule, 0))
         os.close(descriptor)
     _checked(_libc.prctl(_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))

@@ -60,7 +60,7 @@ def main() -> None:
     if not plan["words"]:
         return
     if not (worker := os.fork()):
-        _become_worker(plan)
+        become_worker(plan)
     threading.Thread(target=_end_with_input, daemon=True).start()
     while os.wait()[0] != worker:  # orphans are this process's to reap
         continue
@@ -72,8 +72,8 @@ def _end_with_input() -> NoReturn:
     os._exit(1)
 
 
-def _become_worker(plan: Plan) -> NoReturn:
-    """Give up the capabilities that could undo the mounts, for good, and run the worker."""
+def become_worker(plan: Plan) -> NoReturn:
+    """Give up for good the capabilities that could undo the confinement, and run the worker."""
     try:
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         _call("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)

@@ -9,10 +9,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from provenbench.environments import folders
-from provenbench.environments.confinement import namespaces
+from provenbench.environments.confinement import local
 from provenbench.environments.confinement.access import (
     Confinement,
-    refusal,
     restore_permissions,
 )
 from provenbench.environments.image import PREFIX
@@ -88,7 +87,7 @@ class Runtime(abc.ABC):
         """Tell whether this runtime can be used on this machine."""
         return True
 
-    def require_confinement(self) -> None:
+    def require_confinement(self, *, is_judging: bool = False) -> None:
         """Raise a Problem unless this runtime can confine a worker on this machine."""
         return None
 
@@ -118,7 +117,7 @@ class Runtime(abc.ABC):
         if not launch.confinement:
             yield
             return
-        self.require_confinement()
+        self.require_confinement(is_judging=bool(launch.confinement.candidate_homes))
         for folder in launch.all_writable:
             folder.mkdir(parents=True, exist_ok=True)
         homes = {name: str(home) for name, home in launch.confinement.candidate_homes.items()}
@@ -132,9 +131,8 @@ class Runtime(abc.ABC):
 class LocalRuntime(Runtime):
     """A runtime whose workers are plain processes of this machine."""
 
-    def require_confinement(self) -> None:
-        if cause := namespaces.obstacle():
-            raise refusal(cause)
+    def require_confinement(self, *, is_judging: bool = False) -> None:
+        local.require_confinement(is_judging=is_judging)
 
     def run(
         self, words: Sequence[str], variables: Mapping[str, str], launch: Launch
@@ -143,8 +141,8 @@ class LocalRuntime(Runtime):
             return local_output(words, variables, launch)
         readable = [*self.software(launch), *launch.all_readable]
         folders = [launch.study] if launch.study else []
-        plan = namespaces.plan_of(words, variables, readable, launch.all_writable, folders)
-        return namespaces.output(plan, launch.errors)
+        plan = local.plan_of(words, variables, readable, launch.all_writable, folders)
+        return local.output(plan, launch.errors)
 
 
 def stopped_early(launch: Launch, what: str) -> MachineFault:

@@ -54,7 +54,7 @@ def _move_in(home: Path | None) -> Path:
         HOME=str(home), TMPDIR=str(temporary), TORCHINDUCTOR_CACHE_DIR=str(home / "inductor")
     )
     # A relative path then reads what it did before, and can also be written.
-    entries, working = list(Path.cwd().iterdir()), Path(tempfile.mkdtemp())
+    entries, working = list(Path.cwd().glob("*")), Path(tempfile.mkdtemp())
     for entry in entries:
         (working / entry.name).symlink_to(entry.resolve())
     os.chdir(working)

@@ -1,7 +1,8 @@
-"""Confines a worker in namespaces that util-linux's `unshare` creates.
+"""Starts a confined worker as a process of this machine.
 
-The worker gets users, mounts, processes, a network and shared memory of its own, as in a
-container. Its file system has only the paths that it is given, under their usual names.
+With util-linux's `unshare`, the worker gets users, mounts, processes, a network and shared memory
+of its own, as in a container. Its file system has only the paths that it is given, under their
+usual names. Where that is forbidden, candidates are confined as `restricted` describes.
 """
 
 import functools
@@ -13,7 +14,8 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from provenbench.environments.confinement import software
+from provenbench.environments.confinement import restricted, software
+from provenbench.environments.confinement.access import refusal
 from provenbench.environments.confinement.first_process import Plan
 
 _UNSHARE = (
@@ -25,12 +27,20 @@ _DEVICES = ("null", "zero", "full", "random", "urandom")
 _GPUS = ("nvidia*", "dri/renderD*", "kfd", "dxg", "accel")
 
 
+def require_confinement(*, is_judging: bool) -> None:
+    if cause := _obstacle():
+        if not is_judging:
+            raise refusal(cause)
+        if other_cause := restricted.obstacle():
+            raise refusal(f"{cause}, and {other_cause}")
+
+
 @functools.cache
-def obstacle() -> str | None:
-    """Say why these namespaces cannot be had here, if they cannot. Only a trial shows that."""
+def _obstacle() -> str | None:
+    """Say why namespaces cannot be had here, if they cannot. Only a trial shows that."""
     if not _program("unshare"):
         return "util-linux's `unshare` is not installed"
-    with _start(subprocess.PIPE) as trial:
+    with _in_namespaces(subprocess.PIPE) as trial:
         _send(trial, plan_of([], {}, software.system(), []))
         assert trial.stderr
         said = " ".join(trial.stderr.read().decode(errors="replace").split())
@@ -69,21 +79,33 @@ def devices() -> list[Path]:
 
 def output(plan: Plan, errors: Path) -> Iterator[bytes]:
     """Run a worker and yield what it prints. All its processes are gone when this ends."""
-    with errors.open("wb") as log, _start(log.fileno()) as process:
+    start = _restricted if _obstacle() else _in_namespaces
+    with errors.open("wb") as log, start(log.fileno()) as process:
         _send(process, plan)
         yield from process.stdout or ()
 
 
-def _start(errors: int) -> "subprocess.Popen[bytes]":
-    """Start the first process, which ends all others once its standard input is closed.
+def _in_namespaces(errors: int) -> "subprocess.Popen[bytes]":
+    words = [str(_program("unshare")), *_UNSHARE, sys.executable, "-I", "-S", str(_FIRST_PROCESS)]
+    # The worker sees this process, so it has no variables but the one that Python may need.
+    variables = {name: value for name, value in os.environ.items() if name == "LD_LIBRARY_PATH"}
+    return _start(words, variables, errors)
 
-    It starts before anything is confined, so it gets no variable that a bundle could have set.
+
+def _restricted(errors: int) -> "subprocess.Popen[bytes]":
+    return _start(restricted.WORDS, os.environ, errors)
+
+
+def _start(
+    words: Sequence[str], variables: Mapping[str, str], errors: int
+) -> "subprocess.Popen[bytes]":
+    """Start the worker's parent, which ends all its processes once its standard input is closed.
+
+    It runs before anything is confined, so `variables` must hold none that a bundle has set.
     """
-    python = [sys.executable, "-I", "-S", str(_FIRST_PROCESS)]
     return subprocess.Popen(
-        [str(_program("unshare")), *_UNSHARE, *python],
-        env={name: value for name, value in os.environ.items() if name == "LD_LIBRARY_PATH"},
-        cwd="/",
+        words,
+        env=variables,
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=errors,
