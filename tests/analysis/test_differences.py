@@ -52,3 +52,13 @@ def test_many_hidden_variables_take_one_line_and_no_digest_is_shown(real_record)
 def test_another_fact_that_a_bundle_withholds_is_named_without_its_digest(real_record):
     a, b = (having(real_record, {}, check=f"hmac:00ff:{digit * 16}") for digit in "12")
     assert described([differing(a, b)]) == [f"check {HIDDEN}"]
+
+
+def test_long_lists_of_compiler_flags_are_cut_to_what_differs(real_record):
+    def built_with(*flags):
+        calls = [" ".join([*flags, f"-DFILE={number}"]) for number in range(40)]
+        compiler = {"name": "cc", "version": "cc 1.0", "flags": calls}
+        return real_record.model_copy(update={"about": {"build": {"compilers": [compiler]}}})
+
+    found = differing(built_with("-Wall", "-O2"), built_with("-Wall", "-O3", "-g"))
+    assert found == {"build flags": ["… -O2", "… -O3 -g"]}

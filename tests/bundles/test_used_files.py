@@ -146,3 +146,10 @@ def test_modules_that_a_python_workload_imports_from_a_build(tmp_path):
     _, everything = bundled(study, tmp_path / "b.zip")
     assert b"never read" not in everything
     assert_current_and_builds_again(tmp_path / "b.zip", tmp_path / "again")
+
+
+def test_a_file_that_a_case_reads_and_rewrites_is_packed(study, tmp_path):
+    study.write("count", "1\n")
+    counting = ["sh", "-c", "n=$(cat count); echo $n-kept > count; echo took 1 ms"]
+    study.configure({"w": {"command": counting, "cwd": ".", "check": {"stdout": "took"}}})
+    assert b"1-kept" in bundled(study, tmp_path / "out.zip")[1]

@@ -1,5 +1,6 @@
 """A case's process holds nothing of another case, and a passing trouble is not kept."""
 
+import os
 import textwrap
 
 import pytest
@@ -69,7 +70,7 @@ def test_only_a_failure_that_the_key_explains_is_final(study):
         def setup(self, device):
             if self.n == 1:
                 self.skip("never")
-            if os.environ.get("TROUBLE"):
+            if os.umask(0o022) == 0o023:  # a state of the machine, which no key holds
                 busy = OSError(errno.EAGAIN, "busy")
                 raise {2: MemoryError(), 3: Unavailable("no driver"), 4: busy}[self.n]
 
@@ -77,9 +78,11 @@ def test_only_a_failure_that_the_key_explains_is_final(study):
     """
     study.write("saxpy.py", textwrap.dedent(SAXPY) + textwrap.dedent(troubles))
     study.configure({"w": {"uses": "saxpy.py", "axes": {"n": [1, 2, 3, 4]}}})
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("TROUBLE", "1")
+    usual = os.umask(0o023)
+    try:
         first = by(study.measure(), "n")
+    finally:
+        os.umask(usual)
     assert_no_figure(first[2], "skipped", "too little memory")
     assert_no_figure(first[3], "skipped", "no driver")
     assert_no_figure(first[4], "crashed", "busy")

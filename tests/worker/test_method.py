@@ -16,6 +16,8 @@ GATE_AND_CLOCK = (
     "worker/supervision/command_cases.py",
     "worker/supervision/counting.py",
     "worker/supervision/fork_server.py",
+    "worker/supervision/observing.py",  # when a failure under observation is excused
+    "worker/supervision/own_builds.py",
     "worker/supervision/process.py",
     "worker/supervision/python_cases.py",
     "worker/supervision/rounds.py",  # the order of cases, and when to stop

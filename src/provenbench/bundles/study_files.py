@@ -24,6 +24,7 @@ from provenbench.bundles.usage import (
 from provenbench.files import shipped
 from provenbench.files.digests import digest, files_under, path_digest
 from provenbench.programs.dependencies import case_uses
+from provenbench.provenance.versions import belongs_to_study
 from provenbench.records.evidence import Evidence
 from provenbench.records.record import Record
 from provenbench.study import revisions
@@ -95,7 +96,10 @@ class StudyFiles:
         self._users: dict[str, list[Record]] = collections.defaultdict(list)
         for entry in evidence.entries:
             for use in entry.record.uses if entry.evidence == "current" else ():
-                self._users[use].append(entry.record)
+                # A file of the study that the case reads and also writes is needed like any other.
+                as_file = f"file:{use.removeprefix('state:')}"
+                is_state = use.startswith("state:") and belongs_to_study(as_file)
+                self._users[as_file if is_state else use].append(entry.record)
         self._read_by_harness = read_by_harness(study)
         self.declared = declared_uses(study)
         self.files: dict[str, Content] = {}

@@ -95,12 +95,7 @@ def stated(variables: Mapping[str, str]) -> dict[str, str]:
     return {n: f"sha256:{digest(variables[n])[:12]}" if v is None else v for n, v in shown.items()}
 
 
-def secrets_in(variables: Mapping[str, str]) -> dict[str, str]:
-    """Pick the variables whose names mark them secret, except short ones, which are switches."""
-    return {n: v for n, v in variables.items() if is_secret(n) and len(v) > 5}
-
-
-def is_secret(name: str) -> bool:
+def _is_secret(name: str) -> bool:
     return bool(
         re.search(r"(?i)(?<![a-z])(api)?key|token(?!i)|secret|passw|_pass$|credential", name)
     )
@@ -120,5 +115,5 @@ def _shown(name: str, value: str) -> str | None:
     # A path starts a word, or follows an option such as `-I`.
     text = re.sub(rf"((?<![\w.-])|(?<=-[A-Za-z])){re.escape(str(home))}(?=/|$)", "~", value)
     names_user = home.name in text.split("/")[1:]
-    could_leak = names_user or is_secret(text) or _PRIVATE_VALUE.search(text)
+    could_leak = names_user or _is_secret(text) or _PRIVATE_VALUE.search(text)
     return text if _is_setting(name, value) and text.isprintable() and not could_leak else None
