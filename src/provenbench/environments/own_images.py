@@ -36,11 +36,6 @@ def find(client: docker.DockerClient, environment: Pinned) -> Image:
         return client.images.get(digest)
     if definition.image:
         return _fetch(client, definition, f"{_repository(definition.image)}@{digest}")
-    if definition.dockerfile and received.is_confined(definition.path.parent.parent):
-        raise refusal(
-            f"the steps of {short_path(definition.dockerfile)} would have the network. "
-            "Load its image with `docker load`"
-        )
     if (built := _build(client, definition)).id != digest:
         raise Problem(
             f"{short_path(definition.lock_path)}: the engine lacks the image {digest}, and the "
@@ -69,6 +64,11 @@ def _fetch(client: docker.DockerClient, definition: Definition, reference: str) 
 def _build(client: docker.DockerClient, definition: Definition) -> Image:
     dockerfile = definition.dockerfile
     assert dockerfile
+    if received.is_confined(definition.path.parent.parent):
+        raise refusal(
+            f"the steps of {short_path(dockerfile)} would have the network. "
+            "Load its image with `docker load`"
+        )
     with tempfile.TemporaryDirectory() as context:
         for name, path in context_files(dockerfile).items():
             Path(context, name).parent.mkdir(parents=True, exist_ok=True)

@@ -16,7 +16,7 @@ from provenbench.files.shipped import PACKAGE
 _SYSTEM = (
     *("bin", "sbin", "lib", "lib32", "lib64", "libx32", "sys", "nix/store", "gnu/store"),
     *("usr/bin", "usr/sbin", "usr/lib*", "usr/include", "usr/share", "usr/*-linux-*"),
-    *("usr/local/cuda*", "usr/local/nvidia", "run/opengl-driver"),
+    *("usr/local/cuda*", "usr/local/nvidia", "run/opengl-driver", "home/linuxbrew/.linuxbrew"),
     *("opt/amdgpu*", "opt/intel", "opt/nvidia", "opt/rocm*"),
 )
 # The rest of /etc is left out: it can hold passwords and private keys, which root could read.
@@ -116,7 +116,8 @@ def _python() -> list[Path]:
     found = [Path(sys.executable)]
     for prefix in {sys.prefix, sys.base_prefix} - {"/usr"}:
         found += _installation(Path(prefix))
-    for folder in map(Path, [*site.getsitepackages(), site.getusersitepackages()]):
+    added = (entry for entry in sys.path if entry.startswith("/") and entry.endswith("-packages"))
+    for folder in map(Path, {*site.getsitepackages(), site.getusersitepackages(), *added}):
         found.append(folder)
         for file in _matches(folder, ["*.pth"]):
             for line in file.read_text(errors="replace").splitlines():
@@ -134,11 +135,12 @@ def _python() -> list[Path]:
 
 def _importable(folder: Path) -> list[Path]:
     """List what Python can import from a folder. A project's folder also holds other things."""
-    if folder.name.endswith("-packages") or folder.suffix in (".zip", ".egg"):
+    is_archive = folder.suffix in (".zip", ".egg")
+    if is_archive or folder.name.endswith("-packages") or _matches(folder, ["*.dist-info"]):
         return [folder]
     modules = [f"*{suffix}" for suffix in importlib.machinery.all_suffixes()]
     packages = _matches(folder, ["*/__init__.py", "*/*/__init__.py"])
     return [
-        *_matches(folder, [*modules, "*.dist-info", "*.libs"]),
+        *_matches(folder, [*modules, "*.egg-info"]),
         *(file.parent for file in packages),
     ]
