@@ -8,7 +8,9 @@ from pathlib import Path
 import pytest
 from studies import HOST, SAXPY, assert_no_figure, passed
 
+from provenbench.environments import own_images
 from provenbench.environments.confinement import local
+from provenbench.environments.definition import find_definition
 from provenbench.environments.runtimes import RUNTIMES
 from provenbench.environments.runtimes.base import Launch, stopped_early
 from provenbench.model.errors import Problem
@@ -173,3 +175,11 @@ def test_machine_without_namespaces_refuses(study, receive, monkeypatch):
     monkeypatch.setattr(local, "_obstacle", local._obstacle.__wrapped__)
     with pytest.raises(Problem, match=r"cannot be confined.*`--unconfined`"):
         study.configure().measure()
+
+
+def test_dockerfile_of_a_bundle_is_not_built(study, receive):
+    study.write("containers/own.yaml", "dockerfile: own/Dockerfile")
+    study.write("containers/own/Dockerfile", "FROM scratch")
+    receive("containers")
+    with pytest.raises(Problem, match=r"would have the network.*`--unconfined`"):
+        own_images._build(None, find_definition("own", study.root))
