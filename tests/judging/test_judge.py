@@ -199,7 +199,7 @@ with open({str(study.root / name)!r}, "a") as log:
         candidate("unlucky", "0.02 if process == 1 else 0.001", 1),
         candidate("later_wrong", 0.001, "2 if process == 3 else 1"),
     )
-    options = "--seconds", 0.01, "--device", "cpu", "--own-inputs"
+    options = "--seconds", 0.01, "--device", "cpu", "--own-inputs", "--unconfined"
     rows = by(study.json("judge", *files, *options, status=1), "name")
     assert [(study.root / name).read_text() for name in list(rows)[1:]] == ["." * 6, "." * 3]
     assert rows["unlucky"]["ratio"] < 4

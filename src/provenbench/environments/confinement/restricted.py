@@ -109,10 +109,10 @@ def _filter_calls() -> None:
     """Refuse the calls that Landlock lets through. Those of another architecture end a process."""
     library = _libseccomp()
     library.seccomp_init.restype = ctypes.c_void_p
+    number_of = library.seccomp_syscall_resolve_name
     rules = ctypes.c_void_p(library.seccomp_init(_ALLOW))
     for call, error, comparisons in _rules():
-        is_named = isinstance(call, str)
-        number = library.seccomp_syscall_resolve_name(str(call).encode()) if is_named else call
+        number = call if isinstance(call, int) else number_of(call.encode())
         if number >= 0:  # an architecture may lack a call
             given = (_Comparison * len(comparisons))(*comparisons)
             action = _FAIL_WITH | error
