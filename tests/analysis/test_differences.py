@@ -62,3 +62,9 @@ def test_long_lists_of_compiler_flags_are_cut_to_what_differs(real_record):
 
     found = differing(built_with("-Wall", "-O2"), built_with("-Wall", "-O3", "-g"))
     assert found == {"build flags": ["… -O2", "… -O3 -g"]}
+
+
+def test_uses_that_a_bundle_withholds_are_no_difference(real_record):
+    here = real_record.model_copy(update={"uses": {"program:sh": "/bin/sh", "file:a": "1"}})
+    published = {"external:withheld": f"hmac:0000:{'1' * 16}", "file:a": "2"}
+    assert differing(here, here.model_copy(update={"uses": published})) == {"file a": ["1", "2"]}

@@ -14,7 +14,7 @@ from provenbench.bundles.file_rules import values_in
 from provenbench.bundles.published_study import Forms, PublishedStudy
 from provenbench.bundles.shell_values import shell_values
 from provenbench.files.digests import digest
-from provenbench.model.withheld import is_withheld, withheld
+from provenbench.model.withheld import OTHER_USES, is_withheld, withheld
 from provenbench.provenance import variables
 from provenbench.provenance.credentials import is_secret_variable
 from provenbench.provenance.key import key_of
@@ -23,8 +23,6 @@ from provenbench.provenance.versions import belongs_to_study
 from provenbench.records.evidence import Entry, Evidence, Gap
 from provenbench.records.record import FAILURES, Record
 
-OTHER_USES = "external:withheld"
-"""The use that stands for all that a published record leaves out of its conditions and uses."""
 _DIGESTS = ("source", "check", "metric")
 _SYSTEM_FILE = re.compile(r"external:(/usr)?/(lib(64)?|s?bin)/")
 _LEFT_OUT = "(left out)"

@@ -14,8 +14,8 @@ from provenbench.files.digests import digest, path_digest
 from provenbench.files.layout import cache
 from provenbench.files.places import Places
 from provenbench.model.judging import pair_name
+from provenbench.model.withheld import is_withheld
 from provenbench.provenance import variables
-from provenbench.provenance.variables import SALTED
 from provenbench.study import received
 from provenbench.study.loading import Study
 from provenbench.study.problems import files_of, sources_of
@@ -87,5 +87,5 @@ def _passed(shell: Mapping[str, str]) -> dict[str, str]:
     return {
         name: value
         for name, value in shell.items()
-        if _NEEDED.fullmatch(name) or not shown.get(name, SALTED).startswith(SALTED)
+        if _NEEDED.fullmatch(name) or (name in shown and not is_withheld(shown[name]))
     }

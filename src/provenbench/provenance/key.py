@@ -14,6 +14,7 @@ from provenbench.environments.lockfile import environments_of
 from provenbench.environments.runtimes import CONTAINERS, runtime_name
 from provenbench.files.digests import digest, path_digest
 from provenbench.model.facts import Conditions, Machine
+from provenbench.model.withheld import is_withheld
 from provenbench.provenance import searches, variables
 from provenbench.provenance.probe import Facts
 from provenbench.study.checkouts import CHECKOUT_VERSION
@@ -119,7 +120,7 @@ def differences(old: Mapping[str, object], new: Mapping[str, object]) -> list[st
 
     def shown(value: object) -> str:
         text = "none" if value is None else str(value)
-        if text.startswith(variables.SALTED):
+        if is_withheld(text):
             return "set"
         return text[:8] if len(text) == 64 and " " not in text else text
 

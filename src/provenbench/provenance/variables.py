@@ -1,7 +1,5 @@
 """How environment variables enter the key: by value for a known setting, or else by a digest."""
 
-import hmac
-import os
 import re
 import secrets
 from collections.abc import Mapping
@@ -10,6 +8,7 @@ from pathlib import Path
 from provenbench.files.digests import digest
 from provenbench.files.disk import locked, write_whole
 from provenbench.files.layout import Results
+from provenbench.model.withheld import withheld
 from provenbench.workloads.external import VARIABLE_PREFIXES
 
 _FAMILIES = (
@@ -46,8 +45,6 @@ _SETTING = re.compile("|".join([*_NAMES, *(rf"{f}_\w+" for f in " ".join(_FAMILI
 _PLACE = re.compile(r"(?!WGPU_LIB_)\w+_(HOME|PATH|DIR|DIRECTORY|ROOT|FILE)|OCL_ICD_\w+")
 # The key holds each program that was found through PATH, and each file that was read under HOME.
 _KEYED_BY_USE = ("PATH", "HOME")
-SALTED = "hmac:"
-"""The start of a digest of a shell's value: `hmac:SALT_ID:DIGEST`."""
 _UNRELATED = re.compile(
     # These differ from one job or shell to the next.
     r"(SLURM|PROVENBENCH)_(?!GATE$|COUNTER$)\w+|\w+_(ID|RANK|ADDR|PORT|URL|ENDPOINT|EDITOR)|TF_CONFIG"
@@ -67,16 +64,12 @@ CARD_UUID = re.compile(r"\b(MIG-GPU|MIG|GPU)-[0-9a-fA-F]{8}[0-9a-fA-F-]*")
 
 def inherited(variables: Mapping[str, str], salt: bytes) -> dict[str, str]:
     """Give the key's form of the shell's variables. Without the salt, a digest tells nothing."""
-
-    def salted(text: str) -> str:
-        return hmac.digest(salt, os.fsencode(text), "sha256").hex()
-
     found = {}
     for name, value in sorted(variables.items()):
         shown = None if _PLACE.fullmatch(name) else _shown(name, value)
         if name not in _KEYED_BY_USE:
-            hidden = f"{SALTED}{salted('')[:4]}:{salted(f'{name}={value}')[:12]}"
-            found[name.encode(errors="replace").decode()] = hidden if shown is None else shown
+            text = withheld([name, value], salt) if shown is None else shown
+            found[name.encode(errors="replace").decode()] = text
     return found
 
 

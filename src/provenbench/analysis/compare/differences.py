@@ -11,7 +11,7 @@ from provenbench.analysis.variables import (
     scheme_of,
     variables_of,
 )
-from provenbench.model.withheld import cannot_be_compared
+from provenbench.model.withheld import OTHER_USES, cannot_be_compared
 from provenbench.records.record import Record
 
 _FLAGS = "build flags"
@@ -28,12 +28,15 @@ def differing(one: Record, other: Record) -> dict[str, list[object]]:
     a, b = provenance_of(one), provenance_of(other)
     # Beside an import, a fact that one side lacks is unknown, and no difference.
     is_mixed = one.is_imported != other.is_imported
+    # A published record leaves out most uses of its machine, the programs among them.
+    is_published = OTHER_USES in one.uses or OTHER_USES in other.uses
+    one_sided = (*_OF_THE_MACHINE, "program ") if is_published else _OF_THE_MACHINE
     found: dict[str, list[object]] = {
         name: [a.get(name), b.get(name)]
         for name in a | b
         if a.get(name) != b.get(name)
         and not cannot_be_compared(a.get(name), b.get(name))
-        and ((name in a and name in b) or not (is_mixed or name.startswith(_OF_THE_MACHINE)))
+        and ((name in a and name in b) or not (is_mixed or name.startswith(one_sided)))
     }
     if _FLAGS in found:
         found[_FLAGS] = _flags_of_one_side(*found[_FLAGS])
@@ -54,6 +57,7 @@ def provenance_of(record: Record) -> dict[str, object]:
     uses = {
         "commit" if u[:7] == "commit:" else u.replace(":", " ", 1): v
         for u, v in record.uses.items()
+        if u != OTHER_USES
     }
     conditions = {
         name: value
