@@ -87,10 +87,11 @@ def test_what_cannot_run_under_a_tracer_runs_unobserved(study):
     workloads = {
         "sanitized": sanitized,
         "shy": timed(["sh", "-c", untraced]),
+        "partly": timed(["sh", "-c", "{study}/sanitized > /dev/null; echo took 1 ms"]),
         "shy-and-silent": timed(["sh", "-c", f"{untraced}; true"]),
         "built": timed("cat {build}/said", build={"command": ["sh", "-c", choice]}),
     }
-    assert [row["median"] for row in passed(study.configure(workloads).measure())] == [1] * 4
+    assert [row["median"] for row in passed(study.configure(workloads).measure())] == [1] * 5
     assert all("while it" in record.about["unobserved"][0] for record in study.records())
 
 

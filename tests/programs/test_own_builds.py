@@ -51,6 +51,8 @@ def test_the_checkouts_copy_gives_no_figure(project, tmp_path):
         "installed": (importing(tmp_path / "site-packages"), {}, "imported `mylib` from"),
         "cwd": (["sh", "-c", "cat {build}/bench.py cost.txt"], {"cwd": "."}, "`cost.txt`"),
         "named-code": (["sh", "{study}/tool.sh"], {}, "the checkout's `tool.sh`"),
+        # Observing may fail this one, which must not earn it an unobserved run that passes.
+        "suspected": (["sh", "-c", "cat /proc/self/status cost.txt"], {"cwd": "."}, "`cost.txt`"),
         "nothing": (["echo", "took 1 ms"], {}, "used nothing of its build"),
         "build": (
             ["cat", "{build}/out"],

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from studies import TOOK
 
+from provenbench.environments.user_variables import shell_variables
 from provenbench.provenance import variables
 from provenbench.provenance.scrubbing import scrubbed
 from provenbench.provenance.variables import stated
@@ -111,6 +112,13 @@ def test_a_job_and_a_build_are_redone_when_any_variable_that_they_see_changes(st
     assert "variable SOME_DELAY none → set" in study.command("status").stdout
     assert [row["median"] for row in study.measure()] == [271828, 271828]
     assert "271828" not in str([record.conditions for record in study.records()])
+
+
+def test_names_that_only_resemble_a_shells_are_passed(monkeypatch):
+    names = ["HISTOGRAM_BINS", "PROMPT_LENGTH", "SYSTEM_PROMPT", "WORKSPACE_MB", "AGENT_COUNT"]
+    for name in names:
+        monkeypatch.setenv(name, "8")
+    assert [shell_variables()[name] for name in names] == ["8"] * 5
 
 
 def test_variables_of_a_login_or_a_ci_run_are_neither_passed_nor_keyed(study, monkeypatch):

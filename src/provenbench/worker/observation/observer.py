@@ -63,7 +63,7 @@ class Observer:
         """Whether a process did what a traced one cannot: gain a privilege, or trace another."""
         self.is_suspected = False
         """Whether a process could have noticed its tracer, which is nearly always harmless."""
-        self._listening = False
+        self._listening = self._has_prolonged_wait = False
         self._last_examined: dict[int, str] = {}
         self._opened_after_examining: set[int] = set()
 
@@ -83,7 +83,7 @@ class Observer:
     @property
     def has_slowed(self) -> bool:
         """Whether the stops took so long that the program may have missed a deadline."""
-        return self._calls > _SLOWING_CALLS
+        return self._calls > _SLOWING_CALLS or self._has_prolonged_wait
 
     def follow(self, channel: socket.socket) -> threading.Thread:
         """Follow the next process that calls `tracing.be_traced` on the channel's other end.
@@ -124,6 +124,8 @@ class Observer:
             self.has_interfered = True
         elif call.name == tracing.IGNORED_SIGNAL:
             self.is_suspected = True
+        elif call.name == tracing.RESTARTED_WAIT:
+            self._has_prolonged_wait = True
         elif len(self._last_accesses) > MOST_PATHS:
             self.note_gap(f"it uses over {MOST_PATHS:,} files")
         elif call.name in _GAPS:

@@ -32,6 +32,8 @@ _YES = b"yes"
 
 IGNORED_SIGNAL = "ignored signal"
 """The name of the `Call` that stands for a signal which the program ignores."""
+RESTARTED_WAIT = "restarted wait"
+"""The same, where the signal made a call that waits start again, with its whole time-out."""
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.ptrace.argtypes = [ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p]
@@ -121,8 +123,7 @@ def _calls() -> Iterator[Call]:
             if name := seccomp.name_of(audit_id, number):
                 yield Call(thread, name, tuple(arguments))
         elif not event and _is_ignored(thread, stop_signal):
-            _restart_interrupted_call(thread)
-            yield Call(thread, IGNORED_SIGNAL)
+            yield Call(thread, RESTARTED_WAIT if _restart_wait(thread) else IGNORED_SIGNAL)
         _libc.ptrace(_CONT, thread, 0, 0 if event else stop_signal)
 
 
@@ -135,13 +136,16 @@ def _is_ignored(thread: int, number: int) -> bool:
     return False
 
 
-def _restart_interrupted_call(thread: int) -> None:
+def _restart_wait(thread: int) -> bool:
     """Hide a signal that the kernel would have dropped, had the thread not been traced.
 
     Most calls restart by themselves, but `epoll_wait`, `sigtimedwait` and a few more fail with
-    EINTR. With ERESTARTNOHAND as their result, x86's kernel restarts those too.
+    EINTR. With ERESTARTNOHAND as their result, x86's kernel restarts those too. Tell whether
+    the thread was in such a call.
     """
     if os.uname().machine != "x86_64" or _libc.ptrace(_PEEKUSER, thread, _ORIG_RAX, 0) < 0:
-        return
-    if _libc.ptrace(_PEEKUSER, thread, _RAX, 0) == -errno.EINTR:
-        _libc.ptrace(_POKEUSER, thread, _RAX, -_ERESTARTNOHAND % 2**64)
+        return False
+    if _libc.ptrace(_PEEKUSER, thread, _RAX, 0) != -errno.EINTR:
+        return False
+    _libc.ptrace(_POKEUSER, thread, _RAX, -_ERESTARTNOHAND % 2**64)
+    return True

@@ -22,7 +22,7 @@ from provenbench.model.axes import Value
 from provenbench.model.errors import MachineFault
 from provenbench.model.events import Access, CommandRun, emit
 from provenbench.model.facts import Device, Discovery
-from provenbench.model.job import CommandJob, JobCase, Purpose
+from provenbench.model.job import CommandJob, Purpose
 from provenbench.model.measurement import Failure, Measurement, Outcome
 from provenbench.worker.discovery import selection
 from provenbench.worker.observation.observer import Observer
@@ -41,6 +41,8 @@ class Runner:
         self._numbers = itertools.count()
         self._leaving_servers: set[tuple[int, tuple[str, ...]]] = set()
         self._ending: set[tuple[int, tuple[str, ...]]] = set()
+        self._misuses: dict[int, str | None] = {}
+        """How each case's first observed command went past its build, if it did."""
         self._keeping_state: set[int] = set()
         self._counter = counting.best_counter() if "instructions" in job["runs"] else None
         _set_locale(job["locale"])
@@ -96,7 +98,12 @@ class Runner:
         if not warm_up and purpose != "memory":  # only the observer sees a small peak of memory
             return checked_run(None)
         observer = self._observer()
-        return outcome_unobserved(checked_run(observer, is_reported=warm_up), observer, checked_run)
+        observed = checked_run(observer, is_reported=warm_up)
+        outcome = outcome_unobserved(observed, observer, checked_run)
+        # This comes last, since a run that is not observed would pass.
+        if outcome["status"] == "ok" and (why := self._misuses.get(index)):
+            return {"status": "crashed", "reason": f"the command {why}"}
+        return outcome
 
     def _observer(self) -> Observer:
         job = self._job
@@ -184,10 +191,13 @@ class Runner:
             done, count = counting.counted(self._counter, command, folder / "counts")
         else:
             done = command()
+        if observer and case not in self._misuses:
+            build = job["cases"][case].get("own_build")
+            self._misuses[case] = build and own_builds.misuse_by_command(
+                build, observer, stdin, done
+            )
         if failure := done.failure("the command"):
             return failure
-        if observer and (why := _misuse_of_build(job["cases"][case], observer, stdin)):
-            return {"status": "crashed", "reason": f"the command {why}"}
         for path, changed_ns in before.items():
             if path.exists() and path.stat().st_ctime_ns == changed_ns:
                 reason = f"`{path}` was not written: it is left from before"
@@ -213,20 +223,6 @@ class Runner:
         if count and self._counter:
             ran["instructions"] = count, self._counter
         return ran
-
-
-def _misuse_of_build(case: JobCase, observer: Observer, stdin: Path) -> str | None:
-    """Say how the command that ran last went past its build, as the end of a sentence."""
-    if not (build := case.get("own_build")):
-        return None
-    last = observer.last_accesses
-    why = own_builds.other_copy_read(build, last) or own_builds.installed_copy_imported(build, last)
-    accesses: own_builds.Accesses = [*observer.accesses, ("read", str(stdin))]
-    if not why and observer.is_complete and own_builds.is_unused(build, accesses):
-        return (
-            "used nothing of its build, so every commit would give the same result; use `{build}`"
-        )
-    return why
 
 
 def _keeps_state(accesses: Sequence[tuple[Access, str]], folder: Path) -> bool:

@@ -13,7 +13,7 @@ from provenbench.worker.observation.observer import Observer
 from provenbench.worker.supervision import children
 from provenbench.worker.supervision.children import Finished
 
-INTERFERED = "it fails while it is observed, as sanitizers and set-user-id programs do"
+INTERFERED = "it cannot run whole while it is observed, like a sanitizer or a set-user-id program"
 
 
 def run_observed(run: Callable[..., Finished], observer: Observer) -> Finished:
@@ -53,6 +53,8 @@ def outcome_unobserved(
     """
     is_suspected = observer.is_suspected and observed["status"] in ("crashed", "wrong")
     is_likely = observer.has_interfered or observer.has_slowed
+    if observed["status"] == "ok" and observer.has_interfered:  # it may have left some work out
+        emit({"event": "observed", "accesses": [], "gaps": [INTERFERED]})
     if observed["status"] in ("ok", "skipped") or not (is_likely or is_suspected):
         return observed
     unobserved = run_again(None)

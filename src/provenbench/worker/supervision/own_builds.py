@@ -15,6 +15,8 @@ from provenbench.model.events import Access
 from provenbench.model.job import OwnBuild, PythonBuild
 from provenbench.model.workload import Workload
 from provenbench.worker.observation import modules
+from provenbench.worker.observation.observer import Observer
+from provenbench.worker.supervision.children import Finished
 
 Accesses = Sequence[tuple[Access, str]]
 _READING = ("run", "read", "updated")
@@ -44,6 +46,18 @@ def require_used(build: PythonBuild, workload: Workload) -> None:
         )
 
 
+def misuse_by_command(
+    build: OwnBuild, observer: Observer, stdin: Path, done: Finished
+) -> str | None:
+    """Say how the command that was observed last went past its build, as the end of a sentence."""
+    accesses = observer.last_accesses
+    why = other_copy_read(build, accesses) or _installed_copy_imported(build, accesses)
+    with_prepare: Accesses = [*observer.accesses, ("read", str(stdin))]
+    if not why and not done.error and observer.is_complete and _is_unused(build, with_prepare):
+        return "used nothing of its build, so all commits would give one result; use `{build}`"
+    return why
+
+
 def other_copy_read(build: OwnBuild, accesses: Accesses) -> str | None:
     """Say which file a process read in place of its build's, as the end of a sentence."""
     read = _real_paths(accesses, _READING)
@@ -65,7 +79,7 @@ def other_copy_read(build: OwnBuild, accesses: Accesses) -> str | None:
     return None
 
 
-def installed_copy_imported(build: OwnBuild, accesses: Accesses) -> str | None:
+def _installed_copy_imported(build: OwnBuild, accesses: Accesses) -> str | None:
     """Say which of the build's Python modules a command took from an installed package."""
     if not build["checkout"]:
         return None
@@ -82,7 +96,7 @@ def installed_copy_imported(build: OwnBuild, accesses: Accesses) -> str | None:
     return None
 
 
-def is_unused(build: OwnBuild, accesses: Accesses) -> bool:
+def _is_unused(build: OwnBuild, accesses: Accesses) -> bool:
     """Tell whether a case touched nothing that the build of its commit holds or made."""
     touched = _real_paths(accesses, (*_READING, "examined", "followed", "listed"))
     folder, made = Path(build["tree"]).resolve(), map(Path, build["written_outside"])
