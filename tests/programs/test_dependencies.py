@@ -183,6 +183,15 @@ def test_a_file_that_only_later_processes_read_is_an_input(study):
         assert medians(study) == {"w": value}
 
 
+def test_a_cache_that_the_case_made_is_followed(study):
+    script = "test -f cache || echo took 1 ms > cache; cat cache"
+    assert medians(study.configure({"w": timed("sh", "-c", script, cwd=".")})) == {"w": 1}
+    assert study.rows()[0]["status"] == "ok"
+    study.write("cache", "took 22 ms")
+    assert "state cache changed" in study.command("status").stdout
+    assert medians(study) == {"w": 22}
+
+
 def test_an_input_under_results_is_followed(study):
     study.write("saxpy.py", "\n    open('results/in.txt').read()" + SAXPY)
     workloads = {"w": timed("sh", "-c", "cat results/*.txt", cwd="."), "py": {"uses": "saxpy.py"}}

@@ -15,11 +15,12 @@ def project(study, git):
     git(study.root, "init", "-q")
     study.write(".gitignore", "results\n__pycache__\n")
     study.write("bench.py", BENCH)
-    study.write("driver.sh", 'sh "$1/tool.sh"\n')
+    study.write("drivers/driver.sh", '. "${0%/*}/helper.sh"; sh "$1/tool.sh"\n')
     study.write("data/input.txt", "the input\n")
     for cost in (1, 2):
         study.write("src/mylib.py", f"COST = {cost}" + "\n" * cost)
         study.write("tool.sh", f"echo took {cost} ms\n")
+        study.write("drivers/helper.sh", f"# edition {cost}\n")
         study.write("cost.txt", f"took {cost} ms\n")
         git(study.root, "add", ".")
         git(study.root, "commit", "-qm", f"cost {cost}")
@@ -47,6 +48,8 @@ def test_the_checkouts_copy_gives_no_figure(project, tmp_path):
     refused = {
         "named-folder": (importing("{study}/src"), {}, "the checkout's `src/mylib.py`"),
         "cached-bytecode": (importing(project.root / "src"), {}, "the checkout's `src/mylib.py`"),
+        "listed": (importing("{study}/src"), {"files": "src/mylib.py"}, "PYTHONPATH={build}/src"),
+        "script": ([*importing("{study}/src")[:-1], "{study}/bench.py"], {}, "`src/mylib.py`"),
         "link": (importing(tmp_path / "link"), {}, "the checkout's `src/mylib.py`"),
         "installed": (importing(tmp_path / "site-packages"), {}, "imported `mylib` from"),
         "cwd": (["sh", "-c", "cat {build}/bench.py cost.txt"], {"cwd": "."}, "`cost.txt`"),
@@ -72,7 +75,7 @@ def test_what_the_config_names_is_meant(project):
     reading = "cat {study}/data/* > /dev/null; sh {build}/tool.sh"
     workloads = {
         "import": at_commits("env", "PYTHONPATH={build}/src", *PYTHON, "{study}/bench.py"),
-        "driver": at_commits("sh", "{study}/driver.sh", "{build}"),
+        "driver": at_commits("sh", "{study}/drivers/driver.sh", "{build}", files="drivers"),
         "data": at_commits("cat", "{study}/data/input.txt", "{build}/cost.txt"),
         "listed": at_commits("sh", "-c", reading, files="data"),
         "checked": at_commits("sh", "{build}/tool.sh", cwd=".", check={"command": "cat tool.sh"}),

@@ -37,7 +37,8 @@ class OwnBuild(TypedDict):
     folder: str
     tree: str  # the top of the build's repository; `folder` may be a part of it
     checkout: str | None  # the top of the user's, if the build holds one of its revisions
-    named: list[str]  # the files and folders that the config names, which are meant
+    named: list[str]  # the files and folders that its commands name, and a Python workload's file
+    listed: list[str]  # those under `files`
     written_outside: dict[str, int]  # the files that the build left elsewhere, with their times
 
 

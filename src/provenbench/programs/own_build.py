@@ -22,7 +22,6 @@ def own_build(
     assert entry.build
     source, ref = source_of(entry.build, axes)
     named = [use[5:] for use in case_uses(entry, axes, root) if use.startswith("file:")]
-    named += [*entry.files, *workload.paths]
     if entry.uses and "file" in workload.source.locator:
         named.append(workload.source.locator["file"])
     tree = Results(root / "results").checkout_holding(folder)
@@ -32,5 +31,6 @@ def own_build(
         "tree": str(tree),
         "checkout": str((root / source / up).resolve()) if source and ref else None,
         "named": [str(root / os.path.expanduser(name)) for name in named],  # noqa: PTH111
+        "listed": [str(root / name) for name in (*entry.files, *workload.paths)],
         "written_outside": dict(written_outside),
     }

@@ -126,7 +126,8 @@ def differences(old: Mapping[str, object], new: Mapping[str, object]) -> list[st
 
     def described(name: str) -> str:
         before, after = shown(old.get(name)), shown(new.get(name))
-        change = "changed" if before == after == "set" else f"{before} → {after}"
+        is_opaque = before == after == "set" or name.startswith("state:")
+        change = "changed" if is_opaque else f"{before} → {after}"
         is_search = name.partition(":")[0] in searches.KINDS
         subject = searches.folder_and_names(name)[0] if is_search else name
         return f"{subject.replace(':', ' ', 1)} {change}"

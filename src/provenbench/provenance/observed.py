@@ -49,7 +49,7 @@ class Observation:
     written: set[str] = field(default_factory=set)
     """The outputs again, named as in a use."""
     state: set[str] = field(default_factory=set)
-    """The files that it wrote, and whose earlier content it read."""
+    """The files that it wrote, and may read as an earlier process left them."""
     updated: set[str] = field(default_factory=set)
     """The files that it opened for reading and writing. They are inputs unless they change."""
     in_build: set[str] = field(default_factory=set)
@@ -112,8 +112,8 @@ class PathSorter:
             kinds, short = accesses[name], self._short(Path(name))
             found.outputs.add(Path(name))
             found.written.add(short)
-            before_replaced = kinds[: kinds.index("written")] if "written" in kinds else kinds
-            if {"read", "run", "updated"}.intersection(before_replaced):
+            # A cache is looked for, then written, and read by the next process.
+            if kinds[0] != "written" and {"read", "run", "updated"}.intersection(kinds):
                 found.state.add(short)
         found.updated = {self._short(Path(name)) for name in updated}
 

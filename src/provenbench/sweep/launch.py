@@ -45,7 +45,8 @@ def update_outputs(study: "Study", *more: str) -> None:
     words, variables = snakemake_call(study.root, request, more=["all", *more])
     done = subprocess.run(words, env=variables, cwd=study.root, capture_output=True, text=True)
     if done.returncode:
-        raise MachineFault(f"{done.stderr}The tables, figures and report could not be updated")
+        kind = Problem if done.returncode == Problem.exit_status else MachineFault
+        raise kind(f"{done.stderr}The tables, figures and report could not be updated")
 
 
 def _wants_cluster(root: Path, request: Request) -> bool:

@@ -4,6 +4,7 @@ With a copy from the user's checkout, an installed package or a folder that buil
 commit would run the same code, and a slower commit would be called `same`.
 """
 
+import filecmp
 import os
 import pkgutil
 import sys
@@ -67,16 +68,39 @@ def other_copy_read(build: OwnBuild, accesses: Accesses) -> str | None:
                 f"read `{name}`, which its build wrote outside the build's folder and another "
                 "build has replaced. Make each build write into `{build}`"
             )
-    if not build["checkout"]:
+    copies = _checkout_copies(build, accesses) if build["checkout"] else []
+    if not copies:
         return None
-    if copy := _checkout_copy(build, accesses):
-        in_build = os.path.relpath(Path(build["tree"], copy), build["folder"])
+    # A named script is refused only for reading nothing of the build, and another file says why.
+    named = {Path(name).resolve() for name in build["named"]}
+    file = min(copies, key=lambda file: file in named)
+    relative = file.relative_to(Path(build["checkout"] or "").resolve())
+    advice = _advice(Path(build["tree"], relative), Path(build["folder"]), is_named=file in named)
+    return (
+        f"read the checkout's `{relative}` in place of the build's, so the result may not be "
+        f"that commit's. {advice}"
+    )
+
+
+def _advice(copy: Path, folder: Path, *, is_named: bool) -> str:
+    """Say how to make a case read `copy`, a file of the build in `folder`."""
+
+    def shown(path: Path) -> str:
+        return f"{{build}}/{os.path.relpath(path, folder)}".removesuffix("/.")
+
+    if is_named:
+        return f"Run `{shown(copy)}`, or make the script use a file under `{{build}}`"
+    if copy.suffix in modules.MODULE_SUFFIXES:
+        top = next(parent for parent in copy.parents if not (parent / "__init__.py").exists())
         return (
-            f"read the checkout's `{copy}` in place of the build's, so every commit would give "
-            f"the same result. Make it read `{{build}}/{in_build}`; if the checkout's file is "
-            "meant, name it after `{study}/` or list it under `files`"
+            f"Make Python import from `{shown(top)}`, as with `env PYTHONPATH={shown(top)} python`"
         )
-    return None
+    if copy.suffix in _CODE_SUFFIXES or os.access(copy, os.X_OK):
+        return f"Make it use `{shown(copy)}`"
+    return (
+        f"Make it read `{shown(copy)}`; if the checkout's data is meant, name the file after "
+        "`{study}/` or list it under `files`"
+    )
 
 
 def _installed_copy_imported(build: OwnBuild, accesses: Accesses) -> str | None:
@@ -91,7 +115,7 @@ def _installed_copy_imported(build: OwnBuild, accesses: Accesses) -> str | None:
         if place.name.endswith("-packages") and (taken := names & offered):
             return (
                 f"imported `{min(taken)}` from {place}, and not from the build, so every commit "
-                "would give the same result. Put the build's folder on `PYTHONPATH`"
+                "would give the same result. Put `{build}` or `{build}/src` on `PYTHONPATH`"
             )
     return None
 
@@ -104,32 +128,39 @@ def _is_unused(build: OwnBuild, accesses: Accesses) -> bool:
     return bool(build["checkout"]) and not is_used
 
 
-def _checkout_copy(build: OwnBuild, accesses: Accesses) -> Path | None:
-    """Find a file that was read from the checkout although the build has it, unless it is meant."""
-    folder, checkout = Path(build["tree"]).resolve(), Path(build["checkout"] or "").resolve()
+def _checkout_copies(build: OwnBuild, accesses: Accesses) -> list[Path]:
+    """List the files that were read from the checkout although the build has them, unless meant."""
+    tree, checkout = Path(build["tree"]).resolve(), Path(build["checkout"] or "").resolve()
     read, run = _real_paths(accesses, _READING), _real_paths(accesses, ["run"])
     written = _real_paths(accesses, ("written", "appended"))
-    named = {Path(name).resolve() for name in build["named"]}
-    reads_build = any(file.is_relative_to(folder) for file in read)
-    for file in sorted(read - written):
-        if not file.is_relative_to(checkout) or file.is_relative_to(PACKAGE.resolve()):
-            continue
-        name = file.relative_to(checkout)
-        copy = folder / name
-        if ".git" in name.parts or not copy.is_file() or copy.resolve() in (file, *written):
-            continue
-        is_code = file in run or file.suffix in _CODE_SUFFIXES
-        # Today's driver script may run each commit's program. A named folder holds only data.
-        is_meant = (
-            file in named and reads_build
-            if is_code
-            else not named.isdisjoint([file, *file.parents])
-        )
-        # Tools look for their settings in every folder above the build, the checkout among them.
-        is_beside = copy.resolve() in read and (not is_code or folder.is_relative_to(file.parent))
-        if not is_meant and not is_beside:
-            return name
-    return None
+    named, listed = ({Path(n).resolve() for n in build[key]} for key in ("named", "listed"))
+    script_folders = {path.parent for path in named if path.suffix in _CODE_SUFFIXES} - {checkout}
+    reads_build = any(file.is_relative_to(tree) for file in read)
+
+    def is_meant(file: Path, copy: Path) -> bool:
+        is_listed = not listed.isdisjoint([file, *file.parents])
+        if file not in run and file.suffix not in _CODE_SUFFIXES:
+            # Tools also look for their settings in every folder above the build.
+            return is_listed or copy in read or not named.isdisjoint([file, *file.parents])
+        if copy in read and tree.is_relative_to(file.parent):  # such as pytest's conftest.py
+            return True
+        # Today's script may drive each commit's code, with the listed helpers that lie beside it.
+        is_helper = is_listed and not script_folders.isdisjoint(file.parents)
+        is_unchanged = is_listed and filecmp.cmp(file, copy, shallow=False)
+        return reads_build and (file in named or is_helper or is_unchanged)
+
+    copies = {
+        file: (tree / file.relative_to(checkout)).resolve()
+        for file in sorted(read - written)
+        if file.is_relative_to(checkout) and ".git" not in file.relative_to(checkout).parts
+        if not file.is_relative_to(PACKAGE.resolve())
+    }
+    return [
+        file
+        for file, copy in copies.items()
+        if file.is_file() and copy.is_file() and copy != file and copy not in written
+        if not is_meant(file, copy)
+    ]
 
 
 def _real_paths(accesses: Accesses, kinds: Sequence[str]) -> set[Path]:
