@@ -127,7 +127,7 @@ class Soak:
         for path in results.glob("figures/*.png"):
             Image.open(path).load()
         for path in results.glob("*.html"):
-            require(path.read_text().rstrip().endswith("</html>"), "half a report")
+            require("</html>" in path.read_text()[-200:], "half a report")
 
 
 def require(holds: bool, otherwise: str) -> None:

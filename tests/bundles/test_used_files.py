@@ -153,3 +153,15 @@ def test_a_file_that_a_case_reads_and_rewrites_is_packed(study, tmp_path):
     counting = ["sh", "-c", "n=$(cat count); echo $n-kept > count; echo took 1 ms"]
     study.configure({"w": {"command": counting, "cwd": ".", "check": {"stdout": "took"}}})
     assert b"1-kept" in bundled(study, tmp_path / "out.zip")[1]
+
+
+def test_a_used_file_with_an_access_token_is_left_out_unless_it_is_named(study, tmp_path):
+    token = "ghp" + "_MadeUp0123456789abcdefghij"
+    study.write("settings.sh", f"GH={token}\n")
+    study.write("run.sh", "hf_load_the_model_v2_weights=1; . ./settings.sh; echo took 1 ms")
+    entry = {"command": "sh run.sh", "cwd": ".", "check": {"stdout": "took"}}
+    said, packed = bundled(study.configure({"w": entry}), tmp_path / "out.zip")
+    assert token.encode() not in packed and b"hf_load" in packed
+    assert "settings.sh (it holds what looks like an access token" in said
+    study.configure({"w": entry | {"files": "settings.sh"}})
+    assert token.encode() in bundled(study, tmp_path / "out.zip")[1]

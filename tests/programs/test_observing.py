@@ -2,10 +2,13 @@
 
 import os
 import shutil
+import socket
 import subprocess
 import sys
 
 from studies import SAXPY, TOOK, assert_no_figure, by, lacking, passed
+
+from provenbench.worker.observation.observer import Observer
 
 HEADERS = "".join(f"#include <{name}.h>\n" for name in ("fcntl", "signal", "stdio", "stdlib"))
 HEADERS += "".join(f"#include <sys/{name}.h>\n" for name in ("epoll", "time", "wait"))
@@ -120,3 +123,23 @@ def test_system_that_refuses_observation_still_measures_and_says_so(study):
     [row] = passed(study.rows())
     assert row["median"] == 4 and "not all observed" in row["details"]
     assert "refuses ptrace" in study.records()[0].about["unobserved"][0]
+
+
+def test_following_one_process_leaves_the_next_ones_request_on_the_channel():
+    """A fork server starts its next case at once, and that case's request can arrive early."""
+    ours, theirs = socket.socketpair()
+    code = """if True:
+        import os, socket, sys
+        from provenbench.worker.observation import tracing
+        channel = socket.socket(fileno=int(sys.argv[1]))
+        if os.fork():
+            os.wait()
+        else:
+            tracing.be_traced(channel)
+            channel.send(b"4242")
+    """
+    words = [sys.executable, "-c", code, str(theirs.fileno())]
+    with ours, theirs, subprocess.Popen(words, pass_fds=[theirs.fileno()]):
+        observer = Observer([])
+        observer.follow(ours).join()
+        assert observer.is_complete and ours.recv(20, socket.MSG_DONTWAIT) == b"4242"

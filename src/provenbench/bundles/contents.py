@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterator
 
 from provenbench.analysis.points import grouped
-from provenbench.bundles import file_rules
 from provenbench.bundles.published_study import PublishedStudy
 from provenbench.model.numerals import counted
 from provenbench.records.evidence import Evidence
@@ -22,14 +21,14 @@ def contents_lines(published: PublishedStudy, evidence: Evidence, *, logs: bool)
     if logs:
         yield f"  {counted(failed, 'log')} of failed cases, scrubbed of known secrets"
     if published.rewritten:
-        yield "Written with `~` for the home folder:"
+        yield "Written with `~` for the home folder, so a reader will not find the paths in them:"
         yield from _listed({gathered.labels.get(n, n) for n in published.rewritten}, _MOST_LEFT_OUT)
 
     yield "Left out:"
     spare = (f for f in gathered.left_out.values() if not f.is_needed and f.label not in packed)
     for why, files in grouped(spare, lambda file: file.why).items():
         yield from _listed({f"{file.label} ({why})" for file in files}, _MOST_LEFT_OUT)
-    yield f"  the study's other files ({file_rules.UNUSED})"
+    yield "  the study's other files (nothing used them)"
     yield "  the values of the shell's variables, and the config's comments"
     if failed and not logs:
         yield f"  {counted(failed, 'log')} of failed cases (`--logs` adds logs)"

@@ -12,7 +12,7 @@ from provenbench.bundles.bag import Content, is_safe
 from provenbench.bundles.published_config import config_files
 from provenbench.bundles.redaction import Redactor
 from provenbench.files import signatures
-from provenbench.provenance.credentials import credentials_in
+from provenbench.provenance.credentials import ISSUED_TOKEN, credentials_in
 from provenbench.study.loading import Study
 
 MOST_FILE_BYTES = 2**24
@@ -23,6 +23,7 @@ IGNORED = "git ignores it, and `files` does not list it"
 LOG = "a log, which no case was seen to read"
 HIDDEN = "hidden, and `files` does not list it"
 SECRET = "it may hold a secret"
+TOKEN = "it holds what looks like an access token, and `files` does not name it"
 LARGE = f"larger than {MOST_FILE_BYTES >> 20} MiB"
 HOME_IN_BINARY = "a binary file that holds the home folder's path"
 ODD_NAME = "its name is not safe in a zip file, or is private"
@@ -114,6 +115,8 @@ class FileRules:
             return SECRET
         if (path.name.startswith("Dockerfile") or path in self._imports) and credentials_in(text):
             return SECRET
+        if origin not in self._listed and "\0" not in text and _holds_issued_token(text):
+            return TOKEN
         if (published := self._redactor.without_home(text)) == text:
             return path
         if "\0" in text:
@@ -135,6 +138,12 @@ class FileRules:
     @functools.cached_property
     def _layers(self) -> set[Path]:
         return config_files(self._study)
+
+
+def _holds_issued_token(text: str) -> bool:
+    """Look for a token with capital letters, which a name such as `hf_load_v2_weights` lacks."""
+    tokens = ISSUED_TOKEN.findall(text)
+    return any(token != token.lower() and not token.endswith("EXAMPLE") for token in tokens)
 
 
 def first_link(path: Path, top: Path) -> Path:

@@ -38,7 +38,10 @@ def merge_bundles(folder: StudyFolder, paths: Sequence[Path]) -> list[str]:
         with contextlib.ExitStack() as undo:
             done = [pair for bundle in bundles for pair in _merge(study, bundle, known, undo)]
             undo.pop_all()
-        return [line + _outcome(study, origin) for line, origin in done]  # by their final names
+        lines = [line + _outcome(study, origin) for line, origin in done]  # by their final names
+        return (
+            [f"Made a study of {paths[0]}, whose code runs confined.", *lines] if is_new else lines
+        )
 
 
 def _merge(

@@ -113,7 +113,9 @@ def code_to_run(bundle: Bundle, study: Study) -> Iterator[str]:
         yield f"For the packages of a `host` target: pip install -r {REQUIREMENTS}/{name}"
     for name, file in bundle.index.withheld.items():
         yield f"Not in the bundle: {name} ({_described(file)})"
-    yield from (f"Its value is not in the bundle: {name}" for name in bundle.index.redacted)
+    yield from (
+        f"A credential was taken out of the config: {name}" for name in bundle.index.redacted
+    )
     if bundle.index.provenbench != __version__:
         yield f"It was made with provenbench {bundle.index.provenbench}; this is {__version__}."
 

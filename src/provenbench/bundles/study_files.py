@@ -33,6 +33,7 @@ from provenbench.study.ranges import ranges_in, repository_of
 
 _INSTALLED = re.compile(
     r"^/(usr|etc|opt|var|nix|snap)/|(^|/)(s?bin|lib(64)?|\.cache)/|pyvenv\.cfg$"
+    r"|^~/\.(gitconfig$|config/git/)"
 )
 """Paths of installed software, which a reader's machine has in a place of its own."""
 _LEAST_HASHED_BYTES = 2**16

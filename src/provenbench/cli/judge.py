@@ -1,4 +1,5 @@
 import os
+import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,6 +14,13 @@ from provenbench.model.judging import BASELINES, COMPILED, DTYPES, PRECISIONS, R
 
 def _choice(*words: str) -> click.Choice[str]:
     return click.Choice(words, case_sensitive=False)
+
+
+_NOT_REACHED = re.compile("FileNotFoundError|PermissionError|ModuleNotFoundError|No such file")
+_CONFINED = (
+    "The code runs confined, so it cannot see files that exist but that it was not given. "
+    "Give it a file or folder with `--read PATH`."
+)
 
 
 @click.command()
@@ -69,6 +77,7 @@ def judge(
     from provenbench.report.terminal import printable
     from provenbench.report.verdicts import Verdicts, scores_of
     from provenbench.study.problems import Problems, candidate_for
+    from provenbench.study.received import is_waived
     from provenbench.sweep.judging import judge_in
 
     os.chdir(folder)
@@ -107,6 +116,8 @@ def judge(
         print(found[0].text())
     for score in scores_of(found) if problems.is_folder else ():
         click.echo(printable(score.sentence), err=form == "json")
+    if not is_waived() and any(_NOT_REACHED.search(str(row["reason"])) for row in rows):
+        click.echo(_CONFINED, err=True)
     decisive = (row for row in rows if row["name"] != COMPILED or COMPILED in candidates)
     sys.exit(any(row["status"] != "ok" for row in decisive))
 

@@ -39,6 +39,11 @@ _NAMED_VALUES = [
     )
 ]
 _LABELLED = re.compile(rf"""(?<![\w.-]){_NAME}: ?{_START}(?P<value>[^\s"'`,]+)""")
+ISSUED_TOKEN = re.compile(
+    r"(?<![\w-])((?:gh[pousr]_|github_pat_|glpat-|hf_|xox[abprs]-|[sr]k_(?:live|test)_|sk-|npm_"
+    r"|pypi-)(?=[\w-]*[A-Z\d])[\w-]{20,}|(?:AKIA|ASIA)[A-Z\d]{16}|AIza[\w-]{35})"
+)
+"""A token that starts with its issuer's prefix."""
 _BY_FORM = [
     re.compile(pattern)
     for pattern in (
@@ -51,9 +56,8 @@ _BY_FORM = [
         r"""\b(?:sshpass|login|mongo\w*)\s[^|;&\n]*?(?<=\s)-p\s["']?(?![${])([^\s"']+)""",
         r"""\bredis-(?:cli|benchmark)\s[^|;&\n]*?(?<=\s)-a\s["']?(?![${])([^\s"']+)""",
         r"(?:hooks\.slack\.com/services|/api/webhooks)/([\w/-]{16,})",
-        # Tokens that carry their issuer's prefix, JSON web tokens and private keys
-        r"(?<![\w-])((?:gh[pousr]_|github_pat_|glpat-|hf_|xox[abprs]-|[sr]k_(?:live|test)_|sk-|npm_"
-        r"|pypi-)(?=[\w-]*[A-Z\d])[\w-]{20,}|(?:AKIA|ASIA)[A-Z\d]{16}|AIza[\w-]{35})",
+        ISSUED_TOKEN.pattern,
+        # JSON web tokens and private keys
         r"\b(eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)",
         r"-----BEGIN [A-Z ]*PRIVATE KEY-----\s*([A-Za-z\d+/=\s]{20,})",
     )

@@ -6,9 +6,16 @@ from collections.abc import Collection
 from provenbench.records.evidence import Entry, Gap, Line, evidence_of
 from provenbench.records.merged import origins
 from provenbench.records.record import FAILURES
+from provenbench.study import received
 from provenbench.study.loading import Study
 from provenbench.sweep import workfiles
 from provenbench.sweep.request import Request
+
+_CONFINED = (
+    "This study came from a bundle, so its code runs confined, with no network and only the files "
+    f"that {received.LISTING} lists. If a case crashed for lack of a file, add the file and run "
+    "`provenbench run --retry-failed`."
+)
 
 
 def conclude(
@@ -37,8 +44,10 @@ def conclude(
     current = [x.record for x in lines if isinstance(x, Entry) and x.evidence == "current"]
     failed = [record.id for record in current if record.status in FAILURES]
     if logs := [name for name in failed if study.results.failure_log(name).exists()]:
-        name = logs[0] if len(logs) == 1 else "ID"
+        name = logs[0] if len(logs) == 1 else "*"
         print(f"Logs: results/logs/failed/{name}.log", file=sys.stderr)
+    if received.is_confined(study.root) and any(record.status == "crashed" for record in current):
+        print(_CONFINED, file=sys.stderr)
     problems = workfiles.problems()
     if failed:
         problems[f"{len(failed)} of the cases ended as wrong, crashed or timeout"] = 1

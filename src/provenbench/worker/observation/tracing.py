@@ -28,7 +28,7 @@ _SYSCALL_INFO = struct.Struct("4xI16xq6Q")  # the architecture, the call's numbe
 _RAX, _ORIG_RAX = 80, 120  # offsets in x86-64's `struct user`
 _ERESTARTNOHAND = 514
 _IGNORED_BY_DEFAULT = (signal.SIGCHLD, signal.SIGURG, signal.SIGWINCH)
-_YES = b"yes"
+_YES, _NO_ERROR = b"yes", b"\0"
 
 IGNORED_SIGNAL = "ignored signal"
 """The name of the `Call` that stands for a signal which the program ignores."""
@@ -73,9 +73,9 @@ def be_traced(channel: socket.socket) -> None:
     try:
         seccomp.install()
     except OSError as error:
-        channel.send(f"this system refuses seccomp ({error.strerror})".encode())
+        channel.send(bytes([error.errno or errno.EINVAL]))
     else:
-        channel.send(_YES)
+        channel.send(_NO_ERROR)
 
 
 def stopped_calls(channel: socket.socket) -> Iterator[Call]:
@@ -90,8 +90,9 @@ def stopped_calls(channel: socket.socket) -> Iterator[Call]:
     if refusal:
         raise Unobservable(refusal)
     yield from _calls()
-    if (said := channel.recv(200)) != _YES:
-        raise Unobservable(said.decode() or "the process did not start")
+    # This reads one byte only, since the channel may hold the next process's id by now.
+    if (error := channel.recv(1)) not in (_NO_ERROR, b""):
+        raise Unobservable(f"this system refuses seccomp ({os.strerror(error[0])})")
 
 
 def _attach(process: int) -> str | None:
