@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 
+import pytest
 from studies import SAXPY, TOOK, assert_no_figure, by, lacking, passed
 
 from provenbench.worker.observation.observer import Observer
@@ -111,6 +112,7 @@ def test_a_failure_that_observing_did_not_cause_is_not_excused(study):
     assert_no_figure(rows["always"], "crashed", "leaked")
 
 
+@pytest.mark.system
 def test_system_that_refuses_observation_still_measures_and_says_so(study):
     """A process may have only one tracer, so a sweep under `strace` observes nothing."""
     if not shutil.which("strace"):
