@@ -120,11 +120,11 @@ class PathSorter:
     def _module_uses(self, accesses: Mapping[str, list[Access]], files: set[Path]) -> set[str]:
         """Return a use for each of the user's folders in which Python looked for modules."""
         imported = modules.imported((kind, n) for n, kinds in accesses.items() for kind in kinds)
-        scripts = [file for file in files if file.suffix == ".py" and not _is_installed(file)]
+        scripts = [file for file in files if file.suffix == ".py" and not _package_of(file)]
         return {
             searches.use_of("modules", self._short(folder), names)
             for folder, names in searches.modules_sought(imported, scripts).items()
-            if names and not _is_installed(folder / "module.py")
+            if names and not _package_of(folder / "module.py")
         }
 
     def _place(self, path: Path, accesses: list[Access], found: Observation) -> bool:
@@ -162,11 +162,7 @@ class PathSorter:
         )
 
     def _file_uses(self, files: set[Path], outputs: set[Path]) -> set[str]:
-        packages = {
-            file: Path(found[0])
-            for file in files
-            if (found := _PACKAGE.match(str(file)) or _STANDARD_LIBRARY.match(str(file)))
-        }
+        packages = {file: package for file in files if (package := _package_of(file))}
         # Tools that list packages read the metadata of all, used or not.
         uses = {f"installed:{self._short(p)}" for p in packages.values() if "-info" not in p.suffix}
         files = files - packages.keys()
@@ -218,8 +214,10 @@ def _found_in(folder: Path, events: Sequence[Observed]) -> set[str]:
     return {name for name in found if name and not _NO_INPUT.search(f"/./{name}")}
 
 
-def _is_installed(file: Path) -> bool:
-    return bool(_PACKAGE.match(str(file)) or _STANDARD_LIBRARY.match(str(file)))
+def _package_of(file: Path) -> Path | None:
+    """Return the installed package or standard library that holds a file, if one does."""
+    found = _PACKAGE.match(str(file)) or _STANDARD_LIBRARY.match(str(file))
+    return Path(found[0]) if found else None
 
 
 def _is_folder(path: Path) -> bool:

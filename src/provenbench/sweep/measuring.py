@@ -184,7 +184,8 @@ class GroupRun:
             *self._observed.last_versions(case).items(),
         ]:
             draft.used(use, version)
-        state = seen.state | {use.partition(":")[2] for use in draft.changed_uses} & seen.updated
+        changed = {use.partition(":")[2] for use in draft.changed_uses}
+        state = seen.state | (seen.updated & changed)
         draft.forget_files(seen.written | state)
         draft.uses |= self._state_files.leave(state)
         if self._command:
