@@ -28,7 +28,8 @@ def verdict(noise: Noise, rng: Generator, ratio: float, threshold: float, most: 
     pairs: list[ProcessPair] = []
     for log in (math.log(ratio) + noise(rng, most) - noise(rng, most)).tolist():
         bisect.insort(pairs, ProcessPair(log))
-        if is_sure(found := estimate(Pairs(pairs, may_stop=True), 1), threshold):
+        found = estimate(Pairs(pairs, may_stop=True), cases=1, of_medians=math.nan)  # undisturbed
+        if is_sure(found, threshold):
             break
     return judge_estimate(found, "lower", threshold).verdict
 

@@ -5,23 +5,24 @@ import logging
 import math
 import random
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from provenbench.analysis.compare.process_pairs import (
     Estimate,
     Pairs,
-    estimate,
+    Timing,
     pairs_for_alarm,
     pairs_of,
     timings_of,
     width,
 )
-from provenbench.analysis.compare.ratios import ClockName
+from provenbench.analysis.compare.ratios import ClockName, Pair
 from provenbench.deciding.budget import Budget, OutOfTime
 from provenbench.deciding.pacing import Pace
 from provenbench.deciding.rounds import SideCase, one_round
 from provenbench.deciding.sides import MOST_PAIRS
+from provenbench.model.disturbance import least_disturbed
 from provenbench.study.config import Processes
 from provenbench.study.loading import Study
 
@@ -164,9 +165,17 @@ class Schedule:
                 )
                 for case in (baseline, *others)
             )
-            for each in (pairs_of(ours, timings) for timings in theirs):
+            for timings in theirs:
+                each = pairs_of(ours, timings)
                 pairs = Pairs(each, may_stop=True, counted=rule.measure == "instructions")
-                yield estimate(pairs, self._comparisons) if each else None
+                pair = Pair(_medians(ours), _medians(timings), cases=self._comparisons)
+                yield pair._replace(processes=pairs).of_pairs() if each else None
+
+
+def _medians(timings: Mapping[int, Timing]) -> list[float]:
+    """Return the medians of the processes that a side's record would keep."""
+    kept = least_disturbed([*timings.values()], Processes().min, lambda t: (t.disturbed, t.lost))
+    return [timing.median for timing in kept]
 
 
 def _comparisons_in(questions: Sequence[Question]) -> int:

@@ -1,8 +1,9 @@
 """What other work on the machine, or a CPU quota, cost a process, and when that is too much."""
 
-from collections.abc import Iterable, Mapping
-from typing import Literal
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Literal, TypeVar
 
+T = TypeVar("T")
 Cause = Literal["cpu", "steal", "quota", "gpu"]
 Lost = dict[Cause, float]
 """The share of a process's time that each cause took. A GPU that others use counts as 1."""
@@ -26,6 +27,18 @@ def share_of(lost: Mapping[Cause, float]) -> float:
 
 def is_disturbed(lost: Mapping[Cause, float], tolerated: float) -> bool:
     return share_of(lost) > tolerated
+
+
+def least_disturbed(
+    taken: Sequence[T], least: int, loss_of: Callable[[T], tuple[bool, float]]
+) -> list[T]:
+    """Keep the undisturbed processes, and the least disturbed if fewer than `least` would stay.
+
+    `loss_of` tells whether a process is disturbed, and the share of its time that it lost.
+    """
+    losses = [loss_of(process) for process in taken]
+    first = set(sorted(range(len(taken)), key=losses.__getitem__)[:least])
+    return [process for n, process in enumerate(taken) if n in first or not losses[n][0]]
 
 
 def main_causes(losses: Iterable[Mapping[Cause, float]]) -> str:

@@ -5,7 +5,7 @@ import statistics
 from dataclasses import dataclass, field
 
 from provenbench import __version__
-from provenbench.model.disturbance import DISTURBED, main_causes, share_of
+from provenbench.model.disturbance import DISTURBED, least_disturbed, main_causes, share_of
 from provenbench.model.events import DeviceNamed
 from provenbench.model.measurement import (
     FLATTERING_GAIN,
@@ -155,9 +155,8 @@ class Draft:
     def _set_aside(self, least: int) -> list[Process]:
         """Take out the disturbed processes, but for the least disturbed if too few would stay."""
         taken = self.processes
-        ranked = sorted(taken, key=lambda process: (process.disturbed, share_of(process.lost)))
-        kept = {id(p) for rank, p in enumerate(ranked) if rank < least or not p.disturbed}
-        self.processes = [process for process in taken if id(process) in kept]
+        self.processes = least_disturbed(taken, least, lambda p: (p.disturbed, share_of(p.lost)))
+        kept = set(map(id, self.processes))
         if losses := [process.lost for process in self.processes if process.disturbed]:
             share = f"{len(losses)} of {len(self.processes)} processes"
             self.about.setdefault("details", {})[DISTURBED] = share

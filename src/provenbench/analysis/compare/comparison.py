@@ -8,7 +8,7 @@ from provenbench.analysis.compare.advice import what_would_settle
 from provenbench.analysis.compare.differences import differing
 from provenbench.analysis.compare.mismatches import mismatch
 from provenbench.analysis.compare.pairing import paired
-from provenbench.analysis.compare.process_pairs import Estimate, estimate
+from provenbench.analysis.compare.process_pairs import Estimate
 from provenbench.analysis.compare.ratios import (
     THRESHOLD,
     ClockName,
@@ -149,7 +149,7 @@ def _judge(valid: list[tuple[Comparison, Point, Point]], threshold: float, cases
     ratios = judge_ratios([pair for _, pair in positive], threshold)
     for (item, pair), ratio in zip(positive, ratios, strict=True):
         item.outcome = ratio
-        item.of_pairs = estimate(pair.processes, cases) if pair.processes else None
+        item.of_pairs = pair.of_pairs()
         if ratio.verdict == "inconclusive":
             item.reason = what_would_settle(pair, item.of_pairs, ratio, threshold)
     for item, one, other in valid:

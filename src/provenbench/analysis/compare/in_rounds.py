@@ -7,7 +7,13 @@ from provenbench.analysis.compare.process_pairs import Timing
 from provenbench.analysis.compare.ratios import ClockName
 from provenbench.analysis.compare.side_by_side import Timed
 from provenbench.analysis.summary import rows_of, summarise_cells, work_cells
-from provenbench.model.disturbance import STAYED_DISTURBED, TOLERATED, is_disturbed, share_of
+from provenbench.model.disturbance import (
+    STAYED_DISTURBED,
+    TOLERATED,
+    is_disturbed,
+    least_disturbed,
+    share_of,
+)
 from provenbench.model.judging import PRECISIONS, SEEN_PRECISION
 from provenbench.model.measurement import FLATTERING_GAIN, LOWERED_CLOCK, InRounds, Outcome, Round
 from provenbench.provenance.probe import now
@@ -58,9 +64,9 @@ def _is_disturbed(own: Round) -> bool:
 
 
 def _kept_rounds(result: InRounds) -> list[Round]:
-    """Set disturbed rounds aside, but for the least disturbed if too few would stay."""
-    ranked = sorted(result["rounds"], key=lambda own: share_of(own["lost"]))
-    return ranked[:_LEAST_ROUNDS] + [r for r in ranked[_LEAST_ROUNDS:] if not _is_disturbed(r)]
+    return least_disturbed(
+        result["rounds"], _LEAST_ROUNDS, lambda own: (_is_disturbed(own), share_of(own["lost"]))
+    )
 
 
 def _timings(result: InRounds) -> dict[ClockName, dict[int, Timing]]:

@@ -12,7 +12,7 @@ import statistics
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from provenbench.model.disturbance import share_of
+from provenbench.model.disturbance import TOLERATED, share_of
 from provenbench.model.measurement import DEVICE_TURNS
 from provenbench.records.record import Process
 
@@ -97,8 +97,11 @@ def pairs_of(a: Mapping[int, Timing], b: Mapping[int, Timing]) -> list[ProcessPa
     return pairs
 
 
-def estimate(pairs: Pairs, cases: int) -> Estimate:
-    """Estimate from the undisturbed pairs, or from all where those say too little."""
+def estimate(pairs: Pairs, cases: int, of_medians: float) -> Estimate:
+    """Estimate from the undisturbed pairs, or from all where those say too little.
+
+    `of_medians` is the ratio of the two sides' medians, which leave out disturbed processes.
+    """
     undisturbed = [pair for pair in pairs.each if not pair.disturbed]
     interval = _t_interval
     if pairs.may_stop:
@@ -114,7 +117,7 @@ def estimate(pairs: Pairs, cases: int) -> Estimate:
         return of(undisturbed, 1 - _OF_THE_DISTURBED if pairs.may_stop else 1)
     if not pairs.may_stop and (len(undisturbed) >= 5 or 2 * len(undisturbed) > len(pairs.each)):
         return of(undisturbed, 1)
-    found = [_allowing_for_losses(of(pairs.each, _OF_THE_DISTURBED), pairs.each)]
+    found = [_allowing_for_losses(of(pairs.each, _OF_THE_DISTURBED), pairs.each, of_medians)]
     if pairs.may_stop and undisturbed:
         found.append(of(undisturbed, 1 - _OF_THE_DISTURBED))
     return min(found, key=lambda one: (width(one.alarm), width(one.plain)))
@@ -134,17 +137,30 @@ def width(interval: Interval) -> float:
     return interval[1] - interval[0]
 
 
-def _allowing_for_losses(found: Estimate, pairs: Sequence[ProcessPair]) -> Estimate:
-    """Widen an estimate by what waiting may have added to one side, or hidden of a difference."""
-    lost = statistics.median(max(pair.lost) for pair in pairs)
-    if lost >= _MOST_LOST:
-        return Estimate(found.ratio, UNBOUNDED, UNBOUNDED, found.pairs, with_disturbed=True)
+def _allowing_for_losses(
+    found: Estimate, pairs: Sequence[ProcessPair], of_medians: float
+) -> Estimate:
+    """Keep waiting out of the ratio, and widen the intervals by what waiting may have changed.
+
+    Waiting may have added to one side, or hidden part of a difference.
+    """
     kept = [[1 - min(share, _MOST_LOST) for share in pair.lost] for pair in pairs]
     uneven = abs(statistics.median(math.log(b / a) for a, b in kept))
+    undisturbed = [pair.ratio for pair in pairs if not pair.disturbed]
+    if 3 * len(undisturbed) >= len(pairs):
+        ratio = statistics.median(undisturbed)
+    else:  # Waiting leaves a pair's ratio only if it slowed both sides alike.
+        ratio = of_medians if uneven > TOLERATED else found.ratio
+    lost = statistics.median(max(pair.lost) for pair in pairs)
+    if lost >= _MOST_LOST:
+        return Estimate(ratio, UNBOUNDED, UNBOUNDED, found.pairs, with_disturbed=True)
+
+    def widened(low: float, high: float) -> Interval:
+        return min(low - uneven, ratio), max(high + uneven, ratio)
+
     (low, high), hidden = found.plain, 1 / (1 - lost)
-    alarm = found.alarm[0] - uneven, found.alarm[1] + uneven
-    plain = min(low, low * hidden) - uneven, max(high, high * hidden) + uneven
-    return Estimate(found.ratio, alarm, plain, found.pairs, with_disturbed=True)
+    plain = widened(min(low, low * hidden), max(high, high * hidden))
+    return Estimate(ratio, widened(*found.alarm), plain, found.pairs, with_disturbed=True)
 
 
 def confidence_sequence(ordered: Sequence[float], risk: float) -> Interval:

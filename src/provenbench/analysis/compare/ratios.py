@@ -38,9 +38,19 @@ class Pair(NamedTuple):
     cases: int = 1
     """How many pairs share the 5% risk of a false alarm (Bonferroni)."""
     processes: Pairs | None = None
-    """Their processes two by two, if those ran next to each other. Then these decide."""
+    """Their processes two by two, if those ran next to each other. See `of_pairs`."""
     disturbed: bool = False
     """Whether a side's figure stayed disturbed. Only `processes` can decide then."""
+
+    def of_pairs(self) -> Estimate | None:
+        """Estimate from the pairs of processes. None means that the two sets of medians decide."""
+        if not self.processes:
+            return None
+        of_medians = math.log(statistics.median(self.b) / statistics.median(self.a))
+        found = estimate(self.processes, self.cases, of_medians)
+        # Retakes gave each side enough undisturbed processes, but mostly in different rounds.
+        has_retakes = found.with_disturbed and not (self.disturbed or self.processes.may_stop)
+        return None if has_retakes else found
 
 
 class Ratio(NamedTuple):
@@ -74,12 +84,13 @@ def pair_of(a: Point, b: Point, cases: int) -> Pair:
 
 def judge_ratios(pairs: Sequence[Pair], threshold: float = THRESHOLD) -> list[Ratio]:
     """Judge each pair by its processes' ratios, or else by its two sets of medians."""
-    unpaired = iter(_judge_unpaired([pair for pair in pairs if not pair.processes], threshold))
+    estimated = [(pair, pair.of_pairs()) for pair in pairs]
+    unpaired = iter(_judge_unpaired([pair for pair, found in estimated if not found], threshold))
     return [
-        judge_estimate(estimate(pair.processes, pair.cases), pair.better, threshold)
-        if pair.processes
+        judge_estimate(found, pair.better, threshold)
+        if found
         else _unless_disturbed(next(unpaired), pair)
-        for pair in pairs
+        for pair, found in estimated
     ]
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from provenbench.analysis.compare.process_pairs import Pairs, Timing, pairs_of
 from provenbench.analysis.compare.ratios import ClockName, Pair, Ratio, judge_ratios
 from provenbench.analysis.summary import Row
+from provenbench.model.disturbance import STAYED_DISTURBED
 from provenbench.model.judging import BASELINES
 from provenbench.model.measurement import NOT_HELD
 
@@ -65,7 +66,8 @@ def side_by_side(
         if a is b:
             return Ratio(1.0, 1.0, 1.0, "same")
         each = pairs_of(a.rounds.get(clock, {}), b.rounds.get(clock, {}))
-        pair = Pair(medians(a), medians(b), cases=len(passed) - 1)
+        disturbed = STAYED_DISTURBED in (*a.notes, *b.notes)
+        pair = Pair(medians(a), medians(b), cases=len(passed) - 1, disturbed=disturbed)
         return judge_ratios([pair._replace(processes=Pairs(each) if each else None)])[0]
 
     fastest = sorted(filter(medians, passed), key=lambda result: time_of(result.row, clock) or 0)

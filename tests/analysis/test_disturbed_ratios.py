@@ -1,0 +1,83 @@
+"""Time that a process spent waiting for a CPU stays out of the ratio, in every command."""
+
+import pytest
+
+from provenbench.analysis.compare.in_rounds import timed_of
+from provenbench.analysis.compare.process_pairs import Pairs, Timing, pairs_of
+from provenbench.analysis.compare.ratios import Pair, judge_ratios
+from provenbench.analysis.compare.side_by_side import side_by_side
+from provenbench.model.disturbance import least_disturbed
+
+# Each process is its time and the share that it lost. The scheduler counts only part of a wait.
+QUICK, SLOW, WAITED = (2.5, 0), (100, 0), (16, 0.5)
+
+
+def judged(a, b, least, may_stop=False):
+    """Judge two sides as their records would be, where a side keeps `least` processes."""
+    timings = [
+        {n: Timing([ms], ms, lost, lost > 0.05) for n, (ms, lost) in enumerate(side)}
+        for side in (a, b)
+    ]
+    kept = [least_disturbed([*t.values()], least, lambda t: (t.disturbed, t.lost)) for t in timings]
+    pair = Pair(
+        *([timing.median for timing in side] for side in kept),
+        processes=Pairs(pairs_of(*timings), may_stop),
+        disturbed=any(timing.disturbed for side in kept for timing in side),
+    )
+    return judge_ratios([pair])[0]
+
+
+@pytest.mark.parametrize(
+    ("b", "least", "may_stop"),
+    [
+        pytest.param([WAITED] * 2 + [QUICK] * 4, 4, False, id="two were retaken"),
+        pytest.param([WAITED] * 4 + [QUICK] * 4, 4, False, id="all were retaken"),
+        pytest.param([WAITED] * 2 + [QUICK] * 2 + [WAITED] * 3, 4, False, id="stayed disturbed"),
+        pytest.param([WAITED] * 4 + [QUICK] * 3 + [WAITED], 4, False, id="only in its pairs"),
+        pytest.param([WAITED] * 7 + [QUICK] * 6, 6, True, id="measured, a third undisturbed"),
+        pytest.param([WAITED] * 9 + [QUICK] * 4, 6, True, id="measured, fewer"),
+    ],
+)
+def test_one_side_waited(b, least, may_stop):
+    found = judged([SLOW] * (len(b) if may_stop else least), b, least, may_stop)
+    assert found.ratio == pytest.approx(0.025)
+    assert found.ci_low <= found.ratio <= found.ci_high
+
+
+@pytest.mark.parametrize(("count", "may_stop"), [(4, False), (13, True)])
+def test_waiting_makes_no_regression(count, may_stop):
+    b = [WAITED] * (count * 2 // 3 + 1) + [QUICK] * 4
+    found = judged([QUICK] * count, b, 4, may_stop)
+    assert found.ratio == pytest.approx(1) and found.verdict != "worse"
+
+
+def test_waiting_hides_no_regression():
+    found = judged([WAITED] * 4 + [QUICK] * 4, [(5, 0)] * 4, 4)
+    assert (found.ratio, found.verdict) == (pytest.approx(2), "worse")
+
+
+def test_pairs_that_waited_alike_still_see_through_drift():
+    times = range(10, 40)
+    a = [(ms, 0.1 + ms / 1e4) for ms in times]
+    b = [(1.01 * ms, 0.1 - ms / 1e4) for ms in times]
+    found = judged(a, b, 6, may_stop=True)
+    assert (found.ratio, found.verdict) == (pytest.approx(1.01), "same")
+
+
+@pytest.mark.parametrize(
+    ("b", "ratio", "verdict"),
+    [([WAITED] * 6 + [(5, 0)] * 6, 2, "worse"), ([(5, 0.5)] * 12, 2, "inconclusive")],
+    ids=["undisturbed in other rounds", "stayed disturbed"],
+)
+def test_functions_timed_in_rounds(b, ratio, verdict):
+    def result(side):
+        measurement = dict.fromkeys(
+            ("error_over_bound", "peak_memory_bytes", "lowered_clock", "repeat_gain")
+        )
+        measurement["about"] = {"details": {}, "notes": []}
+        rounds = [{"wall_ms": [ms], "device_ms": [], "lost": {"cpu": lost}} for ms, lost in side]
+        return {"outcome": {"status": "ok", "measurement": measurement}, "rounds": rounds}
+
+    a = [QUICK] * 6 + [WAITED] * 6 if verdict == "worse" else [QUICK] * 12
+    found = side_by_side(timed_of("ab", [result(a), result(b)], "cpu", "none")).ratios[1]
+    assert (found.ratio, found.verdict) == (pytest.approx(ratio), verdict)
