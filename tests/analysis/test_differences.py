@@ -4,9 +4,10 @@ import pytest
 
 from provenbench.analysis.compare.differences import differing
 from provenbench.analysis.variables import HIDDEN
+from provenbench.model.withheld import withheld
 from provenbench.report.systems import described, facts_of
 
-SHELL = {"EDITOR": "hmac:s1:00aa"}
+SHELL = {"EDITOR": withheld("vi", b"s1")}
 
 
 def having(record, variables, **others):
@@ -20,14 +21,14 @@ def having(record, variables, **others):
     [
         ({"X": "2"}, {"X": "4"}, ["2", "4"]),
         ({}, {"X": "4"}, [None, "4"]),
-        ({"X": "hmac:s1:01"}, {"X": "hmac:s1:02"}, [HIDDEN, HIDDEN]),
+        ({"X": withheld(1, b"s1")}, {"X": withheld(2, b"s1")}, [HIDDEN, HIDDEN]),
         ({"X": "sha256:01"}, {"X": "sha256:02"}, [HIDDEN, HIDDEN]),
-        (SHELL, SHELL | {"X": "hmac:s1:02"}, [None, HIDDEN]),
-        ({"X": "hmac:s1:01"}, {"X": "hmac:s1:01"}, None),
-        ({"X": "hmac:s1:01"}, {"X": "hmac:s2:02"}, None),
-        ({"X": "sha256:01"}, {"X": "hmac:s1:02"}, None),
-        ({"X": "hmac:s1:01"}, {"X": "4"}, None),
-        ({}, {"X": "hmac:s1:02"}, None),
+        (SHELL, SHELL | {"X": withheld(2, b"s1")}, [None, HIDDEN]),
+        ({"X": withheld(1, b"s1")}, {"X": withheld(1, b"s1")}, None),
+        ({"X": withheld(1, b"s1")}, {"X": withheld(2, b"s2")}, None),
+        ({"X": "sha256:01"}, {"X": withheld(2, b"s1")}, None),
+        ({"X": withheld(1, b"s1")}, {"X": "4"}, None),
+        ({}, {"X": withheld(2, b"s1")}, None),
     ],
 )
 def test_a_variable_differs_only_where_that_is_known(real_record, a, b, shown):
@@ -36,8 +37,8 @@ def test_a_variable_differs_only_where_that_is_known(real_record, a, b, shown):
 
 
 def test_many_hidden_variables_take_one_line_and_no_digest_is_shown(real_record):
-    def record(digest, threads, kernel):
-        shell = {f"V{number:02}": f"hmac:s1:{digest}" for number in range(40)}
+    def record(value, threads, kernel):
+        shell = {f"V{number:02}": withheld(value, b"s1") for number in range(40)}
         return having(real_record, shell | {"OMP_NUM_THREADS": threads}, kernel=kernel)
 
     a, b = record("0a", "1", "6.1"), record("0b", "8", "6.8")

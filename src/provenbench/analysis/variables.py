@@ -1,5 +1,6 @@
 """Reads a record's environment variables, most of which it holds only as digests."""
 
+from provenbench.model.withheld import salt_of
 from provenbench.records.record import Record
 
 PREFIX = "variable "
@@ -19,8 +20,9 @@ def scheme_of(value: object) -> str:
 
     The schemes are `plain`, `sha256`, and `hmac:SALT` for a value `hmac:SALT:DIGEST`.
     """
-    scheme = str(value).rpartition(":")[0]
-    return scheme if scheme == UNSALTED or scheme.startswith("hmac:") else PLAIN
+    if salt := salt_of(value):
+        return f"hmac:{salt}"
+    return UNSALTED if str(value).rpartition(":")[0] == UNSALTED else PLAIN
 
 
 def is_hidden(value: object) -> bool:

@@ -20,14 +20,15 @@ def withheld(value: object, salt: bytes) -> str:
 
 
 def is_withheld(value: object) -> bool:
-    return _salt_of(value) is not None
+    return salt_of(value) is not None
 
 
 def cannot_be_compared(one: object, other: object) -> bool:
     """Tell whether two values may be equal though they read differently."""
-    return None not in (one, other) and _salt_of(one) != _salt_of(other)
+    return None not in (one, other) and salt_of(one) != salt_of(other)
 
 
-def _salt_of(value: object) -> str | None:
+def salt_of(value: object) -> str | None:
+    """Return the mark of the salt that a value was withheld with, or None for any other value."""
     match = _FORM.fullmatch(value) if isinstance(value, str) else None
     return match["salt"] if match else None
