@@ -47,6 +47,29 @@ def test_a_figure_that_stayed_disturbed_says_so(study, kind):
         assert "waiting for a CPU" in finding["sentence"]
 
 
+LATE_SUPERVISOR = """
+import sys, time
+from provenbench.worker.supervision import children
+
+def late_tail(*arguments, tail=children.Tail):
+    time.sleep(0.1)
+    return tail(*arguments)
+
+if sys.argv[1] == "true":
+    children.Tail = late_tail
+else:
+    children.thread_waited_s = iter([0, 0.2]).__next__
+print(children.run(sys.argv[1:], ".", 60).lost.get("cpu", 0))
+"""
+
+
+@pytest.mark.parametrize("words", [["true"], ["sleep", "0.2"]], ids=["to start", "to wake"])
+def test_a_supervisor_that_reads_the_clock_late_disturbs_the_command(words):
+    with running("sh", "-c", "echo; while :; do :; done"):
+        lost = subprocess.check_output([sys.executable, "-c", LATE_SUPERVISOR, *words])
+    assert float(lost) > 0.2
+
+
 def test_disturbed_turns_are_left_out_of_a_pair(study):
     """The rival takes the CPU for some turns, and rests during others."""
     study.write("w.py", f"{SAXPY}\n    import os; os.sched_setaffinity(0, [{CPU}])")

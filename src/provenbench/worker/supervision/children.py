@@ -23,6 +23,7 @@ from provenbench.worker.timing.scheduling import (
     Snapshot,
     children_cpu_s,
     cpus_of,
+    thread_waited_s,
     threads_of,
 )
 
@@ -175,8 +176,7 @@ def run(
         why = f"`{words[0]}` could not start: {error.strerror}"
         return Finished(error=("crashed", why), transient=error.errno in TRANSIENT_ERRORS)
     tails = Tail(child.stdout, OUTPUT_BYTES), Tail(child.stderr, OUTPUT_BYTES)
-    in_time = _within(timeout_s, lambda: os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT))
-    ended = time.perf_counter_ns()
+    in_time, ended, late_s = _await_exit(child.pid, timeout_s)
     if not in_time:
         os.kill(child.pid, signal.SIGKILL)
     seen, cpus = threads_of(child.pid), cpus_of(child.pid)
@@ -184,6 +184,10 @@ def run(
     status = child.returncode = os.waitstatus_to_exitcode(code)
     # The kernel counts the memory that a child shared with this process before it became a program.
     peak_bytes = 1024 * usage.ru_maxrss
+    if late_s is None:  # The program's own time is then the only clue to when it exited.
+        own_s = children_cpu_s() - cpu_s + seen.waited_s
+        # Where a sandbox hides the scheduler's counts, a slow start cannot be told from a wait.
+        late_s = max(0, (ended - began) / 1e9 - own_s) if seen.ran_s else 0
     done = Finished(peak_memory_bytes=peak_bytes if peak_bytes > 1.1 * peak_of("self") else None)
     if not status and _any_running():
         done.background = "killed"
@@ -191,7 +195,7 @@ def run(
             done.background, ended = "waited for", time.perf_counter_ns()
     end_all()
     done.stdout_bytes, done.wall_ms = tails[0].content(), (ended - began) / 1e6
-    losses.add(before, seen, cpus)
+    losses.add(before, seen._replace(waited_s=seen.waited_s + late_s), cpus)
     done.lost, done.cpu_ms = losses.lost, (children_cpu_s() - cpu_s) * 1e3
     done.stdout, done.stderr = done.stdout_bytes.decode(errors="replace"), tails[1].text()
     done.truncated = any(tail.truncated for tail in tails)
@@ -201,6 +205,20 @@ def run(
         await_own_end(status)
         done.error, done.transient = ("crashed", ending(status)), status == -signal.SIGKILL
     return done
+
+
+def _await_exit(process: int, timeout_s: float) -> tuple[bool, int, float | None]:
+    """Return whether a child exited in time, the clock's reading, and how late that reading was.
+
+    On a busy machine this thread waits for a CPU before it can read the clock, and the wait is part
+    of the child's time. The seconds are None if the child had exited before this call.
+    """
+    flags = os.WEXITED | os.WNOWAIT
+    if os.waitid(os.P_PID, process, flags | os.WNOHANG):
+        return True, time.perf_counter_ns(), None
+    waited_s = thread_waited_s()
+    in_time = _within(timeout_s, lambda: os.waitid(os.P_PID, process, flags))
+    return in_time, time.perf_counter_ns(), thread_waited_s() - waited_s
 
 
 def _within(seconds: float, wait: Callable[[], object]) -> bool:

@@ -41,6 +41,14 @@ def threads_of(process: int | str) -> Threads:
     return Threads(ran_ns / 1e9, waited_ns / 1e9)
 
 
+def thread_waited_s() -> float:
+    """Return how long the calling thread has waited for a CPU, or 0 if the kernel does not say."""
+    with contextlib.suppress(OSError, ValueError):
+        _, waited_ns, _ = map(int, Path("/proc/thread-self/schedstat").read_bytes().split())
+        return waited_ns / 1e9
+    return 0.0
+
+
 def cpus_of(process: int) -> set[int]:
     """Return the CPUs that a process may use, or this one's if the kernel does not say."""
     with contextlib.suppress(OSError):
