@@ -61,7 +61,25 @@ def test_pairs_that_waited_alike_still_see_through_drift():
     a = [(ms, 0.1 + ms / 1e4) for ms in times]
     b = [(1.01 * ms, 0.1 - ms / 1e4) for ms in times]
     found = judged(a, b, 6, may_stop=True)
-    assert (found.ratio, found.verdict) == (pytest.approx(1.01), "same")
+    assert (found.ratio, found.verdict) == (pytest.approx(1.01, abs=0.01), "same")
+
+
+def test_equal_waiting_does_not_shrink_a_large_ratio():
+    a, b = [(1, 0)] * 4 + [(6, 0.55)] * 26, [(10, 0.55)] * 26 + [(3, 0)] * 4
+    found = judged(a, b, 6, may_stop=True)
+    assert (found.ratio, found.verdict) == (pytest.approx(3), "worse")
+    assert found.ci_low < found.ratio < found.ci_high
+
+
+def test_medians_that_drifted_apart_do_not_move_equal_pairs():
+    a = [(ms, 0.3 + ms / 1e4) for ms in range(10, 40)]
+    b = [(ms, 0.3 - ms / 1e4) for ms in range(10, 40)]
+    assert judged(a, b, 6, may_stop=True).ratio == pytest.approx(1, abs=0.01)
+
+
+def test_the_interval_shows_why_sides_are_not_the_same():
+    found = judged([(10, 0.5)] * 30, [(10.4, 0.5)] * 30, 6, may_stop=True)
+    assert found.verdict == "inconclusive" and found.ci_high > 1.05
 
 
 @pytest.mark.parametrize(

@@ -27,10 +27,10 @@ def check_rows(kind):
     rounds = zip(slow["device_rounds"], quick["device_rounds"], strict=True)
     pairs = [(b / a, a_disturbed or b_disturbed) for (a, a_disturbed), (b, b_disturbed) in rounds]
     every, undisturbed = [r for r, _ in pairs], [r for r, disturbed in pairs if not disturbed]
-    expected = [middle_of(undisturbed or every)]
+    ends = [middle_of(undisturbed or every)]
     if 2 * len(undisturbed) <= len(every):  # as on a busy machine
-        expected += [middle_of(every), quick["device_median"] / slow["device_median"]]
-    assert any(quick["ratio"] == pytest.approx(ratio, rel=1e-3) for ratio in expected)
+        ends += [middle_of(every), quick["device_median"] / slow["device_median"]]
+    assert 0.999 * min(ends) <= quick["ratio"] <= 1.001 * max(ends)
 
 
 @pytest.mark.parametrize("gate", ["host", "device"])

@@ -142,25 +142,29 @@ def _allowing_for_losses(
 ) -> Estimate:
     """Keep waiting out of the ratio, and widen the intervals by what waiting may have changed.
 
-    Waiting may have added to one side, or hidden part of a difference.
+    Waiting may have added to one side. If it added to both, it hid part of their difference.
     """
     kept = [[1 - min(share, _MOST_LOST) for share in pair.lost] for pair in pairs]
     uneven = abs(statistics.median(math.log(b / a) for a, b in kept))
+    least_kept = statistics.median(map(min, kept))
+
+    def without_waiting(low: float, high: float) -> Interval:
+        most = -math.log(least_kept)
+        hidden = [max(-most, min(end / least_kept - end, most)) for end in (low, high)]
+        return low + min(hidden[0], 0) - uneven, high + max(hidden[1], 0) + uneven
+
     undisturbed = [pair.ratio for pair in pairs if not pair.disturbed]
     if 3 * len(undisturbed) >= len(pairs):
         ratio = statistics.median(undisturbed)
-    else:  # Waiting leaves a pair's ratio only if it slowed both sides alike.
-        ratio = of_medians if uneven > TOLERATED else found.ratio
-    lost = statistics.median(max(pair.lost) for pair in pairs)
-    if lost >= _MOST_LOST:
+    elif uneven > TOLERATED:
+        ratio = of_medians
+    else:  # The medians drift, so they count only as far as waiting explains them.
+        ratio = statistics.median([of_medians, *without_waiting(found.ratio, found.ratio)])
+    if statistics.median(max(pair.lost) for pair in pairs) >= _MOST_LOST:
         return Estimate(ratio, UNBOUNDED, UNBOUNDED, found.pairs, with_disturbed=True)
-
-    def widened(low: float, high: float) -> Interval:
-        return min(low - uneven, ratio), max(high + uneven, ratio)
-
-    (low, high), hidden = found.plain, 1 / (1 - lost)
-    plain = widened(min(low, low * hidden), max(high, high * hidden))
-    return Estimate(ratio, widened(*found.alarm), plain, found.pairs, with_disturbed=True)
+    widened = (without_waiting(*interval) for interval in (found.alarm, found.plain))
+    alarm, plain = ((min(low, ratio), max(high, ratio)) for low, high in widened)
+    return Estimate(ratio, alarm, plain, found.pairs, with_disturbed=True)
 
 
 def confidence_sequence(ordered: Sequence[float], risk: float) -> Interval:
