@@ -46,8 +46,12 @@ def target(request):
 @pytest.fixture(scope="module")
 def rows(target, tmp_path_factory):
     study = StudyFolder(tmp_path_factory.mktemp("study"))
-    workload = {"uses": str(KERNELS), "axes": {"way": [*HONEST, *CHEATS, *FAULTS]}}
-    rows = by(study.configure({"w": workload}, {"d": target}, {"seconds": 0.1}).measure(), "way")
+    ways = [way for way in (*HONEST, *CHEATS, *FAULTS) if way != "wrong-at-times"]
+    # A rare fault must meet a timed call, and a slow machine makes few of those in 0.1 s.
+    rare = {"axes": {"way": "wrong-at-times"}, "protocol": {"seconds": 10}}
+    workloads = {"w": {"axes": {"way": ways}}, "rare": rare}
+    workloads = {name: {"uses": str(KERNELS), **entry} for name, entry in workloads.items()}
+    rows = by(study.configure(workloads, {"d": target}, {"seconds": 0.1}).measure(), "way")
     assert {r.about["checked_on"] for r in study.records() if r.status == "ok"} == {"device"}
     return rows
 
