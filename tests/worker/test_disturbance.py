@@ -95,6 +95,7 @@ def test_a_program_that_sleeps_is_not_disturbed(study):
         pytest.param(2, 6, 0, 0, {}, id="eight threads"),
         pytest.param(1, 0, 0, 0, {}, id="others on another core"),
         pytest.param(0.5, 0.5, 0, 0, {"cpu": 0.5}, id="shares its core"),
+        pytest.param(0.5, 0.001, 0, 0, {"cpu": 0.001}, id="waits for a millisecond"),
         pytest.param(1, 7, 0, 0, {"cpu": 0.5}, id="eight threads and others"),
         pytest.param(0.79, 0, 100, 21, {"steal": 0.2}, id="stolen"),
     ],

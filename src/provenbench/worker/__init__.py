@@ -6,5 +6,5 @@ It imports only the standard library, numpy, threadpoolctl and a back end's own 
 METHOD = 6
 """Part of every key. Raise it when a change to the gate or the clock could change a result."""
 
-METHOD_DIGEST = "41b5acb3d62cb48d"
+METHOD_DIGEST = "4b5a253b8aa357ea"
 """Their code when that was last decided. tests/worker/test_method.py fails once it differs."""

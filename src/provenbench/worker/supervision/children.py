@@ -169,7 +169,7 @@ def run(
     If what it left ends by itself within `linger_s`, the time lasts until then.
     """
     before, cpu_s, losses = Snapshot.now(), children_cpu_s(), Losses()
-    began = time.perf_counter_ns()
+    supervisor_s, began = time.process_time(), time.perf_counter_ns()
     try:
         child = start(words, stderr=subprocess.PIPE, cwd=folder, **options)
     except OSError as error:
@@ -177,6 +177,7 @@ def run(
         return Finished(error=("crashed", why), transient=error.errno in TRANSIENT_ERRORS)
     tails = Tail(child.stdout, OUTPUT_BYTES), Tail(child.stderr, OUTPUT_BYTES)
     in_time, ended, late_s = _await_exit(child.pid, timeout_s)
+    supervisor_s = time.process_time() - supervisor_s
     if not in_time:
         os.kill(child.pid, signal.SIGKILL)
     seen, cpus = threads_of(child.pid), cpus_of(child.pid)
@@ -195,7 +196,9 @@ def run(
             done.background, ended = "waited for", time.perf_counter_ns()
     end_all()
     done.stdout_bytes, done.wall_ms = tails[0].content(), (ended - began) / 1e6
-    losses.add(before, seen._replace(waited_s=seen.waited_s + late_s), cpus)
+    # The program may share a CPU with the supervisor, whose work is no disturbance.
+    waited_s = max(0, seen.waited_s + late_s - supervisor_s)
+    losses.add(before, seen._replace(waited_s=waited_s), cpus)
     done.lost, done.cpu_ms = losses.lost, (children_cpu_s() - cpu_s) * 1e3
     done.stdout, done.stderr = done.stdout_bytes.decode(errors="replace"), tails[1].text()
     done.truncated = any(tail.truncated for tail in tails)

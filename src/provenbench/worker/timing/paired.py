@@ -66,7 +66,7 @@ class PairedSampler(Sampler):
 
     def _counts(self, turn: Samples) -> bool:
         """Judge a turn, which is too short to overlook even a part of a time slice."""
-        return not (turn.is_slowed or is_disturbed(turn.losses.lost_over(0), self._tolerated))
+        return not (turn.is_slowed or is_disturbed(turn.losses.lost, self._tolerated))
 
     def _kept_rounds(self) -> list[Samples]:
         kept = list(filter(self._counts, self.rounds))

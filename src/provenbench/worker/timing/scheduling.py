@@ -20,8 +20,8 @@ from provenbench.worker import cgroups
 
 _TICK_S = 1 / os.sysconf("SC_CLK_TCK")
 """/proc/stat counts in these."""
-_LEAST_S = 0.0015
-"""Less than a time slice is the kernel's own housekeeping, which no machine is free of."""
+_ASLEEP_S = 0.0015
+"""A process that used less CPU time than this, and was not seen to wait, was asleep."""
 
 
 class Threads(NamedTuple):
@@ -129,7 +129,7 @@ class Losses:
         throttled_s = max(map(operator.sub, end.throttled_s, start.throttled_s), default=0)
         # Others in the group may have been throttled while this process slept. Its CPU time stands
         # in for its waiting where the kernel does not tell that.
-        self.throttled_s += min(throttled_s, max(waited_s, cpu_s))
+        self.throttled_s += min(throttled_s, max(waited_s, cpu_s if cpu_s > _ASLEEP_S else 0))
         self.others_s += busy_s - cpu_s
         self.stolen_s += stolen_s * cpu_s / max(busy_s, cpu_s, 1e-9)
         self.wall_s, self.cpu_s = self.wall_s + wall_s, self.cpu_s + cpu_s
@@ -153,17 +153,14 @@ class Losses:
 
     @property
     def lost(self) -> Lost:
-        return self.lost_over(_LEAST_S)
-
-    def lost_over(self, least_s: float) -> Lost:
-        """Return the share of each cause that took more than `least_s`."""
+        """The share of each cause that took any time."""
         others_s = self.others_s - _TICK_S * math.sqrt(self._doubtful_readings)
         stolen_s = self.stolen_s - _TICK_S * math.sqrt(self._spans)
         # The scheduler counts throttled time as waiting too.
         waited_s = max(0, min(self.waited_s - self.throttled_s, others_s))
         lost_s: Lost = {"cpu": waited_s, "steal": stolen_s, "quota": self.throttled_s}
         span_s = max(self.wall_s, self.cpu_s + waited_s + self.throttled_s)
-        return {cause: round(s / span_s, 4) for cause, s in lost_s.items() if s > least_s}
+        return {cause: round(s / span_s, 4) for cause, s in lost_s.items() if s > 0}
 
 
 def move_to_cpu(number: int) -> None:
