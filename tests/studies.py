@@ -17,10 +17,10 @@ from provenbench.analysis.summary import summary_of
 from provenbench.files.layout import slug
 from provenbench.records.evidence import lines_of
 from provenbench.records.store import Store
-from provenbench.report.exports import as_dicts
+from provenbench.report.text.exports import as_dicts
 from provenbench.study.loading import load_study
+from provenbench.study.request import Request
 from provenbench.sweep.jobs import RuleJob
-from provenbench.sweep.request import Request
 
 # The time-out only ends a hang. It is far above any case, since three runners may share two cores.
 # Runners disturb each other, so no process is retaken for that.

@@ -7,7 +7,7 @@ from provenbench.analysis.compare.check import SUSPECTED, objections
 from provenbench.analysis.compare.comparison import compare
 from provenbench.analysis.compare.selections import Selection
 from provenbench.records.record import Metric, Process
-from provenbench.report.comparisons import comparison_markdown
+from provenbench.report.text.comparisons import comparison_markdown
 
 
 def compared(made, **options):

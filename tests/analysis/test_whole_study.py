@@ -4,7 +4,7 @@ from provenbench.analysis import whole_study
 from provenbench.analysis.summary import summary_of
 from provenbench.records.evidence import lines_of
 from provenbench.records.store import Store
-from provenbench.report.exports import as_dicts
+from provenbench.report.text.exports import as_dicts
 
 
 def test_parallel_batches_give_the_rows_of_one_pass(study, monkeypatch, capsys):

@@ -10,8 +10,8 @@ from studies import HOST, StudyFolder
 
 from provenbench.files import job_logs
 from provenbench.files.layout import Results
+from provenbench.measure.builds.folders import BuildFolder
 from provenbench.model.errors import Problem
-from provenbench.programs.build_folders import BuildFolder
 from provenbench.provenance.probe import Probe, store_probe
 from provenbench.records.tuned import Tuned, write_tuned
 

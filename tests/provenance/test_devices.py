@@ -9,9 +9,9 @@ from studies import HOST, TINY_GEMM, assert_no_figure, by
 
 from provenbench.model.errors import MachineFault, Problem
 from provenbench.records.evidence import lines_of
-from provenbench.report.charts import charts_of
+from provenbench.report.charts.study_charts import charts_of
+from provenbench.study.request import Request
 from provenbench.sweep.jobs import RuleJob
-from provenbench.sweep.request import Request
 from provenbench.worker.discovery.selection import matches
 
 CPU = HOST | {"device": {"type": "cpu"}}

@@ -4,7 +4,7 @@ from invented import WRONG
 from provenbench.analysis.compare.rankings import TARGET, rankings_along
 from provenbench.analysis.points import points_of
 from provenbench.records.record import Metric
-from provenbench.report.answers import answer_of
+from provenbench.report.text.answers import answer_of
 from provenbench.report.workload_results import workload_results
 
 

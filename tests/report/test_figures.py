@@ -10,9 +10,9 @@ import pytest
 from invented import WRONG
 from PIL import Image
 
-from provenbench.report.chart import Chart
-from provenbench.report.charts import charts_of
-from provenbench.report.figures import draw, save
+from provenbench.report.charts.chart import Chart
+from provenbench.report.charts.figures import draw, save
+from provenbench.report.charts.study_charts import charts_of
 
 
 def chart_of(made):

@@ -6,7 +6,7 @@ from invented import WRONG
 from studies import lacking
 
 from provenbench.analysis.points import points_of
-from provenbench.report.latex import as_latex
+from provenbench.report.text.latex import as_latex
 from provenbench.report.workload_results import workload_results
 
 NASTY = r"[*] \input{x} 50% a_b & #1 $x^2$ ~ --fast <µ>"

@@ -11,8 +11,8 @@ from studies import HOST, POCL, TINY_GEMM, TOOK, lacking
 from provenbench.records.evidence import Gap, evidence_of
 from provenbench.records.record import Process
 from provenbench.records.store import Store
-from provenbench.report.charts import charts_of
-from provenbench.report.contents import contents_of
+from provenbench.report.charts.study_charts import charts_of
+from provenbench.report.page.contents import contents_of
 from provenbench.report.page.rendering import as_html
 
 NASTY = "</script><img src=x onerror=alert(1)> & $x$ `y`"

@@ -11,8 +11,8 @@ import pytest
 from repositories import Repository
 from studies import lacking
 
+from provenbench.measure.builds.folders import BuildFolder
 from provenbench.model.errors import Problem
-from provenbench.programs.build_folders import BuildFolder
 from provenbench.study import revisions
 
 LOCAL = ("-c", "protocol.file.allow=always")

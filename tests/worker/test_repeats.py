@@ -4,7 +4,7 @@ from studies import SAXPY, by
 
 from provenbench.analysis.summary import rows_of, summary_of
 from provenbench.records.evidence import lines_of
-from provenbench.report.footers import cautions
+from provenbench.report.text.footers import cautions
 
 LEARNING = """
         way: str = "steady"

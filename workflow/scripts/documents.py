@@ -4,8 +4,8 @@ from provenbench.bundles.published import published_evidence
 from provenbench.files.disk import write_whole
 from provenbench.files.signatures import signed
 from provenbench.records.listing import read_listing
-from provenbench.report.contents import contents_of
-from provenbench.report.figures import write_pdf
+from provenbench.report.charts.figures import write_pdf
+from provenbench.report.page.contents import contents_of
 from provenbench.report.page.rendering import as_markdown
 from provenbench.sweep.jobs import RuleJob, run_job
 

@@ -3,7 +3,7 @@
 from provenbench.environments import datasets
 from provenbench.files.layout import slug
 from provenbench.files.machine_lock import machine_lock, slurm_node
-from provenbench.programs.builds import Builder
+from provenbench.measure.builds.builder import Builder
 from provenbench.provenance.probe import stored_probe
 from provenbench.sweep import cluster, plan, workfiles
 from provenbench.sweep.jobs import RuleJob, run_job

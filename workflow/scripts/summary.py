@@ -5,8 +5,8 @@ from provenbench.analysis.summary import summarise
 from provenbench.analysis.totals import with_totals
 from provenbench.files.disk import write_whole
 from provenbench.records.listing import read_listing
-from provenbench.report.charts import charts_of_points
-from provenbench.report.exports import as_csv
+from provenbench.report.charts.study_charts import charts_of_points
+from provenbench.report.text.exports import as_csv
 from provenbench.sweep.figure_list import write_figure_list
 from provenbench.sweep.jobs import RuleJob, run_job
 

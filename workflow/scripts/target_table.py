@@ -3,7 +3,7 @@
 from provenbench.analysis.summary import summary_of
 from provenbench.files.disk import write_whole
 from provenbench.records.listing import read_listing
-from provenbench.report.exports import as_csv
+from provenbench.report.text.exports import as_csv
 from provenbench.sweep.jobs import RuleJob, run_job
 
 

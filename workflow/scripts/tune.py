@@ -2,9 +2,9 @@
 
 import logging
 
+from provenbench.measure.tune import tuner
 from provenbench.sweep.jobs import RuleJob, run_job
 from provenbench.sweep.launch import update_outputs
-from provenbench.tuning import tuner
 
 
 def main(job: RuleJob) -> None:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal
 if TYPE_CHECKING:
     from numpy.random import Generator
 
-    from provenbench.report.timings import Timings
+    from provenbench.report.text.timings import Timings
 
 _Function = Callable[..., Any]
 
@@ -46,7 +46,7 @@ def bench(
     """
     from provenbench.analysis.compare.side_by_side import side_by_side
     from provenbench.api.in_process import measure_functions
-    from provenbench.report.timings import Timings
+    from provenbench.report.text.timings import Timings
     from provenbench.worker.functions import Task
 
     named = _named(functions)

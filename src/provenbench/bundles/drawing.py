@@ -19,11 +19,11 @@ from provenbench.files.disk import write_whole
 from provenbench.files.layout import CONFIG
 from provenbench.model.errors import Problem
 from provenbench.records.evidence import Evidence
-from provenbench.report.chart import Chart
-from provenbench.report.charts import charts_of
-from provenbench.report.contents import Contents, contents_from
-from provenbench.report.footers import claims
+from provenbench.report.charts.chart import Chart
+from provenbench.report.charts.study_charts import charts_of
+from provenbench.report.page.contents import Contents, contents_from
 from provenbench.report.page.rendering import as_html, as_markdown
+from provenbench.report.text.footers import claims
 from provenbench.study.config import Config, Target
 from provenbench.study.document import Document
 from provenbench.study.loading import Study
@@ -69,7 +69,7 @@ class Drawing:
         """Draw the figures into a folder. Return them by their names in the bundle."""
         import matplotlib.style
 
-        from provenbench.report.figures import save
+        from provenbench.report.charts.figures import save
 
         drawn: dict[str, tuple[Path, Chart]] = {}
         for chart in charts_of(self._evidence.today, self._study):
@@ -82,7 +82,7 @@ class Drawing:
 
     def write_report(self, folder: Path) -> None:
         """Write what `provenbench report` writes for a study."""
-        from provenbench.report.figures import write_pdf
+        from provenbench.report.charts.figures import write_pdf
 
         write_whole(folder / "report.html", as_html(self._contents))
         write_whole(folder / "report.md", as_markdown(self._contents))

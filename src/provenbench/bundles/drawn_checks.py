@@ -18,7 +18,7 @@ from provenbench.bundles.drawing import FIGURES, PAGE, Drawing
 from provenbench.bundles.verifying import Bundle, require_no_faults
 from provenbench.files.layout import CONFIG
 from provenbench.model.numerals import counted
-from provenbench.report.fonts import needs_system_fonts
+from provenbench.report.charts.fonts import needs_system_fonts
 
 _PAGE_DATA = re.compile(rb'<script type="application/json" id="data">(.*?)</script>', re.DOTALL)
 _DECIMAL = re.compile(r"(-?\d+\.\d+(?:e[-+]?\d+)?)")

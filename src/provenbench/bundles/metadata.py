@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 
 from provenbench import __version__
-from provenbench.report.exports import markdown_text
+from provenbench.report.text.exports import markdown_text
 from provenbench.study.config import Publication
 
 _README = """# {title}

@@ -28,9 +28,9 @@ from provenbench.records.evidence import Evidence, Gap, evidence_of
 from provenbench.records.exclusions import Exclusion, exclusions
 from provenbench.records.listing import listed
 from provenbench.records.record import Record
-from provenbench.report.exports import as_csv
-from provenbench.report.footers import claims
-from provenbench.report.terminal import printable
+from provenbench.report.text.exports import as_csv
+from provenbench.report.text.footers import claims
+from provenbench.report.text.terminal import printable
 from provenbench.study.loading import Study
 
 

@@ -10,7 +10,7 @@ from provenbench.analysis.points import grouped
 from provenbench.files.layout import slug
 from provenbench.model.uses import package_use
 from provenbench.records.evidence import Entry, Evidence
-from provenbench.report.terminal import printable
+from provenbench.report.text.terminal import printable
 
 REQUIREMENTS = "requirements"
 _VERSION = re.compile(r"([\w.!]+)(\+[\w.]+)?")

@@ -23,7 +23,7 @@ from provenbench.bundles.usage import (
 )
 from provenbench.files import shipped
 from provenbench.files.digests import digest, files_under, path_digest
-from provenbench.programs.dependencies import case_uses
+from provenbench.provenance.declared_uses import case_uses
 from provenbench.provenance.versions import belongs_to_study
 from provenbench.records.evidence import Evidence
 from provenbench.records.record import Record

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from provenbench.model.placeholders import fill
-from provenbench.programs.dependencies import source_of
+from provenbench.provenance.declared_uses import source_of
 from provenbench.records.record import Record
 from provenbench.study.loading import Study
 

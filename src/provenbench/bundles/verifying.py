@@ -23,9 +23,9 @@ from provenbench.model.errors import CheckFailed, Problem
 from provenbench.provenance.key import key_of
 from provenbench.records.evidence import Evidence, Line
 from provenbench.records.record import Record
-from provenbench.report.exports import as_csv
-from provenbench.report.footers import claims
-from provenbench.report.terminal import printable
+from provenbench.report.text.exports import as_csv
+from provenbench.report.text.footers import claims
+from provenbench.report.text.terminal import printable
 from provenbench.study import columns
 
 _INDEX = f"data/{index.NAME}"

@@ -6,7 +6,7 @@ import click
 from provenbench.cli import options
 from provenbench.files.layout import Results, require_study
 from provenbench.study.overrides import StudyFolder
-from provenbench.sweep.request import Request
+from provenbench.study.request import Request
 
 
 @click.command()
@@ -36,10 +36,10 @@ def bisect(
 
     AXIS is the one that a build's `ref` names. Exit 1 if the search is inconclusive.
     """
-    from provenbench.deciding.bisecting import Bisection
     from provenbench.deciding.measuring import PairedRunner
     from provenbench.deciding.wording import lines_of
-    from provenbench.report import exports, terminal
+    from provenbench.measure.bisect import Bisection
+    from provenbench.report.text import exports, terminal
 
     if not folder.has_config:
         require_study(folder.root)

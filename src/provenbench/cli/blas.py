@@ -14,8 +14,8 @@ from provenbench.files.layout import CONFIG, Results
 from provenbench.files.ownership import require_replaceable
 from provenbench.model.errors import Problem
 from provenbench.model.facts import Device
+from provenbench.study.request import Request
 from provenbench.sweep.launch import snakemake_call
-from provenbench.sweep.request import Request
 
 _LIBRARIES = {"clblas": "clblas", "cpu-blas": "numpy", "numpy": "numpy", "cublas": "cublas"}
 _HEADING = "# Written by `provenbench blas`, which replaces it.\n"

@@ -7,7 +7,7 @@ import click
 from provenbench.cli import options
 from provenbench.model.errors import Problem
 from provenbench.study.overrides import StudyFolder
-from provenbench.sweep.request import Request
+from provenbench.study.request import Request
 
 if TYPE_CHECKING:
     from provenbench.analysis.compare.comparison import Comparison
@@ -64,8 +64,8 @@ def compare(
     """
     from provenbench.analysis.compare import comparison
     from provenbench.bundles.selections import find_selection
-    from provenbench.deciding.sides import listed_sides
-    from provenbench.report import comparisons, exports
+    from provenbench.measure.sides import listed_sides
+    from provenbench.report.text import comparisons, exports
 
     if seconds is not None and not measure:
         raise Problem("--seconds goes with --measure")
@@ -99,7 +99,7 @@ def compare(
 def _check(tables: Sequence[Sequence["Comparison"]], *, strict: bool) -> None:
     """Exit with 1 if the check fails, and name the cases that fail it."""
     from provenbench.analysis.compare.check import objections
-    from provenbench.report.comparisons import failing_cases
+    from provenbench.report.text.comparisons import failing_cases
 
     def reasons(*, strict: bool) -> str:
         return "; ".join(why for table in tables for why in objections(table, strict=strict))
@@ -121,7 +121,7 @@ def _measured(
 ) -> list["Selection"]:
     from provenbench.analysis.compare.ratios import is_sure
     from provenbench.deciding.measuring import PairedRunner
-    from provenbench.deciding.sides import sides_of
+    from provenbench.measure.sides import sides_of
 
     sides = sides_of(words, folder, request)
     with sides[0].study.results.locked():

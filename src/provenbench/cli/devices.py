@@ -12,7 +12,7 @@ def devices(folder: StudyFolder) -> None:
     from provenbench.files.machine_lock import machine_lock
     from provenbench.provenance.machine import machine_facts
     from provenbench.provenance.probe import discover, matching, needs_cluster_node
-    from provenbench.report.terminal import print_table
+    from provenbench.report.text.terminal import print_table
     from provenbench.study.loading import bare_study
 
     study = folder.load() if folder.has_config else bare_study(folder.root)

@@ -13,7 +13,7 @@ def diagnose(folder: StudyFolder, form: str) -> None:
     """Question the stored results: plateaus, inversions, outliers, noise and more."""
     from provenbench.analysis.diagnoses import findings_of
     from provenbench.records.evidence import evidence_of, marked
-    from provenbench.report import exports, terminal
+    from provenbench.report.text import exports, terminal
 
     findings = findings_of(evidence_of(folder.load()))
     if form == "json":

@@ -24,7 +24,7 @@ def history(
     from provenbench.analysis.history import history_of
     from provenbench.analysis.points import points_of
     from provenbench.records.evidence import evidence_of
-    from provenbench.report import exports, histories, terminal
+    from provenbench.report.text import exports, histories, terminal
 
     evidence = evidence_of(folder.load())
     for name in set(targets) - set(known := targets_in(evidence)):

@@ -29,13 +29,13 @@ def import_(folder: StudyFolder, /, files: Sequence[str], **flags: Any) -> None:
     It reads the Phoronix Test Suite's XML, the JSON of Google Benchmark, nvbench, hyperfine and
     pytest-benchmark, benchdnn logs and CSV. An empty folder becomes a study.
     """
-    from provenbench import importers
+    from provenbench import formats as importers
     from provenbench.files.disk import write_whole
     from provenbench.files.layout import CONFIG, Results
     from provenbench.files.ownership import require_replaceable
     from provenbench.model.errors import Problem
     from provenbench.records.store import Store
-    from provenbench.report.terminal import printable
+    from provenbench.report.text.terminal import printable
     from provenbench.study.config import Import
     from provenbench.sweep.launch import update_outputs
 

@@ -73,9 +73,9 @@ def judge(
     PROBLEM has `Model`, `get_inputs` and `get_init_inputs`; a CANDIDATE has `ModelNew`. For a
     folder of problems, a candidate is a folder whose files are named like them.
     """
-    from provenbench.report import exports
-    from provenbench.report.terminal import printable
-    from provenbench.report.verdicts import Verdicts, scores_of
+    from provenbench.report.text import exports
+    from provenbench.report.text.terminal import printable
+    from provenbench.report.text.verdicts import Verdicts, scores_of
     from provenbench.study.problems import Problems, candidate_for
     from provenbench.study.received import is_waived
     from provenbench.sweep.judging import judge_in

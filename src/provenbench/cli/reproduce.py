@@ -7,8 +7,8 @@ import click
 from provenbench.cli import options
 from provenbench.model.errors import Problem
 from provenbench.study.received import is_waived
+from provenbench.study.request import Request
 from provenbench.sweep.launch import snakemake_call
-from provenbench.sweep.request import Request
 
 
 @click.command()
@@ -30,13 +30,13 @@ def reproduce(path: Path, folder: Path, device: str | None, yes: bool, unpack_on
     from provenbench.bundles.verifying import verified
     from provenbench.environments.runtimes import require_confinement
     from provenbench.records.evidence import evidence_of
-    from provenbench.report.comparisons import print_comparison
-    from provenbench.report.reproductions import (
+    from provenbench.report.text.comparisons import print_comparison
+    from provenbench.report.text.reproductions import (
         current_results,
         print_reproduction,
         reproduction_of,
     )
-    from provenbench.report.terminal import printable
+    from provenbench.report.text.terminal import printable
     from provenbench.study.loading import Study, load_study
 
     def review(study: Study) -> None:

@@ -16,9 +16,9 @@ def results(folder: StudyFolder, everything: bool, form: str) -> None:
     from provenbench.analysis.points import points_of
     from provenbench.analysis.summary import rows_of, summary_of
     from provenbench.analysis.whole_study import whole_summary
-    from provenbench.exporters import formats
+    from provenbench.formats import export as formats
     from provenbench.records.evidence import evidence_of, lines_of
-    from provenbench.report import exports, tables
+    from provenbench.report.text import exports, tables
 
     gc.disable()  # records and rows have no cycles, so collecting would only cost time
     study = folder.load()
@@ -28,7 +28,7 @@ def results(folder: StudyFolder, everything: bool, form: str) -> None:
         sys.stdout.write(export(points, study.title))
         return
     if form == "latex":
-        from provenbench.report.latex import as_latex
+        from provenbench.report.text.latex import as_latex
         from provenbench.report.workload_results import workload_results
 
         points = points_of(evidence_of(study, everything=everything).entries)

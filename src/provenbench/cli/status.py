@@ -5,7 +5,7 @@ import click
 from provenbench.cli import options
 from provenbench.model.errors import Problem
 from provenbench.study.overrides import StudyFolder
-from provenbench.sweep.request import Request
+from provenbench.study.request import Request
 
 
 @click.command()
@@ -22,7 +22,7 @@ def status(folder: StudyFolder, /, **asked: Any) -> None:
         stored_probe,
     )
     from provenbench.records.planned import planned_cases, reasons_to_measure
-    from provenbench.report.terminal import print_table
+    from provenbench.report.text.terminal import print_table
     from provenbench.sweep import plan
 
     study, request = folder.load(), Request(**asked)

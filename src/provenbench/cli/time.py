@@ -51,7 +51,7 @@ def time(
     and commands whose outputs differ get times but no verdict.
     """
     from provenbench.analysis.compare.side_by_side import side_by_side
-    from provenbench.report import exports, timings
+    from provenbench.report.text import exports, timings
     from provenbench.study.scaffold import write_scaffold
     from provenbench.sweep.ad_hoc import EMPTY_SHA256, Commands, unlike_outputs, user_locale
 

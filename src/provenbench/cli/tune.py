@@ -5,9 +5,9 @@ from typing import Any
 import click
 
 from provenbench.cli import options
+from provenbench.measure.tune import BUDGET_S
 from provenbench.study.overrides import StudyFolder
-from provenbench.sweep.request import Request
-from provenbench.tuning import BUDGET_S
+from provenbench.study.request import Request
 
 
 @click.command()
@@ -28,9 +28,9 @@ def tune(
     folder: StudyFolder, /, budget: float, files: Sequence[Path], case: Sequence[str], **asked: Any
 ) -> None:
     """Search each case's parameters on each target, or take those of CLBlast's own tuners."""
-    from provenbench.report.terminal import printable
+    from provenbench.measure.tune import tuner
+    from provenbench.report.text.terminal import printable
     from provenbench.sweep.launch import update_outputs
-    from provenbench.tuning import tuner
 
     study, request = folder.load(), Request(**asked)
     with study.results.locked():

@@ -14,7 +14,7 @@ def verify(path: Path, signer: Path | None) -> None:
     """Check a bundle, offline. Nothing in it is run."""
     from provenbench.bundles.drawn_checks import check_drawings
     from provenbench.bundles.verifying import verified
-    from provenbench.report.terminal import printable
+    from provenbench.report.text.terminal import printable
 
     with verified(path, signer) as found:
         for line in found.description(check_drawings(found)):

@@ -11,13 +11,13 @@ from provenbench.analysis.compare.selections import Selection
 from provenbench.deciding.budget import Budget
 from provenbench.deciding.rounds import SideCase, directed
 from provenbench.deciding.schedule import Question, Schedule
-from provenbench.deciding.sides import Side
 from provenbench.environments import datasets
 from provenbench.environments.lockfile import environments_of
 from provenbench.environments.runtimes import runtime_of
 from provenbench.files.machine_lock import machine_lock
+from provenbench.measure.builds.builder import Builder, Built
+from provenbench.measure.sides import Side
 from provenbench.model.errors import Problem
-from provenbench.programs.builds import Builder, Built
 from provenbench.provenance.probe import Probe, probe_target, store_probe
 from provenbench.records.evidence import Entry
 from provenbench.records.identity import key_of_values

@@ -21,7 +21,7 @@ from provenbench.analysis.compare.ratios import ClockName, Pair
 from provenbench.deciding.budget import Budget, OutOfTime
 from provenbench.deciding.pacing import Pace
 from provenbench.deciding.rounds import SideCase, one_round
-from provenbench.deciding.sides import MOST_PAIRS
+from provenbench.measure.sides import MOST_PAIRS
 from provenbench.model.disturbance import least_disturbed
 from provenbench.study.config import Processes
 from provenbench.study.loading import Study

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from provenbench.deciding.bisecting import Answer
+from provenbench.measure.bisect import Answer
 from provenbench.model.numerals import rounded
 
 

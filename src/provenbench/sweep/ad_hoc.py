@@ -16,10 +16,10 @@ from provenbench.analysis.summary import Row
 from provenbench.files.disk import scratch_folder, write_whole
 from provenbench.files.layout import CONFIG
 from provenbench.files.machine_lock import machine_lock
+from provenbench.measure.commands.group import BACKGROUND_NOTES
 from provenbench.model.disturbance import STAYED_DISTURBED
 from provenbench.model.measurement import TOO_LONG_TO_COMPARE
 from provenbench.model.placeholders import escaped
-from provenbench.programs.group import BACKGROUND_NOTES
 from provenbench.provenance.probe import probe_target, store_probe
 from provenbench.records.evidence import Entry
 from provenbench.records.planned import planned_cases

@@ -8,8 +8,8 @@ from provenbench.records.merged import origins
 from provenbench.records.record import FAILURES
 from provenbench.study import received
 from provenbench.study.loading import Study
+from provenbench.study.request import Request
 from provenbench.sweep import workfiles
-from provenbench.sweep.request import Request
 
 _CONFINED = (
     "This study came from a bundle, so its code runs confined, with no network and only the files "
@@ -23,9 +23,9 @@ def conclude(
 ) -> None:
     """Print the rows of the swept `targets`, and exit with an error if anything failed."""
     from provenbench.analysis.summary import summary_of
-    from provenbench.report.tables import print_scores, print_summary
-    from provenbench.report.terminal import printable
-    from provenbench.report.verbose import descriptions
+    from provenbench.report.text.tables import print_scores, print_summary
+    from provenbench.report.text.terminal import printable
+    from provenbench.report.text.verbose import descriptions
 
     is_whole = set(targets) == study.config.targets.keys()
     lines = [

@@ -11,7 +11,7 @@ from provenbench.files.signatures import figure_note
 from provenbench.sweep import workfiles
 
 if TYPE_CHECKING:
-    from provenbench.report.chart import Chart
+    from provenbench.report.charts.chart import Chart
 
 
 class ListedFigure(TypedDict):

@@ -7,7 +7,7 @@ from typing import Any
 
 from provenbench.study.config import Config
 from provenbench.study.overrides import Overrides
-from provenbench.sweep.request import Request, current_request
+from provenbench.study.request import Request, current_request
 
 _MEASURING_RULES = ("environment", "probe", "measure")
 _OWN_RULES = (

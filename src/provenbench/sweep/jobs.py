@@ -13,8 +13,8 @@ from provenbench.files.layout import slug
 from provenbench.files.machine_lock import machine_lock
 from provenbench.model.errors import MachineFault, Problem, fault_of
 from provenbench.study.loading import Study, load_study
+from provenbench.study.request import Request, current_request
 from provenbench.sweep import workfiles
-from provenbench.sweep.request import Request, current_request
 from provenbench.sweep.watchdog import stop_with_snakemake
 from provenbench.worker.supervision import children
 

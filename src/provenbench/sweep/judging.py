@@ -14,11 +14,11 @@ from provenbench.environments.runtimes import runtime_of
 from provenbench.environments.runtimes.base import stopped_early
 from provenbench.files.disk import scratch_folder
 from provenbench.files.machine_lock import machine_lock
+from provenbench.measure.launch import launch
 from provenbench.model.errors import Problem
 from provenbench.model.facts import Machine
 from provenbench.model.judging import JudgeJob
 from provenbench.model.measurement import InRounds
-from provenbench.programs.launching import launch
 from provenbench.provenance.machine import machine_facts
 from provenbench.study.loading import Study, bare_study
 

@@ -12,7 +12,7 @@ from provenbench.files import shipped
 from provenbench.files.layout import CONFIG, require_room, require_writable
 from provenbench.model.errors import MachineFault, Problem
 from provenbench.study.overrides import StudyFolder
-from provenbench.sweep.request import VARIABLE, Request
+from provenbench.study.request import VARIABLE, Request
 
 if TYPE_CHECKING:
     from provenbench.study.loading import Study

@@ -9,6 +9,10 @@ from pathlib import Path
 from provenbench.environments.datasets import folder_of
 from provenbench.environments.runtimes.base import Launch, stopped_early
 from provenbench.files.disk import write_whole
+from provenbench.measure.builds.builder import Built
+from provenbench.measure.builds.own_build import own_build
+from provenbench.measure.commands.group import CommandGroup
+from provenbench.measure.launch import launch
 from provenbench.model.disturbance import is_disturbed
 from provenbench.model.errors import MachineFault
 from provenbench.model.events import End, Event
@@ -16,10 +20,6 @@ from provenbench.model.job import GroupJob, Job, PythonBuild, PythonCase, Python
 from provenbench.model.measurement import BuildSummary, Failure
 from provenbench.model.medians import medians_of
 from provenbench.model.placeholders import fill, names_in
-from provenbench.programs.builds import Built
-from provenbench.programs.group import CommandGroup
-from provenbench.programs.launching import launch
-from provenbench.programs.own_build import own_build
 from provenbench.provenance import key, whole_node
 from provenbench.provenance.machine import machine_facts
 from provenbench.provenance.nvml import Sensors

@@ -12,8 +12,8 @@ from provenbench.records.record import FAILURES
 from provenbench.records.store import Store
 from provenbench.study.cases import COMPARATOR_AXIS
 from provenbench.study.loading import Study, StudyWorkload
+from provenbench.study.request import Request
 from provenbench.sweep import workfiles
-from provenbench.sweep.request import Request
 
 GROUP_CASES = 48
 """The most cases that are interleaved. It bounds how long a job holds its machine."""

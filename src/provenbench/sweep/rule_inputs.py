@@ -190,7 +190,7 @@ class Sweep:
     @functools.cached_property
     def _expected_figures(self) -> dict[str, ListedFigure]:
         """Those that the stored records would make; before any sweep, one for each workload."""
-        from provenbench.report.charts import charts_of
+        from provenbench.report.charts.study_charts import charts_of
 
         unknown = ListedFigure(formats=["png", "svg"], caption="")
         found = figure_list(charts_of(self._schedule.today, self._schedule.study))

@@ -16,17 +16,17 @@ from provenbench.files.disk import remove_abandoned_scratch, write_whole
 from provenbench.files.job_logs import note_earlier_logs
 from provenbench.files.layout import require_room, slug
 from provenbench.files.machine_lock import machine_lock
+from provenbench.measure.builds.builder import check_revisions
 from provenbench.model.errors import Problem
-from provenbench.programs.builds import check_revisions
 from provenbench.provenance.probe import Probe, fingerprint, now, probe_target, stored_probe
 from provenbench.records.evidence import Line, evidence_of
 from provenbench.records.exclusions import exclusions
 from provenbench.records.listing import listing_text
 from provenbench.records.store import Store
 from provenbench.study.loading import Study, load_study
+from provenbench.study.request import VARIABLE, Request
 from provenbench.sweep import plan, workfiles
 from provenbench.sweep.invocation import Mode
-from provenbench.sweep.request import VARIABLE, Request
 from provenbench.sweep.watchdog import Watchdog, end_node_with_sweep
 
 
@@ -117,7 +117,7 @@ def open_schedule(request: Request, mode: Mode, on_cluster: bool) -> Schedule:
         check_revisions(study)
         plan.check_request(study, request)
         if study.config.imports:
-            from provenbench.importers import new_imports
+            from provenbench.formats import new_imports
 
             imported = new_imports(study)
     os.environ[VARIABLE] = request.encoded()

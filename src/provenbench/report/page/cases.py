@@ -9,7 +9,7 @@ from provenbench.analysis.points import Point
 from provenbench.model.numerals import rounded
 from provenbench.records.record import Process
 from provenbench.report.page.data import shortened
-from provenbench.report.systems import facts_of
+from provenbench.report.text.systems import facts_of
 from provenbench.study.cases import case_name, with_short_hashes
 from provenbench.study.commands import Check
 from provenbench.study.loading import Study

@@ -6,12 +6,18 @@ from provenbench.analysis.ceilings import shares_of
 from provenbench.analysis.compare.rankings import Ranking
 from provenbench.analysis.points import Point, grouped
 from provenbench.analysis.summary import Row
-from provenbench.report.answers import failures_of, name_in, place_of, ranking_answer, wording_of
-from provenbench.report.contents import Contents, Section
+from provenbench.report.charts.panels import result_key
+from provenbench.report.charts.readings import case_label, estimate_of
+from provenbench.report.page.contents import Contents, Section
 from provenbench.report.page.history import history_charts
-from provenbench.report.panels import result_key
-from provenbench.report.readings import case_label, estimate_of
-from provenbench.report.reproductions import HEADERS, cells_of
+from provenbench.report.text.answers import (
+    failures_of,
+    name_in,
+    place_of,
+    ranking_answer,
+    wording_of,
+)
+from provenbench.report.text.reproductions import HEADERS, cells_of
 
 MOST_RATIOS = 30_000
 """Ratios grow with the square of the comparators. Past this many, only the first are baselines."""

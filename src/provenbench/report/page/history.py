@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 
 from provenbench.analysis.points import Point, grouped
 from provenbench.records.record import age_order
-from provenbench.report.chart import Chart, Mark, Panel, Series
-from provenbench.report.colours import COLOURS
-from provenbench.report.panels import result_key
-from provenbench.report.readings import case_label
-from provenbench.report.scales import named_scale, value_scale
+from provenbench.report.charts.chart import Chart, Mark, Panel, Series
+from provenbench.report.charts.colours import COLOURS
+from provenbench.report.charts.panels import result_key
+from provenbench.report.charts.readings import case_label
+from provenbench.report.charts.scales import named_scale, value_scale
 
 MOST_CHARTS = 240
 _MOST_DATES = 6

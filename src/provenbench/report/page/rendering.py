@@ -10,12 +10,12 @@ import jinja2
 from markupsafe import Markup
 
 from provenbench import __version__
-from provenbench.report import exports, reproductions
-from provenbench.report.answers import ranking_answer
-from provenbench.report.contents import Contents
 from provenbench.report.page.cases import cases_data
+from provenbench.report.page.contents import Contents
 from provenbench.report.page.data import page_data
-from provenbench.report.systems import shared_facts
+from provenbench.report.text import exports, reproductions
+from provenbench.report.text.answers import ranking_answer
+from provenbench.report.text.systems import shared_facts
 from provenbench.study.cases import with_short_hashes
 
 _HERE = Path(__file__).parent

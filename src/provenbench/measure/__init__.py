@@ -1,0 +1,1 @@
+"""The measuring engine, and the commands that are built on the engine."""

@@ -1,0 +1,225 @@
+"""A workload's build step: run once in the target's environment, and kept under `results`."""
+
+import contextlib
+import json
+import logging
+import sys
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+
+from provenbench.environments.runtimes.base import stopped_early
+from provenbench.files.digests import digest, path_digest
+from provenbench.files.disk import write_whole
+from provenbench.files.layout import require_room
+from provenbench.measure.builds.folders import BuildFolder
+from provenbench.measure.builds.own_build import own_build
+from provenbench.measure.launch import launch
+from provenbench.model.axes import Value
+from provenbench.model.errors import Problem, raise_if_disk_was_full
+from provenbench.model.events import BuildEnded
+from provenbench.model.job import BuildJob
+from provenbench.model.measurement import BuildSummary, Failure
+from provenbench.model.placeholders import fill, names_in
+from provenbench.provenance import key
+from provenbench.provenance.declared_uses import Axes, build_uses, source_of
+from provenbench.provenance.observed import Observation, PathSorter, modification_times
+from provenbench.provenance.probe import Facts
+from provenbench.provenance.scrubbing import scrubbed
+from provenbench.provenance.versions import Versions
+from provenbench.study import revisions
+from provenbench.study.cases import case_name, with_short_hashes
+from provenbench.study.checkouts import CHECKOUT_VERSION
+from provenbench.study.commands import Build
+from provenbench.study.loading import Study, StudyWorkload
+from provenbench.worker import METHOD
+from provenbench.worker.supervision.command_cases import program_words
+
+_UNOBSERVED = (
+    "it could not run while it was observed, so it may have read more files than were seen"
+)
+
+
+@dataclass(frozen=True)
+class Built:
+    """The result of a build step."""
+
+    folder: Path
+    uses: dict[str, str | None]
+    """What it was built from, with the versions at that time."""
+    summary: BuildSummary
+    gaps: list[str]
+    """Why it may have been built from more."""
+    failure: Failure | None = None
+    touched: list[str] | None = None
+    """The source's files that the build touched, relative to `folder`. None if that is unknown."""
+    written_outside: dict[str, int] = field(default_factory=dict)
+    """The files that the build wrote outside its folder, each with its modification time."""
+
+    @property
+    def details(self) -> dict[str, Value]:
+        commit, compilers = self.summary["commit"], self.summary["compilers"]
+        found = {"commit": commit, "compiler": compilers[0]["version"] if compilers else None}
+        return {name: value for name, value in found.items() if value}
+
+
+def check_revisions(study: Study) -> None:
+    """Raise a config error for a build's `ref` that git cannot find."""
+    for workload in study.workloads.values():
+        if (build := workload.entry.build) and build.ref:
+            for source, ref in {source_of(build, case.stated) for case in workload.cases}:
+                if not revisions.commit_of(study.root, str(source), str(ref)):
+                    place = ("workloads", workload.name, "build", "ref")
+                    why = revisions.why_no_commit(study.root, str(source), str(ref))
+                    raise study.document.problem(place, why)
+
+
+class Builder:
+    """The builds of one workload on one target. Cases with the same build command share one."""
+
+    def __init__(
+        self,
+        study: Study,
+        target: str,
+        workload: StudyWorkload,
+        facts: Facts,
+        redone: Path | None = None,
+    ) -> None:
+        """With `redone`, a cached build is made again unless that folder lists it as redone.
+
+        The jobs of a forced sweep share the folder, so that none removes a build in use by another.
+        """
+        self._study, self._target, self._workload, self._facts = study, target, workload, facts
+        self._redone = redone
+        self._built: dict[str, Built] = {}
+        conditions = key.target_conditions(study, target, facts)
+        kept = ("lock", "runtime", "libc", "cpu features", "variable ")
+        self._conditions = {name: v for name, v in conditions.items() if name.startswith(kept)}
+
+    def built(self, axes: Axes) -> Built | None:
+        if not (build := self._workload.entry.build):
+            return None
+        words = [fill(word, axes) for word in build.command]
+        asked = repr((words, source_of(build, axes)))
+        if asked not in self._built:
+            self._built[asked] = self._cached(axes, words)
+        return self._built[asked]
+
+    def _cached(self, axes: Axes, words: list[str]) -> Built:
+        root, entry = self._study.root, self._workload.entry
+        assert entry.build
+        declared = self._versions().of(build_uses(entry.build, axes, root))
+        files = [path_digest(root / name) for name in entry.files]
+        inputs = [str(root), self._conditions, words, declared, files]
+        name = digest([METHOD, CHECKOUT_VERSION, *inputs])[:16]
+        home = BuildFolder(self._study.results.builds / name)
+        if kept := self._kept(home):
+            return kept
+        with home.building_alone():
+            if kept := self._kept(home):  # another job has built it meanwhile
+                return kept
+            _announce(self._workload.name, self._target, entry.build, axes)
+            try:
+                built = self._build(axes, words, declared, home)
+                _raise_if_disk_filled(built, home.path)
+            except (Problem, OSError):
+                home.remove()
+                raise
+            if not built.failure:
+                stored = {name: v for name, v in asdict(built).items() if name != "folder"}
+                write_whole(home.stamp, json.dumps(stored))
+                if self._redone:
+                    write_whole(self._redone / name, "")
+        return built
+
+    def _kept(self, home: BuildFolder) -> Built | None:
+        """Return the cached build, if it still holds."""
+        if self._redone and not (self._redone / home.path.name).exists():
+            return None
+        with contextlib.suppress(FileNotFoundError, ValueError):
+            kept = Built(home.working_folder, **json.loads(home.stamp.read_bytes()))
+            is_whole = modification_times(map(Path, kept.written_outside)) == kept.written_outside
+            if kept.folder.is_dir() and is_whole and self._versions().of(kept.uses) == kept.uses:
+                return kept
+        return None
+
+    def _versions(self) -> Versions:
+        return Versions(self._study.root, self._facts.software)
+
+    def _build(
+        self,
+        axes: Axes,
+        typed: list[str],
+        declared: dict[str, str | None],
+        home: BuildFolder,
+        earlier: Observation | None = None,
+    ) -> Built:
+        """Check the source out afresh, and run the build's command in it.
+
+        `earlier` is what an attempt was seen to use before observing disturbed it. With that, the
+        command runs unobserved.
+        """
+        root, build = self._study.root, self._workload.entry.build
+        assert build
+        commit = next((v for use, v in declared.items() if use.startswith("commit:")), None)
+        summary = BuildSummary(command=typed, commit=commit, compilers=[])
+        home.renew()
+        if source := source_of(build, axes)[0]:
+            top = revisions.check_out(root, source, commit, home.tree, home.store)
+        else:
+            (top := home.tree).mkdir()
+        if source and commit:
+            about = revisions.described(root, source, commit)
+            summary["subject"] = about.subject
+            if about.depth:
+                summary["depth"] = about.depth
+        folder = home.working_folder
+        if not build.command:
+            return Built(folder, declared, summary, [], touched=[])
+        python = "python3" if self._conditions["lock"] else sys.executable
+        values = {"python": python, **axes, "study": root, "build": folder, "source": folder}
+        words = program_words(build.command, values, str(folder if source else root))
+        job = BuildJob(
+            words=words, folder=str(folder), timeout_s=build.timeout, observed=not earlier
+        )
+        job["own_build"] = own_build(root, self._workload, axes, folder, {})
+        ended, seen = self._run(job, top)
+        if earlier:
+            seen = replace(earlier, gaps=[_UNOBSERVED])
+        elif ended["interfered"]:
+            return self._build(axes, typed, declared, home, seen)
+        uses = self._versions().of(seen.uses_if(failed=bool(ended["failure"])))
+        summary["compilers"] = ended["compilers"]
+        gaps = [f"the build: {gap}" for gap in seen.gaps]
+        touched = None if gaps else sorted(seen.in_build)
+        outside = modification_times(seen.outputs)
+        return Built(folder, uses | declared, summary, gaps, ended["failure"], touched, outside)
+
+    def _run(self, job: BuildJob, checkout: Path) -> tuple[BuildEnded, Observation]:
+        """Run a build's command in the target's environment, where it may write in `checkout`."""
+        study, target, folder = self._study, self._target, Path(job["folder"])
+        paths = [study.results.builds, *(study.root / name for name in self._workload.entry.files)]
+        with launch(
+            "supervision.building", job, study, target, self._facts.machine, paths, [checkout]
+        ) as (started, stream):
+            events = list(stream)
+            if not (ended := [event for event in events if event["event"] == "built"]):
+                raise stopped_early(started, f"the build of {self._workload.name}")
+        sorter = PathSorter(study.root, self._facts, started.scratch, started.readable)
+        observed = [event for event in events if event["event"] == "observed"]
+        seen = sorter.sort(observed, folder)
+        places = {study.root: "{study}", started.scratch: "{scratch}", folder: "{build}"}
+        return scrubbed(ended[0], places, study.config.targets[target].env), seen
+
+
+def _raise_if_disk_filled(built: Built, folder: Path) -> None:
+    """Raise MachineFault if the disk filled up, which is no fault of the commit that was built."""
+    if built.failure:
+        raise_if_disk_was_full(built.failure["reason"] + built.failure.get("log", ""))
+    require_room(folder)  # a build may have ignored a write that failed
+
+
+def _announce(workload: str, target: str, build: Build, axes: Axes) -> None:
+    """Log a build, with the axes that tell it from the workload's other builds."""
+    named = names_in(" ".join([*build.command, build.source or "", build.ref or ""]))
+    own = with_short_hashes(case_name({a: value for a, value in axes.items() if a in named}))
+    logging.getLogger(__name__).info("Building %s%s for %s", workload, own and f" ({own})", target)

@@ -1,0 +1,141 @@
+"""Checks one finished process of a command, and reads its metrics."""
+
+import contextlib
+import re
+import signal
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from provenbench.files.digests import path_digest
+from provenbench.measure.commands.confirming import confirm_device
+from provenbench.measure.commands.escapes import without_escapes
+from provenbench.measure.commands.metrics import read_metric
+from provenbench.measure.commands.printed import require_printed
+from provenbench.model import units
+from provenbench.model.axes import Value
+from provenbench.model.events import CommandRun
+from provenbench.model.facts import Device
+from provenbench.model.job import Purpose
+from provenbench.model.measurement import Measurement, Outcome
+from provenbench.model.metrics import NAMED
+from provenbench.model.placeholders import fill
+from provenbench.model.workload import Wrong
+from provenbench.provenance.probe import Facts
+from provenbench.study.commands import Check, MetricRule
+from provenbench.study.loading import StudyWorkload
+from provenbench.worker.supervision.children import OUTPUT_BYTES, Finished
+
+_SEARCH_S = 20
+_WORK_KILLED = (
+    "the command left processes running that had to be killed, so a time would leave out their "
+    "work. Make the command wait for them; if they are servers, set `servers: true` (`--servers` "
+    "for `time`)"
+)
+
+
+def check_run(
+    workload: StudyWorkload, run: CommandRun, folder: Path, facts: Facts, devices: list[Device]
+) -> Outcome:
+    """Check what a run left in `folder`. `devices` are all that it could have used."""
+    values = run["values"]
+    is_measured_here = any(rule.pattern is None for rule in workload.metrics.values())
+    if run.get("background") == "killed" and is_measured_here and not workload.entry.servers:
+        return {"status": "timeout", "reason": _WORK_KILLED}
+    stdout, stderr = (
+        without_escapes((folder / name).read_text("utf-8", "replace"))
+        for name in ("stdout", "stderr")
+    )
+    try:
+        for wanted in filter(None, (c.stdout_sha256 for c in workload.entry.check or [])):
+            _require_output(folder / "stdout", wanted.lower(), truncated=run["truncated"])
+        errors = [_check(c, stdout, folder / "scratch", values) for c in workload.entry.check or []]
+        if pattern := workload.entry.confirm_device:
+            own = facts.device["name"] if facts.device else facts.machine["cpu"]["model"]
+            with _time_limit(pattern):
+                pattern = fill(pattern, values, re.escape)
+                confirm_device(pattern, f"{stdout}\n{stderr}", own, facts.device, devices)
+        samples = {}
+        for name, rule in workload.metrics.items():
+            if purpose_of(rule) != run["purpose"]:
+                continue
+            if rule.pattern is None:
+                if not (value := _measured(rule, run)):
+                    why = f"its {rule.measure} could not be read on this machine"
+                    return {"status": "skipped", "reason": why, "transient": True}
+                samples[name] = [value]
+                continue
+            with _time_limit(rule.pattern):
+                pattern = fill(rule.pattern, values, re.escape)
+                value = read_metric(rule, pattern, stdout, stderr, truncated=run["truncated"])
+                samples[name] = [value]
+    except Wrong as wrong:
+        return {"status": "wrong", "reason": str(wrong), "log": Finished(stdout, stderr).log}
+    worst = max((error for error in errors if error is not None), default=None)
+    found: Measurement = {"samples": samples, "error_over_bound": worst}
+    if run["purpose"] != "instructions":  # there it would be Valgrind's
+        found["peak_memory_bytes"] = run["peak_memory_bytes"]
+    if not all(workload.metrics[name].measure for name in samples):
+        found["lost"] = run["lost"]
+    return {"status": "ok", "measurement": found}
+
+
+def purpose_of(rule: MetricRule) -> Purpose:
+    return NAMED[rule.measure].purpose if rule.measure else "times"
+
+
+def _measured(rule: MetricRule, run: CommandRun) -> float:
+    """Return a metric that the harness reads itself, or 0 if it could not."""
+    values = {
+        None: run["wall_ms"],
+        "cpu-time": run["cpu_ms"],
+        "peak-memory": run["peak_memory_bytes"] or 0,
+        "instructions": run["instructions"][0] if "instructions" in run else 0,
+    }
+    unit = NAMED[rule.measure].unit if rule.measure else "ms"
+    return values[rule.measure] * (units.factor(unit, rule.unit) or 1)
+
+
+def _require_output(stdout: Path, sha256: str, *, truncated: bool) -> None:
+    if truncated:
+        raise Wrong(f"its output is over {OUTPUT_BYTES >> 20} MiB, too long to check: use a file")
+    if (found := path_digest(stdout)) != sha256:
+        raise Wrong(f"its standard output differs: the SHA-256 hash is {found}, not {sha256}")
+
+
+@contextlib.contextmanager
+def _time_limit(pattern: str) -> Iterator[None]:
+    """Raise Wrong if searching takes too long, as a pattern that backtracks can."""
+
+    def give_up(*_: object) -> None:
+        raise Wrong(f"searching the output for `{pattern}` took over {_SEARCH_S} s")
+
+    signal.signal(signal.SIGVTALRM, give_up)
+    signal.setitimer(signal.ITIMER_VIRTUAL, _SEARCH_S)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+
+
+def _check(check: Check, stdout: str, scratch: Path, values: Mapping[str, Value]) -> float | None:
+    """Raise Wrong, or return the error as a share of the tolerance if the check has one."""
+    if check.stdout:
+        with _time_limit(check.stdout):
+            require_printed(fill(check.stdout, values, re.escape), stdout)
+    if not check.file:
+        return None
+    name = fill(check.file, values)
+    if not (scratch / name).is_file():
+        raise Wrong(f"the command wrote no file `{name}`")
+    if check.sha256 and (found := path_digest(scratch / name)) != check.sha256.lower():
+        raise Wrong(f"`{name}` has the SHA-256 hash {found}, not {check.sha256.lower()}")
+    if not check.against:
+        return None
+    from provenbench.measure.commands.references import (
+        compare_files,  # with numpy, which is slow to load
+    )
+
+    reference = Path(str(values["study"]), fill(check.against, values))
+    if reference.exists() and reference.samefile(scratch / name):
+        raise Wrong(f"`{name}` is the reference itself, so this check could not fail")
+    return compare_files(name, scratch / name, reference, check.tolerance)

@@ -1,0 +1,190 @@
+"""Reads a metric from a program's output: the right value, or none and a reason."""
+
+import math
+import re
+
+from provenbench.measure.commands import durations
+from provenbench.measure.commands.passed_over import chosen, passed_over
+from provenbench.model import units
+from provenbench.model.numerals import (
+    FORTRAN_NUMBER,
+    THOUSANDS_MARKS,
+    exponent_precisions,
+    not_a_number,
+    number,
+)
+from provenbench.model.workload import Wrong
+from provenbench.study.commands import MetricRule
+
+_NUMBER_AND_UNIT = re.compile(
+    rf"({FORTRAN_NUMBER}|[-+]?[\d.,]*\d\.?(?:[eE][-+]?\d+)?)\s*(\D*)", re.ASCII | re.DOTALL
+)
+# A digit of the same number on either side; then what only a careless pattern would split at.
+_BEFORE = re.compile(r"(\d\.?|\d\.?[eE][-+]?|[.,]\d*[dDqQ][-+]?)\Z")
+_LOOSELY_BEFORE = re.compile(r"(\d[,:_']|(?<![\w.])[-−.])\Z")
+_AFTER = re.compile(r"\.?\d|\.?[eE][-+]?\d|\.?[DQ][-+]\d|[ED] \d\d\b")
+_LOOSELY_AFTER = re.compile(r"[,:_']\d|[kKMG]\b")
+_GROUP = re.compile(r"\d{3}(?!\d)")
+_GROUP_BEFORE = re.compile(r"((?<![\w.=])\d{1,3} |\d_)\Z")
+_CONTEXT_CHARACTERS = 2000
+
+
+def quoted(output: str, at: int | None = None) -> str:
+    """Quote the line of `output` at an offset, or else its end, for a message."""
+    if at is not None:
+        start = max(output.rfind("\n", 0, at) + 1, at - 100)
+        return f"`{output[start : at + 100].splitlines()[0].strip()}`"
+    end = " ".join(output[-2000:].split())
+    if len(end) > 300:
+        end = f"…{end[-300:]}"
+    return f"`{end}`" if end else "nothing"
+
+
+def has_field_comma(pattern: str) -> bool:
+    """Tell whether a pattern has a comma between fields, unlike the one in `done, took`."""
+    return bool(re.search(r",(?! \w|\d*\})", pattern))
+
+
+def read_metric(
+    rule: MetricRule, pattern: str, output: str, stderr: str = "", *, truncated: bool = False
+) -> float:
+    """Return the value, or raise Wrong. `pattern` is the rule's, with its placeholders filled."""
+    if truncated and rule.take != "last":
+        raise Wrong("the output is too long to search from its start; only `take: last` works")
+    for stream in (output, stderr):
+        _require_none_passed_over(rule, pattern, stream)
+    found = [ms for text in (output, stderr) if (ms := _matches(rule, pattern, text))]
+    if not found:
+        printed = quoted(f"{output}\n{stderr}")
+        raise Wrong(f"the metric's pattern `{pattern}` does not match; it printed {printed}")
+    every = [match for matches in found for match in matches]
+    if len(every) > 1 and rule.take is None:
+        raise Wrong(
+            f"the metric's pattern matches more than once, in {_line(every[0])} and "
+            f"{_line(every[1])}; narrow it, or add `take: first` or `take: last`"
+        )
+    values = {_value_or_wrong(rule, matches[0]) for matches in found}
+    if len(values) > 1:
+        raise Wrong(
+            f"the metric's pattern matches in standard output, {_line(found[0][0])}, and in "
+            f"standard error, {_line(found[1][0])}. Which came {rule.take} is not known, so "
+            "narrow it to one of them"
+        )
+    return values.pop()
+
+
+def _matches(rule: MetricRule, pattern: str, stream: str) -> list[re.Match[str]]:
+    return chosen(re.finditer(pattern, stream, re.MULTILINE), rule.take)
+
+
+def _value_group(pattern: re.Pattern[str]) -> int:
+    return pattern.groupindex.get("value") or (2 if pattern.groupindex.get("unit") == 1 else 1)
+
+
+def _require_none_passed_over(rule: MetricRule, pattern: str, stream: str) -> None:
+    group = _value_group(re.compile(pattern))
+    if match := passed_over(pattern, group, rule.take, stream):
+        why = not_a_number(match[group])
+        if re.fullmatch(FORTRAN_NUMBER, match[group]):
+            why = (
+                f"the pattern takes only part of `{match[group]}`, or none; `(\\S+)` takes it whole"
+            )
+        raise Wrong(f"{why}, in {_line(match, group)}")
+
+
+def _line(match: re.Match[str], group: int = 0) -> str:
+    return quoted(match.string + " ", match.start(group) if match[group] else match.start())
+
+
+def _value_or_wrong(rule: MetricRule, match: re.Match[str]) -> float:
+    group = _value_group(match.re)
+    text = (match[group] or "").strip()
+    try:
+        value = _duration(rule, match, group) or _value(rule, match, group)
+        if not math.isfinite(value):
+            raise ValueError(not_a_number(text))
+        if value <= 0 and units.is_time(rule.unit):
+            raise ValueError(f"`{text}` cannot be how long something took")
+    except ValueError as error:
+        raise Wrong(f"{error}, in {_line(match, group)}") from None
+    return value
+
+
+def _duration(rule: MetricRule, match: re.Match[str], group: int) -> float | None:
+    """Return the sum if the group is a duration in several parts. Raise if it takes only some."""
+    per_second, taken = units.factor("s", rule.unit), match[group] or ""
+    if not per_second or not (text := taken.strip()):
+        return None
+    start = match.start(group) + taken.index(text)
+    output, end = match.string, start + len(text)
+    unit = match.groupdict().get("unit")
+    total_s = None if unit else durations.total_s(text, rule.decimal)
+    could_be_clock = (durations.seconds_in(unit or rule.unit) or 0) >= 1  # unlike `run 1:25 ms`
+    is_cut = re.search(r"(-|\d[.,]?)\Z", output[:start][-2:]) or output[end : end + 1].isalpha()
+    if (
+        durations.is_part_of_duration(output, start, end)
+        or (could_be_clock and durations.is_part_of_clock(output, start, end))
+        or (total_s and is_cut)
+    ):
+        raise ValueError(f"the pattern takes `{text[:40]}`, which is only part of a duration")
+    return total_s and total_s * per_second
+
+
+def _value(rule: MetricRule, match: re.Match[str], group: int) -> float:
+    text = (match[group] or "").strip()
+    if not (parts := _NUMBER_AND_UNIT.fullmatch(text)):
+        raise ValueError(not_a_number(text))
+    if _is_part_of_more(match, group):
+        raise ValueError(f"the pattern takes `{text}`, which is only part of a number")
+    start = max(0, match.start(group) - _CONTEXT_CHARACTERS)
+    context = match.string[start : match.end(group) + _CONTEXT_CHARACTERS]
+    value = number(parts[1], rule.decimal, exponent_precisions(context))
+    unit = (match.groupdict().get("unit") or parts[2]).strip()
+    if parts[2] and unit != parts[2].strip():
+        raise ValueError(not_a_number(text))
+    if unit:
+        if (factor := units.factor(unit, rule.unit)) is None:
+            raise ValueError(f"`{unit[:40]}` is no unit that converts to `{rule.unit}`")
+        value *= factor
+    elif "unit" in match.re.groupindex:
+        raise ValueError("the pattern's group `unit` is empty")
+    else:
+        _require_same_unit(rule.unit, match.string[match.end(group) :][:30])
+    return value
+
+
+def _is_part_of_more(match: re.Match[str], group: int) -> bool:
+    text, pattern = match[group].strip(), match.re.pattern
+    start = match.start(group) + match[group].index(text)
+    end = start + len(text)
+    before, after = match.string[max(0, start - 8) : start], match.string[end : end + 8]
+    opens, closes = start == match.start(), end == match.end()
+    comma = not has_field_comma(pattern)
+    # A space or an underscore separates two figures only where the pattern spells it out.
+    is_open_before = opens or re.search(r"\.[*+]\??\(", pattern)
+    is_open_after = closes or re.search(r"\)\.[*+]", pattern)
+    return bool(
+        _BEFORE.search(before)
+        or _AFTER.match(after)
+        or (opens and _LOOSELY_BEFORE.search(before))
+        or (closes and _LOOSELY_AFTER.match(after))
+        or (comma and (re.search(r"\d,\Z", before) or re.match(r",\d", after)))
+        or re.search(rf"\d[{THOUSANDS_MARKS}]\Z", before)
+        or re.match(rf"[{THOUSANDS_MARKS}]\d", after)
+        or (is_open_before and _GROUP_BEFORE.search(before) and _GROUP.match(text))
+        or (is_open_after and after.startswith((" ", "_")) and _GROUP.match(after, 1))
+    )
+
+
+def _require_same_unit(declared: str, following: str) -> None:
+    word = re.match(r"[ \t]*[\[(]?([^\W\d]+(?:/[^\W\d]+)?)(?![\w=:])", following)
+    if not word or not units.scale_of(declared):
+        return
+    if units.is_time(declared) and (seconds := durations.seconds_in(word[1])):
+        differs = seconds != units.factor(declared, "s")
+    else:
+        differs = bool(units.scale_of(word[1])) and units.factor(word[1], declared) != 1
+    if differs:
+        raise ValueError(
+            f"the figure is in `{word[1]}`, not `{declared}` (a group named `unit` is converted)"
+        )

@@ -1,0 +1,148 @@
+"""Compares a file that a command wrote with its reference: arrays, tables of numbers, images."""
+
+import re
+from dataclasses import dataclass
+from itertools import zip_longest
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from provenbench.measure.commands.tables import Table, read_table
+from provenbench.model.numerals import counted
+from provenbench.model.workload import Wrong
+from provenbench.worker.gate.accuracy import require
+
+_IMAGES = (".png", ".tif", ".tiff", ".jpg", ".jpeg", ".bmp", ".pgm", ".ppm", ".pnm", ".webp")
+_VECTOR = 32  # a file of one line with this many numbers is a column laid flat
+Array = NDArray[Any]
+
+
+@dataclass(frozen=True)
+class _Contents:
+    numbers: Array
+    table: Table | None = None
+    full_scale: float | None = None
+    """For an integer image, what its brightest value is read as."""
+
+
+def compare_files(name: str, written: Path, reference: Path, tolerance: float) -> float:
+    """Return the largest error as a share of the tolerance, or raise Wrong."""
+    try:
+        wanted = _read(reference)
+    except (OSError, ValueError, EOFError) as error:
+        raise Wrong(f"the reference `{reference.name}` cannot be read: {error}") from None
+    try:
+        found = _read(written, reference.suffix)
+    except (OSError, ValueError, EOFError) as error:
+        raise Wrong(f"`{name}` cannot be read like its reference: {error}") from None
+    got, want = found.numbers, wanted.numbers
+    if not want.size:
+        raise Wrong(f"the reference `{reference.name}` holds no numbers to check")
+    if np.squeeze(got).shape != np.squeeze(want).shape:
+        raise Wrong(f"`{name}` has the shape {got.shape}, and its reference {want.shape}")
+    if found.table:
+        _require_same_text(name, found.table, wanted.table)
+    got = got.reshape(want.shape)
+    same = (got == want) | ((got != got) & (want != want))  # only NaN differs from itself
+    if not tolerance:
+        require(same, name, got, want, "must match exactly, since it has no `tolerance`")
+        return 0.0
+    got, want = (a.astype(complex if a.dtype.kind == "c" else float) for a in (got, want))
+    with np.errstate(all="ignore"):
+        allowed = tolerance * np.maximum(np.abs(want), _typical_sizes(wanted, want))
+        # Beside a NaN or an infinity, any other value gives a share that is NaN or infinite.
+        share = np.where(same | (got == want), 0, np.abs(got - want) / allowed)
+    why = f"is off by more than the tolerance of {tolerance:g}"
+    require(share <= 1, name, got, want, why, np.argmax(share))
+    return float(share.max())
+
+
+def _require_same_text(name: str, got: Table, want: Table | None) -> None:
+    """Require the reference's words, each between the same numbers, and its lines."""
+    for one, other in zip_longest(got.words, want.words if want else []):
+        if one != other:
+            raise Wrong(
+                f"`{name}` has other words than its reference: {_word(one)}, where the reference "
+                f"has {_word(other)}"
+            )
+    if want and _widths(got) != _widths(want):
+        raise Wrong(f"`{name}` has another shape than its reference: its lines break elsewhere")
+
+
+def _word(word: tuple[int, str] | None) -> str:
+    if word is None:
+        return "no more"
+    text = f"`{word[1][:40]}`" if word[1] else "an empty cell"
+    return f"{text} after {counted(word[0], 'number')}"
+
+
+def _widths(table: Table) -> list[int]:
+    """Count each line's numbers. One column is the same as one row."""
+    widths = [len(row) for row in table.rows]
+    return [len(widths)] if set(widths) == {1} else widths
+
+
+def _typical_sizes(reference: _Contents, values: Array) -> Array | float:
+    """Return the size that the tolerance is relative to, for the values that are smaller.
+
+    A value near zero is allowed the error of its column's typical one. Not of the largest, nor of
+    another column's: a column of indices or one huge value would hide every error beside it.
+    """
+    table = reference.table
+    if not table or (len(table.rows) == 1 and not table.words and values.size >= _VECTOR):
+        return reference.full_scale or _column_medians(values)
+    blocks = (np.array(block, float) for block in table.blocks)
+    sizes = [np.broadcast_to(_column_medians(block), block.shape).ravel() for block in blocks]
+    return np.concatenate(sizes).reshape(values.shape)
+
+
+def _column_medians(values: Array) -> Array:
+    """Return the lower median of each column's finite sizes."""
+    finite = np.isfinite(values)
+    sizes = np.sort(np.where(finite, np.abs(values), np.inf), axis=0)
+    middle = np.maximum(finite.sum(axis=0, keepdims=True) - 1, 0) // 2
+    return np.take_along_axis(sizes, middle, axis=0)
+
+
+def _read(path: Path, suffix: str = "") -> _Contents:
+    suffix = (path.suffix or suffix).lower()
+    if suffix == ".npy":
+        array = np.load(path, allow_pickle=False)
+        if array.dtype.kind not in "biufc":
+            raise ValueError("it holds no numbers")
+        return _Contents(np.atleast_1d(array))
+    if suffix == ".pfm":
+        return _Contents(_pfm(path.read_bytes()))
+    if suffix in _IMAGES:
+        return _image(path)
+    table = read_table(path.read_text("utf-8-sig"))
+    rows = table.rows
+    numbers = np.array([number for row in rows for number in row])
+    is_regular = len(rows) > 1 and len(set(map(len, rows))) == 1
+    return _Contents(numbers.reshape(len(rows), -1) if is_regular else numbers, table)
+
+
+def _pfm(data: bytes) -> Array:
+    header = re.match(rb"P([Ff])\s+(\d+)\s+(\d+)\s+(\S+)\s", data)
+    if not header:
+        raise ValueError("it is no PFM image")
+    pixels = np.frombuffer(data, "<f4" if float(header[4]) < 0 else ">f4", offset=header.end())
+    return pixels.reshape(int(header[3]), int(header[2]), 3 if header[1] == b"F" else 1)[::-1]
+
+
+def _image(path: Path) -> _Contents:
+    from PIL import Image, ImageSequence
+
+    with Image.open(path) as image:
+        if image.mode.startswith("RGB") and re.search(r";16|65535", str(vars(image).get("tile"))):
+            raise ValueError("16-bit colour would be read as 8-bit; use PFM or NPY")
+        mode, pages = image.mode, ImageSequence.Iterator(image)
+        pixels = np.concatenate(
+            [np.asarray(p.convert("RGBA") if mode == "P" else p) for p in pages]
+        )
+    if mode == "F":
+        return _Contents(pixels)
+    largest = 65535 if mode[0] == "I" else 1 if mode == "1" else 255
+    return _Contents(pixels / largest, full_scale=1.0)

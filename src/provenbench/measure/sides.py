@@ -1,0 +1,102 @@
+"""The sides of a paired comparison: a study with one value of an axis, or one of its targets."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from provenbench.measure.builds.builder import check_revisions
+from provenbench.model.axes import as_text
+from provenbench.model.errors import Problem, suggest
+from provenbench.study.loading import AxisValue, Study, StudyWorkload, load_study
+from provenbench.study.overrides import StudyFolder
+from provenbench.study.request import Request
+from provenbench.sweep import plan
+
+MOST_PAIRS = 5000
+MOST_SIDES = 64
+
+
+@dataclass(frozen=True)
+class Side:
+    """What one argument of `compare --measure` stands for."""
+
+    name: str
+    study: Study
+    """It has only the workloads and targets of this side, under the paired protocol."""
+    axis: str | None
+
+    def where(self, case: str, workload: str | None = None, target: str | None = None) -> "Side":
+        """Narrow it to a case, named without its axis, and perhaps to a workload and a target."""
+        workloads = {
+            name: replace(own, cases=cases, targets=[target] if target else own.targets)
+            for name, own in self.study.workloads.items()
+            if workload in (None, name)
+            and (cases := [c for c in own.cases if c.name_without(self.axis) == case])
+        }
+        return replace(self, study=replace(self.study, workloads=workloads))
+
+
+def sides_of(words: Sequence[str], folder: StudyFolder, request: Request) -> list[Side]:
+    """Read each word as `AXIS=VALUE` or as a target."""
+    if len(words) > MOST_SIDES:
+        raise Problem(f"--measure takes up to {MOST_SIDES} sides; `run` measures any number")
+    sides = [side_of(word, folder, request) for word in words]
+    if len({side.axis for side in sides}) > 1:
+        raise Problem("a value of an axis can be compared only with another value of that axis")
+    return sides
+
+
+def side_of(word: str, folder: StudyFolder, request: Request) -> Side:
+    name, is_value, value = word.partition("=")
+    axis = name if is_value else None
+    study = load_study(folder.root, folder.overrides, AxisValue(name, value) if axis else None)
+    plan.check_request(study, request)
+    if not axis and word not in study.config.targets:
+        raise Problem(
+            f"--measure takes AXIS=VALUE or a target, and there is no target `{word}`; "
+            f"{suggest(word, study.config.targets)}"
+        )
+    workloads = {}
+    for workload in study.workloads.values():
+        targets = [t for t in workload.targets if request.selects(t, workload.name)]
+        targets = [target for target in targets if axis or target == word]
+        if targets and (not axis or _has(workload, axis)):
+            workloads[workload.name] = _paired(workload, targets)
+    if not workloads:
+        axes = dict.fromkeys(a for w in study.workloads.values() for a in w.cases[0].axes)
+        hint = f"; {suggest(axis, axes)}" if axis and axis not in axes else ""
+        raise Problem(
+            f"no selected workload has {'the axis' if axis else 'the target'} `{name}`{hint}"
+        )
+    for target in {target for workload in workloads.values() for target in workload.targets}:
+        if study.config.targets[target].slurm:
+            raise Problem(f"`{target}` is on a cluster, and pairs are measured on this machine")
+    study = replace(study, workloads=workloads)
+    check_revisions(study)
+    return Side(word, study, axis)
+
+
+def _has(workload: StudyWorkload, axis: str) -> bool:
+    return all(axis in case.stated for case in workload.cases)
+
+
+def _paired(workload: StudyWorkload, targets: list[str]) -> StudyWorkload:
+    protocol = workload.protocol | {"paired": True, "processes": {"min": 1, "max": MOST_PAIRS}}
+    return replace(workload, targets=targets, protocol=protocol)
+
+
+def listed_sides(words: Sequence[str], folder: StudyFolder) -> list[str]:
+    """Replace a lone `AXIS` by its values in the config, and a range by its commits."""
+    listed = []
+    for word in words:
+        axis, _, value = word.partition("=")
+        is_range = ".." in value and "/." not in f"/{value}" and folder.has_config
+        if len(words) > 1 and not is_range:
+            listed.append(word)
+            continue
+        study = load_study(folder.root, folder.overrides, AxisValue(axis, value) if value else None)
+        cases = (case for workload in study.workloads.values() for case in workload.cases)
+        values = dict.fromkeys(as_text(case.stated[axis]) for case in cases if axis in case.stated)
+        listed += [f"{axis}={value}" for value in values] or [word]
+    if len(listed) < 2:
+        raise Problem("name two sides, or an axis that has several values in the config")
+    return listed

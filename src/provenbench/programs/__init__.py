@@ -1,1 +1,0 @@
-"""Any program as a workload: its build, the metrics in its output, and its checks."""

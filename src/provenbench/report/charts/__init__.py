@@ -1,0 +1,1 @@
+"""Results as charts, which seaborn and the page both draw."""

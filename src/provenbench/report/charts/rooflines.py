@@ -1,0 +1,140 @@
+"""A roofline for each target: its measured ceilings, with its results named under them."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+
+from provenbench.analysis.ceilings import BANDWIDTH, ceiling_of, ceilings_of
+from provenbench.analysis.efficiency import ran_on_its_target
+from provenbench.analysis.points import Point, grouped, stated_axes
+from provenbench.files.layout import slug
+from provenbench.model.numerals import rounded
+from provenbench.report.charts.chart import Callout, Chart, Mark, Panel, Scale, Series
+from provenbench.report.charts.colours import COLOURS, Palette
+from provenbench.report.charts.panels import result_key
+from provenbench.report.charts.readings import Reading, label_of, read
+from provenbench.report.charts.scales import value_scale
+from provenbench.report.text.footers import cautions, claims
+from provenbench.study.cases import COMPARATOR_AXIS
+
+_ROOFS = "fp32", "fp64", "fp16", "matrix-fp16", "matrix-bf16", "matrix-tf32", "matrix-fp64"
+_MOST_NAMES = 20
+_ROOF = "#8a93a0"
+_Name = tuple[str, float, float]
+
+
+def rooflines(current: Sequence[Point], palette: Palette) -> Iterator[Chart]:
+    for target, ceilings in ceilings_of(current).items():
+        if any(name in ceilings for name in _ROOFS):
+            own = [p for p in current if p.row.target == target and _intensity(p)]
+            yield _roofline(target, ceilings, [read(p, "throughput") for p in own], palette)
+
+
+def _intensity(point: Point) -> float:
+    """Return a result's operations for each byte, or 0 if it does not belong on a roofline."""
+    about = point.record.about
+    if ceiling_of(point) or point.row.throughput_unit != "GFLOP/s" or not ran_on_its_target(point):
+        return 0
+    return (about.get("flops") or 0) / (about.get("bytes") or math.inf)
+
+
+def _roofline(
+    target: str, ceilings: Mapping[str, Point], readings: list[Reading], palette: Palette
+) -> Chart:
+    rates = {name: point.row.throughput or 0 for name, point in ceilings.items()}
+    peaks = dict(sorted(((n, rates[n]) for n in _ROOFS if n in rates), key=lambda p: -p[1]))
+    bandwidth = rates.get(BANDWIDTH, math.inf)
+    ridges = [peak / bandwidth for peak in peaks.values() if BANDWIDTH in rates]
+    places = [_intensity(reading.point) for reading in readings]
+    span = [*places, *(ridge * factor for ridge in ridges for factor in (0.1, 3))] or [1, 100]
+    x = value_scale("FLOP per byte", [min(span) / 1.5, max(span) * 1.5], log=True)
+
+    members = grouped(readings, _comparator)
+    colours = palette.colours(members)
+    series = [
+        Series(n, colour, COLOURS.index(colour), joined=False) for n, colour in colours.items()
+    ]
+    marks = [
+        Mark(
+            n,
+            _intensity(r.point),
+            r.value,
+            hollow=r.point.row.is_disturbed,
+            result=result_key(r.point.row),
+        )
+        for n, own in enumerate(members.values())
+        for r in own
+    ]
+    names: list[_Name] = []
+    for name, peak in peaks.items():
+        corners = x.low, max(x.low, peak / bandwidth), x.high
+        marks += [Mark(len(series), at, min(peak, bandwidth * at)) for at in corners]
+        series.append(Series("", _ROOF, None))
+        names.append((f"{name} roof: {rounded(peak)}", x.high, peak))
+    named = _to_name(readings, _MOST_NAMES - len(names))
+    names += [(f"{_case(r)}: {rounded(r.value)}", _intensity(r.point), r.value or 0) for r in named]
+    y = value_scale("throughput (GFLOP/s)", [mark.value or 1 for mark in marks], log=True)
+
+    used = [point.row for name, point in ceilings.items() if name in (*peaks, BANDWIDTH)]
+    rows = used + [reading.point.row for reading in readings]
+    return Chart(
+        name=f"{slug(target)}+roofline",
+        workload=None,
+        title=f"Roofline of {target}",
+        subtitle="higher is better",
+        has_legend=bool(members),
+        series=series,
+        panels=[Panel("", "roofline", x, y, marks, [], _callouts(names, y))],
+        footer=[
+            " ".join(_caption(rates, readings, len(named))),
+            *cautions(used, without=["device_clock"]),
+            *claims(rows),
+        ],
+    )
+
+
+def _comparator(reading: Reading) -> str:
+    return label_of(reading.at, [COMPARATOR_AXIS]) or reading.point.row.workload
+
+
+def _case(reading: Reading) -> str:
+    row = reading.point.row
+    axes = [axis for axis in stated_axes(row) if axis != COMPARATOR_AXIS]
+    return label_of(reading.at, axes, named=True) or row.workload
+
+
+def _to_name(readings: list[Reading], most: int) -> list[Reading]:
+    """Take all, or else the fastest of each case, of as many cases as fit, evenly by speed."""
+    if len(readings) <= most:
+        return readings
+    ordered = sorted(readings, key=lambda reading: -(reading.value or 0))
+    fastest = [own[0] for own in grouped(ordered, _case).values()]
+    return fastest[:: math.ceil(len(fastest) / most)]
+
+
+def _callouts(names: list[_Name], y: Scale) -> list[Callout]:
+    """Put each name at its point's height, or as near as the others leave room for."""
+    names, gap = sorted(names, key=lambda name: name[2]), 1 / _MOST_NAMES
+    heights: list[float] = []
+    for _, _, value in names:
+        own = math.log(value / y.low) / math.log(y.high / y.low)
+        heights.append(max(own, heights[-1] + gap) if heights else own)
+    return [
+        Callout(*name, min(height, 1 - gap * (len(names) - number - 0.5)))
+        for number, (name, height) in enumerate(zip(names, heights, strict=True))
+    ]
+
+
+def _caption(rates: Mapping[str, float], readings: list[Reading], named: int) -> Iterator[str]:
+    yield "Each roof is a probe's median throughput."
+    if BANDWIDTH in rates:
+        yield f"The slope is memory's {rounded(rates[BANDWIDTH])} GB/s; cached data can pass it."
+    else:
+        yield f"The roofs have no slope without the probe {BANDWIDTH}."
+    if rates.get("fp32") and rates.get("fp64"):
+        yield f"FP64 to FP32 is 1:{rounded(rates['fp32'] / rates['fp64'], 2)}."
+    if any(str(reading.point.row.details.get("products", 1)) != "1" for reading in readings):
+        yield "FP32 that is built from split products on the matrix units can pass the fp32 roof."
+    if named < len(readings):
+        yield f"{named} of {len(readings):,} points are named, each the highest of its case."
+    if any(reading.point.row.is_disturbed for reading in readings):
+        yield "Hollow: disturbed by other work."

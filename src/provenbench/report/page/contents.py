@@ -1,0 +1,222 @@
+"""What the report says, before it is rendered as a page or as Markdown."""
+
+import functools
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from provenbench.analysis.compare.rankings import TARGET, Ranking, rankings_along
+from provenbench.analysis.compare.reproduction import Reproduced
+from provenbench.analysis.diagnoses import findings_of
+from provenbench.analysis.diagnoses.finding import Finding
+from provenbench.analysis.efficiency import Efficiency, efficiency_of
+from provenbench.analysis.fast_p import scores_of
+from provenbench.analysis.points import Point, grouped, latest_entries, points_of
+from provenbench.analysis.summary import Row, rows_of, summary_of
+from provenbench.analysis.totals import with_totals
+from provenbench.model.numerals import counted
+from provenbench.records import merged
+from provenbench.records.evidence import Evidence, Gap, Line, others_than
+from provenbench.records.record import FAILURES, age_order
+from provenbench.report.charts.chart import Chart
+from provenbench.report.charts.colours import Palette
+from provenbench.report.charts.study_charts import study_charts, workload_charts
+from provenbench.report.text.answers import Answer, answer_of
+from provenbench.report.text.boundary import boundary_of
+from provenbench.report.text.footers import cautions, days, which_cases
+from provenbench.report.text.reproductions import current_results, on_shared_scales, reproduction_of
+from provenbench.report.text.systems import system_table
+from provenbench.report.workload_results import WorkloadResults, workload_results
+from provenbench.study.loading import Study
+
+
+@dataclass(frozen=True, eq=False)
+class Section:
+    """One workload: today's results, or the historical ones, which stand apart."""
+
+    results: WorkloadResults
+    charts: list[Chart]
+    published: Sequence[Chart] = ()
+    """The charts of the bundle that the study reproduces."""
+
+    @property
+    def rows(self) -> list[Row]:
+        return [point.row for point in self.results.points]
+
+    @functools.cached_property
+    def answer(self) -> Answer | None:
+        return answer_of(self.results)
+
+    @property
+    def notes(self) -> list[str]:
+        """What the checks or the clock do not cover, and what a reader must beware of."""
+        noted = ((p.row, n) for p in self.results.points for n in p.record.about.get("notes", []))
+        own = grouped(noted, lambda pair: pair[1]).items()
+        name = self.results.name
+        said = (f"{name}{which_cases([row for row, _ in pairs])}: {note}." for note, pairs in own)
+        return [*said, *cautions(self.rows, without=["repeat_gain"])]
+
+
+@dataclass(frozen=True)
+class Contents:
+    """Everything that the report's templates read."""
+
+    study: Study
+    points: list[Point]
+    """Every result of every record."""
+    latest: list[Point]
+    """Today's results, and the newest of every other case."""
+    gaps: list[Row]
+    sections: list[Section]
+    """Today's. The one that gives the report's answer is first."""
+    historical: list[Section]
+    rooflines: list[Chart]
+    findings: list[Finding]
+    published: list[WorkloadResults] | None
+
+    @property
+    def charts(self) -> list[Chart]:
+        today, past = (
+            [c for s in own for c in s.charts] for own in (self.sections, self.historical)
+        )
+        return [*today, *self.rooflines, *past]
+
+    def of_class(self, evidence: str) -> list[Point]:
+        return [point for point in self.points if point.entry.evidence == evidence]
+
+    @property
+    def answer(self) -> Answer:
+        if self.sections and (answer := self.sections[0].answer):
+            return answer
+        if self.of_class("current"):
+            return Answer("No current result has a figure.")
+        stored = ["The imported and historical ones follow."] if self.historical else []
+        return Answer("No result is current.", " ".join([*self.absences, *stored]))
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """How many of today's cases have each status, failures first, less absent devices'."""
+        rows = [point.row for point in self.of_class("current")]
+        rows += [row for row in self.gaps if row.status == "pending"]
+        cases = {(row.target, row.workload, row.case): row.status for row in rows}.values()
+        counts = {status: len(own) for status, own in grouped(cases, str).items()}
+        return dict(sorted(counts.items(), key=lambda pair: (pair[0] not in FAILURES, pair[0])))
+
+    @property
+    def disturbed(self) -> int:
+        """How many of today's cases have a figure that stayed disturbed."""
+        return len({p.row.id for p in self.of_class("current") if p.row.is_disturbed})
+
+    @property
+    def scope(self) -> str:
+        rows = [point.row for point in self.of_class("current")]
+        workloads, targets = {row.workload for row in rows}, {row.target for row in rows}
+        span = f"{counted(len(workloads), 'workload')} on {counted(len(targets), 'target')}"
+        return f"{span}, {days(row.date for row in rows)}" if rows else ""
+
+    @property
+    def scores(self) -> list[str]:
+        return [score.sentence for score in scores_of(point.entry for point in self.latest)]
+
+    @property
+    def failures(self) -> list[list[Row]]:
+        return _by_cause(p.row for p in self.of_class("current") if p.row.status in FAILURES)
+
+    @property
+    def unmeasured(self) -> list[list[Row]]:
+        """The skipped and the pending cases, less those of absent devices."""
+        skipped = [point.row for point in self.of_class("current") if point.row.status == "skipped"]
+        return _by_cause([*skipped, *(row for row in self.gaps if row.status == "pending")])
+
+    @property
+    def absences(self) -> list[str]:
+        """One sentence for each optional target whose device is absent."""
+        absent = {row.target: row.reason for row in self.gaps if row.status == "skipped"}
+        return [f"The optional target {name} is absent: {why}." for name, why in absent.items()]
+
+    @functools.cached_property
+    def overall(self) -> list[Ranking]:
+        """The targets' rankings over all workloads, for each metric that several of them have."""
+        rankings = rankings_along(TARGET, self.latest)
+        return [
+            r for r in rankings if len({p.row.workload for c in r.cases for p in c.values()}) > 1
+        ]
+
+    @functools.cached_property
+    def reproduction(self) -> list[Reproduced] | None:
+        here = [section.results for section in self.sections]
+        return None if self.published is None else reproduction_of(self.published, here)
+
+    @property
+    def repeats(self) -> list[Point]:
+        """The newest run of each label, for the cases that have several."""
+        labelled = (p for p in self.points if p.row.label and p.entry.evidence != "excluded")
+        ordered = sorted(labelled, key=lambda point: age_order(point.record))
+        newest = {(p.entry.target, p.case, p.row.label): p for p in ordered}.values()
+        cases = grouped(newest, lambda point: (point.entry.target, point.case)).values()
+        repeated = (point for runs in cases if len(runs) > 1 for point in runs)
+        return sorted(repeated, key=lambda point: (point.entry.place, point.row.label or ""))
+
+    def systems(self, *, historical: bool) -> dict[str, dict[str, str]]:
+        entries = (point.entry for point in [*self.latest, *self.repeats])
+        return system_table([e for e in entries if (e.evidence == "historical") == historical])
+
+    @property
+    def efficiencies(self) -> list[Efficiency]:
+        prices = merged.prices(self.study)
+        watts = {name: target.watts for name, target in self.study.config.targets.items()}
+        found = (
+            efficiency_of(point, prices.get(point.row.target), watts.get(point.row.target))
+            for point in self.of_class("current")
+        )
+        return list(filter(None, found))
+
+    @property
+    def boundary(self) -> list[str]:
+        return [*boundary_of(self.latest, {p.row.evidence for p in self.points}), *self.absences]
+
+
+def _by_cause(rows: Iterable[Row]) -> list[list[Row]]:
+    cases = {(row.target, row.workload, row.case): row for row in rows}.values()
+    return list(grouped(cases, lambda r: (r.target, r.workload, r.status, r.reason)).values())
+
+
+def contents_of(study: Study, today: list[Line], published: Evidence | None = None) -> Contents:
+    """Work out a study's report from today's lines, its other records, and what it reproduces."""
+    return contents_from(study, Evidence(today, list(others_than(today, study))), published)
+
+
+def contents_from(study: Study, evidence: Evidence, published: Evidence | None = None) -> Contents:
+    """Work out a report from the given evidence alone, such as a bundle's."""
+    points = points_of(evidence.entries)
+    by_id = grouped(points, lambda point: point.record.id)
+    latest = [
+        point
+        for entry in with_totals(latest_entries(evidence))
+        for point in by_id.get(entry.record.id, ())
+    ]
+    gaps = rows_of(summary_of(line for line in evidence.today if isinstance(line, Gap)))
+
+    # Today's charts take their colours first, as they do in `results/figures`.
+    palette = Palette()
+    workloads = workload_results((p for p in latest if p.row.evidence != "historical"), study)
+    charts = grouped(study_charts(workloads, palette), lambda chart: chart.workload)
+    claimed = current_results(published, study) if published else None
+    theirs = grouped(study_charts(claimed or [], palette), lambda chart: chart.workload)
+    sections = [_section(w, charts.get(w.name, []), theirs.get(w.name, [])) for w in workloads]
+    if lead := max(sections, key=_interest, default=None):
+        sections.sort(key=lambda section: section is not lead)
+    past = workload_results(point for point in latest if point.row.evidence == "historical")
+    historical = [Section(results, workload_charts(results, palette)) for results in past]
+    rest = charts.get(None, []), findings_of(evidence), claimed
+    return Contents(study, points, latest, gaps, sections, historical, *rest)
+
+
+def _section(results: WorkloadResults, charts: list[Chart], published: list[Chart]) -> Section:
+    both = on_shared_scales([*charts, *published]) if published else charts
+    return Section(results, both[: len(charts)], both[len(charts) :])
+
+
+def _interest(section: Section) -> tuple[bool, bool]:
+    """Prefer a workload that compares current results, and then one that has any."""
+    is_compared = any(r.example.row.evidence == "current" for r in section.results.rankings)
+    return is_compared, bool(section.answer)

@@ -1,0 +1,1 @@
+"""Results as text: tables and sentences for the terminal, Markdown and LaTeX."""

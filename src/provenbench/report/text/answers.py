@@ -1,0 +1,221 @@
+"""The sentences that a report leads with: what is fastest, by how much, and how surely."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from provenbench.analysis.changes import changes_in, in_commit_order
+from provenbench.analysis.compare.rankings import TARGET, Ranking, SpeedUps, run_of
+from provenbench.analysis.compare.ratios import THRESHOLD, Ratio
+from provenbench.analysis.diagnoses.finding import listed
+from provenbench.analysis.efficiency import ran_on_its_target
+from provenbench.analysis.points import Point, grouped
+from provenbench.model import units
+from provenbench.model.numerals import counted, interval_text, rounded
+from provenbench.records.evidence import marked
+from provenbench.report.charts.readings import Reading, label_of, measure_of, read, varying
+from provenbench.report.charts.roles import LEAST_POINTS
+from provenbench.report.workload_results import WorkloadResults, alike
+from provenbench.study.cases import with_short_hashes
+
+_FAILED = {"wrong": "was wrong", "crashed": "crashed", "timeout": "timed out"}
+
+
+class Answer(NamedTuple):
+    headline: str
+    detail: str = ""
+
+
+class Wording(NamedTuple):
+    """The words for a metric: of speed for times and rates, and neutral for the rest."""
+
+    best: str
+    good: str
+    better: str
+    worse: str
+
+    def verdict(self, verdict: str) -> str:
+        return {"better": self.better, "worse": self.worse, "same": "level"}.get(verdict, verdict)
+
+
+def wording_of(ranking: Ranking) -> Wording:
+    rows = (point.row for point in ranking.examples.values())
+    if all(units.usually_better(row.unit or "") == row.better for row in rows):
+        return Wording("fastest", "fast", "faster", "slower")
+    return Wording("best", "good", "better", "worse")
+
+
+def times(ratio: Ratio) -> str:
+    """Format a speed-up with its interval: `1.13× (1.05–1.21)`."""
+    interval = (
+        f"{rounded(ratio.ci_low)}–{rounded(ratio.ci_high)}" if ratio.ci_low else "no interval"
+    )
+    return f"{rounded(ratio.ratio)}× ({interval})" if ratio.ratio else ""
+
+
+def name_in(ranking: Ranking, comparator: str) -> str:
+    point = ranking.examples.get(comparator) or ranking.failures[comparator][0]
+    name = label_of(point.row.axes, [ranking.axis], named=True) or comparator
+    return f"{name} (CPU)" if point.cost and not ran_on_its_target(point) else name
+
+
+def failures_of(ranking: Ranking, comparator: str) -> str:
+    """Say how a comparator failed, as `was wrong in 2 cases`. Empty if it passed every case."""
+
+    def how(point: Point) -> tuple[str, str]:
+        is_elsewhere = ranking.target not in (None, run_of(point))
+        return point.row.status, f" on {run_of(point)}" if is_elsewhere else ""
+
+    return " and ".join(
+        f"{_FAILED[status]} in {counted(len(points), 'case')}{where}"
+        for (status, where), points in grouped(ranking.failures.get(comparator, ()), how).items()
+    )
+
+
+def _failed(ranking: Ranking, comparators: Iterable[str]) -> str:
+    """Say how some comparators failed, as `b was wrong in 1 case and c crashed in 2 cases`."""
+    return listed([f"{name_in(ranking, n)} {failures_of(ranking, n)}" for n in comparators])
+
+
+def place_of(ranking: Ranking) -> str:
+    """Say what a ranking is of: `matmul on gpu`."""
+    rows = [next(iter(case.values())).row for case in ranking.cases]
+    workloads = list(dict.fromkeys(row.workload for row in rows))
+    what = counted(len(workloads), "workload") if workloads[1:] else workloads[0]
+    has_other_metrics = workloads[1:] or len(ranking.example.entry.metrics) > 1
+    if has_other_metrics and rows[0].metric != "time":
+        what += f" ({rows[0].metric})"
+    return marked(f"{what} on {ranking.target}" if ranking.target else what, rows[0].evidence)
+
+
+def answer_of(results: WorkloadResults) -> Answer | None:
+    """Answer with a workload's first comparison, or else with its figures."""
+    if rankings := [r for r in results.rankings if r.example.row.evidence != "carried-forward"]:
+        return ranking_answer(rankings[0])
+    wholes = [point for point in results.points if not point.repeats_others]
+    groups = alike(point for point in wholes if point.row.evidence != "carried-forward")
+    return _plain_answer([p for p in groups[0] if p.row.median is not None]) if groups else None
+
+
+def ranking_answer(ranking: Ranking) -> Answer:
+    words, commits = wording_of(ranking), _commits_in_order(ranking)
+    over_first = ranking.over(commits[0]) if commits else []
+    last = next((found for found in over_first if found.comparator == commits[-1]), None)
+    lead = last or ranking.lead()
+    one, other = (name_in(ranking, name) for name in (lead.comparator, lead.baseline))
+    place, mean = place_of(ranking), lead.mean
+    interval = interval_text(mean.ci_low, mean.ci_high)
+    amount = f"{rounded(mean.ratio)}× as {words.good} as {other} ({interval})"
+    if lead.comparator in ranking.failures:
+        headline = f"No winner in {place}: {_failed(ranking, ranking.failures)}."
+        where_passed = f"On the {counted(len(lead.each), 'case')} that both passed"
+        caveats = _caveats([p for case in lead.each for p in (case.point, case.baseline)])
+        detail = " ".join([f"{where_passed}, {one} is {amount}.", *caveats]) if mean.ratio else ""
+        return Answer(headline, detail)
+    failures = [f"{_failed(ranking, ranking.failures)}."] if ranking.failures else []
+    if not mean.ci_low:
+        why = f"{one} against {other} has no interval: that takes several undisturbed processes."
+        return Answer(f"No clear winner in {place}.", " ".join([why, *failures]))
+    doubt = ", which is inconclusive" if mean.verdict == "inconclusive" else ""
+    if last:
+        outcome = "is" if mean.verdict == "inconclusive" else "ends"
+        headline = (
+            f"Over its commits, {place} {outcome} {words.verdict(mean.verdict)}: "
+            f"the last, {one}, is {amount}."
+        )
+    elif (worse := lead.verdicts["worse"]) and worse >= lead.verdicts["better"]:
+        headline = f"In {place} it depends on the case: on average {one} is {amount}{doubt}."
+    elif mean.verdict == "better":
+        on_average = " on average" if lead.verdicts["better"] < len(lead.each) else ""
+        leaves_some_out = (ranking.failures.keys() & ranking.examples.keys()) - {lead.baseline}
+        among = ", of those that passed every case" if leaves_some_out else ""
+        headline = f"{one} is {words.best}{on_average} in {place}{among}: {amount}."
+    elif mean.verdict == "same":
+        headline = (
+            f"{one} and {other} are level in {place}, within {THRESHOLD:.0%}: {one} is {amount}."
+        )
+    else:
+        headline = f"No clear winner in {place}: {one} is {amount}{doubt}."
+    others = _steps(ranking, words) if last else _over_the_last(ranking, lead, words)
+    details = *failures, *_grounds(lead, one, words), *_gaps(ranking, lead.comparator), *others
+    return Answer(headline, " ".join(details))
+
+
+def _commits_in_order(ranking: Ranking) -> list[str]:
+    """Return a ranking's comparators, oldest first, if they are a range of commits."""
+    names = {point.row.id: name for name, point in ranking.examples.items()}
+    rows = in_commit_order([point.row for point in ranking.examples.values()])
+    is_range = all(row.revision and row.revision.axis == ranking.axis for row in rows)
+    return [names[row.id] for row in rows] if is_range and len(rows) >= LEAST_POINTS else []
+
+
+def _grounds(lead: SpeedUps, name: str, words: Wording) -> Iterator[str]:
+    points = [point for case in lead.each for point in (case.point, case.baseline)]
+    if len(lead.each) > 1:
+        some = "" if lead.averaged == len(lead.each) else f"{lead.averaged:,} of "
+        counts = lead.verdicts
+        unclear = counts.pop("inconclusive", 0)
+        tally = [f"{words.verdict(verdict)} in {n:,}" for verdict, n in counts.most_common()]
+        parts = tally and f"{name} is {listed(tally)}", unclear and f"{unclear:,} inconclusive"
+        cases = f"{some}{len(lead.each):,} cases"
+        yield f"That is the geometric mean of {cases}: {'; '.join(p for p in parts if p)}."
+    if any(point.row.device_median for point in points):
+        yield f"Times are by the {'device' if points[0].on_device else 'wall'} clock."
+    yield from _caveats(points)
+
+
+def _gaps(ranking: Ranking, comparator: str) -> Iterator[str]:
+    """Say what a claim about a comparator leaves out."""
+    name = name_in(ranking, comparator)
+    if lacking := sum(comparator not in case for case in ranking.cases):
+        yield f"{name} has no figure for {counted(lacking, 'other case')}."
+    compared = {comparator, *(found.comparator for found in ranking.over(comparator))}
+    if apart := [with_short_hashes(other) for other in ranking.measured if other not in compared]:
+        yield f"{name} shares no case of equal work and method with {listed(apart)}."
+
+
+def _caveats(points: Sequence[Point]) -> Iterator[str]:
+    if any(point.row.status == "unverified" for point in points):
+        yield "Nothing checked the answers."
+    if any(point.row.is_disturbed for point in points):
+        yield "Other work disturbed some of the figures."
+
+
+def _steps(ranking: Ranking, words: Wording) -> Iterator[str]:
+    """Name the commits at which a case moved to another level."""
+    changes = changes_in(point for case in ranking.cases for point in case.values())
+    places = dict.fromkeys(
+        f"{words.worse if change.is_worse else words.better} at {change.place(change.after)} "
+        f"({change.subject})"
+        for change in changes
+    )
+    if places:
+        yield with_short_hashes(f"It gets {listed(list(places))}.")
+
+
+def _over_the_last(ranking: Ranking, lead: SpeedUps, words: Wording) -> Iterator[str]:
+    others = (found.reversed() for found in ranking.over(lead.comparator))
+    beaten = [found for found in others if found.mean.verdict == "better"]
+    last = max(beaten, key=lambda found: found.mean.ratio or 0, default=None)
+    if last and last.baseline != lead.baseline:
+        one, other = (name_in(ranking, name) for name in (last.comparator, last.baseline))
+        yield f"{one} is {times(last.mean)} as {words.good} as {other}."
+
+
+def _plain_answer(points: Sequence[Point]) -> Answer:
+    """Give the figure of the only case, or those of the two ends."""
+    column = "throughput" if all(point.row.throughput for point in points) else "median"
+    measure, row = measure_of(column, points[0].row), points[0].row
+    readings = sorted((read(point, column) for point in points), key=lambda r: r.value or 0)
+    axes = varying([reading.at for reading in readings])
+
+    def amount(reading: Reading) -> str:
+        at = label_of(reading.at, axes, named=True)
+        figure = f"{rounded(reading.value)} {measure.unit}".strip()
+        figure += f" ({interval_text(reading.low, reading.high)})"
+        return f"{figure} at {at}" if at else figure
+
+    place = row.workload if TARGET in axes else f"{row.workload} on {row.target}"
+    verb = "takes" if units.is_time(measure.unit) else "gives"
+    span = f"from {amount(readings[0])} to " if readings[1:] else ""
+    headline = with_short_hashes(f"{place} {verb} {span}{amount(readings[-1])}.")
+    return Answer(headline, " ".join(_caveats(points)))

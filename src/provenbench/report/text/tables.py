@@ -1,0 +1,96 @@
+"""The results as tables in the terminal: one for each workload and evidence class."""
+
+import collections
+from collections.abc import Iterable
+
+import pandas as pd
+from rich.text import Text
+
+from provenbench.analysis.fast_p import scores_of
+from provenbench.analysis.points import grouped
+from provenbench.analysis.summary import Row, rows_of
+from provenbench.model.numerals import rounded
+from provenbench.records.evidence import Line, marked
+from provenbench.records.record import FAILURES
+from provenbench.report.text.footers import WEAK, cautions, claims, is_weak, status_of
+from provenbench.report.text.terminal import console, print_table, printable
+from provenbench.study.cases import with_short_hashes
+
+
+def print_summary(summary: pd.DataFrame, *, ids: bool = False) -> None:
+    """Print the tables, today's first, and then their devices, drivers and dates."""
+    out, rows = console(), rows_of(summary)
+    groups = grouped(rows, lambda row: (row.evidence != "current", row.evidence, row.workload))
+    for (past, evidence, workload), group in sorted(groups.items(), key=lambda item: item[0][:2]):
+        out.print(f"\n{marked(printable(workload), evidence)}", style="bold")
+        _print_group(group, dated=past, ids=ids)
+    out.print()
+    for line in claims(row for row in rows if row.evidence in ("current", "carried-forward")):
+        out.print(printable(line), style="dim", soft_wrap=True)
+    for line in cautions(row for row in rows if row.evidence == "current"):
+        out.print(printable(line), soft_wrap=True)
+    if any(map(is_weak, rows)):
+        out.print(WEAK)
+
+
+def print_scores(lines: Iterable[Line]) -> None:
+    """Print `fast_p`, where the lines have a folder of problems."""
+    for score in scores_of(lines):
+        console().print(printable(score.sentence), soft_wrap=True)
+
+
+def _print_group(rows: list[Row], *, dated: bool, ids: bool) -> None:
+    notes: dict[str, list[str]] = collections.defaultdict(list)
+    shown = []
+    for target, own in grouped(rows, lambda row: row.target).items():
+        # A target that is not there gets one line, not one for each case.
+        if not any(row.id for row in own) and len({row.reason for row in own}) == 1:
+            notes[f"{target}: {own[0].status}: {own[0].reason}"] = []
+        else:
+            shown += own
+    for row in shown:
+        if row.reason:
+            notes[f"{row.target}: {row.status}: {row.reason}"].append(row.case)
+
+    several = len({row.metric for row in shown}) > 1
+    extras = dict.fromkeys(name for row in shown for name in row.extras)
+    numeric = ["median", "95% interval", "device time", "p95", "throughput", "N", *extras]
+    lines = [
+        [
+            with_short_hashes(row.case).replace(",", ", "),
+            row.metric if several else "",
+            row.target,
+            Text(row.status, style="red bold") if row.status in FAILURES else status_of(row),
+            *_numbers(row),
+            *[_extra(row.extras.get(name)) for name in extras],
+            (row.date or "")[:16] if dated else "",
+            row.label or "",
+            (row.id or "") if ids else "",
+        ]
+        for case in grouped(shown, lambda row: row.case).values()
+        for row in case
+    ]
+    if lines:
+        headers = ["case", "metric", "target", "status", *numeric, "date", "label", "id"]
+        print_table(headers, lines, numeric)
+    for note, cases in notes.items():
+        more = f" and {len(cases) - 1} more" if len(cases) > 1 else ""
+        which = f" [{cases[0]}{more}]" if any(cases) else ""
+        console().print(printable(f"  {note}{which}"), soft_wrap=True)
+
+
+def _numbers(row: Row) -> list[str]:
+    if row.median is None:
+        return [""] * 6
+    return [
+        f"{rounded(row.median)} {row.unit}".strip(),
+        "" if row.ci_low is None else f"{rounded(row.ci_low)}–{rounded(row.ci_high)}",
+        f"{rounded(row.device_median)} {row.unit}" if row.device_median else "",
+        rounded(row.p95),
+        f"{rounded(row.throughput)} {row.throughput_unit}" if row.throughput else "",
+        str(row.processes or ""),
+    ]
+
+
+def _extra(value: float | None) -> str:
+    return f"{value:,}" if isinstance(value, int) else rounded(value)
