@@ -24,7 +24,7 @@ import psutil
 import yaml
 from PIL import Image
 
-from provenbench.environments.engine import engine
+from provenbench.environments.docker_engine import engine
 
 CASES = 60
 # What changes under `results` once a stage has begun, and about how many seconds it lasts.

@@ -21,7 +21,7 @@ from provenbench.environments.cleaning import clean
 from provenbench.environments.definition import find_definition
 from provenbench.environments.lockfile import pinned
 from provenbench.files.layout import Results
-from provenbench.files.signatures import is_stored_json
+from provenbench.files.ownership import is_stored_json
 from provenbench.provenance.probe import stored_probe
 from provenbench.records.evidence import stores_of
 from provenbench.records.exclusions import exclusions

@@ -7,11 +7,11 @@ import pytest
 from repositories import Repository
 from studies import SAXPY, TOOK, StudyFolder, passed
 
-from provenbench.bundles import ignoring
+from provenbench.bundles import file_rules
 from provenbench.bundles.merging import merge_bundles
 from provenbench.bundles.packing import write_bundle
 from provenbench.records.store import Store
-from provenbench.study.overrides import StudyFolder as Folder
+from provenbench.study.folder import StudyFolder as Folder
 
 BUILD = """set -e
 test -s only-examined
@@ -115,8 +115,8 @@ def test_git_decides_what_is_ignored_in_nested_repositories(tmp_path):
     outer.git("add", "--force", "forced.tmp")
     kept = [forced, inner.write("a.tmp", ""), outer.write(":odd\nname", "")]
     hidden = [outer.write("excluded", ""), inner.write("a.o", ""), private.write("a.c", "")]
-    assert ignoring.ignored(kept + hidden, outer.root) == set(hidden)
-    assert ignoring.ignored([hidden[-1]], private.root) == set()  # a source that is named
+    assert file_rules.git_ignored(kept + hidden, outer.root) == set(hidden)
+    assert file_rules.git_ignored([hidden[-1]], private.root) == set()  # a source that is named
 
 
 def test_files_that_the_harness_reads_from_a_build(tmp_path):

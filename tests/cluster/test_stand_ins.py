@@ -10,7 +10,7 @@ import pytest
 
 from provenbench.files.layout import Results
 from provenbench.model.errors import MachineFault
-from provenbench.provenance import whole_node
+from provenbench.provenance import probe
 from provenbench.study.config import Target
 from provenbench.sweep import cluster
 from provenbench.worker.discovery import selection
@@ -27,9 +27,9 @@ def card(bus, name="H100"):
 
 def test_one_of_a_node_s_identical_cards_is_chosen_and_found_again():
     cards = [card(bus) for bus in ("ca", "17", "65", "e3")]
-    (chosen,) = whole_node.one_of_identical(ON_CLUSTER, cards)
+    (chosen,) = probe.one_of_identical(ON_CLUSTER, cards)
     assert chosen == card("17")
-    assert selection.chosen(whole_node.selector_of(ON_CLUSTER, chosen), cards) == [chosen]
+    assert selection.chosen(probe.selector_of(ON_CLUSTER, chosen), cards) == [chosen]
 
 
 @pytest.mark.parametrize(
@@ -42,7 +42,7 @@ def test_one_of_a_node_s_identical_cards_is_chosen_and_found_again():
     ],
 )
 def test_any_other_choice_of_card_is_the_user_s(target, cards):
-    assert whole_node.one_of_identical(target, cards) == cards
+    assert probe.one_of_identical(target, cards) == cards
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from studies import HOST, SAXPY, assert_no_figure, passed
 
-from provenbench.environments import own_images
+from provenbench.environments import docker_engine
 from provenbench.environments.confinement import local
 from provenbench.environments.definition import find_definition
 from provenbench.environments.runtimes import RUNTIMES
@@ -182,4 +182,4 @@ def test_dockerfile_of_a_bundle_is_not_built(study, receive):
     study.write("containers/own/Dockerfile", "FROM scratch")
     receive("containers")
     with pytest.raises(Problem, match=r"would have the network.*`--unconfined`"):
-        own_images._build(None, find_definition("own", study.root))
+        docker_engine._build(None, find_definition("own", study.root))

@@ -13,7 +13,7 @@ from types import SimpleNamespace
 import pytest
 from docker.errors import APIError
 
-from provenbench.environments import engine as engines
+from provenbench.environments import docker_engine as engines
 from provenbench.environments import folders
 from provenbench.environments.definition import find_definition
 from provenbench.environments.lockfile import pinned

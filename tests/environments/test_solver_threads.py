@@ -12,7 +12,7 @@ import tarfile
 import pytest
 
 from provenbench.environments import lockfile
-from provenbench.environments.child_process import in_child_process
+from provenbench.environments.install import in_child_process
 from provenbench.model.errors import MachineFault
 
 # What a busy machine does by chance: the thread that delivered a result is still inside
@@ -110,7 +110,7 @@ def test_killed_child_is_a_fault_of_the_machine():
 
 def test_child_ends_when_its_parent_is_killed():
     code = (
-        "import os, time; from provenbench.environments.child_process import in_child_process\n"
+        "import os, time; from provenbench.environments.install import in_child_process\n"
         "in_child_process('', lambda: (print(os.getpid(), flush=True), time.sleep(60)))"
     )
     with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE) as parent:

@@ -3,9 +3,9 @@
 import pytest
 
 from provenbench.cli.blas import _HEADING, _require_own_folder
-from provenbench.files import signatures
+from provenbench.files import ownership
 from provenbench.model.errors import Problem
-from provenbench.study.scaffold import write_scaffold
+from provenbench.study.folder import write_scaffold
 
 
 def test_lock_keeps_another_tools_lock_file(study):
@@ -38,7 +38,7 @@ def test_blas_takes_neither_another_workflow_nor_an_edited_study(study):
     study.write("Snakefile", "rule mine:\n")
     with pytest.raises(Problem, match=r"Snakefile was not written.*--output"):
         _require_own_folder(study.root)
-    written = signatures.signed(f"{_HEADING}targets: {{}}\n", signatures.YAML_COMMENT)
+    written = ownership.signed(f"{_HEADING}targets: {{}}\n", ownership.YAML_COMMENT)
     study.write("config/config.yaml", written)
     _require_own_folder(study.root)
     study.edit("config/config.yaml", "{}", "{gpu: {}}")

@@ -8,7 +8,7 @@ import pytest
 from matplotlib.figure import Figure
 from studies import HOST, StudyFolder
 
-from provenbench.files import job_logs
+from provenbench.files import ownership
 from provenbench.files.layout import Results
 from provenbench.measure.builds.folders import BuildFolder
 from provenbench.model.errors import Problem
@@ -177,8 +177,8 @@ def test_earlier_releases_log_of_a_failure_stays_recognised_until_it_is_changed(
     assert not results.is_own(failure)
     study.write("results/logs/summary.log", "done\n")
     mine = study.write("results/logs/tune.log", NOTES)
-    job_logs.note_earlier_logs(results.logs)
-    study.write("results/logs/summary.log", f"{job_logs.HEADING}\ndone\n")
+    ownership.note_earlier_logs(results.logs)
+    study.write("results/logs/summary.log", f"{ownership.LOG_HEADING}\ndone\n")
     assert results.is_own(failure) and not results.is_own(mine)
     failure.write_text(NOTES)
     assert not results.is_own(failure)

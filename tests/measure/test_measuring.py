@@ -11,7 +11,7 @@ from provenbench.deciding import budget
 from provenbench.deciding.measuring import PairedRunner
 from provenbench.measure.sides import sides_of
 from provenbench.model.errors import Problem
-from provenbench.study import overrides
+from provenbench.study import folder as overrides
 from provenbench.study.request import Request
 
 SAYING = {"command": "echo right, took {ms} ms", "metric": TOOK, "check": {"stdout": "right"}}

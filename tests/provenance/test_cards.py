@@ -9,8 +9,7 @@ import pytest
 
 from provenbench.model.errors import MachineFault
 from provenbench.provenance import key, probe
-from provenbench.provenance.card_settings import settings_of, with_settings
-from provenbench.provenance.nvml import Sensors
+from provenbench.provenance.gpu import Sensors, settings_of, with_settings
 from provenbench.worker.discovery import cards, devices, selection
 
 H100 = {

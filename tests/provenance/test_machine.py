@@ -5,7 +5,7 @@ import socket
 import pytest
 from studies import HOST
 
-from provenbench.provenance.cpu import cpu_facts
+from provenbench.provenance.machine import cpu_facts
 
 CORE_TYPES = {
     "amd-ryzen-5-1600": [("AMD Ryzen 5 1600 Six-Core Processor", 12)],

@@ -4,7 +4,7 @@ import pytest
 
 from provenbench.model.errors import Problem
 from provenbench.study.loading import load_study
-from provenbench.study.overrides import Overrides
+from provenbench.study.request import Overrides
 
 
 def test_partial_file_and_values_are_merged_key_by_key(study):

@@ -1,8 +1,8 @@
 """Write the report's page."""
 
-from provenbench.bundles.published import published_evidence
+from provenbench.bundles.lookup import published_evidence
 from provenbench.files.disk import write_whole
-from provenbench.files.signatures import signed
+from provenbench.files.ownership import signed
 from provenbench.records.listing import read_listing
 from provenbench.report.page.contents import contents_of
 from provenbench.report.page.rendering import as_html

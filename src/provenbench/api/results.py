@@ -56,7 +56,7 @@ def _lines(path: Path, everything: bool, configfile: _Path | None) -> Iterable[L
     from provenbench.model.errors import Problem
     from provenbench.records.evidence import lines_of
     from provenbench.study.loading import load_study
-    from provenbench.study.overrides import Overrides
+    from provenbench.study.request import Overrides
 
     if not path.exists():
         raise Problem(f"no such study folder or bundle `{path}`")

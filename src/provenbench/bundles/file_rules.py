@@ -1,18 +1,21 @@
 """Decides whether a file that a study needs may be published, and in what form."""
 
+import collections
 import functools
 import os
 import re
-from collections.abc import Collection, Mapping
+import shutil
+import tempfile
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from provenbench.bundles import ignoring
 from provenbench.bundles.bag import Content, is_safe
-from provenbench.bundles.published_config import config_files
-from provenbench.bundles.redaction import Redactor
-from provenbench.files import signatures
+from provenbench.bundles.redaction import Redactor, config_files
+from provenbench.files import ownership
+from provenbench.model.errors import Problem
 from provenbench.provenance.credentials import ISSUED_TOKEN, credentials_in
+from provenbench.study.git import run_git
 from provenbench.study.loading import Study
 
 MOST_FILE_BYTES = 2**24
@@ -76,8 +79,8 @@ class FileRules:
             return barred | {p: LINKED_OUTSIDE for p in real if not real[p].is_relative_to(top)}
         asked = {p: {first_link(p, top), real[p]} for p in paths if p not in barred}
         every = {path for pair in asked.values() for path in pair}
-        ignored = ignoring.ignored({path for path in every if path.is_relative_to(top)}, top)
-        ignored |= ignoring.ignored({p for p in every if not p.is_relative_to(top)}, root)
+        ignored = git_ignored({path for path in every if path.is_relative_to(top)}, top)
+        ignored |= git_ignored({p for p in every if not p.is_relative_to(top)}, root)
         for path, pair in asked.items():
             # An ignored file in a listed folder counts as listed only where that must be meant.
             is_meant = not self._listed_whole.isdisjoint((path, *path.parents))
@@ -92,7 +95,7 @@ class FileRules:
         folders = {p: first_link(p, root) for p in self._listed if p.is_relative_to(root)}
         # A pattern such as `data/*` ignores the folder's content, and not the folder itself.
         probes = {p: q if q.is_symlink() else q / "any" for p, q in folders.items() if p.is_dir()}
-        ignored = ignoring.ignored(set(probes.values()), root)
+        ignored = git_ignored(set(probes.values()), root)
         return {path for path in self._listed if not path.is_dir() or probes.get(path) in ignored}
 
     def content(self, name: str, path: Path, origin: Path) -> Content | Rewritten | str:
@@ -132,7 +135,7 @@ class FileRules:
         results = self._study.results
         if origin.is_relative_to(results.folder) and (real != origin or results.is_own(origin)):
             return True
-        is_bundle = real.suffix == ".zip" and signatures.is_bundle(real)
+        is_bundle = real.suffix == ".zip" and ownership.is_bundle(real)
         return is_bundle or bool({real, origin} & self._layers or _RESULT.search(f"/{name}"))
 
     @functools.cached_property
@@ -159,3 +162,63 @@ def values_in(files: Collection[Path]) -> Mapping[str, str]:
     lines = [line for p in readable for line in p.read_text("utf-8", "replace").splitlines()]
     values = [re.split(r"[=:]", line, maxsplit=1)[-1].strip(" \t\"',") for line in lines]
     return dict.fromkeys([*map(str.strip, lines), *values], "{left out}")
+
+
+def git_ignored(paths: Collection[Path], top: Path) -> set[Path]:
+    """Pick the paths under `top` that git ignores. No folder on their way may be a link.
+
+    A path in a nested repository is also ignored if an outer one, up to that of `top`, ignores
+    the nested repository. Where `top` is in no repository, its `.gitignore` files still count.
+    """
+    asked: dict[Path | None, dict[Path, list[Path]]] = collections.defaultdict(dict)
+    holders = {folder: list(_repositories(folder, top)) for folder in {p.parent for p in paths}}
+    for path in paths:
+        entry = path
+        for repository in holders[path.parent]:
+            asked[repository].setdefault(entry, []).append(path)
+            entry = repository or top
+    return {
+        path
+        for repository, entries in asked.items()
+        for entry in _ignored_by(repository, top, entries)
+        for path in entries[entry]
+    }
+
+
+def git_tracked(folder: Path) -> set[str] | None:
+    """List the files that git tracks in a folder and its submodules. None outside a repository."""
+    if next(_repositories(folder, folder)) is None:
+        return None
+    return set(_git(folder, "ls-files", "-z", "--recurse-submodules"))
+
+
+def _repositories(folder: Path, top: Path) -> Iterator[Path | None]:
+    """Yield the repositories around a folder, up to that of `top`, which is None if it has none."""
+    for candidate in (folder, *folder.parents):
+        if (candidate / ".git").is_file() or (candidate / ".git/HEAD").exists():
+            yield candidate
+            if top.is_relative_to(candidate):
+                return
+    yield None
+
+
+def _ignored_by(repository: Path | None, top: Path, entries: Collection[Path]) -> list[Path]:
+    folder = repository or top
+    # `./` keeps a name that starts with a colon from being read as a pathspec's magic.
+    names = "".join(f"./{entry.relative_to(folder)}\0" for entry in entries)
+    check = ("check-ignore", "-z", "--stdin")
+    if repository:
+        return [folder / name for name in _git(folder, *check, given=names)]
+    if not shutil.which("git") and not any(top.rglob(".gitignore")):
+        return []
+    with tempfile.TemporaryDirectory() as empty:
+        _git(Path(empty), "init", "--quiet", "--template=")
+        place = (f"--git-dir={empty}/.git", f"--work-tree={folder}")
+        return [folder / name for name in _git(folder, *place, *check, given=names)]
+
+
+def _git(folder: Path, *words: str, given: str = "") -> list[str]:
+    reply = run_git("-C", folder, *words, stdin=given)
+    if reply.status > 1:  # 1 means that nothing is ignored
+        raise Problem(f"git cannot say which files of {folder} it ignores: {reply.error}")
+    return reply.output.split("\0")[:-1]

@@ -3,25 +3,25 @@
 import functools
 import os
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 from provenbench import __version__
 from provenbench.analysis import statistics
+from provenbench.analysis.points import grouped
 from provenbench.analysis.summary import rows_of, summary_of
-from provenbench.bundles import drawing, index, signing
+from provenbench.bundles import bag, drawing, index
 from provenbench.bundles.bag import Content, open_bag, write_bag
-from provenbench.bundles.contents import contents_lines
 from provenbench.bundles.file_rules import OUTSIDE
-from provenbench.bundles.metadata import describing_files
+from provenbench.bundles.metadata import describing_files, requirement_files
 from provenbench.bundles.published_records import RecordPublisher
 from provenbench.bundles.published_study import PublishedStudy
 from provenbench.bundles.redaction import Redactor
-from provenbench.bundles.requirements import requirement_files
 from provenbench.environments.lockfile import environments_of
-from provenbench.files import ownership, shipped, signatures
+from provenbench.files import ownership, shipped
 from provenbench.files.digests import files_under
 from provenbench.model.errors import Problem
+from provenbench.model.numerals import counted
 from provenbench.provenance.variables import salt_of
 from provenbench.records import merged, tuned
 from provenbench.records.evidence import Evidence, Gap, evidence_of
@@ -81,7 +81,7 @@ def write_bundle(
         info = {"Bag-Software-Agent": f"provenbench {__version__}", "Bagging-Date": day}
         info["External-Description"] = contents.title
         require_replaceable(path)
-        write_bag(path, payload, info, functools.partial(signing.sign, key) if key else None)
+        write_bag(path, payload, info, functools.partial(bag.sign, key) if key else None)
     return list(map(printable, contents_lines(published, private, logs=logs)))
 
 
@@ -94,7 +94,7 @@ def require_replaceable(path: Path) -> None:
 
 def _is_only_a_bundle(path: Path) -> bool:
     """Tell whether a file is a bundle to which nobody has added a file."""
-    if not signatures.is_bundle(path):
+    if not ownership.is_bundle(path):
         return False
     with open_bag(path) as bag:
         return not any(fault.startswith("added") for fault in bag.faults())
@@ -180,3 +180,42 @@ def _require_nothing_private(payload: Mapping[str, Content], redactor: Redactor)
                 f"{redactor.name(name)} would publish a credential or the home folder's path; no "
                 "bundle was made"
             )
+
+
+_MOST_PACKED, _MOST_LEFT_OUT = 500, 50
+"""How many files are named in one list. The bundle's manifest names all that it holds."""
+
+
+def contents_lines(published: PublishedStudy, evidence: Evidence, *, logs: bool) -> Iterator[str]:
+    gathered = published.gathered
+    failed = sum(bool(entry.record.log) for entry in evidence.entries)
+    records = counted(len(evidence.entries), "record")
+    yield f"Packed {records}, the tables, the report, the figures, and:"
+    packed = {gathered.labels.get(name, name) for name in published.files}
+    yield from _listed(packed, _MOST_PACKED)
+    if logs:
+        yield f"  {counted(failed, 'log')} of failed cases, scrubbed of known secrets"
+    if published.rewritten:
+        yield "Written with `~` for the home folder, so a reader will not find the paths in them:"
+        yield from _listed({gathered.labels.get(n, n) for n in published.rewritten}, _MOST_LEFT_OUT)
+
+    yield "Left out:"
+    spare = (f for f in gathered.left_out.values() if not f.is_needed and f.label not in packed)
+    for why, files in grouped(spare, lambda file: file.why).items():
+        yield from _listed({f"{file.label} ({why})" for file in files}, _MOST_LEFT_OUT)
+    yield "  the study's other files (nothing used them)"
+    yield "  the values of the shell's variables, and the config's comments"
+    if failed and not logs:
+        yield f"  {counted(failed, 'log')} of failed cases (`--logs` adds logs)"
+
+    needed = {f"{file.label} ({file.why})" for file in gathered.left_out.values() if file.is_needed}
+    needed |= {f"{place} (a credential)" for place in published.redacted}
+    if needed:
+        yield "Left out, but needed to reproduce the results:"
+        yield from _listed(needed, _MOST_PACKED)
+
+
+def _listed(lines: Collection[str], most: int) -> Iterator[str]:
+    yield from (f"  {line}" for line in sorted(lines)[:most])
+    if len(lines) > most:
+        yield f"  and {len(lines) - most:,} more"

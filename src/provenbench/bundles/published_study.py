@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from provenbench.bundles import published_config
+from provenbench.bundles import redaction
 from provenbench.bundles.bag import Content
 from provenbench.bundles.redaction import Redactor
 from provenbench.bundles.study_files import StudyFiles
@@ -26,8 +26,7 @@ from provenbench.records.evidence import Evidence
 from provenbench.records.record import Record
 from provenbench.study.config import Config
 from provenbench.study.document import Document
-from provenbench.study.layers import read_layers
-from provenbench.study.loading import Study, StudyWorkload
+from provenbench.study.loading import Study, StudyWorkload, read_layers
 
 COMMAND_CONDITIONS = ("command", "prepare", "build")
 
@@ -50,7 +49,7 @@ class PublishedStudy:
         self._environments = list(filter(None, environments_of(study).values()))
         _, self._given = read_layers(study.root, study.overrides)
         self._learn_secrets(evidence)
-        self._plain = published_config.redacted(self._given, self.redactor)
+        self._plain = redaction.redacted(self._given, self.redactor)
         self.config = Document(f"{CONFIG}, without its credentials").validate(self._plain, Config)
         self.config_text = self._yaml(self._given, None if study.overrides else study.root / CONFIG)
         self.gathered = StudyFiles(study, evidence, self.redactor, scratch)
@@ -66,16 +65,16 @@ class PublishedStudy:
     @property
     def redacted(self) -> list[str]:
         """The keys from which a credential was taken out."""
-        places = published_config.places_with(REDACTED, self._given, self._plain)
+        places = redaction.places_with(REDACTED, self._given, self._plain)
         for definition in self._definitions():
-            changed = published_config.places_with(REDACTED, *self._variables(definition))
+            changed = redaction.places_with(REDACTED, *self._variables(definition))
             places += [f"{short_path(definition.path)}: {place}" for place in changed]
         return places
 
     @property
     def rewritten(self) -> list[str]:
         """The keys and the files in which `~` stands for the home folder."""
-        places = published_config.places_with("~", self._given, self._plain)
+        places = redaction.places_with("~", self._given, self._plain)
         return [*places, *sorted(self.gathered.rewritten)]
 
     @functools.cached_property
@@ -126,10 +125,10 @@ class PublishedStudy:
         return {name: Forms(value, published[name]) for name, value in local.items()}
 
     def _learn_secrets(self, evidence: Evidence) -> None:
-        published_config.learn_secrets(self._given, self.redactor)
+        redaction.learn_secrets(self._given, self.redactor)
         for definition in self._definitions():
-            published_config.learn_secrets(_document(definition), self.redactor)
-        published_config.learn_secrets_of_cases(self.study, self.redactor)
+            redaction.learn_secrets(_document(definition), self.redactor)
+        redaction.learn_secrets_of_cases(self.study, self.redactor)
         for entry in evidence.entries:
             _learn_secrets_of(entry.record, self.redactor)
 
@@ -143,7 +142,7 @@ class PublishedStudy:
 
     def _variables(self, definition: Definition) -> tuple[Any, Any]:
         given = {"env": definition.env}
-        return given, published_config.redacted(given, self.redactor)
+        return given, redaction.redacted(given, self.redactor)
 
     def _environment_files(self) -> Iterator[tuple[str, Content]]:
         for definition in self._definitions():
@@ -160,8 +159,8 @@ class PublishedStudy:
                 yield short_path(definition.lock_path), definition.lock_path
 
     def _yaml(self, document: Any, file: Path | None) -> bytes:
-        published = published_config.redacted(document, self.redactor)
-        return published_config.yaml_text(published, document, file, self.redactor)
+        published = redaction.redacted(document, self.redactor)
+        return redaction.yaml_text(published, document, file, self.redactor)
 
 
 def _document(definition: Definition) -> Any:
@@ -174,6 +173,6 @@ def _learn_secrets_of(record: Record, redactor: Redactor) -> None:
     redactor.learn_from(record.about.get("command", []))
     redactor.learn_from(build["command"] if build else [])
     redactor.learn_from(shlex.split(record.conditions.get("prepare") or ""))
-    published_config.learn_secrets_of_axes(record.values, redactor)
+    redaction.learn_secrets_of_axes(record.values, redactor)
     for secret in credentials_in(record.workload) if record.is_imported else ():
         redactor.learn_axis_value(secret)

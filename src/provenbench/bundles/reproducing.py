@@ -10,7 +10,7 @@ import yaml
 
 from provenbench import __version__
 from provenbench.bundles.index import Withheld
-from provenbench.bundles.requirements import REQUIREMENTS
+from provenbench.bundles.metadata import REQUIREMENTS
 from provenbench.bundles.unpacking import unpack_study, whole_or_nothing
 from provenbench.bundles.verifying import Bundle
 from provenbench.environments.definition import short_path

@@ -10,26 +10,21 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from provenbench.bundles import file_rules, ignoring
+from provenbench.bundles import file_rules
 from provenbench.bundles.bag import Content, is_safe
 from provenbench.bundles.file_rules import FileRules, Rewritten
 from provenbench.bundles.redaction import Redactor
-from provenbench.bundles.usage import (
-    KEEPS_FOLDER,
-    Usage,
-    read_by_harness,
-    usage_of_folder,
-    usage_of_source,
-)
 from provenbench.files import shipped
 from provenbench.files.digests import digest, files_under, path_digest
-from provenbench.provenance.declared_uses import case_uses
+from provenbench.model.placeholders import fill
+from provenbench.provenance.declared_uses import case_uses, source_of
+from provenbench.provenance.files_used import Usage
 from provenbench.provenance.versions import belongs_to_study
 from provenbench.records.evidence import Evidence
 from provenbench.records.record import Record
 from provenbench.study import revisions
 from provenbench.study.loading import Study
-from provenbench.study.ranges import ranges_in, repository_of
+from provenbench.study.revisions import ranges_in, repository_of
 
 _INSTALLED = re.compile(
     r"^/(usr|etc|opt|var|nix|snap)/|(^|/)(s?bin|lib(64)?|\.cache)/|pyvenv\.cfg$"
@@ -176,7 +171,7 @@ class StudyFiles:
         usage = None if folder.is_file() else self._usage(use, source)
         unwanted = _logs_among(files) if usage is None else {}
         # Of a source in which git tracks nothing yet, all that it does not ignore is meant.
-        if usage is None and folder.is_dir() and (tracked := ignoring.tracked(folder)):
+        if usage is None and folder.is_dir() and (tracked := file_rules.git_tracked(folder)):
             links = {n: file_rules.first_link(path, top) for n, path in files.items()}
             untracked = (n for n in files if str(links[n].relative_to(top)) not in tracked)
             unwanted |= dict.fromkeys(untracked, file_rules.UNTRACKED)
@@ -317,3 +312,39 @@ def _logs_among(names: Collection[str]) -> dict[str, str]:
 def _joined(digests: Mapping[str, str | None]) -> str | None:
     """Digest a folder as `path_digest` does, unless one of its files has no public digest."""
     return None if None in digests.values() else digest(digests)
+
+
+KEEPS_FOLDER = ".gitkeep"
+
+
+def usage_of_source(records: Collection[Record]) -> Usage | None:
+    """Join what the records' builds and cases used. Return None if any does not say."""
+    builds = [record.about.get("build") for record in records]
+    lists = [build["files_used"] for build in builds if build and "files_used" in build]
+    if not records or len(lists) < len(records):
+        return None
+    return Usage(frozenset(name for names in lists for name in names))
+
+
+def usage_of_folder(folder: str, records: Collection[Record]) -> Usage | None:
+    """Return what the records used in a folder of the study, or None for all of it."""
+    if any(record.about.get("unobserved") for record in records):
+        return None
+    uses = (use.partition(":") for record in records for use in record.uses)
+    marked = (f"{n}/*" if k == "listing" else n for k, _, n in uses if k in ("file", "listing"))
+    touched = {name.removeprefix(f"{folder}/") for name in marked if name.startswith(f"{folder}/")}
+    # A folder of which very many files were read is recorded in place of those files.
+    return Usage(frozenset(touched)) if any(name[-1] != "*" for name in touched) else None
+
+
+def read_by_harness(study: Study) -> dict[str, set[str]]:
+    """List, by source, the files in `{build}` that provenbench itself reads, unobserved."""
+    found: dict[str, set[str]] = collections.defaultdict(set)
+    for workload in study.workloads.values():
+        entry = workload.entry
+        paths = [entry.stdin, entry.library, *(check.against for check in entry.check or [])]
+        names = [path.partition("{build}/")[2] for path in paths if path and "{build}/" in path]
+        for case in workload.cases:
+            if entry.build and (source := source_of(entry.build, case.stated)[0]):
+                found[source] |= {posixpath.normpath(fill(name, case.stated)) for name in names}
+    return found

@@ -14,8 +14,8 @@ from pathlib import Path
 
 from provenbench.analysis import statistics
 from provenbench.analysis.summary import rows_of, summary_of
-from provenbench.bundles import index, signing
-from provenbench.bundles.bag import SIGNATURE, TAG_MANIFEST, Bag, open_bag
+from provenbench.bundles import index
+from provenbench.bundles.bag import SIGNATURE, TAG_MANIFEST, Bag, fingerprints, open_bag, signer_of
 from provenbench.files.digests import digest
 from provenbench.files.layout import CONFIG
 from provenbench.files.versioned import NewerFormat, parse
@@ -108,10 +108,10 @@ def _noting(faults: list[str]) -> Iterator[None]:
 def _signer(bag: Bag, required: Path | None, faults: list[str]) -> str | None:
     signer = None
     if SIGNATURE in bag:
-        signer = signing.signer_of(bag.read(SIGNATURE), bag.read(TAG_MANIFEST))
+        signer = signer_of(bag.read(SIGNATURE), bag.read(TAG_MANIFEST))
         if signer is None:
             faults.append("changed since it was signed: the signature does not fit")
-    if required and signer not in signing.fingerprints(required):
+    if required and signer not in fingerprints(required):
         other = f"; {signer} signed it" if signer else ""
         faults.append(f"it has no signature by {required}{other}")
     return signer

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from provenbench.cli import options
-from provenbench.files import signatures
+from provenbench.files import ownership
 from provenbench.files.layout import CONFIG, Results
 from provenbench.files.ownership import require_replaceable
 from provenbench.model.errors import Problem
@@ -59,7 +59,7 @@ def blas(
     import yaml
 
     from provenbench.files.disk import write_whole
-    from provenbench.study.scaffold import write_scaffold
+    from provenbench.study.folder import write_scaffold
 
     # The script takes several libraries after one `-c`.
     libraries = [*comparisons, *(word for word in words if word.lower() in _LIBRARIES)]
@@ -81,7 +81,7 @@ def blas(
         workload["library"] = str(library.resolve())
     config = {"targets": {device["type"]: target}, "workloads": {"blas": workload}}
     text = _HEADING + yaml.safe_dump(config, sort_keys=False)
-    write_whole(root / CONFIG, signatures.signed(text, signatures.YAML_COMMENT))
+    write_whole(root / CONFIG, ownership.signed(text, ownership.YAML_COMMENT))
     write_scaffold(root)
     call, variables = snakemake_call(root, Request(verbose=verbose))
     status = subprocess.run(call, env=variables, cwd=root).returncode
@@ -95,7 +95,7 @@ def _require_own_folder(root: Path) -> None:
     """Raise a Problem if the folder holds a study or a workflow that this command did not write."""
     remedy = "Choose another folder with --output"
     require_replaceable(
-        root / CONFIG, lambda path: signatures.is_as_written(path, _HEADING.encode()), remedy
+        root / CONFIG, lambda path: ownership.is_as_written(path, _HEADING.encode()), remedy
     )
     if not (root / CONFIG).exists():
         require_replaceable(root / "Snakefile", remedy=remedy)

@@ -6,7 +6,7 @@ import click
 
 from provenbench.cli import options
 from provenbench.model.errors import Problem
-from provenbench.study.overrides import StudyFolder
+from provenbench.study.folder import StudyFolder
 from provenbench.study.request import Request
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ def compare(
     With --measure, each is AXIS=VALUE or a target, and the value need not be in the config.
     """
     from provenbench.analysis.compare import comparison
-    from provenbench.bundles.selections import find_selection
+    from provenbench.bundles.lookup import find_selection
     from provenbench.measure.sides import listed_sides
     from provenbench.report.text import comparisons, exports
 

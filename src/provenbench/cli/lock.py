@@ -24,8 +24,7 @@ def lock(root: Path, environment: str | None, platform: str | None) -> None:
         short_path,
     )
     from provenbench.files.machine_lock import machine_lock
-    from provenbench.files.ownership import require_replaceable
-    from provenbench.files.signatures import is_stored_json
+    from provenbench.files.ownership import is_stored_json, require_replaceable
 
     root = root.resolve()
     if environment == HOST:

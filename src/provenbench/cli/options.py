@@ -9,8 +9,9 @@ from typing import Any, TypeVar
 import click
 
 from provenbench.model.errors import Problem
-from provenbench.study.overrides import Overrides, StudyFolder
+from provenbench.study.folder import StudyFolder
 from provenbench.study.received import UNCONFINED
+from provenbench.study.request import Overrides
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -26,7 +26,7 @@ def reproduce(path: Path, folder: Path, device: str | None, yes: bool, unpack_on
     from provenbench.analysis.compare.comparison import compare
     from provenbench.analysis.compare.selections import whole
     from provenbench.bundles import reproducing
-    from provenbench.bundles.published import published_selection
+    from provenbench.bundles.lookup import published_selection
     from provenbench.bundles.verifying import verified
     from provenbench.environments.runtimes import require_confinement
     from provenbench.records.evidence import evidence_of

@@ -52,7 +52,7 @@ def time(
     """
     from provenbench.analysis.compare.side_by_side import side_by_side
     from provenbench.report.text import exports, timings
-    from provenbench.study.scaffold import write_scaffold
+    from provenbench.study.folder import write_scaffold
     from provenbench.sweep.ad_hoc import EMPTY_SHA256, Commands, unlike_outputs, user_locale
 
     os.chdir(folder)

@@ -84,11 +84,11 @@ def _local_copy(source: str, study: Path, scratch: Path) -> Path:
         download(source, scratch / "download", "the file")
         return scratch / "download"
     if source.startswith("debian:"):
-        from provenbench.environments import debian, debian_tree
+        from provenbench.environments import debian
 
         package, _, name = source.removeprefix("debian:").partition("/")
         if not (scratch / package).exists():
-            debian_tree.unpack_one(debian.unpinned_archive(package, scratch), scratch / package)
+            debian.unpack_one(debian.unpinned_archive(package, scratch), scratch / package)
         source = str(scratch / package / name)
     if not (path := study / Path(source).expanduser()).is_file():
         raise Problem("no such file")

@@ -1,17 +1,19 @@
 """An environment's folders in the user's cache. Each is built once, and again if it is damaged."""
 
 import contextlib
+import json
 import logging
+import os
 import re
 import shutil
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from provenbench.environments import image, manifests
+from provenbench.environments import image
 from provenbench.environments.lockfile import Pinned
 from provenbench.files.digests import digest
-from provenbench.files.disk import is_partial, locked
+from provenbench.files.disk import is_partial, locked, write_whole
 from provenbench.files.layout import cache
 from provenbench.files.machine_lock import slurm_node
 from provenbench.model.errors import Problem
@@ -28,7 +30,7 @@ class Folder:
     def build(self) -> None:
         # Files may have their path written in, so build in place. The manifest marks it complete.
         with locked(self.path.parent):
-            if (changed := manifests.changed_files(self.path)) == []:
+            if (changed := changed_files(self.path)) == []:
                 return
             if added := next(added_files(self.path), None):
                 raise Problem(
@@ -37,12 +39,12 @@ class Folder:
                 )
             why = f" again, since its cached {changed[0]} was damaged" if changed else ""
             logging.getLogger(__name__).info("Building %s%s", self.what, why)
-            manifests.path_of(self.path).unlink(missing_ok=True)
+            path_of(self.path).unlink(missing_ok=True)
             empty(self.path.parent)
             with contextlib.suppress(FileNotFoundError):
                 shutil.rmtree(self.path)
             self.fill(self.path)
-            manifests.write(self.path)
+            write(self.path)
 
 
 def empty(home: Path) -> None:
@@ -58,7 +60,7 @@ def is_temporary(path: Path) -> bool:
 
 def added_files(folder: Path) -> Iterator[Path]:
     """Yield the files that were put in a built folder later, other than its programs' caches."""
-    names = manifests.unlisted_files(folder)
+    names = unlisted_files(folder)
     return (folder / name for name in names if not re.search(r"(^|/)__pycache__/|^var/", name))
 
 
@@ -80,10 +82,10 @@ def system_folder(environment: Pinned) -> Folder:
     """Describe the root file system in which the packages are mounted."""
 
     def fill(path: Path) -> None:
-        from provenbench.environments import debian_tree
+        from provenbench.environments import debian
 
         if environment.packages.debian:
-            debian_tree.unpack(environment.packages.debian, path)
+            debian.unpack(environment.packages.debian, path)
         else:
             image.write_skeleton(path)
 
@@ -108,10 +110,49 @@ def using_compiled(compiled: Path) -> Iterator[None]:
     """
     # What another job is writing at this moment is no damage.
     with contextlib.suppress(BlockingIOError), locked(compiled, wait=False):
-        for name in manifests.changed_files(compiled) or ():
+        for name in changed_files(compiled) or ():
             (compiled / name).unlink(missing_ok=True)
     with locked(compiled, shared=True):
         try:
             yield
         finally:
-            manifests.write(compiled)
+            write(compiled)
+
+
+def write(folder: Path) -> None:
+    states = {name: _state(folder, name) for name in _names_in(folder)}
+    write_whole(path_of(folder), json.dumps(states))
+
+
+def changed_files(folder: Path) -> list[str] | None:
+    """List the files that changed or vanished. Return None if the folder has no manifest."""
+    with contextlib.suppress(FileNotFoundError, ValueError):
+        listed = json.loads(path_of(folder).read_bytes())
+        return [name for name, state in listed.items() if _state(folder, name) != state]
+    return None
+
+
+def unlisted_files(folder: Path) -> list[str]:
+    """List the files that the manifest lacks. A folder with no manifest is an unfinished build."""
+    with contextlib.suppress(FileNotFoundError, ValueError):
+        listed = json.loads(path_of(folder).read_bytes())
+        # A link to a folder counts as a file once that folder is gone.
+        unlisted = (name for name in _names_in(folder) if name not in listed)
+        return [name for name in unlisted if (folder / name).exists()]
+    return []
+
+
+def _names_in(folder: Path) -> Iterator[str]:
+    for parent, _, files in os.walk(folder):
+        yield from (f"{parent}/{name}"[len(str(folder)) + 1 :] for name in files)
+
+
+def path_of(folder: Path) -> Path:
+    return folder.with_name(f"{folder.name}.seal")
+
+
+def _state(folder: Path, name: str) -> list[int] | None:
+    with contextlib.suppress(OSError):
+        stat = os.lstat(f"{folder}/{name}")
+        return [stat.st_size, stat.st_size and stat.st_mtime_ns]  # empty files serve as marks
+    return None

@@ -1,12 +1,16 @@
 """Installs a lock's packages into a folder."""
 
 import asyncio
+import multiprocessing
 import os
 import shutil
+import signal
 import tempfile
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import TypeVar
 
 import installer
 import rattler
@@ -15,9 +19,8 @@ from installer.destinations import SchemeDictionaryDestination
 from installer.sources import WheelFile
 
 from provenbench.environments import downloads
-from provenbench.environments.child_process import in_child_process
 from provenbench.environments.lockfile import Packages
-from provenbench.model.errors import MachineFault
+from provenbench.model.errors import MachineFault, Problem
 from provenbench.worker import landlock
 
 
@@ -80,3 +83,41 @@ async def _link(archives: Sequence[Path], folder: Path, runs_at: Path, unpacked:
             f"could not unpack the packages, with {free:,} MiB free in the cache ({error}); "
             "if the disk is full, free some of it and run again"
         ) from None
+
+
+T = TypeVar("T")
+
+
+def in_child_process(what: str, work: Callable[[], T]) -> T:
+    """Return the result of `work`, or raise its Problem or OSError. `what` names it in messages."""
+    receiver, sender = multiprocessing.Pipe(duplex=False)
+
+    def run() -> None:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Ctrl-C the parent kills this process
+        threading.Thread(target=_exit_with_parent, daemon=True).start()
+        try:
+            sender.send(work())
+        except (Problem, OSError) as error:
+            sender.send(error)
+
+    child = multiprocessing.get_context("fork").Process(target=run)
+    with sender:
+        child.start()
+    try:
+        outcome: T | Exception = receiver.recv()
+    except EOFError:
+        child.join()
+        raise MachineFault(f"{what} stopped early (status {child.exitcode}); run again") from None
+    finally:
+        receiver.close()
+        child.kill()
+        child.join()
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome
+
+
+def _exit_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)

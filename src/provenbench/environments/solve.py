@@ -11,9 +11,8 @@ import rattler
 import rattler.exceptions
 
 from provenbench.environments import debian, downloads, lockfile
-from provenbench.environments.child_process import in_child_process
 from provenbench.environments.definition import Definition, short_path
-from provenbench.environments.install import install
+from provenbench.environments.install import in_child_process, install
 from provenbench.environments.lockfile import CondaPackage, Lock, Packages, PipPackage
 from provenbench.files.disk import write_whole
 from provenbench.files.layout import cache
@@ -38,9 +37,9 @@ def lock(definition: Definition, platform: str | None = None) -> Packages:
     if definition.debian:
         packages.debian = debian.resolve(definition, platform)
     if has_image:
-        from provenbench.environments import own_images
+        from provenbench.environments import docker_engine
 
-        packages.image = own_images.pin(definition)
+        packages.image = docker_engine.pin(definition)
     platforms = {}
     with contextlib.suppress(Problem, FileNotFoundError):
         if (old := lockfile.read_lock(definition.lock_path)).requested == requested:

@@ -10,7 +10,7 @@ import urllib.parse
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from provenbench.files import job_logs, signatures
+from provenbench.files import ownership
 from provenbench.files.digests import digest
 from provenbench.files.disk import is_partial, locked, locked_across_machines
 from provenbench.files.ownership import is_own_file, require_replaceable
@@ -36,29 +36,29 @@ _FOLDERS = ("records", "merged", "exclusions", "logs", "builds", "probes", "tune
 
 def _is_target_table(path: Path) -> bool:
     """Say whether a file is the table of the target that it is named for, and not a copy."""
-    if not signatures.is_table(path):
+    if not ownership.is_table(path):
         return False
-    target = signatures.target_of_table(path)
+    target = ownership.target_of_table(path)
     # The CSV has `'` before a name that a spreadsheet would run.
     return target is None or path.stem in (slug(target), slug(target.removeprefix("'")))
 
 
 _FIXED_NAMES: dict[str, Callable[[Path], bool]] = {
-    "summary.csv": signatures.is_table,
-    "report.html": signatures.is_page,
-    "report.md": signatures.is_markdown_report,
-    "report.pdf": signatures.is_pdf,
-    "bundle.zip": signatures.is_bundle,
-    "runtime.txt": signatures.is_runtime_name,
+    "summary.csv": ownership.is_table,
+    "report.html": ownership.is_page,
+    "report.md": ownership.is_markdown_report,
+    "report.pdf": ownership.is_pdf,
+    "bundle.zip": ownership.is_bundle,
+    "runtime.txt": ownership.is_runtime_name,
 }
 _NAME_PATTERNS: dict[str, Callable[[Path], bool]] = {
     r"targets/[^/]+\.csv": _is_target_table,
-    r"figures/[^/]+\.svg": signatures.is_svg,
-    r"figures/[^/]+\.pdf": signatures.is_pdf,
-    r"(figures|tuned/[^/]+/[^/]+)/[^/]+\.png": signatures.is_png,
-    r"tuned/[^/]+/[^/]+/[^/]+\.csv": signatures.is_grid,
-    r"tuned/[^/]+/[^/]+\.json": lambda path: signatures.is_stored_json(path, "choices"),
-    r"probes/[^/]+\.json": lambda path: signatures.is_stored_json(path, "facts"),
+    r"figures/[^/]+\.svg": ownership.is_svg,
+    r"figures/[^/]+\.pdf": ownership.is_pdf,
+    r"(figures|tuned/[^/]+/[^/]+)/[^/]+\.png": ownership.is_png,
+    r"tuned/[^/]+/[^/]+/[^/]+\.csv": ownership.is_grid,
+    r"tuned/[^/]+/[^/]+\.json": lambda path: ownership.is_stored_json(path, "choices"),
+    r"probes/[^/]+\.json": lambda path: ownership.is_stored_json(path, "facts"),
 }
 
 
@@ -165,7 +165,7 @@ class Results:
     def _recognises(self, path: Path) -> bool:
         name = str(path.relative_to(self.folder))
         if re.fullmatch(r"logs/.+\.log", name):
-            return job_logs.is_job_log(path, self.logs)
+            return ownership.is_job_log(path, self.logs)
         matching = (test for pattern, test in _NAME_PATTERNS.items() if re.fullmatch(pattern, name))
         recognises = _FIXED_NAMES.get(name) or next(matching, None)
         return bool(recognises and recognises(path))

@@ -22,9 +22,9 @@ from provenbench.model.medians import is_part
 from provenbench.model.numerals import rounded
 from provenbench.records.record import FAILURES, WITH_FIGURES
 from provenbench.study import revisions
-from provenbench.study.overrides import StudyFolder
-from provenbench.study.ranges import repository_of
+from provenbench.study.folder import StudyFolder
 from provenbench.study.request import Request
+from provenbench.study.revisions import repository_of
 
 _log = logging.getLogger(__name__)
 _MOST_SEARCHES = 3

@@ -52,9 +52,9 @@ def launch(
     runtime, pairs = runtime_of(study, target_name), _judged_pairs(job)
     judged = [file for pair in pairs for file in files_of(*pair)]
     confinement = (
-        confining.of_candidates(study, target_name, pairs, paths)
+        confining.for_candidates(study, target_name, pairs, paths)
         if pairs
-        else confining.of_study(study)
+        else confining.for_study(study)
     )
     named = dict.fromkeys([*paths, *(file.parent for file in judged)])
     # A link out of the study needs its destination in the container too.

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from provenbench.measure.builds.builder import check_revisions
 from provenbench.model.axes import as_text
 from provenbench.model.errors import Problem, suggest
+from provenbench.study.folder import StudyFolder
 from provenbench.study.loading import AxisValue, Study, StudyWorkload, load_study
-from provenbench.study.overrides import StudyFolder
 from provenbench.study.request import Request
 from provenbench.sweep import plan
 

@@ -4,6 +4,8 @@ They are stored as JSON under these key names. None stands for a fact that the m
 report. Nothing here identifies a user, a host or a serial number.
 """
 
+import re
+from pathlib import Path
 from typing import Literal, NotRequired, TypedDict
 
 from provenbench.model.axes import Value
@@ -162,3 +164,18 @@ class Discovery(TypedDict):
     devices: list[Device]
     software: Software
     boot: str  # the kernel's boot id, which shows whether a container runs on this machine
+
+
+def short_path(path: Path, study: Path, home: Path) -> str:
+    """Write a path in a way that survives moving the study, and holds no user name."""
+    if path.is_relative_to(study):
+        return str(path.relative_to(study))
+    return f"~/{path.relative_to(home)}" if path.is_relative_to(home) else str(path)
+
+
+def file_use(path: Path, study: Path, home: Path) -> str:
+    return f"file:{short_path(path, study, home)}"
+
+
+def package_use(distribution: str) -> str:
+    return "package:" + re.sub(r"[-_.]+", "-", distribution).lower()

@@ -29,7 +29,7 @@ _NEEDED = re.compile(
 """The variables that locate software or choose a device. Settings of speed are passed too."""
 
 
-def of_study(study: Study) -> Confinement | None:
+def for_study(study: Study) -> Confinement | None:
     """Confine a study that came from a bundle to its files, its builds and its data sets."""
     if not received.is_confined(study.root):
         return None
@@ -43,7 +43,7 @@ def readable_in(study: Study) -> list[Path]:
     return [*received.readable_paths(study.root), study.results.builds, *map(folder_of, datasets)]
 
 
-def of_candidates(
+def for_candidates(
     study: Study, target: str, pairs: Sequence[tuple[str, str]], paths: Sequence[Path]
 ) -> Confinement | None:
     """Confine pairs of a problem and a candidate to their sources, and to the job's `paths`.

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from provenbench.model.axes import Value
+from provenbench.model.facts import file_use
 from provenbench.model.placeholders import fill
-from provenbench.model.uses import file_use
 from provenbench.study.commands import Build
 from provenbench.study.config import WorkloadEntry
 

@@ -1,7 +1,7 @@
 """The key: a digest of everything that a result depends on.
 
 The conditions are what is known before a case runs, and their digest is the case's basis. The key
-adds what the case turned out to use (`provenbench.model.uses`). Neither holds what drifts by
+adds what the case turned out to use (`provenbench.model.facts`). Neither holds what drifts by
 itself: the date, load, temperature and present clock speed.
 """
 

@@ -11,11 +11,10 @@ from provenbench.environments.runtimes import CONTAINERS
 from provenbench.files.layout import Results, cache
 from provenbench.files.shipped import PACKAGE
 from provenbench.model.events import Access, Observed
-from provenbench.model.uses import short_path
-from provenbench.provenance import searches
+from provenbench.model.facts import short_path
+from provenbench.provenance import files_used, searches
 from provenbench.provenance.probe import Facts
 from provenbench.provenance.versions import search_path
-from provenbench.study import subfolders
 from provenbench.worker.observation import modules
 
 MOST_FILES_IN_FOLDER = 2000
@@ -97,9 +96,8 @@ class PathSorter:
         for folder, names in searches.headers_sought(found.missing_headers).items():
             found.uses.add(searches.use_of("headers", self._short(folder), names))
         if build:
-            read = (n for e in events for access, n in e["accesses"] if access in ("read", "run"))
-            rest = subfolders.names_of_rest(read, self._results.checkout_holding(build), build)
-            found.in_build = _found_in(build, events) | rest
+            checkout = self._results.checkout_holding(build)
+            found.in_build = files_used.touched_in_build(build, checkout, events, _NO_INPUT)
         found.gaps = list(dict.fromkeys(found.gaps))[:5]
         return found
 
@@ -196,32 +194,10 @@ def modification_times(outputs: Iterable[Path]) -> dict[str, int]:
     return {str(path): path.stat().st_mtime_ns for path in files}
 
 
-def _found_in(folder: Path, events: Sequence[Observed]) -> set[str]:
-    """Return what was touched in a folder, relative to the folder.
-
-    `NAME/` is a folder that had to exist, and `NAME/*` one that was listed. A written file counts,
-    since a build may append to a file of the source, or rename it.
-    """
-    prefixes, found = _prefixes([folder, folder.resolve()]), set()
-    for access, name in (pair for event in events for pair in event["accesses"]):
-        is_there = access in ("read", "written") or os.path.lexists(name)
-        if not is_there or not f"{name}/".startswith(prefixes):
-            continue
-        # A file that was reached through a link needs both the link and its target.
-        for path in {name, os.path.realpath(name)}:
-            mark = "" if not _is_folder(Path(path)) else "/*" if access == "listed" else "/"
-            found |= {(path + mark).removeprefix(p) for p in prefixes if f"{path}/".startswith(p)}
-    return {name for name in found if name and not _NO_INPUT.search(f"/./{name}")}
-
-
 def _package_of(file: Path) -> Path | None:
     """Return the installed package or standard library that holds a file, if one does."""
     found = _PACKAGE.match(str(file)) or _STANDARD_LIBRARY.match(str(file))
     return Path(found[0]) if found else None
-
-
-def _is_folder(path: Path) -> bool:
-    return path.is_dir() and not path.is_symlink()
 
 
 def _prefixes(folders: Iterable[Path]) -> tuple[str, ...]:

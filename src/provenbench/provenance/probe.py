@@ -17,8 +17,8 @@ from provenbench.files.machine_lock import slurm_node
 from provenbench.files.versioned import AsDict, Stored, parse, require_keys
 from provenbench.model.errors import MachineFault, Problem
 from provenbench.model.facts import Device, Discovery, Machine, Software
-from provenbench.provenance import confining, variables, whole_node
-from provenbench.provenance.card_settings import with_settings
+from provenbench.provenance import confining, variables
+from provenbench.provenance.gpu import with_settings
 from provenbench.provenance.machine import boot_id, machine_facts
 from provenbench.provenance.versions import probed_here
 from provenbench.study.config import Target, ThisMachine
@@ -123,7 +123,7 @@ def discover(study: Study, name: str, *, devices: bool) -> Discovery:
             target.env,
             [study.root],
             wants_gpu(target),
-            confinement=confining.of_study(study),
+            confinement=confining.for_study(study),
         )
         events = [e for e in runtime_of(study, name).events(launch) if e["event"] == "seen"]
         if not events:
@@ -148,7 +148,7 @@ def probe_target(study: Study, name: str) -> Probe:
     target, runtime = study.config.targets[name], runtime_of(study, name)
     image = runtime.build()
     seen = discover(study, name, devices=bool(target.device) or isinstance(target, ThisMachine))
-    found = whole_node.one_of_identical(target, matching(target, seen["devices"]))
+    found = one_of_identical(target, matching(target, seen["devices"]))
 
     def complaint(key: str, why: str) -> str:
         return f"targets.{name}.{key}: {why}"
@@ -203,3 +203,21 @@ def fingerprint(study: Study, name: str) -> str:
             study.config.targets[name].model_dump(exclude={"price", "watts"}),
         ]
     )
+
+
+def one_of_identical(target: Target, found: list[Device]) -> list[Device]:
+    """Keep the lowest PCI address, if a Slurm target's matching cards differ only in that."""
+    addresses = {device["pci"] for device in found} - {None}
+    kinds = [{**(selection.identity(device) or {}), "pci": None} for device in found]
+    if target.slurm and len(addresses) == len(found) and all(kind == kinds[0] for kind in kinds):
+        return sorted(found, key=lambda device: device["pci"] or "")[:1]
+    return found
+
+
+def selector_of(target: Target, probed: Device | None) -> dict[str, str]:
+    """Return the selector with which a measuring process finds the probed card again."""
+    if isinstance(target, ThisMachine) and probed:
+        own = {"platform": probed["platform"], "exact_name": probed["name"], "pci": probed["pci"]}
+        return {name: value for name, value in own.items() if value}
+    pci = probed["pci"] if target.slurm and probed else None
+    return (target.selector or {}) | ({"pci": pci} if pci else {})

@@ -1,19 +1,21 @@
-"""The version that a use has now. `provenbench.model.uses` says what a use is."""
+"""The version that a use has now. `provenbench.model.facts` says what a use is."""
 
+import contextlib
 import functools
 import glob
+import json
 import os
 import platform
+import secrets
 import shutil
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from provenbench.files.digests import digest, files_under, path_digest
+from provenbench.files.disk import write_whole
 from provenbench.files.layout import Results
-from provenbench.model.facts import Software
-from provenbench.model.uses import short_path
+from provenbench.model.facts import Software, short_path
 from provenbench.provenance import searches
-from provenbench.provenance.state_files import StateFiles
 from provenbench.study import revisions
 
 _MACHINE, _PATH = "machine:id", "variables:PATH"
@@ -48,7 +50,7 @@ class Versions:
             self._known[use] = version_now(use, self._study, self._software)
         return self._known[use]
 
-    def of(self, uses: Iterable[str]) -> dict[str, str | None]:
+    def read(self, uses: Iterable[str]) -> dict[str, str | None]:
         return {use: self[use] for use in sorted(uses)}
 
     def updated(self, recorded: Mapping[str, str | None]) -> dict[str, str | None]:
@@ -60,7 +62,7 @@ class Versions:
             for use, version in recorded.items()
         }
 
-    def hold(self, recorded: Mapping[str, str | None]) -> bool:
+    def are_current(self, recorded: Mapping[str, str | None]) -> bool:
         return self.updated(recorded) == recorded
 
 
@@ -157,3 +159,36 @@ def _listing(results: Results, folder: Path) -> str:
     in_results = folder.is_relative_to(results.folder)
     names = (path.name for path in folder.iterdir() if not (in_results and results.is_own(path)))
     return digest(sorted(n for n in names if n not in apart and not n.endswith("-info")))[:12]
+
+
+_Signature = list[int] | None
+
+
+class StateFiles:
+    """The state files that are as a job last left them. Names are those of `short_path`."""
+
+    def __init__(self, study: Path) -> None:
+        self._study, self._list = study, Results(study / "results").state_files
+        stored: dict[str, tuple[str, _Signature]] = {}
+        with contextlib.suppress(FileNotFoundError, ValueError):
+            stored = json.loads(self._list.read_bytes())
+        self.versions = {
+            name: version
+            for name, (version, signature) in stored.items()
+            if signature == self._signature(name)
+        }
+
+    def accept_changes(self, names: Iterable[str]) -> dict[str, str]:
+        """Accept what a job has done to every state file, and return the uses of the named ones."""
+        uses = {f"state:{n}": self.versions.setdefault(n, secrets.token_hex(6)) for n in names}
+        if self.versions:
+            stored = {name: (v, self._signature(name)) for name, v in self.versions.items()}
+            write_whole(self._list, json.dumps(stored))
+        return uses
+
+    def _signature(self, name: str) -> _Signature:
+        try:
+            status = (self._study / os.path.expanduser(name)).stat()  # noqa: PTH111
+        except OSError:
+            return None
+        return [status.st_size, status.st_mtime_ns]

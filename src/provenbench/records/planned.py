@@ -74,7 +74,9 @@ def planned_cases(
         own = shared | {"tuned": as_text(parameters)} if parameters else shared
         basis = digest([digest(own) if parameters else shared_digest, case.identity])
         candidates = store.by_age(paths.get(basis[:16], []), reverse=True)
-        newest = next((r for r in candidates if r.basis == basis and versions.hold(r.uses)), None)
+        newest = next(
+            (r for r in candidates if r.basis == basis and versions.are_current(r.uses)), None
+        )
         note = withdrawn.get(newest.id) if newest else None
         found.append(
             PlannedCase(
@@ -91,7 +93,9 @@ def add_machine_uses(study: Study, target: str, probe: Probe) -> None:
         uses = {
             use for w in workloads for record in store.of(target, w.name) for use in record.uses
         }
-        facts.software |= Versions(study.root, facts.software).of(filter(belongs_to_machine, uses))
+        facts.software |= Versions(study.root, facts.software).read(
+            filter(belongs_to_machine, uses)
+        )
 
 
 def last_records(study: Study, cases: list[PlannedCase]) -> list[Record | None]:

@@ -5,13 +5,136 @@ import os
 import shlex
 import shutil
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from provenbench.files.digests import digest, path_digest
+from provenbench.files.disk import write_whole
 from provenbench.study.git import GitError, Repository, git_output, lines, run_git
-from provenbench.study.object_store import ObjectStore, download_missing
 from provenbench.study.submodules import GITLINK, find_origin, recorded_commits, submodules_of
-from provenbench.study.work_trees import WorkTree
+
+
+@dataclass(frozen=True)
+class ObjectStore:
+    """Git objects from any number of repositories. The caller keeps other writers out."""
+
+    folder: Path
+
+    def objects(self, object_format: str) -> Path:
+        """Return the object directory that repositories list among their alternates."""
+        objects = self.folder / object_format
+        (objects / "pack").mkdir(parents=True, exist_ok=True)
+        return objects
+
+    def add_history(self, origin: Repository, tips: Iterable[str]) -> None:
+        """Copy the commits and tags in `tips` with their history, less what was copied before."""
+        # A tip from a shallow clone vouches for its history only down to that clone's boundary.
+        name = f"tips-{digest(origin.shallow_boundary)[:16]}"
+        file = self.objects(origin.object_format) / "info" / name
+        copied = set(file.read_text().split()) if file.exists() else set()
+        if not (wanted := set(tips) - copied):
+            return
+        revisions = lines([*sorted(wanted), *(f"^{tip}" for tip in sorted(copied))])
+        if any(origin.path("objects").glob("pack/*.promisor")):
+            # Of a partial clone, only what it has downloaded is copied.
+            words = ["rev-list", "--objects", "--missing=allow-any", "--stdin"]
+            listed = origin.output(*words, stdin=revisions, variables=self._variables(origin))
+            self._pack(origin, listed)
+        else:
+            self._pack(origin, revisions, "--revs")
+        write_whole(file, lines(sorted(copied | wanted)))
+
+    def add_objects(self, origin: Repository, names: list[str]) -> None:
+        """Copy single objects that `origin` has."""
+        self._pack(origin, lines(names))
+
+    def _pack(self, origin: Repository, wanted: str, *options: str) -> None:
+        packs = self.objects(origin.object_format) / "pack"
+        words = ["pack-objects", "--quiet", "--non-empty", "--delta-base-offset", *options]
+        try:
+            origin.output(*words, packs / "pack", stdin=wanted, variables=self._variables(origin))
+        finally:
+            for leftover in packs.glob("tmp_*"):
+                leftover.unlink()
+
+    def _variables(self, origin: Repository) -> dict[str, str]:
+        """Make git read the origin's objects and the store's, and write only to the store."""
+        escaped = os.path.realpath(origin.path("objects")).replace("\\", "\\\\").replace('"', '\\"')
+        return {
+            "GIT_OBJECT_DIRECTORY": str(self.objects(origin.object_format)),
+            "GIT_ALTERNATE_OBJECT_DIRECTORIES": f'"{escaped}"',
+            "GIT_NO_LAZY_FETCH": "1",
+        }
+
+
+def download_missing(origin: Repository, names: list[str]) -> None:
+    """Make a partial clone download the objects among `names` that it lacks, in one request."""
+    try:
+        origin.output("pack-objects", "--quiet", "--window=0", "--stdout", stdin=lines(names))
+    except GitError as error:
+        place = origin.work_tree or origin.git_dir
+        raise GitError(f"`{place}` lacks files of a commit and cannot get them: {error}") from None
+
+
+@dataclass
+class WorkTree:
+    """What `git add --all` would commit in a checkout and in each of its submodules."""
+
+    repository: Repository
+    head: str | None
+    files: dict[str, Path] = field(default_factory=dict)
+    tracked: set[str] = field(default_factory=set)
+    sparse: set[str] = field(default_factory=set)
+    """The tracked files that a sparse checkout leaves out."""
+    submodule_commits: dict[str, str] = field(default_factory=dict)
+    """The commit that the index records for each submodule, by path."""
+    nested: dict[str, "WorkTree"] = field(default_factory=dict)
+    """The submodules, and other repositories inside, that are checked out."""
+
+    @property
+    def digest(self) -> str:
+        """Digest everything that a build of it would start from."""
+        files = {
+            name: str(path.readlink())
+            if path.is_symlink()
+            else (path_digest(path), bool(path.stat().st_mode & 0o100))
+            for name, path in self.files.items()
+        }
+        nested = {path: tree.digest for path, tree in self.nested.items()}
+        return digest([self.head, files, sorted(self.sparse), self.submodule_commits, nested])
+
+
+def read_work_tree(
+    repository: Repository,
+    source: Path,
+    outputs: Collection[Path],
+    untracked_apart: Collection[Path],
+) -> WorkTree:
+    """List a checkout, less the paths in `outputs`.
+
+    An untracked file counts only if it lies in the folder `source`, and not in `untracked_apart`.
+    """
+    assert repository.work_tree
+    tree = WorkTree(repository, repository.head, submodule_commits=recorded_commits(repository))
+    never, unless_tracked = (tuple(f"{path}/" for path in p) for p in (outputs, untracked_apart))
+    for entry in repository.entries("ls-files", "-t", "--cached", "--others", "--exclude-standard"):
+        tag, name = entry[0], entry[2:].removesuffix("/")
+        path, is_tracked = repository.work_tree / name, tag != "?"
+        is_wanted = path.is_relative_to(source) and not f"{path}/".startswith(unless_tracked)
+        if f"{path}/".startswith(never) or not (is_tracked or is_wanted):
+            continue
+        if path.is_file() or path.is_symlink():
+            tree.files[name] = path
+            tree.submodule_commits.pop(name, None)
+            if is_tracked:
+                tree.tracked.add(name)
+        elif nested := Repository.checked_out_at(path):
+            tree.nested[name] = read_work_tree(nested, source, outputs, untracked_apart)
+        elif tag == "S" and name not in tree.submodule_commits and not os.path.lexists(path):
+            tree.sparse.add(name)
+    return tree
+
 
 CHECKOUT_VERSION = 2
 """Raise this when the same source gives another tree. Builds and their results are then redone."""

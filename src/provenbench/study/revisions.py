@@ -13,10 +13,12 @@ from provenbench.files.digests import digest, files_under, path_digest
 from provenbench.files.disk import locked
 from provenbench.files.layout import CONFIG, cache
 from provenbench.model.errors import Problem
+from provenbench.model.placeholders import fill
 from provenbench.study import checkouts, received, subfolders
+from provenbench.study.cases import Complain
+from provenbench.study.checkouts import ObjectStore, WorkTree, read_work_tree
+from provenbench.study.config import WorkloadEntry
 from provenbench.study.git import GitError, Reply, Repository, git_output, run_git
-from provenbench.study.object_store import ObjectStore
-from provenbench.study.work_trees import WorkTree, read_work_tree
 
 FROZEN = "revisions"
 """The folder in which a bundle keeps each revision's files, with their commits in `index.json`."""
@@ -269,3 +271,36 @@ def _folder_of(study: Path, source: str) -> Path:
             git_output("clone", "--quiet", "--mirror", "--template=", bundle, f"{scratch}/clone")
             Path(scratch, "clone").rename(clone)
     return clone
+
+
+def repository_of(entry: WorkloadEntry) -> str:
+    """Return the source of a workload with a commit axis, relative to the study."""
+    assert entry.build
+    return os.path.normpath(fill(entry.build.source or ".", {"study": "."}))
+
+
+def ranges_in(entry: WorkloadEntry) -> list[str]:
+    if not (axis := entry.commit_axis):
+        return []
+    values = [*entry.axes.get(axis, []), *(case.get(axis, "") for case in entry.cases or [])]
+    return [value for value in values if ".." in value]
+
+
+def with_ranges_listed(entry: WorkloadEntry, root: Path, complain: Complain) -> WorkloadEntry:
+    axis, commits = entry.commit_axis, {}
+    for text in ranges_in(entry):
+        try:
+            commits[text] = commits_in(root, repository_of(entry), text)
+        except ValueError as error:
+            raise complain(("axes", str(axis)), str(error)) from None
+    if not axis or not commits:
+        return entry
+    if axis in entry.axes:
+        values = [commit for text in entry.axes[axis] for commit in commits.get(text, [text])]
+        return entry.model_copy(update={"axes": entry.axes | {axis: values}})
+    cases = [
+        case | {axis: commit} if axis in case else case
+        for case in entry.cases or []
+        for commit in commits.get(case.get(axis, ""), [case.get(axis, "")])
+    ]
+    return entry.model_copy(update={"cases": cases})

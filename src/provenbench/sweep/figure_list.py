@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, TypedDict
 
 from provenbench.files.disk import write_whole
 from provenbench.files.layout import Results
-from provenbench.files.signatures import figure_note
+from provenbench.files.ownership import figure_note
 from provenbench.sweep import workfiles
 
 if TYPE_CHECKING:

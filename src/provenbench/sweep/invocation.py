@@ -6,8 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from provenbench.study.config import Config
-from provenbench.study.overrides import Overrides
-from provenbench.study.request import Request, current_request
+from provenbench.study.request import Overrides, Request, current_request
 
 _MEASURING_RULES = ("environment", "probe", "measure")
 _OWN_RULES = (

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from provenbench.files import job_logs
+from provenbench.files import ownership
 from provenbench.files.layout import slug
 from provenbench.files.machine_lock import machine_lock
 from provenbench.model.errors import MachineFault, Problem, fault_of
@@ -84,7 +84,7 @@ def _logger(path: str) -> logging.Logger:
     logger = logging.getLogger("provenbench")
     logger.setLevel(logging.DEBUG)
     logger.addHandler(logging.FileHandler(path, "w", encoding="utf-8"))
-    logger.debug(job_logs.HEADING)
+    logger.debug(ownership.LOG_HEADING)
     logger.addHandler(terminal := logging.StreamHandler())
     terminal.setLevel(logging.INFO)
     return logger

@@ -40,7 +40,7 @@ def resume(study: Study, facts: Facts, draft: Draft, label: str | None) -> None:
     for text in path.read_bytes().splitlines():
         with contextlib.suppress(ValueError, KeyError, TypeError):
             line = json.loads(text)
-            if line["of"] == _owner(draft.planned, label) and versions.hold(line["uses"]):
+            if line["of"] == _owner(draft.planned, label) and versions.are_current(line["uses"]):
                 draft.processes.append(Process.model_validate(line["process"]))
                 # Cases are interleaved only if they went through the same interruptions.
                 draft.session = digest([draft.session, line["session"]])[:16]

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from provenbench.files import shipped
 from provenbench.files.layout import CONFIG, require_room, require_writable
 from provenbench.model.errors import MachineFault, Problem
-from provenbench.study.overrides import StudyFolder
+from provenbench.study.folder import StudyFolder
 from provenbench.study.request import VARIABLE, Request
 
 if TYPE_CHECKING:

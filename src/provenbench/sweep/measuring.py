@@ -20,13 +20,13 @@ from provenbench.model.job import GroupJob, Job, PythonBuild, PythonCase, Python
 from provenbench.model.measurement import BuildSummary, Failure
 from provenbench.model.medians import medians_of
 from provenbench.model.placeholders import fill, names_in
-from provenbench.provenance import key, whole_node
+from provenbench.provenance import key, probe
+from provenbench.provenance.gpu import Sensors
 from provenbench.provenance.machine import machine_facts
-from provenbench.provenance.nvml import Sensors
 from provenbench.provenance.observed import Observation, PathSorter
 from provenbench.provenance.probe import Facts
 from provenbench.provenance.scrubbing import scrubbed
-from provenbench.provenance.state_files import StateFiles
+from provenbench.provenance.versions import StateFiles
 from provenbench.records.planned import PlannedCase
 from provenbench.records.record import Process, Record
 from provenbench.records.store import Store
@@ -187,7 +187,7 @@ class GroupRun:
         changed = {use.partition(":")[2] for use in draft.changed_uses}
         state = seen.state | (seen.updated & changed)
         draft.forget_files(seen.written | state)
-        draft.uses |= self._state_files.leave(state)
+        draft.uses |= self._state_files.accept_changes(state)
         if self._command:
             draft.about = self._command.about(case)
         if built := self._builds[case]:
@@ -232,7 +232,7 @@ def _group_job(study: Study, facts: Facts, planned: PlannedCase) -> GroupJob:
     return {
         "study": str(study.root),
         "protocol": study.workloads[planned.workload].protocol,
-        "selector": whole_node.selector_of(study.config.targets[planned.target], facts.device),
+        "selector": probe.selector_of(study.config.targets[planned.target], facts.device),
         "device": selection.identity(facts.device),
         "gpu": gpu_to_watch(study, facts, planned),
     }

@@ -39,9 +39,9 @@ class ObservedUses:
         return self._observations[case]
 
     def first_versions(self, uses: set[str]) -> dict[str, str | None]:
-        return self._first.of(uses)
+        return self._first.read(uses)
 
     def last_versions(self, case: int) -> dict[str, str | None]:
         """Read the case's files again, to see whether one changed between its processes."""
         files = (use for use in self.of(case).uses if use.startswith(("file:", "external:")))
-        return Versions(self._study, self._software).of(files)
+        return Versions(self._study, self._software).read(files)

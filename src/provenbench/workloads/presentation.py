@@ -4,12 +4,29 @@ They get only what a record holds, since old records and bundles have no config.
 the workloads' own folders, where an edit would change the key and measure everything again.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
 
 from provenbench.model.axes import Value
-from provenbench.model.placement import Placement
 from provenbench.workloads.blas.axes import AXES, ROUTINES
 from provenbench.workloads.blas.suites import SUITES
+
+
+class Placement(NamedTuple):
+    figure: tuple[str, ...]
+    """The words that follow the workload's name, in the figure's title and file name."""
+    across: int
+    """How many panels the figure has in a row."""
+    panel: str
+    unit: str
+    """The unit of the panel's throughput."""
+    variables: tuple[str, ...]
+    """The axes that may vary in the panel. The first names its bars if none does."""
+    sizes: tuple[str, ...]
+    """The variables that give lines instead of bars, where one of them varies alone."""
+    own_axes: Collection[str]
+    """Every axis of the workload. Any other is the user's, and goes into the labels."""
+
 
 _TUNING = {
     "no": "CLBlast was not tuned for the device: it ran with generic parameters",

@@ -14,8 +14,8 @@ import docker.errors
 from docker.models.containers import Container
 from docker.types import DeviceRequest, LogConfig, Mount
 
-from provenbench.environments import folders, image, own_images
-from provenbench.environments.engine import engine
+from provenbench.environments import docker_engine, folders, image
+from provenbench.environments.docker_engine import engine
 from provenbench.environments.lockfile import Pinned
 from provenbench.environments.runtimes import base, nvidia
 from provenbench.files import shipped
@@ -107,7 +107,7 @@ class Docker(base.PinnedRuntime):
             if environment.has_system:
                 folders.packages_folder(environment, mounted=True).build()
             if environment.packages.image:
-                return str(own_images.find(client, environment).id)
+                return str(docker_engine.find(client, environment).id)
             with contextlib.suppress(docker.errors.ImageNotFound):
                 return str(client.images.get(self.tag).id)
             logging.getLogger(__name__).info("Building %s as an image", environment.name)
@@ -168,7 +168,7 @@ class Docker(base.PinnedRuntime):
         if not self._environment.packages.image:
             options = self.options(launch, with_nvidia=with_nvidia) | user
             return client.containers.create(self.tag, **options)
-        own = own_images.find(client, self._environment)
+        own = docker_engine.find(client, self._environment)
         stated = dict(text.split("=", 1) for text in own.attrs["Config"].get("Env") or [])
         options = self.options(launch, stated.get("PATH", ""), with_nvidia=with_nvidia) | user
         options["entrypoint"] = [""]

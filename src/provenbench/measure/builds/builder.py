@@ -107,7 +107,7 @@ class Builder:
     def _cached(self, axes: Axes, words: list[str]) -> Built:
         root, entry = self._study.root, self._workload.entry
         assert entry.build
-        declared = self._versions().of(build_uses(entry.build, axes, root))
+        declared = self._versions().read(build_uses(entry.build, axes, root))
         files = [path_digest(root / name) for name in entry.files]
         inputs = [str(root), self._conditions, words, declared, files]
         name = digest([METHOD, CHECKOUT_VERSION, *inputs])[:16]
@@ -138,7 +138,7 @@ class Builder:
         with contextlib.suppress(FileNotFoundError, ValueError):
             kept = Built(home.working_folder, **json.loads(home.stamp.read_bytes()))
             is_whole = modification_times(map(Path, kept.written_outside)) == kept.written_outside
-            if kept.folder.is_dir() and is_whole and self._versions().of(kept.uses) == kept.uses:
+            if kept.folder.is_dir() and is_whole and self._versions().read(kept.uses) == kept.uses:
                 return kept
         return None
 
@@ -187,7 +187,7 @@ class Builder:
             seen = replace(earlier, gaps=[_UNOBSERVED])
         elif ended["interfered"]:
             return self._build(axes, typed, declared, home, seen)
-        uses = self._versions().of(seen.uses_if(failed=bool(ended["failure"])))
+        uses = self._versions().read(seen.uses_if(failed=bool(ended["failure"])))
         summary["compilers"] = ended["compilers"]
         gaps = [f"the build: {gap}" for gap in seen.gaps]
         touched = None if gaps else sorted(seen.in_build)

@@ -9,8 +9,7 @@ from pathlib import Path
 
 from provenbench.files.disk import locked, locked_across_machines, write_whole
 from provenbench.files.ownership import require_replaceable
-from provenbench.study.checkouts import PRIVATE_CONFIG
-from provenbench.study.object_store import ObjectStore
+from provenbench.study.checkouts import PRIVATE_CONFIG, ObjectStore
 
 # Git stops with an error at a `.git` file that names no repository.
 _BARRIER = "This file keeps git in a build from finding the repository around the study.\n"

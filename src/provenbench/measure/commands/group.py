@@ -160,7 +160,7 @@ class CommandGroup:
         return seen or created or self._changes[case, use] == self._runs[case]
 
     def _versions(self, uses: set[str]) -> dict[str, str | None]:
-        return Versions(self._root, self._facts.software).of(uses)
+        return Versions(self._root, self._facts.software).read(uses)
 
     def _hint(self, axes: Axes) -> str:
         entry = self._workload.entry

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from provenbench.files.disk import replacing, write_whole
-from provenbench.files.signatures import CREATOR
+from provenbench.files.ownership import CREATOR
 from provenbench.measure.tune.runner import Candidate
 from provenbench.report.charts.fonts import fonts_for
 from provenbench.report.text.exports import csv_text

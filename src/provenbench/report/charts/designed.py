@@ -5,13 +5,12 @@ from collections.abc import Iterator, Sequence
 from provenbench.analysis.points import Point, grouped
 from provenbench.files.layout import slug
 from provenbench.model.axes import as_text
-from provenbench.model.placement import Placement
 from provenbench.report.charts.chart import Form
 from provenbench.report.charts.layouts import Layout
 from provenbench.report.charts.panels import PanelPlan
 from provenbench.report.charts.readings import Measure, Reading, label_of, read, varying
 from provenbench.study.cases import COMPARATOR_AXIS
-from provenbench.workloads.presentation import PLACEMENTS
+from provenbench.workloads.presentation import PLACEMENTS, Placement
 
 _PART = "part"
 

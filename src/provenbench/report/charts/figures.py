@@ -12,7 +12,7 @@ import matplotlib.style
 from matplotlib.figure import Figure
 
 from provenbench.files.disk import replacing
-from provenbench.files.signatures import CREATOR, signed
+from provenbench.files.ownership import CREATOR, signed
 from provenbench.report.charts.chart import Chart
 from provenbench.report.charts.drawing import draw_panel, legend_handle, panel_inches
 from provenbench.report.charts.fonts import fonts_for

@@ -12,8 +12,7 @@ import sys
 from pathlib import Path
 
 from provenbench.files.digests import digest, path_digest
-from provenbench.model.facts import Software
-from provenbench.model.uses import package_use
+from provenbench.model.facts import Software, package_use
 from provenbench.worker.discovery import adapters
 
 # Loaded by name, as the workloads themselves are: they import the worker, never the reverse.

@@ -18,7 +18,7 @@ from typing import Any
 from provenbench.files.digests import path_digest
 from provenbench.files.shipped import PACKAGE
 from provenbench.model.events import Access, ProcessEvent
-from provenbench.model.uses import file_use, package_use
+from provenbench.model.facts import file_use, package_use
 from provenbench.model.workload import Skip, Workload
 from provenbench.worker.discovery import software
 

@@ -1,10 +1,35 @@
-"""Writes the Snakefile and profiles with which `snakemake` runs a study."""
+"""Where a study is, and what `--configfile` and `--config` say about its config."""
 
 import os
+from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from provenbench.files import shipped
 from provenbench.files.disk import write_whole
+from provenbench.files.layout import CONFIG
+from provenbench.study.request import NO_OVERRIDES, Overrides
+
+if TYPE_CHECKING:
+    from provenbench.study.loading import Study
+
+
+@dataclass(frozen=True)
+class StudyFolder:
+    """The study that a command was pointed at, before its config is read."""
+
+    root: Path
+    overrides: Overrides = NO_OVERRIDES
+
+    @property
+    def has_config(self) -> bool:
+        return bool(self.overrides) or (self.root / CONFIG).exists()
+
+    def load(self) -> "Study":
+        from provenbench.study.loading import load_study  # pydantic would slow `--help`
+
+        return load_study(self.root, self.overrides)
+
 
 PROFILE = "profiles/default/config.yaml"
 _SNAKEFILE = """import provenbench

@@ -1,21 +1,42 @@
-"""The user's own image or Dockerfile. Its lock holds a digest, and no other image is ever run."""
+"""The local Docker engine, with its failures as messages."""
 
 import contextlib
 import re
 import shutil
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 import docker
 import docker.errors
+import requests
 from docker.models.images import Image
 
 from provenbench.environments.confinement.access import refusal
 from provenbench.environments.definition import Definition, short_path
-from provenbench.environments.engine import engine
 from provenbench.environments.lockfile import Pinned, context_files
-from provenbench.model.errors import Problem
+from provenbench.model.errors import MachineFault, Problem
 from provenbench.study import received
+
+
+@contextlib.contextmanager
+def engine() -> Iterator[docker.DockerClient]:
+    try:
+        with contextlib.closing(docker.from_env(version="auto", timeout=600)) as client:
+            if not client.api.base_url.startswith("http+docker://localhost"):
+                raise MachineFault(
+                    "Docker's context or DOCKER_HOST is another machine; "
+                    "a target needs a local engine"
+                )
+            yield client
+    except docker.errors.ImageNotFound as error:
+        raise MachineFault(f"Docker: {error.explanation}; the next sweep builds it again") from None
+    except docker.errors.APIError as error:
+        raise MachineFault(f"Docker refused: {error.explanation}") from None
+    except (docker.errors.DockerException, requests.RequestException) as error:
+        raise MachineFault(
+            f"the Docker engine does not answer ({error}); start it, or set `runtime: prefix`"
+        ) from None
 
 
 def pin(definition: Definition) -> str:
