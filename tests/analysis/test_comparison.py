@@ -68,7 +68,10 @@ def test_cases_pair_by_identity(study, tmp_path):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"metric": {"pattern": r"took (\S+) (?P<unit>ms)", "unit": "s"}}, "unit differs"),
+        (
+            {"metric": {"pattern": r"took (\S+)", "unit": "points", "better": "lower"}},
+            "unit differs",
+        ),
         ({"metric": None}, "timing method differs"),
         ({"command": ["sh", "-c", "printenv T{n}", "--size=2"]}, "arguments"),
     ],

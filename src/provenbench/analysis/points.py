@@ -17,7 +17,7 @@ from provenbench.model.axes import Value
 from provenbench.model.medians import is_part
 from provenbench.model.metrics import STEADY_METHODS
 from provenbench.records.evidence import Entry, Evidence, Line, newest_of_each_case, places_among
-from provenbench.records.record import Metric, Record
+from provenbench.records.record import Metric, Record, age_order
 from provenbench.study.cases import axes_in_name, case_name
 
 _WORK = ("operands", "flops", "operations", "bytes", "work")
@@ -59,8 +59,8 @@ class Point:
 
         The name alone does not tell: every unnamed metric is `value`, be it a time or a size.
         """
-        scale = units.scale_of(self.row.unit or "")
-        return self.row.metric, scale[0] if scale else self.row.unit, self.row.better
+        name, scale = self.record.quantity_name(self.row.metric), units.scale_of(self.metric.unit)
+        return name, scale[0] if scale else self.row.unit, self.row.better
 
     @property
     def name(self) -> str:
@@ -71,6 +71,15 @@ class Point:
     def median(self) -> float:
         """The row's median, or 0 where it has none."""
         return self.row.median or 0.0
+
+    def in_unit(self, unit: str) -> "Point":
+        """Return the point converted to `unit`, or unchanged if its unit does not convert."""
+        factor = units.factor(self.metric.unit, unit)
+        if factor is None or unit == self.metric.unit:
+            return self
+        record = self.record.converted(self.row.metric, unit, factor)
+        row = self.row.scaled(factor)._replace(metric=next(iter(record.metrics)), unit=unit)
+        return replace(self, entry=replace(self.entry, record=record), row=row)
 
     def on_device_clock(self) -> "Point":
         """Return the point with its device time in the place of its wall time."""
@@ -116,16 +125,45 @@ class Point:
 
 
 def points_of(entries: Iterable[Entry]) -> list[Point]:
-    """Return a point for each metric of each entry, and of each total."""
+    """Return a point for each metric of each entry and total, with comparable units converted."""
+    return in_common_units(stored_points(entries))
+
+
+def stored_points(entries: Iterable[Entry]) -> list[Point]:
+    """Return a point for each metric of each entry and total, in the unit that it was stored in."""
     listed = list(with_totals(entries))
-    return points_in(listed, summarise(listed))
+    return _joined(listed, summarise(listed))
 
 
 def points_in(lines: Iterable[Line], summary: pd.DataFrame) -> list[Point]:
-    """Join lines to the rows that `summarise` made of them. A gap gives no point."""
-    owners = (line for line in lines for _ in line.metrics)
-    pairs = zip(owners, rows_of(summary), strict=True)
-    return [Point(line, row) for line, row in pairs if isinstance(line, Entry)]
+    """Return what `points_of` would, for lines whose summary has already been made."""
+    return in_common_units(_joined(lines, summary))
+
+
+def _joined(lines: Iterable[Line], summary: pd.DataFrame) -> list[Point]:
+    """Join each row to its entry. The row of an unmeasured case has no id, and gives no point."""
+    entries = {
+        (e.record.id, e.target, e.case, e.evidence): e for e in lines if isinstance(e, Entry)
+    }
+    return [
+        Point(entries[row.id, row.target, row.case, row.evidence], row)
+        for row in rows_of(summary)
+        if row.id
+    ]
+
+
+def in_common_units(points: list[Point]) -> list[Point]:
+    """Convert each workload's results of one quantity to the unit of the newest current one."""
+    converted: dict[Point, Point] = {}
+    for group in grouped(points, lambda point: (point.row.workload, point.quantity)).values():
+        if len({point.row.unit for point in group}) == 1:
+            continue
+        runs = grouped(group, lambda p: (p.row.target, p.row.case, p.row.date, p.row.label))
+        if any(len({point.row.metric for point in run}) > 1 for run in runs.values()):
+            continue  # a file gave one quantity in two units, which stay two metrics
+        newest = max(group, key=lambda p: (p.row.evidence == "current", age_order(p.record)))
+        converted |= {point: point.in_unit(newest.metric.unit) for point in group}
+    return [converted.get(point, point) for point in points]
 
 
 def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:

@@ -28,6 +28,10 @@ from provenbench.study.cases import case_name
 
 _BATCH = 2500  # results whose samples are in memory at once
 _COUNTS = {"flops": "GFLOP/s", "operations": "GOP/s", "bytes": "GB/s"}
+_IN_UNIT = (
+    *("median", "p95", "min", "se", "ci_low", "ci_high", "reported"),
+    *("device_median", "device_ci_low", "device_ci_high"),
+)
 
 
 class Row(NamedTuple):
@@ -89,6 +93,15 @@ class Row(NamedTuple):
         if self.ci_low is None or self.ci_high is None:
             return self.median or 0.0, self.median or 0.0
         return self.ci_low, self.ci_high
+
+    def scaled(self, factor: float) -> "Row":
+        """Return the row with each value that is in its unit multiplied by `factor`."""
+        values = {name: (value := getattr(self, name)) and value * factor for name in _IN_UNIT}
+        return self._replace(
+            **values,
+            medians=[median * factor for median in self.medians],
+            device_medians=[median * factor for median in self.device_medians],
+        )
 
 
 NUMERIC = [name for name, kind in Row.__annotations__.items() if kind in (float | None, int | None)]

@@ -13,7 +13,7 @@ from provenbench.study.folder import StudyFolder
 @options.study
 def results(folder: StudyFolder, everything: bool, form: str) -> None:
     """Print or export the rows."""
-    from provenbench.analysis.points import points_of
+    from provenbench.analysis.points import points_of, stored_points
     from provenbench.analysis.summary import rows_of, summary_of
     from provenbench.analysis.whole_study import whole_summary
     from provenbench.formats import export as formats
@@ -24,7 +24,7 @@ def results(folder: StudyFolder, everything: bool, form: str) -> None:
     study = folder.load()
     if export := {"pts": formats.as_pts, "gbench": formats.as_gbench}.get(form):
         entries = evidence_of(study, everything=everything).entries
-        points = points_of(entry for entry in entries if entry.evidence != "excluded")
+        points = stored_points(entry for entry in entries if entry.evidence != "excluded")
         sys.stdout.write(export(points, study.title))
         return
     if form == "latex":

@@ -1,5 +1,6 @@
 """The units that results can be converted between."""
 
+import functools
 import re
 
 _SECONDS = {
@@ -11,10 +12,11 @@ _SECONDS = {
     **dict.fromkeys(("min", "minute"), 60.0),
     **dict.fromkeys(("h", "hr", "hour"), 3600.0),
 }
-_COUNTED = re.compile(r"([kKMGTP]i?)?(B|bytes?|bit|b|(?i:flop|op))((?i:/s|/sec|ps|s))?")
+_COUNTED = re.compile(r"([kKMGTP]i?)?(B|bytes?|bit|b|(?i:flop|op))((?i:s?/s|s?/sec|ps|s))?")
 _RATE = re.compile(r"(/|\bper )\s*(s|sec|second|min|minute|h|hour)$|^(fps|iops|[kmg]?hz)$", re.I)
 
 
+@functools.lru_cache(1024)
 def scale_of(unit: str) -> tuple[str, float] | None:
     """Give what a unit measures and its size in the base unit, or None if it is unknown."""
     for name in (unit.lower(), unit.lower().removesuffix("s")):

@@ -66,7 +66,8 @@ class Entry:
 
 def _place(entry: Entry, case: object) -> tuple[str, ...]:
     record = entry.record
-    metrics = record.metrics if record.is_imported else ()  # those have a record each
+    # An import has a separate record for each metric.
+    metrics = map(record.quantity_name, record.metrics if record.is_imported else ())
     return entry.target, record.workload, repr(case), *metrics
 
 

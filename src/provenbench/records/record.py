@@ -1,15 +1,17 @@
 """One case's result on one target. It holds raw samples; every statistic is derived on reading."""
 
+from collections.abc import Iterable
 from typing import Any, Literal, NamedTuple, Never, Self
 
 from pydantic import Field, model_validator
 
 from provenbench.files.versioned import AsDict, Stored
+from provenbench.model import units
 from provenbench.model.axes import Value
 from provenbench.model.disturbance import Lost
 from provenbench.model.facts import GpuReading, Provenance
 from provenbench.model.job import ResolvedProtocol
-from provenbench.model.measurement import Description, Status
+from provenbench.model.measurement import DEVICE_TURNS, Description, Status
 from provenbench.study.cases import axes_in_name
 
 WITH_FIGURES = ("ok", "unverified")
@@ -65,6 +67,22 @@ class Process(Stored):
     """Whether it lost more of its time than the protocol's `disturbance`."""
     turns: dict[str, list[float | None]] = Field(default_factory=dict)
     """By metric, the median of each turn between its partners', or None if that was set aside."""
+
+    def scaled(self, metric: str, name: str, factor: float) -> "Process":
+        """Return a copy that has only `metric`, under `name` and multiplied by `factor`."""
+
+        def times(values: Iterable[float | None]) -> list[float | None]:
+            return [value and value * factor for value in values]
+
+        names = {metric: name, DEVICE_TURNS: DEVICE_TURNS}
+        changes = {
+            "samples": {name: times(self.samples.get(metric, []))},
+            "device_ms": times(self.device_ms),
+            "turns": {
+                names[key]: times(turns) for key, turns in self.turns.items() if key in names
+            },
+        }
+        return self.model_copy(update=changes)
 
 
 class Record(Stored):
@@ -147,6 +165,29 @@ class Record(Stored):
     def values(self) -> dict[str, Value]:
         """All that is known of its case: the values that it was given, and the defaults."""
         return (self.implied or {}) | self.axes | self.identity
+
+    def quantity_name(self, metric: str) -> str:
+        """Return a metric's name, or what it measures if an import named it after its unit."""
+        scale = metric == self.metrics[metric].unit and units.scale_of(metric)
+        return scale[0] if scale else metric
+
+    def converted(self, metric: str, unit: str, factor: float) -> "Record":
+        """Return a copy that has only `metric`, with every value and device time in `unit`.
+
+        The copy keeps the record's id, and must never be stored.
+        """
+        name = metric if self.quantity_name(metric) == metric else unit
+        summary = {n: v if n == "processes" else v * factor for n, v in self.summary.items()}
+        changes = {
+            "metrics": {name: self.metrics[metric].model_copy(update={"unit": unit})},
+            "warmup": self.warmup and self.warmup.scaled(metric, name, factor),
+            "processes": [process.scaled(metric, name, factor) for process in self.processes],
+            "set_aside": self.set_aside
+            and [p.scaled(metric, name, factor) for p in self.set_aside],
+            "reported": {name: self.reported[metric] * factor} if metric in self.reported else {},
+            "summary": summary,
+        }
+        return self.model_copy(update=changes)
 
 
 def age_order(record: Record) -> tuple[str, ...]:

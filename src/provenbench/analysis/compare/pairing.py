@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from provenbench.analysis.compare.selections import Selection
-from provenbench.analysis.points import Point, grouped, points_of, stated_axes
+from provenbench.analysis.points import Point, grouped, stated_axes, stored_points
 from provenbench.model.errors import Problem
 from provenbench.model.medians import is_part
 from provenbench.records.identity import case_keys
@@ -24,8 +24,8 @@ class Pairing(NamedTuple):
 
 
 def paired(a: Selection, b: Selection) -> Iterator[Pairing]:
-    """Yield each result of both selections once for each pair of targets."""
-    in_a, in_b = (grouped(points_of(s.entries), lambda point: point.row.target) for s in (a, b))
+    """Yield each result of both selections once for each pair of targets, with B in A's unit."""
+    in_a, in_b = (grouped(stored_points(s.entries), lambda p: p.row.target) for s in (a, b))
     for target_a, target_b in _target_pairs(a, b):
         yield from _pairings(in_a.get(target_a, []), in_b.get(target_b, []), a.axis)
 
@@ -51,6 +51,10 @@ def _pairings(ours: list[Point], theirs: list[Point], axis: str | None) -> Itera
     def identity(point: Point) -> Hashable:
         return point.row.workload, case_key(point.record), point.row.metric
 
+    def quantity(point: Point) -> Hashable:
+        """An imported metric that is named `MB/s` pairs with one that is named `GB/s`."""
+        return point.row.workload, case_key(point.record), point.quantity
+
     def only_metric(point: Point) -> Hashable:
         """A case's only metric pairs with the other's, whatever their names."""
         record = point.record
@@ -63,14 +67,15 @@ def _pairings(ours: list[Point], theirs: list[Point], axis: str | None) -> Itera
 
     doubts = _doubts(ours, theirs, identity)
     partners: dict[Point, Point] = {}
-    for key in (identity, only_metric, name):
+    for key in (identity, quantity, only_metric, name):
         taken = {*doubts, *partners, *partners.values()}
         in_a, in_b = (grouped((p for p in s if p not in taken), key) for s in (ours, theirs))
         for shared in in_a.keys() & in_b.keys():
             if len(in_a[shared]) == len(in_b[shared]) == 1:
                 partners[in_a[shared][0]] = in_b[shared][0]
     for point in ours:
-        yield Pairing(point, partners.get(point), _case(point, axis), doubts.get(point))
+        partner = partners[point].in_unit(point.metric.unit) if point in partners else None
+        yield Pairing(point, partner, _case(point, axis), doubts.get(point))
     taken = set(partners.values())
     for point in (point for point in theirs if point not in taken):
         yield Pairing(None, point, _case(point, axis), doubts.get(point))
