@@ -239,7 +239,7 @@ def test_a_client_of_a_server_is_measured_again_unless_its_files_are_listed(stud
 
 
 def test_many_files_are_kept_as_their_folder(study, outside, monkeypatch):
-    monkeypatch.setattr(observed, "MOST_FILES_IN_FOLDER", 20)
+    monkeypatch.setattr(observed, "MAX_FILES_IN_FOLDER", 20)
     for number in range(30):
         (outside / f"{number % 3}").mkdir(exist_ok=True)
         (outside / f"{number % 3}/{number}").write_text("x")

@@ -1,4 +1,7 @@
-"""A BagIt bag (RFC 8493) in a zip file. The same content always gives the same bytes."""
+"""A BagIt bag (RFC 8493) in a zip file, optionally signed with OpenSSH's `ssh-keygen`.
+
+The same content always gives the same bytes.
+"""
 
 import contextlib
 import hashlib
@@ -18,19 +21,21 @@ from provenbench.files.digests import path_digest
 from provenbench.files.disk import replacing
 from provenbench.model.errors import Problem
 
-MOST_BYTES = 2**31
-MOST_FILES = 200_000
-MOST_READ_BYTES = 2**28
+MAX_BYTES = 2**31
+MAX_FILES = 200_000
+MAX_READ_BYTES = 2**28
 """The limit for a file that is read into memory, such as a record or a table."""
+_LIMITS = f"{MAX_BYTES >> 30} GiB unpacked and {MAX_FILES:,} files"
+_NAMESPACE = ("-n", "provenbench")
 MANIFEST, TAG_MANIFEST = "manifest-sha256.txt", "tagmanifest-sha256.txt"
 SIGNATURE = f"{TAG_MANIFEST}.sig"
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)
+_DAMAGED_ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)
 
 Content = bytes | Path
 
 
 def is_safe(name: str) -> bool:
-    """Tell whether a member's name stays inside its folder, and is no file of git's."""
+    """Tell whether a zip member's name stays inside its folder, and is not inside `.git`."""
     parts = name.split("/")
     plain = all(part.lower() not in ("", ".", "..", ".git") for part in parts)
     short = all(len(part.encode(errors="replace")) < 256 for part in parts) and len(name) < 2000
@@ -45,7 +50,7 @@ def write_bag(
 ) -> None:
     files = {f"data/{name}": content for name, content in sorted(payload.items())}
     size = sum(len(c) if isinstance(c, bytes) else c.stat().st_size for c in files.values())
-    if size > 0.99 * MOST_BYTES or len(files) > MOST_FILES - 5:
+    if size > 0.99 * MAX_BYTES or len(files) > MAX_FILES - 5:
         raise Problem(f"the bundle would be past the limit of {_LIMITS}")
     info = {**info, "Payload-Oxum": f"{size}.{len(files)}"}
     info |= {"Signature-File": SIGNATURE} if sign else {}
@@ -61,8 +66,8 @@ def write_bag(
         for name, content in (tags | files).items():
             member = zipfile.ZipInfo(name)
             member.compress_type = zipfile.ZIP_DEFLATED
-            runs = isinstance(content, Path) and content.stat().st_mode & 0o100
-            member.external_attr = (stat.S_IFREG | (0o755 if runs else 0o644)) << 16
+            is_executable = isinstance(content, Path) and content.stat().st_mode & 0o100
+            member.external_attr = (stat.S_IFREG | (0o755 if is_executable else 0o644)) << 16
             archive.writestr(
                 member, content if isinstance(content, bytes) else content.read_bytes()
             )
@@ -76,30 +81,27 @@ def _manifest(files: Mapping[str, Content]) -> bytes:
     ).encode()
 
 
-_LIMITS = f"{MOST_BYTES >> 30} GiB unpacked and {MOST_FILES:,} files"
-
-
 @contextlib.contextmanager
 def open_bag(path: Path) -> Iterator["Bag"]:
     try:
-        if path.stat().st_size > MOST_BYTES:
+        if path.stat().st_size > MAX_BYTES:
             raise Problem(f"{path}: past the limit of {_LIMITS}")
         archive = zipfile.ZipFile(path)
     except OSError as error:
         raise Problem(f"{path}: {error.strerror or error}") from None
-    except _DAMAGE:
+    except _DAMAGED_ZIP_ERRORS:
         raise Problem(f"{path}: not a zip file, or a truncated one") from None
     with archive:
         yield Bag(path, archive)
 
 
 class Bag:
-    """An open bag. A hostile archive is refused by its list of members, before any is unpacked."""
+    """An open bag. Opening checks the list of members, so a hostile archive is never unpacked."""
 
     def __init__(self, path: Path, archive: zipfile.ZipFile) -> None:
         self.path, self._archive = path, archive
         listed = archive.infolist()
-        if len(listed) > MOST_FILES or sum(m.file_size for m in listed) > MOST_BYTES:
+        if len(listed) > MAX_FILES or sum(m.file_size for m in listed) > MAX_BYTES:
             raise Problem(f"{path}: past the limit of {_LIMITS}")
         for member in listed:
             name = member.orig_filename.removesuffix("/")
@@ -126,17 +128,18 @@ class Bag:
         return name in self._members
 
     def under(self, folder: str) -> list[str]:
+        """List the files below a folder, relative to that folder."""
         return sorted(name[len(folder) :] for name in self._members if name.startswith(folder))
 
     def read(self, name: str) -> bytes:
-        """Return a file's bytes, or none if it is missing or damaged, which `faults` reports."""
-        if name in self and self._members[name].file_size > MOST_READ_BYTES:
-            raise Problem(f"{self.path}: `{name}` is past the limit of {MOST_READ_BYTES >> 20} MiB")
+        """Return a file's bytes. A missing or damaged file reads as empty; see `faults`."""
+        if name in self and self._members[name].file_size > MAX_READ_BYTES:
+            raise Problem(f"{self.path}: `{name}` is past the limit of {MAX_READ_BYTES >> 20} MiB")
         with (
-            contextlib.suppress(KeyError, OSError, *_DAMAGE),
+            contextlib.suppress(KeyError, OSError, *_DAMAGED_ZIP_ERRORS),
             self._archive.open(self._members[name]) as file,
         ):
-            return file.read(MOST_READ_BYTES)
+            return file.read(MAX_READ_BYTES)
         return b""
 
     def extract(self, name: str, to: Path) -> None:
@@ -158,7 +161,7 @@ class Bag:
         listed = self._listed()
         for name in listed.keys() & self._members.keys():
             with (
-                contextlib.suppress(OSError, *_DAMAGE),
+                contextlib.suppress(OSError, *_DAMAGED_ZIP_ERRORS),
                 self._archive.open(self._members[name]) as file,
             ):
                 self.digests[name] = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
@@ -172,9 +175,6 @@ class Bag:
         ]
 
 
-_NAMESPACE = ("-n", "provenbench")
-
-
 def sign(key: Path, data: bytes) -> bytes:
     done = _ssh_keygen("-Y", "sign", *_NAMESPACE, "-f", str(key.absolute()), data=data)
     if done.returncode:
@@ -183,7 +183,7 @@ def sign(key: Path, data: bytes) -> bytes:
 
 
 def signer_of(signature: bytes, data: bytes) -> str | None:
-    """Return the fingerprint of the key that signed, or None if the signature does not fit."""
+    """Return the fingerprint of the signing key, or None if the signature does not match `data`."""
     with tempfile.NamedTemporaryFile() as file:
         Path(file.name).write_bytes(signature)
         done = _ssh_keygen("-Y", "check-novalidate", *_NAMESPACE, "-s", file.name, data=data)
@@ -197,9 +197,9 @@ def fingerprints(keys: Path) -> list[str]:
     return _fingerprints_in(done.stdout)
 
 
-def _fingerprints_in(said: bytes) -> list[str]:
+def _fingerprints_in(output: bytes) -> list[str]:
     """Take each line's first fingerprint, since a key's comment could imitate another."""
-    return re.findall(r"^.*?(SHA256:\S+)", said.decode(errors="replace"), re.MULTILINE)
+    return re.findall(r"^.*?(SHA256:\S+)", output.decode(errors="replace"), re.MULTILINE)
 
 
 def _ssh_keygen(*words: str, data: bytes = b"") -> "subprocess.CompletedProcess[bytes]":

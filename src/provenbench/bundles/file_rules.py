@@ -1,4 +1,4 @@
-"""Decides whether a file that a study needs may be published, and in what form."""
+"""Decides whether a file that a study needs may be published, and whether it must be rewritten."""
 
 import collections
 import functools
@@ -18,8 +18,9 @@ from provenbench.provenance.credentials import ISSUED_TOKEN, credentials_in
 from provenbench.study.git import run_git
 from provenbench.study.loading import Study
 
-MOST_FILE_BYTES = 2**24
+MAX_FILE_BYTES = 2**24
 
+# The reasons for leaving a file out, as the user sees them.
 OUTSIDE = "outside the study"
 LINKED_OUTSIDE = "a link that leads outside the study or the source"
 IGNORED = "git ignores it, and `files` does not list it"
@@ -27,7 +28,7 @@ LOG = "a log, which no case was seen to read"
 HIDDEN = "hidden, and `files` does not list it"
 SECRET = "it may hold a secret"
 TOKEN = "it holds what looks like an access token, and `files` does not name it"
-LARGE = f"larger than {MOST_FILE_BYTES >> 20} MiB"
+LARGE = f"larger than {MAX_FILE_BYTES >> 20} MiB"
 HOME_IN_BINARY = "a binary file that holds the home folder's path"
 ODD_NAME = "its name is not safe in a zip file, or is private"
 OURS = "a config, a result or a bundle, which is packed only in its published form"
@@ -64,9 +65,9 @@ class FileRules:
         return not self._listed.isdisjoint((path, *path.parents))
 
     def barred(self, paths: Collection[Path], top: Path, seen: Collection[Path]) -> dict[Path, str]:
-        """Say which files under a study or a source are barred by where they are, and why.
+        """Return the files that git ignores or that link to outside `top`, each with that reason.
 
-        `seen` are the files that a case was seen to use.
+        `top` is the study or a source. `seen` are the files that a case was seen to use.
         """
         root = self._study.root
         real = {path: path.resolve() for path in paths}
@@ -75,14 +76,15 @@ class FileRules:
             for path, target in real.items()
             if not target.is_relative_to(top) and not target.is_relative_to(root)
         }
-        if top.is_relative_to(self._scratch):  # the export of a commit, which git ignores none of
+        if top.is_relative_to(self._scratch):  # an exported commit has no ignored files
             return barred | {p: LINKED_OUTSIDE for p in real if not real[p].is_relative_to(top)}
         asked = {p: {first_link(p, top), real[p]} for p in paths if p not in barred}
         every = {path for pair in asked.values() for path in pair}
         ignored = git_ignored({path for path in every if path.is_relative_to(top)}, top)
         ignored |= git_ignored({p for p in every if not p.is_relative_to(top)}, root)
         for path, pair in asked.items():
-            # An ignored file in a listed folder counts as listed only where that must be meant.
+            # Listing a folder does not publish the ignored files in it, unless a case read them or
+            # git ignores the whole folder.
             is_meant = not self._listed_whole.isdisjoint((path, *path.parents))
             if pair & ignored and not is_meant and not (path in seen and self.is_listed(path)):
                 barred[path] = IGNORED
@@ -90,13 +92,13 @@ class FileRules:
 
     @functools.cached_property
     def _listed_whole(self) -> set[Path]:
-        """The files that `files` names, and those of its folders that git ignores as a whole."""
+        """The files under `files`, and the folders under `files` that git ignores entirely."""
         root = self._study.root
         folders = {p: first_link(p, root) for p in self._listed if p.is_relative_to(root)}
         # A pattern such as `data/*` ignores the folder's content, and not the folder itself.
-        probes = {p: q if q.is_symlink() else q / "any" for p, q in folders.items() if p.is_dir()}
-        ignored = git_ignored(set(probes.values()), root)
-        return {path for path in self._listed if not path.is_dir() or probes.get(path) in ignored}
+        samples = {p: q if q.is_symlink() else q / "any" for p, q in folders.items() if p.is_dir()}
+        ignored = git_ignored(set(samples.values()), root)
+        return {path for path in self._listed if not path.is_dir() or samples.get(path) in ignored}
 
     def content(self, name: str, path: Path, origin: Path) -> Content | Rewritten | str:
         """Return what to pack for a file, or why it is left out.
@@ -106,12 +108,12 @@ class FileRules:
         real = path.resolve()
         if not is_safe(name) or self._redactor.name(name) != name:
             return ODD_NAME
-        if self._is_ours(name, real, origin):
+        if self._is_config_or_result(name, real, origin):
             return OURS
         is_env = path.suffix == ".env" and origin not in self._listed
         if is_env or any(_SECRET_NAME.fullmatch(p.name) for p in (path, real)):
             return SECRET
-        if path.stat().st_size > MOST_FILE_BYTES:
+        if path.stat().st_size > MAX_FILE_BYTES:
             return LARGE
         text = os.fsdecode(path.read_bytes())
         if _PRIVATE_KEY.search(text) or self._redactor.holds_secret(text):
@@ -130,21 +132,21 @@ class FileRules:
         copy.chmod(path.stat().st_mode & 0o777)
         return Rewritten(copy)
 
-    def _is_ours(self, name: str, real: Path, origin: Path) -> bool:
-        """Tell whether a file is a config, a result or a bundle, also as an old commit has it."""
+    def _is_config_or_result(self, name: str, real: Path, origin: Path) -> bool:
+        """Tell whether a file is a config, a result or a bundle, in the study or in a commit."""
         results = self._study.results
         if origin.is_relative_to(results.folder) and (real != origin or results.is_own(origin)):
             return True
         is_bundle = real.suffix == ".zip" and ownership.is_bundle(real)
-        return is_bundle or bool({real, origin} & self._layers or _RESULT.search(f"/{name}"))
+        return is_bundle or bool({real, origin} & self._config_files or _RESULT.search(f"/{name}"))
 
     @functools.cached_property
-    def _layers(self) -> set[Path]:
+    def _config_files(self) -> set[Path]:
         return config_files(self._study)
 
 
 def _holds_issued_token(text: str) -> bool:
-    """Look for a token with capital letters, which a name such as `hf_load_v2_weights` lacks."""
+    """Look for an access token. It must have capitals, unlike a name like `hf_load_v2_weights`."""
     tokens = ISSUED_TOKEN.findall(text)
     return any(token != token.lower() and not token.endswith("EXAMPLE") for token in tokens)
 
@@ -156,7 +158,7 @@ def first_link(path: Path, top: Path) -> Path:
 
 
 def values_in(files: Collection[Path]) -> Mapping[str, str]:
-    """Return the lines and the assigned values of small files, each with a placeholder."""
+    """Map each line and each assigned value in the small files to the placeholder `{left out}`."""
     small = (path for path in files if path.is_file() and path.stat().st_size < 2**14)
     readable = (path for path in small if os.access(path, os.R_OK))
     lines = [line for p in readable for line in p.read_text("utf-8", "replace").splitlines()]
@@ -165,16 +167,18 @@ def values_in(files: Collection[Path]) -> Mapping[str, str]:
 
 
 def git_ignored(paths: Collection[Path], top: Path) -> set[Path]:
-    """Pick the paths under `top` that git ignores. No folder on their way may be a link.
+    """Return the paths under `top` that git ignores. None of their parents may be a link.
 
     A path in a nested repository is also ignored if an outer one, up to that of `top`, ignores
     the nested repository. Where `top` is in no repository, its `.gitignore` files still count.
     """
     asked: dict[Path | None, dict[Path, list[Path]]] = collections.defaultdict(dict)
-    holders = {folder: list(_repositories(folder, top)) for folder in {p.parent for p in paths}}
+    repositories = {
+        folder: list(_repositories(folder, top)) for folder in {p.parent for p in paths}
+    }
     for path in paths:
         entry = path
-        for repository in holders[path.parent]:
+        for repository in repositories[path.parent]:
             asked[repository].setdefault(entry, []).append(path)
             entry = repository or top
     return {
@@ -193,7 +197,7 @@ def git_tracked(folder: Path) -> set[str] | None:
 
 
 def _repositories(folder: Path, top: Path) -> Iterator[Path | None]:
-    """Yield the repositories around a folder, up to that of `top`, which is None if it has none."""
+    """Yield the repositories around a folder, up to that of `top`, or None if `top` has none."""
     for candidate in (folder, *folder.parents):
         if (candidate / ".git").is_file() or (candidate / ".git/HEAD").exists():
             yield candidate

@@ -1,4 +1,4 @@
-"""`bundle.json`: what a bundle holds, and the class that each record had when it was made."""
+"""`bundle.json`: what a bundle holds, and each record's evidence class when it was packed."""
 
 from collections.abc import Mapping
 from typing import Literal
@@ -24,7 +24,7 @@ def log_name(record_id: str) -> str:
 
 
 class Withheld(Stored):
-    """A file that the workloads need, and that the bundle only names."""
+    """A file that the workloads need, but that the bundle leaves out."""
 
     sha256: str | None
     """None if the file is small enough to be guessed from its hash, or may hold a secret."""
@@ -55,7 +55,7 @@ class Index(Stored):
     rewritten: list[str] = Field(default_factory=list)
     """The config's keys and the text files that have `~` in place of the home folder's path."""
     drawn_with: dict[str, str] = Field(default_factory=dict)
-    """The versions of what drew the report and the figures. Empty in an earlier release's."""
+    """The versions of the software that drew the report and the figures. Old bundles lack it."""
 
     @property
     def listed(self) -> list[Listed]:

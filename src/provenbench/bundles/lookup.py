@@ -1,4 +1,4 @@
-"""Finds what an argument of `compare` names: in this study, in another, or in a bundle."""
+"""Finds the results to compare with: in this study, in another study, or in a bundle."""
 
 import functools
 from dataclasses import replace
@@ -14,7 +14,7 @@ from provenbench.study.loading import Study
 
 
 def find_selection(word: str, here: StudyFolder) -> Selection:
-    """Return the results that a word names. A word that is a target's name is not a path."""
+    """Return the results that an argument of `compare` names. A target's name wins over a path."""
     if not here.has_config or word not in (*targets_in(_evidence(here)), *_evidence(here).aliases):
         if word and Path(word[:1000]).exists():
             return whole(word, _evidence(StudyFolder(Path(word))))
@@ -35,7 +35,7 @@ def _evidence(place: StudyFolder) -> Evidence:
 
 
 def published_evidence(study: Study) -> Evidence | None:
-    """Return None if the study reproduces no bundle."""
+    """Return the results of the bundle that a study was reproduced from, if there is one."""
     if not (path := study.root / PUBLISHED).exists():
         return None
     try:
@@ -47,7 +47,10 @@ def published_evidence(study: Study) -> Evidence | None:
 
 
 def published_selection(published: Evidence, study: Study) -> Selection:
-    """Select each of the config's targets. Where only merged machines had one, take the first."""
+    """Select the published results of each target in the config.
+
+    If the bundle has a target's results only from merged machines, the first of them is used.
+    """
     every = whole("published", published)
     first = {entry.record.target: entry.target for entry in reversed(every.entries)}
     present = every.targets

@@ -1,4 +1,4 @@
-"""Joins bundles into a study. Merging one again changes nothing."""
+"""Merges bundles into a study. Merging the same bundle again changes nothing."""
 
 import contextlib
 import tempfile
@@ -88,38 +88,43 @@ def _merge(
 
 
 def _restore_on_error(path: Path, undo: contextlib.ExitStack) -> None:
-    """Arrange for a file that is about to be written to be as it was after an error."""
-    if path.exists():  # by then the new records are gone, so that a full disk has room for it
+    """Register an undo step that puts a file back as it is now, before it is written."""
+    if path.exists():  # the new records are removed first, so this also works on a full disk
         undo.callback(write_whole, path, path.read_text("utf-8"))
     else:
         undo.callback(path.unlink, missing_ok=True)
 
 
 def _continues(origin: merged.Origin, study: Study, entries: list[Entry], newest: Record) -> bool:
-    """Tell whether records are of a merged target, also of one whose merging was cut short."""
+    """Tell whether records belong to a target merged earlier, even if that merge was cut short."""
     ids = origin.store(study.results).ids() | set(origin.current)
     return _shares_hardware(ids, entries, newest)
 
 
 def _shares_hardware(ids: set[str], entries: list[Entry], newest: Record) -> bool:
-    """Tell whether some ids are of earlier records of this very target, which its name cannot."""
+    """Tell whether `ids` has an earlier record of this target's hardware. Names can collide."""
     known = (stack_of(e.record.conditions, HARDWARE) for e in entries if e.record.id in ids)
     return stack_of(newest.conditions, HARDWARE) in known
 
 
 def _outcome(study: Study, origin: merged.Origin | None) -> str:
+    """Describe how many of a merged target's records are current, and why the others are not."""
     if origin is None:
         return ""
-    name = next(n for n, other in merged.origins(study).items() if other.number == origin.number)
-    found = list(merged.matches(study, origin))
-    changes = dict.fromkeys(change for match in found for change in match.changes)
-    said = f", {sum(bool(match.case) for match in found)} of them current, as the target `{name}`"
-    return f"{said}. Historical here, since {'; '.join(list(changes)[:5])}" if changes else said
+    name = next(n for n, known in merged.origins(study).items() if known.number == origin.number)
+    matches = list(merged.matches(study, origin))
+    changes = dict.fromkeys(change for match in matches for change in match.changes)
+    text = f", {sum(bool(match.case) for match in matches)} of them current, as the target `{name}`"
+    return f"{text}. Historical here, since {'; '.join(list(changes)[:5])}" if changes else text
 
 
 def equivalents_in(study: Study, bundle: Bundle) -> Equivalents:
-    """Map the published form of each of a study's conditions, cases and uses to its local form."""
-    found = {}
+    """Map the published form of each of a study's conditions, cases and uses to its local form.
+
+    A published record has its command without credentials, and a digest of only the packed part of
+    a source. It is current here if publishing this study would give the same values.
+    """
+    equivalents = {}
     # A study that cannot be published, say for want of a lock, still matches unchanged values.
     with tempfile.TemporaryDirectory() as scratch, contextlib.suppress(Problem):
         published = PublishedStudy(study, bundle.evidence, Path(scratch), commits=False)
@@ -135,8 +140,8 @@ def equivalents_in(study: Study, bundle: Bundle) -> Equivalents:
             for name, (local, shown) in forms:
                 if shown is not None and (redactor.name(name), shown) != (name, local):
                     key = equivalence_key(workload.name, redactor.name(name), shown)
-                    found[key] = name, digest(local)
-    return found
+                    equivalents[key] = name, digest(local)
+    return equivalents
 
 
 def equivalents_of_unpacked(study: Study, bundle: Bundle) -> Equivalents:
@@ -156,17 +161,19 @@ def equivalents_of_unpacked(study: Study, bundle: Bundle) -> Equivalents:
 
 
 def _is_packed_whole(use: str, bundle: Bundle) -> bool:
-    """Tell whether a use is of a folder or a source of which the bundle holds all that is used."""
+    """Tell whether a use names a folder or source, and the bundle has all its needed files."""
     kind, _, name = use.partition(":")
-    homes = ("" if name == "." else f"{name}/", f"{revisions.frozen_name(name, None)}/")
+    prefixes = ("" if name == "." else f"{name}/", f"{revisions.frozen_name(name, None)}/")
     is_folder = kind == "source" or (
         kind == "file" and bool(bundle.bag.under(f"data/study/{name}/"))
     )
-    return is_folder and not any(f"{left}/".startswith(homes) for left in bundle.index.withheld)
+    return is_folder and not any(
+        f"{name_left_out}/".startswith(prefixes) for name_left_out in bundle.index.withheld
+    )
 
 
 def needed_by(records: Iterable[Record], equivalents: Equivalents) -> Equivalents:
-    """Pick the equivalents of the values that some records hold."""
+    """Return only the equivalents of values that occur in these records."""
     keys = {
         equivalence_key(record.workload, name, value)
         for record in records

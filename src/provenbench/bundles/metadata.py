@@ -1,4 +1,4 @@
-"""The files that describe a bundle: RO-Crate metadata, a citation file and a README."""
+"""The files that describe a bundle: README, citation, RO-Crate metadata and pip requirements."""
 
 import functools
 import importlib.metadata
@@ -8,7 +8,6 @@ import re
 import urllib.parse
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path, PurePath
-from typing import Any
 
 import yaml
 
@@ -21,6 +20,8 @@ from provenbench.report.text.exports import markdown_text
 from provenbench.report.text.terminal import printable
 from provenbench.study.config import Publication
 
+REQUIREMENTS = "requirements"
+_VERSION = re.compile(r"([\w.!]+)(\+[\w.]+)?")
 _README = """# {title}
 
 Benchmark results with their evidence, made by provenbench {version}. Each figure is a claim about
@@ -81,7 +82,7 @@ def _spdx_identifier(licence: str | None) -> str | None:
     return next((name for name in known if name.lower() == (licence or "").lower()), None)
 
 
-def _crate(publication: Publication, about: dict[str, str], names: list[str]) -> dict[str, Any]:
+def _crate(publication: Publication, about: dict[str, str], names: list[str]) -> dict[str, object]:
     types = mimetypes.MimeTypes()  # Python's own table, which no machine's settings change
     files = [
         {"@id": urllib.parse.quote(name), "@type": "File", "name": name}
@@ -130,26 +131,22 @@ def _crate(publication: Publication, about: dict[str, str], names: list[str]) ->
     }
 
 
-REQUIREMENTS = "requirements"
-_VERSION = re.compile(r"([\w.!]+)(\+[\w.]+)?")
-
-
 def requirement_files(evidence: Evidence, own_targets: list[str]) -> dict[str, bytes]:
-    """Return a file for each target whose current results ran on `host`, and used any."""
+    """Return a pip requirements file for each `host` target, whose packages no lock pins."""
     current = (entry for entry in evidence.entries if entry.evidence == "current")
     on_host = (entry for entry in current if not entry.record.provenance.get("lock"))
     files = {}
     for target, entries in grouped(on_host, lambda entry: entry.target).items():
-        if lines := list(_lines(entries, is_ours=target in own_targets)):
+        if lines := list(_requirement_lines(entries, is_measured_here=target in own_targets)):
             heading = f"# What the target {target} used: pip install -r THIS_FILE"
             text = "".join(f"{printable(line)}\n" for line in (heading, *lines))
             files[f"{REQUIREMENTS}/{slug(target).replace('%', '~')}.txt"] = text.encode()
     return files
 
 
-def _lines(entries: list[Entry], *, is_ours: bool) -> Iterator[str]:
+def _requirement_lines(entries: list[Entry], *, is_measured_here: bool) -> Iterator[str]:
     uses = {use: v for entry in entries for use, v in entry.record.uses.items() if v}
-    if is_ours:
+    if is_measured_here:
         uses = _installed_here(uses) | uses
     for use, version in sorted(uses.items()):
         kind, _, name = use.partition(":")
@@ -167,9 +164,9 @@ def _requirement(name: str, version: str) -> str:
 
 
 def _installed_here(uses: Mapping[str, str]) -> dict[str, str]:
-    """Name the packages that were seen only as files, such as `yaml` for PyYAML.
+    """Find the distributions of modules that were seen only as files, such as PyYAML for `yaml`.
 
-    A result is current only while those files are unchanged, so today's versions are theirs.
+    A result is current only while those files are unchanged, so the installed version is right.
     """
     paths = (PurePath(use) for use in uses if use.startswith("installed:"))
     modules = {p.name.partition(".")[0] for p in paths if p.parent.name.endswith("-packages")}

@@ -1,4 +1,4 @@
-"""Writes a study's bundle. Everything in it comes from the published form of the study."""
+"""Writes a study's bundle, from the study's published form, and lists what it holds."""
 
 import functools
 import os
@@ -33,11 +33,14 @@ from provenbench.report.text.footers import claims
 from provenbench.report.text.terminal import printable
 from provenbench.study.loading import Study
 
+_MAX_PACKED_SHOWN = 500
+_MAX_LEFT_OUT_SHOWN = 50
+
 
 def write_bundle(
     study: Study, path: Path, *, packages: bool = False, logs: bool = False, key: Path | None = None
 ) -> list[str]:
-    """Write a bundle, and return the lines that say what it holds. The caller holds the study."""
+    """Write a bundle, and return the lines that say what it holds. The caller locks the study."""
     require_replaceable(path)
     private = evidence_of(study)
     if not private.entries:
@@ -62,7 +65,7 @@ def write_bundle(
         payload[index.NAME] = contents.model_dump_json(indent=1).encode()
         _require_nothing_private(payload, redactor)
 
-        # The rest is derived from the records as a reader will find them, and not as they are here.
+        # Derive the tables and figures from the published records, exactly as `verify` will.
         evidence = contents.evidence({n: Record.model_validate_json(t) for n, t in records.items()})
         today = summary_of(evidence.today)
         payload[index.TODAY_TABLE] = as_csv(today).encode()
@@ -86,7 +89,7 @@ def write_bundle(
 
 
 def require_replaceable(path: Path) -> None:
-    """Raise unless a bundle may be written to a path: nothing is there, or only a bundle."""
+    """Raise a Problem unless the path is free, or holds an unmodified bundle."""
     if path.suffix.lower() != ".zip":
         raise Problem(f"{path}: a bundle's name must end in .zip")
     ownership.require_replaceable(path, _is_only_a_bundle, "Move it, or choose another --output")
@@ -101,8 +104,8 @@ def _is_only_a_bundle(path: Path) -> bool:
 
 
 def _own_targets(study: Study) -> list[str]:
-    brought = {*merged.origins(study), *merged.aliases(study)}
-    return [name for name in study.config.targets if name not in brought]
+    merged_targets = {*merged.origins(study), *merged.aliases(study)}
+    return [name for name in study.config.targets if name not in merged_targets]
 
 
 def _index(
@@ -139,9 +142,9 @@ def _index(
 def _tuned_files(study: Study, redactor: Redactor) -> Iterator[tuple[str, bytes]]:
     for workload in study.workloads.values():
         for target in workload.targets:
-            found = tuned.read_tuned(study.results, target, workload.name)
-            # A choice's name is a digest of its case, from which a secret in that could be guessed.
-            kept = {n: c for n, c in found.choices.items() if redactor.name(c.case) == c.case}
+            stored = tuned.read_tuned(study.results, target, workload.name)
+            # A choice is named by a digest of its case, which could reveal a secret in the case.
+            kept = {n: c for n, c in stored.choices.items() if redactor.name(c.case) == c.case}
             if kept:
                 path = tuned.path_of(study.results, *redactor.value([target, workload.name]))
                 plain = redactor.value(tuned.Tuned(choices=kept).model_dump())
@@ -171,7 +174,7 @@ def _packages(study: Study) -> dict[str, Content]:
 
 
 def _require_nothing_private(payload: Mapping[str, Content], redactor: Redactor) -> None:
-    """Stop rather than publish a secret from a field that nothing redacts."""
+    """Raise if a secret or the home folder's path is still in any file, as a last defence."""
     for name, content in payload.items():
         data = content if isinstance(content, bytes) else content.read_bytes()
         text = f"{name}\n{os.fsdecode(data)}"
@@ -182,27 +185,26 @@ def _require_nothing_private(payload: Mapping[str, Content], redactor: Redactor)
             )
 
 
-_MOST_PACKED, _MOST_LEFT_OUT = 500, 50
-"""How many files are named in one list. The bundle's manifest names all that it holds."""
-
-
 def contents_lines(published: PublishedStudy, evidence: Evidence, *, logs: bool) -> Iterator[str]:
+    """Tell the publisher what a bundle holds, and what was left out of it."""
     gathered = published.gathered
     failed = sum(bool(entry.record.log) for entry in evidence.entries)
     records = counted(len(evidence.entries), "record")
     yield f"Packed {records}, the tables, the report, the figures, and:"
     packed = {gathered.labels.get(name, name) for name in published.files}
-    yield from _listed(packed, _MOST_PACKED)
+    yield from _listed(packed, _MAX_PACKED_SHOWN)
     if logs:
         yield f"  {counted(failed, 'log')} of failed cases, scrubbed of known secrets"
     if published.rewritten:
         yield "Written with `~` for the home folder, so a reader will not find the paths in them:"
-        yield from _listed({gathered.labels.get(n, n) for n in published.rewritten}, _MOST_LEFT_OUT)
+        yield from _listed(
+            {gathered.labels.get(n, n) for n in published.rewritten}, _MAX_LEFT_OUT_SHOWN
+        )
 
     yield "Left out:"
-    spare = (f for f in gathered.left_out.values() if not f.is_needed and f.label not in packed)
-    for why, files in grouped(spare, lambda file: file.why).items():
-        yield from _listed({f"{file.label} ({why})" for file in files}, _MOST_LEFT_OUT)
+    unneeded = (f for f in gathered.left_out.values() if not f.is_needed and f.label not in packed)
+    for why, files in grouped(unneeded, lambda file: file.why).items():
+        yield from _listed({f"{file.label} ({why})" for file in files}, _MAX_LEFT_OUT_SHOWN)
     yield "  the study's other files (nothing used them)"
     yield "  the values of the shell's variables, and the config's comments"
     if failed and not logs:
@@ -212,10 +214,10 @@ def contents_lines(published: PublishedStudy, evidence: Evidence, *, logs: bool)
     needed |= {f"{place} (a credential)" for place in published.redacted}
     if needed:
         yield "Left out, but needed to reproduce the results:"
-        yield from _listed(needed, _MOST_PACKED)
+        yield from _listed(needed, _MAX_PACKED_SHOWN)
 
 
-def _listed(lines: Collection[str], most: int) -> Iterator[str]:
-    yield from (f"  {line}" for line in sorted(lines)[:most])
-    if len(lines) > most:
-        yield f"  and {len(lines) - most:,} more"
+def _listed(lines: Collection[str], limit: int) -> Iterator[str]:
+    yield from (f"  {line}" for line in sorted(lines)[:limit])
+    if len(lines) > limit:
+        yield f"  and {len(lines) - limit:,} more"

@@ -1,7 +1,7 @@
 """The published form of a record: its samples and provenance, without anything private.
 
-A value that must not be shown is replaced by a digest with a private salt. Equal values thus stay
-equal within one study's bundles, and none can be guessed. The key is then computed anew.
+A private value is replaced by a digest with a private salt. Equal values stay equal within one
+study's bundles, and none can be guessed. The key is then computed again.
 """
 
 import functools
@@ -10,12 +10,13 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import PurePath
-from typing import Any
+from typing import Any, cast
 
 from provenbench.analysis.variables import PLAIN, UNSALTED, scheme_of, variables_of
 from provenbench.bundles.file_rules import values_in
 from provenbench.bundles.published_study import Forms, PublishedStudy
 from provenbench.files.digests import digest
+from provenbench.model.measurement import Description
 from provenbench.model.withheld import OTHER_USES, is_withheld, withheld
 from provenbench.provenance import variables
 from provenbench.provenance.credentials import is_distinctive, is_secret_variable
@@ -25,16 +26,17 @@ from provenbench.provenance.versions import belongs_to_study
 from provenbench.records.evidence import Entry, Evidence, Gap
 from provenbench.records.record import FAILURES, Record
 
-_DIGESTS = ("source", "check", "metric")
+_DIGEST_CONDITIONS = ("source", "check", "metric")
 _SYSTEM_FILE = re.compile(r"external:(/usr)?/(lib(64)?|s?bin)/")
 _LEFT_OUT = "(left out)"
 _OUTPUT = re.compile(r"(?:its output ends:|which is|printed|another number:) (?=`)")
 _EXCEPTION = re.compile(r"([\w.]+): .*?( \(in [^()]+, line \d+\))?", re.DOTALL)
+_SEPARATORS = (r"\n", r"\s", r"""[\s"'`]""", r"""[\s"'`=,;:()\[\]]""", r"[^\w.-]")
 _SHA256 = re.compile(r"\b[0-9a-f]{64}\b")
 
 
 class RecordPublisher:
-    """Publishes the records of one study. With `logs`, they keep what failed programs printed."""
+    """Redacts a study's records. With `logs`, they keep the output of failed programs."""
 
     def __init__(self, published: PublishedStudy, salt: bytes, *, logs: bool) -> None:
         self._published, self._salt, self._logs = published, salt, logs
@@ -47,7 +49,7 @@ class RecordPublisher:
         return Evidence(today, list(map(self._entry, evidence.others)))
 
     def _learn_private_values(self, records: list[Record]) -> None:
-        """Teach the redactor the values of the shell and of the left-out files that were used."""
+        """Teach the redactor the shell's values, and those in needed files that are left out."""
         values = shell_values(records, self._salt, logs=self._logs)
         left_out = self._published.gathered.left_out.values()
         values |= values_in([file.path for file in left_out if file.is_needed])
@@ -86,7 +88,7 @@ class RecordPublisher:
         }
         if record.is_imported:
             if any(value != getattr(record, name) for name, value in changes.items()):
-                # These are digests of its content, from which what was taken out could be guessed.
+                # The basis and id are digests of the content, and could reveal what was redacted.
                 basis = digest(self._hide(record.basis))
                 changes |= {"basis": basis, "key": key_of(basis, {})}
                 changes["id"] = digest(self._hide(record.id))[:16]
@@ -108,8 +110,8 @@ class RecordPublisher:
     def _hide(self, value: object) -> str:
         return withheld(value, self._salt)
 
-    def _digest(self, value: object, today: Forms | None, *, is_current: bool) -> object:
-        """Publish a digest only if it stands for something that the bundle holds."""
+    def _digest(self, value: object, today: Forms | None, *, is_current: bool) -> str | None:
+        """Return the published form of a digest. It is salted unless the bundle has its content."""
         if value is None:
             return None
         if today and (is_current or value in today):
@@ -119,12 +121,12 @@ class RecordPublisher:
     def _condition(self, record: Record, name: str, value: Any, *, is_current: bool) -> Any:
         if name.startswith("variable "):
             is_stated = (name[9:], value) in self._stated_variables
-            # With the name in it, one variable's digest tells nothing of another's value.
+            # The digest includes the name, so equal values of two variables do not show.
             return value if is_stated or is_withheld(value) else self._hide([name, value])
         if name == "lock" and value:
             locks = self._published.locks
             return value if value in locks.values() else locks.get(value) or self._hide(value)
-        if name in _DIGESTS or name.startswith("file "):
+        if name in _DIGEST_CONDITIONS or name.startswith("file "):
             today = self._published.conditions.get(record.workload, {}).get(name)
             return self._digest(value, today, is_current=is_current)
         return self._published.plain_condition(name, value)
@@ -140,12 +142,12 @@ class RecordPublisher:
             and self._redactor.text(value) == value
         }
 
-    def _uses(self, record: Record, *, is_current: bool) -> dict[str, Any]:
-        """Keep the study's files, the packages and the system's libraries.
+    def _uses(self, record: Record, *, is_current: bool) -> dict[str, str | None]:
+        """Return the uses to publish: the study's files, the packages and the system's libraries.
 
-        The other uses name private folders, and paths that came from the shell.
+        The other uses are dropped, since they name private folders or paths from the shell.
         """
-        redactor, uses = self._redactor, {}
+        redactor, uses = self._redactor, dict[str, str | None]()
         for use, version in record.uses.items():
             kind, _, name = use.partition(":")
             today = self._published.uses.get(use)
@@ -162,7 +164,7 @@ class RecordPublisher:
         return uses
 
     def is_in_config(self, path: str) -> bool:
-        """Tell whether the config names a file. The path of another may come from the shell."""
+        """Tell whether the config names a file. Any other file's path may come from the shell."""
         return PurePath(path).name in self._config_text
 
     @functools.cached_property
@@ -170,9 +172,9 @@ class RecordPublisher:
         names = (*self._published.files, *self._published.gathered.stand_ins)
         return {str(folder) for name in names for folder in PurePath(name).parents[:-1]}
 
-    def _about(self, record: Record, *, is_current: bool) -> dict[str, Any]:
+    def _about(self, record: Record, *, is_current: bool) -> Description:
         redactor, given = self._redactor, record.about
-        about: dict[str, Any] = with_texts_changed(given, redactor.text, keys=True)
+        about = with_texts_changed(given, redactor.text, keys=True)
         for name in about.keys() & {"notes", "unobserved", "details", "part_details", "builds"}:
             about[name] = with_texts_changed(given.get(name), redactor.message, keys=False)
         if "command" in given:
@@ -183,17 +185,17 @@ class RecordPublisher:
             published = about["build"] | {"command": redactor.words(build["command"])}
             for compiler in published["compilers"]:
                 compiler["flags"] = list(map(redactor.message, compiler["flags"]))
-            if "commit" in about.get("details", {}):  # which a variable of a CI run may hold too
+            if "commit" in about.get("details", {}):  # not private, even if a CI variable holds it
                 about["details"]["commit"] = build["commit"]
             touched = self._published.gathered.touched
             if published.pop("files_used", None) is not None and is_current:
                 names = touched.intersection(build["files_used"])
                 published["files_used"] = sorted(map(redactor.name, names))
             about["build"] = published
-        return about
+        return cast(Description, about)
 
     def _reason(self, record: Record) -> str:
-        """Return why a case has no result, without what its program said: that is a log."""
+        """Return why a case failed, without any program output that the reason quotes."""
         reason = record.reason or ""
         if record.is_imported or record.status not in FAILURES:
             return self._redactor.message(reason)
@@ -206,7 +208,7 @@ class RecordPublisher:
         return self._redactor.message(reason)
 
     def _start_of_output(self, reason: str, *, is_command: bool) -> int | None:
-        """Find where a reason starts to quote anything but the config."""
+        """Return where a reason first quotes text that is not from the config, if it does."""
         starts = [match.end() for match in _OUTPUT.finditer(reason)]
         for quoted in re.finditer(r"`([^`]*)`", reason) if is_command else ():
             if not any(self._redactor.text(quoted[1]) in text for text in self._config_texts):
@@ -218,35 +220,32 @@ class RecordPublisher:
         return [self._config_text, *texts_in(self._published.config.model_dump()["workloads"])]
 
 
-_SEPARATORS = (r"\n", r"\s", r"""[\s"'`]""", r"""[\s"'`=,;:()\[\]]""", r"[^\w.-]")
-
-
 def shell_values(records: Sequence[Record], salt: bytes, *, logs: bool) -> dict[str, str]:
-    """Map the values of today's shell, and of those that measured, to `{NAME}`.
+    """Map the values of environment variables that a program may have printed to `{NAME}`.
 
-    A record holds most variables only as digests. Their values are found among the words of its
-    texts, by trying each word against those digests.
+    They come from the present shell and from the shells that measured the records. A record has
+    most variables only as digests, so each word of its texts is hashed and compared with those.
     """
-    given = {(name, str(v)) for record in records for name, v in variables_of(record).items()}
-    found = {*os.environ.items(), *((name, v) for name, v in given if scheme_of(v) == PLAIN)}
-    ours = (UNSALTED, scheme_of(variables.inherited({"ANY": "value"}, salt)["ANY"]))
-    hidden = {(name, value) for name, value in given if scheme_of(value) in ours}
+    recorded = {(name, str(v)) for record in records for name, v in variables_of(record).items()}
+    known = {*os.environ.items(), *((name, v) for name, v in recorded if scheme_of(v) == PLAIN)}
+    readable_schemes = (UNSALTED, scheme_of(variables.inherited({"ANY": "value"}, salt)["ANY"]))
+    hidden = {(name, value) for name, value in recorded if scheme_of(value) in readable_schemes}
     hidden -= {*variables.inherited(os.environ, salt).items()}
     names = {name for name, _ in hidden}
     for word in _words_in(records, logs=logs) if hidden else ():
         tried = dict.fromkeys(names, word)
         digests = {*variables.inherited(tried, salt).items(), *variables.stated(tried).items()}
-        found |= {(name, word) for name, _ in digests & hidden}
-    return {value: f"{{{name}}}" for name, value in sorted(found)}
+        known |= {(name, word) for name, _ in digests & hidden}
+    return {value: f"{{{name}}}" for name, value in sorted(known)}
 
 
 def _words_in(records: Sequence[Record], *, logs: bool) -> set[str]:
-    texts = {text for record in records for text in texts_in(_said_by(record))}
+    texts = {text for record in records for text in texts_in(_program_output(record))}
     texts |= {record.log for record in records if record.log and logs}
     return set(filter(is_distinctive, (word for text in texts for word in _words(text))))
 
 
-def _said_by(record: Record) -> list[object]:
+def _program_output(record: Record) -> list[object]:
     about, build = record.about, record.about.get("build")
     described = [about.get(name) for name in ("notes", "unobserved", "details", "builds")]
     return [record.reason, *described, build["compilers"] if build else None]

@@ -1,4 +1,4 @@
-"""A study as a bundle shows it: its config, its files, and the digests that stand for them."""
+"""The published form of a study: its redacted config, its packed files, and their digests."""
 
 import functools
 import os
@@ -32,11 +32,11 @@ COMMAND_CONDITIONS = ("command", "prepare", "build")
 
 
 class Forms(NamedTuple):
-    """A condition's or a use's value in the study as it is today, and in its bundle."""
+    """The value of a condition or use, both in the local study and in its bundle."""
 
     local: Any
     published: Any
-    """None if no form of it may be published."""
+    """None if the value must not be published."""
 
 
 class PublishedStudy:
@@ -47,11 +47,15 @@ class PublishedStudy:
     ) -> None:
         self.study, self.redactor = study, Redactor(study.root)
         self._environments = list(filter(None, environments_of(study).values()))
-        _, self._given = read_layers(study.root, study.overrides)
+        _, self._original = read_layers(study.root, study.overrides)
         self._learn_secrets(evidence)
-        self._plain = redaction.redacted(self._given, self.redactor)
-        self.config = Document(f"{CONFIG}, without its credentials").validate(self._plain, Config)
-        self.config_text = self._yaml(self._given, None if study.overrides else study.root / CONFIG)
+        self._redacted_config = redaction.redacted(self._original, self.redactor)
+        self.config = Document(f"{CONFIG}, without its credentials").validate(
+            self._redacted_config, Config
+        )
+        self.config_text = self._yaml(
+            self._original, None if study.overrides else study.root / CONFIG
+        )
         self.gathered = StudyFiles(study, evidence, self.redactor, scratch)
         dockerfiles = (d.dockerfile for d in self._definitions() if d.dockerfile)
         recipes = [path for file in dockerfiles for path in context_files(file).values()]
@@ -64,8 +68,8 @@ class PublishedStudy:
 
     @property
     def redacted(self) -> list[str]:
-        """The keys from which a credential was taken out."""
-        places = redaction.places_with(REDACTED, self._given, self._plain)
+        """The config keys from which a credential was removed."""
+        places = redaction.places_with(REDACTED, self._original, self._redacted_config)
         for definition in self._definitions():
             changed = redaction.places_with(REDACTED, *self._variables(definition))
             places += [f"{short_path(definition.path)}: {place}" for place in changed]
@@ -74,7 +78,7 @@ class PublishedStudy:
     @property
     def rewritten(self) -> list[str]:
         """The keys and the files in which `~` stands for the home folder."""
-        places = redaction.places_with("~", self._given, self._plain)
+        places = redaction.places_with("~", self._original, self._redacted_config)
         return [*places, *sorted(self.gathered.rewritten)]
 
     @functools.cached_property
@@ -90,7 +94,7 @@ class PublishedStudy:
 
     @functools.cached_property
     def locks(self) -> dict[str, str]:
-        """The published digest of each lock, by its digest here. It covers the file's `env`."""
+        """Each lock's published digest, by its local digest. They differ if `env` has a secret."""
 
         def published(environment: Pinned) -> str:
             variables = self._variables(environment.definition)[1]["env"]
@@ -125,12 +129,12 @@ class PublishedStudy:
         return {name: Forms(value, published[name]) for name, value in local.items()}
 
     def _learn_secrets(self, evidence: Evidence) -> None:
-        redaction.learn_secrets(self._given, self.redactor)
+        redaction.learn_secrets(self._original, self.redactor)
         for definition in self._definitions():
             redaction.learn_secrets(_document(definition), self.redactor)
         redaction.learn_secrets_of_cases(self.study, self.redactor)
         for entry in evidence.entries:
-            _learn_secrets_of(entry.record, self.redactor)
+            _learn_record_secrets(entry.record, self.redactor)
 
     def _definitions(self) -> Iterator[Definition]:
         """Yield each environment's file after those that it extends."""
@@ -150,7 +154,7 @@ class PublishedStudy:
                 yield BASE, self._yaml(_document(definition), definition.path)
                 continue
             document, file = _document(definition), definition.path
-            if definition.parent.name == definition.name:  # it extends the shipped one it hides
+            if definition.parent.name == definition.name:  # it replaces and extends a shipped one
                 keys = ("conda", "pip", "debian", "release", "env", "image")
                 yield short_path(file), self._yaml({k: getattr(definition, k) for k in keys}, None)
             else:
@@ -167,7 +171,7 @@ def _document(definition: Definition) -> Any:
     return Document(short_path(definition.path)).plain(definition.path)
 
 
-def _learn_secrets_of(record: Record, redactor: Redactor) -> None:
+def _learn_record_secrets(record: Record, redactor: Redactor) -> None:
     """Learn the credentials of a record's commands, which today's config may no longer have."""
     build = record.about.get("build")
     redactor.learn_from(record.about.get("command", []))

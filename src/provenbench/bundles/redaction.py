@@ -1,4 +1,4 @@
-"""Takes credentials, the home folder's path and the shell's values out of text to be published."""
+"""Removes credentials, the home folder's path and the shell's values from text and configs."""
 
 import functools
 import os
@@ -28,12 +28,14 @@ from provenbench.provenance.scrubbing import with_texts_changed
 from provenbench.study.commands import words_of
 from provenbench.study.loading import Study
 
+_COMMANDS = ("command", "prepare")
+_Place = tuple[str, ...]
 _SHARED_FOLDERS = ("/", "/tmp", "/var/tmp", "/usr")
-"""Containers and services have these as their home. They name nobody, and scripts need them."""
+"""Home folders of containers and services. They stay: they name nobody, and scripts need them."""
 
 
 def _any_of(values: Iterable[str]) -> re.Pattern[str]:
-    """Match any of some values, the longest first. A short one must be a whole word."""
+    """Make a pattern for any of the values, longest first. A short value must be a whole word."""
     forms = [
         re.escape(v) if len(v) > 12 else rf"(?<![^\W_]){re.escape(v)}(?![^\W_])"
         for v in sorted(values, key=lambda value: (-len(value), value))
@@ -42,7 +44,7 @@ def _any_of(values: Iterable[str]) -> re.Pattern[str]:
 
 
 def _any_folder(folders: Iterable[Path]) -> re.Pattern[str]:
-    """Match the path of any of some folders. One like `/root` must start the path."""
+    """Make a pattern for any of the folders. A top-level one like `/root` must start a path."""
     start = r"(?:(?<![\w.~}-])|(?<=-[A-Za-z]))"
     forms = [
         rf"{'' if len(folder.parts) > 2 else start}{re.escape(str(folder))}(?![\w-]|\.\w)"
@@ -53,7 +55,7 @@ def _any_folder(folders: Iterable[Path]) -> re.Pattern[str]:
 
 
 class Redactor:
-    """Knows a study's secrets. It must learn all of them before it changes any text."""
+    """Replaces a study's secrets in text. It must learn all of them before its first use."""
 
     def __init__(self, study: Path) -> None:
         self._home = _any_folder([Path.home(), Path.home().resolve()])
@@ -61,7 +63,7 @@ class Redactor:
         self._secrets: dict[str, str] = {}
         """Each secret that is replaced wherever it occurs, with its placeholder."""
         self._private: dict[str, str] = {}
-        """The same for values that are replaced only in what a program said."""
+        """Each value that is replaced only in a program's output, with its placeholder."""
         self._numbered = 0
         self.learn(credentials_among(os.environ))
 
@@ -78,28 +80,30 @@ class Redactor:
         self.learn(credentials_in(text if isinstance(text, str) else _joined(text)))
 
     def learn_axis_value(self, secret: str) -> None:
-        """Learn a secret that tells cases apart, and so needs a placeholder of its own."""
+        """Learn a secret axis value. Its placeholder is numbered, so that cases stay distinct."""
         if self._secrets.get(secret, REDACTED) == REDACTED:
             self._numbered += 1
             self._secrets[secret] = f"{REDACTED}-{self._numbered}"
 
     def learn_private(self, placeholders: Mapping[str, str]) -> None:
-        """Learn values that are no credentials, but that a program's messages must not show."""
+        """Learn values that are not credentials, but must not appear in a program's output."""
         self._private = {v: p for v, p in placeholders.items() if is_distinctive(v)} | self._private
 
     def is_secret(self, value: str) -> bool:
         return value in self._secrets or self._private.get(value) == REDACTED
 
     def holds_secret(self, text: str) -> bool:
-        found = [secret for secret in self._secrets if is_distinctive(secret) and secret in text]
-        return bool(found and _any_of(found).search(text))
+        present = [secret for secret in self._secrets if is_distinctive(secret) and secret in text]
+        return bool(present and _any_of(present).search(text))
 
     def without_home(self, text: str) -> str:
         return self._home.sub("~", text)
 
     def name(self, text: str) -> str:
         """Replace the known secrets and the home folder, as in the name of a file."""
-        return self.without_home(self._known.sub(lambda match: self._secrets[match[0]], text))
+        return self.without_home(
+            self._secrets_pattern.sub(lambda match: self._secrets[match[0]], text)
+        )
 
     @functools.cache  # noqa: B019 (many records share their texts)
     def text(self, text: str) -> str:
@@ -107,33 +111,29 @@ class Redactor:
         return without_credentials(self.name(text))
 
     def words(self, words: Sequence[str]) -> list[str]:
-        """Do the same for a command, whose paths into the study then work on any machine."""
+        """Redact a command's words, and write the study's path as `{study}` so it is portable."""
         return self.text(self._study.sub("{study}", _joined(words))).split(WORD_BREAK)[:-1]
 
     def value(self, value: Any) -> Any:
-        """Do the same for each text in a JSON value."""
+        """Redact each text in a JSON value."""
         return with_texts_changed(value, self.text)
 
     def message(self, text: str) -> str:
-        """Do the same for what a program said, and replace the private values too."""
-        hidden = self._hidden.sub(lambda match: self._private[match[0]], self.name(text))
+        """Redact a program's output, in which the private values are replaced too."""
+        hidden = self._private_pattern.sub(lambda match: self._private[match[0]], self.name(text))
         return self.text(hidden)
 
     @functools.cached_property
-    def _known(self) -> re.Pattern[str]:
+    def _secrets_pattern(self) -> re.Pattern[str]:
         return _any_of(self._secrets)
 
     @functools.cached_property
-    def _hidden(self) -> re.Pattern[str]:
+    def _private_pattern(self) -> re.Pattern[str]:
         return _any_of(self._private)
 
 
 def _joined(words: Sequence[str]) -> str:
     return "".join(word + WORD_BREAK for word in words)
-
-
-_COMMANDS = ("command", "prepare")
-_Place = tuple[str, ...]
 
 
 def _leaves(value: Any, place: _Place = ()) -> Iterator[tuple[_Place, str | list[str]]]:
@@ -151,8 +151,8 @@ def _leaves(value: Any, place: _Place = ()) -> Iterator[tuple[_Place, str | list
 
 
 def _is_command(place: _Place, value: Any) -> bool:
-    is_there = place[:1] == ("workloads",) and place[2:-1] in ((), ("build",), ("check",))
-    return is_there and len(place) > 2 and place[-1] in _COMMANDS and bool(value)
+    is_in_workload = place[:1] == ("workloads",) and place[2:-1] in ((), ("build",), ("check",))
+    return is_in_workload and len(place) > 2 and place[-1] in _COMMANDS and bool(value)
 
 
 def _is_wholly_secret(place: _Place, value: str) -> bool:
@@ -211,14 +211,14 @@ def redacted(value: Any, redactor: Redactor, place: _Place = ()) -> Any:
 
 
 def places_with(marker: str, given: Any, published: Any) -> list[str]:
-    """Name the keys, such as `targets.cpu.env.TOKEN`, whose values gained a placeholder."""
+    """List the config keys, such as `targets.cpu.env.TOKEN`, whose values gained `marker`."""
     pairs = zip(_leaves(given), _leaves(published), strict=False)
     changed = (p for (_, old), (p, new) in pairs if str(new).count(marker) > str(old).count(marker))
     return list(dict.fromkeys(".".join(place) for place in changed))
 
 
 def yaml_text(published: Any, given: Any, file: Path | None, redactor: Redactor) -> bytes:
-    """Return a document as YAML. Its file's own text is kept only if that says nothing more."""
+    """Return a published document as YAML. Its original text stays if that has nothing private."""
     if file and published == given:
         text = file.read_bytes().decode(errors="replace")
         if "#" not in text and "\0" not in text and redactor.text(text) == text:

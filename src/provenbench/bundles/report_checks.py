@@ -1,4 +1,4 @@
-"""Checks that a bundle's report and figures are those that its records give."""
+"""Checks that a bundle's report and figures follow from its records, by drawing them again."""
 
 import contextlib
 import io
@@ -33,7 +33,7 @@ _FROM_RECORDS = (
     "results/tuned/",
     "results/logs/",
 )
-_DRAW_ANEW = "`provenbench report BUNDLE` draws them anew from the records."
+_REDRAW_ADVICE = "`provenbench report BUNDLE` draws them anew from the records."
 
 
 @dataclass
@@ -44,33 +44,42 @@ class _Findings:
 
 
 def check_drawings(bundle: Bundle) -> list[str]:
-    """Raise CheckFailed if the report or a figure was replaced. Say what could be checked.
+    """Raise CheckFailed if the report or a figure was altered. Return lines on what was checked.
 
     Another release or library draws the same records differently, so a difference counts as a
     fault only where the bundle was drawn with the versions that are installed here.
     """
-    then, now = bundle.index.drawn_with, drawing.versions()
-    other = {name: f"{name} {then.get(name)}" for name in now if then.get(name) != now[name]}
-    found = _compare(bundle, set(other)) if then else _Findings([], False, _figures_in(bundle))
-    if not found.page_is_checked:
-        found.faults += _median_faults(bundle)
-    for name in found.unchecked_figures:
+    published, installed = bundle.index.drawn_with, drawing.versions()
+    differing = {
+        name: f"{name} {published.get(name)}"
+        for name in installed
+        if published.get(name) != installed[name]
+    }
+    findings = (
+        _compare(bundle, set(differing)) if published else _Findings([], False, _figures_in(bundle))
+    )
+    if not findings.page_is_checked:
+        findings.faults += _median_faults(bundle)
+    for name in findings.unchecked_figures:
         if not _DRAWN_BY_US.search(bundle.bag.read(f"data/{name}")):
-            found.faults.append(f"changed: data/{name} is no figure that provenbench drew")
-    require_no_faults(bundle.bag.path, found.faults)
-    if found.page_is_checked and not found.unchecked_figures:
+            findings.faults.append(f"changed: data/{name} is no figure that provenbench drew")
+    require_no_faults(bundle.bag.path, findings.faults)
+    if findings.page_is_checked and not findings.unchecked_figures:
         return ["The report and the figures were drawn again from the records, and are the same."]
     lines = [
         "The report was drawn again from the records, and is the same."
-        if found.page_is_checked
+        if findings.page_is_checked
         else "The medians in the report's data are those of the records."
     ]
-    unchecked = [] if found.page_is_checked else ["the report's sentences and charts"]
-    if found.unchecked_figures:
-        unchecked.append(f"{counted(len(found.unchecked_figures), 'file')} in {FIGURES}")
-    cause = ", ".join(other.values()) or "fonts of the publisher's machine"
-    cause = cause if then else f"provenbench {bundle.index.provenbench}"
-    return [*lines, f"NOT checked: {', and '.join(unchecked)}, drawn with {cause}. {_DRAW_ANEW}"]
+    unchecked = [] if findings.page_is_checked else ["the report's sentences and charts"]
+    if findings.unchecked_figures:
+        unchecked.append(f"{counted(len(findings.unchecked_figures), 'file')} in {FIGURES}")
+    cause = ", ".join(differing.values()) or "fonts of the publisher's machine"
+    cause = cause if published else f"provenbench {bundle.index.provenbench}"
+    return [
+        *lines,
+        f"NOT checked: {', and '.join(unchecked)}, drawn with {cause}. {_REDRAW_ADVICE}",
+    ]
 
 
 def drawing_of(bundle: Bundle) -> Drawing:
@@ -82,28 +91,30 @@ def _figures_in(bundle: Bundle) -> list[str]:
 
 
 def _compare(bundle: Bundle, other_versions: set[str]) -> _Findings:
-    bag, drawn, found = bundle.bag, drawing_of(bundle), _Findings()
+    bag, drawn, findings = bundle.bag, drawing_of(bundle), _Findings()
     is_same_code = other_versions.isdisjoint(drawing.FOR_PAGE)
     texts = drawn.texts()
     differing = [n for n, text in texts.items() if not _same_text(bag.read(f"data/{n}"), text)]
-    found.page_is_checked = not differing or is_same_code
-    found.faults += _changed(differing if is_same_code else [])
+    findings.page_is_checked = not differing or is_same_code
+    findings.faults += _changed(differing if is_same_code else [])
     with tempfile.TemporaryDirectory() as scratch:
         figures = drawn.figures(Path(scratch))
         for name, (path, chart) in figures.items():
             if _same_figure(name, bag.read(f"data/{name}"), path.read_bytes()):
                 continue
             if not other_versions and not needs_system_fonts(chart.to_json()):
-                found.faults += _changed([name])
+                findings.faults += _changed([name])
             elif f"data/{name}" in bag:
-                found.unchecked_figures.append(name)
+                findings.unchecked_figures.append(name)
     names = (f"results/{name}" for name in bag.under("data/results/"))
     added = [n for n in names if n not in (*texts, *figures) and not n.startswith(_FROM_RECORDS)]
     if is_same_code:
-        found.faults += [f"added: data/{name} does not follow from the records" for name in added]
+        findings.faults += [
+            f"added: data/{name} does not follow from the records" for name in added
+        ]
     else:
-        found.unchecked_figures += [name for name in added if name.startswith(FIGURES)]
-    return found
+        findings.unchecked_figures += [name for name in added if name.startswith(FIGURES)]
+    return findings
 
 
 def _changed(names: Iterable[str]) -> list[str]:
@@ -111,17 +122,17 @@ def _changed(names: Iterable[str]) -> list[str]:
 
 
 def _same_text(given: bytes, drawn: str, *, within: float = 0) -> bool:
-    """Compare two texts, but for the last digits of long numbers, which vary by processor."""
+    """Compare two texts, ignoring the last digits of long numbers, which vary by processor."""
     texts = drawn, given.decode(errors="replace")
     ours, theirs = (_DECIMAL.split(_HASH.sub("", text)) for text in texts)
     return ours[::2] == theirs[::2] and all(
-        math.isclose(float(one), float(other), rel_tol=2e-6, abs_tol=within)
-        for one, other in zip(ours[1::2], theirs[1::2], strict=True)
+        math.isclose(float(first), float(second), rel_tol=2e-6, abs_tol=within)
+        for first, second in zip(ours[1::2], theirs[1::2], strict=True)
     )
 
 
 def _same_figure(name: str, given: bytes, drawn: bytes) -> bool:
-    """Compare two figures, but for the rounding of their coordinates."""
+    """Compare two figures, ignoring the rounding of their coordinates."""
     if given == drawn:
         return True
     if name.endswith(".png"):
@@ -132,13 +143,15 @@ def _same_figure(name: str, given: bytes, drawn: bytes) -> bool:
 
 
 def _same_image(given: bytes, drawn: bytes) -> bool:
-    """Allow an edge to lie one pixel further, as where a coordinate is rounded the other way."""
+    """Compare two PNGs. An edge may move by one pixel, since a coordinate may round either way."""
     ours = Image.open(io.BytesIO(drawn))
     with contextlib.suppress(OSError, ValueError, SyntaxError, Image.DecompressionBombError):
         theirs = Image.open(io.BytesIO(given), formats=["PNG"])
         if theirs.size == ours.size:
-            one, other = ours.convert("RGBA"), theirs.convert("RGBA")
-            return _is_within_a_pixel(one, other) and _is_within_a_pixel(other, one)
+            our_pixels, their_pixels = ours.convert("RGBA"), theirs.convert("RGBA")
+            return _is_within_a_pixel(our_pixels, their_pixels) and _is_within_a_pixel(
+                their_pixels, our_pixels
+            )
     return False
 
 

@@ -1,4 +1,4 @@
-"""Gathers the files that a study was seen to use, or that its config names."""
+"""Gathers the files for a bundle: those that the config names, and those that a case used."""
 
 import collections
 import json
@@ -30,9 +30,16 @@ _INSTALLED = re.compile(
     r"^/(usr|etc|opt|var|nix|snap)/|(^|/)(s?bin|lib(64)?|\.cache)/|pyvenv\.cfg$"
     r"|^~/\.(gitconfig$|config/git/)"
 )
-"""Paths of installed software, which a reader's machine has in a place of its own."""
-_LEAST_HASHED_BYTES = 2**16
-"""The content of a smaller file that is left out might be guessed from its hash."""
+"""Paths of installed software, which the reader's machine has its own copy of."""
+_MIN_HASHED_BYTES = 2**16
+"""A smaller file that is left out gets no hash, since its content could be guessed from one."""
+_HASHED_IF_LARGE = (
+    *(file_rules.LARGE, file_rules.IGNORED),
+    *(file_rules.OUTSIDE, file_rules.LINKED_OUTSIDE),
+)
+_PROBABLY_UNNEEDED = (file_rules.IGNORED, file_rules.LOG)
+"""A file left out for these reasons does not count as needed just because its folder is."""
+_EMPTY_FOLDER_MARKER = ".gitkeep"
 
 
 @dataclass(frozen=True)
@@ -40,7 +47,7 @@ class LeftOut:
     """A file that a bundle does not hold."""
 
     label: str
-    """Its name for the publisher, who knows a source by its path."""
+    """The path that the publisher knows it by, which may differ from its name in the bundle."""
     why: str
     is_needed: bool
     """Whether a workload used it, or may have."""
@@ -58,7 +65,7 @@ class _Tree:
     home: str = ""
     """The folder's name in the bundle."""
     label: str = ""
-    """The folder's name for the publisher."""
+    """The path that the publisher knows the folder by."""
     usage: Usage | None = None
     """None if all the files are wanted."""
     unwanted: Mapping[str, str] = field(default_factory=dict)
@@ -73,7 +80,7 @@ def declared_uses(study: Study) -> set[str]:
         uses |= {f"file:{name}" for name in [*entry.files, *workload.paths]}
         for file in (f for data in workload.datasets.values() for f in data.files.values()):
             if all(is_safe(source) and ":" not in source for source in file.sources):
-                uses |= {f"file:{source}" for source in file.sources}  # no one else has it
+                uses |= {f"file:{source}" for source in file.sources}  # it has no download address
         paths = (p for p in workload.source.paths if not p.is_relative_to(shipped.PACKAGE))
         uses |= {f"file:{os.path.relpath(path, study.root)}" for path in paths}
         for case in workload.cases if entry.command or entry.build else ():
@@ -87,31 +94,31 @@ class StudyFiles:
     def __init__(self, study: Study, evidence: Evidence, redactor: Redactor, scratch: Path) -> None:
         self._study, self._redactor, self._scratch = study, redactor, scratch.resolve()
         self._rules = FileRules(study, redactor, self._scratch)
-        self._frozen: dict[str, str] = {}
+        self._revision_index: dict[str, str] = {}
         self._records = [entry.record for entry in evidence.entries]
-        self._users: dict[str, list[Record]] = collections.defaultdict(list)
+        self._records_by_use: dict[str, list[Record]] = collections.defaultdict(list)
         for entry in evidence.entries:
             for use in entry.record.uses if entry.evidence == "current" else ():
                 # A file of the study that the case reads and also writes is needed like any other.
                 as_file = f"file:{use.removeprefix('state:')}"
                 is_state = use.startswith("state:") and belongs_to_study(as_file)
-                self._users[as_file if is_state else use].append(entry.record)
+                self._records_by_use[as_file if is_state else use].append(entry.record)
         self._read_by_harness = read_by_harness(study)
         self.declared = declared_uses(study)
         self.files: dict[str, Content] = {}
         self.labels: dict[str, str] = {}
-        """The publisher's name for each packed file that the bundle names otherwise."""
+        """The path that the publisher knows each packed file by."""
         self.rewritten: set[str] = set()
         self.stand_ins: set[str] = set()
         self.left_out: dict[str, LeftOut] = {}
         self.versions: dict[str, str | None] = {}
-        """Each use's digest as packed. It is None if it would cover something private."""
+        """The digest of each use's packed files, or None if it would cover something private."""
         self.touched: set[str] = set()
         """The entries of the records' `files_used` that name a source's files."""
 
     def gather(self, more: Iterable[Path] = (), *, commits: bool = True) -> None:
         """Gather what was used or named, and `more` files of the study."""
-        uses = {*self.declared, *self._users, *(f"file:{path}" for path in more)}
+        uses = {*self.declared, *self._records_by_use, *(f"file:{path}" for path in more)}
         named = [(use, *use.split(":", 1)) for use in sorted(uses)]
         self._add_files({use: name for use, kind, name in named if kind == "file"})
         for use, kind, name in named:
@@ -125,11 +132,11 @@ class StudyFiles:
             for text in ranges_in(entry):
                 source = repository_of(entry)
                 listed = revisions.commits_in(self._study.root, source, text)
-                self._frozen[f"{source}@{text}"] = " ".join(listed)
+                self._revision_index[f"{source}@{text}"] = " ".join(listed)
             if entry.cwd and is_safe(cwd := os.path.normpath(entry.cwd.replace("{study}", "."))):
                 self._keep_folders([cwd])
-        if self._frozen:
-            index = {self._redactor.name(key): value for key, value in self._frozen.items()}
+        if self._revision_index:
+            index = {self._redactor.name(key): value for key, value in self._revision_index.items()}
             self.files[f"{revisions.FROZEN}/index.json"] = json.dumps(index, indent=1).encode()
         self.stand_ins -= self.files.keys()
         self.left_out = {name: f for name, f in self.left_out.items() if name not in self.files}
@@ -148,8 +155,12 @@ class StudyFiles:
             elif path.is_dir():
                 files = {str(file.relative_to(path)): file for file in files_under(path)}
                 is_listed = self._rules.is_listed(path)
-                usage = None if is_listed else usage_of_folder(name, self._users.get(use, []))
-                self.versions[use] = _joined(self._add(_Tree(files, root, name, name, usage)))
+                usage = (
+                    None if is_listed else usage_of_folder(name, self._records_by_use.get(use, []))
+                )
+                self.versions[use] = _folder_digest(
+                    self._add(_Tree(files, root, name, name, usage))
+                )
             else:
                 single[use] = name
         digests = self._add(_Tree({name: root / name for name in single.values()}, root))
@@ -170,13 +181,13 @@ class StudyFiles:
             home = posixpath.dirname(source) if folder.is_file() else source
         usage = None if folder.is_file() else self._usage(use, source)
         unwanted = _logs_among(files) if usage is None else {}
-        # Of a source in which git tracks nothing yet, all that it does not ignore is meant.
+        # If git tracks nothing in the source yet, pack every file that it does not ignore.
         if usage is None and folder.is_dir() and (tracked := file_rules.git_tracked(folder)):
             links = {n: file_rules.first_link(path, top) for n, path in files.items()}
             untracked = (n for n in files if str(links[n].relative_to(top)) not in tracked)
             unwanted |= dict.fromkeys(untracked, file_rules.UNTRACKED)
         tree = _Tree(files, top, home, os.path.relpath(top, root), usage, unwanted)
-        self.versions[use] = _joined(self._add(tree))
+        self.versions[use] = _folder_digest(self._add(tree))
         self._keep_folders([home])
 
     def _add_commit(self, use: str, source: str, ref: str) -> None:
@@ -184,8 +195,8 @@ class StudyFiles:
         if not (commit := revisions.commit_of(root, source, ref)):
             return
         about = self._redactor.value(list(revisions.described(root, source, commit)))
-        self._frozen[f"{source}@{ref}"] = commit
-        self._frozen[f"{source}@{revisions.description_key(commit)}"] = json.dumps(about)
+        self._revision_index[f"{source}@{ref}"] = commit
+        self._revision_index[f"{source}@{revisions.description_key(commit)}"] = json.dumps(about)
         if self._is_linked_outside(source):
             self._leave_out(source, source, root / source, file_rules.LINKED_OUTSIDE)
             return
@@ -201,8 +212,11 @@ class StudyFiles:
         return is_safe(source) and not (root / source).resolve().is_relative_to(root)
 
     def _usage(self, use: str, source: str) -> Usage | None:
-        """Say what was used of a source. Where it has no current record, its others tell."""
-        if not (records := self._users.get(use) or self._users.get(self._redactor.name(use))):
+        """Return which files of a source were used, from its current records or else older ones."""
+        if not (
+            records := self._records_by_use.get(use)
+            or self._records_by_use.get(self._redactor.name(use))
+        ):
             names = (f"commit:{source} at ", f"source:{source} at ")
             others = (r for r in self._records if any(f"{u} at ".startswith(names) for u in r.uses))
             records = [r for r in others if r.processes and usage_of_source([r])]
@@ -210,7 +224,7 @@ class StudyFiles:
         return usage and Usage(usage.touched | self._read_by_harness[source])
 
     def _note_external(self, name: str) -> None:
-        """Note a file that a case read and that counts as the machine's, if it is the user's."""
+        """Note a file of the user's that a case read, but that is outside the study or hidden."""
         path = self._study.root / os.path.expanduser(name)  # noqa: PTH111
         is_outside = name.startswith(("/", "~"))
         if os.path.isfile(path) and not _INSTALLED.search(name):  # noqa: PTH113
@@ -219,7 +233,7 @@ class StudyFiles:
             )
 
     def _add(self, tree: _Tree) -> dict[str, str | None]:
-        """Pack a tree's files that are used and allowed. Return the digests that stand for it."""
+        """Pack a tree's files that are used and allowed. Return their digests by name."""
         usage, digests = tree.usage, dict[str, str | None]()
         used = {name for name, path in tree.files.items() if _is_used(name, path, tree)}
         seen = {p for n, p in tree.files.items() if (usage and n in used) or self._was_read(p)}
@@ -232,7 +246,9 @@ class StudyFiles:
             name, label = (
                 posixpath.normpath(f"{at or '.'}/{part}") for at in (tree.home, tree.label)
             )
-            is_used = path in seen or (usage is None and why not in _NOT_MEANT) or not tree.home
+            is_used = (
+                path in seen or (usage is None and why not in _PROBABLY_UNNEEDED) or not tree.home
+            )
             content = why or (self._content(name, label, path) if is_used else file_rules.UNUSED)
             if not isinstance(content, str):
                 digests[part] = self._pack(name, label, content)
@@ -251,7 +267,7 @@ class StudyFiles:
         return digests
 
     def _was_read(self, path: Path) -> bool:
-        return f"file:{os.path.relpath(path, self._study.root)}" in self._users
+        return f"file:{os.path.relpath(path, self._study.root)}" in self._records_by_use
 
     def _content(self, name: str, label: str, path: Path) -> Content | Rewritten | str:
         return self._rules.content(name, path, (self._study.root / label).resolve())
@@ -266,7 +282,7 @@ class StudyFiles:
 
     def _leave_out(self, name: str, label: str, path: Path, why: str) -> str | None:
         """Note a file that is needed and left out. Return its hash if that may be published."""
-        is_large = path.is_file() and path.stat().st_size >= _LEAST_HASHED_BYTES
+        is_large = path.is_file() and path.stat().st_size >= _MIN_HASHED_BYTES
         is_hashed = is_large and why in _HASHED_IF_LARGE and os.access(path, os.R_OK)
         sha256 = path_digest(path) if is_hashed else None
         self.left_out[name] = LeftOut(label, why, True, path, sha256)
@@ -278,17 +294,7 @@ class StudyFiles:
         names = [*self.files, *self.stand_ins, *wanted]
         present = {str(parent) for name in names for parent in Path(name).parents}
         missing = (name for name in wanted - present if self._redactor.name(name) == name)
-        self.stand_ins |= {f"{name}/{KEEPS_FOLDER}" for name in missing if is_safe(name)}
-
-
-_NOT_MEANT = (file_rules.IGNORED, file_rules.LOG)
-"""Why a file of a folder that is used as a whole is left out, and probably not missed."""
-_HASHED_IF_LARGE = (
-    file_rules.LARGE,
-    file_rules.OUTSIDE,
-    file_rules.LINKED_OUTSIDE,
-    file_rules.IGNORED,
-)
+        self.stand_ins |= {f"{name}/{_EMPTY_FOLDER_MARKER}" for name in missing if is_safe(name)}
 
 
 def _is_used(name: str, path: Path, tree: _Tree) -> bool:
@@ -301,7 +307,7 @@ def _is_used(name: str, path: Path, tree: _Tree) -> bool:
 
 
 def _depth(name: str, path: Path, link: Path) -> int:
-    """Count the parts of a file's relative name that lead to a link on its way."""
+    """Count the parts of a file's relative name up to and including a link on its path."""
     return len(Path(name).parts) - (len(path.parts) - len(link.parts))
 
 
@@ -309,16 +315,13 @@ def _logs_among(names: Collection[str]) -> dict[str, str]:
     return {name: file_rules.LOG for name in names if name.endswith(".log")}
 
 
-def _joined(digests: Mapping[str, str | None]) -> str | None:
+def _folder_digest(digests: Mapping[str, str | None]) -> str | None:
     """Digest a folder as `path_digest` does, unless one of its files has no public digest."""
     return None if None in digests.values() else digest(digests)
 
 
-KEEPS_FOLDER = ".gitkeep"
-
-
 def usage_of_source(records: Collection[Record]) -> Usage | None:
-    """Join what the records' builds and cases used. Return None if any does not say."""
+    """Combine the `files_used` of the records. Return None if any record lacks that list."""
     builds = [record.about.get("build") for record in records]
     lists = [build["files_used"] for build in builds if build and "files_used" in build]
     if not records or len(lists) < len(records):
@@ -327,24 +330,24 @@ def usage_of_source(records: Collection[Record]) -> Usage | None:
 
 
 def usage_of_folder(folder: str, records: Collection[Record]) -> Usage | None:
-    """Return what the records used in a folder of the study, or None for all of it."""
+    """Return which files of a study's folder the records used, or None to mean all of them."""
     if any(record.about.get("unobserved") for record in records):
         return None
     uses = (use.partition(":") for record in records for use in record.uses)
     marked = (f"{n}/*" if k == "listing" else n for k, _, n in uses if k in ("file", "listing"))
     touched = {name.removeprefix(f"{folder}/") for name in marked if name.startswith(f"{folder}/")}
-    # A folder of which very many files were read is recorded in place of those files.
+    # If very many files of a folder were read, the record names only the folder.
     return Usage(frozenset(touched)) if any(name[-1] != "*" for name in touched) else None
 
 
 def read_by_harness(study: Study) -> dict[str, set[str]]:
-    """List, by source, the files in `{build}` that provenbench itself reads, unobserved."""
-    found: dict[str, set[str]] = collections.defaultdict(set)
+    """List by source the files in `{build}` that provenbench reads itself, and cannot observe."""
+    files: dict[str, set[str]] = collections.defaultdict(set)
     for workload in study.workloads.values():
         entry = workload.entry
         paths = [entry.stdin, entry.library, *(check.against for check in entry.check or [])]
         names = [path.partition("{build}/")[2] for path in paths if path and "{build}/" in path]
         for case in workload.cases:
             if entry.build and (source := source_of(entry.build, case.stated)[0]):
-                found[source] |= {posixpath.normpath(fill(name, case.stated)) for name in names}
-    return found
+                files[source] |= {posixpath.normpath(fill(name, case.stated)) for name in names}
+    return files

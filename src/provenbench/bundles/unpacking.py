@@ -1,4 +1,4 @@
-"""Writes a bundle's files into a folder: all of them or none, and never over an existing file."""
+"""Unpacks a bundle's study atomically, never over existing files, and marks it as untrusted."""
 
 import contextlib
 import os
@@ -19,6 +19,25 @@ from provenbench.study.folder import write_scaffold
 _STAGE = ".provenbench-unpacking-"
 # Snakemake would run these by itself, or they would pass for this machine's results.
 _NEVER_UNPACKED = ("Snakefile", "workflow/Snakefile", "profiles/", "results/", ".snakemake/")
+# Top-level names that a bundle may not supply. Snakemake and Matplotlib would load the first four
+# unasked, and provenbench writes the rest. Some file systems ignore case, so these are lower case.
+_RESERVED = (
+    *("snakefile", "profiles", ".snakemake", "matplotlibrc"),
+    *("results", PUBLISHED, received.LISTING),
+)
+_SNAKEFILE_START = """import os
+import sys
+
+# This study came from a bundle. Snakemake adds its folder to Python's path, where the bundle's
+# files would be imported in place of installed modules.
+here = os.path.realpath(workflow.basedir)
+sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != here]
+
+from provenbench.study.received import keep_off_python_path
+
+keep_off_python_path(here)
+
+"""
 
 
 @contextlib.contextmanager
@@ -46,7 +65,7 @@ def whole_or_nothing(
 
 
 def _moves(stage: Path, folder: Path, optional: Collection[str]) -> Iterator[tuple[Path, Path]]:
-    """List the renames that join two folders. The config comes last, since it makes a study."""
+    """List the renames that merge `stage` into `folder`. The config is last: it marks a study."""
     for source in sorted(stage.iterdir(), key=lambda path: path.name in Path(CONFIG).parts):
         destination = folder / source.name
         if not os.path.lexists(destination):
@@ -79,34 +98,13 @@ def unpack_study(bundle: Bundle, stage: Path) -> None:
         if is_safe(name) and not name.startswith(_NEVER_UNPACKED):
             (stage / name).parent.mkdir(parents=True, exist_ok=True)
             (stage / name).touch()
-    finish_study(bundle, stage)
+    _mark_as_received(bundle, stage)
 
 
-# Snakemake and Matplotlib would run or obey these by themselves. The others are provenbench's.
-# They are compared in lower case, as some file systems do.
-_RESERVED = (
-    *("snakefile", "profiles", ".snakemake", "matplotlibrc"),
-    *("results", PUBLISHED, received.LISTING),
-)
-_SNAKEFILE_START = """import os
-import sys
+def _mark_as_received(bundle: Bundle, stage: Path) -> None:
+    """Add a Snakefile, profiles, and `confined.txt`, which lists what the code may read.
 
-# This study came from a bundle. Snakemake adds its folder to Python's path, where the bundle's
-# files would be imported in place of installed modules.
-here = os.path.realpath(workflow.basedir)
-sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != here]
-
-from provenbench.study.received import keep_off_python_path
-
-keep_off_python_path(here)
-
-"""
-
-
-def finish_study(bundle: Bundle, stage: Path) -> None:
-    """Give a bundle's files a Snakefile, profiles, and the list of what their code may read.
-
-    `stage` holds the files, and lies within the folder that they are about to move to.
+    `stage` holds the bundle's files, and is inside the folder that they are about to move to.
     """
     for path in list(stage.iterdir()):
         if path.name.lower() in _RESERVED:
@@ -119,7 +117,7 @@ def finish_study(bundle: Bundle, stage: Path) -> None:
         for name in bundle.index.withheld
         if is_safe(name) and Path(name).parts[0].lower() not in _RESERVED
     ]
-    # Only what the folder does not have yet is the bundle's.
+    # A path that the folder already has is the user's, so the bundle's code may not read it.
     new = {name for name in (*names, *to_add) if not os.path.lexists(stage.parent / name)}
     topmost = [name for name in new if new.isdisjoint(map(str, Path(name).parents))]
     text = received.listing_text(str(path_digest(bundle.bag.path)), topmost)

@@ -29,7 +29,7 @@ from provenbench.report.text.terminal import printable
 from provenbench.study import columns
 
 _INDEX = f"data/{index.NAME}"
-_MOST_SHOWN = 50
+_MAX_FAULTS_SHOWN = 50
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ def verified(path: Path, required_signer: Path | None = None) -> Iterator[Bundle
             raise Problem(f"{path}: not a provenbench bundle; it has no {_INDEX}")
         faults: list[str] = []
         listed = None
-        with _noting(faults):  # first, since a newer format may be laid out differently
+        with _errors_as_faults(faults):  # first, since a newer format may be laid out differently
             listed = parse(index.Index, bag.read(_INDEX), f"{path}: {_INDEX}", "ask for a new copy")
         if listed and listed.statistics > statistics.VERSION:
             raise Problem(f"{path}: its statistics are of a newer version; upgrade provenbench")
@@ -75,7 +75,7 @@ def verified(path: Path, required_signer: Path | None = None) -> Iterator[Bundle
         records = _records(bag, listed, faults)
         require_none(faults)
         evidence = listed.evidence(records)
-        with _noting(faults):
+        with _errors_as_faults(faults):
             faults += _class_faults(bag, listed, evidence)
             faults += _table_faults(bag, index.TODAY_TABLE, evidence.today, listed.statistics)
             every = [*evidence.today, *evidence.others]
@@ -86,15 +86,15 @@ def verified(path: Path, required_signer: Path | None = None) -> Iterator[Bundle
 
 def require_no_faults(path: Path, faults: list[str]) -> None:
     if faults:
-        if len(faults) > _MOST_SHOWN:
-            faults = [*faults[:_MOST_SHOWN], f"and {len(faults) - _MOST_SHOWN} more"]
+        if len(faults) > _MAX_FAULTS_SHOWN:
+            faults = [*faults[:_MAX_FAULTS_SHOWN], f"and {len(faults) - _MAX_FAULTS_SHOWN} more"]
         lines = "".join(f"\n  {printable(fault)}" for fault in faults)
         raise CheckFailed(f"{path} fails verification:{lines}")
 
 
 @contextlib.contextmanager
-def _noting(faults: list[str]) -> Iterator[None]:
-    """Turn an error that damaged data causes into one of the `faults`."""
+def _errors_as_faults(faults: list[str]) -> Iterator[None]:
+    """Catch the errors that damaged data causes, and add them to `faults`."""
     try:
         yield
     except NewerFormat:
@@ -112,8 +112,8 @@ def _signer(bag: Bag, required: Path | None, faults: list[str]) -> str | None:
         if signer is None:
             faults.append("changed since it was signed: the signature does not fit")
     if required and signer not in fingerprints(required):
-        other = f"; {signer} signed it" if signer else ""
-        faults.append(f"it has no signature by {required}{other}")
+        actual = f"; {signer} signed it" if signer else ""
+        faults.append(f"it has no signature by {required}{actual}")
     return signer
 
 
@@ -127,19 +127,21 @@ def _records(bag: Bag, listed: index.Index, faults: list[str]) -> dict[str, Reco
     records = {}
     for record_id in filter(present.__contains__, ids):
         name = f"data/{index.record_name(record_id)}"
-        with _noting(faults):
+        with _errors_as_faults(faults):
             record = records[record_id] = parse(Record, bag.read(name), name, "ask for a new copy")
             shared = {n: value for n, value in record.conditions.items() if n != "case"}
             basis = digest([digest(shared), record.identity]) if shared else record.basis
             expected = record_id, basis, key_of(basis, record.uses)
             if (record.id, record.basis, record.key) != expected:
                 faults.append(f"changed: {name}: its key is not that of its provenance")
-            elif shared and record.status == "ok" and len(record.processes) < _fewest(record):
+            elif (
+                shared and record.status == "ok" and len(record.processes) < _min_processes(record)
+            ):
                 faults.append(f"changed: {name}: it has fewer processes than its protocol")
     return records
 
 
-def _fewest(record: Record) -> int:
+def _min_processes(record: Record) -> int:
     return int(record.conditions.get("protocol processes", "0").partition(" ")[0])
 
 
@@ -177,16 +179,18 @@ def _table_faults(bag: Bag, name: str, lines: list[Line], version: int) -> Itera
     if len(given) != len(derived):
         yield f"changed: data/{name} has {len(given)} rows, and the records give {len(derived)}"
         return
-    for number, (row, right) in enumerate(zip(given, derived, strict=True), 2):
+    for number, (row, expected) in enumerate(zip(given, derived, strict=True), 2):
         for column in dict.fromkeys([*row, *columns.LEADING, "status", "evidence", "median", "id"]):
-            if not _same_cell(row.get(column), right.get(column)):
+            if not _same_cell(row.get(column), expected.get(column)):
                 yield (
                     f"changed: data/{name}, line {number}: `{column}` is {row.get(column)}, "
-                    f"and the records give {right.get(column)}"
+                    f"and the records give {expected.get(column)}"
                 )
 
 
-def _same_cell(one: str | None, other: str | None) -> bool:
+def _same_cell(first: str | None, second: str | None) -> bool:
     with contextlib.suppress(ValueError):
-        return one == other or math.isclose(float(one or ""), float(other or ""), rel_tol=1e-12)
+        return first == second or math.isclose(
+            float(first or ""), float(second or ""), rel_tol=1e-12
+        )
     return False

@@ -4,7 +4,6 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import click
 
@@ -12,6 +11,7 @@ from provenbench.cli import options
 from provenbench.files import ownership
 from provenbench.files.layout import CONFIG, Results
 from provenbench.files.ownership import require_replaceable
+from provenbench.model.axes import Value, one_of
 from provenbench.model.errors import Problem
 from provenbench.model.facts import Device
 from provenbench.study.request import Request
@@ -66,14 +66,15 @@ def blas(
     suites = [word for word in (benchmark, *words) if word and word.lower() not in _LIBRARIES]
     if len(suites) != 1:
         raise Problem("name one suite, such as `provenbench blas gemm`")
-    axes = _axes(suites[0], precision, libraries)
+    suite, precisions, implementations = _axes(suites[0], precision, libraries)
+    axes = {"suite": suite, "precision": precisions, "implementation": implementations}
     axes |= {name: limit for name, limit in (("points", points), ("max_n", max_n)) if limit}
-    root = output or Path(f"blas-{axes['suite']}")
+    root = output or Path(f"blas-{suite}")
     _require_own_folder(root)
 
     environment, device = _find_device(environment, platform, device_name)
     if not libraries and "NVIDIA" not in device["platform"]:
-        axes["implementation"].remove("cublas")
+        implementations.remove("cublas")
     selector = {"platform": device["platform"], "exact_name": device["name"], "pci": device["pci"]}
     target = {"environment": environment, "device": {n: v for n, v in selector.items() if v}}
     workload = {"uses": "blas", "axes": axes, "protocol": {"processes": processes}}
@@ -101,9 +102,10 @@ def _require_own_folder(root: Path) -> None:
         require_replaceable(root / "Snakefile", remedy=remedy)
 
 
-def _axes(suite: str, precision: str, libraries: Sequence[str]) -> dict[str, Any]:
-    """Translate the script's names of a suite, a precision and libraries into axes."""
-    from provenbench.model.axes import one_of
+def _axes(
+    suite: str, precision: str, libraries: Sequence[str]
+) -> tuple[Value, list[Value], list[str]]:
+    """Translate the script's names into the axes `suite`, `precision` and `implementation`."""
     from provenbench.workloads.blas.axes import AXES
     from provenbench.workloads.libraries import CLBLAST_CODES
 
@@ -118,7 +120,7 @@ def _axes(suite: str, precision: str, libraries: Sequence[str]) -> dict[str, Any
     if precision == "16":  # few libraries have half precision, so the script runs single beside it
         precisions.append("fp32")
     implementations = [*dict.fromkeys(["clblast", *(comparators or ["numpy", "cublas"])])]
-    return {"suite": suite_name, "precision": precisions, "implementation": implementations}
+    return suite_name, precisions, implementations
 
 
 def _find_device(
@@ -134,25 +136,27 @@ def _find_device(
     if not devices and not environment:
         click.echo("This machine has no OpenCL driver of its own, so `pocl-7` is used.", err=True)
         devices = _devices(environment := "pocl-7")
-    found = devices
+    matches = devices
     flags = (platform, "platform_index", "platform"), (name, "device_index", "name")
     for word, index, field in flags:
-        if word and word.isdecimal() and len(word) < 3:  # a longer number is a model's
-            found = [device for device in found if device.get(index) == int(word)]
+        if word and word.isdecimal() and len(word) < 3:  # a longer number is a model name
+            matches = [device for device in matches if device.get(index) == int(word)]
         elif word:
             selector = {"type" if word.lower() in ("cpu", "gpu") else field: word}
-            found = [device for device in found if selection.matches(selector, device)]
+            matches = [device for device in matches if selection.matches(selector, device)]
     if not name:
-        found = [device for device in found if device["type"] == "gpu"] or found
-    if len(found) != 1:
+        matches = [device for device in matches if device["type"] == "gpu"] or matches
+    if len(matches) != 1:
         listed = (
             f"-p {d['platform_index']} -d {d['device_index']}: {selection.describe(d)}"
             for d in devices
         )
-        raise Problem("\n  ".join([f"{len(found) or 'no'} devices fit. There are:", *listed]))
-    at = found[0]["platform_index"], found[0]["device_index"]
-    click.echo(f"Platform {at[0]}, device {at[1]} is {selection.describe(found[0])}", err=True)
-    return environment or "host", found[0]
+        raise Problem("\n  ".join([f"{len(matches) or 'no'} devices fit. There are:", *listed]))
+    indices = matches[0]["platform_index"], matches[0]["device_index"]
+    click.echo(
+        f"Platform {indices[0]}, device {indices[1]} is {selection.describe(matches[0])}", err=True
+    )
+    return environment or "host", matches[0]
 
 
 def _devices(environment: str) -> list[Device]:

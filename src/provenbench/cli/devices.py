@@ -16,7 +16,7 @@ def devices(folder: StudyFolder) -> None:
     from provenbench.study.loading import bare_study
 
     study = folder.load() if folder.has_config else bare_study(folder.root)
-    takers: dict[tuple[str, ...], list[str]] = {}
+    targets_by_device: dict[tuple[str, ...], list[str]] = {}
     notes = []
     for name, target in study.config.targets.items():
         if needs_cluster_node(target):
@@ -25,23 +25,27 @@ def devices(folder: StudyFolder) -> None:
         with machine_lock(timed=False):
             runtime = runtime_of(study, name)
             runtime.build()
-            seen = discover(study, name, devices=True)["devices"]
+            visible = discover(study, name, devices=True)["devices"]
         place = target.environment, runtime.name
-        chosen = matching(target, seen) if folder.has_config else []
+        chosen = matching(target, visible) if folder.has_config else []
         if target.device is None and folder.has_config and not chosen:
             cpu = machine_facts(study.root)["cpu"]["model"]
-            takers.setdefault((*place, "(no OpenCL)", cpu, "cpu", "", ""), []).append(name)
-        selects = folder.has_config and target.device
-        for device in seen:
+            targets_by_device.setdefault((*place, "(no OpenCL)", cpu, "cpu", "", ""), []).append(
+                name
+            )
+        has_selector = folder.has_config and target.device
+        for device in visible:
             facts = device["platform"], device["name"], device["type"], device["driver"]
-            names = takers.setdefault((*place, *facts, device["pci"] or ""), [])
+            names = targets_by_device.setdefault((*place, *facts, device["pci"] or ""), [])
             if chosen == [device]:
                 names.append(name)
-        if selects and len(chosen) != 1:
+        if has_selector and len(chosen) != 1:
             notes.append(f"{name}: {len(chosen) or 'no'} devices match in {target.environment}")
     headers = ["environment", "runtime", "platform", "device", "type", "driver", "pci", "taken by"]
-    if takers:
-        print_table(headers, ([*line, ", ".join(names)] for line, names in takers.items()))
+    if targets_by_device:
+        print_table(
+            headers, ([*line, ", ".join(names)] for line, names in targets_by_device.items())
+        )
     elif not notes:
         notes.append("No OpenCL device or Vulkan adapter was found.")
     for note in notes:

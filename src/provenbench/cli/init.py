@@ -29,9 +29,9 @@ def init(folder: Path, example: str | None) -> None:
             name = path.relative_to(examples[example])
             if name.parts[0] not in ("results", ".snakemake", "Snakefile"):
                 copies[str(name)] = path
-    for taken in (*copies, PROFILE, "Snakefile"):
-        if os.path.lexists(folder / taken):
-            raise Problem(f"{folder / taken} exists already; nothing was written")
+    for new_file in (*copies, PROFILE, "Snakefile"):
+        if os.path.lexists(folder / new_file):
+            raise Problem(f"{folder / new_file} exists already; nothing was written")
     for relative, source in copies.items():
         (folder / relative).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(source, folder / relative)

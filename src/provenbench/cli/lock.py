@@ -29,17 +29,17 @@ def lock(root: Path, environment: str | None, platform: str | None) -> None:
     root = root.resolve()
     if environment == HOST:
         raise Problem("`host` is this machine's own software, and cannot be locked")
-    own = [name for name, path in definition_files(root).items() if path.parent.parent == root]
+    in_study = [name for name, path in definition_files(root).items() if path.parent.parent == root]
     try:
         definitions = [
-            find_definition(name, root) for name in ([environment] if environment else own)
+            find_definition(name, root) for name in ([environment] if environment else in_study)
         ]
     except LookupError as error:
         raise Problem(str(error)) from None
     if not definitions:
         click.echo("The study has no environments of its own; the shipped are locked.", err=True)
     for definition in sorted(definitions, key=lambda definition: definition.depth):
-        # A shipped environment is never changed: the study gets a copy, which hides it.
+        # A shipped environment is never changed: the study gets a copy, which overrides it.
         path = root / short_path(definition.path)
         require_replaceable(path.with_suffix(".lock"), lambda p: is_stored_json(p, "requested"))
         if path != definition.path:

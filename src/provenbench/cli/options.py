@@ -37,18 +37,18 @@ unconfined = click.option(
 )
 
 
-def _share(_context: object, _option: object, text: str) -> float:
+def _parse_threshold(_context: object, _option: object, text: str) -> float:
     text = text.strip()
     try:
-        share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+        fraction = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
     except ValueError:
-        share = -1
-    if not 0 <= share < (100 if text.endswith("%") else 1):
+        fraction = -1
+    if not 0 <= fraction < (100 if text.endswith("%") else 1):
         raise Problem(f"--threshold: `{text}` is neither a percentage (5%) nor a fraction (0.05)")
-    return share
+    return fraction
 
 
-def _seconds(_context: object, _option: object, seconds: float | None) -> float | None:
+def _check_seconds(_context: object, _option: object, seconds: float | None) -> float | None:
     if seconds is not None and not 0 < seconds < 1e7:
         raise Problem(f"--seconds: {seconds:g} is not a time to measure for")
     return seconds
@@ -58,14 +58,14 @@ threshold = click.option(
     "--threshold",
     default="5%",
     show_default=True,
-    callback=_share,
+    callback=_parse_threshold,
     help="The smallest change that matters.",
 )
 seconds = click.option(
     "--seconds",
     type=float,
     metavar="S",
-    callback=_seconds,
+    callback=_check_seconds,
     help="The longest that one comparison measures. "
     "Default: 60, or until each case has had the pairs that an alarm needs.",
 )

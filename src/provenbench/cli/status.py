@@ -1,4 +1,4 @@
-from typing import Any
+from collections.abc import Sequence
 
 import click
 
@@ -12,7 +12,7 @@ from provenbench.study.request import Request
 @options.target
 @options.workload
 @options.study
-def status(folder: StudyFolder, /, **asked: Any) -> None:
+def status(folder: StudyFolder, targets: Sequence[str], workloads: Sequence[str]) -> None:
     """Probe the targets, and say what would be measured and why."""
     from provenbench.files.machine_lock import machine_lock
     from provenbench.provenance.probe import (
@@ -25,11 +25,11 @@ def status(folder: StudyFolder, /, **asked: Any) -> None:
     from provenbench.report.text.terminal import print_table
     from provenbench.sweep import plan
 
-    study, request = folder.load(), Request(**asked)
+    study, request = folder.load(), Request(targets, workloads)
     plan.check_request(study, request)
     lines, problems, unobserved = [], [], []
     for target in study.config.targets:
-        if not (workloads := plan.selected(study, target, request)):
+        if not (selected := plan.selected(study, target, request)):
             continue
         if needs_cluster_node(study.config.targets[target]):
             click.echo(f"{target}: on a cluster, so this is as of its last probe there")
@@ -48,7 +48,7 @@ def status(folder: StudyFolder, /, **asked: Any) -> None:
             problems.append(f"{study.document.name}: {probe.problem}")
         elif probe.absent:
             click.echo(f"{target}: absent, and its results stay: {probe.absent}")
-        for workload in workloads:
+        for workload in selected:
             every = planned_cases(study, target, workload, probe)
             cases = plan.due_among(every, study, target, workload, request) if probe.ready else []
             reasons = reasons_to_measure(study, cases, probe)

@@ -16,6 +16,6 @@ def verify(path: Path, signer: Path | None) -> None:
     from provenbench.bundles.verifying import verified
     from provenbench.report.text.terminal import printable
 
-    with verified(path, signer) as found:
-        for line in found.description(check_drawings(found)):
+    with verified(path, signer) as bundle:
+        for line in bundle.description(check_drawings(bundle)):
             click.echo(printable(line))

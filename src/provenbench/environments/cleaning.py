@@ -1,4 +1,8 @@
-"""Frees what provenbench wrote to the cache. All of it can be built or fetched again."""
+"""Frees provenbench's files in the cache, all of which can be built or fetched again.
+
+The user's files there are kept. A cache entry, such as `packages/SHA256`, is recognised by its name
+and content, so this also works on the cache of an earlier release.
+"""
 
 import os
 import re
@@ -17,14 +21,15 @@ from provenbench.files.layout import cache
 from provenbench.model.errors import MachineFault
 from provenbench.study.loading import Study
 
+_MAX_KEPT_SHOWN = 5
 _SHORT, _SHA256 = "[0-9a-f]{16}", "[0-9a-f]{64}"
 
 
-def _in_image(home: Path) -> Iterable[Path]:
+def _foreign_in_image(home: Path) -> Iterable[Path]:
     return (path for path in home.iterdir() if not folders.is_temporary(path))
 
 
-def _in_environment(home: Path) -> Iterable[Path]:
+def _foreign_in_environment(home: Path) -> Iterable[Path]:
     for path in home.iterdir():
         if path.name in ("env", "root") and not path.is_symlink():
             yield from folders.added_files(path)
@@ -32,11 +37,11 @@ def _in_environment(home: Path) -> Iterable[Path]:
             yield path
 
 
-def _in_package(folder: Path) -> Iterable[Path]:
+def _foreign_in_package(folder: Path) -> Iterable[Path]:
     return (p for p in folder.iterdir() if not is_partial(p) and path_digest(p) != folder.name)
 
 
-def _in_repository(folder: Path) -> Iterable[Path]:
+def _foreign_in_repository(folder: Path) -> Iterable[Path]:
     """Accept a bare repository, and the temporary folder of a clone that was killed."""
     if folders.is_temporary(folder):
         return (path for path in folder.iterdir() if path.name != "clone")
@@ -44,13 +49,13 @@ def _in_repository(folder: Path) -> Iterable[Path]:
 
 
 @dataclass(frozen=True)
-class Kind:
-    """One folder of the cache."""
+class _CacheFolder:
+    """A folder of the cache, with the way to tell its entries from the user's files."""
 
     names: str
     """A regular expression for the names that provenbench gives its entries."""
     foreign_in: Callable[[Path], Iterable[Path]] = lambda _: ()
-    """Lists the user's files in an entry. By default, a tool fills the entry as it likes."""
+    """Lists the user's files in an entry. By default there are none: a tool owns the folder."""
 
     def first_foreign(self, entry: Path) -> Path | None:
         """Return the entry or a file in it that provenbench did not write, if there is one."""
@@ -61,33 +66,30 @@ class Kind:
         return None if entry.suffix else entry  # the names of folders have no suffix
 
 
-KINDS = {
-    "images": Kind(_SHORT, _in_image),
-    "environments": Kind(rf"{_SHORT}(-mounted|-x86_64|-aarch64)?", _in_environment),
-    "compiled": Kind(rf"{_SHORT}-(docker|apptainer|prefix)(@[0-9a-f]{{8}})?(\.seal)?"),
-    "extensions": Kind(_SHORT),
-    "packages": Kind(_SHA256, _in_package),
-    "datasets": Kind(rf"{_SHORT}(\.names)?", datasets.added_files),
+_CACHE_FOLDERS = {
+    "images": _CacheFolder(_SHORT, _foreign_in_image),
+    "environments": _CacheFolder(rf"{_SHORT}(-mounted|-x86_64|-aarch64)?", _foreign_in_environment),
+    "compiled": _CacheFolder(rf"{_SHORT}-(docker|apptainer|prefix)(@[0-9a-f]{{8}})?(\.seal)?"),
+    "extensions": _CacheFolder(_SHORT),
+    "packages": _CacheFolder(_SHA256, _foreign_in_package),
+    "datasets": _CacheFolder(rf"{_SHORT}(\.names)?", datasets.added_files),
     # The solver and apt name these.
-    "index": Kind(
+    "index": _CacheFolder(
         r"[0-9a-f]{8}\.(json|info\.json|lock|shards-cache-v\d+)|shards-v\d+"
         r"|debian-\w+-(amd64|arm64)"
     ),
-    "repositories": Kind(rf"{_SHA256}|tmp\w{{8}}", _in_repository),
+    "repositories": _CacheFolder(rf"{_SHA256}|tmp\w{{8}}", _foreign_in_repository),
 }
-
-
-_MOST_NAMED = 5
 
 
 def clean(keeping: Study | None, *, dry_run: bool) -> Iterator[str]:
     """Remove what the study `keeping` does not use, and yield lines that say what was freed."""
-    kept, total = set(map(_owner, _used_by(keeping))) if keeping else set(), 0
+    kept, total = set(map(_base_entry, _used_by(keeping))) if keeping else set(), 0
     spared = []
-    for kind, entries in KINDS.items():
+    for kind, entries in _CACHE_FOLDERS.items():
         count = size = 0
         for path in sorted(cache().glob(f"{kind}/*")):
-            if _owner(path) in kept:
+            if _base_entry(path) in kept:
                 continue
             if foreign := entries.first_foreign(path):
                 what = "it" if foreign == path else f"its {foreign.relative_to(path)}"
@@ -104,16 +106,16 @@ def clean(keeping: Study | None, *, dry_run: bool) -> Iterator[str]:
         total += size
         if count:
             yield f"{kind}: {count}, {size / 2**20:,.0f} MiB"
-    yield from spared[:_MOST_NAMED]
-    if more := len(spared[_MOST_NAMED:]):
+    yield from spared[:_MAX_KEPT_SHOWN]
+    if more := len(spared[_MAX_KEPT_SHOWN:]):
         yield f"Kept {more:,} more that provenbench did not write"
     if not dry_run:
         remove_abandoned_scratch()
     yield f"{'Would free' if dry_run else 'Freed'} {total / 2**20:,.0f} MiB."
 
 
-def _owner(path: Path) -> Path:
-    """Give the name that a folder shares with its manifest and its copies for cluster nodes."""
+def _base_entry(path: Path) -> Path:
+    """Return the entry that a path belongs to, if it is a manifest or a cluster node's copy."""
     return path.with_name(path.stem.partition("@")[0])
 
 
@@ -133,13 +135,13 @@ def _used_by(study: Study) -> Iterator[Path]:
 
 
 def _free_images(name: str, dry_run: bool) -> int:
-    """Remove this cache's own images, since other users share the engine. Return their size."""
+    """Remove the Docker images of one cache entry, and no other user's. Return their size."""
     with engine() as client:
-        found = client.images.list(f"{docker.REPOSITORY}:{name}-*")
-        for tag in (tag for image in found for tag in image.tags if f":{name}-" in tag):
+        images = client.images.list(f"{docker.REPOSITORY}:{name}-*")
+        for tag in (tag for image in images for tag in image.tags if f":{name}-" in tag):
             if not dry_run:
                 client.images.remove(tag)
-        return sum(image.attrs["Size"] for image in found)
+        return sum(image.attrs["Size"] for image in images)
 
 
 def _size(path: Path) -> int:

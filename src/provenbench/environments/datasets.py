@@ -1,4 +1,4 @@
-"""Data sets: fetched once into the user's cache, and used only while they have their hashes."""
+"""Fetches data sets into the user's cache, and checks their hashes before each use."""
 
 import gzip
 import io
@@ -41,26 +41,26 @@ def added_files(folder: Path) -> list[Path]:
     paths, names = [p for p in folder.iterdir() if not is_partial(p)], folder.with_suffix(".names")
     if names.is_file():
         return [path for path in paths if path.name not in names.read_text("utf-8").splitlines()]
-    # Releases up to 0.3 listed no names, but a whole data set has the digest that names its folder.
+    # Releases up to 0.3 stored no list of names. A complete data set's digest is its folder's name.
     is_whole = digest({path.name: path_digest(path) for path in paths}).startswith(folder.name)
     return [] if is_whole else paths
 
 
 def _fetch_file(name: str, file: DataFile, path: Path, study: Path, scratch: Path) -> None:
     """Copy a file from the first source that has it. A source with other content is an error."""
-    own = os.environ.get("PROVENBENCH_DATA")
-    copies = [f"{own}/{path.name}{suffix}" for suffix in ("", ".gz") if own]
+    data_folder = os.environ.get("PROVENBENCH_DATA")
+    copies = [f"{data_folder}/{path.name}{suffix}" for suffix in ("", ".gz") if data_folder]
     failures = []
     for source in [*copies, *file.sources]:
         try:
-            found = _local_copy(source, study, scratch)
+            local = _local_copy(source, study, scratch)
         except Problem as problem:
             failures.append(f"\n  {source}: {problem}")
             continue
         opener = gzip.open if source.endswith(".gz") and path.suffix != ".gz" else io.open
         with replacing(path) as partial:
             try:
-                with opener(found, "rb") as content, partial.open("wb") as copy:
+                with opener(local, "rb") as content, partial.open("wb") as copy:
                     shutil.copyfileobj(content, copy)
             except (gzip.BadGzipFile, EOFError, zlib.error) as error:
                 raise Problem(f"{name}: {source} is damaged ({error}), so it is refused") from None

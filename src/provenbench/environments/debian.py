@@ -1,4 +1,4 @@
-"""Resolves Debian's packages with their dependencies, and fetches them."""
+"""Resolves, fetches and unpacks Debian's packages, without root and without their scripts."""
 
 import contextlib
 import functools
@@ -22,26 +22,29 @@ from provenbench.model.errors import MachineFault, Problem
 _MIRROR = "PROVENBENCH_DEBIAN_MIRROR"
 _KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 _ARCHITECTURES = {"linux-64": "amd64", "linux-aarch64": "arm64"}
+_MERGED = ("bin", "sbin", "lib", "lib64")  # links into /usr
+_UNUSED = re.compile(r"usr/share/((man|info|locale|icons)/|doc/(?!.*/copyright$))")
+_ALTERNATIVE = re.compile(r"--(?:install|slave)\s+(/\S+)\s+\S+\s+(/\S+)")
 
 
 @functools.cache
 def mirror() -> str:
     """Return the mirror that the user chose, or else this machine's mirror of Debian itself."""
-    found = os.environ.get(_MIRROR) or _mirror_of_apt()
-    if not found:
+    address = os.environ.get(_MIRROR) or _mirror_of_apt()
+    if not address:
         raise Problem(
             "Debian's packages need a mirror, and this machine's `apt` has none of Debian's own "
             f"(Ubuntu's will not do): set {_MIRROR} to an address from Debian's list of mirrors"
         )
-    return found.rstrip("/")
+    return address.rstrip("/")
 
 
 def _mirror_of_apt() -> str | None:
-    """Pick Debian's among apt's sources. Its address does not tell: others end in /debian too."""
+    """Find Debian's archive among apt's sources. Other addresses end in /debian too."""
     if not shutil.which("apt-get"):
         return None
-    # The first needs the lists of `apt-get update`. Without them, Debian is known by its suites.
-    for options, debians in (
+    # The first query works only after `apt-get update`. The second goes by the suites' names.
+    for options, pattern in (
         (["--format", "$(ORIGIN) $(LABEL) $(REPO_URI)"], r"Debian Debian (https?://\S+)"),
         (
             ["--no-release-info", "--format", "$(RELEASE) $(COMPONENT) $(REPO_URI)"],
@@ -50,7 +53,7 @@ def _mirror_of_apt() -> str | None:
     ):
         words = ["apt-get", "indextargets", *options]
         listed = subprocess.run(words, capture_output=True, text=True).stdout
-        if match := re.search(f"(?m)^{debians}$", listed):
+        if match := re.search(f"(?m)^{pattern}$", listed):
             return match[1]
     return None
 
@@ -80,8 +83,8 @@ def resolve(definition: Definition, platform: str) -> list[DebianPackage]:
             raise MachineFault(f"could not read Debian's index: {done.stderr.strip()[-1500:]}")
         asked = ["?essential", *_inherited(definition, platform), *definition.debian]
         if (done := apt("apt-get", "install", "--simulate", *asked)).returncode:
-            said = f"{done.stdout[-1000:]}{done.stderr}".strip()
-            raise Problem(f"{short_path(definition.path)}: debian: {said}")
+            output = f"{done.stdout[-1000:]}{done.stderr}".strip()
+            raise Problem(f"{short_path(definition.path)}: debian: {output}")
         chosen = re.findall(r"^Inst (\S+) \((\S+)", done.stdout, re.MULTILINE)
         listed = apt("apt-cache", "show", *map("=".join, chosen)).stdout
     return _packages(listed)
@@ -133,12 +136,8 @@ def _apt(
     return lambda *words: subprocess.run(words, env=variables, capture_output=True, text=True)
 
 
-_MERGED = ("bin", "sbin", "lib", "lib64")
-_UNUSED = re.compile(r"usr/share/((man|info|locale|icons)/|doc/(?!.*/copyright$))")
-_ALTERNATIVE = re.compile(r"--(?:install|slave)\s+(/\S+)\s+\S+\s+(/\S+)")
-
-
 def unpack(packages: Sequence[DebianPackage], root: Path) -> None:
+    """Unpack packages as a root file system."""
     root = root.resolve()
     for folder in (*(f"usr/{name}" for name in _MERGED), "opt/env", "tmp", "etc"):
         (root / folder).mkdir(parents=True, exist_ok=True)
@@ -147,7 +146,7 @@ def unpack(packages: Sequence[DebianPackage], root: Path) -> None:
     with ThreadPoolExecutor(6) as pool:
         archives = list(pool.map(archive, packages))
         scripts = list(pool.map(lambda path: unpack_one(path, root), archives))
-    # Of all that the packages' scripts would do, programs need only these links, such as `cc`.
+    # Create the links that the scripts' `update-alternatives` would, such as `cc`.
     for link, destination in _ALTERNATIVE.findall("\n".join(scripts).replace("\\\n", " ")):
         path = root / link[1:]
         if (root / destination[1:]).is_file() and path.parent.resolve().is_relative_to(root):
@@ -171,10 +170,8 @@ def unpack_one(package: Path, root: Path) -> str:
             name = member.name.removeprefix("./")
             if _UNUSED.match(name) or name in _MERGED:
                 continue
-            if not (root / name).parent.resolve().is_relative_to(root.resolve()) and name not in (
-                "",
-                ".",
-            ):
+            is_inside = (root / name).parent.resolve().is_relative_to(root.resolve())
+            if not is_inside and name not in ("", "."):
                 raise Problem(
                     f"{package.name} has the path `{name}`, which leads out of its system"
                 )

@@ -14,7 +14,7 @@ from provenbench.study.document import Document, OneOrMore, Section, Text
 
 HOST = "host"
 BASE = "containers/base.yaml"
-"""The file that all environments extend. A bundle has its own, so that its locks stay valid."""
+"""The file that all environments extend. A bundle has a copy, so that its locks stay valid."""
 FOLDERS = ("containers", "envs")
 
 _Debian = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9+.-]+(=[\w.+:~-]+)?$")]
@@ -35,7 +35,7 @@ class _File(Section):
 class Definition:
     """An environment's requirements, with those that it inherits.
 
-    Its conda packages may run on a system of their own: Debian's packages, or an image.
+    The conda packages may be mounted in a *system*: Debian's packages, or the user's image.
     """
 
     name: str
@@ -65,7 +65,7 @@ def short_path(path: Path) -> str:
 
 
 def definition_files(study: Path) -> dict[str, Path]:
-    """Find the environments' files by name. The study's own hide shipped ones."""
+    """Find the environments' files by name. A file in the study overrides a shipped one."""
     return {
         path.stem: path
         for root in (shipped.ROOT, study)
@@ -83,7 +83,7 @@ def find_definition(name: str, study: Path) -> Definition:
     return _read(files[name], study, ())
 
 
-def _read(path: Path, study: Path, within: tuple[Path, ...]) -> Definition:
+def _read(path: Path, study: Path, descendants: tuple[Path, ...]) -> Definition:
     document = Document(short_path(path))
     file = document.read(path, _File)
     for index, requirement in enumerate(file.pip):
@@ -98,15 +98,15 @@ def _read(path: Path, study: Path, within: tuple[Path, ...]) -> Definition:
 
     parent_path = base
     if file.extends:
-        # A study's `pocl-7` may extend the shipped one that it hides.
+        # A study's `pocl-7` may extend the shipped `pocl-7` that it overrides.
         files = definition_files(shipped.ROOT if file.extends == path.stem else study)
         if file.extends not in files:
             why = f"no such pinned environment `{file.extends}`; {suggest(file.extends, files)}"
             raise document.problem(["extends"], why)
         parent_path = files[file.extends]
-    if parent_path in (*within, path):
+    if parent_path in (*descendants, path):
         raise Problem(f"{document.name}: extends: `{file.extends}` leads back to this file")
-    return _extended(_read(parent_path, study, (*within, path)), file, path, document)
+    return _extended(_read(parent_path, study, (*descendants, path)), file, path, document)
 
 
 def _extended(parent: Definition, file: _File, path: Path, document: Document) -> Definition:
@@ -119,7 +119,7 @@ def _extended(parent: Definition, file: _File, path: Path, document: Document) -
         if (path.parent.parent / "results").is_relative_to(dockerfile.parent):
             why = "its folder is the build's context, so give it one of its own under containers/"
             raise document.problem(["dockerfile"], why)
-    found = Definition(
+    definition = Definition(
         path.stem,
         path,
         _override(parent.conda, file.conda),
@@ -131,12 +131,16 @@ def _extended(parent: Definition, file: _File, path: Path, document: Document) -
         dockerfile,
         parent.env | file.env,
     )
-    if len(kinds := [key for key in ("debian", "image", "dockerfile") if getattr(found, key)]) > 1:
+    if (
+        len(kinds := [key for key in ("debian", "image", "dockerfile") if getattr(definition, key)])
+        > 1
+    ):
         why = f"an environment has one system, and this has both `{kinds[0]}` and `{kinds[1]}`"
         raise document.problem([kinds[1]], why)
-    return found
+    return definition
 
 
-def _override(inherited: list[str], own: list[str]) -> list[str]:
-    by_name = {re.split(r"[^\w.+-]", text)[0].lower(): text for text in [*inherited, *own]}
+def _override(inherited: list[str], added: list[str]) -> list[str]:
+    """Merge two lists of requirements. For the same package, the added one wins."""
+    by_name = {re.split(r"[^\w.+-]", text)[0].lower(): text for text in [*inherited, *added]}
     return sorted(by_name.values())

@@ -1,4 +1,7 @@
-"""The local Docker engine, with its failures as messages."""
+"""Connects to the local Docker engine, and pins or finds the user's own images there.
+
+The lock of a user's image or Dockerfile holds a digest, and only the image with that digest runs.
+"""
 
 import contextlib
 import re
@@ -21,6 +24,7 @@ from provenbench.study import received
 
 @contextlib.contextmanager
 def engine() -> Iterator[docker.DockerClient]:
+    """Yield a client of the local Docker engine, and turn its errors into MachineFault."""
     try:
         with contextlib.closing(docker.from_env(version="auto", timeout=600)) as client:
             if not client.api.base_url.startswith("http+docker://localhost"):
@@ -40,14 +44,14 @@ def engine() -> Iterator[docker.DockerClient]:
 
 
 def pin(definition: Definition) -> str:
-    """Give the image's digest: its registry's if it has one, since others can fetch by that."""
+    """Return the image's digest. A registry's digest is preferred, since others can pull by it."""
     with engine() as client:
         if not definition.image:
             return str(_build(client, definition).id)
-        found = _fetch(client, definition, definition.image)
+        image = _fetch(client, definition, definition.image)
         repository = _repository(definition.image)
-        named = [name for name in found.attrs["RepoDigests"] if name.startswith(f"{repository}@")]
-        return str([*named, found.id][0]).rpartition("@")[2]
+        named = [name for name in image.attrs["RepoDigests"] if name.startswith(f"{repository}@")]
+        return str([*named, image.id][0]).rpartition("@")[2]
 
 
 def find(client: docker.DockerClient, environment: Pinned) -> Image:
@@ -101,6 +105,6 @@ def _build(client: docker.DockerClient, definition: Definition) -> Image:
             raise Problem(
                 f"{short_path(dockerfile)} does not build: {error}\n{log[-1500:]}"
             ) from None
-    # A tag keeps `docker image prune` from taking what cannot be built again bit for bit.
+    # The tag protects the image from `docker image prune`. A rebuild would have another digest.
     built.tag("provenbench-own", str(built.id)[7:23])
     return built

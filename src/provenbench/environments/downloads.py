@@ -1,4 +1,4 @@
-"""Fetches locked packages into the cache. A file is used only while it has its lock's hash."""
+"""Fetches locked packages into the cache, and checks their hashes before each use."""
 
 import os
 import shutil
@@ -35,9 +35,9 @@ def archive(name: str, sha256: str, address: Callable[[], str]) -> Path:
     if path_digest(path) != sha256:
         with replacing(path) as partial:
             download(address(), partial, name)
-            if (found := path_digest(partial)) != sha256:
+            if (actual := path_digest(partial)) != sha256:
                 raise Problem(
-                    f"{name} has the SHA-256 hash {found}, but its lock says {sha256}; "
+                    f"{name} has the SHA-256 hash {actual}, but its lock says {sha256}; "
                     "nothing was installed"
                 )
     return path

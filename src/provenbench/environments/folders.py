@@ -1,4 +1,7 @@
-"""An environment's folders in the user's cache. Each is built once, and again if it is damaged."""
+"""An environment's folders in the user's cache. Each is built once, and again if it is damaged.
+
+A manifest beside each folder lists every file's size and mtime, which is how damage is detected.
+"""
 
 import contextlib
 import json
@@ -28,9 +31,9 @@ class Folder:
     fill: Callable[[Path], None]
 
     def build(self) -> None:
-        # Files may have their path written in, so build in place. The manifest marks it complete.
+        # Build in place, since files embed their own path. The manifest marks the folder complete.
         with locked(self.path.parent):
-            if (changed := changed_files(self.path)) == []:
+            if (changed := _changed_files(self.path)) == []:
                 return
             if added := next(added_files(self.path), None):
                 raise Problem(
@@ -39,15 +42,15 @@ class Folder:
                 )
             why = f" again, since its cached {changed[0]} was damaged" if changed else ""
             logging.getLogger(__name__).info("Building %s%s", self.what, why)
-            path_of(self.path).unlink(missing_ok=True)
-            empty(self.path.parent)
+            _manifest_path(self.path).unlink(missing_ok=True)
+            remove_temporaries(self.path.parent)
             with contextlib.suppress(FileNotFoundError):
                 shutil.rmtree(self.path)
             self.fill(self.path)
-            write(self.path)
+            _write_manifest(self.path)
 
 
-def empty(home: Path) -> None:
+def remove_temporaries(home: Path) -> None:
     """Remove the temporary folders that a killed build left in `home`."""
     for folder in filter(is_temporary, home.glob("tmp*/")):
         shutil.rmtree(folder)
@@ -59,8 +62,8 @@ def is_temporary(path: Path) -> bool:
 
 
 def added_files(folder: Path) -> Iterator[Path]:
-    """Yield the files that were put in a built folder later, other than its programs' caches."""
-    names = unlisted_files(folder)
+    """Yield the files that were added to a built folder, except its programs' caches."""
+    names = _unlisted_files(folder)
     return (folder / name for name in names if not re.search(r"(^|/)__pycache__/|^var/", name))
 
 
@@ -94,9 +97,9 @@ def system_folder(environment: Pinned) -> Folder:
 
 
 def compiled_folder(environment: Pinned, runtime: str) -> Path:
-    """Give the cache of kernels and bytecode, kept apart so that running changes no environment.
+    """Return the cache of kernels and bytecode. It is separate, so environments stay unchanged.
 
-    Each node of a cluster has its own, since a file lock on a shared disk may not reach the others.
+    Each cluster node has its own cache, since a file lock may not work across nodes.
     """
     node = f"@{digest(slurm_node())[:8]}" if slurm_node() else ""
     return cache() / "compiled" / f"{environment.digest[:16]}-{runtime}{node}"
@@ -108,34 +111,34 @@ def using_compiled(compiled: Path) -> Iterator[None]:
 
     A damaged kernel would crash its case, and be stored as the workload's fault.
     """
-    # What another job is writing at this moment is no damage.
+    # Skip the check while another job uses the cache: a file that it is writing looks damaged.
     with contextlib.suppress(BlockingIOError), locked(compiled, wait=False):
-        for name in changed_files(compiled) or ():
+        for name in _changed_files(compiled) or ():
             (compiled / name).unlink(missing_ok=True)
     with locked(compiled, shared=True):
         try:
             yield
         finally:
-            write(compiled)
+            _write_manifest(compiled)
 
 
-def write(folder: Path) -> None:
-    states = {name: _state(folder, name) for name in _names_in(folder)}
-    write_whole(path_of(folder), json.dumps(states))
+def _write_manifest(folder: Path) -> None:
+    states = {name: _size_and_time(folder, name) for name in _names_in(folder)}
+    write_whole(_manifest_path(folder), json.dumps(states))
 
 
-def changed_files(folder: Path) -> list[str] | None:
+def _changed_files(folder: Path) -> list[str] | None:
     """List the files that changed or vanished. Return None if the folder has no manifest."""
     with contextlib.suppress(FileNotFoundError, ValueError):
-        listed = json.loads(path_of(folder).read_bytes())
-        return [name for name, state in listed.items() if _state(folder, name) != state]
+        listed = json.loads(_manifest_path(folder).read_bytes())
+        return [name for name, state in listed.items() if _size_and_time(folder, name) != state]
     return None
 
 
-def unlisted_files(folder: Path) -> list[str]:
+def _unlisted_files(folder: Path) -> list[str]:
     """List the files that the manifest lacks. A folder with no manifest is an unfinished build."""
     with contextlib.suppress(FileNotFoundError, ValueError):
-        listed = json.loads(path_of(folder).read_bytes())
+        listed = json.loads(_manifest_path(folder).read_bytes())
         # A link to a folder counts as a file once that folder is gone.
         unlisted = (name for name in _names_in(folder) if name not in listed)
         return [name for name in unlisted if (folder / name).exists()]
@@ -147,12 +150,12 @@ def _names_in(folder: Path) -> Iterator[str]:
         yield from (f"{parent}/{name}"[len(str(folder)) + 1 :] for name in files)
 
 
-def path_of(folder: Path) -> Path:
+def _manifest_path(folder: Path) -> Path:
     return folder.with_name(f"{folder.name}.seal")
 
 
-def _state(folder: Path, name: str) -> list[int] | None:
+def _size_and_time(folder: Path, name: str) -> list[int] | None:
     with contextlib.suppress(OSError):
         stat = os.lstat(f"{folder}/{name}")
-        return [stat.st_size, stat.st_size and stat.st_mtime_ns]  # empty files serve as marks
+        return [stat.st_size, stat.st_size and stat.st_mtime_ns]  # empty marker files get touched
     return None

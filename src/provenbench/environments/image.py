@@ -13,7 +13,7 @@ from provenbench.files.digests import path_digest
 
 PREFIX = Path("/opt/env")
 MACHINE = platform.machine()
-# conda-forge's programs ask for the system's loader. Its own glibc package stands in.
+# conda-forge's programs ask for the system's loader. conda-forge's glibc package supplies it.
 GLIBC = Path(f"{MACHINE}-conda-linux-gnu/sysroot/lib64")
 
 

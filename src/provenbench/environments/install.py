@@ -23,14 +23,16 @@ from provenbench.environments.lockfile import Packages
 from provenbench.model.errors import MachineFault, Problem
 from provenbench.worker import landlock
 
+T = TypeVar("T")
+
 
 def install(packages: Packages, folder: Path, runs_at: Path) -> None:
-    """Install into `folder`. `runs_at` is its path at run time, which many files have in them."""
+    """Install into `folder`. `runs_at` is the folder's path at run time, which many files embed."""
     with ThreadPoolExecutor(6) as pool:
         archives = list(pool.map(downloads.conda_archive, packages.conda))
     wheels = [downloads.wheel(package, packages.python) for package in packages.pip]
     folder.parent.mkdir(parents=True, exist_ok=True)
-    # Unpacked afresh from the checked archives: an unpacked copy could have changed unseen.
+    # Always unpack from the checked archives, since a cached unpacked copy could have been changed.
     with tempfile.TemporaryDirectory(dir=folder.parent) as unpacked:
 
         def unpack() -> None:
@@ -46,9 +48,9 @@ def install(packages: Packages, folder: Path, runs_at: Path) -> None:
 
 def _complete(folder: Path, runs_at: Path, python: str, wheels: Sequence[Path]) -> None:
     """Tidy the conda packages, and add the wheels."""
-    # It holds download addresses and dates, and nothing reads it again.
+    # conda-meta holds download addresses and dates, and nothing reads it again.
     shutil.rmtree(folder / "conda-meta")
-    # These are a third of the size, and lie at a path where glibc never looks.
+    # The locale archives are a third of the total size, and glibc never looks at this path.
     for archive in folder.glob("*-conda-linux-gnu/sysroot/usr/lib64/locale/locale-archive*"):
         archive.unlink()
 
@@ -85,11 +87,14 @@ async def _link(archives: Sequence[Path], folder: Path, runs_at: Path, unpacked:
         ) from None
 
 
-T = TypeVar("T")
-
-
 def in_child_process(what: str, work: Callable[[], T]) -> T:
-    """Return the result of `work`, or raise its Problem or OSError. `what` names it in messages."""
+    """Run `work` in a forked child. Return its result, or raise its Problem or OSError.
+
+    `what` names the work in messages. rattler needs this because it delivers each result from a
+    thread that cannot be joined. If that thread is still in Python when the interpreter shuts down,
+    the process crashes (PyO3/pyo3-async-runtimes, issue 40). A forked child leaves by `os._exit`,
+    which skips the shutdown.
+    """
     receiver, sender = multiprocessing.Pipe(duplex=False)
 
     def run() -> None:

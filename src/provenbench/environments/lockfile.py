@@ -1,4 +1,4 @@
-"""An environment's lock: exact builds and their hashes, and never an address."""
+"""An environment's lock: exact package builds and their hashes, without download addresses."""
 
 import functools
 import os
@@ -97,7 +97,7 @@ class Pinned:
         return digest(self.packages.model_dump(exclude_defaults=True) | variables)
 
     def part_digest(self, *parts: str) -> str:
-        """Digest some kinds of package, so that environments with equal ones share a folder."""
+        """Digest some kinds of package, so that environments with the same ones share a folder."""
         return digest(self.packages.model_dump(include=set(parts)))[:16]
 
     @property
@@ -126,8 +126,8 @@ def context_files(dockerfile: Path) -> dict[str, Path]:
     """List a Dockerfile's context, except the environments' files that may lie beside it."""
     folder = dockerfile.parent
     patterns = ("*.lock", "*.yaml", "*.yml") if folder.name in FOLDERS else ()
-    apart = [path for pattern in patterns for path in folder.glob(pattern)]
-    return {str(path.relative_to(folder)): path for path in files_under(folder, apart)}
+    excluded = [path for pattern in patterns for path in folder.glob(pattern)]
+    return {str(path.relative_to(folder)): path for path in files_under(folder, excluded)}
 
 
 def read_lock(path: Path) -> Lock:

@@ -23,7 +23,7 @@ _SYSTEM = {"__glibc": "2.28", "__linux": "4.18", "__unix": "0"}
 
 
 def lock(definition: Definition, platform: str | None = None) -> Packages:
-    """Write the lock for one platform. Other platforms' packages stay, unless out of date."""
+    """Write the lock for one platform. Other platforms' packages are kept if still up to date."""
     platform, requested = platform or lockfile.subdir(), lockfile.requested(definition)
     has_image = definition.image or definition.dockerfile
     if platform != lockfile.subdir() and (definition.pip or has_image):
@@ -94,7 +94,7 @@ def _solve_conda(definition: Definition, platform: str) -> list[CondaPackage]:
 def _inherited_builds(definition: Definition, platform: str) -> list[str]:
     """Pin the parent's builds, so that adding a package cannot change the driver.
 
-    Asking for another version of something that the parent asks for lets them all move.
+    Nothing is pinned if the environment changes one of the parent's requirements.
     """
     parent = definition.parent
     if not parent or not parent.lock_path.exists() or set(parent.conda) - set(definition.conda):
@@ -110,7 +110,7 @@ def _solve_pip(definition: Definition, conda: Packages) -> list[PipPackage]:
         install(conda, prefix, prefix)
         options = ["install", "--dry-run", "--only-binary=:all:", "--report", "-"]
         report = downloads.pip("--python", str(prefix / "bin/python"), *options, *definition.pip)
-    found = [
+    packages = [
         PipPackage(
             name=item["metadata"]["name"].lower(),
             version=item["metadata"]["version"],
@@ -118,9 +118,9 @@ def _solve_pip(definition: Definition, conda: Packages) -> list[PipPackage]:
         )
         for item in json.loads(report)["install"]
     ]
-    if clash := {package.name for package in found} & {package.name for package in conda.conda}:
+    if clash := {package.name for package in packages} & {package.name for package in conda.conda}:
         raise Problem(
             f"{short_path(definition.path)}: pip would replace conda's {', '.join(sorted(clash))}; "
             "ask for the version that you need under `conda`"
         )
-    return sorted(found, key=lambda package: package.name)
+    return sorted(packages, key=lambda package: package.name)

@@ -1,4 +1,4 @@
-"""Which of the shell's environment variables a job on `host` is given.
+"""Chooses the environment variables that a job on `host` inherits from the user's shell.
 
 Every variable that is passed enters the key, so those that differ between two logins, terminals or
 CI runs are left out. Snakemake's changes are undone: its thread counts would slow a BLAS, and make
@@ -16,7 +16,7 @@ _SET_BY_SNAKEMAKE = (
     *("OMP_NUM_THREADS", "GOTO_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"),
     *("VECLIB_MAXIMUM_THREADS", "NUMEXPR_NUM_THREADS", "TMPDIR", "TEMPDIR", "TMP", "TEMP"),
 )
-# A name that a program could use for its input must stay off this list: the job would lose it.
+# Never list a variable that a program could use as input, since the job would not get it.
 _NOT_PASSED = (
     # The shell itself, and the login
     "_ __CF_* PWD OLDPWD SHLVL SHELL SHELLOPTS USER USERNAME LOGNAME HOSTNAME MAIL HISTFILE",
@@ -29,7 +29,7 @@ _NOT_PASSED = (
     "DISPLAY WAYLAND_DISPLAY XAUTHORITY DBUS_* SESSION_MANAGER DESKTOP_* GNOME_* KDE_*",
     "GIO_LAUNCHED_* XDG_SESSION_* XDG_RUNTIME_DIR XDG_SEAT* XDG_VTNR XDG_CURRENT_DESKTOP",
     "XDG_ACTIVATION_TOKEN SWAYSOCK I3SOCK HYPRLAND_*",
-    # The terminal, and editors that hold one
+    # The terminal, and editors with a built-in terminal
     "TERM TERM_* TERMCAP TERMINFO* TERMINAL_EMULATOR TERMINATOR_* COLORTERM COLORFGBG COLUMNS",
     "LINES TTY GPG_TTY LS_COLORS LSCOLORS LESS LESSOPEN LESSCLOSE PAGER EDITOR VISUAL BROWSER",
     "WINDOWID WINDOWPATH TMUX TMUX_* STY ZELLIJ* VTE_VERSION KONSOLE_* KITTY_* ALACRITTY_*",
@@ -43,7 +43,7 @@ _NOT_PASSED = (
     "JOB_BASE_NAME JOB_URL JOB_DISPLAY_URL RUN_*DISPLAY_URL SYSTEM_*ID TF_BUILD BRANCH_NAME",
     "CHANGE_ID GIT_COMMIT GIT_PREVIOUS_* GIT_BRANCH TRACEPARENT SLURM_* SLURMD_* PBS_* LSB_*",
     "PYTEST_CURRENT_TEST PYTEST_VERSION PYTEST_XDIST_*",
-    # In a hook of git, these lead to the user's repository.
+    # In a git hook, these point to the user's repository.
     "GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE GIT_COMMON_DIR GIT_PREFIX GIT_NAMESPACE",
     "GIT_*OBJECT_DIRECTOR* GIT_QUARANTINE_PATH GIT_EXEC_PATH GIT_AUTHOR_DATE GIT_REFLOG_ACTION",
     "GIT_EDITOR GIT_ASKPASS GIT_CONFIG GIT_CONFIG_PARAMETERS GIT_SHALLOW_FILE GIT_GRAFT_FILE",
@@ -59,7 +59,7 @@ _SET_BY_SLURM = re.compile(
 
 
 def save_variables() -> None:
-    """Note what the user's shell has, for jobs to read. Call this in Snakemake's own process."""
+    """Save the shell's variables for jobs to restore. Call this in Snakemake's main process."""
     os.environ.pop(_SAVED, None)
     shell = shell_variables()
     saved = {
@@ -76,7 +76,7 @@ def shell_variables() -> dict[str, str]:
     if saved := json.loads(variables.get(_SAVED, "{}")):
         kept = {name: variables[name] for name in saved["names"] if name in variables}
         return {**kept, **saved["values"]}
-    if "MAKELEVEL" in variables:  # as under `make sweep`, where it holds that make's job server
+    if "MAKELEVEL" in variables:  # under `make`, MAKEFLAGS names that run's job server
         variables.pop("MAKEFLAGS", None)
     if "STY" in variables:  # GNU screen numbers its windows in this one
         variables.pop("WINDOW", None)

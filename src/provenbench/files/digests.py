@@ -11,32 +11,32 @@ from pathlib import Path
 
 
 def digest(value: object) -> str:
-    """Digest a JSON value. The order of its keys does not matter."""
+    """Return the SHA-256 digest of a JSON value. The order of its keys does not matter."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
-def files_under(folder: Path, apart: Collection[Path] = ()) -> list[Path]:
-    """List a folder's files, except those in `apart`, `__pycache__` and `.git`.
+def files_under(folder: Path, excluded: Collection[Path] = ()) -> list[Path]:
+    """List a folder's files, except those in `excluded`, `__pycache__` and `.git`.
 
     A link to a folder is followed, unless that folder holds the link.
     """
-    found: list[Path] = []
-    left_out = set(map(str, apart))
+    files: list[Path] = []
+    left_out = set(map(str, excluded))
 
-    def visit(parent: str, above: tuple[str, ...]) -> None:
+    def visit(parent: str, ancestors: tuple[str, ...]) -> None:
         with contextlib.suppress(PermissionError, FileNotFoundError, NotADirectoryError):
             for entry in list(os.scandir(parent)):
                 if entry.name in ("__pycache__", ".git") or entry.path in left_out:
                     continue
                 if os.path.isfile(entry):  # noqa: PTH113
-                    found.append(Path(entry))
+                    files.append(Path(entry))
                 elif os.path.isdir(entry):  # noqa: PTH112
                     real = f"{os.path.realpath(entry).rstrip('/')}/"
-                    if not any(ancestor.startswith(real) for ancestor in above):
-                        visit(entry.path, (*above, real))
+                    if not any(ancestor.startswith(real) for ancestor in ancestors):
+                        visit(entry.path, (*ancestors, real))
 
     visit(str(folder), (f"{os.path.realpath(folder)}/",))
-    return sorted(found)
+    return sorted(files)
 
 
 def path_digest(path: Path) -> str | None:
@@ -53,9 +53,9 @@ def path_digest(path: Path) -> str | None:
 
 
 def unsettled_s(changed_ns: int) -> float:
-    """Give the seconds for which a further change might still leave a file's time unchanged.
+    """Return for how many more seconds a file could change without getting a new timestamp.
 
-    File times advance with the kernel's tick, or by whole seconds as on Lustre.
+    File timestamps advance with the kernel's tick, or by whole seconds as on Lustre.
     """
     step_s = 0.02 if changed_ns % 10**9 else 1.02
     return min(step_s, max(0, changed_ns / 1e9 + step_s - time.time()))

@@ -1,4 +1,4 @@
-"""Atomic writes, file locks and scratch folders, all safe when their process is killed."""
+"""Atomic writes, file locks and scratch folders. All stay consistent if the process is killed."""
 
 import contextlib
 import fcntl
@@ -35,6 +35,7 @@ def is_partial(path: Path) -> bool:
 
 
 def write_whole(path: Path, text: str) -> None:
+    """Write a text file atomically, so that a reader never sees a part of it."""
     with replacing(path) as partial:
         partial.write_text(text, encoding="utf-8")
 
@@ -45,12 +46,13 @@ def locked(
 ) -> Iterator[None]:
     """Hold a file lock on a folder, which any user who can read it can do.
 
-    If it is taken, print `waiting` and wait; or with `wait=False`, raise BlockingIOError.
+    If another process has the lock, print `waiting` and wait, or with `wait=False` raise
+    BlockingIOError.
     """
     folder.mkdir(parents=True, exist_ok=True)
     descriptor = os.open(folder, os.O_RDONLY)
     try:
-        _take(descriptor, fcntl.LOCK_SH if shared else fcntl.LOCK_EX, waiting, wait=wait)
+        _acquire(descriptor, fcntl.LOCK_SH if shared else fcntl.LOCK_EX, waiting, wait=wait)
         yield
     finally:
         os.close(descriptor)
@@ -58,20 +60,21 @@ def locked(
 
 @contextlib.contextmanager
 def locked_across_machines(path: Path, waiting: str) -> Iterator[None]:
-    """Hold a lock that an NFS server sees: one on a file that is open for writing.
+    """Hold a file lock that also excludes other machines on an NFS share.
 
-    A lock on a folder never leaves its machine. Where this one cannot be had, say so and go on.
+    NFS forwards only locks on files that are open for writing, not those on folders. If the lock is
+    not available on this file system, warn and go on.
     """
     with contextlib.ExitStack() as stack:
         try:
-            _take(stack.enter_context(path.open("ab")).fileno(), fcntl.LOCK_EX, waiting)
+            _acquire(stack.enter_context(path.open("ab")).fileno(), fcntl.LOCK_EX, waiting)
         except OSError as error:
             if os.access(path.parent, os.W_OK):  # otherwise nothing can be written there anyway
                 warn_once(f"{path}: {error.strerror}, so other machines are not kept out")
         yield
 
 
-def _take(descriptor: int, kind: int, waiting: str, *, wait: bool = True) -> None:
+def _acquire(descriptor: int, kind: int, waiting: str, *, wait: bool = True) -> None:
     try:
         fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
     except BlockingIOError:
@@ -108,7 +111,10 @@ def scratch_folder() -> Iterator[Path]:
 
 
 def remove_abandoned_scratch() -> None:
-    """Remove the scratch folders of this user's killed jobs. New ones may not be locked yet."""
+    """Remove the scratch folders that this user's killed jobs left behind.
+
+    A folder that is under a minute old stays, since its job may not have locked it yet.
+    """
     for folder in Path(tempfile.gettempdir()).glob(f"{SCRATCH}{'[a-z0-9_]' * 8}"):
         with contextlib.suppress(OSError):
             stat = folder.stat()

@@ -20,7 +20,7 @@ CONFIG = "config/config.yaml"
 PUBLISHED = "published.zip"
 """The bundle that `reproduce` made a study from."""
 
-# In `results`, the names that hold a digest or start with a dot cannot be the user's.
+# Names in `results` that are always provenbench's, since they hold a digest or start with a dot.
 _RESERVED = re.compile(
     r"""(merged/\d+/)?records/[^/]+/[^/]+/[0-9a-f]{16}-[0-9a-f]{16}\.json
     | merged/\d+/target\.json
@@ -30,16 +30,16 @@ _RESERVED = re.compile(
     | \.lock | records/\.private(/.*)? | logs/\.earlier\.json""",
     re.VERBOSE,
 )
-_FOLDERS = ("records", "merged", "exclusions", "logs", "builds", "probes", "tuned")
-"""These hold only provenbench's files in most studies, and every sweep changes their listings."""
+_MANAGED_FOLDERS = ("records", "merged", "exclusions", "logs", "builds", "probes", "tuned")
+"""The folders of `results` that provenbench manages. Every sweep changes their listings."""
 
 
 def _is_target_table(path: Path) -> bool:
-    """Say whether a file is the table of the target that it is named for, and not a copy."""
+    """Say whether a file is the results table of the target in its name, not a user's copy."""
     if not ownership.is_table(path):
         return False
     target = ownership.target_of_table(path)
-    # The CSV has `'` before a name that a spreadsheet would run.
+    # The CSV puts `'` before a name that a spreadsheet would take for a formula.
     return target is None or path.stem in (slug(target), slug(target.removeprefix("'")))
 
 
@@ -76,13 +76,13 @@ def slug(name: str) -> str:
 
 
 def require_room(folder: Path) -> None:
-    """Raise if the disk is full. Snakemake fails in many ways then, and few name the cause."""
+    """Raise if the disk is full, which Snakemake would report with a misleading error."""
     if shutil.disk_usage(folder).free < 2**20:
         raise fault_of(OSError(errno.ENOSPC, "under 1 MiB is left", str(folder.absolute())))
 
 
 def require_writable(root: Path) -> None:
-    """Raise if a study is read-only, before Snakemake fails to make its own folder there."""
+    """Raise if a study is read-only, before Snakemake fails to create `.snakemake` there."""
     for folder in (root / "results", root / ".snakemake"):
         if not os.access(folder if folder.exists() else root, os.W_OK):
             raise MachineFault(
@@ -94,12 +94,17 @@ def require_writable(root: Path) -> None:
 def cache() -> Path:
     """Return the folder of environments, packages and compiled kernels that studies share."""
     usual = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "provenbench"
-    return _plainly_named(Path(os.environ.get("PROVENBENCH_CACHE") or usual).absolute())
+    return _without_special_characters(
+        Path(os.environ.get("PROVENBENCH_CACHE") or usual).absolute()
+    )
 
 
 @functools.cache
-def _plainly_named(folder: Path) -> Path:
-    """Return a link to a folder whose path needs quoting: packages embed their path unquoted."""
+def _without_special_characters(folder: Path) -> Path:
+    """Return the folder, or a link to it if its path has characters that need quoting.
+
+    Conda packages embed their installation path in scripts without quoting it.
+    """
     if re.fullmatch(r"[\w/.+-]*", str(folder), re.ASCII):
         return folder
     link = Path(f"/tmp/provenbench-cache-{digest([os.getuid(), str(folder)])[:16]}")
@@ -122,7 +127,8 @@ class Results:
         self.figures, self.report = folder / "figures", folder / "report.html"
         self.kept_runtime, self.logs = folder / "runtime.txt", folder / "logs"
         self.summary = folder / "summary.csv"
-        # These belong to one copy of a study. They lie with the records, which CI caches keep.
+        # Files that must not leave this copy of the study. They are stored with the records so
+        # that a CI cache keeps them.
         self.private = self.records / ".private"
         self.salt, self.state_files = self.private / "salt", self.private / "state_files"
 
@@ -135,7 +141,7 @@ class Results:
         if _RESERVED.fullmatch(str(name)) or is_partial(path):
             return True
         if path.is_dir():
-            return bool(name.parts) and name.parts[0] in _FOLDERS
+            return bool(name.parts) and name.parts[0] in _MANAGED_FOLDERS
         if not os.path.lexists(path):
             return str(name) in _FIXED_NAMES
         return is_own_file(path, self._recognises)
@@ -157,8 +163,8 @@ class Results:
         self.require_replaceable([self.summary, self.report, *per_target])
 
     def remove_own(self, paths: Iterable[Path]) -> None:
-        """Delete those of the files that provenbench wrote."""
-        # One file may be recognised by another, so all are judged before any is deleted.
+        """Delete the files in `paths` that provenbench wrote, and keep the user's."""
+        # An old PNG is recognised by the SVG beside it, so check all files before deleting any.
         for path in [path for path in paths if is_own_file(path, self._recognises)]:
             path.unlink(missing_ok=True)
 
@@ -171,7 +177,7 @@ class Results:
         return bool(recognises and recognises(path))
 
     def checkout_holding(self, build: Path) -> Path:
-        """Return the top of the repository that a build's folder is, or is a subfolder of."""
+        """Return the top folder of the git checkout that contains a build's folder."""
         return self.builds.joinpath(*build.relative_to(self.builds).parts[:2])
 
     def failure_log(self, record_id: str) -> Path:
@@ -179,7 +185,7 @@ class Results:
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
-        """Hold the study against other sweeps, on any machine that shares its folder."""
+        """Lock the study against other sweeps, on any machine that shares its folder."""
         waiting = "Waiting for another sweep of this study"
         with (
             locked(self.folder, waiting=waiting),

@@ -1,4 +1,4 @@
-"""Keeps timed jobs apart from all other jobs on a machine, across studies and users."""
+"""The machine lock, which keeps other jobs from running during a timed job, across all users."""
 
 import contextlib
 import os
@@ -14,7 +14,7 @@ def slurm_node() -> str | None:
 
 
 def machine_lock(*, timed: bool, wait: bool = True) -> contextlib.AbstractContextManager[None]:
-    """Hold the machine: alone for a timed job, or else shared.
+    """Lock the machine: exclusively for a timed job, and shared for any other job.
 
     Without `wait`, a busy machine raises BlockingIOError.
     """

@@ -1,4 +1,9 @@
-"""Refuses to write where that would destroy a file that provenbench did not write."""
+"""Tells provenbench's files from the user's, so that no file of the user's is overwritten.
+
+A file is recognised by its content. No list of written files is kept, so this also works in a clone
+or a restored CI cache. Releases up to 0.3 did not sign their reports and figures, so those are
+recognised by fixed phrases.
+"""
 
 import csv
 import hashlib
@@ -12,6 +17,27 @@ from pathlib import Path
 from provenbench.files.digests import digest, path_digest
 from provenbench.files.disk import write_whole
 from provenbench.model.errors import Problem
+
+CREATOR = "provenbench"
+"""The program that is named in the metadata of a PNG or PDF."""
+LOG_HEADING = "Log of a provenbench job"
+"""The first line of every job's log."""
+MARKUP_COMMENT, YAML_COMMENT = "<!-- {} -->", "# {}"
+_SIGNED = "Written by provenbench, sha256:"
+_SIGNATURE = re.compile(rf"^.*{_SIGNED}(\w+).*\n?".encode(), re.MULTILINE)
+_BLOCK_BYTES = 2**16
+_BAG_TAG_FILES = 4  # bagit.txt, bag-info.txt and the two manifests
+_TABLE_HEADING = re.compile(
+    rb"workload,case,target,metric,(.*,)?status,reason,evidence,median,.*,key,id,label\b", re.DOTALL
+)
+_LAST_COLUMNS = b",device_ci_low,device_ci_high,peak_memory_bytes,disturbed"
+_GRID_HEADING = b"default,status,reason,search_ms,confirmed_ms,processes,chosen\n"
+_EARLIER_LOGS = ".earlier.json"
+# Releases up to 0.3 wrote no heading. Unless a job failed, its log has only these lines.
+_ROUTINE_LOG = re.compile(
+    rb"((Building .+ (as|for|again,)|Fetching .+ of|Measuring .+ on) .+\n)*(done\n)?"
+)
+_RULES_THAT_LOG_ERRORS = ("environment", "dataset", "probe", "measure")
 
 
 def is_own_file(path: Path, recognises: Callable[[Path], bool]) -> bool:
@@ -32,7 +58,7 @@ def require_replaceable(
 ) -> None:
     """Raise a Problem unless `path` is free, or holds a file that provenbench wrote.
 
-    `recognises` tells such a file by its content. By default, no existing file may be replaced.
+    `recognises` checks an existing file's content. By default, no existing file may be replaced.
     """
     nearest = next(folder for folder in path.parents if os.path.lexists(folder))
     if not nearest.is_dir():
@@ -40,26 +66,12 @@ def require_replaceable(
     if is_own_file(path, recognises) or not os.path.lexists(path):
         return
     if path.is_symlink():
-        found = "is a link that provenbench did not make"
+        why = "is a link that provenbench did not make"
     elif path.is_dir():
-        found = "is a folder"
+        why = "is a folder"
     else:
-        found = "was not written by provenbench, or was edited since"
-    raise Problem(f"{path} {found}, so it is not replaced. {remedy}")
-
-
-CREATOR = "provenbench"
-"""The name in the metadata of a PNG or PDF."""
-MARKUP_COMMENT, YAML_COMMENT = "<!-- {} -->", "# {}"
-_SIGNED = "Written by provenbench, sha256:"
-_SIGNATURE = re.compile(rf"^.*{_SIGNED}(\w+).*\n?".encode(), re.MULTILINE)
-_BLOCK_BYTES = 2**16
-_BAG_TAG_FILES = 4  # bagit.txt, bag-info.txt and the two manifests
-_TABLE_HEADING = re.compile(
-    rb"workload,case,target,metric,(.*,)?status,reason,evidence,median,.*,key,id,label\b", re.DOTALL
-)
-_LAST_COLUMNS = b",device_ci_low,device_ci_high,peak_memory_bytes,disturbed"
-_GRID_HEADING = b"default,status,reason,search_ms,confirmed_ms,processes,chosen\n"
+        why = "was not written by provenbench, or was edited since"
+    raise Problem(f"{path} {why}, so it is not replaced. {remedy}")
 
 
 def signed(text: str, comment: str = MARKUP_COMMENT) -> str:
@@ -69,13 +81,13 @@ def signed(text: str, comment: str = MARKUP_COMMENT) -> str:
 
 
 def is_as_written(path: Path, *unsigned_phrases: bytes) -> bool:
-    """Say whether a text still matches its signature or, if unsigned, has all of the phrases."""
+    """Say whether a file matches its signature or, if it has none, contains all the phrases."""
     content = path.read_bytes()
     if (start := content.rfind(_SIGNED.encode())) < 0:
         return all(phrase in content for phrase in unsigned_phrases)
     line_start = content.rfind(b"\n", 0, start) + 1
-    found = _SIGNATURE.fullmatch(content, line_start)
-    return bool(found and found[1].decode() == _checksum(content[:line_start]))
+    signature = _SIGNATURE.fullmatch(content, line_start)
+    return bool(signature and signature[1].decode() == _checksum(content[:line_start]))
 
 
 def is_page(path: Path) -> bool:
@@ -89,7 +101,7 @@ def is_markdown_report(path: Path) -> bool:
 
 
 def is_svg(path: Path) -> bool:
-    # Every footer names the device and its driver. Matplotlib dates a file unless told not to.
+    # Our figures name the driver in their footer, and lack the date that Matplotlib adds.
     return is_as_written(path, b"Matplotlib v", b"driver") and b"<dc:date>" not in _head(path)
 
 
@@ -98,7 +110,7 @@ def is_png(path: Path) -> bool:
         return True
     if b"Software\0Matplotlib" not in head:
         return False
-    # An unsigned PNG is known by the file that was written with it.
+    # An unsigned PNG is recognised by the SVG, CSV or marker file that was written with it.
     svg, grid = path.with_suffix(".svg"), path.with_suffix(".csv")
     return (
         (svg.is_file() and is_svg(svg) and _SIGNED.encode() not in _tail(svg))
@@ -108,7 +120,7 @@ def is_png(path: Path) -> bool:
 
 
 def figure_note(figure: Path) -> Path:
-    """Give the file by which release 0.2 noted that it had drawn a figure."""
+    """Return the marker file that release 0.2 wrote for each figure that it drew."""
     return figure.parent.parent / ".made" / digest(f"figures/{figure.name}")[:32]
 
 
@@ -166,8 +178,7 @@ def _checksum(content: bytes) -> str:
 
 
 def _head(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return file.read(_BLOCK_BYTES).replace(b"\r\n", b"\n")
+    return _raw_head(path).replace(b"\r\n", b"\n")
 
 
 def _tail(path: Path) -> bytes:
@@ -176,44 +187,34 @@ def _tail(path: Path) -> bytes:
         return file.read()
 
 
-LOG_HEADING = "Log of a provenbench job"
-"""The first line of every log."""
-_EARLIER = ".earlier.json"
-# Releases up to 0.3 wrote no heading. Unless a job failed, its log has only these lines.
-_ROUTINE = re.compile(
-    rb"((Building .+ (as|for|again,)|Fetching .+ of|Measuring .+ on) .+\n)*(done\n)?"
-)
-_MAY_HOLD_AN_ERROR = ("environment", "dataset", "probe", "measure")
-
-
 def is_job_log(path: Path, logs: Path) -> bool:
-    """Say whether a job wrote a file in the folder `logs`."""
-    if _start(path).startswith(LOG_HEADING.encode()) or _ROUTINE.fullmatch(_start(path)):
+    """Say whether a file in the folder `logs` is the log of a sweep's job."""
+    if _raw_head(path).startswith(LOG_HEADING.encode()) or _ROUTINE_LOG.fullmatch(_raw_head(path)):
         return True
-    noted = logs / _EARLIER
-    earlier = json.loads(noted.read_bytes()) if noted.exists() else _earlier_logs(logs)
+    listing = logs / _EARLIER_LOGS
+    earlier = json.loads(listing.read_bytes()) if listing.exists() else _earlier_logs(logs)
     return bool(earlier.get(str(path.relative_to(logs))) == path_digest(path))
 
 
 def note_earlier_logs(logs: Path) -> None:
-    """List the logs of an earlier release, before a sweep replaces those that show its presence."""
-    if not (logs / _EARLIER).exists() and (earlier := _earlier_logs(logs)):
-        write_whole(logs / _EARLIER, json.dumps(earlier))
+    """Store the digests of an old release's logs, before a sweep makes them unrecognisable."""
+    if not (logs / _EARLIER_LOGS).exists() and (earlier := _earlier_logs(logs)):
+        write_whole(logs / _EARLIER_LOGS, json.dumps(earlier))
 
 
 def _earlier_logs(logs: Path) -> dict[str, str | None]:
-    """Return the digests of the logs with free text, if an earlier release ran the last sweep."""
-    witnesses = (logs / "summary.log", logs / "evidence.log", *logs.glob("probe/*.log"))
-    if not any(path.is_file() and _start(path) == b"done\n" for path in witnesses):
+    """Return the digests of the jobs' logs, if a release up to 0.3 ran the last sweep."""
+    always_written = (logs / "summary.log", logs / "evidence.log", *logs.glob("probe/*.log"))
+    if not any(path.is_file() and _raw_head(path) == b"done\n" for path in always_written):
         return {}
     names = (path.relative_to(logs) for path in logs.rglob("*.log") if path.is_file())
     return {
         str(name): path_digest(logs / name)
         for name in names
-        if name.parts[0] in _MAY_HOLD_AN_ERROR or _start(logs / name).endswith(b"done\n")
+        if name.parts[0] in _RULES_THAT_LOG_ERRORS or _raw_head(logs / name).endswith(b"done\n")
     }
 
 
-def _start(path: Path) -> bytes:
+def _raw_head(path: Path) -> bytes:
     with path.open("rb") as file:
-        return file.read(2**16)
+        return file.read(_BLOCK_BYTES)

@@ -1,4 +1,4 @@
-"""Tells whether a path that other people's code chose lies where it may."""
+"""Checks that a path chosen by untrusted code lies inside the allowed files and folders."""
 
 import contextlib
 import os
@@ -8,7 +8,7 @@ from pathlib import Path
 
 
 class Places:
-    """Files and folders. A path is in them if it lies within one once its links are followed."""
+    """A set of files and folders. `path in places` follows symbolic links before it compares."""
 
     def __init__(self, paths: Iterable[Path]) -> None:
         self._prefixes = tuple(f"{os.path.realpath(path).rstrip('/')}/" for path in paths)
@@ -18,10 +18,10 @@ class Places:
 
     @contextlib.contextmanager
     def held(self, path: Path) -> Iterator[Path | None]:
-        """Give a lasting name for a file or folder, or None if it is not in these places.
+        """Open a path, and yield its `/proc/PID/fd` name, or None if it is outside these places.
 
-        The name is that of a descriptor, so it holds even if a running worker swaps the path for
-        a link. A named pipe, which would block its reader, gives None too.
+        That name stays valid even if a running worker swaps the path for a link. A named pipe also
+        yields None, since it would block its reader.
         """
         try:
             descriptor = os.open(path, os.O_PATH)

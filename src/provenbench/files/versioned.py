@@ -9,7 +9,7 @@ from provenbench.model.errors import Problem
 
 
 class NewerFormat(Problem):
-    """A later release wrote the file."""
+    """The file was written by a later release, in a format that this one cannot read."""
 
 
 class Stored(BaseModel):
@@ -21,7 +21,7 @@ class Stored(BaseModel):
 S = TypeVar("S", bound=Stored)
 T = TypeVar("T")
 
-AsDict = Annotated[T, GetPydanticSchema(lambda _, handler: handler(dict[str, Any]))]
+AsDict = Annotated[T, GetPydanticSchema(lambda _, handler: handler(dict[str, object]))]
 """Marks a TypedDict field that is read as a plain dict, so that every key and value is kept.
 
 pydantic would drop unknown keys, and on Python 3.11 it refuses the standard library's TypedDict.
@@ -29,7 +29,7 @@ pydantic would drop unknown keys, and on Python 3.11 it refuses the standard lib
 
 
 def require_keys(kind: Any, value: object, place: str) -> None:
-    """Raise ValueError unless `value` has the required keys of a TypedDict, and of those in it."""
+    """Raise ValueError unless `value` has the required keys of a TypedDict and its nested ones."""
     for key in sorted(kind.__required_keys__):
         if not isinstance(value, dict) or key not in value:
             raise ValueError(f"{place} has no `{key}`")
@@ -38,7 +38,7 @@ def require_keys(kind: Any, value: object, place: str) -> None:
 
 
 def parse(model: type[S], data: bytes, name: object, remedy: str) -> S:
-    """Read a file as `model`, whose `format` defaults to the version that this release writes."""
+    """Parse a stored JSON file as `model`. If it is damaged, the error ends with `remedy`."""
     try:
         return model.model_validate_json(data)
     except ValidationError as error:

@@ -10,8 +10,8 @@ from provenbench.model.errors import suggest
 
 Value = str | int | float | bool
 
-_TRUTH = {"true": True, "yes": True, "on": True, "1": True}
-_TRUTH |= {"false": False, "no": False, "off": False, "0": False}
+_BOOLEANS = {"true": True, "yes": True, "on": True, "1": True}
+_BOOLEANS |= {"false": False, "no": False, "off": False, "0": False}
 
 
 @dataclass(frozen=True)
@@ -49,13 +49,13 @@ def real_number(text: str) -> float:
 
 
 def truth(text: str) -> bool:
-    if text.lower() not in _TRUTH:
+    if text.lower() not in _BOOLEANS:
         raise ValueError(f"`{text}` is neither true nor false")
-    return _TRUTH[text.lower()]
+    return _BOOLEANS[text.lower()]
 
 
 def one_of(*choices: Value, **spellings: Value) -> Callable[[str], Value]:
-    """Make a reader that takes these choices in any letter case, and other spellings of them."""
+    """Make a parser that accepts these choices in any letter case, and aliases for them."""
 
     def read(text: str) -> Value:
         if text.lower() in spellings:
@@ -70,7 +70,7 @@ def one_of(*choices: Value, **spellings: Value) -> Callable[[str], Value]:
 
 
 def as_typed(text: str) -> Value:
-    """Read a number only if it prints as the same text, so `3.10` and `010` stay text."""
+    """Parse text as a number only if that prints the same, so `3.10` and `010` stay text."""
     for kind in (whole_number, real_number):
         try:
             if str(number := kind(text)) == text:
@@ -81,7 +81,7 @@ def as_typed(text: str) -> Value:
 
 
 def as_text(value: object) -> str:
-    """Write a value as the config and the column `case` do."""
+    """Format a value as it appears in the config and in the column `case`."""
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 

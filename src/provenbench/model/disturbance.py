@@ -1,4 +1,4 @@
-"""What other work on the machine, or a CPU quota, cost a process, and when that is too much."""
+"""How much time a process lost to other work or to a CPU quota, and when that is too much."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Literal, TypeVar
@@ -6,7 +6,7 @@ from typing import Literal, TypeVar
 T = TypeVar("T")
 Cause = Literal["cpu", "steal", "quota", "gpu"]
 Lost = dict[Cause, float]
-"""The share of a process's time that each cause took. A GPU that others use counts as 1."""
+"""The fraction of a process's time that was lost to each cause. A shared GPU counts as 1."""
 
 CAUSES: dict[Cause, str] = {
     "cpu": "waiting for a CPU",
@@ -17,7 +17,7 @@ CAUSES: dict[Cause, str] = {
 TOLERATED = 0.05
 """The default of the protocol's `disturbance`."""
 DISTURBED = "disturbed"
-"""The detail of a row whose figure rests on disturbed processes, for want of others."""
+"""Marks a row whose result uses disturbed processes, because too few were undisturbed."""
 STAYED_DISTURBED = "other work or a CPU quota disturbed it, so its time may be too long"
 
 
@@ -32,7 +32,7 @@ def is_disturbed(lost: Mapping[Cause, float], tolerated: float) -> bool:
 def least_disturbed(
     taken: Sequence[T], least: int, loss_of: Callable[[T], tuple[bool, float]]
 ) -> list[T]:
-    """Keep the undisturbed processes, and the least disturbed if fewer than `least` would stay.
+    """Keep the undisturbed processes, and fill up to `least` with the least disturbed.
 
     `loss_of` tells whether a process is disturbed, and the share of its time that it lost.
     """

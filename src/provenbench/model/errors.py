@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Iterable
 
-_MOVE = "A read-only study can be copied, and PROVENBENCH_CACHE moves the cache"
+_READ_ONLY_ADVICE = "A read-only study can be copied, and PROVENBENCH_CACHE moves the cache"
 
 
 class Problem(Exception):
@@ -32,9 +32,11 @@ def fault_of(error: OSError) -> MachineFault:
     """Turn an error of the operating system into a message, with the remedy if one is known."""
     place = f"`{error.filename2 or error.filename}`" if error.filename else "a file"
     if error.errno == errno.EROFS:
-        return MachineFault(f"{place} cannot be written: its file system is read-only. {_MOVE}")
+        return MachineFault(
+            f"{place} cannot be written: its file system is read-only. {_READ_ONLY_ADVICE}"
+        )
     if error.errno == errno.EACCES:
-        return MachineFault(f"{place}: Permission denied. {_MOVE}")
+        return MachineFault(f"{place}: Permission denied. {_READ_ONLY_ADVICE}")
     if error.errno not in (errno.ENOSPC, errno.EDQUOT):
         return MachineFault(str(error))
     return MachineFault(
@@ -51,17 +53,17 @@ def raise_if_disk_was_full(output: str) -> None:
 
 
 def suggest(name: str, valid: Iterable[str]) -> str:
-    """Suggest the nearest valid name, as the end of a message about an unknown one."""
+    """Return a hint such as "did you mean `x`?", for a message about an unknown name."""
     names = list(valid)
     if not names:
         return "there are none"
 
-    def likeness(other: str) -> float:
-        return difflib.SequenceMatcher(None, name[:200].casefold(), other.casefold()).ratio()
+    def similarity(candidate: str) -> float:
+        return difflib.SequenceMatcher(None, name[:200].casefold(), candidate.casefold()).ratio()
 
-    nearest = max(names, key=likeness)
+    nearest = max(names, key=similarity)
     choices = ", ".join(names[:20]) + (", …" if len(names) > 20 else "")
-    if likeness(nearest) >= 0.6:
+    if similarity(nearest) >= 0.6:
         return f"did you mean `{nearest}`?"
     return f"the nearest is `{nearest}` (choose from {choices})"
 

@@ -1,7 +1,11 @@
-"""The facts that describe a machine, a device and the origin of a record.
+"""The facts that describe a machine, a device, the software and the origin of a record.
 
-They are stored as JSON under these key names. None stands for a fact that the machine does not
-report. Nothing here identifies a user, a host or a serial number.
+They are stored as JSON under these key names. None means that the machine does not report the fact.
+Nothing here identifies a user, a host or a serial number.
+
+A *use* is a file, package or library that a case was found to depend on, named `KIND:NAME`. A
+record stores the version of each use, and is current only while no version has changed.
+docs/records.md lists the kinds.
 """
 
 import re
@@ -11,7 +15,7 @@ from typing import Literal, NotRequired, TypedDict
 from provenbench.model.axes import Value
 
 Software = dict[str, str | None]
-"""Versions by use, such as `package:numpy` (see `model.uses`). None means not installed."""
+"""Versions by use, such as `package:numpy`. None means not installed."""
 
 Conditions = dict[str, Value | dict[str, Value] | None]
 """What a result depends on, by name, as known before it runs. Only `case` holds a dict."""
@@ -42,11 +46,11 @@ GpuSettings = TypedDict(
     },
     total=False,
 )
-"""What a user can set on a card that changes its speed, under the names that `status` shows."""
+"""The GPU settings that a user can change and that affect speed, as `status` names them."""
 
 
 class DeviceIdentity(_DeviceAndDriver, GpuSettings, total=False):
-    """The facts that tell devices and drivers apart, and do not drift. A CPU lacks these two."""
+    """The stable facts that identify a device and its driver. A CPU lacks the two below."""
 
     compute_units: int | None
     memory_gib: int
@@ -71,7 +75,7 @@ class Device(_DeviceAndDriver):
     matrix_sides: NotRequired[list[int]]  # of the square FP16 cooperative matrices
     timestamp_ns: NotRequired[float]  # one tick of the device's clock
     namesakes: NotRequired[int]  # how many entries of the loader's list have this name
-    rank: NotRequired[int]  # its place among those
+    rank: NotRequired[int]  # its index among the entries with this name
 
 
 class CoreType(TypedDict):
@@ -96,7 +100,7 @@ class Cpu(TypedDict):
     microcode: str | None
     governor: str | None
     boost: NotRequired[bool | None]  # whether the cores may pass their base frequency
-    nominal_mhz: NotRequired[int | None]  # all that a virtual machine tells of its frequency
+    nominal_mhz: NotRequired[int | None]  # the only frequency that a virtual machine reports
     mitigations: dict[str, str | None]
 
 
@@ -118,7 +122,7 @@ class Machine(TypedDict):
     allowance: Allowance
     board: str | None
     firmware: str | None
-    disk: Disk  # the one that holds the study
+    disk: Disk  # the disk that holds the study
     os: str
     libc: str | None
     kernel: str
@@ -127,7 +131,7 @@ class Machine(TypedDict):
 
 
 class Provenance(TypedDict, total=False):
-    """Where a record came from. It has all the keys of one group below, and none of the other."""
+    """Where a record came from. It has either the measured keys or the imported keys."""
 
     # Measured
     provenbench: str  # the version
@@ -145,7 +149,7 @@ class Provenance(TypedDict, total=False):
 
 
 class GpuReading(TypedDict):
-    """An NVIDIA GPU's sensors for one case in one process. The first four are read at its end."""
+    """An NVIDIA GPU's sensors for one process. Clocks and temperature are read at its end."""
 
     clock_mhz: int | None
     max_clock_mhz: int | None
@@ -167,7 +171,7 @@ class Discovery(TypedDict):
 
 
 def short_path(path: Path, study: Path, home: Path) -> str:
-    """Write a path in a way that survives moving the study, and holds no user name."""
+    """Return a path relative to the study or to `~`, so it is portable and has no user name."""
     if path.is_relative_to(study):
         return str(path.relative_to(study))
     return f"~/{path.relative_to(home)}" if path.is_relative_to(home) else str(path)

@@ -1,18 +1,18 @@
-"""What it takes to judge candidates for a problem in KernelBench's form."""
+"""The types and constants for judging candidates on a problem in KernelBench's format."""
 
 from typing import Literal, TypedDict
 
 PRECISIONS = ("fp64", "fp32", "tf32", "fp16", "bf16")
-"""From the most exact to the least."""
+"""The number formats, from the most precise to the least."""
 DTYPES = ("fp32", "fp16", "bf16")
 REFERENCE, COMPILED = "reference", "compiled"
 """The candidates that need no file: the problem's `Model`, and `torch.compile` of it."""
 BASELINES = REFERENCE, COMPILED
 CANDIDATE_AXIS, PROBLEM_AXIS = "candidate", "problem"
 SEEN_PRECISION = "precision_seen"
-"""The key in a row's `details` for the most exact precision whose bound it met."""
+"""The key in a row's `details` for the most precise format whose error bound the row met."""
 CANDIDATE_HOMES = "PROVENBENCH_CANDIDATE_HOMES"
-"""The variable that names a confined worker's JSON file of home folders, by `pair_name`."""
+"""The environment variable with the path of a JSON file that maps `pair_name` to a home folder."""
 
 
 def pair_name(problem: str, candidate: str) -> str:

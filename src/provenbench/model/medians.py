@@ -1,4 +1,4 @@
-"""How closely a median is known. The supervisor's stopping rule and the tables share this."""
+"""The confidence interval of a median, which the stopping rule and the tables both use."""
 
 import math
 import statistics
@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 
 
 def median_interval(values: Sequence[float]) -> tuple[float, float]:
-    """Return a 95% interval for the median that assumes no distribution: two order statistics.
+    """Return a distribution-free 95% confidence interval for the median, from order statistics.
 
-    The number of values under the true median is binomial. Six values are the fewest whose range
-    covers it 95% of the time; for fewer the range is returned all the same, and is too narrow.
+    The number of values under the true median is binomial. It takes six values for their range to
+    reach 95% coverage. With fewer, the range is returned anyway, and is too narrow.
     """
     ordered, count = sorted(values), len(values)
     dropped, ways = 0, 1

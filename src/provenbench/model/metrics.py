@@ -1,4 +1,4 @@
-"""The metrics that a command has by name. Other work on the machine hardly changes them."""
+"""The built-in metrics of a command. Other work on the machine hardly changes them."""
 
 from typing import NamedTuple
 
@@ -7,9 +7,8 @@ from provenbench.model.measurement import Counter
 
 
 class NamedMetric(NamedTuple):
-    unit: str
-    """The one that it is read in."""
-    shown_in: str
+    unit: str  # as measured
+    shown_in: str  # the default unit in the tables
     method: str
     purpose: Purpose
 
@@ -23,6 +22,6 @@ COUNTED: dict[Counter, str] = {
     "hardware": "instructions, by hardware counters",
     "valgrind": "instructions, by Valgrind",
 }
-"""The method of `instructions` names the counter, since their counts cannot be compared."""
+"""The `method` of an instruction count, by counter. Two counters' results are not comparable."""
 
 STEADY_METHODS = frozenset((*(metric.method for metric in NAMED.values()), *COUNTED.values()))

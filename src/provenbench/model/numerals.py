@@ -1,4 +1,4 @@
-"""Numbers as programs print them, and as people type and read them."""
+"""Parses the numbers that programs print, and formats numbers for people to read."""
 
 import math
 import re
@@ -19,7 +19,7 @@ _RANGE_DECIMALS = 3
 
 
 def exponent_precisions(text: str) -> set[int]:
-    """Return the counts of decimals of a text's numbers that look like `0.15E-03` or `0.15D-03`."""
+    """Return how many decimals each number like `0.15E-03` or `0.15D-03` in a text has."""
     return set(map(len, re.findall(r"[.,](\d+)[ED][-+]\d\d", text)))
 
 
@@ -61,7 +61,7 @@ def number(text: str, decimal: str | None = None, precisions: Collection[int] = 
 
 
 def not_a_number(text: str) -> str:
-    """Say that a text is no number, and why if it is Fortran's stars."""
+    """Return the error message for text that is not a number, explaining Fortran's `***`."""
     why = "; Fortran prints stars for a number that is too wide for its format"
     return f"`{text[:40]}` is not a finite number{why if re.search(STARS, text) else ''}"
 

@@ -1,4 +1,4 @@
-"""`{name}` in a command's words. Other braces stay as they are, and `{{name}}` gives `{name}`."""
+"""Fills `{name}` in a command's words. Other braces stay, and `{{name}}` gives `{name}`."""
 
 import re
 import shlex
@@ -14,12 +14,12 @@ def names_in(text: str) -> list[str]:
 
 
 def escaped(text: str) -> str:
-    """Double the braces that would be taken for a placeholder's."""
+    """Double the braces of anything that looks like a placeholder, so that it stays text."""
     return re.sub(r"\{[^\W\d][\w-]*\}", r"{\g<0>}", text)
 
 
 def fill_words(words: Sequence[str], values: Mapping[str, object]) -> list[str]:
-    """Fill a command's words. The word `{*name}` stands for all the words of that value."""
+    """Fill a command's placeholders. The word `{*name}` expands to the words of that value."""
     whole = {f"{{*{name}}}": str(value) for name, value in values.items()}
     parts = (shlex.split(whole[w]) if w in whole else [fill(w, values)] for w in words)
     return [word for part in parts for word in part]

@@ -1,4 +1,4 @@
-"""The units that results can be converted between."""
+"""Converts between units of time, size, work and their rates."""
 
 import functools
 import re
@@ -12,17 +12,17 @@ _SECONDS = {
     **dict.fromkeys(("min", "minute"), 60.0),
     **dict.fromkeys(("h", "hr", "hour"), 3600.0),
 }
-_COUNTED = re.compile(r"([kKMGTP]i?)?(B|bytes?|bit|b|(?i:flop|op))((?i:s?/s|s?/sec|ps|s))?")
+_AMOUNT = re.compile(r"([kKMGTP]i?)?(B|bytes?|bit|b|(?i:flop|op))((?i:s?/s|s?/sec|ps|s))?")
 _RATE = re.compile(r"(/|\bper )\s*(s|sec|second|min|minute|h|hour)$|^(fps|iops|[kmg]?hz)$", re.I)
 
 
 @functools.lru_cache(1024)
 def scale_of(unit: str) -> tuple[str, float] | None:
-    """Give what a unit measures and its size in the base unit, or None if it is unknown."""
+    """Return a unit's dimension and its size in the base unit, or None if the unit is unknown."""
     for name in (unit.lower(), unit.lower().removesuffix("s")):
         if name in _SECONDS:
             return "time", _SECONDS[name]
-    if not (match := _COUNTED.fullmatch(unit)):
+    if not (match := _AMOUNT.fullmatch(unit)):
         return None
     prefix, thing, rate = match.groups("")
     size = (1024 if prefix[1:] else 1000) ** (" KMGTP".index(prefix[:1].upper() or " "))
@@ -33,11 +33,11 @@ def scale_of(unit: str) -> tuple[str, float] | None:
 
 
 def factor(source: str, wanted: str) -> float | None:
-    """Give the factor from the unit `source` to `wanted`, or None if they do not convert."""
+    """Return the conversion factor from `source` to `wanted`, or None if there is none."""
     if source == wanted:
         return 1.0
-    one, other = scale_of(source), scale_of(wanted)
-    return float(f"{one[1] / other[1]:.15g}") if one and other and one[0] == other[0] else None
+    old, new = scale_of(source), scale_of(wanted)
+    return float(f"{old[1] / new[1]:.15g}") if old and new and old[0] == new[0] else None
 
 
 def is_time(unit: str) -> bool:

@@ -1,4 +1,4 @@
-"""Decides whether a worker is confined, and what it is given then."""
+"""Decides whether a worker is confined, and which files and variables it then gets."""
 
 import re
 import sys
@@ -26,11 +26,11 @@ _NEEDED = re.compile(
     + r"|PYTHONPATH|PYTHONNOUSERSITE|PYENV_VERSION|RUSTUP_TOOLCHAIN|TZ"
     + r"|(CUDA|HIP|ROCR)_VISIBLE_DEVICES|CUDA_DEVICE_ORDER|ZE_AFFINITY_MASK|MAX_JOBS"
 )
-"""The variables that locate software or choose a device. Settings of speed are passed too."""
+"""The environment variables that locate software or choose a device."""
 
 
 def for_study(study: Study) -> Confinement | None:
-    """Confine a study that came from a bundle to its files, its builds and its data sets."""
+    """Return the confinement of a study from a bundle: its files, its builds and its data sets."""
     if not received.is_confined(study.root):
         return None
     heading = (study.root / received.LISTING).read_text("utf-8").partition("\n")[0]
@@ -46,10 +46,10 @@ def readable_in(study: Study) -> list[Path]:
 def for_candidates(
     study: Study, target: str, pairs: Sequence[tuple[str, str]], paths: Sequence[Path]
 ) -> Confinement | None:
-    """Confine pairs of a problem and a candidate to their sources, and to the job's `paths`.
+    """Return the confinement of (problem, candidate) pairs: their sources and the job's `paths`.
 
-    A pair's home is named after all the code that runs in its process. So whatever that code
-    leaves there is only ever loaded by the same code.
+    Each pair's home folder is named by a digest of all the code that runs in its process. So files
+    that this code leaves there are only ever loaded by the same code.
     """
     if received.is_waived():
         return None
@@ -73,7 +73,7 @@ def _home(owner: object) -> Path:
 
 
 def _shell_variables() -> dict[str, str]:
-    return software.own_locations() | _passed(host_variables())
+    return software.home_software_variables() | _passed(host_variables())
 
 
 def inherited_in(study: Study) -> dict[str, str]:
@@ -82,7 +82,7 @@ def inherited_in(study: Study) -> dict[str, str]:
 
 
 def _passed(shell: Mapping[str, str]) -> dict[str, str]:
-    """Pick the variables that are needed, and the settings that a record shows as they are."""
+    """Keep the variables that locate software, and the speed settings that cannot be private."""
     shown = variables.inherited(shell, salt=b"")
     return {
         name: value

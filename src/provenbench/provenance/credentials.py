@@ -8,20 +8,24 @@ REDACTED = "REDACTED"
 WORD_BREAK = "\x1f"
 """Joins a command's words for `spans_in`, so that a value with spaces in it stays one word."""
 
-# Parts of a name. After a password's name any value is secret, and after a token's any but a count.
+# Words in a name. Any value of a password is secret, and any value of a token but a small number.
 _PASSWORD = re.compile(r"\w*(password|passwd|passphrase|secret)s?|\w*pwd|pw")
 _TOKEN = re.compile(r"\w*token|\w*(api|access|secret|private)key|creds?|credentials?|webhook")
 # These have everyday meanings too, so the value decides.
 _AMBIGUOUS = re.compile(r"keys?|pass|auth|authorization|bearer|cookie|sig|signature|pat|dsn")
-_DESCRIBES_ONE = re.compile(r"file|path|dir|sock|size|len|length|bits|count|type|name|stdin|limit")
+_METADATA_SUFFIX = re.compile(
+    r"file|path|dir|sock|size|len|length|bits|count|type|name|stdin|limit"
+)
 _NEGATING = ("no", "with", "without", "use", "ask", "skip")  # as in `--no-password`
 _IDENTIFIER = re.compile(r"[A-Za-z_.]{1,15}")
-_SWITCH = re.compile(rf"(?i)|[01]|true|false|on|off|yes|no|none|\{{[\w*-]+\}}|{REDACTED}(-\d+)?")
+_FLAG_OR_PLACEHOLDER = re.compile(
+    rf"(?i)|[01]|true|false|on|off|yes|no|none|\{{[\w*-]+\}}|{REDACTED}(-\d+)?"
+)
 _SHORT_WORD = re.compile(r"[A-Za-z][a-z]{0,7}|[A-Z]{1,8}")
 _NUMBER = re.compile(r"\d{1,7}|\d+\.\d+")
 
 _QUOTED = r"""(?P<quote>["'])(?P<quoted>[^\x1f\n]*?)(?P=quote)"""
-# What starts like a placeholder, a shell's variable or a regular expression is no value.
+# A value does not start like an option, a placeholder, a shell variable or a regular expression.
 _START = r"""(?![-$({\[<\\"'`])"""
 _NAME = r"(?P<name>[A-Za-z_][\w.-]{0,60})"
 _NAMED_VALUES = [
@@ -29,7 +33,7 @@ _NAMED_VALUES = [
     for pattern in (
         # --password VALUE and --password=VALUE, as whole words of a command
         rf"(?<![^\x1f])--?{_NAME}[=\x1f](?![-{{$])(?P<value>[^\x1f]+)(?=\x1f)",
-        # The same within a line for a shell
+        # The same inside a shell's command line
         rf"""(?<![\w-])--?{_NAME}(?:=| +)(?:{_QUOTED}|{_START}(?P<value>[^\s"'`]+))""",
         # PASSWORD=VALUE, and password=VALUE in a query, a connection string or a case's name
         rf"""(?<![\w.-])(?=[A-Z_\d]+=){_NAME}=(?:{_QUOTED}|{_START}(?P<value>[^\s"'`]+))""",
@@ -49,7 +53,7 @@ _BY_FORM = [
     for pattern in (
         r"""://[^\s/:@]*:(?![${]|\d+/)([^\s"'`]+)@(?=[\w\[{$/])""",  # an address with a password
         r"://([^\s/:@${]{16,})@",  # or with a token in place of the user
-        r"(?<![\w:/@.-])\w+:(?![${/])([^\s@]+)@(?:tcp|unix)\(",  # Go's addresses of databases
+        r"(?<![\w:/@.-])\w+:(?![${/])([^\s@]+)@(?:tcp|unix)\(",  # Go's database addresses
         r"(?i:\bbearer|authorization: *(?:basic|token)) +([\w.~+/=-]{6,})",
         r"""(?<!\S)(?:-u|--(?:proxy-)?user)[\s=]["']?[^\s:]+:(?![${]|\d{1,6}\s)([^\s"']+)""",
         r"""\b(?:mysql|mariadb)[\w-]*\s[^|;&\n]*?(?<=\s)-p["']?(?![${])([^\s"']+)""",
@@ -74,12 +78,12 @@ def is_distinctive(value: str) -> bool:
 def is_credential(name: str, value: str) -> bool:
     """Tell whether the name of a variable, an option or an axis marks its value as secret."""
     words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
-    if not words or words[0] in _NEGATING or _DESCRIBES_ONE.fullmatch(words[-1]):
+    if not words or words[0] in _NEGATING or _METADATA_SUFFIX.fullmatch(words[-1]):
         return False
-    if _SWITCH.fullmatch(value):
+    if _FLAG_OR_PLACEHOLDER.fullmatch(value):
         return False
     if value.startswith(("./", "~/")) or (value.startswith("/") and os.path.exists(value)):  # noqa: PTH110
-        return False  # it says where a secret is, as PWD says where the shell is
+        return False  # a path to a secret is not itself secret
     parts = [*words, "".join(words[-2:])]
     if any(map(_PASSWORD.fullmatch, parts)):
         return name not in ("PWD", "OLDPWD")
@@ -90,7 +94,7 @@ def is_credential(name: str, value: str) -> bool:
 
 
 def is_secret_axis(name: str, value: str) -> bool:
-    """Tell the same for an axis, whose values are often plain words, as in `token: [comma]`."""
+    """Tell whether an axis value is secret. Plain words, as in `token: [comma]`, are not."""
     is_password = re.search(r"(?i)pass|pwd|secret", name)
     return is_credential(name, value) and bool(is_password or is_distinctive(value))
 

@@ -1,6 +1,6 @@
-"""What the config itself declares of a command's case: its source, and the files that it names.
+"""The uses that the config declares for a case: its build's source, and the files that it names.
 
-All else is observed while it runs (`provenance.observed`).
+All other uses are observed while the case runs; see `provenance.observed`.
 """
 
 import os
@@ -27,13 +27,13 @@ def build_uses(build: Build, axes: Axes, root: Path) -> list[str]:
     source, ref = source_of(build, axes)
     uses = [f"commit:{source} at {ref}" if ref else f"source:{source}"] if source else []
     words = [word for word in build.command if not word.startswith(".")]  # those are in the source
-    return uses + [file_use(path, root, Path.home()) for path in _named(words, axes, root)]
+    return uses + [file_use(path, root, Path.home()) for path in _paths_named_in(words, axes, root)]
 
 
 def case_uses(entry: WorkloadEntry, axes: Axes, root: Path) -> list[str]:
     checks = entry.check or []
     commands = [entry.command, entry.prepare, *(check.command for check in checks)]
-    paths = [path for words in commands for path in _named(words or [], axes, root)]
+    paths = [path for words in commands for path in _paths_named_in(words or [], axes, root)]
     for name in (entry.stdin, *(check.against for check in checks)):
         if name and "{build}" not in name:
             paths.append(Path(os.path.normpath(root / fill(name, {**axes, "study": root}))))
@@ -41,16 +41,16 @@ def case_uses(entry: WorkloadEntry, axes: Axes, root: Path) -> list[str]:
     return list(dict.fromkeys(uses + [file_use(path, root, Path.home()) for path in paths]))
 
 
-def _named(words: Iterable[str], axes: Axes, root: Path) -> Iterator[Path]:
+def _paths_named_in(words: Iterable[str], axes: Axes, root: Path) -> Iterator[Path]:
     """Yield the paths that follow `{study}/`, and a program such as `./bench`.
 
-    A missing one counts: the case reruns once it is there.
+    A missing path counts too, so that the case is measured again once the path exists.
     """
     for index, word in enumerate(words):
         if "{build}" in word and "{study}" not in word:
             continue
         texts = [f"{root}/{fill(rest, axes)}" for rest in word.split("{study}/")[1:]]
-        # A path may be followed by more, as in a list or in a line for a shell.
+        # More text may follow a path, as in a list or a shell's command line.
         parts = re.findall(r"""\{study\}/([^\s,:;'"()<>|&]+)""", word)
         texts = [t for t in texts if os.path.exists(t)] or [  # noqa: PTH110
             f"{root}/{fill(part, axes)}" for part in parts

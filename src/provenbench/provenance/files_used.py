@@ -40,7 +40,7 @@ def touched_in_build(
 
 @dataclass(frozen=True)
 class Usage:
-    """What was touched in a folder, in the notation of a build's `files_used`."""
+    """The paths that were touched in a folder, written as in `files_used`."""
 
     touched: frozenset[str]
 
@@ -53,17 +53,17 @@ class Usage:
         return posixpath.join(posixpath.dirname(name), "*") in self.touched
 
     def folders_needed(self, names: Iterable[str]) -> set[str]:
-        """Pick the folders of some files that must exist, even if those files are left out."""
+        """Return the folders of these files that must exist, even if the files are left out."""
         needed = {str(p) for entry in self.touched for p in _folders_of(f"{entry}.")}
         folders = {str(folder) for name in names for folder in _folders_of(name)}
         return {folder for folder in folders if folder in needed or self.lists(folder)}
 
     def among(self, names: Collection[str]) -> set[str]:
-        """Return the entries that are about these files. The others name what a build made."""
+        """Return the touched paths that refer to these files. The rest are build products."""
         folders = {str(folder) for name in names for folder in _folders_of(name)}
         marked = {f"{folder}{mark}" for folder in folders for mark in ("", "/", "/*")}
         return {"*", *names, *marked} & self.touched
 
 
 def _folders_of(name: str) -> Sequence[PurePosixPath]:
-    return PurePosixPath(f"{name}x").parents[:-1]  # the letter keeps a final dot a name
+    return PurePosixPath(f"{name}x").parents[:-1]  # with the `x`, a final `.` is not dropped

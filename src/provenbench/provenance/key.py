@@ -1,18 +1,19 @@
 """The key: a digest of everything that a result depends on.
 
-The conditions are what is known before a case runs, and their digest is the case's basis. The key
-adds what the case turned out to use (`provenbench.model.facts`). Neither holds what drifts by
-itself: the date, load, temperature and present clock speed.
+The *conditions* are known before a case runs, and their digest is the case's *basis*. The key adds
+the *uses*: the files and packages that the case was found to need. Neither includes values that
+drift, such as the date, load, temperature and present clock speed.
 """
 
 import shlex
 from collections.abc import Mapping
-from typing import Any, cast
+from typing import cast
 
 from provenbench.environments.datasets import digest_of
 from provenbench.environments.lockfile import environments_of
 from provenbench.environments.runtimes import CONTAINERS, runtime_name
 from provenbench.files.digests import digest, path_digest
+from provenbench.model.axes import Value
 from provenbench.model.facts import Conditions, Machine
 from provenbench.model.withheld import is_withheld
 from provenbench.provenance import searches, variables
@@ -46,7 +47,7 @@ def machine_conditions(machine: Machine) -> Conditions:
 
 
 def target_conditions(study: Study, target: str, facts: Facts) -> Conditions:
-    """Give a target's conditions, from today's config and the facts of its latest probe."""
+    """Return a target's conditions, from the present config and the facts of its latest probe."""
     environment = environments_of(study)[target]
     runtime = runtime_name(study, target) or facts.runtime
     device = cast(Conditions, selection.identity(facts.device) or {})
@@ -62,28 +63,35 @@ def target_conditions(study: Study, target: str, facts: Facts) -> Conditions:
 
 
 def workload_conditions(study: Study, workload: StudyWorkload) -> Conditions:
-    protocol: dict[str, Any] = dict(workload.protocol)
-    own = _command_conditions if workload.entry.command else _source_conditions
+    protocol = workload.protocol
+    conditions_of_kind = _command_conditions if workload.entry.command else _source_conditions
     return {
         "method": METHOD,
-        **own(workload),
+        **conditions_of_kind(workload),
         **{f"file {name}": path_digest(study.root / name) for name in workload.entry.files},
         **{f"data {name}": digest_of(dataset) for name, dataset in workload.datasets.items()},
-        "protocol processes": "{min} to {max}".format(**protocol.pop("processes")),
-        **{f"protocol {name}": value for name, value in protocol.items()},
+        "protocol processes": "{min} to {max}".format(**protocol["processes"]),
+        **{f"protocol {n}": cast(Value, v) for n, v in protocol.items() if n != "processes"},
     }
 
 
 def _source_conditions(workload: StudyWorkload) -> Conditions:
     entry, source = workload.entry, workload.source
-    own: Conditions = {"source": digest([source.locator["class"], *source.digests()])}
+    conditions: Conditions = {"source": digest([source.locator["class"], *source.digests()])}
     if entry.problem:
-        return own | {"problem": entry.problem} | {f"set {n}": v for n, v in entry.settings.items()}
+        return (
+            conditions
+            | {"problem": entry.problem}
+            | {f"set {n}": v for n, v in entry.settings.items()}
+        )
     if entry.library:
-        return {**own, "library": entry.library, **_build_conditions(entry)}
+        return {**conditions, "library": entry.library, **_build_conditions(entry)}
     if entry.build:
-        own |= {**_build_conditions(entry), "build python path": ":".join(entry.build.python_path)}
-    return own
+        conditions |= {
+            **_build_conditions(entry),
+            "build python path": ":".join(entry.build.python_path),
+        }
+    return conditions
 
 
 def _command_conditions(workload: StudyWorkload) -> Conditions:

@@ -1,4 +1,4 @@
-"""The facts of the machine that this process runs on."""
+"""The facts about this machine and its processor, from /proc and /sys."""
 
 import collections
 import contextlib
@@ -11,6 +11,22 @@ from pathlib import Path
 from provenbench.files.digests import digest
 from provenbench.model.facts import Allowance, Cpu, Disk, Machine
 from provenbench.worker import cgroups
+
+_ARM_MAKERS = {0x41: "Arm", 0x46: "Fujitsu", 0x4E: "NVIDIA", 0x51: "Qualcomm", 0x61: "Apple"}
+_ARM_MAKERS |= {0x48: "HiSilicon", 0xC0: "Ampere"}
+_ARM_PARTS = {
+    0x41: {
+        **{0xD03: "Cortex-A53", 0xD05: "Cortex-A55", 0xD07: "Cortex-A57", 0xD08: "Cortex-A72"},
+        **{0xD0B: "Cortex-A76", 0xD41: "Cortex-A78", 0xD0C: "Neoverse-N1", 0xD49: "Neoverse-N2"},
+        **{0xD40: "Neoverse-V1", 0xD4F: "Neoverse-V2"},
+    },
+    0x61: {
+        **{0x22: "M1 Icestorm", 0x23: "M1 Firestorm", 0x32: "M2 Blizzard", 0x33: "M2 Avalanche"},
+        **{0x24: "M1 Pro Icestorm", 0x25: "M1 Pro Firestorm"},
+    },
+}
+# Cores of one type differ by a few percent in their boost frequency, and types by more than this.
+_OTHER_TYPE_RATIO = 1.1
 
 
 def machine_facts(study: Path) -> Machine:
@@ -69,23 +85,6 @@ def _allowance() -> Allowance:
     return {"cpu_quota": min(quotas, default=None), "memory_limit_bytes": min(limits, default=None)}
 
 
-_ARM_MAKERS = {0x41: "Arm", 0x46: "Fujitsu", 0x4E: "NVIDIA", 0x51: "Qualcomm", 0x61: "Apple"}
-_ARM_MAKERS |= {0x48: "HiSilicon", 0xC0: "Ampere"}
-_ARM_PARTS = {
-    0x41: {
-        **{0xD03: "Cortex-A53", 0xD05: "Cortex-A55", 0xD07: "Cortex-A57", 0xD08: "Cortex-A72"},
-        **{0xD0B: "Cortex-A76", 0xD41: "Cortex-A78", 0xD0C: "Neoverse-N1", 0xD49: "Neoverse-N2"},
-        **{0xD40: "Neoverse-V1", 0xD4F: "Neoverse-V2"},
-    },
-    0x61: {
-        **{0x22: "M1 Icestorm", 0x23: "M1 Firestorm", 0x32: "M2 Blizzard", 0x33: "M2 Avalanche"},
-        **{0x24: "M1 Pro Icestorm", 0x25: "M1 Pro Firestorm"},
-    },
-}
-# The preferred cores of one type boost a few percent higher than the rest.
-_OTHER_TYPE_RATIO = 1.1
-
-
 def read(path: Path) -> str | None:
     """Read a small file of /proc or /sys. Return None if it is missing or empty."""
     with contextlib.suppress(OSError):
@@ -95,7 +94,7 @@ def read(path: Path) -> str | None:
 
 def cpu_facts(cpuinfo: str, usable: Collection[int], sys: Path = Path("/sys")) -> Cpu:
     """Describe the processor. `usable` numbers the CPUs that this process may run on."""
-    cpus = _entries(cpuinfo)
+    cpus = _parse_cpuinfo(cpuinfo)
     cores = {n: (c.get("physical id"), c["core id"]) for n, c in cpus.items() if "core id" in c}
     threads = collections.Counter(cores.values())
     kinds = {
@@ -103,11 +102,11 @@ def cpu_facts(cpuinfo: str, usable: Collection[int], sys: Path = Path("/sys")) -
         for kind, folder in (("performance", "cpu_core"), ("efficiency", "cpu_atom"))
         for number in _cpu_list(read(sys / "devices" / folder / "cpus") or "")
     }
-    # Intel's hybrid cores share one model name. Only the kernel, or their threads, tell them apart.
+    # Intel's hybrid cores share a model name, and differ only in sysfs or in threads per core.
     groups = collections.defaultdict(list)
     for number, cpu in cpus.items():
         per_core = threads[cores[number]] if number in cores else None
-        groups[_name(cpu), kinds.get(number), per_core].append(number)
+        groups[_cpu_name(cpu), kinds.get(number), per_core].append(number)
 
     folder = sys / "devices/system/cpu"
     first = next(iter(cpus.values()), {})
@@ -142,17 +141,17 @@ def cpu_facts(cpuinfo: str, usable: Collection[int], sys: Path = Path("/sys")) -
 
 
 def _by_frequency(numbers: Sequence[int], folder: Path) -> dict[int | None, list[int]]:
-    """Split CPUs where their maximum frequencies are far apart. Each part's key is its highest."""
+    """Group CPUs with similar maximum frequencies. Each group's key is its highest frequency."""
     texts = {n: read(folder / f"cpu{n}/cpufreq/cpuinfo_max_freq") or "" for n in numbers}
-    own_mhz = {n: round(int(khz) / 1e3) for n, khz in texts.items() if khz.isdigit()}
+    max_mhz = {n: round(int(khz) / 1e3) for n, khz in texts.items() if khz.isdigit()}
     highest_of: dict[int | None, int] = {}
     previous = 0
-    for mhz in sorted(set(own_mhz.values()), reverse=True):
+    for mhz in sorted(set(max_mhz.values()), reverse=True):
         is_alike = 0 < previous <= mhz * _OTHER_TYPE_RATIO
         highest_of[mhz], previous = highest_of[previous] if is_alike else mhz, mhz
     parts = collections.defaultdict(list)
     for number in numbers:
-        parts[highest_of.get(own_mhz.get(number))].append(number)
+        parts[highest_of.get(max_mhz.get(number))].append(number)
     return parts
 
 
@@ -164,7 +163,7 @@ def _boost(folder: Path) -> bool | None:
 
 
 def _nominal_mhz(cpu: dict[str, str], folder: Path) -> int | None:
-    """Read `cpu MHz` where it is constant. With cpufreq or APERF it is the present clock."""
+    """Read `cpu MHz` if it is constant. With cpufreq or APERF it is the present clock instead."""
     flags = cpu.get("flags", "").split()
     if "hypervisor" in flags and "aperfmperf" not in flags and not any(folder.glob("cpu0/cpufreq")):
         with contextlib.suppress(KeyError, ValueError):
@@ -172,7 +171,7 @@ def _nominal_mhz(cpu: dict[str, str], folder: Path) -> int | None:
     return None
 
 
-def _entries(cpuinfo: str) -> dict[int, dict[str, str]]:
+def _parse_cpuinfo(cpuinfo: str) -> dict[int, dict[str, str]]:
     cpus: dict[int, dict[str, str]] = {}
     entry: dict[str, str] = {}
     for line in cpuinfo.splitlines():
@@ -186,7 +185,7 @@ def _entries(cpuinfo: str) -> dict[int, dict[str, str]]:
     return cpus
 
 
-def _name(cpu: dict[str, str]) -> str:
+def _cpu_name(cpu: dict[str, str]) -> str:
     if "CPU part" in cpu:
         maker, part = int(cpu.get("CPU implementer", "0"), 16), int(cpu["CPU part"], 16)
         known = _ARM_PARTS.get(maker, {}).get(part, f"part {cpu['CPU part']}")

@@ -1,4 +1,4 @@
-"""Sorts the paths that a process was seen to touch into its uses, its outputs, and the rest."""
+"""Classifies the paths that a process was seen to touch as its uses, its outputs, or neither."""
 
 import collections
 import os
@@ -17,9 +17,9 @@ from provenbench.provenance.probe import Facts
 from provenbench.provenance.versions import search_path
 from provenbench.worker.observation import modules
 
-MOST_FILES_IN_FOLDER = 2000
-"""Where more files than this are used within one folder, the folder stands for them."""
-# The kernel's own state, and caches of compiled code, which hold nothing but what was read.
+MAX_FILES_IN_FOLDER = 2000
+"""If more files than this are used in one folder, the folder is recorded instead of the files."""
+# Not inputs: the kernel's state, and caches of compiled code, which derive from files that are.
 _NO_INPUT = re.compile(
     r"^/(proc|sys|dev(?!/shm/)|(var/)?run(?!/media/)|var/log)(/|$)|^/etc/(mtab|ld\.so\.cache)$"
     r"|/(__pycache__|\.git|\.nv|\.triton|\.cupy|\.ccache|torchinductor_[^/]*|hsperfdata_[^/]*)(/|$)"
@@ -43,23 +43,24 @@ class Observation:
     searched: set[str] = field(default_factory=set)
     """The listings of the folders in which Python looked for modules."""
     missing_headers: set[Path] = field(default_factory=set)
-    """The places outside the study where a compiler looked for a header in vain."""
+    """The places outside the study where a compiler looked for a header and found none."""
     outputs: set[Path] = field(default_factory=set)
     written: set[str] = field(default_factory=set)
-    """The outputs again, named as in a use."""
+    """The same outputs, as short paths."""
     state: set[str] = field(default_factory=set)
-    """The files that it wrote, and may read as an earlier process left them."""
+    """The outputs that it may also read as an earlier process left them, such as a cache."""
     updated: set[str] = field(default_factory=set)
     """The files that it opened for reading and writing. They are inputs unless they change."""
     in_build: set[str] = field(default_factory=set)
-    """The files and folders in the build's folder that it touched, relative to that folder."""
+    """The paths that it touched in its build's folder; see `provenance.files_used`."""
     gaps: list[str] = field(default_factory=list)
-    """Why it may depend on more."""
+    """The reasons why the observation may be incomplete."""
 
     def uses_if(self, *, failed: bool, imports: bool = True) -> set[str]:
-        """Return the uses. After a failure, they include all places where something was missed.
+        """Return the uses, with the folders in which a newly added Python module could matter.
 
-        `imports` adds the folders in which a module that Python looked for could appear.
+        Those are the folders of installed packages, and after a failure every folder that Python
+        searched. `imports=False` leaves them out.
         """
         searched = {
             use for use in self.searched if imports and (failed or use.endswith("-packages"))
@@ -68,52 +69,54 @@ class Observation:
 
 
 class PathSorter:
-    """Knows what each place means for one launch of a worker on one target."""
+    """Classifies the paths that one launch of a worker touched on one target."""
 
     def __init__(self, study: Path, facts: Facts, scratch: Path, mounted: Sequence[Path]) -> None:
         self._study, self._home, self._results = study, Path.home(), Results(study / "results")
-        # A lock covers what is in the cache and in a container, and a build's uses what it made.
-        apart = [scratch, self._results.builds, study / ".snakemake", cache(), PACKAGE]
-        self._apart = _prefixes([*apart, *(folder.resolve() for folder in apart)])
+        # The lock covers the cache and a container's files, and a build's uses cover its products.
+        excluded = [scratch, self._results.builds, study / ".snakemake", cache(), PACKAGE]
+        self._excluded = _prefixes([*excluded, *(folder.resolve() for folder in excluded)])
         self._visible = _prefixes(mounted) if facts.runtime in CONTAINERS else ("/",)
         self._program_folders = set(search_path(facts.software))
 
     def sort(self, events: Sequence[Observed], build: Path | None = None) -> Observation:
         """Sort the accesses of one case or build. `build` is the folder of its build."""
-        found = Observation()
+        observation = Observation()
         accesses: dict[str, list[Access]] = collections.defaultdict(list)
         for event in events:
-            found.gaps += event["gaps"]
+            observation.gaps += event["gaps"]
             for access, name in event["accesses"]:
                 if self._matters(name):
                     accesses[name].append(access)
-        self._find_outputs(accesses, found)
+        self._find_outputs(accesses, observation)
         files = {
-            path for name, own in accesses.items() if self._place(path := Path(name), own, found)
+            path
+            for name, kinds in accesses.items()
+            if self._classify(path := Path(name), kinds, observation)
         }
-        found.uses |= self._file_uses(files, found.outputs)
-        found.uses |= self._module_uses(accesses, files)
-        for folder, names in searches.headers_sought(found.missing_headers).items():
-            found.uses.add(searches.use_of("headers", self._short(folder), names))
+        observation.uses |= self._file_uses(files, observation.outputs)
+        observation.uses |= self._module_uses(accesses, files)
+        for folder, names in searches.headers_sought(observation.missing_headers).items():
+            observation.uses.add(searches.use_of("headers", self._short(folder), names))
         if build:
             checkout = self._results.checkout_holding(build)
-            found.in_build = files_used.touched_in_build(build, checkout, events, _NO_INPUT)
-        found.gaps = list(dict.fromkeys(found.gaps))[:5]
-        return found
+            observation.in_build = files_used.touched_in_build(build, checkout, events, _NO_INPUT)
+        observation.gaps = list(dict.fromkeys(observation.gaps))[:5]
+        return observation
 
-    def _find_outputs(self, accesses: Mapping[str, list[Access]], found: Observation) -> None:
+    def _find_outputs(self, accesses: Mapping[str, list[Access]], observation: Observation) -> None:
         changed = {name for name, kinds in accesses.items() if _WRITING.intersection(kinds)}
         updated = {name for name, kinds in accesses.items() if "updated" in kinds}
         # SQLite changes `NAME-wal` or `NAME-journal` now, and the database `NAME` later.
         databases = {name.rpartition("-")[0] for name in changed | updated} & updated
         for name in changed | databases:
             kinds, short = accesses[name], self._short(Path(name))
-            found.outputs.add(Path(name))
-            found.written.add(short)
+            observation.outputs.add(Path(name))
+            observation.written.add(short)
             # A cache is looked for, then written, and read by the next process.
             if kinds[0] != "written" and {"read", "run", "updated"}.intersection(kinds):
-                found.state.add(short)
-        found.updated = {self._short(Path(name)) for name in updated}
+                observation.state.add(short)
+        observation.updated = {self._short(Path(name)) for name in updated}
 
     def _module_uses(self, accesses: Mapping[str, list[Access]], files: set[Path]) -> set[str]:
         """Return a use for each of the user's folders in which Python looked for modules."""
@@ -125,32 +128,32 @@ class PathSorter:
             if names and not _package_of(folder / "module.py")
         }
 
-    def _place(self, path: Path, accesses: list[Access], found: Observation) -> bool:
-        """Add to `found` what a path's accesses mean. Tell whether the path is an input file."""
+    def _classify(self, path: Path, accesses: list[Access], observation: Observation) -> bool:
+        """Add a path's uses to the observation, and return whether the path is an input file."""
         name, short = str(path), self._short(path)
-        if path in found.outputs:
+        if path in observation.outputs:
             return False
         is_file, is_missing = os.path.isfile(name), not os.path.exists(name)  # noqa: PTH110, PTH113
-        # What is then found through such a link is seen only under its real name.
-        leads_on = "followed" in accesses or not (is_file or is_missing)
-        if leads_on and os.path.realpath(name) != name:
-            found.uses.add(f"link:{short}")
+        # Files behind a link are observed under their real names, so record the link as well.
+        is_traversed = "followed" in accesses or not (is_file or is_missing)
+        if is_traversed and os.path.realpath(name) != name:
+            observation.uses.add(f"link:{short}")
         if str(path.parent) in self._program_folders and (is_missing or "run" in accesses):
-            found.uses.add(f"program:{path.name}")
+            observation.uses.add(f"program:{path.name}")
         elif "listed" in accesses:
-            if not any(output.parent == path for output in found.outputs):
-                found.uses.add(f"listing:{short}")
+            if not any(output.parent == path for output in observation.outputs):
+                observation.uses.add(f"listing:{short}")
         elif "searched" in accesses:
-            found.searched.add(f"listing:{short}")
+            observation.searched.add(f"listing:{short}")
         elif is_missing and _HEADER.search(name) and not path.is_relative_to(self._study):
-            found.missing_headers.add(path)
+            observation.missing_headers.add(path)
         elif is_missing:
             return not _LOADER_SUBFOLDER.search(name)
         return is_file and accesses != ["followed"]
 
     def _matters(self, name: str) -> bool:
         inside = f"{name}/"
-        if inside.startswith(self._apart) or not inside.startswith(self._visible):
+        if inside.startswith(self._excluded) or not inside.startswith(self._visible):
             return False
         nameable = name.isprintable() and len(os.fsencode(max(name.split("/"), key=len))) < 256
         if not nameable or _NO_INPUT.search(name.removeprefix(f"{self._study}/")):
@@ -164,16 +167,22 @@ class PathSorter:
         # Tools that list packages read the metadata of all, used or not.
         uses = {f"installed:{self._short(p)}" for p in packages.values() if "-info" not in p.suffix}
         files = files - packages.keys()
-        whole = {self._study, *self._study.parents, self._home, *self._home.parents}
-        whole.add(self._results.folder)
-        for folder in _crowded(files) - whole - {p for file in outputs for p in file.parents}:
+        never_collapsed = {self._study, *self._study.parents, self._home, *self._home.parents}
+        never_collapsed.add(self._results.folder)
+        for folder in (
+            _crowded_folders(files)
+            - never_collapsed
+            - {p for file in outputs for p in file.parents}
+        ):
             files = {file for file in files if not file.is_relative_to(folder)}
-            uses.add(f"{'file' if self._is_own(folder) else 'installed'}:{self._short(folder)}")
+            uses.add(
+                f"{'file' if self._is_in_study(folder) else 'installed'}:{self._short(folder)}"
+            )
         return uses | {
-            f"{'file' if self._is_own(f) else 'external'}:{self._short(f)}" for f in files
+            f"{'file' if self._is_in_study(f) else 'external'}:{self._short(f)}" for f in files
         }
 
-    def _is_own(self, path: Path) -> bool:
+    def _is_in_study(self, path: Path) -> bool:
         """Tell whether a path is part of the study, and not of a tool that is installed in it."""
         if not path.is_relative_to(self._study):
             return False
@@ -189,23 +198,23 @@ class PathSorter:
 
 
 def modification_times(outputs: Iterable[Path]) -> dict[str, int]:
-    """Return the time of each output that is still there. Caches are left out: they may change."""
+    """Return the mtime of each output that still exists, except in caches, which may change."""
     files = (path for path in outputs if ".cache" not in path.parts and path.is_file())
     return {str(path): path.stat().st_mtime_ns for path in files}
 
 
 def _package_of(file: Path) -> Path | None:
     """Return the installed package or standard library that holds a file, if one does."""
-    found = _PACKAGE.match(str(file)) or _STANDARD_LIBRARY.match(str(file))
-    return Path(found[0]) if found else None
+    match = _PACKAGE.match(str(file)) or _STANDARD_LIBRARY.match(str(file))
+    return Path(match[0]) if match else None
 
 
 def _prefixes(folders: Iterable[Path]) -> tuple[str, ...]:
     return tuple(f"{folder}/" for folder in folders)
 
 
-def _crowded(files: set[Path]) -> set[Path]:
+def _crowded_folders(files: set[Path]) -> set[Path]:
     """Return the innermost folders that hold too many of the files to list."""
     counts = collections.Counter(folder for file in files for folder in file.parents)
-    crowded = {folder for folder, count in counts.items() if count > MOST_FILES_IN_FOLDER}
+    crowded = {folder for folder, count in counts.items() if count > MAX_FILES_IN_FOLDER}
     return crowded - {folder.parent for folder in crowded}

@@ -58,14 +58,14 @@ class Probe(Stored):
     problem: str | None = None
     """Why the config does not allow what was found."""
     fingerprint: str | None = None
-    """While `fingerprint()` still gives this, the target need not be probed again."""
+    """The target needs no new probe while `fingerprint()` returns this value."""
 
     @property
     def ready(self) -> bool:
         return not self.absent and not self.problem
 
     def stable_facts(self) -> object:
-        """Give a value for comparing probes, less what drifts, such as a CPU driver's memory."""
+        """Return a value for comparing probes, without facts that drift, such as free memory."""
         facts = self.facts and self.facts.model_dump(exclude={"device"})
         device = self.facts and selection.identity(self.facts.device)
         return facts, device, self.absent, self.problem
@@ -76,7 +76,7 @@ def now() -> str:
 
 
 def stored_probe(study: Study, name: str) -> Probe:
-    """Read a target's latest probe, less its facts if the config now means another target."""
+    """Read a target's latest probe, without its facts if the config now names another device."""
     path, target = study.results.probe(name), study.config.targets[name]
     if not path.exists():
         return Probe()
@@ -137,7 +137,7 @@ def discover(study: Study, name: str, *, devices: bool) -> Discovery:
 
 
 def matching(target: Target, devices: list[Device]) -> list[Device]:
-    """List the devices that a target could mean."""
+    """List the devices that match a target's selector."""
     if isinstance(target, ThisMachine):
         return selection.best(devices)
     return selection.chosen(target.selector or {}, devices) if target.device else []
@@ -147,42 +147,44 @@ def probe_target(study: Study, name: str) -> Probe:
     """Build a target's environment, find its device, and check that against `require`."""
     target, runtime = study.config.targets[name], runtime_of(study, name)
     image = runtime.build()
-    seen = discover(study, name, devices=bool(target.device) or isinstance(target, ThisMachine))
-    found = one_of_identical(target, matching(target, seen["devices"]))
+    discovery = discover(
+        study, name, devices=bool(target.device) or isinstance(target, ThisMachine)
+    )
+    matches = one_of_identical(target, matching(target, discovery["devices"]))
 
     def complaint(key: str, why: str) -> str:
         return f"targets.{name}.{key}: {why}"
 
-    if target.device and len(found) != 1:
+    if target.device and len(matches) != 1:
         try:
             probe = Probe(facts=stored_probe(study, name).facts)
         except Problem:
             probe = Probe()
-        if found:
-            why = f"{len(found)} devices match: {selection.listing(found)}"
+        if matches:
+            why = f"{len(matches)} devices match: {selection.listing(matches)}"
             probe.problem = complaint("device", f"{why}; add `name`, `exact_name` or `pci`")
         else:
-            probe.absent = f"no device matches; found {selection.listing(seen['devices'])}"
+            probe.absent = f"no device matches; found {selection.listing(discovery['devices'])}"
             probe.problem = None if target.optional else complaint("device", probe.absent)
         return probe
 
     is_host = runtime.name == "host"
-    seen["software"] |= probed_here(shell_variables() | target.env if is_host else {})
+    discovery["software"] |= probed_here(shell_variables() | target.env if is_host else {})
     salt = variables.salt_of(study.results)
     facts = Facts(
         environment=target.environment,
         runtime=runtime.name,
         image=image,
         machine=machine_facts(study.root),
-        device=with_settings(found[0]) if found else None,
+        device=with_settings(matches[0]) if matches else None,
         variables=variables.inherited(confining.inherited_in(study), salt) if is_host else {},
-        software=seen["software"],
+        software=discovery["software"],
     )
     probe = Probe(facts=facts)
     for fact, pattern in target.require.model_dump(exclude_none=True).items():
-        value = found[0].get(fact)
+        value = matches[0].get(fact)
         if not fnmatch.fnmatchcase(str(value or ""), pattern):
-            why = f"wants `{pattern}`, but found `{value}` on {selection.listing(found)}"
+            why = f"wants `{pattern}`, but found `{value}` on {selection.listing(matches)}"
             probe.problem = complaint(f"require.{fact}", why)
     if runtime.name != "host" and not wants_gpu(target):
         probe.fingerprint = fingerprint(study, name)
@@ -190,7 +192,7 @@ def probe_target(study: Study, name: str) -> Probe:
 
 
 def fingerprint(study: Study, name: str) -> str:
-    """Digest all that can change the probe of a CPU in a pinned environment, without probing."""
+    """Digest everything that could change the probe of a CPU target in a pinned environment."""
     environment = environments_of(study)[name]
     return digest(
         [
@@ -205,19 +207,26 @@ def fingerprint(study: Study, name: str) -> str:
     )
 
 
-def one_of_identical(target: Target, found: list[Device]) -> list[Device]:
-    """Keep the lowest PCI address, if a Slurm target's matching cards differ only in that."""
-    addresses = {device["pci"] for device in found} - {None}
-    kinds = [{**(selection.identity(device) or {}), "pci": None} for device in found]
-    if target.slurm and len(addresses) == len(found) and all(kind == kinds[0] for kind in kinds):
-        return sorted(found, key=lambda device: device["pci"] or "")[:1]
-    return found
+def one_of_identical(target: Target, devices: list[Device]) -> list[Device]:
+    """Choose the lowest PCI address if a Slurm target matches several identical cards.
+
+    A job that has a whole node sees all of the node's cards.
+    """
+    addresses = {device["pci"] for device in devices} - {None}
+    kinds = [{**(selection.identity(device) or {}), "pci": None} for device in devices]
+    if target.slurm and len(addresses) == len(devices) and all(kind == kinds[0] for kind in kinds):
+        return sorted(devices, key=lambda device: device["pci"] or "")[:1]
+    return devices
 
 
 def selector_of(target: Target, probed: Device | None) -> dict[str, str]:
     """Return the selector with which a measuring process finds the probed card again."""
     if isinstance(target, ThisMachine) and probed:
-        own = {"platform": probed["platform"], "exact_name": probed["name"], "pci": probed["pci"]}
-        return {name: value for name, value in own.items() if value}
+        selector = {
+            "platform": probed["platform"],
+            "exact_name": probed["name"],
+            "pci": probed["pci"],
+        }
+        return {name: value for name, value in selector.items() if value}
     pci = probed["pci"] if target.slurm and probed else None
     return (target.selector or {}) | ({"pci": pci} if pci else {})

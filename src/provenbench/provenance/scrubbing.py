@@ -12,17 +12,17 @@ from provenbench.files.layout import cache
 from provenbench.provenance.credentials import credentials_among
 from provenbench.provenance.variables import CARD_UUID
 
-_SHORTEST_SECRET = 6
+_MIN_SECRET_LENGTH = 6
 """Replacing a shorter value wherever it occurs would garble the text."""
 
 
 def scrubbed(value: Any, places: Mapping[Path, str], variables: Mapping[str, str]) -> Any:
-    """Replace paths, which hold user names, secrets and cards' UUIDs in any JSON value."""
+    """Replace secrets, GPU UUIDs and local paths, which hold user names, in any JSON value."""
     names = {shipped.PACKAGE: "{provenbench}", cache(): "{cache}", Path.home(): "~"}
     names |= {Path(sys.prefix): "{python}", Path(sys.base_prefix): "{python}", **places}
     paths = {str(path): name for path, name in names.items() if str(path) not in ("/", "/usr")}
-    found = credentials_among({**os.environ, **variables})
-    secrets = {secret: "{secret}" for secret in found if len(secret) >= _SHORTEST_SECRET}
+    credentials = credentials_among({**os.environ, **variables})
+    secrets = {secret: "{secret}" for secret in credentials if len(secret) >= _MIN_SECRET_LENGTH}
     forms = [rf"{re.escape(path)}(?![\w.-])" for path in sorted(paths, key=len, reverse=True)]
     pattern = re.compile("|".join([*map(re.escape, sorted(secrets, key=len)[::-1]), *forms]))
     replacements = paths | secrets

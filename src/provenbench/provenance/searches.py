@@ -1,7 +1,7 @@
-"""Notices a new Python module or C header that would hide another, or supply a missing one.
+"""Detects a new Python module or C header that would shadow another, or supply a missing one.
 
-A search tries hundreds of names in each folder on its path, so one use stands for a folder with
-all of the names: `KIND:FOLDER named A/B/C`. Its version lists those that are there.
+A search tries hundreds of names in each folder on its path, so a single use covers a folder with
+all the names: `KIND:FOLDER named A/B/C`. The use's version lists the names that exist.
 """
 
 import collections
@@ -31,24 +31,24 @@ def folder_and_names(name: str) -> tuple[str, set[str]]:
 def modules_sought(
     imported: Mapping[Path, set[str]], scripts: Collection[Path]
 ) -> dict[Path, set[str]]:
-    """Give the names that matter in each folder that Python searched. `scripts` are the user's.
+    """Return the module names to watch in each folder that Python searched.
 
     Python lists each folder once, so the names that it looks for are never seen. They are taken
-    from the modules that it loaded, and from the `import` statements of the scripts.
+    from the modules that it loaded, and from the `import` statements of the user's `scripts`.
     """
     packages = {folder for folder in imported if (folder / "__init__.py").exists()}
     top_level = {name for folder in imported.keys() - packages for name in imported[folder]}
     for script in scripts:
         with contextlib.suppress(OSError):
             statements = b" ".join(
-                b" ".join(found) for found in _IMPORT.findall(script.read_bytes())
+                b" ".join(groups) for groups in _IMPORT.findall(script.read_bytes())
             )
             top_level |= set(re.findall(r"(?<![\w.])\w+", statements.decode()))
     return {folder: imported[folder] if folder in packages else top_level for folder in imported}
 
 
 def headers_sought(missing: Iterable[Path]) -> dict[Path, set[str]]:
-    """Give each missing header as the first name that is missing in an existing folder."""
+    """Group missing headers by their nearest existing folder, each as its first missing part."""
     sought = collections.defaultdict(set)
     for path in missing:
         first = next(place for place in (path, *path.parents) if os.path.exists(place.parent))  # noqa: PTH110

@@ -1,4 +1,4 @@
-"""How environment variables enter the key: by value for a known setting, or else by a digest."""
+"""How environment variables enter the key: known speed settings by value, and others as digests."""
 
 import re
 import secrets
@@ -42,7 +42,7 @@ _NAMES = (
     r"CC|CXX|FC|(C|CXX|CPP|F|LD|RUST)FLAGS|NVCC_(PREPEND|APPEND)_FLAGS",
 )
 _SETTING = re.compile("|".join([*_NAMES, *(rf"{f}_\w+" for f in " ".join(_FAMILIES).split())]))
-_PLACE = re.compile(r"(?!WGPU_LIB_)\w+_(HOME|PATH|DIR|DIRECTORY|ROOT|FILE)|OCL_ICD_\w+")
+_PATH_VARIABLE = re.compile(r"(?!WGPU_LIB_)\w+_(HOME|PATH|DIR|DIRECTORY|ROOT|FILE)|OCL_ICD_\w+")
 # The key holds each program that was found through PATH, and each file that was read under HOME.
 _KEYED_BY_USE = ("PATH", "HOME")
 _UNRELATED = re.compile(
@@ -63,18 +63,18 @@ CARD_UUID = re.compile(r"\b(MIG-GPU|MIG|GPU)-[0-9a-fA-F]{8}[0-9a-fA-F-]*")
 
 
 def inherited(variables: Mapping[str, str], salt: bytes) -> dict[str, str]:
-    """Give the key's form of the shell's variables. Without the salt, a digest tells nothing."""
-    found = {}
+    """Return the shell's variables as the key stores them. Possibly private values are salted."""
+    stored = {}
     for name, value in sorted(variables.items()):
-        shown = None if _PLACE.fullmatch(name) else _shown(name, value)
+        shown = None if _PATH_VARIABLE.fullmatch(name) else _public_value(name, value)
         if name not in _KEYED_BY_USE:
             text = withheld([name, value], salt) if shown is None else shown
-            found[name.encode(errors="replace").decode()] = text
-    return found
+            stored[name.encode(errors="replace").decode()] = text
+    return stored
 
 
 def salt_of(results: Results) -> bytes:
-    """Read the random salt of one copy of a study, which neither git nor a bundle ever gets."""
+    """Read or create this copy of the study's random salt. It never enters git or a bundle."""
     with locked(results.private):
         if not results.salt.exists():
             write_whole(results.private / ".gitignore", "*\n")
@@ -83,8 +83,8 @@ def salt_of(results: Results) -> bytes:
 
 
 def stated(variables: Mapping[str, str]) -> dict[str, str]:
-    """Give all of a target's `env`, with a digest for each value that could be a secret."""
-    shown = {name: _shown(name, value) for name, value in sorted(variables.items())}
+    """Return a target's `env` as the key stores it. A possibly secret value becomes a digest."""
+    shown = {name: _public_value(name, value) for name, value in sorted(variables.items())}
     return {n: f"sha256:{digest(variables[n])[:12]}" if v is None else v for n, v in shown.items()}
 
 
@@ -95,14 +95,14 @@ def _is_secret(name: str) -> bool:
 
 
 def _is_setting(name: str, value: str) -> bool:
-    """Say whether a variable can change a program's speed, and is no secret by its name."""
+    """Say whether a variable can change a program's speed, and is not named like a secret."""
     # TOKENIZERS_PARALLELISM=false and TF_GPU_HOST_MEM_LIMIT_IN_MB=512 only sound like secrets.
     is_count = value.isdigit() and (name.endswith("THREADS") or "HOST_MEM" in name)
     is_private = _PRIVATE_NAME.search(name) and not _SWITCH.fullmatch(value) and not is_count
     return bool(_SETTING.fullmatch(name)) and not _UNRELATED.fullmatch(name) and not is_private
 
 
-def _shown(name: str, value: str) -> str | None:
+def _public_value(name: str, value: str) -> str | None:
     """Give a setting's value without the home folder, or None if it could be private."""
     home = Path.home()
     # A path starts a word, or follows an option such as `-I`.

@@ -1,4 +1,4 @@
-"""The version that a use has now. `provenbench.model.facts` says what a use is."""
+"""Reads the present version of a use: a file, source, package or library that a case depends on."""
 
 import contextlib
 import functools
@@ -29,14 +29,14 @@ _MACHINE_KINDS = (
     "program:",
     "state:",
 )
-_MOST_HASHED_BYTES = 2**24  # hashing a vendor's gigabyte of kernels would slow every sweep
+_MAX_HASHED_BYTES = 2**24  # hashing a vendor's gigabyte of kernels would slow every sweep
 
 
 class Versions:
-    """The present versions of a target's uses. Each is read once.
+    """The present versions of a target's uses. Each version is read only once.
 
-    A use of the machine's is read only on the machine that was probed. Anywhere else, as on a
-    cluster's login node, it is as the probe found it.
+    Uses that belong to the machine are read only on the machine that was probed. Elsewhere, such as
+    on a cluster's login node, the probe's versions are taken.
     """
 
     def __init__(self, study: Path, software: Software) -> None:
@@ -63,6 +63,7 @@ class Versions:
         }
 
     def are_current(self, recorded: Mapping[str, str | None]) -> bool:
+        """Tell whether all of a record's uses still have their recorded versions."""
         return self.updated(recorded) == recorded
 
 
@@ -74,8 +75,8 @@ def version_now(use: str, study: Path, software: Software) -> str | None:
     if kind == "commit":
         return revisions.commit_of(study, *name.split(" at ", 1))
     if kind == "program":
-        found = shutil.which(name, path=os.pathsep.join(search_path(software)))
-        return found and _without_home(found)
+        program = shutil.which(name, path=os.pathsep.join(search_path(software)))
+        return program and _without_home(program)
     if kind == "state":
         return StateFiles(study).versions.get(name)
     name, sought = searches.folder_and_names(name) if kind in searches.KINDS else (name, set())
@@ -108,7 +109,7 @@ def belongs_to_machine(use: str) -> bool:
 
 
 def probed_here(variables: Mapping[str, str]) -> Software:
-    """Give what a probe must store for `Versions`. `variables` are those of a job on `host`."""
+    """Return the entries that `Versions` needs in a probe's `software`, from a job's variables."""
     folders = filter(os.path.isabs, variables.get("PATH", "").split(os.pathsep))
     return {
         _MACHINE: _machine_id(),
@@ -137,7 +138,7 @@ def _external(path: Path) -> str | None:
     if not path.is_file():
         return "a folder" if path.is_dir() else None
     stat = path.stat()
-    if stat.st_size < _MOST_HASHED_BYTES and stat.st_mode & 0o004:
+    if stat.st_size < _MAX_HASHED_BYTES and stat.st_mode & 0o004:
         return str(path_digest(path))[:12]
     return digest([stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns])[:12]
 
@@ -146,47 +147,54 @@ def _installed(path: Path) -> str | None:
     """Identify a package or a large folder by the sizes and times of its files."""
     if not path.is_dir():
         return _external(path)
-    apart = [path / "site-packages", path / "dist-packages"]
-    stats = ((str(file), file.stat()) for file in files_under(path, apart))
-    own = digest([(name[len(str(path)) :], s.st_size, s.st_mtime_ns) for name, s in stats])[:12]
+    excluded = [path / "site-packages", path / "dist-packages"]
+    stats = ((str(file), file.stat()) for file in files_under(path, excluded))
+    files_digest = digest(
+        [(name[len(str(path)) :], s.st_size, s.st_mtime_ns) for name, s in stats]
+    )[:12]
     releases = sorted(path.parent.glob(f"{glob.escape(path.name)}-*.dist-info"))
-    return " ".join([*(info.stem.partition("-")[2] for info in releases), own])
+    return " ".join([*(info.stem.partition("-")[2] for info in releases), files_digest])
 
 
 def _listing(results: Results, folder: Path) -> str:
-    """Identify a folder by its entries' names, less those that come and go by themselves."""
-    apart = ("results", ".snakemake", "__pycache__")
+    """Identify a folder by its entries' names, except those that tools create and remove."""
+    ignored = ("results", ".snakemake", "__pycache__")
     in_results = folder.is_relative_to(results.folder)
     names = (path.name for path in folder.iterdir() if not (in_results and results.is_own(path)))
-    return digest(sorted(n for n in names if n not in apart and not n.endswith("-info")))[:12]
+    return digest(sorted(n for n in names if n not in ignored and not n.endswith("-info")))[:12]
 
 
-_Signature = list[int] | None
+_SizeAndTime = list[int] | None
 
 
 class StateFiles:
-    """The state files that are as a job last left them. Names are those of `short_path`."""
+    """Versions of the files that workloads both read and write, such as a library's database.
+
+    Such a file's content changes with every process, so it cannot be the version. The version is a
+    random name instead, which stays as long as only the study's jobs change the file. Files are
+    named as by `short_path`.
+    """
 
     def __init__(self, study: Path) -> None:
         self._study, self._list = study, Results(study / "results").state_files
-        stored: dict[str, tuple[str, _Signature]] = {}
+        stored: dict[str, tuple[str, _SizeAndTime]] = {}
         with contextlib.suppress(FileNotFoundError, ValueError):
             stored = json.loads(self._list.read_bytes())
         self.versions = {
             name: version
             for name, (version, signature) in stored.items()
-            if signature == self._signature(name)
+            if signature == self._size_and_time(name)
         }
 
     def accept_changes(self, names: Iterable[str]) -> dict[str, str]:
-        """Accept what a job has done to every state file, and return the uses of the named ones."""
+        """Accept a job's changes to all state files. Return the uses of the files in `names`."""
         uses = {f"state:{n}": self.versions.setdefault(n, secrets.token_hex(6)) for n in names}
         if self.versions:
-            stored = {name: (v, self._signature(name)) for name, v in self.versions.items()}
+            stored = {name: (v, self._size_and_time(name)) for name, v in self.versions.items()}
             write_whole(self._list, json.dumps(stored))
         return uses
 
-    def _signature(self, name: str) -> _Signature:
+    def _size_and_time(self, name: str) -> _SizeAndTime:
         try:
             status = (self._study / os.path.expanduser(name)).stat()  # noqa: PTH111
         except OSError:

@@ -13,16 +13,17 @@ from provenbench.study import columns
 from provenbench.study.config import WorkloadEntry
 from provenbench.study.sources import Source
 
-MOST_CASES = 100_000
+MAX_CASES = 100_000
 COMPARATOR_AXIS = "implementation"
 """Cases that differ in this axis alone are comparators: measured together, drawn side by side."""
 
 Complain = Callable[[tuple[str | int, ...], str], Problem]
+"""Makes the error for a key below a workload's entry in the config."""
 
 
 @dataclass(frozen=True)
 class Case:
-    """One point of a workload's axes."""
+    """One combination of values for a workload's axes."""
 
     stated: dict[str, Value]
     """The axes that the config sets, in its order."""
@@ -60,7 +61,7 @@ def with_short_hashes(text: str) -> str:
 
 
 def axes_in_name(case: str, axes: Mapping[str, Value]) -> tuple[dict[str, Value], str]:
-    """Split a case's name into the axes that it states, and the rest of its text."""
+    """Split a case's name into the axes that appear in it, and the remaining text."""
     stated, rest = {}, f",{case},"
     for axis, value in axes.items():
         if (part := f",{axis}={as_text(value)},") in rest:
@@ -69,10 +70,10 @@ def axes_in_name(case: str, axes: Mapping[str, Value]) -> tuple[dict[str, Value]
 
 
 def expand(entry: WorkloadEntry, source: Source, complain: Complain) -> list[Case]:
-    """List a workload's cases: each one under `cases`, times the product of `axes`."""
+    """List a workload's cases: every entry of `cases` with every combination of `axes`."""
     count = len(entry.cases or [{}]) * math.prod(map(len, entry.axes.values()))
-    if count > MOST_CASES:
-        raise complain(("axes",), f"{count:,} cases, past the limit of {MOST_CASES:,}")
+    if count > MAX_CASES:
+        raise complain(("axes",), f"{count:,} cases, past the limit of {MAX_CASES:,}")
 
     build = entry.build
     texts = [entry.library, *([*build.command, build.source, build.ref] if build else [])]
@@ -94,11 +95,13 @@ def expand(entry: WorkloadEntry, source: Source, complain: Complain) -> list[Cas
     }
     defaults = {name: a.default for name, a in source.axes.items() if a.default is not None}
     shown = defaults if "module" in source.locator else {}
-    known = {a: v for a, v in defaults.items() if a in source.declaration.axes} | source.defaults
+    all_defaults = {
+        a: v for a, v in defaults.items() if a in source.declaration.axes
+    } | source.defaults
     cases: dict[str, Case] = {}
     for index, listed in enumerate(entry.cases or [{}]):
-        if both := listed.keys() & product.keys():
-            raise complain(("cases", index, min(both)), "this axis is under `axes` as well")
+        if repeated := listed.keys() & product.keys():
+            raise complain(("cases", index, min(repeated)), "this axis is under `axes` as well")
         point = {axis: read(axis, text, "cases", index, axis) for axis, text in listed.items()}
         for values in itertools.product(*product.values()):
             try:
@@ -106,12 +109,12 @@ def expand(entry: WorkloadEntry, source: Source, complain: Complain) -> list[Cas
             except ValueError as error:
                 raise complain(("cases", index) if entry.cases else ("axes",), str(error)) from None
             count += len(points) - 1
-            if count > MOST_CASES:
-                raise complain(("axes",), f"past the limit of {MOST_CASES:,} cases")
+            if count > MAX_CASES:
+                raise complain(("axes",), f"past the limit of {MAX_CASES:,} cases")
             for stated in points:
                 identity = {a: v for a, v in sorted(stated.items()) if v != defaults.get(a)}
                 axes = shown | stated
-                implied = {a: v for a, v in known.items() if a not in axes}
+                implied = {a: v for a, v in all_defaults.items() if a not in axes}
                 cases.setdefault(repr(identity), Case(stated, axes, identity, implied))
     if not cases:
         raise complain(("axes",), "these values select no case")

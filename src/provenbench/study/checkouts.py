@@ -1,4 +1,8 @@
-"""Makes checkouts that have what a fresh recursive clone has, and no path back to their origin."""
+"""Makes the git checkouts that builds start from.
+
+A checkout has everything that a fresh recursive clone has, and no reference to the user's
+repository. It borrows its objects from an `ObjectStore`.
+"""
 
 import contextlib
 import os
@@ -17,7 +21,11 @@ from provenbench.study.submodules import GITLINK, find_origin, recorded_commits,
 
 @dataclass(frozen=True)
 class ObjectStore:
-    """Git objects from any number of repositories. The caller keeps other writers out."""
+    """A private copy of git objects, shared by a study's builds. The caller must lock it.
+
+    Builds never borrow from the user's repository, whose `git gc` may drop objects. The store is a
+    plain folder of packs and not a repository, so no `git gc` can prune it.
+    """
 
     folder: Path
 
@@ -28,8 +36,8 @@ class ObjectStore:
         return objects
 
     def add_history(self, origin: Repository, tips: Iterable[str]) -> None:
-        """Copy the commits and tags in `tips` with their history, less what was copied before."""
-        # A tip from a shallow clone vouches for its history only down to that clone's boundary.
+        """Copy the commits and tags in `tips` with their history, unless already stored."""
+        # A shallow clone's history is incomplete, so the copied tips are listed per boundary.
         name = f"tips-{digest(origin.shallow_boundary)[:16]}"
         file = self.objects(origin.object_format) / "info" / name
         copied = set(file.read_text().split()) if file.exists() else set()
@@ -37,7 +45,7 @@ class ObjectStore:
             return
         revisions = lines([*sorted(wanted), *(f"^{tip}" for tip in sorted(copied))])
         if any(origin.path("objects").glob("pack/*.promisor")):
-            # Of a partial clone, only what it has downloaded is copied.
+            # From a partial clone, copy only the objects that it has downloaded.
             words = ["rev-list", "--objects", "--missing=allow-any", "--stdin"]
             listed = origin.output(*words, stdin=revisions, variables=self._variables(origin))
             self._pack(origin, listed)
@@ -79,7 +87,7 @@ def download_missing(origin: Repository, names: list[str]) -> None:
 
 @dataclass
 class WorkTree:
-    """What `git add --all` would commit in a checkout and in each of its submodules."""
+    """The revision `WORKTREE`: what `git add --all` would commit, including submodules."""
 
     repository: Repository
     head: str | None
@@ -94,7 +102,7 @@ class WorkTree:
 
     @property
     def digest(self) -> str:
-        """Digest everything that a build of it would start from."""
+        """The digest of everything that a build of this work tree would start from."""
         files = {
             name: str(path.readlink())
             if path.is_symlink()
@@ -109,20 +117,22 @@ def read_work_tree(
     repository: Repository,
     source: Path,
     outputs: Collection[Path],
-    untracked_apart: Collection[Path],
+    excluded: Collection[Path],
 ) -> WorkTree:
-    """List a checkout, less the paths in `outputs`.
+    """List a checkout's files, except those under `outputs`.
 
-    An untracked file counts only if it lies in the folder `source`, and not in `untracked_apart`.
+    An untracked file counts only if it is under `source`, and not under `excluded`.
     """
     assert repository.work_tree
     tree = WorkTree(repository, repository.head, submodule_commits=recorded_commits(repository))
-    never, unless_tracked = (tuple(f"{path}/" for path in p) for p in (outputs, untracked_apart))
+    output_prefixes, excluded_prefixes = (
+        tuple(f"{path}/" for path in p) for p in (outputs, excluded)
+    )
     for entry in repository.entries("ls-files", "-t", "--cached", "--others", "--exclude-standard"):
         tag, name = entry[0], entry[2:].removesuffix("/")
         path, is_tracked = repository.work_tree / name, tag != "?"
-        is_wanted = path.is_relative_to(source) and not f"{path}/".startswith(unless_tracked)
-        if f"{path}/".startswith(never) or not (is_tracked or is_wanted):
+        is_wanted = path.is_relative_to(source) and not f"{path}/".startswith(excluded_prefixes)
+        if f"{path}/".startswith(output_prefixes) or not (is_tracked or is_wanted):
             continue
         if path.is_file() or path.is_symlink():
             tree.files[name] = path
@@ -130,7 +140,7 @@ def read_work_tree(
             if is_tracked:
                 tree.tracked.add(name)
         elif nested := Repository.checked_out_at(path):
-            tree.nested[name] = read_work_tree(nested, source, outputs, untracked_apart)
+            tree.nested[name] = read_work_tree(nested, source, outputs, excluded)
         elif tag == "S" and name not in tree.submodule_commits and not os.path.lexists(path):
             tree.sparse.add(name)
     return tree
@@ -138,7 +148,7 @@ def read_work_tree(
 
 CHECKOUT_VERSION = 2
 """Raise this when the same source gives another tree. Builds and their results are then redone."""
-# These outrank the user's global config, whose hooks and background jobs must stay out of a build.
+# These override the user's global git config, so that no hook or background job runs in a build.
 PRIVATE_CONFIG = """\
 [core]
 \thooksPath = .git/hooks
@@ -193,9 +203,9 @@ def check_out_work_tree(
 
 
 def settle_indexes(top: Path) -> None:
-    """Keep `git status` in a build from reading every file, which would count them all as used.
+    """Touch the git indexes, so that `git status` in a build does not read every source file.
 
-    Git rereads the files that were written in the same second as the index.
+    Git rereads files written in the same second as the index, and they would all count as used.
     """
     time.sleep(1.02 - time.time() % 1)
     for parent, folders, _ in os.walk(top):
@@ -208,7 +218,7 @@ def settle_indexes(top: Path) -> None:
 def copy_files(files: Mapping[str, Path], folder: Path, *, follow_links: bool) -> None:
     """Copy files, given by relative name, with new times that keep their order.
 
-    New times stop a shared build cache from taking the files for old ones that it has compiled.
+    New times keep a shared build cache from mistaking the files for versions that it has compiled.
     The order lets `make` see which of the copied products are out of date.
     """
     times = {
@@ -226,7 +236,7 @@ def copy_files(files: Mapping[str, Path], folder: Path, *, follow_links: bool) -
 def commit_snapshot(
     folder: Path, store: ObjectStore, *, with_ignored: bool, tag: str | None, commits_after_tag: int
 ) -> None:
-    """Make a folder of plain files a repository, with those files as its HEAD.
+    """Turn a folder of plain files into a repository whose HEAD has those files.
 
     For `git describe`, the history gets `tag` and as many commits after it as the original has.
     """
@@ -296,7 +306,7 @@ def _missing_objects(checkout: Repository, commit: str) -> list[str]:
 
 
 def _write_files(origin: Repository, checkout: Repository, names: list[str]) -> None:
-    """Write files from a checkout's index. Git LFS runs in the origin, which has their content."""
+    """Write files from a checkout's index. Git LFS runs in the origin, which has the content."""
     if not names:
         return
     lfs = ["git", *origin.options, "-c", "lfs.skipDownloadErrors=false", "lfs", "filter-process"]
@@ -335,8 +345,8 @@ def _add_submodules(
         commit = submodule.commit
         if copied := already_copied.get(submodule.path):
             commit = copied.head or commit
-        elif found := find_origin(origin, submodule, shown_path):
-            check_out_commit(found, commit, folder, store, f"{shown_path}/")
+        elif sub_origin := find_origin(origin, submodule, shown_path):
+            check_out_commit(sub_origin, commit, folder, store, f"{shown_path}/")
         else:
             folder.mkdir(parents=True, exist_ok=True)
             continue

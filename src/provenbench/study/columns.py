@@ -10,4 +10,4 @@ TRAILING = (
 )
 FIXED = frozenset((*LEADING, *TRAILING))
 YIELDING = ("device_ci_low", "device_ci_high", "peak_memory_bytes", "disturbed")
-"""These come after the others. A study's own axis or column of the same name takes their place."""
+"""The last columns. An axis or extra column of the same name replaces one of these."""

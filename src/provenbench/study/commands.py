@@ -12,19 +12,19 @@ from provenbench.model.metrics import NAMED
 from provenbench.study.document import Name, OneOrMore, Section, Text, choice, mistake
 
 _QUOTED = re.compile(r"""\\.|"(?:\\.|[^"\\])*"|'[^']*'""", re.DOTALL)
-# In a value, an address, a type's arguments or an option such as `-d|`, an operator is text.
+# A shell operator is plain text in a value, a URL, a C++ template or an option such as `-d|`.
 _TEXT = re.compile(r"(=|://)\S*[^\s;]|\w<[\w,:]+>|(?<!\S)-\w[|&;<>](?!\S)")
 _OPERATOR = re.compile(r"[<>|&]+|;(?!\S)|\$\(|`")
 
 
 def operator_in(line: str) -> str | None:
-    """Return the first word of a line that only a shell would understand."""
-    found = _OPERATOR.search(_TEXT.sub("_", _QUOTED.sub("_", line)))
-    return found[0] if found else None
+    """Return the first shell operator in a command line, such as `|` or `>`, if it has one."""
+    match = _OPERATOR.search(_TEXT.sub("_", _QUOTED.sub("_", line)))
+    return match[0] if match else None
 
 
 def words_of(line: str) -> list[str]:
-    return shlex.split(line.replace("\xa0", " "))  # as pasted from a web page
+    return shlex.split(line.replace("\xa0", " "))  # web pages use no-break spaces
 
 
 def _split(given: Any) -> Any:
@@ -34,10 +34,10 @@ def _split(given: Any) -> Any:
         words = words_of(given)
     except ValueError as error:
         raise mistake(f"cannot be split into words: {str(error).lower()}") from None
-    if found := operator_in(given):
-        advice = "use `stdin: FILE`" if found == "<" else "put it in a script"
+    if operator := operator_in(given):
+        advice = "use `stdin: FILE`" if operator == "<" else "put it in a script"
         raise mistake(
-            f"no shell runs this, so `{found}` would be plain text; {advice}, or "
+            f"no shell runs this, so `{operator}` would be plain text; {advice}, or "
             "write the command as a list if that is meant"
         )
     return words
@@ -64,7 +64,7 @@ class MetricRule(Section):
     """How to read a metric from a command's output. With no pattern, it is the wall time."""
 
     measure: Annotated[str, choice(*NAMED)] | None = None
-    """What to measure instead. A metric with one of these names needs no such key."""
+    """A built-in metric to measure. A metric that is named after one needs no such key."""
     pattern: Pattern | None = None
     unit: str = ""
     better: Annotated[str, choice("lower", "higher")] | None = None
@@ -95,30 +95,31 @@ class MetricRule(Section):
         return self
 
 
-def _spelled(name: str) -> str:
+def _normalised_name(name: str) -> str:
     return re.sub("[ _]", "-", name.strip().lower())
 
 
-def _by_name(given: Any, validate: Any) -> Any:
+def _metrics_by_name(given: Any, validate: Any) -> Any:
+    """Accept the short forms of `metric`: a name, a list of names, or a single rule."""
     if isinstance(given, str):
         given = given.split(",")
     if isinstance(given, list):
         for name in given or [""]:
-            if _spelled(str(name)) not in (*NAMED, "time"):
+            if _normalised_name(str(name)) not in (*NAMED, "time"):
                 raise mistake(f"no such metric `{name}`; {suggest(str(name), ['time', *NAMED])}")
-        given = dict.fromkeys(map(_spelled, given))
+        given = dict.fromkeys(map(_normalised_name, given))
     if isinstance(given, dict) and all(isinstance(v, dict | None) for v in given.values()):
         return validate({name: _with_measure(name, rule or {}) for name, rule in given.items()})
     rule = MetricRule.model_validate(given)
     return {rule.measure or ("time" if units.is_time(rule.unit) else "value"): rule}
 
 
-def _with_measure(name: str, rule: dict[str, Any]) -> dict[str, Any]:
-    is_named = _spelled(name) in NAMED and not rule.get("pattern")
-    return {"measure": _spelled(name)} | rule if is_named else rule
+def _with_measure(name: str, rule: dict[str, object]) -> dict[str, object]:
+    is_named = _normalised_name(name) in NAMED and not rule.get("pattern")
+    return {"measure": _normalised_name(name)} | rule if is_named else rule
 
 
-Metrics = Annotated[dict[Name, MetricRule], WrapValidator(_by_name)]
+Metrics = Annotated[dict[Name, MetricRule], WrapValidator(_metrics_by_name)]
 
 
 class Check(Section):
@@ -162,12 +163,12 @@ class Build(Section):
     """A step that fills `{build}`, once for each value of the axes that it names."""
 
     command: Words = Field(default_factory=list)
-    """With none, `{build}` is a copy of the source."""
+    """Without a command, `{build}` is a copy of the source."""
     source: Text | None = None
     ref: Text | None = None
     timeout: Annotated[float, Field(gt=0, le=1e7)] = 3600.0
     python_path: OneOrMore[Text] = Field(default_factory=lambda: ["src", "."])
-    """The folders of `{build}` that a Python workload imports from, before any other."""
+    """The folders of `{build}` that a Python workload imports from, ahead of installed packages."""
 
     @model_validator(mode="after")
     def _default_source(self) -> Self:

@@ -1,4 +1,4 @@
-"""The shape of `config/config.yaml`."""
+"""The pydantic models of `config/config.yaml`."""
 
 import re
 from typing import Annotated, Any, Self, cast
@@ -84,7 +84,7 @@ class Target(Section):
 
 
 class ThisMachine(Target):
-    """The target of a config that names none: `host`, with the device that the probe finds best."""
+    """The default target: `host`, with the best device that the probe finds."""
 
 
 class Processes(Section):
@@ -115,11 +115,11 @@ class Protocol(Section):
     rehearse: bool = True
     cache: Annotated[str, choice("warm", "cold")] = "warm"
     disturbance: Annotated[float, Field(ge=0, le=1)] = TOLERATED
-    """The share of its time that a process may lose to other work. 1 sets none aside."""
+    """The share of its time that a process may lose to other work. With 1, none is discarded."""
 
 
 def resolved_protocol(*layers: Protocol) -> ResolvedProtocol:
-    """Merge protocols, later over earlier. A stated `min` or `max` moves the other if needed."""
+    """Merge protocols, later ones winning. If `min` then exceeds `max`, the later one sets both."""
     protocol = Protocol().model_dump()
     for layer in layers:
         stated = layer.model_dump(exclude_unset=True)
@@ -169,7 +169,7 @@ class WorkloadEntry(Section):
 
     @property
     def settings(self) -> dict[str, str]:
-        """`set`, with each list spelt as a tuple."""
+        """The values under `set`, with each list written as a Python tuple."""
         return {
             name: value if isinstance(value, str) else f"({''.join(f'{v},' for v in value)})"
             for name, value in self.set.items()
@@ -177,7 +177,7 @@ class WorkloadEntry(Section):
 
     @property
     def commit_axis(self) -> str | None:
-        """The axis whose values are its build's git revisions."""
+        """The axis whose values are the git revisions to build, if there is one."""
         ref = (self.build and self.build.ref) or ""
         return ref[1:-1] if list(names_in(ref)) == [ref[1:-1]] else None
 
@@ -198,9 +198,9 @@ class WorkloadEntry(Section):
             if self.uses != JUDGING and key in self.model_fields_set:
                 raise mistake(f"only `{JUDGING}` takes this key", key)
         if self.library:
-            takers = [name for name in SHIPPED if declaration_of(name).library_implementations]
-            if self.uses not in takers:
-                raise mistake(f"only `{'` and `'.join(takers)}` take this key", "library")
+            accepting = [name for name in SHIPPED if declaration_of(name).library_implementations]
+            if self.uses not in accepting:
+                raise mistake(f"only `{'` and `'.join(accepting)}` take this key", "library")
         if self.uses in SHIPPED and self.build and "{build}" not in (self.library or ""):
             raise mistake(
                 "a shipped workload can use a build only as a `library` in `{build}`", "build"
@@ -224,7 +224,7 @@ class Carried(Section):
     label: Text | None = None
 
     @model_validator(mode="after")
-    def _names_something(self) -> Self:
+    def _is_not_empty(self) -> Self:
         if not self.model_fields_set:
             raise mistake("must name an id, a target, a workload, a case, a date or a label")
         return self
@@ -296,7 +296,7 @@ class Config(Section):
     publication: Publication = Field(default_factory=Publication)
 
     @model_validator(mode="after")
-    def _somewhere_to_run(self) -> Self:
+    def _with_default_target(self) -> Self:
         if self.workloads and not self.targets:
             self.targets = {"local": ThisMachine()}
         return self

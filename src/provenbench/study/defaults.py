@@ -1,4 +1,4 @@
-"""Reads the value of a class's attribute from its text, without running the file."""
+"""Reads the default values of a workload class from its source text, without running it."""
 
 import ast
 import operator
@@ -7,8 +7,8 @@ from typing import Any
 
 from provenbench.model.axes import Value
 
-_LONGEST = 80
-_LARGEST = 2**128
+_MAX_TEXT_LENGTH = 80
+_MAX_NUMBER = 2**128
 _OPERATORS: dict[type[ast.operator], Callable[[Any, Any], Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -23,11 +23,11 @@ _OPERATORS: dict[type[ast.operator], Callable[[Any, Any], Any]] = {
 def default_of(node: ast.expr, constants: Mapping[str, Value]) -> Value | None:
     """Return a value such as `1 << 20` as a number, and one such as `np.float32` as its text.
 
-    Return None for code, such as a kernel's source: editing that makes a new version of the same
-    case, which is what a comparison is for.
+    Return None for code, such as a kernel's source. Editing code gives a new version of the same
+    case and not a new case, so that the two versions can be compared.
     """
     value = _evaluated(node, constants)
-    longest = 1000 if isinstance(node, ast.Tuple | ast.List | ast.Dict) else _LONGEST
+    longest = 1000 if isinstance(node, ast.Tuple | ast.List | ast.Dict) else _MAX_TEXT_LENGTH
     is_code = isinstance(value, str) and ("\n" in value or "\\n" in value or len(value) > longest)
     return None if is_code or isinstance(node, ast.Lambda) else value
 
@@ -74,11 +74,11 @@ def _evaluated(node: ast.expr, constants: Mapping[str, Value]) -> Value:
                         return result  # type: ignore[no-any-return]
                 except (ArithmeticError, TypeError, ValueError):
                     pass
-    # Such as `max(BLOCK, 4) with BLOCK=8`.
+    # Anything else stays text, with the constants that it uses: `max(BLOCK, 4) with BLOCK=8`.
     names = (ast.unparse(n) for n in ast.walk(node) if isinstance(n, ast.Name | ast.Attribute))
     known = {name: f"{name}={constants[name]}"[:1000] for name in names if name in constants}
     return " with ".join(filter(None, (ast.unparse(node), ", ".join(known.values()))))[:1000]
 
 
 def _is_storable(value: object) -> bool:
-    return isinstance(value, str) or (isinstance(value, int | float) and abs(value) < _LARGEST)
+    return isinstance(value, str) or (isinstance(value, int | float) and abs(value) < _MAX_NUMBER)

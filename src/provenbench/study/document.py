@@ -1,7 +1,7 @@
-"""Reads a YAML file that a person typed, and points at the line of a mistake.
+"""Reads a hand-written YAML file, and reports each mistake with its line.
 
-Every scalar is kept as its text, and the models give it a type. YAML's own guesses turn `3.10`
-into 3.1, `010` into 8 and `no` into false.
+Every scalar is kept as text until a pydantic model gives it a type, because YAML's own typing turns
+`3.10` into 3.1, `010` into 8 and `no` into false.
 """
 
 from collections.abc import Sequence
@@ -23,10 +23,12 @@ from pydantic_core import PydanticCustomError
 
 from provenbench.model.errors import Problem, suggest
 
-MOST_BYTES = 2**21
-MOST_DEPTH = 32
-MOST_VALUES = 500_000
+MAX_BYTES = 2**21
+MAX_DEPTH = 32
+MAX_VALUES = 500_000
 
+Yaml = str | list["Yaml"] | dict[str, "Yaml"] | None
+"""A parsed YAML value, before validation."""
 T = TypeVar("T")
 OneOrMore = Annotated[list[T], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
 
@@ -65,7 +67,7 @@ Text = Annotated[str, Field(min_length=1)]
 
 
 class Section(BaseModel):
-    """A mapping whose keys are known. A key with no value is the same as no key."""
+    """A part of the config, which refuses unknown keys. A key with no value counts as absent."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, defer_build=True)
 
@@ -105,13 +107,13 @@ class Document:
 
     def problem(self, place: Sequence[str | int], message: str) -> Problem:
         """Make an error that names the file, the key and the line of `place`."""
-        found = (
+        locations = (
             (document.name, document.lines[part])
             for part in (tuple(place[:length]) for length in range(len(place), 0, -1))
             for document in (*reversed(self.overlays), self)
             if part in document.lines
         )
-        name, line = next(found, (self.name, 0))
+        name, line = next(locations, (self.name, 0))
         key = ".".join(part for part in place if isinstance(part, str) and part != "[key]")
         return Problem(
             f"{name}: {key + ': ' if key else ''}{message}{f' (line {line})' if line else ''}"
@@ -131,15 +133,15 @@ class Document:
         """Read a file as dicts, lists, text and None."""
         try:
             with path.open("rb") as file:
-                data = file.read(MOST_BYTES + 1)
+                data = file.read(MAX_BYTES + 1)
         except OSError as error:
             raise Problem(f"{self.name}: {error.strerror}") from None
-        if len(data) > MOST_BYTES:
-            raise Problem(f"{self.name}: larger than the limit of {MOST_BYTES >> 20} MiB")
+        if len(data) > MAX_BYTES:
+            raise Problem(f"{self.name}: larger than the limit of {MAX_BYTES >> 20} MiB")
         return self.parse(data)
 
     def parse(self, data: bytes, place: tuple[str | int, ...] = ()) -> Any:
-        """Read YAML text as dicts, lists, text and None. It is the value of the key `place`."""
+        """Parse YAML as dicts, lists, text and None. `place` is the key that it is the value of."""
         return self._plain(self._compose(data), place)
 
     def _explain(self, detail: Any) -> str:
@@ -150,13 +152,13 @@ class Document:
 
     def _compose(self, data: bytes) -> yaml.Node | None:
         loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
-        too_deep = Problem(f"{self.name}: nested past the limit of {MOST_DEPTH} levels")
+        too_deep = Problem(f"{self.name}: nested past the limit of {MAX_DEPTH} levels")
         try:
             depth = 0
-            for event in yaml.parse(data, loader):  # composing recurses, so look first
+            for event in yaml.parse(data, loader):  # check the depth before `compose` recurses
                 depth += isinstance(event, yaml.CollectionStartEvent)
                 depth -= isinstance(event, yaml.CollectionEndEvent)
-                if depth > MOST_DEPTH:
+                if depth > MAX_DEPTH:
                     raise too_deep
             return yaml.compose(data, loader)
         except yaml.MarkedYAMLError as error:
@@ -172,12 +174,12 @@ class Document:
             line = data[: error.position].count(b"\n") + 1
             raise Problem(f"{self.name}: {error.reason}; save it as UTF-8 (line {line})") from None
 
-    def _plain(self, node: yaml.Node | None, place: tuple[str | int, ...]) -> Any:
+    def _plain(self, node: yaml.Node | None, place: tuple[str | int, ...]) -> Yaml:
         self._values += 1
-        if self._values > MOST_VALUES or len(place) > MOST_DEPTH:
+        if self._values > MAX_VALUES or len(place) > MAX_DEPTH:
             raise Problem(
-                f"{self.name}: its aliases expand past the limits of {MOST_VALUES:,} values "
-                f"and {MOST_DEPTH} levels"
+                f"{self.name}: its aliases expand past the limits of {MAX_VALUES:,} values "
+                f"and {MAX_DEPTH} levels"
             )
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, place)
@@ -191,24 +193,24 @@ class Document:
             return None
         if "\0" in node.value:
             raise self.problem(place, "holds a NUL character")
-        return node.value
+        return str(node.value)
 
-    def _mapping(self, node: yaml.MappingNode, place: tuple[str | int, ...]) -> dict[str, Any]:
-        own: dict[str, Any] = {}
-        merged: dict[str, Any] = {}
+    def _mapping(self, node: yaml.MappingNode, place: tuple[str | int, ...]) -> dict[str, Yaml]:
+        explicit: dict[str, Yaml] = {}
+        merged: dict[str, Yaml] = {}
         for key, value in node.value:
             if not isinstance(key, yaml.ScalarNode):
                 raise self.problem(place, "a key must be plain text; quote text that holds {")
-            here = (*place, key.value)
-            self.lines[here] = key.start_mark.line + 1
-            if key.value in own:
-                raise self.problem(here, "this key is repeated")
-            plain = self._plain(value, here)
+            key_place = (*place, key.value)
+            self.lines[key_place] = key.start_mark.line + 1
+            if key.value in explicit:
+                raise self.problem(key_place, "this key is repeated")
+            plain = self._plain(value, key_place)
             if key.value != "<<":
-                own[key.value] = plain
+                explicit[key.value] = plain
                 continue
             for mapping in plain if isinstance(plain, list) else [plain]:
                 if not isinstance(mapping, dict):
-                    raise self.problem(here, "only keys and values can be merged")
+                    raise self.problem(key_place, "only keys and values can be merged")
                 merged = mapping | merged
-        return merged | own
+        return merged | explicit

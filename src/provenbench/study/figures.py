@@ -1,4 +1,4 @@
-"""A workload's `figures` in the config."""
+"""The pydantic model of a workload's `figures`, and the check of the names in it."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Annotated, Any
@@ -16,7 +16,7 @@ _Inches = Annotated[float, Field(ge=1.5, le=40)]
 
 
 class FigureEntry(Section):
-    """One figure of a workload. What is not chosen follows from the axes."""
+    """One figure of a workload. Anything left unset is chosen from the axes."""
 
     x: Name | None = None
     """The axis that lines run over, or whose values name the bars. `target` counts as an axis."""
@@ -81,8 +81,8 @@ def _faults(
 
 
 def matching(typed: str, values: Iterable[str]) -> str | None:
-    """Find the value that a baseline names: itself, or the commit that it abbreviates."""
-    found = (
+    """Find the value that a baseline names, either exactly or as an abbreviated commit hash."""
+    matches = (
         v for v in values if v == typed or (len(v) == 40 and v.startswith(typed) and typed[6:])
     )
-    return next(found, None)
+    return next(matches, None)

@@ -1,4 +1,4 @@
-"""Where a study is, and what `--configfile` and `--config` say about its config."""
+"""A study's folder: the location that a command was given, and the files that Snakemake needs."""
 
 import os
 from dataclasses import dataclass
@@ -12,6 +12,14 @@ from provenbench.study.request import NO_OVERRIDES, Overrides
 
 if TYPE_CHECKING:
     from provenbench.study.loading import Study
+
+
+PROFILE = "profiles/default/config.yaml"
+_SNAKEFILE = """import provenbench
+
+# Unlike `include:`, this keeps the included file's `rule all` as the default target.
+workflow.include(provenbench.SNAKEFILE, overwrite_default_target=True)
+"""
 
 
 @dataclass(frozen=True)
@@ -31,16 +39,8 @@ class StudyFolder:
         return load_study(self.root, self.overrides)
 
 
-PROFILE = "profiles/default/config.yaml"
-_SNAKEFILE = """import provenbench
-
-# Unlike `include:`, this keeps the included file's `rule all` as the default target.
-workflow.include(provenbench.SNAKEFILE, overwrite_default_target=True)
-"""
-
-
 def write_scaffold(folder: Path) -> None:
-    """Write those of the files that the folder does not have."""
+    """Write the Snakefile, the profiles and `.gitignore`, keeping any that already exist."""
     profiles = (PROFILE, "profiles/slurm/config.yaml")
     texts = {name: (shipped.ROOT / name).read_text("utf-8") for name in profiles}
     texts |= {"Snakefile": _SNAKEFILE, ".gitignore": "/results/\n/.snakemake/\n"}

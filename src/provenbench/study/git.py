@@ -1,4 +1,4 @@
-"""Runs git on the repository that is named, whatever the shell's variables point at."""
+"""Runs git on a given repository, ignoring the `GIT_*` variables that would redirect it."""
 
 import os
 import subprocess
@@ -101,12 +101,12 @@ class Repository:
         self, *words: str | Path, stdin: str = "", variables: Mapping[str, str] | None = None
     ) -> str:
         """Run a command and return what it printed. Raise GitError if it fails."""
-        # A clone does not inherit replacement objects either.
+        # Ignore `git replace`, as a fresh clone would.
         options = ["--no-replace-objects", *self.options]
         return git_output(*options, *words, stdin=stdin, variables=variables)
 
     def lookup(self, *words: str) -> str | None:
-        """Return the value that a command prints, or None if it finds none."""
+        """Return what a command prints, or None if it fails."""
         reply = run_git(*self.options, *words)
         return None if reply.status else reply.output.removesuffix("\n")
 
@@ -116,8 +116,8 @@ class Repository:
 
     def path(self, name: str) -> Path:
         """Locate a file of the git directory, which a linked worktree may share with others."""
-        found = self.output("rev-parse", "--git-path", name).removesuffix("\n")
-        return (self.work_tree or self.git_dir) / found
+        relative = self.output("rev-parse", "--git-path", name).removesuffix("\n")
+        return (self.work_tree or self.git_dir) / relative
 
     @property
     def head(self) -> str | None:

@@ -5,15 +5,15 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from provenbench.files.layout import CONFIG, Results, require_study
 from provenbench.files.shipped import ROOT
 from provenbench.model.errors import Problem, suggest
 from provenbench.model.job import ResolvedProtocol
 from provenbench.study import received
-from provenbench.study.cases import COMPARATOR_AXIS, MOST_CASES, Case, axis_values, expand
-from provenbench.study.checks import check_texts, warn_of_slips
+from provenbench.study.cases import COMPARATOR_AXIS, MAX_CASES, Case, axis_values, expand
+from provenbench.study.checks import check_texts, warn_of_likely_mistakes
 from provenbench.study.commands import MetricRule
 from provenbench.study.config import (
     Config,
@@ -23,7 +23,7 @@ from provenbench.study.config import (
     WorkloadEntry,
     resolved_protocol,
 )
-from provenbench.study.document import Document
+from provenbench.study.document import Document, Yaml
 from provenbench.study.figures import check_figures
 from provenbench.study.problems import Problems, check_cases, problems_of, with_problems_listed
 from provenbench.study.request import NO_OVERRIDES, Overrides
@@ -60,7 +60,7 @@ class StudyWorkload:
 
     @property
     def paths(self) -> list[str]:
-        """The files that its cases' axes name."""
+        """The files that the values of the workload's axes refer to."""
         files = self.source.declaration.files
         return sorted({name for case in self.cases for name in files(case.axes)})
 
@@ -94,7 +94,7 @@ def load_study(
 ) -> Study:
     """Read and check a study's config, and expand its cases.
 
-    With a `setting`, every workload that has its axis takes that value alone.
+    `setting` fixes one axis to one value, in every workload that has that axis.
     """
     root = root.resolve()
     document, plain = read_layers(root, overrides)
@@ -106,8 +106,8 @@ def load_study(
     for name in config.workloads:
         workloads[name] = _workload(root, config, name, document, setting)
         count += len(workloads[name].cases)
-        if count > MOST_CASES:
-            raise document.problem(["workloads"], f"past the limit of {MOST_CASES:,} cases")
+        if count > MAX_CASES:
+            raise document.problem(["workloads"], f"past the limit of {MAX_CASES:,} cases")
     return Study(root, config, workloads, document, overrides)
 
 
@@ -146,7 +146,7 @@ def _workload(
     cases = expand(entry, source, complain)
     if problems:
         check_cases(problems, entry, cases, root, complain)
-    warn_of_slips(name, entry, source, document)
+    warn_of_likely_mistakes(name, entry, source, document)
     protocol = resolved_protocol(config.protocol, entry.protocol)
     if entry.command and protocol["cache"] == "cold":
         raise complain(("protocol", "cache"), "a command's caches are its own; say `cache: warm`")
@@ -192,26 +192,29 @@ def _dataset(config: Config, name: str, document: Document) -> Dataset:
     if name not in SHIPPED_DATA:
         return config.datasets[name]
     shipped = Document(f"datasets/{name}.yaml").read(SHIPPED_DATA[name], Dataset)
-    for file, own in (config.datasets[name].files if name in config.datasets else {}).items():
-        if file not in shipped.files or own.sha256 != shipped.files[file].sha256:
+    for file, changed in (config.datasets[name].files if name in config.datasets else {}).items():
+        if file not in shipped.files or changed.sha256 != shipped.files[file].sha256:
             why = "this is not a file of the shipped data set; give other data another name"
             raise document.problem(("datasets", name, "files", file), why)
-        shipped.files[file] = own
+        shipped.files[file] = changed
     return shipped
 
 
-def read_layers(root: Path, overrides: Overrides) -> tuple[Document, Any]:
-    """Return the merged config as plain values, with a document that locates its mistakes.
+def read_layers(root: Path, overrides: Overrides) -> tuple[Document, Yaml]:
+    """Merge `config/config.yaml`, `--configfile` and `--config` into one unvalidated config.
 
     Later layers change earlier ones key by key, as in Snakemake. A file that has both `targets`
-    and `workloads` is a whole config, so the layers before it are not read.
+    and `workloads` is a complete config, and replaces the layers before it.
     """
     layers = list(_overriding_layers(root, overrides))
-    whole = [
-        index for index, (_, data) in enumerate(layers[: len(overrides.files)]) if _is_whole(data)
+    complete = [
+        index
+        for index, (_, data) in enumerate(layers[: len(overrides.files)])
+        if _is_complete_config(data)
     ]
-    if whole or (layers and (overrides.replace or not (root / CONFIG).exists())):
-        (document, merged), *layers = layers[max(whole, default=0) :]
+    merged: Yaml
+    if complete or (layers and (overrides.replace or not (root / CONFIG).exists())):
+        (document, merged), *layers = layers[max(complete, default=0) :]
     else:
         require_study(root)
         document = Document(CONFIG)
@@ -224,8 +227,8 @@ def read_layers(root: Path, overrides: Overrides) -> tuple[Document, Any]:
 
 def _overriding_layers(
     root: Path, overrides: Overrides
-) -> Iterator[tuple[Document, dict[str, Any]]]:
-    def ours(data: dict[str, Any]) -> dict[str, Any]:
+) -> Iterator[tuple[Document, dict[str, Yaml]]]:
+    def selected_keys(data: dict[str, Yaml]) -> dict[str, Yaml]:
         return {key: data[key] for key in data if overrides.keys is None or key in overrides.keys}
 
     for file in overrides.files:
@@ -233,7 +236,7 @@ def _overriding_layers(
         data = document.plain(Path(file)) or {}
         if not isinstance(data, dict):
             raise document.problem((), "expected keys and values here")
-        yield document, ours(data)
+        yield document, selected_keys(data)
     for assignment in overrides.values:
         key, equals, value = assignment.partition("=")
         if not equals:
@@ -241,14 +244,14 @@ def _overriding_layers(
         document = Document("--config", lines={(key,): 0})
         data = {key: document.parse(os.fsencode(value), (key,))}
         document.lines = dict.fromkeys(document.lines, 0)  # it has no line numbers
-        yield document, ours(data)
+        yield document, selected_keys(data)
 
 
-def _is_whole(data: dict[str, Any]) -> bool:
+def _is_complete_config(data: dict[str, Yaml]) -> bool:
     return "targets" in data and "workloads" in data
 
 
-def _merged(old: Any, new: Any) -> Any:
+def _merged(old: Yaml, new: Yaml) -> Yaml:
     if not (isinstance(old, dict) and isinstance(new, dict)):
         return new
     return old | {key: _merged(old.get(key), value) for key, value in new.items()}

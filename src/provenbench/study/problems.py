@@ -21,10 +21,10 @@ _SOURCE_SUFFIXES = (
 
 @dataclass(frozen=True)
 class Problems:
-    """A problem's file, or those in a folder. Its methods raise ValueError for the user."""
+    """The problems in one file or folder. Methods raise ValueError with a message for the user."""
 
     files: dict[str, SourceFile]
-    """By their path within the folder, less `.py`."""
+    """Each problem's file, by its path within the folder without `.py`."""
     is_folder: bool
 
     @classmethod
@@ -37,9 +37,9 @@ class Problems:
                 raise ValueError(f"{path.name} is no problem: it has no `{lacking[0]}`")
             return cls({path.stem: source}, is_folder=False)
         names = (str(file.relative_to(path).with_suffix("")) for file in path.rglob("*.py"))
-        shown = sorted((n for n in names if "/." not in f"/{n}"), key=_in_natural_order)
-        sources = {name: SourceFile(path / f"{name}.py") for name in shown}
-        if not (files := {name: own for name, own in sources.items() if not own.lacking()}):
+        visible = sorted((n for n in names if "/." not in f"/{n}"), key=_natural_sort_key)
+        sources = {name: SourceFile(path / f"{name}.py") for name in visible}
+        if not (files := {n: source for n, source in sources.items() if not source.lacking()}):
             raise ValueError(f"no file in `{path}` has `Model`, `get_inputs` and `get_init_inputs`")
         return cls(files, is_folder=True)
 
@@ -65,7 +65,7 @@ class Problems:
 
 
 def candidate_for(problem: str, candidate: str, root: Path) -> str:
-    """Return a baseline's word, or a path. In a folder, it is the file named like the problem."""
+    """Return a baseline's name or a candidate's path. In a folder, it is `PROBLEM.py`."""
     if candidate in BASELINES:
         return candidate
     path = root / candidate
@@ -81,26 +81,26 @@ def files_of(problem: str, candidate: str) -> list[Path]:
 
 
 def sources_of(file: Path) -> list[Path]:
-    """List a problem's or candidate's file, and the source files near it that it names.
+    """List a problem's or candidate's file, and the nearby source files whose names occur in it.
 
-    Those are the modules that it imports, and the kernels and headers that it compiles. Their text
-    may name further ones. A file in a subfolder counts if the subfolder is named too.
+    These are the modules that it imports, and the kernels and headers that it compiles. They are
+    searched in turn. A file in a subfolder counts only if the subfolder's name occurs too.
     """
-    found, names = [file] if file.is_file() else [], {"__init__"}
-    near = _entries(file.parent)
-    for source in found:  # the list grows
+    sources, names = [file] if file.is_file() else [], {"__init__"}
+    nearby = _entries(file.parent)
+    for source in sources:  # the list grows
         names |= set(re.findall(r"[\w-]+", source.read_text(errors="replace")))
-        while named := [path for path in near if path.name.partition(".")[0] in names]:
-            near = [path for path in near if path not in named]
-            near += [entry for path in named for entry in _entries(path)]
-            found += [
+        while named := [path for path in nearby if path.name.partition(".")[0] in names]:
+            nearby = [path for path in nearby if path not in named]
+            nearby += [entry for path in named for entry in _entries(path)]
+            sources += [
                 p for p in named if p.suffix in _SOURCE_SUFFIXES and p.is_file() and p != file
             ]
-    return found
+    return sources
 
 
 def _entries(folder: Path) -> list[Path]:
-    """List a folder, less hidden files, and links, which may have come with the code."""
+    """List a folder without hidden files or links. Untrusted code may have brought the links."""
     return sorted(path for path in folder.glob("[!.]*") if not path.is_symlink())
 
 
@@ -118,7 +118,7 @@ def problems_of(entry: WorkloadEntry, root: Path, complain: Complain) -> Problem
 
 
 def with_problems_listed(entry: WorkloadEntry, problems: Problems) -> WorkloadEntry:
-    """Give a folder its axis, unless the config picks some of its problems."""
+    """Add an axis with every problem of a folder, unless the config already selects some."""
     is_picked = PROBLEM_AXIS in entry.axes or any(PROBLEM_AXIS in c for c in entry.cases or ())
     if is_picked or not problems.is_folder:
         return entry
@@ -148,5 +148,5 @@ def check_cases(
         raise complain(("cases" if entry.cases else "axes",), str(error)) from None
 
 
-def _in_natural_order(name: str) -> str:
+def _natural_sort_key(name: str) -> str:
     return re.sub(r"\d+", lambda number: number[0].zfill(12), name)

@@ -1,4 +1,4 @@
-"""Studies that were unpacked from a bundle. Their code is other people's, and runs confined."""
+"""Studies that were unpacked from a bundle, whose code is untrusted and runs confined."""
 
 import os
 from collections.abc import Iterable
@@ -10,7 +10,7 @@ from provenbench.model.errors import Problem
 LISTING = "confined.txt"
 """The file that marks such a study, and lists what its code may read."""
 UNCONFINED = "PROVENBENCH_UNCONFINED"
-"""The variable that `--unconfined` sets, so that it reaches Snakemake's jobs."""
+"""The environment variable that passes `--unconfined` on to Snakemake's jobs."""
 _HEADING = """\
 # This study came from a bundle with the SHA-256 hash {sha256}.
 # While this file exists, the study's code runs confined. It can read installed software and the
@@ -50,13 +50,13 @@ def not_listed(path: Path | str) -> Problem:
 
 
 def require_listed(root: Path, path: Path) -> None:
-    """Refuse to read one of the user's files because a bundle's config names it."""
+    """Raise a Problem if a bundle's config names a file that it is not allowed to read."""
     if is_confined(root) and path not in Places(readable_paths(root)):
         raise not_listed(path)
 
 
 def readable_among(root: Path, folder: Path, files: list[Path]) -> list[Path]:
-    """Return those of a source's files that may be copied into a build."""
+    """Return the files of a source that may be copied into a build."""
     if not is_confined(root):
         return files
     if folder != root.resolve():
@@ -68,7 +68,7 @@ def readable_among(root: Path, folder: Path, files: list[Path]) -> list[Path]:
 def require_repository(root: Path, folder: Path) -> None:
     """Refuse to run git for a bundle's config, except in a repository that the user has listed.
 
-    Anywhere else, git would find one of the user's repositories, or obey one that the bundle made.
+    Anywhere else, git could find a private repository, or obey a git config from the bundle.
     """
     if is_confined(root) and not (folder / ".git").exists():
         raise Problem(
@@ -79,6 +79,6 @@ def require_repository(root: Path, folder: Path) -> None:
 
 
 def keep_off_python_path(root: str) -> None:
-    """Keep the Snakemake of a cluster's job, which starts in the study, from importing there."""
+    """Keep a cluster job, which starts in the study's folder, from importing the study's files."""
     if is_confined(Path(root)):
         os.environ["PYTHONSAFEPATH"] = "1"

@@ -1,4 +1,4 @@
-"""What a sweep was asked to do. It reaches Snakemake and its jobs in an environment variable."""
+"""What a sweep was asked to do. An environment variable passes it to Snakemake and its jobs."""
 
 import dataclasses
 import json
@@ -11,7 +11,7 @@ VARIABLE = "PROVENBENCH_REQUEST"
 
 @dataclass(frozen=True)
 class Overrides:
-    """Config files and values that are laid over `config/config.yaml`, in order."""
+    """The files of `--configfile` and values of `--config`, which override the config in order."""
 
     files: Sequence[str] = ()
     """Absolute paths."""
@@ -20,7 +20,7 @@ class Overrides:
     replace: bool = False
     """Whether to leave `config/config.yaml` out: Snakemake's `--replace-workflow-config`."""
     keys: Sequence[str] | None = None
-    """The top-level keys to take, in a workflow that has other rules with keys of their own."""
+    """The top-level keys to read, where a larger workflow keeps other keys in the same config."""
 
     def __bool__(self) -> bool:
         return bool(self.files or self.values)
@@ -43,7 +43,7 @@ class Request:
     forced_outputs: Sequence[str] = ()
     """The outputs of the single jobs that Snakemake was told to run again."""
     outputs_only: bool = False
-    """Update the tables, figures and report, and measure nothing. The caller holds the study."""
+    """Update the tables, figures and report, and measure nothing. The caller locks the study."""
 
     def selects(self, target: str, workload: str) -> bool:
         return target in (self.targets or [target]) and workload in (self.workloads or [workload])

@@ -1,4 +1,4 @@
-"""The source that a build starts from: a folder as it is, or a git revision of it."""
+"""Resolves and checks out a build's source: a plain folder, a git revision or a range of them."""
 
 import contextlib
 import json
@@ -23,9 +23,9 @@ from provenbench.study.git import GitError, Reply, Repository, git_output, run_g
 FROZEN = "revisions"
 """The folder in which a bundle keeps each revision's files, with their commits in `index.json`."""
 WORK_TREE = "WORKTREE"
-"""The revision that stands for a repository's files as they are now, less the ignored ones."""
+"""The revision name for a repository's present files, without those that git ignores."""
 UNCOMMITTED = "uncommitted-"
-"""What stands in for such a revision's commit is this, and a digest of the files."""
+"""`WORKTREE` has no commit hash, so this prefix and a digest of its files serve as one."""
 _STUDY_OUTPUTS = ("results", ".snakemake")
 _SHALLOW = "is a shallow clone; `git fetch --unshallow` fetches the rest of its history"
 
@@ -42,23 +42,23 @@ class Commit(NamedTuple):
 
 
 def source_files(study: Path, source: str) -> dict[str, Path]:
-    """List a source's files by relative name. If it holds the study, leave out the study's own."""
+    """List a source's files by relative name, without the study's config, workflow and results."""
     frozen = study / frozen_name(source, None)
     folder = frozen if frozen.is_dir() else (study / source).resolve()
     if folder.is_file():
         received.require_listed(study, folder)
         return {folder.name: folder}
-    files = received.readable_among(study, folder, files_under(folder, _apart(study, folder)))
+    files = received.readable_among(study, folder, files_under(folder, _not_source(study, folder)))
     return {str(path.relative_to(folder)): path for path in files}
 
 
-def _apart(study: Path, folder: Path) -> list[Path]:
-    own = (*_STUDY_OUTPUTS, CONFIG, "Snakefile", "profiles", ".venv")
-    return [*(study / name for name in own), *study.glob("*.zip"), folder / ".venv"]
+def _not_source(study: Path, folder: Path) -> list[Path]:
+    names = (*_STUDY_OUTPUTS, CONFIG, "Snakefile", "profiles", ".venv")
+    return [*(study / name for name in names), *study.glob("*.zip"), folder / ".venv"]
 
 
 def _work_tree(study: Path, source: str) -> WorkTree | None:
-    """Read the checkout that holds a source. Return None if it has no file of the source."""
+    """Read the checkout that contains a source. Return None if git sees no file of the source."""
     study, folder = study.resolve(), (study / source).resolve()
     received.require_repository(study, folder)
     try:
@@ -68,7 +68,7 @@ def _work_tree(study: Path, source: str) -> WorkTree | None:
     if not repository.work_tree:
         return None
     outputs = [study / name for name in _STUDY_OUTPUTS]
-    tree = read_work_tree(repository, folder, outputs, _apart(study, folder))
+    tree = read_work_tree(repository, folder, outputs, _not_source(study, folder))
     return tree if any(path.is_relative_to(folder) for path in tree.files.values()) else None
 
 
@@ -83,7 +83,7 @@ def frozen_name(source: str, commit: str | None) -> str:
 
 def commit_of(study: Path, source: str, ref: str) -> str | None:
     """Resolve a git revision to its full hash. Return None if there is no such revision."""
-    if commit := _frozen(study, source, ref):
+    if commit := _from_bundle_index(study, source, ref):
         return commit
     if not (reply := _resolve(study, source, ref)).status:
         return reply.output.strip()
@@ -107,7 +107,7 @@ def _resolve(study: Path, source: str, ref: str) -> Reply:
 
 def commits_in(study: Path, source: str, text: str) -> list[str]:
     """List a range's first-parent commits, oldest first. Raise ValueError if there are none."""
-    if commits := _frozen(study, source, text):
+    if commits := _from_bundle_index(study, source, text):
         return commits.split()
     ends = []
     for ref in (end or "HEAD" for end in text.split("..", 1)):
@@ -119,11 +119,11 @@ def commits_in(study: Path, source: str, text: str) -> list[str]:
     listed = _git(study, source, "rev-list", "--first-parent", "--reverse", "..".join(ends))
     if listed.status:
         raise ValueError(f"git cannot list the range `{text}`: {listed.error}")
-    if not (found := listed.output.split()):
+    if not (hashes := listed.output.split()):
         raise ValueError(f"the range `{text}` has no commit; the older end goes first")
-    if found[0] in Repository.around(_folder_of(study, source)).shallow_boundary:
+    if hashes[0] in Repository.around(_git_folder(study, source)).shallow_boundary:
         raise ValueError(f"the range `{text}` may lack commits, since `{source}` {_SHALLOW}")
-    return found
+    return hashes
 
 
 def is_ancestor(study: Path, source: str, older: str, newer: str) -> bool:
@@ -135,9 +135,10 @@ def _is_shallow(study: Path, source: str) -> bool:
 
 
 def described(study: Path, source: str, commit: str) -> Commit:
-    if frozen := _frozen(study, source, description_key(commit)):
-        return _read_description(frozen)
-    if _is_frozen(study, source, commit):  # some bundles describe no commits
+    """Return a commit's subject, depth and nearest tag, from a bundle's index or else from git."""
+    if stored := _from_bundle_index(study, source, description_key(commit)):
+        return _read_description(stored)
+    if _is_in_bundle(study, source, commit):  # some bundles describe no commits
         return Commit("", None)
     subfolder = _subfolder(study, source)
     if commit.startswith(UNCOMMITTED):
@@ -152,11 +153,11 @@ def described(study: Path, source: str, commit: str) -> Commit:
 def _read_description(text: str) -> Commit:
     """Read a commit's description from a bundle's index, which anyone may have written."""
     with contextlib.suppress(TypeError, ValueError):
-        match about := Commit(*json.loads(text)):
+        match commit := Commit(*json.loads(text)):
             case (str(), int() | None, str() | None, int(), str(subfolder)):
                 parts = subfolder.lower().split("/") if subfolder else []
                 if {"", ".", "..", ".git"}.isdisjoint(parts):
-                    return about
+                    return commit
     raise Problem(f"{FROZEN}/index.json: {text[:80]!r} does not describe a commit")
 
 
@@ -168,41 +169,43 @@ def _nearest_tag(study: Path, source: str, commit: str) -> tuple[str | None, int
 
 
 def description_key(commit: str) -> str:
-    """Name a commit's description in a bundle's index. No revision has a space in its name."""
+    """Return the key of a commit's description in a bundle's index. No revision has a space."""
     return f"{commit} described"
 
 
-def _frozen(study: Path, source: str, name: str) -> str | None:
+def _from_bundle_index(study: Path, source: str, name: str) -> str | None:
     index = study / FROZEN / "index.json"
-    found = index.exists() and json.loads(index.read_bytes()).get(f"{source}@{name}")
-    return str(found) if found else None
+    entry = index.exists() and json.loads(index.read_bytes()).get(f"{source}@{name}")
+    return str(entry) if entry else None
 
 
 def check_out(study: Path, source: str, commit: str | None, tree: Path, store: ObjectStore) -> Path:
-    """Put a source at `tree`, in a repository that nothing else uses. Return its work tree's top.
+    """Check a source out at `tree`, in a new repository. Return that repository's top folder.
 
     If the source is a subfolder of a repository, the whole repository is checked out beside
     `tree`, which becomes a link to the subfolder.
     """
-    about = described(study, source, commit) if commit else Commit("", None)
-    top = tree.with_name("checkout") if about.subfolder else tree
-    if commit and not _is_frozen(study, source, commit):
+    description = described(study, source, commit) if commit else Commit("", None)
+    top = tree.with_name("checkout") if description.subfolder else tree
+    if commit and not _is_in_bundle(study, source, commit):
         _check_out_repository(study, source, commit, top, store)
     else:
-        (top / about.subfolder).mkdir(parents=True)
-        files = subfolders.in_original_places(_plain_files(study, source, commit), about.subfolder)
+        (top / description.subfolder).mkdir(parents=True)
+        files = subfolders.in_original_places(
+            _plain_files(study, source, commit), description.subfolder
+        )
         checkouts.copy_files(files, top, follow_links=True)
         if shutil.which("git"):
             checkouts.commit_snapshot(
                 top,
                 store,
                 with_ignored=bool(commit),
-                tag=about.tag,
-                commits_after_tag=about.commits_after_tag,
+                tag=description.tag,
+                commits_after_tag=description.commits_after_tag,
             )
-    if about.subfolder:
+    if description.subfolder:
         checkouts.settle_indexes(top)
-        tree.symlink_to(Path(top.name, about.subfolder))
+        tree.symlink_to(Path(top.name, description.subfolder))
     return top
 
 
@@ -211,9 +214,9 @@ def copy_source(
 ) -> None:
     """Export a source's files, as they are or at a commit, with submodules and with no history.
 
-    `used` is a build's `files_used`. It adds what was read outside a source that is a subfolder.
+    `used` is a build's `files_used`. For a subfolder, it adds the files read from outside it.
     """
-    if not commit or _is_frozen(study, source, commit):
+    if not commit or _is_in_bundle(study, source, commit):
         checkouts.copy_files(_plain_files(study, source, commit), into, follow_links=True)
         return
     into.mkdir(parents=True, exist_ok=True)
@@ -223,9 +226,9 @@ def copy_source(
         subfolders.export(top, _subfolder(study, source), used, into)
 
 
-def _is_frozen(study: Path, source: str, commit: str) -> bool:
+def _is_in_bundle(study: Path, source: str, commit: str) -> bool:
     """Tell whether a commit's files came in a bundle, so that no repository is needed."""
-    is_listed = _frozen(study, source, description_key(commit))
+    is_listed = _from_bundle_index(study, source, description_key(commit))
     return bool(is_listed) or (study / frozen_name(source, commit)).is_dir()
 
 
@@ -237,7 +240,7 @@ def _check_out_repository(
     study: Path, source: str, commit: str, top: Path, store: ObjectStore | None
 ) -> None:
     if not commit.startswith(UNCOMMITTED):
-        origin = Repository.around(_folder_of(study, source))
+        origin = Repository.around(_git_folder(study, source))
         full_hash = origin.output("rev-parse", "--verify", "--end-of-options", commit).strip()
         checkouts.check_out_commit(origin, full_hash, top, store)
     elif tree := _work_tree(study, source):
@@ -254,12 +257,12 @@ def _subfolder(study: Path, source: str) -> str:
 
 def _git(study: Path, source: str, *words: str) -> Reply:
     try:
-        return run_git("-C", _folder_of(study, source), *words)
+        return run_git("-C", _git_folder(study, source), *words)
     except GitError as error:
         return Reply(128, "", str(error))
 
 
-def _folder_of(study: Path, source: str) -> Path:
+def _git_folder(study: Path, source: str) -> Path:
     """Return the folder to run git in. A file made by `git bundle` is cloned into the cache."""
     received.require_repository(study, study / source)
     if not (bundle := study / source).is_file():
@@ -287,6 +290,7 @@ def ranges_in(entry: WorkloadEntry) -> list[str]:
 
 
 def with_ranges_listed(entry: WorkloadEntry, root: Path, complain: Complain) -> WorkloadEntry:
+    """Replace each range of commits in a workload's axes, such as `v1.0..main`, by its commits."""
     axis, commits = entry.commit_axis, {}
     for text in ranges_in(entry):
         try:

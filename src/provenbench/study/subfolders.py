@@ -1,7 +1,7 @@
-"""Exports a source that is a subfolder of a repository, with what its build read from the rest.
+"""Exports a source that is a subfolder of a repository, with the other files that its build read.
 
-The export has the subfolder's files at its top, and the others in the folder `REST`. So a bundle
-can rebuild the source without publishing the whole repository.
+The export has the subfolder's files at its top, and the others in the folder `REST`. A bundle can
+then rebuild the source without publishing the whole repository.
 """
 
 import os
@@ -13,7 +13,7 @@ REST = "_rest_of_repository"
 
 
 def names_of_rest(read: Iterable[str], top: Path, subfolder: Path) -> set[str]:
-    """Give the export's names for the paths in the checkout `top` that are outside `subfolder`."""
+    """Return the exported names of the paths that are in the checkout `top` but not `subfolder`."""
     top, subfolder = top.resolve(), subfolder.resolve()
     paths = (Path(os.path.realpath(name)) for name in read)
     inside = (path for path in paths if path.is_relative_to(top) and os.path.isfile(path))  # noqa: PTH113
@@ -22,7 +22,7 @@ def names_of_rest(read: Iterable[str], top: Path, subfolder: Path) -> set[str]:
 
 
 def export(top: Path, subfolder: str, used: Iterable[str], into: Path) -> None:
-    """Copy a subfolder of the checkout `top`, and the files of the rest that `used` names."""
+    """Copy a subfolder of the checkout `top`, and the files outside it that `used` lists."""
     folder, no_git = top / subfolder, shutil.ignore_patterns(".git")
     shutil.copytree(folder, into, symlinks=True, ignore=no_git, dirs_exist_ok=True)
     if not subfolder:

@@ -1,4 +1,4 @@
-"""Finds a repository that has the commit which a parent records for a submodule."""
+"""Finds a repository that has a submodule's commit, on this machine or by fetching it."""
 
 import os
 from collections.abc import Iterator
@@ -28,7 +28,7 @@ class Submodule:
 
 
 def submodules_of(checkout: Repository, commits: dict[str, str]) -> list[Submodule]:
-    """Describe submodules, given as commits by path, from a checkout's `.gitmodules`."""
+    """Describe submodules from a checkout's `.gitmodules`. `commits` has their commits by path."""
     if not commits:
         return []
     settings = _settings(checkout)
@@ -52,7 +52,7 @@ def submodules_of(checkout: Repository, commits: dict[str, str]) -> list[Submodu
 def recorded_commits(repository: Repository) -> dict[str, str]:
     """Return the commit of each submodule in a repository's index, by path."""
     entries = (entry.split("\t", 1) for entry in repository.entries("ls-files", "--stage"))
-    return {path: about.split()[1] for about, path in entries if about.startswith(GITLINK)}
+    return {path: info.split()[1] for info, path in entries if info.startswith(GITLINK)}
 
 
 def find_origin(parent: Repository, submodule: Submodule, shown_path: str) -> Repository | None:
@@ -92,10 +92,13 @@ def _checked_out(parent: Repository, path: str) -> Repository | None:
 
 
 def _local_repositories(parent: Repository, submodule: Submodule) -> Iterator[Repository]:
-    """Yield the likeliest places first. The submodule may have been moved or removed since."""
+    """Yield local repositories that may have a submodule's commit, the likeliest first.
+
+    The submodule may have been moved or removed since that commit.
+    """
     if in_place := _checked_out(parent, submodule.path):
         yield in_place
-    # A linked worktree has a `modules` folder, and so has the main one, beside the objects.
+    # Look in a linked worktree's `modules` folder, and in that of the main repository.
     for modules in dict.fromkeys(
         [parent.path("modules"), parent.path("objects").parent / "modules"]
     ):
@@ -147,6 +150,6 @@ def _fetched(url: str, commit: str) -> Repository:
         fetch += ["--update-shallow", "--no-recurse-submodules", "origin"]
         branches_and_tags = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"]
         git_output("--git-dir", mirror.git_dir, *fetch, *branches_and_tags, variables=variables)
-        if not mirror.has_commit(commit):  # no branch leads to it
+        if not mirror.has_commit(commit):  # the commit is on no branch or tag
             git_output("--git-dir", mirror.git_dir, *fetch, commit, variables=variables)
     return mirror

@@ -11,18 +11,19 @@ from provenbench.model.errors import Problem
 
 @dataclass(frozen=True)
 class Confinement:
-    """What a worker is given beside its scratch folder and its environment's software."""
+    """What a confined worker gets besides its scratch folder and its environment's software."""
 
     readable: Sequence[Path]
     shell_variables: Mapping[str, str]
     """The part of the user's shell that a worker on `host` inherits."""
     lasting_home: Path | None = None
-    """The home folder, if compiled code is to outlast the worker. No other code may load it."""
+    """A home folder that keeps compiled code between workers. Only the same code may use it."""
     candidate_homes: Mapping[str, Path] = field(default_factory=dict)
     """The home folder of each candidate's process, by `model.judging.pair_name`."""
 
 
 def refusal(cause: str) -> Problem:
+    """Make the error for a machine that cannot confine a worker."""
     return Problem(
         f"other people's code cannot be confined: {cause}. To run it with all "
         "your permissions, add `--unconfined`, or set PROVENBENCH_UNCONFINED=1"
@@ -30,9 +31,9 @@ def refusal(cause: str) -> Problem:
 
 
 def restore_permissions(folder: Path) -> None:
-    """Make a finished worker's folders writable, so that deleting them meets no error.
+    """Make a finished worker's folders writable, so that deleting them cannot fail.
 
-    On such an error, older versions of `tempfile` change the mode of whatever a link leads to.
+    After such a failure, older versions of `tempfile` would `chmod` the target of a link.
     """
     with contextlib.suppress(OSError):
         folder.chmod(0o700)

@@ -25,7 +25,7 @@ _MOUNT_SETATTR, _MOUNT_ATTR_RDONLY = 442, 1
 _KEYCTL, _KEYCTL_JOIN_SESSION_KEYRING = {"x86_64": 250, "aarch64": 219}, 1
 _SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
 _PR_SET_NO_NEW_PRIVS, _CAPABILITY_VERSION_3 = 38, 0x20080522
-_MOST_LINKS = 40
+_MAX_LINKS = 40
 
 _STAGING = Path("/tmp")
 _OLD_ROOT, _NEW_ROOT = Path("/old"), Path("/new")
@@ -40,12 +40,12 @@ _DEVICE_LINKS = {
 
 
 class Plan(TypedDict):
-    words: list[str]  # with none, the namespaces are only tried out
+    words: list[str]  # the worker's command line; if empty, the namespaces are only tested
     variables: dict[str, str]
     readable: list[str]
     writable: list[str]
-    folders: list[str]  # made, and empty unless another path lies in them
-    cwd: str  # one of them
+    folders: list[str]  # created empty, apart from any listed path inside them
+    cwd: str  # one of `folders`
 
 
 def main() -> None:
@@ -62,7 +62,7 @@ def main() -> None:
     if not (worker := os.fork()):
         become_worker(plan)
     threading.Thread(target=_end_with_input, daemon=True).start()
-    while os.wait()[0] != worker:  # orphans are this process's to reap
+    while os.wait()[0] != worker:  # as PID 1, this process must reap orphans
         continue
     os._exit(0)
 
@@ -73,7 +73,7 @@ def _end_with_input() -> NoReturn:
 
 
 def become_worker(plan: Plan) -> NoReturn:
-    """Give up for good the capabilities that could undo the confinement, and run the worker."""
+    """Permanently drop the capabilities that could undo the confinement, and exec the worker."""
     try:
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         _call("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
@@ -119,7 +119,7 @@ def _build_file_system(plan: Plan) -> None:
 
 
 def _add_kernel_folders() -> None:
-    """Mount empty folders for temporary files, terminals, and a /proc of these processes alone."""
+    """Mount empty temporary folders, terminals, and a /proc that shows only these processes."""
     for name in _PRIVATE_FOLDERS:
         _mount("tmpfs", _within(_NEW_ROOT, Path(name)), "mode=1777")
     _mount("devpts", _NEW_ROOT / "dev/pts", "ptmxmode=666", _MS_NOSUID | _MS_NOEXEC)
@@ -139,7 +139,7 @@ def resolved(name: str, links: dict[Path, str]) -> Path:
     while parts:
         part = parts.pop(0)
         path = real.parent if part == ".." else real / part
-        if path.is_symlink() and followed < _MOST_LINKS:
+        if path.is_symlink() and followed < _MAX_LINKS:
             links[path], followed = str(path.readlink()), followed + 1
             parts[:0] = Path(links[path]).parts
         else:

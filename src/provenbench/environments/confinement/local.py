@@ -1,8 +1,8 @@
 """Starts a confined worker as a process of this machine.
 
-With util-linux's `unshare`, the worker gets users, mounts, processes, a network and shared memory
-of its own, as in a container. Its file system has only the paths that it is given, under their
-usual names. Where that is forbidden, candidates are confined as `restricted` describes.
+util-linux's `unshare` gives the worker new user, mount, PID, network and IPC namespaces, as in a
+container. Its file system has only the listed paths, under their usual names. Where user namespaces
+are forbidden, candidates are confined by the module `restricted` instead.
 """
 
 import functools
@@ -31,22 +31,22 @@ def require_confinement(*, is_judging: bool) -> None:
     if cause := _obstacle():
         if not is_judging:
             raise refusal(cause)
-        if other_cause := restricted.obstacle():
-            raise refusal(f"{cause}, and {other_cause}")
+        if fallback_cause := restricted.obstacle():
+            raise refusal(f"{cause}, and {fallback_cause}")
 
 
 @functools.cache
 def _obstacle() -> str | None:
-    """Say why namespaces cannot be had here, if they cannot. Only a trial shows that."""
+    """Try to create the namespaces. Return why that failed, or None if it works."""
     if not _program("unshare"):
         return "util-linux's `unshare` is not installed"
     with _in_namespaces(subprocess.PIPE) as trial:
         _send(trial, plan_of([], {}, software.system(), []))
         assert trial.stderr
-        said = " ".join(trial.stderr.read().decode(errors="replace").split())
+        error = " ".join(trial.stderr.read().decode(errors="replace").split())
         if not trial.wait():
             return None
-    return f"this machine allows no user namespaces ({said or 'no reason was given'})"
+    return f"this machine allows no user namespaces ({error or 'no reason was given'})"
 
 
 def plan_of(
@@ -70,7 +70,7 @@ def plan_of(
 def devices() -> list[Path]:
     """List the device files that a worker gets: the GPUs, and those that every program needs."""
     dev = Path("/dev")
-    # CUDA makes this one on first use, through a program that needs privileges.
+    # CUDA creates /dev/nvidia-uvm on first use, with a setuid program that fails when confined.
     is_lacking = (dev / "nvidiactl").exists() and not (dev / "nvidia-uvm").exists()
     if is_lacking and (program := _program("nvidia-modprobe")):
         subprocess.run([program, "-u", "-c=0"], capture_output=True)

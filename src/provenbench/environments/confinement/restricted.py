@@ -1,8 +1,8 @@
 """Confines a worker with Landlock and libseccomp, where user namespaces are forbidden.
 
-That is so in most containers, and for ordinary users of Ubuntu 24.04. Landlock does not govern a
-file's mode or times, nor most sockets, so those calls are refused for all files and addresses. A
-candidate needs none of them. A study's builds and servers do, so only judging is confined this way.
+Most containers forbid them, and so does Ubuntu 24.04 for ordinary users. Landlock does not cover a
+file's mode or times, nor most sockets, so seccomp blocks those calls altogether. A candidate needs
+none of them. A study's builds and servers do, so only judging is confined this way.
 
 Run as a module, this stays outside the confinement as the worker's parent, like `first_process`.
 """
@@ -29,7 +29,7 @@ WORDS = (sys.executable, "-P", "-m", f"{__package__}.restricted")
 _ALLOW, _FAIL_WITH, _NOT_EQUAL, _MASKED_EQUAL = 0x7FFF0000, 0x00050000, 1, 7
 _FS_IOC_SETFLAGS, _FS_IOC_FSSETXATTR = 0x40086602, 0x401C5820
 _SOCKET_TYPE_MASK, _INT_MASK = 0xF, 0xFFFFFFFF
-# Linkers and Python's `shutil` call these for their own files, and must not fail.
+# These succeed and do nothing. Linkers and Python's `shutil` would stop if they failed.
 _IGNORED = (
     *("chmod", "fchmod", "fchmodat", "chown", "fchown", "lchown", "fchownat"),
     *("utime", "utimes", "utimensat", "futimesat"),
@@ -44,7 +44,7 @@ _FORBIDDEN = (
     *("shmat", "shmctl", "semop", "semtimedop", "semctl", "msgsnd", "msgrcv", "msgctl"),
 )
 _NEWER_CALLS = range(452, 512)
-"""These include new ways to change a file's mode and attributes. Programs do without them."""
+"""Recent system calls, some of which change a file's mode. Programs fall back to older ones."""
 _KERNEL_SETTINGS = ("/proc/sys/kernel/core_pattern", "/proc/sysrq-trigger")
 
 
@@ -106,7 +106,7 @@ def _libseccomp() -> ctypes.CDLL:
 
 
 def _filter_calls() -> None:
-    """Refuse the calls that Landlock lets through. Those of another architecture end a process."""
+    """Block the system calls that Landlock does not cover. Calls of another ABI are fatal."""
     library = _libseccomp()
     library.seccomp_init.restype = ctypes.c_void_p
     number_of = library.seccomp_syscall_resolve_name
@@ -121,7 +121,7 @@ def _filter_calls() -> None:
 
 
 def _rules() -> Iterator[tuple[str | int, int, list[_Comparison]]]:
-    """Yield calls, each with its error number and the arguments to which that applies."""
+    """Yield each blocked call, with the errno to return and the conditions on its arguments."""
     yield from ((call, 0, []) for call in _IGNORED)
     yield from ((call, errno.ENOTSUP, []) for call in _UNSUPPORTED)
     yield from ((call, errno.EACCES, []) for call in _FORBIDDEN)
@@ -131,7 +131,7 @@ def _rules() -> Iterator[tuple[str | int, int, list[_Comparison]]]:
     for call in ("socket", "socketpair"):
         for kind in (socket.SOCK_DGRAM, socket.SOCK_RAW):
             yield call, errno.EACCES, [_Comparison(1, _MASKED_EQUAL, _SOCKET_TYPE_MASK, kind)]
-    yield "prlimit64", errno.EPERM, [_Comparison(0, _NOT_EQUAL, 0, 0)]  # a limit can kill
+    yield "prlimit64", errno.EPERM, [_Comparison(0, _NOT_EQUAL, 0, 0)]  # limits can kill others
     for request in (_FS_IOC_SETFLAGS, _FS_IOC_FSSETXATTR):
         yield "ioctl", errno.EPERM, [_Comparison(1, _MASKED_EQUAL, _INT_MASK, request)]
 

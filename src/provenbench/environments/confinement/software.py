@@ -56,22 +56,22 @@ def system() -> list[Path]:
 
 
 def on_host(variables: Mapping[str, str]) -> list[Path]:
-    """List the system, this Python, and the software to which a shell's variables lead."""
+    """List the system, this Python, and the software that a shell's variables point to."""
     named = [text for name in PATH_VARIABLES for text in variables.get(name, "").split(":")]
     vendors = Path(variables.get("OCL_ICD_VENDORS") or "/etc/OpenCL/vendors")
     for file in (*vendors.glob("*.icd"), *Path("/etc/ld.so.conf.d").glob("*.conf")):
         with contextlib.suppress(OSError, ValueError):
             named += file.read_text().split()
-    found = [*system(), *_python()]
+    paths = [*system(), *_python()]
     for path in dict.fromkeys(Path(text) for text in named if text.startswith("/")):
-        found += _with_installation(path)
+        paths += _with_installation(path)
     for folder in filter(os.path.isabs, variables.get("PYTHONPATH", "").split(":")):
-        found += _importable(Path(folder))
-    return [path for path in dict.fromkeys(found) if os.path.exists(path)]  # noqa: PTH110
+        paths += _importable(Path(folder))
+    return [path for path in dict.fromkeys(paths) if os.path.exists(path)]  # noqa: PTH110
 
 
-def own_locations() -> dict[str, str]:
-    """Give the variables that lead to software in the user's home, since HOME will be another."""
+def home_software_variables() -> dict[str, str]:
+    """Return variables that locate software in the user's home, since the worker's HOME differs."""
     folders = {
         "PYTHONUSERBASE": Path(site.getuserbase()),
         "PYENV_ROOT": Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv"),
@@ -98,7 +98,7 @@ def _with_installation(path: Path, *, follow: bool = True) -> Iterator[Path]:
     real = Path(os.path.realpath(path))
     if not os.path.exists(real) or Path.home().resolve().is_relative_to(real):  # noqa: PTH110
         return
-    if real == Path.cwd():  # a project's folder on the PATH is no installation
+    if real == Path.cwd():  # the working directory may be on the PATH, but holds the user's data
         return
     yield path
     folder = real if real.is_dir() else real.parent
@@ -113,28 +113,28 @@ def _with_installation(path: Path, *, follow: bool = True) -> Iterator[Path]:
 @functools.cache
 def _python() -> list[Path]:
     """List this interpreter and its packages, with those that are installed as editable."""
-    found = [Path(sys.executable)]
+    paths = [Path(sys.executable)]
     for prefix in {sys.prefix, sys.base_prefix} - {"/usr"}:
-        found += _installation(Path(prefix))
+        paths += _installation(Path(prefix))
     added = (entry for entry in sys.path if entry.startswith("/") and entry.endswith("-packages"))
     for folder in map(Path, {*site.getsitepackages(), site.getusersitepackages(), *added}):
-        found.append(folder)
+        paths.append(folder)
         for file in _matches(folder, ["*.pth"]):
             for line in file.read_text(errors="replace").splitlines():
                 if line and not line.startswith(("#", "import")):
-                    found += _importable(folder / line)
+                    paths += _importable(folder / line)
         for file in _matches(folder, ["*.dist-info/direct_url.json"]):
             with contextlib.suppress(OSError, ValueError, KeyError):
                 origin = json.loads(file.read_bytes())
                 if origin["dir_info"]["editable"]:
                     project = Path(urllib.parse.unquote(origin["url"].removeprefix("file://")))
                     for name in (".", "src", "python"):
-                        found += _importable(project / name)
-    return found
+                        paths += _importable(project / name)
+    return paths
 
 
 def _importable(folder: Path) -> list[Path]:
-    """List what Python can import from a folder. A project's folder also holds other things."""
+    """List only what Python can import from a folder, since a project's folder holds more."""
     is_archive = folder.suffix in (".zip", ".egg")
     if is_archive or folder.name.endswith("-packages") or _matches(folder, ["*.dist-info"]):
         return [folder]

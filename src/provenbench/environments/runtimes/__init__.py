@@ -8,7 +8,7 @@ from provenbench.environments.runtimes.host import Host
 from provenbench.files.disk import locked, write_whole
 from provenbench.study.loading import Study
 
-# Each is in the module of its name, imported only when needed: the Docker SDK is slow to load.
+# Class names by module. A module is imported only when needed, since the Docker SDK loads slowly.
 RUNTIMES = {"docker": "Docker", "apptainer": "Apptainer", "prefix": "Prefix"}
 CONTAINERS = ("docker", "apptainer")
 
@@ -31,7 +31,7 @@ def runtime_of(study: Study, target: str) -> Runtime:
         return Host()
     name = runtime_name(study, target) or _choose(study, target)
     if why := _runtime(name).refusal(environment):
-        able = [other for other in RUNTIMES if not _runtime(other).refusal(environment)]
+        able = [candidate for candidate in RUNTIMES if not _runtime(candidate).refusal(environment)]
         raise study.document.problem(
             ("targets", target, "runtime"),
             f"`{name}` cannot run `{environment.name}`, since {why}; it takes {' or '.join(able)}",
@@ -40,7 +40,7 @@ def runtime_of(study: Study, target: str) -> Runtime:
 
 
 def require_confinement(study: Study) -> None:
-    """Raise a Problem unless each target's workers can be confined. No choice is stored."""
+    """Raise a Problem unless every target can be confined. This stores no choice for `auto`."""
     for target, environment in environments_of(study).items():
         if environment is None:
             Host().require_confinement()

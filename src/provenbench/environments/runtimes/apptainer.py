@@ -21,7 +21,7 @@ _NVIDIA_LIBRARIES = "/.singularity.d/libs"
 
 
 def _mount(source: Path, target: Path | str | None = None, *, writable: bool = False) -> str:
-    """Spell a `--mount` option, whose value is a line of CSV."""
+    """Format a `--mount` option, whose value is a line of CSV."""
     fields = ["type=bind", f"source={source}", f"destination={target or source}"]
     if not writable:
         fields.append("ro")
@@ -79,7 +79,7 @@ class Apptainer(base.PinnedRuntime):
         # Apptainer takes every variable but HOME under this prefix, and adds to the PATH.
         words += [f"{PREFIX}/bin/env", *(f"{n}={variables.pop(n)}" for n in ("HOME", "PATH"))]
         outer = {n: v for n, v in os.environ.items() if not n.startswith(("APPTAINER", "SINGUL"))}
-        if launch.confinement:  # the container's first process would show the others
+        if launch.confinement:  # the worker could read the rest from /proc/1/environ
             outer = {n: v for n, v in outer.items() if n in ("PATH", "HOME", "LD_LIBRARY_PATH")}
         outer |= {f"APPTAINERENV_{name}": value for name, value in variables.items()}
         yield from base.local_output(words + base.words_in_container(launch), outer, launch)

@@ -7,7 +7,7 @@ import re
 import tempfile
 from collections.abc import Generator, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 import docker
 import docker.errors
@@ -24,12 +24,39 @@ from provenbench.files.layout import cache
 from provenbench.files.places import Places
 from provenbench.model.errors import MachineFault
 
-_RECIPE = 3  # raise it when `image` packs the same lock differently
+_IMAGE_VERSION = 3  # raise it when `image` packs the same lock differently
 REPOSITORY = "provenbench-env"
 _SCRATCH, _USER = "provenbench.scratch", "provenbench.user"
-# How the engine refuses NVIDIA's cards when their toolkit is missing, or fails.
+# Docker's errors when NVIDIA's container toolkit is missing or broken.
 _NO_TOOLKIT = re.compile(r"could not select device driver|GPU vendor|nvidia-container|CDI device")
 _LOADERS = {"x86_64": "/lib64/ld-linux-x86-64.so.2", "aarch64": "/lib/ld-linux-aarch64.so.1"}
+
+
+class ContainerOptions(TypedDict, total=False):
+    """The keyword arguments that are given to Docker's `containers.create`."""
+
+    command: list[str]
+    entrypoint: list[str]
+    environment: dict[str, str]
+    working_dir: str
+    mounts: list[Mount]
+    tmpfs: dict[str, str]
+    read_only: bool
+    devices: list[str]
+    device_requests: list[DeviceRequest]
+    user: str
+    group_add: list[str]
+    userns_mode: str
+    cap_drop: list[str]
+    security_opt: list[str]
+    hostname: str
+    network_mode: str
+    cpuset_cpus: str
+    nano_cpus: int
+    mem_limit: int
+    log_config: LogConfig
+    labels: dict[str, str]
+    auto_remove: bool
 
 
 def works() -> bool:
@@ -53,13 +80,13 @@ def gpu_options(
     vendors: Path | None = image.PREFIX / "etc/OpenCL/vendors",
     *,
     with_nvidia: bool = True,
-) -> dict[str, Any]:
+) -> ContainerOptions:
     """Give the options that pass the GPUs through. The target's selector picks one inside.
 
     NVIDIA's driver is registered in the image's folder `vendors`, if one is given.
     """
     nodes = [node for node in (dev / "kfd", *sorted(dev.glob("dri/*"))) if node.is_char_device()]
-    options: dict[str, Any] = {
+    options: ContainerOptions = {
         "devices": [f"{node}:/dev/{node.relative_to(dev)}:rw" for node in nodes],
         "mounts": [],
     }
@@ -71,10 +98,10 @@ def gpu_options(
     return options
 
 
-def user_options(client: docker.DockerClient) -> dict[str, Any]:
-    """Give the options under which a container's files are the calling user's own."""
+def user_options(client: docker.DockerClient) -> ContainerOptions:
+    """Return the options that make the calling user the owner of a container's files."""
     features = {text.split(",")[0] for text in client.info().get("SecurityOptions") or ()}
-    if "name=rootless" in features:  # its root is the user, and any other id is a stranger
+    if "name=rootless" in features:  # rootless Docker maps the user to root
         return {"user": "0:0", "group_add": []}
     return {"userns_mode": "host"} if "name=userns" in features else {}
 
@@ -85,11 +112,11 @@ def _mount(source: Path, target: Path | str | None = None, *, writable: bool = F
 
 def _remove_unstarted(client: docker.DockerClient) -> None:
     """Remove the containers of jobs that were killed between creating and starting them."""
-    wanted: Any = {"status": "created", "label": f"{_USER}={os.getuid()}"}
-    for found in client.api.containers(all=True, filters=wanted):
-        if not is_locked(Path(found["Labels"][_SCRATCH])):
+    filters: Any = {"status": "created", "label": f"{_USER}={os.getuid()}"}
+    for container in client.api.containers(all=True, filters=filters):
+        if not is_locked(Path(container["Labels"][_SCRATCH])):
             with contextlib.suppress(docker.errors.APIError):
-                client.api.remove_container(found["Id"])
+                client.api.remove_container(container["Id"])
 
 
 class Docker(base.PinnedRuntime):
@@ -98,7 +125,7 @@ class Docker(base.PinnedRuntime):
 
     @property
     def tag(self) -> str:
-        return f"{REPOSITORY}:{image_name(self._environment)}-{_RECIPE}"
+        return f"{REPOSITORY}:{image_name(self._environment)}-{_IMAGE_VERSION}"
 
     def build(self) -> str:
         environment = self._environment
@@ -111,7 +138,7 @@ class Docker(base.PinnedRuntime):
             with contextlib.suppress(docker.errors.ImageNotFound):
                 return str(client.images.get(self.tag).id)
             logging.getLogger(__name__).info("Building %s as an image", environment.name)
-            folders.empty(home)
+            folders.remove_temporaries(home)
             with tempfile.TemporaryDirectory(dir=home) as scratch:
                 root, layer = Path(scratch, "root"), Path(scratch, "layer.tar")
                 if not environment.has_system:
@@ -133,14 +160,14 @@ class Docker(base.PinnedRuntime):
             except docker.errors.APIError as error:
                 if not (self.gets_nvidia(launch) and _NO_TOOLKIT.search(str(error.explanation))):
                     raise
-                self._do_without_nvidia(launch, str(error.explanation))
+                self._report_missing_toolkit(launch, str(error.explanation))
                 stream = containers.enter_context(self._running(client, launch, with_nvidia=False))
             for out, err in stream:
                 errors.write(err or b"")
                 yield out or b""
 
-    def _do_without_nvidia(self, launch: base.Launch, refusal: str) -> None:
-        """Say that Docker cannot pass NVIDIA's cards. That is fatal if they are all there is."""
+    def _report_missing_toolkit(self, launch: base.Launch, refusal: str) -> None:
+        """Warn that Docker cannot pass NVIDIA's cards, or raise if the environment needs them."""
         why = f"Docker cannot pass NVIDIA's cards to `{self._environment.name}` ({refusal})"
         if nvidia.asked_for(self._environment.definition):
             raise MachineFault(f"{why}; set up NVIDIA's container toolkit, or use `host`")
@@ -168,27 +195,27 @@ class Docker(base.PinnedRuntime):
         if not self._environment.packages.image:
             options = self.options(launch, with_nvidia=with_nvidia) | user
             return client.containers.create(self.tag, **options)
-        own = docker_engine.find(client, self._environment)
-        stated = dict(text.split("=", 1) for text in own.attrs["Config"].get("Env") or [])
+        user_image = docker_engine.find(client, self._environment)
+        stated = dict(text.split("=", 1) for text in user_image.attrs["Config"].get("Env") or [])
         options = self.options(launch, stated.get("PATH", ""), with_nvidia=with_nvidia) | user
         options["entrypoint"] = [""]
-        container = client.containers.create(own, **options)
+        container = client.containers.create(user_image, **options)
         try:
             b"".join(container.get_archive(_LOADERS[image.MACHINE])[0])
-        except docker.errors.NotFound:  # an image with no glibc borrows the packages' own
+        except docker.errors.NotFound:  # the image has no glibc, so mount conda-forge's
             container.remove()
             packages = folders.packages_folder(self._environment, mounted=True).path
             if (glibc := packages / image.GLIBC) not in Places([packages]):
                 raise MachineFault(f"{glibc} is a link out of the environment") from None
             options["mounts"].append(_mount(glibc, "/lib64"))
-            container = client.containers.create(own, **options)
+            container = client.containers.create(user_image, **options)
         return container
 
     def options(
         self, launch: base.Launch, system_path: str = "", *, with_nvidia: bool = True
-    ) -> dict[str, Any]:
+    ) -> ContainerOptions:
         variables = self.variables(image.PREFIX, launch, system_path)
-        options: dict[str, Any] = {"mounts": []}
+        options: ContainerOptions = {"mounts": []}
         if launch.gpu:
             with_nvidia = with_nvidia and self.gets_nvidia(launch)
             vendors = nvidia.vendors_to_extend(variables) if with_nvidia else None

@@ -17,14 +17,18 @@ class Host(LocalRuntime):
         return None
 
     def software(self, launch: Launch) -> list[Path]:
-        # The target's `env` may be a stranger's, so it opens no folder.
+        # Only the user's shell grants access to folders. The target's `env` may be untrusted.
         return software.on_host(launch.confinement.shell_variables if launch.confinement else {})
 
     def output(self, launch: Launch) -> Generator[bytes, None, None]:
         words = [sys.executable, str(PACKAGE / "worker/boot.py"), *launch.words]
         inherited = host_variables()
         if launch.confinement:
-            own = {"HOME": str(launch.home), "TMPDIR": str(launch.scratch), "USER": "provenbench"}
-            inherited = {**launch.confinement.shell_variables, **own}
+            private = {
+                "HOME": str(launch.home),
+                "TMPDIR": str(launch.scratch),
+                "USER": "provenbench",
+            }
+            inherited = {**launch.confinement.shell_variables, **private}
         variables = {**inherited, **launch.variables, **launch.confined_variables}
         yield from self.run(words, variables, launch)

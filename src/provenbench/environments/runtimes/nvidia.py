@@ -11,9 +11,9 @@ from provenbench.environments.lockfile import Pinned
 from provenbench.files import shipped
 
 DEV = Path("/dev")
-# NVIDIA's toolkit and Apptainer mount the driver's libraries, but not this file, which names one.
+# NVIDIA's toolkit and Apptainer mount the driver's libraries, but not its OpenCL ICD file.
 ICD = shipped.ROOT / "containers/nvidia.icd"
-_OWN = ("nvidia", "nvidia-clblast")
+_NVIDIA_ENVIRONMENTS = ("nvidia", "nvidia-clblast")
 _OTHER_GPU_DRIVERS = {
     *("mesa-opencl-icd", "rocm-opencl-icd", "intel-opencl-icd"),
     *("rocm-opencl-runtime", "intel-compute-runtime"),
@@ -25,12 +25,14 @@ def on_host(dev: Path) -> bool:
 
 
 def asked_for(definition: Definition | None) -> bool:
-    """Tell whether an environment is one of those for NVIDIA's driver, or extends one."""
-    return definition is not None and (definition.name in _OWN or asked_for(definition.parent))
+    """Tell whether an environment is a shipped one for NVIDIA's driver, or extends one."""
+    return definition is not None and (
+        definition.name in _NVIDIA_ENVIRONMENTS or asked_for(definition.parent)
+    )
 
 
 def suits(environment: Pinned) -> bool:
-    """Tell whether an environment may see NVIDIA's cards. One for another maker's may not."""
+    """Tell whether an environment may see NVIDIA's cards: not if it is for another vendor's GPU."""
     packages = environment.packages
     names = {p.name for p in packages.conda} | {p.name for p in packages.debian}
     return asked_for(environment.definition) or not names & _OTHER_GPU_DRIVERS
