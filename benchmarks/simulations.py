@@ -1,46 +1,118 @@
 """The error rates of `compare --measure` and `history --changes`, on simulated processes."""
 
-import bisect
+import collections
 import math
+import statistics
+import sys
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
 from provenbench.analysis.change_points import steps_in
-from provenbench.analysis.compare.process_pairs import Pairs, ProcessPair, estimate
-from provenbench.analysis.compare.ratios import THRESHOLD, is_sure, judge_estimate
+from provenbench.analysis.intervals import Measured, paired_estimate
+from provenbench.analysis.verdict import THRESHOLD, is_settled, judge
+from provenbench.records.record import Process
 
 Noise = Callable[[Generator, int], NDArray[np.float64]]
-PAIR_NOISES: dict[str, Noise] = {
-    "2% normal": lambda rng, n: 0.02 * rng.standard_normal(n),
-    "10% normal": lambda rng, n: 0.1 * rng.standard_normal(n),
-    "2%, and 1 in 3 slowed by 20 to 100%": lambda rng, n: (
-        0.02 * rng.standard_normal(n) + (rng.random(n) < 1 / 3) * rng.uniform(0.18, 0.69, n)
+"""Draws the logarithms of so many processes' times."""
+
+
+def normal(sd_of_a_pair: float) -> Noise:
+    return lambda rng, n: sd_of_a_pair / math.sqrt(2) * rng.standard_normal(n)
+
+
+def two_speeds(ratio: float) -> Noise:
+    return lambda rng, n: normal(0.003)(rng, n) + math.log(ratio) * rng.integers(2, size=n)
+
+
+NOISES: dict[str, Noise] = {
+    "0.3% normal": normal(0.003),
+    "1% normal": normal(0.01),
+    "3% normal": normal(0.03),
+    "10% normal": normal(0.1),
+    "skewed (exponential, 2%)": lambda rng, n: 0.02 * rng.standard_exponential(n),
+    "heavy-tailed (Cauchy, 0.5%)": lambda rng, n: 0.005 * rng.standard_cauchy(n).clip(-400, 400),
+    "two speeds, 4% apart": two_speeds(1.04),
+    "two speeds, 20% apart": two_speeds(1.2),
+    "two speeds, 2× apart": two_speeds(2),
+    "a timer with steps of 10%": lambda rng, n: np.log(np.round(rng.normal(10.5, 0.1, n))),
+    "1%, and 1 in 3 slowed by 20 to 100%": lambda rng, n: (
+        normal(0.01)(rng, n) + (rng.random(n) < 1 / 3) * rng.uniform(0.18, 0.69, n)
     ),
 }
-"""The logarithms of processes' times."""
 
 
-def verdict(noise: Noise, rng: Generator, ratio: float, threshold: float, most: int) -> str:
-    """Look after every pair, as often as `--measure` ever does, and stop once it is sure."""
-    pairs: list[ProcessPair] = []
-    for log in (math.log(ratio) + noise(rng, most) - noise(rng, most)).tolist():
-        bisect.insort(pairs, ProcessPair(log))
-        found = estimate(Pairs(pairs, may_stop=True), cases=1, of_medians=math.nan)  # undisturbed
-        if is_sure(found, threshold):
-            break
-    return judge_estimate(found, "lower", threshold).verdict
+class Trials(NamedTuple):
+    verdicts: collections.Counter[str]
+    median_pairs: float
+
+    def share(self, *verdicts: str) -> float:
+        return sum(self.verdicts[verdict] for verdict in verdicts) / self.verdicts.total()
 
 
-def share(
-    wanted: set[str], noise: Noise, ratio: float, threshold: float, trials: int, most: int = 300
-) -> float:
-    rng = np.random.default_rng(0)
-    return (
-        sum(verdict(noise, rng, ratio, threshold, most) in wanted for _ in range(trials)) / trials
-    )
+def simulate(
+    noise: Noise,
+    ratio: float,
+    threshold: float,
+    trials: int,
+    *,
+    comparisons: int = 1,
+    disturbed: float = 0,
+    most_pairs: int = 100,
+) -> Trials:
+    """Look after every pair, as `--measure` does, and stop once the verdict is settled.
+
+    In a share of the pairs, one process is `disturbed`: it waits for up to half of its time.
+    """
+    rng, verdicts, counts = np.random.default_rng(0), collections.Counter[str](), []
+    for _ in range(trials):
+        times = np.exp([noise(rng, most_pairs), math.log(ratio) + noise(rng, most_pairs)])
+        sides: tuple[list[Process], ...] = [], []
+        for number, pair in enumerate(times.T.tolist()):
+            waiting = rng.integers(2) if rng.random() < disturbed else None
+            for side, ms in enumerate(pair):
+                lost = rng.uniform(0.05, 0.5) if side == waiting else 0
+                samples = {"time": [ms / (1 - lost)]}
+                sides[side].append(
+                    Process(samples=samples, round=number, lost={"cpu": lost}, disturbed=lost > 0)
+                )
+            a, b = map(Measured, sides)
+            estimate = paired_estimate(a, b, comparisons=comparisons, may_stop=True)
+            assert estimate
+            if is_settled(estimate, threshold):
+                break
+        assert estimate
+        verdicts[judge(estimate, "lower", threshold).verdict] += 1
+        counts.append(len(sides[0]))
+    return Trials(verdicts, statistics.median(counts))
+
+
+def print_verdict_rates(trials: int) -> None:
+    print("noise; false alarms at 2%; at 5%; at 0%; equal same; 4% worse; 4% same")
+    for name, noise in NOISES.items():
+        equal, slower = (simulate(noise, ratio, 0.02, trials) for ratio in (1, 1.04))
+        others = (simulate(noise, 1, threshold, trials) for threshold in (0.05, 0))
+        alarms = (f"{found.share('better', 'worse'):.2%}" for found in (equal, *others))
+        right = (
+            f"{found.share(verdict):.1%} after {found.median_pairs:.0f} pairs"
+            for found, verdict in ((equal, "same"), (slower, "worse"))
+        )
+        print(name, *alarms, *right, f"{slower.share('same'):.2%}", sep="; ", flush=True)
+
+
+def print_pairs_needed(trials: int) -> None:
+    print("comparisons; disturbed; median pairs at 0.5% of noise for a ratio of 1; 1.04; 2; 400")
+    for comparisons, disturbed in (1, 0), (1, 1 / 3), (50, 0), (1000, 0):
+        found = (
+            simulate(
+                normal(0.005), ratio, 0.02, trials, comparisons=comparisons, disturbed=disturbed
+            )
+            for ratio in (1, 1.04, 2, 400)
+        )
+        print(comparisons, f"{disturbed:.0%}", *(f"{t.median_pairs:.0f}" for t in found), sep="; ")
 
 
 def step_rates(processes: int, trials: int, threshold: float = THRESHOLD) -> list[float]:
@@ -62,11 +134,9 @@ def step_rates(processes: int, trials: int, threshold: float = THRESHOLD) -> lis
 
 
 if __name__ == "__main__":
-    alarm = {"better", "worse"}
-    print("noise; false alarms at 2%; at 0%; equal called same; 4% called worse")
-    for name, noise in PAIR_NOISES.items():
-        asked = (alarm, 1, 0.02), (alarm, 1, 0), ({"same"}, 1, 0.02), ({"worse"}, 1.04, 0.02)
-        print(name, *(f"{share(w, noise, r, t, 2000):.2%}" for w, r, t in asked), sep="; ")
+    trials = int(sys.argv[1]) if sys.argv[1:] else 1000
+    print_pairs_needed(trials)
+    print_verdict_rates(trials)
     print("processes a commit; threshold; placed exactly; within one commit; false steps")
     for processes in (1, 6):
         for threshold in (0.02, THRESHOLD):

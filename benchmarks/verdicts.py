@@ -1,4 +1,4 @@
-"""How often `compare` cries wolf, and how often it misses a slowdown, on simulated processes."""
+"""How often `compare` raises a false alarm or misses a slowdown, on simulated sweeps."""
 
 from collections.abc import Callable
 
@@ -6,7 +6,8 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from provenbench.analysis.compare.ratios import Pair, judge_ratios
+from provenbench.analysis.intervals import Measured, unpaired_estimate
+from provenbench.analysis.verdict import judge
 from provenbench.model.medians import known_within
 
 Noise = Callable[[Generator], NDArray[np.float64]]
@@ -32,8 +33,9 @@ def rates(noise: Noise, cases: int, comparisons: int, drift: float = 0) -> tuple
 
     def verdicts(factor: float, count: int) -> NDArray[np.str_]:
         sides = ((sweep(noise, rng, 1), sweep(noise, rng, factor)) for _ in range(count))
-        pairs = [Pair(a, b, cases=cases, drift=drift) for a, b in sides]
-        return np.array([ratio.verdict for ratio in judge_ratios(pairs)])
+        measured = ((Measured(row_medians=a), Measured(row_medians=b)) for a, b in sides)
+        estimates = (unpaired_estimate(a, b, comparisons=cases, drift=drift) for a, b in measured)
+        return np.array([judge(estimate, "lower").verdict for estimate in estimates])
 
     alarms = np.isin(verdicts(1, comparisons * cases), ("better", "worse")).reshape(-1, cases)
     return float(alarms.any(axis=1).mean()), float((verdicts(1.1, 2000) == "worse").mean())

@@ -2,7 +2,8 @@ import pytest
 from studies import HOST, SAXPY, TOOK, StudyFolder, by
 from verdicts import NOISES, rates
 
-from provenbench.analysis.compare.ratios import Pair, judge_ratios
+from provenbench.analysis.intervals import Measured, unpaired_estimate
+from provenbench.analysis.verdict import judge
 
 STEADY = [10, 10.1, 9.9, 10.05, 9.95, 10]
 
@@ -29,9 +30,12 @@ def test_few_false_alarms_and_few_misses(noise):
     ],
 )
 def test_verdict(b, options, verdict):
-    pair = Pair(STEADY, b, **{n: v for n, v in options.items() if n != "threshold"})
-    other = Pair([1, 2, 3], [30, 50])  # pairs are judged together, and must not affect each other
-    assert judge_ratios([other, pair], options.get("threshold", 0.05))[1].verdict == verdict
+    sides = Measured(row_medians=STEADY), Measured(row_medians=b)
+    estimate = unpaired_estimate(
+        *sides, comparisons=options.get("cases", 1), drift=options.get("drift")
+    )
+    rule = options.get("better", "lower"), options.get("threshold", 0.05)
+    assert judge(estimate, *rule).verdict == verdict
 
 
 def timed(folder, times, **more):

@@ -3,10 +3,11 @@
 import pytest
 
 from provenbench.analysis.compare.in_rounds import timed_of
-from provenbench.analysis.compare.process_pairs import Pairs, Timing, pairs_of
-from provenbench.analysis.compare.ratios import Pair, judge_ratios
 from provenbench.analysis.compare.side_by_side import side_by_side
+from provenbench.analysis.intervals import Measured, paired_estimate, unpaired_estimate
+from provenbench.analysis.verdict import judge
 from provenbench.model.disturbance import least_disturbed
+from provenbench.records.record import Process
 
 # Each process is its time and the share that it lost. The scheduler counts only part of a wait.
 QUICK, SLOW, WAITED = (2.5, 0), (100, 0), (16, 0.5)
@@ -14,17 +15,20 @@ QUICK, SLOW, WAITED = (2.5, 0), (100, 0), (16, 0.5)
 
 def judged(a, b, least, may_stop=False):
     """Judge two sides as their records would be, where a side keeps `least` processes."""
-    timings = [
-        {n: Timing([ms], ms, lost, lost > 0.05) for n, (ms, lost) in enumerate(side)}
-        for side in (a, b)
-    ]
-    kept = [least_disturbed([*t.values()], least, lambda t: (t.disturbed, t.lost)) for t in timings]
-    pair = Pair(
-        *([timing.median for timing in side] for side in kept),
-        processes=Pairs(pairs_of(*timings), may_stop),
-        disturbed=any(timing.disturbed for side in kept for timing in side),
-    )
-    return judge_ratios([pair])[0]
+
+    def measured(side):
+        processes = [
+            Process(samples={"time": [ms]}, round=n, lost={"cpu": lost}, disturbed=lost > 0.05)
+            for n, (ms, lost) in enumerate(side)
+        ]
+        kept = least_disturbed(processes, least, lambda p: (p.disturbed, p.lost["cpu"]))
+        medians = [process.samples["time"][0] for process in kept]
+        return Measured(
+            processes, row_medians=medians, stayed_disturbed=any(p.disturbed for p in kept)
+        )
+
+    sides = measured(a), measured(b)
+    return judge(paired_estimate(*sides, may_stop=may_stop) or unpaired_estimate(*sides), "lower")
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,6 @@ from studies import SAXPY
 
 from provenbench.analysis.compare.check import objections
 from provenbench.analysis.compare.comparison import compare
-from provenbench.analysis.compare.ratios import Pair, judge_difference
 from provenbench.analysis.compare.selections import Selection
 from provenbench.records.evidence import Entry
 
@@ -89,8 +88,11 @@ def test_a_gpu_mean_leaves_out_what_ran_on_its_host(template):
         ([0], [5], "incomparable"),
     ],
 )
-def test_figures_that_reach_zero(a, b, verdict):
-    assert judge_difference(Pair(a, b)).verdict == verdict
+def test_figures_that_reach_zero(template, a, b, verdict):
+    made = Inventor(template)
+    made.add("a", "w", a)
+    made.add("b", "w", b)
+    assert [item.outcome.verdict for item in compared(made)] == [verdict]
 
 
 def test_a_check_fails_on_a_rise_from_zero_and_on_other_work(template):

@@ -5,17 +5,17 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from simulations import PAIR_NOISES, share, step_rates
+from simulations import step_rates
 
 from provenbench.analysis.change_points import best_partition, steps_in
-from provenbench.analysis.compare.process_pairs import (
-    Pairs,
-    ProcessPair,
-    Timing,
-    confidence_sequence,
-    pairs_of,
+from provenbench.analysis.intervals import (
+    Measured,
+    paired_estimate,
+    sequence_by_signs,
+    unpaired_estimate,
 )
-from provenbench.analysis.compare.ratios import Pair, judge_ratios
+from provenbench.analysis.verdict import judge
+from provenbench.records.record import Process
 
 
 def test_looking_after_every_pair_keeps_the_risk():
@@ -23,29 +23,25 @@ def test_looking_after_every_pair_keeps_the_risk():
     chances, missed = np.ones(1), 0.0
     for count in range(1, 2001):
         chances = np.convolve(chances, [0.5, 0.5])
-        low, _ = confidence_sequence(range(1, count + 1), 0.01)
+        low, _ = sequence_by_signs(range(1, count + 1), 0.01)
         if math.isfinite(low):
             missed += 2 * chances[:low].sum()
             chances[:low] = chances[-low:] = 0
     assert 0.004 < missed < 0.01
 
 
-def test_a_slowdown_is_found_among_outliers():
-    noise = PAIR_NOISES["2%, and 1 in 3 slowed by 20 to 100%"]
-    assert share({"worse"}, noise, 1.04, 0.02, 20) >= 0.95
-    assert share({"better", "worse"}, noise, 1, 0.02, 20) == 0
-
-
-def judged(a, b, **options):
-    ours, theirs = ({n: Timing([v], v) for n, v in enumerate(side)} for side in (a, b))
-    return judge_ratios([Pair(a, b, processes=Pairs(pairs_of(ours, theirs)), **options)])[0]
+def measured(times, **more):
+    return Measured(
+        [Process(samples={"time": [ms]}, round=n, **more) for n, ms in enumerate(times)]
+    )
 
 
 def test_pairs_see_through_drift():
     a = [10, 20, 12, 30, 15, 25]
     b = [ms * share for ms, share in zip(a, [1.1, 1.11, 1.09, 1.1, 1.1, 1.1], strict=True)]
-    assert judge_ratios([Pair(a, b)])[0].verdict == "inconclusive"
-    assert (judged(a, b).verdict, judged(a, b).ratio) == ("worse", pytest.approx(1.1))
+    assert judge(unpaired_estimate(measured(a), measured(b)), "lower").verdict == "inconclusive"
+    paired = judge(paired_estimate(measured(a), measured(b)), "lower")
+    assert (paired.verdict, paired.ratio) == ("worse", pytest.approx(1.1))
 
 
 @pytest.mark.parametrize(
@@ -58,8 +54,11 @@ def test_pairs_see_through_drift():
     ],
 )
 def test_a_pair_is_of_its_turns(theirs, ratio):
-    (pair,) = pairs_of({1: Timing([10, 20, 30, None], 20)}, {1: Timing(theirs, 30)})
-    assert math.exp(pair.ratio) == pytest.approx(ratio)
+    a, b = (
+        measured([20], turns={"time": [10, 20, 30, None]}),
+        measured([30], turns={"time": theirs}),
+    )
+    assert math.exp(paired_estimate(a, b).log_ratio) == pytest.approx(ratio)
 
 
 @pytest.mark.parametrize(
@@ -73,8 +72,11 @@ def test_a_pair_is_of_its_turns(theirs, ratio):
     ],
 )
 def test_disturbed_pairs_count_for_less(ratio, lost, verdict):
-    pairs = Pairs([ProcessPair(math.log(ratio) * 0.999, lost, True)] * 30, may_stop=True)
-    assert judge_ratios([Pair([1], [ratio], processes=pairs)])[0].verdict == verdict
+    a, b = (
+        measured([ms] * 30, lost={"cpu": share}, disturbed=share > 0)
+        for ms, share in zip((1, ratio**0.999), lost, strict=True)
+    )
+    assert judge(paired_estimate(a, b, may_stop=True), "lower").verdict == verdict
 
 
 @given(st.lists(st.floats(-1, 1), min_size=1, max_size=7), st.floats(0.01, 1))

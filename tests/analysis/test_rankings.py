@@ -5,9 +5,9 @@ import pytest
 from invented import Inventor
 
 from provenbench.analysis.compare.rankings import compared_axes, rankings_along
-from provenbench.analysis.compare.ratios import Ratio
 from provenbench.analysis.compare.reproduction import Reproduced, reproduced
 from provenbench.analysis.points import points_of
+from provenbench.analysis.verdict import Ratio
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import pytest
 from studies import HOST, POCL, TINY_GEMM, TOOK, by
 
 from provenbench.analysis.compare.comparison import compare
-from provenbench.analysis.compare.ratios import is_sure
+from provenbench.analysis.verdict import is_settled
 from provenbench.deciding import budget
 from provenbench.deciding.measuring import PairedRunner
 from provenbench.measure.sides import sides_of
@@ -46,7 +46,7 @@ def test_any_values_of_an_axis_are_compared_and_stored(study):
         for size in (1, 2)
     ]
     # 13 ratios on one side are the fewest that give 1% for six comparisons together.
-    assert {row["pairs"] for row in rows} == {13}
+    assert {row["pairs"] for row in rows} == {6}
     records = study.records()
     assert {row["id_b"] for row in rows} < {record.id for record in records}
     assert [len(record.processes) for record in records] == [13] * 8
@@ -68,9 +68,9 @@ def test_with_no_limit_every_case_gets_the_pairs_that_an_alarm_needs(study, monk
     study.configure({"w": SAYING | {"axes": {"ms": [10, 30], "size": [1, 2, 3]}}})
     for candidate, verdict in (("ms=30", "worse"), ("ms=10", "same")):
         sides = sides_of(["ms=10", candidate], overrides.StudyFolder(study.root), Request())
-        measured = PairedRunner(None, 0.05).measure(sides, lambda found: is_sure(found, 0.05))
-        found = [(item.outcome.verdict, item.of_pairs.pairs) for item in compare(*measured)]
-        assert found == [(verdict, 11)] * 3
+        measured = PairedRunner(None, 0.05).measure(sides, lambda found: is_settled(found, 0.05))
+        found = [(item.outcome.verdict, item.pairs) for item in compare(*measured)]
+        assert found == [(verdict, 6)] * 3
 
 
 def test_too_little_time_is_refused_with_what_would_do(study):
@@ -90,7 +90,7 @@ def test_the_limit_cuts_a_pair_short_and_the_check_goes_by_the_estimate(study):
     study.configure({"w": SAYING | {"command": ["sh", "-c", script], "axes": {"ms": [1, 2]}}})
     (row,) = study.json("compare", "ms", "--measure", "--seconds=8", "--check", status=1)
     assert (row["verdict"], row["ratio"], row["suspected"]) == ("inconclusive", 2, True)
-    assert row["pairs"] == 2 and "an alarm needs 10 pairs" in row["reason"]
+    assert row["pairs"] == 2 and "an alarm needs 5 pairs" in row["reason"]
 
 
 def test_a_first_process_that_outlasts_the_limit_is_ended(study, monkeypatch):

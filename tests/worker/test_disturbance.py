@@ -8,7 +8,8 @@ import sys
 import pytest
 from studies import GPU, HOST, SAXPY, TINY_GEMM
 
-from provenbench.analysis.compare.ratios import Pair, judge_ratios
+from provenbench.analysis.intervals import Measured, unpaired_estimate
+from provenbench.analysis.verdict import judge
 from provenbench.worker.supervision.rounds import Rounds
 from provenbench.worker.timing import scheduling
 
@@ -123,8 +124,9 @@ def test_disturbed_processes_are_retaken_within_a_budget(taken, count):
 
 
 def test_a_disturbed_figure_decides_nothing_unaided():
-    (found,) = judge_ratios([Pair([1, 1.01, 0.99], [2, 2.01, 1.99], disturbed=True)])
-    assert found == (2, None, None, "inconclusive")
+    a = Measured(row_medians=[1, 1.01, 0.99])
+    b = Measured(row_medians=[2, 2.01, 1.99], stayed_disturbed=True)
+    assert judge(unpaired_estimate(a, b), "lower") == (2, None, None, "inconclusive", None)
 
 
 @pytest.mark.gpu

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from provenbench.analysis.change_points import steps_in
 from provenbench.analysis.compare.differences import differing
-from provenbench.analysis.compare.ratios import THRESHOLD
 from provenbench.analysis.points import Point, case_without, grouped
 from provenbench.analysis.summary import Row
+from provenbench.analysis.verdict import THRESHOLD
 from provenbench.records.identity import case_keys
 from provenbench.records.record import FAILURES, age_order
 from provenbench.study.revisions import UNCOMMITTED

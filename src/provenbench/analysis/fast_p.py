@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from provenbench.analysis.compare.ratios import Ratio, judge_ratios, pair_of
+from provenbench.analysis.compare.comparison import estimate_between
 from provenbench.analysis.compare.side_by_side import deciding_clock
 from provenbench.analysis.points import Point, grouped, points_of
+from provenbench.analysis.verdict import Ratio, judge
 from provenbench.model.judging import BASELINES, CANDIDATE_AXIS, PROBLEM_AXIS, REFERENCE
 from provenbench.records.evidence import Entry, Line
 from provenbench.study.cases import case_name
@@ -78,4 +79,4 @@ def _ratio(baseline: Point, candidate: Point) -> Ratio | None:
         return None
     if deciding_clock([baseline.row, candidate.row]) == "device":
         baseline, candidate = baseline.on_device_clock(), candidate.on_device_clock()
-    return judge_ratios([pair_of(baseline, candidate, 1)])[0]
+    return judge(estimate_between(baseline, candidate), baseline.row.better)

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import pandas as pd
 
-from provenbench.analysis.compare.process_pairs import Timing, timings_of
+from provenbench.analysis.intervals import Measured
 from provenbench.analysis.summary import Row, rows_of, summarise
 from provenbench.analysis.totals import with_totals
 from provenbench.model import units
@@ -98,11 +98,18 @@ class Point:
         return [process.samples[self.row.metric] for process in self.record.processes]
 
     @functools.cached_property
-    def timings(self) -> dict[int, Timing]:
-        """Its processes by their round, with those that were set aside."""
-        processes = [*self.record.processes, *(self.record.set_aside or [])]
-        steady = self.metric.method in STEADY_METHODS
-        return timings_of(processes, self.row.metric, on_device=self.on_device, steady=steady)
+    def measured(self) -> Measured:
+        """Its processes, as a side of a comparison. An imported result may have only a median."""
+        record = self.record
+        return Measured(
+            [*record.processes, *(record.set_aside or [])],
+            record.warmup,
+            self.row.metric,
+            "device" if self.on_device else "wall",
+            steady=self.metric.method in STEADY_METHODS,
+            row_medians=() if record.is_paired else self.row.medians or [self.median],
+            stayed_disturbed=self.row.is_disturbed,
+        )
 
     @functools.cached_property
     def control_ms(self) -> float | None:

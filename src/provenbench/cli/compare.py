@@ -119,11 +119,11 @@ def _measured(
     threshold: float,
     clock: Literal["wall", "device"],
 ) -> list["Selection"]:
-    from provenbench.analysis.compare.ratios import is_sure
+    from provenbench.analysis.verdict import is_settled
     from provenbench.deciding.measuring import PairedRunner
     from provenbench.measure.sides import sides_of
 
     sides = sides_of(words, folder, request)
     with sides[0].study.results.locked():
         runner = PairedRunner(seconds, threshold, clock)
-        return runner.measure(sides, lambda found: is_sure(found, threshold))
+        return runner.measure(sides, lambda found: is_settled(found, threshold))

@@ -5,9 +5,8 @@ import logging
 import secrets
 from collections.abc import Callable, Iterator, Sequence
 
-from provenbench.analysis.compare.process_pairs import Estimate
-from provenbench.analysis.compare.ratios import ClockName
 from provenbench.analysis.compare.selections import Selection
+from provenbench.analysis.intervals import ClockName, Estimate
 from provenbench.deciding.budget import Budget
 from provenbench.deciding.rounds import SideCase, directed
 from provenbench.deciding.schedule import Question, Schedule

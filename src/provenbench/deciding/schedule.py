@@ -5,24 +5,21 @@ import logging
 import math
 import random
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from provenbench.analysis.compare.process_pairs import (
+from provenbench.analysis.intervals import (
+    ClockName,
     Estimate,
-    Pairs,
-    Timing,
+    Measured,
+    paired_estimate,
     pairs_for_alarm,
-    pairs_of,
-    timings_of,
     width,
 )
-from provenbench.analysis.compare.ratios import ClockName, Pair
 from provenbench.deciding.budget import Budget, OutOfTime
 from provenbench.deciding.pacing import Pace
 from provenbench.deciding.rounds import SideCase, one_round
 from provenbench.measure.sides import MOST_PAIRS
-from provenbench.model.disturbance import least_disturbed
 from provenbench.study.config import Processes
 from provenbench.study.loading import Study
 
@@ -142,11 +139,11 @@ class Schedule:
             return True
         question.next_look = 1.03 * question.rounds - 1
         found, pairs = list(self._estimates(question)), question.rounds - 1
-        question.difference = min((abs(one.ratio) for one in found if one), default=0)
+        question.difference = min((abs(one.log_ratio) for one in found if one), default=0)
         # Where other work takes nearly all of the time, no number of pairs gives an interval.
         has_most = pairs >= pairs_for_alarm(self._comparisons, disturbed=True)
         question.can_alarm = all(
-            (has_most or math.isfinite(width(one.alarm))) if one else pairs >= Processes().min
+            (has_most or math.isfinite(width(one.corrected))) if one else pairs >= Processes().min
             for one in found
         )
         return not (question.can_alarm and all(self.is_settled(one) for one in found if one))
@@ -157,25 +154,16 @@ class Schedule:
         if baseline.side or not others:
             yield None
             return
-        on_device = self.clock == "device"
         for name, rule in self.study.workloads[baseline.draft.planned.workload].metrics.items():
-            ours, *theirs = (
-                timings_of(
-                    case.draft.processes, name, on_device=on_device, steady=bool(rule.measure)
-                )
-                for case in (baseline, *others)
+            a, *candidates = (
+                Measured(c.draft.processes, c.draft.warmup, name, self.clock, bool(rule.measure))
+                for c in (baseline, *others)
             )
-            for timings in theirs:
-                each = pairs_of(ours, timings)
-                pairs = Pairs(each, may_stop=True, counted=rule.measure == "instructions")
-                pair = Pair(_medians(ours), _medians(timings), cases=self._comparisons)
-                yield pair._replace(processes=pairs).of_pairs() if each else None
-
-
-def _medians(timings: Mapping[int, Timing]) -> list[float]:
-    """Return the medians of the processes that a side's record would keep."""
-    kept = least_disturbed([*timings.values()], Processes().min, lambda t: (t.disturbed, t.lost))
-    return [timing.median for timing in kept]
+            counted = rule.measure == "instructions"
+            for b in candidates:
+                yield paired_estimate(
+                    a, b, comparisons=self._comparisons, may_stop=True, counted=counted
+                )
 
 
 def _comparisons_in(questions: Sequence[Question]) -> int:

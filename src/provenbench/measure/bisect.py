@@ -11,10 +11,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
 
+from provenbench.analysis import verdict
 from provenbench.analysis.compare.comparison import Comparison, compare
-from provenbench.analysis.compare.process_pairs import Estimate
-from provenbench.analysis.compare.ratios import is_sure
 from provenbench.analysis.compare.selections import Selection
+from provenbench.analysis.intervals import Estimate
 from provenbench.deciding.measuring import PairedRunner
 from provenbench.measure.sides import Side, side_of
 from provenbench.model.errors import Problem, raise_if_disk_was_full, suggest
@@ -177,7 +177,7 @@ class Bisection:
             return None if status == "skipped" else status in FAILURES
 
         def is_settled(found: Estimate) -> bool:
-            low, high = found.plain
+            low, high = found.interval_95
             return not (low <= boundary <= high or low <= -boundary <= high)
 
         found = self._followed(self._compare(first, place, is_settled))
@@ -186,7 +186,7 @@ class Bisection:
     def _compare(
         self, a: int, b: int, is_settled: Callable[[Estimate], bool] | None = None
     ) -> list[Comparison]:
-        rule = is_settled or functools.partial(is_sure, threshold=self.threshold)
+        rule = is_settled or functools.partial(verdict.is_settled, threshold=self.threshold)
         baseline, candidate = self._measure([a, b], rule)
         found = compare(baseline, candidate, self.threshold, same_work=True)
         found = [item for item in found if not is_part(item.either.row.metric)]
@@ -209,7 +209,7 @@ class Bisection:
 
     def _note(self, item: Comparison) -> None:
         answer = self._answer
-        answer.ratio, answer.ci_low, answer.ci_high, _ = item.outcome
+        answer.ratio, answer.ci_low, answer.ci_high = item.outcome[:3]
         answer.reason = item.reason
 
     def _builds(self, place: int) -> bool:

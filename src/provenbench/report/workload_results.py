@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from provenbench.analysis.compare.rankings import TARGET, Ranking, compared_axes, rankings_along
-from provenbench.analysis.compare.ratios import ClockName
 from provenbench.analysis.compare.side_by_side import deciding_clock
+from provenbench.analysis.intervals import ClockName
 from provenbench.analysis.points import Point, grouped
 from provenbench.model.axes import as_text
 from provenbench.model.judging import CANDIDATE_AXIS

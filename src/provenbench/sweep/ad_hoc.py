@@ -97,7 +97,7 @@ class Commands:
                 name,
                 point.row,
                 _notes(point.row),
-                {"wall": point.timings},
+                point.measured.processes,
                 frozenset(point.record.about.get("stdout_sha256", ())),
             )
             for name, point in zip(names, points, strict=True)

@@ -1,29 +1,33 @@
 """Gives each pair of results a verdict."""
 
+import math
 import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from provenbench.analysis.compare.advice import what_would_settle
 from provenbench.analysis.compare.differences import differing
 from provenbench.analysis.compare.mismatches import mismatch
 from provenbench.analysis.compare.pairing import paired
-from provenbench.analysis.compare.process_pairs import Estimate
-from provenbench.analysis.compare.ratios import (
-    THRESHOLD,
-    ClockName,
-    Ratio,
-    is_estimated_worse,
-    judge_difference,
-    judge_ratios,
-    mean_of,
-    pair_of,
-)
 from provenbench.analysis.compare.selections import Selection
 from provenbench.analysis.efficiency import ran_on_its_target
+from provenbench.analysis.intervals import (
+    ClockName,
+    Estimate,
+    difference_estimate,
+    mean_estimate,
+    paired_estimate,
+    pairs_for_alarm,
+    unpaired_estimate,
+    width,
+)
 from provenbench.analysis.points import Point, grouped
+from provenbench.analysis.verdict import THRESHOLD, Ratio, contradiction, is_estimated_worse, judge
 from provenbench.model.errors import Problem
+from provenbench.model.metrics import COUNTED
 from provenbench.records.record import WITH_FIGURES, Record
+
+_MOST_TIMES_AS_LONG = 50
+"""Measuring for more than this many times as long is not worth advising."""
 
 
 @dataclass
@@ -42,11 +46,16 @@ class Comparison:
     clock: ClockName = "wall"
     in_doubt: bool = False
     """Whether a side has several results for the case, or one that is still to be measured."""
-    of_pairs: Estimate | None = None
-    """What decided, if the two sides' processes ran next to each other."""
+    estimate: Estimate | None = None
+    """What the verdict rests on, where both results are above zero."""
     names: tuple[str, str] = "A", "B"
     suspected: bool = False
     """Whether the verdict is `inconclusive`, and the estimate is worse than the threshold."""
+
+    @property
+    def pairs(self) -> int | None:
+        """How many pairs of processes decided, if the two sides ran next to each other."""
+        return (self.estimate and self.estimate.pairs) or None
 
     @property
     def mean_group(self) -> tuple[object, ...]:
@@ -59,7 +68,7 @@ class Comparison:
     @property
     def notes(self) -> list[str]:
         notes = list(_notes(self.a, self.b, self.clock)) if self.a and self.b else []
-        if self.of_pairs and self.of_pairs.with_disturbed:
+        if self.estimate and self.estimate.with_disturbed:
             notes.append("disturbed pairs count too, so the interval is wider")
         return notes
 
@@ -69,7 +78,7 @@ class Comparison:
         return differing(self.a.record, self.b.record) if self.a and self.b else {}
 
     def for_json(self) -> dict[str, object]:
-        row, (ratio, low, high, verdict) = self.either.row, self.outcome
+        row, (ratio, low, high, verdict, _) = self.either.row, self.outcome
         cells: dict[str, object] = {"workload": row.workload, "case": self.case}
         cells |= {"metric": row.metric, "ratio": ratio, "ci_low": low, "ci_high": high}
         cells |= {"geometric_mean": self.geometric_mean, "verdict": verdict, "reason": self.reason}
@@ -77,7 +86,7 @@ class Comparison:
         cells |= {"suspected": self.suspected}
         cells |= {"notes": self.notes, "differs": self.differs, "unit": row.unit}
         cells |= {"better": row.better, "clock": self.clock}
-        cells |= {"pairs": self.of_pairs and self.of_pairs.pairs}
+        cells |= {"pairs": self.pairs}
         cells |= {"name_a": self.names[0], "name_b": self.names[1]}
         for letter, point in (("a", self.a), ("b", self.b)):
             for name in ("target", "median", "evidence", "status", "date", "id"):
@@ -116,46 +125,106 @@ def compare(
             item.reason = mismatch(one, other, a.axis, same_work=same_work)
             if not item.reason:
                 valid.append((item, one, other))
-    _judge(valid, threshold, candidates * len(valid))
+    for item, one, other in valid:
+        _judge(item, one, other, threshold, candidates * len(valid))
     # Work on a GPU's host says nothing about that target, but may be what an axis compares.
-    counted = (
-        (item, pair_of(one, other, 1))
+    averaged = (
+        item
         for item, one, other in valid
         if item.outcome.ratio
         and not one.repeats_others
         and (a.axis or (ran_on_its_target(one) and ran_on_its_target(other)))
     )
-    for group in grouped(counted, lambda pair: pair[0].mean_group).values():
-        mean = statistics.geometric_mean(item.outcome.ratio or 1 for item, _ in group)
-        _, low, high, _ = mean_of(judge_ratios([pair for _, pair in group]), None)
-        for item, _ in group:
-            item.geometric_mean, item.mean_interval = mean, (low, high)
+    for group in grouped(averaged, lambda item: item.mean_group).values():
+        ratios = [item.outcome.ratio or 1 for item in group]
+        estimates = [item.estimate or Estimate(0) for item in group]
+        mean, interval = statistics.geometric_mean(ratios), judge(mean_estimate(estimates), None, 0)
+        for item in group:
+            item.geometric_mean, item.mean_interval = mean, (interval.ci_low, interval.ci_high)
     return found
 
 
-def _judge(valid: list[tuple[Comparison, Point, Point]], threshold: float, cases: int) -> None:
-    positive = []
-    for item, one, other in valid:
-        pair = pair_of(one, other, cases)
-        if one.row.id == other.row.id:
-            item.outcome = Ratio(1.0, 1.0, 1.0, "same")
-        elif min(*pair.a, *pair.b) > 0:
-            positive.append((item, pair))
+def estimate_between(a: Point, b: Point, comparisons: int = 1) -> Estimate:
+    """Estimate B/A for two results above zero: by their pairs, if they were interleaved."""
+    drift: float | None = 0.0
+    if a.record.session and a.record.session == b.record.session:
+        drift, counted = None, a.metric.method in COUNTED.values()
+        if estimate := paired_estimate(
+            a.measured,
+            b.measured,
+            comparisons=comparisons,
+            may_stop=a.record.is_paired,
+            counted=counted,
+        ):
+            return estimate
+    elif a.control_ms and b.control_ms and _cpu(a) == _cpu(b):
+        drift = abs(math.log(b.control_ms / a.control_ms))
+    return unpaired_estimate(a.measured, b.measured, comparisons=comparisons, drift=drift)
+
+
+def _cpu(point: Point) -> object:
+    return point.record.conditions.get("cpu")
+
+
+def _judge(item: Comparison, a: Point, b: Point, threshold: float, comparisons: int) -> None:
+    better = a.row.better
+    if a.row.id == b.row.id:
+        item.estimate, item.outcome = Estimate(0, (0, 0), (0, 0)), Ratio(1.0, 1.0, 1.0, "same")
+    elif min(*a.measured.medians, *b.measured.medians) > 0:
+        item.estimate = estimate_between(a, b, comparisons)
+        item.outcome = judge(item.estimate, better, threshold)
+        if item.outcome.of_means:
+            item.reason = contradiction(item.outcome)
+        elif item.outcome.verdict == "inconclusive":
+            item.reason = _what_would_settle(a, b, item.estimate, threshold, comparisons)
+    else:
+        item.reason = "figures of zero or less are judged by their difference"
+        estimate = difference_estimate(a.measured, b.measured, comparisons=comparisons)
+        verdict = judge(estimate, better, threshold).verdict if estimate else None
+        if verdict and (better or verdict == "same"):
+            ratio = b.median / a.median if a.median > 0 and b.median >= 0 else None
+            item.outcome = Ratio(ratio, verdict=verdict)
         else:
-            item.outcome = judge_difference(pair, threshold)
-            item.reason = "figures of zero or less are judged by their difference"
-            if item.outcome.verdict == "incomparable":
-                item.reason += ", which needs two processes and a `better` direction"
-    ratios = judge_ratios([pair for _, pair in positive], threshold)
-    for (item, pair), ratio in zip(positive, ratios, strict=True):
-        item.outcome = ratio
-        item.of_pairs = pair.of_pairs()
-        if ratio.verdict == "inconclusive":
-            item.reason = what_would_settle(pair, item.of_pairs, ratio, threshold)
-    for item, one, other in valid:
-        if item.outcome.verdict == "inconclusive":
-            a, b = (1, item.outcome.ratio) if item.outcome.ratio else (one.median, other.median)
-            item.suspected = is_estimated_worse(a, b, one.row.better, threshold)
+            item.reason += ", which needs two processes and a `better` direction"
+    if item.outcome.verdict == "inconclusive":
+        ratios = filter(None, (item.outcome.ratio, item.outcome.of_means))
+        changes = [(1.0, ratio) for ratio in ratios] or [(a.median, b.median)]
+        item.suspected = any(is_estimated_worse(*ends, better, threshold) for ends in changes)
+
+
+def _what_would_settle(
+    a: Point, b: Point, estimate: Estimate, threshold: float, comparisons: int
+) -> str:
+    if not a.row.better:
+        return "its source does not say which way is better; import it with `--better`"
+    if estimate.pairs and a.record.is_paired:
+        return _what_more_measuring_would_do(estimate, threshold, comparisons)
+    if a.row.is_disturbed or b.row.is_disturbed or estimate.with_disturbed:
+        return "`--measure`, or `run --force` on a quiet machine, would settle it"
+    if math.isinf(width(estimate.corrected)):
+        return "one process gives no interval"
+    if estimate.pairs:
+        return "`--measure` would go on until it is settled"
+    return "more `processes`, a wider `--threshold` or `--measure` would settle it"
+
+
+def _what_more_measuring_would_do(estimate: Estimate, threshold: float, comparisons: int) -> str:
+    steadier = "or a steadier metric such as `instructions`"
+    if math.isinf(width(estimate.corrected)):
+        needed = pairs_for_alarm(comparisons, disturbed=estimate.with_disturbed)
+        if estimate.pairs >= needed and estimate.with_disturbed:
+            return f"other work took nearly all of the time; it needs a quieter machine, {steadier}"
+        needed = max(needed, estimate.pairs + 1)  # outliers do not count
+        return f"an alarm needs {needed} pairs; raise `--seconds`, or leave it out"
+    limit, size = math.log1p(threshold), abs(estimate.log_ratio)
+    reach, room = width(estimate.interval_95) / 2, limit - size
+    if size > limit:
+        reach, room = width(estimate.corrected) / 2, size
+    if reach**2 >= _MOST_TIMES_AS_LONG * room**2:
+        return f"the noise is too large to place it; take another `--threshold`, {steadier}"
+    times = max(2, math.ceil((reach / room) ** 2))
+    quieter = ", or a quieter machine" if estimate.with_disturbed else ""
+    return f"about {times} times the `--seconds` would settle it{quieter}"
 
 
 def _explain_absence(item: Comparison, a: Selection, b: Selection) -> None:

@@ -1,10 +1,7 @@
 """Makes results of what was timed in short rounds, which stand in for a sweep's processes."""
 
-import statistics
 from collections.abc import Iterable, Sequence
 
-from provenbench.analysis.compare.process_pairs import Timing
-from provenbench.analysis.compare.ratios import ClockName
 from provenbench.analysis.compare.side_by_side import Timed
 from provenbench.analysis.summary import rows_of, summarise_cells, work_cells
 from provenbench.model.disturbance import (
@@ -17,6 +14,7 @@ from provenbench.model.disturbance import (
 from provenbench.model.judging import PRECISIONS, SEEN_PRECISION
 from provenbench.model.measurement import FLATTERING_GAIN, LOWERED_CLOCK, InRounds, Outcome, Round
 from provenbench.provenance.probe import now
+from provenbench.records.record import Process
 
 _LEAST_ROUNDS = 6
 
@@ -32,7 +30,7 @@ def timed_of(
     shared = {"device": device, "driver": driver, "date": now(), "unit": "ms", "better": "lower"}
     cells = [shared | _cells(result, unverified) for result in results]
     rows = rows_of(summarise_cells(cells))
-    return list(map(Timed, names, rows, map(_notes, results), map(_timings, results)))
+    return list(map(Timed, names, rows, map(_notes, results), map(_as_processes, results)))
 
 
 def over_processes(results: Sequence[InRounds]) -> InRounds:
@@ -69,16 +67,17 @@ def _kept_rounds(result: InRounds) -> list[Round]:
     )
 
 
-def _timings(result: InRounds) -> dict[ClockName, dict[int, Timing]]:
-    def timing(times: list[float], own: Round) -> Timing:
-        median = statistics.median(times)
-        return Timing([median], median, share_of(own["lost"]), _is_disturbed(own))
-
-    rounds = list(enumerate(result["rounds"]))
-    return {
-        "wall": {number: timing(r["wall_ms"], r) for number, r in rounds},
-        "device": {number: timing(r["device_ms"], r) for number, r in rounds if r["device_ms"]},
-    }
+def _as_processes(result: InRounds) -> list[Process]:
+    return [
+        Process(
+            samples={"time": timed["wall_ms"]},
+            device_ms=timed["device_ms"],
+            round=number,
+            lost=timed["lost"],
+            disturbed=_is_disturbed(timed),
+        )
+        for number, timed in enumerate(result["rounds"])
+    ]
 
 
 def _cells(result: InRounds, unverified: str | None) -> dict[str, object]:

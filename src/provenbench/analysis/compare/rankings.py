@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import math
 import re
 import statistics
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
@@ -9,9 +10,11 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from provenbench.analysis.ceilings import ceiling_of
-from provenbench.analysis.compare.ratios import Ratio, judge_ratios, mean_of, pair_of
+from provenbench.analysis.compare.comparison import estimate_between
 from provenbench.analysis.efficiency import ran_on_its_target
+from provenbench.analysis.intervals import Estimate, mean_estimate, width
 from provenbench.analysis.points import Point, case_without, grouped, stated_axes
+from provenbench.analysis.verdict import Ratio, judge
 from provenbench.model.axes import as_text
 from provenbench.model.judging import CANDIDATE_AXIS, REFERENCE
 from provenbench.records.identity import key_of_values
@@ -101,11 +104,10 @@ class Ranking:
     def over(self, baseline: str) -> list[SpeedUps]:
         """Return the speed-ups of every other comparator that shares a case with a baseline."""
         others = [name for name in self.examples if name != baseline]
-        for found in self._judge(
-            [n for n in others if (n, baseline) not in self._judged], baseline
-        ):
-            self._judged[found.comparator, baseline] = found
-            self._judged[baseline, found.comparator] = found.reversed()
+        for name in others:
+            if (name, baseline) not in self._judged:
+                self._judged[name, baseline] = speed_ups = self._speed_ups(name, baseline)
+                self._judged[baseline, name] = speed_ups.reversed()
         return [found for name in others if (found := self._judged[name, baseline]).each]
 
     def lead(self) -> SpeedUps:
@@ -124,29 +126,27 @@ class Ranking:
         leads = [found.reversed() for found in self.over(max(means, key=means.__getitem__))]
         return min(leads, key=lambda lead: (lead.mean.verdict == "better", lead.mean.ratio or 0))
 
-    def _judge(self, names: Sequence[str], baseline: str) -> Iterator[SpeedUps]:
-        shared = {n: [case for case in self.cases if n in case and baseline in case] for n in names}
-        pairs = [pair_of(c[baseline], c[n], len(shared[n])) for n in names for c in shared[n]]
-        plain = judge_ratios([pair._replace(cases=1) for pair in pairs])
-        corrected = judge_ratios(pairs) if any(pair.cases > 1 for pair in pairs) else plain
-        judged = (
-            (_as_speed_up(one, pair.better), _as_speed_up(other, pair.better))
-            for pair, one, other in zip(pairs, corrected, plain, strict=True)
-        )
-        for name, cases in shared.items():
-            each, alone = [], []
-            for case, (ratio, uncorrected) in zip(cases, judged, strict=False):
-                point = case[name]
-                each.append(CaseSpeedUp(_case_name(point, self.axis), case[baseline], point, ratio))
-                alone += [uncorrected] if uncorrected.ci_low else []
-            if 2 * len(alone) < len(each):  # their mean would not stand for the cases
-                alone = []
-            mean = each[0].ratio if len(each) == 1 else mean_of(alone, "higher")
-            yield SpeedUps(name, baseline, each, mean, len(alone))
+    def _speed_ups(self, comparator: str, baseline: str) -> SpeedUps:
+        shared = [case for case in self.cases if baseline in case and comparator in case]
+        better, each, bounded = self.example.row.better, [], []
+        for a, b in ((case[baseline], case[comparator]) for case in shared):
+            estimate = estimate_between(a, b, len(shared))
+            each.append(CaseSpeedUp(_case_name(b, self.axis), a, b, _speed_up(estimate, better)))
+            if math.isfinite(width(estimate.interval_95)):
+                bounded.append(estimate)
+        mean = Ratio(verdict="inconclusive")
+        if 2 * len(bounded) < len(each):  # their mean would not stand for the cases
+            bounded = []
+        if len(each) == 1:
+            mean = each[0].ratio
+        elif bounded:
+            mean = _speed_up(mean_estimate(bounded), better)
+        return SpeedUps(comparator, baseline, each, mean, len(bounded))
 
 
-def _as_speed_up(ratio: Ratio, better: str | None) -> Ratio:
-    """Turn B over A so that above 1 is better. The verdict stays that on B."""
+def _speed_up(estimate: Estimate, better: str | None) -> Ratio:
+    """Judge B, and turn B over A so that above 1 is better."""
+    ratio = judge(estimate, better)
     return ratio.reversed()._replace(verdict=ratio.verdict) if better == "lower" else ratio
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from provenbench.analysis.compare.rankings import CaseName, Ranking, SpeedUps
-from provenbench.analysis.compare.ratios import THRESHOLD, Ratio
+from provenbench.analysis.verdict import THRESHOLD, Ratio
 
 Outcome = Literal[
     "held", "held in direction only", "did not hold", "inconclusive", "not measured", "no claim"

@@ -1,14 +1,15 @@
 """Compares functions or commands that do one job and were timed together."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
-from provenbench.analysis.compare.process_pairs import Pairs, Timing, pairs_of
-from provenbench.analysis.compare.ratios import ClockName, Pair, Ratio, judge_ratios
+from provenbench.analysis.intervals import ClockName, Measured, paired_estimate, unpaired_estimate
 from provenbench.analysis.summary import Row
+from provenbench.analysis.verdict import Ratio, judge
 from provenbench.model.disturbance import STAYED_DISTURBED
 from provenbench.model.judging import BASELINES
 from provenbench.model.measurement import NOT_HELD
+from provenbench.records.record import Process
 
 
 @dataclass(frozen=True)
@@ -18,8 +19,7 @@ class Timed:
     name: str
     row: Row
     notes: Sequence[str] = ()
-    rounds: Mapping[ClockName, Mapping[int, Timing]] = field(default_factory=dict)
-    """Its timing in each round, by each clock."""
+    processes: Sequence[Process] = ()
     outputs: frozenset[str] = frozenset()
     """Of an unchecked command: the digest of each distinct output that its runs printed."""
 
@@ -60,15 +60,22 @@ def side_by_side(
     def medians(result: Timed) -> Sequence[float]:
         return result.row.device_medians if clock == "device" else result.row.medians
 
+    def measured(result: Timed) -> Measured:
+        return Measured(
+            result.processes,
+            clock=clock,
+            row_medians=medians(result),
+            stayed_disturbed=STAYED_DISTURBED in result.notes,
+        )
+
     def ratio(a: Timed, b: Timed) -> Ratio:
         if not medians(a) or not medians(b):
             return Ratio()
         if a is b:
             return Ratio(1.0, 1.0, 1.0, "same")
-        each = pairs_of(a.rounds.get(clock, {}), b.rounds.get(clock, {}))
-        disturbed = STAYED_DISTURBED in (*a.notes, *b.notes)
-        pair = Pair(medians(a), medians(b), cases=len(passed) - 1, disturbed=disturbed)
-        return judge_ratios([pair._replace(processes=Pairs(each) if each else None)])[0]
+        sides, count = (measured(a), measured(b)), len(passed) - 1
+        paired = paired_estimate(*sides, comparisons=count)
+        return judge(paired or unpaired_estimate(*sides, comparisons=count), "lower")
 
     fastest = sorted(filter(medians, passed), key=lambda result: time_of(result.row, clock) or 0)
     ratios = [None if r.row.median is None else ratio(baseline or passed[0], r) for r in results]

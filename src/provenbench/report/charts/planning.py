@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from provenbench.analysis.compare.rankings import TARGET, Ranking
-from provenbench.analysis.compare.ratios import ClockName
+from provenbench.analysis.intervals import ClockName
 from provenbench.analysis.points import Point, grouped
 from provenbench.files.layout import slug
 from provenbench.report.charts.layouts import Layout

@@ -80,7 +80,7 @@ def estimate_of(row: Row, column: str) -> tuple[float | None, float | None, floa
 def speed_ups(rankings: Iterable[Ranking], baseline: str) -> Iterator[Reading]:
     for ranking in (ranking for ranking in rankings if baseline in ranking.examples):
         for case in (case for found in ranking.over(baseline) for case in found.each):
-            ratio, low, high, verdict = case.ratio
+            ratio, low, high, verdict, _ = case.ratio
             at = coordinates(case.point)
             yield Reading(case.point, at, ratio, low, high, verdict == "inconclusive")
 

@@ -4,7 +4,7 @@ import collections
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from provenbench.analysis.compare.ratios import ClockName
+from provenbench.analysis.intervals import ClockName
 from provenbench.analysis.points import Point, points_of
 from provenbench.files.layout import slug
 from provenbench.model.medians import is_part

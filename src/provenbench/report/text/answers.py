@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from provenbench.analysis.changes import changes_in, in_commit_order
 from provenbench.analysis.compare.rankings import TARGET, Ranking, SpeedUps, run_of
-from provenbench.analysis.compare.ratios import THRESHOLD, Ratio
 from provenbench.analysis.diagnoses.finding import listed
 from provenbench.analysis.efficiency import ran_on_its_target
 from provenbench.analysis.points import Point, grouped
+from provenbench.analysis.verdict import THRESHOLD, Ratio
 from provenbench.model import units
 from provenbench.model.numerals import counted, interval_text, rounded
 from provenbench.records.evidence import marked

@@ -57,7 +57,7 @@ def _lines(found: Sequence[Comparison]) -> Iterator[list[str]]:
     several_targets = len({_targets(item) for item in found if item.a and item.b}) > 1
     several_metrics = len({item.either.row.metric for item in found}) > 1
     for item in found:
-        row, (ratio, low, high, verdict) = item.either.row, item.outcome
+        row, (ratio, low, high, verdict, _) = item.either.row, item.outcome
         yield [
             row.workload,
             with_short_hashes(item.case).replace(",", ", "),
@@ -67,7 +67,7 @@ def _lines(found: Sequence[Comparison]) -> Iterator[list[str]]:
             _result(item.b),
             rounded(ratio, 4),
             f"{rounded(low, 4)}–{rounded(high, 4)}" if low else "",
-            str(item.of_pairs.pairs) if item.of_pairs else "",
+            str(item.pairs or ""),
             verdict,
             "; ".join(filter(None, [item.reason, *item.notes])),
         ]

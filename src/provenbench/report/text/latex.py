@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterator, Sequence
 
 from provenbench.analysis.compare.rankings import Ranking
-from provenbench.analysis.compare.ratios import ClockName, Ratio
 from provenbench.analysis.efficiency import ran_on_its_target
+from provenbench.analysis.intervals import ClockName
 from provenbench.analysis.points import Point, grouped
+from provenbench.analysis.verdict import Ratio
 from provenbench.model.disturbance import DISTURBED
 from provenbench.model.numerals import rounded
 from provenbench.report.charts.panels import result_key

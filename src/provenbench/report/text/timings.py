@@ -7,9 +7,9 @@ from typing import Any, ClassVar
 
 import pandas as pd
 
-from provenbench.analysis.compare.ratios import THRESHOLD, Ratio
 from provenbench.analysis.compare.side_by_side import SideBySide, Timed, time_of
 from provenbench.analysis.summary import NUMERIC
+from provenbench.analysis.verdict import THRESHOLD, Ratio
 from provenbench.model.numerals import interval_text, rounded
 from provenbench.report.text.footers import days
 from provenbench.report.text.terminal import aligned, printable
@@ -28,7 +28,7 @@ def as_dicts(compared: SideBySide) -> list[dict[str, object]]:
         {
             "name": result.name,
             **{name: getattr(result.row, name) for name in _OF_THE_ROW},
-            **dict(zip(OF_THE_RATIO, ratio or Ratio(), strict=True)),
+            **dict(zip(OF_THE_RATIO, (ratio or Ratio())[:4], strict=True)),
             "clock": compared.clock,
             "notes": "; ".join(filter(None, (*result.notes, ratio and compared.withheld))) or None,
         }

@@ -3,7 +3,6 @@
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 
-from provenbench.analysis.compare.ratios import ClockName, Ratio
 from provenbench.analysis.compare.side_by_side import (
     SideBySide,
     Timed,
@@ -11,6 +10,8 @@ from provenbench.analysis.compare.side_by_side import (
     side_by_side,
 )
 from provenbench.analysis.fast_p import Score, comparisons
+from provenbench.analysis.intervals import ClockName
+from provenbench.analysis.verdict import Ratio
 from provenbench.model.judging import BASELINES, COMPILED, REFERENCE, SEEN_PRECISION
 from provenbench.model.numerals import interval_text, rounded
 from provenbench.report.text import timings
@@ -38,7 +39,9 @@ class Verdicts:
         rows = timings.as_dicts(self.compared)
         for row, result in zip(rows, self.compared.results, strict=True):
             ratio = self.ratios.get(COMPILED, {}).get(result.name) or Ratio()
-            row |= {f"compiled_{n}": v for n, v in zip(timings.OF_THE_RATIO, ratio, strict=True)}
+            row |= {
+                f"compiled_{n}": v for n, v in zip(timings.OF_THE_RATIO, ratio[:4], strict=True)
+            }
             row[SEEN_PRECISION] = result.row.details.get(SEEN_PRECISION)
         return rows
 
@@ -63,7 +66,7 @@ class Verdicts:
 
 
 def _speed_up(ratio: Ratio, baseline: str) -> str:
-    found, low, high, _ = ratio.reversed()
+    found, low, high = ratio.reversed()[:3]
     interval = interval_text(low, high)
     verdict = _VERDICT_WORDS.get(ratio.verdict, ratio.verdict)
     return f"{rounded(found)}× as fast as {_BASELINE_WORDS[baseline]} ({interval}; {verdict})"

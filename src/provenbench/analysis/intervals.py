@@ -1,0 +1,470 @@
+"""Estimates of the ratio B/A between two sides' processes, with confidence intervals.
+
+Ratios are logarithms here. docs/comparing.md gives the reasons for each rule. The measuring loop
+calls `paired_estimate` after every pair, so this module loads neither pandas nor, on that path,
+scipy.
+"""
+
+import bisect
+import functools
+import itertools
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from provenbench.model.disturbance import TOLERATED, least_disturbed, share_of
+from provenbench.model.measurement import DEVICE_TURNS
+from provenbench.records.record import Process
+from provenbench.study.config import Processes
+
+ClockName = Literal["wall", "device"]
+Interval = tuple[float, float]
+UNBOUNDED = -math.inf, math.inf
+
+RISK = 0.05
+"""The probability that an interval misses the true ratio."""
+STOPPING_RISK = 0.01
+"""The probability that a comparison which may stop after any pair ever raises a false alarm."""
+DRIFT_SDS = 1.0, 2.0
+"""The least and most that is allowed for drift, in standard deviations of the case's processes.
+
+What disturbs single processes also lasts through whole sweeps, and a control does not see all of
+it. A case that is steady within its sweeps is little exposed, however far the control moved.
+"""
+_DISTURBED_SHARE = 0.1
+"""The share of a risk that goes to the interval that includes disturbed pairs."""
+_SIZES_SHARE = 0.6
+"""The share of a risk that goes to the confidence sequence by sizes. The rest goes to signs."""
+_MOST_LOST = 0.9
+"""Processes that lost this share of their time to other work give no interval."""
+_LEAST_SPREAD = 0.001
+"""The least standard deviation of pairs that is believed. Coarse timers make pairs agree."""
+_REPEATS_WITHIN = 0.001
+"""Counts of instructions whose ratios agree this closely in three pairs are taken to repeat."""
+_MODE_GAPS = {0.003: 1.5, 0.01: 3.0, 0.05: 10.0}
+"""By the chance that pairs agree by luck, the ratio that is too large to put down to luck."""
+_BLOCKS = 5
+"""A side's processes are split into this many blocks, each of which gives a mean."""
+
+
+class MeanRatio(NamedTuple):
+    """The ratio of the two sides' mean times, which a rare slow call changes and medians hide."""
+
+    log_ratio: float
+    bounds: Interval
+    """The range that most blocks of processes allow."""
+
+
+class Estimate(NamedTuple):
+    """The ratio B/A of two sides' medians."""
+
+    log_ratio: float
+    corrected: Interval = UNBOUNDED
+    """The interval that `better` and `worse` rest on, corrected for the number of comparisons."""
+    interval_95: Interval = UNBOUNDED
+    """The plain interval that `same` rests on."""
+    pairs: int = 0
+    """How many pairs of processes it rests on; 0 if the sides were not paired."""
+    with_disturbed: bool = False
+    """Whether disturbed pairs are among them."""
+    drift: float = 0.0
+    """The allowance for the machine's drift, which `corrected` includes."""
+    of_means: MeanRatio | None = None
+
+
+class _Timing(NamedTuple):
+    """One metric of one process."""
+
+    round: int | None
+    samples: Sequence[float]
+    median: float
+    turns: Sequence[float | None]
+    """The median of each turn that was kept, or of the whole process."""
+    lost: float
+    disturbed: bool
+
+
+class _Pair(NamedTuple):
+    log_ratio: float
+    lost: tuple[float, float]
+    """The share of its time that each side lost to other work."""
+    disturbed: bool
+
+
+@dataclass(frozen=True)
+class Measured:
+    """One metric of one side of a comparison."""
+
+    processes: Sequence[Process] = ()
+    """Those that were kept, and those that were set aside."""
+    warmup: Process | None = None
+    metric: str = "time"
+    clock: ClockName = "wall"
+    steady: bool = False
+    """Whether other work on the machine leaves the metric unchanged."""
+    row_medians: Sequence[float] = ()
+    """The medians that the side's row of the summary rests on, if it has a row."""
+    stayed_disturbed: bool = False
+    """Whether that row rests on disturbed processes. Only pairs can give an interval then."""
+
+    @functools.cached_property
+    def timings(self) -> list[_Timing]:
+        return list(filter(None, map(self._timing, self.processes)))
+
+    @functools.cached_property
+    def medians(self) -> Sequence[float]:
+        """The medians of the processes that the side's record keeps."""
+        if self.row_medians:
+            return self.row_medians
+        kept = least_disturbed(self.timings, Processes().min, lambda t: (t.disturbed, t.lost))
+        return [timing.median for timing in kept]
+
+    @functools.cached_property
+    def tails(self) -> tuple[list[float], float]:
+        """Each block's mean over the side's median, in order of size, and what waiting explains."""
+        undisturbed = [timing for timing in self.timings if not timing.disturbed]
+        timings = undisturbed if len(undisturbed) >= 3 else self.timings
+        if len(timings) < 2 or min(min(timing.samples) for timing in timings) <= 0:
+            return [], 0.0
+        median = statistics.median(timing.median for timing in timings)
+        lost = max(timing.lost if timing.disturbed else 0 for timing in timings)
+        samples = [timing.samples for timing in sorted(timings, key=lambda t: t.round or 0)]
+        warmup = self.warmup and self._timing(self.warmup)
+        # A cold start slows the whole warm-up, so only the proportions of its calls count.
+        if warmup and not warmup.disturbed and len(warmup.samples) > 1 and min(warmup.samples) > 0:
+            samples.insert(0, [value * median / warmup.median for value in warmup.samples])
+        count = min(_BLOCKS, len(samples))
+        ends = itertools.pairwise(len(samples) * block // count for block in range(count + 1))
+        means = (sum(map(sum, samples[i:j])) / sum(map(len, samples[i:j])) for i, j in ends)
+        return sorted(math.log(mean / median) for mean in means), -_log_kept(lost)
+
+    def _timing(self, process: Process) -> _Timing | None:
+        on_device = self.clock == "device"
+        if not (samples := process.device_ms if on_device else process.samples.get(self.metric)):
+            return None
+        median = statistics.median(samples)
+        turns = process.turns.get(DEVICE_TURNS if on_device else self.metric) or [median]
+        loss = (0.0, False) if self.steady else (share_of(process.lost), process.disturbed)
+        return _Timing(process.round, samples, median, turns, *loss)
+
+
+def paired_estimate(
+    a: Measured, b: Measured, *, comparisons: int = 1, may_stop: bool = False, counted: bool = False
+) -> Estimate | None:
+    """Estimate B/A from the pairs of processes that ran in the same round.
+
+    Whatever slows the machine for a while slows both processes of a pair, and leaves their ratio.
+    So many `comparisons` share the risk of a false alarm. `may_stop` says that measuring may stop
+    after any pair, and `counted` that the metric is a count of instructions.
+
+    Return None if there are no pairs, or if the two sides' medians say more than the pairs do.
+    """
+    if not (pairs := _pairs(a, b)):
+        return None
+    interval = _t_interval
+    if may_stop:
+        interval = _repeating_interval if counted else confidence_sequence
+    risk = (STOPPING_RISK if may_stop else RISK) / comparisons
+
+    def estimate_from(chosen: Sequence[_Pair], share: float) -> Estimate:
+        ratios = sorted(pair.log_ratio for pair in chosen)
+        corrected, plain = interval(ratios, share * risk), interval(ratios, share * RISK)
+        return Estimate(statistics.median(ratios), corrected, plain, len(ratios))
+
+    undisturbed = [pair for pair in pairs if not pair.disturbed]
+    estimates = []
+    if may_stop and undisturbed:
+        estimates.append(estimate_from(undisturbed, 1 - _DISTURBED_SHARE))
+    if not may_stop and (len(undisturbed) >= 5 or 2 * len(undisturbed) > len(pairs)):
+        estimates.append(estimate_from(undisturbed, 1))
+    elif not (may_stop or a.stayed_disturbed or b.stayed_disturbed):
+        return None  # Retakes gave each side enough undisturbed processes, in different rounds.
+    elif len(undisturbed) < len(pairs):
+        of_all = estimate_from(pairs, _DISTURBED_SHARE)
+        estimates.insert(0, _allowing_for_waiting(of_all, pairs, _log_ratio(a.medians, b.medians)))
+    narrowest = min(estimates, key=lambda e: (width(e.interval_95), width(e.corrected)))
+    return _with_means(narrowest, a, b)
+
+
+def unpaired_estimate(
+    a: Measured, b: Measured, *, comparisons: int = 1, drift: float | None = None
+) -> Estimate:
+    """Estimate B/A by Welch's interval on the logarithms of the processes' medians.
+
+    `drift` is the logarithm of how far a control moved between the sides, or None if the sides
+    were interleaved.
+    """
+    sides, log_ratio = (a.medians, b.medians), _log_ratio(a.medians, b.medians)
+    is_disturbed = a.stayed_disturbed or b.stayed_disturbed
+    if is_disturbed or min(map(len, sides)) < 2 or min(map(min, sides)) <= 0:
+        return Estimate(log_ratio)
+    logs = [list(map(math.log, medians)) for medians in sides]
+    pooled_deviation = statistics.median([*_deviations(logs[0]), *_deviations(logs[1])])
+    kept_a, kept_b = (_without_outliers(values, pooled_deviation) for values in logs)
+    sd = math.sqrt((_variance(kept_a) + _variance(kept_b)) / 2)
+    allowance = 0.0 if drift is None else _clipped(drift, DRIFT_SDS[0] * sd, DRIFT_SDS[1] * sd)
+    (low, high), plain = _welch_intervals(kept_a, kept_b, comparisons)
+    corrected = _including((low - allowance, high + allowance), log_ratio)
+    estimate = Estimate(log_ratio, corrected, _including(plain, log_ratio), drift=allowance)
+    return _with_means(estimate, a, b)
+
+
+def difference_estimate(a: Measured, b: Measured, *, comparisons: int = 1) -> Estimate | None:
+    """Estimate the change in results that reach zero, and so have no logarithm, from B − A.
+
+    A difference of ±x times A's size is expressed as ±log(1 + x), so that a threshold means what
+    it does for a ratio. Return None if a side has only one process, and the results differ.
+    """
+    baseline = statistics.median(a.medians)
+
+    def relative(difference: float) -> float:
+        size = abs(difference / baseline) if baseline else math.inf
+        return math.copysign(math.log1p(size), difference) if difference else 0.0
+
+    change = relative(statistics.median(b.medians) - baseline)
+    if len({*a.medians, *b.medians}) == 1:
+        return Estimate(0, (0, 0), (0, 0))
+    if a.stayed_disturbed or b.stayed_disturbed:
+        return Estimate(change)
+    if min(len(a.medians), len(b.medians)) < 2:
+        return None
+    # However much one side scatters, its ratio to a side that is always zero excludes 1.
+    are_apart = max(a.medians) < min(b.medians) or max(b.medians) < min(a.medians)
+    if are_apart and not (any(a.medians) and any(b.medians)):
+        return Estimate(change, (change, change), (change, change))
+    intervals = _welch_intervals(a.medians, b.medians, comparisons)
+    corrected, plain = (_including((relative(lo), relative(hi)), change) for lo, hi in intervals)
+    return Estimate(change, corrected, plain)
+
+
+def quotient_estimate(a: float, a_interval: Interval, b: float, b_interval: Interval) -> Estimate:
+    """Estimate b/a from two positive numbers, of which only their intervals are known."""
+    if min(a_interval[0], b_interval[0]) <= 0:
+        return Estimate(math.log(b / a))
+    ends = math.log(b_interval[0] / a_interval[1]), math.log(b_interval[1] / a_interval[0])
+    return Estimate(math.log(b / a), ends, ends)
+
+
+def mean_estimate(estimates: Sequence[Estimate]) -> Estimate:
+    """Return the geometric mean of several cases' ratios.
+
+    Its interval is the mean of their 95% intervals, with their drift. That allows for all the
+    cases erring the same way, as those of one machine and one hour can.
+    """
+
+    def average(intervals: Sequence[Interval]) -> Interval:
+        lows, highs = zip(*intervals, strict=True)
+        return statistics.fmean(lows), statistics.fmean(highs)
+
+    low, high = plain = average([estimate.interval_95 for estimate in estimates])
+    drift = statistics.fmean(estimate.drift for estimate in estimates)
+    means = [e.of_means or MeanRatio(e.log_ratio, (e.log_ratio, e.log_ratio)) for e in estimates]
+    of_means = statistics.fmean(m.log_ratio for m in means), average([m.bounds for m in means])
+    log_ratio = statistics.fmean(estimate.log_ratio for estimate in estimates)
+    return Estimate(log_ratio, (low - drift, high + drift), plain, of_means=MeanRatio(*of_means))
+
+
+@functools.cache
+def pairs_for_alarm(comparisons: int, *, disturbed: bool = False) -> int:
+    """Return the fewest pairs that can raise an alarm, where measuring may stop after any pair.
+
+    That is for a change of any size: a large change can raise an alarm after three to five pairs.
+    More are needed where the `disturbed` pairs have to be counted too.
+    """
+    risk = STOPPING_RISK / comparisons * (_DISTURBED_SHARE if disturbed else 1 - _DISTURBED_SHARE)
+    return next(n for n in itertools.count(1) if confidence_sequence([0] * n, risk) != UNBOUNDED)
+
+
+def width(interval: Interval) -> float:
+    return interval[1] - interval[0]
+
+
+def confidence_sequence(ordered: Sequence[float], risk: float) -> Interval:
+    """Return an interval for the pairs' ratio that holds however often it is looked at.
+
+    Sizes decide soon where pairs are quiet, and signs decide where many pairs are outliers.
+    """
+    by_sizes = _sequence_by_sizes(ordered, _SIZES_SHARE * risk)
+    by_signs = sequence_by_signs(ordered, (1 - _SIZES_SHARE) * risk)
+    return max(by_sizes[0], by_signs[0]), min(by_sizes[1], by_signs[1])
+
+
+def sequence_by_signs(ordered: Sequence[float], risk: float) -> Interval:
+    """Return a confidence sequence for the median, which assumes no distribution.
+
+    Under the true median, each value's side is a fair coin's. A median is ruled out once a coin
+    whose bias is drawn from Beta(½, ½) makes the sides 1/risk times as likely. By Ville's
+    inequality that ever happens to the true median with no more than that risk.
+    """
+    count = len(ordered)
+
+    def is_possible(below: int) -> bool:
+        mixture = math.lgamma(below + 0.5) + math.lgamma(count - below + 0.5)
+        evidence = mixture - math.lgamma(count + 1) - math.log(math.pi) + count * math.log(2)
+        return evidence < -math.log(risk)
+
+    fewest = bisect.bisect_left(range(count // 2 + 1), True, key=is_possible)
+    return (ordered[fewest - 1], ordered[-fewest]) if fewest else UNBOUNDED
+
+
+def _sequence_by_sizes(ordered: Sequence[float], risk: float) -> Interval:
+    """Return the t-mixture confidence sequence (Wang and Ramdas, 2023), without outliers.
+
+    The risk is shared by all the ways of leaving out that many values.
+
+    The sequence assumes normal noise, but a process may run at one of two speeds, by the luck of
+    its memory layout. Then up to a quarter of the pairs of equal sides show the same false ratio,
+    and as many its inverse. While all the pairs may be such, only a large change counts.
+    """
+    kept, median = _without_outliers(ordered), statistics.median(ordered)
+    count, log_choices = len(kept), math.log(math.comb(len(ordered), len(kept)))
+    log_luck = math.log(2) + log_choices - count * math.log(4)
+    gaps = [gap for chance, gap in _MODE_GAPS.items() if log_luck <= math.log(chance)]
+    if log_luck > math.log(risk) and abs(median) <= math.log(min(gaps, default=math.inf)):
+        return UNBOUNDED
+    precision = 2 * risk  # of the prior on the effect size: so wide that three values can decide
+    log_level = math.log(risk) - log_choices + math.log(precision / (count + precision)) / 2
+    growth = math.expm1(-2 * log_level / count)
+    if count <= growth * precision:
+        return UNBOUNDED
+    spread = max(math.sqrt(_variance(kept) * (count - 1) / count), _LEAST_SPREAD)
+    reach = spread * math.sqrt(growth * (count + precision) / (count - growth * precision))
+    mean = statistics.fmean(kept)
+    return _including((mean - reach, mean + reach), median)
+
+
+def _repeating_interval(ordered: Sequence[float], risk: float) -> Interval:
+    if len(ordered) >= 3 and ordered[-1] - ordered[0] <= _REPEATS_WITHIN:
+        return ordered[0], ordered[-1]
+    return confidence_sequence(ordered, risk)
+
+
+def _t_interval(ordered: Sequence[float], risk: float) -> Interval:
+    """Return Student's interval, without outliers."""
+    if len(ordered) < 2:
+        return UNBOUNDED
+    kept = _without_outliers(ordered)
+    mean = statistics.fmean(kept)
+    reach = _t_quantile(len(kept) - 1, risk) * math.sqrt(_variance(kept) / len(kept))
+    return _including((mean - reach, mean + reach), statistics.median(ordered))
+
+
+def _welch_intervals(a: Sequence[float], b: Sequence[float], comparisons: int) -> list[Interval]:
+    """Return Welch's corrected interval and plain interval for the mean of b less that of a."""
+    squared_a, squared_b = _variance(a) / len(a), _variance(b) / len(b)
+    weight = squared_a**2 / (len(a) - 1) + squared_b**2 / (len(b) - 1)
+    freedom = (squared_a + squared_b) ** 2 / weight if weight else 1
+    centre, error = statistics.fmean(b) - statistics.fmean(a), math.sqrt(squared_a + squared_b)
+    reaches = (error * _t_quantile(freedom, risk) for risk in (RISK / comparisons, RISK))
+    return [(centre - reach, centre + reach) for reach in reaches]
+
+
+@functools.lru_cache
+def _t_quantile(freedom: float, risk: float) -> float:
+    from scipy.special import stdtrit  # slow to load, and many commands need none
+
+    return float(stdtrit(freedom, 1 - risk / 2))
+
+
+def _without_outliers(values: Sequence[float], least_deviation: float = 0.0) -> Sequence[float]:
+    """Drop up to a third of five or more values, if they lie four robust deviations out."""
+    if len(values) < 5:
+        return values
+    nearest = sorted(zip(_deviations(values), values, strict=True))
+    # 1.48 turns a median deviation into a standard deviation.
+    limit = 4 * 1.48 * max(nearest[len(values) // 2][0], least_deviation, 0.004)
+    always_kept = len(values) - len(values) // 3
+    return [v for rank, (far, v) in enumerate(nearest) if rank < always_kept or far <= limit]
+
+
+def _pairs(a: Measured, b: Measured) -> list[_Pair]:
+    """Pair the processes of equal rounds. There are no pairs if a result has no logarithm."""
+    partners = {timing.round: timing for timing in b.timings if timing.round is not None}
+    pairs = []
+    for first, second in ((t, partners[t.round]) for t in a.timings if t.round in partners):
+        if min(first.median, second.median) <= 0:
+            return []
+        turns = zip(first.turns, second.turns, strict=False)
+        ratios = [math.log(of_b / of_a) for of_a, of_b in turns if of_a and of_b]
+        if not ratios or len(first.turns) != len(second.turns):
+            ratios = [math.log(second.median / first.median)]
+        is_disturbed = first.disturbed or second.disturbed
+        pairs.append(_Pair(statistics.median(ratios), (first.lost, second.lost), is_disturbed))
+    return pairs
+
+
+def _allowing_for_waiting(of_all: Estimate, pairs: Sequence[_Pair], of_medians: float) -> Estimate:
+    """Keep waiting out of the ratio, and widen the intervals by what waiting may have changed.
+
+    Waiting may have added to one side. If it added to both, it hid part of their difference.
+    `of_medians` is the ratio of the two sides' medians, which leave out disturbed processes.
+    """
+    uneven = abs(statistics.median(_log_kept(p.lost[1]) - _log_kept(p.lost[0]) for p in pairs))
+    lost = statistics.median(min(max(pair.lost), _MOST_LOST) for pair in pairs)
+
+    def without_waiting(low: float, high: float) -> Interval:
+        most = -_log_kept(lost)
+        hidden = [_clipped(end / (1 - lost) - end, -most, most) for end in (low, high)]
+        return low + min(hidden[0], 0) - uneven, high + max(hidden[1], 0) + uneven
+
+    undisturbed = [pair.log_ratio for pair in pairs if not pair.disturbed]
+    if 3 * len(undisturbed) >= len(pairs):
+        log_ratio = statistics.median(undisturbed)
+    elif uneven > TOLERATED:
+        log_ratio = of_medians
+    else:  # The medians drift, so they count only as far as waiting explains them.
+        log_ratio = _clipped(of_medians, *without_waiting(of_all.log_ratio, of_all.log_ratio))
+    corrected, plain = (
+        _including(without_waiting(*interval), log_ratio) if lost < _MOST_LOST else UNBOUNDED
+        for interval in (of_all.corrected, of_all.interval_95)
+    )
+    return Estimate(log_ratio, corrected, plain, of_all.pairs, with_disturbed=True)
+
+
+def _with_means(estimate: Estimate, a: Measured, b: Measured) -> Estimate:
+    """Add the ratio of the means: that of the medians, times how far each mean exceeds its median.
+
+    A side's mean is the median of its blocks' means, so that a stray call or a burst changes
+    nothing. Of five blocks, four must exceed four of the other side's, or three all five.
+    """
+    (tails_a, waited_a), (tails_b, waited_b) = a.tails, b.tails
+    if not (tails_a and tails_b):
+        return estimate
+
+    def least_excess(upper: list[float], lower: list[float]) -> float:
+        all_but_one = upper[len(upper) // _BLOCKS] - lower[-1 - len(lower) // _BLOCKS]
+        return max(all_but_one, statistics.median_low(upper) - lower[-1])
+
+    log_ratio = estimate.log_ratio + statistics.median(tails_b) - statistics.median(tails_a)
+    low = estimate.log_ratio + least_excess(tails_b, tails_a) - waited_b
+    high = estimate.log_ratio - least_excess(tails_a, tails_b) + waited_a
+    return estimate._replace(of_means=MeanRatio(log_ratio, (low, high)))
+
+
+def _log_ratio(a: Sequence[float], b: Sequence[float]) -> float:
+    return math.log(statistics.median(b) / statistics.median(a))
+
+
+def _log_kept(lost: float) -> float:
+    return math.log(1 - min(lost, _MOST_LOST))
+
+
+def _deviations(values: Sequence[float]) -> list[float]:
+    median = statistics.median(values)
+    return [abs(value - median) for value in values]
+
+
+def _variance(values: Sequence[float]) -> float:
+    """Return the sample variance. `statistics.variance` takes twenty times as long."""
+    mean = statistics.fmean(values)
+    return math.fsum((value - mean) ** 2 for value in values) / (len(values) - 1)
+
+
+def _including(interval: Interval, value: float) -> Interval:
+    return min(interval[0], value), max(interval[1], value)
+
+
+def _clipped(value: float, least: float, most: float) -> float:
+    return max(least, min(value, most))
