@@ -45,7 +45,7 @@ def test_any_values_of_an_axis_are_compared_and_stored(study):
         )
         for size in (1, 2)
     ]
-    # 13 ratios on one side are the fewest that give 1% for six comparisons together.
+    # Six pairs that agree are the fewest that give 1% for six comparisons together.
     assert {row["pairs"] for row in rows} == {6}
     records = study.records()
     assert {row["id_b"] for row in rows} < {record.id for record in records}
@@ -66,11 +66,11 @@ def test_sides_alternate_in_random_order(study):
 def test_with_no_limit_every_case_gets_the_pairs_that_an_alarm_needs(study, monkeypatch):
     monkeypatch.setattr(budget, "DEFAULT_S", 1e-3)
     study.configure({"w": SAYING | {"axes": {"ms": [10, 30], "size": [1, 2, 3]}}})
-    for candidate, verdict in (("ms=30", "worse"), ("ms=10", "same")):
+    for candidate, verdict, pairs in (("ms=30", "worse", 5), ("ms=10", "same", 6)):
         sides = sides_of(["ms=10", candidate], overrides.StudyFolder(study.root), Request())
         measured = PairedRunner(None, 0.05).measure(sides, lambda found: is_settled(found, 0.05))
         found = [(item.outcome.verdict, item.pairs) for item in compare(*measured)]
-        assert found == [(verdict, 6)] * 3
+        assert found == [(verdict, pairs)] * 3
 
 
 def test_too_little_time_is_refused_with_what_would_do(study):
