@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from provenbench.measure.commands.escapes import without_escapes
+from provenbench.measure.commands.checking import without_escapes
 from provenbench.measure.commands.metrics import read_metric
 from provenbench.model.workload import Wrong
 from provenbench.study.commands import MetricRule

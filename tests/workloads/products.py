@@ -4,8 +4,8 @@ import numpy as np
 import pyopencl.array
 
 from provenbench.worker.gate import accuracy
-from provenbench.workloads.gemm import ranges
 from provenbench.workloads.gemm.axes import PRECISIONS
+from provenbench.workloads.gemm.trials import range_trials
 
 
 def stored(values, precision):
@@ -18,7 +18,7 @@ def stored(values, precision):
 def check_ranges(queue, product, shape, rng):
     sizes = (shape.m, shape.k), (shape.n, shape.k), (shape.m, shape.n)
     a, b, c = (pyopencl.array.empty(queue, size, "f4") for size in sizes)
-    for holding, given in ranges.trials(rng, shape):
+    for holding, given in range_trials(rng, shape):
         for array, values in (a, given["a"]), (b, given["b"]), (c, np.full(c.shape, 7, "f4")):
             array.set(values)
         product(a, b, c)

@@ -4,8 +4,7 @@ from studies import assert_no_figure, by
 
 from provenbench import Wrong
 from provenbench.workloads.darktable import checks, histories, raw
-from provenbench.workloads.darktable.log import read_log
-from provenbench.workloads.darktable.program import forcing_settings
+from provenbench.workloads.darktable.program import forcing_settings, read_log
 
 RUSTICL = {
     "environment": "darktable-rusticl",

@@ -13,10 +13,10 @@ from workloads.products import check_ranges, stored
 
 from provenbench.worker.backends import opencl
 from provenbench.worker.backends.sources import Sources
-from provenbench.workloads.gemm import builtin, hopper_routes
+from provenbench.workloads.gemm import builtin
 from provenbench.workloads.gemm.hopper import HopperProduct
 from provenbench.workloads.gemm.route import Limits, Shape
-from provenbench.workloads.gemm.routes import routes
+from provenbench.workloads.gemm.routes import hopper_routes, routes
 from provenbench.workloads.matrix_units.hopper import HOPPER, capability_of
 from provenbench.workloads.probes.axes import MATRIX
 
@@ -49,7 +49,7 @@ def device():
 
 
 def every_tile(device, shape):
-    costed = hopper_routes.costed(shape, builtin.limits_of(device.queue.device))
+    costed = hopper_routes(shape, builtin.limits_of(device.queue.device))
     return [HopperProduct(device, shape, route) for _, route in costed]
 
 

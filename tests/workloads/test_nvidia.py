@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from provenbench.model.workload import Skip
-from provenbench.workloads.gemm import cublas
+from provenbench.workloads.gemm import vendor
 from provenbench.workloads.gemm.route import Shape
 from provenbench.workloads.mlp import in_cuda
 
@@ -35,7 +35,7 @@ def card(capability):
 
 
 def gemm(capability):
-    return cublas.Product(card(capability)[0], Shape(8, 8, 8, "tf32"), {})
+    return vendor.CublasProduct(card(capability)[0], Shape(8, 8, 8, "tf32"), {})
 
 
 def mlp(capability):

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from studies import assert_no_figure, by, passed
 
-from provenbench.workloads.onednn.cells import CELLS, Pass
 from provenbench.workloads.onednn.problems import HARNESSES
+from provenbench.workloads.onednn.recurrent import CELLS, Pass
 
 TARGET = {"environment": "onednn-3", "runtime": "prefix"}
 HAS_BF16 = "avx512" in Path("/proc/cpuinfo").read_text()

@@ -1,50 +1,60 @@
 import dataclasses
+import re
 import shutil
 
 import pytest
 
-from provenbench.files.digests import path_digest
+from provenbench.files.digests import files_under
+from provenbench.files.shipped import PACKAGE
 from provenbench.model.errors import Problem
-from provenbench.provenance.key import workload_conditions
 from provenbench.study.sources import find_source
-from provenbench.workloads import JUDGING, SHIPPED
+from provenbench.workloads import SHIPPED
 
-# The condition `source` in records of bb0224c. `gemm`, `probes` and `mlp` have changed since.
-RELEASED = {
-    "gemm": "894610a7a3451536153f63096b836aa4a1c814091ba7fc240d04efb8be5d20e8",
-    "blas": "db891dba03ab3c5fca308da19472e2ccd7c23830ebf970638ad3f840c332c3d1",
-    "probes": "1c8a16eac993634244a3ab1b6ac369a5abc5cf4b6f114cd58f879f823ba71d0f",
-    "onednn": "beacdc6b653ad171cff3ac84a50ba37ef7d6f9ded3190f1dbff3a86b7f773ad0",
-    "darktable": "c215f9156796ad49bb0fe804c2eb20927249f3fde7827316df4fdf68b7ffb5f8",
-    "mlp": "59b66c349ff28655f31c27f5331f233daf31a31cbd8fbf7b397082e346e26c82",
-}
-DECIDE = """
-The source of `{name}` ({folders}) has changed, so users' stored results would become historical
-and their tuned parameters be lost. Decide whether it still computes, launches, checks and times
-the same, and reports the same details.
-  If so:  python tests/workloads/declare_sources.py
-  If not: python tests/workloads/declare_sources.py FOLDER..., and update RELEASED in this file.
-"""
+WORKLOADS = PACKAGE / "workloads"
 
 
-@pytest.mark.parametrize("name", sorted(SHIPPED.keys() - {JUDGING}))  # its code is the gate's
-def test_shipped_workload_keeps_its_released_key(study, name):
-    loaded = study.configure({"w": {"uses": name}}).load()
-    source = workload_conditions(loaded, loaded.workloads["w"])["source"]
-    folders = ", ".join(path.name for path in loaded.workloads["w"].source.paths)
-    hint = DECIDE.format(name=name, folders=folders)
-    assert source == RELEASED.get(name), hint
+def needed_by(file):
+    """List the files under `workloads` that a file imports or includes."""
+    text = file.read_text()
+    paths = [(file.parent / name).resolve() for name in re.findall(r'(?m)^#include "(.*)"', text)]
+    for module, names in re.findall(r"from provenbench\.workloads(\S*) import (\([^)]*|.*)", text):
+        package = WORKLOADS.joinpath(*module.split("."))
+        for name in re.findall(r"\w+", names):
+            choices = package / f"{name}.py", package.with_suffix(".py"), package / "__init__.py"
+            paths.append(next(path for path in choices if path.exists()))
+    return paths
 
 
-def test_undeclared_edit_changes_the_key(tmp_path):
-    source = find_source("gemm", tmp_path)
-    copies = [shutil.copytree(path, tmp_path / path.name) for path in source.paths]
-    copied = dataclasses.replace(source, paths=copies)
-    gemm, *shared = source.digests()
-    assert copied.digests() == [gemm, *shared]
-    with (copies[0] / "cpu-tile.cl").open("a") as kernel:
-        kernel.write("\n")
-    assert copied.digests() == [path_digest(copies[0]), *shared] != [gemm, *shared]
+@pytest.mark.parametrize("name", SHIPPED)
+def test_key_covers_every_file_that_a_shipped_workload_needs(name, tmp_path):
+    paths = find_source(name, tmp_path).paths
+    covered = {file for path in paths for file in (files_under(path) or [path])}
+    needed = {path for file in covered for path in needed_by(file)}
+    assert needed - covered == {WORKLOADS / "__init__.py"}  # which only the loader reads
+
+
+@pytest.mark.parametrize(
+    ("edited", "changed"),
+    [
+        ("gemm/cpu-tile.cl", {"gemm"}),
+        ("blas/workload.py", {"blas"}),
+        ("libraries/clblast.py", {"gemm", "blas"}),
+        ("libraries/cublas.py", {"gemm", "blas", "mlp"}),
+        ("matrix_units/mma.h", {"gemm", "probes"}),
+        ("pfm.py", {"darktable"}),
+    ],
+)
+def test_edit_changes_the_key_of_just_the_workloads_that_use_the_file(edited, changed, tmp_path):
+    copy = shutil.copytree(WORKLOADS, tmp_path / "workloads")
+    with (copy / edited).open("a") as file:
+        file.write("\n")
+
+    def has_changed(name):
+        source = find_source(name, tmp_path)
+        copies = [copy / path.relative_to(WORKLOADS) for path in source.paths]
+        return dataclasses.replace(source, paths=copies).digests() != source.digests()
+
+    assert set(filter(has_changed, SHIPPED)) == changed
 
 
 @pytest.mark.parametrize(

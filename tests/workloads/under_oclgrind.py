@@ -16,9 +16,8 @@ from products import check_ranges, stored
 
 from provenbench.worker.backends.sources import Sources
 from provenbench.workloads.gemm import builtin, hopper
-from provenbench.workloads.gemm.hopper_routes import packed_pitch
 from provenbench.workloads.gemm.route import Limits, Shape
-from provenbench.workloads.gemm.routes import routes
+from provenbench.workloads.gemm.routes import packed_pitch, routes
 
 EMULATION = r"""
 #define START_COPY(to, from, valid) for (int at = 0; at < GRAIN / 4; at++) \

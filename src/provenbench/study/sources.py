@@ -5,8 +5,6 @@ Its imports may exist only in its own environment, so its text is parsed, not im
 
 import ast
 import contextlib
-import functools
-import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,7 +17,6 @@ from provenbench.model.workload import Stateful, Workload
 from provenbench.study.defaults import assignments, constants_of, default_of
 from provenbench.workloads import SHIPPED, Declaration, declaration_of, folder_of
 
-EQUIVALENT_SOURCES = PACKAGE / "workloads/equivalent_sources.json"
 _NO_DECLARATION = Declaration({})
 _REQUIRED_METHODS = {  # by whether the workload is stateful
     False: {"inputs", "reference", "run"},
@@ -45,18 +42,8 @@ class Source:
     """The declaration of the shipped workload that it is or derives from."""
 
     def digests(self) -> list[str | None]:
-        """Hash its files and folders for the key.
-
-        A shipped folder that is declared equivalent to a released one gets that one's digest, so
-        that stored results stay current.
-        """
-        return [_released_digests().get(found, found) for found in map(path_digest, self.paths)]
-
-
-@functools.cache
-def _released_digests() -> dict[str | None, str]:
-    folders = json.loads(EQUIVALENT_SOURCES.read_bytes())
-    return {folder["present"]: folder["released"] for folder in folders.values()}
+        """Hash the workload's files and folders for the key."""
+        return [path_digest(path) for path in self.paths]
 
 
 def find_source(uses: str, study: Path) -> Source:
@@ -96,11 +83,11 @@ def find_source(uses: str, study: Path) -> Source:
 
 def _shipped(name: str) -> Source:
     declaration = declaration_of(name)
-    folders = folder_of(name), *declaration.shared_folders
+    parts = folder_of(name), *declaration.shared
     return Source(
         {"module": f"provenbench.workloads.{folder_of(name)}.workload", "class": SHIPPED[name]},
         dict(declaration.axes),
-        paths=[PACKAGE / "workloads" / folder for folder in folders],
+        paths=[PACKAGE / "workloads" / part for part in parts],
         methods=_REQUIRED_METHODS[False] | _REQUIRED_METHODS[True],
         declaration=declaration,
     )

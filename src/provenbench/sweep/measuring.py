@@ -9,8 +9,7 @@ from pathlib import Path
 from provenbench.environments.datasets import folder_of
 from provenbench.environments.runtimes.base import Launch, stopped_early
 from provenbench.files.disk import write_whole
-from provenbench.measure.builds.builder import Built
-from provenbench.measure.builds.own_build import own_build
+from provenbench.measure.builds.builder import Built, own_build
 from provenbench.measure.commands.group import CommandGroup
 from provenbench.measure.launch import launch
 from provenbench.model.disturbance import is_disturbed

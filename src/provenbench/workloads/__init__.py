@@ -31,8 +31,8 @@ class Declaration:
     """Lists the study's files that a case's axes name."""
     metric: str = "time"
     datasets: tuple[str, ...] = ()
-    shared_folders: tuple[str, ...] = ()
-    """The other folders of this package that it uses. They enter its key."""
+    shared: tuple[str, ...] = ()
+    """The files and folders of this package that it shares with others. They enter its key."""
     library_implementations: tuple[str, ...] = ()
     """The implementations that load the config's `library`. Messages suggest the first two."""
 

@@ -8,8 +8,7 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from provenbench.model.axes import Value
-from provenbench.workloads.blas.axes import AXES, ROUTINES
-from provenbench.workloads.blas.suites import SUITES
+from provenbench.workloads.blas.axes import AXES, ROUTINES, SUITES
 
 
 class Placement(NamedTuple):

@@ -3,25 +3,26 @@
 import contextlib
 import json
 import logging
+import os
 import sys
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from provenbench.environments.runtimes.base import stopped_early
 from provenbench.files.digests import digest, path_digest
 from provenbench.files.disk import write_whole
-from provenbench.files.layout import require_room
+from provenbench.files.layout import Results, require_room
 from provenbench.measure.builds.folders import BuildFolder
-from provenbench.measure.builds.own_build import own_build
 from provenbench.measure.launch import launch
 from provenbench.model.axes import Value
 from provenbench.model.errors import Problem, raise_if_disk_was_full
 from provenbench.model.events import BuildEnded
-from provenbench.model.job import BuildJob
+from provenbench.model.job import BuildJob, OwnBuild
 from provenbench.model.measurement import BuildSummary, Failure
 from provenbench.model.placeholders import fill, names_in
 from provenbench.provenance import key
-from provenbench.provenance.declared_uses import Axes, build_uses, source_of
+from provenbench.provenance.declared_uses import Axes, build_uses, case_uses, source_of
 from provenbench.provenance.observed import Observation, PathSorter, modification_times
 from provenbench.provenance.probe import Facts
 from provenbench.provenance.scrubbing import scrubbed
@@ -223,3 +224,29 @@ def _announce(workload: str, target: str, build: Build, axes: Axes) -> None:
     named = names_in(" ".join([*build.command, build.source or "", build.ref or ""]))
     own = with_short_hashes(case_name({a: value for a, value in axes.items() if a in named}))
     logging.getLogger(__name__).info("Building %s%s for %s", workload, own and f" ({own})", target)
+
+
+def own_build(
+    root: Path,
+    workload: StudyWorkload,
+    axes: Axes,
+    folder: Path,
+    written_outside: Mapping[str, int],
+) -> OwnBuild:
+    """Describe the build in `folder`, with the checkout's files that the config means to read."""
+    entry = workload.entry
+    assert entry.build
+    source, ref = source_of(entry.build, axes)
+    named = [use[5:] for use in case_uses(entry, axes, root) if use.startswith("file:")]
+    if entry.uses and "file" in workload.source.locator:
+        named.append(workload.source.locator["file"])
+    tree = Results(root / "results").checkout_holding(folder)
+    up = "../" * len(folder.relative_to(tree).parts)
+    return {
+        "folder": str(folder),
+        "tree": str(tree),
+        "checkout": str((root / source / up).resolve()) if source and ref else None,
+        "named": [str(root / os.path.expanduser(name)) for name in named],  # noqa: PTH111
+        "listed": [str(root / name) for name in (*entry.files, *workload.paths)],
+        "written_outside": dict(written_outside),
+    }

@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import get_args
 
 from provenbench.files.disk import write_whole
-from provenbench.measure.builds.builder import Built
-from provenbench.measure.builds.own_build import own_build
+from provenbench.measure.builds.builder import Built, own_build
 from provenbench.measure.commands.checking import check_run, purpose_of
 from provenbench.model import placeholders
 from provenbench.model.events import CommandRan, CommandRun

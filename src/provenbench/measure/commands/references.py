@@ -1,7 +1,10 @@
 """Compares a file that a command wrote with its reference: arrays, tables of numbers, images."""
 
+import itertools
+import math
 import re
 from dataclasses import dataclass
+from decimal import Decimal
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
@@ -9,14 +12,37 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from provenbench.measure.commands.tables import Table, read_table
-from provenbench.model.numerals import counted
+from provenbench.model.numerals import counted, exponent_precisions, in_e_notation
 from provenbench.model.workload import Wrong
 from provenbench.worker.gate.accuracy import require
+from provenbench.workloads.pfm import read_pfm
 
 _IMAGES = (".png", ".tif", ".tiff", ".jpg", ".jpeg", ".bmp", ".pgm", ".ppm", ".pnm", ".webp")
 _VECTOR = 32  # a file of one line with this many numbers is a column laid flat
 Array = NDArray[Any]
+
+Number = float | Decimal
+Cell = Number | str
+
+_NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+_NOT_FINITE = re.compile(r"[-+]?(nan|inf|infinity)", re.IGNORECASE | re.ASCII)
+_WITH_DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?", re.ASCII)
+_MAYBE_FORTRAN = re.compile(r'(?<![^\s,;"])[-+]?\d*\.\d*[-+dDqQ][^\s,;"]+')
+_DOUBLE_DIGITS = 21  # `%.20e` is the longest usual way to print a double
+
+
+@dataclass(frozen=True)
+class Table:
+    """A text file's cells."""
+
+    blocks: list[list[list[Number]]]
+    """The numbers of each line, in runs of lines that share their columns."""
+    words: list[tuple[int, str]]
+    """Each word or empty cell, with the count of numbers before it."""
+
+    @property
+    def rows(self) -> list[list[Number]]:
+        return [row for block in self.blocks for row in block]
 
 
 @dataclass(frozen=True)
@@ -114,7 +140,7 @@ def _read(path: Path, suffix: str = "") -> _Contents:
             raise ValueError("it holds no numbers")
         return _Contents(np.atleast_1d(array))
     if suffix == ".pfm":
-        return _Contents(_pfm(path.read_bytes()))
+        return _Contents(read_pfm(path))
     if suffix in _IMAGES:
         return _image(path)
     table = read_table(path.read_text("utf-8-sig"))
@@ -122,14 +148,6 @@ def _read(path: Path, suffix: str = "") -> _Contents:
     numbers = np.array([number for row in rows for number in row])
     is_regular = len(rows) > 1 and len(set(map(len, rows))) == 1
     return _Contents(numbers.reshape(len(rows), -1) if is_regular else numbers, table)
-
-
-def _pfm(data: bytes) -> Array:
-    header = re.match(rb"P([Ff])\s+(\d+)\s+(\d+)\s+(\S+)\s", data)
-    if not header:
-        raise ValueError("it is no PFM image")
-    pixels = np.frombuffer(data, "<f4" if float(header[4]) < 0 else ">f4", offset=header.end())
-    return pixels.reshape(int(header[3]), int(header[2]), 3 if header[1] == b"F" else 1)[::-1]
 
 
 def _image(path: Path) -> _Contents:
@@ -146,3 +164,62 @@ def _image(path: Path) -> _Contents:
         return _Contents(pixels)
     largest = 65535 if mode[0] == "I" else 1 if mode == "1" else 255
     return _Contents(pixels / largest, full_scale=1.0)
+
+
+def read_table(text: str) -> Table:
+    """Split a text at spaces, commas and semicolons."""
+    precisions = exponent_precisions(text)
+    text = _MAYBE_FORTRAN.sub(lambda cell: in_e_notation(cell[0], precisions), text)
+    has_semicolons = text.count(";") > 1
+    lines = [_cells(line, has_semicolons) for line in text.replace('"', " ").splitlines()]
+    blocks = [
+        [[cell for cell in line if not isinstance(cell, str)] for line in run]
+        for _, run in itertools.groupby(lines, _layout)
+    ]
+    words: list[tuple[int, str]] = []
+    for place, cell in enumerate(itertools.chain.from_iterable(lines)):
+        if isinstance(cell, str):
+            words.append((place - len(words), cell))
+    return Table([block for block in blocks if block[0]], words)
+
+
+def _layout(line: list[Cell]) -> list[str | None]:
+    """Return what the lines of one block share. A lone number's label is part of that."""
+    is_word = [isinstance(cell, str) for cell in line]
+    is_labelled = is_word.count(False) == 1 or (any(is_word[:1]) and str(line[0]).startswith("#"))
+    return [(cell if is_labelled else "") if isinstance(cell, str) else None for cell in line]
+
+
+def _cells(line: str, has_semicolons: bool) -> list[Cell]:
+    line = line.rstrip(",; \t")
+    if has_semicolons and ";" in line:
+        line = _with_decimal_points(line)
+    fields = re.split("[,;]", line) if line else []
+    cells: list[Cell] = []
+    for index, field in enumerate(fields):
+        words = field.split() or [""]
+        # `1,05` must not pass for `1,5`, in case that comma is a decimal one.
+        is_fraction = index and field.startswith("0") and words[0][1:].isdecimal()
+        cells += [words[0] if is_fraction else _cell(words[0]), *map(_cell, words[1:])]
+    return cells
+
+
+def _with_decimal_points(line: str) -> str:
+    """Rewrite a spreadsheet's line such as `1;2,5`, unless its commas may separate numbers."""
+    fields = [field.strip() for field in line.split(";")]
+    marked = (field for field in fields if re.fullmatch(r"[-+\d.,eE\s]*[.,][-+\d.,eE\s]*", field))
+    if not all(map(_WITH_DECIMAL_COMMA.fullmatch, marked)):
+        return line
+    return ";".join(f.replace(",", ".") if _WITH_DECIMAL_COMMA.fullmatch(f) else f for f in fields)
+
+
+def _cell(text: str) -> Cell:
+    """Read a number, with all its digits if a double would drop some. Other text stays text."""
+    if not (match := _NUMBER.fullmatch(text)):
+        return float(text) if _NOT_FINITE.fullmatch(text) else text
+    value, digits = float(text), match[1].replace(".", "").strip("0")
+    if math.isinf(value) or (digits and not value):
+        return text  # beyond a double's range
+    is_whole = match[1].isdecimal() and not match[3]
+    is_long = len(digits) > _DOUBLE_DIGITS or (is_whole and abs(value) >= 2**53)
+    return Decimal(text) if is_long else value

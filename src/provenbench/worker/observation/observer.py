@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from provenbench.model.events import Access, Observed
-from provenbench.worker.observation import seccomp, tracing
+from provenbench.worker.observation import tracing
 from provenbench.worker.observation.tracing import Call
 
 MOST_PATHS = 100_000
@@ -37,7 +37,7 @@ _PATHS: dict[str, tuple[tuple[Access, int | None, int], ...]] = {
 }
 _GAPS = {
     "io_uring_setup": "it uses io_uring, which can open files unseen",
-    seccomp.FOREIGN: "it runs a program of another architecture",
+    tracing.FOREIGN: "it runs a program of another architecture",
     **dict.fromkeys(("chroot", "pivot_root"), "it runs a program under another root folder"),
 }
 _OWN_STATUS = re.compile(r"/proc/[\w/-]+/status")  # it names the process's tracer
@@ -120,7 +120,7 @@ class Observer:
     def _interpret(self, call: Call) -> None:
         if call.name == "exit_group":
             self.peak_memory_bytes = max(self.peak_memory_bytes, peak_of(call.thread))
-        elif call.name in ("ptrace", seccomp.UNTRACED_CLONE):
+        elif call.name in ("ptrace", tracing.UNTRACED_CLONE):
             self.has_interfered = True
         elif call.name == tracing.IGNORED_SIGNAL:
             self.is_suspected = True

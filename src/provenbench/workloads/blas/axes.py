@@ -1,17 +1,98 @@
 """The axes of `blas`, and the points that a suite stands for."""
 
-from provenbench.model.axes import Axis, counting, one_of
+import itertools
+from dataclasses import dataclass
+
+from provenbench.model.axes import Axis, Value, counting, one_of
 from provenbench.model.errors import suggest
 from provenbench.workloads import Declaration, Point
-from provenbench.workloads.blas.suites import SUITES
 
-PRECISIONS = {
-    "fp16": "float16",
-    "fp32": "float32",
-    "fp64": "float64",
-    "complex64": "complex64",
-    "complex128": "complex128",
+_K, _M = 2**10, 2**20
+
+
+@dataclass(frozen=True)
+class Suite:
+    """Series of points, each drawn as one panel of a figure."""
+
+    across: int
+    """The number of panels in a row of the figure."""
+    panels: dict[str, list[Point]]
+
+
+def _steps(start: int, step: int, count: int, **fixed: Value) -> list[Point]:
+    return [{"n": start + index * step, **fixed} for index in range(count)]
+
+
+def _powers(axis: str, first: int, last: int, **fixed: Value) -> list[Point]:
+    return [fixed | {axis: 2**power} for power in range(first, last + 1)]
+
+
+def _grid(n: int, **axes: tuple[Value, ...]) -> list[Point]:
+    return [{"n": n, **dict(zip(axes, v, strict=True))} for v in itertools.product(*axes.values())]
+
+
+def _with_routine(routine: str, panels: dict[str, list[Point]]) -> dict[str, list[Point]]:
+    return {name: [{"routine": routine} | p for p in points] for name, points in panels.items()}
+
+
+def _level_3(routine: str, variants: str, **axes: tuple[Value, ...]) -> Suite:
+    panels = {f"multiples-of-{step}": _steps(step, step, 20) for step in (128, 129)}
+    panels |= {f"around-{n}": _steps(n, 1, 16) for n in (512, 2048)}
+    panels[variants] = _grid(1024, layout=("row", "column"), **axes)
+    return Suite(3, _with_routine(routine, panels | {"powers-of-2": _powers("n", 3, 12)}))
+
+
+def _batched_gemm(routine: str) -> Suite:
+    panels = {f"batches-of-{batch}": _steps(32, 32, 20, batch=batch) for batch in (8, 64)}
+    return Suite(
+        3, _with_routine(routine, panels | {"batch-counts": _powers("batch", 0, 12, n=128)})
+    )
+
+
+_STRIDES, _TRANSPOSES, _TRIANGLES = (1, 2, 4), ("N", "T"), ("upper", "lower")
+_AXPY = {
+    "multiples-of-256K": _steps(256 * _K, 256 * _K, 16),
+    "multiples-of-256K+1": _steps(256 * _K + 1, 256 * _K + 1, 16),
+    "around-1M": _steps(_M, 1, 16),
+    "around-16M": _steps(16 * _M, 1, 16),
+    "strides": _grid(8 * _M, incx=_STRIDES, incy=_STRIDES),
+    "powers-of-2": _powers("n", 15, 26),
 }
+_AXPY_BATCHED = {f"batches-of-{batch}": _powers("n", 13, 22, batch=batch) for batch in (8, 64)}
+_AXPY_BATCHED["batch-counts"] = _powers("batch", 0, 8, n=512 * _K)
+_GEMV = {
+    **{f"multiples-of-{step}": _steps(step, step, 20) for step in (256, 257)},
+    "around-4K": _steps(4 * _K, 1, 16),
+    **{f"multiples-of-{step}-rotated": _steps(step, step, 20, layout="row") for step in (256, 257)},
+    "strides": _grid(4 * _K, incx=_STRIDES, incy=_STRIDES),
+}
+_SMALL = {"steps-of-16": _steps(128, 16, 57), "steps-of-1": _steps(128, 1, 385)}
+
+SUITES = {
+    "axpy": Suite(3, _with_routine("axpy", _AXPY)),
+    "axpybatched": Suite(3, _with_routine("axpybatched", _AXPY_BATCHED)),
+    "gemv": Suite(3, _with_routine("gemv", _GEMV)),
+    "gemm": _level_3("gemm", "layouts-and-transposes", transa=_TRANSPOSES, transb=_TRANSPOSES),
+    "gemm_small": Suite(1, _with_routine("gemm", _SMALL)),
+    "gemmbatched": _batched_gemm("gemmbatched"),
+    "gemmstridedbatched": _batched_gemm("gemmstridedbatched"),
+    "symm": _level_3(
+        "symm", "layouts-sides-triangles", side=("left", "right"), triangle=_TRIANGLES
+    ),
+    "syrk": _level_3(
+        "syrk", "layouts-triangles-transposes", triangle=_TRIANGLES, transa=_TRANSPOSES
+    ),
+}
+SUITES["summary"] = Suite(
+    2,
+    {
+        f"{routine}-{name}": points
+        for routine in ("axpy", "gemv", "gemm")
+        for name, points in list(SUITES[routine].panels.items())[:2]
+    },
+)
+
+PRECISIONS = ("fp16", "fp32", "fp64", "complex64", "complex128")
 # The axes that each routine reads, beside `n`.
 ROUTINES = {
     "axpy": ("incx", "incy"),
@@ -77,6 +158,6 @@ def points(stated: Point) -> list[Point]:
 DECLARATION = Declaration(
     AXES,
     points,
-    shared_folders=("libraries",),
+    shared=("arrays.py", "libraries"),
     library_implementations=("clblast", "numpy", "clblast-tuned", "clblas"),
 )

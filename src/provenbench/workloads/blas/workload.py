@@ -10,9 +10,10 @@ from numpy.random import Generator
 
 from provenbench.model.workload import Workload
 from provenbench.worker.gate import memory
-from provenbench.workloads.blas.axes import PRECISIONS
-from provenbench.workloads.blas.call import Call, Launch
-from provenbench.workloads.libraries.arrays import Array, checked_product, uniform
+from provenbench.workloads.arrays import Array, checked_product, uniform
+from provenbench.workloads.libraries.call import BlasCall, Launch
+
+_MODULES = {"numpy": "libraries.cblas", "cublas": "libraries.cublas", "clblas": "blas.clblas"}
 
 
 class Blas(Workload):
@@ -28,19 +29,24 @@ class Blas(Workload):
         return {"numpy": "numpy", "cublas": "cuda"}.get(self.implementation, "opencl")
 
     def setup(self, device: Any) -> None:
-        dtype = np.dtype(PRECISIONS[self.precision])
         options = {n: getattr(self, n) for n in ("layout", "transa", "transb", "side", "triangle")}
-        sizes = self.n, self.batch, self.incx, self.incy
-        call = self._call = Call(self.routine, self.precision, dtype, *sizes, options)
+        sizes = dict.fromkeys("mnk", self.n)
+        strides = dict.fromkeys("abc", self.n) | {"x": self.incx, "y": self.incy}
+        scalar = 2 + 0.5j if self.precision.startswith("complex") else 2  # as in CLBlast's clients
+        call = self._call = BlasCall(
+            self.routine, self.precision, sizes, strides, options, scalar, scalar, self.batch
+        )
         if self.implementation == "clblast-tuned" and not self.tuned:
             self.skip("no parameters yet; run `provenbench tune` on the files of CLBlast's tuners")
-        sizes_bytes = [self.batch * call.size(name) * dtype.itemsize for name in call.operands]
+        sizes_bytes = [
+            self.batch * call.elements(name) * call.dtype.itemsize for name in call.operands
+        ]
         if self.backend == "opencl":
             needs = {"H": "fp16", "D": "fp64", "Z": "fp64"}.get(call.letter)
             if needs and not device.info[needs]:
                 self.skip(f"the device has no {needs.upper()}")
-        name = self.implementation.removesuffix("-tuned").replace("numpy", "cblas")
-        module = importlib.import_module(f"{__package__}.{name}")
+        name = _MODULES.get(self.implementation, "libraries.clblast")
+        module = importlib.import_module(f"provenbench.workloads.{name}")
         self._routine = module.Routine(device, call, self.tuned)
         if self.backend != "numpy":
             device.check_buffers(sizes_bytes)
@@ -59,7 +65,7 @@ class Blas(Workload):
             signs: Array = 2 * rng.integers(0, 2, count, np.int8) - 1
             return signs * (rng.random(count) < 512 / self.n) if self._call.letter == "H" else signs
 
-        return [self._operands(draw)] if self._call.single != "axpy" else []
+        return [self._operands(draw)] if self._call.unbatched != "axpy" else []
 
     def trials_are_exact(self) -> bool:
         return True
@@ -69,42 +75,44 @@ class Blas(Workload):
         out = operands[name]
         if name == "c":
             c, whole = self._matrix(out), self._product(operands)
-            whole *= call.scalar
-            whole += call.scalar * c
-            np.copyto(c, whole, where=self._triangle() if call.single == "syrk" else True)
+            whole *= call.alpha
+            whole += call.beta * c
+            np.copyto(c, whole, where=self._triangle() if call.unbatched == "syrk" else True)
             return {"c": out}
         x, y = operands["x"][:, :: self.incx], out[:, :: self.incy]
-        if call.single == "gemv":
+        if call.unbatched == "gemv":
             y += np.einsum("bij,bj->bi", self._matrix(operands["a"], self.transa), x)
-            y *= call.scalar
+            y *= call.alpha  # beta has the same value
         else:
-            y += call.scalar * x
+            y += call.alpha * x
         return {"y": out}
 
     def run(self, **buffers: Any) -> None:
         if self._launch:
             self._launch()
         else:  # the harness passes the same buffers to every call, and does not time the first
-            self._launch = self._routine.first_call(buffers)
+            self._launch = self._routine.first_call([buffers[n] for n in self._call.operands])
 
     def terms(self) -> int:
-        return 1 if self._call.single == "axpy" else self.n * (1 + (self._call.dtype.kind == "c"))
+        return (
+            1 if self._call.unbatched == "axpy" else self.n * (1 + (self._call.dtype.kind == "c"))
+        )
 
     def tolerance(self) -> float | None:
         """Allow 4·u·√K in FP16, which a BLAS also sums in. The exact trial is the sharper check."""
-        if self.precision != "fp16" or self._call.single == "axpy":
+        if self.precision != "fp16" or self._call.unbatched == "axpy":
             return None
         return 4 * 2**-11 * math.sqrt(max(self.n, 16))
 
     def flops(self) -> int | None:
         """Count operations, except for the memory-bound routines, whose rate is in GB/s."""
-        real = {"gemm": 2, "symm": 2, "syrk": 1}.get(self._call.single)
+        real = {"gemm": 2, "symm": 2, "syrk": 1}.get(self._call.unbatched)
         return real and real * self.n**3 * self.batch * (4 if self._call.dtype.kind == "c" else 1)
 
     def bytes(self) -> int:
         n = self.n
         counts = {"axpy": 3 * n, "gemv": n * n + 3 * n, "syrk": 2 * n * n}
-        return counts.get(self._call.single, 4 * n * n) * self.batch * self._call.dtype.itemsize
+        return counts.get(self._call.unbatched, 4 * n * n) * self.batch * self._call.dtype.itemsize
 
     def details(self) -> Mapping[str, object]:
         return dict(self._routine.details)
@@ -113,7 +121,7 @@ class Blas(Workload):
         call, real = self._call, np.finfo(self._call.dtype).dtype
         parts = call.dtype.itemsize // real.itemsize
         return {
-            name: draw(self.batch * call.size(name) * parts)
+            name: draw(self.batch * call.elements(name) * parts)
             .astype(real, copy=False)
             .view(call.dtype)
             .reshape(self.batch, -1)
@@ -132,9 +140,9 @@ class Blas(Workload):
 
     def _product(self, operands: Mapping[str, Array]) -> Array:
         a = self._matrix(operands["a"], self.transa)
-        if self._call.single == "syrk":
+        if self._call.unbatched == "syrk":
             return checked_product(a, a.swapaxes(1, 2))
         b = self._matrix(operands["b"], self.transb)
-        if self._call.single == "symm":  # the other triangle holds values that must not be read
+        if self._call.unbatched == "symm":  # the other triangle holds values that must not be read
             a = np.where(self._triangle(), a, a.swapaxes(1, 2))
         return checked_product(a, b) if self.side == "left" else checked_product(b, a)

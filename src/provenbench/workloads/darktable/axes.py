@@ -31,4 +31,4 @@ AXES = {
     "history": Axis(_name_or_file, "light"),
     "path": Axis(one_of("cpu", "opencl"), "cpu"),
 }
-DECLARATION = Declaration(AXES, files=_files, metric="pipeline")
+DECLARATION = Declaration(AXES, files=_files, metric="pipeline", shared=("arrays.py", "pfm.py"))

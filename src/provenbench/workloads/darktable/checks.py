@@ -1,32 +1,19 @@
 """Checks that an export is right, and that it ran on the device that its row names."""
 
 import math
-import re
-from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from provenbench.model.workload import Wrong
-from provenbench.workloads.darktable.log import Device, Log
+from provenbench.workloads.arrays import Array
+from provenbench.workloads.darktable.program import Device, Log
 
 LEAST_PSNR_DB = 45
 _TILE, _LEAST_TILE_DB = 16, 20
 _BORDER = 16  # darktable's two demosaicers treat the outermost pixels differently by design
-Pixels = NDArray[Any]
 
 
-def read_pfm(path: Path) -> Pixels:
-    data = path.read_bytes()
-    header = re.match(rb"PF\s+(\d+)\s+(\d+)\s+\S+\s", data)
-    size = 12 * int(header[1]) * int(header[2]) if header else len(data)
-    if not header or len(data) < header.end() + size:
-        raise Wrong("darktable's export is no whole PFM image")
-    return np.frombuffer(data[-size:], "<f4").reshape(int(header[2]), int(header[1]), 3)[::-1]
-
-
-def require_picture(pixels: Pixels, whose: str) -> None:
+def require_picture(pixels: Array, whose: str) -> None:
     """Raise Wrong if an image is flat or has pixels that are not finite."""
     if not np.isfinite(pixels).all():
         raise Wrong(f"{whose} has pixels that are not finite")
@@ -34,7 +21,7 @@ def require_picture(pixels: Pixels, whose: str) -> None:
         raise Wrong(f"{whose} is {'all black' if pixels.max() < 1e-3 else 'one flat colour'}")
 
 
-def require_scene(pixels: Pixels, scene: Pixels) -> None:
+def require_scene(pixels: Array, scene: Array) -> None:
     """Check the CPU's export, which is the reference, against the generated scene."""
     height, width = np.minimum(pixels.shape[:2], scene.shape[:2])
     for channel, name in enumerate(("red", "green", "blue")):
@@ -43,7 +30,7 @@ def require_scene(pixels: Pixels, scene: Pixels) -> None:
             raise Wrong(f"the {name} of the CPU's export does not show the generated scene")
 
 
-def psnr_db(pixels: Pixels, reference: Pixels) -> float:
+def psnr_db(pixels: Array, reference: Array) -> float:
     """Return the PSNR. Raise Wrong if the image or any tile is too far from the reference."""
     if pixels.shape != reference.shape:
         raise Wrong(f"the export has the shape {pixels.shape}, and the CPU's {reference.shape}")

@@ -4,7 +4,7 @@ import struct
 
 import numpy as np
 
-from provenbench.workloads.darktable.checks import Pixels
+from provenbench.workloads.arrays import Array
 
 _WHITE = 2**14 - 1
 # TIFF's types, with their letters in `struct`. A fraction is two numbers.
@@ -13,7 +13,7 @@ _LETTERS = {_BYTE: "B", _TEXT: "B", _SHORT: "H", _LONG: "I", _FRACTION: "I", _SI
 _XYZ_TO_SRGB = (3.2406, -1.5372, -0.4986, -0.9689, 1.8758, 0.0415, 0.0557, -0.2040, 1.0570)
 
 
-def scene(width: int, height: int) -> Pixels:
+def scene(width: int, height: int) -> Array:
     """Return the scene in linear sRGB, from 0 to 1."""
     y, x = np.ogrid[0 : 1 : height * 1j, 0 : 1 : width * 1j]
     rings = np.sin(400 * ((x - 0.5) ** 2 + (y - 0.5) ** 2))

@@ -12,10 +12,16 @@ from provenbench.model.axes import Value
 from provenbench.model.measurement import Measurement
 from provenbench.model.workload import Wrong
 from provenbench.worker.timing.sampling import SelfTimed
+from provenbench.workloads.arrays import Array
 from provenbench.workloads.darktable import checks, histories, raw
 from provenbench.workloads.darktable.axes import size_of
-from provenbench.workloads.darktable.log import Device, Log
-from provenbench.workloads.darktable.program import Program, forcing_settings, listing_settings
+from provenbench.workloads.darktable.program import (
+    Device,
+    Log,
+    Program,
+    forcing_settings,
+    listing_settings,
+)
 
 T = TypeVar("T")
 _XMP_REFUSAL = re.compile(r"(?m)^.*(can't open XMP|version mismatch|\[exiv2\]).*")
@@ -86,7 +92,7 @@ class Darktable(SelfTimed):
         path = self._generated(f"darktable-{digest(name)}", lambda: pickle.dumps(make()))
         return pickle.loads(path.read_bytes())  # type: ignore[no-any-return]
 
-    def _reference(self) -> checks.Pixels:
+    def _reference(self) -> Array:
         pixels, log = self._program.export(self._image, self._history, {})
         checks.require_device(log, None)
         checks.require_picture(pixels, "the CPU's export")

@@ -61,6 +61,6 @@ AXES = {
 }
 DECLARATION = Declaration(
     AXES,
-    shared_folders=("libraries", "matrix_units"),
+    shared=("arrays.py", "libraries", "matrix_units"),
     library_implementations=("clblast", "numpy", "clblast-tuned"),
 )

@@ -1,6 +1,6 @@
 """The built-in OpenCL GEMM. A route's packing and launches are all inside its time."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,11 +11,10 @@ import pyopencl as cl
 from provenbench.model.workload import Skip
 from provenbench.worker.backends.opencl import runs_items_in_turn
 from provenbench.worker.backends.sources import macro_options
-from provenbench.workloads.gemm.gpu_routes import has_matrix_units
 from provenbench.workloads.gemm.hopper import HopperProduct, Refused
-from provenbench.workloads.gemm.launching import Launching, in_turn
 from provenbench.workloads.gemm.route import Limits, Route, Shape, ceil_div
-from provenbench.workloads.gemm.routes import routes
+from provenbench.workloads.gemm.routes import has_matrix_units, routes
+from provenbench.workloads.libraries.call import Implementation, Launch, Tuned
 from provenbench.workloads.matrix_units.hopper import HOPPER, capability_of
 
 
@@ -32,18 +31,21 @@ def limits_of(device: cl.Device) -> Limits:
     )
 
 
-def candidates(device: Any, shape: Shape) -> Iterator[Mapping[str, Any]]:
-    """List the settings that `tune` may try."""
-    return (route.settings for route in routes(shape.upright, limits_of(device.queue.device)))
-
-
-class Product(Launching):
+class Product(Implementation):
     """The built-in kernel on the tuned route, or else on the first that fits the device."""
 
+    @staticmethod
+    def limits(device: Any) -> Limits:
+        return limits_of(device.queue.device)
+
+    @classmethod
+    def candidates(cls, device: Any, problem: Shape) -> Iterator[Tuned]:
+        return (route.settings for route in routes(problem.upright, cls.limits(device)))
+
     def __init__(
-        self, device: Any, shape: Shape, tuned: Mapping[str, Any], limits: Limits | None = None
+        self, device: Any, shape: Shape, tuned: Tuned, limits: Limits | None = None
     ) -> None:
-        limits = limits or limits_of(device.queue.device)
+        limits = limits or self.limits(device)
         if shape.precision == "tf32" and not has_matrix_units("tf32", limits):
             raise Skip("TF32 is a mode of NVIDIA's matrix units, and this device has none")
         self._swapped = shape.upright != shape
@@ -53,13 +55,25 @@ class Product(Launching):
     def allocate(self) -> None:
         self._product.allocate()
 
-    def bound(self, a: Any, b: Any, c: Any) -> Callable[[], object]:
-        return self._product.bound(b, a, c) if self._swapped else self._product.bound(a, b, c)
+    def bind(self, arrays: Sequence[Any]) -> Launch:
+        a, b, c = arrays
+        return self._product.bind((b, a, c) if self._swapped else arrays)
 
 
-def _first_that_runs(
-    device: Any, shape: Shape, tuned: Mapping[str, Any], limits: Limits
-) -> "HopperProduct | _KernelProduct":
+class FmaProduct(Product):
+    """`builtin-fma`: the built-in kernel as it would run on this device without matrix units."""
+
+    @staticmethod
+    def limits(device: Any) -> Limits:
+        return replace(limits_of(device.queue.device), capability=0, builds_hopper=False)
+
+    def __init__(self, device: Any, shape: Shape, tuned: Tuned) -> None:
+        if shape.precision == "tf32":
+            raise Skip("TF32 is a mode of matrix units, which `builtin-fma` does not use")
+        super().__init__(device, shape, tuned)
+
+
+def _first_that_runs(device: Any, shape: Shape, tuned: Tuned, limits: Limits) -> Implementation:
     while route := next(
         (r for r in routes(shape, limits) if not tuned or r.settings == tuned), None
     ):
@@ -76,7 +90,7 @@ def _first_that_runs(
     raise Skip("no route fits the device's work-groups and local memory")
 
 
-class _KernelProduct(Launching):
+class _KernelProduct(Implementation):
     """A kernel that reads A and B as they are. With split K, a second launch adds the parts."""
 
     def __init__(self, device: Any, shape: Shape, route: Route) -> None:
@@ -97,8 +111,8 @@ class _KernelProduct(Launching):
         if self._route.split > 1:
             self._sums = cl.Buffer(self._device.context, cl.mem_flags.READ_WRITE, size_bytes)
 
-    def bound(self, a: Any, b: Any, c: Any) -> Callable[[], object]:
-        device, shape, route = self._device, self._shape, self._route
+    def bind(self, arrays: Sequence[Any]) -> Launch:
+        (a, b, c), device, shape, route = arrays, self._device, self._shape, self._route
         sums = self._sums or c.data
         self._kernel.set_args(*map(np.int32, (shape.m, shape.n, shape.k)), a.data, b.data, sums)
         # One dimension: some devices allow only 65,535 groups in the others.
@@ -109,4 +123,5 @@ class _KernelProduct(Launching):
             return multiply  # type: ignore[no-any-return]
         kernel, group = cl.Kernel(self._program, "add_up"), min(64, route.group_size)
         kernel.set_args(np.int32(c.size), sums, c.data)
-        return in_turn(multiply, device.launcher(kernel, ceil_div(c.size, group) * group, group))
+        add_up = device.launcher(kernel, ceil_div(c.size, group) * group, group)
+        return lambda: (multiply(), add_up())

@@ -1,62 +1,63 @@
-"""GEMM through CLBlast's C library."""
+"""GEMM through CLBlast, and the settings that `tune` tries, each named `KERNEL.PARAMETER`."""
 
-from collections.abc import Callable, Mapping
-from ctypes import byref, c_double, c_float, c_size_t, c_void_p
+import itertools
+from collections.abc import Iterator
 from typing import Any
 
-import pyopencl as cl
-
 from provenbench.model.workload import Skip
-from provenbench.workloads.gemm.launching import Launching
 from provenbench.workloads.gemm.route import Shape
 from provenbench.workloads.libraries import clblast
-from provenbench.workloads.libraries.tracing import tracing
+from provenbench.workloads.libraries.call import Tuned
 
-# Row-major, A as it is, B transposed.
-_LAYOUT = 101, 111, 112
+_THRESHOLD = "GemmRoutine.XGEMM_MIN_INDIRECT_SIZE"
+_NEVER = 2**20
 
 
-class Product(Launching):
-    """CLBlast's GEMM. Its scratch buffer is allocated once, as a careful user would do."""
+class Product(clblast.Routine):
+    """CLBlast's GEMM."""
 
-    def __init__(self, device: Any, shape: Shape, tuned: Mapping[str, Any]) -> None:
+    def __init__(self, device: Any, shape: Shape, tuned: Tuned) -> None:
         if shape.precision not in ("fp32", "fp64"):
             raise Skip(f"CLBlast has no {shape.precision.upper()} product that sums in FP32")
-        m, n, k = shape.m, shape.n, shape.k
-        library, self.details = clblast.opened(device, shape.precision, tuned)
-        self._device, self._library = device, library
-        letter = "S" if shape.precision == "fp32" else "D"
-        self._real: Any = c_float if letter == "S" else c_double
-        self._gemm = getattr(library, f"CLBlast{letter}gemmWithTempBuffer")
-        self._queue = c_void_p(device.queue.int_ptr)
-        self._sizes = c_size_t(m), c_size_t(n), c_size_t(k)
-        # Each matrix's offset and leading dimension.
-        self._places = [(c_size_t(0), c_size_t(stride)) for stride in (k, k, n)]
+        super().__init__(device, shape.call, tuned)
+        device.check_buffers([*shape.matrix_bytes, self.scratch_bytes])
+        self.details["scratch_bytes"] = self.scratch_bytes
 
-        scratch_bytes = c_size_t()
-        query = getattr(library, f"CLBlast{letter}GemmTempBufferSize")
-        places = [word for place in self._places for word in place]
-        clblast.check(
-            query(*_LAYOUT, *self._sizes, *places, byref(self._queue), byref(scratch_bytes))
-        )
-        operands_bytes = [count * shape.stored_bytes for count in (m * k, n * k, m * n)]
-        device.check_buffers([*operands_bytes, scratch_bytes.value])
-        self.details["scratch_bytes"] = self._scratch_bytes = scratch_bytes.value
-        self._traced = False
 
-    def allocate(self) -> None:
-        context = self._device.context
-        self._scratch = cl.Buffer(context, cl.mem_flags.READ_WRITE, self._scratch_bytes or 1)
+class TunedProduct(Product):
+    """CLBlast's GEMM with the parameters that `tune` found."""
 
-    def bound(self, a: Any, b: Any, c: Any) -> Callable[[], object]:
-        at_a, at_b, at_c = (
-            (c_void_p(matrix.data.int_ptr), *place)
-            for matrix, place in zip((a, b, c), self._places, strict=True)
-        )
-        product = *self._sizes, self._real(1), *at_a, *at_b, self._real(0), *at_c
-        arguments = *_LAYOUT, *product, byref(self._queue), None, c_void_p(self._scratch.int_ptr)
-        if not self._traced:  # in the first call, which is not timed
-            self._traced = True
-            with tracing(self._device, self._library, self.details):
-                clblast.check(self._gemm(*arguments))
-        return lambda: (status := self._gemm(*arguments)) and clblast.check(status)  # type: ignore[func-returns-value]
+    @classmethod
+    def candidates(cls, device: Any, problem: Shape) -> Iterator[Tuned]:
+        """Yield CLBlast's defaults, then settings of its two kernels in turn, likeliest first."""
+        yield {"defaults": 1}
+        for pair in itertools.zip_longest(_indirect(device.info["type"] == "cpu"), _direct()):
+            yield from filter(None, pair)
+
+
+def _indirect(is_cpu: bool) -> Iterator[dict[str, int]]:
+    tiles = (128, 128), (128, 64), (64, 64), (64, 32), (32, 32)
+    groups = ((8, 8), (4, 4)) if is_cpu else ((16, 16), (16, 8), (8, 8))
+    for cached, vector, depth, (across, down), (mwg, nwg) in itertools.product(
+        (0, 1) if is_cpu else (1, 0), (4, 8, 2), (16, 32), groups, tiles
+    ):
+        divides = mwg >= across * vector and nwg >= down * min(4, vector)
+        if divides and mwg * nwg <= 128 * across * down:
+            values = {"GEMMK": 0, "KREG": 1, "KWG": depth, "KWI": 2, "MWG": mwg, "NWG": nwg}
+            values |= {"MDIMA": across, "MDIMC": across, "NDIMB": down, "NDIMC": down}
+            values |= dict.fromkeys(("SA", "SB", "STRM", "STRN"), cached)
+            values |= {"VWM": vector, "VWN": min(4, vector)}
+            yield _settings("Xgemm", values, 0)
+
+
+def _direct() -> Iterator[dict[str, int]]:
+    for unroll, vector, side, tile in itertools.product((8, 2), (1, 2, 4), (16, 8), (64, 32, 16)):
+        if tile >= side * vector:
+            values = dict.fromkeys(("MDIMAD", "MDIMCD", "NDIMBD", "NDIMCD"), side)
+            values |= {"KWID": unroll, "PADA": 1, "PADB": 1}
+            values |= {"VWMD": vector, "VWND": vector, "WGD": tile}
+            yield _settings("XgemmDirect", values, _NEVER)
+
+
+def _settings(kernel: str, values: dict[str, int], indirect_from: int) -> dict[str, int]:
+    return {f"{kernel}.{name}": v for name, v in values.items()} | {_THRESHOLD: indirect_from}

@@ -1,6 +1,6 @@
 """Launches the route `gpu-hopper`: the packing, where it is needed, and the product."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,9 +8,9 @@ import numpy as np
 import pyopencl as cl
 
 from provenbench.worker.backends.sources import macro_options
-from provenbench.workloads.gemm.hopper_routes import packed_pitch
-from provenbench.workloads.gemm.launching import Launching, in_turn
 from provenbench.workloads.gemm.route import Route, Shape
+from provenbench.workloads.gemm.routes import packed_pitch
+from provenbench.workloads.libraries.call import Implementation, Launch
 from provenbench.workloads.matrix_units import hopper
 
 _FOLDER = Path(__file__).parent
@@ -29,7 +29,7 @@ def packer(device: Any, shape: Shape) -> tuple[cl.Kernel, int]:
     return cl.Kernel(device.build(_FOLDER / "hopper-pack.cl", options), "pack"), items
 
 
-class HopperProduct(Launching):
+class HopperProduct(Implementation):
     """A product on Hopper's copy engine and matrix units."""
 
     def __init__(self, device: Any, shape: Shape, route: Route) -> None:
@@ -59,19 +59,20 @@ class HopperProduct(Launching):
             self._packed = self._buffer(rows * self._pitch)
             self._scales = self._buffer(rows * _ROW_SCALE_BYTES)
 
-    def bound(self, a: Any, b: Any, c: Any) -> Callable[[], object]:
-        device, shape, route = self._device, self._shape, self._route
+    def bind(self, arrays: Sequence[Any]) -> Launch:
+        (a, b, c), device, shape, route = arrays, self._device, self._shape, self._route
         self._write_maps(a.data, b.data, c.data)
         m, n, k = map(np.int32, (shape.m, shape.n, shape.k))
         self._gemm.set_args(m, n, k, a.data, b.data, c.data, self._maps, self._scales)
         items = min(route.tiles, device.info["compute_units"]) * route.group_size
-        multiply: Callable[[], object] = device.launcher(self._gemm, items, route.group_size)
+        multiply: Launch = device.launcher(self._gemm, items, route.group_size)
         if not self._pitch:
             return multiply
         pitch = np.uint64(self._pitch)
         self._pack.set_args(m, k, a.data, b.data, self._packed, pitch, self._scales)
         items = (shape.m + shape.n) * self._pack_items
-        return in_turn(device.launcher(self._pack, items, self._pack_items), multiply)
+        pack = device.launcher(self._pack, items, self._pack_items)
+        return lambda: (pack(), multiply())
 
     def _write_maps(self, a: cl.Buffer, b: cl.Buffer, c: cl.Buffer) -> None:
         """Describe the matrices to the copy engine. That reads only their addresses and sizes."""

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from provenbench.workloads.gemm.launching import Launching
+from provenbench.workloads.libraries.call import Implementation
 
 _PARTS = ("allocation", "recording", "submission", "synchronisation")
 
@@ -15,20 +15,23 @@ _PARTS = ("allocation", "recording", "submission", "synchronisation")
 class Operation:
     """A product whose every call allocates its output, submits the work and waits."""
 
-    def __init__(self, device: Any, product: Launching, like: Any) -> None:
+    def __init__(self, device: Any, product: Implementation, like: Any) -> None:
         self._device, self._product, self._like = device, product, like
         self._marks: list[int] = []
-        self.details = getattr(product, "details", {})
+        self.details = product.details
 
     def __call__(self, a: Any, b: Any, c: Any) -> None:
-        device, product = self._device, self._product
+        device, product, is_first = self._device, self._product, not self._marks
         marks = self._marks = [perf_counter_ns()]
         self._output = device.allocate(self._like, output=False)
         product.allocate()
         marks.append(perf_counter_ns())
-        submit = product.recorded(a, b, self._output)
+        submit = product.record((a, b, self._output))
         marks.append(perf_counter_ns())
-        submit()
+        if is_first:
+            product.launch_first(submit)
+        else:
+            submit()
         marks.append(perf_counter_ns())
         device.wait()
         marks.append(perf_counter_ns())

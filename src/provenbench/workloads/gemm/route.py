@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, replace
 
+from provenbench.workloads.libraries.call import BlasCall, Tuned
+
 
 @dataclass(frozen=True)
 class Shape:
@@ -20,6 +22,20 @@ class Shape:
     @property
     def sum_bytes(self) -> int:
         return max(4, self.stored_bytes)
+
+    @property
+    def matrix_bytes(self) -> list[int]:
+        """The sizes of A, B and C."""
+        operands = [rows * self.k * self.stored_bytes for rows in (self.m, self.n)]
+        return [*operands, self.m * self.n * self.sum_bytes]
+
+    @property
+    def call(self) -> BlasCall:
+        """The product as a call of a BLAS library, in FP32 or FP64."""
+        sizes = {"m": self.m, "n": self.n, "k": self.k}
+        strides = {"a": self.k, "b": self.k, "c": self.n}
+        options = {"layout": "row", "transa": "N", "transb": "T"}
+        return BlasCall("gemm", self.precision, sizes, strides, options, alpha=1, beta=0)
 
     @property
     def defined(self) -> dict[str, int]:
@@ -66,7 +82,7 @@ class Route:
     group_size: int
 
     @property
-    def settings(self) -> dict[str, object]:
+    def settings(self) -> Tuned:
         """The route in the form that `tune` stores."""
         return {"kernel": self.kernel, **self.parameters}
 

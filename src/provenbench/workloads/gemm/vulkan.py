@@ -2,18 +2,30 @@
 
 import functools
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from provenbench.model.workload import Skip
 from provenbench.worker.backends.wgsl import folded
-from provenbench.workloads.gemm.launching import Launching
-from provenbench.workloads.gemm.route import Route, Shape, ceil_div
-from provenbench.workloads.gemm.vulkan_routes import routes
+from provenbench.workloads.gemm.route import Route, Shape, ceil_div, cheapest
+from provenbench.workloads.libraries.call import Implementation, Launch, Tuned
 
 _FORMS = {"fp32": 0, "fp16": 1, "bf16": 2}
 _FOLDER = Path(__file__).parent
+
+_TILE_NAMES = ("TILE_M", "TILE_N", "ITEM_M", "ITEM_N", "DEPTH")
+# Each with its cost for one multiplication in one compute unit, in picoseconds on an H200.
+_TILES = {
+    (128, 128, 8, 8, 16): 7.1,
+    (128, 64, 8, 8, 8): 7.4,
+    (64, 64, 8, 4, 16): 8.7,
+    (32, 64, 4, 4, 32): 12,
+    (32, 32, 4, 4, 32): 14,
+}
+_MATRIX_NAMES = ("FRAGMENTS_M", "FRAGMENTS_N", "WARPS_M", "WARPS_N")
+_MATRIX_TILES = [(4, 2, 2, 2), (2, 2, 2, 2), (2, 1, 2, 2), (1, 1, 2, 2), (4, 4, 2, 2)]
+_UNITS = 132  # an H200's compute units: Vulkan does not report the number
 
 
 def _routes(device: Any, shape: Shape) -> Iterator[Route]:
@@ -22,14 +34,14 @@ def _routes(device: Any, shape: Shape) -> Iterator[Route]:
     return routes(shape.upright, adapter | ({} if usable else {"matrix_sides": []}))
 
 
-def candidates(device: Any, shape: Shape) -> Iterator[Mapping[str, Any]]:
-    return (route.settings for route in _routes(device, shape))
-
-
-class Product(Launching):
+class Product(Implementation):
     """The WGSL kernel on the tuned route, or else on the default one."""
 
-    def __init__(self, device: Any, shape: Shape, tuned: Mapping[str, Any]) -> None:
+    @classmethod
+    def candidates(cls, device: Any, problem: Shape) -> Iterator[Tuned]:
+        return (route.settings for route in _routes(device, problem))
+
+    def __init__(self, device: Any, shape: Shape, tuned: Tuned) -> None:
         if shape.precision not in _FORMS:
             raise Skip(f"the Vulkan product has no {shape.precision.upper()} form")
         route = next((r for r in _routes(device, shape) if not tuned or r.settings == tuned), None)
@@ -70,11 +82,11 @@ class Product(Launching):
     def allocate(self) -> None:
         self._scratch = list(map(self._device.empty, self._scratch_bytes))
 
-    def bound(self, a: Any, b: Any, c: Any) -> Callable[[], object]:
-        return functools.partial(self._device.launch, *self._kernels(a, b, c))
+    def bind(self, arrays: Sequence[Any]) -> Launch:
+        return functools.partial(self._device.launch, *self._kernels(*arrays))
 
-    def recorded(self, a: Any, b: Any, c: Any) -> Any:
-        return self._device.recorded(*self._kernels(a, b, c))
+    def record(self, arrays: Sequence[Any]) -> Any:
+        return self._device.recorded(*self._kernels(*arrays))
 
     def _kernels(self, a: Any, b: Any, c: Any) -> list[Any]:
         route, program, scratch = self._route, self._program, self._scratch
@@ -105,3 +117,51 @@ def _unrolled(text: str, parameters: Mapping[str, int]) -> str:
     for name in ("$j", "$e", "$i"):
         text = re.sub(rf"(?m)^.*\{name}.*\n", functools.partial(each, name=name), text)
     return text.replace("$SIDE", str(parameters.get("SIDE")))
+
+
+def routes(shape: Shape, adapter: Mapping[str, Any]) -> Iterator[Route]:
+    """Yield the routes. `adapter` has `matrix_sides` only if that feature was enabled."""
+    if shape.m == 1:
+        for items in (8, 64) if adapter["type"] == "cpu" else (128, 64, 256):
+            yield Route("gemv", {"ITEMS": items}, shape.n, items)
+        return
+    matrix, plain = _matrix_tiles(shape, adapter), _plain_tiles(shape, adapter)
+    # Packing costs a launch, and a CPU's matrices are emulated.
+    pays = adapter["type"] != "cpu" and min(shape.m, shape.n, shape.k) >= 96
+    yield from matrix + plain if pays else plain + matrix
+
+
+def _splits(shape: Shape, depth: int) -> list[int]:
+    """List the ways to divide K into parts a few slabs deep, within 64 MiB of partial sums."""
+    most = min(shape.k // (4 * depth), 2**24 // (shape.m * shape.n))
+    return [2**power for power in range(11) if 2**power <= max(1, most)]
+
+
+def _plain_tiles(shape: Shape, adapter: Mapping[str, Any]) -> list[Route]:
+    costed, units = [], _UNITS if adapter["type"] != "cpu" else 4
+    for tile, cost_ps in _TILES.items():
+        tile_m, tile_n, item_m, item_n, depth = tile
+        count = shape.tiles(tile_m, tile_n)
+        items = tile_m // item_m * tile_n // item_n
+        fits = 8 * depth * (tile_m + tile_n + 8) <= adapter["local_bytes"]
+        for split in _splits(shape, depth) if fits else ():
+            waves = ceil_div(count * split, units)
+            cost = max(waves, 1.25) * tile_m * tile_n * (shape.k / split + 40) * cost_ps
+            cost += 3e6 + 2 * split * shape.m * shape.n if split > 1 else 0
+            parameters = dict(zip(_TILE_NAMES, tile, strict=True)) | {"SPLIT": split}
+            costed.append((cost, Route("tile", parameters, count, items)))
+    small = Route("small", {}, shape.tiles(8, 32), 128)
+    is_small = shape.k <= 64 and small.tiles <= 4 * _UNITS
+    return [small, *cheapest(costed)] if is_small else cheapest(costed)
+
+
+def _matrix_tiles(shape: Shape, adapter: Mapping[str, Any]) -> list[Route]:
+    sides = {8, 16} & set(adapter["matrix_sides"])
+    if not sides or shape.precision != "fp16":
+        return []
+    found, side, lanes = [], max(sides), adapter["subgroup_size"]
+    for tile in _MATRIX_TILES:
+        count = shape.tiles(side * tile[0] * tile[2], side * tile[1] * tile[3])
+        parameters = dict(zip(_MATRIX_NAMES, tile, strict=True)) | {"SIDE": side, "LANES": lanes}
+        found.append(Route("matrix", parameters, count, lanes * tile[2] * tile[3]))
+    return sorted(found, key=lambda route: -min(route.tiles, 500))  # largest that fills the GPU

@@ -11,16 +11,23 @@ from numpy.typing import DTypeLike
 from provenbench.worker.gate import memory
 from provenbench.worker.gate.accuracy import default_bound
 from provenbench.worker.gate.references import DeviceTrials, WithDeviceTrials
-from provenbench.workloads.gemm import device_trials, ranges
+from provenbench.workloads.arrays import Array, checked_product, uniform
 from provenbench.workloads.gemm.axes import AXES, PRECISIONS, dimensions
 from provenbench.workloads.gemm.operation import Operation
 from provenbench.workloads.gemm.route import Shape
-from provenbench.workloads.libraries.arrays import Array, checked_product, uniform
+from provenbench.workloads.gemm.trials import ORDINARY, device_trials, range_trials
+from provenbench.workloads.libraries.call import Tuned
 
-_BACKENDS = {"numpy": "numpy", "cublas": "cuda", "vulkan": "vulkan"}
-_MODULES = {"builtin-fma": "builtin_fma", "clblast-tuned": "clblast", "numpy": "cblas"}
-_TUNERS = {"builtin": "builtin", "builtin-fma": "builtin_fma", "vulkan": "vulkan"}
-_TUNERS["clblast-tuned"] = "clblast_tuning"
+# Each implementation's back end, module and class. A module may import its back end's package.
+_IMPLEMENTATIONS = {
+    "builtin": ("opencl", "builtin", "Product"),
+    "builtin-fma": ("opencl", "builtin", "FmaProduct"),
+    "clblast": ("opencl", "clblast", "Product"),
+    "clblast-tuned": ("opencl", "clblast", "TunedProduct"),
+    "numpy": ("numpy", "vendor", "CpuProduct"),
+    "cublas": ("cuda", "vendor", "CublasProduct"),
+    "vulkan": ("vulkan", "vulkan", "Product"),
+}
 
 
 class Gemm(WithDeviceTrials):
@@ -33,17 +40,16 @@ class Gemm(WithDeviceTrials):
 
     @property
     def backend(self) -> str:  # type: ignore[override]
-        return _BACKENDS.get(self.implementation, "opencl")
+        return _IMPLEMENTATIONS.get(self.implementation, ("opencl",))[0]
 
     @property
     def problem(self) -> Shape:
         return Shape(*dimensions(self.shape), self.precision)
 
-    def candidates(self, device: Any) -> Iterable[Mapping[str, Any]]:
-        if self.implementation not in _TUNERS:
+    def candidates(self, device: Any) -> Iterable[Tuned]:
+        if self.implementation not in _IMPLEMENTATIONS:  # a subclass may add some
             return ()
-        module = importlib.import_module(f"{__package__}.{_TUNERS[self.implementation]}")
-        return module.candidates(device, self.problem)  # type: ignore[no-any-return]
+        return self._product_class().candidates(device, self.problem)  # type: ignore[no-any-return]
 
     def setup(self, device: Any) -> None:
         self.m, self.n, self.k = dimensions(self.shape)
@@ -53,12 +59,10 @@ class Gemm(WithDeviceTrials):
         if self.backend != "numpy":
             if self.precision == "fp64" and not device.info["fp64"]:
                 self.skip("the device has no FP64")
-            device.check_buffers(self._sizes_bytes())
-        memory.check_host_room(sum(self._sizes_bytes()))
+            device.check_buffers(self.problem.matrix_bytes)
+        memory.check_host_room(sum(self.problem.matrix_bytes))
 
-        name = _MODULES.get(self.implementation, self.implementation)
-        module = importlib.import_module(f"{__package__}.{name}")
-        self.multiply = module.Product(device, self.problem, self.tuned)
+        self.multiply = self._product_class()(device, self.problem, self.tuned)
         if self.timing == "operation":
             output = np.empty((self.m, self.n), self._sum_type)
             operation = self.multiply = Operation(device, self.multiply, output)
@@ -77,13 +81,13 @@ class Gemm(WithDeviceTrials):
         own = type(self)
         is_plain = all(getattr(own, n) is getattr(Gemm, n) for n in ("inputs", "reference"))
         if self.precision == "fp32" and is_plain and self.tolerance() is None:
-            return ranges.trials(rng, Shape(self.m, self.n, self.k, self.precision))
+            return range_trials(rng, Shape(self.m, self.n, self.k, self.precision))
         return ()
 
     def device_trials(self) -> DeviceTrials | None:
         if type(self) is not Gemm:  # a subclass may have inputs or a reference of its own
             return None
-        return device_trials.of(self.device, self.problem, self.reference)
+        return device_trials(self.device, self.problem, self.reference)
 
     def trials_are_exact(self) -> bool:
         return True
@@ -91,7 +95,7 @@ class Gemm(WithDeviceTrials):
     def reference(self, a: Array, b: Array) -> dict[str, Array]:
         if self.precision == "bf16":
             a, b = ((x.astype(np.uint32) << 16).view(np.float32).astype(np.float64) for x in (a, b))
-        if all(x.min() > -ranges.ORDINARY and x.max() < ranges.ORDINARY for x in (a, b)):
+        if all(x.min() > -ORDINARY and x.max() < ORDINARY for x in (a, b)):
             return {"c": checked_product(a, b.T)}
         with np.errstate(invalid="ignore"):
             return {"c": a @ b.T}
@@ -123,10 +127,14 @@ class Gemm(WithDeviceTrials):
         return 2 * self.m * self.n * self.k
 
     def bytes(self) -> int:
-        return sum(self._sizes_bytes())
+        return sum(self.problem.matrix_bytes)
 
     def details(self) -> Mapping[str, object]:
         return getattr(self.multiply, "details", {})
+
+    def _product_class(self) -> Any:
+        _, module, name = _IMPLEMENTATIONS[self.implementation]
+        return getattr(importlib.import_module(f"{__package__}.{module}"), name)
 
     @property
     def _sum_type(self) -> Any:
@@ -139,8 +147,3 @@ class Gemm(WithDeviceTrials):
 
     def _operands(self, draw: Callable[[tuple[int, int]], Array]) -> dict[str, Array]:
         return {n: self._stored(draw((rows, self.k))) for n, rows in (("a", self.m), ("b", self.n))}
-
-    def _sizes_bytes(self) -> list[int]:
-        shape = self.problem
-        stored = [rows * self.k * shape.stored_bytes for rows in (self.m, self.n)]
-        return [*stored, self.m * self.n * shape.sum_bytes]

@@ -1,31 +1,98 @@
-"""Loads CLBlast, sets its tuned parameters, and turns its statuses into exceptions."""
+"""Calls CLBlast's C library, with its tuned parameters set."""
 
 import functools
-from collections.abc import Mapping
-from ctypes import CDLL, c_char_p, c_size_t, c_void_p
+from collections.abc import Sequence
+from ctypes import CDLL, byref, c_char_p, c_size_t, c_void_p
 from pathlib import Path
 from typing import Any
+
+import pyopencl as cl
 
 from provenbench.model.workload import Skip
 from provenbench.worker.discovery.software import file_of
 from provenbench.workloads.libraries import CLBLAST_CODES
+from provenbench.workloads.libraries.call import (
+    CBLAS_CODES,
+    Arguments,
+    BlasCall,
+    Implementation,
+    Launch,
+    Tuned,
+    checked_launch,
+)
+from provenbench.workloads.libraries.tracing import tracing
 
 _ALLOCATION_FAILURE = -4
-_LACKS = {-2044: "FP64", -2045: "FP16"}
+_MISSING_PRECISIONS = {-2044: "FP64", -2045: "FP16"}
+_NAMES = {"axpybatched": "axpyBatched", "gemmbatched": "gemmBatched"}
+_NAMES |= {"gemmstridedbatched": "gemmStridedBatched", "gemm": "gemmWithTempBuffer"}
 
 
-def opened(device: Any, precision: str, tuned: Mapping[str, Any]) -> tuple[CDLL, dict[str, object]]:
-    """Return the library with the tuned parameters set, and the row's details."""
-    library = device.library("clblast")
-    _override(library, device, CLBLAST_CODES[precision], tuned)
-    tuning = "here" if tuned else "database" if _in_database(library, device.queue.device) else "no"
-    origin = "own" if device.own_library("clblast") else "installed"
-    return library, {"tuned": tuning, "library": origin}
+class Routine(Implementation):
+    """A CLBlast call. GEMM's scratch buffer is allocated once, as in CLBlast's benchmark client."""
+
+    details: dict[str, object]
+
+    def __init__(self, device: Any, call: BlasCall, tuned: Tuned) -> None:
+        self._device, self._call, self._library = device, call, device.library("clblast")
+        _override(self._library, device, CLBLAST_CODES[call.precision], tuned)
+        in_database = not tuned and _in_database(self._library, device.queue.device)
+        self.details = {
+            "tuned": "here" if tuned else "database" if in_database else "no",
+            "library": "own" if device.own_library("clblast") else "installed",
+        }
+        name = f"CLBlast{call.letter}{_NAMES.get(call.routine, call.routine)}"
+        self._function, self._queue = (
+            getattr(self._library, name),
+            byref(c_void_p(device.queue.int_ptr)),
+        )
+        # These two routines take an array of scalars and of offsets, with an entry for each member.
+        takes_arrays = call.routine in ("axpybatched", "gemmbatched")
+        self._settings = call.settings(CBLAS_CODES, c_size_t, call.batch if takes_arrays else None)
+        self._layouts: Arguments = {}
+        for name in call.operands:
+            size = call.elements(name)
+            offsets = (c_size_t * call.batch)(*range(0, call.batch * size, size))
+            self._layouts[name] = [
+                offsets if takes_arrays else c_size_t(0),
+                c_size_t(call.strides[name]),
+            ]
+            if call.routine == "gemmstridedbatched":
+                self._layouts[name].append(c_size_t(size))
+        self._scratch: cl.Buffer | None = None
+
+    @functools.cached_property
+    def scratch_bytes(self) -> int:
+        """The size of GEMM's scratch buffer."""
+        size = c_size_t()
+        arguments = self._call.in_order(self._settings | self._layouts | {"alpha": [], "beta": []})
+        query = getattr(self._library, f"CLBlast{self._call.letter}GemmTempBufferSize")
+        _check(query(*arguments, self._queue, byref(size)))
+        self._device.check_buffers([size.value])
+        return size.value
+
+    def allocate(self) -> None:
+        if self._call.routine == "gemm":
+            size_bytes = self.scratch_bytes or 1
+            self._scratch = cl.Buffer(self._device.context, cl.mem_flags.READ_WRITE, size_bytes)
+
+    def bind(self, arrays: Sequence[Any]) -> Launch:
+        call, arguments = self._call, self._settings
+        for (name, layout), array in zip(self._layouts.items(), arrays, strict=True):
+            arguments[name] = [c_void_p(array.data.int_ptr), *layout]
+        count = [c_size_t(call.batch)] if "batched" in call.routine else []
+        scratch = [c_void_p(self._scratch.int_ptr)] if self._scratch else []
+        ordered = [*call.in_order(arguments), *count, self._queue, None, *scratch]
+        return checked_launch(self._function, [ordered], _check)
+
+    def launch_first(self, launch: Launch) -> None:
+        with tracing(self._device, self._library, self.details):
+            launch()
 
 
-def check(status: int) -> None:
-    if status in _LACKS:
-        raise Skip(f"the device has no {_LACKS[status]}")
+def _check(status: int) -> None:
+    if status in _MISSING_PRECISIONS:
+        raise Skip(f"the device has no {_MISSING_PRECISIONS[status]}")
     if status == _ALLOCATION_FAILURE:
         raise MemoryError("CLBlast could not allocate a buffer")
     if status:
@@ -44,13 +111,13 @@ def _has_entry(library: Path, name: str) -> bool:
     return name.encode()[:50].ljust(50) + b"\0" in library.read_bytes()
 
 
-def _override(library: CDLL, device: Any, bits: int, tuned: Mapping[str, Any]) -> None:
+def _override(library: CDLL, device: Any, bits: int, tuned: Tuned) -> None:
     """Set tuned parameters. They cannot be undone, so this is the process's last case."""
     kernels: dict[str, dict[str, int]] = {}
     for name, value in tuned.items():
         kernel, _, parameter = name.partition(".")
         if parameter:
-            kernels.setdefault(kernel, {})[parameter] = value
+            kernels.setdefault(kernel, {})[parameter] = int(value)
     if kernels:
         library.CLBlastClearCache()  # versions before 1.6 would reuse an untuned program
     for kernel, values in kernels.items():

@@ -1,20 +1,119 @@
-"""Loads cuBLAS, and turns its statuses into exceptions."""
+"""Calls cuBLAS, and checks which precisions a card has. A capability of 8.6 is given as 86."""
 
 import functools
-from ctypes import CDLL, byref, c_int, c_void_p
+import os
+from collections.abc import Sequence
+from ctypes import CDLL, byref, c_float, c_int, c_int64, c_void_p
 from typing import Any
 
+import numpy as np
+
 from provenbench.model.workload import Skip
+from provenbench.workloads.libraries.call import (
+    BlasCall,
+    Implementation,
+    Launch,
+    Tuned,
+    checked_launch,
+)
 
-_NOT_SUPPORTED = 15
+_NOT_SUPPORTED, _DEFAULT_ALGORITHM = 15, -1
+_FLOAT, _HALF, _BFLOAT16 = 0, 2, 14  # cudaDataType
+# For `cublasGemmEx`: the cudaDataType of A and B, and the cublasComputeType_t.
+_MIXED_TYPES = {
+    "fp32": (_FLOAT, 68),
+    "tf32": (_FLOAT, 77),
+    "fp16": (_HALF, 68),
+    "bf16": (_BFLOAT16, 68),
+}
+_CODES = {"row": 0, "column": 0, "N": 0, "T": 1, "lower": 0, "upper": 1, "left": 0, "right": 1}
+_BATCHED = {"gemmbatched": "gemmBatched", "gemmstridedbatched": "gemmStridedBatched"}
+_ONE, _ZERO = byref(c_float(1)), byref(c_float(0))
 
 
-def opened(device: Any) -> tuple[CDLL, c_void_p, dict[str, object]]:
-    """Return the library, a handle on the device's stream, and the row's details."""
-    library, version = device.library("cublas"), c_int()
-    handle = _handle(library, device.stream.value)
-    check(library.cublasGetVersion_v2(handle, byref(version)))
-    return library, handle, {"cublas": version.value}
+class Cublas:
+    """The library, with a handle on the device's stream."""
+
+    def __init__(self, device: Any) -> None:
+        self.library, version = device.library("cublas"), c_int()
+        self.handle = _handle(self.library, device.stream.value)
+        check(self.library.cublasGetVersion_v2(self.handle, byref(version)))
+        self.details: dict[str, object] = {"cublas": version.value}
+
+    def mixed_gemm(
+        self, precision: str, matrices: Sequence[c_void_p], sizes: Sequence[int], transposed: str
+    ) -> Launch:
+        """Bind the row-major C = A·B, where C is FP32. `transposed` is "a", "b" or empty.
+
+        cuBLAS is column-major, so it is asked for Cᵀ = Bᵀ·Aᵀ.
+        """
+        (a, b, c), (m, n, k), (stored, compute) = matrices, sizes, _MIXED_TYPES[precision]
+        trans_a, trans_b = int(transposed == "a"), int(transposed == "b")
+        operands = b, stored, k if trans_b else n, a, stored, m if trans_a else k
+        result = _ZERO, c, _FLOAT, n, compute, _DEFAULT_ALGORITHM
+        arguments = self.handle, trans_b, trans_a, n, m, k, _ONE, *operands, *result
+        return checked_launch(self.library.cublasGemmEx, [arguments], check)
+
+
+class Routine(Implementation):
+    """A cuBLAS call. A batch of `axpy` is a loop."""
+
+    details: dict[str, object]
+
+    def __init__(self, device: Any, call: BlasCall, tuned: Tuned) -> None:
+        self._device, self._call, self._cublas = device, call, Cublas(device)
+        self.details = self._cublas.details
+        if call.precision == "fp16" and call.unbatched not in ("axpy", "gemm"):
+            raise Skip(f"cuBLAS has no FP16 {call.unbatched}")
+        if call.unbatched in ("gemm", "symm", "syrk") and call.letter in "HDZ":
+            self.details["units"] = "matrix"
+        name = _BATCHED.get(call.routine, call.unbatched + ("" if call.letter == "H" else "_v2"))
+        self._is_half_axpy = name == "axpy"
+        name = "AxpyEx" if self._is_half_axpy else call.letter + name
+        self._function = getattr(self._cublas.library, f"cublas{name}")
+        self._operands, self._pointer_arrays = call.operands, list[Any]()
+        # cuBLAS is column-major. A row-major problem is the same with every matrix transposed.
+        settings = self._settings = call.settings(_CODES, int, 1)
+        settings["layout"] = []
+        if call.options["layout"] == "row" and call.unbatched == "gemm":
+            swaps = {"m": "n", "n": "m", "transa": "transb", "transb": "transa"}
+            settings |= {name: settings[partner] for name, partner in swaps.items()}
+        elif call.options["layout"] == "row":
+            settings |= {n: [1 - _CODES[call.options[n]]] for n in ("transa", "side", "triangle")}
+
+    def bind(self, arrays: Sequence[Any]) -> Launch:
+        count = 1 if self._call.routine in _BATCHED else self._call.batch
+        calls = [self._arguments(arrays, index) for index in range(count)]
+        return checked_launch(self._function, calls, check)
+
+    def _arguments(self, arrays: Sequence[Any], index: int) -> list[object]:
+        call, arguments = self._call, self._settings
+        for name, array in zip(self._operands, arrays, strict=True):
+            arguments[name] = [self._address(array, name, index), call.strides[name]]
+            if call.routine == "gemmstridedbatched":
+                arguments[name].append(c_int64(call.elements(name)))
+            elif call.routine == "gemmbatched":
+                arguments[name][0] = self._pointer_array(array, name)
+            elif self._is_half_axpy:
+                arguments[name].insert(1, _HALF)
+        if call.options["layout"] == "row" and call.unbatched == "gemm":
+            arguments["a"], arguments["b"] = arguments["b"], arguments["a"]
+        last = [call.batch] if call.routine in _BATCHED else []
+        if self._is_half_axpy:  # alpha and the arithmetic are FP32
+            arguments["alpha"], last = [byref(c_float(call.alpha.real)), _FLOAT], [_FLOAT]
+        return [self._cublas.handle, *call.in_order(arguments), *last]
+
+    def _address(self, array: Any, name: str, index: int) -> c_void_p:
+        offset = index and index * self._call.elements(name) * array.dtype.itemsize
+        return c_void_p(array.pointer.value + offset)
+
+    def _pointer_array(self, array: Any, name: str) -> Any:
+        """Write the address of each member of a batch to the device."""
+        members = [self._address(array, name, index).value for index in range(self._call.batch)]
+        addresses = np.array(members, np.uint64)
+        self._pointer_arrays.append(self._device.allocate(addresses, output=False))
+        self._device.write(self._pointer_arrays[-1], addresses)
+        return self._pointer_arrays[-1].pointer
 
 
 @functools.cache
@@ -30,3 +129,17 @@ def check(status: int) -> None:
         raise Skip("cuBLAS does not support this on this card")
     if status:
         raise RuntimeError(f"cuBLAS returned status {status}")
+
+
+def require_ampere(feature: str, capability: int) -> None:
+    if capability < 80:
+        raise Skip(
+            f"{feature} needs compute capability 8.0, and this card has {capability / 10:.1f}"
+        )
+
+
+def require_tf32(capability: int) -> None:
+    """Skip the case where NVIDIA's libraries would silently compute in FP32 instead."""
+    require_ampere("TF32", capability)
+    if os.environ.get("NVIDIA_TF32_OVERRIDE") == "0":
+        raise Skip("`NVIDIA_TF32_OVERRIDE=0` turns TF32 off")

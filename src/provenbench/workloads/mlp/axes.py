@@ -17,4 +17,8 @@ AXES = {
     "implementation": Axis(one_of(*BACKENDS), "builtin"),
     "epochs": Axis(counting, 5),
 }
-DECLARATION = Declaration(AXES, datasets=("fashion-mnist",), shared_folders=("libraries",))
+DECLARATION = Declaration(
+    AXES,
+    datasets=("fashion-mnist",),
+    shared=("arrays.py", "libraries/call.py", "libraries/cublas.py"),
+)

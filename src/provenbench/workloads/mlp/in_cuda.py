@@ -4,16 +4,15 @@ Without the graph, the time would be Python's.
 """
 
 import ctypes
-from ctypes import byref, c_float, c_size_t, c_void_p
+from ctypes import byref, c_size_t, c_void_p
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from provenbench.worker.backends.cuda_driver import compiled, driver_call
-from provenbench.workloads.libraries.arrays import Array
-from provenbench.workloads.libraries.cublas import check, opened
-from provenbench.workloads.libraries.nvidia import require_ampere, require_tf32
+from provenbench.workloads.arrays import Array
+from provenbench.workloads.libraries.cublas import Cublas, check, require_ampere, require_tf32
 from provenbench.workloads.mlp.network import (
     BATCH,
     CLASSES,
@@ -21,19 +20,13 @@ from provenbench.workloads.mlp.network import (
     HIDDEN,
     PARAMETERS,
     PIXELS,
+    Task,
     c_defines,
 )
 from provenbench.workloads.mlp.resident import Resident
-from provenbench.workloads.mlp.task import Task
 
-# The factors' cudaDataType and their name in PTX, and the cublasComputeType_t.
-_TYPES = {
-    "fp32": (0, "", 68),
-    "tf32": (0, "", 77),
-    "fp16": (2, "f16", 68),
-    "bf16": (14, "bf16", 68),
-}
-_FLOAT, _DEFAULT_ALGORITHM, _STEPS_A_GRAPH = 0, -1, 16
+_PTX_TYPES = {"fp16": "f16", "bf16": "bf16"}
+_STEPS_A_GRAPH = 16
 _WORKSPACE_BYTES = 2**25  # what NVIDIA recommends for Hopper; older cards need less
 _BLOCKS = -(-PARAMETERS // 256)
 
@@ -46,15 +39,15 @@ class Trainer(Resident):
             require_tf32(int(device.capability))
         elif precision == "bf16":  # for the conversion in our own kernels
             require_ampere("BF16", int(device.capability))
-        self._cublas, self._handle, details = opened(device)
+        self._cublas, self._precision = Cublas(device), precision
         # Without one, cuBLAS would capture an allocation and a release around its products.
         self._workspace = device.allocate(np.empty(_WORKSPACE_BYTES, np.uint8), output=False)
         workspace = self._workspace.pointer, c_size_t(_WORKSPACE_BYTES)
-        check(self._cublas.cublasSetWorkspace_v2(self._handle, *workspace))
-        self._stored, narrow, self._compute = _TYPES[precision]
+        check(self._cublas.library.cublasSetWorkspace_v2(self._cublas.handle, *workspace))
+        narrow = _PTX_TYPES.get(precision, "")
         self._module = _compiled(device, narrow)
         super().__init__(device, task)
-        self.details = details | {"launch": "graph"}
+        self.details = self._cublas.details | {"launch": "graph"}
         self._state, self._hidden = self.changing(task.first_state), self.zeros(BATCH, HIDDEN)
         self._x, self._logits = self.zeros(BATCH, PIXELS), self.zeros(BATCH, CLASSES)
         self._of_hidden, self._gradient = self.zeros(BATCH, HIDDEN), self.zeros(PARAMETERS)
@@ -111,15 +104,9 @@ class Trainer(Resident):
     def _product(
         self, c: Any, a: Any, b: Any, m: int, n: int, k: int, transposed: str = ""
     ) -> None:
-        """Compute row-major C = A·B, which to cuBLAS is Cᵀ = Bᵀ·Aᵀ."""
-        of_a, of_b = transposed == "a", transposed == "b"
-        a, b, c = (getattr(matrix, "pointer", matrix) for matrix in (a, b, c))
-        operands = b, self._stored, k if of_b else n, a, self._stored, m if of_a else k
-        result = byref(c_float(0)), c, _FLOAT, n, self._compute, _DEFAULT_ALGORITHM
-        sizes = int(of_b), int(of_a), n, m, k
-        check(
-            self._cublas.cublasGemmEx(self._handle, *sizes, byref(c_float(1)), *operands, *result)
-        )
+        """Launch the row-major C = A·B. Each matrix is an array or an address."""
+        matrices: list[Any] = [getattr(matrix, "pointer", matrix) for matrix in (a, b, c)]
+        self._cublas.mixed_gemm(self._precision, matrices, (m, n, k), transposed)()
 
     def _launch(self, name: str, blocks: int, threads: int, *arrays: Any) -> None:
         kernel = c_void_p()

@@ -5,10 +5,19 @@ from typing import Any
 import numpy as np
 
 from provenbench.model.workload import Skip
-from provenbench.workloads.libraries.arrays import Array
-from provenbench.workloads.mlp.adamw import BETA1, BETA2, DECAY, EPSILON, RATE
-from provenbench.workloads.mlp.network import BATCH, HIDDEN, PARAMETERS, split
-from provenbench.workloads.mlp.task import Task
+from provenbench.workloads.arrays import Array
+from provenbench.workloads.mlp.network import (
+    BATCH,
+    BETA1,
+    BETA2,
+    DECAY,
+    EPSILON,
+    HIDDEN,
+    PARAMETERS,
+    RATE,
+    Task,
+    split,
+)
 
 
 class Trainer:

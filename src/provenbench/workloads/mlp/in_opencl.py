@@ -11,10 +11,9 @@ import numpy as np
 import pyopencl as cl
 
 from provenbench.model.workload import Skip
-from provenbench.workloads.libraries.arrays import Array
-from provenbench.workloads.mlp.network import BATCH, CLASSES, HIDDEN, PIXELS, c_defines
+from provenbench.workloads.arrays import Array
+from provenbench.workloads.mlp.network import BATCH, CLASSES, HIDDEN, PIXELS, Task, c_defines
 from provenbench.workloads.mlp.resident import Resident
-from provenbench.workloads.mlp.task import Task
 
 
 class Trainer(Resident):

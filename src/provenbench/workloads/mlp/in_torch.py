@@ -6,11 +6,19 @@ import torch
 import torch.nn.functional as functional
 
 from provenbench.model.workload import Skip
-from provenbench.workloads.libraries.arrays import Array
-from provenbench.workloads.libraries.nvidia import require_tf32
-from provenbench.workloads.mlp.adamw import BETA1, BETA2, DECAY, EPSILON, RATE
-from provenbench.workloads.mlp.network import BATCH, HIDDEN, split
-from provenbench.workloads.mlp.task import Task
+from provenbench.workloads.arrays import Array
+from provenbench.workloads.libraries.cublas import require_tf32
+from provenbench.workloads.mlp.network import (
+    BATCH,
+    BETA1,
+    BETA2,
+    DECAY,
+    EPSILON,
+    HIDDEN,
+    RATE,
+    Task,
+    split,
+)
 
 _NARROW = {"bf16": torch.bfloat16, "fp16": torch.float16}
 _LOSS_SCALE = 256.0  # FP16 would lose the gradients of a mean

@@ -5,10 +5,17 @@ from typing import Any
 import numpy as np
 
 from provenbench.model.workload import Skip
-from provenbench.workloads.libraries.arrays import Array
-from provenbench.workloads.mlp.network import BATCH, CLASSES, CONSTANTS, HIDDEN, PARAMETERS, PIXELS
+from provenbench.workloads.arrays import Array
+from provenbench.workloads.mlp.network import (
+    BATCH,
+    CLASSES,
+    CONSTANTS,
+    HIDDEN,
+    PARAMETERS,
+    PIXELS,
+    Task,
+)
 from provenbench.workloads.mlp.resident import Resident
-from provenbench.workloads.mlp.task import Task
 
 _FORMS = {"fp32": 0, "fp16": 1, "bf16": 2}
 _SLICES, _ITEMS, _STEPS_A_PASS = 14, 64, 128

@@ -6,10 +6,18 @@ from collections.abc import Mapping
 import numpy as np
 
 from provenbench.model.workload import Wrong
-from provenbench.workloads.libraries.arrays import Array
-from provenbench.workloads.mlp.adamw import BETA1, BETA2, DECAY, EPSILON, RATE
-from provenbench.workloads.mlp.network import BATCH, SHAPES, split
-from provenbench.workloads.mlp.task import Task
+from provenbench.workloads.arrays import Array
+from provenbench.workloads.mlp.network import (
+    BATCH,
+    BETA1,
+    BETA2,
+    DECAY,
+    EPSILON,
+    RATE,
+    SHAPES,
+    Task,
+    split,
+)
 
 State = Mapping[str, Array]
 _LAST_STEPS = 200

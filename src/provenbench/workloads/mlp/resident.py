@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from provenbench.workloads.libraries.arrays import Array
-from provenbench.workloads.mlp.task import Task
+from provenbench.workloads.arrays import Array
+from provenbench.workloads.mlp.network import Task
 
 
 class Resident:

@@ -5,11 +5,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from provenbench.model.workload import Stateful, Wrong
-from provenbench.workloads.libraries.arrays import Array
+from provenbench.workloads.arrays import Array
 from provenbench.workloads.mlp import reference
 from provenbench.workloads.mlp.axes import BACKENDS
-from provenbench.workloads.mlp.network import BATCH, SHAPES, split
-from provenbench.workloads.mlp.task import read_set, task_of
+from provenbench.workloads.mlp.network import BATCH, SHAPES, read_set, split, task_of
 
 LEAST_ACCURACY, ENOUGH_EPOCHS = 0.85, 5
 # For the hidden layer, and for the rest. The first is one product, so it shows the precision. The

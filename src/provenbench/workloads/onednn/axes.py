@@ -21,4 +21,4 @@ def points(stated: Point) -> list[Point]:
     return [{"harness": harness, "problem": name} | stated for name in names]
 
 
-DECLARATION = Declaration(AXES, points, shared_folders=("libraries",))
+DECLARATION = Declaration(AXES, points, shared=("arrays.py",))

@@ -6,11 +6,10 @@ import math
 import numpy as np
 from numpy.random import Generator
 
-from provenbench.workloads.libraries.arrays import Array, checked_product
-from provenbench.workloads.onednn.dnnl import TRAINING, Library, dims
-from provenbench.workloads.onednn.pipeline import Pipeline
+from provenbench.workloads import arrays
+from provenbench.workloads.arrays import Array, checked_product
+from provenbench.workloads.onednn.dnnl import TRAINING, Library, Pipeline, dims
 from provenbench.workloads.onednn.problems import Convolution, InnerProduct, Matmul
-from provenbench.workloads.onednn.values import narrow_weights, uniform
 
 _OPERANDS = "src", "weights", "bias", "dst"
 _TYPES = {
@@ -106,3 +105,16 @@ def _convolved(p: Convolution, src: Array, weights: Array, bias: Array) -> Array
             matrix, places = weights[group][(..., *taps)], src[..., group, :][(slice(None), *read)]
             dst[..., group, :][(slice(None), *written)] += np.tensordot(places, matrix, (-1, 1))
     return np.moveaxis(dst.reshape(p.batch, *p.result, -1) + bias, -1, 1)
+
+
+def uniform(rng: Generator, shape: tuple[int, ...], limit: float, precision: str) -> Array:
+    """Draw float32 values. For BF16, clear the bits that the conversion would round."""
+    values = arrays.uniform(rng, shape, limit, np.float32)
+    if precision == "bf16":
+        values.view(np.uint32)[...] &= 0xFFFF0000
+    return values
+
+
+def narrow_weights(rng: Generator, shape: tuple[int, ...]) -> Array:
+    """Draw within ±64. Without VNNI, pairs of products are summed in 16 bits and could saturate."""
+    return rng.integers(-64, 64, shape, np.int8)

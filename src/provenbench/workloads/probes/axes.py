@@ -12,4 +12,4 @@ READING = ("global-bandwidth", "local-bandwidth")
 TRANSFERS = ("host-to-device", "device-to-host", "launch-latency")
 
 AXES = {"probe": Axis(one_of(*ARITHMETIC, *MATRIX, *READING, *TRANSFERS), "fp32")}
-DECLARATION = Declaration(AXES, shared_folders=("matrix_units",))
+DECLARATION = Declaration(AXES, shared=("matrix_units",))
