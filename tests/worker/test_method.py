@@ -26,15 +26,13 @@ GATE_AND_CLOCK = (
     "worker/nvml.py",
     "model/disturbance.py",
     "model/medians.py",
-    "programs/checking.py",  # these are a command's gate
-    "programs/confirming.py",
-    "programs/durations.py",
-    "programs/escapes.py",
-    "programs/passed_over.py",
-    "programs/printed.py",
-    "programs/tables.py",
-    "programs/metrics.py",
-    "programs/references.py",
+    "measure/commands/checking.py",  # these are a command's gate
+    "measure/commands/confirming.py",
+    "measure/commands/durations.py",
+    "measure/commands/printed.py",
+    "measure/commands/metrics.py",
+    "measure/commands/references.py",
+    "workloads/pfm.py",
 )
 
 
