@@ -12,6 +12,7 @@ import measure
 import probe
 import pytest
 import yaml
+from forking import SERVER
 
 from provenbench.analysis.summary import summary_of
 from provenbench.files.layout import slug
@@ -121,9 +122,11 @@ class StudyFolder:
     def records(self):
         return sorted(Store(self.load().results).all(), key=lambda record: record.date)
 
-    def command(self, *words, status=0, module="provenbench"):
+    def command(self, *words, status=0, module="provenbench", fresh=False):
+        """Run a command in a process of its own, which is forked unless it must be `fresh`."""
+        python = [sys.executable] if fresh else SERVER.python()
         done = subprocess.run(
-            [sys.executable, "-P", "-m", module, *map(str, words)],
+            [*python, "-P", "-m", module, *map(str, words)],
             cwd=self.root,
             capture_output=True,
             text=True,

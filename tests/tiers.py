@@ -7,12 +7,25 @@ import uuid
 
 import psutil
 import pytest
+from forking import SERVER
 
 pytest.register_assert_rewrite("studies")  # so that a failure there shows the rows' reasons
 
 # A test that takes one of these needs root, a system package or a large environment.
 SYSTEM_FIXTURES = {"docker_engine", "apptainer", "as_root", "prefixes", "browser", "torch"}
 _left_out = collections.Counter()
+_RUNNER = "PROVENBENCH_TEST_RUNNER"  # marks the processes that one runner's tests started
+
+
+def pytest_configure():
+    os.environ[_RUNNER] = uuid.uuid4().hex
+    # By default OpenBLAS's and OpenMP's idle threads spin, which doubles the tests' CPU time.
+    os.environ.update(OPENBLAS_THREAD_TIMEOUT="4", OMP_WAIT_POLICY="passive")
+    SERVER.variables = dict(os.environ)
+
+
+def pytest_unconfigure():
+    SERVER.stop()
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -61,13 +74,13 @@ def pytest_runtest_protocol(item):
 @pytest.fixture(scope="module", autouse=True)
 def _nothing_is_left_running():
     """Fail a file of tests whose processes outlive it, and end them."""
-    mark = os.environ["PROVENBENCH_TEST_FILE"] = uuid.uuid4().hex
     yield
-    del os.environ["PROVENBENCH_TEST_FILE"]
+    exempt = os.getpid(), SERVER.process and SERVER.process.pid
     ours = [
         process
         for process in psutil.process_iter(["environ", "cmdline"])
-        if (process.info["environ"] or {}).get("PROVENBENCH_TEST_FILE") == mark
+        if (process.info["environ"] or {}).get(_RUNNER) == os.environ[_RUNNER]
+        and process.pid not in exempt
     ]
     _, alive = psutil.wait_procs(ours, timeout=20)
     left = []

@@ -1,0 +1,141 @@
+"""Imports provenbench and its libraries once, and forks a process for each client."""
+
+import atexit
+import contextlib
+import gc
+import importlib
+import marshal
+import os
+import pkgutil
+import runpy
+import select
+import shlex
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+
+import provenbench
+from forking import client, client_words
+from provenbench.files import shipped
+
+LIBRARIES = (
+    *("snakemake.cli", "snakemake.api", "snakemake.workflow", "snakemake.executors.local"),
+    *("matplotlib.backends.backend_agg", "matplotlib.backends.backend_svg"),
+    *("matplotlib.backends.backend_pdf", "seaborn", "scipy.stats", "rich.table", "docker"),
+)
+# These load drivers or PyTorch, which the command's own process never does.
+NOT_PRELOADED = ("provenbench.worker", "provenbench.workloads", "provenbench.__main__")
+
+
+def preload(package):
+    for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
+        if module.name not in NOT_PRELOADED:
+            imported = importlib.import_module(module.name)
+            if module.ispkg:
+                preload(imported)
+
+
+def serve(address):
+    """Answer clients on this socket until standard input closes."""
+    conditions = client.conditions()
+    listener = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+    listener.bind(address)
+    listener.listen()
+    for name in LIBRARIES:
+        importlib.import_module(name)
+    preload(provenbench)
+    gc.freeze()
+    signal.signal(signal.SIGCHLD, reap)
+    print("ready", flush=True)
+    while sys.stdin not in select.select([listener, sys.stdin], [], [])[0]:
+        with listener.accept()[0] as connection:
+            if not os.fork():
+                try:
+                    listener.close()
+                    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+                    answer(connection, conditions, address)
+                finally:
+                    os._exit(0)
+
+
+def reap(*_):
+    with contextlib.suppress(ChildProcessError):
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            continue
+
+
+def answer(connection, conditions, address):
+    """Run one client's request in a child, and send the client its exit status."""
+    message, streams, _, _ = socket.recv_fds(connection, 2**20, 3)
+    wanted, arguments, variables, folder = marshal.loads(message)
+    if wanted != conditions:
+        connection.send(client.REFUSED)
+        return
+    for number, stream in enumerate(streams):
+        os.dup2(stream, number)
+        os.close(stream)
+    if not (child := os.fork()):
+        connection.close()
+        os.chdir(folder)
+        os.environ.clear()
+        os.environ.update(variables)
+        tempfile.tempdir = None
+        fork_snakemake_too(address)
+        os._exit(run(arguments))
+
+    def stop_with_client():
+        connection.recv(1)
+        os.kill(child, signal.SIGTERM)
+
+    threading.Thread(target=stop_with_client, daemon=True).start()
+    connection.send(b"%d" % os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+
+
+def run(arguments):
+    """Do what `python -P -m MODULE ...` or `python -P SCRIPT ...` does, and return its status."""
+    status = 0
+    try:
+        match arguments:
+            case "-P", "-m", module, *words:
+                sys.argv = [module, *words]
+                runpy.run_module(module, run_name="__main__", alter_sys=True)
+            case "-P", script, *words:
+                sys.argv = [script, *words]
+                runpy.run_path(script, run_name="__main__")
+            case _:
+                raise ValueError(f"only a real Python can run {arguments}")
+    except SystemExit as leaving:
+        status = leaving.code or 0
+        if not isinstance(status, int):
+            print(status, file=sys.stderr)
+            status = 1
+    except BaseException:
+        sys.excepthook(*sys.exc_info())
+        status = 1
+    threading._shutdown()
+    atexit._run_exitfuncs()
+    sys.stdout.flush()
+    sys.stderr.flush()
+    return status
+
+
+def fork_snakemake_too(address):
+    """Send the Snakemake that this process starts, and a Snakemake's jobs, to the server."""
+    stand_in = client_words(address)
+    snakemake = [sys.executable, "-P", "-m", "snakemake"]
+    job = f" -P {shipped.ROOT}/workflow/scripts/"
+
+    def redirected(command):
+        if isinstance(command, str):
+            return command.replace(sys.executable + job, shlex.join(stand_in) + job)
+        is_snakemake = isinstance(command, list) and command[: len(snakemake)] == snakemake
+        return [*stand_in, *command[1:]] if is_snakemake else command
+
+    execve, start = os.execve, subprocess.Popen.__init__
+    os.execve = lambda path, words, env: execve(path, redirected(words), env)
+    subprocess.Popen.__init__ = lambda self, args, *more, **options: start(
+        self, redirected(args), *more, **options
+    )
