@@ -14,7 +14,8 @@ pytestmark = pytest.mark.skipif("PROVENBENCH_TEST_FRESH" in os.environ, reason="
 REPORTS = """
     import atexit, json, os, sys
     atexit.register(print, "at exit", file=sys.stderr)
-    print(json.dumps([sys.argv, os.getcwd(), dict(os.environ), sys.stdin.read(), sys.path]))
+    variables = sorted(os.environ), os.environ["SET_LATER"]
+    print(json.dumps([sys.argv, os.getcwd(), variables, sys.stdin.read(), sys.path]))
 """
 
 
@@ -39,7 +40,7 @@ def test_forked_process_sees_and_says_what_a_new_one_does(study, monkeypatch, en
     monkeypatch.setenv("SET_LATER", "1")
     forked = run(python, study, code)
     assert forked == run([sys.executable], study, code)
-    assert (forked[0], json.loads(forked[1])[2]["SET_LATER"]) == (status, "1")
+    assert (forked[0], json.loads(forked[1])[2][1]) == (status, "1")
 
 
 def test_uncaught_error_leaves_its_traceback(study):

@@ -44,9 +44,11 @@ def serve(address):
     listener = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
     listener.bind(address)
     listener.listen()
+    search_path = list(sys.path)
     for name in LIBRARIES:
         importlib.import_module(name)
     preload(provenbench)
+    sys.path[:] = search_path  # Snakemake adds to it
     gc.freeze()
     signal.signal(signal.SIGCHLD, reap)
     print("ready", flush=True)
@@ -74,10 +76,10 @@ def answer(connection, conditions, address):
     if wanted != conditions:
         connection.send(client.REFUSED)
         return
-    for number, stream in enumerate(streams):
-        os.dup2(stream, number)
-        os.close(stream)
     if not (child := os.fork()):
+        for number, stream in enumerate(streams):
+            os.dup2(stream, number)
+            os.close(stream)
         connection.close()
         os.chdir(folder)
         os.environ.clear()
@@ -85,13 +87,19 @@ def answer(connection, conditions, address):
         tempfile.tempdir = None
         fork_snakemake_too(address)
         os._exit(run(arguments))
+    for stream in streams:
+        os.close(stream)
 
-    def stop_with_client():
-        connection.recv(1)
-        os.kill(child, signal.SIGTERM)
+    def report():
+        ended = os.waitid(os.P_PID, child, os.WEXITED | os.WNOWAIT)  # its id stays taken
+        status = ended.si_status if ended.si_code == os.CLD_EXITED else -ended.si_status
+        with contextlib.suppress(BrokenPipeError):
+            connection.send(b"%d" % status)
 
-    threading.Thread(target=stop_with_client, daemon=True).start()
-    connection.send(b"%d" % os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+    threading.Thread(target=report, daemon=True).start()
+    connection.recv(1)  # returns once the client has gone, which is too early if it was killed
+    os.kill(child, signal.SIGTERM)
+    os.waitpid(child, 0)
 
 
 def run(arguments):
