@@ -8,6 +8,7 @@ import os
 import time
 from collections.abc import Collection
 from pathlib import Path
+from stat import S_ISDIR, S_ISREG
 
 
 def digest(value: object) -> str:
@@ -16,27 +17,36 @@ def digest(value: object) -> str:
 
 
 def files_under(folder: Path, excluded: Collection[Path] = ()) -> list[Path]:
-    """List a folder's files, except those in `excluded`, `__pycache__` and `.git`.
+    """List a folder's files in order, except those in `excluded`, `__pycache__` and `.git`.
 
     A link to a folder is followed, unless that folder holds the link.
     """
-    files: list[Path] = []
+    return [Path(entry) for entry in entries_under(folder, excluded)]
+
+
+def entries_under(folder: Path, excluded: Collection[Path] = ()) -> list[os.DirEntry[str]]:
+    """List the same files as `files_under`, several times as fast, with their `stat` cached."""
+    files: list[os.DirEntry[str]] = []
     left_out = set(map(str, excluded))
 
     def visit(parent: str, ancestors: tuple[str, ...]) -> None:
         with contextlib.suppress(PermissionError, FileNotFoundError, NotADirectoryError):
-            for entry in list(os.scandir(parent)):
+            for entry in sorted(os.scandir(parent), key=lambda entry: entry.name):
                 if entry.name in ("__pycache__", ".git") or entry.path in left_out:
                     continue
-                if os.path.isfile(entry):  # noqa: PTH113
-                    files.append(Path(entry))
-                elif os.path.isdir(entry):  # noqa: PTH112
+                try:
+                    mode = entry.stat().st_mode
+                except OSError:  # such as a broken link
+                    continue
+                if S_ISREG(mode):
+                    files.append(entry)
+                elif S_ISDIR(mode):
                     real = f"{os.path.realpath(entry).rstrip('/')}/"
                     if not any(ancestor.startswith(real) for ancestor in ancestors):
                         visit(entry.path, (*ancestors, real))
 
     visit(str(folder), (f"{os.path.realpath(folder)}/",))
-    return sorted(files)
+    return files
 
 
 def path_digest(path: Path) -> str | None:

@@ -11,7 +11,7 @@ import shutil
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from provenbench.files.digests import digest, files_under, path_digest
+from provenbench.files.digests import digest, entries_under, path_digest
 from provenbench.files.disk import write_whole
 from provenbench.files.layout import Results
 from provenbench.model.facts import Software, short_path
@@ -148,7 +148,7 @@ def _installed(path: Path) -> str | None:
     if not path.is_dir():
         return _external(path)
     excluded = [path / "site-packages", path / "dist-packages"]
-    stats = ((str(file), file.stat()) for file in files_under(path, excluded))
+    stats = ((file.path, file.stat()) for file in entries_under(path, excluded))
     files_digest = digest(
         [(name[len(str(path)) :], s.st_size, s.st_mtime_ns) for name, s in stats]
     )[:12]
