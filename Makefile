@@ -12,10 +12,9 @@ test: .venv/installed-dev
 	$(BIN)/pytest -n 2 --dist loadfile -m 'not system and not gpu' $(ARGS)
 
 # Three runners keep two cores busy while the cluster's tests wait for the scheduler.
-# Idle OpenMP threads would spin on those cores, which doubles the time of PyTorch's tests.
 test-system: .venv/installed-torch
 	tests/system-packages
-	OMP_WAIT_POLICY=passive $(BIN)/pytest -n 3 --dist loadfile -m 'system and not gpu' $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadfile -m 'system and not gpu' $(ARGS)
 
 # CuPy's package is named for the CUDA version, so install the one for your driver first.
 test-gpu: .venv/installed-torch
@@ -36,10 +35,9 @@ $(BIN)/python:
 	touch $@
 
 .venv/installed-dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable '.[dev]'
-	$(BIN)/python -m compileall -q src  # the tests start thousands of processes that import it
+	tests/install dev
 	touch $@ .venv/installed
 
-.venv/installed-torch: .venv/installed-dev
-	$(BIN)/python -m pip install --quiet --editable '.[torch]'
-	touch $@
+.venv/installed-torch: pyproject.toml | $(BIN)/python
+	tests/install dev,torch
+	touch $@ .venv/installed-dev .venv/installed

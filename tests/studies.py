@@ -12,6 +12,7 @@ import measure
 import probe
 import pytest
 import yaml
+from discoveries import remembered_discoveries
 from forking import SERVER
 
 from provenbench.analysis.summary import summary_of
@@ -109,7 +110,7 @@ class StudyFolder:
     def measure(self):
         """The real probe and measure jobs, without the seconds that Snakemake takes to start."""
         study = self.load()
-        with contextlib.chdir(self.root):
+        with contextlib.chdir(self.root), remembered_discoveries():
             for target in study.config.targets:
                 probe.main(RuleJob(study, Request(), [slug(target)]))
                 for workload in study.workloads_on(target):
