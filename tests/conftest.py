@@ -42,7 +42,7 @@ def module_study(tmp_path_factory):
 def docker_engine():
     from provenbench.environments.runtimes import docker
 
-    if not docker.works():
+    if not docker.Docker.works():
         lacking("a Docker engine")
     with docker.engine() as client:
         yield client

@@ -122,7 +122,7 @@ def test_built_commands_keep_their_commits_and_variables(released):
 def test_results_count_as_provenbenchs(released):
     for folder in released.root.parent.glob("*/results"):
         results, files = Results(folder), files_in(folder)
-        assert len(files) > 25 and [path for path in files if not results.is_own(path)] == []
+        assert len(files) > 25 and [path for path in files if not results.is_generated(path)] == []
 
 
 def test_cache_counts_as_provenbenchs(released, monkeypatch):
@@ -140,7 +140,7 @@ def test_sweep_replaces_the_outputs_and_logs_of_a_fresh_clone(released):
     for name in ("summary.csv", "targets/plain.csv", "report.md", "report.html"):
         assert "v=8" in (released.root / "results" / name).read_text()
     results = released.load().results
-    assert [path for path in files_in(results.folder) if not results.is_own(path)] == [mine]
+    assert [path for path in files_in(results.folder) if not results.is_generated(path)] == [mine]
 
 
 @only("0.3")

@@ -53,13 +53,13 @@ def results(swept):
 def test_all_that_a_sweep_wrote_is_recognised_without_snakemakes_folder(swept, results):
     shutil.rmtree(swept.root / ".snakemake")
     assert {results.folder / name for name in OUTPUTS} <= set(files_of(results))
-    assert [path for path in files_of(results) if not results.is_own(path)] == []
+    assert [path for path in files_of(results) if not results.is_generated(path)] == []
 
 
 @pytest.mark.parametrize("name", [*OUTPUTS, "runtime.txt", "tuned/cpu/w/grid.csv"])
 def test_users_file_link_or_folder_in_place_of_an_output_is_refused(swept, results, name):
     path, elsewhere = swept.write(f"results/{name}", NOTES), swept.root / "elsewhere"
-    assert not results.is_own(path)
+    assert not results.is_generated(path)
     with pytest.raises(Problem, match=f"{name} was not written by provenbench"):
         results.require_replaceable([path])
     path.unlink()
@@ -88,14 +88,14 @@ def test_edited_output_is_the_users(results, name, old, new):
     path = results.folder / name
     content = path.read_bytes()
     path.write_bytes(content.replace(old, new) if old else content + new)
-    assert not results.is_own(path)
+    assert not results.is_generated(path)
 
 
 @pytest.mark.parametrize("name", ["report.md", "report.html", "figures/w.svg", "summary.csv"])
 def test_line_ends_that_git_converted_are_no_edit(results, name):
     path = results.folder / name
     path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
-    assert results.is_own(path)
+    assert results.is_generated(path)
 
 
 @pytest.mark.parametrize("suffix", ["png", "svg", "pdf"])
@@ -103,7 +103,7 @@ def test_users_own_matplotlib_figure_is_the_users(results, suffix):
     figure, path = Figure(), results.figures / f"w.{suffix}"
     figure.text(0, 0, "cpu: my laptop, driver 1")
     figure.savefig(path, dpi=130)
-    assert not results.is_own(path)
+    assert not results.is_generated(path)
 
 
 def test_file_in_place_of_a_folder_is_refused(study):
@@ -149,8 +149,8 @@ def test_other_files_are_left_alone_in_a_linked_folder_while_stale_outputs_go(sw
     assert [path.read_bytes() for path in mine] == before
     assert not any((folder / n).exists() for n in ("targets/cpu.csv", "figures/w.svg"))
     results = Results(folder)
-    assert (folder / "figures/v.svg").exists() and results.is_own(results.table("=other"))
-    assert not any(results.is_own(folder / name) for name in names)
+    assert (folder / "figures/v.svg").exists() and results.is_generated(results.table("=other"))
+    assert not any(results.is_generated(folder / name) for name in names)
 
 
 def test_import_refuses_before_it_writes(study):
@@ -174,14 +174,14 @@ def test_users_json_is_not_taken_for_a_probe_or_for_tuned_parameters(study):
 def test_earlier_releases_log_of_a_failure_stays_recognised_until_it_is_changed(study):
     results = Results(study.root / "results")
     failure = study.write("results/logs/environment/gpu.log", "could not download a package\n")
-    assert not results.is_own(failure)
+    assert not results.is_generated(failure)
     study.write("results/logs/summary.log", "done\n")
     mine = study.write("results/logs/tune.log", NOTES)
     ownership.note_earlier_logs(results.logs)
     study.write("results/logs/summary.log", f"{ownership.LOG_HEADING}\ndone\n")
-    assert results.is_own(failure) and not results.is_own(mine)
+    assert results.is_generated(failure) and not results.is_generated(mine)
     failure.write_text(NOTES)
-    assert not results.is_own(failure)
+    assert not results.is_generated(failure)
 
 
 def test_rebuild_refuses_to_delete_a_file_that_was_put_beside_the_build(study):
@@ -200,7 +200,7 @@ def test_rebuild_refuses_to_delete_a_file_that_was_put_beside_the_build(study):
 def test_bundle_with_an_added_file_is_the_users(results):
     with zipfile.ZipFile(path := results.folder / "bundle.zip", "a") as archive:
         archive.writestr("cover letter.txt", NOTES)
-    assert not results.is_own(path)
+    assert not results.is_generated(path)
 
 
 def test_users_rule_reads_files_of_theirs_that_match_a_rules_output(swept):

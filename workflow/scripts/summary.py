@@ -20,7 +20,7 @@ def main(job: RuleJob) -> None:
         write_figure_list(charts_of_points(points_in(lines, summary), job.study), results)
     # The table of a target that has left the config would go on calling its rows current.
     wanted = set(map(results.table, job.study.config.targets))
-    results.remove_own(set(results.folder.glob("targets/*.csv")) - wanted)
+    results.remove_generated(set(results.folder.glob("targets/*.csv")) - wanted)
 
 
 if __name__ == "__main__":

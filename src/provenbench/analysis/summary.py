@@ -136,9 +136,9 @@ def table_of(summary: pd.DataFrame) -> pd.DataFrame:
     own = [axes | extras for axes, extras in zip(summary["axes"], summary["extras"], strict=True)]
     axes, extras = (dict.fromkeys(itertools.chain(*summary[kind])) for kind in ("axes", "extras"))
     for name in (*axes, *extras):
-        ours = cells[name] if name in columns.YIELDING else itertools.repeat(None)
+        ours = cells[name] if name in columns.OPTIONAL else itertools.repeat(None)
         cells[name] = [values.get(name, cell) for values, cell in zip(own, ours, strict=False)]
-    names = (*columns.LEADING, *axes, *columns.TRAILING, *extras, *columns.YIELDING)
+    names = (*columns.LEADING, *axes, *columns.TRAILING, *extras, *columns.OPTIONAL)
     return pd.DataFrame({name: cells[name] for name in names}, dtype=object)
 
 

@@ -7,10 +7,9 @@ import re
 import shutil
 import tempfile
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
-from provenbench.bundles.bag import Content, is_safe
+from provenbench.bundles.bag import is_safe
 from provenbench.bundles.redaction import Redactor, config_files
 from provenbench.files import ownership
 from provenbench.model.errors import Problem
@@ -41,13 +40,6 @@ _SECRET_NAME = re.compile(
 )
 _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY-----\s+\S{20}")
 _RESULT = re.compile(r"/(results/(records|merged|probes|logs|builds|\.journals)|\.snakemake)/")
-
-
-@dataclass(frozen=True)
-class Rewritten:
-    """A text file with `~` in place of the home folder's path."""
-
-    path: Path
 
 
 class FileRules:
@@ -100,10 +92,11 @@ class FileRules:
         ignored = git_ignored(set(samples.values()), root)
         return {path for path in self._listed if not path.is_dir() or samples.get(path) in ignored}
 
-    def content(self, name: str, path: Path, origin: Path) -> Content | Rewritten | str:
-        """Return what to pack for a file, or why it is left out.
+    def content(self, name: str, path: Path, origin: Path) -> Path | str:
+        """Return the file to pack, or the reason why it is left out.
 
-        `origin` is where the file is in the work tree, if `path` is in the export of a commit.
+        A text file that holds the home folder's path is packed as a copy with `~` in its place. If
+        `path` is in the export of a commit, `origin` is the same file in the work tree.
         """
         real = path.resolve()
         if not is_safe(name) or self._redactor.name(name) != name:
@@ -130,12 +123,14 @@ class FileRules:
         copy = self._scratch / f"rewritten-{self._rewritten}"
         copy.write_bytes(os.fsencode(published))
         copy.chmod(path.stat().st_mode & 0o777)
-        return Rewritten(copy)
+        return copy
 
     def _is_config_or_result(self, name: str, real: Path, origin: Path) -> bool:
         """Tell whether a file is a config, a result or a bundle, in the study or in a commit."""
         results = self._study.results
-        if origin.is_relative_to(results.folder) and (real != origin or results.is_own(origin)):
+        if origin.is_relative_to(results.folder) and (
+            real != origin or results.is_generated(origin)
+        ):
             return True
         is_bundle = real.suffix == ".zip" and ownership.is_bundle(real)
         return is_bundle or bool({real, origin} & self._config_files or _RESULT.search(f"/{name}"))

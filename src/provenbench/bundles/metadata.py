@@ -131,7 +131,7 @@ def _crate(publication: Publication, about: dict[str, str], names: list[str]) ->
     }
 
 
-def requirement_files(evidence: Evidence, own_targets: list[str]) -> dict[str, bytes]:
+def requirement_files(evidence: Evidence, own_targets: list[str]) -> dict[str, str]:
     """Return a pip requirements file for each `host` target, whose packages no lock pins."""
     current = (entry for entry in evidence.entries if entry.evidence == "current")
     on_host = (entry for entry in current if not entry.record.provenance.get("lock"))
@@ -140,7 +140,7 @@ def requirement_files(evidence: Evidence, own_targets: list[str]) -> dict[str, b
         if lines := list(_requirement_lines(entries, is_measured_here=target in own_targets)):
             heading = f"# What the target {target} used: pip install -r THIS_FILE"
             text = "".join(f"{printable(line)}\n" for line in (heading, *lines))
-            files[f"{REQUIREMENTS}/{slug(target).replace('%', '~')}.txt"] = text.encode()
+            files[f"{REQUIREMENTS}/{slug(target).replace('%', '~')}.txt"] = text
     return files
 
 

@@ -61,7 +61,7 @@ def write_bundle(
         }
         payload |= dict(_tuned_files(study, redactor))
         for name, text in requirement_files(private, _own_targets(study)).items():
-            payload[redactor.name(name)] = redactor.text(text.decode()).encode()
+            payload[redactor.name(name)] = redactor.text(text).encode()
         payload[index.NAME] = contents.model_dump_json(indent=1).encode()
         _require_nothing_private(payload, redactor)
 

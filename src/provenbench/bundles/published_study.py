@@ -12,7 +12,7 @@ from provenbench.bundles import redaction
 from provenbench.bundles.bag import Content
 from provenbench.bundles.redaction import Redactor
 from provenbench.bundles.study_files import StudyFiles
-from provenbench.environments.definition import BASE, Definition, short_path
+from provenbench.environments.definition import BASE, Definition, relative_name
 from provenbench.environments.lockfile import Pinned, context_files, environments_of
 from provenbench.files import shipped
 from provenbench.files.digests import path_digest
@@ -47,6 +47,7 @@ class PublishedStudy:
     ) -> None:
         self.study, self.redactor = study, Redactor(study.root)
         self._environments = list(filter(None, environments_of(study).values()))
+        self._definitions = [d for pinned in self._environments for d in pinned.definition.lineage]
         _, self._original = read_layers(study.root, study.overrides)
         self._learn_secrets(evidence)
         self._redacted_config = redaction.redacted(self._original, self.redactor)
@@ -57,7 +58,7 @@ class PublishedStudy:
             self._original, None if study.overrides else study.root / CONFIG
         )
         self.gathered = StudyFiles(study, evidence, self.redactor, scratch)
-        dockerfiles = (d.dockerfile for d in self._definitions() if d.dockerfile)
+        dockerfiles = (d.dockerfile for d in self._definitions if d.dockerfile)
         recipes = [path for file in dockerfiles for path in context_files(file).values()]
         self.gathered.gather(recipes, commits=commits)
 
@@ -70,9 +71,9 @@ class PublishedStudy:
     def redacted(self) -> list[str]:
         """The config keys from which a credential was removed."""
         places = redaction.places_with(REDACTED, self._original, self._redacted_config)
-        for definition in self._definitions():
+        for definition in self._definitions:
             changed = redaction.places_with(REDACTED, *self._variables(definition))
-            places += [f"{short_path(definition.path)}: {place}" for place in changed]
+            places += [f"{relative_name(definition.path)}: {place}" for place in changed]
         return places
 
     @property
@@ -130,37 +131,32 @@ class PublishedStudy:
 
     def _learn_secrets(self, evidence: Evidence) -> None:
         redaction.learn_secrets(self._original, self.redactor)
-        for definition in self._definitions():
+        for definition in self._definitions:
             redaction.learn_secrets(_document(definition), self.redactor)
         redaction.learn_secrets_of_cases(self.study, self.redactor)
         for entry in evidence.entries:
             _learn_record_secrets(entry.record, self.redactor)
-
-    def _definitions(self) -> Iterator[Definition]:
-        """Yield each environment's file after those that it extends."""
-        for environment in self._environments:
-            chain = [environment.definition]
-            while parent := chain[0].parent:
-                chain.insert(0, parent)
-            yield from chain
 
     def _variables(self, definition: Definition) -> tuple[Any, Any]:
         given = {"env": definition.env}
         return given, redaction.redacted(given, self.redactor)
 
     def _environment_files(self) -> Iterator[tuple[str, Content]]:
-        for definition in self._definitions():
-            if definition.parent is None:
-                yield BASE, self._yaml(_document(definition), definition.path)
-                continue
+        for definition in self._definitions:
             document, file = _document(definition), definition.path
+            if definition.parent is None:
+                yield BASE, self._yaml(document, file)
+                continue
             if definition.parent.name == definition.name:  # it replaces and extends a shipped one
                 keys = ("conda", "pip", "debian", "release", "env", "image")
-                yield short_path(file), self._yaml({k: getattr(definition, k) for k in keys}, None)
+                yield (
+                    relative_name(file),
+                    self._yaml({k: getattr(definition, k) for k in keys}, None),
+                )
             else:
-                yield short_path(file), self._yaml(document, file)
+                yield relative_name(file), self._yaml(document, file)
             if definition.lock_path.exists():
-                yield short_path(definition.lock_path), definition.lock_path
+                yield relative_name(definition.lock_path), definition.lock_path
 
     def _yaml(self, document: Any, file: Path | None) -> bytes:
         published = redaction.redacted(document, self.redactor)
@@ -168,7 +164,7 @@ class PublishedStudy:
 
 
 def _document(definition: Definition) -> Any:
-    return Document(short_path(definition.path)).plain(definition.path)
+    return Document(relative_name(definition.path)).plain(definition.path)
 
 
 def _learn_record_secrets(record: Record, redactor: Redactor) -> None:

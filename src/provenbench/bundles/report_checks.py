@@ -27,11 +27,8 @@ _DRAWN_BY_US = re.compile(rb"Matplotlib|provenbench")
 _HASH = re.compile(r"\b[pm][0-9a-f]{10}\b|(?<=provenbench, sha256:)\w+")
 _SVG_TEXT = re.compile(r">([^<>]*)</t")
 _FROM_RECORDS = (
-    index.TODAY_TABLE,
-    index.FULL_TABLE,
-    "results/records/",
-    "results/tuned/",
-    "results/logs/",
+    *(index.TODAY_TABLE, index.FULL_TABLE),
+    *("results/records/", "results/tuned/", "results/logs/"),
 )
 _REDRAW_ADVICE = "`provenbench report BUNDLE` draws them anew from the records."
 
@@ -155,9 +152,9 @@ def _same_image(given: bytes, drawn: bytes) -> bool:
     return False
 
 
-def _is_within_a_pixel(image: Image.Image, other: Image.Image) -> bool:
-    above = ImageChops.subtract(image, other.filter(ImageFilter.MaxFilter(3)), offset=-8)
-    below = ImageChops.subtract(other.filter(ImageFilter.MinFilter(3)), image, offset=-8)
+def _is_within_a_pixel(image: Image.Image, reference: Image.Image) -> bool:
+    above = ImageChops.subtract(image, reference.filter(ImageFilter.MaxFilter(3)), offset=-8)
+    below = ImageChops.subtract(reference.filter(ImageFilter.MinFilter(3)), image, offset=-8)
     return not above.getbbox(alpha_only=False) and not below.getbbox(alpha_only=False)
 
 

@@ -13,17 +13,16 @@ from provenbench.bundles.index import Withheld
 from provenbench.bundles.metadata import REQUIREMENTS
 from provenbench.bundles.unpacking import unpack_study, whole_or_nothing
 from provenbench.bundles.verifying import Bundle
-from provenbench.environments.definition import short_path
+from provenbench.environments.definition import relative_name
 from provenbench.environments.lockfile import environments_of
 from provenbench.environments.runtimes import CONTAINERS, runtime_of
 from provenbench.files.disk import write_whole
 from provenbench.files.layout import CONFIG, PUBLISHED, cache
-from provenbench.files.machine_lock import machine_lock
 from provenbench.model.errors import Problem
 from provenbench.model.facts import Device
 from provenbench.model.judging import CANDIDATE_AXIS
 from provenbench.model.placeholders import names_in
-from provenbench.provenance.probe import discover
+from provenbench.provenance.probe import visible_devices
 from provenbench.study.cases import axis_values
 from provenbench.study.document import Document
 from provenbench.study.loading import Study, StudyWorkload, load_study
@@ -99,7 +98,7 @@ def code_to_run(bundle: Bundle, study: Study) -> Iterator[str]:
         where, variables = "this machine's own software", study.config.targets[name].env
         if environment:
             definition = environment.definition
-            where = f"the packages of {short_path(definition.lock_path)}"
+            where = f"the packages of {relative_name(definition.lock_path)}"
             if system := definition.image or (definition.dockerfile and definition.dockerfile.name):
                 where += f" on the image from {system}"
             variables = definition.env | variables
@@ -168,12 +167,8 @@ def fit_to_this_machine(folder: Path, device_name: str | None) -> list[str]:
             change(name, "runtime", "auto", f"no {target.runtime} here, so another runs its lock")
         if target.slurm:
             change(name, "slurm", None, "it is measured on this machine, not on a cluster")
-    study, seen = load_study(folder), {}
-    for name, target in study.config.targets.items():
-        if target.device:
-            with machine_lock(timed=False):
-                runtime_of(study, name).build()
-                seen[name] = discover(study, name, devices=True)["devices"]
+    study = load_study(folder)
+    seen = {n: visible_devices(study, n) for n, t in study.config.targets.items() if t.device}
     every = [device for devices in seen.values() for device in devices]
     if device_name and not any(selection.matches({"name": device_name}, d) for d in every):
         raise Problem(f"--device: no `{device_name}` here; found {selection.listing(every)}")

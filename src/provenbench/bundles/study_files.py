@@ -12,7 +12,7 @@ from pathlib import Path
 
 from provenbench.bundles import file_rules
 from provenbench.bundles.bag import Content, is_safe
-from provenbench.bundles.file_rules import FileRules, Rewritten
+from provenbench.bundles.file_rules import FileRules
 from provenbench.bundles.redaction import Redactor
 from provenbench.files import shipped
 from provenbench.files.digests import digest, files_under, path_digest
@@ -226,11 +226,9 @@ class StudyFiles:
     def _note_external(self, name: str) -> None:
         """Note a file of the user's that a case read, but that is outside the study or hidden."""
         path = self._study.root / os.path.expanduser(name)  # noqa: PTH111
-        is_outside = name.startswith(("/", "~"))
+        why = file_rules.OUTSIDE if name.startswith(("/", "~")) else file_rules.HIDDEN
         if os.path.isfile(path) and not _INSTALLED.search(name):  # noqa: PTH113
-            self._leave_out(
-                name, name, path, file_rules.OUTSIDE if is_outside else file_rules.HIDDEN
-            )
+            self._leave_out(name, name, path, why)
 
     def _add(self, tree: _Tree) -> dict[str, str | None]:
         """Pack a tree's files that are used and allowed. Return their digests by name."""
@@ -249,9 +247,14 @@ class StudyFiles:
             is_used = (
                 path in seen or (usage is None and why not in _PROBABLY_UNNEEDED) or not tree.home
             )
-            content = why or (self._content(name, label, path) if is_used else file_rules.UNUSED)
-            if not isinstance(content, str):
-                digests[part] = self._pack(name, label, content)
+            content: Path | str = why or file_rules.UNUSED
+            if is_used and not why:
+                content = self._rules.content(name, path, (self._study.root / label).resolve())
+            if isinstance(content, Path):
+                self.files[name], self.labels[name] = content, label
+                digests[part] = path_digest(content)
+                if content != path:
+                    self.rewritten.add(name)
             elif is_used and content != file_rules.OURS:
                 digests[part] = self._leave_out(name, label, path, content)
             else:
@@ -268,17 +271,6 @@ class StudyFiles:
 
     def _was_read(self, path: Path) -> bool:
         return f"file:{os.path.relpath(path, self._study.root)}" in self._records_by_use
-
-    def _content(self, name: str, label: str, path: Path) -> Content | Rewritten | str:
-        return self._rules.content(name, path, (self._study.root / label).resolve())
-
-    def _pack(self, name: str, label: str, content: Path | bytes | Rewritten) -> str | None:
-        if isinstance(content, Rewritten):
-            self.rewritten.add(name)
-            content = content.path
-        assert isinstance(content, Path)
-        self.files[name], self.labels[name] = content, label
-        return path_digest(content)
 
     def _leave_out(self, name: str, label: str, path: Path, why: str) -> str | None:
         """Note a file that is needed and left out. Return its hash if that may be published."""

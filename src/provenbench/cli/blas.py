@@ -9,11 +9,13 @@ import click
 
 from provenbench.cli import options
 from provenbench.files import ownership
+from provenbench.files.disk import scratch_folder, write_whole
 from provenbench.files.layout import CONFIG, Results
 from provenbench.files.ownership import require_replaceable
 from provenbench.model.axes import Value, one_of
 from provenbench.model.errors import Problem
 from provenbench.model.facts import Device
+from provenbench.study.folder import write_scaffold
 from provenbench.study.request import Request
 from provenbench.sweep.launch import snakemake_call
 
@@ -58,9 +60,6 @@ def blas(
     """Run one of CLBlast's suites, and draw its PDF."""
     import yaml
 
-    from provenbench.files.disk import write_whole
-    from provenbench.study.folder import write_scaffold
-
     # The script takes several libraries after one `-c`.
     libraries = [*comparisons, *(word for word in words if word.lower() in _LIBRARIES)]
     suites = [word for word in (benchmark, *words) if word and word.lower() not in _LIBRARIES]
@@ -86,7 +85,8 @@ def blas(
     write_scaffold(root)
     call, variables = snakemake_call(root, Request(verbose=verbose))
     status = subprocess.run(call, env=variables, cwd=root).returncode
-    figures = sorted(filter(Results(root / "results").is_own, root.glob("results/figures/*.pdf")))
+    results = Results(root / "results")
+    figures = sorted(filter(results.is_generated, results.figures.glob("*.pdf")))
     message = f"Wrote {', '.join(map(str, figures))}" if figures else "No point has a figure."
     click.echo(message, err=True)
     sys.exit(status or not figures)
@@ -132,10 +132,10 @@ def _find_device(
     """
     from provenbench.worker.discovery import selection
 
-    devices = _devices(environment or "host")
+    devices = _opencl_devices(environment or "host")
     if not devices and not environment:
         click.echo("This machine has no OpenCL driver of its own, so `pocl-7` is used.", err=True)
-        devices = _devices(environment := "pocl-7")
+        devices = _opencl_devices(environment := "pocl-7")
     matches = devices
     flags = (platform, "platform_index", "platform"), (name, "device_index", "name")
     for word, index, field in flags:
@@ -159,16 +159,10 @@ def _find_device(
     return environment or "host", matches[0]
 
 
-def _devices(environment: str) -> list[Device]:
-    from provenbench.environments.runtimes import runtime_of
-    from provenbench.files.disk import scratch_folder
-    from provenbench.files.machine_lock import machine_lock
-    from provenbench.provenance.probe import discover
+def _opencl_devices(environment: str) -> list[Device]:
+    from provenbench.provenance.probe import visible_devices
     from provenbench.study.loading import bare_study
 
-    with scratch_folder() as folder, machine_lock(timed=False):
-        study = bare_study(folder, environment)
-        runtime_of(study, environment).build()
-        return [
-            d for d in discover(study, environment, devices=True)["devices"] if d["opencl_version"]
-        ]
+    with scratch_folder() as folder:
+        devices = visible_devices(bare_study(folder, environment), environment)
+    return [device for device in devices if device["opencl_version"]]

@@ -9,9 +9,8 @@ from provenbench.study.folder import StudyFolder
 def devices(folder: StudyFolder) -> None:
     """List the devices that each environment sees, and which target takes each."""
     from provenbench.environments.runtimes import runtime_of
-    from provenbench.files.machine_lock import machine_lock
     from provenbench.provenance.machine import machine_facts
-    from provenbench.provenance.probe import discover, matching, needs_cluster_node
+    from provenbench.provenance.probe import matching, needs_cluster_node, visible_devices
     from provenbench.report.text.terminal import print_table
     from provenbench.study.loading import bare_study
 
@@ -22,24 +21,20 @@ def devices(folder: StudyFolder) -> None:
         if needs_cluster_node(target):
             notes.append(f"{name}: on a cluster; run `srun provenbench devices` on its node")
             continue
-        with machine_lock(timed=False):
-            runtime = runtime_of(study, name)
-            runtime.build()
-            visible = discover(study, name, devices=True)["devices"]
-        place = target.environment, runtime.name
+        visible = visible_devices(study, name)
+        place = target.environment, runtime_of(study, name).name
         chosen = matching(target, visible) if folder.has_config else []
         if target.device is None and folder.has_config and not chosen:
             cpu = machine_facts(study.root)["cpu"]["model"]
             targets_by_device.setdefault((*place, "(no OpenCL)", cpu, "cpu", "", ""), []).append(
                 name
             )
-        has_selector = folder.has_config and target.device
         for device in visible:
             facts = device["platform"], device["name"], device["type"], device["driver"]
             names = targets_by_device.setdefault((*place, *facts, device["pci"] or ""), [])
             if chosen == [device]:
                 names.append(name)
-        if has_selector and len(chosen) != 1:
+        if folder.has_config and target.device and len(chosen) != 1:
             notes.append(f"{name}: {len(chosen) or 'no'} devices match in {target.environment}")
     headers = ["environment", "runtime", "platform", "device", "type", "driver", "pci", "taken by"]
     if targets_by_device:

@@ -17,12 +17,7 @@ def lock(root: Path, environment: str | None, platform: str | None) -> None:
     import dataclasses
 
     from provenbench.environments import solve
-    from provenbench.environments.definition import (
-        HOST,
-        definition_files,
-        find_definition,
-        short_path,
-    )
+    from provenbench.environments.definition import HOST, definition_files, find_definition
     from provenbench.files.machine_lock import machine_lock
     from provenbench.files.ownership import is_stored_json, require_replaceable
 
@@ -30,18 +25,18 @@ def lock(root: Path, environment: str | None, platform: str | None) -> None:
     if environment == HOST:
         raise Problem("`host` is this machine's own software, and cannot be locked")
     in_study = [name for name, path in definition_files(root).items() if path.parent.parent == root]
+    wanted = [environment] if environment else in_study
     try:
-        definitions = [
-            find_definition(name, root) for name in ([environment] if environment else in_study)
-        ]
+        definitions = [find_definition(name, root) for name in wanted]
     except LookupError as error:
         raise Problem(str(error)) from None
     if not definitions:
         click.echo("The study has no environments of its own; the shipped are locked.", err=True)
-    for definition in sorted(definitions, key=lambda definition: definition.depth):
+    for definition in sorted(definitions, key=lambda definition: len(definition.lineage)):
         # A shipped environment is never changed: the study gets a copy, which overrides it.
-        path = root / short_path(definition.path)
-        require_replaceable(path.with_suffix(".lock"), lambda p: is_stored_json(p, "requested"))
+        path = root.joinpath(*definition.path.parts[-2:])
+        lock_path = path.with_suffix(".lock")
+        require_replaceable(lock_path, lambda p: is_stored_json(p, "requested"))
         if path != definition.path:
             require_replaceable(path)
         with machine_lock(timed=False):
@@ -49,4 +44,4 @@ def lock(root: Path, environment: str | None, platform: str | None) -> None:
         if path != definition.path:
             shutil.copyfile(definition.path, path)
         count = len(packages.conda) + len(packages.pip) + len(packages.debian)
-        click.echo(f"Locked {count} packages in {short_path(path.with_suffix('.lock'))}", err=True)
+        click.echo(f"Locked {count} packages in {lock_path.relative_to(root)}", err=True)

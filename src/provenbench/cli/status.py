@@ -15,12 +15,7 @@ from provenbench.study.request import Request
 def status(folder: StudyFolder, targets: Sequence[str], workloads: Sequence[str]) -> None:
     """Probe the targets, and say what would be measured and why."""
     from provenbench.files.machine_lock import machine_lock
-    from provenbench.provenance.probe import (
-        needs_cluster_node,
-        probe_target,
-        store_probe,
-        stored_probe,
-    )
+    from provenbench.provenance import probe as probes
     from provenbench.records.planned import planned_cases, reasons_to_measure
     from provenbench.report.text.terminal import print_table
     from provenbench.sweep import plan
@@ -31,19 +26,19 @@ def status(folder: StudyFolder, targets: Sequence[str], workloads: Sequence[str]
     for target in study.config.targets:
         if not (selected := plan.selected(study, target, request)):
             continue
-        if needs_cluster_node(study.config.targets[target]):
+        if probes.needs_cluster_node(study.config.targets[target]):
             click.echo(f"{target}: on a cluster, so this is as of its last probe there")
-            probe = stored_probe(study, target)
+            probe = probes.stored_probe(study, target)
         else:
             try:
                 with machine_lock(timed=False, wait=False):
-                    probe = probe_target(study, target)
-                store_probe(study, target, probe)
+                    probe = probes.probe_target(study, target)
+                probes.store_probe(study, target, probe)
             except BlockingIOError:
                 click.echo(
                     f"{target}: a timed job has the machine, so this is as of its last probe"
                 )
-                probe = stored_probe(study, target)
+                probe = probes.stored_probe(study, target)
         if probe.problem:
             problems.append(f"{study.document.name}: {probe.problem}")
         elif probe.absent:

@@ -7,17 +7,23 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 import tempfile
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from provenbench.environments import downloads, lockfile
-from provenbench.environments.definition import Definition, short_path
+from provenbench.environments.definition import Definition, relative_name
 from provenbench.environments.lockfile import DebianPackage
 from provenbench.files.layout import cache
-from provenbench.files.tarballs import tarfile
 from provenbench.model.errors import MachineFault, Problem
+
+if TYPE_CHECKING or sys.version_info >= (3, 12):
+    import tarfile
+else:  # Debian 12's Python 3.11.2 lacks the extraction filters
+    from backports import tarfile
 
 _MIRROR = "PROVENBENCH_DEBIAN_MIRROR"
 _KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
@@ -84,7 +90,7 @@ def resolve(definition: Definition, platform: str) -> list[DebianPackage]:
         asked = ["?essential", *_inherited(definition, platform), *definition.debian]
         if (done := apt("apt-get", "install", "--simulate", *asked)).returncode:
             output = f"{done.stdout[-1000:]}{done.stderr}".strip()
-            raise Problem(f"{short_path(definition.path)}: debian: {output}")
+            raise Problem(f"{relative_name(definition.path)}: debian: {output}")
         chosen = re.findall(r"^Inst (\S+) \((\S+)", done.stdout, re.MULTILINE)
         listed = apt("apt-cache", "show", *map("=".join, chosen)).stdout
     return _packages(listed)

@@ -55,11 +55,12 @@ class Definition:
         return self.path.with_suffix(".lock")
 
     @property
-    def depth(self) -> int:
-        return 1 + self.parent.depth if self.parent else 0
+    def lineage(self) -> list["Definition"]:
+        """The environments that this one extends, starting with the base, and then this one."""
+        return [*(self.parent.lineage if self.parent else []), self]
 
 
-def short_path(path: Path) -> str:
+def relative_name(path: Path) -> str:
     """Name an environment's file as messages do, such as `envs/mine.yaml`."""
     return f"{path.parent.name}/{path.name}"
 
@@ -84,7 +85,7 @@ def find_definition(name: str, study: Path) -> Definition:
 
 
 def _read(path: Path, study: Path, descendants: tuple[Path, ...]) -> Definition:
-    document = Document(short_path(path))
+    document = Document(relative_name(path))
     file = document.read(path, _File)
     for index, requirement in enumerate(file.pip):
         if not re.match(r"\w[^/@]*$", requirement):

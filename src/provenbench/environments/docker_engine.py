@@ -16,7 +16,7 @@ import requests
 from docker.models.images import Image
 
 from provenbench.environments.confinement.access import refusal
-from provenbench.environments.definition import Definition, short_path
+from provenbench.environments.definition import Definition, relative_name
 from provenbench.environments.lockfile import Pinned, context_files
 from provenbench.model.errors import MachineFault, Problem
 from provenbench.study import received
@@ -63,7 +63,7 @@ def find(client: docker.DockerClient, environment: Pinned) -> Image:
         return _fetch(client, definition, f"{_repository(definition.image)}@{digest}")
     if (built := _build(client, definition)).id != digest:
         raise Problem(
-            f"{short_path(definition.lock_path)}: the engine lacks the image {digest}, and the "
+            f"{relative_name(definition.lock_path)}: the engine lacks the image {digest}, and the "
             f"Dockerfile now builds another. Load it with `docker load`, or run "
             f"`provenbench lock {definition.name}` and measure again"
         )
@@ -81,8 +81,8 @@ def _fetch(client: docker.DockerClient, definition: Definition, reference: str) 
         return client.images.pull(reference)
     except docker.errors.APIError as error:
         raise Problem(
-            f"{short_path(definition.path)}: image: the engine lacks `{reference}`, and could not "
-            f"pull it: {error.explanation}"
+            f"{relative_name(definition.path)}: image: the engine lacks `{reference}`, and could "
+            f"not pull it: {error.explanation}"
         ) from None
 
 
@@ -91,7 +91,7 @@ def _build(client: docker.DockerClient, definition: Definition) -> Image:
     assert dockerfile
     if received.is_confined(definition.path.parent.parent):
         raise refusal(
-            f"the steps of {short_path(dockerfile)} would have the network. "
+            f"the steps of {relative_name(dockerfile)} would have the network. "
             "Load its image with `docker load`"
         )
     with tempfile.TemporaryDirectory() as context:
@@ -103,7 +103,7 @@ def _build(client: docker.DockerClient, definition: Definition) -> Image:
         except (docker.errors.BuildError, docker.errors.APIError) as error:
             log = "".join(line.get("stream", "") for line in getattr(error, "build_log", ()))
             raise Problem(
-                f"{short_path(dockerfile)} does not build: {error}\n{log[-1500:]}"
+                f"{relative_name(dockerfile)} does not build: {error}\n{log[-1500:]}"
             ) from None
     # The tag protects the image from `docker image prune`. A rebuild would have another digest.
     built.tag("provenbench-own", str(built.id)[7:23])

@@ -63,8 +63,13 @@ def is_temporary(path: Path) -> bool:
 
 def added_files(folder: Path) -> Iterator[Path]:
     """Yield the files that were added to a built folder, except its programs' caches."""
-    names = _unlisted_files(folder)
-    return (folder / name for name in names if not re.search(r"(^|/)__pycache__/|^var/", name))
+    if (listed := _read_manifest(folder)) is None:  # an unfinished build
+        return
+    for name in _names_in(folder):
+        is_added = name not in listed and not re.search(r"(^|/)__pycache__/|^var/", name)
+        # A link to a folder is listed as a file once that folder is gone.
+        if is_added and (folder / name).exists():
+            yield folder / name
 
 
 def packages_folder(environment: Pinned, *, mounted: bool) -> Folder:
@@ -127,22 +132,17 @@ def _write_manifest(folder: Path) -> None:
     write_whole(_manifest_path(folder), json.dumps(states))
 
 
-def _changed_files(folder: Path) -> list[str] | None:
-    """List the files that changed or vanished. Return None if the folder has no manifest."""
+def _read_manifest(folder: Path) -> dict[str, list[int] | None] | None:
     with contextlib.suppress(FileNotFoundError, ValueError):
-        listed = json.loads(_manifest_path(folder).read_bytes())
-        return [name for name, state in listed.items() if _size_and_time(folder, name) != state]
+        return dict(json.loads(_manifest_path(folder).read_bytes()))
     return None
 
 
-def _unlisted_files(folder: Path) -> list[str]:
-    """List the files that the manifest lacks. A folder with no manifest is an unfinished build."""
-    with contextlib.suppress(FileNotFoundError, ValueError):
-        listed = json.loads(_manifest_path(folder).read_bytes())
-        # A link to a folder counts as a file once that folder is gone.
-        unlisted = (name for name in _names_in(folder) if name not in listed)
-        return [name for name in unlisted if (folder / name).exists()]
-    return []
+def _changed_files(folder: Path) -> list[str] | None:
+    """List the files that changed or vanished. Return None if the folder has no manifest."""
+    if (listed := _read_manifest(folder)) is None:
+        return None
+    return [name for name, state in listed.items() if _size_and_time(folder, name) != state]
 
 
 def _names_in(folder: Path) -> Iterator[str]:

@@ -13,7 +13,7 @@ from provenbench.environments.definition import (
     HOST,
     Definition,
     find_definition,
-    short_path,
+    relative_name,
 )
 from provenbench.files.digests import digest, files_under, path_digest
 from provenbench.files.versioned import Stored, parse
@@ -132,13 +132,13 @@ def context_files(dockerfile: Path) -> dict[str, Path]:
 
 def read_lock(path: Path) -> Lock:
     remedy = f"restore it, or run `provenbench lock {path.stem}`"
-    return parse(Lock, path.read_bytes(), short_path(path), remedy)
+    return parse(Lock, path.read_bytes(), relative_name(path), remedy)
 
 
 def pinned(definition: Definition, platform: str | None = None) -> Pinned:
     """Read an environment's lock. Raise a Problem if it is missing or out of date."""
     platform = platform or subdir()
-    name, remedy = short_path(definition.lock_path), f"run `provenbench lock {definition.name}`"
+    name, remedy = relative_name(definition.lock_path), f"run `provenbench lock {definition.name}`"
     if not definition.lock_path.exists():
         raise Problem(f"{name}: the environment has no lock yet; {remedy}")
     lock = read_lock(definition.lock_path)

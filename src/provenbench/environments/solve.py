@@ -11,7 +11,7 @@ import rattler
 import rattler.exceptions
 
 from provenbench.environments import debian, downloads, lockfile
-from provenbench.environments.definition import Definition, short_path
+from provenbench.environments.definition import Definition, relative_name
 from provenbench.environments.install import in_child_process, install
 from provenbench.environments.lockfile import CondaPackage, Lock, Packages, PipPackage
 from provenbench.files.disk import write_whole
@@ -28,7 +28,7 @@ def lock(definition: Definition, platform: str | None = None) -> Packages:
     has_image = definition.image or definition.dockerfile
     if platform != lockfile.subdir() and (definition.pip or has_image):
         raise Problem(
-            f"{short_path(definition.path)}: lock `pip` and images on a {platform} machine"
+            f"{relative_name(definition.path)}: lock `pip` and images on a {platform} machine"
         )
     conda = in_child_process("the solver", lambda: _solve_conda(definition, platform))
     packages = Packages(conda=conda, pip=[])
@@ -76,7 +76,7 @@ def _solve_conda(definition: Definition, platform: str) -> list[CondaPackage]:
         raise MachineFault(f"could not read conda-forge's index: {error}") from None
     except (rattler.exceptions.SolverError, rattler.exceptions.InvalidMatchSpecError) as error:
         raise Problem(
-            f"{short_path(definition.path)}: conda: {str(error).strip()[:1500]}"
+            f"{relative_name(definition.path)}: conda: {str(error).strip()[:1500]}"
         ) from None
     return [
         CondaPackage(
@@ -120,7 +120,7 @@ def _solve_pip(definition: Definition, conda: Packages) -> list[PipPackage]:
     ]
     if clash := {package.name for package in packages} & {package.name for package in conda.conda}:
         raise Problem(
-            f"{short_path(definition.path)}: pip would replace conda's {', '.join(sorted(clash))}; "
-            "ask for the version that you need under `conda`"
+            f"{relative_name(definition.path)}: pip would replace conda's "
+            f"{', '.join(sorted(clash))}; ask for the version that you need under `conda`"
         )
     return sorted(packages, key=lambda package: package.name)

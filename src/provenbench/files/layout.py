@@ -13,7 +13,7 @@ from pathlib import Path
 from provenbench.files import ownership
 from provenbench.files.digests import digest
 from provenbench.files.disk import is_partial, locked, locked_across_machines
-from provenbench.files.ownership import is_own_file, require_replaceable
+from provenbench.files.ownership import is_generated_file, require_replaceable
 from provenbench.model.errors import MachineFault, Problem, fault_of
 
 CONFIG = "config/config.yaml"
@@ -132,8 +132,8 @@ class Results:
         self.private = self.records / ".private"
         self.salt, self.state_files = self.private / "salt", self.private / "state_files"
 
-    def is_own(self, path: Path) -> bool:
-        """Say whether a path in this folder is provenbench's, as opposed to the user's.
+    def is_generated(self, path: Path) -> bool:
+        """Say whether provenbench wrote a path in this folder, as opposed to the user.
 
         Where a user's file could have the same name, the file's content decides.
         """
@@ -144,7 +144,7 @@ class Results:
             return bool(name.parts) and name.parts[0] in _MANAGED_FOLDERS
         if not os.path.lexists(path):
             return str(name) in _FIXED_NAMES
-        return is_own_file(path, self._recognises)
+        return is_generated_file(path, self._recognises)
 
     def require_replaceable(self, paths: Iterable[Path]) -> None:
         """Raise a Problem that names each of these paths at which the user has a file."""
@@ -162,10 +162,10 @@ class Results:
         per_target = (path for name in targets for path in (self.table(name), self.probe(name)))
         self.require_replaceable([self.summary, self.report, *per_target])
 
-    def remove_own(self, paths: Iterable[Path]) -> None:
+    def remove_generated(self, paths: Iterable[Path]) -> None:
         """Delete the files in `paths` that provenbench wrote, and keep the user's."""
         # An old PNG is recognised by the SVG beside it, so check all files before deleting any.
-        for path in [path for path in paths if is_own_file(path, self._recognises)]:
+        for path in [path for path in paths if is_generated_file(path, self._recognises)]:
             path.unlink(missing_ok=True)
 
     def _recognises(self, path: Path) -> bool:

@@ -40,7 +40,7 @@ _ROUTINE_LOG = re.compile(
 _RULES_THAT_LOG_ERRORS = ("environment", "dataset", "probe", "measure")
 
 
-def is_own_file(path: Path, recognises: Callable[[Path], bool]) -> bool:
+def is_generated_file(path: Path, recognises: Callable[[Path], bool]) -> bool:
     """Say whether `path` is a plain file with content that `recognises` accepts.
 
     provenbench writes no links and no folders in place of its files, so those are the user's.
@@ -63,7 +63,7 @@ def require_replaceable(
     nearest = next(folder for folder in path.parents if os.path.lexists(folder))
     if not nearest.is_dir():
         raise Problem(f"{nearest} is not a folder, and provenbench needs one there. {remedy}")
-    if is_own_file(path, recognises) or not os.path.lexists(path):
+    if is_generated_file(path, recognises) or not os.path.lexists(path):
         return
     if path.is_symlink():
         why = "is a link that provenbench did not make"

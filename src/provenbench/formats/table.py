@@ -105,8 +105,8 @@ class _Layout:
         for name in (named | ignored) - set(keys):
             raise ValueError(f"no such column `{name}`; {suggest(name, keys)}")
         own = columns.FIXED - {*_MAIN, *_BESIDE}
-        if {*columns.YIELDING} <= {*keys}:  # as in a table of ours
-            own |= {*columns.YIELDING}
+        if {*columns.OPTIONAL} <= {*keys}:  # as in a table of ours
+            own |= {*columns.OPTIONAL}
         rest = [c for c in every if c.key not in ignored and (c.key in named or c.key not in own)]
         # A size with its unit, such as `Size (MB)`, is an axis.
         numeric = [c for c in rest if c.name in _STATISTICS or c.key in named or _is_metric(c)]

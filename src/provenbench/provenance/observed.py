@@ -159,7 +159,7 @@ class PathSorter:
         if not nameable or _NO_INPUT.search(name.removeprefix(f"{self._study}/")):
             return False
         return not (
-            name.startswith(f"{self._results.folder}/") and self._results.is_own(Path(name))
+            name.startswith(f"{self._results.folder}/") and self._results.is_generated(Path(name))
         )
 
     def _file_uses(self, files: set[Path], outputs: set[Path]) -> set[str]:

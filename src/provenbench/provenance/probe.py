@@ -13,7 +13,7 @@ from provenbench.environments.runtimes.base import Launch, stopped_early
 from provenbench.environments.user_variables import shell_variables
 from provenbench.files.digests import digest
 from provenbench.files.disk import scratch_folder, write_whole
-from provenbench.files.machine_lock import slurm_node
+from provenbench.files.machine_lock import machine_lock, slurm_node
 from provenbench.files.versioned import AsDict, Stored, parse, require_keys
 from provenbench.model.errors import MachineFault, Problem
 from provenbench.model.facts import Device, Discovery, Machine, Software
@@ -134,6 +134,13 @@ def discover(study: Study, name: str, *, devices: bool) -> Discovery:
             "machine's facts would be false for them; set `runtime: prefix`"
         )
     return events[0]
+
+
+def visible_devices(study: Study, name: str) -> list[Device]:
+    """Build a target's environment, and list the devices that it sees."""
+    with machine_lock(timed=False):
+        runtime_of(study, name).build()
+        return discover(study, name, devices=True)["devices"]
 
 
 def matching(target: Target, devices: list[Device]) -> list[Device]:

@@ -20,14 +20,8 @@ from provenbench.study import revisions
 
 _MACHINE, _PATH = "machine:id", "variables:PATH"
 _MACHINE_KINDS = (
-    "external:",
-    "installed:",
-    "link:",
-    "listing:",
-    "headers:",
-    "modules:",
-    "program:",
-    "state:",
+    *("external:", "installed:", "link:", "listing:"),
+    *("headers:", "modules:", "program:", "state:"),
 )
 _MAX_HASHED_BYTES = 2**24  # hashing a vendor's gigabyte of kernels would slow every sweep
 
@@ -160,7 +154,9 @@ def _listing(results: Results, folder: Path) -> str:
     """Identify a folder by its entries' names, except those that tools create and remove."""
     ignored = ("results", ".snakemake", "__pycache__")
     in_results = folder.is_relative_to(results.folder)
-    names = (path.name for path in folder.iterdir() if not (in_results and results.is_own(path)))
+    names = (
+        path.name for path in folder.iterdir() if not (in_results and results.is_generated(path))
+    )
     return digest(sorted(n for n in names if n not in ignored and not n.endswith("-info")))[:12]
 
 

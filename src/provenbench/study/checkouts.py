@@ -114,10 +114,7 @@ class WorkTree:
 
 
 def read_work_tree(
-    repository: Repository,
-    source: Path,
-    outputs: Collection[Path],
-    excluded: Collection[Path],
+    repository: Repository, source: Path, outputs: Collection[Path], excluded: Collection[Path]
 ) -> WorkTree:
     """List a checkout's files, except those under `outputs`.
 
@@ -188,14 +185,9 @@ def check_out_work_tree(
     pointers = {name for name in in_lfs if _is_lfs_pointer(folder / name)}
     _write_files(tree.repository, checkout, sorted(pointers | (tree.sparse & committed)))
     if staged := sorted(tree.tracked - committed):
-        words = [
-            "add",
-            "--intent-to-add",
-            "--force",
-            "--pathspec-from-file=-",
-            "--pathspec-file-nul",
-        ]
-        checkout.output("--literal-pathspecs", *words, stdin=lines(staged, "\0"))
+        words = ["--literal-pathspecs", "add", "--intent-to-add", "--force"]
+        words += ["--pathspec-from-file=-", "--pathspec-file-nul"]
+        checkout.output(*words, stdin=lines(staged, "\0"))
     for path, nested in tree.nested.items():
         check_out_work_tree(nested, folder / path, store, f"{shown_as}{path}/")
     _add_submodules(tree.repository, checkout, tree.submodule_commits, tree.nested, store, shown_as)

@@ -9,5 +9,5 @@ TRAILING = (
     *("device", "driver", "date", "key", "id", "label"),
 )
 FIXED = frozenset((*LEADING, *TRAILING))
-YIELDING = ("device_ci_low", "device_ci_high", "peak_memory_bytes", "disturbed")
+OPTIONAL = ("device_ci_low", "device_ci_high", "peak_memory_bytes", "disturbed")
 """The last columns. An axis or extra column of the same name replaces one of these."""

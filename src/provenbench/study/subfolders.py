@@ -44,9 +44,6 @@ def in_original_places(exported: Mapping[str, Path], subfolder: str) -> dict[str
     """Rename an export's files to their paths in the repository."""
     if not subfolder:
         return dict(exported)
-    return {
-        name.removeprefix(f"{REST}/")
-        if name.startswith(f"{REST}/")
-        else f"{subfolder}/{name}": path
-        for name, path in exported.items()
-    }
+    in_repository = {name: f"{subfolder}/{name}" for name in exported}
+    in_repository |= {n: n.removeprefix(f"{REST}/") for n in exported if n.startswith(f"{REST}/")}
+    return {in_repository[name]: path for name, path in exported.items()}

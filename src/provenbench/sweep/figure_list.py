@@ -36,10 +36,12 @@ def write_figure_list(charts: Sequence["Chart"], results: Results) -> None:
     wanted = {Path(workfiles.CHART.format(figure=chart.name)): chart.to_json() for chart in charts}
     for path in Path(workfiles.CHART).parent.glob("*.json"):
         if wanted.get(path) != path.read_text("utf-8"):
-            results.remove_own(results.figures / f"{path.stem}.{s}" for s in ("png", "svg", "pdf"))
+            results.remove_generated(
+                results.figures / f"{path.stem}.{s}" for s in ("png", "svg", "pdf")
+            )
             path.unlink()
     noted = [path for path in results.figures.glob("*") if figure_note(path).exists()]
-    results.remove_own(noted)
+    results.remove_generated(noted)
     for path in noted:
         figure_note(path).unlink()
     for path, text in wanted.items():

@@ -157,7 +157,7 @@ class Sweep:
         ]
         outputs = ["results/summary.csv", *tables, "results/report.html"]
         markdown = Path("results/report.md")
-        if self._mode is Mode.INSPECT and markdown.exists() and _RESULTS.is_own(markdown):
+        if self._mode is Mode.INSPECT and markdown.exists() and _RESULTS.is_generated(markdown):
             outputs.append(str(markdown))  # `provenbench report` has asked for it
         return outputs
 
@@ -239,7 +239,7 @@ class Sweep:
 
 def _has_users_file(stem: str, *suffixes: str) -> bool:
     paths = (_RESULTS.folder / f"{stem}.{suffix}" for suffix in suffixes)
-    return any(path.exists() and not _RESULTS.is_own(path) for path in paths)
+    return any(path.exists() and not _RESULTS.is_generated(path) for path in paths)
 
 
 def _is_for_the_terminal(record: logging.LogRecord) -> bool:

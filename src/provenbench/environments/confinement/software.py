@@ -140,7 +140,4 @@ def _importable(folder: Path) -> list[Path]:
         return [folder]
     modules = [f"*{suffix}" for suffix in importlib.machinery.all_suffixes()]
     packages = _matches(folder, ["*/__init__.py", "*/*/__init__.py"])
-    return [
-        *_matches(folder, [*modules, "*.egg-info"]),
-        *(file.parent for file in packages),
-    ]
+    return [*_matches(folder, [*modules, "*.egg-info"]), *(file.parent for file in packages)]

@@ -59,14 +59,6 @@ class ContainerOptions(TypedDict, total=False):
     auto_remove: bool
 
 
-def works() -> bool:
-    try:
-        with engine() as client:
-            return bool(client.ping())
-    except MachineFault:
-        return False
-
-
 def image_name(environment: Pinned) -> str:
     """Name an environment's image by its content.
 
@@ -121,7 +113,12 @@ def _remove_unstarted(client: docker.DockerClient) -> None:
 
 class Docker(base.PinnedRuntime):
     name = "docker"
-    works = staticmethod(works)
+
+    @classmethod
+    def works(cls) -> bool:
+        with contextlib.suppress(MachineFault), engine() as client:
+            return bool(client.ping())
+        return False
 
     @property
     def tag(self) -> str:

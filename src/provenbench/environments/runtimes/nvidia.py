@@ -24,11 +24,9 @@ def on_host(dev: Path) -> bool:
     return (dev / "nvidiactl").exists()
 
 
-def asked_for(definition: Definition | None) -> bool:
+def asked_for(definition: Definition) -> bool:
     """Tell whether an environment is a shipped one for NVIDIA's driver, or extends one."""
-    return definition is not None and (
-        definition.name in _NVIDIA_ENVIRONMENTS or asked_for(definition.parent)
-    )
+    return any(ancestor.name in _NVIDIA_ENVIRONMENTS for ancestor in definition.lineage)
 
 
 def suits(environment: Pinned) -> bool:
