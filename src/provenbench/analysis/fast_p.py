@@ -1,6 +1,9 @@
 """KernelBench's `fast_p`: the share of problems that a candidate passes, over p times as fast."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import collections
+import itertools
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from provenbench.analysis.compare.comparison import estimate_between
@@ -12,6 +15,8 @@ from provenbench.records.evidence import Entry, Line
 from provenbench.study.cases import case_name
 
 SPEED_UPS = 1, 2
+RatiosByBaseline = Mapping[str, Mapping[str, Ratio | None]]
+"""For each baseline that passed a problem, each candidate's time over the baseline's."""
 
 
 @dataclass(frozen=True)
@@ -23,22 +28,23 @@ class Score:
     ratios: Sequence[Ratio | None]
     """Its time over the baseline's, or None where it did not pass."""
     unjudged: int
-    """How many other problems there are."""
+    """How many more problems it tried, whose baseline did not pass."""
     place: str = ""
 
     def shares(self, p: float) -> tuple[float, float, float]:
-        """Return `fast_p`, then with each ratio at its interval's worse end, and its better."""
-        passed = [ratio for ratio in self.ratios if ratio and ratio.ratio]
-        ends = [(r.ratio or 0, r.ci_high or float("inf"), r.ci_low or 0) for r in passed]
-        found, low, high = (sum(own[at] * p < 1 for own in ends) for at in range(3))
-        return found / len(self.ratios), low / len(self.ratios), high / len(self.ratios)
+        """Return `fast_p` by the ratios, by their intervals' worse ends, and by the better ends."""
+        ends = [
+            (r.ratio, r.ci_high or math.inf, r.ci_low or 0) for r in self.ratios if r and r.ratio
+        ]
+        share, low, high = (sum(end[at] * p < 1 for end in ends) for at in range(3))
+        return share / len(self.ratios), low / len(self.ratios), high / len(self.ratios)
 
     @property
     def sentence(self) -> str:
         scores = [f"fast_0 {sum(map(bool, self.ratios)) / len(self.ratios):.0%}"]
         for p in SPEED_UPS:
-            found, low, high = self.shares(p)
-            scores.append(f"fast_{p} {found:.0%} ({low:.0%}–{high:.0%})")
+            share, low, high = self.shares(p)
+            scores.append(f"fast_{p} {share:.0%} ({low:.0%}–{high:.0%})")
         rest = f" {self.unjudged} more had no baseline." if self.unjudged else ""
         return (
             f"{self.place}`{self.candidate}` against `{self.baseline}` on {len(self.ratios)} "
@@ -55,23 +61,34 @@ def scores_of(lines: Iterable[Line]) -> Iterator[Score]:
         rest = {a: v for a, v in point.row.axes.items() if a not in (PROBLEM_AXIS, CANDIDATE_AXIS)}
         return " ".join(filter(None, (point.row.workload, case_name(rest), "on", point.row.target)))
 
-    for place, own in grouped((p for p in points if PROBLEM_AXIS in p.row.axes), setting).items():
-        results = {
-            candidate: {point.row.axes[PROBLEM_AXIS]: point for point in theirs}
-            for candidate, theirs in grouped(own, lambda p: str(p.row.axes[CANDIDATE_AXIS])).items()
-        }
-        for candidate, baseline in comparisons(results):
-            theirs = results[candidate]
-            bases = {n: p for n, p in results[baseline].items() if p.median and n in theirs}
-            if ratios := [_ratio(base, theirs[name]) for name, base in bases.items()]:
-                yield Score(candidate, baseline, ratios, len(theirs) - len(bases), f"{place}: ")
+    for place, results in grouped(
+        (p for p in points if PROBLEM_AXIS in p.row.axes), setting
+    ).items():
+        problems = grouped(results, lambda point: point.row.axes[PROBLEM_AXIS]).values()
+        ratios = [
+            {
+                _name(a): {_name(b): _ratio(a, b) for b in problem}
+                for a in problem
+                if _name(a) in BASELINES and a.median
+            }
+            for problem in problems
+        ]
+        yield from scores_among(collections.Counter(map(_name, results)), ratios, f"{place}: ")
 
 
-def comparisons(names: Iterable[str]) -> list[tuple[str, str]]:
-    """Pair each candidate with each baseline that is among the names."""
-    names = list(names)
-    baselines = [name for name in BASELINES if name in names]
-    return [(n, base) for n in names for base in baselines if n not in (base, REFERENCE)]
+def scores_among(
+    tried: Mapping[str, int], problems: Sequence[RatiosByBaseline], place: str = ""
+) -> Iterator[Score]:
+    """Score each candidate against each baseline. `tried` counts each candidate's problems."""
+    for candidate, baseline in itertools.product(tried, BASELINES):
+        against = (problem.get(baseline, {}) for problem in problems)
+        ratios = [by_name[candidate] for by_name in against if candidate in by_name]
+        if ratios and candidate not in (baseline, REFERENCE):
+            yield Score(candidate, baseline, ratios, tried[candidate] - len(ratios), place)
+
+
+def _name(point: Point) -> str:
+    return str(point.row.axes[CANDIDATE_AXIS])
 
 
 def _ratio(baseline: Point, candidate: Point) -> Ratio | None:

@@ -241,7 +241,7 @@ def difference_estimate(a: Measured, b: Measured, *, comparisons: int = 1) -> Es
 
 def quotient_estimate(a: float, a_interval: Interval, b: float, b_interval: Interval) -> Estimate:
     """Estimate b/a from two positive numbers, of which only their intervals are known."""
-    if min(a_interval[0], b_interval[0]) <= 0:
+    if not all(0 < end < math.inf for end in (*a_interval, *b_interval)):
         return Estimate(math.log(b / a))
     ends = math.log(b_interval[0] / a_interval[1]), math.log(b_interval[1] / a_interval[0])
     return Estimate(math.log(b / a), ends, ends)

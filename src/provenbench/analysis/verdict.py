@@ -7,6 +7,7 @@ from provenbench.analysis.intervals import Estimate, Interval
 from provenbench.model.numerals import rounded
 
 THRESHOLD = 0.05
+WHY_MEANS_DIFFER = "some calls take much longer than the rest"
 _FARTHEST = 100
 """An interval whose ends have larger logarithms than this is not worth printing."""
 _LARGE_GAP = math.log(1.3)
@@ -32,6 +33,10 @@ class Ratio(NamedTuple):
         """Return A over B, with the verdict on A."""
         ratio, high, low, of_means = (value and 1 / value for value in (*self[:3], self.of_means))
         return Ratio(ratio, low, high, _OPPOSITES.get(self.verdict, self.verdict), of_means)
+
+    def as_speed_up(self, better: str | None = "lower") -> "Ratio":
+        """Turn B over A so that above 1 is better. The verdict stays that on B."""
+        return self.reversed()._replace(verdict=self.verdict) if better == "lower" else self
 
 
 def judge(estimate: Estimate, better: str | None, threshold: float = THRESHOLD) -> Ratio:
@@ -70,7 +75,7 @@ def contradiction(ratio: Ratio) -> str | None:
         return None
     return (
         f"the ratio of the medians is {rounded(ratio.ratio)}, but that of the means is "
-        f"{rounded(ratio.of_means)}, since a few calls are much slower than the rest"
+        f"{rounded(ratio.of_means)}, since {WHY_MEANS_DIFFER}"
     )
 
 

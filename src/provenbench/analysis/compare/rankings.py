@@ -12,7 +12,7 @@ from typing import NamedTuple
 from provenbench.analysis.ceilings import ceiling_of
 from provenbench.analysis.compare.comparison import estimate_between
 from provenbench.analysis.efficiency import ran_on_its_target
-from provenbench.analysis.intervals import Estimate, mean_estimate, width
+from provenbench.analysis.intervals import mean_estimate, width
 from provenbench.analysis.points import Point, case_without, grouped, stated_axes
 from provenbench.analysis.verdict import Ratio, judge
 from provenbench.model.axes import as_text
@@ -131,7 +131,8 @@ class Ranking:
         better, each, bounded = self.example.row.better, [], []
         for a, b in ((case[baseline], case[comparator]) for case in shared):
             estimate = estimate_between(a, b, len(shared))
-            each.append(CaseSpeedUp(_case_name(b, self.axis), a, b, _speed_up(estimate, better)))
+            speed_up = judge(estimate, better).as_speed_up(better)
+            each.append(CaseSpeedUp(_case_name(b, self.axis), a, b, speed_up))
             if math.isfinite(width(estimate.interval_95)):
                 bounded.append(estimate)
         mean = Ratio(verdict="inconclusive")
@@ -140,14 +141,8 @@ class Ranking:
         if len(each) == 1:
             mean = each[0].ratio
         elif bounded:
-            mean = _speed_up(mean_estimate(bounded), better)
+            mean = judge(mean_estimate(bounded), better).as_speed_up(better)
         return SpeedUps(comparator, baseline, each, mean, len(bounded))
-
-
-def _speed_up(estimate: Estimate, better: str | None) -> Ratio:
-    """Judge B, and turn B over A so that above 1 is better."""
-    ratio = judge(estimate, better)
-    return ratio.reversed()._replace(verdict=ratio.verdict) if better == "lower" else ratio
 
 
 def run_of(point: Point) -> str:

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from provenbench.analysis.compare.rankings import CaseName, Ranking, SpeedUps
-from provenbench.analysis.verdict import THRESHOLD, Ratio
+from provenbench.analysis.intervals import quotient_estimate
+from provenbench.analysis.verdict import Ratio, judge
 
 Outcome = Literal[
     "held", "held in direction only", "did not hold", "inconclusive", "not measured", "no claim"
@@ -26,16 +27,15 @@ class Reproduced(NamedTuple):
 
     @property
     def outcome(self) -> Outcome:
-        """Sizes differ only if the intervals do not meet, and the ratios are 5% apart."""
+        """Whether the published verdict held here, and with a speed-up of the same size."""
         then, now = self.published, self.here
         if not now.ratio:
             return "not measured"
         if then.verdict == "inconclusive" or not then.ratio:
             return "no claim"
-        is_apart = (
-            (now.ci_low or 0) > (then.ci_high or math.inf)
-            or (now.ci_high or math.inf) < (then.ci_low or 0)
-        ) and abs(math.log(now.ratio / then.ratio)) > math.log1p(THRESHOLD)
+        intervals = [(ratio.ci_low or 0, ratio.ci_high or math.inf) for ratio in (then, now)]
+        change = quotient_estimate(then.ratio, intervals[0], now.ratio, intervals[1])
+        is_apart = judge(change, "higher").verdict in ("better", "worse")
         if now.verdict == then.verdict:
             return "held in direction only" if is_apart and now.verdict != "same" else "held"
         return "did not hold" if is_apart else "inconclusive"

@@ -32,9 +32,9 @@ class SideBySide:
     ratios: list[Ratio | None]
     """Of each result over the baseline. None where it has no time."""
     fastest: list[Timed]
-    """Those that can be compared, in order."""
+    """Those that can be compared: the fastest, its closest rival, and the rest."""
     lead: Ratio | None
-    """The second fastest over the fastest."""
+    """The closest rival over the fastest."""
     withheld: str | None = None
     """Why there is no ratio and no verdict, although several results have times."""
 
@@ -79,6 +79,8 @@ def side_by_side(
 
     fastest = sorted(filter(medians, passed), key=lambda result: time_of(result.row, clock) or 0)
     ratios = [None if r.row.median is None else ratio(baseline or passed[0], r) for r in results]
+    # The closest rival is the next fastest, unless the means put another in doubt.
+    fastest[1:] = sorted(fastest[1:], key=lambda rival: not ratio(fastest[0], rival).of_means)
     return SideBySide(results, clock, ratios, fastest, ratio(*fastest[:2]) if fastest[1:] else None)
 
 

@@ -8,18 +8,21 @@ from collections.abc import Iterator, Sequence
 from provenbench.analysis.ceilings import Ceilings, ceiling_of, ceilings_of
 from provenbench.analysis.diagnoses.finding import Finding, and_others, listed, with_unit
 from provenbench.analysis.efficiency import ran_on_its_target
+from provenbench.analysis.intervals import quotient_estimate
 from provenbench.analysis.points import Point, grouped
+from provenbench.analysis.verdict import THRESHOLD, judge
 
-TIE = 1.08
 WIDE = 1.5
+"""A tie is surprising between targets that are typically this many times apart."""
 LEAD = 1.15
+"""A target must win by this ratio for the case to count in an inversion."""
 
 _Wins = dict[tuple[str, str], list[tuple[Point, Point]]]
 
 
 def _cases(points: Sequence[Point]) -> list[list[Point]]:
     """Return each case's targets, fastest first, without work that left a target's device idle."""
-    own = (
+    on_device = (
         point
         for point in points
         if not ceiling_of(point)
@@ -28,7 +31,7 @@ def _cases(points: Sequence[Point]) -> list[list[Point]]:
             point.record.provenance.get("backend") == "numpy" and point.record.provenance["device"]
         )
     )
-    cases = grouped(own, lambda point: (point.case, point.kind)).values()
+    cases = grouped(on_device, lambda point: (point.case, point.kind)).values()
     return [sorted(case, key=lambda point: point.cost) for case in cases if len(case) > 1]
 
 
@@ -37,7 +40,8 @@ def _wins(cases: list[list[Point]]) -> _Wins:
     wins: _Wins = collections.defaultdict(list)
     for case in cases:
         for fast, slow in itertools.combinations(case, 2):
-            if slow.cost > TIE * fast.cost:
+            ends = fast.median, fast.row.interval, slow.median, slow.row.interval
+            if judge(quotient_estimate(*ends), fast.row.better).verdict == "worse":
                 wins[fast.entry.target, slow.entry.target].append((fast, slow))
     return wins
 
@@ -58,7 +62,7 @@ def plateaus(points: Sequence[Point]) -> Iterator[Finding]:
 
     ties = []
     for case in cases:
-        windows = ([p for p in case if low.cost <= p.cost <= TIE * low.cost] for low in case)
+        windows = ([p for p in case if 0 <= p.cost / low.cost - 1 <= THRESHOLD] for low in case)
         if surprising := [window for window in windows if gap(window)[0] >= WIDE]:
             ties.append(max(surprising, key=len))
     for group in grouped(ties, lambda tied: tied[0].row.workload).values():
@@ -79,10 +83,10 @@ def plateaus(points: Sequence[Point]) -> Iterator[Finding]:
 
 def _followed(tied: list[Point], ceilings: Ceilings) -> str:
     """Say which of the tied targets' ceilings tie as well."""
-    own = [ceilings.get(point.entry.target, {}) for point in tied]
+    probes = [ceilings.get(point.entry.target, {}) for point in tied]
     alike: dict[bool, list[str]] = {True: [], False: []}
-    for name in (name for name in own[0] if all(name in found for found in own)):
-        rates = [found[name].row.throughput or 1 / found[name].cost for found in own]
+    for name in (name for name in probes[0] if all(name in of_target for of_target in probes)):
+        rates = [p[name].row.throughput or 1 / p[name].cost for p in probes]
         alike[max(rates) <= LEAD * min(rates)].append(name)
     if not alike[True]:
         return (
@@ -97,11 +101,7 @@ def _followed(tied: list[Point], ceilings: Ceilings) -> str:
 def inversions(points: Sequence[Point]) -> Iterator[Finding]:
     """Find cases that a target wins against one that it usually loses to."""
     wins = {
-        pair: [
-            (fast, slow)
-            for fast, slow in won
-            if slow.cost > LEAD * fast.cost and _apart(fast, slow)
-        ]
+        pair: [(fast, slow) for fast, slow in won if slow.cost > LEAD * fast.cost]
         for pair, won in _wins(_cases(points)).items()
     }
     for (weak, strong), upsets in wins.items():
@@ -121,9 +121,3 @@ def inversions(points: Sequence[Point]) -> Iterator[Finding]:
                 "Repeat both with `run --force`; then compare their routes, precisions and device "
                 "times, and try the sizes on either side.",
             )
-
-
-def _apart(one: Point, other: Point) -> bool:
-    """Return whether two results' intervals do not overlap."""
-    first, second = one.row.interval, other.row.interval
-    return max(first[0], second[0]) > min(first[1], second[1])

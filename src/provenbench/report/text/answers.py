@@ -8,12 +8,12 @@ from provenbench.analysis.compare.rankings import TARGET, Ranking, SpeedUps, run
 from provenbench.analysis.diagnoses.finding import listed
 from provenbench.analysis.efficiency import ran_on_its_target
 from provenbench.analysis.points import Point, grouped
-from provenbench.analysis.verdict import THRESHOLD, Ratio
 from provenbench.model import units
 from provenbench.model.numerals import counted, interval_text, rounded
 from provenbench.records.evidence import marked
 from provenbench.report.charts.readings import Reading, label_of, measure_of, read, varying
 from provenbench.report.charts.roles import LEAST_POINTS
+from provenbench.report.text.wording import Wording, doubt_about, times, wording_for
 from provenbench.report.workload_results import WorkloadResults, alike
 from provenbench.study.cases import with_short_hashes
 
@@ -25,31 +25,8 @@ class Answer(NamedTuple):
     detail: str = ""
 
 
-class Wording(NamedTuple):
-    """The words for a metric: of speed for times and rates, and neutral for the rest."""
-
-    best: str
-    good: str
-    better: str
-    worse: str
-
-    def verdict(self, verdict: str) -> str:
-        return {"better": self.better, "worse": self.worse, "same": "level"}.get(verdict, verdict)
-
-
 def wording_of(ranking: Ranking) -> Wording:
-    rows = (point.row for point in ranking.examples.values())
-    if all(units.usually_better(row.unit or "") == row.better for row in rows):
-        return Wording("fastest", "fast", "faster", "slower")
-    return Wording("best", "good", "better", "worse")
-
-
-def times(ratio: Ratio) -> str:
-    """Format a speed-up with its interval: `1.13× (1.05–1.21)`."""
-    interval = (
-        f"{rounded(ratio.ci_low)}–{rounded(ratio.ci_high)}" if ratio.ci_low else "no interval"
-    )
-    return f"{rounded(ratio.ratio)}× ({interval})" if ratio.ratio else ""
+    return wording_for(point.row for point in ranking.examples.values())
 
 
 def name_in(ranking: Ranking, comparator: str) -> str:
@@ -103,8 +80,7 @@ def ranking_answer(ranking: Ranking) -> Answer:
     lead = last or ranking.lead()
     one, other = (name_in(ranking, name) for name in (lead.comparator, lead.baseline))
     place, mean = place_of(ranking), lead.mean
-    interval = interval_text(mean.ci_low, mean.ci_high)
-    amount = f"{rounded(mean.ratio)}× as {words.good} as {other} ({interval})"
+    amount = words.amount(mean, other)
     if lead.comparator in ranking.failures:
         headline = f"No winner in {place}: {_failed(ranking, ranking.failures)}."
         where_passed = f"On the {counted(len(lead.each), 'case')} that both passed"
@@ -115,7 +91,6 @@ def ranking_answer(ranking: Ranking) -> Answer:
     if not mean.ci_low:
         why = f"{one} against {other} has no interval: that takes several undisturbed processes."
         return Answer(f"No clear winner in {place}.", " ".join([why, *failures]))
-    doubt = ", which is inconclusive" if mean.verdict == "inconclusive" else ""
     if last:
         outcome = "is" if mean.verdict == "inconclusive" else "ends"
         headline = (
@@ -123,18 +98,14 @@ def ranking_answer(ranking: Ranking) -> Answer:
             f"the last, {one}, is {amount}."
         )
     elif (worse := lead.verdicts["worse"]) and worse >= lead.verdicts["better"]:
-        headline = f"In {place} it depends on the case: on average {one} is {amount}{doubt}."
-    elif mean.verdict == "better":
-        on_average = " on average" if lead.verdicts["better"] < len(lead.each) else ""
-        leaves_some_out = (ranking.failures.keys() & ranking.examples.keys()) - {lead.baseline}
-        among = ", of those that passed every case" if leaves_some_out else ""
-        headline = f"{one} is {words.best}{on_average} in {place}{among}: {amount}."
-    elif mean.verdict == "same":
-        headline = (
-            f"{one} and {other} are level in {place}, within {THRESHOLD:.0%}: {one} is {amount}."
-        )
+        on_average = f"on average {one} is {amount}{doubt_about(mean)}"
+        headline = f"In {place} it depends on the case: {on_average}."
     else:
-        headline = f"No clear winner in {place}: {one} is {amount}{doubt}."
+        leaves_some_out = (ranking.failures.keys() & ranking.examples.keys()) - {lead.baseline}
+        if leaves_some_out and mean.verdict == "better":
+            place += ", of those that passed every case"
+        wins_all = lead.verdicts["better"] == len(lead.each)
+        headline = words.winner(one, other, mean, place=place, on_average=not wins_all)
     others = _steps(ranking, words) if last else _over_the_last(ranking, lead, words)
     details = *failures, *_grounds(lead, one, words), *_gaps(ranking, lead.comparator), *others
     return Answer(headline, " ".join(details))

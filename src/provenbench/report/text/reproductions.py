@@ -12,8 +12,9 @@ from provenbench.model.numerals import counted
 from provenbench.records.evidence import Evidence
 from provenbench.report.charts.chart import Chart, Panel
 from provenbench.report.charts.scales import LOGARITHMIC, joined_scale
-from provenbench.report.text.answers import name_in, place_of, times, wording_of
+from provenbench.report.text.answers import name_in, place_of, wording_of
 from provenbench.report.text.terminal import console, print_table, printable
+from provenbench.report.text.wording import times
 from provenbench.report.workload_results import WorkloadResults, workload_results
 from provenbench.study.cases import with_short_hashes
 from provenbench.study.loading import Study

@@ -9,10 +9,11 @@ import pandas as pd
 
 from provenbench.analysis.compare.side_by_side import SideBySide, Timed, time_of
 from provenbench.analysis.summary import NUMERIC
-from provenbench.analysis.verdict import THRESHOLD, Ratio
-from provenbench.model.numerals import interval_text, rounded
+from provenbench.analysis.verdict import Ratio, contradiction
+from provenbench.model.numerals import rounded
 from provenbench.report.text.footers import days
 from provenbench.report.text.terminal import aligned, printable
+from provenbench.report.text.wording import OF_SPEED
 
 _OF_THE_ROW = (
     *("status", "reason", "median", "ci_low", "ci_high", "unit"),
@@ -30,10 +31,15 @@ def as_dicts(compared: SideBySide) -> list[dict[str, object]]:
             **{name: getattr(result.row, name) for name in _OF_THE_ROW},
             **dict(zip(OF_THE_RATIO, (ratio or Ratio())[:4], strict=True)),
             "clock": compared.clock,
-            "notes": "; ".join(filter(None, (*result.notes, ratio and compared.withheld))) or None,
+            "notes": "; ".join(filter(None, (*_notes(result, ratio), ratio and compared.withheld)))
+            or None,
         }
         for result, ratio in zip(compared.results, compared.ratios, strict=True)
     ]
+
+
+def _notes(result: Timed, ratio: Ratio | None) -> list[str]:
+    return list(filter(None, (*result.notes, ratio and contradiction(ratio))))
 
 
 @dataclass(frozen=True)
@@ -136,9 +142,9 @@ def _remarks(compared: SideBySide) -> Iterator[str]:
     driver = "" if row.driver == "none" else f", driver {row.driver}"
     yield f"{row.device}{driver}, {days([row.date])}"
     names: dict[str, list[str]] = {}
-    for result in compared.results:
+    for result, ratio in zip(compared.results, compared.ratios, strict=True):
         reason = [f"{result.row.status}: {result.row.reason}"] if result.row.reason else []
-        for remark in (*reason, *result.notes):
+        for remark in (*reason, *_notes(result, ratio)):
             names.setdefault(remark, []).append(f"`{result.name}`")
     yield from (f"{', '.join(own)}: {remark}" for remark, own in names.items())
 
@@ -156,13 +162,7 @@ def _answer(compared: SideBySide) -> str:
         alone = ", and nothing else can be compared" if compared.results[1:] else ""
         took = _duration(time_of(fastest[0].row, compared.clock))
         return f"{first} takes {took} {by}{alone}.{caveat}"
-    second = f"`{fastest[1].name}`"
-    sure = interval_text(lead.ci_low, lead.ci_high)
-    amount = f"{rounded(lead.ratio)}× as fast as {second} {by} ({sure})"
-    if lead.verdict == "worse":
-        return f"{first} is fastest: {amount}.{caveat}"
-    if lead.verdict == "same":
-        return (
-            f"{first} and {second} are level, within {THRESHOLD:.0%}: {first} is {amount}.{caveat}"
-        )
-    return f"No clear winner: {first} is {amount}. Measure for longer.{caveat}"
+    speed_up = lead.reversed().as_speed_up()
+    winner = OF_SPEED.winner(first, f"`{fastest[1].name}`", speed_up, by=f"{compared.clock} time")
+    is_noisy = lead.verdict == "inconclusive" and not lead.of_means
+    return f"{winner}{' Measure for longer.' if is_noisy else ''}{caveat}"

@@ -9,15 +9,14 @@ from provenbench.analysis.compare.side_by_side import (
     ratios_to_baselines,
     side_by_side,
 )
-from provenbench.analysis.fast_p import Score, comparisons
+from provenbench.analysis.fast_p import Score, scores_among
 from provenbench.analysis.intervals import ClockName
 from provenbench.analysis.verdict import Ratio
 from provenbench.model.judging import BASELINES, COMPILED, REFERENCE, SEEN_PRECISION
-from provenbench.model.numerals import interval_text, rounded
 from provenbench.report.text import timings
+from provenbench.report.text.wording import OF_SPEED
 
 _BASELINE_WORDS = {REFERENCE: "eager PyTorch", COMPILED: "`torch.compile`"}
-_VERDICT_WORDS = {"better": "faster", "worse": "slower", "same": "level"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,7 +56,7 @@ class Verdicts:
         if result.row.median is None:
             return f"`{result.name}` has no time: {result.row.status}."
         speed_ups = [
-            _speed_up(ratio, baseline)
+            OF_SPEED.amount(ratio.as_speed_up(), _BASELINE_WORDS[baseline], with_verdict=True)
             for baseline, ratios in self.ratios.items()
             if baseline != result.name and (ratio := ratios[result.name]) and ratio.ratio
         ]
@@ -65,17 +64,6 @@ class Verdicts:
         return f"`{result.name}` passes{by}."
 
 
-def _speed_up(ratio: Ratio, baseline: str) -> str:
-    found, low, high = ratio.reversed()[:3]
-    interval = interval_text(low, high)
-    verdict = _VERDICT_WORDS.get(ratio.verdict, ratio.verdict)
-    return f"{rounded(found)}× as fast as {_BASELINE_WORDS[baseline]} ({interval}; {verdict})"
-
-
 def scores_of(problems: Sequence[Verdicts]) -> Iterator[Score]:
-    names = dict.fromkeys(result.name for own in problems for result in own.compared.results)
-    for candidate, baseline in comparisons(names):
-        if ratios := [
-            own.ratios[baseline][candidate] for own in problems if baseline in own.ratios
-        ]:
-            yield Score(candidate, baseline, ratios, len(problems) - len(ratios))
+    names = [result.name for problem in problems for result in problem.compared.results]
+    return scores_among(dict.fromkeys(names, len(problems)), [p.ratios for p in problems])

@@ -1,0 +1,83 @@
+"""The words for a verdict, for a speed-up with its interval, and for which side is fastest."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from provenbench.analysis.summary import Row
+from provenbench.analysis.verdict import THRESHOLD, WHY_MEANS_DIFFER, Ratio
+from provenbench.model import units
+from provenbench.model.numerals import interval_text, rounded
+
+
+class Wording(NamedTuple):
+    """The words for a metric. A speed-up is a `Ratio` that is above 1 where a side is better."""
+
+    best: str
+    good: str
+    better: str
+    worse: str
+
+    def verdict(self, verdict: str) -> str:
+        return {"better": self.better, "worse": self.worse, "same": "level"}.get(verdict, verdict)
+
+    def amount(
+        self, speed_up: Ratio, baseline: str, *, by: str = "", with_verdict: bool = False
+    ) -> str:
+        """Word a speed-up: `1.13× as fast as b by wall time (95% interval 1.05–1.21; faster)`."""
+        how_surely = interval_text(speed_up.ci_low, speed_up.ci_high)
+        if with_verdict:
+            how_surely += f"; {self.verdict(speed_up.verdict)}"
+        amount = f"{rounded(speed_up.ratio)}× as {self.good} as {baseline}{_after('by', by)}"
+        if not speed_up.of_means:
+            return f"{amount} ({how_surely})"
+        return (
+            f"{amount} in the median ({how_surely}), but {rounded(speed_up.of_means)}× as "
+            f"{self.good} in the mean, since {WHY_MEANS_DIFFER}"
+        )
+
+    def winner(
+        self,
+        leader: str,
+        rival: str,
+        speed_up: Ratio,
+        *,
+        place: str = "",
+        by: str = "",
+        on_average: bool = False,
+    ) -> str:
+        """Say whether the leader is fastest, given its speed-up over its closest rival."""
+        amount, where = self.amount(speed_up, rival, by=by), _after("in", place)
+        if speed_up.verdict == "better":
+            return f"{leader} is {self.best}{' on average' if on_average else ''}{where}: {amount}."
+        if speed_up.verdict == "same":
+            level = f"are level{where}, within {THRESHOLD:.0%}"
+            return f"{leader} and {rival} {level}: {leader} is {amount}."
+        return f"No clear winner{where}: {leader} is {amount}{doubt_about(speed_up)}."
+
+
+OF_SPEED = Wording("fastest", "fast", "faster", "slower")
+NEUTRAL = Wording("best", "good", "better", "worse")
+
+
+def wording_for(rows: Iterable[Row]) -> Wording:
+    """Choose the words of speed for times and rates, and neutral words for other metrics."""
+    is_speed = all(units.usually_better(row.unit or "") == row.better for row in rows)
+    return OF_SPEED if is_speed else NEUTRAL
+
+
+def times(ratio: Ratio) -> str:
+    """Format a ratio with its interval, for a table: `1.13× (1.05–1.21)`."""
+    interval = (
+        f"{rounded(ratio.ci_low)}–{rounded(ratio.ci_high)}" if ratio.ci_low else "no interval"
+    )
+    return f"{rounded(ratio.ratio)}× ({interval})" if ratio.ratio else ""
+
+
+def doubt_about(speed_up: Ratio) -> str:
+    """Return the clause that follows an inconclusive amount, unless the amount gives the reason."""
+    is_unexplained = speed_up.verdict == "inconclusive" and not speed_up.of_means
+    return ", which is inconclusive" if is_unexplained else ""
+
+
+def _after(preposition: str, text: str) -> str:
+    return f" {preposition} {text}" if text else ""
