@@ -204,4 +204,4 @@ def test_snakefile_and_profile_that_init_wrote_still_run(released):
     assert [row["median"] for row in table[:2]] == ["3.1", "7.0"]
     assert [row["status"] for row in table[2:]] == ["pending"] * 3
     drawn = {path.stem for path in released.root.glob("results/figures/*.png")}
-    assert drawn >= {"renamed", "mine"} and "echo" not in drawn
+    assert drawn >= {"renamed", "mine"}

@@ -4,7 +4,7 @@ import logging
 
 from provenbench.measure.tune import tuner
 from provenbench.sweep.jobs import RuleJob, run_job
-from provenbench.sweep.launch import update_outputs
+from provenbench.sweep.outputs import update_outputs
 
 
 def main(job: RuleJob) -> None:

@@ -1,6 +1,5 @@
 """`provenbench blas`: runs a suite of CLBlast's `benchmark.py`, and takes that script's flags."""
 
-import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,7 +16,7 @@ from provenbench.model.errors import Problem
 from provenbench.model.facts import Device
 from provenbench.study.folder import write_scaffold
 from provenbench.study.request import Request
-from provenbench.sweep.launch import snakemake_call
+from provenbench.sweep.launch import run_sweep
 
 _LIBRARIES = {"clblas": "clblas", "cpu-blas": "numpy", "numpy": "numpy", "cublas": "cublas"}
 _HEADING = "# Written by `provenbench blas`, which replaces it.\n"
@@ -83,8 +82,7 @@ def blas(
     text = _HEADING + yaml.safe_dump(config, sort_keys=False)
     write_whole(root / CONFIG, ownership.signed(text, ownership.YAML_COMMENT))
     write_scaffold(root)
-    call, variables = snakemake_call(root, Request(verbose=verbose))
-    status = subprocess.run(call, env=variables, cwd=root).returncode
+    status = run_sweep(root, Request(verbose=verbose))
     results = Results(root / "results")
     figures = sorted(filter(results.is_generated, results.figures.glob("*.pdf")))
     message = f"Wrote {', '.join(map(str, figures))}" if figures else "No point has a figure."

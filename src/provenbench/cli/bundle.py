@@ -21,7 +21,7 @@ def bundle(
 ) -> None:
     """Write the study and its evidence as one zip file."""
     from provenbench.bundles.packing import require_replaceable, write_bundle
-    from provenbench.sweep.launch import update_outputs
+    from provenbench.sweep.outputs import update_outputs
 
     study = folder.load()
     output = output or folder.root / "results/bundle.zip"

@@ -17,7 +17,7 @@ def exclude(folder: StudyFolder, ids: Sequence[str], reason: str | None, undo: b
     from provenbench.provenance.probe import now
     from provenbench.records import exclusions
     from provenbench.records.evidence import evidence_of
-    from provenbench.sweep.launch import update_outputs
+    from provenbench.sweep.outputs import update_outputs
 
     if undo == bool(reason and reason.strip()):
         raise Problem("give either `--reason TEXT` or `--undo`")

@@ -37,7 +37,7 @@ def import_(folder: StudyFolder, /, files: Sequence[str], **flags: Any) -> None:
     from provenbench.records.store import Store
     from provenbench.report.text.terminal import printable
     from provenbench.study.config import Import
-    from provenbench.sweep.launch import update_outputs
+    from provenbench.sweep.outputs import update_outputs
 
     read = [importers.read_file(Path(), Import.model_construct(file=f, **flags)) for f in files]
     if not folder.has_config:

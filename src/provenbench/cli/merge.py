@@ -14,7 +14,7 @@ from provenbench.study.folder import StudyFolder
 def merge(folder: StudyFolder, bundles: Sequence[Path]) -> None:
     """Join other machines' bundles into this study. An empty folder becomes a study."""
     from provenbench.bundles.merging import merge_bundles
-    from provenbench.sweep.launch import update_outputs
+    from provenbench.sweep.outputs import update_outputs
 
     require_room(folder.root)  # the tables could not be updated afterwards
     for line in merge_bundles(folder, bundles):

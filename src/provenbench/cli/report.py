@@ -38,11 +38,11 @@ def report(folder: StudyFolder, bundle: Path | None, output: Path | None) -> Non
 
 
 def _report_of_study(folder: StudyFolder) -> Path:
-    from provenbench.sweep.launch import update_outputs
+    from provenbench.sweep.outputs import update_outputs
 
     study = folder.load()
     with study.results.locked():
-        update_outputs(study, "report_documents")
+        update_outputs(study, documents=True)
     return Path("results")
 
 

@@ -1,4 +1,3 @@
-import subprocess
 import sys
 from pathlib import Path
 
@@ -8,7 +7,7 @@ from provenbench.cli import options
 from provenbench.model.errors import Problem
 from provenbench.study.received import is_waived
 from provenbench.study.request import Request
-from provenbench.sweep.launch import snakemake_call
+from provenbench.sweep.launch import run_sweep
 
 
 @click.command()
@@ -54,8 +53,7 @@ def reproduce(path: Path, folder: Path, device: str | None, yes: bool, unpack_on
         return
     for line in reproducing.fit_to_this_machine(folder, device):
         click.echo(printable(line), err=True)
-    words, variables = snakemake_call(folder, Request())
-    status = subprocess.run(words, env=variables, cwd=folder, stdout=sys.stderr).returncode
+    status = run_sweep(folder, Request(), stdout=sys.stderr)
     study = load_study(folder)
     evidence = evidence_of(study, everything=False)
     ours = whole("this machine", evidence)

@@ -30,7 +30,7 @@ def tune(
     """Search each case's parameters on each target, or take those of CLBlast's own tuners."""
     from provenbench.measure.tune import tuner
     from provenbench.report.text.terminal import printable
-    from provenbench.sweep.launch import update_outputs
+    from provenbench.sweep.outputs import update_outputs
 
     study, request = folder.load(), Request(**asked)
     with study.results.locked():

@@ -18,6 +18,7 @@ from provenbench.environments import downloads, lockfile
 from provenbench.environments.definition import Definition, relative_name
 from provenbench.environments.lockfile import DebianPackage
 from provenbench.files.layout import cache
+from provenbench.files.programs import ending_with_this_process
 from provenbench.model.errors import MachineFault, Problem
 
 if TYPE_CHECKING or sys.version_info >= (3, 12):
@@ -139,7 +140,9 @@ def _apt(
     options |= {"APT::Install-Recommends": "false", "Acquire::Languages": "none"}
     (root / "apt.conf").write_text("".join(f'{n} "{v}";\n' for n, v in options.items()))
     variables = os.environ | {"APT_CONFIG": str(root / "apt.conf"), "LC_ALL": "C"}
-    return lambda *words: subprocess.run(words, env=variables, capture_output=True, text=True)
+    return lambda *words: subprocess.run(
+        words, env=variables, capture_output=True, text=True, preexec_fn=ending_with_this_process()
+    )
 
 
 def unpack(packages: Sequence[DebianPackage], root: Path) -> None:

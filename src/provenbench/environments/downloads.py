@@ -16,6 +16,7 @@ from provenbench.environments.lockfile import CondaPackage, PipPackage
 from provenbench.files.digests import path_digest
 from provenbench.files.disk import replacing
 from provenbench.files.layout import cache
+from provenbench.files.programs import ending_with_this_process
 from provenbench.model.errors import MachineFault, Problem
 
 
@@ -87,6 +88,7 @@ def pip(*words: str) -> str:
         text=True,
         env={name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
         | {"PYTHONNOUSERSITE": "1"},
+        preexec_fn=ending_with_this_process(),
     )
     if done.returncode:
         raise Problem(f"pip failed: {done.stderr.strip()[-1500:]}")

@@ -5,7 +5,6 @@ into a file, and Snakemake decides from there on what is out of date.
 """
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Literal
 
 from provenbench import __version__
@@ -66,9 +65,9 @@ def listing_text(study: Study, today: list[Line], target: str | None = None) -> 
     return _Listing(context=digest(context), lines=lines).model_dump_json()
 
 
-def read_listing(study: Study, path: Path) -> list[Line]:
+def read_listing(study: Study, text: str) -> list[Line]:
     """Read a list, and the records that it names."""
-    lines = _Listing.model_validate_json(path.read_bytes()).lines
+    lines = _Listing.model_validate_json(text).lines
     ids = {line.id for line in lines if isinstance(line, Listed)}
     records = {r.id: r for store in stores_of(study).values() for r in store.with_ids(ids)}
     if len(records) < len(ids):

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from provenbench.files.programs import ending_with_this_process
 from provenbench.model.errors import MachineFault, raise_if_disk_was_full
 
 # A git hook sets several `GIT_*` variables that would redirect every call to the user's
@@ -45,6 +46,8 @@ def run_git(
             input=os.fsencode(stdin),
             capture_output=True,
             env={"GIT_TERMINAL_PROMPT": "0", **passed, "LC_ALL": "C", **(variables or {})},
+            # The other commands end soon, and start faster without this.
+            preexec_fn=ending_with_this_process() if {"clone", "fetch"} & {*words} else None,
         )
     except FileNotFoundError:
         return Reply(127, "", "git is not installed")

@@ -42,8 +42,6 @@ class Request:
     overrides: Overrides = NO_OVERRIDES
     forced_outputs: Sequence[str] = ()
     """The outputs of the single jobs that Snakemake was told to run again."""
-    outputs_only: bool = False
-    """Update the tables, figures and report, and measure nothing. The caller locks the study."""
 
     def selects(self, target: str, workload: str) -> bool:
         return target in (self.targets or [target]) and workload in (self.workloads or [workload])

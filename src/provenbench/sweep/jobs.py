@@ -41,7 +41,7 @@ class RuleJob:
 
     def beside_others(self) -> contextlib.AbstractContextManager[None]:
         """Wait for other studies' timed jobs, unless this sweep only reads stored results."""
-        measures = workfiles.PROGRESS.exists() and not self.request.outputs_only
+        measures = workfiles.PROGRESS.exists()
         return machine_lock(timed=False) if measures else contextlib.nullcontext()
 
 

@@ -6,47 +6,46 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TextIO
 
 from provenbench.files import shipped
 from provenbench.files.layout import CONFIG, require_room, require_writable
-from provenbench.model.errors import MachineFault, Problem
+from provenbench.files.programs import ending_with_this_process
+from provenbench.model.errors import Problem
 from provenbench.study.folder import StudyFolder
 from provenbench.study.request import VARIABLE, Request
 
-if TYPE_CHECKING:
-    from provenbench.study.loading import Study
+# This is `python -m snakemake`, without the garbage collections that slow its imports.
+_SNAKEMAKE = (
+    "import gc, sys; gc.set_threshold(1_000_000); sys.argv[0] = 'snakemake'; "
+    "import snakemake.__main__"
+)
 
 
 def snakemake_call(
     root: Path, request: Request, cores: str = "all", more: Sequence[str] = ()
 ) -> tuple[list[str], dict[str, str]]:
-    """Return the arguments and environment of a sweep, to be started in `root`.
+    """Return the arguments and environment variables of a sweep, to be started in `root`.
 
-    A sweep takes the study's own Snakefile and profile, where it has them.
+    A sweep takes the study's Snakefile and profile where it has them, and else the shipped ones.
     """
     require_writable(root)
     require_room(root)
-    snakefile, profile = shipped.SNAKEFILE, str(shipped.ROOT / "profiles/default")
-    if not request.outputs_only:
-        own = (name for name in ("Snakefile", "workflow/Snakefile") if (root / name).exists())
-        snakefile = next(own, snakefile)
-        name = "profiles/slurm" if _wants_cluster(root, request) else "profiles/default"
-        profile = name if (root / name).is_dir() else str(shipped.ROOT / name)
-    # -P keeps a study's own Python files from hiding Snakemake's modules.
-    words = [sys.executable, "-P", "-m", "snakemake", "--snakefile", snakefile]
-    words += ["--workflow-profile", profile, "--cores", cores, *more]
-    return words, {**os.environ, VARIABLE: request.encoded()}
+    in_study = (name for name in ("Snakefile", "workflow/Snakefile") if (root / name).exists())
+    profile = "profiles/slurm" if _wants_cluster(root, request) else "profiles/default"
+    if not (root / profile).is_dir():
+        profile = str(shipped.ROOT / profile)
+    # -P keeps a study's Python files from hiding Snakemake's modules.
+    words = [sys.executable, "-P", "-c", _SNAKEMAKE]
+    words += ["--snakefile", next(in_study, shipped.SNAKEFILE), "--workflow-profile", profile]
+    return [*words, "--cores", cores, *more], {**os.environ, VARIABLE: request.encoded()}
 
 
-def update_outputs(study: "Study", *more: str) -> None:
-    """Have Snakemake update the tables, figures, page and `more`. The caller holds the study."""
-    request = Request(overrides=study.overrides, outputs_only=True)
-    words, variables = snakemake_call(study.root, request, more=["all", *more])
-    done = subprocess.run(words, env=variables, cwd=study.root, capture_output=True, text=True)
-    if done.returncode:
-        kind = Problem if done.returncode == Problem.exit_status else MachineFault
-        raise kind(f"{done.stderr}The tables, figures and report could not be updated")
+def run_sweep(root: Path, request: Request, stdout: TextIO | None = None) -> int:
+    """Run a sweep, and return its exit status. The sweep stops if this process is killed."""
+    words, variables = snakemake_call(root, request)
+    tie = ending_with_this_process()
+    return subprocess.run(words, env=variables, cwd=root, stdout=stdout, preexec_fn=tie).returncode
 
 
 def _wants_cluster(root: Path, request: Request) -> bool:

@@ -18,10 +18,10 @@ from provenbench.model.errors import MachineFault, Problem, fault_of, suggest
 from provenbench.study.config import Target
 from provenbench.sweep import cluster, invocation, workfiles
 from provenbench.sweep.conclusion import conclude
-from provenbench.sweep.figure_list import ListedFigure, figure_list, read_figure_list
 from provenbench.sweep.invocation import Mode
 from provenbench.sweep.schedule import Schedule, open_schedule
 from provenbench.sweep.watchdog import interruptible
+from provenbench.sweep.workfiles import ListedFigure, figure_list, read_figure_list
 
 Wildcards = Any
 _RESULTS = Results(Path("results"))
@@ -82,8 +82,9 @@ class Sweep:
             rule = next(rule for rule in self._workflow.rules if words in rule.params)
             logs = rule.expand_log(dict(wildcards.items())) if self._mode is Mode.RUN else []
             self._require_replaceable([*output, *logs])
-            # -P: a script must not hide a module of the same name.
-            return [sys.executable, "-P", f"{shipped.ROOT}/workflow/scripts/{name}.py", *wildcards]
+            scripts = (f"{shipped.ROOT}/workflow/scripts/{stem}.py" for stem in ("start", name))
+            # -P: a script must not hide a module of the same name. -S: `start` needs no package.
+            return [sys.executable, "-P", "-S", *scripts, *wildcards]
 
         return words
 
@@ -205,8 +206,7 @@ class Sweep:
 
     def conclusion(self, wildcards: Wildcards) -> list[str]:
         """Ask for the last job of a real sweep, so that one with nothing to do prints its table."""
-        is_sweep = self._mode is Mode.RUN and not self._schedule.request.outputs_only
-        return [workfiles.CONCLUDE_DONE] if is_sweep else []
+        return [workfiles.CONCLUDE_DONE] if self._mode is Mode.RUN else []
 
     def start(self) -> None:
         """Handle `onstart`."""
@@ -221,9 +221,8 @@ class Sweep:
             if isinstance(thread, threading.Timer):
                 thread.cancel()
         schedule = self._schedule
-        if not schedule.request.outputs_only:
-            today = None if any(schedule.jobs.values()) else schedule.today
-            conclude(schedule.study, schedule.request, schedule.jobs, today)
+        today = None if any(schedule.jobs.values()) else schedule.today
+        conclude(schedule.study, schedule.request, schedule.jobs, today)
 
     def fail(self) -> None:
         """Handle `onerror`: name a signal or a full disk, which Snakemake's errors rarely do."""

@@ -21,11 +21,10 @@ from provenbench.model.errors import Problem
 from provenbench.provenance.probe import Probe, fingerprint, now, probe_target, stored_probe
 from provenbench.records.evidence import Line, evidence_of
 from provenbench.records.exclusions import exclusions
-from provenbench.records.listing import listing_text
 from provenbench.records.store import Store
 from provenbench.study.loading import Study, load_study
 from provenbench.study.request import VARIABLE, Request
-from provenbench.sweep import plan, workfiles
+from provenbench.sweep import job_server, plan, workfiles
 from provenbench.sweep.invocation import Mode
 from provenbench.sweep.watchdog import Watchdog, end_node_with_sweep
 
@@ -59,18 +58,13 @@ class Schedule:
         inputs = [output for name in names for output in self.jobs[name]]
         if inputs and self.mode is not Mode.INSPECT:
             return inputs
-        path = Path(
-            workfiles.TARGET_EVIDENCE.format(target=slug(target)) if target else workfiles.EVIDENCE
-        )
-        if not path.exists() or path.read_text("utf-8") != listing_text(
-            self.study, self.today, target
-        ):
+        if not workfiles.is_listed(self.study, self.today, target):
             inputs.append(workfiles.TRIGGER)
         return inputs
 
     def _jobs_on(self, target: str) -> list[str]:
         workloads = plan.selected(self.study, target, self.request)
-        if not workloads or self.request.outputs_only:
+        if not workloads:
             return []
         probe = None if self.mode is Mode.INSPECT else self._unchanged_probe(target)
         if probe and probe.problem:
@@ -102,6 +96,12 @@ class Schedule:
 
 def open_schedule(request: Request, mode: Mode, on_cluster: bool) -> Schedule:
     """Check the study in the working folder, and take it for this sweep if one will run."""
+    gc.set_threshold(1_000_000)  # collecting over many records takes longer than reading them
+    os.environ.pop(job_server.VARIABLE, None)  # a node must not use the server of the sweep
+    held = contextlib.ExitStack()
+    atexit.register(held.close)
+    if mode is Mode.RUN:
+        held.enter_context(job_server.serving_jobs())
     study = load_study(Path.cwd(), request.overrides)
     schedule = Schedule(study, request, mode, on_cluster)
     if mode is Mode.ON_NODE:
@@ -111,31 +111,25 @@ def open_schedule(request: Request, mode: Mode, on_cluster: bool) -> Schedule:
     require_room(study.root)
     study.results.require_outputs_replaceable(study.config.targets)
     exclusions(study.results)
+    environments_of(study)
+    check_revisions(study)
+    plan.check_request(study, request)
     imported = []
-    if not request.outputs_only:
-        environments_of(study)
-        check_revisions(study)
-        plan.check_request(study, request)
-        if study.config.imports:
-            from provenbench.formats import new_imports
+    if study.config.imports:
+        from provenbench.formats import new_imports
 
-            imported = new_imports(study)
+        imported = new_imports(study)
     os.environ[VARIABLE] = request.encoded()
     user_variables.save_variables()
     if mode is Mode.RUN:
-        held = contextlib.ExitStack()
-        atexit.register(held.close)
-        if not request.outputs_only:
-            held.enter_context(study.results.locked())
-            shutil.rmtree(workfiles.RUNNING, ignore_errors=True)
-            remove_abandoned_scratch()
-            Store(study.results).add_new(imported)
+        held.enter_context(study.results.locked())
+        shutil.rmtree(workfiles.RUNNING, ignore_errors=True)
+        remove_abandoned_scratch()
+        Store(study.results).add_new(imported)
         note_earlier_logs(study.results.logs)
         schedule.watchdog = Watchdog()
         held.callback(schedule.watchdog.release)
     # The content is new too, since Snakemake overlooks a newer input with the same checksum.
     write_whole(Path(workfiles.TRIGGER), now())
-    # Collecting over many records, and all that Snakemake has loaded, would slow an idle sweep.
-    gc.freeze()
-    gc.set_threshold(1_000_000)
+    gc.freeze()  # or the exit would collect over all that Snakemake has loaded
     return schedule

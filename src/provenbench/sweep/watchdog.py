@@ -5,7 +5,7 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from provenbench.files.disk import locked, scratch_folder, write_whole
@@ -67,30 +67,38 @@ def stop_with_snakemake() -> None:
     """Raise KeyboardInterrupt in this job when it is signalled, or when Snakemake exits."""
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
-    _watch(interrupt=True, grace_s=_GRACE_S)
+    _after_sweep(interrupt_job)
+
+
+def interrupt_job() -> None:
+    """Interrupt this process's main thread, and exit if it has not cleaned up in time."""
+    signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
+    _exit_after(_GRACE_S)
 
 
 def end_node_with_sweep() -> None:
-    """End a cluster node's own Snakemake if it outlives the sweep, once its job has had time to.
+    """End a cluster node's Snakemake if it outlives the sweep, once its job has had time to end.
 
     Snakemake 9.27 deadlocks on a SIGTERM that arrives while it handles a job's end. Cancelling a
     job causes both at once, and a Slurm without cgroups has then lost track of the process.
     """
-    _watch(interrupt=False, grace_s=2 * _GRACE_S)
+    _after_sweep(lambda: _exit_after(2 * _GRACE_S))
 
 
-def _watch(*, interrupt: bool, grace_s: float) -> None:
-    """Start a thread that ends this process `grace_s` after the sweep has ended."""
+def _exit_after(seconds: float) -> None:
+    time.sleep(seconds)
+    os._exit(130)
 
-    def end_after(folder: Path) -> None:
+
+def _after_sweep(action: Callable[[], None]) -> None:
+    """Start a thread that calls `action` when the sweep has ended."""
+
+    def wait_and_act(folder: Path) -> None:
         _wait_for_end(folder)
-        if interrupt:
-            signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
-        time.sleep(grace_s)
-        os._exit(130)
+        action()
 
     if name := os.environ.get(_VARIABLE):
-        threading.Thread(target=end_after, args=(Path(name),), daemon=True).start()
+        threading.Thread(target=wait_and_act, args=(Path(name),), daemon=True).start()
 
 
 def _wait_for_end(folder: Path) -> None:

@@ -1,0 +1,143 @@
+"""A process from which a sweep's jobs are forked, so that each library is imported once.
+
+Snakemake runs `workflow/scripts/start.py` for a job. That small program sends its command line,
+variables and standard streams here, and waits for the exit status. The server works only while a
+job waits for it, so it never competes with a timed job of its sweep.
+"""
+
+import contextlib
+import gc
+import io
+import marshal
+import os
+import runpy
+import select
+import signal
+import socket
+import sys
+import tempfile
+import threading
+import traceback
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TextIO
+
+from provenbench.files.disk import scratch_folder
+from provenbench.sweep.watchdog import interrupt_job
+
+VARIABLE = "PROVENBENCH_JOB_SERVER"
+"""Holds the path of the server's socket. Without it, each job is a new Python."""
+
+
+@contextlib.contextmanager
+def serving_jobs() -> Iterator[None]:
+    """Fork the server from Snakemake's process. It ends with the block, or with Snakemake.
+
+    Call this before the study is loaded: a job must not inherit what was cached about its files.
+    """
+    with scratch_folder() as folder, socket.socket(socket.AF_UNIX) as listener:
+        try:
+            listener.bind(str(folder / "jobs"))  # only this user can enter the folder
+        except OSError:  # the path is too long for a socket, or the file system has none
+            yield
+            return
+        listener.listen()
+        snakemake_alive, held_by_snakemake = os.pipe()
+        if not (server := os.fork()):
+            try:
+                _forget_snakemake(keep={listener.fileno(), snakemake_alive})
+                _serve(listener, snakemake_alive)
+            finally:
+                os._exit(0)
+        os.environ[VARIABLE] = listener.getsockname()
+        listener.close()
+        os.close(snakemake_alive)
+        try:
+            yield
+        finally:
+            os.close(held_by_snakemake)
+            os.kill(server, signal.SIGKILL)
+            os.waitpid(server, 0)
+
+
+def _forget_snakemake(keep: set[int]) -> None:
+    """Drop the file locks, signal handlers and import paths that a new Python would not have."""
+    gc.freeze()  # so that no collected file object closes a descriptor that is in use again
+    signal.set_wakeup_fd(-1)
+    for descriptor in {int(path.name) for path in Path("/proc/self/fd").iterdir()} - keep:
+        if descriptor > 2:
+            with contextlib.suppress(OSError):  # the listing's descriptor is closed already
+                os.close(descriptor)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    signal.signal(signal.SIGCHLD, _reap_jobs)
+    # Snakemake's logging thread may have held the locks of the inherited streams.
+    sys.stdout, sys.stderr = _reopened(1, sys.stdout), _reopened(2, sys.stderr)
+    # Snakemake puts each Snakefile's folder first, where a study's file could hide a library.
+    standard_library = sys.path.index(str(Path(os.__file__).parent))
+    from_user = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
+    sys.path[:standard_library] = map(os.path.abspath, from_user)
+
+
+def _reopened(descriptor: int, like: TextIO) -> TextIO:
+    raw = io.FileIO(descriptor, "w", closefd=False)
+    return io.TextIOWrapper(raw, like.encoding, like.errors, write_through=True)
+
+
+def _reap_jobs(*_: object) -> None:
+    with contextlib.suppress(ChildProcessError):
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            continue
+
+
+def _serve(listener: socket.socket, snakemake_alive: int) -> None:
+    imported = set()
+    while snakemake_alive not in select.select([listener.fileno(), snakemake_alive], [], [])[0]:
+        connection, _ = listener.accept()
+        with connection, connection.makefile("rb") as reader, contextlib.ExitStack() as closing:
+            _, streams, _, _ = socket.recv_fds(connection, 1, 3)
+            for stream in streams:
+                closing.callback(os.close, stream)
+            try:
+                words, variables, folder = marshal.load(reader)
+            except (EOFError, OSError):  # the client was killed
+                continue
+            if words[0] not in imported:
+                imported.add(words[0])
+                with contextlib.suppress(Exception):  # the job meets the error again, and shows it
+                    runpy.run_path(words[0])
+            if os.fork():
+                continue
+            listener.close()
+            for number, stream in enumerate(streams):
+                os.dup2(stream, number)
+            closing.close()
+            os.chdir(folder)
+            os.environ.clear()
+            os.environ.update(variables)
+            connection.sendall(bytes([_run_script(words, connection)]))
+            return
+
+
+def _run_script(words: list[str], client: socket.socket) -> int:
+    """Run a script as Python would, and return its exit status. It stops if its client ends."""
+
+    def stop_with_client() -> None:
+        with contextlib.suppress(OSError):
+            client.recv(1)
+        interrupt_job()
+
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    sys.argv, tempfile.tempdir = words, None
+    threading.Thread(target=stop_with_client, daemon=True).start()
+    try:
+        runpy.run_path(words[0], run_name="__main__")
+    except SystemExit as ending:
+        if isinstance(ending.code, int | None):
+            return ending.code or 0
+        print(ending.code, file=sys.stderr)
+        return 1
+    except Exception:
+        traceback.print_exc()
+        return 1
+    return 0
