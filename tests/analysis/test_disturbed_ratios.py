@@ -93,9 +93,7 @@ def test_the_interval_shows_why_sides_are_not_the_same():
 )
 def test_functions_timed_in_rounds(b, ratio, verdict):
     def result(side):
-        measurement = dict.fromkeys(
-            ("error_over_bound", "peak_memory_bytes", "lowered_clock", "repeat_gain")
-        )
+        measurement = dict.fromkeys(("error_over_bound", "peak_memory_bytes", "lowered_clock"))
         measurement["about"] = {"details": {}, "notes": []}
         rounds = [{"wall_ms": [ms], "device_ms": [], "lost": {"cpu": lost}} for ms, lost in side]
         return {"outcome": {"status": "ok", "measurement": measurement}, "rounds": rounds}

@@ -39,16 +39,6 @@ def test_device_and_compile_time_stand_apart(rows, way):
     assert rows[way]["compile_ms"] > 0
 
 
-def test_workload_may_still_ask_for_its_process_to_end(study):
-    kernels = (Path(__file__).parent / "cheats/kernels.py").read_text()
-    setup = "    def setup(self, device):\n"
-    assert kernels.count(setup) == 1
-    study.write("ending.py", kernels.replace(setup, f"{setup}        device.end_process()\n"))
-    workload = {"uses": "ending.py", "axes": {"way": ["honest"]}}
-    (row,) = study.configure({"w": workload}, {"d": DEVICE}).measure()
-    assert (row["status"], row["reason"]) == ("ok", None)
-
-
 def test_call_that_waits_for_its_own_commands_does_not_hang(study):
     """pyopencl waits for a dropped copy without letting other threads run."""
     study.write(

@@ -14,6 +14,7 @@ from provenbench.model.workload import Skip
 from provenbench.provenance.machine import machine_facts
 from provenbench.worker.functions import Task, TaskFunction, backend_for
 from provenbench.worker.gate.fixture import Fixture
+from provenbench.worker.gate.settings import Settings, process_settings, thread_pools
 from provenbench.worker.timing.memory_use import MemoryUse
 from provenbench.worker.timing.sampler import Sampler, Subject
 from provenbench.worker.timing.sampling import ROUNDS, in_rounds, interleave
@@ -27,6 +28,8 @@ def measure_functions(
 ) -> list[Timed]:
     workloads = [TaskFunction(function, task) for function in functions.values()]
     with contextlib.ExitStack() as stack:
+        thread_pools.cache_clear()  # the caller may have loaded a library since the last call
+        stack.callback(Settings(process_settings()).restore)
         try:
             backend = stack.enter_context(backend_for(task.draw(np.random.default_rng())))
             seed = secrets.randbits(53)

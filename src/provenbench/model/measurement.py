@@ -19,8 +19,6 @@ Counter = Literal["hardware", "valgrind"]
 DEVICE_TURNS = "device time"
 """The key of the device's clock in a measurement's `turns`."""
 
-FLATTERING_GAIN = 1.2
-"""From this `repeat_gain` on, a row says that repeated inputs flatter it."""
 NOT_HELD = "not held"
 """The detail `device_clock` of a row whose device time may include some of the host's."""
 TOO_LONG_TO_COMPARE = "too long"
@@ -100,7 +98,6 @@ class Measurement(TypedDict, total=False):
     device_ms: list[float]
     setup_ms: float
     first_call_ms: float
-    repeat_gain: float | None  # a call's time on new inputs, over that on repeated ones
     error_over_bound: float | None
     peak_memory_bytes: int | None
     retaken: int  # samples that were dropped for a lowered GPU clock

@@ -47,7 +47,7 @@ class Process(Stored):
     setup_ms: float | None = None
     first_call_ms: float | None = None
     repeat_gain: float | None = None
-    """A call's time on new inputs, over that on repeated ones."""
+    """Only in older records: a call's time on new inputs, over that on repeated ones."""
     error_over_bound: float | None = None
     peak_memory_bytes: int | None = None
     retaken: int | None = None

@@ -8,7 +8,6 @@ from provenbench import __version__
 from provenbench.model.disturbance import DISTURBED, least_disturbed, main_causes, share_of
 from provenbench.model.events import DeviceNamed
 from provenbench.model.measurement import (
-    FLATTERING_GAIN,
     LOWERED_CLOCK,
     Description,
     Failure,
@@ -110,7 +109,6 @@ class Draft:
         set_aside = self._set_aside(
             Processes().min if is_paired else workload.protocol["processes"]["min"]
         )
-        self._note_flattering_repeats()
         self._note_lowered_clock()
         device, driver = self._device_and_driver(
             facts, workload, study.config.targets[planned.target]
@@ -165,16 +163,6 @@ class Draft:
                 f"{main_causes(losses)}, so its time may be too long"
             )
         return [process for process in taken if id(process) not in kept]
-
-    def _note_flattering_repeats(self) -> None:
-        """Say so where most processes found new inputs slower. One alone may have met noise."""
-        gains = [p.repeat_gain or 1 for p in (self.warmup, *self.processes) if p]
-        if gains and (gain := statistics.median_low(gains)) >= FLATTERING_GAIN:
-            self.about.setdefault("details", {})["repeat_gain"] = round(gain, 1)
-            self.about.setdefault("notes", []).append(
-                f"repeated inputs flatter {self.planned.case.name or 'it'}: the processor learns "
-                f"them, and a call on new values takes about {gain:.1f} times as long"
-            )
 
     def _note_lowered_clock(self) -> None:
         if count := sum(bool(process.lowered_clock) for process in self.processes):

@@ -12,7 +12,7 @@ from provenbench.model.disturbance import (
     share_of,
 )
 from provenbench.model.judging import PRECISIONS, SEEN_PRECISION
-from provenbench.model.measurement import FLATTERING_GAIN, LOWERED_CLOCK, InRounds, Outcome, Round
+from provenbench.model.measurement import LOWERED_CLOCK, InRounds, Outcome, Round
 from provenbench.provenance.probe import now
 from provenbench.records.record import Process
 
@@ -109,8 +109,4 @@ def _notes(result: InRounds) -> list[str]:
         notes.append(STAYED_DISTURBED)
     if measurement["lowered_clock"]:
         notes.append(f"{LOWERED_CLOCK} in some rounds")
-    if (gain := measurement["repeat_gain"] or 1) >= FLATTERING_GAIN:
-        notes.append(
-            f"repeated inputs flatter it: a call on new ones takes {gain:.1f} times as long"
-        )
     return notes

@@ -53,7 +53,7 @@ class Section:
         own = grouped(noted, lambda pair: pair[1]).items()
         name = self.results.name
         said = (f"{name}{which_cases([row for row, _ in pairs])}: {note}." for note, pairs in own)
-        return [*said, *cautions(self.rows, without=["repeat_gain"])]
+        return [*said, *cautions(self.rows)]
 
 
 @dataclass(frozen=True)

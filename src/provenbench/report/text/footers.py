@@ -38,12 +38,6 @@ def cautions(rows: Iterable[Row], *, without: Collection[str] = ()) -> list[str]
     found = ((row.target, hook(row.axes, row.details)) for row in rows for hook in CAUTIONS)
     targets = grouped(dict.fromkeys(pair for pair in found if pair[1]), lambda pair: pair[1])
     lines = [f"{', '.join(t for t, _ in own)}, {caution}." for caution, own in targets.items()]
-    gains = (row for row in rows if isinstance(row.details.get("repeat_gain"), float))
-    flattered = () if "repeat_gain" in without else gains
-    for (target, workload), own in grouped(flattered, lambda r: (r.target, r.workload)).items():
-        gain = max(float(row.details["repeat_gain"]) for row in own)
-        flattering = f"repeated inputs flatter the time, by up to {gain}×"
-        lines.append(f"{target}, {workload}{which_cases(own)}: {flattering}.")
     of_clocks = [
         (row, f"{words} {row.details[name]}")
         for name, words in _OF_CLOCKS.items()

@@ -149,9 +149,6 @@ class Device(Backend):
 
         return launch
 
-    def end_process(self) -> None:
-        """Do nothing, since every case has its own process. Older workloads may call this."""
-
     @functools.cached_property
     def cache_bytes(self) -> int | None:  # type: ignore[override]
         if self.on_host:

@@ -2,13 +2,14 @@
 
 import numbers
 import secrets
+import warnings
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
 
 from provenbench.model.workload import Workload, Wrong
-from provenbench.worker.gate import accuracy, signatures, varied
+from provenbench.worker.gate import accuracy, signatures
 from provenbench.worker.gate.accuracy import Rule
 from provenbench.worker.gate.fixture import Fixture
 from provenbench.worker.gate.guards import Guarded
@@ -20,6 +21,11 @@ from provenbench.worker.timing.clocks import Clock
 
 T = TypeVar("T")
 MOST_GUARDED = 16  # all are kept until the call ends
+# Trials of other signs and scales look for a wrong formula. Their bound is wider, since a sum that
+# cancels errs more than the workload's author allowed for.
+_VARIED_SLACK, _LOOSEST_VARIED_BOUND = 32, 0.05
+_NUDGES = 16
+"""One random change of the inputs' last bits may leave a value on its side of a threshold."""
 
 
 class Gate:
@@ -49,7 +55,9 @@ class Gate:
         )
         self._glimpses: dict[str, bytes] = {}
         self._aside: dict[str, tuple[Any, Layout]] = {}
-        self._warmed_up = self._has_result = False
+        self._aside_trial: Trial | None = None
+        """The inputs of the warm-up call whose outputs wait in `_aside` to be checked."""
+        self._has_result = False
         self.staged = (
             getattr(workload.collect_outputs, "__func__", None) is not Workload.collect_outputs
         )
@@ -80,10 +88,12 @@ class Gate:
         }
 
     def load(self, trial: Trial) -> None:
+        """Put a trial's inputs into the buffers."""
+        self._fixture.settings.switch_to(self)
         self._operands.load(trial)
         self._workload.stage_operands({name: self._operands.buffers[name] for name in trial.arrays})
-        for check in self._checks.values():
-            check.forget()
+        if not self._aside_trial:
+            self._forget_passed()
 
     def call(self, *, evict: bool = True) -> float:
         """Make one call, and return its wall time in ms."""
@@ -101,37 +111,46 @@ class Gate:
         self._glimpses |= {name: glimpse(array) for name, array in self._returned.arrays.items()}
         return timed
 
-    def warm_up(self) -> None:
-        """Make untimed calls, with as little of the gate as can be before the next timed one.
+    def warm_up(self) -> float | None:
+        """Make warm-up calls, and return the last one's wall time in ms if that is known.
 
         Checking leaves the host's caches full of other data, and a library with a long way to its
-        launch would pay most for that.
+        launch would pay most for that. So the last warm-up call is checked after the timed one.
+        The number of calls is random, or a cost or a fault that recurs every nth call could always
+        fall on them.
         """
         if not self._fixture.checks or self.staged:
-            self._set_aside_a_call()
-            return
-        # Even a checksum's launch costs a short call microseconds, so these go unchecked. Their
-        # count varies, or a fault that recurs could always fall among them.
+            if secrets.randbelow(2):
+                self.call()
+                self.check_outputs()
+            return self._set_aside_a_call()
+        # Even a checksum's launch costs a short call microseconds, so these go unchecked.
         for _ in range(3 + secrets.randbelow(3)):
             self._clock.time(self._prepare(evict=False))
             self._returned.poison_quickly(self._clock.take_result)
+        return None
 
-    def _set_aside_a_call(self) -> None:
+    def _set_aside_a_call(self) -> float:
         """Make a call whose outputs are copied on the device, and checked with the next call's."""
-        self.call()
+        wall_ms = self.call()
         for name, (array, layout) in self._results().items():
             if name not in self._aside or self._aside[name][1].form != layout.form:
                 aside = self._backend.allocate(layout.dense())
                 self._aside[name] = aside, self._backend.layout_of(aside)
             self._backend.copy(self._aside[name][0], array)
-        self._warmed_up = True
+        self._aside_trial = self.trial
+        return wall_ms
 
     def check_outputs(self) -> None:
+        """Raise Wrong unless the last call's outputs are right, and its warm-up call's too."""
         results, holding_nan = self._results(), self._holding_nan()
-        if self._warmed_up:  # only repeats are warmed up, so the reference has run already
-            self._warmed_up = False
-            self._check(self._aside, self._calls - 1, {})
-        self._check(results, self._calls, {} if self.staged else self._glimpses)
+        self._fixture.settings.restore()
+        if trial := self._aside_trial:
+            self._aside_trial = None
+            self._check(self._aside, trial, self._calls - 1, {})
+            if trial is not self.trial:
+                self._forget_passed()
+        self._check(results, self.trial, self._calls, {} if self.staged else self._glimpses)
         del results
         self._poison_returned()
         if self._holding_nan() > holding_nan:
@@ -139,7 +158,39 @@ class Gate:
             self.call()
             self.check_outputs()
 
+    def check_varied(self) -> None:
+        """Make a call on a trial of other signs or scales, and raise Wrong for a wrong answer."""
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                self.call()
+        except Wrong:
+            raise
+        except Exception:
+            return  # the workload refuses these inputs, which is no wrong answer
+        try:
+            self.check_outputs()
+        except Wrong as wrong:
+            self.check_inputs()
+            if self._is_well_conditioned():
+                advice = "If it is meant only for inputs like its own, see `varies_inputs`"
+                raise Wrong(f"{wrong}. {advice}") from None
+
+    def is_rounding_to_blame(self) -> bool:
+        """Tell whether the check that just failed did so only for its ill-conditioned inputs.
+
+        Such inputs fail again, which a race or another rare fault does not.
+        """
+        self.check_inputs()
+        try:
+            self.call()
+            self.check_outputs()
+        except Wrong:
+            self._fixture.settings.restore()
+            return not all(self._is_well_conditioned() for _ in range(_NUDGES))
+        return False
+
     def check_inputs(self) -> None:
+        """Raise Wrong if an input or a guard band was written."""
         self._operands.check()
 
     def check_own_allocations(self) -> None:
@@ -168,6 +219,7 @@ class Gate:
         self._returned.restore()
 
     def _prepare(self, *, evict: bool) -> Callable[[], object]:
+        self._fixture.settings.switch_to(self)
         self._workload.reset()
         self._calls += 1
         for name, buffer in self._filled.items():
@@ -180,6 +232,20 @@ class Gate:
         if self._fixture.evict and evict:
             self._fixture.evict()
         return call
+
+    def _forget_passed(self) -> None:
+        for check in self._checks.values():
+            check.forget()
+
+    def _rule(self, name: str, trial: Trial) -> Rule:
+        bound, is_strict = self.bounds[name], self._workload.tolerance() is None
+        if trial.varied:
+            bound, is_strict = max(bound, min(_VARIED_SLACK * bound, _LOOSEST_VARIED_BOUND)), False
+        return Rule(bound, self._outputs.layouts[name].dtype, is_strict, trial.exact)
+
+    def _is_well_conditioned(self) -> bool:
+        rules = {name: self._rule(name, self.trial) for name in self._checks}
+        return self._fixture.trials.is_well_conditioned(self.trial, rules)
 
     def _holding_nan(self) -> int:
         return sum(c.holds_nan for n, c in self._checks.items() if n not in self.trial.arrays)
@@ -207,7 +273,11 @@ class Gate:
         return results
 
     def _check(
-        self, results: Mapping[str, tuple[Any, Layout]], call: int, glimpses: Mapping[str, bytes]
+        self,
+        results: Mapping[str, tuple[Any, Layout]],
+        trial: Trial,
+        call: int,
+        glimpses: Mapping[str, bytes],
     ) -> None:
         # All are read before the reference runs, so nothing that it leaves behind can be copied.
         new = [name for name, check in self._checks.items() if check.read(*results[name])]
@@ -215,19 +285,17 @@ class Gate:
         if any(self._backend.glimpse(arrays[name]) != seen for name, seen in glimpses.items()):
             raise Wrong(STILL_WRITING)
         for name in new:
-            self._judge(name, call)
+            self._judge(name, trial, call)
         for check in self._checks.values():
             check.release()
 
-    def _judge(self, name: str, call: int) -> None:
-        layout, trial = self._outputs.layouts[name], self.trial
+    def _judge(self, name: str, trial: Trial, call: int) -> None:
+        layout = self._outputs.layouts[name]
         if trial.answers[name].layout.shape != layout.shape:
             raise ValueError(f"the reference's `{name}` must have the same shape each time")
-        strict = self._workload.tolerance() is None and not trial.varied
-        bound = varied.loosened(self.bounds[name]) if trial.varied else self.bounds[name]
         poison = self._poison(name, layout, call)
         try:
-            share = self._checks[name].judge(trial, Rule(bound, layout.dtype, strict, trial.exact))
+            share = self._checks[name].judge(trial, self._rule(name, trial))
             self.worst = max(self.worst, share)
         except Wrong as wrong:
             self.check_inputs()  # the cause, where both fail

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 from provenbench.model.workload import Workload
 from provenbench.worker.backends import Backend
-from provenbench.worker.gate import memory, signatures, varied
+from provenbench.worker.gate import memory, signatures
 from provenbench.worker.gate.device_checks import device_checks
 from provenbench.worker.gate.operands import Operands
+from provenbench.worker.gate.settings import Settings, process_settings
 from provenbench.worker.gate.trials import Trial, Trials
 from provenbench.worker.timing import caches
 
@@ -20,6 +21,7 @@ class Fixture:
         self.checks = device_checks(backend)
         self.trials = Trials(workload, backend, self.checks, seed)
         first = self.trials.draw()
+        self.settings = Settings(process_settings())
         self.outputs = signatures.outputs_of(workload, first)
         # Of a view's gaps there are two copies, where the check allows for eight.
         memory.check_host_room(
@@ -36,7 +38,7 @@ class Fixture:
         if self._varies:
             yield from self.trials.edges()
         if self._varies and not self.trials.has_own:
-            yield from varied.trials_from(self.trials, drawn)
+            yield from self.trials.varied(drawn)
 
     def after_timing(self) -> Iterator[Trial]:
         """Yield the trials that are checked last."""

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from provenbench.model.workload import Workload
 from provenbench.worker.backends import Backend
-from provenbench.worker.gate import blas_threads
+from provenbench.worker.gate.settings import single_threaded_blas
 from provenbench.worker.gate.values import Values
 
 Sample = dict[str, tuple[Any, NDArray[Any]]]
@@ -77,7 +77,7 @@ class Reference:
     def sample(self, inputs: Mapping[str, Any], *, native: bool) -> Sample:
         """Return the CPU's answer to all or part of each output."""
         if self.device_trials:
-            with blas_threads.single_threaded():
+            with single_threaded_blas():
                 return self.device_trials.sample({name: v.device for name, v in inputs.items()})
         try:
             return {n: (..., v.host) for n, v in self._on_cpu(inputs, native=native).items()}
@@ -87,7 +87,7 @@ class Reference:
 
     def _on_cpu(self, inputs: Mapping[str, Any], *, native: bool) -> dict[str, Values]:
         wide = {n: widened(v.host if isinstance(v, Values) else v) for n, v in inputs.items()}
-        with contextlib.nullcontext() if is_large(inputs) else blas_threads.single_threaded():
+        with contextlib.nullcontext() if is_large(inputs) else single_threaded_blas():
             if native:
                 answer = self._backend.call_on_cpu(self._workload.reference, wide)
             else:

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 
 from provenbench.model.workload import Workload
 from provenbench.worker.backends import Backend
-from provenbench.worker.gate import formats
+from provenbench.worker.gate import accuracy, formats, variations
 from provenbench.worker.gate.accuracy import SHORT_SUM, same_bits
 from provenbench.worker.gate.device_checks import DeviceChecks
 from provenbench.worker.gate.layouts import Layout
@@ -67,6 +68,8 @@ class Trials:
         self.reference = Reference(workload, backend, on_device=bool(checks and checks.has_fp64))
         self._source = self.reference.device_trials or workload
         self._rng = np.random.default_rng(seed)
+        self._per_call_rng = np.random.default_rng([seed, 1])
+        """Apart from `_rng`, so that the seed alone decides the other trials."""
         self._halvings = 0
         self.repeating = False
         """Whether `inputs` ignores its generator."""
@@ -75,6 +78,10 @@ class Trials:
 
     def draw(self) -> Trial:
         return self._trial(self._source.inputs(self._rng), "")
+
+    def draw_for_one_call(self) -> Trial:
+        """Draw inputs that will be timed only once."""
+        return self._trial(self._source.inputs(self._per_call_rng), "")
 
     def after(self, last: Trial) -> Trial:
         """Draw new inputs, and note whether they equal the last."""
@@ -116,6 +123,41 @@ class Trials:
         """Yield the workload's unusual inputs."""
         for holding, inputs in self._workload.edge_trials(self._rng):
             yield replace(self._trial(inputs, f"on inputs with {holding}, "), is_extra=True)
+
+    def varied(self, drawn: Trial) -> Iterator[Trial]:
+        """Yield other signs and scales of the plain floating inputs, where they have an answer."""
+        names = [
+            name
+            for name, values in drawn.arrays.items()
+            if values.layout.dtype.kind == "f"
+            and formats.stored_bytes(values.layout.dtype) > 1
+            and values.layout.size
+            and not variations.is_structured(variations.corner_of(values.host), values.layout.size)
+        ]
+        # A GPU's library may answer an argument outside its domain by ending the whole context.
+        on_cpu = replace(drawn, reference=self.reference.on_cpu(), varied=names)
+        for variation in (variations.MIXED, variations.NEGATED_AND_SMALL) if names else ():
+            choices = (self.derived(on_cpu, v.applied, v.purpose) for v in variation.choices)
+            if trial := next((choice for choice in choices if _has_answer(choice, drawn)), None):
+                yield trial
+
+    def is_well_conditioned(self, trial: Trial, rules: Mapping[str, accuracy.Rule]) -> bool:
+        """Tell whether a random change in the inputs' last bit keeps the answer well in bounds."""
+        rng = np.random.default_rng()
+
+        def nudged(values: NDArray[Any]) -> Any:
+            eps = formats.limits_of(values.dtype).eps
+            return values * (1 + eps * rng.choice([-1, 1], values.shape))
+
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                for name, nearby in self.derived(trial, nudged, "").answers.items():
+                    rule, want = rules[name], trial.answers[name].host
+                    bound, strict = rule.bound / 4, rule.strict
+                    accuracy.judge(name, nearby.host, want, bound=bound, strict=strict)
+        except Exception:
+            return False
+        return True
 
     def _trial(self, inputs: Any, purpose: str) -> Trial:
         if not isinstance(inputs, Mapping):
@@ -172,6 +214,24 @@ def _largest(values: NDArray[Any]) -> Any:
     sizes = np.abs(values)
     largest = sizes.max()
     return largest if np.isfinite(largest) else sizes[np.isfinite(sizes)].max(initial=0)
+
+
+def _has_answer(varied: Trial, drawn: Trial) -> bool:
+    """Tell whether the reference runs on `varied`, and overflows no more often than on `drawn`."""
+    limit = min(1 / formats.limits_of(varied.layouts[name].dtype).tiny for name in varied.varied)
+
+    def overflows(trial: Trial) -> int:
+        return sum(int(np.count_nonzero(~(abs(v.host) < limit))) for v in trial.answers.values())
+
+    def forms(trial: Trial) -> list[tuple[tuple[int, ...], str]]:
+        return [(v.layout.shape, v.layout.dtype.kind) for v in trial.answers.values()]
+
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            count = overflows(varied)
+            return forms(varied) == forms(drawn) and (not count or count <= overflows(drawn))
+    except Exception:
+        return False
 
 
 def _has_finite_answers(trial: Trial) -> bool:

@@ -46,10 +46,16 @@ class Answer:
     """A trial's outputs in FP64, with the bounds at each precision as they are needed."""
 
     def __init__(
-        self, problem: LoadedProblem, precisions: Precisions, arguments: Arguments, seed: int
+        self,
+        problem: LoadedProblem,
+        precisions: Precisions,
+        arguments: Arguments,
+        seed: int,
+        *,
+        is_quick: bool = False,
     ) -> None:
         self._problem, self._precisions = problem, precisions
-        self._arguments, self._seed = arguments, seed
+        self._arguments, self._seed, self._is_quick = arguments, seed, is_quick
         tiny = torch.finfo(TORCH_TYPES[precisions.own]).tiny
         with self._working():
             exact = self._outputs("fp64")
@@ -133,6 +139,9 @@ class Answer:
                 yield
             finally:
                 torch.cuda.empty_cache()
+            return
+        if self._is_quick:  # waiting for threads to rest would take longer than the work
+            yield
             return
         torch.set_num_threads(len(os.sched_getaffinity(0)))
         try:

@@ -14,6 +14,7 @@ from provenbench.worker.gate.device_checks import device_checks
 from provenbench.worker.gate.fixture import Fixture
 from provenbench.worker.gate.layouts import Layout
 from provenbench.worker.gate.operands import Operands
+from provenbench.worker.gate.settings import Settings
 from provenbench.worker.gate.signatures import Function, Outputs
 from provenbench.worker.gate.trials import Trial
 from provenbench.worker.judging import tf32
@@ -40,6 +41,7 @@ class ProblemFixture(Fixture):
         *,
         cold: bool,
     ) -> None:
+        self.settings = Settings(())  # each candidate has a process of its own
         self.problem, self.backend, self.checks = problem, backend, device_checks(backend)
         self.trials = ModelTrials(problem, backend, self.checks, seed, make_room)
         first, shared = self.trials.draw(), SharedMemory(problem.place)
@@ -125,6 +127,8 @@ class CandidateGate(Gate):
     def load(self, trial: Trial) -> None:
         assert isinstance(trial, ModelTrial)
         self._process.pause()
+        if self._clock.will_warm_up:
+            self._process.request("keep_for_warm_up")
         is_first = self._weights is None
         if is_first:
             self._process.request("attach", *self._fixture.locations)
@@ -141,6 +145,9 @@ class CandidateGate(Gate):
         """Have the next call follow untimed ones. Their count varies, so that none is known."""
         if not self._fixture.evict and not self._operands.may_change:
             self._clock.warm_up(3 + secrets.randbelow(3))
+
+    def is_rounding_to_blame(self) -> bool:
+        return False  # a problem's bounds already excuse its ill-conditioned elements
 
     def check_inputs(self) -> None:
         self._process.pause()  # each step of the sampler ends here
@@ -167,8 +174,8 @@ class CandidateGate(Gate):
             self._operands.restore(name)
         return super()._prepare(evict=evict)
 
-    def _judge(self, name: str, call: int) -> None:
-        trial, check = self.trial, self._checks[name]
+    def _judge(self, name: str, trial: Trial, call: int) -> None:
+        check = self._checks[name]
         answer = self._fixture.trials.answer(trial)
         try:
             verdict = answer.judge(name, self._fixture.delivered[name], strict=not trial.is_extra)

@@ -169,6 +169,10 @@ class RemoteClock(Clock):
         """Have so many untimed calls come just before the next one."""
         self._next = self._next._replace(warm_ups=calls)
 
+    @property
+    def will_warm_up(self) -> bool:
+        return self._next.warm_ups > 0
+
     def scramble_predictor(self) -> None:
         self._next = self._next._replace(scrambles=True)
 

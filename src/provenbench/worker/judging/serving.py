@@ -1,11 +1,12 @@
 """What runs in a candidate's process: it builds the model, and times calls when it is asked to."""
 
+import contextlib
 import ctypes
 import json
 import os
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NamedTuple, TypedDict
@@ -82,6 +83,8 @@ class Server:
         self._candidate = candidate
         self._calls = 0
         self._kept: list[Any] = []
+        self._earlier: tuple[list[Any], list[torch.Tensor]] | None = None
+        """The arguments for the next warm-up, and the values of their tensors."""
 
     def start(self, task: Task, place: Any) -> None:
         """Load the problem and the candidate. The processes do this side by side."""
@@ -126,14 +129,19 @@ class Server:
         self._tensors = {name: self._view(location) for name, location in self._inputs.items()}
         self._arguments = plain._replace(values=plain.values | self._tensors).nested()
 
+    def keep_for_warm_up(self) -> None:
+        """Copy the present inputs, so that the warm-up does not teach the CPU the next ones."""
+        self._earlier = self._arguments, [tensor.clone() for tensor in self._tensors.values()]
+
     def call(self, call: Call) -> Reading:
         """Time a call, and copy its outputs to the judge."""
         clock, timed = self._clock, self._empty_outputs if call.is_empty else self._run
         self._backend.fill(self._tiny, np.float32(0))  # the GPU turns to this process
-        for _ in range(call.warm_ups):
-            self._restore_state()
-            clock.time(timed)
-            self._poison(named_outputs(clock.take_result()))
+        with self._on_earlier_inputs():
+            for _ in range(call.warm_ups):
+                self._restore_state()
+                clock.time(timed)
+                self._poison(named_outputs(clock.take_result()))
         self._restore_state()
         if call.scrambles:
             clock.scramble_predictor()
@@ -166,6 +174,20 @@ class Server:
             self._run, backend, inputs
         )
         return {"peak_bytes": peak, "runs_own_kernel": is_own}
+
+    @contextlib.contextmanager
+    def _on_earlier_inputs(self) -> Iterator[None]:
+        """Swap in the inputs that `keep_for_warm_up` copied, if there are any."""
+        if not self._earlier:
+            yield
+            return
+        tensors, present_arguments = list(self._tensors.values()), self._arguments
+        present = [tensor.clone() for tensor in tensors]
+        (self._arguments, earlier), self._earlier = self._earlier, None
+        list(map(_copy, tensors, earlier))
+        yield
+        self._arguments = present_arguments
+        list(map(_copy, tensors, present))
 
     def _run(self) -> object:
         result = self._forward(*self._arguments)

@@ -30,6 +30,8 @@ class ModelTrial(Trial):
     weights: int = 0
     """Their seed."""
     nesting: Any = None
+    is_quick: bool = False
+    """Whether it is one of the many trials of a short call, whose answer needs only one thread."""
 
     @property
     def arguments(self) -> Arguments:
@@ -58,9 +60,9 @@ class ModelTrials(Trials):
         self.bounds: dict[str, float] = {}
         """Those of the latest of the problem's own trials."""
 
-    def draw(self) -> ModelTrial:
+    def draw(self, seed: int | None = None) -> ModelTrial:
         """Return new inputs, for the latest weights."""
-        arguments = self._problem.arguments(self._seed())
+        arguments = self._problem.arguments(self._seed() if seed is None else seed)
         inputs, layouts = dict(arguments.values), {}
         for name, tensor in arguments.values.items():
             if torch.is_tensor(tensor):
@@ -76,6 +78,19 @@ class ModelTrials(Trials):
             weights=self._weights,
             nesting=arguments.nesting,
         )
+
+    def draw_for_one_call(self) -> Trial:
+        """Draw inputs that have an answer. Among so many draws, a rare one may have none."""
+        for attempts_left in reversed(range(5)):
+            trial = self.draw(int(self._per_call_rng.integers(2**32)))
+            trial.is_quick = True
+            try:
+                self.answer(trial)
+                break
+            except Skip:
+                if not attempts_left:
+                    raise
+        return trial
 
     def after(self, last: Trial) -> Trial:
         self._answered, self._weights = None, self._seed()
@@ -108,7 +123,9 @@ class ModelTrials(Trials):
         self._answered = None
         self._make_room()
         declared = self.precisions.declared
-        answer = Answer(self._problem, self.precisions, trial.arguments, trial.weights)
+        answer = Answer(
+            self._problem, self.precisions, trial.arguments, trial.weights, is_quick=trial.is_quick
+        )
         bounds = {}
         for name, bound in answer.bounds(declared).items():
             expected = answer.expected[name]
@@ -126,7 +143,8 @@ class ModelTrials(Trials):
             raise Skip("the problem cannot be judged: its outputs' shapes depend on the values")
         if not trial.is_extra:
             self.bounds = {name: bound.worst for name, bound in bounds.items()}
-        self.weakness.add(answer, bounds, is_own=not trial.is_extra)
+        if not trial.is_quick:
+            self.weakness.add(answer, bounds, is_own=not trial.is_extra)
         self._answered = trial, answer
         return answer
 

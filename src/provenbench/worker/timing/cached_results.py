@@ -5,21 +5,22 @@ from collections.abc import Callable
 
 from provenbench.model.workload import Wrong
 from provenbench.worker.gate.calls import Gate
-from provenbench.worker.gate.trials import Trial, Trials
+from provenbench.worker.gate.fixture import Fixture
+from provenbench.worker.gate.trials import Trial
 
 CACHED_RATIO = 1.5
 UNTRUSTED_RATIO = 1.15
 """For a candidate, whose speed-up is what its author wins by."""
 
 
-def refuse(gate: Gate, trials: Trials, *, on_host: bool) -> None:
+def refuse(gate: Gate, fixture: Fixture) -> None:
     """Raise Wrong if the workload is fast only on inputs that it has seen.
 
     A CPU's branch predictor has the same effect, but it can be made to forget, and a cache cannot.
     """
-    ratio = _gain_on_seen(gate, trials, lambda: None)
-    if ratio and on_host:
-        ratio = _gain_on_seen(gate, trials, gate.clock.scramble_predictor)
+    ratio = _gain_on_seen(gate, fixture, lambda: None)
+    if ratio and fixture.backend.on_host:
+        ratio = _gain_on_seen(gate, fixture, gate.clock.scramble_predictor)
     if ratio:
         raise Wrong(
             f"it is {ratio:.3g} times faster on inputs that it has seen: "
@@ -27,7 +28,7 @@ def refuse(gate: Gate, trials: Trials, *, on_host: bool) -> None:
         )
 
 
-def _gain_on_seen(gate: Gate, trials: Trials, before_call: Callable[[], None]) -> float | None:
+def _gain_on_seen(gate: Gate, fixture: Fixture, before_call: Callable[[], None]) -> float | None:
     """Return how many times faster calls on seen inputs are, if they steadily are.
 
     A block's first call is slow for honest reasons too: cold caches, sleeping threads. So this
@@ -42,7 +43,8 @@ def _gain_on_seen(gate: Gate, trials: Trials, before_call: Callable[[], None]) -
     slower: list[float] = []
     alike = 0
     while alike < 3:
-        seen, unseen = gate.trial, trials.unseen()
+        fixture.settings.restore()
+        seen, unseen = gate.trial, fixture.trials.unseen()
         call_ms(seen)
         before_ms, unseen_ms, after_ms = call_ms(seen), call_ms(unseen), call_ms(unseen)
         ratio = unseen_ms / max(before_ms, after_ms)

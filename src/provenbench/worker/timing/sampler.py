@@ -3,19 +3,20 @@
 import contextlib
 import functools
 import math
+import random
 import statistics
 import time
 from collections.abc import Callable
 from typing import NamedTuple
 
 from provenbench.model.measurement import Measurement
-from provenbench.model.workload import Workload
-from provenbench.worker.gate import formats, varied
+from provenbench.model.workload import Workload, Wrong
+from provenbench.worker.gate import formats
 from provenbench.worker.gate.calls import Gate
 from provenbench.worker.gate.fixture import Fixture
 from provenbench.worker.gate.references import is_large
 from provenbench.worker.gate.trials import Trial
-from provenbench.worker.timing import cached_results, caches, repeats
+from provenbench.worker.timing import cached_results, caches
 from provenbench.worker.timing.clocks import Clock
 from provenbench.worker.timing.describing import describe, reference_digest
 from provenbench.worker.timing.device_times import DeviceTimer
@@ -31,6 +32,11 @@ SHORT_GPU_CALL_MS = 1
 """Above this, a check on the device leaves nothing that a warm-up call need undo."""
 HOST_DEVICE_STRIDE = 8
 """On a CPU, one call in so many is timed on the device's clock."""
+# A CPU's branch predictor learns tens of thousands of branches that depend on the data, which
+# speeds up only a repeat on the same inputs. A longer call, or one on more data, has too many.
+LEARNABLE_CALL_MS = 5
+LEARNABLE_OPERANDS_BYTES = 2**20
+_random = random.Random()  # a workload may seed the module's generator
 
 
 class Subject(NamedTuple):
@@ -57,9 +63,11 @@ class Sampler:
         self._timer = DeviceTimer(clock, is_gpu=not fixture.backend.on_host)
         self._watch = SpeedWatch((lambda: None) if fixture.backend.on_host else clock.speed)
         self._pending = Samples()
-        self._fresh_ms: list[float] = []
-        """Each block's first call, whose inputs the workload had never seen."""
+        self._unseen_ms: list[float] = []
+        """The times of calls on inputs that the workload had never seen."""
+        self._seen_ms: list[float] = []
         self._calls, self._least_ms = 0, math.inf
+        self._ill_conditioned_draws = 0
         self.rounds: list[Samples] = []
         self.spent_s = 0.0
 
@@ -80,7 +88,7 @@ class Sampler:
     def check_untimed(self, trial: Trial) -> None:
         self.gate.load(trial)
         if trial.varied:
-            varied.check(self.gate, self._fixture.trials)
+            self.gate.check_varied()
         else:
             self.gate.call()
             self.gate.check_outputs()
@@ -94,20 +102,28 @@ class Sampler:
         self.gate.check_outputs()  # the reference runs here
         self.gate.check_inputs()
         self._add(self._pending, wall_ms)
-        self._fresh_ms.append(wall_ms)
+        self._unseen_ms.append(wall_ms)
         self.spent_s += wall_ms / 1e3
         if is_large(trial.inputs) and not self._fixture.trials.reference.runs_on_device:
             settle()
 
     def sample(self, seconds: float) -> None:
-        """Add a round of samples on the inputs that are loaded."""
+        """Add a round of samples. The block's inputs are loaded before and after."""
         began, last_call = time.perf_counter(), self._calls + int(seconds * MOST_CALLS_PER_S)
         left_s = max(0, seconds - sum(self._pending.wall_ms) / 1e3)
-        with self._pending.losses.watching(self._clock.process):
-            kept = self._watch.sample(functools.partial(self._turn, last_call), left_s)
+        block_trial = self.gate.trial
+        try:
+            with self._pending.losses.watching(self._clock.process):
+                kept = self._watch.sample(functools.partial(self._turn, last_call), left_s)
+        except Exception:
+            self._fixture.operands.trial = block_trial  # for the repair to load
+            raise
         self.rounds.append(Samples.joined([self._pending, kept]))
         self._pending = Samples()
         self.spent_s += time.perf_counter() - began
+        if self.gate.trial is not block_trial:
+            self.gate.load(block_trial)
+            self._fixture.settings.restore()
         self.gate.check_inputs()
 
     def has_long_calls(self, seconds: float) -> bool:
@@ -127,18 +143,17 @@ class Sampler:
             notes.append(
                 "`inputs` gives the same values each time, so a cached answer is harder to see"
             )
-        repeats_ms = [ms for ms in samples.wall_ms if ms not in self._fresh_ms] or samples.wall_ms
-        is_slow_on_new = min(self._fresh_ms) > 1.25 * statistics.median(repeats_ms)
-        if trials.repeating or is_slow_on_new or gate.is_untrusted:
-            cached_results.refuse(gate, trials, on_host=backend.on_host)
-        repeat_gain = repeats.gain(gate, self._fixture, statistics.median(samples.wall_ms))
+        is_slow_on_unseen = self._seen_ms and (
+            statistics.median_low(self._unseen_ms) > 1.25 * statistics.median(self._seen_ms)
+        )
+        if trials.repeating or is_slow_on_unseen or gate.is_untrusted:
+            cached_results.refuse(gate, self._fixture)
         self._clock.close()
         touched_bytes = self._workload.bytes() or self._fixture.operand_bytes
         return {
             "samples": {"time": samples.wall_ms, **samples.parts_ms},
             "device_ms": samples.device_ms,
             "first_call_ms": self._first_call_ms,
-            "repeat_gain": repeat_gain,
             "error_over_bound": gate.worst,
             "peak_memory_bytes": self._memory.bytes,
             "lost": samples.losses.lost,
@@ -175,32 +190,77 @@ class Sampler:
         gate, timer, samples = self.gate, self._timer, Samples()
         is_long, has_clock = self._least_ms > LONG_CALL_MS, self._reads_device()
         on_both_clocks = functools.partial(timer.time, is_long=is_long)
-        every = HOST_DEVICE_STRIDE if self._backend.on_host else 2
+        stride = HOST_DEVICE_STRIDE if self._backend.on_host else 2
         stop = time.perf_counter() + seconds
-        warm_up_ms = SHORT_GPU_CALL_MS if self._fixture.checks else LONG_CALL_MS
-        calls, needs_device = 0, has_clock
+        calls, needs_device, on_device = 0, has_clock, False
         while (
             calls < (1 if is_long else self._least_calls)
             or not samples.wall_ms
             or needs_device
             or (time.perf_counter() < stop and self._calls < last_call)
         ):
-            if self._warm_up and self._least_ms <= warm_up_ms:
-                gate.warm_up()
-            gives_wall = is_long and not timer.holds(is_long=is_long)
-            if has_clock and (gives_wall or calls % every == 1):
-                wall_ms, device_ms = gate.call_through(on_both_clocks)
+            # Each clock gets one of the first two calls. The others are dealt at random, or a cost
+            # that recurs every nth call could always fall on the same clock.
+            on_device = not on_device if calls == 1 else not _random.randrange(stride)
+            gives_both = is_long and not timer.holds(is_long=is_long)
+            reads_device = has_clock and (gives_both or on_device)
+            replaced = self._prepare_call()
+            wall_ms, device_ms = (
+                gate.call_through(on_both_clocks) if reads_device else (gate.call(), None)
+            )
+            if not self._check_call(replaced):
+                continue
+            if gives_both or not reads_device:
+                self._add(samples, wall_ms)
+                (self._unseen_ms if replaced else self._seen_ms).append(wall_ms)
+            if reads_device:
                 needs_device = timer.has_missed and not samples.device_ms
-                if device_ms:
-                    samples.device_ms.append(device_ms)
-                if gives_wall:
-                    self._add(samples, wall_ms)
-            else:
-                self._add(samples, gate.call())
-            gate.check_outputs()
+                samples.device_ms += [device_ms] if device_ms else []
             calls, self._calls = calls + 1, self._calls + 1
         samples.is_enough = self._calls >= last_call
         return samples
+
+    def _prepare_call(self) -> Trial | None:
+        """Warm up, and load new inputs if the CPU could learn the old. Return those it replaced.
+
+        The warm-up is on the old inputs. It comes after the draw, to bring back the code and the
+        buffers that the draw and the last reference drove out of the caches.
+        """
+        gate, fixture = self.gate, self._fixture
+        is_learnable = (
+            self._backend.on_host
+            and self._least_ms <= LEARNABLE_CALL_MS
+            and fixture.operand_bytes <= LEARNABLE_OPERANDS_BYTES
+            and not fixture.trials.repeating
+        )
+        old, new = gate.trial, fixture.trials.draw_for_one_call() if is_learnable else None
+        longest_ms = SHORT_GPU_CALL_MS if fixture.checks else LONG_CALL_MS
+        warm_up_ms = gate.warm_up() if self._warm_up and self._least_ms <= longest_ms else None
+        if not new:
+            return None
+        self._seen_ms += [warm_up_ms] if warm_up_ms else []
+        gate.load(new)
+        return old
+
+    def _check_call(self, replaced: Trial | None) -> bool:
+        """Check a timed call, and tell whether its time counts.
+
+        Among hundreds of draws, one may put a value within rounding of a threshold or a tie. That
+        is no fault of the workload, so the call is dropped and the `replaced` inputs come back.
+        """
+        try:
+            self.gate.check_outputs()
+        except Wrong:
+            is_rare = self._ill_conditioned_draws < 10 + self._calls
+            if not (replaced and is_rare and self.gate.is_rounding_to_blame()):
+                raise
+            self._ill_conditioned_draws += 1
+            self.gate.load(replaced)
+            self._fixture.settings.restore()
+            return False
+        if replaced:
+            self.gate.check_inputs()  # the next draw overwrites them
+        return True
 
     def _add(self, samples: Samples, wall_ms: float) -> None:
         samples.wall_ms.append(wall_ms)

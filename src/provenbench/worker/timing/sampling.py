@@ -96,6 +96,8 @@ def interleave(
                 if len(results) < len(samplers) and (fault := _repair(fixture)):
                     results.update({other: fault for other in samplers if other not in results})
                     return
+            finally:
+                fixture.settings.restore()
 
     def check(trials: Iterator[Trial]) -> None:
         while len(results) < len(samplers) and (trial := next(trials, None)):
