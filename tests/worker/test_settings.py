@@ -99,7 +99,7 @@ def test_caller_gets_its_settings_back_after_an_interrupt(interrupted):
 
 def test_setting_reaches_no_other_case_of_a_sweep_and_no_reference(study):
     changing = """
-        case: int = 0
+        way: int = 0
 
         def setup(self, device):
             assert np.geterr()["divide"] == "warn"
@@ -113,5 +113,5 @@ def test_setting_reaches_no_other_case_of_a_sweep_and_no_reference(study):
             np.add(2 * x, y, out=out)
 """
     study.write("w.py", SAXPY + changing)
-    rows = study.configure({"w": {"uses": "w.py", "axes": {"case": [1, 2]}}}).measure()
+    rows = study.configure({"w": {"uses": "w.py", "axes": {"way": [1, 2]}}}).measure()
     assert [row["status"] for row in rows] == ["ok", "ok"]

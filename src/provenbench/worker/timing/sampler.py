@@ -24,14 +24,14 @@ from provenbench.worker.timing.memory_use import MemoryUse
 from provenbench.worker.timing.turns import Samples, SpeedWatch
 
 BLOCKS = 2
-"""How many sets of new inputs are timed."""
+"""The timing is split into this many blocks, each of which starts with new inputs."""
 MOST_CALLS_PER_S = 5000
 LONG_CALL_MS = 20
 """Above this, reading the device's clock adds nothing that matters to a call's wall time."""
 SHORT_GPU_CALL_MS = 1
 """Above this, a check on the device leaves nothing that a warm-up call need undo."""
 HOST_DEVICE_STRIDE = 8
-"""On a CPU, one call in so many is timed on the device's clock."""
+"""On a CPU, one call in this many is timed on the device's clock."""
 # A CPU's branch predictor learns tens of thousands of branches that depend on the data, which
 # speeds up only a repeat on the same inputs. A longer call, or one on more data, has too many.
 LEARNABLE_CALL_MS = 5
@@ -50,7 +50,7 @@ class Subject(NamedTuple):
 
 
 class Sampler:
-    """The steps of measuring one workload, in the order of their methods."""
+    """Measures one workload. The public methods are its steps, in order."""
 
     _least_calls = 2
 
@@ -86,6 +86,7 @@ class Sampler:
         self.gate.check_inputs()
 
     def check_untimed(self, trial: Trial) -> None:
+        """Check one call on a trial, and keep no time."""
         self.gate.load(trial)
         if trial.varied:
             self.gate.check_varied()
@@ -272,8 +273,8 @@ class Sampler:
 def settle() -> None:
     """Wait for this process's other threads to rest.
 
-    After a reference, a BLAS's threads spin. They would take cores from a CPU device, and not from
-    the BLAS that it is being compared with.
+    After a reference, a BLAS's threads spin. That would slow an OpenCL kernel on the CPU, but not
+    the BLAS that the kernel is compared with.
     """
     give_up = time.perf_counter() + 0.3
     while time.perf_counter() < give_up:

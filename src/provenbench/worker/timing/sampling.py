@@ -1,4 +1,4 @@
-"""The protocol within one process, for a sweep's case or for the functions of `bench`."""
+"""Checks and times workloads within one process: a case, or all the functions of `bench`."""
 
 import random
 import time
@@ -17,7 +17,7 @@ from provenbench.worker.timing.paired import AwaitTurn, PairedSampler
 from provenbench.worker.timing.sampler import BLOCKS, Sampler, Subject, settle
 
 ROUNDS = 5
-"""In each block, where one process compares several workloads."""
+"""How often each workload is sampled in a block, where one process compares several."""
 
 
 class SelfTimed(Workload):
@@ -80,7 +80,8 @@ def interleave(
 ) -> list[Measurement | Exception]:
     """Check workloads on untimed trials, then time them in blocks, each on new inputs.
 
-    A block has so many `rounds`, each in a new order. A workload that fails leaves the others.
+    In a block, each workload is sampled `rounds` times, in a new order each time. When a workload
+    fails, the others go on.
     """
     results: dict[Sampler, Measurement | Exception] = {}
 
@@ -94,7 +95,7 @@ def interleave(
                 results[sampler] = error
                 sampler.gate.clock.abandon()
                 if len(results) < len(samplers) and (fault := _repair(fixture)):
-                    results.update({other: fault for other in samplers if other not in results})
+                    results.update({s: fault for s in samplers if s not in results})
                     return
             finally:
                 fixture.settings.restore()
@@ -122,8 +123,9 @@ def interleave(
 
 
 def _repair(fixture: Fixture) -> Exception | None:
+    """Undo what a failed workload did to the buffers. Return an error if that is impossible."""
     try:
         fixture.operands.repair()
-    except Exception as error:  # an illegal address, for one, ends a whole CUDA context
+    except Exception as error:  # an illegal address, for example, ends a whole CUDA context
         return Unavailable(f"another function's fault left the device unusable: {error}")
     return None

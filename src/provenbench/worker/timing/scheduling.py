@@ -19,7 +19,7 @@ from provenbench.model.disturbance import Lost
 from provenbench.worker import cgroups
 
 _TICK_S = 1 / os.sysconf("SC_CLK_TCK")
-"""/proc/stat counts in these."""
+"""The unit of the times in /proc/stat."""
 _ASLEEP_S = 0.0015
 """A process that used less CPU time than this, and was not seen to wait, was asleep."""
 
@@ -50,7 +50,7 @@ def thread_waited_s() -> float:
 
 
 def cpus_of(process: int) -> set[int]:
-    """Return the CPUs that a process may use, or this one's if the kernel does not say."""
+    """Return the CPUs that a process may use, or the caller's if the kernel does not say."""
     with contextlib.suppress(OSError):
         return os.sched_getaffinity(process)
     return os.sched_getaffinity(0)
@@ -72,7 +72,7 @@ class Snapshot:
     contended_s: float
     """How long a busy CPU has had a second task waiting. It stays 0 without /proc/pressure."""
     lines: dict[bytes, bytes]
-    """Of /proc/stat, by their first word."""
+    """The lines of /proc/stat, by their first word."""
     throttled_s: tuple[float, ...] = ()
     """How long each CPU quota over this process has kept tasks from running."""
 
@@ -109,19 +109,19 @@ class Losses:
     def add(
         self, start: Snapshot, seen: Threads, cpus: set[int], *, is_apart: bool = False
     ) -> None:
-        """Add the span from `start` until now, in which the threads that can be read did `seen`.
+        """Add the span from `start` until now. `seen` is what the readable threads did in it.
 
-        `is_apart` says that they are those of a process that is still there, and not this one's.
+        `is_apart` says that those threads belong to another process, which is still running.
         """
         end = Snapshot.now()
         wall_s, cpu_s = end.at_s - start.at_s, end.own_s - start.own_s
         cpu_s += seen.ran_s if is_apart else 0
         every = [n for n in end.lines if n[:3] == b"cpu" and n[3:] and n in start.lines]
-        own = [name for name in every if int(name[3:]) in cpus] or every
-        names = [b"cpu"] if own == every else own  # the total is rounded only once
+        allowed = [name for name in every if int(name[3:]) in cpus] or every
+        names = [b"cpu"] if allowed == every else allowed  # the total is rounded only once
         (idle_s, stolen_s), before = end.idle_and_stolen_s(names), start.idle_and_stolen_s(names)
         idle_s, stolen_s = idle_s - before[0], stolen_s - before[1]
-        busy_s = len(own) * wall_s - idle_s - stolen_s
+        busy_s = len(allowed) * wall_s - idle_s - stolen_s
         # Threads and children that have ended are taken to have waited as others did just then.
         contended = min(1.0, (end.contended_s - start.contended_s) / wall_s)
         waited_s = seen.waited_s + (0 if is_apart else max(0, cpu_s - seen.ran_s) * contended)
@@ -135,13 +135,13 @@ class Losses:
         self.wall_s, self.cpu_s = self.wall_s + wall_s, self.cpu_s + cpu_s
         self._spans += 1
         # Rounding alone can look like other work, unless some is seen to be running. The
-        # threads of a process apart may be what is running.
+        # threads of the other process may be what is running.
         if is_apart or int(end.lines.get(b"procs_running", 1)) <= 1:
             self._doubtful_readings += len(names)
 
     @contextlib.contextmanager
     def watching(self, other: int | None = None) -> Iterator[None]:
-        """Add the block, in which this process is timed, or an `other` that works for it."""
+        """Add the time of a `with` block, for this process or the one whose id is `other`."""
         start, before = Snapshot.now(), threads_of(other or "self")
         yield
         after = threads_of(other or "self")
@@ -153,7 +153,7 @@ class Losses:
 
     @property
     def lost(self) -> Lost:
-        """The share of each cause that took any time."""
+        """The share of the time that was lost, by cause."""
         others_s = self.others_s - _TICK_S * math.sqrt(self._doubtful_readings)
         stolen_s = self.stolen_s - _TICK_S * math.sqrt(self._spans)
         # The scheduler counts throttled time as waiting too.
@@ -164,7 +164,7 @@ class Losses:
 
 
 def move_to_cpu(number: int) -> None:
-    """Go on from one of the CPUs that this thread may use, without being bound to it.
+    """Move this thread to one of its allowed CPUs, without pinning it there.
 
     Cores differ in speed from moment to moment, so both sides of a pair start on the same one.
     """
