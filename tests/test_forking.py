@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import textwrap
 
 import pytest
 from forking import SERVER
@@ -20,8 +21,7 @@ REPORTS = """
 
 
 def run(python, study, code):
-    script = study.write("script.py", code)
-    words = [*python, "-P", script, "two words", "é"]
+    words = [*python, "-P", "-c", textwrap.dedent(code), "two words", "é"]
     done = subprocess.run(words, cwd=study.root, input="given", capture_output=True, text=True)
     return done.returncode, done.stdout, done.stderr
 
@@ -53,3 +53,10 @@ def test_variable_that_python_reads_at_its_start_gets_a_new_python(study, monkey
     assert run(SERVER.python(), study, code) == (0, "True False\n", "")
     monkeypatch.setenv("PYTHONPATH", "/added")
     assert run(SERVER.python(), study, code) == (0, "False True\n", "")
+
+
+def test_the_snakemake_of_a_forked_command_is_forked_too(study):
+    study.configure().write(
+        "Snakefile", "import sys; sys.exit(7 if 'seaborn' in sys.modules else 8)"
+    )
+    study.command("run", status=7)

@@ -1,4 +1,4 @@
-"""Forks the `provenbench` command, Snakemake and its jobs from a Python that has the imports.
+"""Forks the `provenbench` command and Snakemake from a Python that has the imports.
 
 A new Python takes up to two seconds to import them, and the tests start thousands. A forked one is
 still a process of its own, with the caller's arguments, variables, folder and streams, and a real

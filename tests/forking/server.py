@@ -9,7 +9,6 @@ import os
 import pkgutil
 import runpy
 import select
-import shlex
 import signal
 import socket
 import subprocess
@@ -19,7 +18,6 @@ import threading
 
 import provenbench
 from forking import client, client_words
-from provenbench.files import shipped
 
 LIBRARIES = (
     *("snakemake.cli", "snakemake.api", "snakemake.workflow", "snakemake.executors.local"),
@@ -103,16 +101,16 @@ def answer(connection, conditions, address):
 
 
 def run(arguments):
-    """Do what `python -P -m MODULE ...` or `python -P SCRIPT ...` does, and return its status."""
+    """Do what `python -P -m MODULE ...` or `python -P -c CODE ...` does, and return its status."""
     status = 0
     try:
         match arguments:
             case "-P", "-m", module, *words:
                 sys.argv = [module, *words]
                 runpy.run_module(module, run_name="__main__", alter_sys=True)
-            case "-P", script, *words:
-                sys.argv = [script, *words]
-                runpy.run_path(script, run_name="__main__")
+            case "-P", "-c", code, *words:
+                sys.argv = ["-c", *words]
+                exec(code, {"__name__": "__main__"})
             case _:
                 raise ValueError(f"only a real Python can run {arguments}")
     except SystemExit as leaving:
@@ -131,16 +129,13 @@ def run(arguments):
 
 
 def fork_snakemake_too(address):
-    """Send the Snakemake that this process starts, and a Snakemake's jobs, to the server."""
-    stand_in = client_words(address)
-    snakemake = [sys.executable, "-P", "-m", "snakemake"]
-    job = f" -P {shipped.ROOT}/workflow/scripts/"
+    """Send the Snakemake that this process starts to the server. Its jobs are forked from it."""
 
-    def redirected(command):
-        if isinstance(command, str):
-            return command.replace(sys.executable + job, shlex.join(stand_in) + job)
-        is_snakemake = isinstance(command, list) and command[: len(snakemake)] == snakemake
-        return [*stand_in, *command[1:]] if is_snakemake else command
+    def redirected(words):
+        match words:
+            case [sys.executable, "-P", "-c", code, *_] if "snakemake" in code:
+                return [*client_words(address), *words[1:]]
+        return words
 
     execve, start = os.execve, subprocess.Popen.__init__
     os.execve = lambda path, words, env: execve(path, redirected(words), env)
