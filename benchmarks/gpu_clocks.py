@@ -119,7 +119,7 @@ def products(implementation: str, job: Any) -> Iterator[Kernel]:
         arrays = [Guarded(device, Layout.of(values)).array for values in drawn]
         for array, values in zip(arrays, drawn, strict=True):
             device.write(array, values)
-        call = functools.partial(kept_with, gemm.multiply.bound(*arrays), arrays)
+        call = functools.partial(kept_with, gemm.multiply.bind(arrays), arrays)
         profile = functools.partial(by_cupti, call)
         if implementation == "vulkan":
             profile = functools.partial(by_repeats, device, gemm.multiply._kernels(*arrays))
