@@ -20,10 +20,10 @@ from provenbench.workloads.gemm.route import Limits, Shape
 from provenbench.workloads.gemm.routes import packed_pitch, routes
 
 EMULATION = r"""
-#define START_COPY(to, from, valid) for (int at = 0; at < GRAIN / 4; at++) \
+#define CP_ASYNC(to, from, valid) for (int at = 0; at < GRAIN / 4; at++) \
   ((local uint *)(to))[at] = (valid) ? ((global const uint *)(from))[at] : 0
-#define CLOSE_COPIES()
-#define AWAIT_COPIES(pending)
+#define CP_ASYNC_COMMIT()
+#define CP_ASYNC_WAIT(pending)
 #if PRECISION_FP64
 #define DOT(a, b) (as_double(a) * as_double(b))
 #elif PRECISION_BF16
@@ -32,7 +32,7 @@ EMULATION = r"""
 #else
 #define DOT(a, b) dot(as_float2(a & 0xffffe000), as_float2(b & 0xffffe000))
 #endif
-#define PRODUCT(sum, upper, lower, b) do { \
+#define MMA(sum, upper, lower, b) do { \
   lanes[0][item] = upper; lanes[1][item] = lower; lanes[2][item] = b; \
   barrier(CLK_LOCAL_MEM_FENCE); \
   for (int e = 0; e < 4; e++) for (int s = 0; s < 4; s++) sum[e] += \
@@ -63,7 +63,7 @@ def check(shape, limits, rng):
     a, b = rng.integers(-most, most, (shape.m, shape.k)), rng.integers(-3, 4, (shape.n, shape.k))
     real = f"f{shape.sum_bytes}"
     route = rng.choice(
-        list(itertools.islice(routes(shape.upright, limits), 1 + 2 * (shape.k < 999)))
+        list(itertools.islice(routes(shape.as_row, limits), 1 + 2 * (shape.k < 999)))
     )
     product = builtin.Product(device, shape, route.settings, limits)
     arrays = (

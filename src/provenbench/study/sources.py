@@ -1,6 +1,6 @@
-"""Finds a Python workload's class and axes without running it.
+"""Finds a Python workload's class and axes without running its code.
 
-Its imports may exist only in its own environment, so its text is parsed, not imported.
+The workload's imports may exist only in the target's environment, so its file is parsed instead.
 """
 
 import ast
@@ -26,20 +26,20 @@ _REQUIRED_METHODS = {  # by whether the workload is stateful
 
 @dataclass
 class Source:
-    """A Python workload's class, as far as its text tells."""
+    """What parsing can tell about a Python workload's class."""
 
     locator: dict[str, str] = field(default_factory=dict)
     """What the worker loads: `class`, and either `module` or `file`."""
     axes: dict[str, Axis] = field(default_factory=dict)
     defaults: dict[str, Value] = field(default_factory=dict)
-    """The attributes that a user's class and its mixins set, also where they are no literals."""
+    """The defaults that a user's class and its mixins set, even those that are not literals."""
     open: bool = False
-    """Whether it has a base class that could not be read, and so may have further axes."""
+    """Whether the class has a base that could not be read, and so may have more axes."""
     paths: list[Path] = field(default_factory=list)
     methods: set[str] = field(default_factory=set)
     stateful: bool = False
     declaration: Declaration = _NO_DECLARATION
-    """The declaration of the shipped workload that it is or derives from."""
+    """The declaration of the shipped workload that the class is, or derives from."""
 
     def digests(self) -> list[str | None]:
         """Hash the workload's files and folders for the key."""
@@ -50,30 +50,32 @@ def find_source(uses: str, study: Path) -> Source:
     """Find the workload that `uses` names. Raise ValueError with a message for the user."""
     if uses in SHIPPED:
         return _shipped(uses)
-    file, _, wanted = uses.partition(".py:")
-    if wanted:
+    file, _, class_name = uses.partition(".py:")
+    if class_name:
         file += ".py"
     path = study / file
     if not file.endswith(".py") or not path.is_file():
-        own = [*study.glob("*.py"), *study.glob("workloads/*.py")]
-        known = [*SHIPPED, *(str(other.relative_to(study)) for other in own)]
+        study_files = [*study.glob("*.py"), *study.glob("workloads/*.py")]
+        known = [*SHIPPED, *(str(path.relative_to(study)) for path in study_files)]
         raise ValueError(f"no such workload or Python file `{uses}`; {suggest(uses, known)}")
 
     module = _Module(path, study)
-    found = {name: source for name in module.classes if (source := module.source(name))}
-    certain = {name: source for name, source in found.items() if not source.open} or found
+    classes = {name: source for name in module.classes if (source := module.source(name))}
+    certain = {name: source for name, source in classes.items() if not source.open} or classes
     bases = {ast.unparse(base) for name in certain for base in module.classes[name].bases}
     leaves = [name for name in certain if name not in bases]
-    if wanted and wanted not in found:
-        raise ValueError(f"{file} has no workload class `{wanted}`; {suggest(wanted, found)}")
-    if not wanted and not leaves:
+    if class_name and class_name not in classes:
+        raise ValueError(
+            f"{file} has no workload class `{class_name}`; {suggest(class_name, classes)}"
+        )
+    if not class_name and not leaves:
         raise ValueError(f"{file} has no class that derives from `provenbench.Workload`")
-    if not wanted and len(leaves) > 1:
+    if not class_name and len(leaves) > 1:
         raise ValueError(
             f"{file} has several workloads ({', '.join(leaves)}); name one, as `{file}:{leaves[0]}`"
         )
-    name = wanted or leaves[0]
-    source = found[name]
+    name = class_name or leaves[0]
+    source = classes[name]
     if not source.open and (missing := _REQUIRED_METHODS[source.stateful] - source.methods):
         raise ValueError(f"{file}: `{name}` has no method `{min(missing)}`")
     source.locator = {"file": file, "class": name}
@@ -112,18 +114,22 @@ class _Module:
         }
 
     def _imported_constants(self, tree: ast.Module) -> dict[str, Value]:
-        """Return the constants that it imports from the study's modules, by their names in it."""
-        found: dict[str, Value] = {}
+        """Return the constants imported from the study's modules, under their local names."""
+        constants: dict[str, Value] = {}
         for node in tree.body:
             for alias in node.names if isinstance(node, ast.Import | ast.ImportFrom) else ():
                 name = alias.asname or alias.name
                 if isinstance(node, ast.Import):
-                    found |= {f"{name}.{n}": v for n, v in self._constants_in(alias.name).items()}
+                    constants |= {
+                        f"{name}.{n}": v for n, v in self._constants_in(alias.name).items()
+                    }
                 elif isinstance(node, ast.ImportFrom):
-                    theirs = self._constants_in(node.module or "")
-                    wanted = {n: n for n in theirs} if name == "*" else {alias.name: name}
-                    found |= {own: theirs[n] for n, own in wanted.items() if n in theirs}
-        return found
+                    exported = self._constants_in(node.module or "")
+                    local_names = {n: n for n in exported} if name == "*" else {alias.name: name}
+                    constants |= {
+                        local: exported[n] for n, local in local_names.items() if n in exported
+                    }
+        return constants
 
     def _constants_in(self, module: str) -> dict[str, Value]:
         for folder in self._folders:
@@ -133,16 +139,16 @@ class _Module:
         return {}
 
     def source(self, name: str) -> Source | None:
-        """Describe a class with all that it inherits. Return None if it is no workload."""
-        source, is_workload = self._described(name, 0)
+        """Describe a class with all that it inherits. Return None if it is not a workload."""
+        source, is_workload = self._describe(name, 0)
         return source if is_workload else None
 
     def _as_base(self, name: str, depth: int) -> Source:
         # A mixin can bring axes and methods too, but does not make a workload.
-        source, is_workload = self._described(name, depth)
+        source, is_workload = self._describe(name, depth)
         return source if is_workload else Source(open=True, defaults=source.defaults)
 
-    def _described(self, name: str, depth: int) -> tuple[Source, bool]:
+    def _describe(self, name: str, depth: int) -> tuple[Source, bool]:
         node = self.classes[name]
         merged, is_workload = Source(), False
         for base in reversed(node.bases):
@@ -180,9 +186,9 @@ class _Module:
         for folder in self._folders:
             path = folder / f"{module.replace('.', '/')}.py"
             if path.is_file() and depth < 20:
-                other = _Module(path, self._folders[1])
-                if original in other.classes:
-                    return other._as_base(original, depth)
+                defining_module = _Module(path, self._folders[1])
+                if original in defining_module.classes:
+                    return defining_module._as_base(original, depth)
         return None if name == "object" else Source(open=True)
 
 

@@ -1,7 +1,7 @@
 """Starts a worker module in any Python: `python boot.py MODULE ARGUMENT`.
 
-It loads this one package by its path. Putting the package's parent on `sys.path` would let
-everything else that is installed beside it into a pinned environment.
+It loads provenbench by its path. Putting the package's parent on `sys.path` would expose every
+package that is installed beside provenbench to a pinned environment.
 """
 
 import importlib

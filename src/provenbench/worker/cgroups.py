@@ -13,14 +13,14 @@ _THROTTLED = re.compile(r"^(throttled_time|throttled_usec) (\d+)", re.MULTILINE)
 
 
 def folders() -> list[Path]:
-    """Return the folder of each of this process's groups, followed by those of its ancestors."""
-    found = []
+    """Return the folder of each of this process's cgroups, each followed by its ancestors."""
+    paths = []
     for line in _read(MEMBERSHIP).splitlines():
         _, controllers, path = line.split(":", 2)
-        found += [
+        paths += [
             ROOT / controllers / str(p).lstrip("/") for p in (Path(path), *Path(path).parents)
         ]
-    return found
+    return paths
 
 
 def cpu_quota(folder: Path) -> float | None:
@@ -38,10 +38,10 @@ def throttled_s() -> tuple[float, ...]:
 
 @functools.cache
 def _throttling_files() -> list[Path]:
-    """Find the counters of the quotas. Reading the `cpu.stat` of other groups only takes time."""
+    """Find the files that count throttled time. Groups with no quota are not worth reading."""
     groups = folders()
     with_quota = [folder / "cpu.stat" for folder in groups if cpu_quota(folder)]
-    # Where the kernel has this file, it also counts the quotas of groups that a container hides.
+    # If the kernel has this file, it also counts throttling by groups that a container hides.
     local = (folder / "cpu.stat.local" for folder in groups)
     return with_quota + [file for file in local if _THROTTLED.search(_read(file))][:1]
 

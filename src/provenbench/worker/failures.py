@@ -1,4 +1,4 @@
-"""Turns what a case raised into its status and reason."""
+"""Turns the exception that a case raised into a status and a reason."""
 
 import re
 import traceback
@@ -9,16 +9,16 @@ from provenbench.model.measurement import Failure
 from provenbench.model.workload import Skip, Unavailable, Wrong
 from provenbench.worker.supervision.children import TRANSIENT_ERRORS
 
-# How OpenCL, CUDA, cuBLAS, Vulkan and PyTorch word these.
+# How OpenCL, CUDA, cuBLAS, Vulkan and PyTorch word these two errors.
 _OUT_OF_MEMORY = re.compile(
     r"MEM_OBJECT_ALLOCATION_FAILURE|ALLOC_FAILED|(?i:out.of.(host.|device.)?memory)"
 )
 _DEVICE_BUSY = re.compile(r"DEVICE_NOT_AVAILABLE|DEVICES?_UNAVAILABLE|busy or unavailable")
-_MOST_CHARACTERS = 600
+_MAX_CHARACTERS = 600
 
 
 class Failed(Exception):
-    """A failure that another process has worded already."""
+    """Carries a failure that another process has already described."""
 
     def __init__(self, failure: Failure) -> None:
         super().__init__(failure["reason"])
@@ -43,21 +43,21 @@ def failure_of(error: Exception) -> Failure:
     transient = isinstance(error, OSError) and error.errno in TRANSIENT_ERRORS
     return {
         "status": "crashed",
-        "reason": f"{type(error).__name__}: {message}{_place(error)}",
+        "reason": f"{type(error).__name__}: {message}{_location(error)}",
         "transient": transient or bool(_DEVICE_BUSY.search(message)),
     }
 
 
 def _message(error: Exception) -> str:
-    """Shorten an error's text. Of a compiler's long log, keep the lines that name errors."""
+    """Shorten an error's text. From a compiler's long log, keep only the lines with errors."""
     text = str(error)
-    if len(text) > _MOST_CHARACTERS:
+    if len(text) > _MAX_CHARACTERS:
         text = " ".join(line for line in text.splitlines() if "error:" in line) or text
-    return " ".join(text.split())[:_MOST_CHARACTERS]
+    return " ".join(text.split())[:_MAX_CHARACTERS]
 
 
-def _place(error: Exception) -> str:
-    """Name the first line of the user's code on the way to an error, or else of a library's."""
+def _location(error: Exception) -> str:
+    """Name the traceback's first line in the user's code, or else in a library's code."""
     frames = traceback.extract_tb(error.__traceback__)
     outside = [frame for frame in frames if not frame.filename.startswith((str(PACKAGE), "<"))]
     first = min(outside, key=lambda frame: "/lib/python3" in frame.filename, default=None)

@@ -14,10 +14,10 @@ from provenbench.model.axes import Axis, Value
 JUDGING = "torch-model"
 SHIPPED = {"gemm": "Gemm", "blas": "Blas", "probes": "Probes", "onednn": "OneDnn"}
 SHIPPED |= {"darktable": "Darktable", "mlp": "Mlp", JUDGING: "TorchModel"}
-"""The name of each workload's class, by what `uses` takes."""
+"""Maps each value of `uses` to the name of its workload's class."""
 
 Point = dict[str, Value]
-"""A value for each of some axes."""
+"""Values for some or all of a workload's axes."""
 
 
 @dataclass(frozen=True)
@@ -26,15 +26,15 @@ class Declaration:
 
     axes: Mapping[str, Axis]
     points: Callable[[Point], list[Point]] = lambda stated: [stated]
-    """Expands a stated point, such as a suite, into its cases. It may raise ValueError."""
+    """Expands a point of the config, such as a suite, into its cases. It may raise ValueError."""
     files: Callable[[Point], list[str]] = lambda axes: []
     """Lists the study's files that a case's axes name."""
     metric: str = "time"
     datasets: tuple[str, ...] = ()
     shared: tuple[str, ...] = ()
-    """The files and folders of this package that it shares with others. They enter its key."""
+    """The files and folders beside the workload's folder that it uses. They enter its key."""
     library_implementations: tuple[str, ...] = ()
-    """The implementations that load the config's `library`. Messages suggest the first two."""
+    """The implementations that load the config's `library`. Errors suggest the first two."""
 
 
 def folder_of(name: str) -> str:

@@ -12,7 +12,7 @@ Array = NDArray[Any]
 
 
 def uniform(rng: Generator, shape: int | tuple[int, ...], limit: float, dtype: Any) -> Array:
-    """Draw from −limit to limit. With a mean of zero, no error hides behind a large sum."""
+    """Draw values from −limit to limit. With a mean of zero, no large sum can hide an error."""
     values: Array = rng.random(shape, dtype)
     values *= 2 * limit
     values -= limit
@@ -25,11 +25,11 @@ def checked_product(a: Array, b: Array) -> Array:
     numpy's BLAS is itself measured, so the check uses einsum, which does not call it.
     """
     product, (k, n) = a @ b, b.shape[-2:]
-    v = np.random.default_rng().standard_normal(n)
-    projected = np.einsum("...ik,...k->...i", a, np.einsum("...kj,j->...k", b, v))
-    # A sum of k terms can be k times one of them, as on the diagonal of A·Aᵀ.
-    size = max(1.0, float(np.abs(projected).max()) / (n * k) ** 0.5)
-    allowed = 2.0**-46 * (n + k) ** 0.5 * (n * k) ** 0.5 * size
-    if not np.abs(np.einsum("...ij,j->...i", product, v) - projected).max() <= allowed:
+    direction = np.random.default_rng().standard_normal(n)
+    projected = np.einsum("...ik,...k->...i", a, np.einsum("...kj,j->...k", b, direction))
+    # A sum of k terms can be k times as large as a single term, as on the diagonal of A·Aᵀ.
+    scale = max(1.0, float(np.abs(projected).max()) / (n * k) ** 0.5)
+    allowed = 2.0**-46 * (n + k) ** 0.5 * (n * k) ** 0.5 * scale
+    if not np.abs(np.einsum("...ij,j->...i", product, direction) - projected).max() <= allowed:
         raise Wrong("numpy's float64 product is itself wrong here, so nothing can be checked")
     return np.asarray(product)

@@ -1,7 +1,7 @@
-"""The libraries and programs that shipped workloads use, so that a probe can give their versions.
+"""Lists the libraries and programs of the shipped workloads, so that a probe can find versions.
 
-A name here is what a workload passes to `device.library` or `device.program`. Every worker loads
-this module, so it imports nothing.
+Each name is what a workload passes to `device.library` or `device.program`. Every worker loads this
+module, so it imports nothing.
 """
 
 SONAMES = {"clblast": "libclblast.so.1", "cublas": "libcublas.so", "clblas": "libclBLAS.so.2"}
@@ -10,7 +10,7 @@ FROM_CUDA = ("cublas", "nvrtc")
 PROGRAMS = ("darktable-cli",)
 
 SYMBOLS = {"clblast": rb"\0CLBlast[A-Z]", "clblas": rb"\0clblas[A-Z]", "blas": rb"cblas_[sdcz]"}
-"""For each library that a config's `library` can replace, a pattern that finds it in a file."""
+"""For each library that a config's `library` can replace, a pattern that matches its symbols."""
 REPLACEABLE = "CLBlast, clBLAS or a CBLAS"
 
 VARIABLE_PREFIXES = ("CLBLAST", "CUBLAS", "DNNL", "ONEDNN")

@@ -1,7 +1,7 @@
-"""Hooks by which the shipped workloads shape figures and footers.
+"""Hooks through which the shipped workloads lay out figures and add notes to footers.
 
-They get only what a record holds, since old records and bundles have no config. They live outside
-the workloads' own folders, where an edit would change the key and measure everything again.
+A hook gets only what a record holds, since old records and bundles have no config. The hooks are
+outside the workloads' folders, because an edit there would change the key and rerun every case.
 """
 
 from collections.abc import Collection, Mapping
@@ -49,7 +49,7 @@ def _split_caution(axes: Mapping[str, Value], details: Mapping[str, Value]) -> s
 
 
 def _suite_placement(axes: Mapping[str, Value]) -> Placement | None:
-    """Place a point of a `blas` suite in the panels that CLBlast's own script draws."""
+    """Place a point of a `blas` suite in the panels that CLBlast's benchmark script draws."""
     suite, panel, routine = (str(axes.get(name)) for name in ("suite", "panel", "routine"))
     if suite not in SUITES or panel not in SUITES[suite].panels or routine not in ROUTINES:
         return None
@@ -65,7 +65,7 @@ def _suite_placement(axes: Mapping[str, Value]) -> Placement | None:
 
 
 PLACEMENTS = (_suite_placement,)
-"""Each takes a case's axes, and may give its place in a figure of the workload's own design."""
+"""Each hook takes a case's axes, and may return its place in a workload's custom figure."""
 
 CAUTIONS = (_tuning_caution, _split_caution)
-"""Each takes a case's axes and details, and may give a sentence for the footer."""
+"""Each hook takes a case's axes and details, and may return a sentence for the footer."""

@@ -1,4 +1,4 @@
-"""Reads the files of CLBlast's own tuners, for `provenbench tune FILE...`."""
+"""Reads the JSON files that CLBlast's tuner programs write, for `provenbench tune FILE...`."""
 
 import json
 import re
@@ -18,7 +18,7 @@ _PRECISIONS = {str(code): name for name, code in CLBLAST_CODES.items()}
 
 
 class TunerFiles:
-    """The parameters in some tuners' JSON. Of several files for one kernel, the fastest counts."""
+    """The parameters in the tuners' files. If several files tune a kernel, the fastest wins."""
 
     origin = "CLBlast's tuners"
 
@@ -29,20 +29,22 @@ class TunerFiles:
                 fastest.setdefault((device, _PRECISIONS[code], _KERNELS[family]), pairs)
         if not fastest:
             raise Problem("none of these files tunes a kernel that `gemm` or `blas` uses")
-        self._found: dict[tuple[str, str], Parameters] = {}
+        self._parameters: dict[tuple[str, str], Parameters] = {}
         for (device, precision, kernel), pairs in fastest.items():
-            own = {f"{kernel}.{name}": int(value) for name, value in pairs if name != "PRECISION"}
-            self._found.setdefault((device, precision), {}).update(own)
+            settings = {
+                f"{kernel}.{name}": int(value) for name, value in pairs if name != "PRECISION"
+            }
+            self._parameters.setdefault((device, precision), {}).update(settings)
 
     def parameters(self, device: str, axes: Mapping[str, Value]) -> Parameters | None:
         """Return the parameters for a case on a device, if the files have any."""
         if axes.get("implementation") != "clblast-tuned":
             return None
-        return self._found.get((device, str(axes.get("precision"))))
+        return self._parameters.get((device, str(axes.get("precision"))))
 
     def unused(self) -> Problem:
         """Return the error for a study in which no case takes these parameters."""
-        listed = "; ".join(f"{precision} on {device}" for device, precision in self._found)
+        listed = "; ".join(f"{precision} on {device}" for device, precision in self._parameters)
         return Problem(
             f"these files tune {listed}, and no `clblast-tuned` case here is one of those"
         )

@@ -1,1 +1,1 @@
-"""The build step of a workload."""
+"""Runs and caches a workload's build step."""

@@ -1,4 +1,4 @@
-"""A workload's build step: run once in the target's environment, and kept under `results`."""
+"""Runs a workload's build once in the target's environment, and caches it under `results`."""
 
 import contextlib
 import json
@@ -46,10 +46,10 @@ class Built:
 
     folder: Path
     uses: dict[str, str | None]
-    """What it was built from, with the versions at that time."""
+    """The files and programs that the build used, with their versions at that time."""
     summary: BuildSummary
     gaps: list[str]
-    """Why it may have been built from more."""
+    """The reasons why `uses` may be incomplete."""
     failure: Failure | None = None
     touched: list[str] | None = None
     """The source's files that the build touched, relative to `folder`. None if that is unknown."""
@@ -59,8 +59,8 @@ class Built:
     @property
     def details(self) -> dict[str, Value]:
         commit, compilers = self.summary["commit"], self.summary["compilers"]
-        found = {"commit": commit, "compiler": compilers[0]["version"] if compilers else None}
-        return {name: value for name, value in found.items() if value}
+        values = {"commit": commit, "compiler": compilers[0]["version"] if compilers else None}
+        return {name: value for name, value in values.items() if value}
 
 
 def check_revisions(study: Study) -> None:
@@ -85,62 +85,72 @@ class Builder:
         facts: Facts,
         redone: Path | None = None,
     ) -> None:
-        """With `redone`, a cached build is made again unless that folder lists it as redone.
+        """Prepare to build. `redone` forces a rebuild of every build that it does not list.
 
-        The jobs of a forced sweep share the folder, so that none removes a build in use by another.
+        The jobs of a forced sweep share the folder `redone`, so that no job removes a build that
+        another job has just made and is using.
         """
         self._study, self._target, self._workload, self._facts = study, target, workload, facts
         self._redone = redone
         self._built: dict[str, Built] = {}
         conditions = key.target_conditions(study, target, facts)
-        kept = ("lock", "runtime", "libc", "cpu features", "variable ")
-        self._conditions = {name: v for name, v in conditions.items() if name.startswith(kept)}
+        relevant = ("lock", "runtime", "libc", "cpu features", "variable ")
+        self._conditions = {name: v for name, v in conditions.items() if name.startswith(relevant)}
 
     def built(self, axes: Axes) -> Built | None:
+        """Return a case's build, running it if needed, or None if the workload has none."""
         if not (build := self._workload.entry.build):
             return None
         words = [fill(word, axes) for word in build.command]
-        asked = repr((words, source_of(build, axes)))
-        if asked not in self._built:
-            self._built[asked] = self._cached(axes, words)
-        return self._built[asked]
+        request = repr((words, source_of(build, axes)))
+        if request not in self._built:
+            self._built[request] = self._cached_or_new(axes, words)
+        return self._built[request]
 
-    def _cached(self, axes: Axes, words: list[str]) -> Built:
+    def _cached_or_new(self, axes: Axes, words: list[str]) -> Built:
         root, entry = self._study.root, self._workload.entry
         assert entry.build
         declared = self._versions().read(build_uses(entry.build, axes, root))
         files = [path_digest(root / name) for name in entry.files]
         inputs = [str(root), self._conditions, words, declared, files]
         name = digest([METHOD, CHECKOUT_VERSION, *inputs])[:16]
-        home = BuildFolder(self._study.results.builds / name)
-        if kept := self._kept(home):
-            return kept
-        with home.building_alone():
-            if kept := self._kept(home):  # another job has built it meanwhile
-                return kept
+        build_folder = BuildFolder(self._study.results.builds / name)
+        if cached := self._load_cached(build_folder):
+            return cached
+        with build_folder.building_alone():
+            if cached := self._load_cached(build_folder):  # another job has built it meanwhile
+                return cached
             _announce(self._workload.name, self._target, entry.build, axes)
             try:
-                built = self._build(axes, words, declared, home)
-                _raise_if_disk_filled(built, home.path)
+                built = self._build(axes, words, declared, build_folder)
+                _raise_if_disk_filled(built, build_folder.path)
             except (Problem, OSError):
-                home.remove()
+                build_folder.remove()
                 raise
             if not built.failure:
                 stored = {name: v for name, v in asdict(built).items() if name != "folder"}
-                write_whole(home.stamp, json.dumps(stored))
+                write_whole(build_folder.stamp, json.dumps(stored))
                 if self._redone:
                     write_whole(self._redone / name, "")
         return built
 
-    def _kept(self, home: BuildFolder) -> Built | None:
-        """Return the cached build, if it still holds."""
-        if self._redone and not (self._redone / home.path.name).exists():
+    def _load_cached(self, build_folder: BuildFolder) -> Built | None:
+        """Return the cached build, unless its inputs or outputs have changed."""
+        if self._redone and not (self._redone / build_folder.path.name).exists():
             return None
         with contextlib.suppress(FileNotFoundError, ValueError):
-            kept = Built(home.working_folder, **json.loads(home.stamp.read_bytes()))
-            is_whole = modification_times(map(Path, kept.written_outside)) == kept.written_outside
-            if kept.folder.is_dir() and is_whole and self._versions().read(kept.uses) == kept.uses:
-                return kept
+            cached = Built(
+                build_folder.working_folder, **json.loads(build_folder.stamp.read_bytes())
+            )
+            outputs_are_intact = (
+                modification_times(map(Path, cached.written_outside)) == cached.written_outside
+            )
+            if (
+                cached.folder.is_dir()
+                and outputs_are_intact
+                and self._versions().read(cached.uses) == cached.uses
+            ):
+                return cached
         return None
 
     def _versions(self) -> Versions:
@@ -149,31 +159,31 @@ class Builder:
     def _build(
         self,
         axes: Axes,
-        typed: list[str],
+        command: list[str],
         declared: dict[str, str | None],
-        home: BuildFolder,
+        build_folder: BuildFolder,
         earlier: Observation | None = None,
     ) -> Built:
-        """Check the source out afresh, and run the build's command in it.
+        """Check the source out afresh, and run the build's command in the checkout.
 
-        `earlier` is what an attempt was seen to use before observing disturbed it. With that, the
-        command runs unobserved.
+        If observing disturbed the first attempt, `earlier` holds what that attempt was seen to use,
+        and the command now runs unobserved.
         """
         root, build = self._study.root, self._workload.entry.build
         assert build
         commit = next((v for use, v in declared.items() if use.startswith("commit:")), None)
-        summary = BuildSummary(command=typed, commit=commit, compilers=[])
-        home.renew()
+        summary = BuildSummary(command=command, commit=commit, compilers=[])
+        build_folder.renew()
         if source := source_of(build, axes)[0]:
-            top = revisions.check_out(root, source, commit, home.tree, home.store)
+            top = revisions.check_out(root, source, commit, build_folder.tree, build_folder.store)
         else:
-            (top := home.tree).mkdir()
+            (top := build_folder.tree).mkdir()
         if source and commit:
-            about = revisions.described(root, source, commit)
-            summary["subject"] = about.subject
-            if about.depth:
-                summary["depth"] = about.depth
-        folder = home.working_folder
+            description = revisions.described(root, source, commit)
+            summary["subject"] = description.subject
+            if description.depth:
+                summary["depth"] = description.depth
+        folder = build_folder.working_folder
         if not build.command:
             return Built(folder, declared, summary, [], touched=[])
         python = "python3" if self._conditions["lock"] else sys.executable
@@ -187,7 +197,7 @@ class Builder:
         if earlier:
             seen = replace(earlier, gaps=[_UNOBSERVED])
         elif ended["interfered"]:
-            return self._build(axes, typed, declared, home, seen)
+            return self._build(axes, command, declared, build_folder, seen)
         uses = self._versions().read(seen.uses_if(failed=bool(ended["failure"])))
         summary["compilers"] = ended["compilers"]
         gaps = [f"the build: {gap}" for gap in seen.gaps]
@@ -213,17 +223,19 @@ class Builder:
 
 
 def _raise_if_disk_filled(built: Built, folder: Path) -> None:
-    """Raise MachineFault if the disk filled up, which is no fault of the commit that was built."""
+    """Raise MachineFault if the disk filled up, since the commit is then not to blame."""
     if built.failure:
         raise_if_disk_was_full(built.failure["reason"] + built.failure.get("log", ""))
     require_room(folder)  # a build may have ignored a write that failed
 
 
 def _announce(workload: str, target: str, build: Build, axes: Axes) -> None:
-    """Log a build, with the axes that tell it from the workload's other builds."""
+    """Log a build, with the axes that distinguish it from the workload's other builds."""
     named = names_in(" ".join([*build.command, build.source or "", build.ref or ""]))
-    own = with_short_hashes(case_name({a: value for a, value in axes.items() if a in named}))
-    logging.getLogger(__name__).info("Building %s%s for %s", workload, own and f" ({own})", target)
+    label = with_short_hashes(case_name({a: value for a, value in axes.items() if a in named}))
+    logging.getLogger(__name__).info(
+        "Building %s%s for %s", workload, label and f" ({label})", target
+    )
 
 
 def own_build(
@@ -233,7 +245,10 @@ def own_build(
     folder: Path,
     written_outside: Mapping[str, int],
 ) -> OwnBuild:
-    """Describe the build in `folder`, with the checkout's files that the config means to read."""
+    """Tell a worker which files must come from the build in `folder`, not from the checkout.
+
+    `named` and `listed` are the checkout's files that the config deliberately reads.
+    """
     entry = workload.entry
     assert entry.build
     source, ref = source_of(entry.build, axes)

@@ -1,4 +1,4 @@
-"""The folders under `results/builds`, from which git cannot find the user's repository."""
+"""The folders under `results/builds`, laid out so that git cannot find the user's repository."""
 
 import contextlib
 import os
@@ -29,7 +29,7 @@ class BuildFolder:
 
     @property
     def stamp(self) -> Path:
-        """The description of a build that has succeeded. It is written last."""
+        """The file that describes a successful build. It is written last."""
         return self.path / "built.json"
 
     @property
@@ -43,10 +43,10 @@ class BuildFolder:
 
     @contextlib.contextmanager
     def building_alone(self) -> Iterator[None]:
-        """Keep the study's other builds waiting, on any machine.
+        """Make the study's other builds wait, on every machine.
 
-        Builds may share a cache, such as CARGO_TARGET_DIR, that goes by file times. A checkout that
-        is older than another build's products would be taken for compiled already.
+        Builds may share a cache that relies on file times, such as CARGO_TARGET_DIR. A checkout
+        that is older than another build's products would wrongly count as already compiled.
         """
         builds, waiting = self.path.parent, "Waiting for another build of this study"
         with locked(builds, waiting=waiting), locked_across_machines(builds / ".lock", waiting):
@@ -56,9 +56,10 @@ class BuildFolder:
             yield
 
     def renew(self) -> None:
-        """Empty the folder, and make it an empty repository at which git's search ends.
+        """Empty the folder, and make it an empty repository at which git's upward search ends.
 
-        The work tree is `tree` itself: below a work tree's top, `git apply` silently skips files.
+        The work tree is `tree` itself, since in a work tree's subfolder `git apply` silently skips
+        files.
         """
         self.remove()
         git_dir = self.path / ".git"
@@ -81,9 +82,9 @@ class BuildFolder:
             shutil.rmtree(self.path)
 
     def _added_after_build(self) -> list[Path]:
-        """List what was put beside the tree once the build had ended, which is the user's."""
+        """List the files added beside the tree after the build ended. They belong to the user."""
         if not self.stamp.exists():
             return []
         built_ns = self.stamp.stat().st_mtime_ns
-        others = (p for p in self.path.iterdir() if p.name not in ("tree", "checkout", ".git"))
-        return [path for path in others if path.lstat().st_mtime_ns > built_ns]
+        extras = (p for p in self.path.iterdir() if p.name not in ("tree", "checkout", ".git"))
+        return [path for path in extras if path.lstat().st_mtime_ns > built_ns]

@@ -44,7 +44,10 @@ _ESCAPES = re.compile(f"(?:(?>{_ESCAPE}))++")
 def check_run(
     workload: StudyWorkload, run: CommandRun, folder: Path, facts: Facts, devices: list[Device]
 ) -> Outcome:
-    """Check what a run left in `folder`. `devices` are all that it could have used."""
+    """Check the output and files that a run left in `folder`, and read its metrics.
+
+    `devices` lists every device that the command could have used.
+    """
     values = run["values"]
     is_measured_here = any(rule.pattern is None for rule in workload.metrics.values())
     if run.get("background") == "killed" and is_measured_here and not workload.entry.servers:
@@ -54,14 +57,14 @@ def check_run(
         for name in ("stdout", "stderr")
     )
     try:
-        for wanted in filter(None, (c.stdout_sha256 for c in workload.entry.check or [])):
-            _require_output(folder / "stdout", wanted.lower(), truncated=run["truncated"])
+        for sha256 in filter(None, (c.stdout_sha256 for c in workload.entry.check or [])):
+            _require_output(folder / "stdout", sha256.lower(), truncated=run["truncated"])
         errors = [_check(c, stdout, folder / "scratch", values) for c in workload.entry.check or []]
         if pattern := workload.entry.confirm_device:
-            own = facts.device["name"] if facts.device else facts.machine["cpu"]["model"]
+            device_name = facts.device["name"] if facts.device else facts.machine["cpu"]["model"]
             with _time_limit(pattern):
                 pattern = fill(pattern, values, re.escape)
-                confirm_device(pattern, f"{stdout}\n{stderr}", own, facts.device, devices)
+                confirm_device(pattern, f"{stdout}\n{stderr}", device_name, facts.device, devices)
         samples = {}
         for name, rule in workload.metrics.items():
             if purpose_of(rule) != run["purpose"]:
@@ -79,12 +82,12 @@ def check_run(
     except Wrong as wrong:
         return {"status": "wrong", "reason": str(wrong), "log": Finished(stdout, stderr).log}
     worst = max((error for error in errors if error is not None), default=None)
-    found: Measurement = {"samples": samples, "error_over_bound": worst}
-    if run["purpose"] != "instructions":  # there it would be Valgrind's
-        found["peak_memory_bytes"] = run["peak_memory_bytes"]
+    measurement: Measurement = {"samples": samples, "error_over_bound": worst}
+    if run["purpose"] != "instructions":  # under Valgrind, the peak would be Valgrind's
+        measurement["peak_memory_bytes"] = run["peak_memory_bytes"]
     if not all(workload.metrics[name].measure for name in samples):
-        found["lost"] = run["lost"]
-    return {"status": "ok", "measurement": found}
+        measurement["lost"] = run["lost"]
+    return {"status": "ok", "measurement": measurement}
 
 
 def purpose_of(rule: MetricRule) -> Purpose:
@@ -92,7 +95,7 @@ def purpose_of(rule: MetricRule) -> Purpose:
 
 
 def _measured(rule: MetricRule, run: CommandRun) -> float:
-    """Return a metric that the harness reads itself, or 0 if it could not."""
+    """Return a metric that provenbench measures itself, or 0 if it could not be read."""
     values = {
         None: run["wall_ms"],
         "cpu-time": run["cpu_ms"],
@@ -106,13 +109,13 @@ def _measured(rule: MetricRule, run: CommandRun) -> float:
 def _require_output(stdout: Path, sha256: str, *, truncated: bool) -> None:
     if truncated:
         raise Wrong(f"its output is over {OUTPUT_BYTES >> 20} MiB, too long to check: use a file")
-    if (found := path_digest(stdout)) != sha256:
-        raise Wrong(f"its standard output differs: the SHA-256 hash is {found}, not {sha256}")
+    if (actual := path_digest(stdout)) != sha256:
+        raise Wrong(f"its standard output differs: the SHA-256 hash is {actual}, not {sha256}")
 
 
 @contextlib.contextmanager
 def _time_limit(pattern: str) -> Iterator[None]:
-    """Raise Wrong if searching takes too long, as a pattern that backtracks can."""
+    """Raise Wrong if a search takes too long, as it can with a pattern that backtracks."""
 
     def give_up(*_: object) -> None:
         raise Wrong(f"searching the output for `{pattern}` took over {_SEARCH_S} s")
@@ -126,7 +129,7 @@ def _time_limit(pattern: str) -> Iterator[None]:
 
 
 def _check(check: Check, stdout: str, scratch: Path, values: Mapping[str, Value]) -> float | None:
-    """Raise Wrong, or return the error as a share of the tolerance if the check has one."""
+    """Raise Wrong if the check fails. If it has a tolerance, return error / tolerance."""
     if check.stdout:
         with _time_limit(check.stdout):
             require_printed(fill(check.stdout, values, re.escape), stdout)
@@ -135,13 +138,12 @@ def _check(check: Check, stdout: str, scratch: Path, values: Mapping[str, Value]
     name = fill(check.file, values)
     if not (scratch / name).is_file():
         raise Wrong(f"the command wrote no file `{name}`")
-    if check.sha256 and (found := path_digest(scratch / name)) != check.sha256.lower():
-        raise Wrong(f"`{name}` has the SHA-256 hash {found}, not {check.sha256.lower()}")
+    if check.sha256 and (actual := path_digest(scratch / name)) != check.sha256.lower():
+        raise Wrong(f"`{name}` has the SHA-256 hash {actual}, not {check.sha256.lower()}")
     if not check.against:
         return None
-    from provenbench.measure.commands.references import (
-        compare_files,  # with numpy, which is slow to load
-    )
+    # This imports numpy, which is slow to load.
+    from provenbench.measure.commands.references import compare_files
 
     reference = Path(str(values["study"]), fill(check.against, values))
     if reference.exists() and reference.samefile(scratch / name):
@@ -150,7 +152,7 @@ def _check(check: Check, stdout: str, scratch: Path, values: Mapping[str, Value]
 
 
 def without_escapes(text: str) -> str:
-    """Return the text alone. Two numbers that the cursor moved between are kept apart."""
+    """Remove terminal escape sequences (ECMA-48). A cursor move between digits ends the line."""
 
     def replacement(run: re.Match[str]) -> str:
         sides = text[run.start() - 1 : run.start()] + text[run.end() : run.end() + 1]

@@ -1,4 +1,4 @@
-"""Reads a metric from a program's output: the right value, or none and a reason."""
+"""Reads a metric from a program's output, and refuses any value that could be misread."""
 
 import collections
 import itertools
@@ -22,7 +22,9 @@ from provenbench.study.commands import MetricRule
 _NUMBER_AND_UNIT = re.compile(
     rf"({FORTRAN_NUMBER}|[-+]?[\d.,]*\d\.?(?:[eE][-+]?\d+)?)\s*(\D*)", re.ASCII | re.DOTALL
 )
-# A digit of the same number on either side; then what only a careless pattern would split at.
+# Text that shows that a match is only part of a number. `_BEFORE` and `_AFTER` always count. The
+# loose forms count only at the pattern's ends, since inside it they may be separators that were
+# meant.
 _BEFORE = re.compile(r"(\d\.?|\d\.?[eE][-+]?|[.,]\d*[dDqQ][-+]?)\Z")
 _LOOSELY_BEFORE = re.compile(r"(\d[,:_']|(?<![\w.])[-−.])\Z")
 _AFTER = re.compile(r"\.?\d|\.?[eE][-+]?\d|\.?[DQ][-+]\d|[ED] \d\d\b")
@@ -34,7 +36,8 @@ _CONTEXT_CHARACTERS = 2000
 _NOT_FINITE = r"(?<![\w.])[-+]?(?i:nan|inf|infinity)(?!\w)"
 _UNUSUAL = re.compile(f"{FORTRAN_NUMBER}|{STARS}|{_NOT_FINITE}")
 _BANNER = re.compile(r"\s*\*+(\s*|[^*]+\*.*)")
-# An escape, a class, or a parenthesis together with what makes it a capturing one or not.
+# A token of a regular expression: an escape, a character class, or a parenthesis with the prefix
+# that tells whether it captures.
 _TOKEN = re.compile(r"\\.|\[\^?\]?(?:\\.|[^]\\])*\]|\(\?P<\w+>|\(\??|\)", re.DOTALL)
 
 
@@ -57,33 +60,33 @@ def has_field_comma(pattern: str) -> bool:
 def read_metric(
     rule: MetricRule, pattern: str, output: str, stderr: str = "", *, truncated: bool = False
 ) -> float:
-    """Return the value, or raise Wrong. `pattern` is the rule's, with its placeholders filled."""
+    """Return the metric's value, or raise Wrong. `pattern` has its placeholders filled in."""
     if truncated and rule.take != "last":
         raise Wrong("the output is too long to search from its start; only `take: last` works")
     for stream in (output, stderr):
         _require_none_passed_over(rule, pattern, stream)
-    found = [ms for text in (output, stderr) if (ms := _matches(rule, pattern, text))]
-    if not found:
+    by_stream = [ms for text in (output, stderr) if (ms := _matches(rule, pattern, text))]
+    if not by_stream:
         printed = quoted(f"{output}\n{stderr}")
         raise Wrong(f"the metric's pattern `{pattern}` does not match; it printed {printed}")
-    every = [match for matches in found for match in matches]
-    if len(every) > 1 and rule.take is None:
+    all_matches = [match for matches in by_stream for match in matches]
+    if len(all_matches) > 1 and rule.take is None:
         raise Wrong(
-            f"the metric's pattern matches more than once, in {_line(every[0])} and "
-            f"{_line(every[1])}; narrow it, or add `take: first` or `take: last`"
+            f"the metric's pattern matches more than once, in {_line(all_matches[0])} and "
+            f"{_line(all_matches[1])}; narrow it, or add `take: first` or `take: last`"
         )
-    values = {_value_or_wrong(rule, matches[0]) for matches in found}
+    values = {_value_or_wrong(rule, matches[0]) for matches in by_stream}
     if len(values) > 1:
         raise Wrong(
-            f"the metric's pattern matches in standard output, {_line(found[0][0])}, and in "
-            f"standard error, {_line(found[1][0])}. Which came {rule.take} is not known, so "
+            f"the metric's pattern matches in standard output, {_line(by_stream[0][0])}, and in "
+            f"standard error, {_line(by_stream[1][0])}. Which came {rule.take} is not known, so "
             "narrow it to one of them"
         )
     return values.pop()
 
 
 def _matches(rule: MetricRule, pattern: str, stream: str) -> list[re.Match[str]]:
-    return chosen(re.finditer(pattern, stream, re.MULTILINE), rule.take)
+    return _chosen(re.finditer(pattern, stream, re.MULTILINE), rule.take)
 
 
 def _value_group(pattern: re.Pattern[str]) -> int:
@@ -92,7 +95,7 @@ def _value_group(pattern: re.Pattern[str]) -> int:
 
 def _require_none_passed_over(rule: MetricRule, pattern: str, stream: str) -> None:
     group = _value_group(re.compile(pattern))
-    if match := passed_over(pattern, group, rule.take, stream):
+    if match := _passed_over(pattern, group, rule.take, stream):
         why = not_a_number(match[group])
         if re.fullmatch(FORTRAN_NUMBER, match[group]):
             why = (
@@ -120,7 +123,7 @@ def _value_or_wrong(rule: MetricRule, match: re.Match[str]) -> float:
 
 
 def _duration(rule: MetricRule, match: re.Match[str], group: int) -> float | None:
-    """Return the sum if the group is a duration in several parts. Raise if it takes only some."""
+    """Add up a duration in several parts. Raise ValueError if the group has only some parts."""
     per_second, taken = units.factor("s", rule.unit), match[group] or ""
     if not per_second or not (text := taken.strip()):
         return None
@@ -143,7 +146,7 @@ def _value(rule: MetricRule, match: re.Match[str], group: int) -> float:
     text = (match[group] or "").strip()
     if not (parts := _NUMBER_AND_UNIT.fullmatch(text)):
         raise ValueError(not_a_number(text))
-    if _is_part_of_more(match, group):
+    if _is_part_of_number(match, group):
         raise ValueError(f"the pattern takes `{text}`, which is only part of a number")
     start = max(0, match.start(group) - _CONTEXT_CHARACTERS)
     context = match.string[start : match.end(group) + _CONTEXT_CHARACTERS]
@@ -162,22 +165,22 @@ def _value(rule: MetricRule, match: re.Match[str], group: int) -> float:
     return value
 
 
-def _is_part_of_more(match: re.Match[str], group: int) -> bool:
+def _is_part_of_number(match: re.Match[str], group: int) -> bool:
     text, pattern = match[group].strip(), match.re.pattern
     start = match.start(group) + match[group].index(text)
     end = start + len(text)
     before, after = match.string[max(0, start - 8) : start], match.string[end : end + 8]
-    opens, closes = start == match.start(), end == match.end()
-    comma = not has_field_comma(pattern)
-    # A space or an underscore separates two figures only where the pattern spells it out.
-    is_open_before = opens or re.search(r"\.[*+]\??\(", pattern)
-    is_open_after = closes or re.search(r"\)\.[*+]", pattern)
+    starts_match, ends_match = start == match.start(), end == match.end()
+    comma_joins_digits = not has_field_comma(pattern)
+    # A space or an underscore separates two numbers only where the pattern spells it out.
+    is_open_before = starts_match or re.search(r"\.[*+]\??\(", pattern)
+    is_open_after = ends_match or re.search(r"\)\.[*+]", pattern)
     return bool(
         _BEFORE.search(before)
         or _AFTER.match(after)
-        or (opens and _LOOSELY_BEFORE.search(before))
-        or (closes and _LOOSELY_AFTER.match(after))
-        or (comma and (re.search(r"\d,\Z", before) or re.match(r",\d", after)))
+        or (starts_match and _LOOSELY_BEFORE.search(before))
+        or (ends_match and _LOOSELY_AFTER.match(after))
+        or (comma_joins_digits and (re.search(r"\d,\Z", before) or re.match(r",\d", after)))
         or re.search(rf"\d[{THOUSANDS_MARKS}]\Z", before)
         or re.match(rf"[{THOUSANDS_MARKS}]\d", after)
         or (is_open_before and _GROUP_BEFORE.search(before) and _GROUP.match(text))
@@ -186,6 +189,7 @@ def _is_part_of_more(match: re.Match[str], group: int) -> bool:
 
 
 def _require_same_unit(declared: str, following: str) -> None:
+    """Raise ValueError if the number is followed by a different unit than the declared one."""
     word = re.match(r"[ \t]*[\[(]?([^\W\d]+(?:/[^\W\d]+)?)(?![\w=:])", following)
     if not word or not units.scale_of(declared):
         return
@@ -199,24 +203,28 @@ def _require_same_unit(declared: str, following: str) -> None:
         )
 
 
-def passed_over(pattern: str, group: int, take: str | None, output: str) -> re.Match[str] | None:
-    """Return the match that `take` would choose if `group` took unusual values, if it has one."""
-    if not (widened := _widened(pattern, group)):
+def _passed_over(pattern: str, group: int, take: str | None, output: str) -> re.Match[str] | None:
+    """Find an unusual value that the pattern misses, where `take` would have chosen it.
+
+    `time ([0-9.]+)` does not match `time NaN`, nor the stars that Fortran prints for a number that
+    is too wide. With `take: last`, an earlier line's value would then pass for the last value.
+    """
+    if not (widened := _widen(pattern, group)):
         return None
     matches = (m for m in widened.finditer(output) if not _is_decoration(m, group))
-    for match in chosen(matches, take)[: 1 if take else 2]:
+    for match in _chosen(matches, take)[: 1 if take else 2]:
         if _UNUSUAL.fullmatch(match[group] or "") and not _takes_whole(pattern, match, group):
             return match
     return None
 
 
-def chosen(matches: Iterator[re.Match[str]], take: str | None) -> list[re.Match[str]]:
+def _chosen(matches: Iterator[re.Match[str]], take: str | None) -> list[re.Match[str]]:
     """Return the last match for `take: last`, and otherwise the first two."""
     return list(collections.deque(matches, 1) if take == "last" else itertools.islice(matches, 2))
 
 
-def _widened(pattern: str, group: int) -> re.Pattern[str] | None:
-    """Let a group also take an unusual value, in preference to what it takes already."""
+def _widen(pattern: str, group: int) -> re.Pattern[str] | None:
+    """Return the pattern with `group` changed to match an unusual value first."""
     openings = (t for t in _TOKEN.finditer(pattern) if t[0] == "(" or t[0].startswith("(?P<"))
     if not (opening := next(itertools.islice(openings, group - 1, None), None)):
         return None
@@ -226,19 +234,19 @@ def _widened(pattern: str, group: int) -> re.Pattern[str] | None:
         return re.compile(
             f"{before}{opening[0]}{_UNUSUAL.pattern}|{pattern[opening.end() :]}", re.MULTILINE
         )
-    except re.error:  # the group is in a look-behind, which must have one width
+    except re.error:  # the group is in a look-behind, which must have a fixed width
         return None
 
 
 def _takes_whole(pattern: str, widened_match: re.Match[str], group: int) -> bool:
-    """Tell whether the pattern as written takes all that the widened one took."""
+    """Tell whether the original pattern captures all that the widened pattern captured."""
     match = re.compile(pattern, re.MULTILINE).match(widened_match.string, widened_match.start())
     start, end = widened_match.span(group)
     return bool(match and match.start(group) <= start and end <= match.end(group))
 
 
 def _is_decoration(match: re.Match[str], group: int) -> bool:
-    """Tell whether the group has stars that no label precedes or follows, or those of a banner."""
+    """Tell whether the group's stars are decoration: without a label, or part of a banner."""
     if not (match[group] or "").startswith("*"):
         return False
     output, start = match.string, match.start(group)

@@ -1,4 +1,4 @@
-"""`check: {stdout: REGEX}`: a number at either end of the pattern must be printed whole."""
+"""Checks `stdout: REGEX`. A number at either end of the pattern must match a whole number."""
 
 import re
 
@@ -7,7 +7,7 @@ from provenbench.model import units
 from provenbench.model.numerals import BARE_EXPONENT, THOUSANDS_MARKS
 from provenbench.model.workload import Wrong
 
-# Classes, counts and the like: their letters and digits are not printed.
+# Escapes, character classes and repeat counts, whose letters and digits are not literal text.
 _NOT_LITERAL = re.compile(r"\\[A-Za-z0-9]|\[(?:\\.|[^]\\])*\]|\{[\d,]*\}")
 _GROUP_START = re.compile(r"\(\?(?:[a-zA-Z]*[:)]|P<\w+>)")
 _NUMERAL = re.compile(r".*\d.*|[a-f]{4,}")
@@ -19,24 +19,26 @@ _AFTER = re.compile(rf"[0-9A-Za-z]|[._{THOUSANDS_MARKS}]\d|\.[eEdDqQ][-+]\d")
 
 
 def require_printed(pattern: str, stdout: str) -> None:
-    """Require a match that splits no number: `checksum 42` refuses 421, 42.5 and 42af."""
+    """Require a match that cuts no number in two: `checksum 42` refuses 421, 42.5 and 42af."""
     literal = _GROUP_START.sub("(", _NOT_LITERAL.sub("~", pattern)).lower()
-    firsts = tuple(filter(_NUMERAL.fullmatch, re.findall(r"(?:^|\|)\(*([0-9a-z]+)", literal)))
-    lasts = tuple(filter(_NUMERAL.fullmatch, re.findall(r"([0-9a-z]+)\)*(?:$|\|)", literal)))
+    leading = tuple(filter(_NUMERAL.fullmatch, re.findall(r"(?:^|\|)\(*([0-9a-z]+)", literal)))
+    trailing = tuple(filter(_NUMERAL.fullmatch, re.findall(r"([0-9a-z]+)\)*(?:$|\|)", literal)))
     commas_separate = has_field_comma(pattern)
-    split = None
+    cut_match = None
     for match in re.finditer(pattern, stdout, re.MULTILINE):
         (start, end), text = match.span(), match[0].lower()
         before, after = stdout[max(0, start - 3) : start], stdout[end : end + 400]
         if not commas_separate:
             before, after = re.sub(r"(?<=\d),", ".", before), re.sub("^,", ".", after)
-        is_cut = text.startswith(firsts) and (_BEFORE.search(before) or _is_exponent(stdout, start))
-        if not is_cut and not (text.endswith(lasts) and _goes_on(text, after)):
+        is_cut = text.startswith(leading) and (
+            _BEFORE.search(before) or _is_exponent(stdout, start)
+        )
+        if not is_cut and not (text.endswith(trailing) and _number_continues(text, after)):
             return
-        split = split or match
+        cut_match = cut_match or match
     why = f"the check's `{pattern}` is not in the standard output"
-    if split:
-        raise Wrong(f"{why}, except as part of another number: {quoted(stdout, split.start())}")
+    if cut_match:
+        raise Wrong(f"{why}, except as part of another number: {quoted(stdout, cut_match.start())}")
     raise Wrong(f"{why}, which is {quoted(stdout)}")
 
 
@@ -46,8 +48,8 @@ def _is_exponent(stdout: str, start: int) -> bool:
     return bool(has_mantissa and re.match(BARE_EXPONENT, stdout[start - 1 : start + 5]))
 
 
-def _goes_on(text: str, after: str) -> bool:
-    """Tell whether what follows makes it another number. A fraction may have more digits."""
+def _number_continues(text: str, after: str) -> bool:
+    """Tell whether the text after a match changes its number. A fraction may have more digits."""
     if text[-1].isdigit():
         is_fraction = re.search(r"\.\d+\Z", text[-400:])
         if re.match((r"\d*" if is_fraction else r"\.\d+") + BARE_EXPONENT, after):

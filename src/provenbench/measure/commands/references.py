@@ -18,7 +18,7 @@ from provenbench.worker.gate.accuracy import require
 from provenbench.workloads.pfm import read_pfm
 
 _IMAGES = (".png", ".tif", ".tiff", ".jpg", ".jpeg", ".bmp", ".pgm", ".ppm", ".pnm", ".webp")
-_VECTOR = 32  # a file of one line with this many numbers is a column laid flat
+_VECTOR = 32  # a single line with this many numbers counts as one column
 Array = NDArray[Any]
 
 Number = float | Decimal
@@ -36,7 +36,7 @@ class Table:
     """A text file's cells."""
 
     blocks: list[list[list[Number]]]
-    """The numbers of each line, in runs of lines that share their columns."""
+    """The numbers of each line, grouped into blocks of lines that have the same columns."""
     words: list[tuple[int, str]]
     """Each word or empty cell, with the count of numbers before it."""
 
@@ -50,26 +50,26 @@ class _Contents:
     numbers: Array
     table: Table | None = None
     full_scale: float | None = None
-    """For an integer image, what its brightest value is read as."""
+    """For an integer image, the value that full brightness is scaled to."""
 
 
 def compare_files(name: str, written: Path, reference: Path, tolerance: float) -> float:
     """Return the largest error as a share of the tolerance, or raise Wrong."""
     try:
-        wanted = _read(reference)
+        expected = _read(reference)
     except (OSError, ValueError, EOFError) as error:
         raise Wrong(f"the reference `{reference.name}` cannot be read: {error}") from None
     try:
-        found = _read(written, reference.suffix)
+        actual = _read(written, reference.suffix)
     except (OSError, ValueError, EOFError) as error:
         raise Wrong(f"`{name}` cannot be read like its reference: {error}") from None
-    got, want = found.numbers, wanted.numbers
+    got, want = actual.numbers, expected.numbers
     if not want.size:
         raise Wrong(f"the reference `{reference.name}` holds no numbers to check")
     if np.squeeze(got).shape != np.squeeze(want).shape:
         raise Wrong(f"`{name}` has the shape {got.shape}, and its reference {want.shape}")
-    if found.table:
-        _require_same_text(name, found.table, wanted.table)
+    if actual.table:
+        _require_same_text(name, actual.table, expected.table)
     got = got.reshape(want.shape)
     same = (got == want) | ((got != got) & (want != want))  # only NaN differs from itself
     if not tolerance:
@@ -77,8 +77,8 @@ def compare_files(name: str, written: Path, reference: Path, tolerance: float) -
         return 0.0
     got, want = (a.astype(complex if a.dtype.kind == "c" else float) for a in (got, want))
     with np.errstate(all="ignore"):
-        allowed = tolerance * np.maximum(np.abs(want), _typical_sizes(wanted, want))
-        # Beside a NaN or an infinity, any other value gives a share that is NaN or infinite.
+        allowed = tolerance * np.maximum(np.abs(want), _typical_sizes(expected, want))
+        # Compared with a NaN or an infinity, any other value gives a share that is NaN or infinite.
         share = np.where(same | (got == want), 0, np.abs(got - want) / allowed)
     why = f"is off by more than the tolerance of {tolerance:g}"
     require(share <= 1, name, got, want, why, np.argmax(share))
@@ -86,12 +86,12 @@ def compare_files(name: str, written: Path, reference: Path, tolerance: float) -
 
 
 def _require_same_text(name: str, got: Table, want: Table | None) -> None:
-    """Require the reference's words, each between the same numbers, and its lines."""
-    for one, other in zip_longest(got.words, want.words if want else []):
-        if one != other:
+    """Require the same words in the same places as the reference, and the same line breaks."""
+    for got_word, wanted_word in zip_longest(got.words, want.words if want else []):
+        if got_word != wanted_word:
             raise Wrong(
-                f"`{name}` has other words than its reference: {_word(one)}, where the reference "
-                f"has {_word(other)}"
+                f"`{name}` has other words than its reference: {_word(got_word)}, where the "
+                f"reference has {_word(wanted_word)}"
             )
     if want and _widths(got) != _widths(want):
         raise Wrong(f"`{name}` has another shape than its reference: its lines break elsewhere")
@@ -105,16 +105,16 @@ def _word(word: tuple[int, str] | None) -> str:
 
 
 def _widths(table: Table) -> list[int]:
-    """Count each line's numbers. One column is the same as one row."""
+    """Count each line's numbers. A single column counts the same as a single row."""
     widths = [len(row) for row in table.rows]
     return [len(widths)] if set(widths) == {1} else widths
 
 
 def _typical_sizes(reference: _Contents, values: Array) -> Array | float:
-    """Return the size that the tolerance is relative to, for the values that are smaller.
+    """Return the magnitude that the tolerance is relative to, for values smaller than it.
 
-    A value near zero is allowed the error of its column's typical one. Not of the largest, nor of
-    another column's: a column of indices or one huge value would hide every error beside it.
+    A value near zero may have the error that its column's median is allowed. With the largest value
+    or another column instead, a column of indices or one huge value would hide every other error.
     """
     table = reference.table
     if not table or (len(table.rows) == 1 and not table.words and values.size >= _VECTOR):
@@ -125,7 +125,7 @@ def _typical_sizes(reference: _Contents, values: Array) -> Array | float:
 
 
 def _column_medians(values: Array) -> Array:
-    """Return the lower median of each column's finite sizes."""
+    """Return the lower median of each column's finite magnitudes."""
     finite = np.isfinite(values)
     sizes = np.sort(np.where(finite, np.abs(values), np.inf), axis=0)
     middle = np.maximum(finite.sum(axis=0, keepdims=True) - 1, 0) // 2
@@ -184,7 +184,10 @@ def read_table(text: str) -> Table:
 
 
 def _layout(line: list[Cell]) -> list[str | None]:
-    """Return what the lines of one block share. A lone number's label is part of that."""
+    """Return the pattern of words and numbers that the lines of a block share.
+
+    For a line with a single number, or a comment, the words themselves are part of the pattern.
+    """
     is_word = [isinstance(cell, str) for cell in line]
     is_labelled = is_word.count(False) == 1 or (any(is_word[:1]) and str(line[0]).startswith("#"))
     return [(cell if is_labelled else "") if isinstance(cell, str) else None for cell in line]
@@ -205,7 +208,7 @@ def _cells(line: str, has_semicolons: bool) -> list[Cell]:
 
 
 def _with_decimal_points(line: str) -> str:
-    """Rewrite a spreadsheet's line such as `1;2,5`, unless its commas may separate numbers."""
+    """Turn decimal commas, as in `1;2,5`, into points, unless the commas may separate numbers."""
     fields = [field.strip() for field in line.split(";")]
     marked = (field for field in fields if re.fullmatch(r"[-+\d.,eE\s]*[.,][-+\d.,eE\s]*", field))
     if not all(map(_WITH_DECIMAL_COMMA.fullmatch, marked)):
@@ -214,7 +217,7 @@ def _with_decimal_points(line: str) -> str:
 
 
 def _cell(text: str) -> Cell:
-    """Read a number, with all its digits if a double would drop some. Other text stays text."""
+    """Parse a number, as a Decimal if a double would lose digits. Other text stays text."""
     if not (match := _NUMBER.fullmatch(text)):
         return float(text) if _NOT_FINITE.fullmatch(text) else text
     value, digits = float(text), match[1].replace(".", "").strip("0")

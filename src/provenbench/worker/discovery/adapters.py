@@ -1,4 +1,4 @@
-"""Lists Vulkan's adapters through its loader, since wgpu gives no version or PCI address."""
+"""Lists Vulkan's adapters through the Vulkan loader, since wgpu gives no version or PCI address."""
 
 import ctypes
 import functools
@@ -21,9 +21,9 @@ _SUBGROUP, _MATRIX, _ID = 1000094000, 1000506001, 1000071004
 
 
 def loader() -> ctypes.CDLL | None:
-    own = Path(sys.prefix, "lib/libvulkan.so.1")
+    in_prefix = Path(sys.prefix, "lib/libvulkan.so.1")
     try:
-        return ctypes.CDLL(str(own) if own.exists() else own.name)
+        return ctypes.CDLL(str(in_prefix) if in_prefix.exists() else in_prefix.name)
     except OSError:
         return None
 
@@ -33,8 +33,8 @@ def listed() -> list[Device]:
     """List the adapters in a child process, so that a broken driver cannot crash this one."""
     if loader() is None:
         return []
-    done = subprocess.run(children.worker_words("discovery.adapters"), capture_output=True)
-    return [] if done.returncode else list(json.loads(done.stdout.splitlines()[-1]))
+    process = subprocess.run(children.worker_words("discovery.adapters"), capture_output=True)
+    return [] if process.returncode else list(json.loads(process.stdout.splitlines()[-1]))
 
 
 def main() -> None:
@@ -50,7 +50,7 @@ def driver_of(adapter: Device) -> str:
 
 
 def of_device(device: DeviceIdentity | None, adapters: Sequence[Device]) -> list[Device]:
-    """Pick the adapters that are a target's device. A target with no device is the CPU."""
+    """Pick the adapters that belong to a target's device. A target with no device is the CPU."""
     if device is None or device["type"] == "cpu":
         return [adapter for adapter in adapters if adapter["type"] == "cpu"]
     pci, name = device["pci"], device["name"]
@@ -61,8 +61,8 @@ def find() -> list[Device]:
     vulkan, instance, count = loader(), ctypes.c_void_p(), ctypes.c_uint32(64)
     version_1_2 = 1 << 22 | 2 << 12
     application = ctypes.create_string_buffer(struct.pack("IPPIPII", *[0] * 6, version_1_2))
-    asked = struct.pack("IPIPIPIP", 1, 0, 0, ctypes.addressof(application), 0, 0, 0, 0)
-    if vulkan is None or vulkan.vkCreateInstance(asked, None, ctypes.byref(instance)):
+    create_info = struct.pack("IPIPIPIP", 1, 0, 0, ctypes.addressof(application), 0, 0, 0, 0)
+    if vulkan is None or vulkan.vkCreateInstance(create_info, None, ctypes.byref(instance)):
         return []
     handles = (ctypes.c_void_p * count.value)()
     if vulkan.vkEnumeratePhysicalDevices(instance, ctypes.byref(count), handles):
@@ -71,10 +71,11 @@ def find() -> list[Device]:
 
 
 def distinct(entries: Sequence[tuple[bytes, Device]]) -> list[Device]:
-    """Keep each adapter of the loader's list once, with its place in the whole list.
+    """Drop duplicate adapters, and note each adapter's position among those of the same name.
 
     A driver that is registered twice lists its cards twice, here and in wgpu. Each entry has the
-    card's UUID, which tells twins apart where they have no PCI address, and is never stored.
+    card's UUID, which tells identical cards apart if they have no PCI address. The UUID is never
+    stored.
     """
     names = [facts["name"] for _, facts in entries]
     return [
@@ -100,8 +101,8 @@ def _matrix_sides(
     layout, count = struct.Struct("IP9I0P"), ctypes.c_uint32(256)
     kinds = ctypes.create_string_buffer(layout.pack(_MATRIX, *[0] * 10) * count.value)
     query(handle, ctypes.byref(count), kinds)
-    found = (kind[2:9] for kind in layout.iter_unpack(kinds.raw[: count.value * layout.size]))
-    return sorted({m for m, n, k, *types in found if m == n == k and types == [0, 0, 1, 1]})
+    shapes = (kind[2:9] for kind in layout.iter_unpack(kinds.raw[: count.value * layout.size]))
+    return sorted({m for m, n, k, *types in shapes if m == n == k and types == [0, 0, 1, 1]})
 
 
 def _facts(
@@ -124,7 +125,7 @@ def _facts(
     vulkan.vkGetPhysicalDeviceProperties2(handle, properties)
     vulkan.vkGetPhysicalDeviceMemoryProperties(handle, memory)
     version, _, vendor, _, kind = struct.unpack_from("5I", properties, 16)
-    limits, place = 16 + 296, struct.unpack_from("4I", pci, 16)
+    limits, address = 16 + 296, struct.unpack_from("4I", pci, 16)
     (heap_count,) = struct.unpack_from("I", memory, 260)
     heaps = [struct.unpack_from("QI", memory, 264 + 16 * index) for index in range(heap_count)]
     return ids.raw[16:32], {
@@ -136,7 +137,7 @@ def _facts(
         "driver": text(driver, 276),
         "opencl_version": None,
         "compiler": text(driver, 20),
-        "pci": "{:04x}:{:02x}:{:02x}.{}".format(*place) if any(place) else None,
+        "pci": "{:04x}:{:02x}:{:02x}.{}".format(*address) if any(address) else None,
         "compute_units": None,
         "memory_bytes": max(size for size, flags in heaps if flags & 1),
         "subgroup_size": struct.unpack_from("I", subgroup, 16)[0],

@@ -1,4 +1,4 @@
-"""The OpenCL devices that this process sees."""
+"""Lists the OpenCL devices that this process sees."""
 
 import contextlib
 import ctypes
@@ -16,15 +16,15 @@ T = TypeVar("T")
 
 
 def find() -> list[tuple[cl.Device, Device]]:
-    found: dict[int, tuple[cl.Device, Device]] = {}
+    by_handle: dict[int, tuple[cl.Device, Device]] = {}
     for platform_index, platform in enumerate(_or_none(cl.get_platforms) or []):
         for device_index, device in enumerate(_or_none(platform.get_devices) or []):
             # A driver that is registered twice lists the same handles twice.
-            if device.int_ptr not in found:
+            if device.int_ptr not in by_handle:
                 facts = facts_of(platform, device)
                 facts["platform_index"], facts["device_index"] = platform_index, device_index
-                found[device.int_ptr] = device, facts
-    return list(found.values())
+                by_handle[device.int_ptr] = device, facts
+    return list(by_handle.values())
 
 
 @functools.cache
@@ -34,10 +34,10 @@ def loader() -> ctypes.CDLL:
 
 
 def last_level_bytes(device: cl.Device) -> int | None:
-    """Return the size of a GPU's last cache, if its OpenCL driver is known to report that one.
+    """Return the size of a GPU's last-level cache, if its OpenCL driver is known to report it.
 
-    Intel's does, though an integrated GPU may have the CPU's cache behind its own. ROCm and NVIDIA
-    report the first level, and Rusticl reports 0.
+    Intel's driver does, but an integrated GPU may also use the CPU's cache. ROCm and NVIDIA report
+    the first level, and Rusticl reports 0.
     """
     if device.platform.name.startswith("Intel") and not device.host_unified_memory:
         return device.global_mem_cache_size or None
@@ -80,15 +80,15 @@ def _pci(device: Any) -> str | None:
         domain, bus, slot = device.pci_domain_id_nv, device.pci_bus_id_nv, device.pci_slot_id_nv
         return f"{domain:04x}:{bus:02x}:{slot:02x}.0"
     if "cl_amd_device_attribute_query" in device.extensions and device.type & cl.device_type.GPU:
-        at = device.topology_amd
-        return cards.amd_address(at.bus & 255, at.device, at.function)
+        topology = device.topology_amd
+        return cards.amd_address(topology.bus & 255, topology.device, topology.function)
     return None
 
 
 def _standard_pci(device: cl.Device) -> str | None:
     """Ask the library for `cl_khr_pci_bus_info`, a query that pyopencl lacks."""
-    at = (ctypes.c_uint32 * 4)()
-    pci_bus_info, size = 0x410F, ctypes.c_size_t(ctypes.sizeof(at))
+    address = (ctypes.c_uint32 * 4)()
+    pci_bus_info, size = 0x410F, ctypes.c_size_t(ctypes.sizeof(address))
     query = loader().clGetDeviceInfo
-    failed = query(ctypes.c_void_p(device.int_ptr), pci_bus_info, size, at, None)
-    return None if failed else f"{at[0]:04x}:{at[1]:02x}:{at[2]:02x}.{at[3]}"
+    failed = query(ctypes.c_void_p(device.int_ptr), pci_bus_info, size, address, None)
+    return None if failed else f"{address[0]:04x}:{address[1]:02x}:{address[2]:02x}.{address[3]}"

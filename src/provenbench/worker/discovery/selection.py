@@ -6,7 +6,7 @@ from provenbench.model.facts import Device, DeviceIdentity
 
 
 def identity(device: Device | None) -> DeviceIdentity | None:
-    """Keep the facts that tell devices, drivers and settings apart, and do not drift."""
+    """Return the facts that distinguish devices, drivers and settings, and that never drift."""
     if device is None:
         return None
     facts = DeviceIdentity(
@@ -18,7 +18,7 @@ def identity(device: Device | None) -> DeviceIdentity | None:
         opencl_version=device["opencl_version"],
         pci=device["pci"],
     )
-    # A CPU driver reports a share of the machine's memory or its cores, which the key holds anyway.
+    # A CPU driver reports some share of the machine's memory and cores, which the key holds anyway.
     if device["type"] != "cpu":
         facts["compute_units"] = device["compute_units"]
         facts["memory_gib"] = round(device["memory_bytes"] / 2**30)
@@ -26,29 +26,33 @@ def identity(device: Device | None) -> DeviceIdentity | None:
 
 
 def matches(selector: Mapping[str, str], device: Device) -> bool:
-    def holds(field: str, wanted: str) -> bool:
-        found = str(device.get("name" if field == "exact_name" else field) or "").casefold()
+    def field_matches(field: str, wanted: str) -> bool:
+        actual = str(device.get("name" if field == "exact_name" else field) or "").casefold()
         if field in ("exact_name", "type"):
-            return found == wanted.casefold()
+            return actual == wanted.casefold()
         if field == "pci":  # lspci omits the domain, and nvidia-smi pads it to eight digits
-            return found.endswith(wanted.casefold()[-12:])
-        return wanted.casefold() in found
+            return actual.endswith(wanted.casefold()[-12:])
+        return wanted.casefold() in actual
 
-    return all(holds(field, wanted) for field, wanted in selector.items())
+    return all(field_matches(field, wanted) for field, wanted in selector.items())
 
 
 def chosen(selector: Mapping[str, str], devices: Sequence[Device]) -> list[Device]:
-    """List the devices that match. OpenCL's hide Vulkan's, so that a card with both counts once."""
-    found = [device for device in devices if matches(selector, device)]
-    return [device for device in found if device["platform"] != "Vulkan"] or found
+    """List the matching devices, preferring OpenCL's, so that a card with both APIs counts once."""
+    matching = [device for device in devices if matches(selector, device)]
+    return [device for device in matching if device["platform"] != "Vulkan"] or matching
 
 
 def best(devices: Sequence[Device]) -> list[Device]:
-    """Choose the GPU with the most memory, or else OpenCL's CPU, or else nothing."""
-    found = chosen({"type": "gpu"}, devices) or [d for d in devices if d["platform"] != "Vulkan"]
-    order = sorted(found, key=lambda d: (d["platform"], d["pci"] or "", d["name"]))
+    """Choose the GPU with the most memory, or else an OpenCL CPU. Return a list of at most one."""
+    candidates = chosen({"type": "gpu"}, devices) or [
+        d for d in devices if d["platform"] != "Vulkan"
+    ]
+    order = sorted(candidates, key=lambda d: (d["platform"], d["pci"] or "", d["name"]))
     return (
-        [max(order, key=lambda d: d["type"] == "gpu" and d["memory_bytes"] >> 30)] if found else []
+        [max(order, key=lambda d: d["type"] == "gpu" and d["memory_bytes"] >> 30)]
+        if candidates
+        else []
     )
 
 
@@ -64,5 +68,5 @@ def listing(devices: Sequence[Device]) -> str:
     return "; ".join(map(describe, devices)) or "no OpenCL device or Vulkan adapter"
 
 
-def changed(found: Sequence[Device]) -> str:
-    return f"the device has changed since it was probed; now found: {listing(found)}"
+def changed(devices: Sequence[Device]) -> str:
+    return f"the device has changed since it was probed; now found: {listing(devices)}"

@@ -1,4 +1,4 @@
-"""The versions of the packages and libraries that this Python sees."""
+"""Finds the packages and libraries that this Python sees, and their versions."""
 
 import collections
 import ctypes
@@ -15,7 +15,7 @@ from provenbench.files.digests import digest, path_digest
 from provenbench.model.facts import Software, package_use
 from provenbench.worker.discovery import adapters
 
-# Loaded by name, as the workloads themselves are: they import the worker, never the reverse.
+# This is imported by name, like the workloads, since they import the worker and never the reverse.
 _EXTERNAL = importlib.import_module("provenbench.workloads.external")
 SONAMES: dict[str, str] = _EXTERNAL.SONAMES
 
@@ -28,14 +28,14 @@ def versions() -> Software:
 @functools.cache
 def packages() -> Software:
     # Folder names are enough. importlib.metadata parses every METADATA file, which takes seconds.
-    found: Software = {}
+    installed: Software = {}
     for folder in reversed(sys.path):
-        here = collections.defaultdict(set)  # an upgrade may leave the old version's folder
+        in_folder = collections.defaultdict(set)  # an upgrade may leave the old version's folder
         for info in Path(folder).glob("*-*.*-info"):
             name, version = info.stem.split("-")[:2]
-            here[package_use(name)].add(version)
-        found |= {use: " or ".join(sorted(numbers)) for use, numbers in here.items()}
-    return found
+            in_folder[package_use(name)].add(version)
+        installed |= {use: " or ".join(sorted(numbers)) for use, numbers in in_folder.items()}
+    return installed
 
 
 def _cuda_library(name: str) -> Path | None:
@@ -51,13 +51,13 @@ def _cuda_library(name: str) -> Path | None:
 
 @functools.cache
 def load_library(name: str) -> ctypes.CDLL | None:
-    """Load the environment's own copy of a library, or else the one that the linker finds."""
+    """Load the environment's copy of a library, or else the copy that the dynamic linker finds."""
     if name == "blas":
         return _numpys_blas()
     in_cuda = _cuda_library(name) if name in _EXTERNAL.FROM_CUDA else None
-    own = in_cuda or Path(sys.prefix, "lib", SONAMES[name])
+    path = in_cuda or Path(sys.prefix, "lib", SONAMES[name])
     try:
-        return ctypes.CDLL(str(own) if own.exists() else SONAMES[name])
+        return ctypes.CDLL(str(path) if path.exists() else SONAMES[name])
     except OSError:
         return None
 
@@ -77,21 +77,21 @@ def library_version(name: str) -> str | None:
         return _program_version(name)
     if (library := load_library(name)) is None:
         return None
-    # The soname says little, and a library can be rebuilt in place: name its content too.
+    # The soname says little, and a library can be rebuilt in place, so its hash is included.
     path = file_of(library)
     return f"{path.name} sha256:{(path_digest(path) or '')[:12]}"
 
 
 def file_of(library: ctypes.CDLL) -> Path:
     """Return the file from which a library was loaded."""
-    link_map, request = ctypes.POINTER(ctypes.c_char_p)(), 2  # its second word is the name
+    link_map, request = ctypes.POINTER(ctypes.c_char_p)(), 2  # RTLD_DI_LINKMAP; word 1 is the name
     ctypes.CDLL(None).dlinfo(ctypes.c_void_p(library._handle), request, ctypes.byref(link_map))
     return Path(os.fsdecode(link_map[1] or b"")).resolve()
 
 
 @functools.cache
 def kind_of(library: Path) -> str:
-    """Identify a library by its symbols, unloaded: two builds of one must not share a process."""
+    """Identify a library by its symbols without loading it: two builds must not share a process."""
     content = library.read_bytes()
     symbols: dict[str, bytes] = _EXTERNAL.SYMBOLS
     for kind, symbol in symbols.items():
@@ -101,13 +101,13 @@ def kind_of(library: Path) -> str:
 
 
 def _program_version(name: str) -> str | None:
-    """Digest a program with its private library, which may hold nearly all of its code."""
-    if not (found := shutil.which(name)):
+    """Hash a program together with its private library, which may hold nearly all of its code."""
+    if not (program := shutil.which(name)):
         return None
-    path, family = Path(found).resolve(), name.partition("-")[0]
+    path, family = Path(program).resolve(), name.partition("-")[0]
     folders = [*path.parent.parent.glob("lib*"), *path.parent.parent.glob("lib/*-gnu")]
     files = [path, *(folder / family / f"lib{family}.so" for folder in sorted(folders))]
-    return f"sha256:{digest([found for file in files if (found := path_digest(file))])[:12]}"
+    return f"sha256:{digest(list(filter(None, map(path_digest, files))))[:12]}"
 
 
 def _numpys_blas() -> ctypes.CDLL:

@@ -31,7 +31,7 @@ _LIBRARIES = tuple(
 
 
 class Tracker:
-    """The uses of a process's case. Each is emitted at once, since a crash may come next."""
+    """Reports what a process's case uses. Each use is emitted at once, since a crash may follow."""
 
     def __init__(self, study: Path, home: Path, emit: Callable[[ProcessEvent], None]) -> None:
         self._study, self._home, self._emit = study, home, emit
@@ -40,8 +40,8 @@ class Tracker:
         self._hashing = False
         self._set_variables = False
         self.own_library: Path | None = None
-        """The config's `library`, if it gives one."""
-        software.packages()  # as the probe saw them, before the study joins sys.path
+        """The path of the config's `library`, if there is one."""
+        software.packages()  # cached now, as the probe saw them, before the study joins sys.path
         sys.addaudithook(self._audit)
         sys.path_hooks.insert(0, self._finder)
         sys.meta_path.append(self)
@@ -67,22 +67,24 @@ class Tracker:
     def file(self, path: Path) -> None:
         path = Path(os.path.normpath(path.absolute()))
         use = file_use(path, self._study, self._home)
-        # What a build made is covered by what it was made from.
-        ours = path.is_relative_to(PACKAGE) or path.is_relative_to(self._study / "results/builds")
-        if use not in self._emitted and not ours:
+        # A build's products need no entry, since the key holds the build's inputs.
+        is_covered = path.is_relative_to(PACKAGE) or path.is_relative_to(
+            self._study / "results/builds"
+        )
+        if use not in self._emitted and not is_covered:
             self._hashing = True
             try:
-                self._note(use, path_digest(path))
+                self._report(use, path_digest(path))
             finally:
                 self._hashing = False
 
     def library(self, name: str) -> None:
-        self._note(f"library:{name}", software.library_version(name))
+        self._report(f"library:{name}", software.library_version(name))
 
     def loaded(self, name: str) -> ctypes.CDLL:
-        """Load the config's `library` if it is of that kind, or else the environment's."""
-        if own := self.own(name):
-            return ctypes.CDLL(str(own))
+        """Load the config's `library` if it is a build of `name`, or else the environment's."""
+        if path := self.own(name):
+            return ctypes.CDLL(str(path))
         self.library(name)
         library = software.load_library(name)
         if library is None:
@@ -90,7 +92,7 @@ class Tracker:
         return library
 
     def own(self, kind: str) -> Path | None:
-        """Return the path of the config's `library`, if it is of that kind."""
+        """Return the path of the config's `library`, if it is a build of the library `kind`."""
         if self.own_library:
             self.file(self.own_library)
             if software.kind_of(self.own_library) == kind:
@@ -98,7 +100,7 @@ class Tracker:
         return None
 
     def name_device(self, device: str | None, driver: str) -> None:
-        """Name the row's device and driver, if not the target's OpenCL ones. None is the CPU."""
+        """Override the device and driver that the row names. A device of None is the CPU."""
         self._emit({"event": "device", "device": device, "driver": driver})
 
     def program(self, name: str) -> str:
@@ -110,10 +112,10 @@ class Tracker:
 
     def package(self, distribution: str) -> None:
         use = package_use(distribution)
-        self._note(use, software.packages().get(use))
+        self._report(use, software.packages().get(use))
 
     def modules(self) -> None:
-        """Report the packages that are loaded, even those loaded before the case began."""
+        """Report the loaded packages, including those that were loaded before the case began."""
         files = set()
         for name, module in list(sys.modules.items()):
             if isinstance(file := getattr(module, "__dict__", {}).get("__file__"), str):
@@ -123,27 +125,27 @@ class Tracker:
         self._emit({"event": "observed", "accesses": [("read", f) for f in files], "gaps": []})
 
     def torch_import(self) -> None:
-        """Report PyTorch's file, unless the workload set a variable for it to read as it loads."""
+        """Report that PyTorch can be preloaded, unless a variable was set before its import."""
         if not self._set_variables and (file := getattr(sys.modules.get("torch"), "__file__", "")):
             self._emit({"event": "preloadable", "file": file})
 
     def find_spec(self, name: str, path: object, target: object = None) -> None:
-        """Note a module that the workload looks for in vain. Python asks this finder last."""
+        """Note a module that the workload failed to import. Python asks this finder last."""
         frame = sys._getframe(1)
         while frame.f_back and frame.f_code.co_filename.startswith("<"):
             frame = frame.f_back
-        if path is None and self._is_own(frame.f_code.co_filename):
+        if path is None and self._is_study_file(frame.f_code.co_filename):
             self.package(name)
             places = [f"{folder}/{name}{end}" for folder in sys.path for end in ("", ".py")]
             accesses: list[tuple[Access, str]] = [("examined", os.path.abspath(p)) for p in places]  # noqa: PTH100
             self._emit({"event": "observed", "accesses": accesses, "gaps": []})
 
-    def _note(self, use: str, version: str | None) -> None:
+    def _report(self, use: str, version: str | None) -> None:
         if use not in self._emitted:
             self._emitted.add(use)
             self._emit({"event": "use", "use": use, "version": version})
 
-    def _is_own(self, name: str) -> bool:
+    def _is_study_file(self, name: str) -> bool:
         path = Path(os.path.normpath(Path(name).absolute()))
         return (
             any(path.is_relative_to(folder) for folder in self._folders)
@@ -154,7 +156,7 @@ class Tracker:
                 for p in Path(os.path.relpath(path, self._study)).parts
                 if p != ".."
             )
-            and not _installed(str(path))
+            and not _is_installed(str(path))
         )
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
@@ -167,11 +169,11 @@ class Tracker:
         if isinstance(name, str | bytes | Path) and not writes:
             path = Path(os.fsdecode(name))
             loaded_by_path = event == "ctypes.dlopen" and path.is_absolute()
-            if self._is_own(str(path)) or (loaded_by_path and not _installed(str(path))):
+            if self._is_study_file(str(path)) or (loaded_by_path and not _is_installed(str(path))):
                 self.file(path)
 
     def _finder(self, folder: str) -> importlib.machinery.FileFinder:
-        if not self._is_own(folder):
+        if not self._is_study_file(folder):
             raise ImportError
         machinery = importlib.machinery
         source: Any = lambda name, path: _SourceLoader(name, path, self)  # noqa: E731
@@ -182,7 +184,7 @@ class Tracker:
         )
 
 
-def _installed(path: str) -> bool:
+def _is_installed(path: str) -> bool:
     return (
         path.startswith(_LIBRARIES)
         or "/site-packages/" in f"{path}/"

@@ -1,1 +1,1 @@
-"""Sees which files a process and its descendants run, load, read and write."""
+"""Observes which files a process and its descendants run, load, read and write."""

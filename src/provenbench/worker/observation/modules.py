@@ -13,13 +13,15 @@ MODULE_SUFFIXES = tuple({Path(f"module{suffix}").suffix for suffix in all_suffix
 def imported(accesses: Iterable[tuple[Access, str]]) -> dict[Path, set[str]]:
     """Map each folder that `import` searched to the modules and packages that came from it."""
     accesses = list(accesses)
-    found: dict[Path, set[str]] = {Path(n): set() for access, n in accesses if access == "searched"}
+    by_folder: dict[Path, set[str]] = {
+        Path(n): set() for access, n in accesses if access == "searched"
+    }
     for name in {name for _, name in accesses if name.endswith(MODULE_SUFFIXES)}:
         file = Path(name)
         module = file.parent if file.name.startswith("__init__.") else file
-        if module.parent in found and os.path.isfile(name):  # noqa: PTH113
-            found[module.parent].add(module.name.partition(".")[0])
-    return found
+        if module.parent in by_folder and os.path.isfile(name):  # noqa: PTH113
+            by_folder[module.parent].add(module.name.partition(".")[0])
+    return by_folder
 
 
 def source_of(name: str) -> str:

@@ -13,12 +13,13 @@ from pathlib import Path
 
 from provenbench.model.events import Access, Observed
 from provenbench.worker.observation import tracing
-from provenbench.worker.observation.tracing import Call
+from provenbench.worker.observation.tracing import Syscall
 
-MOST_PATHS = 100_000
+MAX_PATHS = 100_000
 _SLOWING_CALLS = 20_000  # stopping this many takes about a second
 _AT_FDCWD = -100
-# For each call, its paths: the access, the argument of the folder's descriptor, that of the path.
+# The paths that each call names. Each entry is the kind of access, the index of the argument with
+# the folder's descriptor, and the index of the argument with the path.
 _PATHS: dict[str, tuple[tuple[Access, int | None, int], ...]] = {
     **dict.fromkeys(("stat", "lstat", "access"), (("examined", None, 0),)),
     **dict.fromkeys(("fstatat", "statx", "faccessat", "faccessat2"), (("examined", 0, 1),)),
@@ -40,15 +41,15 @@ _GAPS = {
     tracing.FOREIGN: "it runs a program of another architecture",
     **dict.fromkeys(("chroot", "pivot_root"), "it runs a program under another root folder"),
 }
-_OWN_STATUS = re.compile(r"/proc/[\w/-]+/status")  # it names the process's tracer
+_STATUS_FILE = re.compile(r"/proc/[\w/-]+/status")  # this file reveals a process's tracer
 # Name look-ups, logs, displays and a GPU driver's own daemons do none of a program's work.
 _SYSTEM_SOCKET = re.compile(rb"nscd|/sss/|systemd|dbus|/bus$|/dev/log|X11|wayland|nvidia|munge")
 
 
 class Observer:
-    """Gathers the accesses of one case's processes.
+    """Collects the file accesses of one case's processes.
 
-    A path within one of the `temporary` folders is reported as what it links to.
+    A path inside one of the `temporary` folders is reported with its links resolved.
     """
 
     def __init__(self, temporary: Sequence[Path]) -> None:
@@ -58,9 +59,9 @@ class Observer:
         self._gaps: dict[str, None] = {}
         self._calls = 0
         self.peak_memory_bytes = 0
-        """The most that any process had resident, as seen when it exited."""
+        """The largest resident memory of any process, read when the process exited."""
         self.has_interfered = False
-        """Whether a process did what a traced one cannot: gain a privilege, or trace another."""
+        """Whether a process tried to gain a privilege or to trace, which tracing prevents."""
         self.is_suspected = False
         """Whether a process could have noticed its tracer, which is nearly always harmless."""
         self._listening = self._has_prolonged_wait = False
@@ -82,13 +83,13 @@ class Observer:
 
     @property
     def has_slowed(self) -> bool:
-        """Whether the stops took so long that the program may have missed a deadline."""
+        """Whether tracing slowed the program so much that it may have missed a deadline."""
         return self._calls > _SLOWING_CALLS or self._has_prolonged_wait
 
     def follow(self, channel: socket.socket) -> threading.Thread:
-        """Follow the next process that calls `tracing.be_traced` on the channel's other end.
+        """Trace the next process that calls `tracing.be_traced` on the channel's other end.
 
-        The thread ends once that process and its descendants have.
+        The returned thread ends once that process and its descendants have ended.
         """
         self._accesses |= self._last_accesses
         self._last_accesses, self.peak_memory_bytes = {}, 0
@@ -110,14 +111,14 @@ class Observer:
                     self._interpret(call)
                 except PermissionError:
                     self.note_gap("this system does not let a process's memory be read")
-                except (OSError, ValueError):  # it has ended, or passed a bad argument
+                except (OSError, ValueError):  # the process has ended, or passed a bad argument
                     continue
         except tracing.Unobservable as why:
             self.note_gap(str(why))
         except ConnectionError:
             self.note_gap("the process did not start")
 
-    def _interpret(self, call: Call) -> None:
+    def _interpret(self, call: Syscall) -> None:
         if call.name == "exit_group":
             self.peak_memory_bytes = max(self.peak_memory_bytes, peak_of(call.thread))
         elif call.name in ("ptrace", tracing.UNTRACED_CLONE):
@@ -126,8 +127,8 @@ class Observer:
             self.is_suspected = True
         elif call.name == tracing.RESTARTED_WAIT:
             self._has_prolonged_wait = True
-        elif len(self._last_accesses) > MOST_PATHS:
-            self.note_gap(f"it uses over {MOST_PATHS:,} files")
+        elif len(self._last_accesses) > MAX_PATHS:
+            self.note_gap(f"it uses over {MAX_PATHS:,} files")
         elif call.name in _GAPS:
             self.note_gap(_GAPS[call.name])
         elif call.name == "listen":
@@ -145,7 +146,7 @@ class Observer:
                     self._last_examined[call.thread] = path
                     self._add(access, path)
 
-    def _open(self, call: Call) -> None:
+    def _open(self, call: Syscall) -> None:
         folder, index = (None, 0) if call.name == "open" else (0, 1)
         flags = call.arguments[index + 1]
         if call.name == "openat2":
@@ -154,7 +155,7 @@ class Observer:
         self._opened_after_examining.discard(call.thread)
         if self._last_examined.pop(call.thread, None) == path:
             self._opened_after_examining.add(call.thread)
-        self.is_suspected |= bool(_OWN_STATUS.fullmatch(path))
+        self.is_suspected |= bool(_STATUS_FILE.fullmatch(path))
         if flags & os.O_TMPFILE == os.O_TMPFILE:
             return  # the path is only the folder of a file that has no name
         if flags & (os.O_TRUNC | os.O_EXCL):
@@ -164,7 +165,7 @@ class Observer:
         else:
             self._add("updated" if flags & os.O_RDWR else "read", path)
 
-    def _list(self, call: Call) -> None:
+    def _list(self, call: Syscall) -> None:
         # Python's `import` lists each folder on its path, right after examining it.
         program = Path(f"/proc/{call.thread}/exe").readlink().name
         importing = call.thread in self._opened_after_examining and program.startswith("python")
@@ -201,25 +202,25 @@ def _gains_privilege(program: Path) -> bool:
 
 
 def peak_of(process: int | str) -> int:
-    """Return the most bytes that a running process has had resident."""
-    found = re.search(rb"VmHWM:\s*(\d+)", Path(f"/proc/{process}/status").read_bytes())
-    return 1024 * int(found[1]) if found else 0
+    """Return the peak resident memory of a running process, in bytes."""
+    match = re.search(rb"VmHWM:\s*(\d+)", Path(f"/proc/{process}/status").read_bytes())
+    return 1024 * int(match[1]) if match else 0
 
 
-def _descriptor_path(call: Call, index: int | None) -> str:
+def _descriptor_path(call: Syscall, index: int | None) -> str:
     descriptor = _AT_FDCWD if index is None else ctypes.c_int(call.arguments[index]).value
     link = "cwd" if descriptor == _AT_FDCWD else f"fd/{descriptor}"
     return str(Path(f"/proc/{call.thread}/{link}").readlink())
 
 
-def _path(call: Call, folder: int | None, index: int) -> str:
-    """Return the absolute path that a call names, or nothing if it names only a descriptor."""
+def _path(call: Syscall, folder: int | None, index: int) -> str:
+    """Return the absolute path that a call names, or "" if it names only a descriptor."""
     path = os.fsdecode(call.memory(index, 4096).partition(b"\0")[0])
     if not path:
         return ""
     if path[0] != "/":
         path = f"{_descriptor_path(call, folder)}/{path}"
-    # Links stay, since one may be pointed elsewhere. Only `..` needs them followed.
+    # Links are kept, since a link may later be pointed elsewhere. Only `..` needs them resolved.
     head, up, rest = path.rpartition("/../")
     path = os.path.normpath(f"{os.path.realpath(head + up)}/{rest}" if up else path)
     return path.replace("//", "/")

@@ -1,7 +1,10 @@
-"""Follows a process and its descendants with ptrace, and shows the calls that the filter stops.
+"""Traces a process and its descendants with ptrace, stopping at the calls that name a file.
 
-A ptrace stop cannot be interrupted: a signal waits until the call goes on, and is then delivered
-as it would have been. Seccomp's user notifications cannot promise that, since a signal makes the
+A seccomp filter picks the calls to stop at, so all other calls run at full speed. The filter needs
+no privilege, and every descendant inherits it.
+
+A ptrace stop cannot be interrupted: a signal waits until the call goes on, and is then delivered as
+it would have been. Seccomp's user notifications cannot promise that, since a signal makes the
 waiting call fail with EINTR. `man 2 ptrace` describes each kind of stop.
 """
 
@@ -29,9 +32,9 @@ _IGNORED_BY_DEFAULT = (signal.SIGCHLD, signal.SIGURG, signal.SIGWINCH)
 _YES, _NO_ERROR = b"yes", b"\0"
 
 IGNORED_SIGNAL = "ignored signal"
-"""The name of the `Call` that stands for a signal which the program ignores."""
+"""The name of the `Syscall` that stands for a signal which the program ignores."""
 RESTARTED_WAIT = "restarted wait"
-"""The same, where the signal made a call that waits start again, with its whole time-out."""
+"""The name for an ignored signal that restarted a waiting call with its full time-out."""
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.ptrace.argtypes = [ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p]
@@ -39,11 +42,11 @@ _libc.ptrace.restype = ctypes.c_long
 
 
 class Unobservable(Exception):
-    """This system cannot show a process's calls. The message says why."""
+    """This system cannot trace a process's calls. The message says why."""
 
 
 @dataclass(frozen=True)
-class Call:
+class Syscall:
     """A system call at which a thread has stopped."""
 
     thread: int
@@ -60,10 +63,10 @@ class Call:
 
 
 def be_traced(channel: socket.socket) -> None:
-    """Let whoever calls `stopped_calls` on the channel's other end trace this process.
+    """Let the caller of `stopped_calls` on the channel's other end trace this process.
 
-    The tracer must be an ancestor, as Ubuntu's kernels demand, but not the parent: a parent's
-    `wait` would be given the tracer's stops.
+    The tracer must be an ancestor, as Ubuntu's kernels demand. It must not be the parent, whose
+    `wait` would receive the tracer's stops.
     """
     channel.send(str(os.getpid()).encode())
     if channel.recv(8) != _YES:
@@ -76,10 +79,10 @@ def be_traced(channel: socket.socket) -> None:
         channel.send(_NO_ERROR)
 
 
-def stopped_calls(channel: socket.socket) -> Iterator[Call]:
-    """Yield the calls of whoever calls `be_traced`, until all of its descendants have ended.
+def stopped_calls(channel: socket.socket) -> Iterator[Syscall]:
+    """Yield the calls of the process that calls `be_traced`, until all its descendants have ended.
 
-    Each call goes on when the next is asked for. One thread must take them all.
+    Each call resumes when the next call is asked for. A single thread must consume the iterator.
     """
     if not (process := channel.recv(20)):
         raise Unobservable("the process did not start")
@@ -94,17 +97,17 @@ def stopped_calls(channel: socket.socket) -> Iterator[Call]:
 
 
 def _attach(process: int) -> str | None:
-    """Start to trace a process, or say why that cannot be done."""
+    """Start to trace a process. Return None, or the reason why it cannot be traced."""
     kernel = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
-    if HERE is None or kernel < (5, 3):
+    if _NATIVE is None or kernel < (5, 3):
         return "observing needs Linux 5.3 on x86-64 or Arm"
     if _libc.ptrace(_SEIZE, process, 0, _FOLLOW_FORKS | _STOP_AT_FILTER | _KILL_ON_EXIT):
         return f"this system refuses ptrace ({os.strerror(ctypes.get_errno())})"
     return None
 
 
-def _calls() -> Iterator[Call]:
-    """Resume each thread that stops. Requests to a thread that was killed meanwhile just fail."""
+def _calls() -> Iterator[Syscall]:
+    """Resume each thread that stops. A request for a thread that was killed fails harmlessly."""
     info = ctypes.create_string_buffer(_SYSCALL_INFO.size)
     while True:
         try:
@@ -119,10 +122,10 @@ def _calls() -> Iterator[Call]:
             continue
         if event == _EVENT_SECCOMP and _libc.ptrace(_GET_SYSCALL_INFO, thread, len(info), info) > 0:
             audit_id, number, *arguments = _SYSCALL_INFO.unpack(info)
-            if name := name_of(audit_id, number):
-                yield Call(thread, name, tuple(arguments))
+            if name := _call_name(audit_id, number):
+                yield Syscall(thread, name, tuple(arguments))
         elif not event and _is_ignored(thread, stop_signal):
-            yield Call(thread, RESTARTED_WAIT if _restart_wait(thread) else IGNORED_SIGNAL)
+            yield Syscall(thread, RESTARTED_WAIT if _restart_wait(thread) else IGNORED_SIGNAL)
         _libc.ptrace(_CONT, thread, 0, 0 if event else stop_signal)
 
 
@@ -176,7 +179,7 @@ _AARCH64 = {
     **{203: "connect", 221: "execve", 276: "renameat", 281: "execveat", 291: "statx"},
     **{49: "chdir", 78: "readlinkat", 36: "symlinkat", 117: "ptrace", 94: "exit_group"},
 }
-HERE = {
+_NATIVE = {
     "x86_64": Architecture(0xC000003E, 317, 56, _X86_64 | _NEWER),
     "aarch64": Architecture(0xC00000B7, 277, 220, _AARCH64 | _NEWER),
 }.get(os.uname().machine)
@@ -192,32 +195,35 @@ _NUMBER, _ARCHITECTURE, _FIRST_ARGUMENT = 0, 4, 16  # offsets in `struct seccomp
 _ALLOW, _TRACE = 0x7FFF0000, 0x7FF00000
 
 
-def name_of(audit_id: int, number: int) -> str | None:
-    """Name a call at which the filter stopped. None means that the program has a filter too."""
-    assert HERE
-    if audit_id != HERE.audit_id:
+def _call_name(audit_id: int, number: int) -> str | None:
+    """Name a call at which a filter stopped. Return None if the program's own filter did."""
+    assert _NATIVE
+    if audit_id != _NATIVE.audit_id:
         return FOREIGN
-    return UNTRACED_CLONE if number == HERE.clone else HERE.calls.get(number)
+    return UNTRACED_CLONE if number == _NATIVE.clone else _NATIVE.calls.get(number)
 
 
 def _install_filter() -> None:
-    """Install the filter in this process, which must have a tracer: the calls fail without one."""
-    assert HERE
-    # A step is an operation, the steps to skip if its test holds and if it fails, and an operand.
-    count = len(HERE.calls)
-    steps = [
+    """Install the seccomp filter. This process must have a tracer, or the filtered calls fail."""
+    assert _NATIVE
+    # Each BPF instruction is an operation, how many instructions to skip if its test holds and if
+    # it fails, and an operand.
+    count = len(_NATIVE.calls)
+    instructions = [
         (_LOAD, 0, 0, _ARCHITECTURE),
-        (_JUMP_IF_EQUAL, 0, count + 5, HERE.audit_id),
+        (_JUMP_IF_EQUAL, 0, count + 5, _NATIVE.audit_id),
         (_LOAD, 0, 0, _NUMBER),
-        *((_JUMP_IF_EQUAL, count + 3 - i, 0, number) for i, number in enumerate(HERE.calls)),
-        (_JUMP_IF_EQUAL, 0, 2, HERE.clone),
+        *((_JUMP_IF_EQUAL, count + 3 - i, 0, number) for i, number in enumerate(_NATIVE.calls)),
+        (_JUMP_IF_EQUAL, 0, 2, _NATIVE.clone),
         (_LOAD, 0, 0, _FIRST_ARGUMENT),
         (_JUMP_IF_SET, 1, 0, _CLONE_UNTRACED),
         (_RETURN, 0, 0, _ALLOW),
         (_RETURN, 0, 0, _TRACE),
     ]
-    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
-    program = struct.pack("HP", len(steps), ctypes.addressof(code))
+    code = ctypes.create_string_buffer(
+        b"".join(struct.pack("HBBI", *instruction) for instruction in instructions)
+    )
+    program = struct.pack("HP", len(instructions), ctypes.addressof(code))
     _libc.prctl(_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
-    if _libc.syscall(HERE.seccomp, _SET_MODE_FILTER, 0, program) < 0:
+    if _libc.syscall(_NATIVE.seccomp, _SET_MODE_FILTER, 0, program) < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))

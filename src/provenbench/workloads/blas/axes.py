@@ -1,4 +1,4 @@
-"""The axes of `blas`, and the points that a suite stands for."""
+"""The axes of `blas`, and the ten suites of CLBlast's `benchmark.py` with their points."""
 
 import itertools
 from dataclasses import dataclass
@@ -12,14 +12,14 @@ _K, _M = 2**10, 2**20
 
 @dataclass(frozen=True)
 class Suite:
-    """Series of points, each drawn as one panel of a figure."""
+    """A suite's series of points. Each series is one panel of the suite's figure."""
 
     across: int
     """The number of panels in a row of the figure."""
     panels: dict[str, list[Point]]
 
 
-def _steps(start: int, step: int, count: int, **fixed: Value) -> list[Point]:
+def _linear(start: int, step: int, count: int, **fixed: Value) -> list[Point]:
     return [{"n": start + index * step, **fixed} for index in range(count)]
 
 
@@ -36,14 +36,14 @@ def _with_routine(routine: str, panels: dict[str, list[Point]]) -> dict[str, lis
 
 
 def _level_3(routine: str, variants: str, **axes: tuple[Value, ...]) -> Suite:
-    panels = {f"multiples-of-{step}": _steps(step, step, 20) for step in (128, 129)}
-    panels |= {f"around-{n}": _steps(n, 1, 16) for n in (512, 2048)}
+    panels = {f"multiples-of-{step}": _linear(step, step, 20) for step in (128, 129)}
+    panels |= {f"around-{n}": _linear(n, 1, 16) for n in (512, 2048)}
     panels[variants] = _grid(1024, layout=("row", "column"), **axes)
     return Suite(3, _with_routine(routine, panels | {"powers-of-2": _powers("n", 3, 12)}))
 
 
 def _batched_gemm(routine: str) -> Suite:
-    panels = {f"batches-of-{batch}": _steps(32, 32, 20, batch=batch) for batch in (8, 64)}
+    panels = {f"batches-of-{batch}": _linear(32, 32, 20, batch=batch) for batch in (8, 64)}
     return Suite(
         3, _with_routine(routine, panels | {"batch-counts": _powers("batch", 0, 12, n=128)})
     )
@@ -51,22 +51,24 @@ def _batched_gemm(routine: str) -> Suite:
 
 _STRIDES, _TRANSPOSES, _TRIANGLES = (1, 2, 4), ("N", "T"), ("upper", "lower")
 _AXPY = {
-    "multiples-of-256K": _steps(256 * _K, 256 * _K, 16),
-    "multiples-of-256K+1": _steps(256 * _K + 1, 256 * _K + 1, 16),
-    "around-1M": _steps(_M, 1, 16),
-    "around-16M": _steps(16 * _M, 1, 16),
+    "multiples-of-256K": _linear(256 * _K, 256 * _K, 16),
+    "multiples-of-256K+1": _linear(256 * _K + 1, 256 * _K + 1, 16),
+    "around-1M": _linear(_M, 1, 16),
+    "around-16M": _linear(16 * _M, 1, 16),
     "strides": _grid(8 * _M, incx=_STRIDES, incy=_STRIDES),
     "powers-of-2": _powers("n", 15, 26),
 }
 _AXPY_BATCHED = {f"batches-of-{batch}": _powers("n", 13, 22, batch=batch) for batch in (8, 64)}
 _AXPY_BATCHED["batch-counts"] = _powers("batch", 0, 8, n=512 * _K)
 _GEMV = {
-    **{f"multiples-of-{step}": _steps(step, step, 20) for step in (256, 257)},
-    "around-4K": _steps(4 * _K, 1, 16),
-    **{f"multiples-of-{step}-rotated": _steps(step, step, 20, layout="row") for step in (256, 257)},
+    **{f"multiples-of-{step}": _linear(step, step, 20) for step in (256, 257)},
+    "around-4K": _linear(4 * _K, 1, 16),
+    **{
+        f"multiples-of-{step}-rotated": _linear(step, step, 20, layout="row") for step in (256, 257)
+    },
     "strides": _grid(4 * _K, incx=_STRIDES, incy=_STRIDES),
 }
-_SMALL = {"steps-of-16": _steps(128, 16, 57), "steps-of-1": _steps(128, 1, 385)}
+_SMALL = {"steps-of-16": _linear(128, 16, 57), "steps-of-1": _linear(128, 1, 385)}
 
 SUITES = {
     "axpy": Suite(3, _with_routine("axpy", _AXPY)),
@@ -93,7 +95,7 @@ SUITES["summary"] = Suite(
 )
 
 PRECISIONS = ("fp16", "fp32", "fp64", "complex64", "complex128")
-# The axes that each routine reads, beside `n`.
+# The axes that each routine reads, apart from `n`.
 ROUTINES = {
     "axpy": ("incx", "incy"),
     "axpybatched": ("incx", "incy", "batch"),
@@ -133,8 +135,8 @@ DEFAULTS = {name: axis.default for name, axis in AXES.items()}
 def points(stated: Point) -> list[Point]:
     """Expand a suite into its points, or drop the options that a single routine does not read.
 
-    Beside `suite`, an axis that its points have selects among them. `points` keeps that many of
-    each panel, and `max_n` leaves out larger sizes.
+    With `suite`, any other axis that the suite's points have selects among them. The axis `points`
+    limits the number of points in each panel, and `max_n` leaves out larger sizes.
     """
     if "suite" not in stated:
         for axis in stated.keys() & {"panel", "points", "max_n"}:
@@ -142,17 +144,25 @@ def points(stated: Point) -> list[Point]:
         routine = str(stated.get("routine", DEFAULTS["routine"]))
         unread = _OPTIONS.keys() - ROUTINES[routine]
         return [{axis: value for axis, value in stated.items() if axis not in unread}]
-    wanted = dict(stated)
-    name, count, most = wanted.pop("suite"), wanted.pop("points", None), wanted.pop("max_n", 2**63)
-    panels, found = SUITES[str(name)].panels, []
-    selecting = {a: wanted.pop(a) for a in ("panel", "routine", "n", *_OPTIONS) if a in wanted}
-    if (panel := selecting.get("panel")) and panel not in panels:
+    other_axes = dict(stated)
+    name, count, max_n = (
+        other_axes.pop("suite"),
+        other_axes.pop("points", None),
+        other_axes.pop("max_n", 2**63),
+    )
+    panels, selected = SUITES[str(name)].panels, []
+    filters = {
+        a: other_axes.pop(a) for a in ("panel", "routine", "n", *_OPTIONS) if a in other_axes
+    }
+    if (panel := filters.get("panel")) and panel not in panels:
         raise ValueError(f"`{name}` has no panel `{panel}`; {suggest(str(panel), panels)}")
-    for panel, own in panels.items():
-        every = ({"suite": name, "panel": panel} | point | wanted for point in own)
-        kept = [p for p in every if selecting.items() <= (DEFAULTS | p).items()]
-        found += [point for point in kept if int(point["n"]) <= int(most)][: int(count or 2**31)]
-    return found
+    for panel, panel_points in panels.items():
+        complete = ({"suite": name, "panel": panel} | point | other_axes for point in panel_points)
+        kept = [p for p in complete if filters.items() <= (DEFAULTS | p).items()]
+        selected += [point for point in kept if int(point["n"]) <= int(max_n)][
+            : int(count or 2**31)
+        ]
+    return selected
 
 
 DECLARATION = Declaration(

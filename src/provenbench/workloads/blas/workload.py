@@ -1,4 +1,4 @@
-"""The `blas` workload: its inputs, reference and counts of work."""
+"""The `blas` workload: its inputs, its reference, and its counts of operations and bytes."""
 
 import importlib
 import math
@@ -17,7 +17,7 @@ _MODULES = {"numpy": "libraries.cblas", "cublas": "libraries.cublas", "clblas": 
 
 
 class Blas(Workload):
-    """One BLAS routine in one library. The library's module has a class `Routine`."""
+    """One BLAS routine in one library. Each library's module has a class `Routine`."""
 
     suite = panel = ""
     routine, precision, implementation = "gemm", "fp32", "clblast"
@@ -54,12 +54,16 @@ class Blas(Workload):
         self._launch: Launch | None = None
 
     def inputs(self, rng: Generator) -> dict[str, Array]:
-        """Draw from −2 to 2, as CLBlast's clients do."""
+        """Draw values from −2 to 2, as CLBlast's benchmark clients do."""
         drawn_as = "f8" if self._call.letter in "DZ" else "f4"
         return self._operands(lambda count: uniform(rng, count, 2, drawn_as))
 
     def trials(self, rng: Generator) -> list[Mapping[str, Any]]:
-        """Draw signs, so a dropped term shows. FP16 counts only to 2,048, so it gets zeros too."""
+        """Draw operands of ±1, so that a dropped term changes the exact answer.
+
+        FP16 holds whole numbers only up to 2,048, so its operands also get zeros to keep sums
+        small.
+        """
 
         def draw(count: int) -> Array:
             signs: Array = 2 * rng.integers(0, 2, count, np.int8) - 1
@@ -74,10 +78,10 @@ class Blas(Workload):
         call, name = self._call, self._call.operands[-1]
         out = operands[name]
         if name == "c":
-            c, whole = self._matrix(out), self._product(operands)
-            whole *= call.alpha
-            whole += call.beta * c
-            np.copyto(c, whole, where=self._triangle() if call.unbatched == "syrk" else True)
+            c, updated = self._matrix(out), self._product(operands)
+            updated *= call.alpha
+            updated += call.beta * c
+            np.copyto(c, updated, where=self._triangle() if call.unbatched == "syrk" else True)
             return {"c": out}
         x, y = operands["x"][:, :: self.incx], out[:, :: self.incy]
         if call.unbatched == "gemv":
@@ -99,15 +103,17 @@ class Blas(Workload):
         )
 
     def tolerance(self) -> float | None:
-        """Allow 4·u·√K in FP16, which a BLAS also sums in. The exact trial is the sharper check."""
+        """Allow 4·u·√K in FP16, since a BLAS also sums in FP16. The exact trial is stricter."""
         if self.precision != "fp16" or self._call.unbatched == "axpy":
             return None
         return 4 * 2**-11 * math.sqrt(max(self.n, 16))
 
     def flops(self) -> int | None:
         """Count operations, except for the memory-bound routines, whose rate is in GB/s."""
-        real = {"gemm": 2, "symm": 2, "syrk": 1}.get(self._call.unbatched)
-        return real and real * self.n**3 * self.batch * (4 if self._call.dtype.kind == "c" else 1)
+        per_term = {"gemm": 2, "symm": 2, "syrk": 1}.get(self._call.unbatched)
+        return per_term and per_term * self.n**3 * self.batch * (
+            4 if self._call.dtype.kind == "c" else 1
+        )
 
     def bytes(self) -> int:
         n = self.n
@@ -131,8 +137,8 @@ class Blas(Workload):
     def _matrix(self, stored: Array, transpose: str = "N") -> Array:
         """View a stored operand as a batch of matrices, oriented as the routine reads them."""
         matrices = stored.reshape(self.batch, self.n, self.n)
-        turned = (self.layout == "column") != (transpose == "T")
-        return matrices.swapaxes(1, 2) if turned else matrices
+        is_transposed = (self.layout == "column") != (transpose == "T")
+        return matrices.swapaxes(1, 2) if is_transposed else matrices
 
     def _triangle(self) -> Array:
         lower = np.tri(self.n, dtype=bool)

@@ -1,1 +1,1 @@
-"""darktable's export of a raw image, by its own command, on the CPU or through OpenCL."""
+"""Times `darktable-cli` as it exports a raw image, on the CPU or through OpenCL."""

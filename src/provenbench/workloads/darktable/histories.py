@@ -1,4 +1,4 @@
-"""The shipped histories, as darktable's XMP files. It adds its own defaults for a raw image."""
+"""The shipped edit histories, as XMP files. darktable adds its default modules for a raw image."""
 
 import struct
 

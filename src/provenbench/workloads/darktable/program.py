@@ -1,4 +1,4 @@
-"""Runs `darktable-cli` without the user's own settings."""
+"""Runs `darktable-cli` without the user's settings, and parses its log (versions 4.2 and 5)."""
 
 import collections
 import os
@@ -15,7 +15,7 @@ from provenbench.worker.supervision.children import ending
 from provenbench.workloads.arrays import Array
 from provenbench.workloads.pfm import read_pfm
 
-# darktable's own defaults for a device, by the version of its settings, with `disabled` off.
+# darktable's default settings for a device, for each version of their format, with `disabled` off.
 _DEVICE_SETTINGS = {
     "4": "0 250 0 16 16 128 0 0 0.000000 0.000",
     "5": "0 250 0 16 16 128 0 0 0.000 0.000 0.250",
@@ -34,7 +34,7 @@ _FALL_BACK = re.compile(
     r"(?im)^.*\[(opencl_pixelpipe|pixelpipe_process|opencl)\].*"
     r"(fall(ing)? back|could ?n.?t|errors?|failed|disabling).*$"
 )
-# 4.2 prints the names that people see, and 5 the internal ones.
+# darktable 4.2 logs the modules' display names, and darktable 5 their internal names.
 _INTERNAL_NAMES = {
     "raw black/white point": "rawprepare",
     "white balance": "temperature",
@@ -60,14 +60,14 @@ class Module:
 
 
 @dataclass(frozen=True)
-class Device:
+class ListedDevice:
     """An OpenCL device, as darktable lists it."""
 
     index: int
     name: str
     platform: str
     key: str
-    """The name of its entry in darktable's settings. A CPU device without one is discarded."""
+    """The device's key in darktable's settings. darktable discards a CPU device that has none."""
     canonical: str
 
     @property
@@ -81,9 +81,9 @@ class Log:
 
     pipelines_ms: list[float]
     modules: dict[str, Module]
-    devices: list[Device]
+    devices: list[ListedDevice]
     used: set[int]
-    """The indices of the OpenCL devices that did the export."""
+    """The indices of the OpenCL devices that ran the export."""
     fall_backs: list[str]
 
 
@@ -97,9 +97,10 @@ class Program:
         self.output = ""
 
     def export(self, image: Path, history: Path, settings: Mapping[str, str]) -> tuple[Array, Log]:
-        """Export an image, on the CPU if there are no settings.
+        """Export an image. With no `settings`, OpenCL is switched off.
 
-        Each export gets a new folder, since darktable locks its settings and never overwrites.
+        Each export gets a new folder, since darktable locks its settings and never overwrites a
+        file.
         """
         kernels = Path(self._path).resolve().parent.parent / "share/darktable/kernels"
         # PoCL 3 does not search the folder that darktable gives it.
@@ -109,25 +110,33 @@ class Program:
         )
         cache.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory() as folder:
-            # Links, so that it writes nothing beside the user's files, and reads no other sidecar.
+            # With links, darktable writes nothing beside the user's files, and reads no other XMP
+            # sidecar.
             for name, source in ((f"in{image.suffix}", image), ("history.xmp", history)):
                 Path(folder, name).symlink_to(source.absolute())
-            words = [self._path, f"{folder}/in{image.suffix}", "history.xmp", "out.pfm", "--core"]
+            command = [self._path, f"{folder}/in{image.suffix}", "history.xmp", "out.pfm", "--core"]
             if not settings:
-                words.append("--disable-opencl")
-            words += ["--configdir", "settings", "--cachedir", str(cache), "--library", ":memory:"]
-            words += [word for pair in settings.items() for word in ("--conf", "=".join(pair))]
-            words += ["-d", "perf", "-d", "opencl"]
-            done = subprocess.run(
-                words, cwd=folder, env=variables, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+                command.append("--disable-opencl")
+            command += [
+                "--configdir",
+                "settings",
+                "--cachedir",
+                str(cache),
+                "--library",
+                ":memory:",
+            ]
+            command += [word for pair in settings.items() for word in ("--conf", "=".join(pair))]
+            command += ["-d", "perf", "-d", "opencl"]
+            process = subprocess.run(
+                command, cwd=folder, env=variables, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
             )
-            self.output = done.stdout.decode(errors="replace")
-            print(self.output, file=sys.stderr)  # the log of a case that fails
-            last = " ".join(re.sub(r"(?m)^.*\[(dt_)?opencl.*", "", self.output).split())[-300:]
-            if done.returncode:
-                raise RuntimeError(f"darktable-cli {ending(done.returncode)}: `{last}`")
+            self.output = process.stdout.decode(errors="replace")
+            print(self.output, file=sys.stderr)  # becomes the case's log if the case fails
+            log_end = " ".join(re.sub(r"(?m)^.*\[(dt_)?opencl.*", "", self.output).split())[-300:]
+            if process.returncode:
+                raise RuntimeError(f"darktable-cli {ending(process.returncode)}: `{log_end}`")
             if not Path(folder, "out.pfm").exists():
-                raise Wrong(f"darktable-cli exported nothing: `{last}`")
+                raise Wrong(f"darktable-cli exported nothing: `{log_end}`")
             try:
                 pixels = read_pfm(Path(folder, "out.pfm"))
             except ValueError:
@@ -143,10 +152,11 @@ def listing_settings(platform: str) -> dict[str, str]:
     return {"opencl": "TRUE"} | {f"clplatform_{name}": "TRUE" for name in names}
 
 
-def forcing_settings(device: Device) -> dict[str, str]:
+def forcing_settings(device: ListedDevice) -> dict[str, str]:
     """Return the settings that make every pipeline use this device, and wait for it.
 
-    Each version orders a device's fields anew, so an unknown one keeps darktable's defaults.
+    Each version of the format orders a device's fields differently. For an unknown version, the
+    fields keep darktable's defaults.
     """
     fields = _DEVICE_SETTINGS.get(device.settings_version)
     return {
@@ -179,7 +189,7 @@ def _ms(seconds: str) -> float:
     return round(1000 * float(seconds.replace(",", ".")), 6)
 
 
-def _device(section: str) -> Device:
+def _device(section: str) -> ListedDevice:
     def field(name: str) -> str:
         match = re.search(rf"(?m)^ +{name}: +(.*)$", section)
         return match[1].strip() if match else ""
@@ -188,4 +198,4 @@ def _device(section: str) -> Device:
     canonical = field("CANONICAL NAME") or re.sub(r"^cldevice_v\d+_", "", field("CONF KEY"))
     key = field("CONF KEY") or f"cldevice_v4_{canonical}"
     name = quoted[quoted.find("'") + 1 : quoted.rfind("'")]
-    return Device(int(index), name, field("PLATFORM[^:]*"), key, canonical)
+    return ListedDevice(int(index), name, field("PLATFORM[^:]*"), key, canonical)

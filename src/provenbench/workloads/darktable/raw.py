@@ -1,4 +1,4 @@
-"""A generated raw image: a noisy scene of gradients, rings and patches behind a Bayer filter."""
+"""Generates a raw image: a noisy scene of gradients, rings and patches behind a Bayer filter."""
 
 import struct
 
@@ -7,7 +7,7 @@ import numpy as np
 from provenbench.workloads.arrays import Array
 
 _WHITE = 2**14 - 1
-# TIFF's types, with their letters in `struct`. A fraction is two numbers.
+# TIFF's field types, and their format letters in `struct`. A fraction is two numbers.
 _BYTE, _TEXT, _SHORT, _LONG, _FRACTION, _SIGNED_FRACTION = 1, 2, 3, 4, 5, 10
 _LETTERS = {_BYTE: "B", _TEXT: "B", _SHORT: "H", _LONG: "I", _FRACTION: "I", _SIGNED_FRACTION: "i"}
 _XYZ_TO_SRGB = (3.2406, -1.5372, -0.4986, -0.9689, 1.8758, 0.0415, 0.0557, -0.2040, 1.0570)
@@ -34,14 +34,14 @@ def dng(width: int, height: int) -> bytes:
         254: (_LONG, [0]),  # the main image
         256: (_LONG, [width]),
         257: (_LONG, [height]),
-        258: (_SHORT, [16]),  # bits
+        258: (_SHORT, [16]),  # bits per sample
         259: (_SHORT, [1]),  # not compressed
         262: (_SHORT, [32803]),  # a colour filter array
         271: (_TEXT, name),
         272: (_TEXT, name),
         273: (_LONG, [8]),  # where the pixels start
         274: (_SHORT, [1]),  # upright
-        277: (_SHORT, [1]),  # samples for a pixel
+        277: (_SHORT, [1]),  # samples per pixel
         278: (_LONG, [height]),  # one strip
         279: (_LONG, [len(pixels)]),
         33421: (_SHORT, [2, 2]),
@@ -58,12 +58,13 @@ def dng(width: int, height: int) -> bytes:
 
 
 def _directory(tags: dict[int, tuple[int, list[int]]], start: int) -> bytes:
+    """Encode TIFF's image file directory, which will lie at the offset `start`."""
     entries, long_values = b"", b""
     for tag, (kind, values) in tags.items():
         data = struct.pack(f"<{len(values)}{_LETTERS[kind]}", *values)
         if len(data) > 4:
-            place = start + 6 + 12 * len(tags) + len(long_values)
-            data, long_values = struct.pack("<I", place), long_values + data
+            offset = start + 6 + 12 * len(tags) + len(long_values)
+            data, long_values = struct.pack("<I", offset), long_values + data
         count = len(values) // (2 if kind in (_FRACTION, _SIGNED_FRACTION) else 1)
         entries += struct.pack("<HHI4s", tag, kind, count, data)
     return struct.pack("<H", len(tags)) + entries + bytes(4) + long_values

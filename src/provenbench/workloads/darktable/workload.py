@@ -1,4 +1,4 @@
-"""The `darktable` workload. Its times are darktable's own, from its log."""
+"""The `darktable` workload. Its times are those that darktable logs."""
 
 import pickle
 import re
@@ -16,7 +16,7 @@ from provenbench.workloads.arrays import Array
 from provenbench.workloads.darktable import checks, histories, raw
 from provenbench.workloads.darktable.axes import size_of
 from provenbench.workloads.darktable.program import (
-    Device,
+    ListedDevice,
     Log,
     Program,
     forcing_settings,
@@ -55,7 +55,7 @@ class Darktable(SelfTimed):
         modules = {f"module:{name}": module for name, module in log.modules.items()}
         return {
             "samples": {"pipeline": log.pipelines_ms} | {n: [m.ms] for n, m in modules.items()},
-            "error_over_bound": 10 ** ((checks.LEAST_PSNR_DB - psnr) / 20),
+            "error_over_bound": 10 ** ((checks.MIN_PSNR_DB - psnr) / 20),
             "about": {
                 "method": "printed by darktable",
                 "reference": digest(inputs),
@@ -71,7 +71,7 @@ class Darktable(SelfTimed):
         }
 
     def _files(self, image: str, history: str) -> tuple[Path, Path]:
-        """Return the paths of an image and a history: generated ones, or the study's."""
+        """Return the paths of an image and a history, each generated or in the study."""
         if size := size_of(image):
             raw_file = self._generated(f"{image}.dng", lambda: raw.dng(*size))
         else:
@@ -88,7 +88,7 @@ class Darktable(SelfTimed):
         return path
 
     def _once(self, name: object, make: Callable[[], T]) -> T:
-        """Compute a value in the job's first process, and read it back in the later ones."""
+        """Compute a value in the job's first process, and read it back in later processes."""
         path = self._generated(f"darktable-{digest(name)}", lambda: pickle.dumps(make()))
         return pickle.loads(path.read_bytes())  # type: ignore[no-any-return]
 
@@ -96,7 +96,7 @@ class Darktable(SelfTimed):
         pixels, log = self._program.export(self._image, self._history, {})
         checks.require_device(log, None)
         checks.require_picture(pixels, "the CPU's export")
-        # darktable passes over a history, or a step of one, that it cannot read.
+        # darktable silently skips a history, or a step of a history, that it cannot read.
         if missing := histories.HISTORIES.get(self.history, {}).keys() - log.modules.keys():
             raise Wrong(f"darktable left out {', '.join(sorted(missing))} of the history")
         if refusal := _XMP_REFUSAL.search(self._program.output):
@@ -105,19 +105,19 @@ class Darktable(SelfTimed):
             checks.require_scene(pixels, raw.scene(*size))
         return pixels
 
-    def _find_device(self) -> Device:
-        """Find the target's device in darktable's list, numbered as it is once enabled."""
+    def _find_device(self) -> ListedDevice:
+        """Find the target's device in darktable's list, with the index that it has once enabled."""
         info, tiny = self.device.info, self._files("64x64", "light")
 
-        def find(settings: dict[str, str]) -> Device:
+        def find(settings: dict[str, str]) -> ListedDevice:
             _, log = self._program.export(*tiny, listing_settings(info["platform"]) | settings)
             named = [d for d in log.devices if d.name.strip() == info["name"]]
-            found = [d for d in named if info["platform"] in d.platform]
-            if len(found) > 1:
+            matching = [d for d in named if info["platform"] in d.platform]
+            if len(matching) > 1:
                 self.skip("darktable cannot tell identical cards apart; hide the others with `env`")
-            if not found:
+            if not matching:
                 self.skip(f"darktable does not accept {info['name']}; `darktable-cltest` says why")
-            return found[0]
+            return matching[0]
 
         device = find({})
         forcing = forcing_settings(device)

@@ -21,7 +21,7 @@ SHAPES = {
     "alm-ffn-up": (4096, 1536, 384),
     "alm-ffn-down": (4096, 384, 1536),
 }
-# The type of A and B. numpy has no BF16, so its bits are kept as integers.
+# The numpy type of A and B. numpy has no BF16, so BF16's bits are stored as integers.
 PRECISIONS = {
     "fp32": "float32",
     "fp64": "float64",

@@ -1,4 +1,4 @@
-"""The built-in OpenCL GEMM. A route's packing and launches are all inside its time."""
+"""The built-in OpenCL GEMM. The timed call includes any packing and all of a route's launches."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -32,7 +32,7 @@ def limits_of(device: cl.Device) -> Limits:
 
 
 class Product(Implementation):
-    """The built-in kernel on the tuned route, or else on the first that fits the device."""
+    """The built-in kernel, on the tuned route or else on the first route that fits the device."""
 
     @staticmethod
     def limits(device: Any) -> Limits:
@@ -40,7 +40,7 @@ class Product(Implementation):
 
     @classmethod
     def candidates(cls, device: Any, problem: Shape) -> Iterator[Tuned]:
-        return (route.settings for route in routes(problem.upright, cls.limits(device)))
+        return (route.settings for route in routes(problem.as_row, cls.limits(device)))
 
     def __init__(
         self, device: Any, shape: Shape, tuned: Tuned, limits: Limits | None = None
@@ -48,8 +48,8 @@ class Product(Implementation):
         limits = limits or self.limits(device)
         if shape.precision == "tf32" and not has_matrix_units("tf32", limits):
             raise Skip("TF32 is a mode of NVIDIA's matrix units, and this device has none")
-        self._swapped = shape.upright != shape
-        self._product = _first_that_runs(device, shape.upright, tuned, limits)
+        self._swapped = shape.as_row != shape
+        self._product = _first_that_runs(device, shape.as_row, tuned, limits)
         self.details = self._product.details
 
     def allocate(self) -> None:
@@ -84,22 +84,22 @@ def _first_that_runs(device: Any, shape: Shape, tuned: Tuned, limits: Limits) ->
                 limits = replace(limits, builds_hopper=False)
                 continue
         product = _KernelProduct(device, shape, route)
-        if route.group_size <= product.most_items:
+        if route.group_size <= product.max_group_size:
             return product
-        limits = replace(limits, group_size=product.most_items)
+        limits = replace(limits, group_size=product.max_group_size)
     raise Skip("no route fits the device's work-groups and local memory")
 
 
 class _KernelProduct(Implementation):
-    """A kernel that reads A and B as they are. With split K, a second launch adds the parts."""
+    """A kernel that reads A and B unpacked. With split K, a second launch adds the parts."""
 
     def __init__(self, device: Any, shape: Shape, route: Route) -> None:
         self._device, self._shape, self._route = device, shape, route
         file = Path(__file__).with_name(f"{route.kernel}.cl")
-        self._program = device.build(file, macro_options(route.parameters | shape.defined))
+        self._program = device.build(file, macro_options(route.parameters | shape.precision_macro))
         self._kernel = cl.Kernel(self._program, "gemm")
         # A kernel that needs many registers can have a lower limit than the device's.
-        self.most_items: Any = self._kernel.get_work_group_info(
+        self.max_group_size: Any = self._kernel.get_work_group_info(
             cl.kernel_work_group_info.WORK_GROUP_SIZE, device.queue.device
         )
         self._sums: cl.Buffer | None = None
@@ -115,7 +115,8 @@ class _KernelProduct(Implementation):
         (a, b, c), device, shape, route = arrays, self._device, self._shape, self._route
         sums = self._sums or c.data
         self._kernel.set_args(*map(np.int32, (shape.m, shape.n, shape.k)), a.data, b.data, sums)
-        # One dimension: some devices allow only 65,535 groups in the others.
+        # The launch is one-dimensional, since some devices allow only 65,535 groups in the other
+        # dimensions.
         multiply = device.launcher(
             self._kernel, route.tiles * route.split * route.group_size, route.group_size
         )

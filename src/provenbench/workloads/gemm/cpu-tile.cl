@@ -1,7 +1,7 @@
-// For CPUs. One work-item owns a BLOCK_M × BLOCK_N block of C. It packs a DEPTH-deep block of B
-// into its own stack, where L2 holds it. Then it copies a strip of ROWS rows of A at a time, and
-// runs a tile of ROWS × VECTORS vector registers along the block.
-// `+=` and `*` become fused multiply-adds; PoCL's fma() on vectors is a call.
+// The tiled product for CPUs. One work-item computes a BLOCK_M × BLOCK_N block of C. It packs a
+// DEPTH-deep block of B onto its stack, where L2 holds it. Then it copies a strip of ROWS rows of A
+// at a time, and moves a tile of ROWS × VECTORS vector registers along the block. `+=` and `*`
+// compile to fused multiply-adds, while PoCL's fma() on vectors is a function call.
 #include "real.h"
 
 #define COLUMNS (VECTORS * LANES)
@@ -10,8 +10,8 @@
 #define INLINE static inline __attribute__((always_inline))
 typedef VECTOR(LANES) vec;
 
-// Each tile prefetches its share of the rows that are packed next: of A's next strip, and of B's
-// next block. A block with few strips leaves some of B to the hardware.
+// Each tile prefetches its share of the rows that are packed next: those of A's next strip, and of
+// B's next block. A block with few strips leaves some of B to the hardware's prefetcher.
 #define A_AHEAD CEIL_DIV(ROWS, BLOCK_N / COLUMNS)
 #define B_AHEAD (BLOCK_M * 4 < COLUMNS * ROWS ? 4 : CEIL_DIV(COLUMNS * ROWS, BLOCK_M))
 
@@ -55,13 +55,14 @@ INLINE void pack(vec *to, global const STORED *from, int count, int last_row, in
 // within C.
 INLINE void tile(int vectors, const vec *strip, const vec *panels, int depth,
                  global const STORED **ahead, global REAL *c, int n, int rows, int columns,
-                 bool adds) {
+                 bool accumulate) {
   vec sums[ROWS][VECTORS];
   UNROLL for (int r = 0; r < ROWS; r++)
     UNROLL for (int v = 0; v < vectors; v++) sums[r][v] = 0;
 
   for (long p = 0; p < depth; p += LANES, strip += ROWS) {
-    // A few prefetches in each turn: all at once, they would stall the multiply-adds.
+    // Each iteration issues a few prefetches. Issued all at once, they would stall the
+    // multiply-adds.
     UNROLL for (int r = 0; r < A_AHEAD + B_AHEAD; r++) PREFETCH_L2(ahead[r] + p);
     for (long r = p / LANES; r < ROWS; r += DEPTH / LANES) {
       global const REAL *row = c + r * n;
@@ -86,10 +87,10 @@ INLINE void tile(int vectors, const vec *strip, const vec *panels, int depth,
       global REAL *to = c + (size_t)r * n + v * LANES;
       const vec sum = sums[r][v];
       if (v < vectors - 1 || vectors * LANES <= columns)
-        VSTORE(LANES)(adds ? sum + VLOAD(LANES)(0, to) : sum, 0, to);
+        VSTORE(LANES)(accumulate ? sum + VLOAD(LANES)(0, to) : sum, 0, to);
       else
         for (int lane = 0; lane < columns - v * LANES; lane++)
-          to[lane] = ((const REAL *)&sum)[lane] + (adds ? to[lane] : 0);
+          to[lane] = ((const REAL *)&sum)[lane] + (accumulate ? to[lane] : 0);
     }
 }
 
@@ -100,18 +101,18 @@ GEMM(1) {
   // A panel is LANES columns, with one vector for each step of depth.
   vec panels[BLOCK_N / LANES * DEPTH], strip[DEPTH / LANES * ROWS];
 
-  for (int front = 0; front < k; front += DEPTH) {
-    const int depth = min(DEPTH, k - front);
+  for (int k_start = 0; k_start < k; k_start += DEPTH) {
+    const int depth = min(DEPTH, k - k_start);
     for (int j = left; j < right; j += LANES)
-      pack(panels + (j - left) / LANES * DEPTH, b + (size_t)j * k + front, LANES, n - 1 - j, k,
+      pack(panels + (j - left) / LANES * DEPTH, b + (size_t)j * k + k_start, LANES, n - 1 - j, k,
            depth, true);
-    // After its last depth, a thread most often takes the block to the right.
-    const size_t next_b = front + DEPTH < k ? front + DEPTH : (size_t)BLOCK_N * k;
+    // After a block's last slice of K, a thread usually takes the block to the right.
+    const size_t next_b = k_start + DEPTH < k ? k_start + DEPTH : (size_t)BLOCK_N * k;
 
     for (int i = top; i < bottom; i += ROWS) {
-      pack(strip, a + (size_t)i * k + front, ROWS, m - 1 - i, k, depth, false);
+      pack(strip, a + (size_t)i * k + k_start, ROWS, m - 1 - i, k, depth, false);
       const size_t next_a =
-          i + ROWS < bottom ? (size_t)(i + ROWS) * k + front : (size_t)top * k + front + DEPTH;
+          i + ROWS < bottom ? (size_t)(i + ROWS) * k + k_start : (size_t)top * k + k_start + DEPTH;
       // The last strips prefetch B, so that it is still in L2 when it is packed.
       const int b_row = COLUMNS - CEIL_DIV(bottom - i, ROWS) * B_AHEAD;
 
@@ -122,12 +123,12 @@ GEMM(1) {
         UNROLL for (int r = 0; r < B_AHEAD; r++)
           ahead[A_AHEAD + r] = b + next_b + (size_t)(j + max(b_row + r, 0)) * k;
 
-        const vec *own = panels + (j - left) / LANES * DEPTH;
+        const vec *tile_panels = panels + (j - left) / LANES * DEPTH;
         global REAL *to = c + (size_t)i * n + j;
         if (LAST_VECTORS == VECTORS || j + COLUMNS < n)
-          tile(VECTORS, strip, own, depth, ahead, to, n, bottom - i, n - j, front);
+          tile(VECTORS, strip, tile_panels, depth, ahead, to, n, bottom - i, n - j, k_start);
         else
-          tile(LAST_VECTORS, strip, own, depth, ahead, to, n, bottom - i, n - j, front);
+          tile(LAST_VECTORS, strip, tile_panels, depth, ahead, to, n, bottom - i, n - j, k_start);
       }
     }
   }

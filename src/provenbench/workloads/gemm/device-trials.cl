@@ -1,6 +1,6 @@
-// Random operands, and their product in FP64 by the plainest tiling.
+// Draws random operands, and computes their product in FP64 with the simplest tiling.
 
-// Values from −1 to 1, or just their signs. A narrow format keeps the leading bits.
+// Draws values from −1 to 1, or just their signs. A narrow format keeps the leading bits.
 KERNEL draw(GLOBAL uchar *array, int format, ulong count, ulong seed, int signs) {
   FOR_EACH(i, count) {
     double value = (mixed(seed + i * 0x9E3779B97F4A7C15UL) >> 11) / 4503599627370496.0 - 1;
@@ -21,7 +21,7 @@ KERNEL draw(GLOBAL uchar *array, int format, ulong count, ulong seed, int signs)
 // C = A·Bᵀ. A work-group of 16 × 16 items takes tiles of 64 × 64.
 KERNEL product(GLOBAL const uchar *a, GLOBAL const uchar *b, GLOBAL double *c, int format,
                ulong m, ulong n, ulong k) {
-  SHARED double of_a[16][65], of_b[16][65];
+  SHARED double a_tile[16][65], b_tile[16][65];
   uint x = ITEM % 16, y = ITEM / 16;
   ulong across = (n + 63) / 64;
   for (ulong tile = GROUP_ID; tile < across * ((m + 63) / 64); tile += GROUPS) {
@@ -30,13 +30,13 @@ KERNEL product(GLOBAL const uchar *a, GLOBAL const uchar *b, GLOBAL double *c, i
     for (ulong step = 0; step < k; step += 16) {
       for (uint row = y; row < 64; row += 16) {
         ulong at = step + x;
-        of_a[x][row] = at < k && top + row < m ? element(a, format, (top + row) * k + at) : 0;
-        of_b[x][row] = at < k && left + row < n ? element(b, format, (left + row) * k + at) : 0;
+        a_tile[x][row] = at < k && top + row < m ? element(a, format, (top + row) * k + at) : 0;
+        b_tile[x][row] = at < k && left + row < n ? element(b, format, (left + row) * k + at) : 0;
       }
       BARRIER;
       for (int at = 0; at < 16; at++)
         for (int i = 0; i < 4; i++)
-          for (int j = 0; j < 4; j++) sums[i][j] += of_a[at][y + 16 * i] * of_b[at][x + 16 * j];
+          for (int j = 0; j < 4; j++) sums[i][j] += a_tile[at][y + 16 * i] * b_tile[at][x + 16 * j];
       BARRIER;
     }
     for (int i = 0; i < 4; i++)

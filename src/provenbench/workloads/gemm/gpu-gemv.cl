@@ -1,12 +1,13 @@
-// For GPUs, where M is 1. A group of ITEMS, a power of two, reads ROWS rows of B side by side.
+// The product for GPUs where M is 1. A group of ITEMS (a power of two) reads ROWS rows of B
+// together.
 #include "real.h"
 #include "split-k.h"
 
 GEMM(ITEMS) {
   local REAL sums[ROWS][ITEMS];
   const int item = get_local_id(0), first = get_group_id(0) / SPLIT * ROWS;
-  const int part = get_group_id(0) % SPLIT, start = part * STRETCH(k, 4);
-  const int end = min(k, start + STRETCH(k, 4));
+  const int part = get_group_id(0) % SPLIT, start = part * K_PER_SPLIT(k, 4);
+  const int end = min(k, start + K_PER_SPLIT(k, 4));
   global const STORED *row[ROWS];
   REAL sum[ROWS];
   UNROLL for (int r = 0; r < ROWS; r++) {
@@ -23,9 +24,9 @@ GEMM(ITEMS) {
     UNROLL for (int r = 0; r < ROWS; r++) sum[r] += READ(a + p) * READ(row[r] + p);
 #endif
   UNROLL for (int r = 0; r < ROWS; r++) sums[r][item] = sum[r];
-  for (int rest = ITEMS / 2; rest; rest /= 2) {
+  for (int stride = ITEMS / 2; stride; stride /= 2) {
     barrier(CLK_LOCAL_MEM_FENCE);
-    if (item < rest) UNROLL for (int r = 0; r < ROWS; r++) sums[r][item] += sums[r][item + rest];
+    if (item < stride) UNROLL for (int r = 0; r < ROWS; r++) sums[r][item] += sums[r][item + stride];
   }
   if (!item)
     for (int r = 0; r < ROWS && first + r < n; r++) c[(size_t)part * n + first + r] = sums[r][0];

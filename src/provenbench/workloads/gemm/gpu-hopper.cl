@@ -1,16 +1,16 @@
-// For Hopper (H100, H200). One group stays on each compute unit, and takes TILE_M × TILE_N tiles of C
-// in turn. One of its items has the copy engine fill a ring of STAGES slices of A and B, each
-// ROW_BYTES deep. Each of the other warps multiplies 16 rows of the tile, and stores them.
-// FP32 comes from hopper-pack.cl, as two FP16 parts.
+// The persistent, warp-specialised product for Hopper (H100, H200). One group stays on each SM, and
+// computes TILE_M × TILE_N tiles of C in turn. A producer thread has TMA fill a pipeline of STAGES
+// slices of A and B, each ROW_BYTES deep. Each consumer warp multiplies 16 rows of the tile, and
+// stores them. FP32 arrives from hopper-pack.cl as two FP16 parts.
 #include "real.h"
 #include "row-scale.h"
 #include "../matrix_units/wgmma.h"
 
-#define WARPS (TILE_M / 16)          // that multiply
-#define ITEMS (32 * WARPS + 128)     // registers change hands by warpgroups, so the loader is in one too
+#define WARPS (TILE_M / 16)          // consumer warps
+#define ITEMS (32 * WARPS + 128)     // the producer gets a whole warpgroup, the unit of `setmaxnreg`
 #define WARP ((int)get_local_id(0) / 32)
 #define LANE ((int)(get_local_id(0) % 32))
-#define SUMS (TILE_N / 2)            // in each lane
+#define SUMS (TILE_N / 2)            // accumulators in each thread
 #if PRECISION_FP32
 #define PARTS 2
 #else
@@ -27,8 +27,8 @@
 
 enum { MAP_A, MAP_B, MAP_C };
 
-// Return the top row and left column of a tile. Groups go down a band of tiles and then across, so
-// that those running at one time share their rows of A and B in the cache.
+// Returns the top row and left column of a tile. Groups go down a band of tiles and then across, so
+// that groups that run at the same time share their rows of A and B in L2.
 #define BAND 16
 INLINE int2 corner_of(int tile, int down, int across) {
   const int first = tile / (BAND * across) * BAND, height = min(BAND, down - first);
@@ -36,13 +36,13 @@ INLINE int2 corner_of(int tile, int down, int across) {
   return (int2)((first + within % height) * TILE_M, within / height * TILE_N);
 }
 
-INLINE void load_tile(Ring *ring, global const TensorMap *maps, int2 corner, int slices) {
+INLINE void load_tile(Pipeline *pipeline, global const TensorMap *maps, int2 corner, int slices) {
   for (int slice = 0; slice < slices; slice++) {
-    local uchar *a = stage_to_fill(ring), *b = a + PARTS * A_BYTES;
-    const uint full = FULL(ring, advance(ring));
+    local uchar *a = producer_acquire(pipeline), *b = a + PARTS * A_BYTES;
+    const uint full = FULL(pipeline, advance(pipeline));
     UNROLL for (int part = 0; part < PARTS; part++) {
-      load_box(a + part * A_BYTES, maps + MAP_A, PARTS * slice + part, corner.x, full);
-      load_box(b + part * B_BYTES, maps + MAP_B, PARTS * slice + part, corner.y, full);
+      tma_load(a + part * A_BYTES, maps + MAP_A, PARTS * slice + part, corner.x, full);
+      tma_load(b + part * B_BYTES, maps + MAP_B, PARTS * slice + part, corner.y, full);
     }
   }
 }
@@ -53,19 +53,19 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void gemm(
   EXIT_UNLESS_PATCHED();
   local uchar memory[1024 + STAGES * STAGE_BYTES + WARPS * STORING_BYTES];
   local ulong barriers[2 * STAGES];
-  Ring ring = {ALIGNED_1024(memory), address_of(barriers), 0, 0};
+  Pipeline pipeline = {ALIGNED_1024(memory), shared_address(barriers), 0, 0};
   const int depth = ROW_BYTES * PARTS / sizeof(STORED), slices = (k + depth - 1) / depth;
   const int down = (m + TILE_M - 1) / TILE_M, across = (n + TILE_N - 1) / TILE_N;
 #define EACH_TILE for (int tile = get_group_id(0); tile < down * across; tile += get_num_groups(0))
 
-  if (get_local_id(0) == 0) set_up(&ring);
+  if (get_local_id(0) == 0) init_barriers(&pipeline);
   if (get_local_id(0) == 32 * WARPS)
     for (int map = MAP_A; map <= MAP_B + STAGED; map++) acquire_map(maps + map);
   barrier(CLK_LOCAL_MEM_FENCE);
 
   if (WARP >= WARPS) {
     if (WARPS > 4) HOPPER_DO("setmaxnreg.dec.sync.aligned.u32 40;");
-    if (get_local_id(0) == 32 * WARPS) EACH_TILE load_tile(&ring, maps, corner_of(tile, down, across), slices);
+    if (get_local_id(0) == 32 * WARPS) EACH_TILE load_tile(&pipeline, maps, corner_of(tile, down, across), slices);
   } else {
     if (WARPS > 4) HOPPER_DO("setmaxnreg.inc.sync.aligned.u32 232;");
     EACH_TILE {
@@ -73,21 +73,21 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void gemm(
       const int top = corner.x + 16 * WARP, left = corner.y;
       REAL sums[SUMS];
       UNROLL for (int i = 0; i < SUMS; i++) sums[i] = 0;
-      multiply(sums, &ring, slices);
+      multiply(sums, &pipeline, slices);
 #if PRECISION_FP32
-      uint doubtful = unscale(sums, scales, m, n, top, left);
+      uint inexact = unscale(sums, scales, m, n, top, left);
 #endif
 #if STAGED
-      store_staged(sums, maps + MAP_C, ring.stages + STAGES * STAGE_BYTES + WARP * STORING_BYTES, top, left);
+      store_staged(sums, maps + MAP_C, pipeline.stages + STAGES * STAGE_BYTES + WARP * STORING_BYTES, top, left);
 #else
       store_directly(sums, c, m, n, top, left);
 #endif
 #if PRECISION_FP32
-      if (doubtful) await_stores();
-      for (int pair = 0; doubtful; pair++, doubtful >>= 1)
-        if (doubtful & 1) redo_block(a, b, c, m, n, k, top + pair % 2 * 8, left + pair / 2 * 8);
+      if (inexact) wait_for_stores();
+      for (int pair = 0; inexact; pair++, inexact >>= 1)
+        if (inexact & 1) redo_block(a, b, c, m, n, k, top + pair % 2 * 8, left + pair / 2 * 8);
 #endif
     }
-    await_stores();
+    wait_for_stores();
   }
 }

@@ -1,19 +1,33 @@
-// For NVIDIA's matrix units. A group owns a TILE_M × TILE_N tile of C. Its warps divide the tile
-// WARPS_M × WARPS_N, and each slice of K WARPS_K ways. STAGES slices are in local memory or on
-// their way there.
+// The product for NVIDIA's tensor cores, with `mma`. A group computes a TILE_M × TILE_N tile of C.
+// Its warps divide the tile WARPS_M × WARPS_N ways, and each slice of K WARPS_K ways. A pipeline of
+// STAGES slices is in local memory or being copied there.
 //
-// A sum does not care in which order K is taken, as long as A and B agree. So each lane reads 16
-// neighbouring bytes of its rows, and uses them for two products, with no shuffling.
+// K may be summed in any order, as long as A and B agree. So each lane reads 16 contiguous bytes of
+// its rows, and uses them for two `mma` instructions, with no shuffling.
 //
-// FP32 is three TF32 products: x = high + low, and low·low, under 2⁻²² of the product, is dropped.
-// The low part is kept LIFT times too large, or that of a value near underflow would lose its bits.
-// The units truncate as they add, a bias that grows with K; so each slice's products start from
-// zero, and an ordinary rounding addition joins them to the sum. An infinity, or a value that
-// rounds to one, splits into NaN; so sums that are not finite are redone by plain multiply-adds.
+// FP32 takes three TF32 products: x = high + low, and low·low, under 2⁻²² of the product, is
+// dropped. The low part is scaled up by LOW_SCALE, or it would lose its bits for a value near
+// underflow. Tensor cores truncate as they add, a bias that grows with K. So each slice's products
+// start from zero, and are added to the sum with ordinary rounding. An infinity, or a value that
+// rounds to infinity, splits into NaN, so sums that are not finite are recomputed with plain
+// multiply-adds.
 #include "real.h"
 #include "split-k.h"
-#ifndef PRODUCT
-#include "async-copies.h"
+#ifndef MMA  // the tests define emulations of these instructions
+// Starts an asynchronous copy (Ampere and later) of GRAIN bytes to local memory. It writes zeros if
+// `valid` is false.
+#define STRINGIFY_(text) #text
+#define STRINGIFY(text) STRINGIFY_(text)
+#if GRAIN == 16
+#define CACHING "cg"
+#else
+#define CACHING "ca"
+#endif
+#define CP_ASYNC(to, from, valid)                                                        \
+  __asm__ volatile("cp.async." CACHING ".shared.global [%0], [%1], " STRINGIFY(GRAIN) ", %2;"    \
+               :: "r"((uint)(size_t)(to)), "l"((size_t)(from)), "r"((valid) ? GRAIN : 0) : "memory")
+#define CP_ASYNC_COMMIT() __asm__ volatile("cp.async.commit_group;" ::: "memory")
+#define CP_ASYNC_WAIT(pending) __asm__ volatile("cp.async.wait_group %0;" :: "n"(pending) : "memory")
 #include "../matrix_units/mma.h"
 #endif
 
@@ -23,113 +37,113 @@
 #define DOWN (TILE_M / WARPS_M / 16)
 #define ACROSS (TILE_N / WARPS_N / 8)
 #define SLICE ((TILE_M + TILE_N) * CHUNKS)
-#define HANDOVER ((WARPS_K - 1) * TILE_M * TILE_N * (int)sizeof(REAL) / 16)
+#define REDUCTION ((WARPS_K - 1) * TILE_M * TILE_N * (int)sizeof(REAL) / 16)
 // Two neighbouring rows are read at once, and must lie in different banks.
-#define PLACE(row, chunk) ((row) * CHUNKS + (CHUNKS > 4 ? (chunk) ^ ((row) & 1) * 4 : (chunk)))
+#define SWIZZLE(row, chunk) ((row) * CHUNKS + (CHUNKS > 4 ? (chunk) ^ ((row) & 1) * 4 : (chunk)))
 #define ROW_GRAINS (CHUNKS * 16 / GRAIN)
 #define ROWS_AT_ONCE (ITEMS / ROW_GRAINS)
 
 #if GRAIN < 4  // an asynchronous copy moves at least four bytes
-#undef START_COPY
-#define START_COPY(to, from, valid) *(local ushort *)(to) = (valid) ? *(from) : 0
+#undef CP_ASYNC
+#define CP_ASYNC(to, from, valid) *(local ushort *)(to) = (valid) ? *(from) : 0
 #endif
 
-#define FETCH(to, from, tile, rows, front)                                                 \
+#define FETCH(to, from, tile, rows, k_start)                                                 \
   UNROLL for (int first = 0; first < (tile); first += ROWS_AT_ONCE) {                      \
-    const int row = first + own_row;                                                       \
+    const int row = first + copy_row;                                                       \
     if ((tile) % ROWS_AT_ONCE == 0 || row < (tile))                                        \
-      START_COPY((local uchar *)((to) + PLACE(row, own_byte / 16)) + own_byte % 16,        \
-                 (from) + (size_t)first * k + (front), row < (rows) && (front) < own_end); \
+      CP_ASYNC((local uchar *)((to) + SWIZZLE(row, copy_byte / 16)) + copy_byte % 16,        \
+                 (from) + (size_t)first * k + (k_start), row < (rows) && (k_start) < copy_end); \
   }
-#define FETCH_SLICE(stage, front)                                      \
-  FETCH(memory + (stage) * SLICE, a, TILE_M, m - top, front)           \
-  FETCH(memory + (stage) * SLICE + TILE_M * CHUNKS, b, TILE_N, n - left, front) \
-  CLOSE_COPIES();
+#define FETCH_SLICE(stage, k_start)                                      \
+  FETCH(memory + (stage) * SLICE, a, TILE_M, m - top, k_start)           \
+  FETCH(memory + (stage) * SLICE + TILE_M * CHUNKS, b, TILE_N, n - left, k_start) \
+  CP_ASYNC_COMMIT();
 
 #define TO_TF32(bits) (((bits) + 0x1000) & 0xffffe000)
-#define LIFT 2048.0f
-#define REST(bits, high) as_uint4((as_float4(bits) - as_float4(high)) * LIFT)
+#define LOW_SCALE 2048.0f
+#define LOW_PART(bits, high) as_uint4((as_float4(bits) - as_float4(high)) * LOW_SCALE)
 #define EACH(j) UNROLL for (int j = 0; j < ACROSS; j++)
-#define BOTH(sums, upper, lower, b)                              \
-  EACH(j) PRODUCT(sums[j], upper.lo, lower.lo, b[j].lo);         \
-  EACH(j) PRODUCT(sums[j], upper.hi, lower.hi, b[j].hi);
+#define MMA_PAIR(sums, upper, lower, b)                              \
+  EACH(j) MMA(sums[j], upper.lo, lower.lo, b[j].lo);         \
+  EACH(j) MMA(sums[j], upper.hi, lower.hi, b[j].hi);
 
 GEMM(ITEMS) {
-  local uint4 memory[STAGES * SLICE > HANDOVER ? STAGES * SLICE : HANDOVER];
+  local uint4 memory[STAGES * SLICE > REDUCTION ? STAGES * SLICE : REDUCTION];
   const int item = get_local_id(0), g = item % 32 / 4, t = item % 4, warp = item / 32;
   const int warp_left = warp % WARPS_N * ACROSS * 8, warp_top = warp / WARPS_N % WARPS_M * DOWN * 16;
   const int warp_k = warp / (WARPS_M * WARPS_N);
   const int tiles_across = (n + TILE_N - 1) / TILE_N, tile = get_group_id(0) / SPLIT;
   const int top = tile / tiles_across * TILE_M, left = tile % tiles_across * TILE_N;
-  const int part = get_group_id(0) % SPLIT, start = part * STRETCH(k, DEPTH);
-  const int length = min(k - start, STRETCH(k, DEPTH));
+  const int part = get_group_id(0) % SPLIT, start = part * K_PER_SPLIT(k, DEPTH);
+  const int length = min(k - start, K_PER_SPLIT(k, DEPTH));
 
-  const int own_row = item / ROW_GRAINS, own_byte = item % ROW_GRAINS * GRAIN;
-  const int own_end = length - own_byte / (int)sizeof(STORED);
-  global const STORED *const a_stretch = a + start, *const b_stretch = b + start;
-  a += (size_t)(top + own_row) * k + start + own_byte / sizeof(STORED);
-  b += (size_t)(left + own_row) * k + start + own_byte / sizeof(STORED);
+  const int copy_row = item / ROW_GRAINS, copy_byte = item % ROW_GRAINS * GRAIN;
+  const int copy_end = length - copy_byte / (int)sizeof(STORED);
+  global const STORED *const a_part = a + start, *const b_part = b + start;
+  a += (size_t)(top + copy_row) * k + start + copy_byte / sizeof(STORED);
+  b += (size_t)(left + copy_row) * k + start + copy_byte / sizeof(STORED);
   c += (size_t)part * m * n;
 
   REAL sums[DOWN][ACROSS][4];
   UNROLL for (int i = 0; i < DOWN; i++) EACH(j) UNROLL for (int e = 0; e < 4; e++) sums[i][j][e] = 0;
   UNROLL for (int stage = 0; stage < STAGES - 1; stage++) { FETCH_SLICE(stage, stage * DEPTH) }
 
-  for (int front = 0, stage = 0, spare = STAGES - 1; front < length; front += DEPTH) {
-    AWAIT_COPIES(STAGES - 2);
+  for (int k_start = 0, stage = 0, free_stage = STAGES - 1; k_start < length; k_start += DEPTH) {
+    CP_ASYNC_WAIT(STAGES - 2);
     barrier(CLK_LOCAL_MEM_FENCE);
-    FETCH_SLICE(spare, front + (STAGES - 1) * DEPTH)
+    FETCH_SLICE(free_stage, k_start + (STAGES - 1) * DEPTH)
     local const uint4 *slice = memory + stage * SLICE;
-    spare = stage;
+    free_stage = stage;
     stage = stage == STAGES - 1 ? 0 : stage + 1;
 
     UNROLL for (int step = 0; step < STEPS; step++) {
-      local const uint4 *own = slice + PLACE(g, 4 * (step * WARPS_K + warp_k) + t);
-      uint4 from_b[ACROSS];
-      EACH(j) from_b[j] = own[(TILE_M + warp_left + 8 * j) * CHUNKS];
+      local const uint4 *lane_chunk = slice + SWIZZLE(g, 4 * (step * WARPS_K + warp_k) + t);
+      uint4 b_fragment[ACROSS];
+      EACH(j) b_fragment[j] = lane_chunk[(TILE_M + warp_left + 8 * j) * CHUNKS];
 #if PRECISION_FP32
       uint4 b_high[ACROSS], b_low[ACROSS];
       EACH(j) {
-        b_high[j] = TO_TF32(from_b[j]);
-        b_low[j] = REST(from_b[j], b_high[j]);
+        b_high[j] = TO_TF32(b_fragment[j]);
+        b_low[j] = LOW_PART(b_fragment[j], b_high[j]);
       }
 #endif
       UNROLL for (int i = 0; i < DOWN; i++) {
-        const uint4 upper = own[(warp_top + 16 * i) * CHUNKS];
-        const uint4 lower = own[(warp_top + 16 * i + 8) * CHUNKS];
+        const uint4 upper = lane_chunk[(warp_top + 16 * i) * CHUNKS];
+        const uint4 lower = lane_chunk[(warp_top + 16 * i + 8) * CHUNKS];
 #if PRECISION_FP32
-        const uint4 upper_high = TO_TF32(upper), upper_low = REST(upper, upper_high);
-        const uint4 lower_high = TO_TF32(lower), lower_low = REST(lower, lower_high);
-        float fresh[ACROSS][4];
-        EACH(j) UNROLL for (int e = 0; e < 4; e++) fresh[j][e] = 0;
-        BOTH(fresh, upper_low, lower_low, b_high)
-        BOTH(fresh, upper_high, lower_high, b_low)
+        const uint4 upper_high = TO_TF32(upper), upper_low = LOW_PART(upper, upper_high);
+        const uint4 lower_high = TO_TF32(lower), lower_low = LOW_PART(lower, lower_high);
+        float partial[ACROSS][4];
+        EACH(j) UNROLL for (int e = 0; e < 4; e++) partial[j][e] = 0;
+        MMA_PAIR(partial, upper_low, lower_low, b_high)
+        MMA_PAIR(partial, upper_high, lower_high, b_low)
         EACH(j) UNROLL for (int e = 0; e < 4; e++) {
-          sums[i][j][e] += fresh[j][e] * (1 / LIFT);
-          fresh[j][e] = 0;
+          sums[i][j][e] += partial[j][e] * (1 / LOW_SCALE);
+          partial[j][e] = 0;
         }
-        BOTH(fresh, upper_high, lower_high, b_high)
-        EACH(j) UNROLL for (int e = 0; e < 4; e++) sums[i][j][e] += fresh[j][e];
+        MMA_PAIR(partial, upper_high, lower_high, b_high)
+        EACH(j) UNROLL for (int e = 0; e < 4; e++) sums[i][j][e] += partial[j][e];
 #else
-        BOTH(sums[i], upper, lower, from_b)
+        MMA_PAIR(sums[i], upper, lower, b_fragment)
 #endif
       }
     }
   }
-  AWAIT_COPIES(0);
+  CP_ASYNC_WAIT(0);
 
 #if WARPS_K > 1
-  local REAL *handover = (local REAL *)memory + item % (ITEMS / WARPS_K);
-#define HANDED(from) handover[((((from) - 1) * DOWN + i) * ACROSS * 4 + j * 4 + e) * (ITEMS / WARPS_K)]
+  local REAL *reduction = (local REAL *)memory + item % (ITEMS / WARPS_K);
+#define WARP_SUM(from) reduction[((((from) - 1) * DOWN + i) * ACROSS * 4 + j * 4 + e) * (ITEMS / WARPS_K)]
   barrier(CLK_LOCAL_MEM_FENCE);
   if (warp_k)
     UNROLL for (int i = 0; i < DOWN; i++) EACH(j) UNROLL for (int e = 0; e < 4; e++)
-      HANDED(warp_k) = sums[i][j][e];
+      WARP_SUM(warp_k) = sums[i][j][e];
   barrier(CLK_LOCAL_MEM_FENCE);
   if (warp_k) return;
   UNROLL for (int from = 1; from < WARPS_K; from++)
     UNROLL for (int i = 0; i < DOWN; i++) EACH(j) UNROLL for (int e = 0; e < 4; e++)
-      sums[i][j][e] += HANDED(from);
+      sums[i][j][e] += WARP_SUM(from);
 #endif
 
   UNROLL for (int i = 0; i < 2 * DOWN; i++) EACH(j) {
@@ -155,7 +169,7 @@ GEMM(ITEMS) {
     const int column = left + warp_left + at / 2 % ACROSS * 8 + 2 * t + at % 2;
     if (row >= m || column >= n) continue;
     float sum = 0;
-    for (int p = 0; p < length; p++) sum += a_stretch[(size_t)row * k + p] * b_stretch[(size_t)column * k + p];
+    for (int p = 0; p < length; p++) sum += a_part[(size_t)row * k + p] * b_part[(size_t)column * k + p];
     c[(size_t)row * n + column] = sum;
   }
 #endif

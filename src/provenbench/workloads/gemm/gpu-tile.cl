@@ -1,7 +1,8 @@
-// For GPUs. A group owns a TILE_M × TILE_N tile of C, and each item ITEM_M × ITEM_N of it, in
-// 4 × 4 pieces spread over the tile so that neighbours read neighbouring local memory. Slices of
-// A and B, DEPTH deep, are stored transposed in two alternating buffers: the next slice is on its
-// way from global memory while this one is multiplied.
+// The tiled product for GPUs, with plain multiply-adds. A group computes a TILE_M × TILE_N tile of
+// C. Each item computes ITEM_M × ITEM_N elements, in 4 × 4 pieces spread over the tile so that
+// neighbouring items read neighbouring local memory. Slices of A and B, DEPTH deep, are transposed
+// and double-buffered: the next slice is loaded from global memory while the current slice is
+// multiplied.
 #include "real.h"
 #include "split-k.h"
 
@@ -10,10 +11,10 @@
 #define ITEMS (DOWN * ACROSS)
 #define QUADS (DEPTH / 4)
 #define LOADS(tile) ((tile) * QUADS / ITEMS)
-#define WIDTH(tile) ((tile) / 4 + 1)  // in vectors; the spare one avoids bank conflicts
+#define WIDTH(tile) ((tile) / 4 + 1)  // in vectors; the padding vector avoids bank conflicts
 typedef VECTOR(4) vec;
 
-// Four elements along K; zeros past its end. Past the last row, that row is read again.
+// Loads four elements along K, with zeros past K's end. Past the last row, that row is read again.
 static vec fetch(global const STORED *matrix, int row, int rows, int p, int k) {
   global const STORED *from = matrix + (size_t)min(row, rows - 1) * k + p;
 #if ALIGNED
@@ -37,36 +38,36 @@ GEMM(ITEMS) {
   const int item = get_local_id(0), x = item % ACROSS, y = item / ACROSS;
   const int tiles_across = (n + TILE_N - 1) / TILE_N, tile = get_group_id(0) / SPLIT;
   const int top = tile / tiles_across * TILE_M, left = tile % tiles_across * TILE_N;
-  const int part = get_group_id(0) % SPLIT, start = part * STRETCH(k, DEPTH);
-  const int end = min(k, start + STRETCH(k, DEPTH));
+  const int part = get_group_id(0) % SPLIT, start = part * K_PER_SPLIT(k, DEPTH);
+  const int end = min(k, start + K_PER_SPLIT(k, DEPTH));
   c += (size_t)part * m * n;
 
   vec sums[ITEM_M][ITEM_N / 4], a_next[LOADS(TILE_M)], b_next[LOADS(TILE_N)];
   UNROLL for (int i = 0; i < ITEM_M; i++)
     UNROLL for (int j = 0; j < ITEM_N / 4; j++) sums[i][j] = 0;
 
-#define FETCH(next, matrix, first, rows, tile, front)                                        \
+#define FETCH(next, matrix, first, rows, tile, k_start)                                        \
   UNROLL for (int l = 0; l < LOADS(tile); l++) {                                             \
     const int load = item + l * ITEMS;                                                       \
-    next[l] = fetch(matrix, first + load / QUADS, rows, (front) + load % QUADS * 4, k);      \
+    next[l] = fetch(matrix, first + load / QUADS, rows, (k_start) + load % QUADS * 4, k);      \
   }
 
   FETCH(a_next, a, top, m, TILE_M, start)
   FETCH(b_next, b, left, n, TILE_N, start)
-  for (int front = start, side = 0; front < end; front += DEPTH, side ^= 1) {
+  for (int k_start = start, stage = 0; k_start < end; k_start += DEPTH, stage ^= 1) {
     UNROLL for (int l = 0; l < LOADS(TILE_M); l++)
-      transpose(a_slices[side], WIDTH(TILE_M), item + l * ITEMS, a_next[l]);
+      transpose(a_slices[stage], WIDTH(TILE_M), item + l * ITEMS, a_next[l]);
     UNROLL for (int l = 0; l < LOADS(TILE_N); l++)
-      transpose(b_slices[side], WIDTH(TILE_N), item + l * ITEMS, b_next[l]);
+      transpose(b_slices[stage], WIDTH(TILE_N), item + l * ITEMS, b_next[l]);
     barrier(CLK_LOCAL_MEM_FENCE);
-    FETCH(a_next, a, top, m, TILE_M, front + DEPTH)
-    FETCH(b_next, b, left, n, TILE_N, front + DEPTH)
+    FETCH(a_next, a, top, m, TILE_M, k_start + DEPTH)
+    FETCH(b_next, b, left, n, TILE_N, k_start + DEPTH)
 
     UNROLL for (int p = 0; p < DEPTH; p++) {
       UNROLL for (int i = 0; i < ITEM_M / 4; i++) {
-        const vec from_a = a_slices[side][p * WIDTH(TILE_M) + i * DOWN + y];
+        const vec from_a = a_slices[stage][p * WIDTH(TILE_M) + i * DOWN + y];
         UNROLL for (int j = 0; j < ITEM_N / 4; j++) {
-          const vec from_b = b_slices[side][p * WIDTH(TILE_N) + j * ACROSS + x];
+          const vec from_b = b_slices[stage][p * WIDTH(TILE_N) + j * ACROSS + x];
           sums[4 * i][j] += from_a.x * from_b;
           sums[4 * i + 1][j] += from_a.y * from_b;
           sums[4 * i + 2][j] += from_a.z * from_b;

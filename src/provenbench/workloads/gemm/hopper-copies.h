@@ -1,13 +1,15 @@
-// Hopper's copy engine, and the ring of stages in local memory that it fills.
+// Hopper's Tensor Memory Accelerator (TMA), and the pipeline of stages in local memory that it
+// fills.
 
-// A tensor map describes a matrix to the copy engine, which then moves boxes of it that are
-// ROW_BYTES wide and swizzled. Past an edge, it reads zeros and writes nothing.
+// A tensor map describes a matrix to TMA, which then copies boxes of it that are ROW_BYTES wide and
+// swizzled. Past the matrix's edge, TMA reads zeros and writes nothing.
 typedef struct { uint words[32]; } TensorMap;
 
 #define SET_FIELD(field, type, value, ...) \
   HOPPER_DO("tensormap.replace.tile." field ".global.b1024." type " [%0], " value ";", "l"((size_t)map), ##__VA_ARGS__)
 
-// The matrix is taken as 16-bit words. Its rows lie `pitch` bytes apart, a multiple of 16.
+// Writes a tensor map. The matrix is treated as 16-bit words. Its rows lie `pitch` bytes apart, a
+// multiple of 16.
 kernel void describe(global TensorMap *maps, const int index, global const uchar *buffer,
                      const ulong offset, const int rows, const ulong pitch, const int box_rows) {
   global TensorMap *map = maps + index;
@@ -31,57 +33,58 @@ INLINE void acquire_map(global const TensorMap *map) {
             "l"((size_t)map));
 }
 
-// `box` counts boxes along a row. The barrier `full` counts the bytes that arrive.
-INLINE void load_box(local uchar *to, global const TensorMap *map, int box, int row, uint full) {
+// `box` is the box's index along a row. The mbarrier `full` counts the bytes that arrive.
+INLINE void tma_load(local uchar *to, global const TensorMap *map, int box, int row, uint full) {
   HOPPER_DO("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3}], [%4];",
-            "r"(address_of(to)), "l"((size_t)map), "r"(box * (ROW_BYTES / 2)), "r"(row), "r"(full));
+            "r"(shared_address(to)), "l"((size_t)map), "r"(box * (ROW_BYTES / 2)), "r"(row), "r"(full));
 }
 
-INLINE void store_box(global const TensorMap *map, int box, int row, local const uchar *from) {
+INLINE void tma_store(global const TensorMap *map, int box, int row, local const uchar *from) {
   HOPPER_DO("cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%0, {%1, %2}], [%3]; cp.async.bulk.commit_group;",
-            "l"((size_t)map), "r"(box * (ROW_BYTES / 2)), "r"(row), "r"(address_of(from)));
+            "l"((size_t)map), "r"(box * (ROW_BYTES / 2)), "r"(row), "r"(shared_address(from)));
 }
 
 #define SYNC_WARP() HOPPER_DO("bar.warp.sync -1;")
 
-// One item's place in the ring. Each stage has two barriers: it is full once its copies have landed,
-// and empty once every multiplying warp has released it. `lap` is their parity.
-typedef struct { local uchar *stages; uint barriers; int stage, lap; } Ring;
-#define FULL(ring, stage) ((ring)->barriers + 16 * (stage))
-#define EMPTY(ring, stage) (FULL(ring, stage) + 8)
+// A thread's position in the pipeline. Each stage has two mbarriers: the stage is full once its
+// copies have arrived, and empty once every consumer warp has released it. `phase` is the barriers'
+// phase parity.
+typedef struct { local uchar *stages; uint barriers; int stage, phase; } Pipeline;
+#define FULL(pipeline, stage) ((pipeline)->barriers + 16 * (stage))
+#define EMPTY(pipeline, stage) (FULL(pipeline, stage) + 8)
 
-INLINE void set_up(const Ring *ring) {
+INLINE void init_barriers(const Pipeline *pipeline) {
   for (int stage = 0; stage < STAGES; stage++)
     HOPPER_DO("mbarrier.init.shared::cta.b64 [%0], 1; mbarrier.init.shared::cta.b64 [%1], %2;",
-              "r"(FULL(ring, stage)), "r"(EMPTY(ring, stage)), "r"(WARPS));
+              "r"(FULL(pipeline, stage)), "r"(EMPTY(pipeline, stage)), "r"(WARPS));
   HOPPER_DO("fence.proxy.async.shared::cta;");
 }
 
-INLINE void await(uint barrier, int lap) {
+INLINE void wait_barrier(uint barrier, int phase) {
   uint done;
   do HOPPER("{ .reg .pred done; mbarrier.try_wait.parity.shared::cta.b64 done, [%1], %2; selp.u32 %0, 1, 0, done; }",
-            : "=r"(done) : "r"(barrier), "r"(lap));
+            : "=r"(done) : "r"(barrier), "r"(phase));
   while (!done);
 }
 
-INLINE local uchar *stage_to_fill(const Ring *ring) {
-  await(EMPTY(ring, ring->stage), ring->lap ^ 1);
-  HOPPER_DO("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;", "r"(FULL(ring, ring->stage)), "r"(STAGE_BYTES));
-  return ring->stages + ring->stage * STAGE_BYTES;
+INLINE local uchar *producer_acquire(const Pipeline *pipeline) {
+  wait_barrier(EMPTY(pipeline, pipeline->stage), pipeline->phase ^ 1);
+  HOPPER_DO("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;", "r"(FULL(pipeline, pipeline->stage)), "r"(STAGE_BYTES));
+  return pipeline->stages + pipeline->stage * STAGE_BYTES;
 }
 
-INLINE local const uchar *filled_stage(const Ring *ring) {
-  await(FULL(ring, ring->stage), ring->lap);
-  return ring->stages + ring->stage * STAGE_BYTES;
+INLINE local const uchar *consumer_wait(const Pipeline *pipeline) {
+  wait_barrier(FULL(pipeline, pipeline->stage), pipeline->phase);
+  return pipeline->stages + pipeline->stage * STAGE_BYTES;
 }
 
-// Move on, and return the stage that was left.
-INLINE int advance(Ring *ring) {
-  const int left = ring->stage;
-  if (++ring->stage == STAGES) ring->stage = 0, ring->lap ^= 1;
-  return left;
+// Moves to the next stage, and returns the previous stage.
+INLINE int advance(Pipeline *pipeline) {
+  const int previous = pipeline->stage;
+  if (++pipeline->stage == STAGES) pipeline->stage = 0, pipeline->phase ^= 1;
+  return previous;
 }
 
-INLINE void release(const Ring *ring, int stage) {
-  if (LANE == 0) HOPPER_DO("mbarrier.arrive.shared::cta.b64 _, [%0];", "r"(EMPTY(ring, stage)));
+INLINE void release(const Pipeline *pipeline, int stage) {
+  if (LANE == 0) HOPPER_DO("mbarrier.arrive.shared::cta.b64 _, [%0];", "r"(EMPTY(pipeline, stage)));
 }

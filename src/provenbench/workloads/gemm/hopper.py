@@ -1,4 +1,4 @@
-"""Launches the route `gpu-hopper`: the packing, where it is needed, and the product."""
+"""Launches the route `gpu-hopper`: the packing kernel if it is needed, and then the product."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,19 +18,19 @@ _MAPS_BYTES, _ROW_SCALE_BYTES, _WARP_ROWS = 3 * 128, 8, 16
 
 
 class Refused(Exception):
-    """The driver does not build or launch the patched kernel."""
+    """The driver refuses to build or launch the patched kernel."""
 
 
 def packer(device: Any, shape: Shape) -> tuple[cl.Kernel, int]:
-    """Return the kernel that packs A and B, and its group size: about 16 values for each item."""
+    """Return the kernel that packs A and B, and a group size of about one item per 16 values."""
     items = min(512, max(32, 2 ** (shape.k // 16).bit_length() // 2))
-    defined = {"ITEMS": items, "ALIGNED": int(shape.k % 4 == 0), **shape.defined}
-    options = macro_options(defined)
+    macros = {"ITEMS": items, "ALIGNED": int(shape.k % 4 == 0), **shape.precision_macro}
+    options = macro_options(macros)
     return cl.Kernel(device.build(_FOLDER / "hopper-pack.cl", options), "pack"), items
 
 
 class HopperProduct(Implementation):
-    """A product on Hopper's copy engine and matrix units."""
+    """A product that uses Hopper's TMA and tensor cores."""
 
     def __init__(self, device: Any, shape: Shape, route: Route) -> None:
         self._device, self._shape, self._route = device, shape, route
@@ -39,10 +39,10 @@ class HopperProduct(Implementation):
         self._packed: cl.Buffer | None = None
         self._scales: cl.Buffer | None = None
         try:
-            defined = route.parameters | shape.defined | {"CAPABILITY": hopper.HOPPER}
-            program = hopper.built(device, _FOLDER / "gpu-hopper.cl", defined)
+            macros = route.parameters | shape.precision_macro | {"CAPABILITY": hopper.HOPPER}
+            program = hopper.build(device, _FOLDER / "gpu-hopper.cl", macros)
             self._gemm, self._describe = cl.Kernel(program, "gemm"), cl.Kernel(program, "describe")
-            # A product of no rows shows whether the driver grants so much local memory.
+            # Launching an empty product shows whether the driver grants this much local memory.
             self._gemm.set_args(*np.zeros(3, np.int32), None, None, None, self._maps, None)
             sizes = (route.group_size,), (route.group_size,)
             cl.enqueue_nd_range_kernel(device.queue, self._gemm, *sizes).wait()
@@ -75,14 +75,14 @@ class HopperProduct(Implementation):
         return lambda: (pack(), multiply())
 
     def _write_maps(self, a: cl.Buffer, b: cl.Buffer, c: cl.Buffer) -> None:
-        """Describe the matrices to the copy engine. That reads only their addresses and sizes."""
-        shape, given = self._shape, self._route.parameters
+        """Write the matrices' tensor maps for TMA. This reads only addresses and sizes."""
+        shape, parameters = self._shape, self._route.parameters
         pitch = self._pitch or shape.k * shape.stored_bytes
         matrices = [
-            (self._packed or a, 0, shape.m, pitch, given["TILE_M"]),
-            (self._packed or b, shape.m * self._pitch, shape.n, pitch, given["TILE_N"]),
+            (self._packed or a, 0, shape.m, pitch, parameters["TILE_M"]),
+            (self._packed or b, shape.m * self._pitch, shape.n, pitch, parameters["TILE_N"]),
         ]
-        if given["STAGED"]:
+        if parameters["STAGED"]:
             matrices.append((c, 0, shape.m, shape.n * shape.sum_bytes, _WARP_ROWS))
         for index, (buffer, offset, rows, row_bytes, box_rows) in enumerate(matrices):
             sizes = np.uint64(offset), np.int32(rows), np.uint64(row_bytes), np.int32(box_rows)

@@ -1,4 +1,4 @@
-"""`timing: operation`: a product timed as a library's public function would run it."""
+"""`timing: operation` times a product as a library's public function would run it."""
 
 import itertools
 from collections.abc import Mapping
@@ -13,7 +13,7 @@ _PARTS = ("allocation", "recording", "submission", "synchronisation")
 
 
 class Operation:
-    """A product whose every call allocates its output, submits the work and waits."""
+    """A product that allocates its output, submits the work and waits, in every call."""
 
     def __init__(self, device: Any, product: Implementation, like: Any) -> None:
         self._device, self._product, self._like = device, product, like
@@ -37,9 +37,9 @@ class Operation:
         marks.append(perf_counter_ns())
 
     def collect(self, outputs: Mapping[str, Any]) -> None:
-        """Copy the last call's output to the gate's buffer, outside the clock."""
+        """Copy the last call's output to the gate's buffer. This is not timed."""
         self._device.copy(outputs["c"], self._output)
-        # The allocator may hand the same memory to the next call, with the right answer in it.
+        # The next call may be given this same memory, which must not already hold the right answer.
         self._device.fill(self._output, self._like.dtype.type(np.nan))
         self._device.wait()
         del self._output

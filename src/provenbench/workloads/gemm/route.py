@@ -1,4 +1,4 @@
-"""The types that describe a product, a device's limits, and a way to compute the product."""
+"""The types that describe a product, a device's limits, and a route (a kernel's settings)."""
 
 from dataclasses import dataclass, replace
 
@@ -21,6 +21,7 @@ class Shape:
 
     @property
     def sum_bytes(self) -> int:
+        """The size of an element of C, and of an accumulator."""
         return max(4, self.stored_bytes)
 
     @property
@@ -38,20 +39,20 @@ class Shape:
         return BlasCall("gemm", self.precision, sizes, strides, options, alpha=1, beta=0)
 
     @property
-    def defined(self) -> dict[str, int]:
+    def precision_macro(self) -> dict[str, int]:
         """The macro that tells a kernel the precision."""
         return {f"PRECISION_{self.precision.upper()}": 1}
 
     @property
-    def upright(self) -> "Shape":
-        """The same product with M = 1 where N is 1: one column of C is also the one row B·Aᵀ."""
+    def as_row(self) -> "Shape":
+        """The product with A and B swapped if N is 1, since a column C is also the row B·Aᵀ."""
         return replace(self, m=1, n=self.m) if self.n == 1 else self
 
     def tiles(self, rows: int, columns: int) -> int:
         return ceil_div(self.m, rows) * ceil_div(self.n, columns)
 
     def splits(self, depth: int) -> list[int]:
-        """List the ways to divide K between groups whose scratch is smaller than A and B."""
+        """List the split-K factors whose partial sums take less memory than A and B."""
         room = (self.m + self.n) * self.k * self.stored_bytes // (self.m * self.n * self.sum_bytes)
         return [2**e for e in range(11) if e == 0 or 2**e <= min(room - 1, self.k // (4 * depth))]
 
@@ -66,9 +67,9 @@ class Limits:
     local_bytes: int
     vector_bytes: int
     capability: int = 0
-    """NVIDIA's compute capability, such as 90; 0 for other makers."""
+    """NVIDIA's compute capability, such as 90. It is 0 for other vendors."""
     builds_hopper: bool = False
-    """Whether the card is a Hopper, and its driver has not refused that kernel."""
+    """Whether the card is a Hopper whose driver has not refused the kernel `gpu-hopper`."""
 
 
 @dataclass(frozen=True)
@@ -91,10 +92,11 @@ class Route:
         return self.parameters.get("SPLIT", 1)
 
     def details(self, name: str, precision: str, fp32_parts: str = "") -> dict[str, object]:
-        """Return the row's details, with a route such as `gpu-matrix-3xtf32-split-k`.
+        """Return the row's details, with a route name such as `gpu-matrix-3xtf32-split-k`.
 
-        `fp32_parts` is the format in which this kernel gives FP32 to the matrix units.
-        `arithmetic` names the probe of the units that do the work, where the types do not tell.
+        `fp32_parts` is the narrower format into which the kernel splits FP32 for the tensor cores.
+        The detail `arithmetic` names the probe that measures the ceiling, where the precision alone
+        does not tell.
         """
         units: dict[str, object] = {}
         if self.kernel.endswith(("matrix", "hopper")):
@@ -110,7 +112,7 @@ class Route:
 
 
 def cheapest(costed: list[tuple[float, Route]]) -> list[Route]:
-    """Sort routes by their estimated cost, and keep those under twice the lowest."""
+    """Sort routes by their estimated cost, and keep those that cost under twice the lowest."""
     costed = sorted(costed, key=lambda pair: pair[0])
     return [route for cost, route in costed if cost < 2 * costed[0][0]]
 

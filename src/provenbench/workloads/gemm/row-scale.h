@@ -1,5 +1,5 @@
-// What hopper-pack.cl found in a row of A or B.
+// The scaling that hopper-pack.cl gave to a row of A or B.
 typedef struct __attribute__((aligned(8))) {
-  float factor;     // the power of two that undoes its scaling
-  float least_sum;  // a scaled sum under this may owe too much to its smallest values
+  float factor;     // the power of two that undoes the scaling
+  float min_sum;  // a scaled sum under this may be inexact, because of the row's smallest values
 } RowScale;

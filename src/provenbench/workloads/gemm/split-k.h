@@ -1,6 +1,7 @@
-// Where C has too few tiles to fill a device, SPLIT groups share each tile, a stretch of K each.
-// They write to SPLIT copies of C in scratch memory, and a second launch adds those up in order.
-#define STRETCH(k, depth) (((k) + (depth) * SPLIT - 1) / ((depth) * SPLIT) * (depth))
+// Split K: if C has too few tiles to fill a device, SPLIT groups share each tile, and each sums a
+// part of K. They write to SPLIT copies of C in scratch memory, and a second launch adds the copies
+// in order.
+#define K_PER_SPLIT(k, depth) (((k) + (depth) * SPLIT - 1) / ((depth) * SPLIT) * (depth))
 
 #if SPLIT > 1
 kernel void add_up(const int count, global const REAL *restrict parts, global REAL *restrict c) {

@@ -1,7 +1,4 @@
-"""FP32 operands across the type's whole range, on which products of narrower parts can fail.
-
-Plain multiply-adds get all of them right, also where they flush subnormals to zero.
-"""
+"""The gate's extra trials of `gemm`: FP32 across its whole range, and trials on the device."""
 
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -20,25 +17,30 @@ from provenbench.workloads.arrays import Array
 from provenbench.workloads.gemm.axes import PRECISIONS
 from provenbench.workloads.gemm.route import Shape, ceil_div
 
-ORDINARY = 2.0**16
-"""The size of value up to which the reference checks its own product."""
+MAX_CHECKED_VALUE = 2.0**16
+"""The reference verifies its product only while all operands are smaller than this."""
 
 _SAMPLED_ROWS = 96
-"""Of each operand, for the CPU's check."""
+"""How many rows of each operand the CPU multiplies, to check the device's reference."""
 _Reference = Callable[[Array, Array], Mapping[str, Array]]
 
 
 def range_trials(rng: Generator, shape: Shape) -> Iterator[tuple[str, dict[str, Array]]]:
-    """Yield what each trial holds, and its A and B."""
+    """Yield a description, A and B for each trial across FP32's range.
+
+    Kernels that split FP32 into narrower parts can fail these trials. Plain multiply-adds pass them
+    all, even on hardware that flushes subnormals to zero.
+    """
     a, b = (_near_one(rng, rows, shape.k) for rows in (shape.m, shape.n))
     column = np.arange(shape.k)
 
-    def scaled(of_a: Array | float, of_b: Array | float) -> dict[str, Array]:
-        return {"a": a * np.asarray(of_a, np.float32), "b": b * np.asarray(of_b, np.float32)}
+    def scaled(a_scale: Array | float, b_scale: Array | float) -> dict[str, Array]:
+        return {"a": a * np.asarray(a_scale, np.float32), "b": b * np.asarray(b_scale, np.float32)}
 
-    # Each operand's large values meet zeros in the other, so its small ones make the whole answer.
-    of_a, of_b = np.resize([1, 2.0**40, 0], shape.k), np.resize([1, 0, 2.0**40], shape.k)
-    yield "a wide range within each row", scaled(of_a, of_b)
+    # Each operand's large values meet zeros in the other operand, so the small values decide the
+    # answer.
+    a_scale, b_scale = np.resize([1, 2.0**40, 0], shape.k), np.resize([1, 0, 2.0**40], shape.k)
+    yield "a wide range within each row", scaled(a_scale, b_scale)
     exponents = 20 - column * 17 % 41
     yield "columns scaled up in A and down in B", scaled(2.0**exponents, 2.0**-exponents)
 
@@ -49,7 +51,8 @@ def range_trials(rng: Generator, shape: Shape) -> Iterator[tuple[str, dict[str, 
     extremes["b"][-1, -1] = np.finfo(np.float32).min
     yield "A near underflow and B near overflow", extremes
 
-    # A few sums may have cancelled by chance. The gate then takes their scale from ordinary draws.
+    # If C has few elements, its sums may cancel by chance, and the gate then takes their scale from
+    # ordinary inputs. These two trials have another scale, so they need many elements.
     if shape.m * shape.n >= FEW_ELEMENTS:
         yield "sums near overflow", scaled(2.0**64, 2.0 ** (61 - shape.k.bit_length()))
         yield "sums near underflow", scaled(2.0**-56, 2.0**-56)
@@ -62,7 +65,7 @@ def range_trials(rng: Generator, shape: Shape) -> Iterator[tuple[str, dict[str, 
 
 
 def _near_one(rng: Generator, rows: int, k: int) -> Array:
-    """Draw sizes from 1 to 2, with random signs."""
+    """Draw magnitudes from 1 to 2, with random signs."""
     bits = rng.integers(2**32, size=(rows, k), dtype=np.uint32)
     bits &= 0x807FFFFF
     bits |= 0x3F800000
@@ -70,7 +73,7 @@ def _near_one(rng: Generator, rows: int, k: int) -> Array:
 
 
 def device_trials(device: Backend, shape: Shape, on_cpu: _Reference) -> "_DeviceTrials | None":
-    """Return a shape's trials, if the device has room for the gate's copies and can build them."""
+    """Return trials on the device, if it has room for the gate's copies and builds the kernels."""
     sizes = 8 * shape.m * shape.n, (shape.m + shape.n) * shape.k * shape.stored_bytes
     kernels = max(sizes) <= spare_bytes(device) and device.kernels(
         Path(__file__).with_name("device-trials")
@@ -79,6 +82,8 @@ def device_trials(device: Backend, shape: Shape, on_cpu: _Reference) -> "_Device
 
 
 class _DeviceTrials:
+    """Draws a product's operands on the device, and computes the reference there."""
+
     def __init__(self, device: Backend, kernels: Kernels, shape: Shape, on_cpu: _Reference) -> None:
         self._device, self._launch, self._shape = device, kernels.launch, shape
         self._on_cpu, self._dtype = on_cpu, PRECISIONS[shape.precision]
@@ -89,8 +94,8 @@ class _DeviceTrials:
         for name, rows in ("a", self._shape.m), ("b", self._shape.n):
             operands[name] = self._device.allocate(np.empty((rows, self._shape.k), self._dtype))
             count, seed = rows * self._shape.k, rng.integers(2**64, dtype=np.uint64)
-            given = self._format, np.uint64(count), seed, np.int32(signs)
-            self._launch("draw", groups_for(count), operands[name], *given)
+            arguments = self._format, np.uint64(count), seed, np.int32(signs)
+            self._launch("draw", groups_for(count), operands[name], *arguments)
         return operands
 
     def trials(self, rng: Generator) -> list[Mapping[str, Any]]:
@@ -105,7 +110,7 @@ class _DeviceTrials:
         return {"c": c}
 
     def sample(self, inputs: Mapping[str, Any]) -> Sample:
-        """Multiply some random rows of each operand, and always the last."""
+        """Multiply some random rows of each operand on the CPU, always including the last row."""
         rng, row_bytes = np.random.default_rng(), self._shape.k * self._shape.stored_bytes
         chosen, operands = [], []
         for array in inputs["a"], inputs["b"]:

@@ -1,4 +1,4 @@
-// M = 1: a work-group sums one row of B against A.
+// The product where M is 1. A work-group computes the dot product of A and one row of B.
 // LOADS
 @group(0) @binding(2) var<storage, read_write> c: array<f32>;
 var<workgroup> sums: array<f32, ITEMS>;
@@ -9,15 +9,15 @@ fn gemm(@builtin(workgroup_id) id: vec3u, @builtin(num_workgroups) grid: vec3u,
   let row = id.x + id.y * grid.x;
   var sum = vec4f();
   for (var start = 0u; start < K; start += 16u * ITEMS) {
-    for (var turn = 0u; turn < 4u; turn++) {
-      let k = start + 4u * (item + turn * ITEMS);
+    for (var i = 0u; i < 4u; i++) {
+      let k = start + 4u * (item + i * ITEMS);
       sum += load_a(0u, k) * load_b(row, k);
     }
   }
   sums[item] = sum.x + sum.y + sum.z + sum.w;
-  for (var apart = ITEMS / 2u; apart > 0u; apart /= 2u) {
+  for (var stride = ITEMS / 2u; stride > 0u; stride /= 2u) {
     workgroupBarrier();
-    if (item < apart) { sums[item] += sums[item + apart]; }
+    if (item < stride) { sums[item] += sums[item + stride]; }
   }
   if (item == 0u && row < N) { c[row] = sums[0]; }
 }

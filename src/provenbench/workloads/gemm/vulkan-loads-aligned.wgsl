@@ -1,4 +1,5 @@
-// Four elements of a row of FP32, from a multiple of four. Zeros past the matrix's ends.
+// Loads four FP32 elements of a row, from a multiple of four. Past the matrix's edges, it gives
+// zeros.
 @group(0) @binding(0) var<storage, read> a: array<vec4f>;
 @group(0) @binding(1) var<storage, read> b: array<vec4f>;
 

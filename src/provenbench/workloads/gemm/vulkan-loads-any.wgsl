@@ -1,4 +1,5 @@
-// Four elements of a row of FP32, FP16 or BF16 (FORM 0, 1, 2). Zeros past the matrix's ends.
+// Loads four elements of a row of FP32, FP16 or BF16 (FORM 0, 1, 2). Past the matrix's edges, it
+// gives zeros.
 @group(0) @binding(0) var<storage, read> a: array<u32>;
 @group(0) @binding(1) var<storage, read> b: array<u32>;
 
@@ -11,17 +12,17 @@ fn widened(word: u32, index: u32) -> f32 {
 }
 
 fn load_a(row: u32, k: u32) -> vec4f {
-  var found = vec4f();
+  var values = vec4f();
   for (var e = 0u; e < 4u; e++) {
-    if (row < M && k + e < K) { found[e] = widened(a[word_of(row * K + k + e)], row * K + k + e); }
+    if (row < M && k + e < K) { values[e] = widened(a[word_of(row * K + k + e)], row * K + k + e); }
   }
-  return found;
+  return values;
 }
 
 fn load_b(row: u32, k: u32) -> vec4f {
-  var found = vec4f();
+  var values = vec4f();
   for (var e = 0u; e < 4u; e++) {
-    if (row < N && k + e < K) { found[e] = widened(b[word_of(row * K + k + e)], row * K + k + e); }
+    if (row < N && k + e < K) { values[e] = widened(b[word_of(row * K + k + e)], row * K + k + e); }
   }
-  return found;
+  return values;
 }

@@ -1,5 +1,6 @@
-// The product of what `pack` made, on cooperative matrices. Each subgroup of LANES items holds
-// FRAGMENTS_M × FRAGMENTS_N fragments of C. A line with a dollar sign is a template: see vulkan.py.
+// Multiplies the operands that vulkan-pack.wgsl packed, with cooperative matrices. Each subgroup of
+// LANES items holds FRAGMENTS_M × FRAGMENTS_N fragments of C. A line with a dollar sign is a
+// template: see vulkan.py.
 enable f16;
 enable wgpu_cooperative_matrix;
 
@@ -13,8 +14,8 @@ var<workgroup> staged: array<f32, WARPS_M * WARPS_N * SIDE * WIDTH>;
 
 fn write_rows(warp: u32, lane: u32, top: u32, left: u32) {
   workgroupBarrier();
-  for (var turn = 0u; turn < SIDE * WIDTH / LANES; turn++) {
-    let at = turn * LANES + lane;
+  for (var n = 0u; n < SIDE * WIDTH / LANES; n++) {
+    let at = n * LANES + lane;
     let row = top + at / WIDTH;
     let column = left + at % WIDTH;
     if (row < M && column < N) {
@@ -37,10 +38,10 @@ fn gemm(@builtin(workgroup_id) id: vec3u, @builtin(num_workgroups) grid: vec3u,
   var zero: coop_mat$SIDEx$SIDE<f32, C>;
   var sum$i_$j = zero;
   for (var step = 0u; step < STEPS; step++) {
-    let of_a = down * STRIP + step * AREA;
-    let of_b = (ROWS_A / SIDE + across) * STRIP + step * AREA;
-    let a$i = coopLoadT<coop_mat$SIDEx$SIDE<f16, A>>(&packed[of_a + $iu * STRIP], SIDE);
-    let b$j = coopLoad<coop_mat$SIDEx$SIDE<f16, B>>(&packed[of_b + $ju * STRIP], SIDE);
+    let a_offset = down * STRIP + step * AREA;
+    let b_offset = (ROWS_A / SIDE + across) * STRIP + step * AREA;
+    let a$i = coopLoadT<coop_mat$SIDEx$SIDE<f16, A>>(&packed[a_offset + $iu * STRIP], SIDE);
+    let b$j = coopLoad<coop_mat$SIDEx$SIDE<f16, B>>(&packed[b_offset + $ju * STRIP], SIDE);
     sum$i_$j = coopMultiplyAdd(a$i, b$j, sum$i_$j);
   }
 

@@ -10,10 +10,10 @@ var<workgroup> rows: array<vec4f, 40u * PITCH>;
 fn gemm(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) item: u32) {
   let top = id.x / ((N + 31u) / 32u) * 8u;
   let left = id.x % ((N + 31u) / 32u) * 32u;
-  let of_a = load_a(top + item / QUADS, item % QUADS * 4u);
-  let of_b$e = load_b(left + (item + $eu * 128u) / QUADS, select(K, (item + $eu * 128u) % QUADS * 4u, $eu * 4u < QUADS));
-  if (item < 8u * QUADS) { rows[(32u + item / QUADS) * PITCH + item % QUADS] = of_a; }
-  if (item + $eu * 128u < 32u * QUADS) { rows[(item + $eu * 128u) / QUADS * PITCH + (item + $eu * 128u) % QUADS] = of_b$e; }
+  let a_quad = load_a(top + item / QUADS, item % QUADS * 4u);
+  let b_quad$e = load_b(left + (item + $eu * 128u) / QUADS, select(K, (item + $eu * 128u) % QUADS * 4u, $eu * 4u < QUADS));
+  if (item < 8u * QUADS) { rows[(32u + item / QUADS) * PITCH + item % QUADS] = a_quad; }
+  if (item + $eu * 128u < 32u * QUADS) { rows[(item + $eu * 128u) / QUADS * PITCH + (item + $eu * 128u) % QUADS] = b_quad$e; }
   workgroupBarrier();
 
   var sums: array<vec4f, 2>;

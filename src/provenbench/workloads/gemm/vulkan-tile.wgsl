@@ -27,7 +27,7 @@ fn gemm(@builtin(workgroup_id) id: vec3u, @builtin(num_workgroups) grid: vec3u,
   let part = group % SPLIT;
   let top = group / SPLIT / tiles_n * TILE_M;
   let left = group / SPLIT % tiles_n * TILE_N;
-  // 32 neighbouring items cover 4 × 8 places, which needs the fewest reads.
+  // 32 neighbouring items cover a 4 × 8 patch of the tile, which needs the fewest reads.
   let y = item / (4u * ACROSS) * 4u + item % 4u;
   let x = item / 4u % ACROSS;
 
@@ -41,11 +41,11 @@ fn gemm(@builtin(workgroup_id) id: vec3u, @builtin(num_workgroups) grid: vec3u,
       for (var l = 0u; l < LOADS_B; l++) { next_b[l] = load_b(left + (item + l * ITEMS) / QUADS, k); }
     }
     if (slab > 0u) {
-      let of_a = (slab - 1u) % 2u * DEPTH * PITCH_A + y;
-      let of_b = (slab - 1u) % 2u * DEPTH * PITCH_B + x;
+      let a_offset = (slab - 1u) % 2u * DEPTH * PITCH_A + y;
+      let b_offset = (slab - 1u) % 2u * DEPTH * PITCH_B + x;
       // The lines with a dollar sign are templates: see vulkan.py.
-      let a$k_$i = slab_a[of_a + $ku * PITCH_A + $iu * DOWN];
-      let b$k_$j = slab_b[of_b + $ku * PITCH_B + $ju * ACROSS];
+      let a$k_$i = slab_a[a_offset + $ku * PITCH_A + $iu * DOWN];
+      let b$k_$j = slab_b[b_offset + $ku * PITCH_B + $ju * ACROSS];
       sums[($iu * 4u + $eu) * (ITEM_N / 4u) + $ju] = fma(vec4f(a$k_$i[$e]), b$k_$j, sums[($iu * 4u + $eu) * (ITEM_N / 4u) + $ju]);
     }
     if (slab == SLABS) { break; }

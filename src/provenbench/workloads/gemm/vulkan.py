@@ -1,4 +1,4 @@
-"""The built-in GEMM in WGSL. A route's packing and launches are all inside its time."""
+"""The built-in GEMM in WGSL, and its routes. The timed call includes packing and all launches."""
 
 import functools
 import re
@@ -11,11 +11,11 @@ from provenbench.worker.backends.wgsl import folded
 from provenbench.workloads.gemm.route import Route, Shape, ceil_div, cheapest
 from provenbench.workloads.libraries.call import Implementation, Launch, Tuned
 
-_FORMS = {"fp32": 0, "fp16": 1, "bf16": 2}
+_FORMATS = {"fp32": 0, "fp16": 1, "bf16": 2}
 _FOLDER = Path(__file__).parent
 
 _TILE_NAMES = ("TILE_M", "TILE_N", "ITEM_M", "ITEM_N", "DEPTH")
-# Each with its cost for one multiplication in one compute unit, in picoseconds on an H200.
+# Each tile's cost of one multiplication in one compute unit, in picoseconds on an H200.
 _TILES = {
     (128, 128, 8, 8, 16): 7.1,
     (128, 64, 8, 8, 8): 7.4,
@@ -28,28 +28,30 @@ _MATRIX_TILES = [(4, 2, 2, 2), (2, 2, 2, 2), (2, 1, 2, 2), (1, 1, 2, 2), (4, 4, 
 _UNITS = 132  # an H200's compute units: Vulkan does not report the number
 
 
-def _routes(device: Any, shape: Shape) -> Iterator[Route]:
+def _device_routes(device: Any, shape: Shape) -> Iterator[Route]:
     usable = {"cooperative-matrix", "shader-f16"} <= device.features
     adapter = device.info | {"local_bytes": device.gpu.limits["max-compute-workgroup-storage-size"]}
-    return routes(shape.upright, adapter | ({} if usable else {"matrix_sides": []}))
+    return _adapter_routes(shape.as_row, adapter | ({} if usable else {"matrix_sides": []}))
 
 
 class Product(Implementation):
-    """The WGSL kernel on the tuned route, or else on the default one."""
+    """The WGSL kernel, on the tuned route or else on the default route."""
 
     @classmethod
     def candidates(cls, device: Any, problem: Shape) -> Iterator[Tuned]:
-        return (route.settings for route in _routes(device, problem))
+        return (route.settings for route in _device_routes(device, problem))
 
     def __init__(self, device: Any, shape: Shape, tuned: Tuned) -> None:
-        if shape.precision not in _FORMS:
+        if shape.precision not in _FORMATS:
             raise Skip(f"the Vulkan product has no {shape.precision.upper()} form")
-        route = next((r for r in _routes(device, shape) if not tuned or r.settings == tuned), None)
+        route = next(
+            (r for r in _device_routes(device, shape) if not tuned or r.settings == tuned), None
+        )
         if route is None:
             raise Skip("the tuned route does not fit this adapter; tune again")
-        self._device, self._route, self._swapped = device, route, shape.upright != shape
-        shape = self._shape = shape.upright
-        constants = {"M": shape.m, "N": shape.n, "K": shape.k, "FORM": _FORMS[shape.precision]}
+        self._device, self._route, self._swapped = device, route, shape.as_row != shape
+        shape = self._shape = shape.as_row
+        constants = {"M": shape.m, "N": shape.n, "K": shape.k, "FORM": _FORMATS[shape.precision]}
         constants |= route.parameters | {"GROUPS": route.tiles * route.split}
         self._scratch_bytes = [4 * route.split * shape.m * shape.n] if route.split > 1 else []
         name = f"vulkan-{route.kernel}"
@@ -70,13 +72,15 @@ class Product(Implementation):
         return self._device.build(text.replace("// LOADS", loads), unsigned, checked=False)
 
     def _packing(self) -> dict[str, int]:
-        shape, given = self._shape, self._route.parameters
+        """Size the scratch buffer for the packed operands, and return the packer's constants."""
+        shape, parameters = self._shape, self._route.parameters
         tile_m, tile_n = (
-            given["SIDE"] * given[f"FRAGMENTS_{s}"] * given[f"WARPS_{s}"] for s in "MN"
+            parameters["SIDE"] * parameters[f"FRAGMENTS_{s}"] * parameters[f"WARPS_{s}"]
+            for s in "MN"
         )
         rows = ceil_div(shape.m, tile_m) * tile_m, ceil_div(shape.n, tile_n) * tile_n
-        steps, self._rows = ceil_div(shape.k, given["SIDE"]), sum(rows)
-        self._scratch_bytes = [2 * self._rows * steps * given["SIDE"]]
+        steps, self._rows = ceil_div(shape.k, parameters["SIDE"]), sum(rows)
+        self._scratch_bytes = [2 * self._rows * steps * parameters["SIDE"]]
         return {"ROWS_A": rows[0], "ROWS_B": rows[1], "STEPS": steps}
 
     def allocate(self) -> None:
@@ -110,31 +114,34 @@ def _unrolled(text: str, parameters: Mapping[str, int]) -> str:
     for name, side in ("$i", "M"), ("$j", "N"):
         counts[name] = parameters.get(f"FRAGMENTS_{side}") or parameters.get(f"ITEM_{side}", 0) // 4
 
-    def each(match: re.Match[str], name: str) -> str:
+    def repeated(match: re.Match[str], name: str) -> str:
         return "".join(match[0].replace(name, str(index)) for index in range(counts[name]))
 
-    text = re.sub(r"(?m)(^.*\$k.*\n)+", functools.partial(each, name="$k"), text)
+    text = re.sub(r"(?m)(^.*\$k.*\n)+", functools.partial(repeated, name="$k"), text)
     for name in ("$j", "$e", "$i"):
-        text = re.sub(rf"(?m)^.*\{name}.*\n", functools.partial(each, name=name), text)
+        text = re.sub(rf"(?m)^.*\{name}.*\n", functools.partial(repeated, name=name), text)
     return text.replace("$SIDE", str(parameters.get("SIDE")))
 
 
-def routes(shape: Shape, adapter: Mapping[str, Any]) -> Iterator[Route]:
-    """Yield the routes. `adapter` has `matrix_sides` only if that feature was enabled."""
+def _adapter_routes(shape: Shape, adapter: Mapping[str, Any]) -> Iterator[Route]:
+    """Yield the default route, then the others that `tune` may try.
+
+    `adapter["matrix_sides"]` is empty unless cooperative matrices were enabled.
+    """
     if shape.m == 1:
         for items in (8, 64) if adapter["type"] == "cpu" else (128, 64, 256):
             yield Route("gemv", {"ITEMS": items}, shape.n, items)
         return
     matrix, plain = _matrix_tiles(shape, adapter), _plain_tiles(shape, adapter)
-    # Packing costs a launch, and a CPU's matrices are emulated.
-    pays = adapter["type"] != "cpu" and min(shape.m, shape.n, shape.k) >= 96
-    yield from matrix + plain if pays else plain + matrix
+    # Packing costs an extra launch, and a CPU only emulates cooperative matrices.
+    prefers_matrix = adapter["type"] != "cpu" and min(shape.m, shape.n, shape.k) >= 96
+    yield from matrix + plain if prefers_matrix else plain + matrix
 
 
 def _splits(shape: Shape, depth: int) -> list[int]:
-    """List the ways to divide K into parts a few slabs deep, within 64 MiB of partial sums."""
-    most = min(shape.k // (4 * depth), 2**24 // (shape.m * shape.n))
-    return [2**power for power in range(11) if 2**power <= max(1, most)]
+    """List the split-K factors that leave each part a few slabs, within 64 MiB of partial sums."""
+    max_split = min(shape.k // (4 * depth), 2**24 // (shape.m * shape.n))
+    return [2**power for power in range(11) if 2**power <= max(1, max_split)]
 
 
 def _plain_tiles(shape: Shape, adapter: Mapping[str, Any]) -> list[Route]:
@@ -159,9 +166,9 @@ def _matrix_tiles(shape: Shape, adapter: Mapping[str, Any]) -> list[Route]:
     sides = {8, 16} & set(adapter["matrix_sides"])
     if not sides or shape.precision != "fp16":
         return []
-    found, side, lanes = [], max(sides), adapter["subgroup_size"]
+    routes, side, lanes = [], max(sides), adapter["subgroup_size"]
     for tile in _MATRIX_TILES:
         count = shape.tiles(side * tile[0] * tile[2], side * tile[1] * tile[3])
         parameters = dict(zip(_MATRIX_NAMES, tile, strict=True)) | {"SIDE": side, "LANES": lanes}
-        found.append(Route("matrix", parameters, count, lanes * tile[2] * tile[3]))
-    return sorted(found, key=lambda route: -min(route.tiles, 500))  # largest that fills the GPU
+        routes.append(Route("matrix", parameters, count, lanes * tile[2] * tile[3]))
+    return sorted(routes, key=lambda route: -min(route.tiles, 500))  # largest that fills the GPU

@@ -15,7 +15,7 @@ from provenbench.workloads.arrays import Array, checked_product, uniform
 from provenbench.workloads.gemm.axes import AXES, PRECISIONS, dimensions
 from provenbench.workloads.gemm.operation import Operation
 from provenbench.workloads.gemm.route import Shape
-from provenbench.workloads.gemm.trials import ORDINARY, device_trials, range_trials
+from provenbench.workloads.gemm.trials import MAX_CHECKED_VALUE, device_trials, range_trials
 from provenbench.workloads.libraries.call import Tuned
 
 # Each implementation's back end, module and class. A module may import its back end's package.
@@ -31,7 +31,7 @@ _IMPLEMENTATIONS = {
 
 
 class Gemm(WithDeviceTrials):
-    """A matrix product in one implementation. That one's module has a class `Product`."""
+    """A matrix product in one of the implementations."""
 
     shape = str(AXES["shape"].default)
     precision = str(AXES["precision"].default)
@@ -73,19 +73,19 @@ class Gemm(WithDeviceTrials):
         return self._operands(lambda shape: uniform(rng, shape, 1, self._sum_type))
 
     def trials(self, rng: Generator) -> list[Mapping[str, Any]]:
-        """Draw signs: every term is then ±1, so a dropped one shows in any element at any K."""
+        """Draw operands of ±1, so that a dropped term changes the exact answer at any K."""
         return [self._operands(lambda shape: 2 * rng.integers(0, 2, shape, np.int8) - 1)]
 
     def edge_trials(self, rng: Generator) -> Iterable[tuple[str, Mapping[str, Any]]]:
-        """Try FP32 across its range, unless a subclass has its own operands or a looser bound."""
-        own = type(self)
-        is_plain = all(getattr(own, n) is getattr(Gemm, n) for n in ("inputs", "reference"))
-        if self.precision == "fp32" and is_plain and self.tolerance() is None:
+        """Try FP32 across its range, unless a subclass overrides the inputs, reference or bound."""
+        cls = type(self)
+        is_inherited = all(getattr(cls, n) is getattr(Gemm, n) for n in ("inputs", "reference"))
+        if self.precision == "fp32" and is_inherited and self.tolerance() is None:
             return range_trials(rng, Shape(self.m, self.n, self.k, self.precision))
         return ()
 
     def device_trials(self) -> DeviceTrials | None:
-        if type(self) is not Gemm:  # a subclass may have inputs or a reference of its own
+        if type(self) is not Gemm:  # a subclass may override the inputs or the reference
             return None
         return device_trials(self.device, self.problem, self.reference)
 
@@ -95,7 +95,7 @@ class Gemm(WithDeviceTrials):
     def reference(self, a: Array, b: Array) -> dict[str, Array]:
         if self.precision == "bf16":
             a, b = ((x.astype(np.uint32) << 16).view(np.float32).astype(np.float64) for x in (a, b))
-        if all(x.min() > -ORDINARY and x.max() < ORDINARY for x in (a, b)):
+        if all(x.min() > -MAX_CHECKED_VALUE and x.max() < MAX_CHECKED_VALUE for x in (a, b)):
             return {"c": checked_product(a, b.T)}
         with np.errstate(invalid="ignore"):
             return {"c": a @ b.T}
@@ -112,11 +112,11 @@ class Gemm(WithDeviceTrials):
     def tolerance(self) -> float | None:
         """Bound the error of the narrow precisions.
 
-        Products of FP16 or BF16 are exact in FP32, so only the sum errs. Matrix units truncate it
-        once for every 8 or 16 terms, a bias of at most 2⁻²³ each time.
+        Products of FP16 or BF16 values are exact in FP32, so only the sum has an error. Tensor
+        cores truncate the sum once for every 8 or 16 terms, with a bias of at most 2⁻²³ each time.
 
-        TF32 also drops all but 10 bits of each input. That gives an error with a deviation of
-        about 2⁻¹¹·⁵ and a bias of 2⁻¹⁰·⁵; 2⁻⁸ covers it, and refuses BF16's.
+        TF32 also drops all but 10 bits of each input. That error has a standard deviation of about
+        2⁻¹¹·⁵ and a bias of 2⁻¹⁰·⁵. A bound of 2⁻⁸ covers it, and still refuses inputs cut to BF16.
         """
         if self.precision in ("fp32", "fp64"):
             return None

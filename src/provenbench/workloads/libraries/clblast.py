@@ -100,7 +100,10 @@ def _check(status: int) -> None:
 
 
 def _in_database(library: CDLL, device: Any) -> bool:
-    """Search the binary for the device's entry in its database: the C interface does not say."""
+    """Search the library's file for the device's entry in CLBlast's tuning database.
+
+    The C interface has no query for this.
+    """
     amd = "cl_amd_device_attribute_query" in device.extensions
     name = (device.board_name_amd if amd else device.name).strip().removeprefix("pthread-")
     return _has_entry(file_of(library), name)
@@ -111,8 +114,8 @@ def _has_entry(library: Path, name: str) -> bool:
     return name.encode()[:50].ljust(50) + b"\0" in library.read_bytes()
 
 
-def _override(library: CDLL, device: Any, bits: int, tuned: Tuned) -> None:
-    """Set tuned parameters. They cannot be undone, so this is the process's last case."""
+def _override(library: CDLL, device: Any, precision_code: int, tuned: Tuned) -> None:
+    """Set the tuned parameters. This cannot be undone, so the process must run no later case."""
     kernels: dict[str, dict[str, int]] = {}
     for name, value in tuned.items():
         kernel, _, parameter = name.partition(".")
@@ -125,6 +128,6 @@ def _override(library: CDLL, device: Any, bits: int, tuned: Tuned) -> None:
         numbers = (c_size_t * len(values))(*values.values())
         handle = c_void_p(device.queue.device.int_ptr)
         if status := library.CLBlastOverrideParameters(
-            handle, kernel.encode(), bits, c_size_t(len(values)), names, numbers
+            handle, kernel.encode(), precision_code, c_size_t(len(values)), names, numbers
         ):
             raise RuntimeError(f"CLBlast refused the parameters of {kernel}, with status {status}")

@@ -1,6 +1,6 @@
 """Records what an OpenCL library builds and launches in one untimed call.
 
-For that call alone, the library's import table points at functions here, which relay to OpenCL.
+During that call, the library's import table points at functions here, which relay to OpenCL.
 """
 
 import contextlib
@@ -23,21 +23,21 @@ _Launch = ctypes.CFUNCTYPE(
     c_int, c_void_p, c_void_p, c_uint, c_void_p, _SIZES, _SIZES, c_uint, c_void_p, c_void_p
 )
 _Build = ctypes.CFUNCTYPE(c_int, c_void_p, c_uint, c_void_p, c_char_p, c_void_p, c_void_p)
-_MOST_LAUNCHES = 16
+_MAX_LAUNCHES = 16
 _WRITABLE = mmap.PROT_READ | mmap.PROT_WRITE
 
 
 @contextlib.contextmanager
 def tracing(device: Any, library: ctypes.CDLL, details: dict[str, object]) -> Iterator[None]:
-    """Add the block's builds and launches to the record, and its kernels to `details`."""
+    """Add the block's builds and launches to the record, and its kernels' names to `details`."""
     builds, launches = [], []
 
     def built(program: int, count: int, devices: int, options: bytes | None, *_: Any) -> None:
         builds.append({"file": None, "options": os.fsdecode(options or b"").split()})
 
     def launched(queue: int, kernel: int, rank: int, offset: int, *sizes: Any) -> None:
-        name, asked = ctypes.create_string_buffer(1024), cl.kernel_info.FUNCTION_NAME
-        library.clGetKernelInfo(c_void_p(kernel), asked, c_size_t(len(name)), name, None)
+        name, query = ctypes.create_string_buffer(1024), cl.kernel_info.FUNCTION_NAME
+        library.clGetKernelInfo(c_void_p(kernel), query, c_size_t(len(name)), name, None)
         items, group = (size[:rank] if size else None for size in sizes[:2])
         launches.append({"kernel": os.fsdecode(name.value), "items": items, "group": group})
 
@@ -46,7 +46,7 @@ def tracing(device: Any, library: ctypes.CDLL, details: dict[str, object]) -> It
         _intercepted(library, "clEnqueueNDRangeKernel", _Launch, launched),
     ):
         yield
-    device.seen |= {"builds": builds, "launches": launches[:_MOST_LAUNCHES]}
+    device.seen |= {"builds": builds, "launches": launches[:_MAX_LAUNCHES]}
     if launches:
         details["route"] = "+".join(dict.fromkeys(str(launch["kernel"]) for launch in launches))
 
@@ -62,12 +62,12 @@ def _intercepted(
         listener(*arguments)  # an exception would give the library a random status
         return int(prototype(address)(*arguments))
 
-    ours, slots = prototype(relay), _slots(file_of(library), address) if address else {}
-    _fill(slots, ctypes.cast(ours, c_void_p).value)
+    callback, slots = prototype(relay), _slots(file_of(library), address) if address else {}
+    _write_slots(slots, ctypes.cast(callback, c_void_p).value)
     try:
         yield
     finally:
-        _fill(slots, address)
+        _write_slots(slots, address)
 
 
 @functools.cache
@@ -85,8 +85,8 @@ def _slots(library: Path, address: int) -> dict[int, int]:
     return slots
 
 
-def _fill(slots: dict[int, int], value: int | None) -> None:
-    """Write `value` to each slot, and leave its page as protected as it was."""
+def _write_slots(slots: dict[int, int], value: int | None) -> None:
+    """Write `value` to each slot, and restore the protection of the slot's page."""
     protect = ctypes.CDLL(None).mprotect
     for slot, protection in slots.items():
         page = c_void_p(slot - slot % mmap.PAGESIZE)

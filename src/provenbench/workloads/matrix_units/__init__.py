@@ -1,1 +1,1 @@
-"""NVIDIA's matrix units from OpenCL, for `gemm` and `probes`."""
+"""Reaches NVIDIA's tensor cores from OpenCL, for `gemm` and `probes`."""

@@ -1,19 +1,19 @@
-// The matrix instruction of a warp, from Ampere on.
+// `mma`, the warp-level tensor-core instruction of Ampere and later cards.
 //
 // A warp adds a 16 × 8 product, 32 bytes deep, to `sum`. Lane 4g + t holds eight bytes of rows g
 // (`upper`) and g + 8 (`lower`) of A and of row g of B, and columns 2t and 2t + 1 of both rows.
 #if PRECISION_FP64
-#define HALF_PRODUCT(x, y, a, b)                                                           \
+#define HALF_MMA(x, y, a, b)                                                           \
   __asm__("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0,%1}, {%2}, {%3}, {%0,%1};"      \
       : "+d"(x), "+d"(y) : "d"(as_double(a)), "d"(as_double(b)))
 #if CAPABILITY >= 90
-#define PRODUCT(sum, upper, lower, b)                                                      \
+#define MMA(sum, upper, lower, b)                                                      \
   __asm__("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0,%1,%2,%3}, {%4,%5}, {%6}, "    \
       "{%0,%1,%2,%3};" : "+d"(sum[0]), "+d"(sum[1]), "+d"(sum[2]), "+d"(sum[3])            \
       : "d"(as_double(upper)), "d"(as_double(lower)), "d"(as_double(b)))
 #else
-#define PRODUCT(sum, upper, lower, b) \
-  do { HALF_PRODUCT(sum[0], sum[1], upper, b); HALF_PRODUCT(sum[2], sum[3], lower, b); } while (0)
+#define MMA(sum, upper, lower, b) \
+  do { HALF_MMA(sum[0], sum[1], upper, b); HALF_MMA(sum[2], sum[3], lower, b); } while (0)
 #endif
 #else
 #if PRECISION_FP16
@@ -23,23 +23,23 @@
 #else
 #define FORM "m16n8k8.row.col.f32.tf32.tf32.f32"
 #endif
-#define PRODUCT(sum, upper, lower, b)                                                      \
+#define MMA(sum, upper, lower, b)                                                      \
   __asm__("mma.sync.aligned." FORM " {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"    \
       : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])                             \
       : "r"((upper).x), "r"((lower).x), "r"((upper).y), "r"((lower).y), "r"((b).x), "r"((b).y))
 #endif
 
-// The same, 64 bytes deep: each lane holds 16 bytes of its rows.
+// Adds a product that is 64 bytes deep. Each lane holds 16 bytes of its rows.
 #if PRECISION_FP64 && CAPABILITY >= 90
-#define TWO_PRODUCTS(sum, upper, lower, b)                                                     \
+#define TWO_MMAS(sum, upper, lower, b)                                                     \
   __asm__("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 {%0,%1,%2,%3}, {%4,%5,%6,%7}, "    \
       "{%8,%9}, {%0,%1,%2,%3};" : "+d"(sum[0]), "+d"(sum[1]), "+d"(sum[2]), "+d"(sum[3])       \
       : "d"(as_double((upper).lo)), "d"(as_double((lower).lo)), "d"(as_double((upper).hi)),    \
         "d"(as_double((lower).hi)), "d"(as_double((b).lo)), "d"(as_double((b).hi)))
 #else
-#define TWO_PRODUCTS(sum, upper, lower, b)           \
+#define TWO_MMAS(sum, upper, lower, b)           \
   do {                                               \
-    PRODUCT(sum, (upper).lo, (lower).lo, (b).lo);    \
-    PRODUCT(sum, (upper).hi, (lower).hi, (b).hi);    \
+    MMA(sum, (upper).lo, (lower).lo, (b).lo);    \
+    MMA(sum, (upper).hi, (lower).hi, (b).hi);    \
   } while (0)
 #endif

@@ -1,5 +1,5 @@
-// Hopper's matrix instruction, which a warpgroup (four warps) issues on operands in local memory.
-// Build with `hopper.built`, which defines the operand lists for TILE_N columns.
+// `wgmma`, Hopper's tensor-core instruction. A warpgroup (four warps) issues it on operands in
+// local memory. Build with `hopper.build`, which defines the operand lists for TILE_N columns.
 //
 // An operand is rows of ROW_BYTES, starting at a multiple of 1,024 bytes. To spread them over the
 // banks, 16-byte chunk c of row r lies in place c ^ r % 8.
@@ -8,15 +8,15 @@
 #define ROW_BYTES 128
 #define SWIZZLED(row, chunk) ((row) * ROW_BYTES + ((chunk) ^ (row) % 8) * 16)
 
-// NVIDIA's OpenCL compiler refuses Hopper's own instructions, so they pass through it as comments.
+// NVIDIA's OpenCL compiler refuses Hopper's instructions, so they pass through it as comments.
 #define HOPPER(instruction, ...) __asm__ volatile("// HOPPER " instruction "\n" __VA_ARGS__ : "memory")
 #define HOPPER_DO(instruction, ...) HOPPER(instruction, : : __VA_ARGS__)
-// Without them a kernel uses registers that nothing set, so the first build gets no further than this.
+// Without those instructions a kernel would use unset registers, so an unpatched build exits here.
 #define EXIT_UNLESS_PATCHED() __asm__ volatile("exit; // UNLESS PATCHED\n" ::: "memory")
 #define INLINE static inline __attribute__((always_inline))
 
-INLINE uint address_of(local const void *at) { return (uint)(size_t)at; }
-#define ALIGNED_1024(memory) ((memory) + (-address_of(memory) & 1023))
+INLINE uint shared_address(local const void *at) { return (uint)(size_t)at; }
+#define ALIGNED_1024(memory) ((memory) + (-shared_address(memory) & 1023))
 
 #ifdef WGMMA_SUMS
 #if PRECISION_TF32
@@ -27,13 +27,15 @@ INLINE uint address_of(local const void *at) { return (uint)(size_t)at; }
 #define WGMMA_FORM "k16.f32.f16.f16 " WGMMA_OPERANDS ", keep, 1, 1, 0, 0"
 #endif
 
-// The address, 1,024 bytes from eight rows to the next, and the 128-byte swizzle.
+// A matrix descriptor: the address, a stride of 1,024 bytes per eight rows, and the 128-byte
+// swizzle.
 INLINE ulong descriptor_of(local const uchar *operand) {
-  return (address_of(operand) & 0x3FFFF) >> 4 | 1UL << 16 | 64UL << 32 | 1UL << 62;
+  return (shared_address(operand) & 0x3FFFF) >> 4 | 1UL << 16 | 64UL << 32 | 1UL << 62;
 }
 
-// Start adding the product of 64 rows of A and TILE_N rows of B to the sums, or to zero.
-INLINE void start_product(float *sums, local const uchar *a, local const uchar *b, int keep) {
+// Starts adding the product of 64 rows of A and TILE_N rows of B to the sums, or to zero unless
+// `keep`.
+INLINE void issue_wgmma(float *sums, local const uchar *a, local const uchar *b, int keep) {
   _Pragma("unroll") for (int step = 0; step < ROW_BYTES / 32; step++)
     HOPPER("{ .reg .pred keep; setp.ne.b32 keep, " WGMMA_KEEP ", 0; "
            "wgmma.mma_async.sync.aligned." WGMMA_SHAPE WGMMA_FORM "; }",
@@ -41,10 +43,10 @@ INLINE void start_product(float *sums, local const uchar *a, local const uchar *
            : "l"(descriptor_of(a) + 2 * step), "l"(descriptor_of(b) + 2 * step), "r"(keep | step));
 }
 
-// Products are started between OPEN and CLOSE, as one batch. AWAIT leaves the last `pending` batches
-// running. Naming the sums keeps the compiler from moving their uses across these.
-#define OPEN_PRODUCTS(sums) HOPPER("wgmma.fence.sync.aligned;", : WGMMA_SUMS(sums) :)
-#define CLOSE_PRODUCTS() HOPPER_DO("wgmma.commit_group.sync.aligned;")
-#define AWAIT_PRODUCTS(sums, pending) \
+// The `wgmma` instructions between FENCE and COMMIT form a group. WAIT leaves the last `pending`
+// groups running. Naming the sums keeps the compiler from moving their uses across these macros.
+#define WGMMA_FENCE(sums) HOPPER("wgmma.fence.sync.aligned;", : WGMMA_SUMS(sums) :)
+#define WGMMA_COMMIT() HOPPER_DO("wgmma.commit_group.sync.aligned;")
+#define WGMMA_WAIT(sums, pending) \
   HOPPER("wgmma.wait_group.sync.aligned " #pending ";", : WGMMA_SUMS(sums) :)
 #endif

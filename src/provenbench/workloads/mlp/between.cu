@@ -3,8 +3,8 @@
 #define KERNEL extern "C" __global__ void
 #define INDEX (blockIdx.x * blockDim.x + threadIdx.x)
 
-// The products' factors are really stored in 16 bits. Asked only to compute in them, cuBLAS may
-// use TF32 instead. In FP32, a factor is the same array as its source.
+// The products' factors are stored in 16 bits. If cuBLAS were only asked to compute in 16 bits, it
+// might use TF32 instead. In FP32, a factor is the same array as its source.
 #ifdef NARROW
 #define TEXT_(word) #word
 #define TEXT(word) TEXT_(word)
@@ -32,19 +32,20 @@ KERNEL activate(const float *state, float *hidden, factor *copy) {
   copy[INDEX] = narrow(hidden[INDEX] = fmaxf(hidden[INDEX] + state[B1 + threadIdx.x], 0));
 }
 
-// The gradients are those of the batch's summed loss: a mean's would underflow in FP16.
+// The gradients are those of the batch's summed loss, since a mean's gradients would underflow in
+// FP16.
 KERNEL softmax(const float *state, const int *labels, const int *order, const int *counters,
-               const float *logits, factor *of_logits, float *gradient, float *losses) {
+               const float *logits, factor *d_logits, float *gradient, float *losses) {
   __shared__ float terms[CLASSES + 1][BATCH + 1];
   int b = threadIdx.x, label = labels[order[counters[1] * BATCH + b]];
-  float z[CLASSES], most = -1e30f, total = 0, right = 0;
-  for (int c = 0; c < CLASSES; c++) most = fmaxf(most, z[c] = logits[b * CLASSES + c] + state[B2 + c]);
+  float z[CLASSES], max_logit = -1e30f, total = 0, label_logit = 0;
+  for (int c = 0; c < CLASSES; c++) max_logit = fmaxf(max_logit, z[c] = logits[b * CLASSES + c] + state[B2 + c]);
   for (int c = 0; c < CLASSES; c++) {
-    if (c == label) right = z[c] - most;
-    total += z[c] = expf(z[c] - most);
+    if (c == label) label_logit = z[c] - max_logit;
+    total += z[c] = expf(z[c] - max_logit);
   }
-  for (int c = 0; c < CLASSES; c++) of_logits[b * CLASSES + c] = narrow(terms[c][b] = z[c] / total - (c == label));
-  terms[CLASSES][b] = logf(total) - right;
+  for (int c = 0; c < CLASSES; c++) d_logits[b * CLASSES + c] = narrow(terms[c][b] = z[c] / total - (c == label));
+  terms[CLASSES][b] = logf(total) - label_logit;
   __syncthreads();
   if (b > CLASSES) return;
   float sum = 0;
@@ -53,11 +54,11 @@ KERNEL softmax(const float *state, const int *labels, const int *order, const in
   else losses[counters[1]] = sum / BATCH;
 }
 
-// A block for each unit.
-KERNEL deactivate(const float *hidden, const float *of_hidden, factor *copy, float *gradient) {
+// The backward pass of the ReLU, with one block for each hidden unit.
+KERNEL deactivate(const float *hidden, const float *d_hidden, factor *copy, float *gradient) {
   __shared__ float terms[BATCH];
   int at = threadIdx.x * HIDDEN + blockIdx.x;
-  copy[at] = narrow(terms[threadIdx.x] = hidden[at] > 0 ? of_hidden[at] : 0);
+  copy[at] = narrow(terms[threadIdx.x] = hidden[at] > 0 ? d_hidden[at] : 0);
   __syncthreads();
   if (threadIdx.x) return;
   float sum = 0;
@@ -72,6 +73,6 @@ KERNEL adamw(const float *gradients, const float2 *corrections, int *counters, f
   float gradient = gradients[at] / BATCH;
   float mean = state[PARAMETERS + at] = BETA1 * state[PARAMETERS + at] + GAIN1 * gradient;
   float square = state[2 * PARAMETERS + at] = BETA2 * state[2 * PARAMETERS + at] + GAIN2 * gradient * gradient;
-  weights[at] = narrow(state[at] = KEPT * state[at] - correction.x * mean / (sqrtf(square) * correction.y + EPSILON));
+  weights[at] = narrow(state[at] = DECAY_FACTOR * state[at] - correction.x * mean / (sqrtf(square) * correction.y + EPSILON));
   if (at == 0) counters[0] = counters[1] + 1;
 }

@@ -1,6 +1,6 @@
-"""The step as five cuBLAS products with small kernels between them, replayed as a CUDA graph.
+"""The training step as five cuBLAS products and small kernels, replayed as a CUDA graph.
 
-Without the graph, the time would be Python's.
+Without the graph, the time would mostly be Python's overhead.
 """
 
 import ctypes
@@ -20,42 +20,44 @@ from provenbench.workloads.mlp.network import (
     HIDDEN,
     PARAMETERS,
     PIXELS,
-    Task,
+    TrainingTask,
     c_defines,
 )
-from provenbench.workloads.mlp.resident import Resident
+from provenbench.workloads.mlp.resident import DeviceTrainer
 
 _PTX_TYPES = {"fp16": "f16", "bf16": "bf16"}
-_STEPS_A_GRAPH = 16
+_STEPS_PER_GRAPH = 16
 _WORKSPACE_BYTES = 2**25  # what NVIDIA recommends for Hopper; older cards need less
 _BLOCKS = -(-PARAMETERS // 256)
 
 
-class Trainer(Resident):
-    """The step in cuBLAS, captured as graphs of sixteen steps and of one."""
+class Trainer(DeviceTrainer):
+    """The step in cuBLAS, captured as one graph of sixteen steps and one graph of a single step."""
 
-    def __init__(self, device: Any, task: Task, precision: str) -> None:
+    def __init__(self, device: Any, task: TrainingTask, precision: str) -> None:
         if precision == "tf32":
             require_tf32(int(device.capability))
-        elif precision == "bf16":  # for the conversion in our own kernels
+        elif precision == "bf16":  # the kernels of between.cu convert to BF16
             require_ampere("BF16", int(device.capability))
         self._cublas, self._precision = Cublas(device), precision
-        # Without one, cuBLAS would capture an allocation and a release around its products.
+        # Without a workspace, cuBLAS would capture an allocation and a release around each product.
         self._workspace = device.allocate(np.empty(_WORKSPACE_BYTES, np.uint8), output=False)
         workspace = self._workspace.pointer, c_size_t(_WORKSPACE_BYTES)
         check(self._cublas.library.cublasSetWorkspace_v2(self._cublas.handle, *workspace))
         narrow = _PTX_TYPES.get(precision, "")
-        self._module = _compiled(device, narrow)
+        self._module = _compile(device, narrow)
         super().__init__(device, task)
         self.details = self._cublas.details | {"launch": "graph"}
-        self._state, self._hidden = self.changing(task.first_state), self.zeros(BATCH, HIDDEN)
+        self._state, self._hidden = self.resettable(task.first_state), self.zeros(BATCH, HIDDEN)
         self._x, self._logits = self.zeros(BATCH, PIXELS), self.zeros(BATCH, CLASSES)
-        self._of_hidden, self._gradient = self.zeros(BATCH, HIDDEN), self.zeros(PARAMETERS)
-        self._counters = self.changing(np.zeros(2, np.int32))
-        sources = self._state, self._x, self._hidden, self._logits, self._of_hidden
-        self._factors = [self.fixed(np.zeros(a.shape, np.uint16)) if narrow else a for a in sources]
+        self._d_hidden, self._gradient = self.zeros(BATCH, HIDDEN), self.zeros(PARAMETERS)
+        self._counters = self.resettable(np.zeros(2, np.int32))
+        sources = self._state, self._x, self._hidden, self._logits, self._d_hidden
+        self._factors = [
+            self.upload(np.zeros(a.shape, np.uint16)) if narrow else a for a in sources
+        ]
         self._step()  # cuBLAS allocates on first use, which a capture forbids
-        self._graphs = {steps: self._captured(steps) for steps in (_STEPS_A_GRAPH, 1)}
+        self._graphs = {steps: self._capture(steps) for steps in (_STEPS_PER_GRAPH, 1)}
 
     def start(self) -> None:
         super().start()
@@ -63,27 +65,29 @@ class Trainer(Resident):
         self._launch("narrow_weights", _BLOCKS, 256, self._state, self._factors[0])
 
     def advance(self, steps: int) -> None:
-        for graph, count in zip(self._graphs.values(), divmod(steps, _STEPS_A_GRAPH), strict=True):
+        for graph, count in zip(
+            self._graphs.values(), divmod(steps, _STEPS_PER_GRAPH), strict=True
+        ):
             for _ in range(count):
                 driver_call("cuGraphLaunch", graph, self.device.stream)
 
     def read(self) -> tuple[Array, Array, Array]:
-        return self.fetched(self._state), self.fetched(self._hidden), self.fetched(self.losses)
+        return self.download(self._state), self.download(self._hidden), self.download(self.losses)
 
-    def _captured(self, steps: int) -> c_void_p:
-        graph, ready = c_void_p(), c_void_p()
+    def _capture(self, steps: int) -> c_void_p:
+        graph, executable = c_void_p(), c_void_p()
         self.device.wait()
         driver_call("cuStreamBeginCapture_v2", self.device.stream, 2)
         for _ in range(steps):
             self._step()
         driver_call("cuStreamEndCapture", self.device.stream, byref(graph))
-        driver_call("cuGraphInstantiateWithFlags", byref(ready), graph, ctypes.c_uint64(0))
-        return ready
+        driver_call("cuGraphInstantiateWithFlags", byref(executable), graph, ctypes.c_uint64(0))
+        return executable
 
     def _step(self) -> None:
         state, gradient, counters = self._state, self._gradient, self._counters
-        weights, x, hidden, of_logits, of_hidden = self._factors
-        w2, of_w2 = (
+        weights, x, hidden, d_logits, d_hidden = self._factors
+        w2, d_w2 = (
             c_void_p(a.pointer.value + a.dtype.itemsize * CONSTANTS["W2"])
             for a in (weights, gradient)
         )
@@ -91,14 +95,12 @@ class Trainer(Resident):
         self._product(self._hidden, x, weights, BATCH, HIDDEN, PIXELS)
         self._launch("activate", BATCH, HIDDEN, state, self._hidden, hidden)
         self._product(self._logits, hidden, w2, BATCH, CLASSES, HIDDEN)
-        given = state, self.labels, self.order, counters, self._logits
-        self._launch("softmax", 1, BATCH, *given, of_logits, gradient, self.losses)
-        self._product(of_w2, hidden, of_logits, HIDDEN, CLASSES, BATCH, "a")
-        self._product(self._of_hidden, of_logits, w2, BATCH, HIDDEN, CLASSES, "b")
-        self._launch(
-            "deactivate", HIDDEN, BATCH, self._hidden, self._of_hidden, of_hidden, gradient
-        )
-        self._product(gradient, x, of_hidden, PIXELS, HIDDEN, BATCH, "a")
+        inputs = state, self.labels, self.order, counters, self._logits
+        self._launch("softmax", 1, BATCH, *inputs, d_logits, gradient, self.losses)
+        self._product(d_w2, hidden, d_logits, HIDDEN, CLASSES, BATCH, "a")
+        self._product(self._d_hidden, d_logits, w2, BATCH, HIDDEN, CLASSES, "b")
+        self._launch("deactivate", HIDDEN, BATCH, self._hidden, self._d_hidden, d_hidden, gradient)
+        self._product(gradient, x, d_hidden, PIXELS, HIDDEN, BATCH, "a")
         self._launch("adamw", _BLOCKS, 256, gradient, self.corrections, counters, state, weights)
 
     def _product(
@@ -116,11 +118,11 @@ class Trainer(Resident):
         driver_call("cuLaunchKernel", kernel, *grid, 0, self.device.stream, arguments, None)
 
 
-def _compiled(device: Any, narrow: str) -> c_void_p:
+def _compile(device: Any, narrow: str) -> c_void_p:
     source, module = Path(__file__).with_name("between.cu"), c_void_p()
-    own = [f"-arch=sm_{device.capability}", *[f"-DNARROW={narrow}"] * bool(narrow)]
+    options = [f"-arch=sm_{device.capability}", *[f"-DNARROW={narrow}"] * bool(narrow)]
     binary = compiled(
-        device.library("nvrtc"), source.read_bytes(), source.name, [*c_defines(), *own]
+        device.library("nvrtc"), source.read_bytes(), source.name, [*c_defines(), *options]
     )
     driver_call("cuModuleLoadData", byref(module), binary)
     return module

@@ -1,4 +1,4 @@
-"""The step in numpy. The optimiser works in place, on one array of all the parameters."""
+"""The training step in numpy. The optimiser works in place, on one array of all the parameters."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ from provenbench.workloads.mlp.network import (
     HIDDEN,
     PARAMETERS,
     RATE,
-    Task,
+    TrainingTask,
     split,
 )
 
@@ -23,7 +23,7 @@ from provenbench.workloads.mlp.network import (
 class Trainer:
     """The step in numpy: `differentiate`, then `update`."""
 
-    def __init__(self, device: Any, task: Task, precision: str) -> None:
+    def __init__(self, device: Any, task: TrainingTask, precision: str) -> None:
         if precision != "fp32":
             raise Skip(f"numpy's BLAS has no {precision.upper()} product")
         self.task, self._images = task, task.images / np.float32(255)
@@ -45,22 +45,22 @@ class Trainer:
 
     def differentiate(self, samples: Array) -> None:
         weights, gradients, x = self._weights, self._gradients, self._images[samples]
-        right = np.arange(BATCH), self.task.labels[samples]
+        at_label = np.arange(BATCH), self.task.labels[samples]
         hidden = np.matmul(x, weights["w1"], out=self._hidden)
         hidden += weights["b1"]
         np.maximum(hidden, 0, out=hidden)
         logits = hidden @ weights["w2"] + weights["b2"]
-        of_logits = np.exp(logits - logits.max(axis=1, keepdims=True))
-        of_logits /= of_logits.sum(axis=1, keepdims=True)
-        self._losses[self.number] = -np.log(of_logits[right]).mean()
-        of_logits[right] -= 1
-        of_logits /= BATCH
-        of_hidden = of_logits @ weights["w2"].T
-        of_hidden *= hidden > 0
-        np.matmul(x.T, of_hidden, out=gradients["w1"])
-        np.matmul(hidden.T, of_logits, out=gradients["w2"])
-        of_hidden.sum(axis=0, out=gradients["b1"])
-        of_logits.sum(axis=0, out=gradients["b2"])
+        d_logits = np.exp(logits - logits.max(axis=1, keepdims=True))
+        d_logits /= d_logits.sum(axis=1, keepdims=True)
+        self._losses[self.number] = -np.log(d_logits[at_label]).mean()
+        d_logits[at_label] -= 1
+        d_logits /= BATCH
+        d_hidden = d_logits @ weights["w2"].T
+        d_hidden *= hidden > 0
+        np.matmul(x.T, d_hidden, out=gradients["w1"])
+        np.matmul(hidden.T, d_logits, out=gradients["w2"])
+        d_hidden.sum(axis=0, out=gradients["b1"])
+        d_logits.sum(axis=0, out=gradients["b2"])
 
     def update(self) -> None:
         (weights, mean, square), gradient, scratch = self._state, self.gradient, self._scratch

@@ -1,8 +1,8 @@
-"""The built-in OpenCL step: one launch, which waits for nothing on the host.
+"""The built-in OpenCL training step: a single launch, with no wait on the host.
 
-A work-group owns some hidden units, with their weights in both layers. It computes the batch's
-logits from all the units' values, updates its own weights, and computes its units' values for the
-next batch. What other groups read has two buffers, for odd and even steps.
+Each work-group owns some hidden units, with their weights in both layers. It computes the batch's
+logits from all units' activations, updates its weights, and computes its units' activations for the
+next batch. Data that other groups read is double-buffered, for odd and even steps.
 """
 
 from typing import Any
@@ -12,14 +12,21 @@ import pyopencl as cl
 
 from provenbench.model.workload import Skip
 from provenbench.workloads.arrays import Array
-from provenbench.workloads.mlp.network import BATCH, CLASSES, HIDDEN, PIXELS, Task, c_defines
-from provenbench.workloads.mlp.resident import Resident
+from provenbench.workloads.mlp.network import (
+    BATCH,
+    CLASSES,
+    HIDDEN,
+    PIXELS,
+    TrainingTask,
+    c_defines,
+)
+from provenbench.workloads.mlp.resident import DeviceTrainer
 
 
-class Trainer(Resident):
-    """The fused step, in its form for CPUs or for GPUs."""
+class Trainer(DeviceTrainer):
+    """The fused step, with one kernel for CPUs and another for GPUs."""
 
-    def __init__(self, device: Any, task: Task, precision: str, form: str = "") -> None:
+    def __init__(self, device: Any, task: TrainingTask, precision: str, form: str = "") -> None:
         if precision == "tf32":
             raise Skip("TF32 is a mode of matrix units, and this step is too small to use them")
         form = form or ("cpu" if device.on_host else "gpu")
@@ -30,10 +37,10 @@ class Trainer(Resident):
         options = [*c_defines(), f"-DPRECISION_{precision.upper()}", "-cl-denorms-are-zero"]
         self._kernel = cl.Kernel(device.build(f"step-{form}.cl", options), "train")
         groups = HIDDEN // self._units
-        self._state = self.changing(self._reordered(task.first_state, to_device=True))
+        self._state = self.resettable(self._reordered(task.first_state, to_device=True))
         self._hidden = self.zeros(2, HIDDEN, BATCH)
         published = self.zeros(2, HIDDEN + 1, CLASSES)
-        launches = self.changing(np.zeros(groups, np.int32))
+        launches = self.resettable(np.zeros(groups, np.int32))
         read = self.images, self.labels, self.order, self.corrections
         written = self._state, self._hidden, published, self.losses, launches
         self._kernel.set_args(*(array.data for array in (*read, *written)))
@@ -45,16 +52,20 @@ class Trainer(Resident):
         self._steps = 0
 
     def advance(self, steps: int) -> None:
-        for _ in range(steps + (not self._steps)):  # the very first launch only goes forward
+        for _ in range(steps + (not self._steps)):  # the first launch is only a forward pass
             self._launch()
         self._steps += steps
 
     def read(self) -> tuple[Array, Array, Array]:
-        state = self._reordered(self.fetched(self._state), to_device=False)
-        return state, self.fetched(self._hidden)[(self._steps - 1) % 2].T, self.fetched(self.losses)
+        state = self._reordered(self.download(self._state), to_device=False)
+        return (
+            state,
+            self.download(self._hidden)[(self._steps - 1) % 2].T,
+            self.download(self.losses),
+        )
 
     def _reordered(self, state: Array, *, to_device: bool) -> Array:
-        """Convert to or from the device's layout, where a group's first-layer weights adjoin."""
+        """Convert to or from the device's layout, with a group's first-layer weights contiguous."""
         parts, groups = state.reshape(3, -1).copy(), HIDDEN // self._units
         shape = (PIXELS, groups) if to_device else (groups, PIXELS)
         first_layer = parts[:, : PIXELS * HIDDEN]

@@ -1,4 +1,4 @@
-"""The step in PyTorch, with its fused AdamW: eager, or replayed as a CUDA graph."""
+"""The training step in PyTorch, with its fused AdamW: eager, or replayed as a CUDA graph."""
 
 from typing import Any
 
@@ -16,33 +16,40 @@ from provenbench.workloads.mlp.network import (
     EPSILON,
     HIDDEN,
     RATE,
-    Task,
+    TrainingTask,
     split,
 )
 
 _NARROW = {"bf16": torch.bfloat16, "fp16": torch.float16}
-_LOSS_SCALE = 256.0  # FP16 would lose the gradients of a mean
+_LOSS_SCALE = 256.0  # the gradients of a mean loss would underflow in FP16
 
 
 class Trainer:
     """The step in PyTorch, under autocast for BF16 and FP16."""
 
-    def __init__(self, device: Any, task: Task, precision: str, graph: bool = False) -> None:
+    def __init__(
+        self, device: Any, task: TrainingTask, precision: str, graph: bool = False
+    ) -> None:
         if device.on_host and (graph or precision == "tf32"):
             raise Skip(f"{'a CUDA graph' if graph else 'TF32'} needs an NVIDIA GPU")
         if precision == "tf32":
-            if torch.version.hip:  # ROCm's build gives its own version as a capability
+            if torch.version.hip:  # ROCm reports its version as the capability
                 raise Skip("TF32 needs an NVIDIA GPU")
             major, minor = torch.cuda.get_device_capability(device.place)
             require_tf32(10 * major + minor)
         torch.backends.cuda.matmul.allow_tf32 = precision == "tf32"
         self._place, self._precision = device.place, precision
-        self._images, self._first = self._placed(task.images) / 255, split(task.first_weights)
-        self._labels, self._order = (
-            self._placed(task.labels).long(),
-            self._placed(task.order).long(),
+        self._images, self._initial_weights = (
+            self._to_device(task.images) / 255,
+            split(task.first_weights),
         )
-        self._weights = [self._placed(array).requires_grad_() for array in self._first.values()]
+        self._labels, self._order = (
+            self._to_device(task.labels).long(),
+            self._to_device(task.order).long(),
+        )
+        self._weights = [
+            self._to_device(array).requires_grad_() for array in self._initial_weights.values()
+        ]
         self._optimiser = torch.optim.AdamW(
             self._weights, RATE, (BETA1, BETA2), EPSILON, DECAY, fused=True, capturable=graph
         )
@@ -50,15 +57,17 @@ class Trainer:
         self._hidden = torch.zeros(BATCH, HIDDEN, device=self._place)
         self._counter = torch.zeros(1, dtype=torch.long, device=self._place)
         self._number, self.details = 0, {"pytorch": torch.__version__}
-        self._step = self._graphed() if graph else self._eager
-        self._step()  # the optimiser makes its state
+        self._step = self._capture_graph() if graph else self._eager
+        self._step()  # makes the optimiser create its state
 
     def start(self) -> None:
         with torch.no_grad():
-            for weights, first in zip(self._weights, self._first.values(), strict=True):
-                weights.copy_(self._placed(first))
-            kept = (tensor for state in self._optimiser.state.values() for tensor in state.values())
-            for tensor in (*kept, self._losses, self._counter, self._hidden):
+            for weights, first in zip(self._weights, self._initial_weights.values(), strict=True):
+                weights.copy_(self._to_device(first))
+            adam_state = (
+                tensor for state in self._optimiser.state.values() for tensor in state.values()
+            )
+            for tensor in (*adam_state, self._losses, self._counter, self._hidden):
                 tensor.zero_()
         self._number = 0
 
@@ -72,16 +81,16 @@ class Trainer:
         flat = torch.cat([tensor.detach().ravel() for tensor in (*self._weights, *moments)])
         return flat.cpu().numpy(), self._hidden.float().cpu().numpy(), self._losses.cpu().numpy()
 
-    def _placed(self, array: Array) -> Any:
+    def _to_device(self, array: Array) -> Any:
         return torch.tensor(array, device=self._place)
 
     def _eager(self) -> None:
-        self._losses[self._number] = self._learn(self._order[self._number])
+        self._losses[self._number] = self._train_on(self._order[self._number])
         self._number += 1
 
-    def _graphed(self) -> Any:
+    def _capture_graph(self) -> Any:
         def step() -> None:
-            loss = self._learn(self._order.index_select(0, self._counter)[0])
+            loss = self._train_on(self._order.index_select(0, self._counter)[0])
             self._losses.index_copy_(0, self._counter, loss[None])
             self._counter += 1
 
@@ -95,7 +104,7 @@ class Trainer:
             step()
         return graph.replay
 
-    def _learn(self, samples: Any) -> Any:
+    def _train_on(self, samples: Any) -> Any:
         (w1, b1, w2, b2), narrow = self._weights, _NARROW.get(self._precision)
         self._optimiser.zero_grad()
         with torch.autocast(self._place.type, narrow, enabled=bool(narrow), cache_enabled=False):

@@ -1,4 +1,4 @@
-"""The step in WGSL: three dispatches, recorded many steps at a time."""
+"""The training step in WGSL: three dispatches, recorded for many steps at a time."""
 
 from typing import Any
 
@@ -13,33 +13,33 @@ from provenbench.workloads.mlp.network import (
     HIDDEN,
     PARAMETERS,
     PIXELS,
-    Task,
+    TrainingTask,
 )
-from provenbench.workloads.mlp.resident import Resident
+from provenbench.workloads.mlp.resident import DeviceTrainer
 
-_FORMS = {"fp32": 0, "fp16": 1, "bf16": 2}
-_SLICES, _ITEMS, _STEPS_A_PASS = 14, 64, 128
+_FORMATS = {"fp32": 0, "fp16": 1, "bf16": 2}
+_SLICES, _ITEMS, _STEPS_PER_PASS = 14, 64, 128
 
 
-class Trainer(Resident):
+class Trainer(DeviceTrainer):
     """The step in WGSL."""
 
-    def __init__(self, device: Any, task: Task, precision: str) -> None:
-        if precision not in _FORMS:
+    def __init__(self, device: Any, task: TrainingTask, precision: str) -> None:
+        if precision not in _FORMATS:
             raise Skip("Vulkan has no TF32")
         super().__init__(device, task)
-        constants = CONSTANTS | {"SLICES": _SLICES, "ITEMS": _ITEMS, "FORM": _FORMS[precision]}
+        constants = CONSTANTS | {"SLICES": _SLICES, "ITEMS": _ITEMS, "FORM": _FORMATS[precision]}
         typed = {n: f"{v}f" if isinstance(v, float) else f"{v}u" for n, v in constants.items()}
         program = device.build("step.wgsl", typed, checked=False)
-        self._state = [self.changing(part) for part in task.first_state.reshape(3, -1)]
+        self._state = [self.resettable(part) for part in task.first_state.reshape(3, -1)]
         self._hidden = self.zeros(BATCH, HIDDEN)
-        counters = self.changing(np.zeros(2, np.uint32))
+        counters = self.resettable(np.zeros(2, np.uint32))
         bindings = {
             "images": self.images, "labels": self.labels, "order": self.order,
             "corrections": self.corrections, "counters": counters, "weights": self._state[0],
             "means": self._state[1], "squares": self._state[2],
             "partial": self.zeros(_SLICES, BATCH, HIDDEN), "hidden": self._hidden,
-            "of_hidden": self.zeros(BATCH, HIDDEN), "of_logits": self.zeros(BATCH, CLASSES + 1),
+            "d_hidden": self.zeros(BATCH, HIDDEN), "d_logits": self.zeros(BATCH, CLASSES + 1),
             "losses": self.losses,
         }  # fmt: skip
 
@@ -52,14 +52,14 @@ class Trainer(Resident):
         common = "order counters weights partial"
         self._step = [
             kernel("forward", forward, f"{common} images"),
-            kernel("head", BATCH * _ITEMS, f"{common} labels hidden of_hidden of_logits"),
+            kernel("head", BATCH * _ITEMS, f"{common} labels hidden d_hidden d_logits"),
             kernel("update", updating, " ".join(bindings.keys() - {"labels", "partial"})),
         ]
 
     def advance(self, steps: int) -> None:
-        for done in range(0, steps, _STEPS_A_PASS):
-            self.device.launch(*self._step * min(_STEPS_A_PASS, steps - done))
+        for done in range(0, steps, _STEPS_PER_PASS):
+            self.device.launch(*self._step * min(_STEPS_PER_PASS, steps - done))
 
     def read(self) -> tuple[Array, Array, Array]:
-        state = np.concatenate(list(map(self.fetched, self._state)))
-        return state, self.fetched(self._hidden), self.fetched(self.losses)
+        state = np.concatenate(list(map(self.download, self._state)))
+        return state, self.download(self._hidden), self.download(self.losses)

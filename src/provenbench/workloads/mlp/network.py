@@ -1,4 +1,4 @@
-"""The network's sizes, and the layout of its parameters in one flat array."""
+"""The network's sizes, the optimiser's settings, and the data that every implementation gets."""
 
 import math
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ import numpy as np
 
 from provenbench.workloads.arrays import Array
 
+# AdamW's settings, which are PyTorch's defaults.
 RATE, BETA1, BETA2, EPSILON, DECAY = 1e-3, 0.9, 0.999, 1e-8, 0.01
 
 PIXELS, HIDDEN, CLASSES, BATCH = 784, 128, 10, 64
@@ -19,7 +20,7 @@ CONSTANTS: dict[str, float] = {"PIXELS": PIXELS, "HIDDEN": HIDDEN, "CLASSES": CL
 CONSTANTS |= {"BATCH": BATCH}
 CONSTANTS |= dict(zip(("B1", "W2", "B2", "PARAMETERS"), map(int, _ENDS), strict=True))
 CONSTANTS |= {"BETA1": BETA1, "BETA2": BETA2, "GAIN1": 1 - BETA1, "GAIN2": 1 - BETA2}
-CONSTANTS |= {"KEPT": 1 - RATE * DECAY, "EPSILON": EPSILON}
+CONSTANTS |= {"DECAY_FACTOR": 1 - RATE * DECAY, "EPSILON": EPSILON}
 """The kernels' constants. B1, W2 and B2 are offsets in the flat array of parameters."""
 
 
@@ -41,36 +42,39 @@ def read_set(folder: Path, name: str) -> tuple[Array, Array]:
 
 
 @dataclass(frozen=True)
-class Task:
-    """One training run."""
+class TrainingTask:
+    """The data, batch order and initial weights of a training run."""
 
     images: Array
     """Pixels as bytes. The network divides them by 255."""
     labels: Array
     steps: int
     order: Array
-    """Each step's samples, with two more steps: the gate's, and one that a kernel reads ahead."""
+    """Each step's sample indices, plus one step for the gate and one that a kernel reads ahead."""
     corrections: Array
     """For each step: Adam's rate / (1 − β₁ᵗ), and 1 / √(1 − β₂ᵗ)."""
     first_weights: Array
 
     @property
     def first_state(self) -> Array:
-        """The parameters, their first moments and their second ones."""
+        """The initial parameters, then Adam's first and second moments, in one flat array."""
         return np.concatenate([self.first_weights, np.zeros(2 * PARAMETERS, np.float32)])
 
 
-def task_of(folder: Path, epochs: int) -> Task:
-    """Make the task from a generator whose stream never changes. Epochs drop their half batch."""
+def make_task(folder: Path, epochs: int) -> TrainingTask:
+    """Make the task, which is the same in every run. Each epoch drops its last, partial batch.
+
+    `RandomState` is used because numpy guarantees that its stream never changes.
+    """
     images, labels = read_set(folder, "train")
     rng, per_epoch = np.random.RandomState(0), len(images) // BATCH
-    limits = {"w1": PIXELS, "b1": PIXELS, "w2": HIDDEN, "b2": HIDDEN}
-    weights = [rng.uniform(-1, 1, math.prod(s)) / limits[name] ** 0.5 for name, s in SHAPES.items()]
+    fan_in = {"w1": PIXELS, "b1": PIXELS, "w2": HIDDEN, "b2": HIDDEN}
+    weights = [rng.uniform(-1, 1, math.prod(s)) / fan_in[name] ** 0.5 for name, s in SHAPES.items()]
     shuffles = [rng.permutation(len(images))[: per_epoch * BATCH] for _ in range(epochs + 1)]
     order = np.concatenate(shuffles).reshape(-1, BATCH)[: epochs * per_epoch + 2]
     count = np.arange(1, len(order) + 1)
     corrections = np.stack([RATE / (1 - BETA1**count), (1 - BETA2**count) ** -0.5], 1)
-    return Task(
+    return TrainingTask(
         images,
         labels,
         epochs * per_epoch,

@@ -1,4 +1,4 @@
-"""The checks of `mlp`, in float64: one step of training, and what a whole run must show."""
+"""The checks of `mlp`, in float64: a single training step, and the state after a whole run."""
 
 import math
 from collections.abc import Mapping
@@ -15,7 +15,7 @@ from provenbench.workloads.mlp.network import (
     EPSILON,
     RATE,
     SHAPES,
-    Task,
+    TrainingTask,
     split,
 )
 
@@ -30,26 +30,27 @@ def _forward(weights: State, x: Array) -> tuple[Array, Array]:
     return hidden, logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
 
 
-def one_step(task: Task, number: int, before: State, after: State) -> dict[str, Array]:
+def one_step(task: TrainingTask, number: int, before: State, after: State) -> dict[str, Array]:
     """Return the state that step `number` must leave.
 
-    The first moment moves by a tenth of the gradient, so checking it checks the gradient. Two
-    things have no bounded error: which side of zero a ReLU falls on, and Adam's step where a
-    gradient is near zero. For those, the implementation's own checked values are used.
+    The first moment moves by a tenth of the gradient, so checking that moment checks the gradient.
+    Two things have no bounded error: which side of zero a ReLU's input falls on, and Adam's step
+    where a gradient is near zero. For these, the reference takes the values in `after`, which are
+    checked separately.
     """
     x, labels = task.images[task.order[number]] / 255, task.labels[task.order[number]]
-    hidden, logarithms = _forward(before, x)
+    hidden, log_probabilities = _forward(before, x)
     expected = {"hidden": hidden, "loss": before["loss"].copy()}
-    expected["loss"][number] = -logarithms[range(BATCH), labels].mean()
-    of_logits = (np.exp(logarithms) - np.eye(logarithms.shape[1])[labels]) / BATCH
-    of_hidden = of_logits @ before["w2"].T * (after["hidden"] > 0)
-    gradients = x.T @ of_hidden, of_hidden.sum(0), hidden.T @ of_logits, of_logits.sum(0)
+    expected["loss"][number] = -log_probabilities[range(BATCH), labels].mean()
+    d_logits = (np.exp(log_probabilities) - np.eye(log_probabilities.shape[1])[labels]) / BATCH
+    d_hidden = d_logits @ before["w2"].T * (after["hidden"] > 0)
+    gradients = x.T @ d_hidden, d_hidden.sum(0), hidden.T @ d_logits, d_logits.sum(0)
     for name, gradient in zip(SHAPES, gradients, strict=True):
         mean, square = f"mean gradient of {name}", f"mean square gradient of {name}"
         expected[mean] = BETA1 * before[mean] + (1 - BETA1) * gradient
         expected[square] = BETA2 * before[square] + (1 - BETA2) * gradient**2
-        spread = np.sqrt(np.abs(after[square]) / (1 - BETA2 ** (number + 1))) + EPSILON
-        step = RATE * after[mean] / (1 - BETA1 ** (number + 1)) / spread
+        denominator = np.sqrt(np.abs(after[square]) / (1 - BETA2 ** (number + 1))) + EPSILON
+        step = RATE * after[mean] / (1 - BETA1 ** (number + 1)) / denominator
         expected[name] = before[name] * (1 - RATE * DECAY) - step
     return expected
 
@@ -58,26 +59,31 @@ def accuracy(weights: State, images: Array, labels: Array) -> float:
     return float((_forward(weights, images / 255)[1].argmax(axis=1) == labels).mean())
 
 
-def require_every_step(task: Task, state: State) -> None:
+def require_every_step(task: TrainingTask, state: State) -> None:
     """Raise Wrong if the final state shows that batches or updates were left out."""
     losses = state["loss"][: task.steps]
     if missing := np.count_nonzero(~(losses > 0) | np.isinf(losses)):
         raise Wrong(f"batches were dropped: {missing:,} of {task.steps:,} steps left no loss")
-    # Some batches are harder than others, for the last weights as for those just before.
+    # Some batches are harder than others. So the losses that the final weights give on the last
+    # batches must correlate with the losses recorded for those batches.
     samples = task.order[task.steps - _LAST_STEPS : task.steps].ravel()
-    logarithms = _forward(state, task.images[samples] / 255)[1]
-    final = -logarithms[range(len(samples)), task.labels[samples]].reshape(-1, BATCH).mean(axis=1)
-    last = losses[-_LAST_STEPS:]
-    if not np.std(last) or not np.corrcoef(final, last)[0, 1] > 0.5:
+    log_probabilities = _forward(state, task.images[samples] / 255)[1]
+    final_losses = (
+        -log_probabilities[range(len(samples)), task.labels[samples]]
+        .reshape(-1, BATCH)
+        .mean(axis=1)
+    )
+    recorded_losses = losses[-_LAST_STEPS:]
+    if not np.std(recorded_losses) or not np.corrcoef(final_losses, recorded_losses)[0, 1] > 0.5:
         raise Wrong(
             "batches were dropped or repeated: the last losses are not those of the last batches"
         )
-    # A weight that never had a gradient, such as a corner pixel's, has only decayed: it counts the
-    # updates, to within the 0.3% by which FP32 rounds the rate of decay.
+    # A weight that never had a gradient, such as a corner pixel's, has only decayed. Its decay
+    # counts the updates, to within the 0.3% by which FP32 rounds the decay rate.
     idle = state["mean square gradient of w1"] == 0
     if idle.any():
-        kept = np.median(state["w1"][idle] / split(task.first_weights)["w1"][idle])
-        updates = math.log(max(kept, 1e-300)) / math.log1p(-RATE * DECAY)
+        remaining = np.median(state["w1"][idle] / split(task.first_weights)["w1"][idle])
+        updates = math.log(max(remaining, 1e-300)) / math.log1p(-RATE * DECAY)
         if not abs(updates / task.steps - 1) < 0.01:
             raise Wrong(
                 f"updates were skipped: the weights' decay shows {updates:,.0f} of {task.steps:,}"

@@ -1,5 +1,6 @@
-// One item owns 16 hidden units, as the lanes of a vector. The pixels go by in chunks that stay in
-// the first-level cache from their gradient to their use in the next batch.
+// The training step for CPUs. One item owns 16 hidden units, as the lanes of a vector. The pixels
+// are processed in chunks, whose weights stay in L1 from their update to their use for the next
+// batch.
 #include "step.h"
 DEFINE_FOR(16)
 
@@ -21,7 +22,7 @@ kernel void train(ARGUMENTS) {
   global const float *w2 = published + step % 2 * SECOND_LAYER;
   global float *next_w2 = published + next % 2 * SECOND_LAYER;
 
-  float of_logits[CLASSES][BATCH], loss = 0;
+  float d_logits[CLASSES][BATCH], loss = 0;
   for (int b = 0; b < BATCH; b += 8) {
     float8 sums[CLASSES];
     EACH(c, CLASSES) sums[c] = w2[HIDDEN * CLASSES + c];
@@ -29,35 +30,35 @@ kernel void train(ARGUMENTS) {
       float8 value = vload8(0, values + u * BATCH + b);
       EACH(c, CLASSES) sums[c] += value * w2[u * CLASSES + c];
     }
-    EACH(c, CLASSES) vstore8(sums[c], 0, &of_logits[c][b]);
+    EACH(c, CLASSES) vstore8(sums[c], 0, &d_logits[c][b]);
   }
   for (int b = 0; b < BATCH; b++) {
     float logits[CLASSES];
-    EACH(c, CLASSES) logits[c] = of_logits[c][b];
+    EACH(c, CLASSES) logits[c] = d_logits[c][b];
     loss += softmax(logits, labels[order[step * BATCH + b]]);
-    EACH(c, CLASSES) of_logits[c][b] = logits[c];
+    EACH(c, CLASSES) d_logits[c][b] = logits[c];
   }
   if (group == 0) {
     if (learning) losses[step] = loss / BATCH;
     for (int c = 0; c < CLASSES; c++) {
       float sum = 0;
-      for (int b = 0; b < BATCH; b++) sum += of_logits[c][b];
+      for (int b = 0; b < BATCH; b++) sum += d_logits[c][b];
       next_w2[HIDDEN * CLASSES + c] = updated(state, B2 + c, sum, correction, learning);
     }
   }
 
-  float of_hidden[BATCH][UNITS], bias[UNITS];
+  float d_hidden[BATCH][UNITS], bias[UNITS];
   for (int lane = 0; lane < UNITS; lane++) {
     int u = group * UNITS + lane;
-    float of_w2[CLASSES] = {0}, of_bias = 0;
+    float d_w2[CLASSES] = {0}, d_bias = 0;
     for (int b = 0; b < BATCH; b++) {
       float sum = 0, value = values[u * BATCH + b];
-      EACH(c, CLASSES) sum += of_logits[c][b] * w2[u * CLASSES + c], of_w2[c] += of_logits[c][b] * value;
-      of_bias += of_hidden[b][lane] = value > 0 ? narrow(sum) : 0;
+      EACH(c, CLASSES) sum += d_logits[c][b] * w2[u * CLASSES + c], d_w2[c] += d_logits[c][b] * value;
+      d_bias += d_hidden[b][lane] = value > 0 ? narrow(sum) : 0;
     }
     for (int c = 0; c < CLASSES; c++)
-      next_w2[u * CLASSES + c] = narrow(updated(state, W2 + u * CLASSES + c, of_w2[c], correction, learning));
-    bias[lane] = updated(state, B1 + u, of_bias, correction, learning);
+      next_w2[u * CLASSES + c] = narrow(updated(state, W2 + u * CLASSES + c, d_w2[c], correction, learning));
+    bias[lane] = updated(state, B1 + u, d_bias, correction, learning);
   }
 
   float x[BATCH * CHUNK];
@@ -68,7 +69,7 @@ kernel void train(ARGUMENTS) {
     for (int p = 0; p < CHUNK; p += 4) {
       float16 sums[4] = {0};
       for (int b = 0; b < BATCH; b++) {
-        float16 gradient = vload16(0, of_hidden[b]);
+        float16 gradient = vload16(0, d_hidden[b]);
         EACH(i, 4) sums[i] += gradient * x[b * CHUNK + p + i];
       }
       EACH(i, 4) {

@@ -1,5 +1,5 @@
-// A group of 256 items owns one hidden unit. Latency dominates, so each phase requests all
-// of its memory at once: an item takes 16 pixels of every fifth sample.
+// The training step for GPUs. A group of 256 items owns one hidden unit. Latency dominates, so each
+// phase issues all of its loads at once: an item takes 16 pixels of every fifth sample.
 #include "step.h"
 
 #define ITEMS 256
@@ -23,8 +23,8 @@ static void fetch(uint4 *rows, global const uchar *images, global const int *sam
 }
 
 kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void train(ARGUMENTS) {
-  local float w2[SECOND_LAYER], of_logits[CLASSES][BATCH + 1], of_hidden[SHARES * ROWS];
-  local float own[BATCH], each_loss[BATCH], weights[COLUMNS * 17], bias;
+  local float w2[SECOND_LAYER], d_logits[CLASSES][BATCH + 1], d_hidden[SHARES * ROWS];
+  local float activation[BATCH], sample_loss[BATCH], weights[COLUMNS * 17], bias;
   local float partial[SHARES * COLUMNS * 17];
 
   int u = get_group_id(0), item = get_local_id(0), next = launches[u], step = max(next - 1, 0);
@@ -36,7 +36,7 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void train(ARGUMENTS) 
   float values[HIDDEN / 4];
   EACH(i, HIDDEN / 4) values[i] = hidden[(step % 2 * HIDDEN + quarter * HIDDEN / 4 + i) * BATCH + sample];
   EACH(i, 6) if (i * ITEMS + item < SECOND_LAYER) w2[i * ITEMS + item] = published[step % 2 * SECOND_LAYER + i * ITEMS + item];
-  if (item < BATCH) own[item] = hidden[(step % 2 * HIDDEN + u) * BATCH + item];
+  if (item < BATCH) activation[item] = hidden[(step % 2 * HIDDEN + u) * BATCH + item];
   int label = labels[order[step * BATCH + sample]];
   uint4 rows[ROWS], next_rows[ROWS];
   fetch(rows, images, order + step * BATCH, item);
@@ -57,18 +57,18 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void train(ARGUMENTS) 
       logits[c] += w2[HIDDEN * CLASSES + c];
       EACH(q, 3) logits[c] += partial[c * ITEMS + (q + 1) * BATCH + item];
     }
-    each_loss[item] = softmax(logits, label);
+    sample_loss[item] = softmax(logits, label);
     float sum = 0;
-    EACH(c, CLASSES) sum += (of_logits[c][item] = logits[c]) * w2[u * CLASSES + c];
-    of_hidden[item] = own[item] > 0 ? narrow(sum) : 0;
+    EACH(c, CLASSES) sum += (d_logits[c][item] = logits[c]) * w2[u * CLASSES + c];
+    d_hidden[item] = activation[item] > 0 ? narrow(sum) : 0;
   } else if (item < SHARES * ROWS) {
-    of_hidden[item] = 0;
+    d_hidden[item] = 0;
   }
   SYNC;
 
   if (share < SHARES) {
     float sums[16] = {0};
-    EACH(r, ROWS) EACH(p, 16) sums[p] += of_hidden[r * SHARES + share] * pixel(rows[r], p);
+    EACH(r, ROWS) EACH(p, 16) sums[p] += d_hidden[r * SHARES + share] * pixel(rows[r], p);
     EACH(p, 16) partial[item * 17 + p] = sums[p];
   }
   SYNC;
@@ -85,31 +85,31 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void train(ARGUMENTS) 
       weights[place] = narrow(weight[i]);
     }
   }
-  // The last items take the rest: this unit's weights in the second layer, then its bias, and in
-  // the first group the second layer's biases and the loss.
+  // The last items update the other parameters: this unit's weights in the second layer, then its
+  // bias. In the first group they also update the second layer's biases, and store the loss.
   int task = item - (ITEMS - 32);
   if (task >= 0 && task < (u ? CLASSES + 1 : 2 * CLASSES + 2)) {
     int c = task % (CLASSES + 1);
-    local float *terms = c < CLASSES ? of_logits[c] : task == CLASSES ? of_hidden : each_loss;
+    local float *terms = c < CLASSES ? d_logits[c] : task == CLASSES ? d_hidden : sample_loss;
     float sum = 0;
-    EACH(b, BATCH) sum += terms[b] * (task < CLASSES ? own[b] : 1);
+    EACH(b, BATCH) sum += terms[b] * (task < CLASSES ? activation[b] : 1);
     int at = task < CLASSES ? W2 + u * CLASSES + c : task == CLASSES ? B1 + u : B2 + c;
     if (at == PARAMETERS) {
       if (learning) losses[step] = sum / BATCH;
     } else {
-      float now = updated(state, at, sum, correction, learning);
-      if (task == CLASSES) bias = now;
-      else next_w2[at - W2] = task < CLASSES ? narrow(now) : now;
+      float new_value = updated(state, at, sum, correction, learning);
+      if (task == CLASSES) bias = new_value;
+      else next_w2[at - W2] = task < CLASSES ? narrow(new_value) : new_value;
     }
   }
   SYNC;
 
   if (share < SHARES) {
-    float mine[16];
-    EACH(p, 16) mine[p] = weights[column * 17 + p];
+    float column_weights[16];
+    EACH(p, 16) column_weights[p] = weights[column * 17 + p];
     EACH(r, ROWS) {
       float sum = 0;
-      EACH(p, 16) sum += mine[p] * pixel(next_rows[r], p);
+      EACH(p, 16) sum += column_weights[p] * pixel(next_rows[r], p);
       partial[(r * SHARES + share) * COLUMNS + column] = sum;
     }
   }

@@ -1,5 +1,6 @@
-// What both forms of the step share. In mixed precision every factor of a product is rounded to
-// 16 bits, and the sums, the weights and the optimiser stay in FP32.
+// The code that the CPU's and the GPU's kernel share. In mixed precision every factor of a product
+// is rounded to 16 bits, and the sums, the weights and the optimiser stay in FP32. A `d_` marks a
+// gradient.
 #define JOIN_(a, b) a##b
 #define JOIN(a, b) JOIN_(a, b)
 
@@ -23,7 +24,7 @@
       JOIN(float, WIDTH) *square, JOIN(float, WIDTH) gradient, float2 correction) { \
     *mean = BETA1 * *mean + GAIN1 * gradient; \
     *square = BETA2 * *square + GAIN2 * gradient * gradient; \
-    return KEPT * weight - correction.x * *mean / (sqrt(*square) * correction.y + EPSILON); \
+    return DECAY_FACTOR * weight - correction.x * *mean / (sqrt(*square) * correction.y + EPSILON); \
   }
 
 DEFINE_FOR()
@@ -39,14 +40,14 @@ static float updated(global float *state, int at, float gradient, float2 correct
 
 // Turns a sample's logits into their gradients, and returns its loss.
 static float softmax(float *logits, int label) {
-  float most = logits[0], total = 0, right = 0;
-  for (int c = 1; c < CLASSES; c++) most = fmax(most, logits[c]);
+  float max_logit = logits[0], total = 0, label_logit = 0;
+  for (int c = 1; c < CLASSES; c++) max_logit = fmax(max_logit, logits[c]);
   for (int c = 0; c < CLASSES; c++) {
-    if (c == label) right = logits[c] - most;
-    total += logits[c] = exp(logits[c] - most);
+    if (c == label) label_logit = logits[c] - max_logit;
+    total += logits[c] = exp(logits[c] - max_logit);
   }
   for (int c = 0; c < CLASSES; c++) logits[c] = narrow(logits[c] / total - (c == label));
-  return log(total) - right;
+  return log(total) - label_logit;
 }
 
 #define SECOND_LAYER ((HIDDEN + 1) * CLASSES)

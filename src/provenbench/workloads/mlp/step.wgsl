@@ -1,18 +1,19 @@
-// One step in three dispatches. In mixed precision (FORM 1 is FP16, 2 is BF16) every factor of a
-// product is rounded to 16 bits, and the sums, the weights and the optimiser stay in FP32.
+// The training step in three dispatches. In mixed precision (FORM 1 is FP16, 2 is BF16) every
+// factor of a product is rounded to 16 bits, and the sums, the weights and the optimiser stay in
+// FP32.
 @group(0) @binding(0) var<storage, read> images: array<u32>;
 @group(0) @binding(1) var<storage, read> labels: array<u32>;
 @group(0) @binding(2) var<storage, read> order: array<u32>;
 @group(0) @binding(3) var<storage, read> corrections: array<vec2f>;
-// The step's number, twice: no dispatch writes the copy that it reads.
+// The step's number is kept twice, so that no dispatch writes the copy that it reads.
 @group(0) @binding(4) var<storage, read_write> counters: array<u32>;
 @group(0) @binding(5) var<storage, read_write> weights: array<f32>;
 @group(0) @binding(6) var<storage, read_write> means: array<f32>;
 @group(0) @binding(7) var<storage, read_write> squares: array<f32>;
 @group(0) @binding(8) var<storage, read_write> partial: array<vec4f>;
 @group(0) @binding(9) var<storage, read_write> hidden: array<f32>;
-@group(0) @binding(10) var<storage, read_write> of_hidden: array<vec4f>;
-@group(0) @binding(11) var<storage, read_write> of_logits: array<f32>;  // then the sample's loss
+@group(0) @binding(10) var<storage, read_write> d_hidden: array<vec4f>;
+@group(0) @binding(11) var<storage, read_write> d_logits: array<f32>;  // then the sample's loss
 @group(0) @binding(12) var<storage, read_write> losses: array<f32>;
 
 const QUADS = HIDDEN / 4u;
@@ -43,8 +44,8 @@ fn forward(@builtin(global_invocation_id) id: vec3u) {
   let at = counters[0] * BATCH + first;
   let rows = vec4u(order[at], order[at + 1u], order[at + 2u], order[at + 3u]) * WORDS;
   var sums = mat4x4f();
-  for (var turn = 0u; turn < WORDS / SLICES; turn++) {
-    let word = slice * (WORDS / SLICES) + turn;
+  for (var iteration = 0u; iteration < WORDS / SLICES; iteration++) {
+    let word = slice * (WORDS / SLICES) + iteration;
     let w = word * 4u * HIDDEN + quad * 4u;
     sums += mat4x4f(narrow(four(w)), narrow(four(w + HIDDEN)), narrow(four(w + 2u * HIDDEN)), narrow(four(w + 3u * HIDDEN)))
       * mat4x4f(pixels(images[rows.x + word]), pixels(images[rows.y + word]), pixels(images[rows.z + word]), pixels(images[rows.w + word]));
@@ -80,19 +81,19 @@ fn head(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) it
   }
   workgroupBarrier();
   if (item >= QUADS) { return; }
-  var most = logits[0];
-  for (var c = 1u; c < CLASSES; c++) { most = max(most, logits[c]); }
+  var max_logit = logits[0];
+  for (var c = 1u; c < CLASSES; c++) { max_logit = max(max_logit, logits[c]); }
   var total = 0.0;
-  for (var c = 0u; c < CLASSES; c++) { total += exp(logits[c] - most); }
-  var back = vec4f();
+  for (var c = 0u; c < CLASSES; c++) { total += exp(logits[c] - max_logit); }
+  var d_activation = vec4f();
   for (var c = 0u; c < CLASSES; c++) {
-    let gradient = narrow1(exp(logits[c] - most) / total - f32(c == label));
-    back += gradient * column(item, c);
-    if (item == c) { of_logits[sample * (CLASSES + 1u) + c] = gradient; }
+    let gradient = narrow1(exp(logits[c] - max_logit) / total - f32(c == label));
+    d_activation += gradient * column(item, c);
+    if (item == c) { d_logits[sample * (CLASSES + 1u) + c] = gradient; }
   }
-  of_hidden[sample * QUADS + item] = select(vec4f(), narrow(back), values[item] > vec4f());
+  d_hidden[sample * QUADS + item] = select(vec4f(), narrow(d_activation), values[item] > vec4f());
   if (item == 0u) {
-    of_logits[sample * (CLASSES + 1u) + CLASSES] = log(total) + most - logits[label];
+    d_logits[sample * (CLASSES + 1u) + CLASSES] = log(total) + max_logit - logits[label];
     if (sample == 0u) { counters[1] = counters[0]; }
   }
 }
@@ -101,7 +102,7 @@ fn adamw(at: u32, sum: f32, correction: vec2f) {
   let gradient = sum / f32(BATCH);
   let mean = BETA1 * means[at] + GAIN1 * gradient;
   let square = BETA2 * squares[at] + GAIN2 * gradient * gradient;
-  weights[at] = KEPT * weights[at] - correction.x * mean / (sqrt(square) * correction.y + EPSILON);
+  weights[at] = DECAY_FACTOR * weights[at] - correction.x * mean / (sqrt(square) * correction.y + EPSILON);
   means[at] = mean;
   squares[at] = square;
 }
@@ -117,7 +118,7 @@ fn update(@builtin(global_invocation_id) id: vec3u) {
     var sums = mat4x4f();
     for (var b = 0u; b < BATCH; b++) {
       let x = pixels(images[order[step * BATCH + b] * WORDS + word]);
-      let gradient = of_hidden[b * QUADS + quad];
+      let gradient = d_hidden[b * QUADS + quad];
       sums += mat4x4f(gradient * x.x, gradient * x.y, gradient * x.z, gradient * x.w);
     }
     for (var p = 0u; p < 4u; p++) {
@@ -130,11 +131,11 @@ fn update(@builtin(global_invocation_id) id: vec3u) {
   var sum = 0.0;
   for (var b = 0u; b < BATCH; b++) {
     if (at < W2) {
-      sum += of_hidden[b * QUADS + (at - B1) / 4u][(at - B1) % 4u];
+      sum += d_hidden[b * QUADS + (at - B1) / 4u][(at - B1) % 4u];
     } else if (at < B2) {
-      sum += hidden[b * HIDDEN + (at - W2) / CLASSES] * of_logits[b * (CLASSES + 1u) + (at - W2) % CLASSES];
+      sum += hidden[b * HIDDEN + (at - W2) / CLASSES] * d_logits[b * (CLASSES + 1u) + (at - W2) % CLASSES];
     } else {
-      sum += of_logits[b * (CLASSES + 1u) + at - B2];
+      sum += d_logits[b * (CLASSES + 1u) + at - B2];
     }
   }
   if (at < PARAMETERS) {

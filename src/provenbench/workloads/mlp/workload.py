@@ -8,11 +8,12 @@ from provenbench.model.workload import Stateful, Wrong
 from provenbench.workloads.arrays import Array
 from provenbench.workloads.mlp import reference
 from provenbench.workloads.mlp.axes import BACKENDS
-from provenbench.workloads.mlp.network import BATCH, SHAPES, read_set, split, task_of
+from provenbench.workloads.mlp.network import BATCH, SHAPES, make_task, read_set, split
 
-LEAST_ACCURACY, ENOUGH_EPOCHS = 0.85, 5
-# For the hidden layer, and for the rest. The first is one product, so it shows the precision. The
-# gradients come through a softmax, which magnifies the error of logits of ten or more.
+MIN_ACCURACY, MIN_EPOCHS = 0.85, 5
+# Each precision's tolerance for the hidden layer, and for all other arrays. The hidden layer is a
+# single product, so its error shows the precision. The gradients pass through a softmax, which
+# magnifies the error of logits of ten or more.
 _TOLERANCES = {
     "fp32": (1e-5, 2e-4),
     "tf32": (3e-3, 3e-2),
@@ -22,7 +23,7 @@ _TOLERANCES = {
 
 
 class Mlp(Stateful):
-    """A training run. The module of its back end has a class `Trainer`."""
+    """A training run. Each back end's module, `in_BACKEND`, has a class `Trainer`."""
 
     precision, implementation, epochs = "fp32", "builtin", 5
     unit_of_work = "samples"
@@ -33,12 +34,12 @@ class Mlp(Stateful):
 
     def setup(self, device: Any) -> None:
         folder = device.dataset("fashion-mnist")
-        self.task, self._test = task_of(folder, self.epochs), read_set(folder, "t10k")
+        self.task, self._test = make_task(folder, self.epochs), read_set(folder, "t10k")
         module = importlib.import_module(f"{__package__}.in_{self.backend}")
         options = {"graph": True} if self.implementation == "pytorch-graph" else {}
         self.trainer = module.Trainer(device, self.task, self.precision, **options)
-        if self.epochs < ENOUGH_EPOCHS:
-            self.notes = [f"a run of under {ENOUGH_EPOCHS} epochs has no gate on its accuracy"]
+        if self.epochs < MIN_EPOCHS:
+            self.notes = [f"a run of under {MIN_EPOCHS} epochs has no gate on its accuracy"]
 
     def length(self) -> int:
         return self.task.steps
@@ -70,13 +71,13 @@ class Mlp(Stateful):
     def converged(self, state: Mapping[str, Any]) -> Mapping[str, float]:
         reference.require_every_step(self.task, state)
         accuracy = reference.accuracy(state, *self._test)
-        if self.epochs >= ENOUGH_EPOCHS and not accuracy >= LEAST_ACCURACY:
-            raise Wrong(f"its test accuracy is {accuracy:.1%}, under {LEAST_ACCURACY:.0%}")
+        if self.epochs >= MIN_EPOCHS and not accuracy >= MIN_ACCURACY:
+            raise Wrong(f"its test accuracy is {accuracy:.1%}, under {MIN_ACCURACY:.0%}")
         return {"accuracy": accuracy}
 
     def work_per_step(self) -> int:
         return BATCH
 
     def details(self) -> Mapping[str, object]:
-        gates = "steps and accuracy" if self.epochs >= ENOUGH_EPOCHS else "steps only"
+        gates = "steps and accuracy" if self.epochs >= MIN_EPOCHS else "steps only"
         return {"gates": gates, **self.trainer.details}

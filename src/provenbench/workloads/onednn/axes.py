@@ -1,4 +1,4 @@
-"""The axes of `onednn`, and the problems that a harness stands for."""
+"""The axes of `onednn`. A harness stands for a list of problems."""
 
 from provenbench.model.axes import Axis, one_of
 from provenbench.workloads import Declaration, Point

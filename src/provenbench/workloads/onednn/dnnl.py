@@ -1,4 +1,4 @@
-"""The part of oneDNN 3's C interface that the harnesses need."""
+"""Binds the part of oneDNN 3's C interface that the harnesses need, and runs its primitives."""
 
 import ctypes
 from collections.abc import Mapping, Sequence
@@ -19,7 +19,7 @@ _CPU, _IN_ORDER, _ANY_LAYOUT, _IMPLEMENTATION, _ARGUMENT_LAYOUT = 1, 1, 1, 8, 25
 _ALLOCATE = c_void_p(-1)
 
 Step = tuple[c_void_p, Sequence[str]]
-"""A primitive's description, and the names of its operands."""
+"""A primitive descriptor, and the names of the primitive's operands."""
 
 
 class _Argument(ctypes.Structure):
@@ -35,7 +35,7 @@ class Library:
 
     def __init__(self, library: ctypes.CDLL) -> None:
         self._library = library
-        self._made: list[tuple[str, c_void_p]] = []
+        self._to_destroy: list[tuple[str, c_void_p]] = []
         library.dnnl_version.restype = ctypes.POINTER(c_int)
         library.dnnl_primitive_desc_query_md.restype = c_void_p
         self.version = ".".join(map(str, library.dnnl_version()[:3]))
@@ -53,49 +53,49 @@ class Library:
     def create(self, name: str, *arguments: Any) -> c_void_p:
         handle = c_void_p()
         self.call(name, byref(handle), *arguments)
-        if name in ("memory_create", "primitive_create"):  # the others are small
-            self._made.append((name.replace("create", "destroy"), handle))
+        if name in ("memory_create", "primitive_create"):  # the other objects are small
+            self._to_destroy.append((name.replace("create", "destroy"), handle))
         return handle
 
     def describe(self, primitive: str, *arguments: Any) -> c_void_p:
         return self.create(f"{primitive}_primitive_desc_create", self.engine, *arguments)
 
     def __del__(self) -> None:
-        for destroy, handle in self._made:
+        for destroy, handle in self._to_destroy:
             self.call(destroy, handle)
 
     def any_layout(self, shape: Sequence[int], kind: str) -> c_void_p:
-        """Describe a tensor whose layout the library chooses, as under benchdnn."""
+        """Describe a tensor whose layout oneDNN may choose, as benchdnn does."""
         layout = len(shape), dims(shape), TYPES[kind], _ANY_LAYOUT
         return self.create("memory_desc_create_with_tag", *layout)
 
     def plain(self, array: NDArray[Any]) -> c_void_p:
-        """Describe a numpy array's own layout."""
+        """Describe a tensor with a numpy array's layout."""
         strides = dims([stride // array.itemsize for stride in array.strides])
         layout = array.ndim, dims(array.shape), TYPES[array.dtype.name], strides
         return self.create("memory_desc_create_with_strides", *layout)
 
-    def layout_of(self, description: c_void_p, name: str) -> c_void_p:
+    def layout_of(self, descriptor: c_void_p, name: str) -> c_void_p:
         query = self._library.dnnl_primitive_desc_query_md
-        return c_void_p(query(description, _ARGUMENT_LAYOUT, _ARGUMENTS[name]))
+        return c_void_p(query(descriptor, _ARGUMENT_LAYOUT, _ARGUMENTS[name]))
 
-    def same_layout(self, one: c_void_p, other: c_void_p) -> bool:
-        return bool(self._library.dnnl_memory_desc_equal(one, other))
+    def same_layout(self, first: c_void_p, second: c_void_p) -> bool:
+        return bool(self._library.dnnl_memory_desc_equal(first, second))
 
-    def implementation(self, description: c_void_p) -> str:
+    def implementation(self, descriptor: c_void_p) -> str:
         name = ctypes.c_char_p()
-        self.call("primitive_desc_query", description, _IMPLEMENTATION, 0, byref(name))
+        self.call("primitive_desc_query", descriptor, _IMPLEMENTATION, 0, byref(name))
         return (name.value or b"").decode()
 
     def memory(self, layout: c_void_p, array: NDArray[Any] | None = None) -> c_void_p:
         handle = _ALLOCATE if array is None else c_void_p(array.ctypes.data)
         return self.create("memory_create", layout, self.engine, handle)
 
-    def bound(self, description: c_void_p, memories: Mapping[str, c_void_p]) -> tuple[Any, ...]:
+    def bind(self, descriptor: c_void_p, memories: Mapping[str, c_void_p]) -> tuple[Any, ...]:
         """Create a primitive, and return it with its operands as an argument for `execute`."""
         pairs = [_Argument(_ARGUMENTS[name], memory) for name, memory in memories.items()]
         listed = (_Argument * len(pairs))(*pairs)
-        return self.create("primitive_create", description), self.stream, len(memories), listed
+        return self.create("primitive_create", descriptor), self.stream, len(memories), listed
 
     def execute(self, *bound: tuple[Any, ...]) -> None:
         for arguments in bound:
@@ -104,18 +104,22 @@ class Library:
 
 
 class Pipeline:
-    """Primitives bound to their memories. `quantising` is the attribute that converts weights."""
+    """Primitives that run in turn, bound to memories in the layouts that they chose.
+
+    `quantising` is the attribute with which weights are converted to 8 bits.
+    """
 
     def __init__(
         self, library: Library, steps: Sequence[Step], quantising: c_void_p | None
     ) -> None:
         self._library, self._quantising = library, quantising
-        # A backward pass wants the weights in a second layout, and shares all else.
+        # A backward pass needs a copy of the weights in a second layout, and shares every other
+        # operand.
         self._copies: dict[str, list[tuple[c_void_p, c_void_p]]] = {}
         self._reorders: dict[tuple[str, bool], list[tuple[Any, ...]]] = {}
         self._bound = [
-            library.bound(description, {name: self._memory(description, name) for name in names})
-            for description, names in steps
+            library.bind(descriptor, {name: self._memory(descriptor, name) for name in names})
+            for descriptor, names in steps
         ]
         self.implementation = "+".join(library.implementation(step[0]) for step in steps)
 
@@ -123,7 +127,7 @@ class Pipeline:
         self._library.execute(*self._bound)
 
     def convert(self, arrays: Mapping[str, NDArray[Any]], *, inward: bool) -> None:
-        """Reorder arrays into or out of the primitives' layouts. Their addresses must stay."""
+        """Reorder arrays into or out of the primitives' layouts. The arrays must never move."""
         for name, array in arrays.items():
             if (name, inward) not in self._reorders:
                 reorders = [
@@ -132,22 +136,22 @@ class Pipeline:
                 self._reorders[name, inward] = reorders
             self._library.execute(*self._reorders[name, inward])
 
-    def _memory(self, description: c_void_p, name: str) -> c_void_p:
-        layout = self._library.layout_of(description, name)
+    def _memory(self, descriptor: c_void_p, name: str) -> c_void_p:
+        layout = self._library.layout_of(descriptor, name)
         copies = self._copies.setdefault(name, [])
-        for other, memory in copies:
-            if self._library.same_layout(layout, other):
+        for existing_layout, memory in copies:
+            if self._library.same_layout(layout, existing_layout):
                 return memory
         copies.append((layout, self._library.memory(layout)))
         return copies[-1][1]
 
     def _reorder(
-        self, name: str, array: NDArray[Any], own: tuple[c_void_p, c_void_p], inward: bool
+        self, name: str, array: NDArray[Any], internal: tuple[c_void_p, c_void_p], inward: bool
     ) -> tuple[Any, ...]:
         library = self._library
         plain = (layout := library.plain(array)), library.memory(layout, array)
-        source, result = (plain, own) if inward else (own, plain)
+        source, result = (plain, internal) if inward else (internal, plain)
         attribute = self._quantising if name.startswith("weights") else None
         layouts = source[0], library.engine, result[0], library.engine
-        description = library.create("reorder_primitive_desc_create", *layouts, attribute)
-        return library.bound(description, {"src": source[1], "dst": result[1]})
+        descriptor = library.create("reorder_primitive_desc_create", *layouts, attribute)
+        return library.bind(descriptor, {"src": source[1], "dst": result[1]})

@@ -1,4 +1,4 @@
-"""Inner products, matrix products, convolutions and deconvolutions: forward, in one primitive."""
+"""The problems of a single forward primitive: inner product, matmul and (de)convolution."""
 
 import itertools
 import math
@@ -31,7 +31,7 @@ class Layer:
         self.terms = (
             weights[1] if isinstance(problem, Matmul) else math.prod(weights) // problem.outputs
         )
-        # Whole numbers are exact. BF16 rounds only the result, by at most 2⁻⁸ of it.
+        # 8-bit integers are exact. BF16 rounds only the result, by at most 2⁻⁸ of its value.
         self.tolerance = {"fp32": None, "u8s8f32": 0.0, "bf16": 2**-7}[precision]
 
     def pipeline(self, library: Library) -> Pipeline:
@@ -48,8 +48,8 @@ class Layer:
             name = "deconvolution_forward" if problem.transposed else "convolution_forward"
             algorithm = _DIRECT_DECONVOLUTION if problem.transposed else _DIRECT_CONVOLUTION
             arguments = [TRAINING, algorithm, *layouts, *_geometry(problem)]
-        description = library.describe(name, *arguments, None)
-        return Pipeline(library, [(description, list(shapes))], None)
+        descriptor = library.describe(name, *arguments, None)
+        return Pipeline(library, [(descriptor, list(shapes))], None)
 
     def inputs(self, rng: Generator) -> dict[str, Array]:
         shapes = {name: shape for name, shape in self.shapes.items() if name != "dst"}
@@ -99,16 +99,17 @@ def _convolved(p: Convolution, src: Array, weights: Array, bias: Array) -> Array
         reaches = [p.reach(*side, tap) for side, tap in zip(p.sides(), taps, strict=True)]
         if all(narrow for narrow, _ in reaches):
             narrow, wide = (
-                [slice(r.start, r.stop, r.step) for r in own] for own in zip(*reaches, strict=True)
+                [slice(r.start, r.stop, r.step) for r in ranges]
+                for ranges in zip(*reaches, strict=True)
             )
             read, written = (narrow, wide) if p.transposed else (wide, narrow)
-            matrix, places = weights[group][(..., *taps)], src[..., group, :][(slice(None), *read)]
-            dst[..., group, :][(slice(None), *written)] += np.tensordot(places, matrix, (-1, 1))
+            matrix, window = weights[group][(..., *taps)], src[..., group, :][(slice(None), *read)]
+            dst[..., group, :][(slice(None), *written)] += np.tensordot(window, matrix, (-1, 1))
     return np.moveaxis(dst.reshape(p.batch, *p.result, -1) + bias, -1, 1)
 
 
 def uniform(rng: Generator, shape: tuple[int, ...], limit: float, precision: str) -> Array:
-    """Draw float32 values. For BF16, clear the bits that the conversion would round."""
+    """Draw float32 values. For BF16, clear the bits that the conversion would round away."""
     values = arrays.uniform(rng, shape, limit, np.float32)
     if precision == "bf16":
         values.view(np.uint32)[...] &= 0xFFFF0000
@@ -116,5 +117,5 @@ def uniform(rng: Generator, shape: tuple[int, ...], limit: float, precision: str
 
 
 def narrow_weights(rng: Generator, shape: tuple[int, ...]) -> Array:
-    """Draw within ±64. Without VNNI, pairs of products are summed in 16 bits and could saturate."""
+    """Draw weights within ±64, since without VNNI, 16-bit sums of two products could saturate."""
     return rng.integers(-64, 64, shape, np.int8)

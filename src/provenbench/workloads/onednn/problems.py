@@ -44,11 +44,11 @@ class Convolution:
     kernel: int
     stride: int = 1
     padding: int = 0
-    """The left padding. The right one follows from the sizes."""
+    """The left padding. The right padding follows from the sizes."""
     dilation: int = 0
     groups: int = 1
     transposed: bool = True
-    """Whether it is a deconvolution, whose source is the narrow side."""
+    """Whether this is a deconvolution, whose source is the narrow side and result the wide side."""
 
     def sides(self) -> list[tuple[int, int]]:
         """Return the narrow and the wide size of each dimension."""
@@ -56,7 +56,7 @@ class Convolution:
         return list(zip(*pair, strict=True))
 
     def reach(self, narrow: int, wide: int, tap: int) -> tuple[range, range]:
-        """Return the positions on the narrow and the wide side that a tap joins."""
+        """Return the positions on the narrow and the wide side that one kernel tap connects."""
         shift = tap * (self.dilation + 1) - self.padding
         first = max(0, -(shift // self.stride))
         end = max(first, min(narrow, (wide - 1 - shift) // self.stride + 1))
@@ -88,7 +88,7 @@ class Recurrent:
 
     @property
     def operations(self) -> int:
-        """The count of operations, with a backward pass as two forward ones."""
+        """The count of operations. A backward pass counts as two forward passes."""
         cells = self.directions * self.steps * self.batch * (3 if self.training else 1)
         return 2 * cells * self.gates * self.hidden * (self.inputs + self.hidden)
 
@@ -98,19 +98,19 @@ Problem = InnerProduct | Matmul | Convolution | Recurrent
 
 def _recurrent(training: bool) -> dict[str, Problem]:
     batch, lengths = 128 if training else 64, (101, *range(10, 80, 10))
-    found: dict[str, Problem] = {}
+    problems: dict[str, Problem] = {}
     for index, inputs in enumerate((768, 1024)):
         decoder = Recurrent("lstm", 128 if training else 640, 1, inputs, 512, training)
-        found[f"GNMT:decoder_{index}"] = decoder
+        problems[f"GNMT:decoder_{index}"] = decoder
     for kind, width, directions in (("bidir", 256, 2), ("unidir", 512, 1)):
         for index, steps in enumerate(lengths):
             encoder = Recurrent("lstm", batch, steps, width, width, training, directions)
-            found[f"GNMT:encoder_{kind}_{index}"] = encoder
+            problems[f"GNMT:encoder_{kind}_{index}"] = encoder
     for index, steps in enumerate((50, 100, 200)):
         for name, cell in (("rnn", "vanilla_rnn"), ("gru", "lbr_gru")):
             speech = Recurrent(cell, batch, steps, 1760, 1760, training)
-            found[f"deepspeech2:{index}:{name}"] = speech
-    return found
+            problems[f"deepspeech2:{index}:{name}"] = speech
+    return problems
 
 
 _SSD = {"source": (300, 300), "result": (300, 300), "kernel": 3, "padding": 1, "transposed": False}

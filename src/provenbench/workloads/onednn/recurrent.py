@@ -1,7 +1,7 @@
-"""The recurrent problems: inference, or a forward and a backward pass.
+"""The recurrent problems, and their reference in numpy. Gates are in oneDNN's order.
 
-A batch is a few different sequences, each in many places and with its own factor on its gradient.
-Gradients are linear in that factor, so the reference of those few checks every element.
+A batch repeats a few distinct sequences, and each copy has a different factor on its gradient.
+Gradients are linear in that factor, so a reference for the few sequences checks every element.
 """
 
 import math
@@ -20,13 +20,16 @@ from provenbench.workloads.onednn.problems import Recurrent
 
 SEQUENCES = 8
 _TANH, _LEFT_TO_RIGHT, _BOTH_WAYS, _OVERWRITE_GRADIENTS = 33, 1, 3, 1
-_SCALE, _SHIFT = 127.0, 128.0  # of an activation in 8 bits
+_SCALE, _SHIFT = 127.0, 128.0  # these quantise an activation to 8 bits
 # The operands in the order that oneDNN takes them. The two gaps are the LSTM's unused weights.
 _ORDER = "src src_iter src_iter_c weights weights_iter - - bias dst dst_iter dst_iter_c"
 
 Backward = Callable[[Array, Array], tuple[Array, Array, Array, Array]]
-"""Takes the gradients of h and c. Returns those of the input's gates, of the hidden state's gates,
-of the previous h by the direct path, and of the previous c."""
+"""A cell's backward step, which takes the gradients of h and c.
+
+It returns the gradients of the input's gates, of the hidden state's gates, of the previous h by the
+direct path, and of the previous c.
+"""
 Cell = Callable[[Array, Array, Array, Array], tuple[Array, Array, Backward]]
 
 
@@ -54,7 +57,8 @@ class Network:
         self.shapes = shapes | {f"diff_{name}": s for name, s in shapes.items() if p.training}
         # A weight's gradient sums over all steps and the batch.
         self.terms = max(p.inputs + p.hidden, p.steps * p.batch if p.training else 0)
-        # A narrow state is rounded in every step: by up to 2⁻⁹ of itself, or 2⁻⁸ outright.
+        # A narrow state is rounded in every step: in BF16 by up to 2⁻⁹ of its value, and in 8 bits
+        # by up to 2⁻⁸.
         self.tolerance = {"fp32": None, "bf16": 2**-4, "u8s8f32": 2**-3}[precision]
         self._weight_scale = 2.0 ** round(math.log2(64 * p.hidden**0.5))
 
@@ -67,14 +71,14 @@ class Network:
             scale = byref(c_float(self._weight_scale))
             library.call("primitive_attr_set_rnn_weights_qparams", attribute, c_int64(1), 0, scale)
         plain = [name for name in self.shapes if not name.startswith("diff_")]
-        forward = self._description(library, TRAINING if p.training else INFERENCE, attribute)
+        forward = self._descriptor(library, TRAINING if p.training else INFERENCE, attribute)
         if not p.training:
             return Pipeline(library, [(forward, plain)], attribute)
-        backward = self._description(library, BACKWARD, forward, None)
+        backward = self._descriptor(library, BACKWARD, forward, None)
         steps = [(forward, [*plain, "workspace"]), (backward, [*self.shapes, "workspace"])]
         return Pipeline(library, steps, None)
 
-    def _description(self, library: Library, kind: int, *last: c_void_p | None) -> c_void_p:
+    def _descriptor(self, library: Library, kind: int, *last: c_void_p | None) -> c_void_p:
         p, backward = self._problem, kind == BACKWARD
         names = [n for n in _ORDER.split() if p.cell == "lstm" or n in self.shapes]
         names += [f"diff_{name}" for name in names if backward]
@@ -83,11 +87,11 @@ class Network:
             for n in names
         ]
         direction = _BOTH_WAYS if p.directions == 2 else _LEFT_TO_RIGHT
-        way, flags = ("backward", _OVERWRITE_GRADIENTS) if backward else ("forward", 0)
+        pass_name, flags = ("backward", _OVERWRITE_GRADIENTS) if backward else ("forward", 0)
         arguments: list[Any] = [direction, *layouts, flags]
         if p.cell == "vanilla_rnn":  # it also takes an activation, with its alpha and beta
             arguments = [_TANH, *arguments, c_float(0), c_float(0)]
-        return library.describe(f"{p.cell}_{way}", kind, *arguments, *last)
+        return library.describe(f"{p.cell}_{pass_name}", kind, *arguments, *last)
 
     def _type(self, name: str) -> str:
         if self._precision == "fp32" or name.startswith("diff_") or name.endswith(("bias", "_c")):
@@ -103,44 +107,49 @@ class Network:
             if name.startswith(("weights", "bias")):
                 drawn[name] = uniform(rng, shape, p.hidden**-0.5, self._precision)
             elif name.startswith("src") or name == "diff_dst":
-                few = uniform(rng, (*shape[:-2], SEQUENCES, shape[-1]), 1, self._precision)
-                drawn[name] = np.ascontiguousarray(few[..., which, :])
+                distinct = uniform(rng, (*shape[:-2], SEQUENCES, shape[-1]), 1, self._precision)
+                drawn[name] = np.ascontiguousarray(distinct[..., which, :])
             elif name.startswith("diff_dst_iter"):  # the loss depends on the outputs alone
                 drawn[name] = np.zeros(shape, np.float32)
         if self._quantised:
             for name in ("weights", "weights_iter"):
-                whole = narrow_weights(rng, self.shapes[name])
-                drawn[name] = whole / np.float32(self._weight_scale)
+                integers = narrow_weights(rng, self.shapes[name])
+                drawn[name] = integers / np.float32(self._weight_scale)
             drawn["src"] = np.rint(drawn["src"] * _SCALE + _SHIFT).astype(np.uint8)
         factors = rng.choice(np.array([0.25, 0.5, 1, 2], np.float32), p.batch)
         if p.training:
             drawn["diff_dst"] *= factors[:, None]
         return drawn | {"which": which, "factors": factors}
 
-    def reference(self, which: Array, factors: Array, **given: Array) -> dict[str, Array]:
+    def reference(self, which: Array, factors: Array, **inputs: Array) -> dict[str, Array]:
         p, first = self._problem, np.unique(which, return_index=True)[1]
-        x = given["src"][:, first]
+        x = inputs["src"][:, first]
         x = (x - _SHIFT) / _SCALE if self._quantised else x
-        found: dict[str, list[Array]] = {}
+        by_direction: dict[str, list[Array]] = {}
         for way, order in enumerate((slice(None), slice(None, None, -1))[: p.directions]):
             h, c = (
-                given.get(n, given["src_iter"])[0, way, first] for n in ("src_iter", "src_iter_c")
+                inputs.get(n, inputs["src_iter"])[0, way, first] for n in ("src_iter", "src_iter_c")
             )
-            weights = given["weights"][0, way], given["weights_iter"][0, way]
-            run = Pass(CELLS[p.cell], x[order], h, c, weights, given["bias"][0, way])
-            own = {"dst": run.outputs[order], "dst_iter": run.outputs[-1], "dst_iter_c": run.last_c}
+            weights = inputs["weights"][0, way], inputs["weights_iter"][0, way]
+            run = Pass(CELLS[p.cell], x[order], h, c, weights, inputs["bias"][0, way])
+            results = {
+                "dst": run.outputs[order],
+                "dst_iter": run.outputs[-1],
+                "dst_iter_c": run.last_c,
+            }
             if p.training:
-                wanted = given["diff_dst"][order, first, way * p.hidden : (way + 1) * p.hidden]
-                own |= run.gradients(wanted / factors[first, None], np.bincount(which, factors))
-                own["diff_src"] = own["diff_src"][order]
-            for name in own.keys() & self.shapes.keys():
-                found.setdefault(name, []).append(own[name])
+                d_dst = inputs["diff_dst"][order, first, way * p.hidden : (way + 1) * p.hidden]
+                results |= run.gradients(d_dst / factors[first, None], np.bincount(which, factors))
+                results["diff_src"] = results["diff_src"][order]
+            for name in results.keys() & self.shapes.keys():
+                by_direction.setdefault(name, []).append(results[name])
         return {
-            name: self._whole(name, ways, which, factors) for name, ways in sorted(found.items())
+            name: self._expand_to_batch(name, ways, which, factors)
+            for name, ways in sorted(by_direction.items())
         }
 
-    def _whole(self, name: str, ways: list[Array], which: Array, factors: Array) -> Array:
-        """Join the directions, and give each place in the batch its sequence's answer."""
+    def _expand_to_batch(self, name: str, ways: list[Array], which: Array, factors: Array) -> Array:
+        """Join the directions, and give each member of the batch its sequence's result."""
         joined = np.concatenate(ways, -1) if name == "dst" else np.array(ways)[None]
         joined = joined.sum((0, 1)) if name == "diff_src" else joined
         if name.startswith(("diff_weights", "diff_bias")):
@@ -203,35 +212,37 @@ class Pass:
     ) -> None:
         self._x, self._weights, gates = x, weights, weights[0].shape[1]
         from_x = np.tensordot(x, weights[0], 1) + bias[:gates]
-        self._has_own_bias = len(bias) > gates  # the GRU's, inside its reset gate
+        self._has_extra_bias = len(bias) > gates  # the GRU has one inside its reset gate
         self._backwards, states = [], [h]
         for step in from_x:
             from_h = np.tensordot(h, weights[1], 1)
-            if self._has_own_bias:
+            if self._has_extra_bias:
                 from_h[:, -1] += bias[-1]
             h, c, backward = cell(step, from_h, h, c)
             states.append(h)
             self._backwards.append(backward)
         self._before, self.outputs, self.last_c = np.array(states[:-1]), np.array(states[1:]), c
 
-    def gradients(self, of_outputs: Array, copies: Array) -> dict[str, Array]:
+    def gradients(self, d_outputs: Array, copies: Array) -> dict[str, Array]:
         """Run the backward pass. Each sequence counts `copies` times in the weights' gradients."""
         dh, dc = np.zeros((2, *self.last_c.shape))
         flat = [weights.reshape(len(weights), -1).T for weights in self._weights]
-        found = []
-        for backward, given in zip(reversed(self._backwards), of_outputs[::-1], strict=True):
-            of_x, of_h, direct, dc = backward(dh + given, dc)
-            dh = of_h.reshape(len(of_h), -1) @ flat[1] + direct
-            found.append((of_x, of_h))
-        of_x, of_h = (np.array(steps[::-1]) for steps in zip(*found, strict=True))
-        diff_src = np.tensordot(of_x.reshape(*of_x.shape[:2], -1), flat[0], 1)
-        of_x, of_h = (gates * copies[:, None, None] for gates in (of_x, of_h))
-        own_bias = of_h[:, :, -1:].sum((0, 1))[: self._has_own_bias]
+        gate_gradients = []
+        for backward, d_output in zip(reversed(self._backwards), d_outputs[::-1], strict=True):
+            d_x_gates, d_h_gates, direct, dc = backward(dh + d_output, dc)
+            dh = d_h_gates.reshape(len(d_h_gates), -1) @ flat[1] + direct
+            gate_gradients.append((d_x_gates, d_h_gates))
+        d_x_gates, d_h_gates = (
+            np.array(steps[::-1]) for steps in zip(*gate_gradients, strict=True)
+        )
+        diff_src = np.tensordot(d_x_gates.reshape(*d_x_gates.shape[:2], -1), flat[0], 1)
+        d_x_gates, d_h_gates = (gates * copies[:, None, None] for gates in (d_x_gates, d_h_gates))
+        extra_bias = d_h_gates[:, :, -1:].sum((0, 1))[: self._has_extra_bias]
         return {
             "diff_src": diff_src,
             "diff_src_iter": dh,
             "diff_src_iter_c": dc,
-            "diff_weights": np.tensordot(self._x, of_x, ((0, 1), (0, 1))),
-            "diff_weights_iter": np.tensordot(self._before, of_h, ((0, 1), (0, 1))),
-            "diff_bias": np.concatenate([of_x.sum((0, 1)), own_bias]),
+            "diff_weights": np.tensordot(self._x, d_x_gates, ((0, 1), (0, 1))),
+            "diff_weights_iter": np.tensordot(self._before, d_h_gates, ((0, 1), (0, 1))),
+            "diff_bias": np.concatenate([d_x_gates.sum((0, 1)), extra_bias]),
         }

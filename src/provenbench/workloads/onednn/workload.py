@@ -1,4 +1,4 @@
-"""The `onednn` workload. As under benchdnn, only the primitives are timed, not the reorders."""
+"""The `onednn` workload. As in benchdnn, only the primitives are timed, not the reorders."""
 
 import math
 from collections.abc import Mapping
@@ -36,7 +36,7 @@ class OneDnn(Workload):
         return self._model.inputs(rng)
 
     def trials(self, rng: Generator) -> list[Mapping[str, Any]]:
-        """Add no trials: with a mean of zero, a dropped term is far outside the bound."""
+        """Add no trials: the inputs' mean is zero, so a dropped term far exceeds the bound."""
         return []
 
     def outputs(self) -> Mapping[str, DTypeLike]:

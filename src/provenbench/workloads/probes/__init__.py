@@ -1,1 +1,1 @@
-"""Microbenchmarks of a device's ceilings. Each result is checked, so none can be optimised away."""
+"""Microbenchmarks of a device's ceilings. Each answer is checked, so no work is optimised away."""

@@ -15,19 +15,20 @@ typedef T vec;
 typedef JOIN(T, WIDTH) vec;
 #endif
 
-// Without this, LLVM splits AVX-512's vectors in two, and the ceiling falls below real kernels.
+// Without this, LLVM splits AVX-512's vectors in two, and real kernels would exceed the measured
+// ceiling.
 #if defined(__x86_64__) && WIDTH > 4
 __attribute__((min_vector_width(512)))
 #endif
 kernel void probe(global const GIVEN *values, global const GIVEN *constants, global GIVEN *sums) {
   const T a = constants[0], b = constants[1];
-  global const GIVEN *own = values + get_global_id(0) % KINDS * SLOT;
+  global const GIVEN *item_values = values + get_global_id(0) % KINDS * SLOT;
   GIVEN sum = 0;
   _Pragma("unroll 1") for (int first = 0; first < SLOT; first += CHAINS * WIDTH) {
     vec chains[CHAINS];
     UNROLL for (int c = 0; c < CHAINS; c++) {
       union { vec all; T lane[WIDTH]; } start;
-      UNROLL for (int l = 0; l < WIDTH; l++) start.lane[l] = own[first + c * WIDTH + l];
+      UNROLL for (int l = 0; l < WIDTH; l++) start.lane[l] = item_values[first + c * WIDTH + l];
       chains[c] = start.all;
     }
     for (int step = 0; step < STEPS; step += UNROLLED)

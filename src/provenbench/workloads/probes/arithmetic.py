@@ -1,4 +1,4 @@
-"""Arithmetic rates. Every step changes the answer, so a skipped one shows."""
+"""Measures arithmetic throughput. Every step changes the answer, so a skipped step is caught."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from provenbench.worker.backends.opencl import runs_items_in_turn
 from provenbench.workloads.probes.forms import Arrays, FastestForm
 
 SLOT, KINDS = 192, 4
-"""Work-items take turns among four sets of values, so that the reference stays cheap."""
+"""Each work-item reads one of KINDS sets of SLOT values, so that the reference stays cheap."""
 _DIVISOR = 10007
 
 
@@ -24,7 +24,7 @@ class _Step:
     reference: Callable[..., NDArray[Any]]
     steps: int
     count: int
-    """Operations in a step. The addition or XOR that chains an integer step is not counted."""
+    """The operations in a step, without the addition or XOR that chains an integer step."""
 
 
 def _special(x: NDArray[Any], a: float, b: float) -> NDArray[Any]:
@@ -33,7 +33,7 @@ def _special(x: NDArray[Any], a: float, b: float) -> NDArray[Any]:
 
 _SPECIAL = "x+a*({0}sin(x)+{0}exp2(-x)+{0}log2(x)+{0}rsqrt(x))"
 _STEPS = {
-    # With a = 1, these count up in whole numbers that FP16 still holds exactly.
+    # With a = 1 and b = ±1, the values stay whole numbers that even FP16 holds exactly.
     **{
         name: _Step(type_, "x*a+b", lambda x, a, b: x * a + b, 2000, 2)
         for name, type_ in (("fp32", "float"), ("fp64", "double"), ("fp16", "half"))
@@ -54,31 +54,32 @@ _STEPS = {
 
 
 class Arithmetic(FastestForm):
-    """The rate of one kind of operation, in long chains of dependent steps."""
+    """The throughput of one kind of operation, in long chains of dependent steps."""
 
     def __init__(self, name: str, device: Any) -> None:
         if name in ("fp64", "fp16") and not device.info[name]:
             raise Skip(f"the device has no {name.upper()} arithmetic")
         super().__init__(device, "arithmetic.cl")
         self._step = _STEPS[name]
-        step, in_turn = self._step, runs_items_in_turn(device.queue.device)
-        # Multiply-adds are quick, and a CPU's threads may take milliseconds to wake.
-        few = device.on_host and not name.startswith("fp")
-        self._items = device.info["compute_units"] * (512 if few else 2048)
-        group = 1 if in_turn else min(256, device.queue.device.max_work_group_size)
+        step, is_serial = self._step, runs_items_in_turn(device.queue.device)
+        # A CPU's threads may take milliseconds to wake, so the quick multiply-adds need more items
+        # than the slow operations.
+        needs_fewer_items = device.on_host and not name.startswith("fp")
+        self._items = device.info["compute_units"] * (512 if needs_fewer_items else 2048)
+        group = 1 if is_serial else min(256, device.queue.device.max_work_group_size)
         kind = "flops" if name.startswith("fp") else "operations"
         self.counts = {kind: self._items * SLOT * step.steps * step.count}
-        # OpenCL leaves the native functions' accuracy open. A skipped step is 5%.
+        # OpenCL does not bound the native functions' error. A skipped step would be an error of 5%.
         self.tolerance = 1e-3 if name == "special-native" else None
-        defined = {"T": step.type, "STEP": step.code, "STEPS": step.steps}
-        given = "uint" if step.type == "uint" else "float"
-        defined |= {"SLOT": SLOT, "KINDS": KINDS, "GIVEN": given}
-        defined[name.upper().replace("-", "_")] = 1
-        defined["UNROLLED"] = (4 if in_turn else 40) if step.steps >= 1000 else 1
-        forms = [(12, 8), (12, 16), (12, 4)] if in_turn else [(8, 1), (8, 2), (4, 4)]
+        macros = {"T": step.type, "STEP": step.code, "STEPS": step.steps}
+        input_type = "uint" if step.type == "uint" else "float"
+        macros |= {"SLOT": SLOT, "KINDS": KINDS, "GIVEN": input_type}
+        macros[name.upper().replace("-", "_")] = 1
+        macros["UNROLLED"] = (4 if is_serial else 40) if step.steps >= 1000 else 1
+        forms = [(12, 8), (12, 16), (12, 4)] if is_serial else [(8, 1), (8, 2), (4, 4)]
         for chains, width in forms:
             layout = {"CHAINS": chains, "WIDTH": width}
-            self._add(f"{chains}x{width}", defined | layout, self._items, group)
+            self._add(f"{chains}x{width}", macros | layout, self._items, group)
 
     def inputs(self, rng: Generator) -> Mapping[str, Any]:
         if self._step.type == "uint":

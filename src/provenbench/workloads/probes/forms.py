@@ -14,7 +14,7 @@ Arrays = dict[str, NDArray[Any]]
 
 
 class Microbenchmark:
-    """A microbenchmark. `Probes` passes its methods and attributes on to the harness."""
+    """A microbenchmark. `Probes` forwards the harness's calls to it."""
 
     counts: Mapping[str, int] = {}
     """The `flops`, `operations` or `bytes` of one call."""
@@ -28,18 +28,18 @@ class Microbenchmark:
     run: Callable[..., None]
 
     def reset(self) -> None:
-        """Prepare for the next call, outside the clock."""
+        """Prepare for the next call. This is not timed."""
 
 
 class FastestForm(Microbenchmark):
-    """Forms of one kernel with the same work and answer. Which is fastest differs by driver."""
+    """Several forms of a kernel that do the same work. Which is fastest depends on the driver."""
 
     def __init__(self, device: Any, file: str) -> None:
         self._device, self._file = device, file
         self._forms: dict[str, tuple[Any, int, int]] = {}
 
-    def _add(self, form: str, defined: Mapping[str, object], items: int, group_size: int) -> None:
-        program = self._device.build(self._file, macro_options(defined))
+    def _add(self, form: str, macros: Mapping[str, object], items: int, group_size: int) -> None:
+        program = self._device.build(self._file, macro_options(macros))
         self._add_built(form, program, items, group_size)
 
     def _add_built(self, form: str, program: cl.Program, items: int, group_size: int) -> None:
@@ -52,7 +52,7 @@ class FastestForm(Microbenchmark):
             kernel.set_args(*buffers)
             launches[form] = self._device.launcher(kernel, items, group_size)
         best = dict.fromkeys(launches, float("inf"))
-        for _ in range(4):  # the first round may still compile
+        for _ in range(4):  # the first launch of a form may still compile
             for form, launch in launches.items():
                 start = time.perf_counter()
                 launch()

@@ -33,15 +33,15 @@ void probe(global const float *operands, global float *totals) {
   barrier(CLK_LOCAL_MEM_FENCE);
 
   REAL sums[TILE_N / 2];
-  UNROLL for (int i = 0; i < TILE_N / 2; i++) sums[i] = i;  // unlike, so that none is shared
+  UNROLL for (int i = 0; i < TILE_N / 2; i++) sums[i] = i;  // distinct values, so the compiler cannot merge sums
 #ifdef WGMMA_SUMS
   for (int step = 0; step < STEPS; step++) {
-    OPEN_PRODUCTS(sums);
-    start_product(sums, a, b, 1);
-    CLOSE_PRODUCTS();
-    AWAIT_PRODUCTS(sums, 1);
+    WGMMA_FENCE(sums);
+    issue_wgmma(sums, a, b, 1);
+    WGMMA_COMMIT();
+    WGMMA_WAIT(sums, 1);
   }
-  AWAIT_PRODUCTS(sums, 0);
+  WGMMA_WAIT(sums, 0);
 #else
 #define CHUNK(operand, row, part) *(local const uint4 *)((operand) + SWIZZLED(row, 4 * (part) + item % 4))
   const int g = item % 32 / 4, row = item % 128 / 32 * 16 + g;
@@ -50,7 +50,7 @@ void probe(global const float *operands, global float *totals) {
   const uint4 from_b[2] = {CHUNK(b, g, 0), CHUNK(b, g, 1)};
   for (int step = 0; step < STEPS; step++)
     UNROLL for (int part = 0; part < 2; part++) UNROLL for (int j = 0; j < TILE_N / 8; j++)
-      TWO_PRODUCTS((sums + 4 * j), upper[part], lower[part], from_b[part]);
+      TWO_MMAS((sums + 4 * j), upper[part], lower[part], from_b[part]);
 #endif
 
   REAL total = 0;

@@ -23,7 +23,8 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void probe(
     }
   sum.all = even + odd;
 #else
-  // STREAMS places at once: one stream does not fill a CPU core's queue of misses.
+  // Reads STREAMS addresses at once, since one stream does not fill a CPU core's queue of cache
+  // misses.
   global const vec *chunk = words + get_group_id(0) % CHUNKS * VECTORS + item;
   _Pragma("unroll 2") for (int at = 0; at < VECTORS / STREAMS; at += ITEMS)
     _Pragma("unroll") for (int s = 0; s < STREAMS; s++) sum.all += chunk[at + s * (VECTORS / STREAMS)];
@@ -31,9 +32,9 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void probe(
   uint total = 0;
   for (int lane = 0; lane < WIDTH; lane++) total += sum.lane[lane];
   parts[item] = total;
-  for (int rest = ITEMS / 2; rest; rest /= 2) {
+  for (int stride = ITEMS / 2; stride; stride /= 2) {
     barrier(CLK_LOCAL_MEM_FENCE);
-    if (item < rest) parts[item] += parts[item + rest];
+    if (item < stride) parts[item] += parts[item + stride];
   }
   if (!item) sums[get_group_id(0)] = parts[0] * *factor;
 }

@@ -1,4 +1,4 @@
-"""The bandwidth of reading global memory, far past the cache's size, and of local memory."""
+"""Measures the read bandwidth of local memory, and of global memory well beyond the cache."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -16,7 +16,7 @@ from provenbench.workloads.probes.forms import Arrays, FastestForm
 
 
 def bytes_past_cache(device: Any) -> int:
-    """Choose how much to read: eight times the cache, or at least four times where that is huge."""
+    """Choose how much to read: eight times the cache, or at least four times a huge cache."""
     cache_bytes = caches.bound_bytes(device)
     wanted = max(2**27, min(8 * cache_bytes, 2**31), 4 * cache_bytes)
     size: int = min(wanted, 2**33, device.info["max_allocation_bytes"])
@@ -29,13 +29,13 @@ def bytes_past_cache(device: Any) -> int:
     return size
 
 
-class Reading(FastestForm):
-    """A sum over words of global or local memory."""
+class ReadBandwidth(FastestForm):
+    """A sum of words that are read from global or local memory."""
 
     def __init__(self, name: str, device: Any) -> None:
         super().__init__(device, "reading.cl")
         on_host, units = device.on_host, device.info["compute_units"]
-        most_items = device.queue.device.max_work_group_size
+        max_group_size = device.queue.device.max_work_group_size
         if name == "local-bandwidth":
             words, chunks, self._rounds = 4096, 1, 1024 if on_host else 256
             self._groups = units * (16 if on_host else 32)
@@ -58,7 +58,7 @@ class Reading(FastestForm):
         else:
             forms = [(4, 256, 4), (4, 128, 4), (2, 256, 8)]
         for width, items, streams in forms:
-            items = min(items, most_items)
+            items = min(items, max_group_size)
             defined = {"WIDTH": width, "ITEMS": items, "STREAMS": streams, "WORDS": words}
             defined |= {"CHUNKS": chunks, "ROUNDS": self._rounds}
             self._add(f"{width}x{items}x{streams}", defined, self._groups * items, items)

@@ -1,4 +1,4 @@
-"""Copies between pinned host memory and the device, and the latency of the smallest launch."""
+"""Measures copies between pinned host memory and the device, and the latency of a launch."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -44,7 +44,8 @@ class ToDevice(_Transfer):
 class ToHost(_Transfer):
     """A copy of 64 MiB to the host.
 
-    The gate reads only the device, so one word in 16,384 is sent back: 4 KiB, inside the clock.
+    The gate reads only the device's memory, so one word in 16,384 is copied back. That is 4 KiB,
+    and is included in the time.
     """
 
     def inputs(self, rng: Generator) -> Mapping[str, Any]:
@@ -63,8 +64,8 @@ class ToHost(_Transfer):
         )
 
 
-class Launch(Microbenchmark):
-    """One work-item, launched and finished."""
+class LaunchLatency(Microbenchmark):
+    """A kernel of one work-item, launched and waited for."""
 
     def __init__(self, name: str, device: Any) -> None:
         source = "kernel void next(global const uint *x, global uint *y) { *y = *x + 1; }"

@@ -16,14 +16,15 @@ class Probes(Workload):
     probe = str(axes.AXES["probe"].default)
 
     def setup(self, device: Any) -> None:
-        # These import pyopencl, so a target without OpenCL must be skipped first.
+        # These modules import pyopencl, so they load only after a target without OpenCL was
+        # skipped.
         from provenbench.workloads.probes import arithmetic, forms, matrix, reading, transfers
 
         kinds: dict[str, Any] = dict.fromkeys(axes.ARITHMETIC, arithmetic.Arithmetic)
         kinds |= dict.fromkeys(axes.MATRIX, matrix.MatrixUnits)
-        kinds |= dict.fromkeys(axes.READING, reading.Reading)
+        kinds |= dict.fromkeys(axes.READING, reading.ReadBandwidth)
         kinds |= {"host-to-device": transfers.ToDevice, "device-to-host": transfers.ToHost}
-        kinds["launch-latency"] = transfers.Launch
+        kinds["launch-latency"] = transfers.LaunchLatency
         self._benchmark: forms.Microbenchmark = kinds[self.probe](self.probe, device)
         self.reference, self.run = self._benchmark.reference, self._benchmark.run
 

@@ -1,1 +1,1 @@
-"""`torch-model`: candidates for a problem in KernelBench's form."""
+"""`torch-model` judges candidates for a problem in KernelBench's form."""

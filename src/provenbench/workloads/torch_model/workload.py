@@ -2,4 +2,4 @@ from provenbench.worker.judging.workload import Judged
 
 
 class TorchModel(Judged):
-    """Its axes reach it as a `Task`, with the config's `problem` and `set`."""
+    """A candidate for a problem. The judge gets the axes, and the config's `problem` and `set`."""
