@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from provenbench.measure.commands.checking import require_printed
 from provenbench.measure.commands.metrics import read_metric
-from provenbench.measure.commands.printed import require_printed
 from provenbench.measure.commands.references import compare_files
 from provenbench.model.workload import Wrong
 from provenbench.study.commands import MetricRule

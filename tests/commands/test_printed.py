@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from provenbench.measure.commands.printed import require_printed
+from provenbench.measure.commands.checking import require_printed
 from provenbench.model.workload import Wrong
 
 

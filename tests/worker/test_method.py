@@ -29,7 +29,6 @@ GATE_AND_CLOCK = (
     "measure/commands/checking.py",  # these are a command's gate
     "measure/commands/confirming.py",
     "measure/commands/durations.py",
-    "measure/commands/printed.py",
     "measure/commands/metrics.py",
     "measure/commands/references.py",
     "workloads/pfm.py",

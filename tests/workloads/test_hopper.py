@@ -14,7 +14,7 @@ from workloads.products import check_ranges, stored
 from provenbench.worker.backends import opencl
 from provenbench.worker.backends.sources import Sources
 from provenbench.workloads.gemm import builtin
-from provenbench.workloads.gemm.hopper import HopperProduct
+from provenbench.workloads.gemm.builtin import HopperProduct
 from provenbench.workloads.gemm.route import Limits, Shape
 from provenbench.workloads.gemm.routes import hopper_routes, routes
 from provenbench.workloads.matrix_units.hopper import HOPPER, capability_of

@@ -15,7 +15,7 @@ import pyopencl.array
 from products import check_ranges, stored
 
 from provenbench.worker.backends.sources import Sources
-from provenbench.workloads.gemm import builtin, hopper
+from provenbench.workloads.gemm import builtin
 from provenbench.workloads.gemm.route import Limits, Shape
 from provenbench.workloads.gemm.routes import packed_pitch, routes
 
@@ -82,7 +82,7 @@ def check_packing(k, rng):
     rows = rng.uniform(3, 5, (5, k)).astype("f4")
     rows[:, 0], rows[1], rows[2, 1:4], rows[3, -1] = -5, 0, (1e-5, 0, -1e-44), np.nan
     rows[4] *= 2.0**-50
-    kernel, items = hopper.packer(device, shape)
+    kernel, items = builtin.packer(device, shape)
     pitch = packed_pitch(shape)
     arrays = rows[:2], rows[2:], np.full((5, pitch // 256, 2, 64), 7, "f2"), np.empty((5, 2), "f4")
     a, b, packed, scales = (pyopencl.array.to_device(device.queue, array) for array in arrays)

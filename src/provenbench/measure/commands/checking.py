@@ -8,8 +8,7 @@ from pathlib import Path
 
 from provenbench.files.digests import path_digest
 from provenbench.measure.commands.confirming import confirm_device
-from provenbench.measure.commands.metrics import read_metric
-from provenbench.measure.commands.printed import require_printed
+from provenbench.measure.commands.metrics import has_field_comma, quoted, read_metric
 from provenbench.model import units
 from provenbench.model.axes import Value
 from provenbench.model.events import CommandRun
@@ -17,6 +16,7 @@ from provenbench.model.facts import Device
 from provenbench.model.job import Purpose
 from provenbench.model.measurement import Measurement, Outcome
 from provenbench.model.metrics import NAMED
+from provenbench.model.numerals import BARE_EXPONENT, THOUSANDS_MARKS
 from provenbench.model.placeholders import fill
 from provenbench.model.workload import Wrong
 from provenbench.provenance.probe import Facts
@@ -39,6 +39,16 @@ _ESCAPE = (
     r"|[\x07\x08\x0e\x0f]"  # the bell, backspace, and the shifts that `tput sgr0` may print
 )
 _ESCAPES = re.compile(f"(?:(?>{_ESCAPE}))++")
+
+# Escapes, character classes and repeat counts, whose letters and digits are not literal text.
+_NOT_LITERAL = re.compile(r"\\[A-Za-z0-9]|\[(?:\\.|[^]\\])*\]|\{[\d,]*\}")
+_GROUP_START = re.compile(r"\(\?(?:[a-zA-Z]*[:)]|P<\w+>)")
+_NUMERAL = re.compile(r".*\d.*|[a-f]{4,}")
+_BEFORE = re.compile(
+    rf"([0-9A-Za-z]|\d[._{THOUSANDS_MARKS}]|(?<![\w.-])[-−.]|\d\.?[eEdDqQ][-+])\Z", re.ASCII
+)
+_ZERO_EXPONENT = r"(?:[eEdDqQ][-+]0+(?!\d))?"
+_AFTER = re.compile(rf"[0-9A-Za-z]|[._{THOUSANDS_MARKS}]\d|\.[eEdDqQ][-+]\d")
 
 
 def check_run(
@@ -159,3 +169,45 @@ def without_escapes(text: str) -> str:
         return "\n" if re.fullmatch(r"[\d.]{2}", sides) and re.search(_MOVE, run[0]) else ""
 
     return _ESCAPES.sub(replacement, text)
+
+
+def require_printed(pattern: str, stdout: str) -> None:
+    """Raise Wrong unless a match cuts no number: `checksum 42` refuses 421, 42.5 and 42af."""
+    literal = _GROUP_START.sub("(", _NOT_LITERAL.sub("~", pattern)).lower()
+    leading = tuple(filter(_NUMERAL.fullmatch, re.findall(r"(?:^|\|)\(*([0-9a-z]+)", literal)))
+    trailing = tuple(filter(_NUMERAL.fullmatch, re.findall(r"([0-9a-z]+)\)*(?:$|\|)", literal)))
+    commas_separate = has_field_comma(pattern)
+    cut_match = None
+    for match in re.finditer(pattern, stdout, re.MULTILINE):
+        (start, end), text = match.span(), match[0].lower()
+        before, after = stdout[max(0, start - 3) : start], stdout[end : end + 400]
+        if not commas_separate:
+            before, after = re.sub(r"(?<=\d),", ".", before), re.sub("^,", ".", after)
+        is_cut = text.startswith(leading) and (
+            _BEFORE.search(before) or _is_exponent(stdout, start)
+        )
+        if not is_cut and not (text.endswith(trailing) and _number_continues(text, after)):
+            return
+        cut_match = cut_match or match
+    why = f"the check's `{pattern}` is not in the standard output"
+    if cut_match:
+        raise Wrong(f"{why}, except as part of another number: {quoted(stdout, cut_match.start())}")
+    raise Wrong(f"{why}, which is {quoted(stdout)}")
+
+
+def _is_exponent(stdout: str, start: int) -> bool:
+    """Tell whether the digits at `start` may be an exponent with no letter, as in `0.15-102`."""
+    has_mantissa = re.search(r"\.\d+[-+]\Z", stdout[max(0, start - 40) : start])
+    return bool(has_mantissa and re.match(BARE_EXPONENT, stdout[start - 1 : start + 5]))
+
+
+def _number_continues(text: str, after: str) -> bool:
+    """Tell whether the text after a match changes its number. A fraction may have more digits."""
+    if text[-1].isdigit():
+        is_fraction = re.search(r"\.\d+\Z", text[-400:])
+        if re.match((r"\d*" if is_fraction else r"\.\d+") + BARE_EXPONENT, after):
+            return True
+        harmless = r"\d*" if is_fraction else r"(?:\.0+(?!\d))?"
+        after = re.sub(f"^{harmless}{_ZERO_EXPONENT}", "", after)
+    unit = re.match(r"[A-Za-z]{2,}\b", after)
+    return bool(_AFTER.match(after)) and not (unit and units.scale_of(unit[0]))

@@ -22,9 +22,8 @@ from provenbench.study.commands import MetricRule
 _NUMBER_AND_UNIT = re.compile(
     rf"({FORTRAN_NUMBER}|[-+]?[\d.,]*\d\.?(?:[eE][-+]?\d+)?)\s*(\D*)", re.ASCII | re.DOTALL
 )
-# Text that shows that a match is only part of a number. `_BEFORE` and `_AFTER` always count. The
-# loose forms count only at the pattern's ends, since inside it they may be separators that were
-# meant.
+# Text that shows a match to be only part of a number. The loose forms count only at the ends of the
+# pattern, since inside the pattern they may be intended separators.
 _BEFORE = re.compile(r"(\d\.?|\d\.?[eE][-+]?|[.,]\d*[dDqQ][-+]?)\Z")
 _LOOSELY_BEFORE = re.compile(r"(\d[,:_']|(?<![\w.])[-−.])\Z")
 _AFTER = re.compile(r"\.?\d|\.?[eE][-+]?\d|\.?[DQ][-+]\d|[ED] \d\d\b")

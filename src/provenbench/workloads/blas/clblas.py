@@ -5,13 +5,7 @@ from ctypes import byref, c_size_t, c_void_p
 from typing import Any
 
 from provenbench.model.workload import Skip
-from provenbench.workloads.libraries.call import (
-    BlasCall,
-    Implementation,
-    Launch,
-    Tuned,
-    checked_launch,
-)
+from provenbench.workloads.libraries.call import BlasCall, Implementation, Launch, Tuned, checked
 from provenbench.workloads.libraries.tracing import tracing
 
 _CODES = {"row": 0, "column": 1, "N": 0, "T": 1, "upper": 0, "lower": 1, "left": 0, "right": 1}
@@ -44,7 +38,7 @@ class Routine(Implementation):
                 arguments[name] = [c_void_p(array.data.int_ptr), *layout]
             calls.append(call.in_order(arguments) + queues)
         function = getattr(self._library, f"clblas{call.letter}{call.unbatched}")
-        return checked_launch(function, calls, _check)
+        return checked(function, calls, _check)
 
     def launch_first(self, launch: Launch) -> None:
         with tracing(self._device, self._library, self.details):

@@ -58,7 +58,7 @@ class Blas(Workload):
         drawn_as = "f8" if self._call.letter in "DZ" else "f4"
         return self._operands(lambda count: uniform(rng, count, 2, drawn_as))
 
-    def trials(self, rng: Generator) -> list[Mapping[str, Any]]:
+    def trials(self, rng: Generator) -> list[Mapping[str, Array]]:
         """Draw operands of ±1, so that a dropped term changes the exact answer.
 
         FP16 holds whole numbers only up to 2,048, so its operands also get zeros to keep sums

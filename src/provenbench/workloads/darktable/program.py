@@ -110,8 +110,7 @@ class Program:
         )
         cache.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory() as folder:
-            # With links, darktable writes nothing beside the user's files, and reads no other XMP
-            # sidecar.
+            # With links, darktable writes nothing beside the user's files, and reads no sidecar.
             for name, source in ((f"in{image.suffix}", image), ("history.xmp", history)):
                 Path(folder, name).symlink_to(source.absolute())
             command = [self._path, f"{folder}/in{image.suffix}", "history.xmp", "out.pfm", "--core"]

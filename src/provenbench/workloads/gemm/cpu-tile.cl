@@ -61,8 +61,7 @@ INLINE void tile(int vectors, const vec *strip, const vec *panels, int depth,
     UNROLL for (int v = 0; v < vectors; v++) sums[r][v] = 0;
 
   for (long p = 0; p < depth; p += LANES, strip += ROWS) {
-    // Each iteration issues a few prefetches. Issued all at once, they would stall the
-    // multiply-adds.
+    // Prefetches are spread over the iterations. All at once, they would stall the multiply-adds.
     UNROLL for (int r = 0; r < A_AHEAD + B_AHEAD; r++) PREFETCH_L2(ahead[r] + p);
     for (long r = p / LANES; r < ROWS; r += DEPTH / LANES) {
       global const REAL *row = c + r * n;

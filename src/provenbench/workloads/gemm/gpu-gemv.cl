@@ -1,5 +1,4 @@
-// The product for GPUs where M is 1. A group of ITEMS (a power of two) reads ROWS rows of B
-// together.
+// The product for GPUs where M is 1. A group of ITEMS (a power of two) reads ROWS rows of B.
 #include "real.h"
 #include "split-k.h"
 

@@ -1,8 +1,7 @@
 // The tiled product for GPUs, with plain multiply-adds. A group computes a TILE_M × TILE_N tile of
 // C. Each item computes ITEM_M × ITEM_N elements, in 4 × 4 pieces spread over the tile so that
 // neighbouring items read neighbouring local memory. Slices of A and B, DEPTH deep, are transposed
-// and double-buffered: the next slice is loaded from global memory while the current slice is
-// multiplied.
+// and double-buffered: the next slice is loaded while the current slice is multiplied.
 #include "real.h"
 #include "split-k.h"
 

@@ -1,5 +1,4 @@
-// Hopper's Tensor Memory Accelerator (TMA), and the pipeline of stages in local memory that it
-// fills.
+// Hopper's Tensor Memory Accelerator (TMA), and the pipeline in local memory that it fills.
 
 // A tensor map describes a matrix to TMA, which then copies boxes of it that are ROW_BYTES wide and
 // swizzled. Past the matrix's edge, TMA reads zeros and writes nothing.
@@ -8,8 +7,7 @@ typedef struct { uint words[32]; } TensorMap;
 #define SET_FIELD(field, type, value, ...) \
   HOPPER_DO("tensormap.replace.tile." field ".global.b1024." type " [%0], " value ";", "l"((size_t)map), ##__VA_ARGS__)
 
-// Writes a tensor map. The matrix is treated as 16-bit words. Its rows lie `pitch` bytes apart, a
-// multiple of 16.
+// Writes a tensor map of 16-bit words. The rows lie `pitch` bytes apart, a multiple of 16.
 kernel void describe(global TensorMap *maps, const int index, global const uchar *buffer,
                      const ulong offset, const int rows, const ulong pitch, const int box_rows) {
   global TensorMap *map = maps + index;
@@ -46,9 +44,8 @@ INLINE void tma_store(global const TensorMap *map, int box, int row, local const
 
 #define SYNC_WARP() HOPPER_DO("bar.warp.sync -1;")
 
-// A thread's position in the pipeline. Each stage has two mbarriers: the stage is full once its
-// copies have arrived, and empty once every consumer warp has released it. `phase` is the barriers'
-// phase parity.
+// A thread's position in the pipeline, with the mbarriers' phase parity. Each stage has two
+// mbarriers: it is full once its copies have arrived, and empty once every consumer released it.
 typedef struct { local uchar *stages; uint barriers; int stage, phase; } Pipeline;
 #define FULL(pipeline, stage) ((pipeline)->barriers + 16 * (stage))
 #define EMPTY(pipeline, stage) (FULL(pipeline, stage) + 8)

@@ -4,8 +4,7 @@
 #define PAIR_COLUMN(pair) ((pair) / 2 * 8 + LANE % 4 * 2)
 
 #if STAGED
-// Stores through TMA, a box at a time, from two alternating buffers. The warp need not wait for the
-// stores.
+// Stores through TMA, a box at a time, from two alternating buffers, without waiting for them.
 #define BOX_COLUMNS (ROW_BYTES / (int)sizeof(REAL))
 #define BOXES (TILE_N / BOX_COLUMNS)
 #if PRECISION_FP64

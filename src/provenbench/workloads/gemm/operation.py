@@ -36,7 +36,7 @@ class Operation:
         device.wait()
         marks.append(perf_counter_ns())
 
-    def collect(self, outputs: Mapping[str, Any]) -> None:
+    def collect(self, outputs: Mapping[str, object]) -> None:
         """Copy the last call's output to the gate's buffer. This is not timed."""
         self._device.copy(outputs["c"], self._output)
         # The next call may be given this same memory, which must not already hold the right answer.

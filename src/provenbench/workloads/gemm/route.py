@@ -1,5 +1,6 @@
 """The types that describe a product, a device's limits, and a route (a kernel's settings)."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from provenbench.workloads.libraries.call import BlasCall, Tuned
@@ -109,6 +110,11 @@ class Route:
         if self.split > 1:
             name += "-split-k"
         return {"route": name} | units
+
+
+def select(routes: Iterable[Route], tuned: Tuned) -> Route | None:
+    """Return the tuned route, or the first route if nothing is tuned."""
+    return next((route for route in routes if not tuned or route.settings == tuned), None)
 
 
 def cheapest(costed: list[tuple[float, Route]]) -> list[Route]:

@@ -1,6 +1,5 @@
-// Split K: if C has too few tiles to fill a device, SPLIT groups share each tile, and each sums a
-// part of K. They write to SPLIT copies of C in scratch memory, and a second launch adds the copies
-// in order.
+// Split K: if C has too few tiles to fill a device, SPLIT groups each sum a part of K for a tile.
+// They write to SPLIT copies of C in scratch memory, and a second launch adds the copies in order.
 #define K_PER_SPLIT(k, depth) (((k) + (depth) * SPLIT - 1) / ((depth) * SPLIT) * (depth))
 
 #if SPLIT > 1

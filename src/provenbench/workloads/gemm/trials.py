@@ -37,8 +37,7 @@ def range_trials(rng: Generator, shape: Shape) -> Iterator[tuple[str, dict[str, 
     def scaled(a_scale: Array | float, b_scale: Array | float) -> dict[str, Array]:
         return {"a": a * np.asarray(a_scale, np.float32), "b": b * np.asarray(b_scale, np.float32)}
 
-    # Each operand's large values meet zeros in the other operand, so the small values decide the
-    # answer.
+    # An operand's large values meet zeros in the other operand, so the small values decide C.
     a_scale, b_scale = np.resize([1, 2.0**40, 0], shape.k), np.resize([1, 0, 2.0**40], shape.k)
     yield "a wide range within each row", scaled(a_scale, b_scale)
     exponents = 20 - column * 17 % 41
@@ -89,7 +88,7 @@ class _DeviceTrials:
         self._on_cpu, self._dtype = on_cpu, PRECISIONS[shape.precision]
         self._format = np.int32(FORMATS.index(self._dtype.replace("uint16", "bfloat16")))
 
-    def inputs(self, rng: Generator, signs: bool = False) -> dict[str, Any]:
+    def inputs(self, rng: Generator, signs: bool = False) -> dict[str, object]:
         operands = {}
         for name, rows in ("a", self._shape.m), ("b", self._shape.n):
             operands[name] = self._device.allocate(np.empty((rows, self._shape.k), self._dtype))
@@ -98,10 +97,10 @@ class _DeviceTrials:
             self._launch("draw", groups_for(count), operands[name], *arguments)
         return operands
 
-    def trials(self, rng: Generator) -> list[Mapping[str, Any]]:
+    def trials(self, rng: Generator) -> list[Mapping[str, object]]:
         return [self.inputs(rng, signs=True)]
 
-    def reference(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+    def reference(self, inputs: Mapping[str, object]) -> dict[str, object]:
         m, n, k = self._shape.m, self._shape.n, self._shape.k
         c = self._device.allocate(np.empty((m, n)))
         groups = min(MOST_GROUPS, ceil_div(m, 64) * ceil_div(n, 64))

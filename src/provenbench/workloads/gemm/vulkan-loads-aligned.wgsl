@@ -1,5 +1,4 @@
-// Loads four FP32 elements of a row, from a multiple of four. Past the matrix's edges, it gives
-// zeros.
+// Loads four FP32 elements of a row, from a multiple of four, or zeros past the matrix's edges.
 @group(0) @binding(0) var<storage, read> a: array<vec4f>;
 @group(0) @binding(1) var<storage, read> b: array<vec4f>;
 

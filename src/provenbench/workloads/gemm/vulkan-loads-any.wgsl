@@ -1,5 +1,4 @@
-// Loads four elements of a row of FP32, FP16 or BF16 (FORM 0, 1, 2). Past the matrix's edges, it
-// gives zeros.
+// Loads four elements of a row of FP32, FP16 or BF16 (FORM 0, 1, 2), with zeros past the edges.
 @group(0) @binding(0) var<storage, read> a: array<u32>;
 @group(0) @binding(1) var<storage, read> b: array<u32>;
 

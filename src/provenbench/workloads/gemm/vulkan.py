@@ -8,7 +8,7 @@ from typing import Any
 
 from provenbench.model.workload import Skip
 from provenbench.worker.backends.wgsl import folded
-from provenbench.workloads.gemm.route import Route, Shape, ceil_div, cheapest
+from provenbench.workloads.gemm.route import Route, Shape, ceil_div, cheapest, select
 from provenbench.workloads.libraries.call import Implementation, Launch, Tuned
 
 _FORMATS = {"fp32": 0, "fp16": 1, "bf16": 2}
@@ -28,26 +28,17 @@ _MATRIX_TILES = [(4, 2, 2, 2), (2, 2, 2, 2), (2, 1, 2, 2), (1, 1, 2, 2), (4, 4, 
 _UNITS = 132  # an H200's compute units: Vulkan does not report the number
 
 
-def _device_routes(device: Any, shape: Shape) -> Iterator[Route]:
-    usable = {"cooperative-matrix", "shader-f16"} <= device.features
-    adapter = device.info | {"local_bytes": device.gpu.limits["max-compute-workgroup-storage-size"]}
-    return _adapter_routes(shape.as_row, adapter | ({} if usable else {"matrix_sides": []}))
-
-
 class Product(Implementation):
     """The WGSL kernel, on the tuned route or else on the default route."""
 
     @classmethod
     def candidates(cls, device: Any, problem: Shape) -> Iterator[Tuned]:
-        return (route.settings for route in _device_routes(device, problem))
+        return (route.settings for route in _routes(device, problem))
 
     def __init__(self, device: Any, shape: Shape, tuned: Tuned) -> None:
         if shape.precision not in _FORMATS:
             raise Skip(f"the Vulkan product has no {shape.precision.upper()} form")
-        route = next(
-            (r for r in _device_routes(device, shape) if not tuned or r.settings == tuned), None
-        )
-        if route is None:
+        if not (route := select(_routes(device, shape), tuned)):
             raise Skip("the tuned route does not fit this adapter; tune again")
         self._device, self._route, self._swapped = device, route, shape.as_row != shape
         shape = self._shape = shape.as_row
@@ -123,18 +114,16 @@ def _unrolled(text: str, parameters: Mapping[str, int]) -> str:
     return text.replace("$SIDE", str(parameters.get("SIDE")))
 
 
-def _adapter_routes(shape: Shape, adapter: Mapping[str, Any]) -> Iterator[Route]:
-    """Yield the default route, then the others that `tune` may try.
-
-    `adapter["matrix_sides"]` is empty unless cooperative matrices were enabled.
-    """
+def _routes(device: Any, shape: Shape) -> Iterator[Route]:
+    """Yield the default route, then the others that `tune` may try."""
+    shape, is_cpu = shape.as_row, device.info["type"] == "cpu"
     if shape.m == 1:
-        for items in (8, 64) if adapter["type"] == "cpu" else (128, 64, 256):
+        for items in (8, 64) if is_cpu else (128, 64, 256):
             yield Route("gemv", {"ITEMS": items}, shape.n, items)
         return
-    matrix, plain = _matrix_tiles(shape, adapter), _plain_tiles(shape, adapter)
+    matrix, plain = _matrix_tiles(shape, device), _plain_tiles(shape, device)
     # Packing costs an extra launch, and a CPU only emulates cooperative matrices.
-    prefers_matrix = adapter["type"] != "cpu" and min(shape.m, shape.n, shape.k) >= 96
+    prefers_matrix = not is_cpu and min(shape.m, shape.n, shape.k) >= 96
     yield from matrix + plain if prefers_matrix else plain + matrix
 
 
@@ -144,13 +133,14 @@ def _splits(shape: Shape, depth: int) -> list[int]:
     return [2**power for power in range(11) if 2**power <= max(1, max_split)]
 
 
-def _plain_tiles(shape: Shape, adapter: Mapping[str, Any]) -> list[Route]:
-    costed, units = [], _UNITS if adapter["type"] != "cpu" else 4
+def _plain_tiles(shape: Shape, device: Any) -> list[Route]:
+    costed, units = [], _UNITS if device.info["type"] != "cpu" else 4
+    local_bytes = device.gpu.limits["max-compute-workgroup-storage-size"]
     for tile, cost_ps in _TILES.items():
         tile_m, tile_n, item_m, item_n, depth = tile
         count = shape.tiles(tile_m, tile_n)
         items = tile_m // item_m * tile_n // item_n
-        fits = 8 * depth * (tile_m + tile_n + 8) <= adapter["local_bytes"]
+        fits = 8 * depth * (tile_m + tile_n + 8) <= local_bytes
         for split in _splits(shape, depth) if fits else ():
             waves = ceil_div(count * split, units)
             cost = max(waves, 1.25) * tile_m * tile_n * (shape.k / split + 40) * cost_ps
@@ -162,11 +152,12 @@ def _plain_tiles(shape: Shape, adapter: Mapping[str, Any]) -> list[Route]:
     return [small, *cheapest(costed)] if is_small else cheapest(costed)
 
 
-def _matrix_tiles(shape: Shape, adapter: Mapping[str, Any]) -> list[Route]:
-    sides = {8, 16} & set(adapter["matrix_sides"])
+def _matrix_tiles(shape: Shape, device: Any) -> list[Route]:
+    is_enabled = {"cooperative-matrix", "shader-f16"} <= device.features
+    sides = {8, 16} & set(device.info["matrix_sides"] if is_enabled else ())
     if not sides or shape.precision != "fp16":
         return []
-    routes, side, lanes = [], max(sides), adapter["subgroup_size"]
+    routes, side, lanes = [], max(sides), device.info["subgroup_size"]
     for tile in _MATRIX_TILES:
         count = shape.tiles(side * tile[0] * tile[2], side * tile[1] * tile[3])
         parameters = dict(zip(_MATRIX_NAMES, tile, strict=True)) | {"SIDE": side, "LANES": lanes}

@@ -72,11 +72,11 @@ class Gemm(WithDeviceTrials):
     def inputs(self, rng: Generator) -> dict[str, Array]:
         return self._operands(lambda shape: uniform(rng, shape, 1, self._sum_type))
 
-    def trials(self, rng: Generator) -> list[Mapping[str, Any]]:
+    def trials(self, rng: Generator) -> list[Mapping[str, Array]]:
         """Draw operands of ±1, so that a dropped term changes the exact answer at any K."""
         return [self._operands(lambda shape: 2 * rng.integers(0, 2, shape, np.int8) - 1)]
 
-    def edge_trials(self, rng: Generator) -> Iterable[tuple[str, Mapping[str, Any]]]:
+    def edge_trials(self, rng: Generator) -> Iterable[tuple[str, Mapping[str, Array]]]:
         """Try FP32 across its range, unless a subclass overrides the inputs, reference or bound."""
         cls = type(self)
         is_inherited = all(getattr(cls, n) is getattr(Gemm, n) for n in ("inputs", "reference"))

@@ -23,8 +23,6 @@ _ORDER = {
     "symm": "layout side triangle m n alpha a b beta c",
     "syrk": "layout triangle transa n k alpha a beta c",
 }
-CBLAS_CODES = {"row": 101, "column": 102, "N": 111, "T": 112, "upper": 121, "lower": 122}
-CBLAS_CODES |= {"left": 141, "right": 142}
 
 
 class _Complex64(ctypes.Structure):
@@ -143,7 +141,7 @@ class Implementation:
             self._launch = self.first_call(arrays)
 
 
-def checked_launch(
+def checked(
     function: Any, calls: Sequence[Sequence[object]], check: Callable[[int], None]
 ) -> Launch:
     """Return a launch that calls `function` with each of `calls`, and checks any bad status."""

@@ -6,13 +6,8 @@ from typing import Any
 
 from provenbench.files.digests import path_digest
 from provenbench.model.workload import Skip
-from provenbench.workloads.libraries.call import (
-    CBLAS_CODES,
-    BlasCall,
-    Implementation,
-    Launch,
-    Tuned,
-)
+from provenbench.workloads.libraries import CBLAS_CODES
+from provenbench.workloads.libraries.call import BlasCall, Implementation, Launch, Tuned
 
 
 class Routine(Implementation):

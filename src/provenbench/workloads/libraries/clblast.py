@@ -10,16 +10,8 @@ import pyopencl as cl
 
 from provenbench.model.workload import Skip
 from provenbench.worker.discovery.software import file_of
-from provenbench.workloads.libraries import CLBLAST_CODES
-from provenbench.workloads.libraries.call import (
-    CBLAS_CODES,
-    Arguments,
-    BlasCall,
-    Implementation,
-    Launch,
-    Tuned,
-    checked_launch,
-)
+from provenbench.workloads.libraries import CBLAS_CODES, CLBLAST_CODES
+from provenbench.workloads.libraries.call import BlasCall, Implementation, Launch, Tuned, checked
 from provenbench.workloads.libraries.tracing import tracing
 
 _ALLOCATION_FAILURE = -4
@@ -42,21 +34,17 @@ class Routine(Implementation):
             "library": "own" if device.own_library("clblast") else "installed",
         }
         name = f"CLBlast{call.letter}{_NAMES.get(call.routine, call.routine)}"
-        self._function, self._queue = (
-            getattr(self._library, name),
-            byref(c_void_p(device.queue.int_ptr)),
-        )
+        self._function = getattr(self._library, name)
+        self._queue = byref(c_void_p(device.queue.int_ptr))
         # These two routines take an array of scalars and of offsets, with an entry for each member.
         takes_arrays = call.routine in ("axpybatched", "gemmbatched")
         self._settings = call.settings(CBLAS_CODES, c_size_t, call.batch if takes_arrays else None)
-        self._layouts: Arguments = {}
+        self._layouts: dict[str, list[object]] = {}
         for name in call.operands:
             size = call.elements(name)
             offsets = (c_size_t * call.batch)(*range(0, call.batch * size, size))
-            self._layouts[name] = [
-                offsets if takes_arrays else c_size_t(0),
-                c_size_t(call.strides[name]),
-            ]
+            offset = offsets if takes_arrays else c_size_t(0)
+            self._layouts[name] = [offset, c_size_t(call.strides[name])]
             if call.routine == "gemmstridedbatched":
                 self._layouts[name].append(c_size_t(size))
         self._scratch: cl.Buffer | None = None
@@ -83,7 +71,7 @@ class Routine(Implementation):
         count = [c_size_t(call.batch)] if "batched" in call.routine else []
         scratch = [c_void_p(self._scratch.int_ptr)] if self._scratch else []
         ordered = [*call.in_order(arguments), *count, self._queue, None, *scratch]
-        return checked_launch(self._function, [ordered], _check)
+        return checked(self._function, [ordered], _check)
 
     def launch_first(self, launch: Launch) -> None:
         with tracing(self._device, self._library, self.details):

@@ -9,13 +9,7 @@ from typing import Any
 import numpy as np
 
 from provenbench.model.workload import Skip
-from provenbench.workloads.libraries.call import (
-    BlasCall,
-    Implementation,
-    Launch,
-    Tuned,
-    checked_launch,
-)
+from provenbench.workloads.libraries.call import BlasCall, Implementation, Launch, Tuned, checked
 
 _NOT_SUPPORTED, _DEFAULT_ALGORITHM = 15, -1
 _FLOAT, _HALF, _BFLOAT16 = 0, 2, 14  # cudaDataType
@@ -52,7 +46,7 @@ class Cublas:
         operands = b, stored, k if trans_b else n, a, stored, m if trans_a else k
         result = _ZERO, c, _FLOAT, n, compute, _DEFAULT_ALGORITHM
         arguments = self.handle, trans_b, trans_a, n, m, k, _ONE, *operands, *result
-        return checked_launch(self.library.cublasGemmEx, [arguments], check)
+        return checked(self.library.cublasGemmEx, [arguments], check)
 
 
 class Routine(Implementation):
@@ -84,7 +78,7 @@ class Routine(Implementation):
     def bind(self, arrays: Sequence[Any]) -> Launch:
         count = 1 if self._call.routine in _BATCHED else self._call.batch
         calls = [self._arguments(arrays, index) for index in range(count)]
-        return checked_launch(self._function, calls, check)
+        return checked(self._function, calls, check)
 
     def _arguments(self, arrays: Sequence[Any], index: int) -> list[object]:
         call, arguments = self._call, self._settings

@@ -27,14 +27,12 @@ INLINE uint shared_address(local const void *at) { return (uint)(size_t)at; }
 #define WGMMA_FORM "k16.f32.f16.f16 " WGMMA_OPERANDS ", keep, 1, 1, 0, 0"
 #endif
 
-// A matrix descriptor: the address, a stride of 1,024 bytes per eight rows, and the 128-byte
-// swizzle.
+// A matrix descriptor: the address, 1,024 bytes per eight rows, and the 128-byte swizzle.
 INLINE ulong descriptor_of(local const uchar *operand) {
   return (shared_address(operand) & 0x3FFFF) >> 4 | 1UL << 16 | 64UL << 32 | 1UL << 62;
 }
 
-// Starts adding the product of 64 rows of A and TILE_N rows of B to the sums, or to zero unless
-// `keep`.
+// Starts the product of 64 rows of A and TILE_N rows of B. With `keep`, it is added to the sums.
 INLINE void issue_wgmma(float *sums, local const uchar *a, local const uchar *b, int keep) {
   _Pragma("unroll") for (int step = 0; step < ROW_BYTES / 32; step++)
     HOPPER("{ .reg .pred keep; setp.ne.b32 keep, " WGMMA_KEEP ", 0; "

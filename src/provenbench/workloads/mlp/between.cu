@@ -32,8 +32,7 @@ KERNEL activate(const float *state, float *hidden, factor *copy) {
   copy[INDEX] = narrow(hidden[INDEX] = fmaxf(hidden[INDEX] + state[B1 + threadIdx.x], 0));
 }
 
-// The gradients are those of the batch's summed loss, since a mean's gradients would underflow in
-// FP16.
+// The gradients are those of the batch's summed loss, since a mean's would underflow in FP16.
 KERNEL softmax(const float *state, const int *labels, const int *order, const int *counters,
                const float *logits, factor *d_logits, float *gradient, float *losses) {
   __shared__ float terms[CLASSES + 1][BATCH + 1];

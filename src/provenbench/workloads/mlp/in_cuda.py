@@ -13,16 +13,8 @@ import numpy as np
 from provenbench.worker.backends.cuda_driver import compiled, driver_call
 from provenbench.workloads.arrays import Array
 from provenbench.workloads.libraries.cublas import Cublas, check, require_ampere, require_tf32
-from provenbench.workloads.mlp.network import (
-    BATCH,
-    CLASSES,
-    CONSTANTS,
-    HIDDEN,
-    PARAMETERS,
-    PIXELS,
-    TrainingTask,
-    c_defines,
-)
+from provenbench.workloads.mlp import network
+from provenbench.workloads.mlp.network import BATCH, CLASSES, HIDDEN, PARAMETERS, PIXELS
 from provenbench.workloads.mlp.resident import DeviceTrainer
 
 _PTX_TYPES = {"fp16": "f16", "bf16": "bf16"}
@@ -34,7 +26,7 @@ _BLOCKS = -(-PARAMETERS // 256)
 class Trainer(DeviceTrainer):
     """The step in cuBLAS, captured as one graph of sixteen steps and one graph of a single step."""
 
-    def __init__(self, device: Any, task: TrainingTask, precision: str) -> None:
+    def __init__(self, device: Any, task: network.TrainingTask, precision: str) -> None:
         if precision == "tf32":
             require_tf32(int(device.capability))
         elif precision == "bf16":  # the kernels of between.cu convert to BF16
@@ -88,7 +80,7 @@ class Trainer(DeviceTrainer):
         state, gradient, counters = self._state, self._gradient, self._counters
         weights, x, hidden, d_logits, d_hidden = self._factors
         w2, d_w2 = (
-            c_void_p(a.pointer.value + a.dtype.itemsize * CONSTANTS["W2"])
+            c_void_p(a.pointer.value + a.dtype.itemsize * network.CONSTANTS["W2"])
             for a in (weights, gradient)
         )
         self._launch("gather", BATCH, PIXELS, self.images, self.order, counters, x)
@@ -122,7 +114,7 @@ def _compile(device: Any, narrow: str) -> c_void_p:
     source, module = Path(__file__).with_name("between.cu"), c_void_p()
     options = [f"-arch=sm_{device.capability}", *[f"-DNARROW={narrow}"] * bool(narrow)]
     binary = compiled(
-        device.library("nvrtc"), source.read_bytes(), source.name, [*c_defines(), *options]
+        device.library("nvrtc"), source.read_bytes(), source.name, [*network.c_defines(), *options]
     )
     driver_call("cuModuleLoadData", byref(module), binary)
     return module

@@ -6,34 +6,24 @@ import numpy as np
 
 from provenbench.model.workload import Skip
 from provenbench.workloads.arrays import Array
-from provenbench.workloads.mlp.network import (
-    BATCH,
-    BETA1,
-    BETA2,
-    DECAY,
-    EPSILON,
-    HIDDEN,
-    PARAMETERS,
-    RATE,
-    TrainingTask,
-    split,
-)
+from provenbench.workloads.mlp import network
+from provenbench.workloads.mlp.network import BATCH, BETA1, BETA2, DECAY, EPSILON, HIDDEN, RATE
 
 
 class Trainer:
     """The step in numpy: `differentiate`, then `update`."""
 
-    def __init__(self, device: Any, task: TrainingTask, precision: str) -> None:
+    def __init__(self, device: Any, task: network.TrainingTask, precision: str) -> None:
         if precision != "fp32":
             raise Skip(f"numpy's BLAS has no {precision.upper()} product")
         self.task, self._images = task, task.images / np.float32(255)
-        self.gradient, self._scratch = np.empty((2, PARAMETERS), np.float32)
-        self._gradients = split(self.gradient)
+        self.gradient, self._scratch = np.empty((2, network.PARAMETERS), np.float32)
+        self._gradients = network.split(self.gradient)
         self.details: dict[str, object] = {}
 
     def start(self) -> None:
         self.number, self._state = 0, self.task.first_state.reshape(3, -1)
-        self._weights = split(self._state[0])
+        self._weights = network.split(self._state[0])
         self._hidden = np.zeros((BATCH, HIDDEN), np.float32)
         self._losses = np.zeros(len(self.task.order), np.float32)
 

@@ -12,21 +12,17 @@ import pyopencl as cl
 
 from provenbench.model.workload import Skip
 from provenbench.workloads.arrays import Array
-from provenbench.workloads.mlp.network import (
-    BATCH,
-    CLASSES,
-    HIDDEN,
-    PIXELS,
-    TrainingTask,
-    c_defines,
-)
+from provenbench.workloads.mlp import network
+from provenbench.workloads.mlp.network import BATCH, CLASSES, HIDDEN, PIXELS
 from provenbench.workloads.mlp.resident import DeviceTrainer
 
 
 class Trainer(DeviceTrainer):
     """The fused step, with one kernel for CPUs and another for GPUs."""
 
-    def __init__(self, device: Any, task: TrainingTask, precision: str, form: str = "") -> None:
+    def __init__(
+        self, device: Any, task: network.TrainingTask, precision: str, form: str = ""
+    ) -> None:
         if precision == "tf32":
             raise Skip("TF32 is a mode of matrix units, and this step is too small to use them")
         form = form or ("cpu" if device.on_host else "gpu")
@@ -34,7 +30,7 @@ class Trainer(DeviceTrainer):
         if device.queue.device.max_work_group_size < items:
             raise Skip(f"it needs work-groups of {items} items")
         super().__init__(device, task)
-        options = [*c_defines(), f"-DPRECISION_{precision.upper()}", "-cl-denorms-are-zero"]
+        options = [*network.c_defines(), f"-DPRECISION_{precision.upper()}", "-cl-denorms-are-zero"]
         self._kernel = cl.Kernel(device.build(f"step-{form}.cl", options), "train")
         groups = HIDDEN // self._units
         self._state = self.resettable(self._reordered(task.first_state, to_device=True))

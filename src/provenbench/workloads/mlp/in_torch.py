@@ -8,17 +8,8 @@ import torch.nn.functional as functional
 from provenbench.model.workload import Skip
 from provenbench.workloads.arrays import Array
 from provenbench.workloads.libraries.cublas import require_tf32
-from provenbench.workloads.mlp.network import (
-    BATCH,
-    BETA1,
-    BETA2,
-    DECAY,
-    EPSILON,
-    HIDDEN,
-    RATE,
-    TrainingTask,
-    split,
-)
+from provenbench.workloads.mlp import network
+from provenbench.workloads.mlp.network import BATCH, BETA1, BETA2, DECAY, EPSILON, HIDDEN, RATE
 
 _NARROW = {"bf16": torch.bfloat16, "fp16": torch.float16}
 _LOSS_SCALE = 256.0  # the gradients of a mean loss would underflow in FP16
@@ -28,7 +19,7 @@ class Trainer:
     """The step in PyTorch, under autocast for BF16 and FP16."""
 
     def __init__(
-        self, device: Any, task: TrainingTask, precision: str, graph: bool = False
+        self, device: Any, task: network.TrainingTask, precision: str, graph: bool = False
     ) -> None:
         if device.on_host and (graph or precision == "tf32"):
             raise Skip(f"{'a CUDA graph' if graph else 'TF32'} needs an NVIDIA GPU")
@@ -41,7 +32,7 @@ class Trainer:
         self._place, self._precision = device.place, precision
         self._images, self._initial_weights = (
             self._to_device(task.images) / 255,
-            split(task.first_weights),
+            network.split(task.first_weights),
         )
         self._labels, self._order = (
             self._to_device(task.labels).long(),

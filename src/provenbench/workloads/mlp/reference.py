@@ -7,17 +7,8 @@ import numpy as np
 
 from provenbench.model.workload import Wrong
 from provenbench.workloads.arrays import Array
-from provenbench.workloads.mlp.network import (
-    BATCH,
-    BETA1,
-    BETA2,
-    DECAY,
-    EPSILON,
-    RATE,
-    SHAPES,
-    TrainingTask,
-    split,
-)
+from provenbench.workloads.mlp import network
+from provenbench.workloads.mlp.network import BATCH, BETA1, BETA2, DECAY, EPSILON, RATE
 
 State = Mapping[str, Array]
 _LAST_STEPS = 200
@@ -30,7 +21,9 @@ def _forward(weights: State, x: Array) -> tuple[Array, Array]:
     return hidden, logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
 
 
-def one_step(task: TrainingTask, number: int, before: State, after: State) -> dict[str, Array]:
+def one_step(
+    task: network.TrainingTask, number: int, before: State, after: State
+) -> dict[str, Array]:
     """Return the state that step `number` must leave.
 
     The first moment moves by a tenth of the gradient, so checking that moment checks the gradient.
@@ -45,7 +38,7 @@ def one_step(task: TrainingTask, number: int, before: State, after: State) -> di
     d_logits = (np.exp(log_probabilities) - np.eye(log_probabilities.shape[1])[labels]) / BATCH
     d_hidden = d_logits @ before["w2"].T * (after["hidden"] > 0)
     gradients = x.T @ d_hidden, d_hidden.sum(0), hidden.T @ d_logits, d_logits.sum(0)
-    for name, gradient in zip(SHAPES, gradients, strict=True):
+    for name, gradient in zip(network.SHAPES, gradients, strict=True):
         mean, square = f"mean gradient of {name}", f"mean square gradient of {name}"
         expected[mean] = BETA1 * before[mean] + (1 - BETA1) * gradient
         expected[square] = BETA2 * before[square] + (1 - BETA2) * gradient**2
@@ -59,7 +52,7 @@ def accuracy(weights: State, images: Array, labels: Array) -> float:
     return float((_forward(weights, images / 255)[1].argmax(axis=1) == labels).mean())
 
 
-def require_every_step(task: TrainingTask, state: State) -> None:
+def require_every_step(task: network.TrainingTask, state: State) -> None:
     """Raise Wrong if the final state shows that batches or updates were left out."""
     losses = state["loss"][: task.steps]
     if missing := np.count_nonzero(~(losses > 0) | np.isinf(losses)):
@@ -82,7 +75,7 @@ def require_every_step(task: TrainingTask, state: State) -> None:
     # counts the updates, to within the 0.3% by which FP32 rounds the decay rate.
     idle = state["mean square gradient of w1"] == 0
     if idle.any():
-        remaining = np.median(state["w1"][idle] / split(task.first_weights)["w1"][idle])
+        remaining = np.median(state["w1"][idle] / network.split(task.first_weights)["w1"][idle])
         updates = math.log(max(remaining, 1e-300)) / math.log1p(-RATE * DECAY)
         if not abs(updates / task.steps - 1) < 0.01:
             raise Wrong(

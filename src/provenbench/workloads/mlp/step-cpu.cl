@@ -1,6 +1,5 @@
 // The training step for CPUs. One item owns 16 hidden units, as the lanes of a vector. The pixels
-// are processed in chunks, whose weights stay in L1 from their update to their use for the next
-// batch.
+// are processed in chunks, whose weights stay in L1 from their update to the next forward pass.
 #include "step.h"
 DEFINE_FOR(16)
 

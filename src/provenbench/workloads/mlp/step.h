@@ -1,6 +1,5 @@
 // The code that the CPU's and the GPU's kernel share. In mixed precision every factor of a product
-// is rounded to 16 bits, and the sums, the weights and the optimiser stay in FP32. A `d_` marks a
-// gradient.
+// is rounded to 16 bits, and the sums, the weights and the optimiser stay in FP32.
 #define JOIN_(a, b) a##b
 #define JOIN(a, b) JOIN_(a, b)
 

@@ -1,6 +1,5 @@
-// The training step in three dispatches. In mixed precision (FORM 1 is FP16, 2 is BF16) every
-// factor of a product is rounded to 16 bits, and the sums, the weights and the optimiser stay in
-// FP32.
+// The training step in three dispatches. In mixed precision (FORM 1 is FP16, 2 is BF16) each factor
+// of a product is rounded to 16 bits. The sums, the weights and the optimiser stay in FP32.
 @group(0) @binding(0) var<storage, read> images: array<u32>;
 @group(0) @binding(1) var<storage, read> labels: array<u32>;
 @group(0) @binding(2) var<storage, read> order: array<u32>;

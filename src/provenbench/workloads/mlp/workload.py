@@ -60,15 +60,15 @@ class Mlp(Stateful):
         }
 
     def reference_step(
-        self, number: int, before: Mapping[str, Any], after: Mapping[str, Any]
-    ) -> Mapping[str, Any]:
+        self, number: int, before: Mapping[str, Array], after: Mapping[str, Array]
+    ) -> Mapping[str, Array]:
         return reference.one_step(self.task, number, before, after)
 
     def step_tolerance(self, name: str) -> float:
         """Return an array's tolerance. Weights get FP32's, since the update is always in FP32."""
         return _TOLERANCES["fp32" if name in SHAPES else self.precision][name != "hidden"]
 
-    def converged(self, state: Mapping[str, Any]) -> Mapping[str, float]:
+    def converged(self, state: Mapping[str, Array]) -> Mapping[str, float]:
         reference.require_every_step(self.task, state)
         accuracy = reference.accuracy(state, *self._test)
         if self.epochs >= MIN_EPOCHS and not accuracy >= MIN_ACCURACY:

@@ -113,8 +113,7 @@ class Pipeline:
         self, library: Library, steps: Sequence[Step], quantising: c_void_p | None
     ) -> None:
         self._library, self._quantising = library, quantising
-        # A backward pass needs a copy of the weights in a second layout, and shares every other
-        # operand.
+        # A backward pass needs the weights in a second layout, and shares the other operands.
         self._copies: dict[str, list[tuple[c_void_p, c_void_p]]] = {}
         self._reorders: dict[tuple[str, bool], list[tuple[Any, ...]]] = {}
         self._bound = [

@@ -57,8 +57,7 @@ class Network:
         self.shapes = shapes | {f"diff_{name}": s for name, s in shapes.items() if p.training}
         # A weight's gradient sums over all steps and the batch.
         self.terms = max(p.inputs + p.hidden, p.steps * p.batch if p.training else 0)
-        # A narrow state is rounded in every step: in BF16 by up to 2⁻⁹ of its value, and in 8 bits
-        # by up to 2⁻⁸.
+        # Every step rounds a narrow state: BF16 by up to 2⁻⁹ of its value, and 8 bits by 2⁻⁸.
         self.tolerance = {"fp32": None, "bf16": 2**-4, "u8s8f32": 2**-3}[precision]
         self._weight_scale = 2.0 ** round(math.log2(64 * p.hidden**0.5))
 

@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike
 
 from provenbench.model.workload import Workload
 from provenbench.worker.gate import memory
+from provenbench.workloads.arrays import Array
 from provenbench.workloads.onednn.dnnl import Library
 from provenbench.workloads.onednn.layers import Layer
 from provenbench.workloads.onednn.problems import HARNESSES, Recurrent
@@ -32,10 +33,10 @@ class OneDnn(Workload):
         self._pipeline = self._model.pipeline(library)
         self.reference = self._model.reference
 
-    def inputs(self, rng: Generator) -> Mapping[str, Any]:
+    def inputs(self, rng: Generator) -> Mapping[str, Array]:
         return self._model.inputs(rng)
 
-    def trials(self, rng: Generator) -> list[Mapping[str, Any]]:
+    def trials(self, rng: Generator) -> list[Mapping[str, Array]]:
         """Add no trials: the inputs' mean is zero, so a dropped term far exceeds the bound."""
         return []
 
@@ -43,13 +44,13 @@ class OneDnn(Workload):
         names = "dst", "dst_iter", "dst_iter_c"
         return {name: np.float32 for name in names if name in self._model.shapes}
 
-    def stage_operands(self, operands: Mapping[str, Any]) -> None:
+    def stage_operands(self, operands: Mapping[str, Array]) -> None:
         self._pipeline.convert(operands, inward=True)
 
     def run(self, **_: Any) -> None:
         self._pipeline.run()
 
-    def collect_outputs(self, outputs: Mapping[str, Any]) -> None:
+    def collect_outputs(self, outputs: Mapping[str, Array]) -> None:
         self._pipeline.convert(outputs, inward=False)
 
     def terms(self) -> int:

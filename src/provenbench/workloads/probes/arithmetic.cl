@@ -15,8 +15,7 @@ typedef T vec;
 typedef JOIN(T, WIDTH) vec;
 #endif
 
-// Without this, LLVM splits AVX-512's vectors in two, and real kernels would exceed the measured
-// ceiling.
+// Without this, LLVM splits AVX-512's vectors in two, and real kernels would exceed this ceiling.
 #if defined(__x86_64__) && WIDTH > 4
 __attribute__((min_vector_width(512)))
 #endif

@@ -1,20 +1,29 @@
 """Measures arithmetic throughput. Every step changes the answer, so a skipped step is caught."""
 
-from collections.abc import Callable, Mapping
+import contextlib
+from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyopencl as cl
 from numpy.random import Generator
 from numpy.typing import NDArray
 
 from provenbench.model.workload import Skip
 from provenbench.worker.backends.opencl import runs_items_in_turn
+from provenbench.workloads.matrix_units import hopper
 from provenbench.workloads.probes.forms import Arrays, FastestForm
 
 SLOT, KINDS = 192, 4
 """Each work-item reads one of KINDS sets of SLOT values, so that the reference stays cheap."""
 _DIVISOR = 10007
+
+_DEPTHS = {"fp16": 64, "bf16": 64, "tf32": 32, "fp64": 16}
+"""The number of elements in a row of 128 bytes, for each precision."""
+_ROWS, _COLUMNS = 64, 128  # of a warpgroup's accumulators
+_WARPGROUP, _GROUP = 128, 256  # the items in a warpgroup, and in a work-group
 
 
 @dataclass(frozen=True)
@@ -81,7 +90,7 @@ class Arithmetic(FastestForm):
             layout = {"CHAINS": chains, "WIDTH": width}
             self._add(f"{chains}x{width}", macros | layout, self._items, group)
 
-    def inputs(self, rng: Generator) -> Mapping[str, Any]:
+    def inputs(self, rng: Generator) -> Arrays:
         if self._step.type == "uint":
             values = rng.integers(0, 2**32, KINDS * SLOT, np.uint32)
             return {"values": values, "constants": rng.integers(2**9, 2**14, 2, np.uint32) * 2 + 1}
@@ -100,4 +109,44 @@ class Arithmetic(FastestForm):
     def run(self, values: Any, constants: Any, sums: Any) -> None:
         if not self.form:  # in the first call, which is not timed
             self._choose(values.data, constants.data, sums.data)
+        self._launch()
+
+
+class MatrixUnits(FastestForm):
+    """One product that is accumulated many times, with `mma` or with Hopper's `wgmma`."""
+
+    def __init__(self, name: str, device: Any) -> None:
+        capability = hopper.capability_of(device.queue.device)
+        if capability < 80:
+            raise Skip("it needs NVIDIA's matrix units, from compute capability 8.0 on")
+        super().__init__(device, "matrix.cl")
+        precision = name.removeprefix("matrix-")
+        self._depth, self._steps = _DEPTHS[precision], 1000 if precision == "fp64" else 4000
+        self._items = 2 * device.info["compute_units"] * _GROUP
+        products = self._items // _WARPGROUP * self._steps
+        self.counts = {"flops": 2 * _ROWS * _COLUMNS * self._depth * products}
+        macros = {"TILE_N": _COLUMNS, "DEPTH": self._depth, "STEPS": self._steps, "ITEMS": _GROUP}
+        macros |= {"CAPABILITY": capability, f"PRECISION_{precision.upper()}": 1}
+        self._add("mma", macros, self._items, _GROUP)
+        if capability == hopper.HOPPER and precision != "fp64":
+            with contextlib.suppress(
+                cl.Error
+            ):  # with such a driver, `gemm` cannot use `wgmma` either
+                program = hopper.build(device, Path(__file__).with_name("matrix.cl"), macros)
+                self._add_built("wgmma", program, self._items, _GROUP)
+
+    def inputs(self, rng: Generator) -> Arrays:
+        """Draw values of −1, 0 and 1, whose sums are exact in every format."""
+        return {"operands": rng.integers(-1, 2, (_ROWS + 8, self._depth)).astype(np.float32)}
+
+    def reference(self, operands: NDArray[Any]) -> Arrays:
+        product = operands[:_ROWS] @ operands[_ROWS:].T
+        # Lane 4g + t of warp w has rows 16w + g and 16w + g + 8, and columns 2t and 2t + 1.
+        per_lane = product.reshape(4, 2, 8, 4, 2).sum(axis=(1, 4)).ravel()
+        totals = self._steps * (_COLUMNS // 8) * per_lane + sum(range(_COLUMNS // 2))
+        return {"totals": np.resize(totals, self._items)}
+
+    def run(self, operands: Any, totals: Any) -> None:
+        if not self.form:  # in the first call, which is not timed
+            self._choose(operands.data, totals.data)
         self._launch()

@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import pyopencl as cl
-from numpy.random import Generator
 from numpy.typing import NDArray
 
 from provenbench.worker.backends.sources import macro_options
@@ -20,10 +19,7 @@ class Microbenchmark:
     """The `flops`, `operations` or `bytes` of one call."""
     tolerance: float | None = None
     form = ""
-
-    def inputs(self, rng: Generator) -> Mapping[str, Any]:
-        raise NotImplementedError
-
+    inputs: Callable[..., Mapping[str, NDArray[Any] | int]]
     reference: Callable[..., Arrays]
     run: Callable[..., None]
 

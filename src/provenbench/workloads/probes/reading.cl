@@ -23,8 +23,7 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void probe(
     }
   sum.all = even + odd;
 #else
-  // Reads STREAMS addresses at once, since one stream does not fill a CPU core's queue of cache
-  // misses.
+  // Reads STREAMS addresses at once, since one stream cannot fill a CPU core's queue of misses.
   global const vec *chunk = words + get_group_id(0) % CHUNKS * VECTORS + item;
   _Pragma("unroll 2") for (int at = 0; at < VECTORS / STREAMS; at += ITEMS)
     _Pragma("unroll") for (int s = 0; s < STREAMS; s++) sum.all += chunk[at + s * (VECTORS / STREAMS)];

@@ -1,6 +1,6 @@
 """The `probes` workload."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from numpy.random import Generator
@@ -16,19 +16,20 @@ class Probes(Workload):
     probe = str(axes.AXES["probe"].default)
 
     def setup(self, device: Any) -> None:
-        # These modules import pyopencl, so they load only after a target without OpenCL was
-        # skipped.
-        from provenbench.workloads.probes import arithmetic, forms, matrix, reading, transfers
+        # These modules import pyopencl, so a target without OpenCL must be skipped first.
+        from provenbench.workloads.probes import arithmetic, bandwidth, forms
 
-        kinds: dict[str, Any] = dict.fromkeys(axes.ARITHMETIC, arithmetic.Arithmetic)
-        kinds |= dict.fromkeys(axes.MATRIX, matrix.MatrixUnits)
-        kinds |= dict.fromkeys(axes.READING, reading.ReadBandwidth)
-        kinds |= {"host-to-device": transfers.ToDevice, "device-to-host": transfers.ToHost}
-        kinds["launch-latency"] = transfers.LaunchLatency
-        self._benchmark: forms.Microbenchmark = kinds[self.probe](self.probe, device)
+        kinds: dict[str, Callable[..., forms.Microbenchmark]] = {
+            "launch-latency": bandwidth.LaunchLatency
+        }
+        kinds |= dict.fromkeys(axes.ARITHMETIC, arithmetic.Arithmetic)
+        kinds |= dict.fromkeys(axes.MATRIX, arithmetic.MatrixUnits)
+        kinds |= dict.fromkeys(axes.READING, bandwidth.ReadBandwidth)
+        kinds |= {"host-to-device": bandwidth.ToDevice, "device-to-host": bandwidth.ToHost}
+        self._benchmark = kinds[self.probe](self.probe, device)
         self.reference, self.run = self._benchmark.reference, self._benchmark.run
 
-    def inputs(self, rng: Generator) -> Mapping[str, Any]:
+    def inputs(self, rng: Generator) -> Mapping[str, object]:
         return dict(self._benchmark.inputs(rng))
 
     def reset(self) -> None:
@@ -47,6 +48,5 @@ class Probes(Workload):
         return self._benchmark.counts.get("bytes")
 
     def details(self) -> Mapping[str, object]:
-        return {"ceiling": self.probe} | (
-            {"form": self._benchmark.form} if self._benchmark.form else {}
-        )
+        form = self._benchmark.form
+        return {"ceiling": self.probe} | ({"form": form} if form else {})
