@@ -11,7 +11,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from provenbench.analysis.change_points import steps_in
+from provenbench.analysis.change_points import shifts_in
 from provenbench.analysis.intervals import Measured, paired_estimate
 from provenbench.analysis.verdict import THRESHOLD, is_settled, judge
 from provenbench.records.record import Process
@@ -124,12 +124,29 @@ def step_rates(processes: int, trials: int, threshold: float = THRESHOLD) -> lis
 
     def places(levels: NDArray[np.float64]) -> list[int]:
         noise = np.median(1 + 0.02 * rng.standard_normal((processes, 100)), axis=0)
-        return [step.place for step in steps_in((levels * noise).tolist(), threshold)]
+        return [shift.after for shift in shifts_in((levels * noise).tolist(), threshold)]
 
     for place in rng.integers(5, 96, trials):
         found = places(np.where(np.arange(100) < place, 1, 1.08))
         is_near = len(found) == 1 and abs(found[0] - place) <= 1
         counts += found == [place], is_near, bool(places(np.ones(100)))
+    return list(counts / trials)
+
+
+def drift_rates(commits: int, noise: float, trials: int) -> list[float]:
+    """Return the shares of drifts that are found, and of flat series with a false drift or step.
+
+    A drift is of 1% a commit, and counts as found if it is the series' only change.
+    """
+    rng, counts = np.random.default_rng(0), np.zeros(3)
+
+    def kinds(growth: float) -> list[str]:
+        values = growth ** np.arange(commits) * (1 + noise * rng.standard_normal(commits))
+        return [shift.kind for shift in shifts_in(values.tolist(), THRESHOLD)]
+
+    for _ in range(trials):
+        flat = kinds(1)
+        counts += kinds(1.01) == ["drift"], "drift" in flat, "step" in flat
     return list(counts / trials)
 
 
@@ -142,3 +159,8 @@ if __name__ == "__main__":
         for threshold in (0.02, THRESHOLD):
             rates = (f"{rate:.1%}" for rate in step_rates(processes, 4000, threshold))
             print(processes, threshold, *rates, sep="; ")
+    print("commits; noise of a result; drifts found; false drifts; false steps")
+    for commits in (5, 12, 30, 100):
+        for noise in (0.01, 0.02):
+            rates = (f"{rate:.1%}" for rate in drift_rates(commits, noise, 2000))
+            print(commits, noise, *rates, sep="; ")

@@ -1,13 +1,8 @@
-import itertools
 import math
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from simulations import step_rates
 
-from provenbench.analysis.change_points import best_partition, steps_in
 from provenbench.analysis.intervals import (
     Measured,
     paired_estimate,
@@ -77,32 +72,3 @@ def test_disturbed_pairs_count_for_less(ratio, lost, verdict):
         for ms, share in zip((1, ratio**0.999), lost, strict=True)
     )
     assert judge(paired_estimate(a, b, may_stop=True), "lower").verdict == verdict
-
-
-@given(st.lists(st.floats(-1, 1), min_size=1, max_size=7), st.floats(0.01, 1))
-def test_no_partition_is_cheaper(values, penalty):
-    def cost(cuts):
-        parts = np.split(np.array(values), cuts)
-        return sum(part.var() * len(part) for part in parts) + penalty * len(cuts)
-
-    places = range(1, len(values))
-    every = (cuts for n in range(len(values)) for cuts in itertools.combinations(places, n))
-    assert cost(best_partition(np.array(values), penalty)) == pytest.approx(min(map(cost, every)))
-
-
-@pytest.mark.parametrize(
-    ("values", "steps"),
-    [
-        ([1] * 10 + [1.2] * 10, [(10, 1.2)]),
-        ([1] * 5 + [2] * 5 + [1] * 5, [(5, 2), (10, 0.5)]),
-        ([1] * 5 + [3] + [1] * 5, []),
-        ([1] * 10 + [1.03] * 10, []),
-    ],
-)
-def test_steps(values, steps):
-    assert [(place, round(ratio, 6)) for place, ratio in steps_in(values, 0.05)] == steps
-
-
-def test_steps_in_noise():
-    exact, _, false = step_rates(processes=6, trials=100)
-    assert exact >= 0.95 and false <= 0.05

@@ -11,7 +11,7 @@ from provenbench.study.folder import StudyFolder
 
 @click.command()
 @options.target
-@click.option("--changes", is_flag=True, help="List the steps along commits or dates instead.")
+@click.option("--changes", is_flag=True, help="List steps and drifts along commits or dates.")
 @options.threshold
 @options.formats("table", "json", "markdown")
 @options.study
@@ -33,9 +33,9 @@ def history(
     unjudged = 0
     if changes:
         points = points_of(entries)
-        steps, unjudged = list(changes_in(points, threshold)), unjudged_in(points)
-        values: object = [step.for_json() for step in steps]
-        lines, nothing = list(map(histories.change_cells, steps)), "No steps."
+        found, unjudged = list(changes_in(points, threshold)), unjudged_in(points)
+        values: object = [change.for_json() for change in found]
+        lines, nothing = list(map(histories.change_cells, found)), "No steps."
     else:
         values = runs = list(history_of(entries))
         lines, nothing = list(map(histories.run_cells, runs)), "No results yet."

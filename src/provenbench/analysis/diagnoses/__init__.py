@@ -1,6 +1,6 @@
 """Finds what is suspicious in the results. A finding claims no cause that was not measured."""
 
-from provenbench.analysis.diagnoses import axes, commits, limits, machine, samples, targets
+from provenbench.analysis.diagnoses import axes, limits, machine, samples, series, targets
 from provenbench.analysis.diagnoses.finding import Finding
 from provenbench.analysis.points import Point, grouped, latest_entries, points_of
 from provenbench.model import units
@@ -13,7 +13,7 @@ _ACROSS_TARGETS = (targets.plateaus, targets.inversions)
 # Each gets the results of one workload on one target.
 _WITHIN_ROWS = (
     *(machine.swapped_directions, samples.outliers, samples.drifts, machine.throttling),
-    *(machine.dispatch, samples.noise, commits.steps),
+    *(machine.dispatch, samples.noise, series.changes_along_commits),
 )
 # Each gets all the results of one target.
 _OF_TARGETS = (machine.load, machine.governor)
@@ -37,7 +37,8 @@ def findings_of(evidence: Evidence) -> list[Finding]:
         ):
             found += [f for diagnose in diagnoses for group in groups for f in diagnose(group)]
     kept = (e for e in evidence.entries if e.evidence != "excluded" and not e.record.is_paired)
-    return [*samples.odd_repeats(_with_medians(points_of(kept)), points), *found]
+    stored = _with_medians(points_of(kept))
+    return [*samples.odd_repeats(stored, points), *found, *series.drifts_along_dates(stored)]
 
 
 def _measure(point: Point) -> object:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from provenbench.analysis.changes import APART, in_commit_order, steps_among
+from provenbench.analysis.changes import APART, changes_along, in_commit_order
 from provenbench.analysis.efficiency import ran_on_its_target
 from provenbench.analysis.points import grouped
 from provenbench.analysis.summary import Row
@@ -123,11 +123,17 @@ def _along_commits(
 def _steps(
     line: list[Reading], measure: Measure, place_of: Callable[[Reading], float], names: list[str]
 ) -> Iterator[Step]:
-    """Yield the steps that `history --changes` finds. Those are of the medians."""
-    rows = [reading.point.row for reading in line]
-    for step in steps_among(rows) if measure.column in ("median", "throughput") else ():
-        ratio = step.ratio if measure.column == "median" else 1 / step.ratio
-        label = f"×{rounded(ratio)}{'' if step.interleaved else '?'}"
-        place = place_of(line[step.after])
-        doubt = "" if step.interleaved else f": its two sides were {APART}"
-        yield Step(place - 0.5, label, f"{label} is a step at {names[int(place)]}{doubt}.")
+    """Yield the steps and drifts that `history --changes` finds. Those are of the medians."""
+    if measure.column not in ("median", "throughput"):
+        return
+    places = {reading.point: int(place_of(reading)) for reading in line}
+    for change in changes_along(places, along_commits=True):
+        ratio = change.ratio if measure.column == "median" else 1 / change.ratio
+        label = f"×{rounded(ratio)}{'' if change.interleaved else '?'}"
+        start, end = places[change.before], places[change.after]
+        doubt = "" if change.interleaved else f": its two sides were {APART}"
+        if change.kind == "step":
+            yield Step(end - 0.5, label, f"{label} is a step at {names[end]}{doubt}.")
+        else:
+            span = f"from {names[start]} to {names[end]}"
+            yield Step(end, f"{label} drift", f"{label} is a drift {span}{doubt}.")

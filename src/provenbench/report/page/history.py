@@ -1,13 +1,15 @@
 """A chart for each case that was measured on several dates."""
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
+from provenbench.analysis.changes import changes_along
 from provenbench.analysis.points import Point, grouped
+from provenbench.model.numerals import rounded
 from provenbench.records.record import age_order
 from provenbench.report.charts.chart import Chart, Mark, Panel, Series
 from provenbench.report.charts.colours import COLOURS
-from provenbench.report.charts.panels import result_key
+from provenbench.report.charts.panels import Step, result_key
 from provenbench.report.charts.readings import case_label
 from provenbench.report.charts.scales import named_scale, value_scale
 
@@ -29,6 +31,24 @@ def _movement(runs: Sequence[Point]) -> float:
     return max(medians) / min(medians) if medians else 0
 
 
+def _system_changes(runs: Sequence[Point]) -> Iterator[Step]:
+    for place, (before, after) in enumerate(itertools.pairwise(point.row for point in runs)):
+        for name in ("device", "driver"):
+            if (old := getattr(before, name)) != (new := getattr(after, name)):
+                yield Step(place + 0.5, name, f"{str(after.date)[:10]}: {name} {old} → {new}")
+
+
+def _level_changes(runs: Sequence[Point]) -> Iterator[Step]:
+    swept = (point for point in runs if not point.record.is_paired)
+    for change in changes_along(swept, along_commits=False):
+        start, end = (str(point.row.date)[:10] for point in (change.before, change.after))
+        label, place = f"×{rounded(change.ratio)}", runs.index(change.after)
+        if change.kind == "step":
+            yield Step(place - 0.5, label, f"{end}: a step of {label}")
+        else:
+            yield Step(place, f"{label} drift", f"{start} to {end}: a drift of {label}")
+
+
 def _chart(runs: Sequence[Point]) -> Chart:
     rows = [point.row for point in runs]
     marks = [
@@ -44,16 +64,7 @@ def _chart(runs: Sequence[Point]) -> Chart:
         )
         for place, row in enumerate(rows)
     ]
-    changes = [
-        (
-            place + 0.5,
-            name,
-            f"{str(after.date)[:10]}: {name} {getattr(before, name)} → {getattr(after, name)}",
-        )
-        for place, (before, after) in enumerate(itertools.pairwise(rows))
-        for name in ("device", "driver")
-        if getattr(before, name) != getattr(after, name)
-    ]
+    events = sorted([*_system_changes(runs), *_level_changes(runs)])
     x = named_scale("", [str(row.date)[:10] for row in rows])
     x = x._replace(ticks=x.ticks[:: 1 + len(rows) // _MOST_DATES])
     last = rows[-1]
@@ -67,6 +78,6 @@ def _chart(runs: Sequence[Point]) -> Chart:
         subtitle=f"{last.metric}, {last.better or 'neither'} is better",
         has_legend=False,
         series=[Series(last.target, COLOURS[0], 0)],
-        panels=[Panel("", "trend", x, y, marks, [change[:2] for change in changes], [])],
-        footer=[change[2] for change in changes],
+        panels=[Panel("", "trend", x, y, marks, [event[:2] for event in events], [])],
+        footer=[event.sentence for event in events],
     )

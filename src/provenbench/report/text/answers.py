@@ -155,8 +155,9 @@ def _steps(ranking: Ranking, words: Wording) -> Iterator[str]:
     """Name the commits at which a case moved to another level."""
     changes = changes_in(point for case in ranking.cases for point in case.values())
     places = dict.fromkeys(
-        f"{words.worse if change.is_worse else words.better} at {change.place(change.after)} "
-        f"({change.subject})"
+        f"{words.worse if change.is_worse else words.better} "
+        + ("at" if change.kind == "step" else f"in a drift from {change.place(change.before)} to")
+        + f" {change.place(change.after)} ({change.subject})"
         for change in changes
     )
     if places:

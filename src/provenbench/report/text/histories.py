@@ -13,16 +13,19 @@ def run_cells(run: Run) -> dict[str, str]:
 
 
 def change_cells(change: Change) -> dict[str, str]:
-    row, at = change.after.row, change.place(change.after) or ""
+    row, digits = change.after.row, 10 if change.along_commits else 19
+    start, end = (str(change.place(point))[:digits] for point in (change.before, change.after))
+    at = end if change.kind == "step" else f"{start} to {end}"
     others = {name: both for name, both in change.differs.items() if name != "commit"}
     return {
         "workload": row.workload,
         "case": change.case.replace(",", ", "),
         "metric": row.metric,
         "target": row.target,
-        "at": f"{at[:10]} {change.subject}" if change.along_commits else at[:19],
+        "kind": change.kind,
+        "at": f"{at} {change.subject}" if change.along_commits else at,
         "ratio": rounded(change.ratio),
-        "change": {True: "worse", False: "better", None: ""}[change.is_worse],
+        "change": change.direction,
         "differs": "; ".join(described([others])),
         "note": "" if change.interleaved else APART,
     }
