@@ -123,13 +123,13 @@ class Measured:
 
     @functools.cached_property
     def tails(self) -> tuple[list[float], float]:
-        """Each block's mean over the side's median, in order of size, and what waiting explains."""
+        """Each block's mean over the side's median, in order, and how much waiting added to it."""
         undisturbed = [timing for timing in self.timings if not timing.disturbed]
         timings = undisturbed if len(undisturbed) >= 3 else self.timings
         if len(timings) < 2 or min(min(timing.samples) for timing in timings) <= 0:
             return [], 0.0
         median = statistics.median(timing.median for timing in timings)
-        lost = max(timing.lost if timing.disturbed else 0 for timing in timings)
+        lost = statistics.median(timing.lost if timing.disturbed else 0 for timing in timings)
         samples = [timing.samples for timing in sorted(timings, key=lambda t: t.round or 0)]
         warmup = self.warmup and self._timing(self.warmup)
         # A cold start slows the whole warm-up, so only the proportions of its calls count.
@@ -428,6 +428,7 @@ def _with_means(estimate: Estimate, a: Measured, b: Measured) -> Estimate:
 
     A side's mean is the median of its blocks' means, so that a stray call or a burst changes
     nothing. Of five blocks, four must exceed four of the other side's, or three all five.
+    Waiting that both sides shared cancels, but makes means noisy: a third of it is allowed for.
     """
     (tails_a, waited_a), (tails_b, waited_b) = a.tails, b.tails
     if not (tails_a and tails_b):
@@ -438,9 +439,10 @@ def _with_means(estimate: Estimate, a: Measured, b: Measured) -> Estimate:
         return max(all_but_one, statistics.median_low(upper) - lower[-1])
 
     log_ratio = estimate.log_ratio + statistics.median(tails_b) - statistics.median(tails_a)
-    low = estimate.log_ratio + least_excess(tails_b, tails_a) - waited_b
-    high = estimate.log_ratio - least_excess(tails_a, tails_b) + waited_a
-    return estimate._replace(of_means=MeanRatio(log_ratio, (low, high)))
+    low = least_excess(tails_b, tails_a) - max(waited_b - waited_a, waited_b / 3)
+    high = -least_excess(tails_a, tails_b) + max(waited_a - waited_b, waited_a / 3)
+    bounds = estimate.log_ratio + low, estimate.log_ratio + high
+    return estimate._replace(of_means=MeanRatio(log_ratio, bounds))
 
 
 def _log_ratio(a: Sequence[float], b: Sequence[float]) -> float:

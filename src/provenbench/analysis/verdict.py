@@ -12,6 +12,8 @@ _FARTHEST = 100
 """An interval whose ends have larger logarithms than this is not worth printing."""
 _LARGE_GAP = math.log(1.3)
 """Noise seldom puts the ratio of the means this far from the ratio of the medians."""
+_HUGE_GAP = math.log(2)
+"""A gap this large counts even on a machine so busy that the means are not known well."""
 _PAIRS_FOR_MEANS = 20
 """While slow calls in a few processes put a verdict in doubt, measuring goes on for this long."""
 
@@ -95,10 +97,12 @@ def _means_contradict(estimate: Estimate, limit: float) -> bool:
     """Tell whether the means clearly differ where the medians do not, or differ the other way."""
     if not (means := estimate.of_means):
         return False
-    if abs(estimate.log_ratio) <= limit:
-        return _lies_beyond(means.bounds, limit)
     low, high = means.bounds
-    return means.log_ratio * estimate.log_ratio <= 0 and not low <= estimate.log_ratio <= high
+    is_far = abs(means.log_ratio - estimate.log_ratio) > _HUGE_GAP
+    if abs(estimate.log_ratio) <= limit:
+        return is_far or _lies_beyond(means.bounds, limit)
+    is_opposite = means.log_ratio * estimate.log_ratio <= 0
+    return is_opposite and (is_far or not low <= estimate.log_ratio <= high)
 
 
 def _lies_beyond(interval: Interval, limit: float) -> bool:

@@ -1,5 +1,7 @@
 import sys
+import tempfile
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 import click
@@ -39,6 +41,7 @@ if TYPE_CHECKING:
     show_default=True,
     help="The time that decides.",
 )
+@click.option("--report", metavar="FILE.html", type=Path, help="Also write it as a web page.")
 @options.study
 def compare(
     folder: StudyFolder,
@@ -54,6 +57,7 @@ def compare(
     seconds: float | None,
     same_work: bool,
     clock: Literal["wall", "device"],
+    report: Path | None,
 ) -> None:
     """Compare each B with A.
 
@@ -69,6 +73,8 @@ def compare(
 
     if seconds is not None and not measure:
         raise Problem("--seconds goes with --measure")
+    if report:
+        _require_writable(report)
     words = listed_sides([a, *b], folder)
     if measure:
         request = Request(targets=list(targets), workloads=list(workloads))
@@ -92,8 +98,36 @@ def compare(
         elif form == "markdown":
             sys.stdout.write(comparisons.comparison_markdown(table, (words[0], name)))
 
+    if report:
+        _write_page(report, tables, words, threshold)
     if check or strict:
         _check(tables, strict=strict)
+
+
+def _require_writable(path: Path) -> None:
+    """Raise a Problem unless a page can be written there without replacing a file of the user's."""
+    from provenbench.files import ownership
+
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise Problem(f"--report {path}: a page's name must end in .html")
+    ownership.require_replaceable(path, ownership.is_page, "Move it, or choose another --report")
+    try:
+        tempfile.TemporaryFile(dir=next(filter(Path.exists, path.parents))).close()
+    except OSError as error:
+        raise Problem(f"--report {path}: its folder takes no file ({error.strerror})") from None
+
+
+def _write_page(
+    path: Path, tables: Sequence[Sequence["Comparison"]], names: Sequence[str], threshold: float
+) -> None:
+    from provenbench.files.disk import write_whole
+    from provenbench.files.ownership import signed
+    from provenbench.report.page.comparison import comparison_html
+
+    page = signed(comparison_html(tables, names, threshold))
+    _require_writable(path)  # a file may have been put there while the sides were measured
+    write_whole(path, page)
+    click.echo(f"Wrote {path}", err=True)
 
 
 def _check(tables: Sequence[Sequence["Comparison"]], *, strict: bool) -> None:

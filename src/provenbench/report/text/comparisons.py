@@ -5,42 +5,75 @@ from collections.abc import Iterator, Sequence
 
 from provenbench.analysis.compare.check import SUSPECTED, objection
 from provenbench.analysis.compare.comparison import Comparison
+from provenbench.analysis.diagnoses.finding import listed
 from provenbench.analysis.points import Point, grouped
 from provenbench.model.numerals import counted, interval_text, rounded
 from provenbench.report.text.exports import markdown_table, markdown_text
 from provenbench.report.text.footers import days
 from provenbench.report.text.systems import described
 from provenbench.report.text.terminal import console, print_table, printable
+from provenbench.report.text.wording import times, wording_for
 from provenbench.study.cases import with_short_hashes
 
-_NUMERIC = ["A", "B", "B/A", "interval", "pairs"]
-_HEADERS = ["workload", "case", "metric", "target", *_NUMERIC, "verdict", "note"]
+NUMERIC = ["A", "B", "B/A", "interval", "pairs"]
+_HEADERS = ["workload", "case", "metric", "target", *NUMERIC, "verdict", "note"]
 
 
-def print_comparison(found: Sequence[Comparison], names: tuple[str, str]) -> None:
+def print_comparison(table: Sequence[Comparison], names: tuple[str, str]) -> None:
     out = console()
     out.print(printable(f"A is {names[0]}, B is {names[1]}; the verdicts are on B.\n"))
-    if found:
-        print_table(_HEADERS, _lines(found), _NUMERIC)
+    if table:
+        print_table(_HEADERS, _lines(table), NUMERIC)
     out.print()
-    for sentence in _sentences(found):
+    for sentence in sentences(table):
         out.print(printable(sentence), soft_wrap=True)
 
 
-def comparison_markdown(found: Sequence[Comparison], names: tuple[str, str]) -> str:
-    used = [column for column in zip(_HEADERS, *_lines(found), strict=True) if any(column[1:])]
-    lines = list(zip(*used, strict=True))
+def comparison_markdown(table: Sequence[Comparison], names: tuple[str, str]) -> str:
+    lines = filled_columns(table)
     return (
         f"### {markdown_text(names[1])} (B) against {markdown_text(names[0])} (A)\n\n"
         + (markdown_table(lines[0], lines[1:]) if lines else "")
-        + "".join(f"\n- {markdown_text(sentence)}" for sentence in _sentences(found))
+        + "".join(f"\n- {markdown_text(sentence)}" for sentence in sentences(table))
         + "\n"
     )
 
 
-def failing_cases(found: Sequence[Comparison], *, strict: bool) -> Iterator[str]:
+def filled_columns(table: Sequence[Comparison]) -> list[tuple[str, ...]]:
+    """Return the header and the rows of cells, without the columns that are empty."""
+    columns = zip(_HEADERS, *_lines(table), strict=True)
+    return list(zip(*(column for column in columns if any(column[1:])), strict=True))
+
+
+def answer_sentence(table: Sequence[Comparison], names: tuple[str, str], threshold: float) -> str:
+    """Say in one sentence how B compares with A."""
+    baseline, candidate = names
+    words = wording_for(item.either.row for item in table)
+    verdicts = collections.Counter[str](item.outcome.verdict for item in table)
+    if verdicts.keys() <= {"incomparable"}:
+        return f"Nothing could be compared between {candidate} and {baseline}."
+    if table[1:] or not (item := table[0]).outcome.ratio:
+        ordered = ("worse", "better", "same", "inconclusive", "incomparable")
+        tally = [f"{words.verdict(v)} in {verdicts[v]:,}" for v in ordered if verdicts[v]]
+        results = counted(len(table), "result")
+        return f"Against {baseline}, {candidate} is {listed(tally)} of {results}."
+    if not item.either.row.better:
+        return (
+            f"In {case_of(item)}, B/A is {times(item.outcome)}; nothing says which way is better."
+        )
+    speed_up, leader, rival = item.outcome.as_speed_up(item.either.row.better), candidate, baseline
+    if (speed_up.ratio or 1) < 1:
+        speed_up, leader, rival = speed_up.reversed(), baseline, candidate
+    return words.winner(leader, rival, speed_up, place=case_of(item), threshold=threshold)
+
+
+def case_of(item: Comparison) -> str:
+    return " ".join(filter(None, (item.either.row.workload, with_short_hashes(item.case))))
+
+
+def failing_cases(table: Sequence[Comparison], *, strict: bool) -> Iterator[str]:
     """Name each case on which the check fails, with the reason."""
-    for item in found:
+    for item in table:
         if why := objection(item, strict=strict):
             yield printable(f"{_named(item)}, in {item.names[1]}: {why}")
 
@@ -48,21 +81,20 @@ def failing_cases(found: Sequence[Comparison], *, strict: bool) -> Iterator[str]
 def _named(item: Comparison) -> str:
     """Name a case in a sentence, with its estimate: `sort n=8 (time on cpu, B/A 1.250)`."""
     row, ratio = item.either.row, item.outcome.ratio
-    name = " ".join(filter(None, (row.workload, with_short_hashes(item.case))))
     estimate = f", B/A {rounded(ratio, 4)}" if ratio else ""
-    return f"{name} ({row.metric} on {_targets(item)}{estimate})"
+    return f"{case_of(item)} ({row.metric} on {targets_of(item)}{estimate})"
 
 
-def _lines(found: Sequence[Comparison]) -> Iterator[list[str]]:
-    several_targets = len({_targets(item) for item in found if item.a and item.b}) > 1
-    several_metrics = len({item.either.row.metric for item in found}) > 1
-    for item in found:
+def _lines(table: Sequence[Comparison]) -> Iterator[list[str]]:
+    several_targets = len({targets_of(item) for item in table if item.a and item.b}) > 1
+    several_metrics = len({item.either.row.metric for item in table}) > 1
+    for item in table:
         row, (ratio, low, high, verdict, _) = item.either.row, item.outcome
         yield [
             row.workload,
             with_short_hashes(item.case).replace(",", ", "),
             row.metric if several_metrics else "",
-            _targets(item) if several_targets else "",
+            targets_of(item) if several_targets else "",
             _result(item.a),
             _result(item.b),
             rounded(ratio, 4),
@@ -79,30 +111,31 @@ def _result(point: Point | None) -> str:
     return f"{rounded(point.median)} {point.row.unit}".strip()
 
 
-def _targets(item: Comparison) -> str:
+def targets_of(item: Comparison) -> str:
     return " → ".join(dict.fromkeys(point.row.target for point in (item.a, item.b) if point))
 
 
-def _sentences(found: Sequence[Comparison]) -> Iterator[str]:
-    counts = collections.Counter(item.outcome.verdict for item in found)
+def sentences(table: Sequence[Comparison]) -> Iterator[str]:
+    """Yield the lines under the table: the verdicts' counts, the means, and what differs."""
+    counts = collections.Counter(item.outcome.verdict for item in table)
     yield (", ".join(f"{n} {verdict}" for verdict, n in counts.items()) or "No cases") + "."
-    if suspected := [_named(item) for item in found if item.suspected]:
+    if suspected := [_named(item) for item in table if item.suspected]:
         yield f"{SUSPECTED.capitalize()}: {'; '.join(suspected)}."
-    if any(item.clock == "device" for item in found):
+    if any(item.clock == "device" for item in table):
         yield "All times are by the device's clock."
-    averaged = (item for item in found if item.geometric_mean is not None)
+    averaged = (item for item in table if item.geometric_mean is not None)
     for group in grouped(averaged, lambda item: item.mean_group).values():
         both = {"A": [i.a.row for i in group if i.a], "B": [i.b.row for i in group if i.b]}
-        when = (f"{n} {own[0].evidence}, {days(r.date for r in own)}" for n, own in both.items())
+        when = (f"{n} {rs[0].evidence}, {days(r.date for r in rs)}" for n, rs in both.items())
         low, high = group[0].mean_interval
         row = both["A"][0]
         metric = f"{row.metric} ({row.unit})" if row.metric == "value" and row.unit else row.metric
         interval = interval_text(low, high, 4) + ("" if low else ", since a case has none")
         yield (
-            f"{_targets(group[0])}, {metric}: "
+            f"{targets_of(group[0])}, {metric}: "
             f"geometric mean of B/A {rounded(group[0].geometric_mean, 4)} "
             f"over {counted(len(group), 'case')} ({interval}; "
             f"{row.better or 'neither'} is better; {'; '.join(when)})."
         )
-    changes = described(item.differs for item in found)
+    changes = described(item.differs for item in table)
     yield from dict.fromkeys(f"Differs: {with_short_hashes(change)}" for change in changes)

@@ -44,13 +44,14 @@ class Wording(NamedTuple):
         place: str = "",
         by: str = "",
         on_average: bool = False,
+        threshold: float = THRESHOLD,
     ) -> str:
         """Say whether the leader is fastest, given its speed-up over its closest rival."""
         amount, where = self.amount(speed_up, rival, by=by), _after("in", place)
         if speed_up.verdict == "better":
             return f"{leader} is {self.best}{' on average' if on_average else ''}{where}: {amount}."
         if speed_up.verdict == "same":
-            level = f"are level{where}, within {THRESHOLD:.0%}"
+            level = f"are level{where}, within {percent(threshold)}"
             return f"{leader} and {rival} {level}: {leader} is {amount}."
         return f"No clear winner{where}: {leader} is {amount}{doubt_about(speed_up)}."
 
@@ -71,6 +72,10 @@ def times(ratio: Ratio) -> str:
         f"{rounded(ratio.ci_low)}–{rounded(ratio.ci_high)}" if ratio.ci_low else "no interval"
     )
     return f"{rounded(ratio.ratio)}× ({interval})" if ratio.ratio else ""
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:g}%"
 
 
 def doubt_about(speed_up: Ratio) -> str:
