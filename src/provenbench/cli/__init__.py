@@ -1,5 +1,6 @@
 """The `provenbench` command. Each subcommand imports what it needs, so `--help` is instant."""
 
+import atexit
 import gc
 import importlib
 import logging
@@ -44,6 +45,7 @@ def main() -> None:
     """Run the command line, and turn a `Problem` into a message and an exit status."""
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     gc.set_threshold(1_000_000)  # collecting over many records would take longer than reading them
+    atexit.register(gc.freeze)  # or the exit would collect over all that pandas has loaded
     logger = logging.getLogger("provenbench")
     logger.setLevel(logging.INFO)
     logger.addHandler(logging.StreamHandler())

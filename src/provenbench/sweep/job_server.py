@@ -1,11 +1,12 @@
 """A process from which a sweep's jobs are forked, so that each library is imported once.
 
 Snakemake runs `workflow/scripts/start.py` for a job. That small program sends its command line,
-variables and standard streams here, and waits for the exit status. The server works only while a
-job waits for it, so it never competes with a timed job of its sweep.
+variables and standard streams here, and waits for the exit status. The server imports only while
+an untimed job runs or the next job waits, so it never competes with a timed job of its sweep.
 """
 
 import contextlib
+import functools
 import gc
 import io
 import marshal
@@ -23,6 +24,9 @@ from pathlib import Path
 from typing import TextIO
 
 from provenbench.files.disk import scratch_folder
+from provenbench.provenance.probe import Probe
+from provenbench.records.record import Record
+from provenbench.study.config import Config
 from provenbench.sweep.watchdog import interrupt_job
 
 VARIABLE = "PROVENBENCH_JOB_SERVER"
@@ -42,6 +46,8 @@ def serving_jobs() -> Iterator[None]:
             yield
             return
         listener.listen()
+        for model in (Config, Probe, Record):  # or each job would build their validators
+            model.model_rebuild()
         snakemake_alive, held_by_snakemake = os.pipe()
         if not (server := os.fork()):
             try:
@@ -91,32 +97,42 @@ def _reap_jobs(*_: object) -> None:
 
 
 def _serve(listener: socket.socket, snakemake_alive: int) -> None:
-    imported = set()
     while snakemake_alive not in select.select([listener.fileno(), snakemake_alive], [], [])[0]:
-        connection, _ = listener.accept()
-        with connection, connection.makefile("rb") as reader, contextlib.ExitStack() as closing:
-            _, streams, _, _ = socket.recv_fds(connection, 1, 3)
+        with listener.accept()[0] as client:
+            script = _start_job(client, listener)
+        if script and script.stem == "probe":
+            # A probe is not timed, and leaves a CPU free for the slowest imports of all.
+            _import_for(script.with_stem("figure"))
+
+
+def _start_job(client: socket.socket, listener: socket.socket) -> Path | None:
+    """Fork the job that a client asks for, and return its script."""
+    with contextlib.ExitStack() as closing:
+        try:
+            _, streams, _, _ = socket.recv_fds(client, 1, 3)
             for stream in streams:
                 closing.callback(os.close, stream)
-            try:
-                words, variables, folder = marshal.load(reader)
-            except (EOFError, OSError):  # the client was killed
-                continue
-            if words[0] not in imported:
-                imported.add(words[0])
-                with contextlib.suppress(Exception):  # the job meets the error again, and shows it
-                    runpy.run_path(words[0])
-            if os.fork():
-                continue
-            listener.close()
-            for number, stream in enumerate(streams):
-                os.dup2(stream, number)
-            closing.close()
-            os.chdir(folder)
-            os.environ.clear()
-            os.environ.update(variables)
-            connection.sendall(bytes([_run_script(words, connection)]))
-            return
+            words, variables, folder = marshal.load(closing.enter_context(client.makefile("rb")))
+        except (EOFError, OSError):  # the client was killed
+            return None
+        _import_for(Path(words[0]))
+        if os.fork():
+            return Path(words[0])
+        for number, stream in enumerate(streams):
+            os.dup2(stream, number)
+    listener.close()
+    os.chdir(folder)
+    os.environ.clear()
+    os.environ.update(variables)
+    client.sendall(bytes([_run_script(words, client)]))
+    os._exit(0)
+
+
+@functools.cache
+def _import_for(script: Path) -> None:
+    """Import what a script imports, without running its job."""
+    with contextlib.suppress(Exception):  # the job meets the error again, and shows it
+        runpy.run_path(str(script))
 
 
 def _run_script(words: list[str], client: socket.socket) -> int:
