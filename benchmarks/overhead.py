@@ -1,8 +1,13 @@
-"""Measure the harness's own cost, beside a bare `subprocess.run` and ReFrame on the same work.
+"""Measure the harness's own cost: of a small sweep, a figure, an import and each added process.
 
-pip install '.[benchmarks]' && python benchmarks/overhead.py
+    python benchmarks/overhead.py --beside OTHER/bin/provenbench --commands-only
+
+The part that `--commands-only` leaves out takes minutes, and needs `pip install '.[benchmarks]'`.
+It sets the processes beside a bare `subprocess.run`, and beside ReFrame on the same work.
 """
 
+import argparse
+import functools
 import statistics
 import subprocess
 import sys
@@ -14,7 +19,8 @@ from pathlib import Path
 import yaml
 
 BIN = Path(sys.executable).parent
-CASES, ROUNDS = 20, 5
+CASES, ADDED_FIGURES = 20, 4
+FOUR_ROWS = "n,time (ms)\n1,2.5\n2,3.5\n3,4.5\n4,5.5\n"
 REFRAME = """
 import reframe as rfm
 import reframe.utility.sanity as sn
@@ -68,7 +74,29 @@ def seconds(words: Sequence[str | Path], folder: Path) -> float:
     return time.perf_counter() - began
 
 
-def one_round(folder: Path) -> dict[str, float]:
+def time_commands(provenbench: Path, folder: Path) -> dict[str, float]:
+    """Time one release's commands, each in a study of its own."""
+
+    def sweep(name: str, figures: int) -> float:
+        workload: dict[str, object] = {"command": "/bin/echo right", "check": {"stdout": "right"}}
+        if figures:  # each of these is drawn as PNG, SVG and PDF
+            workload["figures"] = [{"title": f"Figure {number}"} for number in range(figures)]
+        config = {"workloads": {"w": workload}, "protocol": {"processes": 6, "disturbance": 1}}
+        (folder / name / "config").mkdir(parents=True)
+        (folder / name / "config/config.yaml").write_text(yaml.dump(config))
+        return seconds([provenbench, "run"], folder / name)
+
+    (folder / "rows.csv").write_text(FOUR_ROWS)
+    (folder / "empty").mkdir()
+    added_s = sweep("more", 1 + ADDED_FIGURES) - sweep("one", 1)
+    return {
+        "a sweep of one trivial case, with its report": sweep("trivial", 0),
+        "each added figure": added_s / ADDED_FIGURES,
+        "`import` of four rows": seconds([provenbench, "import", "../rows.csv"], folder / "empty"),
+    }
+
+
+def time_processes(folder: Path) -> dict[str, float]:
     sweep: list[str | Path] = [BIN / "snakemake", "--cores", "2"]
     few = write_trivial_study(folder / "few", CASES, 6)
     many = write_trivial_study(folder / "many", CASES, 106)
@@ -92,12 +120,28 @@ def one_round(folder: Path) -> dict[str, float]:
     return {name: run() for name, run in runs.items()}
 
 
-if __name__ == "__main__":
-    rounds = []
-    for _ in range(ROUNDS):
-        with tempfile.TemporaryDirectory() as scratch:
-            rounds.append(one_round(Path(scratch)))
-    s = {name: statistics.median(times[name] for times in rounds) for name in rounds[0]}
+def medians(rounds: int, *timers: Callable[[Path], dict[str, float]]) -> list[dict[str, float]]:
+    """Run the timers in turn, each in a new folder, and return the median times of each."""
+    times: list[list[dict[str, float]]] = [[] for _ in timers]
+    for _ in range(rounds):
+        for timer, taken in zip(timers, times, strict=True):
+            with tempfile.TemporaryDirectory() as scratch:
+                taken.append(timer(Path(scratch)))
+    return [{n: statistics.median(row[n] for row in taken) for n in taken[0]} for taken in times]
+
+
+def print_commands(rounds: int, beside: Path | None) -> None:
+    releases = [BIN / "provenbench", *([beside.absolute()] if beside else [])]
+    ours, *others = medians(rounds, *(functools.partial(time_commands, p) for p in releases))
+    for name, time_s in ours.items():
+        ratios = (
+            f", {time_s / t[name]:.2f} of the other release's {t[name]:.2f} s" for t in others
+        )
+        print(f"{name}: {time_s:.2f} s{''.join(ratios)}", flush=True)
+
+
+def print_processes(rounds: int) -> None:
+    (s,) = medians(rounds, time_processes)
     added_s = (s["many"] - s["few"]) / (100 * CASES)
     python_s = (s["many python"] - s["few python"]) / (10 * CASES)
     print(
@@ -111,3 +155,14 @@ if __name__ == "__main__":
         f"`--help`: {s['help']:.2f} s\n"
         f"a sweep with nothing to do: {s['idle']:.1f} s"
     )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--beside", type=Path, help="another release's `provenbench` executable")
+    parser.add_argument("--commands-only", action="store_true", help="leave out the processes")
+    parser.add_argument("--rounds", type=int, default=3)
+    given = parser.parse_args()
+    print_commands(given.rounds, given.beside)
+    if not given.commands_only:
+        print_processes(given.rounds)
