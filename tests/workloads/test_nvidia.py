@@ -82,3 +82,14 @@ def test_cublas_has_a_workspace_before_a_capture(monkeypatch):
     # Setting the stream would put the default workspace back.
     assert "cublasSetStream_v2" not in names[at:] and "cuStreamBeginCapture_v2" not in names[:at]
     assert "cuStreamBeginCapture_v2" in names
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp64", "bf16"])
+def test_cublas_gets_the_transposed_product_on_the_arrays_bound_last(precision):
+    device, library = card("90")
+    product = vendor.CublasProduct(device, Shape(3, 5, 7, precision), {})
+    for a, b, c in (16, 32, 48), (16, 32, 64):
+        product.bind([SimpleNamespace(pointer=c_void_p(address)) for address in (a, b, c)])()
+        _, (_, *arguments) = library.calls[-1]
+        assert arguments[:5] == [1, 0, 5, 3, 7]
+        assert [given.value for given in arguments if isinstance(given, c_void_p)] == [b, a, c]

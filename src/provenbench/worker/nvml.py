@@ -1,11 +1,11 @@
-"""The facts that a worker needs from NVML. Environments have no binding for it."""
+"""Reads what a worker needs from NVML through ctypes, since environments have no binding for it."""
 
 import ctypes
 import functools
 import time
 
-_SETTLING_S = 1.2
-"""The utilisation is a mean over up to a second, so it includes a process that has just ended."""
+_UTILISATION_WINDOW_S = 1.2
+"""NVML averages utilisation over up to a second, so it counts a process that has just ended."""
 _EMPTY_BYTES = 2**24
 _IDLE_PERCENT = 10
 
@@ -25,7 +25,7 @@ def driver_version() -> str | None:
 
 
 def _read(pci: str | None, function: str, into: object) -> bool:
-    """Fill a structure for the card at this address. Return False unless NVML has it."""
+    """Fill a structure for the card at this address. Return False if NVML cannot."""
     card = ctypes.c_void_p()
     return bool(
         pci
@@ -39,22 +39,22 @@ def _read(pci: str | None, function: str, into: object) -> bool:
 def used_bytes(pci: str | None) -> int | None:
     """Return the memory in use on the card at this address, if it is NVIDIA's."""
     total_free_used = (ctypes.c_ulonglong * 3)()
-    found = _read(pci, "nvmlDeviceGetMemoryInfo", total_free_used)
-    return int(total_free_used[2]) if found else None
+    is_known = _read(pci, "nvmlDeviceGetMemoryInfo", total_free_used)
+    return int(total_free_used[2]) if is_known else None
 
 
 def is_in_use(pci: str | None) -> bool:
-    """Tell whether something works on the card. Ask while none of our own processes has it.
+    """Tell whether another program is using the card. Call this while provenbench is not.
 
-    The list of a card's processes would not do: a container hides those of others.
+    The card's list of processes would not do, since a container hides the processes outside it.
     """
-    give_up = time.monotonic() + _SETTLING_S
+    deadline = time.monotonic() + _UTILISATION_WINDOW_S
     # The version, then the total, reserved, free and used bytes.
     memory, percents = (ctypes.c_ulonglong * 5)(2 << 24 | 40), (ctypes.c_uint * 2)()
     while True:
         is_empty = _read(pci, "nvmlDeviceGetMemoryInfo_v2", memory) and memory[4] < _EMPTY_BYTES
         if is_empty or not _read(pci, "nvmlDeviceGetUtilizationRates", percents):
             return False
-        if percents[0] < _IDLE_PERCENT or time.monotonic() > give_up:
+        if percents[0] < _IDLE_PERCENT or time.monotonic() > deadline:
             return bool(percents[0] >= _IDLE_PERCENT)
         time.sleep(0.02)

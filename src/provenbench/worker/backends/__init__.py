@@ -48,7 +48,7 @@ class Backend(DeviceArrays):
     def join(self, job: PythonJob, tracker: Tracker) -> None:
         """Give the workload of a sweep its study, and the means to enter things in its key."""
         self.library = tracker.loaded
-        self.own_library = tracker.own
+        self.own_library = tracker.library_from_config
         self.program = tracker.program
         self.name_device = tracker.name_device
         self.scratch = Path(job["file"]).parent

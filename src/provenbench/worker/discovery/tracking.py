@@ -83,7 +83,7 @@ class Tracker:
 
     def loaded(self, name: str) -> ctypes.CDLL:
         """Load the config's `library` if it is a build of `name`, or else the environment's."""
-        if path := self.own(name):
+        if path := self.library_from_config(name):
             return ctypes.CDLL(str(path))
         self.library(name)
         library = software.load_library(name)
@@ -91,7 +91,7 @@ class Tracker:
             raise Skip(f"{software.SONAMES[name]} is not installed in this environment")
         return library
 
-    def own(self, kind: str) -> Path | None:
+    def library_from_config(self, kind: str) -> Path | None:
         """Return the path of the config's `library`, if it is a build of the library `kind`."""
         if self.own_library:
             self.file(self.own_library)

@@ -158,8 +158,8 @@ def points(stated: Point) -> list[Point]:
         raise ValueError(f"`{name}` has no panel `{panel}`; {suggest(str(panel), panels)}")
     for panel, panel_points in panels.items():
         complete = ({"suite": name, "panel": panel} | point | other_axes for point in panel_points)
-        kept = [p for p in complete if filters.items() <= (DEFAULTS | p).items()]
-        selected += [point for point in kept if int(point["n"]) <= int(max_n)][
+        matching = [p for p in complete if filters.items() <= (DEFAULTS | p).items()]
+        selected += [point for point in matching if int(point["n"]) <= int(max_n)][
             : int(count or 2**31)
         ]
     return selected

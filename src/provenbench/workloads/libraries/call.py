@@ -116,7 +116,7 @@ class Implementation:
         """Allocate scratch buffers."""
 
     def bind(self, arrays: Sequence[Any]) -> Launch:
-        """Return a function that launches the routine on these arrays, any number of times."""
+        """Return a function that launches the routine on these arrays, until the next `bind`."""
         raise NotImplementedError
 
     def record(self, arrays: Sequence[Any]) -> Launch:

@@ -97,8 +97,10 @@ class Routine(Implementation):
             arguments["alpha"], last = [byref(c_float(call.alpha.real)), _FLOAT], [_FLOAT]
         return [self._cublas.handle, *call.in_order(arguments), *last]
 
-    def _address(self, array: Any, name: str, index: int) -> c_void_p:
-        offset = index and index * self._call.elements(name) * array.dtype.itemsize
+    def _address(self, array: Any, name: str, index: int) -> Any:
+        if index == 0:  # not a copy, since `gemm` redirects this pointer after binding
+            return array.pointer
+        offset = index * self._call.elements(name) * array.dtype.itemsize
         return c_void_p(array.pointer.value + offset)
 
     def _pointer_array(self, array: Any, name: str) -> Any:
