@@ -86,7 +86,6 @@ def test_inversion(real_record):
         ("noisy", [{"ms": [10, 13, 8, 11, 7, 12]}]),
         ("drift", [{"ms": [10, 10.2, 10.4, 10.6, 10.8, 11]}]),
         ("throttled", [{"ms": 10, "process": {"gpu": {"throttled": ["power cap"]}}}]),
-        ("busy", [{"ms": 10, "process": {"load": 9999}, "more": {"set_aside": None}}]),
         ("dispatch-bound", [{"ms": 10, "process": {"device_ms": [1]}}]),
         ("governor", [{"ms": 10, "more": {"conditions": {"case": {}, "governor": "powersave"}}}]),
     ],

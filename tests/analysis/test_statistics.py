@@ -2,8 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from provenbench.analysis.samples import unnested
-from provenbench.analysis.statistics import statistics_of
+from provenbench.analysis.statistics import statistics_of, unnested
 from provenbench.model.medians import median_interval
 
 

@@ -16,7 +16,7 @@ from studies import HOST, POCL, SAXPY, TINY_GEMM, TOOK, StudyFolder, by
 from provenbench.bundles.verifying import verified
 from provenbench.environments.lockfile import environments_of
 from provenbench.model.errors import Problem
-from provenbench.records.machine_names import device_name
+from provenbench.records.merged import device_name
 
 pytestmark = pytest.mark.system
 
@@ -139,9 +139,8 @@ def test_merge_gives_each_machine_its_own_current_rows(study, tmp_path):
         (a, "current", ids[0]),
         (b, "current", ids[1]),
     ]
-    for names in ((a, b), ("cpu", "cpu-2")):  # the second are those of release 0.2
-        (row,) = study.json("compare", *names)
-        assert (row["verdict"], row["id_a"], row["id_b"]) == ("same", *ids)
+    (row,) = study.json("compare", a, b)
+    assert (row["verdict"], row["id_a"], row["id_b"]) == ("same", *ids)
 
     study.command("bundle", "-o", tmp_path / "both.zip")
     assert (

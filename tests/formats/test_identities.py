@@ -10,7 +10,7 @@ from provenbench.analysis.compare.check import objections
 from provenbench.analysis.compare.comparison import compare
 from provenbench.analysis.compare.selections import selection_of
 from provenbench.cli.import_ import import_
-from provenbench.formats import new_imports, read_file
+from provenbench.formats.reading import new_imports, read_file
 from provenbench.records.evidence import Entry, Evidence
 from provenbench.records.store import Store
 from provenbench.study.config import Import

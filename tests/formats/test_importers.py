@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from studies import HOST, by
 
 from provenbench.analysis.points import points_of
-from provenbench.formats import read_file
+from provenbench.formats.reading import read_file
 from provenbench.model.errors import Problem
 from provenbench.records.evidence import Entry
 from provenbench.study.config import Import

@@ -1,7 +1,7 @@
 import json
 
 from provenbench.records import merged
-from provenbench.records.machine_names import Machine, device_name, machine_names
+from provenbench.records.merged import Machine, device_name, machine_names
 
 
 def test_a_name_has_no_more_than_it_needs():
@@ -40,4 +40,3 @@ def test_only_namesakes_are_renamed_and_none_that_an_earlier_release_merged(stud
         )
     loaded = study.configure().load()
     assert list(merged.origins(loaded)) == ["gpu", "gpu-2", "H200", "own"]
-    assert merged.aliases(loaded) == {"gpu-3": "H200"}

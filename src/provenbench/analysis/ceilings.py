@@ -19,7 +19,7 @@ Ceilings = Mapping[str, Mapping[str, Point]]
 
 @dataclass(frozen=True)
 class Share:
-    """A result against the ceiling that it comes nearest to."""
+    """A result's rate as a share of the ceiling that it comes nearest to."""
 
     point: Point
     ceiling: Point
@@ -37,15 +37,15 @@ def ceiling_of(point: Point) -> str | None:
 
 
 def ceilings_of(points: Iterable[Point]) -> Ceilings:
-    found: dict[str, dict[str, Point]] = {}
+    ceilings: dict[str, dict[str, Point]] = {}
     for point in points:
         if (name := ceiling_of(point)) and point.row.status == "ok":
-            found.setdefault(point.entry.target, {})[name] = point
-    return found
+            ceilings.setdefault(point.entry.target, {})[name] = point
+    return ceilings
 
 
 def _alike(ceiling: Point, point: Point) -> bool:
-    """Say whether both were measured with one driver, and with the card set alike."""
+    """Return whether both were measured with the same driver and GPU settings."""
     return all(
         ceiling.record.conditions.get(name) == point.record.conditions.get(name)
         for name in ("driver", *GpuSettings.__annotations__)
@@ -55,7 +55,7 @@ def _alike(ceiling: Point, point: Point) -> bool:
 def _arithmetic_of(about: Description) -> dict[str, float | None]:
     """Return the ceiling of the units that did a result's arithmetic, and the operations they did.
 
-    FP32 that is split into parts takes several products on the matrix units for each of its own.
+    FP32 that is split into parts takes several products on the matrix units for each FP32 product.
     """
     details, flops = about.get("details", {}), about.get("flops")
     if "arithmetic" in details:
@@ -71,7 +71,7 @@ def shares_of(points: list[Point]) -> Iterator[Share]:
     """Yield the shares of points of one evidence class. Caches have no ceiling."""
     ceilings = ceilings_of(points)
     for point in points:
-        about, own = point.record.about, ceilings.get(point.entry.target, {})
+        about, reached = point.record.about, ceilings.get(point.entry.target, {})
         if (
             ceiling_of(point)
             or point.repeats_others
@@ -82,9 +82,9 @@ def shares_of(points: list[Point]) -> Iterator[Share]:
         if about.get("cache") in ("exceeds", "cold"):
             limits[BANDWIDTH] = about.get("bytes")
         shares = [
-            Share(point, own[name], count / point.median / 1e6)
+            Share(point, reached[name], count / point.median / 1e6)
             for name, count in limits.items()
-            if count and name in own and _alike(own[name], point)
+            if count and name in reached and _alike(reached[name], point)
         ]
         if shares:
             yield max(shares, key=lambda share: share.share)

@@ -1,4 +1,4 @@
-"""Performance for a price, and for a watt."""
+"""Performance per unit of price, and per watt."""
 
 import statistics
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from provenbench.model import units
 
 @dataclass(frozen=True)
 class Efficiency:
-    """A result's rate, over its target's price and power."""
+    """A result's rate, divided by its target's price and by its power."""
 
     case: str
     target: str
@@ -25,7 +25,7 @@ class Efficiency:
 
 
 def efficiency_of(point: Point, price: float | None, watts: float | None) -> Efficiency | None:
-    """Return None where there is nothing to divide. Measured power replaces the stated `watts`."""
+    """Return a result's efficiency, if it has one. Measured power replaces the stated `watts`."""
     row, (rate, unit), measured = point.row, _rate(point), _measured_watts(point)
     power = "measured" if measured else "as stated" if watts else None
     watts = measured or watts

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from provenbench.provenance.key import differences
 from provenbench.records.evidence import Entry
+from provenbench.records.identity import stack_of
 from provenbench.records.record import FAILURES, age_order
-from provenbench.records.stack import stack_of
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Run:
     device: object
     driver: object
     records: dict[str, int]
-    """How many there are of each evidence class."""
+    """The number of records in each evidence class."""
     failed: int
     changed: list[str]
 

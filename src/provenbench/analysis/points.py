@@ -32,7 +32,7 @@ class Point:
     entry: Entry
     row: Row
     on_device: bool = False
-    """Whether its row has the device's times in the place of the wall times."""
+    """Whether `row` holds device times instead of wall times."""
 
     @property
     def record(self) -> Record:
@@ -113,19 +113,19 @@ class Point:
 
     @functools.cached_property
     def control_ms(self) -> float | None:
-        """The median time of the control while it was measured."""
+        """The median time of the control during the measurement."""
         processes = filter(None, (self.record.warmup, *self.record.processes))
         times = [process.control_ms for process in processes if process.control_ms]
         return statistics.median(times) if times else None
 
     @property
     def repeats_others(self) -> bool:
-        """Whether it is a total or a part, which would count twice in a mean."""
+        """Whether this is a total or a part, which would count twice in a mean."""
         return "sums" in self.record.about or is_part(self.row.metric)
 
     @property
     def cost(self) -> float:
-        """The median, inverted where higher is better. It is 0 where it cannot be ranked."""
+        """The median, inverted where higher is better. It is 0 if it cannot be ranked."""
         if self.median <= 0 or not self.row.better:
             return 0.0
         return self.median if self.row.better == "lower" else 1 / self.median
@@ -187,7 +187,7 @@ def stated_axes(row: Row) -> dict[str, Value]:
 
 
 def case_without(row: Row, axis: str | None) -> str:
-    """Name a case by its stated axes, less one."""
+    """Name a case by its stated axes, leaving out `axis`."""
     return case_name({name: value for name, value in stated_axes(row).items() if name != axis})
 
 

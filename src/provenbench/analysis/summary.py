@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from provenbench.analysis.samples import samples_in, unnested
 from provenbench.analysis.statistics import (
     VERSION,
     device_statistics_of,
+    samples_in,
     statistics_of,
+    unnested,
 )
 from provenbench.analysis.totals import with_totals
 from provenbench.model import units
@@ -73,7 +74,7 @@ class Row(NamedTuple):
     label: str | None
     axes: Mapping[str, Value]
     extras: Mapping[str, float | None]
-    """The workload's own columns, such as `accuracy`."""
+    """The columns that the workload adds, such as `accuracy`."""
     medians: Sequence[float]
     """The median of each process, in the order taken."""
     device_medians: Sequence[float]
@@ -84,12 +85,12 @@ class Row(NamedTuple):
 
     @property
     def is_disturbed(self) -> bool:
-        """Whether its figure rests on disturbed processes, for want of others."""
+        """Whether the result rests on disturbed processes, since too few were undisturbed."""
         return DISTURBED in self.details
 
     @property
     def interval(self) -> tuple[float, float]:
-        """The median's interval, or the median twice where it has none."""
+        """The median's interval, or the median twice if there is no interval."""
         if self.ci_low is None or self.ci_high is None:
             return self.median or 0.0, self.median or 0.0
         return self.ci_low, self.ci_high
@@ -133,11 +134,11 @@ def table_of(summary: pd.DataFrame) -> pd.DataFrame:
     """
     cells = _values(summary)
     cells["details"] = [case_name(details) or None for details in summary["details"]]
-    own = [axes | extras for axes, extras in zip(summary["axes"], summary["extras"], strict=True)]
+    added = [axes | extras for axes, extras in zip(summary["axes"], summary["extras"], strict=True)]
     axes, extras = (dict.fromkeys(itertools.chain(*summary[kind])) for kind in ("axes", "extras"))
     for name in (*axes, *extras):
-        ours = cells[name] if name in columns.OPTIONAL else itertools.repeat(None)
-        cells[name] = [values.get(name, cell) for values, cell in zip(own, ours, strict=False)]
+        built_in = cells[name] if name in columns.OPTIONAL else itertools.repeat(None)
+        cells[name] = [row.get(name, cell) for row, cell in zip(added, built_in, strict=False)]
     names = (*columns.LEADING, *axes, *columns.TRAILING, *extras, *columns.OPTIONAL)
     return pd.DataFrame({name: cells[name] for name in names}, dtype=object)
 
@@ -159,8 +160,8 @@ def summarise_cells(results: list[dict[str, object]], version: int = VERSION) ->
         dtype=object,
     ).astype(dict.fromkeys([*NUMERIC, "steps", "count", "to_ms"], float))
     wall, device = unnested(frame["samples"]), unnested(frame["device_ms"])
-    for found in statistics_of(wall), device_statistics_of(device, wall if version > 1 else None):
-        frame.loc[found.index, found.columns] = found
+    for table in statistics_of(wall), device_statistics_of(device, wall if version > 1 else None):
+        frame.loc[table.index, table.columns] = table
     if version > 1:  # another tool's summary has no processes
         frame["device_median"] = frame["device_median"].clip(upper=frame["median"])
 
@@ -258,7 +259,7 @@ def _measured_cells(record: Record, metric: str) -> dict[str, object]:
     peaks = [peak for process in processes if (peak := process.peak_memory_bytes) is not None]
     if 2 * len(peaks) > len(processes):
         cells["peak_memory_bytes"] = statistics.median_low(peaks)
-    elif record.warmup:  # only there can a small command's be told from its parent's
+    elif record.warmup:  # only the warm-up separates a small command's memory from its parent's
         cells["peak_memory_bytes"] = record.warmup.peak_memory_bytes
     if (warmup := record.warmup) and warmup.setup_ms is not None:
         # Many drivers and libraries finish compiling in the first call.

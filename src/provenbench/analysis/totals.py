@@ -29,7 +29,7 @@ def with_totals(lines: Iterable[L]) -> Iterator[L | Entry]:
         if record.status == "ok" and "total" in record.about:
             axis, count = record.about["total"]
             rest = {name: value for name, value in record.identity.items() if name != axis}
-            # Each case has uses of its own, and those of current ones all hold.
+            # Current cases may differ in their uses, since all of those uses still hold.
             run = None if line.evidence == "current" else (record.label, record.uses)
             conditions = record.conditions | {"case": rest}
             where = line.target, line.evidence, record.workload, record.device

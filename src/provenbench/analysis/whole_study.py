@@ -25,7 +25,7 @@ _MOST_PROCESSES = 8
 
 class _Batch(NamedTuple):
     name: str
-    """The merged target that the store belongs to, or "" for the study's own."""
+    """The merged target that the store belongs to, or "" for `results/records`."""
     store: Store
     paths: list[str]
     withdrawn: Mapping[str, Exclusion]
@@ -34,7 +34,7 @@ class _Batch(NamedTuple):
 class _Read(NamedTuple):
     summary: pd.DataFrame
     members: list[str]
-    """The files that it left out because they add to a total, whose set may span batches."""
+    """The files that were left out because they add to a total, whose set may span batches."""
     problems: list[str]
 
 

@@ -15,7 +15,7 @@ from provenbench.study.loading import Study
 
 def find_selection(word: str, here: StudyFolder) -> Selection:
     """Return the results that an argument of `compare` names. A target's name wins over a path."""
-    if not here.has_config or word not in (*targets_in(_evidence(here)), *_evidence(here).aliases):
+    if not here.has_config or word not in targets_in(_evidence(here)):
         if word and Path(word[:1000]).exists():
             return whole(word, _evidence(StudyFolder(Path(word))))
         path, _, part = word.partition(":")

@@ -17,10 +17,9 @@ from provenbench.model.withheld import is_withheld
 from provenbench.provenance.versions import belongs_to_study, version_now
 from provenbench.records import exclusions, merged
 from provenbench.records.evidence import Entry, stores_of
-from provenbench.records.machine_names import device_name
-from provenbench.records.merged import equivalence_key
+from provenbench.records.identity import HARDWARE, stack_of
+from provenbench.records.merged import device_name, equivalence_key
 from provenbench.records.record import Record, age_order
-from provenbench.records.stack import HARDWARE, stack_of
 from provenbench.study import revisions
 from provenbench.study.folder import StudyFolder
 from provenbench.study.loading import Study

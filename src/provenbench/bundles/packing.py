@@ -60,7 +60,7 @@ def write_bundle(
             if e.record.log
         }
         payload |= dict(_tuned_files(study, redactor))
-        for name, text in requirement_files(private, _own_targets(study)).items():
+        for name, text in requirement_files(private, merged.local_targets(study)).items():
             payload[redactor.name(name)] = redactor.text(text).encode()
         payload[index.NAME] = contents.model_dump_json(indent=1).encode()
         _require_nothing_private(payload, redactor)
@@ -103,11 +103,6 @@ def _is_only_a_bundle(path: Path) -> bool:
         return not any(fault.startswith("added") for fault in bag.faults())
 
 
-def _own_targets(study: Study) -> list[str]:
-    merged_targets = {*merged.origins(study), *merged.aliases(study)}
-    return [name for name in study.config.targets if name not in merged_targets]
-
-
 def _index(
     published: PublishedStudy, publisher: RecordPublisher, private: Evidence, public: Evidence
 ) -> index.Index:
@@ -125,7 +120,7 @@ def _index(
             for entry, shown in zip(private.entries, public.entries, strict=True)
             if (note := notes.get(entry.record.id))
         ],
-        own_targets=redactor.value(_own_targets(study)),
+        own_targets=redactor.value(merged.local_targets(study)),
         prices={redactor.text(name): price for name, price in merged.prices(study).items()},
         withheld={
             redactor.name(name): index.Withheld(sha256=file.sha256, why=file.why)

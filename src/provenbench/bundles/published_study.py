@@ -172,7 +172,7 @@ def _learn_record_secrets(record: Record, redactor: Redactor) -> None:
     build = record.about.get("build")
     redactor.learn_from(record.about.get("command", []))
     redactor.learn_from(build["command"] if build else [])
-    redactor.learn_from(shlex.split(record.conditions.get("prepare") or ""))
+    redactor.learn_from(shlex.split(str(record.conditions.get("prepare") or "")))
     redaction.learn_secrets_of_axes(record.values, redactor)
     for secret in credentials_in(record.workload) if record.is_imported else ():
         redactor.learn_axis_value(secret)

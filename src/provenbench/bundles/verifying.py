@@ -142,7 +142,7 @@ def _records(bag: Bag, listed: index.Index, faults: list[str]) -> dict[str, Reco
 
 
 def _min_processes(record: Record) -> int:
-    return int(record.conditions.get("protocol processes", "0").partition(" ")[0])
+    return int(str(record.conditions.get("protocol processes", 0)).partition(" ")[0])
 
 
 def _class_faults(bag: Bag, listed: index.Index, evidence: Evidence) -> Iterator[str]:

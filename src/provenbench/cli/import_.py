@@ -29,17 +29,17 @@ def import_(folder: StudyFolder, /, files: Sequence[str], **flags: Any) -> None:
     It reads the Phoronix Test Suite's XML, the JSON of Google Benchmark, nvbench, hyperfine and
     pytest-benchmark, benchdnn logs and CSV. An empty folder becomes a study.
     """
-    from provenbench import formats as importers
     from provenbench.files.disk import write_whole
     from provenbench.files.layout import CONFIG, Results
     from provenbench.files.ownership import require_replaceable
+    from provenbench.formats.reading import read_file
     from provenbench.model.errors import Problem
     from provenbench.records.store import Store
     from provenbench.report.text.terminal import printable
     from provenbench.study.config import Import
     from provenbench.sweep.outputs import update_outputs
 
-    read = [importers.read_file(Path(), Import.model_construct(file=f, **flags)) for f in files]
+    read = [read_file(Path(), Import.model_construct(file=f, **flags)) for f in files]
     if not folder.has_config:
         require_replaceable(folder.root / CONFIG)
         Results(folder.root / "results").require_outputs_replaceable(targets=[])

@@ -1,4 +1,4 @@
-"""Reads the numbers in a CSV's axis column: `20.000`, `0,5` and `1E+06`, where so meant."""
+"""Reads the numbers in a CSV's axis column: `20.000`, `0,5` and `1E+06`."""
 
 import re
 from collections.abc import Collection
@@ -14,7 +14,7 @@ _SCIENTIFIC = re.compile(r"[-+]?\d([.,]\d+)?[eE][-+]\d\d?")
 
 
 class MayBeLists(Exception):
-    """A column's cells, such as `128,256`, may be numbers or lists. The argument is one of them."""
+    """A column's cells, such as `128,256`, may be numbers or lists. The argument is such a cell."""
 
 
 def plain_spellings(cells: Collection[str], decimal: str | None) -> dict[str, str]:

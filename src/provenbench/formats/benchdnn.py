@@ -41,16 +41,16 @@ class _Timed:
         return f" {problem}".endswith(f" {self.problem}") or self.may_be(problem)
 
     def may_be(self, problem: str) -> bool:
-        """Return whether it may be the problem that a `__REPRO:` gives."""
+        """Return whether this line may be of the problem that a `__REPRO:` gives."""
         if self.has_options:
-            return _own_words(self.problem) == _own_words(problem)
-        ours = self.result.axes
+            return _problem_words(self.problem) == _problem_words(problem)
+        axes = self.result.axes
         stated = dict(re.findall(r"--(dt|cfg|dir)=(\S+)", problem))
-        own = ours | {"dt": ours.get("sdt") or ours.get("dt", "")}
+        settings = axes | {"dt": axes.get("sdt") or axes.get("dt", "")}
         return _shape(self.problem) == _shape(problem) and all(
-            set(own[name].split(":")) <= set(value.split(":"))
+            set(settings[name].split(":")) <= set(value.split(":"))
             for name, value in stated.items()
-            if own.get(name)
+            if settings.get(name)
         )
 
 
@@ -85,19 +85,19 @@ def read(text: str) -> Iterator[ImportedResult]:
 
 
 def _with_failures(timed: list[_Timed], failures: list[re.Match[str]]) -> list[ImportedResult]:
-    """Fail every time that a failure may belong to. One that has none becomes a result."""
+    """Fail each result that a failure may belong to. A failure with no time is a new result."""
     by_shape = collections.defaultdict(list)
-    for one in timed:
-        by_shape[_shape(one.problem)].append(one)
+    for line in timed:
+        by_shape[_shape(line.problem)].append(line)
     untimed: dict[str, ImportedResult] = {}
     for failure, problem in (match.groups() for match in failures):
-        own = [one.result for one in by_shape[_shape(problem)] if one.may_be(problem)]
-        if not own:
+        results = [line.result for line in by_shape[_shape(problem)] if line.may_be(problem)]
+        if not results:
             engine = "gpu" if "--engine=gpu" in problem else "cpu"
-            own = [untimed.setdefault(_words(problem), _named(_words(problem), engine))]
-        for result in own:
+            results = [untimed.setdefault(_words(problem), _named(_words(problem), engine))]
+        for result in results:
             _fail(result, failure)
-    return [*(one.result for one in timed), *untimed.values()]
+    return [*(line.result for line in timed), *untimed.values()]
 
 
 def _fail(result: ImportedResult, failure: str) -> None:
@@ -120,7 +120,7 @@ def _words(problem: str) -> str:
     return " ".join(word for word in problem.split() if not word.startswith(("--mode", "--impl=")))
 
 
-def _own_words(problem: str) -> str:
+def _problem_words(problem: str) -> str:
     return " ".join(word for word in problem.split() if not _OF_THE_RUN.match(word))
 
 
@@ -137,7 +137,7 @@ def _timed(names: list[str], cells: list[str]) -> _Timed:
             "it needs an `Output template:` or `Template entries:` line above it, with %prb% and "
             "%-time%"
         )
-    extra = len(cells) - len(names)  # a problem's own text may hold commas
+    extra = len(cells) - len(names)  # a problem's text may hold commas
     if extra < 0:
         raise ValueError("it has fewer fields than its template, so the log is truncated")
     cells[at : at + extra + 1] = [",".join(cells[at : at + extra + 1])]

@@ -82,7 +82,7 @@ def is_numeric(cell: str) -> bool:
 def _header_place(text: str, is_header: Callable[[list[str]], bool]) -> tuple[str, int]:
     """Return the separator, and the number of filled lines above the header."""
     stated = re.match(r'"?sep=(.)', text)
-    found = []
+    candidates = []
     for separator in stated[1] if stated else _SEPARATORS:
         for index, line in enumerate(_first_lines(text, separator)):
             cells = _headings(line)
@@ -91,13 +91,13 @@ def _header_place(text: str, is_header: Callable[[list[str]], bool]) -> tuple[st
                 # as the last comment.
                 nearness = index if line.is_comment else -index
                 rank = not line.is_comment, sum(map(bool, cells)), nearness
-                found.append((rank, separator, index))
-    if not found:
+                candidates.append((rank, separator, index))
+    if not candidates:
         raise ValueError(
             "no column of values was found. Head one `median`, `value` or with its unit, as "
             "`time_ms`, or name it with `--value COLUMN`"
         )
-    return max(found, key=lambda place: place[0])[1:]
+    return max(candidates, key=lambda place: place[0])[1:]
 
 
 def _headings(line: Line) -> list[str]:

@@ -1,4 +1,4 @@
-"""Dates as other tools and people write them."""
+"""Reads dates as other tools and people write them."""
 
 import datetime
 import re
@@ -20,18 +20,19 @@ class _UnknownZone(Exception):
 
 
 def iso_date(text: str) -> str:
-    """Rewrite a date in ISO 8601, and refuse an ambiguous one. A time with no zone is UTC."""
+    """Rewrite a date in ISO 8601, and refuse an ambiguous date. A time with no zone is UTC."""
+    # Two parses with different defaults and day orders agree only if the text settles the date.
     bases = datetime.datetime(2000, 1, 1), datetime.datetime(2004, 3, 3, 1)
     year_first = bool(re.match(r"\s*\d{4}", text))
     plain = _NAME_BEFORE_OFFSET.sub(r"\1", text.replace("−", "-"))
     try:
-        one, other = (
+        first, second = (
             dateutil.parser.parse(
                 plain, default=base, dayfirst=bool(index) and not year_first, tzinfos=_zone
             )
             for index, base in enumerate(bases)
         )
-        in_utc = one.astimezone(datetime.UTC) if one.tzinfo else one
+        in_utc = first.astimezone(datetime.UTC) if first.tzinfo else first
     except _UnknownZone as name:
         raise ValueError(
             f"the time zone `{name}` is unknown or has several meanings; write its offset, as "
@@ -39,9 +40,9 @@ def iso_date(text: str) -> str:
         ) from None
     except (ValueError, OverflowError):
         raise ValueError(f"`{text[:40]}` is not a date; write it as 2026-06-30") from None
-    if one.date() != other.date() or not re.search(r"\d{4}", text):
+    if first.date() != second.date() or not re.search(r"\d{4}", text):
         raise ValueError(f"the date `{text[:40]}` can be read in two ways; write it as 2026-06-30")
-    return one.date().isoformat() if one.hour != other.hour else f"{in_utc:%Y-%m-%dT%H:%M:%SZ}"
+    return first.date().isoformat() if first.hour != second.hour else f"{in_utc:%Y-%m-%dT%H:%M:%SZ}"
 
 
 def _zone(name: str | None, seconds_east: int | None) -> datetime.tzinfo | None:

@@ -1,4 +1,4 @@
-"""Phoronix and Google Benchmark files. Neither has evidence classes, so names carry them."""
+"""Writes Phoronix and Google Benchmark files. Systems' names carry the evidence classes."""
 
 import collections
 import json
@@ -43,8 +43,8 @@ def as_pts(points: Sequence[Point], title: str) -> str:
             ElementTree.SubElement(node, name).text = legal
         return node
 
-    def stamp(some: Sequence[Point]) -> str:
-        date = max(point.row.date or "1970-01-01" for point in some)
+    def stamp(dated: Sequence[Point]) -> str:
+        date = max(point.row.date or "1970-01-01" for point in dated)
         return f"{date[:10]} {date[11:19] or '00:00:00'}"
 
     root, client = ElementTree.Element("PhoronixTestSuite"), f"provenbench {__version__}"
@@ -61,15 +61,15 @@ def as_pts(points: Sequence[Point], title: str) -> str:
     for name, point in zip(_systems(points), points, strict=True):
         systems[name].append(point)
         cases[point.case].append((name, point))
-    for name, own in systems.items():
-        facts = system_of([point.entry for point in own])
+    for name, results in systems.items():
+        facts = system_of([point.entry for point in results])
         hardware = {
             n: facts.pop(n)
             for n in ("Processor", "Device", "Graphics", "Motherboard", "Memory", "Disk")
             if n in facts
         }
         parts = (", ".join(f"{n}: {v}" for n, v in part.items()) for part in (hardware, facts))
-        notes = ", ".join(sorted({word for p in own for word in (p.row.evidence, p.row.status)}))
+        notes = ", ".join(sorted({n for p in results for n in (p.row.evidence, p.row.status)}))
         fields = dict(zip(("Hardware", "Software"), parts, strict=True))
         add(
             root,
@@ -77,7 +77,7 @@ def as_pts(points: Sequence[Point], title: str) -> str:
             Identifier=name,
             **fields,
             User="",
-            TimeStamp=stamp(own),
+            TimeStamp=stamp(results),
             TestClientVersion=client,
             Notes=notes,
         )

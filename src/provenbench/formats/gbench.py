@@ -4,13 +4,17 @@ import collections
 import re
 import statistics
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Literal
+
+from pydantic import model_validator
 
 from provenbench.formats.result import ImportedResult, LeftOut, Remark, ToolJson, plain_facts
 from provenbench.model import units
 
 
-class _Run(ToolJson):
+class _Run(ToolJson, extra="allow"):
+    """A repetition or an aggregate. Its other numbers are mostly the benchmark's counters."""
+
     name: str
     run_name: str = ""
     run_type: str = ""
@@ -27,34 +31,33 @@ class _Run(ToolJson):
     skipped: bool = False
     skip_message: str = ""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _without_other_statistics(cls, run: object) -> object:
+        """Drop the `real_time` of an aggregate such as `cv`, which is no time and may be NaN."""
+        if isinstance(run, dict) and run.get("aggregate_name") not in (None, "", "mean", "median"):
+            return run | {"real_time": None}
+        return run
+
 
 _Kinds = dict[str, list[_Run]]
 """A benchmark's runs by the name of their aggregate, which is empty for a repetition."""
 
 
-_NO_COUNTERS = {*_Run.model_fields, "iterations", "cpu_time", "rms"}
-_NO_COUNTERS |= {"cpu_coefficient", "real_coefficient"}
+_NO_COUNTERS = {"iterations", "cpu_time", "rms", "cpu_coefficient", "real_coefficient"}
 
 
 class _File(ToolJson):
-    context: dict[str, Any] = {}  # noqa: RUF012
+    context: dict[str, object] = {}  # noqa: RUF012
     benchmarks: list[_Run]
 
 
-def recognises(found: dict[str, Any]) -> bool:
-    return "benchmarks" in found
-
-
-def read(found: dict[str, Any]) -> Iterator[ImportedResult | Remark]:
-    runs = found["benchmarks"]
-    for run in runs if isinstance(runs, list) else ():
-        if isinstance(run, dict) and run.get("aggregate_name") not in (None, "", "mean", "median"):
-            run.pop("real_time", None)  # no time, and it may be NaN
-    file = _File.model_validate(found)
+def read(document: object) -> Iterator[ImportedResult | Remark]:
+    file = _File.model_validate(document)
     facts = plain_facts(file.context)
     for name, kinds in _benchmarks(file.benchmarks):
         if not (kinds[""] or kinds["mean"]):
-            given = ", ".join(kind for kind, own in kinds.items() if own)
+            given = ", ".join(kind for kind, runs in kinds.items() if runs)
             yield LeftOut(f"`{name}`: it has no repetition and no mean, only {given}")
             continue
         if len(kinds[""]) > 1 and not kinds["mean"] and kinds[""][0].repetition_index is None:
@@ -66,14 +69,15 @@ def read(found: dict[str, Any]) -> Iterator[ImportedResult | Remark]:
         if "num_cpus" in facts:
             result.device = f"{facts['num_cpus']} CPUs at {facts.get('mhz_per_cpu', '?')} MHz"
         yield result
-    numbers = {n for run in runs for n, value in run.items() if type(value) in (int, float)}
+    extras = (item for run in file.benchmarks for item in (run.model_extra or {}).items())
+    numbers = {name for name, value in extras if type(value) in (int, float)}
     if counters := sorted(numbers - _NO_COUNTERS):
         yield LeftOut(f"the counters {', '.join(f'`{name}`' for name in counters)}")
 
 
 def _benchmarks(runs: list[_Run]) -> list[tuple[str, _Kinds]]:
     """Gather each benchmark's runs. Two benchmarks may have one name, and are no repetitions."""
-    found: list[tuple[str, _Kinds]] = []
+    benchmarks: list[tuple[str, _Kinds]] = []
     latest: dict[object, _Kinds] = {}
     seen: dict[object, set[object]] = {}
     for run in runs:
@@ -90,10 +94,10 @@ def _benchmarks(runs: list[_Run]) -> list[tuple[str, _Kinds]]:
             or (not kind and ("mean" in seen[key] or run.repetitions == 1))
         ):
             latest[key], seen[key] = collections.defaultdict(list), set()
-            found.append((name, latest[key]))
+            benchmarks.append((name, latest[key]))
         latest[key][kind].append(run)
         seen[key].add(step)
-    return found
+    return benchmarks
 
 
 def _result(name: str, kinds: _Kinds) -> ImportedResult:
@@ -105,10 +109,10 @@ def _result(name: str, kinds: _Kinds) -> ImportedResult:
         result.reason = failed.error_message or failed.skip_message or "no reason was given"
         return result
 
-    def times(some: list[_Run]) -> list[float]:
-        if any(run.real_time is None for run in some):
+    def times(timed: list[_Run]) -> list[float]:
+        if any(run.real_time is None for run in timed):
             raise ValueError(f"`{name}` has no `real_time`, so this is not Google Benchmark's JSON")
-        return [(run.real_time or 0) * (units.factor(run.time_unit, unit) or 1) for run in some]
+        return [(run.real_time or 0) * (units.factor(run.time_unit, unit) or 1) for run in timed]
 
     result.reported = statistics.fmean(times(runs))
     if kinds[""]:

@@ -1,7 +1,6 @@
 """hyperfine's JSON. The value is the mean; each run is a process."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from provenbench.formats.result import ImportedResult, ToolJson
 
@@ -18,12 +17,8 @@ class _File(ToolJson):
     results: list[_Result]
 
 
-def recognises(found: dict[str, Any]) -> bool:
-    return "results" in found
-
-
-def read(found: dict[str, Any]) -> Iterator[ImportedResult]:
-    for entry in _File.model_validate(found).results:
+def read(document: object) -> Iterator[ImportedResult]:
+    for entry in _File.model_validate(document).results:
         result = ImportedResult("hyperfine", None, entry.command, "s", "lower", "mean", entry.mean)
         result.processes = [[seconds] for seconds in entry.times or []]
         result.axes = entry.parameters or {}

@@ -2,7 +2,7 @@
 
 import collections
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
@@ -14,7 +14,7 @@ _GPU_MEAN = ("nv/cold/time/gpu/mean", "Average GPU Time (Cold)")
 _CPU_MEAN = ("nv/cpu_only/time/cpu/mean",)
 
 
-def _listed(given: Any) -> Any:
+def _listed(given: object) -> object:
     """Turn the mappings by name of the 2021 format into the lists of later ones."""
     if not isinstance(given, dict):
         return given or []
@@ -49,16 +49,12 @@ class _Benchmark(ToolJson):
 
 
 class _File(ToolJson):
-    devices: list[dict[str, Any]]
+    devices: list[dict[str, object]]
     benchmarks: list[_Benchmark]
 
 
-def recognises(found: dict[str, Any]) -> bool:
-    return "devices" in found and "benchmarks" in found
-
-
-def read(found: dict[str, Any]) -> Iterator[ImportedResult]:
-    file = _File.model_validate(found)
+def read(document: object) -> Iterator[ImportedResult]:
+    file = _File.model_validate(document)
     devices = {facts.get("id"): facts for facts in map(plain_facts, file.devices)}
     alike = collections.Counter(facts.get("name") for facts in devices.values())
     for benchmark in file.benchmarks:

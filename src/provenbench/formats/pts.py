@@ -5,7 +5,7 @@ import contextlib
 import json
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import TypedDict
 from xml.etree.ElementTree import Element
 
 from defusedxml import DefusedXmlException, ElementTree
@@ -15,6 +15,15 @@ from provenbench.model.numerals import number
 
 _BARS = ("", "BAR_GRAPH", "BAR_ANALYZE_GRAPH")
 _PASS_OR_FAIL = ("PASS", "FAIL", "TRUE", "FALSE")
+
+
+class _System(TypedDict, total=False):
+    """The fields of `ImportedResult` that a `System` element gives."""
+
+    description: dict[str, str]
+    device: str | None
+    driver: str | None
+    date: str | None
 
 
 def read(data: bytes) -> Iterator[ImportedResult | LeftOut]:
@@ -32,7 +41,7 @@ def read(data: bytes) -> Iterator[ImportedResult | LeftOut]:
         for name in [_text(node, "Identifier"), *_text(node, "AssociatedIdentifiers").split(",")]
         if name
     }
-    undescribed = {"date": _text(root, "Generated/LastModified") or None}
+    undescribed = _System(date=_text(root, "Generated/LastModified") or None)
     tests = [*root.findall("Result"), *root.findall("Benchmark")]
     count = collections.Counter((*_names(test), _text(test, "Scale")) for test in tests)
     for name in systems.keys() - {_text(entry, "Identifier") for entry in root.iter("Entry")}:
@@ -99,14 +108,14 @@ def _extra(node: Element) -> dict[str, str]:
     return {}
 
 
-def _system(node: Element) -> dict[str, Any]:
+def _system(node: Element) -> _System:
     text = f"{_text(node, 'Hardware')}, {_text(node, 'Software')}"
     parts = (part.partition(": ") for part in re.split(r", (?=[A-Z][\w .-]*: )", text))
     facts = {name: value.strip(", ") for name, _, value in parts if value}
-    return {
-        "description": facts | _extra(node),
+    return _System(
+        description=facts | _extra(node),
         # The file does not say which of the two a test ran on.
-        "device": " / ".join(facts[n] for n in ("Processor", "Graphics") if n in facts) or None,
-        "driver": facts.get("Display Driver") or facts.get("OpenCL") or facts.get("OpenGL"),
-        "date": _text(node, "TimeStamp", "TestDate") or None,
-    }
+        device=" / ".join(facts[n] for n in ("Processor", "Graphics") if n in facts) or None,
+        driver=facts.get("Display Driver") or facts.get("OpenCL") or facts.get("OpenGL"),
+        date=_text(node, "TimeStamp", "TestDate") or None,
+    )

@@ -1,7 +1,6 @@
 """pytest-benchmark's JSON. The value is the mean; all rounds share one process."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from provenbench.formats.result import ImportedResult, ToolJson, plain_facts
 
@@ -15,22 +14,18 @@ class _Statistics(ToolJson):
 
 class _Benchmark(ToolJson):
     fullname: str
-    params: dict[str, Any] | None = None
+    params: dict[str, object] | None = None
     stats: _Statistics | None
 
 
 class _File(ToolJson):
-    machine_info: dict[str, Any]
+    machine_info: dict[str, object]
     datetime: str | None = None
     benchmarks: list[_Benchmark]
 
 
-def recognises(found: dict[str, Any]) -> bool:
-    return "machine_info" in found
-
-
-def read(found: dict[str, Any]) -> Iterator[ImportedResult]:
-    file = _File.model_validate(found)
+def read(document: object) -> Iterator[ImportedResult]:
+    file = _File.model_validate(document)
     facts, cpu = plain_facts(file.machine_info), file.machine_info.get("cpu")
     cpu = plain_facts(cpu) if isinstance(cpu, dict) else {}
     device = cpu.get("brand_raw") or cpu.get("brand") or facts.get("processor")

@@ -1,8 +1,8 @@
 """One result as another tool gave it, and the record that it becomes."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
@@ -21,6 +21,11 @@ class ToolJson(BaseModel):
     """A part of another tool's JSON. Keys that are not declared are ignored."""
 
     model_config = ConfigDict(allow_inf_nan=False, defer_build=True, coerce_numbers_to_str=True)
+
+
+def plain_facts(facts: Mapping[str, object]) -> dict[str, str]:
+    """Return a JSON object's texts and numbers, as text."""
+    return {n: str(v) for n, v in facts.items() if isinstance(v, str | int | float) and v != ""}
 
 
 class Remark(str):
@@ -68,7 +73,7 @@ class ImportedResult:
     """The other tool's description of the system."""
     details: dict[str, str] = field(default_factory=dict)
     arguments: str = ""
-    """What the benchmark was run with, where its name need not say."""
+    """The benchmark's arguments, which its name may leave out."""
 
 
 def as_record(result: ImportedResult, source: Import) -> Record:
@@ -80,23 +85,26 @@ def as_record(result: ImportedResult, source: Import) -> Record:
         status, reason = "crashed", reason or "the file has no value for it"
     elif status == "unverified" and units.is_time(unit) and max(values) <= 0:
         status, reason = "crashed", "its time is zero or less, which is how a failure is written"
-    good, taken = status == "unverified", columns.FIXED
+    passed = status == "unverified"
     metric = result.metric or ("time" if units.is_time(unit) else unit or "value")
     details = {"tool": result.tool} | (
-        {"reported": result.statistic} | result.details if good else {}
+        {"reported": result.statistic} | result.details if passed else {}
     )
-    if good and not result.processes and "median" not in result.summary:
+    if passed and not result.processes and "median" not in result.summary:
         details["samples"] = "none"  # so the row's median is the reported value
-    date = source.date or result.date
-    content: dict[str, Any] = {
-        "target": source.target or result.system or Path(source.file).stem,
-        "workload": source.workload or result.workload,
+    target = source.target or result.system or Path(source.file).stem
+    workload, date = source.workload or result.workload, source.date or result.date
+    if not target.strip() or not workload.strip():
+        raise ValueError("a result has no name")
+    content: dict[str, object] = {
+        "target": target,
+        "workload": workload,
         "case": result.case,
-        "axes": {f"{n}_" if n in taken else n: as_typed(v) for n, v in result.axes.items()},
+        "axes": {f"{n}_" if n in columns.FIXED else n: as_typed(v) for n, v in result.axes.items()},
         "label": source.label or result.label,
         "date": date and iso_date(date),
         "status": status,
-        "reason": None if good else reason,
+        "reason": None if passed else reason,
         "device": source.device or result.device,
         "driver": source.driver or result.driver,
         "provenance": Provenance(tool=result.tool, system=result.description, credit=source.credit),
@@ -108,20 +116,15 @@ def as_record(result: ImportedResult, source: Import) -> Record:
             }
         },
         "about": {"details": details, "flops": result.flops},
-        "processes": [{"samples": {metric: samples}} for samples in result.processes if good],
-        "reported": {metric: result.reported} if good and result.reported is not None else {},
-        "summary": result.summary if good else {},
+        "processes": [{"samples": {metric: samples}} for samples in result.processes if passed],
+        "reported": {metric: result.reported} if passed and result.reported is not None else {},
+        "summary": result.summary if passed else {},
     }
-    if not content["target"].strip() or not content["workload"].strip():
-        raise ValueError("a result has no name")
     basis = digest(
         [content[n] for n in ("target", "workload", "case", "metrics", "device", "driver")]
     )
-    names: dict[str, Any] = {"id": digest(content)[:16], "basis": basis, "key": key_of(basis, {})}
-    if good and result.arguments:  # outside the id, which an earlier release gave without them
+    names = {"id": digest(content)[:16], "basis": basis, "key": key_of(basis, {})}
+    if passed and result.arguments:  # outside the id, which an earlier release gave without them
         details["arguments"] = result.arguments
-    return Record(**content, **names, conditions={}, uses={}, protocol={}, warmup=None)
-
-
-def plain_facts(facts: dict[str, Any]) -> dict[str, str]:
-    return {n: str(v) for n, v in facts.items() if isinstance(v, str | int | float) and v != ""}
+    unmeasured: dict[str, object] = {"conditions": {}, "uses": {}, "protocol": {}, "warmup": None}
+    return Record.model_validate(content | names | unmeasured)

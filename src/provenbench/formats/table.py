@@ -1,4 +1,4 @@
-"""A plain CSV of results. A column is a value, one of our own columns, or else an axis."""
+"""Reads a CSV of results. Each column is a value, a column of the summary, or else an axis."""
 
 import contextlib
 import re
@@ -7,10 +7,16 @@ from pathlib import Path
 
 from provenbench.formats.axis_numbers import MayBeLists, plain_spellings
 from provenbench.formats.cells import Table, find_table, is_numeric
+from provenbench.formats.columns import (
+    Column,
+    Reader,
+    column_of,
+    failure_in,
+    key_of_heading,
+    reader_for,
+)
 from provenbench.formats.dates import iso_date
-from provenbench.formats.headings import Column, column_of, key_of_heading
 from provenbench.formats.result import ImportedResult, LeftOut, Remark
-from provenbench.formats.statuses import Reader, failure_in, reader_for
 from provenbench.model import units
 from provenbench.model.errors import suggest
 from provenbench.model.numerals import exponent_precisions, number
@@ -79,7 +85,7 @@ def read(text: str, source: Import) -> Iterator[ImportedResult | Remark]:
 
 
 class _Row:
-    """A row's cells by column. It knows which of them nothing has taken."""
+    """A row's cells by column. `unread` names the filled cells that were never taken."""
 
     def __init__(self, cells: Iterable[tuple[str, str]], ignored: Collection[str]) -> None:
         kept = [(key, "" if key in ignored else cell) for key, cell in cells]
@@ -104,10 +110,12 @@ class _Layout:
         named, ignored = (set(map(key_of_heading, n)) for n in (source.value, source.ignore))
         for name in (named | ignored) - set(keys):
             raise ValueError(f"no such column `{name}`; {suggest(name, keys)}")
-        own = columns.FIXED - {*_MAIN, *_BESIDE}
-        if {*columns.OPTIONAL} <= {*keys}:  # as in a table of ours
-            own |= {*columns.OPTIONAL}
-        rest = [c for c in every if c.key not in ignored and (c.key in named or c.key not in own)]
+        reserved = columns.FIXED - {*_MAIN, *_BESIDE}
+        if {*columns.OPTIONAL} <= {*keys}:  # as in a table that provenbench wrote
+            reserved |= {*columns.OPTIONAL}
+        rest = [
+            c for c in every if c.key not in ignored and (c.key in named or c.key not in reserved)
+        ]
         # A size with its unit, such as `Size (MB)`, is an axis.
         numeric = [c for c in rest if c.name in _STATISTICS or c.key in named or _is_metric(c)]
         plain = {"status", *(c.key for c in rest if c not in numeric)} - ignored

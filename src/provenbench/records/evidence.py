@@ -29,10 +29,10 @@ class Entry:
 
     record: Record
     target: str
-    """The target's name in this study. A merged target's records may give another."""
+    """The target's name in this study. A merged target's records may hold a different name."""
     evidence: str
     spelling: dict[str, Value] = field(default_factory=dict)
-    """Today's `case` and axes: the record may have had them in another order."""
+    """The case's name and axes as today's config writes them, whose order may have changed."""
     withdrawn: str | None = None
     """The reason for its exclusion, if it is excluded."""
 
@@ -60,7 +60,7 @@ class Entry:
 
     @property
     def place(self) -> tuple[str, ...]:
-        """Its target, workload and case, which its repeats and its successors share."""
+        """The target, workload and case: a key that all records of one case on one target share."""
         return _place(self, key_of_values(self.record.values))
 
 
@@ -107,8 +107,6 @@ class Evidence:
 
     today: list[Line]
     others: list[Entry]
-    aliases: Mapping[str, str] = field(default_factory=dict)
-    """Other names of merged targets."""
 
     @property
     def entries(self) -> list[Entry]:
@@ -117,22 +115,20 @@ class Evidence:
 
 def evidence_of(study: Study, *, everything: bool = True) -> Evidence:
     """Classify the stored records, without probing. `others` is empty unless `everything`."""
-    origins, aliases = merged.origins(study), merged.aliases(study)
+    origins, local = merged.origins(study), merged.local_targets(study)
     # A target of the config that only other machines have measured is listed under their names.
-    names = dict.fromkeys([*(n for n in study.config.targets if n not in aliases), *origins])
+    names = [n for n in dict.fromkeys([*study.config.targets, *origins]) if n in {*local, *origins}]
     today = [line for name in names for line in target_lines(study, name, origins.get(name))]
     order = {name: index for index, name in enumerate(study.workloads)}
     today.sort(key=lambda line: order[line.workload])
     if not everything and not study.config.carry_forward:
-        return Evidence(today, [], aliases)
+        return Evidence(today, [])
 
     others = list(others_than(today, study))
-    named = _carried(study.config.carry_forward, others, aliases)
+    named = _carried(study.config.carry_forward, others)
     carried = {entry.record.id: entry for entry in named}
     today += [replace(entry, evidence="carried-forward") for entry in carried.values()]
-    return Evidence(
-        today, [e for e in others if everything and e.record.id not in carried], aliases
-    )
+    return Evidence(today, [e for e in others if everything and e.record.id not in carried])
 
 
 def lines_of(study: Study, *, everything: bool = False) -> Iterator[Line]:
@@ -150,9 +146,8 @@ def target_lines(study: Study, target: str, origin: merged.Origin | None) -> Ite
             if match.case and match.record.id not in withdrawn:
                 entry = Entry(match.record, target, "current", _spelling(match.case))
                 brought[match.record.workload, match.case.name] = entry
-    own = target in study.config.targets
     for workload in study.workloads.values():
-        if not own or target not in workload.targets:
+        if target not in study.config.targets or target not in workload.targets:
             places = ((workload.name, case.name) for case in workload.cases)
             yield from (brought[place] for place in places if place in brought)
             continue
@@ -176,7 +171,7 @@ def marked(name: str, evidence: str) -> str:
 
 
 def newest_of_each_case(entries: Iterable[Entry], *, each_label: bool = False) -> list[Entry]:
-    """Return each case's newest record, or all its newest where no date or label orders them."""
+    """Return each case's newest record, or several where date and label do not order them."""
     ordered = sorted(entries, key=lambda entry: age_order(entry.record))
     place = places_among(ordered)
     newest: dict[object, list[Entry]] = {}
@@ -199,13 +194,13 @@ def _axes_in(spelling: dict[str, Value]) -> dict[str, Value]:
 
 
 def stores_of(study: Study) -> dict[str, Store]:
-    """Return the study's own store under the name "", and each merged target's under its name."""
+    """Return the study's store under the name "", and each merged target's under its name."""
     brought = {name: origin.store(study.results) for name, origin in merged.origins(study).items()}
     return {"": Store(study.results), **brought}
 
 
 def stored_entry(record: Record, name: str, withdrawn: Mapping[str, Exclusion]) -> Entry:
-    """Classify a record that is not in today's tables. `name` is its store's."""
+    """Classify a record that is not in today's tables. `name` is as in `stores_of`."""
     if note := withdrawn.get(record.id):
         return Entry(record, name or record.target, "excluded", withdrawn=note.reason)
     return Entry(record, name or record.target, "historical")
@@ -224,16 +219,14 @@ def others_than(today: list[Line], study: Study, only: set[str] | None = None) -
     return heapq.merge(*streams, key=lambda entry: age_order(entry.record))
 
 
-def _carried(
-    wanted: list[Carried], others: list[Entry], aliases: Mapping[str, str]
-) -> Iterator[Entry]:
+def _carried(wanted: list[Carried], others: list[Entry]) -> Iterator[Entry]:
     for selector in wanted:
         named = [
             entry
             for entry in others
             if entry.evidence == "historical"
             and selector.id in (None, entry.record.id)
-            and aliases.get(selector.target or "", selector.target) in (None, entry.target)
+            and selector.target in (None, entry.target)
             and selector.workload in (None, entry.record.workload)
             and fnmatch.fnmatchcase(entry.case, selector.case or "*")
             and selector.label in (None, entry.record.label)

@@ -17,7 +17,7 @@ class Exclusion(Stored):
 
 
 def exclusions(results: Results) -> dict[str, Exclusion]:
-    """Read the notes, by record id. A damaged one is an error, or its result would come back."""
+    """Read the notes by record id. A damaged note is an error, since ignoring it would undo it."""
     notes = (
         parse(Exclusion, path.read_bytes(), f"results/exclusions/{path.name}", "restore it")
         for path in sorted(results.exclusions.glob(f"{'[0-9a-f]' * 16}.json"))

@@ -1,12 +1,19 @@
-"""Decides which records are results of one case."""
+"""Decides which records are of one case, and which come from one stack."""
 
 import collections
 from collections.abc import Callable, Iterable, Mapping
 
 from provenbench.model.axes import Value, as_text
+from provenbench.model.facts import GpuSettings
 from provenbench.records.record import Record
 
 CaseKey = tuple[tuple[str, str], ...]
+HARDWARE = ("device", "pci", "cpu")
+STACK = (
+    *("device", "pci", "driver", "compiler", "cpu", "usable cpus"),
+    *("kernel", "governor", "lock", "runtime", "cpu boost", *GpuSettings.__annotations__),
+)
+"""The conditions that describe hardware and system software."""
 
 
 def key_of_values(values: Mapping[str, Value], without: str | None = None) -> CaseKey:
@@ -15,7 +22,7 @@ def key_of_values(values: Mapping[str, Value], without: str | None = None) -> Ca
 
 
 def case_keys(records: Iterable[Record], without: str | None = None) -> Callable[[Record], CaseKey]:
-    """Make a function that gives equal keys to those of `records` that are of one case.
+    """Make a function that gives equal keys to records of the same case.
 
     A default is part of a case. It enters the key only where the workload's records disagree
     about it, so that a record from before an axis existed is still one case with that axis's
@@ -36,7 +43,12 @@ def case_keys(records: Iterable[Record], without: str | None = None) -> Callable
     return key
 
 
-def is_same_result(one: Record, other: Record) -> bool:
-    """Return whether two records hold the same figures, as two imports of one file do."""
+def is_same_result(a: Record, b: Record) -> bool:
+    """Return whether two records hold the same values, as two imports of one file do."""
     fields = ("status", "metrics", "processes", "reported", "device", "driver")
-    return all(getattr(one, name) == getattr(other, name) for name in fields)
+    return all(getattr(a, name) == getattr(b, name) for name in fields)
+
+
+def stack_of(conditions: Mapping[str, object], names: tuple[str, ...] = STACK) -> dict[str, object]:
+    """Return a record's stack, or the part of it in `names`."""
+    return {name: conditions.get(name) for name in names}

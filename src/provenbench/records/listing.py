@@ -44,7 +44,7 @@ class _Listing(Stored):
 
 
 def listing_text(study: Study, today: list[Line], target: str | None = None) -> str:
-    """List today's lines: those of the whole study, or those in one target's own table."""
+    """List today's lines: those of the whole study, or those in one target's table."""
     context: list[object] = [__version__]
     if target is None:
         context += [

@@ -1,10 +1,12 @@
-"""Targets that came from other machines' bundles. Each keeps its records apart from ours."""
+"""Targets that were merged from other machines' bundles. Each has a separate store of records."""
 
+import collections
 import itertools
-from collections.abc import Iterator
+import re
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pydantic import Field
 
@@ -15,7 +17,6 @@ from provenbench.files.versioned import Stored, parse
 from provenbench.provenance import key
 from provenbench.provenance.probe import stored_probe
 from provenbench.provenance.versions import belongs_to_study, version_now
-from provenbench.records.machine_names import Machine, machine_names
 from provenbench.records.record import Record
 from provenbench.records.store import Store
 from provenbench.study.cases import Case
@@ -29,19 +30,19 @@ class Origin(Stored):
     number: int
     """Counts from 1, in the order of merging."""
     target: str
-    """Its name in its own study."""
+    """The target's name in the study that it came from."""
     current: list[str] = Field(default_factory=list)
     """The records that were current on its machine."""
     date: str = ""
     """The date of its newest record."""
     price: float | None = None
     device: str | None = None
-    """None in the file of an earlier release. Then it keeps the numbered name that it had."""
+    """None in a file of release 0.2, whose target keeps its numbered name."""
     bundle: str = ""
     """The stem of the file that it first came from."""
     equivalents: dict[str, tuple[str, str]] = Field(default_factory=dict)
-    """What its records' published values stand for in this study, as found when merging: by the
-    `equivalence_key` of each, its name here and the digest of its value here."""
+    """Maps the `equivalence_key` of each published condition or use to its name in this study,
+    and to the digest of its value here at the time of merging."""
 
     def local_form(self, workload: str, name: str, value: object) -> tuple[str, str]:
         """Return the name that a record's condition or use has here, and its value's digest."""
@@ -57,44 +58,48 @@ class Origin(Stored):
         write_whole(self.path(results), self.model_dump_json())
 
 
+class Machine(NamedTuple):
+    device: str
+    target: str
+    bundle: str
+    number: int
+
+
 def equivalence_key(workload: str, name: str, value: object) -> str:
     return digest([workload, name, value])[:16]
 
 
 def origins(study: Study) -> dict[str, Origin]:
     """Return the merged targets by name. Those that share a name take their devices' names."""
-    return _by_device(_numbered(study), study)
-
-
-def _by_device(numbered: dict[str, Origin], study: Study) -> dict[str, Origin]:
-    renamed = {origin.target for name, origin in numbered.items() if name != origin.target}
+    numbered = _numbered(study)
+    shared = {origin.target for name, origin in numbered.items() if name != origin.target}
     machines = [
         Machine(origin.device, origin.target, origin.bundle, origin.number)
         for origin in numbered.values()
-        if origin.device and origin.target in renamed
+        if origin.device and origin.target in shared
     ]
     names = machine_names(machines, {*study.config.targets, *numbered})
     return {names.get(origin.number, name): origin for name, origin in numbered.items()}
 
 
-def aliases(study: Study) -> dict[str, str]:
-    """Map the names that release 0.2 would have given, such as `cpu-2`, to today's."""
-    numbered = _numbered(study)
-    pairs = zip(numbered, _by_device(numbered, study), strict=True)
-    return {old: new for old, new in pairs if old != new}
+def local_targets(study: Study) -> list[str]:
+    """Return the config's targets, less those that only other machines have measured."""
+    merged = _numbered(study)
+    return [name for name in study.config.targets if name not in merged]
 
 
 def _numbered(study: Study) -> dict[str, Origin]:
-    found = [
+    """Name the merged targets `gpu`, `gpu-2` and so on. Those stored with no device keep these."""
+    stored = [
         parse(Origin, path.read_bytes(), path.relative_to(study.root), "merge its bundle again")
         for path in study.results.merged.glob("*/target.json")
     ]
-    if not found:
+    if not stored:
         return {}
     taken = {name for name in study.config.targets if stored_probe(study, name).facts}
     taken |= Store(study.results).targets()
     named = {}
-    for origin in sorted(found, key=lambda origin: origin.number):
+    for origin in sorted(stored, key=lambda origin: origin.number):
         numbered = (f"{origin.target}-{n}" for n in itertools.count(2))
         free = (n for n in numbered if n not in taken and n not in study.config.targets)
         name = next(free) if origin.target in taken else origin.target
@@ -103,11 +108,35 @@ def _numbered(study: Study) -> dict[str, Origin]:
     return named
 
 
+def device_name(record: Record) -> str:
+    """Name the device of a record's target, without its trade marks and frequency."""
+    provenance = record.provenance
+    if record.is_imported:
+        return record.device or record.target
+    device = provenance["device"]
+    name = (
+        device["name"]
+        if device and device["type"] != "cpu"
+        else provenance["machine"]["cpu"]["model"]
+    )
+    return " ".join(re.sub(r"\((R|TM)\)|( CPU)? @ [\d.]+ ?GHz", "", name, flags=re.I).split())
+
+
+def machine_names(machines: Collection[Machine], taken: Collection[str]) -> Mapping[int, str]:
+    """Name each machine by its device, adding its target, bundle or number as far as needed."""
+    names: dict[int, str] = {}
+    for form in ("", " ({target})", " ({bundle})", " ({target}, {bundle})", " ({number})"):
+        tried = {m.number: m.device + form.format(**m._asdict()) for m in machines}
+        counts = collections.Counter([*tried.values(), *taken])
+        names = {number: name for number, name in tried.items() if counts[name] == 1} | names
+    return names
+
+
 def prices(study: Study) -> dict[str, float]:
     """Return each target's price. The config's price overrides a merged one."""
     brought = {name: origin.price for name, origin in origins(study).items() if origin.price}
-    renamed, stated = aliases(study), study.config.targets.items()
-    return brought | {renamed.get(name, name): own.price for name, own in stated if own.price}
+    stated = study.config.targets.items()
+    return brought | {name: target.price for name, target in stated if target.price}
 
 
 @dataclass(frozen=True)
@@ -118,11 +147,11 @@ class Match:
     case: Case | None
     """Today's case, if the record is a measurement of it."""
     changes: list[str]
-    """Otherwise, why it is not."""
+    """What differs from today's config, if `case` is None."""
 
 
 def matches(study: Study, origin: Origin) -> Iterator[Match]:
-    """Compare each record that was current on its own machine with today's config."""
+    """Compare each record that was current on its machine with today's config."""
     today = {
         name: (key.workload_conditions(study, w), {digest(c.identity): c for c in w.cases})
         for name, w in study.workloads.items()

@@ -1,7 +1,6 @@
 """Finds the current record, if any, of each case of today's config."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 from provenbench.files.digests import digest
 from provenbench.model.facts import Conditions
@@ -26,16 +25,16 @@ class PlannedCase:
     workload: str
     case: Case
     shared: Conditions | None
-    """Its conditions, less the axes. None until a probe has found the target's device."""
+    """The case's conditions without its axes. None until a probe has found the target's device."""
     basis: str | None
     record: Record | None
     withdrawn: Exclusion | None = None
-    """The exclusion of its newest record. No older record becomes current in its place."""
-    tuned: dict[str, Any] = field(default_factory=dict)
+    """The exclusion of the case's newest record. No older record becomes current in its place."""
+    tuned: dict[str, object] = field(default_factory=dict)
 
     @property
     def is_settled(self) -> bool:
-        """Whether it has a record that its key explains, so that a sweep need not measure it."""
+        """Whether a sweep can skip the case: its record has known inputs and no passing failure."""
         about = self.record.about if self.record else {}
         return bool(self.record) and not about.get("transient") and not about.get("inputs_unknown")
 
@@ -67,23 +66,22 @@ def planned_cases(
     shared = key.target_conditions(study, target, facts) | key.workload_conditions(study, workload)
     shared_digest = digest(shared)
     versions = Versions(study.root, facts.software)
-    found, withdrawn = [], exclusions(study.results)
+    planned, withdrawn = [], exclusions(study.results)
     tuned = read_tuned(study.results, target, workload.name)
     for case in workload.cases:
         parameters = tuned.parameters(shared, case.identity)
-        own = shared | {"tuned": as_text(parameters)} if parameters else shared
-        basis = digest([digest(own) if parameters else shared_digest, case.identity])
+        conditions = shared | {"tuned": as_text(parameters)} if parameters else shared
+        basis = digest([digest(conditions) if parameters else shared_digest, case.identity])
         candidates = store.by_age(paths.get(basis[:16], []), reverse=True)
         newest = next(
             (r for r in candidates if r.basis == basis and versions.are_current(r.uses)), None
         )
         note = withdrawn.get(newest.id) if newest else None
-        found.append(
-            PlannedCase(
-                target, workload.name, case, own, basis, None if note else newest, note, parameters
-            )
+        record = None if note else newest
+        planned.append(
+            PlannedCase(target, workload.name, case, conditions, basis, record, note, parameters)
         )
-    return found
+    return planned
 
 
 def add_machine_uses(study: Study, target: str, probe: Probe) -> None:

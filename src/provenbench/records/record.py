@@ -1,7 +1,7 @@
 """One case's result on one target. It holds raw samples; every statistic is derived on reading."""
 
 from collections.abc import Iterable
-from typing import Any, Literal, NamedTuple, Never, Self
+from typing import Literal, NamedTuple, Never, Self
 
 from pydantic import Field, model_validator
 
@@ -9,7 +9,7 @@ from provenbench.files.versioned import AsDict, Stored
 from provenbench.model import units
 from provenbench.model.axes import Value
 from provenbench.model.disturbance import Lost
-from provenbench.model.facts import GpuReading, Provenance
+from provenbench.model.facts import Conditions, GpuReading, Provenance
 from provenbench.model.job import ResolvedProtocol
 from provenbench.model.measurement import DEVICE_TURNS, Description, Status
 from provenbench.study.cases import axes_in_name
@@ -25,9 +25,9 @@ class Revision(NamedTuple):
     commit: str
     subject: str
     depth: int | None
-    """Its place in the first-parent history, where that is known."""
+    """The commit's position in the first-parent history, if known."""
     axis: str | None
-    """The axis that chose it."""
+    """The axis that selected the commit."""
 
 
 class Metric(Stored):
@@ -35,7 +35,7 @@ class Metric(Stored):
     better: Literal["lower", "higher"] | None
     """None only where another tool's file does not say."""
     method: str
-    """How it was read. Values of different methods cannot be compared."""
+    """How the values were read. Values of different methods cannot be compared."""
 
 
 class Process(Stored):
@@ -64,9 +64,9 @@ class Process(Stored):
     """Processes of one session and round were measured next to each other, and make a pair."""
     lost: Lost = Field(default_factory=dict)
     disturbed: bool = False
-    """Whether it lost more of its time than the protocol's `disturbance`."""
+    """Whether the process lost more of its time than the protocol's `disturbance`."""
     turns: dict[str, list[float | None]] = Field(default_factory=dict)
-    """By metric, the median of each turn between its partners', or None if that was set aside."""
+    """By metric, the median of each turn, or None for a turn that was set aside."""
 
     def scaled(self, metric: str, name: str, factor: float) -> "Process":
         """Return a copy that has only `metric`, under `name` and multiplied by `factor`."""
@@ -104,7 +104,7 @@ class Record(Stored):
     device: str | None
     """What did the work: the CPU, for a numpy case on a GPU target."""
     driver: str | None
-    conditions: dict[str, Any]
+    conditions: AsDict[Conditions]
     uses: dict[str, str | None]
     provenance: AsDict[Provenance]
     protocol: AsDict[ResolvedProtocol | dict[str, Never]]
@@ -122,17 +122,16 @@ class Record(Stored):
     summary: dict[str, int | float] = Field(default_factory=dict)
     """In an imported record with no samples: those of `SUMMARY` that the other tool gave."""
     implied: dict[str, Value] | None = None
-    """What is part of its case and no axis of it, such as a class's defaults. Release 0.2 did
-    not store this."""
+    """Values of the case that are not axes, such as a class's defaults. None in release 0.2."""
     set_aside: list[Process] | None = None
-    """Disturbed processes, which no figure of its row rests on. None where nothing watched."""
+    """Disturbed processes, which enter no statistic. None if disturbance was not measured."""
 
     @model_validator(mode="after")
     def _has_its_samples(self) -> Self:
         if self.status in WITH_FIGURES:
-            found = [process.samples for process in filter(None, [*self.processes, self.warmup])]
+            processes = filter(None, [*self.processes, self.warmup])
             given = self.processes or self.metrics.keys() <= self.reported.keys()
-            if not given or not all(one.get(name) for one in found for name in self.metrics):
+            if not given or not all(p.samples.get(n) for p in processes for n in self.metrics):
                 raise ValueError("a metric has no samples")
         return self
 
@@ -142,7 +141,7 @@ class Record(Stored):
 
     @property
     def is_paired(self) -> bool:
-        """Whether `compare --measure` or `bisect` measured it. No sweep takes it as current."""
+        """Whether `compare --measure` or `bisect` measured this record. It is never current."""
         return bool(self.conditions.get("protocol paired"))
 
     @property
@@ -154,16 +153,16 @@ class Record(Stored):
         return Revision(commit, subject, depth, axis if axis in self.axes else None)
 
     @property
-    def identity(self) -> dict[str, Any]:
-        """The values that its case was given, less those that equal their default."""
-        if not self.is_imported:
-            return dict(self.conditions["case"])
+    def identity(self) -> dict[str, Value]:
+        """The values that the case was given, without those that equal their default."""
+        if isinstance(case := self.conditions.get("case"), dict):
+            return dict(case)
         _, text = axes_in_name(self.case, self.axes)
         return self.axes | {"case": text} if text else dict(self.axes)
 
     @property
     def values(self) -> dict[str, Value]:
-        """All that is known of its case: the values that it was given, and the defaults."""
+        """All known values of the case: the given ones and the defaults."""
         return (self.implied or {}) | self.axes | self.identity
 
     def quantity_name(self, metric: str) -> str:

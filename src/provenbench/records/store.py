@@ -15,7 +15,7 @@ from provenbench.files.versioned import Stored, parse
 from provenbench.model.errors import Problem, warn_once
 from provenbench.records.record import Record, age_order
 
-# The first match is the record's date: only its axes come before, and none may be named `date`.
+# The first match is the record's date: only its axes come earlier, and no axis may be named `date`.
 _DATE = re.compile(rb'"date":\s*(?:"([^"]*)"|null)')
 _KEEP_ACCESS_TIME = getattr(os, "O_NOATIME", 0)  # updating it takes longer than the read
 
@@ -30,7 +30,7 @@ class _WithoutProvenance(Record):
 
 
 class Store:
-    """A folder of records: by default, the study's own."""
+    """A folder of records: by default, `results/records`."""
 
     def __init__(self, results: Results, folder: Path | None = None) -> None:
         self._records = folder or results.records

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import Field
 
@@ -11,7 +11,9 @@ from provenbench.files.digests import digest
 from provenbench.files.disk import write_whole
 from provenbench.files.layout import Results, slug
 from provenbench.files.versioned import Stored, parse
-from provenbench.records.stack import TUNED_FOR
+
+TUNED_FOR = ("cpu", "usable cpus", "device", "driver", "compiler", "lock")
+"""The part of the stack that tuned parameters belong to. Stored digests depend on this order."""
 
 
 class Choice(Stored):
@@ -20,27 +22,29 @@ class Choice(Stored):
     case: str
     device: str
     date: str
-    parameters: dict[str, Any]
+    parameters: dict[str, object]
     origin: str
 
 
 class Tuned(Stored):
-    """The choices for one workload on one target, on every device and driver that it has had."""
+    """The choices for one workload, on every device and driver that its target has had."""
 
     format: Literal[1] = 1
     choices: dict[str, Choice] = Field(default_factory=dict)
 
-    def parameters(self, shared: Mapping[str, Any], identity: Mapping[str, Any]) -> dict[str, Any]:
+    def parameters(
+        self, shared: Mapping[str, object], identity: Mapping[str, object]
+    ) -> dict[str, object]:
         choice = self.choices and self.choices.get(choice_name(shared, identity))
         return choice.parameters if choice else {}
 
 
-def choice_name(shared: Mapping[str, Any], identity: Mapping[str, Any]) -> str:
+def choice_name(shared: Mapping[str, object], identity: Mapping[str, object]) -> str:
     """Name a case's choice. It covers the source, which gives the parameters their meaning."""
     return digest([[shared.get(name) for name in (*TUNED_FOR, "source")], identity])[:32]
 
 
-def as_text(parameters: Mapping[str, Any]) -> str:
+def as_text(parameters: Mapping[str, object]) -> str:
     return " ".join(f"{name}={json.dumps(value)}" for name, value in sorted(parameters.items()))
 
 

@@ -116,7 +116,7 @@ def open_schedule(request: Request, mode: Mode, on_cluster: bool) -> Schedule:
     plan.check_request(study, request)
     imported = []
     if study.config.imports:
-        from provenbench.formats import new_imports
+        from provenbench.formats.reading import new_imports
 
         imported = new_imports(study)
     os.environ[VARIABLE] = request.encoded()

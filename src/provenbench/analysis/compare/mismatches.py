@@ -78,7 +78,7 @@ def _statistic(record: Record) -> str | None:
 def _declared_work(record: Record) -> dict[str, object]:
     command = record.conditions.get("command")
     return {
-        "the command's arguments": command and shlex.split(command)[1:],
+        "the command's arguments": command and shlex.split(str(command))[1:],
         "the benchmark's arguments": record.about.get("details", {}).get("arguments")
         if record.is_imported
         else None,

@@ -9,9 +9,8 @@ from provenbench.analysis.points import grouped
 from provenbench.model.axes import as_text
 from provenbench.model.errors import Problem, suggest
 from provenbench.records.evidence import Entry, Evidence, Gap, Line, newest_of_each_case
-from provenbench.records.identity import CaseKey, key_of_values
+from provenbench.records.identity import CaseKey, key_of_values, stack_of
 from provenbench.records.record import age_order
-from provenbench.records.stack import stack_of
 
 
 @dataclass(frozen=True)
@@ -63,8 +62,7 @@ def targets_in(evidence: Evidence) -> list[str]:
 
 def selection_of(word: str, evidence: Evidence) -> Selection:
     """Select by `TARGET`, `TARGET@DATE`, `TARGET@LABEL` or `AXIS=VALUE`."""
-    name, at, when = word.partition("@")
-    word = evidence.aliases.get(name, name) + at + when
+    name = word.partition("@")[0]
     known, today = targets_in(evidence), whole(word, evidence)
     if word in known:
         selection = replace(today.within([word], []), one_target=True)

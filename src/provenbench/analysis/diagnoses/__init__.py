@@ -1,32 +1,32 @@
 """Finds what is suspicious in the results. A finding claims no cause that was not measured."""
 
-from provenbench.analysis.diagnoses import axes, limits, machine, samples, series, targets
+from provenbench.analysis.diagnoses import axes, machine, samples, series, targets
 from provenbench.analysis.diagnoses.finding import Finding
 from provenbench.analysis.points import Point, grouped, latest_entries, points_of
 from provenbench.model import units
 from provenbench.records.evidence import Evidence
 
-# Each gets one result for each case and target, all of one evidence class.
-_ACROSS_ROWS = (limits.above_ceilings, axes.idle_axes, axes.cliffs)
-# Each gets those results for one measure, since it takes the typical ratio of two targets.
+# These get one result for each case and target, all of one evidence class.
+_ACROSS_ROWS = (machine.above_ceilings, axes.idle_axes, axes.cliffs)
+# These get the same results, split by measure, since they take the typical ratio of two targets.
 _ACROSS_TARGETS = (targets.plateaus, targets.inversions)
-# Each gets the results of one workload on one target.
+# These get the results of one workload on one target.
 _WITHIN_ROWS = (
     *(machine.swapped_directions, samples.outliers, samples.drifts, machine.throttling),
     *(machine.dispatch, samples.noise, series.changes_along_commits),
 )
-# Each gets all the results of one target.
-_OF_TARGETS = (machine.load, machine.governor)
+# These get all the results of one target.
+_OF_TARGETS = (machine.disturbance, machine.governor)
 
 
 def findings_of(evidence: Evidence) -> list[Finding]:
     """Run every diagnosis on the newest result of each case."""
     points = _with_medians(points_of(latest_entries(evidence)))
-    found: list[Finding] = []
+    findings: list[Finding] = []
     for pool in grouped(points, lambda point: point.entry.evidence).values():
         repeats = grouped((p for p in pool if p.cost), lambda p: (p.entry.target, p.case))
         typical = [sorted(same, key=lambda p: p.cost)[len(same) // 2] for same in repeats.values()]
-        found += [finding for diagnose in _ACROSS_ROWS for finding in diagnose(typical)]
+        findings += [finding for diagnose in _ACROSS_ROWS for finding in diagnose(typical)]
         measures = grouped(typical, _measure).values()
         workloads = grouped(pool, lambda p: (p.row.target, p.row.workload)).values()
         targets = grouped(pool, lambda p: p.row.target).values()
@@ -35,10 +35,10 @@ def findings_of(evidence: Evidence) -> list[Finding]:
             (_WITHIN_ROWS, workloads),
             (_OF_TARGETS, targets),
         ):
-            found += [f for diagnose in diagnoses for group in groups for f in diagnose(group)]
+            findings += [f for diagnose in diagnoses for group in groups for f in diagnose(group)]
     kept = (e for e in evidence.entries if e.evidence != "excluded" and not e.record.is_paired)
     stored = _with_medians(points_of(kept))
-    return [*samples.odd_repeats(stored, points), *found, *series.drifts_along_dates(stored)]
+    return [*samples.odd_repeats(stored, points), *findings, *series.drifts_along_dates(stored)]
 
 
 def _measure(point: Point) -> object:

@@ -15,7 +15,9 @@ from provenbench.records.identity import key_of_values
 from provenbench.study.cases import COMPARATOR_AXIS
 
 TIE = 1.04
+"""An axis changes nothing if its worst result is within this factor of its best."""
 CLIFF = 2.0
+"""A cliff is this many times worse than the change in size explains."""
 _DATA_TYPE = re.compile(r"precision|d(ata)?.?type|^type$", re.IGNORECASE)
 
 
@@ -23,7 +25,7 @@ def _slices(points: Sequence[Point]) -> Iterator[tuple[str, list[Point]]]:
     """Yield each run of cases that differ in one axis alone."""
     kept = [point for point in points if not ceiling_of(point)]
     seen = {(p.row.workload, axis, value) for p in kept for axis, value in p.record.axes.items()}
-    counts = collections.Counter(found[:2] for found in seen)
+    counts = collections.Counter(value[:2] for value in seen)
     along = ((a, p) for p in kept for a in p.record.axes if counts[p.row.workload, a] > 1)
 
     def rest(item: tuple[str, Point]) -> tuple[object, ...]:
@@ -50,9 +52,8 @@ def _work(run: list[Point]) -> list[float] | None:
 
 def _should_matter(axis: str, run: list[Point]) -> bool:
     """Return whether a tie is suspicious. Implementations, commits and equal work may tie."""
-    if axis in (COMPARATOR_AXIS, CANDIDATE_AXIS) or f"{{{axis}}}" in (
-        run[0].record.conditions.get("build ref") or ""
-    ):
+    build_ref = str(run[0].record.conditions.get("build ref"))
+    if axis in (COMPARATOR_AXIS, CANDIDATE_AXIS) or f"{{{axis}}}" in build_ref:
         return False
     if _DATA_TYPE.search(axis):
         return True

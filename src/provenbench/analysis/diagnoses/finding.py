@@ -1,4 +1,4 @@
-"""A finding, and the words that its sentences share."""
+"""The type of a finding, and phrases that several diagnoses use."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -44,7 +44,7 @@ def where(point: Point) -> str:
 
 
 def and_others(count: int) -> str:
-    """Return the sentence that follows one about the first of `count` cases."""
+    """Return a sentence saying that a finding holds for `count` − 1 more cases."""
     verb = "does" if count == 2 else "do"
     return f" So {verb} {count - 1} more of its cases." if count > 1 else ""
 

@@ -1,15 +1,17 @@
-"""What a record says about the conditions of its own measurement."""
+"""Findings about the machine: its clocks, other work on it, and results past its ceilings."""
 
-import statistics
 from collections.abc import Iterator, Sequence
 
-from provenbench.analysis.ceilings import ceiling_of
+from provenbench.analysis.ceilings import Share, ceiling_of, shares_of
 from provenbench.analysis.diagnoses.finding import Finding, and_others, listed, where, with_unit
-from provenbench.analysis.points import Point
+from provenbench.analysis.points import Point, grouped
 from provenbench.model import units
 from provenbench.model.disturbance import main_causes
+from provenbench.model.numerals import rounded
 
 DISPATCH_RATIO = 3
+"""A case is dispatch-bound if its wall time is more than this × its device time."""
+CEILING_MARGIN = 1.1
 
 
 def throttling(points: Sequence[Point]) -> Iterator[Finding]:
@@ -17,12 +19,12 @@ def throttling(points: Sequence[Point]) -> Iterator[Finding]:
         return [why for p in point.record.processes if p.gpu and (why := p.gpu["throttled"])]
 
     if slowed := [point for point in points if reasons(point)]:
-        found = reasons(slowed[0])
+        throttled = reasons(slowed[0])
         yield Finding(
             "throttled",
             slowed,
-            f"{where(slowed[0])} ran with a lowered GPU clock in {len(found)} of "
-            f"{len(slowed[0].row.medians)} processes: {listed(sorted(set().union(*found)))}."
+            f"{where(slowed[0])} ran with a lowered GPU clock in {len(throttled)} of "
+            f"{len(slowed[0].row.medians)} processes: {listed(sorted(set().union(*throttled)))}."
             f"{and_others(len(slowed))}",
             "Repeat it with the clocks locked below the limit, or with more cooling or power.",
         )
@@ -60,12 +62,7 @@ def swapped_directions(points: Sequence[Point]) -> Iterator[Finding]:
         )
 
 
-def load(points: Sequence[Point]) -> Iterator[Finding]:
-    def loads(point: Point) -> tuple[float, int]:
-        seen = [process.load or 0 for process in point.record.processes]
-        cpus = point.record.provenance.get("machine", {}).get("cpu", {}).get("logical_cpus", 0)
-        return statistics.median(seen or [0]), cpus
-
+def disturbance(points: Sequence[Point]) -> Iterator[Finding]:
     if disturbed := [point for point in points if point.row.is_disturbed]:
         losses = [p.lost for point in disturbed for p in point.record.processes if p.disturbed]
         yield Finding(
@@ -74,32 +71,42 @@ def load(points: Sequence[Point]) -> Iterator[Finding]:
             f"{where(disturbed[0])} stayed disturbed, by {main_causes(losses) or 'other work'}, so "
             f"its time may be too long.{and_others(len(disturbed))}",
             "Stop the other work or raise the CPU quota, and repeat them with `run --force`. "
-            "On a busy machine, "
-            "use `compare --measure`.",
-        )
-    # Older records have only the load average, and the workload itself may fill every CPU.
-    points = [point for point in points if point.record.set_aside is None]
-    if busy := [p for p in points if loads(p)[0] > loads(p)[1] + max(2, loads(p)[1] / 4)]:
-        average, cpus = max(map(loads, busy))
-        yield Finding(
-            "busy",
-            busy,
-            f"The load average reached {average:.1f} on {cpus} CPUs while {len(busy)} of the cases "
-            f"on {busy[0].entry.target} were measured.",
-            "Stop the other work, and repeat them with `run --force`.",
+            "On a busy machine, use `compare --measure`.",
         )
 
 
 def governor(points: Sequence[Point]) -> Iterator[Finding]:
-    def named(point: Point) -> str:
+    def name_of(point: Point) -> str:
         described = point.record.provenance.get("system", {}).get("cpu-scaling-governor")
         return str(point.record.conditions.get("governor") or described or "")
 
-    if saving := [p for p in points if "powersave" in named(p) or "conservative" in named(p)]:
+    if saving := [p for p in points if "powersave" in name_of(p) or "conservative" in name_of(p)]:
         yield Finding(
             "governor",
             saving,
-            f"{saving[0].entry.target} was measured under the CPU governor `{named(saving[0])}`, "
+            f"{saving[0].entry.target} was measured under the CPU governor `{name_of(saving[0])}`, "
             "which may keep the clock low during short cases.",
             "Set the `performance` governor and sweep again; `compare` then shows what it cost.",
+        )
+
+
+def _is_above(share: Share) -> bool:
+    """Compare the slow end of the result's interval with the ceiling's fastest call."""
+    point, ceiling = share.point, share.ceiling
+    slowest = share.share * point.median / (point.row.ci_high or point.median)
+    return slowest > CEILING_MARGIN * ceiling.median / (ceiling.row.min or ceiling.median)
+
+
+def above_ceilings(points: Sequence[Point]) -> Iterator[Finding]:
+    above = filter(_is_above, shares_of(list(points)))
+    for group in grouped(above, lambda share: share.point.entry.place[:2]).values():
+        worst = max(group, key=lambda share: share.share)
+        yield Finding(
+            "above-ceiling",
+            [*(share.point for share in group), worst.ceiling],
+            f"{where(worst.point)} claims {rounded(worst.rate)} {worst.ceiling.row.throughput_unit}"
+            f": {worst.share:.1f}× what the `{ceiling_of(worst.ceiling)}` probe reached there."
+            f"{and_others(len(group))}",
+            "Check its count of operations and bytes, and whether it uses units or a cache that "
+            "the probe does not.",
         )
