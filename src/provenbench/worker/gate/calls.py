@@ -54,9 +54,10 @@ class Gate:
             restores=not self.is_untrusted,
         )
         self._glimpses: dict[str, bytes] = {}
-        self._aside: dict[str, tuple[Any, Layout]] = {}
+        self._aside: list[dict[str, tuple[Any, Layout]]] = []
+        self._aside_calls = 0
         self._aside_trial: Trial | None = None
-        """The inputs of the warm-up call whose outputs wait in `_aside` to be checked."""
+        """The inputs of the warm-up calls whose outputs wait in `_aside` to be checked."""
         self._has_result = False
         self.staged = (
             getattr(workload.collect_outputs, "__func__", None) is not Workload.collect_outputs
@@ -111,11 +112,11 @@ class Gate:
         self._glimpses |= {name: glimpse(array) for name, array in self._returned.arrays.items()}
         return timed
 
-    def warm_up(self) -> float | None:
-        """Make warm-up calls, and return the last one's wall time in ms if that is known.
+    def warm_up(self, least_calls: int = 1) -> float | None:
+        """Make warm-up calls, and return their least wall time in ms if that is known.
 
         Checking leaves the host's caches full of other data, and a library with a long way to its
-        launch would pay most for that. So the last warm-up call is checked after the timed one.
+        launch would pay most for that. So the last `least_calls` are checked after the timed call.
         The number of calls is random, or a cost or a fault that recurs every nth call could always
         fall on them.
         """
@@ -123,7 +124,7 @@ class Gate:
             if secrets.randbelow(2):
                 self.call()
                 self.check_outputs()
-            return self._set_aside_a_call()
+            return min(self._set_aside_a_call() for _ in range(least_calls))
         # Even a checksum's launch costs a short call microseconds, so these go unchecked.
         for _ in range(3 + secrets.randbelow(3)):
             self._clock.time(self._prepare(evict=False))
@@ -133,21 +134,25 @@ class Gate:
     def _set_aside_a_call(self) -> float:
         """Make a call whose outputs are copied on the device, and checked with the next call's."""
         wall_ms = self.call()
+        if len(self._aside) == self._aside_calls:
+            self._aside.append({})
+        copies = self._aside[self._aside_calls]
         for name, (array, layout) in self._results().items():
-            if name not in self._aside or self._aside[name][1].form != layout.form:
+            if name not in copies or copies[name][1].form != layout.form:
                 aside = self._backend.allocate(layout.dense())
-                self._aside[name] = aside, self._backend.layout_of(aside)
-            self._backend.copy(self._aside[name][0], array)
-        self._aside_trial = self.trial
+                copies[name] = aside, self._backend.layout_of(aside)
+            self._backend.copy(copies[name][0], array)
+        self._aside_trial, self._aside_calls = self.trial, self._aside_calls + 1
         return wall_ms
 
     def check_outputs(self) -> None:
-        """Raise Wrong unless the last call's outputs are right, and its warm-up call's too."""
+        """Raise Wrong unless the last call's outputs are right, and its warm-up calls' too."""
         results, holding_nan = self._results(), self._holding_nan()
         self._fixture.settings.restore()
         if trial := self._aside_trial:
-            self._aside_trial = None
-            self._check(self._aside, trial, self._calls - 1, {})
+            count, self._aside_trial, self._aside_calls = self._aside_calls, None, 0
+            for call, copies in enumerate(self._aside[:count], self._calls - count):
+                self._check(copies, trial, call, {})
             if trial is not self.trial:
                 self._forget_passed()
         self._check(results, self.trial, self._calls, {} if self.staged else self._glimpses)

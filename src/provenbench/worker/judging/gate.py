@@ -141,7 +141,7 @@ class CandidateGate(Gate):
         if is_first and self._process.candidate not in BASELINES:
             self._choose_weights(trial)
 
-    def warm_up(self) -> None:
+    def warm_up(self, least_calls: int = 1) -> None:
         """Have the next call follow untimed ones. Their count varies, so that none is known."""
         if not self._fixture.evict and not self._operands.may_change:
             self._clock.warm_up(3 + secrets.randbelow(3))

@@ -36,6 +36,9 @@ HOST_DEVICE_STRIDE = 8
 # speeds up only a repeat on the same inputs. A longer call, or one on more data, has too many.
 LEARNABLE_CALL_MS = 5
 LEARNABLE_OPERANDS_BYTES = 2**20
+TINY_CALL_MS = 0.2
+WARM_UPS_AFTER_A_DRAW = 5
+"""For a tiny call. After only one, it still takes a tenth longer than in a loop of repeats."""
 _random = random.Random()  # a workload may seed the module's generator
 
 
@@ -236,7 +239,10 @@ class Sampler:
         )
         old, new = gate.trial, fixture.trials.draw_for_one_call() if is_learnable else None
         longest_ms = SHORT_GPU_CALL_MS if fixture.checks else LONG_CALL_MS
-        warm_up_ms = gate.warm_up() if self._warm_up and self._least_ms <= longest_ms else None
+        warm_up_ms = None
+        if self._warm_up and self._least_ms <= longest_ms:
+            is_tiny = self._least_ms <= TINY_CALL_MS
+            warm_up_ms = gate.warm_up(WARM_UPS_AFTER_A_DRAW if new and is_tiny else 1)
         if not new:
             return None
         self._seen_ms += [warm_up_ms] if warm_up_ms else []
