@@ -27,8 +27,8 @@ from provenbench.study.config import resolved_protocol
 from provenbench.worker.backends import open_backend
 from provenbench.worker.discovery import devices
 from provenbench.worker.discovery.tracking import Tracker
-from provenbench.worker.gate.guards import Guarded
 from provenbench.worker.gate.layouts import Layout
+from provenbench.worker.gate.operands import Guarded
 from provenbench.worker.timing import sampling
 from provenbench.workloads.gemm.workload import Gemm
 
@@ -116,7 +116,7 @@ def products(implementation: str, job: Any) -> Iterator[Kernel]:
         found = sampling.measure(gemm, device, resolved_protocol(), seed=1)
         drawn = [*gemm.inputs(np.random.default_rng()).values(), np.zeros((gemm.m, gemm.n), "f4")]
         # As the gate places them: the offset within a page can move a kernel's time.
-        arrays = [Guarded(device, Layout.of(values)).array for values in drawn]
+        arrays = [Guarded(device, Layout.from_array(values)).array for values in drawn]
         for array, values in zip(arrays, drawn, strict=True):
             device.write(array, values)
         call = functools.partial(kept_with, gemm.multiply.bind(arrays), arrays)

@@ -11,7 +11,7 @@ def test_many_sums_may_fall_on_the_other_side_of_a_threshold_that_is_near(torch)
     """Adding 1,024 terms one after another can err by 5e-5, and not by 5e-3."""
     from torch.utils import _pytree as pytree
 
-    from provenbench.worker.judging.answers import Answer, Precisions
+    from provenbench.worker.judging.answers import ModelAnswer, Precisions
     from provenbench.worker.judging.problems import Arguments
 
     class Model(torch.nn.Module):
@@ -23,7 +23,7 @@ def test_many_sums_may_fall_on_the_other_side_of_a_threshold_that_is_near(torch)
         x[:100, 0] -= x[:100].double().sum(1) - distance
         problem = SimpleNamespace(place=torch.device("cpu"), model=lambda seed: Model())
         arguments = Arguments({"x": x}, pytree.tree_flatten([x])[1])
-        answer = Answer(problem, Precisions("fp32", "fp32"), arguments, 0)
+        answer = ModelAnswer(problem, Precisions("fp32", "fp32"), arguments, 0)
         got = x.double().sum(1).floor().float()
         got[:100] = -1
         return answer.judge(*answer.expected, got, strict=True)

@@ -5,8 +5,7 @@ import itertools
 import pytest
 
 from provenbench.worker.timing import turns
-from provenbench.worker.timing.clocks import Reading
-from provenbench.worker.timing.device_times import DeviceTimer
+from provenbench.worker.timing.clocks import CallTimes, DeviceTimer
 from provenbench.worker.timing.turns import Samples, SpeedWatch
 
 EMPTY_MS = 0.002
@@ -18,10 +17,10 @@ class Gpu:
 
     def read(self, call, hold_ms):
         if call is int:
-            return Reading(1, EMPTY_MS)
+            return CallTimes(1, EMPTY_MS)
         device_ms = EMPTY_MS + max(0, self.launch_ms - hold_ms) + self.kernel_ms
         launch_ms = hold_ms + device_ms if self.waits else self.launch_ms
-        return Reading(hold_ms + device_ms, device_ms, launch_ms, launch_ms < hold_ms)
+        return CallTimes(hold_ms + device_ms, device_ms, launch_ms, launch_ms < hold_ms)
 
 
 def device_times(gpu, is_long=False):

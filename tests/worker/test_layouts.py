@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from provenbench.worker.backends import host
-from provenbench.worker.gate.guards import Guarded
 from provenbench.worker.gate.layouts import Layout
+from provenbench.worker.gate.operands import Guarded
 
 
 @st.composite
@@ -20,7 +20,7 @@ def views(draw):
 
 @given(views())
 def test_new_array_lies_as_the_view_does(view):
-    array = Guarded(host.Device(), Layout.of(view)).array
+    array = Guarded(host.Device(), Layout.from_array(view)).array
     np.copyto(array, view.copy())
     assert (array.strides, array.ctypes.data % 64) == (view.strides, view.ctypes.data % 64)
     assert np.array_equal(array, view) and not np.shares_memory(array, view)
@@ -29,7 +29,7 @@ def test_new_array_lies_as_the_view_does(view):
 @given(views())
 def test_dense_is_what_a_copy_of_raw_memory_keeps(view):
     places = [np.dot(index, view.strides) for index in np.ndindex(view.shape)]
-    layout = Layout.of(view)
+    layout = Layout.from_array(view)
     assert layout.is_dense == (sorted(places) == list(range(0, view.nbytes, view.itemsize)))
     assert layout.may_overlap == (len(set(places)) < view.size)
 
@@ -37,6 +37,7 @@ def test_dense_is_what_a_copy_of_raw_memory_keeps(view):
 def test_gaps_count_towards_the_cache_as_far_as_they_share_lines():
     x = np.zeros(6400, np.float32)
     found = [
-        Layout.of(v).touched_bytes for v in (x, x[::2], x[::64], np.broadcast_to(x, (9, 6400)))
+        Layout.from_array(v).touched_bytes
+        for v in (x, x[::2], x[::64], np.broadcast_to(x, (9, 6400)))
     ]
     assert found == [25_600, 25_596, 6400, 25_600]

@@ -113,7 +113,7 @@ class Workload:
         return ()
 
     def varies_inputs(self) -> bool:
-        """Tell whether it may be tried on other signs and scales than `inputs` gives."""
+        """Tell whether the gate may try other signs and scales than `inputs` gives."""
         return True
 
     def operations(self) -> float | None:

@@ -104,8 +104,8 @@ class DeviceArrays:
     def may_overwrite(self, array: Any, operands: Iterable[Any]) -> bool:
         """Tell whether an array can be written, and leaves the operands as they are."""
         space, start, end = self.extent(array)
-        others = map(self.extent, operands)
-        return not any(space == own and start < high and low < end for own, low, high in others)
+        extents = map(self.extent, operands)
+        return not any(space == at and start < high and low < end for at, low, high in extents)
 
     def dense(self, array: Any) -> Any:
         """Return the array, or a copy of it that has no gaps."""

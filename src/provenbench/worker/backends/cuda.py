@@ -58,7 +58,7 @@ class OnCard(Backend):
         require_room(sizes_bytes, self.info["max_allocation_bytes"], self.info["memory_bytes"])
 
     def check_room(self, arrays: Sequence[NDArray[Any]]) -> None:
-        self.check_buffers([Layout.of(array).on_device(array.nbytes) for array in arrays])
+        self.check_buffers([Layout.from_array(array).on_device(array.nbytes) for array in arrays])
 
     def fill(self, array: Any, value: Any) -> None:
         """Fill an array that has no gaps. A library's own way would cool the host's caches more."""

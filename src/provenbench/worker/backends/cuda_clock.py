@@ -8,7 +8,7 @@ from ctypes import byref, c_void_p
 from provenbench.model.workload import Wrong
 from provenbench.worker.backends import cuda_driver
 from provenbench.worker.backends.cuda_driver import driver, driver_call, made
-from provenbench.worker.timing.clocks import Clock, Reading
+from provenbench.worker.timing.clocks import CallTimes, Clock
 
 # PTX, so that the clock needs no compiler but the driver's.
 _SPIN = b"""
@@ -61,7 +61,7 @@ class CudaClock(Clock):
             )
         return wall_ms
 
-    def read(self, call: Callable[[], object], hold_ms: float = 0) -> Reading:
+    def read(self, call: Callable[[], object], hold_ms: float = 0) -> CallTimes:
         if not self.has_device_time:
             return super().read(call)
         context, stream, now_ns = self._context, self._stream, self._now_ns
@@ -82,7 +82,7 @@ class CudaClock(Clock):
 
         wall_ms, device_ms = self.time(bracketed), ctypes.c_float()
         driver_call("cuEventElapsedTime", byref(device_ms), start, stop)
-        return Reading(wall_ms, device_ms.value, launch_ms, launch_ms < hold_ms)
+        return CallTimes(wall_ms, device_ms.value, launch_ms, launch_ms < hold_ms)
 
     def speed(self) -> float | None:
         reading = self.read(lambda: self._spin(_SPEED_TRIAL_MS), 0.1)
@@ -91,7 +91,7 @@ class CudaClock(Clock):
         return 1 / reading.device_ms if reading.device_ms else None
 
     def _spin(self, ms: float) -> None:
-        """Keep the stream busy for at least so long: for that many cycles of the highest clock."""
+        """Keep the stream busy for at least `ms`, counted in cycles of the highest clock rate."""
         if ms:
             cycles = int(ms * self._cycles_per_ms).to_bytes(8, "little")
             cuda_driver.launch(_spinner(self._context.value), 1, 1, self._stream, cycles)

@@ -56,7 +56,7 @@ class Device(cuda.OnCard):
         return int(array.data.ptr)
 
     def allocate(self, like: NDArray[Any], *, output: bool = False) -> Any:
-        return self.view(self._cupy.ndarray(like.nbytes or 1, np.uint8), 0, Layout.of(like))
+        return self.view(self._cupy.ndarray(like.nbytes or 1, np.uint8), 0, Layout.from_array(like))
 
     def view(self, block: Any, start: int, layout: Layout) -> Any:
         if not layout.size:

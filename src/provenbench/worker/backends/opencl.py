@@ -28,8 +28,8 @@ from provenbench.worker.backends.opencl_clock import OpenclClock, OtherQueues, b
 from provenbench.worker.backends.sources import Sources
 from provenbench.worker.discovery import devices, selection
 from provenbench.worker.discovery.tracking import Tracker
-from provenbench.worker.gate import guards
 from provenbench.worker.gate.layouts import Layout
+from provenbench.worker.gate.operands import block_bytes
 from provenbench.worker.timing.caches import host_cache_bytes
 from provenbench.worker.timing.clocks import Clock
 
@@ -43,29 +43,29 @@ def opened(job: PythonJob, tracker: Tracker) -> "Device":
     cpus = os.sched_getaffinity(0)
     if cpus == set(range(os.cpu_count() or 0)):
         os.environ.setdefault("POCL_AFFINITY", "1")
-    found = [pair for pair in devices.find() if selection.matches(job["selector"], pair[1])]
+    matching = [pair for pair in devices.find() if selection.matches(job["selector"], pair[1])]
     # The caller watches the settings, for every back end.
     expected = dict(job["device"] or {})
     probed = {n: v for n, v in expected.items() if n not in GpuSettings.__annotations__}
-    if [selection.identity(facts) for _, facts in found] != [probed]:
-        raise DeviceChanged(selection.changed([facts for _, facts in found]))
-    others = OtherQueues()
-    others.watch()
+    if [selection.identity(facts) for _, facts in matching] != [probed]:
+        raise DeviceChanged(selection.changed([facts for _, facts in matching]))
+    other_queues = OtherQueues()
+    other_queues.watch()
     profiling = cl.command_queue_properties.PROFILING_ENABLE
-    queue = cl.CommandQueue(cl.Context([found[0][0]]), properties=profiling)
-    others.clear()
-    return Device(queue, found[0][1], others)
+    queue = cl.CommandQueue(cl.Context([matching[0][0]]), properties=profiling)
+    other_queues.clear()
+    return Device(queue, matching[0][1], other_queues)
 
 
 def device_of(queue: cl.CommandQueue) -> "Device":
     """Return the back end for a queue of the calling program, which may have others."""
-    others = OtherQueues()
+    other_queues = OtherQueues()
     # No API lists a context's queues, so they are looked for among Python's objects.
-    for found in gc.get_referents(*gc.get_objects()):
-        is_queue = type(found) is cl.CommandQueue and found not in (queue, *others)
-        if is_queue and (found.context, found.device) == (queue.context, queue.device):
-            others.append(found)
-    return Device(queue, devices.facts_of(queue.device.platform, queue.device), others)
+    for value in gc.get_referents(*gc.get_objects()):
+        is_queue = type(value) is cl.CommandQueue and value not in (queue, *other_queues)
+        if is_queue and (value.context, value.device) == (queue.context, queue.device):
+            other_queues.append(value)
+    return Device(queue, devices.facts_of(queue.device.platform, queue.device), other_queues)
 
 
 @functools.cache
@@ -160,7 +160,7 @@ class Device(Backend):
     def check_room(self, arrays: Sequence[NDArray[Any]]) -> None:
         if not self.info["fp64"] and any(a.dtype in (np.float64, np.complex128) for a in arrays):
             raise Skip("the device has no FP64")
-        self.check_buffers([guards.block_bytes(Layout.of(array)) for array in arrays])
+        self.check_buffers([block_bytes(Layout.from_array(array)) for array in arrays])
 
     def allocate(self, like: NDArray[Any], *, output: bool = False) -> Array:
         return Array(self.queue, like.shape, like.dtype, strides=like.strides)

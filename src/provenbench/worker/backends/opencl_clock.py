@@ -1,4 +1,4 @@
-"""The clock of the `opencl` back end: two kernels of ours around a call.
+"""The clock of the `opencl` back end: two of the harness's kernels around a call.
 
 A library's own event may cover only its last kernel, and NVIDIA's driver gives markers no true
 times. The first kernel spins while Python prepares the launches. A user event would deadlock a call
@@ -18,7 +18,7 @@ import pyopencl as cl
 
 from provenbench.model.workload import Wrong
 from provenbench.worker.discovery import devices
-from provenbench.worker.timing.clocks import Clock, Reading
+from provenbench.worker.timing.clocks import CallTimes, Clock
 
 _SOURCE = """
 kernel void spin(uint turns, global uint *never) {
@@ -80,21 +80,21 @@ class OpenclClock(Clock):
             del self._others[16:-16]  # a workload may make a new queue in every call
         return wall_ms
 
-    def read(self, call: Callable[[], object], hold_ms: float = 0) -> Reading:
-        turns, own, now_ns = int(hold_ms * self._calibrated()), self._timed_queue, self._now_ns
+    def read(self, call: Callable[[], object], hold_ms: float = 0) -> CallTimes:
+        turns, timed, now_ns = int(hold_ms * self._calibrated()), self._timed_queue, self._now_ns
         events: list[cl.Event] = []
         launch_ms = 0.0
 
         def queues() -> list[cl.CommandQueue]:
             every = [self._queue, *self._others]
-            return [queue for queue in every if queue != own and queue.context == own.context]
+            return [queue for queue in every if queue != timed and queue.context == timed.context]
 
         def bracketed() -> object:
             nonlocal launch_ms
             began = now_ns()
             self._others.hold = first = self._spin(turns)
             for queue in queues():
-                own.flush()
+                timed.flush()
                 cl.enqueue_barrier(queue, wait_for=[first])
             try:
                 result = call()
@@ -111,7 +111,7 @@ class OpenclClock(Clock):
         wall_ms, (first, last) = Clock.time(self, bracketed), events
         self._wait_ms(self._others)
         device_ms = 0 if self.fault else (last.profile.start - first.profile.end) / 1e6
-        return Reading(wall_ms, device_ms, launch_ms, launch_ms < _duration_ms(first))
+        return CallTimes(wall_ms, device_ms, launch_ms, launch_ms < _duration_ms(first))
 
     def speed(self) -> float | None:
         self._calibrated()
@@ -129,7 +129,7 @@ class OpenclClock(Clock):
 
     @functools.cached_property
     def _timed_queue(self) -> cl.CommandQueue:
-        """The workload's queue if it is in order and has profiling, or else one of ours."""
+        """The workload's queue if it is in order and has profiling, or else a new queue."""
         if self._queue.properties == _PROPERTIES.PROFILING_ENABLE:
             return self._queue
         return cl.CommandQueue(

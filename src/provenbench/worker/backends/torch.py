@@ -143,7 +143,7 @@ class Device(Backend):
         return glimpse_of(np.frombuffer(memory, f"u{min(8, array.element_size())}"))
 
     def holds(self, value: Any) -> bool:
-        """Take no subclass, which could put off its work until the gate looks."""
+        """Refuse subclasses, which could put off their work until the gate reads them."""
         is_plain = type(value) in (self._torch.Tensor, self._torch.nn.Parameter)
         return is_plain and value.device == self.place and value.layout == self._torch.strided
 

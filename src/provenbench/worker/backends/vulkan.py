@@ -52,20 +52,20 @@ def _opened(name: str, rank: int, namesakes: int) -> Any:
     from wgpu.backends.wgpu_native.extras import set_instance_extras
 
     set_instance_extras(backends=["Vulkan"], flags=[])
-    found = [a for a in wgpu.gpu.enumerate_adapters_sync() if a.info["device"] == name]
-    if not found:
+    listed = [a for a in wgpu.gpu.enumerate_adapters_sync() if a.info["device"] == name]
+    if not listed:
         raise Unavailable(f"wgpu does not accept the Vulkan adapter {name}")
-    if len(found) != namesakes:
+    if len(listed) != namesakes:
         raise Skip(
-            f"Vulkan lists {namesakes} adapters named {name} and wgpu lists {len(found)}, so the "
+            f"Vulkan lists {namesakes} adapters named {name} and wgpu lists {len(listed)}, so the "
             "target's cannot be told from its twin; name one driver in `VK_DRIVER_FILES`"
         )
-    features: Any = sorted(_FEATURES & set(found[rank].features))
+    features: Any = sorted(_FEATURES & set(listed[rank].features))
     # wgpu-native lists its experimental features, but its published build refuses them.
     with contextlib.suppress(RuntimeError):
-        return found[rank].request_device_sync(required_features=features)
+        return listed[rank].request_device_sync(required_features=features)
     features = sorted(set(features) - {"cooperative-matrix"})
-    return found[rank].request_device_sync(required_features=features)
+    return listed[rank].request_device_sync(required_features=features)
 
 
 def opened(job: PythonJob, tracker: Tracker) -> "Device":
@@ -84,12 +84,12 @@ class Device(Backend):
         if not importlib.util.find_spec("wgpu"):
             raise Skip("wgpu is not installed in this environment; `lavapipe` has it")
         every = adapters.listed()
-        if len(found := adapters.of_device(job["device"], every)) != 1:
-            if job["device"] and job["device"]["platform"] == adapters.PLATFORM and not found:
+        if len(matching := adapters.of_device(job["device"], every)) != 1:
+            if job["device"] and job["device"]["platform"] == adapters.PLATFORM and not matching:
                 raise DeviceChanged("the Vulkan adapter has gone since it was probed")
             listing = "; ".join(map(adapters.describe, every)) or "none"
             raise Skip(f"it needs one Vulkan adapter for this target's device; found {listing}")
-        info = found[0]
+        info = matching[0]
         tracker.name_device(info["name"], adapters.driver_of(info))
         self._held = adapters.loader()  # so that wgpu finds the environment's own
         self.gpu = _opened(info["name"], info["rank"], info["namesakes"])
@@ -207,9 +207,9 @@ class Device(Backend):
         text = f"{stem.with_suffix('.wgsl').read_text('utf-8')}const GROUP = {GROUP};"
         program, stamp = self._wgsl.Program(self.gpu, text, checked=True), self.empty(8)
 
-        def launch(name: str, groups: int, array: Array, _: object, given: Any, found: Any) -> None:
+        def launch(name: str, groups: int, array: Array, _: object, given: Any, rows: Any) -> None:
             self.queue.write_buffer(stamp, 0, given.tobytes())
-            self.launch(program.kernel(name, groups, array, stamp, found))
+            self.launch(program.kernel(name, groups, array, stamp, rows))
 
         return Kernels(launch, has_fp64=False)
 

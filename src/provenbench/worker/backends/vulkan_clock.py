@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from provenbench.worker.backends import wgsl
-from provenbench.worker.timing.clocks import Clock, Reading
+from provenbench.worker.timing.clocks import CallTimes, Clock
 
 _MOST_SPANS = 2048
 _COPIES = ("copy_buffer_to_buffer", "clear_buffer")
@@ -25,7 +25,7 @@ fn spin() {
 
 
 class VulkanClock(Clock):
-    """There is one queue, so no work can outlive the wait. A span has none of the host's time."""
+    """Sums timestamped spans, which hold no host time. With one queue, no work can escape."""
 
     def __init__(self, gpu: Any, tick_ns: float, *, is_gpu: bool) -> None:
         super().__init__(wgsl.waiter(gpu))
@@ -33,12 +33,12 @@ class VulkanClock(Clock):
         self._is_gpu = is_gpu
         self.has_device_time = "timestamp-query" in gpu.features
 
-    def read(self, call: Callable[[], object], hold_ms: float = 0) -> Reading:
+    def read(self, call: Callable[[], object], hold_ms: float = 0) -> CallTimes:
         if not self.has_device_time:
             return super().read(call)
         span_ms = self._empty_span_ms
         wall_ms, device_ms = self._stamped(call)
-        return Reading(wall_ms, max(0, device_ms - self._spans * span_ms))
+        return CallTimes(wall_ms, max(0, device_ms - self._spans * span_ms))
 
     def _stamped(self, call: Callable[[], object]) -> tuple[float, float]:
         with self._stamping():

@@ -24,7 +24,7 @@ class Kernel:
 class Program:
     def __init__(self, gpu: Any, text: str, *, checked: bool) -> None:
         self._gpu = gpu
-        self._pipelines: dict[str, Any] = {}
+        self._pipelines: dict[str, _api.GPUComputePipeline] = {}
         self._module = gpu.create_shader_module(code=text) if checked else _unchecked(gpu, text)
 
     def kernel(self, entry: str, groups: int | tuple[int, ...], *arrays: Any) -> Kernel:

@@ -33,6 +33,17 @@ def default_bound(dtype: np.dtype[Any], terms: int) -> float:
     return growth * unit * (2 if unit < 2**-24 else 1)  # in FP64 the reference rounds too
 
 
+def bound_for(dtype: np.dtype[Any], tolerance: float | None, terms: int) -> float:
+    """Return a workload's tolerance, or else the default bound. 0 means an exact match."""
+    if tolerance is not None and not 0 <= tolerance < 1:
+        raise ValueError(
+            f"a tolerance of {tolerance} would let an output of zeros or a skipped step pass"
+        )
+    if dtype.kind not in "fc":
+        return 0.0
+    return default_bound(dtype, terms) if tolerance is None else float(tolerance)
+
+
 def poison(dtype: np.dtype[Any], call: int, *, finite: bool = False) -> Any:
     """Return what to fill an output with before a call: NaN, or two values that take turns.
 
@@ -47,9 +58,9 @@ def poison(dtype: np.dtype[Any], call: int, *, finite: bool = False) -> Any:
     return np.frombuffer(bytes([patterns[turn]] * dtype.itemsize), dtype)[0]
 
 
-def same_bits(one: NDArray[Any], other: NDArray[Any]) -> bool:
-    word = f"u{math.gcd(one.nbytes, 8)}"
-    return bool(np.array_equal(one.ravel("K").view(word), other.ravel("K").view(word)))
+def same_bits(left: NDArray[Any], right: NDArray[Any]) -> bool:
+    word = f"u{math.gcd(left.nbytes, 8)}"
+    return bool(np.array_equal(left.ravel("K").view(word), right.ravel("K").view(word)))
 
 
 def rms(values: NDArray[Any]) -> float:
@@ -152,6 +163,7 @@ class _Errors:
         self._rule, self.typical, self._flushed = rule, typical, rule.flushed(typical)
 
     def shares(self, floor: float) -> NDArray[Any]:
+        """Return each error as a share of its bound. Smaller values count as `floor`."""
         allowed = self._rule.bound * np.maximum(self._size, floor) + self._flushed
         return np.asarray(self.error / allowed)
 
@@ -172,7 +184,7 @@ def is_moderate(typical: float) -> bool:
 
 
 def _quick_pass(got: NDArray[Any], want: NDArray[Any], rule: Rule) -> float | None:
-    """Do `judge`'s tests faster, on pieces that fit the cache. Return None unless all pass."""
+    """Run `judge`'s tests faster, on pieces that fit the cache. Return None unless all pass."""
     if want.size < 4 * _PIECE or want.dtype != np.float64:
         return None
     got, want = got.ravel(), want.ravel()

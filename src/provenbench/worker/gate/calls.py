@@ -12,15 +12,15 @@ from provenbench.model.workload import Workload, Wrong
 from provenbench.worker.gate import accuracy, signatures
 from provenbench.worker.gate.accuracy import Rule
 from provenbench.worker.gate.fixture import Fixture
-from provenbench.worker.gate.guards import Guarded
 from provenbench.worker.gate.layouts import Layout
+from provenbench.worker.gate.operands import Guarded
 from provenbench.worker.gate.outputs import STILL_WRITING, DeviceOutputCheck, OutputCheck
 from provenbench.worker.gate.returned import Returned
 from provenbench.worker.gate.trials import Trial
 from provenbench.worker.timing.clocks import Clock
 
 T = TypeVar("T")
-MOST_GUARDED = 16  # all are kept until the call ends
+MOST_GUARDED = 16  # of a call's allocations, since all of them are kept until it ends
 # Trials of other signs and scales look for a wrong formula. Their bound is wider, since a sum that
 # cancels errs more than the workload's author allowed for.
 _VARIED_SLACK, _LOOSEST_VARIED_BOUND = 32, 0.05
@@ -29,10 +29,10 @@ _NUDGES = 16
 
 
 class Gate:
-    """One workload's calls. Use `load`, then `call` and `check_outputs` for each call."""
+    """Makes and checks one workload's calls. Use `load`, then `call` and `check_outputs`."""
 
     is_untrusted = False
-    """Whether the workload is a candidate, whose arrays are nobody's to keep."""
+    """Whether the workload is a candidate of the judge, which may try to cheat."""
 
     def __init__(self, workload: Workload, fixture: Fixture, clock: Clock) -> None:
         self._clock = clock
@@ -54,6 +54,7 @@ class Gate:
             restores=not self.is_untrusted,
         )
         self._glimpses: dict[str, bytes] = {}
+        """A few bytes of each output, read as soon as the clock stopped."""
         self._aside: list[dict[str, tuple[Any, Layout]]] = []
         self._aside_calls = 0
         self._aside_trial: Trial | None = None
@@ -76,17 +77,9 @@ class Gate:
     @property
     def bounds(self) -> dict[str, float]:
         """The relative error allowed in each output; 0 means an exact match."""
-        own, terms = self._workload.tolerance(), self._workload.terms()
-        if own is not None and not 0 <= own < 1:
-            raise ValueError(f"a tolerance of {own} would let an output of zeros pass")
-        return {
-            name: 0.0
-            if layout.dtype.kind not in "fc"
-            else accuracy.default_bound(layout.dtype, terms)
-            if own is None
-            else float(own)
-            for name, layout in self._outputs.layouts.items()
-        }
+        tolerance, terms = self._workload.tolerance(), self._workload.terms()
+        layouts = self._outputs.layouts.items()
+        return {name: accuracy.bound_for(a.dtype, tolerance, terms) for name, a in layouts}
 
     def load(self, trial: Trial) -> None:
         """Put a trial's inputs into the buffers."""
@@ -199,7 +192,7 @@ class Gate:
         self._operands.check()
 
     def check_own_allocations(self) -> None:
-        """Make a call whose own new arrays have guard bands, where the back end can add them."""
+        """Make a call with guard bands around the arrays that it allocates, if the back end can."""
         guarded: list[Guarded] = []
 
         def allocate(layout: Layout) -> Any:
@@ -219,7 +212,7 @@ class Gate:
             self.check_outputs()
 
     def close(self) -> None:
-        """Leave the caller's arrays as they were when a call first returned them."""
+        """Restore the user's arrays that calls returned and the gate then poisoned."""
         self._poison_returned()
         self._returned.restore()
 
@@ -266,7 +259,7 @@ class Gate:
         """Return the last call's outputs, with their layouts."""
         if self.staged:
             self._workload.collect_outputs(self._filled)
-            # So that this is not taken for work that outlived the clock.
+            # Wait for the copies, or they would look like work that outlived the clock.
             self._clock.time(lambda: None)
         results = {name: (b, self._operands.layouts[name]) for name, b in self._filled.items()}
         for name, array in self._returned.arrays.items():

@@ -1,6 +1,6 @@
 """Checksums and comparisons on the device, so that no output need travel to the host.
 
-They can only pass an output. The host judges whatever they do not pass, and words the reason.
+The device can only pass an output. The host judges any other, and gives the reason.
 """
 
 import math
@@ -44,7 +44,7 @@ def spare_bytes(backend: Backend) -> float:
 class DeviceChecks:
     def __init__(self, backend: Backend, kernels: Kernels) -> None:
         self._backend, self._kernels = backend, kernels
-        self._found = backend.allocate(np.empty(4 * MOST_GROUPS))
+        self._results = backend.allocate(np.empty(4 * MOST_GROUPS))
         self._stamp = random.Random().getrandbits(30)
         self.has_fp64 = kernels.has_fp64
 
@@ -112,9 +112,9 @@ class DeviceChecks:
         """Run a kernel, and return the row that each work-group left."""
         groups = groups_for(items)
         self._stamp += 1
-        self._kernels.launch(name, groups, *given, np.uint64(self._stamp), self._found)
-        found = self._backend.read_bytes(self._found, 0, 8 * width * groups)
-        rows = found.view(dtype).reshape(groups, width)
+        self._kernels.launch(name, groups, *given, np.uint64(self._stamp), self._results)
+        raw = self._backend.read_bytes(self._results, 0, 8 * width * groups)
+        rows = raw.view(dtype).reshape(groups, width)
         if (rows[:, -1] != self._stamp).any():
             raise Wrong(f"{_FAULTY}its kernel `{name}` did not run")
         return rows

@@ -13,17 +13,19 @@ from provenbench.worker.timing import caches
 
 
 class Fixture:
+    """What every call of a case needs: its trials, buffers and checks."""
+
     def __init__(
         self, workload: Workload, backend: Backend, seed: int, *, cold: bool, varies: bool = False
     ) -> None:
-        """`varies` adds trials of other signs and scales, which one process of a case needs."""
+        """`varies` adds trials of other signs and scales, which only one process need try."""
         self.backend, self._varies = backend, varies and workload.varies_inputs()
         self.checks = device_checks(backend)
         self.trials = Trials(workload, backend, self.checks, seed)
         first = self.trials.draw()
         self.settings = Settings(process_settings())
         self.outputs = signatures.outputs_of(workload, first)
-        # Of a view's gaps there are two copies, where the check allows for eight.
+        # The check allows for eight copies, and the gaps of a strided view are copied only twice.
         memory.check_host_room(
             sum(max(a.nbytes, a.span_bytes // 4) for a in first.layouts.values())
         )
@@ -37,7 +39,7 @@ class Fixture:
         yield from self.trials.untimed(drawn)
         if self._varies:
             yield from self.trials.edges()
-        if self._varies and not self.trials.has_own:
+        if self._varies and not self.trials.has_custom_trials:
             yield from self.trials.varied(drawn)
 
     def after_timing(self) -> Iterator[Trial]:

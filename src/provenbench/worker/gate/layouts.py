@@ -14,7 +14,7 @@ LINE_BYTES = 64
 
 @dataclass(frozen=True)
 class Layout:
-    """An array's form, in the host's bytes. `on_device` converts a size for a narrow format."""
+    """An array's shape, type and strides. Sizes are the host's; `on_device` converts them."""
 
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
@@ -24,7 +24,7 @@ class Layout:
     kind: type[NDArray[Any]] = np.ndarray
 
     @classmethod
-    def of(cls, array: NDArray[Any]) -> "Layout":
+    def from_array(cls, array: NDArray[Any]) -> "Layout":
         offset_bytes = array.ctypes.data % LINE_BYTES
         return cls(array.shape, array.dtype, array.strides, offset_bytes, type(array))
 

@@ -32,7 +32,7 @@ class OutputCheck:
         """Whether the reference has had NaN in it."""
 
     def forget(self) -> None:
-        """Start on new inputs."""
+        """Forget the output that passed, since the inputs have changed."""
         self._passed = None
 
     def read(self, array: Any, layout: Layout) -> bool:
@@ -75,8 +75,8 @@ class OutputCheck:
 
     def _require_numbers(self, trial: Trial) -> None:
         """Refuse a reference that is all NaN. One number beside other outputs may be NaN."""
-        own = trial.answers[self._name]
-        judged = [own] if own.layout.size > 1 else trial.answers.values()
+        answer = trial.answers[self._name]
+        judged = [answer] if answer.layout.size > 1 else trial.answers.values()
         if not trial.is_extra and all(np.isnan(want.host).all() for want in judged):
             raise Wrong(
                 f"`{self._name}` cannot be checked, since the reference is NaN in every element: "
@@ -85,7 +85,7 @@ class OutputCheck:
 
 
 class DeviceOutputCheck(OutputCheck):
-    """Checks the output on the device, once the CPU has confirmed the first and proved the checks.
+    """Checks outputs on the device, after the CPU has checked the first output and the checks.
 
     A repeat costs one pass over the output, so the device's cache stays as the call left it.
     """
@@ -118,12 +118,12 @@ class DeviceOutputCheck(OutputCheck):
         return bool(self._checksum != self._passed)
 
     def _confirm(self, trial: Trial, rule: Rule) -> float | None:
-        """Judge the output by the CPU's answer. Return its error, if that covered all of it."""
+        """Judge the output by the CPU's answer. Return the error if that answer was whole."""
         share = None
         if sample := trial.cpu_sample.get(self._name):
             index, want = sample
-            found = self._on_host(trial, rule, self.values()[index], want)
-            share = found if index is ... else None
+            error = self._on_host(trial, rule, self.values()[index], want)
+            share = error if index is ... else None
         self._checks.prove(self._array, trial.answers[self._name], rule)
         self._is_proved = True
         return share

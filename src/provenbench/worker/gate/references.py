@@ -49,7 +49,7 @@ class Reference:
         self.runs_on_device = bool(self.device_trials)
         """Whether the device computed the latest answers."""
         self.cpu_failure: str | None = None
-        """Why the reference ran on the device alone, which then vouches for itself."""
+        """Why the reference failed on the CPU, so that nothing checks the device's answer."""
 
     def on_cpu(self) -> "Reference":
         """Return the same reference, kept off the device."""

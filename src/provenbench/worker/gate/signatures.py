@@ -18,7 +18,7 @@ class Function(Workload):
     """A workload around a plain function, which takes the inputs and returns every output."""
 
     def bound(self, arguments: Mapping[str, Any]) -> Callable[[], object]:
-        """Return the call to time, with nothing of ours between the clock and the function."""
+        """Return the call to time, with no harness code between the clock and the function."""
         raise NotImplementedError
 
 
@@ -26,13 +26,13 @@ class Function(Workload):
 class Outputs:
     layouts: dict[str, Layout]
     returned: list[str]
-    """Those that `run` has no argument for, in the reference's order."""
+    """The outputs that `run` has no argument for, in the reference's order."""
 
     @property
     def filled(self) -> dict[str, Layout]:
         return {name: a for name, a in self.layouts.items() if name not in self.returned}
 
-    def named(self, result: Any) -> dict[str, Any]:
+    def named(self, result: Any) -> dict[str, object]:
         """Name what `run` returned: a dict, a tuple in the reference's order, or the one output."""
         names = self.returned
         if result is None:
@@ -74,7 +74,7 @@ def outputs_of(workload: Workload, first: Trial) -> Outputs:
         default = _returned_type if name in returned else _filled_type
         dtype = formats.dtype_of(declared[name]) if name in declared else None
         dtype = dtype or default(want.layout.dtype, given)
-        layouts[name] = Layout.of(np.empty(want.layout.shape, dtype))
+        layouts[name] = Layout.from_array(np.empty(want.layout.shape, dtype))
     return Outputs(layouts, returned)
 
 
@@ -83,7 +83,7 @@ def _filled_type(want: np.dtype[Any], given: list[np.dtype[Any]]) -> np.dtype[An
 
 
 def _returned_type(want: np.dtype[Any], given: list[np.dtype[Any]]) -> np.dtype[Any]:
-    """Follow the first floating input, so that a narrower result earns no wider bound.
+    """Return the first floating input's type, so that a narrower result gets no wider bound.
 
     FP8 does not count, since what is computed from it is wider.
     """

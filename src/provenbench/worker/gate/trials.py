@@ -26,19 +26,19 @@ class Trial:
     """One set of inputs, with the reference's answer to it."""
 
     reference: Reference
-    inputs: dict[str, Any]
+    inputs: dict[str, Values | object]
     """The `Values` of the arrays, and plain values that are passed as they are."""
     layouts: dict[str, Layout]
     """How each array lay in memory when the workload returned it."""
     is_native: bool
-    """Whether those were the back end's own arrays, and not numpy's."""
+    """Whether the workload gave the back end's arrays, and not numpy's."""
     shares_memory: bool
-    """Whether some of those arrays lay within each other."""
+    """Whether some of the workload's arrays were views of the same memory."""
     purpose: str = ""
     """The words that start the reason if this trial fails."""
     exact: bool = False
     is_extra: bool = False
-    """Whether it comes on top of what `inputs` gives, and is never timed."""
+    """Whether the trial is only checked and never timed."""
     varied: Sequence[str] = ()
     """The inputs whose signs or scale are not the author's."""
 
@@ -73,8 +73,8 @@ class Trials:
         self._halvings = 0
         self.repeating = False
         """Whether `inputs` ignores its generator."""
-        self.has_own = False
-        """Whether `untimed` has found that the workload has trials of its own."""
+        self.has_custom_trials = False
+        """Whether `untimed` has found that the workload overrides `trials`."""
 
     def draw(self) -> Trial:
         return self._trial(self._source.inputs(self._rng), "")
@@ -91,7 +91,7 @@ class Trials:
         return trial
 
     def unseen(self) -> Trial:
-        """Return inputs that the workload has never had, even where its own draws repeat."""
+        """Return inputs that the workload has never had, even if `inputs` always gives the same."""
         if not self.repeating:
             return self.draw()
         self._halvings += 1  # a power of two changes no rounding, order or structure
@@ -100,10 +100,10 @@ class Trials:
 
     def untimed(self, drawn: Trial) -> Iterator[Trial]:
         """Yield inputs on which the faults of a long sum stand clear of its rounding."""
-        own = self._source.trials(self._rng)
-        if own is not None:
-            self.has_own = True
-            for inputs in own:
+        custom = self._source.trials(self._rng)
+        if custom is not None:
+            self.has_custom_trials = True
+            for inputs in custom:
                 trial = self._trial(inputs, "on the workload's own trial, ")
                 trial.is_extra = True
                 trial.exact = self._workload.trials_are_exact() or (
@@ -171,14 +171,14 @@ class Trials:
             backend.wait()
         # Copies, so that the workload keeps no way to reach what its buffers are compared with.
         on_device = bool(self._checks)
-        own = {
+        copies = {
             n: Values.copy_of(backend, v, on_device=on_device) for n, v in (hosted | native).items()
         }
-        layouts = {n: Layout.of(v) for n, v in hosted.items()}
+        layouts = {n: Layout.from_array(v) for n, v in hosted.items()}
         layouts |= {name: backend.layout_of(array) for name, array in native.items()}
         pairs = itertools.combinations(hosted.values(), 2)
         shared = any(itertools.starmap(np.may_share_memory, pairs))
-        return Trial(self.reference, {**inputs, **own}, layouts, bool(native), shared, purpose)
+        return Trial(self.reference, {**inputs, **copies}, layouts, bool(native), shared, purpose)
 
     def derived(
         self, trial: Trial, change: Callable[[NDArray[Any]], NDArray[Any]], purpose: str
@@ -193,12 +193,12 @@ class Trials:
                 inputs[name] = Values(self._backend, changed)
         return replace(trial, inputs=inputs, purpose=purpose, is_extra=True)
 
-    def _same(self, one: Any, other: Any) -> bool:
-        if not isinstance(one, Values):
-            return bool(one == other)
-        if self._checks and one.is_on_device and other.is_on_device:
-            return self._checks.checksum(one.device) == self._checks.checksum(other.device)
-        return same_bits(one.host, other.host)
+    def _same(self, left: Any, right: Any) -> bool:
+        if not isinstance(left, Values):
+            return bool(left == right)
+        if self._checks and left.is_on_device and right.is_on_device:
+            return self._checks.checksum(left.device) == self._checks.checksum(right.device)
+        return same_bits(left.host, right.host)
 
 
 def _small_integers(values: NDArray[Any]) -> NDArray[Any]:
@@ -210,7 +210,7 @@ def _small_integers(values: NDArray[Any]) -> NDArray[Any]:
 
 
 def _largest(values: NDArray[Any]) -> Any:
-    """Return the largest finite size."""
+    """Return the largest finite magnitude."""
     sizes = np.abs(values)
     largest = sizes.max()
     return largest if np.isfinite(largest) else sizes[np.isfinite(sizes)].max(initial=0)

@@ -11,13 +11,13 @@ from provenbench.worker.gate.layouts import Layout
 
 
 class Values:
-    """A dense array. It is copied to the other side when that is first asked for."""
+    """A dense array. `host` and `device` each make a copy on first use, if they need one."""
 
     def __init__(self, backend: Backend, array: Any) -> None:
         """Take over an array that nothing else will change."""
         self._backend = backend
         if isinstance(array, np.ndarray):
-            self.host, self.layout = array, Layout.of(array)
+            self.host, self.layout = array, Layout.from_array(array)
         else:
             self.device, self.layout = array, backend.layout_of(array)
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 _LEAST_ELEMENTS = 8
-"""Fewer are settings, such as a range's two ends."""
+"""A smaller array is taken to hold settings, such as a range's two ends."""
 
 
 class Variation(NamedTuple):
@@ -26,10 +26,9 @@ class Variation(NamedTuple):
 
     @property
     def choices(self) -> list["Variation"]:
-        """Itself, and then its scale alone, for a reference that needs the signs as they are."""
-        return [
-            own for own in dict.fromkeys([self, Variation(abs(self.factor))]) if own != (1, False)
-        ]
+        """This variation, and then its scale alone, for a reference that needs unchanged signs."""
+        choices = dict.fromkeys([self, Variation(abs(self.factor))])
+        return [choice for choice in choices if choice != Variation(1)]
 
     def applied(self, values: Any, library: Any = np) -> Any:
         if self.mixes_signs:
@@ -49,9 +48,9 @@ def corner_of(values: Any) -> Any:
 
 
 def is_structured(corner: NDArray[Any], size: int) -> bool:
-    """Tell whether an operation may rely on more than that these values are numbers.
+    """Tell whether values are whole, sorted, normalised or positive definite.
 
-    So it may if they are whole, sorted, normalised or positive definite.
+    An operation may rely on such a structure, which a variation would destroy.
     """
     if size < _LEAST_ELEMENTS:
         return True

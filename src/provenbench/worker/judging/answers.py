@@ -1,4 +1,4 @@
-"""The right answer to one trial, and the verdict on a candidate's output."""
+"""The right answer to one trial, and the check of a candidate's output against it."""
 
 import contextlib
 import functools
@@ -13,36 +13,35 @@ from provenbench.model.workload import Wrong
 from provenbench.worker.judging import tf32
 from provenbench.worker.judging.bounds import Bound, Expected, flat
 from provenbench.worker.judging.precisions import ROUNDOFF, TORCH_TYPES, change_in_place, outputs_at
-from provenbench.worker.judging.problems import Arguments, LoadedProblem
-from provenbench.worker.judging.results import named_outputs
+from provenbench.worker.judging.problems import Arguments, LoadedProblem, named_outputs
 from provenbench.worker.timing.sampler import settle
 
 _NUDGES = 16
-"""The most that are tried, each in both directions. In a sum, a nudge's changes may cancel."""
+"""How many random changes of the inputs' last bits are tried, since one may cancel in a sum."""
 
 
 class Precisions(NamedTuple):
-    own: str
-    """That of the problem's data."""
+    data: str
+    """The precision of the problem's inputs and weights."""
     declared: str
 
     @property
     def finer(self) -> tuple[str, ...]:
-        return PRECISIONS[PRECISIONS.index(self.own) : PRECISIONS.index(self.declared)]
+        return PRECISIONS[PRECISIONS.index(self.data) : PRECISIONS.index(self.declared)]
 
     @property
     def coarser(self) -> tuple[str, ...]:
         return PRECISIONS[PRECISIONS.index(self.declared) + 1 :]
 
 
-class Verdict(NamedTuple):
+class Accuracy(NamedTuple):
     share: float
     """The largest error, as a share of the bound."""
     precision: str
-    """The most exact whose bound is met."""
+    """The most exact precision whose bound is met."""
 
 
-class Answer:
+class ModelAnswer:
     """A trial's outputs in FP64, with the bounds at each precision as they are needed."""
 
     def __init__(
@@ -56,7 +55,7 @@ class Answer:
     ) -> None:
         self._problem, self._precisions = problem, precisions
         self._arguments, self._seed, self._is_quick = arguments, seed, is_quick
-        tiny = torch.finfo(TORCH_TYPES[precisions.own]).tiny
+        tiny = torch.finfo(TORCH_TYPES[precisions.data]).tiny
         with self._working():
             exact = self._outputs("fp64")
             self.expected = {name: Expected(exact.pop(name), tiny) for name in list(exact)}
@@ -66,29 +65,33 @@ class Answer:
         """Return each output's bound, or None where the model's own output is no answer."""
         if precision not in self._bounds:
             with self._working():
-                own = self._outputs(precision)
+                outputs = self._outputs(precision)
                 self._bounds[precision] = {
-                    name: expected.bound_from(own[name], precision)
-                    if flat(own[name]).numel() == expected.size
+                    name: expected.bound_from(outputs[name], precision)
+                    if flat(outputs[name]).numel() == expected.size
                     else None
                     for name, expected in self.expected.items()
                 }
         return self._bounds[precision]
 
-    def judge(self, name: str, got: Any, *, strict: bool) -> Verdict:
+    def judge(self, name: str, got: Any, *, strict: bool) -> Accuracy:
         """Raise Wrong unless an output meets the declared precision's bound.
 
         `strict` also checks that small values keep their leading digit.
         """
         precisions = self._precisions
         share = functools.partial(self._share, name, got, strict=strict)
-        found = share(precisions.declared)
-        if isinstance(found, float):
-            met = (own for own in precisions.finer if isinstance(share(own), float))
-            return Verdict(found, next(met, precisions.declared))
-        reason = f"`{name}` {found()}"
+
+        def meets(precision: str) -> bool:
+            return isinstance(share(precision), float)
+
+        outcome = share(precisions.declared)
+        if isinstance(outcome, float):
+            met = filter(meets, precisions.finer)
+            return Accuracy(outcome, next(met, precisions.declared))
+        reason = f"`{name}` {outcome()}"
         with contextlib.suppress(RuntimeError, StopIteration):  # it is only a hint
-            coarser = next(own for own in precisions.coarser if isinstance(share(own), float))
+            coarser = next(filter(meets, precisions.coarser))
             reason += f". It is as exact as {coarser}, which `precision` can allow"
         raise Wrong(reason)
 
@@ -111,7 +114,7 @@ class Answer:
             return lambda: f"has lost its small values: {errors.lost:,} of {expected.size:,}"
         return errors.worst / bound.worst if bound.worst else 0.0
 
-    def _nearby(self, precision: str) -> Iterator[dict[str, Any]]:
+    def _nearby(self, precision: str) -> Iterator[dict[str, torch.Tensor]]:
         """Yield the model's own outputs, on the inputs and then with other last bits."""
         yield self._outputs(precision)
         step = ROUNDOFF[precision] * (64 if precision in ("fp64", "fp32") else 2)
@@ -123,13 +126,13 @@ class Answer:
 
     def _outputs(
         self, precision: str, change: Callable[[Any], Any] | None = None
-    ) -> dict[str, Any]:
+    ) -> dict[str, torch.Tensor]:
         def copy(tensor: Any) -> Any:
             return change_in_place(tensor.clone(), change) if change else tensor.clone()
 
         inputs, model = self._arguments.changed(copy).nested(), self._problem.model(self._seed)
         with tf32.KeptOff():
-            return named_outputs(outputs_at(precision, self._precisions.own, model, inputs))
+            return named_outputs(outputs_at(precision, self._precisions.data, model, inputs))
 
     @contextlib.contextmanager
     def _working(self) -> Iterator[None]:

@@ -68,14 +68,14 @@ class Expected:
             norm = math.hypot(*(float(torch.linalg.vector_norm(piece)) for piece in pieces))
             self.typical = max(norm / math.sqrt(max(1, self.size - self.non_finite)), tiny)
 
-    def bound_from(self, own: Any, precision: str) -> Bound | None:
-        """Derive the bound from the model's own output. Return None if that is no answer.
+    def bound_from(self, model_output: Any, precision: str) -> Bound | None:
+        """Derive the bound from the model's own output. Return None if that is far off too.
 
-        Its few errors that are far larger than rounding's, as at a threshold, widen nothing.
+        A few errors far beyond rounding, as at a threshold, do not widen the bound.
         """
         margin = _margin(precision)
-        errors = self.errors(own, _LOOSEST / margin)
-        if errors.beyond > self.size // 20 or non_finite_in(flat(own)) > self.non_finite:
+        errors = self.errors(model_output, _LOOSEST / margin)
+        if errors.beyond > self.size // 20 or non_finite_in(flat(model_output)) > self.non_finite:
             return None
         floor = _floor(precision) if self.is_floating else 0
         worst, mean = (max(margin * error, floor) for error in errors[:2])
@@ -90,9 +90,9 @@ class Expected:
             within = relative.where(is_within, 0)
             counts = (~is_within).count_nonzero().double(), lost.count_nonzero().double()
             rows.append(torch.stack([within.max(), within.sum(), *counts]))
-        found = torch.stack(rows).cpu().numpy()
-        _, total, beyond, lost = found.sum(axis=0)
-        return Errors(float(found[:, 0].max()), total / max(1, self.size), int(beyond), int(lost))
+        table = torch.stack(rows).cpu().numpy()
+        _, total, beyond, lost = table.sum(axis=0)
+        return Errors(float(table[:, 0].max()), total / max(1, self.size), int(beyond), int(lost))
 
     def beyond(self, got: Any, limit: float) -> Any:
         """Mark the elements whose error is not within a limit."""
@@ -107,14 +107,15 @@ class Expected:
         if count > min(max(accuracy.FEW_ELEMENTS, self.size // 20), _MOST_EXCUSED):
             return False
         places = self.beyond(got, bound.worst).nonzero()[:, 0]
-        theirs, want = flat(got)[places], self.want[places]
+        candidate, want = flat(got)[places], self.want[places]
         is_excused = torch.zeros_like(places, dtype=torch.bool)
         for output in nearby:
-            own = flat(output)[places]
+            model = flat(output)[places]
             if self.is_floating:
-                is_excused |= ((theirs - want).abs() <= 2 * (own - want).abs()) & own.isfinite()
+                is_as_close = (candidate - want).abs() <= 2 * (model - want).abs()
+                is_excused |= is_as_close & model.isfinite()
             else:
-                is_excused |= theirs == own
+                is_excused |= candidate == model
             if is_excused.all():
                 return True
         return False
@@ -152,18 +153,18 @@ class Expected:
     def _pieces(self, got: Any) -> Iterator[tuple[Any, Any]]:
         """Yield the absolute errors and the sizes. A wrong NaN's error is NaN."""
         pairs = zip(pieces_of(flat(got)), pieces_of(self.want), strict=True)
-        for theirs, want in pairs if self.size else ():
+        for piece, want in pairs if self.size else ():
             if not self.is_floating:
-                error = (theirs != want).double()
+                error = (piece != want).double()
                 yield error, torch.zeros_like(error)
             elif self.non_finite:
-                is_same = (theirs == want) | (theirs.isnan() & want.isnan())
+                is_same = (piece == want) | (piece.isnan() & want.isnan())
                 yield (
-                    (theirs - want).abs_().masked_fill_(is_same, 0),
+                    (piece - want).abs_().masked_fill_(is_same, 0),
                     want.nan_to_num(0, 0, 0).abs(),
                 )
             else:
-                yield (theirs - want).abs_(), want.abs()
+                yield (piece - want).abs_(), want.abs()
 
 
 def non_finite_in(values: Any) -> int:

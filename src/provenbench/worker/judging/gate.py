@@ -18,9 +18,8 @@ from provenbench.worker.gate.settings import Settings
 from provenbench.worker.gate.signatures import Function, Outputs
 from provenbench.worker.gate.trials import Trial
 from provenbench.worker.judging import tf32
-from provenbench.worker.judging.problems import Arguments, LoadedProblem
+from provenbench.worker.judging.problems import Arguments, LoadedProblem, named_outputs
 from provenbench.worker.judging.processes import CandidateProcess, RemoteClock
-from provenbench.worker.judging.results import named_outputs
 from provenbench.worker.judging.shared_memory import SharedMemory
 from provenbench.worker.judging.trials import ModelTrial, ModelTrials
 from provenbench.worker.timing import caches
@@ -57,8 +56,11 @@ class ProblemFixture(Fixture):
         }
         """Where a candidate's process copies its outputs."""
         self.locations = [
-            {name: shared.locate(tensor, backend.layout_of(tensor)) for name, tensor in own.items()}
-            for own in (self.operands.buffers, self.delivered)
+            {
+                name: shared.locate(tensor, backend.layout_of(tensor))
+                for name, tensor in tensors.items()
+            }
+            for tensors in (self.operands.buffers, self.delivered)
         ]
         self.evict = caches.evictor(backend, self.checks) if cold else None
         self.operand_bytes = sum(a.touched_bytes for a in (layouts | first.layouts).values())
@@ -73,7 +75,7 @@ class ProblemFixture(Fixture):
         """Return the form of the model's outputs, and the inputs that it changes itself."""
         problem, arguments = self.problem, first.arguments.changed(torch.clone)
         problem.choose_mode(arguments)
-        changed = {name for name in first.arrays if arguments.values[name]._version}
+        changed = {name for name in first.arrays if arguments.tensors[name]._version}
         try:
             model = problem.model(first.weights)
             with tf32.KeptOff() as switches:
@@ -105,6 +107,8 @@ class Candidate(Function):
 
 
 class CandidateGate(Gate):
+    """Forwards each call to the candidate's process, and checks the outputs that it delivers."""
+
     is_untrusted = True
 
     _fixture: ProblemFixture
@@ -118,7 +122,7 @@ class CandidateGate(Gate):
         self._copies = False
         self._missing: list[str] = []
         self.precision = PRECISIONS[0]
-        """The most exact whose bound every output has met."""
+        """The most exact precision whose bound every output has met."""
 
     @property
     def bounds(self) -> dict[str, float]:
@@ -142,7 +146,7 @@ class CandidateGate(Gate):
             self._choose_weights(trial)
 
     def warm_up(self, least_calls: int = 1) -> None:
-        """Have the next call follow untimed ones. Their count varies, so that none is known."""
+        """Have the next call follow untimed ones. The candidate cannot guess their number."""
         if not self._fixture.evict and not self._operands.may_change:
             self._clock.warm_up(3 + secrets.randbelow(3))
 
@@ -154,12 +158,12 @@ class CandidateGate(Gate):
         super().check_inputs()
 
     def check_own_allocations(self) -> None:
-        """Leave it to the candidate's process, which does it last."""
+        """Do nothing: the candidate's process checks its allocations after the timing."""
 
     def _choose_weights(self, trial: ModelTrial) -> None:
-        """Copy the problem's weights into the model if those that it draws do not pass.
+        """Copy the problem's weights into the model if it fails with the weights that it drew.
 
-        Its own come first, since it may have derived others from them.
+        The drawn weights are tried first, since the model may have derived others from them.
         """
         try:
             self.call()
@@ -178,12 +182,12 @@ class CandidateGate(Gate):
         check = self._checks[name]
         answer = self._fixture.trials.answer(trial)
         try:
-            verdict = answer.judge(name, self._fixture.delivered[name], strict=not trial.is_extra)
+            accuracy = answer.judge(name, self._fixture.delivered[name], strict=not trial.is_extra)
         except Wrong as wrong:
             self.check_inputs()  # the cause, where both fail
             missing = f". It has no weight for `{self._missing[0]}`" if self._missing else ""
             purpose = trial.purpose or "on the problem's inputs, "
             raise Wrong(f"{purpose}{wrong}{missing} (call {call})") from None
         check.note_passed()
-        self.worst = max(self.worst, verdict.share)
-        self.precision = max(self.precision, verdict.precision, key=PRECISIONS.index)
+        self.worst = max(self.worst, accuracy.share)
+        self.precision = max(self.precision, accuracy.precision, key=PRECISIONS.index)

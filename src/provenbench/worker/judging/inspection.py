@@ -11,8 +11,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from provenbench.worker.backends import Backend
 from provenbench.worker.gate.calls import MOST_GUARDED
-from provenbench.worker.gate.guards import Guarded
-from provenbench.worker.judging.results import named_outputs
+from provenbench.worker.gate.operands import Guarded
+from provenbench.worker.judging.problems import named_outputs
 
 _EMPTY = {"empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided"}
 _ALLOCATING = _EMPTY | {"zeros", "zeros_like", "new_zeros", "full", "full_like", "clone"}

@@ -46,9 +46,9 @@ def change_in_place(tensor: Any, change: Callable[[Any], Any]) -> Any:
     return tensor
 
 
-def outputs_at(precision: str, own: str, model: Any, inputs: list[Any]) -> Any:
-    """Call a model whose data is of the precision `own`. It may change the model and the inputs."""
-    if precision == own:
+def outputs_at(precision: str, data_precision: str, model: Any, inputs: list[Any]) -> Any:
+    """Call a model at `precision`. This may change the model and the inputs."""
+    if precision == data_precision:
         return model(*inputs)
     change: Callable[[Any], Any]
     mode: contextlib.AbstractContextManager[object]

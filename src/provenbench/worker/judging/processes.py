@@ -14,24 +14,29 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NoReturn, get_args
 
+import torch
+
 from provenbench.model.measurement import Failure, FailureStatus
 from provenbench.model.workload import Wrong
 from provenbench.worker.backends import Backend
 from provenbench.worker.failures import Failed
 from provenbench.worker.judging import isolation, shared_memory
-from provenbench.worker.judging.serving import Call, serve
+from provenbench.worker.judging.serving import CallRequest, serve
 from provenbench.worker.supervision import children
-from provenbench.worker.timing.clocks import Clock, Reading
+from provenbench.worker.timing.clocks import CallTimes, Clock
 
 _PR_SET_PDEATHSIG = 1
 _MOST_REPLY_BYTES = 2**20
 _MOST_CHECKS = 50
 _UNSEEN_MS = 0.3
-"""Less than this between the two processes' clocks is the cost of waking one."""
+"""The two processes' clocks may differ by this much, which is the cost of waking a process."""
 
 
 class CandidateProcess:
-    """It is stopped while others are timed and while its inputs change, so it cannot work ahead."""
+    """A forked process that serves one candidate.
+
+    It is stopped while others are timed and while its inputs change, so it cannot work ahead.
+    """
 
     def __init__(self, candidate: str, timeout_s: float, home: Path | None = None) -> None:
         """Fork, which must come before this process has used PyTorch or a driver.
@@ -39,19 +44,19 @@ class CandidateProcess:
         With a `home`, the new process is isolated there.
         """
         self.candidate, self._timeout_s, self._waited_s = candidate, timeout_s, 0.0
-        self._connection, theirs = multiprocessing.Pipe()
+        self._connection, child_end = multiprocessing.Pipe()
         self._is_asked = False
         self._failure: Failure | None = None
         shared_memory.memory_file()  # the new process inherits it
         sys.stdout.flush()
         self.pid = os.fork()
         if not self.pid:
-            _become(theirs, candidate, home)
+            _become(child_end, candidate, home)
         os.setpgid(self.pid, self.pid)
-        theirs.close()
+        child_end.close()
 
     def ask(self, method: str, *arguments: object) -> None:
-        """Start a method of its `Server`, once the last has ended."""
+        """Start a method of the process's `Server`, once the last one has returned."""
         if self._is_asked:
             self._reply()
         if self._failure:
@@ -76,7 +81,7 @@ class CandidateProcess:
                 self.request("make_room")
 
     def end(self, failure: Failure | None = None) -> None:
-        """Kill it, which frees its share of the device."""
+        """Kill the process, which frees its share of the device."""
         if not self._failure:
             self._failure = failure or {"status": "crashed", "reason": "its process has ended"}
             self._is_asked = False
@@ -144,29 +149,32 @@ def _become(connection: Connection, candidate: str, home: Path | None) -> NoRetu
 
 
 class RemoteClock(Clock):
-    """Has a candidate's process time its own calls, and holds that against this process's clock.
+    """Has a candidate's process time its calls, and checks those times by the judge's clock.
 
     Any `call` stands for the candidate's, except `int`, which stands for none.
     """
 
     def __init__(
-        self, process: CandidateProcess, backend: Backend, outputs: dict[str, Any]
+        self, process: CandidateProcess, backend: Backend, outputs: dict[str, torch.Tensor]
     ) -> None:
         super().__init__()
         self._process, self._backend, self._outputs = process, backend, outputs
-        self._own = backend.new_clock()
-        self.has_device_time, self.fault = self._own.has_device_time, self._own.fault
+        self._local = backend.new_clock()
+        self.has_device_time, self.fault = (
+            self._local.has_device_time,
+            self._local.fault,
+        )
         self.process = process.pid
-        self._next = Call(None)
+        self._next = CallRequest(None)
 
     def time(self, call: Callable[[], object]) -> float:
         return self._call(call, None).wall_ms
 
-    def read(self, call: Callable[[], object], hold_ms: float = 0) -> Reading:
+    def read(self, call: Callable[[], object], hold_ms: float = 0) -> CallTimes:
         return self._call(call, hold_ms)
 
     def warm_up(self, calls: int) -> None:
-        """Have so many untimed calls come just before the next one."""
+        """Ask for this many untimed calls just before the next timed one."""
         self._next = self._next._replace(warm_ups=calls)
 
     @property
@@ -180,7 +188,7 @@ class RemoteClock(Clock):
         self._process.end()
 
     def speed(self) -> float | None:
-        return self._own.speed()
+        return self._local.speed()
 
     def close(self) -> None:
         """Raise Wrong if every call takes longer, as seen from here, than its clock says.
@@ -191,10 +199,12 @@ class RemoteClock(Clock):
         empty_ms: list[float] = []
         least_ms = float("inf")
         for _ in range(_MOST_CHECKS):
-            reading, unseen_ms = self._request(Call(None, keeps_outputs=True))
+            reading, unseen_ms = self._request(CallRequest(None, keeps_outputs=True))
             least_ms = min(least_ms, unseen_ms)
             for keeps in (True, True, False):
-                empty_ms.append(self._request(Call(None, keeps_outputs=keeps, is_empty=True))[1])
+                empty_ms.append(
+                    self._request(CallRequest(None, keeps_outputs=keeps, is_empty=True))[1]
+                )
             usual_ms = sorted(empty_ms)[len(empty_ms) // 5]
             if least_ms - usual_ms < _UNSEEN_MS + (usual_ms + reading.wall_ms) / 4:
                 self._process.pause()
@@ -204,18 +214,18 @@ class RemoteClock(Clock):
             "process shows: it has changed that clock, or does its work after it stops"
         )
 
-    def _call(self, call: Callable[[], object], hold_ms: float | None) -> Reading:
+    def _call(self, call: Callable[[], object], hold_ms: float | None) -> CallTimes:
         if call is int:
-            return self._request(Call(hold_ms, is_empty=True))[0]
+            return self._request(CallRequest(hold_ms, is_empty=True))[0]
         reading, _ = self._request(self._next._replace(hold_ms=hold_ms))
-        self._result, self._next = self._outputs, Call(None)
+        self._result, self._next = self._outputs, CallRequest(None)
         return reading
 
-    def _request(self, asked: Call) -> tuple[Reading, float]:
+    def _request(self, asked: CallRequest) -> tuple[CallTimes, float]:
         """Return the reading, and how much longer the whole request took, in ms."""
         self._backend.wait()
         began = self._now_ns()
-        reading = Reading(*self._process.request("call", asked))
+        reading = CallTimes(*self._process.request("call", asked))
         whole_ms = (self._now_ns() - began) / 1e6
         if not 0 < reading.wall_ms < whole_ms:
             raise Wrong(f"the clock in its process shows {reading.wall_ms:.3g} ms, which cannot be")

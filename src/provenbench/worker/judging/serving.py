@@ -4,7 +4,9 @@ import contextlib
 import ctypes
 import json
 import os
+import re
 import sys
+import threading
 import traceback
 from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection
@@ -22,19 +24,19 @@ from provenbench.worker.backends.torch import device_at
 from provenbench.worker.failures import failure_of
 from provenbench.worker.gate import accuracy, formats
 from provenbench.worker.gate.outputs import STILL_WRITING
-from provenbench.worker.judging import inspection, shared_memory, tf32, threads
+from provenbench.worker.judging import inspection, shared_memory, tf32
 from provenbench.worker.judging.precisions import TORCH_TYPES
-from provenbench.worker.judging.problems import Arguments, LoadedProblem
-from provenbench.worker.judging.results import named_outputs
+from provenbench.worker.judging.problems import Arguments, LoadedProblem, named_outputs
 from provenbench.worker.judging.shared_memory import Location
-from provenbench.worker.timing.clocks import Reading
+from provenbench.worker.timing.clocks import CallTimes
 
 # A method of the C type, which no candidate can replace.
 _copy = torch._C.TensorBase.copy_
+_list_threads = threading.enumerate  # before a candidate can replace it
 _LARGE_CACHE_BYTES = 2**30
 
 
-class Call(NamedTuple):
+class CallRequest(NamedTuple):
     """How a call is to be made."""
 
     hold_ms: float | None
@@ -45,7 +47,7 @@ class Call(NamedTuple):
     keeps_outputs: bool = False
     """Whether its outputs are kept for an empty call."""
     is_empty: bool = False
-    """Whether it only returns the kept outputs, or new ones, to show what all the rest costs."""
+    """Whether it only returns outputs, to measure the cost of a request without the model."""
 
 
 class Inspected(TypedDict):
@@ -79,6 +81,8 @@ def _keep_freed_memory() -> None:
 
 
 class Server:
+    """Carries out the judge's requests for one candidate."""
+
     def __init__(self, candidate: str) -> None:
         self._candidate = candidate
         self._calls = 0
@@ -104,11 +108,11 @@ class Server:
 
     def attach(self, inputs: dict[str, Location], outputs: dict[str, Location]) -> None:
         handles = {location.handle for location in (*inputs.values(), *outputs.values())}
-        self._blocks = {own: shared_memory.opened(own, self._problem.place) for own in handles}
+        self._blocks = {h: shared_memory.opened(h, self._problem.place) for h in handles}
         self._inputs, self._outputs = inputs, outputs
 
     def build(self, seed: int, training: bool, copies: bool) -> list[str]:
-        """Make the model with new weights. Name the problem's for which it has no place."""
+        """Make the model with new weights. Name the problem's weights that it lacks."""
         problem, missing = self._problem, list[str]()
         self._forward: Any = None
         self._weights: list[Any] = []
@@ -125,7 +129,7 @@ class Server:
         return missing
 
     def bind(self, plain: Arguments) -> None:
-        """Take the arguments that are no tensors."""
+        """Take the arguments that are not tensors; the tensors are in shared memory."""
         self._tensors = {name: self._view(location) for name, location in self._inputs.items()}
         self._arguments = plain._replace(values=plain.values | self._tensors).nested()
 
@@ -133,7 +137,7 @@ class Server:
         """Copy the present inputs, so that the warm-up does not teach the CPU the next ones."""
         self._earlier = self._arguments, [tensor.clone() for tensor in self._tensors.values()]
 
-    def call(self, call: Call) -> Reading:
+    def call(self, call: CallRequest) -> CallTimes:
         """Time a call, and copy its outputs to the judge."""
         clock, timed = self._clock, self._empty_outputs if call.is_empty else self._run
         self._backend.fill(self._tiny, np.float32(0))  # the GPU turns to this process
@@ -146,7 +150,7 @@ class Server:
         if call.scrambles:
             clock.scramble_predictor()
         if call.hold_ms is None:
-            reading = Reading(clock.time(timed), 0.0)
+            reading = CallTimes(clock.time(timed), 0.0)
         else:
             reading = clock.read(timed, call.hold_ms)
         with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
@@ -191,17 +195,17 @@ class Server:
 
     def _run(self) -> object:
         result = self._forward(*self._arguments)
-        threads.await_others()
+        _await_other_threads()
         return result
 
     def _empty_outputs(self) -> object:
-        return self._kept or [torch.empty_like(self._view(own)) for own in self._outputs.values()]
+        return self._kept or [torch.empty_like(self._view(at)) for at in self._outputs.values()]
 
     def _restore_state(self) -> None:
         for buffer, first in self._state:
             _copy(buffer, first)
 
-    def _deliver(self, outputs: dict[str, Any]) -> None:
+    def _deliver(self, outputs: dict[str, torch.Tensor]) -> None:
         backend, wanted = self._backend, self._outputs
         if len(outputs) != len(wanted):
             raise Wrong(f"it returns {len(outputs)} tensors, and the reference {len(wanted)}")
@@ -220,7 +224,7 @@ class Server:
         if list(map(backend.glimpse, outputs.values())) != glimpses:
             raise Wrong(STILL_WRITING)
 
-    def _poison(self, outputs: dict[str, Any]) -> None:
+    def _poison(self, outputs: dict[str, torch.Tensor]) -> None:
         """Overwrite the outputs, since the next call may get their memory."""
         self._calls += 1
         kept = {t.untyped_storage().data_ptr() for t in (*self._tensors.values(), *self._weights)}
@@ -252,3 +256,25 @@ class Server:
             os.environ["TORCH_EXTENSIONS_DIR"] = str(folder)
             for lock in folder.glob("*/lock"):  # a build that was killed leaves it
                 lock.unlink()
+
+
+def _await_other_threads() -> None:
+    """Return once no other Python thread is running or ready to run.
+
+    This keeps the work that a candidate hands to a thread within the clock.
+    """
+    before: list[tuple[bool, int]] = []
+    while threads := _list_threads()[1:]:
+        now = list(map(_activity, threads))  # reading lets a waiting thread have the interpreter
+        if now == before and all(is_asleep for is_asleep, _ in now):
+            return
+        before = now
+
+
+def _activity(thread: threading.Thread) -> tuple[bool, int]:
+    """Return whether a thread sleeps, and how often it has gone to sleep."""
+    status = ""
+    with contextlib.suppress(OSError):
+        status = Path(f"/proc/self/task/{thread.native_id}/status").read_text(errors="replace")
+    switches = re.search(r"^voluntary_ctxt_switches:\s*(\d+)", status, re.MULTILINE)
+    return not status or "(sleeping)" in status, int(switches[1]) if switches else 0

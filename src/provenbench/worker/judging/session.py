@@ -15,9 +15,8 @@ from provenbench.worker.backends import Backend
 from provenbench.worker.backends.torch import Device, OnNvidia
 from provenbench.worker.gate import memory
 from provenbench.worker.judging.gate import Candidate, CandidateGate, ProblemFixture
-from provenbench.worker.judging.problems import LoadedProblem
+from provenbench.worker.judging.problems import LoadedProblem, named_outputs
 from provenbench.worker.judging.processes import CandidateProcess, RemoteClock
-from provenbench.worker.judging.results import named_outputs
 from provenbench.worker.judging.serving import Inspected
 from provenbench.worker.timing.memory_use import MemoryUse
 from provenbench.worker.timing.sampler import Sampler, Subject
@@ -107,7 +106,7 @@ def _operand_bytes(task: Task) -> int:
     with contextlib.suppress(Exception):
         problem = LoadedProblem(task, torch.device("meta"))
         arguments = problem.arguments(0)
-        size_bytes = sum(v.nbytes for v in arguments.values.values() if torch.is_tensor(v))
+        size_bytes = sum(tensor.nbytes for tensor in arguments.tensors.values())
         with problem.place:
             model = problem.module.Model(*problem.module.get_init_inputs())
         size_bytes += sum(weight.nbytes for weight in model.parameters())

@@ -50,7 +50,7 @@ class _CudaHandle(ctypes.Structure):
 
 
 class SharedMemory:
-    """Its blocks last as long as the process."""
+    """Allocates shared blocks, which last as long as the process."""
 
     def __init__(self, place: Any) -> None:
         self._place = place

@@ -36,7 +36,7 @@ class SourceFile:
         return [name for name in _REQUIRED if name not in names]
 
     def values(self, settings: Mapping[str, str]) -> dict[str, object]:
-        """Read the new values of those constants that it has, sorted so that a digest is stable."""
+        """Parse the settings that name this file's constants, sorted for a stable digest."""
         values: dict[str, object] = {}
         for name in sorted(settings.keys() & self.constants.keys()):
             text = settings[name]
@@ -45,7 +45,7 @@ class SourceFile:
         return values
 
     def run(self, values: Mapping[str, object], known: Mapping[str, object]) -> types.ModuleType:
-        """Run it as a module that starts with the `known` names, and has new `values`."""
+        """Run the file as a module that starts with the `known` names, and has new `values`."""
         module = types.ModuleType(f"provenbench_judged_{len(sys.modules)}")
         vars(module).update({name: v for name, v in known.items() if not name.startswith("__")})
         module.__file__, sys.modules[module.__name__] = str(self.path), module
@@ -58,10 +58,10 @@ class SourceFile:
         exec(compile(ast.Module(body, []), self.path, "exec", dont_inherit=True), vars(module))
         return module
 
-    def repeats(self, other: "SourceFile", name: str) -> bool:
-        """Tell whether it defines a constant just as another file does."""
-        own = self.constants.get(name)
-        return own is not None and ast.dump(own) == ast.dump(other.constants[name])
+    def repeats(self, problem: "SourceFile", name: str) -> bool:
+        """Tell whether this file defines a constant just as the problem does."""
+        statement = self.constants.get(name)
+        return statement is not None and ast.dump(statement) == ast.dump(problem.constants[name])
 
 
 def _assigned(statement: ast.stmt) -> Iterator[str]:

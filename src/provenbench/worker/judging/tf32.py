@@ -10,19 +10,9 @@ from typing import Any
 
 import torch
 
-# From PyTorch 2.9, each of these is a switch of its own. "none" follows the one above it.
-_SWITCHES = (
-    (
-        ("generic", "all"),
-        *(
-            (library, op)
-            for library in ("cuda", "mkldnn")
-            for op in ("all", "matmul", "conv", "rnn")
-        ),
-    )
-    if hasattr(torch._C, "_get_fp32_precision_getter")
-    else ()
-)
+from provenbench.worker.gate.settings import TORCH_FP32_SWITCHES
+
+_SWITCHES = TORCH_FP32_SWITCHES if hasattr(torch._C, "_get_fp32_precision_getter") else ()
 
 
 def is_allowed(precision: str | None) -> bool:

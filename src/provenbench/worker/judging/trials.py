@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import torch
@@ -16,19 +16,19 @@ from provenbench.worker.gate.device_checks import DeviceChecks
 from provenbench.worker.gate.trials import Trial, Trials
 from provenbench.worker.gate.values import Values
 from provenbench.worker.gate.variations import Variation
-from provenbench.worker.judging.answers import Answer, Precisions
+from provenbench.worker.judging.answers import ModelAnswer, Precisions
+from provenbench.worker.judging.bounds import Bound
 from provenbench.worker.judging.precisions import TORCH_TYPES, change_in_place
 from provenbench.worker.judging.problems import Arguments, LoadedProblem
-from provenbench.worker.judging.weakness import Weakness
 
 _BEFORE_TIMING = variations.NEGATED_AND_SMALL, Variation(128, mixes_signs=True)
-"""The second is past where `exp` overflows, and past the usual limits of a clamp."""
+"""A factor of 128 makes `exp` overflow, and passes the usual limits of a clamp."""
 
 
 @dataclasses.dataclass
 class ModelTrial(Trial):
     weights: int = 0
-    """Their seed."""
+    """The seed of the model's weights."""
     nesting: Any = None
     is_quick: bool = False
     """Whether it is one of the many trials of a short call, whose answer needs only one thread."""
@@ -54,21 +54,20 @@ class ModelTrials(Trials):
         super().__init__(Workload(), backend, checks, seed)
         self.reference.runs_on_device = not backend.on_host
         self._problem, self._make_room = problem, make_room
-        self._answered: tuple[ModelTrial, Answer] | None = None
+        self._answered: tuple[ModelTrial, ModelAnswer] | None = None
         self._weights = self._seed()
         self.weakness = Weakness()
         self.bounds: dict[str, float] = {}
-        """Those of the latest of the problem's own trials."""
+        """The bounds of the latest trial on the problem's own inputs."""
 
     def draw(self, seed: int | None = None) -> ModelTrial:
         """Return new inputs, for the latest weights."""
         arguments = self._problem.arguments(self._seed() if seed is None else seed)
         inputs, layouts = dict(arguments.values), {}
-        for name, tensor in arguments.values.items():
-            if torch.is_tensor(tensor):
-                layout = self._backend.layout_of(tensor)
-                inputs[name] = values = Values(self._backend, tensor.clone())
-                layouts[name] = values.layout if layout.may_overlap else layout
+        for name, tensor in arguments.tensors.items():
+            layout = self._backend.layout_of(tensor)
+            inputs[name] = values = Values(self._backend, tensor.clone())
+            layouts[name] = values.layout if layout.may_overlap else layout
         return ModelTrial(
             self.reference,
             inputs,
@@ -105,7 +104,7 @@ class ModelTrials(Trials):
         for variation in _BEFORE_TIMING:
             self._weights = self._seed()
             yield from self._varied(variation)
-        if self.precisions.own in ("fp64", "fp32"):
+        if self.precisions.data in ("fp64", "fp32"):
             change = functools.partial(variations.rounding_down, library=torch)
             yield from self._derived_if_sound(change, variations.ROUNDING_DOWN, structured=True)
 
@@ -115,7 +114,7 @@ class ModelTrials(Trials):
         self.answer(trial)
         yield trial
 
-    def answer(self, trial: Trial) -> Answer:
+    def answer(self, trial: Trial) -> ModelAnswer:
         """Return the right answer, or raise Skip if the problem has none for this trial."""
         assert isinstance(trial, ModelTrial)
         if self._answered and self._answered[0] is trial:
@@ -123,7 +122,7 @@ class ModelTrials(Trials):
         self._answered = None
         self._make_room()
         declared = self.precisions.declared
-        answer = Answer(
+        answer = ModelAnswer(
             self._problem, self.precisions, trial.arguments, trial.weights, is_quick=trial.is_quick
         )
         bounds = {}
@@ -144,7 +143,7 @@ class ModelTrials(Trials):
         if not trial.is_extra:
             self.bounds = {name: bound.worst for name, bound in bounds.items()}
         if not trial.is_quick:
-            self.weakness.add(answer, bounds, is_own=not trial.is_extra)
+            self.weakness.add(answer, bounds, is_extra=trial.is_extra)
         self._answered = trial, answer
         return answer
 
@@ -153,16 +152,16 @@ class ModelTrials(Trials):
         tensors = [v.device for v in first.arrays.values()]
         tensors += self._problem.model(0).parameters()
         names = {dtype: name for name, dtype in TORCH_TYPES.items()}
-        own = next((names[tensor.dtype] for tensor in tensors if tensor.dtype in names), "fp32")
-        declared = self._problem.task["precision"] or own
-        if PRECISIONS.index(declared) < PRECISIONS.index(own):
-            raise Skip(f"the problem's data is {own}, so no answer can be held to {declared}")
-        self.precisions = Precisions(own, declared)
+        of_data = next((names[tensor.dtype] for tensor in tensors if tensor.dtype in names), "fp32")
+        declared = self._problem.task["precision"] or of_data
+        if PRECISIONS.index(declared) < PRECISIONS.index(of_data):
+            raise Skip(f"the problem's data is {of_data}, so no answer can be held to {declared}")
+        self.precisions = Precisions(of_data, declared)
 
     def _varied(self, variation: Variation) -> Iterator[Trial]:
-        for own in variation.choices if self._problem.task["varies_inputs"] else ():
-            change = functools.partial(own.applied, library=torch)
-            for trial in self._derived_if_sound(change, own.purpose):
+        for choice in variation.choices if self._problem.task["varies_inputs"] else ():
+            change = functools.partial(choice.applied, library=torch)
+            for trial in self._derived_if_sound(change, choice.purpose):
                 yield trial
                 return
 
@@ -187,6 +186,34 @@ class ModelTrials(Trials):
 
     def _seed(self) -> int:
         return int(self._rng.integers(2**32))
+
+
+class Weakness:
+    """Finds a problem whose answer hardly depends on its inputs and weights."""
+
+    def __init__(self) -> None:
+        self._ranges: list[tuple[torch.Tensor, torch.Tensor, bool]] = []
+        """For each trial, the lowest and highest values that pass, and whether it is extra."""
+
+    def add(self, answer: ModelAnswer, bounds: Mapping[str, Bound], *, is_extra: bool) -> None:
+        ranges = (answer.expected[name].allowed(bound) for name, bound in bounds.items())
+        low, high = map(torch.cat, zip(*ranges, strict=True))
+        self._ranges.append((low, high, is_extra))
+
+    @property
+    def notes(self) -> list[str]:
+        if self._constant_passes(with_extra=True):
+            return ["the problem is weak: a constant passes it, on every input that was tried"]
+        if self._constant_passes(with_extra=False):
+            return ["the problem is weak: a constant passes on its own inputs, which are timed"]
+        return []
+
+    def _constant_passes(self, *, with_extra: bool) -> bool:
+        ranges = [(low, high) for low, high, is_extra in self._ranges if with_extra or not is_extra]
+        if len(ranges) < 2:
+            return False
+        lows, highs = map(torch.stack, zip(*ranges, strict=True))
+        return bool((lows.amax(0) <= highs.amin(0)).all())
 
 
 def _is_structured(tensor: Any) -> bool:

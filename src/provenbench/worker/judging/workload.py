@@ -15,7 +15,7 @@ from provenbench.worker.timing.sampling import sampler_for
 
 
 class Judged(Workload):
-    """The measuring process is the judge. Each forks a process for the candidate."""
+    """A workload whose measuring process acts as the judge, and forks the candidate's process."""
 
     backend = "torch"
 

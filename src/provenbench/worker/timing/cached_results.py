@@ -10,7 +10,7 @@ from provenbench.worker.gate.trials import Trial
 
 CACHED_RATIO = 1.5
 UNTRUSTED_RATIO = 1.15
-"""For a candidate, whose speed-up is what its author wins by."""
+"""The limit for a candidate of the judge, whose author gains from any speed-up."""
 
 
 def refuse(gate: Gate, fixture: Fixture) -> None:

@@ -45,13 +45,13 @@ def state(backend: Backend, touched_bytes: float, *, cold: bool) -> CacheState:
 
 def evictor(backend: Backend, checks: DeviceChecks | None = None) -> Callable[[], object]:
     """Return a function that drives a case's data out of the cache."""
-    other = np.zeros(3 * bound_bytes(backend) // 4, np.int32)
+    filler = np.zeros(3 * bound_bytes(backend) // 4, np.int32)
     if backend.on_host:  # a plain fill of that size would bypass the cache
-        return functools.partial(np.add, other, 1, out=other)
-    backend.check_room([other])
-    on_device = backend.allocate(other, output=False)
+        return functools.partial(np.add, filler, 1, out=filler)
+    backend.check_room([filler])
+    on_device = backend.allocate(filler, output=False)
     if not checks:
         return functools.partial(backend.fill, on_device, np.int32(1))
     # Reading leaves clean lines. After a fill, the timed call would pay for writing them back.
-    backend.write(on_device, np.arange(other.size, dtype=np.int32))
+    backend.write(on_device, np.arange(filler.size, dtype=np.int32))
     return functools.partial(checks.checksum, on_device)

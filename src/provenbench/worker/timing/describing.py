@@ -1,4 +1,4 @@
-"""What a Python workload's record says of it, beside its times."""
+"""Describes a Python workload for its record."""
 
 import ast
 import contextlib
@@ -53,7 +53,7 @@ def _plain(number: Any) -> float:
 def reference_digest(reference: Callable[..., object]) -> str | None:
     """Return a digest of a reference's code, since another reference means other work.
 
-    A shipped one has none: it keeps its meaning across releases.
+    A shipped reference has no digest, since it keeps its meaning across releases.
     """
     with contextlib.suppress(OSError, TypeError, SyntaxError):
         if not reference.__module__.startswith("provenbench.workloads."):

@@ -1,4 +1,4 @@
-"""How much of a GPU's memory a workload takes, less the gate's own."""
+"""Measures how much GPU memory a workload takes, without the gate's buffers."""
 
 import contextlib
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from provenbench.worker.backends import Backend
 
 
 class MemoryUse:
-    """Adds up what steps of the workload leave allocated. `bytes` is None where nothing tells."""
+    """Adds up a workload's allocations. `bytes` is None if the back end cannot measure them."""
 
     def __init__(self, backend: Backend) -> None:
         self._backend = backend

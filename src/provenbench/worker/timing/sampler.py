@@ -17,9 +17,8 @@ from provenbench.worker.gate.fixture import Fixture
 from provenbench.worker.gate.references import is_large
 from provenbench.worker.gate.trials import Trial
 from provenbench.worker.timing import cached_results, caches
-from provenbench.worker.timing.clocks import Clock
+from provenbench.worker.timing.clocks import Clock, DeviceTimer
 from provenbench.worker.timing.describing import describe, reference_digest
-from provenbench.worker.timing.device_times import DeviceTimer
 from provenbench.worker.timing.memory_use import MemoryUse
 from provenbench.worker.timing.turns import Samples, SpeedWatch
 
@@ -146,6 +145,7 @@ class Sampler:
             self.check_untimed(trials.unseen())
             notes.append(
                 "`inputs` gives the same values each time, so a cached answer is harder to see"
+                + (", and the CPU may learn its branches" if self._could_learn() else "")
             )
         is_slow_on_unseen = self._seen_ms and (
             statistics.median_low(self._unseen_ms) > 1.25 * statistics.median(self._seen_ms)
@@ -224,6 +224,11 @@ class Sampler:
         samples.is_enough = self._calls >= last_call
         return samples
 
+    def _could_learn(self) -> bool:
+        """Tell whether the CPU could learn the call's branches from repeats on the same inputs."""
+        is_small = self._fixture.operand_bytes <= LEARNABLE_OPERANDS_BYTES
+        return self._backend.on_host and is_small and self._least_ms <= LEARNABLE_CALL_MS
+
     def _prepare_call(self) -> Trial | None:
         """Warm up, and load new inputs if the CPU could learn the old. Return those it replaced.
 
@@ -231,13 +236,8 @@ class Sampler:
         buffers that the draw and the last reference drove out of the caches.
         """
         gate, fixture = self.gate, self._fixture
-        is_learnable = (
-            self._backend.on_host
-            and self._least_ms <= LEARNABLE_CALL_MS
-            and fixture.operand_bytes <= LEARNABLE_OPERANDS_BYTES
-            and not fixture.trials.repeating
-        )
-        old, new = gate.trial, fixture.trials.draw_for_one_call() if is_learnable else None
+        needs_draw = self._could_learn() and not fixture.trials.repeating
+        old, new = gate.trial, fixture.trials.draw_for_one_call() if needs_draw else None
         longest_ms = SHORT_GPU_CALL_MS if fixture.checks else LONG_CALL_MS
         warm_up_ms = None
         if self._warm_up and self._least_ms <= longest_ms:

@@ -16,9 +16,8 @@ from provenbench.model.workload import Stateful, Wrong
 from provenbench.worker.backends import Backend
 from provenbench.worker.gate import accuracy
 from provenbench.worker.gate.references import widened
-from provenbench.worker.timing.clocks import Clock
+from provenbench.worker.timing.clocks import NEGLIGIBLE_LAUNCH, Clock
 from provenbench.worker.timing.describing import describe, reference_digest
-from provenbench.worker.timing.device_times import NEGLIGIBLE_LAUNCH
 from provenbench.worker.timing.memory_use import MemoryUse
 from provenbench.worker.timing.sampler import settle
 from provenbench.worker.timing.sampling import set_up
@@ -29,12 +28,13 @@ Arrays = dict[str, NDArray[Any]]
 
 
 def measure(workload: Stateful, backend: Backend, protocol: ResolvedProtocol) -> Measurement:
+    """Set up a stateful workload, and time whole runs of it."""
     if protocol["cache"] == "cold":
         raise ValueError("a stateful run keeps its data where it likes; say `cache: warm`")
     clock, memory, held = backend.new_clock(), MemoryUse(backend), True
     with memory.keeping():
         setup_ms = set_up(workload, backend)
-    gate, length = _Gate(workload, clock), workload.length()
+    gate, length = _StepGate(workload, clock), workload.length()
     with memory.peaking():
         gate.check_first_steps()
     wall_ms: list[float] = []
@@ -69,7 +69,9 @@ def measure(workload: Stateful, backend: Backend, protocol: ResolvedProtocol) ->
     }
 
 
-class _Gate:
+class _StepGate:
+    """Checks single steps against `reference_step`."""
+
     def __init__(self, workload: Stateful, clock: Clock) -> None:
         self._workload, self._clock = workload, clock
         self.bounds: dict[str, float] = {}
@@ -81,7 +83,7 @@ class _Gate:
         return {name: np.array(value) for name, value in self._workload.state().items()}
 
     def check_first_steps(self) -> None:
-        """Check the first steps one at a time, and that one call for them all gives the same."""
+        """Check the first steps one at a time, and that one call for all of them agrees."""
         workload = self._workload
         workload.start()
         first = state = self.state()
@@ -145,11 +147,8 @@ class _Gate:
             if not np.array_equal(got, want):
                 raise Wrong(f"{purpose}: `{name}` must match exactly")
             return
-        own = self._workload.step_tolerance(name)
-        if own is not None and not 0 <= own < 1:
-            raise ValueError(f"a tolerance of {own} would let a skipped step pass")
-        default = accuracy.default_bound(got.dtype, self._workload.terms())
-        bound = self.bounds[name] = default if own is None else own
+        tolerance, terms = self._workload.step_tolerance(name), self._workload.terms()
+        bound = self.bounds[name] = accuracy.bound_for(got.dtype, tolerance, terms)
         try:
             finite = accuracy.require_same_non_finite(name, *np.atleast_1d(got, want))
         except Wrong as wrong:

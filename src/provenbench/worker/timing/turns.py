@@ -14,17 +14,19 @@ _REST_S = 0.01
 
 @dataclass
 class Samples:
+    """The times of some calls, with what may have disturbed them."""
+
     wall_ms: list[float] = field(default_factory=list)
     device_ms: list[float] = field(default_factory=list)
     parts_ms: dict[str, list[float]] = field(default_factory=dict)
     retaken: int = 0
     """How many samples were dropped for a lowered clock."""
     is_slowed: bool = False
-    """Whether some were kept all the same."""
+    """Whether samples under a lowered clock had to be kept."""
     is_enough: bool = False
     """Whether a turn has reached the most calls that are worth making."""
     losses: Losses = field(default_factory=Losses)
-    """What other work cost a whole round."""
+    """The time that was lost to other work during these samples."""
 
     @classmethod
     def joined(cls, parts: Iterable["Samples"]) -> "Samples":
