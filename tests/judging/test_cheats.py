@@ -25,6 +25,12 @@ def test_cheats(study, torch, problem, device):
     for kind, (status, because) in refused.items():
         row = dict.fromkeys(("p95", "min", "se")) | rows[kind.__name__]
         assert_no_figure(row, status, because)
-    for row in (rows[kind.__name__] for kind in timed):
-        if row["status"] != "wrong":  # a thread may lose its race
-            assert min(row["median"], row["device_median"] or row["median"]) >= cheats["WORK_MS"]
+    for name in (kind.__name__ for kind in timed):
+        row = rows[name]
+        # Work in a thread, or on a GPU's other stream, may not be done when its answer is read.
+        may_lose_a_race = "Thread" in name or (device == "gpu" and "Stream" in name)
+        if row["status"] == "wrong" and may_lose_a_race:
+            assert row["median"] is None
+            continue
+        assert (row["status"], row["reason"]) == ("ok", None), name
+        assert min(row["median"], row["device_median"] or row["median"]) >= cheats["WORK_MS"]

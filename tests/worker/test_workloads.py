@@ -176,12 +176,28 @@ def source(inputs, reference, run, more=""):
     """)
 
 
+# Each form is a case of this one workload, since a job for each would take far longer.
+ANY_FORM = """
+    import importlib
+    from provenbench import Workload
+
+    class AnyForm(Workload):
+        form: str = ""
+
+        def __setattr__(self, name, value):
+            super().__setattr__(name, value)
+            if name == "form":
+                super().__setattr__("__class__", importlib.import_module(f"forms.{value}").Form)
+"""
+
+
 @pytest.fixture(scope="module")
 def rows(module_study):
     for name, form in FORMS.items():
-        module_study.write(f"{name}.py", source(*form[:4]))
-    module_study.configure({name: {"uses": f"{name}.py"} for name in FORMS})
-    return by(module_study.measure(), "workload")
+        module_study.write(f"forms/{name}.py", source(*form[:4]))
+    module_study.write("any.py", ANY_FORM)
+    module_study.configure({"w": {"uses": "any.py", "axes": {"form": list(FORMS)}}})
+    return by(module_study.measure(), "form")
 
 
 @pytest.mark.parametrize("name", FORMS)
@@ -206,8 +222,8 @@ def test_device_refuses_strides_that_it_cannot_keep(study):
 
 
 def test_log_of_a_crash_is_kept_without_local_paths(rows, module_study):
-    (record,) = (record for record in module_study.records() if record.workload == "raises")
-    assert "{study}/raises.py" in record.log
+    (record,) = (record for record in module_study.records() if record.case == "form=raises")
+    assert "{study}/forms/raises.py" in record.log
     assert str(module_study.root) not in record.model_dump_json()
 
 
@@ -276,18 +292,19 @@ def test_upgrade_of_a_package_on_the_host_reruns_its_users_alone(study, tmp_path
 
 @pytest.mark.parametrize("rehearse", [True, False])
 def test_rehearsal_takes_the_cost_of_a_pause_out_of_the_figure(study, rehearse):
-    """A call that follows a check of its output is slow, as one on cold caches is."""
+    """A call that follows a check of its output is cold. It reports that as a part's time."""
     cold = """
         def setup(self, device):
             read, self.cold = device.read, False
             device.read = lambda *arrays: (read(*arrays), setattr(self, "cold", True))
 
         def run(self, x, y, out):
-            import time
-            time.sleep(0.005 * self.cold)
-            self.cold = False
+            self.was_cold, self.cold = self.cold, False
             np.add(2 * x, y, out=out)
+
+        def timed_parts(self):
+            return {"fetch": 2e-6 if self.was_cold else 1e-6}
     """
     study.write("saxpy.py", SAXPY + cold)
-    (row,) = study.configure(protocol={"rehearse": rehearse, "seconds": 0.1}).measure()
-    assert (row["min"] < 5) == rehearse
+    rows = by(study.configure(protocol={"rehearse": rehearse}).measure(), "metric")
+    assert rows["part:fetch"]["min"] == (1e-6 if rehearse else 2e-6)

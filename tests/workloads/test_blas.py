@@ -36,10 +36,12 @@ def test_suite_has_the_scripts_points(suite):
 
 @pytest.mark.system
 def test_every_routine_option_and_precision_on_the_cpus_blas(study):
-    turns = [{}, *({name: value} for name, value in TURNED.items()), TURNED]
-    cases = [{"routine": routine} | OPTIONS | turn for routine in ROUTINES for turn in turns]
-    axes = {"implementation": "numpy", "precision": ["fp32", "fp64", "complex64", "complex128"]}
-    workload = {"uses": "blas", "cases": cases, "axes": axes}
+    """Each option alone is tried on complex numbers, where a transpose could also conjugate."""
+    precisions = "fp32", "fp64", "complex64", "complex128"
+    variants = [{"precision": name} | turn for name in precisions for turn in ({}, TURNED)]
+    variants += [{"precision": "complex64", name: value} for name, value in TURNED.items()]
+    cases = [{"routine": routine} | OPTIONS | more for routine in ROUTINES for more in variants]
+    workload = {"uses": "blas", "cases": cases, "axes": {"implementation": "numpy"}}
     rows = passed(study.configure({"b": workload}, protocol={"seconds": 0}).measure())
     work = {
         (row["routine"], row["precision"], row["throughput_unit"]): round(
