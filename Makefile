@@ -1,6 +1,8 @@
 PYTHON ?= python3
 CORES ?= all
 BIN := .venv/bin
+# A file's tests share fixtures, so they stay on one runner. tests/tiers.py orders the files.
+BY_FILE := --dist loadfile --no-loadscope-reorder
 
 .PHONY: sweep test test-system test-gpu lint
 
@@ -9,12 +11,12 @@ sweep: .venv/installed
 
 # Needs no root, and writes only to the checkout, the user's cache and a temporary folder.
 test: .venv/installed-dev
-	$(BIN)/pytest -n 2 --dist loadfile -m 'not system and not gpu' $(ARGS)
+	$(BIN)/pytest -n 2 $(BY_FILE) -m 'not system and not gpu' $(ARGS)
 
 # Three runners keep two cores busy while the cluster's tests wait for the scheduler.
 test-system: .venv/installed-torch
 	tests/system-packages
-	$(BIN)/pytest -n 3 --dist loadfile -m 'system and not gpu' $(ARGS)
+	$(BIN)/pytest -n 3 $(BY_FILE) -m 'system and not gpu' $(ARGS)
 
 # CuPy's package is named for the CUDA version, so install the one for your driver first.
 test-gpu: .venv/installed-torch

@@ -13,6 +13,10 @@ pytest.register_assert_rewrite("studies")  # so that a failure there shows the r
 
 # A test that takes one of these needs root, a system package or a large environment.
 SYSTEM_FIXTURES = {"docker_engine", "apptainer", "as_root", "prefixes", "browser", "torch"}
+# These start first, so that no runner is left alone with a long file at the end.
+LONGEST_FILES = [
+    "tests/cluster/test_slurm.py",
+]
 _left_out = collections.Counter()
 _RUNNER = "PROVENBENCH_TEST_RUNNER"  # marks the processes that one runner's tests started
 
@@ -33,6 +37,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if SYSTEM_FIXTURES & set(item.fixturenames):
             item.add_marker("system")
+    ranks = {name: rank for rank, name in enumerate(LONGEST_FILES)}
+    items.sort(key=lambda item: ranks.get(item.nodeid.partition("::")[0], len(ranks)))
 
 
 def _is_system_only(item):

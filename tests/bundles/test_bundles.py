@@ -45,7 +45,7 @@ def bundle(module_study):
 
 
 def test_bundle_is_a_deterministic_bag_and_crate(module_study, bundle, tmp_path):
-    module_study.command("bundle", "--output", tmp_path / "again.zip")
+    module_study.command("bundle", "--output", tmp_path / "again.zip", fresh=True)
     assert (tmp_path / "again.zip").read_bytes() == bundle.read_bytes()
     shutil.unpack_archive(bundle, tmp_path / "bag")
     bagit.Bag(str(tmp_path / "bag")).validate()

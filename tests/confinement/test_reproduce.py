@@ -50,9 +50,9 @@ def test_without_a_terminal_it_lists_the_code_and_needs_yes(study, made):
 
 def test_study_stays_confined_until_the_user_says_otherwise(study, made):
     bundle, mark = made
-    study.command("reproduce", bundle, "again", "--yes")
+    study.command("reproduce", bundle, "again", "--yes", fresh=True)
     again = StudyFolder(study.root / "again")
-    again.command("--cores", 1, "--forceall", module="snakemake")
+    again.command("--cores", 1, "--forceall", module="snakemake", fresh=True)
     assert len(passed(again.rows(everything=True))) == 2 and not mark.exists()
     assert not {"matplotlibrc", "snakefile", "Profiles"} & {p.name for p in again.root.iterdir()}
     again.command("run", "--force", "--unconfined")

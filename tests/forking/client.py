@@ -11,7 +11,7 @@ import socket
 import sys
 
 # Python, the loader or an imported library reads these once, as it starts.
-READ_AT_START = (b"PYTHON", b"LD_", b"LANG", b"LC_", b"TZ=", b"HOME=", b"XDG_", b"MPL")
+READ_AT_START = (b"PYTHON", b"LD_", b"LANG", b"LC_", b"TZ=", b"HOME=", b"XDG_C", b"MPL")
 REFUSED = b"refused"
 
 

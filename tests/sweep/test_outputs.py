@@ -39,5 +39,5 @@ def test_commands_and_sweeps_agree_on_the_outputs(study, tmp_path):
 def test_studys_files_do_not_hide_libraries_from_jobs(study):
     study.command("init", ".")
     study.write("seaborn.py", "raise SystemExit('the study was imported')")
-    study.says("right, took 1 ms").command("--cores", 2, module="snakemake")
+    study.says("right, took 1 ms").command("--cores", 2, module="snakemake", fresh=True)
     assert "w.png" in outputs(study)
