@@ -184,6 +184,10 @@ ANY_FORM = """
     class AnyForm(Workload):
         form: str = ""
 
+        def inputs(self, rng): ...
+        def reference(self): ...
+        def run(self): ...
+
         def __setattr__(self, name, value):
             super().__setattr__(name, value)
             if name == "form":
