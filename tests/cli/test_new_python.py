@@ -13,7 +13,7 @@ def test_commands_work_in_a_new_python(study, tmp_path):
     row, _ = study.says("right, took 7 ms", targets).measure()
     study.write("theirs.csv", "name,time_ms\nsort,2\n")
     assert "workloads" in said("schema")
-    assert "7.00" in said("history")
+    assert row["date"][:10] in said("history")
     assert "same" in said("compare", "old", "new")
     assert said("diagnose", "--format", "json").startswith("[")
     assert "true" in said("time", "true", "--runs", 3)
