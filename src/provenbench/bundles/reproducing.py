@@ -106,8 +106,8 @@ def code_to_run(bundle: Bundle, study: Study) -> Iterator[str]:
     if packages := bundle.bag.under("data/packages/"):
         yield f"  with packages that the bundle itself brings: {_some(packages)}"
     names = bundle.bag.under("data/study/")
-    if own := [name for name in names if not _DEFINITION.fullmatch(name)]:
-        yield f"  with its files: {_some(own)}"
+    if files := [name for name in names if not _DEFINITION.fullmatch(name)]:
+        yield f"  with its files: {_some(files)}"
     for name in bundle.bag.under(f"data/{REQUIREMENTS}/"):
         yield f"For the packages of a `host` target: pip install -r {REQUIREMENTS}/{name}"
     for name, file in bundle.index.withheld.items():
@@ -192,9 +192,9 @@ def _selector(
     kind = {key: value for key, value in published.items() if key == "type"}
     tried = [published | {"name": name}, {"name": name}] if name else [published, kind or published]
     for selector in tried:
-        found = selection.chosen(selector, devices)
-        if len(found) > 1:
-            raise Problem(f"several devices fit; choose with --device: {selection.listing(found)}")
-        if found:
+        chosen = selection.chosen(selector, devices)
+        if len(chosen) > 1:
+            raise Problem(f"several devices fit; choose with --device: {selection.listing(chosen)}")
+        if chosen:
             return selector
     return None

@@ -26,15 +26,15 @@ def exclude(folder: StudyFolder, ids: Sequence[str], reason: str | None, undo: b
     with study.results.locked():
         entries, named = evidence_of(study).entries, {}
         for start in ids:
-            found = [
+            matches = [
                 e for e in entries if len(start) >= 4 and e.record.id.startswith(start.lower())
             ]
-            if len(found) != 1:
-                count = f"{len(found)} results have" if found else "no result has"
+            if len(matches) != 1:
+                count = f"{len(matches)} results have" if matches else "no result has"
                 raise Problem(f"{count} the id `{start}`; `provenbench results --all` shows them")
-            if undo and found[0].evidence != "excluded":
-                raise Problem(f"{found[0].record.id} is not excluded")
-            named[found[0].record.id] = found[0]
+            if undo and matches[0].evidence != "excluded":
+                raise Problem(f"{matches[0].record.id} is not excluded")
+            named[matches[0].record.id] = matches[0]
         for name, entry in named.items():
             if reason and not undo:
                 note = exclusions.Exclusion(id=name, reason=reason.strip(), date=now())

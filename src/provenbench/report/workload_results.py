@@ -21,7 +21,7 @@ class WorkloadResults:
     name: str
     points: list[Point]
     figures: Sequence[FigureEntry] = ()
-    """Those that the config asks for."""
+    """The figures that the config asks for."""
     _rankings: dict[tuple[str, ClockName], list[Ranking]] = field(default_factory=dict)
 
     @functools.cached_property
@@ -32,7 +32,7 @@ class WorkloadResults:
 
     @functools.cached_property
     def clock(self) -> ClockName:
-        """That of the config's first figure, or the one that `judge` would take, or the wall's."""
+        """The clock to compare by: the first figure's, or as `judge` chooses, or the wall clock."""
         timed = [point.row for point in self.points if point.median]
         if self.figures and self.figures[0].measure == "device_median":
             return "device" if any(row.device_median for row in timed) else "wall"
@@ -42,8 +42,10 @@ class WorkloadResults:
     @property
     def rankings(self) -> list[Ranking]:
         """Every comparison. Those of carried-forward results come last."""
-        found = (ranking for axis in self.axes for ranking in self.along(axis, self.clock))
-        return sorted(found, key=lambda ranking: ranking.example.row.evidence == "carried-forward")
+        rankings = (ranking for axis in self.axes for ranking in self.along(axis, self.clock))
+        return sorted(
+            rankings, key=lambda ranking: ranking.example.row.evidence == "carried-forward"
+        )
 
     def along(self, axis: str, clock: ClockName) -> list[Ranking]:
         """Rank an axis's values, for each metric on each target."""
@@ -76,23 +78,23 @@ class WorkloadResults:
 
 
 def workload_results(points: Iterable[Point], study: Study | None = None) -> list[WorkloadResults]:
-    """Group results by workload, less the excluded and the skipped, with the study's `figures`."""
+    """Group results by workload, leaving out the excluded and the skipped."""
     kept = (p for p in points if p.row.evidence != "excluded" and p.row.status != "skipped")
     entries = study.config.workloads if study else {}
     return [
-        WorkloadResults(name, own, entries[name].figures if name in entries else ())
-        for name, own in grouped(kept, lambda point: point.row.workload).items()
+        WorkloadResults(name, group, entries[name].figures if name in entries else ())
+        for name, group in grouped(kept, lambda point: point.row.workload).items()
     ]
 
 
 def alike(points: Iterable[Point]) -> list[list[Point]]:
     """Group the results that one scale can hold. Failures join their metric's first group."""
     groups = []
-    for own in grouped(points, lambda p: (p.row.metric, p.row.unit, p.row.better)).values():
-        measured = (point for point in own if point.row.median is not None)
+    for same_metric in grouped(points, lambda p: (p.row.metric, p.row.unit, p.row.better)).values():
+        measured = (point for point in same_metric if point.row.median is not None)
         rates = list(grouped(measured, lambda point: point.row.throughput_unit).values())
         if sum(any(p.row.evidence == "current" for p in group) for group in rates) > 1:
-            groups += [rates[0] + [p for p in own if p.row.median is None], *rates[1:]]
+            groups += [rates[0] + [p for p in same_metric if p.row.median is None], *rates[1:]]
         elif rates:
-            groups.append(own)
+            groups.append(same_metric)
     return groups

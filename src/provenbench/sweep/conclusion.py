@@ -23,9 +23,8 @@ def conclude(
 ) -> None:
     """Print the rows of the swept `targets`, and exit with an error if anything failed."""
     from provenbench.analysis.summary import summary_of
-    from provenbench.report.text.tables import print_scores, print_summary
+    from provenbench.report.text.tables import descriptions, print_scores, print_summary
     from provenbench.report.text.terminal import printable
-    from provenbench.report.text.verbose import descriptions
 
     is_whole = set(targets) == study.config.targets.keys()
     lines = [

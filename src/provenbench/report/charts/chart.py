@@ -1,6 +1,8 @@
 """Everything that a figure shows. seaborn and the page both draw from it, and decide nothing."""
 
+import collections
 import functools
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -8,6 +10,11 @@ from pydantic import TypeAdapter
 
 Form = Literal["bars", "dots", "lines", "trend", "ranks", "roofline"]
 """Bars and dots have their cases down the side, and their measure across."""
+COLOURS = (
+    *("#3f90da", "#ffa90e", "#bd1f01", "#832db6", "#94a4a2"),
+    *("#a96b59", "#e76300", "#b9ac70", "#717581", "#92dadd"),
+)
+"""Petroff's ten colours, which survive colour blindness (arXiv:2107.02270)."""
 
 
 class Scale(NamedTuple):
@@ -22,7 +29,7 @@ class Series(NamedTuple):
     name: str
     colour: str
     marker: int | None
-    """Which shape its points have, counted from 0. None for a bare line."""
+    """The number of the points' shape, from 0. None for a line without points."""
     dashed: bool = False
     joined: bool = True
 
@@ -32,7 +39,7 @@ class Mark(NamedTuple):
 
     series: int
     x: float
-    """For bars and dots, the number of its case."""
+    """For bars and dots, the number of the case, from 0."""
     value: float | None
     """None where the case failed."""
     low: float | None = None
@@ -40,7 +47,7 @@ class Mark(NamedTuple):
     text: str = ""
     hollow: bool = False
     result: str = ""
-    """Its record's id and its metric, by which the page opens it."""
+    """The record's id and the metric, by which the page opens the result."""
 
 
 class Callout(NamedTuple):
@@ -67,7 +74,7 @@ class Panel(NamedTuple):
 @dataclass(frozen=True)
 class Chart:
     name: str
-    """The stem of its files."""
+    """The name of the chart's files, without a suffix."""
     workload: str | None
     title: str
     subtitle: str
@@ -99,3 +106,22 @@ class Chart:
 @functools.cache
 def _adapter() -> TypeAdapter[Chart]:
     return TypeAdapter(Chart)
+
+
+class Palette:
+    """Gives each comparator one colour, for every figure of a study."""
+
+    def __init__(self) -> None:
+        self._given: dict[str, str] = {}
+        self._uses = collections.Counter[str]()
+
+    def colours(self, names: Iterable[str]) -> dict[str, str]:
+        """Colour the names in one chart. A new name gets the least used of the free colours."""
+        names = list(dict.fromkeys(names))
+        taken = {self._given[name] for name in names if name in self._given}
+        for name in (name for name in names if name not in self._given):
+            colour = min(COLOURS, key=lambda colour: (colour in taken, self._uses[colour]))
+            self._given[name] = colour
+            self._uses[colour] += 1
+            taken.add(colour)
+        return {name: self._given[name] for name in names}

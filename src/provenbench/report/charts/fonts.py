@@ -1,4 +1,4 @@
-"""Finds installed fonts for the letters that matplotlib's own lacks."""
+"""Finds installed fonts for the letters that matplotlib's built-in font lacks."""
 
 import contextlib
 import logging
@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import matplotlib.style
 from matplotlib import font_manager
 
-_OWN = "DejaVu Sans"
+_BUILT_IN_FONT = "DejaVu Sans"
 
 
 @contextlib.contextmanager
@@ -19,8 +19,11 @@ def fonts_for(text: str, name: str) -> Iterator[None]:
     if missing:
         logging.getLogger("provenbench").warning(_advice(name, missing))
     settings = {
-        "font.family": [_OWN, *families, "sans-serif"],
-        "font.sans-serif": [_OWN, "Verdana"],  # for a viewer of the SVG that lacks the first
+        "font.family": [_BUILT_IN_FONT, *families, "sans-serif"],
+        "font.sans-serif": [
+            _BUILT_IN_FONT,
+            "Verdana",
+        ],  # an SVG viewer may lack the first
         "text.parse_math": False,  # a name with dollar signs is not mathematics
         "svg.fonttype": "none",
         "pdf.fonttype": 42,
@@ -39,14 +42,14 @@ def needs_system_fonts(text: str) -> bool:
 def _families(text: str) -> tuple[list[str], set[str]]:
     """Return the further families that a text needs, and the letters that none has."""
     letters = {c for c in text if not c.isascii() and unicodedata.category(c)[0] != "C"}
-    missing, families = letters - _drawn_by(font_manager.findfont(_OWN), letters), []
+    missing, families = letters - _drawn_by(font_manager.findfont(_BUILT_IN_FONT), letters), []
     # The files are listed anew, since matplotlib's cache misses a font that was just installed.
     for path in sorted(font_manager.findSystemFonts(), key=_preference) if missing else ():
         with contextlib.suppress(RuntimeError, OSError):  # a font of bitmaps, or a damaged one
-            if found := _drawn_by(path, missing):
+            if drawn := _drawn_by(path, missing):
                 font_manager.fontManager.addfont(path)
                 families.append(font_manager.get_font(path).family_name)
-                missing -= found
+                missing -= drawn
         if not missing:
             break
     return families, missing

@@ -1,4 +1,4 @@
-"""Places a panel's readings: as bars, along a size or commits, or by rank where there are many."""
+"""Places a panel's data: as bars, along a size or commits, or by rank where there are many."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -10,7 +10,7 @@ from provenbench.analysis.points import grouped
 from provenbench.analysis.summary import Row
 from provenbench.model.numerals import rounded
 from provenbench.report.charts.chart import Form, Mark, Panel, Scale
-from provenbench.report.charts.readings import Measure, Reading, label_of, one_line
+from provenbench.report.charts.data import Datum, Measure, label_of, one_line
 from provenbench.report.charts.scales import is_wide, named_scale, size_scale
 from provenbench.study.figures import SPEED_UP
 from provenbench.study.revisions import UNCOMMITTED
@@ -23,11 +23,11 @@ class PanelPlan(NamedTuple):
     title: str
     form: Form
     x: Sequence[str]
-    readings: list[Reading]
+    data: list[Datum]
     measure: Measure
 
 
-class Step(NamedTuple):
+class StepLabel(NamedTuple):
     place: float
     label: str
     sentence: str
@@ -36,40 +36,40 @@ class Step(NamedTuple):
 def panel_of(
     plan: PanelPlan,
     y: Scale,
-    series_of: Callable[[Reading], int],
-    name_of: Callable[[Reading], str],
+    series_of: Callable[[Datum], int],
+    name_of: Callable[[Datum], str],
     xscale: str | None,
-) -> tuple[Panel, list[Step]]:
-    """Make a panel. `series_of` numbers a reading's series, and `name_of` names it."""
-    readings, form, steps = plan.readings, plan.form, list[Step]()
+) -> tuple[Panel, list[StepLabel]]:
+    """Make a panel. `series_of` numbers a datum's series, and `name_of` names it."""
+    data, form, steps = plan.data, plan.form, list[StepLabel]()
     if form == "lines":
-        places = [float(reading.at[plan.x[0]]) for reading in readings]
+        places = [float(datum.at[plan.x[0]]) for datum in data]
         x = size_scale(plan.x[0], places, log=xscale == "log" if xscale else is_wide(places, 12))
     elif form == "trend":
         x, places, steps = _along_commits(plan, series_of)
     elif form == "ranks":
-        lines = grouped((r for r in readings if r.value is not None), series_of).values()
-        ranked = [sorted(line, key=lambda reading: reading.value or 0) for line in lines]
-        readings = [reading for line in ranked for reading in line]
+        lines = grouped((r for r in data if r.value is not None), series_of).values()
+        ranked = [sorted(line, key=lambda datum: datum.value or 0) for line in lines]
+        data = [datum for line in ranked for datum in line]
         places = [float(rank) for line in ranked for rank in range(1, len(line) + 1)]
         x = _rank_scale(max(places, default=1))
     else:
-        names = [label_of(reading.at, plan.x) or name_of(reading) for reading in readings]
+        names = [label_of(datum.at, plan.x) or name_of(datum) for datum in data]
         numbers = {name: number for number, name in enumerate(dict.fromkeys(names))}
         x, places = named_scale(", ".join(plan.x), list(numbers)), [numbers[n] for n in names]
         form = "dots" if y.log or plan.measure.column == SPEED_UP else "bars"
     # A failure has no colour to say whose it is.
-    is_grouped = plan.form == "bars" and plan.x and len(set(map(series_of, readings))) > 1
+    is_grouped = plan.form == "bars" and plan.x and len(set(map(series_of, data))) > 1
     marks = [
         _mark(
-            reading,
-            series_of(reading),
+            datum,
+            series_of(datum),
             place,
             form,
             plan.measure,
-            f"{name_of(reading)}: " if is_grouped else "",
+            f"{name_of(datum)}: " if is_grouped else "",
         )
-        for reading, place in zip(readings, places, strict=True)
+        for datum, place in zip(data, places, strict=True)
     ]
     marks.sort(key=lambda mark: (mark.x, mark.series))
     return Panel(plan.title, form, x, y, marks, [step[:2] for step in steps], []), steps
@@ -80,18 +80,18 @@ def result_key(row: Row) -> str:
 
 
 def _mark(
-    reading: Reading, series: int, place: float, form: Form, measure: Measure, owner: str
+    datum: Datum, series: int, place: float, form: Form, measure: Measure, owner: str
 ) -> Mark:
-    row, text = reading.point.row, ""
-    if reading.value is None:
+    row, text = datum.point.row, ""
+    if datum.value is None:
         text = owner + (row.status if row.reason else f"no {measure.label}")
     elif form in ("bars", "dots"):
-        text = rounded(reading.value) + ("×" if measure.column == SPEED_UP else "")
-        text += "" if ran_on_its_target(reading.point) else " (CPU)"
+        text = rounded(datum.value) + ("×" if measure.column == SPEED_UP else "")
+        text += "" if ran_on_its_target(datum.point) else " (CPU)"
         text += "†" if row.status == "unverified" else ""
-    hollow = reading.is_inconclusive or row.is_disturbed or row.evidence == "carried-forward"
-    hollow = hollow and reading.value is not None and form != "ranks"
-    return Mark(series, place, *reading[2:5], text, hollow, result_key(row))
+    hollow = datum.is_inconclusive or row.is_disturbed or row.evidence == "carried-forward"
+    hollow = hollow and datum.value is not None and form != "ranks"
+    return Mark(series, place, *datum[2:5], text, hollow, result_key(row))
 
 
 def _rank_scale(count: float) -> Scale:
@@ -100,40 +100,40 @@ def _rank_scale(count: float) -> Scale:
 
 
 def _along_commits(
-    plan: PanelPlan, series_of: Callable[[Reading], int]
-) -> tuple[Scale, list[float], list[Step]]:
-    rows = in_commit_order([reading.point.row for reading in plan.readings])
+    plan: PanelPlan, series_of: Callable[[Datum], int]
+) -> tuple[Scale, list[float], list[StepLabel]]:
+    rows = in_commit_order([datum.point.row for datum in plan.data])
     subjects = {row.revision.commit: one_line(row.revision.subject) for row in rows if row.revision}
     order = {commit: place for place, commit in enumerate(subjects)}
     names = [s if c.startswith(UNCOMMITTED) else f"{c[:7]} {s}" for c, s in subjects.items()]
 
-    def place_of(reading: Reading) -> float:
-        revision = reading.point.row.revision
+    def place_of(datum: Datum) -> float:
+        revision = datum.point.row.revision
         return order[revision.commit] if revision else 0
 
-    lines = grouped(sorted(plan.readings, key=place_of), series_of).values()
+    lines = grouped(sorted(plan.data, key=place_of), series_of).values()
     steps = [step for line in lines for step in _steps(line, plan.measure, place_of, names)]
     stepped = {math.ceil(step.place) for step in steps}
     every = math.ceil(len(names) / _MOST_COMMIT_LABELS)
     spaced = (p for p in range(0, len(names), every) if all(abs(p - s) >= every for s in stepped))
     ticks = [(float(place), names[place]) for place in sorted({*stepped, *spaced})]
-    return named_scale("", names)._replace(ticks=ticks), [*map(place_of, plan.readings)], steps
+    return named_scale("", names)._replace(ticks=ticks), [*map(place_of, plan.data)], steps
 
 
 def _steps(
-    line: list[Reading], measure: Measure, place_of: Callable[[Reading], float], names: list[str]
-) -> Iterator[Step]:
+    line: list[Datum], measure: Measure, place_of: Callable[[Datum], float], names: list[str]
+) -> Iterator[StepLabel]:
     """Yield the steps and drifts that `history --changes` finds. Those are of the medians."""
     if measure.column not in ("median", "throughput"):
         return
-    places = {reading.point: int(place_of(reading)) for reading in line}
+    places = {datum.point: int(place_of(datum)) for datum in line}
     for change in changes_along(places, along_commits=True):
         ratio = change.ratio if measure.column == "median" else 1 / change.ratio
         label = f"×{rounded(ratio)}{'' if change.interleaved else '?'}"
         start, end = places[change.before], places[change.after]
         doubt = "" if change.interleaved else f": its two sides were {APART}"
         if change.kind == "step":
-            yield Step(end - 0.5, label, f"{label} is a step at {names[end]}{doubt}.")
+            yield StepLabel(end - 0.5, label, f"{label} is a step at {names[end]}{doubt}.")
         else:
             span = f"from {names[start]} to {names[end]}"
-            yield Step(end, f"{label} drift", f"{label} is a drift {span}{doubt}.")
+            yield StepLabel(end, f"{label} drift", f"{label} is a drift {span}{doubt}.")

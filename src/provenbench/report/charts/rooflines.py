@@ -8,10 +8,18 @@ from provenbench.analysis.efficiency import ran_on_its_target
 from provenbench.analysis.points import Point, grouped, stated_axes
 from provenbench.files.layout import slug
 from provenbench.model.numerals import rounded
-from provenbench.report.charts.chart import Callout, Chart, Mark, Panel, Scale, Series
-from provenbench.report.charts.colours import COLOURS, Palette
+from provenbench.report.charts.chart import (
+    COLOURS,
+    Callout,
+    Chart,
+    Mark,
+    Palette,
+    Panel,
+    Scale,
+    Series,
+)
+from provenbench.report.charts.data import Datum, datum_of, label_of
 from provenbench.report.charts.panels import result_key
-from provenbench.report.charts.readings import Reading, label_of, read
 from provenbench.report.charts.scales import value_scale
 from provenbench.report.text.footers import cautions, claims
 from provenbench.study.cases import COMPARATOR_AXIS
@@ -25,8 +33,8 @@ _Name = tuple[str, float, float]
 def rooflines(current: Sequence[Point], palette: Palette) -> Iterator[Chart]:
     for target, ceilings in ceilings_of(current).items():
         if any(name in ceilings for name in _ROOFS):
-            own = [p for p in current if p.row.target == target and _intensity(p)]
-            yield _roofline(target, ceilings, [read(p, "throughput") for p in own], palette)
+            placed = [p for p in current if p.row.target == target and _intensity(p)]
+            yield _roofline(target, ceilings, [datum_of(p, "throughput") for p in placed], palette)
 
 
 def _intensity(point: Point) -> float:
@@ -38,17 +46,17 @@ def _intensity(point: Point) -> float:
 
 
 def _roofline(
-    target: str, ceilings: Mapping[str, Point], readings: list[Reading], palette: Palette
+    target: str, ceilings: Mapping[str, Point], data: list[Datum], palette: Palette
 ) -> Chart:
     rates = {name: point.row.throughput or 0 for name, point in ceilings.items()}
     peaks = dict(sorted(((n, rates[n]) for n in _ROOFS if n in rates), key=lambda p: -p[1]))
     bandwidth = rates.get(BANDWIDTH, math.inf)
     ridges = [peak / bandwidth for peak in peaks.values() if BANDWIDTH in rates]
-    places = [_intensity(reading.point) for reading in readings]
+    places = [_intensity(datum.point) for datum in data]
     span = [*places, *(ridge * factor for ridge in ridges for factor in (0.1, 3))] or [1, 100]
     x = value_scale("FLOP per byte", [min(span) / 1.5, max(span) * 1.5], log=True)
 
-    members = grouped(readings, _comparator)
+    members = grouped(data, _comparator)
     colours = palette.colours(members)
     series = [
         Series(n, colour, COLOURS.index(colour), joined=False) for n, colour in colours.items()
@@ -61,8 +69,8 @@ def _roofline(
             hollow=r.point.row.is_disturbed,
             result=result_key(r.point.row),
         )
-        for n, own in enumerate(members.values())
-        for r in own
+        for n, line in enumerate(members.values())
+        for r in line
     ]
     names: list[_Name] = []
     for name, peak in peaks.items():
@@ -70,12 +78,12 @@ def _roofline(
         marks += [Mark(len(series), at, min(peak, bandwidth * at)) for at in corners]
         series.append(Series("", _ROOF, None))
         names.append((f"{name} roof: {rounded(peak)}", x.high, peak))
-    named = _to_name(readings, _MOST_NAMES - len(names))
+    named = _to_name(data, _MOST_NAMES - len(names))
     names += [(f"{_case(r)}: {rounded(r.value)}", _intensity(r.point), r.value or 0) for r in named]
     y = value_scale("throughput (GFLOP/s)", [mark.value or 1 for mark in marks], log=True)
 
     used = [point.row for name, point in ceilings.items() if name in (*peaks, BANDWIDTH)]
-    rows = used + [reading.point.row for reading in readings]
+    rows = used + [datum.point.row for datum in data]
     return Chart(
         name=f"{slug(target)}+roofline",
         workload=None,
@@ -85,29 +93,29 @@ def _roofline(
         series=series,
         panels=[Panel("", "roofline", x, y, marks, [], _callouts(names, y))],
         footer=[
-            " ".join(_caption(rates, readings, len(named))),
+            " ".join(_caption(rates, data, len(named))),
             *cautions(used, without=["device_clock"]),
             *claims(rows),
         ],
     )
 
 
-def _comparator(reading: Reading) -> str:
-    return label_of(reading.at, [COMPARATOR_AXIS]) or reading.point.row.workload
+def _comparator(datum: Datum) -> str:
+    return label_of(datum.at, [COMPARATOR_AXIS]) or datum.point.row.workload
 
 
-def _case(reading: Reading) -> str:
-    row = reading.point.row
+def _case(datum: Datum) -> str:
+    row = datum.point.row
     axes = [axis for axis in stated_axes(row) if axis != COMPARATOR_AXIS]
-    return label_of(reading.at, axes, named=True) or row.workload
+    return label_of(datum.at, axes, named=True) or row.workload
 
 
-def _to_name(readings: list[Reading], most: int) -> list[Reading]:
-    """Take all, or else the fastest of each case, of as many cases as fit, evenly by speed."""
-    if len(readings) <= most:
-        return readings
-    ordered = sorted(readings, key=lambda reading: -(reading.value or 0))
-    fastest = [own[0] for own in grouped(ordered, _case).values()]
+def _to_name(data: list[Datum], most: int) -> list[Datum]:
+    """Choose the points to label: all, or else the fastest of each case, thinned out evenly."""
+    if len(data) <= most:
+        return data
+    ordered = sorted(data, key=lambda datum: -(datum.value or 0))
+    fastest = [same_case[0] for same_case in grouped(ordered, _case).values()]
     return fastest[:: math.ceil(len(fastest) / most)]
 
 
@@ -116,15 +124,15 @@ def _callouts(names: list[_Name], y: Scale) -> list[Callout]:
     names, gap = sorted(names, key=lambda name: name[2]), 1 / _MOST_NAMES
     heights: list[float] = []
     for _, _, value in names:
-        own = math.log(value / y.low) / math.log(y.high / y.low)
-        heights.append(max(own, heights[-1] + gap) if heights else own)
+        level = math.log(value / y.low) / math.log(y.high / y.low)
+        heights.append(max(level, heights[-1] + gap) if heights else level)
     return [
         Callout(*name, min(height, 1 - gap * (len(names) - number - 0.5)))
         for number, (name, height) in enumerate(zip(names, heights, strict=True))
     ]
 
 
-def _caption(rates: Mapping[str, float], readings: list[Reading], named: int) -> Iterator[str]:
+def _caption(rates: Mapping[str, float], data: list[Datum], named: int) -> Iterator[str]:
     yield "Each roof is a probe's median throughput."
     if BANDWIDTH in rates:
         yield f"The slope is memory's {rounded(rates[BANDWIDTH])} GB/s; cached data can pass it."
@@ -132,9 +140,9 @@ def _caption(rates: Mapping[str, float], readings: list[Reading], named: int) ->
         yield f"The roofs have no slope without the probe {BANDWIDTH}."
     if rates.get("fp32") and rates.get("fp64"):
         yield f"FP64 to FP32 is 1:{rounded(rates['fp32'] / rates['fp64'], 2)}."
-    if any(str(reading.point.row.details.get("products", 1)) != "1" for reading in readings):
+    if any(str(datum.point.row.details.get("products", 1)) != "1" for datum in data):
         yield "FP32 that is built from split products on the matrix units can pass the fp32 roof."
-    if named < len(readings):
-        yield f"{named} of {len(readings):,} points are named, each the highest of its case."
-    if any(reading.point.row.is_disturbed for reading in readings):
+    if named < len(data):
+        yield f"{named} of {len(data):,} points are named, each the highest of its case."
+    if any(datum.point.row.is_disturbed for datum in data):
         yield "Hollow: disturbed by other work."

@@ -35,7 +35,7 @@ def value_scale(
 
 
 def joined_scale(scales: Sequence[Scale]) -> Scale:
-    """Make a scale that spans several of one measure."""
+    """Make one scale that spans several scales of the same measure."""
     low, high = min(scale.low for scale in scales), max(scale.high for scale in scales)
     like = max(scales, key=lambda scale: scale.log == (low > 0))
     suffix = "×" if like.ticks[0][1].endswith("×") else ""

@@ -9,13 +9,15 @@ from provenbench.analysis.points import Point, points_of
 from provenbench.files.layout import slug
 from provenbench.model.medians import is_part
 from provenbench.records.evidence import Entry, Line
-from provenbench.report.charts.chart import Chart
-from provenbench.report.charts.colours import Palette
-from provenbench.report.charts.designed import designed_layouts, parts_layout, placement_of
-from provenbench.report.charts.layouts import MOST_PANELS, Layout
-from provenbench.report.charts.planning import measure_layout, speed_up_layout
-from provenbench.report.charts.readings import (
-    label_of,
+from provenbench.report.charts.chart import Chart, Palette
+from provenbench.report.charts.data import label_of
+from provenbench.report.charts.figure_plan import MOST_PANELS, FigurePlan
+from provenbench.report.charts.planner import (
+    placement_of,
+    plan_designed_figures,
+    plan_measure,
+    plan_parts,
+    plan_speed_ups,
 )
 from provenbench.report.charts.rooflines import rooflines
 from provenbench.report.workload_results import WorkloadResults, alike, workload_results
@@ -23,7 +25,7 @@ from provenbench.study.figures import MEASURES, SPEED_UP, FigureEntry
 from provenbench.study.loading import Study
 
 MANY_CASES = 6
-"""From this many on, a speed-up chart comes before the measure's own."""
+"""A workload with this many cases also gets a chart of its speed-ups, which comes first."""
 
 
 def charts_of(today: Iterable[Line], study: Study | None = None) -> list[Chart]:
@@ -50,16 +52,16 @@ def workload_charts(results: WorkloadResults, palette: Palette) -> list[Chart]:
     """Return the charts that the config asks for, or else those that suit the axes."""
     wholes = [point for point in results.points if not is_part(point.row.metric)]
     if results.figures:
-        layouts = [_chosen_layout(results, wholes, figure) for figure in results.figures]
+        plans = [_configured_plan(results, wholes, figure) for figure in results.figures]
     else:
         plain = [point for point in wholes if not placement_of(point)]
-        layouts = [*_usual_layouts(results, plain), *designed_layouts(wholes)]
-    layouts.append(parts_layout([p for p in results.points if is_part(p.row.metric)]))
-    return [chart for layout in layouts if layout for chart in layout.charts(palette)]
+        plans = [*_usual_plans(results, plain), *plan_designed_figures(wholes)]
+    plans.append(plan_parts([p for p in results.points if is_part(p.row.metric)]))
+    return [chart for plan in plans if plan for chart in plan.charts(palette)]
 
 
 def _usual_column(results: WorkloadResults, points: Sequence[Point]) -> str:
-    """Choose the throughput where all have one of a unit, unless commits are compared."""
+    """Choose the column to draw: the throughput if all results have it in the same unit."""
     if results.clock == "device":
         return "device_median"
     rates = {point.row.throughput_unit for point in points if point.row.median is not None}
@@ -67,32 +69,32 @@ def _usual_column(results: WorkloadResults, points: Sequence[Point]) -> str:
     return "throughput" if len(rates) == 1 and None not in rates and not has_commits else "median"
 
 
-def _usual_layouts(results: WorkloadResults, points: list[Point]) -> Iterator[Layout]:
+def _usual_plans(results: WorkloadResults, points: list[Point]) -> Iterator[FigurePlan]:
     groups = alike(points)
     for group in groups:
-        layout = measure_layout(results, group, _usual_column(results, group), FigureEntry())
-        measure = layout.plans[0].measure
+        plan = plan_measure(results, group, _usual_column(results, group), FigureEntry())
+        measure = plan.panels[0].measure
         if groups[1:]:
             part = measure.unit if measure.column == "throughput" else group[0].row.metric
-            name = f"{layout.name}+{slug(part.replace('/', '-per-'))}"
-            layout = replace(layout, name=name, title=f"{layout.title}: {part}")
-        if layout.hue and layout.hue[0] in results.axes and _has_many_cases(layout):
-            figure = FigureEntry(hue=layout.hue[0])
-            if ratios := speed_up_layout(results, group, results.clock, figure):
-                name, title = f"{layout.name}+{SPEED_UP}", f"{layout.title}: {SPEED_UP}"
+            name = f"{plan.name}+{slug(part.replace('/', '-per-'))}"
+            plan = replace(plan, name=name, title=f"{plan.title}: {part}")
+        if plan.hue and plan.hue[0] in results.axes and _has_many_cases(plan):
+            figure = FigureEntry(hue=plan.hue[0])
+            if ratios := plan_speed_ups(results, group, results.clock, figure):
+                name, title = f"{plan.name}+{SPEED_UP}", f"{plan.title}: {SPEED_UP}"
                 yield replace(ratios, name=name, title=title)
-        yield layout
+        yield plan
 
 
-def _has_many_cases(layout: Layout) -> bool:
-    listed = (plan for plan in layout.plans if plan.form in ("bars", "ranks"))
-    counts = (len({label_of(reading.at, plan.x) for reading in plan.readings}) for plan in listed)
-    return max(counts, default=0) >= MANY_CASES or len(layout.plans) > MOST_PANELS
+def _has_many_cases(plan: FigurePlan) -> bool:
+    listed = (panel for panel in plan.panels if panel.form in ("bars", "ranks"))
+    counts = (len({label_of(datum.at, panel.x) for datum in panel.data}) for panel in listed)
+    return max(counts, default=0) >= MANY_CASES or len(plan.panels) > MOST_PANELS
 
 
-def _chosen_layout(
+def _configured_plan(
     results: WorkloadResults, points: list[Point], figure: FigureEntry
-) -> Layout | None:
+) -> FigurePlan | None:
     is_metric = figure.measure and figure.measure not in MEASURES
     groups = alike(p for p in points if not is_metric or p.row.metric == figure.measure)
     if not groups:
@@ -103,13 +105,13 @@ def _chosen_layout(
     figure = figure.model_copy(update={"hue": results.hue_of(figure)})
     if figure.baseline or figure.measure == SPEED_UP:
         clock: ClockName = "device" if figure.measure == "device_median" else "wall"
-        if layout := speed_up_layout(results, group, clock, figure):
-            return replace(layout, for_paper=True)
+        if plan := plan_speed_ups(results, group, clock, figure):
+            return replace(plan, for_paper=True)
         notes = ["There is no speed-up to draw: the baseline shares no case of equal work."]
     if others := sum(p.row.metric == group[0].row.metric for p in points) - len(group):
         notes.append(f"{others:,} more have another unit of throughput, and are not drawn.")
     column = "median" if is_metric else figure.measure
     if column in (None, SPEED_UP):
         column = _usual_column(results, group)
-    layout = measure_layout(results, group, column or "median", figure)
-    return replace(layout, notes=notes, for_paper=True)
+    plan = plan_measure(results, group, column or "median", figure)
+    return replace(plan, notes=notes, for_paper=True)

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from provenbench.analysis.compare.comparison import Comparison
 from provenbench.analysis.points import grouped
 from provenbench.model.numerals import rounded
-from provenbench.report.charts.chart import Chart, Mark, Panel, Series
-from provenbench.report.charts.colours import COLOURS
+from provenbench.report.charts.chart import COLOURS, Chart, Mark, Panel, Series
 from provenbench.report.charts.panels import MOST_BARS
 from provenbench.report.charts.scales import named_scale, value_scale
 from provenbench.report.page.rendering import rendered_page

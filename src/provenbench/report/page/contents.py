@@ -17,12 +17,10 @@ from provenbench.model.numerals import counted
 from provenbench.records import merged
 from provenbench.records.evidence import Evidence, Gap, Line, others_than
 from provenbench.records.record import FAILURES, age_order
-from provenbench.report.charts.chart import Chart
-from provenbench.report.charts.colours import Palette
+from provenbench.report.charts.chart import Chart, Palette
 from provenbench.report.charts.study_charts import study_charts, workload_charts
 from provenbench.report.text.answers import Answer, answer_of
-from provenbench.report.text.boundary import boundary_of
-from provenbench.report.text.footers import cautions, days, which_cases
+from provenbench.report.text.footers import boundary_of, cautions, days, which_cases
 from provenbench.report.text.reproductions import current_results, on_shared_scales, reproduction_of
 from provenbench.report.text.systems import system_table
 from provenbench.report.workload_results import WorkloadResults, workload_results
@@ -30,7 +28,7 @@ from provenbench.study.loading import Study
 
 
 @dataclass(frozen=True, eq=False)
-class Section:
+class WorkloadSection:
     """One workload: today's results, or the historical ones, which stand apart."""
 
     results: WorkloadResults
@@ -50,9 +48,9 @@ class Section:
     def notes(self) -> list[str]:
         """What the checks or the clock do not cover, and what a reader must beware of."""
         noted = ((p.row, n) for p in self.results.points for n in p.record.about.get("notes", []))
-        own = grouped(noted, lambda pair: pair[1]).items()
+        notes = grouped(noted, lambda pair: pair[1]).items()
         name = self.results.name
-        said = (f"{name}{which_cases([row for row, _ in pairs])}: {note}." for note, pairs in own)
+        said = (f"{name}{which_cases([row for row, _ in pairs])}: {note}." for note, pairs in notes)
         return [*said, *cautions(self.rows)]
 
 
@@ -66,9 +64,9 @@ class Contents:
     latest: list[Point]
     """Today's results, and the newest of every other case."""
     gaps: list[Row]
-    sections: list[Section]
-    """Today's. The one that gives the report's answer is first."""
-    historical: list[Section]
+    sections: list[WorkloadSection]
+    """Today's workloads. The report's answer comes from the first."""
+    historical: list[WorkloadSection]
     rooflines: list[Chart]
     findings: list[Finding]
     published: list[WorkloadResults] | None
@@ -76,7 +74,7 @@ class Contents:
     @property
     def charts(self) -> list[Chart]:
         today, past = (
-            [c for s in own for c in s.charts] for own in (self.sections, self.historical)
+            [c for s in sections for c in s.charts] for sections in (self.sections, self.historical)
         )
         return [*today, *self.rooflines, *past]
 
@@ -98,12 +96,12 @@ class Contents:
         rows = [point.row for point in self.of_class("current")]
         rows += [row for row in self.gaps if row.status == "pending"]
         cases = {(row.target, row.workload, row.case): row.status for row in rows}.values()
-        counts = {status: len(own) for status, own in grouped(cases, str).items()}
+        counts = {status: len(group) for status, group in grouped(cases, str).items()}
         return dict(sorted(counts.items(), key=lambda pair: (pair[0] not in FAILURES, pair[0])))
 
     @property
     def disturbed(self) -> int:
-        """How many of today's cases have a figure that stayed disturbed."""
+        """How many of today's cases have a result that stayed disturbed."""
         return len({p.row.id for p in self.of_class("current") if p.row.is_disturbed})
 
     @property
@@ -164,11 +162,11 @@ class Contents:
     def efficiencies(self) -> list[Efficiency]:
         prices = merged.prices(self.study)
         watts = {name: target.watts for name, target in self.study.config.targets.items()}
-        found = (
+        efficiencies = (
             efficiency_of(point, prices.get(point.row.target), watts.get(point.row.target))
             for point in self.of_class("current")
         )
-        return list(filter(None, found))
+        return list(filter(None, efficiencies))
 
     @property
     def boundary(self) -> list[str]:
@@ -206,17 +204,19 @@ def contents_from(study: Study, evidence: Evidence, published: Evidence | None =
     if lead := max(sections, key=_interest, default=None):
         sections.sort(key=lambda section: section is not lead)
     past = workload_results(point for point in latest if point.row.evidence == "historical")
-    historical = [Section(results, workload_charts(results, palette)) for results in past]
+    historical = [WorkloadSection(results, workload_charts(results, palette)) for results in past]
     rest = charts.get(None, []), findings_of(evidence), claimed
     return Contents(study, points, latest, gaps, sections, historical, *rest)
 
 
-def _section(results: WorkloadResults, charts: list[Chart], published: list[Chart]) -> Section:
+def _section(
+    results: WorkloadResults, charts: list[Chart], published: list[Chart]
+) -> WorkloadSection:
     both = on_shared_scales([*charts, *published]) if published else charts
-    return Section(results, both[: len(charts)], both[len(charts) :])
+    return WorkloadSection(results, both[: len(charts)], both[len(charts) :])
 
 
-def _interest(section: Section) -> tuple[bool, bool]:
+def _interest(section: WorkloadSection) -> tuple[bool, bool]:
     """Prefer a workload that compares current results, and then one that has any."""
     is_compared = any(r.example.row.evidence == "current" for r in section.results.rankings)
     return is_compared, bool(section.answer)

@@ -1,14 +1,19 @@
 """The data that the page's scripts show. Rows are listed once, and named by their index."""
 
-from collections.abc import Callable, Iterable
+import json
+import shlex
+import statistics
+from collections.abc import Callable, Iterable, Sequence
 
 from provenbench.analysis.ceilings import shares_of
 from provenbench.analysis.compare.rankings import Ranking
 from provenbench.analysis.points import Point, grouped
 from provenbench.analysis.summary import Row
+from provenbench.model.numerals import rounded
+from provenbench.records.record import Process
+from provenbench.report.charts.data import case_label, estimate_of
 from provenbench.report.charts.panels import result_key
-from provenbench.report.charts.readings import case_label, estimate_of
-from provenbench.report.page.contents import Contents, Section
+from provenbench.report.page.contents import Contents, WorkloadSection
 from provenbench.report.page.history import history_charts
 from provenbench.report.text.answers import (
     failures_of,
@@ -18,6 +23,10 @@ from provenbench.report.text.answers import (
     wording_of,
 )
 from provenbench.report.text.reproductions import HEADERS, cells_of
+from provenbench.report.text.systems import facts_of
+from provenbench.study.cases import case_name, with_short_hashes
+from provenbench.study.commands import Check
+from provenbench.study.loading import Study
 
 MOST_RATIOS = 30_000
 """Ratios grow with the square of the comparators. Past this many, only the first are baselines."""
@@ -30,6 +39,9 @@ _COLUMNS = (
     *("p95", "peak_memory_bytes", "extras", "is_disturbed", "date", "id", "label"),
 )
 _WITH_INTERVALS = "median", "device_median", "throughput"
+_MOST_SAMPLES = 400_000
+"""In the whole page. A process that has more than its share is shown by evenly spaced ranks."""
+_OF_A_PROCESS = 5, 41
 
 
 def page_data(contents: Contents) -> object:
@@ -55,7 +67,7 @@ def page_data(contents: Contents) -> object:
             _section(section, at, ranked=number < MOST_HISTORICAL_RANKINGS)
             for number, section in enumerate(contents.historical)
         ],
-        "overall": {evidence: _rankings(own, at) for evidence, own in overall.items()},
+        "overall": {evidence: _rankings(rankings, at) for evidence, rankings in overall.items()},
         "reproduction": [HEADERS, cells_of(contents.reproduction or [])],
         "rooflines": list(map(vars, contents.rooflines)),
         "shares": [[at(s.point.row), at(s.ceiling.row), s.share] for s in shares],
@@ -75,7 +87,7 @@ def _cells(point: Point, published: Point | None) -> list[object]:
     return [*(getattr(point.row, name) for name in _COLUMNS), case_label(point.row), *figures]
 
 
-def _section(section: Section, at: _Index, *, ranked: bool) -> dict[str, object]:
+def _section(section: WorkloadSection, at: _Index, *, ranked: bool) -> dict[str, object]:
     return {
         "name": section.results.name,
         "rows": list(map(at, section.rows)),
@@ -106,14 +118,14 @@ def _baselines(ranking: Ranking) -> list[str]:
 def _baseline(ranking: Ranking, name: str, at: _Index) -> dict[str, object]:
     speed_ups = [
         {
-            "comparator": name_in(ranking, found.comparator),
-            "failures": failures_of(ranking, found.comparator),
-            "mean": found.mean,
-            "averaged": found.averaged,
-            "verdicts": found.verdicts,
-            "each": [[at(case.point.row), case.ratio] for case in found.each],
+            "comparator": name_in(ranking, speed_up.comparator),
+            "failures": failures_of(ranking, speed_up.comparator),
+            "mean": speed_up.mean,
+            "averaged": speed_up.averaged,
+            "verdicts": speed_up.verdicts,
+            "each": [[at(case.point.row), case.ratio] for case in speed_up.each],
         }
-        for found in ranking.over(name)
+        for speed_up in ranking.over(name)
     ]
     return {"name": name_in(ranking, name), "speedUps": speed_ups}
 
@@ -125,3 +137,90 @@ def shortened(value: object, digits: int = 7) -> object:
     if isinstance(value, dict):
         return {name: shortened(item, digits) for name, item in value.items()}
     return [shortened(item, digits) for item in value] if isinstance(value, list | tuple) else value
+
+
+def cases_data(study: Study, points: Sequence[Point]) -> object:
+    """Return an entry for each row. Facts that many share are listed once, under `shared`."""
+    processes = sum(len(point.record.processes) for point in points)
+    least, most = _OF_A_PROCESS
+    count = max(least, min(most, _MOST_SAMPLES // (2 * processes or 1)))
+    shared: dict[str, int] = {}
+
+    def index(facts: dict[str, object]) -> int:
+        text = json.dumps([(name, str(value)) for name, value in facts.items() if value])
+        return shared.setdefault(text, len(shared))
+
+    cases = [
+        [
+            _processes(point, count),
+            index(_check(point, study)),
+            index(facts_of(point.record)),
+            index(_uses(point)),
+            [point.row.processes, point.row.min, point.row.se, point.row.reported, point.row.key],
+        ]
+        for point in points
+    ]
+    return {"cases": shortened(cases, 4), "shared": list(map(json.loads, shared))}
+
+
+def _processes(point: Point, count: int) -> list[object]:
+    def described(process: Process, state: str) -> list[object]:
+        samples = process.samples.get(point.row.metric, [])
+        device = process.device_ms if point.row.device_median else []
+        return [state, *(_strip(times, count) for times in (samples, device))]
+
+    record = point.record
+    kept = [(p, "disturbed" if p.disturbed else "") for p in record.processes]
+    every = [*kept, *((p, "disturbed, set aside") for p in record.set_aside or [])]
+    every.sort(key=lambda pair: pair[0].round or 0)
+    return [described(*pair) for pair in every] if point.row.median is not None else []
+
+
+def _strip(samples: list[float], count: int) -> list[object] | None:
+    """Return how many samples there are, their median, and at most `count` of them."""
+    if not samples:
+        return None
+    ordered = sorted(samples)
+    if len(ordered) > count:
+        ordered = [ordered[round(n * (len(samples) - 1) / (count - 1))] for n in range(count)]
+    return [len(samples), statistics.median(samples), ordered]
+
+
+def _check(point: Point, study: Study) -> dict[str, object]:
+    row, about = point.row, point.record.about
+    outcomes = {
+        "ok": "passed in every process",
+        "unverified": "nothing checked the answer",
+    }
+    entry = study.config.workloads.get(row.workload)
+    rules = entry.check if entry and row.evidence == "current" else None
+    error = row.error_over_bound
+    return {
+        "Status": f"{row.status}: {row.reason or outcomes.get(row.status)}",
+        "Rule": "; ".join(map(_rule, rules or [])),
+        "Checked on": about.get("checked_on"),
+        "Bounds": ", ".join(f"{name} {v:.2g}" for name, v in about.get("bounds", {}).items()),
+        "Worst error": error is not None and f"{rounded(100 * error, 2)}% of its bound",
+        "Notes": "; ".join(about.get("notes", [])),
+    }
+
+
+def _rule(check: Check) -> str:
+    given = check.model_dump(exclude_defaults=True)
+    return ", ".join(f"{n}: {shlex.join(v) if n == 'command' else v}" for n, v in given.items())
+
+
+def _uses(point: Point) -> dict[str, object]:
+    row, record = point.row, point.record
+    named = (use for use in record.uses if use.startswith(("package:", "library:", "commit:")))
+    software = (f"{use.partition(':')[2]} {record.uses[use]}" for use in named if record.uses[use])
+    return {
+        "Ran on": row.device,
+        "Its driver": row.driver,
+        "Method": point.metric.method,
+        "Command": record.conditions.get("command"),
+        "Commit": row.revision and f"{row.revision.commit} {row.revision.subject}",
+        "Details": case_name(row.details).replace(",", ", "),
+        "Data in cache": row.cache,
+        "Software": with_short_hashes("; ".join(software)),
+    }

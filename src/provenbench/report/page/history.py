@@ -7,10 +7,9 @@ from provenbench.analysis.changes import changes_along
 from provenbench.analysis.points import Point, grouped
 from provenbench.model.numerals import rounded
 from provenbench.records.record import age_order
-from provenbench.report.charts.chart import Chart, Mark, Panel, Series
-from provenbench.report.charts.colours import COLOURS
-from provenbench.report.charts.panels import Step, result_key
-from provenbench.report.charts.readings import case_label
+from provenbench.report.charts.chart import COLOURS, Chart, Mark, Panel, Series
+from provenbench.report.charts.data import case_label
+from provenbench.report.charts.panels import StepLabel, result_key
 from provenbench.report.charts.scales import named_scale, value_scale
 
 MOST_CHARTS = 240
@@ -31,22 +30,22 @@ def _movement(runs: Sequence[Point]) -> float:
     return max(medians) / min(medians) if medians else 0
 
 
-def _system_changes(runs: Sequence[Point]) -> Iterator[Step]:
+def _system_changes(runs: Sequence[Point]) -> Iterator[StepLabel]:
     for place, (before, after) in enumerate(itertools.pairwise(point.row for point in runs)):
         for name in ("device", "driver"):
             if (old := getattr(before, name)) != (new := getattr(after, name)):
-                yield Step(place + 0.5, name, f"{str(after.date)[:10]}: {name} {old} → {new}")
+                yield StepLabel(place + 0.5, name, f"{str(after.date)[:10]}: {name} {old} → {new}")
 
 
-def _level_changes(runs: Sequence[Point]) -> Iterator[Step]:
+def _level_changes(runs: Sequence[Point]) -> Iterator[StepLabel]:
     swept = (point for point in runs if not point.record.is_paired)
     for change in changes_along(swept, along_commits=False):
         start, end = (str(point.row.date)[:10] for point in (change.before, change.after))
         label, place = f"×{rounded(change.ratio)}", runs.index(change.after)
         if change.kind == "step":
-            yield Step(place - 0.5, label, f"{end}: a step of {label}")
+            yield StepLabel(place - 0.5, label, f"{end}: a step of {label}")
         else:
-            yield Step(place, f"{label} drift", f"{start} to {end}: a drift of {label}")
+            yield StepLabel(place, f"{label} drift", f"{start} to {end}: a drift of {label}")
 
 
 def _chart(runs: Sequence[Point]) -> Chart:

@@ -11,9 +11,8 @@ import jinja2
 from markupsafe import Markup
 
 from provenbench import __version__
-from provenbench.report.page.cases import cases_data
 from provenbench.report.page.contents import Contents
-from provenbench.report.page.data import page_data
+from provenbench.report.page.data import cases_data, page_data
 from provenbench.report.text import exports, reproductions
 from provenbench.report.text.answers import ranking_answer
 from provenbench.report.text.systems import shared_facts

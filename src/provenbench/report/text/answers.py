@@ -11,8 +11,8 @@ from provenbench.analysis.points import Point, grouped
 from provenbench.model import units
 from provenbench.model.numerals import counted, interval_text, rounded
 from provenbench.records.evidence import marked
-from provenbench.report.charts.readings import Reading, label_of, measure_of, read, varying
-from provenbench.report.charts.roles import LEAST_POINTS
+from provenbench.report.charts.data import Datum, datum_of, label_of, measure_of, varying
+from provenbench.report.charts.planner import LEAST_POINTS
 from provenbench.report.text.wording import Wording, doubt_about, times, wording_for
 from provenbench.report.workload_results import WorkloadResults, alike
 from provenbench.study.cases import with_short_hashes
@@ -177,10 +177,10 @@ def _plain_answer(points: Sequence[Point]) -> Answer:
     """Give the figure of the only case, or those of the two ends."""
     column = "throughput" if all(point.row.throughput for point in points) else "median"
     measure, row = measure_of(column, points[0].row), points[0].row
-    readings = sorted((read(point, column) for point in points), key=lambda r: r.value or 0)
+    readings = sorted((datum_of(point, column) for point in points), key=lambda r: r.value or 0)
     axes = varying([reading.at for reading in readings])
 
-    def amount(reading: Reading) -> str:
+    def amount(reading: Datum) -> str:
         at = label_of(reading.at, axes, named=True)
         figure = f"{rounded(reading.value)} {measure.unit}".strip()
         figure += f" ({interval_text(reading.low, reading.high)})"

@@ -1,10 +1,11 @@
-"""The lines under a table or figure: where and when it was measured, and what to beware of."""
+"""The lines that go with results: where and when they were measured, and what they are worth."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
-from provenbench.analysis.points import grouped
+from provenbench.analysis.points import Point, grouped
 from provenbench.analysis.summary import Row
 from provenbench.model.disturbance import DISTURBED
+from provenbench.model.numerals import counted
 from provenbench.records.evidence import marked
 from provenbench.study.cases import with_short_hashes
 from provenbench.workloads.presentation import CAUTIONS
@@ -24,20 +25,22 @@ def claims(rows: Iterable[Row]) -> list[str]:
     )
     return [
         f"{marked(target, evidence)}: {device or 'device not stated'}, "
-        f"driver {driver or 'not stated'}, {days(row.date for row in own)}"
-        for (target, evidence, device, driver), own in systems.items()
+        f"driver {driver or 'not stated'}, {days(row.date for row in group)}"
+        for (target, evidence, device, driver), group in systems.items()
     ]
 
 
 def cautions(rows: Iterable[Row], *, without: Collection[str] = ()) -> list[str]:
     """Return what a reader must know about these rows, most of it from their workloads.
 
-    `without` names keys of their details that the caller shows in its own way, or not at all.
+    `without` names the keys of the rows' details to leave out.
     """
     rows = list(rows)
-    found = ((row.target, hook(row.axes, row.details)) for row in rows for hook in CAUTIONS)
-    targets = grouped(dict.fromkeys(pair for pair in found if pair[1]), lambda pair: pair[1])
-    lines = [f"{', '.join(t for t, _ in own)}, {caution}." for caution, own in targets.items()]
+    by_target = ((row.target, hook(row.axes, row.details)) for row in rows for hook in CAUTIONS)
+    targets = grouped(dict.fromkeys(pair for pair in by_target if pair[1]), lambda pair: pair[1])
+    lines = [
+        f"{', '.join(t for t, _ in raised)}, {caution}." for caution, raised in targets.items()
+    ]
     of_clocks = [
         (row, f"{words} {row.details[name]}")
         for name, words in _OF_CLOCKS.items()
@@ -72,3 +75,73 @@ def status_of(row: Row) -> str:
 def is_weak(row: Row) -> bool:
     """Return whether a row has under six processes, too few for a 95% interval of a median."""
     return row.processes == 1 or (row.ci_low is not None and (row.processes or 0) < 6)
+
+
+def boundary_of(latest: Sequence[Point], classes: set[str]) -> Iterator[str]:
+    """Yield the sentences that say what a study's results are, and are not, evidence of.
+
+    `latest` has the newest result of each case, and `classes` the evidence classes of all results.
+    """
+    current = [point for point in latest if point.row.evidence == "current"]
+    yield (
+        "Each figure is a claim about the device, driver and date in its row, and about those "
+        "alone: not about another driver, another card of that name, or another size."
+    )
+    yield from _methods(current)
+    yield (
+        "A speed-up is taken process by process where two cases ran side by side, so it can "
+        "differ from the ratio of their medians. Inconclusive is not a tie: level means within 5%."
+    )
+    counts = {
+        "are unverified: nothing checked their answers": sum(
+            point.row.status == "unverified" for point in current
+        ),
+        "did not confirm which device they ran on": sum(map(_is_unconfirmed, current)),
+        "ran on the machine's own software, which no lock pins": sum(
+            not point.record.provenance["lock"] for point in current
+        ),
+    }
+    yield from (f"{n:,} of the current rows {what}." for what, n in counts.items() if n)
+    if any(is_weak(point.row) for point in current):
+        yield WEAK
+    if "carried-forward" in classes:
+        yield (
+            "Carried-forward rows were not measured for this study as it is today. They are "
+            "marked, and enter no mean or ranking with current rows."
+        )
+    if "historical" in classes:
+        yield (
+            "Historical rows are of other hardware, software or settings, or were replaced "
+            "or imported. They stand apart, with their dates."
+        )
+    yield from _credits([point for point in latest if point.record.is_imported])
+
+
+def _methods(current: list[Point]) -> Iterator[str]:
+    groups = grouped(current, lambda point: (point.row.workload, point.metric.method))
+    for (workload, method), points in groups.items():
+        ok = [point.row for point in points if point.row.status == "ok"]
+        if counts := sorted({point.row.processes for point in points if point.row.processes}):
+            errors = [row.error_over_bound for row in ok if row.error_over_bound is not None]
+            span = " to ".join(map(str, dict.fromkeys((counts[0], counts[-1]))))
+            worst = f", with errors of at most {max(errors):.0%} of their bound" if errors else ""
+            yield (
+                f"{workload}: {method}; the median of {span} fresh processes after a warm-up. "
+                f"{len(ok):,} of {len(points):,} rows passed their check in every process{worst}."
+            )
+
+
+def _credits(imported: list[Point]) -> Iterator[str]:
+    def source(point: Point) -> tuple[str, str | None, str | None]:
+        given = point.record.provenance
+        return point.entry.target, given.get("tool"), given.get("credit")
+
+    for (target, tool, credit), points in grouped(imported, source).items():
+        credited = f" Credit: {credit}" if credit else ""
+        yield f"{target}: {counted(len(points), 'row')} imported from {tool}, unverified.{credited}"
+
+
+def _is_unconfirmed(point: Point) -> bool:
+    """Return whether a command ran on a device that its output was not checked for."""
+    given = point.record.conditions
+    return bool(given.get("command") and given.get("device") and not given.get("confirm_device"))

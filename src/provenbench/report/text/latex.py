@@ -10,15 +10,15 @@ from provenbench.analysis.points import Point, grouped
 from provenbench.analysis.verdict import Ratio
 from provenbench.model.disturbance import DISTURBED
 from provenbench.model.numerals import rounded
-from provenbench.report.charts.panels import result_key
-from provenbench.report.charts.readings import (
-    Reading,
+from provenbench.report.charts.data import (
+    Datum,
     coordinates,
+    datum_of,
     label_of,
     measure_of,
-    read,
     varying,
 )
+from provenbench.report.charts.panels import result_key
 from provenbench.report.text.answers import name_in
 from provenbench.report.text.footers import WEAK, cautions, claims, is_weak
 from provenbench.report.text.terminal import printable
@@ -78,20 +78,20 @@ def _columns(points: list[Point]) -> dict[str, list[str]]:
         if column == "median" or any(getattr(row, column) for row in rows):
             example = next((row for row in rows if getattr(row, column)), rows[0])
             measure = measure_of(column, example)
-            cells = [_cell(read(point, column), column) for point in points]
+            cells = [_cell(datum_of(point, column), column) for point in points]
             columns[measure.heading] = cells
     return columns
 
 
-def _cell(reading: Reading, column: str) -> str:
-    row = reading.point.row
-    if reading.value is None:
+def _cell(datum: Datum, column: str) -> str:
+    row = datum.point.row
+    if datum.value is None:
         return row.status if column == "median" else ""
     if column == "throughput":
-        return rounded(reading.value)
+        return rounded(datum.value)
     marks = ("†" if row.status == "unverified" else "") + ("‡" if row.is_disturbed else "")
-    marks += "" if ran_on_its_target(reading.point) else " on the CPU"
-    return _with_interval(reading.value, reading.low, reading.high) + marks
+    marks += "" if ran_on_its_target(datum.point) else " on the CPU"
+    return _with_interval(datum.value, datum.low, datum.high) + marks
 
 
 def _with_interval(value: float | None, low: float | None, high: float | None) -> str:
@@ -101,8 +101,8 @@ def _with_interval(value: float | None, low: float | None, high: float | None) -
 def _speed_ups(points: list[Point], rankings: list[Ranking]) -> dict[str, list[str]]:
     """Return a column for each baseline."""
     columns = {}
-    for name, own in grouped(rankings, lambda r: name_in(r, r.baseline)).items():
-        cases = [case for r in own for found in r.over(r.baseline) for case in found.each]
+    for name, group in grouped(rankings, lambda r: name_in(r, r.baseline)).items():
+        cases = [case for r in group for speed_up in r.over(r.baseline) for case in speed_up.each]
         cells = {result_key(case.baseline.row): "1" for case in cases}
         cells |= {result_key(case.point.row): _ratio_cell(case.ratio) for case in cases}
         columns[f"speed-up over {name}"] = [cells.get(result_key(p.row), "") for p in points]

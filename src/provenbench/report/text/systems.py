@@ -24,18 +24,18 @@ def system_of(entries: Sequence[Entry]) -> dict[str, str]:
         for name, value in facts_of(group[0].record).items():
             if value:
                 values.setdefault(name, {})[str(value)] = None
-    return {name: " / ".join(own) for name, own in values.items()}
+    return {name: " / ".join(seen) for name, seen in values.items()}
 
 
 def system_table(entries: Sequence[Entry]) -> dict[str, dict[str, str]]:
     """Return a column for each target, and for each of its labelled repeats."""
     groups = grouped(entries, lambda entry: (entry.target, entry.record.label or ""))
     table: dict[str, dict[str, str]] = {}
-    for (target, label), own in groups.items():
-        classes = ", ".join(name for name in CLASSES if any(e.evidence == name for e in own))
-        when = {"Date": days(entry.record.date for entry in own), "Evidence": classes}
-        facts = table[f"{target} @{label}" if label else target] = when | system_of(own)
-        if hidden := _hidden_names(differing(entries[0].record, own[0].record)):
+    for (target, label), column in groups.items():
+        classes = ", ".join(name for name in CLASSES if any(e.evidence == name for e in column))
+        when = {"Date": days(entry.record.date for entry in column), "Evidence": classes}
+        facts = table[f"{target} @{label}" if label else target] = when | system_of(column)
+        if hidden := _hidden_names(differing(entries[0].record, column[0].record)):
             facts["Hidden Variables"] = f"differing from {next(iter(table))}: {listed(hidden)}"
     return table
 
@@ -86,16 +86,16 @@ def _variables_text(record: Record) -> str:
     return ", and ".join(part for part in parts if part) or "none"
 
 
-def described(found: Iterable[_Differences]) -> list[str]:
+def described(all_differences: Iterable[_Differences]) -> list[str]:
     """Describe each difference once. Variables with hidden values come last, in one short list."""
     changes: list[str] = []
     hidden: set[str] = set()
-    for differs in found:
+    for differs in all_differences:
         hidden.update(_hidden_names(differs))
         for name, values in differs.items():
             if not _is_hidden_variable(name, values):
-                one, other = values
-                changes += differences({name: one}, {name: other}) or [f"{name} {HIDDEN}"]
+                before, after = values
+                changes += differences({name: before}, {name: after}) or [f"{name} {HIDDEN}"]
     if hidden:
         changes.append(f"{'variables' if len(hidden) > 1 else 'variable'} {listed(sorted(hidden))}")
     return list(dict.fromkeys(changes))

@@ -1,7 +1,8 @@
-"""The results as tables in the terminal: one for each workload and evidence class."""
+"""The results in the terminal: a table for each workload, and what `--verbose` adds."""
 
 import collections
-from collections.abc import Iterable
+import shlex
+from collections.abc import Iterable, Iterator
 
 import pandas as pd
 from rich.text import Text
@@ -10,7 +11,7 @@ from provenbench.analysis.fast_p import scores_of
 from provenbench.analysis.points import grouped
 from provenbench.analysis.summary import Row, rows_of
 from provenbench.model.numerals import rounded
-from provenbench.records.evidence import Line, marked
+from provenbench.records.evidence import Entry, Line, marked
 from provenbench.records.record import FAILURES
 from provenbench.report.text.footers import WEAK, cautions, claims, is_weak, status_of
 from provenbench.report.text.terminal import console, print_table, printable
@@ -42,12 +43,12 @@ def print_scores(lines: Iterable[Line]) -> None:
 def _print_group(rows: list[Row], *, dated: bool, ids: bool) -> None:
     notes: dict[str, list[str]] = collections.defaultdict(list)
     shown = []
-    for target, own in grouped(rows, lambda row: row.target).items():
+    for target, on_target in grouped(rows, lambda row: row.target).items():
         # A target that is not there gets one line, not one for each case.
-        if not any(row.id for row in own) and len({row.reason for row in own}) == 1:
-            notes[f"{target}: {own[0].status}: {own[0].reason}"] = []
+        if not any(row.id for row in on_target) and len({row.reason for row in on_target}) == 1:
+            notes[f"{target}: {on_target[0].status}: {on_target[0].reason}"] = []
         else:
-            shown += own
+            shown += on_target
     for row in shown:
         if row.reason:
             notes[f"{row.target}: {row.status}: {row.reason}"].append(row.case)
@@ -94,3 +95,21 @@ def _numbers(row: Row) -> list[str]:
 
 def _extra(value: float | None) -> str:
     return f"{value:,}" if isinstance(value, int) else rounded(value)
+
+
+def descriptions(entries: Iterable[Entry]) -> Iterator[str]:
+    """Yield the lines that `--verbose` prints."""
+    for entry in entries:
+        record, about = entry.record, entry.record.about
+        yield f"{record.workload} {record.case} on {entry.target}: {record.status}"
+        if build := about.get("build"):
+            yield f"  build: {shlex.join(build['command'])}"
+        for program in about.get("builds", []):
+            yield f"  build: {shlex.join([program['file'] or 'kernels', *program['options']])}"
+        if record.warmup and record.warmup.first_call_ms is not None:
+            setup, first = map(rounded, (record.warmup.setup_ms, record.warmup.first_call_ms))
+            yield f"  set-up {setup} ms, first call {first} ms, with whatever they compiled"
+        yield from (f"  {name}: {value}" for name, value in about.get("details", {}).items())
+        for launch in about.get("launches", []):
+            items, group = ("×".join(map(str, launch[n] or "?")) for n in ("items", "group"))
+            yield f"  launch: {launch['kernel']}, {items} items in groups of {group}"

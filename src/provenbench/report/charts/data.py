@@ -13,7 +13,7 @@ from provenbench.records.evidence import marked
 from provenbench.study.cases import axes_in_name, with_short_hashes
 
 FREE_TEXT = "case"
-"""Stands where an axis does, for a case that another tool names in its own words."""
+"""The axis of an imported case that has a name instead of axes."""
 
 
 class Measure(NamedTuple):
@@ -28,15 +28,17 @@ class Measure(NamedTuple):
 
     @property
     def heading(self) -> str:
-        """Its label with its unit: `time (ms)`."""
+        """The label with the unit: `time (ms)`."""
         has_both = self.label and self.unit and self.label != self.unit
         return f"{self.label} ({self.unit})" if has_both else self.label or self.unit
 
 
-class Reading(NamedTuple):
+class Datum(NamedTuple):
+    """One result as a chart draws it: a value with its interval."""
+
     point: Point
     at: Mapping[str, Value]
-    """Its axes' values, with its target's."""
+    """The values of the case's axes, and the target."""
     value: float | None
     low: float | None = None
     high: float | None = None
@@ -44,7 +46,7 @@ class Reading(NamedTuple):
 
 
 def measure_of(column: str, row: Row) -> Measure:
-    """Describe a column of results that are like this row."""
+    """Describe a column, with the unit and metric of an example row."""
     unit, name = row.unit or "", row.metric
     if name == "value":
         name = "time" if units.is_time(unit) else ""
@@ -56,9 +58,9 @@ def measure_of(column: str, row: Row) -> Measure:
     return Measure(column, labels[column], unit, row.better, column == "device_median")
 
 
-def read(point: Point, column: str) -> Reading:
-    own = point.on_device_clock() if column == "device_median" else point
-    return Reading(own, coordinates(point), *estimate_of(point.row, column))
+def datum_of(point: Point, column: str) -> Datum:
+    timed = point.on_device_clock() if column == "device_median" else point
+    return Datum(timed, coordinates(point), *estimate_of(point.row, column))
 
 
 def estimate_of(row: Row, column: str) -> tuple[float | None, float | None, float | None]:
@@ -77,27 +79,27 @@ def estimate_of(row: Row, column: str) -> tuple[float | None, float | None, floa
     return row.throughput, work / row.ci_high, work / row.ci_low
 
 
-def speed_ups(rankings: Iterable[Ranking], baseline: str) -> Iterator[Reading]:
+def speed_ups(rankings: Iterable[Ranking], baseline: str) -> Iterator[Datum]:
     for ranking in (ranking for ranking in rankings if baseline in ranking.examples):
-        for case in (case for found in ranking.over(baseline) for case in found.each):
+        for case in (case for speed_up in ranking.over(baseline) for case in speed_up.each):
             ratio, low, high, verdict, _ = case.ratio
             at = coordinates(case.point)
-            yield Reading(case.point, at, ratio, low, high, verdict == "inconclusive")
+            yield Datum(case.point, at, ratio, low, high, verdict == "inconclusive")
 
 
 def coordinates(point: Point) -> dict[str, Value]:
     row = point.row
     _, text = axes_in_name(row.case, row.axes)
-    own = {FREE_TEXT: text} if text else row.axes
-    return {**own, TARGET: marked(run_of(point), row.evidence)}
+    axes = {FREE_TEXT: text} if text else row.axes
+    return {**axes, TARGET: marked(run_of(point), row.evidence)}
 
 
-def told_apart(readings: list[Reading]) -> list[Reading]:
+def told_apart(data: list[Datum]) -> list[Datum]:
     """Add the record's id to the coordinates, if some are equal, as two imports' can be."""
-    axes = varying([reading.at for reading in readings])
-    if len({label_of(reading.at, axes) for reading in readings}) == len(readings):
-        return readings
-    return [r._replace(at={**r.at, "id": str(r.point.row.id)[:6]}) for r in readings]
+    axes = varying([datum.at for datum in data])
+    if len({label_of(datum.at, axes) for datum in data}) == len(data):
+        return data
+    return [r._replace(at={**r.at, "id": str(r.point.row.id)[:6]}) for r in data]
 
 
 def label_of(at: Mapping[str, Value], axes: Sequence[str], *, named: bool = False) -> str:
@@ -124,5 +126,5 @@ def case_label(row: Row) -> str:
 def varying(coordinates: Sequence[Mapping[str, Value]]) -> list[str]:
     """Return the axes in which some results differ, with the target last."""
     axes = dict.fromkeys(axis for at in coordinates for axis in at)
-    found = (axis for axis in axes if len({repr(at.get(axis)) for at in coordinates}) > 1)
-    return sorted(found, key=lambda axis: axis == TARGET)
+    differing = (axis for axis in axes if len({repr(at.get(axis)) for at in coordinates}) > 1)
+    return sorted(differing, key=lambda axis: axis == TARGET)

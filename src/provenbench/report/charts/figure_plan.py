@@ -1,0 +1,213 @@
+"""A figure's plan, and how it becomes charts with series, shared scales and a footer."""
+
+import collections
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from provenbench.analysis.compare.rankings import TARGET
+from provenbench.analysis.efficiency import ran_on_its_target
+from provenbench.analysis.points import grouped, stated_axes
+from provenbench.analysis.summary import Row
+from provenbench.model.disturbance import DISTURBED
+from provenbench.report.charts.chart import COLOURS, Chart, Palette, Panel, Scale, Series
+from provenbench.report.charts.data import FREE_TEXT, Datum, Measure, label_of, one_line, varying
+from provenbench.report.charts.panels import PanelPlan, panel_of
+from provenbench.report.charts.scales import is_wide, value_scale
+from provenbench.report.text.footers import WEAK, cautions, claims, is_weak
+from provenbench.study.cases import COMPARATOR_AXIS
+from provenbench.study.figures import SPEED_UP, WITHOUT_INTERVAL, FigureEntry
+
+MOST_PANELS = 12
+MOST_PAGES = 4
+_MAX_INTERVAL_FACTOR = 3
+"""A scale extends at most this far past the values, so a wide interval cannot squeeze them."""
+_MOST_NOTES = 5
+
+
+@dataclass(frozen=True)
+class FigurePlan:
+    """The panels of one figure, which may take several pages."""
+
+    name: str
+    title: str
+    hue: Sequence[str]
+    panels: list[PanelPlan]
+    figure: FigureEntry = field(default_factory=FigureEntry)
+    notes: Sequence[str] = ()
+    baselines: Sequence[Row] = ()
+    """The rows that the figure's speed-ups are measured against."""
+    across: int | None = None
+    shares_scale: bool = True
+    for_paper: bool = False
+    """Whether a sweep draws the figure as a PDF too."""
+
+    @property
+    def data(self) -> list[Datum]:
+        return [datum for plan in self.panels for datum in plan.data]
+
+    def charts(self, palette: Palette) -> Iterator[Chart]:
+        """Yield a chart for every `MOST_PANELS` panels, up to `MOST_PAGES`."""
+        most, notes = MOST_PANELS * MOST_PAGES, [*self.notes]
+        if len(self.panels) > most:
+            notes.append(f"{most} of {len(self.panels):,} panels are drawn; the tables have all.")
+        for page, first in enumerate(range(0, min(most, len(self.panels)), MOST_PANELS), 1):
+            name = self.name if page == 1 else f"{self.name}={page}"
+            panels = self.panels[first : first + MOST_PANELS]
+            yield replace(self, name=name, panels=panels, notes=notes)._chart(palette)
+
+    def _chart(self, palette: Palette) -> Chart:
+        data, first = self.data, self.panels[0]
+        members = grouped(data, self._series_name)
+        numbers = {name: number for number, name in enumerate(members)}
+        shared = {
+            m: self._scale(group) for m, group in grouped(self.panels, lambda p: p.measure).items()
+        }
+        made = [
+            panel_of(
+                plan,
+                shared[plan.measure] if self.shares_scale else self._scale([plan]),
+                lambda datum: numbers[self._series_name(datum)],
+                self._series_name,
+                self.figure.xscale,
+            )
+            for plan in self.panels
+        ]
+        panels = [panel for panel, _ in made]
+        steps = [label.sentence for _, labels in made for label in labels]
+        is_labelled = all(plan.form == "bars" and not plan.x for plan in self.panels)
+        across = self.across or (1 if first.form == "trend" else 2 if len(panels) == 4 else 3)
+        return Chart(
+            name=self.name,
+            workload=data[0].point.row.workload,
+            title=one_line(self.figure.title or self.title),
+            subtitle=self._subtitle(),
+            has_legend=bool(self.hue) and not is_labelled,
+            series=list(self._series(members, palette)),
+            panels=panels,
+            footer=_footer(panels, data, first.measure, [*self.notes, *steps], self.baselines),
+            across=min(across, len(panels)),
+            reference=1 if first.measure.column == SPEED_UP else None,
+            inches=self.figure.size,
+            formats=("png", "svg", "pdf") if self.for_paper else ("png", "svg"),
+        )
+
+    def _series_name(self, datum: Datum) -> str:
+        name = label_of(datum.at, self.hue, named=True) or str(datum.at[TARGET])
+        is_apart = self.panels[0].form != "bars" and not ran_on_its_target(datum.point)
+        return f"{name} (CPU)" if is_apart else name
+
+    def _series(self, members: dict[str, list[Datum]], palette: Palette) -> Iterator[Series]:
+        def comparator(datum: Datum) -> str:
+            axes = [axis for axis in self.hue[:1] or [COMPARATOR_AXIS] if axis != TARGET]
+            return label_of(datum.at, axes, named=True) or datum.point.row.target
+
+        comparators = [comparator(line[0]) for line in members.values()]
+        colours, seen = palette.colours(comparators), collections.Counter[str]()
+        for number, (name, line) in enumerate(members.items()):
+            colour = colours[comparators[number]]
+            is_past = all(datum.point.row.evidence == "carried-forward" for datum in line)
+            marker = COLOURS.index(colour) + seen[colour]
+            yield Series(name, colour, marker, dashed=is_past or seen[colour] > 0)
+            seen[colour] += 1
+
+    def _scale(self, panels: list[PanelPlan]) -> Scale:
+        data, measure = [r for plan in panels for r in plan.data], panels[0].measure
+        values = [datum.value for datum in data if datum.value is not None]
+        is_ratio = measure.column == SPEED_UP
+        # Rates are comparable across cases, so a short bar says enough. Times grow with the work.
+        is_log = is_ratio or is_wide(values, 200 if measure.column == "throughput" else 30)
+        log = self.figure.yscale == "log" if self.figure.yscale else is_log
+        ends = [end for r in data for end in (r.low, r.high) if end is not None]
+        if values and min(values) > 0:
+            least, most = min(values) / _MAX_INTERVAL_FACTOR, max(values) * _MAX_INTERVAL_FACTOR
+            ends = [min(max(end, least), most) for end in ends]
+        return value_scale(
+            measure.heading,
+            [*values, *ends, *([0.9, 1.1] if is_ratio else [])],
+            log=log,
+            from_zero=panels[0].form != "trend",
+            suffix="×" if is_ratio else "",
+        )
+
+    def _subtitle(self) -> str:
+        """Say what all the data share, and which way is better."""
+        data, better = self.data, self.panels[0].measure.better
+        first, differing = data[0], varying([datum.at for datum in data])
+        shared = [
+            a
+            for a in (*stated_axes(first.point.row), FREE_TEXT, TARGET)
+            if a not in (*differing, *self.hue)
+        ]
+        values = dict.fromkeys(label_of(first.at, [axis], named=True) for axis in shared)
+        unsaid = (
+            value for value in values if value and value not in self.title.replace(",", "").split()
+        )
+        parts = ", ".join(unsaid), better and f"{better} is better"
+        return " · ".join(filter(None, parts))
+
+
+def _footer(
+    panels: Sequence[Panel],
+    data: Sequence[Datum],
+    measure: Measure,
+    notes: Sequence[str],
+    baselines: Sequence[Row],
+) -> list[str]:
+    """Return a chart's footer: the method and the key, then cautions, then devices and dates."""
+    rows = [*baselines, *(datum.point.row for datum in data)]
+    without = [DISTURBED] if measure.on_device else [DISTURBED, "device_clock"]
+    noted = [*dict.fromkeys(notes), *cautions(rows, without=without)]
+    if more := len(noted[_MOST_NOTES:]):
+        noted = [*noted[:_MOST_NOTES], f"The report has {more} more of these."]
+    method = [*_method(panels, data, measure), *_key(panels, data)]
+    if any(row.status == "unverified" for row in baselines):
+        method.append("The baseline is unverified.")
+    is_marked = not baselines and all(panel.form != "ranks" for panel in panels)
+    if not is_marked and (disturbed := sum(row.is_disturbed for row in rows)):
+        method.append(f"Other work disturbed {disturbed:,} of the {len(rows):,} results behind it.")
+    return [*filter(None, [" ".join(method)]), *noted, *claims(rows)]
+
+
+def _method(panels: Sequence[Panel], data: Sequence[Datum], measure: Measure) -> Iterator[str]:
+    drawn = [datum for datum in data if datum.value is not None]
+    measured = [datum for datum in drawn if not datum.point.record.is_imported]
+    if measure.column == SPEED_UP:
+        yield "Ratios of medians, paired where the processes ran side by side."
+    elif measured and measure.column not in WITHOUT_INTERVAL:
+        yield "Medians of the processes' medians."
+    if any(datum.low is not None for datum in drawn):
+        forms = (p.form in ("bars", "dots") for p in panels)
+        shapes = " and ".join(dict.fromkeys("whiskers" if bars else "bands" for bars in forms))
+        several = measure.column == SPEED_UP and len(drawn) > 1
+        widened = ", widened where several cases share the risk" if several else ""
+        yield f"The {shapes} are 95% intervals{widened}."
+    if len(measured) < len(drawn):
+        yield "Imported rows are as their source gives them."
+    if any(is_weak(datum.point.row) for datum in measured):
+        yield WEAK
+    if any(
+        m.high and m.low and (m.high > p.y.high or m.low < p.y.low) for p in panels for m in p.marks
+    ):
+        yield "An interval that meets the edge goes on past it."
+    if len({(panel.y.low, panel.y.high) for panel in panels}) > 1:
+        yield "Panels differ in scale."
+
+
+def _key(panels: Sequence[Panel], data: Sequence[Datum]) -> Iterator[str]:
+    marks = [(panel.form, mark) for panel in panels for mark in panel.marks]
+    drawn = [datum for datum in data if datum.value is not None]
+    doubts = {
+        "inconclusive, which is not a tie": any(datum.is_inconclusive for datum in drawn),
+        "disturbed by other work": any(datum.point.row.is_disturbed for datum in drawn),
+        "carried forward": any(r.point.row.evidence == "carried-forward" for r in drawn),
+    }
+    if any(mark.hollow for _, mark in marks):
+        yield f"Hollow: {', or '.join(doubt for doubt, is_so in doubts.items() if is_so)}."
+    if any(mark.text.endswith("†") for _, mark in marks):
+        yield "† Unverified: nothing checked the answer."
+    elif unverified := sum(datum.point.row.status == "unverified" for datum in drawn):
+        yield f"{unverified:,} of {len(drawn):,} points are unverified: nothing checked the answer."
+    if any(mark.value is None and form in ("lines", "trend") for form, mark in marks):
+        yield "× on the lower edge: no figure."
+    if left_out := len(data) - len(marks):
+        yield f"{left_out:,} with no figure are not drawn."
