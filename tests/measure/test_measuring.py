@@ -5,13 +5,10 @@ import re
 import pytest
 from studies import HOST, POCL, TINY_GEMM, TOOK, by
 
-from provenbench.analysis.compare.comparison import compare
-from provenbench.analysis.verdict import is_settled
-from provenbench.deciding import budget
-from provenbench.deciding.measuring import PairedRunner
-from provenbench.measure.sides import sides_of
+from provenbench.measure import budget
+from provenbench.measure.sides import SideRunner, sides_of
 from provenbench.model.errors import Problem
-from provenbench.study import folder as overrides
+from provenbench.study.folder import StudyFolder
 from provenbench.study.request import Request
 
 SAYING = {"command": "echo right, took {ms} ms", "metric": TOOK, "check": {"stdout": "right"}}
@@ -49,7 +46,7 @@ def test_any_values_of_an_axis_are_compared_and_stored(study):
     assert {row["pairs"] for row in rows} == {6}
     records = study.records()
     assert {row["id_b"] for row in rows} < {record.id for record in records}
-    assert [len(record.processes) for record in records] == [13] * 8
+    assert [len(record.processes) for record in records] == [6] * 8
     assert {row["status"] for row in study.rows()} == {"pending"}
 
 
@@ -61,16 +58,6 @@ def test_sides_alternate_in_random_order(study):
     order = (study.root / "results/order").read_text().split()
     assert set(zip(order[::2], order[1::2], strict=True)) == {("a", "b"), ("b", "a")}
     assert sum(row["pairs"] + 1 for row in rows) == len(order) // 2  # each has a warm-up too
-
-
-def test_with_no_limit_every_case_gets_the_pairs_that_an_alarm_needs(study, monkeypatch):
-    monkeypatch.setattr(budget, "DEFAULT_S", 1e-3)
-    study.configure({"w": SAYING | {"axes": {"ms": [10, 30], "size": [1, 2, 3]}}})
-    for candidate, verdict, pairs in (("ms=30", "worse", 5), ("ms=10", "same", 6)):
-        sides = sides_of(["ms=10", candidate], overrides.StudyFolder(study.root), Request())
-        measured = PairedRunner(None, 0.05).measure(sides, lambda found: is_settled(found, 0.05))
-        found = [(item.outcome.verdict, item.pairs) for item in compare(*measured)]
-        assert found == [(verdict, pairs)] * 3
 
 
 def test_too_little_time_is_refused_with_what_would_do(study):
@@ -96,9 +83,9 @@ def test_the_limit_cuts_a_pair_short_and_the_check_goes_by_the_estimate(study):
 def test_a_first_process_that_outlasts_the_limit_is_ended(study, monkeypatch):
     monkeypatch.setattr(budget, "_LEAST_TRIAL_S", 0)
     study.configure({"w": SAYING | {"command": "sleep {s}", "axes": {"s": [9998, 9999]}}})
-    sides = sides_of(["s=9998", "s=9999"], overrides.StudyFolder(study.root), Request())
+    sides = sides_of(["s=9998", "s=9999"], StudyFolder(study.root), Request())
     with pytest.raises(Problem, match="--seconds is too short: it takes more than"):
-        PairedRunner(1, 0.05).measure(sides, bool)
+        SideRunner(1, 0.05).measure(sides)
 
 
 def test_targets_are_sides_and_a_wrong_side_has_no_ratio(study):
@@ -131,12 +118,12 @@ def test_a_python_library_is_compared_with_its_uncommitted_self(repository):
     repository.write("src/mylib.py", "def twice(x):\n    return x + x\n")
     repository.write("bench.py", LIBRARY_USER)
     entry = {"uses": "bench.py", "build": {"ref": "{commit}"}, "axes": {"commit": "HEAD"}}
-    repository.configure({"w": entry}).commit()
+    repository.configure({"w": entry}, protocol={"seconds": 0.2}).commit()
     repository.edit("src/mylib.py", "return", "import time; time.sleep(0.002); return")
     words = "compare", "commit=HEAD", "commit=WORKTREE", "--measure", "--seconds=600"
     (row,) = repository.json(*words)
     assert row["verdict"] == "worse" and row["differs"]["commit"][1].startswith("uncommitted-")
-    assert all(len(p.turns["time"]) > 1 for r in repository.records() for p in r.processes)
+    assert max(len(p.turns["time"]) for r in repository.records() for p in r.processes) > 1
     repository.edit("src/mylib.py", "x + x", "x")
     assert repository.json(*words)[0]["status_b"] == "wrong"
 

@@ -47,7 +47,7 @@ def test_record_of_other_hardware_is_historical(study, monkeypatch):
     real = probe.machine_facts(study.root)
     with monkeypatch.context() as patch:
         other = real | {"cpu": real["cpu"] | {"model": "Old CPU"}}
-        for module in ("provenance.probe", "sweep.measuring"):
+        for module in ("provenance.probe", "measure.group"):
             patch.setattr(f"provenbench.{module}.machine_facts", lambda root: other)
         study.configure().measure()
     assert f"cpu Old CPU → {real['cpu']['model']}" in study.command("status").stdout

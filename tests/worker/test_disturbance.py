@@ -10,7 +10,6 @@ from studies import GPU, HOST, SAXPY, TINY_GEMM
 
 from provenbench.analysis.intervals import Measured, unpaired_estimate
 from provenbench.analysis.verdict import judge
-from provenbench.worker.supervision.rounds import Rounds
 from provenbench.worker.timing import scheduling
 
 CPU = min(os.sched_getaffinity(0))
@@ -113,14 +112,6 @@ def test_what_counts_as_lost(monkeypatch, own_s, waited_s, idle, stolen, lost):
     losses = scheduling.Losses()
     losses.add(snapshot(0, 0, 0, 0), scheduling.Threads(own_s, waited_s), {0, 1})
     assert losses.lost == lost
-
-
-@pytest.mark.parametrize(("taken", "count"), [("+-+--+", 6), ("-" * 9, 4), ("+++", 3)])
-def test_disturbed_processes_are_retaken_within_a_budget(taken, count):
-    rounds = Rounds([{"medians": []}], {"processes": {"min": 3, "max": 3}, "noise": 0.1})
-    for number, sign in enumerate(taken[:count], 1):
-        rounds.add(0, [1.0] if sign == "+" else None)
-        assert rounds.ends(0, failed=False) == (number == count)
 
 
 def test_a_disturbed_figure_decides_nothing_unaided():

@@ -20,7 +20,8 @@ GATE_AND_CLOCK = (
     "worker/supervision/own_builds.py",
     "worker/supervision/process.py",
     "worker/supervision/python_cases.py",
-    "worker/supervision/rounds.py",  # the order of cases, and when to stop
+    "measure/executor.py",
+    "measure/stopping.py",  # the order of cases, and when to stop
     "worker/supervision/supervisor.py",
     "worker/cgroups.py",
     "worker/nvml.py",

@@ -4,10 +4,11 @@ from provenbench.environments import datasets
 from provenbench.files.layout import slug
 from provenbench.files.machine_lock import machine_lock, slurm_node
 from provenbench.measure.builds.builder import Builder
+from provenbench.measure.draft import Draft, new_session
 from provenbench.provenance.probe import stored_probe
 from provenbench.sweep import cluster, plan, workfiles
 from provenbench.sweep.jobs import RuleJob, run_job
-from provenbench.sweep.measuring import GroupRun
+from provenbench.sweep.measuring import measure_group
 from provenbench.sweep.progress import Progress
 
 
@@ -32,10 +33,14 @@ def main(job: RuleJob) -> None:
     builder = Builder(study, target, workload, probe.facts, redone)
     try:
         for group in plan.in_groups(cases, plan.comparator_axes(workload)):
+            session, label = new_session(), job.request.label
             with progress.paused(), machine_lock(timed=False):
-                builds = [builder.built(planned.case.stated) for planned in group]
+                drafts = [
+                    Draft(study, probe.facts, case, session, builder.built(case.case.stated), label)
+                    for case in group
+                ]
             with progress.holding(machine_lock(timed=True)):
-                GroupRun(study, probe.facts, group, builds).run(job.request.label, progress)
+                measure_group(drafts, progress)
     finally:
         progress.close()
 

@@ -17,7 +17,7 @@ def main(job: RuleJob) -> None:
         if study.config.targets[target].slurm:
             add_machine_uses(study, target, probe)
         store_probe(study, target, probe)
-        for workload in plan.selected(study, target, job.request):
+        for workload in job.request.workloads_on(study, target):
             cases = plan.to_measure(study, target, workload, probe, job.request)
             note_planned(target, workload.name, len(cases))
     if probe.problem:

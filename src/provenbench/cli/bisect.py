@@ -36,15 +36,14 @@ def bisect(
 
     AXIS is the one that a build's `ref` names. Exit 1 if the search is inconclusive.
     """
-    from provenbench.deciding.measuring import PairedRunner
-    from provenbench.deciding.wording import lines_of
-    from provenbench.measure.bisect import Bisection
+    from provenbench.measure.bisect import Bisection, lines_of
+    from provenbench.measure.sides import SideRunner
     from provenbench.report.text import exports, terminal
 
     if not folder.has_config:
         require_study(folder.root)
     request = Request(targets=list(targets), workloads=list(workloads))
-    bisection = Bisection(folder, request, axis, case, threshold, PairedRunner(seconds, threshold))
+    bisection = Bisection(folder, request, axis, case, threshold, SideRunner(seconds, threshold))
     with Results(folder.root / "results").locked():
         answer = bisection.run(good, bad)
     if form == "json":

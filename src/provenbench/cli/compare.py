@@ -153,11 +153,8 @@ def _measured(
     threshold: float,
     clock: Literal["wall", "device"],
 ) -> list["Selection"]:
-    from provenbench.analysis.verdict import is_settled
-    from provenbench.deciding.measuring import PairedRunner
-    from provenbench.measure.sides import sides_of
+    from provenbench.measure.sides import SideRunner, sides_of
 
     sides = sides_of(words, folder, request)
     with sides[0].study.results.locked():
-        runner = PairedRunner(seconds, threshold, clock)
-        return runner.measure(sides, lambda found: is_settled(found, threshold))
+        return SideRunner(seconds, threshold, clock).measure(sides)

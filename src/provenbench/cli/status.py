@@ -21,10 +21,10 @@ def status(folder: StudyFolder, targets: Sequence[str], workloads: Sequence[str]
     from provenbench.sweep import plan
 
     study, request = folder.load(), Request(targets, workloads)
-    plan.check_request(study, request)
+    request.check(study)
     lines, problems, unobserved = [], [], []
     for target in study.config.targets:
-        if not (selected := plan.selected(study, target, request)):
+        if not (selected := request.workloads_on(study, target)):
             continue
         if probes.needs_cluster_node(study.config.targets[target]):
             click.echo(f"{target}: on a cluster, so this is as of its last probe there")

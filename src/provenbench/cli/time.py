@@ -1,4 +1,3 @@
-import dataclasses
 import os
 import re
 import sys
@@ -8,7 +7,6 @@ from pathlib import Path
 import click
 
 from provenbench.cli import options
-from provenbench.files.layout import CONFIG
 from provenbench.model.errors import Problem
 
 
@@ -21,13 +19,13 @@ from provenbench.model.errors import Problem
     "--servers", is_flag=True, help="What a command leaves running is a server, and is not timed."
 )
 @click.option("--prepare", metavar="CMD", help="Run this before each run, outside the clock.")
-@click.option("--runs", type=click.IntRange(1, 1000), help="For each. Default: 10 to 30.")
+@click.option("--runs", type=click.IntRange(1, 1000), help="For each. Default: until sure.")
 @click.option("--timeout", type=click.FloatRange(0, 1e7, min_open=True), default=300, metavar="S")
 @click.option(
     "--save",
     metavar="DIR",
     type=click.Path(file_okay=False, path_type=Path),
-    help="Write the study that would repeat this.",
+    help="Store the results, in a study that repeats this.",
 )
 @options.formats("table", "json")
 @click.pass_obj
@@ -50,10 +48,11 @@ def time(
     Quote each command as one argument. No shell runs it. With no check, rows are `unverified`,
     and commands whose outputs differ get times but no verdict.
     """
-    from provenbench.analysis.compare.side_by_side import side_by_side
+    from provenbench.analysis.compare.side_by_side import side_by_side, timed_from
+    from provenbench.measure.ad_hoc import study_folder
+    from provenbench.measure.targets import Targets
+    from provenbench.measure.time_commands import Commands, unlike_outputs, user_locale
     from provenbench.report.text import exports, timings
-    from provenbench.study.folder import write_scaffold
-    from provenbench.sweep.ad_hoc import EMPTY_SHA256, Commands, unlike_outputs, user_locale
 
     os.chdir(folder)
     if check_stdout is not None:
@@ -62,19 +61,17 @@ def time(
         raise Problem("--same-output needs a second command to compare with the first")
     if same_output and any_output:
         raise Problem("--same-output and --any-output contradict each other; give one of them")
-    for taken in (save / CONFIG, save / "Snakefile") if save else ():
-        if os.path.lexists(taken):
-            raise Problem(f"--save: {taken} exists already; nothing was run")
     first_step = None if prepare is None else _words(prepare)
     words, locale = list(map(_words, commands)), user_locale()
-    asked = Commands(words, first_step, check_stdout, None, runs, timeout, locale, servers)
-    if same_output and (sha256 := asked.first_output()) != EMPTY_SHA256:
-        asked = dataclasses.replace(asked, stdout_sha256=sha256)
-    elif same_output:
-        click.echo("--same-output checks nothing: no first command printed anything.", err=True)
+    asked = Commands(words, first_step, check_stdout, runs, timeout, locale, servers)
+    with study_folder(save) as study:
+        targets = Targets()
+        if same_output and not (asked := asked.with_first_output(study, targets)).stdout_sha256:
+            click.echo("--same-output checks nothing: no first command printed anything.", err=True)
+        records = asked.measure(study, targets, save=bool(save))
 
-    compared = side_by_side(asked.measure(commands))
-    if not any_output and (unlike := unlike_outputs(compared.results)):
+    compared = side_by_side(timed_from(commands, records))
+    if not any_output and (unlike := unlike_outputs(commands, records)):
         advice = "if that is meant, add `--check-stdout` or `--any-output`"
         compared = compared.without_verdict(f"{unlike}; {advice}")
     if form == "json":
@@ -86,8 +83,6 @@ def time(
         display.remarks.insert(1, f"Locale: {settings}")
         print(display.text())
     if save:
-        asked.write_study(save, os.path.relpath(Path.cwd(), save.resolve()))
-        write_scaffold(save)
         click.echo(f"Wrote {save}; `provenbench run` there repeats this.", err=True)
     sys.exit(any(result.row.median is None for result in compared.results))
 

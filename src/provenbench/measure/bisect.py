@@ -7,16 +7,14 @@ with its parent has confirmed it.
 import functools
 import logging
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-from provenbench.analysis import verdict
 from provenbench.analysis.compare.comparison import Comparison, compare
 from provenbench.analysis.compare.selections import Selection
 from provenbench.analysis.intervals import Estimate
-from provenbench.deciding.measuring import PairedRunner
-from provenbench.measure.sides import Side, side_of
+from provenbench.measure.sides import Side, SideRunner, side_of
 from provenbench.model.errors import Problem, raise_if_disk_was_full, suggest
 from provenbench.model.medians import is_part
 from provenbench.model.numerals import rounded
@@ -31,7 +29,7 @@ _MOST_SEARCHES = 3
 
 
 @dataclass
-class Answer:
+class Culprit:
     """The result of `bisect`. docs/commits.md explains each field."""
 
     status: Literal["found", "no-change", "inconclusive"] = "inconclusive"
@@ -59,14 +57,14 @@ class Bisection:
     axis: str
     case: str | None
     threshold: float
-    runner: PairedRunner
-    _answer: Answer = field(default_factory=Answer)
+    runner: SideRunner
+    _answer: Culprit = field(default_factory=Culprit)
     _commits: list[str] = field(default_factory=list)
     """The good commit, and the first-parent commits after it up to the bad one."""
     _unusable: set[int] = field(default_factory=set)
     """The places of those that did not build, or could not be judged."""
 
-    def run(self, good: str, bad: str) -> Answer:
+    def run(self, good: str, bad: str) -> Culprit:
         answer, describe = self._answer, self._list_commits(good, bad)
         last = len(self._commits) - 1
         if not self._builds(0):
@@ -171,7 +169,7 @@ class Bisection:
 
     def _is_bad(self, first: int, place: int, boundary: float) -> bool | None:
         if self._answer.kind == "wrong":
-            (measured,) = self._measure([place], bool)
+            (measured,) = self._measure([place])
             status = measured.entries[0].record.status
             _log.info("%s: %s", self._commits[place][:10], status)
             return None if status == "skipped" else status in FAILURES
@@ -186,8 +184,7 @@ class Bisection:
     def _compare(
         self, a: int, b: int, is_settled: Callable[[Estimate], bool] | None = None
     ) -> list[Comparison]:
-        rule = is_settled or functools.partial(verdict.is_settled, threshold=self.threshold)
-        baseline, candidate = self._measure([a, b], rule)
+        baseline, candidate = self._measure([a, b], is_settled)
         found = compare(baseline, candidate, self.threshold, same_work=True)
         found = [item for item in found if not is_part(item.either.row.metric)]
         said = ", ".join(rounded(item.outcome.ratio, 4) or str(item.reason) for item in found)
@@ -195,7 +192,7 @@ class Bisection:
         return found
 
     def _measure(
-        self, places: list[int], is_settled: Callable[[Estimate], bool]
+        self, places: list[int], is_settled: Callable[[Estimate], bool] | None = None
     ) -> list[Selection]:
         """Measure commits in pairs. A case that failed for a full disk ends the search."""
         measured = self.runner.measure([self._side(place) for place in places], is_settled)
@@ -213,7 +210,7 @@ class Bisection:
         answer.reason = item.reason
 
     def _builds(self, place: int) -> bool:
-        builds = [built for *_, own in self.runner.builds(self._side(place)) for built in own]
+        builds = [case.built for case in self.runner.drafts(self._side(place))]
         if failure := next((built.failure for built in builds if built and built.failure), None):
             _log.info("%s: %s", self._commits[place][:10], failure["reason"])
             self._answer.skipped.append(self._commits[place])
@@ -236,3 +233,24 @@ class Bisection:
 def _worsening(item: Comparison) -> float:
     """Return the logarithm of the ratio, above zero where B is worse."""
     return math.log(item.outcome.ratio or 1) * (-1 if item.either.row.better == "higher" else 1)
+
+
+def lines_of(answer: Culprit) -> Iterator[str]:
+    """Word the result of a search."""
+    if answer.status == "found":
+        yield f"The first {answer.kind} commit is {answer.commit}: {answer.subject}"
+    elif answer.status == "no-change":
+        yield "No change: the bad commit is right, and no slower than the good one."
+    else:
+        yield f"Inconclusive: {answer.reason}."
+    name = " ".join(filter(None, (answer.workload, answer.case, f"on {answer.target}")))
+    if answer.status == "found" and answer.kind == "wrong":
+        yield f"{name}: {str(answer.reason).removeprefix('B is ')}"
+    elif answer.ci_low and (answer.status != "inconclusive" or answer.candidates):
+        before = "its parent's" if answer.status == "found" else "the last good commit's"
+        interval = f"{rounded(answer.ci_low, 4)}–{rounded(answer.ci_high, 4)}"
+        ratio = rounded(answer.ratio, 4)
+        yield f"{name}: its {answer.metric} is {ratio} times {before} ({interval})."
+    for title, commits in (("Candidates", answer.candidates), ("Did not build", answer.skipped)):
+        if commits:
+            yield f"{title}: {', '.join(commit[:10] for commit in commits)}"

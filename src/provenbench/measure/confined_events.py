@@ -39,7 +39,6 @@ class ConfinedEvents:
             for name in (path, path.resolve())
         )
         self._builds = f"{Results(study / 'results').builds}/"
-        self._case = 0
 
     def require_readable(self, paths: Sequence[Path]) -> None:
         """Refuse a config that names one of the user's files, which the caller would read too."""
@@ -58,11 +57,7 @@ class ConfinedEvents:
 
     def filtered(self, events: Iterator[Event]) -> Generator[Event, None, None]:
         for event in events:
-            if event["event"] == "begin":
-                self._case = event["case"]
-            if event["event"] == "waiting":
-                self._create(self._launch.scratch, Path(event["file"]).name, b"")
-            elif event["event"] == "ran":
+            if event["event"] == "ran":
                 with self._private_copy(event) as copy:
                     yield copy
             elif event["event"] == "observed":
@@ -97,7 +92,7 @@ class ConfinedEvents:
 
     @contextlib.contextmanager
     def _private_copy(self, ran: CommandRan) -> Iterator[CommandRan]:
-        """Give a run in a folder that the worker cannot change, and then pass the answer on."""
+        """Give a run in a folder that the worker cannot change."""
         job, theirs = self._job, self._launch.scratch / Path(ran["folder"]).name
         if job is None:
             raise MachineFault("the confined worker reported a command that it was not given")
@@ -111,7 +106,7 @@ class ConfinedEvents:
 
             result = ran["result"]
             if result["status"] == "ok":
-                values = result["values"] = result["values"] | job["cases"][self._case]["values"]
+                values = result["values"] = result["values"] | job["cases"][ran["case"]]["values"]
                 for name in map(Path, ("stdout", "stderr")):
                     link(name, self._scratch)
                     if not (ours / name).exists():
@@ -123,15 +118,3 @@ class ConfinedEvents:
                         reason = f"`{name}` is outside the folder in which the command ran"
                         result = {"status": "crashed", "reason": reason}
             yield ran | {"folder": str(ours), "result": result}
-            if (ours / "answer").exists():
-                self._create(theirs, "answer", (ours / "answer").read_bytes())
-
-    def _create(self, folder: Path, name: str, content: bytes) -> None:
-        """Put a whole file in one of the worker's scratch folders, and follow no link."""
-        with self._scratch.held(folder) as held:
-            if not held:
-                raise MachineFault("the confined code moved its scratch folder")
-            partial = held / f".{os.urandom(8).hex()}"
-            with partial.open("xb") as file:
-                file.write(content)
-            partial.replace(held / name)

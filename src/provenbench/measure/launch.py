@@ -1,26 +1,48 @@
-"""Hands a worker its job, in a scratch folder that lives as long as this process."""
+"""Starts a worker on a job, and connects this process to it: orders go in, and events come out."""
 
 import contextlib
 import json
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
 
 from provenbench.environments.runtimes import runtime_of
-from provenbench.environments.runtimes.base import Launch
+from provenbench.environments.runtimes.base import Launch, stopped_early
 from provenbench.files.disk import scratch_folder
 from provenbench.measure.confined_events import ConfinedEvents
 from provenbench.model.errors import MachineFault
 from provenbench.model.events import Event
 from provenbench.model.facts import Machine
-from provenbench.model.job import BuildJob, CommandJob, Job
+from provenbench.model.job import ORDERS, BuildJob, CommandJob, Job, Order
 from provenbench.model.judging import JudgeJob
 from provenbench.provenance import confining
 from provenbench.provenance.probe import wants_gpu
 from provenbench.study import received
 from provenbench.study.loading import Study
 from provenbench.study.problems import files_of
+from provenbench.worker.supervision import children
+
+
+@dataclass(frozen=True)
+class Worker:
+    """A running worker."""
+
+    launch: Launch
+    events: Iterator[Event]
+    """The worker's events, which end when the worker does. A fault among them is raised."""
+    orders: int
+    """The descriptor of the pipe that carries the orders."""
+
+    def give(self, order: Order) -> None:
+        line = f"{json.dumps(order)}\n".encode()
+        with contextlib.suppress(BrokenPipeError):  # the end of the events reports a dead worker
+            while line:
+                line = line[os.write(self.orders, line) :]
+
+    def stopped_early(self, what: str) -> MachineFault:
+        return stopped_early(self.launch, what)
 
 
 @contextlib.contextmanager
@@ -32,22 +54,12 @@ def launch(
     machine: Machine,
     paths: Sequence[Path],
     writable: Sequence[Path] = (),
-) -> Iterator[tuple[Launch, Iterator[Event]]]:
-    """Run a worker module until the block ends, and give its events. A fault among them is raised.
+) -> Iterator[Worker]:
+    """Run a worker module until the block ends.
 
     `paths` are what it reads, which may lie outside the study. The worker is confined if it judges
     candidates, or if the study came from a bundle.
     """
-
-    def handled(events: Iterator[Event]) -> Iterator[Event]:
-        for event in events:
-            if event["event"] == "fault":
-                raise MachineFault(f"{target_name}: {event['reason']}")
-            if event["event"] == "waiting":
-                Path(event["file"]).touch()
-            else:
-                yield event
-
     root, target = study.root, study.config.targets[target_name]
     runtime, pairs = runtime_of(study, target_name), _judged_pairs(job)
     judged = [file for pair in pairs for file in files_of(*pair)]
@@ -61,7 +73,7 @@ def launch(
     places = [place for path in named for place in (Path(os.path.normpath(path)), path.resolve())]
     readable = [root, *(p for p in places if not p.is_relative_to(root) and p.exists())]
     # The worker ends when the folder's file lock is released, however this process dies.
-    with scratch_folder() as folder:
+    with scratch_folder() as folder, children.adopting_orphans() as end_orphans:
         file = folder / "job.json"
         file.write_text(json.dumps({**job, "file": str(file)}))
         started = Launch(
@@ -76,13 +88,27 @@ def launch(
             study=root,
         )
         with contextlib.ExitStack() as stack:
+            os.mkfifo(folder / ORDERS)
+            # This reader lets orders be written before the worker has opened the pipe.
+            reader = os.fdopen(os.open(folder / ORDERS, os.O_RDONLY | os.O_NONBLOCK))
+            stack.enter_context(reader)
+            stack.callback(os.close, orders := os.open(folder / ORDERS, os.O_WRONLY))
             events = stack.enter_context(contextlib.closing(runtime.events(started)))
             if confinement:
                 guard = ConfinedEvents(started, runtime.software(started), root, _command_in(job))
                 if received.is_received(root):
                     guard.require_readable([*paths, *judged])
                 events = stack.enter_context(contextlib.closing(guard.filtered(events)))
-            yield started, handled(events)
+
+            def without_faults() -> Iterator[Event]:
+                for event in events:
+                    reader.close()
+                    if event["event"] == "fault":
+                        raise MachineFault(f"{target_name}: {event['reason']}")
+                    yield event
+                end_orphans()  # a worker that was killed could not end its processes
+
+            yield Worker(started, without_faults(), orders)
 
 
 def _judged_pairs(job: Job | BuildJob | JudgeJob) -> list[tuple[str, str]]:

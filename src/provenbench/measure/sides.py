@@ -1,17 +1,27 @@
-"""The sides of a paired comparison: a study with one value of an axis, or one of its targets."""
+"""Measures the sides of `compare --measure` and `bisect`: values of an axis, or targets."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 
+from provenbench.analysis.compare.selections import Selection
+from provenbench.analysis.intervals import ClockName, Estimate
+from provenbench.files.machine_lock import machine_lock
+from provenbench.measure.budget import Budget
 from provenbench.measure.builds.builder import check_revisions
+from provenbench.measure.draft import Draft, new_session
+from provenbench.measure.engine import measure
+from provenbench.measure.executor import InEnvironments
+from provenbench.measure.settling import Question, UntilSettled, in_pairs
+from provenbench.measure.targets import Targets
 from provenbench.model.axes import as_text
 from provenbench.model.errors import Problem, suggest
+from provenbench.records.evidence import Entry
+from provenbench.records.identity import key_of_values
+from provenbench.records.store import Store
 from provenbench.study.folder import StudyFolder
 from provenbench.study.loading import AxisValue, Study, StudyWorkload, load_study
 from provenbench.study.request import Request
-from provenbench.sweep import plan
 
-MOST_PAIRS = 5000
 MOST_SIDES = 64
 
 
@@ -35,6 +45,43 @@ class Side:
         return replace(self, study=replace(self.study, workloads=workloads))
 
 
+@dataclass(frozen=True)
+class SideRunner:
+    """Measures sides of one study in pairs. The caller holds the study's file lock."""
+
+    seconds: float | None
+    """The user's limit on each call of `measure`, if there is one."""
+    threshold: float
+    clock: ClockName = "wall"
+    _targets: Targets = field(default_factory=Targets)
+
+    def drafts(self, side: Side, session: str = "") -> list[Draft]:
+        """Build a side, and return its cases."""
+        return self._targets.drafts(side.study, side.study.workloads.values(), session)
+
+    def measure(
+        self, sides: Sequence[Side], is_settled: Callable[[Estimate], bool] | None = None
+    ) -> list[Selection]:
+        """Measure each side against the first, and return the records that were stored."""
+        session, questions = new_session(), dict[object, Question]()
+        numbers = {case: n for n, side in enumerate(sides) for case in self.drafts(side, session)}
+        for case, number in numbers.items():
+            axis, planned = sides[number].axis, case.planned
+            rest = key_of_values(planned.case.identity, without=axis)
+            new = Question({}, None if number else case)
+            question = questions.setdefault((axis and planned.target, planned.workload, rest), new)
+            question.sides[number] = case
+        cases, budget = list(numbers), Budget(self.seconds)
+        stop = UntilSettled([*questions.values()], budget, self.threshold, self.clock, is_settled)
+        with machine_lock(timed=True), InEnvironments(cases) as executor:
+            records = list(measure(cases, executor, stop))
+        measured = [Selection(side.name, [], [], side.axis, not side.axis) for side in sides]
+        for number, record in zip(numbers.values(), records, strict=True):
+            Store(sides[0].study.results).add_measured(record)
+            measured[number].entries.append(Entry(record, record.target, "current"))
+        return measured
+
+
 def sides_of(words: Sequence[str], folder: StudyFolder, request: Request) -> list[Side]:
     """Read each word as `AXIS=VALUE` or as a target."""
     if len(words) > MOST_SIDES:
@@ -49,7 +96,7 @@ def side_of(word: str, folder: StudyFolder, request: Request) -> Side:
     name, is_value, value = word.partition("=")
     axis = name if is_value else None
     study = load_study(folder.root, folder.overrides, AxisValue(name, value) if axis else None)
-    plan.check_request(study, request)
+    request.check(study)
     if not axis and word not in study.config.targets:
         raise Problem(
             f"--measure takes AXIS=VALUE or a target, and there is no target `{word}`; "
@@ -60,7 +107,7 @@ def side_of(word: str, folder: StudyFolder, request: Request) -> Side:
         targets = [t for t in workload.targets if request.selects(t, workload.name)]
         targets = [target for target in targets if axis or target == word]
         if targets and (not axis or _has(workload, axis)):
-            workloads[workload.name] = _paired(workload, targets)
+            workloads[workload.name] = replace(workload, targets=targets)
     if not workloads:
         axes = dict.fromkeys(a for w in study.workloads.values() for a in w.cases[0].axes)
         hint = f"; {suggest(axis, axes)}" if axis and axis not in axes else ""
@@ -70,18 +117,13 @@ def side_of(word: str, folder: StudyFolder, request: Request) -> Side:
     for target in {target for workload in workloads.values() for target in workload.targets}:
         if study.config.targets[target].slurm:
             raise Problem(f"`{target}` is on a cluster, and pairs are measured on this machine")
-    study = replace(study, workloads=workloads)
+    study = in_pairs(replace(study, workloads=workloads))
     check_revisions(study)
     return Side(word, study, axis)
 
 
 def _has(workload: StudyWorkload, axis: str) -> bool:
     return all(axis in case.stated for case in workload.cases)
-
-
-def _paired(workload: StudyWorkload, targets: list[str]) -> StudyWorkload:
-    protocol = workload.protocol | {"paired": True, "processes": {"min": 1, "max": MOST_PAIRS}}
-    return replace(workload, targets=targets, protocol=protocol)
 
 
 def listed_sides(words: Sequence[str], folder: StudyFolder) -> list[str]:

@@ -1,6 +1,6 @@
 """What a worker reports, as lines of JSON. The key `event` tells the kinds apart.
 
-Cases run one at a time, so every event from a `Begin` to the next `End` is about that case.
+An event is about the case that the latest `Proceed` order named.
 """
 
 import json
@@ -11,11 +11,6 @@ from provenbench.model.disturbance import Lost
 from provenbench.model.facts import Device, Discovery
 from provenbench.model.job import Parameters, Purpose
 from provenbench.model.measurement import Background, Compiler, Counter, Failure, InRounds, Outcome
-
-
-class Begin(TypedDict):
-    event: Literal["begin"]
-    case: int  # an index into the job's cases
 
 
 class BackendOpened(TypedDict):
@@ -85,13 +80,14 @@ class CommandRun(TypedDict):
 
 class CommandRan(TypedDict):
     event: Literal["ran"]
-    folder: str  # holds `stdout`, `stderr` and `scratch`; the caller adds `answer`, an Outcome
+    case: int
+    folder: str  # holds `stdout`, `stderr` and `scratch`
     devices: list[Device]
     result: CommandRun | Failure
 
 
 class Paused(TypedDict):
-    """A measuring process has ended a turn, and waits for an `Order`."""
+    """A measuring process has ended a turn, and waits for a `Proceed` order."""
 
     event: Literal["paused"]
     spent_s: float  # on sampling, so far
@@ -99,10 +95,18 @@ class Paused(TypedDict):
 
 
 class Measured(TypedDict):
-    """A measuring process has finished a case. Only its supervisor sees this."""
+    """A process has finished its case."""
 
     event: Literal["measured"]
     outcome: Outcome
+
+
+class Forked(TypedDict):
+    """A measuring process was forked. Only the supervisor sees this event."""
+
+    event: Literal["forked"]
+    process: int
+    parent: int
 
 
 class Exited(TypedDict):
@@ -110,22 +114,6 @@ class Exited(TypedDict):
 
     event: Literal["exited"]
     status: int  # as in `subprocess`: negative for a signal
-
-
-class End(TypedDict):
-    event: Literal["end"]
-    case: int
-    outcome: Outcome
-    round: int  # 0 is the warm-up
-    last: bool  # whether the case needs no more processes
-    control_ms: float | None
-
-
-class Waiting(TypedDict):
-    """The worker goes on once this file exists, so that the caller's hashing disturbs no time."""
-
-    event: Literal["waiting"]
-    file: str
 
 
 class Fault(TypedDict):
@@ -167,12 +155,11 @@ ProcessEvent = (
     | CandidatesListed
     | Paused
     | Measured
+    | Forked
     | Exited
     | Fault
 )
-Event = (
-    ProcessEvent | Begin | CommandRan | End | Waiting | BuildEnded | Discovery | Judged | Refused
-)
+Event = ProcessEvent | CommandRan | BuildEnded | Discovery | Judged | Refused
 
 
 def emit(event: Event, file: TextIO | None = None) -> None:

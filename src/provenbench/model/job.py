@@ -1,11 +1,11 @@
-"""What a worker is asked to do. A job reaches it as a JSON file."""
+"""What a worker is asked to do: the job that it starts with, and the orders that follow."""
 
 from typing import Literal, NotRequired, TypedDict
 
 from provenbench.model.axes import Value
 from provenbench.model.facts import DeviceIdentity
 from provenbench.model.judging import Task
-from provenbench.model.measurement import Failure
+from provenbench.model.measurement import Failure, Outcome
 
 Parameters = dict[str, object]
 """Values for a workload's tunable attributes, by name."""
@@ -28,7 +28,7 @@ class ResolvedProtocol(TypedDict):
     rehearse: bool  # whether an untimed warm-up call comes before each short timed call
     cache: Literal["warm", "cold"]
     disturbance: float  # the share of its time that a process may lose to other work
-    paired: NotRequired[bool]  # whether `compare --measure` or `bisect` decided when to stop
+    paired: NotRequired[bool]  # whether measuring stopped once a verdict was settled
 
 
 class OwnBuild(TypedDict):
@@ -45,9 +45,7 @@ class OwnBuild(TypedDict):
 class JobCase(TypedDict):
     values: dict[str, Value]  # a Python workload's attributes, or a command's placeholders
     build_failure: Failure | None
-    medians: list[list[float]]  # of each undisturbed process so far, one for each main metric
     own_build: NotRequired[OwnBuild]
-    block: NotRequired[int]  # shared by comparators, which run next to each other
 
 
 class PythonBuild(TypedDict):
@@ -72,7 +70,6 @@ class GroupJob(TypedDict):
     protocol: ResolvedProtocol
     selector: dict[str, str]
     device: DeviceIdentity | None  # as probed; each process checks that it finds the same
-    gpu: str | None  # the PCI address of the card to watch for others' work
     file: NotRequired[str]  # the job's own path, added when it is written
 
 
@@ -100,6 +97,7 @@ class CommandJob(GroupJob):
     device_placeholders: list[str]  # those that the command, its checks or its metrics use
     cpu_name: str
     runs: list[Purpose]  # each process is a run for each of these
+    limits_output: bool  # whether a command is ended once its output is too long to check
 
 
 class BuildJob(TypedDict):
@@ -110,16 +108,44 @@ class BuildJob(TypedDict):
     own_build: NotRequired[OwnBuild]
 
 
-class Order(TypedDict):
-    """Tells a directed supervisor to start a process of a case, or to give it its next turn."""
-
-    case: int
-    round: int  # 0 is the warm-up
-    cpu: int  # which of the usable CPUs to start on, modulo their number
-    progress: float  # how much of the round is done, from 0 to 1
-
-
-ORDERS = "orders"
-"""The named pipe, beside the job's file, that carries them."""
-
 Job = PythonJob | CommandJob
+
+
+class Start(TypedDict):
+    """Start a new process of a case. The supervisor does not reply."""
+
+    order: Literal["start"]
+    case: int  # an index into the job's cases
+    round: int  # differs from one round to the next
+    is_first: bool  # a case's first process is observed, and gets every trial of the gate
+    takes_turns: bool
+    shares_server: bool  # whether the process may be forked from an earlier round's fork server
+    cpu: int | None  # which of the usable CPUs to start on, modulo their number
+
+
+class Proceed(TypedDict):
+    """Let a case's process run. The reply is a `Paused` or a `Measured` event."""
+
+    order: Literal["proceed"]
+    case: int
+    cpu: int | None
+    is_last_turn: bool
+
+
+class Checked(TypedDict):
+    """The caller's reply to a `CommandRan` event."""
+
+    order: Literal["checked"]
+    outcome: Outcome
+
+
+class ObserveAgain(TypedDict):
+    """Observe one more process of a command that keeps state. The reply is an `Observed` event."""
+
+    order: Literal["observe"]
+    case: int
+
+
+Order = Start | Proceed | Checked | ObserveAgain
+ORDERS = "orders"
+"""The name of the pipe, beside the job's file, that carries the orders as lines of JSON."""

@@ -33,6 +33,7 @@ class Store:
     """A folder of records: by default, `results/records`."""
 
     def __init__(self, results: Results, folder: Path | None = None) -> None:
+        self._results = results
         self._records = folder or results.records
         self._study = f"{results.folder.parent}/"
         self._last: Record | None = None
@@ -44,6 +45,12 @@ class Store:
 
     def add(self, record: Record) -> None:
         write_whole(self.path(record), record.model_dump_json() + "\n")
+
+    def add_measured(self, record: Record) -> None:
+        """Add a record that was just measured, with a failure's log in a file for the user."""
+        if record.log:
+            write_whole(self._results.failure_log(record.id), record.log)
+        self.add(record)
 
     def add_new(self, records: list[Record]) -> int:
         """Add all the records that are not stored yet, or none. Return how many those are."""

@@ -5,6 +5,12 @@ import json
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from provenbench.model.errors import Problem, suggest
+
+if TYPE_CHECKING:
+    from provenbench.study.loading import Study, StudyWorkload
 
 VARIABLE = "PROVENBENCH_REQUEST"
 
@@ -45,6 +51,19 @@ class Request:
 
     def selects(self, target: str, workload: str) -> bool:
         return target in (self.targets or [target]) and workload in (self.workloads or [workload])
+
+    def check(self, study: "Study") -> None:
+        """Raise a Problem for a target or workload that the study does not have."""
+        for kind, asked, known in (
+            ("target", self.targets, list(study.config.targets)),
+            ("workload", self.workloads, list(study.workloads)),
+        ):
+            for name in asked:
+                if name not in known:
+                    raise Problem(f"--{kind}: no such {kind} `{name}`; {suggest(name, known)}")
+
+    def workloads_on(self, study: "Study", target: str) -> list["StudyWorkload"]:
+        return [w for w in study.workloads_on(target) if self.selects(target, w.name)]
 
     def encoded(self) -> str:
         return json.dumps(dataclasses.asdict(self))

@@ -11,57 +11,55 @@ from pathlib import Path
 from provenbench import __version__
 from provenbench.files.digests import digest
 from provenbench.files.layout import slug
-from provenbench.provenance.probe import Facts
+from provenbench.measure.draft import Draft
 from provenbench.provenance.versions import Versions
-from provenbench.records.planned import PlannedCase
 from provenbench.records.record import Process
-from provenbench.study.loading import Study
-from provenbench.sweep.recording import Draft
 
 _KEPT_S = 86_400  # a record has one date, so its processes must be close in time
 
 
-def append(study: Study, draft: Draft, uses: dict[str, str | None], label: str | None) -> None:
+def append(draft: Draft, uses: dict[str, str | None]) -> None:
     """Add a draft's newest process to its journal."""
-    path = _path(study, draft.planned)
+    path = _path(draft)
     path.parent.mkdir(parents=True, exist_ok=True)
-    line = {"of": _owner(draft.planned, label), "session": draft.session, "uses": uses}
+    line = {"of": _owner(draft), "session": draft.session, "uses": uses}
     with path.open("a") as file:
         file.write("\n" + json.dumps(line | {"process": draft.processes[-1].model_dump()}))
 
 
-def resume(study: Study, facts: Facts, draft: Draft, label: str | None) -> None:
+def resume(draft: Draft) -> None:
     """Give a new draft the journal's processes that measured the very same thing."""
-    path = _path(study, draft.planned)
+    path = _path(draft)
     if not path.exists() or time.time() - path.stat().st_mtime > _KEPT_S:
         path.unlink(missing_ok=True)
         return
-    versions = Versions(study.root, facts.software)
+    versions = Versions(draft.study.root, draft.facts.software)
     for text in path.read_bytes().splitlines():
         with contextlib.suppress(ValueError, KeyError, TypeError):
             line = json.loads(text)
-            if line["of"] == _owner(draft.planned, label) and versions.are_current(line["uses"]):
+            if line["of"] == _owner(draft) and versions.are_current(line["uses"]):
                 draft.processes.append(Process.model_validate(line["process"]))
                 # Cases are interleaved only if they went through the same interruptions.
                 draft.session = digest([draft.session, line["session"]])[:16]
-    most = study.workloads[draft.planned.workload].protocol["processes"]["max"]
-    while sum(not process.disturbed for process in draft.processes) >= most:
-        draft.processes.pop()  # the supervisor always adds one
+    most = draft.protocol["processes"]["max"]
+    while len(draft.undisturbed) >= most:
+        draft.processes.pop()  # a resumed case always gets one more process
 
 
-def discard(study: Study, planned: PlannedCase) -> None:
-    _path(study, planned).unlink(missing_ok=True)
+def discard(draft: Draft) -> None:
+    _path(draft).unlink(missing_ok=True)
 
 
-def _owner(planned: PlannedCase, label: str | None) -> list[str | None]:
+def _owner(draft: Draft) -> list[str | None]:
     """Identify the run that a journal's line belongs to.
 
     This includes the case's last record, so a journal that a kill left behind is never used twice.
     """
-    last = planned.record or planned.withdrawn
-    return [__version__, planned.basis, label, last.id if last else None]
+    last = draft.planned.record or draft.planned.withdrawn
+    return [__version__, draft.planned.basis, draft.label, last.id if last else None]
 
 
-def _path(study: Study, planned: PlannedCase) -> Path:
+def _path(draft: Draft) -> Path:
+    planned = draft.planned
     name = f"{slug(planned.target)}/{slug(planned.workload)}/{str(planned.basis)[:16]}.jsonl"
-    return study.results.journals / name
+    return draft.study.results.journals / name

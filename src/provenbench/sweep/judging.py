@@ -11,7 +11,6 @@ from provenbench.analysis.compare.in_rounds import over_processes, timed_of
 from provenbench.analysis.compare.side_by_side import Timed, ratios_to_baselines
 from provenbench.environments.definition import HOST, find_definition
 from provenbench.environments.runtimes import runtime_of
-from provenbench.environments.runtimes.base import stopped_early
 from provenbench.files.disk import scratch_folder
 from provenbench.files.machine_lock import machine_lock
 from provenbench.measure.launch import launch
@@ -70,16 +69,15 @@ class Judge:
         paths, (target,) = self.readable, self.study.config.targets
         with (
             machine_lock(timed=True),
-            launch("judging.command", job, self.study, target, self.machine, paths) as launched,
+            launch("judging.command", job, self.study, target, self.machine, paths) as worker,
         ):
-            started, events = launched
-            for event in events:
+            for event in worker.events:
                 if event["event"] == "refused":
                     raise Problem(event["reason"])
                 if event["event"] == "judged":
                     device = event["device"] or self.machine["cpu"]["model"]
                     return _Run(event["results"], device, event["driver"], not event["device"])
-            reason = f"{stopped_early(started, 'the judge')}; the memory may have run out"
+            reason = f"{worker.stopped_early('the judge')}; the memory may have run out"
         failed = InRounds(outcome={"status": "crashed", "reason": reason}, rounds=[])
         return _Run([failed] * len(job["candidates"]), "no device", "none")
 

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from provenbench.files.layout import slug
-from provenbench.model.errors import Problem, suggest
 from provenbench.model.judging import CANDIDATE_AXIS
 from provenbench.model.placeholders import names_in
 from provenbench.provenance.probe import Probe
@@ -19,20 +18,6 @@ GROUP_CASES = 48
 """The most cases that are interleaved. It bounds how long a job holds its machine."""
 MOST_COMPARATORS = 512
 """Up to this many stay in one group all the same, or the end of a group would look like a step."""
-
-
-def check_request(study: Study, request: Request) -> None:
-    for kind, asked, known in (
-        ("target", request.targets, list(study.config.targets)),
-        ("workload", request.workloads, list(study.workloads)),
-    ):
-        for name in asked:
-            if name not in known:
-                raise Problem(f"--{kind}: no such {kind} `{name}`; {suggest(name, known)}")
-
-
-def selected(study: Study, target: str, request: Request) -> list[StudyWorkload]:
-    return [w for w in study.workloads_on(target) if request.selects(target, w.name)]
 
 
 def measure_output(target: str, workload: StudyWorkload) -> str:

@@ -63,7 +63,7 @@ class Schedule:
         return inputs
 
     def _jobs_on(self, target: str) -> list[str]:
-        workloads = plan.selected(self.study, target, self.request)
+        workloads = self.request.workloads_on(self.study, target)
         if not workloads:
             return []
         probe = None if self.mode is Mode.INSPECT else self._unchanged_probe(target)
@@ -113,7 +113,7 @@ def open_schedule(request: Request, mode: Mode, on_cluster: bool) -> Schedule:
     exclusions(study.results)
     environments_of(study)
     check_revisions(study)
-    plan.check_request(study, request)
+    request.check(study)
     imported = []
     if study.config.imports:
         from provenbench.formats.reading import new_imports

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from provenbench.analysis.intervals import ClockName, Measured, paired_estimate, unpaired_estimate
+from provenbench.analysis.points import Point, points_of
 from provenbench.analysis.summary import Row
 from provenbench.analysis.verdict import Ratio, judge
 from provenbench.model.disturbance import STAYED_DISTURBED
 from provenbench.model.judging import BASELINES
 from provenbench.model.measurement import NOT_HELD
-from provenbench.records.record import Process
+from provenbench.records.evidence import Entry
+from provenbench.records.record import Process, Record
 
 
 @dataclass(frozen=True)
@@ -20,8 +22,22 @@ class Timed:
     row: Row
     notes: Sequence[str] = ()
     processes: Sequence[Process] = ()
-    outputs: frozenset[str] = frozenset()
-    """Of an unchecked command: the digest of each distinct output that its runs printed."""
+
+
+def timed_from(names: Sequence[str], records: Sequence[Record]) -> list[Timed]:
+    points = points_of(Entry(record, record.target, "current") for record in records)
+    return [
+        Timed(name, point.row, _notes(point), point.measured.processes)
+        for name, point in zip(names, points, strict=True)
+    ]
+
+
+def _notes(point: Point) -> list[str]:
+    """Keep what bears on the time. What a command depends on matters only to a study."""
+    if point.row.median is None:
+        return []
+    notes = point.record.about.get("notes", [])[: "background" in point.row.details]
+    return [*notes, STAYED_DISTURBED] if point.row.is_disturbed else notes
 
 
 @dataclass(frozen=True)

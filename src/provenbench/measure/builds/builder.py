@@ -9,7 +9,6 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
-from provenbench.environments.runtimes.base import stopped_early
 from provenbench.files.digests import digest, path_digest
 from provenbench.files.disk import write_whole
 from provenbench.files.layout import Results, require_room
@@ -211,10 +210,10 @@ class Builder:
         paths = [study.results.builds, *(study.root / name for name in self._workload.entry.files)]
         with launch(
             "supervision.building", job, study, target, self._facts.machine, paths, [checkout]
-        ) as (started, stream):
-            events = list(stream)
+        ) as worker:
+            started, events = worker.launch, list(worker.events)
             if not (ended := [event for event in events if event["event"] == "built"]):
-                raise stopped_early(started, f"the build of {self._workload.name}")
+                raise worker.stopped_early(f"the build of {self._workload.name}")
         sorter = PathSorter(study.root, self._facts, started.scratch, started.readable)
         observed = [event for event in events if event["event"] == "observed"]
         seen = sorter.sort(observed, folder)

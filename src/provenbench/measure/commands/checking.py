@@ -22,7 +22,7 @@ from provenbench.model.workload import Wrong
 from provenbench.provenance.probe import Facts
 from provenbench.study.commands import Check, MetricRule
 from provenbench.study.loading import StudyWorkload
-from provenbench.worker.supervision.children import OUTPUT_BYTES, Finished
+from provenbench.worker.supervision.children import Finished
 
 _SEARCH_S = 20
 _WORK_KILLED = (
@@ -68,7 +68,7 @@ def check_run(
     )
     try:
         for sha256 in filter(None, (c.stdout_sha256 for c in workload.entry.check or [])):
-            _require_output(folder / "stdout", sha256.lower(), truncated=run["truncated"])
+            _require_output(folder / "stdout", sha256.lower())
         errors = [_check(c, stdout, folder / "scratch", values) for c in workload.entry.check or []]
         if pattern := workload.entry.confirm_device:
             device_name = facts.device["name"] if facts.device else facts.machine["cpu"]["model"]
@@ -116,9 +116,7 @@ def _measured(rule: MetricRule, run: CommandRun) -> float:
     return values[rule.measure] * (units.factor(unit, rule.unit) or 1)
 
 
-def _require_output(stdout: Path, sha256: str, *, truncated: bool) -> None:
-    if truncated:
-        raise Wrong(f"its output is over {OUTPUT_BYTES >> 20} MiB, too long to check: use a file")
+def _require_output(stdout: Path, sha256: str) -> None:
     if (actual := path_digest(stdout)) != sha256:
         raise Wrong(f"its standard output differs: the SHA-256 hash is {actual}, not {sha256}")
 

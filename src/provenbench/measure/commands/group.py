@@ -2,19 +2,24 @@
 
 import collections
 import hmac
-import json
 import secrets
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import get_args
 
-from provenbench.files.disk import write_whole
+from provenbench.files.digests import path_digest
 from provenbench.measure.builds.builder import Built, own_build
 from provenbench.measure.commands.checking import check_run, purpose_of
 from provenbench.model import placeholders
 from provenbench.model.events import CommandRan, CommandRun
 from provenbench.model.job import CommandJob, GroupJob, JobCase, Purpose
-from provenbench.model.measurement import TOO_LONG_TO_COMPARE, Background, Counter, Description
+from provenbench.model.measurement import (
+    TOO_LONG_TO_COMPARE,
+    Background,
+    Counter,
+    Description,
+    Outcome,
+)
 from provenbench.provenance.declared_uses import Axes, case_uses
 from provenbench.provenance.probe import Facts
 from provenbench.provenance.versions import Versions
@@ -45,6 +50,8 @@ class CommandGroup:
         self._background: dict[int, Background] = {}
         self._outputs: dict[int, set[str]] = collections.defaultdict(set)
         self._output_key = secrets.token_bytes(16)
+        self.hashes_output = False
+        """Whether outputs get the plain hash that a check needs, in place of a keyed digest."""
         self._counter: Counter | None = None
         self._changes: collections.Counter[tuple[int, str]] = collections.Counter()
 
@@ -89,6 +96,7 @@ class CommandGroup:
             "device_placeholders": [name for name in placeholders.DEVICE if name in named],
             "cpu_name": self._facts.machine["cpu"]["model"],
             "runs": [purpose for purpose in get_args(Purpose) if purpose in purposes],
+            "limits_output": self.hashes_output or any(check.stdout_sha256 for check in checks),
             "cases": [self._job_case(axes, built) for axes, built in self._cases],
         }
 
@@ -96,15 +104,14 @@ class CommandGroup:
         case: JobCase = {
             "values": {**axes, "study": str(self._root), "build": str(built and built.folder)},
             "build_failure": built.failure if built else None,
-            "medians": [],
         }
         if built:
             place = built.folder, built.written_outside
             case["own_build"] = own_build(self._root, self._workload, axes, *place)
         return case
 
-    def answer(self, case: int, ran: CommandRan) -> None:
-        """Check a run, and write its outcome where the worker waits for it."""
+    def check(self, case: int, ran: CommandRan) -> Outcome:
+        """Check a run's output, and read its metrics."""
         now = self._versions({use for use in self._uses[case] if use.startswith("file:")})
         self._runs[case] += 1
         self._changes.update((case, use) for use in now if now[use] != self._last[use])
@@ -122,7 +129,7 @@ class CommandGroup:
             outcome = run
             if run["status"] == "crashed":
                 run["reason"] += self._hint(self._cases[case][0])
-        write_whole(folder / "answer", json.dumps(outcome))
+        return outcome
 
     def uses(self, case: int, outputs: Collection[Path]) -> list[tuple[str, str | None]]:
         """List each named file's version before the case ran, and again now, less its outputs."""
@@ -149,6 +156,8 @@ class CommandGroup:
         """Digest what a run printed. The random key keeps a short output from being guessed."""
         if run["truncated"]:
             return TOO_LONG_TO_COMPARE
+        if self.hashes_output:
+            return str(path_digest(folder / "stdout"))
         return hmac.digest(self._output_key, (folder / "stdout").read_bytes(), "sha256").hex()[:16]
 
     def _is_output(self, case: int, use: str, outputs: Collection[Path]) -> bool:

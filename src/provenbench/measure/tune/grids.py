@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 
 from provenbench.files.disk import replacing, write_whole
 from provenbench.files.ownership import CREATOR
-from provenbench.measure.tune.runner import Candidate
+from provenbench.measure.tune.search import Candidate
 from provenbench.report.charts.fonts import fonts_for
 from provenbench.report.text.exports import csv_text
 

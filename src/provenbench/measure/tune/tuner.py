@@ -4,24 +4,25 @@ import logging
 import statistics
 import time
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from provenbench.files.layout import slug
 from provenbench.files.machine_lock import machine_lock
+from provenbench.measure.draft import Draft, new_session
+from provenbench.measure.targets import Targets
 from provenbench.measure.tune import BUDGET_S
 from provenbench.measure.tune.grids import write_grid
-from provenbench.measure.tune.runner import Candidate, CandidateRunner
-from provenbench.measure.tune.search import search
-from provenbench.model.errors import CheckFailed, Problem
+from provenbench.measure.tune.search import Candidate, listed_candidates, search
+from provenbench.model.errors import CheckFailed
 from provenbench.model.job import Parameters
 from provenbench.model.numerals import rounded
-from provenbench.provenance.probe import Facts, now, probe_target, store_probe
-from provenbench.records.planned import PlannedCase, planned_cases
+from provenbench.provenance.probe import Facts, now
+from provenbench.records.planned import PlannedCase
 from provenbench.records.tuned import Choice, as_text, choice_name, path_of, read_tuned, write_tuned
 from provenbench.study.cases import case_name
 from provenbench.study.loading import Study
 from provenbench.study.request import Request
-from provenbench.sweep import plan
 from provenbench.workloads.tuner_files import TunerFiles
 
 _log = logging.getLogger(__name__)
@@ -35,30 +36,29 @@ def tune(
     The caller holds the study's file lock.
     """
     work, failures = [], []
-    for facts, every in _selected(study, request):
-        cases = [
-            c for c in every if {*values} <= {case_name({a: v}) for a, v in c.case.axes.items()}
-        ]
+    for every in _selected(study, request):
+        cases = [case for case in every if {*values} <= _axis_values(case)]
         if not cases:
             continue
         with machine_lock(timed=False):
-            found = CandidateRunner(study, facts).candidates(cases)
-        for case, (grid, reason) in zip(cases, found, strict=True):
+            found = listed_candidates(cases)
+        for draft, (grid, reason) in zip(cases, found, strict=True):
             if grid:
-                work.append((facts, case, grid))
+                work.append((draft.planned, draft, grid))
             if reason:
-                failures.append(f"{_title(case)}: {reason}")
+                failures.append(f"{_title(draft.planned)}: {reason}")
     if not work and not failures:
         yield "Nothing here has parameters to tune."
-    for _, case, _ in work:
+    for case, _, _ in work:
         _require_replaceable(study, case)
     left_s = budget_s
-    for index, (facts, case, grid) in enumerate(work):
+    for index, (case, draft, grid) in enumerate(work):
+        facts = draft.facts
         _log.info("Tuning %s: %d candidates", _title(case), len(grid))
         with machine_lock(timed=True):
             began = time.monotonic()
             share_s = max(left_s / (len(work) - index), budget_s / len(work) / 2)
-            grid = search(CandidateRunner(study, facts), case, grid, share_s)
+            grid = search(draft, grid, share_s)
         left_s -= time.monotonic() - began
         _require_replaceable(study, case)  # the search may have taken hours
         stem = _grid_stem(study, case)
@@ -78,8 +78,8 @@ def tune(
 def adopt(study: Study, request: Request, paths: Sequence[Path]) -> Iterator[str]:
     """Keep the parameters that a library's own tuners found. The next sweep checks them."""
     files, used = TunerFiles(paths), False
-    for facts, cases in _selected(study, request):
-        for case in cases:
+    for drafts in _selected(study, request):
+        for facts, case in ((draft.facts, draft.planned) for draft in drafts):
             if facts.device and (found := files.parameters(facts.device["name"], case.case.axes)):
                 _keep(study, facts, case, found, files.origin)
                 used = True
@@ -88,20 +88,18 @@ def adopt(study: Study, request: Request, paths: Sequence[Path]) -> Iterator[str
         raise files.unused()
 
 
-def _selected(study: Study, request: Request) -> Iterator[tuple[Facts, list[PlannedCase]]]:
-    plan.check_request(study, request)
+def _selected(study: Study, request: Request) -> Iterator[list[Draft]]:
+    """Yield the cases of each requested Python workload on each target."""
+    request.check(study)
+    targets = Targets()
     for target in study.config.targets:
-        workloads = [w for w in plan.selected(study, target, request) if w.entry.uses]
-        if not workloads:
-            continue
-        with machine_lock(timed=False):
-            probe = probe_target(study, target)
-        store_probe(study, target, probe)
-        if probe.problem:
-            raise Problem(f"{study.document.name}: {probe.problem}")
-        if probe.ready and probe.facts:
-            for workload in workloads:
-                yield probe.facts, planned_cases(study, target, workload, probe)
+        for workload in request.workloads_on(study, target):
+            if workload.entry.uses:
+                yield targets.drafts(study, [replace(workload, targets=[target])], new_session())
+
+
+def _axis_values(case: Draft) -> set[str]:
+    return {case_name({axis: value}) for axis, value in case.planned.case.axes.items()}
 
 
 def _grid_stem(study: Study, case: PlannedCase) -> Path:

@@ -10,7 +10,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
@@ -27,9 +27,10 @@ from provenbench.worker.timing.scheduling import (
     threads_of,
 )
 
-_PR_SET_CHILD_SUBREAPER = 36
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER, _PR_GET_CHILD_SUBREAPER = 1, 36, 37
 LOG_BYTES = 16_000
 OUTPUT_BYTES = 2**25
+TOO_LONG_TO_CHECK = f"printed over {OUTPUT_BYTES >> 20} MiB, which is too long to check: use a file"
 TRANSIENT_ERRORS = (errno.ENOMEM, errno.EAGAIN, errno.ENFILE, errno.EBUSY, errno.ETXTBSY)
 
 
@@ -38,13 +39,45 @@ def adopt_orphans() -> None:
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
+def die_with_parent() -> None:
+    """Have the kernel kill this process when its parent ends, even if this process is stopped."""
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+
+
+@contextlib.contextmanager
+def adopting_orphans() -> Iterator[Callable[[], None]]:
+    """Adopt orphans within the block, and give a function that kills the block's descendants.
+
+    Children that this process had before the block are left alone.
+    """
+    libc, was_adopting, earlier = ctypes.CDLL(None), ctypes.c_int(), set[int]()
+    libc.prctl(_PR_GET_CHILD_SUBREAPER, ctypes.byref(was_adopting), 0, 0, 0)
+    with contextlib.suppress(ChildProcessError):  # with no child, /proc need not be searched
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        earlier.update(_children())
+
+    def end_descendants() -> None:
+        while later := set(_children()) - earlier:
+            _kill(later)
+
+    adopt_orphans()
+    try:
+        yield end_descendants
+    finally:
+        libc.prctl(_PR_SET_CHILD_SUBREAPER, was_adopting.value, 0, 0, 0)
+
+
 def end_all() -> None:
     """Kill and reap every descendant, even one that has moved to a session of its own."""
     while _any_running():
-        for child in _children():
-            with contextlib.suppress(ProcessLookupError, ChildProcessError):
-                os.kill(child, signal.SIGKILL)
-                os.waitpid(child, 0)
+        _kill(_children())
+
+
+def _kill(children: Iterable[int]) -> None:
+    for child in children:
+        with contextlib.suppress(ProcessLookupError, ChildProcessError):
+            os.kill(child, signal.SIGKILL)
+            os.waitpid(child, 0)
 
 
 def _any_running() -> bool:
@@ -87,9 +120,12 @@ def await_own_end(status: int) -> None:
 class Tail:
     """The last bytes of a pipe, which a thread drains."""
 
-    def __init__(self, pipe: IO[bytes] | None, most_bytes: int = LOG_BYTES) -> None:
+    def __init__(
+        self, pipe: IO[bytes] | None, most_bytes: int = LOG_BYTES, writer: int | None = None
+    ) -> None:
+        """If the `writer` is given, its process group is killed once it has written too much."""
         assert pipe
-        self._most_bytes = most_bytes
+        self._most_bytes, self._writer = most_bytes, writer
         # Whole chunks are dropped, so that a writer never waits for bytes to be moved.
         self._chunks: collections.deque[bytes] = collections.deque()
         self.truncated = False
@@ -103,6 +139,9 @@ class Tail:
                 self._chunks.append(chunk)
                 kept_bytes += len(chunk)
                 self.truncated |= kept_bytes > self._most_bytes
+                if self.truncated and self._writer:
+                    with contextlib.suppress(ProcessLookupError):
+                        os.killpg(self._writer, signal.SIGKILL)
                 while kept_bytes - len(self._chunks[0]) >= self._most_bytes:
                     kept_bytes -= len(self._chunks.popleft())
 
@@ -162,11 +201,18 @@ class Finished:
 
 
 def run(
-    words: Sequence[str], folder: Path, timeout_s: float, linger_s: float = 0, **options: Any
+    words: Sequence[str],
+    folder: Path,
+    timeout_s: float,
+    linger_s: float = 0,
+    *,
+    limits_output: bool = False,
+    **options: Any,
 ) -> Finished:
     """Run and time a program, and end whatever it left running.
 
-    If what it left ends by itself within `linger_s`, the time lasts until then.
+    If what it left ends by itself within `linger_s`, the time lasts until then. With
+    `limits_output`, a program is ended once it has printed more than `OUTPUT_BYTES`.
     """
     before, cpu_s, losses = Snapshot.now(), children_cpu_s(), Losses()
     supervisor_s, began = time.process_time(), time.perf_counter_ns()
@@ -175,7 +221,8 @@ def run(
     except OSError as error:
         why = f"`{words[0]}` could not start: {error.strerror}"
         return Finished(error=("crashed", why), transient=error.errno in TRANSIENT_ERRORS)
-    tails = Tail(child.stdout, OUTPUT_BYTES), Tail(child.stderr, OUTPUT_BYTES)
+    writer = child.pid if limits_output else None
+    tails = Tail(child.stdout, OUTPUT_BYTES, writer), Tail(child.stderr, OUTPUT_BYTES)
     in_time, ended, late_s = _await_exit(child.pid, timeout_s)
     supervisor_s = time.process_time() - supervisor_s
     if not in_time:
@@ -202,7 +249,9 @@ def run(
     done.lost, done.cpu_ms = losses.lost, (children_cpu_s() - cpu_s) * 1e3
     done.stdout, done.stderr = done.stdout_bytes.decode(errors="replace"), tails[1].text()
     done.truncated = any(tail.truncated for tail in tails)
-    if not in_time:
+    if limits_output and tails[0].truncated:
+        done.error, done.stdout = ("wrong", TOO_LONG_TO_CHECK), ""
+    elif not in_time:
         done.error = "timeout", f"did not end within the time-out of {timeout_s:g} s"
     elif status:
         await_own_end(status)

@@ -1,7 +1,7 @@
-"""Takes a command's cases through one round: a process each, in a new scratch folder.
+"""Runs the processes of a command's cases, each in a new scratch folder.
 
 The caller reads the metrics and checks the files, since it has the libraries for that. The worker
-waits for each answer, so that no checking disturbs the next process.
+waits for each outcome, so that no checking disturbs the next process.
 """
 
 import contextlib
@@ -20,24 +20,30 @@ from provenbench.files.digests import unsettled_s
 from provenbench.model import placeholders
 from provenbench.model.axes import Value
 from provenbench.model.errors import MachineFault
-from provenbench.model.events import Access, CommandRun, emit
+from provenbench.model.events import Access, CommandRun, Measured, Observed, emit
 from provenbench.model.facts import Device, Discovery
-from provenbench.model.job import CommandJob, Purpose
+from provenbench.model.job import CommandJob, Order, Proceed, Purpose, Start
 from provenbench.model.measurement import Failure, Measurement, Outcome
 from provenbench.worker.discovery import selection
 from provenbench.worker.observation.observer import Observer
 from provenbench.worker.supervision import children, counting, own_builds
 from provenbench.worker.supervision.observing import outcome_unobserved, run_observed
+from provenbench.worker.timing.scheduling import move_to_cpu
 
 LINGER_S = 5
 """How long to wait for processes that a command left running. Longer ones are taken for servers."""
 
 
-class Runner:
+class CommandRunner:
     """Runs the processes of one command's cases."""
 
-    def __init__(self, job: CommandJob) -> None:
-        self._job = job
+    def __init__(self, job: CommandJob, orders: Iterator[Order]) -> None:
+        self._job, self._orders = job, orders
+        self._started: dict[int, Start] = {}
+        self._round: int | None = None
+        self._devices: list[Device] = []
+        self._device_values: dict[str, Value] = {}
+        """The placeholders of the target's device, in this round."""
         self._numbers = itertools.count()
         self._leaving_servers: set[tuple[int, tuple[str, ...]]] = set()
         self._ending: set[tuple[int, tuple[str, ...]]] = set()
@@ -47,58 +53,58 @@ class Runner:
         self._counter = counting.best_counter() if "instructions" in job["runs"] else None
         _set_locale(job["locale"])
 
-    def is_on_device(self, index: int) -> bool:
-        return True  # the caller names a card only if the command is meant to use it
+    def start(self, order: Start) -> None:
+        self._started[order["case"]] = order
+        if order["round"] != self._round:
+            self._round = order["round"]
+            self._devices, self._device_values = self._device_now()
 
-    def one_round(self, order: Sequence[int], warm_up: bool) -> Iterator[tuple[int, Outcome]]:
-        """Run each case once, and yield its index and outcome."""
-        devices, of_device = self._device_now()
-        for index in order:
-            emit({"event": "begin", "case": index})
-            first, *others = self._job["runs"]
-            outcome = self._outcome(index, devices, of_device, first, warm_up=warm_up)
-            for purpose in others:
-                if outcome["status"] == "ok":
-                    other = self._outcome(index, devices, of_device, purpose, warm_up=False)
-                    outcome = _merged(outcome["measurement"], other)
-            yield index, outcome
+    def proceed(self, order: Proceed) -> Measured:
+        """Run the command to its end, once for each purpose of the job."""
+        index, (first, *others) = order["case"], self._job["runs"]
+        move_to_cpu(order["cpu"])
+        outcome = self._outcome(index, first, is_first=self._started.pop(index)["is_first"])
+        for purpose in others:
+            if outcome["status"] == "ok":
+                outcome = _merged(outcome["measurement"], self._outcome(index, purpose))
+        return {"event": "measured", "outcome": outcome}
 
-    def observe_last(self, index: int) -> None:
+    def observe_again(self, index: int) -> Observed:
         """Observe one more process of a case that keeps state, since it may read other files."""
+        observer = self._observer()
         if index in self._keeping_state:
-            with self._process_folder(index, self._device_now()[1]) as (folder, values):
-                self._run(index, "times", values, folder, observer := self._observer())
-                emit(observer.event())
+            with self._process_folder(index) as (folder, values):
+                self._run(index, "times", values, folder, observer)
+        return observer.event()
 
-    def _outcome(
-        self,
-        index: int,
-        devices: list[Device],
-        of_device: dict[str, Value],
-        purpose: Purpose,
-        *,
-        warm_up: bool,
-    ) -> Outcome:
-        """Run a case in a new folder, and return what the caller makes of it."""
+    def _outcome(self, index: int, purpose: Purpose, *, is_first: bool = False) -> Outcome:
+        """Run a case in a new folder, and return the outcome of the caller's check."""
 
         def checked_run(observer: Observer | None, *, is_reported: bool = False) -> Outcome:
-            with self._process_folder(index, of_device) as (folder, values):
+            with self._process_folder(index) as (folder, values):
                 failure = self._job["cases"][index]["build_failure"]
                 result = failure or self._run(index, purpose, values, folder, observer)
                 if observer and is_reported:
                     emit(seen := observer.event())
                     if _keeps_state(seen["accesses"], folder):
                         self._keeping_state.add(index)
-                emit({"event": "ran", "folder": str(folder), "devices": devices, "result": result})
-                while not (folder / "answer").exists():
-                    time.sleep(0.0002)
-                answer: Outcome = json.loads((folder / "answer").read_text())
-                return answer
+                emit(
+                    {
+                        "event": "ran",
+                        "case": index,
+                        "folder": str(folder),
+                        "devices": self._devices,
+                        "result": result,
+                    }
+                )
+                reply = next(self._orders)
+                assert reply["order"] == "checked"
+                return reply["outcome"]
 
-        if not warm_up and purpose != "memory":  # only the observer sees a small peak of memory
+        if not is_first and purpose != "memory":  # only the observer sees a small peak of memory
             return checked_run(None)
         observer = self._observer()
-        observed = checked_run(observer, is_reported=warm_up)
+        observed = checked_run(observer, is_reported=is_first)
         outcome = outcome_unobserved(observed, observer, checked_run)
         # This comes last, since a run that is not observed would pass.
         if outcome["status"] == "ok" and (why := self._misuses.get(index)):
@@ -110,9 +116,7 @@ class Runner:
         return Observer([Path(job["file"]).parent, Path(job["study"], "results/builds")])
 
     @contextlib.contextmanager
-    def _process_folder(
-        self, index: int, of_device: dict[str, Value]
-    ) -> Iterator[tuple[Path, dict[str, Value]]]:
+    def _process_folder(self, index: int) -> Iterator[tuple[Path, dict[str, Value]]]:
         """Make the folder of one process, and give it with the values of the placeholders."""
         job = self._job
         folder = Path(job["file"]).parent / f"process-{next(self._numbers)}"
@@ -121,7 +125,8 @@ class Runner:
             (folder / "scratch").symlink_to(job["cwd"])
         else:
             (folder / "scratch").mkdir()
-        yield folder, job["cases"][index]["values"] | of_device | {"stdout": str(folder / "stdout")}
+        values = job["cases"][index]["values"] | self._device_values
+        yield folder, values | {"stdout": str(folder / "stdout")}
         shutil.rmtree(folder, ignore_errors=True)
 
     def _device_now(self) -> tuple[list[Device], dict[str, Value]]:
@@ -166,6 +171,7 @@ class Runner:
                 linger_s = 0
 
             def once(**options: Any) -> children.Finished:
+                options["limits_output"] = job["limits_output"] and words is job["command"]
                 with stdin.open("rb") as file:
                     return children.run(filled, scratch, timeout_s, linger_s, stdin=file, **options)
 

@@ -1,8 +1,8 @@
-"""Forks a new measuring process for each case of a round.
+"""Forks a new measuring process for each request of the supervisor.
 
 Cases share no floating-point mode, allocator state, thread pool or library, yet Python and numpy
-start only once. Every child must find the same state, so this process loads no driver and no
-workload, and does nothing between forks.
+start only once. Every process must find the same state, so the server loads no driver and no
+workload. The server ends, with all of its descendants, when the supervisor does.
 """
 
 import contextlib
@@ -12,58 +12,85 @@ import importlib.util
 import inspect
 import json
 import os
+import signal
 import socket
 import sys
 from pathlib import Path
+from typing import NoReturn
 
 from provenbench.model.events import emit
-from provenbench.model.job import PythonJob
+from provenbench.model.job import PythonJob, Start
 from provenbench.worker.discovery import software
 from provenbench.worker.observation import tracing
 from provenbench.worker.supervision import children
 from provenbench.worker.supervision.process import measure_case
 from provenbench.worker.timing import caches
 
+_MOST_REQUEST_BYTES = 4096
 
-def main(
-    job_file: str, events: str, observer: str, orders: str, torch: str, warm_up: str, *indices: str
-) -> None:
-    """`events`, `observer` and `orders` are descriptors. The last two are empty if not needed.
 
-    `torch` is the file of PyTorch, which takes seconds to import, if all these cases load it.
-    `warm_up` is empty unless this is the first round.
+def main(job_file: str, descriptor: str, torch: str) -> None:
+    """Serve requests on a socket. A request is a `Start` order with two or three descriptors.
+
+    `torch` is the file of PyTorch, which takes seconds to import, if all the cases will load it.
     """
-    for descriptor in filter(None, (events, observer, orders)):
-        os.set_inheritable(int(descriptor), False)
-    pipe = os.fdopen(int(events), "w")
     children.adopt_orphans()
     job: PythonJob = json.loads(Path(job_file).read_text())
     _preload(job, torch)
-    for index in indices:
-        if not (child := os.fork()):
-            status = 1
-            try:
-                if observer:
-                    with socket.socket(fileno=int(observer)) as channel:
-                        tracing.be_traced(channel)
-                    importlib.invalidate_caches()  # so that `import` is seen to search its folders
-                turns = os.fdopen(int(orders)) if orders else None
-                measure_case(job, int(index), pipe, turns, warm_up=bool(warm_up))
-                status = 0
-            except SystemExit as leaving:
-                status = leaving.code if isinstance(leaving.code, int) else 1
-            except BaseException:
-                sys.excepthook(*sys.exc_info())
-            finally:
-                os._exit(status)  # a driver's or a workload's threads must not keep it alive
-        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-        children.end_all()
-        emit({"event": "exited", "status": status}, pipe)
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # the kernel then reaps the children
+    requests = socket.socket(fileno=int(descriptor))
+    with contextlib.suppress(ConnectionError):
+        while (request := socket.recv_fds(requests, _MOST_REQUEST_BYTES, 3))[0]:
+            if not os.fork():
+                requests.close()
+                _be_parent(job, json.loads(request[0]), *request[1])
+            for passed in request[1]:
+                os.close(passed)
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    children.end_all()
     os._exit(0)
 
 
+def _be_parent(
+    job: PythonJob, start: Start, channel: int, log: int, observer: int | None = None
+) -> NoReturn:
+    """Fork the measuring process, wait for it, and end whatever it left running.
+
+    Each measuring process has such a parent, since the sides of a pair are alive together.
+    """
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    children.adopt_orphans()
+    children.die_with_parent()
+    for stream in (1, 2):
+        os.dup2(log, stream)
+    os.close(log)
+    os.set_inheritable(channel, False)
+    events, parent, status = os.fdopen(channel, "w"), os.getpid(), 1
+    try:
+        if process := os.fork():
+            status = os.waitstatus_to_exitcode(os.waitpid(process, 0)[1])
+            children.end_all()
+            emit({"event": "exited", "status": status}, events)
+        else:
+            os.setpgid(0, 0)  # the supervisor stops this group between turns
+            children.die_with_parent()
+            emit({"event": "forked", "process": os.getpid(), "parent": parent}, events)
+            if observer is not None:
+                with socket.socket(fileno=observer) as tracer:
+                    tracing.be_traced(tracer)
+                importlib.invalidate_caches()  # so that `import` is seen to search its folders
+            measure_case(job, start, events, os.fdopen(os.dup(channel)))
+        status = 0
+    except SystemExit as leaving:
+        status = leaving.code if isinstance(leaving.code, int) else 1
+    except BaseException:
+        sys.excepthook(*sys.exc_info())
+    finally:
+        os._exit(status)  # a driver's or a workload's threads must not keep the process alive
+
+
 def _preload(job: PythonJob, torch: str) -> None:
-    """Do what every case needs. What a case finds never depends on the others."""
+    """Do what every case needs. What a case finds never depends on the other cases."""
     importlib.import_module("numpy.random")
     importlib.import_module("provenbench.worker.backends.host")
     software.packages()

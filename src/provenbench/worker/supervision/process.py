@@ -12,7 +12,14 @@ from typing import TextIO
 
 from provenbench.model.errors import fault_of
 from provenbench.model.events import Paused, emit
-from provenbench.model.job import Order, Parameters, PythonCase, PythonJob, ResolvedProtocol
+from provenbench.model.job import (
+    Parameters,
+    Proceed,
+    PythonCase,
+    PythonJob,
+    ResolvedProtocol,
+    Start,
+)
 from provenbench.model.measurement import Measurement, Outcome
 from provenbench.model.workload import Skip, Stateful, Workload
 from provenbench.worker.backends import Backend, DeviceChanged, open_backend
@@ -30,14 +37,13 @@ from provenbench.worker.timing.scheduling import Losses, move_to_cpu
 MOST_CANDIDATES = 10_000
 
 
-def measure_case(
-    job: PythonJob, index: int, pipe: TextIO, orders: TextIO | None, *, warm_up: bool
-) -> None:
-    """Measure one case, and send its events down the pipe. With `orders`, take turns."""
+def measure_case(job: PythonJob, start: Start, pipe: TextIO, orders: TextIO) -> None:
+    """Measure one case, and send its events down the pipe. `orders` gives the process its turns."""
+    move_to_cpu(start["cpu"])
     memory.limit_bytes = job["memory_limit_bytes"]
     tracker = Tracker(Path(job["study"]), Path(job["home"]), lambda event: emit(event, pipe))
     try:
-        case = job["cases"][index]
+        case = job["cases"][start["case"]]
         workload = _load(job["source"], case, tracker)
         emit({"event": "backend", "backend": workload.backend}, pipe)
         if isinstance(workload, Judged):
@@ -47,10 +53,10 @@ def measure_case(
         if job["listing_candidates"]:
             emit({"event": "candidates", "candidates": _candidates(workload, backend)}, pipe)
             raise Skip("only its candidates were asked for")
-        wait = functools.partial(_await_turn, pipe, orders) if orders else None
+        wait = functools.partial(_await_turn, pipe, orders) if start["takes_turns"] else None
         if wait:  # the sides start up together, and nothing is timed until all have
             wait({"event": "paused", "spent_s": 0, "turn_ms": None})
-        measurement = _measure(workload, backend, job["protocol"], wait, warm_up)
+        measurement = _measure(workload, backend, job["protocol"], wait, start["is_first"])
         if "build" in case:
             require_used(case["build"], workload)
         outcome: Outcome = {"status": "ok", "measurement": measurement}
@@ -89,11 +95,11 @@ def _load(source: dict[str, str], case: PythonCase, tracker: Tracker) -> Workloa
     return workload
 
 
-def _await_turn(pipe: TextIO, orders: TextIO, paused: Paused) -> float:
+def _await_turn(pipe: TextIO, orders: TextIO, paused: Paused) -> bool:
     emit(paused, pipe)
-    order: Order = json.loads(orders.readline())
+    order: Proceed = json.loads(orders.readline())
     move_to_cpu(order["cpu"])
-    return order["progress"]
+    return order["is_last_turn"]
 
 
 def _measure(

@@ -1,7 +1,6 @@
-"""Takes a Python workload's cases through one round: a new process for each."""
+"""Runs the processes of a Python workload's cases. Several may be alive, and take turns."""
 
 import contextlib
-import itertools
 import json
 import os
 import select
@@ -9,12 +8,11 @@ import signal
 import socket
 import subprocess
 import time
-from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from provenbench.model.errors import MachineFault
-from provenbench.model.events import Paused, ProcessEvent, emit
-from provenbench.model.job import Order, PythonJob
+from provenbench.model.events import Forked, Measured, Paused, ProcessEvent, emit
+from provenbench.model.job import Proceed, PythonJob, Start
 from provenbench.model.measurement import Outcome
 from provenbench.worker.observation.observer import Observer
 from provenbench.worker.supervision import children
@@ -22,177 +20,222 @@ from provenbench.worker.supervision.observing import outcome_unobserved
 from provenbench.worker.supervision.own_builds import other_copy_read
 
 _EXIT_S = 60  # a driver may take a while to free a finished process's memory
+_SHARED_SERVER_S = 2
+"""How long a fork server may serve later rounds. A new server has a new layout of memory."""
+_SHARED_TORCH_SERVER_S = 20
 
 
-class Runner:
+class PythonRunner:
     """Runs the processes of one Python workload's cases."""
 
-    def __init__(self, job: PythonJob, orders: Iterator[Order] | None = None) -> None:
-        """With `orders`, a process waits for one before each turn."""
-        self._job, self._orders = job, orders
-        self._on_device: dict[int, bool] = {}
+    def __init__(self, job: PythonJob) -> None:
+        self._job = job
         self._torch: dict[int, str] = {}
-        """PyTorch's file, for each case whose warm-up showed that it may be imported ahead."""
+        """PyTorch's file, for each case whose first process showed that it may be preloaded."""
+        self._servers: dict[str, _ForkServer] = {}
+        """The fork servers, by the file of PyTorch that each has preloaded."""
+        self._processes: dict[int, _MeasuringProcess] = {}
+        self._round: int | None = None
 
-    def is_on_device(self, index: int) -> bool:
-        return self._on_device[index]
+    def start(self, order: Start) -> None:
+        job, index = self._job, order["case"]
+        if order["round"] != self._round:
+            self._round = order["round"]
+            if not order["shares_server"] or any(s.is_old for s in self._servers.values()):
+                self._end_servers()
+        if not job["cases"][index]["build_failure"]:
+            folders = [Path(job["file"]).parent, Path(job["study"], "results/builds")]
+            observer = Observer(folders) if order["is_first"] and job["observed"] else None
+            self._processes[index] = self._fork(order, observer)
 
-    def one_round(self, order: Sequence[int], warm_up: bool) -> Iterator[tuple[int, Outcome]]:
-        """Run each case once, and yield its index and outcome."""
-        job, waiting = self._job, []
-        for index in order:
-            if failure := job["cases"][index]["build_failure"]:
-                emit({"event": "begin", "case": index})
-                yield index, failure
-            else:
-                waiting.append(index)
-        observed = warm_up and job["observed"]
-        while waiting:  # a failure stops the server, and a new one takes the rest
-            torch, alike = next(itertools.groupby(waiting, lambda case: self._torch.get(case, "")))
-            cases = list(alike)
-            orders = None if warm_up else self._orders
-            server = _ForkServer(
-                job, cases, observed=observed, warm_up=warm_up, torch=torch, orders=orders
-            )
-            try:
-                while cases and not server.stopped:
-                    waiting.remove(index := cases.pop(0))
-                    emit({"event": "begin", "case": index})
-                    outcome = _observed(job, index, server) if observed else server.next_outcome()
-                    if warm_up:
-                        self._torch[index] = server.preloadable
-                    self._on_device[index] = server.on_device
-                    yield index, outcome
-            finally:
-                server.close()
+    def proceed(self, order: Proceed) -> Paused | Measured:
+        """Let a case's process run until it pauses or has gone, and pass its events on."""
+        index = order["case"]
+        if failure := self._job["cases"][index]["build_failure"]:
+            return {"event": "measured", "outcome": failure}
+        process = self._processes[index]
+        process.resume(order)
+        if paused := process.wait():
+            return paused
+        outcome = self._outcome(process)
+        if process.observer:
+            outcome = self._after_observing(process, process.observer, outcome)
+        if process.start["is_first"]:
+            self._torch[index] = process.preloadable
+        del self._processes[index]
+        return {"event": "measured", "outcome": outcome}
 
+    def _fork(self, start: Start, observer: Observer | None) -> "_MeasuringProcess":
+        torch = self._torch.get(start["case"], "")
+        if torch not in self._servers:
+            self._servers[torch] = _ForkServer(self._job, torch)
+        timeout_s = self._job["protocol"]["timeout"]
+        return _MeasuringProcess(self._servers[torch], start, observer, timeout_s)
 
-def _observed(job: PythonJob, index: int, server: "_ForkServer") -> Outcome:
-    """Observe the server's next case. If that made the case fail, run it again unobserved."""
+    def _outcome(self, process: "_MeasuringProcess") -> Outcome:
+        if process.status is None:  # its parent is gone or stuck, and so has ended nothing
+            self._end_servers()
+        return process.close()
 
-    def run_again(observer: Observer | None) -> Outcome:
-        server = _ForkServer(job, [index], observed=bool(observer), warm_up=True)
-        with contextlib.closing(server):
-            return server.next_outcome(observer)
+    def _after_observing(
+        self, process: "_MeasuringProcess", observer: Observer, outcome: Outcome
+    ) -> Outcome:
+        """Report what a process used. If observing made the process fail, run it unobserved."""
 
-    observer = Observer([Path(job["file"]).parent, Path(job["study"], "results/builds")])
-    outcome = server.next_outcome(observer)
-    emit(seen := observer.event())
-    outcome = outcome_unobserved(outcome, observer, run_again)
-    build = job["cases"][index].get("own_build")
-    if build and outcome["status"] == "ok" and (why := other_copy_read(build, seen["accesses"])):
-        return {"status": "crashed", "reason": f"the workload {why}"}
-    return outcome
+        def run_again(observer: Observer | None) -> Outcome:
+            again = self._fork(process.start | {"takes_turns": False}, observer)
+            again.wait()
+            return self._outcome(again)
+
+        emit(seen := observer.event())
+        outcome = outcome_unobserved(outcome, observer, run_again)
+        build = self._job["cases"][process.start["case"]].get("own_build")
+        if (
+            build
+            and outcome["status"] == "ok"
+            and (why := other_copy_read(build, seen["accesses"]))
+        ):
+            return {"status": "crashed", "reason": f"the workload {why}"}
+        return outcome
+
+    def _end_servers(self) -> None:
+        for server in self._servers.values():
+            server.close()
+        self._servers.clear()
+        children.end_all()
 
 
 class _ForkServer:
-    """A running `fork_server`, and the pipe on which it and its children send their events."""
+    """A running `fork_server`, and the socket on which it takes requests."""
 
-    def __init__(
-        self,
-        job: PythonJob,
-        cases: Sequence[int],
-        *,
-        observed: bool,
-        warm_up: bool,
-        torch: str = "",
-        orders: Iterator[Order] | None = None,
-    ) -> None:
-        self._timeout_s, self._orders = job["protocol"]["timeout"], orders
-        self._events, writer = os.pipe()
-        self.channel, theirs = socket.socketpair()
-        has_channel = observed or orders is not None
-        passed = [writer, theirs.fileno()] if has_channel else [writer]
-        channel = str(theirs.fileno())
-        descriptors = str(writer), channel if observed else "", channel if orders else ""
-        words = *descriptors, torch, "warm-up" if warm_up else "", *map(str, cases)
-        self._child = children.start(
-            children.worker_words("supervision.fork_server", job["file"], *words),
-            stderr=subprocess.STDOUT,
-            pass_fds=passed,
-            cwd=job["study"],
-        )
-        os.close(writer)
-        theirs.close()
-        self._log = children.Tail(self._child.stdout)
-        self._buffer = b""
-        self.stopped = False
-        self.preloadable = ""
-        """What the last case said of PyTorch."""
-        self.on_device = False
-        """Whether the last case used the target's device."""
+    def __init__(self, job: PythonJob, torch: str) -> None:
+        self.requests, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        with theirs:
+            words = "supervision.fork_server", job["file"], str(theirs.fileno()), torch
+            self.process = children.start(
+                children.worker_words(*words),
+                stderr=subprocess.STDOUT,
+                pass_fds=[theirs.fileno()],
+                cwd=job["study"],
+            )
+        self.log = children.Tail(self.process.stdout)
+        self._old_at = time.monotonic() + (_SHARED_TORCH_SERVER_S if torch else _SHARED_SERVER_S)
+
+    @property
+    def is_old(self) -> bool:
+        return time.monotonic() > self._old_at
 
     def close(self) -> None:
-        if not self.stopped:
-            self._child.kill()
-            self._child.wait()
-            children.end_all()
-            os.close(self._events)
-            self.stopped = True
+        self.process.kill()
+        self.process.wait()
+        self.requests.close()
 
-    def next_outcome(self, observer: Observer | None = None) -> Outcome:
-        """Pass on one case's events until its process has gone, and return how it ended."""
-        following = observer.follow(self.channel) if observer else None
-        deadline, outcome = time.monotonic() + self._timeout_s, None
+
+class _MeasuringProcess:
+    """One process of a case, and the socket that carries its events and its turns."""
+
+    def __init__(
+        self, server: _ForkServer, start: Start, observer: Observer | None, timeout_s: float
+    ) -> None:
+        self.start, self.observer = start, observer
         self.preloadable = ""
-        while (event := self._next_event(deadline)) and event["event"] != "exited":
-            if event["event"] == "fault":
-                raise MachineFault(event["reason"])
-            if event["event"] == "measured":
-                deadline, outcome = time.monotonic() + _EXIT_S, event["outcome"]
-            elif event["event"] == "preloadable":
-                self.preloadable = event["file"]
-            elif event["event"] == "paused":
-                self._pause(event)
-                deadline = time.monotonic() + self._timeout_s
-            else:
-                if event["event"] == "backend":
-                    self.on_device = event["backend"] != "numpy"
-                elif event["event"] == "device":
-                    self.on_device = bool(event["device"])
-                emit(event)
-        outcome = outcome or self._no_result(event["status"] if event else self._child.poll())
+        """PyTorch's file, if the process imported PyTorch as a fork server would."""
+        self.status: int | None = None
+        """The return code, once the process and its descendants are gone."""
+        self._server, self._timeout_s, self._buffer = server, timeout_s, b""
+        self._forked: Forked | None = None
+        self._outcome: Outcome | None = None
+        self._is_paused = False
+        (self._channel, channel), (self._tracer, traced) = socket.socketpair(), socket.socketpair()
+        log_reader, log_writer = os.pipe()
+        passed = [channel.fileno(), log_writer, *([traced.fileno()] if observer else [])]
+        with channel, traced, contextlib.suppress(ConnectionError):  # `wait` finds a dead server
+            socket.send_fds(server.requests, [json.dumps(start).encode()], passed)
+        os.close(log_writer)
+        self._log = children.Tail(os.fdopen(log_reader, "rb"))
+        self._following = observer.follow(self._tracer) if observer else None
+
+    def resume(self, order: Proceed) -> None:
+        if self._is_paused:
+            self._is_paused = False
+            with contextlib.suppress(OSError):  # if the process was killed, `wait` finds that
+                self._channel.sendall(f"{json.dumps(order)}\n".encode())
+            self._signal(signal.SIGCONT)
+
+    def wait(self) -> Paused | None:
+        """Pass events on until the process pauses. Return None once it has ended or timed out."""
+        paused = self._follow(self._timeout_s)
+        if not paused and self.status is None and self._has_parent():
+            reason = f"no result within the time-out of {self._timeout_s:g} s"
+            self._outcome = self._outcome or {"status": "timeout", "reason": reason}
+            self._signal(signal.SIGKILL)
+            while self._forked and self._follow(_EXIT_S):
+                continue
+        return paused
+
+    def close(self) -> Outcome:
+        """Return how the process ended. Nothing that it started may be running any more."""
+        outcome = self._outcome or self._crash()
         if outcome["status"] != "ok" and outcome["status"] != "skipped":
-            self.close()
-            outcome["log"] = self._log.text()
-        elif not event:
-            self.close()
-        if following:
-            following.join()
+            outcome["log"] = (self._log if self._forked else self._server.log).text()
+        if self._following:
+            self._following.join()
+        self._channel.close()
+        self._tracer.close()
         return outcome
 
-    def _pause(self, event: Paused) -> None:
-        """Stop the process until its next turn, or its threads might spin."""
-        assert self._orders
-        os.killpg(self._child.pid, signal.SIGSTOP)
-        emit(event)
-        order = next(self._orders)
-        with contextlib.suppress(OSError):  # its end, if it was killed, is the next event
-            self.channel.sendall(f"{json.dumps(order)}\n".encode())
-            os.killpg(self._child.pid, signal.SIGCONT)
+    def _follow(self, seconds: float) -> Paused | None:
+        deadline = time.monotonic() + seconds
+        while event := self._next_event(deadline):
+            if event["event"] == "paused":
+                self._is_paused = True
+                self._signal(signal.SIGSTOP)  # or its idle threads might spin
+                return event
+            if event["event"] == "exited":
+                self.status = event["status"]
+                break
+            if event["event"] == "fault":
+                raise MachineFault(event["reason"])
+            if event["event"] == "forked":
+                self._forked = event
+            elif event["event"] == "measured":
+                deadline, self._outcome = time.monotonic() + _EXIT_S, event["outcome"]
+            elif event["event"] == "preloadable":
+                self.preloadable = event["file"]
+            else:
+                emit(event)
+        return None
 
-    def _no_result(self, status: int | None) -> Outcome:
-        if status is None:
-            reason = f"no result within the time-out of {self._timeout_s:g} s"
-            return {"status": "timeout", "reason": reason}
+    def _crash(self) -> Outcome:
+        status = self._server.process.returncode if self.status is None else self.status
         children.await_own_end(status)
         reason = f"the process {children.ending(status)}"
         return {"status": "crashed", "reason": reason, "transient": status == -signal.SIGKILL}
 
+    def _signal(self, number: int) -> None:
+        if self._forked:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self._forked["process"], number)
+
+    def _has_parent(self) -> bool:
+        is_gone = self._forked and not Path(f"/proc/{self._forked['parent']}").exists()
+        return self._server.process.poll() is None and not is_gone
+
     def _next_event(self, deadline: float) -> ProcessEvent | None:
-        """Return None at the deadline, or once the server has ended."""
+        """Return None at the deadline, or once the process's parent has ended."""
+        may_send = True
         while b"\n" not in self._buffer:
             left_s = deadline - time.monotonic()
-            # A child can hold the pipe open after the server's end, so look at the server too.
-            ended = self._child.poll() is not None
-            if select.select([self._events], [], [], min(1, max(0, left_s)))[0]:
-                chunk = os.read(self._events, 1 << 20)
-                self._buffer += chunk
-                if chunk:
-                    continue
+            if select.select([self._channel], [], [], min(1, max(0, left_s)))[0]:
+                with contextlib.suppress(ConnectionError):
+                    if chunk := self._channel.recv(1 << 16):
+                        self._buffer += chunk
+                        continue
                 time.sleep(0.01)
-            if ended or left_s <= 0:
+            if not may_send or left_s <= 0:
                 return None
+            # A descendant can hold the socket open after the parent's end, so look at the parent.
+            may_send = self._has_parent()
         line, _, self._buffer = self._buffer.partition(b"\n")
         event: ProcessEvent = json.loads(line)
         return event

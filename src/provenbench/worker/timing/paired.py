@@ -8,15 +8,15 @@ from provenbench.model.events import Paused
 from provenbench.model.job import ResolvedProtocol
 from provenbench.model.measurement import DEVICE_TURNS, Measurement
 from provenbench.worker.gate.trials import Trial
-from provenbench.worker.timing.sampler import BLOCKS, HOST_DEVICE_STRIDE, Sampler, Subject
+from provenbench.worker.timing.sampler import HOST_DEVICE_STRIDE, Sampler, Subject
 from provenbench.worker.timing.turns import Samples
 
 TURN_S = 0.002
 """Short enough that both sides of a pair meet the same machine."""
 _LEAST_KEPT = 3
 
-AwaitTurn = Callable[[Paused], float]
-"""Sends the event, waits for the next turn, and returns its order's `progress`."""
+AwaitTurn = Callable[[Paused], bool]
+"""Sends the event, waits for the next turn, and tells whether that turn is the last."""
 
 
 class PairedSampler(Sampler):
@@ -28,25 +28,23 @@ class PairedSampler(Sampler):
         super().__init__(subject, warm_up=protocol["rehearse"])
         self._wait, self._tolerated = wait, protocol["disturbance"]
         self._device_stride = HOST_DEVICE_STRIDE if self._backend.on_host else 1
-        self._blocks = 0
         self._turn_ms: float | None = None
 
     def start_block(self, trial: Trial) -> None:
         self._await_turn()
         super().start_block(trial)
-        self._blocks += 1
 
     def sample(self, seconds: float) -> None:
         """Take turns until the caller ends the block, since all sides must take equally many."""
-        progress = 0.0
-        while progress < self._blocks / BLOCKS:
-            progress = self._await_turn()
+        is_last = False
+        while not is_last:
+            is_last = self._await_turn()
             super().sample(TURN_S)
             if self._counts(self.rounds[-1]):
                 self._turn_ms = statistics.median(self.rounds[-1].wall_ms)
 
     def has_long_calls(self, seconds: float) -> bool:
-        return False  # the other side's may be short, and both go through every block
+        return True
 
     def finish(self) -> Measurement:
         self._await_turn()
@@ -60,7 +58,7 @@ class PairedSampler(Sampler):
             turns[DEVICE_TURNS] = [median(turn, turn.device_ms) for turn in self.rounds]
         return super().finish() | {"turns": turns}
 
-    def _await_turn(self) -> float:
+    def _await_turn(self) -> bool:
         turn_ms, self._turn_ms = self._turn_ms, None
         return self._wait({"event": "paused", "spent_s": self.spent_s, "turn_ms": turn_ms})
 

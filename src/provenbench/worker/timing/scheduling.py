@@ -163,11 +163,13 @@ class Losses:
         return {cause: round(s / span_s, 4) for cause, s in lost_s.items() if s > 0}
 
 
-def move_to_cpu(number: int) -> None:
+def move_to_cpu(number: int | None) -> None:
     """Move this thread to one of its allowed CPUs, without pinning it there.
 
     Cores differ in speed from moment to moment, so both sides of a pair start on the same one.
     """
+    if number is None:
+        return
     cpus = sorted(os.sched_getaffinity(0))
     with contextlib.suppress(OSError):  # a sandbox may refuse it
         os.sched_setaffinity(0, [cpus[number % len(cpus)]])

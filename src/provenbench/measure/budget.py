@@ -18,46 +18,67 @@ _LEAST_TRIAL_S = 5
 _TRIAL_CASES = 3
 """How many cases are timed before the time of all cases is projected from theirs."""
 _MARGIN = 1.3
+_TICK_S, _LONGEST_LOOK_S = 0.002, 0.5
 
 
-class OutOfTime(BaseException):
+class _OutOfTime(BaseException):
     """The limit was reached during a round. No handler of errors may swallow this."""
 
 
 class Budget:
-    """Starts when it is made. A limit that the user gave is kept or refused, never exceeded."""
+    """The time of one comparison. A limit that the user gave is kept or refused, never exceeded.
 
-    def __init__(self, limit_s: float | None) -> None:
-        self._began = time.monotonic()
+    A round during which this process was suspended, as by Ctrl-Z,
+    counts from when the process was continued.
+    """
+
+    def __init__(self, limit_s: float | None, default_s: float = DEFAULT_S) -> None:
         self.is_limit = limit_s is not None
-        self.seconds = limit_s or DEFAULT_S
-
-    @property
-    def spent_s(self) -> float:
-        return time.monotonic() - self._began
+        self.seconds = limit_s or default_s
+        self.spent_s = self.last_s = 0.0
+        self.has_cut_short = False
+        """Whether the limit ended a round."""
+        self._ended: float | None = None
 
     @property
     def left_s(self) -> float:
         return self.seconds - self.spent_s
 
     @contextlib.contextmanager
-    def enforced(self, *, trial: bool = False) -> Iterator[None]:
-        """Raise OutOfTime in the block at the user's limit, even if a process is still running."""
-        if not self.is_limit:
-            yield
-            return
+    def spending(self, *, trial: bool = False) -> Iterator[None]:
+        """Count the block's time, and end the block at the user's limit."""
+        if self._ended:  # the look between rounds; one that lasted longer was suspended
+            self.spent_s += min(time.monotonic() - self._ended, _LONGEST_LOOK_S)
+        began, left_s = time.monotonic(), max(self.seconds, _LEAST_TRIAL_S * trial) - self.spent_s
+        alarms = 0
 
-        def interrupt(*_: object) -> NoReturn:
-            raise OutOfTime
+        def restart(*_: object) -> None:
+            nonlocal began, alarms
+            began, alarms = time.monotonic(), 0
+            if self.is_limit:
+                signal.setitimer(signal.ITIMER_REAL, max(left_s, _TICK_S), _TICK_S)
 
-        left_s = max(self.seconds, _LEAST_TRIAL_S if trial else 0) - self.spent_s
-        previous = signal.signal(signal.SIGALRM, interrupt)
+        def interrupt(*_: object) -> None:
+            nonlocal alarms
+            alarms += 1
+            if alarms == 2:  # after a suspension, the first alarm comes before SIGCONT
+                raise _OutOfTime
+
+        handlers = {signal.SIGCONT: restart, signal.SIGALRM: interrupt}
+        previous = {number: signal.signal(number, handler) for number, handler in handlers.items()}
         try:
-            signal.setitimer(signal.ITIMER_REAL, max(left_s, 1e-3))
+            restart()
             yield
+            alarms = 2
+        except _OutOfTime:
+            self.has_cut_short = True
         finally:
             signal.setitimer(signal.ITIMER_REAL, 0)
-            signal.signal(signal.SIGALRM, previous)
+            for number, handler in previous.items():
+                signal.signal(number, handler)
+            self._ended = time.monotonic()
+            self.last_s = self._ended - began
+            self.spent_s += self.last_s
 
     def is_too_short(self, costs_s: Sequence[float], cases: int) -> bool:
         """Tell whether the remaining cases cannot fit, even if each is as quick as the quickest.

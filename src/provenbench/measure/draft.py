@@ -1,0 +1,225 @@
+"""A case while it is being measured, and the record that it becomes."""
+
+import os
+import secrets
+import statistics
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from provenbench import __version__
+from provenbench.measure.builds.builder import Built
+from provenbench.model.disturbance import (
+    DISTURBED,
+    is_disturbed,
+    least_disturbed,
+    main_causes,
+    share_of,
+)
+from provenbench.model.events import DeviceNamed
+from provenbench.model.job import Parameters, ResolvedProtocol
+from provenbench.model.measurement import (
+    LOWERED_CLOCK,
+    Description,
+    Failure,
+    Measurement,
+    Status,
+)
+from provenbench.model.metrics import COUNTED, NAMED
+from provenbench.provenance.key import key_of
+from provenbench.provenance.probe import Facts, now
+from provenbench.records.planned import PlannedCase
+from provenbench.records.record import Metric, Process, Record
+from provenbench.study.commands import MetricRule
+from provenbench.study.config import Target, ThisMachine
+from provenbench.study.loading import Study, StudyWorkload
+
+
+def new_session() -> str:
+    """Name a set of cases that are measured interleaved, and so can be compared by pairs."""
+    return secrets.token_hex(8)
+
+
+@dataclass(eq=False)
+class Draft:
+    """A case's record while its processes are still being measured."""
+
+    study: Study
+    facts: Facts
+    planned: PlannedCase
+    session: str
+    built: Built | None = None
+    label: str | None = None
+    warmup: Process | None = None
+    processes: list[Process] = field(default_factory=list)
+    failure: Failure | None = None
+    kept_rounds: Collection[int | None] | None = None
+    """The rounds that the result rests on, where the sides of a comparison must share them."""
+    backend: str | None = None
+    named_device: DeviceNamed | None = None
+    """The device and driver, where the workload names others than the target's."""
+    uses: dict[str, str | None] = field(default_factory=dict)
+    changed_uses: set[str] = field(default_factory=set)
+    """The uses that changed between two processes, which then measured different things."""
+    about: Description = field(default_factory=Description)
+    tunable: list[Parameters] = field(default_factory=list)
+    """The parameters that the workload offers for tuning, if the job asked for them."""
+    _columns: dict[str, list[float]] = field(default_factory=dict)
+
+    @property
+    def workload(self) -> StudyWorkload:
+        return self.study.workloads[self.planned.workload]
+
+    @property
+    def target(self) -> Target:
+        return self.study.config.targets[self.planned.target]
+
+    @property
+    def protocol(self) -> ResolvedProtocol:
+        return self.workload.protocol
+
+    @property
+    def has_run(self) -> bool:
+        return bool(self.processes or self.failure)
+
+    @property
+    def undisturbed(self) -> list[Process]:
+        return [process for process in self.processes if not process.disturbed]
+
+    @property
+    def on_cpu(self) -> bool:
+        named = self.named_device
+        return self.backend == "numpy" or bool(named and not named["device"])
+
+    def add(self, measurement: Measurement, round_number: int) -> Process:
+        """Add the measurement of a process. The process of round 0 is the warm-up."""
+        self.about = measurement.pop("about", {})
+        for name, value in self.about.get("columns", {}).items():
+            self._columns.setdefault(name, []).append(value)
+            self.about["columns"][name] = statistics.median_low(self._columns[name])
+        process = Process.model_validate(measurement)
+        process.load = round(os.getloadavg()[0], 2)
+        process.disturbed = is_disturbed(process.lost, self.protocol["disturbance"])
+        if round_number:
+            process.round = round_number
+            self.processes.append(process)
+        else:
+            self.warmup = process
+        return process
+
+    def add_use(self, use: str, version: str | None) -> None:
+        if self.uses.setdefault(use, version) != version:
+            self.changed_uses.add(use)
+
+    def add_note(self, detail: str, value: str | float, note: str) -> None:
+        """Add a caution to the case's row: a short entry in `details`, and a sentence."""
+        self.about["details"] = self.about.get("details", {}) | {detail: value}
+        self.about["notes"] = [*self.about.get("notes", []), note]
+
+    def record(self) -> Record:
+        planned, facts, failure = self.planned, self.facts, self.failure
+        assert planned.basis
+        status: Status = "unverified" if self.workload.entry.check == [] else "ok"
+        if failure:  # earlier processes would be times of something that does not work
+            status, self.warmup, self.processes = failure["status"], None, []
+            self.about.pop("columns", None)
+            if failure.get("transient"):
+                self.about["transient"] = True
+        set_aside = self._set_aside()
+        self._note_lowered_clock()
+        device, driver = self._device_and_driver()
+        return Record(
+            id=secrets.token_hex(8),
+            key=key_of(planned.basis, self.uses),
+            basis=planned.basis,
+            target=planned.target,
+            workload=planned.workload,
+            case=planned.case.name,
+            axes=planned.case.axes,
+            implied=planned.case.implied,
+            label=self.label,
+            date=now(),
+            status=status,
+            reason=failure["reason"] if failure else None,
+            device=device,
+            driver=driver,
+            conditions=planned.conditions,
+            uses=dict(sorted(self.uses.items())),
+            provenance={
+                "provenbench": __version__,
+                "machine": facts.machine,
+                "device": facts.device,
+                "environment": facts.environment,
+                "runtime": facts.runtime,
+                "lock": str(planned.conditions["lock"] or "") or None,
+                "image": facts.image,
+                "backend": self.backend,
+            },
+            protocol=self.protocol,
+            metrics=self._metrics(),
+            about=self.about,
+            warmup=self.warmup,
+            processes=self.processes,
+            log=(failure.get("log") or None) if failure else None,
+            session=self.session,
+            set_aside=set_aside,
+        )
+
+    def _metrics(self) -> dict[str, Metric]:
+        """Describe the workload's metrics, and the timed parts that every process reported."""
+        samples = [process.samples for process in (self.warmup, *self.processes) if process]
+        parts = [name for name in samples[0] if all(name in s for s in samples)] if samples else []
+        declared = self.workload.metrics
+        rules = declared | {name: MetricRule() for name in parts if name not in declared}
+        return {
+            name: Metric.model_validate(
+                {"unit": rule.unit, "better": rule.better, "method": self._method(rule)}
+            )
+            for name, rule in rules.items()
+        }
+
+    def _method(self, rule: MetricRule) -> str:
+        if not self.workload.entry.command:
+            return self.about.get("method", "synchronised wall time of a call")
+        if rule.measure == "instructions":
+            counter = self.about.get("details", {}).get("counted_by")
+            return next((m for name, m in COUNTED.items() if name == counter), rule.measure)
+        if rule.measure:
+            return NAMED[rule.measure].method
+        return "printed by the command" if rule.pattern else "wall time of the process"
+
+    def _set_aside(self) -> list[Process]:
+        """Take out the processes that the result does not rest on, and return them."""
+        taken, least = self.processes, self.protocol["processes"]["min"]
+        self.processes = [p for p in taken if p.round in (self.kept_rounds or ())] or (
+            least_disturbed(taken, least, lambda p: (p.disturbed, share_of(p.lost)))
+        )
+        if losses := [process.lost for process in self.processes if process.disturbed]:
+            share = f"{len(losses)} of {len(self.processes)} processes"
+            self.add_note(
+                DISTURBED,
+                share,
+                f"{self.planned.case.name or 'it'} stayed disturbed in {share}, by "
+                f"{main_causes(losses)}, so its time may be too long",
+            )
+        kept = set(map(id, self.processes))
+        return [process for process in taken if id(process) not in kept]
+
+    def _note_lowered_clock(self) -> None:
+        if count := sum(bool(process.lowered_clock) for process in self.processes):
+            share = f"{count} of {len(self.processes)} processes"
+            self.add_note("lowered_clock", share, f"{LOWERED_CLOCK}, in {share}")
+
+    def _device_and_driver(self) -> tuple[str, str]:
+        """Name what did the work, which need not be the target's device."""
+        facts, entry = self.facts, self.workload.entry
+        cpu = facts.machine["cpu"]["model"]
+        if self.named_device:
+            return self.named_device["device"] or cpu, self.named_device["driver"]
+        is_guess = isinstance(self.target, ThisMachine) and not entry.confirm_device
+        if entry.command and (not facts.device or is_guess):
+            return cpu, "none"
+        if entry.command and facts.device and not entry.confirm_device:
+            return f"{facts.device['name']} (unconfirmed)", facts.device["driver"]
+        if facts.device and self.backend != "numpy":
+            return facts.device["name"], facts.device["driver"]
+        return cpu, facts.software.get("library:blas") or "none"

@@ -1,0 +1,115 @@
+"""The executor that runs each process in its target's environment, under a supervisor."""
+
+import contextlib
+import itertools
+import os
+import random
+from collections.abc import Iterator, Sequence
+
+from provenbench.measure.draft import Draft
+from provenbench.measure.engine import Round
+from provenbench.measure.group import Errand, Group
+from provenbench.measure.pace import Pace
+from provenbench.model.events import Paused
+from provenbench.model.measurement import Outcome
+from provenbench.provenance.gpu import Sensors
+from provenbench.study.config import ThisMachine
+from provenbench.worker import nvml
+from provenbench.worker.timing.control import Control
+
+
+class InEnvironments(contextlib.ExitStack):
+    """Runs rounds of the given cases. Leaving its `with` block ends every process it started.
+
+    The caller holds the machine's lock.
+    """
+
+    def __init__(self, cases: Sequence[Draft], errand: Errand | None = None) -> None:
+        super().__init__()
+        self._cases, self._errand = cases, errand
+        self._groups: dict[Draft, Group] = {}
+        self._sensors = {case: Sensors(case.facts.device) for case in cases}
+        self._control, self._round_ids = Control(), itertools.count()
+        self._busy_cards: set[str] = set()
+
+    def group_of(self, case: Draft) -> Group:
+        """Return the group of a case's workload and target. Its supervisor starts when needed."""
+        if case not in self._groups:
+            place = case.planned.target, case.planned.workload
+            cases = [c for c in self._cases if (c.planned.target, c.planned.workload) == place]
+            self._groups |= dict.fromkeys(cases, Group(cases, self, self._errand))
+        return self._groups[case]
+
+    def run(self, round_: Round) -> Iterator[Draft]:
+        round_id = next(self._round_ids)
+        if round_.pace:
+            outcomes = self._in_turns(round_.cases, round_id, round_.pace)
+            self._add(outcomes, round_.number, None)
+            yield from outcomes
+            return
+        control_ms = None if round_.cases[0].protocol.get("paired") else self._control.time_ms()
+        for case in round_.cases:
+            group = self.group_of(case)
+            self._sensors[case].begin()
+            group.start(case, round_id, None, takes_turns=False, shares_server=False)
+            reply = group.proceed(case, None, is_last_turn=True)
+            assert reply["event"] == "measured"
+            self._add({case: reply["outcome"]}, round_.number, control_ms)
+            yield case
+
+    def finish(self, case: Draft) -> None:
+        self.group_of(case).finish(case)
+
+    def _in_turns(self, cases: Sequence[Draft], round_id: int, pace: Pace) -> dict[Draft, Outcome]:
+        """Run a process of each case. Those that can pause take turns, in a new order each time."""
+        outcomes: dict[Draft, Outcome] = {}
+
+        def take_turn(batch: Sequence[Draft], cpu: int | None) -> dict[Draft, Paused]:
+            paused = {}
+            for case in batch:
+                reply = self.group_of(case).proceed(case, cpu, is_last_turn=pace.is_done)
+                if reply["event"] == "measured":
+                    outcomes[case] = reply["outcome"]
+                else:
+                    paused[case] = reply
+            return paused
+
+        # Sides that are forked from one server have the same layout of memory, so the server
+        # favours neither. Servers of different targets must be new in each round.
+        shares_server = len(set(map(self.group_of, cases))) == 1
+        cpus, first_cpu = len(os.sched_getaffinity(0)), random.randrange(2**16)
+        shuffled = random.sample(cases, len(cases))
+        for batch in (shuffled[first : first + cpus] for first in range(0, len(cases), cpus)):
+            for cpu, case in enumerate(batch, first_cpu):
+                self._sensors[case].begin()
+                self.group_of(case).start(
+                    case, round_id, cpu, takes_turns=True, shares_server=shares_server
+                )
+            take_turn([case for case in batch if not case.workload.entry.command], None)
+        while running := [case for case in cases if case not in outcomes]:
+            paused = take_turn(random.sample(running, len(running)), random.randrange(2**16))
+            pace.add([paused[case] for case in running if case in paused])
+        return outcomes
+
+    def _add(self, outcomes: dict[Draft, Outcome], number: int, control_ms: float | None) -> None:
+        """Add processes that have ended to their cases, with the machine's state at the time."""
+        cards = {card for case in outcomes if not case.failure and (card := _card_to_watch(case))}
+        # A card that was busy after the previous process may have been busy during these too.
+        busy_before, busy_now = self._busy_cards & cards, set(filter(nvml.is_in_use, cards))
+        self._busy_cards = self._busy_cards - cards | busy_now
+        for case, outcome in outcomes.items():
+            if outcome["status"] == "ok":
+                measurement = outcome["measurement"]
+                if "lost" in measurement and _card_to_watch(case) in busy_before | busy_now:
+                    measurement["lost"]["gpu"] = 1.0
+                process = case.add(measurement, number)
+                process.control_ms = control_ms
+                process.gpu = None if case.on_cpu else self._sensors[case].end()
+
+
+def _card_to_watch(case: Draft) -> str | None:
+    """Return the PCI address of the card on which other work would disturb a case."""
+    entry, device = case.workload.entry, case.facts.device
+    is_guess = entry.command and isinstance(case.target, ThisMachine) and not entry.confirm_device
+    is_watched = case.protocol["disturbance"] < 1 and not is_guess and not case.on_cpu
+    return device["pci"] if device and is_watched else None

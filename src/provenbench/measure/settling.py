@@ -1,0 +1,225 @@
+"""The stopping policy of comparisons: measure pairs until each verdict is settled."""
+
+import collections
+import logging
+import math
+import random
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from provenbench.analysis import verdict
+from provenbench.analysis.intervals import (
+    ClockName,
+    Estimate,
+    Measured,
+    paired_estimate,
+    pairs_for_alarm,
+    width,
+)
+from provenbench.measure.budget import DEFAULT_S, Budget
+from provenbench.measure.draft import Draft
+from provenbench.measure.engine import WARM_UP, Round
+from provenbench.measure.pace import Pace
+from provenbench.model.disturbance import least_disturbed, share_of
+from provenbench.model.medians import medians_of
+from provenbench.study.config import Processes
+from provenbench.study.loading import Study
+
+_log = logging.getLogger(__name__)
+MOST_PAIRS = 5000
+
+
+def in_pairs(study: Study, *, stops_early: bool = True) -> Study:
+    """Give a study's workloads the protocol of a comparison, whose records no sweep reuses."""
+    workloads = {}
+    for name, workload in study.workloads.items():
+        protocol = workload.protocol | {"paired": stops_early}
+        if stops_early:
+            protocol["processes"] = {"min": Processes().min, "max": MOST_PAIRS}
+        workloads[name] = replace(workload, protocol=protocol)
+    return replace(study, workloads=workloads)
+
+
+@dataclass(eq=False)
+class Question:
+    """One case on all the sides that have it."""
+
+    sides: dict[Hashable, Draft]
+    """The case on each side, by the side's name."""
+    baseline: Draft | None
+    rounds: int = 0
+    """How many rounds the case has had, with the warm-up."""
+    spent_s: float = 0.0
+    last_s: float = 0.0
+    next_look: float = 0.0
+    """The round after which to look again. Looking after each of thousands would take longer."""
+    difference: float = 0.0
+    """The size of the smallest ratio so far, as a logarithm. A large ratio needs less precision."""
+    can_alarm: bool = False
+    """Whether the case has had the pairs that an alarm needs."""
+
+    @classmethod
+    def among(cls, cases: Sequence[Draft]) -> "Question":
+        """Ask which of some cases is fastest. The first case that passes is the baseline."""
+        return cls(dict(enumerate(cases)), None)
+
+    @property
+    def passing(self) -> list[Draft]:
+        return [case for case in self.sides.values() if not case.failure]
+
+    def compared(self) -> list[tuple[Draft, Draft]]:
+        """List the baseline and the candidate of each ratio that will be shown."""
+        passing = self.passing
+        baseline = self.baseline or next(iter(passing), None)
+        pairs = [(baseline, case) for case in passing if baseline in passing and case != baseline]
+        if not self.baseline and len(passing) > 2:
+            fastest, second, *_ = sorted(passing, key=_quickest_median)
+            pairs.append((fastest, second))
+        return pairs
+
+
+def _quickest_median(case: Draft) -> float:
+    return min(medians_of(process.samples)[0] for process in case.processes)
+
+
+@dataclass
+class UntilSettled:
+    """Gives the next round to the unsettled question that has had the least time."""
+
+    questions: Sequence[Question]
+    budget: Budget
+    threshold: float = verdict.THRESHOLD
+    clock: ClockName = "wall"
+    is_settled: Callable[[Estimate], bool] | None = None
+    """The default is that the verdict at `threshold` is sure."""
+    least_pairs: int = 1
+    unhurried_pairs: int = 0
+    """An unsettled case gets so many pairs even after the default budget is spent."""
+    takes_turns: bool = True
+    """Whether the processes of a Python workload's round are alive together."""
+    _comparisons: int = 1
+    """How many ratios share the risk of a false alarm."""
+
+    def is_finished(self, case: Draft) -> bool:
+        return False  # the sides are recorded together, on the same rounds
+
+    def rounds(self, cases: Sequence[Draft]) -> Iterator[Round]:
+        """Raise Problem if the user's limit does not hold one pair of each case."""
+        yield from self._first_pairs()
+        self._comparisons = _comparisons_in(self.questions)
+        waiting, budget = list(filter(self._is_open, self.questions)), self.budget
+        self._announce(waiting)
+        while waiting and not budget.has_cut_short:
+            # Under a limit, no case gets extra pairs while another could not raise an alarm.
+            question = min(waiting, key=lambda q: (budget.is_limit and q.can_alarm, q.spent_s))
+            is_hurried = question.can_alarm and question.rounds > self.unhurried_pairs
+            if (budget.is_limit or is_hurried) and question.last_s > budget.left_s:
+                waiting.remove(question)
+                continue
+            yield from self._round(question)
+            if not self._is_open(question):
+                waiting.remove(question)
+        if budget.has_cut_short:
+            _log.info("--seconds ran out during a pair, which is left out.")
+        for question in self.questions:
+            _keep_same_rounds(question.passing)
+
+    def _first_pairs(self) -> Iterator[Round]:
+        """Give each case its warm-up and one pair, in random order so that a few stand for all."""
+        count, costs_s, budget = len(self.questions), list[float](), self.budget
+        pairs = pairs_for_alarm(_comparisons_in(self.questions))
+        for question in random.sample(self.questions, count):
+            while question.rounds < 2 and question.passing and not budget.has_cut_short:
+                yield from self._round(question, trial=True)
+            if budget.has_cut_short:
+                warm_up_s = question.spent_s
+                least_s = max(warm_up_s + budget.last_s, 2 * (warm_up_s or budget.last_s))
+                is_slowest = least_s > max(costs_s, default=0)
+                costs_s += [least_s] if is_slowest else []
+                budget.refuse(costs_s, count, pairs, is_known=bool(warm_up_s) or not is_slowest)
+            costs_s.append(question.spent_s)
+            if budget.is_too_short(costs_s, count):
+                budget.refuse(costs_s, count, pairs, is_known=True)
+
+    def _announce(self, waiting: Sequence[Question]) -> None:
+        """Say so early if the pairs that an alarm needs will take long, or will not fit."""
+        pairs, budget = pairs_for_alarm(self._comparisons), self.budget
+        more_s = (pairs - 1) * sum(question.last_s for question in waiting)
+        if waiting and more_s > (budget.left_s if budget.is_limit else DEFAULT_S):
+            _log.info(
+                "An alarm on a time needs %d pairs of each case, which take about %d s%s.",
+                pairs,
+                math.ceil(budget.spent_s + more_s),
+                "; --seconds allows fewer" if budget.is_limit else "",
+            )
+
+    def _round(self, question: Question, *, trial: bool = False) -> Iterator[Round]:
+        cases, pace = question.passing, None
+        if self.takes_turns:
+            resolution = max(math.log1p(self.threshold), question.difference)
+            pace = Pace(cases[0].protocol["seconds"], resolution)
+        else:
+            random.shuffle(cases)
+        yield Round(WARM_UP + question.rounds, cases, pace, self.budget.spending(trial=trial))
+        if self.budget.has_cut_short:
+            for case in cases:
+                case.processes = [p for p in case.processes if p.round != question.rounds]
+            return
+        question.rounds, question.last_s = question.rounds + 1, self.budget.last_s
+        question.spent_s += question.last_s
+
+    def _is_open(self, question: Question) -> bool:
+        """Look at a case's pairs so far, and tell whether more pairs are wanted."""
+        pairs = question.rounds - 1
+        if not question.passing or pairs >= question.passing[0].protocol["processes"]["max"]:
+            return False
+        if question.rounds <= question.next_look or pairs < self.least_pairs:
+            return True
+        question.next_look = 1.03 * question.rounds - 1
+        estimates = [e for a, b in question.compared() for e in self._estimates(a, b)] or [None]
+        question.difference = min((abs(e.log_ratio) for e in estimates if e), default=0)
+        # Where other work takes nearly all of the time, no number of pairs gives an interval.
+        has_most = pairs >= pairs_for_alarm(self._comparisons, disturbed=True)
+        has_median = pairs >= question.passing[0].protocol["processes"]["min"]
+        question.can_alarm = all(
+            (has_most or math.isfinite(width(e.corrected))) if e else has_median for e in estimates
+        )
+        is_settled = self.is_settled or (lambda e: verdict.is_settled(e, self.threshold))
+        return not (question.can_alarm and all(is_settled(e) for e in estimates if e))
+
+    def _estimates(self, baseline: Draft, candidate: Draft) -> Iterator[Estimate | None]:
+        """Yield the estimate for each metric, or None where the processes cannot be paired."""
+        for name, rule in baseline.workload.metrics.items():
+            a, b = (
+                Measured(case.processes, case.warmup, name, self.clock, bool(rule.measure))
+                for case in (baseline, candidate)
+            )
+            counted = rule.measure == "instructions"
+            yield paired_estimate(
+                a, b, comparisons=self._comparisons, may_stop=True, counted=counted
+            )
+
+
+def _keep_same_rounds(cases: Sequence[Draft]) -> None:
+    """Base every side's result on the same rounds, so that the results agree with their ratios."""
+    losses: dict[int | None, tuple[bool, float]] = collections.defaultdict(lambda: (False, 0.0))
+    for process in (process for case in cases for process in case.processes):
+        loss = process.disturbed, share_of(process.lost)
+        losses[process.round] = max(losses[process.round], loss)
+    for case in cases:
+        least = case.protocol["processes"]["min"]
+        case.kept_rounds = set(least_disturbed([*losses], least, losses.__getitem__))
+
+
+def _comparisons_in(questions: Sequence[Question]) -> int:
+    """Count the ratios as `compare` will: for each candidate, those of the one that has most.
+
+    A case's parts, and the total that it adds to, are known only after its warm-up.
+    """
+    ratios: dict[Hashable, float] = collections.defaultdict(float)
+    for question in questions:
+        for name, case in list(question.sides.items())[1:]:
+            total = case.about.get("total")
+            ratios[name] += len(case.warmup.samples) if case.warmup else 1
+            ratios[name] += 1 / total[1] if total else 0
+    return max(1, len(ratios) * round(max(ratios.values(), default=0)))
