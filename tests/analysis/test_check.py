@@ -3,8 +3,7 @@
 import pytest
 from invented import Inventor
 
-from provenbench.analysis.compare.check import SUSPECTED, objections
-from provenbench.analysis.compare.comparison import compare
+from provenbench.analysis.compare.comparison import SUSPECTED, compare, objections
 from provenbench.analysis.compare.selections import Selection
 from provenbench.records.record import Metric, Process
 from provenbench.report.text.comparisons import comparison_markdown

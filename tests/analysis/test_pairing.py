@@ -4,8 +4,7 @@ import pytest
 from invented import Inventor
 from studies import SAXPY
 
-from provenbench.analysis.compare.check import objections
-from provenbench.analysis.compare.comparison import compare
+from provenbench.analysis.compare.comparison import compare, objections
 from provenbench.analysis.compare.selections import Selection
 from provenbench.records.evidence import Entry
 

@@ -6,8 +6,7 @@ import json
 import pytest
 from click.testing import CliRunner
 
-from provenbench.analysis.compare.check import objections
-from provenbench.analysis.compare.comparison import compare
+from provenbench.analysis.compare.comparison import compare, objections
 from provenbench.analysis.compare.selections import selection_of
 from provenbench.cli.import_ import import_
 from provenbench.formats.reading import new_imports, read_file

@@ -184,7 +184,7 @@ def paired_estimate(
     elif len(undisturbed) < len(pairs):
         of_all = estimate_from(pairs, _DISTURBED_SHARE)
         estimates.insert(0, _allowing_for_waiting(of_all, pairs, _log_ratio(a.medians, b.medians)))
-    narrowest = min(estimates, key=lambda e: (width(e.interval_95), width(e.corrected)))
+    narrowest = min(estimates, key=lambda e: (width(e.corrected), width(e.interval_95)))
     return _with_means(narrowest, a, b)
 
 

@@ -132,7 +132,7 @@ def _write_page(
 
 def _check(tables: Sequence[Sequence["Comparison"]], *, strict: bool) -> None:
     """Exit with 1 if the check fails, and name the cases that fail it."""
-    from provenbench.analysis.compare.check import objections
+    from provenbench.analysis.compare.comparison import objections
     from provenbench.report.text.comparisons import failing_cases
 
     def reasons(*, strict: bool) -> str:

@@ -1,14 +1,14 @@
-"""Gives each pair of results a verdict."""
+"""Gives each pair of results a verdict, and decides whether `compare --check` passes."""
 
+import collections
 import math
 import statistics
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from provenbench.analysis.compare.differences import differing
 from provenbench.analysis.compare.mismatches import mismatch
-from provenbench.analysis.compare.pairing import paired
-from provenbench.analysis.compare.selections import Selection
+from provenbench.analysis.compare.selections import Selection, paired
 from provenbench.analysis.efficiency import ran_on_its_target
 from provenbench.analysis.intervals import (
     ClockName,
@@ -24,8 +24,9 @@ from provenbench.analysis.points import Point, grouped
 from provenbench.analysis.verdict import THRESHOLD, Ratio, contradiction, is_estimated_worse, judge
 from provenbench.model.errors import Problem
 from provenbench.model.metrics import COUNTED
-from provenbench.records.record import WITH_FIGURES, Record
+from provenbench.records.record import FAILURES, WITH_FIGURES, Record
 
+SUSPECTED = "inconclusive, but estimated worse than the threshold"
 _MOST_TIMES_AS_LONG = 50
 """Measuring for more than this many times as long is not worth advising."""
 
@@ -37,9 +38,10 @@ class Comparison:
     a: Point | None
     b: Point | None
     either: Point
+    """A's result, or else B's."""
     case: str
     reason: str | None = None
-    """Why it has no ratio, or what would settle it."""
+    """Why the case has no ratio, or what would settle its verdict."""
     outcome: Ratio = field(default_factory=Ratio)
     geometric_mean: float | None = None
     mean_interval: tuple[float | None, float | None] = None, None
@@ -78,15 +80,14 @@ class Comparison:
         return differing(self.a.record, self.b.record) if self.a and self.b else {}
 
     def for_json(self) -> dict[str, object]:
-        row, (ratio, low, high, verdict, _) = self.either.row, self.outcome
+        row, outcome, (mean_low, mean_high) = self.either.row, self.outcome, self.mean_interval
         cells: dict[str, object] = {"workload": row.workload, "case": self.case}
-        cells |= {"metric": row.metric, "ratio": ratio, "ci_low": low, "ci_high": high}
-        cells |= {"geometric_mean": self.geometric_mean, "verdict": verdict, "reason": self.reason}
-        cells |= dict(zip(("mean_low", "mean_high"), self.mean_interval, strict=True))
-        cells |= {"suspected": self.suspected}
-        cells |= {"notes": self.notes, "differs": self.differs, "unit": row.unit}
-        cells |= {"better": row.better, "clock": self.clock}
-        cells |= {"pairs": self.pairs}
+        cells |= {"metric": row.metric, "ratio": outcome.ratio}
+        cells |= {"ci_low": outcome.ci_low, "ci_high": outcome.ci_high}
+        cells |= {"geometric_mean": self.geometric_mean, "verdict": outcome.verdict}
+        cells |= {"reason": self.reason, "mean_low": mean_low, "mean_high": mean_high}
+        cells |= {"suspected": self.suspected, "notes": self.notes, "differs": self.differs}
+        cells |= {"unit": row.unit, "better": row.better, "clock": self.clock, "pairs": self.pairs}
         cells |= {"name_a": self.names[0], "name_b": self.names[1]}
         for letter, point in (("a", self.a), ("b", self.b)):
             for name in ("target", "median", "evidence", "status", "date", "id"):
@@ -108,32 +109,32 @@ def compare(
     """
     if a.axis != b.axis:
         raise Problem("a value of an axis can be compared only with another value of that axis")
-    found, valid = [], []
-    for one, other, case, doubt in paired(a, b):
+    table, valid = [], []
+    for in_a, in_b, case, doubt in paired(a, b):
         if clock == "device":
-            one, other = (point and point.on_device_clock() for point in (one, other))
-        either = one or other
+            in_a, in_b = (point and point.on_device_clock() for point in (in_a, in_b))
+        either = in_a or in_b
         assert either
         if clock == "device" and either.repeats_others:  # totals and parts have no device time
             continue
-        item = Comparison(one, other, either, case, doubt, clock=clock, in_doubt=bool(doubt))
+        item = Comparison(in_a, in_b, either, case, doubt, clock=clock, in_doubt=bool(doubt))
         item.names = a.name, b.name
-        found.append(item)
+        table.append(item)
         if not doubt:
             _explain_absence(item, a, b)
-        if one and other and not item.reason:
-            item.reason = mismatch(one, other, a.axis, same_work=same_work)
+        if in_a and in_b and not item.reason:
+            item.reason = mismatch(in_a, in_b, a.axis, same_work=same_work)
             if not item.reason:
-                valid.append((item, one, other))
-    for item, one, other in valid:
-        _judge(item, one, other, threshold, candidates * len(valid))
+                valid.append((item, in_a, in_b))
+    for item, in_a, in_b in valid:
+        _judge(item, in_a, in_b, threshold, candidates * len(valid))
     # Work on a GPU's host says nothing about that target, but may be what an axis compares.
     averaged = (
         item
-        for item, one, other in valid
+        for item, in_a, in_b in valid
         if item.outcome.ratio
-        and not one.repeats_others
-        and (a.axis or (ran_on_its_target(one) and ran_on_its_target(other)))
+        and not in_a.repeats_others
+        and (a.axis or (ran_on_its_target(in_a) and ran_on_its_target(in_b)))
     )
     for group in grouped(averaged, lambda item: item.mean_group).values():
         ratios = [item.outcome.ratio or 1 for item in group]
@@ -141,29 +142,23 @@ def compare(
         mean, interval = statistics.geometric_mean(ratios), judge(mean_estimate(estimates), None, 0)
         for item in group:
             item.geometric_mean, item.mean_interval = mean, (interval.ci_low, interval.ci_high)
-    return found
+    return table
 
 
 def estimate_between(a: Point, b: Point, comparisons: int = 1) -> Estimate:
     """Estimate B/A for two results above zero: by their pairs, if they were interleaved."""
     drift: float | None = 0.0
     if a.record.session and a.record.session == b.record.session:
-        drift, counted = None, a.metric.method in COUNTED.values()
+        drift, counted, may_stop = None, a.metric.method in COUNTED.values(), a.record.is_paired
         if estimate := paired_estimate(
-            a.measured,
-            b.measured,
-            comparisons=comparisons,
-            may_stop=a.record.is_paired,
-            counted=counted,
+            a.measured, b.measured, comparisons=comparisons, may_stop=may_stop, counted=counted
         ):
             return estimate
-    elif a.control_ms and b.control_ms and _cpu(a) == _cpu(b):
+    elif (
+        a.control_ms and b.control_ms and len({p.record.conditions.get("cpu") for p in (a, b)}) == 1
+    ):
         drift = abs(math.log(b.control_ms / a.control_ms))
     return unpaired_estimate(a.measured, b.measured, comparisons=comparisons, drift=drift)
-
-
-def _cpu(point: Point) -> object:
-    return point.record.conditions.get("cpu")
 
 
 def _judge(item: Comparison, a: Point, b: Point, threshold: float, comparisons: int) -> None:
@@ -228,12 +223,12 @@ def _what_more_measuring_would_do(estimate: Estimate, threshold: float, comparis
 
 
 def _explain_absence(item: Comparison, a: Selection, b: Selection) -> None:
-    """Give an item its reason, if A or B has no figure."""
-    for letter, other, point, side in (("A", "B", item.a, a), ("B", "A", item.b, b)):
+    """Set the reason of a comparison in which A or B has no result."""
+    for letter, opposite, point, side in (("A", "B", item.a, a), ("B", "A", item.b, b)):
         if point is None:
             gap = side.gap_for(item.either.entry)
             why = f"; in {letter} it is {gap.status}: {gap.reason}" if gap else ""
-            item.reason = f"only {other} has this case{why}"
+            item.reason = f"only {opposite} has this case{why}"
             item.in_doubt = letter == "A" and gap is not None and gap.status == "pending"
             return
         if point.row.median is None and point.record.status in WITH_FIGURES:
@@ -244,19 +239,19 @@ def _explain_absence(item: Comparison, a: Selection, b: Selection) -> None:
             return
 
 
-def _notes(one: Point, other: Point, clock: ClockName) -> Iterator[str]:
+def _notes(a: Point, b: Point, clock: ClockName) -> Iterator[str]:
     def facts(record: Record) -> dict[str, object]:
         stated = record.about.get("details", {}) | record.axes
-        found = {name: stated.get(name) for name in ("precision", "steps", "epochs")}
-        return found | {"precision": found["precision"] or "+".join(record.about.get("types", []))}
+        known = {name: stated.get(name) for name in ("precision", "steps", "epochs")}
+        return known | {"precision": known["precision"] or "+".join(record.about.get("types", []))}
 
-    ours, theirs = facts(one.record), facts(other.record)
-    for name, value in ours.items():
-        if value and theirs[name] and value != theirs[name]:  # a failed case may state none
-            yield f"{name} differs: {value} in A, {theirs[name]} in B"
-    if one.row.metric != other.row.metric:
-        yield f"the metric is `{one.row.metric}` in A, `{other.row.metric}` in B"
-    for letter, point in (("A", one), ("B", other)):
+    of_a, of_b = facts(a.record), facts(b.record)
+    for name, value in of_a.items():
+        if value and of_b[name] and value != of_b[name]:  # a failed case may state none
+            yield f"{name} differs: {value} in A, {of_b[name]} in B"
+    if a.row.metric != b.row.metric:
+        yield f"the metric is `{a.row.metric}` in A, `{b.row.metric}` in B"
+    for letter, point in (("A", a), ("B", b)):
         if point.row.status == "unverified":
             yield f"{letter} is unverified"
         if point.row.is_disturbed:
@@ -267,5 +262,38 @@ def _notes(one: Point, other: Point, clock: ClockName) -> Iterator[str]:
             yield f"the device time of {letter} is {state}"
         if point.row.median is not None and not ran_on_its_target(point):
             yield f"{letter} ran on the CPU"
-    if one.row.id == other.row.id:
+    if a.row.id == b.row.id:
         yield "both sides are one record"
+
+
+def objections(table: Sequence[Comparison], *, strict: bool = False) -> list[str]:
+    """Return the reasons why the check fails, each with its number of cases."""
+    counts = collections.Counter(filter(None, (objection(item, strict=strict) for item in table)))
+    order = sorted(counts, key=lambda what: (what != "worse", what != SUSPECTED))
+    reasons = [f"{counts[what]} {what}" for what in order]
+    if all(item.outcome.verdict == "incomparable" for item in table):
+        reasons.append("nothing could be compared")
+    return reasons
+
+
+def objection(item: Comparison, *, strict: bool = False) -> str | None:
+    """Return the reason why the check fails on one case, or None if that case passes."""
+    in_a, in_b = (point and point.row.status for point in (item.a, item.b))
+    verdict = item.outcome.verdict
+    if item.suspected:
+        return SUSPECTED
+    if verdict == "worse" or (strict and verdict == "inconclusive"):
+        return verdict
+    if verdict != "incomparable":
+        is_one_record = item.a and item.b and item.a.row.id == item.b.row.id
+        return (
+            "compared with itself, since both sides are one record"
+            if strict and is_one_record
+            else None
+        )
+    if in_a in WITH_FIGURES and in_b not in WITH_FIGURES and not item.in_doubt:
+        return "passed in A, and failed or missing in B"
+    if item.in_doubt or in_a in WITH_FIGURES or in_b in FAILURES:
+        return "could not be judged"
+    # A case that is new or mended in B, or that B skips too, cannot have become worse.
+    return "with no baseline in A" if strict and in_b in WITH_FIGURES else None

@@ -23,25 +23,25 @@ _OF_THE_MACHINE = (
 """The kinds of uses whose very names differ between two machines."""
 
 
-def differing(one: Record, other: Record) -> dict[str, list[object]]:
+def differing(record_a: Record, record_b: Record) -> dict[str, list[object]]:
     """Return the provenance fields that differ, each with its two values."""
-    a, b = provenance_of(one), provenance_of(other)
+    a, b = provenance_of(record_a), provenance_of(record_b)
     # Beside an import, a fact that one side lacks is unknown, and no difference.
-    is_mixed = one.is_imported != other.is_imported
+    is_mixed = record_a.is_imported != record_b.is_imported
     # A published record leaves out most uses of its machine, the programs among them.
-    is_published = OTHER_USES in one.uses or OTHER_USES in other.uses
+    is_published = OTHER_USES in record_a.uses or OTHER_USES in record_b.uses
     one_sided = (*_OF_THE_MACHINE, "program ") if is_published else _OF_THE_MACHINE
-    found: dict[str, list[object]] = {
+    differs: dict[str, list[object]] = {
         name: [a.get(name), b.get(name)]
         for name in a | b
         if a.get(name) != b.get(name)
         and not cannot_be_compared(a.get(name), b.get(name))
         and ((name in a and name in b) or not (is_mixed or name.startswith(one_sided)))
     }
-    if _FLAGS in found:
-        found[_FLAGS] = _flags_of_one_side(*found[_FLAGS])
-    shown = {name: [HIDDEN if _is_salted(v) else v for v in both] for name, both in found.items()}
-    return shown if is_mixed else shown | _differing_variables(one, other)
+    if _FLAGS in differs:
+        differs[_FLAGS] = _flags_of_one_side(*differs[_FLAGS])
+    shown = {name: [HIDDEN if _is_salted(v) else v for v in both] for name, both in differs.items()}
+    return shown if is_mixed else shown | _differing_variables(record_a, record_b)
 
 
 def provenance_of(record: Record) -> dict[str, object]:
@@ -80,9 +80,9 @@ def _flags_of_one_side(a: object, b: object) -> list[object]:
     ]
 
 
-def _differing_variables(one: Record, other: Record) -> dict[str, list[object]]:
+def _differing_variables(record_a: Record, record_b: Record) -> dict[str, list[object]]:
     """Return the environment variables that are known to differ. No value is a digest."""
-    a, b = variables_of(one), variables_of(other)
+    a, b = variables_of(record_a), variables_of(record_b)
 
     def is_different(name: str) -> bool:
         if name in a and name in b:

@@ -1,4 +1,4 @@
-"""Finds why the figures of two results cannot be compared."""
+"""Finds why two results cannot be compared."""
 
 import re
 import shlex
@@ -12,9 +12,9 @@ _STATISTICS = {"min": "minimum", "mean|avg|average": "mean", "median|p50": "medi
 
 
 def mismatch(a: Point, b: Point, axis: str | None, *, same_work: bool) -> str | None:
-    """Say how A and B differ in what they measured, or how. `axis` is meant to differ."""
-    for what, one, other in _differences(_method(a), _method(b)):
-        return f"the {what} differs: {one} in A, {other} in B"
+    """Say how A and B differ in their work or their method. `axis` is meant to differ."""
+    for what, in_a, in_b in _differences(_method(a), _method(b)):
+        return f"the {what} differs: {in_a} in A, {in_b} in B"
     if same_work:
         return None
     for difference in _other_work(a.record, b.record, axis):
@@ -23,14 +23,14 @@ def mismatch(a: Point, b: Point, axis: str | None, *, same_work: bool) -> str | 
 
 
 def _other_work(a: Record, b: Record, axis: str | None) -> Iterator[str]:
-    ours, theirs = ({n: as_text(v) for n, v in r.values.items() if n != axis} for r in (a, b))
+    values_a, values_b = ({n: as_text(v) for n, v in r.values.items() if n != axis} for r in (a, b))
     chosen = a.identity.keys() | b.identity.keys()
-    for name in ours | theirs:
+    for name in values_a | values_b:
         # A default that only one side knows belongs to an axis that was added since.
-        is_known = name in chosen or (name in ours and name in theirs)
-        if is_known and ours.get(name) != theirs.get(name):
-            one, other = (side.get(name, "none") for side in (ours, theirs))
-            yield f"the case differs: {name} is {one} in A, {other} in B"
+        is_known = name in chosen or (name in values_a and name in values_b)
+        if is_known and values_a.get(name) != values_b.get(name):
+            in_a, in_b = (side.get(name, "none") for side in (values_a, values_b))
+            yield f"the case differs: {name} is {in_a} in A, {in_b} in B"
     if None in (a.implied, b.implied) and _was_edited(a, b):
         yield "the class was edited and a record lacks its defaults, so the case may differ"
     for what, _, _ in _differences(_declared_work(a), _declared_work(b)):

@@ -22,7 +22,7 @@ from provenbench.records.record import FAILURES
 from provenbench.study.cases import COMPARATOR_AXIS
 
 TARGET = "target"
-"""Stands where an axis does, when the targets are compared."""
+"""The `axis` of a ranking that compares targets."""
 _WAYS = re.compile(
     rf"{COMPARATOR_AXIS}|{CANDIDATE_AXIS}|impl|variant|kernel|method|algo(rithm)?|backend|path"
     "|lib(rary)?|tool|version|compiler",
@@ -55,7 +55,7 @@ class SpeedUps:
     each: list[CaseSpeedUp]
     mean: Ratio
     averaged: int
-    """How many cases the mean is of: those whose ratio has an interval, if half do."""
+    """How many cases the mean is of: those with an interval, or none if under half have one."""
 
     @property
     def verdicts(self) -> collections.Counter[str]:
@@ -74,7 +74,7 @@ class Ranking:
     cases: list[dict[str, Point]]
     """Each case's results, by comparator."""
     measured: Sequence[str]
-    """Every comparator that has a figure, even one that shares no case."""
+    """Every comparator that has a result, even if it shares no case with another."""
     failures: Mapping[str, Sequence[Point]]
     """The failed cases of each comparator that has any. Such a comparator cannot be the best."""
     chosen_baseline: str | None = None
@@ -91,7 +91,7 @@ class Ranking:
 
     @property
     def target(self) -> str | None:
-        """Where the axis is compared."""
+        """The target on which the axis is compared, or None if targets are compared."""
         return None if self.axis == TARGET else run_of(self.example)
 
     @functools.cached_property
@@ -108,10 +108,10 @@ class Ranking:
             if (name, baseline) not in self._judged:
                 self._judged[name, baseline] = speed_ups = self._speed_ups(name, baseline)
                 self._judged[baseline, name] = speed_ups.reversed()
-        return [found for name in others if (found := self._judged[name, baseline]).each]
+        return [speed_ups for name in others if (speed_ups := self._judged[name, baseline]).each]
 
     def lead(self) -> SpeedUps:
-        """Compare the best with the first that it does not surely beat, or else the next best.
+        """Compare the best comparator with the closest rival, preferring one that is not beaten.
 
         Comparators that failed a case are left out, unless no comparison would remain.
         """
@@ -120,10 +120,12 @@ class Ranking:
             if cases := [case for case in passing if len(case) > 1]:
                 return replace(self, cases=cases, _judged={}).lead()
         means = {self.baseline: 1.0} | {
-            found.comparator: statistics.geometric_mean(c.ratio.ratio or 1 for c in found.each)
-            for found in self.over(self.baseline)
+            speed_ups.comparator: statistics.geometric_mean(
+                c.ratio.ratio or 1 for c in speed_ups.each
+            )
+            for speed_ups in self.over(self.baseline)
         }
-        leads = [found.reversed() for found in self.over(max(means, key=means.__getitem__))]
+        leads = [speed_ups.reversed() for speed_ups in self.over(max(means, key=means.__getitem__))]
         return min(leads, key=lambda lead: (lead.mean.verdict == "better", lead.mean.ratio or 0))
 
     def _speed_ups(self, comparator: str, baseline: str) -> SpeedUps:
@@ -221,8 +223,12 @@ def _value_of(axis: str, point: Point) -> str:
 
 
 def _by_name(case: list[Point], name: Callable[[Point], str]) -> dict[str, Point]:
-    """Name a case's results. Several of one name are left out, since none can stand for it."""
-    return {own: points[0] for own, points in grouped(case, name).items() if len(points) == 1}
+    """Map comparators to a case's results. A comparator with several results is left out."""
+    return {
+        comparator: points[0]
+        for comparator, points in grouped(case, name).items()
+        if len(points) == 1
+    }
 
 
 def _case_name(point: Point, axis: str) -> CaseName:

@@ -1,4 +1,4 @@
-"""Whether published comparisons hold on another machine, where only their ratios can."""
+"""Checks published speed-ups against those on this machine. Times cannot be expected to agree."""
 
 import math
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ class Reproduced(NamedTuple):
     """One published speed-up, and the same one here."""
 
     ranking: Ranking
-    """The published one."""
+    """The published ranking."""
     comparator: str
     baseline: str
     case: CaseName | None
@@ -48,7 +48,9 @@ def reproduced(published: Ranking, here: Ranking | None) -> Iterator[Reproduced]
         claims = [*claims, lead]
     for then in claims:
         over = here.over(then.baseline) if here and then.baseline in here.examples else []
-        now = next((found for found in over if found.comparator == then.comparator), None)
+        now = next(
+            (speed_ups for speed_ups in over if speed_ups.comparator == then.comparator), None
+        )
         ratios = {case.case: case.ratio for case in now.each} if now else {}
         names = published, then.comparator, then.baseline
         for case in then.each:

@@ -1,21 +1,25 @@
-"""Finds the records that an argument of `compare`, such as `gpu@2026-06-01`, stands for."""
+"""Finds the records that `compare`'s arguments stand for, and pairs their results by identity."""
 
 import datetime
 import functools
 import re
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-from provenbench.analysis.points import grouped
+from provenbench.analysis.points import Point, grouped, stated_axes, stored_points
 from provenbench.model.axes import as_text
 from provenbench.model.errors import Problem, suggest
+from provenbench.model.medians import is_part
 from provenbench.records.evidence import Entry, Evidence, Gap, Line, newest_of_each_case
-from provenbench.records.identity import CaseKey, key_of_values, stack_of
+from provenbench.records.identity import CaseKey, case_keys, key_of_values, stack_of
 from provenbench.records.record import age_order
+from provenbench.study.cases import case_name
 
 
 @dataclass(frozen=True)
 class Selection:
-    """The baseline or the candidate of a comparison."""
+    """The baseline or the candidate of a comparison, such as `gpu@2026-06-01`."""
 
     name: str
     entries: list[Entry]
@@ -29,17 +33,17 @@ class Selection:
         return list(dict.fromkeys(entry.target for entry in self.entries))
 
     def gap_for(self, entry: Entry) -> Gap | None:
-        """Return its unmeasured case, if any, that would pair with an entry of the other side."""
+        """Return the unmeasured case, if any, that would pair with an entry of the other side."""
         gaps = self._gaps_by_case.get((entry.workload, key_of_values(entry.axes, self.axis)), [])
-        own = [gap for gap in gaps if gap.target == entry.target]
-        return next(iter(own or gaps), None)
+        of_target = [gap for gap in gaps if gap.target == entry.target]
+        return next(iter(of_target or gaps), None)
 
     @functools.cached_property
     def _gaps_by_case(self) -> dict[tuple[str, CaseKey], list[Gap]]:
         return grouped(self.gaps, lambda gap: (gap.workload, key_of_values(gap.axes, self.axis)))
 
     def within(self, targets: list[str], workloads: list[str]) -> "Selection":
-        """Narrow it to some targets and workloads. An empty list keeps all."""
+        """Narrow the selection to some targets and workloads. An empty list keeps all."""
 
         def keeps(target: str, workload: str) -> bool:
             return target in (targets or [target]) and workload in (workloads or [workload])
@@ -81,8 +85,8 @@ def selection_of(word: str, evidence: Evidence) -> Selection:
 
 
 def _kept(evidence: Evidence, target: str) -> list[Entry]:
-    own = (entry for entry in evidence.entries if entry.target == target)
-    return [e for e in own if e.evidence != "excluded" and not e.record.is_paired]
+    of_target = (entry for entry in evidence.entries if entry.target == target)
+    return [e for e in of_target if e.evidence != "excluded" and not e.record.is_paired]
 
 
 def _as_of(target: str, when: str, entries: list[Entry]) -> list[Entry]:
@@ -134,3 +138,94 @@ def _with_value(today: Selection, axis: str, value: str) -> Selection:
         )
     entries = [e for e in today.entries if text(e) == meant[0]]
     return Selection(today.name, entries, [g for g in today.gaps if text(g) == meant[0]], axis)
+
+
+class Pairing(NamedTuple):
+    """One metric of one case, in A and in B. Either may lack it."""
+
+    a: Point | None
+    b: Point | None
+    case: str
+    doubt: str | None = None
+    """Why a result has no partner, although the other side may have the case."""
+
+
+def paired(a: Selection, b: Selection) -> Iterator[Pairing]:
+    """Yield each result of both selections once for each pair of targets, with B in A's unit."""
+    in_a, in_b = (grouped(stored_points(s.entries), lambda p: p.row.target) for s in (a, b))
+    for target_a, target_b in _target_pairs(a, b):
+        yield from _pairings(in_a.get(target_a, []), in_b.get(target_b, []), a.axis)
+
+
+def _target_pairs(a: Selection, b: Selection) -> list[tuple[str, str]]:
+    of_a, of_b = a.targets or [""], b.targets or [""]
+    shared = [name for name in of_a if name in of_b]
+    if shared and (a.one_target or b.one_target):
+        return [(name, name) for name in shared]
+    if shared or a.axis:
+        return [(name, name) for name in dict.fromkeys(of_a + of_b)]
+    if len(of_a) > 1 and len(of_b) > 1:
+        raise Problem(
+            f"the two share no target's name ({', '.join(of_a)}; and {', '.join(of_b)}); "
+            f"choose one, as `{a.name}:{of_a[0]}`"
+        )
+    return [(target_a, target_b) for target_a in of_a for target_b in of_b]
+
+
+def _pairings(of_a: list[Point], of_b: list[Point], axis: str | None) -> Iterator[Pairing]:
+    case_key = case_keys((point.record for point in (*of_a, *of_b)), without=axis)
+
+    def identity(point: Point) -> Hashable:
+        return point.row.workload, case_key(point.record), point.row.metric
+
+    def quantity(point: Point) -> Hashable:
+        """An imported metric that is named `MB/s` pairs with one that is named `GB/s`."""
+        return point.row.workload, case_key(point.record), point.quantity
+
+    def only_metric(point: Point) -> Hashable:
+        """A case's only metric pairs with the other's, whatever their names."""
+        record = point.record
+        is_only = [name for name in record.metrics if not is_part(name)] == [point.row.metric]
+        return (record.workload, case_key(record)) if is_only and not record.is_imported else point
+
+    def name(point: Point) -> Hashable:
+        """Two cases of one name share a row, whose reason says how they differ."""
+        return point.row.workload, _case(point, axis), point.row.metric
+
+    doubts = _doubts(of_a, of_b, identity)
+    partners: dict[Point, Point] = {}
+    for key in (identity, quantity, only_metric, name):
+        taken = {*doubts, *partners, *partners.values()}
+        in_a, in_b = (grouped((p for p in s if p not in taken), key) for s in (of_a, of_b))
+        for shared in in_a.keys() & in_b.keys():
+            if len(in_a[shared]) == len(in_b[shared]) == 1:
+                partners[in_a[shared][0]] = in_b[shared][0]
+    for point in of_a:
+        partner = partners[point].in_unit(point.metric.unit) if point in partners else None
+        yield Pairing(point, partner, _case(point, axis), doubts.get(point))
+    taken = set(partners.values())
+    for point in (point for point in of_b if point not in taken):
+        yield Pairing(None, point, _case(point, axis), doubts.get(point))
+
+
+def _doubts(
+    of_a: Sequence[Point], of_b: Sequence[Point], identity: Callable[[Point], Hashable]
+) -> dict[Point, str]:
+    """Find the results of each case that one side has more than once."""
+    reasons = {
+        key: f"{letter} has {len(same)} different results for this case "
+        f"({', '.join(str(point.row.id) for point in same[:4])}); "
+        "import them under different names or labels, or `exclude` all but one"
+        for letter, side in (("B", of_b), ("A", of_a))
+        for key, same in grouped(side, identity).items()
+        if len(same) > 1
+    }
+    points = (*of_a, *of_b) if reasons else ()
+    return {point: reasons[key] for point in points if (key := identity(point)) in reasons}
+
+
+def _case(point: Point, axis: str | None) -> str:
+    if axis is None:
+        return point.row.case
+    stated = stated_axes(point.row).keys() - {axis}
+    return case_name({name: value for name, value in point.record.axes.items() if name in stated})

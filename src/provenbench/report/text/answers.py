@@ -65,7 +65,7 @@ def place_of(ranking: Ranking) -> str:
 
 
 def answer_of(results: WorkloadResults) -> Answer | None:
-    """Answer with a workload's first comparison, or else with its figures."""
+    """Answer with a workload's first comparison, or else with its results."""
     if rankings := [r for r in results.rankings if r.example.row.evidence != "carried-forward"]:
         return ranking_answer(rankings[0])
     wholes = [point for point in results.points if not point.repeats_others]
@@ -76,38 +76,42 @@ def answer_of(results: WorkloadResults) -> Answer | None:
 def ranking_answer(ranking: Ranking) -> Answer:
     words, commits = wording_of(ranking), _commits_in_order(ranking)
     over_first = ranking.over(commits[0]) if commits else []
-    last = next((found for found in over_first if found.comparator == commits[-1]), None)
+    last = next(
+        (speed_ups for speed_ups in over_first if speed_ups.comparator == commits[-1]), None
+    )
     lead = last or ranking.lead()
-    one, other = (name_in(ranking, name) for name in (lead.comparator, lead.baseline))
+    leader, rival = (name_in(ranking, name) for name in (lead.comparator, lead.baseline))
     place, mean = place_of(ranking), lead.mean
-    amount = words.amount(mean, other)
+    amount = words.amount(mean, rival)
     if lead.comparator in ranking.failures:
         headline = f"No winner in {place}: {_failed(ranking, ranking.failures)}."
         where_passed = f"On the {counted(len(lead.each), 'case')} that both passed"
         caveats = _caveats([p for case in lead.each for p in (case.point, case.baseline)])
-        detail = " ".join([f"{where_passed}, {one} is {amount}.", *caveats]) if mean.ratio else ""
+        detail = (
+            " ".join([f"{where_passed}, {leader} is {amount}.", *caveats]) if mean.ratio else ""
+        )
         return Answer(headline, detail)
     failures = [f"{_failed(ranking, ranking.failures)}."] if ranking.failures else []
     if not mean.ci_low:
-        why = f"{one} against {other} has no interval: that takes several undisturbed processes."
+        why = f"{leader} against {rival} has no interval: that takes several undisturbed processes."
         return Answer(f"No clear winner in {place}.", " ".join([why, *failures]))
     if last:
         outcome = "is" if mean.verdict == "inconclusive" else "ends"
         headline = (
             f"Over its commits, {place} {outcome} {words.verdict(mean.verdict)}: "
-            f"the last, {one}, is {amount}."
+            f"the last, {leader}, is {amount}."
         )
     elif (worse := lead.verdicts["worse"]) and worse >= lead.verdicts["better"]:
-        on_average = f"on average {one} is {amount}{doubt_about(mean)}"
+        on_average = f"on average {leader} is {amount}{doubt_about(mean)}"
         headline = f"In {place} it depends on the case: {on_average}."
     else:
         leaves_some_out = (ranking.failures.keys() & ranking.examples.keys()) - {lead.baseline}
         if leaves_some_out and mean.verdict == "better":
             place += ", of those that passed every case"
         wins_all = lead.verdicts["better"] == len(lead.each)
-        headline = words.winner(one, other, mean, place=place, on_average=not wins_all)
-    others = _steps(ranking, words) if last else _over_the_last(ranking, lead, words)
-    details = *failures, *_grounds(lead, one, words), *_gaps(ranking, lead.comparator), *others
+        headline = words.winner(leader, rival, mean, place=place, on_average=not wins_all)
+    others = _steps(ranking, words) if last else _over_the_slowest(ranking, lead, words)
+    details = *failures, *_grounds(lead, leader, words), *_gaps(ranking, lead.comparator), *others
     return Answer(headline, " ".join(details))
 
 
@@ -120,6 +124,7 @@ def _commits_in_order(ranking: Ranking) -> list[str]:
 
 
 def _grounds(lead: SpeedUps, name: str, words: Wording) -> Iterator[str]:
+    """Say which cases and which clock a mean speed-up rests on."""
     points = [point for case in lead.each for point in (case.point, case.baseline)]
     if len(lead.each) > 1:
         some = "" if lead.averaged == len(lead.each) else f"{lead.averaged:,} of "
@@ -139,8 +144,8 @@ def _gaps(ranking: Ranking, comparator: str) -> Iterator[str]:
     name = name_in(ranking, comparator)
     if lacking := sum(comparator not in case for case in ranking.cases):
         yield f"{name} has no figure for {counted(lacking, 'other case')}."
-    compared = {comparator, *(found.comparator for found in ranking.over(comparator))}
-    if apart := [with_short_hashes(other) for other in ranking.measured if other not in compared]:
+    compared = {comparator, *(speed_ups.comparator for speed_ups in ranking.over(comparator))}
+    if apart := [with_short_hashes(rival) for rival in ranking.measured if rival not in compared]:
         yield f"{name} shares no case of equal work and method with {listed(apart)}."
 
 
@@ -164,17 +169,18 @@ def _steps(ranking: Ranking, words: Wording) -> Iterator[str]:
         yield with_short_hashes(f"It gets {listed(list(places))}.")
 
 
-def _over_the_last(ranking: Ranking, lead: SpeedUps, words: Wording) -> Iterator[str]:
-    others = (found.reversed() for found in ranking.over(lead.comparator))
-    beaten = [found for found in others if found.mean.verdict == "better"]
-    last = max(beaten, key=lambda found: found.mean.ratio or 0, default=None)
+def _over_the_slowest(ranking: Ranking, lead: SpeedUps, words: Wording) -> Iterator[str]:
+    """Give the leader's largest speed-up, unless the headline has already."""
+    others = (speed_ups.reversed() for speed_ups in ranking.over(lead.comparator))
+    beaten = [speed_ups for speed_ups in others if speed_ups.mean.verdict == "better"]
+    last = max(beaten, key=lambda speed_ups: speed_ups.mean.ratio or 0, default=None)
     if last and last.baseline != lead.baseline:
-        one, other = (name_in(ranking, name) for name in (last.comparator, last.baseline))
-        yield f"{one} is {times(last.mean)} as {words.good} as {other}."
+        leader, rival = (name_in(ranking, name) for name in (last.comparator, last.baseline))
+        yield f"{leader} is {times(last.mean)} as {words.good} as {rival}."
 
 
 def _plain_answer(points: Sequence[Point]) -> Answer:
-    """Give the figure of the only case, or those of the two ends."""
+    """Give the result of the only case, or the lowest and the highest result."""
     column = "throughput" if all(point.row.throughput for point in points) else "median"
     measure, row = measure_of(column, points[0].row), points[0].row
     readings = sorted((datum_of(point, column) for point in points), key=lambda r: r.value or 0)

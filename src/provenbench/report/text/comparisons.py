@@ -3,8 +3,7 @@
 import collections
 from collections.abc import Iterator, Sequence
 
-from provenbench.analysis.compare.check import SUSPECTED, objection
-from provenbench.analysis.compare.comparison import Comparison
+from provenbench.analysis.compare.comparison import SUSPECTED, Comparison, objection
 from provenbench.analysis.diagnoses.finding import listed
 from provenbench.analysis.points import Point, grouped
 from provenbench.model.numerals import counted, interval_text, rounded

@@ -31,15 +31,15 @@ def reproduction_of(
     published: Sequence[WorkloadResults], here: Sequence[WorkloadResults]
 ) -> list[Reproduced]:
     """Check every comparison that the published report made."""
-    ours = {results.name: results for results in here}
-    found: list[Reproduced] = []
+    by_name = {results.name: results for results in here}
+    claims: list[Reproduced] = []
     for results in published:
         for ranking in results.rankings:
-            own = ours.get(results.name)
-            candidates = own.along(ranking.axis, results.clock) if own else []
-            same = (other for other in candidates if _place(other) == _place(ranking))
-            found += reproduced(ranking, next(same, None))
-    return found
+            local = by_name.get(results.name)
+            candidates = local.along(ranking.axis, results.clock) if local else []
+            same = (candidate for candidate in candidates if _place(candidate) == _place(ranking))
+            claims += reproduced(ranking, next(same, None))
+    return claims
 
 
 def _place(ranking: Ranking) -> tuple[str | None, str, str]:
@@ -60,30 +60,30 @@ def on_shared_scales(charts: Sequence[Chart]) -> list[Chart]:
     }
 
     def measure(chart: Chart, panel: Panel) -> tuple[str, ...]:
-        own = panel.title if chart.name in apart else ""
-        return chart.name, panel.y.label.removesuffix(LOGARITHMIC), own
+        title = panel.title if chart.name in apart else ""
+        return chart.name, panel.y.label.removesuffix(LOGARITHMIC), title
 
     panels = ((measure(chart, panel), panel.y) for chart in charts for panel in chart.panels)
     groups = grouped(panels, lambda pair: pair[0]).items()
-    scales = {key: joined_scale([scale for _, scale in own]) for key, own in groups}
+    scales = {key: joined_scale([scale for _, scale in group]) for key, group in groups}
     return [
         replace(chart, panels=[p._replace(y=scales[measure(chart, p)]) for p in chart.panels])
         for chart in charts
     ]
 
 
-def verdict_sentence(found: Sequence[Reproduced]) -> str:
-    if not found:
+def verdict_sentence(claims: Sequence[Reproduced]) -> str:
+    if not claims:
         return "The bundle compares nothing, so it has no ratio to reproduce."
-    counts = collections.Counter(item.outcome for item in found)
+    counts = collections.Counter(item.outcome for item in claims)
     words = {"no claim": "published as inconclusive", "inconclusive": "inconclusive here"}
     parts = [f"{count:,} {words.get(outcome, outcome)}" for outcome, count in counts.most_common()]
-    return f"Of {counted(len(found), 'published comparison')}: {listed(parts)}."
+    return f"Of {counted(len(claims), 'published comparison')}: {listed(parts)}."
 
 
-def cells_of(found: Sequence[Reproduced]) -> list[list[str]]:
+def cells_of(claims: Sequence[Reproduced]) -> list[list[str]]:
     """Return a line for each comparison, under `HEADERS`."""
-    rankings = dict.fromkeys(item.ranking for item in found)
+    rankings = dict.fromkeys(item.ranking for item in claims)
     about = {ranking: (place_of(ranking), wording_of(ranking)) for ranking in rankings}
 
     def cells(item: Reproduced) -> list[str]:
@@ -96,14 +96,14 @@ def cells_of(found: Sequence[Reproduced]) -> list[list[str]]:
         )
         return [place, " over ".join(names), case, *(ratio or "" for ratio in ratios), item.outcome]
 
-    return list(map(cells, found))
+    return list(map(cells, claims))
 
 
-def print_reproduction(found: Sequence[Reproduced]) -> None:
+def print_reproduction(claims: Sequence[Reproduced]) -> None:
     out = console()
     out.print()
-    if found:
+    if claims:
         out.print("Speed-ups, with their 95% intervals:\n")
-        print_table(HEADERS, cells_of(found))
+        print_table(HEADERS, cells_of(claims))
         out.print()
-    out.print(printable(verdict_sentence(found)), soft_wrap=True)
+    out.print(printable(verdict_sentence(claims)), soft_wrap=True)
