@@ -61,7 +61,7 @@ def simulate(
     *,
     comparisons: int = 1,
     disturbed: float = 0,
-    most_pairs: int = 100,
+    most_pairs: int = 50,
 ) -> Trials:
     """Look after every pair, as `--measure` does, and stop once the verdict is settled.
 

@@ -100,3 +100,15 @@ def test_the_warm_up_is_a_witness_too():
         for first in (processes(0.5)[0], warmup)
     ]
     assert verdicts == ["better", "inconclusive"]
+
+
+@pytest.mark.parametrize(("recurs", "verdict"), [(True, "inconclusive"), (False, "better")])
+def test_waiting_neither_hides_a_recurring_cost_nor_passes_for_one(recurs, verdict):
+    b = processes(0.5, slow_ms=20, is_slow=lambda *at: recurs and one_in_five(*at))
+    a = processes(1)
+    for process in (*a, *b):
+        process.lost, process.disturbed = {"cpu": 0.8}, True
+    for process in a if recurs else b:
+        process.samples["time"][3] *= 81  # the wait fell on a timed call
+    sides = (Measured(side, stayed_disturbed=True) for side in (a, b))
+    assert judge(paired_estimate(*sides), "lower").verdict == verdict

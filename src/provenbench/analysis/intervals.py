@@ -33,6 +33,8 @@ DRIFT_SDS = 1.0, 2.0
 What disturbs single processes also lasts through whole sweeps, and a control does not see all of
 it. A case that is steady within its sweeps is little exposed, however far the control moved.
 """
+LARGE_GAP = math.log(1.3)
+"""Noise seldom puts the ratio of the means this far from the ratio of the medians."""
 _DISTURBED_SHARE = 0.1
 """The share of a risk that goes to the interval that includes disturbed pairs."""
 _SIZES_SHARE = 0.6
@@ -123,7 +125,7 @@ class Measured:
 
     @functools.cached_property
     def tails(self) -> tuple[list[float], float]:
-        """Each block's mean over the side's median, in order, and how much waiting added to it."""
+        """Each block's mean over the side's median, in order, and the most that waiting added."""
         undisturbed = [timing for timing in self.timings if not timing.disturbed]
         timings = undisturbed if len(undisturbed) >= 3 else self.timings
         if len(timings) < 2 or min(min(timing.samples) for timing in timings) <= 0:
@@ -137,7 +139,12 @@ class Measured:
             samples.insert(0, [value * median / warmup.median for value in warmup.samples])
         count = min(_BLOCKS, len(samples))
         ends = itertools.pairwise(len(samples) * block // count for block in range(count + 1))
-        means = (sum(map(sum, samples[i:j])) / sum(map(len, samples[i:j])) for i, j in ends)
+        blocks = [list(itertools.chain(*samples[start:end])) for start, end in ends]
+        means = list(map(statistics.fmean, blocks))
+        if lost:  # Waits fall on few calls. Cap the slowest tenth, as far as waiting explains them.
+            cap = statistics.quantiles(itertools.chain(*blocks), n=10, method="inclusive")[-1]
+            capped = (statistics.fmean([min(value, cap) for value in block]) for block in blocks)
+            means = [max(low, mean * (1 - lost)) for low, mean in zip(capped, means, strict=True)]
         return sorted(math.log(mean / median) for mean in means), -_log_kept(lost)
 
     def _timing(self, process: Process) -> _Timing | None:
@@ -427,20 +434,22 @@ def _with_means(estimate: Estimate, a: Measured, b: Measured) -> Estimate:
     """Add the ratio of the means: that of the medians, times how far each mean exceeds its median.
 
     A side's mean is the median of its blocks' means, so that a stray call or a burst changes
-    nothing. Of five blocks, four must exceed four of the other side's, or three all five.
-    Waiting that both sides shared cancels, but makes means noisy: a third of it is allowed for.
+    nothing. The bounds are what all blocks but one show, or what most show by a large gap.
+    They are widened by any waiting that only one side had.
     """
     (tails_a, waited_a), (tails_b, waited_b) = a.tails, b.tails
     if not (tails_a and tails_b):
         return estimate
 
     def least_excess(upper: list[float], lower: list[float]) -> float:
-        all_but_one = upper[len(upper) // _BLOCKS] - lower[-1 - len(lower) // _BLOCKS]
-        return max(all_but_one, statistics.median_low(upper) - lower[-1])
+        spare_upper, spare_lower = len(upper) // _BLOCKS, len(lower) // _BLOCKS
+        all_but_one = max(upper[spare_upper] - lower[-1], upper[0] - lower[-1 - spare_lower])
+        most = statistics.median_low(upper) - lower[-1]
+        return max(all_but_one, most) if most > LARGE_GAP else all_but_one
 
     log_ratio = estimate.log_ratio + statistics.median(tails_b) - statistics.median(tails_a)
-    low = least_excess(tails_b, tails_a) - max(waited_b - waited_a, waited_b / 3)
-    high = -least_excess(tails_a, tails_b) + max(waited_a - waited_b, waited_a / 3)
+    low = least_excess(tails_b, tails_a) - max(waited_b - waited_a, 0)
+    high = -least_excess(tails_a, tails_b) + max(waited_a - waited_b, 0)
     bounds = estimate.log_ratio + low, estimate.log_ratio + high
     return estimate._replace(of_means=MeanRatio(log_ratio, bounds))
 

@@ -3,17 +3,15 @@
 import math
 from typing import Literal, NamedTuple
 
-from provenbench.analysis.intervals import Estimate, Interval
+from provenbench.analysis.intervals import LARGE_GAP, Estimate, Interval
 from provenbench.model.numerals import rounded
 
 THRESHOLD = 0.05
 WHY_MEANS_DIFFER = "some calls take much longer than the rest"
 _FARTHEST = 100
 """An interval whose ends have larger logarithms than this is not worth printing."""
-_LARGE_GAP = math.log(1.3)
-"""Noise seldom puts the ratio of the means this far from the ratio of the medians."""
 _HUGE_GAP = math.log(2)
-"""A gap this large counts even on a machine so busy that the means are not known well."""
+"""A gap this large between means and medians counts even where the means are not known well."""
 _PAIRS_FOR_MEANS = 20
 """While slow calls in a few processes put a verdict in doubt, measuring goes on for this long."""
 
@@ -66,8 +64,9 @@ def is_settled(estimate: Estimate, threshold: float) -> bool:
         return True
     has_enough = estimate.pairs >= _PAIRS_FOR_MEANS
     if _means_contradict(estimate, limit):
-        return has_enough and abs(means.log_ratio - log_ratio) > _LARGE_GAP
-    far_ends = [end for end in means.bounds if abs(end - log_ratio) > _LARGE_GAP]
+        low, high = means.bounds
+        return has_enough and not low - LARGE_GAP <= log_ratio <= high + LARGE_GAP
+    far_ends = [end for end in means.bounds if abs(end - log_ratio) > LARGE_GAP]
     return has_enough or all(differs and end * log_ratio > 0 for end in far_ends)
 
 
