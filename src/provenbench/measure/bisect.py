@@ -19,6 +19,7 @@ from provenbench.model.errors import Problem, raise_if_disk_was_full, suggest
 from provenbench.model.medians import is_part
 from provenbench.model.numerals import rounded
 from provenbench.records.record import FAILURES, WITH_FIGURES
+from provenbench.report.text.wording import span
 from provenbench.study import revisions
 from provenbench.study.folder import StudyFolder
 from provenbench.study.request import Request
@@ -248,8 +249,7 @@ def lines_of(answer: Culprit) -> Iterator[str]:
         yield f"{name}: {str(answer.reason).removeprefix('B is ')}"
     elif answer.ci_low and (answer.status != "inconclusive" or answer.candidates):
         before = "its parent's" if answer.status == "found" else "the last good commit's"
-        interval = f"{rounded(answer.ci_low, 4)}–{rounded(answer.ci_high, 4)}"
-        ratio = rounded(answer.ratio, 4)
+        ratio, interval = rounded(answer.ratio, 4), span(answer.ci_low, answer.ci_high, 4)
         yield f"{name}: its {answer.metric} is {ratio} times {before} ({interval})."
     for title, commits in (("Candidates", answer.candidates), ("Did not build", answer.skipped)):
         if commits:

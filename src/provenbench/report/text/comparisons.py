@@ -11,7 +11,7 @@ from provenbench.report.text.exports import markdown_table, markdown_text
 from provenbench.report.text.footers import days
 from provenbench.report.text.systems import described
 from provenbench.report.text.terminal import console, print_table, printable
-from provenbench.report.text.wording import times, wording_for
+from provenbench.report.text.wording import span, times, wording_for
 from provenbench.study.cases import with_short_hashes
 
 NUMERIC = ["A", "B", "B/A", "interval", "pairs"]
@@ -97,7 +97,7 @@ def _lines(table: Sequence[Comparison]) -> Iterator[list[str]]:
             _result(item.a),
             _result(item.b),
             rounded(ratio, 4),
-            f"{rounded(low, 4)}–{rounded(high, 4)}" if low else "",
+            span(low, high, 4),
             str(item.pairs or ""),
             verdict,
             "; ".join(filter(None, [item.reason, *item.notes])),

@@ -68,10 +68,13 @@ def wording_for(rows: Iterable[Row]) -> Wording:
 
 def times(ratio: Ratio) -> str:
     """Format a ratio with its interval, for a table: `1.13× (1.05–1.21)`."""
-    interval = (
-        f"{rounded(ratio.ci_low)}–{rounded(ratio.ci_high)}" if ratio.ci_low else "no interval"
-    )
+    interval = span(ratio.ci_low, ratio.ci_high) or "no interval"
     return f"{rounded(ratio.ratio)}× ({interval})" if ratio.ratio else ""
+
+
+def span(low: float | None, high: float | None, digits: int = 3) -> str:
+    """Format a ratio's interval, or return nothing if there is none."""
+    return f"{rounded(low, digits)}–{rounded(high, digits)}" if low else ""
 
 
 def percent(share: float) -> str:
