@@ -19,6 +19,7 @@ from provenbench.files.disk import write_whole
 from provenbench.files.layout import CONFIG
 from provenbench.model.errors import Problem
 from provenbench.records.evidence import Evidence
+from provenbench.report.charts import import_seaborn_quickly
 from provenbench.report.charts.chart import Chart
 from provenbench.report.charts.study_charts import charts_of
 from provenbench.report.page.contents import Contents, contents_from
@@ -30,7 +31,7 @@ from provenbench.study.loading import Study
 
 PAGE, FIGURES, README = "results/report.html", "results/figures", "README.md"
 FOR_PAGE = ("report code", "python", "processor", "numpy", "pandas", "scipy", "jinja2")
-"""What the page's bytes depend on, besides the bundle. The figures depend on all of `versions`."""
+"""The keys of `versions` on which the page's bytes depend. The figures depend on all of them."""
 _REPORT_CODE = ("analysis", "bundles", "model", "records", "report", "study", "workloads")
 
 
@@ -69,6 +70,7 @@ class Drawing:
         """Draw the figures into a folder. Return them by their names in the bundle."""
         import matplotlib.style
 
+        import_seaborn_quickly()
         from provenbench.report.charts.figures import save
 
         drawn: dict[str, tuple[Path, Chart]] = {}
@@ -82,6 +84,7 @@ class Drawing:
 
     def write_report(self, folder: Path) -> None:
         """Write what `provenbench report` writes for a study."""
+        import_seaborn_quickly()
         from provenbench.report.charts.figures import write_pdf
 
         write_whole(folder / "report.html", as_html(self._contents))

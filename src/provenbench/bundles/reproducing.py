@@ -42,7 +42,7 @@ def unpack(bundle: Bundle, folder: Path, review: Callable[[Study], None]) -> Non
         unpack_study(bundle, stage)
         shutil.copyfile(bundle.bag.path, stage / PUBLISHED)
         for name in bundle.bag.under(f"data/{REQUIREMENTS}/"):
-            if not (path := stage / REQUIREMENTS / name).exists():  # the study may have its own
+            if not (path := stage / REQUIREMENTS / name).exists():  # the study's file comes first
                 bundle.bag.extract(f"data/{REQUIREMENTS}/{name}", path)
         if isinstance(study := _loaded(bundle, stage), Study):
             review(study)
@@ -104,10 +104,10 @@ def code_to_run(bundle: Bundle, study: Study) -> Iterator[str]:
             variables = definition.env | variables
         yield f"  on {name}: {where}" + "".join(f", {n}={v}" for n, v in variables.items())
     if packages := bundle.bag.under("data/packages/"):
-        yield f"  with packages that the bundle itself brings: {_some(packages)}"
+        yield f"  with packages that the bundle itself brings: {_first_names(packages)}"
     names = bundle.bag.under("data/study/")
     if files := [name for name in names if not _DEFINITION.fullmatch(name)]:
-        yield f"  with its files: {_some(files)}"
+        yield f"  with its files: {_first_names(files)}"
     for name in bundle.bag.under(f"data/{REQUIREMENTS}/"):
         yield f"For the packages of a `host` target: pip install -r {REQUIREMENTS}/{name}"
     for name, file in bundle.index.withheld.items():
@@ -138,19 +138,19 @@ def _code_of(workload: StudyWorkload) -> Iterator[str]:
         if axis in axes:
             yield f"where {axis} is: {', '.join(shlex.quote(str(value)) for value in values)}"
     if workload.paths:
-        yield f"reading: {_some(workload.paths)}"
+        yield f"reading: {_first_names(workload.paths)}"
     for data in workload.datasets.values():
         for name, pinned in data.files.items():
             yield f"data: {name}, fetched from {' or '.join(pinned.sources)}"
 
 
-def _some(names: Sequence[str]) -> str:
+def _first_names(names: Sequence[str]) -> str:
     more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
     return ", ".join(names[:_MOST_NAMES]) + more
 
 
 def fit_to_this_machine(folder: Path, device_name: str | None) -> list[str]:
-    """Rewrite the targets that name the publisher's own device, driver or runtime."""
+    """Rewrite the targets that name the publisher's device, driver or runtime."""
     study = load_study(folder)
     config = Document(CONFIG).plain(folder / CONFIG)
     notes: list[str] = []

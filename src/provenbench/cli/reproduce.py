@@ -59,8 +59,8 @@ def reproduce(path: Path, folder: Path, device: str | None, yes: bool, unpack_on
     ours = whole("this machine", evidence)
     theirs = published_selection(published.evidence, study)
     rows = compare(theirs, ours)
-    print_comparison(rows, (theirs.name, ours.name))
-    both = (current_results(own, study) for own in (published.evidence, evidence))
+    print_comparison(rows, (theirs.name, ours.name), brief=True)
+    both = (current_results(side, study) for side in (published.evidence, evidence))
     claims = reproduction_of(*both)
     print_reproduction(claims)
     if not status and all(row.outcome.ratio is None for row in rows):

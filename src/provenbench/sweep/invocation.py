@@ -9,7 +9,7 @@ from provenbench.study.config import Config
 from provenbench.study.request import Overrides, Request, current_request
 
 _MEASURING_RULES = ("environment", "probe", "measure")
-_OWN_RULES = (
+_SHIPPED_RULES = (
     *(*_MEASURING_RULES, "dataset", "tune", "evidence", "target_evidence", "summary"),
     *("target_table", "figure", "figure_pdf", "report_page", "report_documents"),
     *("conclude", "bundle", "all"),
@@ -53,13 +53,13 @@ def request_of(workflow: Any, config: Mapping[str, object]) -> Request:
     if not workflow.is_main_process:
         return request
     given, asked = workflow.config_settings, request.overrides
-    is_alone = all(rule.name in _OWN_RULES for rule in workflow.rules)
+    has_only_shipped_rules = all(rule.name in _SHIPPED_RULES for rule in workflow.rules)
     overrides = Overrides(
         [*asked.files, *map(str, given.configfiles)],
         [*asked.values, *(given.config_args or ())],  # as typed, before Snakemake retypes them
         given.replace_workflow_config,
     )
-    if not is_alone and not asked:
+    if not has_only_shipped_rules and not asked:
         keys = [key for key in Config.model_fields if key in config]
         overrides = dataclasses.replace(overrides, keys=keys) if keys else asked
     dag = workflow.dag_settings

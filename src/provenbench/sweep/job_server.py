@@ -153,6 +153,8 @@ def _run_script(words: list[str], client: socket.socket) -> int:
             return ending.code or 0
         print(ending.code, file=sys.stderr)
         return 1
+    except KeyboardInterrupt:
+        return 130
     except Exception:
         traceback.print_exc()
         return 1

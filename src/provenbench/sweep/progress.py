@@ -17,7 +17,7 @@ _LINE_EVERY_S = 10
 
 
 def note_planned(target: str, workload: str, cases: int, spent_s: float | None = None) -> None:
-    """Share a job's count of cases with the other jobs, each of which is a process of its own."""
+    """Store a job's count of cases, for the progress bars of the sweep's other jobs."""
     write_whole(_path(target, workload), json.dumps({"cases": cases, "spent_s": spent_s}))
 
 
@@ -31,10 +31,10 @@ class Progress:
     def __init__(self, target: str, workload: str, cases: int, rounds: int) -> None:
         self._job, self._cases, self._rounds = (target, workload), cases, rounds
         paths = set(workfiles.PROGRESS.glob("*.json")) - {_path(target, workload)}
-        others = [json.loads(path.read_text()) for path in paths]
-        self._earlier = sum(other["cases"] for other in others if other["spent_s"] is not None)
-        self._earlier_s = sum(other["spent_s"] or 0 for other in others)
-        self._later = sum(other["cases"] for other in others if other["spent_s"] is None)
+        jobs = [json.loads(path.read_text()) for path in paths]
+        self._earlier = sum(job["cases"] for job in jobs if job["spent_s"] is not None)
+        self._earlier_s = sum(job["spent_s"] or 0 for job in jobs)
+        self._later = sum(job["cases"] for job in jobs if job["spent_s"] is None)
         self._shares: dict[str, float] = {}
         self._done = 0.0
         self._began = time.monotonic()

@@ -1,4 +1,4 @@
-"""The input functions and handlers of the rules. They run in Snakemake's own process."""
+"""The input functions and handlers of the rules. They run in Snakemake's process."""
 
 import functools
 import logging
@@ -102,15 +102,15 @@ class Sweep:
         return ancient(workfiles.TRIGGER) if is_inspected else workfiles.TRIGGER
 
     def environment(self, wildcards: Wildcards) -> list[str]:
-        """Name the build of a target's environment. Targets with the same one share the job."""
+        """Name the build of a target's environment. Targets that share one share the job."""
         targets = self._schedule.study.config.targets
-        own = targets[self._target(wildcards)]
-        if own.environment == "host":
+        entry = targets[self._target(wildcards)]
+        if entry.environment == "host":
             return []
         same = (
             n
             for n, t in targets.items()
-            if (t.environment, t.runtime) == (own.environment, own.runtime)
+            if (t.environment, t.runtime) == (entry.environment, entry.runtime)
         )
         return [workfiles.ENVIRONMENT_DONE.format(target=slug(next(same)))]
 
@@ -190,12 +190,12 @@ class Sweep:
 
     @functools.cached_property
     def _expected_figures(self) -> dict[str, ListedFigure]:
-        """Those that the stored records would make; before any sweep, one for each workload."""
+        """The figures that the stored records would make, or else one for each workload."""
         from provenbench.report.charts.study_charts import charts_of
 
         unknown = ListedFigure(formats=["png", "svg"], caption="")
-        found = figure_list(charts_of(self._schedule.today, self._schedule.study))
-        return found or dict.fromkeys(map(slug, self._schedule.study.workloads), unknown)
+        figures = figure_list(charts_of(self._schedule.today, self._schedule.study))
+        return figures or dict.fromkeys(map(slug, self._schedule.study.workloads), unknown)
 
     def caption(self, wildcards: Wildcards) -> str:
         """Return a figure's caption for `snakemake --report`, escaped as reStructuredText."""

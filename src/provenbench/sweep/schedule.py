@@ -43,7 +43,7 @@ class Schedule:
 
     @functools.cached_property
     def today(self) -> list[Line]:
-        """Today's lines, as they are before any job has run."""
+        """The current records and the cases that lack one, before any job has run."""
         return evidence_of(self.study, everything=False).today
 
     def evidence_inputs(self, target: str | None) -> list[str]:

@@ -24,7 +24,7 @@ FIGURE_LIST = f"{_FOLDER}/figures.json"
 CHART = f"{_FOLDER}/charts/{{figure}}.json"
 
 RUNNING = Path(_FOLDER, "sweep")
-"""What belongs to the latest sweep alone. The next one empties it."""
+"""The folder of the latest sweep's flags, problems and progress. Each sweep empties it first."""
 ENVIRONMENT_DONE = f"{RUNNING}/environment/{{target}}.done"
 DATASET_DONE = f"{RUNNING}/dataset/{{dataset}}.done"
 PROBE_DONE = f"{RUNNING}/probe/{{target}}.done"

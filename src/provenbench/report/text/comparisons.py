@@ -18,14 +18,28 @@ NUMERIC = ["A", "B", "B/A", "interval", "pairs"]
 _HEADERS = ["workload", "case", "metric", "target", *NUMERIC, "verdict", "note"]
 
 
-def print_comparison(table: Sequence[Comparison], names: tuple[str, str]) -> None:
-    out = console()
+def print_comparison(
+    table: Sequence[Comparison], names: tuple[str, str], *, brief: bool = False
+) -> None:
+    """`brief` lists each note once, under the table, and gives no advice on `compare`'s options."""
+    out, headers = console(), _HEADERS[:-1] if brief else _HEADERS
     out.print(printable(f"A is {names[0]}, B is {names[1]}; the verdicts are on B.\n"))
     if table:
-        print_table(_HEADERS, _lines(table), NUMERIC)
+        print_table(headers, (line[: len(headers)] for line in _lines(table)), NUMERIC)
     out.print()
+    for note in _notes_without_advice(table) if brief else ():
+        out.print(printable(note), soft_wrap=True)
     for sentence in sentences(table):
         out.print(printable(sentence), soft_wrap=True)
+
+
+def _notes_without_advice(table: Sequence[Comparison]) -> Iterator[str]:
+    cases = collections.defaultdict(list)
+    for item in table:
+        reason = None if item.outcome.verdict == "inconclusive" else item.reason
+        for note in filter(None, [reason and reason.partition("; `--")[0], *item.notes]):
+            cases[note].append(case_of(item))
+    yield from (f"{listed(names)}: {note}." for note, names in cases.items())
 
 
 def comparison_markdown(table: Sequence[Comparison], names: tuple[str, str]) -> str:
