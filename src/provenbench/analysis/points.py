@@ -99,7 +99,7 @@ class Point:
 
     @functools.cached_property
     def measured(self) -> Measured:
-        """Its processes, as a side of a comparison. An imported result may have only a median."""
+        """The processes, as a side of a comparison. An imported result may have only a median."""
         record = self.record
         return Measured(
             [*record.processes, *(record.set_aside or [])],

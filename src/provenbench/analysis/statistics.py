@@ -56,18 +56,14 @@ def unnested(results: pd.Series) -> pd.DataFrame:
     return numbers.to_frame("process").assign(value=values.to_numpy(float))
 
 
-def process_medians(samples: pd.DataFrame) -> pd.Series:
-    """Return the median of each process, in order, indexed by its result."""
-    return _by_process(samples).droplevel("process")
-
-
 def _by_process(samples: pd.DataFrame) -> pd.Series:
+    """Return the median of each process, indexed by result and process."""
     return samples.groupby([samples.index, "process"])["value"].median()
 
 
 def statistics_of(samples: pd.DataFrame) -> pd.DataFrame:
     """Aggregate a frame of samples into a row for each result."""
-    pooled, medians = samples["value"].groupby(level=0), process_medians(samples)
+    pooled, medians = samples["value"].groupby(level=0), _by_process(samples).droplevel("process")
     counts = medians.groupby(level=0).size()
     ends = counts.cumsum()
     flat = medians.tolist()

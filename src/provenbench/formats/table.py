@@ -240,12 +240,11 @@ class _Layout:
         if column.name not in _MAIN or result.reported is None:
             return
         is_first = column == self._main_columns(row)[0]
-        for other in self._beside:
-            factor = (other.unit or is_first) and units.factor(
-                other.unit or result.unit, result.unit
-            )
-            if factor and (value := self._number(row, other)) is not None:
-                result.summary[_BESIDE[other.name]] = value * factor
+        for statistic in self._beside:
+            unit = statistic.unit or (result.unit if is_first else None)
+            factor = unit is not None and units.factor(unit, result.unit)
+            if factor and (value := self._number(row, statistic)) is not None:
+                result.summary[_BESIDE[statistic.name]] = value * factor
         seconds = units.factor(result.unit, "s")
         if self._gflops and seconds and (rate := self._number(row, self._gflops)):
             result.flops = rate * 1e9 * result.summary.get("median", result.reported) * seconds

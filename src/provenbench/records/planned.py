@@ -89,7 +89,10 @@ def add_machine_uses(study: Study, target: str, probe: Probe) -> None:
     if facts := probe.facts:
         store, workloads = Store(study.results), study.workloads_on(target)
         uses = {
-            use for w in workloads for record in store.of(target, w.name) for use in record.uses
+            use
+            for w in workloads
+            for record in store.for_workload(target, w.name)
+            for use in record.uses
         }
         facts.software |= Versions(study.root, facts.software).read(
             filter(belongs_to_machine, uses)
@@ -98,7 +101,7 @@ def add_machine_uses(study: Study, target: str, probe: Probe) -> None:
 
 def last_records(study: Study, cases: list[PlannedCase]) -> list[Record | None]:
     """Return each case's newest record, current or not. All share a workload and target."""
-    records = Store(study.results).of(cases[0].target, cases[0].workload) if cases else []
+    records = Store(study.results).for_workload(cases[0].target, cases[0].workload) if cases else []
     swept = sorted((record for record in records if not record.is_paired), key=age_order)
     last = {digest(record.conditions.get("case")): record for record in swept}
     return [last.get(digest(planned.case.identity)) for planned in cases]

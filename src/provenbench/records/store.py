@@ -73,7 +73,7 @@ class Store:
             paths.setdefault(name[:16], []).append(f"{folder}/{name}")
         return paths
 
-    def of(self, target: str, workload: str) -> Iterator[Record]:
+    def for_workload(self, target: str, workload: str) -> Iterator[Record]:
         return self.read(self._folder(target, workload).glob("*.json"))
 
     def all(self) -> Iterator[Record]:

@@ -50,7 +50,7 @@ def due_among(
     if request.label is None:
         return [case for case in cases if not case.is_settled]
     # A new label asks for a repeat. The same label again only finishes it.
-    records = Store(study.results).of(target, workload.name)
+    records = Store(study.results).for_workload(target, workload.name)
     labelled = {record.key for record in records if record.label == request.label}
     return [c for c in cases if not (c.record and c.is_settled and c.record.key in labelled)]
 
