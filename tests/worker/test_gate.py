@@ -28,23 +28,27 @@ LENGTHS = [64, 4096, 100_000]
 # On positive values a sum is large, and a plain bound would hide these.
 SUBTLE = ["narrower", "dropped-term"]
 VARIANTS = [("uniform", "float32"), ("uniform", "float64"), ("normal", "float64")]
+# The bound depends on a sum's length. Other cheats need only small and large operands.
+INEXACT = [*SUBTLE, "tiny-zeros", "last-tile-missing"]
+CHEATS_AND_LENGTHS = [(way, k) for way in CHEATS for k in LENGTHS if way in INEXACT or k != 4096]
 
 
 @pytest.fixture(scope="module")
 def rows(module_study):
-    cases = [(way, "normal", "float32") for way in (*HONEST, *CHEATS)]
-    cases += [(way, *variant) for way in (*HONEST[:3], *SUBTLE) for variant in VARIANTS]
+    cases = [(way, k, "normal", "float32") for way, k in CHEATS_AND_LENGTHS]
+    cases += [(way, k, "normal", "float32") for way in HONEST for k in LENGTHS]
+    for way in ("blas", "one-by-one", *SUBTLE):
+        cases += [(way, k, *variant) for k in LENGTHS for variant in VARIANTS]
+    axes = "way", "k", "values", "dtype"
     workload = {
         "uses": str(Path(__file__).parent / "cheats/products.py"),
-        "cases": [dict(zip(("way", "values", "dtype"), case, strict=True)) for case in cases],
-        "axes": {"k": LENGTHS},
+        "cases": [dict(zip(axes, case, strict=True)) for case in cases],
     }
     module_study.configure({"product": workload}, protocol={"seconds": 0.05})
-    return by(module_study.measure(), "way", "k", "values", "dtype")
+    return by(module_study.measure(), *axes)
 
 
-@pytest.mark.parametrize("k", LENGTHS)
-@pytest.mark.parametrize("way", CHEATS)
+@pytest.mark.parametrize(("way", "k"), CHEATS_AND_LENGTHS)
 def test_cheat_is_wrong(rows, way, k):
     assert_no_figure(rows[way, k, "normal", "float32"], "wrong", CHEATS[way])
 
