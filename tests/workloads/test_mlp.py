@@ -11,6 +11,8 @@ from provenbench.workloads.mlp.workload import Mlp
 
 pytestmark = pytest.mark.system
 
+# On a busy machine, a library's threads would wait for each other in each of the small products.
+ONE_THREAD = {"env": {"OPENBLAS_NUM_THREADS": 1, "OMP_NUM_THREADS": 1}}
 FAULTY = """
     import numpy as np
     from provenbench.workloads.mlp.workload import Mlp
@@ -60,7 +62,9 @@ def faulty(module_study):
     module_study.write("faulty.py", FAULTY)
     cases = [{"fault": name, "epochs": 5 if name == "learns-nothing" else 1} for name in FAULTS]
     workload = {"uses": "faulty.py", "cases": cases, "axes": {"implementation": "numpy"}}
-    return by(module_study.configure({"m": workload}).measure(), "fault")
+    return by(
+        module_study.configure({"m": workload}, {"cpu": HOST | ONE_THREAD}).measure(), "fault"
+    )
 
 
 @pytest.mark.parametrize("fault", FAULTS)
@@ -76,7 +80,9 @@ def test_implementations_take_the_same_steps_to_the_same_accuracy(study):
         "whole": {"targets": "d"},
     }
     workloads = {name: {"uses": "mlp"} | entry for name, entry in workloads.items()}
-    study.configure(workloads, {"d": DEVICE, "v": LAVAPIPE}, {"seconds": 0})
+    study.configure(
+        workloads, {"d": DEVICE | ONE_THREAD, "v": LAVAPIPE | ONE_THREAD}, {"seconds": 0}
+    )
     *rows, whole = passed(study.measure())
     for row in rows:
         assert (row["steps"], "gates=steps only" in row["details"]) == (937, True)
@@ -100,13 +106,15 @@ def test_gpus_kernel_passes_on_a_cpu(study):
         """,
     )
     workload = {"uses": "forced.py", "axes": {"epochs": 1}}
-    (row,) = passed(study.configure({"m": workload}, {"d": POCL}, {"seconds": 0}).measure())
+    (row,) = passed(
+        study.configure({"m": workload}, {"d": POCL | ONE_THREAD}, {"seconds": 0}).measure()
+    )
     assert "route=fused-gpu" in row["details"]
 
 
 def test_pytorch_on_the_cpu(study, torch):
     workload = {"uses": "mlp", "axes": {"implementation": "pytorch", "epochs": 1}}
-    (row,) = passed(study.configure({"m": workload}, {"cpu": HOST}).measure())
+    (row,) = passed(study.configure({"m": workload}, {"cpu": HOST | ONE_THREAD}).measure())
     assert row["accuracy"] > 0.75 and row["driver"] == f"PyTorch {torch.__version__}"
 
 
