@@ -15,7 +15,13 @@ pytest.register_assert_rewrite("studies")  # so that a failure there shows the r
 SYSTEM_FIXTURES = {"docker_engine", "apptainer", "as_root", "prefixes", "browser", "torch"}
 # These start first, so that no runner is left alone with a long file at the end.
 LONGEST_FILES = [
-    "tests/cluster/test_slurm.py",
+    *("tests/cluster/test_slurm.py", "tests/sweep/test_faults.py", "tests/bundles/test_bundles.py"),
+    *("tests/workloads/test_mlp.py", "tests/judging/test_judge.py", "tests/workloads/test_gemm.py"),
+    *("tests/workloads/test_darktable.py", "tests/judging/test_studies.py", "tests/test_wheel.py"),
+    *("tests/worker/test_gate.py", "tests/worker/test_device_gate.py"),
+    *("tests/worker/test_opencl.py", "tests/worker/test_workloads.py"),
+    *("tests/workloads/test_blas.py", "tests/workloads/test_onednn.py"),
+    *("tests/workloads/test_probes.py", "tests/worker/test_vulkan.py"),
 ]
 _left_out = collections.Counter()
 _RUNNER = "PROVENBENCH_TEST_RUNNER"  # marks the processes that one runner's tests started

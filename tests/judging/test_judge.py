@@ -195,14 +195,14 @@ with open({str(study.root / name)!r}, "a") as log:
         return study.write(f"{name}.py", counting + as_candidate(computing(forward)))
 
     files = (
-        study.write("problem.py", computing("__import__('time').sleep(0.001) or x + 1")),
-        candidate("unlucky", "0.02 if process == 1 else 0.001", 1),
-        candidate("later_wrong", 0.001, "2 if process == 3 else 1"),
+        study.write("problem.py", computing("__import__('time').sleep(0.005) or x + 1")),
+        candidate("lucky", "0 if process == 1 else 0.005", 1),
+        candidate("later_wrong", 0.005, "2 if process == 3 else 1"),
     )
     options = "--seconds", 0.01, "--device", "cpu", "--own-inputs", "--unconfined"
     rows = by(study.json("judge", *files, *options, status=1), "name")
     assert [(study.root / name).read_text() for name in list(rows)[1:]] == ["." * 6, "." * 3]
-    assert rows["unlucky"]["ratio"] < 4
+    assert rows["lucky"]["median"] >= 5  # which no load can shorten
     assert (rows["later_wrong"]["status"], rows["later_wrong"]["median"]) == ("wrong", None)
 
 
