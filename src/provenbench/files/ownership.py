@@ -110,18 +110,13 @@ def is_png(path: Path) -> bool:
         return True
     if b"Software\0Matplotlib" not in head:
         return False
-    # An unsigned PNG is recognised by the SVG, CSV or marker file that was written with it.
+    # An unsigned PNG is recognised by the SVG or CSV written with it, or by release 0.2's marker.
     svg, grid = path.with_suffix(".svg"), path.with_suffix(".csv")
     return (
         (svg.is_file() and is_svg(svg) and _SIGNED.encode() not in _tail(svg))
         or (grid.is_file() and is_grid(grid))
-        or figure_note(path).exists()
+        or (path.parent.parent / ".made" / digest(f"figures/{path.name}")[:32]).exists()
     )
-
-
-def figure_note(figure: Path) -> Path:
-    """Return the marker file that release 0.2 wrote for each figure that it drew."""
-    return figure.parent.parent / ".made" / digest(f"figures/{figure.name}")[:32]
 
 
 def is_pdf(path: Path) -> bool:

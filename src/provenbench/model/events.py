@@ -35,7 +35,7 @@ class DeviceNamed(TypedDict):
 
 class Used(TypedDict):
     event: Literal["use"]
-    use: str  # see `model.uses`
+    use: str  # see `model.facts`
     version: str | None
 
 
