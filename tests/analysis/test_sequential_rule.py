@@ -14,11 +14,12 @@ def test_a_large_change_takes_a_few_pairs_however_many_cases(ratio, pairs, compa
     assert (trials.share("worse" if ratio > 1 else "better"), trials.median_pairs) == (1, pairs)
 
 
-@pytest.mark.parametrize("disturbed", [0, 1 / 3])
+@pytest.mark.parametrize(("disturbed", "pairs"), [(0, 5), (1 / 3, 8)])
 @pytest.mark.parametrize(("ratio", "verdict"), [(1, "same"), (1.04, "worse")])
-def test_quiet_pairs_settle_soon(ratio, verdict, disturbed):
+def test_quiet_pairs_settle_soon(ratio, verdict, disturbed, pairs):
+    """Five undisturbed pairs decide. With a third disturbed, those take 7.5 on average."""
     trials = simulate(normal(0.005), ratio, 0.02, 50, disturbed=disturbed)
-    assert trials.share(verdict) == 1 and trials.median_pairs <= 7
+    assert trials.share(verdict) == 1 and trials.median_pairs <= pairs
 
 
 @pytest.mark.parametrize(("ratio", "verdict"), [(1, "same"), (1.04, "worse"), (2, "worse")])
