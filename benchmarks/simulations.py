@@ -1,10 +1,11 @@
 """The error rates of `compare --measure` and `history --changes`, on simulated processes."""
 
-import collections
+import functools
+import itertools
 import math
 import statistics
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from provenbench.analysis.change_points import shifts_in
-from provenbench.analysis.intervals import Measured, paired_estimate
+from provenbench.analysis.intervals import Estimate, Measured, paired_estimate
 from provenbench.analysis.verdict import THRESHOLD, is_settled, judge
 from provenbench.records.record import Process
 
@@ -46,73 +47,78 @@ NOISES: dict[str, Noise] = {
 
 
 class Trials(NamedTuple):
-    verdicts: collections.Counter[str]
-    median_pairs: float
+    verdicts: list[str]
+    pairs: list[int]
+
+    @property
+    def median_pairs(self) -> float:
+        return statistics.median(self.pairs)
 
     def share(self, *verdicts: str) -> float:
-        return sum(self.verdicts[verdict] for verdict in verdicts) / self.verdicts.total()
+        return sum(map(self.verdicts.count, verdicts)) / len(self.verdicts)
+
+
+def looks(
+    times: list[list[float]], rng: Generator, comparisons: int, disturbed: float
+) -> Iterator[Estimate]:
+    """Yield the estimate after each pair. In a share of the pairs, one process is `disturbed`."""
+    sides: tuple[list[Process], ...] = [], []
+    for number, pair in enumerate(times):
+        waiting = rng.integers(2) if rng.random() < disturbed else None
+        for side, ms in enumerate(pair):
+            lost = rng.uniform(0.05, 0.5) if side == waiting else 0
+            samples = {"time": [ms / (1 - lost)]}
+            sides[side].append(
+                Process(samples=samples, round=number, lost={"cpu": lost}, disturbed=lost > 0)
+            )
+        a, b = map(Measured, sides)
+        if estimate := paired_estimate(a, b, comparisons=comparisons, may_stop=True):
+            yield estimate
 
 
 def simulate(
     noise: Noise,
     ratio: float,
-    threshold: float,
+    thresholds: Sequence[float],
     trials: int,
     *,
     comparisons: int = 1,
     disturbed: float = 0,
-    most_pairs: int = 50,
-) -> Trials:
-    """Look after every pair, as `--measure` does, and stop once the verdict is settled.
-
-    In a share of the pairs, one process is `disturbed`: it waits for up to half of its time.
-    """
-    rng, verdicts, counts = np.random.default_rng(0), collections.Counter[str](), []
+    most_pairs: int = 40,
+) -> list[Trials]:
+    """Look after every pair, as `--measure` does, until each threshold's verdict is settled."""
+    rng, results = np.random.default_rng(0), [Trials([], []) for _ in thresholds]
     for _ in range(trials):
         times = np.exp([noise(rng, most_pairs), math.log(ratio) + noise(rng, most_pairs)])
-        sides: tuple[list[Process], ...] = [], []
-        for number, pair in enumerate(times.T.tolist()):
-            waiting = rng.integers(2) if rng.random() < disturbed else None
-            for side, ms in enumerate(pair):
-                lost = rng.uniform(0.05, 0.5) if side == waiting else 0
-                samples = {"time": [ms / (1 - lost)]}
-                sides[side].append(
-                    Process(samples=samples, round=number, lost={"cpu": lost}, disturbed=lost > 0)
-                )
-            a, b = map(Measured, sides)
-            estimate = paired_estimate(a, b, comparisons=comparisons, may_stop=True)
-            assert estimate
-            if is_settled(estimate, threshold):
-                break
-        assert estimate
-        verdicts[judge(estimate, "lower", threshold).verdict] += 1
-        counts.append(len(sides[0]))
-    return Trials(verdicts, statistics.median(counts))
+        copies = itertools.tee(looks(times.T.tolist(), rng, comparisons, disturbed), len(results))
+        for threshold, result, estimates in zip(thresholds, results, copies, strict=True):
+            for pairs, estimate in enumerate(estimates, 1):
+                if is_settled(estimate, threshold) or pairs == most_pairs:
+                    result.verdicts.append(judge(estimate, "lower", threshold).verdict)
+                    result.pairs.append(pairs)
+                    break
+    return results
 
 
 def print_verdict_rates(trials: int) -> None:
     print("noise; false alarms at 2%; at 5%; at 0%; equal same; 4% worse; 4% same")
     for name, noise in NOISES.items():
-        equal, slower = (simulate(noise, ratio, 0.02, trials) for ratio in (1, 1.04))
-        others = (simulate(noise, 1, threshold, trials) for threshold in (0.05, 0))
-        alarms = (f"{found.share('better', 'worse'):.2%}" for found in (equal, *others))
+        equal = simulate(noise, 1, [0.02, 0.05, 0], trials)
+        (slower,) = simulate(noise, 1.04, [0.02], trials)
+        alarms = (f"{result.share('better', 'worse'):.1%}" for result in equal)
         right = (
-            f"{found.share(verdict):.1%} after {found.median_pairs:.0f} pairs"
-            for found, verdict in ((equal, "same"), (slower, "worse"))
+            f"{result.share(verdict):.0%} ({result.median_pairs:.0f})"
+            for result, verdict in ((equal[0], "same"), (slower, "worse"))
         )
-        print(name, *alarms, *right, f"{slower.share('same'):.2%}", sep="; ", flush=True)
+        print(name, *alarms, *right, f"{slower.share('same'):.1%}", sep="; ", flush=True)
 
 
-def print_pairs_needed(trials: int) -> None:
+def print_pairs_needed() -> None:
     print("comparisons; disturbed; median pairs at 0.5% of noise for a ratio of 1; 1.04; 2; 400")
     for comparisons, disturbed in (1, 0), (1, 1 / 3), (50, 0), (1000, 0):
-        found = (
-            simulate(
-                normal(0.005), ratio, 0.02, trials, comparisons=comparisons, disturbed=disturbed
-            )
-            for ratio in (1, 1.04, 2, 400)
-        )
-        print(comparisons, f"{disturbed:.0%}", *(f"{t.median_pairs:.0f}" for t in found), sep="; ")
+        run = functools.partial(simulate, comparisons=comparisons, disturbed=disturbed)
+        results = (run(normal(0.005), ratio, [0.02], 100)[0] for ratio in (1, 1.04, 2, 400))
+        print(comparisons, f"{disturbed:.0%}", *(r.median_pairs for r in results), sep="; ")
 
 
 def step_rates(processes: int, trials: int, threshold: float = THRESHOLD) -> list[float]:
@@ -151,9 +157,8 @@ def drift_rates(commits: int, noise: float, trials: int) -> list[float]:
 
 
 if __name__ == "__main__":
-    trials = int(sys.argv[1]) if sys.argv[1:] else 1000
-    print_pairs_needed(trials)
-    print_verdict_rates(trials)
+    print_pairs_needed()
+    print_verdict_rates(int(sys.argv[1]) if sys.argv[1:] else 500)
     print("processes a commit; threshold; placed exactly; within one commit; false steps")
     for processes in (1, 6):
         for threshold in (0.02, THRESHOLD):
