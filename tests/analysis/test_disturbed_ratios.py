@@ -2,8 +2,6 @@
 
 import pytest
 
-from provenbench.analysis.compare.in_rounds import timed_of
-from provenbench.analysis.compare.side_by_side import side_by_side
 from provenbench.analysis.intervals import Measured, paired_estimate, unpaired_estimate
 from provenbench.analysis.verdict import judge
 from provenbench.model.disturbance import least_disturbed
@@ -92,12 +90,6 @@ def test_the_interval_shows_why_sides_are_not_the_same():
     ids=["undisturbed in other rounds", "stayed disturbed"],
 )
 def test_functions_timed_in_rounds(b, ratio, verdict):
-    def result(side):
-        measurement = dict.fromkeys(("error_over_bound", "peak_memory_bytes", "lowered_clock"))
-        measurement["about"] = {"details": {}, "notes": []}
-        rounds = [{"wall_ms": [ms], "device_ms": [], "lost": {"cpu": lost}} for ms, lost in side]
-        return {"outcome": {"status": "ok", "measurement": measurement}, "rounds": rounds}
-
     a = [QUICK] * 6 + [WAITED] * 6 if verdict == "worse" else [QUICK] * 12
-    found = side_by_side(timed_of("ab", [result(a), result(b)], "cpu", "none")).ratios[1]
+    found = judged(a, b, 6)
     assert (found.ratio, found.verdict) == (pytest.approx(ratio), verdict)

@@ -1,5 +1,6 @@
 """Prints the rows of `pb.bench` on pyopencl arrays. Drivers load once, so this is a program."""
 
+import statistics
 import sys
 from unittest import mock
 
@@ -30,7 +31,7 @@ def scale(x, rounds=20, on=queue, items=4096):
     return y
 
 
-side_by_side.side_by_side = spy = mock.Mock(wraps=side_by_side.side_by_side)
+side_by_side.SideBySide = spy = mock.Mock(wraps=side_by_side.SideBySide)
 table = pb.bench(
     {
         "slow": lambda x: scale(x, 3000),
@@ -44,7 +45,10 @@ table = pb.bench(
     seconds=0.05,
 )
 table["device_rounds"] = [
-    [(timing.median, timing.disturbed) for timing in timed.rounds["device"].values()]
-    for timed in spy.call_args.args[0]
+    [
+        (statistics.median(process.device_ms), process.disturbed)
+        for process in sorted([*record.processes, *record.set_aside], key=lambda p: p.round)
+    ]
+    for record in spy.call_args.args[0]
 ]
 print(table.to_json(orient="records", date_format="iso"))

@@ -115,7 +115,7 @@ def _is_part_of_a_series(point: Point) -> bool:
     """Leave out undated, excluded and uncommitted results, and paired ones, of any branch."""
     row = point.row
     is_uncommitted = row.revision and row.revision.commit.startswith(UNCOMMITTED)
-    is_apart = row.evidence == "excluded" or point.record.is_paired or is_uncommitted
+    is_apart = row.evidence == "excluded" or not point.record.is_swept or is_uncommitted
     return bool(row.date) and not is_apart
 
 

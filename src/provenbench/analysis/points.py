@@ -196,7 +196,7 @@ def latest_entries(evidence: Evidence) -> list[Entry]:
     today = [line for line in evidence.today if isinstance(line, Entry)]
     place = places_among(evidence.entries)
     answered = {place(entry) for entry in today if entry.evidence == "current"}
-    swept = (e for e in evidence.others if e.evidence == "historical" and not e.record.is_paired)
+    swept = (e for e in evidence.others if e.evidence == "historical" and e.record.is_swept)
     rest = (entry for entry in swept if place(entry) not in answered)
     newest = newest_of_each_case(rest, each_label=True)
     return today + sorted(newest, key=lambda e: (e.place[1:], e.target, e.record.label or ""))

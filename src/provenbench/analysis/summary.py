@@ -118,8 +118,8 @@ def summarise(lines: Iterable[Line], version: int = VERSION) -> pd.DataFrame:
     """Return exactly one row for each metric of each line, in order."""
     remaining = (_stored_cells(line, metric) for line in lines for metric in line.metrics)
     batches = iter(lambda: list(itertools.islice(remaining, _BATCH)), [])
-    frames = [summarise_cells(batch, version) for batch in batches]
-    return pd.concat(frames or [summarise_cells([])], ignore_index=True)
+    frames = [_summarise_cells(batch, version) for batch in batches]
+    return pd.concat(frames or [_summarise_cells([])], ignore_index=True)
 
 
 def rows_of(summary: pd.DataFrame) -> list[Row]:
@@ -152,7 +152,7 @@ def _values(summary: pd.DataFrame) -> dict[str, list[object]]:
     }
 
 
-def summarise_cells(results: list[dict[str, object]], version: int = VERSION) -> pd.DataFrame:
+def _summarise_cells(results: list[dict[str, object]], version: int = VERSION) -> pd.DataFrame:
     """Complete rows from their `samples` and `device_ms`, which have a list for each process."""
     frame = pd.DataFrame(
         results,
@@ -234,10 +234,10 @@ def _stored_cells(line: Line, metric: str) -> dict[str, object]:
     cells["to_ms"] = 1 if rule.unit == "ms" else units.factor(rule.unit, "ms") or 1
     extras = about.get("columns", {}).items()
     cells["extras"] = {n: v for n, v in extras if n not in columns.FIXED and n not in record.axes}
-    return cells | work_cells(about)
+    return cells | _work_cells(about)
 
 
-def work_cells(about: Description) -> dict[str, object]:
+def _work_cells(about: Description) -> dict[str, object]:
     """Return the cells from which a row's throughput follows."""
     if work := about.get("work"):
         return {"steps": work[0], "throughput_unit": f"{work[1]}/s"}

@@ -6,7 +6,9 @@ Workloads import `provenbench` where there is no pandas, so every import waits f
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
@@ -30,6 +32,7 @@ def bench(
     cache: Literal["warm", "cold"] = "warm",
     clock: Literal["wall", "device"] | None = None,
     varies_inputs: bool = True,
+    save: str | os.PathLike[str] | None = None,
 ) -> Timings:
     """Time functions side by side, and check the answer of every timed call.
 
@@ -41,11 +44,14 @@ def bench(
     `tolerance` a relative error bound in place of the default. Each function is sampled for
     `seconds`. `clock` decides the ratios; the default is the device's, where all have one.
     `varies_inputs=False` keeps the checks from trying other signs and scales than `inputs` gives.
+    `save` is a folder to add the results to, as records of a study.
 
     Return a DataFrame with a row for each function. One that is wrong or raises gets no time.
     """
-    from provenbench.analysis.compare.side_by_side import side_by_side
-    from provenbench.api.in_process import measure_functions
+    from provenbench.analysis.compare.side_by_side import SideBySide
+    from provenbench.measure import ad_hoc
+    from provenbench.measure.in_process import measure_functions
+    from provenbench.model.errors import Problem
     from provenbench.report.text.timings import Timings
     from provenbench.worker.functions import Task
 
@@ -58,7 +64,14 @@ def bench(
     _require(cache in ("warm", "cold"), f"`cache` is `warm` or `cold`, not `{cache}`")
     _require(clock in (None, "wall", "device"), f"`clock` is `wall` or `device`, not `{clock}`")
     task = Task(inputs, reference, flops, bytes, terms, tolerance, varies_inputs)
-    return Timings.of(side_by_side(measure_functions(named, task, seconds, cache), clock))
+    try:
+        folder = None if save is None else ad_hoc.lasting_study(Path(save).expanduser())
+    except (Problem, OSError) as error:
+        raise ValueError(f"`save`: {error}") from None
+    records = measure_functions(named, task, seconds, cache, clock, folder)
+    if folder:
+        ad_hoc.store(folder, records)
+    return Timings.showing(SideBySide(records))
 
 
 def _named(functions: Any) -> dict[str, _Function]:

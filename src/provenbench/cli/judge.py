@@ -9,7 +9,7 @@ import click
 
 from provenbench.cli import options
 from provenbench.model.errors import Problem
-from provenbench.model.judging import BASELINES, COMPILED, DTYPES, PRECISIONS, REFERENCE, JudgeJob
+from provenbench.model.judging import BASELINES, COMPILED, DTYPES, PRECISIONS, REFERENCE
 
 
 def _choice(*words: str) -> click.Choice[str]:
@@ -46,6 +46,7 @@ _CONFINED = (
     multiple=True,
     help="Let the code read this file or folder too.",
 )
+@options.save
 @options.unconfined
 @options.formats("table", "json")
 @click.pass_obj
@@ -66,6 +67,7 @@ def judge(
     processes: int | None,
     timeout: float,
     readable: Sequence[Path],
+    save: Path | None,
     form: str,
 ) -> None:
     """Check and time candidates for a problem in KernelBench's form.
@@ -73,49 +75,60 @@ def judge(
     PROBLEM has `Model`, `get_inputs` and `get_init_inputs`; a CANDIDATE has `ModelNew`. For a
     folder of problems, a candidate is a folder whose files are named like them.
     """
-    from provenbench.report.text import exports
+    from provenbench.analysis.compare.side_by_side import SideBySide
+    from provenbench.analysis.fast_p import scores_among
+    from provenbench.measure.ad_hoc import study_folder
+    from provenbench.measure.judge import Judging
+    from provenbench.report.text import exports, timings
     from provenbench.report.text.terminal import printable
-    from provenbench.report.text.verdicts import Verdicts, scores_of
     from provenbench.study.problems import Problems, candidate_for
     from provenbench.study.received import is_waived
-    from provenbench.sweep.judging import judge_in
 
     os.chdir(folder)
     if not seconds + timeout > 0:
         raise Problem("--seconds and --timeout take a number")
     given = list(dict.fromkeys([REFERENCE, *candidates, *([COMPILED] if compiled else [])]))
-    names, constants = _names(given), _constants(settings)
-    axes = {"precision": precision, "dtype": dtype, "varies_inputs": not own_inputs}
-    try:
+    named, constants = dict(zip(_names(given), given, strict=True)), _constants(settings)
+    try:  # the study would find the same faults, but would name them by their keys in its config
         problems = Problems.at(problem)
         problems.check(constants)
-        jobs = {
-            name: JudgeJob(
-                task=problems.task(name, constants, axes),
-                candidates=[candidate_for(name, own, Path()) for own in given],
-                device=device,
-                seconds=seconds,
-                timeout_s=timeout,
-            )
-            for name in problems.files
-        }
+        for candidate in given:
+            candidate_for(problem.stem, candidate, Path())
     except ValueError as error:
         raise Problem(str(error)) from None
+    axes = {"precision": precision, "dtype": dtype, "varies_inputs": own_inputs and "false"}
+    asked = Judging(
+        problem=problem,
+        candidates=named,
+        settings=constants,
+        axes={axis: str(value) for axis, value in axes.items() if value},
+        environment=environment,
+        device=device,
+        clock=clock,
+        seconds=seconds,
+        timeout_s=timeout,
+        processes=processes,
+        readable=readable,
+    )
 
-    found: list[Verdicts] = []
-    rows: list[dict[str, object]] = []
-    with judge_in(environment, Path(), readable) as own:
-        for name, job in jobs.items():
-            found.append(Verdicts.of(own.judge(job, names, processes), clock))
-            rows += [row | {"problem": name} for row in found[-1].as_dicts()]
+    ratios, rows = [], list[dict[str, object]]()
+    with study_folder(save) as study:
+        for name, records in asked.measure(study, save=bool(save)):
+            compared = SideBySide(records)
+            ratios.append(compared.to_baselines)
+            rows += [row | {"problem": name} for row in timings.as_dicts(compared)]
+            table = timings.display_of(compared).text()
             if problems.is_folder:
-                click.echo(f"{printable(name)}\n{found[-1].text()}\n", err=form == "json")
+                click.echo(f"{printable(name)}\n{table}\n", err=form == "json")
+            elif form != "json":
+                print(table)
     if form == "json":
         sys.stdout.write(exports.as_json(rows))
-    elif not problems.is_folder:
-        print(found[0].text())
-    for score in scores_of(found) if problems.is_folder else ():
-        click.echo(printable(score.sentence), err=form == "json")
+    if problems.is_folder:
+        for score in scores_among(dict.fromkeys(named, len(ratios)), ratios):
+            click.echo(printable(score.sentence), err=form == "json")
+    if save:
+        click.echo(f"Wrote {save}; `provenbench run` there repeats this.", err=True)
     if not is_waived() and any(_NOT_REACHED.search(str(row["reason"])) for row in rows):
         click.echo(_CONFINED, err=True)
     decisive = (row for row in rows if row["name"] != COMPILED or COMPILED in candidates)
@@ -123,7 +136,7 @@ def judge(
 
 
 def _names(candidates: Sequence[str]) -> list[str]:
-    """Name each by its file's stem, or by its path where another has that stem too."""
+    """Name each candidate by its file's stem, or by its path where another has that stem too."""
     stems = [Path(os.path.normpath(Path.cwd() / candidate)).stem for candidate in candidates]
     return [
         candidate if stem in BASELINES or stems.count(stem) > 1 else stem
@@ -135,4 +148,4 @@ def _constants(settings: Sequence[str]) -> dict[str, str]:
     for setting in settings:
         if "=" not in setting:
             raise Problem(f"--set: `{setting}` is not NAME=VALUE")
-    return {name.strip(): value for name, _, value in (own.partition("=") for own in settings)}
+    return {name.strip(): value for name, _, value in (text.partition("=") for text in settings)}

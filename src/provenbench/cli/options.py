@@ -22,6 +22,13 @@ workload = click.option(
 )
 verbose = click.option("--verbose", "-v", is_flag=True, help="Show builds, routes and launches.")
 
+save = click.option(
+    "--save",
+    metavar="DIR",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Store the results, in a study that repeats this.",
+)
+
 
 def _waive_confinement(_context: object, _option: object, is_given: bool) -> None:
     if is_given:

@@ -21,12 +21,7 @@ from provenbench.model.errors import Problem
 @click.option("--prepare", metavar="CMD", help="Run this before each run, outside the clock.")
 @click.option("--runs", type=click.IntRange(1, 1000), help="For each. Default: until sure.")
 @click.option("--timeout", type=click.FloatRange(0, 1e7, min_open=True), default=300, metavar="S")
-@click.option(
-    "--save",
-    metavar="DIR",
-    type=click.Path(file_okay=False, path_type=Path),
-    help="Store the results, in a study that repeats this.",
-)
+@options.save
 @options.formats("table", "json")
 @click.pass_obj
 def time(
@@ -48,10 +43,10 @@ def time(
     Quote each command as one argument. No shell runs it. With no check, rows are `unverified`,
     and commands whose outputs differ get times but no verdict.
     """
-    from provenbench.analysis.compare.side_by_side import side_by_side, timed_from
+    from provenbench.analysis.compare.side_by_side import SideBySide
     from provenbench.measure.ad_hoc import study_folder
     from provenbench.measure.targets import Targets
-    from provenbench.measure.time_commands import Commands, unlike_outputs, user_locale
+    from provenbench.measure.time_commands import Commands, user_locale
     from provenbench.report.text import exports, timings
 
     os.chdir(folder)
@@ -63,17 +58,16 @@ def time(
         raise Problem("--same-output and --any-output contradict each other; give one of them")
     first_step = None if prepare is None else _words(prepare)
     words, locale = list(map(_words, commands)), user_locale()
-    asked = Commands(words, first_step, check_stdout, runs, timeout, locale, servers)
+    asked = Commands(
+        commands, words, first_step, check_stdout, runs, timeout, locale, servers, any_output
+    )
     with study_folder(save) as study:
         targets = Targets()
         if same_output and not (asked := asked.with_first_output(study, targets)).stdout_sha256:
             click.echo("--same-output checks nothing: no first command printed anything.", err=True)
         records = asked.measure(study, targets, save=bool(save))
 
-    compared = side_by_side(timed_from(commands, records))
-    if not any_output and (unlike := unlike_outputs(commands, records)):
-        advice = "if that is meant, add `--check-stdout` or `--any-output`"
-        compared = compared.without_verdict(f"{unlike}; {advice}")
+    compared = SideBySide(records)
     if form == "json":
         rows = [row | {"locale": locale} for row in timings.as_dicts(compared)]
         sys.stdout.write(exports.as_json(rows))
@@ -84,7 +78,7 @@ def time(
         print(display.text())
     if save:
         click.echo(f"Wrote {save}; `provenbench run` there repeats this.", err=True)
-    sys.exit(any(result.row.median is None for result in compared.results))
+    sys.exit(compared.passed != compared.sides)
 
 
 def _words(line: str) -> list[str]:

@@ -4,6 +4,7 @@ import contextlib
 import math
 import signal
 import statistics
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from typing import NoReturn
@@ -65,6 +66,10 @@ class Budget:
                 raise _OutOfTime
 
         handlers = {signal.SIGCONT: restart, signal.SIGALRM: interrupt}
+        if threading.current_thread() is not threading.main_thread():
+            handlers = {}  # only the main thread may have any, and only a command sets a limit
+        elif not self.is_limit:
+            del handlers[signal.SIGALRM]  # the alarm may be the caller's, as under `bench`
         previous = {number: signal.signal(number, handler) for number, handler in handlers.items()}
         try:
             restart()
@@ -73,9 +78,10 @@ class Budget:
         except _OutOfTime:
             self.has_cut_short = True
         finally:
-            signal.setitimer(signal.ITIMER_REAL, 0)
+            if self.is_limit:
+                signal.setitimer(signal.ITIMER_REAL, 0)
             for number, handler in previous.items():
-                signal.signal(number, handler)
+                signal.signal(number, signal.SIG_DFL if handler is None else handler)
             self._ended = time.monotonic()
             self.last_s = self._ended - began
             self.spent_s += self.last_s

@@ -1,5 +1,6 @@
 """A case while it is being measured, and the record that it becomes."""
 
+import copy
 import os
 import secrets
 import statistics
@@ -17,21 +18,28 @@ from provenbench.model.disturbance import (
 )
 from provenbench.model.events import DeviceNamed
 from provenbench.model.job import Parameters, ResolvedProtocol
+from provenbench.model.judging import PRECISIONS, SEEN_PRECISION
 from provenbench.model.measurement import (
     LOWERED_CLOCK,
+    SHORT_ROUNDS,
     Description,
     Failure,
     Measurement,
+    Outcome,
+    Side,
     Status,
 )
 from provenbench.model.metrics import COUNTED, NAMED
-from provenbench.provenance.key import key_of
+from provenbench.provenance import key
 from provenbench.provenance.probe import Facts, now
 from provenbench.records.planned import PlannedCase
 from provenbench.records.record import Metric, Process, Record
 from provenbench.study.commands import MetricRule
 from provenbench.study.config import Target, ThisMachine
 from provenbench.study.loading import Study, StudyWorkload
+
+LEAST_SHORT_ROUNDS = 6
+"""A result that was timed in short rounds rests on at least so many."""
 
 
 def new_session() -> str:
@@ -63,6 +71,9 @@ class Draft:
     about: Description = field(default_factory=Description)
     tunable: list[Parameters] = field(default_factory=list)
     """The parameters that the workload offers for tuning, if the job asked for them."""
+    side: Side | None = None
+    unverified: str | None = None
+    """Why the checks that the case passed do not vouch for it."""
     _columns: dict[str, list[float]] = field(default_factory=dict)
 
     @property
@@ -76,6 +87,12 @@ class Draft:
     @property
     def protocol(self) -> ResolvedProtocol:
         return self.workload.protocol
+
+    @property
+    def least_kept(self) -> int:
+        """How many processes the result rests on, even if that takes disturbed ones."""
+        protocol = self.protocol
+        return LEAST_SHORT_ROUNDS if protocol.get("short_rounds") else protocol["processes"]["min"]
 
     @property
     def has_run(self) -> bool:
@@ -106,6 +123,35 @@ class Draft:
             self.warmup = process
         return process
 
+    def add_outcome(self, outcome: Outcome, round_number: int) -> None:
+        """Add what `bench` or `judge` found: as one process, or as one for each short round."""
+        if outcome["status"] != "ok":
+            self.failure, self.about = outcome, {}
+            return
+        measurement, earlier = copy.deepcopy(outcome["measurement"]), self.about
+        rounds = measurement.pop("rounds")
+        if self.protocol["short_rounds"]:
+            for number, short_round in enumerate(rounds, len(self.processes) + 1):
+                self.add(measurement | short_round, number)
+        else:
+            self.add(measurement, round_number)
+        # A caution stands, even if it did not come up again.
+        self.about["notes"] = list(dict.fromkeys(earlier.get("notes", []) + self.about["notes"]))
+        before, latest = earlier.get("details", {}), self.about["details"]
+        self.about["details"] = before | latest
+        if seen := [str(d[SEEN_PRECISION]) for d in (before, latest) if SEEN_PRECISION in d]:
+            self.about["details"][SEEN_PRECISION] = max(seen, key=PRECISIONS.index)
+
+    def in_study(self, study: Study, session: str) -> "Draft":
+        """Start the same case afresh, under the protocol that another study gives its workload."""
+        conditions = key.workload_conditions(study, study.workloads[self.planned.workload])
+        return Draft(study, self.facts, self.planned.under(conditions), session)
+
+    def name_device(self, device: str | None, driver: str) -> None:
+        """Enter a device that no probe has seen in the row and in the key. None is the CPU."""
+        self.named_device = {"event": "device", "device": device, "driver": driver}
+        self.planned = self.planned.under({"device": device, "driver": driver})
+
     def add_use(self, use: str, version: str | None) -> None:
         if self.uses.setdefault(use, version) != version:
             self.changed_uses.add(use)
@@ -118,7 +164,9 @@ class Draft:
     def record(self) -> Record:
         planned, facts, failure = self.planned, self.facts, self.failure
         assert planned.basis
-        status: Status = "unverified" if self.workload.entry.check == [] else "ok"
+        status: Status = (
+            "unverified" if self.unverified or self.workload.entry.check == [] else "ok"
+        )
         if failure:  # earlier processes would be times of something that does not work
             status, self.warmup, self.processes = failure["status"], None, []
             self.about.pop("columns", None)
@@ -126,10 +174,14 @@ class Draft:
                 self.about["transient"] = True
         set_aside = self._set_aside()
         self._note_lowered_clock()
+        if self.protocol.get("short_rounds") and not failure:
+            self.add_note("sampled_in", "one process", SHORT_ROUNDS)
+        if self.side:
+            self.about["side"] = self.side
         device, driver = self._device_and_driver()
         return Record(
             id=secrets.token_hex(8),
-            key=key_of(planned.basis, self.uses),
+            key=key.key_of(planned.basis, self.uses),
             basis=planned.basis,
             target=planned.target,
             workload=planned.workload,
@@ -139,7 +191,7 @@ class Draft:
             label=self.label,
             date=now(),
             status=status,
-            reason=failure["reason"] if failure else None,
+            reason=failure["reason"] if failure else self.unverified,
             device=device,
             driver=driver,
             conditions=planned.conditions,
@@ -189,12 +241,12 @@ class Draft:
 
     def _set_aside(self) -> list[Process]:
         """Take out the processes that the result does not rest on, and return them."""
-        taken, least = self.processes, self.protocol["processes"]["min"]
+        taken, least = self.processes, self.least_kept
         self.processes = [p for p in taken if p.round in (self.kept_rounds or ())] or (
             least_disturbed(taken, least, lambda p: (p.disturbed, share_of(p.lost)))
         )
         if losses := [process.lost for process in self.processes if process.disturbed]:
-            share = f"{len(losses)} of {len(self.processes)} processes"
+            share = self._share(len(losses))
             self.add_note(
                 DISTURBED,
                 share,
@@ -206,8 +258,12 @@ class Draft:
 
     def _note_lowered_clock(self) -> None:
         if count := sum(bool(process.lowered_clock) for process in self.processes):
-            share = f"{count} of {len(self.processes)} processes"
+            share = self._share(count)
             self.add_note("lowered_clock", share, f"{LOWERED_CLOCK}, in {share}")
+
+    def _share(self, count: int) -> str:
+        what = "rounds" if self.protocol.get("short_rounds") else "processes"
+        return f"{count} of {len(self.processes)} {what}"
 
     def _device_and_driver(self) -> tuple[str, str]:
         """Name what did the work, which need not be the target's device."""

@@ -21,6 +21,7 @@ from provenbench.measure.draft import Draft
 from provenbench.measure.engine import WARM_UP, Round
 from provenbench.measure.pace import Pace
 from provenbench.model.disturbance import least_disturbed, share_of
+from provenbench.model.measurement import NOT_HELD
 from provenbench.model.medians import medians_of
 from provenbench.study.config import Processes
 from provenbench.study.loading import Study
@@ -59,9 +60,9 @@ class Question:
     """Whether the case has had the pairs that an alarm needs."""
 
     @classmethod
-    def among(cls, cases: Sequence[Draft]) -> "Question":
+    def among(cls, cases: Sequence[Draft], *, warms_up: bool = True) -> "Question":
         """Ask which of some cases is fastest. The first case that passes is the baseline."""
-        return cls(dict(enumerate(cases)), None)
+        return cls(dict(enumerate(cases)), None, rounds=0 if warms_up else 1)
 
     @property
     def passing(self) -> list[Draft]:
@@ -89,7 +90,8 @@ class UntilSettled:
     questions: Sequence[Question]
     budget: Budget
     threshold: float = verdict.THRESHOLD
-    clock: ClockName = "wall"
+    clock: ClockName | None = "wall"
+    """None is the device's clock, where every side has a true time on it."""
     is_settled: Callable[[Estimate], bool] | None = None
     """The default is that the verdict at `threshold` is sure."""
     least_pairs: int = 1
@@ -145,7 +147,12 @@ class UntilSettled:
         """Say so early if the pairs that an alarm needs will take long, or will not fit."""
         pairs, budget = pairs_for_alarm(self._comparisons), self.budget
         more_s = (pairs - 1) * sum(question.last_s for question in waiting)
-        if waiting and more_s > (budget.left_s if budget.is_limit else DEFAULT_S):
+        is_promised = pairs <= self.least_pairs  # the caller has asked for that many
+        if (
+            waiting
+            and not is_promised
+            and more_s > (budget.left_s if budget.is_limit else DEFAULT_S)
+        ):
             _log.info(
                 "An alarm on a time needs %d pairs of each case, which take about %d s%s.",
                 pairs,
@@ -176,7 +183,9 @@ class UntilSettled:
         if question.rounds <= question.next_look or pairs < self.least_pairs:
             return True
         question.next_look = 1.03 * question.rounds - 1
-        estimates = [e for a, b in question.compared() for e in self._estimates(a, b)] or [None]
+        clock = self.clock or ("device" if all(map(_has_device_time, question.passing)) else "wall")
+        compared = question.compared()
+        estimates = [e for a, b in compared for e in self._estimates(a, b, clock)] or [None]
         question.difference = min((abs(e.log_ratio) for e in estimates if e), default=0)
         # Where other work takes nearly all of the time, no number of pairs gives an interval.
         has_most = pairs >= pairs_for_alarm(self._comparisons, disturbed=True)
@@ -187,17 +196,24 @@ class UntilSettled:
         is_settled = self.is_settled or (lambda e: verdict.is_settled(e, self.threshold))
         return not (question.can_alarm and all(is_settled(e) for e in estimates if e))
 
-    def _estimates(self, baseline: Draft, candidate: Draft) -> Iterator[Estimate | None]:
+    def _estimates(
+        self, baseline: Draft, candidate: Draft, clock: ClockName
+    ) -> Iterator[Estimate | None]:
         """Yield the estimate for each metric, or None where the processes cannot be paired."""
         for name, rule in baseline.workload.metrics.items():
             a, b = (
-                Measured(case.processes, case.warmup, name, self.clock, bool(rule.measure))
+                Measured(case.processes, case.warmup, name, clock, bool(rule.measure))
                 for case in (baseline, candidate)
             )
             counted = rule.measure == "instructions"
             yield paired_estimate(
                 a, b, comparisons=self._comparisons, may_stop=True, counted=counted
             )
+
+
+def _has_device_time(case: Draft) -> bool:
+    is_held = case.about.get("details", {}).get("device_clock") != NOT_HELD
+    return is_held and all(process.device_ms for process in case.processes)
 
 
 def _keep_same_rounds(cases: Sequence[Draft]) -> None:
@@ -207,8 +223,7 @@ def _keep_same_rounds(cases: Sequence[Draft]) -> None:
         loss = process.disturbed, share_of(process.lost)
         losses[process.round] = max(losses[process.round], loss)
     for case in cases:
-        least = case.protocol["processes"]["min"]
-        case.kept_rounds = set(least_disturbed([*losses], least, losses.__getitem__))
+        case.kept_rounds = set(least_disturbed([*losses], case.least_kept, losses.__getitem__))
 
 
 def _comparisons_in(questions: Sequence[Question]) -> int:

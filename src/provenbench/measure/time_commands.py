@@ -18,6 +18,7 @@ from provenbench.measure.stopping import OnceEach, UntilPrecise
 from provenbench.measure.targets import Targets
 from provenbench.model.errors import Problem
 from provenbench.model.measurement import TOO_LONG_TO_COMPARE
+from provenbench.model.medians import LEAST_FOR_INTERVAL
 from provenbench.model.placeholders import escaped
 from provenbench.records.record import Record
 from provenbench.study.loading import Study
@@ -25,8 +26,6 @@ from provenbench.worker.supervision.children import OUTPUT_BYTES
 from provenbench.worker.supervision.command_cases import is_locale_variable
 
 _EMPTY_SHA256 = hashlib.sha256().hexdigest()
-_LEAST_RUNS = 6
-"""The fewest runs whose range is a 95% interval of their median."""
 _UNSETTLED_RUNS, _UNSETTLED_S = 30, 3
 """An unsettled comparison ends once it has had both so many runs and so many seconds."""
 
@@ -35,6 +34,8 @@ _UNSETTLED_RUNS, _UNSETTLED_S = 30, 3
 class Commands:
     """Commands that do one job, each as its words, and how to check and repeat them."""
 
+    names: Sequence[str]
+    """The commands as they were typed."""
     words: Sequence[Sequence[str]]
     prepare: Sequence[str] | None
     check_stdout: str | None
@@ -43,6 +44,7 @@ class Commands:
     locale: Mapping[str, str]
     """The locale's environment variables."""
     servers: bool
+    any_output: bool
     stdout_sha256: str | None = None
 
     def with_first_output(self, folder: Path, targets: Targets) -> "Commands":
@@ -65,16 +67,21 @@ class Commands:
         study = self._study(folder)
         stops_early = not self.runs and len(self.words) > 1
         cases = _drafts(in_pairs(study, stops_early=stops_early), targets)
+        ad_hoc.name_sides(cases, self.names, None)
         stop: StoppingPolicy = UntilPrecise()
         if stops_early:
             stop = UntilSettled(
                 [Question.among(cases)],
                 Budget(None, _UNSETTLED_S),
-                least_pairs=_LEAST_RUNS,
+                least_pairs=LEAST_FOR_INTERVAL,
                 unhurried_pairs=_UNSETTLED_RUNS,
             )
         with machine_lock(timed=True), InEnvironments(cases) as executor:
             records = sorted(measure(cases, executor, stop), key=lambda r: int(r.axes["number"]))
+        if not self.any_output and (unlike := _unlike_outputs(self.names, records)):
+            advice = "if that is meant, add `--check-stdout` or `--any-output`"
+            for record in records:
+                record.about["side"]["withheld"] = f"{unlike}; {advice}"
         if save:
             ad_hoc.save_study(study, self._config(folder), records)
         return records
@@ -113,7 +120,7 @@ def user_locale() -> dict[str, str]:
     return locale or {"LANG": "C"}
 
 
-def unlike_outputs(names: Sequence[str], records: Sequence[Record]) -> str | None:
+def _unlike_outputs(names: Sequence[str], records: Sequence[Record]) -> str | None:
     """Say why the outputs of unchecked commands do not show that they do the same job."""
     timed = [
         (name, record.about.get("stdout_sha256", []))

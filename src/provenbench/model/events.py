@@ -4,13 +4,14 @@ An event is about the case that the latest `Proceed` order named.
 """
 
 import json
+from collections.abc import Sequence
 from typing import Literal, NotRequired, TextIO, TypedDict
 
 from provenbench.model.axes import Value
 from provenbench.model.disturbance import Lost
 from provenbench.model.facts import Device, Discovery
 from provenbench.model.job import Parameters, Purpose
-from provenbench.model.measurement import Background, Compiler, Counter, Failure, InRounds, Outcome
+from provenbench.model.measurement import Background, Compiler, Counter, Failure, Outcome
 
 
 class BackendOpened(TypedDict):
@@ -131,12 +132,10 @@ class BuildEnded(TypedDict):
 
 
 class Judged(TypedDict):
-    """The results of `provenbench judge`, in the order of its candidates."""
+    """What a judge found, for each of the candidates that a `Judge` order named."""
 
     event: Literal["judged"]
-    device: str | None  # None is the CPU
-    driver: str
-    results: list[InRounds]
+    outcomes: Sequence[Outcome]
 
 
 class Refused(TypedDict):

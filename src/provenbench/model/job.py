@@ -29,6 +29,7 @@ class ResolvedProtocol(TypedDict):
     cache: Literal["warm", "cold"]
     disturbance: float  # the share of its time that a process may lose to other work
     paired: NotRequired[bool]  # whether measuring stopped once a verdict was settled
+    short_rounds: NotRequired[bool]  # whether short rounds in one process stand in for processes
 
 
 class OwnBuild(TypedDict):
@@ -146,6 +147,13 @@ class ObserveAgain(TypedDict):
     case: int
 
 
-Order = Start | Proceed | Checked | ObserveAgain
+class Judge(TypedDict):
+    """Judge some candidates together, in new processes. The reply is a `Judged` event."""
+
+    order: Literal["judge"]
+    candidates: list[int]  # indices into the job's candidates
+
+
+Order = Start | Proceed | Checked | ObserveAgain | Judge
 ORDERS = "orders"
 """The name of the pipe, beside the job's file, that carries the orders as lines of JSON."""

@@ -24,6 +24,10 @@ NOT_HELD = "not held"
 TOO_LONG_TO_COMPARE = "too long"
 """Stands in `stdout_sha256` for an output of which only the end was kept."""
 LOWERED_CLOCK = "it was timed under a lowered GPU clock, which did not recover"
+SHORT_ROUNDS = (
+    "its `processes` are short rounds within one process, so its interval does not cover what "
+    "differs from one process to the next"
+)
 
 
 class Compiler(TypedDict):
@@ -57,6 +61,15 @@ class KernelLaunch(TypedDict):
     group: list[int] | None
 
 
+class Side(TypedDict):
+    """A result's place in the table of `time`, `bench` or `judge`, among those of its session."""
+
+    name: str
+    position: int
+    clock: Literal["wall", "device"] | None  # the one that the user chose to decide
+    withheld: NotRequired[str]  # why the sides get no verdict
+
+
 class Description(TypedDict, total=False):
     """What a case computed, and how. It is a record's `about`, where a tuple becomes a list."""
 
@@ -87,6 +100,7 @@ class Description(TypedDict, total=False):
     inputs_unknown: bool  # neither observed nor listed under `files`, so each sweep measures again
     transient: bool  # see `Failure`
     build: BuildSummary | None
+    side: Side
     total: tuple[str, int]  # an axis whose cases are summed, and how many there are
     sums: list[str]  # in such a sum, which is never stored: the ids of its records
 
@@ -104,6 +118,7 @@ class Measurement(TypedDict, total=False):
     lowered_clock: bool  # whether some had to be kept
     lost: Lost
     turns: dict[str, list[float | None]]  # as in a record's process
+    rounds: list["Measurement"]  # the samples again, by short round; in `bench` and `judge`
     seed: int
     about: Description
 
@@ -123,18 +138,3 @@ class Failure(TypedDict):
 
 
 Outcome = Success | Failure
-
-
-class Round(TypedDict):
-    """A short spell of sampling, between those of the comparators."""
-
-    wall_ms: list[float]
-    device_ms: list[float]
-    lost: Lost
-
-
-class InRounds(TypedDict):
-    """The result of a function of `bench`, or of a candidate of `judge`."""
-
-    outcome: Outcome
-    rounds: list[Round]

@@ -4,6 +4,9 @@ import math
 import statistics
 from collections.abc import Mapping, Sequence
 
+LEAST_FOR_INTERVAL = 6
+"""The fewest processes whose range is a 95% interval of their median."""
+
 
 def median_interval(values: Sequence[float]) -> tuple[float, float]:
     """Return a distribution-free 95% confidence interval for the median, from order statistics.

@@ -1,6 +1,6 @@
 """Finds the current record, if any, of each case of today's config."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from provenbench.files.digests import digest
 from provenbench.model.facts import Conditions
@@ -52,6 +52,12 @@ class PlannedCase:
     def conditions(self) -> Conditions:
         return {**(self.shared or {}), "case": self.case.identity}
 
+    def under(self, conditions: Conditions) -> "PlannedCase":
+        """Return the case with further or changed conditions, and so with another basis."""
+        shared = (self.shared or {}) | conditions
+        basis = digest([digest(shared), self.case.identity])
+        return replace(self, shared=shared, basis=basis, record=None)
+
 
 def planned_cases(
     study: Study, target: str, workload: StudyWorkload, probe: Probe
@@ -102,7 +108,7 @@ def add_machine_uses(study: Study, target: str, probe: Probe) -> None:
 def last_records(study: Study, cases: list[PlannedCase]) -> list[Record | None]:
     """Return each case's newest record, current or not. All share a workload and target."""
     records = Store(study.results).for_workload(cases[0].target, cases[0].workload) if cases else []
-    swept = sorted((record for record in records if not record.is_paired), key=age_order)
+    swept = sorted((record for record in records if record.is_swept), key=age_order)
     last = {digest(record.conditions.get("case")): record for record in swept}
     return [last.get(digest(planned.case.identity)) for planned in cases]
 

@@ -141,8 +141,13 @@ class Record(Stored):
 
     @property
     def is_paired(self) -> bool:
-        """Whether `compare --measure` or `bisect` measured this record. It is never current."""
+        """Whether measuring stopped once a verdict was settled. Such a record is never current."""
         return bool(self.conditions.get("protocol paired"))
+
+    @property
+    def is_swept(self) -> bool:
+        """Whether this is no record of a comparison, and none of `time`, `bench` or `judge`."""
+        return not self.is_paired and "side" not in self.about
 
     @property
     def revision(self) -> Revision | None:

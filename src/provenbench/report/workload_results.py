@@ -22,6 +22,8 @@ class WorkloadResults:
     points: list[Point]
     figures: Sequence[FigureEntry] = ()
     """The figures that the config asks for."""
+    saved_clock: ClockName | None = None
+    """The clock that decided, if a command compared and saved these results. Its verdict stands."""
     _rankings: dict[tuple[str, ClockName], list[Ranking]] = field(default_factory=dict)
 
     @functools.cached_property
@@ -33,6 +35,8 @@ class WorkloadResults:
     @functools.cached_property
     def clock(self) -> ClockName:
         """The clock to compare by: the first figure's, or as `judge` chooses, or the wall clock."""
+        if self.saved_clock:
+            return self.saved_clock
         timed = [point.row for point in self.points if point.median]
         if self.figures and self.figures[0].measure == "device_median":
             return "device" if any(row.device_median for row in timed) else "wall"
@@ -49,6 +53,8 @@ class WorkloadResults:
 
     def along(self, axis: str, clock: ClockName) -> list[Ranking]:
         """Rank an axis's values, for each metric on each target."""
+        if self.saved_clock:
+            return []
         if (axis, clock) not in self._rankings:
             wholes = (point for point in self.points if not is_part(point.row.metric))
             timed = (p.on_device_clock() if clock == "device" else p for p in wholes)

@@ -86,7 +86,7 @@ def selection_of(word: str, evidence: Evidence) -> Selection:
 
 def _kept(evidence: Evidence, target: str) -> list[Entry]:
     of_target = (entry for entry in evidence.entries if entry.target == target)
-    return [e for e in of_target if e.evidence != "excluded" and not e.record.is_paired]
+    return [e for e in of_target if e.evidence != "excluded" and e.record.is_swept]
 
 
 def _as_of(target: str, when: str, entries: list[Entry]) -> list[Entry]:

@@ -1,63 +1,17 @@
-"""Compares functions or commands that do one job and were timed together."""
+"""Compares the records of one `time`, `bench` or `judge`: sides that do one job, timed together."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+import functools
+from collections.abc import Iterable, Sequence
 
-from provenbench.analysis.intervals import ClockName, Measured, paired_estimate, unpaired_estimate
-from provenbench.analysis.points import Point, points_of
+from provenbench.analysis.compare.comparison import estimate_between
+from provenbench.analysis.intervals import ClockName
+from provenbench.analysis.points import Point, stored_points
 from provenbench.analysis.summary import Row
 from provenbench.analysis.verdict import Ratio, judge
-from provenbench.model.disturbance import STAYED_DISTURBED
-from provenbench.model.judging import BASELINES
+from provenbench.model.judging import BASELINES, REFERENCE
 from provenbench.model.measurement import NOT_HELD
 from provenbench.records.evidence import Entry
-from provenbench.records.record import Process, Record
-
-
-@dataclass(frozen=True)
-class Timed:
-    """A function or a command, with its row of the summary."""
-
-    name: str
-    row: Row
-    notes: Sequence[str] = ()
-    processes: Sequence[Process] = ()
-
-
-def timed_from(names: Sequence[str], records: Sequence[Record]) -> list[Timed]:
-    points = points_of(Entry(record, record.target, "current") for record in records)
-    return [
-        Timed(name, point.row, _notes(point), point.measured.processes)
-        for name, point in zip(names, points, strict=True)
-    ]
-
-
-def _notes(point: Point) -> list[str]:
-    """Keep what bears on the time. What a command depends on matters only to a study."""
-    if point.row.median is None:
-        return []
-    notes = point.record.about.get("notes", [])[: "background" in point.row.details]
-    return [*notes, STAYED_DISTURBED] if point.row.is_disturbed else notes
-
-
-@dataclass(frozen=True)
-class SideBySide:
-    results: Sequence[Timed]
-    clock: ClockName
-    """The one that decides."""
-    ratios: list[Ratio | None]
-    """Of each result over the baseline. None where it has no time."""
-    fastest: list[Timed]
-    """Those that can be compared: the fastest, its closest rival, and the rest."""
-    lead: Ratio | None
-    """The closest rival over the fastest."""
-    withheld: str | None = None
-    """Why there is no ratio and no verdict, although several results have times."""
-
-    def without_verdict(self, reason: str) -> "SideBySide":
-        """Keep the times, and drop every ratio and the order."""
-        ratios = [ratio and Ratio() for ratio in self.ratios]
-        return replace(self, ratios=ratios, fastest=[], lead=None, withheld=reason)
+from provenbench.records.record import Record
 
 
 def deciding_clock(rows: Sequence[Row]) -> ClockName:
@@ -66,51 +20,69 @@ def deciding_clock(rows: Sequence[Row]) -> ClockName:
     return "device" if rows and all(is_true) else "wall"
 
 
-def side_by_side(
-    results: Sequence[Timed], clock: ClockName | None = None, baseline: Timed | None = None
-) -> SideBySide:
-    """Compare by a clock, against a baseline. The default is the first result that passed."""
-    passed = [result for result in results if result.row.median is not None]
-    clock = clock or deciding_clock([result.row for result in passed])
+def name_of(side: Point) -> str:
+    return side.record.about["side"]["name"]
 
-    def medians(result: Timed) -> Sequence[float]:
-        return result.row.device_medians if clock == "device" else result.row.medians
 
-    def measured(result: Timed) -> Measured:
-        return Measured(
-            result.processes,
-            clock=clock,
-            row_medians=medians(result),
-            stayed_disturbed=STAYED_DISTURBED in result.notes,
-        )
+class SideBySide:
+    """The comparison follows from the records alone, so a report repeats what a command said."""
 
-    def ratio(a: Timed, b: Timed) -> Ratio:
-        if not medians(a) or not medians(b):
+    def __init__(self, records: Iterable[Record]) -> None:
+        ordered = sorted(records, key=lambda record: record.about["side"]["position"])
+        self.sides = stored_points(Entry(record, record.target, "current") for record in ordered)
+        self.passed = [side for side in self.sides if side.row.median is not None]
+        asked = ordered[0].about["side"]
+        self.clock = asked["clock"] or deciding_clock([side.row for side in self.passed])
+        self.withheld = asked.get("withheld")
+        """Why there is no ratio and no verdict, although several sides have times."""
+        self.is_judged = "problem" in ordered[0].conditions
+        self._on_clock = {
+            side: side.on_device_clock() if self.clock == "device" else side for side in self.sides
+        }
+
+    def time_of(self, side: Point) -> float | None:
+        """Return a side's median on the clock that decides."""
+        return self._on_clock[side].row.median
+
+    def ratio(self, baseline: Point, side: Point) -> Ratio | None:
+        """Return a side's time over a baseline's, or None if the side did not pass."""
+        if side not in self.passed:
+            return None
+        if self.withheld or not (self.time_of(baseline) and self.time_of(side)):
             return Ratio()
-        if a is b:
+        if side is baseline:
             return Ratio(1.0, 1.0, 1.0, "same")
-        sides, count = (measured(a), measured(b)), len(passed) - 1
-        paired = paired_estimate(*sides, comparisons=count)
-        return judge(paired or unpaired_estimate(*sides, comparisons=count), "lower")
+        a, b = self._on_clock[baseline], self._on_clock[side]
+        return judge(estimate_between(a, b, len(self.passed) - 1), "lower")
 
-    fastest = sorted(filter(medians, passed), key=lambda result: time_of(result.row, clock) or 0)
-    ratios = [None if r.row.median is None else ratio(baseline or passed[0], r) for r in results]
-    # The closest rival is the next fastest, unless the means put another in doubt.
-    fastest[1:] = sorted(fastest[1:], key=lambda rival: not ratio(fastest[0], rival).of_means)
-    return SideBySide(results, clock, ratios, fastest, ratio(*fastest[:2]) if fastest[1:] else None)
+    @functools.cached_property
+    def ratios(self) -> list[Ratio | None]:
+        """Each side over the first that passed. No candidate takes the place of a reference."""
+        if not self.passed or (self.is_judged and name_of(self.passed[0]) != REFERENCE):
+            return [None] * len(self.sides)
+        return [self.ratio(self.passed[0], side) for side in self.sides]
 
+    @functools.cached_property
+    def fastest(self) -> list[Point]:
+        """The sides that can be compared: the fastest, its closest rival, and the rest."""
+        timed = [] if self.withheld else filter(self.time_of, self.passed)
+        order = sorted(timed, key=lambda side: self.time_of(side) or 0)
+        # The closest rival is the next fastest, unless the means put another in doubt.
+        order[1:] = sorted(
+            order[1:], key=lambda s: not (self.ratio(order[0], s) or Ratio()).of_means
+        )
+        return order
 
-def ratios_to_baselines(
-    results: Sequence[Timed], clock: ClockName | None = None
-) -> dict[str, dict[str, Ratio | None]]:
-    """For each of the judge's baselines that passed, give every result's time over its time."""
-    names = [result.name for result in results]
-    return {
-        own.name: dict(zip(names, side_by_side(results, clock, own).ratios, strict=True))
-        for own in results
-        if own.name in BASELINES and own.row.median is not None
-    }
+    @functools.cached_property
+    def to_baselines(self) -> dict[str, dict[str, Ratio | None]]:
+        """For each of the judge's baselines that passed, every side's time over its time."""
+        return {
+            name_of(baseline): {name_of(side): self.ratio(baseline, side) for side in self.sides}
+            for baseline in self.passed
+            if name_of(baseline) in BASELINES
+        }
 
-
-def time_of(row: Row, clock: ClockName) -> float | None:
-    return row.device_median if clock == "device" else row.median
+    @property
+    def differs_from_a_baseline(self) -> bool:
+        ratios = (ratio for by_name in self.to_baselines.values() for ratio in by_name.values())
+        return any(ratio and ratio.verdict in ("better", "worse") for ratio in ratios)

@@ -36,7 +36,7 @@ def findings_of(evidence: Evidence) -> list[Finding]:
             (_OF_TARGETS, targets),
         ):
             findings += [f for diagnose in diagnoses for group in groups for f in diagnose(group)]
-    kept = (e for e in evidence.entries if e.evidence != "excluded" and not e.record.is_paired)
+    kept = (e for e in evidence.entries if e.evidence != "excluded" and e.record.is_swept)
     stored = _with_medians(points_of(kept))
     return [*samples.odd_repeats(stored, points), *findings, *series.drifts_along_dates(stored)]
 

@@ -1,11 +1,12 @@
 """What the report says, before it is rendered as a page or as Markdown."""
 
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from provenbench.analysis.compare.rankings import TARGET, Ranking, rankings_along
 from provenbench.analysis.compare.reproduction import Reproduced
+from provenbench.analysis.compare.side_by_side import SideBySide
 from provenbench.analysis.diagnoses import findings_of
 from provenbench.analysis.diagnoses.finding import Finding
 from provenbench.analysis.efficiency import Efficiency, efficiency_of
@@ -13,18 +14,22 @@ from provenbench.analysis.fast_p import scores_of
 from provenbench.analysis.points import Point, grouped, latest_entries, points_of
 from provenbench.analysis.summary import Row, rows_of, summary_of
 from provenbench.analysis.totals import with_totals
+from provenbench.model.judging import PROBLEM_AXIS
 from provenbench.model.numerals import counted
 from provenbench.records import merged
 from provenbench.records.evidence import Evidence, Gap, Line, others_than
 from provenbench.records.record import FAILURES, age_order
 from provenbench.report.charts.chart import Chart, Palette
 from provenbench.report.charts.study_charts import study_charts, workload_charts
+from provenbench.report.text import timings
 from provenbench.report.text.answers import Answer, answer_of
 from provenbench.report.text.footers import boundary_of, cautions, days, which_cases
 from provenbench.report.text.reproductions import current_results, on_shared_scales, reproduction_of
 from provenbench.report.text.systems import system_table
 from provenbench.report.workload_results import WorkloadResults, workload_results
 from provenbench.study.loading import Study
+
+_MOST_SAVED_CHARTS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +40,8 @@ class WorkloadSection:
     charts: list[Chart]
     published: Sequence[Chart] = ()
     """The charts of the bundle that the study reproduces."""
+    saved: SideBySide | None = None
+    """The comparison that `time`, `bench` or `judge` made, if it saved these results."""
 
     @property
     def rows(self) -> list[Row]:
@@ -42,7 +49,10 @@ class WorkloadSection:
 
     @functools.cached_property
     def answer(self) -> Answer | None:
-        return answer_of(self.results)
+        if not self.saved:
+            return answer_of(self.results)
+        remarks = (f"{remark}." for remark in timings.remarks_on(self.saved))
+        return Answer(" ".join(timings.answers(self.saved)), " ".join(remarks))
 
     @property
     def notes(self) -> list[str]:
@@ -65,7 +75,7 @@ class Contents:
     """Today's results, and the newest of every other case."""
     gaps: list[Row]
     sections: list[WorkloadSection]
-    """Today's workloads. The report's answer comes from the first."""
+    """Today's workloads, and then what was saved, newest first. The first gives the answer."""
     historical: list[WorkloadSection]
     rooflines: list[Chart]
     findings: list[Finding]
@@ -77,6 +87,10 @@ class Contents:
             [c for s in sections for c in s.charts] for sections in (self.sections, self.historical)
         )
         return [*today, *self.rooflines, *past]
+
+    @property
+    def saved(self) -> list[Point]:
+        return [p for section in self.sections if section.saved for p in section.results.points]
 
     def of_class(self, evidence: str) -> list[Point]:
         return [point for point in self.points if point.entry.evidence == evidence]
@@ -156,7 +170,8 @@ class Contents:
 
     def systems(self, *, historical: bool) -> dict[str, dict[str, str]]:
         entries = (point.entry for point in [*self.latest, *self.repeats])
-        return system_table([e for e in entries if (e.evidence == "historical") == historical])
+        shown = [entry for entry in entries if (entry.evidence == "historical") == historical]
+        return system_table(shown or [point.entry for point in self.saved])
 
     @property
     def efficiencies(self) -> list[Efficiency]:
@@ -203,6 +218,7 @@ def contents_from(study: Study, evidence: Evidence, published: Evidence | None =
     sections = [_section(w, charts.get(w.name, []), theirs.get(w.name, [])) for w in workloads]
     if lead := max(sections, key=_interest, default=None):
         sections.sort(key=lambda section: section is not lead)
+    sections += _saved_sections(points, palette)
     past = workload_results(point for point in latest if point.row.evidence == "historical")
     historical = [WorkloadSection(results, workload_charts(results, palette)) for results in past]
     rest = charts.get(None, []), findings_of(evidence), claimed
@@ -214,6 +230,21 @@ def _section(
 ) -> WorkloadSection:
     both = on_shared_scales([*charts, *published]) if published else charts
     return WorkloadSection(results, both[: len(charts)], both[len(charts) :])
+
+
+def _saved_sections(points: Iterable[Point], palette: Palette) -> Iterator[WorkloadSection]:
+    """Yield a section for each table that `time`, `bench` or `judge` saved, newest first."""
+    saved = (p for p in points if "side" in p.record.about and p.row.evidence == "historical")
+    ordered = sorted(saved, key=lambda point: age_order(point.record), reverse=True)
+    for number, sides in enumerate(grouped(ordered, lambda p: p.record.session).values()):
+        sides.sort(key=lambda side: side.record.about["side"]["position"])
+        compared, row = SideBySide(side.record for side in sides), sides[0].row
+        when = (row.date or "")[:19].replace("T", " ")
+        name = " ".join(filter(None, (row.workload, str(row.axes.get(PROBLEM_AXIS, "")))))
+        results = WorkloadResults(f"{name}, saved {when}", sides, saved_clock=compared.clock)
+        is_drawn = number < _MOST_SAVED_CHARTS and compared.passed
+        charts = workload_charts(results, palette) if is_drawn else []
+        yield WorkloadSection(results, charts, saved=compared)
 
 
 def _interest(section: WorkloadSection) -> tuple[bool, bool]:

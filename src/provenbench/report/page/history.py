@@ -38,7 +38,7 @@ def _system_changes(runs: Sequence[Point]) -> Iterator[StepLabel]:
 
 
 def _level_changes(runs: Sequence[Point]) -> Iterator[StepLabel]:
-    swept = (point for point in runs if not point.record.is_paired)
+    swept = (point for point in runs if point.record.is_swept)
     for change in changes_along(swept, along_commits=False):
         start, end = (str(point.row.date)[:10] for point in (change.before, change.after))
         label, place = f"×{rounded(change.ratio)}", runs.index(change.after)

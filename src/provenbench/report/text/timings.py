@@ -1,4 +1,4 @@
-"""The result of `bench` and `provenbench time`: a table that ends with the answer."""
+"""The result of `bench`, `time` and `judge`: a table that ends with the answer."""
 
 import html
 from collections.abc import Iterator
@@ -7,9 +7,14 @@ from typing import Any, ClassVar
 
 import pandas as pd
 
-from provenbench.analysis.compare.side_by_side import SideBySide, Timed, time_of
+from provenbench.analysis.compare.side_by_side import SideBySide, name_of
+from provenbench.analysis.points import Point
 from provenbench.analysis.summary import NUMERIC
 from provenbench.analysis.verdict import Ratio, contradiction
+from provenbench.model.disturbance import STAYED_DISTURBED
+from provenbench.model.judging import BASELINES, COMPILED, REFERENCE, SEEN_PRECISION
+from provenbench.model.measurement import SHORT_ROUNDS
+from provenbench.model.medians import LEAST_FOR_INTERVAL
 from provenbench.model.numerals import rounded
 from provenbench.report.text.footers import days
 from provenbench.report.text.terminal import aligned, printable
@@ -20,26 +25,37 @@ _OF_THE_ROW = (
     *("device_median", "device_ci_low", "device_ci_high", "throughput", "throughput_unit"),
     *("peak_memory_bytes", "error_over_bound", "device", "driver", "date"),
 )
-OF_THE_RATIO = ("ratio", "ratio_low", "ratio_high", "verdict")
-_NUMERIC = ("wall time", "device time", "95% interval", "throughput", "memory", "ratio")
+_OF_THE_RATIO = ("ratio", "ratio_low", "ratio_high", "verdict")
+_NUMERIC = ("wall time", "device time", "95% interval", "range", "throughput", "memory", "ratio")
+_BASELINE_WORDS = {REFERENCE: "eager PyTorch", COMPILED: "`torch.compile`"}
 
 
 def as_dicts(compared: SideBySide) -> list[dict[str, object]]:
-    return [
-        {
-            "name": result.name,
-            **{name: getattr(result.row, name) for name in _OF_THE_ROW},
-            **dict(zip(OF_THE_RATIO, (ratio or Ratio())[:4], strict=True)),
-            "clock": compared.clock,
-            "notes": "; ".join(filter(None, (*_notes(result, ratio), ratio and compared.withheld)))
-            or None,
-        }
-        for result, ratio in zip(compared.results, compared.ratios, strict=True)
-    ]
+    rows = []
+    for side, ratio in zip(compared.sides, compared.ratios, strict=True):
+        notes = filter(None, (*_notes(side, ratio), ratio and compared.withheld))
+        row: dict[str, object] = {"name": name_of(side)}
+        row |= {name: getattr(side.row, name) for name in _OF_THE_ROW}
+        row |= zip(_OF_THE_RATIO, (ratio or Ratio())[:4], strict=True)
+        row |= {"clock": compared.clock, "notes": "; ".join(notes) or None}
+        if compared.is_judged:
+            to_compiled = compared.to_baselines.get(COMPILED, {}).get(name_of(side)) or Ratio()
+            row |= zip((f"compiled_{n}" for n in _OF_THE_RATIO), to_compiled[:4], strict=True)
+            row[SEEN_PRECISION] = side.row.details.get(SEEN_PRECISION)
+        rows.append(row)
+    return rows
 
 
-def _notes(result: Timed, ratio: Ratio | None) -> list[str]:
-    return list(filter(None, (*result.notes, ratio and contradiction(ratio))))
+def _notes(side: Point, ratio: Ratio | None) -> list[str]:
+    """List what bears on a side's time, in words that sides can share."""
+    if side.row.median is None:
+        return []
+    notes = side.record.about.get("notes", [])
+    if "command" in side.record.conditions:  # what it depends on matters only to a study
+        notes = notes[: "background" in side.row.details]
+    notes = [note for note in notes if note != SHORT_ROUNDS and " stayed disturbed in " not in note]
+    doubts = side.row.is_disturbed and STAYED_DISTURBED, ratio and contradiction(ratio)
+    return [*notes, *filter(None, doubts)]
 
 
 @dataclass(frozen=True)
@@ -70,9 +86,9 @@ class Timings(pd.DataFrame):
     _shown: pd.DataFrame
 
     @classmethod
-    def of(cls, compared: SideBySide) -> "Timings":
+    def showing(cls, compared: SideBySide) -> "Timings":
         frame = pd.DataFrame(as_dicts(compared))
-        numeric = [name for name in frame if name in (*NUMERIC, *OF_THE_RATIO[:3])]
+        numeric = [name for name in frame if name in (*NUMERIC, *_OF_THE_RATIO[:3])]
         frame = frame.astype(dict.fromkeys(numeric, float))
         frame["date"] = pd.to_datetime(frame["date"], format="ISO8601", utc=True)
         timings: Timings = cls(frame.copy())
@@ -97,22 +113,25 @@ class Timings(pd.DataFrame):
 
 def display_of(compared: SideBySide) -> Display:
     lines = [
-        _cells(result, ratio, compared)
-        for result, ratio in zip(compared.results, compared.ratios, strict=True)
+        _cells(side, ratio, compared)
+        for side, ratio in zip(compared.sides, compared.ratios, strict=True)
     ]
     names = dict.fromkeys(name for line in lines for name in line)
     every = {name: [line.get(name, "") for line in lines] for name in names}
+    every["as exact as"] = [str(s.row.details.get(SEEN_PRECISION, "")) for s in compared.sides]
     columns = {name: cells for name, cells in every.items() if any(cells)}
-    return Display(columns, list(_remarks(compared)), _answer(compared))
+    *sentences, last = answers(compared)
+    return Display(columns, [*remarks_on(compared), *sentences], last)
 
 
-def _cells(result: Timed, ratio: Ratio | None, compared: SideBySide) -> dict[str, str]:
-    row, on_device = result.row, compared.clock == "device"
+def _cells(side: Point, ratio: Ratio | None, compared: SideBySide) -> dict[str, str]:
+    row, on_device = side.row, compared.clock == "device"
     low, high = (row.device_ci_low, row.device_ci_high) if on_device else (row.ci_low, row.ci_high)
     times = {"wall time": _duration(row.median), "device time": _duration(row.device_median)}
-    deciding, shown_ms = f"{compared.clock} time", time_of(row, compared.clock)
-    cells = {"name": result.name, "status": row.status, deciding: times.pop(deciding)}
-    cells["95% interval"] = (
+    deciding, shown_ms = f"{compared.clock} time", compared.time_of(side)
+    cells = {"name": name_of(side), "status": row.status, deciding: times.pop(deciding)}
+    has_few = any(len(passed.row.medians) < LEAST_FOR_INTERVAL for passed in compared.passed)
+    cells["range" if has_few else "95% interval"] = (
         f"{_duration(low, shown_ms, '')}–{_duration(high, shown_ms)}" if low else ""
     )
     cells |= times
@@ -122,9 +141,8 @@ def _cells(result: Timed, ratio: Ratio | None, compared: SideBySide) -> dict[str
     if row.peak_memory_bytes:
         cells["memory"] = f"{rounded(row.peak_memory_bytes / 2**20)} MiB"
     if ratio and len(compared.fastest) > 1:
-        is_baseline = result is next(r for r in compared.results if r.row.median is not None)
         cells["ratio"] = rounded(ratio.ratio)
-        cells["verdict"] = "baseline" if is_baseline else ratio.verdict
+        cells["verdict"] = "baseline" if side is compared.passed[0] else ratio.verdict
     return cells
 
 
@@ -137,32 +155,54 @@ def _duration(ms: float | None, scale_ms: float | None = None, unit: str | None 
     return rounded(ms * factor) + (name if unit is None else unit)
 
 
-def _remarks(compared: SideBySide) -> Iterator[str]:
-    row = compared.results[0].row
+def remarks_on(compared: SideBySide) -> Iterator[str]:
+    """Yield the device and date, and then each reason and note with the sides that have it."""
+    row = compared.sides[0].row
     driver = "" if row.driver == "none" else f", driver {row.driver}"
     yield f"{row.device}{driver}, {days([row.date])}"
-    names: dict[str, list[str]] = {}
-    for result, ratio in zip(compared.results, compared.ratios, strict=True):
-        reason = [f"{result.row.status}: {result.row.reason}"] if result.row.reason else []
-        for remark in (*reason, *_notes(result, ratio)):
-            names.setdefault(remark, []).append(f"`{result.name}`")
-    yield from (f"{', '.join(own)}: {remark}" for remark, own in names.items())
+    sides_with: dict[str, list[str]] = {}
+    for side, ratio in zip(compared.sides, compared.ratios, strict=True):
+        reason = [f"{side.row.status}: {side.row.reason}"] if side.row.reason else []
+        for remark in (*reason, *_notes(side, ratio)):
+            sides_with.setdefault(remark, []).append(f"`{name_of(side)}`")
+    yield from (f"{', '.join(names)}: {remark}" for remark, names in sides_with.items())
 
 
-def _answer(compared: SideBySide) -> str:
-    fastest, lead, by = compared.fastest, compared.lead, f"by {compared.clock} time"
+def answers(compared: SideBySide) -> list[str]:
+    """Say which side is fastest, or for `judge` how each candidate did."""
+    if not compared.is_judged:
+        return [_which_is_fastest(compared)]
+    sides = compared.sides
+    candidates = [side for side in sides if name_of(side) not in BASELINES] or sides[1:] or sides
+    return [_how_it_did(candidate, compared) for candidate in candidates]
+
+
+def _which_is_fastest(compared: SideBySide) -> str:
+    fastest, by = compared.fastest, f"{compared.clock} time"
     if compared.withheld:
         return f"No verdict: {compared.withheld}."
     if not fastest:
-        is_timed = any(compared.ratios)
+        is_timed = bool(compared.passed)
         return "Nothing has a device time." if is_timed else "Nothing passed, so there is no time."
-    first, unchecked = f"`{fastest[0].name}`", any(r.row.status != "ok" for r in fastest[:2])
+    first, unchecked = f"`{name_of(fastest[0])}`", any(s.row.status != "ok" for s in fastest[:2])
     caveat = " The answers were not verified." if unchecked else ""
-    if lead is None:
-        alone = ", and nothing else can be compared" if compared.results[1:] else ""
-        took = _duration(time_of(fastest[0].row, compared.clock))
-        return f"{first} takes {took} {by}{alone}.{caveat}"
+    if not (lead := fastest[1:] and compared.ratio(fastest[0], fastest[1])):
+        alone = ", and nothing else can be compared" if compared.sides[1:] else ""
+        return f"{first} takes {_duration(compared.time_of(fastest[0]))} by {by}{alone}.{caveat}"
     speed_up = lead.reversed().as_speed_up()
-    winner = OF_SPEED.winner(first, f"`{fastest[1].name}`", speed_up, by=f"{compared.clock} time")
+    winner = OF_SPEED.winner(first, f"`{name_of(fastest[1])}`", speed_up, by=by)
     is_noisy = lead.verdict == "inconclusive" and not lead.of_means
     return f"{winner}{' Measure for longer.' if is_noisy else ''}{caveat}"
+
+
+def _how_it_did(candidate: Point, compared: SideBySide) -> str:
+    name = name_of(candidate)
+    if candidate.row.median is None:
+        return f"`{name}` has no time: {candidate.row.status}."
+    speed_ups = [
+        OF_SPEED.amount(ratio.as_speed_up(), _BASELINE_WORDS[baseline], with_verdict=True)
+        for baseline, ratios in compared.to_baselines.items()
+        if baseline != name and (ratio := ratios[name]) and ratio.ratio
+    ]
+    by = f": by {compared.clock} time, {', and '.join(speed_ups)}" if speed_ups else ""
+    return f"`{name}` passes{by}."

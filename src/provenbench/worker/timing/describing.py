@@ -6,6 +6,7 @@ import inspect
 import math
 import numbers
 import textwrap
+import tokenize
 from collections.abc import Callable
 from typing import Any
 
@@ -55,7 +56,7 @@ def reference_digest(reference: Callable[..., object]) -> str | None:
 
     A shipped reference has no digest, since it keeps its meaning across releases.
     """
-    with contextlib.suppress(OSError, TypeError, SyntaxError):
+    with contextlib.suppress(OSError, TypeError, SyntaxError, AttributeError, tokenize.TokenError):
         if not reference.__module__.startswith("provenbench.workloads."):
             source = textwrap.dedent(inspect.getsource(reference))
             return digest(ast.unparse(ast.parse(source)))

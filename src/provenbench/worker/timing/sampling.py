@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from operator import methodcaller
 
 from provenbench.model.job import ResolvedProtocol
-from provenbench.model.measurement import InRounds, Measurement, Round
+from provenbench.model.measurement import Measurement, Outcome
 from provenbench.model.workload import Unavailable, Workload
 from provenbench.worker.backends import Backend
 from provenbench.worker.failures import failure_of
@@ -65,14 +65,21 @@ def sampler_for(subject: Subject, protocol: ResolvedProtocol, wait: AwaitTurn | 
     return Sampler(subject, warm_up=protocol["rehearse"])
 
 
-def in_rounds(sampler: Sampler, result: Measurement | Exception) -> InRounds:
+def with_rounds(sampler: Sampler, result: Measurement | Exception) -> Outcome:
+    """Return a workload's outcome, with the samples of each of its short rounds."""
     if isinstance(result, Exception):
-        return {"outcome": failure_of(result), "rounds": []}
+        return failure_of(result)
     rounds = [
-        Round(wall_ms=own.wall_ms, device_ms=own.device_ms, lost=own.losses.lost)
-        for own in sampler.rounds
+        Measurement(
+            samples={"time": samples.wall_ms},
+            device_ms=samples.device_ms,
+            lost=samples.losses.lost,
+            retaken=samples.retaken,
+            lowered_clock=samples.is_slowed,
+        )
+        for samples in sampler.rounds
     ]
-    return {"outcome": {"status": "ok", "measurement": result}, "rounds": rounds}
+    return {"status": "ok", "measurement": result | {"rounds": rounds}}
 
 
 def interleave(
