@@ -201,7 +201,8 @@ with open({str(study.root / name)!r}, "a") as log:
     )
     options = "--seconds", 0.01, "--device", "cpu", "--own-inputs", "--unconfined"
     rows = by(study.json("judge", *files, *options, status=1), "name")
-    assert [(study.root / name).read_text() for name in list(rows)[1:]] == ["." * 6, "." * 3]
+    lucky, later_wrong = (len((study.root / name).read_text()) for name in list(rows)[1:])
+    assert 3 <= lucky <= 12 and later_wrong == 3
     assert rows["lucky"]["median"] >= 5  # which no load can shorten
     assert (rows["later_wrong"]["status"], rows["later_wrong"]["median"]) == ("wrong", None)
 

@@ -54,7 +54,7 @@ def _notes(side: Point, ratio: Ratio | None) -> list[str]:
     if "command" in side.record.conditions:  # what it depends on matters only to a study
         notes = notes[: "background" in side.row.details]
     notes = [note for note in notes if note != SHORT_ROUNDS and " stayed disturbed in " not in note]
-    doubts = side.row.is_disturbed and STAYED_DISTURBED, ratio and contradiction(ratio)
+    doubts = STAYED_DISTURBED if side.row.is_disturbed else None, ratio and contradiction(ratio)
     return [*notes, *filter(None, doubts)]
 
 
