@@ -1,7 +1,6 @@
 """`bench`, `time` and `judge` save records that the other commands can read."""
 
 import functools
-import os
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -117,7 +116,7 @@ def test_bench_writes_nothing_and_runs_in_any_thread(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with ThreadPoolExecutor() as pool:
         assert list(pool.submit(bench, [double, sleepy]).result()["status"]) == ["ok", "ok"]
-    assert not os.listdir()
+    assert not any(tmp_path.iterdir())
 
 
 def test_bench_leaves_the_callers_alarm():
