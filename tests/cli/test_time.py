@@ -148,3 +148,12 @@ def test_the_locale_is_kept_and_saved(study, monkeypatch, locale, characters):
     passed(saved.measure())
     assert saved.load().config.targets["local"].env == rows[0]["locale"]
     assert "variable LANG" in saved.records()[0].conditions
+
+
+def test_it_stops_as_soon_as_the_verdict_is_sure(study):
+    _, slow = study.json("time", "true", "sleep 0.3", "--save", "kept")
+    records = type(study)(study.root / "kept").records()
+    assert slow["verdict"] == "worse" and len(records[0].processes) >= 6
+    assert {process.round for process in records[0].processes} == {
+        process.round for process in records[1].processes
+    }

@@ -142,7 +142,7 @@ def test_the_two_fastest_are_settled_too_where_no_baseline_is_named(drafts):
 
 def turns_taken(log_ratios):
     """Each turn takes a hundredth of the protocol's `seconds`."""
-    pace = Pace(1, 0.02)
+    pace = Pace(0.1, 1, 0.02)
     for count, log_ratio in enumerate(itertools.cycle(log_ratios), 1):
         times_ms = 1, log_ratio and math.exp(log_ratio)
         pace.add([{"spent_s": (count + 0.5) / 100, "turn_ms": ms} for ms in times_ms])

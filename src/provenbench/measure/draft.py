@@ -109,10 +109,11 @@ class Draft:
 
     def add(self, measurement: Measurement, round_number: int) -> Process:
         """Add the measurement of a process. The process of round 0 is the warm-up."""
-        self.about = measurement.pop("about", {})
-        for name, value in self.about.get("columns", {}).items():
+        columns = measurement.get("about", {}).get("columns", {})
+        self.about = measurement.pop("about", self.about)
+        for name, value in columns.items():
             self._columns.setdefault(name, []).append(value)
-            self.about["columns"][name] = statistics.median_low(self._columns[name])
+            columns[name] = statistics.median_low(self._columns[name])
         process = Process.model_validate(measurement)
         process.load = round(os.getloadavg()[0], 2)
         process.disturbed = is_disturbed(process.lost, self.protocol["disturbance"])

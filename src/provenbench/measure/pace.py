@@ -14,17 +14,15 @@ from provenbench.model.events import Paused
 
 _LEAST_TURNS = 10
 """Fewer turns do not show their spread."""
-_LEAST_SHARE = 0.1
-"""The least share of the protocol's `seconds` for which a process samples."""
 _MEDIAN_ERROR_PER_MAD = 1.25 * 1.48
 """Standard error of a median = this × MAD / √n, for normal noise."""
 _STANDARD_ERRORS = 3
 
 
 class Pace:
-    def __init__(self, seconds: float, resolution: float) -> None:
-        """Sample for up to `seconds`, until each ratio's logarithm is known to `resolution`."""
-        self._seconds, self._resolution = seconds, max(resolution, 1e-9)
+    def __init__(self, least_s: float, most_s: float, resolution: float) -> None:
+        """Sample for a time within the bounds, until each log ratio is known to `resolution`."""
+        self._least_s, self._most_s, self._resolution = least_s, most_s, max(resolution, 1e-9)
         self._log_ratios: dict[int, list[float]] = collections.defaultdict(list)
         self.is_done = False
         """Whether the next turn is the last."""
@@ -36,7 +34,7 @@ class Pace:
             if (baseline_ms := turns[0]["turn_ms"]) and (side_ms := turns[side]["turn_ms"]):
                 self._log_ratios[side].append(math.log(side_ms / baseline_ms))
         is_precise = all(self._is_precise(self._log_ratios[side]) for side in range(1, len(turns)))
-        self.is_done |= spent_s > self._seconds * (_LEAST_SHARE if is_precise else 1)
+        self.is_done |= spent_s > (self._least_s if is_precise else self._most_s)
 
     def _is_precise(self, log_ratios: Sequence[float]) -> bool:
         if len(log_ratios) < _LEAST_TURNS:

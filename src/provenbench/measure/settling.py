@@ -4,6 +4,7 @@ import collections
 import logging
 import math
 import random
+import statistics
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -28,6 +29,9 @@ from provenbench.study.loading import Study
 
 _log = logging.getLogger(__name__)
 MOST_PAIRS = 5000
+_WARM_UP_SHARE, _LEAST_SHARE = 0.5, 0.1
+"""The shares of the protocol's `seconds` for which a warm-up samples, and a pair at least."""
+_SLOW_CALLS_RATIO = 1.15
 
 
 def in_pairs(study: Study, *, stops_early: bool = True) -> Study:
@@ -164,7 +168,12 @@ class UntilSettled:
         cases, pace = question.passing, None
         if self.takes_turns:
             resolution = max(math.log1p(self.threshold), question.difference)
-            pace = Pace(cases[0].protocol["seconds"], resolution)
+            seconds = cases[0].protocol["seconds"]
+            if question.rounds == WARM_UP:
+                pace = Pace(_WARM_UP_SHARE * seconds, _WARM_UP_SHARE * seconds, resolution)
+            else:
+                least_share = 1 if any(map(_has_rare_slow_calls, cases)) else _LEAST_SHARE
+                pace = Pace(least_share * seconds, seconds, resolution)
         else:
             random.shuffle(cases)
         yield Round(WARM_UP + question.rounds, cases, pace, self.budget.spending(trial=trial))
@@ -214,6 +223,10 @@ class UntilSettled:
 def _has_device_time(case: Draft) -> bool:
     is_held = case.about.get("details", {}).get("device_clock") != NOT_HELD
     return is_held and all(process.device_ms for process in case.processes)
+def _has_rare_slow_calls(case: Draft) -> bool:
+    """Tell whether the warm-up met a cost that a short process might never reach."""
+    times = next(iter(case.warmup.samples.values())) if case.warmup else [0]
+    return statistics.fmean(times) > _SLOW_CALLS_RATIO * statistics.median(times)
 
 
 def _keep_same_rounds(cases: Sequence[Draft]) -> None:

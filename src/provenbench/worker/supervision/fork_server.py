@@ -20,6 +20,7 @@ from typing import NoReturn
 
 from provenbench.model.events import emit
 from provenbench.model.job import PythonJob, Start
+from provenbench.worker import cgroups
 from provenbench.worker.discovery import software
 from provenbench.worker.observation import tracing
 from provenbench.worker.supervision import children
@@ -96,10 +97,12 @@ def _preload(job: PythonJob, torch: str) -> None:
     software.packages()
     software.library_version("blas")
     caches.host_cache_bytes()
+    cgroups.throttled_s()
     inspect.getsource(_preload)  # compiles the tokenizer, which a reference's digest needs
     if job["device"] and job["device"]["platform"] != "Vulkan":
         with contextlib.suppress(ImportError):  # its drivers load when a platform is asked for
             importlib.import_module("provenbench.worker.backends.opencl")
+            importlib.import_module("pyopencl.invoker")
     if torch and (found := importlib.util.find_spec("torch")) and found.origin == torch:
         importlib.import_module("torch")  # it starts no thread, and CUDA only when that is used
     gc.freeze()

@@ -32,14 +32,14 @@ _CODE_SUFFIXES = (
 def require_used(build: PythonBuild, workload: Workload) -> None:
     """Raise ImportError unless a Python workload's process ran code of its build."""
     files = {
-        name: Path(file)
+        name: file
         for name, module in list(sys.modules.items())
         if isinstance(file := getattr(module, "__dict__", {}).get("__file__"), str)
     }
-    built = {name for name, file in files.items() if file.is_relative_to(build["folder"])}
+    built = {name for name, file in files.items() if file.startswith(f"{build['folder']}/")}
     offered = {module.name for module in pkgutil.iter_modules(build["python_path"])}
     for name in sorted(offered & files.keys() - built - sys.stdlib_module_names - {"__main__"}):
-        raise ImportError(f"`{name}` came from {files[name].parent}, and not from the build")
+        raise ImportError(f"`{name}` came from {Path(files[name]).parent}, and not from the build")
     if not built and "build_folder" not in vars(workload):
         raise ImportError(
             "the workload imported nothing from its build, and did not use `self.build_folder`; "

@@ -67,7 +67,8 @@ def measure_case(job: PythonJob, start: Start, pipe: TextIO, orders: TextIO) -> 
         outcome = failure_of(error)
         if outcome["status"] == "crashed":
             traceback.print_exception(error)
-    if "file" in job["source"]:  # a shipped workload asks the tracker for what it needs
+    # A shipped workload asks the tracker for what it needs, and a short process adds nothing.
+    if "file" in job["source"] and (start["is_first"] or not start["takes_turns"]):
         tracker.modules()
     sys.stdout.flush()
     sys.stderr.flush()

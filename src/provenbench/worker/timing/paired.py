@@ -7,8 +7,9 @@ from provenbench.model.disturbance import is_disturbed
 from provenbench.model.events import Paused
 from provenbench.model.job import ResolvedProtocol
 from provenbench.model.measurement import DEVICE_TURNS, Measurement
+from provenbench.worker.gate.references import is_large
 from provenbench.worker.gate.trials import Trial
-from provenbench.worker.timing.sampler import HOST_DEVICE_STRIDE, Sampler, Subject
+from provenbench.worker.timing.sampler import HOST_DEVICE_STRIDE, Sampler, Subject, settle
 from provenbench.worker.timing.turns import Samples
 
 TURN_S = 0.002
@@ -35,19 +36,32 @@ class PairedSampler(Sampler):
         super().start_block(trial)
 
     def sample(self, seconds: float) -> None:
-        """Take turns until the caller ends the block, since all sides must take equally many."""
+        """Take turns until the caller ends the round, since all sides must take equally many."""
         is_last = False
         while not is_last:
             is_last = self._await_turn()
             super().sample(TURN_S)
             if self._counts(self.rounds[-1]):
                 self._turn_ms = statistics.median(self.rounds[-1].wall_ms)
+        self._await_turn()  # the other side's last turn must follow at once
 
     def has_long_calls(self, seconds: float) -> bool:
-        return True
+        return True  # the caller ends the sampling, so there is one block
 
-    def finish(self) -> Measurement:
-        self._await_turn()
+    def measure_briefly(self) -> Measurement:
+        """Check and time calls on one set of inputs, with no other trial and no description.
+
+        The case's first process has been through the whole gate, and has described the case.
+        """
+        self.check_first(self.gate.trial)
+        self._fixture.settings.restore()
+        self._least_ms = self._first_call_ms
+        if is_large(self.gate.trial.inputs):
+            settle()
+        self.sample(0)
+        return self._measurement()
+
+    def _measurement(self) -> Measurement:
         kept = {id(turn) for turn in self._kept_rounds()}
 
         def median(turn: Samples, times_ms: list[float]) -> float | None:
@@ -56,7 +70,7 @@ class PairedSampler(Sampler):
         turns = {"time": [median(turn, turn.wall_ms) for turn in self.rounds]}
         if self._clock.has_device_time:
             turns[DEVICE_TURNS] = [median(turn, turn.device_ms) for turn in self.rounds]
-        return super().finish() | {"turns": turns}
+        return super()._measurement() | {"turns": turns}
 
     def _await_turn(self) -> bool:
         turn_ms, self._turn_ms = self._turn_ms, None

@@ -136,7 +136,7 @@ class Sampler:
     def finish(self) -> Measurement:
         """Run the checks that need the times, and return all samples as one process's."""
         gate, trials, backend = self.gate, self._fixture.trials, self._backend
-        samples, drawn, notes = Samples.joined(self._kept_rounds()), gate.trial, []
+        drawn, notes = gate.trial, []
         if gate.staged:
             notes.append("operands are copied to and from its own layouts outside the clock")
         if drawn.shares_memory:
@@ -152,26 +152,31 @@ class Sampler:
         )
         if trials.repeating or is_slow_on_unseen or gate.is_untrusted:
             cached_results.refuse(gate, self._fixture)
-        self._clock.close()
+        measurement = self._measurement()
         touched_bytes = self._workload.bytes() or self._fixture.operand_bytes
+        measurement["about"] = {
+            **describe(self._workload, backend, self._clock, notes, held=self._timer.can_hold),
+            "cache": caches.state(backend, touched_bytes, cold=bool(self._fixture.evict)),
+            "bounds": gate.bounds,
+            "checked_on": "device" if self._fixture.checks else "host",
+            "reference": reference_digest(self._workload.reference),
+            "operands": {name: list(layout.shape) for name, layout in drawn.layouts.items()},
+            "types": sorted({formats.name_of(a.dtype) for a in drawn.layouts.values()}),
+        }
+        return measurement
+
+    def _measurement(self) -> Measurement:
+        self._clock.close()
+        samples = Samples.joined(self._kept_rounds())
         return {
             "samples": {"time": samples.wall_ms, **samples.parts_ms},
             "device_ms": samples.device_ms,
             "first_call_ms": self._first_call_ms,
-            "error_over_bound": gate.worst,
+            "error_over_bound": self.gate.worst,
             "peak_memory_bytes": self._memory.bytes,
             "lost": samples.losses.lost,
             "retaken": samples.retaken,
             "lowered_clock": samples.is_slowed,
-            "about": {
-                **describe(self._workload, backend, self._clock, notes, held=self._timer.can_hold),
-                "cache": caches.state(backend, touched_bytes, cold=bool(self._fixture.evict)),
-                "bounds": gate.bounds,
-                "checked_on": "device" if self._fixture.checks else "host",
-                "reference": reference_digest(self._workload.reference),
-                "operands": {name: list(layout.shape) for name, layout in drawn.layouts.items()},
-                "types": sorted({formats.name_of(a.dtype) for a in drawn.layouts.values()}),
-            },
         }
 
     def _kept_rounds(self) -> list[Samples]:

@@ -45,12 +45,14 @@ def measure(
     *,
     varies: bool = False,
 ) -> Measurement:
-    """Set up and time one workload."""
+    """Set up and time one workload. `varies` is true in the first process of a case."""
     clock, memory = backend.new_clock(), MemoryUse(backend)
     with memory.keeping():
         setup_ms = set_up(workload, backend)
     fixture = Fixture(workload, backend, seed, cold=protocol["cache"] == "cold", varies=varies)
     sampler = sampler_for(Subject(workload, fixture, clock, memory), protocol, wait)
+    if isinstance(sampler, PairedSampler) and not varies:
+        return sampler.measure_briefly() | {"setup_ms": setup_ms, "seed": seed}
     (result,) = interleave(fixture, [sampler], protocol["seconds"])
     if isinstance(result, Exception):
         raise result

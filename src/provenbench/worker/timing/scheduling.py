@@ -5,14 +5,14 @@ program that sleeps loses none, and neither does one whose own threads outnumber
 """
 
 import contextlib
+import io
 import math
 import operator
 import os
 import resource
 import time
 from collections.abc import Iterator
-from dataclasses import astuple, dataclass
-from pathlib import Path
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from provenbench.model.disturbance import Lost
@@ -31,20 +31,27 @@ class Threads(NamedTuple):
     waited_s: float = 0.0
 
 
+def _read(name: str) -> bytes:
+    """Read a file of /proc. These are read around every turn, and pathlib takes twice as long."""
+    with io.FileIO(name) as file:
+        return file.readall()
+
+
 def threads_of(process: int | str) -> Threads:
     """Add up a process's threads. Once it has exited, only its first thread is left to read."""
     ran_ns = waited_ns = 0
-    for file in Path(f"/proc/{process}/task").glob("*/schedstat"):
-        with contextlib.suppress(OSError, ValueError):
-            ran, waited, _ = map(int, file.read_bytes().split())
-            ran_ns, waited_ns = ran_ns + ran, waited_ns + waited
+    with contextlib.suppress(OSError):
+        for thread in os.listdir(f"/proc/{process}/task"):  # noqa: PTH208
+            with contextlib.suppress(OSError, ValueError):
+                ran, waited, _ = map(int, _read(f"/proc/{process}/task/{thread}/schedstat").split())
+                ran_ns, waited_ns = ran_ns + ran, waited_ns + waited
     return Threads(ran_ns / 1e9, waited_ns / 1e9)
 
 
 def thread_waited_s() -> float:
     """Return how long the calling thread has waited for a CPU, or 0 if the kernel does not say."""
     with contextlib.suppress(OSError, ValueError):
-        _, waited_ns, _ = map(int, Path("/proc/thread-self/schedstat").read_bytes().split())
+        _, waited_ns, _ = map(int, _read("/proc/thread-self/schedstat").split())
         return waited_ns / 1e9
     return 0.0
 
@@ -80,9 +87,9 @@ class Snapshot:
     def now(cls) -> "Snapshot":
         contended_s = 0.0
         with contextlib.suppress(OSError):
-            some = Path("/proc/pressure/cpu").read_bytes().partition(b"\n")[0]
+            some = _read("/proc/pressure/cpu").partition(b"\n")[0]
             contended_s = int(some.rpartition(b"=")[2]) / 1e6
-        lines = dict(s.partition(b" ")[::2] for s in Path("/proc/stat").read_bytes().splitlines())
+        lines = dict(s.partition(b" ")[::2] for s in _read("/proc/stat").splitlines())
         own_s = time.process_time() + children_cpu_s()
         return cls(time.perf_counter(), own_s, contended_s, lines, cgroups.throttled_s())
 
@@ -149,7 +156,7 @@ class Losses:
         self.add(start, seen, os.sched_getaffinity(0), is_apart=bool(other))
 
     def __add__(self, other: "Losses") -> "Losses":
-        return Losses(*map(operator.add, astuple(self), astuple(other)))
+        return Losses(*map(operator.add, vars(self).values(), vars(other).values()))
 
     @property
     def lost(self) -> Lost:
