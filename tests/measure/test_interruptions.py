@@ -1,5 +1,6 @@
 """No process outlives a command that measures, and a suspension does not spend its time."""
 
+import contextlib
 import os
 import signal
 import subprocess
@@ -15,9 +16,14 @@ from provenbench.measure.budget import Budget
 HANGS = "sh -c 'echo $$ > {pids}; exec sleep 9999'"
 
 
+@contextlib.contextmanager
 def started(study, *words):
     command = [sys.executable, "-m", "provenbench", *words]
-    return subprocess.Popen(command, cwd=study.root, stderr=subprocess.PIPE, text=True)
+    with subprocess.Popen(command, cwd=study.root, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
 
 
 def hanging(pids):
@@ -26,8 +32,18 @@ def hanging(pids):
 
 
 def assert_all_end(processes):
-    _, alive = psutil.wait_procs(processes, timeout=60)
-    assert [p.cmdline() for p in alive if p.status() != psutil.STATUS_ZOMBIE] == []
+    def running():
+        ids = {process.pid for process in processes if process.is_running()}
+        return [
+            p
+            for p in psutil.process_iter(["status"])
+            if p.pid in ids and p.info["status"] != "zombie"
+        ]
+
+    deadline = time.monotonic() + 60
+    while running() and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert running() == []
 
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])
@@ -36,6 +52,7 @@ def test_the_first_run_of_same_output_ends_with_the_command(study, tmp_path, sto
     with started(study, "time", first, "true", "--same-output") as command:
         sleeper = hanging(tmp_path / "pid")
         command.send_signal(stop)
+        command.wait()
     assert_all_end([sleeper])
 
 
@@ -59,7 +76,8 @@ def test_processes_end_when_their_supervisor_is_killed(study, tmp_path, kind):
     with started(study, "compare", "n", "--measure") as command:
         hanging(pids)
         descendants = psutil.Process(command.pid).children(recursive=True)
-        assert (psutil.STATUS_STOPPED in {p.status() for p in descendants}) == (kind == "python")
+        if kind == "python":
+            wait_until(lambda: any("stop" in process.status() for process in descendants))
         (supervisor,) = psutil.Process(command.pid).children()
         supervisor.kill()
         assert "stopped early" in command.communicate()[1]

@@ -66,10 +66,7 @@ def compare(
 
     With --measure, each is AXIS=VALUE or a target, and the value need not be in the config.
     """
-    from provenbench.analysis.compare import comparison
-    from provenbench.bundles.lookup import find_selection
     from provenbench.measure.sides import listed_sides
-    from provenbench.report.text import comparisons, exports
 
     if seconds is not None and not measure:
         raise Problem("--seconds goes with --measure")
@@ -80,9 +77,14 @@ def compare(
         request = Request(targets=list(targets), workloads=list(workloads))
         baseline, *others = _measured(words, folder, request, seconds, threshold, clock)
     else:
+        from provenbench.bundles.lookup import find_selection
+
         baseline, *others = (
             find_selection(word, folder).within(list(targets), list(workloads)) for word in words
         )
+    from provenbench.analysis.compare import comparison
+    from provenbench.report.text import comparisons, exports
+
     tables = [
         comparison.compare(baseline, other, threshold, same_work, clock, len(others))
         for other in others

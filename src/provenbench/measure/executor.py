@@ -1,13 +1,16 @@
 """The executor that runs each process in its target's environment, under a supervisor."""
 
 import contextlib
+import functools
+import importlib
 import itertools
 import os
 import random
+import threading
 from collections.abc import Iterator, Sequence
 
 from provenbench.measure.draft import Draft
-from provenbench.measure.engine import Round
+from provenbench.measure.engine import WARM_UP, Round
 from provenbench.measure.group import Errand, Group
 from provenbench.measure.pace import Pace
 from provenbench.model.events import Paused
@@ -16,6 +19,17 @@ from provenbench.provenance.gpu import Sensors
 from provenbench.study.config import ThisMachine
 from provenbench.worker import nvml
 from provenbench.worker.timing.control import Control
+
+
+@functools.cache
+def import_pandas_meanwhile() -> threading.Thread:
+    """Start to import what a comparison needs afterwards, while this process waits for workers.
+
+    Call this only once every environment is built, since building one forks this process.
+    """
+    thread = threading.Thread(target=importlib.import_module, args=["pandas"])
+    thread.start()
+    return thread
 
 
 class InEnvironments(contextlib.ExitStack):
@@ -41,13 +55,17 @@ class InEnvironments(contextlib.ExitStack):
         return self._groups[case]
 
     def run(self, round_: Round) -> Iterator[Draft]:
-        round_id = next(self._round_ids)
+        round_id, is_paired = next(self._round_ids), round_.cases[0].protocol.get("paired")
+        if "paired" in round_.cases[0].protocol and round_.number != WARM_UP:
+            import_pandas_meanwhile().join()  # nothing may run beside a process that counts
+        elif is_paired:
+            import_pandas_meanwhile()
         if round_.pace:
             outcomes = self._in_turns(round_.cases, round_id, round_.pace)
             self._add(outcomes, round_.number, None)
             yield from outcomes
             return
-        control_ms = None if round_.cases[0].protocol.get("paired") else self._control.time_ms()
+        control_ms = None if is_paired else self._control.time_ms()
         for case in round_.cases:
             group = self.group_of(case)
             self._sensors[case].begin()

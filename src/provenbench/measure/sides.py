@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
-from provenbench.analysis.compare.selections import Selection
 from provenbench.analysis.intervals import ClockName, Estimate
 from provenbench.files.machine_lock import machine_lock
 from provenbench.measure.budget import Budget
@@ -21,6 +21,9 @@ from provenbench.records.store import Store
 from provenbench.study.folder import StudyFolder
 from provenbench.study.loading import AxisValue, Study, StudyWorkload, load_study
 from provenbench.study.request import Request
+
+if TYPE_CHECKING:
+    from provenbench.analysis.compare.selections import Selection
 
 MOST_SIDES = 64
 
@@ -61,7 +64,7 @@ class SideRunner:
 
     def measure(
         self, sides: Sequence[Side], is_settled: Callable[[Estimate], bool] | None = None
-    ) -> list[Selection]:
+    ) -> list["Selection"]:
         """Measure each side against the first, and return the records that were stored."""
         session, questions = new_session(), dict[object, Question]()
         numbers = {case: n for n, side in enumerate(sides) for case in self.drafts(side, session)}
@@ -75,6 +78,8 @@ class SideRunner:
         stop = UntilSettled([*questions.values()], budget, self.threshold, self.clock, is_settled)
         with machine_lock(timed=True), InEnvironments(cases) as executor:
             records = list(measure(cases, executor, stop))
+        from provenbench.analysis.compare.selections import Selection  # it needs pandas
+
         measured = [Selection(side.name, [], [], side.axis, not side.axis) for side in sides]
         for number, record in zip(numbers.values(), records, strict=True):
             Store(sides[0].study.results).add_measured(record)

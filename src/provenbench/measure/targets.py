@@ -28,10 +28,11 @@ class Targets:
             for target in workload.targets:
                 if (probe := self.probe(study, target)).ready and (facts := probe.facts):
                     build = Builder(study, target, workload, facts).built
+                    cases = planned_cases(study, target, workload, probe, finds_records=False)
                     with machine_lock(timed=False):
                         drafts += [
                             Draft(study, facts, planned, session, build(planned.case.stated))
-                            for planned in planned_cases(study, target, workload, probe)
+                            for planned in cases
                         ]
         return drafts
 

@@ -12,7 +12,7 @@ from provenbench.measure import ad_hoc
 from provenbench.measure.budget import Budget
 from provenbench.measure.draft import Draft, new_session
 from provenbench.measure.engine import StoppingPolicy, measure
-from provenbench.measure.executor import InEnvironments
+from provenbench.measure.executor import InEnvironments, import_pandas_meanwhile
 from provenbench.measure.settling import Question, UntilSettled, in_pairs
 from provenbench.measure.stopping import OnceEach, UntilPrecise
 from provenbench.measure.targets import Targets
@@ -65,6 +65,7 @@ class Commands:
     def measure(self, folder: Path, targets: Targets, *, save: bool) -> list[Record]:
         """Run the commands in the current folder, interleaved, and return their records."""
         study = self._study(folder)
+        import_pandas_meanwhile()
         stops_early = not self.runs and len(self.words) > 1
         cases = _drafts(in_pairs(study, stops_early=stops_early), targets)
         ad_hoc.name_sides(cases, self.names, None)

@@ -60,7 +60,7 @@ class PlannedCase:
 
 
 def planned_cases(
-    study: Study, target: str, workload: StudyWorkload, probe: Probe
+    study: Study, target: str, workload: StudyWorkload, probe: Probe, *, finds_records: bool = True
 ) -> list[PlannedCase]:
     facts = probe.facts
     if facts is None:
@@ -68,7 +68,7 @@ def planned_cases(
             PlannedCase(target, workload.name, case, None, None, None) for case in workload.cases
         ]
     store = Store(study.results)
-    paths = store.by_basis(target, workload.name)
+    paths = store.by_basis(target, workload.name) if finds_records else {}
     shared = key.target_conditions(study, target, facts) | key.workload_conditions(study, workload)
     shared_digest = digest(shared)
     versions = Versions(study.root, facts.software)

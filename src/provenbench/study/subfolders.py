@@ -15,6 +15,8 @@ REST = "_rest_of_repository"
 def names_of_rest(read: Iterable[str], top: Path, subfolder: Path) -> set[str]:
     """Return the exported names of the paths that are in the checkout `top` but not `subfolder`."""
     top, subfolder = top.resolve(), subfolder.resolve()
+    if top == subfolder:
+        return set()
     paths = (Path(os.path.realpath(name)) for name in read)
     inside = (path for path in paths if path.is_relative_to(top) and os.path.isfile(path))  # noqa: PTH113
     names = (path.relative_to(top) for path in inside if not path.is_relative_to(subfolder))
