@@ -223,6 +223,8 @@ class UntilSettled:
 def _has_device_time(case: Draft) -> bool:
     is_held = case.about.get("details", {}).get("device_clock") != NOT_HELD
     return is_held and all(process.device_ms for process in case.processes)
+
+
 def _has_rare_slow_calls(case: Draft) -> bool:
     """Tell whether the warm-up met a cost that a short process might never reach."""
     times = next(iter(case.warmup.samples.values())) if case.warmup else [0]
