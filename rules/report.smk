@@ -101,7 +101,7 @@ rule figure_pdf:
         "results/logs/figures/{figure}.pdf.log",
     localrule: True
     params:
-        script=script("figure"),
+        script=script("figure_pdf"),
     shell:
         RUN_SCRIPT
 

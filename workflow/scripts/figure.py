@@ -1,4 +1,4 @@
-"""Draw one chart, in the format of each output."""
+"""Draw one chart as PNG and SVG."""
 
 from provenbench.report.charts import import_seaborn_quickly
 from provenbench.sweep.jobs import RuleJob, run_job
