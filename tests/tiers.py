@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import gc
 import os
 import uuid
 
@@ -32,6 +33,11 @@ def pytest_configure():
     # By default OpenBLAS's and OpenMP's idle threads spin, which doubles the tests' CPU time.
     os.environ.update(OPENBLAS_THREAD_TIMEOUT="4", OMP_WAIT_POLICY="passive")
     SERVER.variables = dict(os.environ)
+    gc.set_threshold(50_000)  # each full collection walks all of pandas, matplotlib and the tests
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 def pytest_unconfigure():

@@ -105,7 +105,7 @@ def test_metrics_by_name(study):
 
 def test_change_to_what_a_command_reads_reruns_it(study, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{study.root}/bin:{os.environ['PATH']}")
-    study.write("bin/tool", '#!/bin/sh\necho run >> "$3"\npython3 -S "$2"\n# one\n')
+    study.write("bin/tool", f'#!/bin/sh\necho run >> "$3"\n"{sys.executable}" -S "$2"\n# one\n')
     study.write("data 1.txt", "one")
     study.write("main.py", "import part # one")
     study.write("part.py", "# one")

@@ -43,11 +43,13 @@ def serve(address):
     listener.bind(address)
     listener.listen()
     search_path = list(sys.path)
+    gc.disable()
     for name in LIBRARIES:
         importlib.import_module(name)
     preload(provenbench)
     sys.path[:] = search_path  # Snakemake adds to it
     gc.freeze()
+    gc.enable()
     signal.signal(signal.SIGCHLD, reap)
     print("ready", flush=True)
     while sys.stdin not in select.select([listener, sys.stdin], [], [])[0]:
