@@ -59,6 +59,7 @@ def test_pytorchs_settings_stay_with_their_function(torch, switch):
             torch.get_num_threads(),
             torch.is_grad_enabled(),
             torch.get_default_dtype(),
+            torch.get_default_device(),
             backends.cuda.matmul.fp32_precision,
             backends.mkldnn.matmul.fp32_precision,
             backends.cudnn.conv.fp32_precision,
@@ -71,6 +72,7 @@ def test_pytorchs_settings_stay_with_their_function(torch, switch):
         torch.set_num_threads(torch.get_num_threads() + 1)
         torch.set_grad_enabled(False)
         torch.set_default_dtype(torch.float64)
+        torch.set_default_device("meta")
         backends.cudnn.benchmark = True
         backends.cuda.enable_flash_sdp(False)
         torch.set_flush_denormal(True)

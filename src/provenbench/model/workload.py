@@ -62,7 +62,10 @@ class Workload:
         return self._build_folder
 
     def inputs(self, rng: Generator) -> Mapping[str, Any]:
-        """Return new random inputs, by name. Shapes and types must be the same each time."""
+        """Return new random inputs, by name. Shapes and types must be the same each time.
+
+        A short call on a CPU gets new inputs, and a run of the reference, for each timed call.
+        """
         raise NotImplementedError(f"{type(self).__name__} has no `inputs` method")
 
     def candidates(self, device: Any) -> Iterable[Mapping[str, Any]]:

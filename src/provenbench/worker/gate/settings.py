@@ -108,6 +108,12 @@ def _torch_settings(torch: Any) -> Iterator[Setting]:
     yield Setting(torch.get_num_threads, torch.set_num_threads)
     yield Setting(torch.is_grad_enabled, torch.set_grad_enabled)
     yield Setting(torch.get_default_dtype, torch.set_default_dtype)
+    if context := getattr(torch, "_GLOBAL_DEVICE_CONTEXT", None):
+        # `get_default_device` says "cpu" where none is set, and setting that slows every operator.
+        yield Setting(
+            lambda: getattr(getattr(context, "device_context", None), "device", False),
+            lambda device: torch.set_default_device(device or None),
+        )
     names = [(f"_get_{flag}", f"_set_{flag}") for flag in _TORCH_FLAGS]
     names += [(f"_get_{k}_sdp_enabled", f"_set_sdp_use_{k}") for k in _TORCH_ATTENTION_KERNELS]
     for getter, setter in names:
