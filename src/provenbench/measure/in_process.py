@@ -63,6 +63,7 @@ def measure_functions(
     protocol = resolved_protocol() | {"processes": {"min": 1, "max": _MOST_PASSES}}
     protocol |= {"seconds": seconds, "cache": cache, "paired": True, "short_rounds": True}
     thread_pools.cache_clear()  # the caller may have loaded a library since the last call
+    callers_settings = Settings(process_settings())
     try:
         with backend_for(task.draw(np.random.default_rng())) as backend:
             cases = _drafts(list(functions), protocol, backend, folder)
@@ -81,6 +82,8 @@ def measure_functions(
             return list(measure(cases, executor, stop))
     except Skip as skip:
         raise ValueError(f"these inputs cannot be used here: {skip}") from None
+    finally:
+        callers_settings.restore()
 
 
 class InProcess:
@@ -90,15 +93,23 @@ class InProcess:
         self, functions: Mapping[Draft, Callable[..., object]], task: Task, backend: Backend
     ) -> None:
         self._functions, self._task, self._backend = functions, task, backend
+        self._workloads = {case: TaskFunction(f, task) for case, f in functions.items()}
+        self._settings = Settings(process_settings())
         self.passes = 0
 
     def run(self, round_: Round) -> Iterator[Draft]:
         backend, protocol = self._backend, round_.cases[0].protocol
-        workloads = [TaskFunction(self._functions[case], self._task) for case in round_.cases]
+        workloads = [self._workloads[case] for case in round_.cases]
         with contextlib.ExitStack() as stack:
-            stack.callback(Settings(process_settings()).restore)
             seed, is_cold = secrets.randbits(53), protocol["cache"] == "cold"
-            fixture = Fixture(workloads[0], backend, seed, cold=is_cold, varies=not self.passes)
+            fixture = Fixture(
+                workloads[0],
+                backend,
+                seed,
+                cold=is_cold,
+                varies=not self.passes,
+                settings=self._settings,
+            )
             samplers = [
                 Sampler(Subject(w, fixture, backend.new_clock(), MemoryUse(backend)), warm_up=True)
                 for w in workloads

@@ -83,7 +83,7 @@ class Gate:
 
     def load(self, trial: Trial) -> None:
         """Put a trial's inputs into the buffers."""
-        self._fixture.settings.switch_to(self)
+        self._fixture.settings.switch_to(self._workload)
         self._operands.load(trial)
         self._workload.stage_operands({name: self._operands.buffers[name] for name in trial.arrays})
         if not self._aside_trial:
@@ -217,7 +217,7 @@ class Gate:
         self._returned.restore()
 
     def _prepare(self, *, evict: bool) -> Callable[[], object]:
-        self._fixture.settings.switch_to(self)
+        self._fixture.settings.switch_to(self._workload)
         self._workload.reset()
         self._calls += 1
         for name, buffer in self._filled.items():

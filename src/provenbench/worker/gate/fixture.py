@@ -16,14 +16,24 @@ class Fixture:
     """What every call of a case needs: its trials, buffers and checks."""
 
     def __init__(
-        self, workload: Workload, backend: Backend, seed: int, *, cold: bool, varies: bool = False
+        self,
+        workload: Workload,
+        backend: Backend,
+        seed: int,
+        *,
+        cold: bool,
+        varies: bool = False,
+        settings: Settings | None = None,
     ) -> None:
-        """`varies` adds trials of other signs and scales, which only one process need try."""
+        """`varies` adds trials of other signs and scales, which only one process need try.
+
+        `settings` are given where workloads keep theirs from one fixture to the next.
+        """
         self.backend, self._varies = backend, varies and workload.varies_inputs()
         self.checks = device_checks(backend)
         self.trials = Trials(workload, backend, self.checks, seed)
         first = self.trials.draw()
-        self.settings = Settings(process_settings())
+        self.settings = settings or Settings(process_settings())
         self.outputs = signatures.outputs_of(workload, first)
         # The check allows for eight copies, and the gaps of a strided view are copied only twice.
         memory.check_host_room(

@@ -48,13 +48,13 @@ class Settings:
     def __init__(self, settings: Iterable[Setting]) -> None:
         self._settings = list(settings)
         self._initial = self._read()
-        self._by_owner: dict[object, list[object]] = {}
+        self._by_owner: dict[int, list[object]] = {}
         self._owner: object = None
 
     def switch_to(self, owner: object) -> None:
         """Apply the values that `owner` last left, or the initial ones if it has not run yet."""
         if owner is not self._owner:
-            self._apply(self._by_owner.get(owner, self._initial))
+            self._apply(self._by_owner.get(id(owner), self._initial))
             self._owner = owner
 
     def restore(self) -> None:
@@ -68,7 +68,7 @@ class Settings:
     def _apply(self, values: list[object]) -> None:
         current = self._read()
         if self._owner is not None:
-            self._by_owner[self._owner] = current
+            self._by_owner[id(self._owner)] = current
         if current != values:
             for setting, value in zip(self._settings, values, strict=True):
                 # Read again, since writing one setting may have changed the next.
