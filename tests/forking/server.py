@@ -31,9 +31,10 @@ NOT_PRELOADED = ("provenbench.worker", "provenbench.workloads", "provenbench.__m
 def preload(package):
     for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
         if module.name not in NOT_PRELOADED:
-            imported = importlib.import_module(module.name)
-            if module.ispkg:
-                preload(imported)
+            with contextlib.suppress(ModuleNotFoundError):  # a GPU's host may build no environment
+                imported = importlib.import_module(module.name)
+                if module.ispkg:
+                    preload(imported)
 
 
 def serve(address):

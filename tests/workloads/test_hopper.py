@@ -117,7 +117,7 @@ def test_each_row_names_its_route_and_ceiling(study, device):
         "p": {"uses": "probes", "axes": {"probe": list(MATRIX)}},
     }
     rows = passed(study.configure(workloads, {"d": GPU}).measure())
-    details = [row["details"].partition(",lowered_clock")[0] for row in rows]
+    details = [(row["details"] or "").partition(",lowered_clock")[0] for row in rows]
     assert details[:3] == [
         "route=gpu-hopper-3xfp16,units=matrix,arithmetic=matrix-fp16,products=3",
         "route=gpu-hopper,units=matrix,arithmetic=matrix-bf16",

@@ -43,11 +43,9 @@ def time(
     Quote each command as one argument. No shell runs it. With no check, rows are `unverified`,
     and commands whose outputs differ get times but no verdict.
     """
-    from provenbench.analysis.compare.side_by_side import SideBySide
     from provenbench.measure.ad_hoc import study_folder
     from provenbench.measure.targets import Targets
     from provenbench.measure.time_commands import Commands, user_locale
-    from provenbench.report.text import exports, timings
 
     os.chdir(folder)
     if check_stdout is not None:
@@ -66,6 +64,9 @@ def time(
         if same_output and not (asked := asked.with_first_output(study, targets)).stdout_sha256:
             click.echo("--same-output checks nothing: no first command printed anything.", err=True)
         records = asked.measure(study, targets, save=bool(save))
+
+    from provenbench.analysis.compare.side_by_side import SideBySide
+    from provenbench.report.text import exports, timings
 
     compared = SideBySide(records)
     if form == "json":

@@ -2,12 +2,15 @@
 
 import contextlib
 import functools
+import hashlib
 import importlib
 import itertools
 import os
 import random
 import threading
+import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 from provenbench.measure.draft import Draft
 from provenbench.measure.engine import WARM_UP, Round
@@ -18,7 +21,8 @@ from provenbench.model.measurement import Outcome
 from provenbench.provenance.gpu import Sensors
 from provenbench.study.config import ThisMachine
 from provenbench.worker import nvml
-from provenbench.worker.timing.control import Control
+
+_CONTROL_EVERY_S, _CONTROL_BYTES = 0.5, 2**22
 
 
 @functools.cache
@@ -43,7 +47,7 @@ class InEnvironments(contextlib.ExitStack):
         self._cases, self._errand = cases, errand
         self._groups: dict[Draft, Group] = {}
         self._sensors = {case: Sensors(case.facts.device) for case in cases}
-        self._control, self._round_ids = Control(), itertools.count()
+        self._control, self._round_ids = _Control(), itertools.count()
         self._busy_cards: set[str] = set()
 
     def group_of(self, case: Draft) -> Group:
@@ -71,7 +75,7 @@ class InEnvironments(contextlib.ExitStack):
             self._sensors[case].begin()
             group.start(case, round_id, None, takes_turns=False, shares_server=False)
             reply = group.proceed(case, None, is_last_turn=True)
-            assert reply["event"] == "measured"
+            assert reply["event"] == "ended"
             self._add({case: reply["outcome"]}, round_.number, control_ms)
             yield case
 
@@ -86,7 +90,7 @@ class InEnvironments(contextlib.ExitStack):
             paused = {}
             for case in batch:
                 reply = self.group_of(case).proceed(case, cpu, is_last_turn=pace.is_done)
-                if reply["event"] == "measured":
+                if reply["event"] == "ended":
                     outcomes[case] = reply["outcome"]
                 else:
                     paused[case] = reply
@@ -131,3 +135,24 @@ def _card_to_watch(case: Draft) -> str | None:
     is_guess = entry.command and isinstance(case.target, ThisMachine) and not entry.confirm_device
     is_watched = case.protocol["disturbance"] < 1 and not is_guess and not case.on_cpu
     return device["pci"] if device and is_watched else None
+
+
+class _Control:
+    """A fixed piece of work, timed between rounds, that shows the machine's drift between sweeps.
+
+    It hashes on several cores at once, since other work on any of them slows a parallel case.
+    """
+
+    def __init__(self) -> None:
+        self._threads = min(8, len(os.sched_getaffinity(0)))
+        self._pool = ThreadPoolExecutor(self._threads)
+        self._block, self._due = bytes(_CONTROL_BYTES), 0.0
+
+    def time_ms(self) -> float | None:
+        """Time the work, unless that was just done: short commands must not pay in each round."""
+        if time.monotonic() < self._due:
+            return None
+        began = time.perf_counter()
+        list(self._pool.map(hashlib.blake2b, [self._block] * self._threads))
+        self._due = time.monotonic() + _CONTROL_EVERY_S
+        return (time.perf_counter() - began) * 1e3

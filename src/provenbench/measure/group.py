@@ -1,20 +1,28 @@
-"""Directs one supervisor, which runs some cases of one workload on one target."""
+"""Gives one supervisor its job and its orders, for some cases of one workload on one target."""
 
 import contextlib
-from collections.abc import Sequence
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Literal
 
-from provenbench.measure import jobs
+from provenbench.environments.datasets import folder_of
+from provenbench.measure.builds.builder import Built, own_build
 from provenbench.measure.commands.group import CommandGroup
 from provenbench.measure.draft import Draft
 from provenbench.measure.launch import launch
 from provenbench.measure.uses import GroupUses
 from provenbench.model.errors import MachineFault
-from provenbench.model.events import Event, Measured, Paused
-from provenbench.model.job import Job
+from provenbench.model.events import Ended, Event, Paused
+from provenbench.model.job import GroupJob, Job, PythonBuild, PythonCase, PythonJob
+from provenbench.model.placeholders import fill, names_in
 from provenbench.provenance import key
 from provenbench.provenance.machine import machine_facts
+from provenbench.provenance.probe import selector_of
 from provenbench.provenance.scrubbing import scrubbed
+from provenbench.study.loading import Study, StudyWorkload
+from provenbench.study.problems import judged_case
+from provenbench.worker.discovery import selection
 
 Errand = Literal["list candidates", "time candidates", "hash output"]
 """A step of `tune` or of `time --same-output`, whose records are not stored."""
@@ -32,17 +40,17 @@ class Group:
         self._errand = errand
         self._started: set[Draft] = set()
         workloads = {id(case.workload): case.workload for case in cases}.values()
-        paths = [path for workload in workloads for path in jobs.paths_of(first.study, workload)]
+        paths = [path for workload in workloads for path in _readable_paths(first.study, workload)]
         self._command = None
         job: Job
         if first.workload.entry.command:
             stated = [(case.planned.case.stated, case.built) for case in cases]
             self._command = CommandGroup(first.study.root, first.workload, first.facts, stated)
             self._command.hashes_output = errand == "hash output"
-            job = self._command.job(jobs.group_job(first), first.target.env)
+            job = self._command.job(_group_job(first), first.target.env)
             paths += self._command.paths
         else:
-            job = jobs.python_job(cases)
+            job = _python_job(cases)
             job["observed"] &= not errand
             job["listing_candidates"] = errand == "list candidates"
         place = first.study, first.planned.target, first.facts.machine
@@ -67,16 +75,16 @@ class Group:
         )
         self._started.add(case)
 
-    def proceed(self, case: Draft, cpu: int | None, *, is_last_turn: bool) -> Paused | Measured:
+    def proceed(self, case: Draft, cpu: int | None, *, is_last_turn: bool) -> Paused | Ended:
         """Let a case's process run until it pauses or ends."""
         index = self._indices[case]
         self._worker.give(
             {"order": "proceed", "case": index, "cpu": cpu, "is_last_turn": is_last_turn}
         )
-        while (event := self._next_event(case))["event"] != "measured":
+        while (event := self._next_event(case))["event"] != "ended":
             if event["event"] == "paused":
                 return event
-        assert event["event"] == "measured"
+        assert event["event"] == "ended"
         if event["outcome"]["status"] != "ok":
             case.failure = event["outcome"]
         if not case.warmup and not case.processes:
@@ -134,3 +142,71 @@ def _require_unchanged(case: Draft) -> None:
             f"({'; '.join(changes) or min(case.changed_uses)}), so no result was stored; "
             "run it again"
         )
+
+
+def _group_job(case: Draft) -> GroupJob:
+    """Return the part of a job that commands and Python workloads share."""
+    return {
+        "study": str(case.study.root),
+        "protocol": case.protocol,
+        "selector": selector_of(case.target, case.facts.device),
+        "device": selection.identity(case.facts.device),
+    }
+
+
+def _python_job(cases: Sequence[Draft]) -> PythonJob:
+    workload, machine = cases[0].workload, cases[0].facts.machine
+    return {
+        **_group_job(cases[0]),
+        "kind": "python",
+        "cases": list(map(_python_case, cases)),
+        "source": workload.source.locator,
+        "home": str(Path.home()),
+        "datasets": {name: str(folder_of(data)) for name, data in workload.datasets.items()},
+        "memory_limit_bytes": machine["allowance"]["memory_limit_bytes"],
+        "observed": "file" in workload.source.locator or bool(workload.problems),
+        "listing_candidates": False,
+    }
+
+
+def _python_case(draft: Draft) -> PythonCase:
+    study, workload, planned, built = draft.study, draft.workload, draft.planned, draft.built
+    stated = planned.case.stated
+    source, build = workload.source, workload.entry.build
+    case: PythonCase = {
+        "values": {a: v for a, v in stated.items() if a in source.axes or source.open},
+        "build_failure": built.failure if built else None,
+        "tuned": planned.tuned,
+        "library": _library(study, workload, stated, built),
+    }
+    if workload.problems:
+        case["judged"] = judged_case(workload.problems, workload.entry, planned.case, study.root)
+        case["values"] = {}
+    if build and built and "file" in source.locator:
+        place = built.folder, built.written_outside
+        case["own_build"] = own_build(study.root, workload, stated, *place)
+        case["build"] = PythonBuild(
+            folder=str(built.folder),
+            python_path=[os.path.normpath(built.folder / name) for name in build.python_path],
+            axes=list(names_in(" ".join([*build.command, build.source or "", build.ref or ""]))),
+        )
+    return case
+
+
+def _library(
+    study: Study, workload: StudyWorkload, axes: Mapping[str, object], built: Built | None
+) -> str | None:
+    values = {**axes, "study": study.root, "build": built and built.folder}
+    typed = workload.entry.library
+    return typed and os.path.normpath(study.root / fill(typed, values))
+
+
+def _readable_paths(study: Study, workload: StudyWorkload) -> list[Path]:
+    """List what a workload's processes must be able to read."""
+    paths = [study.root / name for name in [*workload.entry.files, *workload.paths]]
+    paths += map(folder_of, workload.datasets.values())
+    if source := workload.source.locator.get("file"):
+        paths += [(study.root / source).parent, study.root / source]
+    if workload.entry.library and not workload.entry.build:
+        paths += {Path(str(_library(study, workload, c.stated, None))) for c in workload.cases}
+    return paths

@@ -95,10 +95,10 @@ class Paused(TypedDict):
     turn_ms: float | None  # the median of the turn that it just took, unless that was disturbed
 
 
-class Measured(TypedDict):
+class Ended(TypedDict):
     """A process has finished its case."""
 
-    event: Literal["measured"]
+    event: Literal["ended"]
     outcome: Outcome
 
 
@@ -153,7 +153,7 @@ ProcessEvent = (
     | Observed
     | CandidatesListed
     | Paused
-    | Measured
+    | Ended
     | Forked
     | Exited
     | Fault

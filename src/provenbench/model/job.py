@@ -125,7 +125,7 @@ class Start(TypedDict):
 
 
 class Proceed(TypedDict):
-    """Let a case's process run. The reply is a `Paused` or a `Measured` event."""
+    """Let a case's process run. The reply is a `Paused` or an `Ended` event."""
 
     order: Literal["proceed"]
     case: int

@@ -20,7 +20,7 @@ from provenbench.files.digests import unsettled_s
 from provenbench.model import placeholders
 from provenbench.model.axes import Value
 from provenbench.model.errors import MachineFault
-from provenbench.model.events import Access, CommandRun, Measured, Observed, emit
+from provenbench.model.events import Access, CommandRun, Ended, Observed, emit
 from provenbench.model.facts import Device, Discovery
 from provenbench.model.job import CommandJob, Order, Proceed, Purpose, Start
 from provenbench.model.measurement import Failure, Measurement, Outcome
@@ -59,7 +59,7 @@ class CommandRunner:
             self._round = order["round"]
             self._devices, self._device_values = self._device_now()
 
-    def proceed(self, order: Proceed) -> Measured:
+    def proceed(self, order: Proceed) -> Ended:
         """Run the command to its end, once for each purpose of the job."""
         index, (first, *others) = order["case"], self._job["runs"]
         move_to_cpu(order["cpu"])
@@ -67,7 +67,7 @@ class CommandRunner:
         for purpose in others:
             if outcome["status"] == "ok":
                 outcome = _merged(outcome["measurement"], self._outcome(index, purpose))
-        return {"event": "measured", "outcome": outcome}
+        return {"event": "ended", "outcome": outcome}
 
     def observe_again(self, index: int) -> Observed:
         """Observe one more process of a case that keeps state, since it may read other files."""

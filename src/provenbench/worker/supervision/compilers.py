@@ -59,8 +59,8 @@ class CompilerLog:
         for name, *rest in filter(None, calls):
             flags.setdefault(name, []).append(shlex.join(w for w in rest if w.startswith("-")))
         return [
-            {"name": name, "version": _version(name), "flags": [*dict.fromkeys(own)][-MOST_CALLS:]}
-            for name, own in flags.items()
+            {"name": name, "version": _version(name), "flags": [*dict.fromkeys(used)][-MOST_CALLS:]}
+            for name, used in flags.items()
         ]
 
 

@@ -72,7 +72,7 @@ def measure_case(job: PythonJob, start: Start, pipe: TextIO, orders: TextIO) -> 
         tracker.modules()
     sys.stdout.flush()
     sys.stderr.flush()
-    emit({"event": "measured", "outcome": outcome}, pipe)
+    emit({"event": "ended", "outcome": outcome}, pipe)
 
 
 def _load(source: dict[str, str], case: PythonCase, tracker: Tracker) -> Workload:

@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 from provenbench.model.errors import MachineFault
-from provenbench.model.events import Forked, Measured, Paused, ProcessEvent, emit
+from provenbench.model.events import Ended, Forked, Paused, ProcessEvent, emit
 from provenbench.model.job import Proceed, PythonJob, Start
 from provenbench.model.measurement import Outcome
 from provenbench.worker.observation.observer import Observer
@@ -48,11 +48,11 @@ class PythonRunner:
             observer = Observer(folders) if order["is_first"] and job["observed"] else None
             self._processes[index] = self._fork(order, observer)
 
-    def proceed(self, order: Proceed) -> Paused | Measured:
+    def proceed(self, order: Proceed) -> Paused | Ended:
         """Let a case's process run until it pauses or has gone, and pass its events on."""
         index = order["case"]
         if failure := self._job["cases"][index]["build_failure"]:
-            return {"event": "measured", "outcome": failure}
+            return {"event": "ended", "outcome": failure}
         process = self._processes[index]
         process.resume(order)
         if paused := process.wait():
@@ -63,7 +63,7 @@ class PythonRunner:
         if process.start["is_first"]:
             self._torch[index] = process.preloadable
         del self._processes[index]
-        return {"event": "measured", "outcome": outcome}
+        return {"event": "ended", "outcome": outcome}
 
     def _fork(self, start: Start, observer: Observer | None) -> "_MeasuringProcess":
         torch = self._torch.get(start["case"], "")
@@ -198,7 +198,7 @@ class _MeasuringProcess:
                 raise MachineFault(event["reason"])
             if event["event"] == "forked":
                 self._forked = event
-            elif event["event"] == "measured":
+            elif event["event"] == "ended":
                 deadline, self._outcome = time.monotonic() + _EXIT_S, event["outcome"]
             elif event["event"] == "preloadable":
                 self.preloadable = event["file"]

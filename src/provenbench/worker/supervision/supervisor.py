@@ -47,7 +47,7 @@ def _obey(job: Job, orders: Iterator[Order]) -> None:
             runner.start(order)
         elif order["order"] == "proceed":
             reply = runner.proceed(order)
-            if reply["event"] == "measured":
+            if reply["event"] == "ended":
                 _require_disk_room(job, reply["outcome"])
             emit(reply)
         elif order["order"] == "observe" and isinstance(runner, CommandRunner):
