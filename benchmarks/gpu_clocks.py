@@ -134,8 +134,10 @@ def kept_with(call: Call, arrays: object) -> None:
 
 
 def by_repeats(device: Any, kernels: list[Any]) -> tuple[float, int]:
+    clock = device.new_clock()
+
     def pass_ms(count: int) -> float:
-        return float(min(device.time(device.recorded(*kernels * count)) for _ in range(5)))
+        return float(min(clock.time(device.recorded(*kernels * count)) for _ in range(5)))
 
     return (pass_ms(24) - pass_ms(4)) / 20, len(kernels)
 

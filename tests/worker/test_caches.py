@@ -7,7 +7,7 @@ import pytest
 from provenbench.model.workload import Skip
 from provenbench.worker.backends import opencl
 from provenbench.worker.timing import caches
-from provenbench.workloads.probes.bandwidth import bytes_past_cache
+from provenbench.workloads.probes.microbenchmarks import bytes_past_cache
 
 MIB, GIB = 2**20, 2**30
 ROCM = "AMD Accelerated Parallel Processing"

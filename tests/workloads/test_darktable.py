@@ -3,7 +3,8 @@ import pytest
 from studies import assert_no_figure, by
 
 from provenbench import Wrong
-from provenbench.workloads.darktable import checks, histories, raw
+from provenbench.workloads.darktable import axes, raw
+from provenbench.workloads.darktable import workload as darktable
 from provenbench.workloads.darktable.program import forcing_settings, read_log
 
 RUSTICL = {
@@ -49,7 +50,7 @@ def test_log_is_read_in_each_form(version, mark):
         "highlights": (12, False, False),
         "bilat": (200, True, True),
     }
-    checks.require_device(log, log.devices[1])
+    darktable.require_device(log, log.devices[1])
 
 
 @pytest.mark.parametrize("version", LOGS)
@@ -66,7 +67,7 @@ def test_log_is_read_in_each_form(version, mark):
 def test_export_that_ran_elsewhere_is_wrong(version, old, new, device, why):
     log = read_log(LOGS[version].replace(old, new))
     with pytest.raises(Wrong, match=why):
-        checks.require_device(log, None if device is None else log.devices[device])
+        darktable.require_device(log, None if device is None else log.devices[device])
 
 
 def test_real_log_with_no_export_has_a_device_and_no_time(samples):
@@ -112,16 +113,16 @@ def test_pixels_are_held_against_the_cpus(brightness):
     right = brightness * raw.scene(1536, 1024)
     holed = right.copy()
     holed[-16:, -16:] = 0
-    assert checks.psnr_db(right * 1.001, right) > 55
+    assert darktable.psnr_db(right * 1.001, right) > 55
     for wrong in (right * 0, right * 1.05, right[..., ::-1], right[:-1], holed, right * np.nan):
         with pytest.raises(Wrong):
-            checks.psnr_db(wrong, right)
+            darktable.psnr_db(wrong, right)
 
 
 def test_real_darktable_on_the_cpu_and_on_rusticl(study, docker_engine):
     """Rusticl 22.3 gets filmic, one of the default modules, wrong. The own history lacks it."""
     (study.root / "own.dng").write_bytes(raw.dng(200, 120))
-    study.write("own.xmp", histories.xmp("light").replace('applied="0"', 'applied="1"'))
+    study.write("own.xmp", axes.xmp("light").replace('applied="0"', 'applied="1"'))
     study.write("broken.xmp", "<x:xmpmeta")
     cases = [
         {"image": "tiny", "history": "heavy", "path": "cpu"},

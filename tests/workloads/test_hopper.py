@@ -12,7 +12,7 @@ from studies import GPU, passed
 from workloads.products import check_ranges, stored
 
 from provenbench.worker.backends import opencl
-from provenbench.worker.backends.sources import Sources
+from provenbench.worker.backends.kernels import Sources
 from provenbench.workloads.gemm import builtin
 from provenbench.workloads.gemm.builtin import HopperProduct
 from provenbench.workloads.gemm.route import Limits, Shape

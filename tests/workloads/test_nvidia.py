@@ -28,7 +28,7 @@ class Library:
 def card(capability):
     library, device = Library(), mock.Mock(capability=capability, stream=c_void_p(1), on_host=False)
     device.library.return_value = library
-    device.allocate = lambda like, output: SimpleNamespace(
+    device.allocate = lambda like: SimpleNamespace(
         pointer=c_void_p(256), shape=like.shape, dtype=like.dtype
     )
     return device, library

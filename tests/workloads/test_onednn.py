@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from studies import assert_no_figure, by, passed
 
-from provenbench.workloads.onednn.problems import HARNESSES
+from provenbench.workloads.onednn.axes import HARNESSES
 from provenbench.workloads.onednn.recurrent import CELLS, Pass
 
 TARGET = {"environment": "onednn-3", "runtime": "prefix"}
@@ -22,7 +22,7 @@ SIZES = {
 }
 # The real library on small problems of each kind, perhaps with a fault.
 SMALL = """
-    from provenbench.workloads.onednn.problems import HARNESSES, Convolution, Recurrent
+    from provenbench.workloads.onednn.axes import HARNESSES, Convolution, Recurrent
     from provenbench.workloads.onednn.workload import OneDnn
 
     class Small(OneDnn):

@@ -42,8 +42,9 @@ def test_probe_that_skips_steps_is_wrong(study, probe):
 
         class Lazy(Probes):
             def setup(self, device):
-                from provenbench.workloads.probes import arithmetic
-                source = open(arithmetic.__file__.replace(".py", ".cl")).read()
+                from provenbench.workloads.probes import microbenchmarks
+                file = microbenchmarks.__file__.replace("microbenchmarks.py", "arithmetic.cl")
+                source = open(file).read()
                 build = device.build
                 source = source.replace("step = 0", "step = UNROLLED")
                 device.build = lambda _, options: build(source, options)

@@ -14,7 +14,7 @@ import pyopencl as cl
 import pyopencl.array
 from products import check_ranges, stored
 
-from provenbench.worker.backends.sources import Sources
+from provenbench.worker.backends.kernels import Sources
 from provenbench.workloads.gemm import builtin
 from provenbench.workloads.gemm.route import Limits, Shape
 from provenbench.workloads.gemm.routes import packed_pitch, routes

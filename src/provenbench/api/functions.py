@@ -53,7 +53,7 @@ def bench(
     from provenbench.measure.in_process import measure_functions
     from provenbench.model.errors import Problem
     from provenbench.report.text.timings import Timings
-    from provenbench.worker.functions import Task
+    from provenbench.worker.functions import BenchTask
 
     named = _named(functions)
     _require(callable(inputs), "`inputs` must be a function, as in `lambda rng: (x, y)`", TypeError)
@@ -63,7 +63,7 @@ def bench(
     _require(tolerance is None or 0 <= tolerance < 1, "`tolerance` is relative: from 0 to under 1")
     _require(cache in ("warm", "cold"), f"`cache` is `warm` or `cold`, not `{cache}`")
     _require(clock in (None, "wall", "device"), f"`clock` is `wall` or `device`, not `{clock}`")
-    task = Task(inputs, reference, flops, bytes, terms, tolerance, varies_inputs)
+    task = BenchTask(inputs, reference, flops, bytes, terms, tolerance, varies_inputs)
     try:
         folder = None if save is None else ad_hoc.lasting_study(Path(save).expanduser())
     except (Problem, OSError) as error:

@@ -36,7 +36,7 @@ from provenbench.study.loading import Study, StudyWorkload
 from provenbench.study.sources import Source
 from provenbench.worker.backends import Backend
 from provenbench.worker.discovery import software
-from provenbench.worker.functions import Task, TaskFunction, backend_for
+from provenbench.worker.functions import BenchTask, TaskFunction, backend_for
 from provenbench.worker.gate.fixture import Fixture
 from provenbench.worker.gate.settings import Settings, process_settings, thread_pools
 from provenbench.worker.timing.describing import reference_digest
@@ -53,7 +53,7 @@ _CLEAR = math.log(1.3)
 
 def measure_functions(
     functions: Mapping[str, Callable[..., object]],
-    task: Task,
+    task: BenchTask,
     seconds: float,
     cache: Literal["warm", "cold"],
     clock: ClockName | None,
@@ -90,7 +90,7 @@ class InProcess:
     """The executor that calls functions here. Each of its rounds is a pass on new buffers."""
 
     def __init__(
-        self, functions: Mapping[Draft, Callable[..., object]], task: Task, backend: Backend
+        self, functions: Mapping[Draft, Callable[..., object]], task: BenchTask, backend: Backend
     ) -> None:
         self._functions, self._task, self._backend = functions, task, backend
         self._workloads = {case: TaskFunction(f, task) for case, f in functions.items()}

@@ -9,7 +9,7 @@ from provenbench.files.digests import digest
 from provenbench.files.disk import locked, write_whole
 from provenbench.files.layout import Results
 from provenbench.model.withheld import withheld
-from provenbench.workloads.external import VARIABLE_PREFIXES
+from provenbench.workloads import VARIABLE_PREFIXES
 
 _FAMILIES = (
     # Threads, and libraries for CPUs

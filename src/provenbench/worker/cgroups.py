@@ -17,9 +17,8 @@ def folders() -> list[Path]:
     paths = []
     for line in _read(MEMBERSHIP).splitlines():
         _, controllers, path = line.split(":", 2)
-        paths += [
-            ROOT / controllers / str(p).lstrip("/") for p in (Path(path), *Path(path).parents)
-        ]
+        group = Path(path)
+        paths += [ROOT / controllers / str(p).lstrip("/") for p in (group, *group.parents)]
     return paths
 
 

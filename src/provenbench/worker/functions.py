@@ -17,7 +17,7 @@ _LIBRARIES = {"torch": "Tensor", "cupy": "ndarray", "pyopencl.array": "Array"}
 
 
 @dataclass(frozen=True)
-class Task:
+class BenchTask:
     """What the functions that are compared all do."""
 
     inputs: Callable[[Generator], Any]
@@ -28,7 +28,7 @@ class Task:
     tolerance: float | None
     varies_inputs: bool
 
-    def draw(self, rng: Generator) -> dict[str, Any]:
+    def draw(self, rng: Generator) -> dict[str, object]:
         """Return new inputs: a dict's by their names, and any others as `inputs[0]` and so on."""
         drawn = self.inputs(rng)
         if isinstance(drawn, Mapping):
@@ -44,7 +44,7 @@ def _applied(function: Callable[..., Any], arguments: Mapping[str, Any]) -> Call
 
 
 class TaskFunction(Function):
-    def __init__(self, function: Callable[..., Any], task: Task) -> None:
+    def __init__(self, function: Callable[..., Any], task: BenchTask) -> None:
         self._function, self._task = function, task
 
     def inputs(self, rng: Generator) -> Mapping[str, Any]:

@@ -55,9 +55,8 @@ def _write_rights() -> int:
 
 
 def _restrict(handled_rights: int, allowed: Mapping[Path, int]) -> None:
-    handled = struct.pack(
-        "QQQ", handled_rights, 0, _SCOPE_SIGNAL if version() >= SCOPE_SINCE else 0
-    )
+    scope = _SCOPE_SIGNAL if version() >= SCOPE_SINCE else 0
+    handled = struct.pack("QQQ", handled_rights, 0, scope)
     ruleset = _checked(_libc.syscall(_CREATE_RULESET, handled, ctypes.c_size_t(len(handled)), 0))
     for path, rights in allowed.items():
         descriptor = os.open(path, os.O_PATH)

@@ -1,4 +1,4 @@
-"""The shipped workloads, and what each declares to the study's loader.
+"""The shipped workloads, what each declares to the study's loader, and the software that they use.
 
 A workload is a folder with a `workload` module, which holds its class, and an `axes` module, which
 holds its `DECLARATION`. The `axes` module needs only the standard library, so that a config can be
@@ -15,6 +15,19 @@ JUDGING = "torch-model"
 SHIPPED = {"gemm": "Gemm", "blas": "Blas", "probes": "Probes", "onednn": "OneDnn"}
 SHIPPED |= {"darktable": "Darktable", "mlp": "Mlp", JUDGING: "TorchModel"}
 """Maps each value of `uses` to the name of its workload's class."""
+
+# What the workloads pass to `device.library` and `device.program`. A probe finds their versions.
+SONAMES = {"clblast": "libclblast.so.1", "cublas": "libcublas.so", "clblas": "libclBLAS.so.2"}
+SONAMES |= {"onednn": "libdnnl.so.3", "nvrtc": "libnvrtc.so"}
+FROM_CUDA = ("cublas", "nvrtc")
+PROGRAMS = ("darktable-cli",)
+
+SYMBOLS = {"clblast": rb"\0CLBlast[A-Z]", "clblas": rb"\0clblas[A-Z]", "blas": rb"cblas_[sdcz]"}
+"""For each library that a config's `library` can replace, a pattern that matches its symbols."""
+REPLACEABLE = "CLBlast, clBLAS or a CBLAS"
+
+VARIABLE_PREFIXES = ("CLBLAST", "CUBLAS", "DNNL", "ONEDNN")
+"""Environment variables with these prefixes configure the libraries, so they enter the key."""
 
 Point = dict[str, Value]
 """Values for some or all of a workload's axes."""
@@ -42,7 +55,6 @@ def folder_of(name: str) -> str:
 
 
 def declaration_of(name: str) -> Declaration:
-    declaration: Declaration = importlib.import_module(
-        f"{__name__}.{folder_of(name)}.axes"
-    ).DECLARATION
+    axes = importlib.import_module(f"{__name__}.{folder_of(name)}.axes")
+    declaration: Declaration = axes.DECLARATION
     return declaration

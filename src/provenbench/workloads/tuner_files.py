@@ -31,10 +31,8 @@ class TunerFiles:
             raise Problem("none of these files tunes a kernel that `gemm` or `blas` uses")
         self._parameters: dict[tuple[str, str], Parameters] = {}
         for (device, precision, kernel), pairs in fastest.items():
-            settings = {
-                f"{kernel}.{name}": int(value) for name, value in pairs if name != "PRECISION"
-            }
-            self._parameters.setdefault((device, precision), {}).update(settings)
+            settings = self._parameters.setdefault((device, precision), {})
+            settings |= {f"{kernel}.{name}": int(v) for name, v in pairs if name != "PRECISION"}
 
     def parameters(self, device: str, axes: Mapping[str, Value]) -> Parameters | None:
         """Return the parameters for a case on a device, if the files have any."""
@@ -45,9 +43,8 @@ class TunerFiles:
     def unused(self) -> Problem:
         """Return the error for a study in which no case takes these parameters."""
         listed = "; ".join(f"{precision} on {device}" for device, precision in self._parameters)
-        return Problem(
-            f"these files tune {listed}, and no `clblast-tuned` case here is one of those"
-        )
+        why = f"these files tune {listed}, and no `clblast-tuned` case here is one of those"
+        return Problem(why)
 
 
 def _read(path: Path) -> tuple[float, str, str, str, list[tuple[str, str]]]:

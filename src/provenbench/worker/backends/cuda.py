@@ -1,7 +1,8 @@
-"""The `cuda` back end, for NVIDIA's own libraries, and what PyTorch and CuPy share with it."""
+"""The `cuda` back end, and the context and clock that PyTorch and CuPy share with it."""
 
+import ctypes
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from ctypes import byref, c_size_t, c_void_p
 from pathlib import Path
 from typing import Any
@@ -11,15 +12,100 @@ from numpy.typing import NDArray
 
 from provenbench.files.digests import digest
 from provenbench.model.job import PythonJob
+from provenbench.model.workload import Wrong
 from provenbench.worker import nvml
-from provenbench.worker.backends import Backend, cuda_driver, require_room
-from provenbench.worker.backends.cuda_clock import CudaClock
+from provenbench.worker.backends import Backend, cuda_driver
 from provenbench.worker.backends.cuda_driver import attribute, driver, driver_call, made
 from provenbench.worker.backends.kernels import GROUP, Kernels, portable_source
 from provenbench.worker.discovery import software
 from provenbench.worker.discovery.tracking import Tracker
 from provenbench.worker.gate.layouts import Layout
-from provenbench.worker.timing.clocks import Clock
+from provenbench.worker.timing.clocks import CallTimes, Clock
+
+# PTX, so that the clock needs no compiler but the driver's.
+_SPIN = b"""
+.version 6.0
+.target sm_50
+.address_size 64
+.visible .entry spin(.param .u64 cycles) {
+  .reg .u64 end, now;
+  .reg .pred early;
+  ld.param.u64 end, [cycles];
+  mov.u64 now, %clock64;
+  add.u64 end, end, now;
+again:
+  mov.u64 now, %clock64;
+  setp.lt.u64 early, now, end;
+  @early bra again;
+  ret;
+}
+"""
+_UNTIMED, _SPEED_TRIAL_MS = 2, 0.05
+
+
+@functools.cache
+def _spinner(context: int | None) -> c_void_p:
+    return made("cuModuleGetFunction", made("cuModuleLoadData", _SPIN), b"spin")
+
+
+@functools.cache
+def _events(context: int | None) -> list[c_void_p]:
+    return [made("cuEventCreate", flags) for flags in (0, 0, _UNTIMED)]
+
+
+class CudaClock(Clock):
+    """Two events on the usual stream. They cover the other streams too, for about 2 µs more."""
+
+    def __init__(self, card: int, context: c_void_p, stream: c_void_p | None) -> None:
+        super().__init__(driver()["cuCtxSynchronize"])
+        self._context, self._stream = context, stream
+        self._cycles_per_ms = cuda_driver.attribute(card, cuda_driver.CLOCK_KHZ)
+        self.has_device_time = hasattr(driver(), "cuCtxRecordEvent")
+        if not self.has_device_time:
+            self.fault = "only drivers since 555 can bracket every stream"
+
+    def time(self, call: Callable[[], object]) -> float:
+        driver_call("cuCtxSetCurrent", self._context)
+        wall_ms = super().time(call)
+        if made("cuCtxGetCurrent").value != self._context.value:
+            fault = "it left another device or context current"
+            raise Wrong(f"{fault}, which the clock cannot wait for")
+        return wall_ms
+
+    def read(self, call: Callable[[], object], hold_ms: float = 0) -> CallTimes:
+        if not self.has_device_time:
+            return super().read(call)
+        context, stream, now_ns = self._context, self._stream, self._now_ns
+        (start, stop, done), launch_ms = _events(context.value), 0.0
+
+        def bracketed() -> object:
+            nonlocal launch_ms
+            began = now_ns()
+            self._spin(hold_ms)
+            driver_call("cuEventRecord", start, stream)
+            driver_call("cuCtxWaitEvent", context, start)
+            result = call()
+            driver_call("cuCtxRecordEvent", context, done)
+            driver_call("cuStreamWaitEvent", stream, done, 0)
+            driver_call("cuEventRecord", stop, stream)
+            launch_ms = (now_ns() - began) / 1e6
+            return result
+
+        wall_ms, device_ms = self.time(bracketed), ctypes.c_float()
+        driver_call("cuEventElapsedTime", byref(device_ms), start, stop)
+        return CallTimes(wall_ms, device_ms.value, launch_ms, launch_ms < hold_ms)
+
+    def speed(self) -> float | None:
+        reading = self.read(lambda: self._spin(_SPEED_TRIAL_MS), 0.1)
+        if not reading.held:
+            reading = self.read(lambda: self._spin(_SPEED_TRIAL_MS), 1)
+        return 1 / reading.device_ms if reading.device_ms else None
+
+    def _spin(self, ms: float) -> None:
+        """Keep the stream busy for at least `ms`, counted in cycles of the highest clock rate."""
+        if ms:
+            cycles = int(ms * self._cycles_per_ms).to_bytes(8, "little")
+            cuda_driver.launch(_spinner(self._context.value), 1, 1, self._stream, cycles)
 
 
 def opened(job: PythonJob, tracker: Tracker) -> "Device":
@@ -53,9 +139,6 @@ class OnCard(Backend):
 
     def wait(self) -> None:
         driver_call("cuCtxSynchronize")
-
-    def check_buffers(self, sizes_bytes: Sequence[int]) -> None:
-        require_room(sizes_bytes, self.info["max_allocation_bytes"], self.info["memory_bytes"])
 
     def check_room(self, arrays: Sequence[NDArray[Any]]) -> None:
         self.check_buffers([Layout.from_array(array).on_device(array.nbytes) for array in arrays])
@@ -148,7 +231,7 @@ class Device(OnCard):
     def address(self, array: Array) -> int:
         return array.pointer.value or 0
 
-    def allocate(self, like: NDArray[Any], *, output: bool = False) -> Array:
+    def allocate(self, like: NDArray[Any]) -> Array:
         return Array(like)
 
     def view(self, block: Array, start: int, layout: Layout) -> Array:

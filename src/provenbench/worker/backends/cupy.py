@@ -55,7 +55,7 @@ class Device(cuda.OnCard):
     def address(self, array: Any) -> int:
         return int(array.data.ptr)
 
-    def allocate(self, like: NDArray[Any], *, output: bool = False) -> Any:
+    def allocate(self, like: NDArray[Any]) -> Any:
         return self.view(self._cupy.ndarray(like.nbytes or 1, np.uint8), 0, Layout.from_array(like))
 
     def view(self, block: Any, start: int, layout: Layout) -> Any:

@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from provenbench.model.job import PythonJob
-from provenbench.worker.backends import Backend
-from provenbench.worker.backends.arrays import finished_on_host
+from provenbench.worker.backends import Backend, finished_on_host
 from provenbench.worker.discovery import software
 from provenbench.worker.discovery.tracking import Tracker
 from provenbench.worker.gate import formats
@@ -42,7 +41,7 @@ class Device(Backend):
         if formats.is_narrow(layout.dtype):
             super().check_layout(name, layout)
 
-    def allocate(self, like: NDArray[Any], *, output: bool = False) -> NDArray[Any]:
+    def allocate(self, like: NDArray[Any]) -> NDArray[Any]:
         return np.empty_like(like)
 
     def shift_bytes(self, block: NDArray[Any], layout: Layout) -> int:

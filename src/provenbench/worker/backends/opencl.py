@@ -22,10 +22,9 @@ from provenbench.model.job import PythonJob
 from provenbench.model.measurement import Description, KernelBuild, KernelLaunch
 from provenbench.model.workload import Skip, Wrong
 from provenbench.worker import nvml
-from provenbench.worker.backends import Backend, DeviceChanged, cuda_driver, require_room
+from provenbench.worker.backends import Backend, DeviceChanged, cuda_driver
 from provenbench.worker.backends.kernels import GROUP, Kernels, portable_source
 from provenbench.worker.backends.opencl_clock import OpenclClock, OtherQueues, built_quietly
-from provenbench.worker.backends.sources import Sources
 from provenbench.worker.discovery import devices, selection
 from provenbench.worker.discovery.tracking import Tracker
 from provenbench.worker.gate.layouts import Layout
@@ -91,16 +90,14 @@ def runs_items_in_turn(device: cl.Device) -> bool:
 
 
 class Device(Backend):
+    info: DeviceFacts
+
     def __init__(self, queue: cl.CommandQueue, info: DeviceFacts, others: OtherQueues) -> None:
         super().__init__()
         self.queue, self.context, self.info, self._others = queue, queue.context, info, others
         self.on_host = info["type"] == "cpu"
         self._builds: list[KernelBuild] = []
         _allow_nested_sub_buffers()
-
-    def join(self, job: PythonJob, tracker: Tracker) -> None:
-        super().join(job, tracker)
-        self._sources = Sources(Path(job["study"]), tracker)
 
     def identity(self) -> tuple[str | None, str]:
         return self.info["name"], self.info["driver"]
@@ -123,10 +120,6 @@ class Device(Backend):
             if not self.info["fp64"] and re.search(r"\bdouble", " ".join([text, *words])):
                 raise Skip("the device has no FP64") from None
             raise
-
-    def check_buffers(self, sizes_bytes: Sequence[int]) -> None:
-        """Skip the case unless the device can hold buffers of these sizes together."""
-        require_room(sizes_bytes, self.info["max_allocation_bytes"], self.info["memory_bytes"])
 
     def launcher(self, kernel: cl.Kernel, items: int, group_size: int) -> Callable[[], None]:
         """Return a function that enqueues a kernel whose arguments are set.
@@ -162,7 +155,7 @@ class Device(Backend):
             raise Skip("the device has no FP64")
         self.check_buffers([block_bytes(Layout.from_array(array)) for array in arrays])
 
-    def allocate(self, like: NDArray[Any], *, output: bool = False) -> Array:
+    def allocate(self, like: NDArray[Any]) -> Array:
         return Array(self.queue, like.shape, like.dtype, strides=like.strides)
 
     def view(self, block: Any, start: int, layout: Layout) -> Array:

@@ -28,7 +28,6 @@ kernel void spin(uint turns, global uint *never) {
 }
 """
 _TRIAL_TURNS, _SPEED_TURNS = 2**17, 2**13
-_PROPERTIES = cl.command_queue_properties
 
 
 class OtherQueues(list[cl.CommandQueue]):
@@ -130,11 +129,10 @@ class OpenclClock(Clock):
     @functools.cached_property
     def _timed_queue(self) -> cl.CommandQueue:
         """The workload's queue if it is in order and has profiling, or else a new queue."""
-        if self._queue.properties == _PROPERTIES.PROFILING_ENABLE:
-            return self._queue
-        return cl.CommandQueue(
-            self._queue.context, self._queue.device, _PROPERTIES.PROFILING_ENABLE
-        )
+        queue, profiling = self._queue, cl.command_queue_properties.PROFILING_ENABLE
+        if queue.properties == profiling:
+            return queue
+        return cl.CommandQueue(queue.context, queue.device, profiling)
 
     def _calibrated(self) -> float:
         """Return the spinning kernel's turns in a millisecond, and test the device's clock once."""

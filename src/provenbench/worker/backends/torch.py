@@ -49,10 +49,8 @@ def _pci_address(torch: Any, index: int) -> str:
     if hasattr(card, "pci_bus_id"):  # from PyTorch 2.8
         return f"{card.pci_domain_id:04x}:{card.pci_bus_id:02x}:{card.pci_device_id:02x}.0"
     if torch.version.hip:
-        raise Skip(
-            f"PyTorch {torch.__version__} for ROCm does not tell which card is which; install "
-            "PyTorch 2.8 or later"
-        )
+        fault = f"PyTorch {torch.__version__} for ROCm does not tell which card is which"
+        raise Skip(f"{fault}; install PyTorch 2.8 or later")
     return cuda_driver.text_of("cuDeviceGetPCIBusId", index).lower()
 
 
@@ -102,7 +100,7 @@ class Device(Backend):
             self._torch.cuda.reset_peak_memory_stats(self.place)
             yield lambda: int(self._torch.cuda.max_memory_allocated(self.place))
 
-    def allocate(self, like: NDArray[Any], *, output: bool = False) -> Any:
+    def allocate(self, like: NDArray[Any]) -> Any:
         strides = [stride // like.itemsize for stride in like.strides]
         dtype = self._dtype(like.dtype)
         return self._torch.empty_strided(like.shape, strides, dtype=dtype, device=self.place)

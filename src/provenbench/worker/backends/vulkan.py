@@ -14,12 +14,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from provenbench.model.facts import Device as DeviceFacts
 from provenbench.model.job import PythonJob
 from provenbench.model.measurement import Description, KernelBuild
 from provenbench.model.workload import Skip, Unavailable
-from provenbench.worker.backends import Backend, DeviceChanged, cuda_driver, require_room
+from provenbench.worker.backends import Backend, DeviceChanged, cuda_driver
 from provenbench.worker.backends.kernels import GROUP, Kernels, groups_for
-from provenbench.worker.backends.sources import Sources
 from provenbench.worker.discovery import adapters
 from provenbench.worker.discovery.tracking import Tracker
 from provenbench.worker.timing.caches import host_cache_bytes
@@ -74,6 +74,7 @@ def opened(job: PythonJob, tracker: Tracker) -> "Device":
 
 class Device(Backend):
     confines_writes = True
+    info: DeviceFacts
 
     def __init__(self, job: PythonJob, tracker: Tracker) -> None:
         super().__init__()
@@ -94,9 +95,8 @@ class Device(Backend):
         self._held = adapters.loader()  # so that wgpu finds the environment's own
         self.gpu = _opened(info["name"], info["rank"], info["namesakes"])
         self.queue, self.features = self.gpu.queue, set(self.gpu.features)
-        largest = min(
-            self.gpu.limits[f"max-{n}-size"] for n in ("buffer", "storage-buffer-binding")
-        )
+        limits = self.gpu.limits
+        largest = min(limits["max-buffer-size"], limits["max-storage-buffer-binding-size"])
         self.info = info.copy()
         self.info.update({"max_allocation_bytes": largest, "fp64": "shader-f64" in self.features})
         self.on_host = info["type"] == "cpu"
@@ -104,7 +104,6 @@ class Device(Backend):
             host_cache_bytes() if self.on_host else cuda_driver.second_level_bytes(info["pci"])
         )
         self._wgsl = importlib.import_module(f"{__package__}.wgsl")
-        self._sources = Sources(Path(job["study"]), tracker)
         self._builds: list[KernelBuild] = []
         self._fillers: dict[int, tuple[Any, weakref.WeakKeyDictionary[Array, Any]]] = {}
 
@@ -118,9 +117,8 @@ class Device(Backend):
         """Compile WGSL text, or a file beside the caller's or in the study."""
         name, text = self._sources.read(source, sys._getframe(1).f_code.co_filename)
         lines = [f"const {n} = {str(v).lower()};" for n, v in (constants or {}).items()]
-        self._builds.append(
-            {"file": name, "options": [line[6:-1].replace(" ", "") for line in lines]}
-        )
+        options = [line[6:-1].replace(" ", "") for line in lines]
+        self._builds.append({"file": name, "options": options})
         text = "\n".join([re.sub(r"(?m)^#line .*", "", text), *lines])
         return self._wgsl.Program(self.gpu, text, checked=checked)
 
@@ -135,7 +133,7 @@ class Device(Backend):
         self._wgsl.waiter(self.gpu)()
 
     def new_clock(self) -> Clock:
-        from provenbench.worker.backends.vulkan_clock import VulkanClock  # it needs wgpu
+        from provenbench.worker.backends.wgsl import VulkanClock  # it needs wgpu
 
         return VulkanClock(self.gpu, self.info["timestamp_ns"], is_gpu=not self.on_host)
 
@@ -145,9 +143,6 @@ class Device(Backend):
         counts = wgpu.diagnostics.object_counts.get_dict()
         return None if self.on_host else int(counts["total"]["resource_mem"])
 
-    def check_buffers(self, sizes_bytes: Sequence[int]) -> None:
-        require_room(sizes_bytes, self.info["max_allocation_bytes"], self.info["memory_bytes"])
-
     def check_room(self, arrays: Sequence[NDArray[Any]]) -> None:
         if not self.info["fp64"] and any(a.dtype in (np.float64, np.complex128) for a in arrays):
             raise Skip("the adapter has no FP64")
@@ -156,16 +151,15 @@ class Device(Backend):
     def empty(self, size_bytes: int) -> Any:
         return self.gpu.create_buffer(size=max(1, -(-size_bytes // 4)) * 4, usage=_USAGE)
 
-    def allocate(self, like: NDArray[Any], *, output: bool = False) -> Array:
+    def allocate(self, like: NDArray[Any]) -> Array:
         buffer = self.empty(like.nbytes)
         return Array(buffer, like.shape, like.dtype, like.size, like.nbytes, like.strides)
 
     def write(self, array: Array, values: NDArray[Any]) -> None:
         data = values.ravel("K").view(np.uint8)
         if data.size:
-            self.queue.write_buffer(
-                array.buffer, 0, np.pad(data, (0, -data.size % 4)) if data.size % 4 else data
-            )
+            words = np.pad(data, (0, -data.size % 4)) if data.size % 4 else data
+            self.queue.write_buffer(array.buffer, 0, words)
             self.queue.submit([])  # or it would wait for the next submission, inside the clock
 
     def fill(self, array: Array, value: Any) -> None:
@@ -185,9 +179,8 @@ class Device(Backend):
         self.queue.submit([encoder.finish()])
 
     def read(self, array: Array, into: NDArray[Any]) -> None:
-        into.ravel("K")[:] = np.frombuffer(
-            self.queue.read_buffer(array.buffer), into.dtype, into.size
-        )
+        data = self.queue.read_buffer(array.buffer)
+        into.ravel("K")[:] = np.frombuffer(data, into.dtype, into.size)
 
     def write_bytes(self, array: Array, start: int, data: NDArray[np.uint8]) -> None:
         words = self._words(array, start, data.size)

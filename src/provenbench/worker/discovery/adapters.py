@@ -7,6 +7,7 @@ import struct
 import subprocess
 import sys
 from collections.abc import Sequence
+from ctypes import c_void_p
 from pathlib import Path
 
 from provenbench.model.facts import Device, DeviceIdentity
@@ -58,16 +59,16 @@ def of_device(device: DeviceIdentity | None, adapters: Sequence[Device]) -> list
 
 
 def find() -> list[Device]:
-    vulkan, instance, count = loader(), ctypes.c_void_p(), ctypes.c_uint32(64)
+    vulkan, instance, count = loader(), c_void_p(), ctypes.c_uint32(64)
     version_1_2 = 1 << 22 | 2 << 12
     application = ctypes.create_string_buffer(struct.pack("IPPIPII", *[0] * 6, version_1_2))
     create_info = struct.pack("IPIPIPIP", 1, 0, 0, ctypes.addressof(application), 0, 0, 0, 0)
     if vulkan is None or vulkan.vkCreateInstance(create_info, None, ctypes.byref(instance)):
         return []
-    handles = (ctypes.c_void_p * count.value)()
+    handles = (c_void_p * count.value)()
     if vulkan.vkEnumeratePhysicalDevices(instance, ctypes.byref(count), handles):
         return []
-    return distinct([_facts(vulkan, instance, ctypes.c_void_p(h)) for h in handles[: count.value]])
+    return distinct([_facts(vulkan, instance, c_void_p(h)) for h in handles[: count.value]])
 
 
 def distinct(entries: Sequence[tuple[bytes, Device]]) -> list[Device]:
@@ -85,19 +86,16 @@ def distinct(entries: Sequence[tuple[bytes, Device]]) -> list[Device]:
     ]
 
 
-def _matrix_sides(
-    vulkan: ctypes.CDLL, instance: ctypes.c_void_p, handle: ctypes.c_void_p
-) -> list[int]:
+def _matrix_sides(vulkan: ctypes.CDLL, instance: c_void_p, handle: c_void_p) -> list[int]:
     """List the sizes of the square cooperative matrices that multiply FP16 and sum in FP32."""
     count = ctypes.c_uint32(1024)
     extensions = ctypes.create_string_buffer(260 * count.value)
     vulkan.vkEnumerateDeviceExtensionProperties(handle, None, ctypes.byref(count), extensions)
     if b"VK_KHR_cooperative_matrix\0" not in extensions.raw:
         return []
-    vulkan.vkGetInstanceProcAddr.restype = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * 3)
-    query = vulkan.vkGetInstanceProcAddr(
-        instance, b"vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR"
-    )
+    vulkan.vkGetInstanceProcAddr.restype = ctypes.CFUNCTYPE(ctypes.c_int, *[c_void_p] * 3)
+    name = b"vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR"
+    query = vulkan.vkGetInstanceProcAddr(instance, name)
     layout, count = struct.Struct("IP9I0P"), ctypes.c_uint32(256)
     kinds = ctypes.create_string_buffer(layout.pack(_MATRIX, *[0] * 10) * count.value)
     query(handle, ctypes.byref(count), kinds)
@@ -105,9 +103,7 @@ def _matrix_sides(
     return sorted({m for m, n, k, *types in shapes if m == n == k and types == [0, 0, 1, 1]})
 
 
-def _facts(
-    vulkan: ctypes.CDLL, instance: ctypes.c_void_p, handle: ctypes.c_void_p
-) -> tuple[bytes, Device]:
+def _facts(vulkan: ctypes.CDLL, instance: c_void_p, handle: c_void_p) -> tuple[bytes, Device]:
     """Return an adapter's UUID and its facts."""
 
     def structure(kind: int, following: _Buffer | None = None) -> _Buffer:

@@ -1,5 +1,6 @@
 """Chooses a target's device by its selector, in the probe and again in each measuring process."""
 
+import heapq
 from collections.abc import Mapping, Sequence
 
 from provenbench.model.facts import Device, DeviceIdentity
@@ -45,23 +46,16 @@ def chosen(selector: Mapping[str, str], devices: Sequence[Device]) -> list[Devic
 
 def best(devices: Sequence[Device]) -> list[Device]:
     """Choose the GPU with the most memory, or else an OpenCL CPU. Return a list of at most one."""
-    candidates = chosen({"type": "gpu"}, devices) or [
-        d for d in devices if d["platform"] != "Vulkan"
-    ]
+    on_opencl = [device for device in devices if device["platform"] != "Vulkan"]
+    candidates = chosen({"type": "gpu"}, devices) or on_opencl
     order = sorted(candidates, key=lambda d: (d["platform"], d["pci"] or "", d["name"]))
-    return (
-        [max(order, key=lambda d: d["type"] == "gpu" and d["memory_bytes"] >> 30)]
-        if candidates
-        else []
-    )
+    return heapq.nlargest(1, order, key=lambda d: d["type"] == "gpu" and d["memory_bytes"] >> 30)
 
 
 def describe(device: Device) -> str:
     place = f", pci {device['pci']}" if device["pci"] else ""
-    return (
-        f"{device['name']} ({device['type']}, platform {device['platform']}, "
-        f"driver {device['driver']}{place})"
-    )
+    facts = f"{device['type']}, platform {device['platform']}, driver {device['driver']}{place}"
+    return f"{device['name']} ({facts})"
 
 
 def listing(devices: Sequence[Device]) -> str:

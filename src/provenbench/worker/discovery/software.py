@@ -16,7 +16,7 @@ from provenbench.model.facts import Software, package_use
 from provenbench.worker.discovery import adapters
 
 # This is imported by name, like the workloads, since they import the worker and never the reverse.
-_EXTERNAL = importlib.import_module("provenbench.workloads.external")
+_EXTERNAL = importlib.import_module("provenbench.workloads")
 SONAMES: dict[str, str] = _EXTERNAL.SONAMES
 
 
@@ -40,10 +40,8 @@ def packages() -> Software:
 
 def _cuda_library(name: str) -> Path | None:
     """Find a CUDA library. NVIDIA's wheels and toolkit are outside the dynamic linker's path."""
-    folders = [
-        Path(sys.prefix, "lib"),
-        *(f for p in sys.path for f in Path(p).glob("nvidia/cu*/lib")),
-    ]
+    folders = [Path(sys.prefix, "lib")]
+    folders += [folder for path in sys.path for folder in Path(path).glob("nvidia/cu*/lib")]
     folders += map(Path, filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":")))
     folders += [Path("/usr/local/cuda/lib64"), Path("/usr/lib64"), *Path("/usr/lib").glob("*-gnu")]
     return next((path for f in folders for path in sorted(f.glob(f"lib{name}.so.*"))[-1:]), None)
@@ -53,7 +51,8 @@ def _cuda_library(name: str) -> Path | None:
 def load_library(name: str) -> ctypes.CDLL | None:
     """Load the environment's copy of a library, or else the copy that the dynamic linker finds."""
     if name == "blas":
-        return _numpys_blas()
+        # The symbols of numpy's BLAS can be found through its extension module.
+        return ctypes.CDLL(importlib.import_module("numpy._core._multiarray_umath").__file__)
     in_cuda = _cuda_library(name) if name in _EXTERNAL.FROM_CUDA else None
     path = in_cuda or Path(sys.prefix, "lib", SONAMES[name])
     try:
@@ -108,13 +107,6 @@ def _program_version(name: str) -> str | None:
     folders = [*path.parent.parent.glob("lib*"), *path.parent.parent.glob("lib/*-gnu")]
     files = [path, *(folder / family / f"lib{family}.so" for folder in sorted(folders))]
     return f"sha256:{digest(list(filter(None, map(path_digest, files))))[:12]}"
-
-
-def _numpys_blas() -> ctypes.CDLL:
-    """Open numpy's extension module, through which the symbols of its BLAS can be found."""
-    import numpy
-
-    return ctypes.CDLL(sys.modules[f"{numpy.__name__}._core._multiarray_umath"].__file__)
 
 
 def _blas_version() -> str:

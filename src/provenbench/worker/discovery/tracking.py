@@ -5,12 +5,13 @@ This works on any system. `worker.observation` adds what C libraries and subproc
 
 import ctypes
 import importlib
-import importlib.machinery
 import importlib.util
 import os
+import re
 import shutil
 import sys
 from collections.abc import Callable
+from importlib import machinery
 from pathlib import Path
 from types import CodeType
 from typing import Any
@@ -36,6 +37,8 @@ class Tracker:
     def __init__(self, study: Path, home: Path, emit: Callable[[ProcessEvent], None]) -> None:
         self._study, self._home, self._emit = study, home, emit
         self._folders = {study}
+        # The key holds provenbench's code and a build's inputs, so these files need no entry.
+        self._covered = PACKAGE, study / "results/builds"
         self._emitted: set[str] = set()
         self._hashing = False
         self._set_variables = False
@@ -67,11 +70,7 @@ class Tracker:
     def file(self, path: Path) -> None:
         path = Path(os.path.normpath(path.absolute()))
         use = file_use(path, self._study, self._home)
-        # A build's products need no entry, since the key holds the build's inputs.
-        is_covered = path.is_relative_to(PACKAGE) or path.is_relative_to(
-            self._study / "results/builds"
-        )
-        if use not in self._emitted and not is_covered:
+        if use not in self._emitted and not any(map(path.is_relative_to, self._covered)):
             self._hashing = True
             try:
                 self._report(use, path_digest(path))
@@ -147,17 +146,12 @@ class Tracker:
 
     def _is_study_file(self, name: str) -> bool:
         path = Path(os.path.normpath(Path(name).absolute()))
-        return (
-            any(path.is_relative_to(folder) for folder in self._folders)
-            and not path.is_relative_to(self._study / "results/builds")
-            and not path.is_relative_to(PACKAGE)
-            and not any(
-                p.startswith(".")
-                for p in Path(os.path.relpath(path, self._study)).parts
-                if p != ".."
-            )
-            and not _is_installed(str(path))
-        )
+        if not any(map(path.is_relative_to, self._folders)):
+            return False
+        if any(map(path.is_relative_to, self._covered)) or _is_installed(str(path)):
+            return False
+        parts = Path(os.path.relpath(path, self._study)).parts
+        return not any(part.startswith(".") and part != ".." for part in parts)
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event in ("os.putenv", "os.unsetenv") and "torch" not in sys.modules:
@@ -172,27 +166,19 @@ class Tracker:
             if self._is_study_file(str(path)) or (loaded_by_path and not _is_installed(str(path))):
                 self.file(path)
 
-    def _finder(self, folder: str) -> importlib.machinery.FileFinder:
+    def _finder(self, folder: str) -> machinery.FileFinder:
         if not self._is_study_file(folder):
             raise ImportError
-        machinery = importlib.machinery
         source: Any = lambda name, path: _SourceLoader(name, path, self)  # noqa: E731
-        return machinery.FileFinder(
-            folder,
-            (machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES),
-            (source, machinery.SOURCE_SUFFIXES),
-        )
+        extension = machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES
+        return machinery.FileFinder(folder, extension, (source, machinery.SOURCE_SUFFIXES))
 
 
 def _is_installed(path: str) -> bool:
-    return (
-        path.startswith(_LIBRARIES)
-        or "/site-packages/" in f"{path}/"
-        or "/dist-packages/" in f"{path}/"
-    )
+    return path.startswith(_LIBRARIES) or bool(re.search(r"/(site|dist)-packages/", f"{path}/"))
 
 
-class _SourceLoader(importlib.machinery.SourceFileLoader):
+class _SourceLoader(machinery.SourceFileLoader):
     """A loader that ignores cached bytecode, which can miss an edit made in the same second."""
 
     def __init__(self, name: str, path: str, tracker: Tracker) -> None:

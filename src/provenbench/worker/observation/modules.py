@@ -13,9 +13,7 @@ MODULE_SUFFIXES = tuple({Path(f"module{suffix}").suffix for suffix in all_suffix
 def imported(accesses: Iterable[tuple[Access, str]]) -> dict[Path, set[str]]:
     """Map each folder that `import` searched to the modules and packages that came from it."""
     accesses = list(accesses)
-    by_folder: dict[Path, set[str]] = {
-        Path(n): set() for access, n in accesses if access == "searched"
-    }
+    by_folder = {Path(name): set[str]() for access, name in accesses if access == "searched"}
     for name in {name for _, name in accesses if name.endswith(MODULE_SUFFIXES)}:
         file = Path(name)
         module = file.parent if file.name.startswith("__init__.") else file

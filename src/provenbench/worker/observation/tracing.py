@@ -220,9 +220,7 @@ def _install_filter() -> None:
         (_RETURN, 0, 0, _ALLOW),
         (_RETURN, 0, 0, _TRACE),
     ]
-    code = ctypes.create_string_buffer(
-        b"".join(struct.pack("HBBI", *instruction) for instruction in instructions)
-    )
+    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *i) for i in instructions))
     program = struct.pack("HP", len(instructions), ctypes.addressof(code))
     _libc.prctl(_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
     if _libc.syscall(_NATIVE.seccomp, _SET_MODE_FILTER, 0, program) < 0:

@@ -49,7 +49,7 @@ def evictor(backend: Backend, checks: DeviceChecks | None = None) -> Callable[[]
     if backend.on_host:  # a plain fill of that size would bypass the cache
         return functools.partial(np.add, filler, 1, out=filler)
     backend.check_room([filler])
-    on_device = backend.allocate(filler, output=False)
+    on_device = backend.allocate(filler)
     if not checks:
         return functools.partial(backend.fill, on_device, np.int32(1))
     # Reading leaves clean lines. After a fill, the timed call would pay for writing them back.

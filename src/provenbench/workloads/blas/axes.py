@@ -8,6 +8,14 @@ from provenbench.model.errors import suggest
 from provenbench.workloads import Declaration, Point
 
 _K, _M = 2**10, 2**20
+_CHOICES = {
+    "layout": ("column", "row"),
+    "transa": ("N", "T"),
+    "transb": ("N", "T"),
+    "side": ("left", "right"),
+    "triangle": ("upper", "lower"),
+}
+"""The values of each of the standard's options. The first is the default."""
 
 
 @dataclass(frozen=True)
@@ -31,25 +39,24 @@ def _grid(n: int, **axes: tuple[Value, ...]) -> list[Point]:
     return [{"n": n, **dict(zip(axes, v, strict=True))} for v in itertools.product(*axes.values())]
 
 
-def _with_routine(routine: str, panels: dict[str, list[Point]]) -> dict[str, list[Point]]:
-    return {name: [{"routine": routine} | p for p in points] for name, points in panels.items()}
+def _suite(routine: str, panels: dict[str, list[Point]], across: int = 3) -> Suite:
+    named = {name: [{"routine": routine} | p for p in points] for name, points in panels.items()}
+    return Suite(across, named)
 
 
-def _level_3(routine: str, variants: str, **axes: tuple[Value, ...]) -> Suite:
+def _level_3(routine: str, variants: str, *options: str) -> Suite:
     panels = {f"multiples-of-{step}": _linear(step, step, 20) for step in (128, 129)}
     panels |= {f"around-{n}": _linear(n, 1, 16) for n in (512, 2048)}
-    panels[variants] = _grid(1024, layout=("row", "column"), **axes)
-    return Suite(3, _with_routine(routine, panels | {"powers-of-2": _powers("n", 3, 12)}))
+    panels[variants] = _grid(1024, layout=("row", "column"), **{o: _CHOICES[o] for o in options})
+    return _suite(routine, panels | {"powers-of-2": _powers("n", 3, 12)})
 
 
 def _batched_gemm(routine: str) -> Suite:
     panels = {f"batches-of-{batch}": _linear(32, 32, 20, batch=batch) for batch in (8, 64)}
-    return Suite(
-        3, _with_routine(routine, panels | {"batch-counts": _powers("batch", 0, 12, n=128)})
-    )
+    return _suite(routine, panels | {"batch-counts": _powers("batch", 0, 12, n=128)})
 
 
-_STRIDES, _TRANSPOSES, _TRIANGLES = (1, 2, 4), ("N", "T"), ("upper", "lower")
+_STRIDES = 1, 2, 4
 _AXPY = {
     "multiples-of-256K": _linear(256 * _K, 256 * _K, 16),
     "multiples-of-256K+1": _linear(256 * _K + 1, 256 * _K + 1, 16),
@@ -61,40 +68,35 @@ _AXPY = {
 _AXPY_BATCHED = {f"batches-of-{batch}": _powers("n", 13, 22, batch=batch) for batch in (8, 64)}
 _AXPY_BATCHED["batch-counts"] = _powers("batch", 0, 8, n=512 * _K)
 _GEMV = {
-    **{f"multiples-of-{step}": _linear(step, step, 20) for step in (256, 257)},
+    "multiples-of-256": _linear(256, 256, 20),
+    "multiples-of-257": _linear(257, 257, 20),
     "around-4K": _linear(4 * _K, 1, 16),
-    **{
-        f"multiples-of-{step}-rotated": _linear(step, step, 20, layout="row") for step in (256, 257)
-    },
+    "multiples-of-256-rotated": _linear(256, 256, 20, layout="row"),
+    "multiples-of-257-rotated": _linear(257, 257, 20, layout="row"),
     "strides": _grid(4 * _K, incx=_STRIDES, incy=_STRIDES),
 }
 _SMALL = {"steps-of-16": _linear(128, 16, 57), "steps-of-1": _linear(128, 1, 385)}
 
 SUITES = {
-    "axpy": Suite(3, _with_routine("axpy", _AXPY)),
-    "axpybatched": Suite(3, _with_routine("axpybatched", _AXPY_BATCHED)),
-    "gemv": Suite(3, _with_routine("gemv", _GEMV)),
-    "gemm": _level_3("gemm", "layouts-and-transposes", transa=_TRANSPOSES, transb=_TRANSPOSES),
-    "gemm_small": Suite(1, _with_routine("gemm", _SMALL)),
+    "axpy": _suite("axpy", _AXPY),
+    "axpybatched": _suite("axpybatched", _AXPY_BATCHED),
+    "gemv": _suite("gemv", _GEMV),
+    "gemm": _level_3("gemm", "layouts-and-transposes", "transa", "transb"),
+    "gemm_small": _suite("gemm", _SMALL, across=1),
     "gemmbatched": _batched_gemm("gemmbatched"),
     "gemmstridedbatched": _batched_gemm("gemmstridedbatched"),
-    "symm": _level_3(
-        "symm", "layouts-sides-triangles", side=("left", "right"), triangle=_TRIANGLES
-    ),
-    "syrk": _level_3(
-        "syrk", "layouts-triangles-transposes", triangle=_TRIANGLES, transa=_TRANSPOSES
-    ),
+    "symm": _level_3("symm", "layouts-sides-triangles", "side", "triangle"),
+    "syrk": _level_3("syrk", "layouts-triangles-transposes", "triangle", "transa"),
 }
-SUITES["summary"] = Suite(
-    2,
-    {
-        f"{routine}-{name}": points
-        for routine in ("axpy", "gemv", "gemm")
-        for name, points in list(SUITES[routine].panels.items())[:2]
-    },
-)
+_SUMMARY = {
+    f"{routine}-{name}": points
+    for routine in ("axpy", "gemv", "gemm")
+    for name, points in list(SUITES[routine].panels.items())[:2]
+}
+SUITES["summary"] = Suite(2, _SUMMARY)
 
 PRECISIONS = ("fp16", "fp32", "fp64", "complex64", "complex128")
+_IMPLEMENTATIONS = ("clblast", "clblast-tuned", "numpy", "cublas", "clblas")
 # The axes that each routine reads, apart from `n`.
 ROUTINES = {
     "axpy": ("incx", "incy"),
@@ -106,16 +108,9 @@ ROUTINES = {
     "symm": ("layout", "side", "triangle"),
     "syrk": ("layout", "triangle", "transa"),
 }
-_OPTIONS = {
-    "batch": Axis(counting, 1),
-    "layout": Axis(one_of("column", "row"), "column"),
-    "transa": Axis(one_of("N", "T"), "N"),
-    "transb": Axis(one_of("N", "T"), "N"),
-    "side": Axis(one_of("left", "right"), "left"),
-    "triangle": Axis(one_of("upper", "lower"), "upper"),
-    "incx": Axis(counting, 1),
-    "incy": Axis(counting, 1),
-}
+_OPTIONS = {"batch": Axis(counting, 1)}
+_OPTIONS |= {name: Axis(one_of(*values), values[0]) for name, values in _CHOICES.items()}
+_OPTIONS |= {"incx": Axis(counting, 1), "incy": Axis(counting, 1)}
 AXES = {
     "suite": Axis(one_of(*SUITES)),
     "panel": Axis(one_of(*dict.fromkeys(name for s in SUITES.values() for name in s.panels))),
@@ -125,9 +120,7 @@ AXES = {
     "n": Axis(counting, 512),
     **_OPTIONS,
     "precision": Axis(one_of(*PRECISIONS), "fp32"),
-    "implementation": Axis(
-        one_of("clblast", "clblast-tuned", "numpy", "cublas", "clblas"), "clblast"
-    ),
+    "implementation": Axis(one_of(*_IMPLEMENTATIONS), "clblast"),
 }
 DEFAULTS = {name: axis.default for name, axis in AXES.items()}
 
@@ -144,24 +137,16 @@ def points(stated: Point) -> list[Point]:
         routine = str(stated.get("routine", DEFAULTS["routine"]))
         unread = _OPTIONS.keys() - ROUTINES[routine]
         return [{axis: value for axis, value in stated.items() if axis not in unread}]
-    other_axes = dict(stated)
-    name, count, max_n = (
-        other_axes.pop("suite"),
-        other_axes.pop("points", None),
-        other_axes.pop("max_n", 2**63),
-    )
+    rest = dict(stated)
+    name, count, max_n = rest.pop("suite"), rest.pop("points", None), rest.pop("max_n", 2**63)
     panels, selected = SUITES[str(name)].panels, []
-    filters = {
-        a: other_axes.pop(a) for a in ("panel", "routine", "n", *_OPTIONS) if a in other_axes
-    }
+    filters = {a: rest.pop(a) for a in ("panel", "routine", "n", *_OPTIONS) if a in rest}
     if (panel := filters.get("panel")) and panel not in panels:
         raise ValueError(f"`{name}` has no panel `{panel}`; {suggest(str(panel), panels)}")
     for panel, panel_points in panels.items():
-        complete = ({"suite": name, "panel": panel} | point | other_axes for point in panel_points)
+        complete = ({"suite": name, "panel": panel} | point | rest for point in panel_points)
         matching = [p for p in complete if filters.items() <= (DEFAULTS | p).items()]
-        selected += [point for point in matching if int(point["n"]) <= int(max_n)][
-            : int(count or 2**31)
-        ]
+        selected += [p for p in matching if int(p["n"]) <= int(max_n)][: int(count or 2**31)]
     return selected
 
 

@@ -5,8 +5,8 @@ from ctypes import byref, c_size_t, c_void_p
 from typing import Any
 
 from provenbench.model.workload import Skip
-from provenbench.workloads.libraries.call import BlasCall, Implementation, Launch, Tuned, checked
-from provenbench.workloads.libraries.tracing import tracing
+from provenbench.workloads.libraries.call import BlasCall, Launch, Tuned, checked
+from provenbench.workloads.libraries.tracing import TracedRoutine
 
 _CODES = {"row": 0, "column": 1, "N": 0, "T": 1, "upper": 0, "lower": 1, "left": 0, "right": 1}
 
@@ -16,10 +16,8 @@ def _check(status: int) -> None:
         raise RuntimeError(f"clBLAS returned status {status}")
 
 
-class Routine(Implementation):
+class Routine(TracedRoutine):
     """A clBLAS call. A batch is a loop."""
-
-    details: dict[str, object]
 
     def __init__(self, device: Any, call: BlasCall, tuned: Tuned) -> None:
         self._device, self._call, self._library = device, call, device.library("clblas")
@@ -39,7 +37,3 @@ class Routine(Implementation):
             calls.append(call.in_order(arguments) + queues)
         function = getattr(self._library, f"clblas{call.letter}{call.unbatched}")
         return checked(function, calls, _check)
-
-    def launch_first(self, launch: Launch) -> None:
-        with tracing(self._device, self._library, self.details):
-            launch()

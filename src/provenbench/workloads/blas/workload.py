@@ -38,9 +38,7 @@ class Blas(Workload):
         )
         if self.implementation == "clblast-tuned" and not self.tuned:
             self.skip("no parameters yet; run `provenbench tune` on the files of CLBlast's tuners")
-        sizes_bytes = [
-            self.batch * call.elements(name) * call.dtype.itemsize for name in call.operands
-        ]
+        sizes_bytes = [self.batch * call.elements(n) * call.dtype.itemsize for n in call.operands]
         if self.backend == "opencl":
             needs = {"H": "fp16", "D": "fp64", "Z": "fp64"}.get(call.letter)
             if needs and not device.info[needs]:
@@ -59,14 +57,11 @@ class Blas(Workload):
         return self._operands(lambda count: uniform(rng, count, 2, drawn_as))
 
     def trials(self, rng: Generator) -> list[Mapping[str, Array]]:
-        """Draw operands of ±1, so that a dropped term changes the exact answer.
-
-        FP16 holds whole numbers only up to 2,048, so its operands also get zeros to keep sums
-        small.
-        """
+        """Draw operands of ±1, so that a dropped term changes the exact answer."""
 
         def draw(count: int) -> Array:
             signs: Array = 2 * rng.integers(0, 2, count, np.int8) - 1
+            # FP16 holds whole numbers only up to 2,048, so zeros keep its sums small.
             return signs * (rng.random(count) < 512 / self.n) if self._call.letter == "H" else signs
 
         return [self._operands(draw)] if self._call.unbatched != "axpy" else []
@@ -98,9 +93,8 @@ class Blas(Workload):
             self._launch = self._routine.first_call([buffers[n] for n in self._call.operands])
 
     def terms(self) -> int:
-        return (
-            1 if self._call.unbatched == "axpy" else self.n * (1 + (self._call.dtype.kind == "c"))
-        )
+        parts = 2 if self._call.dtype.kind == "c" else 1
+        return 1 if self._call.unbatched == "axpy" else self.n * parts
 
     def tolerance(self) -> float | None:
         """Allow 4·u·√K in FP16, since a BLAS also sums in FP16. The exact trial is stricter."""
@@ -111,9 +105,8 @@ class Blas(Workload):
     def flops(self) -> int | None:
         """Count operations, except for the memory-bound routines, whose rate is in GB/s."""
         per_term = {"gemm": 2, "symm": 2, "syrk": 1}.get(self._call.unbatched)
-        return per_term and per_term * self.n**3 * self.batch * (
-            4 if self._call.dtype.kind == "c" else 1
-        )
+        real_products = 4 if self._call.dtype.kind == "c" else 1
+        return per_term and per_term * self.n**3 * self.batch * real_products
 
     def bytes(self) -> int:
         n = self.n

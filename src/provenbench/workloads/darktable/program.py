@@ -87,7 +87,7 @@ class Log:
     fall_backs: list[str]
 
 
-class Program:
+class DarktableCli:
     """An installed `darktable-cli`. `output` is what its last export printed."""
 
     def __init__(self, path: str) -> None:
@@ -99,15 +99,13 @@ class Program:
     def export(self, image: Path, history: Path, settings: Mapping[str, str]) -> tuple[Array, Log]:
         """Export an image. With no `settings`, OpenCL is switched off.
 
-        Each export gets a new folder, since darktable locks its settings and never overwrites a
-        file.
+        Each export gets a new folder, since darktable locks its settings and overwrites no file.
         """
         kernels = Path(self._path).resolve().parent.parent / "share/darktable/kernels"
         # PoCL 3 does not search the folder that darktable gives it.
         variables = {"POCL_EXTRA_BUILD_FLAGS": f"-I{kernels}", **os.environ, "LANGUAGE": "C"}
-        cache = Path(
-            os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "provenbench-darktable"
-        )
+        caches = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+        cache = Path(caches, "provenbench-darktable")
         cache.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory() as folder:
             # With links, darktable writes nothing beside the user's files, and reads no sidecar.
@@ -116,14 +114,8 @@ class Program:
             command = [self._path, f"{folder}/in{image.suffix}", "history.xmp", "out.pfm", "--core"]
             if not settings:
                 command.append("--disable-opencl")
-            command += [
-                "--configdir",
-                "settings",
-                "--cachedir",
-                str(cache),
-                "--library",
-                ":memory:",
-            ]
+            command += ["--configdir", "settings", "--cachedir", str(cache)]
+            command += ["--library", ":memory:"]
             command += [word for pair in settings.items() for word in ("--conf", "=".join(pair))]
             command += ["-d", "perf", "-d", "opencl"]
             process = subprocess.run(
@@ -158,11 +150,9 @@ def forcing_settings(device: ListedDevice) -> dict[str, str]:
     fields keep darktable's defaults.
     """
     fields = _DEVICE_SETTINGS.get(device.settings_version)
-    return {
-        "opencl_scheduling_profile": "default",
-        "opencl_device_priority": "/".join([f"+{device.canonical}"] * 5),
-        **({device.key: fields} if fields else {}),
-    }
+    priority = "/".join([f"+{device.canonical}"] * 5)
+    settings = {"opencl_scheduling_profile": "default", "opencl_device_priority": priority}
+    return settings | ({device.key: fields} if fields else {})
 
 
 def read_log(text: str) -> Log:
@@ -175,13 +165,9 @@ def read_log(text: str) -> Log:
                 name += f" {count[name]}"
             modules[name] = Module(_ms(match[1]), match[3] == "GPU", bool(match[4]))
     used = {int(index) for groups in _USED.findall(text) for index in groups if index}
-    return Log(
-        list(map(_ms, _PIPELINE.findall(text))),
-        modules,
-        list(map(_device, re.split(r"(?m)^(?= +DEVICE: +\d+:)", text)[1:])),
-        used - {-1},
-        [match[0].strip() for match in _FALL_BACK.finditer(text)],
-    )
+    devices = list(map(_device, re.split(r"(?m)^(?= +DEVICE: +\d+:)", text)[1:]))
+    fall_backs = [match[0].strip() for match in _FALL_BACK.finditer(text)]
+    return Log(list(map(_ms, _PIPELINE.findall(text))), modules, devices, used - {-1}, fall_backs)
 
 
 def _ms(seconds: str) -> float:

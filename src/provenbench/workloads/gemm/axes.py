@@ -29,6 +29,16 @@ PRECISIONS = {
     "bf16": "uint16",
     "tf32": "float32",
 }
+# Each implementation's back end, module and class. A module may import its back end's package.
+IMPLEMENTATIONS = {
+    "builtin": ("opencl", "builtin", "Product"),
+    "builtin-fma": ("opencl", "builtin", "FmaProduct"),
+    "clblast": ("opencl", "clblast", "Product"),
+    "clblast-tuned": ("opencl", "clblast", "TunedProduct"),
+    "numpy": ("numpy", "vendor", "CpuProduct"),
+    "cublas": ("cuda", "vendor", "CublasProduct"),
+    "vulkan": ("vulkan", "vulkan", "Product"),
+}
 
 
 def dimensions(shape: str) -> tuple[int, int, int]:
@@ -53,10 +63,7 @@ def _shape(text: str) -> str:
 AXES = {
     "shape": Axis(_shape, "square-512"),
     "precision": Axis(one_of(*PRECISIONS), "fp32"),
-    "implementation": Axis(
-        one_of("builtin", "builtin-fma", "clblast", "clblast-tuned", "numpy", "cublas", "vulkan"),
-        "builtin",
-    ),
+    "implementation": Axis(one_of(*IMPLEMENTATIONS), "builtin"),
     "timing": Axis(one_of("launch", "operation")),
 }
 DECLARATION = Declaration(

@@ -9,8 +9,8 @@ import numpy as np
 import pyopencl as cl
 
 from provenbench.model.workload import Skip
+from provenbench.worker.backends.kernels import macro_options
 from provenbench.worker.backends.opencl import runs_items_in_turn
-from provenbench.worker.backends.sources import macro_options
 from provenbench.workloads.gemm.route import Limits, Route, Shape, ceil_div, select
 from provenbench.workloads.gemm.routes import has_matrix_units, packed_pitch, routes
 from provenbench.workloads.libraries.call import Implementation, Launch, Tuned
@@ -135,8 +135,7 @@ def packer(device: Any, shape: Shape) -> tuple[cl.Kernel, int]:
     """Return the kernel that packs A and B, and a group size of about one item per 16 values."""
     items = min(512, max(32, 2 ** (shape.k // 16).bit_length() // 2))
     macros = {"ITEMS": items, "ALIGNED": int(shape.k % 4 == 0), **shape.precision_macro}
-    options = macro_options(macros)
-    return cl.Kernel(device.build(_FOLDER / "hopper-pack.cl", options), "pack"), items
+    return cl.Kernel(device.build(_FOLDER / "hopper-pack.cl", macro_options(macros)), "pack"), items
 
 
 class HopperProduct(Implementation):
@@ -187,7 +186,7 @@ class HopperProduct(Implementation):
     def _write_maps(self, a: cl.Buffer, b: cl.Buffer, c: cl.Buffer) -> None:
         """Write the matrices' tensor maps for TMA. This reads only addresses and sizes."""
         shape, parameters = self._shape, self._route.parameters
-        pitch = self._pitch or shape.k * shape.stored_bytes
+        pitch = self._pitch or shape.row_bytes
         matrices = [
             (self._packed or a, 0, shape.m, pitch, parameters["TILE_M"]),
             (self._packed or b, shape.m * self._pitch, shape.n, pitch, parameters["TILE_N"]),

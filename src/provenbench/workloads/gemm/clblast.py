@@ -14,8 +14,6 @@ _NEVER = 2**20
 
 
 class Product(clblast.Routine):
-    """CLBlast's GEMM."""
-
     def __init__(self, device: Any, shape: Shape, tuned: Tuned) -> None:
         if shape.precision not in ("fp32", "fp64"):
             raise Skip(f"CLBlast has no {shape.precision.upper()} product that sums in FP32")

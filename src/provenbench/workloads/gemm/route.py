@@ -21,6 +21,10 @@ class Shape:
         return {"fp64": 8, "fp16": 2, "bf16": 2}.get(self.precision, 4)
 
     @property
+    def row_bytes(self) -> int:
+        return self.k * self.stored_bytes
+
+    @property
     def sum_bytes(self) -> int:
         """The size of an element of C, and of an accumulator."""
         return max(4, self.stored_bytes)
@@ -28,8 +32,7 @@ class Shape:
     @property
     def matrix_bytes(self) -> list[int]:
         """The sizes of A, B and C."""
-        operands = [rows * self.k * self.stored_bytes for rows in (self.m, self.n)]
-        return [*operands, self.m * self.n * self.sum_bytes]
+        return [self.m * self.row_bytes, self.n * self.row_bytes, self.m * self.n * self.sum_bytes]
 
     @property
     def call(self) -> BlasCall:
@@ -41,7 +44,6 @@ class Shape:
 
     @property
     def precision_macro(self) -> dict[str, int]:
-        """The macro that tells a kernel the precision."""
         return {f"PRECISION_{self.precision.upper()}": 1}
 
     @property
@@ -54,7 +56,7 @@ class Shape:
 
     def splits(self, depth: int) -> list[int]:
         """List the split-K factors whose partial sums take less memory than A and B."""
-        room = (self.m + self.n) * self.k * self.stored_bytes // (self.m * self.n * self.sum_bytes)
+        room = (self.m + self.n) * self.row_bytes // (self.m * self.n * self.sum_bytes)
         return [2**e for e in range(11) if e == 0 or 2**e <= min(room - 1, self.k // (4 * depth))]
 
 

@@ -111,9 +111,8 @@ def _cpu_block(shape: Shape, units: int, rows: int, columns: int, widest: int) -
 
     def cost(block: tuple[int, int]) -> float:
         height, width = min(block[0], shape.m), min(block[1], shape.n)
-        block_cost = (
-            height * width + _PACK_COST * width + _COPY_COST * height
-        ) * shape.k + _START_COST
+        step_cost = height * width + _PACK_COST * width + _COPY_COST * height
+        block_cost = step_cost * shape.k + _START_COST
         # Threads differ in speed, so the slowest finishes a fraction of a block later.
         return block_cost * (ceil_div(shape.tiles(*block), units) + 0.25)
 
@@ -161,7 +160,7 @@ def _matrix_time_ps(shape: Shape, limits: Limits) -> float:
 
 def _copy_bytes(shape: Shape) -> int:
     """Return the size of the largest asynchronous copy that the rows' alignment allows."""
-    return math.gcd(16, shape.k * shape.stored_bytes)
+    return math.gcd(16, shape.row_bytes)
 
 
 def _usual_tiles(shape: Shape) -> Sequence[tuple[int, ...]]:
@@ -218,10 +217,8 @@ def _gpu_cost_ps(shape: Shape, limits: Limits, route: Route, depth: int, load_co
     steps = (ceil_div(shape.k, depth * route.split) + 0.5) * depth
     low_occupancy = 1 + 1.4 / (waves * route.group_size / 32)
     reduction = 3e6 + 4 * route.split * shape.m * shape.n if route.split > 1 else 0
-    return (
-        waves * steps * (3 * tile_m * tile_n + load_cost * (tile_m + tile_n)) * low_occupancy
-        + reduction
-    )
+    step_cost = 3 * tile_m * tile_n + load_cost * (tile_m + tile_n)
+    return waves * steps * step_cost * low_occupancy + reduction
 
 
 def _gpu_gemvs(shape: Shape, limits: Limits) -> Iterator[Route]:
@@ -269,14 +266,11 @@ def hopper_routes(shape: Shape, limits: Limits) -> list[tuple[float, Route]]:
 
 def _hopper_time_ps(shape: Shape, limits: Limits, route: Route) -> float:
     tile_m, tile_n = route.parameters["TILE_M"], route.parameters["TILE_N"]
-    costs, row_bytes = (
-        _HOPPER_COSTS.get(shape.precision, _OTHER_HOPPER_COSTS),
-        shape.k * shape.stored_bytes,
-    )
-    slices = ceil_div(row_bytes, _slice_bytes(shape))
+    costs = _HOPPER_COSTS.get(shape.precision, _OTHER_HOPPER_COSTS)
+    slices = ceil_div(shape.row_bytes, _slice_bytes(shape))
     tile_ps = slices * (costs.slice_ + tile_n * (costs.column + tile_m * costs.sum_))
     tile_ps += tile_m * tile_n * costs.store * (1 if route.parameters["STAGED"] else 2)
-    packing_ps = costs.packing * (shape.m + shape.n) * row_bytes if packed_pitch(shape) else 0
+    packing_ps = costs.packing * (shape.m + shape.n) * shape.row_bytes if packed_pitch(shape) else 0
     return costs.launches + packing_ps + ceil_div(route.tiles, limits.compute_units) * tile_ps
 
 
@@ -287,10 +281,9 @@ def _slice_bytes(shape: Shape) -> int:
 
 def packed_pitch(shape: Shape) -> int:
     """Return the bytes in a packed row of A or B, or 0 if the rows need no packing."""
-    row_bytes = shape.k * shape.stored_bytes
-    if shape.precision != "fp32" and row_bytes % 16 == 0:
+    if shape.precision != "fp32" and shape.row_bytes % 16 == 0:
         return 0
-    return ceil_div(row_bytes, _slice_bytes(shape)) * _slice_bytes(shape)
+    return ceil_div(shape.row_bytes, _slice_bytes(shape)) * _slice_bytes(shape)
 
 
 def _hopper_route(shape: Shape, tile_m: int, tile_n: int) -> Route:

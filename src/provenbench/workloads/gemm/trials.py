@@ -73,10 +73,9 @@ def _near_one(rng: Generator, rows: int, k: int) -> Array:
 
 def device_trials(device: Backend, shape: Shape, on_cpu: _Reference) -> "_DeviceTrials | None":
     """Return trials on the device, if it has room for the gate's copies and builds the kernels."""
-    sizes = 8 * shape.m * shape.n, (shape.m + shape.n) * shape.k * shape.stored_bytes
-    kernels = max(sizes) <= spare_bytes(device) and device.kernels(
-        Path(__file__).with_name("device-trials")
-    )
+    sizes = 8 * shape.m * shape.n, (shape.m + shape.n) * shape.row_bytes
+    has_room = max(sizes) <= spare_bytes(device)
+    kernels = has_room and device.kernels(Path(__file__).with_name("device-trials"))
     return _DeviceTrials(device, kernels, shape, on_cpu) if kernels else None
 
 
@@ -110,7 +109,7 @@ class _DeviceTrials:
 
     def sample(self, inputs: Mapping[str, Any]) -> Sample:
         """Multiply some random rows of each operand on the CPU, always including the last row."""
-        rng, row_bytes = np.random.default_rng(), self._shape.k * self._shape.stored_bytes
+        rng, row_bytes = np.random.default_rng(), self._shape.row_bytes
         chosen, operands = [], []
         for array in inputs["a"], inputs["b"]:
             last = array.shape[0] - 1

@@ -23,12 +23,10 @@ class CpuProduct(Implementation):
         self._routine = device.own_library("blas") and cblas.Routine(device, shape.call, tuned)
 
     def bind(self, arrays: Sequence[Any]) -> Launch:
+        if self._routine:
+            return self._routine.bind(arrays)
         a, b, c = arrays
-        return (
-            self._routine.bind(arrays)
-            if self._routine
-            else functools.partial(np.matmul, a, b.T, out=c)
-        )
+        return functools.partial(np.matmul, a, b.T, out=c)
 
 
 class CublasProduct(Implementation):

@@ -65,10 +65,8 @@ class Product(Implementation):
     def _packing(self) -> dict[str, int]:
         """Size the scratch buffer for the packed operands, and return the packer's constants."""
         shape, parameters = self._shape, self._route.parameters
-        tile_m, tile_n = (
-            parameters["SIDE"] * parameters[f"FRAGMENTS_{s}"] * parameters[f"WARPS_{s}"]
-            for s in "MN"
-        )
+        tile_m = parameters["SIDE"] * parameters["FRAGMENTS_M"] * parameters["WARPS_M"]
+        tile_n = parameters["SIDE"] * parameters["FRAGMENTS_N"] * parameters["WARPS_N"]
         rows = ceil_div(shape.m, tile_m) * tile_m, ceil_div(shape.n, tile_n) * tile_n
         steps, self._rows = ceil_div(shape.k, parameters["SIDE"]), sum(rows)
         self._scratch_bytes = [2 * self._rows * steps * parameters["SIDE"]]

@@ -1,7 +1,9 @@
 """The `gemm` workload: its inputs, reference and choice of implementation."""
 
 import importlib
+import itertools
 from collections.abc import Callable, Iterable, Mapping
+from time import perf_counter_ns
 from typing import Any
 
 import numpy as np
@@ -12,22 +14,12 @@ from provenbench.worker.gate import memory
 from provenbench.worker.gate.accuracy import default_bound
 from provenbench.worker.gate.references import DeviceTrials, WithDeviceTrials
 from provenbench.workloads.arrays import Array, checked_product, uniform
-from provenbench.workloads.gemm.axes import AXES, PRECISIONS, dimensions
-from provenbench.workloads.gemm.operation import Operation
+from provenbench.workloads.gemm.axes import AXES, IMPLEMENTATIONS, PRECISIONS, dimensions
 from provenbench.workloads.gemm.route import Shape
 from provenbench.workloads.gemm.trials import MAX_CHECKED_VALUE, device_trials, range_trials
-from provenbench.workloads.libraries.call import Tuned
+from provenbench.workloads.libraries.call import Implementation, Tuned
 
-# Each implementation's back end, module and class. A module may import its back end's package.
-_IMPLEMENTATIONS = {
-    "builtin": ("opencl", "builtin", "Product"),
-    "builtin-fma": ("opencl", "builtin", "FmaProduct"),
-    "clblast": ("opencl", "clblast", "Product"),
-    "clblast-tuned": ("opencl", "clblast", "TunedProduct"),
-    "numpy": ("numpy", "vendor", "CpuProduct"),
-    "cublas": ("cuda", "vendor", "CublasProduct"),
-    "vulkan": ("vulkan", "vulkan", "Product"),
-}
+_PARTS = ("allocation", "recording", "submission", "synchronisation")
 
 
 class Gemm(WithDeviceTrials):
@@ -40,14 +32,14 @@ class Gemm(WithDeviceTrials):
 
     @property
     def backend(self) -> str:  # type: ignore[override]
-        return _IMPLEMENTATIONS.get(self.implementation, ("opencl",))[0]
+        return IMPLEMENTATIONS.get(self.implementation, ("opencl",))[0]
 
     @property
     def problem(self) -> Shape:
         return Shape(*dimensions(self.shape), self.precision)
 
     def candidates(self, device: Any) -> Iterable[Tuned]:
-        if self.implementation not in _IMPLEMENTATIONS:  # a subclass may add some
+        if self.implementation not in IMPLEMENTATIONS:  # a subclass may add some
             return ()
         return self._product_class().candidates(device, self.problem)  # type: ignore[no-any-return]
 
@@ -133,7 +125,7 @@ class Gemm(WithDeviceTrials):
         return getattr(self.multiply, "details", {})
 
     def _product_class(self) -> Any:
-        _, module, name = _IMPLEMENTATIONS[self.implementation]
+        _, module, name = IMPLEMENTATIONS[self.implementation]
         return getattr(importlib.import_module(f"{__package__}.{module}"), name)
 
     @property
@@ -147,3 +139,40 @@ class Gemm(WithDeviceTrials):
 
     def _operands(self, draw: Callable[[tuple[int, int]], Array]) -> dict[str, Array]:
         return {n: self._stored(draw((rows, self.k))) for n, rows in (("a", self.m), ("b", self.n))}
+
+
+class Operation:
+    """For `timing: operation`: a product that allocates, submits and waits, as a library would."""
+
+    def __init__(self, device: Any, product: Implementation, like: Any) -> None:
+        self._device, self._product, self._like = device, product, like
+        self._marks: list[int] = []
+        self.details = product.details
+
+    def __call__(self, a: Any, b: Any, c: Any) -> None:
+        device, product, is_first = self._device, self._product, not self._marks
+        marks = self._marks = [perf_counter_ns()]
+        self._output = device.allocate(self._like)
+        product.allocate()
+        marks.append(perf_counter_ns())
+        submit = product.record((a, b, self._output))
+        marks.append(perf_counter_ns())
+        if is_first:
+            product.launch_first(submit)
+        else:
+            submit()
+        marks.append(perf_counter_ns())
+        device.wait()
+        marks.append(perf_counter_ns())
+
+    def collect(self, outputs: Mapping[str, object]) -> None:
+        """Copy the last call's output to the gate's buffer. This is not timed."""
+        self._device.copy(outputs["c"], self._output)
+        # The next call may be given this same memory, which must not already hold the right answer.
+        self._device.fill(self._output, self._like.dtype.type(np.nan))
+        self._device.wait()
+        del self._output
+
+    def parts(self) -> dict[str, float]:
+        spans = ((end - start) / 1e6 for start, end in itertools.pairwise(self._marks))
+        return dict(zip(_PARTS, spans, strict=True))

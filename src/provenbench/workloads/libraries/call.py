@@ -141,9 +141,7 @@ class Implementation:
             self._launch = self.first_call(arrays)
 
 
-def checked(
-    function: Any, calls: Sequence[Sequence[object]], check: Callable[[int], None]
-) -> Launch:
+def checked(function: Any, calls: list[list[object]], check: Callable[[int], None]) -> Launch:
     """Return a launch that calls `function` with each of `calls`, and checks any bad status."""
 
     def launch() -> None:

@@ -11,8 +11,8 @@ import pyopencl as cl
 from provenbench.model.workload import Skip
 from provenbench.worker.discovery.software import file_of
 from provenbench.workloads.libraries import CBLAS_CODES, CLBLAST_CODES
-from provenbench.workloads.libraries.call import BlasCall, Implementation, Launch, Tuned, checked
-from provenbench.workloads.libraries.tracing import tracing
+from provenbench.workloads.libraries.call import BlasCall, Launch, Tuned, checked
+from provenbench.workloads.libraries.tracing import TracedRoutine
 
 _ALLOCATION_FAILURE = -4
 _MISSING_PRECISIONS = {-2044: "FP64", -2045: "FP16"}
@@ -20,10 +20,8 @@ _NAMES = {"axpybatched": "axpyBatched", "gemmbatched": "gemmBatched"}
 _NAMES |= {"gemmstridedbatched": "gemmStridedBatched", "gemm": "gemmWithTempBuffer"}
 
 
-class Routine(Implementation):
+class Routine(TracedRoutine):
     """A CLBlast call. GEMM's scratch buffer is allocated once, as in CLBlast's benchmark client."""
-
-    details: dict[str, object]
 
     def __init__(self, device: Any, call: BlasCall, tuned: Tuned) -> None:
         self._device, self._call, self._library = device, call, device.library("clblast")
@@ -72,10 +70,6 @@ class Routine(Implementation):
         scratch = [c_void_p(self._scratch.int_ptr)] if self._scratch else []
         ordered = [*call.in_order(arguments), *count, self._queue, None, *scratch]
         return checked(self._function, [ordered], _check)
-
-    def launch_first(self, launch: Launch) -> None:
-        with tracing(self._device, self._library, self.details):
-            launch()
 
 
 def _check(status: int) -> None:

@@ -14,12 +14,8 @@ from provenbench.workloads.libraries.call import BlasCall, Implementation, Launc
 _NOT_SUPPORTED, _DEFAULT_ALGORITHM = 15, -1
 _FLOAT, _HALF, _BFLOAT16 = 0, 2, 14  # cudaDataType
 # For `cublasGemmEx`: the cudaDataType of A and B, and the cublasComputeType_t.
-_MIXED_TYPES = {
-    "fp32": (_FLOAT, 68),
-    "tf32": (_FLOAT, 77),
-    "fp16": (_HALF, 68),
-    "bf16": (_BFLOAT16, 68),
-}
+_MIXED_TYPES = {"fp32": (_FLOAT, 68), "tf32": (_FLOAT, 77)}
+_MIXED_TYPES |= {"fp16": (_HALF, 68), "bf16": (_BFLOAT16, 68)}
 _CODES = {"row": 0, "column": 0, "N": 0, "T": 1, "lower": 0, "upper": 1, "left": 0, "right": 1}
 _BATCHED = {"gemmbatched": "gemmBatched", "gemmstridedbatched": "gemmStridedBatched"}
 _ONE, _ZERO = byref(c_float(1)), byref(c_float(0))
@@ -45,7 +41,7 @@ class Cublas:
         trans_a, trans_b = int(transposed == "a"), int(transposed == "b")
         operands = b, stored, k if trans_b else n, a, stored, m if trans_a else k
         result = _ZERO, c, _FLOAT, n, compute, _DEFAULT_ALGORITHM
-        arguments = self.handle, trans_b, trans_a, n, m, k, _ONE, *operands, *result
+        arguments = [self.handle, trans_b, trans_a, n, m, k, _ONE, *operands, *result]
         return checked(self.library.cublasGemmEx, [arguments], check)
 
 
@@ -107,7 +103,7 @@ class Routine(Implementation):
         """Write the address of each member of a batch to the device."""
         members = [self._address(array, name, index).value for index in range(self._call.batch)]
         addresses = np.array(members, np.uint64)
-        self._pointer_arrays.append(self._device.allocate(addresses, output=False))
+        self._pointer_arrays.append(self._device.allocate(addresses))
         self._device.write(self._pointer_arrays[-1], addresses)
         return self._pointer_arrays[-1].pointer
 
@@ -129,9 +125,8 @@ def check(status: int) -> None:
 
 def require_ampere(feature: str, capability: int) -> None:
     if capability < 80:
-        raise Skip(
-            f"{feature} needs compute capability 8.0, and this card has {capability / 10:.1f}"
-        )
+        actual = f"{capability / 10:.1f}"
+        raise Skip(f"{feature} needs compute capability 8.0, and this card has {actual}")
 
 
 def require_tf32(capability: int) -> None:

@@ -17,6 +17,7 @@ from typing import Any
 import pyopencl as cl
 
 from provenbench.worker.discovery.software import file_of
+from provenbench.workloads.libraries.call import Implementation, Launch
 
 _SIZES = ctypes.POINTER(c_size_t)
 _Launch = ctypes.CFUNCTYPE(
@@ -27,28 +28,36 @@ _MAX_LAUNCHES = 16
 _WRITABLE = mmap.PROT_READ | mmap.PROT_WRITE
 
 
-@contextlib.contextmanager
-def tracing(device: Any, library: ctypes.CDLL, details: dict[str, object]) -> Iterator[None]:
-    """Add the block's builds and launches to the record, and its kernels' names to `details`."""
-    builds, launches = [], []
+class TracedRoutine(Implementation):
+    """A routine of an OpenCL library, whose first launch shows what the library does."""
 
-    def built(program: int, count: int, devices: int, options: bytes | None, *_: Any) -> None:
-        builds.append({"file": None, "options": os.fsdecode(options or b"").split()})
+    _device: Any
+    _library: ctypes.CDLL
+    details: dict[str, object]
 
-    def launched(queue: int, kernel: int, rank: int, offset: int, *sizes: Any) -> None:
-        name, query = ctypes.create_string_buffer(1024), cl.kernel_info.FUNCTION_NAME
-        library.clGetKernelInfo(c_void_p(kernel), query, c_size_t(len(name)), name, None)
-        items, group = (size[:rank] if size else None for size in sizes[:2])
-        launches.append({"kernel": os.fsdecode(name.value), "items": items, "group": group})
+    def launch_first(self, launch: Launch) -> None:
+        """Add the call's builds and launches to the record, and its kernels' names to `details`."""
+        library, builds, launches = self._library, [], []
 
-    with (
-        _intercepted(library, "clBuildProgram", _Build, built),
-        _intercepted(library, "clEnqueueNDRangeKernel", _Launch, launched),
-    ):
-        yield
-    device.seen |= {"builds": builds, "launches": launches[:_MAX_LAUNCHES]}
-    if launches:
-        details["route"] = "+".join(dict.fromkeys(str(launch["kernel"]) for launch in launches))
+        def built(program: int, count: int, devices: int, options: bytes | None, *_: Any) -> None:
+            builds.append({"file": None, "options": os.fsdecode(options or b"").split()})
+
+        def launched(queue: int, kernel: int, rank: int, offset: int, *sizes: Any) -> None:
+            name, query = ctypes.create_string_buffer(1024), cl.kernel_info.FUNCTION_NAME
+            library.clGetKernelInfo(c_void_p(kernel), query, c_size_t(len(name)), name, None)
+            items, group = (size[:rank] if size else None for size in sizes[:2])
+            launches.append({"kernel": os.fsdecode(name.value), "items": items, "group": group})
+
+        with (
+            _intercepted(library, "clBuildProgram", _Build, built),
+            _intercepted(library, "clEnqueueNDRangeKernel", _Launch, launched),
+        ):
+            launch()
+        self._device.seen |= {"builds": builds, "launches": launches[:_MAX_LAUNCHES]}
+        if launches:
+            self.details["route"] = "+".join(
+                dict.fromkeys(str(seen["kernel"]) for seen in launches)
+            )
 
 
 @contextlib.contextmanager
@@ -76,12 +85,11 @@ def _slots(library: Path, address: int) -> dict[int, int]:
     slots = {}
     mapping = rf"(?m)^(\w+)-(\w+) r(.)-p .* {re.escape(str(library))}$"
     for start, end, write in re.findall(mapping, Path("/proc/self/maps").read_text()):
+        protection = _WRITABLE if write == "w" else mmap.PROT_READ
         data = ctypes.string_at(int(start, 16), int(end, 16) - int(start, 16))
         for match in re.finditer(re.escape(address.to_bytes(8, "little")), data):
             if match.start() % 8 == 0:
-                slots[int(start, 16) + match.start()] = (
-                    _WRITABLE if write == "w" else mmap.PROT_READ
-                )
+                slots[int(start, 16) + match.start()] = protection
     return slots
 
 

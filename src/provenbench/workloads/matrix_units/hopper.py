@@ -13,7 +13,7 @@ from typing import Any
 
 import pyopencl as cl
 
-from provenbench.worker.backends.sources import macro_options
+from provenbench.worker.backends.kernels import macro_options
 
 HOPPER = 90
 _MIN_PTX = 8, 7

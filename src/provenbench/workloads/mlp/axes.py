@@ -17,8 +17,5 @@ AXES = {
     "implementation": Axis(one_of(*BACKENDS), "builtin"),
     "epochs": Axis(counting, 5),
 }
-DECLARATION = Declaration(
-    AXES,
-    datasets=("fashion-mnist",),
-    shared=("arrays.py", "libraries/call.py", "libraries/cublas.py"),
-)
+_SHARED = "arrays.py", "libraries/call.py", "libraries/cublas.py"
+DECLARATION = Declaration(AXES, datasets=("fashion-mnist",), shared=_SHARED)

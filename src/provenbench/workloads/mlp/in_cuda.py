@@ -15,7 +15,6 @@ from provenbench.workloads.arrays import Array
 from provenbench.workloads.libraries.cublas import Cublas, check, require_ampere, require_tf32
 from provenbench.workloads.mlp import network
 from provenbench.workloads.mlp.network import BATCH, CLASSES, HIDDEN, PARAMETERS, PIXELS
-from provenbench.workloads.mlp.resident import DeviceTrainer
 
 _PTX_TYPES = {"fp16": "f16", "bf16": "bf16"}
 _STEPS_PER_GRAPH = 16
@@ -23,7 +22,7 @@ _WORKSPACE_BYTES = 2**25  # what NVIDIA recommends for Hopper; older cards need 
 _BLOCKS = -(-PARAMETERS // 256)
 
 
-class Trainer(DeviceTrainer):
+class Trainer(network.DeviceTrainer):
     """The step in cuBLAS, captured as one graph of sixteen steps and one graph of a single step."""
 
     def __init__(self, device: Any, task: network.TrainingTask, precision: str) -> None:
@@ -33,7 +32,7 @@ class Trainer(DeviceTrainer):
             require_ampere("BF16", int(device.capability))
         self._cublas, self._precision = Cublas(device), precision
         # Without a workspace, cuBLAS would capture an allocation and a release around each product.
-        self._workspace = device.allocate(np.empty(_WORKSPACE_BYTES, np.uint8), output=False)
+        self._workspace = device.allocate(np.empty(_WORKSPACE_BYTES, np.uint8))
         workspace = self._workspace.pointer, c_size_t(_WORKSPACE_BYTES)
         check(self._cublas.library.cublasSetWorkspace_v2(self._cublas.handle, *workspace))
         narrow = _PTX_TYPES.get(precision, "")
@@ -45,11 +44,9 @@ class Trainer(DeviceTrainer):
         self._d_hidden, self._gradient = self.zeros(BATCH, HIDDEN), self.zeros(PARAMETERS)
         self._counters = self.resettable(np.zeros(2, np.int32))
         sources = self._state, self._x, self._hidden, self._logits, self._d_hidden
-        self._factors = [
-            self.upload(np.zeros(a.shape, np.uint16)) if narrow else a for a in sources
-        ]
+        self._factors = [self.upload(np.zeros(a.shape, "u2")) if narrow else a for a in sources]
         self._step()  # cuBLAS allocates on first use, which a capture forbids
-        self._graphs = {steps: self._capture(steps) for steps in (_STEPS_PER_GRAPH, 1)}
+        self._graphs = self._capture(_STEPS_PER_GRAPH), self._capture(1)
 
     def start(self) -> None:
         super().start()
@@ -57,9 +54,8 @@ class Trainer(DeviceTrainer):
         self._launch("narrow_weights", _BLOCKS, 256, self._state, self._factors[0])
 
     def advance(self, steps: int) -> None:
-        for graph, count in zip(
-            self._graphs.values(), divmod(steps, _STEPS_PER_GRAPH), strict=True
-        ):
+        counts = divmod(steps, _STEPS_PER_GRAPH)
+        for graph, count in zip(self._graphs, counts, strict=True):
             for _ in range(count):
                 driver_call("cuGraphLaunch", graph, self.device.stream)
 
@@ -113,8 +109,7 @@ class Trainer(DeviceTrainer):
 def _compile(device: Any, narrow: str) -> c_void_p:
     source, module = Path(__file__).with_name("between.cu"), c_void_p()
     options = [f"-arch=sm_{device.capability}", *[f"-DNARROW={narrow}"] * bool(narrow)]
-    binary = compiled(
-        device.library("nvrtc"), source.read_bytes(), source.name, [*network.c_defines(), *options]
-    )
+    nvrtc = device.library("nvrtc")
+    binary = compiled(nvrtc, source.read_bytes(), source.name, [*network.c_defines(), *options])
     driver_call("cuModuleLoadData", byref(module), binary)
     return module

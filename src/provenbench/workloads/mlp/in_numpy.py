@@ -11,8 +11,6 @@ from provenbench.workloads.mlp.network import BATCH, BETA1, BETA2, DECAY, EPSILO
 
 
 class Trainer:
-    """The step in numpy: `differentiate`, then `update`."""
-
     def __init__(self, device: Any, task: network.TrainingTask, precision: str) -> None:
         if precision != "fp32":
             raise Skip(f"numpy's BLAS has no {precision.upper()} product")

@@ -14,10 +14,9 @@ from provenbench.model.workload import Skip
 from provenbench.workloads.arrays import Array
 from provenbench.workloads.mlp import network
 from provenbench.workloads.mlp.network import BATCH, CLASSES, HIDDEN, PIXELS
-from provenbench.workloads.mlp.resident import DeviceTrainer
 
 
-class Trainer(DeviceTrainer):
+class Trainer(network.DeviceTrainer):
     """The fused step, with one kernel for CPUs and another for GPUs."""
 
     def __init__(
@@ -54,11 +53,8 @@ class Trainer(DeviceTrainer):
 
     def read(self) -> tuple[Array, Array, Array]:
         state = self._reordered(self.download(self._state), to_device=False)
-        return (
-            state,
-            self.download(self._hidden)[(self._steps - 1) % 2].T,
-            self.download(self.losses),
-        )
+        hidden = self.download(self._hidden)[(self._steps - 1) % 2].T
+        return state, hidden, self.download(self.losses)
 
     def _reordered(self, state: Array, *, to_device: bool) -> Array:
         """Convert to or from the device's layout, with a group's first-layer weights contiguous."""

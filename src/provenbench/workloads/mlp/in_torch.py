@@ -30,17 +30,11 @@ class Trainer:
             require_tf32(10 * major + minor)
         torch.backends.cuda.matmul.allow_tf32 = precision == "tf32"
         self._place, self._precision = device.place, precision
-        self._images, self._initial_weights = (
-            self._to_device(task.images) / 255,
-            network.split(task.first_weights),
-        )
-        self._labels, self._order = (
-            self._to_device(task.labels).long(),
-            self._to_device(task.order).long(),
-        )
-        self._weights = [
-            self._to_device(array).requires_grad_() for array in self._initial_weights.values()
-        ]
+        self._images = self._to_device(task.images) / 255
+        self._labels = self._to_device(task.labels).long()
+        self._order = self._to_device(task.order).long()
+        self._initial_weights = list(network.split(task.first_weights).values())
+        self._weights = [self._to_device(array).requires_grad_() for array in self._initial_weights]
         self._optimiser = torch.optim.AdamW(
             self._weights, RATE, (BETA1, BETA2), EPSILON, DECAY, fused=True, capturable=graph
         )
@@ -53,11 +47,9 @@ class Trainer:
 
     def start(self) -> None:
         with torch.no_grad():
-            for weights, first in zip(self._weights, self._initial_weights.values(), strict=True):
+            for weights, first in zip(self._weights, self._initial_weights, strict=True):
                 weights.copy_(self._to_device(first))
-            adam_state = (
-                tensor for state in self._optimiser.state.values() for tensor in state.values()
-            )
+            adam_state = (t for state in self._optimiser.state.values() for t in state.values())
             for tensor in (*adam_state, self._losses, self._counter, self._hidden):
                 tensor.zero_()
         self._number = 0

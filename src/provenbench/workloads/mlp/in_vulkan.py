@@ -8,24 +8,18 @@ from provenbench.model.workload import Skip
 from provenbench.workloads.arrays import Array
 from provenbench.workloads.mlp import network
 from provenbench.workloads.mlp.network import BATCH, CLASSES, HIDDEN, PARAMETERS, PIXELS
-from provenbench.workloads.mlp.resident import DeviceTrainer
 
 _FORMATS = {"fp32": 0, "fp16": 1, "bf16": 2}
 _SLICES, _ITEMS, _STEPS_PER_PASS = 14, 64, 128
 
 
-class Trainer(DeviceTrainer):
-    """The step in WGSL."""
-
+class Trainer(network.DeviceTrainer):
     def __init__(self, device: Any, task: network.TrainingTask, precision: str) -> None:
         if precision not in _FORMATS:
             raise Skip("Vulkan has no TF32")
         super().__init__(device, task)
-        constants = network.CONSTANTS | {
-            "SLICES": _SLICES,
-            "ITEMS": _ITEMS,
-            "FORM": _FORMATS[precision],
-        }
+        constants = network.CONSTANTS | {"SLICES": _SLICES, "ITEMS": _ITEMS}
+        constants["FORM"] = _FORMATS[precision]
         typed = {n: f"{v}f" if isinstance(v, float) else f"{v}u" for n, v in constants.items()}
         program = device.build("step.wgsl", typed, checked=False)
         self._state = [self.resettable(part) for part in task.first_state.reshape(3, -1)]

@@ -1,8 +1,9 @@
-"""The network's sizes, the optimiser's settings, and the data that every implementation gets."""
+"""The network's sizes, the optimiser's settings, and the task's data, on the host or a device."""
 
 import math
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -71,14 +72,44 @@ def make_task(folder: Path, epochs: int) -> TrainingTask:
     fan_in = {"w1": PIXELS, "b1": PIXELS, "w2": HIDDEN, "b2": HIDDEN}
     weights = [rng.uniform(-1, 1, math.prod(s)) / fan_in[name] ** 0.5 for name, s in SHAPES.items()]
     shuffles = [rng.permutation(len(images))[: per_epoch * BATCH] for _ in range(epochs + 1)]
-    order = np.concatenate(shuffles).reshape(-1, BATCH)[: epochs * per_epoch + 2]
+    steps = epochs * per_epoch
+    order = np.concatenate(shuffles).reshape(-1, BATCH)[: steps + 2]
     count = np.arange(1, len(order) + 1)
-    corrections = np.stack([RATE / (1 - BETA1**count), (1 - BETA2**count) ** -0.5], 1)
-    return TrainingTask(
-        images,
-        labels,
-        epochs * per_epoch,
-        order.astype(np.int32),
-        corrections.astype(np.float32),
-        np.concatenate(weights).astype(np.float32),
-    )
+    corrections = np.stack([RATE / (1 - BETA1**count), (1 - BETA2**count) ** -0.5], 1).astype("f4")
+    first_weights = np.concatenate(weights).astype("f4")
+    return TrainingTask(images, labels, steps, order.astype(np.int32), corrections, first_weights)
+
+
+class DeviceTrainer:
+    """The base of the trainers that keep the data, and arrays that `start` resets, on a device."""
+
+    def __init__(self, device: Any, task: TrainingTask) -> None:
+        self.device, self.task = device, task
+        self._initial_values: list[tuple[Any, Array]] = []
+        device.check_buffers([task.images.nbytes, task.order.nbytes])
+        self.images, self.labels = self.upload(task.images), self.upload(task.labels)
+        self.order, self.corrections = self.upload(task.order), self.upload(task.corrections)
+        self.losses = self.zeros(len(task.order))
+        self.details: dict[str, object] = {}
+
+    def upload(self, values: Array) -> Any:
+        array = self.device.allocate(values)
+        self.device.write(array, values)
+        return array
+
+    def resettable(self, values: Array) -> Any:
+        """Copy an array to the device, now and again at each `start`."""
+        self._initial_values.append((self.upload(values), values))
+        return self._initial_values[-1][0]
+
+    def zeros(self, *shape: int) -> Any:
+        return self.resettable(np.zeros(shape, np.float32))
+
+    def start(self) -> None:
+        for array, values in self._initial_values:
+            self.device.write(array, values)
+
+    def download(self, array: Any) -> Array:
+        values = np.empty(array.shape, array.dtype)
+        self.device.read(array, values)
+        return values

@@ -18,8 +18,10 @@ _OUT_OF_MEMORY, _UNIMPLEMENTED = 1, 3
 _CPU, _IN_ORDER, _ANY_LAYOUT, _IMPLEMENTATION, _ARGUMENT_LAYOUT = 1, 1, 1, 8, 255
 _ALLOCATE = c_void_p(-1)
 
-Step = tuple[c_void_p, Sequence[str]]
+Step = tuple[c_void_p, list[str]]
 """A primitive descriptor, and the names of the primitive's operands."""
+_Tensor = tuple[c_void_p, c_void_p]  # a layout, and a memory in that layout
+_Bound = tuple[Any, ...]
 
 
 class _Argument(ctypes.Structure):
@@ -91,13 +93,13 @@ class Library:
         handle = _ALLOCATE if array is None else c_void_p(array.ctypes.data)
         return self.create("memory_create", layout, self.engine, handle)
 
-    def bind(self, descriptor: c_void_p, memories: Mapping[str, c_void_p]) -> tuple[Any, ...]:
+    def bind(self, descriptor: c_void_p, memories: Mapping[str, c_void_p]) -> _Bound:
         """Create a primitive, and return it with its operands as an argument for `execute`."""
         pairs = [_Argument(_ARGUMENTS[name], memory) for name, memory in memories.items()]
         listed = (_Argument * len(pairs))(*pairs)
         return self.create("primitive_create", descriptor), self.stream, len(memories), listed
 
-    def execute(self, *bound: tuple[Any, ...]) -> None:
+    def execute(self, *bound: _Bound) -> None:
         for arguments in bound:
             self.call("primitive_execute", *arguments)
         self.call("stream_wait", self.stream)
@@ -109,13 +111,11 @@ class Pipeline:
     `quantising` is the attribute with which weights are converted to 8 bits.
     """
 
-    def __init__(
-        self, library: Library, steps: Sequence[Step], quantising: c_void_p | None
-    ) -> None:
+    def __init__(self, library: Library, steps: list[Step], quantising: c_void_p | None) -> None:
         self._library, self._quantising = library, quantising
         # A backward pass needs the weights in a second layout, and shares the other operands.
-        self._copies: dict[str, list[tuple[c_void_p, c_void_p]]] = {}
-        self._reorders: dict[tuple[str, bool], list[tuple[Any, ...]]] = {}
+        self._copies: dict[str, list[_Tensor]] = {}
+        self._reorders: dict[tuple[str, bool], list[_Bound]] = {}
         self._bound = [
             library.bind(descriptor, {name: self._memory(descriptor, name) for name in names})
             for descriptor, names in steps
@@ -128,12 +128,10 @@ class Pipeline:
     def convert(self, arrays: Mapping[str, NDArray[Any]], *, inward: bool) -> None:
         """Reorder arrays into or out of the primitives' layouts. The arrays must never move."""
         for name, array in arrays.items():
-            if (name, inward) not in self._reorders:
-                reorders = [
-                    self._reorder(name, array, c, inward) for c in self._copies.get(name, [])
-                ]
-                self._reorders[name, inward] = reorders
-            self._library.execute(*self._reorders[name, inward])
+            key, copies = (name, inward), self._copies.get(name, [])
+            if key not in self._reorders:
+                self._reorders[key] = [self._reorder(name, array, copy, inward) for copy in copies]
+            self._library.execute(*self._reorders[key])
 
     def _memory(self, descriptor: c_void_p, name: str) -> c_void_p:
         layout = self._library.layout_of(descriptor, name)
@@ -144,9 +142,7 @@ class Pipeline:
         copies.append((layout, self._library.memory(layout)))
         return copies[-1][1]
 
-    def _reorder(
-        self, name: str, array: NDArray[Any], internal: tuple[c_void_p, c_void_p], inward: bool
-    ) -> tuple[Any, ...]:
+    def _reorder(self, name: str, array: NDArray[Any], internal: _Tensor, inward: bool) -> _Bound:
         library = self._library
         plain = (layout := library.plain(array)), library.memory(layout, array)
         source, result = (plain, internal) if inward else (internal, plain)

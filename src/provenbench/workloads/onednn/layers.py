@@ -8,8 +8,8 @@ from numpy.random import Generator
 
 from provenbench.workloads import arrays
 from provenbench.workloads.arrays import Array, checked_product
+from provenbench.workloads.onednn.axes import Convolution, InnerProduct, Matmul
 from provenbench.workloads.onednn.dnnl import TRAINING, Library, Pipeline, dims
-from provenbench.workloads.onednn.problems import Convolution, InnerProduct, Matmul
 
 _OPERANDS = "src", "weights", "bias", "dst"
 _TYPES = {
@@ -98,10 +98,8 @@ def _convolved(p: Convolution, src: Array, weights: Array, bias: Array) -> Array
     for taps, group in itertools.product(np.ndindex(*[p.kernel] * rank), range(p.groups)):
         reaches = [p.reach(*side, tap) for side, tap in zip(p.sides(), taps, strict=True)]
         if all(narrow for narrow, _ in reaches):
-            narrow, wide = (
-                [slice(r.start, r.stop, r.step) for r in ranges]
-                for ranges in zip(*reaches, strict=True)
-            )
+            narrow = [slice(r.start, r.stop, r.step) for r, _ in reaches]
+            wide = [slice(r.start, r.stop, r.step) for _, r in reaches]
             read, written = (narrow, wide) if p.transposed else (wide, narrow)
             matrix, window = weights[group][(..., *taps)], src[..., group, :][(slice(None), *read)]
             dst[..., group, :][(slice(None), *written)] += np.tensordot(window, matrix, (-1, 1))

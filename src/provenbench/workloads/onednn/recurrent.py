@@ -14,9 +14,9 @@ from numpy.random import Generator
 
 from provenbench.model.workload import Skip
 from provenbench.workloads.arrays import Array
+from provenbench.workloads.onednn.axes import Recurrent
 from provenbench.workloads.onednn.dnnl import BACKWARD, INFERENCE, TRAINING, Library, Pipeline
 from provenbench.workloads.onednn.layers import narrow_weights, uniform
-from provenbench.workloads.onednn.problems import Recurrent
 
 SEQUENCES = 8
 _TANH, _LEFT_TO_RIGHT, _BOTH_WAYS, _OVERWRITE_GRADIENTS = 33, 1, 3, 1
@@ -126,16 +126,12 @@ class Network:
         x = (x - _SHIFT) / _SCALE if self._quantised else x
         by_direction: dict[str, list[Array]] = {}
         for way, order in enumerate((slice(None), slice(None, None, -1))[: p.directions]):
-            h, c = (
-                inputs.get(n, inputs["src_iter"])[0, way, first] for n in ("src_iter", "src_iter_c")
-            )
+            h = inputs["src_iter"][0, way, first]
+            c = inputs.get("src_iter_c", inputs["src_iter"])[0, way, first]
             weights = inputs["weights"][0, way], inputs["weights_iter"][0, way]
             run = Pass(CELLS[p.cell], x[order], h, c, weights, inputs["bias"][0, way])
-            results = {
-                "dst": run.outputs[order],
-                "dst_iter": run.outputs[-1],
-                "dst_iter_c": run.last_c,
-            }
+            states = run.outputs
+            results = {"dst": states[order], "dst_iter": states[-1], "dst_iter_c": run.last_c}
             if p.training:
                 d_dst = inputs["diff_dst"][order, first, way * p.hidden : (way + 1) * p.hidden]
                 results |= run.gradients(d_dst / factors[first, None], np.bincount(which, factors))
@@ -231,9 +227,7 @@ class Pass:
             d_x_gates, d_h_gates, direct, dc = backward(dh + d_output, dc)
             dh = d_h_gates.reshape(len(d_h_gates), -1) @ flat[1] + direct
             gate_gradients.append((d_x_gates, d_h_gates))
-        d_x_gates, d_h_gates = (
-            np.array(steps[::-1]) for steps in zip(*gate_gradients, strict=True)
-        )
+        d_x_gates, d_h_gates = map(np.array, zip(*reversed(gate_gradients), strict=True))
         diff_src = np.tensordot(d_x_gates.reshape(*d_x_gates.shape[:2], -1), flat[0], 1)
         d_x_gates, d_h_gates = (gates * copies[:, None, None] for gates in (d_x_gates, d_h_gates))
         extra_bias = d_h_gates[:, :, -1:].sum((0, 1))[: self._has_extra_bias]

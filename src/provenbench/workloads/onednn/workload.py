@@ -11,9 +11,9 @@ from numpy.typing import DTypeLike
 from provenbench.model.workload import Workload
 from provenbench.worker.gate import memory
 from provenbench.workloads.arrays import Array
+from provenbench.workloads.onednn.axes import HARNESSES, Recurrent
 from provenbench.workloads.onednn.dnnl import Library
 from provenbench.workloads.onednn.layers import Layer
-from provenbench.workloads.onednn.problems import HARNESSES, Recurrent
 from provenbench.workloads.onednn.recurrent import Network
 
 

@@ -1,6 +1,6 @@
 """The `probes` workload."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from numpy.random import Generator
@@ -16,17 +16,10 @@ class Probes(Workload):
     probe = str(axes.AXES["probe"].default)
 
     def setup(self, device: Any) -> None:
-        # These modules import pyopencl, so a target without OpenCL must be skipped first.
-        from provenbench.workloads.probes import arithmetic, bandwidth, forms
+        # This imports pyopencl, so a target without OpenCL must be skipped first.
+        from provenbench.workloads.probes.microbenchmarks import BY_PROBE
 
-        kinds: dict[str, Callable[..., forms.Microbenchmark]] = {
-            "launch-latency": bandwidth.LaunchLatency
-        }
-        kinds |= dict.fromkeys(axes.ARITHMETIC, arithmetic.Arithmetic)
-        kinds |= dict.fromkeys(axes.MATRIX, arithmetic.MatrixUnits)
-        kinds |= dict.fromkeys(axes.READING, bandwidth.ReadBandwidth)
-        kinds |= {"host-to-device": bandwidth.ToDevice, "device-to-host": bandwidth.ToHost}
-        self._benchmark = kinds[self.probe](self.probe, device)
+        self._benchmark = BY_PROBE[self.probe](self.probe, device)
         self.reference, self.run = self._benchmark.reference, self._benchmark.run
 
     def inputs(self, rng: Generator) -> Mapping[str, object]:
