@@ -24,7 +24,7 @@ GATE_AND_CLOCK = (
     "measure/stopping.py",  # the order of cases, and when to stop
     "worker/supervision/supervisor.py",
     "worker/cgroups.py",
-    "worker/nvml.py",
+    "worker/discovery/cards.py",
     "model/disturbance.py",
     "model/medians.py",
     "measure/commands/checking.py",  # these are a command's gate

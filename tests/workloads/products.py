@@ -5,7 +5,7 @@ import pyopencl.array
 
 from provenbench.worker.gate import accuracy
 from provenbench.workloads.gemm.axes import PRECISIONS
-from provenbench.workloads.gemm.trials import range_trials
+from provenbench.workloads.gemm.workload import range_trials
 
 
 def stored(values, precision):

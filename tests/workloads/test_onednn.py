@@ -5,7 +5,7 @@ import pytest
 from studies import assert_no_figure, by, passed
 
 from provenbench.workloads.onednn.axes import HARNESSES
-from provenbench.workloads.onednn.recurrent import CELLS, Pass
+from provenbench.workloads.onednn.models import CELLS, Pass
 
 TARGET = {"environment": "onednn-3", "runtime": "prefix"}
 HAS_BF16 = "avx512" in Path("/proc/cpuinfo").read_text()

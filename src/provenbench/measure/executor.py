@@ -20,7 +20,7 @@ from provenbench.model.events import Paused
 from provenbench.model.measurement import Outcome
 from provenbench.provenance.gpu import Sensors
 from provenbench.study.config import ThisMachine
-from provenbench.worker import nvml
+from provenbench.worker.discovery.cards import is_in_use
 
 _CONTROL_EVERY_S, _CONTROL_BYTES = 0.5, 2**22
 
@@ -117,7 +117,7 @@ class InEnvironments(contextlib.ExitStack):
         """Add processes that have ended to their cases, with the machine's state at the time."""
         cards = {card for case in outcomes if not case.failure and (card := _card_to_watch(case))}
         # A card that was busy after the previous process may have been busy during these too.
-        busy_before, busy_now = self._busy_cards & cards, set(filter(nvml.is_in_use, cards))
+        busy_before, busy_now = self._busy_cards & cards, set(filter(is_in_use, cards))
         self._busy_cards = self._busy_cards - cards | busy_now
         for case, outcome in outcomes.items():
             if outcome["status"] == "ok":

@@ -1,7 +1,7 @@
 """Reads a GPU's settings and sensors, from NVML or sysfs.
 
 This runs on the host, since a target's environment may have neither. The few values that a worker
-needs while it measures come from `worker.nvml`, because environments lack `pynvml`.
+needs while it measures come from `cards`, because environments lack `pynvml`.
 """
 
 import contextlib

@@ -10,10 +10,9 @@ from provenbench.model.errors import Problem
 from provenbench.model.job import Parameters
 from provenbench.workloads.libraries import CLBLAST_CODES
 
-_KERNELS = {"xgemm": "Xgemm", "xgemm_direct": "XgemmDirect", "gemm_routine": "GemmRoutine"}
-_KERNELS |= {name.lower(): name for name in ("Copy", "Pad", "Transpose", "Padtranspose")}
-_KERNELS |= {"xaxpy": "Xaxpy", "xgemv": "Xgemv", "xgemv_fast": "XgemvFast"}
-_KERNELS |= {"xgemv_fast_rot": "XgemvFastRot"}
+_FAMILIES = ["xgemm", "xgemm_direct", "gemm_routine", "copy", "pad", "transpose", "padtranspose"]
+_FAMILIES += ["xaxpy", "xgemv", "xgemv_fast", "xgemv_fast_rot"]
+_KERNELS = {family: family.title().replace("_", "") for family in _FAMILIES}
 _PRECISIONS = {str(code): name for name, code in CLBLAST_CODES.items()}
 
 

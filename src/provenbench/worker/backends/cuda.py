@@ -13,11 +13,10 @@ from numpy.typing import NDArray
 from provenbench.files.digests import digest
 from provenbench.model.job import PythonJob
 from provenbench.model.workload import Wrong
-from provenbench.worker import nvml
 from provenbench.worker.backends import Backend, cuda_driver
 from provenbench.worker.backends.cuda_driver import attribute, driver, driver_call, made
 from provenbench.worker.backends.kernels import GROUP, Kernels, portable_source
-from provenbench.worker.discovery import software
+from provenbench.worker.discovery import cards, software
 from provenbench.worker.discovery.tracking import Tracker
 from provenbench.worker.gate.layouts import Layout
 from provenbench.worker.timing.clocks import CallTimes, Clock
@@ -132,7 +131,8 @@ class OnCard(Backend):
         raise NotImplementedError
 
     def identity(self) -> tuple[str | None, str]:
-        return cuda_driver.text_of("cuDeviceGetName", self._card), nvml.driver_version() or "none"
+        name = cuda_driver.text_of("cuDeviceGetName", self._card)
+        return name, cards.nvidia_driver_version() or "none"
 
     def new_clock(self) -> Clock:
         return CudaClock(self._card, self._context, self.stream)
@@ -226,7 +226,7 @@ class Device(OnCard):
         self._pci = cuda_driver.text_of("cuDeviceGetPCIBusId", card)
 
     def used_bytes(self) -> int | None:
-        return nvml.used_bytes(self._pci)
+        return cards.used_bytes(self._pci)
 
     def address(self, array: Array) -> int:
         return array.pointer.value or 0

@@ -35,7 +35,6 @@ def portable_source(stem: Path, *, fp64: bool) -> str:
 
 
 def macro_options(defined: Mapping[str, object]) -> list[str]:
-    """Return the compiler's options that define these macros."""
     return [f"-D{name}={value}" for name, value in defined.items()]
 
 

@@ -21,11 +21,10 @@ from provenbench.model.facts import GpuSettings
 from provenbench.model.job import PythonJob
 from provenbench.model.measurement import Description, KernelBuild, KernelLaunch
 from provenbench.model.workload import Skip, Wrong
-from provenbench.worker import nvml
 from provenbench.worker.backends import Backend, DeviceChanged, cuda_driver
 from provenbench.worker.backends.kernels import GROUP, Kernels, portable_source
 from provenbench.worker.backends.opencl_clock import OpenclClock, OtherQueues, built_quietly
-from provenbench.worker.discovery import devices, selection
+from provenbench.worker.discovery import cards, devices, selection
 from provenbench.worker.discovery.tracking import Tracker
 from provenbench.worker.gate.layouts import Layout
 from provenbench.worker.gate.operands import block_bytes
@@ -106,7 +105,7 @@ class Device(Backend):
         return OpenclClock(self.queue, self._others)
 
     def used_bytes(self) -> int | None:
-        return None if self.on_host else nvml.used_bytes(self.info["pci"])
+        return None if self.on_host else cards.used_bytes(self.info["pci"])
 
     def build(self, source: str | Path, options: str | Sequence[str] = ()) -> cl.Program:
         """Compile OpenCL C text, or a file beside the caller's or in the study."""

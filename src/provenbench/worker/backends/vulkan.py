@@ -46,7 +46,7 @@ class Array:
     strides: tuple[int, ...] = ()
 
 
-def _opened(name: str, rank: int, namesakes: int) -> Any:
+def _open_adapter(name: str, rank: int, namesakes: int) -> Any:
     """Open an adapter. wgpu gives no address, so only the loader's order tells twins apart."""
     import wgpu
     from wgpu.backends.wgpu_native.extras import set_instance_extras
@@ -93,7 +93,7 @@ class Device(Backend):
         info = matching[0]
         tracker.name_device(info["name"], adapters.driver_of(info))
         self._held = adapters.loader()  # so that wgpu finds the environment's own
-        self.gpu = _opened(info["name"], info["rank"], info["namesakes"])
+        self.gpu = _open_adapter(info["name"], info["rank"], info["namesakes"])
         self.queue, self.features = self.gpu.queue, set(self.gpu.features)
         limits = self.gpu.limits
         largest = min(limits["max-buffer-size"], limits["max-storage-buffer-binding-size"])

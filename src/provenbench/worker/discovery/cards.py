@@ -1,10 +1,20 @@
-"""Reads what sysfs knows about the card at a PCI address."""
+"""Reads what sysfs and NVML know about the card at a PCI address.
+
+NVML is called through ctypes, since environments have no binding for it.
+"""
 
 import contextlib
+import ctypes
+import functools
+import time
 from pathlib import Path
 
 PCI_DEVICES = Path("/sys/bus/pci/devices")
 _AMD = "0x1002"
+_UTILISATION_WINDOW_S = 1.2
+"""NVML averages utilisation over up to a second, so it counts a process that has just ended."""
+_EMPTY_BYTES = 2**24
+_IDLE_PERCENT = 10
 
 
 def amd_address(bus: int, device: int, function: int) -> str:
@@ -20,3 +30,53 @@ def read(pci: str, pattern: str) -> str:
     with contextlib.suppress(OSError, StopIteration):
         return next((PCI_DEVICES / pci).glob(pattern)).read_text(errors="replace").strip(" \n\0")
     return ""
+
+
+@functools.cache
+def _nvml() -> ctypes.CDLL | None:
+    try:
+        library = ctypes.CDLL("libnvidia-ml.so.1")
+    except OSError:
+        return None
+    return None if library.nvmlInit_v2() else library
+
+
+def nvidia_driver_version() -> str | None:
+    text, nvml = ctypes.create_string_buffer(80), _nvml()
+    return None if not nvml or nvml.nvmlSystemGetDriverVersion(text, 80) else text.value.decode()
+
+
+def _query(pci: str | None, function: str, into: object) -> bool:
+    """Fill a structure for the card at this address. Return False if NVML cannot."""
+    card = ctypes.c_void_p()
+    return bool(
+        pci
+        and (nvml := _nvml())
+        and hasattr(nvml, function)
+        and not nvml.nvmlDeviceGetHandleByPciBusId_v2(pci.encode(), ctypes.byref(card))
+        and not getattr(nvml, function)(card, into)
+    )
+
+
+def used_bytes(pci: str | None) -> int | None:
+    """Return the memory in use on the card at this address, if it is NVIDIA's."""
+    total_free_used = (ctypes.c_ulonglong * 3)()
+    is_known = _query(pci, "nvmlDeviceGetMemoryInfo", total_free_used)
+    return int(total_free_used[2]) if is_known else None
+
+
+def is_in_use(pci: str | None) -> bool:
+    """Tell whether another program is using the card. Call this while provenbench is not.
+
+    The card's list of processes would not do, since a container hides the processes outside it.
+    """
+    deadline = time.monotonic() + _UTILISATION_WINDOW_S
+    # The version, then the total, reserved, free and used bytes.
+    memory, percents = (ctypes.c_ulonglong * 5)(2 << 24 | 40), (ctypes.c_uint * 2)()
+    while True:
+        is_empty = _query(pci, "nvmlDeviceGetMemoryInfo_v2", memory) and memory[4] < _EMPTY_BYTES
+        if is_empty or not _query(pci, "nvmlDeviceGetUtilizationRates", percents):
+            return False
+        if percents[0] < _IDLE_PERCENT or time.monotonic() > deadline:
+            return bool(percents[0] >= _IDLE_PERCENT)
+        time.sleep(0.02)

@@ -50,7 +50,6 @@ class Tracker:
         sys.meta_path.append(self)
 
     def load(self, source: dict[str, str]) -> type[Workload]:
-        """Import the workload's class."""
         self.library("python")
         self.package("numpy")
         if "module" in source:

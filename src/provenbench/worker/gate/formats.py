@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 
-class Limits(NamedTuple):
+class FloatLimits(NamedTuple):
     eps: float
     tiny: float
     """The smallest normal number."""
@@ -19,9 +19,9 @@ class Limits(NamedTuple):
 
 
 _NARROW = {
-    "bfloat16": Limits(2**-7, 2**-126, 2),
-    "float8_e4m3fn": Limits(2**-3, 2**-6, 1),
-    "float8_e5m2": Limits(2**-2, 2**-14, 1),
+    "bfloat16": FloatLimits(2**-7, 2**-126, 2),
+    "float8_e4m3fn": FloatLimits(2**-3, 2**-6, 1),
+    "float8_e5m2": FloatLimits(2**-2, 2**-14, 1),
 }
 
 
@@ -52,12 +52,12 @@ def _name(dtype: np.dtype[Any]) -> str:
     return dtype.name  # numpy takes microseconds for this
 
 
-def limits_of(dtype: np.dtype[Any]) -> Limits:
+def limits_of(dtype: np.dtype[Any]) -> FloatLimits:
     """Return the limits of a floating type, or of a complex type's parts."""
     if is_narrow(dtype):
         return _NARROW[name_of(dtype)]
     known = np.finfo(dtype)
-    return Limits(float(known.eps), float(known.tiny), known.dtype.itemsize)
+    return FloatLimits(float(known.eps), float(known.tiny), known.dtype.itemsize)
 
 
 def stored_bytes(dtype: np.dtype[Any]) -> int:

@@ -40,7 +40,6 @@ _STEP = """
 
 
 def xmp(history: str) -> str:
-    """Return the text of a shipped history's XMP file."""
     steps = [
         _STEP.format(number=number, name=name, version=version, parameters=parameters.hex())
         for number, (name, (version, parameters)) in enumerate(HISTORIES[history].items())

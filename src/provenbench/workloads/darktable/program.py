@@ -61,8 +61,6 @@ class Module:
 
 @dataclass(frozen=True)
 class ListedDevice:
-    """An OpenCL device, as darktable lists it."""
-
     index: int
     name: str
     platform: str

@@ -99,9 +99,8 @@ class _KernelProduct(Implementation):
         self._program = device.build(file, macro_options(route.parameters | shape.precision_macro))
         self._kernel = cl.Kernel(self._program, "gemm")
         # A kernel that needs many registers can have a lower limit than the device's.
-        self.max_group_size: Any = self._kernel.get_work_group_info(
-            cl.kernel_work_group_info.WORK_GROUP_SIZE, device.queue.device
-        )
+        query = cl.kernel_work_group_info.WORK_GROUP_SIZE
+        self.max_group_size: Any = self._kernel.get_work_group_info(query, device.queue.device)
         self._sums: cl.Buffer | None = None
         self.details = route.details(route.kernel, shape.precision, fp32_parts="tf32")
 
@@ -116,11 +115,10 @@ class _KernelProduct(Implementation):
         sums = self._sums or c.data
         self._kernel.set_args(*map(np.int32, (shape.m, shape.n, shape.k)), a.data, b.data, sums)
         # One dimension is used, since some devices allow only 65,535 groups in the others.
-        multiply = device.launcher(
-            self._kernel, route.tiles * route.split * route.group_size, route.group_size
-        )
+        items = route.tiles * route.split * route.group_size
+        multiply: Launch = device.launcher(self._kernel, items, route.group_size)
         if route.split == 1:
-            return multiply  # type: ignore[no-any-return]
+            return multiply
         kernel, group = cl.Kernel(self._program, "add_up"), min(64, route.group_size)
         kernel.set_args(np.int32(c.size), sums, c.data)
         add_up = device.launcher(kernel, ceil_div(c.size, group) * group, group)

@@ -36,9 +36,8 @@ class TunedProduct(Product):
 def _indirect(is_cpu: bool) -> Iterator[dict[str, int]]:
     tiles = (128, 128), (128, 64), (64, 64), (64, 32), (32, 32)
     groups = ((8, 8), (4, 4)) if is_cpu else ((16, 16), (16, 8), (8, 8))
-    for cached, vector, depth, (across, down), (mwg, nwg) in itertools.product(
-        (0, 1) if is_cpu else (1, 0), (4, 8, 2), (16, 32), groups, tiles
-    ):
+    grid = itertools.product((0, 1) if is_cpu else (1, 0), (4, 8, 2), (16, 32), groups, tiles)
+    for cached, vector, depth, (across, down), (mwg, nwg) in grid:
         divides = mwg >= across * vector and nwg >= down * min(4, vector)
         if divides and mwg * nwg <= 128 * across * down:
             values = {"GEMMK": 0, "KREG": 1, "KWG": depth, "KWI": 2, "MWG": mwg, "NWG": nwg}

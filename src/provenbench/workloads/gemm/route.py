@@ -8,8 +8,6 @@ from provenbench.workloads.libraries.call import BlasCall, Tuned
 
 @dataclass(frozen=True)
 class Shape:
-    """The sizes and precision of a product."""
-
     m: int
     n: int
     k: int

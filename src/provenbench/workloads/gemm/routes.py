@@ -54,7 +54,6 @@ _HOPPER_WIDE_TILES = [(128, 256), (128, 192), *_HOPPER_NARROW_TILES]
 
 
 def routes(shape: Shape, limits: Limits) -> Iterator[Route]:
-    """Yield the routes for a product on a device."""
     if limits.is_cpu:
         yield from (_cpu_gemvs if shape.m == 1 else _cpu_tiles)(shape, limits)
     elif shape.m == 1:

@@ -45,8 +45,6 @@ _TYPES: dict[str, tuple[str, str, Any]] = {
 
 @dataclass(frozen=True)
 class BlasCall:
-    """A BLAS routine with its sizes and options."""
-
     routine: str
     precision: str
     sizes: Mapping[str, int]

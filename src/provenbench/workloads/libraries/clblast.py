@@ -49,7 +49,6 @@ class Routine(TracedRoutine):
 
     @functools.cached_property
     def scratch_bytes(self) -> int:
-        """The size of GEMM's scratch buffer."""
         size = c_size_t()
         arguments = self._call.in_order(self._settings | self._layouts | {"alpha": [], "beta": []})
         query = getattr(self._library, f"CLBlast{self._call.letter}GemmTempBufferSize")
@@ -109,7 +108,6 @@ def _override(library: CDLL, device: Any, precision_code: int, tuned: Tuned) -> 
         names = (c_char_p * len(values))(*(name.encode() for name in values))
         numbers = (c_size_t * len(values))(*values.values())
         handle = c_void_p(device.queue.device.int_ptr)
-        if status := library.CLBlastOverrideParameters(
-            handle, kernel.encode(), precision_code, c_size_t(len(values)), names, numbers
-        ):
+        arguments = handle, kernel.encode(), precision_code, c_size_t(len(values)), names, numbers
+        if status := library.CLBlastOverrideParameters(*arguments):
             raise RuntimeError(f"CLBlast refused the parameters of {kernel}, with status {status}")

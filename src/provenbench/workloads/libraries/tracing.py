@@ -55,9 +55,8 @@ class TracedRoutine(Implementation):
             launch()
         self._device.seen |= {"builds": builds, "launches": launches[:_MAX_LAUNCHES]}
         if launches:
-            self.details["route"] = "+".join(
-                dict.fromkeys(str(seen["kernel"]) for seen in launches)
-            )
+            names = dict.fromkeys(str(seen["kernel"]) for seen in launches)
+            self.details["route"] = "+".join(names)
 
 
 @contextlib.contextmanager

@@ -44,8 +44,6 @@ def read_set(folder: Path, name: str) -> tuple[Array, Array]:
 
 @dataclass(frozen=True)
 class TrainingTask:
-    """The data, batch order and initial weights of a training run."""
-
     images: Array
     """Pixels as bytes. The network divides them by 255."""
     labels: Array

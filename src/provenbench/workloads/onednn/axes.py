@@ -33,8 +33,6 @@ class Matmul:
 
 @dataclass(frozen=True)
 class Convolution:
-    """A convolution or deconvolution."""
-
     batch: int
     channels: int
     outputs: int

@@ -13,8 +13,7 @@ from provenbench.worker.gate import memory
 from provenbench.workloads.arrays import Array
 from provenbench.workloads.onednn.axes import HARNESSES, Recurrent
 from provenbench.workloads.onednn.dnnl import Library
-from provenbench.workloads.onednn.layers import Layer
-from provenbench.workloads.onednn.recurrent import Network
+from provenbench.workloads.onednn.models import Layer, Network
 
 
 class OneDnn(Workload):

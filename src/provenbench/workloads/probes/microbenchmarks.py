@@ -68,7 +68,7 @@ class FastestForm(Microbenchmark):
 
 SLOT, KINDS = 192, 4
 """Each work-item reads one of KINDS sets of SLOT values, so that the reference stays cheap."""
-_DIVISOR = 10007
+_PRIME = 10007
 
 _DEPTHS = {"fp16": 64, "bf16": 64, "tf32": 32, "fp64": 16}
 """The number of elements in a row of 128 bytes, for each precision."""
@@ -99,13 +99,9 @@ _STEPS = {
     },
     "int-multiply": _Step("uint", "(x*a)^b", lambda x, a, b: (x * a) ^ b, 1000),
     "int-divide": _Step("uint", "x+x/a+b", lambda x, a, b: x + x // a + b),
-    "int-divide-constant": _Step(
-        "uint", f"x+x/{_DIVISOR}u+b", lambda x, a, b: x + x // _DIVISOR + b
-    ),
+    "int-divide-constant": _Step("uint", f"x+x/{_PRIME}u+b", lambda x, a, b: x + x // _PRIME + b),
     "int-modulo": _Step("uint", "x+x%a+b", lambda x, a, b: x + x % a + b),
-    "int-modulo-constant": _Step(
-        "uint", f"x+x%{_DIVISOR}u+b", lambda x, a, b: x + x % _DIVISOR + b
-    ),
+    "int-modulo-constant": _Step("uint", f"x+x%{_PRIME}u+b", lambda x, a, b: x + x % _PRIME + b),
     "int-modulo-rewritten": _Step("uint", "x+(x-x/a*a)+b", lambda x, a, b: x + x % a + b),
     "special-precise": _Step("float", _SPECIAL.format(""), _special, 20, 4),
     "special-native": _Step("float", _SPECIAL.format("native_"), _special, 20, 4),
