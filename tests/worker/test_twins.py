@@ -39,7 +39,7 @@ def opened(monkeypatch):
             for card in order
         ]
         monkeypatch.setattr(wgpu.gpu, "enumerate_adapters_sync", lambda: found)
-        return vulkan._opened(adapter["name"], adapter["rank"], adapter["namesakes"])
+        return vulkan._open_adapter(adapter["name"], adapter["rank"], adapter["namesakes"])
 
     return opened
 
