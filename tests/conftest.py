@@ -8,9 +8,8 @@ from hypothesis import settings
 from repositories import Repository
 from studies import StudyFolder, lacking
 
-from provenbench.environments.definition import find_definition
 from provenbench.environments.folders import packages_folder
-from provenbench.environments.lockfile import pinned
+from provenbench.environments.lockfile import find_definition, pinned
 from provenbench.environments.runtimes import runtime_of
 
 settings.register_profile("quick", derandomize=True, deadline=None, database=None, max_examples=60)

@@ -18,8 +18,7 @@ from studies import StudyFolder, by
 
 import provenbench
 from provenbench.environments.cleaning import clean
-from provenbench.environments.definition import find_definition
-from provenbench.environments.lockfile import pinned
+from provenbench.environments.lockfile import find_definition, pinned
 from provenbench.files.layout import Results
 from provenbench.files.ownership import is_stored_json
 from provenbench.provenance.probe import stored_probe

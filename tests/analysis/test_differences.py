@@ -4,7 +4,7 @@ import pytest
 
 from provenbench.analysis.compare.differences import differing
 from provenbench.analysis.variables import HIDDEN
-from provenbench.model.withheld import withheld
+from provenbench.provenance.variables import withheld
 from provenbench.report.text.systems import described, facts_of
 
 SHELL = {"EDITOR": withheld("vi", b"s1")}

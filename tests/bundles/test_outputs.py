@@ -13,13 +13,13 @@ from archives import altered, members, replacing, tree
 from PIL import Image, ImageDraw
 from studies import TOOK
 
+from provenbench.bundles.drawing import check_drawings
 from provenbench.bundles.merging import merge_bundles
 from provenbench.bundles.packing import write_bundle
-from provenbench.bundles.report_checks import check_drawings
 from provenbench.bundles.verifying import verified
 from provenbench.model.errors import CheckFailed, Problem
 from provenbench.records.store import Store
-from provenbench.study.folder import StudyFolder as Folder
+from provenbench.study.request import StudyFolder as Folder
 
 PAGE, SVG, PNG = (f"data/results/{n}" for n in ("report.html", "figures/w.svg", "figures/w.png"))
 

@@ -14,14 +14,14 @@ import pytest
 import yaml
 from studies import HOST, TOOK, StudyFolder, by
 
+from provenbench.bundles.drawing import check_drawings
 from provenbench.bundles.merging import merge_bundles
 from provenbench.bundles.packing import write_bundle
-from provenbench.bundles.report_checks import check_drawings
 from provenbench.bundles.verifying import verified
 from provenbench.files import shipped
 from provenbench.files.digests import digest
 from provenbench.records.exclusions import Exclusion, exclude
-from provenbench.study.folder import StudyFolder as Folder
+from provenbench.study.request import StudyFolder as Folder
 
 USER = "ottoline"
 PLACES = """

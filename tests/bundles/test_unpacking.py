@@ -2,7 +2,7 @@ import errno
 
 import pytest
 
-from provenbench.bundles.unpacking import whole_or_nothing
+from provenbench.bundles.reproducing import whole_or_nothing
 from provenbench.model.errors import Problem
 
 

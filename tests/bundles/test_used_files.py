@@ -11,7 +11,7 @@ from provenbench.bundles import file_rules
 from provenbench.bundles.merging import merge_bundles
 from provenbench.bundles.packing import write_bundle
 from provenbench.records.store import Store
-from provenbench.study.folder import StudyFolder as Folder
+from provenbench.study.request import StudyFolder as Folder
 
 BUILD = """set -e
 test -s only-examined

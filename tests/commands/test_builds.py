@@ -14,8 +14,8 @@ from provenbench.measure.builds.builder import Builder
 from provenbench.model.errors import MachineFault
 from provenbench.provenance import key
 from provenbench.provenance.probe import probe_target
-from provenbench.study import subfolders
 from provenbench.study.request import Request
+from provenbench.study.revisions import REST
 from provenbench.sweep.jobs import RuleJob
 
 PATCH = """\
@@ -156,7 +156,7 @@ def test_a_subfolder_is_bundled_with_what_its_build_read_of_the_rest(repository,
     script = "git status; cat ../shared/head linked/tail > said.txt"
     repository.configure({"w": workload(script, "HEAD", source="tool")})
     again = unpacked_bundle(repository, tmp_path)
-    (rest,) = again.root.glob(f"revisions/*/{subfolders.REST}")
+    (rest,) = again.root.glob(f"revisions/*/{REST}")
     assert {path.name for path in rest.rglob("*")} == {"shared", "head", "tail"}
     assert medians(again.measure()) == [4]
 

@@ -10,7 +10,7 @@ from studies import HOST, SAXPY, assert_no_figure, passed
 
 from provenbench.environments import docker_engine
 from provenbench.environments.confinement import local
-from provenbench.environments.definition import find_definition
+from provenbench.environments.lockfile import find_definition
 from provenbench.environments.runtimes import RUNTIMES
 from provenbench.environments.runtimes.base import Launch, stopped_early
 from provenbench.model.errors import Problem

@@ -15,8 +15,7 @@ from docker.errors import APIError
 
 from provenbench.environments import docker_engine as engines
 from provenbench.environments import folders
-from provenbench.environments.definition import find_definition
-from provenbench.environments.lockfile import pinned
+from provenbench.environments.lockfile import find_definition, pinned
 from provenbench.environments.runtimes import apptainer, base, docker, nvidia
 from provenbench.files import shipped
 from provenbench.model.errors import MachineFault

@@ -4,9 +4,8 @@ import shutil
 import pytest
 from studies import POCL, SAXPY
 
-from provenbench.environments import downloads
-from provenbench.environments.definition import definition_files, find_definition
-from provenbench.environments.lockfile import pinned
+from provenbench.environments.install import conda_archive
+from provenbench.environments.lockfile import definition_files, find_definition, pinned
 from provenbench.files import shipped
 from provenbench.files.digests import path_digest
 from provenbench.model.errors import Problem
@@ -43,8 +42,8 @@ def test_package_with_another_hash_is_refused_even_when_cached(study, prefixes):
 def test_damaged_download_is_fetched_again(tmp_path, monkeypatch):
     monkeypatch.setenv("PROVENBENCH_CACHE", str(tmp_path))
     package = shipped_packages("pocl-7").conda[0]
-    downloads.conda_archive(package).write_bytes(b"half")
-    assert path_digest(downloads.conda_archive(package)) == package.sha256
+    conda_archive(package).write_bytes(b"half")
+    assert path_digest(conda_archive(package)) == package.sha256
 
 
 @pytest.mark.system

@@ -3,9 +3,8 @@
 import pytest
 from studies import HOST, POCL
 
-from provenbench.environments.definition import find_definition
 from provenbench.environments.folders import packages_folder
-from provenbench.environments.lockfile import pinned
+from provenbench.environments.lockfile import find_definition, pinned
 
 
 def options_for(study, form, targets):

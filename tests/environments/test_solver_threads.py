@@ -36,9 +36,10 @@ sys.slow_shutdown = SlowShutdown()
 LOCK = "from provenbench.cli import main; sys.argv[1:] = ['lock']; main()"
 BUILD = """
 from pathlib import Path
-from provenbench.environments import definition, folders, lockfile
+from provenbench.environments import folders, lockfile
+from provenbench.environments.lockfile import find_definition
 from provenbench.model.errors import Problem
-environment = lockfile.pinned(definition.find_definition("mine", Path.cwd()))
+environment = lockfile.pinned(find_definition("mine", Path.cwd()))
 try:
     folders.packages_folder(environment, mounted=False).build()
 except Problem as problem:

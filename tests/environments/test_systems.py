@@ -4,8 +4,7 @@ import pytest
 from studies import SAXPY, passed
 
 from provenbench.environments import debian
-from provenbench.environments.definition import find_definition
-from provenbench.environments.lockfile import pinned
+from provenbench.environments.lockfile import find_definition, pinned
 from provenbench.files import shipped
 from provenbench.model.errors import Problem
 

@@ -5,7 +5,7 @@ import pytest
 from provenbench.cli.blas import _HEADING, _require_own_folder
 from provenbench.files import ownership
 from provenbench.model.errors import Problem
-from provenbench.study.folder import write_scaffold
+from provenbench.study.request import write_scaffold
 
 
 def test_lock_keeps_another_tools_lock_file(study):

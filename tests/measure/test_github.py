@@ -8,9 +8,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from provenbench.environments.definition import find_definition
 from provenbench.environments.folders import packages_folder
-from provenbench.environments.lockfile import pinned
+from provenbench.environments.lockfile import find_definition, pinned
 from provenbench.files import shipped
 
 WORKFLOW = shipped.ROOT / "examples/github-actions/benchmarks.yml"

@@ -8,8 +8,7 @@ from studies import HOST, POCL, TINY_GEMM, TOOK, by
 from provenbench.measure import budget
 from provenbench.measure.sides import SideRunner, sides_of
 from provenbench.model.errors import Problem
-from provenbench.study.folder import StudyFolder
-from provenbench.study.request import Request
+from provenbench.study.request import Request, StudyFolder
 
 SAYING = {"command": "echo right, took {ms} ms", "metric": TOOK, "check": {"stdout": "right"}}
 LIBRARY_USER = """

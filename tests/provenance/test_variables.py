@@ -10,7 +10,7 @@ from studies import TOOK
 
 from provenbench.environments.user_variables import shell_variables
 from provenbench.provenance import variables
-from provenbench.provenance.scrubbing import scrubbed
+from provenbench.provenance.credentials import scrubbed
 from provenbench.provenance.variables import stated
 
 UUID = "5c89852c-d268-c3f3-1b07-005d5ae1dc3f"

@@ -24,10 +24,10 @@ from studies import (
     wait_until,
 )
 
-from provenbench.environments import downloads, folders
+from provenbench.environments import folders
 from provenbench.environments.cleaning import clean
-from provenbench.environments.definition import find_definition
-from provenbench.environments.lockfile import pinned
+from provenbench.environments.install import archive
+from provenbench.environments.lockfile import find_definition, pinned
 from provenbench.environments.runtimes import runtime_of
 from provenbench.files import shipped
 from provenbench.files.digests import path_digest
@@ -226,9 +226,9 @@ def test_interrupted_download_leaves_nothing_and_is_tried_again(tmp_path, monkey
         asked = "p", path_digest(tmp_path / "package"), lambda: f"http://127.0.0.1:{port}/p"
         port = server.server_port
         with pytest.raises(MachineFault, match="check the network"):
-            downloads.archive(*asked)
+            archive(*asked)
         assert not list(tmp_path.glob("cache/packages/*/*"))
-        assert downloads.archive(*asked).read_bytes() == b"whole"
+        assert archive(*asked).read_bytes() == b"whole"
         server.shutdown()
 
 

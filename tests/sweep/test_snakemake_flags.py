@@ -8,7 +8,7 @@ import pytest
 import yaml
 from studies import HOST, QUICK, StudyFolder
 
-from provenbench.files.machine_lock import machine_lock
+from provenbench.files.disk import machine_lock
 
 OUTPUTS = ["figures/w.png", "figures/w.svg", "report.html", "summary.csv", "targets/cpu.csv"]
 TITLE = "*w* <b> `x`_"

@@ -1,8 +1,8 @@
 """Fetch one data set, and check its hashes."""
 
 from provenbench.environments import datasets
+from provenbench.files.disk import machine_lock
 from provenbench.files.layout import slug
-from provenbench.files.machine_lock import machine_lock
 from provenbench.sweep.jobs import RuleJob, run_job
 
 

@@ -1,7 +1,7 @@
 """Build the environment of a target, and so of all that share it."""
 
 from provenbench.environments.runtimes import runtime_of
-from provenbench.files.machine_lock import machine_lock
+from provenbench.files.disk import machine_lock
 from provenbench.sweep.jobs import RuleJob, run_job
 
 

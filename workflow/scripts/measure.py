@@ -1,8 +1,8 @@
 """Build and measure a workload's cases on a target, a group at a time."""
 
 from provenbench.environments import datasets
+from provenbench.files.disk import machine_lock, slurm_node
 from provenbench.files.layout import slug
-from provenbench.files.machine_lock import machine_lock, slurm_node
 from provenbench.measure.builds.builder import Builder
 from provenbench.measure.draft import Draft, new_session
 from provenbench.provenance.probe import stored_probe

@@ -1,6 +1,6 @@
 """Probe a target, store what was found, and count the cases that it leaves to measure."""
 
-from provenbench.files.machine_lock import machine_lock
+from provenbench.files.disk import machine_lock
 from provenbench.model.errors import Problem
 from provenbench.provenance.probe import probe_target, store_probe
 from provenbench.records.planned import add_machine_uses

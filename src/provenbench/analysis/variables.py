@@ -1,6 +1,6 @@
 """Reads a record's environment variables, most of which it holds only as digests."""
 
-from provenbench.model.withheld import salt_of
+from provenbench.provenance.variables import salt_id
 from provenbench.records.record import Record
 
 PREFIX = "variable "
@@ -20,7 +20,7 @@ def scheme_of(value: object) -> str:
 
     The schemes are `plain`, `sha256`, and `hmac:SALT` for a value `hmac:SALT:DIGEST`.
     """
-    if salt := salt_of(value):
+    if salt := salt_id(value):
         return f"hmac:{salt}"
     return UNSALTED if str(value).rpartition(":")[0] == UNSALTED else PLAIN
 

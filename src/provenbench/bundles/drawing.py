@@ -1,26 +1,39 @@
-"""Derives a bundle's report and figures from its records and its config, and from nothing else.
+"""Draws a bundle's report and figures, and checks the packed ones by drawing them again.
 
-Packing, `verify` and `report BUNDLE` all draw them here. The bundle's code is never loaded.
+They derive from the bundle's records and config alone. Its code is never loaded.
 """
 
+import contextlib
 import functools
 import importlib.metadata
+import io
+import json
+import math
 import os
 import platform
+import re
+import tempfile
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
+
+from PIL import Image, ImageChops, ImageFilter
 
 from provenbench import __version__
 from provenbench.analysis.summary import rows_of, summary_of
-from provenbench.bundles.index import Index
-from provenbench.bundles.metadata import readme
+from provenbench.bundles import metadata
+from provenbench.bundles.metadata import Index, readme
+from provenbench.bundles.verifying import Bundle, require_no_faults
 from provenbench.files import shipped
 from provenbench.files.digests import digest, path_digest
 from provenbench.files.disk import write_whole
 from provenbench.files.layout import CONFIG
 from provenbench.model.errors import Problem
+from provenbench.model.numerals import counted
 from provenbench.records.evidence import Evidence
 from provenbench.report.charts import import_seaborn_quickly
 from provenbench.report.charts.chart import Chart
+from provenbench.report.charts.fonts import needs_system_fonts
 from provenbench.report.charts.study_charts import charts_of
 from provenbench.report.page.contents import Contents, contents_from
 from provenbench.report.page.rendering import as_html, as_markdown
@@ -104,3 +117,169 @@ def _study_to_report(index: Index, config_text: bytes) -> Study:
     for name, price in index.prices.items():
         config.targets.setdefault(name, Target()).price = price
     return Study(Path(os.devnull), config, {}, document)
+
+
+_PAGE_DATA = re.compile(rb'<script type="application/json" id="data">(.*?)</script>', re.DOTALL)
+_DECIMAL = re.compile(r"(-?\d+\.\d+(?:e[-+]?\d+)?)")
+_DRAWN_BY_US = re.compile(rb"Matplotlib|provenbench")
+# An SVG's ids and a file's checksum are hashes, which change with a number's last digit.
+_HASH = re.compile(r"\b[pm][0-9a-f]{10}\b|(?<=provenbench, sha256:)\w+")
+_SVG_TEXT = re.compile(r">([^<>]*)</t")
+_FROM_RECORDS = (
+    *(metadata.TODAY_TABLE, metadata.FULL_TABLE),
+    *("results/records/", "results/tuned/", "results/logs/"),
+)
+_REDRAW_ADVICE = "`provenbench report BUNDLE` draws them anew from the records."
+
+
+@dataclass
+class _Findings:
+    faults: list[str] = field(default_factory=list)
+    page_is_checked: bool = False
+    unchecked_figures: list[str] = field(default_factory=list)
+
+
+def check_drawings(bundle: Bundle) -> list[str]:
+    """Raise CheckFailed if the report or a figure was altered. Return lines on what was checked.
+
+    Another release or library draws the same records differently, so a difference counts as a
+    fault only where the bundle was drawn with the versions that are installed here.
+    """
+    published, installed = bundle.index.drawn_with, versions()
+    differing = {
+        name: f"{name} {published.get(name)}"
+        for name in installed
+        if published.get(name) != installed[name]
+    }
+    findings = (
+        _compare(bundle, set(differing)) if published else _Findings([], False, _figures_in(bundle))
+    )
+    if not findings.page_is_checked:
+        findings.faults += _median_faults(bundle)
+    for name in findings.unchecked_figures:
+        if not _DRAWN_BY_US.search(bundle.bag.read(f"data/{name}")):
+            findings.faults.append(f"changed: data/{name} is no figure that provenbench drew")
+    require_no_faults(bundle.bag.path, findings.faults)
+    if findings.page_is_checked and not findings.unchecked_figures:
+        return ["The report and the figures were drawn again from the records, and are the same."]
+    lines = [
+        "The report was drawn again from the records, and is the same."
+        if findings.page_is_checked
+        else "The medians in the report's data are those of the records."
+    ]
+    unchecked = [] if findings.page_is_checked else ["the report's sentences and charts"]
+    if findings.unchecked_figures:
+        unchecked.append(f"{counted(len(findings.unchecked_figures), 'file')} in {FIGURES}")
+    cause = ", ".join(differing.values()) or "fonts of the publisher's machine"
+    cause = cause if published else f"provenbench {bundle.index.provenbench}"
+    return [
+        *lines,
+        f"NOT checked: {', and '.join(unchecked)}, drawn with {cause}. {_REDRAW_ADVICE}",
+    ]
+
+
+def drawing_of(bundle: Bundle) -> Drawing:
+    return Drawing(bundle.index, bundle.evidence, bundle.bag.read(f"data/study/{CONFIG}"))
+
+
+def _figures_in(bundle: Bundle) -> list[str]:
+    return [f"{FIGURES}/{name}" for name in bundle.bag.under(f"data/{FIGURES}/")]
+
+
+def _compare(bundle: Bundle, other_versions: set[str]) -> _Findings:
+    bag, drawn, findings = bundle.bag, drawing_of(bundle), _Findings()
+    is_same_code = other_versions.isdisjoint(FOR_PAGE)
+    texts = drawn.texts()
+    differing = [n for n, text in texts.items() if not _same_text(bag.read(f"data/{n}"), text)]
+    findings.page_is_checked = not differing or is_same_code
+    findings.faults += _changed(differing if is_same_code else [])
+    with tempfile.TemporaryDirectory() as scratch:
+        figures = drawn.figures(Path(scratch))
+        for name, (path, chart) in figures.items():
+            if _same_figure(name, bag.read(f"data/{name}"), path.read_bytes()):
+                continue
+            if not other_versions and not needs_system_fonts(chart.to_json()):
+                findings.faults += _changed([name])
+            elif f"data/{name}" in bag:
+                findings.unchecked_figures.append(name)
+    names = (f"results/{name}" for name in bag.under("data/results/"))
+    added = [n for n in names if n not in (*texts, *figures) and not n.startswith(_FROM_RECORDS)]
+    if is_same_code:
+        findings.faults += [
+            f"added: data/{name} does not follow from the records" for name in added
+        ]
+    else:
+        findings.unchecked_figures += [name for name in added if name.startswith(FIGURES)]
+    return findings
+
+
+def _changed(names: Iterable[str]) -> list[str]:
+    return [f"changed: data/{name} is not what the records give" for name in names]
+
+
+def _same_text(given: bytes, drawn: str, *, within: float = 0) -> bool:
+    """Compare two texts, ignoring the last digits of long numbers, which vary by processor."""
+    texts = drawn, given.decode(errors="replace")
+    ours, theirs = (_DECIMAL.split(_HASH.sub("", text)) for text in texts)
+    return ours[::2] == theirs[::2] and all(
+        math.isclose(float(first), float(second), rel_tol=2e-6, abs_tol=within)
+        for first, second in zip(ours[1::2], theirs[1::2], strict=True)
+    )
+
+
+def _same_figure(name: str, given: bytes, drawn: bytes) -> bool:
+    """Compare two figures, ignoring the rounding of their coordinates."""
+    if given == drawn:
+        return True
+    if name.endswith(".png"):
+        return _same_image(given, drawn)
+    theirs, ours = (data.decode(errors="replace") for data in (given, drawn))
+    same_labels = _SVG_TEXT.findall(theirs) == _SVG_TEXT.findall(ours)
+    return same_labels and _same_text(given, ours, within=0.001)
+
+
+def _same_image(given: bytes, drawn: bytes) -> bool:
+    """Compare two PNGs. An edge may move by one pixel, since a coordinate may round either way."""
+    ours = Image.open(io.BytesIO(drawn))
+    with contextlib.suppress(OSError, ValueError, SyntaxError, Image.DecompressionBombError):
+        theirs = Image.open(io.BytesIO(given), formats=["PNG"])
+        if theirs.size == ours.size:
+            our_pixels, their_pixels = ours.convert("RGBA"), theirs.convert("RGBA")
+            return _is_within_a_pixel(our_pixels, their_pixels) and _is_within_a_pixel(
+                their_pixels, our_pixels
+            )
+    return False
+
+
+def _is_within_a_pixel(image: Image.Image, reference: Image.Image) -> bool:
+    above = ImageChops.subtract(image, reference.filter(ImageFilter.MaxFilter(3)), offset=-8)
+    below = ImageChops.subtract(reference.filter(ImageFilter.MinFilter(3)), image, offset=-8)
+    return not above.getbbox(alpha_only=False) and not below.getbbox(alpha_only=False)
+
+
+def _median_faults(bundle: Bundle) -> Iterator[str]:
+    """Check the medians in the page's data, which every release has written."""
+    evidence = bundle.evidence
+    rows = rows_of(summary_of([*evidence.today, *evidence.others], bundle.index.statistics))
+    derived = {(row.id, row.metric): row.median for row in rows if row.id}
+    shown = _medians_in(bundle.bag.read(f"data/{PAGE}"))
+    if shown is None or (any(derived.values()) and not shown.keys() & derived.keys()):
+        yield f"changed: data/{PAGE} is not a report of these records"
+        return
+    for result in filter(derived.__contains__, shown):
+        if not math.isclose(shown[result], derived[result] or 0, rel_tol=2e-6):
+            yield (
+                f"changed: data/{PAGE}: the median of {result[0]} is {shown[result]}, and the "
+                f"records give {derived[result]}"
+            )
+
+
+def _medians_in(page: bytes) -> dict[tuple[str, str], float] | None:
+    """Read the medians of a page by record and metric. Return None if it has no such data."""
+    with contextlib.suppress(LookupError, TypeError, ValueError, RecursionError):
+        data = json.loads(_PAGE_DATA.findall(page)[0])
+        rows = [dict(zip(data["columns"], cells, strict=True)) for cells in data["rows"]]
+        medians = {(row["id"], row["metric"]): row["median"] for row in rows if row["median"]}
+        # Later pages list a median together with its interval.
+        return {key: float(v[0] if isinstance(v, list) else v) for key, v in medians.items()}
+    return None

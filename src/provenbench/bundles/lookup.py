@@ -9,8 +9,8 @@ from provenbench.bundles.verifying import verified
 from provenbench.files.layout import PUBLISHED
 from provenbench.model.errors import Problem, warn_once
 from provenbench.records.evidence import Evidence, evidence_of
-from provenbench.study.folder import StudyFolder
 from provenbench.study.loading import Study
+from provenbench.study.request import StudyFolder
 
 
 def find_selection(word: str, here: StudyFolder) -> Selection:

@@ -7,13 +7,12 @@ from pathlib import Path
 
 from provenbench.analysis.points import grouped
 from provenbench.bundles.published_study import Forms, PublishedStudy
-from provenbench.bundles.reproducing import require_inputs
-from provenbench.bundles.unpacking import unpack_study, whole_or_nothing
+from provenbench.bundles.reproducing import require_inputs, unpack_study, whole_or_nothing
 from provenbench.bundles.verifying import Bundle, verified
 from provenbench.files.digests import digest
 from provenbench.files.disk import write_whole
 from provenbench.model.errors import Problem
-from provenbench.model.withheld import is_withheld
+from provenbench.provenance.variables import is_withheld
 from provenbench.provenance.versions import belongs_to_study, version_now
 from provenbench.records import exclusions, merged
 from provenbench.records.evidence import Entry, stores_of
@@ -21,8 +20,8 @@ from provenbench.records.identity import HARDWARE, stack_of
 from provenbench.records.merged import device_name, equivalence_key
 from provenbench.records.record import Record, age_order
 from provenbench.study import revisions
-from provenbench.study.folder import StudyFolder
 from provenbench.study.loading import Study
+from provenbench.study.request import StudyFolder
 
 Equivalents = dict[str, tuple[str, str]]
 """Maps a published value's key to its local name and digest. See `records.merged.Origin`."""

@@ -1,4 +1,4 @@
-"""The files that describe a bundle: README, citation, RO-Crate metadata and pip requirements."""
+"""The files that describe a bundle: its index, README, citation, RO-Crate and pip requirements."""
 
 import functools
 import importlib.metadata
@@ -8,17 +8,82 @@ import re
 import urllib.parse
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path, PurePath
+from typing import Literal
 
 import yaml
+from pydantic import Field
 
 from provenbench import __version__
 from provenbench.analysis.points import grouped
 from provenbench.files.layout import slug
+from provenbench.files.versioned import Stored
 from provenbench.model.facts import package_use
-from provenbench.records.evidence import Entry, Evidence
+from provenbench.records.evidence import Entry, Evidence, Gap
+from provenbench.records.exclusions import Exclusion
+from provenbench.records.listing import Listed
+from provenbench.records.record import Record
 from provenbench.report.text.exports import markdown_text
 from provenbench.report.text.terminal import printable
 from provenbench.study.config import Publication
+
+INDEX = "bundle.json"
+TODAY_TABLE, FULL_TABLE = "results/summary.csv", "results/all.csv"
+
+
+def record_name(record_id: str) -> str:
+    return f"results/records/{record_id}.json"
+
+
+def log_name(record_id: str) -> str:
+    return f"results/logs/{record_id}.log"
+
+
+class Withheld(Stored):
+    """A file that the workloads need, but that the bundle leaves out."""
+
+    sha256: str | None
+    """None if the file is small enough to be guessed from its hash, or may hold a secret."""
+    why: str
+
+    def line(self, name: str) -> str:
+        return f"Not in the bundle ({self.why}): {name}" + (
+            f", SHA-256 {self.sha256}" if self.sha256 else ""
+        )
+
+
+class Index(Stored):
+    format: Literal[1] = 1
+    statistics: int
+    provenbench: str
+    title: str
+    today: list[Listed | Gap]
+    others: list[Listed]
+    exclusions: list[Exclusion]
+    own_targets: list[str]
+    """The targets that the publisher measured. The others were merged or imported."""
+    prices: dict[str, float]
+    withheld: dict[str, Withheld]
+    redacted: list[str]
+    """The config's keys from which a credential was taken out."""
+    stand_ins: list[str] = Field(default_factory=list)
+    """Files of a build's source that are unpacked empty, since only their names were used."""
+    rewritten: list[str] = Field(default_factory=list)
+    """The config's keys and the text files that have `~` in place of the home folder's path."""
+    drawn_with: dict[str, str] = Field(default_factory=dict)
+    """The versions of the software that drew the report and the figures. Old bundles lack it."""
+
+    @property
+    def listed(self) -> list[Listed]:
+        return [line for line in self.today if isinstance(line, Listed)] + self.others
+
+    def evidence(self, records: Mapping[str, Record]) -> Evidence:
+        reasons = {note.id: note.reason for note in self.exclusions}
+
+        today = [
+            x if isinstance(x, Gap) else x.entry(records, reasons.get(x.id)) for x in self.today
+        ]
+        return Evidence(today, [line.entry(records, reasons.get(line.id)) for line in self.others])
+
 
 REQUIREMENTS = "requirements"
 _VERSION = re.compile(r"([\w.!]+)(\+[\w.]+)?")

@@ -10,7 +10,7 @@ from provenbench import __version__
 from provenbench.analysis import statistics
 from provenbench.analysis.points import grouped
 from provenbench.analysis.summary import rows_of, summary_of
-from provenbench.bundles import bag, drawing, index
+from provenbench.bundles import bag, drawing, metadata
 from provenbench.bundles.bag import Content, open_bag, write_bag
 from provenbench.bundles.file_rules import OUTSIDE
 from provenbench.bundles.metadata import describing_files, requirement_files
@@ -53,23 +53,25 @@ def write_bundle(
         contents = _index(published, publisher, private, public)
         payload: dict[str, Content] = {f"study/{n}": file for n, file in published.files.items()}
         records = {entry.record.id: entry.record.model_dump_json() for entry in public.entries}
-        payload |= {index.record_name(name): text.encode() for name, text in records.items()}
+        payload |= {metadata.record_name(n): text.encode() for n, text in records.items()}
         payload |= {
-            index.log_name(e.record.id): e.record.log.encode()
+            metadata.log_name(e.record.id): e.record.log.encode()
             for e in public.entries
             if e.record.log
         }
         payload |= dict(_tuned_files(study, redactor))
         for name, text in requirement_files(private, merged.local_targets(study)).items():
             payload[redactor.name(name)] = redactor.text(text).encode()
-        payload[index.NAME] = contents.model_dump_json(indent=1).encode()
+        payload[metadata.INDEX] = contents.model_dump_json(indent=1).encode()
         _require_nothing_private(payload, redactor)
 
         # Derive the tables and figures from the published records, exactly as `verify` will.
         evidence = contents.evidence({n: Record.model_validate_json(t) for n, t in records.items()})
         today = summary_of(evidence.today)
-        payload[index.TODAY_TABLE] = as_csv(today).encode()
-        payload[index.FULL_TABLE] = as_csv(summary_of([*evidence.today, *evidence.others])).encode()
+        payload[metadata.TODAY_TABLE] = as_csv(today).encode()
+        payload[metadata.FULL_TABLE] = as_csv(
+            summary_of([*evidence.today, *evidence.others])
+        ).encode()
         drawn = drawing.Drawing(contents, evidence, published.config_text)
         payload |= {name: text.encode() for name, text in drawn.texts().items()}
         payload |= {
@@ -105,11 +107,11 @@ def _is_only_a_bundle(path: Path) -> bool:
 
 def _index(
     published: PublishedStudy, publisher: RecordPublisher, private: Evidence, public: Evidence
-) -> index.Index:
+) -> metadata.Index:
     study, redactor, gathered = published.study, published.redactor, published.gathered
     notes = exclusions(study.results)
     needed = {name: file for name, file in gathered.left_out.items() if file.is_needed}
-    return index.Index(
+    return metadata.Index(
         statistics=statistics.VERSION,
         provenbench=__version__,
         title=redactor.text(study.title),
@@ -123,7 +125,7 @@ def _index(
         own_targets=redactor.value(merged.local_targets(study)),
         prices={redactor.text(name): price for name, price in merged.prices(study).items()},
         withheld={
-            redactor.name(name): index.Withheld(sha256=file.sha256, why=file.why)
+            redactor.name(name): metadata.Withheld(sha256=file.sha256, why=file.why)
             for name, file in needed.items()
             if file.why != OUTSIDE or publisher.is_in_config(name)
         },
@@ -158,13 +160,14 @@ def _shipped(study: Study) -> dict[str, Content]:
 
 
 def _packages(study: Study) -> dict[str, Content]:
-    from provenbench.environments import debian, downloads
+    from provenbench.environments import debian
+    from provenbench.environments.install import conda_archive, wheel
 
     paths: list[Path] = []
     for environment in filter(None, environments_of(study).values()):
         paths += map(debian.archive, environment.packages.debian)
-        paths += map(downloads.conda_archive, environment.packages.conda)
-        paths += [downloads.wheel(p, environment.packages.python) for p in environment.packages.pip]
+        paths += map(conda_archive, environment.packages.conda)
+        paths += [wheel(p, environment.packages.python) for p in environment.packages.pip]
     return {f"packages/{path.name}": path for path in paths}
 
 

@@ -17,11 +17,15 @@ from provenbench.bundles.file_rules import values_in
 from provenbench.bundles.published_study import Forms, PublishedStudy
 from provenbench.files.digests import digest
 from provenbench.model.measurement import Description
-from provenbench.model.withheld import OTHER_USES, is_withheld, withheld
 from provenbench.provenance import variables
-from provenbench.provenance.credentials import is_distinctive, is_secret_variable
+from provenbench.provenance.credentials import (
+    is_distinctive,
+    is_secret_variable,
+    texts_in,
+    with_texts_changed,
+)
 from provenbench.provenance.key import key_of
-from provenbench.provenance.scrubbing import texts_in, with_texts_changed
+from provenbench.provenance.variables import OTHER_USES, is_withheld, withheld
 from provenbench.provenance.versions import belongs_to_study
 from provenbench.records.evidence import Entry, Evidence, Gap
 from provenbench.records.record import FAILURES, Record

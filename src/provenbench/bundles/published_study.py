@@ -12,8 +12,14 @@ from provenbench.bundles import redaction
 from provenbench.bundles.bag import Content
 from provenbench.bundles.redaction import Redactor
 from provenbench.bundles.study_files import StudyFiles
-from provenbench.environments.definition import BASE, Definition, relative_name
-from provenbench.environments.lockfile import Pinned, context_files, environments_of
+from provenbench.environments.lockfile import (
+    BASE,
+    Definition,
+    Pinned,
+    context_files,
+    environments_of,
+    relative_name,
+)
 from provenbench.files import shipped
 from provenbench.files.digests import path_digest
 from provenbench.files.layout import CONFIG

@@ -22,9 +22,9 @@ from provenbench.provenance.credentials import (
     is_distinctive,
     is_secret_axis,
     is_secret_variable,
+    with_texts_changed,
     without_credentials,
 )
-from provenbench.provenance.scrubbing import with_texts_changed
 from provenbench.study.commands import words_of
 from provenbench.study.loading import Study
 

@@ -17,8 +17,8 @@ from provenbench.bundles.redaction import Redactor
 from provenbench.files import shipped
 from provenbench.files.digests import digest, files_under, path_digest
 from provenbench.model.placeholders import fill
-from provenbench.provenance.declared_uses import case_uses, source_of
-from provenbench.provenance.files_used import Usage
+from provenbench.provenance.key import case_uses, source_of
+from provenbench.provenance.observed import Usage
 from provenbench.provenance.versions import belongs_to_study
 from provenbench.records.evidence import Evidence
 from provenbench.records.record import Record

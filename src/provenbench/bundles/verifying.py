@@ -14,7 +14,7 @@ from pathlib import Path
 
 from provenbench.analysis import statistics
 from provenbench.analysis.summary import rows_of, summary_of
-from provenbench.bundles import index
+from provenbench.bundles import metadata
 from provenbench.bundles.bag import SIGNATURE, TAG_MANIFEST, Bag, fingerprints, open_bag, signer_of
 from provenbench.files.digests import digest
 from provenbench.files.layout import CONFIG
@@ -28,7 +28,7 @@ from provenbench.report.text.footers import claims
 from provenbench.report.text.terminal import printable
 from provenbench.study import columns
 
-_INDEX = f"data/{index.NAME}"
+_INDEX = f"data/{metadata.INDEX}"
 _MAX_FAULTS_SHOWN = 50
 
 
@@ -37,7 +37,7 @@ class Bundle:
     """A bundle that has passed verification."""
 
     bag: Bag
-    index: index.Index
+    index: metadata.Index
     evidence: Evidence
     signer: str | None
 
@@ -66,7 +66,9 @@ def verified(path: Path, required_signer: Path | None = None) -> Iterator[Bundle
         faults: list[str] = []
         listed = None
         with _errors_as_faults(faults):  # first, since a newer format may be laid out differently
-            listed = parse(index.Index, bag.read(_INDEX), f"{path}: {_INDEX}", "ask for a new copy")
+            listed = parse(
+                metadata.Index, bag.read(_INDEX), f"{path}: {_INDEX}", "ask for a new copy"
+            )
         if listed and listed.statistics > statistics.VERSION:
             raise Problem(f"{path}: its statistics are of a newer version; upgrade provenbench")
         require_none(bag.faults() or faults)
@@ -77,9 +79,9 @@ def verified(path: Path, required_signer: Path | None = None) -> Iterator[Bundle
         evidence = listed.evidence(records)
         with _errors_as_faults(faults):
             faults += _class_faults(bag, listed, evidence)
-            faults += _table_faults(bag, index.TODAY_TABLE, evidence.today, listed.statistics)
+            faults += _table_faults(bag, metadata.TODAY_TABLE, evidence.today, listed.statistics)
             every = [*evidence.today, *evidence.others]
-            faults += _table_faults(bag, index.FULL_TABLE, every, listed.statistics)
+            faults += _table_faults(bag, metadata.FULL_TABLE, every, listed.statistics)
         require_none(faults)
         yield Bundle(bag, listed, evidence, signer)
 
@@ -117,16 +119,16 @@ def _signer(bag: Bag, required: Path | None, faults: list[str]) -> str | None:
     return signer
 
 
-def _records(bag: Bag, listed: index.Index, faults: list[str]) -> dict[str, Record]:
+def _records(bag: Bag, listed: metadata.Index, faults: list[str]) -> dict[str, Record]:
     ids = [line.id for line in listed.listed]
     present = {name.removesuffix(".json") for name in bag.under("data/results/records/")}
-    faults += [f"missing: data/{index.record_name(n)}" for n in ids if n not in present]
-    faults += [f"added: data/{index.record_name(n)}" for n in sorted(present - set(ids))]
+    faults += [f"missing: data/{metadata.record_name(n)}" for n in ids if n not in present]
+    faults += [f"added: data/{metadata.record_name(n)}" for n in sorted(present - set(ids))]
     if len(set(ids)) < len(ids):
         faults.append("a record is listed twice")
     records = {}
     for record_id in filter(present.__contains__, ids):
-        name = f"data/{index.record_name(record_id)}"
+        name = f"data/{metadata.record_name(record_id)}"
         with _errors_as_faults(faults):
             record = records[record_id] = parse(Record, bag.read(name), name, "ask for a new copy")
             shared = {n: value for n, value in record.conditions.items() if n != "case"}
@@ -145,7 +147,7 @@ def _min_processes(record: Record) -> int:
     return int(str(record.conditions.get("protocol processes", 0)).partition(" ")[0])
 
 
-def _class_faults(bag: Bag, listed: index.Index, evidence: Evidence) -> Iterator[str]:
+def _class_faults(bag: Bag, listed: metadata.Index, evidence: Evidence) -> Iterator[str]:
     """Check that each current record is the newest of its key, and used the bundle's sources."""
     newest: dict[object, str] = {}
     for entry in evidence.entries:

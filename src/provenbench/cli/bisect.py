@@ -5,8 +5,7 @@ import click
 
 from provenbench.cli import options
 from provenbench.files.layout import Results, require_study
-from provenbench.study.folder import StudyFolder
-from provenbench.study.request import Request
+from provenbench.study.request import Request, StudyFolder
 
 
 @click.command()

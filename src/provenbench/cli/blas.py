@@ -14,8 +14,7 @@ from provenbench.files.ownership import require_replaceable
 from provenbench.model.axes import Value, one_of
 from provenbench.model.errors import Problem
 from provenbench.model.facts import Device
-from provenbench.study.folder import write_scaffold
-from provenbench.study.request import Request
+from provenbench.study.request import Request, write_scaffold
 from provenbench.sweep.launch import run_sweep
 
 _LIBRARIES = {"clblas": "clblas", "cpu-blas": "numpy", "numpy": "numpy", "cublas": "cublas"}

@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from provenbench.cli import options
-from provenbench.study.folder import StudyFolder
+from provenbench.study.request import StudyFolder
 
 FILE = click.Path(dir_okay=False, path_type=Path)
 

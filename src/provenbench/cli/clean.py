@@ -1,7 +1,7 @@
 import click
 
 from provenbench.cli import options
-from provenbench.study.folder import StudyFolder
+from provenbench.study.request import StudyFolder
 
 
 @click.command()
@@ -14,7 +14,7 @@ def clean(folder: StudyFolder, everything: bool, dry_run: bool) -> None:
     It removes only what provenbench wrote to the cache, and never touches results.
     """
     from provenbench.environments import cleaning
-    from provenbench.files.machine_lock import machine_lock
+    from provenbench.files.disk import machine_lock
 
     study = folder.load() if folder.has_config and not everything else None
     with machine_lock(timed=True):  # no job may be using them

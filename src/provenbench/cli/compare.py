@@ -8,8 +8,7 @@ import click
 
 from provenbench.cli import options
 from provenbench.model.errors import Problem
-from provenbench.study.folder import StudyFolder
-from provenbench.study.request import Request
+from provenbench.study.request import Request, StudyFolder
 
 if TYPE_CHECKING:
     from provenbench.analysis.compare.comparison import Comparison

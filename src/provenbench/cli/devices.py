@@ -1,7 +1,7 @@
 import click
 
 from provenbench.cli import options
-from provenbench.study.folder import StudyFolder
+from provenbench.study.request import StudyFolder
 
 
 @click.command()

@@ -6,7 +6,7 @@ import click
 from provenbench.cli import options
 from provenbench.model.errors import Problem, suggest
 from provenbench.model.numerals import counted
-from provenbench.study.folder import StudyFolder
+from provenbench.study.request import StudyFolder
 
 
 @click.command()

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from provenbench.cli import options
-from provenbench.study.folder import StudyFolder
+from provenbench.study.request import StudyFolder
 
 
 @click.command("import")

@@ -15,7 +15,7 @@ from provenbench.model.errors import Problem, suggest
 def init(folder: Path, example: str | None) -> None:
     """Make a study that runs as it is."""
     from provenbench.files.digests import files_under
-    from provenbench.study.folder import PROFILE, write_scaffold
+    from provenbench.study.request import PROFILE, write_scaffold
 
     copies = {name: shipped.ROOT / name for name in (CONFIG, "config/config.schema.json")}
     if example is not None:

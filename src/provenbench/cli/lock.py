@@ -17,8 +17,8 @@ def lock(root: Path, environment: str | None, platform: str | None) -> None:
     import dataclasses
 
     from provenbench.environments import solve
-    from provenbench.environments.definition import HOST, definition_files, find_definition
-    from provenbench.files.machine_lock import machine_lock
+    from provenbench.environments.lockfile import HOST, definition_files, find_definition
+    from provenbench.files.disk import machine_lock
     from provenbench.files.ownership import is_stored_json, require_replaceable
 
     root = root.resolve()

@@ -5,7 +5,7 @@ import click
 
 from provenbench.cli import options
 from provenbench.files.layout import require_room
-from provenbench.study.folder import StudyFolder
+from provenbench.study.request import StudyFolder
 
 
 @click.command()

@@ -9,9 +9,8 @@ from typing import Any, TypeVar
 import click
 
 from provenbench.model.errors import Problem
-from provenbench.study.folder import StudyFolder
 from provenbench.study.received import UNCONFINED
-from provenbench.study.request import Overrides
+from provenbench.study.request import Overrides, StudyFolder
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -6,7 +6,7 @@ import click
 
 from provenbench.cli import options
 from provenbench.model.errors import Problem
-from provenbench.study.folder import StudyFolder
+from provenbench.study.request import StudyFolder
 
 
 @click.command()
@@ -47,8 +47,8 @@ def _report_of_study(folder: StudyFolder) -> Path:
 
 
 def _report_of_bundle(path: Path, output: Path | None) -> Path:
-    from provenbench.bundles.report_checks import drawing_of
-    from provenbench.bundles.unpacking import whole_or_nothing
+    from provenbench.bundles.drawing import drawing_of
+    from provenbench.bundles.reproducing import whole_or_nothing
     from provenbench.bundles.verifying import verified
 
     suffixes = itertools.chain([""], (f"-{number}" for number in itertools.count(2)))

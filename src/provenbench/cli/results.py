@@ -4,7 +4,7 @@ import sys
 import click
 
 from provenbench.cli import options
-from provenbench.study.folder import StudyFolder
+from provenbench.study.request import StudyFolder
 
 
 @click.command()

@@ -9,8 +9,7 @@ import click
 from provenbench.cli import options
 from provenbench.files.layout import require_study
 from provenbench.model.errors import Problem
-from provenbench.study.folder import StudyFolder
-from provenbench.study.request import Request
+from provenbench.study.request import Request, StudyFolder
 from provenbench.sweep.launch import snakemake_call
 
 

@@ -4,8 +4,7 @@ import click
 
 from provenbench.cli import options
 from provenbench.model.errors import Problem
-from provenbench.study.folder import StudyFolder
-from provenbench.study.request import Request
+from provenbench.study.request import Request, StudyFolder
 
 
 @click.command()
@@ -14,7 +13,7 @@ from provenbench.study.request import Request
 @options.study
 def status(folder: StudyFolder, targets: Sequence[str], workloads: Sequence[str]) -> None:
     """Probe the targets, and say what would be measured and why."""
-    from provenbench.files.machine_lock import machine_lock
+    from provenbench.files.disk import machine_lock
     from provenbench.provenance import probe as probes
     from provenbench.records.planned import planned_cases, reasons_to_measure
     from provenbench.report.text.terminal import print_table

@@ -6,8 +6,7 @@ import click
 
 from provenbench.cli import options
 from provenbench.measure.tune import BUDGET_S
-from provenbench.study.folder import StudyFolder
-from provenbench.study.request import Request
+from provenbench.study.request import Request, StudyFolder
 
 
 @click.command()

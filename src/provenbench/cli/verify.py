@@ -12,7 +12,7 @@ from provenbench.cli import options
 )
 def verify(path: Path, signer: Path | None) -> None:
     """Check a bundle, offline. Nothing in it is run."""
-    from provenbench.bundles.report_checks import check_drawings
+    from provenbench.bundles.drawing import check_drawings
     from provenbench.bundles.verifying import verified
     from provenbench.report.text.terminal import printable
 

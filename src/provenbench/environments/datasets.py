@@ -79,7 +79,7 @@ def _fetch_file(name: str, file: DataFile, path: Path, study: Path, scratch: Pat
 def _local_copy(source: str, study: Path, scratch: Path) -> Path:
     """Give a local file for a path, an address, or `debian:PACKAGE/FILE` (a file in a package)."""
     if source.startswith(("http://", "https://")):
-        from provenbench.environments.downloads import download
+        from provenbench.environments.install import download
 
         download(source, scratch / "download", "the file")
         return scratch / "download"

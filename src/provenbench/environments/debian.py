@@ -14,9 +14,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from provenbench.environments import downloads, lockfile
-from provenbench.environments.definition import Definition, relative_name
-from provenbench.environments.lockfile import DebianPackage
+from provenbench.environments import install, lockfile
+from provenbench.environments.lockfile import DebianPackage, Definition, relative_name
 from provenbench.files.layout import cache
 from provenbench.files.programs import ending_with_this_process
 from provenbench.model.errors import MachineFault, Problem
@@ -69,7 +68,7 @@ def archive(package: DebianPackage) -> Path:
     source = package.source
     place = f"pool/main/{source[: 4 if source.startswith('lib') else 1]}/{source}"
     name = package.file_name
-    return downloads.archive(name, package.sha256, lambda: f"{mirror()}/{place}/{name}")
+    return install.archive(name, package.sha256, lambda: f"{mirror()}/{place}/{name}")
 
 
 def unpinned_archive(package: str, scratch: Path) -> Path:

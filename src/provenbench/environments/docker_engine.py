@@ -15,9 +15,8 @@ import docker.errors
 import requests
 from docker.models.images import Image
 
-from provenbench.environments.confinement.access import refusal
-from provenbench.environments.definition import Definition, relative_name
-from provenbench.environments.lockfile import Pinned, context_files
+from provenbench.environments.confinement import refusal
+from provenbench.environments.lockfile import Definition, Pinned, context_files, relative_name
 from provenbench.model.errors import MachineFault, Problem
 from provenbench.study import received
 

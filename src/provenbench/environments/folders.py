@@ -1,25 +1,31 @@
-"""An environment's folders in the user's cache. Each is built once, and again if it is damaged.
+"""An environment's folders in the user's cache, and the container image that is packed from them.
 
-A manifest beside each folder lists every file's size and mtime, which is how damage is detected.
+A folder is built once, and again if it is damaged. A manifest beside it lists every file's size and
+mtime, which is how damage is detected.
 """
 
 import contextlib
 import json
 import logging
 import os
+import platform
 import re
 import shutil
+import tarfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from provenbench.environments import image
 from provenbench.environments.lockfile import Pinned
-from provenbench.files.digests import digest
-from provenbench.files.disk import is_partial, locked, write_whole
+from provenbench.files.digests import digest, path_digest
+from provenbench.files.disk import is_partial, locked, slurm_node, write_whole
 from provenbench.files.layout import cache
-from provenbench.files.machine_lock import slurm_node
 from provenbench.model.errors import Problem
+
+PREFIX = Path("/opt/env")
+MACHINE = platform.machine()
+# conda-forge's programs ask for the system's loader. conda-forge's glibc package supplies it.
+GLIBC = Path(f"{MACHINE}-conda-linux-gnu/sysroot/lib64")
 
 
 @dataclass(frozen=True)
@@ -78,7 +84,7 @@ def packages_folder(environment: Pinned, *, mounted: bool) -> Folder:
     def fill(path: Path) -> None:
         from provenbench.environments.install import install
 
-        install(environment.packages, path, image.PREFIX if mounted else path)
+        install(environment.packages, path, PREFIX if mounted else path)
 
     name, what = environment.part_digest("conda", "pip"), f"{environment.name} as a prefix"
     if mounted:
@@ -95,9 +101,9 @@ def system_folder(environment: Pinned) -> Folder:
         if environment.packages.debian:
             debian.unpack(environment.packages.debian, path)
         else:
-            image.write_skeleton(path)
+            write_skeleton(path)
 
-    home = cache() / "environments" / f"{environment.part_digest('debian')}-{image.MACHINE}"
+    home = cache() / "environments" / f"{environment.part_digest('debian')}-{MACHINE}"
     return Folder(home / "root", f"the system of {environment.name}", fill)
 
 
@@ -159,3 +165,54 @@ def _size_and_time(folder: Path, name: str) -> list[int] | None:
         stat = os.lstat(f"{folder}/{name}")
         return [stat.st_size, stat.st_size and stat.st_mtime_ns]  # empty marker files get touched
     return None
+
+
+def write_skeleton(root: Path) -> None:
+    """Write the smallest system on which the packages run, once they are at `PREFIX` in it."""
+    # NVIDIA's runtime mounts the host's driver into usr/lib64.
+    for name in ("etc", "opt/env", "tmp", "usr/lib64"):
+        (root / name).mkdir(parents=True, exist_ok=True)
+    for name in ("lib64", "lib", "bin", "usr/bin"):
+        (root / name).symlink_to(PREFIX / ("bin" if name.endswith("bin") else GLIBC))
+
+
+def write_layer(root: Path, layer: Path) -> None:
+    """Pack a root folder without dates, users or the machine, so one lock gives one image id."""
+    with tarfile.open(layer, "w", format=tarfile.GNU_FORMAT) as archive:
+        for path in sorted(root.rglob("*")):
+            name = str(path.relative_to(root))
+            if path.is_symlink():
+                archive.addfile(_entry(name, tarfile.SYMTYPE, link=path.readlink()))
+            elif path.is_dir():
+                archive.addfile(_entry(name, tarfile.DIRTYPE))
+            else:
+                entry = _entry(name, tarfile.REGTYPE, size=path.stat().st_size)
+                entry.mode = 0o755 if path.stat().st_mode & 0o100 else 0o644
+                with path.open("rb") as file:
+                    archive.addfile(entry, file)
+
+
+def loadable(layer: Path, tag: str) -> Iterator[bytes]:
+    """Stream the archive that `docker load` takes."""
+    config = {
+        "architecture": {"x86_64": "amd64", "aarch64": "arm64"}[MACHINE],
+        "os": "linux",
+        "created": "1970-01-01T00:00:00Z",
+        "config": {"Labels": {"provenbench": "environment"}},
+        "rootfs": {"type": "layers", "diff_ids": [f"sha256:{path_digest(layer)}"]},
+    }
+    manifest = [{"Config": "config.json", "RepoTags": [tag], "Layers": ["layer.tar"]}]
+    for name, value in (("config.json", config), ("manifest.json", manifest)):
+        data = json.dumps(value).encode()
+        yield _entry(name, tarfile.REGTYPE, size=len(data)).tobuf()
+        yield data + bytes(-len(data) % tarfile.BLOCKSIZE)
+    yield _entry("layer.tar", tarfile.REGTYPE, size=layer.stat().st_size).tobuf(tarfile.GNU_FORMAT)
+    with layer.open("rb") as file:
+        yield from iter(lambda: file.read(1 << 20), b"")
+    yield bytes(2 * tarfile.BLOCKSIZE)
+
+
+def _entry(name: str, kind: bytes, *, size: int = 0, link: Path | None = None) -> tarfile.TarInfo:
+    entry = tarfile.TarInfo(name)
+    entry.type, entry.size, entry.mode, entry.linkname = kind, size, 0o755, str(link or "")
+    return entry

@@ -1,24 +1,159 @@
-"""An environment's lock: exact package builds and their hashes, without download addresses."""
+"""An environment's two files: the YAML that asks for packages, and the lock that pins them.
+
+A lock has exact package builds and their hashes, without download addresses.
+"""
 
 import functools
 import os
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import Field
 
-from provenbench.environments.definition import (
-    FOLDERS,
-    HOST,
-    Definition,
-    find_definition,
-    relative_name,
-)
+from provenbench.files import shipped
 from provenbench.files.digests import digest, files_under, path_digest
 from provenbench.files.versioned import Stored, parse
-from provenbench.model.errors import Problem
+from provenbench.model.errors import Problem, suggest
+from provenbench.study.config import Variables
+from provenbench.study.document import Document, OneOrMore, Section, Text
 from provenbench.study.loading import Study
+
+HOST = "host"
+BASE = "containers/base.yaml"
+"""The file that all environments extend. A bundle has a copy, so that its locks stay valid."""
+FOLDERS = ("containers", "envs")
+
+_Debian = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9+.-]+(=[\w.+:~-]+)?$")]
+
+
+class _File(Section):
+    extends: str | None = None
+    conda: OneOrMore[str] = Field(default_factory=list)
+    pip: OneOrMore[str] = Field(default_factory=list)
+    debian: OneOrMore[_Debian] = Field(default_factory=list)
+    release: Annotated[str, Field(pattern=r"^[a-z]+$")] | None = None
+    image: Text | None = None
+    dockerfile: Text | None = None
+    env: Variables = Field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Definition:
+    """An environment's requirements, with those that it inherits.
+
+    The conda packages may be mounted in a *system*: Debian's packages, or the user's image.
+    """
+
+    name: str
+    path: Path
+    conda: list[str]
+    pip: list[str]
+    parent: "Definition | None" = None
+    debian: list[str] = field(default_factory=list)
+    release: str = "bookworm"
+    image: str | None = None
+    dockerfile: Path | None = None
+    """The Dockerfile's folder is the build's context."""
+    env: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def lock_path(self) -> Path:
+        return self.path.with_suffix(".lock")
+
+    @property
+    def lineage(self) -> list["Definition"]:
+        """The environments that this one extends, starting with the base, and then this one."""
+        return [*(self.parent.lineage if self.parent else []), self]
+
+
+def relative_name(path: Path) -> str:
+    """Name an environment's file as messages do, such as `envs/mine.yaml`."""
+    return f"{path.parent.name}/{path.name}"
+
+
+def definition_files(study: Path) -> dict[str, Path]:
+    """Find the environments' files by name. A file in the study overrides a shipped one."""
+    return {
+        path.stem: path
+        for root in (shipped.ROOT, study)
+        for folder in FOLDERS
+        for path in sorted([*root.glob(f"{folder}/*.yml"), *root.glob(f"{folder}/*.yaml")])
+        if path != root / BASE
+    }
+
+
+def find_definition(name: str, study: Path) -> Definition:
+    """Read an environment by name. Raise LookupError with a message if there is none."""
+    files = definition_files(study)
+    if name not in files:
+        raise LookupError(f"no such environment `{name}`; {suggest(name, [*files, HOST])}")
+    return _read(files[name], study, ())
+
+
+def _read(path: Path, study: Path, descendants: tuple[Path, ...]) -> Definition:
+    document = Document(relative_name(path))
+    file = document.read(path, _File)
+    for index, requirement in enumerate(file.pip):
+        if not re.match(r"\w[^/@]*$", requirement):
+            raise document.problem(("pip", index), "only packages by name can be pinned")
+    for index, requirement in enumerate(file.conda):
+        if "::" in requirement or "/" in requirement:
+            raise document.problem(("conda", index), "packages come from conda-forge, by name")
+    base = study / BASE if (study / BASE).exists() else shipped.ROOT / BASE
+    if path == base:
+        return Definition("base", path, file.conda, file.pip)
+
+    parent_path = base
+    if file.extends:
+        # A study's `pocl-7` may extend the shipped `pocl-7` that it overrides.
+        files = definition_files(shipped.ROOT if file.extends == path.stem else study)
+        if file.extends not in files:
+            why = f"no such pinned environment `{file.extends}`; {suggest(file.extends, files)}"
+            raise document.problem(["extends"], why)
+        parent_path = files[file.extends]
+    if parent_path in (*descendants, path):
+        raise Problem(f"{document.name}: extends: `{file.extends}` leads back to this file")
+    return _extended(_read(parent_path, study, (*descendants, path)), file, path, document)
+
+
+def _extended(parent: Definition, file: _File, path: Path, document: Document) -> Definition:
+    dockerfile = parent.dockerfile
+    if file.dockerfile:
+        places = (folder / file.dockerfile for folder in (path.parent, path.parent.parent))
+        if (dockerfile := next((p.resolve() for p in places if p.is_file()), None)) is None:
+            why = f"no such file `{file.dockerfile}` beside this one or in the study"
+            raise document.problem(["dockerfile"], why)
+        if (path.parent.parent / "results").is_relative_to(dockerfile.parent):
+            why = "its folder is the build's context, so give it one of its own under containers/"
+            raise document.problem(["dockerfile"], why)
+    definition = Definition(
+        path.stem,
+        path,
+        _override(parent.conda, file.conda),
+        _override(parent.pip, file.pip),
+        parent,
+        _override(parent.debian, file.debian),
+        file.release or parent.release,
+        file.image or parent.image,
+        dockerfile,
+        parent.env | file.env,
+    )
+    if (
+        len(kinds := [key for key in ("debian", "image", "dockerfile") if getattr(definition, key)])
+        > 1
+    ):
+        why = f"an environment has one system, and this has both `{kinds[0]}` and `{kinds[1]}`"
+        raise document.problem([kinds[1]], why)
+    return definition
+
+
+def _override(inherited: list[str], added: list[str]) -> list[str]:
+    """Merge two lists of requirements. For the same package, the added one wins."""
+    by_name = {re.split(r"[^\w.+-]", text)[0].lower(): text for text in [*inherited, *added]}
+    return sorted(by_name.values())
+
 
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 Word = Annotated[str, Field(pattern=r"^\w[\w.+!-]*$")]

@@ -10,10 +10,16 @@ from pathlib import Path
 import rattler
 import rattler.exceptions
 
-from provenbench.environments import debian, downloads, lockfile
-from provenbench.environments.definition import Definition, relative_name
-from provenbench.environments.install import in_child_process, install
-from provenbench.environments.lockfile import CondaPackage, Lock, Packages, PipPackage
+from provenbench.environments import debian, lockfile
+from provenbench.environments.install import channel, in_child_process, install, pip
+from provenbench.environments.lockfile import (
+    CondaPackage,
+    Definition,
+    Lock,
+    Packages,
+    PipPackage,
+    relative_name,
+)
 from provenbench.files.disk import write_whole
 from provenbench.files.layout import cache
 from provenbench.model.errors import MachineFault, Problem
@@ -64,7 +70,7 @@ def _solve_conda(definition: Definition, platform: str) -> list[CondaPackage]:
     try:
         records = asyncio.run(
             rattler.solve(
-                [downloads.channel()],
+                [channel()],
                 wanted,
                 gateway=rattler.Gateway(cache_dir=cache() / "index"),
                 platforms=[rattler.Subdir(platform), "noarch"],
@@ -109,7 +115,7 @@ def _solve_pip(definition: Definition, conda: Packages) -> list[PipPackage]:
         prefix = Path(scratch, "env")
         install(conda, prefix, prefix)
         options = ["install", "--dry-run", "--only-binary=:all:", "--report", "-"]
-        report = downloads.pip("--python", str(prefix / "bin/python"), *options, *definition.pip)
+        report = pip("--python", str(prefix / "bin/python"), *options, *definition.pip)
     packages = [
         PipPackage(
             name=item["metadata"]["name"].lower(),

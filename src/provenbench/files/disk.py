@@ -5,6 +5,7 @@ import fcntl
 import os
 import re
 import shutil
+import socket
 import sys
 import tempfile
 import time
@@ -124,3 +125,26 @@ def remove_abandoned_scratch() -> None:
                 and not is_locked(folder)
             ):
                 shutil.rmtree(folder)
+
+
+def slurm_node() -> str | None:
+    """Return the node's name in a Slurm job, and None elsewhere."""
+    return os.environ.get("SLURMD_NODENAME")
+
+
+def machine_lock(*, timed: bool, wait: bool = True) -> contextlib.AbstractContextManager[None]:
+    """Lock the machine, across all users: exclusively for a timed job, and shared for any other.
+
+    Without `wait`, a busy machine raises BlockingIOError.
+    """
+    # Not under TMPDIR, which differs between users and jobs.
+    name = os.environ.get("PROVENBENCH_MACHINE_LOCK", "/tmp/provenbench-machine.lock")
+    # Where one host is declared as several nodes, each node counts as a machine.
+    host, node = socket.gethostname(), slurm_node()
+    folder = Path(name if node in (None, host, host.partition(".")[0]) else f"{name}.{node}")
+    with contextlib.suppress(FileExistsError):
+        folder.mkdir()
+        folder.chmod(0o755)
+    return locked(
+        folder, shared=not timed, waiting="Waiting for another job on this machine", wait=wait
+    )

@@ -13,12 +13,11 @@ from provenbench.files.layout import CONFIG, Results, require_writable
 from provenbench.files.ownership import require_replaceable
 from provenbench.measure.draft import Draft
 from provenbench.model.errors import Problem
-from provenbench.provenance.scrubbing import scrubbed
+from provenbench.provenance.credentials import scrubbed
 from provenbench.records.record import Record
 from provenbench.records.store import Store
-from provenbench.study.folder import write_scaffold
 from provenbench.study.loading import Study, load_study
-from provenbench.study.request import Overrides
+from provenbench.study.request import Overrides, write_scaffold
 
 Config = Mapping[str, Mapping[str, object]]
 """The sections of a config, as `config.yaml` would hold them."""

@@ -21,8 +21,7 @@ from provenbench.model.numerals import rounded
 from provenbench.records.record import FAILURES, WITH_FIGURES
 from provenbench.report.text.wording import span
 from provenbench.study import revisions
-from provenbench.study.folder import StudyFolder
-from provenbench.study.request import Request
+from provenbench.study.request import Request, StudyFolder
 from provenbench.study.revisions import repository_of
 
 _log = logging.getLogger(__name__)

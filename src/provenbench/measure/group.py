@@ -17,9 +17,9 @@ from provenbench.model.events import Ended, Event, Paused
 from provenbench.model.job import GroupJob, Job, PythonBuild, PythonCase, PythonJob
 from provenbench.model.placeholders import fill, names_in
 from provenbench.provenance import key
+from provenbench.provenance.credentials import scrubbed
 from provenbench.provenance.machine import machine_facts
 from provenbench.provenance.probe import selector_of
-from provenbench.provenance.scrubbing import scrubbed
 from provenbench.study.loading import Study, StudyWorkload
 from provenbench.study.problems import judged_case
 from provenbench.worker.discovery import selection

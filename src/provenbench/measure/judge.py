@@ -12,9 +12,9 @@ from typing import Literal
 
 from provenbench.analysis.compare.side_by_side import SideBySide
 from provenbench.analysis.intervals import ClockName
-from provenbench.environments.definition import HOST, find_definition
+from provenbench.environments.lockfile import HOST, find_definition
 from provenbench.files.digests import path_digest
-from provenbench.files.machine_lock import machine_lock
+from provenbench.files.disk import machine_lock
 from provenbench.measure import ad_hoc
 from provenbench.measure.budget import Budget
 from provenbench.measure.draft import LEAST_SHORT_ROUNDS, Draft, new_session

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from provenbench.analysis.intervals import ClockName, Estimate
-from provenbench.files.machine_lock import machine_lock
+from provenbench.files.disk import machine_lock
 from provenbench.measure.budget import Budget
 from provenbench.measure.builds.builder import check_revisions
 from provenbench.measure.draft import Draft, new_session
@@ -18,9 +18,8 @@ from provenbench.model.errors import Problem, suggest
 from provenbench.records.evidence import Entry
 from provenbench.records.identity import key_of_values
 from provenbench.records.store import Store
-from provenbench.study.folder import StudyFolder
 from provenbench.study.loading import AxisValue, Study, StudyWorkload, load_study
-from provenbench.study.request import Request
+from provenbench.study.request import Request, StudyFolder
 
 if TYPE_CHECKING:
     from provenbench.analysis.compare.selections import Selection

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterable
 
 from provenbench.environments import datasets
-from provenbench.files.machine_lock import machine_lock
+from provenbench.files.disk import machine_lock
 from provenbench.measure.builds.builder import Builder
 from provenbench.measure.draft import Draft
 from provenbench.model.errors import Problem

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from provenbench.files.machine_lock import machine_lock
+from provenbench.files.disk import machine_lock
 from provenbench.measure import ad_hoc
 from provenbench.measure.budget import Budget
 from provenbench.measure.draft import Draft, new_session

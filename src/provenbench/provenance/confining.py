@@ -5,8 +5,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from provenbench.environments.confinement import software
-from provenbench.environments.confinement.access import Confinement, refusal
+from provenbench.environments.confinement import Confinement, refusal, software
 from provenbench.environments.datasets import folder_of
 from provenbench.environments.lockfile import environments_of
 from provenbench.environments.user_variables import host_variables, shell_variables
@@ -14,8 +13,8 @@ from provenbench.files.digests import digest, path_digest
 from provenbench.files.layout import cache
 from provenbench.files.places import Places
 from provenbench.model.judging import pair_name
-from provenbench.model.withheld import is_withheld
 from provenbench.provenance import variables
+from provenbench.provenance.variables import is_withheld
 from provenbench.study import received
 from provenbench.study.loading import Study
 from provenbench.study.problems import files_of, sources_of

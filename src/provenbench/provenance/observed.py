@@ -1,20 +1,26 @@
-"""Classifies the paths that a process was seen to touch as its uses, its outputs, or neither."""
+"""Classifies the paths that a process was seen to touch as its uses, its outputs, or neither.
+
+A build's `files_used` are the files of its source that a bundle needs in order to rebuild it, named
+relative to its folder. `NAME/` is a folder that had to exist, and `NAME/*` one that was listed.
+"""
 
 import collections
 import os
+import posixpath
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from provenbench.environments.runtimes import CONTAINERS
 from provenbench.files.layout import Results, cache
 from provenbench.files.shipped import PACKAGE
 from provenbench.model.events import Access, Observed
 from provenbench.model.facts import short_path
-from provenbench.provenance import files_used, searches
+from provenbench.provenance import versions
 from provenbench.provenance.probe import Facts
 from provenbench.provenance.versions import search_path
+from provenbench.study.revisions import names_of_rest
 from provenbench.worker.observation import modules
 
 MAX_FILES_IN_FOLDER = 2000
@@ -52,7 +58,7 @@ class Observation:
     updated: set[str] = field(default_factory=set)
     """The files that it opened for reading and writing. They are inputs unless they change."""
     in_build: set[str] = field(default_factory=set)
-    """The paths that it touched in its build's folder; see `provenance.files_used`."""
+    """The paths that it touched in its build's folder, written as in `files_used`."""
     gaps: list[str] = field(default_factory=list)
     """The reasons why the observation may be incomplete."""
 
@@ -96,11 +102,11 @@ class PathSorter:
         }
         observation.uses |= self._file_uses(files, observation.outputs)
         observation.uses |= self._module_uses(accesses, files)
-        for folder, names in searches.headers_sought(observation.missing_headers).items():
-            observation.uses.add(searches.use_of("headers", self._short(folder), names))
+        for folder, names in versions.headers_sought(observation.missing_headers).items():
+            observation.uses.add(versions.search_use("headers", self._short(folder), names))
         if build:
             checkout = self._results.checkout_holding(build)
-            observation.in_build = files_used.touched_in_build(build, checkout, events, _NO_INPUT)
+            observation.in_build = touched_in_build(build, checkout, events, _NO_INPUT)
         observation.gaps = list(dict.fromkeys(observation.gaps))[:5]
         return observation
 
@@ -123,8 +129,8 @@ class PathSorter:
         imported = modules.imported((kind, n) for n, kinds in accesses.items() for kind in kinds)
         scripts = [file for file in files if file.suffix == ".py" and not _package_of(file)]
         return {
-            searches.use_of("modules", self._short(folder), names)
-            for folder, names in searches.modules_sought(imported, scripts).items()
+            versions.search_use("modules", self._short(folder), names)
+            for folder, names in versions.modules_sought(imported, scripts).items()
             if names and not _package_of(folder / "module.py")
         }
 
@@ -218,3 +224,57 @@ def _crowded_folders(files: set[Path]) -> set[Path]:
     counts = collections.Counter(folder for file in files for folder in file.parents)
     crowded = {folder for folder, count in counts.items() if count > MAX_FILES_IN_FOLDER}
     return crowded - {folder.parent for folder in crowded}
+
+
+def touched_in_build(
+    build: Path, checkout: Path, events: Sequence[Observed], ignored: re.Pattern[str]
+) -> set[str]:
+    """List the paths that were touched in a build's folder, or read in the rest of its checkout.
+
+    A written file counts, since a build may append to a file of the source, or rename it.
+    """
+    accesses = [pair for event in events for pair in event["accesses"]]
+    prefixes, touched = (f"{build}/", f"{build.resolve()}/"), set()
+    for access, name in accesses:
+        exists = access in ("read", "written") or os.path.lexists(name)
+        if not exists or not f"{name}/".startswith(prefixes):
+            continue
+        # A file that was reached through a link needs both the link and its target.
+        for path in {name, os.path.realpath(name)}:
+            is_folder = Path(path).is_dir() and not Path(path).is_symlink()
+            mark = "" if not is_folder else "/*" if access == "listed" else "/"
+            touched |= {(path + mark).removeprefix(p) for p in prefixes if f"{path}/".startswith(p)}
+    read = (name for access, name in accesses if access in ("read", "run"))
+    outside = names_of_rest(read, checkout, build)
+    return {name for name in touched if name and not ignored.search(f"/./{name}")} | outside
+
+
+@dataclass(frozen=True)
+class Usage:
+    """The paths that were touched in a folder, written as in `files_used`."""
+
+    touched: frozenset[str]
+
+    def covers(self, name: str) -> bool:
+        """Tell whether a file was touched, or a folder above it was used as a whole."""
+        return name in self.touched or any(str(p) in self.touched for p in _folders_of(name))
+
+    def lists(self, name: str) -> bool:
+        """Tell whether a file's name was seen, because its folder was listed."""
+        return posixpath.join(posixpath.dirname(name), "*") in self.touched
+
+    def folders_needed(self, names: Iterable[str]) -> set[str]:
+        """Return the folders of these files that must exist, even if the files are left out."""
+        needed = {str(p) for entry in self.touched for p in _folders_of(f"{entry}.")}
+        folders = {str(folder) for name in names for folder in _folders_of(name)}
+        return {folder for folder in folders if folder in needed or self.lists(folder)}
+
+    def among(self, names: Collection[str]) -> set[str]:
+        """Return the touched paths that refer to these files. The rest are build products."""
+        folders = {str(folder) for name in names for folder in _folders_of(name)}
+        marked = {f"{folder}{mark}" for folder in folders for mark in ("", "/", "/*")}
+        return {"*", *names, *marked} & self.touched
+
+
+def _folders_of(name: str) -> Sequence[PurePosixPath]:
+    return PurePosixPath(f"{name}x").parents[:-1]  # with the `x`, a final `.` is not dropped

@@ -12,8 +12,7 @@ from provenbench.environments.runtimes import runtime_name, runtime_of
 from provenbench.environments.runtimes.base import Launch, stopped_early
 from provenbench.environments.user_variables import shell_variables
 from provenbench.files.digests import digest
-from provenbench.files.disk import scratch_folder, write_whole
-from provenbench.files.machine_lock import machine_lock, slurm_node
+from provenbench.files.disk import machine_lock, scratch_folder, slurm_node, write_whole
 from provenbench.files.versioned import AsDict, Stored, parse, require_keys
 from provenbench.model.errors import MachineFault, Problem
 from provenbench.model.facts import Device, Discovery, Machine, Software

@@ -1,5 +1,10 @@
-"""How environment variables enter the key: known speed settings by value, and others as digests."""
+"""How environment variables enter the key: known speed settings by value, and others as digests.
 
+A salted digest replaces any value in a record that must not be shown or guessed.
+"""
+
+import hmac
+import json
 import re
 import secrets
 from collections.abc import Mapping
@@ -8,7 +13,6 @@ from pathlib import Path
 from provenbench.files.digests import digest
 from provenbench.files.disk import locked, write_whole
 from provenbench.files.layout import Results
-from provenbench.model.withheld import withheld
 from provenbench.workloads import VARIABLE_PREFIXES
 
 _FAMILIES = (
@@ -110,3 +114,33 @@ def _public_value(name: str, value: str) -> str | None:
     names_user = home.name in text.split("/")[1:]
     could_leak = names_user or _is_secret(text) or _PRIVATE_VALUE.search(text)
     return text if _is_setting(name, value) and text.isprintable() and not could_leak else None
+
+
+_WITHHELD = re.compile(r"hmac:(?P<salt>[0-9a-f]{4}):[0-9a-f]{16}")
+"""A withheld value. Its middle part identifies the salt."""
+OTHER_USES = "external:withheld"
+"""The use whose version is a digest of everything that a published record leaves out."""
+
+
+def withheld(value: object, salt: bytes) -> str:
+    """Return a salted digest of a JSON value. A value that is already withheld is unchanged."""
+    if is_withheld(value):
+        return str(value)
+    salt_part = hmac.digest(salt, b"salt", "sha256").hex()[:4]
+    value_part = hmac.digest(salt, json.dumps(value, sort_keys=True).encode(), "sha256").hex()[:16]
+    return f"hmac:{salt_part}:{value_part}"
+
+
+def is_withheld(value: object) -> bool:
+    return salt_id(value) is not None
+
+
+def cannot_be_compared(first: object, second: object) -> bool:
+    """Tell whether two values were withheld with different salts, or only one was withheld."""
+    return None not in (first, second) and salt_id(first) != salt_id(second)
+
+
+def salt_id(value: object) -> str | None:
+    """Return the id of the salt that a value was withheld with, or None if it is not withheld."""
+    match = _WITHHELD.fullmatch(value) if isinstance(value, str) else None
+    return match["salt"] if match else None

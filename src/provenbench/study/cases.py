@@ -1,16 +1,20 @@
-"""Turns a workload's axes into its cases."""
+"""Turns a workload's axes into its cases, and checks the config's texts against those cases."""
 
 import itertools
 import math
 import re
-from collections.abc import Callable, Iterable, Mapping
+import shlex
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
+from provenbench.model import placeholders
 from provenbench.model.axes import Axis, Value, as_text, as_typed
-from provenbench.model.errors import Problem, suggest
+from provenbench.model.errors import Problem, suggest, warn_once
 from provenbench.model.placeholders import names_in
 from provenbench.study import columns
 from provenbench.study.config import WorkloadEntry
+from provenbench.study.document import Document
 from provenbench.study.sources import Source
 
 MAX_CASES = 100_000
@@ -119,3 +123,116 @@ def expand(entry: WorkloadEntry, source: Source, complain: Complain) -> list[Cas
     if not cases:
         raise complain(("axes",), "these values select no case")
     return list(cases.values())
+
+
+_RUN_TIME_PLACEHOLDERS = ("study", "build", *placeholders.DEVICE)
+_Text = tuple[tuple[str, ...], str, Sequence[str]]
+_SEVERAL_VALUES = re.compile(r".*, .*|[\d.]+([,; ]+[\d.]+)+")
+_THOUSANDS_ADVICE = "a comma separates values, so write 1000 and not 1,000"
+
+
+def check_texts(entry: WorkloadEntry, cases: list[Case], root: Path, complain: Complain) -> None:
+    """Raise a Problem for an unknown placeholder, or for a file that the study does not have."""
+    stated = [case.stated.keys() for case in cases]
+    axes = set(stated[0]).intersection(*stated)
+    if taken := set().union(*stated) & {*_RUN_TIME_PLACEHOLDERS, "stdout", "source"}:
+        raise complain(("axes", min(taken)), "an axis may not take the name of a placeholder")
+    for place, text, allowed in _texts(entry):
+        for name in placeholders.names_in(text):
+            if name == "build" and not entry.build:
+                raise complain(place, "`{build}` needs a `build` step")
+            if name not in (*axes, *allowed):
+                raise complain(
+                    place,
+                    f"`{{{name}}}` is not an axis of every case, nor a placeholder here; "
+                    f"{suggest(name, [*sorted(axes), *allowed])} To mean the braces, double them",
+                )
+    for word in entry.command or []:
+        if word[:2] == "{*" and (axis := word[2:-1]) in axes:
+            for value in {str(case.stated[axis]) for case in cases}:
+                _require_words(value, axis, complain)
+    if set(placeholders.names_in(entry.cwd or "")) - {"study"}:
+        raise complain(("cwd",), "it is one folder for all cases, and takes only `{study}`")
+    files: list[tuple[tuple[str, ...], str | None]]
+    files = [(("check", "against"), check.against) for check in entry.check or []]
+    files += [(("library",), entry.library), (("cwd",), entry.cwd)]
+    if not entry.prepare and not entry.cwd:  # with either, the file may be created or elsewhere
+        files.append((("stdin",), entry.stdin))
+    # A study from a bundle has copies of its revisions in place of the repository.
+    if entry.build and not (root / "revisions").is_dir():
+        files.append((("build", "source"), entry.build.source))
+    for place, path in files:
+        names = {placeholders.fill(path, c.stated | {"study": "."}) for c in cases if path}
+        for name in sorted(names):
+            if "{build}" not in name and not (root / name).exists():
+                raise complain(place, f"no such file or folder `{name}` in the study")
+
+
+def _require_words(value: str, axis: str, complain: Complain) -> None:
+    try:
+        shlex.split(value)[0]
+    except (ValueError, IndexError):
+        raise complain(("axes", axis), f"`{value}` cannot be split into words") from None
+
+
+def _texts(entry: WorkloadEntry) -> Iterator[_Text]:
+    """Yield each text with its config key and the placeholders that it may use besides the axes."""
+    yield from ((("command",), word, _RUN_TIME_PLACEHOLDERS) for word in entry.command or [])
+    yield from ((("prepare",), word, _RUN_TIME_PLACEHOLDERS) for word in entry.prepare or [])
+    yield ("stdin",), entry.stdin or "", ("study", "build")
+    yield ("library",), entry.library or "", ("study", "build")
+    yield ("confirm_device",), entry.confirm_device or "", _RUN_TIME_PLACEHOLDERS
+    for rule in (entry.metric or entry.metrics or {}).values():
+        yield ("metric",), rule.pattern or "", _RUN_TIME_PLACEHOLDERS
+    for check in entry.check or []:
+        yield ("check", "stdout"), check.stdout or "", _RUN_TIME_PLACEHOLDERS
+        yield ("check", "file"), check.file or "", ("study", "build")
+        yield ("check", "against"), check.against or "", ("study", "build")
+        yield from (
+            (("check", "command"), w, (*_RUN_TIME_PLACEHOLDERS, "stdout"))
+            for w in check.command or []
+        )
+    if build := entry.build:
+        yield from (
+            (("build", "command"), w, ("study", "build", "source", "python")) for w in build.command
+        )
+        yield ("build", "source"), build.source or "", ("study",)
+        yield ("build", "ref"), build.ref or "", ()
+
+
+def warn_of_likely_mistakes(
+    name: str, entry: WorkloadEntry, source: Source, document: Document
+) -> None:
+    """Warn of repeated values and cases, and of a list without its brackets."""
+
+    def read(axis: str, text: str) -> str:
+        return repr(source.axes.get(axis, Axis(as_typed)).read(text))
+
+    def warn(why: str, *place: str | int) -> None:
+        warn_once(f"warning: {document.problem(('workloads', name, *place), why)}")
+
+    for axis, texts in entry.axes.items():
+        first = "workloads", name, "axes", axis, 0
+        is_list = any(first in layer.lines for layer in (document, *document.overlays))
+        if not is_list and _SEVERAL_VALUES.fullmatch(texts[0]):
+            why = f'`{texts[0]}` is one value; write several in brackets, or one as ["{texts[0]}"]'
+            warn(why, "axes", axis)
+        has_thousands_comma = any(
+            re.fullmatch(r"[1-9]\d{0,2},0\d\d", ",".join(pair))
+            for pair in itertools.pairwise(texts)
+        )
+        repeats = list(_repeats([read(axis, text) for text in texts]))
+        warnings = [f"`{texts[index]}` is repeated, and makes one case" for index in repeats[:1]]
+        if has_thousands_comma:
+            warnings.append(_THOUSANDS_ADVICE)
+        if warnings:
+            warn("; ".join(warnings), "axes", axis, *repeats[:1])
+    cases = [sorted((a, read(a, text)) for a, text in case.items()) for case in entry.cases or []]
+    for index in itertools.islice(_repeats(list(map(repr, cases))), 1):
+        warn("this case is repeated, and is measured once", "cases", index)
+
+
+def _repeats(values: Sequence[str]) -> Iterator[int]:
+    """Yield the index of each value that repeats an earlier value."""
+    first: dict[str, int] = {}
+    return (index for index, value in enumerate(values) if first.setdefault(value, index) != index)

@@ -15,8 +15,17 @@ from pathlib import Path
 
 from provenbench.files.digests import digest, path_digest
 from provenbench.files.disk import write_whole
-from provenbench.study.git import GitError, Repository, git_output, lines, run_git
-from provenbench.study.submodules import GITLINK, find_origin, recorded_commits, submodules_of
+from provenbench.study.git import (
+    GITLINK,
+    GitError,
+    Repository,
+    find_origin,
+    git_output,
+    lines,
+    recorded_commits,
+    run_git,
+    submodules_of,
+)
 
 
 @dataclass(frozen=True)

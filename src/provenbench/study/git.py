@@ -1,14 +1,17 @@
-"""Runs git on a given repository, ignoring the `GIT_*` variables that would redirect it."""
+"""Runs git on a given repository, and finds the repositories of its submodules."""
 
 import os
 import subprocess
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from provenbench.files.digests import digest
+from provenbench.files.disk import locked
+from provenbench.files.layout import cache
 from provenbench.files.programs import ending_with_this_process
-from provenbench.model.errors import MachineFault, raise_if_disk_was_full
+from provenbench.model.errors import MachineFault, Problem, raise_if_disk_was_full
 
 # A git hook sets several `GIT_*` variables that would redirect every call to the user's
 # repository. Only those that locate git itself, configure it or reach a server are passed on.
@@ -141,3 +144,147 @@ class Repository:
         # `--missing` keeps a partial clone from asking its server.
         words = ("rev-list", "--no-walk", "--ignore-missing", "--missing=allow-any", commit, "--")
         return self.lookup(*words) == commit
+
+
+GITLINK = "160000"
+"""The mode of a submodule's entry in a tree or an index."""
+
+
+@dataclass(frozen=True)
+class Submodule:
+    """A submodule as its parent records it. `name` is None if `.gitmodules` does not list it."""
+
+    path: str
+    commit: str
+    name: str | None = None
+    url: str | None = None
+    is_skipped: bool = False
+    """Whether `.gitmodules` says `update = none`, which keeps it out of a recursive clone."""
+
+
+def submodules_of(checkout: Repository, commits: dict[str, str]) -> list[Submodule]:
+    """Describe submodules from a checkout's `.gitmodules`. `commits` has their commits by path."""
+    if not commits:
+        return []
+    settings = _settings(checkout)
+    names = {
+        os.path.normpath(value): key.removeprefix("submodule.").removesuffix(".path")
+        for key, value in settings.items()
+        if key.endswith(".path")
+    }
+    return [
+        Submodule(
+            path,
+            commit,
+            name := names.get(path),
+            settings.get(f"submodule.{name}.url"),
+            settings.get(f"submodule.{name}.update") == "none",
+        )
+        for path, commit in commits.items()
+    ]
+
+
+def recorded_commits(repository: Repository) -> dict[str, str]:
+    """Return the commit of each submodule in a repository's index, by path."""
+    entries = (entry.split("\t", 1) for entry in repository.entries("ls-files", "--stage"))
+    return {path: info.split()[1] for info, path in entries if info.startswith(GITLINK)}
+
+
+def find_origin(parent: Repository, submodule: Submodule, shown_path: str) -> Repository | None:
+    """Return a repository that has a submodule's commit, looking on this machine first.
+
+    None means that a recursive clone leaves the folder empty. If the commit cannot be had, raise a
+    Problem that names the submodule as `shown_path`.
+    """
+    if submodule.is_skipped:
+        return None
+    if not submodule.name and not _checked_out(parent, submodule.path):
+        return None
+    for candidate in _local_repositories(parent, submodule):
+        if candidate.has_commit(submodule.commit):
+            return candidate
+    why = "`.gitmodules` gives no URL for it"
+    for url in _urls(parent, submodule):
+        try:
+            return _fetched(url, submodule.commit)
+        except GitError as error:
+            why = str(error)
+    raise Problem(
+        f"the submodule `{shown_path}` is needed at commit {submodule.commit[:12]}, which is not "
+        f"in your checkout and could not be fetched ({why}). Fetch that commit into the submodule, "
+        f"or run `git config submodule.{submodule.name or submodule.path}.url URL` in its parent"
+    )
+
+
+def _settings(checkout: Repository) -> dict[str, str]:
+    listed = checkout.lookup("config", "-z", "--no-includes", "--file", ".gitmodules", "--list")
+    entries = (entry.partition("\n") for entry in (listed or "").split("\0"))
+    return {key: value for key, _, value in entries}
+
+
+def _checked_out(parent: Repository, path: str) -> Repository | None:
+    return Repository.checked_out_at(parent.work_tree / path) if parent.work_tree else None
+
+
+def _local_repositories(parent: Repository, submodule: Submodule) -> Iterator[Repository]:
+    """Yield local repositories that may have a submodule's commit, the likeliest first.
+
+    The submodule may have been moved or removed since that commit.
+    """
+    if in_place := _checked_out(parent, submodule.path):
+        yield in_place
+    # Look in a linked worktree's `modules` folder, and in that of the main repository.
+    for modules in dict.fromkeys(
+        [parent.path("modules"), parent.path("objects").parent / "modules"]
+    ):
+        for folder, subfolders, files in os.walk(modules):
+            if "HEAD" in files and "objects" in subfolders:
+                subfolders[:] = {"modules"} & set(subfolders)
+                yield Repository(Path(folder))
+    if parent.work_tree:
+        yield from filter(None, (_checked_out(parent, path) for path in recorded_commits(parent)))
+
+
+def _urls(parent: Repository, submodule: Submodule) -> list[str]:
+    """List the URL that the commit records, then any that the user's checkout has for it today."""
+    key = f"submodule.{submodule.name}.url"
+    urls = [submodule.url, _settings(parent).get(key), parent.lookup("config", "--get", key)]
+    return list(dict.fromkeys(_absolute(url, parent) for url in urls if url))
+
+
+def _absolute(url: str, parent: Repository) -> str:
+    """Resolve a URL such as `../lib.git` as git does: against the parent's remote, or its path."""
+    if not url.startswith(("./", "../")):
+        return url
+    branch = parent.lookup("symbolic-ref", "--quiet", "--short", "HEAD")
+    remote = parent.lookup("config", "--get", f"branch.{branch}.remote") or "origin"
+    base = parent.lookup("config", "--get", f"remote.{remote}.url") or "."
+    if ":" not in base:
+        base = os.path.normpath((parent.work_tree or parent.git_dir) / base)
+    base = base.rstrip("/").removesuffix("/.git") + "/"
+    while url.startswith(("./", "../")):
+        step, _, url = url.partition("/")
+        if step == "..":  # in `host:path`, the colon ends a folder too
+            base = base[: max(base.rfind("/", 0, -1), base.rfind(":", 0, -1)) + 1]
+    return base + url
+
+
+def _fetched(url: str, commit: str) -> Repository:
+    """Fetch a commit into a mirror in the cache, so that the user's checkout stays as it is."""
+    home = cache() / "repositories"
+    mirror = Repository(home / digest([url, len(commit)]))
+    with locked(home):
+        if mirror.has_commit(commit):
+            return mirror
+        variables = {"GIT_DEFAULT_HASH": "sha256" if len(commit) == 64 else "sha1"}
+        git_output("init", "--quiet", "--bare", "--template=", mirror.git_dir, variables=variables)
+        mirror.output("config", "--", "remote.origin.url", url)
+        # The URL comes from the repository, so git must refuse transports that run a command.
+        variables = {"GIT_PROTOCOL_FROM_USER": "0"}
+        fetch = ["-c", "protocol.file.allow=always", "-c", "gc.auto=0", "fetch", "--quiet"]
+        fetch += ["--update-shallow", "--no-recurse-submodules", "origin"]
+        branches_and_tags = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"]
+        git_output("--git-dir", mirror.git_dir, *fetch, *branches_and_tags, variables=variables)
+        if not mirror.has_commit(commit):  # the commit is on no branch or tag
+            git_output("--git-dir", mirror.git_dir, *fetch, commit, variables=variables)
+    return mirror

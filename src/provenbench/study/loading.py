@@ -12,8 +12,15 @@ from provenbench.files.shipped import ROOT
 from provenbench.model.errors import Problem, suggest
 from provenbench.model.job import ResolvedProtocol
 from provenbench.study import received
-from provenbench.study.cases import COMPARATOR_AXIS, MAX_CASES, Case, axis_values, expand
-from provenbench.study.checks import check_texts, warn_of_likely_mistakes
+from provenbench.study.cases import (
+    COMPARATOR_AXIS,
+    MAX_CASES,
+    Case,
+    axis_values,
+    check_texts,
+    expand,
+    warn_of_likely_mistakes,
+)
 from provenbench.study.commands import MetricRule
 from provenbench.study.config import (
     Config,

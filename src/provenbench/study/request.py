@@ -1,12 +1,19 @@
-"""What a sweep was asked to do. An environment variable passes it to Snakemake and its jobs."""
+"""What a command was asked to do, and in which study's folder.
+
+An environment variable passes the request to Snakemake and its jobs.
+"""
 
 import dataclasses
 import json
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING
 
+from provenbench.files import shipped
+from provenbench.files.disk import write_whole
+from provenbench.files.layout import CONFIG
 from provenbench.model.errors import Problem, suggest
 
 if TYPE_CHECKING:
@@ -72,3 +79,38 @@ class Request:
 def current_request() -> Request:
     fields = json.loads(os.environ.get(VARIABLE, "{}"))
     return Request(**fields | {"overrides": Overrides(**fields.get("overrides", {}))})
+
+
+PROFILE = "profiles/default/config.yaml"
+_SNAKEFILE = """import provenbench
+
+# Unlike `include:`, this keeps the included file's `rule all` as the default target.
+workflow.include(provenbench.SNAKEFILE, overwrite_default_target=True)
+"""
+
+
+@dataclass(frozen=True)
+class StudyFolder:
+    """The study that a command was pointed at, before its config is read."""
+
+    root: Path
+    overrides: Overrides = NO_OVERRIDES
+
+    @property
+    def has_config(self) -> bool:
+        return bool(self.overrides) or (self.root / CONFIG).exists()
+
+    def load(self) -> "Study":
+        from provenbench.study.loading import load_study  # pydantic would slow `--help`
+
+        return load_study(self.root, self.overrides)
+
+
+def write_scaffold(folder: Path) -> None:
+    """Write the Snakefile, the profiles and `.gitignore`, keeping any that already exist."""
+    profiles = (PROFILE, "profiles/slurm/config.yaml")
+    texts = {name: (shipped.ROOT / name).read_text("utf-8") for name in profiles}
+    texts |= {"Snakefile": _SNAKEFILE, ".gitignore": "/results/\n/.snakemake/\n"}
+    for name, text in texts.items():
+        if not os.path.lexists(folder / name):
+            write_whole(folder / name, text)

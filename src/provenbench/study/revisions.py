@@ -1,11 +1,15 @@
-"""Resolves and checks out a build's source: a plain folder, a git revision or a range of them."""
+"""Resolves and checks out a build's source: a plain folder, a git revision or a range of them.
+
+The export of a repository's subfolder has that folder's files at its top, and the other files that
+its build read in the folder `REST`. A bundle can then rebuild it without the whole repository.
+"""
 
 import contextlib
 import json
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +18,7 @@ from provenbench.files.disk import locked
 from provenbench.files.layout import CONFIG, cache
 from provenbench.model.errors import Problem
 from provenbench.model.placeholders import fill
-from provenbench.study import checkouts, received, subfolders
+from provenbench.study import checkouts, received
 from provenbench.study.cases import Complain
 from provenbench.study.checkouts import ObjectStore, WorkTree, read_work_tree
 from provenbench.study.config import WorkloadEntry
@@ -191,9 +195,7 @@ def check_out(study: Path, source: str, commit: str | None, tree: Path, store: O
         _check_out_repository(study, source, commit, top, store)
     else:
         (top / description.subfolder).mkdir(parents=True)
-        files = subfolders.in_original_places(
-            _plain_files(study, source, commit), description.subfolder
-        )
+        files = _in_original_places(_plain_files(study, source, commit), description.subfolder)
         checkouts.copy_files(files, top, follow_links=True)
         if shutil.which("git"):
             checkouts.commit_snapshot(
@@ -223,7 +225,7 @@ def copy_source(
     with tempfile.TemporaryDirectory(dir=into.parent) as scratch:
         top = Path(scratch).resolve()
         _check_out_repository(study, source, commit, top, None)
-        subfolders.export(top, _subfolder(study, source), used, into)
+        export(top, _subfolder(study, source), used, into)
 
 
 def _is_in_bundle(study: Path, source: str, commit: str) -> bool:
@@ -308,3 +310,45 @@ def with_ranges_listed(entry: WorkloadEntry, root: Path, complain: Complain) -> 
         for commit in commits.get(case.get(axis, ""), [case.get(axis, "")])
     ]
     return entry.model_copy(update={"cases": cases})
+
+
+REST = "_rest_of_repository"
+
+
+def names_of_rest(read: Iterable[str], top: Path, subfolder: Path) -> set[str]:
+    """Return the exported names of the paths that are in the checkout `top` but not `subfolder`."""
+    top, subfolder = top.resolve(), subfolder.resolve()
+    if top == subfolder:
+        return set()
+    paths = (Path(os.path.realpath(name)) for name in read)
+    inside = (path for path in paths if path.is_relative_to(top) and os.path.isfile(path))  # noqa: PTH113
+    names = (path.relative_to(top) for path in inside if not path.is_relative_to(subfolder))
+    return {f"{REST}/{name}" for name in names if not any(p.startswith(".git") for p in name.parts)}
+
+
+def export(top: Path, subfolder: str, used: Iterable[str], into: Path) -> None:
+    """Copy a subfolder of the checkout `top`, and the files outside it that `used` lists."""
+    folder, no_git = top / subfolder, shutil.ignore_patterns(".git")
+    shutil.copytree(folder, into, symlinks=True, ignore=no_git, dirs_exist_ok=True)
+    if not subfolder:
+        return
+    for link in [path for path in into.rglob("*") if path.is_symlink()]:
+        target = Path(os.path.realpath(folder / link.relative_to(into)))
+        if target.is_relative_to(top) and not target.is_relative_to(folder):
+            link.unlink()
+            link.symlink_to(os.path.relpath(into / REST / target.relative_to(top), link.parent))
+    for name in used:
+        path = Path(os.path.realpath(top / name.removeprefix(f"{REST}/")))
+        if name.startswith(f"{REST}/") and path.is_relative_to(top) and path.is_file():
+            copy = into / REST / path.relative_to(top)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(path, copy)
+
+
+def _in_original_places(exported: Mapping[str, Path], subfolder: str) -> dict[str, Path]:
+    """Rename an export's files to their paths in the repository."""
+    if not subfolder:
+        return dict(exported)
+    in_repository = {name: f"{subfolder}/{name}" for name in exported}
+    in_repository |= {n: n.removeprefix(f"{REST}/") for n in exported if n.startswith(f"{REST}/")}
+    return {in_repository[name]: path for name, path in exported.items()}

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from provenbench.files import ownership
+from provenbench.files.disk import machine_lock
 from provenbench.files.layout import slug
-from provenbench.files.machine_lock import machine_lock
 from provenbench.model.errors import MachineFault, Problem, fault_of
 from provenbench.study.loading import Study, load_study
 from provenbench.study.request import Request, current_request

@@ -12,8 +12,7 @@ from provenbench.files import shipped
 from provenbench.files.layout import CONFIG, require_room, require_writable
 from provenbench.files.programs import ending_with_this_process
 from provenbench.model.errors import Problem
-from provenbench.study.folder import StudyFolder
-from provenbench.study.request import VARIABLE, Request
+from provenbench.study.request import VARIABLE, Request, StudyFolder
 
 # This is `python -m snakemake`, without the garbage collections that slow its imports.
 _SNAKEMAKE = (

@@ -12,9 +12,8 @@ from pathlib import Path
 
 from provenbench.environments import user_variables
 from provenbench.environments.lockfile import environments_of
-from provenbench.files.disk import remove_abandoned_scratch, write_whole
+from provenbench.files.disk import machine_lock, remove_abandoned_scratch, write_whole
 from provenbench.files.layout import require_room, slug
-from provenbench.files.machine_lock import machine_lock
 from provenbench.files.ownership import note_earlier_logs
 from provenbench.measure.builds.builder import check_revisions
 from provenbench.model.errors import Problem

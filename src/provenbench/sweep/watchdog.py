@@ -8,8 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from provenbench.files.disk import locked, scratch_folder, write_whole
-from provenbench.files.machine_lock import slurm_node
+from provenbench.files.disk import locked, scratch_folder, slurm_node, write_whole
 from provenbench.sweep import workfiles
 
 _VARIABLE = "PROVENBENCH_SWEEP"

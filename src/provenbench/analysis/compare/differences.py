@@ -11,7 +11,7 @@ from provenbench.analysis.variables import (
     scheme_of,
     variables_of,
 )
-from provenbench.model.withheld import OTHER_USES, cannot_be_compared
+from provenbench.provenance.variables import OTHER_USES, cannot_be_compared
 from provenbench.records.record import Record
 
 _FLAGS = "build flags"

@@ -14,8 +14,7 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from provenbench.environments.confinement import restricted, software
-from provenbench.environments.confinement.access import refusal
+from provenbench.environments.confinement import refusal, restricted, software
 from provenbench.environments.confinement.first_process import Plan
 
 _UNSHARE = (

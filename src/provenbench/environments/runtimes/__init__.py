@@ -1,15 +1,15 @@
 """The runtimes, and the choice between them."""
 
-import importlib
+import pkgutil
 
 from provenbench.environments.lockfile import environments_of
 from provenbench.environments.runtimes.base import PinnedRuntime, Runtime
-from provenbench.environments.runtimes.host import Host
+from provenbench.environments.runtimes.local import Host
 from provenbench.files.disk import locked, write_whole
 from provenbench.study.loading import Study
 
-# Class names by module. A module is imported only when needed, since the Docker SDK loads slowly.
-RUNTIMES = {"docker": "Docker", "apptainer": "Apptainer", "prefix": "Prefix"}
+# Each runtime's class. A module is imported only when needed, since the Docker SDK loads slowly.
+RUNTIMES = {"docker": "docker:Docker", "apptainer": "apptainer:Apptainer", "prefix": "local:Prefix"}
 CONTAINERS = ("docker", "apptainer")
 
 
@@ -51,7 +51,7 @@ def require_confinement(study: Study) -> None:
 
 
 def _runtime(name: str) -> type[PinnedRuntime]:
-    return getattr(importlib.import_module(f"{__name__}.{name}"), RUNTIMES[name])  # type: ignore[no-any-return]
+    return pkgutil.resolve_name(f"{__name__}.{RUNTIMES[name]}")  # type: ignore[no-any-return]
 
 
 def _choose(study: Study, target: str) -> str:

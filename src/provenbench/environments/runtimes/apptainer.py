@@ -7,8 +7,7 @@ import subprocess
 from collections.abc import Generator
 from pathlib import Path
 
-from provenbench.environments.folders import packages_folder, system_folder
-from provenbench.environments.image import PREFIX
+from provenbench.environments.folders import PREFIX, packages_folder, system_folder
 from provenbench.environments.lockfile import Pinned
 from provenbench.environments.runtimes import base, nvidia
 from provenbench.files import shipped

@@ -9,12 +9,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from provenbench.environments import folders
-from provenbench.environments.confinement import local
-from provenbench.environments.confinement.access import (
+from provenbench.environments.confinement import (
     Confinement,
+    local,
     restore_permissions,
 )
-from provenbench.environments.image import PREFIX
+from provenbench.environments.folders import PREFIX
 from provenbench.environments.lockfile import Pinned
 from provenbench.environments.runtimes import nvidia
 from provenbench.files.places import Places

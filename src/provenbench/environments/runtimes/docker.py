@@ -14,7 +14,7 @@ import docker.errors
 from docker.models.containers import Container
 from docker.types import DeviceRequest, LogConfig, Mount
 
-from provenbench.environments import docker_engine, folders, image
+from provenbench.environments import docker_engine, folders
 from provenbench.environments.docker_engine import engine
 from provenbench.environments.lockfile import Pinned
 from provenbench.environments.runtimes import base, nvidia
@@ -24,7 +24,7 @@ from provenbench.files.layout import cache
 from provenbench.files.places import Places
 from provenbench.model.errors import MachineFault
 
-_IMAGE_VERSION = 3  # raise it when `image` packs the same lock differently
+_IMAGE_VERSION = 3  # raise it when `folders` packs the same lock differently
 REPOSITORY = "provenbench-env"
 _SCRATCH, _USER = "provenbench.scratch", "provenbench.user"
 # Docker's errors when NVIDIA's container toolkit is missing or broken.
@@ -69,7 +69,7 @@ def image_name(environment: Pinned) -> str:
 
 def gpu_options(
     dev: Path = Path("/dev"),
-    vendors: Path | None = image.PREFIX / "etc/OpenCL/vendors",
+    vendors: Path | None = folders.PREFIX / "etc/OpenCL/vendors",
     *,
     with_nvidia: bool = True,
 ) -> ContainerOptions:
@@ -141,8 +141,8 @@ class Docker(base.PinnedRuntime):
                 if not environment.has_system:
                     folders.packages_folder(environment, mounted=True).fill(root / "opt/env")
                 folders.system_folder(environment).fill(root)
-                image.write_layer(root, layer)
-                loaded = client.images.load(image.loadable(layer, self.tag))  # type: ignore[arg-type]
+                folders.write_layer(root, layer)
+                loaded = client.images.load(folders.loadable(layer, self.tag))  # type: ignore[arg-type]
             return str(loaded[0].id)
 
     def output(self, launch: base.Launch) -> Generator[bytes, None, None]:
@@ -198,11 +198,11 @@ class Docker(base.PinnedRuntime):
         options["entrypoint"] = [""]
         container = client.containers.create(user_image, **options)
         try:
-            b"".join(container.get_archive(_LOADERS[image.MACHINE])[0])
+            b"".join(container.get_archive(_LOADERS[folders.MACHINE])[0])
         except docker.errors.NotFound:  # the image has no glibc, so mount conda-forge's
             container.remove()
             packages = folders.packages_folder(self._environment, mounted=True).path
-            if (glibc := packages / image.GLIBC) not in Places([packages]):
+            if (glibc := packages / folders.GLIBC) not in Places([packages]):
                 raise MachineFault(f"{glibc} is a link out of the environment") from None
             options["mounts"].append(_mount(glibc, "/lib64"))
             container = client.containers.create(user_image, **options)
@@ -211,19 +211,19 @@ class Docker(base.PinnedRuntime):
     def options(
         self, launch: base.Launch, system_path: str = "", *, with_nvidia: bool = True
     ) -> ContainerOptions:
-        variables = self.variables(image.PREFIX, launch, system_path)
+        variables = self.variables(folders.PREFIX, launch, system_path)
         options: ContainerOptions = {"mounts": []}
         if launch.gpu:
             with_nvidia = with_nvidia and self.gets_nvidia(launch)
             vendors = nvidia.vendors_to_extend(variables) if with_nvidia else None
-            if vendors and self._environment.has_system and vendors.is_relative_to(image.PREFIX):
+            if vendors and self._environment.has_system and vendors.is_relative_to(folders.PREFIX):
                 # The packages are a read-only mount, in which Docker can add no file.
                 copy = nvidia.vendors_with_nvidia(self._environment, vendors, launch.scratch)
                 variables["OCL_ICD_VENDORS"], vendors = str(copy), None
             options = gpu_options(nvidia.DEV, vendors, with_nvidia=with_nvidia)
         if self._environment.has_system:
             packages = folders.packages_folder(self._environment, mounted=True)
-            options["mounts"].append(_mount(packages.path, image.PREFIX))
+            options["mounts"].append(_mount(packages.path, folders.PREFIX))
         options["mounts"] += [
             _mount(shipped.PACKAGE, base.PACKAGE_MOUNT),
             *map(_mount, launch.all_readable),

@@ -5,9 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from provenbench.environments import folders
-from provenbench.environments.definition import Definition
-from provenbench.environments.image import PREFIX
-from provenbench.environments.lockfile import Pinned
+from provenbench.environments.folders import PREFIX
+from provenbench.environments.lockfile import Definition, Pinned
 from provenbench.files import shipped
 
 DEV = Path("/dev")

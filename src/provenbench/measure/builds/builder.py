@@ -21,10 +21,10 @@ from provenbench.model.job import BuildJob, OwnBuild
 from provenbench.model.measurement import BuildSummary, Failure
 from provenbench.model.placeholders import fill, names_in
 from provenbench.provenance import key
-from provenbench.provenance.declared_uses import Axes, build_uses, case_uses, source_of
+from provenbench.provenance.credentials import scrubbed
+from provenbench.provenance.key import Axes, build_uses, case_uses, source_of
 from provenbench.provenance.observed import Observation, PathSorter, modification_times
 from provenbench.provenance.probe import Facts
-from provenbench.provenance.scrubbing import scrubbed
 from provenbench.provenance.versions import Versions
 from provenbench.study import revisions
 from provenbench.study.cases import case_name, with_short_hashes

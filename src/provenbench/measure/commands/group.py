@@ -20,7 +20,7 @@ from provenbench.model.measurement import (
     Description,
     Outcome,
 )
-from provenbench.provenance.declared_uses import Axes, case_uses
+from provenbench.provenance.key import Axes, case_uses
 from provenbench.provenance.probe import Facts
 from provenbench.provenance.versions import Versions
 from provenbench.study.loading import StudyWorkload

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from provenbench.files.disk import machine_lock
 from provenbench.files.layout import slug
-from provenbench.files.machine_lock import machine_lock
 from provenbench.measure.draft import Draft, new_session
 from provenbench.measure.targets import Targets
 from provenbench.measure.tune import BUDGET_S

@@ -1,10 +1,13 @@
-"""Runs workers in the current Python, with this machine's own drivers. Nothing is built."""
+"""The runtimes that need no container, engine or root: `host` and `prefix`."""
 
 import sys
 from collections.abc import Generator
 from pathlib import Path
 
 from provenbench.environments.confinement import software
+from provenbench.environments.folders import packages_folder
+from provenbench.environments.lockfile import Pinned
+from provenbench.environments.runtimes import base
 from provenbench.environments.runtimes.base import Launch, LocalRuntime
 from provenbench.environments.user_variables import host_variables
 from provenbench.files.shipped import PACKAGE
@@ -32,3 +35,25 @@ class Host(LocalRuntime):
             inherited = {**launch.confinement.shell_variables, **private}
         variables = {**inherited, **launch.variables, **launch.confined_variables}
         yield from self.run(words, variables, launch)
+
+
+class Prefix(base.PinnedRuntime, base.LocalRuntime):
+    name = "prefix"
+
+    @classmethod
+    def refusal(cls, environment: Pinned) -> str | None:
+        return "it has a system of its own" if environment.has_system else None
+
+    @property
+    def folder(self) -> Path:
+        return packages_folder(self._environment, mounted=False).path
+
+    def build(self) -> None:
+        packages_folder(self._environment, mounted=False).build()
+
+    def software(self, launch: base.Launch) -> list[Path]:
+        return [*software.system(), self.folder]
+
+    def output(self, launch: base.Launch) -> Generator[bytes, None, None]:
+        words = [str(self.folder / "bin/python"), str(PACKAGE / "worker/boot.py"), *launch.words]
+        yield from self.run(words, self.variables(self.folder, launch), launch)
