@@ -1,6 +1,7 @@
 """Measures the functions of `bench` in the calling process, with a sweep's gate and clocks."""
 
 import contextlib
+import gc
 import math
 import platform
 import secrets
@@ -100,6 +101,8 @@ class InProcess:
     def run(self, round_: Round) -> Iterator[Draft]:
         backend, protocol = self._backend, round_.cases[0].protocol
         workloads = [self._workloads[case] for case in round_.cases]
+        if self.passes:
+            gc.collect()  # a device may not have room for the last pass's buffers too
         with contextlib.ExitStack() as stack:
             seed, is_cold = secrets.randbits(53), protocol["cache"] == "cold"
             fixture = Fixture(
