@@ -13,7 +13,9 @@ from studies import by
 
 import provenbench as pb
 from provenbench.files.layout import Results
+from provenbench.measure import in_process
 from provenbench.records.store import Store
+from provenbench.worker.timing.sampling import with_rounds
 
 PROBLEM = """
 import time, torch
@@ -153,3 +155,25 @@ def test_judge_saves_a_study_that_repeats_it(study, torch):
     assert again == {record.case: record.status for record in records.values()}
     shapes = {repr(record.about["operands"]) for record in records_in(folder) if record.processes}
     assert len(shapes) == 1 and "[2, 8]" in shapes.pop()
+
+
+@pytest.mark.parametrize(
+    ("first_ms", "later_ms", "passes", "verdict"),
+    [(1, 1, 1, "same"), (1.4, 1.4, 1, "worse"), (1.1, 1.1, 2, "worse"), (1.1, 0.97, 3, "same")],
+    ids=["equal", "clear", "confirmed", "only on the first buffers"],
+)
+def test_a_small_difference_must_hold_on_new_buffers(
+    monkeypatch, first_ms, later_ms, passes, verdict
+):
+    outcomes, rng = [], np.random.default_rng(0)
+
+    def with_chosen_times(sampler, result):
+        outcomes.append(outcome := with_rounds(sampler, result))
+        ms = 1 if len(outcomes) % 2 else first_ms if len(outcomes) == 2 else later_ms
+        for short_round in outcome["measurement"]["rounds"]:
+            short_round.update(samples={"time": [ms * rng.normal(1, 0.01)]}, lost={})
+        return outcome
+
+    monkeypatch.setattr(in_process, "with_rounds", with_chosen_times)
+    table = bench({"a": double, "b": double})
+    assert (len(outcomes), table["verdict"][1]) == (2 * passes, verdict)

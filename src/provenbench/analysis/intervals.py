@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from provenbench.model.disturbance import TOLERATED, least_disturbed, share_of
+from provenbench.model.job import ResolvedProtocol
 from provenbench.model.measurement import DEVICE_TURNS
 from provenbench.records.record import Process
 from provenbench.study.config import Processes
@@ -282,6 +283,16 @@ def pairs_for_alarm(comparisons: int, *, disturbed: bool = False) -> int:
     """
     risk = STOPPING_RISK / comparisons * (_DISTURBED_SHARE if disturbed else 1 - _DISTURBED_SHARE)
     return next(n for n in itertools.count(1) if confidence_sequence([0] * n, risk) != UNBOUNDED)
+
+
+def risk_shares(protocol: ResolvedProtocol) -> int:
+    """Return how many comparisons each one counts as, under Student's interval.
+
+    `bench` looks at its short rounds after each of a few passes, and the looks share STOPPING_RISK.
+    For so few looks, that gives a narrower interval than a confidence sequence does.
+    """
+    looks = protocol["processes"]["max"] if protocol.get("short_rounds") else 1
+    return round(looks * RISK / STOPPING_RISK) if looks > 1 else 1
 
 
 def width(interval: Interval) -> float:

@@ -62,7 +62,7 @@ def measure_functions(
 ) -> list[Record]:
     """Return a record for each function. `folder` is the study that will store them, if any."""
     protocol = resolved_protocol() | {"processes": {"min": 1, "max": _MOST_PASSES}}
-    protocol |= {"seconds": seconds, "cache": cache, "paired": True, "short_rounds": True}
+    protocol |= {"seconds": seconds, "cache": cache, "short_rounds": True}
     thread_pools.cache_clear()  # the caller may have loaded a library since the last call
     callers_settings = Settings(process_settings())
     try:

@@ -15,6 +15,7 @@ from provenbench.analysis.intervals import (
     Measured,
     paired_estimate,
     pairs_for_alarm,
+    risk_shares,
     width,
 )
 from provenbench.measure.budget import DEFAULT_S, Budget
@@ -209,15 +210,22 @@ class UntilSettled:
         self, baseline: Draft, candidate: Draft, clock: ClockName
     ) -> Iterator[Estimate | None]:
         """Yield the estimate for each metric, or None where the processes cannot be paired."""
+        may_stop = not baseline.protocol.get("short_rounds")
+        comparisons = self._comparisons * risk_shares(baseline.protocol)
         for name, rule in baseline.workload.metrics.items():
             a, b = (
-                Measured(case.processes, case.warmup, name, clock, bool(rule.measure))
+                Measured(
+                    case.processes,
+                    case.warmup,
+                    name,
+                    clock,
+                    bool(rule.measure),
+                    stayed_disturbed=len(case.undisturbed) < len(case.processes),
+                )
                 for case in (baseline, candidate)
             )
             counted = rule.measure == "instructions"
-            yield paired_estimate(
-                a, b, comparisons=self._comparisons, may_stop=True, counted=counted
-            )
+            yield paired_estimate(a, b, comparisons=comparisons, may_stop=may_stop, counted=counted)
 
 
 def _has_device_time(case: Draft) -> bool:

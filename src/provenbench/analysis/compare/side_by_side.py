@@ -2,12 +2,14 @@
 
 import functools
 from collections.abc import Iterable, Sequence
+from typing import cast
 
 from provenbench.analysis.compare.comparison import estimate_between
-from provenbench.analysis.intervals import ClockName
+from provenbench.analysis.intervals import ClockName, risk_shares
 from provenbench.analysis.points import Point, stored_points
 from provenbench.analysis.summary import Row
 from provenbench.analysis.verdict import Ratio, judge
+from provenbench.model.job import ResolvedProtocol
 from provenbench.model.judging import BASELINES, REFERENCE
 from provenbench.model.measurement import NOT_HELD
 from provenbench.records.evidence import Entry
@@ -53,7 +55,10 @@ class SideBySide:
         if side is baseline:
             return Ratio(1.0, 1.0, 1.0, "same")
         a, b = self._on_clock[baseline], self._on_clock[side]
-        return judge(estimate_between(a, b, len(self.passed) - 1), "lower")
+        comparisons = (len(self.passed) - 1) * risk_shares(
+            cast(ResolvedProtocol, a.record.protocol)
+        )
+        return judge(estimate_between(a, b, comparisons), "lower")
 
     @functools.cached_property
     def ratios(self) -> list[Ratio | None]:
