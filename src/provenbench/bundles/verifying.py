@@ -144,6 +144,8 @@ def _records(bag: Bag, listed: metadata.Index, faults: list[str]) -> dict[str, R
 
 
 def _min_processes(record: Record) -> int:
+    if record.is_paired:  # a large difference is sure after fewer than the protocol's least
+        return 1
     return int(str(record.conditions.get("protocol processes", 0)).partition(" ")[0])
 
 
