@@ -158,3 +158,10 @@ def test_the_spread_of_turns_ends_a_round_and_not_their_ratio(ratio, spread, tur
 
 def test_disturbed_turns_are_made_up_for():
     assert (turns_taken([None, None, None, 0.01]), turns_taken([None])) == (40, 100)
+
+
+def test_sides_that_are_never_undisturbed_together_keep_their_good_processes(drafts):
+    a, b = itertools.cycle([1, -6]), itertools.cycle([-10, 3])
+    ((records, ratio),) = settled(drafts, [a, b], least_pairs=30, budget=Budget(None, 1e-9))
+    medians = [statistics.median(p.samples["time"][0] for p in r.processes) for r in records]
+    assert (medians, ratio.ratio) == ([1, 3], pytest.approx(3))

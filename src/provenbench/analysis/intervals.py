@@ -433,7 +433,9 @@ def _allowing_for_waiting(of_all: Estimate, pairs: Sequence[_Pair], of_medians: 
     elif uneven > TOLERATED:
         log_ratio = of_medians
     else:  # The medians drift, so they count only as far as waiting explains them.
-        log_ratio = _clipped(of_medians, *without_waiting(of_all.log_ratio, of_all.log_ratio))
+        calmest = least_disturbed(pairs, Processes().min, lambda p: (True, max(p.lost)))
+        of_pairs = of_all.log_ratio, statistics.median(pair.log_ratio for pair in calmest)
+        log_ratio = _clipped(of_medians, *without_waiting(min(of_pairs), max(of_pairs)))
     corrected, plain = (
         _including(without_waiting(*interval), log_ratio) if lost < _MOST_LOST else UNBOUNDED
         for interval in (of_all.corrected, of_all.interval_95)

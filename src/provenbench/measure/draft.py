@@ -107,6 +107,14 @@ class Draft:
         named = self.named_device
         return self.backend == "numpy" or bool(named and not named["device"])
 
+    def kept(self) -> list[Process]:
+        """Return the processes that the result rests on."""
+        if self.kept_rounds:
+            return [process for process in self.processes if process.round in self.kept_rounds]
+        return least_disturbed(
+            self.processes, self.least_kept, lambda p: (p.disturbed, share_of(p.lost))
+        )
+
     def add(self, measurement: Measurement, round_number: int) -> Process:
         """Add the measurement of a process. The process of round 0 is the warm-up."""
         columns = measurement.get("about", {}).get("columns", {})
@@ -242,10 +250,7 @@ class Draft:
 
     def _set_aside(self) -> list[Process]:
         """Take out the processes that the result does not rest on, and return them."""
-        taken, least = self.processes, self.least_kept
-        self.processes = [p for p in taken if p.round in (self.kept_rounds or ())] or (
-            least_disturbed(taken, least, lambda p: (p.disturbed, share_of(p.lost)))
-        )
+        taken, self.processes = self.processes, self.kept()
         if losses := [process.lost for process in self.processes if process.disturbed]:
             share = self._share(len(losses))
             self.add_note(

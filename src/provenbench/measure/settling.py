@@ -194,6 +194,7 @@ class UntilSettled:
             return True
         question.next_look = 1.03 * question.rounds - 1
         clock = self.clock or ("device" if all(map(_has_device_time, question.passing)) else "wall")
+        _keep_same_rounds(question.passing)
         compared = question.compared()
         estimates = [e for a, b in compared for e in self._estimates(a, b, clock)] or [None]
         question.difference = min((abs(e.log_ratio) for e in estimates if e), default=0)
@@ -213,19 +214,18 @@ class UntilSettled:
         may_stop = not baseline.protocol.get("short_rounds")
         comparisons = self._comparisons * risk_shares(baseline.protocol)
         for name, rule in baseline.workload.metrics.items():
-            a, b = (
-                Measured(
-                    case.processes,
-                    case.warmup,
-                    name,
-                    clock,
-                    bool(rule.measure),
-                    stayed_disturbed=len(case.undisturbed) < len(case.processes),
-                )
-                for case in (baseline, candidate)
-            )
+            a, b = (_measured(case, name, clock) for case in (baseline, candidate))
             counted = rule.measure == "instructions"
             yield paired_estimate(a, b, comparisons=comparisons, may_stop=may_stop, counted=counted)
+
+
+def _measured(case: Draft, metric: str, clock: ClockName) -> Measured:
+    """Describe a metric of a case as its record and its row would, if measuring stopped now."""
+    kept = case.kept()
+    medians = Measured(kept, None, metric, clock, steady=True).medians
+    is_steady = bool(case.workload.metrics[metric].measure)
+    is_disturbed = not is_steady and any(process.disturbed for process in kept)
+    return Measured(case.processes, case.warmup, metric, clock, is_steady, medians, is_disturbed)
 
 
 def _has_device_time(case: Draft) -> bool:
@@ -245,8 +245,13 @@ def _keep_same_rounds(cases: Sequence[Draft]) -> None:
     for process in (process for case in cases for process in case.processes):
         loss = process.disturbed, share_of(process.lost)
         losses[process.round] = max(losses[process.round], loss)
+    least = max((case.least_kept for case in cases), default=0)
+    kept = least_disturbed([*losses], least, losses.__getitem__)
+    is_spoilt = 2 * sum(losses[number][0] for number in kept) >= len(kept)
+    # Each side may have enough undisturbed processes, though in different rounds.
+    has_better = is_spoilt and all(2 * len(case.undisturbed) > least for case in cases)
     for case in cases:
-        case.kept_rounds = set(least_disturbed([*losses], case.least_kept, losses.__getitem__))
+        case.kept_rounds = None if has_better else set(kept)
 
 
 def _comparisons_in(questions: Sequence[Question]) -> int:
