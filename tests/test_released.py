@@ -23,9 +23,9 @@ from provenbench.files.layout import Results
 from provenbench.files.ownership import is_stored_json
 from provenbench.provenance.probe import stored_probe
 from provenbench.records.evidence import stores_of
-from provenbench.records.exclusions import exclusions
 from provenbench.records.merged import origins
 from provenbench.records.planned import planned_cases, reasons_to_measure
+from provenbench.records.store import exclusions
 from provenbench.records.tuned import path_of, read_tuned
 from provenbench.worker import METHOD
 

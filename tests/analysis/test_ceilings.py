@@ -1,7 +1,7 @@
 import pytest
 from invented import Inventor
 
-from provenbench.analysis.ceilings import ceiling_of, shares_of
+from provenbench.analysis.efficiency import shares_of
 from provenbench.analysis.points import points_of
 
 GFLOPS = {"fp32": 60, "fp64": 30, "matrix-fp16": 900, "matrix-tf32": 450, "matrix-fp64": 64}
@@ -31,6 +31,6 @@ def test_share_is_of_the_units_that_did_the_work(real_record, kind, details, exp
         made.add("t", "p", [1], about={"flops": rate * 1e6, "details": {"ceiling": name}}, n=name)
     made.add("t", "m", [1], about={"flops": 30e6, "types": [kind], "details": details})
     shares = shares_of(points_of(made.evidence.today))
-    assert [(ceiling_of(s.ceiling), s.share) for s in shares] == [
+    assert [(s.ceiling.ceiling, s.share) for s in shares] == [
         (name, pytest.approx(share)) for name, share in expected
     ]

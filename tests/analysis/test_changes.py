@@ -10,11 +10,11 @@ from invented import Inventor
 from simulations import drift_rates, step_rates
 
 from provenbench.analysis.change_points import best_pieces, shifts_in
-from provenbench.analysis.changes import changes_in
 from provenbench.analysis.diagnoses import findings_of
+from provenbench.analysis.history import changes_in
 from provenbench.analysis.points import points_of
 from provenbench.records.record import Metric
-from provenbench.report.page.history import history_charts
+from provenbench.report.page.data import history_charts
 
 SMOOTH = [1.01**n for n in range(12)]
 STAIRS = [100] * 3 + [104] * 3 + [108] * 3 + [112.5] * 3

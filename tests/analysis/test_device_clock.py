@@ -5,7 +5,7 @@ from studies import DEVICE, HOST, SAXPY, TINY_GEMM, by
 from provenbench.analysis.summary import rows_of, summary_of
 from provenbench.records.evidence import lines_of
 from provenbench.records.record import Process
-from provenbench.report.text.footers import cautions
+from provenbench.report.text.context import cautions
 
 
 def summary(real_record, times, version=2):

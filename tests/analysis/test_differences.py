@@ -2,10 +2,9 @@
 
 import pytest
 
-from provenbench.analysis.compare.differences import differing
-from provenbench.analysis.variables import HIDDEN
+from provenbench.analysis.compare.differences import HIDDEN, differing
 from provenbench.provenance.variables import withheld
-from provenbench.report.text.systems import described, facts_of
+from provenbench.report.text.context import described, facts_of
 
 SHELL = {"EDITOR": withheld("vi", b"s1")}
 

@@ -4,8 +4,12 @@ import numpy as np
 import pytest
 from invented import Inventor
 
-from provenbench.analysis.compare.rankings import compared_axes, rankings_along
-from provenbench.analysis.compare.reproduction import Reproduced, reproduced
+from provenbench.analysis.compare.rankings import (
+    Reproduced,
+    compared_axes,
+    rankings_along,
+    reproduced,
+)
 from provenbench.analysis.points import points_of
 from provenbench.analysis.verdict import Ratio
 

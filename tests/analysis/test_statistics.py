@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from provenbench.analysis.statistics import statistics_of, unnested
+from provenbench.analysis.summary import statistics_of, unnested
 from provenbench.model.medians import median_interval
 
 

@@ -3,15 +3,15 @@
 import pytest
 from invented import Inventor
 
-from provenbench.analysis.changes import changes_in
 from provenbench.analysis.compare.comparison import compare
 from provenbench.analysis.compare.rankings import TARGET, rankings_along
 from provenbench.analysis.compare.selections import selection_of
+from provenbench.analysis.history import changes_in
 from provenbench.analysis.points import points_of, stored_points
 from provenbench.formats.reading import read_file
 from provenbench.records.evidence import Entry, Evidence
 from provenbench.records.record import Metric
-from provenbench.report.page.history import history_charts
+from provenbench.report.page.data import history_charts
 from provenbench.study.config import Import
 
 DOUBLED = [

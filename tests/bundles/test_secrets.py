@@ -20,7 +20,7 @@ from provenbench.bundles.packing import write_bundle
 from provenbench.bundles.verifying import verified
 from provenbench.files import shipped
 from provenbench.files.digests import digest
-from provenbench.records.exclusions import Exclusion, exclude
+from provenbench.records.store import Exclusion, exclude
 from provenbench.study.request import StudyFolder as Folder
 
 USER = "ottoline"

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from provenbench.formats.dates import iso_date
 from provenbench.formats.reading import read_file
+from provenbench.formats.result import iso_date
 from provenbench.model.errors import Problem
 from provenbench.study.config import Import
 

@@ -1,19 +1,19 @@
 import json
 
 from provenbench.records import merged
-from provenbench.records.merged import Machine, device_name, machine_names
+from provenbench.records.merged import MergedMachine, device_name, machine_names
 
 
 def test_a_name_has_no_more_than_it_needs():
     machines = [
-        Machine("H200", "gpu", "a", 1),
-        Machine("Xeon", "pocl-6", "a", 2),
-        Machine("Xeon", "pocl-7", "a", 3),
-        Machine("A100", "gpu", "b", 4),
-        Machine("A100", "gpu", "c", 5),
-        Machine("L4", "gpu", "bundle", 6),
-        Machine("L4", "gpu", "bundle", 7),
-        Machine("mine", "gpu", "d", 8),
+        MergedMachine("H200", "gpu", "a", 1),
+        MergedMachine("Xeon", "pocl-6", "a", 2),
+        MergedMachine("Xeon", "pocl-7", "a", 3),
+        MergedMachine("A100", "gpu", "b", 4),
+        MergedMachine("A100", "gpu", "c", 5),
+        MergedMachine("L4", "gpu", "bundle", 6),
+        MergedMachine("L4", "gpu", "bundle", 7),
+        MergedMachine("mine", "gpu", "d", 8),
     ]
     assert dict(sorted(machine_names(machines, ["mine"]).items())) == {
         **{1: "H200", 2: "Xeon (pocl-6)", 3: "Xeon (pocl-7)", 4: "A100 (b)", 5: "A100 (c)"},

@@ -4,7 +4,7 @@ import shutil
 
 from studies import StudyFolder
 
-from provenbench.records import exclusions
+from provenbench.records import store
 from provenbench.sweep.outputs import update_outputs
 
 
@@ -25,13 +25,13 @@ def test_commands_and_sweeps_agree_on_the_outputs(study, tmp_path):
     update_outputs(copy.load())
     assert outputs(copy) == swept
 
-    note = exclusions.Exclusion(id=record.id, reason="a fan stood still", date="2026-01-01")
-    exclusions.exclude(study.load().results, note)
+    note = store.Exclusion(id=record.id, reason="a fan stood still", date="2026-01-01")
+    store.exclude(study.load().results, note)
     update_outputs(study.load())
     assert b"a fan stood still" in outputs(study)["report.html"] and "w.png" not in outputs(study)
 
     # The list of records is again the one whose checksum Snakemake noted in the first sweep.
-    exclusions.restore(study.load().results, record.id)
+    store.restore(study.load().results, record.id)
     study.command("run")
     assert outputs(study) == swept
 

@@ -1,10 +1,85 @@
-"""Performance per unit of price, and per watt."""
+"""A result's rate against its target's measured ceilings, its price and its power."""
 
+import math
 import statistics
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from provenbench.analysis.points import Point
 from provenbench.model import units
+from provenbench.model.facts import GpuSettings
+from provenbench.model.measurement import Description
+
+BANDWIDTH = "global-bandwidth"
+_MATRIX_BY_TYPE = {"float16": "matrix-fp16", "float64": "matrix-fp64", "complex128": "matrix-fp64"}
+_BY_TYPE = {"float32": "fp32", "float64": "fp64", "complex64": "fp32", "complex128": "fp64"}
+
+Ceilings = Mapping[str, Mapping[str, Point]]
+"""The measurements of ceilings, by target and then by the ceiling's name."""
+
+
+@dataclass(frozen=True)
+class Share:
+    """A result's rate as a share of the ceiling that it comes nearest to."""
+
+    point: Point
+    ceiling: Point
+    rate: float
+    """The result's rate, in the ceiling's unit."""
+
+    @property
+    def share(self) -> float:
+        return self.rate / (self.ceiling.row.throughput or math.inf)
+
+
+def ceilings_of(points: Iterable[Point]) -> Ceilings:
+    ceilings: dict[str, dict[str, Point]] = {}
+    for point in points:
+        if (name := point.ceiling) and point.row.status == "ok":
+            ceilings.setdefault(point.entry.target, {})[name] = point
+    return ceilings
+
+
+def _alike(ceiling: Point, point: Point) -> bool:
+    """Return whether both were measured with the same driver and GPU settings."""
+    return all(
+        ceiling.record.conditions.get(name) == point.record.conditions.get(name)
+        for name in ("driver", *GpuSettings.__annotations__)
+    )
+
+
+def _arithmetic_of(about: Description) -> dict[str, float | None]:
+    """Return the ceiling of the units that did a result's arithmetic, and the operations they did.
+
+    FP32 that is split into parts takes several products on the matrix units for each FP32 product.
+    """
+    details, flops = about.get("details", {}), about.get("flops")
+    if "arithmetic" in details:
+        products = str(details.get("products", 1))
+        is_known = products.isdecimal()
+        return {str(details["arithmetic"]): flops * int(products)} if flops and is_known else {}
+    by_type = _MATRIX_BY_TYPE if details.get("units") == "matrix" else _BY_TYPE
+    kinds = {by_type.get(name, "") for name in about.get("types", [])}
+    return {kinds.pop(): flops} if len(kinds) == 1 else {}
+
+
+def shares_of(points: list[Point]) -> Iterator[Share]:
+    """Yield the shares of points of one evidence class. Caches have no ceiling."""
+    ceilings = ceilings_of(points)
+    for point in points:
+        about, reached = point.record.about, ceilings.get(point.entry.target, {})
+        if point.ceiling or point.repeats_others or not (point.median and point.ran_on_its_target):
+            continue
+        limits = _arithmetic_of(about)
+        if about.get("cache") in ("exceeds", "cold"):
+            limits[BANDWIDTH] = about.get("bytes")
+        shares = [
+            Share(point, reached[name], count / point.median / 1e6)
+            for name, count in limits.items()
+            if count and name in reached and _alike(reached[name], point)
+        ]
+        if shares:
+            yield max(shares, key=lambda share: share.share)
 
 
 @dataclass(frozen=True)
@@ -29,20 +104,10 @@ def efficiency_of(point: Point, price: float | None, watts: float | None) -> Eff
     row, (rate, unit), measured = point.row, _rate(point), _measured_watts(point)
     power = "measured" if measured else "as stated" if watts else None
     watts = measured or watts
-    if not (rate and (price or watts) and ran_on_its_target(point)):
+    if not (rate and (price or watts) and point.ran_on_its_target):
         return None
     shares = price, price and rate / price, watts, watts and rate / watts
     return Efficiency(point.name, row.target, row.status, rate, unit, *shares, power)
-
-
-def ran_on_its_target(point: Point) -> bool:
-    """Return False for work on a GPU target's host, which says nothing about the GPU."""
-    record = point.record
-    device = record.provenance.get("device")
-    if not device or device["type"] == "cpu":
-        return True
-    on_host = record.device == record.provenance["machine"]["cpu"]["model"]
-    return not (on_host or record.provenance.get("backend") == "numpy")
 
 
 def _rate(point: Point) -> tuple[float | None, str | None]:

@@ -124,6 +124,21 @@ class Point:
         return "sums" in self.record.about or is_part(self.row.metric)
 
     @property
+    def ran_on_its_target(self) -> bool:
+        """False for work on a GPU target's host, which says nothing about the GPU."""
+        provenance = self.record.provenance
+        device = provenance.get("device")
+        if not device or device["type"] == "cpu":
+            return True
+        on_host = self.record.device == provenance["machine"]["cpu"]["model"]
+        return not (on_host or provenance.get("backend") == "numpy")
+
+    @property
+    def ceiling(self) -> str | None:
+        """The name of the ceiling that this result measures, if it measures one."""
+        return str(self.row.details.get("ceiling", "")) or None
+
+    @property
     def cost(self) -> float:
         """The median, inverted where higher is better. It is 0 if it cannot be ranked."""
         if self.median <= 0 or not self.row.better:

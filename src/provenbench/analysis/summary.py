@@ -1,4 +1,7 @@
-"""The summary: a frame with a row for each metric of each record, and of each unmeasured case."""
+"""The summary: a frame with a row for each metric of each record, and of each unmeasured case.
+
+The process is the unit of the statistics, since the samples of one process are not independent.
+"""
 
 import itertools
 import math
@@ -6,23 +9,17 @@ import statistics
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
-from provenbench.analysis.statistics import (
-    VERSION,
-    device_statistics_of,
-    samples_in,
-    statistics_of,
-    unnested,
-)
 from provenbench.analysis.totals import with_totals
 from provenbench.model import units
 from provenbench.model.axes import Value
 from provenbench.model.disturbance import DISTURBED
 from provenbench.model.measurement import Description
-from provenbench.model.medians import is_part
+from provenbench.model.medians import is_part, median_interval
 from provenbench.model.metrics import STEADY_METHODS
-from provenbench.records.evidence import Gap, Line
+from provenbench.records.evidence import Entry, Gap, Line
 from provenbench.records.record import SUMMARY, WITH_FIGURES, Record, Revision
 from provenbench.study import columns
 from provenbench.study.cases import case_name
@@ -33,6 +30,8 @@ _IN_UNIT = (
     *("median", "p95", "min", "se", "ci_low", "ci_high", "reported"),
     *("device_median", "device_ci_low", "device_ci_high"),
 )
+FORMULA_VERSION = 2
+"""The version of the formulas, which bundles name. Keep an old formula, to verify old bundles."""
 
 
 class Row(NamedTuple):
@@ -109,12 +108,12 @@ NUMERIC = [name for name, kind in Row.__annotations__.items() if kind in (float 
 _WHOLE = [name for name, kind in Row.__annotations__.items() if kind == int | None]
 
 
-def summary_of(lines: Iterable[Line], version: int = VERSION) -> pd.DataFrame:
+def summary_of(lines: Iterable[Line], version: int = FORMULA_VERSION) -> pd.DataFrame:
     """Summarise the lines, with a total after each complete set of cases."""
     return summarise(with_totals(lines), version)
 
 
-def summarise(lines: Iterable[Line], version: int = VERSION) -> pd.DataFrame:
+def summarise(lines: Iterable[Line], version: int = FORMULA_VERSION) -> pd.DataFrame:
     """Return exactly one row for each metric of each line, in order."""
     remaining = (_stored_cells(line, metric) for line in lines for metric in line.metrics)
     batches = iter(lambda: list(itertools.islice(remaining, _BATCH)), [])
@@ -152,15 +151,17 @@ def _values(summary: pd.DataFrame) -> dict[str, list[object]]:
     }
 
 
-def _summarise_cells(results: list[dict[str, object]], version: int = VERSION) -> pd.DataFrame:
+def _summarise_cells(
+    results: list[dict[str, object]], version: int = FORMULA_VERSION
+) -> pd.DataFrame:
     """Complete rows from their `samples` and `device_ms`, which have a list for each process."""
     frame = pd.DataFrame(
         results,
         columns=[*Row._fields, "samples", "device_ms", "steps", "count", "to_ms"],
         dtype=object,
     ).astype(dict.fromkeys([*NUMERIC, "steps", "count", "to_ms"], float))
-    wall, device = unnested(frame["samples"]), unnested(frame["device_ms"])
-    for table in statistics_of(wall), device_statistics_of(device, wall if version > 1 else None):
+    wall, device = _unnested(frame["samples"]), _unnested(frame["device_ms"])
+    for table in statistics_of(wall), _device_statistics_of(device, wall if version > 1 else None):
         frame.loc[table.index, table.columns] = table
     if version > 1:  # another tool's summary has no processes
         frame["device_median"] = frame["device_median"].clip(upper=frame["median"])
@@ -212,7 +213,7 @@ def _stored_cells(line: Line, metric: str) -> dict[str, object]:
         "key": record.key,
         "id": record.id,
         "label": record.label,
-        "samples": samples_in(line, metric),
+        "samples": _samples_in(line, metric),
         "disturbed": None if record.set_aside is None else len(record.set_aside),
         "revision": record.revision,
         "session": record.session,
@@ -266,3 +267,99 @@ def _measured_cells(record: Record, metric: str) -> dict[str, object]:
         late_ms = (warmup.first_call_ms or 0) - statistics.median(warmup.samples[metric])
         cells["compile_ms"] = warmup.setup_ms + max(0, late_ms)
     return cells
+
+
+def samples_of(lines: Iterable[Line]) -> pd.DataFrame:
+    """Return the columns `id`, `workload`, `case`, `target`, `metric`, `process` and `value`.
+
+    The index numbers the results: each metric of each record is one.
+    """
+    results = pd.DataFrame(
+        [
+            (line.record.id, line.workload, line.case, line.target, name, _samples_in(line, name))
+            for line in lines
+            if isinstance(line, Entry)
+            for name in line.metrics
+        ],
+        columns=["id", "workload", "case", "target", "metric", "samples"],
+        dtype=object,
+    )
+    samples = _unnested(results.pop("samples"))
+    return results.take(samples.index.to_numpy()).assign(
+        process=samples["process"].to_numpy(), value=samples["value"].to_numpy()
+    )
+
+
+def _samples_in(entry: Entry, metric: str) -> list[list[float]]:
+    """Return the samples of each process. The warm-up and failed cases have none that count."""
+    if entry.record.status not in WITH_FIGURES:
+        return []
+    return [process.samples[metric] for process in entry.record.processes]
+
+
+def _unnested(results: pd.Series) -> pd.DataFrame:
+    """Turn each result's list of processes, each a list of samples, into a row for each sample.
+
+    The columns are `process` and `value`, and the index is the result's.
+    """
+    processes = results.explode().dropna()
+    values = processes.reset_index(drop=True).explode()
+    numbers = processes.groupby(level=0).cumcount().take(values.index.to_numpy())
+    return numbers.to_frame("process").assign(value=values.to_numpy(float))
+
+
+def _by_process(samples: pd.DataFrame) -> pd.Series:
+    """Return the median of each process, indexed by result and process."""
+    return samples.groupby([samples.index, "process"])["value"].median()
+
+
+def statistics_of(samples: pd.DataFrame) -> pd.DataFrame:
+    """Aggregate a frame of samples into a row for each result."""
+    pooled, medians = samples["value"].groupby(level=0), _by_process(samples).droplevel("process")
+    counts = medians.groupby(level=0).size()
+    ends = counts.cumsum()
+    flat = medians.tolist()
+    lists = [flat[start:end] for start, end in zip(ends - counts, ends, strict=True)]
+    # The interval's ends are order statistics, whose ranks depend only on the count.
+    dropped = counts.map({n: median_interval(range(n))[0] for n in set(counts)}).astype(int)
+    ordered = medians.to_numpy()[np.lexsort((medians, medians.index))]
+    table = pd.DataFrame(
+        {
+            "median": medians.groupby(level=0).median(),
+            "p95": pooled.quantile(0.95),
+            "min": pooled.min(),
+            "se": np.fromiter(map(_standard_error, lists), float),
+            "ci_low": ordered[ends - counts + dropped],
+            "ci_high": ordered[ends - 1 - dropped],
+            "processes": counts,
+            "medians": pd.Series(lists, counts.index, dtype=object),
+        }
+    )
+    # One process says nothing about how far a second process would differ.
+    table.loc[counts == 1, ["se", "ci_low", "ci_high"]] = np.nan
+    return table
+
+
+def _device_statistics_of(device: pd.DataFrame, wall: pd.DataFrame | None) -> pd.DataFrame:
+    """Aggregate device times, with each process's median capped by that of its `wall` times.
+
+    A call's device time lies within its wall time. But short calls give only one of the two, so
+    noise can put their medians in the other order. Version 1 had no cap.
+    """
+    medians = _by_process(device)
+    if wall is not None:
+        caps = _by_process(wall[wall.index.isin(device.index)])
+        medians = medians.clip(upper=caps.reindex(medians.index))
+    table = statistics_of(medians.reset_index("process"))
+    return table[["median", "ci_low", "ci_high", "medians"]].add_prefix("device_")
+
+
+def _standard_error(values: Sequence[float]) -> float:
+    """Return the standard error of the mean.
+
+    pandas' `sem` loses digits when the values nearly agree, and bundles are verified to twelve.
+    """
+    count, shifted = len(values), [value - values[0] for value in values]
+    mean = math.fsum(shifted) / count
+    deviation = math.hypot(*[value - mean for value in shifted]) / math.sqrt(count - 1 or 1)
+    return float(deviation / count**0.5)

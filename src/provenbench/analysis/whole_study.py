@@ -15,8 +15,7 @@ import pandas as pd
 from provenbench.analysis.summary import summarise, summary_of
 from provenbench.model.errors import warn_once
 from provenbench.records.evidence import Entry, evidence_of, others_than, stored_entry, stores_of
-from provenbench.records.exclusions import Exclusion, exclusions
-from provenbench.records.store import Store
+from provenbench.records.store import Exclusion, Store, exclusions
 from provenbench.study.loading import Study
 
 FILES_PER_BATCH = 2500

@@ -44,7 +44,7 @@ def load_samples(
 
     The columns are `id`, `workload`, `case`, `target`, `metric`, `process` and `value`.
     """
-    from provenbench.analysis.statistics import samples_of
+    from provenbench.analysis.summary import samples_of
     from provenbench.analysis.totals import with_totals
 
     samples = samples_of(with_totals(_lines(Path(path), all, configfile)))

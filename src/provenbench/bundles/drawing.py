@@ -37,7 +37,7 @@ from provenbench.report.charts.fonts import needs_system_fonts
 from provenbench.report.charts.study_charts import charts_of
 from provenbench.report.page.contents import Contents, contents_from
 from provenbench.report.page.rendering import as_html, as_markdown
-from provenbench.report.text.footers import claims
+from provenbench.report.text.context import claims
 from provenbench.study.config import Config, Target
 from provenbench.study.document import Document
 from provenbench.study.loading import Study

@@ -14,11 +14,11 @@ from provenbench.files.disk import write_whole
 from provenbench.model.errors import Problem
 from provenbench.provenance.variables import is_withheld
 from provenbench.provenance.versions import belongs_to_study, version_now
-from provenbench.records import exclusions, merged
+from provenbench.records import merged
 from provenbench.records.evidence import Entry, stores_of
-from provenbench.records.identity import HARDWARE, stack_of
 from provenbench.records.merged import device_name, equivalence_key
-from provenbench.records.record import Record, age_order
+from provenbench.records.record import HARDWARE, Record, age_order, stack_of
+from provenbench.records.store import exclude
 from provenbench.study import revisions
 from provenbench.study.loading import Study
 from provenbench.study.request import StudyFolder
@@ -77,7 +77,7 @@ def _merge(
         for note in bundle.index.exclusions:
             if note.id in new:
                 _restore_on_error(results.exclusions / f"{note.id}.json", undo)
-                exclusions.exclude(results, note)
+                exclude(results, note)
         store = origin.store(results) if origin else stores[0]
         for record in new.values():
             _restore_on_error(store.path(record), undo)

@@ -18,10 +18,9 @@ from provenbench.analysis.points import grouped
 from provenbench.files.layout import slug
 from provenbench.files.versioned import Stored
 from provenbench.model.facts import package_use
-from provenbench.records.evidence import Entry, Evidence, Gap
-from provenbench.records.exclusions import Exclusion
-from provenbench.records.listing import Listed
+from provenbench.records.evidence import Entry, Evidence, Gap, Listed
 from provenbench.records.record import Record
+from provenbench.records.store import Exclusion
 from provenbench.report.text.exports import markdown_text
 from provenbench.report.text.terminal import printable
 from provenbench.study.config import Publication

@@ -7,9 +7,8 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 from provenbench import __version__
-from provenbench.analysis import statistics
 from provenbench.analysis.points import grouped
-from provenbench.analysis.summary import rows_of, summary_of
+from provenbench.analysis.summary import FORMULA_VERSION, rows_of, summary_of
 from provenbench.bundles import bag, drawing, metadata
 from provenbench.bundles.bag import Content, open_bag, write_bag
 from provenbench.bundles.file_rules import OUTSIDE
@@ -24,12 +23,11 @@ from provenbench.model.errors import Problem
 from provenbench.model.numerals import counted
 from provenbench.provenance.variables import salt_of
 from provenbench.records import merged, tuned
-from provenbench.records.evidence import Evidence, Gap, evidence_of
-from provenbench.records.exclusions import Exclusion, exclusions
-from provenbench.records.listing import listed
+from provenbench.records.evidence import Evidence, Gap, evidence_of, listed
 from provenbench.records.record import Record
+from provenbench.records.store import Exclusion, exclusions
+from provenbench.report.text.context import claims
 from provenbench.report.text.exports import as_csv
-from provenbench.report.text.footers import claims
 from provenbench.report.text.terminal import printable
 from provenbench.study.loading import Study
 
@@ -112,7 +110,7 @@ def _index(
     notes = exclusions(study.results)
     needed = {name: file for name, file in gathered.left_out.items() if file.is_needed}
     return metadata.Index(
-        statistics=statistics.VERSION,
+        statistics=FORMULA_VERSION,
         provenbench=__version__,
         title=redactor.text(study.title),
         today=[x if isinstance(x, Gap) else listed(x) for x in public.today],

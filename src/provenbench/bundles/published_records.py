@@ -12,7 +12,7 @@ from dataclasses import replace
 from pathlib import PurePath
 from typing import Any, cast
 
-from provenbench.analysis.variables import PLAIN, UNSALTED, scheme_of, variables_of
+from provenbench.analysis.compare.differences import PLAIN, UNSALTED, scheme_of, variables_of
 from provenbench.bundles.file_rules import values_in
 from provenbench.bundles.published_study import Forms, PublishedStudy
 from provenbench.files.digests import digest

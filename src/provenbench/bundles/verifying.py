@@ -12,8 +12,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from provenbench.analysis import statistics
-from provenbench.analysis.summary import rows_of, summary_of
+from provenbench.analysis.summary import FORMULA_VERSION, rows_of, summary_of
 from provenbench.bundles import metadata
 from provenbench.bundles.bag import SIGNATURE, TAG_MANIFEST, Bag, fingerprints, open_bag, signer_of
 from provenbench.files.digests import digest
@@ -23,8 +22,8 @@ from provenbench.model.errors import CheckFailed, Problem
 from provenbench.provenance.key import key_of
 from provenbench.records.evidence import Evidence, Line
 from provenbench.records.record import Record
+from provenbench.report.text.context import claims
 from provenbench.report.text.exports import as_csv
-from provenbench.report.text.footers import claims
 from provenbench.report.text.terminal import printable
 from provenbench.study import columns
 
@@ -69,7 +68,7 @@ def verified(path: Path, required_signer: Path | None = None) -> Iterator[Bundle
             listed = parse(
                 metadata.Index, bag.read(_INDEX), f"{path}: {_INDEX}", "ask for a new copy"
             )
-        if listed and listed.statistics > statistics.VERSION:
+        if listed and listed.statistics > FORMULA_VERSION:
             raise Problem(f"{path}: its statistics are of a newer version; upgrade provenbench")
         require_none(bag.faults() or faults)
         assert listed

@@ -123,7 +123,7 @@ def _write_page(
 ) -> None:
     from provenbench.files.disk import write_whole
     from provenbench.files.ownership import signed
-    from provenbench.report.page.comparison import comparison_html
+    from provenbench.report.page.rendering import comparison_html
 
     page = signed(comparison_html(tables, names, threshold))
     _require_writable(path)  # a file may have been put there while the sides were measured

@@ -15,7 +15,7 @@ from provenbench.study.request import StudyFolder
 def exclude(folder: StudyFolder, ids: Sequence[str], reason: str | None, undo: bool) -> None:
     """Withdraw a result. `results --all` shows the ids."""
     from provenbench.provenance.probe import now
-    from provenbench.records import exclusions
+    from provenbench.records import store
     from provenbench.records.evidence import evidence_of
     from provenbench.sweep.outputs import update_outputs
 
@@ -37,10 +37,10 @@ def exclude(folder: StudyFolder, ids: Sequence[str], reason: str | None, undo: b
             named[matches[0].record.id] = matches[0]
         for name, entry in named.items():
             if reason and not undo:
-                note = exclusions.Exclusion(id=name, reason=reason.strip(), date=now())
-                exclusions.exclude(study.results, note)
+                note = store.Exclusion(id=name, reason=reason.strip(), date=now())
+                store.exclude(study.results, note)
             else:
-                exclusions.restore(study.results, name)
+                store.restore(study.results, name)
             what = f"{entry.record.workload} {entry.record.case}".strip()
             click.echo(f"{'Restored' if undo else 'Excluded'} {what} on {entry.target}", err=True)
         update_outputs(study)

@@ -19,12 +19,11 @@ def history(
     folder: StudyFolder, targets: Sequence[str], changes: bool, threshold: float, form: str
 ) -> None:
     """List each target's results by date, and what changed between them."""
-    from provenbench.analysis.changes import changes_in, unjudged_in
     from provenbench.analysis.compare.selections import targets_in
-    from provenbench.analysis.history import history_of
+    from provenbench.analysis.history import changes_in, history_of, unjudged_in
     from provenbench.analysis.points import points_of
     from provenbench.records.evidence import evidence_of
-    from provenbench.report.text import exports, histories, terminal
+    from provenbench.report.text import exports, tables, terminal
 
     evidence = evidence_of(folder.load())
     for name in set(targets) - set(known := targets_in(evidence)):
@@ -35,10 +34,10 @@ def history(
         points = points_of(entries)
         found, unjudged = list(changes_in(points, threshold)), unjudged_in(points)
         values: object = [change.for_json() for change in found]
-        lines, nothing = list(map(histories.change_cells, found)), "No steps."
+        lines, nothing = list(map(tables.change_cells, found)), "No steps."
     else:
         values = runs = list(history_of(entries))
-        lines, nothing = list(map(histories.run_cells, runs)), "No results yet."
+        lines, nothing = list(map(tables.run_cells, runs)), "No results yet."
     if form == "json":
         sys.stdout.write(exports.as_json(values))
     elif not lines:

@@ -75,8 +75,7 @@ def judge(
     PROBLEM has `Model`, `get_inputs` and `get_init_inputs`; a CANDIDATE has `ModelNew`. For a
     folder of problems, a candidate is a folder whose files are named like them.
     """
-    from provenbench.analysis.compare.side_by_side import SideBySide
-    from provenbench.analysis.fast_p import scores_among
+    from provenbench.analysis.compare.side_by_side import SideBySide, scores_among
     from provenbench.measure.ad_hoc import study_folder
     from provenbench.measure.judge import Judging
     from provenbench.report.text import exports, timings

@@ -1,37 +1,43 @@
-"""Finds the table in a CSV file as a spreadsheet saves it."""
+"""Finds the table in a CSV file as a spreadsheet saves it, and reads the numbers of its axes."""
 
 import collections
 import csv
 import io
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from provenbench.formats.result import LeftOut
-from provenbench.model.numerals import FORTRAN_NUMBER
+from provenbench.model.numerals import FORTRAN_NUMBER, THOUSANDS_MARKS
 
 MOST_COLUMNS = 1000
 _SEPARATORS = ",;\t|"
 _START = 2**16  # the characters in which a header is looked for
+_GROUPED = re.compile(
+    rf"[-+]?[1-9]\d{{0,2}}(?P<mark>[., {THOUSANDS_MARKS}])\d{{3}}((?P=mark)\d{{3}})*"
+)
+_WITH_DECIMAL_COMMA = re.compile(r"[-+]?(\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?")
+# The sign tells an exponent from a commit's hash, such as `1234e56`.
+_SCIENTIFIC = re.compile(r"[-+]?\d([.,]\d+)?[eE][-+]\d\d?")
 
 
-class Line(NamedTuple):
+class SheetLine(NamedTuple):
     number: int
     cells: list[str]
     is_comment: bool = False
 
 
 @dataclass(frozen=True)
-class Table:
+class Sheet:
     header: list[str]
-    rows: list[Line]
+    rows: list[SheetLine]
     separator: str
     left_out: list[LeftOut]
     """The lines that were skipped although they may be rows."""
 
 
-def find_table(text: str, is_header: Callable[[list[str]], bool]) -> Table:
+def find_table(text: str, is_header: Callable[[list[str]], bool]) -> Sheet:
     """Return the header and each row below it. Skip titles, comments and blanks."""
     separator, above = _header_place(text, is_header)
     lines = _lines(text, separator, strict=True)
@@ -39,7 +45,7 @@ def find_table(text: str, is_header: Callable[[list[str]], bool]) -> Table:
     if len(header) > MOST_COLUMNS:
         raise ValueError(f"past the limit of {MOST_COLUMNS:,} columns")
 
-    def quoted(line: Line) -> str:
+    def quoted(line: SheetLine) -> str:
         return f"`{separator.join(line.cells)[:80]}`"
 
     left_out = [
@@ -61,8 +67,8 @@ def find_table(text: str, is_header: Callable[[list[str]], bool]) -> Table:
                 + quoted(line)
             )
         if cells[: len(header)] != header:
-            rows.append(Line(line.number, cells[: len(header)]))
-    return Table(header, rows, separator, left_out)
+            rows.append(SheetLine(line.number, cells[: len(header)]))
+    return Sheet(header, rows, separator, left_out)
 
 
 def is_table(text: str) -> bool:
@@ -100,7 +106,7 @@ def _header_place(text: str, is_header: Callable[[list[str]], bool]) -> tuple[st
     return max(candidates, key=lambda place: place[0])[1:]
 
 
-def _headings(line: Line) -> list[str]:
+def _headings(line: SheetLine) -> list[str]:
     cells = list(line.cells)
     if line.is_comment:
         cells[0] = re.sub(r"^#\s+(?!of )", "", cells[0])
@@ -109,11 +115,11 @@ def _headings(line: Line) -> list[str]:
     return cells
 
 
-def _first_lines(text: str, separator: str) -> list[Line]:
+def _first_lines(text: str, separator: str) -> list[SheetLine]:
     return _lines(text[:_START], separator, strict=False)[:100]
 
 
-def _lines(text: str, separator: str, *, strict: bool) -> list[Line]:
+def _lines(text: str, separator: str, *, strict: bool) -> list[SheetLine]:
     raw = io.StringIO(text, newline="").readlines()
     reader = csv.reader(raw, delimiter=separator, strict=strict, skipinitialspace=True)
     lines, start = [], 0
@@ -121,7 +127,7 @@ def _lines(text: str, separator: str, *, strict: bool) -> list[Line]:
         for written in reader:
             if any(cells := [_plain(cell) for cell in written]):
                 is_comment = cells[0].startswith("# ") and raw[start].lstrip().startswith("#")
-                lines.append(Line(reader.line_num, cells, is_comment))
+                lines.append(SheetLine(reader.line_num, cells, is_comment))
             start = reader.line_num
     except csv.Error as error:
         raise ValueError(f"line {reader.line_num}: {error}") from None
@@ -131,3 +137,48 @@ def _lines(text: str, separator: str, *, strict: bool) -> list[Line]:
 def _plain(cell: str) -> str:
     """Strip the marks that keep a spreadsheet from running a cell or changing its type."""
     return re.sub(r"""^'(?=[=+\-@])|^="(.*)"$""", r"\1", cell.strip())
+
+
+class MayBeLists(Exception):
+    """A column's cells, such as `128,256`, may be numbers or lists. The argument is such a cell."""
+
+
+def plain_spellings(cells: Collection[str], decimal: str | None) -> dict[str, str]:
+    """Map an axis's cells, such as `20.000`, `0,5` or `1E+06`, to how Python prints the number.
+
+    `decimal` is the file's decimal mark, or None if that is in doubt.
+    """
+    scientific = {cell: _written_out(cell) for cell in cells if _SCIENTIFIC.fullmatch(cell)}
+    others = sorted(cell for cell in cells if re.search(r"\d", cell) and cell not in scientific)
+    return scientific | _without_marks(others, decimal)
+
+
+def _written_out(scientific: str) -> str:
+    value = float(scientific.replace(",", "."))
+    return str(value).removesuffix(".0")
+
+
+def _without_marks(numerals: list[str], decimal: str | None) -> dict[str, str]:
+    """Judge a column's cells together: beside the shape `64,64`, `128,256` is no number either."""
+    fits_decimal_commas = all(map(_WITH_DECIMAL_COMMA.fullmatch, numerals))
+    if decimal == "comma" and fits_decimal_commas:
+        return {cell: cell.replace(".", "").replace(",", ".") for cell in numerals}
+    marked = [cell for cell in numerals if not re.fullmatch(r"[-+]?\d+", cell)]
+    marks = {match["mark"] if (match := _GROUPED.fullmatch(cell)) else "" for cell in marked}
+    if len(marks) != 1 or not (mark := marks.pop()):
+        if marked and fits_decimal_commas and not decimal:
+            raise MayBeLists(marked[0])
+        return {}
+    has_millions = any(cell.count(mark) > 1 for cell in marked)
+    if mark == "." and decimal == "point" and not has_millions:
+        return {}
+    # A list has no item such as `024`, and seldom stands beside a single number.
+    is_surely_numbers = len(marked) < len(numerals) or any(f"{mark}0" in cell for cell in marked)
+    if mark in ", " and not is_surely_numbers:
+        raise MayBeLists(marked[0])
+    if mark in ".," and not decimal and not has_millions:
+        raise ValueError(
+            f"`{marked[0]}` may have a decimal mark or a thousands mark; say which mark is the "
+            "decimal one, with `--decimal point` or `--decimal comma`"
+        )
+    return {cell: cell.replace(mark, "") for cell in marked}

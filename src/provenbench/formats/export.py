@@ -10,7 +10,7 @@ from provenbench import __version__
 from provenbench.analysis.points import Point
 from provenbench.model import units
 from provenbench.model.errors import Problem, warn_once
-from provenbench.report.text.systems import system_of
+from provenbench.report.text.context import system_of
 
 
 def _systems(points: Sequence[Point]) -> list[str]:

@@ -11,25 +11,17 @@ from xml.etree.ElementTree import ParseError
 
 from pydantic import ValidationError
 
-from provenbench.formats import benchdnn, gbench, hyperfine, nvbench, pts, pytest_benchmark, table
+from provenbench.formats import benchdnn, json_files, pts, table
 from provenbench.formats.cells import is_table
 from provenbench.formats.result import ImportedResult, Remark, as_record
 from provenbench.model.errors import Problem, warn_once
-from provenbench.records.identity import key_of_values
-from provenbench.records.record import Record
+from provenbench.records.record import Record, key_of_values
 from provenbench.records.store import Store
 from provenbench.study.config import Import
 from provenbench.study.loading import Study
 
 MOST_BYTES = 2**26
 MOST_RESULTS = 200_000
-_JSON_READERS = (
-    ({"devices", "benchmarks"}, nvbench.read),
-    ({"machine_info"}, pytest_benchmark.read),
-    ({"benchmarks"}, gbench.read),
-    ({"results"}, hyperfine.read),
-)
-"""The keys by which each tool's JSON is recognised, and its reader. The first match wins."""
 _FORMATS = (
     "the Phoronix Test Suite's XML, the JSON of Google Benchmark, nvbench, hyperfine or "
     "pytest-benchmark, the log of `benchdnn --mode=P`, or a table with a header"
@@ -89,7 +81,7 @@ def _results(data: bytes, source: Import) -> Iterator[ImportedResult | Remark]:
         return pts.read(data)
     if suffix == ".json" or (start == b"{" and suffix != ".csv"):
         document = json.loads(data)
-        for keys, read in _JSON_READERS:
+        for keys, read in json_files.READERS:
             if isinstance(document, dict) and keys <= document.keys():
                 _require_few(max(len(v) if isinstance(v, list) else 0 for v in document.values()))
                 return read(document)

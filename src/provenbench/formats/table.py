@@ -5,8 +5,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
-from provenbench.formats.axis_numbers import MayBeLists, plain_spellings
-from provenbench.formats.cells import Table, find_table, is_numeric
+from provenbench.formats.cells import MayBeLists, Sheet, find_table, is_numeric, plain_spellings
 from provenbench.formats.columns import (
     Column,
     Reader,
@@ -15,8 +14,7 @@ from provenbench.formats.columns import (
     key_of_heading,
     reader_for,
 )
-from provenbench.formats.dates import iso_date
-from provenbench.formats.result import ImportedResult, LeftOut, Remark
+from provenbench.formats.result import ImportedResult, LeftOut, Remark, iso_date
 from provenbench.model import units
 from provenbench.model.errors import suggest
 from provenbench.model.numerals import exponent_precisions, number
@@ -103,7 +101,7 @@ class _Row:
 class _Layout:
     """The role of each column: the main value, a statistic beside it, a metric or an axis."""
 
-    def __init__(self, table: Table, source: Import) -> None:
+    def __init__(self, table: Sheet, source: Import) -> None:
         self._source = source
         every = [column_of(heading) for heading in table.header if heading]
         keys = [column.key for column in every]
@@ -153,7 +151,7 @@ class _Layout:
             if key in self._axes
         }
 
-    def _axis_spellings(self, table: Table, index: int) -> dict[str, str]:
+    def _axis_spellings(self, table: Sheet, index: int) -> dict[str, str]:
         """Return the plain spelling of each number that an axis writes in the file's locale."""
         cells, heading = _filled_cells(table, index), table.header[index]
         has_commas = table.separator != "," and any("," in cell for cell in cells)
@@ -274,7 +272,7 @@ def _require_distinct(keys: list[str], in_use: set[str]) -> None:
         )
 
 
-def _filled_cells(table: Table, index: int) -> set[str]:
+def _filled_cells(table: Sheet, index: int) -> set[str]:
     return {cell for row in table.rows if (cell := row.cells[index]).lower() not in _NOTHING}
 
 
@@ -301,7 +299,7 @@ def _decimal_mark(cells: Iterable[str]) -> str | None:
     return marks.pop() if len(marks) == 1 else None
 
 
-def _suggests_decimal_commas(table: Table, values: list[str]) -> bool:
+def _suggests_decimal_commas(table: Sheet, values: list[str]) -> bool:
     """Spreadsheets separate by semicolons where the comma is the decimal mark."""
     if table.separator in ",;":
         return table.separator == ";"

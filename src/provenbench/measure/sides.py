@@ -16,7 +16,7 @@ from provenbench.measure.targets import Targets
 from provenbench.model.axes import as_text
 from provenbench.model.errors import Problem, suggest
 from provenbench.records.evidence import Entry
-from provenbench.records.identity import key_of_values
+from provenbench.records.record import key_of_values
 from provenbench.records.store import Store
 from provenbench.study.loading import AxisValue, Study, StudyWorkload, load_study
 from provenbench.study.request import Request, StudyFolder

@@ -58,7 +58,7 @@ class Origin(Stored):
         write_whole(self.path(results), self.model_dump_json())
 
 
-class Machine(NamedTuple):
+class MergedMachine(NamedTuple):
     device: str
     target: str
     bundle: str
@@ -74,7 +74,7 @@ def origins(study: Study) -> dict[str, Origin]:
     numbered = _numbered(study)
     shared = {origin.target for name, origin in numbered.items() if name != origin.target}
     machines = [
-        Machine(origin.device, origin.target, origin.bundle, origin.number)
+        MergedMachine(origin.device, origin.target, origin.bundle, origin.number)
         for origin in numbered.values()
         if origin.device and origin.target in shared
     ]
@@ -122,7 +122,7 @@ def device_name(record: Record) -> str:
     return " ".join(re.sub(r"\((R|TM)\)|( CPU)? @ [\d.]+ ?GHz", "", name, flags=re.I).split())
 
 
-def machine_names(machines: Collection[Machine], taken: Collection[str]) -> Mapping[int, str]:
+def machine_names(machines: Collection[MergedMachine], taken: Collection[str]) -> Mapping[int, str]:
     """Name each machine by its device, adding its target, bundle or number as far as needed."""
     names: dict[int, str] = {}
     for form in ("", " ({target})", " ({bundle})", " ({target}, {bundle})", " ({number})"):

@@ -7,9 +7,8 @@ from provenbench.model.facts import Conditions
 from provenbench.provenance import key
 from provenbench.provenance.probe import Probe
 from provenbench.provenance.versions import Versions, belongs_to_machine
-from provenbench.records.exclusions import Exclusion, exclusions
 from provenbench.records.record import Record, age_order
-from provenbench.records.store import Store
+from provenbench.records.store import Exclusion, Store, exclusions
 from provenbench.records.tuned import as_text, read_tuned
 from provenbench.study.cases import Case
 from provenbench.study.loading import Study, StudyWorkload

@@ -1,4 +1,4 @@
-"""Records on disk, in a file each. Nothing here changes or deletes one that is stored."""
+"""Records on disk, in a file each, and notes that withdraw them. No stored record is changed."""
 
 import contextlib
 import glob
@@ -8,6 +8,9 @@ import os
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
 
 from provenbench.files.disk import write_whole
 from provenbench.files.layout import Results, slug
@@ -151,3 +154,29 @@ def _date_in(path: Path | str) -> bytes:
     """Return a file's date. A file with none sorts as the newest, to be read and named damaged."""
     match = _DATE.search(_bytes_of(path, only_start=True)) or _DATE.search(_bytes_of(path))
     return match[1] or b"" if match else b"~"
+
+
+class Exclusion(Stored):
+    """A note that says why a result was withdrawn."""
+
+    format: Literal[1] = 1
+    id: str = Field(pattern=r"^[0-9a-f]{16}$")
+    reason: str
+    date: str
+
+
+def exclusions(results: Results) -> dict[str, Exclusion]:
+    """Read the notes by record id. A damaged note is an error, since ignoring it would undo it."""
+    notes = (
+        parse(Exclusion, path.read_bytes(), f"results/exclusions/{path.name}", "restore it")
+        for path in sorted(results.exclusions.glob(f"{'[0-9a-f]' * 16}.json"))
+    )
+    return {note.id: note for note in notes}
+
+
+def exclude(results: Results, note: Exclusion) -> None:
+    write_whole(results.exclusions / f"{note.id}.json", note.model_dump_json() + "\n")
+
+
+def restore(results: Results, record_id: str) -> None:
+    (results.exclusions / f"{record_id}.json").unlink()

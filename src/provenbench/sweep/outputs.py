@@ -16,8 +16,7 @@ from provenbench.files.disk import write_whole
 from provenbench.files.layout import require_room, require_writable
 from provenbench.files.ownership import signed
 from provenbench.model.errors import Problem
-from provenbench.records.evidence import Line, evidence_of
-from provenbench.records.listing import read_listing
+from provenbench.records.evidence import Line, evidence_of, read_listing
 from provenbench.report.charts import import_seaborn_quickly
 from provenbench.report.charts.chart import Chart
 from provenbench.report.charts.study_charts import charts_of_points

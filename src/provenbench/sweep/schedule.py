@@ -19,8 +19,7 @@ from provenbench.measure.builds.builder import check_revisions
 from provenbench.model.errors import Problem
 from provenbench.provenance.probe import Probe, fingerprint, now, probe_target, stored_probe
 from provenbench.records.evidence import Line, evidence_of
-from provenbench.records.exclusions import exclusions
-from provenbench.records.store import Store
+from provenbench.records.store import Store, exclusions
 from provenbench.study.loading import Study, load_study
 from provenbench.study.request import VARIABLE, Request
 from provenbench.sweep import job_server, plan, workfiles

@@ -10,8 +10,7 @@ from provenbench.files.digests import digest
 from provenbench.files.disk import write_whole
 from provenbench.files.layout import slug
 from provenbench.model.errors import Problem
-from provenbench.records.evidence import Line
-from provenbench.records.listing import listing_text
+from provenbench.records.evidence import Line, listing_text
 from provenbench.report.charts.chart import Chart
 from provenbench.study.loading import Study
 

@@ -7,9 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from provenbench.analysis.compare.differences import differing
-from provenbench.analysis.compare.mismatches import mismatch
-from provenbench.analysis.compare.selections import Selection, paired
-from provenbench.analysis.efficiency import ran_on_its_target
+from provenbench.analysis.compare.selections import Selection, mismatch, paired
 from provenbench.analysis.intervals import (
     ClockName,
     Estimate,
@@ -64,7 +62,7 @@ class Comparison:
         """A key that keeps a mean from mixing metrics, targets, devices or evidence classes."""
         points = filter(None, (self.a, self.b))
         return tuple(
-            (p.quantity, p.row.target, ran_on_its_target(p), p.row.evidence) for p in points
+            (p.quantity, p.row.target, p.ran_on_its_target, p.row.evidence) for p in points
         )
 
     @property
@@ -134,7 +132,7 @@ def compare(
         for item, in_a, in_b in valid
         if item.outcome.ratio
         and not in_a.repeats_others
-        and (a.axis or (ran_on_its_target(in_a) and ran_on_its_target(in_b)))
+        and (a.axis or (in_a.ran_on_its_target and in_b.ran_on_its_target))
     )
     for group in grouped(averaged, lambda item: item.mean_group).values():
         ratios = [item.outcome.ratio or 1 for item in group]
@@ -260,7 +258,7 @@ def _notes(a: Point, b: Point, clock: ClockName) -> Iterator[str]:
             yield f"{letter} ran under a lowered GPU clock"
         if clock == "device" and (state := point.row.details.get("device_clock")):
             yield f"the device time of {letter} is {state}"
-        if point.row.median is not None and not ran_on_its_target(point):
+        if point.row.median is not None and not point.ran_on_its_target:
             yield f"{letter} ran on the CPU"
     if a.row.id == b.row.id:
         yield "both sides are one record"

@@ -2,16 +2,7 @@
 
 import textwrap
 
-from provenbench.analysis.variables import (
-    HIDDEN,
-    PLAIN,
-    PREFIX,
-    UNSALTED,
-    is_hidden,
-    scheme_of,
-    variables_of,
-)
-from provenbench.provenance.variables import OTHER_USES, cannot_be_compared
+from provenbench.provenance.variables import OTHER_USES, cannot_be_compared, salt_id
 from provenbench.records.record import Record
 
 _FLAGS = "build flags"
@@ -21,6 +12,11 @@ _OF_THE_MACHINE = (
     *("headers ", "modules ", "state "),
 )
 """The kinds of uses whose very names differ between two machines."""
+PREFIX = "variable "
+"""Starts the name of each condition that is an environment variable."""
+HIDDEN = "(hidden)"
+"""Is shown in the place of a digest, which is all that a record holds of most variables."""
+PLAIN, UNSALTED = "plain", "sha256"
 
 
 def differing(record_a: Record, record_b: Record) -> dict[str, list[object]]:
@@ -100,3 +96,22 @@ def _differing_variables(record_a: Record, record_b: Record) -> dict[str, list[o
 def _is_salted(value: object) -> bool:
     """Tell whether a value is a salted digest: a shell's variable, or what a bundle withholds."""
     return scheme_of(value) not in (PLAIN, UNSALTED)
+
+
+def variables_of(record: Record) -> dict[str, object]:
+    conditions = record.conditions.items()
+    return {name.removeprefix(PREFIX): v for name, v in conditions if name.startswith(PREFIX)}
+
+
+def scheme_of(value: object) -> str:
+    """Say how a value is stored, since only values of one scheme can be compared.
+
+    The schemes are `plain`, `sha256`, and `hmac:SALT` for a value `hmac:SALT:DIGEST`.
+    """
+    if salt := salt_id(value):
+        return f"hmac:{salt}"
+    return UNSALTED if str(value).rpartition(":")[0] == UNSALTED else PLAIN
+
+
+def is_hidden(value: object) -> bool:
+    return scheme_of(value) != PLAIN

@@ -1,4 +1,4 @@
-"""Ranks the values of an axis, or the targets, by their speed-ups over a baseline."""
+"""Ranks an axis's values, or the targets, by their speed-ups, and checks published speed-ups."""
 
 import collections
 import functools
@@ -7,18 +7,15 @@ import re
 import statistics
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from provenbench.analysis.ceilings import ceiling_of
 from provenbench.analysis.compare.comparison import estimate_between
-from provenbench.analysis.efficiency import ran_on_its_target
-from provenbench.analysis.intervals import mean_estimate, width
+from provenbench.analysis.intervals import mean_estimate, quotient_estimate, width
 from provenbench.analysis.points import Point, case_without, grouped, stated_axes
 from provenbench.analysis.verdict import Ratio, judge
 from provenbench.model.axes import as_text
 from provenbench.model.judging import CANDIDATE_AXIS, REFERENCE
-from provenbench.records.identity import key_of_values
-from provenbench.records.record import FAILURES
+from provenbench.records.record import FAILURES, key_of_values
 from provenbench.study.cases import COMPARATOR_AXIS
 
 TARGET = "target"
@@ -37,6 +34,9 @@ _JOBS = re.compile(
 
 CaseName = tuple[str, str, str]
 """A workload, a metric, and a case's name without the compared axis."""
+Outcome = Literal[
+    "held", "held in direction only", "did not hold", "inconclusive", "not measured", "no claim"
+]
 
 
 class CaseSpeedUp(NamedTuple):
@@ -168,7 +168,7 @@ def compared_axes(points: Sequence[Point]) -> list[str]:
     if known or len({run_of(point) for point in points if point.cost}) > 1:
         return sorted(known, key=lambda axis: (axis not in commits, axis != COMPARATOR_AXIS))
     texts = (a for a in varying if not any(type(v) in (int, float) for v in values[a]))
-    jobs = [point for point in points if not ceiling_of(point)]
+    jobs = [point for point in points if not point.ceiling]
     return [a for a in texts if not _JOBS.fullmatch(a) and any(rankings_along(a, jobs))][-1:]
 
 
@@ -181,7 +181,7 @@ def rankings_along(
     failed = {(p.row.target, p.row.id): p for p in having if p.row.status in FAILURES}.values()
     name: Callable[[Point], str] = run_of
     if axis == TARGET:
-        ranked = list(filter(ran_on_its_target, ranked))
+        ranked = [point for point in ranked if point.ran_on_its_target]
     else:
         name = functools.partial(_value_of, axis)
 
@@ -234,3 +234,54 @@ def _by_name(case: list[Point], name: Callable[[Point], str]) -> dict[str, Point
 def _case_name(point: Point, axis: str) -> CaseName:
     row = point.row
     return row.workload, row.metric, row.case if axis == TARGET else case_without(row, axis)
+
+
+class Reproduced(NamedTuple):
+    """One published speed-up, and the same one here. Times cannot be expected to agree."""
+
+    ranking: Ranking
+    """The published ranking."""
+    comparator: str
+    baseline: str
+    case: CaseName | None
+    """None for the mean of the cases."""
+    published: Ratio
+    here: Ratio
+
+    @property
+    def outcome(self) -> Outcome:
+        """Whether the published verdict held here, and with a speed-up of the same size."""
+        then, now = self.published, self.here
+        if not now.ratio:
+            return "not measured"
+        if then.verdict == "inconclusive" or not then.ratio:
+            return "no claim"
+        intervals = [(ratio.ci_low or 0, ratio.ci_high or math.inf) for ratio in (then, now)]
+        change = quotient_estimate(then.ratio, intervals[0], now.ratio, intervals[1])
+        is_apart = judge(change, "higher").verdict in ("better", "worse")
+        if now.verdict == then.verdict:
+            return "held in direction only" if is_apart and now.verdict != "same" else "held"
+        return "did not hold" if is_apart else "inconclusive"
+
+
+def reproduced(published: Ranking, here: Ranking | None) -> Iterator[Reproduced]:
+    """Check each comparator against the baseline, and the best against the next."""
+    claims, lead = published.over(published.baseline), published.lead()
+    if published.baseline not in (lead.comparator, lead.baseline):
+        claims = [*claims, lead]
+    for then in claims:
+        over = here.over(then.baseline) if here and then.baseline in here.examples else []
+        now = next(
+            (speed_ups for speed_ups in over if speed_ups.comparator == then.comparator), None
+        )
+        ratios = {case.case: case.ratio for case in now.each} if now else {}
+        names = published, then.comparator, then.baseline
+        for case in then.each:
+            yield Reproduced(*names, case.case, case.ratio, ratios.get(case.case, Ratio()))
+        if then.averaged > 1:
+            is_whole = now and _averaged(now) == _averaged(then)  # of other cases it says nothing
+            yield Reproduced(*names, None, then.mean, now.mean if now and is_whole else Ratio())
+
+
+def _averaged(speed_ups: SpeedUps) -> set[CaseName]:
+    return {case.case for case in speed_ups.each if case.ratio.ci_low}

@@ -1,19 +1,19 @@
 """Finds what is suspicious in the results. A finding claims no cause that was not measured."""
 
-from provenbench.analysis.diagnoses import axes, machine, samples, series, targets
+from provenbench.analysis.diagnoses import machine, patterns, samples
 from provenbench.analysis.diagnoses.finding import Finding
 from provenbench.analysis.points import Point, grouped, latest_entries, points_of
 from provenbench.model import units
 from provenbench.records.evidence import Evidence
 
 # These get one result for each case and target, all of one evidence class.
-_ACROSS_ROWS = (machine.above_ceilings, axes.idle_axes, axes.cliffs)
+_ACROSS_ROWS = (machine.above_ceilings, patterns.idle_axes, patterns.cliffs)
 # These get the same results, split by measure, since they take the typical ratio of two targets.
-_ACROSS_TARGETS = (targets.plateaus, targets.inversions)
+_ACROSS_TARGETS = (patterns.plateaus, patterns.inversions)
 # These get the results of one workload on one target.
 _WITHIN_ROWS = (
     *(machine.swapped_directions, samples.outliers, samples.drifts, machine.throttling),
-    *(machine.dispatch, samples.noise, series.changes_along_commits),
+    *(machine.dispatch, samples.noise, samples.changes_along_commits),
 )
 # These get all the results of one target.
 _OF_TARGETS = (machine.disturbance, machine.governor)
@@ -38,7 +38,7 @@ def findings_of(evidence: Evidence) -> list[Finding]:
             findings += [f for diagnose in diagnoses for group in groups for f in diagnose(group)]
     kept = (e for e in evidence.entries if e.evidence != "excluded" and e.record.is_swept)
     stored = _with_medians(points_of(kept))
-    return [*samples.odd_repeats(stored, points), *findings, *series.drifts_along_dates(stored)]
+    return [*samples.odd_repeats(stored, points), *findings, *samples.drifts_along_dates(stored)]
 
 
 def _measure(point: Point) -> object:

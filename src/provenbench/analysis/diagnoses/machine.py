@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from provenbench.analysis.ceilings import Share, ceiling_of, shares_of
 from provenbench.analysis.diagnoses.finding import Finding, and_others, listed, where, with_unit
+from provenbench.analysis.efficiency import Share, shares_of
 from provenbench.analysis.points import Point, grouped
 from provenbench.model import units
 from provenbench.model.disturbance import main_causes
@@ -32,7 +32,7 @@ def throttling(points: Sequence[Point]) -> Iterator[Finding]:
 
 def dispatch(points: Sequence[Point]) -> Iterator[Finding]:
     """Find cases whose wall time is mostly spent outside the device."""
-    ratios = {p: p.median / ms for p in points if (ms := p.row.device_median) and not ceiling_of(p)}
+    ratios = {p: p.median / ms for p in points if (ms := p.row.device_median) and not p.ceiling}
     if bound := [point for point, ratio in ratios.items() if ratio > DISPATCH_RATIO]:
         point = max(bound, key=ratios.__getitem__)
         yield Finding(
@@ -105,7 +105,7 @@ def above_ceilings(points: Sequence[Point]) -> Iterator[Finding]:
             "above-ceiling",
             [*(share.point for share in group), worst.ceiling],
             f"{where(worst.point)} claims {rounded(worst.rate)} {worst.ceiling.row.throughput_unit}"
-            f": {worst.share:.1f}× what the `{ceiling_of(worst.ceiling)}` probe reached there."
+            f": {worst.share:.1f}× what the `{worst.ceiling.ceiling}` probe reached there."
             f"{and_others(len(group))}",
             "Check its count of operations and bytes, and whether it uses units or a cache that "
             "the probe does not.",

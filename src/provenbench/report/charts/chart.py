@@ -1,8 +1,6 @@
 """Everything that a figure shows. seaborn and the page both draw from it, and decide nothing."""
 
-import collections
 import functools
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -10,11 +8,6 @@ from pydantic import TypeAdapter
 
 Form = Literal["bars", "dots", "lines", "trend", "ranks", "roofline"]
 """Bars and dots have their cases down the side, and their measure across."""
-COLOURS = (
-    *("#3f90da", "#ffa90e", "#bd1f01", "#832db6", "#94a4a2"),
-    *("#a96b59", "#e76300", "#b9ac70", "#717581", "#92dadd"),
-)
-"""Petroff's ten colours, which survive colour blindness (arXiv:2107.02270)."""
 
 
 class Scale(NamedTuple):
@@ -106,22 +99,3 @@ class Chart:
 @functools.cache
 def _adapter() -> TypeAdapter[Chart]:
     return TypeAdapter(Chart)
-
-
-class Palette:
-    """Gives each comparator one colour, for every figure of a study."""
-
-    def __init__(self) -> None:
-        self._given: dict[str, str] = {}
-        self._uses = collections.Counter[str]()
-
-    def colours(self, names: Iterable[str]) -> dict[str, str]:
-        """Colour the names in one chart. A new name gets the least used of the free colours."""
-        names = list(dict.fromkeys(names))
-        taken = {self._given[name] for name in names if name in self._given}
-        for name in (name for name in names if name not in self._given):
-            colour = min(COLOURS, key=lambda colour: (colour in taken, self._uses[colour]))
-            self._given[name] = colour
-            self._uses[colour] += 1
-            taken.add(colour)
-        return {name: self._given[name] for name in names}

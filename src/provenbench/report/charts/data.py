@@ -94,14 +94,6 @@ def coordinates(point: Point) -> dict[str, Value]:
     return {**axes, TARGET: marked(run_of(point), row.evidence)}
 
 
-def told_apart(data: list[Datum]) -> list[Datum]:
-    """Add the record's id to the coordinates, if some are equal, as two imports' can be."""
-    axes = varying([datum.at for datum in data])
-    if len({label_of(datum.at, axes) for datum in data}) == len(data):
-        return data
-    return [r._replace(at={**r.at, "id": str(r.point.row.id)[:6]}) for r in data]
-
-
 def label_of(at: Mapping[str, Value], axes: Sequence[str], *, named: bool = False) -> str:
     """Join some axes' values. With `named`, a bare number follows its axis's name."""
     values = ((axis, at[axis]) for axis in axes if axis in at)
@@ -128,3 +120,7 @@ def varying(coordinates: Sequence[Mapping[str, Value]]) -> list[str]:
     axes = dict.fromkeys(axis for at in coordinates for axis in at)
     differing = (axis for axis in axes if len({repr(at.get(axis)) for at in coordinates}) > 1)
     return sorted(differing, key=lambda axis: axis == TARGET)
+
+
+def result_key(row: Row) -> str:
+    return f"{row.id} {row.metric}"

@@ -3,25 +3,14 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 
-from provenbench.analysis.ceilings import BANDWIDTH, ceiling_of, ceilings_of
-from provenbench.analysis.efficiency import ran_on_its_target
+from provenbench.analysis.efficiency import BANDWIDTH, ceilings_of
 from provenbench.analysis.points import Point, grouped, stated_axes
 from provenbench.files.layout import slug
 from provenbench.model.numerals import rounded
-from provenbench.report.charts.chart import (
-    COLOURS,
-    Callout,
-    Chart,
-    Mark,
-    Palette,
-    Panel,
-    Scale,
-    Series,
-)
-from provenbench.report.charts.data import Datum, datum_of, label_of
-from provenbench.report.charts.panels import result_key
-from provenbench.report.charts.scales import value_scale
-from provenbench.report.text.footers import cautions, claims
+from provenbench.report.charts.chart import Callout, Chart, Mark, Panel, Scale, Series
+from provenbench.report.charts.data import Datum, datum_of, label_of, result_key
+from provenbench.report.charts.scales import COLOURS, Palette, value_scale
+from provenbench.report.text.context import cautions, claims
 from provenbench.study.cases import COMPARATOR_AXIS
 
 _ROOFS = "fp32", "fp64", "fp16", "matrix-fp16", "matrix-bf16", "matrix-tf32", "matrix-fp64"
@@ -40,7 +29,7 @@ def rooflines(current: Sequence[Point], palette: Palette) -> Iterator[Chart]:
 def _intensity(point: Point) -> float:
     """Return a result's operations for each byte, or 0 if it does not belong on a roofline."""
     about = point.record.about
-    if ceiling_of(point) or point.row.throughput_unit != "GFLOP/s" or not ran_on_its_target(point):
+    if point.ceiling or point.row.throughput_unit != "GFLOP/s" or not point.ran_on_its_target:
         return 0
     return (about.get("flops") or 0) / (about.get("bytes") or math.inf)
 

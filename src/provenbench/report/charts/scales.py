@@ -1,10 +1,16 @@
-"""The limits and ticks of a chart's axes. There are few enough ticks for a phone's width."""
+"""A chart's colours, and its axes' limits and ticks. The ticks fit a phone's width."""
 
+import collections
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from provenbench.report.charts.chart import Scale
 
+COLOURS = (
+    *("#3f90da", "#ffa90e", "#bd1f01", "#832db6", "#94a4a2"),
+    *("#a96b59", "#e76300", "#b9ac70", "#717581", "#92dadd"),
+)
+"""Petroff's ten colours, which survive colour blindness (arXiv:2107.02270)."""
 LOGARITHMIC = ", log scale"
 """The end of a logarithmic scale's label."""
 _MOST_TICKS = 6
@@ -92,3 +98,22 @@ def _log_ticks(low: float, high: float) -> list[float]:
             return ticks if len(ticks) > 2 else _linear_ticks(low, high)
     stride = math.ceil(len(ticks) / _MOST_TICKS)
     return [tick for tick in ticks if round(math.log10(tick)) % stride == 0]
+
+
+class Palette:
+    """Gives each comparator one colour, for every figure of a study."""
+
+    def __init__(self) -> None:
+        self._given: dict[str, str] = {}
+        self._uses = collections.Counter[str]()
+
+    def colours(self, names: Iterable[str]) -> dict[str, str]:
+        """Colour the names in one chart. A new name gets the least used of the free colours."""
+        names = list(dict.fromkeys(names))
+        taken = {self._given[name] for name in names if name in self._given}
+        for name in (name for name in names if name not in self._given):
+            colour = min(COLOURS, key=lambda colour: (colour in taken, self._uses[colour]))
+            self._given[name] = colour
+            self._uses[colour] += 1
+            taken.add(colour)
+        return {name: self._given[name] for name in names}

@@ -4,13 +4,11 @@ import functools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from provenbench.analysis.compare.rankings import TARGET, Ranking, rankings_along
-from provenbench.analysis.compare.reproduction import Reproduced
-from provenbench.analysis.compare.side_by_side import SideBySide
+from provenbench.analysis.compare.rankings import TARGET, Ranking, Reproduced, rankings_along
+from provenbench.analysis.compare.side_by_side import SideBySide, scores_of
 from provenbench.analysis.diagnoses import findings_of
 from provenbench.analysis.diagnoses.finding import Finding
 from provenbench.analysis.efficiency import Efficiency, efficiency_of
-from provenbench.analysis.fast_p import scores_of
 from provenbench.analysis.points import Point, grouped, latest_entries, points_of
 from provenbench.analysis.summary import Row, rows_of, summary_of
 from provenbench.analysis.totals import with_totals
@@ -19,13 +17,13 @@ from provenbench.model.numerals import counted
 from provenbench.records import merged
 from provenbench.records.evidence import Evidence, Gap, Line, others_than
 from provenbench.records.record import FAILURES, age_order
-from provenbench.report.charts.chart import Chart, Palette
+from provenbench.report.charts.chart import Chart
+from provenbench.report.charts.scales import Palette
 from provenbench.report.charts.study_charts import study_charts, workload_charts
 from provenbench.report.text import timings
 from provenbench.report.text.answers import Answer, answer_of
-from provenbench.report.text.footers import boundary_of, cautions, days, which_cases
+from provenbench.report.text.context import boundary_of, cautions, days, system_table, which_cases
 from provenbench.report.text.reproductions import current_results, on_shared_scales, reproduction_of
-from provenbench.report.text.systems import system_table
 from provenbench.report.workload_results import WorkloadResults, workload_results
 from provenbench.study.loading import Study
 

@@ -1,20 +1,23 @@
 """The data that the page's scripts show. Rows are listed once, and named by their index."""
 
+import itertools
 import json
 import shlex
 import statistics
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from provenbench.analysis.ceilings import shares_of
 from provenbench.analysis.compare.rankings import Ranking
+from provenbench.analysis.efficiency import shares_of
+from provenbench.analysis.history import changes_along
 from provenbench.analysis.points import Point, grouped
 from provenbench.analysis.summary import Row
 from provenbench.model.numerals import rounded
-from provenbench.records.record import Process
-from provenbench.report.charts.data import case_label, estimate_of
-from provenbench.report.charts.panels import result_key
+from provenbench.records.record import Process, age_order
+from provenbench.report.charts.chart import Chart, Mark, Panel, Series
+from provenbench.report.charts.data import case_label, estimate_of, result_key
+from provenbench.report.charts.figure_plan import StepLabel
+from provenbench.report.charts.scales import COLOURS, named_scale, value_scale
 from provenbench.report.page.contents import Contents, WorkloadSection
-from provenbench.report.page.history import history_charts
 from provenbench.report.text.answers import (
     failures_of,
     name_in,
@@ -22,8 +25,8 @@ from provenbench.report.text.answers import (
     ranking_answer,
     wording_of,
 )
+from provenbench.report.text.context import facts_of
 from provenbench.report.text.reproductions import HEADERS, cells_of
-from provenbench.report.text.systems import facts_of
 from provenbench.study.cases import case_name, with_short_hashes
 from provenbench.study.commands import Check
 from provenbench.study.loading import Study
@@ -42,6 +45,8 @@ _WITH_INTERVALS = "median", "device_median", "throughput"
 _MOST_SAMPLES = 400_000
 """In the whole page. A process that has more than its share is shown by evenly spaced ranks."""
 _OF_A_PROCESS = 5, 41
+MOST_HISTORIES = 240
+_MOST_DATES = 6
 
 
 def page_data(contents: Contents) -> object:
@@ -72,7 +77,7 @@ def page_data(contents: Contents) -> object:
         "rooflines": list(map(vars, contents.rooflines)),
         "shares": [[at(s.point.row), at(s.ceiling.row), s.share] for s in shares],
         "repeats": [[at(point.row) for point in runs] for runs in repeats],
-        "histories": list(map(vars, history_charts(contents.points))),
+        "histories": list(map(vars, _history_charts(contents.points))),
         "value": list(map(vars, contents.efficiencies)),
     }
     return shortened(data)
@@ -224,3 +229,69 @@ def _uses(point: Point) -> dict[str, object]:
         "Data in cache": row.cache,
         "Software": with_short_hashes("; ".join(software)),
     }
+
+
+def _history_charts(points: Iterable[Point]) -> list[Chart]:
+    """Chart the cases that were measured on several dates and moved most."""
+    dated = (point for point in points if point.row.date and point.row.evidence != "excluded")
+    ordered = sorted(dated, key=lambda point: age_order(point.record))
+    cases = grouped(ordered, lambda point: (point.entry.target, point.case, point.kind)).values()
+    series = [runs for runs in cases if len({p.row.date for p in runs}) > 1 and _movement(runs)]
+    return list(map(_history_chart, sorted(series, key=_movement, reverse=True)[:MOST_HISTORIES]))
+
+
+def _movement(runs: Sequence[Point]) -> float:
+    medians = [point.median for point in runs if point.median > 0]
+    return max(medians) / min(medians) if medians else 0
+
+
+def _system_changes(runs: Sequence[Point]) -> Iterator[StepLabel]:
+    for place, (before, after) in enumerate(itertools.pairwise(point.row for point in runs)):
+        for name in ("device", "driver"):
+            if (old := getattr(before, name)) != (new := getattr(after, name)):
+                yield StepLabel(place + 0.5, name, f"{str(after.date)[:10]}: {name} {old} → {new}")
+
+
+def _level_changes(runs: Sequence[Point]) -> Iterator[StepLabel]:
+    swept = (point for point in runs if point.record.is_swept)
+    for change in changes_along(swept, along_commits=False):
+        start, end = (str(point.row.date)[:10] for point in (change.before, change.after))
+        label, place = f"×{rounded(change.ratio)}", runs.index(change.after)
+        if change.kind == "step":
+            yield StepLabel(place - 0.5, label, f"{end}: a step of {label}")
+        else:
+            yield StepLabel(place, f"{label} drift", f"{start} to {end}: a drift of {label}")
+
+
+def _history_chart(runs: Sequence[Point]) -> Chart:
+    rows = [point.row for point in runs]
+    marks = [
+        Mark(
+            0,
+            place,
+            row.median,
+            row.ci_low,
+            row.ci_high,
+            row.status,
+            row.evidence != "current",
+            result_key(row),
+        )
+        for place, row in enumerate(rows)
+    ]
+    events = sorted([*_system_changes(runs), *_level_changes(runs)])
+    x = named_scale("", [str(row.date)[:10] for row in rows])
+    x = x._replace(ticks=x.ticks[:: 1 + len(rows) // _MOST_DATES])
+    last = rows[-1]
+    y = value_scale(
+        last.unit or "", [v for mark in marks for v in mark[2:5] if v is not None], log=False
+    )
+    return Chart(
+        name="",
+        workload=last.workload,
+        title=" ".join(filter(None, (last.workload, case_label(last), "on", last.target))),
+        subtitle=f"{last.metric}, {last.better or 'neither'} is better",
+        has_legend=False,
+        series=[Series(last.target, COLOURS[0], 0)],
+        panels=[Panel("", "trend", x, y, marks, [event[:2] for event in events], [])],
+        footer=[event.sentence for event in events],
+    )

@@ -3,16 +3,15 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from provenbench.analysis.changes import changes_in, in_commit_order
 from provenbench.analysis.compare.rankings import TARGET, Ranking, SpeedUps, run_of
 from provenbench.analysis.diagnoses.finding import listed
-from provenbench.analysis.efficiency import ran_on_its_target
+from provenbench.analysis.history import changes_in, in_commit_order
 from provenbench.analysis.points import Point, grouped
 from provenbench.model import units
 from provenbench.model.numerals import counted, interval_text, rounded
 from provenbench.records.evidence import marked
 from provenbench.report.charts.data import Datum, datum_of, label_of, measure_of, varying
-from provenbench.report.charts.planner import LEAST_POINTS
+from provenbench.report.charts.study_charts import LEAST_POINTS
 from provenbench.report.text.wording import Wording, doubt_about, times, wording_for
 from provenbench.report.workload_results import WorkloadResults, alike
 from provenbench.study.cases import with_short_hashes
@@ -32,7 +31,7 @@ def wording_of(ranking: Ranking) -> Wording:
 def name_in(ranking: Ranking, comparator: str) -> str:
     point = ranking.examples.get(comparator) or ranking.failures[comparator][0]
     name = label_of(point.row.axes, [ranking.axis], named=True) or comparator
-    return f"{name} (CPU)" if point.cost and not ran_on_its_target(point) else name
+    return f"{name} (CPU)" if point.cost and not point.ran_on_its_target else name
 
 
 def failures_of(ranking: Ranking, comparator: str) -> str:

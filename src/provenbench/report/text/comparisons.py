@@ -7,9 +7,8 @@ from provenbench.analysis.compare.comparison import SUSPECTED, Comparison, objec
 from provenbench.analysis.diagnoses.finding import listed
 from provenbench.analysis.points import Point, grouped
 from provenbench.model.numerals import counted, interval_text, rounded
+from provenbench.report.text.context import days, described
 from provenbench.report.text.exports import markdown_table, markdown_text
-from provenbench.report.text.footers import days
-from provenbench.report.text.systems import described
 from provenbench.report.text.terminal import console, print_table, printable
 from provenbench.report.text.wording import span, times, wording_for
 from provenbench.study.cases import with_short_hashes

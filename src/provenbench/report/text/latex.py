@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator, Sequence
 
 from provenbench.analysis.compare.rankings import Ranking
-from provenbench.analysis.efficiency import ran_on_its_target
 from provenbench.analysis.intervals import ClockName
 from provenbench.analysis.points import Point, grouped
 from provenbench.analysis.verdict import Ratio
@@ -16,11 +15,11 @@ from provenbench.report.charts.data import (
     datum_of,
     label_of,
     measure_of,
+    result_key,
     varying,
 )
-from provenbench.report.charts.panels import result_key
 from provenbench.report.text.answers import name_in
-from provenbench.report.text.footers import WEAK, cautions, claims, is_weak
+from provenbench.report.text.context import WEAK, cautions, claims, is_weak
 from provenbench.report.text.terminal import printable
 from provenbench.report.workload_results import WorkloadResults, alike
 
@@ -90,7 +89,7 @@ def _cell(datum: Datum, column: str) -> str:
     if column == "throughput":
         return rounded(datum.value)
     marks = ("†" if row.status == "unverified" else "") + ("‡" if row.is_disturbed else "")
-    marks += "" if ran_on_its_target(datum.point) else " on the CPU"
+    marks += "" if datum.point.ran_on_its_target else " on the CPU"
     return _with_interval(datum.value, datum.low, datum.high) + marks
 
 

@@ -4,8 +4,7 @@ import collections
 from collections.abc import Sequence
 from dataclasses import replace
 
-from provenbench.analysis.compare.rankings import Ranking
-from provenbench.analysis.compare.reproduction import Reproduced, reproduced
+from provenbench.analysis.compare.rankings import Ranking, Reproduced, reproduced
 from provenbench.analysis.diagnoses.finding import listed
 from provenbench.analysis.points import grouped, points_of
 from provenbench.model.numerals import counted

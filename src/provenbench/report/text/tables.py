@@ -1,4 +1,4 @@
-"""The results in the terminal: a table for each workload, and what `--verbose` adds."""
+"""Results in the terminal: a table for each workload, what `--verbose` adds, and `history`."""
 
 import collections
 import shlex
@@ -7,13 +7,14 @@ from collections.abc import Iterable, Iterator
 import pandas as pd
 from rich.text import Text
 
-from provenbench.analysis.fast_p import scores_of
+from provenbench.analysis.compare.side_by_side import scores_of
+from provenbench.analysis.history import APART, Change, Run
 from provenbench.analysis.points import grouped
 from provenbench.analysis.summary import Row, rows_of
 from provenbench.model.numerals import rounded
 from provenbench.records.evidence import Entry, Line, marked
 from provenbench.records.record import FAILURES
-from provenbench.report.text.footers import WEAK, cautions, claims, is_weak, status_of
+from provenbench.report.text.context import WEAK, cautions, claims, described, is_weak, status_of
 from provenbench.report.text.terminal import console, print_table, printable
 from provenbench.study.cases import with_short_hashes
 
@@ -113,3 +114,28 @@ def descriptions(entries: Iterable[Entry]) -> Iterator[str]:
         for launch in about.get("launches", []):
             items, group = ("×".join(map(str, launch[n] or "?")) for n in ("items", "group"))
             yield f"  launch: {launch['kernel']}, {items} items in groups of {group}"
+
+
+def run_cells(run: Run) -> dict[str, str]:
+    records = ", ".join(f"{count} {name}" for name, count in run.records.items())
+    shown = {"date": (run.date or "")[:19], "records": records, "changed": "; ".join(run.changed)}
+    return {name: str(value or "") for name, value in (vars(run) | shown).items()}
+
+
+def change_cells(change: Change) -> dict[str, str]:
+    row, digits = change.after.row, 10 if change.along_commits else 19
+    start, end = (str(change.place(point))[:digits] for point in (change.before, change.after))
+    at = end if change.kind == "step" else f"{start} to {end}"
+    others = {name: both for name, both in change.differs.items() if name != "commit"}
+    return {
+        "workload": row.workload,
+        "case": change.case.replace(",", ", "),
+        "metric": row.metric,
+        "target": row.target,
+        "kind": change.kind,
+        "at": f"{at} {change.subject}" if change.along_commits else at,
+        "ratio": rounded(change.ratio),
+        "change": change.direction,
+        "differs": "; ".join(described([others])),
+        "note": "" if change.interleaved else APART,
+    }

@@ -16,7 +16,7 @@ from provenbench.model.judging import BASELINES, COMPILED, REFERENCE, SEEN_PRECI
 from provenbench.model.measurement import SHORT_ROUNDS
 from provenbench.model.medians import LEAST_FOR_INTERVAL
 from provenbench.model.numerals import rounded
-from provenbench.report.text.footers import days
+from provenbench.report.text.context import days
 from provenbench.report.text.terminal import aligned, printable
 from provenbench.report.text.wording import OF_SPEED
 
