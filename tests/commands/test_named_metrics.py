@@ -7,7 +7,7 @@ from studies import by, lacking
 
 from provenbench.analysis.compare.comparison import compare
 from provenbench.analysis.compare.selections import Selection
-from provenbench.model.metrics import COUNTED
+from provenbench.model.job import COUNTED
 from provenbench.records.evidence import Entry
 from provenbench.worker.supervision import counting
 from provenbench.worker.supervision.children import Finished

@@ -1,10 +1,9 @@
-import dataclasses
 import re
 import shutil
 
 import pytest
 
-from provenbench.files.digests import files_under
+from provenbench.files.digests import files_under, path_digest
 from provenbench.files.shipped import PACKAGE
 from provenbench.model.errors import Problem
 from provenbench.study.sources import find_source
@@ -52,7 +51,7 @@ def test_edit_changes_the_key_of_just_the_workloads_that_use_the_file(edited, ch
     def has_changed(name):
         source = find_source(name, tmp_path)
         copies = [copy / path.relative_to(WORKLOADS) for path in source.paths]
-        return dataclasses.replace(source, paths=copies).digests() != source.digests()
+        return list(map(path_digest, copies)) != list(map(path_digest, source.paths))
 
     assert set(filter(has_changed, SHIPPED)) == changed
 

@@ -14,8 +14,8 @@ from provenbench.analysis.summary import Row, rows_of, summarise
 from provenbench.analysis.totals import with_totals
 from provenbench.model import units
 from provenbench.model.axes import Value
+from provenbench.model.job import STEADY_METHODS
 from provenbench.model.medians import is_part
-from provenbench.model.metrics import STEADY_METHODS
 from provenbench.records.evidence import Entry, Evidence, Line, newest_of_each_case, places_among
 from provenbench.records.record import Metric, Record, age_order
 from provenbench.study.cases import axes_in_name, case_name

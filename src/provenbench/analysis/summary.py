@@ -16,9 +16,9 @@ from provenbench.analysis.totals import with_totals
 from provenbench.model import units
 from provenbench.model.axes import Value
 from provenbench.model.disturbance import DISTURBED
+from provenbench.model.job import STEADY_METHODS
 from provenbench.model.measurement import Description
 from provenbench.model.medians import is_part, median_interval
-from provenbench.model.metrics import STEADY_METHODS
 from provenbench.records.evidence import Entry, Gap, Line
 from provenbench.records.record import SUMMARY, WITH_FIGURES, Record, Revision
 from provenbench.study import columns

@@ -68,9 +68,11 @@ def write_bag(
             member.compress_type = zipfile.ZIP_DEFLATED
             is_executable = isinstance(content, Path) and content.stat().st_mode & 0o100
             member.external_attr = (stat.S_IFREG | (0o755 if is_executable else 0o644)) << 16
-            archive.writestr(
-                member, content if isinstance(content, bytes) else content.read_bytes()
-            )
+            archive.writestr(member, bytes_of(content))
+
+
+def bytes_of(content: Content) -> bytes:
+    return content if isinstance(content, bytes) else content.read_bytes()
 
 
 def _manifest(files: Mapping[str, Content]) -> bytes:
@@ -106,9 +108,8 @@ class Bag:
         for member in listed:
             name = member.orig_filename.removesuffix("/")
             if not is_safe(name):
-                raise Problem(
-                    f"{path}: the path {name[:200]!r} is unsafe: it could leave the folder"
-                )
+                why = "is unsafe: it could leave the folder"
+                raise Problem(f"{path}: the path {name[:200]!r} {why}")
             if stat.S_ISLNK(member.external_attr >> 16):
                 raise Problem(f"{path}: `{name}` is a link, which could lead out of the folder")
             if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
@@ -149,16 +150,13 @@ class Bag:
                 shutil.copyfileobj(source, file)
             partial.chmod(0o755 if member.external_attr >> 16 & 0o100 else 0o644)
 
-    def _listed(self) -> dict[str, str]:
-        """Return the manifests' digests by name. Older bundles leave `%` in a name unencoded."""
-        lines = b"\n".join(map(self.read, (MANIFEST, TAG_MANIFEST))).decode(errors="replace")
-        raw = {n: h.lower() for h, n in re.findall(r"^(\w{64})[ \t]+(.+?)\r?$", lines, re.M)}
-        decoded = {name.replace("%25", "%"): digest for name, digest in raw.items()}
-        return min(decoded, raw, key=lambda listed: len(listed.keys() ^ self._members.keys()))
-
     def faults(self) -> list[str]:
         """Check the manifests, and name each file that is missing, added or changed."""
-        listed = self._listed()
+        lines = b"\n".join(map(self.read, (MANIFEST, TAG_MANIFEST))).decode(errors="replace")
+        raw = {n: h.lower() for h, n in re.findall(r"^(\w{64})[ \t]+(.+?)\r?$", lines, re.M)}
+        # Older bundles leave `%` in a name unencoded.
+        decoded = {name.replace("%25", "%"): digest for name, digest in raw.items()}
+        listed = min(decoded, raw, key=lambda names: len(names.keys() ^ self._members.keys()))
         for name in listed.keys() & self._members.keys():
             with (
                 contextlib.suppress(OSError, *_DAMAGED_ZIP_ERRORS),

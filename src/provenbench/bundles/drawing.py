@@ -21,8 +21,7 @@ from PIL import Image, ImageChops, ImageFilter
 
 from provenbench import __version__
 from provenbench.analysis.summary import rows_of, summary_of
-from provenbench.bundles import metadata
-from provenbench.bundles.metadata import Index, readme
+from provenbench.bundles.metadata import FULL_TABLE, TODAY_TABLE, Index, readme
 from provenbench.bundles.verifying import Bundle, require_no_faults
 from provenbench.files import shipped
 from provenbench.files.digests import digest, path_digest
@@ -125,11 +124,8 @@ _DRAWN_BY_US = re.compile(rb"Matplotlib|provenbench")
 # An SVG's ids and a file's checksum are hashes, which change with a number's last digit.
 _HASH = re.compile(r"\b[pm][0-9a-f]{10}\b|(?<=provenbench, sha256:)\w+")
 _SVG_TEXT = re.compile(r">([^<>]*)</t")
-_FROM_RECORDS = (
-    *(metadata.TODAY_TABLE, metadata.FULL_TABLE),
-    *("results/records/", "results/tuned/", "results/logs/"),
-)
-_REDRAW_ADVICE = "`provenbench report BUNDLE` draws them anew from the records."
+_FROM_RECORDS = (TODAY_TABLE, FULL_TABLE, "results/records/", "results/tuned/", "results/logs/")
+_ADVICE = "`provenbench report BUNDLE` draws them anew from the records."
 
 
 @dataclass
@@ -146,14 +142,9 @@ def check_drawings(bundle: Bundle) -> list[str]:
     fault only where the bundle was drawn with the versions that are installed here.
     """
     published, installed = bundle.index.drawn_with, versions()
-    differing = {
-        name: f"{name} {published.get(name)}"
-        for name in installed
-        if published.get(name) != installed[name]
-    }
-    findings = (
-        _compare(bundle, set(differing)) if published else _Findings([], False, _figures_in(bundle))
-    )
+    differing = [name for name in installed if published.get(name) != installed[name]]
+    packed = [f"{FIGURES}/{name}" for name in bundle.bag.under(f"data/{FIGURES}/")]
+    findings = _compare(bundle, set(differing)) if published else _Findings([], False, packed)
     if not findings.page_is_checked:
         findings.faults += _median_faults(bundle)
     for name in findings.unchecked_figures:
@@ -162,28 +153,20 @@ def check_drawings(bundle: Bundle) -> list[str]:
     require_no_faults(bundle.bag.path, findings.faults)
     if findings.page_is_checked and not findings.unchecked_figures:
         return ["The report and the figures were drawn again from the records, and are the same."]
-    lines = [
-        "The report was drawn again from the records, and is the same."
-        if findings.page_is_checked
-        else "The medians in the report's data are those of the records."
-    ]
-    unchecked = [] if findings.page_is_checked else ["the report's sentences and charts"]
+    checked, unchecked = "The report was drawn again from the records, and is the same.", []
+    if not findings.page_is_checked:
+        checked = "The medians in the report's data are those of the records."
+        unchecked.append("the report's sentences and charts")
     if findings.unchecked_figures:
         unchecked.append(f"{counted(len(findings.unchecked_figures), 'file')} in {FIGURES}")
-    cause = ", ".join(differing.values()) or "fonts of the publisher's machine"
+    cause = ", ".join(f"{name} {published.get(name)}" for name in differing)
+    cause = cause or "fonts of the publisher's machine"
     cause = cause if published else f"provenbench {bundle.index.provenbench}"
-    return [
-        *lines,
-        f"NOT checked: {', and '.join(unchecked)}, drawn with {cause}. {_REDRAW_ADVICE}",
-    ]
+    return [checked, f"NOT checked: {', and '.join(unchecked)}, drawn with {cause}. {_ADVICE}"]
 
 
 def drawing_of(bundle: Bundle) -> Drawing:
     return Drawing(bundle.index, bundle.evidence, bundle.bag.read(f"data/study/{CONFIG}"))
-
-
-def _figures_in(bundle: Bundle) -> list[str]:
-    return [f"{FIGURES}/{name}" for name in bundle.bag.under(f"data/{FIGURES}/")]
 
 
 def _compare(bundle: Bundle, other_versions: set[str]) -> _Findings:
@@ -205,9 +188,7 @@ def _compare(bundle: Bundle, other_versions: set[str]) -> _Findings:
     names = (f"results/{name}" for name in bag.under("data/results/"))
     added = [n for n in names if n not in (*texts, *figures) and not n.startswith(_FROM_RECORDS)]
     if is_same_code:
-        findings.faults += [
-            f"added: data/{name} does not follow from the records" for name in added
-        ]
+        findings.faults += [f"added: data/{n} does not follow from the records" for n in added]
     else:
         findings.unchecked_figures += [name for name in added if name.startswith(FIGURES)]
     return findings
@@ -244,10 +225,8 @@ def _same_image(given: bytes, drawn: bytes) -> bool:
     with contextlib.suppress(OSError, ValueError, SyntaxError, Image.DecompressionBombError):
         theirs = Image.open(io.BytesIO(given), formats=["PNG"])
         if theirs.size == ours.size:
-            our_pixels, their_pixels = ours.convert("RGBA"), theirs.convert("RGBA")
-            return _is_within_a_pixel(our_pixels, their_pixels) and _is_within_a_pixel(
-                their_pixels, our_pixels
-            )
+            images = ours.convert("RGBA"), theirs.convert("RGBA")
+            return _is_within_a_pixel(*images) and _is_within_a_pixel(*reversed(images))
     return False
 
 

@@ -10,8 +10,9 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 from provenbench.bundles.bag import is_safe
-from provenbench.bundles.redaction import Redactor, config_files
+from provenbench.bundles.redaction import Redactor
 from provenbench.files import ownership
+from provenbench.files.layout import CONFIG
 from provenbench.model.errors import Problem
 from provenbench.provenance.credentials import ISSUED_TOKEN, credentials_in
 from provenbench.study.git import run_git
@@ -48,6 +49,8 @@ class FileRules:
     def __init__(self, study: Study, redactor: Redactor, scratch: Path) -> None:
         self._study, self._redactor, self._scratch = study, redactor, scratch
         self._rewritten = 0
+        layers = (study.root / CONFIG, *map(Path, study.overrides.files))
+        self._config_files = {path.resolve() for path in layers}
         names = (name for w in study.workloads.values() for name in w.entry.files)
         self._listed = {Path(os.path.normpath(study.root / name)) for name in names}
         self._imports = {study.root / source.file for source in study.config.imports}
@@ -63,11 +66,10 @@ class FileRules:
         """
         root = self._study.root
         real = {path: path.resolve() for path in paths}
-        barred = {
-            path: LINKED_OUTSIDE
-            for path, target in real.items()
-            if not target.is_relative_to(top) and not target.is_relative_to(root)
-        }
+        outside = (
+            p for p, to in real.items() if not (to.is_relative_to(top) or to.is_relative_to(root))
+        )
+        barred = dict.fromkeys(outside, LINKED_OUTSIDE)
         if top.is_relative_to(self._scratch):  # an exported commit has no ignored files
             return barred | {p: LINKED_OUTSIDE for p in real if not real[p].is_relative_to(top)}
         asked = {p: {first_link(p, top), real[p]} for p in paths if p not in barred}
@@ -128,16 +130,11 @@ class FileRules:
     def _is_config_or_result(self, name: str, real: Path, origin: Path) -> bool:
         """Tell whether a file is a config, a result or a bundle, in the study or in a commit."""
         results = self._study.results
-        if origin.is_relative_to(results.folder) and (
-            real != origin or results.is_generated(origin)
-        ):
+        in_results = origin.is_relative_to(results.folder)
+        if in_results and (real != origin or results.is_generated(origin)):
             return True
         is_bundle = real.suffix == ".zip" and ownership.is_bundle(real)
         return is_bundle or bool({real, origin} & self._config_files or _RESULT.search(f"/{name}"))
-
-    @functools.cached_property
-    def _config_files(self) -> set[Path]:
-        return config_files(self._study)
 
 
 def _holds_issued_token(text: str) -> bool:
@@ -168,20 +165,15 @@ def git_ignored(paths: Collection[Path], top: Path) -> set[Path]:
     the nested repository. Where `top` is in no repository, its `.gitignore` files still count.
     """
     asked: dict[Path | None, dict[Path, list[Path]]] = collections.defaultdict(dict)
-    repositories = {
-        folder: list(_repositories(folder, top)) for folder in {p.parent for p in paths}
-    }
+    folders = {path.parent for path in paths}
+    repositories = {folder: list(_repositories(folder, top)) for folder in folders}
     for path in paths:
         entry = path
         for repository in repositories[path.parent]:
             asked[repository].setdefault(entry, []).append(path)
             entry = repository or top
-    return {
-        path
-        for repository, entries in asked.items()
-        for entry in _ignored_by(repository, top, entries)
-        for path in entries[entry]
-    }
+    ignored = (asked[r][entry] for r in asked for entry in _ignored_by(r, top, asked[r]))
+    return {path for group in ignored for path in group}
 
 
 def git_tracked(folder: Path) -> set[str] | None:

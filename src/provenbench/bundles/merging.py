@@ -42,9 +42,8 @@ def merge_bundles(folder: StudyFolder, paths: Sequence[Path]) -> list[str]:
             done = [pair for bundle in bundles for pair in _merge(study, bundle, known, undo)]
             undo.pop_all()
         lines = [line + _outcome(study, origin) for line, origin in done]  # by their final names
-        return (
-            [f"Made a study of {paths[0]}, whose code runs confined.", *lines] if is_new else lines
-        )
+        heading = [f"Made a study of {paths[0]}, whose code runs confined."] if is_new else []
+        return heading + lines
 
 
 def _merge(
@@ -59,8 +58,11 @@ def _merge(
         stored = set().union(*(store.ids() for store in stores))
         new = {e.record.id: e.record for e in entries if e.record.id not in stored}
         newest = max((entry.record for entry in entries), key=age_order)
-        origin = next((o for o in origins.values() if _continues(o, study, entries, newest)), None)
-        if new and not origin and not _shares_hardware(stores[0].ids(), entries, newest):
+        ids = _ids_on_same_hardware(entries, newest)
+        # `current` also identifies a target whose earlier merge was cut short.
+        continued = (o for o in origins.values() if ids & {*o.store(results).ids(), *o.current})
+        origin = next(continued, None)
+        if new and not origin and ids.isdisjoint(stores[0].ids()):
             number = 1 + max((o.number for o in origins.values()), default=0)
             device, stem = device_name(newest), bundle.bag.path.stem
             origin = merged.Origin(number=number, target=target, device=device, bundle=stem)
@@ -93,16 +95,10 @@ def _restore_on_error(path: Path, undo: contextlib.ExitStack) -> None:
         undo.callback(path.unlink, missing_ok=True)
 
 
-def _continues(origin: merged.Origin, study: Study, entries: list[Entry], newest: Record) -> bool:
-    """Tell whether records belong to a target merged earlier, even if that merge was cut short."""
-    ids = origin.store(study.results).ids() | set(origin.current)
-    return _shares_hardware(ids, entries, newest)
-
-
-def _shares_hardware(ids: set[str], entries: list[Entry], newest: Record) -> bool:
-    """Tell whether `ids` has an earlier record of this target's hardware. Names can collide."""
-    known = (stack_of(e.record.conditions, HARDWARE) for e in entries if e.record.id in ids)
-    return stack_of(newest.conditions, HARDWARE) in known
+def _ids_on_same_hardware(entries: list[Entry], newest: Record) -> set[str]:
+    """Return the ids by which a target's hardware is recognised, since names can collide."""
+    hardware = stack_of(newest.conditions, HARDWARE)
+    return {e.record.id for e in entries if stack_of(e.record.conditions, HARDWARE) == hardware}
 
 
 def _outcome(study: Study, origin: merged.Origin | None) -> str:
@@ -132,9 +128,8 @@ def equivalents_in(study: Study, bundle: Bundle) -> Equivalents:
         commits = {use: Forms(*[version_now(use, study.root, {})] * 2) for use in renamed}
         for workload in study.workloads.values():
             forms = [*(published.conditions[workload.name] | published.uses | commits).items()]
-            forms += [
-                ("case", Forms(c.identity, published.axes(c.identity))) for c in workload.cases
-            ]
+            identities = (case.identity for case in workload.cases)
+            forms += [("case", Forms(axes, published.axes(axes))) for axes in identities]
             for name, (local, shown) in forms:
                 if shown is not None and (redactor.name(name), shown) != (name, local):
                     key = equivalence_key(workload.name, redactor.name(name), shown)
@@ -146,11 +141,8 @@ def equivalents_of_unpacked(study: Study, bundle: Bundle) -> Equivalents:
     """Map the digests of a bundle's sources and folders to those of their unpacked copies."""
     current = (entry.record for entry in bundle.evidence.entries if entry.evidence == "current")
     given = {(record.workload, *use) for record in current for use in record.uses.items()}
-    local = {
-        use: digest(version_now(use, study.root, {}))
-        for use in {use for _, use, _ in given}
-        if belongs_to_study(use) and _is_packed_whole(use, bundle)
-    }
+    whole = {use for _, use, _ in given if belongs_to_study(use) and _is_packed_whole(use, bundle)}
+    local = {use: digest(version_now(use, study.root, {})) for use in whole}
     return {
         equivalence_key(workload, use, version): (use, local[use])
         for workload, use, version in given
@@ -162,19 +154,13 @@ def _is_packed_whole(use: str, bundle: Bundle) -> bool:
     """Tell whether a use names a folder or source, and the bundle has all its needed files."""
     kind, _, name = use.partition(":")
     prefixes = ("" if name == "." else f"{name}/", f"{revisions.frozen_name(name, None)}/")
-    is_folder = kind == "source" or (
-        kind == "file" and bool(bundle.bag.under(f"data/study/{name}/"))
-    )
-    return is_folder and not any(
-        f"{name_left_out}/".startswith(prefixes) for name_left_out in bundle.index.withheld
-    )
+    is_folder = kind == "source" or (kind == "file" and bundle.bag.under(f"data/study/{name}/"))
+    lacks_files = any(f"{file}/".startswith(prefixes) for file in bundle.index.withheld)
+    return bool(is_folder) and not lacks_files
 
 
 def needed_by(records: Iterable[Record], equivalents: Equivalents) -> Equivalents:
     """Return only the equivalents of values that occur in these records."""
-    keys = {
-        equivalence_key(record.workload, name, value)
-        for record in records
-        for name, value in (record.conditions | record.uses).items()
-    }
+    values = ((r.workload, *item) for r in records for item in (r.conditions | r.uses).items())
+    keys = {equivalence_key(*value) for value in values}
     return {key: equivalents[key] for key in sorted(keys & equivalents.keys())}

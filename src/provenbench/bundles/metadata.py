@@ -33,10 +33,6 @@ def record_name(record_id: str) -> str:
     return f"results/records/{record_id}.json"
 
 
-def log_name(record_id: str) -> str:
-    return f"results/logs/{record_id}.log"
-
-
 class Withheld(Stored):
     """A file that the workloads need, but that the bundle leaves out."""
 
@@ -45,9 +41,8 @@ class Withheld(Stored):
     why: str
 
     def line(self, name: str) -> str:
-        return f"Not in the bundle ({self.why}): {name}" + (
-            f", SHA-256 {self.sha256}" if self.sha256 else ""
-        )
+        digest = f", SHA-256 {self.sha256}" if self.sha256 else ""
+        return f"Not in the bundle ({self.why}): {name}{digest}"
 
 
 class Index(Stored):
@@ -76,12 +71,9 @@ class Index(Stored):
         return [line for line in self.today if isinstance(line, Listed)] + self.others
 
     def evidence(self, records: Mapping[str, Record]) -> Evidence:
-        reasons = {note.id: note.reason for note in self.exclusions}
-
-        today = [
-            x if isinstance(x, Gap) else x.entry(records, reasons.get(x.id)) for x in self.today
-        ]
-        return Evidence(today, [line.entry(records, reasons.get(line.id)) for line in self.others])
+        why = {note.id: note.reason for note in self.exclusions}
+        today = [x if isinstance(x, Gap) else x.entry(records, why.get(x.id)) for x in self.today]
+        return Evidence(today, [line.entry(records, why.get(line.id)) for line in self.others])
 
 
 REQUIREMENTS = "requirements"
@@ -131,11 +123,8 @@ def describing_files(
     elif publication.license:
         citation["message"] = f"{citation['message']} Their licence: {publication.license}"
     files = {"CITATION.cff": yaml.safe_dump(citation, sort_keys=False, allow_unicode=True)}
-    crate = _crate(
-        publication,
-        {"name": title, "description": description, "datePublished": day},
-        [*names, *files],
-    )
+    about = {"name": title, "description": description, "datePublished": day}
+    crate = _crate(publication, about, [*names, *files])
     files["ro-crate-metadata.json"] = json.dumps(crate, indent=1, ensure_ascii=False)
     return {name: text.encode() for name, text in files.items()}
 
@@ -217,14 +206,11 @@ def _requirement_lines(entries: list[Entry], *, is_measured_here: bool) -> Itera
         if kind == "library":
             yield f"# Not from pip: {name} {version}"
         elif kind == "package" and name != "provenbench":
-            yield _requirement(name, version)
-
-
-def _requirement(name: str, version: str) -> str:
-    if not (match := _VERSION.fullmatch(version)):
-        return f"{name}  # its version was {version}"
-    # No index has a local version such as 2.5.1+cu124 under that name.
-    return f"{name}=={match[1]}" + (f"  # the build was {version}" if match[2] else "")
+            # No index has a local version such as 2.5.1+cu124 under that name.
+            if match := _VERSION.fullmatch(version):
+                yield f"{name}=={match[1]}" + (f"  # the build was {version}" if match[2] else "")
+            else:
+                yield f"{name}  # its version was {version}"
 
 
 def _installed_here(uses: Mapping[str, str]) -> dict[str, str]:

@@ -12,7 +12,6 @@ from provenbench.analysis.summary import FORMULA_VERSION, rows_of, summary_of
 from provenbench.bundles import bag, drawing, metadata
 from provenbench.bundles.bag import Content, open_bag, write_bag
 from provenbench.bundles.file_rules import OUTSIDE
-from provenbench.bundles.metadata import describing_files, requirement_files
 from provenbench.bundles.published_records import RecordPublisher
 from provenbench.bundles.published_study import PublishedStudy
 from provenbench.bundles.redaction import Redactor
@@ -52,35 +51,27 @@ def write_bundle(
         payload: dict[str, Content] = {f"study/{n}": file for n, file in published.files.items()}
         records = {entry.record.id: entry.record.model_dump_json() for entry in public.entries}
         payload |= {metadata.record_name(n): text.encode() for n, text in records.items()}
-        payload |= {
-            metadata.log_name(e.record.id): e.record.log.encode()
-            for e in public.entries
-            if e.record.log
-        }
+        logged = (entry.record for entry in public.entries if entry.record.log)
+        payload |= {f"results/logs/{r.id}.log": str(r.log).encode() for r in logged}
         payload |= dict(_tuned_files(study, redactor))
-        for name, text in requirement_files(private, merged.local_targets(study)).items():
+        for name, text in metadata.requirement_files(private, merged.local_targets(study)).items():
             payload[redactor.name(name)] = redactor.text(text).encode()
         payload[metadata.INDEX] = contents.model_dump_json(indent=1).encode()
         _require_nothing_private(payload, redactor)
 
         # Derive the tables and figures from the published records, exactly as `verify` will.
         evidence = contents.evidence({n: Record.model_validate_json(t) for n, t in records.items()})
-        today = summary_of(evidence.today)
+        today, every = summary_of(evidence.today), summary_of([*evidence.today, *evidence.others])
         payload[metadata.TODAY_TABLE] = as_csv(today).encode()
-        payload[metadata.FULL_TABLE] = as_csv(
-            summary_of([*evidence.today, *evidence.others])
-        ).encode()
+        payload[metadata.FULL_TABLE] = as_csv(every).encode()
         drawn = drawing.Drawing(contents, evidence, published.config_text)
         payload |= {name: text.encode() for name, text in drawn.texts().items()}
-        payload |= {
-            name: file for name, (file, _) in drawn.figures(Path(scratch, "figures")).items()
-        }
+        figures = drawn.figures(Path(scratch, "figures"))
+        payload |= {name: file for name, (file, _) in figures.items()}
         payload |= _shipped(study) | (_packages(study) if packages else {})
         day = max(entry.record.date or "1970-01-01" for entry in evidence.entries)[:10]
-        publication = published.config.publication
-        payload |= describing_files(
-            publication, contents.title, day, claims(rows_of(today)), payload
-        )
+        publication, lines = published.config.publication, claims(rows_of(today))
+        payload |= metadata.describing_files(publication, contents.title, day, lines, payload)
         info = {"Bag-Software-Agent": f"provenbench {__version__}", "Bagging-Date": day}
         info["External-Description"] = contents.title
         require_replaceable(path)
@@ -148,13 +139,9 @@ def _tuned_files(study: Study, redactor: Redactor) -> Iterator[tuple[str, bytes]
 
 
 def _shipped(study: Study) -> dict[str, Content]:
-    return {
-        f"shipped/{file.relative_to(shipped.PACKAGE)}": file
-        for workload in study.workloads.values()
-        for path in workload.source.paths
-        if path.is_relative_to(shipped.PACKAGE)
-        for file in files_under(path)
-    }
+    paths = (path for workload in study.workloads.values() for path in workload.source.paths)
+    files = (f for path in paths if path.is_relative_to(shipped.PACKAGE) for f in files_under(path))
+    return {f"shipped/{file.relative_to(shipped.PACKAGE)}": file for file in files}
 
 
 def _packages(study: Study) -> dict[str, Content]:
@@ -172,8 +159,7 @@ def _packages(study: Study) -> dict[str, Content]:
 def _require_nothing_private(payload: Mapping[str, Content], redactor: Redactor) -> None:
     """Raise if a secret or the home folder's path is still in any file, as a last defence."""
     for name, content in payload.items():
-        data = content if isinstance(content, bytes) else content.read_bytes()
-        text = f"{name}\n{os.fsdecode(data)}"
+        text = f"{name}\n{os.fsdecode(bag.bytes_of(content))}"
         if redactor.holds_secret(text) or redactor.without_home(text) != text:
             raise Problem(
                 f"{redactor.name(name)} would publish a credential or the home folder's path; no "
@@ -193,9 +179,8 @@ def contents_lines(published: PublishedStudy, evidence: Evidence, *, logs: bool)
         yield f"  {counted(failed, 'log')} of failed cases, scrubbed of known secrets"
     if published.rewritten:
         yield "Written with `~` for the home folder, so a reader will not find the paths in them:"
-        yield from _listed(
-            {gathered.labels.get(n, n) for n in published.rewritten}, _MAX_LEFT_OUT_SHOWN
-        )
+        labels = {gathered.labels.get(name, name) for name in published.rewritten}
+        yield from _listed(labels, _MAX_LEFT_OUT_SHOWN)
 
     yield "Left out:"
     unneeded = (f for f in gathered.left_out.values() if not f.is_needed and f.label not in packed)

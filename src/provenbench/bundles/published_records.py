@@ -45,20 +45,21 @@ class RecordPublisher:
     def __init__(self, published: PublishedStudy, salt: bytes, *, logs: bool) -> None:
         self._published, self._salt, self._logs = published, salt, logs
         self._redactor, self._config_text = published.redactor, published.config_text.decode()
+        workloads = published.config.model_dump()["workloads"]
+        self._config_texts = [self._config_text, *texts_in(workloads)]
+        names = (*published.files, *published.gathered.stand_ins)
+        self._folders = {str(folder) for name in names for folder in PurePath(name).parents[:-1]}
 
     def evidence(self, evidence: Evidence) -> Evidence:
         """Return the published form of all a study's records and gaps, in the same order."""
-        self._learn_private_values([entry.record for entry in evidence.entries])
-        today = [self._gap(x) if isinstance(x, Gap) else self._entry(x) for x in evidence.today]
-        return Evidence(today, list(map(self._entry, evidence.others)))
-
-    def _learn_private_values(self, records: list[Record]) -> None:
-        """Teach the redactor the shell's values, and those in needed files that are left out."""
-        values = shell_values(records, self._salt, logs=self._logs)
+        # The shell's values are private, and so are those in needed files that are left out.
+        values = shell_values([e.record for e in evidence.entries], self._salt, logs=self._logs)
         left_out = self._published.gathered.left_out.values()
         values |= values_in([file.path for file in left_out if file.is_needed])
         unstated = {value: name for value, name in values.items() if value not in self._config_text}
         self._redactor.learn_private(unstated)
+        today = [self._gap(x) if isinstance(x, Gap) else self._entry(x) for x in evidence.today]
+        return Evidence(today, list(map(self._entry, evidence.others)))
 
     def _gap(self, gap: Gap) -> Gap:
         return replace(
@@ -171,11 +172,6 @@ class RecordPublisher:
         """Tell whether the config names a file. Any other file's path may come from the shell."""
         return PurePath(path).name in self._config_text
 
-    @functools.cached_property
-    def _folders(self) -> set[str]:
-        names = (*self._published.files, *self._published.gathered.stand_ins)
-        return {str(folder) for name in names for folder in PurePath(name).parents[:-1]}
-
     def _about(self, record: Record, *, is_current: bool) -> Description:
         redactor, given = self._redactor, record.about
         about = with_texts_changed(given, redactor.text, keys=True)
@@ -219,10 +215,6 @@ class RecordPublisher:
                 starts.append(quoted.start())
         return min(starts) if starts else None
 
-    @functools.cached_property
-    def _config_texts(self) -> list[str]:
-        return [self._config_text, *texts_in(self._published.config.model_dump()["workloads"])]
-
 
 def shell_values(records: Sequence[Record], salt: bytes, *, logs: bool) -> dict[str, str]:
     """Map the values of environment variables that a program may have printed to `{NAME}`.
@@ -244,15 +236,13 @@ def shell_values(records: Sequence[Record], salt: bytes, *, logs: bool) -> dict[
 
 
 def _words_in(records: Sequence[Record], *, logs: bool) -> set[str]:
-    texts = {text for record in records for text in texts_in(_program_output(record))}
-    texts |= {record.log for record in records if record.log and logs}
+    """Return the distinctive words of what the records' programs printed."""
+    texts = {record.log for record in records if record.log and logs}
+    for record in records:
+        about, build = record.about, record.about.get("build")
+        described = [about.get(name) for name in ("notes", "unobserved", "details", "builds")]
+        texts.update(texts_in([record.reason, *described, build["compilers"] if build else None]))
     return set(filter(is_distinctive, (word for text in texts for word in _words(text))))
-
-
-def _program_output(record: Record) -> list[object]:
-    about, build = record.about, record.about.get("build")
-    described = [about.get(name) for name in ("notes", "unobserved", "details", "builds")]
-    return [record.reason, *described, build["compilers"] if build else None]
 
 
 def _words(text: str) -> Iterator[str]:

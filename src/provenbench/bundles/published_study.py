@@ -57,12 +57,10 @@ class PublishedStudy:
         _, self._original = read_layers(study.root, study.overrides)
         self._learn_secrets(evidence)
         self._redacted_config = redaction.redacted(self._original, self.redactor)
-        self.config = Document(f"{CONFIG}, without its credentials").validate(
-            self._redacted_config, Config
-        )
-        self.config_text = self._yaml(
-            self._original, None if study.overrides else study.root / CONFIG
-        )
+        document = Document(f"{CONFIG}, without its credentials")
+        self.config = document.validate(self._redacted_config, Config)
+        config_file = None if study.overrides else study.root / CONFIG
+        self.config_text = self._yaml(self._original, config_file)
         self.gathered = StudyFiles(study, evidence, self.redactor, scratch)
         dockerfiles = (d.dockerfile for d in self._definitions if d.dockerfile)
         recipes = [path for file in dockerfiles for path in context_files(file).values()]
@@ -155,10 +153,8 @@ class PublishedStudy:
                 continue
             if definition.parent.name == definition.name:  # it replaces and extends a shipped one
                 keys = ("conda", "pip", "debian", "release", "env", "image")
-                yield (
-                    relative_name(file),
-                    self._yaml({k: getattr(definition, k) for k in keys}, None),
-                )
+                flattened = {key: getattr(definition, key) for key in keys}
+                yield relative_name(file), self._yaml(flattened, None)
             else:
                 yield relative_name(file), self._yaml(document, file)
             if definition.lock_path.exists():

@@ -11,7 +11,6 @@ from typing import Any
 
 import yaml
 
-from provenbench.files.layout import CONFIG
 from provenbench.model.axes import Value, as_text
 from provenbench.model.placeholders import fill_words
 from provenbench.provenance.credentials import (
@@ -101,9 +100,8 @@ class Redactor:
 
     def name(self, text: str) -> str:
         """Replace the known secrets and the home folder, as in the name of a file."""
-        return self.without_home(
-            self._secrets_pattern.sub(lambda match: self._secrets[match[0]], text)
-        )
+        hidden = self._secrets_pattern.sub(lambda match: self._secrets[match[0]], text)
+        return self.without_home(hidden)
 
     @functools.cache  # noqa: B019 (many records share their texts)
     def text(self, text: str) -> str:
@@ -224,8 +222,3 @@ def yaml_text(published: Any, given: Any, file: Path | None, redactor: Redactor)
         if "#" not in text and "\0" not in text and redactor.text(text) == text:
             return text.encode()
     return yaml.safe_dump(published, sort_keys=False, allow_unicode=True).encode()
-
-
-def config_files(study: Study) -> set[Path]:
-    """Return the real paths of the config's layers."""
-    return {path.resolve() for path in (study.root / CONFIG, *map(Path, study.overrides.files))}

@@ -80,7 +80,11 @@ def whole_or_nothing(
             raise Problem(f"{folder} is not empty; nothing was written")
         with tempfile.TemporaryDirectory(prefix=_STAGE, dir=folder) as name, locked(Path(name)):
             yield Path(name)
-            _move_all(list(_moves(Path(name), folder, optional)))
+            with contextlib.ExitStack() as move_back:
+                for source, destination in list(_moves(Path(name), folder, optional)):
+                    source.rename(destination)
+                    move_back.callback(destination.rename, source)
+                move_back.pop_all()
         undo.pop_all()
 
 
@@ -94,14 +98,6 @@ def _moves(stage: Path, folder: Path, optional: Collection[str]) -> Iterator[tup
             yield from _moves(source, destination, ())
         elif source.name not in optional:
             raise Problem(f"{destination} exists already; nothing was written")
-
-
-def _move_all(moves: list[tuple[Path, Path]]) -> None:
-    with contextlib.ExitStack() as undo:
-        for source, destination in moves:
-            source.rename(destination)
-            undo.callback(destination.rename, source)
-        undo.pop_all()
 
 
 def _remove_if_empty(folder: Path) -> None:
@@ -132,11 +128,8 @@ def _mark_as_received(bundle: Bundle, stage: Path) -> None:
         else:
             _require_new(stage.parent / path.name)
     names = [str(path.relative_to(stage)) for path in stage.rglob("*")]
-    to_add = [
-        name
-        for name in bundle.index.withheld
-        if is_safe(name) and Path(name).parts[0].lower() not in _RESERVED
-    ]
+    withheld = filter(is_safe, bundle.index.withheld)
+    to_add = [name for name in withheld if Path(name).parts[0].lower() not in _RESERVED]
     # A path that the folder already has is the user's, so the bundle's code may not read it.
     new = {name for name in (*names, *to_add) if not os.path.lexists(stage.parent / name)}
     topmost = [name for name in new if new.isdisjoint(map(str, Path(name).parents))]
@@ -237,9 +230,8 @@ def code_to_run(bundle: Bundle, study: Study) -> Iterator[str]:
         yield f"For the packages of a `host` target: pip install -r {REQUIREMENTS}/{name}"
     for name, file in bundle.index.withheld.items():
         yield f"Not in the bundle: {name} ({_described(file)})"
-    yield from (
-        f"A credential was taken out of the config: {name}" for name in bundle.index.redacted
-    )
+    for name in bundle.index.redacted:
+        yield f"A credential was taken out of the config: {name}"
     if bundle.index.provenbench != __version__:
         yield f"It was made with provenbench {bundle.index.provenbench}; this is {__version__}."
 
@@ -255,10 +247,8 @@ def _code_of(workload: StudyWorkload) -> Iterator[str]:
     named = {"library": entry.library, "stdin": entry.stdin, "problem": entry.problem}
     lines += [f"{key}: {text}" for key, text in named.items() if text]
     yield from lines
-    axes = {
-        *names_in(" ".join(lines).replace("{*", "{")),
-        *([CANDIDATE_AXIS] if entry.problem else []),
-    }
+    axes = names_in(" ".join(lines).replace("{*", "{"))
+    axes += [CANDIDATE_AXIS] if entry.problem else []
     for axis, values in axis_values(workload.cases).items():
         if axis in axes:
             yield f"where {axis} is: {', '.join(shlex.quote(str(value)) for value in values)}"

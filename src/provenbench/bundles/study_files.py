@@ -12,7 +12,7 @@ from pathlib import Path
 
 from provenbench.bundles import file_rules
 from provenbench.bundles.bag import Content, is_safe
-from provenbench.bundles.file_rules import FileRules
+from provenbench.bundles.file_rules import LINKED_OUTSIDE, FileRules
 from provenbench.bundles.redaction import Redactor
 from provenbench.files import shipped
 from provenbench.files.digests import digest, files_under, path_digest
@@ -24,7 +24,6 @@ from provenbench.records.evidence import Evidence
 from provenbench.records.record import Record
 from provenbench.study import revisions
 from provenbench.study.loading import Study
-from provenbench.study.revisions import ranges_in, repository_of
 
 _INSTALLED = re.compile(
     r"^/(usr|etc|opt|var|nix|snap)/|(^|/)(s?bin|lib(64)?|\.cache)/|pyvenv\.cfg$"
@@ -33,10 +32,7 @@ _INSTALLED = re.compile(
 """Paths of installed software, which the reader's machine has its own copy of."""
 _MIN_HASHED_BYTES = 2**16
 """A smaller file that is left out gets no hash, since its content could be guessed from one."""
-_HASHED_IF_LARGE = (
-    *(file_rules.LARGE, file_rules.IGNORED),
-    *(file_rules.OUTSIDE, file_rules.LINKED_OUTSIDE),
-)
+_HASHED_IF_LARGE = (file_rules.LARGE, file_rules.IGNORED, file_rules.OUTSIDE, LINKED_OUTSIDE)
 _PROBABLY_UNNEEDED = (file_rules.IGNORED, file_rules.LOG)
 """A file left out for these reasons does not count as needed just because its folder is."""
 _EMPTY_FOLDER_MARKER = ".gitkeep"
@@ -129,8 +125,8 @@ class StudyFiles:
             elif kind == "external":
                 self._note_external(name)
         for entry in self._study.config.workloads.values():
-            for text in ranges_in(entry):
-                source = repository_of(entry)
+            for text in revisions.ranges_in(entry):
+                source = revisions.repository_of(entry)
                 listed = revisions.commits_in(self._study.root, source, text)
                 self._revision_index[f"{source}@{text}"] = " ".join(listed)
             if entry.cwd and is_safe(cwd := os.path.normpath(entry.cwd.replace("{study}", "."))):
@@ -151,16 +147,13 @@ class StudyFiles:
             if not path.is_relative_to(root):
                 self.versions[use] = self._leave_out(given, given, path, file_rules.OUTSIDE)
             elif not path.resolve().is_relative_to(root):
-                self.versions[use] = self._leave_out(name, name, path, file_rules.LINKED_OUTSIDE)
+                self.versions[use] = self._leave_out(name, name, path, LINKED_OUTSIDE)
             elif path.is_dir():
                 files = {str(file.relative_to(path)): file for file in files_under(path)}
-                is_listed = self._rules.is_listed(path)
-                usage = (
-                    None if is_listed else usage_of_folder(name, self._records_by_use.get(use, []))
-                )
-                self.versions[use] = _folder_digest(
-                    self._add(_Tree(files, root, name, name, usage))
-                )
+                records = self._records_by_use.get(use, [])
+                usage = None if self._rules.is_listed(path) else usage_of_folder(name, records)
+                tree = _Tree(files, root, name, name, usage)
+                self.versions[use] = _folder_digest(self._add(tree))
             else:
                 single[use] = name
         digests = self._add(_Tree({name: root / name for name in single.values()}, root))
@@ -171,7 +164,7 @@ class StudyFiles:
         frozen = root / revisions.frozen_name(source, None)
         folder = frozen if frozen.is_dir() else (root / source).resolve()
         if self._is_linked_outside(source) and not frozen.is_dir():
-            self.versions[use] = self._leave_out(source, source, folder, file_rules.LINKED_OUTSIDE)
+            self.versions[use] = self._leave_out(source, source, folder, LINKED_OUTSIDE)
             return
         files = revisions.source_files(root, source)
         top = folder.parent if folder.is_file() else folder
@@ -198,7 +191,7 @@ class StudyFiles:
         self._revision_index[f"{source}@{ref}"] = commit
         self._revision_index[f"{source}@{revisions.description_key(commit)}"] = json.dumps(about)
         if self._is_linked_outside(source):
-            self._leave_out(source, source, root / source, file_rules.LINKED_OUTSIDE)
+            self._leave_out(source, source, root / source, LINKED_OUTSIDE)
             return
         home = revisions.frozen_name(self._redactor.name(source), commit)
         export, usage = Path(tempfile.mkdtemp(dir=self._scratch)), self._usage(use, source)
@@ -213,10 +206,8 @@ class StudyFiles:
 
     def _usage(self, use: str, source: str) -> Usage | None:
         """Return which files of a source were used, from its current records or else older ones."""
-        if not (
-            records := self._records_by_use.get(use)
-            or self._records_by_use.get(self._redactor.name(use))
-        ):
+        by_use = self._records_by_use
+        if not (records := by_use.get(use) or by_use.get(self._redactor.name(use))):
             names = (f"commit:{source} at ", f"source:{source} at ")
             others = (r for r in self._records if any(f"{u} at ".startswith(names) for u in r.uses))
             records = [r for r in others if r.processes and usage_of_source([r])]
@@ -234,19 +225,21 @@ class StudyFiles:
         """Pack a tree's files that are used and allowed. Return their digests by name."""
         usage, digests = tree.usage, dict[str, str | None]()
         used = {name for name, path in tree.files.items() if _is_used(name, path, tree)}
-        seen = {p for n, p in tree.files.items() if (usage and n in used) or self._was_read(p)}
+        seen = {path for name, path in tree.files.items() if usage and name in used}
+        for path in tree.files.values():
+            if f"file:{os.path.relpath(path, self._study.root)}" in self._records_by_use:
+                seen.add(path)
         barred = self._rules.barred(tree.files.values(), tree.top, seen)
         for part, path in tree.files.items():
             why = barred.get(path) or tree.unwanted.get(part)
-            if why == file_rules.LINKED_OUTSIDE:  # the names of the files behind it are private too
+            if why == LINKED_OUTSIDE:  # the names of the files behind it are private too
                 link = file_rules.first_link(path, tree.top)
-                part = str(Path(*Path(part).parts[: _depth(part, path, link)]))
-            name, label = (
-                posixpath.normpath(f"{at or '.'}/{part}") for at in (tree.home, tree.label)
-            )
-            is_used = (
-                path in seen or (usage is None and why not in _PROBABLY_UNNEEDED) or not tree.home
-            )
+                depth = len(Path(part).parts) - (len(path.parts) - len(link.parts))
+                part = str(Path(*Path(part).parts[:depth]))
+            name = posixpath.normpath(f"{tree.home or '.'}/{part}")
+            label = posixpath.normpath(f"{tree.label or '.'}/{part}")
+            may_be_needed = usage is None and why not in _PROBABLY_UNNEEDED
+            is_used = path in seen or may_be_needed or not tree.home
             content: Path | str = why or file_rules.UNUSED
             if is_used and not why:
                 content = self._rules.content(name, path, (self._study.root / label).resolve())
@@ -268,9 +261,6 @@ class StudyFiles:
             self.touched |= usage.among(allowed)
             self._keep_folders(f"{tree.home}/{name}" for name in usage.folders_needed(allowed))
         return digests
-
-    def _was_read(self, path: Path) -> bool:
-        return f"file:{os.path.relpath(path, self._study.root)}" in self._records_by_use
 
     def _leave_out(self, name: str, label: str, path: Path, why: str) -> str | None:
         """Note a file that is needed and left out. Return its hash if that may be published."""
@@ -296,11 +286,6 @@ def _is_used(name: str, path: Path, tree: _Tree) -> bool:
     folder = path.parents[len(Path(name).parts) - 1].resolve()
     real = path.resolve()
     return real.is_relative_to(folder) and tree.usage.covers(str(real.relative_to(folder)))
-
-
-def _depth(name: str, path: Path, link: Path) -> int:
-    """Count the parts of a file's relative name up to and including a link on its path."""
-    return len(Path(name).parts) - (len(path.parts) - len(link.parts))
 
 
 def _logs_among(names: Collection[str]) -> dict[str, str]:

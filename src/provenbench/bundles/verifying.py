@@ -29,6 +29,7 @@ from provenbench.study import columns
 
 _INDEX = f"data/{metadata.INDEX}"
 _MAX_FAULTS_SHOWN = 50
+_REMEDY = "ask for a new copy"
 
 
 @dataclass(frozen=True)
@@ -65,9 +66,7 @@ def verified(path: Path, required_signer: Path | None = None) -> Iterator[Bundle
         faults: list[str] = []
         listed = None
         with _errors_as_faults(faults):  # first, since a newer format may be laid out differently
-            listed = parse(
-                metadata.Index, bag.read(_INDEX), f"{path}: {_INDEX}", "ask for a new copy"
-            )
+            listed = parse(metadata.Index, bag.read(_INDEX), f"{path}: {_INDEX}", _REMEDY)
         if listed and listed.statistics > FORMULA_VERSION:
             raise Problem(f"{path}: its statistics are of a newer version; upgrade provenbench")
         require_none(bag.faults() or faults)
@@ -129,23 +128,21 @@ def _records(bag: Bag, listed: metadata.Index, faults: list[str]) -> dict[str, R
     for record_id in filter(present.__contains__, ids):
         name = f"data/{metadata.record_name(record_id)}"
         with _errors_as_faults(faults):
-            record = records[record_id] = parse(Record, bag.read(name), name, "ask for a new copy")
+            record = records[record_id] = parse(Record, bag.read(name), name, _REMEDY)
             shared = {n: value for n, value in record.conditions.items() if n != "case"}
             basis = digest([digest(shared), record.identity]) if shared else record.basis
             expected = record_id, basis, key_of(basis, record.uses)
             if (record.id, record.basis, record.key) != expected:
                 faults.append(f"changed: {name}: its key is not that of its provenance")
-            elif (
-                shared and record.status == "ok" and len(record.processes) < _min_processes(record)
-            ):
+            elif shared and record.status == "ok" and _lacks_processes(record):
                 faults.append(f"changed: {name}: it has fewer processes than its protocol")
     return records
 
 
-def _min_processes(record: Record) -> int:
-    if record.is_paired:  # a large difference is sure after fewer than the protocol's least
-        return 1
-    return int(str(record.conditions.get("protocol processes", 0)).partition(" ")[0])
+def _lacks_processes(record: Record) -> bool:
+    # In pairs, a large difference is sure after fewer than the protocol's least.
+    least = "1" if record.is_paired else str(record.conditions.get("protocol processes", 0))
+    return len(record.processes) < int(least.partition(" ")[0])
 
 
 def _class_faults(bag: Bag, listed: metadata.Index, evidence: Evidence) -> Iterator[str]:
@@ -162,23 +159,15 @@ def _class_faults(bag: Bag, listed: metadata.Index, evidence: Evidence) -> Itera
             yield f"{record.id} is listed as current, but was replaced or excluded"
         for use, version in record.uses.items():
             name = f"data/study/{use.removeprefix('file:')}"
-            if (
-                version
-                and bag.digests.get(name, version) != version
-                and name != f"data/study/{CONFIG}"
-            ):
+            is_changed = version and bag.digests.get(name, version) != version
+            if is_changed and name != f"data/study/{CONFIG}":
                 yield f"changed: {name} is not the file that {record.id} was measured with"
 
 
 def _table_faults(bag: Bag, name: str, lines: list[Line], version: int) -> Iterator[str]:
     """Compare a table with its records cell by cell, so that a later release may add columns."""
-    given, derived = (
-        list(csv.DictReader(io.StringIO(text, newline="")))
-        for text in (
-            bag.read(f"data/{name}").decode(errors="replace"),
-            as_csv(summary_of(lines, version)),
-        )
-    )
+    texts = bag.read(f"data/{name}").decode(errors="replace"), as_csv(summary_of(lines, version))
+    given, derived = (list(csv.DictReader(io.StringIO(text, newline=""))) for text in texts)
     if len(given) != len(derived):
         yield f"changed: data/{name} has {len(given)} rows, and the records give {len(derived)}"
         return

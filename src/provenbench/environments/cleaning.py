@@ -124,9 +124,8 @@ def _used_by(study: Study) -> Iterator[Path]:
         packages = environment.packages
         yield cache() / "images" / docker.image_name(environment)
         yield folders.system_folder(environment).path.parent
-        yield from (
-            folders.packages_folder(environment, mounted=m).path.parent for m in (True, False)
-        )
+        for mounted in (True, False):
+            yield folders.packages_folder(environment, mounted=mounted).path.parent
         yield from (folders.compiled_folder(environment, runtime) for runtime in RUNTIMES)
         for some in (packages.conda, packages.pip, packages.debian):
             yield from (cache() / "packages" / package.sha256 for package in some)

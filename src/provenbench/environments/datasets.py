@@ -65,10 +65,8 @@ def _fetch_file(name: str, file: DataFile, path: Path, study: Path, scratch: Pat
             except (gzip.BadGzipFile, EOFError, zlib.error) as error:
                 raise Problem(f"{name}: {source} is damaged ({error}), so it is refused") from None
             if (sha256 := path_digest(partial)) != file.sha256:
-                raise Problem(
-                    f"{name}: {source} has the SHA-256 hash {sha256}, not {file.sha256}, "
-                    "so it is refused"
-                )
+                why = f"has the SHA-256 hash {sha256}, not {file.sha256}"
+                raise Problem(f"{name}: {source} {why}, so it is refused")
         return
     raise MachineFault(
         f"{name} could not be fetched. Set PROVENBENCH_DATA to a folder that has it, or mend one "

@@ -26,6 +26,15 @@ else:  # Debian 12's Python 3.11.2 lacks the extraction filters
     from backports import tarfile
 
 _MIRROR = "PROVENBENCH_DEBIAN_MIRROR"
+# These find Debian's archive among apt's sources, where other addresses end in /debian too. The
+# first works only after `apt-get update`. The second goes by the suites' names.
+_MIRROR_QUERIES = (
+    (["--format", "$(ORIGIN) $(LABEL) $(REPO_URI)"], r"Debian Debian (https?://\S+)"),
+    (
+        ["--no-release-info", "--format", "$(RELEASE) $(COMPONENT) $(REPO_URI)"],
+        r"[a-z]+-updates main (https?://\S+/debian/)",
+    ),
+)
 _KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 _ARCHITECTURES = {"linux-64": "amd64", "linux-aarch64": "arm64"}
 _MERGED = ("bin", "sbin", "lib", "lib64")  # links into /usr
@@ -36,32 +45,17 @@ _ALTERNATIVE = re.compile(r"--(?:install|slave)\s+(/\S+)\s+\S+\s+(/\S+)")
 @functools.cache
 def mirror() -> str:
     """Return the mirror that the user chose, or else this machine's mirror of Debian itself."""
-    address = os.environ.get(_MIRROR) or _mirror_of_apt()
-    if not address:
-        raise Problem(
-            "Debian's packages need a mirror, and this machine's `apt` has none of Debian's own "
-            f"(Ubuntu's will not do): set {_MIRROR} to an address from Debian's list of mirrors"
-        )
-    return address.rstrip("/")
-
-
-def _mirror_of_apt() -> str | None:
-    """Find Debian's archive among apt's sources. Other addresses end in /debian too."""
-    if not shutil.which("apt-get"):
-        return None
-    # The first query works only after `apt-get update`. The second goes by the suites' names.
-    for options, pattern in (
-        (["--format", "$(ORIGIN) $(LABEL) $(REPO_URI)"], r"Debian Debian (https?://\S+)"),
-        (
-            ["--no-release-info", "--format", "$(RELEASE) $(COMPONENT) $(REPO_URI)"],
-            r"[a-z]+-updates main (https?://\S+/debian/)",
-        ),
-    ):
+    if address := os.environ.get(_MIRROR):
+        return address.rstrip("/")
+    for options, pattern in _MIRROR_QUERIES if shutil.which("apt-get") else ():
         words = ["apt-get", "indextargets", *options]
         listed = subprocess.run(words, capture_output=True, text=True).stdout
         if match := re.search(f"(?m)^{pattern}$", listed):
-            return match[1]
-    return None
+            return match[1].rstrip("/")
+    raise Problem(
+        "Debian's packages need a mirror, and this machine's `apt` has none of Debian's own "
+        f"(Ubuntu's will not do): set {_MIRROR} to an address from Debian's list of mirrors"
+    )
 
 
 def archive(package: DebianPackage) -> Path:
@@ -131,9 +125,8 @@ def _apt(
     for folder in (lists / "partial", root / "etc/apt/apt.conf.d", root / "var/cache/apt"):
         folder.mkdir(parents=True, exist_ok=True)
     (root / "status").touch()
-    (root / "etc/apt/sources.list").write_text(
-        f"deb [signed-by={_KEYRING}] {mirror()} {release} main\n"
-    )
+    source = f"deb [signed-by={_KEYRING}] {mirror()} {release} main\n"
+    (root / "etc/apt/sources.list").write_text(source)
     settings = {"Dir": root, "Dir::State::status": root / "status", "Dir::State::Lists": lists}
     options = {**settings, "APT::Architecture": architecture, "APT::Architectures": architecture}
     options |= {"APT::Install-Recommends": "false", "Acquire::Languages": "none"}
@@ -180,9 +173,8 @@ def unpack_one(package: Path, root: Path) -> str:
                 continue
             is_inside = (root / name).parent.resolve().is_relative_to(root.resolve())
             if not is_inside and name not in ("", "."):
-                raise Problem(
-                    f"{package.name} has the path `{name}`, which leads out of its system"
-                )
+                why = f"has the path `{name}`, which leads out of its system"
+                raise Problem(f"{package.name} {why}")
             if member.isdir():
                 (root / name).mkdir(parents=True, exist_ok=True)
             else:

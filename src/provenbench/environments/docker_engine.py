@@ -27,19 +27,16 @@ def engine() -> Iterator[docker.DockerClient]:
     try:
         with contextlib.closing(docker.from_env(version="auto", timeout=600)) as client:
             if not client.api.base_url.startswith("http+docker://localhost"):
-                raise MachineFault(
-                    "Docker's context or DOCKER_HOST is another machine; "
-                    "a target needs a local engine"
-                )
+                why = "Docker's context or DOCKER_HOST is another machine"
+                raise MachineFault(f"{why}; a target needs a local engine")
             yield client
     except docker.errors.ImageNotFound as error:
         raise MachineFault(f"Docker: {error.explanation}; the next sweep builds it again") from None
     except docker.errors.APIError as error:
         raise MachineFault(f"Docker refused: {error.explanation}") from None
     except (docker.errors.DockerException, requests.RequestException) as error:
-        raise MachineFault(
-            f"the Docker engine does not answer ({error}); start it, or set `runtime: prefix`"
-        ) from None
+        why = f"the Docker engine does not answer ({error})"
+        raise MachineFault(f"{why}; start it, or set `runtime: prefix`") from None
 
 
 def pin(definition: Definition) -> str:
@@ -101,9 +98,8 @@ def _build(client: docker.DockerClient, definition: Definition) -> Image:
             built = client.images.build(path=context, dockerfile=dockerfile.name, forcerm=True)[0]
         except (docker.errors.BuildError, docker.errors.APIError) as error:
             log = "".join(line.get("stream", "") for line in getattr(error, "build_log", ()))
-            raise Problem(
-                f"{relative_name(dockerfile)} does not build: {error}\n{log[-1500:]}"
-            ) from None
+            why = f"does not build: {error}\n{log[-1500:]}"
+            raise Problem(f"{relative_name(dockerfile)} {why}") from None
     # The tag protects the image from `docker image prune`. A rebuild would have another digest.
     built.tag("provenbench-own", str(built.id)[7:23])
     return built

@@ -70,10 +70,8 @@ def download(address: str, path: Path, name: str) -> None:
                 with path.open("wb") as file:
                     file.writelines(response.iter_content(1 << 20))
         except requests.RequestException as error:
-            raise MachineFault(
-                f"could not download {name} ({type(error).__name__}); "
-                "check the network and run again"
-            ) from None
+            why = f"could not download {name} ({type(error).__name__})"
+            raise MachineFault(f"{why}; check the network and run again") from None
 
 
 def wheel(package: PipPackage, python: str) -> Path:
@@ -93,13 +91,10 @@ def wheel(package: PipPackage, python: str) -> Path:
 
 
 def pip(*words: str) -> str:
+    command = [sys.executable, "-I", "-m", "pip", "--quiet", "--disable-pip-version-check", *words]
+    env = {n: v for n, v in os.environ.items() if n != "PYTHONPATH"} | {"PYTHONNOUSERSITE": "1"}
     done = subprocess.run(
-        [sys.executable, "-I", "-m", "pip", "--quiet", "--disable-pip-version-check", *words],
-        capture_output=True,
-        text=True,
-        env={name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-        | {"PYTHONNOUSERSITE": "1"},
-        preexec_fn=ending_with_this_process(),
+        command, capture_output=True, text=True, env=env, preexec_fn=ending_with_this_process()
     )
     if done.returncode:
         raise Problem(f"pip failed: {done.stderr.strip()[-1500:]}")

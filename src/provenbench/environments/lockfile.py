@@ -140,10 +140,8 @@ def _extended(parent: Definition, file: _File, path: Path, document: Document) -
         dockerfile,
         parent.env | file.env,
     )
-    if (
-        len(kinds := [key for key in ("debian", "image", "dockerfile") if getattr(definition, key)])
-        > 1
-    ):
+    kinds = [key for key in ("debian", "image", "dockerfile") if getattr(definition, key)]
+    if len(kinds) > 1:
         why = f"an environment has one system, and this has both `{kinds[0]}` and `{kinds[1]}`"
         raise document.problem([kinds[1]], why)
     return definition

@@ -12,14 +12,7 @@ import rattler.exceptions
 
 from provenbench.environments import debian, lockfile
 from provenbench.environments.install import channel, in_child_process, install, pip
-from provenbench.environments.lockfile import (
-    CondaPackage,
-    Definition,
-    Lock,
-    Packages,
-    PipPackage,
-    relative_name,
-)
+from provenbench.environments.lockfile import CondaPackage, Definition, Packages, PipPackage
 from provenbench.files.disk import write_whole
 from provenbench.files.layout import cache
 from provenbench.model.errors import MachineFault, Problem
@@ -33,9 +26,8 @@ def lock(definition: Definition, platform: str | None = None) -> Packages:
     platform, requested = platform or lockfile.subdir(), lockfile.requested(definition)
     has_image = definition.image or definition.dockerfile
     if platform != lockfile.subdir() and (definition.pip or has_image):
-        raise Problem(
-            f"{relative_name(definition.path)}: lock `pip` and images on a {platform} machine"
-        )
+        why = f"lock `pip` and images on a {platform} machine"
+        raise Problem(f"{lockfile.relative_name(definition.path)}: {why}")
     conda = in_child_process("the solver", lambda: _solve_conda(definition, platform))
     packages = Packages(conda=conda, pip=[])
     if definition.pip:
@@ -50,7 +42,7 @@ def lock(definition: Definition, platform: str | None = None) -> Packages:
     with contextlib.suppress(Problem, FileNotFoundError):
         if (old := lockfile.read_lock(definition.lock_path)).requested == requested:
             platforms = old.platforms
-    made = Lock(requested=requested, platforms=platforms | {platform: packages})
+    made = lockfile.Lock(requested=requested, platforms=platforms | {platform: packages})
     version = {"format": 2 if packages.debian or packages.image else 1}
     text = json.dumps(version | made.model_dump(exclude_defaults=True), indent=2)
     # A line for each package, so that a diff shows what changed.
@@ -81,9 +73,8 @@ def _solve_conda(definition: Definition, platform: str) -> list[CondaPackage]:
     except rattler.exceptions.GatewayError as error:
         raise MachineFault(f"could not read conda-forge's index: {error}") from None
     except (rattler.exceptions.SolverError, rattler.exceptions.InvalidMatchSpecError) as error:
-        raise Problem(
-            f"{relative_name(definition.path)}: conda: {str(error).strip()[:1500]}"
-        ) from None
+        why = str(error).strip()[:1500]
+        raise Problem(f"{lockfile.relative_name(definition.path)}: conda: {why}") from None
     return [
         CondaPackage(
             name=record.name.normalized,
@@ -126,7 +117,7 @@ def _solve_pip(definition: Definition, conda: Packages) -> list[PipPackage]:
     ]
     if clash := {package.name for package in packages} & {package.name for package in conda.conda}:
         raise Problem(
-            f"{relative_name(definition.path)}: pip would replace conda's "
+            f"{lockfile.relative_name(definition.path)}: pip would replace conda's "
             f"{', '.join(sorted(clash))}; ask for the version that you need under `conda`"
         )
     return sorted(packages, key=lambda package: package.name)

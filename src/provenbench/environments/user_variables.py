@@ -53,9 +53,7 @@ _NOT_PASSED = (
     "MAKELEVEL MFLAGS MAKE_TERM* SNAKEMAKE_* PROVENBENCH_(?!GATE$|COUNTER$|TEST_)*",
 )
 _IS_NOT_PASSED = re.compile("|".join(" ".join(_NOT_PASSED).replace("*", ".*").split()))
-_SET_BY_SLURM = re.compile(
-    r"SLURMD?_.*|.*_VISIBLE_DEVICES|GPU_DEVICE_ORDINAL|ZE_AFFINITY_MASK|TMPDIR"
-)
+_SET_BY_SLURM = r"SLURMD?_.*|.*_VISIBLE_DEVICES|GPU_DEVICE_ORDINAL|ZE_AFFINITY_MASK|TMPDIR"
 
 
 def save_variables() -> None:
@@ -88,12 +86,8 @@ def host_variables() -> dict[str, str]:
     fixed = {"LANG": "C.UTF-8"}
     with contextlib.suppress(KeyError):  # a container's user may have no name
         fixed |= dict.fromkeys(("USER", "LOGNAME"), pwd.getpwuid(os.geteuid()).pw_name)
-    return fixed | shell_variables() | _scheduler_variables()
-
-
-def _scheduler_variables() -> dict[str, str]:
-    """Return what Slurm set for a job that the sweep submitted: its allocation, and its devices."""
-    saved = json.loads(os.environ.get(_SAVED, "{}"))
-    if not saved or saved["slurm_job"] == os.environ.get("SLURM_JOB_ID"):
-        return {}
-    return {name: value for name, value in os.environ.items() if _SET_BY_SLURM.fullmatch(name)}
+    variables, saved = fixed | shell_variables(), json.loads(os.environ.get(_SAVED, "{}"))
+    if saved and saved["slurm_job"] != os.environ.get("SLURM_JOB_ID"):
+        # The sweep submitted this job, so it keeps the allocation and devices that Slurm set.
+        variables |= {n: v for n, v in os.environ.items() if re.fullmatch(_SET_BY_SLURM, n)}
+    return variables

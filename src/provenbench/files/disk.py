@@ -119,11 +119,8 @@ def remove_abandoned_scratch() -> None:
     for folder in Path(tempfile.gettempdir()).glob(f"{SCRATCH}{'[a-z0-9_]' * 8}"):
         with contextlib.suppress(OSError):
             stat = folder.stat()
-            if (
-                stat.st_uid == os.getuid()
-                and time.time() - stat.st_mtime > 60
-                and not is_locked(folder)
-            ):
+            is_old = time.time() - stat.st_mtime > 60
+            if stat.st_uid == os.getuid() and is_old and not is_locked(folder):
                 shutil.rmtree(folder)
 
 
@@ -145,6 +142,5 @@ def machine_lock(*, timed: bool, wait: bool = True) -> contextlib.AbstractContex
     with contextlib.suppress(FileExistsError):
         folder.mkdir()
         folder.chmod(0o755)
-    return locked(
-        folder, shared=not timed, waiting="Waiting for another job on this machine", wait=wait
-    )
+    waiting = "Waiting for another job on this machine"
+    return locked(folder, shared=not timed, waiting=waiting, wait=wait)

@@ -94,9 +94,8 @@ def require_writable(root: Path) -> None:
 def cache() -> Path:
     """Return the folder of environments, packages and compiled kernels that studies share."""
     usual = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "provenbench"
-    return _without_special_characters(
-        Path(os.environ.get("PROVENBENCH_CACHE") or usual).absolute()
-    )
+    folder = Path(os.environ.get("PROVENBENCH_CACHE") or usual)
+    return _without_special_characters(folder.absolute())
 
 
 @functools.cache
@@ -187,10 +186,8 @@ class Results:
     def locked(self) -> Iterator[None]:
         """Lock the study against other sweeps, on any machine that shares its folder."""
         waiting = "Waiting for another sweep of this study"
-        with (
-            locked(self.folder, waiting=waiting),
-            locked_across_machines(self.folder / ".lock", waiting),
-        ):
+        lock_file = self.folder / ".lock"
+        with locked(self.folder, waiting=waiting), locked_across_machines(lock_file, waiting):
             yield
 
     def table(self, target: str) -> Path:

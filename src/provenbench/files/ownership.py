@@ -91,9 +91,8 @@ def is_as_written(path: Path, *unsigned_phrases: bytes) -> bool:
 
 
 def is_page(path: Path) -> bool:
-    return is_as_written(
-        path, b"content=\"default-src 'none';", b'class="quiet"', b"provenbench 0."
-    )
+    phrases = b"content=\"default-src 'none';", b'class="quiet"', b"provenbench 0."
+    return is_as_written(path, *phrases)
 
 
 def is_markdown_report(path: Path) -> bool:

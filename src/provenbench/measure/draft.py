@@ -17,7 +17,7 @@ from provenbench.model.disturbance import (
     share_of,
 )
 from provenbench.model.events import DeviceNamed
-from provenbench.model.job import Parameters, ResolvedProtocol
+from provenbench.model.job import COUNTED, NAMED, Parameters, ResolvedProtocol
 from provenbench.model.judging import PRECISIONS, SEEN_PRECISION
 from provenbench.model.measurement import (
     LOWERED_CLOCK,
@@ -29,7 +29,6 @@ from provenbench.model.measurement import (
     Side,
     Status,
 )
-from provenbench.model.metrics import COUNTED, NAMED
 from provenbench.provenance import key
 from provenbench.provenance.probe import Facts, now
 from provenbench.records.planned import PlannedCase

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import decimal
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,6 +10,8 @@ from dataclasses import dataclass
 from provenbench.model.errors import suggest
 
 Value = str | int | float | bool
+Reader = Callable[[str], Value]
+"""Turns text into a value, or raises ValueError with a message for the user."""
 
 _BOOLEANS = {"true": True, "yes": True, "on": True, "1": True}
 _BOOLEANS |= {"false": False, "no": False, "off": False, "0": False}
@@ -16,18 +19,15 @@ _BOOLEANS |= {"false": False, "no": False, "off": False, "0": False}
 
 @dataclass(frozen=True)
 class Axis:
-    read: Callable[[str], Value]
-    """Turns text into a value, or raises ValueError with a message for the user."""
+    read: Reader
     default: Value | None = None
 
 
 def whole_number(text: str) -> int:
-    try:
+    with contextlib.suppress(decimal.InvalidOperation):
         number = decimal.Decimal(text)
         if number.is_finite() and number.adjusted() < 100 and number == int(number):
             return int(number)
-    except decimal.InvalidOperation:
-        pass
     raise ValueError(f"`{text}` is not a whole number")
 
 
@@ -39,12 +39,9 @@ def counting(text: str) -> int:
 
 
 def real_number(text: str) -> float:
-    try:
-        number = float(text)
-        if abs(number) < float("inf"):
+    with contextlib.suppress(ValueError):
+        if abs(number := float(text)) < float("inf"):
             return number
-    except ValueError:
-        pass
     raise ValueError(f"`{text}` is not a finite number with a decimal point")
 
 
@@ -54,7 +51,7 @@ def truth(text: str) -> bool:
     return _BOOLEANS[text.lower()]
 
 
-def one_of(*choices: Value, **spellings: Value) -> Callable[[str], Value]:
+def one_of(*choices: Value, **spellings: Value) -> Reader:
     """Make a parser that accepts these choices in any letter case, and aliases for them."""
 
     def read(text: str) -> Value:
@@ -72,11 +69,9 @@ def one_of(*choices: Value, **spellings: Value) -> Callable[[str], Value]:
 def as_typed(text: str) -> Value:
     """Parse text as a number only if that prints the same, so `3.10` and `010` stay text."""
     for kind in (whole_number, real_number):
-        try:
+        with contextlib.suppress(ValueError):
             if str(number := kind(text)) == text:
                 return number
-        except ValueError:
-            pass
     return text
 
 
@@ -85,9 +80,4 @@ def as_text(value: object) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
-READERS: dict[str, Callable[[str], Value]] = {
-    "int": whole_number,
-    "float": real_number,
-    "bool": truth,
-    "str": str,
-}
+READERS: dict[str, Reader] = {"int": whole_number, "float": real_number, "bool": truth, "str": str}

@@ -32,9 +32,8 @@ def fault_of(error: OSError) -> MachineFault:
     """Turn an error of the operating system into a message, with the remedy if one is known."""
     place = f"`{error.filename2 or error.filename}`" if error.filename else "a file"
     if error.errno == errno.EROFS:
-        return MachineFault(
-            f"{place} cannot be written: its file system is read-only. {_READ_ONLY_ADVICE}"
-        )
+        why = f"{place} cannot be written: its file system is read-only"
+        return MachineFault(f"{why}. {_READ_ONLY_ADVICE}")
     if error.errno == errno.EACCES:
         return MachineFault(f"{place}: Permission denied. {_READ_ONLY_ADVICE}")
     if error.errno not in (errno.ENOSPC, errno.EDQUOT):

@@ -1,11 +1,11 @@
 """What a worker is asked to do: the job that it starts with, and the orders that follow."""
 
-from typing import Literal, NotRequired, TypedDict
+from typing import Literal, NamedTuple, NotRequired, TypedDict
 
 from provenbench.model.axes import Value
 from provenbench.model.facts import DeviceIdentity
 from provenbench.model.judging import Task
-from provenbench.model.measurement import Failure, Outcome
+from provenbench.model.measurement import Counter, Failure, Outcome
 
 Parameters = dict[str, object]
 """Values for a workload's tunable attributes, by name."""
@@ -157,3 +157,26 @@ class Judge(TypedDict):
 Order = Start | Proceed | Checked | ObserveAgain | Judge
 ORDERS = "orders"
 """The name of the pipe, beside the job's file, that carries the orders as lines of JSON."""
+
+
+class NamedMetric(NamedTuple):
+    """A built-in metric of a command. Other work on the machine hardly changes these."""
+
+    unit: str  # as measured
+    shown_in: str  # the default unit in the tables
+    method: str
+    purpose: Purpose
+
+
+NAMED = {
+    "cpu-time": NamedMetric("ms", "ms", "CPU time of the process and its children", "times"),
+    "peak-memory": NamedMetric("B", "MiB", "peak resident size of the largest process", "memory"),
+    "instructions": NamedMetric("instructions", "instructions", "instructions", "instructions"),
+}
+COUNTED: dict[Counter, str] = {
+    "hardware": "instructions, by hardware counters",
+    "valgrind": "instructions, by Valgrind",
+}
+"""The `method` of an instruction count, by counter. Two counters' results are not comparable."""
+
+STEADY_METHODS = frozenset((*(metric.method for metric in NAMED.values()), *COUNTED.values()))

@@ -23,9 +23,7 @@ _PASSWORD = re.compile(r"\w*(password|passwd|passphrase|secret)s?|\w*pwd|pw")
 _TOKEN = re.compile(r"\w*token|\w*(api|access|secret|private)key|creds?|credentials?|webhook")
 # These have everyday meanings too, so the value decides.
 _AMBIGUOUS = re.compile(r"keys?|pass|auth|authorization|bearer|cookie|sig|signature|pat|dsn")
-_METADATA_SUFFIX = re.compile(
-    r"file|path|dir|sock|size|len|length|bits|count|type|name|stdin|limit"
-)
+_METADATA = re.compile("file|path|dir|sock|size|len|length|bits|count|type|name|stdin|limit")
 _NEGATING = ("no", "with", "without", "use", "ask", "skip")  # as in `--no-password`
 _IDENTIFIER = re.compile(r"[A-Za-z_.]{1,15}")
 _FLAG_OR_PLACEHOLDER = re.compile(
@@ -38,44 +36,38 @@ _QUOTED = r"""(?P<quote>["'])(?P<quoted>[^\x1f\n]*?)(?P=quote)"""
 # A value does not start like an option, a placeholder, a shell variable or a regular expression.
 _START = r"""(?![-$({\[<\\"'`])"""
 _NAME = r"(?P<name>[A-Za-z_][\w.-]{0,60})"
-_NAMED_VALUES = [
-    re.compile(pattern)
-    for pattern in (
-        # --password VALUE and --password=VALUE, as whole words of a command
-        rf"(?<![^\x1f])--?{_NAME}[=\x1f](?![-{{$])(?P<value>[^\x1f]+)(?=\x1f)",
-        # The same inside a shell's command line
-        rf"""(?<![\w-])--?{_NAME}(?:=| +)(?:{_QUOTED}|{_START}(?P<value>[^\s"'`]+))""",
-        # PASSWORD=VALUE, and password=VALUE in a query, a connection string or a case's name
-        rf"""(?<![\w.-])(?=[A-Z_\d]+=){_NAME}=(?:{_QUOTED}|{_START}(?P<value>[^\s"'`]+))""",
-        rf"""(?<![\w.-]){_NAME}(?: ?= ?{_QUOTED}|={_START}(?P<value>[^\s"'`&;,()]++)(?![()]))""",
-        # JSON
-        rf"""["']{_NAME}["'] ?: ?(?:{_QUOTED}|(?P<value>(?!)))""",
-    )
-]
-_LABELLED = re.compile(rf"""(?<![\w.-]){_NAME}: ?{_START}(?P<value>[^\s"'`,]+)""")
+_NAMED_VALUES = (
+    # --password VALUE and --password=VALUE, as whole words of a command
+    rf"(?<![^\x1f])--?{_NAME}[=\x1f](?![-{{$])(?P<value>[^\x1f]+)(?=\x1f)",
+    # The same inside a shell's command line
+    rf"""(?<![\w-])--?{_NAME}(?:=| +)(?:{_QUOTED}|{_START}(?P<value>[^\s"'`]+))""",
+    # PASSWORD=VALUE, and password=VALUE in a query, a connection string or a case's name
+    rf"""(?<![\w.-])(?=[A-Z_\d]+=){_NAME}=(?:{_QUOTED}|{_START}(?P<value>[^\s"'`]+))""",
+    rf"""(?<![\w.-]){_NAME}(?: ?= ?{_QUOTED}|={_START}(?P<value>[^\s"'`&;,()]++)(?![()]))""",
+    # JSON
+    rf"""["']{_NAME}["'] ?: ?(?:{_QUOTED}|(?P<value>(?!)))""",
+)
+_LABELLED = rf"""(?<![\w.-]){_NAME}: ?{_START}(?P<value>[^\s"'`,]+)"""
 ISSUED_TOKEN = re.compile(
     r"(?<![\w-])((?:gh[pousr]_|github_pat_|glpat-|hf_|xox[abprs]-|[sr]k_(?:live|test)_|sk-|npm_"
     r"|pypi-)(?=[\w-]*[A-Z\d])[\w-]{20,}|(?:AKIA|ASIA)[A-Z\d]{16}|AIza[\w-]{35})"
 )
 """A token that starts with its issuer's prefix."""
-_BY_FORM = [
-    re.compile(pattern)
-    for pattern in (
-        r"""://[^\s/:@]*:(?![${]|\d+/)([^\s"'`]+)@(?=[\w\[{$/])""",  # an address with a password
-        r"://([^\s/:@${]{16,})@",  # or with a token in place of the user
-        r"(?<![\w:/@.-])\w+:(?![${/])([^\s@]+)@(?:tcp|unix)\(",  # Go's database addresses
-        r"(?i:\bbearer|authorization: *(?:basic|token)) +([\w.~+/=-]{6,})",
-        r"""(?<!\S)(?:-u|--(?:proxy-)?user)[\s=]["']?[^\s:]+:(?![${]|\d{1,6}\s)([^\s"']+)""",
-        r"""\b(?:mysql|mariadb)[\w-]*\s[^|;&\n]*?(?<=\s)-p["']?(?![${])([^\s"']+)""",
-        r"""\b(?:sshpass|login|mongo\w*)\s[^|;&\n]*?(?<=\s)-p\s["']?(?![${])([^\s"']+)""",
-        r"""\bredis-(?:cli|benchmark)\s[^|;&\n]*?(?<=\s)-a\s["']?(?![${])([^\s"']+)""",
-        r"(?:hooks\.slack\.com/services|/api/webhooks)/([\w/-]{16,})",
-        ISSUED_TOKEN.pattern,
-        # JSON web tokens and private keys
-        r"\b(eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)",
-        r"-----BEGIN [A-Z ]*PRIVATE KEY-----\s*([A-Za-z\d+/=\s]{20,})",
-    )
-]
+_BY_FORM = (
+    r"""://[^\s/:@]*:(?![${]|\d+/)([^\s"'`]+)@(?=[\w\[{$/])""",  # an address with a password
+    r"://([^\s/:@${]{16,})@",  # or with a token in place of the user
+    r"(?<![\w:/@.-])\w+:(?![${/])([^\s@]+)@(?:tcp|unix)\(",  # Go's database addresses
+    r"(?i:\bbearer|authorization: *(?:basic|token)) +([\w.~+/=-]{6,})",
+    r"""(?<!\S)(?:-u|--(?:proxy-)?user)[\s=]["']?[^\s:]+:(?![${]|\d{1,6}\s)([^\s"']+)""",
+    r"""\b(?:mysql|mariadb)[\w-]*\s[^|;&\n]*?(?<=\s)-p["']?(?![${])([^\s"']+)""",
+    r"""\b(?:sshpass|login|mongo\w*)\s[^|;&\n]*?(?<=\s)-p\s["']?(?![${])([^\s"']+)""",
+    r"""\bredis-(?:cli|benchmark)\s[^|;&\n]*?(?<=\s)-a\s["']?(?![${])([^\s"']+)""",
+    r"(?:hooks\.slack\.com/services|/api/webhooks)/([\w/-]{16,})",
+    ISSUED_TOKEN.pattern,
+    # JSON web tokens and private keys
+    r"\b(eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)",
+    r"-----BEGIN [A-Z ]*PRIVATE KEY-----\s*([A-Za-z\d+/=\s]{20,})",
+)
 # A long run of letters and digits, unless it is a commit's or a file's hash.
 _RANDOM = re.compile(r"(?![\da-f]{40}$|[\da-f]{64}$)(?=\D*\d)(?=.*[A-Za-z])[A-Za-z\d+=]{20,}")
 
@@ -88,7 +80,7 @@ def is_distinctive(value: str) -> bool:
 def is_credential(name: str, value: str) -> bool:
     """Tell whether the name of a variable, an option or an axis marks its value as secret."""
     words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
-    if not words or words[0] in _NEGATING or _METADATA_SUFFIX.fullmatch(words[-1]):
+    if not words or words[0] in _NEGATING or _METADATA.fullmatch(words[-1]):
         return False
     if _FLAG_OR_PLACEHOLDER.fullmatch(value):
         return False
@@ -123,7 +115,7 @@ def spans_in(text: str) -> list[tuple[int, int]]:
 def _spans(text: str) -> Iterator[tuple[int, int]]:
     for pattern in (*_NAMED_VALUES, _LABELLED):
         position = 0
-        while match := pattern.search(text, position):
+        while match := re.compile(pattern).search(text, position):
             group = "value" if match["value"] is not None else "quoted"
             value = match[group]
             is_prose = pattern is _LABELLED and not is_distinctive(value)
@@ -131,7 +123,7 @@ def _spans(text: str) -> Iterator[tuple[int, int]]:
                 yield match.span(group)
             position = match.end("name")  # an innocent option's value may hold a credential
     for pattern in _BY_FORM:
-        yield from (match.span(1) for match in pattern.finditer(text))
+        yield from (match.span(1) for match in re.finditer(pattern, text))
 
 
 def credentials_in(text: str) -> list[str]:

@@ -82,20 +82,16 @@ def workload_conditions(study: Study, workload: StudyWorkload) -> Conditions:
 
 def _source_conditions(workload: StudyWorkload) -> Conditions:
     entry, source = workload.entry, workload.source
-    conditions: Conditions = {"source": digest([source.locator["class"], *source.digests()])}
+    code = [source.locator["class"], *map(path_digest, source.paths)]
+    conditions: Conditions = {"source": digest(code)}
     if entry.problem:
-        return (
-            conditions
-            | {"problem": entry.problem}
-            | {f"set {n}": v for n, v in entry.settings.items()}
-        )
-    if entry.library:
-        return {**conditions, "library": entry.library, **_build_conditions(entry)}
-    if entry.build:
-        conditions |= {
-            **_build_conditions(entry),
-            "build python path": ":".join(entry.build.python_path),
-        }
+        conditions["problem"] = entry.problem
+        conditions |= {f"set {name}": value for name, value in entry.settings.items()}
+    elif entry.library:
+        conditions |= {"library": entry.library, **_build_conditions(entry)}
+    elif entry.build:
+        conditions |= _build_conditions(entry)
+        conditions["build python path"] = ":".join(entry.build.python_path)
     return conditions
 
 
@@ -187,9 +183,7 @@ def _paths_named_in(words: Iterable[str], axes: Axes, root: Path) -> Iterator[Pa
         texts = [f"{root}/{fill(rest, axes)}" for rest in word.split("{study}/")[1:]]
         # More text may follow a path, as in a list or a shell's command line.
         parts = re.findall(r"""\{study\}/([^\s,:;'"()<>|&]+)""", word)
-        texts = [t for t in texts if os.path.exists(t)] or [  # noqa: PTH110
-            f"{root}/{fill(part, axes)}" for part in parts
-        ]
+        texts = list(filter(os.path.exists, texts)) or [f"{root}/{fill(p, axes)}" for p in parts]
         plain = fill(word, axes)
         if not texts and not index and "/" in plain and plain[0] != "/":
             texts = [f"{root}/{plain}"]

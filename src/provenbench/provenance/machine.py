@@ -27,6 +27,7 @@ _ARM_PARTS = {
 }
 # Cores of one type differ by a few percent in their boost frequency, and types by more than this.
 _OTHER_TYPE_RATIO = 1.1
+_DISPLAYS = {"WAYLAND_DISPLAY": "wayland", "DISPLAY": "x11"}
 
 
 def machine_facts(study: Path) -> Machine:
@@ -46,18 +47,12 @@ def machine_facts(study: Path) -> Machine:
         "libc": os.confstr("CS_GNU_LIBC_VERSION"),
         "kernel": platform.release(),
         "architecture": platform.machine(),
-        "display_server": _display_server(),
+        "display_server": next((n for v, n in _DISPLAYS.items() if os.environ.get(v)), "none"),
     }
 
 
 def boot_id() -> str | None:
     return read(Path("/proc/sys/kernel/random/boot_id"))
-
-
-def _display_server() -> str:
-    if os.environ.get("WAYLAND_DISPLAY"):
-        return "wayland"
-    return "x11" if os.environ.get("DISPLAY") else "none"
 
 
 def _disk(folder: Path) -> Disk:
@@ -97,11 +92,9 @@ def cpu_facts(cpuinfo: str, usable: Collection[int], sys: Path = Path("/sys")) -
     cpus = _parse_cpuinfo(cpuinfo)
     cores = {n: (c.get("physical id"), c["core id"]) for n, c in cpus.items() if "core id" in c}
     threads = collections.Counter(cores.values())
-    kinds = {
-        number: kind
-        for kind, folder in (("performance", "cpu_core"), ("efficiency", "cpu_atom"))
-        for number in _cpu_list(read(sys / "devices" / folder / "cpus") or "")
-    }
+    kinds: dict[int, str] = {}
+    for kind, name in (("performance", "cpu_core"), ("efficiency", "cpu_atom")):
+        kinds |= dict.fromkeys(_cpu_list(read(sys / "devices" / name / "cpus") or ""), kind)
     # Intel's hybrid cores share a model name, and differ only in sysfs or in threads per core.
     groups = collections.defaultdict(list)
     for number, cpu in cpus.items():

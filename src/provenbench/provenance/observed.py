@@ -68,10 +68,8 @@ class Observation:
         Those are the folders of installed packages, and after a failure every folder that Python
         searched. `imports=False` leaves them out.
         """
-        searched = {
-            use for use in self.searched if imports and (failed or use.endswith("-packages"))
-        }
-        return self.uses | searched
+        searched = {use for use in self.searched if failed or use.endswith("-packages")}
+        return self.uses | (searched if imports else set())
 
 
 class PathSorter:
@@ -95,11 +93,8 @@ class PathSorter:
                 if self._matters(name):
                     accesses[name].append(access)
         self._find_outputs(accesses, observation)
-        files = {
-            path
-            for name, kinds in accesses.items()
-            if self._classify(path := Path(name), kinds, observation)
-        }
+        paths = ((Path(name), kinds) for name, kinds in accesses.items())
+        files = {path for path, kinds in paths if self._classify(path, kinds, observation)}
         observation.uses |= self._file_uses(files, observation.outputs)
         observation.uses |= self._module_uses(accesses, files)
         for folder, names in versions.headers_sought(observation.missing_headers).items():
@@ -128,11 +123,9 @@ class PathSorter:
         """Return a use for each of the user's folders in which Python looked for modules."""
         imported = modules.imported((kind, n) for n, kinds in accesses.items() for kind in kinds)
         scripts = [file for file in files if file.suffix == ".py" and not _package_of(file)]
-        return {
-            versions.search_use("modules", self._short(folder), names)
-            for folder, names in versions.modules_sought(imported, scripts).items()
-            if names and not _package_of(folder / "module.py")
-        }
+        sought = versions.modules_sought(imported, scripts)
+        folders = (f for f in sought if sought[f] and not _package_of(f / "module.py"))
+        return {versions.search_use("modules", self._short(f), sought[f]) for f in folders}
 
     def _classify(self, path: Path, accesses: list[Access], observation: Observation) -> bool:
         """Add a path's uses to the observation, and return whether the path is an input file."""
@@ -164,9 +157,8 @@ class PathSorter:
         nameable = name.isprintable() and len(os.fsencode(max(name.split("/"), key=len))) < 256
         if not nameable or _NO_INPUT.search(name.removeprefix(f"{self._study}/")):
             return False
-        return not (
-            name.startswith(f"{self._results.folder}/") and self._results.is_generated(Path(name))
-        )
+        in_results = name.startswith(f"{self._results.folder}/")
+        return not (in_results and self._results.is_generated(Path(name)))
 
     def _file_uses(self, files: set[Path], outputs: set[Path]) -> set[str]:
         packages = {file: package for file in files if (package := _package_of(file))}
@@ -174,19 +166,14 @@ class PathSorter:
         uses = {f"installed:{self._short(p)}" for p in packages.values() if "-info" not in p.suffix}
         files = files - packages.keys()
         never_collapsed = {self._study, *self._study.parents, self._home, *self._home.parents}
-        never_collapsed.add(self._results.folder)
-        for folder in (
-            _crowded_folders(files)
-            - never_collapsed
-            - {p for file in outputs for p in file.parents}
-        ):
+        never_collapsed |= {self._results.folder, *(p for file in outputs for p in file.parents)}
+        for folder in _crowded_folders(files) - never_collapsed:
             files = {file for file in files if not file.is_relative_to(folder)}
-            uses.add(
-                f"{'file' if self._is_in_study(folder) else 'installed'}:{self._short(folder)}"
-            )
-        return uses | {
-            f"{'file' if self._is_in_study(f) else 'external'}:{self._short(f)}" for f in files
-        }
+            kind = "file" if self._is_in_study(folder) else "installed"
+            uses.add(f"{kind}:{self._short(folder)}")
+        for file in files:
+            uses.add(f"{'file' if self._is_in_study(file) else 'external'}:{self._short(file)}")
+        return uses
 
     def _is_in_study(self, path: Path) -> bool:
         """Tell whether a path is part of the study, and not of a tool that is installed in it."""

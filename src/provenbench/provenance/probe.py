@@ -81,12 +81,11 @@ def stored_probe(study: Study, name: str) -> Probe:
         return Probe()
     probe = parse(Probe, path.read_bytes(), path.relative_to(study.root), "delete it")
     if facts := probe.facts:
-        if isinstance(target, ThisMachine):
-            same_device = True
-        elif target.selector is None or facts.device is None:
+        if target.selector is None or facts.device is None:
             same_device = target.selector is None and facts.device is None
         else:
             same_device = selection.matches(target.selector, facts.device)
+        same_device = same_device or isinstance(target, ThisMachine)
         if facts.environment != target.environment or not same_device:
             probe.facts = None
     return probe
@@ -116,14 +115,8 @@ def discover(study: Study, name: str, *, devices: bool) -> Discovery:
         )
     with scratch_folder() as scratch:
         words = ["discovery.probe", "devices" if devices else "cpu"]
-        launch = Launch(
-            words,
-            scratch,
-            target.env,
-            [study.root],
-            wants_gpu(target),
-            confinement=confining.for_study(study),
-        )
+        gpu, confinement = wants_gpu(target), confining.for_study(study)
+        launch = Launch(words, scratch, target.env, [study.root], gpu, confinement=confinement)
         events = [e for e in runtime_of(study, name).events(launch) if e["event"] == "seen"]
         if not events:
             raise stopped_early(launch, f"the probe of `{name}`")
@@ -153,13 +146,9 @@ def probe_target(study: Study, name: str) -> Probe:
     """Build a target's environment, find its device, and check that against `require`."""
     target, runtime = study.config.targets[name], runtime_of(study, name)
     image = runtime.build()
-    discovery = discover(
-        study, name, devices=bool(target.device) or isinstance(target, ThisMachine)
-    )
+    has_device = bool(target.device) or isinstance(target, ThisMachine)
+    discovery = discover(study, name, devices=has_device)
     matches = one_of_identical(target, matching(target, discovery["devices"]))
-
-    def complaint(key: str, why: str) -> str:
-        return f"targets.{name}.{key}: {why}"
 
     if target.device and len(matches) != 1:
         try:
@@ -168,10 +157,10 @@ def probe_target(study: Study, name: str) -> Probe:
             probe = Probe()
         if matches:
             why = f"{len(matches)} devices match: {selection.listing(matches)}"
-            probe.problem = complaint("device", f"{why}; add `name`, `exact_name` or `pci`")
+            probe.problem = f"targets.{name}.device: {why}; add `name`, `exact_name` or `pci`"
         else:
             probe.absent = f"no device matches; found {selection.listing(discovery['devices'])}"
-            probe.problem = None if target.optional else complaint("device", probe.absent)
+            probe.problem = None if target.optional else f"targets.{name}.device: {probe.absent}"
         return probe
 
     is_host = runtime.name == "host"
@@ -191,7 +180,7 @@ def probe_target(study: Study, name: str) -> Probe:
         value = matches[0].get(fact)
         if not fnmatch.fnmatchcase(str(value or ""), pattern):
             why = f"wants `{pattern}`, but found `{value}` on {selection.listing(matches)}"
-            probe.problem = complaint(f"require.{fact}", why)
+            probe.problem = f"targets.{name}.require.{fact}: {why}"
     if runtime.name != "host" and not wants_gpu(target):
         probe.fingerprint = fingerprint(study, name)
     return probe
@@ -200,17 +189,9 @@ def probe_target(study: Study, name: str) -> Probe:
 def fingerprint(study: Study, name: str) -> str:
     """Digest everything that could change the probe of a CPU target in a pinned environment."""
     environment = environments_of(study)[name]
-    return digest(
-        [
-            __version__,
-            METHOD,
-            boot_id(),
-            machine_facts(study.root),
-            environment and environment.digest,
-            runtime_name(study, name),
-            study.config.targets[name].model_dump(exclude={"price", "watts"}),
-        ]
-    )
+    software = [environment and environment.digest, runtime_name(study, name)]
+    target = study.config.targets[name].model_dump(exclude={"price", "watts"})
+    return digest([__version__, METHOD, boot_id(), machine_facts(study.root), *software, target])
 
 
 def one_of_identical(target: Target, devices: list[Device]) -> list[Device]:
@@ -228,11 +209,7 @@ def one_of_identical(target: Target, devices: list[Device]) -> list[Device]:
 def selector_of(target: Target, probed: Device | None) -> dict[str, str]:
     """Return the selector with which a measuring process finds the probed card again."""
     if isinstance(target, ThisMachine) and probed:
-        selector = {
-            "platform": probed["platform"],
-            "exact_name": probed["name"],
-            "pci": probed["pci"],
-        }
-        return {name: value for name, value in selector.items() if value}
+        names = {"platform": probed["platform"], "exact_name": probed["name"], "pci": probed["pci"]}
+        return {key: value for key, value in names.items() if value}
     pci = probed["pci"] if target.slurm and probed else None
     return (target.selector or {}) | ({"pci": pci} if pci else {})

@@ -56,6 +56,7 @@ _UNRELATED = re.compile(
     r"|TF_(VAR|CLI|CLOUD|LOG|WORKSPACE|INPUT|IN_AUTOMATION|BUILD)\w*"
 )
 _PRIVATE_NAME = re.compile(r"KEY|TOKEN|SECRET|PASS|CRED|AUTH|USER|HOST|SERIAL|UUID|LICEN[CS]E")
+_SECRET_WORD = re.compile(r"(?i)(?<![a-z])(api)?key|token(?!i)|secret|passw|_pass$|credential")
 _SWITCH = re.compile(r"(?i)[01]|true|false|on|off")
 # A list of options can hold a login, an address, a card's UUID or a long random key.
 _PRIVATE_VALUE = re.compile(
@@ -92,12 +93,6 @@ def stated(variables: Mapping[str, str]) -> dict[str, str]:
     return {n: f"sha256:{digest(variables[n])[:12]}" if v is None else v for n, v in shown.items()}
 
 
-def _is_secret(name: str) -> bool:
-    return bool(
-        re.search(r"(?i)(?<![a-z])(api)?key|token(?!i)|secret|passw|_pass$|credential", name)
-    )
-
-
 def _is_setting(name: str, value: str) -> bool:
     """Say whether a variable can change a program's speed, and is not named like a secret."""
     # TOKENIZERS_PARALLELISM=false and TF_GPU_HOST_MEM_LIMIT_IN_MB=512 only sound like secrets.
@@ -112,7 +107,7 @@ def _public_value(name: str, value: str) -> str | None:
     # A path starts a word, or follows an option such as `-I`.
     text = re.sub(rf"((?<![\w.-])|(?<=-[A-Za-z])){re.escape(str(home))}(?=/|$)", "~", value)
     names_user = home.name in text.split("/")[1:]
-    could_leak = names_user or _is_secret(text) or _PRIVATE_VALUE.search(text)
+    could_leak = names_user or _SECRET_WORD.search(text) or _PRIVATE_VALUE.search(text)
     return text if _is_setting(name, value) and text.isprintable() and not could_leak else None
 
 

@@ -52,9 +52,7 @@ def modules_sought(
     top_level = {name for folder in imported.keys() - packages for name in imported[folder]}
     for script in scripts:
         with contextlib.suppress(OSError):
-            statements = b" ".join(
-                b" ".join(groups) for groups in _IMPORT.findall(script.read_bytes())
-            )
+            statements = b" ".join(map(b" ".join, _IMPORT.findall(script.read_bytes())))
             top_level |= set(re.findall(r"(?<![\w.])\w+", statements.decode()))
     return {folder: imported[folder] if folder in packages else top_level for folder in imported}
 
@@ -206,20 +204,16 @@ def _installed(path: Path) -> str | None:
         return _external(path)
     excluded = [path / "site-packages", path / "dist-packages"]
     stats = ((file.path, file.stat()) for file in entries_under(path, excluded))
-    files_digest = digest(
-        [(name[len(str(path)) :], s.st_size, s.st_mtime_ns) for name, s in stats]
-    )[:12]
+    files = [(name[len(str(path)) :], stat.st_size, stat.st_mtime_ns) for name, stat in stats]
     releases = sorted(path.parent.glob(f"{glob.escape(path.name)}-*.dist-info"))
-    return " ".join([*(info.stem.partition("-")[2] for info in releases), files_digest])
+    return " ".join([*(info.stem.partition("-")[2] for info in releases), digest(files)[:12]])
 
 
 def _listing(results: Results, folder: Path) -> str:
     """Identify a folder by its entries' names, except those that tools create and remove."""
     ignored = ("results", ".snakemake", "__pycache__")
     in_results = folder.is_relative_to(results.folder)
-    names = (
-        path.name for path in folder.iterdir() if not (in_results and results.is_generated(path))
-    )
+    names = (p.name for p in folder.iterdir() if not (in_results and results.is_generated(p)))
     return digest(sorted(n for n in names if n not in ignored and not n.endswith("-info")))[:12]
 
 

@@ -99,9 +99,8 @@ def expand(entry: WorkloadEntry, source: Source, complain: Complain) -> list[Cas
     }
     defaults = {name: a.default for name, a in source.axes.items() if a.default is not None}
     shown = defaults if "module" in source.locator else {}
-    all_defaults = {
-        a: v for a, v in defaults.items() if a in source.declaration.axes
-    } | source.defaults
+    declared = {a: v for a, v in defaults.items() if a in source.declaration.axes}
+    all_defaults = declared | source.defaults
     cases: dict[str, Case] = {}
     for index, listed in enumerate(entry.cases or [{}]):
         if repeated := listed.keys() & product.keys():
@@ -128,7 +127,6 @@ def expand(entry: WorkloadEntry, source: Source, complain: Complain) -> list[Cas
 _RUN_TIME_PLACEHOLDERS = ("study", "build", *placeholders.DEVICE)
 _Text = tuple[tuple[str, ...], str, Sequence[str]]
 _SEVERAL_VALUES = re.compile(r".*, .*|[\d.]+([,; ]+[\d.]+)+")
-_THOUSANDS_ADVICE = "a comma separates values, so write 1000 and not 1,000"
 
 
 def check_texts(entry: WorkloadEntry, cases: list[Case], root: Path, complain: Complain) -> None:
@@ -150,7 +148,11 @@ def check_texts(entry: WorkloadEntry, cases: list[Case], root: Path, complain: C
     for word in entry.command or []:
         if word[:2] == "{*" and (axis := word[2:-1]) in axes:
             for value in {str(case.stated[axis]) for case in cases}:
-                _require_words(value, axis, complain)
+                try:
+                    shlex.split(value)[0]
+                except (ValueError, IndexError):
+                    why = f"`{value}` cannot be split into words"
+                    raise complain(("axes", axis), why) from None
     if set(placeholders.names_in(entry.cwd or "")) - {"study"}:
         raise complain(("cwd",), "it is one folder for all cases, and takes only `{study}`")
     files: list[tuple[tuple[str, ...], str | None]]
@@ -168,13 +170,6 @@ def check_texts(entry: WorkloadEntry, cases: list[Case], root: Path, complain: C
                 raise complain(place, f"no such file or folder `{name}` in the study")
 
 
-def _require_words(value: str, axis: str, complain: Complain) -> None:
-    try:
-        shlex.split(value)[0]
-    except (ValueError, IndexError):
-        raise complain(("axes", axis), f"`{value}` cannot be split into words") from None
-
-
 def _texts(entry: WorkloadEntry) -> Iterator[_Text]:
     """Yield each text with its config key and the placeholders that it may use besides the axes."""
     yield from ((("command",), word, _RUN_TIME_PLACEHOLDERS) for word in entry.command or [])
@@ -188,14 +183,11 @@ def _texts(entry: WorkloadEntry) -> Iterator[_Text]:
         yield ("check", "stdout"), check.stdout or "", _RUN_TIME_PLACEHOLDERS
         yield ("check", "file"), check.file or "", ("study", "build")
         yield ("check", "against"), check.against or "", ("study", "build")
-        yield from (
-            (("check", "command"), w, (*_RUN_TIME_PLACEHOLDERS, "stdout"))
-            for w in check.command or []
-        )
+        for word in check.command or []:
+            yield ("check", "command"), word, (*_RUN_TIME_PLACEHOLDERS, "stdout")
     if build := entry.build:
-        yield from (
-            (("build", "command"), w, ("study", "build", "source", "python")) for w in build.command
-        )
+        for word in build.command:
+            yield ("build", "command"), word, ("study", "build", "source", "python")
         yield ("build", "source"), build.source or "", ("study",)
         yield ("build", "ref"), build.ref or "", ()
 
@@ -217,22 +209,19 @@ def warn_of_likely_mistakes(
         if not is_list and _SEVERAL_VALUES.fullmatch(texts[0]):
             why = f'`{texts[0]}` is one value; write several in brackets, or one as ["{texts[0]}"]'
             warn(why, "axes", axis)
-        has_thousands_comma = any(
-            re.fullmatch(r"[1-9]\d{0,2},0\d\d", ",".join(pair))
-            for pair in itertools.pairwise(texts)
-        )
-        repeats = list(_repeats([read(axis, text) for text in texts]))
-        warnings = [f"`{texts[index]}` is repeated, and makes one case" for index in repeats[:1]]
-        if has_thousands_comma:
-            warnings.append(_THOUSANDS_ADVICE)
+        repeat = _first_repeat([read(axis, text) for text in texts])
+        warnings = [f"`{texts[index]}` is repeated, and makes one case" for index in repeat]
+        pairs = map(",".join, itertools.pairwise(texts))
+        if any(re.fullmatch(r"[1-9]\d{0,2},0\d\d", pair) for pair in pairs):
+            warnings.append("a comma separates values, so write 1000 and not 1,000")
         if warnings:
-            warn("; ".join(warnings), "axes", axis, *repeats[:1])
+            warn("; ".join(warnings), "axes", axis, *repeat)
     cases = [sorted((a, read(a, text)) for a, text in case.items()) for case in entry.cases or []]
-    for index in itertools.islice(_repeats(list(map(repr, cases))), 1):
+    for index in _first_repeat(list(map(repr, cases))):
         warn("this case is repeated, and is measured once", "cases", index)
 
 
-def _repeats(values: Sequence[str]) -> Iterator[int]:
-    """Yield the index of each value that repeats an earlier value."""
+def _first_repeat(values: Sequence[str]) -> list[int]:
+    """Return the index of the first value that repeats an earlier one, as a list of one or none."""
     first: dict[str, int] = {}
-    return (index for index, value in enumerate(values) if first.setdefault(value, index) != index)
+    return [n for n, value in enumerate(values) if first.setdefault(value, n) != n][:1]

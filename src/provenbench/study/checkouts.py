@@ -57,16 +57,13 @@ class ObjectStore:
             # From a partial clone, copy only the objects that it has downloaded.
             words = ["rev-list", "--objects", "--missing=allow-any", "--stdin"]
             listed = origin.output(*words, stdin=revisions, variables=self._variables(origin))
-            self._pack(origin, listed)
+            self.add(origin, listed)
         else:
-            self._pack(origin, revisions, "--revs")
+            self.add(origin, revisions, "--revs")
         write_whole(file, lines(sorted(copied | wanted)))
 
-    def add_objects(self, origin: Repository, names: list[str]) -> None:
-        """Copy single objects that `origin` has."""
-        self._pack(origin, lines(names))
-
-    def _pack(self, origin: Repository, wanted: str, *options: str) -> None:
+    def add(self, origin: Repository, wanted: str, *options: str) -> None:
+        """Copy the objects of `origin` that the lines of `wanted` name."""
         packs = self.objects(origin.object_format) / "pack"
         words = ["pack-objects", "--quiet", "--non-empty", "--delta-base-offset", *options]
         try:
@@ -83,15 +80,6 @@ class ObjectStore:
             "GIT_ALTERNATE_OBJECT_DIRECTORIES": f'"{escaped}"',
             "GIT_NO_LAZY_FETCH": "1",
         }
-
-
-def download_missing(origin: Repository, names: list[str]) -> None:
-    """Make a partial clone download the objects among `names` that it lacks, in one request."""
-    try:
-        origin.output("pack-objects", "--quiet", "--window=0", "--stdout", stdin=lines(names))
-    except GitError as error:
-        place = origin.work_tree or origin.git_dir
-        raise GitError(f"`{place}` lacks files of a commit and cannot get them: {error}") from None
 
 
 @dataclass
@@ -131,9 +119,8 @@ def read_work_tree(
     """
     assert repository.work_tree
     tree = WorkTree(repository, repository.head, submodule_commits=recorded_commits(repository))
-    output_prefixes, excluded_prefixes = (
-        tuple(f"{path}/" for path in p) for p in (outputs, excluded)
-    )
+    output_prefixes = tuple(f"{path}/" for path in outputs)
+    excluded_prefixes = tuple(f"{path}/" for path in excluded)
     for entry in repository.entries("ls-files", "-t", "--cached", "--others", "--exclude-standard"):
         tag, name = entry[0], entry[2:].removesuffix("/")
         path, is_tracked = repository.work_tree / name, tag != "?"
@@ -222,9 +209,7 @@ def copy_files(files: Mapping[str, Path], folder: Path, *, follow_links: bool) -
     New times keep a shared build cache from mistaking the files for versions that it has compiled.
     The order lets `make` see which of the copied products are out of date.
     """
-    times = {
-        name: path.stat(follow_symlinks=follow_links).st_mtime_ns for name, path in files.items()
-    }
+    times = {n: path.stat(follow_symlinks=follow_links).st_mtime_ns for n, path in files.items()}
     ranks = {old: rank for rank, old in enumerate(sorted(set(times.values())))}
     start_ns, step_ns = time.time_ns(), 1000
     for name, path in files.items():
@@ -235,7 +220,7 @@ def copy_files(files: Mapping[str, Path], folder: Path, *, follow_links: bool) -
 
 
 def commit_snapshot(
-    folder: Path, store: ObjectStore, *, with_ignored: bool, tag: str | None, commits_after_tag: int
+    folder: Path, store: ObjectStore, tag: str | None, commits_after_tag: int, *, with_ignored: bool
 ) -> None:
     """Turn a folder of plain files into a repository whose HEAD has those files.
 
@@ -243,11 +228,9 @@ def commit_snapshot(
     """
     objects = store.objects("sha1")
     checkout = _new_repository(folder, "sha1", objects)
-    (checkout.git_dir / "info").mkdir()
     # The files are already in their checked-out form.
-    (checkout.git_dir / "info/attributes").write_text(
-        "* -filter -text -ident -working-tree-encoding\n"
-    )
+    attributes = "* -filter -text -ident -working-tree-encoding\n"
+    write_whole(checkout.git_dir / "info/attributes", attributes)
     into_store = {"GIT_OBJECT_DIRECTORY": str(objects)}
     words = ["add", "--all", *(["--force"] if with_ignored else [])]
     checkout.output(*words, variables=into_store)
@@ -292,9 +275,13 @@ def _clone(
     copied: list[str] = []
     # In a partial clone, each tree that arrives may name further missing objects.
     while (missing := _missing_objects(checkout, commit)) and missing != copied:
-        download_missing(origin, missing)
+        try:  # this makes it download all that it lacks, in one request
+            origin.output("pack-objects", "--quiet", "--window=0", "--stdout", stdin=lines(missing))
+        except GitError as error:
+            why = f"`{origin.folder}` lacks files of a commit and cannot get them: {error}"
+            raise GitError(why) from None
         if store:
-            store.add_objects(origin, missing)
+            store.add(origin, lines(missing))
         copied = missing
     checkout.output("update-ref", "--no-deref", "HEAD", commit)
     checkout.output("read-tree", "--no-recurse-submodules", commit)

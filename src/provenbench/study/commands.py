@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, WrapValidator, mode
 
 from provenbench.model import units
 from provenbench.model.errors import suggest
-from provenbench.model.metrics import NAMED
+from provenbench.model.job import NAMED
 from provenbench.study.document import Name, OneOrMore, Section, Text, choice, mistake
 
 _QUOTED = re.compile(r"""\\.|"(?:\\.|[^"\\])*"|'[^']*'""", re.DOTALL)

@@ -9,16 +9,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
+import pydantic
 import yaml
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    ValidationError,
-    model_validator,
-)
+from pydantic import AfterValidator, BeforeValidator, Field
 from pydantic_core import PydanticCustomError
 
 from provenbench.model.errors import Problem, suggest
@@ -26,6 +19,7 @@ from provenbench.model.errors import Problem, suggest
 MAX_BYTES = 2**21
 MAX_DEPTH = 32
 MAX_VALUES = 500_000
+_NULLS = ("", "~", "null")
 
 Yaml = str | list["Yaml"] | dict[str, "Yaml"] | None
 """A parsed YAML value, before validation."""
@@ -66,12 +60,12 @@ Name = Annotated[str, AfterValidator(_name)]
 Text = Annotated[str, Field(min_length=1)]
 
 
-class Section(BaseModel):
+class Section(pydantic.BaseModel):
     """A part of the config, which refuses unknown keys. A key with no value counts as absent."""
 
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, defer_build=True)
+    model_config = pydantic.ConfigDict(extra="forbid", allow_inf_nan=False, defer_build=True)
 
-    @model_validator(mode="before")
+    @pydantic.model_validator(mode="before")
     @classmethod
     def _known_keys(cls, given: Any) -> Any:
         if not isinstance(given, dict):
@@ -115,9 +109,8 @@ class Document:
         )
         name, line = next(locations, (self.name, 0))
         key = ".".join(part for part in place if isinstance(part, str) and part != "[key]")
-        return Problem(
-            f"{name}: {key + ': ' if key else ''}{message}{f' (line {line})' if line else ''}"
-        )
+        text = f"{name}: {key}: {message}" if key else f"{name}: {message}"
+        return Problem(f"{text} (line {line})" if line else text)
 
     def read(self, path: Path, model: type[S]) -> S:
         """Read a file, and check it against a model."""
@@ -126,7 +119,7 @@ class Document:
     def validate(self, plain: Any, model: type[S]) -> S:
         try:
             return model.model_validate(plain)
-        except ValidationError as error:
+        except pydantic.ValidationError as error:
             raise Problem("\n".join(map(self._explain, error.errors()[:10]))) from None
 
     def plain(self, path: Path) -> Any:
@@ -187,9 +180,7 @@ class Document:
             for index, item in enumerate(node.value):
                 self.lines[*place, index] = item.start_mark.line + 1
             return [self._plain(item, (*place, index)) for index, item in enumerate(node.value)]
-        if not isinstance(node, yaml.ScalarNode) or (
-            not node.style and node.value in ("", "~", "null")
-        ):
+        if not isinstance(node, yaml.ScalarNode) or (not node.style and node.value in _NULLS):
             return None
         if "\0" in node.value:
             raise self.problem(place, "holds a NUL character")

@@ -1,11 +1,11 @@
 """The pydantic model of a workload's `figures`, and the check of the names in it."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Annotated, Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
-from provenbench.model.errors import Problem, suggest
+from provenbench.model.errors import suggest
 from provenbench.study.document import Name, Section, choice
 
 SPEED_UP = "speed-up"
@@ -36,28 +36,14 @@ class FigureEntry(Section):
     """Width and height in inches."""
 
 
-def _listed(given: Any) -> Any:
-    return [given] if isinstance(given, dict) else given
+_AS_LIST = BeforeValidator(lambda given: [given] if isinstance(given, dict) else given)
+Figures = Annotated[list[FigureEntry], _AS_LIST, Field(max_length=20)]
 
 
-Figures = Annotated[list[FigureEntry], BeforeValidator(_listed), Field(max_length=20)]
-
-
-def check_figures(
-    figures: Sequence[FigureEntry],
-    values: Mapping[str, Sequence[str]],
-    metrics: Sequence[str],
-    complain: Callable[[tuple[str | int, ...], str], Problem],
-) -> None:
-    """Check the names in a workload's figures against its axes' `values` and its metrics."""
-    for index, figure in enumerate(figures):
-        for key, why in _faults(figure, values, metrics):
-            raise complain(("figures", index, key), why)
-
-
-def _faults(
+def figure_faults(
     figure: FigureEntry, values: Mapping[str, Sequence[str]], metrics: Sequence[str]
 ) -> Iterator[tuple[str, str]]:
+    """Yield each key that does not fit the workload's axes' `values` or metrics, with a reason."""
     roles: dict[str, str] = {}
     for role, axis in (("x", figure.x), ("hue", figure.hue), ("col", figure.col)):
         if axis and axis not in values:
@@ -74,15 +60,14 @@ def _faults(
         axes = [figure.hue] if figure.hue else values.keys() - roles.keys()
         known = [value for axis in values if axis in axes for value in values[axis]]
         if not matching(figure.baseline, known):
-            yield (
-                "baseline",
-                f"no such value `{figure.baseline}`; {suggest(figure.baseline, known)}",
-            )
+            hint = suggest(figure.baseline, known)
+            yield "baseline", f"no such value `{figure.baseline}`; {hint}"
 
 
 def matching(typed: str, values: Iterable[str]) -> str | None:
     """Find the value that a baseline names, either exactly or as an abbreviated commit hash."""
+    is_long = len(typed) > 6
     matches = (
-        v for v in values if v == typed or (len(v) == 40 and v.startswith(typed) and typed[6:])
+        v for v in values if v == typed or (is_long and len(v) == 40 and v.startswith(typed))
     )
     return next(matches, None)

@@ -22,6 +22,9 @@ _PASSED_VARIABLES = (
 _NO_HOOKS = ("-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false")
 
 
+_Variables = Mapping[str, str] | None
+
+
 class GitError(MachineFault):
     """A git command failed. The message holds git's error."""
 
@@ -34,9 +37,7 @@ class Reply(NamedTuple):
     error: str
 
 
-def run_git(
-    *words: str | Path, stdin: str = "", variables: Mapping[str, str] | None = None
-) -> Reply:
+def run_git(*words: str | Path, stdin: str = "", variables: _Variables = None) -> Reply:
     """Run git without hooks. If git is not installed, the reply is a failure that says so."""
     passed = {
         name: value
@@ -58,9 +59,7 @@ def run_git(
     return Reply(done.returncode, os.fsdecode(done.stdout), error)
 
 
-def git_output(
-    *words: str | Path, stdin: str = "", variables: Mapping[str, str] | None = None
-) -> str:
+def git_output(*words: str | Path, stdin: str = "", variables: _Variables = None) -> str:
     """Run git and return what it printed. Raise GitError if it fails."""
     reply = run_git(*words, stdin=stdin, variables=variables)
     if reply.status:
@@ -97,15 +96,16 @@ class Repository:
         return None if reply.status else cls(Path(reply.output.removesuffix("\n")), folder)
 
     @property
+    def folder(self) -> Path:
+        return self.work_tree or self.git_dir
+
+    @property
     def options(self) -> list[str]:
         """The options that make git use this repository."""
         # A removed submodule's config still names its work tree, which git would try to enter.
-        folder = self.work_tree or self.git_dir
-        return ["-C", str(folder), f"--git-dir={self.git_dir}", f"--work-tree={folder}"]
+        return ["-C", str(self.folder), f"--git-dir={self.git_dir}", f"--work-tree={self.folder}"]
 
-    def output(
-        self, *words: str | Path, stdin: str = "", variables: Mapping[str, str] | None = None
-    ) -> str:
+    def output(self, *words: str | Path, stdin: str = "", variables: _Variables = None) -> str:
         """Run a command and return what it printed. Raise GitError if it fails."""
         # Ignore `git replace`, as a fresh clone would.
         options = ["--no-replace-objects", *self.options]
@@ -122,8 +122,7 @@ class Repository:
 
     def path(self, name: str) -> Path:
         """Locate a file of the git directory, which a linked worktree may share with others."""
-        relative = self.output("rev-parse", "--git-path", name).removesuffix("\n")
-        return (self.work_tree or self.git_dir) / relative
+        return self.folder / self.output("rev-parse", "--git-path", name).removesuffix("\n")
 
     @property
     def head(self) -> str | None:
@@ -172,16 +171,12 @@ def submodules_of(checkout: Repository, commits: dict[str, str]) -> list[Submodu
         for key, value in settings.items()
         if key.endswith(".path")
     }
-    return [
-        Submodule(
-            path,
-            commit,
-            name := names.get(path),
-            settings.get(f"submodule.{name}.url"),
-            settings.get(f"submodule.{name}.update") == "none",
-        )
-        for path, commit in commits.items()
-    ]
+    submodules = []
+    for path, commit in commits.items():
+        name = names.get(path)
+        url, update = (settings.get(f"submodule.{name}.{key}") for key in ("url", "update"))
+        submodules.append(Submodule(path, commit, name, url, is_skipped=update == "none"))
+    return submodules
 
 
 def recorded_commits(repository: Repository) -> dict[str, str]:
@@ -196,15 +191,16 @@ def find_origin(parent: Repository, submodule: Submodule, shown_path: str) -> Re
     None means that a recursive clone leaves the folder empty. If the commit cannot be had, raise a
     Problem that names the submodule as `shown_path`.
     """
-    if submodule.is_skipped:
-        return None
-    if not submodule.name and not _checked_out(parent, submodule.path):
+    if submodule.is_skipped or not (submodule.name or _checked_out(parent, submodule.path)):
         return None
     for candidate in _local_repositories(parent, submodule):
         if candidate.has_commit(submodule.commit):
             return candidate
     why = "`.gitmodules` gives no URL for it"
-    for url in _urls(parent, submodule):
+    # Try the URL that the commit records, then any that the user's checkout has for it today.
+    key = f"submodule.{submodule.name}.url"
+    urls = [submodule.url, _settings(parent).get(key), parent.lookup("config", "--get", key)]
+    for url in dict.fromkeys(_absolute(url, parent) for url in urls if url):
         try:
             return _fetched(url, submodule.commit)
         except GitError as error:
@@ -234,22 +230,14 @@ def _local_repositories(parent: Repository, submodule: Submodule) -> Iterator[Re
     if in_place := _checked_out(parent, submodule.path):
         yield in_place
     # Look in a linked worktree's `modules` folder, and in that of the main repository.
-    for modules in dict.fromkeys(
-        [parent.path("modules"), parent.path("objects").parent / "modules"]
-    ):
+    places = parent.path("modules"), parent.path("objects").parent / "modules"
+    for modules in dict.fromkeys(places):
         for folder, subfolders, files in os.walk(modules):
             if "HEAD" in files and "objects" in subfolders:
                 subfolders[:] = {"modules"} & set(subfolders)
                 yield Repository(Path(folder))
     if parent.work_tree:
         yield from filter(None, (_checked_out(parent, path) for path in recorded_commits(parent)))
-
-
-def _urls(parent: Repository, submodule: Submodule) -> list[str]:
-    """List the URL that the commit records, then any that the user's checkout has for it today."""
-    key = f"submodule.{submodule.name}.url"
-    urls = [submodule.url, _settings(parent).get(key), parent.lookup("config", "--get", key)]
-    return list(dict.fromkeys(_absolute(url, parent) for url in urls if url))
 
 
 def _absolute(url: str, parent: Repository) -> str:
@@ -260,7 +248,7 @@ def _absolute(url: str, parent: Repository) -> str:
     remote = parent.lookup("config", "--get", f"branch.{branch}.remote") or "origin"
     base = parent.lookup("config", "--get", f"remote.{remote}.url") or "."
     if ":" not in base:
-        base = os.path.normpath((parent.work_tree or parent.git_dir) / base)
+        base = os.path.normpath(parent.folder / base)
     base = base.rstrip("/").removesuffix("/.git") + "/"
     while url.startswith(("./", "../")):
         step, _, url = url.partition("/")

@@ -22,16 +22,9 @@ from provenbench.study.cases import (
     warn_of_likely_mistakes,
 )
 from provenbench.study.commands import MetricRule
-from provenbench.study.config import (
-    Config,
-    Dataset,
-    Selector,
-    Target,
-    WorkloadEntry,
-    resolved_protocol,
-)
+from provenbench.study.config import Config, Dataset, WorkloadEntry, resolved_protocol
 from provenbench.study.document import Document, Yaml
-from provenbench.study.figures import check_figures
+from provenbench.study.figures import figure_faults
 from provenbench.study.problems import Problems, check_cases, problems_of, with_problems_listed
 from provenbench.study.request import NO_OVERRIDES, Overrides
 from provenbench.study.revisions import with_ranges_listed
@@ -120,9 +113,7 @@ def load_study(
 
 def bare_study(root: Path, environment: str = "host") -> Study:
     """Make a study with one target and no workloads, to list devices outside any study."""
-    target = Target.model_construct(environment=environment, device=Selector())
-    config = Config.model_construct(targets={environment: target}, workloads={})
-    return Study(root.resolve(), config, {}, Document(CONFIG))
+    return Study(root.resolve(), Config.bare(environment), {}, Document(CONFIG))
 
 
 def _workload(
@@ -160,11 +151,8 @@ def _workload(
     if entry.command or entry.library or entry.build:
         check_texts(entry, cases, root, complain)
     loaders = source.declaration.library_implementations
-    if (
-        entry.library
-        and not setting
-        and not any(case.axes[COMPARATOR_AXIS] in loaders for case in cases)
-    ):
+    loads_library = (case.axes[COMPARATOR_AXIS] in loaders for case in cases)
+    if entry.library and not setting and not any(loads_library):
         hint = f"add `{COMPARATOR_AXIS}: {'` or `'.join(loaders[:2])}`"
         raise complain(("library",), f"no case loads it; {hint}")
     for index, dataset in enumerate(entry.data):
@@ -172,13 +160,14 @@ def _workload(
             hint = suggest(dataset, [*config.datasets, *SHIPPED_DATA])
             raise complain(("data", index), f"no such data set `{dataset}`; {hint}")
     targets = list(dict.fromkeys(entry.targets or config.targets))
-    datasets = {
-        n: _dataset(config, n, document) for n in (*source.declaration.datasets, *entry.data)
-    }
+    needed = (*source.declaration.datasets, *entry.data)
+    datasets = {dataset: _dataset(config, dataset, document) for dataset in needed}
     workload = StudyWorkload(name, entry, source, cases, targets, protocol, datasets, problems)
     if entry.figures and not setting:
         values = axis_values(cases) | {"target": targets}
-        check_figures(entry.figures, values, list(workload.metrics), complain)
+        for index, figure in enumerate(entry.figures):
+            for key, why in figure_faults(figure, values, list(workload.metrics)):
+                raise complain(("figures", index, key), why)
     for path in workload.paths:
         if not (root / path).is_file():
             raise complain(("axes",), f"`{path}` is neither a shipped name nor a file of the study")
@@ -214,11 +203,8 @@ def read_layers(root: Path, overrides: Overrides) -> tuple[Document, Yaml]:
     and `workloads` is a complete config, and replaces the layers before it.
     """
     layers = list(_overriding_layers(root, overrides))
-    complete = [
-        index
-        for index, (_, data) in enumerate(layers[: len(overrides.files)])
-        if _is_complete_config(data)
-    ]
+    files = enumerate(layers[: len(overrides.files)])
+    complete = [index for index, (_, data) in files if "targets" in data and "workloads" in data]
     merged: Yaml
     if complete or (layers and (overrides.replace or not (root / CONFIG).exists())):
         (document, merged), *layers = layers[max(complete, default=0) :]
@@ -252,10 +238,6 @@ def _overriding_layers(
         data = {key: document.parse(os.fsencode(value), (key,))}
         document.lines = dict.fromkeys(document.lines, 0)  # it has no line numbers
         yield document, selected_keys(data)
-
-
-def _is_complete_config(data: dict[str, Yaml]) -> bool:
-    return "targets" in data and "workloads" in data
 
 
 def _merged(old: Yaml, new: Yaml) -> Yaml:

@@ -93,9 +93,8 @@ def sources_of(file: Path) -> list[Path]:
         while named := [path for path in nearby if path.name.partition(".")[0] in names]:
             nearby = [path for path in nearby if path not in named]
             nearby += [entry for path in named for entry in _entries(path)]
-            sources += [
-                p for p in named if p.suffix in _SOURCE_SUFFIXES and p.is_file() and p != file
-            ]
+            code = (path for path in named if path.suffix in _SOURCE_SUFFIXES)
+            sources += [path for path in code if path.is_file() and path != file]
     return sources
 
 
@@ -129,9 +128,8 @@ def judged_case(
     problems: Problems, entry: WorkloadEntry, case: Case, root: Path
 ) -> tuple[Task, str]:
     """Return a case's task and candidate, or raise ValueError."""
-    name = str(
-        case.axes.get(PROBLEM_AXIS, "" if problems.is_folder else next(iter(problems.files)))
-    )
+    default = "" if problems.is_folder else next(iter(problems.files))
+    name = str(case.axes.get(PROBLEM_AXIS, default))
     if name not in problems.files:
         raise ValueError(f"no such problem `{name}`; {suggest(name, problems.files)}")
     candidate = candidate_for(name, str(case.axes[CANDIDATE_AXIS]), root)

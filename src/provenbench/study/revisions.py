@@ -190,24 +190,20 @@ def check_out(study: Path, source: str, commit: str | None, tree: Path, store: O
     `tree`, which becomes a link to the subfolder.
     """
     description = described(study, source, commit) if commit else Commit("", None)
-    top = tree.with_name("checkout") if description.subfolder else tree
+    subfolder = description.subfolder
+    top = tree.with_name("checkout") if subfolder else tree
     if commit and not _is_in_bundle(study, source, commit):
         _check_out_repository(study, source, commit, top, store)
     else:
-        (top / description.subfolder).mkdir(parents=True)
-        files = _in_original_places(_plain_files(study, source, commit), description.subfolder)
+        (top / subfolder).mkdir(parents=True)
+        files = _in_original_places(_plain_files(study, source, commit), subfolder)
         checkouts.copy_files(files, top, follow_links=True)
         if shutil.which("git"):
-            checkouts.commit_snapshot(
-                top,
-                store,
-                with_ignored=bool(commit),
-                tag=description.tag,
-                commits_after_tag=description.commits_after_tag,
-            )
-    if description.subfolder:
+            tag, count = description.tag, description.commits_after_tag
+            checkouts.commit_snapshot(top, store, tag, count, with_ignored=bool(commit))
+    if subfolder:
         checkouts.settle_indexes(top)
-        tree.symlink_to(Path(top.name, description.subfolder))
+        tree.symlink_to(Path(top.name, subfolder))
     return top
 
 
@@ -349,6 +345,9 @@ def _in_original_places(exported: Mapping[str, Path], subfolder: str) -> dict[st
     """Rename an export's files to their paths in the repository."""
     if not subfolder:
         return dict(exported)
-    in_repository = {name: f"{subfolder}/{name}" for name in exported}
-    in_repository |= {n: n.removeprefix(f"{REST}/") for n in exported if n.startswith(f"{REST}/")}
-    return {in_repository[name]: path for name, path in exported.items()}
+    return {
+        name.removeprefix(f"{REST}/")
+        if name.startswith(f"{REST}/")
+        else f"{subfolder}/{name}": path
+        for name, path in exported.items()
+    }

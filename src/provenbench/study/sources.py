@@ -11,7 +11,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from provenbench.files.digests import path_digest
 from provenbench.files.shipped import PACKAGE
 from provenbench.model.axes import READERS, Axis, Value, as_typed, one_of
 from provenbench.model.errors import suggest
@@ -42,10 +41,6 @@ class Source:
     declaration: Declaration = _NO_DECLARATION
     """The declaration of the shipped workload that the class is, or derives from."""
 
-    def digests(self) -> list[str | None]:
-        """Hash the workload's files and folders for the key."""
-        return [path_digest(path) for path in self.paths]
-
 
 def find_source(uses: str, study: Path) -> Source:
     """Find the workload that `uses` names. Raise ValueError with a message for the user."""
@@ -61,20 +56,19 @@ def find_source(uses: str, study: Path) -> Source:
         raise ValueError(f"no such workload or Python file `{uses}`; {suggest(uses, known)}")
 
     module = _Module(path, study)
-    classes = {name: source for name in module.classes if (source := module.source(name))}
+    described = {name: module.describe(name, 0) for name in module.classes}
+    classes = {name: source for name, (source, is_workload) in described.items() if is_workload}
     certain = {name: source for name, source in classes.items() if not source.open} or classes
     bases = {ast.unparse(base) for name in certain for base in module.classes[name].bases}
     leaves = [name for name in certain if name not in bases]
     if class_name and class_name not in classes:
-        raise ValueError(
-            f"{file} has no workload class `{class_name}`; {suggest(class_name, classes)}"
-        )
+        hint = suggest(class_name, classes)
+        raise ValueError(f"{file} has no workload class `{class_name}`; {hint}")
     if not class_name and not leaves:
         raise ValueError(f"{file} has no class that derives from `provenbench.Workload`")
     if not class_name and len(leaves) > 1:
-        raise ValueError(
-            f"{file} has several workloads ({', '.join(leaves)}); name one, as `{file}:{leaves[0]}`"
-        )
+        hint = f"name one, as `{file}:{leaves[0]}`"
+        raise ValueError(f"{file} has several workloads ({', '.join(leaves)}); {hint}")
     name = class_name or leaves[0]
     source = classes[name]
     if not source.open and (missing := _REQUIRED_METHODS[source.stateful] - source.methods):
@@ -107,12 +101,9 @@ class _Module:
         self._folders = path.parent, study
         self.classes = {node.name: node for node in tree.body if isinstance(node, ast.ClassDef)}
         self._constants = constants_of(tree.body, self._imported_constants(tree))
-        self._imported = {
-            alias.asname or alias.name: (node.module or "", alias.name)
-            for node in ast.walk(tree)
-            if isinstance(node, ast.ImportFrom)
-            for alias in node.names
-        }
+        imports = (node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom))
+        aliases = ((node.module or "", alias) for node in imports for alias in node.names)
+        self._imported = {a.asname or a.name: (module, a.name) for module, a in aliases}
 
     def _imported_constants(self, tree: ast.Module) -> dict[str, Value]:
         """Return the constants imported from the study's modules, under their local names."""
@@ -121,15 +112,14 @@ class _Module:
             for alias in node.names if isinstance(node, ast.Import | ast.ImportFrom) else ():
                 name = alias.asname or alias.name
                 if isinstance(node, ast.Import):
-                    constants |= {
-                        f"{name}.{n}": v for n, v in self._constants_in(alias.name).items()
-                    }
+                    exported = self._constants_in(alias.name)
+                    constants |= {f"{name}.{n}": value for n, value in exported.items()}
                 elif isinstance(node, ast.ImportFrom):
                     exported = self._constants_in(node.module or "")
-                    local_names = {n: n for n in exported} if name == "*" else {alias.name: name}
-                    constants |= {
-                        local: exported[n] for n, local in local_names.items() if n in exported
-                    }
+                    if name == "*":
+                        constants |= exported
+                    elif alias.name in exported:
+                        constants[name] = exported[alias.name]
         return constants
 
     def _constants_in(self, module: str) -> dict[str, Value]:
@@ -139,22 +129,17 @@ class _Module:
                 return constants_of(ast.parse(text).body, {})
         return {}
 
-    def source(self, name: str) -> Source | None:
-        """Describe a class with all that it inherits. Return None if it is not a workload."""
-        source, is_workload = self._describe(name, 0)
-        return source if is_workload else None
-
     def _as_base(self, name: str, depth: int) -> Source:
         # A mixin can bring axes and methods too, but does not make a workload.
-        source, is_workload = self._describe(name, depth)
+        source, is_workload = self.describe(name, depth)
         return source if is_workload else Source(open=True, defaults=source.defaults)
 
-    def _describe(self, name: str, depth: int) -> tuple[Source, bool]:
+    def describe(self, name: str, depth: int) -> tuple[Source, bool]:
+        """Describe a class with all that it inherits, and tell whether it is a workload."""
         node = self.classes[name]
         merged, is_workload = Source(), False
         for base in reversed(node.bases):
-            inherited = self._base(ast.unparse(base), depth + 1)
-            if inherited:
+            if inherited := self._base(ast.unparse(base), depth + 1):
                 is_workload = True
                 merged.axes |= inherited.axes
                 merged.defaults |= inherited.defaults
@@ -221,8 +206,8 @@ def _declare(statement: ast.stmt, source: Source) -> None:
         literal = ast.literal_eval(value) if value else None
         default = literal if isinstance(literal, str | int | float) else None
     inherited = source.axes.get(name)
-    read = _reader(annotation) or (inherited.read if inherited else _reader_like(default))
-    source.axes[name] = Axis(read, default)
+    read = inherited.read if inherited else READERS.get(type(default).__name__, as_typed)
+    source.axes[name] = Axis(_reader(annotation) or read, default)
 
 
 def _reader(annotation: ast.expr | None) -> Callable[[str], Value] | None:
@@ -236,10 +221,6 @@ def _reader(annotation: ast.expr | None) -> Callable[[str], Value] | None:
                 values = ast.literal_eval(choices)
                 return one_of(*(values if isinstance(values, tuple) else [values]))
     return None
-
-
-def _reader_like(default: Value | None) -> Callable[[str], Value]:
-    return READERS.get(type(default).__name__, as_typed)
 
 
 _MAX_TEXT_LENGTH = 80
@@ -304,11 +285,9 @@ def _evaluated(node: ast.expr, constants: Mapping[str, Value]) -> Value:
         case ast.BinOp(left=left, op=op, right=right) if type(op) in _OPERATORS:
             operands = _evaluated(left, constants), _evaluated(right, constants)
             if not any(isinstance(operand, str) for operand in operands):
-                try:
+                with contextlib.suppress(ArithmeticError, TypeError, ValueError):
                     if _is_storable(result := _OPERATORS[type(op)](*operands)):
                         return result  # type: ignore[no-any-return]
-                except (ArithmeticError, TypeError, ValueError):
-                    pass
     # Anything else stays text, with the constants that it uses: `max(BLOCK, 4) with BLOCK=8`.
     names = (ast.unparse(n) for n in ast.walk(node) if isinstance(n, ast.Name | ast.Attribute))
     known = {name: f"{name}={constants[name]}"[:1000] for name in names if name in constants}

@@ -21,7 +21,7 @@ from provenbench.analysis.intervals import (
 from provenbench.analysis.points import Point, grouped
 from provenbench.analysis.verdict import THRESHOLD, Ratio, contradiction, is_estimated_worse, judge
 from provenbench.model.errors import Problem
-from provenbench.model.metrics import COUNTED
+from provenbench.model.job import COUNTED
 from provenbench.records.record import FAILURES, WITH_FIGURES, Record
 
 SUSPECTED = "inconclusive, but estimated worse than the threshold"

@@ -5,6 +5,7 @@ container. Its file system has only the listed paths, under their usual names. W
 are forbidden, candidates are confined by the module `restricted` instead.
 """
 
+import contextlib
 import functools
 import json
 import os
@@ -21,7 +22,7 @@ _UNSHARE = (
     *("--user", "--map-current-user", "--keep-caps"),
     *("--mount", "--net", "--ipc", "--pid", "--fork", "--kill-child"),
 )
-_FIRST_PROCESS = Path(__file__).with_name("first_process.py")
+_FIRST_PROCESS = str(Path(__file__).with_name("first_process.py"))
 _DEVICES = ("null", "zero", "full", "random", "urandom")
 _GPUS = ("nvidia*", "dri/renderD*", "kfd", "dxg", "accel")
 
@@ -39,7 +40,7 @@ def _obstacle() -> str | None:
     """Try to create the namespaces. Return why that failed, or None if it works."""
     if not _program("unshare"):
         return "util-linux's `unshare` is not installed"
-    with _in_namespaces(subprocess.PIPE) as trial:
+    with _start(subprocess.PIPE, in_namespaces=True) as trial:
         _send(trial, plan_of([], {}, software.system(), []))
         assert trial.stderr
         error = " ".join(trial.stderr.read().decode(errors="replace").split())
@@ -78,30 +79,21 @@ def devices() -> list[Path]:
 
 def output(plan: Plan, errors: Path) -> Iterator[bytes]:
     """Run a worker and yield what it prints. All its processes are gone when this ends."""
-    start = _restricted if _obstacle() else _in_namespaces
-    with errors.open("wb") as log, start(log.fileno()) as process:
+    with errors.open("wb") as log, _start(log.fileno(), in_namespaces=not _obstacle()) as process:
         _send(process, plan)
         yield from process.stdout or ()
 
 
-def _in_namespaces(errors: int) -> "subprocess.Popen[bytes]":
-    words = [str(_program("unshare")), *_UNSHARE, sys.executable, "-I", "-S", str(_FIRST_PROCESS)]
-    # The worker sees this process, so it has no variables but the one that Python may need.
-    variables = {name: value for name, value in os.environ.items() if name == "LD_LIBRARY_PATH"}
-    return _start(words, variables, errors)
-
-
-def _restricted(errors: int) -> "subprocess.Popen[bytes]":
-    return _start(restricted.WORDS, os.environ, errors)
-
-
-def _start(
-    words: Sequence[str], variables: Mapping[str, str], errors: int
-) -> "subprocess.Popen[bytes]":
+def _start(errors: int, *, in_namespaces: bool) -> "subprocess.Popen[bytes]":
     """Start the worker's parent, which ends all its processes once its standard input is closed.
 
-    It runs before anything is confined, so `variables` must hold none that a bundle has set.
+    It runs before anything is confined, so it must get no variable that a bundle has set.
     """
+    words, variables = list(restricted.WORDS), dict(os.environ)
+    if in_namespaces:
+        words = [str(_program("unshare")), *_UNSHARE, sys.executable, "-I", "-S", _FIRST_PROCESS]
+        # The worker sees this process, so it has no variables but the one that Python may need.
+        variables = {name: value for name, value in variables.items() if name == "LD_LIBRARY_PATH"}
     return subprocess.Popen(
         words,
         env=variables,
@@ -115,11 +107,9 @@ def _start(
 def _send(process: "subprocess.Popen[bytes]", plan: Plan) -> None:
     assert process.stdin
     text = f"{json.dumps(plan)}\n".encode()
-    try:
+    with contextlib.suppress(BrokenPipeError):  # it failed to start, and its error output says why
         while text:
             text = text[os.write(process.stdin.fileno(), text) :]
-    except BrokenPipeError:  # it failed to start, and its error output says why
-        return
 
 
 def _program(name: str) -> str | None:

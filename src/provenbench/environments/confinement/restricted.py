@@ -25,6 +25,7 @@ from provenbench.worker.supervision import children
 
 WORDS = (sys.executable, "-P", "-m", f"{__package__}.restricted")
 
+_LIBSECCOMP = "libseccomp.so.2"
 # From seccomp.h.
 _ALLOW, _FAIL_WITH, _NOT_EQUAL, _MASKED_EQUAL = 0x7FFF0000, 0x00050000, 1, 7
 _FS_IOC_SETFLAGS, _FS_IOC_FSSETXATTR = 0x40086602, 0x401C5820
@@ -64,7 +65,7 @@ def obstacle() -> str | None:
     if any(os.access(path, os.W_OK) for path in _KERNEL_SETTINGS):
         return "without them, root could change the kernel's settings"
     try:
-        _libseccomp()
+        ctypes.CDLL(_LIBSECCOMP)
     except OSError:
         return "doing without them takes libseccomp"
     return None
@@ -101,13 +102,9 @@ def _restrict_files(plan: Plan) -> None:
     )
 
 
-def _libseccomp() -> ctypes.CDLL:
-    return ctypes.CDLL("libseccomp.so.2")
-
-
 def _filter_calls() -> None:
     """Block the system calls that Landlock does not cover. Calls of another ABI are fatal."""
-    library = _libseccomp()
+    library = ctypes.CDLL(_LIBSECCOMP)
     library.seccomp_init.restype = ctypes.c_void_p
     number_of = library.seccomp_syscall_resolve_name
     rules = ctypes.c_void_p(library.seccomp_init(_ALLOW))

@@ -22,8 +22,7 @@ _NVIDIA_LIBRARIES = "/.singularity.d/libs"
 def _mount(source: Path, target: Path | str | None = None, *, writable: bool = False) -> str:
     """Format a `--mount` option, whose value is a line of CSV."""
     fields = ["type=bind", f"source={source}", f"destination={target or source}"]
-    if not writable:
-        fields.append("ro")
+    fields += [] if writable else ["ro"]
     quoted = ('"' + field.replace('"', '""') + '"' for field in fields)
     return f"--mount={','.join(quoted)}"
 
@@ -55,8 +54,7 @@ class Apptainer(base.PinnedRuntime):
         words = [*_EXEC, "--no-mount", "cwd,hostfs,bind-paths", "--pwd", "/"]
         words += [_mount(packages, PREFIX), _mount(shipped.PACKAGE, base.PACKAGE_MOUNT)]
         words += map(_mount, launch.all_readable)
-        for path in self.writable(launch):
-            words.append(_mount(path, writable=True))
+        words += [_mount(path, writable=True) for path in self.writable(launch)]
         if launch.confinement:
             words += _CONFINED
             for name in ("dev", "proc", "sys"):  # `--containall` makes no mount points for these

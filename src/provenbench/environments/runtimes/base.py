@@ -9,11 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from provenbench.environments import folders
-from provenbench.environments.confinement import (
-    Confinement,
-    local,
-    restore_permissions,
-)
+from provenbench.environments.confinement import Confinement, local, restore_permissions
 from provenbench.environments.folders import PREFIX
 from provenbench.environments.lockfile import Pinned
 from provenbench.environments.runtimes import nvidia
@@ -24,6 +20,7 @@ from provenbench.model.facts import Allowance
 from provenbench.model.judging import CANDIDATE_HOMES
 
 _DRIVERS = ("pocl", "intel-opencl", "intel-compute-runtime", "oclgrind")
+_UNLIMITED = Allowance(cpu_quota=None, memory_limit_bytes=None)
 PACKAGE_MOUNT = "/opt/provenbench"
 _CANDIDATE_HOMES = "candidate-homes.json"
 
@@ -39,9 +36,7 @@ class Launch:
     """The target's `env`."""
     readable: Sequence[Path] = ()
     gpu: bool = False
-    allowance: Allowance = field(
-        default_factory=lambda: Allowance(cpu_quota=None, memory_limit_bytes=None)
-    )
+    allowance: Allowance = field(default_factory=_UNLIMITED.copy)
     """The caller's share of the machine, which a container would not inherit."""
     writable: Sequence[Path] = ()
     confinement: Confinement | None = None
@@ -204,8 +199,9 @@ class PinnedRuntime(Runtime):
         """Return all of the worker's environment variables. None is inherited."""
         environment = self._environment
         compiled = launch.home / self.compiled.name if launch.confinement else self.compiled
-        own_driver = any(p.name.startswith(_DRIVERS) for p in environment.packages.conda)
-        drivers = prefix if own_driver or not environment.has_system else ""
+        has_driver = any(p.name.startswith(_DRIVERS) for p in environment.packages.conda)
+        drivers = prefix if has_driver or not environment.has_system else ""
+        vulkan = {"VK_DRIVER_FILES": f"{prefix}/share/vulkan/icd.d"}
         return {
             "PATH": ":".join(filter(None, (system_path, f"{prefix}/bin:/usr/bin:/bin"))),
             "HOME": str(launch.scratch),
@@ -213,11 +209,7 @@ class PinnedRuntime(Runtime):
             "USER": "provenbench",
             "LANG": "C.UTF-8",
             "OCL_ICD_VENDORS": f"{drivers}/etc/OpenCL/vendors",
-            **(
-                {}
-                if environment.has_system
-                else {"VK_DRIVER_FILES": f"{prefix}/share/vulkan/icd.d"}
-            ),
+            **({} if environment.has_system else vulkan),
             "XDG_CACHE_HOME": str(compiled),
             "CUDA_CACHE_PATH": str(compiled / "nvidia"),
             "PYTHONPYCACHEPREFIX": str(compiled / "python"),

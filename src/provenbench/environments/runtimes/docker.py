@@ -78,10 +78,8 @@ def gpu_options(
     NVIDIA's driver is registered in the image's folder `vendors`, if one is given.
     """
     nodes = [node for node in (dev / "kfd", *sorted(dev.glob("dri/*"))) if node.is_char_device()]
-    options: ContainerOptions = {
-        "devices": [f"{node}:/dev/{node.relative_to(dev)}:rw" for node in nodes],
-        "mounts": [],
-    }
+    devices = [f"{node}:/dev/{node.relative_to(dev)}:rw" for node in nodes]
+    options: ContainerOptions = {"devices": devices, "mounts": []}
     if with_nvidia and nvidia.on_host(dev):
         if vendors:
             options["mounts"] = [_mount(nvidia.ICD, vendors / nvidia.ICD.name)]
@@ -240,10 +238,11 @@ class Docker(base.PinnedRuntime):
             options["nano_cpus"] = int(min(quota, len(cpus)) * 1e9)
         if limit := launch.allowance.get("memory_limit_bytes"):
             options["mem_limit"] = limit
+        uid = str(os.getuid())
         return options | {
             "command": base.words_in_container(launch),
             "environment": variables,
-            "user": f"{os.getuid()}:{os.getgid()}",
+            "user": f"{uid}:{os.getgid()}",
             "group_add": [str(group) for group in os.getgroups()],  # such as video and render
             "hostname": "provenbench",
             "network_mode": "none",
@@ -251,10 +250,6 @@ class Docker(base.PinnedRuntime):
             "tmpfs": {"/tmp": "exec,mode=1777"},
             "security_opt": ["no-new-privileges"],
             "log_config": LogConfig(type="none"),
-            "labels": {
-                "provenbench": "job",
-                _SCRATCH: str(launch.scratch),
-                _USER: str(os.getuid()),
-            },
+            "labels": {"provenbench": "job", _SCRATCH: str(launch.scratch), _USER: uid},
             "auto_remove": True,
         }

@@ -27,12 +27,8 @@ class Host(LocalRuntime):
         words = [sys.executable, str(PACKAGE / "worker/boot.py"), *launch.words]
         inherited = host_variables()
         if launch.confinement:
-            private = {
-                "HOME": str(launch.home),
-                "TMPDIR": str(launch.scratch),
-                "USER": "provenbench",
-            }
-            inherited = {**launch.confinement.shell_variables, **private}
+            private = {"HOME": str(launch.home), "TMPDIR": str(launch.scratch)}
+            inherited = {**launch.confinement.shell_variables, **private, "USER": "provenbench"}
         variables = {**inherited, **launch.variables, **launch.confined_variables}
         yield from self.run(words, variables, launch)
 

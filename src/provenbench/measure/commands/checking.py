@@ -13,9 +13,8 @@ from provenbench.model import units
 from provenbench.model.axes import Value
 from provenbench.model.events import CommandRun
 from provenbench.model.facts import Device
-from provenbench.model.job import Purpose
+from provenbench.model.job import NAMED, Purpose
 from provenbench.model.measurement import Measurement, Outcome
-from provenbench.model.metrics import NAMED
 from provenbench.model.numerals import BARE_EXPONENT, THOUSANDS_MARKS
 from provenbench.model.placeholders import fill
 from provenbench.model.workload import Wrong
