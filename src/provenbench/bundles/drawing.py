@@ -13,7 +13,7 @@ import os
 import platform
 import re
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -175,16 +175,17 @@ def _compare(bundle: Bundle, other_versions: set[str]) -> _Findings:
     texts = drawn.texts()
     differing = [n for n, text in texts.items() if not _same_text(bag.read(f"data/{n}"), text)]
     findings.page_is_checked = not differing or is_same_code
-    findings.faults += _changed(differing if is_same_code else [])
+    changed = differing if is_same_code else []
     with tempfile.TemporaryDirectory() as scratch:
         figures = drawn.figures(Path(scratch))
         for name, (path, chart) in figures.items():
             if _same_figure(name, bag.read(f"data/{name}"), path.read_bytes()):
                 continue
             if not other_versions and not needs_system_fonts(chart.to_json()):
-                findings.faults += _changed([name])
+                changed.append(name)
             elif f"data/{name}" in bag:
                 findings.unchecked_figures.append(name)
+    findings.faults += [f"changed: data/{name} is not what the records give" for name in changed]
     names = (f"results/{name}" for name in bag.under("data/results/"))
     added = [n for n in names if n not in (*texts, *figures) and not n.startswith(_FROM_RECORDS)]
     if is_same_code:
@@ -192,10 +193,6 @@ def _compare(bundle: Bundle, other_versions: set[str]) -> _Findings:
     else:
         findings.unchecked_figures += [name for name in added if name.startswith(FIGURES)]
     return findings
-
-
-def _changed(names: Iterable[str]) -> list[str]:
-    return [f"changed: data/{name} is not what the records give" for name in names]
 
 
 def _same_text(given: bytes, drawn: str, *, within: float = 0) -> bool:
@@ -247,10 +244,8 @@ def _median_faults(bundle: Bundle) -> Iterator[str]:
         return
     for result in filter(derived.__contains__, shown):
         if not math.isclose(shown[result], derived[result] or 0, rel_tol=2e-6):
-            yield (
-                f"changed: data/{PAGE}: the median of {result[0]} is {shown[result]}, and the "
-                f"records give {derived[result]}"
-            )
+            median = f"the median of {result[0]} is {shown[result]}"
+            yield f"changed: data/{PAGE}: {median}, and the records give {derived[result]}"
 
 
 def _medians_in(page: bytes) -> dict[tuple[str, str], float] | None:

@@ -77,6 +77,7 @@ class Index(Stored):
 
 
 REQUIREMENTS = "requirements"
+_RO_CRATE = "https://w3id.org/ro/crate/1.1"
 _VERSION = re.compile(r"([\w.!]+)(\+[\w.]+)?")
 _README = """# {title}
 
@@ -149,15 +150,11 @@ def _crate(publication: Publication, about: dict[str, str], names: list[str]) ->
     named, identifier = publication.license, _spdx_identifier(publication.license)
     licence = {"@id": f"https://spdx.org/licenses/{identifier}" if identifier else "#licence"}
     tool = {"@id": "#provenbench"}
+    descriptor = {"@id": "ro-crate-metadata.json", "@type": "CreativeWork"}
     return {
-        "@context": "https://w3id.org/ro/crate/1.1/context",
+        "@context": f"{_RO_CRATE}/context",
         "@graph": [
-            {
-                "@id": "ro-crate-metadata.json",
-                "@type": "CreativeWork",
-                "conformsTo": {"@id": "https://w3id.org/ro/crate/1.1"},
-                "about": {"@id": "./"},
-            },
+            descriptor | {"conformsTo": {"@id": _RO_CRATE}, "about": {"@id": "./"}},
             {
                 "@id": "./",
                 "@type": "Dataset",

@@ -161,10 +161,8 @@ def _require_nothing_private(payload: Mapping[str, Content], redactor: Redactor)
     for name, content in payload.items():
         text = f"{name}\n{os.fsdecode(bag.bytes_of(content))}"
         if redactor.holds_secret(text) or redactor.without_home(text) != text:
-            raise Problem(
-                f"{redactor.name(name)} would publish a credential or the home folder's path; no "
-                "bundle was made"
-            )
+            why = "would publish a credential or the home folder's path; no bundle was made"
+            raise Problem(f"{redactor.name(name)} {why}")
 
 
 def contents_lines(published: PublishedStudy, evidence: Evidence, *, logs: bool) -> Iterator[str]:

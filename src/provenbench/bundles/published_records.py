@@ -17,13 +17,8 @@ from provenbench.bundles.file_rules import values_in
 from provenbench.bundles.published_study import Forms, PublishedStudy
 from provenbench.files.digests import digest
 from provenbench.model.measurement import Description
-from provenbench.provenance import variables
-from provenbench.provenance.credentials import (
-    is_distinctive,
-    is_secret_variable,
-    texts_in,
-    with_texts_changed,
-)
+from provenbench.provenance import credentials, variables
+from provenbench.provenance.credentials import texts_in, with_texts_changed
 from provenbench.provenance.key import key_of
 from provenbench.provenance.variables import OTHER_USES, is_withheld, withheld
 from provenbench.provenance.versions import belongs_to_study
@@ -143,7 +138,7 @@ class RecordPublisher:
             (name, shown)
             for target in self._published.study.config.targets.values()
             for name, shown in variables.stated(target.env).items()
-            if not is_secret_variable(name, value := target.env[name])
+            if not credentials.is_secret_variable(name, value := target.env[name])
             and self._redactor.text(value) == value
         }
 
@@ -242,7 +237,9 @@ def _words_in(records: Sequence[Record], *, logs: bool) -> set[str]:
         about, build = record.about, record.about.get("build")
         described = [about.get(name) for name in ("notes", "unobserved", "details", "builds")]
         texts.update(texts_in([record.reason, *described, build["compilers"] if build else None]))
-    return set(filter(is_distinctive, (word for text in texts for word in _words(text))))
+    return set(
+        filter(credentials.is_distinctive, (word for text in texts for word in _words(text)))
+    )
 
 
 def _words(text: str) -> Iterator[str]:

@@ -12,14 +12,8 @@ from provenbench.bundles import redaction
 from provenbench.bundles.bag import Content
 from provenbench.bundles.redaction import Redactor
 from provenbench.bundles.study_files import StudyFiles
-from provenbench.environments.lockfile import (
-    BASE,
-    Definition,
-    Pinned,
-    context_files,
-    environments_of,
-    relative_name,
-)
+from provenbench.environments import lockfile
+from provenbench.environments.lockfile import Definition, relative_name
 from provenbench.files import shipped
 from provenbench.files.digests import path_digest
 from provenbench.files.layout import CONFIG
@@ -29,7 +23,6 @@ from provenbench.provenance import key
 from provenbench.provenance.credentials import REDACTED, credentials_in
 from provenbench.provenance.versions import version_now
 from provenbench.records.evidence import Evidence
-from provenbench.records.record import Record
 from provenbench.study.config import Config
 from provenbench.study.document import Document
 from provenbench.study.loading import Study, StudyWorkload, read_layers
@@ -52,7 +45,7 @@ class PublishedStudy:
         self, study: Study, evidence: Evidence, scratch: Path, *, commits: bool = True
     ) -> None:
         self.study, self.redactor = study, Redactor(study.root)
-        self._environments = list(filter(None, environments_of(study).values()))
+        self._environments = list(filter(None, lockfile.environments_of(study).values()))
         self._definitions = [d for pinned in self._environments for d in pinned.definition.lineage]
         _, self._original = read_layers(study.root, study.overrides)
         self._learn_secrets(evidence)
@@ -63,7 +56,7 @@ class PublishedStudy:
         self.config_text = self._yaml(self._original, config_file)
         self.gathered = StudyFiles(study, evidence, self.redactor, scratch)
         dockerfiles = (d.dockerfile for d in self._definitions if d.dockerfile)
-        recipes = [path for file in dockerfiles for path in context_files(file).values()]
+        recipes = [path for file in dockerfiles for path in lockfile.context_files(file).values()]
         self.gathered.gather(recipes, commits=commits)
 
     @functools.cached_property
@@ -101,12 +94,12 @@ class PublishedStudy:
     def locks(self) -> dict[str, str]:
         """Each lock's published digest, by its local digest. They differ if `env` has a secret."""
 
-        def published(environment: Pinned) -> str:
+        digests = {}
+        for environment in self._environments:
             variables = self._variables(environment.definition)[1]["env"]
             definition = replace(environment.definition, env=variables)
-            return replace(environment, definition=definition).digest
-
-        return {environment.digest: published(environment) for environment in self._environments}
+            digests[environment.digest] = replace(environment, definition=definition).digest
+        return digests
 
     def axes(self, axes: Mapping[str, Value]) -> dict[str, Value]:
         """Return the published form of a case's values."""
@@ -138,8 +131,15 @@ class PublishedStudy:
         for definition in self._definitions:
             redaction.learn_secrets(_document(definition), self.redactor)
         redaction.learn_secrets_of_cases(self.study, self.redactor)
-        for entry in evidence.entries:
-            _learn_record_secrets(entry.record, self.redactor)
+        # The records' commands may have credentials that today's config no longer has.
+        for record in (entry.record for entry in evidence.entries):
+            build = record.about.get("build")
+            self.redactor.learn_from(record.about.get("command", []))
+            self.redactor.learn_from(build["command"] if build else [])
+            self.redactor.learn_from(shlex.split(str(record.conditions.get("prepare") or "")))
+            redaction.learn_secrets_of_axes(record.values, self.redactor)
+            for secret in credentials_in(record.workload) if record.is_imported else ():
+                self.redactor.learn_axis_value(secret)
 
     def _variables(self, definition: Definition) -> tuple[Any, Any]:
         given = {"env": definition.env}
@@ -149,7 +149,7 @@ class PublishedStudy:
         for definition in self._definitions:
             document, file = _document(definition), definition.path
             if definition.parent is None:
-                yield BASE, self._yaml(document, file)
+                yield lockfile.BASE, self._yaml(document, file)
                 continue
             if definition.parent.name == definition.name:  # it replaces and extends a shipped one
                 keys = ("conda", "pip", "debian", "release", "env", "image")
@@ -167,14 +167,3 @@ class PublishedStudy:
 
 def _document(definition: Definition) -> Any:
     return Document(relative_name(definition.path)).plain(definition.path)
-
-
-def _learn_record_secrets(record: Record, redactor: Redactor) -> None:
-    """Learn the credentials of a record's commands, which today's config may no longer have."""
-    build = record.about.get("build")
-    redactor.learn_from(record.about.get("command", []))
-    redactor.learn_from(build["command"] if build else [])
-    redactor.learn_from(shlex.split(str(record.conditions.get("prepare") or "")))
-    redaction.learn_secrets_of_axes(record.values, redactor)
-    for secret in credentials_in(record.workload) if record.is_imported else ():
-        redactor.learn_axis_value(secret)

@@ -13,17 +13,8 @@ import yaml
 
 from provenbench.model.axes import Value, as_text
 from provenbench.model.placeholders import fill_words
-from provenbench.provenance.credentials import (
-    REDACTED,
-    WORD_BREAK,
-    credentials_among,
-    credentials_in,
-    is_distinctive,
-    is_secret_axis,
-    is_secret_variable,
-    with_texts_changed,
-    without_credentials,
-)
+from provenbench.provenance import credentials
+from provenbench.provenance.credentials import REDACTED, WORD_BREAK, credentials_in, is_distinctive
 from provenbench.study.commands import words_of
 from provenbench.study.loading import Study
 
@@ -64,7 +55,7 @@ class Redactor:
         self._private: dict[str, str] = {}
         """Each value that is replaced only in a program's output, with its placeholder."""
         self._numbered = 0
-        self.learn(credentials_among(os.environ))
+        self.learn(credentials.credentials_among(os.environ))
 
     def learn(self, secrets: Iterable[str]) -> None:
         for secret in secrets:
@@ -106,7 +97,7 @@ class Redactor:
     @functools.cache  # noqa: B019 (many records share their texts)
     def text(self, text: str) -> str:
         """Replace the known secrets, the home folder, and whatever else looks like a credential."""
-        return without_credentials(self.name(text))
+        return credentials.without_credentials(self.name(text))
 
     def words(self, words: Sequence[str]) -> list[str]:
         """Redact a command's words, and write the study's path as `{study}` so it is portable."""
@@ -114,7 +105,7 @@ class Redactor:
 
     def value(self, value: Any) -> Any:
         """Redact each text in a JSON value."""
-        return with_texts_changed(value, self.text)
+        return credentials.with_texts_changed(value, self.text)
 
     def message(self, text: str) -> str:
         """Redact a program's output, in which the private values are replaced too."""
@@ -155,8 +146,10 @@ def _is_command(place: _Place, value: Any) -> bool:
 
 def _is_wholly_secret(place: _Place, value: str) -> bool:
     if place[-2:-1] == ("env",):
-        return is_secret_variable(place[-1], value)
-    return place[2:-1] in (("axes",), ("cases",), ("set",)) and is_secret_axis(place[-1], value)
+        return credentials.is_secret_variable(place[-1], value)
+    return place[2:-1] in (("axes",), ("cases",), ("set",)) and credentials.is_secret_axis(
+        place[-1], value
+    )
 
 
 def learn_secrets(document: Any, redactor: Redactor) -> None:
@@ -181,7 +174,7 @@ def learn_secrets_of_cases(study: Study, redactor: Redactor) -> None:
 
 def learn_secrets_of_axes(axes: Mapping[str, Value], redactor: Redactor) -> None:
     for axis, value in ((axis, as_text(value)) for axis, value in axes.items()):
-        is_secret = is_secret_axis(axis, value) or redactor.is_secret(value)
+        is_secret = credentials.is_secret_axis(axis, value) or redactor.is_secret(value)
         for secret in [value] if is_secret else credentials_in(value):
             redactor.learn_axis_value(secret)
 

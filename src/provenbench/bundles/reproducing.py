@@ -125,8 +125,11 @@ def _mark_as_received(bundle: Bundle, stage: Path) -> None:
     for path in list(stage.iterdir()):
         if path.name.lower() in _RESERVED:
             shutil.rmtree(path) if path.is_dir() else path.unlink()
-        else:
-            _require_new(stage.parent / path.name)
+        # The next two keep the files out of folders from which the user's programs load code.
+        elif (final := stage.parent / path.name).is_dir() and path.name != "config":
+            raise Problem(f"{final} exists already; nothing was written")
+        elif path.name.startswith(".") and stage.parent.resolve() == Path.home().resolve():
+            raise Problem(f"the bundle would write {final}; unpack it into an empty folder")
     names = [str(path.relative_to(stage)) for path in stage.rglob("*")]
     withheld = filter(is_safe, bundle.index.withheld)
     to_add = [name for name in withheld if Path(name).parts[0].lower() not in _RESERVED]
@@ -137,14 +140,6 @@ def _mark_as_received(bundle: Bundle, stage: Path) -> None:
     (stage / received.LISTING).write_text(text, "utf-8")
     write_scaffold(stage)
     (stage / "Snakefile").write_text(_SNAKEFILE_START + (stage / "Snakefile").read_text())
-
-
-def _require_new(path: Path) -> None:
-    """Keep a bundle's files out of folders from which the user's programs load code."""
-    if path.is_dir() and path.name != "config":
-        raise Problem(f"{path} exists already; nothing was written")
-    if path.name.startswith(".") and path.parent.resolve() == Path.home().resolve():
-        raise Problem(f"the bundle would write {path}; unpack it into an empty folder")
 
 
 _DEFINITION = re.compile(r"(envs|config|containers)/[^/]+\.(ya?ml|lock)")
@@ -187,11 +182,8 @@ def _loaded(bundle: Bundle, folder: Path) -> Study | Problem:
 
 
 def _lacking(bundle: Bundle) -> list[str]:
-    return [
-        f"\n  {name} ({_described(file)})"
-        for name, file in bundle.index.withheld.items()
-        if not name.startswith(("/", "~"))
-    ]
+    files = bundle.index.withheld.items()
+    return [f"\n  {n} ({_described(file)})" for n, file in files if not n.startswith(("/", "~"))]
 
 
 def _lacks_inputs(bundle: Bundle, folder: Path, cause: Problem) -> Problem:

@@ -39,7 +39,7 @@ _EMPTY_FOLDER_MARKER = ".gitkeep"
 
 
 @dataclass(frozen=True)
-class LeftOut:
+class OmittedFile:
     """A file that a bundle does not hold."""
 
     label: str
@@ -106,7 +106,7 @@ class StudyFiles:
         """The path that the publisher knows each packed file by."""
         self.rewritten: set[str] = set()
         self.stand_ins: set[str] = set()
-        self.left_out: dict[str, LeftOut] = {}
+        self.left_out: dict[str, OmittedFile] = {}
         self.versions: dict[str, str | None] = {}
         """The digest of each use's packed files, or None if it would cover something private."""
         self.touched: set[str] = set()
@@ -122,8 +122,11 @@ class StudyFiles:
                 self._add_source(use, name)
             elif kind == "commit" and commits:
                 self._add_commit(use, *name.split(" at ", 1))
-            elif kind == "external":
-                self._note_external(name)
+            elif kind == "external":  # a file that a case read outside the study, or a hidden one
+                path = self._study.root / os.path.expanduser(name)  # noqa: PTH111
+                why = file_rules.OUTSIDE if name.startswith(("/", "~")) else file_rules.HIDDEN
+                if os.path.isfile(path) and not _INSTALLED.search(name):  # noqa: PTH113
+                    self._leave_out(name, name, path, why)
         for entry in self._study.config.workloads.values():
             for text in revisions.ranges_in(entry):
                 source = revisions.repository_of(entry)
@@ -214,13 +217,6 @@ class StudyFiles:
         usage = usage_of_source(records)
         return usage and Usage(usage.touched | self._read_by_harness[source])
 
-    def _note_external(self, name: str) -> None:
-        """Note a file of the user's that a case read, but that is outside the study or hidden."""
-        path = self._study.root / os.path.expanduser(name)  # noqa: PTH111
-        why = file_rules.OUTSIDE if name.startswith(("/", "~")) else file_rules.HIDDEN
-        if os.path.isfile(path) and not _INSTALLED.search(name):  # noqa: PTH113
-            self._leave_out(name, name, path, why)
-
     def _add(self, tree: _Tree) -> dict[str, str | None]:
         """Pack a tree's files that are used and allowed. Return their digests by name."""
         usage, digests = tree.usage, dict[str, str | None]()
@@ -251,7 +247,7 @@ class StudyFiles:
             elif is_used and content != file_rules.OURS:
                 digests[part] = self._leave_out(name, label, path, content)
             else:
-                self.left_out.setdefault(name, LeftOut(label, content, False, path))
+                self.left_out.setdefault(name, OmittedFile(label, content, False, path))
                 is_plain = is_safe(name) and self._redactor.name(name) == name
                 if content == file_rules.UNUSED and usage and usage.lists(part) and is_plain:
                     self.stand_ins.add(name)
@@ -267,7 +263,7 @@ class StudyFiles:
         is_large = path.is_file() and path.stat().st_size >= _MIN_HASHED_BYTES
         is_hashed = is_large and why in _HASHED_IF_LARGE and os.access(path, os.R_OK)
         sha256 = path_digest(path) if is_hashed else None
-        self.left_out[name] = LeftOut(label, why, True, path, sha256)
+        self.left_out[name] = OmittedFile(label, why, True, path, sha256)
         return sha256
 
     def _keep_folders(self, folders: Iterable[str]) -> None:

@@ -29,6 +29,7 @@ from provenbench.study import columns
 
 _INDEX = f"data/{metadata.INDEX}"
 _MAX_FAULTS_SHOWN = 50
+_UNSIGNED = "Unsigned: it is consistent, but anyone could have made it."
 _REMEDY = "ask for a new copy"
 
 
@@ -50,9 +51,7 @@ class Bundle:
             *drawings,
             *claims(rows_of(summary_of(self.evidence.today))),
             *(file.line(name) for name, file in self.index.withheld.items()),
-            f"Signed by the key {self.signer}."
-            if self.signer
-            else "Unsigned: it is consistent, but anyone could have made it.",
+            f"Signed by the key {self.signer}." if self.signer else _UNSIGNED,
         ]
 
 
@@ -174,10 +173,8 @@ def _table_faults(bag: Bag, name: str, lines: list[Line], version: int) -> Itera
     for number, (row, expected) in enumerate(zip(given, derived, strict=True), 2):
         for column in dict.fromkeys([*row, *columns.LEADING, "status", "evidence", "median", "id"]):
             if not _same_cell(row.get(column), expected.get(column)):
-                yield (
-                    f"changed: data/{name}, line {number}: `{column}` is {row.get(column)}, "
-                    f"and the records give {expected.get(column)}"
-                )
+                cell = f"data/{name}, line {number}: `{column}` is {row.get(column)}"
+                yield f"changed: {cell}, and the records give {expected.get(column)}"
 
 
 def _same_cell(first: str | None, second: str | None) -> bool:

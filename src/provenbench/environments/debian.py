@@ -92,7 +92,7 @@ def resolve(definition: Definition, platform: str) -> list[DebianPackage]:
 
 def _packages(listed: str) -> list[DebianPackage]:
     entries = (dict(re.findall(r"^(\w+): (.*)", e, re.M)) for e in listed.strip().split("\n\n"))
-    packages = (
+    return [
         DebianPackage(
             name=entry["Package"],
             version=entry["Version"],
@@ -100,9 +100,8 @@ def _packages(listed: str) -> list[DebianPackage]:
             architecture=entry["Architecture"],
             sha256=entry["SHA256"],
         )
-        for entry in entries
-    )
-    return sorted(packages, key=lambda package: package.name)
+        for entry in sorted(entries, key=lambda entry: entry["Package"])
+    ]
 
 
 def _inherited(definition: Definition, platform: str) -> list[str]:

@@ -76,20 +76,16 @@ def _fetch(client: docker.DockerClient, definition: Definition, reference: str) 
     try:
         return client.images.pull(reference)
     except docker.errors.APIError as error:
-        raise Problem(
-            f"{relative_name(definition.path)}: image: the engine lacks `{reference}`, and could "
-            f"not pull it: {error.explanation}"
-        ) from None
+        why = f"the engine lacks `{reference}`, and could not pull it: {error.explanation}"
+        raise Problem(f"{relative_name(definition.path)}: image: {why}") from None
 
 
 def _build(client: docker.DockerClient, definition: Definition) -> Image:
     dockerfile = definition.dockerfile
     assert dockerfile
     if received.is_confined(definition.path.parent.parent):
-        raise refusal(
-            f"the steps of {relative_name(dockerfile)} would have the network. "
-            "Load its image with `docker load`"
-        )
+        why = f"the steps of {relative_name(dockerfile)} would have the network"
+        raise refusal(f"{why}. Load its image with `docker load`")
     with tempfile.TemporaryDirectory() as context:
         for name, path in context_files(dockerfile).items():
             Path(context, name).parent.mkdir(parents=True, exist_ok=True)

@@ -48,10 +48,8 @@ def archive(name: str, sha256: str, address: Callable[[], str]) -> Path:
         with replacing(path) as partial:
             download(address(), partial, name)
             if (actual := path_digest(partial)) != sha256:
-                raise Problem(
-                    f"{name} has the SHA-256 hash {actual}, but its lock says {sha256}; "
-                    "nothing was installed"
-                )
+                why = f"{name} has the SHA-256 hash {actual}, but its lock says {sha256}"
+                raise Problem(f"{why}; nothing was installed")
     return path
 
 

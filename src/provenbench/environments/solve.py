@@ -52,12 +52,8 @@ def lock(definition: Definition, platform: str | None = None) -> Packages:
 
 
 def _solve_conda(definition: Definition, platform: str) -> list[CondaPackage]:
-    system = [
-        rattler.GenericVirtualPackage(
-            rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0")
-        )
-        for name, version in _SYSTEM.items()
-    ]
+    versions = ((rattler.PackageName(name), rattler.Version(v)) for name, v in _SYSTEM.items())
+    system = [rattler.GenericVirtualPackage(*pair, rattler.BuildString("0")) for pair in versions]
     wanted = [text.replace("sysroot_linux-64", f"sysroot_{platform}") for text in definition.conda]
     try:
         records = asyncio.run(

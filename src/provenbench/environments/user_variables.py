@@ -60,11 +60,8 @@ def save_variables() -> None:
     """Save the shell's variables for jobs to restore. Call this in Snakemake's main process."""
     os.environ.pop(_SAVED, None)
     shell = shell_variables()
-    saved = {
-        "names": list(shell),
-        "values": {name: shell[name] for name in _SET_BY_SNAKEMAKE if name in shell},
-        "slurm_job": os.environ.get("SLURM_JOB_ID"),
-    }
+    values = {name: shell[name] for name in _SET_BY_SNAKEMAKE if name in shell}
+    saved = {"names": list(shell), "values": values, "slurm_job": os.environ.get("SLURM_JOB_ID")}
     os.environ[_SAVED] = json.dumps(saved)
 
 

@@ -145,19 +145,9 @@ class Refused(TypedDict):
     reason: str
 
 
-ProcessEvent = (
-    BackendOpened
-    | Preloadable
-    | DeviceNamed
-    | Used
-    | Observed
-    | CandidatesListed
-    | Paused
-    | Ended
-    | Forked
-    | Exited
-    | Fault
-)
+_Finding = BackendOpened | Preloadable | DeviceNamed | Used | Observed | CandidatesListed
+_Progress = Paused | Measured | Forked | Exited | Fault
+ProcessEvent = _Finding | _Progress
 Event = ProcessEvent | CommandRan | BuildEnded | Discovery | Judged | Refused
 
 

@@ -83,8 +83,5 @@ def inherited_in(study: Study) -> dict[str, str]:
 def _passed(shell: Mapping[str, str]) -> dict[str, str]:
     """Keep the variables that locate software, and the speed settings that cannot be private."""
     shown = variables.inherited(shell, salt=b"")
-    return {
-        name: value
-        for name, value in shell.items()
-        if _NEEDED.fullmatch(name) or (name in shown and not is_withheld(shown[name]))
-    }
+    public = {name for name, value in shown.items() if not is_withheld(value)}
+    return {n: value for n, value in shell.items() if _NEEDED.fullmatch(n) or n in public}

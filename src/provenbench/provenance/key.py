@@ -112,12 +112,10 @@ def _command_conditions(workload: StudyWorkload) -> Conditions:
 
 
 def _build_conditions(entry: WorkloadEntry) -> Conditions:
-    return {
-        "build": shlex.join(entry.build.command) if entry.build else None,
-        "build source": entry.build.source if entry.build else None,
-        "build ref": entry.build.ref if entry.build else None,
-        **({"build checkout": CHECKOUT_VERSION} if entry.build else {}),
-    }
+    if not (build := entry.build):
+        return dict.fromkeys(("build", "build source", "build ref"))
+    stated = {"build source": build.source, "build ref": build.ref}
+    return {"build": shlex.join(build.command), **stated, "build checkout": CHECKOUT_VERSION}
 
 
 def key_of(basis: str, uses: Mapping[str, str | None]) -> str:

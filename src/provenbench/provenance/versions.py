@@ -95,15 +95,13 @@ class Versions:
     """
 
     def __init__(self, study: Path, software: Software) -> None:
-        self._study, self._software = study, software
-        self._known: dict[str, str | None] = {}
+        self._software = software
+        self._version = functools.cache(lambda use: version_now(use, study, software))
         self._is_here = software.get(_MACHINE) == _machine_id()
 
     def __getitem__(self, use: str) -> str | None:
         """Read a use's version on this machine."""
-        if use not in self._known:
-            self._known[use] = version_now(use, self._study, self._software)
-        return self._known[use]
+        return self._version(use)
 
     def read(self, uses: Iterable[str]) -> dict[str, str | None]:
         return {use: self[use] for use in sorted(uses)}
@@ -126,7 +124,7 @@ def version_now(use: str, study: Path, software: Software) -> str | None:
     """Read a file's or source's version from the disk, and any other from a probe's `software`."""
     kind, _, name = use.partition(":")
     if kind == "source":
-        return revisions.source_digest(study, name)
+        return digest({n: path_digest(p) for n, p in revisions.source_files(study, name).items()})
     if kind == "commit":
         return revisions.commit_of(study, *name.split(" at ", 1))
     if kind == "program":
@@ -166,10 +164,8 @@ def belongs_to_machine(use: str) -> bool:
 def probed_here(variables: Mapping[str, str]) -> Software:
     """Return the entries that `Versions` needs in a probe's `software`, from a job's variables."""
     folders = filter(os.path.isabs, variables.get("PATH", "").split(os.pathsep))
-    return {
-        _MACHINE: _machine_id(),
-        _PATH: os.pathsep.join(_without_home(os.path.normpath(folder)) for folder in folders),
-    }
+    path = os.pathsep.join(_without_home(os.path.normpath(folder)) for folder in folders)
+    return {_MACHINE: _machine_id(), _PATH: path}
 
 
 def search_path(software: Software) -> list[str]:
@@ -217,9 +213,6 @@ def _listing(results: Results, folder: Path) -> str:
     return digest(sorted(n for n in names if n not in ignored and not n.endswith("-info")))[:12]
 
 
-_SizeAndTime = list[int] | None
-
-
 class StateFiles:
     """Versions of the files that workloads both read and write, such as a library's database.
 
@@ -230,14 +223,10 @@ class StateFiles:
 
     def __init__(self, study: Path) -> None:
         self._study, self._list = study, Results(study / "results").state_files
-        stored: dict[str, tuple[str, _SizeAndTime]] = {}
+        stored: dict[str, tuple[str, list[int] | None]] = {}
         with contextlib.suppress(FileNotFoundError, ValueError):
             stored = json.loads(self._list.read_bytes())
-        self.versions = {
-            name: version
-            for name, (version, signature) in stored.items()
-            if signature == self._size_and_time(name)
-        }
+        self.versions = {n: v for n, (v, seen) in stored.items() if seen == self._size_and_time(n)}
 
     def accept_changes(self, names: Iterable[str]) -> dict[str, str]:
         """Accept a job's changes to all state files. Return the uses of the files in `names`."""
@@ -247,7 +236,7 @@ class StateFiles:
             write_whole(self._list, json.dumps(stored))
         return uses
 
-    def _size_and_time(self, name: str) -> _SizeAndTime:
+    def _size_and_time(self, name: str) -> list[int] | None:
         try:
             status = (self._study / os.path.expanduser(name)).stat()  # noqa: PTH111
         except OSError:

@@ -140,11 +140,9 @@ def check_texts(entry: WorkloadEntry, cases: list[Case], root: Path, complain: C
             if name == "build" and not entry.build:
                 raise complain(place, "`{build}` needs a `build` step")
             if name not in (*axes, *allowed):
-                raise complain(
-                    place,
-                    f"`{{{name}}}` is not an axis of every case, nor a placeholder here; "
-                    f"{suggest(name, [*sorted(axes), *allowed])} To mean the braces, double them",
-                )
+                why = f"`{{{name}}}` is not an axis of every case, nor a placeholder here"
+                hint = suggest(name, [*sorted(axes), *allowed])
+                raise complain(place, f"{why}; {hint} To mean the braces, double them")
     for word in entry.command or []:
         if word[:2] == "{*" and (axis := word[2:-1]) in axes:
             for value in {str(case.stated[axis]) for case in cases}:

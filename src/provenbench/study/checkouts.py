@@ -15,17 +15,8 @@ from pathlib import Path
 
 from provenbench.files.digests import digest, path_digest
 from provenbench.files.disk import write_whole
-from provenbench.study.git import (
-    GITLINK,
-    GitError,
-    Repository,
-    find_origin,
-    git_output,
-    lines,
-    recorded_commits,
-    run_git,
-    submodules_of,
-)
+from provenbench.study import git
+from provenbench.study.git import GitError, Repository, lines
 
 
 @dataclass(frozen=True)
@@ -118,7 +109,7 @@ def read_work_tree(
     An untracked file counts only if it is under `source`, and not under `excluded`.
     """
     assert repository.work_tree
-    tree = WorkTree(repository, repository.head, submodule_commits=recorded_commits(repository))
+    tree = WorkTree(repository, repository.head, submodule_commits=git.recorded_commits(repository))
     output_prefixes = tuple(f"{path}/" for path in outputs)
     excluded_prefixes = tuple(f"{path}/" for path in excluded)
     for entry in repository.entries("ls-files", "-t", "--cached", "--others", "--exclude-standard"):
@@ -167,7 +158,7 @@ def check_out_commit(
     """
     checkout = _clone(origin, commit, folder, store)
     _write_files(origin, checkout, checkout.entries("ls-files"))
-    _add_submodules(origin, checkout, recorded_commits(checkout), {}, store, shown_as)
+    _add_submodules(origin, checkout, git.recorded_commits(checkout), {}, store, shown_as)
 
 
 def check_out_work_tree(
@@ -238,7 +229,7 @@ def commit_snapshot(
     author = "provenbench <provenbench@localhost> 946684800 +0000"
     commit = f'commit refs/heads/main\ncommitter {author}\ndata 8\nSnapshot\nM 040000 {tree} ""\n'
     history = commit
-    if tag and tag.isprintable() and not run_git("check-ref-format", f"refs/tags/{tag}").status:
+    if tag and tag.isprintable() and not git.run_git("check-ref-format", f"refs/tags/{tag}").status:
         history += f"tag {tag}\nfrom refs/heads/main\ntagger {author}\ndata 0\n"
         history += commit * min(commits_after_tag, _MAX_COMMITS_AFTER_TAG)
     checkout.output("fast-import", "--quiet", stdin=history)
@@ -247,7 +238,7 @@ def commit_snapshot(
 
 def _new_repository(folder: Path, object_format: str, alternate: Path) -> Repository:
     variables = {"GIT_DEFAULT_HASH": object_format, "GIT_DEFAULT_REF_FORMAT": "files"}
-    git_output("init", "--quiet", "--template=", folder, variables=variables)
+    git.git_output("init", "--quiet", "--template=", folder, variables=variables)
     git_dir = folder / ".git"
     with (git_dir / "config").open("a") as config:
         config.write(PRIVATE_CONFIG)
@@ -304,10 +295,8 @@ def _write_files(origin: Repository, checkout: Repository, names: list[str]) -> 
         checkout.output(*options, *words, stdin=lines(names, "\0"))
     except GitError as error:
         if in_lfs := checkout.entries("ls-files", "--", _LFS_FILES):
-            raise GitError(
-                f"files such as `{in_lfs[0]}` are kept in Git LFS, so a build needs `git-lfs` and "
-                f"their content; {error}"
-            ) from None
+            why = f"files such as `{in_lfs[0]}` are kept in Git LFS, so a build needs `git-lfs`"
+            raise GitError(f"{why} and their content; {error}") from None
         raise
 
 
@@ -328,17 +317,17 @@ def _add_submodules(
 ) -> None:
     """Check out submodules, so that a build's `git submodule update --init` has nothing to do."""
     assert checkout.work_tree
-    for submodule in submodules_of(checkout, commits):
+    for submodule in git.submodules_of(checkout, commits):
         folder, shown_path = checkout.work_tree / submodule.path, shown_as + submodule.path
         commit = submodule.commit
         if copied := already_copied.get(submodule.path):
             commit = copied.head or commit
-        elif sub_origin := find_origin(origin, submodule, shown_path):
+        elif sub_origin := git.find_origin(origin, submodule, shown_path):
             check_out_commit(sub_origin, commit, folder, store, f"{shown_path}/")
         else:
             folder.mkdir(parents=True, exist_ok=True)
             continue
-        entry = f"{GITLINK},{commit},{submodule.path}"
+        entry = f"{git.GITLINK},{commit},{submodule.path}"
         checkout.output("update-index", "--add", "--replace", "--cacheinfo", entry)
         if submodule.name:
             checkout.output("config", f"submodule.{submodule.name}.active", "true")

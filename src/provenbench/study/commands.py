@@ -36,10 +36,8 @@ def _split(given: Any) -> Any:
         raise mistake(f"cannot be split into words: {str(error).lower()}") from None
     if operator := operator_in(given):
         advice = "use `stdin: FILE`" if operator == "<" else "put it in a script"
-        raise mistake(
-            f"no shell runs this, so `{operator}` would be plain text; {advice}, or "
-            "write the command as a list if that is meant"
-        )
+        why = f"no shell runs this, so `{operator}` would be plain text"
+        raise mistake(f"{why}; {advice}, or write the command as a list if that is meant")
     return words
 
 

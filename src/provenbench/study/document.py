@@ -32,22 +32,16 @@ def mistake(message: str, *place: str | int) -> PydanticCustomError:
     return PydanticCustomError("mistake", "{message}", {"message": message, "place": place})
 
 
-class choice:
-    """An annotation for a text that must be one of some words, in any letter case."""
+def choice(*choices: str) -> pydantic.GetPydanticSchema:
+    """Make an annotation for a text that must be one of some words, in any letter case."""
 
-    def __init__(self, *choices: str) -> None:
-        self._choices = choices
-
-    def _check(self, text: str) -> str:
-        if text.lower() not in self._choices:
-            raise mistake(f"no such value `{text}`; {suggest(text, self._choices)}")
+    def check(text: str) -> str:
+        if text.lower() not in choices:
+            raise mistake(f"no such value `{text}`; {suggest(text, choices)}")
         return text.lower()
 
-    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
-        return AfterValidator(self._check).__get_pydantic_core_schema__(source, handler)
-
-    def __get_pydantic_json_schema__(self, schema: Any, handler: Any) -> Any:
-        return {"enum": list(self._choices)}
+    validating = AfterValidator(check).__get_pydantic_core_schema__
+    return pydantic.GetPydanticSchema(validating, lambda *_: {"enum": list(choices)})
 
 
 def _name(text: str) -> str:
@@ -113,7 +107,6 @@ class Document:
         return Problem(f"{text} (line {line})" if line else text)
 
     def read(self, path: Path, model: type[S]) -> S:
-        """Read a file, and check it against a model."""
         return self.validate(self.plain(path), model)
 
     def validate(self, plain: Any, model: type[S]) -> S:
@@ -170,10 +163,8 @@ class Document:
     def _plain(self, node: yaml.Node | None, place: tuple[str | int, ...]) -> Yaml:
         self._values += 1
         if self._values > MAX_VALUES or len(place) > MAX_DEPTH:
-            raise Problem(
-                f"{self.name}: its aliases expand past the limits of {MAX_VALUES:,} values "
-                f"and {MAX_DEPTH} levels"
-            )
+            limits = f"{MAX_VALUES:,} values and {MAX_DEPTH} levels"
+            raise Problem(f"{self.name}: its aliases expand past the limits of {limits}")
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, place)
         if isinstance(node, yaml.SequenceNode):

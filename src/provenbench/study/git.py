@@ -30,8 +30,6 @@ class GitError(MachineFault):
 
 
 class Reply(NamedTuple):
-    """What a git command returned."""
-
     status: int
     output: str
     error: str
@@ -39,11 +37,8 @@ class Reply(NamedTuple):
 
 def run_git(*words: str | Path, stdin: str = "", variables: _Variables = None) -> Reply:
     """Run git without hooks. If git is not installed, the reply is a failure that says so."""
-    passed = {
-        name: value
-        for name, value in os.environ.items()
-        if not name.startswith("GIT_") or name.startswith(_PASSED_VARIABLES)
-    }
+    names = (n for n in os.environ if not n.startswith("GIT_") or n.startswith(_PASSED_VARIABLES))
+    passed = {name: os.environ[name] for name in names}
     try:
         done = subprocess.run(
             ["git", *_NO_HOOKS, *words],
@@ -163,9 +158,7 @@ class Submodule:
 
 def submodules_of(checkout: Repository, commits: dict[str, str]) -> list[Submodule]:
     """Describe submodules from a checkout's `.gitmodules`. `commits` has their commits by path."""
-    if not commits:
-        return []
-    settings = _settings(checkout)
+    settings = _settings(checkout) if commits else {}
     names = {
         os.path.normpath(value): key.removeprefix("submodule.").removesuffix(".path")
         for key, value in settings.items()

@@ -25,7 +25,7 @@ from provenbench.study.commands import MetricRule
 from provenbench.study.config import Config, Dataset, WorkloadEntry, resolved_protocol
 from provenbench.study.document import Document, Yaml
 from provenbench.study.figures import figure_faults
-from provenbench.study.problems import Problems, check_cases, problems_of, with_problems_listed
+from provenbench.study.problems import Problems, judged_case, problems_of, with_problems_listed
 from provenbench.study.request import NO_OVERRIDES, Overrides
 from provenbench.study.revisions import with_ranges_listed
 from provenbench.study.sources import Source, find_source
@@ -34,10 +34,8 @@ SHIPPED_DATA = {path.stem: path for path in ROOT.glob("datasets/*.yaml")}
 
 
 class AxisValue(NamedTuple):
-    """An axis and a value for it, as typed."""
-
     axis: str
-    value: str
+    value: str  # as typed
 
 
 @dataclass(frozen=True)
@@ -143,7 +141,11 @@ def _workload(
         entry = with_problems_listed(entry, problems)
     cases = expand(entry, source, complain)
     if problems:
-        check_cases(problems, entry, cases, root, complain)
+        try:
+            for case in cases:
+                judged_case(problems, entry, case, root)
+        except ValueError as error:
+            raise complain(("cases" if entry.cases else "axes",), str(error)) from None
     warn_of_likely_mistakes(name, entry, source, document)
     protocol = resolved_protocol(config.protocol, entry.protocol)
     if entry.command and protocol["cache"] == "cold":
@@ -203,6 +205,8 @@ def read_layers(root: Path, overrides: Overrides) -> tuple[Document, Yaml]:
     and `workloads` is a complete config, and replaces the layers before it.
     """
     layers = list(_overriding_layers(root, overrides))
+    if (keys := overrides.keys) is not None:
+        layers = [(layer, {k: v for k, v in data.items() if k in keys}) for layer, data in layers]
     files = enumerate(layers[: len(overrides.files)])
     complete = [index for index, (_, data) in files if "targets" in data and "workloads" in data]
     merged: Yaml
@@ -221,15 +225,12 @@ def read_layers(root: Path, overrides: Overrides) -> tuple[Document, Yaml]:
 def _overriding_layers(
     root: Path, overrides: Overrides
 ) -> Iterator[tuple[Document, dict[str, Yaml]]]:
-    def selected_keys(data: dict[str, Yaml]) -> dict[str, Yaml]:
-        return {key: data[key] for key in data if overrides.keys is None or key in overrides.keys}
-
     for file in overrides.files:
         document = Document(os.path.relpath(file, root))
         data = document.plain(Path(file)) or {}
         if not isinstance(data, dict):
             raise document.problem((), "expected keys and values here")
-        yield document, selected_keys(data)
+        yield document, data
     for assignment in overrides.values:
         key, equals, value = assignment.partition("=")
         if not equals:
@@ -237,7 +238,7 @@ def _overriding_layers(
         document = Document("--config", lines={(key,): 0})
         data = {key: document.parse(os.fsencode(value), (key,))}
         document.lines = dict.fromkeys(document.lines, 0)  # it has no line numbers
-        yield document, selected_keys(data)
+        yield document, data
 
 
 def _merged(old: Yaml, new: Yaml) -> Yaml:

@@ -136,15 +136,5 @@ def judged_case(
     return problems.task(name, entry.settings, case.axes), candidate
 
 
-def check_cases(
-    problems: Problems, entry: WorkloadEntry, cases: list[Case], root: Path, complain: Complain
-) -> None:
-    try:
-        for case in cases:
-            judged_case(problems, entry, case, root)
-    except ValueError as error:
-        raise complain(("cases" if entry.cases else "axes",), str(error)) from None
-
-
 def _natural_sort_key(name: str) -> str:
     return re.sub(r"\d+", lambda number: number[0].zfill(12), name)

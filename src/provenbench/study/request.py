@@ -61,13 +61,11 @@ class Request:
 
     def check(self, study: "Study") -> None:
         """Raise a Problem for a target or workload that the study does not have."""
-        for kind, asked, known in (
-            ("target", self.targets, list(study.config.targets)),
-            ("workload", self.workloads, list(study.workloads)),
-        ):
-            for name in asked:
-                if name not in known:
-                    raise Problem(f"--{kind}: no such {kind} `{name}`; {suggest(name, known)}")
+        asked = [("target", name, list(study.config.targets)) for name in self.targets]
+        asked += [("workload", name, list(study.workloads)) for name in self.workloads]
+        for kind, name, known in asked:
+            if name not in known:
+                raise Problem(f"--{kind}: no such {kind} `{name}`; {suggest(name, known)}")
 
     def workloads_on(self, study: "Study", target: str) -> list["StudyWorkload"]:
         return [w for w in study.workloads_on(target) if self.selects(target, w.name)]

@@ -76,10 +76,6 @@ def _work_tree(study: Path, source: str) -> WorkTree | None:
     return tree if any(path.is_relative_to(folder) for path in tree.files.values()) else None
 
 
-def source_digest(study: Path, source: str) -> str:
-    return digest({name: path_digest(path) for name, path in source_files(study, source).items()})
-
-
 def frozen_name(source: str, commit: str | None) -> str:
     """Name the folder in which a bundle keeps a source, relative to the study."""
     return f"{FROZEN}/{digest([source, commit])[:16]}"
@@ -141,7 +137,13 @@ def _is_shallow(study: Path, source: str) -> bool:
 def described(study: Path, source: str, commit: str) -> Commit:
     """Return a commit's subject, depth and nearest tag, from a bundle's index or else from git."""
     if stored := _from_bundle_index(study, source, description_key(commit)):
-        return _read_description(stored)
+        with contextlib.suppress(TypeError, ValueError):  # anyone may have written the index
+            match description := Commit(*json.loads(stored)):
+                case (str(), int() | None, str() | None, int(), str(subfolder)):
+                    parts = subfolder.lower().split("/") if subfolder else []
+                    if {"", ".", "..", ".git"}.isdisjoint(parts):
+                        return description
+        raise Problem(f"{FROZEN}/index.json: {stored[:80]!r} does not describe a commit")
     if _is_in_bundle(study, source, commit):  # some bundles describe no commits
         return Commit("", None)
     subfolder = _subfolder(study, source)
@@ -152,17 +154,6 @@ def described(study: Path, source: str, commit: str) -> Commit:
     text = os.fsencode(subject.strip()).decode(errors="replace")
     depth = int(count) if count and not _is_shallow(study, source) else None
     return Commit(text[:200], depth, *_nearest_tag(study, source, commit), subfolder)
-
-
-def _read_description(text: str) -> Commit:
-    """Read a commit's description from a bundle's index, which anyone may have written."""
-    with contextlib.suppress(TypeError, ValueError):
-        match commit := Commit(*json.loads(text)):
-            case (str(), int() | None, str() | None, int(), str(subfolder)):
-                parts = subfolder.lower().split("/") if subfolder else []
-                if {"", ".", "..", ".git"}.isdisjoint(parts):
-                    return commit
-    raise Problem(f"{FROZEN}/index.json: {text[:80]!r} does not describe a commit")
 
 
 def _nearest_tag(study: Path, source: str, commit: str) -> tuple[str | None, int]:

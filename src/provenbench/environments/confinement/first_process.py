@@ -30,13 +30,8 @@ _MAX_LINKS = 40
 _STAGING = Path("/tmp")
 _OLD_ROOT, _NEW_ROOT = Path("/old"), Path("/new")
 _PRIVATE_FOLDERS = ("/tmp", "/var/tmp", "/dev/shm")
-_DEVICE_LINKS = {
-    "fd": "/proc/self/fd",
-    "stdin": "/proc/self/fd/0",
-    "stdout": "/proc/self/fd/1",
-    "stderr": "/proc/self/fd/2",
-    "ptmx": "pts/ptmx",
-}
+_DEVICE_LINKS = {name: f"/proc/self/fd/{n}" for n, name in enumerate(("stdin", "stdout", "stderr"))}
+_DEVICE_LINKS |= {"fd": "/proc/self/fd", "ptmx": "pts/ptmx"}
 
 
 class Plan(TypedDict):

@@ -14,6 +14,7 @@ import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from subprocess import PIPE
 
 from provenbench.environments.confinement import refusal, restricted, software
 from provenbench.environments.confinement.first_process import Plan
@@ -40,7 +41,7 @@ def _obstacle() -> str | None:
     """Try to create the namespaces. Return why that failed, or None if it works."""
     if not _program("unshare"):
         return "util-linux's `unshare` is not installed"
-    with _start(subprocess.PIPE, in_namespaces=True) as trial:
+    with _start(PIPE, in_namespaces=True) as trial:
         _send(trial, plan_of([], {}, software.system(), []))
         assert trial.stderr
         error = " ".join(trial.stderr.read().decode(errors="replace").split())
@@ -95,12 +96,7 @@ def _start(errors: int, *, in_namespaces: bool) -> "subprocess.Popen[bytes]":
         # The worker sees this process, so it has no variables but the one that Python may need.
         variables = {name: value for name, value in variables.items() if name == "LD_LIBRARY_PATH"}
     return subprocess.Popen(
-        words,
-        env=variables,
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=errors,
-        start_new_session=True,
+        words, env=variables, stdin=PIPE, stdout=PIPE, stderr=errors, start_new_session=True
     )
 
 

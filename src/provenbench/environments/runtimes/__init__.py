@@ -32,10 +32,8 @@ def runtime_of(study: Study, target: str) -> Runtime:
     name = runtime_name(study, target) or _choose(study, target)
     if why := _runtime(name).refusal(environment):
         able = [candidate for candidate in RUNTIMES if not _runtime(candidate).refusal(environment)]
-        raise study.document.problem(
-            ("targets", target, "runtime"),
-            f"`{name}` cannot run `{environment.name}`, since {why}; it takes {' or '.join(able)}",
-        )
+        why = f"`{name}` cannot run `{environment.name}`, since {why}; it takes {' or '.join(able)}"
+        raise study.document.problem(("targets", target, "runtime"), why)
     return _runtime(name)(environment)
 
 
