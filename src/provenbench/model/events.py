@@ -146,7 +146,7 @@ class Refused(TypedDict):
 
 
 _Finding = BackendOpened | Preloadable | DeviceNamed | Used | Observed | CandidatesListed
-_Progress = Paused | Measured | Forked | Exited | Fault
+_Progress = Paused | Ended | Forked | Exited | Fault
 ProcessEvent = _Finding | _Progress
 Event = ProcessEvent | CommandRan | BuildEnded | Discovery | Judged | Refused
 
