@@ -84,12 +84,8 @@ class Point:
     def on_device_clock(self) -> "Point":
         """Return the point with its device time in the place of its wall time."""
         row = self.row
-        timed = row._replace(
-            median=row.device_median,
-            medians=row.device_medians,
-            ci_low=row.device_ci_low,
-            ci_high=row.device_ci_high,
-        )
+        timed = row._replace(median=row.device_median, medians=row.device_medians)
+        timed = timed._replace(ci_low=row.device_ci_low, ci_high=row.device_ci_high)
         return replace(self, row=timed, on_device=True)
 
     @property
@@ -148,7 +144,7 @@ class Point:
 
 def points_of(entries: Iterable[Entry]) -> list[Point]:
     """Return a point for each metric of each entry and total, with comparable units converted."""
-    return in_common_units(stored_points(entries))
+    return _in_common_units(stored_points(entries))
 
 
 def stored_points(entries: Iterable[Entry]) -> list[Point]:
@@ -159,7 +155,7 @@ def stored_points(entries: Iterable[Entry]) -> list[Point]:
 
 def points_in(lines: Iterable[Line], summary: pd.DataFrame) -> list[Point]:
     """Return what `points_of` would, for lines whose summary has already been made."""
-    return in_common_units(_joined(lines, summary))
+    return _in_common_units(_joined(lines, summary))
 
 
 def _joined(lines: Iterable[Line], summary: pd.DataFrame) -> list[Point]:
@@ -167,14 +163,11 @@ def _joined(lines: Iterable[Line], summary: pd.DataFrame) -> list[Point]:
     entries = {
         (e.record.id, e.target, e.case, e.evidence): e for e in lines if isinstance(e, Entry)
     }
-    return [
-        Point(entries[row.id, row.target, row.case, row.evidence], row)
-        for row in rows_of(summary)
-        if row.id
-    ]
+    rows = (row for row in rows_of(summary) if row.id)
+    return [Point(entries[row.id or "", row.target, row.case, row.evidence], row) for row in rows]
 
 
-def in_common_units(points: list[Point]) -> list[Point]:
+def _in_common_units(points: list[Point]) -> list[Point]:
     """Convert each workload's results of one quantity to the unit of the newest current one."""
     converted: dict[Point, Point] = {}
     for group in grouped(points, lambda point: (point.row.workload, point.quantity)).values():

@@ -26,6 +26,10 @@ from provenbench.study.cases import case_name
 
 _BATCH = 2500  # results whose samples are in memory at once
 _COUNTS = {"flops": "GFLOP/s", "operations": "GOP/s", "bytes": "GB/s"}
+_OF_THE_RECORD = (
+    *("status", "reason", "device", "driver", "date"),
+    *("key", "id", "label", "revision", "session"),
+)
 _IN_UNIT = (
     *("median", "p95", "min", "se", "ci_low", "ci_high", "reported"),
     *("device_median", "device_ci_low", "device_ci_high"),
@@ -88,6 +92,10 @@ class Row(NamedTuple):
         return DISTURBED in self.details
 
     @property
+    def result_key(self) -> str:
+        return f"{self.id} {self.metric}"
+
+    @property
     def interval(self) -> tuple[float, float]:
         """The median's interval, or the median twice if there is no interval."""
         if self.ci_low is None or self.ci_high is None:
@@ -97,11 +105,9 @@ class Row(NamedTuple):
     def scaled(self, factor: float) -> "Row":
         """Return the row with each value that is in its unit multiplied by `factor`."""
         values = {name: (value := getattr(self, name)) and value * factor for name in _IN_UNIT}
-        return self._replace(
-            **values,
-            medians=[median * factor for median in self.medians],
-            device_medians=[median * factor for median in self.device_medians],
-        )
+        for name in ("medians", "device_medians"):
+            values[name] = [median * factor for median in getattr(self, name)]
+        return self._replace(**values)
 
 
 NUMERIC = [name for name, kind in Row.__annotations__.items() if kind in (float | None, int | None)]
@@ -155,11 +161,10 @@ def _summarise_cells(
     results: list[dict[str, object]], version: int = FORMULA_VERSION
 ) -> pd.DataFrame:
     """Complete rows from their `samples` and `device_ms`, which have a list for each process."""
-    frame = pd.DataFrame(
-        results,
-        columns=[*Row._fields, "samples", "device_ms", "steps", "count", "to_ms"],
-        dtype=object,
-    ).astype(dict.fromkeys([*NUMERIC, "steps", "count", "to_ms"], float))
+    numbers = ["steps", "count", "to_ms"]
+    names = [*Row._fields, "samples", "device_ms", *numbers]
+    frame = pd.DataFrame(results, columns=names, dtype=object)
+    frame = frame.astype(dict.fromkeys([*NUMERIC, *numbers], float))
     wall, device = _unnested(frame["samples"]), _unnested(frame["device_ms"])
     for table in statistics_of(wall), _device_statistics_of(device, wall if version > 1 else None):
         frame.loc[table.index, table.columns] = table
@@ -185,40 +190,24 @@ def _extras(
 
 def _stored_cells(line: Line, metric: str) -> dict[str, object]:
     """Return what a row needs from its record, so that the record can be dropped at once."""
-    cells: dict[str, object] = {
-        "workload": line.workload,
-        "case": line.case,
-        "target": line.target,
-        "metric": metric,
-        "axes": line.axes,
-        "medians": (),
-        "device_medians": (),
-    }
+    cells: dict[str, object] = {"workload": line.workload, "case": line.case, "axes": line.axes}
+    cells |= {"target": line.target, "metric": metric, "medians": (), "device_medians": ()}
     if isinstance(line, Gap):
         state = {"status": line.status, "reason": line.reason, "evidence": "current"}
         return cells | state | {"details": {}}
     record, about, rule = line.record, line.record.about, line.record.metrics[metric]
+    details = about.get("details", {})
+    cells |= {name: getattr(record, name) for name in _OF_THE_RECORD}
     cells |= {
-        "status": record.status,
-        "reason": record.reason,
         "evidence": line.evidence,
         "unit": rule.unit,
         "better": rule.better,
-        "details": about.get("details", {}),
+        "details": details,
         "cache": about.get("cache"),
         "tuned": record.conditions.get("tuned"),
-        "device": record.device,
-        "driver": record.driver,
-        "date": record.date,
-        "key": record.key,
-        "id": record.id,
-        "label": record.label,
         "samples": _samples_in(line, metric),
         "disturbed": None if record.set_aside is None else len(record.set_aside),
-        "revision": record.revision,
-        "session": record.session,
     }
-    details = about.get("details", {})
     if rule.method in STEADY_METHODS:
         cells["details"] = {name: value for name, value in details.items() if name != DISTURBED}
     if line.withdrawn:
@@ -228,10 +217,8 @@ def _stored_cells(line: Line, metric: str) -> dict[str, object]:
     if is_part(metric):
         of_all_parts = {name: value for name, value in details.items() if name == DISTURBED}
         details = about.get("part_details", {}).get(metric, {}) | of_all_parts
-        of_the_whole = dict.fromkeys(
-            ("device_ms", "device_median", "compile_ms", "peak_memory_bytes")
-        )
-        return {**cells, **of_the_whole, "details": details}
+        of_the_whole = "device_ms", "device_median", "compile_ms", "peak_memory_bytes"
+        return cells | dict.fromkeys(of_the_whole) | {"details": details}
     cells["to_ms"] = 1 if rule.unit == "ms" else units.factor(rule.unit, "ms") or 1
     extras = about.get("columns", {}).items()
     cells["extras"] = {n: v for n, v in extras if n not in columns.FIXED and n not in record.axes}
@@ -274,16 +261,14 @@ def samples_of(lines: Iterable[Line]) -> pd.DataFrame:
 
     The index numbers the results: each metric of each record is one.
     """
-    results = pd.DataFrame(
-        [
-            (line.record.id, line.workload, line.case, line.target, name, _samples_in(line, name))
-            for line in lines
-            if isinstance(line, Entry)
-            for name in line.metrics
-        ],
-        columns=["id", "workload", "case", "target", "metric", "samples"],
-        dtype=object,
-    )
+    rows = [
+        (line.record.id, line.workload, line.case, line.target, name, _samples_in(line, name))
+        for line in lines
+        if isinstance(line, Entry)
+        for name in line.metrics
+    ]
+    names = ["id", "workload", "case", "target", "metric", "samples"]
+    results = pd.DataFrame(rows, columns=names, dtype=object)
     samples = _unnested(results.pop("samples"))
     return results.take(samples.index.to_numpy()).assign(
         process=samples["process"].to_numpy(), value=samples["value"].to_numpy()

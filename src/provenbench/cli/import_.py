@@ -60,6 +60,6 @@ def import_(folder: StudyFolder, /, files: Sequence[str], **flags: Any) -> None:
                 f"{file}: {len(records)} results, {failed} with no figure, {added} new", err=True
             )
             for remark in remarks:
-                click.echo(printable(f"  {remark.line}"), err=True)
+                click.echo(printable(f"  {remark}"), err=True)
         update_outputs(study)
     click.echo("`provenbench results --all` and results/report.html show them.", err=True)

@@ -13,6 +13,7 @@ _TEMPLATE = re.compile(r"^(?:Output template|Template entries): (.*%.*)", re.MUL
 _OUTCOME = re.compile(r"\d+:([A-Z_]+)\b.*?__REPRO: (.*\S)")
 _FAILURES = dict.fromkeys(("UNIMPLEMENTED", "INVALID_ARGUMENTS", "UNTESTED_FAILED"), "crashed")
 _FAILURES |= {"DEFERRED": "crashed", "FAILED": "wrong"}
+_DETAILS = {"mean_ms": "%0time%", "impl": "%impl%"}
 _SETTINGS = (
     *("dir", "prop", "cfg", "dt", "sdt", "ddt", "bia_dt", "tag", "stag", "wtag", "dtag"),
     *("stat_tag", "alg", "activation", "direction", "flags", "axis", "group", "mb", "attr"),
@@ -154,9 +155,7 @@ def _timed(names: list[str], cells: list[str]) -> _Timed:
         result.summary = {"min": times["%-time%"]}
     else:
         result.statistic = "mean"
-    result.details = {
-        n: row[c] for n, c in (("mean_ms", "%0time%"), ("impl", "%impl%")) if c in row
-    }
+    result.details = {name: row[field] for name, field in _DETAILS.items() if field in row}
     if not result.reported:
         result.status, result.reason = "skipped", "benchdnn printed zeros: it did not run this"
     return _Timed(result, cells[at], "%prb%" in row or cells[at].startswith("--"))

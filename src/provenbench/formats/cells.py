@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from provenbench.formats.result import LeftOut
+from provenbench.formats.result import Remark
 from provenbench.model.numerals import FORTRAN_NUMBER, THOUSANDS_MARKS
 
 MOST_COLUMNS = 1000
@@ -33,7 +33,7 @@ class Sheet:
     header: list[str]
     rows: list[SheetLine]
     separator: str
-    left_out: list[LeftOut]
+    left_out: list[Remark]
     """The lines that were skipped although they may be rows."""
 
 
@@ -49,7 +49,7 @@ def find_table(text: str, is_header: Callable[[list[str]], bool]) -> Sheet:
         return f"`{separator.join(line.cells)[:80]}`"
 
     left_out = [
-        LeftOut(f"line {line.number}: {quoted(line)}, which is above the header")
+        Remark(f"left out: line {line.number}: {quoted(line)}, which is above the header")
         for line in lines[:above]
         if not line.is_comment and any(map(is_numeric, line.cells))
     ]
@@ -58,14 +58,12 @@ def find_table(text: str, is_header: Callable[[list[str]], bool]) -> Sheet:
         cells = line.cells
         if line.is_comment:
             why = "a comment; if it is a row, put its first cell in double quotes"
-            left_out.append(LeftOut(f"line {line.number}: {quoted(line)}, {why}"))
+            left_out.append(Remark(f"left out: line {line.number}: {quoted(line)}, {why}"))
             continue
         loose = [i for i, c in enumerate(cells) if c and (i >= len(header) or not header[i])]
         if len(cells) < len(header) or any(loose):  # the first column may be a frame's index
-            raise ValueError(
-                f"line {line.number} does not fit the header's {len(header)} columns: "
-                + quoted(line)
-            )
+            wanted = f"the header's {len(header)} columns"
+            raise ValueError(f"line {line.number} does not fit {wanted}: {quoted(line)}")
         if cells[: len(header)] != header:
             rows.append(SheetLine(line.number, cells[: len(header)]))
     return Sheet(header, rows, separator, left_out)
@@ -148,14 +146,10 @@ def plain_spellings(cells: Collection[str], decimal: str | None) -> dict[str, st
 
     `decimal` is the file's decimal mark, or None if that is in doubt.
     """
-    scientific = {cell: _written_out(cell) for cell in cells if _SCIENTIFIC.fullmatch(cell)}
+    numbers = {cell: float(cell.replace(",", ".")) for cell in filter(_SCIENTIFIC.fullmatch, cells)}
+    scientific = {cell: str(value).removesuffix(".0") for cell, value in numbers.items()}
     others = sorted(cell for cell in cells if re.search(r"\d", cell) and cell not in scientific)
     return scientific | _without_marks(others, decimal)
-
-
-def _written_out(scientific: str) -> str:
-    value = float(scientific.replace(",", "."))
-    return str(value).removesuffix(".0")
 
 
 def _without_marks(numerals: list[str], decimal: str | None) -> dict[str, str]:

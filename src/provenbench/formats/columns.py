@@ -76,13 +76,16 @@ def reader_for(key: str, cells: Collection[str]) -> Reader | None:
         return _word
     if re.fullmatch(r"(exit|return)_?(code|status)", key) or (key == "rc" and "0" in cells):
         return _exit_code
+    has_answers = all(map(_is_answer, cells))
     if re.fullmatch(r"(is_)?(ok|pass(ed)?|success(ful)?|succeeded|correct|valid|verified)", key):
-        return _yes_or_no if all(map(_is_answer, cells)) else None
+        return _yes_or_no if has_answers else None
     if re.fullmatch(r"failed|crashed|timed_out", key):
-        return (lambda cell: _flag(key, cell)) if all(map(_is_answer, cells)) else None
+        failure = failure_in(key)
+        return (lambda cell: None if cell.lower() in _NO else failure) if has_answers else None
     # These may also be axes, or hold a numerical error.
     if re.fullmatch(r"(.*_)?(status|state|outcome|verdict)|check|verification|validation", key):
-        return _word if any(map(failure_in, cells)) or _all_passed(cells) else None
+        all_passed = all(re.fullmatch(r"(?i)ok|pass(ed)?|success", cell) for cell in cells)
+        return _word if all_passed or any(map(failure_in, cells)) else None
     if re.fullmatch(r"(error|exception|failure)(_(message|msg))?", key):
         is_text = all(cell == "0" or not re.fullmatch(r"[-+\d.,eE%]+|inf", cell) for cell in cells)
         return _message if is_text else None
@@ -99,10 +102,6 @@ def _is_success(cell: str) -> bool:
     return bool(_SUCCESS.fullmatch(cell.lower()))
 
 
-def _all_passed(cells: Collection[str]) -> bool:
-    return all(re.fullmatch(r"(?i)ok|pass(ed)?|success", cell) for cell in cells)
-
-
 def _is_answer(cell: str) -> bool:
     return cell.lower() in (*_NO, "1", "y") or _is_success(cell) or bool(failure_in(cell))
 
@@ -117,19 +116,13 @@ def _word(cell: str) -> str | None:
 
 
 def _exit_code(cell: str) -> str | None:
-    return (None if float(cell) == 0 else "crashed") if _is_whole(cell) else _word(cell)
-
-
-def _is_whole(cell: str) -> bool:
-    return bool(re.fullmatch(r"-?\d+(\.0)?", cell))
+    if not re.fullmatch(r"-?\d+(\.0)?", cell):
+        return _word(cell)
+    return None if float(cell) == 0 else "crashed"
 
 
 def _yes_or_no(cell: str) -> str | None:
     return "wrong" if cell.lower() in _NO else failure_in(cell)
-
-
-def _flag(key: str, cell: str) -> str | None:
-    return None if cell.lower() in _NO else failure_in(key)
 
 
 def _message(cell: str) -> str | None:

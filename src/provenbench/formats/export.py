@@ -4,13 +4,15 @@ import collections
 import json
 import re
 from collections.abc import Sequence
-from xml.etree import ElementTree
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from provenbench import __version__
 from provenbench.analysis.points import Point
 from provenbench.model import units
 from provenbench.model.errors import Problem, warn_once
 from provenbench.report.text.context import system_of
+
+_HARDWARE = ("Processor", "Device", "Graphics", "Motherboard", "Memory", "Disk")
 
 
 def _systems(points: Sequence[Point]) -> list[str]:
@@ -31,60 +33,42 @@ def _value(point: Point) -> float | None:
     return point.row.median if point.row.reported is None else point.row.reported
 
 
+def _add(parent: Element, tag: str, **fields: str) -> Element:
+    node = SubElement(parent, tag)
+    for name, text in fields.items():
+        SubElement(node, name).text = re.sub(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]", " ", text)
+    return node
+
+
 def as_pts(points: Sequence[Point], title: str) -> str:
     """Return a `composite.xml` that is valid under the Phoronix Test Suite's `result-file.xsd`."""
     if not points:
         raise Problem("no rows have a result, and that format cannot be empty; try `--all`")
 
-    def add(parent: ElementTree.Element, tag: str, **fields: str) -> ElementTree.Element:
-        node = ElementTree.SubElement(parent, tag)
-        for name, text in fields.items():
-            legal = re.sub(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]", " ", text)
-            ElementTree.SubElement(node, name).text = legal
-        return node
-
     def stamp(dated: Sequence[Point]) -> str:
         date = max(point.row.date or "1970-01-01" for point in dated)
         return f"{date[:10]} {date[11:19] or '00:00:00'}"
 
-    root, client = ElementTree.Element("PhoronixTestSuite"), f"provenbench {__version__}"
+    root, client = Element("PhoronixTestSuite"), f"provenbench {__version__}"
     about = "Values are medians of the processes' medians; imported ones are as first reported."
-    add(
-        root,
-        "Generated",
-        Title=title[:50].ljust(2),
-        LastModified=stamp(points),
-        TestClient=client,
-        Description=about,
-    )
+    head = {"Title": title[:50].ljust(2), "LastModified": stamp(points)}
+    _add(root, "Generated", **head, TestClient=client, Description=about)
     systems, cases = collections.defaultdict(list), collections.defaultdict(list)
     for name, point in zip(_systems(points), points, strict=True):
         systems[name].append(point)
         cases[point.case].append((name, point))
     for name, results in systems.items():
         facts = system_of([point.entry for point in results])
-        hardware = {
-            n: facts.pop(n)
-            for n in ("Processor", "Device", "Graphics", "Motherboard", "Memory", "Disk")
-            if n in facts
-        }
+        hardware = {n: facts.pop(n) for n in _HARDWARE if n in facts}
         parts = (", ".join(f"{n}: {v}" for n, v in part.items()) for part in (hardware, facts))
         notes = ", ".join(sorted({n for p in results for n in (p.row.evidence, p.row.status)}))
         fields = dict(zip(("Hardware", "Software"), parts, strict=True))
-        add(
-            root,
-            "System",
-            Identifier=name,
-            **fields,
-            User="",
-            TimeStamp=stamp(results),
-            TestClientVersion=client,
-            Notes=notes,
-        )
+        fields |= {"User": "", "TimeStamp": stamp(results), "TestClientVersion": client}
+        _add(root, "System", Identifier=name, **fields, Notes=notes)
     for entries in cases.values():
         row = entries[0][1].row
         metric = "" if row.metric in ("time", "value", row.unit) else row.metric
-        result = add(
+        result = _add(
             root,
             "Result",
             Identifier=row.workload,
@@ -96,18 +80,13 @@ def as_pts(points: Sequence[Point], title: str) -> str:
             Proportion={"lower": "LIB", "higher": "HIB"}.get(row.better or "", ""),
             DisplayFormat="BAR_GRAPH",
         )
-        data = add(result, "Data")
+        data = _add(result, "Data")
         for name, point in entries:
             value = "" if _value(point) is None else repr(_value(point))
-            add(
-                data,
-                "Entry",
-                Identifier=name,
-                Value=value,
-                RawString=":".join(map(repr, point.row.medians)),
-            )
-    ElementTree.indent(root)
-    return f'<?xml version="1.0"?>\n{ElementTree.tostring(root, "unicode")}\n'
+            medians = ":".join(map(repr, point.row.medians))
+            _add(data, "Entry", Identifier=name, Value=value, RawString=medians)
+    indent(root)
+    return f'<?xml version="1.0"?>\n{tostring(root, "unicode")}\n'
 
 
 def as_gbench(points: Sequence[Point], title: str) -> str:

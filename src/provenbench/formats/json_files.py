@@ -6,9 +6,9 @@ import statistics
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, Field, model_validator
 
-from provenbench.formats.result import ImportedResult, LeftOut, Remark
+from provenbench.formats.result import ImportedResult, Remark
 from provenbench.model import units
 from provenbench.model.numerals import number
 from provenbench.study.cases import case_name
@@ -17,10 +17,8 @@ _GPU_MEAN = ("nv/cold/time/gpu/mean", "Average GPU Time (Cold)")
 _CPU_MEAN = ("nv/cpu_only/time/cpu/mean",)
 
 
-class _ToolJson(BaseModel):
+class _ToolJson(BaseModel, allow_inf_nan=False, defer_build=True, coerce_numbers_to_str=True):
     """A part of another tool's JSON. Keys that are not declared are ignored."""
-
-    model_config = ConfigDict(allow_inf_nan=False, defer_build=True, coerce_numbers_to_str=True)
 
 
 def _plain_facts(facts: Mapping[str, object]) -> dict[str, str]:
@@ -75,7 +73,7 @@ def read_gbench(document: object) -> Iterator[ImportedResult | Remark]:
     for name, kinds in _gbench_benchmarks(file.benchmarks):
         if not (kinds[""] or kinds["mean"]):
             given = ", ".join(kind for kind, runs in kinds.items() if runs)
-            yield LeftOut(f"`{name}`: it has no repetition and no mean, only {given}")
+            yield Remark(f"left out: `{name}`: it has no repetition and no mean, only {given}")
             continue
         if len(kinds[""]) > 1 and not kinds["mean"] and kinds[""][0].repetition_index is None:
             count = len(kinds[""])
@@ -89,7 +87,7 @@ def read_gbench(document: object) -> Iterator[ImportedResult | Remark]:
     extras = (item for run in file.benchmarks for item in (run.model_extra or {}).items())
     numbers = {name for name, value in extras if type(value) in (int, float)}
     if counters := sorted(numbers - _NO_COUNTERS):
-        yield LeftOut(f"the counters {', '.join(f'`{name}`' for name in counters)}")
+        yield Remark(f"left out: the counters {', '.join(f'`{name}`' for name in counters)}")
 
 
 def _gbench_benchmarks(runs: list[_GbenchRun]) -> list[tuple[str, _Kinds]]:
@@ -167,9 +165,7 @@ def _listed(given: object) -> object:
     """Turn the mappings by name of the 2021 format into the lists of later ones."""
     if not isinstance(given, dict):
         return given or []
-    return [
-        {**item, "name": name} if isinstance(item, dict) else item for name, item in given.items()
-    ]
+    return [{**item, "name": n} if isinstance(item, dict) else item for n, item in given.items()]
 
 
 class _NvbenchValue(_ToolJson):
@@ -215,14 +211,12 @@ def read_nvbench(document: object) -> Iterator[ImportedResult]:
         for state in benchmark.states:
             facts = devices.get(str(state.device), {})
             if state.device is not None and "name" not in facts:
-                raise ValueError(
-                    f"`{benchmark.name}` ran on device {state.device}, which has no name"
-                )
+                why = f"ran on device {state.device}, which has no name"
+                raise ValueError(f"`{benchmark.name}` {why}")
             name = facts.get("name")
             system = f"{name} #{state.device}" if alike[name] > 1 else name
-            result = ImportedResult(
-                "nvbench", system, benchmark.name, "s", "lower", "mean cold GPU time"
-            )
+            statistic = "mean cold GPU time"
+            result = ImportedResult("nvbench", system, benchmark.name, "s", "lower", statistic)
             result.axes = {axis.name: axis.value for axis in state.axis_values}
             result.case, result.device, result.description = case_name(result.axes), name, facts
             result.metric, result.reported = "GPU time", _nvbench_value(state, _GPU_MEAN)
@@ -265,11 +259,10 @@ def read_pytest_benchmark(document: object) -> Iterator[ImportedResult]:
     file = _PytestFile.model_validate(document)
     facts, cpu = _plain_facts(file.machine_info), file.machine_info.get("cpu")
     cpu = _plain_facts(cpu) if isinstance(cpu, dict) else {}
+    node = facts.get("node")
     device = cpu.get("brand_raw") or cpu.get("brand") or facts.get("processor")
     for benchmark in file.benchmarks:
-        result = ImportedResult(
-            "pytest-benchmark", facts.get("node"), benchmark.fullname, "s", "lower", "mean"
-        )
+        result = ImportedResult("pytest-benchmark", node, benchmark.fullname, "s", "lower", "mean")
         result.device, result.date, result.description = device, file.datetime, facts
         params = sorted(_plain_facts(benchmark.params or {}).items())
         # An object is written as its `repr`, which may hold an address.

@@ -10,9 +10,10 @@ from xml.etree.ElementTree import Element
 
 from defusedxml import DefusedXmlException, ElementTree
 
-from provenbench.formats.result import ImportedResult, LeftOut
+from provenbench.formats.result import ImportedResult, Remark
 from provenbench.model.numerals import number
 
+_TOOL = "Phoronix Test Suite"
 _BARS = ("", "BAR_GRAPH", "BAR_ANALYZE_GRAPH")
 _PASS_OR_FAIL = ("PASS", "FAIL", "TRUE", "FALSE")
 
@@ -26,7 +27,7 @@ class _System(TypedDict, total=False):
     date: str | None
 
 
-def read(data: bytes) -> Iterator[ImportedResult | LeftOut]:
+def read(data: bytes) -> Iterator[ImportedResult | Remark]:
     try:
         root = ElementTree.fromstring(data.lstrip(b" \t\r\n"))
     except DefusedXmlException:
@@ -45,7 +46,7 @@ def read(data: bytes) -> Iterator[ImportedResult | LeftOut]:
     tests = [*root.findall("Result"), *root.findall("Benchmark")]
     count = collections.Counter((*_names(test), _text(test, "Scale")) for test in tests)
     for name in systems.keys() - {_text(entry, "Identifier") for entry in root.iter("Entry")}:
-        yield LeftOut(f"the system {name}: it has no results")
+        yield Remark(f"left out: the system {name}: it has no results")
     for test in tests:
         (workload, case), unit = _names(test), _text(test, "Scale")
         arguments = _text(test, "Arguments", "TestArguments")
@@ -57,15 +58,13 @@ def read(data: bytes) -> Iterator[ImportedResult | LeftOut]:
             system, value = _text(entry, "Identifier"), _text(entry, "Value")
             where = f"{workload} {case}".strip() + f" on {system}"
             if system in seen:
-                yield LeftOut(f"{where}: a second entry for the same system")
+                yield Remark(f"left out: {where}: a second entry for the same system")
             elif value and ("PASS_FAIL" in form or value.upper().split(",")[0] in _PASS_OR_FAIL):
-                yield LeftOut(f"{where}: a pass or fail result ({value[:40]})")
+                yield Remark(f"left out: {where}: a pass or fail result ({value[:40]})")
             elif value and (form not in _BARS or "," in value):
-                yield LeftOut(f"{where}: a series, not one value")
+                yield Remark(f"left out: {where}: a series, not one value")
             else:
-                result = ImportedResult(
-                    "Phoronix Test Suite", system, workload, unit, better, "value"
-                )
+                result = ImportedResult(_TOOL, system, workload, unit, better, "value")
                 vars(result).update(systems.get(system, undescribed), case=case, axes=_axes(case))
                 result.arguments = "" if arguments == case else arguments
                 yield _with_values(result, entry, where)

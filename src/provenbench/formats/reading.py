@@ -69,7 +69,7 @@ def new_imports(study: Study) -> list[Record]:
         records, remarks = read_file(study.root, source)
         new = [record for record in records if not store.has(record)]
         for remark in remarks if new or not records else ():
-            warn_once(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", f"{source.file}: {remark.line}"))
+            warn_once(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", f"{source.file}: {remark}"))
         unstored += new
     return unstored
 

@@ -27,19 +27,7 @@ _NAME_BEFORE_OFFSET = re.compile(
 
 
 class Remark(str):
-    """Something that a user should know about an imported file."""
-
-    @property
-    def line(self) -> str:
-        return str(self)
-
-
-class LeftOut(Remark):
-    """A description of something in a file that cannot be imported as a result."""
-
-    @property
-    def line(self) -> str:
-        return f"left out: {self}"
+    """What a user should know about a file. It starts with `warning:` or `left out:`."""
 
 
 @dataclass
@@ -85,15 +73,16 @@ def as_record(result: ImportedResult, source: Import) -> Record:
         status, reason = "crashed", "its time is zero or less, which is how a failure is written"
     passed = status == "unverified"
     metric = result.metric or ("time" if units.is_time(unit) else unit or "value")
-    details = {"tool": result.tool} | (
-        {"reported": result.statistic} | result.details if passed else {}
-    )
+    details = {"tool": result.tool}
+    if passed:
+        details |= {"reported": result.statistic} | result.details
     if passed and not result.processes and "median" not in result.summary:
         details["samples"] = "none"  # so the row's median is the reported value
     target = source.target or result.system or Path(source.file).stem
     workload, date = source.workload or result.workload, source.date or result.date
     if not target.strip() or not workload.strip():
         raise ValueError("a result has no name")
+    better, method = source.better or result.better, f"as {result.tool} measures"
     content: dict[str, object] = {
         "target": target,
         "workload": workload,
@@ -106,21 +95,14 @@ def as_record(result: ImportedResult, source: Import) -> Record:
         "device": source.device or result.device,
         "driver": source.driver or result.driver,
         "provenance": Provenance(tool=result.tool, system=result.description, credit=source.credit),
-        "metrics": {
-            metric: {
-                "unit": unit,
-                "better": source.better or result.better,
-                "method": f"as {result.tool} measures",
-            }
-        },
+        "metrics": {metric: {"unit": unit, "better": better, "method": method}},
         "about": {"details": details, "flops": result.flops},
         "processes": [{"samples": {metric: samples}} for samples in result.processes if passed],
         "reported": {metric: result.reported} if passed and result.reported is not None else {},
         "summary": result.summary if passed else {},
     }
-    basis = digest(
-        [content[n] for n in ("target", "workload", "case", "metrics", "device", "driver")]
-    )
+    identifying = "target", "workload", "case", "metrics", "device", "driver"
+    basis = digest([content[name] for name in identifying])
     names = {"id": digest(content)[:16], "basis": basis, "key": key_of(basis, {})}
     if passed and result.arguments:  # outside the id, which an earlier release gave without them
         details["arguments"] = result.arguments

@@ -6,15 +6,8 @@ from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from provenbench.formats.cells import MayBeLists, Sheet, find_table, is_numeric, plain_spellings
-from provenbench.formats.columns import (
-    Column,
-    Reader,
-    column_of,
-    failure_in,
-    key_of_heading,
-    reader_for,
-)
-from provenbench.formats.result import ImportedResult, LeftOut, Remark, iso_date
+from provenbench.formats.columns import Column, column_of, failure_in, key_of_heading, reader_for
+from provenbench.formats.result import ImportedResult, Remark, iso_date
 from provenbench.model import units
 from provenbench.model.errors import suggest
 from provenbench.model.numerals import exponent_precisions, number
@@ -28,17 +21,8 @@ _BESIDE = {"median": "median", "p50": "median", "p95": "p95", "min": "min", "se"
 _UNUSED = ("max", "sd", "std", "stddev", "ci_low", "ci_high", "p90", "p99")
 _STATISTICS = {*_MAIN, *_BESIDE, *_UNUSED}
 _DESCRIBING = (
-    "workload",
-    "case",
-    "target",
-    "metric",
-    "unit",
-    "better",
-    "reason",
-    "device",
-    "driver",
-    "label",
-    "date",
+    *("workload", "case", "target", "metric", "unit", "better"),
+    *("reason", "device", "driver", "label", "date"),
 )
 _TOTALS = ("total", "grand total", "average", "geomean", "geometric mean")
 _NOTHING = ("", "-", "–", "—", "n/a", "na", "#n/a", "nan", "null", "none")
@@ -58,10 +42,12 @@ def read(text: str, source: Import) -> Iterator[ImportedResult | Remark]:
     for line, cells, _ in table.rows:
         is_last = len(table.rows) > 2 and line == table.rows[-1].number
         if is_last and cells[0].lower().rstrip(":") in _TOTALS:
-            left_out.append(LeftOut(f"line {line}: `{cells[0]}`, a summary of the rows above it"))
+            left_out.append(
+                Remark(f"left out: line {line}: `{cells[0]}`, a summary of the rows above it")
+            )
             continue
         if len(cells) > 1 and all(cell.lower() in _NOTHING for cell in cells):
-            left_out.append(LeftOut(f"line {line}, which has no name and no value"))
+            left_out.append(Remark(f"left out: line {line}, which has no name and no value"))
             continue
         row = _Row(zip(keys, cells, strict=True), ignored)
         try:
@@ -78,7 +64,7 @@ def read(text: str, source: Import) -> Iterator[ImportedResult | Remark]:
         unread |= row.unread
     if lost := dict.fromkeys(h for h, key in zip(table.header, keys, strict=True) if key in unread):
         names = ", ".join(f"`{heading}`" if heading else "with no heading" for heading in lost)
-        left_out.append(LeftOut(f"the column{'s' * (len(lost) > 1)} {names}"))
+        left_out.append(Remark(f"left out: the column{'s' * (len(lost) > 1)} {names}"))
     return iter([*results.values(), *left_out, *layout.remarks])
 
 
@@ -111,15 +97,15 @@ class _Layout:
         reserved = columns.FIXED - {*_MAIN, *_BESIDE}
         if {*columns.OPTIONAL} <= {*keys}:  # as in a table that provenbench wrote
             reserved |= {*columns.OPTIONAL}
-        rest = [
-            c for c in every if c.key not in ignored and (c.key in named or c.key not in reserved)
-        ]
+        rest = [c for c in every if c.key not in ignored and c.key not in reserved - named]
         # A size with its unit, such as `Size (MB)`, is an axis.
-        numeric = [c for c in rest if c.name in _STATISTICS or c.key in named or _is_metric(c)]
+        metrics = [c for c in rest if c.unit and (c.unit == "%" or units.usually_better(c.unit))]
+        numeric = [c for c in rest if c.name in _STATISTICS or c.key in named or c in metrics]
         plain = {"status", *(c.key for c in rest if c not in numeric)} - ignored
-        self._outcomes: dict[str, Reader] = {
+        places = list(enumerate(map(key_of_heading, table.header)))
+        self._outcomes = {
             key: reader
-            for index, key in enumerate(map(key_of_heading, table.header))
+            for index, key in places
             if key in plain and (reader := reader_for(key, _filled_cells(table, index)))
         }
         self._axes = [c.key for c in rest if c not in numeric and c.key not in self._outcomes]
@@ -129,27 +115,21 @@ class _Layout:
         if "unit" not in keys and any(c.unit for c in main):  # a `result` may be a checksum
             main = [c for c in main if c.unit or c.name not in _VAGUE]
         self._main = [] if named else main
-        self._others = [
-            c for c in numeric if (c.key in named if named else c.name not in _STATISTICS)
-        ]
-        self._gflops = next((c for c in self._others if c.unit == "GFLOP/s" and self._main), None)
-        self._others = [column for column in self._others if column != self._gflops]
+        others = [c for c in numeric if (c.key in named if named else c.name not in _STATISTICS)]
+        self._gflops = next((c for c in others if c.unit == "GFLOP/s" and self._main), None)
+        self._others = [column for column in others if column != self._gflops]
         if not self._main and not self._others:
             raise ValueError("no column of values was found; name one with `--value COLUMN`")
         used = {*self._main, *self._others, *self._beside, self._gflops}
         in_use = {*(column.key for column in used if column), *self._axes, *self._outcomes}
         _require_distinct(keys, (in_use | {*self._vague, *_DESCRIBING}) - ignored)
-        places = [(i, c) for i, c in enumerate(map(column_of, table.header)) if c in used]
-        written = [column.bare(row.cells[i]) for row in table.rows for i, column in places]
+        values = [(i, c) for i, c in enumerate(map(column_of, table.header)) if c in used]
+        written = [column.bare(row.cells[i]) for row in table.rows for i, column in values]
         self._decimal = source.decimal or _decimal_mark(written)
         self._point_is_in_doubt = not self._decimal and _suggests_decimal_commas(table, written)
         self._precisions = exponent_precisions(" ".join(written))
         self.remarks: list[Remark] = []
-        self._spellings = {
-            key: self._axis_spellings(table, index)
-            for index, key in enumerate(map(key_of_heading, table.header))
-            if key in self._axes
-        }
+        self._spellings = {k: self._axis_spellings(table, i) for i, k in places if k in self._axes}
 
     def _axis_spellings(self, table: Sheet, index: int) -> dict[str, str]:
         """Return the plain spelling of each number that an axis writes in the file's locale."""
@@ -215,11 +195,8 @@ class _Layout:
         workload = row.take("workload") or Path(source.file).stem
         system = row.take("target") if "target" in row.cells else None
         result = ImportedResult("a table", system, workload, unit, better, column.key)
-        result.axes = {
-            axis: self._spellings[axis].get(value, value)
-            for axis in self._axes
-            if (value := row.take(axis))
-        }
+        given = ((axis, row.take(axis)) for axis in self._axes)
+        result.axes = {axis: self._spellings[axis].get(cell, cell) for axis, cell in given if cell}
         result.case = row.take("case") or case_name(result.axes)
         result.device, result.driver, result.label, date = (
             row.take(n) or None for n in ("device", "driver", "label", "date")
@@ -274,10 +251,6 @@ def _require_distinct(keys: list[str], in_use: set[str]) -> None:
 
 def _filled_cells(table: Sheet, index: int) -> set[str]:
     return {cell for row in table.rows if (cell := row.cells[index]).lower() not in _NOTHING}
-
-
-def _is_metric(column: Column) -> bool:
-    return bool(column.unit and (column.unit == "%" or units.usually_better(column.unit)))
 
 
 def _reason(status: str, word: str, given: str) -> str:

@@ -4,7 +4,6 @@ import collections
 import itertools
 import re
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -114,11 +113,9 @@ def device_name(record: Record) -> str:
     if record.is_imported:
         return record.device or record.target
     device = provenance["device"]
-    name = (
-        device["name"]
-        if device and device["type"] != "cpu"
-        else provenance["machine"]["cpu"]["model"]
-    )
+    name = provenance["machine"]["cpu"]["model"]
+    if device and device["type"] != "cpu":
+        name = device["name"]
     return " ".join(re.sub(r"\((R|TM)\)|( CPU)? @ [\d.]+ ?GHz", "", name, flags=re.I).split())
 
 
@@ -139,8 +136,7 @@ def prices(study: Study) -> dict[str, float]:
     return brought | {name: target.price for name, target in stated if target.price}
 
 
-@dataclass(frozen=True)
-class Match:
+class Match(NamedTuple):
     """A merged record, compared with today's config."""
 
     record: Record

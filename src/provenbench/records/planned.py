@@ -23,10 +23,10 @@ class PlannedCase:
     target: str
     workload: str
     case: Case
-    shared: Conditions | None
+    shared: Conditions | None = None
     """The case's conditions without its axes. None until a probe has found the target's device."""
-    basis: str | None
-    record: Record | None
+    basis: str | None = None
+    record: Record | None = None
     withdrawn: Exclusion | None = None
     """The exclusion of the case's newest record. No older record becomes current in its place."""
     tuned: dict[str, object] = field(default_factory=dict)
@@ -63,9 +63,7 @@ def planned_cases(
 ) -> list[PlannedCase]:
     facts = probe.facts
     if facts is None:
-        return [
-            PlannedCase(target, workload.name, case, None, None, None) for case in workload.cases
-        ]
+        return [PlannedCase(target, workload.name, case) for case in workload.cases]
     store = Store(study.results)
     paths = store.by_basis(target, workload.name) if finds_records else {}
     shared = key.target_conditions(study, target, facts) | key.workload_conditions(study, workload)
@@ -78,9 +76,8 @@ def planned_cases(
         conditions = shared | {"tuned": as_text(parameters)} if parameters else shared
         basis = digest([digest(conditions) if parameters else shared_digest, case.identity])
         candidates = store.by_age(paths.get(basis[:16], []), reverse=True)
-        newest = next(
-            (r for r in candidates if r.basis == basis and versions.are_current(r.uses)), None
-        )
+        current = (r for r in candidates if r.basis == basis and versions.are_current(r.uses))
+        newest = next(current, None)
         note = withdrawn.get(newest.id) if newest else None
         record = None if note else newest
         planned.append(
@@ -93,15 +90,9 @@ def add_machine_uses(study: Study, target: str, probe: Probe) -> None:
     """Add the versions of this machine's files to a probe: a login node may not see them."""
     if facts := probe.facts:
         store, workloads = Store(study.results), study.workloads_on(target)
-        uses = {
-            use
-            for w in workloads
-            for record in store.for_workload(target, w.name)
-            for use in record.uses
-        }
-        facts.software |= Versions(study.root, facts.software).read(
-            filter(belongs_to_machine, uses)
-        )
+        records = (record for w in workloads for record in store.for_workload(target, w.name))
+        uses = {use for record in records for use in record.uses if belongs_to_machine(use)}
+        facts.software |= Versions(study.root, facts.software).read(uses)
 
 
 def last_records(study: Study, cases: list[PlannedCase]) -> list[Record | None]:

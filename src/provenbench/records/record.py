@@ -83,13 +83,9 @@ class Process(Stored):
             return [value and value * factor for value in values]
 
         names = {metric: name, DEVICE_TURNS: DEVICE_TURNS}
-        changes = {
-            "samples": {name: times(self.samples.get(metric, []))},
-            "device_ms": times(self.device_ms),
-            "turns": {
-                names[key]: times(turns) for key, turns in self.turns.items() if key in names
-            },
-        }
+        samples = {name: times(self.samples.get(metric, []))}
+        turns = {names[key]: times(values) for key, values in self.turns.items() if key in names}
+        changes = {"samples": samples, "device_ms": times(self.device_ms), "turns": turns}
         return self.model_copy(update=changes)
 
 

@@ -47,9 +47,7 @@ class WorkloadResults:
     def rankings(self) -> list[Ranking]:
         """Every comparison. Those of carried-forward results come last."""
         rankings = (ranking for axis in self.axes for ranking in self.along(axis, self.clock))
-        return sorted(
-            rankings, key=lambda ranking: ranking.example.row.evidence == "carried-forward"
-        )
+        return sorted(rankings, key=lambda r: r.example.row.evidence == "carried-forward")
 
     def along(self, axis: str, clock: ClockName) -> list[Ranking]:
         """Rank an axis's values, for each metric on each target."""

@@ -6,18 +6,10 @@ import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from provenbench.analysis import intervals
 from provenbench.analysis.compare.differences import differing
 from provenbench.analysis.compare.selections import Selection, mismatch, paired
-from provenbench.analysis.intervals import (
-    ClockName,
-    Estimate,
-    difference_estimate,
-    mean_estimate,
-    paired_estimate,
-    pairs_for_alarm,
-    unpaired_estimate,
-    width,
-)
+from provenbench.analysis.intervals import ClockName, Estimate, width
 from provenbench.analysis.points import Point, grouped
 from provenbench.analysis.verdict import THRESHOLD, Ratio, contradiction, is_estimated_worse, judge
 from provenbench.model.errors import Problem
@@ -60,10 +52,8 @@ class Comparison:
     @property
     def mean_group(self) -> tuple[object, ...]:
         """A key that keeps a mean from mixing metrics, targets, devices or evidence classes."""
-        points = filter(None, (self.a, self.b))
-        return tuple(
-            (p.quantity, p.row.target, p.ran_on_its_target, p.row.evidence) for p in points
-        )
+        sides = filter(None, (self.a, self.b))
+        return tuple((p.quantity, p.row.target, p.ran_on_its_target, p.row.evidence) for p in sides)
 
     @property
     def notes(self) -> list[str]:
@@ -137,7 +127,8 @@ def compare(
     for group in grouped(averaged, lambda item: item.mean_group).values():
         ratios = [item.outcome.ratio or 1 for item in group]
         estimates = [item.estimate or Estimate(0) for item in group]
-        mean, interval = statistics.geometric_mean(ratios), judge(mean_estimate(estimates), None, 0)
+        mean = statistics.geometric_mean(ratios)
+        interval = judge(intervals.mean_estimate(estimates), None, 0)
         for item in group:
             item.geometric_mean, item.mean_interval = mean, (interval.ci_low, interval.ci_high)
     return table
@@ -146,17 +137,16 @@ def compare(
 def estimate_between(a: Point, b: Point, comparisons: int = 1) -> Estimate:
     """Estimate B/A for two results above zero: by their pairs, if they were interleaved."""
     drift: float | None = 0.0
+    has_same_cpu = a.record.conditions.get("cpu") == b.record.conditions.get("cpu")
     if a.record.session and a.record.session == b.record.session:
         drift, counted, may_stop = None, a.metric.method in COUNTED.values(), a.record.is_paired
-        if estimate := paired_estimate(
+        if estimate := intervals.paired_estimate(
             a.measured, b.measured, comparisons=comparisons, may_stop=may_stop, counted=counted
         ):
             return estimate
-    elif (
-        a.control_ms and b.control_ms and len({p.record.conditions.get("cpu") for p in (a, b)}) == 1
-    ):
+    elif a.control_ms and b.control_ms and has_same_cpu:
         drift = abs(math.log(b.control_ms / a.control_ms))
-    return unpaired_estimate(a.measured, b.measured, comparisons=comparisons, drift=drift)
+    return intervals.unpaired_estimate(a.measured, b.measured, comparisons=comparisons, drift=drift)
 
 
 def _judge(item: Comparison, a: Point, b: Point, threshold: float, comparisons: int) -> None:
@@ -172,7 +162,7 @@ def _judge(item: Comparison, a: Point, b: Point, threshold: float, comparisons: 
             item.reason = _what_would_settle(a, b, item.estimate, threshold, comparisons)
     else:
         item.reason = "figures of zero or less are judged by their difference"
-        estimate = difference_estimate(a.measured, b.measured, comparisons=comparisons)
+        estimate = intervals.difference_estimate(a.measured, b.measured, comparisons=comparisons)
         verdict = judge(estimate, better, threshold).verdict if estimate else None
         if verdict and (better or verdict == "same"):
             ratio = b.median / a.median if a.median > 0 and b.median >= 0 else None
@@ -204,7 +194,7 @@ def _what_would_settle(
 def _what_more_measuring_would_do(estimate: Estimate, threshold: float, comparisons: int) -> str:
     steadier = "or a steadier metric such as `instructions`"
     if math.isinf(width(estimate.corrected)):
-        needed = pairs_for_alarm(comparisons, disturbed=estimate.with_disturbed)
+        needed = intervals.pairs_for_alarm(comparisons, disturbed=estimate.with_disturbed)
         if estimate.pairs >= needed and estimate.with_disturbed:
             return f"other work took nearly all of the time; it needs a quieter machine, {steadier}"
         needed = max(needed, estimate.pairs + 1)  # outliers do not count
@@ -229,11 +219,10 @@ def _explain_absence(item: Comparison, a: Selection, b: Selection) -> None:
             item.reason = f"only {opposite} has this case{why}"
             item.in_doubt = letter == "A" and gap is not None and gap.status == "pending"
             return
-        if point.row.median is None and point.record.status in WITH_FIGURES:
-            item.reason = f"{letter} has no device time"
-            return
         if point.row.median is None:
-            item.reason = f"{letter} is {point.record.status}: {point.record.reason}"
+            failure = f"is {point.record.status}: {point.record.reason}"
+            why = "has no device time" if point.record.status in WITH_FIGURES else failure
+            item.reason = f"{letter} {why}"
             return
 
 
@@ -283,12 +272,8 @@ def objection(item: Comparison, *, strict: bool = False) -> str | None:
     if verdict == "worse" or (strict and verdict == "inconclusive"):
         return verdict
     if verdict != "incomparable":
-        is_one_record = item.a and item.b and item.a.row.id == item.b.row.id
-        return (
-            "compared with itself, since both sides are one record"
-            if strict and is_one_record
-            else None
-        )
+        is_one_record = strict and item.a and item.b and item.a.row.id == item.b.row.id
+        return "compared with itself, since both sides are one record" if is_one_record else None
     if in_a in WITH_FIGURES and in_b not in WITH_FIGURES and not item.in_doubt:
         return "passed in A, and failed or missing in B"
     if item.in_doubt or in_a in WITH_FIGURES or in_b in FAILURES:

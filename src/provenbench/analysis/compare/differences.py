@@ -2,6 +2,7 @@
 
 import textwrap
 
+from provenbench.model.numerals import counted
 from provenbench.provenance.variables import OTHER_USES, cannot_be_compared, salt_id
 from provenbench.records.record import Record
 
@@ -55,11 +56,8 @@ def provenance_of(record: Record) -> dict[str, object]:
         for u, v in record.uses.items()
         if u != OTHER_USES
     }
-    conditions = {
-        name: value
-        for name, value in record.conditions.items()
-        if name != "case" and not name.startswith(PREFIX)
-    }
+    stated = record.conditions.items()
+    conditions = {name: v for name, v in stated if name != "case" and not name.startswith(PREFIX)}
     return {**facts, **record.provenance.get("system", {}), **conditions, **uses, **facts}
 
 
@@ -70,10 +68,8 @@ def _flags_of_one_side(a: object, b: object) -> list[object]:
     flags = [set(str(calls or "").replace(";", " ").split()) for calls in (a, b)]
     if flags[0] == flags[1]:
         return ["the same flags", "in other combinations"]
-    only = (" ".join(sorted(side - flags[0].intersection(flags[1]))) for side in flags)
-    return [
-        textwrap.shorten(f"… {text}", _MOST_FLAGS_CHARACTERS, placeholder=" …") for text in only
-    ]
+    only = (f"… {' '.join(sorted(side - (flags[0] & flags[1])))}" for side in flags)
+    return [textwrap.shorten(text, _MOST_FLAGS_CHARACTERS, placeholder=" …") for text in only]
 
 
 def _differing_variables(record_a: Record, record_b: Record) -> dict[str, list[object]]:
@@ -115,3 +111,12 @@ def scheme_of(value: object) -> str:
 
 def is_hidden(value: object) -> bool:
     return scheme_of(value) != PLAIN
+
+
+def variables_text(record: Record) -> str:
+    """List the variables whose values the record shows, and count the others."""
+    variables = variables_of(record)
+    shown = [f"{name}={value}" for name, value in variables.items() if not is_hidden(value)]
+    hidden = len(variables) - len(shown)
+    parts = " ".join(shown), hidden and f"{counted(hidden, 'variable')} with hidden values"
+    return ", and ".join(part for part in parts if part) or "none"

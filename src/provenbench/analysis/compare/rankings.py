@@ -5,7 +5,7 @@ import functools
 import math
 import re
 import statistics
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
@@ -61,6 +61,10 @@ class SpeedUps:
     def verdicts(self) -> collections.Counter[str]:
         return collections.Counter(case.ratio.verdict for case in self.each)
 
+    @property
+    def with_intervals(self) -> set[CaseName]:
+        return {case.case for case in self.each if case.ratio.ci_low}
+
     def reversed(self) -> "SpeedUps":
         each = [CaseSpeedUp(c.case, c.point, c.baseline, c.ratio.reversed()) for c in self.each]
         return SpeedUps(self.baseline, self.comparator, each, self.mean.reversed(), self.averaged)
@@ -110,6 +114,11 @@ class Ranking:
                 self._judged[baseline, name] = speed_ups.reversed()
         return [speed_ups for name in others if (speed_ups := self._judged[name, baseline]).each]
 
+    def between(self, comparator: str, baseline: str) -> SpeedUps | None:
+        """Return one comparator's speed-ups over a baseline, if the two share a case."""
+        rivals = self.over(baseline) if baseline in self.examples else []
+        return next((speed_ups for speed_ups in rivals if speed_ups.comparator == comparator), None)
+
     def lead(self) -> SpeedUps:
         """Compare the best comparator with the closest rival, preferring one that is not beaten.
 
@@ -119,12 +128,10 @@ class Ranking:
             passing = ({n: p for n, p in c.items() if n not in self.failures} for c in self.cases)
             if cases := [case for case in passing if len(case) > 1]:
                 return replace(self, cases=cases, _judged={}).lead()
-        means = {self.baseline: 1.0} | {
-            speed_ups.comparator: statistics.geometric_mean(
-                c.ratio.ratio or 1 for c in speed_ups.each
-            )
-            for speed_ups in self.over(self.baseline)
-        }
+        means = {self.baseline: 1.0}
+        for speed_ups in self.over(self.baseline):
+            ratios = (case.ratio.ratio or 1 for case in speed_ups.each)
+            means[speed_ups.comparator] = statistics.geometric_mean(ratios)
         leads = [speed_ups.reversed() for speed_ups in self.over(max(means, key=means.__getitem__))]
         return min(leads, key=lambda lead: (lead.mean.verdict == "better", lead.mean.ratio or 0))
 
@@ -179,11 +186,15 @@ def rankings_along(
     having = [point for point in points if axis == TARGET or axis in point.row.axes]
     ranked = [point for point in having if point.cost and not point.repeats_others]
     failed = {(p.row.target, p.row.id): p for p in having if p.row.status in FAILURES}.values()
-    name: Callable[[Point], str] = run_of
     if axis == TARGET:
         ranked = [point for point in ranked if point.ran_on_its_target]
-    else:
-        name = functools.partial(_value_of, axis)
+
+    def name(point: Point) -> str:
+        return run_of(point) if axis == TARGET else as_text(point.row.axes[axis])
+
+    def by_name(case: list[Point]) -> dict[str, Point]:
+        """Map comparators to a case's results. A comparator with several results is left out."""
+        return {n: points[0] for n, points in grouped(case, name).items() if len(points) == 1}
 
     def place(point: Point) -> Hashable:
         return point.row.evidence, "" if axis == TARGET else run_of(point)
@@ -211,24 +222,11 @@ def rankings_along(
 
     for of_one_metric in grouped(ranked, lambda point: point.quantity).values():
         for pool in grouped(of_one_metric, place).values():
-            cases = (_by_name(case, name) for case in grouped(pool, question).values())
+            cases = map(by_name, grouped(pool, question).values())
             if compared := [case for case in cases if len(case) > 1]:
                 measured = list(dict.fromkeys(map(name, pool)))
                 failures = grouped(failures_beside(pool[0], measured), name)
                 yield Ranking(axis, compared, measured, failures, baseline)
-
-
-def _value_of(axis: str, point: Point) -> str:
-    return as_text(point.row.axes[axis])
-
-
-def _by_name(case: list[Point], name: Callable[[Point], str]) -> dict[str, Point]:
-    """Map comparators to a case's results. A comparator with several results is left out."""
-    return {
-        comparator: points[0]
-        for comparator, points in grouped(case, name).items()
-        if len(points) == 1
-    }
 
 
 def _case_name(point: Point, axis: str) -> CaseName:
@@ -270,18 +268,11 @@ def reproduced(published: Ranking, here: Ranking | None) -> Iterator[Reproduced]
     if published.baseline not in (lead.comparator, lead.baseline):
         claims = [*claims, lead]
     for then in claims:
-        over = here.over(then.baseline) if here and then.baseline in here.examples else []
-        now = next(
-            (speed_ups for speed_ups in over if speed_ups.comparator == then.comparator), None
-        )
+        now = here.between(then.comparator, then.baseline) if here else None
         ratios = {case.case: case.ratio for case in now.each} if now else {}
         names = published, then.comparator, then.baseline
         for case in then.each:
             yield Reproduced(*names, case.case, case.ratio, ratios.get(case.case, Ratio()))
         if then.averaged > 1:
-            is_whole = now and _averaged(now) == _averaged(then)  # of other cases it says nothing
+            is_whole = now and now.with_intervals == then.with_intervals  # a mean of the same cases
             yield Reproduced(*names, None, then.mean, now.mean if now and is_whole else Ratio())
-
-
-def _averaged(speed_ups: SpeedUps) -> set[CaseName]:
-    return {case.case for case in speed_ups.each if case.ratio.ci_low}

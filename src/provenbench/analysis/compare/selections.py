@@ -57,10 +57,9 @@ class Selection:
         def keeps(target: str, workload: str) -> bool:
             return target in (targets or [target]) and workload in (workloads or [workload])
 
-        entries = [e for e in self.entries if keeps(e.target, e.workload)]
-        return replace(
-            self, entries=entries, gaps=[g for g in self.gaps if keeps(g.target, g.workload)]
-        )
+        entries = [entry for entry in self.entries if keeps(entry.target, entry.workload)]
+        gaps = [gap for gap in self.gaps if keeps(gap.target, gap.workload)]
+        return replace(self, entries=entries, gaps=gaps)
 
 
 def whole(name: str, evidence: Evidence) -> Selection:
@@ -81,9 +80,7 @@ def selection_of(word: str, evidence: Evidence) -> Selection:
         selection = replace(today.within([word], []), one_target=True)
         if selection.entries or any(gap.status == "pending" for gap in selection.gaps):
             return selection  # an old result must not stand in for one that is due
-        return Selection(
-            word, newest_of_each_case(_kept(evidence, word)), selection.gaps, one_target=True
-        )
+        return replace(selection, entries=newest_of_each_case(_kept(evidence, word)))
     for target in sorted(known, key=len, reverse=True):
         if word.startswith(f"{target}@"):
             entries = _as_of(target, word[len(target) + 1 :], _kept(evidence, target))
@@ -112,9 +109,8 @@ def _as_of(target: str, when: str, entries: list[Entry]) -> list[Entry]:
     except ValueError:
         raise Problem(f"`{when}` is not a date such as 2026-06-30 or 2026-06-30T14:05") from None
     digits = len(re.sub(r"(?<=.{13})(Z|[-+]\d\d:?\d\d)$", "", when))
-    end = (moment.astimezone(datetime.UTC) if moment.tzinfo else moment).isoformat(
-        "T", "microseconds"
-    )
+    moment = moment.astimezone(datetime.UTC) if moment.tzinfo else moment
+    end = moment.isoformat("T", "microseconds")
     before = [e for e in entries if e.record.date and e.record.date[:digits] <= end[:digits]]
     if not before:
         raise Problem(f"`{target}` has no result by {when}; `provenbench history` lists its dates")
@@ -213,8 +209,7 @@ def _pairings(of_a: list[Point], of_b: list[Point], axis: str | None) -> Iterato
         partner = partners[point].in_unit(point.metric.unit) if point in partners else None
         yield Pairing(point, partner, _case(point, axis), doubts.get(point))
     taken = set(partners.values())
-    for point in (point for point in of_b if point not in taken):
-        yield Pairing(None, point, _case(point, axis), doubts.get(point))
+    yield from (Pairing(None, p, _case(p, axis), doubts.get(p)) for p in of_b if p not in taken)
 
 
 def _doubts(
@@ -278,6 +273,7 @@ def _differences(a: dict[str, object], b: dict[str, object]) -> list[tuple[str, 
 
 def _method(point: Point) -> dict[str, object]:
     conditions, about = point.record.conditions, point.record.about
+    operations = about.get("flops") or about.get("operations")
     return {
         "unit": point.metric.unit,
         "better direction": point.metric.better,
@@ -286,9 +282,8 @@ def _method(point: Point) -> dict[str, object]:
         "timing method (warm-up calls)": conditions.get("protocol rehearse"),
         "timing method's version": conditions.get("method"),
         "statistic": _statistic(point.record),
-        "work (operations)": None
-        if point.record.is_imported  # there it is derived from a rounded rate
-        else about.get("flops") or about.get("operations"),
+        # An import's operations are derived from a rounded rate.
+        "work (operations)": None if point.record.is_imported else operations,
         "work (bytes)": None if about.get("flops") else about.get("bytes"),
         "work (steps)": about.get("work"),
         "work (operands)": about.get("operands"),
@@ -305,12 +300,10 @@ def _statistic(record: Record) -> str | None:
 
 
 def _declared_work(record: Record) -> dict[str, object]:
-    command = record.conditions.get("command")
+    command, details = record.conditions.get("command"), record.about.get("details", {})
     return {
         "the command's arguments": command and shlex.split(str(command))[1:],
-        "the benchmark's arguments": record.about.get("details", {}).get("arguments")
-        if record.is_imported
-        else None,
+        "the benchmark's arguments": details.get("arguments") if record.is_imported else None,
         "the check": record.conditions.get("check"),
         "the reference": record.about.get("reference"),
     }

@@ -82,10 +82,8 @@ class SideBySide:
         timed = [] if self.withheld else filter(self.time_of, self.passed)
         order = sorted(timed, key=lambda side: self.time_of(side) or 0)
         # The closest rival is the next fastest, unless the means put another in doubt.
-        order[1:] = sorted(
-            order[1:], key=lambda s: not (self.ratio(order[0], s) or Ratio()).of_means
-        )
-        return order
+        rivals = sorted(order[1:], key=lambda s: not (self.ratio(order[0], s) or Ratio()).of_means)
+        return order[:1] + rivals
 
     @functools.cached_property
     def to_baselines(self) -> dict[str, dict[str, Ratio | None]]:
@@ -116,9 +114,8 @@ class Score:
 
     def shares(self, p: float) -> tuple[float, float, float]:
         """Return `fast_p` by the ratios, by their intervals' worse ends, and by the better ends."""
-        ends = [
-            (r.ratio, r.ci_high or math.inf, r.ci_low or 0) for r in self.ratios if r and r.ratio
-        ]
+        passed = filter(None, self.ratios)
+        ends = [(r.ratio, r.ci_high or math.inf, r.ci_low or 0) for r in passed if r.ratio]
         share, low, high = (sum(end[at] * p < 1 for end in ends) for at in range(3))
         return share / len(self.ratios), low / len(self.ratios), high / len(self.ratios)
 
@@ -144,18 +141,10 @@ def scores_of(lines: Iterable[Line]) -> Iterator[Score]:
         rest = {a: v for a, v in point.row.axes.items() if a not in (PROBLEM_AXIS, CANDIDATE_AXIS)}
         return " ".join(filter(None, (point.row.workload, case_name(rest), "on", point.row.target)))
 
-    for place, results in grouped(
-        (p for p in points if PROBLEM_AXIS in p.row.axes), setting
-    ).items():
+    of_problems = (point for point in points if PROBLEM_AXIS in point.row.axes)
+    for place, results in grouped(of_problems, setting).items():
         problems = grouped(results, lambda point: point.row.axes[PROBLEM_AXIS]).values()
-        ratios = [
-            {
-                _candidate(a): {_candidate(b): _ratio(a, b) for b in problem}
-                for a in problem
-                if _candidate(a) in BASELINES and a.median
-            }
-            for problem in problems
-        ]
+        ratios = list(map(_ratios_by_baseline, problems))
         yield from scores_among(collections.Counter(map(_candidate, results)), ratios, f"{place}: ")
 
 
@@ -168,6 +157,11 @@ def scores_among(
         ratios = [by_name[candidate] for by_name in against if candidate in by_name]
         if ratios and candidate not in (baseline, REFERENCE):
             yield Score(candidate, baseline, ratios, tried[candidate] - len(ratios), place)
+
+
+def _ratios_by_baseline(problem: list[Point]) -> RatiosByBaseline:
+    baselines = (point for point in problem if _candidate(point) in BASELINES and point.median)
+    return {_candidate(a): {_candidate(b): _ratio(a, b) for b in problem} for a in baselines}
 
 
 def _candidate(point: Point) -> str:

@@ -30,11 +30,8 @@ def findings_of(evidence: Evidence) -> list[Finding]:
         measures = grouped(typical, _measure).values()
         workloads = grouped(pool, lambda p: (p.row.target, p.row.workload)).values()
         targets = grouped(pool, lambda p: p.row.target).values()
-        for diagnoses, groups in (
-            (_ACROSS_TARGETS, measures),
-            (_WITHIN_ROWS, workloads),
-            (_OF_TARGETS, targets),
-        ):
+        levels = (_ACROSS_TARGETS, measures), (_WITHIN_ROWS, workloads), (_OF_TARGETS, targets)
+        for diagnoses, groups in levels:
             findings += [f for diagnose in diagnoses for group in groups for f in diagnose(group)]
     kept = (e for e in evidence.entries if e.evidence != "excluded" and e.record.is_swept)
     stored = _with_medians(points_of(kept))

@@ -7,6 +7,7 @@ from provenbench.analysis.points import Point
 from provenbench.model.numerals import rounded
 
 _SHOWN = ("id", "workload", "case", "target", "metric", "label", "median", "unit", "evidence")
+_WORDS = ("kind", "sentence", "next_experiment", "evidence")
 
 
 @dataclass(frozen=True)
@@ -24,13 +25,8 @@ class Finding:
 
     def for_json(self) -> dict[str, object]:
         rows = [{name: getattr(point.row, name) for name in _SHOWN} for point in self.points]
-        words = {"kind": self.kind, "sentence": self.sentence}
-        return {
-            **words,
-            "next_experiment": self.next_experiment,
-            "evidence": self.evidence,
-            "rows": rows,
-        }
+        words = {name: getattr(self, name) for name in _WORDS}
+        return words | {"rows": rows}
 
 
 def with_unit(point: Point, value: float | None = None) -> str:

@@ -47,12 +47,8 @@ def dispatch(points: Sequence[Point]) -> Iterator[Finding]:
 
 def swapped_directions(points: Sequence[Point]) -> Iterator[Finding]:
     """Find metrics whose `better` contradicts their unit."""
-    odd = [
-        p
-        for p in points
-        if {p.row.better, units.usually_better(p.metric.unit)} == {"lower", "higher"}
-    ]
-    if odd:
+    both = {"lower", "higher"}
+    if odd := [p for p in points if {p.row.better, units.usually_better(p.metric.unit)} == both]:
         yield Finding(
             "direction",
             odd,

@@ -123,12 +123,10 @@ def _cliffs_in(axis: str, run: list[Point]) -> Iterator[tuple[float, str, Point,
     amounts = work if work and is_time and len(set(work)) == len(work) else sizes
     ordered = sorted(zip(amounts, run, strict=True), key=lambda pair: pair[0])
     steps = [(b / a, q.cost / p.cost, p, q) for (a, p), (b, q) in itertools.pairwise(ordered)]
-    powers = sorted(
-        (math.log(slower) / math.log(larger) for larger, slower, *_ in steps), reverse=True
-    )
+    powers = sorted(math.log(slower) / math.log(larger) for larger, slower, *_ in steps)
     for larger, slower, before, after in steps:
         # With no count of the work, the other steps show how the cost grows; at most as a cube.
-        seen = powers[1] if len(powers) > 1 else 3
+        seen = powers[-2] if len(powers) > 1 else 3
         power = 1 if amounts is work else min(3, max(seen, int(is_time)))
         if (excess := slower / larger**power) > CLIFF:
             yield excess, axis, before, after
@@ -136,15 +134,13 @@ def _cliffs_in(axis: str, run: list[Point]) -> Iterator[tuple[float, str, Point,
 
 def _cases(points: Sequence[Point]) -> list[list[Point]]:
     """Return each case's targets, fastest first, without work that left a target's device idle."""
-    on_device = (
-        point
-        for point in points
-        if not point.ceiling
-        and point.ran_on_its_target
-        and not (
-            point.record.provenance.get("backend") == "numpy" and point.record.provenance["device"]
-        )
-    )
+
+    def uses_its_device(point: Point) -> bool:
+        provenance = point.record.provenance
+        leaves_it_idle = provenance.get("backend") == "numpy" and provenance["device"]
+        return point.ran_on_its_target and not leaves_it_idle
+
+    on_device = (point for point in points if not point.ceiling and uses_its_device(point))
     cases = grouped(on_device, lambda point: (point.case, point.kind)).values()
     return [sorted(case, key=lambda point: point.cost) for case in cases if len(case) > 1]
 
@@ -202,14 +198,11 @@ def _followed(tied: list[Point], ceilings: Ceilings) -> str:
     for name in (name for name in probes[0] if all(name in of_target for of_target in probes)):
         rates = [p[name].row.throughput or 1 / p[name].cost for p in probes]
         alike[max(rates) <= LEAD * min(rates)].append(name)
-    if not alike[True]:
-        return (
-            f" It follows none of the probes: {listed(alike[False])} differ."
-            if alike[False]
-            else ""
-        )
-    rest = f", and not {listed(alike[False])}" if alike[False] else ""
-    return f" It follows {listed(alike[True])}, on which their probes tie too{rest}."
+    tying, apart = (listed(names) if names else "" for names in alike.values())
+    if not tying:
+        return f" It follows none of the probes: {apart} differ." if apart else ""
+    rest = f", and not {apart}" if apart else ""
+    return f" It follows {tying}, on which their probes tie too{rest}."
 
 
 def inversions(points: Sequence[Point]) -> Iterator[Finding]:

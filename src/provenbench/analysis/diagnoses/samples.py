@@ -81,18 +81,16 @@ def _trend(point: Point) -> tuple[str, float, float] | None:
     signs = [(b > a) - (b < a) for a, b in itertools.combinations(values, 2)]
     first, last = statistics.median(values[:third]), statistics.median(values[-third:])
     # Kendall's tau, at levels that chance reaches in under one run in 300.
-    if abs(statistics.fmean(signs)) >= (0.9 if len(values) < 10 else 0.7) and abs(
-        last - first
-    ) > 0.05 * abs(first):
+    is_steady = abs(statistics.fmean(signs)) >= (0.9 if len(values) < 10 else 0.7)
+    if is_steady and abs(last - first) > 0.05 * abs(first):
         return "from its first processes to its last", first, last
     halves = [
         (statistics.median(s[: len(s) // 2]), statistics.median(s[len(s) // 2 :]))
         for s in point.samples
         if len(s) >= 8
     ]
-    if len(halves) >= 6 and (
-        all(b > 1.1 * a for a, b in halves) or all(a > 1.1 * b for a, b in halves)
-    ):
+    moves = all(b > 1.1 * a for a, b in halves) or all(a > 1.1 * b for a, b in halves)
+    if len(halves) >= 6 and moves:
         early, late = zip(*halves, strict=True)
         return "within every process", statistics.median(early), statistics.median(late)
     return None

@@ -26,6 +26,19 @@ class Measure(NamedTuple):
     better: str | None
     on_device: bool = False
 
+    @staticmethod
+    def for_column(column: str, row: Row) -> "Measure":
+        """Describe a column, with the unit and metric of an example row."""
+        unit, name = row.unit or "", row.metric
+        if name == "value":
+            name = "time" if units.is_time(unit) else ""
+        if column == "throughput":
+            return Measure(column, "throughput", row.throughput_unit or "", "higher")
+        if column == "peak_memory_bytes":
+            return Measure(column, "peak memory", "MiB", "lower")
+        labels = {"median": name, "device_median": "device time", "p95": f"p95 {name}".strip()}
+        return Measure(column, labels[column], unit, row.better, column == "device_median")
+
     @property
     def heading(self) -> str:
         """The label with the unit: `time (ms)`."""
@@ -43,19 +56,6 @@ class Datum(NamedTuple):
     low: float | None = None
     high: float | None = None
     is_inconclusive: bool = False
-
-
-def measure_of(column: str, row: Row) -> Measure:
-    """Describe a column, with the unit and metric of an example row."""
-    unit, name = row.unit or "", row.metric
-    if name == "value":
-        name = "time" if units.is_time(unit) else ""
-    if column == "throughput":
-        return Measure(column, "throughput", row.throughput_unit or "", "higher")
-    if column == "peak_memory_bytes":
-        return Measure(column, "peak memory", "MiB", "lower")
-    labels = {"median": name, "device_median": "device time", "p95": f"p95 {name}".strip()}
-    return Measure(column, labels[column], unit, row.better, column == "device_median")
 
 
 def datum_of(point: Point, column: str) -> Datum:
@@ -120,7 +120,3 @@ def varying(coordinates: Sequence[Mapping[str, Value]]) -> list[str]:
     axes = dict.fromkeys(axis for at in coordinates for axis in at)
     differing = (axis for axis in axes if len({repr(at.get(axis)) for at in coordinates}) > 1)
     return sorted(differing, key=lambda axis: axis == TARGET)
-
-
-def result_key(row: Row) -> str:
-    return f"{row.id} {row.metric}"

@@ -12,24 +12,10 @@ from provenbench.analysis.points import grouped, stated_axes
 from provenbench.analysis.summary import Row
 from provenbench.model.disturbance import DISTURBED
 from provenbench.model.numerals import rounded
+from provenbench.report.charts import scales
 from provenbench.report.charts.chart import Chart, Form, Mark, Panel, Scale, Series
-from provenbench.report.charts.data import (
-    FREE_TEXT,
-    Datum,
-    Measure,
-    label_of,
-    one_line,
-    result_key,
-    varying,
-)
-from provenbench.report.charts.scales import (
-    COLOURS,
-    Palette,
-    is_wide,
-    named_scale,
-    size_scale,
-    value_scale,
-)
+from provenbench.report.charts.data import FREE_TEXT, Datum, Measure, label_of, one_line, varying
+from provenbench.report.charts.scales import COLOURS, Palette
 from provenbench.report.text.context import WEAK, cautions, claims, is_weak
 from provenbench.study.cases import COMPARATOR_AXIS
 from provenbench.study.figures import SPEED_UP, WITHOUT_INTERVAL, FigureEntry
@@ -93,19 +79,10 @@ class FigurePlan:
         data, first = self.data, self.panels[0]
         members = grouped(data, self._series_name)
         numbers = {name: number for number, name in enumerate(members)}
-        shared = {
-            m: self._scale(group) for m, group in grouped(self.panels, lambda p: p.measure).items()
-        }
-        made = [
-            panel_of(
-                plan,
-                shared[plan.measure] if self.shares_scale else self._scale([plan]),
-                lambda datum: numbers[self._series_name(datum)],
-                self._series_name,
-                self.figure.xscale,
-            )
-            for plan in self.panels
-        ]
+        by_measure = grouped(self.panels, lambda plan: plan.measure)
+        shared = {measure: self._scale(plans) for measure, plans in by_measure.items()}
+        ys = (shared[p.measure] if self.shares_scale else self._scale([p]) for p in self.panels)
+        made = [self._panel(plan, y, numbers) for plan, y in zip(self.panels, ys, strict=True)]
         panels = [panel for panel, _ in made]
         steps = [label.sentence for _, labels in made for label in labels]
         is_labelled = all(plan.form == "bars" and not plan.x for plan in self.panels)
@@ -118,12 +95,54 @@ class FigurePlan:
             has_legend=bool(self.hue) and not is_labelled,
             series=list(self._series(members, palette)),
             panels=panels,
-            footer=_footer(panels, data, first.measure, [*self.notes, *steps], self.baselines),
+            footer=self._footer(panels, steps),
             across=min(across, len(panels)),
             reference=1 if first.measure.column == SPEED_UP else None,
             inches=self.figure.size,
             formats=("png", "svg", "pdf") if self.for_paper else ("png", "svg"),
         )
+
+    def _panel(
+        self, plan: PanelPlan, y: Scale, series: dict[str, int]
+    ) -> tuple[Panel, list[StepLabel]]:
+        """Place a panel's data: as bars, along a size or commits, or by rank if there are many."""
+
+        def series_of(datum: Datum) -> int:
+            return series[self._series_name(datum)]
+
+        data, form, steps = plan.data, plan.form, list[StepLabel]()
+        if form == "lines":
+            places = [float(datum.at[plan.x[0]]) for datum in data]
+            log = self.figure.xscale == "log" if self.figure.xscale else scales.is_wide(places, 12)
+            x = scales.size_scale(plan.x[0], places, log=log)
+        elif form == "trend":
+            x, places, steps = _along_commits(plan, series_of)
+        elif form == "ranks":
+            lines = grouped((r for r in data if r.value is not None), series_of).values()
+            ranked = [sorted(line, key=lambda datum: datum.value or 0) for line in lines]
+            data = [datum for line in ranked for datum in line]
+            places = [float(rank) for line in ranked for rank in range(1, len(line) + 1)]
+            count = max(places, default=1)
+            quarters = [float(round(1 + (count - 1) * quarter / 4)) for quarter in range(5)]
+            x = scales.size_scale(
+                "cases, each line in order of its own values", quarters, log=False
+            )
+        else:
+            names = [label_of(datum.at, plan.x) or self._series_name(datum) for datum in data]
+            numbers = {name: number for number, name in enumerate(dict.fromkeys(names))}
+            x, places = (
+                scales.named_scale(", ".join(plan.x), list(numbers)),
+                [numbers[n] for n in names],
+            )
+            form = "dots" if y.log or plan.measure.column == SPEED_UP else "bars"
+        # A failure has no colour to say whose it is.
+        is_grouped = plan.form == "bars" and plan.x and len(set(map(series_of, data))) > 1
+        marks = []
+        for datum, place in zip(data, places, strict=True):
+            owner = f"{self._series_name(datum)}: " if is_grouped else ""
+            marks.append(_mark(datum, series_of(datum), place, form, plan.measure, owner))
+        marks.sort(key=lambda mark: (mark.x, mark.series))
+        return Panel(plan.title, form, x, y, marks, [step[:2] for step in steps], []), steps
 
     def _series_name(self, datum: Datum) -> str:
         name = label_of(datum.at, self.hue, named=True) or str(datum.at[TARGET])
@@ -149,57 +168,45 @@ class FigurePlan:
         values = [datum.value for datum in data if datum.value is not None]
         is_ratio = measure.column == SPEED_UP
         # Rates are comparable across cases, so a short bar says enough. Times grow with the work.
-        is_log = is_ratio or is_wide(values, 200 if measure.column == "throughput" else 30)
+        is_log = is_ratio or scales.is_wide(values, 200 if measure.column == "throughput" else 30)
         log = self.figure.yscale == "log" if self.figure.yscale else is_log
         ends = [end for r in data for end in (r.low, r.high) if end is not None]
         if values and min(values) > 0:
             least, most = min(values) / _MAX_INTERVAL_FACTOR, max(values) * _MAX_INTERVAL_FACTOR
             ends = [min(max(end, least), most) for end in ends]
-        return value_scale(
-            measure.heading,
-            [*values, *ends, *([0.9, 1.1] if is_ratio else [])],
-            log=log,
-            from_zero=panels[0].form != "trend",
-            suffix="×" if is_ratio else "",
+        shown = [*values, *ends, *([0.9, 1.1] if is_ratio else [])]
+        from_zero, suffix = panels[0].form != "trend", "×" if is_ratio else ""
+        return scales.value_scale(
+            measure.heading, shown, log=log, from_zero=from_zero, suffix=suffix
         )
 
     def _subtitle(self) -> str:
         """Say what all the data share, and which way is better."""
         data, better = self.data, self.panels[0].measure.better
         first, differing = data[0], varying([datum.at for datum in data])
-        shared = [
-            a
-            for a in (*stated_axes(first.point.row), FREE_TEXT, TARGET)
-            if a not in (*differing, *self.hue)
-        ]
+        axes = *stated_axes(first.point.row), FREE_TEXT, TARGET
+        shared = [axis for axis in axes if axis not in (*differing, *self.hue)]
         values = dict.fromkeys(label_of(first.at, [axis], named=True) for axis in shared)
-        unsaid = (
-            value for value in values if value and value not in self.title.replace(",", "").split()
-        )
+        said = self.title.replace(",", "").split()
+        unsaid = (value for value in values if value and value not in said)
         parts = ", ".join(unsaid), better and f"{better} is better"
         return " · ".join(filter(None, parts))
 
-
-def _footer(
-    panels: Sequence[Panel],
-    data: Sequence[Datum],
-    measure: Measure,
-    notes: Sequence[str],
-    baselines: Sequence[Row],
-) -> list[str]:
-    """Return a chart's footer: the method and the key, then cautions, then devices and dates."""
-    rows = [*baselines, *(datum.point.row for datum in data)]
-    without = [DISTURBED] if measure.on_device else [DISTURBED, "device_clock"]
-    noted = [*dict.fromkeys(notes), *cautions(rows, without=without)]
-    if more := len(noted[_MOST_NOTES:]):
-        noted = [*noted[:_MOST_NOTES], f"The report has {more} more of these."]
-    method = [*_method(panels, data, measure), *_key(panels, data)]
-    if any(row.status == "unverified" for row in baselines):
-        method.append("The baseline is unverified.")
-    is_marked = not baselines and all(panel.form != "ranks" for panel in panels)
-    if not is_marked and (disturbed := sum(row.is_disturbed for row in rows)):
-        method.append(f"Other work disturbed {disturbed:,} of the {len(rows):,} results behind it.")
-    return [*filter(None, [" ".join(method)]), *noted, *claims(rows)]
+    def _footer(self, panels: Sequence[Panel], steps: Sequence[str]) -> list[str]:
+        """Return the method and the key, then the notes and cautions, then devices and dates."""
+        data, measure = self.data, self.panels[0].measure
+        rows = [*self.baselines, *(datum.point.row for datum in data)]
+        without = [DISTURBED] if measure.on_device else [DISTURBED, "device_clock"]
+        noted = [*dict.fromkeys([*self.notes, *steps]), *cautions(rows, without=without)]
+        if more := len(noted[_MOST_NOTES:]):
+            noted = [*noted[:_MOST_NOTES], f"The report has {more} more of these."]
+        method = [*_method(panels, data, measure), *_key(panels, data)]
+        if any(row.status == "unverified" for row in self.baselines):
+            method.append("The baseline is unverified.")
+        is_marked = not self.baselines and all(panel.form != "ranks" for panel in panels)
+        if not is_marked and (count := sum(row.is_disturbed for row in rows)):
+            method.append(f"Other work disturbed {count:,} of the {len(rows):,} results behind it.")
+        return [*filter(None, [" ".join(method)]), *noted, *claims(rows)]
 
 
 def _method(panels: Sequence[Panel], data: Sequence[Datum], measure: Measure) -> Iterator[str]:
@@ -219,9 +226,8 @@ def _method(panels: Sequence[Panel], data: Sequence[Datum], measure: Measure) ->
         yield "Imported rows are as their source gives them."
     if any(is_weak(datum.point.row) for datum in measured):
         yield WEAK
-    if any(
-        m.high and m.low and (m.high > p.y.high or m.low < p.y.low) for p in panels for m in p.marks
-    ):
+    marks = ((mark, panel.y) for panel in panels for mark in panel.marks)
+    if any(m.high and m.low and (m.high > y.high or m.low < y.low) for m, y in marks):
         yield "An interval that meets the edge goes on past it."
     if len({(panel.y.low, panel.y.high) for panel in panels}) > 1:
         yield "Panels differ in scale."
@@ -247,48 +253,6 @@ def _key(panels: Sequence[Panel], data: Sequence[Datum]) -> Iterator[str]:
         yield f"{left_out:,} with no figure are not drawn."
 
 
-def panel_of(
-    plan: PanelPlan,
-    y: Scale,
-    series_of: Callable[[Datum], int],
-    name_of: Callable[[Datum], str],
-    xscale: str | None,
-) -> tuple[Panel, list[StepLabel]]:
-    """Make a panel. `series_of` numbers a datum's series, and `name_of` names it."""
-    data, form, steps = plan.data, plan.form, list[StepLabel]()
-    if form == "lines":
-        places = [float(datum.at[plan.x[0]]) for datum in data]
-        x = size_scale(plan.x[0], places, log=xscale == "log" if xscale else is_wide(places, 12))
-    elif form == "trend":
-        x, places, steps = _along_commits(plan, series_of)
-    elif form == "ranks":
-        lines = grouped((r for r in data if r.value is not None), series_of).values()
-        ranked = [sorted(line, key=lambda datum: datum.value or 0) for line in lines]
-        data = [datum for line in ranked for datum in line]
-        places = [float(rank) for line in ranked for rank in range(1, len(line) + 1)]
-        x = _rank_scale(max(places, default=1))
-    else:
-        names = [label_of(datum.at, plan.x) or name_of(datum) for datum in data]
-        numbers = {name: number for number, name in enumerate(dict.fromkeys(names))}
-        x, places = named_scale(", ".join(plan.x), list(numbers)), [numbers[n] for n in names]
-        form = "dots" if y.log or plan.measure.column == SPEED_UP else "bars"
-    # A failure has no colour to say whose it is.
-    is_grouped = plan.form == "bars" and plan.x and len(set(map(series_of, data))) > 1
-    marks = [
-        _mark(
-            datum,
-            series_of(datum),
-            place,
-            form,
-            plan.measure,
-            f"{name_of(datum)}: " if is_grouped else "",
-        )
-        for datum, place in zip(data, places, strict=True)
-    ]
-    marks.sort(key=lambda mark: (mark.x, mark.series))
-    return Panel(plan.title, form, x, y, marks, [step[:2] for step in steps], []), steps
-
-
 def _mark(
     datum: Datum, series: int, place: float, form: Form, measure: Measure, owner: str
 ) -> Mark:
@@ -301,12 +265,7 @@ def _mark(
         text += "†" if row.status == "unverified" else ""
     hollow = datum.is_inconclusive or row.is_disturbed or row.evidence == "carried-forward"
     hollow = hollow and datum.value is not None and form != "ranks"
-    return Mark(series, place, *datum[2:5], text, hollow, result_key(row))
-
-
-def _rank_scale(count: float) -> Scale:
-    ranks = [float(round(1 + (count - 1) * quarter / 4)) for quarter in range(5)]
-    return size_scale("cases, each line in order of its own values", ranks, log=False)
+    return Mark(series, place, *datum[2:5], text, hollow, row.result_key)
 
 
 def _along_commits(
@@ -327,7 +286,7 @@ def _along_commits(
     every = math.ceil(len(names) / _MOST_COMMIT_LABELS)
     spaced = (p for p in range(0, len(names), every) if all(abs(p - s) >= every for s in stepped))
     ticks = [(float(place), names[place]) for place in sorted({*stepped, *spaced})]
-    return named_scale("", names)._replace(ticks=ticks), [*map(place_of, plan.data)], steps
+    return scales.named_scale("", names)._replace(ticks=ticks), [*map(place_of, plan.data)], steps
 
 
 def _steps(

@@ -52,10 +52,8 @@ _WHISKER_Y, _NUMBER_Y = 0.3, -0.08
 
 @contextlib.contextmanager
 def _style(charts: Sequence[Chart], name: str) -> Iterator[None]:
-    with (
-        matplotlib.style.context(["seaborn-v0_8-whitegrid", _STYLE]),
-        fonts_for("".join(chart.to_json() for chart in charts), name),
-    ):
+    text = "".join(chart.to_json() for chart in charts)
+    with matplotlib.style.context(["seaborn-v0_8-whitegrid", _STYLE]), fonts_for(text, name):
         yield
 
 
@@ -83,11 +81,7 @@ def write_pdf(charts: Sequence[Chart], title: str, path: Path) -> None:
     from matplotlib.backends.backend_pdf import PdfPages
 
     about = {"Title": title, **_METADATA["pdf"]}
-    with (
-        _style(charts, str(path)),
-        replacing(path) as partial,
-        PdfPages(partial, metadata=about) as pdf,
-    ):
+    with _style(charts, str(path)), replacing(path) as file, PdfPages(file, metadata=about) as pdf:
         for chart in charts:
             pdf.savefig(draw(chart))
         if not charts:
@@ -151,9 +145,8 @@ def _panel_inches(panel: Panel) -> tuple[float, float]:
     """Return the width and height that a panel needs."""
     if panel.form in ("bars", "dots"):
         longest = max(len(label) for _, label in panel.x.ticks)
-        return 3.2 + 0.065 * min(longest, 40), 0.75 + 0.21 * _lanes(panel)[-1] + 0.2 * bool(
-            panel.title
-        )
+        height = 0.75 + 0.21 * _lanes(panel)[-1] + 0.2 * bool(panel.title)
+        return 3.2 + 0.065 * min(longest, 40), height
     return {"trend": (9, 4), "roofline": (8, 4.6)}.get(panel.form, (3.6, 2.9))
 
 
@@ -222,14 +215,8 @@ def _draw_bars(axes: Axes, series: list[Series], panel: Panel, marks: pd.DataFra
             width = 0.8 / (bars["lane"].diff().min() if len(bars) > 1 else 1)
             shape = {"orient": "h", "native_scale": True, "errorbar": None, "width": width}
             sns.barplot(bars, x="value", y="lane", lw=1, ax=axes, **shape, **colours)
-    axes.hlines(
-        drawn["lane"] + _WHISKER_Y,
-        drawn["low"],
-        drawn["high"],
-        color=_INK,
-        lw=1,
-        zorder=2.5,
-    )
+    whiskers = drawn["lane"] + _WHISKER_Y
+    axes.hlines(whiskers, drawn["low"], drawn["high"], color=_INK, lw=1, zorder=2.5)
     for mark, lane in zip(panel.marks, marks["lane"], strict=True):
         value = max(panel.y.low, 0) if mark.value is None else mark.value
         colour = _FAILED_COLOUR if mark.value is None else _INK
@@ -248,9 +235,8 @@ def _draw_bars(axes: Axes, series: list[Series], panel: Panel, marks: pd.DataFra
 def _draw_lines(axes: Axes, series: list[Series], panel: Panel, marks: pd.DataFrame) -> None:
     for number, points in marks.groupby("series"):
         style, drawn = series[int(str(number))], points.dropna(subset="value")
-        axes.fill_between(
-            points["x"], points["low"], points["high"], color=style.colour, alpha=0.2, lw=0
-        )
+        band = points["x"], points["low"], points["high"]
+        axes.fill_between(*band, color=style.colour, alpha=0.2, lw=0)
         if style.joined and len(drawn):
             # A size with no value ends a stretch, so that no line is drawn across it.
             stretches = points.assign(stretch=points["value"].isna().cumsum())
@@ -265,9 +251,8 @@ def _draw_lines(axes: Axes, series: list[Series], panel: Panel, marks: pd.DataFr
         sns.scatterplot(drawn, x="x", y="value", s=20, lw=1, zorder=3, ax=axes, **look)
         failed = points["x"][points["value"].isna()]
         if len(failed):
-            (crosses,) = axes.plot(
-                failed, [0] * len(failed), "x", transform=axes.get_xaxis_transform()
-            )
+            along_the_edge = axes.get_xaxis_transform()
+            (crosses,) = axes.plot(failed, [0] * len(failed), "x", transform=along_the_edge)
             crosses.set(color=style.colour, mew=1.5, zorder=4, clip_on=False)
 
 

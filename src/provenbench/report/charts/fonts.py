@@ -20,10 +20,7 @@ def fonts_for(text: str, name: str) -> Iterator[None]:
         logging.getLogger("provenbench").warning(_advice(name, missing))
     settings = {
         "font.family": [_BUILT_IN_FONT, *families, "sans-serif"],
-        "font.sans-serif": [
-            _BUILT_IN_FONT,
-            "Verdana",
-        ],  # an SVG viewer may lack the first
+        "font.sans-serif": [_BUILT_IN_FONT, "Verdana"],  # an SVG viewer may lack the first
         "text.parse_math": False,  # a name with dollar signs is not mathematics
         "svg.fonttype": "none",
         "pdf.fonttype": 42,

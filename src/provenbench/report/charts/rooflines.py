@@ -8,7 +8,7 @@ from provenbench.analysis.points import Point, grouped, stated_axes
 from provenbench.files.layout import slug
 from provenbench.model.numerals import rounded
 from provenbench.report.charts.chart import Callout, Chart, Mark, Panel, Scale, Series
-from provenbench.report.charts.data import Datum, datum_of, label_of, result_key
+from provenbench.report.charts.data import Datum, datum_of, label_of
 from provenbench.report.charts.scales import COLOURS, Palette, value_scale
 from provenbench.report.text.context import cautions, claims
 from provenbench.study.cases import COMPARATOR_AXIS
@@ -47,20 +47,12 @@ def _roofline(
 
     members = grouped(data, _comparator)
     colours = palette.colours(members)
-    series = [
-        Series(n, colour, COLOURS.index(colour), joined=False) for n, colour in colours.items()
-    ]
-    marks = [
-        Mark(
-            n,
-            _intensity(r.point),
-            r.value,
-            hollow=r.point.row.is_disturbed,
-            result=result_key(r.point.row),
-        )
-        for n, line in enumerate(members.values())
-        for r in line
-    ]
+    series, marks = [], []
+    for number, (name, colour) in enumerate(colours.items()):
+        series.append(Series(name, colour, COLOURS.index(colour), joined=False))
+        for datum in members[name]:
+            mark, row = Mark(number, _intensity(datum.point), datum.value), datum.point.row
+            marks.append(mark._replace(hollow=row.is_disturbed, result=row.result_key))
     names: list[_Name] = []
     for name, peak in peaks.items():
         corners = x.low, max(x.low, peak / bandwidth), x.high
@@ -73,6 +65,7 @@ def _roofline(
 
     used = [point.row for name, point in ceilings.items() if name in (*peaks, BANDWIDTH)]
     rows = used + [datum.point.row for datum in data]
+    caption = " ".join(_caption(rates, data, len(named)))
     return Chart(
         name=f"{slug(target)}+roofline",
         workload=None,
@@ -81,11 +74,7 @@ def _roofline(
         has_legend=bool(members),
         series=series,
         panels=[Panel("", "roofline", x, y, marks, [], _callouts(names, y))],
-        footer=[
-            " ".join(_caption(rates, data, len(named))),
-            *cautions(used, without=["device_clock"]),
-            *claims(rows),
-        ],
+        footer=[caption, *cautions(used, without=["device_clock"]), *claims(rows)],
     )
 
 

@@ -6,9 +6,8 @@ Most figures follow from the axes. A suite may design other figures, and a case'
 import collections
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
-from provenbench.analysis.compare.rankings import TARGET, Ranking
+from provenbench.analysis.compare.rankings import TARGET
 from provenbench.analysis.intervals import ClockName
 from provenbench.analysis.points import Point, grouped, points_of
 from provenbench.files.layout import slug
@@ -16,15 +15,7 @@ from provenbench.model.axes import as_text
 from provenbench.model.medians import is_part
 from provenbench.records.evidence import Entry, Line
 from provenbench.report.charts.chart import Chart, Form
-from provenbench.report.charts.data import (
-    Datum,
-    Measure,
-    datum_of,
-    label_of,
-    measure_of,
-    speed_ups,
-    varying,
-)
+from provenbench.report.charts.data import Datum, Measure, datum_of, label_of, speed_ups, varying
 from provenbench.report.charts.figure_plan import MOST_BARS, MOST_PANELS, FigurePlan, PanelPlan
 from provenbench.report.charts.rooflines import rooflines
 from provenbench.report.charts.scales import COLOURS, Palette
@@ -69,9 +60,9 @@ def workload_charts(results: WorkloadResults, palette: Palette) -> list[Chart]:
     if results.figures:
         plans = [_configured_plan(results, wholes, figure) for figure in results.figures]
     else:
-        plain = [point for point in wholes if not placement_of(point)]
-        plans = [*_usual_plans(results, plain), *plan_designed_figures(wholes)]
-    plans.append(plan_parts([p for p in results.points if is_part(p.row.metric)]))
+        plain = [point for point in wholes if not _placement_of(point)]
+        plans = [*_usual_plans(results, plain), *_plan_designed_figures(wholes)]
+    plans.append(_plan_parts([p for p in results.points if is_part(p.row.metric)]))
     return [chart for plan in plans if plan for chart in plan.charts(palette)]
 
 
@@ -87,7 +78,7 @@ def _usual_column(results: WorkloadResults, points: Sequence[Point]) -> str:
 def _usual_plans(results: WorkloadResults, points: list[Point]) -> Iterator[FigurePlan]:
     groups = alike(points)
     for group in groups:
-        plan = plan_measure(results, group, _usual_column(results, group), FigureEntry())
+        plan = _plan_measure(results, group, _usual_column(results, group), FigureEntry())
         measure = plan.panels[0].measure
         if groups[1:]:
             part = measure.unit if measure.column == "throughput" else group[0].row.metric
@@ -95,7 +86,7 @@ def _usual_plans(results: WorkloadResults, points: list[Point]) -> Iterator[Figu
             plan = replace(plan, name=name, title=f"{plan.title}: {part}")
         if plan.hue and plan.hue[0] in results.axes and _has_many_cases(plan):
             figure = FigureEntry(hue=plan.hue[0])
-            if ratios := plan_speed_ups(results, group, results.clock, figure):
+            if ratios := _plan_speed_ups(results, group, results.clock, figure):
                 name, title = f"{plan.name}+{SPEED_UP}", f"{plan.title}: {SPEED_UP}"
                 yield replace(ratios, name=name, title=title)
         yield plan
@@ -120,7 +111,7 @@ def _configured_plan(
     figure = figure.model_copy(update={"hue": results.hue_of(figure)})
     if figure.baseline or figure.measure == SPEED_UP:
         clock: ClockName = "device" if figure.measure == "device_median" else "wall"
-        if plan := plan_speed_ups(results, group, clock, figure):
+        if plan := _plan_speed_ups(results, group, clock, figure):
             return replace(plan, for_paper=True)
         notes = ["There is no speed-up to draw: the baseline shares no case of equal work."]
     if others := sum(p.row.metric == group[0].row.metric for p in points) - len(group):
@@ -128,22 +119,26 @@ def _configured_plan(
     column = "median" if is_metric else figure.measure
     if column in (None, SPEED_UP):
         column = _usual_column(results, group)
-    plan = plan_measure(results, group, column or "median", figure)
+    plan = _plan_measure(results, group, column or "median", figure)
     return replace(plan, notes=notes, for_paper=True)
 
 
-def plan_measure(
+def _plan_measure(
     results: WorkloadResults, points: list[Point], column: str, figure: FigureEntry
 ) -> FigurePlan:
-    measure = measure_of(column, next(p.row for p in points if p.row.median is not None))
+    measure = Measure.for_column(column, next(p.row for p in points if p.row.median is not None))
     return _plan_by_roles(results, [datum_of(point, column) for point in points], measure, figure)
 
 
-def plan_speed_ups(
+def _plan_speed_ups(
     results: WorkloadResults, points: list[Point], clock: ClockName, figure: FigureEntry
 ) -> FigurePlan | None:
     """Plan the speed-ups of one metric's results, if any of them has a baseline."""
-    if not (rankings := _rankings_for(results, points[0].row.metric, clock, figure)):
+    # They are along the figure's `hue`, or along the first free axis that has any rankings.
+    free = [axis for axis in results.axes if axis not in (figure.x, figure.col)]
+    along = (results.along(axis, clock) for axis in ([figure.hue] if figure.hue else free))
+    matching = ([r for r in each if r.example.row.metric == points[0].row.metric] for each in along)
+    if not (rankings := next(filter(None, matching), None)):
         return None
     axis, baseline = rankings[0].axis, results.baseline_of(figure) or rankings[0].baseline
     ids = {point.row.id for point in points}
@@ -151,19 +146,15 @@ def plan_speed_ups(
     if not ratios:
         return None
     name, drawn = with_short_hashes(baseline), {datum.point.row.id for datum in ratios}
-    rest = (
-        datum_of(point, "median")
-        for point in points
-        if point.row.id not in drawn and not point.repeats_others
-    )
+    undrawn = (point for point in points if point.row.id not in drawn and not point.repeats_others)
+    rest = (datum_of(point, "median") for point in undrawn)
     others = [datum for datum in rest if label_of(datum.at, [axis]) != name]
     failed = [datum for datum in others if datum.value is None]
 
     label = f"{SPEED_UP} over {name}" + (", by device time" if clock == "device" else "")
     measure = Measure(SPEED_UP, label, "", "higher", clock == "device")
-    plan = _plan_by_roles(
-        results, ratios + failed, measure, figure.model_copy(update={"hue": axis})
-    )
+    figure = figure.model_copy(update={"hue": axis})
+    plan = _plan_by_roles(results, ratios + failed, measure, figure)
     cases = (case for ranking in rankings for case in ranking.cases if baseline in case)
     bases = [case[baseline].row for case in cases if case[baseline].row.id in ids]
     left_out = len(others) - len(failed)
@@ -171,50 +162,39 @@ def plan_speed_ups(
     return replace(plan, notes=[note] if left_out else [], baselines=bases)
 
 
-def _rankings_for(
-    results: WorkloadResults, metric: str, clock: ClockName, figure: FigureEntry
-) -> list[Ranking]:
-    """Return the rankings along the figure's `hue`, or along the first free axis that has any."""
-    free = [axis for axis in results.axes if axis not in (figure.x, figure.col)]
-    for axis in [figure.hue] if figure.hue else free:
-        if rankings := [r for r in results.along(axis, clock) if r.example.row.metric == metric]:
-            return rankings
-    return []
-
-
 def _plan_by_roles(
     results: WorkloadResults, data: list[Datum], measure: Measure, figure: FigureEntry
 ) -> FigurePlan:
     data = _told_apart(data)
-    roles = _roles_of(data, results.axes, figure)
+    form, x, hue, col = _roles_of(data, results.axes, figure)
     # With the target first, the panels of one machine stand together.
-    col = sorted(roles.col, key=lambda axis: axis != TARGET)
+    col = sorted(col, key=lambda axis: axis != TARGET)
     groups = grouped(data, lambda datum: label_of(datum.at, col, named=True))
-    is_crowded = roles.form == "bars" and max(map(len, groups.values())) > MOST_BARS and roles.x
-    form = "ranks" if is_crowded else roles.form
-    panels = [PanelPlan(title, form, roles.x, group, measure) for title, group in groups.items()]
-    plan = FigurePlan(slug(results.name), results.name, roles.hue, panels, figure)
+    if form == "bars" and x and max(map(len, groups.values())) > MOST_BARS:
+        form = "ranks"
+    panels = [PanelPlan(title, form, x, group, measure) for title, group in groups.items()]
+    plan = FigurePlan(slug(results.name), results.name, hue, panels, figure)
     return replace(plan, shares_scale=form != "trend")  # or a step of 5% would not show
 
 
-class _Roles(NamedTuple):
-    """Which axes run along a chart, which differ by colour, and which by panel."""
+def _roles_of(
+    data: Sequence[Datum], compared: Sequence[str], figure: FigureEntry
+) -> tuple[Form, list[str], list[str], list[str]]:
+    """Return the form, and the axes that run along a chart, differ by colour and by panel.
 
-    form: Form
-    x: list[str]
-    hue: list[str]
-    col: list[str]
-
-
-def _roles_of(data: Sequence[Datum], compared: Sequence[str], figure: FigureEntry) -> _Roles:
-    """Give a role to every axis that varies. The choices in `figure` come before the defaults."""
+    Every axis that varies gets a role. The choices in `figure` come before the defaults.
+    """
     taken = figure.x, figure.hue, figure.col
     free = [axis for axis in varying([datum.at for datum in data]) if axis not in taken]
     along = figure.x or next((axis for axis in free if _is_commits(data, axis)), None)
     hue = figure.hue or next((a for a in compared if a in free and a != along), None)
     along = along or _size_axis(data, [axis for axis in free if axis != hue], free, taken)
     free = [axis for axis in free if axis not in (along, hue)]
-    form = _form(data, along)
+    form: Form = "bars"
+    if along and _is_commits(data, along):
+        form = "trend"
+    elif along and _is_numeric(data, along) and _count(data, [along]) > 1:
+        form = "lines"
     if not hue and form == "lines" and free and _count(data, free[-1:]) <= len(COLOURS):
         hue = free.pop()
 
@@ -230,15 +210,8 @@ def _roles_of(data: Sequence[Datum], compared: Sequence[str], figure: FigureEntr
         if _count(data, [*col, fewest]) <= _MAX_SPLIT_PANELS:
             x, col = [axis for axis in x if axis != fewest], [*col, fewest]
     if _count(data, hues) > len(COLOURS) and not figure.hue:
-        return _Roles("bars", [], hues, x + col)  # each bar is named, since colours repeat
-    return _Roles(form, x, hues, col)
-
-
-def _form(data: Sequence[Datum], along: str | None) -> Form:
-    if along and _is_commits(data, along):
-        return "trend"
-    is_size = along and _is_numeric(data, along) and _count(data, [along]) > 1
-    return "lines" if is_size else "bars"
+        return "bars", [], hues, x + col  # each bar is named, since colours repeat
+    return form, x, hues, col
 
 
 def _size_axis(
@@ -269,13 +242,13 @@ def _count(data: Sequence[Datum], axes: Sequence[str]) -> int:
     return len(grouped(data, lambda datum: label_of(datum.at, axes)))
 
 
-def placement_of(point: Point) -> Placement | None:
+def _placement_of(point: Point) -> Placement | None:
     return next(filter(None, (hook(point.row.axes) for hook in PLACEMENTS)), None)
 
 
-def plan_designed_figures(points: Sequence[Point]) -> Iterator[FigurePlan]:
+def _plan_designed_figures(points: Sequence[Point]) -> Iterator[FigurePlan]:
     """Lay out the figures that a workload designs itself."""
-    placed = ((datum_of(p, "throughput"), place) for p in points if (place := placement_of(p)))
+    placed = ((datum_of(p, "throughput"), place) for p in points if (place := _placement_of(p)))
     for words, in_figure in grouped(placed, lambda pair: pair[1].figure).items():
         data, first = [datum for datum, _ in in_figure], in_figure[0][1]
         if not any(datum.value for datum in data):
@@ -297,7 +270,7 @@ def _plan_designed_panel(place: Placement, data: list[Datum]) -> PanelPlan:
     return PanelPlan(place.panel, form, x or place.variables[:1], data, measure)
 
 
-def plan_parts(points: Sequence[Point]) -> FigurePlan | None:
+def _plan_parts(points: Sequence[Point]) -> FigurePlan | None:
     """Give each case on each target a panel, with a bar for each of its parts."""
     if not points:
         return None
@@ -308,9 +281,8 @@ def plan_parts(points: Sequence[Point]) -> FigurePlan | None:
         PanelPlan(title, "bars", [_PART], list(map(_as_part, parts)), measure)
         for title, parts in grouped(data, lambda d: label_of(d.at, axes, named=True)).items()
     ]
-    return FigurePlan(
-        f"{slug(row.workload)}+parts", f"{row.workload}: its parts", [], panels, shares_scale=False
-    )
+    name, title = f"{slug(row.workload)}+parts", f"{row.workload}: its parts"
+    return FigurePlan(name, title, [], panels, shares_scale=False)
 
 
 def _as_part(datum: Datum) -> Datum:

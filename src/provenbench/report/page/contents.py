@@ -81,9 +81,8 @@ class Contents:
 
     @property
     def charts(self) -> list[Chart]:
-        today, past = (
-            [c for s in sections for c in s.charts] for sections in (self.sections, self.historical)
-        )
+        today = (chart for section in self.sections for chart in section.charts)
+        past = (chart for section in self.historical for chart in section.charts)
         return [*today, *self.rooflines, *past]
 
     @property
@@ -213,7 +212,11 @@ def contents_from(study: Study, evidence: Evidence, published: Evidence | None =
     charts = grouped(study_charts(workloads, palette), lambda chart: chart.workload)
     claimed = current_results(published, study) if published else None
     theirs = grouped(study_charts(claimed or [], palette), lambda chart: chart.workload)
-    sections = [_section(w, charts.get(w.name, []), theirs.get(w.name, [])) for w in workloads]
+    sections = []
+    for results in workloads:
+        here, there = charts.get(results.name, []), theirs.get(results.name, [])
+        both = on_shared_scales([*here, *there]) if there else here
+        sections.append(WorkloadSection(results, both[: len(here)], both[len(here) :]))
     if lead := max(sections, key=_interest, default=None):
         sections.sort(key=lambda section: section is not lead)
     sections += _saved_sections(points, palette)
@@ -221,13 +224,6 @@ def contents_from(study: Study, evidence: Evidence, published: Evidence | None =
     historical = [WorkloadSection(results, workload_charts(results, palette)) for results in past]
     rest = charts.get(None, []), findings_of(evidence), claimed
     return Contents(study, points, latest, gaps, sections, historical, *rest)
-
-
-def _section(
-    results: WorkloadResults, charts: list[Chart], published: list[Chart]
-) -> WorkloadSection:
-    both = on_shared_scales([*charts, *published]) if published else charts
-    return WorkloadSection(results, both[: len(charts)], both[len(charts) :])
 
 
 def _saved_sections(points: Iterable[Point], palette: Palette) -> Iterator[WorkloadSection]:

@@ -14,17 +14,11 @@ from provenbench.analysis.summary import Row
 from provenbench.model.numerals import rounded
 from provenbench.records.record import Process, age_order
 from provenbench.report.charts.chart import Chart, Mark, Panel, Series
-from provenbench.report.charts.data import case_label, estimate_of, result_key
+from provenbench.report.charts.data import case_label, estimate_of
 from provenbench.report.charts.figure_plan import StepLabel
 from provenbench.report.charts.scales import COLOURS, named_scale, value_scale
 from provenbench.report.page.contents import Contents, WorkloadSection
-from provenbench.report.text.answers import (
-    failures_of,
-    name_in,
-    place_of,
-    ranking_answer,
-    wording_of,
-)
+from provenbench.report.text import answers
 from provenbench.report.text.context import facts_of
 from provenbench.report.text.reproductions import HEADERS, cells_of
 from provenbench.study.cases import case_name, with_short_hashes
@@ -51,16 +45,13 @@ _MOST_DATES = 6
 
 def page_data(contents: Contents) -> object:
     """Return the page's data, ready for JSON. Every statistic in it comes from `analysis`."""
-    places = {result_key(point.row): index for index, point in enumerate(contents.points)}
+    places = {point.row.result_key: index for index, point in enumerate(contents.points)}
 
     def at(row: Row) -> int:
-        return places[result_key(row)]
+        return places[row.result_key]
 
-    published = {
-        (point.row.target, point.case): point
-        for results in contents.published or []
-        for point in results.points
-    }
+    claimed = (point for results in contents.published or [] for point in results.points)
+    published = {(point.row.target, point.case): point for point in claimed}
     repeats = grouped(contents.repeats, lambda point: (point.entry.target, point.case)).values()
     shares = shares_of(contents.of_class("current"))
     overall = grouped(contents.overall, lambda ranking: ranking.example.row.evidence)
@@ -106,9 +97,9 @@ def _section(section: WorkloadSection, at: _Index, *, ranked: bool) -> dict[str,
 def _rankings(rankings: Iterable[Ranking], at: _Index) -> list[dict[str, object]]:
     return [
         {
-            "title": f"By {ranking.axis}: {place_of(ranking)}",
-            "answer": ranking_answer(ranking),
-            "words": wording_of(ranking)._asdict(),
+            "title": f"By {ranking.axis}: {answers.place_of(ranking)}",
+            "answer": answers.ranking_answer(ranking),
+            "words": answers.wording_of(ranking)._asdict(),
             "baselines": [_baseline(ranking, name, at) for name in _baselines(ranking)],
         }
         for ranking in rankings
@@ -123,8 +114,8 @@ def _baselines(ranking: Ranking) -> list[str]:
 def _baseline(ranking: Ranking, name: str, at: _Index) -> dict[str, object]:
     speed_ups = [
         {
-            "comparator": name_in(ranking, speed_up.comparator),
-            "failures": failures_of(ranking, speed_up.comparator),
+            "comparator": answers.name_in(ranking, speed_up.comparator),
+            "failures": answers.failures_of(ranking, speed_up.comparator),
             "mean": speed_up.mean,
             "averaged": speed_up.averaged,
             "verdicts": speed_up.verdicts,
@@ -132,7 +123,7 @@ def _baseline(ranking: Ranking, name: str, at: _Index) -> dict[str, object]:
         }
         for speed_up in ranking.over(name)
     ]
-    return {"name": name_in(ranking, name), "speedUps": speed_ups}
+    return {"name": answers.name_in(ranking, name), "speedUps": speed_ups}
 
 
 def shortened(value: object, digits: int = 7) -> object:
@@ -193,10 +184,7 @@ def _strip(samples: list[float], count: int) -> list[object] | None:
 
 def _check(point: Point, study: Study) -> dict[str, object]:
     row, about = point.row, point.record.about
-    outcomes = {
-        "ok": "passed in every process",
-        "unverified": "nothing checked the answer",
-    }
+    outcomes = {"ok": "passed in every process", "unverified": "nothing checked the answer"}
     entry = study.config.workloads.get(row.workload)
     rules = entry.check if entry and row.evidence == "current" else None
     error = row.error_over_bound
@@ -265,26 +253,16 @@ def _level_changes(runs: Sequence[Point]) -> Iterator[StepLabel]:
 
 def _history_chart(runs: Sequence[Point]) -> Chart:
     rows = [point.row for point in runs]
-    marks = [
-        Mark(
-            0,
-            place,
-            row.median,
-            row.ci_low,
-            row.ci_high,
-            row.status,
-            row.evidence != "current",
-            result_key(row),
-        )
-        for place, row in enumerate(rows)
-    ]
+    marks = []
+    for place, row in enumerate(rows):
+        estimate, hollow = estimate_of(row, "median"), row.evidence != "current"
+        marks.append(Mark(0, place, *estimate, row.status, hollow, row.result_key))
     events = sorted([*_system_changes(runs), *_level_changes(runs)])
     x = named_scale("", [str(row.date)[:10] for row in rows])
     x = x._replace(ticks=x.ticks[:: 1 + len(rows) // _MOST_DATES])
     last = rows[-1]
-    y = value_scale(
-        last.unit or "", [v for mark in marks for v in mark[2:5] if v is not None], log=False
-    )
+    values = [value for mark in marks for value in mark[2:5] if value is not None]
+    y = value_scale(last.unit or "", values, log=False)
     return Chart(
         name="",
         workload=last.workload,

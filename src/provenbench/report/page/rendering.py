@@ -20,9 +20,10 @@ from provenbench.report.charts.figure_plan import MOST_BARS
 from provenbench.report.charts.scales import COLOURS, named_scale, value_scale
 from provenbench.report.page.contents import Contents
 from provenbench.report.page.data import cases_data, page_data
-from provenbench.report.text import comparisons, exports, reproductions
+from provenbench.report.text import comparisons, exports
 from provenbench.report.text.answers import ranking_answer
 from provenbench.report.text.context import claims, shared_facts, system_table
+from provenbench.report.text.reproductions import HEADERS, cells_of, verdict_sentence
 from provenbench.report.text.wording import percent
 from provenbench.study.cases import with_short_hashes
 
@@ -49,10 +50,8 @@ def _render(name: str, **values: object) -> str:
         "prose": with_short_hashes if values.get("has_ticks") else _with_code,
         "shared": shared_facts,
         "answer": ranking_answer,
-        "verdict": reproductions.verdict_sentence,
-        "reproduced": lambda found: exports.markdown_table(
-            reproductions.HEADERS, reproductions.cells_of(found)
-        ),
+        "verdict": verdict_sentence,
+        "reproduced": lambda checked: exports.markdown_table(HEADERS, cells_of(checked)),
     }
     return environment.get_template(name).render(values, version=__version__)
 

@@ -10,7 +10,7 @@ from provenbench.analysis.points import Point, grouped
 from provenbench.model import units
 from provenbench.model.numerals import counted, interval_text, rounded
 from provenbench.records.evidence import marked
-from provenbench.report.charts.data import Datum, datum_of, label_of, measure_of, varying
+from provenbench.report.charts.data import Datum, Measure, datum_of, label_of, varying
 from provenbench.report.charts.study_charts import LEAST_POINTS
 from provenbench.report.text.wording import Wording, doubt_about, times, wording_for
 from provenbench.report.workload_results import WorkloadResults, alike
@@ -74,10 +74,7 @@ def answer_of(results: WorkloadResults) -> Answer | None:
 
 def ranking_answer(ranking: Ranking) -> Answer:
     words, commits = wording_of(ranking), _commits_in_order(ranking)
-    over_first = ranking.over(commits[0]) if commits else []
-    last = next(
-        (speed_ups for speed_ups in over_first if speed_ups.comparator == commits[-1]), None
-    )
+    last = ranking.between(commits[-1], commits[0]) if commits else None
     lead = last or ranking.lead()
     leader, rival = (name_in(ranking, name) for name in (lead.comparator, lead.baseline))
     place, mean = place_of(ranking), lead.mean
@@ -86,10 +83,8 @@ def ranking_answer(ranking: Ranking) -> Answer:
         headline = f"No winner in {place}: {_failed(ranking, ranking.failures)}."
         where_passed = f"On the {counted(len(lead.each), 'case')} that both passed"
         caveats = _caveats([p for case in lead.each for p in (case.point, case.baseline)])
-        detail = (
-            " ".join([f"{where_passed}, {leader} is {amount}.", *caveats]) if mean.ratio else ""
-        )
-        return Answer(headline, detail)
+        detail = " ".join([f"{where_passed}, {leader} is {amount}.", *caveats])
+        return Answer(headline, detail if mean.ratio else "")
     failures = [f"{_failed(ranking, ranking.failures)}."] if ranking.failures else []
     if not mean.ci_low:
         why = f"{leader} against {rival} has no interval: that takes several undisturbed processes."
@@ -181,7 +176,7 @@ def _over_the_slowest(ranking: Ranking, lead: SpeedUps, words: Wording) -> Itera
 def _plain_answer(points: Sequence[Point]) -> Answer:
     """Give the result of the only case, or the lowest and the highest result."""
     column = "throughput" if all(point.row.throughput for point in points) else "median"
-    measure, row = measure_of(column, points[0].row), points[0].row
+    measure, row = Measure.for_column(column, points[0].row), points[0].row
     readings = sorted((datum_of(point, column) for point in points), key=lambda r: r.value or 0)
     axes = varying([reading.at for reading in readings])
 

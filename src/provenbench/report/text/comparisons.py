@@ -26,9 +26,8 @@ def print_comparison(
     if table:
         print_table(headers, (line[: len(headers)] for line in _lines(table)), NUMERIC)
     out.print()
-    for note in _notes_without_advice(table) if brief else ():
-        out.print(printable(note), soft_wrap=True)
-    for sentence in sentences(table):
+    notes = _notes_without_advice(table) if brief else ()
+    for sentence in (*notes, *sentences(table)):
         out.print(printable(sentence), soft_wrap=True)
 
 
@@ -70,9 +69,8 @@ def answer_sentence(table: Sequence[Comparison], names: tuple[str, str], thresho
         results = counted(len(table), "result")
         return f"Against {baseline}, {candidate} is {listed(tally)} of {results}."
     if not item.either.row.better:
-        return (
-            f"In {case_of(item)}, B/A is {times(item.outcome)}; nothing says which way is better."
-        )
+        ratio = times(item.outcome)
+        return f"In {case_of(item)}, B/A is {ratio}; nothing says which way is better."
     speed_up, leader, rival = item.outcome.as_speed_up(item.either.row.better), candidate, baseline
     if (speed_up.ratio or 1) < 1:
         speed_up, leader, rival = speed_up.reversed(), baseline, candidate

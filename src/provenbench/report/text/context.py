@@ -1,14 +1,10 @@
 """The context of results: the systems and dates that they come from, and what they are worth."""
 
+import collections
+import itertools
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
-from provenbench.analysis.compare.differences import (
-    HIDDEN,
-    PREFIX,
-    differing,
-    is_hidden,
-    variables_of,
-)
+from provenbench.analysis.compare.differences import HIDDEN, PREFIX, differing, variables_text
 from provenbench.analysis.diagnoses.finding import listed
 from provenbench.analysis.points import Point, grouped
 from provenbench.analysis.summary import Row
@@ -31,9 +27,8 @@ _Differences = Mapping[str, Sequence[object]]
 
 def claims(rows: Iterable[Row]) -> list[str]:
     """Return a line for each target and device: `gpu: NVIDIA H100, driver 580.159, 2026-12-25`."""
-    systems = grouped(
-        (r for r in rows if r.id), lambda r: (r.target, r.evidence, r.device, r.driver)
-    )
+    stored = (row for row in rows if row.id)
+    systems = grouped(stored, lambda row: (row.target, row.evidence, row.device, row.driver))
     return [
         f"{marked(target, evidence)}: {device or 'device not stated'}, "
         f"driver {driver or 'not stated'}, {days(row.date for row in group)}"
@@ -49,19 +44,13 @@ def cautions(rows: Iterable[Row], *, without: Collection[str] = ()) -> list[str]
     rows = list(rows)
     by_target = ((row.target, hook(row.axes, row.details)) for row in rows for hook in CAUTIONS)
     targets = grouped(dict.fromkeys(pair for pair in by_target if pair[1]), lambda pair: pair[1])
-    lines = [
-        f"{', '.join(t for t, _ in raised)}, {caution}." for caution, raised in targets.items()
-    ]
-    of_clocks = [
-        (row, f"{words} {row.details[name]}")
-        for name, words in _OF_CLOCKS.items()
-        for row in rows
-        if name in row.details and name not in without
-    ]
-    for (target, workload, caution), pairs in grouped(
-        of_clocks, lambda pair: (pair[0].target, pair[0].workload, pair[1])
-    ).items():
-        lines.append(f"{target}, {workload}{which_cases([row for row, _ in pairs])}: {caution}.")
+    lines = [f"{', '.join(t for t, _ in pairs)}, {caution}." for caution, pairs in targets.items()]
+    of_clocks: dict[tuple[str, str, str], list[Row]] = collections.defaultdict(list)
+    for (name, words), row in itertools.product(_OF_CLOCKS.items(), rows):
+        if name in row.details and name not in without:
+            of_clocks[row.target, row.workload, f"{words} {row.details[name]}"].append(row)
+    for (target, workload, caution), affected in of_clocks.items():
+        lines.append(f"{target}, {workload}{which_cases(affected)}: {caution}.")
     return lines
 
 
@@ -103,14 +92,12 @@ def boundary_of(latest: Sequence[Point], classes: set[str]) -> Iterator[str]:
         "A speed-up is taken process by process where two cases ran side by side, so it can "
         "differ from the ratio of their medians. Inconclusive is not a tie: level means within 5%."
     )
+    unverified = sum(point.row.status == "unverified" for point in current)
+    unpinned = sum(not point.record.provenance["lock"] for point in current)
     counts = {
-        "are unverified: nothing checked their answers": sum(
-            point.row.status == "unverified" for point in current
-        ),
+        "are unverified: nothing checked their answers": unverified,
         "did not confirm which device they ran on": sum(map(_is_unconfirmed, current)),
-        "ran on the machine's own software, which no lock pins": sum(
-            not point.record.provenance["lock"] for point in current
-        ),
+        "ran on the machine's own software, which no lock pins": unpinned,
     }
     yield from (f"{n:,} of the current rows {what}." for what, n in counts.items() if n)
     if any(is_weak(point.row) for point in current):
@@ -194,9 +181,8 @@ def facts_of(record: Record) -> dict[str, object]:
     given = record.provenance
     if record.is_imported:
         described = given.get("system", {})
-        named = (
-            {} if "Processor" in described else {"Device": record.device, "Driver": record.driver}
-        )
+        stated = {"Device": record.device, "Driver": record.driver}
+        named = {} if "Processor" in described else stated
         return {**named, **described, "Imported From": given.get("tool")}
     machine, device = given["machine"], given["device"]
     cpu, disk = machine["cpu"], machine["disk"]
@@ -209,7 +195,7 @@ def facts_of(record: Record) -> dict[str, object]:
         "BLAS": record.uses.get("library:blas"),
         "Environment": f"{given['environment']} ({given['runtime']})",
         "Lock": (given["lock"] or "")[:12],
-        "Variables": _variables_text(record),
+        "Variables": variables_text(record),
         "Governor": cpu["governor"],
         "Motherboard": machine["board"],
         "Memory": f"{machine['memory_gib']} GiB",
@@ -218,15 +204,6 @@ def facts_of(record: Record) -> dict[str, object]:
         "Kernel": f"{machine['kernel']} ({machine['architecture']})",
         "Display Server": machine["display_server"],
     }
-
-
-def _variables_text(record: Record) -> str:
-    """List the variables whose values the record shows, and count the others."""
-    variables = variables_of(record)
-    shown = [f"{name}={value}" for name, value in variables.items() if not is_hidden(value)]
-    hidden = len(variables) - len(shown)
-    parts = " ".join(shown), hidden and f"{counted(hidden, 'variable')} with hidden values"
-    return ", and ".join(part for part in parts if part) or "none"
 
 
 def described(all_differences: Iterable[_Differences]) -> list[str]:

@@ -6,18 +6,9 @@ from collections.abc import Iterator, Sequence
 from provenbench.analysis.compare.rankings import Ranking
 from provenbench.analysis.intervals import ClockName
 from provenbench.analysis.points import Point, grouped
-from provenbench.analysis.verdict import Ratio
 from provenbench.model.disturbance import DISTURBED
 from provenbench.model.numerals import rounded
-from provenbench.report.charts.data import (
-    Datum,
-    coordinates,
-    datum_of,
-    label_of,
-    measure_of,
-    result_key,
-    varying,
-)
+from provenbench.report.charts.data import Datum, Measure, coordinates, datum_of, label_of, varying
 from provenbench.report.text.answers import name_in
 from provenbench.report.text.context import WEAK, cautions, claims, is_weak
 from provenbench.report.text.terminal import printable
@@ -76,9 +67,8 @@ def _columns(points: list[Point]) -> dict[str, list[str]]:
     for column in ("median", "device_median", "throughput"):
         if column == "median" or any(getattr(row, column) for row in rows):
             example = next((row for row in rows if getattr(row, column)), rows[0])
-            measure = measure_of(column, example)
-            cells = [_cell(datum_of(point, column), column) for point in points]
-            columns[measure.heading] = cells
+            heading = Measure.for_column(column, example).heading
+            columns[heading] = [_cell(datum_of(point, column), column) for point in points]
     return columns
 
 
@@ -102,14 +92,12 @@ def _speed_ups(points: list[Point], rankings: list[Ranking]) -> dict[str, list[s
     columns = {}
     for name, group in grouped(rankings, lambda r: name_in(r, r.baseline)).items():
         cases = [case for r in group for speed_up in r.over(r.baseline) for case in speed_up.each]
-        cells = {result_key(case.baseline.row): "1" for case in cases}
-        cells |= {result_key(case.point.row): _ratio_cell(case.ratio) for case in cases}
-        columns[f"speed-up over {name}"] = [cells.get(result_key(p.row), "") for p in points]
+        cells = {case.baseline.row.result_key: "1" for case in cases}
+        for case in cases:
+            doubt = "?" if case.ratio.verdict == "inconclusive" else ""
+            cells[case.point.row.result_key] = _with_interval(*case.ratio[:3]) + doubt
+        columns[f"speed-up over {name}"] = [cells.get(p.row.result_key, "") for p in points]
     return {name: cells for name, cells in columns.items() if any(cells)}
-
-
-def _ratio_cell(ratio: Ratio) -> str:
-    return _with_interval(*ratio[:3]) + ("?" if ratio.verdict == "inconclusive" else "")
 
 
 def _title(results: WorkloadResults) -> str:

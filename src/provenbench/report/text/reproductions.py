@@ -89,11 +89,9 @@ def cells_of(claims: Sequence[Reproduced]) -> list[list[str]]:
         place, words = about[item.ranking]
         names = (name_in(item.ranking, name) for name in (item.comparator, item.baseline))
         case = with_short_hashes(item.case[2]).replace(",", ", ") if item.case else "geometric mean"
-        ratios = (
-            r.ratio and f"{times(r)}, {words.verdict(r.verdict)}"
-            for r in (item.published, item.here)
-        )
-        return [place, " over ".join(names), case, *(ratio or "" for ratio in ratios), item.outcome]
+        ratios = item.published, item.here
+        texts = (f"{times(r)}, {words.verdict(r.verdict)}" if r.ratio else "" for r in ratios)
+        return [place, " over ".join(names), case, *texts, item.outcome]
 
     return list(map(cells, claims))
 

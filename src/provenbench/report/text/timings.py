@@ -112,10 +112,8 @@ class Timings(pd.DataFrame):
 
 
 def display_of(compared: SideBySide) -> Display:
-    lines = [
-        _cells(side, ratio, compared)
-        for side, ratio in zip(compared.sides, compared.ratios, strict=True)
-    ]
+    sides = zip(compared.sides, compared.ratios, strict=True)
+    lines = [_cells(side, ratio, compared) for side, ratio in sides]
     names = dict.fromkeys(name for line in lines for name in line)
     every = {name: [line.get(name, "") for line in lines] for name in names}
     every["as exact as"] = [str(s.row.details.get(SEEN_PRECISION, "")) for s in compared.sides]
