@@ -4,12 +4,7 @@ import numpy as np
 import pytest
 from invented import Inventor
 
-from provenbench.analysis.compare.rankings import (
-    Reproduced,
-    compared_axes,
-    rankings_along,
-    reproduced,
-)
+from provenbench.analysis.compare.rankings import Reproduced, compared_axes, rankings_along
 from provenbench.analysis.points import points_of
 from provenbench.analysis.verdict import Ratio
 
@@ -121,5 +116,5 @@ def test_a_mean_of_other_cases_does_not_reproduce_the_published_one(made, real_r
         for n in sizes:
             own.add("a", "w", 2, variant="old", n=n)
             own.add("a", "w", 1, variant="new", n=n)
-    outcomes = [item.outcome for item in reproduced(ranking(made), ranking(here))]
+    outcomes = [item.outcome for item in ranking(made).reproduced_in(ranking(here))]
     assert outcomes == ["held", "held", "not measured", "not measured"]

@@ -141,8 +141,8 @@ def test_gbench_names_what_it_leaves_out_or_joins(tmp_path):
     content = gbench({"bytes_per_second": 5.0}, {}, {"name": "y", "aggregate_name": "median"})
     (record,), (joined, aggregate, counters) = read(tmp_path, content)
     assert record.reported == {"time": 1.5} and "2 runs have the name `x`" in joined
-    assert aggregate.line == "left out: `y`: it has no repetition and no mean, only median"
-    assert counters.line == "left out: the counters `bytes_per_second`"
+    assert aggregate == "left out: `y`: it has no repetition and no mean, only median"
+    assert counters == "left out: the counters `bytes_per_second`"
 
 
 def pts_with(n):

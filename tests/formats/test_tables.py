@@ -165,7 +165,7 @@ def test_an_axis_holds_numbers_as_the_file_spells_them(tmp_path, text, sizes):
 
 def test_a_row_of_dashes_is_no_failure(tmp_path):
     records, remarks = read(tmp_path, "n,time_ms\n-,-\n1,2")
-    assert (len(records), remarks) == (1, ["line 2, which has no name and no value"])
+    assert (len(records), remarks) == (1, ["left out: line 2, which has no name and no value"])
 
 
 def test_an_axis_in_doubt_is_named(tmp_path):
@@ -181,7 +181,7 @@ def test_an_axis_in_doubt_is_named(tmp_path):
 def test_a_heading_may_repeat_where_its_columns_are_left_out(tmp_path):
     table = "n,cpu_ms,sd,Noise,gpu_ms,sd,Noise\n1,2,0.1,5,3,,6"
     records, remarks = read(tmp_path, table, ignore=["noise"])
-    assert (figures(records), remarks) == ([(2, "ms"), (3, "ms")], ["the column `sd`"])
+    assert (figures(records), remarks) == ([(2, "ms"), (3, "ms")], ["left out: the column `sd`"])
     with pytest.raises(Problem, match=r"headed `noise`.*--ignore noise"):
         read(tmp_path, table)
     with pytest.raises(Problem, match="headed `time_ms`"):

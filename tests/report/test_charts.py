@@ -7,9 +7,8 @@ from invented import WRONG, Inventor
 
 from provenbench.model.errors import Problem
 from provenbench.records.record import Process
-from provenbench.report.charts.scales import value_scale
+from provenbench.report.charts.scales import on_shared_scales, value_scale
 from provenbench.report.charts.study_charts import charts_of
-from provenbench.report.text.reproductions import on_shared_scales
 
 AXES = {"variant": ["scalar", "vec4", "vec8"], "n": [1024, 65536, 1048576]}
 

@@ -13,7 +13,7 @@ from provenbench.analysis.summary import Row
 from provenbench.analysis.verdict import THRESHOLD
 from provenbench.provenance.key import differences
 from provenbench.records.evidence import Entry
-from provenbench.records.record import FAILURES, age_order, case_keys, stack_of
+from provenbench.records.record import FAILURES, age_order, case_keys
 from provenbench.study.revisions import UNCOMMITTED
 
 APART = "measured in different runs, so the machine may have caused it"
@@ -39,7 +39,7 @@ def history_of(entries: Iterable[Entry]) -> Iterator[Run]:
 
     def run_of(entry: Entry) -> tuple[str, str, str | None, dict[str, object]]:
         record = entry.record
-        return entry.target, (record.date or "")[:10], record.label, stack_of(record.conditions)
+        return entry.target, (record.date or "")[:10], record.label, record.stack()
 
     last: dict[str, dict[str, object]] = {}
     ordered = sorted(entries, key=lambda entry: (entry.target, age_order(entry.record)))

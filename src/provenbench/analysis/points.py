@@ -84,8 +84,12 @@ class Point:
     def on_device_clock(self) -> "Point":
         """Return the point with its device time in the place of its wall time."""
         row = self.row
-        timed = row._replace(median=row.device_median, medians=row.device_medians)
-        timed = timed._replace(ci_low=row.device_ci_low, ci_high=row.device_ci_high)
+        timed = row._replace(
+            median=row.device_median,
+            medians=row.device_medians,
+            ci_low=row.device_ci_low,
+            ci_high=row.device_ci_high,
+        )
         return replace(self, row=timed, on_device=True)
 
     @property
@@ -142,29 +146,23 @@ class Point:
         return self.median if self.row.better == "lower" else 1 / self.median
 
 
-def points_of(entries: Iterable[Entry]) -> list[Point]:
-    """Return a point for each metric of each entry and total, with comparable units converted."""
-    return _in_common_units(stored_points(entries))
+def points_of(lines: Iterable[Line], summary: pd.DataFrame | None = None) -> list[Point]:
+    """Return the `stored_points`, with comparable units converted."""
+    return _in_common_units(stored_points(lines, summary))
 
 
-def stored_points(entries: Iterable[Entry]) -> list[Point]:
-    """Return a point for each metric of each entry and total, in the unit that it was stored in."""
-    listed = list(with_totals(entries))
-    return _joined(listed, summarise(listed))
+def stored_points(lines: Iterable[Line], summary: pd.DataFrame | None = None) -> list[Point]:
+    """Return a point for each metric of each entry and total, in the unit that it was stored in.
 
-
-def points_in(lines: Iterable[Line], summary: pd.DataFrame) -> list[Point]:
-    """Return what `points_of` would, for lines whose summary has already been made."""
-    return _in_common_units(_joined(lines, summary))
-
-
-def _joined(lines: Iterable[Line], summary: pd.DataFrame) -> list[Point]:
-    """Join each row to its entry. The row of an unmeasured case has no id, and gives no point."""
-    entries = {
-        (e.record.id, e.target, e.case, e.evidence): e for e in lines if isinstance(e, Entry)
-    }
-    rows = (row for row in rows_of(summary) if row.id)
-    return [Point(entries[row.id or "", row.target, row.case, row.evidence], row) for row in rows]
+    A caller that has `summary_of(lines)` already saves time by passing it.
+    """
+    entries = [line for line in with_totals(lines) if isinstance(line, Entry)]
+    by_row = {(e.record.id, e.target, e.case, e.evidence): e for e in entries}
+    return [
+        Point(by_row[row.id, row.target, row.case, row.evidence], row)
+        for row in rows_of(summarise(entries) if summary is None else summary)
+        if row.id  # an unmeasured case has none
+    ]
 
 
 def _in_common_units(points: list[Point]) -> list[Point]:

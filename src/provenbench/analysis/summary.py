@@ -26,10 +26,6 @@ from provenbench.study.cases import case_name
 
 _BATCH = 2500  # results whose samples are in memory at once
 _COUNTS = {"flops": "GFLOP/s", "operations": "GOP/s", "bytes": "GB/s"}
-_OF_THE_RECORD = (
-    *("status", "reason", "device", "driver", "date"),
-    *("key", "id", "label", "revision", "session"),
-)
 _IN_UNIT = (
     *("median", "p95", "min", "se", "ci_low", "ci_high", "reported"),
     *("device_median", "device_ci_low", "device_ci_high"),
@@ -165,7 +161,7 @@ def _summarise_cells(
     names = [*Row._fields, "samples", "device_ms", *numbers]
     frame = pd.DataFrame(results, columns=names, dtype=object)
     frame = frame.astype(dict.fromkeys([*NUMERIC, *numbers], float))
-    wall, device = _unnested(frame["samples"]), _unnested(frame["device_ms"])
+    wall, device = unnested(frame["samples"]), unnested(frame["device_ms"])
     for table in statistics_of(wall), _device_statistics_of(device, wall if version > 1 else None):
         frame.loc[table.index, table.columns] = table
     if version > 1:  # another tool's summary has no processes
@@ -197,14 +193,23 @@ def _stored_cells(line: Line, metric: str) -> dict[str, object]:
         return cells | state | {"details": {}}
     record, about, rule = line.record, line.record.about, line.record.metrics[metric]
     details = about.get("details", {})
-    cells |= {name: getattr(record, name) for name in _OF_THE_RECORD}
     cells |= {
+        "status": record.status,
+        "reason": record.reason,
         "evidence": line.evidence,
         "unit": rule.unit,
         "better": rule.better,
         "details": details,
         "cache": about.get("cache"),
         "tuned": record.conditions.get("tuned"),
+        "device": record.device,
+        "driver": record.driver,
+        "date": record.date,
+        "key": record.key,
+        "id": record.id,
+        "label": record.label,
+        "revision": record.revision,
+        "session": record.session,
         "samples": _samples_in(line, metric),
         "disturbed": None if record.set_aside is None else len(record.set_aside),
     }
@@ -269,7 +274,7 @@ def samples_of(lines: Iterable[Line]) -> pd.DataFrame:
     ]
     names = ["id", "workload", "case", "target", "metric", "samples"]
     results = pd.DataFrame(rows, columns=names, dtype=object)
-    samples = _unnested(results.pop("samples"))
+    samples = unnested(results.pop("samples"))
     return results.take(samples.index.to_numpy()).assign(
         process=samples["process"].to_numpy(), value=samples["value"].to_numpy()
     )
@@ -282,7 +287,7 @@ def _samples_in(entry: Entry, metric: str) -> list[list[float]]:
     return [process.samples[metric] for process in entry.record.processes]
 
 
-def _unnested(results: pd.Series) -> pd.DataFrame:
+def unnested(results: pd.Series) -> pd.DataFrame:
     """Turn each result's list of processes, each a list of samples, into a row for each sample.
 
     The columns are `process` and `value`, and the index is the result's.
@@ -308,18 +313,17 @@ def statistics_of(samples: pd.DataFrame) -> pd.DataFrame:
     # The interval's ends are order statistics, whose ranks depend only on the count.
     dropped = counts.map({n: median_interval(range(n))[0] for n in set(counts)}).astype(int)
     ordered = medians.to_numpy()[np.lexsort((medians, medians.index))]
-    table = pd.DataFrame(
-        {
-            "median": medians.groupby(level=0).median(),
-            "p95": pooled.quantile(0.95),
-            "min": pooled.min(),
-            "se": np.fromiter(map(_standard_error, lists), float),
-            "ci_low": ordered[ends - counts + dropped],
-            "ci_high": ordered[ends - 1 - dropped],
-            "processes": counts,
-            "medians": pd.Series(lists, counts.index, dtype=object),
-        }
-    )
+    cells = {
+        "median": medians.groupby(level=0).median(),
+        "p95": pooled.quantile(0.95),
+        "min": pooled.min(),
+        "se": np.fromiter(map(_standard_error, lists), float),
+        "ci_low": ordered[ends - counts + dropped],
+        "ci_high": ordered[ends - 1 - dropped],
+        "processes": counts,
+        "medians": pd.Series(lists, counts.index, dtype=object),
+    }
+    table = pd.DataFrame(cells)
     # One process says nothing about how far a second process would differ.
     table.loc[counts == 1, ["se", "ci_low", "ci_high"]] = np.nan
     return table

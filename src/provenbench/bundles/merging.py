@@ -17,7 +17,7 @@ from provenbench.provenance.versions import belongs_to_study, version_now
 from provenbench.records import merged
 from provenbench.records.evidence import Entry, stores_of
 from provenbench.records.merged import device_name, equivalence_key
-from provenbench.records.record import HARDWARE, Record, age_order, stack_of
+from provenbench.records.record import HARDWARE, Record, age_order
 from provenbench.records.store import exclude
 from provenbench.study import revisions
 from provenbench.study.loading import Study
@@ -97,8 +97,8 @@ def _restore_on_error(path: Path, undo: contextlib.ExitStack) -> None:
 
 def _ids_on_same_hardware(entries: list[Entry], newest: Record) -> set[str]:
     """Return the ids by which a target's hardware is recognised, since names can collide."""
-    hardware = stack_of(newest.conditions, HARDWARE)
-    return {e.record.id for e in entries if stack_of(e.record.conditions, HARDWARE) == hardware}
+    hardware = newest.stack(HARDWARE)
+    return {e.record.id for e in entries if e.record.stack(HARDWARE) == hardware}
 
 
 def _outcome(study: Study, origin: merged.Origin | None) -> str:

@@ -29,12 +29,8 @@ def reproduce(path: Path, folder: Path, device: str | None, yes: bool, unpack_on
     from provenbench.bundles.verifying import verified
     from provenbench.environments.runtimes import require_confinement
     from provenbench.records.evidence import evidence_of
+    from provenbench.report.text.answers import current_results, print_reproduction, reproduction_of
     from provenbench.report.text.comparisons import print_comparison
-    from provenbench.report.text.reproductions import (
-        current_results,
-        print_reproduction,
-        reproduction_of,
-    )
     from provenbench.report.text.terminal import printable
     from provenbench.study.loading import Study, load_study
 

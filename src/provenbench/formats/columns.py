@@ -49,7 +49,11 @@ def column_of(heading: str) -> Column:
         unit = _UNITS.get(bracketed[2].lower(), bracketed[2])
         return Column(key, key_of_heading(bracketed[1]), unit)
     if rate := re.fullmatch(r"(?i)(.*?)_?([a-z]+)(_per_|/)(s|sec|second)", _joined(heading)):
-        return Column(key, rate[1].lower(), f"{_counted_thing(rate[2], heading)}/s")
+        # A unit's letter case tells Mb from MB, unless the heading is all in one case.
+        thing = rate[2]
+        if thing.lower() == "gflop" or (heading.isupper() and not units.scale_of(thing)):
+            thing = thing.lower()
+        return Column(key, rate[1].lower(), f"{_IN_LOWER_CASE.get(thing, thing)}/s")
     name, _, last = key.rpartition("_")
     if rate := re.fullmatch(r"(?:.*_)?([kKMGT]i?[bB]ps)", _joined(heading)):
         return Column(key, name, rate[1])
@@ -61,13 +65,6 @@ def column_of(heading: str) -> Column:
 
 def _joined(heading: str) -> str:
     return re.sub(r"[\s_-]+", "_", heading.strip())
-
-
-def _counted_thing(thing: str, heading: str) -> str:
-    """Keep a unit's letter case, which tells Mb from MB, unless the heading is all in one case."""
-    if thing.lower() == "gflop" or (heading.isupper() and not units.scale_of(thing)):
-        thing = thing.lower()
-    return _IN_LOWER_CASE.get(thing, thing)
 
 
 def reader_for(key: str, cells: Collection[str]) -> Reader | None:

@@ -42,9 +42,8 @@ def read(text: str, source: Import) -> Iterator[ImportedResult | Remark]:
     for line, cells, _ in table.rows:
         is_last = len(table.rows) > 2 and line == table.rows[-1].number
         if is_last and cells[0].lower().rstrip(":") in _TOTALS:
-            left_out.append(
-                Remark(f"left out: line {line}: `{cells[0]}`, a summary of the rows above it")
-            )
+            why = "a summary of the rows above it"
+            left_out.append(Remark(f"left out: line {line}: `{cells[0]}`, {why}"))
             continue
         if len(cells) > 1 and all(cell.lower() in _NOTHING for cell in cells):
             left_out.append(Remark(f"left out: line {line}, which has no name and no value"))

@@ -174,6 +174,9 @@ class Record(Stored):
         """All known values of the case: the given ones and the defaults."""
         return (self.implied or {}) | self.axes | self.identity
 
+    def stack(self, names: tuple[str, ...] = STACK) -> dict[str, object]:
+        return {name: self.conditions.get(name) for name in names}
+
     def quantity_name(self, metric: str) -> str:
         """Return a metric's name, or what it measures if an import named it after its unit."""
         scale = metric == self.metrics[metric].unit and units.scale_of(metric)
@@ -234,8 +237,3 @@ def is_same_result(a: Record, b: Record) -> bool:
     """Return whether two records hold the same values, as two imports of one file do."""
     fields = ("status", "metrics", "processes", "reported", "device", "driver")
     return all(getattr(a, name) == getattr(b, name) for name in fields)
-
-
-def stack_of(conditions: Mapping[str, object], names: tuple[str, ...] = STACK) -> dict[str, object]:
-    """Return a record's stack, or the part of it in `names`."""
-    return {name: conditions.get(name) for name in names}

@@ -8,9 +8,7 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from provenbench.analysis.points import points_in
-from provenbench.analysis.summary import summarise, summary_of
-from provenbench.analysis.totals import with_totals
+from provenbench.analysis.summary import summary_of
 from provenbench.bundles.lookup import published_evidence
 from provenbench.files.disk import write_whole
 from provenbench.files.layout import require_room, require_writable
@@ -19,7 +17,7 @@ from provenbench.model.errors import Problem
 from provenbench.records.evidence import Line, evidence_of, read_listing
 from provenbench.report.charts import import_seaborn_quickly
 from provenbench.report.charts.chart import Chart
-from provenbench.report.charts.study_charts import charts_of_points
+from provenbench.report.charts.study_charts import charts_of
 from provenbench.report.page.contents import Contents, contents_of
 from provenbench.report.page.rendering import as_html, as_markdown
 from provenbench.report.text.exports import as_csv
@@ -33,10 +31,10 @@ def write_target_table(study: Study, target: str) -> None:
 
 def write_summary(study: Study) -> None:
     """Write the summary, and the list and the data of the figures that it makes."""
-    results, lines = study.results, list(with_totals(_listed_lines(study)))
-    summary = summarise(lines)
+    results, lines = study.results, _listed_lines(study)
+    summary = summary_of(lines)
     write_whole(results.summary, as_csv(summary))
-    _write_charts(study, charts_of_points(points_in(lines, summary), study))
+    _write_charts(study, charts_of(lines, study, summary))
     # The table of a target that has left the config would go on calling its rows current.
     wanted = set(map(results.table, study.config.targets))
     results.remove_generated(set(results.folder.glob("targets/*.csv")) - wanted)

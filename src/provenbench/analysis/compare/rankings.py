@@ -94,6 +94,10 @@ class Ranking:
         return next(iter(self.cases[0].values()))
 
     @property
+    def workloads(self) -> list[str]:
+        return list(dict.fromkeys(p.row.workload for case in self.cases for p in case.values()))
+
+    @property
     def target(self) -> str | None:
         """The target on which the axis is compared, or None if targets are compared."""
         return None if self.axis == TARGET else run_of(self.example)
@@ -134,6 +138,22 @@ class Ranking:
             means[speed_ups.comparator] = statistics.geometric_mean(ratios)
         leads = [speed_ups.reversed() for speed_ups in self.over(max(means, key=means.__getitem__))]
         return min(leads, key=lambda lead: (lead.mean.verdict == "better", lead.mean.ratio or 0))
+
+    def reproduced_in(self, here: "Ranking | None") -> Iterator["Reproduced"]:
+        """Check each published comparator against the baseline, and the best against the next."""
+        claims, lead = self.over(self.baseline), self.lead()
+        if self.baseline not in (lead.comparator, lead.baseline):
+            claims = [*claims, lead]
+        for then in claims:
+            now = here.between(then.comparator, then.baseline) if here else None
+            ratios = {case.case: case.ratio for case in now.each} if now else {}
+            names = self, then.comparator, then.baseline
+            for case in then.each:
+                yield Reproduced(*names, case.case, case.ratio, ratios.get(case.case, Ratio()))
+            if then.averaged > 1:
+                # A mean of other cases says nothing about the published one.
+                is_whole = now and now.with_intervals == then.with_intervals
+                yield Reproduced(*names, None, then.mean, now.mean if now and is_whole else Ratio())
 
     def _speed_ups(self, comparator: str, baseline: str) -> SpeedUps:
         shared = [case for case in self.cases if baseline in case and comparator in case]
@@ -260,19 +280,3 @@ class Reproduced(NamedTuple):
         if now.verdict == then.verdict:
             return "held in direction only" if is_apart and now.verdict != "same" else "held"
         return "did not hold" if is_apart else "inconclusive"
-
-
-def reproduced(published: Ranking, here: Ranking | None) -> Iterator[Reproduced]:
-    """Check each comparator against the baseline, and the best against the next."""
-    claims, lead = published.over(published.baseline), published.lead()
-    if published.baseline not in (lead.comparator, lead.baseline):
-        claims = [*claims, lead]
-    for then in claims:
-        now = here.between(then.comparator, then.baseline) if here else None
-        ratios = {case.case: case.ratio for case in now.each} if now else {}
-        names = published, then.comparator, then.baseline
-        for case in then.each:
-            yield Reproduced(*names, case.case, case.ratio, ratios.get(case.case, Ratio()))
-        if then.averaged > 1:
-            is_whole = now and now.with_intervals == then.with_intervals  # a mean of the same cases
-            yield Reproduced(*names, None, then.mean, now.mean if now and is_whole else Ratio())

@@ -6,21 +6,13 @@ import re
 import shlex
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 from provenbench.analysis.points import Point, grouped, stated_axes, stored_points
 from provenbench.model.axes import as_text
 from provenbench.model.errors import Problem, suggest
 from provenbench.model.medians import is_part
 from provenbench.records.evidence import Entry, Evidence, Gap, Line, newest_of_each_case
-from provenbench.records.record import (
-    CaseKey,
-    Record,
-    age_order,
-    case_keys,
-    key_of_values,
-    stack_of,
-)
+from provenbench.records.record import CaseKey, Record, age_order, case_keys, key_of_values
 from provenbench.study.cases import case_name
 
 _STATISTICS = {"min": "minimum", "mean|avg|average": "mean", "median|p50": "median"}
@@ -121,7 +113,7 @@ def _as_of(target: str, when: str, entries: list[Entry]) -> list[Entry]:
         entry
         for entry in entries
         if (entry.record.id in ids or (last.session and entry.record.session == last.session))
-        and stack_of(entry.record.conditions) == stack_of(last.conditions)
+        and entry.record.stack() == last.stack()
     )
 
 
@@ -145,14 +137,8 @@ def _with_value(today: Selection, axis: str, value: str) -> Selection:
     return Selection(today.name, entries, [g for g in today.gaps if text(g) == meant[0]], axis)
 
 
-class Pairing(NamedTuple):
-    """One metric of one case, in A and in B. Either may lack it."""
-
-    a: Point | None
-    b: Point | None
-    case: str
-    doubt: str | None = None
-    """Why a result has no partner, although the other side may have the case."""
+Pairing = tuple[Point | None, Point | None, str, str | None]
+"""A result in A and in B, their case, and why one has no partner although the case may be there."""
 
 
 def paired(a: Selection, b: Selection) -> Iterator[Pairing]:
@@ -207,9 +193,9 @@ def _pairings(of_a: list[Point], of_b: list[Point], axis: str | None) -> Iterato
                 partners[in_a[shared][0]] = in_b[shared][0]
     for point in of_a:
         partner = partners[point].in_unit(point.metric.unit) if point in partners else None
-        yield Pairing(point, partner, _case(point, axis), doubts.get(point))
+        yield point, partner, _case(point, axis), doubts.get(point)
     taken = set(partners.values())
-    yield from (Pairing(None, p, _case(p, axis), doubts.get(p)) for p in of_b if p not in taken)
+    yield from ((None, p, _case(p, axis), doubts.get(p)) for p in of_b if p not in taken)
 
 
 def _doubts(

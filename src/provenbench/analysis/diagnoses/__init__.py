@@ -1,27 +1,27 @@
 """Finds what is suspicious in the results. A finding claims no cause that was not measured."""
 
-from provenbench.analysis.diagnoses import machine, patterns, samples
+from provenbench.analysis.diagnoses import measuring, patterns
 from provenbench.analysis.diagnoses.finding import Finding
 from provenbench.analysis.points import Point, grouped, latest_entries, points_of
 from provenbench.model import units
 from provenbench.records.evidence import Evidence
 
 # These get one result for each case and target, all of one evidence class.
-_ACROSS_ROWS = (machine.above_ceilings, patterns.idle_axes, patterns.cliffs)
+_ACROSS_ROWS = (measuring.above_ceilings, patterns.idle_axes, patterns.cliffs)
 # These get the same results, split by measure, since they take the typical ratio of two targets.
 _ACROSS_TARGETS = (patterns.plateaus, patterns.inversions)
 # These get the results of one workload on one target.
 _WITHIN_ROWS = (
-    *(machine.swapped_directions, samples.outliers, samples.drifts, machine.throttling),
-    *(machine.dispatch, samples.noise, samples.changes_along_commits),
+    *(measuring.swapped_directions, measuring.outliers, measuring.drifts, measuring.throttling),
+    *(measuring.dispatch, measuring.noise, measuring.changes_along_commits),
 )
 # These get all the results of one target.
-_OF_TARGETS = (machine.disturbance, machine.governor)
+_OF_TARGETS = (measuring.disturbance, measuring.governor)
 
 
 def findings_of(evidence: Evidence) -> list[Finding]:
     """Run every diagnosis on the newest result of each case."""
-    points = _with_medians(points_of(latest_entries(evidence)))
+    points = [p for p in points_of(latest_entries(evidence)) if p.row.median is not None]
     findings: list[Finding] = []
     for pool in grouped(points, lambda point: point.entry.evidence).values():
         repeats = grouped((p for p in pool if p.cost), lambda p: (p.entry.target, p.case))
@@ -34,15 +34,12 @@ def findings_of(evidence: Evidence) -> list[Finding]:
         for diagnoses, groups in levels:
             findings += [f for diagnose in diagnoses for group in groups for f in diagnose(group)]
     kept = (e for e in evidence.entries if e.evidence != "excluded" and e.record.is_swept)
-    stored = _with_medians(points_of(kept))
-    return [*samples.odd_repeats(stored, points), *findings, *samples.drifts_along_dates(stored)]
+    stored = [point for point in points_of(kept) if point.row.median is not None]
+    strays = measuring.odd_repeats(stored, points)
+    return [*strays, *findings, *measuring.drifts_along_dates(stored)]
 
 
 def _measure(point: Point) -> object:
     """Return one key for all speeds, whether times or rates, and one for each other metric."""
     is_speed = units.usually_better(point.row.unit or "") == point.row.better
     return "speed" if is_speed else point.quantity
-
-
-def _with_medians(points: list[Point]) -> list[Point]:
-    return [point for point in points if point.row.median is not None]

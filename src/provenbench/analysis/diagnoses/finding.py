@@ -7,7 +7,6 @@ from provenbench.analysis.points import Point
 from provenbench.model.numerals import rounded
 
 _SHOWN = ("id", "workload", "case", "target", "metric", "label", "median", "unit", "evidence")
-_WORDS = ("kind", "sentence", "next_experiment", "evidence")
 
 
 @dataclass(frozen=True)
@@ -25,8 +24,8 @@ class Finding:
 
     def for_json(self) -> dict[str, object]:
         rows = [{name: getattr(point.row, name) for name in _SHOWN} for point in self.points]
-        words = {name: getattr(self, name) for name in _WORDS}
-        return words | {"rows": rows}
+        words = {"sentence": self.sentence, "next_experiment": self.next_experiment}
+        return {"kind": self.kind, **words, "evidence": self.evidence, "rows": rows}
 
 
 def with_unit(point: Point, value: float | None = None) -> str:

@@ -26,6 +26,7 @@ MOST_PAGES = 4
 _MAX_INTERVAL_FACTOR = 3
 """A scale extends at most this far past the values, so a wide interval cannot squeeze them."""
 _MOST_NOTES = 5
+_BY_RANK = "cases, each line in order of its own values"
 MOST_BARS = 64
 _MOST_COMMIT_LABELS = 16
 
@@ -124,16 +125,12 @@ class FigurePlan:
             places = [float(rank) for line in ranked for rank in range(1, len(line) + 1)]
             count = max(places, default=1)
             quarters = [float(round(1 + (count - 1) * quarter / 4)) for quarter in range(5)]
-            x = scales.size_scale(
-                "cases, each line in order of its own values", quarters, log=False
-            )
+            x = scales.size_scale(_BY_RANK, quarters, log=False)
         else:
             names = [label_of(datum.at, plan.x) or self._series_name(datum) for datum in data]
             numbers = {name: number for number, name in enumerate(dict.fromkeys(names))}
-            x, places = (
-                scales.named_scale(", ".join(plan.x), list(numbers)),
-                [numbers[n] for n in names],
-            )
+            places = [numbers[name] for name in names]
+            x = scales.named_scale(", ".join(plan.x), list(numbers))
             form = "dots" if y.log or plan.measure.column == SPEED_UP else "bars"
         # A failure has no colour to say whose it is.
         is_grouped = plan.form == "bars" and plan.x and len(set(map(series_of, data))) > 1

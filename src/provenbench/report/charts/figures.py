@@ -269,9 +269,8 @@ def _annotate(axes: Axes, panel: Panel) -> None:
         step.set(va="top", weight="bold")
     for text, x, value, height in panel.callouts:
         leader = {"arrowstyle": "-", "color": "0.7", "lw": 0.5, "relpos": (0, 0.5), "shrinkA": 0}
-        name = axes.annotate(
-            _short(text), (x, value), (1.04, height), "data", "axes fraction", leader
-        )
+        beside = 1.04, height
+        name = axes.annotate(_short(text), (x, value), beside, "data", "axes fraction", leader)
         name.set(va="center", size=7.5, annotation_clip=False)
 
 

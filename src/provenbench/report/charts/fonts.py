@@ -17,7 +17,11 @@ def fonts_for(text: str, name: str) -> Iterator[None]:
     """Set fonts that draw a text, and warn of letters that none has. `name` is the figure's."""
     families, missing = _families(text)
     if missing:
-        logging.getLogger("provenbench").warning(_advice(name, missing))
+        scripts = dict.fromkeys(map(_noto_family, sorted(missing)))
+        logging.getLogger("provenbench").warning(
+            f"{name}: no installed font has {' '.join(sorted(missing)[:8])}, so it shows boxes. "
+            f"Install {' and '.join(scripts)}, then delete the figure and run again"
+        )
     settings = {
         "font.family": [_BUILT_IN_FONT, *families, "sans-serif"],
         "font.sans-serif": [_BUILT_IN_FONT, "Verdana"],  # an SVG viewer may lack the first
@@ -59,14 +63,6 @@ def _drawn_by(path: str, letters: set[str]) -> set[str]:
 
 def _preference(path: str) -> tuple[bool, bool, str]:
     return "sans" not in path.lower(), "regular" not in path.lower(), path
-
-
-def _advice(name: str, missing: set[str]) -> str:
-    scripts = dict.fromkeys(map(_noto_family, sorted(missing)))
-    return (
-        f"{name}: no installed font has {' '.join(sorted(missing)[:8])}, so it shows boxes. "
-        f"Install {' and '.join(scripts)}, then delete the figure and run again"
-    )
 
 
 def _noto_family(letter: str) -> str:

@@ -45,7 +45,7 @@ def _roofline(
     span = [*places, *(ridge * factor for ridge in ridges for factor in (0.1, 3))] or [1, 100]
     x = value_scale("FLOP per byte", [min(span) / 1.5, max(span) * 1.5], log=True)
 
-    members = grouped(data, _comparator)
+    members = grouped(data, lambda d: label_of(d.at, [COMPARATOR_AXIS]) or d.point.row.workload)
     colours = palette.colours(members)
     series, marks = [], []
     for number, (name, colour) in enumerate(colours.items()):
@@ -76,10 +76,6 @@ def _roofline(
         panels=[Panel("", "roofline", x, y, marks, [], _callouts(names, y))],
         footer=[caption, *cautions(used, without=["device_clock"]), *claims(rows)],
     )
-
-
-def _comparator(datum: Datum) -> str:
-    return label_of(datum.at, [COMPARATOR_AXIS]) or datum.point.row.workload
 
 
 def _case(datum: Datum) -> str:

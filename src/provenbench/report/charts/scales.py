@@ -3,15 +3,17 @@
 import collections
 import math
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 
-from provenbench.report.charts.chart import Scale
+from provenbench.analysis.points import grouped
+from provenbench.report.charts.chart import Chart, Panel, Scale
 
 COLOURS = (
     *("#3f90da", "#ffa90e", "#bd1f01", "#832db6", "#94a4a2"),
     *("#a96b59", "#e76300", "#b9ac70", "#717581", "#92dadd"),
 )
 """Petroff's ten colours, which survive colour blindness (arXiv:2107.02270)."""
-LOGARITHMIC = ", log scale"
+_LOGARITHMIC = ", log scale"
 """The end of a logarithmic scale's label."""
 _MOST_TICKS = 6
 _LETTERS_ACROSS = 42
@@ -37,10 +39,10 @@ def value_scale(
         margin = max(0.15 * (high - low), 0.02 * abs(high)) or 1
         low, high = low - margin, high + margin
     ticks = _ticks(low, high, log, suffix)
-    return Scale(label + LOGARITHMIC if log else label, low, high, log, ticks)
+    return Scale(label + _LOGARITHMIC if log else label, low, high, log, ticks)
 
 
-def joined_scale(scales: Sequence[Scale]) -> Scale:
+def _joined_scale(scales: Sequence[Scale]) -> Scale:
     """Make one scale that spans several scales of the same measure."""
     low, high = min(scale.low for scale in scales), max(scale.high for scale in scales)
     like = max(scales, key=lambda scale: scale.log == (low > 0))
@@ -63,7 +65,7 @@ def size_scale(label: str, sizes: Collection[float], *, log: bool) -> Scale:
             free = place + reach
     ends = places[0] - 0.06 * span, places[-1] + 0.06 * span
     low, high = map(math.exp, ends) if log else ends
-    return Scale(label + LOGARITHMIC if log else label, low, high, log, ticks)
+    return Scale(label + _LOGARITHMIC if log else label, low, high, log, ticks)
 
 
 def named_scale(label: str, names: Sequence[str]) -> Scale:
@@ -117,3 +119,26 @@ class Palette:
             self._uses[colour] += 1
             taken.add(colour)
         return {name: self._given[name] for name in names}
+
+
+def on_shared_scales(charts: Sequence[Chart]) -> list[Chart]:
+    """Give a chart and its published namesake one scale, since they stand side by side."""
+    # Panels that have separate scales, as a trend's do, share only with their namesakes.
+    apart = {
+        chart.name
+        for chart in charts
+        if len({(p.y.low, p.y.high, p.y.label) for p in chart.panels})
+        > len({p.y.label.removesuffix(_LOGARITHMIC) for p in chart.panels})
+    }
+
+    def measure(chart: Chart, panel: Panel) -> tuple[str, ...]:
+        title = panel.title if chart.name in apart else ""
+        return chart.name, panel.y.label.removesuffix(_LOGARITHMIC), title
+
+    panels = ((measure(chart, panel), panel.y) for chart in charts for panel in chart.panels)
+    groups = grouped(panels, lambda pair: pair[0]).items()
+    scales = {key: _joined_scale([scale for _, scale in group]) for key, group in groups}
+    return [
+        replace(chart, panels=[p._replace(y=scales[measure(chart, p)]) for p in chart.panels])
+        for chart in charts
+    ]

@@ -7,13 +7,15 @@ import collections
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
+import pandas as pd
+
 from provenbench.analysis.compare.rankings import TARGET
 from provenbench.analysis.intervals import ClockName
 from provenbench.analysis.points import Point, grouped, points_of
 from provenbench.files.layout import slug
 from provenbench.model.axes import as_text
 from provenbench.model.medians import is_part
-from provenbench.records.evidence import Entry, Line
+from provenbench.records.evidence import Line
 from provenbench.report.charts.chart import Chart, Form
 from provenbench.report.charts.data import Datum, Measure, datum_of, label_of, speed_ups, varying
 from provenbench.report.charts.figure_plan import MOST_BARS, MOST_PANELS, FigurePlan, PanelPlan
@@ -34,13 +36,11 @@ _MAX_SPLIT_PANELS = 6
 _PART = "part"
 
 
-def charts_of(today: Iterable[Line], study: Study | None = None) -> list[Chart]:
-    """Return a chart for each file of `results/figures`."""
-    return charts_of_points(points_of(line for line in today if isinstance(line, Entry)), study)
-
-
-def charts_of_points(points: Iterable[Point], study: Study | None) -> list[Chart]:
-    return study_charts(workload_results(points, study), Palette())
+def charts_of(
+    today: Iterable[Line], study: Study | None = None, summary: pd.DataFrame | None = None
+) -> list[Chart]:
+    """Return a chart for each file of `results/figures`. `summary` is as in `points_of`."""
+    return study_charts(workload_results(points_of(today, summary), study), Palette())
 
 
 def study_charts(workloads: Sequence[WorkloadResults], palette: Palette) -> list[Chart]:
@@ -248,26 +248,23 @@ def _placement_of(point: Point) -> Placement | None:
 
 def _plan_designed_figures(points: Sequence[Point]) -> Iterator[FigurePlan]:
     """Lay out the figures that a workload designs itself."""
-    placed = ((datum_of(p, "throughput"), place) for p in points if (place := _placement_of(p)))
+    placed = ((datum_of(p, "throughput"), spot) for p in points if (spot := _placement_of(p)))
     for words, in_figure in grouped(placed, lambda pair: pair[1].figure).items():
         data, first = [datum for datum, _ in in_figure], in_figure[0][1]
         if not any(datum.value for datum in data):
             continue
         extra = [a for a in varying([datum.at for datum in data]) if a not in first.own_axes]
-        groups = grouped(in_figure, lambda pair: pair[1].panel).values()
-        panels = [_plan_designed_panel(pairs[0][1], [d for d, _ in pairs]) for pairs in groups]
+        panels = []
+        for pairs in grouped(in_figure, lambda pair: pair[1].panel).values():
+            place, drawn = pairs[0][1], [datum for datum, _ in pairs]
+            x = [axis for axis in varying([datum.at for datum in drawn]) if axis in place.variables]
+            form: Form = "lines" if len(x) == 1 and x[0] in place.sizes else "bars"
+            measure = Measure("throughput", "throughput", place.unit, "higher")
+            panels.append(PanelPlan(place.panel, form, x or place.variables[:1], drawn, measure))
         workload = points[0].row.workload
         name, title = "+".join((slug(workload), *words)), f"{workload}: {', '.join(words)}"
         hue = list(dict.fromkeys([COMPARATOR_AXIS, *extra]))
         yield FigurePlan(name, title, hue, panels, across=first.across, for_paper=True)
-
-
-def _plan_designed_panel(place: Placement, data: list[Datum]) -> PanelPlan:
-    x = [axis for axis in varying([datum.at for datum in data]) if axis in place.variables]
-    is_line = len(x) == 1 and x[0] in place.sizes
-    measure = Measure("throughput", "throughput", place.unit, "higher")
-    form: Form = "lines" if is_line else "bars"
-    return PanelPlan(place.panel, form, x or place.variables[:1], data, measure)
 
 
 def _plan_parts(points: Sequence[Point]) -> FigurePlan | None:

@@ -18,12 +18,11 @@ from provenbench.records import merged
 from provenbench.records.evidence import Evidence, Gap, Line, others_than
 from provenbench.records.record import FAILURES, age_order
 from provenbench.report.charts.chart import Chart
-from provenbench.report.charts.scales import Palette
+from provenbench.report.charts.scales import Palette, on_shared_scales
 from provenbench.report.charts.study_charts import study_charts, workload_charts
 from provenbench.report.text import timings
-from provenbench.report.text.answers import Answer, answer_of
+from provenbench.report.text.answers import Answer, answer_of, current_results, reproduction_of
 from provenbench.report.text.context import boundary_of, cautions, days, system_table, which_cases
-from provenbench.report.text.reproductions import current_results, on_shared_scales, reproduction_of
 from provenbench.report.workload_results import WorkloadResults, workload_results
 from provenbench.study.loading import Study
 
@@ -146,9 +145,7 @@ class Contents:
     def overall(self) -> list[Ranking]:
         """The targets' rankings over all workloads, for each metric that several of them have."""
         rankings = rankings_along(TARGET, self.latest)
-        return [
-            r for r in rankings if len({p.row.workload for c in r.cases for p in c.values()}) > 1
-        ]
+        return [ranking for ranking in rankings if len(ranking.workloads) > 1]
 
     @functools.cached_property
     def reproduction(self) -> list[Reproduced] | None:

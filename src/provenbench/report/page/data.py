@@ -20,9 +20,7 @@ from provenbench.report.charts.scales import COLOURS, named_scale, value_scale
 from provenbench.report.page.contents import Contents, WorkloadSection
 from provenbench.report.text import answers
 from provenbench.report.text.context import facts_of
-from provenbench.report.text.reproductions import HEADERS, cells_of
 from provenbench.study.cases import case_name, with_short_hashes
-from provenbench.study.commands import Check
 from provenbench.study.loading import Study
 
 MOST_RATIOS = 30_000
@@ -63,12 +61,12 @@ def page_data(contents: Contents) -> object:
             _section(section, at, ranked=number < MOST_HISTORICAL_RANKINGS)
             for number, section in enumerate(contents.historical)
         ],
-        "overall": {evidence: _rankings(rankings, at) for evidence, rankings in overall.items()},
-        "reproduction": [HEADERS, cells_of(contents.reproduction or [])],
+        "overall": {name: [_ranking(r, at) for r in group] for name, group in overall.items()},
+        "reproduction": [answers.CLAIM_HEADERS, answers.claim_cells(contents.reproduction or [])],
         "rooflines": list(map(vars, contents.rooflines)),
         "shares": [[at(s.point.row), at(s.ceiling.row), s.share] for s in shares],
         "repeats": [[at(point.row) for point in runs] for runs in repeats],
-        "histories": list(map(vars, _history_charts(contents.points))),
+        "histories": list(map(vars, history_charts(contents.points))),
         "value": list(map(vars, contents.efficiencies)),
     }
     return shortened(data)
@@ -90,25 +88,19 @@ def _section(section: WorkloadSection, at: _Index, *, ranked: bool) -> dict[str,
         "charts": list(map(vars, section.charts)),
         "published": list(map(vars, section.published)),
         "measures": [figure.measure for figure in section.results.figures],
-        "rankings": _rankings(section.results.rankings, at) if ranked else [],
+        "rankings": [_ranking(r, at) for r in section.results.rankings] if ranked else [],
     }
 
 
-def _rankings(rankings: Iterable[Ranking], at: _Index) -> list[dict[str, object]]:
-    return [
-        {
-            "title": f"By {ranking.axis}: {answers.place_of(ranking)}",
-            "answer": answers.ranking_answer(ranking),
-            "words": answers.wording_of(ranking)._asdict(),
-            "baselines": [_baseline(ranking, name, at) for name in _baselines(ranking)],
-        }
-        for ranking in rankings
-    ]
-
-
-def _baselines(ranking: Ranking) -> list[str]:
+def _ranking(ranking: Ranking, at: _Index) -> dict[str, object]:
     names = list(dict.fromkeys([ranking.baseline, *ranking.examples]))
-    return names[: max(1, min(MOST_BASELINES, MOST_RATIOS // (len(names) * len(ranking.cases))))]
+    count = max(1, min(MOST_BASELINES, MOST_RATIOS // (len(names) * len(ranking.cases))))
+    return {
+        "title": f"By {ranking.axis}: {answers.place_of(ranking)}",
+        "answer": answers.ranking_answer(ranking),
+        "words": answers.wording_of(ranking)._asdict(),
+        "baselines": [_baseline(ranking, name, at) for name in names[:count]],
+    }
 
 
 def _baseline(ranking: Ranking, name: str, at: _Index) -> dict[str, object]:
@@ -187,20 +179,17 @@ def _check(point: Point, study: Study) -> dict[str, object]:
     outcomes = {"ok": "passed in every process", "unverified": "nothing checked the answer"}
     entry = study.config.workloads.get(row.workload)
     rules = entry.check if entry and row.evidence == "current" else None
+    given = (rule.model_dump(exclude_defaults=True).items() for rule in rules or [])
+    said = ([f"{n}: {shlex.join(v) if n == 'command' else v}" for n, v in rule] for rule in given)
     error = row.error_over_bound
     return {
         "Status": f"{row.status}: {row.reason or outcomes.get(row.status)}",
-        "Rule": "; ".join(map(_rule, rules or [])),
+        "Rule": "; ".join(map(", ".join, said)),
         "Checked on": about.get("checked_on"),
         "Bounds": ", ".join(f"{name} {v:.2g}" for name, v in about.get("bounds", {}).items()),
         "Worst error": error is not None and f"{rounded(100 * error, 2)}% of its bound",
         "Notes": "; ".join(about.get("notes", [])),
     }
-
-
-def _rule(check: Check) -> str:
-    given = check.model_dump(exclude_defaults=True)
-    return ", ".join(f"{n}: {shlex.join(v) if n == 'command' else v}" for n, v in given.items())
 
 
 def _uses(point: Point) -> dict[str, object]:
@@ -219,7 +208,7 @@ def _uses(point: Point) -> dict[str, object]:
     }
 
 
-def _history_charts(points: Iterable[Point]) -> list[Chart]:
+def history_charts(points: Iterable[Point]) -> list[Chart]:
     """Chart the cases that were measured on several dates and moved most."""
     dated = (point for point in points if point.row.date and point.row.evidence != "excluded")
     ordered = sorted(dated, key=lambda point: age_order(point.record))

@@ -20,10 +20,9 @@ from provenbench.report.charts.figure_plan import MOST_BARS
 from provenbench.report.charts.scales import COLOURS, named_scale, value_scale
 from provenbench.report.page.contents import Contents
 from provenbench.report.page.data import cases_data, page_data
-from provenbench.report.text import comparisons, exports
-from provenbench.report.text.answers import ranking_answer
+from provenbench.report.text import answers, comparisons, exports
+from provenbench.report.text.answers import CLAIM_HEADERS, claim_cells
 from provenbench.report.text.context import claims, shared_facts, system_table
-from provenbench.report.text.reproductions import HEADERS, cells_of, verdict_sentence
 from provenbench.report.text.wording import percent
 from provenbench.study.cases import with_short_hashes
 
@@ -49,9 +48,9 @@ def _render(name: str, **values: object) -> str:
         "short": with_short_hashes,
         "prose": with_short_hashes if values.get("has_ticks") else _with_code,
         "shared": shared_facts,
-        "answer": ranking_answer,
-        "verdict": verdict_sentence,
-        "reproduced": lambda checked: exports.markdown_table(HEADERS, cells_of(checked)),
+        "answer": answers.ranking_answer,
+        "verdict": answers.verdict_sentence,
+        "reproduced": lambda items: exports.markdown_table(CLAIM_HEADERS, claim_cells(items)),
     }
     return environment.get_template(name).render(values, version=__version__)
 

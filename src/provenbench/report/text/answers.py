@@ -1,22 +1,26 @@
-"""The sentences that a report leads with: what is fastest, by how much, and how surely."""
+"""What a report leads with: what is fastest, how surely, and whether published speed-ups held."""
 
+import collections
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from provenbench.analysis.compare.rankings import TARGET, Ranking, SpeedUps, run_of
+from provenbench.analysis.compare.rankings import TARGET, Ranking, Reproduced, SpeedUps, run_of
 from provenbench.analysis.diagnoses.finding import listed
 from provenbench.analysis.history import changes_in, in_commit_order
-from provenbench.analysis.points import Point, grouped
+from provenbench.analysis.points import Point, grouped, points_of
 from provenbench.model import units
 from provenbench.model.numerals import counted, interval_text, rounded
-from provenbench.records.evidence import marked
+from provenbench.records.evidence import Evidence, marked
 from provenbench.report.charts.data import Datum, Measure, datum_of, label_of, varying
 from provenbench.report.charts.study_charts import LEAST_POINTS
+from provenbench.report.text.terminal import console, print_table, printable
 from provenbench.report.text.wording import Wording, doubt_about, times, wording_for
-from provenbench.report.workload_results import WorkloadResults, alike
+from provenbench.report.workload_results import WorkloadResults, alike, workload_results
 from provenbench.study.cases import with_short_hashes
+from provenbench.study.loading import Study
 
 _FAILED = {"wrong": "was wrong", "crashed": "crashed", "timeout": "timed out"}
+CLAIM_HEADERS = "in", "comparison", "case", "published", "here", "outcome"
 
 
 class Answer(NamedTuple):
@@ -54,13 +58,12 @@ def _failed(ranking: Ranking, comparators: Iterable[str]) -> str:
 
 def place_of(ranking: Ranking) -> str:
     """Say what a ranking is of: `matmul on gpu`."""
-    rows = [next(iter(case.values())).row for case in ranking.cases]
-    workloads = list(dict.fromkeys(row.workload for row in rows))
+    row, workloads = ranking.example.row, ranking.workloads
     what = counted(len(workloads), "workload") if workloads[1:] else workloads[0]
     has_other_metrics = workloads[1:] or len(ranking.example.entry.metrics) > 1
-    if has_other_metrics and rows[0].metric != "time":
-        what += f" ({rows[0].metric})"
-    return marked(f"{what} on {ranking.target}" if ranking.target else what, rows[0].evidence)
+    if has_other_metrics and row.metric != "time":
+        what += f" ({row.metric})"
+    return marked(f"{what} on {ranking.target}" if ranking.target else what, row.evidence)
 
 
 def answer_of(results: WorkloadResults) -> Answer | None:
@@ -191,3 +194,68 @@ def _plain_answer(points: Sequence[Point]) -> Answer:
     span = f"from {amount(readings[0])} to " if readings[1:] else ""
     headline = with_short_hashes(f"{place} {verb} {span}{amount(readings[-1])}.")
     return Answer(headline, " ".join(_caveats(points)))
+
+
+def current_results(evidence: Evidence, study: Study) -> list[WorkloadResults]:
+    entries = (entry for entry in evidence.entries if entry.evidence == "current")
+    return workload_results(points_of(entries), study)
+
+
+def reproduction_of(
+    published: Sequence[WorkloadResults], here: Sequence[WorkloadResults]
+) -> list[Reproduced]:
+    """Check every comparison that the published report made."""
+    by_name = {results.name: results for results in here}
+    claims: list[Reproduced] = []
+    for results in published:
+        for ranking in results.rankings:
+            local = by_name.get(results.name)
+            candidates = local.along(ranking.axis, results.clock) if local else []
+            same = (
+                candidate
+                for candidate in candidates
+                if _claim_place(candidate) == _claim_place(ranking)
+            )
+            claims += ranking.reproduced_in(next(same, None))
+    return claims
+
+
+def _claim_place(ranking: Ranking) -> tuple[str | None, str, str]:
+    """Say where a ranking belongs. A merged machine's goes by its target in the config."""
+    point = ranking.example
+    return ranking.target and point.record.target, point.row.metric, point.row.evidence
+
+
+def verdict_sentence(claims: Sequence[Reproduced]) -> str:
+    if not claims:
+        return "The bundle compares nothing, so it has no ratio to reproduce."
+    counts = collections.Counter(item.outcome for item in claims)
+    words = {"no claim": "published as inconclusive", "inconclusive": "inconclusive here"}
+    parts = [f"{count:,} {words.get(outcome, outcome)}" for outcome, count in counts.most_common()]
+    return f"Of {counted(len(claims), 'published comparison')}: {listed(parts)}."
+
+
+def claim_cells(claims: Sequence[Reproduced]) -> list[list[str]]:
+    """Return a line for each comparison, under `CLAIM_HEADERS`."""
+    rankings = dict.fromkeys(item.ranking for item in claims)
+    about = {ranking: (place_of(ranking), wording_of(ranking)) for ranking in rankings}
+
+    def cells(item: Reproduced) -> list[str]:
+        place, words = about[item.ranking]
+        names = (name_in(item.ranking, name) for name in (item.comparator, item.baseline))
+        case = with_short_hashes(item.case[2]).replace(",", ", ") if item.case else "geometric mean"
+        ratios = item.published, item.here
+        texts = (f"{times(r)}, {words.verdict(r.verdict)}" if r.ratio else "" for r in ratios)
+        return [place, " over ".join(names), case, *texts, item.outcome]
+
+    return list(map(cells, claims))
+
+
+def print_reproduction(claims: Sequence[Reproduced]) -> None:
+    out = console()
+    out.print()
+    if claims:
+        out.print("Speed-ups, with their 95% intervals:\n")
+        print_table(CLAIM_HEADERS, claim_cells(claims))
+        out.print()
+    out.print(printable(verdict_sentence(claims)), soft_wrap=True)

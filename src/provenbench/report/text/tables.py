@@ -64,7 +64,7 @@ def _print_group(rows: list[Row], *, dated: bool, ids: bool) -> None:
             row.target,
             Text(row.status, style="red bold") if row.status in FAILURES else status_of(row),
             *_numbers(row),
-            *[_extra(row.extras.get(name)) for name in extras],
+            *[f"{v:,}" if isinstance(v, int) else rounded(v) for v in map(row.extras.get, extras)],
             (row.date or "")[:16] if dated else "",
             row.label or "",
             (row.id or "") if ids else "",
@@ -92,10 +92,6 @@ def _numbers(row: Row) -> list[str]:
         f"{rounded(row.throughput)} {row.throughput_unit}" if row.throughput else "",
         str(row.processes or ""),
     ]
-
-
-def _extra(value: float | None) -> str:
-    return f"{value:,}" if isinstance(value, int) else rounded(value)
 
 
 def descriptions(entries: Iterable[Entry]) -> Iterator[str]:

@@ -45,11 +45,10 @@ def aligned(
     columns: Iterable[tuple[str, Sequence[str | Text]]], numeric: Sequence[str] = ()
 ) -> list[str]:
     """Return the lines of a plain table, from each column's heading and cells."""
-    padded = [_padded([name, *map(str, cells)], name in numeric) for name, cells in columns]
+    padded = []
+    for name, cells in columns:
+        texts = [name, *map(str, cells)]
+        texts = texts if "".join(texts).isprintable() else list(map(printable, texts))
+        pad, width = str.rjust if name in numeric else str.ljust, max(map(len, texts))
+        padded.append([pad(text, width) for text in texts])
     return list(map(str.rstrip, map("  ".join, zip(*padded, strict=True))))
-
-
-def _padded(cells: list[str], right: bool) -> list[str]:
-    pad, width = str.rjust if right else str.ljust, max(map(len, cells))
-    is_clean = "".join(cells).isprintable()
-    return [pad(cell, width) for cell in (cells if is_clean else map(printable, cells))]

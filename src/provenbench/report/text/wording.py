@@ -27,7 +27,8 @@ class Wording(NamedTuple):
         how_surely = interval_text(speed_up.ci_low, speed_up.ci_high)
         if with_verdict:
             how_surely += f"; {self.verdict(speed_up.verdict)}"
-        amount = f"{rounded(speed_up.ratio)}× as {self.good} as {baseline}{_after('by', by)}"
+        clock = f" by {by}" if by else ""
+        amount = f"{rounded(speed_up.ratio)}× as {self.good} as {baseline}{clock}"
         if not speed_up.of_means:
             return f"{amount} ({how_surely})"
         return (
@@ -47,7 +48,7 @@ class Wording(NamedTuple):
         threshold: float = THRESHOLD,
     ) -> str:
         """Say whether the leader is fastest, given its speed-up over its closest rival."""
-        amount, where = self.amount(speed_up, rival, by=by), _after("in", place)
+        amount, where = self.amount(speed_up, rival, by=by), f" in {place}" if place else ""
         if speed_up.verdict == "better":
             return f"{leader} is {self.best}{' on average' if on_average else ''}{where}: {amount}."
         if speed_up.verdict == "same":
@@ -85,7 +86,3 @@ def doubt_about(speed_up: Ratio) -> str:
     """Return the clause that follows an inconclusive amount, unless the amount gives the reason."""
     is_unexplained = speed_up.verdict == "inconclusive" and not speed_up.of_means
     return ", which is inconclusive" if is_unexplained else ""
-
-
-def _after(preposition: str, text: str) -> str:
-    return f" {preposition} {text}" if text else ""
