@@ -108,9 +108,12 @@ class InEnvironments(contextlib.ExitStack):
                     case, round_id, cpu, takes_turns=True, shares_server=shares_server
                 )
             take_turn([case for case in batch if not case.workload.entry.command], None)
+        cpu = first_cpu
         while running := [case for case in cases if case not in outcomes]:
-            paused = take_turn(random.sample(running, len(running)), random.randrange(2**16))
+            paused = take_turn(random.sample(running, len(running)), cpu)
             pace.add([paused[case] for case in running if case in paused])
+            if not all(turn["turn_ms"] for turn in paused.values()):
+                cpu += 1  # other work may be using that CPU
         return outcomes
 
     def _add(self, outcomes: dict[Draft, Outcome], number: int, control_ms: float | None) -> None:
