@@ -11,6 +11,8 @@ from provenbench.model.facts import GpuSettings
 from provenbench.model.measurement import Description
 
 BANDWIDTH = "global-bandwidth"
+_SETTINGS = ("driver", *GpuSettings.__annotations__)
+"""A ceiling holds only for results that share these conditions with it."""
 _MATRIX_BY_TYPE = {"float16": "matrix-fp16", "float64": "matrix-fp64", "complex128": "matrix-fp64"}
 _BY_TYPE = {"float32": "fp32", "float64": "fp64", "complex64": "fp32", "complex128": "fp64"}
 
@@ -40,14 +42,6 @@ def ceilings_of(points: Iterable[Point]) -> Ceilings:
     return ceilings
 
 
-def _alike(ceiling: Point, point: Point) -> bool:
-    """Return whether both were measured with the same driver and GPU settings."""
-    return all(
-        ceiling.record.conditions.get(name) == point.record.conditions.get(name)
-        for name in ("driver", *GpuSettings.__annotations__)
-    )
-
-
 def _arithmetic_of(about: Description) -> dict[str, float | None]:
     """Return the ceiling of the units that did a result's arithmetic, and the operations they did.
 
@@ -70,13 +64,13 @@ def shares_of(points: list[Point]) -> Iterator[Share]:
         about, reached = point.record.about, ceilings.get(point.entry.target, {})
         if point.ceiling or point.repeats_others or not (point.median and point.ran_on_its_target):
             continue
-        limits = _arithmetic_of(about)
+        limits, settings = _arithmetic_of(about), point.record.stack(_SETTINGS)
         if about.get("cache") in ("exceeds", "cold"):
             limits[BANDWIDTH] = about.get("bytes")
         shares = [
             Share(point, reached[name], count / point.median / 1e6)
             for name, count in limits.items()
-            if count and name in reached and _alike(reached[name], point)
+            if count and name in reached and reached[name].record.stack(_SETTINGS) == settings
         ]
         if shares:
             yield max(shares, key=lambda share: share.share)

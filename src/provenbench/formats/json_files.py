@@ -56,8 +56,6 @@ class _GbenchRun(_ToolJson, extra="allow"):
 
 _Kinds = dict[str, list[_GbenchRun]]
 """A benchmark's runs by the name of their aggregate, which is empty for a repetition."""
-
-
 _NO_COUNTERS = {"iterations", "cpu_time", "rms", "cpu_coefficient", "real_coefficient"}
 
 

@@ -172,10 +172,9 @@ class FigurePlan:
             least, most = min(values) / _MAX_INTERVAL_FACTOR, max(values) * _MAX_INTERVAL_FACTOR
             ends = [min(max(end, least), most) for end in ends]
         shown = [*values, *ends, *([0.9, 1.1] if is_ratio else [])]
-        from_zero, suffix = panels[0].form != "trend", "×" if is_ratio else ""
-        return scales.value_scale(
-            measure.heading, shown, log=log, from_zero=from_zero, suffix=suffix
-        )
+        label, suffix = measure.heading, "×" if is_ratio else ""
+        from_zero = panels[0].form != "trend"
+        return scales.value_scale(label, shown, log=log, from_zero=from_zero, suffix=suffix)
 
     def _subtitle(self) -> str:
         """Say what all the data share, and which way is better."""

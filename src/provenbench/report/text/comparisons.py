@@ -42,12 +42,10 @@ def _notes_without_advice(table: Sequence[Comparison]) -> Iterator[str]:
 
 def comparison_markdown(table: Sequence[Comparison], names: tuple[str, str]) -> str:
     lines = filled_columns(table)
-    return (
-        f"### {markdown_text(names[1])} (B) against {markdown_text(names[0])} (A)\n\n"
-        + (markdown_table(lines[0], lines[1:]) if lines else "")
-        + "".join(f"\n- {markdown_text(sentence)}" for sentence in sentences(table))
-        + "\n"
-    )
+    title = f"### {markdown_text(names[1])} (B) against {markdown_text(names[0])} (A)"
+    cells = markdown_table(lines[0], lines[1:]) if lines else ""
+    bullets = "".join(f"\n- {markdown_text(sentence)}" for sentence in sentences(table))
+    return f"{title}\n\n{cells}{bullets}\n"
 
 
 def filled_columns(table: Sequence[Comparison]) -> list[tuple[str, ...]]:
