@@ -27,8 +27,8 @@ from provenbench.study.config import resolved_protocol
 from provenbench.worker.backends import open_backend
 from provenbench.worker.discovery import devices
 from provenbench.worker.discovery.tracking import Tracker
+from provenbench.worker.gate.fixture import Guarded
 from provenbench.worker.gate.layouts import Layout
-from provenbench.worker.gate.operands import Guarded
 from provenbench.worker.timing import sampling
 from provenbench.workloads.gemm.workload import Gemm
 

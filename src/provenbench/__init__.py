@@ -1,7 +1,6 @@
 """Benchmarks compute devices, checks every answer, and keeps the evidence."""
 
-from provenbench.api.functions import bench
-from provenbench.api.results import load_results, load_samples
+from provenbench.api import bench, load_results, load_samples
 from provenbench.files.shipped import SNAKEFILE
 from provenbench.model.workload import Skip, Stateful, Workload, Wrong
 

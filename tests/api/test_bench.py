@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 
 import provenbench as pb
-from provenbench.worker.gate import returned
+from provenbench.worker.gate.outputs import KeptArrays
 
 COLUMNS = "name status reason median ci_low ci_high unit device_median throughput device driver"
 COLUMNS += " date ratio ratio_low ratio_high verdict"
@@ -157,7 +157,7 @@ def test_array_that_only_a_later_call_returns_is_put_back(view):
 
 def test_results_that_nobody_keeps_are_not_copied(monkeypatch):
     saved = []
-    monkeypatch.setattr(returned.KeptArrays, "restore", lambda self: saved.append(self._values))
+    monkeypatch.setattr(KeptArrays, "restore", lambda self: saved.append(self._values))
     assert list(bench(lambda x: (2 * x)[:]).status) == ["ok"]
     assert [len(values) for values in saved] == [1]
 

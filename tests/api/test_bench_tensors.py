@@ -7,7 +7,7 @@ import pytest
 from studies import on_gpu
 
 import provenbench as pb
-from provenbench.worker.gate.returned import KeptArrays
+from provenbench.worker.gate.outputs import KeptArrays
 
 
 @pytest.fixture(params=["cpu", on_gpu("cuda")])

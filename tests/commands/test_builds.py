@@ -10,7 +10,7 @@ import pytest
 from studies import POCL, TOOK, StudyFolder, lacking, passed
 
 from provenbench.environments.runtimes import runtime_of
-from provenbench.measure.builds.builder import Builder
+from provenbench.measure.builds import Builder
 from provenbench.model.errors import MachineFault
 from provenbench.provenance import key
 from provenbench.provenance.probe import probe_target

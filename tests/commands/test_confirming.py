@@ -2,7 +2,7 @@
 
 import pytest
 
-from provenbench.measure.commands.confirming import confirm_device
+from provenbench.measure.commands.checking import confirm_device
 from provenbench.model.workload import Wrong
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from provenbench.cli.blas import _HEADING, _require_own_folder
+from provenbench.cli.sweeps import _HEADING, _require_own_folder
 from provenbench.files import ownership
 from provenbench.model.errors import Problem
 from provenbench.study.request import write_scaffold

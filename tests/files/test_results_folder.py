@@ -10,7 +10,7 @@ from studies import HOST, StudyFolder
 
 from provenbench.files import ownership
 from provenbench.files.layout import Results
-from provenbench.measure.builds.folders import BuildFolder
+from provenbench.measure.builds import BuildFolder
 from provenbench.model.errors import Problem
 from provenbench.provenance.probe import Probe, store_probe
 from provenbench.records.tuned import Tuned, write_tuned

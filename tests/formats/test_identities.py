@@ -8,7 +8,7 @@ from click.testing import CliRunner
 
 from provenbench.analysis.compare.comparison import compare, objections
 from provenbench.analysis.compare.selections import selection_of
-from provenbench.cli.import_ import import_
+from provenbench.cli.results import import_
 from provenbench.formats.reading import new_imports, read_file
 from provenbench.records.evidence import Entry, Evidence
 from provenbench.records.store import Store

@@ -11,7 +11,7 @@ import pytest
 from repositories import Repository
 from studies import lacking
 
-from provenbench.measure.builds.folders import BuildFolder
+from provenbench.measure.builds import BuildFolder
 from provenbench.model.errors import Problem
 from provenbench.study import revisions
 

@@ -6,7 +6,7 @@ import pytest
 
 from provenbench.model.workload import Skip
 from provenbench.worker.backends import opencl
-from provenbench.worker.timing import caches
+from provenbench.worker.gate.memory import cache_state, evictor
 from provenbench.workloads.probes.microbenchmarks import bytes_past_cache
 
 MIB, GIB = 2**20, 2**30
@@ -33,15 +33,15 @@ def gpu(platform, reported_bytes, memory_bytes=16 * GIB, largest_bytes=4 * GIB, 
     [gpu(ROCM, 16384), gpu("rusticl", 0), gpu("Intel(R) OpenCL Graphics", MIB, integrated=True)],
 )
 def test_first_level_or_zero_is_not_taken_for_the_last_level(backend):
-    assert caches.state(backend, 100 * MIB, cold=False) == "unknown"
-    assert caches.state(backend, 100 * MIB, cold=True) == "unknown"
-    assert caches.state(backend, GIB, cold=False) == "exceeds"
+    assert cache_state(backend, 100 * MIB, cold=False) == "unknown"
+    assert cache_state(backend, 100 * MIB, cold=True) == "unknown"
+    assert cache_state(backend, GIB, cold=False) == "exceeds"
 
 
 def test_discrete_intel_card_reports_its_last_level():
     arc = gpu("Intel(R) OpenCL Graphics", 16 * MIB)
-    states = [caches.state(arc, mib * MIB, cold=False) for mib in (8, 32, 64)]
-    assert [*states, caches.state(arc, MIB, cold=True)] == ["fits", "partly", "exceeds", "cold"]
+    states = [cache_state(arc, mib * MIB, cold=False) for mib in (8, 32, 64)]
+    assert [*states, cache_state(arc, MIB, cold=True)] == ["fits", "partly", "exceeds", "cold"]
     assert bytes_past_cache(arc) == 128 * MIB
 
 
@@ -49,7 +49,7 @@ def test_discrete_intel_card_reports_its_last_level():
 def test_eviction_and_the_bandwidth_probe_pass_a_cache_of_unknown_size(memory_gib, true_mib):
     backend, allocated = gpu(ROCM, 16384, memory_gib * GIB), []
     backend.allocate = lambda like, output: allocated.append(like.nbytes)
-    caches.evictor(backend)
+    evictor(backend)
     assert allocated[0] >= 3 * true_mib * MIB
     assert bytes_past_cache(backend) >= 8 * true_mib * MIB
 
@@ -59,7 +59,7 @@ def test_device_whose_buffers_cannot_pass_the_cache_is_skipped():
     with pytest.raises(Skip, match=r"128 MiB, is under four times the cache \(unknown; at most 64"):
         bytes_past_cache(small)
     with pytest.raises(Skip, match="too little device memory"):
-        caches.evictor(small)
+        evictor(small)
 
 
 def test_bandwidth_probe_passes_a_servers_huge_cache():

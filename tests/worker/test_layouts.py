@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from provenbench.worker.backends import host
+from provenbench.worker.gate.fixture import Guarded
 from provenbench.worker.gate.layouts import Layout
-from provenbench.worker.gate.operands import Guarded
 
 
 @st.composite

@@ -28,8 +28,6 @@ GATE_AND_CLOCK = (
     "model/disturbance.py",
     "model/medians.py",
     "measure/commands/checking.py",  # these are a command's gate
-    "measure/commands/confirming.py",
-    "measure/commands/durations.py",
     "measure/commands/metrics.py",
     "measure/commands/references.py",
     "workloads/pfm.py",

@@ -1,7 +1,7 @@
 """Print the sweep's table, and fail if a case failed."""
 
-from provenbench.sweep.conclusion import conclude
 from provenbench.sweep.jobs import RuleJob, run_job
+from provenbench.sweep.progress import conclude
 
 
 def main(job: RuleJob) -> None:

@@ -3,7 +3,7 @@
 from provenbench.environments import datasets
 from provenbench.files.disk import machine_lock, slurm_node
 from provenbench.files.layout import slug
-from provenbench.measure.builds.builder import Builder
+from provenbench.measure.builds import Builder
 from provenbench.measure.draft import Draft, new_session
 from provenbench.provenance.probe import stored_probe
 from provenbench.sweep import cluster, plan, workfiles

@@ -1,7 +1,7 @@
 """Run the script that the command line names, in a fork of the sweep's job server.
 
 Where there is no server, as on a cluster's node, the script gets a new Python. This file imports
-little, since every job starts it. See `provenbench.sweep.job_server`.
+little, since every job starts it. See `provenbench.sweep.jobs`.
 """
 
 import marshal

@@ -2,14 +2,14 @@
 
 import logging
 
-from provenbench.measure.tune import tuner
+from provenbench.measure import tuning
 from provenbench.sweep.jobs import RuleJob, run_job
 from provenbench.sweep.outputs import update_outputs
 
 
 def main(job: RuleJob) -> None:
     try:
-        for line in tuner.tune(job.study, job.request):
+        for line in tuning.tune(job.study, job.request):
             logging.getLogger("provenbench").info(line)
     finally:
         update_outputs(job.study)  # other parameters' results are old now

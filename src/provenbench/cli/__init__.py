@@ -2,7 +2,6 @@
 
 import atexit
 import gc
-import importlib
 import logging
 import sys
 from pathlib import Path
@@ -10,20 +9,18 @@ from pathlib import Path
 import click
 
 from provenbench import __version__
-from provenbench.cli import options
+from provenbench.cli import comparing, options, publishing, results, setting_up, sweeps, timing
 from provenbench.model.errors import MachineFault, Problem, fault_of
-
-# Each is a module of this package, and a function of the same name in it.
-_COMMANDS = (
-    *("init", "lock", "clean", "schema", "devices"),
-    *("time", "judge", "run", "status", "tune", "blas"),
-    *("results", "history", "compare", "bisect", "diagnose", "report"),
-    *("exclude", "import_", "bundle", "verify", "reproduce", "merge"),
-)
 
 
 @click.group(
-    commands=[getattr(importlib.import_module(f"{__name__}.{name}"), name) for name in _COMMANDS],
+    commands=[
+        *(setting_up.init, setting_up.lock, setting_up.clean, setting_up.schema),
+        *(setting_up.devices, timing.time, timing.judge, sweeps.run, sweeps.status, sweeps.tune),
+        *(sweeps.blas, comparing.compare, comparing.bisect, results.results, results.history),
+        *(results.diagnose, results.report, results.exclude, results.import_),
+        *(publishing.bundle, publishing.verify, publishing.reproduce, publishing.merge),
+    ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="provenbench")

@@ -14,6 +14,8 @@ from provenbench.study.request import Overrides, StudyFolder
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+FOLDER = click.Path(file_okay=False, path_type=Path)
+EXISTING_PATH = click.Path(exists=True, path_type=Path)
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 target = click.option("--target", "targets", metavar="T", multiple=True, help="Only this target.")
 workload = click.option(
@@ -22,10 +24,7 @@ workload = click.option(
 verbose = click.option("--verbose", "-v", is_flag=True, help="Show builds, routes and launches.")
 
 save = click.option(
-    "--save",
-    metavar="DIR",
-    type=click.Path(file_okay=False, path_type=Path),
-    help="Store the results, in a study that repeats this.",
+    "--save", metavar="DIR", type=FOLDER, help="Store the results, in a study that repeats this."
 )
 
 
@@ -77,10 +76,13 @@ seconds = click.option(
 )
 
 
+def choice(*words: str) -> click.Choice[str]:
+    return click.Choice(words, case_sensitive=False)
+
+
 def formats(*names: str) -> Callable[[F], F]:
     """Make a `--format` option whose default is the first name."""
-    choice = click.Choice(names, case_sensitive=False)
-    return click.option("--format", "form", type=choice, default=names[0])
+    return click.option("--format", "form", type=choice(*names), default=names[0])
 
 
 def study(command: Callable[..., None]) -> Callable[..., None]:

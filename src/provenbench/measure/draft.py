@@ -8,7 +8,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from provenbench import __version__
-from provenbench.measure.builds.builder import Built
+from provenbench.measure.builds import Built
 from provenbench.model.disturbance import (
     DISTURBED,
     is_disturbed,

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from provenbench.environments.datasets import folder_of
-from provenbench.measure.builds.builder import Built, own_build
+from provenbench.measure.builds import Built, own_build
 from provenbench.measure.commands.group import CommandGroup
 from provenbench.measure.draft import Draft
 from provenbench.measure.launch import launch

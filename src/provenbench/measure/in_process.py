@@ -39,9 +39,9 @@ from provenbench.worker.backends import Backend
 from provenbench.worker.discovery import software
 from provenbench.worker.functions import BenchTask, TaskFunction, backend_for
 from provenbench.worker.gate.fixture import Fixture
+from provenbench.worker.gate.memory import MemoryUse
 from provenbench.worker.gate.settings import Settings, process_settings, thread_pools
 from provenbench.worker.timing.describing import reference_digest
-from provenbench.worker.timing.memory_use import MemoryUse
 from provenbench.worker.timing.sampler import Sampler, Subject
 from provenbench.worker.timing.sampling import ROUNDS, interleave, with_rounds
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from provenbench.analysis.intervals import ClockName, Estimate
 from provenbench.files.disk import machine_lock
 from provenbench.measure.budget import Budget
-from provenbench.measure.builds.builder import check_revisions
+from provenbench.measure.builds import check_revisions
 from provenbench.measure.draft import Draft, new_session
 from provenbench.measure.engine import measure
 from provenbench.measure.executor import InEnvironments

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from provenbench.environments import datasets
 from provenbench.files.disk import machine_lock
-from provenbench.measure.builds.builder import Builder
+from provenbench.measure.builds import Builder
 from provenbench.measure.draft import Draft
 from provenbench.model.errors import Problem
 from provenbench.provenance.probe import Probe, probe_target, store_probe

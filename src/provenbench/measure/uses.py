@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from provenbench.environments.runtimes.base import Launch
-from provenbench.measure.builds.builder import Built
+from provenbench.measure.builds import Built
 from provenbench.measure.commands.group import CommandGroup
 from provenbench.measure.draft import Draft
 from provenbench.model.events import Access, Observed

@@ -62,9 +62,8 @@ def require_probed_node(study: Study, target: str, probed: Facts) -> None:
     here = probe_target(study, target)
     changes = [here.problem or here.absent]
     if here.ready and here.facts:
-        then, now = (
-            key.target_conditions(study, target, f) | f.software for f in (probed, here.facts)
-        )
+        both = probed, here.facts
+        then, now = (key.target_conditions(study, target, facts) | facts.software for facts in both)
         changes = [*key.differences(then, now)]
     if changes:
         raise MachineFault(

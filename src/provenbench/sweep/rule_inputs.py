@@ -16,10 +16,9 @@ from provenbench.files import shipped
 from provenbench.files.layout import Results, require_room, slug
 from provenbench.model.errors import MachineFault, Problem, fault_of, suggest
 from provenbench.study.config import Target
-from provenbench.sweep import cluster, invocation, workfiles
-from provenbench.sweep.conclusion import conclude
-from provenbench.sweep.invocation import Mode
-from provenbench.sweep.schedule import Schedule, open_schedule
+from provenbench.sweep import cluster, workfiles
+from provenbench.sweep.progress import conclude
+from provenbench.sweep.schedule import Mode, Schedule, open_schedule, request_of
 from provenbench.sweep.watchdog import interruptible
 from provenbench.sweep.workfiles import ListedFigure, figure_list, read_figure_list
 
@@ -40,15 +39,15 @@ class Sweep:
 
     @functools.cached_property
     def _schedule(self) -> Schedule:
-        if self._mode is Mode.RUN and not invocation.is_verbose(self._workflow):
+        shown = self._workflow.output_settings
+        if self._mode is Mode.RUN and not (shown.verbose or shown.printshellcmds):
             self._filter_terminal(_is_for_the_terminal)
         try:
-            request = invocation.request_of(self._workflow, self._config)
-            on_cluster = invocation.is_on_cluster(self._workflow)
-            if on_cluster and self._mode is Mode.RUN:
+            request = request_of(self._workflow, self._config)
+            if self._is_on_cluster and self._mode is Mode.RUN:
                 cluster.follow_jobs_reliably(self._workflow.executor_settings)
             with interruptible():
-                return open_schedule(request, self._mode, on_cluster)
+                return open_schedule(request, self._mode, self._is_on_cluster)
         except (Problem, OSError) as error:
             _stop(error if isinstance(error, Problem) else fault_of(error))
         except KeyboardInterrupt:
@@ -61,15 +60,26 @@ class Sweep:
 
     @property
     def _mode(self) -> Mode:
-        return invocation.mode_of(self._workflow)
+        """Ask this in an input function: while the Snakefile is read, it is not known yet."""
+        if not self._workflow.is_main_process:
+            return Mode.ON_NODE
+        if self._workflow.execution_settings is None:
+            return Mode.INSPECT
+        return Mode.DRY_RUN if self._workflow.dryrun else Mode.RUN
+
+    @property
+    def _is_on_cluster(self) -> bool:
+        return not (self._workflow.is_main_process and self._workflow.local_exec)
 
     def _target(self, wildcards: Wildcards) -> str:
         names = {slug(name): name for name in self._schedule.study.config.targets}
         if wildcards.target not in names:
-            _stop(
-                Problem(f"no such target `{wildcards.target}`; {suggest(wildcards.target, names)}")
-            )
+            hint = suggest(wildcards.target, names)
+            _stop(Problem(f"no such target `{wildcards.target}`; {hint}"))
         return names[wildcards.target]
+
+    def _entry(self, wildcards: Wildcards) -> Target:
+        return self._schedule.study.config.targets[self._target(wildcards)]
 
     def script(self, name: str) -> Callable[[Wildcards, Sequence[str]], list[str]]:
         """Return the function that gives a job's script and wildcards, as one of its `params`.
@@ -81,20 +91,17 @@ class Sweep:
         def words(wildcards: Wildcards, output: Sequence[str]) -> list[str]:
             rule = next(rule for rule in self._workflow.rules if words in rule.params)
             logs = rule.expand_log(dict(wildcards.items())) if self._mode is Mode.RUN else []
-            self._require_replaceable([*output, *logs])
+            paths = map(Path, [*output, *logs])
+            try:
+                _RESULTS.require_replaceable(p for p in paths if p.is_relative_to(_RESULTS.folder))
+            except (Problem, OSError) as error:
+                self._refusal = error if isinstance(error, Problem) else fault_of(error)
+                _stop(self._refusal)
             scripts = (f"{shipped.ROOT}/workflow/scripts/{stem}.py" for stem in ("start", name))
             # -P: a script must not hide a module of the same name. -S: `start` needs no package.
             return [sys.executable, "-P", "-S", *scripts, *wildcards]
 
         return words
-
-    def _require_replaceable(self, names: Sequence[str]) -> None:
-        paths = (Path(name) for name in names)
-        try:
-            _RESULTS.require_replaceable(p for p in paths if p.is_relative_to(_RESULTS.folder))
-        except (Problem, OSError) as error:
-            self._refusal = error if isinstance(error, Problem) else fault_of(error)
-            _stop(self._refusal)
 
     def trigger(self, wildcards: Wildcards) -> str:
         """Make a job run whenever a sweep asks for its output."""
@@ -103,15 +110,11 @@ class Sweep:
 
     def environment(self, wildcards: Wildcards) -> list[str]:
         """Name the build of a target's environment. Targets that share one share the job."""
-        targets = self._schedule.study.config.targets
-        entry = targets[self._target(wildcards)]
+        entry, targets = self._entry(wildcards), self._schedule.study.config.targets
         if entry.environment == "host":
             return []
-        same = (
-            n
-            for n, t in targets.items()
-            if (t.environment, t.runtime) == (entry.environment, entry.runtime)
-        )
+        wanted = entry.environment, entry.runtime
+        same = (name for name, t in targets.items() if (t.environment, t.runtime) == wanted)
         return [workfiles.ENVIRONMENT_DONE.format(target=slug(next(same)))]
 
     def datasets(self, wildcards: Wildcards) -> list[str]:
@@ -124,16 +127,14 @@ class Sweep:
 
     def timed_threads(self, wildcards: Wildcards) -> int:
         """Claim all of --cores, so that nothing runs beside the job. A cluster gives a node."""
-        return 1 if invocation.is_on_cluster(self._workflow) else 100_000
+        return 1 if self._is_on_cluster else 100_000
 
     @property
     def node(self) -> dict[str, Callable[[Wildcards], object]]:
         """The resources of a job that needs its target's hardware."""
 
         def resource(name: str) -> Callable[[Wildcards], object]:
-            return lambda wildcards: cluster.resources_of(
-                self._schedule.study.config.targets[self._target(wildcards)]
-            )[name]
+            return lambda wildcards: cluster.resources_of(self._entry(wildcards))[name]
 
         return {name: resource(name) for name in cluster.resources_of(Target())}
 
@@ -153,9 +154,8 @@ class Sweep:
             _stop(problem)
 
     def tables_and_page(self, wildcards: Wildcards) -> list[str]:
-        tables = [
-            f"results/targets/{slug(name)}.csv" for name in self._schedule.study.config.targets
-        ]
+        targets = self._schedule.study.config.targets
+        tables = [f"results/targets/{slug(name)}.csv" for name in targets]
         outputs = ["results/summary.csv", *tables, "results/report.html"]
         markdown = Path("results/report.md")
         if self._mode is Mode.INSPECT and markdown.exists() and _RESULTS.is_generated(markdown):
@@ -200,9 +200,8 @@ class Sweep:
     def caption(self, wildcards: Wildcards) -> str:
         """Return a figure's caption for `snakemake --report`, escaped as reStructuredText."""
         figure = read_figure_list().get(wildcards.figure)
-        return (
-            re.sub(r"[^\w ]|_", r"\\\g<0>", " ".join(figure["caption"].split())) if figure else ""
-        )
+        words = figure["caption"].split() if figure else []
+        return re.sub(r"[^\w ]|_", r"\\\g<0>", " ".join(words))
 
     def conclusion(self, wildcards: Wildcards) -> list[str]:
         """Ask for the last job of a real sweep, so that one with nothing to do prints its table."""

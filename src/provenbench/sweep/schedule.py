@@ -1,30 +1,81 @@
-"""Decides which targets a sweep probes and which workloads it measures."""
+"""Decides which targets a sweep probes and which workloads it measures.
+
+How Snakemake was called is read from the settings objects of `snakemake.api`.
+"""
 
 import atexit
 import contextlib
+import dataclasses
+import enum
 import functools
 import gc
 import logging
 import os
 import shutil
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from provenbench.environments import user_variables
 from provenbench.environments.lockfile import environments_of
 from provenbench.files.disk import machine_lock, remove_abandoned_scratch, write_whole
 from provenbench.files.layout import require_room, slug
 from provenbench.files.ownership import note_earlier_logs
-from provenbench.measure.builds.builder import check_revisions
+from provenbench.measure.builds import check_revisions
 from provenbench.model.errors import Problem
 from provenbench.provenance.probe import Probe, fingerprint, now, probe_target, stored_probe
 from provenbench.records.evidence import Line, evidence_of
 from provenbench.records.store import Store, exclusions
+from provenbench.study.config import Config
 from provenbench.study.loading import Study, load_study
-from provenbench.study.request import VARIABLE, Request
-from provenbench.sweep import job_server, plan, workfiles
-from provenbench.sweep.invocation import Mode
+from provenbench.study.request import VARIABLE, Overrides, Request, current_request
+from provenbench.sweep import plan, workfiles
+from provenbench.sweep.jobs import SERVER_VARIABLE, serving_jobs
 from provenbench.sweep.watchdog import Watchdog, end_node_with_sweep
+
+_MEASURING_RULES = ("environment", "probe", "measure")
+_SHIPPED_RULES = (
+    *(*_MEASURING_RULES, "dataset", "tune", "evidence", "target_evidence", "summary"),
+    *("target_table", "figure", "figure_pdf", "report_page", "report_documents"),
+    *("conclude", "bundle", "all"),
+)
+
+
+class Mode(enum.Enum):
+    """What Snakemake will do with the jobs."""
+
+    RUN = enum.auto()
+    DRY_RUN = enum.auto()
+    INSPECT = enum.auto()
+    """`--summary`, `--rulegraph`, `--report`, `--delete-all-output` and the like."""
+    ON_NODE = enum.auto()
+    """Run one job on a cluster's node, for a Snakemake elsewhere that has planned the sweep."""
+
+
+def request_of(workflow: Any, config: Mapping[str, object]) -> Request:
+    """Add Snakemake's config and force options to what `provenbench run` asked for.
+
+    `config` is the Snakefile's variable, which in a module holds only what its user passed on.
+    """
+    request = current_request()
+    if not workflow.is_main_process:
+        return request
+    given, asked = workflow.config_settings, request.overrides
+    has_only_shipped_rules = all(rule.name in _SHIPPED_RULES for rule in workflow.rules)
+    overrides = Overrides(
+        [*asked.files, *map(str, given.configfiles)],
+        [*asked.values, *(given.config_args or ())],  # as typed, before Snakemake retypes them
+        given.replace_workflow_config,
+    )
+    if not has_only_shipped_rules and not asked:
+        keys = [key for key in Config.model_fields if key in config]
+        overrides = dataclasses.replace(overrides, keys=keys) if keys else asked
+    dag = workflow.dag_settings
+    forced = [*dag.forcerun, *(dag.targets if dag.forcetargets else ())]
+    # A module's rules usually get a prefix, as in `bench_measure`.
+    force = request.force or dag.forceall or any(n.endswith(_MEASURING_RULES) for n in forced)
+    return dataclasses.replace(request, overrides=overrides, force=force, forced_outputs=forced)
 
 
 @dataclass
@@ -95,11 +146,11 @@ class Schedule:
 def open_schedule(request: Request, mode: Mode, on_cluster: bool) -> Schedule:
     """Check the study in the working folder, and take it for this sweep if one will run."""
     gc.set_threshold(1_000_000)  # collecting over many records takes longer than reading them
-    os.environ.pop(job_server.VARIABLE, None)  # a node must not use the server of the sweep
+    os.environ.pop(SERVER_VARIABLE, None)  # a node must not use the server of the sweep
     held = contextlib.ExitStack()
     atexit.register(held.close)
     if mode is Mode.RUN:
-        held.enter_context(job_server.serving_jobs())
+        held.enter_context(serving_jobs())
     study = load_study(Path.cwd(), request.overrides)
     schedule = Schedule(study, request, mode, on_cluster)
     if mode is Mode.ON_NODE:

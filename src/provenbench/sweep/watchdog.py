@@ -23,16 +23,14 @@ class Watchdog:
 
     def __init__(self) -> None:
         self.is_signalled = False
-        self._held = contextlib.ExitStack()
-        folder = self._held.enter_context(scratch_folder())
+        held = contextlib.ExitStack()
+        self.release = held.close
+        folder = held.enter_context(scratch_folder())
         os.environ[_VARIABLE] = str(folder)
         self._alive = workfiles.RUNNING / folder.name
         write_whole(self._alive, "")
-        self._held.callback(self._alive.unlink, missing_ok=True)
+        held.callback(self._alive.unlink, missing_ok=True)
         threading.Thread(target=self._beat, daemon=True).start()
-
-    def release(self) -> None:
-        self._held.close()
 
     def release_on_signals(self) -> None:
         """Stop the jobs on SIGINT and SIGTERM. Snakemake would wait for them, maybe for hours."""
@@ -93,20 +91,16 @@ def _after_sweep(action: Callable[[], None]) -> None:
     """Start a thread that calls `action` when the sweep has ended."""
 
     def wait_and_act(folder: Path) -> None:
-        _wait_for_end(folder)
+        with contextlib.suppress(FileNotFoundError):
+            if slurm_node():
+                _wait_for_silence(workfiles.RUNNING / folder.name)
+            elif folder.exists():
+                with locked(folder, shared=True):
+                    pass
         action()
 
     if name := os.environ.get(_VARIABLE):
         threading.Thread(target=wait_and_act, args=(Path(name),), daemon=True).start()
-
-
-def _wait_for_end(folder: Path) -> None:
-    with contextlib.suppress(FileNotFoundError):
-        if slurm_node():
-            _wait_for_silence(workfiles.RUNNING / folder.name)
-        elif folder.exists():
-            with locked(folder, shared=True):
-                pass
 
 
 def _wait_for_silence(alive: Path) -> None:

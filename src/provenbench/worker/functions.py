@@ -11,7 +11,7 @@ import numpy as np
 from numpy.random import Generator
 
 from provenbench.worker.backends import Backend, cupy, host, torch
-from provenbench.worker.gate.signatures import Function
+from provenbench.worker.gate.fixture import Function
 
 _LIBRARIES = {"torch": "Tensor", "cupy": "ndarray", "pyopencl.array": "Array"}
 

@@ -1,13 +1,12 @@
-"""Checks one finished process of a command, and reads its metrics."""
+"""Checks a command's finished process and the device that it ran on, and reads its metrics."""
 
 import contextlib
 import re
 import signal
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from provenbench.files.digests import path_digest
-from provenbench.measure.commands.confirming import confirm_device
 from provenbench.measure.commands.metrics import has_field_comma, quoted, read_metric
 from provenbench.model import units
 from provenbench.model.axes import Value
@@ -49,6 +48,12 @@ _BEFORE = re.compile(
 _ZERO_EXPONENT = r"(?:[eEdDqQ][-+]0+(?!\d))?"
 _AFTER = re.compile(rf"[0-9A-Za-z]|[._{THOUSANDS_MARKS}]\d|\.[eEdDqQ][-+]\d")
 
+_PCI = re.compile(
+    r"(?<![0-9a-f])(?<!\d:)(?:([0-9a-f]{4,8}):)?([0-9a-f]{1,2}):([01][0-9a-f])"
+    r"(?(1)(?:\.([0-7]))?|\.([0-7]))(?![0-9a-f])",
+    re.IGNORECASE,
+)
+
 
 def check_run(
     workload: StudyWorkload, run: CommandRun, folder: Path, facts: Facts, devices: list[Device]
@@ -61,13 +66,13 @@ def check_run(
     is_measured_here = any(rule.pattern is None for rule in workload.metrics.values())
     if run.get("background") == "killed" and is_measured_here and not workload.entry.servers:
         return {"status": "timeout", "reason": _WORK_KILLED}
-    stdout, stderr = (
-        without_escapes((folder / name).read_text("utf-8", "replace"))
-        for name in ("stdout", "stderr")
-    )
+    texts = ((folder / name).read_text("utf-8", "replace") for name in ("stdout", "stderr"))
+    stdout, stderr = map(without_escapes, texts)
     try:
         for sha256 in filter(None, (c.stdout_sha256 for c in workload.entry.check or [])):
-            _require_output(folder / "stdout", sha256.lower())
+            if (actual := path_digest(folder / "stdout")) != sha256.lower():
+                why = f"the SHA-256 hash is {actual}, not {sha256.lower()}"
+                raise Wrong(f"its standard output differs: {why}")
         errors = [_check(c, stdout, folder / "scratch", values) for c in workload.entry.check or []]
         if pattern := workload.entry.confirm_device:
             device_name = facts.device["name"] if facts.device else facts.machine["cpu"]["model"]
@@ -82,12 +87,11 @@ def check_run(
                 if not (value := _measured(rule, run)):
                     why = f"its {rule.measure} could not be read on this machine"
                     return {"status": "skipped", "reason": why, "transient": True}
-                samples[name] = [value]
-                continue
-            with _time_limit(rule.pattern):
-                pattern = fill(rule.pattern, values, re.escape)
-                value = read_metric(rule, pattern, stdout, stderr, truncated=run["truncated"])
-                samples[name] = [value]
+            else:
+                with _time_limit(rule.pattern):
+                    pattern = fill(rule.pattern, values, re.escape)
+                    value = read_metric(rule, pattern, stdout, stderr, truncated=run["truncated"])
+            samples[name] = [value]
     except Wrong as wrong:
         return {"status": "wrong", "reason": str(wrong), "log": Finished(stdout, stderr).log}
     worst = max((error for error in errors if error is not None), default=None)
@@ -113,11 +117,6 @@ def _measured(rule: MetricRule, run: CommandRun) -> float:
     }
     unit = NAMED[rule.measure].unit if rule.measure else "ms"
     return values[rule.measure] * (units.factor(unit, rule.unit) or 1)
-
-
-def _require_output(stdout: Path, sha256: str) -> None:
-    if (actual := path_digest(stdout)) != sha256:
-        raise Wrong(f"its standard output differs: the SHA-256 hash is {actual}, not {sha256}")
 
 
 @contextlib.contextmanager
@@ -208,3 +207,64 @@ def _number_continues(text: str, after: str) -> bool:
         after = re.sub(f"^{harmless}{_ZERO_EXPONENT}", "", after)
     unit = re.match(r"[A-Za-z]{2,}\b", after)
     return bool(_AFTER.match(after)) and not (unit and units.scale_of(unit[0]))
+
+
+def confirm_device(
+    pattern: str, output: str, name: str, device: Device | None, devices: Sequence[Device]
+) -> None:
+    """Raise Wrong unless the pattern's matches identify the device `name` among all `devices`."""
+    matches = list(re.finditer(pattern, output, re.MULTILINE))
+    if not matches:
+        raise Wrong(f"`confirm_device` does not match; the command printed {quoted(output)}")
+    pci = device["pci"] if device else None
+    names = {_padded_words(name), *(_padded_words(candidate["name"]) for candidate in devices)}
+    addresses = {address for candidate in devices if (address := candidate["pci"])} | {pci or ""}
+    gave_address = False
+    for match in matches:
+        printed_name = match[min(1, match.re.groups)] or ""
+        line = quoted(output + " ", match.start())
+        if pci and (printed := list(_PCI.finditer(match[0]))):
+            gave_address = True
+            matching = {a for a in addresses if any(_same_address(p, a) for p in printed)}
+            is_target = matching == {pci} and all(_same_address(p, pci) for p in printed)
+        elif re.fullmatch(r"\W*\d{1,2}(\W+\d{1,2})?\W*", printed_name):
+            raise Wrong(f"`confirm_device` needs a name or a PCI address, not an index: {line}")
+        else:
+            is_target = _matching_names(_padded_words(printed_name), names) == {_padded_words(name)}
+        if not is_target:
+            place = f" at {pci}" if pci else ""
+            raise Wrong(f"it ran on another device than {name}{place}: it printed {line}")
+    if device and not gave_address and any(_is_twin(device, candidate) for candidate in devices):
+        raise Wrong(
+            f"`confirm_device` cannot tell which {name} ran, since this machine has several; "
+            f"have it match the card's PCI address ({pci}) too. The command printed {line}"
+        )
+
+
+def _padded_words(name: str) -> str:
+    """Return a name's words with a space around each, so that `A10` is not found in `A100`."""
+    return " {} ".format(" ".join(re.findall(r"[^\W_]+", name.casefold())))
+
+
+def _matching_names(printed: str, names: set[str]) -> set[str]:
+    """Return the names that are printed in full, or else those that contain the printed text."""
+    if printed in names:
+        return {printed}
+    contained = {name for name in names if name in printed}
+    longest = {name for name in contained if not any(name in rival for rival in contained - {name})}
+    return longest or {name for name in names if printed in name}
+
+
+def _same_address(printed: re.Match[str], address: str) -> bool:
+    """Compare PCI addresses. Programs may omit the domain or the function, or pad the fields."""
+    if not (known := _PCI.fullmatch(address)):
+        return False
+    fields = ((match[1], match[2], match[3], match[4] or match[5]) for match in (printed, known))
+    return all(int(a, 16) == int(b, 16) for a, b in zip(*fields, strict=True) if a and b)
+
+
+def _is_twin(device: Device, other: Device) -> bool:
+    """Tell whether `other` is a second card of this name, not this card under another driver."""
+    comparable = (device["pci"] and other["pci"]) or device["platform"] == other["platform"]
+    same_name = _padded_words(device["name"]) == _padded_words(other["name"])
+    return bool(same_name and comparable and device["pci"] != other["pci"])

@@ -4,22 +4,17 @@ import collections
 import hmac
 import secrets
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import get_args
 
 from provenbench.files.digests import path_digest
-from provenbench.measure.builds.builder import Built, own_build
+from provenbench.measure.builds import Built, own_build
 from provenbench.measure.commands.checking import check_run, purpose_of
-from provenbench.model import placeholders
+from provenbench.model import measurement, placeholders
 from provenbench.model.events import CommandRan, CommandRun
 from provenbench.model.job import CommandJob, GroupJob, JobCase, Purpose
-from provenbench.model.measurement import (
-    TOO_LONG_TO_COMPARE,
-    Background,
-    Counter,
-    Description,
-    Outcome,
-)
+from provenbench.model.measurement import Background, Counter, Description, Outcome
 from provenbench.provenance.key import Axes, case_uses
 from provenbench.provenance.probe import Facts
 from provenbench.provenance.versions import Versions
@@ -32,21 +27,20 @@ BACKGROUND_NOTES: dict[Background, str] = {
 }
 
 
+@dataclass(eq=False)
 class CommandGroup:
     """Cases of one command that are measured together, and the files that they depend on."""
 
-    def __init__(
-        self,
-        root: Path,
-        workload: StudyWorkload,
-        facts: Facts,
-        cases: Sequence[tuple[Axes, Built | None]],
-    ) -> None:
-        self._root, self._workload, self._facts, self._cases = root, workload, facts, cases
-        self._uses = [case_uses(workload.entry, axes, root) for axes, _ in cases]
+    root: Path
+    workload: StudyWorkload
+    facts: Facts
+    cases: Sequence[tuple[Axes, Built | None]]
+
+    def __post_init__(self) -> None:
+        self._uses = [case_uses(self.workload.entry, axes, self.root) for axes, _ in self.cases]
         self._first = self._versions({use for uses in self._uses for use in uses})
         self._last = dict(self._first)
-        self._runs = [0] * len(cases)
+        self._runs = [0] * len(self.cases)
         self._background: dict[int, Background] = {}
         self._outputs: dict[int, set[str]] = collections.defaultdict(set)
         self._output_key = secrets.token_bytes(16)
@@ -57,32 +51,29 @@ class CommandGroup:
 
     @property
     def paths(self) -> list[Path]:
-        files = [self._root / use[5:] for use in self._first if use.startswith("file:")]
-        files += [
-            self._root
-            / placeholders.fill(check.against, {**axes, "study": self._root, "build": built.folder})
-            for axes, built in self._cases
-            for check in self._workload.entry.check or []
-            if built and check.against and "{build}" in check.against
-        ]
+        files = [self.root / use[5:] for use in self._first if use.startswith("file:")]
+        names = [check.against or "" for check in self.workload.entry.check or []]
+        for axes, folder in ((axes, built.folder) for axes, built in self.cases if built):
+            values = {**axes, "study": self.root, "build": folder}
+            files += [self.root / placeholders.fill(n, values) for n in names if "{build}" in n]
         return [*files, self._cwd] if self._cwd else files
 
     @property
     def _cwd(self) -> Path | None:
-        cwd = self._workload.entry.cwd
-        return (self._root / placeholders.fill(cwd, {"study": "."})).resolve() if cwd else None
+        cwd = self.workload.entry.cwd
+        return (self.root / placeholders.fill(cwd, {"study": "."})).resolve() if cwd else None
 
     def job(self, common: GroupJob, variables: Mapping[str, str]) -> CommandJob:
         """Make the worker's job. `variables` are the target's `env`."""
-        entry, checks = self._workload.entry, self._workload.entry.check or []
+        entry, checks = self.workload.entry, self.workload.entry.check or []
         check_commands = [check.command for check in checks if check.command]
         texts = [*(entry.command or []), *(word for words in check_commands for word in words)]
         texts += entry.prepare or []
         texts += [check.stdout or "" for check in checks]
-        texts += [rule.pattern or "" for rule in self._workload.metrics.values()]
+        texts += [rule.pattern or "" for rule in self.workload.metrics.values()]
         texts += ["{device_name}", entry.confirm_device] if entry.confirm_device else []
         named = {name for text in texts for name in placeholders.names_in(text)}
-        purposes = set(map(purpose_of, self._workload.metrics.values()))
+        purposes = set(map(purpose_of, self.workload.metrics.values()))
         return {
             **common,
             "kind": "command",
@@ -94,20 +85,20 @@ class CommandGroup:
             "check_commands": check_commands,
             "checked_files": [check.file for check in checks if check.file],
             "device_placeholders": [name for name in placeholders.DEVICE if name in named],
-            "cpu_name": self._facts.machine["cpu"]["model"],
+            "cpu_name": self.facts.machine["cpu"]["model"],
             "runs": [purpose for purpose in get_args(Purpose) if purpose in purposes],
             "limits_output": self.hashes_output or any(check.stdout_sha256 for check in checks),
-            "cases": [self._job_case(axes, built) for axes, built in self._cases],
+            "cases": [self._job_case(axes, built) for axes, built in self.cases],
         }
 
     def _job_case(self, axes: Axes, built: Built | None) -> JobCase:
         case: JobCase = {
-            "values": {**axes, "study": str(self._root), "build": str(built and built.folder)},
+            "values": {**axes, "study": str(self.root), "build": str(built and built.folder)},
             "build_failure": built.failure if built else None,
         }
         if built:
             place = built.folder, built.written_outside
-            case["own_build"] = own_build(self._root, self._workload, axes, *place)
+            case["own_build"] = own_build(self.root, self.workload, axes, *place)
         return case
 
     def check(self, case: int, ran: CommandRan) -> Outcome:
@@ -117,18 +108,17 @@ class CommandGroup:
         self._changes.update((case, use) for use in now if now[use] != self._last[use])
         self._last |= now
         run, folder = ran["result"], Path(ran["folder"])
-        if run["status"] == "ok":
-            outcome = check_run(self._workload, run, folder, self._facts, ran["devices"])
-            if not self._workload.entry.check:
-                self._outputs[case].add(self._output_digest(run, folder))
-            if "background" in run:
-                self._background[case] = run["background"]
-            if "instructions" in run:
-                self._counter = run["instructions"][1]
-        else:
-            outcome = run
+        if run["status"] != "ok":
             if run["status"] == "crashed":
-                run["reason"] += self._hint(self._cases[case][0])
+                run["reason"] += self._hint(self.cases[case][0])
+            return run
+        outcome = check_run(self.workload, run, folder, self.facts, ran["devices"])
+        if not self.workload.entry.check:
+            self._outputs[case].add(self._output_digest(run, folder))
+        if "background" in run:
+            self._background[case] = run["background"]
+        if "instructions" in run:
+            self._counter = run["instructions"][1]
         return outcome
 
     def uses(self, case: int, outputs: Collection[Path]) -> list[tuple[str, str | None]]:
@@ -137,7 +127,7 @@ class CommandGroup:
         return [*((use, self._first[use]) for use in inputs), *self._versions(set(inputs)).items()]
 
     def about(self, case: int) -> Description:
-        entry, axes = self._workload.entry, self._cases[case][0]
+        entry, axes = self.workload.entry, self.cases[case][0]
         about: Description = {
             "command": placeholders.fill_words(entry.command or [], axes),
             "build": None,
@@ -155,25 +145,25 @@ class CommandGroup:
     def _output_digest(self, run: CommandRun, folder: Path) -> str:
         """Digest what a run printed. The random key keeps a short output from being guessed."""
         if run["truncated"]:
-            return TOO_LONG_TO_COMPARE
+            return measurement.TOO_LONG_TO_COMPARE
         if self.hashes_output:
             return str(path_digest(folder / "stdout"))
         return hmac.digest(self._output_key, (folder / "stdout").read_bytes(), "sha256").hex()[:16]
 
     def _is_output(self, case: int, use: str, outputs: Collection[Path]) -> bool:
         """Tell whether the command writes a path: as seen, or as it appeared or kept changing."""
-        path = self._root / use.removeprefix("file:")
+        path = self.root / use.removeprefix("file:")
         created = self._first[use] is None and self._last[use] is not None
         seen = any(output.is_relative_to(path) for output in outputs)
         return seen or created or self._changes[case, use] == self._runs[case]
 
     def _versions(self, uses: set[str]) -> dict[str, str | None]:
-        return Versions(self._root, self._facts.software).read(uses)
+        return Versions(self.root, self.facts.software).read(uses)
 
     def _hint(self, axes: Axes) -> str:
-        entry = self._workload.entry
+        entry = self.workload.entry
         built_bare = entry.build.command if entry.build and not entry.build.source else []
         for word in (placeholders.fill(w, axes) for w in [*(entry.command or []), *built_bare]):
-            if 0 < len(word) < 100 and word[0] not in "./" and (self._root / word).is_file():
+            if 0 < len(word) < 100 and word[0] not in "./" and (self.root / word).is_file():
                 return f". It runs in an empty folder: name the study's file as `{{study}}/{word}`"
         return ""

@@ -5,7 +5,6 @@ import math
 import re
 from dataclasses import dataclass
 from decimal import Decimal
-from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -32,9 +31,7 @@ _DOUBLE_DIGITS = 21  # `%.20e` is the longest usual way to print a double
 
 
 @dataclass(frozen=True)
-class Table:
-    """A text file's cells."""
-
+class TextTable:
     blocks: list[list[list[Number]]]
     """The numbers of each line, grouped into blocks of lines that have the same columns."""
     words: list[tuple[int, str]]
@@ -48,7 +45,7 @@ class Table:
 @dataclass(frozen=True)
 class _Contents:
     numbers: Array
-    table: Table | None = None
+    table: TextTable | None = None
     full_scale: float | None = None
     """For an integer image, the value that full brightness is scaled to."""
 
@@ -85,9 +82,9 @@ def compare_files(name: str, written: Path, reference: Path, tolerance: float) -
     return float(share.max())
 
 
-def _require_same_text(name: str, got: Table, want: Table | None) -> None:
+def _require_same_text(name: str, got: TextTable, want: TextTable | None) -> None:
     """Require the same words in the same places as the reference, and the same line breaks."""
-    for got_word, wanted_word in zip_longest(got.words, want.words if want else []):
+    for got_word, wanted_word in itertools.zip_longest(got.words, want.words if want else []):
         if got_word != wanted_word:
             raise Wrong(
                 f"`{name}` has other words than its reference: {_word(got_word)}, where the "
@@ -104,7 +101,7 @@ def _word(word: tuple[int, str] | None) -> str:
     return f"{text} after {counted(word[0], 'number')}"
 
 
-def _widths(table: Table) -> list[int]:
+def _widths(table: TextTable) -> list[int]:
     """Count each line's numbers. A single column counts the same as a single row."""
     widths = [len(row) for row in table.rows]
     return [len(widths)] if set(widths) == {1} else widths
@@ -157,16 +154,15 @@ def _image(path: Path) -> _Contents:
         if image.mode.startswith("RGB") and re.search(r";16|65535", str(vars(image).get("tile"))):
             raise ValueError("16-bit colour would be read as 8-bit; use PFM or NPY")
         mode, pages = image.mode, ImageSequence.Iterator(image)
-        pixels = np.concatenate(
-            [np.asarray(p.convert("RGBA") if mode == "P" else p) for p in pages]
-        )
+        frames = [np.asarray(page.convert("RGBA") if mode == "P" else page) for page in pages]
+        pixels = np.concatenate(frames)
     if mode == "F":
         return _Contents(pixels)
     largest = 65535 if mode[0] == "I" else 1 if mode == "1" else 255
     return _Contents(pixels / largest, full_scale=1.0)
 
 
-def read_table(text: str) -> Table:
+def read_table(text: str) -> TextTable:
     """Split a text at spaces, commas and semicolons."""
     precisions = exponent_precisions(text)
     text = _MAYBE_FORTRAN.sub(lambda cell: in_e_notation(cell[0], precisions), text)
@@ -180,7 +176,7 @@ def read_table(text: str) -> Table:
     for place, cell in enumerate(itertools.chain.from_iterable(lines)):
         if isinstance(cell, str):
             words.append((place - len(words), cell))
-    return Table([block for block in blocks if block[0]], words)
+    return TextTable([block for block in blocks if block[0]], words)
 
 
 def _layout(line: list[Cell]) -> list[str | None]:

@@ -16,8 +16,7 @@ from provenbench.model.measurement import Description
 from provenbench.model.workload import Skip, Wrong
 from provenbench.worker.backends.kernels import Kernels, Sources
 from provenbench.worker.discovery.tracking import Tracker
-from provenbench.worker.gate import formats
-from provenbench.worker.gate.layouts import Layout
+from provenbench.worker.gate.layouts import Layout, format_name, is_narrow
 from provenbench.worker.timing.clocks import Clock
 
 BACKENDS = ("numpy", "opencl", "vulkan", "cuda", "torch", "cupy")
@@ -119,8 +118,8 @@ class Backend:
 
     def check_layout(self, name: str, layout: Layout) -> None:
         """Raise Skip unless an operand can have the layout that the workload gave it."""
-        if formats.is_narrow(layout.dtype) and not self.has_narrow_floats:
-            kind = formats.name_of(layout.dtype)
+        if is_narrow(layout.dtype) and not self.has_narrow_floats:
+            kind = format_name(layout.dtype)
             raise Skip(f"`{name}` is {kind}, which only the `torch` back end has")
         is_slice = self.keeps_gaps and not layout.may_overlap and not layout.backward_bytes
         if not layout.is_dense and not is_slice:

@@ -10,9 +10,8 @@ from provenbench.model.job import PythonJob
 from provenbench.worker.backends import Backend, finished_on_host
 from provenbench.worker.discovery import software
 from provenbench.worker.discovery.tracking import Tracker
-from provenbench.worker.gate import formats
-from provenbench.worker.gate.layouts import LINE_BYTES, Layout
-from provenbench.worker.timing.caches import host_cache_bytes
+from provenbench.worker.gate.layouts import LINE_BYTES, Layout, is_narrow
+from provenbench.worker.gate.memory import host_cache_bytes
 
 _GLIMPSED = 64  # elements
 
@@ -38,7 +37,7 @@ class Device(Backend):
         return None, software.library_version("blas") or "none"
 
     def check_layout(self, name: str, layout: Layout) -> None:
-        if formats.is_narrow(layout.dtype):
+        if is_narrow(layout.dtype):
             super().check_layout(name, layout)
 
     def allocate(self, like: NDArray[Any]) -> NDArray[Any]:

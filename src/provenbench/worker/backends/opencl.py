@@ -26,9 +26,9 @@ from provenbench.worker.backends.kernels import GROUP, Kernels, portable_source
 from provenbench.worker.backends.opencl_clock import OpenclClock, OtherQueues, built_quietly
 from provenbench.worker.discovery import cards, devices, selection
 from provenbench.worker.discovery.tracking import Tracker
+from provenbench.worker.gate.fixture import block_bytes
 from provenbench.worker.gate.layouts import Layout
-from provenbench.worker.gate.operands import block_bytes
-from provenbench.worker.timing.caches import host_cache_bytes
+from provenbench.worker.gate.memory import host_cache_bytes
 from provenbench.worker.timing.clocks import Clock
 
 Array = pyopencl.array.Array

@@ -15,13 +15,12 @@ from provenbench.model.workload import Skip, Unavailable
 from provenbench.worker.backends import Backend, cuda, cuda_driver
 from provenbench.worker.backends.host import glimpse_of
 from provenbench.worker.discovery.tracking import Tracker
-from provenbench.worker.gate import formats
-from provenbench.worker.gate.layouts import Layout
-from provenbench.worker.timing.caches import host_cache_bytes
+from provenbench.worker.gate.layouts import Layout, dtype_of, format_name
+from provenbench.worker.gate.memory import host_cache_bytes
 from provenbench.worker.timing.clocks import Clock
 
 _ALLOCATING = ("empty", "empty_like", "zeros", "zeros_like")
-_host_dtype = functools.cache(formats.dtype_of)
+_host_dtype = functools.cache(dtype_of)
 
 
 def opened(job: PythonJob, tracker: Tracker) -> "Device":
@@ -213,7 +212,7 @@ class Device(Backend):
             return reference(**{**inputs, **tensors})
 
     def _dtype(self, dtype: np.dtype[Any]) -> Any:
-        return getattr(self._torch, formats.name_of(dtype))
+        return getattr(self._torch, format_name(dtype))
 
 
 class OnNvidia(cuda.OnCard, Device):

@@ -22,7 +22,7 @@ from provenbench.worker.backends import Backend, DeviceChanged, cuda_driver
 from provenbench.worker.backends.kernels import GROUP, Kernels, groups_for
 from provenbench.worker.discovery import adapters
 from provenbench.worker.discovery.tracking import Tracker
-from provenbench.worker.timing.caches import host_cache_bytes
+from provenbench.worker.gate.memory import host_cache_bytes
 from provenbench.worker.timing.clocks import Clock
 
 _FEATURES = {"timestamp-query", "shader-f16", "shader-f64", "cooperative-matrix", "subgroup"}

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from provenbench.model.workload import Wrong
-from provenbench.worker.gate import formats
+from provenbench.worker.gate.layouts import float_limits
 
 SHORT_SUM = 256
 FEW_ELEMENTS = 32
@@ -26,7 +26,7 @@ def default_bound(dtype: np.dtype[Any], terms: int) -> float:
     millions of elements lies some ten times further out; 8·u·√K covers that twice over. The
     textbook K·u would let FP16 inputs pass as FP32 at K = 1024.
     """
-    unit = formats.limits_of(dtype).eps / 2
+    unit = float_limits(dtype).eps / 2
     growth = 8 * math.sqrt(max(terms, SHORT_SUM))
     if unit > 2**-24:  # a narrow type: its sums are kept in FP32, and rounded a few times
         return 4 * unit + growth * 2**-24
@@ -89,7 +89,7 @@ class Rule:
 
         Where the whole output is that small, allowing it would let zeros pass.
         """
-        eps, tiny, _ = formats.limits_of(self.dtype)
+        eps, tiny, _ = float_limits(self.dtype)
         return tiny if typical > 1024 * tiny else tiny * eps
 
     def accepts(self, share: float, error: float, lost: int, size: int) -> bool:

@@ -1,31 +1,37 @@
 """The steps around each call of a workload: poison its outputs, time it, check it."""
 
+import functools
 import numbers
 import secrets
+import statistics
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
 
 from provenbench.model.workload import Workload, Wrong
-from provenbench.worker.gate import accuracy, signatures
+from provenbench.worker.gate import accuracy
 from provenbench.worker.gate.accuracy import Rule
-from provenbench.worker.gate.fixture import Fixture
+from provenbench.worker.gate.fixture import Fixture, Function, Guarded
 from provenbench.worker.gate.layouts import Layout
-from provenbench.worker.gate.operands import Guarded
-from provenbench.worker.gate.outputs import STILL_WRITING, DeviceOutputCheck, OutputCheck
-from provenbench.worker.gate.returned import Returned
+from provenbench.worker.gate.outputs import STILL_WRITING, DeviceOutputCheck, OutputCheck, Returned
 from provenbench.worker.gate.trials import Trial
 from provenbench.worker.timing.clocks import Clock
 
 T = TypeVar("T")
+_Results = dict[str, tuple[Any, Layout]]
+_RESULT_TYPES = dict, tuple, list, numbers.Number
 MOST_GUARDED = 16  # of a call's allocations, since all of them are kept until it ends
 # Trials of other signs and scales look for a wrong formula. Their bound is wider, since a sum that
 # cancels errs more than the workload's author allowed for.
 _VARIED_SLACK, _LOOSEST_VARIED_BOUND = 32, 0.05
 _NUDGES = 16
 """One random change of the inputs' last bits may leave a value on its side of a threshold."""
+
+CACHED_RATIO = 1.5
+UNTRUSTED_RATIO = 1.15
+"""The limit for a candidate of the judge, whose author gains from any speed-up."""
 
 
 class Gate:
@@ -35,7 +41,7 @@ class Gate:
     """Whether the workload is a candidate of the judge, which may try to cheat."""
 
     def __init__(self, workload: Workload, fixture: Fixture, clock: Clock) -> None:
-        self._clock = clock
+        self.clock = clock
         self._workload, self._fixture, self._backend = workload, fixture, fixture.backend
         self._operands, self._outputs = fixture.operands, fixture.outputs
         self._filled = {name: self._operands.buffers[name] for name in self._outputs.filled}
@@ -46,29 +52,18 @@ class Gate:
             for name in self._outputs.layouts
         }
         self._calls = 0
-        self._returned = Returned(
-            self._backend,
-            fixture.outputs,
-            self._operands,
-            on_device=bool(fixture.checks),
-            restores=not self.is_untrusted,
-        )
+        self._returned = Returned(fixture, restores=not self.is_untrusted)
         self._glimpses: dict[str, bytes] = {}
         """A few bytes of each output, read as soon as the clock stopped."""
-        self._aside: list[dict[str, tuple[Any, Layout]]] = []
+        self._aside: list[_Results] = []
         self._aside_calls = 0
         self._aside_trial: Trial | None = None
         """The inputs of the warm-up calls whose outputs wait in `_aside` to be checked."""
         self._has_result = False
-        self.staged = (
-            getattr(workload.collect_outputs, "__func__", None) is not Workload.collect_outputs
-        )
+        collect = getattr(workload.collect_outputs, "__func__", None)
+        self.staged = collect is not Workload.collect_outputs
         self.worst = 0.0
         """The largest error so far, as a share of its bound."""
-
-    @property
-    def clock(self) -> Clock:
-        return self._clock
 
     @property
     def trial(self) -> Trial:
@@ -91,16 +86,16 @@ class Gate:
 
     def call(self, *, evict: bool = True) -> float:
         """Make one call, and return its wall time in ms."""
-        return self.call_through(self._clock.time, evict=evict)
+        return self.call_through(self.clock.time, evict=evict)
 
     def call_through(self, timer: Callable[[Callable[[], object]], T], *, evict: bool = True) -> T:
         """Reset the workload and its outputs, and pass the call to one of the clock's methods."""
         self._poison_returned()
         timed = timer(self._prepare(evict=evict))
-        result, glimpse = self._clock.take_result(), self._backend.glimpse
+        result, glimpse = self.clock.take_result(), self._backend.glimpse
         # A full copy could trail a thread that is still writing, and see only finished values.
         self._glimpses = {name: glimpse(buffer) for name, buffer in self._filled.items()}
-        self._has_result = _is_result(result)
+        self._has_result = isinstance(result, _RESULT_TYPES) or hasattr(result, "shape")
         self._returned.take(result)
         self._glimpses |= {name: glimpse(array) for name, array in self._returned.arrays.items()}
         return timed
@@ -120,8 +115,8 @@ class Gate:
             return min(self._set_aside_a_call() for _ in range(least_calls))
         # Even a checksum's launch costs a short call microseconds, so these go unchecked.
         for _ in range(3 + secrets.randbelow(3)):
-            self._clock.time(self._prepare(evict=False))
-            self._returned.poison_quickly(self._clock.take_result)
+            self.clock.time(self._prepare(evict=False))
+            self._returned.poison_quickly(self.clock.take_result)
         return None
 
     def _set_aside_a_call(self) -> float:
@@ -203,7 +198,7 @@ class Gate:
 
         def timer(call: Callable[[], object]) -> None:
             with self._backend.allocating_through(allocate):
-                self._clock.time(call)
+                self.clock.time(call)
 
         if self._outputs.returned and self._backend.has_allocator:
             self.call_through(timer)
@@ -214,7 +209,8 @@ class Gate:
     def close(self) -> None:
         """Restore the user's arrays that calls returned and the gate then poisoned."""
         self._poison_returned()
-        self._returned.restore()
+        if self._returned.kept:
+            self._returned.kept.restore()
 
     def _prepare(self, *, evict: bool) -> Callable[[], object]:
         self._fixture.settings.switch_to(self._workload)
@@ -226,7 +222,11 @@ class Gate:
             else:
                 self._backend.fill(buffer, self._poison(name, self._outputs.layouts[name]))
         self._workload.stage_operands(self._filled)
-        call = signatures.bound(self._workload, self.trial.inputs | self._operands.buffers)
+        arguments = self.trial.inputs | self._operands.buffers
+        if isinstance(self._workload, Function):
+            call = self._workload.bound(arguments)
+        else:
+            call = functools.partial(self._workload.run, **arguments)
         if self._fixture.evict and evict:
             self._fixture.evict()
         return call
@@ -255,12 +255,12 @@ class Gate:
     def _poison_returned(self) -> None:
         self._returned.poison(lambda name, layout: self._poison(name, layout, self._calls + 1))
 
-    def _results(self) -> dict[str, tuple[Any, Layout]]:
+    def _results(self) -> _Results:
         """Return the last call's outputs, with their layouts."""
         if self.staged:
             self._workload.collect_outputs(self._filled)
             # Wait for the copies, or they would look like work that outlived the clock.
-            self._clock.time(lambda: None)
+            self.clock.time(lambda: None)
         results = {name: (b, self._operands.layouts[name]) for name, b in self._filled.items()}
         for name, array in self._returned.arrays.items():
             dense = self._backend.dense(array)
@@ -271,11 +271,7 @@ class Gate:
         return results
 
     def _check(
-        self,
-        results: Mapping[str, tuple[Any, Layout]],
-        trial: Trial,
-        call: int,
-        glimpses: Mapping[str, bytes],
+        self, results: _Results, trial: Trial, call: int, glimpses: dict[str, bytes]
     ) -> None:
         # All are read before the reference runs, so nothing that it leaves behind can be copied.
         new = [name for name, check in self._checks.items() if check.read(*results[name])]
@@ -291,19 +287,15 @@ class Gate:
         layout = self._outputs.layouts[name]
         if trial.answers[name].layout.shape != layout.shape:
             raise ValueError(f"the reference's `{name}` must have the same shape each time")
-        poison = self._poison(name, layout, call)
+        check, poison = self._checks[name], self._poison(name, layout, call)
         try:
-            share = self._checks[name].judge(trial, self._rule(name, trial))
-            self.worst = max(self.worst, share)
+            self.worst = max(self.worst, check.judge(trial, self._rule(name, trial)))
         except Wrong as wrong:
             self.check_inputs()  # the cause, where both fail
             before = trial.arrays[name].host if name in trial.arrays else poison
             untouched = np.broadcast_to(before, layout.shape)
-            if (
-                self._has_result
-                and name in self._filled
-                and np.array_equal(self._checks[name].values(), untouched, equal_nan=True)
-            ):
+            is_suspect = self._has_result and name in self._filled
+            if is_suspect and np.array_equal(check.values(), untouched, equal_nan=True):
                 raise Wrong(
                     f"`run` returns a result, and `{name}` was never written: fill it, as in "
                     f"`{name}[...] = result`. Only an output that is no argument may be returned"
@@ -311,6 +303,45 @@ class Gate:
             raise Wrong(f"{trial.purpose}{wrong} (call {call})") from None
 
 
-def _is_result(value: object) -> bool:
-    kinds = dict, tuple, list, numbers.Number
-    return value is not None and (isinstance(value, kinds) or hasattr(value, "shape"))
+def refuse_cached_results(gate: Gate, fixture: Fixture) -> None:
+    """Raise Wrong if the workload is fast only on inputs that it has seen.
+
+    A CPU's branch predictor has the same effect, but it can be made to forget, and a cache cannot.
+    """
+    ratio = _gain_on_seen(gate, fixture, lambda: None)
+    if ratio and fixture.backend.on_host:
+        ratio = _gain_on_seen(gate, fixture, gate.clock.scramble_predictor)
+    if ratio:
+        raise Wrong(
+            f"it is {ratio:.3g} times faster on inputs that it has seen: "
+            "its results are cached, and the time is not that of computing them"
+        )
+
+
+def _gain_on_seen(gate: Gate, fixture: Fixture, before_call: Callable[[], None]) -> float | None:
+    """Return how many times faster calls on seen inputs are, if they steadily are.
+
+    A block's first call is slow for honest reasons too: cold caches, sleeping threads. So this
+    times unseen inputs between two calls on seen ones, with the same steps before all three.
+    """
+
+    def call_ms(trial: Trial) -> float:
+        before_call()
+        gate.load(trial)
+        return gate.call()
+
+    slower: list[float] = []
+    alike = 0
+    while alike < 3:
+        fixture.settings.restore()
+        seen, unseen = gate.trial, fixture.trials.unseen()
+        call_ms(seen)
+        before_ms, unseen_ms, after_ms = call_ms(seen), call_ms(unseen), call_ms(unseen)
+        ratio = unseen_ms / max(before_ms, after_ms)
+        if ratio > (UNTRUSTED_RATIO if gate.is_untrusted else CACHED_RATIO):
+            slower.append(ratio)
+        else:
+            alike += 1
+        if len(slower) == 7:
+            return statistics.median(slower)
+    return None

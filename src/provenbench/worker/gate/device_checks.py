@@ -15,10 +15,10 @@ from numpy.typing import NDArray
 from provenbench.model.workload import Wrong
 from provenbench.worker.backends import Backend
 from provenbench.worker.backends.kernels import FORMATS, MOST_GROUPS, Kernels, groups_for
-from provenbench.worker.gate import accuracy, formats
+from provenbench.worker.gate import accuracy, layouts
 from provenbench.worker.gate.accuracy import Rule
 from provenbench.worker.gate.layouts import Layout
-from provenbench.worker.gate.values import Values
+from provenbench.worker.gate.references import Values
 
 _FAULTY = "the device's own check is faulty, so nothing that it passes can be trusted: "
 
@@ -56,11 +56,10 @@ class DeviceChecks:
 
     def can_compare(self, got: Layout, want: Layout) -> bool:
         """Tell whether `compare` takes these types and orders, and the reference has room."""
-        has_types = formats.name_of(got.dtype) in FORMATS and want.dtype == np.float64
+        has_types = layouts.format_name(got.dtype) in FORMATS and want.dtype == np.float64
         has_order = got.is_c_order and want.is_c_order
-        return (
-            self.has_fp64 and has_types and has_order and want.nbytes <= spare_bytes(self._backend)
-        )
+        has_room = want.nbytes <= spare_bytes(self._backend)
+        return self.has_fp64 and has_types and has_order and has_room
 
     def compare(self, got: Any, want: Values, rule: Rule) -> float | None:
         """Return the largest error as a share of the bound, or None unless the output passes."""
@@ -69,7 +68,7 @@ class DeviceChecks:
             return None
         negligible = accuracy.REFERENCE_ROUNDING * typical
         limits = rule.bound, typical, rule.flushed(typical), rule.leading, negligible
-        arrays = got, np.int32(FORMATS.index(formats.name_of(layout.dtype))), want.device
+        arrays = got, np.int32(FORMATS.index(layouts.format_name(layout.dtype))), want.device
         arguments = *arrays, np.uint64(layout.size), *map(np.float64, limits)
         rows = self._rows("compare", layout.size, 4, "f8", *arguments)
         share, error = rows[:, :2].max(axis=0)
@@ -81,7 +80,7 @@ class DeviceChecks:
         backend, rng = self._backend, random.Random()
         layout = backend.layout_of(got)
         copy = Values.copy_of(backend, got, on_device=True).device
-        before, size = self.checksum(copy), formats.stored_bytes(layout.dtype)
+        before, size = self.checksum(copy), layouts.stored_bytes(layout.dtype)
         for index in rng.randrange(layout.size), layout.size - 1:
             right = backend.read_bytes(copy, index * size, size)
             flipped = right.copy()
@@ -98,9 +97,9 @@ class DeviceChecks:
     def _beyond(self, want: Values, index: int, rule: Rule, got: Layout) -> NDArray[np.uint8]:
         """Return the bytes of a value that misses an element by about twice its bound."""
         right = float(self._backend.read_bytes(want.device, 8 * index, 8).view(np.float64)[0])
-        typical, (eps, tiny, _) = self._rms(want), formats.limits_of(got.dtype)
+        typical, (eps, tiny, _) = self._rms(want), layouts.float_limits(got.dtype)
         error = 2 * (rule.bound + eps) * max(abs(right), typical, tiny) + 2 * rule.flushed(typical)
-        return formats.encoded(right + error, got.dtype)
+        return layouts.encoded_float(right + error, got.dtype)
 
     def _rms(self, want: Values) -> float:
         size = want.layout.size

@@ -1,15 +1,31 @@
-"""The trials and buffers of a case, which the workloads that are timed together share."""
+"""The trials and buffers of a case, which the workloads that are timed together share.
 
-from collections.abc import Iterator
+The signature of `run` decides which outputs get a buffer. Each buffer lies between guard bands,
+which show a write out of bounds.
+"""
 
-from provenbench.model.workload import Workload
+import inspect
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from provenbench.model.workload import Workload, Wrong
 from provenbench.worker.backends import Backend
-from provenbench.worker.gate import memory, signatures
-from provenbench.worker.gate.device_checks import device_checks
-from provenbench.worker.gate.operands import Operands
+from provenbench.worker.gate import memory
+from provenbench.worker.gate.accuracy import same_bits
+from provenbench.worker.gate.device_checks import DeviceChecks, device_checks
+from provenbench.worker.gate.layouts import LINE_BYTES, Layout, dtype_of, float_limits, stored_bytes
+from provenbench.worker.gate.memory import evictor
 from provenbench.worker.gate.settings import Settings, process_settings
 from provenbench.worker.gate.trials import Trial, Trials
-from provenbench.worker.timing import caches
+
+GUARD_BYTES = 4096
+"""A multiple of every device's alignment."""
+NewBlock = Callable[[int], Any]
+"""A function that allocates a number of bytes, in place of the back end."""
+_rng = np.random.Generator(np.random.SFC64())
 
 
 class Fixture:
@@ -34,13 +50,12 @@ class Fixture:
         self.trials = Trials(workload, backend, self.checks, seed)
         first = self.trials.draw()
         self.settings = settings or Settings(process_settings())
-        self.outputs = signatures.outputs_of(workload, first)
+        self.outputs = outputs_of(workload, first)
         # The check allows for eight copies, and the gaps of a strided view are copied only twice.
-        memory.check_host_room(
-            sum(max(a.nbytes, a.span_bytes // 4) for a in first.layouts.values())
-        )
+        sizes = (max(layout.nbytes, layout.span_bytes // 4) for layout in first.layouts.values())
+        memory.check_host_room(sum(sizes))
         self.operands = Operands(backend, self.checks, first, self.outputs.filled)
-        self.evict = caches.evictor(backend, self.checks) if cold else None
+        self.evict = evictor(backend, self.checks) if cold else None
         layouts = self.outputs.layouts | first.layouts
         self.operand_bytes = sum(layout.touched_bytes for layout in layouts.values())
 
@@ -55,3 +70,206 @@ class Fixture:
     def after_timing(self) -> Iterator[Trial]:
         """Yield the trials that are checked last."""
         return iter(())
+
+
+def block_bytes(layout: Layout) -> int:
+    """Return the size of the block that holds an array and its bands.
+
+    The block is large enough for code that mistakes a strided view for a dense array.
+    """
+    body = max(layout.span_bytes, layout.backward_bytes + layout.nbytes)
+    return 2 * GUARD_BYTES + LINE_BYTES + layout.on_device(body)
+
+
+class Guarded:
+    """An `array` between two guard bands. The gaps of a strided view hold NaN, or −1."""
+
+    def __init__(self, backend: Backend, layout: Layout, new_block: NewBlock | None = None) -> None:
+        self._backend = backend
+        self._bands: dict[str, tuple[int, np.ndarray[tuple[int], np.dtype[np.uint8]]]] = {}
+        if backend.confines_writes:
+            self.array = backend.allocate(layout.dense())
+            return
+        size = block_bytes(layout)
+        self._block = new_block(size) if new_block else backend.allocate(np.empty(size, np.uint8))
+        if not layout.is_dense:
+            backend.fill(self._block, np.uint8(0xFF))
+        lowest = GUARD_BYTES + backend.shift_bytes(self._block, layout)
+        self.array = backend.view(self._block, lowest + layout.backward_bytes, layout)
+        end = lowest + (layout.on_device(layout.span_bytes) if layout.size else 0)
+        for side, start in ("before the start", lowest - GUARD_BYTES), ("past the end", end):
+            # Random, so that a copy from another array's band shows. A float gets a size near 1,
+            # so that a sum into it shows too, and a read that is masked later does no harm.
+            band = _rng.integers(0, 256, GUARD_BYTES, np.uint8)
+            if layout.dtype.kind in "fc":
+                width = float_limits(layout.dtype).bytes
+                band[width - 1 :: width] = 0x3F
+            self._bands[side] = start, band
+        self.restore_bands()
+
+    def restore_bands(self) -> None:
+        for start, band in self._bands.values():
+            self._backend.write_bytes(self._block, start, band)
+
+    def check(self, subject: str) -> None:
+        for side, (start, band) in self._bands.items():
+            now = self._backend.read_bytes(self._block, start, band.size)
+            if changed := np.count_nonzero(now != band):
+                raise Wrong(f"it writes {side} of {subject}: {changed:,} bytes changed there")
+
+
+class Operands:
+    """The inputs, and the outputs that `run` fills. Compared functions share these buffers."""
+
+    def __init__(
+        self,
+        backend: Backend,
+        checks: DeviceChecks | None,
+        first: Trial,
+        outputs: Mapping[str, Layout],
+        new_block: NewBlock | None = None,
+    ) -> None:
+        self._backend, self._checks = backend, checks
+        self.may_change = set(outputs)
+        """The operands that a call is free to write."""
+        self.layouts = {**outputs, **first.layouts}
+        for name, layout in self.layouts.items():
+            backend.check_layout(name, layout)
+        set_aside = [layout.dense() for layout in outputs.values()]
+        backend.check_room([*(layout.dense() for layout in self.layouts.values()), *set_aside])
+        self._guarded = {name: Guarded(backend, a, new_block) for name, a in self.layouts.items()}
+        self.buffers: dict[str, object] = {name: g.array for name, g in self._guarded.items()}
+        self._forms = _forms(first)
+        self._checksums: dict[str, bytes] = {}
+        self.trial = first
+
+    def load(self, trial: Trial) -> None:
+        """Rewrite the inputs in place, so that an answer kept for these buffers goes stale."""
+        if _forms(trial) != self._forms:
+            raise ValueError("`inputs` must give the same names, shapes and types each time")
+        for name, values in trial.arrays.items():
+            layout = self.layouts[name]
+            has_moved = trial.layouts[name].steps != layout.steps
+            if has_moved and (layout.may_overlap or not trial.is_extra):
+                raise ValueError(f"`{name}` must have the same strides each time, {layout.strides}")
+            values.store_in(self.buffers[name])
+            if self._checks and name not in self.may_change:
+                self._checksums[name] = self._checks.checksum(self.buffers[name])
+        self.trial = trial
+
+    def restore(self, name: str) -> None:
+        """Rewrite an input that is updated in place."""
+        values = self.trial.arrays[name]
+        if self._checks:
+            self._backend.copy(self.buffers[name], values.device)
+        else:
+            values.store_in(self.buffers[name])
+
+    def repair(self) -> None:
+        """Undo what a failed function did to the buffers."""
+        for guarded in self._guarded.values():
+            guarded.restore_bands()
+        self.load(self.trial)
+
+    def check(self) -> None:
+        """Raise Wrong if an input or a guard band was written."""
+        for name in self.trial.arrays:
+            if name not in self.may_change and not self._is_unchanged(name):
+                raise Wrong(f"the input `{name}` was changed, and is not an output")
+        for name, guarded in self._guarded.items():
+            guarded.check(f"`{name}`")
+
+    def _is_unchanged(self, name: str) -> bool:
+        if self._checks:
+            return self._checks.checksum(self.buffers[name]) == self._checksums[name]
+        before = self.trial.arrays[name].host
+        after = np.empty_like(before)
+        self._backend.read(self.buffers[name], after)
+        return same_bits(after, before)
+
+
+def _forms(trial: Trial) -> dict[str, tuple[object, ...]]:
+    return {name: values.layout.form for name, values in trial.arrays.items()}
+
+
+class Function(Workload):
+    """A workload around a plain function, which takes the inputs and returns every output."""
+
+    def bound(self, arguments: Mapping[str, Any]) -> Callable[[], object]:
+        """Return the call to time, with no harness code between the clock and the function."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Outputs:
+    layouts: dict[str, Layout]
+    returned: list[str]
+    """The outputs that `run` has no argument for, in the reference's order."""
+
+    @property
+    def filled(self) -> dict[str, Layout]:
+        return {name: a for name, a in self.layouts.items() if name not in self.returned}
+
+    def named(self, result: Any) -> dict[str, object]:
+        """Name what `run` returned: a dict, a tuple in the reference's order, or the one output."""
+        names = self.returned
+        if result is None:
+            raise Wrong(
+                f"nothing was returned, and there is no argument for the output `{names[0]}`"
+            )
+        if isinstance(result, Mapping):
+            if missing := [name for name in names if name not in result]:
+                raise Wrong(f"the dict that was returned has no `{missing[0]}`")
+            return {name: result[name] for name in names}
+        values = result if isinstance(result, Sequence) else [result]
+        if len(values) != len(names):
+            raise Wrong(f"{len(values)} were returned, and the reference has {len(names)} outputs")
+        return dict(zip(names, values, strict=True))
+
+
+def outputs_of(workload: Workload, first: Trial) -> Outputs:
+    declared, inputs = workload.outputs(), first.arrays
+    if unknown := declared.keys() - first.answers.keys():
+        raise ValueError(f"`outputs` names {sorted(unknown)}, which the reference does not return")
+    given = [values.layout.dtype for values in inputs.values()]
+    returned = [name for name in first.answers if name not in inputs and not _takes(workload, name)]
+    layouts = {}
+    for name, want in first.answers.items():
+        if name in inputs:
+            if first.layouts[name].may_overlap:
+                raise ValueError(
+                    f"`{name}` is an output, but its elements share memory (strides "
+                    f"{first.layouts[name].strides}): return a copy of it from `inputs`"
+                )
+            layouts[name] = inputs[name].layout
+            continue
+        default = _returned_type if name in returned else _filled_type
+        dtype = dtype_of(declared[name]) if name in declared else None
+        dtype = dtype or default(want.layout.dtype, given)
+        layouts[name] = Layout.from_array(np.empty(want.layout.shape, dtype))
+    return Outputs(layouts, returned)
+
+
+def _filled_type(want: np.dtype[Any], given: list[np.dtype[Any]]) -> np.dtype[Any]:
+    return want if not given or (want.kind in "biu" and given[0].kind in "fc") else given[0]
+
+
+def _returned_type(want: np.dtype[Any], given: list[np.dtype[Any]]) -> np.dtype[Any]:
+    """Return the first floating input's type, so that a narrower result gets no wider bound.
+
+    FP8 does not count, since what is computed from it is wider.
+    """
+    floats = (d for d in given if d.kind in "fc" and stored_bytes(d) > 1)
+    return next(floats, np.dtype(np.float32)) if want.kind in "fc" else want
+
+
+def _takes(workload: Workload, name: str) -> bool:
+    if isinstance(workload, Function):
+        return False
+    try:
+        inspect.signature(workload.run).bind_partial(**{name: None})
+    except ValueError:  # a compiled function may have no signature
+        return True
+    except TypeError:
+        return False
+    return True

@@ -1,15 +1,78 @@
-"""Where an array's elements lie in memory."""
+"""An array's floating-point format, and where its elements lie in memory.
 
+numpy lacks BF16 and FP8, so the host holds such values as float32, which is exact. The dtype's
+metadata names the format in which the device stores them.
+"""
+
+import functools
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from provenbench.worker.gate import formats
-
 LINE_BYTES = 64
+
+
+class FloatLimits(NamedTuple):
+    eps: float
+    tiny: float
+    """The smallest normal number."""
+    bytes: int
+
+
+_NARROW = {
+    "bfloat16": FloatLimits(2**-7, 2**-126, 2),
+    "float8_e4m3fn": FloatLimits(2**-3, 2**-6, 1),
+    "float8_e5m2": FloatLimits(2**-2, 2**-14, 1),
+}
+
+
+def dtype_of(kind: Any) -> np.dtype[Any]:
+    """Return the host's dtype for a type of numpy, PyTorch or ml_dtypes, or for its name."""
+    name = getattr(kind, "__name__", str(kind)).removeprefix("torch.")
+    if name in _NARROW:
+        return np.dtype(np.float32, metadata={"format": name})
+    return np.dtype(name if type(kind).__module__ == "torch" else kind)
+
+
+def as_held(array: NDArray[Any]) -> NDArray[Any]:
+    """Return an array as the host holds it, which differs for the types of ml_dtypes."""
+    return array.astype(dtype_of(array.dtype)) if array.dtype.name in _NARROW else array
+
+
+def is_narrow(dtype: np.dtype[Any]) -> bool:
+    """Tell whether a dtype stands for a format that numpy lacks."""
+    return "format" in (dtype.metadata or ())
+
+
+def format_name(dtype: np.dtype[Any]) -> str:
+    return str(dtype.metadata["format"]) if dtype.metadata and is_narrow(dtype) else _name(dtype)
+
+
+@functools.cache
+def _name(dtype: np.dtype[Any]) -> str:
+    return dtype.name  # numpy takes microseconds for this
+
+
+def float_limits(dtype: np.dtype[Any]) -> FloatLimits:
+    """Return the limits of a floating type, or of a complex type's parts."""
+    if is_narrow(dtype):
+        return _NARROW[format_name(dtype)]
+    known = np.finfo(dtype)
+    return FloatLimits(float(known.eps), float(known.tiny), known.dtype.itemsize)
+
+
+def stored_bytes(dtype: np.dtype[Any]) -> int:
+    """Return the size of an element on the device."""
+    return float_limits(dtype).bytes if is_narrow(dtype) else dtype.itemsize
+
+
+def encoded_float(value: float, dtype: np.dtype[Any]) -> NDArray[np.uint8]:
+    """Return the bytes of a number in BF16, FP16, FP32 or FP64."""
+    with np.errstate(over="ignore"):
+        return np.array([value], dtype).view(np.uint8)[-stored_bytes(dtype) :]
 
 
 @dataclass(frozen=True)
@@ -31,14 +94,14 @@ class Layout:
     @property
     def form(self) -> tuple[object, ...]:
         """A key that is equal for arrays whose memory can be compared byte by byte."""
-        return self.shape, formats.name_of(self.dtype), self.steps
+        return self.shape, format_name(self.dtype), self.steps
 
     @property
     def size(self) -> int:
         return math.prod(self.shape)
 
     def on_device(self, host_bytes: int) -> int:
-        return host_bytes * formats.stored_bytes(self.dtype) // self.dtype.itemsize
+        return host_bytes * stored_bytes(self.dtype) // self.dtype.itemsize
 
     @property
     def steps(self) -> list[tuple[int, int]]:
@@ -76,9 +139,8 @@ class Layout:
     def is_dense(self) -> bool:
         """Whether the elements fill one block forwards, with the axes in any order."""
         forwards = all(stride > 0 for stride, _ in self.steps)
-        return not self.steps or (
-            forwards and not self.may_overlap and self.span_bytes == self.nbytes
-        )
+        has_no_gaps = not self.may_overlap and self.span_bytes == self.nbytes
+        return not self.steps or (forwards and has_no_gaps)
 
     @property
     def is_c_order(self) -> bool:

@@ -1,10 +1,11 @@
-"""Checks one output after each call.
+"""Checks each output after a call, and poisons the arrays that the call returned.
 
 An output with the same bits as one that has passed on these inputs passes at once. Any other is
 compared with the reference.
 """
 
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,9 @@ from provenbench.worker.backends import Backend
 from provenbench.worker.gate import accuracy
 from provenbench.worker.gate.accuracy import Rule, same_bits
 from provenbench.worker.gate.device_checks import DeviceChecks
+from provenbench.worker.gate.fixture import Fixture
 from provenbench.worker.gate.layouts import Layout
+from provenbench.worker.gate.references import Values
 from provenbench.worker.gate.trials import Trial, Trials
 
 STILL_WRITING = "an output was still being written when the clock stopped"
@@ -127,3 +130,95 @@ class DeviceOutputCheck(OutputCheck):
         self._checks.prove(self._array, trial.answers[self._name], rule)
         self._is_proved = True
         return share
+
+
+class Returned:
+    """Holds a call's returned arrays until they are checked, and then poisons them.
+
+    The next call may be given their memory, with the right answer in it.
+    """
+
+    def __init__(self, fixture: Fixture, *, restores: bool) -> None:
+        self._backend, self._outputs = fixture.backend, fixture.outputs
+        self._operands = fixture.operands.buffers.values()
+        self.arrays: dict[str, object] = {}
+        """The arrays that the last call returned, by name."""
+        self._poisons: dict[str, np.generic] = {}
+        self.kept = KeptArrays(self._backend, on_device=bool(fixture.checks)) if restores else None
+
+    def take(self, result: object) -> None:
+        if self._outputs.returned:
+            named = self._outputs.named(result).items()
+            self.arrays = {name: self._backend.adopt(name, value) for name, value in named}
+
+    def poison(self, value_for: Callable[[str, Layout], Any]) -> None:
+        """Overwrite the arrays, unless they are views of the operands, and let go of them."""
+        backend, arrays, self.arrays = self._backend, self.arrays, {}
+        if not arrays:
+            return
+        writable = {n: a for n, a in arrays.items() if backend.may_overwrite(a, self._operands)}
+        del arrays
+        if self.kept:
+            self.kept.save(writable)
+        self._poisons = {n: value_for(n, backend.layout_of(a)) for n, a in writable.items()}
+        for name, array in writable.items():
+            backend.fill(array, self._poisons[name])
+
+    def poison_quickly(self, take_result: Callable[[], object]) -> None:
+        """Overwrite a warm-up call's result with the values that `poison` last used."""
+        arrays = self._poisonable(take_result())
+        if self.kept:
+            self.kept.save(arrays)
+        for name, array in arrays.items():
+            self._backend.fill(array, self._poisons[name])
+
+    def _poisonable(self, result: object) -> dict[str, object]:
+        named = self._outputs.named(result).items() if self._poisons else ()
+        return {n: a for n, a in named if n in self._poisons and self._backend.holds(a)}
+
+
+class KeptArrays:
+    """Copies of returned arrays that the user may keep, such as a table or a cached answer.
+
+    Copying every result would disturb the timing. So after the first call, an array is copied only
+    if something besides the gate refers to it or to the array that it is a view of.
+    """
+
+    def __init__(self, backend: Backend, *, on_device: bool) -> None:
+        self._backend, self._on_device = backend, on_device
+        self._arrays: dict[object, object] = {}
+        self._values: dict[object, Values] = {}
+        self._is_first_call = True
+        self._latest: list[object] = []
+
+    def save(self, arrays: dict[str, object]) -> None:
+        """Save a call's results. The gate must refer to them only through this dictionary."""
+        # A function may keep only its last result, whose copy can go once that is replaced.
+        for place in self._latest:
+            if not self._is_shared(self._arrays, place):
+                del self._arrays[place], self._values[place]
+        self._latest = []
+        for name in [n for n in arrays if self._is_first_call or self._is_shared(arrays, n)]:
+            array, backend = arrays[name], self._backend
+            layout = backend.layout_of(array)
+            place = backend.position_of(array), layout.shape, layout.strides
+            if place not in self._arrays:
+                self._arrays[place] = array
+                self._values[place] = Values.copy_of(backend, array, on_device=self._on_device)
+                self._latest += [] if self._is_first_call else [place]
+        self._is_first_call = False
+
+    def restore(self) -> None:
+        """Give each array the values that it had when it was first returned."""
+        for place in reversed(self._arrays):  # where two overlap, the earlier copy has no poison
+            self._values[place].store_in(self._arrays[place])
+
+    def _is_shared(self, holder: dict[Any, Any], key: object) -> bool:
+        """Tell whether anything but `holder` refers to an array in it, or to the array's memory."""
+        alone = {key: object()}
+        least = sys.getrefcount(alone[key])
+        if sys.getrefcount(holder[key]) > least or self._backend.shares_storage(holder[key]):
+            return True
+        # numpy and CuPy call it `base`, and PyTorch `_base`. The view is one reference to it.
+        bases = {key: getattr(holder[key], "base", getattr(holder[key], "_base", None))}
+        return bases[key] is not None and sys.getrefcount(bases[key]) > least + 1

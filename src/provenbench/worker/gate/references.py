@@ -1,6 +1,7 @@
-"""Runs a workload's reference: on the CPU, and on the device where that can be done."""
+"""The arrays that the gate owns, and the reference's answers: on the CPU or on the device."""
 
 import contextlib
+import functools
 from collections.abc import Mapping
 from typing import Any, Protocol
 
@@ -10,12 +11,59 @@ from numpy.typing import NDArray
 
 from provenbench.model.workload import Workload
 from provenbench.worker.backends import Backend
+from provenbench.worker.gate.layouts import Layout
 from provenbench.worker.gate.settings import single_threaded_blas
-from provenbench.worker.gate.values import Values
 
 Sample = dict[str, tuple[Any, NDArray[Any]]]
 """For each output, an index into it, and the CPU's answer there."""
 LARGE_BYTES = 2**24
+
+
+class Values:
+    """A dense array. `host` and `device` each make a copy on first use, if they need one."""
+
+    def __init__(self, backend: Backend, array: Any) -> None:
+        """Take over an array that nothing else will change."""
+        self._backend = backend
+        if isinstance(array, np.ndarray):
+            self.host, self.layout = array, Layout.from_array(array)
+        else:
+            self.device, self.layout = array, backend.layout_of(array)
+
+    @classmethod
+    def copy_of(cls, backend: Backend, array: Any, *, on_device: bool) -> "Values":
+        """Copy a host array, or one of the back end's, which stays there if `on_device`."""
+        if isinstance(array, np.ndarray):
+            return cls(backend, array.copy("K"))
+        like = backend.layout_of(array).dense()
+        if not on_device:
+            backend.read(array, like)
+            return cls(backend, like)
+        values = cls(backend, backend.allocate(like))
+        backend.copy(values.device, array)
+        return values
+
+    @functools.cached_property
+    def host(self) -> NDArray[Any]:
+        array = self.layout.dense()
+        self._backend.read(self.device, array)
+        return array
+
+    @functools.cached_property
+    def device(self) -> Any:
+        array = self._backend.allocate(self.host)
+        self._backend.write(array, self.host)
+        return array
+
+    @property
+    def is_on_device(self) -> bool:
+        return "device" in vars(self)
+
+    def store_in(self, buffer: Any) -> None:
+        if self.is_on_device:
+            self._backend.copy(buffer, self.device)
+        else:
+            self._backend.write(buffer, self.host)
 
 
 class DeviceTrials(Protocol):
@@ -50,10 +98,6 @@ class Reference:
         """Whether the device computed the latest answers."""
         self.cpu_failure: str | None = None
         """Why the reference failed on the CPU, so that nothing checks the device's answer."""
-
-    def on_cpu(self) -> "Reference":
-        """Return the same reference, kept off the device."""
-        return Reference(self._workload, self._backend, on_device=False)
 
     def answers(self, inputs: Mapping[str, Any], *, native: bool) -> dict[str, Values]:
         """Return the right outputs. `native` says that `inputs` gave the back end's own arrays."""
@@ -100,9 +144,8 @@ class Reference:
         backend, kept = self._backend, {}
         for name, value in answer.items():
             stays = on_device and backend.holds(value)
-            kept[name] = Values(
-                backend, backend.widened(value) if stays else backend.to_numpy(value)
-            )
+            array = backend.widened(value) if stays else backend.to_numpy(value)
+            kept[name] = Values(backend, array)
             if not kept[name].layout.size or kept[name].layout.dtype.kind not in "biufc":
                 raise TypeError(f"the reference's `{name}` holds no numbers to check")
         return kept

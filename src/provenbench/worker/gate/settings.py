@@ -58,7 +58,6 @@ class Settings:
             self._owner = owner
 
     def restore(self) -> None:
-        """Apply the initial values."""
         self._apply(self._initial)
         self._owner = None
 
@@ -90,8 +89,6 @@ def process_settings() -> Iterator[Setting]:
 
 @dataclass
 class _FloatMode:
-    """The CPU's floating-point mode."""
-
     flushes_denormals: bool
     rounding: int
     environment: object = field(compare=False)

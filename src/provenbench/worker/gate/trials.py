@@ -12,12 +12,11 @@ from numpy.typing import NDArray
 
 from provenbench.model.workload import Workload
 from provenbench.worker.backends import Backend
-from provenbench.worker.gate import accuracy, formats, variations
+from provenbench.worker.gate import accuracy, variations
 from provenbench.worker.gate.accuracy import SHORT_SUM, same_bits
 from provenbench.worker.gate.device_checks import DeviceChecks
-from provenbench.worker.gate.layouts import Layout
-from provenbench.worker.gate.references import Reference, Sample
-from provenbench.worker.gate.values import Values
+from provenbench.worker.gate.layouts import Layout, as_held, float_limits, stored_bytes
+from provenbench.worker.gate.references import Reference, Sample, Values
 from provenbench.worker.gate.variations import ROUNDING_DOWN, is_whole_numbers, rounding_down
 
 
@@ -116,7 +115,7 @@ class Trials:
             # Rounding must not be what brings NaN in: 0/0 is no input that the workload declared.
             if _is_exact(whole) and (_has_finite_answers(whole) or not _has_finite_answers(drawn)):
                 yield whole
-            if any(formats.stored_bytes(layout.dtype) > 2 for layout in drawn.layouts.values()):
+            if any(stored_bytes(layout.dtype) > 2 for layout in drawn.layouts.values()):
                 yield self.derived(drawn, rounding_down, ROUNDING_DOWN)
 
     def edges(self) -> Iterator[Trial]:
@@ -130,12 +129,13 @@ class Trials:
             name
             for name, values in drawn.arrays.items()
             if values.layout.dtype.kind == "f"
-            and formats.stored_bytes(values.layout.dtype) > 1
+            and stored_bytes(values.layout.dtype) > 1
             and values.layout.size
             and not variations.is_structured(variations.corner_of(values.host), values.layout.size)
         ]
         # A GPU's library may answer an argument outside its domain by ending the whole context.
-        on_cpu = replace(drawn, reference=self.reference.on_cpu(), varied=names)
+        reference = Reference(self._workload, self._backend, on_device=False)
+        on_cpu = replace(drawn, reference=reference, varied=names)
         for variation in (variations.MIXED, variations.NEGATED_AND_SMALL) if names else ():
             choices = (self.derived(on_cpu, v.applied, v.purpose) for v in variation.choices)
             if trial := next((choice for choice in choices if _has_answer(choice, drawn)), None):
@@ -146,7 +146,7 @@ class Trials:
         rng = np.random.default_rng()
 
         def nudged(values: NDArray[Any]) -> Any:
-            eps = formats.limits_of(values.dtype).eps
+            eps = float_limits(values.dtype).eps
             return values * (1 + eps * rng.choice([-1, 1], values.shape))
 
         try:
@@ -165,15 +165,13 @@ class Trials:
         backend = self._backend
         hosted = {name: v for name, v in inputs.items() if isinstance(v, np.ndarray)}
         if backend.has_narrow_floats:
-            hosted = {name: formats.held(array) for name, array in hosted.items()}
+            hosted = {name: as_held(array) for name, array in hosted.items()}
         native = {n: v for n, v in inputs.items() if n not in hosted and backend.takes(v)}
         if native:
             backend.wait()
         # Copies, so that the workload keeps no way to reach what its buffers are compared with.
-        on_device = bool(self._checks)
-        copies = {
-            n: Values.copy_of(backend, v, on_device=on_device) for n, v in (hosted | native).items()
-        }
+        arrays, on_device = hosted | native, bool(self._checks)
+        copies = {n: Values.copy_of(backend, v, on_device=on_device) for n, v in arrays.items()}
         layouts = {n: Layout.from_array(v) for n, v in hosted.items()}
         layouts |= {name: backend.layout_of(array) for name, array in native.items()}
         pairs = itertools.combinations(hosted.values(), 2)
@@ -218,7 +216,7 @@ def _largest(values: NDArray[Any]) -> Any:
 
 def _has_answer(varied: Trial, drawn: Trial) -> bool:
     """Tell whether the reference runs on `varied`, and overflows no more often than on `drawn`."""
-    limit = min(1 / formats.limits_of(varied.layouts[name].dtype).tiny for name in varied.varied)
+    limit = min(1 / float_limits(varied.layouts[name].dtype).tiny for name in varied.varied)
 
     def overflows(trial: Trial) -> int:
         return sum(int(np.count_nonzero(~(abs(v.host) < limit))) for v in trial.answers.values())
@@ -248,5 +246,5 @@ def _is_exact(trial: Trial) -> bool:
             answers = [values.host for values in trial.answers.values()]
     except (ArithmeticError, ValueError):  # such as a matrix that the rounding made singular
         return False
-    limit = min(0.5 / formats.limits_of(v.dtype).eps for v in floats)
+    limit = min(0.5 / float_limits(v.dtype).eps for v in floats)
     return all(v.dtype.kind == "f" and _largest(v) < limit and is_whole_numbers(v) for v in answers)

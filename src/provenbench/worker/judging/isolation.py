@@ -24,8 +24,7 @@ _CACHE_VARIABLES = (
 
 def home_of(problem: str, candidate: str) -> Path | None:
     """Return the folder that keeps a candidate's compiled code, or None if nothing is confined."""
-    listing = os.environ.get(CANDIDATE_HOMES)
-    if not listing:
+    if not (listing := os.environ.get(CANDIDATE_HOMES)):
         return None
     return Path(json.loads(Path(listing).read_bytes())[pair_name(problem, candidate)])
 

@@ -1,4 +1,9 @@
-"""Runs a model at another precision than it was written for."""
+"""Runs a model at another precision than it was written for.
+
+PyTorch has switches that let it compute FP32 products in TF32, or on a CPU in BF16. The declared
+precision sets them. A problem's own settings are undone, since they would make FP32 a false label
+for the reference and the baselines.
+"""
 
 import contextlib
 import functools
@@ -8,6 +13,8 @@ from typing import Any
 import torch
 from torch.utils import _pytree as pytree
 
+from provenbench.worker.gate.settings import TORCH_FP32_SWITCHES
+
 TORCH_TYPES = {
     "fp64": torch.float64,
     "fp32": torch.float32,
@@ -16,6 +23,8 @@ TORCH_TYPES = {
 }
 ROUNDOFF = {"fp64": 2**-53, "fp32": 2**-24, "tf32": 2**-11, "fp16": 2**-11, "bf16": 2**-8}
 _NARROWING = {torch.Tensor.float, torch.Tensor.half, torch.Tensor.bfloat16}
+
+_SWITCHES = TORCH_FP32_SWITCHES if hasattr(torch._C, "_get_fp32_precision_getter") else ()
 
 
 def cast(tensor: Any, dtype: Any) -> Any:
@@ -119,3 +128,45 @@ class _Rounding(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
             return values.to(TORCH_TYPES[self._precision])
         bits = values.float().view(torch.int32)
         return ((bits + 2**12) & -(2**13)).view(torch.float32)
+
+
+def permits_tf32(precision: str | None) -> bool:
+    return precision in ("tf32", "fp16", "bf16")
+
+
+def allow_tf32(allowed: bool) -> None:
+    """Set every switch. PyTorch's default allows TF32 in convolutions."""
+    for switch in _SWITCHES:
+        torch._C._set_fp32_precision_setter(*switch, "none")
+    torch.set_float32_matmul_precision("highest")
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = allowed
+
+
+def _tf32_state() -> list[object]:
+    if _SWITCHES:
+        return [torch._C._get_fp32_precision_getter(*switch) for switch in _SWITCHES]
+    return [torch.get_float32_matmul_precision(), torch.backends.cudnn.allow_tf32]
+
+
+@contextlib.contextmanager
+def keeping_tf32(allowed: bool) -> Iterator[None]:
+    """Set the switches again if the block changes them."""
+    before = _tf32_state()
+    yield
+    if _tf32_state() != before:
+        allow_tf32(allowed)
+
+
+class Tf32KeptOff(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+    """Turns the switches off before each operator, for a model that sets them in `forward`."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        allow_tf32(False)
+        self.was_turned_on = False
+
+    def __torch_function__(self, function: Any, _: Any, given: Any = (), named: Any = None) -> Any:
+        if any(value in ("tf32", "bf16", "high", "medium", True) for value in _tf32_state()):
+            self.was_turned_on = True
+            allow_tf32(False)
+        return function(*given, **(named or {}))

@@ -14,10 +14,11 @@ from torch.utils import _pytree as pytree
 
 from provenbench.model.judging import Task
 from provenbench.model.workload import Skip, Wrong
-from provenbench.worker.judging import tf32
-from provenbench.worker.judging.precisions import TORCH_TYPES, cast, cast_model
+from provenbench.worker.judging import precisions
+from provenbench.worker.judging.precisions import TORCH_TYPES
 from provenbench.worker.judging.sources import SourceFile
 
+_Tensors = dict[str, torch.Tensor]
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
 
 
@@ -28,7 +29,7 @@ class Arguments(NamedTuple):
     nesting: Any
 
     @property
-    def tensors(self) -> dict[str, torch.Tensor]:
+    def tensors(self) -> _Tensors:
         return {name: value for name, value in self.values.items() if torch.is_tensor(value)}
 
     def nested(self) -> list[Any]:
@@ -46,8 +47,8 @@ class LoadedProblem:
         self.task, self.place = task, place
         self.source = SourceFile(Path(task["problem"]))
         self.values = self.source.values(task["settings"])
-        tf32.allow(allows_tf32)
-        self._keeping_tf32 = functools.partial(tf32.undoing_changes, allows_tf32)
+        precisions.allow_tf32(allows_tf32)
+        self._keeping_tf32 = functools.partial(precisions.keeping_tf32, allows_tf32)
         with self._keeping_tf32():
             self.module = self.source.run(self.values, {})
         self.training = True
@@ -105,18 +106,18 @@ class LoadedProblem:
         with self._seeded(seed), self._keeping_tf32():
             given = self.module.get_init_inputs()
         is_problems = kind is self.module.Model  # a candidate may choose TF32, and is judged by it
-        with (
-            self._seeded(seed + 1),
-            self._keeping_tf32() if is_problems else contextlib.nullcontext(),
-        ):
+        guard = self._keeping_tf32() if is_problems else contextlib.nullcontext()
+        with self._seeded(seed + 1), guard:
             return kind(*given).to(self.place)
 
     def _finished(self, model: Any) -> Any:
-        cast_model(model, self._typed)
+        precisions.cast_model(model, self._typed)
         return model if self.training else model.eval()
 
     def _typed(self, tensor: Any) -> Any:
-        return cast(tensor, TORCH_TYPES[dtype]) if (dtype := self.task["dtype"]) else tensor
+        return (
+            precisions.cast(tensor, TORCH_TYPES[dtype]) if (dtype := self.task["dtype"]) else tensor
+        )
 
     @contextlib.contextmanager
     def _seeded(self, seed: int) -> Iterator[None]:
@@ -126,7 +127,7 @@ class LoadedProblem:
             yield
 
 
-def named_outputs(result: object) -> dict[str, torch.Tensor]:
+def named_outputs(result: object) -> _Tensors:
     """Return the tensors within any tuples, lists and dicts, as `output` or `output[0]` and on.
 
     This runs none of the model's code.
@@ -176,9 +177,7 @@ def _paired_weights(
     drawn = {name: t for name, t in sources.items() if copies and name not in constants}
     pairs: list[tuple[Any, Any]] = []
 
-    def pair(
-        rest: dict[str, torch.Tensor], fits: Callable[[Any, Any], bool], *, by_name: bool
-    ) -> None:
+    def pair(rest: _Tensors, fits: Callable[[Any, Any], bool], *, by_name: bool) -> None:
         for name, source in list(rest.items()):
             names = (n for n in targets if (n == name or not by_name) and fits(source, targets[n]))
             if (partner := next(names, None)) is not None:
@@ -192,7 +191,7 @@ def _paired_weights(
     return pairs, [name for name in constants | drawn if name in parameters]
 
 
-def _state(model: Any) -> dict[str, torch.Tensor]:
+def _state(model: Any) -> _Tensors:
     return dict([*model.named_parameters(), *model.named_buffers()])
 
 

@@ -1,7 +1,6 @@
 """The judge's side of a candidate's process, and of its clock."""
 
 import contextlib
-import ctypes
 import json
 import multiprocessing
 import os
@@ -25,7 +24,6 @@ from provenbench.worker.judging.serving import CallRequest, serve
 from provenbench.worker.supervision import children
 from provenbench.worker.timing.clocks import CallTimes, Clock
 
-_PR_SET_PDEATHSIG = 1
 _MOST_REPLY_BYTES = 2**20
 _MOST_CHECKS = 50
 _UNSEEN_MS = 0.3
@@ -98,10 +96,9 @@ class CandidateProcess:
             reply = json.loads(self._connection.recv_bytes(_MOST_REPLY_BYTES))
         except (EOFError, OSError, ValueError):
             self.end()
-            reason, is_killed = children.ending(self._status), self._status == -signal.SIGKILL
-            self._fail(
-                {"status": "crashed", "reason": f"its process {reason}", "transient": is_killed}
-            )
+            reason = f"its process {children.ending(self._status)}"
+            is_killed = self._status == -signal.SIGKILL
+            self._fail({"status": "crashed", "reason": reason, "transient": is_killed})
         if pauses:
             self.pause()
         self._waited_s += time.monotonic() - began
@@ -117,10 +114,9 @@ class CandidateProcess:
 
 def _failure_in(reply: object) -> Failure:
     """Read a failure from a candidate's process, which must not be able to make it a result."""
+    statuses = get_args(FailureStatus)
     match reply:
-        case {"failure": {"status": status, "reason": str(reason), **rest}} if status in get_args(
-            FailureStatus
-        ):
+        case {"failure": {"status": status, "reason": str(reason), **rest}} if status in statuses:
             return {"status": status, "reason": reason, "transient": bool(rest.get("transient"))}
     return {"status": "wrong", "reason": "its process sent the judge a reply that it made up"}
 
@@ -129,7 +125,7 @@ def _become(connection: Connection, candidate: str, home: Path | None) -> NoRetu
     """Turn a forked child into a candidate's process, with none of the judge's pipes."""
     status = 1
     try:
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+        children.die_with_parent()
         for stop in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(stop, signal.SIG_DFL)
         nowhere = os.open(os.devnull, os.O_RDWR)
@@ -160,10 +156,7 @@ class RemoteClock(Clock):
         super().__init__()
         self._process, self._backend, self._outputs = process, backend, outputs
         self._local = backend.new_clock()
-        self.has_device_time, self.fault = (
-            self._local.has_device_time,
-            self._local.fault,
-        )
+        self.has_device_time, self.fault = self._local.has_device_time, self._local.fault
         self.process = process.pid
         self._next = CallRequest(None)
 
@@ -202,9 +195,8 @@ class RemoteClock(Clock):
             reading, unseen_ms = self._request(CallRequest(None, keeps_outputs=True))
             least_ms = min(least_ms, unseen_ms)
             for keeps in (True, True, False):
-                empty_ms.append(
-                    self._request(CallRequest(None, keeps_outputs=keeps, is_empty=True))[1]
-                )
+                empty = CallRequest(None, keeps_outputs=keeps, is_empty=True)
+                empty_ms.append(self._request(empty)[1])
             usual_ms = sorted(empty_ms)[len(empty_ms) // 5]
             if least_ms - usual_ms < _UNSEEN_MS + (usual_ms + reading.wall_ms) / 4:
                 self._process.pause()

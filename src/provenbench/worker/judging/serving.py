@@ -1,4 +1,4 @@
-"""What runs in a candidate's process: it builds the model, and times calls when it is asked to."""
+"""What runs in a candidate's process: it builds the model, and times or watches its calls."""
 
 import contextlib
 import ctypes
@@ -15,17 +15,24 @@ from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 import torch
+from torch.multiprocessing.reductions import StorageWeakRef
+from torch.utils import _pytree as pytree
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from provenbench.files.digests import digest, path_digest
 from provenbench.files.layout import cache
 from provenbench.model.judging import BASELINES, COMPILED, Task
 from provenbench.model.workload import Wrong
+from provenbench.worker.backends import Backend
 from provenbench.worker.backends.torch import device_at
 from provenbench.worker.failures import failure_of
-from provenbench.worker.gate import accuracy, formats
+from provenbench.worker.gate import accuracy
+from provenbench.worker.gate.calls import MOST_GUARDED
+from provenbench.worker.gate.fixture import Guarded
+from provenbench.worker.gate.layouts import dtype_of
 from provenbench.worker.gate.outputs import STILL_WRITING
-from provenbench.worker.judging import inspection, shared_memory, tf32
-from provenbench.worker.judging.precisions import TORCH_TYPES
+from provenbench.worker.judging import shared_memory
+from provenbench.worker.judging.precisions import TORCH_TYPES, permits_tf32
 from provenbench.worker.judging.problems import Arguments, LoadedProblem, named_outputs
 from provenbench.worker.judging.shared_memory import Location
 from provenbench.worker.timing.clocks import CallTimes
@@ -35,10 +42,11 @@ _copy = torch._C.TensorBase.copy_
 _list_threads = threading.enumerate  # before a candidate can replace it
 _LARGE_CACHE_BYTES = 2**30
 
+_EMPTY = {"empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided"}
+_ALLOCATING = _EMPTY | {"zeros", "zeros_like", "new_zeros", "full", "full_like", "clone"}
+
 
 class CallRequest(NamedTuple):
-    """How a call is to be made."""
-
     hold_ms: float | None
     """None asks for the wall time alone."""
     warm_ups: int = 0
@@ -97,7 +105,7 @@ class Server:
         self._backend = device_at(place)
         self._clock, self._tiny = self._backend.new_clock(), torch.zeros(1, device=place)
         torch.set_grad_enabled(False)
-        allows_tf32 = tf32.is_allowed(task["precision"])
+        allows_tf32 = permits_tf32(task["precision"])
         self._problem = problem = LoadedProblem(task, place, allows_tf32=allows_tf32)
         if self._candidate not in BASELINES:
             self._kind = problem.candidate_class(Path(self._candidate))
@@ -174,10 +182,9 @@ class Server:
             peak = None if backend.on_host else peak_bytes() + sum(t.nbytes for t in inputs)
         compiler = sys.modules.get("torch._dynamo.utils")
         is_compiled = compiler and compiler.counters["stats"]["unique_graphs"]
-        is_own = bool(self._candidate in BASELINES or is_compiled) or inspection.runs_own_kernel(
-            self._run, backend, inputs
-        )
-        return {"peak_bytes": peak, "runs_own_kernel": is_own}
+        is_exempt = bool(self._candidate in BASELINES or is_compiled)
+        has_kernel = is_exempt or runs_own_kernel(self._run, backend, inputs)
+        return {"peak_bytes": peak, "runs_own_kernel": has_kernel}
 
     @contextlib.contextmanager
     def _on_earlier_inputs(self) -> Iterator[None]:
@@ -230,7 +237,7 @@ class Server:
         kept = {t.untyped_storage().data_ptr() for t in (*self._tensors.values(), *self._weights)}
         for output in outputs.values():
             if self._backend.holds(output) and output.untyped_storage().data_ptr() not in kept:
-                poison = accuracy.poison(formats.dtype_of(output.dtype), self._calls)
+                poison = accuracy.poison(dtype_of(output.dtype), self._calls)
                 self._backend.fill(output, poison)
 
     def _view(self, location: Location) -> Any:
@@ -278,3 +285,80 @@ def _activity(thread: threading.Thread) -> tuple[bool, int]:
         status = Path(f"/proc/self/task/{thread.native_id}/status").read_text(errors="replace")
     switches = re.search(r"^voluntary_ctxt_switches:\s*(\d+)", status, re.MULTILINE)
     return not status or "(sleeping)" in status, int(switches[1]) if switches else 0
+
+
+def runs_own_kernel(call: Callable[[], object], backend: Backend, given: list[Any]) -> bool:
+    """Tell whether anything but PyTorch's operators wrote a tensor during a call.
+
+    The call is watched through PyTorch's dispatcher, which C++ goes through too.
+    Raise Wrong if it writes beside an array that it allocated. `given` are its inputs.
+    """
+    watch = _Watch(backend)
+    try:
+        with watch:
+            result = call()
+    except Exception:  # not everything can run under a mode, such as capturing a CUDA graph
+        backend.wait()
+        return True
+    backend.wait()
+    for allocation in watch.guarded:
+        allocation.check("an array that it allocated")
+    known = watch.sums.keys() | set(map(_storage, given))
+    outputs = named_outputs(result).values()
+    return watch.saw_kernel or any(_storage(t) not in known or watch.differs(t) for t in outputs)
+
+
+class _Watch(TorchDispatchMode):  # type: ignore[misc]
+    """Sums each tensor as an operator leaves it. A kernel shows as a change before the next one."""
+
+    def __init__(self, backend: Backend) -> None:
+        super().__init__()
+        self._backend = backend
+        self.guarded: list[Guarded] = []
+        self.sums: dict[object, int] = {}
+        self.saw_kernel = False
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # or PyTorch would take seconds to import its compiler
+
+    def __torch_dispatch__(self, function: Any, _: Any, given: Any = (), named: Any = None) -> Any:
+        read = [tensor for tensor in _tensors((given, named)) if _storage(tensor) in self.sums]
+        name = function.overloadpacket.__name__
+        # `lift_fresh` takes in a tensor that was made elsewhere. A small one is a constant.
+        is_foreign = function.namespace != "aten"
+        is_foreign = is_foreign or (name == "lift_fresh" and given[0].numel() > 16)
+        self.saw_kernel = self.saw_kernel or is_foreign or any(map(self.differs, read))
+        result = function(*given, **(named or {}))
+        if name in _ALLOCATING:
+            result = self._with_guards(result, is_empty=name in _EMPTY)
+        for tensor in [] if self.saw_kernel else [*read, *_tensors(result)]:
+            self.sums[_storage(tensor)] = self._sum(tensor)
+        return result
+
+    def differs(self, tensor: Any) -> bool:
+        return self.sums.get(_storage(tensor)) not in (None, self._sum(tensor))
+
+    def _sum(self, tensor: Any) -> int:
+        self._backend.wait()
+        memory = tensor.new_empty(0, dtype=torch.uint8).set_(tensor.untyped_storage())
+        whole = len(memory) // 4 * 4
+        words = memory[:whole].view(torch.int32)
+        return int(words.sum(dtype=torch.int32)) + int(memory[whole:].sum())
+
+    def _with_guards(self, made: Any, *, is_empty: bool) -> Any:
+        backend = self._backend
+        if backend.holds(made) and made.nbytes and len(self.guarded) < MOST_GUARDED:
+            with contextlib.suppress(torch.cuda.OutOfMemoryError):
+                self.guarded.append(Guarded(backend, backend.layout_of(made)))
+                made = self.guarded[-1].array.copy_(made)
+        return made.fill_(77) if is_empty else made  # it may hold the last call's answer
+
+
+def _tensors(nested: object) -> list[Any]:
+    leaves = pytree.tree_leaves(nested)
+    return [leaf for leaf in leaves if torch.is_tensor(leaf) and leaf.layout == torch.strided]
+
+
+def _storage(tensor: Any) -> object:
+    return StorageWeakRef(tensor.untyped_storage())

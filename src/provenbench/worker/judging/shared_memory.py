@@ -38,8 +38,6 @@ class Handle(NamedTuple):
 
 
 class Location(NamedTuple):
-    """Where a tensor lies."""
-
     handle: Handle
     start: int
     layout: Layout
@@ -87,6 +85,5 @@ def opened(handle: Handle, place: Any) -> Any:
 
 def _at(pointer: ctypes.c_void_p, size_bytes: int) -> Any:
     interface = {"shape": (size_bytes,), "typestr": "|u1", "data": (pointer.value, False)}
-    return torch.as_tensor(
-        types.SimpleNamespace(__cuda_array_interface__=interface | {"version": 2})
-    )
+    exported = types.SimpleNamespace(__cuda_array_interface__=interface | {"version": 2})
+    return torch.as_tensor(exported)

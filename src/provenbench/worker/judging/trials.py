@@ -13,11 +13,10 @@ from provenbench.worker.backends import Backend
 from provenbench.worker.failures import is_out_of_memory
 from provenbench.worker.gate import variations
 from provenbench.worker.gate.device_checks import DeviceChecks
+from provenbench.worker.gate.references import Values
 from provenbench.worker.gate.trials import Trial, Trials
-from provenbench.worker.gate.values import Values
 from provenbench.worker.gate.variations import Variation
-from provenbench.worker.judging.answers import ModelAnswer, Precisions
-from provenbench.worker.judging.bounds import Bound
+from provenbench.worker.judging.answers import Bound, ModelAnswer, Precisions
 from provenbench.worker.judging.precisions import TORCH_TYPES, change_in_place
 from provenbench.worker.judging.problems import Arguments, LoadedProblem
 
@@ -68,15 +67,8 @@ class ModelTrials(Trials):
             layout = self._backend.layout_of(tensor)
             inputs[name] = values = Values(self._backend, tensor.clone())
             layouts[name] = values.layout if layout.may_overlap else layout
-        return ModelTrial(
-            self.reference,
-            inputs,
-            layouts,
-            True,
-            False,
-            weights=self._weights,
-            nesting=arguments.nesting,
-        )
+        trial = ModelTrial(self.reference, inputs, layouts, is_native=True, shares_memory=False)
+        return dataclasses.replace(trial, weights=self._weights, nesting=arguments.nesting)
 
     def draw_for_one_call(self) -> Trial:
         """Draw inputs that have an answer. Among so many draws, a rare one may have none."""
@@ -173,16 +165,17 @@ class ModelTrials(Trials):
         trial = dataclasses.replace(self.draw(), purpose=purpose, is_extra=True)
         tensors = [v.device for v in trial.arrays.values() if v.device.is_floating_point()]
         chosen = [tensor for tensor in tensors if structured or not _is_structured(tensor)]
+        if not chosen:
+            return
         for tensor in chosen:
             change_in_place(tensor, change)
         try:
-            if chosen:
-                self.answer(trial)
+            self.answer(trial)
         except Exception as error:
             if is_out_of_memory(error):
                 raise
         else:
-            yield from [trial] if chosen else []
+            yield trial
 
     def _seed(self) -> int:
         return int(self._rng.integers(2**32))

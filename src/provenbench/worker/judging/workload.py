@@ -1,5 +1,6 @@
 """One candidate as a case of a sweep."""
 
+import functools
 import importlib.util
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from provenbench.worker.timing.paired import AwaitTurn
 from provenbench.worker.timing.sampling import sampler_for
 
 
-class Judged(Workload):
+class JudgedWorkload(Workload):
     """A workload whose measuring process acts as the judge, and forks the candidate's process."""
 
     backend = "torch"
@@ -39,9 +40,8 @@ class Judged(Workload):
 
         backend.scratch = None  # no compiled kernel passes from one problem to another
         session = Session(self._task, [self._process], backend, cold=protocol["cache"] == "cold")
-        ((_, result),) = session.measure(
-            lambda subject: sampler_for(subject, protocol, wait), protocol["seconds"], 1
-        )
+        sampler_of = functools.partial(sampler_for, protocol=protocol, wait=wait)
+        ((_, result),) = session.measure(sampler_of, protocol["seconds"], 1)
         if isinstance(result, Exception):
             raise result
         return result

@@ -22,10 +22,10 @@ from provenbench.model.events import emit
 from provenbench.model.job import PythonJob, Start
 from provenbench.worker import cgroups
 from provenbench.worker.discovery import software
+from provenbench.worker.gate.memory import host_cache_bytes
 from provenbench.worker.observation import tracing
 from provenbench.worker.supervision import children
 from provenbench.worker.supervision.process import measure_case
-from provenbench.worker.timing import caches
 
 _MOST_REQUEST_BYTES = 4096
 
@@ -96,7 +96,7 @@ def _preload(job: PythonJob, torch: str) -> None:
     importlib.import_module("provenbench.worker.backends.host")
     software.packages()
     software.library_version("blas")
-    caches.host_cache_bytes()
+    host_cache_bytes()
     cgroups.throttled_s()
     inspect.getsource(_preload)  # compiles the tokenizer, which a reference's digest needs
     if job["device"] and job["device"]["platform"] != "Vulkan":

@@ -26,7 +26,7 @@ from provenbench.worker.backends import Backend, DeviceChanged, open_backend
 from provenbench.worker.discovery.tracking import Tracker
 from provenbench.worker.failures import failure_of
 from provenbench.worker.gate import memory
-from provenbench.worker.judging.workload import Judged
+from provenbench.worker.judging.workload import JudgedWorkload
 from provenbench.worker.supervision.own_builds import require_used
 from provenbench.worker.timing import sampling, stepping
 from provenbench.worker.timing.clocks import Clock
@@ -46,7 +46,7 @@ def measure_case(job: PythonJob, start: Start, pipe: TextIO, orders: TextIO) -> 
         case = job["cases"][start["case"]]
         workload = _load(job["source"], case, tracker)
         emit({"event": "backend", "backend": workload.backend}, pipe)
-        if isinstance(workload, Judged):
+        if isinstance(workload, JudgedWorkload):
             workload.start(*case["judged"], job["protocol"]["timeout"], tracker)
         backend = open_backend(workload.backend, job, tracker)
         tracker.torch_import()
@@ -110,7 +110,7 @@ def _measure(
     wait: AwaitTurn | None,
     warm_up: bool,
 ) -> Measurement:
-    if isinstance(workload, Judged):
+    if isinstance(workload, JudgedWorkload):
         return workload.measure(backend, protocol, wait)
     if isinstance(workload, Stateful):
         return stepping.measure(workload, backend, protocol)

@@ -119,9 +119,8 @@ class DeviceTimer:
         overhead_ms, holds = self._overhead_ms, self.holds(is_long=is_long)
         hold_ms = (0.1 if self._is_gpu else 0.5) + 2 * self._launch_ms
         reading = self._clock.read(call, hold_ms if holds else 0)
-        is_prompt = (
-            reading.held if holds else reading.launch_ms < NEGLIGIBLE_LAUNCH * reading.wall_ms
-        )
+        is_negligible = reading.launch_ms < NEGLIGIBLE_LAUNCH * reading.wall_ms
+        is_prompt = reading.held if holds else is_negligible
         if self._is_gpu and self.can_hold and not is_prompt:
             self._misses, self._launch_ms = self._misses + 1, reading.launch_ms
             is_hopeless = self._misses >= (2 if is_long else _MOST_MISSES)

@@ -11,15 +11,14 @@ from typing import NamedTuple
 
 from provenbench.model.measurement import Measurement
 from provenbench.model.workload import Workload, Wrong
-from provenbench.worker.gate import formats
-from provenbench.worker.gate.calls import Gate
+from provenbench.worker.gate.calls import Gate, refuse_cached_results
 from provenbench.worker.gate.fixture import Fixture
+from provenbench.worker.gate.layouts import format_name
+from provenbench.worker.gate.memory import MemoryUse, cache_state
 from provenbench.worker.gate.references import is_large
 from provenbench.worker.gate.trials import Trial
-from provenbench.worker.timing import cached_results, caches
 from provenbench.worker.timing.clocks import Clock, DeviceTimer
 from provenbench.worker.timing.describing import describe, reference_digest
-from provenbench.worker.timing.memory_use import MemoryUse
 from provenbench.worker.timing.turns import Samples, SpeedWatch
 
 BLOCKS = 2
@@ -151,17 +150,17 @@ class Sampler:
             statistics.median_low(self._unseen_ms) > 1.25 * statistics.median(self._seen_ms)
         )
         if trials.repeating or is_slow_on_unseen or gate.is_untrusted:
-            cached_results.refuse(gate, self._fixture)
+            refuse_cached_results(gate, self._fixture)
         measurement = self._measurement()
         touched_bytes = self._workload.bytes() or self._fixture.operand_bytes
         measurement["about"] = {
             **describe(self._workload, backend, self._clock, notes, held=self._timer.can_hold),
-            "cache": caches.state(backend, touched_bytes, cold=bool(self._fixture.evict)),
+            "cache": cache_state(backend, touched_bytes, cold=bool(self._fixture.evict)),
             "bounds": gate.bounds,
             "checked_on": "device" if self._fixture.checks else "host",
             "reference": reference_digest(self._workload.reference),
             "operands": {name: list(layout.shape) for name, layout in drawn.layouts.items()},
-            "types": sorted({formats.name_of(a.dtype) for a in drawn.layouts.values()}),
+            "types": sorted({format_name(a.dtype) for a in drawn.layouts.values()}),
         }
         return measurement
 

@@ -11,8 +11,8 @@ from provenbench.model.workload import Unavailable, Workload
 from provenbench.worker.backends import Backend
 from provenbench.worker.failures import failure_of
 from provenbench.worker.gate.fixture import Fixture
+from provenbench.worker.gate.memory import MemoryUse
 from provenbench.worker.gate.trials import Trial
-from provenbench.worker.timing.memory_use import MemoryUse
 from provenbench.worker.timing.paired import AwaitTurn, PairedSampler
 from provenbench.worker.timing.sampler import BLOCKS, Sampler, Subject, settle
 

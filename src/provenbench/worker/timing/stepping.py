@@ -15,10 +15,10 @@ from provenbench.model.measurement import Measurement
 from provenbench.model.workload import Stateful, Wrong
 from provenbench.worker.backends import Backend
 from provenbench.worker.gate import accuracy
+from provenbench.worker.gate.memory import MemoryUse
 from provenbench.worker.gate.references import widened
 from provenbench.worker.timing.clocks import NEGLIGIBLE_LAUNCH, Clock
 from provenbench.worker.timing.describing import describe, reference_digest
-from provenbench.worker.timing.memory_use import MemoryUse
 from provenbench.worker.timing.sampler import settle
 from provenbench.worker.timing.sampling import set_up
 from provenbench.worker.timing.scheduling import Losses

@@ -43,7 +43,7 @@ class Samples:
 
 
 class SpeedWatch:
-    """Reads a device's clock frequency between turns."""
+    """Samples in short turns, and sets aside those in which a GPU's clock was lowered."""
 
     def __init__(self, read: Callable[[], float | None]) -> None:
         self._read = read

@@ -16,7 +16,7 @@ from provenbench.model.workload import Skip
 from provenbench.worker.backends.kernels import macro_options
 from provenbench.worker.backends.opencl import runs_items_in_turn
 from provenbench.worker.gate import memory
-from provenbench.worker.timing import caches
+from provenbench.worker.gate.memory import cache_bound_bytes
 from provenbench.workloads.matrix_units import hopper
 from provenbench.workloads.probes import axes
 
@@ -202,7 +202,7 @@ _SAMPLE = slice(2**14 - 1, None, 2**14)
 
 def bytes_past_cache(device: Any) -> int:
     """Choose how much to read: eight times the cache, or at least four times a huge cache."""
-    cache_bytes = caches.bound_bytes(device)
+    cache_bytes = cache_bound_bytes(device)
     wanted = max(2**27, min(8 * cache_bytes, 2**31), 4 * cache_bytes)
     size: int = min(wanted, 2**33, device.info["max_allocation_bytes"])
     if size < 4 * cache_bytes:

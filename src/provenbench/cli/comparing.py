@@ -1,3 +1,5 @@
+"""The commands that decide whether one side is better than another."""
+
 import sys
 import tempfile
 from collections.abc import Sequence
@@ -7,12 +9,14 @@ from typing import TYPE_CHECKING, Literal
 import click
 
 from provenbench.cli import options
+from provenbench.files import ownership
+from provenbench.files.disk import write_whole
+from provenbench.files.layout import Results, require_study
 from provenbench.model.errors import Problem
 from provenbench.study.request import Request, StudyFolder
 
 if TYPE_CHECKING:
     from provenbench.analysis.compare.comparison import Comparison
-    from provenbench.analysis.compare.selections import Selection
 
 
 @click.command()
@@ -35,7 +39,7 @@ if TYPE_CHECKING:
 )
 @click.option(
     "--clock",
-    type=click.Choice(["wall", "device"], case_sensitive=False),
+    type=options.choice("wall", "device"),
     default="wall",
     show_default=True,
     help="The time that decides.",
@@ -65,7 +69,7 @@ def compare(
 
     With --measure, each is AXIS=VALUE or a target, and the value need not be in the config.
     """
-    from provenbench.measure.sides import listed_sides
+    from provenbench.measure.sides import SideRunner, listed_sides, sides_of
 
     if seconds is not None and not measure:
         raise Problem("--seconds goes with --measure")
@@ -74,7 +78,9 @@ def compare(
     words = listed_sides([a, *b], folder)
     if measure:
         request = Request(targets=list(targets), workloads=list(workloads))
-        baseline, *others = _measured(words, folder, request, seconds, threshold, clock)
+        sides = sides_of(words, folder, request)
+        with sides[0].study.results.locked():
+            baseline, *others = SideRunner(seconds, threshold, clock).measure(sides)
     else:
         from provenbench.bundles.lookup import find_selection
 
@@ -100,15 +106,18 @@ def compare(
             sys.stdout.write(comparisons.comparison_markdown(table, (words[0], name)))
 
     if report:
-        _write_page(report, tables, words, threshold)
+        from provenbench.report.page.rendering import comparison_html
+
+        page = ownership.signed(comparison_html(tables, words, threshold))
+        _require_writable(report)  # a file may have been put there while the sides were measured
+        write_whole(report, page)
+        click.echo(f"Wrote {report}", err=True)
     if check or strict:
         _check(tables, strict=strict)
 
 
 def _require_writable(path: Path) -> None:
     """Raise a Problem unless a page can be written there without replacing a file of the user's."""
-    from provenbench.files import ownership
-
     if path.suffix.lower() not in (".html", ".htm"):
         raise Problem(f"--report {path}: a page's name must end in .html")
     ownership.require_replaceable(path, ownership.is_page, "Move it, or choose another --report")
@@ -116,19 +125,6 @@ def _require_writable(path: Path) -> None:
         tempfile.TemporaryFile(dir=next(filter(Path.exists, path.parents))).close()
     except OSError as error:
         raise Problem(f"--report {path}: its folder takes no file ({error.strerror})") from None
-
-
-def _write_page(
-    path: Path, tables: Sequence[Sequence["Comparison"]], names: Sequence[str], threshold: float
-) -> None:
-    from provenbench.files.disk import write_whole
-    from provenbench.files.ownership import signed
-    from provenbench.report.page.rendering import comparison_html
-
-    page = signed(comparison_html(tables, names, threshold))
-    _require_writable(path)  # a file may have been put there while the sides were measured
-    write_whole(path, page)
-    click.echo(f"Wrote {path}", err=True)
 
 
 def _check(tables: Sequence[Sequence["Comparison"]], *, strict: bool) -> None:
@@ -146,16 +142,45 @@ def _check(tables: Sequence[Sequence["Comparison"]], *, strict: bool) -> None:
         click.echo(f"The check passed; `--strict` would fail on: {doubts}", err=True)
 
 
-def _measured(
-    words: Sequence[str],
+@click.command()
+@click.argument("axis")
+@click.argument("good")
+@click.argument("bad")
+@options.workload
+@options.target
+@click.option("--case", metavar="C", help="Only this case, named without AXIS.")
+@options.threshold
+@options.seconds
+@options.formats("table", "json")
+@options.study
+def bisect(
     folder: StudyFolder,
-    request: Request,
-    seconds: float | None,
+    axis: str,
+    good: str,
+    bad: str,
+    workloads: Sequence[str],
+    targets: Sequence[str],
+    case: str | None,
     threshold: float,
-    clock: Literal["wall", "device"],
-) -> list["Selection"]:
-    from provenbench.measure.sides import SideRunner, sides_of
+    seconds: float | None,
+    form: str,
+) -> None:
+    """Find the first commit after GOOD, up to BAD, that is slower or wrong.
 
-    sides = sides_of(words, folder, request)
-    with sides[0].study.results.locked():
-        return SideRunner(seconds, threshold, clock).measure(sides)
+    AXIS is the one that a build's `ref` names. Exit 1 if the search is inconclusive.
+    """
+    from provenbench.measure.bisect import Bisection, lines_of
+    from provenbench.measure.sides import SideRunner
+    from provenbench.report.text import exports, terminal
+
+    if not folder.has_config:
+        require_study(folder.root)
+    request = Request(targets=list(targets), workloads=list(workloads))
+    bisection = Bisection(folder, request, axis, case, threshold, SideRunner(seconds, threshold))
+    with Results(folder.root / "results").locked():
+        answer = bisection.run(good, bad)
+    if form == "json":
+        sys.stdout.write(exports.as_json(answer))
+    else:
+        print("\n".join(map(terminal.printable, lines_of(answer))))
+    sys.exit(answer.status == "inconclusive")

@@ -1,3 +1,5 @@
+"""The commands that time things side by side, and need no study."""
+
 import os
 import re
 import sys
@@ -8,13 +10,10 @@ from typing import Literal
 import click
 
 from provenbench.cli import options
+from provenbench.cli.options import choice
 from provenbench.model.errors import Problem
 from provenbench.model.judging import BASELINES, COMPILED, DTYPES, PRECISIONS, REFERENCE
-
-
-def _choice(*words: str) -> click.Choice[str]:
-    return click.Choice(words, case_sensitive=False)
-
+from provenbench.study.received import is_waived
 
 _NOT_REACHED = re.compile("FileNotFoundError|PermissionError|ModuleNotFoundError|No such file")
 _CONFINED = (
@@ -24,16 +23,107 @@ _CONFINED = (
 
 
 @click.command()
+@click.argument("commands", metavar="COMMAND...", nargs=-1, required=True)
+@click.option("--check-stdout", metavar="REGEX", help="What each run must print.")
+@click.option("--same-output", is_flag=True, help="Each must print what the first prints.")
+@click.option("--any-output", is_flag=True, help="Give a verdict although the outputs differ.")
+@click.option(
+    "--servers", is_flag=True, help="What a command leaves running is a server, and is not timed."
+)
+@click.option("--prepare", metavar="CMD", help="Run this before each run, outside the clock.")
+@click.option("--runs", type=click.IntRange(1, 1000), help="For each. Default: until sure.")
+@click.option("--timeout", type=click.FloatRange(0, 1e7, min_open=True), default=300, metavar="S")
+@options.save
+@options.formats("table", "json")
+@click.pass_obj
+def time(
+    folder: Path,
+    /,
+    commands: Sequence[str],
+    check_stdout: str | None,
+    same_output: bool,
+    any_output: bool,
+    servers: bool,
+    prepare: str | None,
+    runs: int | None,
+    timeout: float,
+    save: Path | None,
+    form: str,
+) -> None:
+    """Time commands side by side in this folder, and check every run.
+
+    Quote each command as one argument. No shell runs it. With no check, rows are `unverified`,
+    and commands whose outputs differ get times but no verdict.
+    """
+    from provenbench.measure.ad_hoc import study_folder
+    from provenbench.measure.targets import Targets
+    from provenbench.measure.time_commands import Commands, user_locale
+    from provenbench.study.commands import matches_any_output
+
+    os.chdir(folder)
+    try:
+        if check_stdout is not None and matches_any_output(check_stdout):
+            raise Problem(f"--check-stdout: `{check_stdout}` matches any output")
+    except re.error as error:
+        raise Problem(f"--check-stdout: not a regular expression: {error}") from None
+    if same_output and len(commands) < 2:
+        raise Problem("--same-output needs a second command to compare with the first")
+    if same_output and any_output:
+        raise Problem("--same-output and --any-output contradict each other; give one of them")
+    first_step = None if prepare is None else _words(prepare)
+    words, locale = list(map(_words, commands)), user_locale()
+    asked = Commands(
+        commands, words, first_step, check_stdout, runs, timeout, locale, servers, any_output
+    )
+    with study_folder(save) as study:
+        targets = Targets()
+        if same_output and not (asked := asked.with_first_output(study, targets)).stdout_sha256:
+            click.echo("--same-output checks nothing: no first command printed anything.", err=True)
+        records = asked.measure(study, targets, save=bool(save))
+
+    from provenbench.analysis.compare.side_by_side import SideBySide
+    from provenbench.report.text import exports, timings
+
+    compared = SideBySide(records)
+    if form == "json":
+        rows = [row | {"locale": locale} for row in timings.as_dicts(compared)]
+        sys.stdout.write(exports.as_json(rows))
+    else:
+        display = timings.display_of(compared)
+        settings = " ".join(f"{name}={value}" for name, value in locale.items())
+        display.remarks.insert(1, f"Locale: {settings}")
+        print(display.text())
+    if save:
+        click.echo(f"Wrote {save}; `provenbench run` there repeats this.", err=True)
+    sys.exit(compared.passed != compared.sides)
+
+
+def _words(line: str) -> list[str]:
+    from provenbench.study.commands import operator_in, words_of
+
+    try:
+        line.encode()
+        words = words_of(line)
+    except ValueError as error:
+        raise Problem(f"{line!r} cannot be split into words: {str(error).lower()}") from None
+    if not words:
+        raise Problem("a command is empty")
+    if found := operator_in(line):
+        raise Problem(f"no shell runs `{line}`, so `{found}` would be plain text; use `sh -c '…'`")
+    return words
+
+
+@click.command()
 @click.argument("problem", type=click.Path(path_type=Path))
 @click.argument("candidates", metavar="CANDIDATE...", nargs=-1)
 @click.option("--set", "settings", metavar="NAME=VALUE", multiple=True, help="Replace a constant.")
-@click.option("--device", type=_choice("cpu", "gpu"), help="Default: the GPU, if there is one.")
-@click.option("--precision", type=_choice(*PRECISIONS), help="Allow this one's error.")
-@click.option("--dtype", type=_choice(*DTYPES), help="Cast the inputs and weights to this.")
+@click.option("--device", type=choice("cpu", "gpu"), help="Default: the GPU, if there is one.")
+@click.option("--precision", type=choice(*PRECISIONS), help="Allow this one's error.")
+@click.option("--dtype", type=choice(*DTYPES), help="Cast the inputs and weights to this.")
 @click.option("--compiled", is_flag=True, help="Compare with torch.compile too.")
 @click.option("--own-inputs", is_flag=True, help="Try no other signs and scales.")
 @click.option("--environment", default="host", metavar="NAME", help="Such as pytorch-cpu.")
-@click.option("--clock", type=_choice("wall", "device"), help="Default: the device's.")
+@click.option("--clock", type=choice("wall", "device"), help="Default: the device's.")
 @click.option(
     "--seconds", type=click.FloatRange(0, 86_400), default=0.3, metavar="S", help="To sample each."
 )
@@ -42,7 +132,7 @@ _CONFINED = (
 @click.option(
     "--read",
     "readable",
-    type=click.Path(exists=True, path_type=Path),
+    type=options.EXISTING_PATH,
     multiple=True,
     help="Let the code read this file or folder too.",
 )
@@ -78,16 +168,19 @@ def judge(
     from provenbench.analysis.compare.side_by_side import SideBySide, scores_among
     from provenbench.measure.ad_hoc import study_folder
     from provenbench.measure.judge import Judging
-    from provenbench.report.text import exports, timings
-    from provenbench.report.text.terminal import printable
+    from provenbench.report.text import exports, terminal, timings
     from provenbench.study.problems import Problems, candidate_for
-    from provenbench.study.received import is_waived
 
     os.chdir(folder)
     if not seconds + timeout > 0:
         raise Problem("--seconds and --timeout take a number")
     given = list(dict.fromkeys([REFERENCE, *candidates, *([COMPILED] if compiled else [])]))
-    named, constants = dict(zip(_names(given), given, strict=True)), _constants(settings)
+    named, constants = dict(zip(_names(given), given, strict=True)), {}
+    for setting in settings:
+        name, equals, value = setting.partition("=")
+        if not equals:
+            raise Problem(f"--set: `{setting}` is not NAME=VALUE")
+        constants[name.strip()] = value
     try:  # the study would find the same faults, but would name them by their keys in its config
         problems = Problems.at(problem)
         problems.check(constants)
@@ -118,14 +211,14 @@ def judge(
             rows += [row | {"problem": name} for row in timings.as_dicts(compared)]
             table = timings.display_of(compared).text()
             if problems.is_folder:
-                click.echo(f"{printable(name)}\n{table}\n", err=form == "json")
+                click.echo(f"{terminal.printable(name)}\n{table}\n", err=form == "json")
             elif form != "json":
                 print(table)
     if form == "json":
         sys.stdout.write(exports.as_json(rows))
     if problems.is_folder:
         for score in scores_among(dict.fromkeys(named, len(ratios)), ratios):
-            click.echo(printable(score.sentence), err=form == "json")
+            click.echo(terminal.printable(score.sentence), err=form == "json")
     if save:
         click.echo(f"Wrote {save}; `provenbench run` there repeats this.", err=True)
     if not is_waived() and any(_NOT_REACHED.search(str(row["reason"])) for row in rows):
@@ -141,10 +234,3 @@ def _names(candidates: Sequence[str]) -> list[str]:
         candidate if stem in BASELINES or stems.count(stem) > 1 else stem
         for candidate, stem in zip(candidates, stems, strict=True)
     ]
-
-
-def _constants(settings: Sequence[str]) -> dict[str, str]:
-    for setting in settings:
-        if "=" not in setting:
-            raise Problem(f"--set: `{setting}` is not NAME=VALUE")
-    return {name.strip(): value for name, _, value in (text.partition("=") for text in settings)}

@@ -1,18 +1,22 @@
-"""Runs a workload's build once in the target's environment, and caches it under `results`."""
+"""Runs a workload's build once in the target's environment, and caches it.
+
+The folders under `results/builds` are laid out so that git cannot find the user's repository.
+"""
 
 import contextlib
 import json
 import logging
 import os
+import shutil
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from provenbench.files.digests import digest, path_digest
-from provenbench.files.disk import write_whole
+from provenbench.files.disk import locked, locked_across_machines, write_whole
 from provenbench.files.layout import Results, require_room
-from provenbench.measure.builds.folders import BuildFolder
+from provenbench.files.ownership import require_replaceable
 from provenbench.measure.launch import launch
 from provenbench.model.axes import Value
 from provenbench.model.errors import Problem, raise_if_disk_was_full
@@ -28,7 +32,7 @@ from provenbench.provenance.probe import Facts
 from provenbench.provenance.versions import Versions
 from provenbench.study import revisions
 from provenbench.study.cases import case_name, with_short_hashes
-from provenbench.study.checkouts import CHECKOUT_VERSION
+from provenbench.study.checkouts import CHECKOUT_VERSION, PRIVATE_CONFIG, ObjectStore
 from provenbench.study.commands import Build
 from provenbench.study.loading import Study, StudyWorkload
 from provenbench.worker import METHOD
@@ -38,11 +42,14 @@ _UNOBSERVED = (
     "it could not run while it was observed, so it may have read more files than were seen"
 )
 
+# Git stops with an error at a `.git` file that names no repository.
+_BARRIER = "This file keeps git in a build from finding the repository around the study.\n"
+# Without this, `git add --all` in the study would add each build as a submodule.
+_IGNORED = f"/.*\n/{'[0-9a-f]' * 16}/\n"
+
 
 @dataclass(frozen=True)
 class Built:
-    """The result of a build step."""
-
     folder: Path
     uses: dict[str, str | None]
     """The files and programs that the build used, with their versions at that time."""
@@ -62,6 +69,71 @@ class Built:
         return {name: value for name, value in values.items() if value}
 
 
+@dataclass(frozen=True)
+class BuildFolder:
+    """The folder of one build: `results/builds/NAME`."""
+
+    path: Path
+
+    @property
+    def tree(self) -> Path:
+        return self.path / "tree"
+
+    @property
+    def stamp(self) -> Path:
+        """The file that describes a successful build. It is written last."""
+        return self.path / "built.json"
+
+    @property
+    def working_folder(self) -> Path:
+        """The folder that `{build}` stands for: `tree`, or the subfolder that `tree` links to."""
+        return self.path / self.tree.readlink() if self.tree.is_symlink() else self.tree
+
+    @contextlib.contextmanager
+    def building_alone(self) -> Iterator[None]:
+        """Make the study's other builds wait, on every machine.
+
+        Builds may share a cache that relies on file times, such as CARGO_TARGET_DIR. A checkout
+        that is older than another build's products would wrongly count as already compiled.
+        """
+        builds, waiting = self.path.parent, "Waiting for another build of this study"
+        with locked(builds, waiting=waiting), locked_across_machines(builds / ".lock", waiting):
+            for name, text in ((".gitignore", _IGNORED), (".git", _BARRIER)):
+                if not (builds / name).exists():
+                    write_whole(builds / name, text)
+            yield
+
+    def renew(self) -> None:
+        """Empty the folder, and make it an empty repository at which git's upward search ends.
+
+        The work tree is `tree` itself, since in a work tree's subfolder `git apply` silently skips
+        files.
+        """
+        self.remove()
+        git_dir = self.path / ".git"
+        (git_dir / "objects").mkdir(parents=True)
+        (git_dir / "refs").mkdir()
+        (git_dir / "HEAD").write_text("ref: refs/heads/main\n")
+        settings = "[core]\n\trepositoryformatversion = 0\n\tworktree = ../tree\n"
+        (git_dir / "config").write_text(settings + PRIVATE_CONFIG)
+
+    def remove(self) -> None:
+        if self.stamp.exists():  # files added beside the tree after the build belong to the user
+            built_ns = self.stamp.stat().st_mtime_ns
+            extras = (p for p in self.path.iterdir() if p.name not in ("tree", "checkout", ".git"))
+            for path in extras:
+                if path.lstat().st_mtime_ns > built_ns:
+                    require_replaceable(path)
+        self.stamp.unlink(missing_ok=True)
+        shutil.rmtree(self.path, ignore_errors=True)
+        if self.path.exists():  # some tools, such as Go, leave read-only folders
+            for parent, folders, _ in os.walk(self.path):
+                for folder in (Path(parent, name) for name in folders):
+                    if not folder.is_symlink():
+                        folder.chmod(0o700)
+            shutil.rmtree(self.path)
+
+
 def check_revisions(study: Study) -> None:
     """Raise a config error for a build's `ref` that git cannot find."""
     for workload in study.workloads.values():
@@ -73,32 +145,27 @@ def check_revisions(study: Study) -> None:
                     raise study.document.problem(place, why)
 
 
+@dataclass(eq=False)
 class Builder:
     """The builds of one workload on one target. Cases with the same build command share one."""
 
-    def __init__(
-        self,
-        study: Study,
-        target: str,
-        workload: StudyWorkload,
-        facts: Facts,
-        redone: Path | None = None,
-    ) -> None:
-        """Prepare to build. `redone` forces a rebuild of every build that it does not list.
+    study: Study
+    target: str
+    workload: StudyWorkload
+    facts: Facts
+    redone: Path | None = None
+    """A folder that lists the builds of a forced sweep. Any other build is made again. The sweep's
+    jobs share it, so that none removes a build that another has just made and is using."""
 
-        The jobs of a forced sweep share the folder `redone`, so that no job removes a build that
-        another job has just made and is using.
-        """
-        self._study, self._target, self._workload, self._facts = study, target, workload, facts
-        self._redone = redone
+    def __post_init__(self) -> None:
         self._built: dict[str, Built] = {}
-        conditions = key.target_conditions(study, target, facts)
+        conditions = key.target_conditions(self.study, self.target, self.facts)
         relevant = ("lock", "runtime", "libc", "cpu features", "variable ")
         self._conditions = {name: v for name, v in conditions.items() if name.startswith(relevant)}
 
     def built(self, axes: Axes) -> Built | None:
         """Return a case's build, running it if needed, or None if the workload has none."""
-        if not (build := self._workload.entry.build):
+        if not (build := self.workload.entry.build):
             return None
         words = [fill(word, axes) for word in build.command]
         request = repr((words, source_of(build, axes)))
@@ -107,53 +174,49 @@ class Builder:
         return self._built[request]
 
     def _cached_or_new(self, axes: Axes, words: list[str]) -> Built:
-        root, entry = self._study.root, self._workload.entry
+        root, entry = self.study.root, self.workload.entry
         assert entry.build
         declared = self._versions().read(build_uses(entry.build, axes, root))
         files = [path_digest(root / name) for name in entry.files]
         inputs = [str(root), self._conditions, words, declared, files]
         name = digest([METHOD, CHECKOUT_VERSION, *inputs])[:16]
-        build_folder = BuildFolder(self._study.results.builds / name)
+        build_folder = BuildFolder(self.study.results.builds / name)
         if cached := self._load_cached(build_folder):
             return cached
         with build_folder.building_alone():
             if cached := self._load_cached(build_folder):  # another job has built it meanwhile
                 return cached
-            _announce(self._workload.name, self._target, entry.build, axes)
+            _announce(self.workload.name, self.target, entry.build, axes)
             try:
                 built = self._build(axes, words, declared, build_folder)
-                _raise_if_disk_filled(built, build_folder.path)
+                if built.failure:  # if the disk filled up, the commit is not to blame
+                    raise_if_disk_was_full(built.failure["reason"] + built.failure.get("log", ""))
+                require_room(build_folder.path)  # a build may have ignored a write that failed
             except (Problem, OSError):
                 build_folder.remove()
                 raise
             if not built.failure:
                 stored = {name: v for name, v in asdict(built).items() if name != "folder"}
                 write_whole(build_folder.stamp, json.dumps(stored))
-                if self._redone:
-                    write_whole(self._redone / name, "")
+                if self.redone:
+                    write_whole(self.redone / name, "")
         return built
 
     def _load_cached(self, build_folder: BuildFolder) -> Built | None:
         """Return the cached build, unless its inputs or outputs have changed."""
-        if self._redone and not (self._redone / build_folder.path.name).exists():
+        if self.redone and not (self.redone / build_folder.path.name).exists():
             return None
         with contextlib.suppress(FileNotFoundError, ValueError):
-            cached = Built(
-                build_folder.working_folder, **json.loads(build_folder.stamp.read_bytes())
-            )
-            outputs_are_intact = (
-                modification_times(map(Path, cached.written_outside)) == cached.written_outside
-            )
-            if (
-                cached.folder.is_dir()
-                and outputs_are_intact
-                and self._versions().read(cached.uses) == cached.uses
-            ):
+            stored = json.loads(build_folder.stamp.read_bytes())
+            cached = Built(build_folder.working_folder, **stored)
+            outside = modification_times(map(Path, cached.written_outside))
+            is_intact = cached.folder.is_dir() and outside == cached.written_outside
+            if is_intact and self._versions().read(cached.uses) == cached.uses:
                 return cached
         return None
 
     def _versions(self) -> Versions:
-        return Versions(self._study.root, self._facts.software)
+        return Versions(self.study.root, self.facts.software)
 
     def _build(
         self,
@@ -168,13 +231,14 @@ class Builder:
         If observing disturbed the first attempt, `earlier` holds what that attempt was seen to use,
         and the command now runs unobserved.
         """
-        root, build = self._study.root, self._workload.entry.build
+        root, build = self.study.root, self.workload.entry.build
         assert build
         commit = next((v for use, v in declared.items() if use.startswith("commit:")), None)
         summary = BuildSummary(command=command, commit=commit, compilers=[])
         build_folder.renew()
         if source := source_of(build, axes)[0]:
-            top = revisions.check_out(root, source, commit, build_folder.tree, build_folder.store)
+            store = ObjectStore(build_folder.path.parent / ".objects")
+            top = revisions.check_out(root, source, commit, build_folder.tree, store)
         else:
             (top := build_folder.tree).mkdir()
         if source and commit:
@@ -191,7 +255,7 @@ class Builder:
         job = BuildJob(
             words=words, folder=str(folder), timeout_s=build.timeout, observed=not earlier
         )
-        job["own_build"] = own_build(root, self._workload, axes, folder, {})
+        job["own_build"] = own_build(root, self.workload, axes, folder, {})
         ended, seen = self._run(job, top)
         if earlier:
             seen = replace(earlier, gaps=[_UNOBSERVED])
@@ -206,43 +270,30 @@ class Builder:
 
     def _run(self, job: BuildJob, checkout: Path) -> tuple[BuildEnded, Observation]:
         """Run a build's command in the target's environment, where it may write in `checkout`."""
-        study, target, folder = self._study, self._target, Path(job["folder"])
-        paths = [study.results.builds, *(study.root / name for name in self._workload.entry.files)]
-        with launch(
-            "supervision.building", job, study, target, self._facts.machine, paths, [checkout]
-        ) as worker:
+        study, target, folder = self.study, self.target, Path(job["folder"])
+        paths = [study.results.builds, *(study.root / name for name in self.workload.entry.files)]
+        module = "supervision.building"
+        with launch(module, job, study, target, self.facts.machine, paths, [checkout]) as worker:
             started, events = worker.launch, list(worker.events)
             if not (ended := [event for event in events if event["event"] == "built"]):
-                raise worker.stopped_early(f"the build of {self._workload.name}")
-        sorter = PathSorter(study.root, self._facts, started.scratch, started.readable)
+                raise worker.stopped_early(f"the build of {self.workload.name}")
+        sorter = PathSorter(study.root, self.facts, started.scratch, started.readable)
         observed = [event for event in events if event["event"] == "observed"]
         seen = sorter.sort(observed, folder)
         places = {study.root: "{study}", started.scratch: "{scratch}", folder: "{build}"}
         return scrubbed(ended[0], places, study.config.targets[target].env), seen
 
 
-def _raise_if_disk_filled(built: Built, folder: Path) -> None:
-    """Raise MachineFault if the disk filled up, since the commit is then not to blame."""
-    if built.failure:
-        raise_if_disk_was_full(built.failure["reason"] + built.failure.get("log", ""))
-    require_room(folder)  # a build may have ignored a write that failed
-
-
 def _announce(workload: str, target: str, build: Build, axes: Axes) -> None:
     """Log a build, with the axes that distinguish it from the workload's other builds."""
     named = names_in(" ".join([*build.command, build.source or "", build.ref or ""]))
     label = with_short_hashes(case_name({a: value for a, value in axes.items() if a in named}))
-    logging.getLogger(__name__).info(
-        "Building %s%s for %s", workload, label and f" ({label})", target
-    )
+    what = f"{workload} ({label})" if label else workload
+    logging.getLogger(__name__).info("Building %s for %s", what, target)
 
 
 def own_build(
-    root: Path,
-    workload: StudyWorkload,
-    axes: Axes,
-    folder: Path,
-    written_outside: Mapping[str, int],
+    root: Path, workload: StudyWorkload, axes: Axes, folder: Path, written_outside: dict[str, int]
 ) -> OwnBuild:
     """Tell a worker which files must come from the build in `folder`, not from the checkout.
 

@@ -1,0 +1,144 @@
+"""The commands that make a study, and look after its environments and devices."""
+
+import dataclasses
+import os
+import shutil
+from pathlib import Path
+
+import click
+
+from provenbench.cli import options
+from provenbench.files import shipped
+from provenbench.files.digests import files_under
+from provenbench.files.disk import machine_lock
+from provenbench.files.layout import CONFIG
+from provenbench.files.ownership import is_stored_json, require_replaceable
+from provenbench.model.errors import Problem, suggest
+from provenbench.study.request import PROFILE, StudyFolder, write_scaffold
+
+
+@click.command()
+@click.argument("folder", metavar="DIR", type=options.FOLDER)
+@click.option("--example", metavar="NAME", help="Start from a shipped example.")
+def init(folder: Path, example: str | None) -> None:
+    """Make a study that runs as it is."""
+    copies = {name: shipped.ROOT / name for name in (CONFIG, "config/config.schema.json")}
+    if example is not None:
+        configs = sorted(shipped.ROOT.glob(f"examples/*/{CONFIG}"))
+        examples = {config.parents[1].name: config.parents[1] for config in configs}
+        if example not in examples:
+            raise Problem(f"no such example `{example}`; {suggest(example, examples)}")
+        for path in files_under(examples[example]):
+            name = path.relative_to(examples[example])
+            if name.parts[0] not in ("results", ".snakemake", "Snakefile"):
+                copies[str(name)] = path
+    for new_file in (*copies, PROFILE, "Snakefile"):
+        if os.path.lexists(folder / new_file):
+            raise Problem(f"{folder / new_file} exists already; nothing was written")
+    for relative, source in copies.items():
+        (folder / relative).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(source, folder / relative)
+    write_scaffold(folder)
+    click.echo(f"Made {folder}. Edit its {CONFIG}, and run `provenbench run` there.", err=True)
+
+
+@click.command()
+@click.argument("environment", metavar="[ENV]", required=False)
+@click.option(
+    "--platform", type=click.Choice(["linux-64", "linux-aarch64"]), help="Default: this machine's."
+)
+@click.pass_obj
+def lock(root: Path, environment: str | None, platform: str | None) -> None:
+    """Resolve an environment again, and pin it by hash. Default: all of the study's own."""
+    from provenbench.environments import solve
+    from provenbench.environments.lockfile import HOST, definition_files, find_definition
+
+    root = root.resolve()
+    if environment == HOST:
+        raise Problem("`host` is this machine's own software, and cannot be locked")
+    in_study = [name for name, path in definition_files(root).items() if path.parent.parent == root]
+    wanted = [environment] if environment else in_study
+    try:
+        definitions = [find_definition(name, root) for name in wanted]
+    except LookupError as error:
+        raise Problem(str(error)) from None
+    if not definitions:
+        click.echo("The study has no environments of its own; the shipped are locked.", err=True)
+    for definition in sorted(definitions, key=lambda definition: len(definition.lineage)):
+        # A shipped environment is never changed: the study gets a copy, which overrides it.
+        path = root.joinpath(*definition.path.parts[-2:])
+        lock_path = path.with_suffix(".lock")
+        require_replaceable(lock_path, lambda p: is_stored_json(p, "requested"))
+        if path != definition.path:
+            require_replaceable(path)
+        with machine_lock(timed=False):
+            packages = solve.lock(dataclasses.replace(definition, path=path), platform)
+        if path != definition.path:
+            shutil.copyfile(definition.path, path)
+        count = len(packages.conda) + len(packages.pip) + len(packages.debian)
+        click.echo(f"Locked {count} packages in {lock_path.relative_to(root)}", err=True)
+
+
+@click.command()
+@click.option("--all", "everything", is_flag=True, help="Free what this study uses, too.")
+@click.option("--dry-run", "-n", is_flag=True, help="Only list them.")
+@options.study
+def clean(folder: StudyFolder, everything: bool, dry_run: bool) -> None:
+    """Free the images and caches that this study does not use.
+
+    It removes only what provenbench wrote to the cache, and never touches results.
+    """
+    from provenbench.environments import cleaning
+
+    study = folder.load() if folder.has_config and not everything else None
+    with machine_lock(timed=True):  # no job may be using them
+        for line in cleaning.clean(study, dry_run=dry_run):
+            click.echo(line)
+
+
+@click.command()
+def schema() -> None:
+    """Print the config's JSON Schema, for editors."""
+    from provenbench.study.config import schema_text
+
+    click.echo(schema_text(), nl=False)
+
+
+@click.command()
+@options.study
+def devices(folder: StudyFolder) -> None:
+    """List the devices that each environment sees, and which target takes each."""
+    from provenbench.environments.runtimes import runtime_of
+    from provenbench.provenance.machine import machine_facts
+    from provenbench.provenance.probe import matching, needs_cluster_node, visible_devices
+    from provenbench.report.text.terminal import print_table
+    from provenbench.study.loading import bare_study
+
+    study = folder.load() if folder.has_config else bare_study(folder.root)
+    targets_by_device: dict[tuple[str, ...], list[str]] = {}
+    notes = []
+    for name, target in study.config.targets.items():
+        if needs_cluster_node(target):
+            notes.append(f"{name}: on a cluster; run `srun provenbench devices` on its node")
+            continue
+        visible = visible_devices(study, name)
+        place = target.environment, runtime_of(study, name).name
+        chosen = matching(target, visible) if folder.has_config else []
+        if target.device is None and folder.has_config and not chosen:
+            cpu = machine_facts(study.root)["cpu"]["model"]
+            row = (*place, "(no OpenCL)", cpu, "cpu", "", "")
+            targets_by_device.setdefault(row, []).append(name)
+        for device in visible:
+            facts = device["platform"], device["name"], device["type"], device["driver"]
+            names = targets_by_device.setdefault((*place, *facts, device["pci"] or ""), [])
+            if chosen == [device]:
+                names.append(name)
+        if folder.has_config and target.device and len(chosen) != 1:
+            notes.append(f"{name}: {len(chosen) or 'no'} devices match in {target.environment}")
+    headers = ["environment", "runtime", "platform", "device", "type", "driver", "pci", "taken by"]
+    if targets_by_device:
+        print_table(headers, ([*row, ", ".join(names)] for row, names in targets_by_device.items()))
+    elif not notes:
+        notes.append("No OpenCL device or Vulkan adapter was found.")
+    for note in notes:
+        click.echo(note)

@@ -1,1 +1,0 @@
-"""Runs and caches a workload's build step."""
