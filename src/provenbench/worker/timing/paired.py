@@ -1,5 +1,7 @@
 """Samples in short turns between those of another process, which it is being compared with."""
 
+import collections
+import random
 import statistics
 from collections.abc import Callable
 
@@ -15,6 +17,7 @@ from provenbench.worker.timing.turns import Samples
 TURN_S = 0.002
 """Short enough that both sides of a pair meet the same machine."""
 _LEAST_KEPT = 3
+_FILLERS_PER_TURN, _MOST_FILLERS, _FILLER_BYTES = 3, 192, range(1000, 20_000)
 
 AwaitTurn = Callable[[Paused], bool]
 """Sends the event, waits for the next turn, and tells whether that turn is the last."""
@@ -30,6 +33,7 @@ class PairedSampler(Sampler):
         self._wait, self._tolerated = wait, protocol["disturbance"]
         self._device_stride = HOST_DEVICE_STRIDE if self._backend.on_host else 1
         self._turn_ms: float | None = None
+        self._fillers = collections.deque[bytearray](maxlen=_MOST_FILLERS)
 
     def start_block(self, trial: Trial) -> None:
         self._await_turn()
@@ -40,6 +44,7 @@ class PairedSampler(Sampler):
         is_last = False
         while not is_last:
             is_last = self._await_turn()
+            self._shift_heap()
             super().sample(TURN_S)
             if self._counts(self.rounds[-1]):
                 self._turn_ms = statistics.median(self.rounds[-1].wall_ms)
@@ -71,6 +76,15 @@ class PairedSampler(Sampler):
         if self._clock.has_device_time:
             turns[DEVICE_TURNS] = [median(turn, turn.device_ms) for turn in self.rounds]
         return super()._measurement() | {"turns": turns}
+
+    def _shift_heap(self) -> None:
+        """Move the call's temporary arrays, by taking memory of random sizes from `malloc`.
+
+        Where those arrays lie changes a call's time by several percent. If they stayed put, each
+        process would keep its luck, and a comparison would need many times as many pairs.
+        """
+        sizes = random.Random().sample(_FILLER_BYTES, _FILLERS_PER_TURN)
+        self._fillers.extend(map(bytearray, sizes))
 
     def _await_turn(self) -> bool:
         turn_ms, self._turn_ms = self._turn_ms, None
