@@ -48,7 +48,7 @@ def test_discrete_intel_card_reports_its_last_level():
 @pytest.mark.parametrize(("memory_gib", "true_mib"), [(4, 16), (10, 80), (16, 128), (192, 256)])
 def test_eviction_and_the_bandwidth_probe_pass_a_cache_of_unknown_size(memory_gib, true_mib):
     backend, allocated = gpu(ROCM, 16384, memory_gib * GIB), []
-    backend.allocate = lambda like, output: allocated.append(like.nbytes)
+    backend.allocate = lambda like: allocated.append(like.nbytes)
     evictor(backend)
     assert allocated[0] >= 3 * true_mib * MIB
     assert bytes_past_cache(backend) >= 8 * true_mib * MIB

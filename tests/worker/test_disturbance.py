@@ -40,7 +40,8 @@ def test_a_figure_that_stayed_disturbed_says_so(study, kind):
         (row,) = study.measure()
     assert (row["processes"], row["disturbed"]) == (2, 1)
     (record,) = study.records()
-    assert all(process.lost["cpu"] > 0.2 for process in [*record.processes, *record.set_aside])
+    losses = [process.lost for process in [*record.processes, *record.set_aside]]
+    assert all(lost["cpu"] > 0.2 for lost in losses), losses
     if kind == "command":
         assert "disturbed" in study.command("results").stdout
         (finding,) = (found for found in study.json("diagnose") if found["kind"] == "busy")

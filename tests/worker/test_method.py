@@ -20,9 +20,10 @@ GATE_AND_CLOCK = (
     "worker/supervision/own_builds.py",
     "worker/supervision/process.py",
     "worker/supervision/python_cases.py",
-    "measure/executor.py",
-    "measure/stopping.py",  # the order of cases, and when to stop
     "worker/supervision/supervisor.py",
+    "measure/executor.py",
+    "measure/pace.py",
+    "measure/stopping.py",  # the order of cases, and when to stop
     "worker/cgroups.py",
     "worker/discovery/cards.py",
     "model/disturbance.py",

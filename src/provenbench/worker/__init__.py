@@ -3,8 +3,8 @@
 It imports only the standard library, numpy, threadpoolctl and a back end's own library.
 """
 
-METHOD = 6
+METHOD = 7
 """Part of every key. Raise it when a change to the gate or the clock could change a result."""
 
-METHOD_DIGEST = "4b5a253b8aa357ea"
+METHOD_DIGEST = "b76636f4a8cde27b"
 """Their code when that was last decided. tests/worker/test_method.py fails once it differs."""

@@ -37,6 +37,7 @@ _ESCAPE = (
     r"|[\x07\x08\x0e\x0f]"  # the bell, backspace, and the shifts that `tput sgr0` may print
 )
 _ESCAPES = re.compile(f"(?:(?>{_ESCAPE}))++")
+_ESCAPE_STARTS = "\x07\x08\x0e\x0f\x1b\x90\x98\x9b\x9d\x9e\x9f"
 
 # Escapes, character classes and repeat counts, whose letters and digits are not literal text.
 _NOT_LITERAL = re.compile(r"\\[A-Za-z0-9]|\[(?:\\.|[^]\\])*\]|\{[\d,]*\}")
@@ -164,7 +165,8 @@ def without_escapes(text: str) -> str:
         sides = text[run.start() - 1 : run.start()] + text[run.end() : run.end() + 1]
         return "\n" if re.fullmatch(r"[\d.]{2}", sides) and re.search(_MOVE, run[0]) else ""
 
-    return _ESCAPES.sub(replacement, text)
+    has_escapes = any(start in text for start in _ESCAPE_STARTS)  # far quicker than the pattern
+    return _ESCAPES.sub(replacement, text) if has_escapes else text
 
 
 def require_printed(pattern: str, stdout: str) -> None:
