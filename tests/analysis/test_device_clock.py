@@ -7,6 +7,8 @@ from provenbench.records.evidence import lines_of
 from provenbench.records.record import Process
 from provenbench.report.text.context import cautions
 
+pytestmark = pytest.mark.system
+
 
 def summary(real_record, times, version=2):
     processes = [Process(samples={"time": [wall]}, device_ms=[device]) for wall, device in times]

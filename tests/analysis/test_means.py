@@ -112,3 +112,25 @@ def test_waiting_neither_hides_a_recurring_cost_nor_passes_for_one(recurs, verdi
         process.samples["time"][3] *= 81  # the wait fell on a timed call
     sides = (Measured(side, stayed_disturbed=True) for side in (a, b))
     assert judge(paired_estimate(*sides), "lower").verdict == verdict
+
+
+def test_slow_calls_count_although_their_rounds_were_disturbed():
+    """Only the rounds with no slow call escaped the other work, and so were kept."""
+
+    def side(ms, mean_over_median):
+        return Measured(
+            [
+                Process(
+                    samples={"time": [ms] * 3},
+                    round=number,
+                    lost={"cpu": 0.5} if number % 2 else {},
+                    disturbed=bool(number % 2),
+                    calls=12,
+                    mean_over_median=mean_over_median if number % 2 else 1,
+                )
+                for number in range(1, 21)
+            ]
+        )
+
+    ratio = judge(paired_estimate(side(0.5, 1), side(0.05, 39), may_stop=True), "lower")
+    assert (ratio.verdict, ratio.of_means) == ("inconclusive", pytest.approx(2))

@@ -21,6 +21,8 @@ from provenbench.model.errors import CheckFailed, Problem
 from provenbench.records.store import Store
 from provenbench.study.request import StudyFolder as Folder
 
+pytestmark = pytest.mark.system
+
 PAGE, SVG, PNG = (f"data/results/{n}" for n in ("report.html", "figures/w.svg", "figures/w.png"))
 
 

@@ -13,6 +13,8 @@ from provenbench.bundles.packing import write_bundle
 from provenbench.records.store import Store
 from provenbench.study.request import StudyFolder as Folder
 
+pytestmark = pytest.mark.system
+
 BUILD = """set -e
 test -s only-examined
 set -- counted/*; test $# = 2

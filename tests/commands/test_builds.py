@@ -18,6 +18,8 @@ from provenbench.study.request import Request
 from provenbench.study.revisions import REST
 from provenbench.sweep.jobs import RuleJob
 
+pytestmark = pytest.mark.system
+
 PATCH = """\
 diff --git a/said.txt b/said.txt
 --- a/said.txt
@@ -110,7 +112,6 @@ def test_concurrent_builds_do_not_take_each_others_products(repository, tmp_path
     assert products == [f"right, took {ms} ms\n" for ms in (1, 2, 3)]
 
 
-@pytest.mark.system
 def test_a_build_in_docker_has_its_history(repository, docker_engine):
     """The environment has no git, so the script follows the repository's link to its objects."""
     repository.history(1)
@@ -131,7 +132,6 @@ def test_a_full_disk_is_not_blamed_on_the_commit(repository):
     assert "the disk is full" in said and "does not build" not in said
 
 
-@pytest.mark.system
 def test_a_build_that_cannot_be_observed_starts_again_from_a_fresh_tree(repository, as_root):
     if os.statvfs(repository.root).f_flag & os.ST_NOSUID:
         lacking("a file system that honours setuid")

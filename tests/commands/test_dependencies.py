@@ -14,6 +14,8 @@ from provenbench.provenance import observed, versions
 from provenbench.provenance.probe import stored_probe
 from provenbench.records.planned import add_machine_uses, planned_cases
 
+pytestmark = pytest.mark.system
+
 LIBRARY = "int value(void) { return %d; }"
 MAIN = '#include <stdio.h>\nint value(void);\nint main(void) { printf("took %d ms", value()); }'
 

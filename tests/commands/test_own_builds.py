@@ -5,6 +5,8 @@ import sys
 import pytest
 from studies import SAXPY, TOOK, assert_no_figure, by
 
+pytestmark = pytest.mark.system
+
 PYTHON = [sys.executable, "-S"]
 BENCH = "import mylib; print('took', mylib.COST, 'ms')"
 

@@ -9,6 +9,8 @@ from provenbench.bundles import reproducing
 from provenbench.bundles.bag import write_bag
 from provenbench.bundles.verifying import verified
 
+pytestmark = pytest.mark.system
+
 # Snakemake's own process imports some of these only after it has read the study's Snakefile.
 MODULES = ("provenbench", "pydantic", "numpy", "pandas", "scipy", "rich", "dataclasses", "psutil")
 

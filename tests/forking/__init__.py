@@ -12,6 +12,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+import psutil
+
 _FOLDER = Path(__file__).parent
 
 
@@ -31,7 +33,8 @@ class Server:
         """Return the words that stand for `sys.executable`."""
         if os.environ.get("PROVENBENCH_TEST_FRESH"):
             return [sys.executable]
-        if not self.process:
+        # A test that calls `children.end_all` in its own process ends the server too.
+        if not self.process or not psutil.pid_exists(self.process.pid):
             self._start()
         return client_words(self._address)
 

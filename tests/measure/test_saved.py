@@ -17,6 +17,8 @@ from provenbench.measure import in_process
 from provenbench.records.store import Store
 from provenbench.worker.timing.sampling import with_rounds
 
+pytestmark = pytest.mark.system
+
 PROBLEM = """
 import time, torch
 

@@ -14,6 +14,7 @@ from studies import lacking
 from provenbench.measure.builds import BuildFolder
 from provenbench.model.errors import Problem
 from provenbench.study import revisions
+from provenbench.study.checkouts import ObjectStore
 
 LOCAL = ("-c", "protocol.file.allow=always")
 
@@ -35,7 +36,8 @@ def check_out():
         assert commit or not ref
         with home.building_alone():
             home.renew()
-            revisions.check_out(study, source, commit, home.tree, home.store)
+            store = ObjectStore(home.path.parent / ".objects")
+            revisions.check_out(study, source, commit, home.tree, store)
         return home.working_folder
 
     return check_out

@@ -19,6 +19,8 @@ from provenbench.files.shipped import PACKAGE
 from provenbench.worker.backends import cuda_driver, kernels
 from provenbench.worker.discovery import software
 
+pytestmark = pytest.mark.system
+
 KERNELS = Path(__file__).parent / "cheats/kernels.py"
 HONEST = ["honest", "varying", "sub-buffer"]
 CHEATS = {
@@ -74,7 +76,6 @@ def test_gemm_draws_its_inputs_on_the_device(study, target):
     assert all(0 < rows[index]["error_over_bound"] < 0.5 for index in (0, 2))
 
 
-@pytest.mark.system
 def test_vulkan_checks_repeats_on_the_device(study):
     workload = {"uses": "gemm", "axes": {"shape": "33x20x7", "implementation": "vulkan"}}
     passed(study.configure({"m": workload}, {"v": LAVAPIPE | ON_DEVICE}).measure())

@@ -82,6 +82,7 @@ def test_pytorchs_settings_stay_with_their_function(torch, switch):
             torch.set_float32_matmul_precision("medium")
             backends.cudnn.allow_tf32 = False
 
+    backends.cudnn.allow_tf32 = True  # the default, which a test of the judge may have changed
     assert check_kept_apart(state, change) == {state()}
     assert torch.get_float32_matmul_precision() == "highest" and backends.cudnn.allow_tf32
 

@@ -12,7 +12,7 @@ import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar
 
 from provenbench.model.disturbance import TOLERATED, least_disturbed, share_of
 from provenbench.model.job import ResolvedProtocol
@@ -20,6 +20,7 @@ from provenbench.model.measurement import DEVICE_TURNS
 from provenbench.records.record import Process
 from provenbench.study.config import Processes
 
+T = TypeVar("T")
 ClockName = Literal["wall", "device"]
 Interval = tuple[float, float]
 UNBOUNDED = -math.inf, math.inf
@@ -127,6 +128,8 @@ class Measured:
     @functools.cached_property
     def tails(self) -> tuple[list[float], float]:
         """Each block's mean over the side's median, in order, and the most that waiting added."""
+        if blocks_of_calls := self._tails_of_all_calls():
+            return blocks_of_calls, 0.0
         undisturbed = [timing for timing in self.timings if not timing.disturbed]
         timings = undisturbed if len(undisturbed) >= 3 else self.timings
         if len(timings) < 2 or min(min(timing.samples) for timing in timings) <= 0:
@@ -138,15 +141,23 @@ class Measured:
         # A cold start slows the whole warm-up, so only the proportions of its calls count.
         if warmup and not warmup.disturbed and len(warmup.samples) > 1 and min(warmup.samples) > 0:
             samples.insert(0, [value * median / warmup.median for value in warmup.samples])
-        count = min(_BLOCKS, len(samples))
-        ends = itertools.pairwise(len(samples) * block // count for block in range(count + 1))
-        blocks = [list(itertools.chain(*samples[start:end])) for start, end in ends]
+        blocks = [list(itertools.chain(*block)) for block in _in_blocks(samples)]
         means = list(map(statistics.fmean, blocks))
         if lost:  # Waits fall on few calls. Cap the slowest tenth, as far as waiting explains them.
             cap = statistics.quantiles(itertools.chain(*blocks), n=10, method="inclusive")[-1]
             capped = (statistics.fmean([min(value, cap) for value in block]) for block in blocks)
             means = [max(low, mean * (1 - lost)) for low, mean in zip(capped, means, strict=True)]
         return sorted(math.log(mean / median) for mean in means), -_log_kept(lost)
+
+    def _tails_of_all_calls(self) -> list[float]:
+        """Use the means that the processes took of all their calls, if each process has one."""
+        processes = sorted(filter(None, [self.warmup, *self.processes]), key=lambda p: p.round or 0)
+        means = [(p.mean_over_median, p.calls) for p in processes if "gpu" not in p.lost]
+        known = [(mean, calls) for mean, calls in means if mean and calls]
+        if (self.metric, self.clock) != ("time", "wall") or len(known) < max(2, len(processes)):
+            return []
+        blocks = (zip(*block, strict=True) for block in _in_blocks(known))
+        return sorted(math.log(statistics.fmean(means, calls)) for means, calls in blocks)
 
     def _timing(self, process: Process) -> _Timing | None:
         on_device = self.clock == "device"
@@ -156,6 +167,12 @@ class Measured:
         turns = process.turns.get(DEVICE_TURNS if on_device else self.metric) or [median]
         loss = (0.0, False) if self.steady else (share_of(process.lost), process.disturbed)
         return _Timing(process.round, samples, median, turns, *loss)
+
+
+def _in_blocks(values: Sequence[T]) -> list[Sequence[T]]:
+    count = min(_BLOCKS, len(values))
+    ends = itertools.pairwise(len(values) * block // count for block in range(count + 1))
+    return [values[start:end] for start, end in ends]
 
 
 def paired_estimate(

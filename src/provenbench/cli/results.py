@@ -27,6 +27,7 @@ def results(folder: StudyFolder, everything: bool, form: str) -> None:
     from provenbench.analysis.whole_study import whole_summary
     from provenbench.formats import export as formats
     from provenbench.records.evidence import evidence_of, lines_of
+    from provenbench.records.store import Store
     from provenbench.report.text import exports, tables
 
     gc.disable()  # records and rows have no cycles, so collecting would only cost time
@@ -46,6 +47,8 @@ def results(folder: StudyFolder, everything: bool, form: str) -> None:
     summary = whole_summary(study) if everything else summary_of(lines_of(study))
     if form == "table":
         tables.print_summary(summary, ids=everything)
+        if not everything and summary["median"].isna().all() and Store(study.results).paths():
+            click.echo("No result is current. `results --all` lists the stored ones.", err=True)
         if any(workload.problems for workload in study.workloads.values()):
             tables.print_scores(lines_of(study))
     elif form == "csv":

@@ -116,6 +116,8 @@ class Measurement(TypedDict, total=False):
     peak_memory_bytes: int | None
     retaken: int  # samples that were dropped for a lowered GPU clock
     lowered_clock: bool  # whether some had to be kept
+    calls: int  # as in a record's process
+    mean_over_median: float
     lost: Lost
     turns: dict[str, list[float | None]]  # as in a record's process
     rounds: list["Measurement"]  # the samples again, by short round; in `bench` and `judge`

@@ -60,6 +60,10 @@ class Process(Stored):
     peak_memory_bytes: int | None = None
     retaken: int | None = None
     """How many samples were dropped because a GPU's clock was lowered."""
+    calls: int | None = None
+    """How many calls were sampled, with warm-up calls and those of turns that were left out."""
+    mean_over_median: float | None = None
+    """The mean time of those calls, less any waiting for a CPU, over their median."""
     lowered_clock: bool | None = None
     """Whether samples under a lowered clock had to be kept."""
     seed: int | None = None

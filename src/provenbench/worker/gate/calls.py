@@ -100,8 +100,8 @@ class Gate:
         self._glimpses |= {name: glimpse(array) for name, array in self._returned.arrays.items()}
         return timed
 
-    def warm_up(self, least_calls: int = 1) -> float | None:
-        """Make warm-up calls, and return their least wall time in ms if that is known.
+    def warm_up(self, least_calls: int = 1) -> list[float]:
+        """Make warm-up calls, and return the wall times in ms of those that are checked.
 
         Checking leaves the host's caches full of other data, and a library with a long way to its
         launch would pay most for that. So the last `least_calls` are checked after the timed call.
@@ -109,15 +109,16 @@ class Gate:
         fall on them.
         """
         if not self._fixture.checks or self.staged:
+            times_ms = []
             if secrets.randbelow(2):
-                self.call()
+                times_ms.append(self.call())
                 self.check_outputs()
-            return min(self._set_aside_a_call() for _ in range(least_calls))
+            return times_ms + [self._set_aside_a_call() for _ in range(least_calls)]
         # Even a checksum's launch costs a short call microseconds, so these go unchecked.
         for _ in range(3 + secrets.randbelow(3)):
             self.clock.time(self._prepare(evict=False))
             self._returned.poison_quickly(self.clock.take_result)
-        return None
+        return []
 
     def _set_aside_a_call(self) -> float:
         """Make a call whose outputs are copied on the device, and checked with the next call's."""

@@ -156,10 +156,11 @@ class CandidateGate(Gate):
         if is_first and self._process.candidate not in BASELINES:
             self._choose_weights(trial)
 
-    def warm_up(self, least_calls: int = 1) -> None:
+    def warm_up(self, least_calls: int = 1) -> list[float]:
         """Have the next call follow untimed ones. The candidate cannot guess their number."""
         if not self._fixture.evict and not self._operands.may_change:
             self.clock.warm_up(3 + secrets.randbelow(3))
+        return []
 
     def is_rounding_to_blame(self) -> bool:
         return False  # a problem's bounds already excuse its ill-conditioned elements

@@ -6,7 +6,7 @@ import math
 import random
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from provenbench.model.measurement import Measurement
@@ -19,6 +19,7 @@ from provenbench.worker.gate.references import is_large
 from provenbench.worker.gate.trials import Trial
 from provenbench.worker.timing.clocks import Clock, DeviceTimer
 from provenbench.worker.timing.describing import describe, reference_digest
+from provenbench.worker.timing.scheduling import thread_waited_s
 from provenbench.worker.timing.turns import Samples, SpeedWatch
 
 BLOCKS = 2
@@ -37,6 +38,7 @@ LEARNABLE_OPERANDS_BYTES = 2**20
 TINY_CALL_MS = 0.2
 WARM_UPS_AFTER_A_DRAW = 5
 """For a tiny call. After only one, it still takes a tenth longer than in a loop of repeats."""
+_COLD_RATIO, _COLD_MS = 5, 0.2
 _random = random.Random()  # a workload may seed the module's generator
 
 
@@ -70,7 +72,7 @@ class Sampler:
         self._calls, self._least_ms = 0, math.inf
         self._ill_conditioned_draws = 0
         self.rounds: list[Samples] = []
-        self.spent_s = 0.0
+        self.spent_s = self._waited_s = 0.0
 
     def check_first(self, trial: Trial) -> None:
         """Make the first calls, which may compile, and find how much memory a call takes."""
@@ -164,10 +166,32 @@ class Sampler:
         }
         return measurement
 
+    def mean_in(self, rounds: Sequence[Samples]) -> Measurement:
+        """Say how far slow calls raise the mean of some rounds, with waiting taken out.
+
+        A round with a slow call is long, and so the most likely to be disturbed. Leaving disturbed
+        rounds out would therefore hide exactly those calls. Warm-up calls count too, as the median
+        unless they are slower than cold caches can explain.
+        """
+        median_ms, calls, total_ms = self._median_ms, 0, 0.0
+        cold_ms = _COLD_RATIO * median_ms + _COLD_MS
+        for samples in rounds:
+            warm_up_ms = [ms if ms > cold_ms else median_ms for ms in samples.warm_up_ms]
+            times_ms = samples.wall_ms + warm_up_ms
+            waited_s = max(0, samples.losses.waited_s - samples.waited_between_s)
+            waited_ms = 1e3 * (waited_s + samples.losses.stolen_s)
+            total_ms += max(sum(min(ms, median_ms) for ms in times_ms), sum(times_ms) - waited_ms)
+            calls += len(times_ms)
+        return {"samples": {}, "calls": calls, "mean_over_median": total_ms / calls / median_ms}
+
+    @functools.cached_property
+    def _median_ms(self) -> float:
+        return statistics.median(Samples.joined(self.rounds).wall_ms) or math.ulp(1)
+
     def _measurement(self) -> Measurement:
         self._clock.close()
         samples = Samples.joined(self._kept_rounds())
-        return {
+        return self.mean_in(self.rounds) | {
             "samples": {"time": samples.wall_ms, **samples.parts_ms},
             "device_ms": samples.device_ms,
             "first_call_ms": self._first_call_ms,
@@ -201,6 +225,7 @@ class Sampler:
         stride = HOST_DEVICE_STRIDE if self._backend.on_host else 2
         stop = time.perf_counter() + seconds
         calls, needs_device, on_device = 0, has_clock, False
+        self._waited_s = thread_waited_s()
         while (
             calls < (1 if is_long else self._least_calls)
             or not samples.wall_ms
@@ -212,10 +237,11 @@ class Sampler:
             on_device = not on_device if calls == 1 else not _random.randrange(stride)
             gives_both = is_long and not timer.holds(is_long=is_long)
             reads_device = has_clock and (gives_both or on_device)
-            replaced = self._prepare_call()
+            replaced = self._prepare_call(samples)
             wall_ms, device_ms = (
                 gate.call_through(on_both_clocks) if reads_device else (gate.call(), None)
             )
+            self._waited_s = thread_waited_s()
             if not self._check_call(replaced):
                 continue
             if gives_both or not reads_device:
@@ -225,6 +251,7 @@ class Sampler:
                 needs_device = timer.has_missed and not samples.device_ms
                 samples.device_ms += [device_ms] if device_ms else []
             calls, self._calls = calls + 1, self._calls + 1
+        self._note_wait_between_calls(samples)
         samples.is_enough = self._calls >= last_call
         return samples
 
@@ -233,7 +260,7 @@ class Sampler:
         is_small = self._fixture.operand_bytes <= LEARNABLE_OPERANDS_BYTES
         return self._backend.on_host and is_small and self._least_ms <= LEARNABLE_CALL_MS
 
-    def _prepare_call(self) -> Trial | None:
+    def _prepare_call(self, samples: Samples) -> Trial | None:
         """Warm up, and load new inputs if the CPU could learn the old. Return those it replaced.
 
         The warm-up is on the old inputs. It comes after the draw, to bring back the code and the
@@ -242,16 +269,23 @@ class Sampler:
         gate, fixture = self.gate, self._fixture
         needs_draw = self._could_learn() and not fixture.trials.repeating
         old, new = gate.trial, fixture.trials.draw_for_one_call() if needs_draw else None
+        self._note_wait_between_calls(samples)
         longest_ms = SHORT_GPU_CALL_MS if fixture.checks else LONG_CALL_MS
-        warm_up_ms = None
+        warm_up_ms = []
         if self._warm_up and self._least_ms <= longest_ms:
             is_tiny = self._least_ms <= TINY_CALL_MS
             warm_up_ms = gate.warm_up(WARM_UPS_AFTER_A_DRAW if new and is_tiny else 1)
+        samples.warm_up_ms += warm_up_ms
         if not new:
             return None
-        self._seen_ms += [warm_up_ms] if warm_up_ms else []
+        self._seen_ms += [min(warm_up_ms)] if warm_up_ms else []
         gate.load(new)
         return old
+
+    def _note_wait_between_calls(self, samples: Samples) -> None:
+        """Note how long this thread has waited for a CPU since its last call."""
+        if not self._clock.process:
+            samples.waited_between_s += thread_waited_s() - self._waited_s
 
     def _check_call(self, replaced: Trial | None) -> bool:
         """Check a timed call, and tell whether its time counts.

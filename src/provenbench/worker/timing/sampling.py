@@ -72,7 +72,8 @@ def with_rounds(sampler: Sampler, result: Measurement | Exception) -> Outcome:
     if isinstance(result, Exception):
         return failure_of(result)
     rounds = [
-        Measurement(
+        sampler.mean_in([samples])
+        | Measurement(
             samples={"time": samples.wall_ms},
             device_ms=samples.device_ms,
             lost=samples.losses.lost,

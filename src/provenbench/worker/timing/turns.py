@@ -17,8 +17,11 @@ class Samples:
     """The times of some calls, with what may have disturbed them."""
 
     wall_ms: list[float] = field(default_factory=list)
+    warm_up_ms: list[float] = field(default_factory=list)
     device_ms: list[float] = field(default_factory=list)
     parts_ms: dict[str, list[float]] = field(default_factory=dict)
+    waited_between_s: float = 0.0
+    """The part of the waiting for a CPU that fell on checks and draws, and on no call."""
     retaken: int = 0
     """How many samples were dropped for a lowered clock."""
     is_slowed: bool = False
@@ -33,9 +36,11 @@ class Samples:
         whole = cls()
         for part in parts:
             whole.wall_ms += part.wall_ms
+            whole.warm_up_ms += part.warm_up_ms
             whole.device_ms += part.device_ms
             for name, times in part.parts_ms.items():
                 whole.parts_ms.setdefault(name, []).extend(times)
+            whole.waited_between_s += part.waited_between_s
             whole.retaken += part.retaken
             whole.is_slowed |= part.is_slowed
             whole.losses += part.losses
