@@ -132,6 +132,7 @@ def test_cache_counts_as_provenbenchs(released, monkeypatch):
 
 
 @only("0.3")
+@pytest.mark.system
 def test_sweep_replaces_the_outputs_and_logs_of_a_fresh_clone(released):
     released.edit("config/config.yaml", "[3.10, 7, never]", "[8]")
     mine = released.write("results/figures/mine.svg", "not drawn by provenbench")

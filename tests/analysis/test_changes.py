@@ -92,6 +92,7 @@ def test_a_drift_along_dates_is_listed_diagnosed_and_charted(real_record, better
     assert chart.footer[0].startswith("2026-03-12 to 2026-03-19: a drift of ×1.1")
 
 
+@pytest.mark.system
 def test_a_drift_along_commits_is_listed_diagnosed_and_drawn(repository):
     commits = repository.history(100, 100, 104, 104, 108.16)
     repository.over("v1..main").command("run")

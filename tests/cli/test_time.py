@@ -21,6 +21,7 @@ def folder(study):
     return study
 
 
+@pytest.mark.system
 def test_commands_run_here_and_the_saved_study_repeats_them(folder):
     commands = ["false", "old/tool 'my {data}'", "new/tool 'my {data}'", "echo checksum 41"]
     options = "--check-stdout", r"checksum 42\b", "--runs", 4, "--save", "kept"
@@ -124,6 +125,7 @@ def test_a_ratio_needs_equal_outputs_or_a_check(study, words, is_compared):
     assert second["median"] > 0 and (second["ratio"] is not None) == is_compared
 
 
+@pytest.mark.system
 def test_killed_work_gets_no_time_unless_it_is_a_server(study):
     words = "time", "sh -c 'sleep 9999 >/dev/null 2>&1 &'", "--runs", 1, "--timeout", 2
     (killed,) = study.json(*words, status=1)
@@ -133,6 +135,7 @@ def test_killed_work_gets_no_time_unless_it_is_a_server(study):
 
 
 @pytest.mark.parametrize(("locale", "characters"), [({"LANG": "C.UTF-8"}, 2), ({}, 3)])
+@pytest.mark.system
 def test_the_locale_is_kept_and_saved(study, monkeypatch, locale, characters):
     for name in list(filter(is_locale_variable, os.environ)):
         monkeypatch.delenv(name)

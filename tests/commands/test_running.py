@@ -73,6 +73,7 @@ def test_locale_is_c_unless_the_target_says_otherwise(study, monkeypatch):
     assert (study.root / "seen").read_text().split() == ["C", "C", "fr_FR", "fr_FR"]
 
 
+@pytest.mark.system
 def test_work_left_to_a_child_is_waited_for_and_a_server_is_named(study):
     late = "(sleep 0.3; echo done > out) > /dev/null 2>&1 &"
     workloads = {

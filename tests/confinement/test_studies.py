@@ -16,6 +16,8 @@ from provenbench.environments.runtimes.base import Launch, stopped_early
 from provenbench.model.errors import Problem
 from provenbench.study.received import UNCONFINED
 
+pytestmark = pytest.mark.system
+
 ATTEMPTS = runpy.run_path(str(Path(__file__).with_name("trespass.py")))["ATTEMPTS"]
 REPORTING = """
 import json, sys, trespass

@@ -69,6 +69,7 @@ def test_too_little_time_is_refused_with_what_would_do(study):
     assert study.records() == []
 
 
+@pytest.mark.system
 def test_the_limit_cuts_a_pair_short_and_the_check_goes_by_the_estimate(study):
     """The seventh process, which begins the third pair, would never end."""
     runs = "{study}/results/runs"

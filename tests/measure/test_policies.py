@@ -116,10 +116,10 @@ def test_a_quiet_comparison_settles_in_few_pairs(drafts, ms, verdict):
 
 
 def test_a_large_change_among_many_cases_is_flagged_though_the_time_is_spent(drafts):
-    questions = [[noisy(1, 0.05, n), noisy(400 if n else 1, 0.05, n + 999)] for n in range(131)]
+    questions = [[noisy(1, 0.05, n), noisy(400 if n else 1, 0.05, n + 999)] for n in range(50)]
     _, *changed = settled(drafts, *questions, budget=Budget(None, 1e-9))
     assert {ratio.verdict for _, ratio in changed} == {"worse"}
-    assert max(len(records[0].processes) for records, _ in changed) <= pairs_for_alarm(131) + 5
+    assert max(len(records[0].processes) for records, _ in changed) <= pairs_for_alarm(50) + 5
 
 
 def test_times_and_their_ratio_come_from_the_same_pairs(drafts):

@@ -121,6 +121,7 @@ def test_names_that_only_resemble_a_shells_are_passed(monkeypatch):
     assert [shell_variables()[name] for name in names] == ["8"] * 5
 
 
+@pytest.mark.system
 def test_variables_of_a_login_or_a_ci_run_are_neither_passed_nor_keyed(study, monkeypatch):
     names = """SSH_AUTH_SOCK SSH_CONNECTION TERM TMUX_PANE DISPLAY XDG_SESSION_ID OLDPWD GIT_DIR
         GITHUB_RUN_ID GITHUB_TOKEN CI_JOB_ID BUILD_NUMBER RUNNER_NAME SLURM_JOB_NAME USER LANG"""

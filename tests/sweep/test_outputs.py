@@ -36,6 +36,7 @@ def test_commands_and_sweeps_agree_on_the_outputs(study, tmp_path):
     assert outputs(study) == swept
 
 
+@pytest.mark.system
 def test_studys_files_do_not_hide_libraries_from_jobs(study):
     study.command("init", ".")
     study.write("seaborn.py", "raise SystemExit('the study was imported')")

@@ -71,6 +71,7 @@ def test_a_supervisor_that_reads_the_clock_late_disturbs_the_command(words):
     assert float(lost) > 0.2
 
 
+@pytest.mark.system
 def test_disturbed_turns_are_left_out_of_a_pair(study):
     """The rival takes the CPU for some turns, and rests during others."""
     study.write("w.py", f"{SAXPY}\n    import os; os.sched_setaffinity(0, [{CPU}])")

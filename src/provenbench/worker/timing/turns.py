@@ -17,9 +17,9 @@ class Samples:
     """The times of some calls, with what may have disturbed them."""
 
     wall_ms: list[float] = field(default_factory=list)
-    warm_up_ms: list[float] = field(default_factory=list)
     device_ms: list[float] = field(default_factory=list)
     parts_ms: dict[str, list[float]] = field(default_factory=dict)
+    warm_up_ms: list[float] = field(default_factory=list)
     waited_between_s: float = 0.0
     """The part of the waiting for a CPU that fell on checks and draws, and on no call."""
     retaken: int = 0
