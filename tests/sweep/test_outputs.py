@@ -2,6 +2,7 @@
 
 import shutil
 
+import pytest
 from studies import StudyFolder
 
 from provenbench.records import store
