@@ -183,7 +183,7 @@ def trials(folder: Path, asked: argparse.Namespace) -> Iterator[Trial]:
     workloads = [name for name in chosen if name not in ("time", "bench")]
     for repository, workload in itertools.product([ours, *others], workloads):
         for question in ours.candidates:  # builds each commit, and compiles the kernel
-            repository.compare(workload, question, "quiet", threshold=9)
+            repository.compare(workload, question, "quiet", threshold=0.9)
     counts = {"equal": asked.equal, "4% more": asked.slower}
     for number, load in itertools.product(range(max(counts.values())), ("quiet", "bursts")):
         has_peers = number < asked.peers
