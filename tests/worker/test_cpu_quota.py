@@ -13,16 +13,16 @@ SPIN = "i=0; while [ $i -lt 40000 ]; do i=$((i+1)); done"
 
 
 @pytest.fixture
-def half_a_cpu():
-    """Move this process into a real group whose parent has a quota of half a CPU."""
+def fifth_of_a_cpu():
+    """Move this process into a real group whose parent has a quota of a fifth of a CPU."""
     is_v1 = (cgroups.ROOT / "cpu/cpu.cfs_quota_us").exists()
     top = (cgroups.ROOT / "cpu").resolve() if is_v1 else cgroups.ROOT
     home = next((f for f in cgroups.folders() if f.is_dir() and f.is_relative_to(top)), top)
     parent = (home if is_v1 else top) / f"provenbench-test-{os.getpid()}"
-    # With the highest weight, the group reaches its quota on a busy machine too.
-    quota = {"cpu.max": "5000 10000", "cpu.weight": "10000"}
+    # With a small quota and the highest weight, the group reaches its quota on a busy machine too.
+    quota = {"cpu.max": "2000 10000", "cpu.weight": "10000"}
     if is_v1:
-        quota = {"cpu.cfs_period_us": "10000", "cpu.cfs_quota_us": "5000", "cpu.shares": "262144"}
+        quota = {"cpu.cfs_period_us": "10000", "cpu.cfs_quota_us": "2000", "cpu.shares": "262144"}
     with contextlib.ExitStack() as undo:
         try:
             for folder in (parent, parent / "child"):
@@ -38,7 +38,7 @@ def half_a_cpu():
 
 
 @pytest.mark.system
-def test_a_throttled_process_is_disturbed(study, half_a_cpu):
+def test_a_throttled_process_is_disturbed(study, fifth_of_a_cpu):
     study.write("w.py", SAXPY)
     scripts = {"command": SPIN, "children": f"({SPIN}); true", "sleeping": "sleep 0.5"}
     workloads = {n: {"command": ["sh", "-c", s], "check": "none"} for n, s in scripts.items()}

@@ -34,9 +34,10 @@ def test_a_figure_that_stayed_disturbed_says_so(study, kind):
     entry = {"command": ["taskset", "-c", str(CPU), "sh", "-c", script], "check": "none"}
     if kind == "python":
         study.write("w.py", f"{SAXPY}\n    import os; os.sched_setaffinity(0, [{CPU}])")
-        entry = {"uses": "w.py", "protocol": {"seconds": 0.1}}
+        entry = {"uses": "w.py", "protocol": {"seconds": 0.3}}
     study.configure({"w": entry}, protocol=WATCHFUL)
-    with running("taskset", "-c", str(CPU), "sh", "-c", "echo; while :; do :; done"):
+    rival = "taskset", "-c", str(CPU), "sh", "-c", "echo; while :; do :; done"
+    with running(*rival), running(*rival):
         (row,) = study.measure()
     assert (row["processes"], row["disturbed"]) == (2, 1)
     (record,) = study.records()
