@@ -3,12 +3,8 @@ import math
 import numpy as np
 import pytest
 
-from provenbench.analysis.intervals import (
-    Measured,
-    paired_estimate,
-    sequence_by_signs,
-    unpaired_estimate,
-)
+from provenbench.analysis.confidence import sequence_by_signs
+from provenbench.analysis.intervals import Measured, paired_estimate, unpaired_estimate
 from provenbench.analysis.verdict import judge
 from provenbench.records.record import Process
 

@@ -5,7 +5,6 @@ calls `paired_estimate` after every pair, so this module loads neither pandas no
 scipy.
 """
 
-import bisect
 import functools
 import itertools
 import math
@@ -14,6 +13,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeVar
 
+from provenbench.analysis.confidence import (
+    RISK,
+    UNBOUNDED,
+    Interval,
+    confidence_sequence,
+    deviations,
+    including,
+    repeating_interval,
+    t_interval,
+    variance,
+    welch_intervals,
+    width,
+    without_outliers,
+)
 from provenbench.model.disturbance import TOLERATED, least_disturbed, share_of
 from provenbench.model.job import ResolvedProtocol
 from provenbench.model.measurement import DEVICE_TURNS
@@ -22,11 +35,7 @@ from provenbench.study.config import Processes
 
 T = TypeVar("T")
 ClockName = Literal["wall", "device"]
-Interval = tuple[float, float]
-UNBOUNDED = -math.inf, math.inf
 
-RISK = 0.05
-"""The probability that an interval misses the true ratio."""
 STOPPING_RISK = 0.01
 """The probability that a comparison which may stop after any pair ever raises a false alarm."""
 DRIFT_SDS = 1.0, 2.0
@@ -39,16 +48,8 @@ LARGE_GAP = math.log(1.3)
 """Noise seldom puts the ratio of the means this far from the ratio of the medians."""
 _DISTURBED_SHARE = 0.1
 """The share of a risk that goes to the interval that includes disturbed pairs."""
-_SIZES_SHARE = 0.6
-"""The share of a risk that goes to the confidence sequence by sizes. The rest goes to signs."""
 _MOST_LOST = 0.9
 """Processes that lost this share of their time to other work give no interval."""
-_LEAST_SPREAD = 0.001
-"""The least standard deviation of pairs that is believed. Coarse timers make pairs agree."""
-_REPEATS_WITHIN = 0.001
-"""Counts of instructions whose ratios agree this closely in three pairs are taken to repeat."""
-_MODE_GAPS = {0.003: 1.5, 0.01: 3.0, 0.05: 10.0}
-"""By the chance that pairs agree by luck, the ratio that is too large to put down to luck."""
 _BLOCKS = 5
 """A side's processes are split into this many blocks, each of which gives a mean."""
 
@@ -188,9 +189,9 @@ def paired_estimate(
     """
     if not (pairs := _pairs(a, b)):
         return None
-    interval = _t_interval
+    interval = t_interval
     if may_stop:
-        interval = _repeating_interval if counted else confidence_sequence
+        interval = repeating_interval if counted else confidence_sequence
     risk = (STOPPING_RISK if may_stop else RISK) / comparisons
 
     def estimate_from(chosen: Sequence[_Pair], share: float) -> Estimate:
@@ -226,13 +227,13 @@ def unpaired_estimate(
     if is_disturbed or min(map(len, sides)) < 2 or min(map(min, sides)) <= 0:
         return Estimate(log_ratio)
     logs = [list(map(math.log, medians)) for medians in sides]
-    pooled_deviation = statistics.median([*_deviations(logs[0]), *_deviations(logs[1])])
-    kept_a, kept_b = (_without_outliers(values, pooled_deviation) for values in logs)
-    sd = math.sqrt((_variance(kept_a) + _variance(kept_b)) / 2)
+    pooled_deviation = statistics.median([*deviations(logs[0]), *deviations(logs[1])])
+    kept_a, kept_b = (without_outliers(values, pooled_deviation) for values in logs)
+    sd = math.sqrt((variance(kept_a) + variance(kept_b)) / 2)
     allowance = 0.0 if drift is None else _clipped(drift, DRIFT_SDS[0] * sd, DRIFT_SDS[1] * sd)
-    (low, high), plain = _welch_intervals(kept_a, kept_b, comparisons)
-    corrected = _including((low - allowance, high + allowance), log_ratio)
-    estimate = Estimate(log_ratio, corrected, _including(plain, log_ratio), drift=allowance)
+    (low, high), plain = welch_intervals(kept_a, kept_b, comparisons)
+    corrected = including((low - allowance, high + allowance), log_ratio)
+    estimate = Estimate(log_ratio, corrected, including(plain, log_ratio), drift=allowance)
     return _with_means(estimate, a, b)
 
 
@@ -259,8 +260,8 @@ def difference_estimate(a: Measured, b: Measured, *, comparisons: int = 1) -> Es
     are_apart = max(a.medians) < min(b.medians) or max(b.medians) < min(a.medians)
     if are_apart and not (any(a.medians) and any(b.medians)):
         return Estimate(change, (change, change), (change, change))
-    intervals = _welch_intervals(a.medians, b.medians, comparisons)
-    corrected, plain = (_including((relative(lo), relative(hi)), change) for lo, hi in intervals)
+    intervals = welch_intervals(a.medians, b.medians, comparisons)
+    corrected, plain = (including((relative(lo), relative(hi)), change) for lo, hi in intervals)
     return Estimate(change, corrected, plain)
 
 
@@ -312,108 +313,6 @@ def risk_shares(protocol: ResolvedProtocol) -> int:
     return round(looks * RISK / STOPPING_RISK) if looks > 1 else 1
 
 
-def width(interval: Interval) -> float:
-    return interval[1] - interval[0]
-
-
-def confidence_sequence(ordered: Sequence[float], risk: float) -> Interval:
-    """Return an interval for the pairs' ratio that holds however often it is looked at.
-
-    Sizes decide soon where pairs are quiet, and signs decide where many pairs are outliers.
-    """
-    by_sizes = _sequence_by_sizes(ordered, _SIZES_SHARE * risk)
-    by_signs = sequence_by_signs(ordered, (1 - _SIZES_SHARE) * risk)
-    return max(by_sizes[0], by_signs[0]), min(by_sizes[1], by_signs[1])
-
-
-def sequence_by_signs(ordered: Sequence[float], risk: float) -> Interval:
-    """Return a confidence sequence for the median, which assumes no distribution.
-
-    Under the true median, each value's side is a fair coin's. A median is ruled out once a coin
-    whose bias is drawn from Beta(½, ½) makes the sides 1/risk times as likely. By Ville's
-    inequality that ever happens to the true median with no more than that risk.
-    """
-    count = len(ordered)
-
-    def is_possible(below: int) -> bool:
-        mixture = math.lgamma(below + 0.5) + math.lgamma(count - below + 0.5)
-        evidence = mixture - math.lgamma(count + 1) - math.log(math.pi) + count * math.log(2)
-        return evidence < -math.log(risk)
-
-    fewest = bisect.bisect_left(range(count // 2 + 1), True, key=is_possible)
-    return (ordered[fewest - 1], ordered[-fewest]) if fewest else UNBOUNDED
-
-
-def _sequence_by_sizes(ordered: Sequence[float], risk: float) -> Interval:
-    """Return the t-mixture confidence sequence (Wang and Ramdas, 2023), without outliers.
-
-    The risk is shared by all the ways of leaving out that many values.
-
-    The sequence assumes normal noise, but a process may run at one of two speeds, by the luck of
-    its memory layout. Then up to a quarter of the pairs of equal sides show the same false ratio,
-    and as many its inverse. While all the pairs may be such, only a large change counts.
-    """
-    kept, median = _without_outliers(ordered), statistics.median(ordered)
-    count, log_choices = len(kept), math.log(math.comb(len(ordered), len(kept)))
-    log_luck = math.log(2) + log_choices - count * math.log(4)
-    gaps = [gap for chance, gap in _MODE_GAPS.items() if log_luck <= math.log(chance)]
-    if log_luck > math.log(risk) and abs(median) <= math.log(min(gaps, default=math.inf)):
-        return UNBOUNDED
-    precision = 2 * risk  # of the prior on the effect size: so wide that three values can decide
-    log_level = math.log(risk) - log_choices + math.log(precision / (count + precision)) / 2
-    growth = math.expm1(-2 * log_level / count)
-    if count <= growth * precision:
-        return UNBOUNDED
-    spread = max(math.sqrt(_variance(kept) * (count - 1) / count), _LEAST_SPREAD)
-    reach = spread * math.sqrt(growth * (count + precision) / (count - growth * precision))
-    mean = statistics.fmean(kept)
-    return _including((mean - reach, mean + reach), median)
-
-
-def _repeating_interval(ordered: Sequence[float], risk: float) -> Interval:
-    if len(ordered) >= 3 and ordered[-1] - ordered[0] <= _REPEATS_WITHIN:
-        return ordered[0], ordered[-1]
-    return confidence_sequence(ordered, risk)
-
-
-def _t_interval(ordered: Sequence[float], risk: float) -> Interval:
-    """Return Student's interval, without outliers."""
-    if len(ordered) < 2:
-        return UNBOUNDED
-    kept = _without_outliers(ordered)
-    mean = statistics.fmean(kept)
-    reach = _t_quantile(len(kept) - 1, risk) * math.sqrt(_variance(kept) / len(kept))
-    return _including((mean - reach, mean + reach), statistics.median(ordered))
-
-
-def _welch_intervals(a: Sequence[float], b: Sequence[float], comparisons: int) -> list[Interval]:
-    """Return Welch's corrected interval and plain interval for the mean of b less that of a."""
-    squared_a, squared_b = _variance(a) / len(a), _variance(b) / len(b)
-    weight = squared_a**2 / (len(a) - 1) + squared_b**2 / (len(b) - 1)
-    freedom = (squared_a + squared_b) ** 2 / weight if weight else 1
-    centre, error = statistics.fmean(b) - statistics.fmean(a), math.sqrt(squared_a + squared_b)
-    reaches = (error * _t_quantile(freedom, risk) for risk in (RISK / comparisons, RISK))
-    return [(centre - reach, centre + reach) for reach in reaches]
-
-
-@functools.lru_cache
-def _t_quantile(freedom: float, risk: float) -> float:
-    from scipy.special import stdtrit  # slow to load, and many commands need none
-
-    return float(stdtrit(freedom, 1 - risk / 2))
-
-
-def _without_outliers(values: Sequence[float], least_deviation: float = 0.0) -> Sequence[float]:
-    """Drop up to a third of five or more values, if they lie four robust deviations out."""
-    if len(values) < 5:
-        return values
-    nearest = sorted(zip(_deviations(values), values, strict=True))
-    # 1.48 turns a median deviation into a standard deviation.
-    limit = 4 * 1.48 * max(nearest[len(values) // 2][0], least_deviation, 0.004)
-    always_kept = len(values) - len(values) // 3
-    return [v for rank, (far, v) in enumerate(nearest) if rank < always_kept or far <= limit]
-
-
 def _pairs(a: Measured, b: Measured) -> list[_Pair]:
     """Pair the processes of equal rounds. There are no pairs if a result has no logarithm."""
     partners = {timing.round: timing for timing in b.timings if timing.round is not None}
@@ -454,7 +353,7 @@ def _allowing_for_waiting(of_all: Estimate, pairs: Sequence[_Pair], of_medians: 
         of_pairs = of_all.log_ratio, statistics.median(pair.log_ratio for pair in calmest)
         log_ratio = _clipped(of_medians, *without_waiting(min(of_pairs), max(of_pairs)))
     corrected, plain = (
-        _including(without_waiting(*interval), log_ratio) if lost < _MOST_LOST else UNBOUNDED
+        including(without_waiting(*interval), log_ratio) if lost < _MOST_LOST else UNBOUNDED
         for interval in (of_all.corrected, of_all.interval_95)
     )
     return Estimate(log_ratio, corrected, plain, of_all.pairs, with_disturbed=True)
@@ -490,21 +389,6 @@ def _log_ratio(a: Sequence[float], b: Sequence[float]) -> float:
 
 def _log_kept(lost: float) -> float:
     return math.log(1 - min(lost, _MOST_LOST))
-
-
-def _deviations(values: Sequence[float]) -> list[float]:
-    median = statistics.median(values)
-    return [abs(value - median) for value in values]
-
-
-def _variance(values: Sequence[float]) -> float:
-    """Return the sample variance. `statistics.variance` takes twenty times as long."""
-    mean = statistics.fmean(values)
-    return math.fsum((value - mean) ** 2 for value in values) / (len(values) - 1)
-
-
-def _including(interval: Interval, value: float) -> Interval:
-    return min(interval[0], value), max(interval[1], value)
 
 
 def _clipped(value: float, least: float, most: float) -> float:

@@ -3,7 +3,8 @@
 import math
 from typing import Literal, NamedTuple
 
-from provenbench.analysis.intervals import LARGE_GAP, Estimate, Interval
+from provenbench.analysis.confidence import Interval
+from provenbench.analysis.intervals import LARGE_GAP, Estimate
 from provenbench.model.numerals import rounded
 
 THRESHOLD = 0.05

@@ -9,6 +9,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from provenbench.analysis import verdict
+from provenbench.analysis.confidence import width
 from provenbench.analysis.intervals import (
     ClockName,
     Estimate,
@@ -16,7 +17,6 @@ from provenbench.analysis.intervals import (
     paired_estimate,
     pairs_for_alarm,
     risk_shares,
-    width,
 )
 from provenbench.measure.budget import DEFAULT_S, Budget
 from provenbench.measure.draft import Draft

@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 from provenbench.analysis import intervals
 from provenbench.analysis.compare.differences import differing
 from provenbench.analysis.compare.selections import Selection, mismatch, paired
-from provenbench.analysis.intervals import ClockName, Estimate, width
+from provenbench.analysis.confidence import width
+from provenbench.analysis.intervals import ClockName, Estimate
 from provenbench.analysis.points import Point, grouped
 from provenbench.analysis.verdict import THRESHOLD, Ratio, contradiction, is_estimated_worse, judge
 from provenbench.model.errors import Problem

@@ -10,7 +10,8 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from provenbench.analysis.compare.comparison import estimate_between
-from provenbench.analysis.intervals import mean_estimate, quotient_estimate, width
+from provenbench.analysis.confidence import width
+from provenbench.analysis.intervals import mean_estimate, quotient_estimate
 from provenbench.analysis.points import Point, case_without, grouped, stated_axes
 from provenbench.analysis.verdict import Ratio, judge
 from provenbench.model.axes import as_text
