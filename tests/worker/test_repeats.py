@@ -100,11 +100,12 @@ def test_cost_of_every_nth_call_is_sampled(costs_ms, monkeypatch, period):
 def test_rare_draw_that_rounding_decides_is_not_wrong(monkeypatch):
     from provenbench.worker.gate.trials import Trials
 
-    draw_for_one_call, draws = Trials.draw_for_one_call, itertools.count()
+    draw_for_one_call, draws, ties = Trials.draw_for_one_call, itertools.count(), []
 
     def with_near_ties(trials):
         trial = draw_for_one_call(trials)
         if next(draws) % 3 == 0:
+            ties.append(trial)
             trial.arrays["inputs[0]"].host[:2] = 1 + 2**-23, 1  # equal in FP32 once 1 is added
         return trial
 
@@ -116,8 +117,9 @@ def test_rare_draw_that_rounding_decides_is_not_wrong(monkeypatch):
     def inputs(rng):
         return (rng.permutation(np.arange(2, 18, dtype=np.float32)),)
 
-    table = pb.bench(least, inputs, least, seconds=0.02)
-    assert list(table["status"]) == ["ok"] and next(draws) > 10
+    while (before := len(ties)) < 300:  # enough to show a tie that is missed once in a hundred
+        table = pb.bench(least, inputs, least, seconds=0.05)
+        assert list(table["status"]) == ["ok"] and len(ties) > before
 
 
 @pytest.mark.parametrize("fault", ["answer", "input"])

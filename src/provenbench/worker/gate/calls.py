@@ -26,8 +26,12 @@ MOST_GUARDED = 16  # of a call's allocations, since all of them are kept until i
 # Trials of other signs and scales look for a wrong formula. Their bound is wider, since a sum that
 # cancels errs more than the workload's author allowed for.
 _VARIED_SLACK, _LOOSEST_VARIED_BOUND = 32, 0.05
-_NUDGES = 16
-"""One random change of the inputs' last bits may leave a value on its side of a threshold."""
+_NUDGES = 64
+"""How many random changes of the inputs' last bits are tried on a draw that failed.
+
+Only one change in four reverses a tie between two values, and a run may draw many such ties. This
+many changes all miss a tie once in a hundred million draws.
+"""
 
 CACHED_RATIO = 1.5
 UNTRUSTED_RATIO = 1.15
