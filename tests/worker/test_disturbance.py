@@ -117,6 +117,28 @@ def test_what_counts_as_lost(monkeypatch, own_s, waited_s, idle, stolen, lost):
     assert losses.lost == lost
 
 
+@pytest.mark.parametrize(
+    ("own_s", "idle", "is_disturbed"),
+    [
+        pytest.param(0.25, 0, True, id="three rivals on its core"),
+        pytest.param(0.25, 75, False, id="the rivals are on another core"),
+        pytest.param(0.01, 0, False, id="sleeps"),
+    ],
+)
+def test_children_that_were_pinned_on_a_busy_machine(monkeypatch, own_s, idle, is_disturbed):
+    """One second on one of 16 busy cores. Only one core has a queue, of three tasks."""
+
+    def snapshot(at_s, own_s, idle):
+        lines = {f"cpu{n}".encode(): b"0 0 0 0 0 0 0 0" for n in range(16)}
+        lines |= {b"cpu0": f"0 0 0 {idle} 0 0 0 0".encode(), b"procs_running": b"19"}
+        return scheduling.Snapshot(at_s, own_s, at_s / 16, lines)
+
+    monkeypatch.setattr(scheduling.Snapshot, "now", lambda: snapshot(1, own_s, idle))
+    losses = scheduling.Losses()
+    losses.add(snapshot(0, 0, 0), scheduling.Threads(), {0})
+    assert (losses.lost.get("cpu", 0) > 0.05) == is_disturbed
+
+
 def test_a_disturbed_figure_decides_nothing_unaided():
     a = Measured(row_medians=[1, 1.01, 0.99])
     b = Measured(row_medians=[2, 2.01, 1.99], stayed_disturbed=True)

@@ -93,6 +93,11 @@ class Snapshot:
         own_s = time.process_time() + children_cpu_s()
         return cls(time.perf_counter(), own_s, contended_s, lines, cgroups.throttled_s())
 
+    @property
+    def other_tasks(self) -> int:
+        """How many tasks of the whole machine are running or waiting, apart from the reader."""
+        return int(self.lines.get(b"procs_running", 1)) - 1
+
     def idle_and_stolen_s(self, names: list[bytes]) -> tuple[float, float]:
         rows = [[*map(int, self.lines[name].split())] for name in names]
         return _TICK_S * sum(r[3] + r[4] for r in rows), _TICK_S * sum(r[7] for r in rows)
@@ -129,9 +134,10 @@ class Losses:
         (idle_s, stolen_s), before = end.idle_and_stolen_s(names), start.idle_and_stolen_s(names)
         idle_s, stolen_s = idle_s - before[0], stolen_s - before[1]
         busy_s = len(allowed) * wall_s - idle_s - stolen_s
-        # Threads and children that have ended are taken to have waited as others did just then.
-        contended = min(1.0, (end.contended_s - start.contended_s) / wall_s)
-        waited_s = seen.waited_s + (0 if is_apart else max(0, cpu_s - seen.ran_s) * contended)
+        waited_s = seen.waited_s
+        if not is_apart:
+            most_s = min(wall_s - cpu_s - waited_s, busy_s - cpu_s - _TICK_S * len(names))
+            waited_s += _unseen_wait_s(start, end, cpu_s - seen.ran_s, len(allowed), most_s)
         self.waited_s += waited_s
         throttled_s = max(map(operator.sub, end.throttled_s, start.throttled_s), default=0)
         # Others in the group may have been throttled while this process slept. Its CPU time stands
@@ -143,7 +149,7 @@ class Losses:
         self._spans += 1
         # Rounding alone can look like other work, unless some is seen to be running. The
         # threads of the other process may be what is running.
-        if is_apart or int(end.lines.get(b"procs_running", 1)) <= 1:
+        if is_apart or end.other_tasks <= 0:
             self._doubtful_readings += len(names)
 
     @contextlib.contextmanager
@@ -168,6 +174,19 @@ class Losses:
         lost_s: Lost = {"cpu": waited_s, "steal": stolen_s, "quota": self.throttled_s}
         span_s = max(self.wall_s, self.cpu_s + waited_s + self.throttled_s)
         return {cause: round(s / span_s, 4) for cause, s in lost_s.items() if s > 0}
+
+
+def _unseen_wait_s(start: Snapshot, end: Snapshot, ran_s: float, cpus: int, most_s: float) -> float:
+    """Estimate the waiting of threads and children that have ended, and so cannot be read.
+
+    They are taken to have waited as other tasks did just then. The kernel's count of contention is
+    a mean over all busy CPUs, and counts a long queue as one task. So the estimate grows with the
+    number of tasks that may have shared each of their `cpus`, but only as far as `most_s`.
+    """
+    contended = min(1.0, (end.contended_s - start.contended_s) / (end.at_s - start.at_s))
+    least_s = max(0, ran_s) * contended
+    rivals = min(start.other_tasks, end.other_tasks) / cpus
+    return max(least_s, min(least_s * rivals, most_s))
 
 
 def move_to_cpu(number: int | None) -> None:
