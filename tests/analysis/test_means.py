@@ -65,9 +65,24 @@ def test_a_recurring_cost_withholds_the_verdict(real_record, kind, ms, of_means)
         pytest.param(lambda process, call: process == 3 and call < 8, id="a burst"),
     ],
 )
-def test_noise_neither_withholds_nor_delays_a_verdict(ms, verdict, is_slow):
-    found = estimate(processes(1), processes(ms, slow_ms=500, is_slow=is_slow))
+@pytest.mark.parametrize(("slow_ms", "count"), [(3, 6), (500, 30)])
+def test_noise_withholds_no_verdict(ms, verdict, is_slow, slow_ms, count):
+    b = processes(ms, count, slow_ms=slow_ms, is_slow=is_slow)
+    found = estimate(processes(1, count), b)
     assert judge(found, "lower").verdict == verdict and is_settled(found, 0.05)
+
+
+@pytest.mark.parametrize("ms", [0.5, 1.001])
+def test_one_call_that_outweighs_the_rest_is_given_the_chance_to_recur(ms):
+    def side(count, period):
+        def is_slow(process, call):
+            return (20 * process + call) % period == 47
+
+        return processes(ms, count, slow_ms=500, is_slow=is_slow)
+
+    assert not is_settled(estimate(processes(1), side(6, 400)), 0.05)
+    late = judge(estimate(processes(1, 30), side(30, 400)), "lower")
+    assert (late.verdict, late.of_means) == ("inconclusive", pytest.approx(ms + 5 / 3, rel=0.01))
 
 
 def test_a_recurring_cost_that_changes_no_order_withholds_nothing():
@@ -86,14 +101,14 @@ def test_measuring_goes_on_until_a_rare_cost_is_seen_to_recur():
 
     early, late = (
         estimate(processes(1, count), processes(0.5, count, slow_ms=100, is_slow=rare))
-        for count in (5, 20)
+        for count in (5, 30)
     )
     assert not is_settled(early, 0.05)
     assert is_settled(late, 0.05) and judge(late, "lower").verdict == "inconclusive"
 
 
 def test_the_warm_up_is_a_witness_too():
-    warmup, *b = processes(0.5, slow_ms=100, is_slow=lambda process, call: process < 3 > call)
+    warmup, *b = processes(0.5, slow_ms=100, is_slow=lambda process, call: process < 2 and call < 3)
     a = Measured(processes(1)[1:])
     verdicts = [
         judge(paired_estimate(a, Measured(b[:4], first)), "lower").verdict

@@ -11,7 +11,7 @@ import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple
 
 from provenbench.analysis.confidence import (
     RISK,
@@ -27,13 +27,13 @@ from provenbench.analysis.confidence import (
     width,
     without_outliers,
 )
+from provenbench.analysis.means import Block, MeanRatio, Tail, in_blocks, mean_ratio
 from provenbench.model.disturbance import TOLERATED, least_disturbed, share_of
 from provenbench.model.job import ResolvedProtocol
 from provenbench.model.measurement import DEVICE_TURNS
 from provenbench.records.record import Process
 from provenbench.study.config import Processes
 
-T = TypeVar("T")
 ClockName = Literal["wall", "device"]
 
 STOPPING_RISK = 0.01
@@ -44,22 +44,10 @@ DRIFT_SDS = 1.0, 2.0
 What disturbs single processes also lasts through whole sweeps, and a control does not see all of
 it. A case that is steady within its sweeps is little exposed, however far the control moved.
 """
-LARGE_GAP = math.log(1.3)
-"""Noise seldom puts the ratio of the means this far from the ratio of the medians."""
 _DISTURBED_SHARE = 0.1
 """The share of a risk that goes to the interval that includes disturbed pairs."""
 _MOST_LOST = 0.9
 """Processes that lost this share of their time to other work give no interval."""
-_BLOCKS = 5
-"""A side's processes are split into this many blocks, each of which gives a mean."""
-
-
-class MeanRatio(NamedTuple):
-    """The ratio of the two sides' mean times, which a rare slow call changes and medians hide."""
-
-    log_ratio: float
-    bounds: Interval
-    """The range that most blocks of processes allow."""
 
 
 class Estimate(NamedTuple):
@@ -127,14 +115,14 @@ class Measured:
         return [timing.median for timing in kept]
 
     @functools.cached_property
-    def tails(self) -> tuple[list[float], float]:
-        """Each block's mean over the side's median, in order, and the most that waiting added."""
-        if blocks_of_calls := self._tails_of_all_calls():
-            return blocks_of_calls, 0.0
+    def tail(self) -> Tail | None:
+        """How far slow calls raise the side's mean, or None if too few processes tell."""
+        if blocks_of_calls := self._blocks_of_all_calls():
+            return Tail.of(blocks_of_calls)
         undisturbed = [timing for timing in self.timings if not timing.disturbed]
         timings = undisturbed if len(undisturbed) >= 3 else self.timings
         if len(timings) < 2 or min(min(timing.samples) for timing in timings) <= 0:
-            return [], 0.0
+            return None
         median = statistics.median(timing.median for timing in timings)
         lost = statistics.median(timing.lost if timing.disturbed else 0 for timing in timings)
         samples = [timing.samples for timing in sorted(timings, key=lambda t: t.round or 0)]
@@ -142,23 +130,23 @@ class Measured:
         # A cold start slows the whole warm-up, so only the proportions of its calls count.
         if warmup and not warmup.disturbed and len(warmup.samples) > 1 and min(warmup.samples) > 0:
             samples.insert(0, [value * median / warmup.median for value in warmup.samples])
-        blocks = [list(itertools.chain(*block)) for block in _in_blocks(samples)]
+        blocks = [list(itertools.chain(*block)) for block in in_blocks(samples)]
         means = list(map(statistics.fmean, blocks))
         if lost:  # Waits fall on few calls. Cap the slowest tenth, as far as waiting explains them.
             cap = statistics.quantiles(itertools.chain(*blocks), n=10, method="inclusive")[-1]
             capped = (statistics.fmean([min(value, cap) for value in block]) for block in blocks)
             means = [max(low, mean * (1 - lost)) for low, mean in zip(capped, means, strict=True)]
-        return sorted(math.log(mean / median) for mean in means), -_log_kept(lost)
+        sized = zip(means, map(len, blocks), strict=True)
+        return Tail.of([Block(mean / median, calls) for mean, calls in sized], -_log_kept(lost))
 
-    def _tails_of_all_calls(self) -> list[float]:
+    def _blocks_of_all_calls(self) -> list[Block]:
         """Use the means that the processes took of all their calls, if each process has one."""
         processes = sorted(filter(None, [self.warmup, *self.processes]), key=lambda p: p.round or 0)
         means = [(p.mean_over_median, p.calls) for p in processes if "gpu" not in p.lost]
-        known = [(mean, calls) for mean, calls in means if mean and calls]
+        known = [Block(mean, calls) for mean, calls in means if mean and calls]
         if (self.metric, self.clock) != ("time", "wall") or len(known) < max(2, len(processes)):
             return []
-        blocks = (zip(*block, strict=True) for block in _in_blocks(known))
-        return sorted(math.log(statistics.fmean(means, calls)) for means, calls in blocks)
+        return list(map(Block.joined, in_blocks(known)))
 
     def _timing(self, process: Process) -> _Timing | None:
         on_device = self.clock == "device"
@@ -168,12 +156,6 @@ class Measured:
         turns = process.turns.get(DEVICE_TURNS if on_device else self.metric) or [median]
         loss = (0.0, False) if self.steady else (share_of(process.lost), process.disturbed)
         return _Timing(process.round, samples, median, turns, *loss)
-
-
-def _in_blocks(values: Sequence[T]) -> list[Sequence[T]]:
-    count = min(_BLOCKS, len(values))
-    ends = itertools.pairwise(len(values) * block // count for block in range(count + 1))
-    return [values[start:end] for start, end in ends]
 
 
 def paired_estimate(
@@ -286,10 +268,14 @@ def mean_estimate(estimates: Sequence[Estimate]) -> Estimate:
 
     low, high = plain = average([estimate.interval_95 for estimate in estimates])
     drift = statistics.fmean(estimate.drift for estimate in estimates)
-    means = [e.of_means or MeanRatio(e.log_ratio, (e.log_ratio, e.log_ratio)) for e in estimates]
-    of_means = statistics.fmean(m.log_ratio for m in means), average([m.bounds for m in means])
+    means = [
+        e.of_means or MeanRatio(e.log_ratio, (e.log_ratio, e.log_ratio), e.log_ratio)
+        for e in estimates
+    ]
+    ratios, bounds, with_strays = zip(*means, strict=True)
+    of_means = MeanRatio(statistics.fmean(ratios), average(bounds), statistics.fmean(with_strays))
     log_ratio = statistics.fmean(estimate.log_ratio for estimate in estimates)
-    return Estimate(log_ratio, (low - drift, high + drift), plain, of_means=MeanRatio(*of_means))
+    return Estimate(log_ratio, (low - drift, high + drift), plain, of_means=of_means)
 
 
 @functools.cache
@@ -360,27 +346,9 @@ def _allowing_for_waiting(of_all: Estimate, pairs: Sequence[_Pair], of_medians: 
 
 
 def _with_means(estimate: Estimate, a: Measured, b: Measured) -> Estimate:
-    """Add the ratio of the means: that of the medians, times how far each mean exceeds its median.
-
-    A side's mean is the median of its blocks' means, so that a stray call or a burst changes
-    nothing. The bounds are what all blocks but one show, or what most show by a large gap.
-    They are widened by any waiting that only one side had.
-    """
-    (tails_a, waited_a), (tails_b, waited_b) = a.tails, b.tails
-    if not (tails_a and tails_b):
+    if not (a.tail and b.tail):
         return estimate
-
-    def least_excess(upper: list[float], lower: list[float]) -> float:
-        spare_upper, spare_lower = len(upper) // _BLOCKS, len(lower) // _BLOCKS
-        all_but_one = max(upper[spare_upper] - lower[-1], upper[0] - lower[-1 - spare_lower])
-        most = statistics.median_low(upper) - lower[-1]
-        return max(all_but_one, most) if most > LARGE_GAP else all_but_one
-
-    log_ratio = estimate.log_ratio + statistics.median(tails_b) - statistics.median(tails_a)
-    low = least_excess(tails_b, tails_a) - max(waited_b - waited_a, 0)
-    high = -least_excess(tails_a, tails_b) + max(waited_a - waited_b, 0)
-    bounds = estimate.log_ratio + low, estimate.log_ratio + high
-    return estimate._replace(of_means=MeanRatio(log_ratio, bounds))
+    return estimate._replace(of_means=mean_ratio(estimate.log_ratio, a.tail, b.tail))
 
 
 def _log_ratio(a: Sequence[float], b: Sequence[float]) -> float:

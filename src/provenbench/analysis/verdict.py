@@ -4,7 +4,8 @@ import math
 from typing import Literal, NamedTuple
 
 from provenbench.analysis.confidence import Interval
-from provenbench.analysis.intervals import LARGE_GAP, Estimate
+from provenbench.analysis.intervals import Estimate
+from provenbench.analysis.means import LARGE_GAP
 from provenbench.model.numerals import rounded
 
 THRESHOLD = 0.05
@@ -13,7 +14,7 @@ _FARTHEST = 100
 """An interval whose ends have larger logarithms than this is not worth printing."""
 _HUGE_GAP = math.log(2)
 """A gap this large between means and medians counts even where the means are not known well."""
-_PAIRS_FOR_MEANS = 20
+_PAIRS_FOR_MEANS = 30
 """While slow calls in a few processes put a verdict in doubt, measuring goes on for this long."""
 
 Verdict = Literal["better", "worse", "same", "inconclusive", "incomparable"]
@@ -67,7 +68,9 @@ def is_settled(estimate: Estimate, threshold: float) -> bool:
     if _means_contradict(estimate, limit):
         low, high = means.bounds
         return has_enough and not low - LARGE_GAP <= log_ratio <= high + LARGE_GAP
-    far_ends = [end for end in means.bounds if abs(end - log_ratio) > LARGE_GAP]
+    # One very slow call may be a stray or a rare cost. Only more calls can tell which.
+    ends = *means.bounds, means.with_strays
+    far_ends = [end for end in ends if abs(end - log_ratio) > LARGE_GAP]
     return has_enough or all(differs and end * log_ratio > 0 for end in far_ends)
 
 

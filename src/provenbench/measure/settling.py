@@ -18,6 +18,7 @@ from provenbench.analysis.intervals import (
     pairs_for_alarm,
     risk_shares,
 )
+from provenbench.analysis.means import LARGE_GAP
 from provenbench.measure.budget import DEFAULT_S, Budget
 from provenbench.measure.draft import Draft
 from provenbench.measure.engine import WARM_UP, Round
@@ -235,8 +236,11 @@ def _has_device_time(case: Draft) -> bool:
 
 def _has_rare_slow_calls(case: Draft) -> bool:
     """Tell whether the warm-up met a cost that a short process might never reach."""
-    times = next(iter(case.warmup.samples.values())) if case.warmup else [0]
-    return statistics.fmean(times) > _SLOW_CALLS_RATIO * statistics.median(times)
+    if not case.warmup:
+        return False
+    times = next(iter(case.warmup.samples.values()))
+    is_in_samples = statistics.fmean(times) > _SLOW_CALLS_RATIO * statistics.median(times)
+    return is_in_samples or math.log(case.warmup.mean_over_median or 1) > LARGE_GAP
 
 
 def _keep_same_rounds(cases: Sequence[Draft]) -> None:
