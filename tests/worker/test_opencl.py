@@ -64,6 +64,39 @@ def test_call_that_waits_for_its_own_commands_does_not_hang(study):
     assert row["status"] == "ok", row["reason"]
 
 
+def test_operands_on_a_cpu_start_on_a_page(study):
+    study.write(
+        "placed.py",
+        """
+        import numpy as np
+        from provenbench import Workload
+
+        class Placed(Workload):
+            backend = "opencl"
+
+            def setup(self, device):
+                self.kernel = device.build(
+                    "kernel void f(global int *x, global long *out) {"
+                    " out[0] = (long)x % 4096; out[1] = (long)out % 4096; }"
+                ).f
+
+            def inputs(self, rng):
+                return {"x": rng.integers(9, size=1001, dtype=np.int32)}
+
+            def reference(self, x):
+                return {"out": np.zeros(2, np.int64)}
+
+            def outputs(self):
+                return {"out": np.int64}
+
+            def run(self, x, out):
+                self.kernel(self.device.queue, (1,), None, x.data, out.data)
+        """,
+    )
+    (row,) = study.configure({"w": {"uses": "placed.py"}}, {"d": POCL}).measure()
+    assert row["status"] == "ok", row["reason"]
+
+
 def test_failed_build_shows_the_compilers_log(rows):
     assert_no_figure(rows["bad-source"], "crashed", "expected")
 

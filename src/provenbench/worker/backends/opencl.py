@@ -27,7 +27,7 @@ from provenbench.worker.backends.opencl_clock import OpenclClock, OtherQueues, b
 from provenbench.worker.discovery import cards, devices, selection
 from provenbench.worker.discovery.tracking import Tracker
 from provenbench.worker.gate.fixture import block_bytes
-from provenbench.worker.gate.layouts import Layout
+from provenbench.worker.gate.layouts import PAGE_BYTES, Layout
 from provenbench.worker.gate.memory import host_cache_bytes
 from provenbench.worker.timing.clocks import Clock
 
@@ -156,6 +156,20 @@ class Device(Backend):
 
     def allocate(self, like: NDArray[Any]) -> Array:
         return Array(self.queue, like.shape, like.dtype, strides=like.strides)
+
+    def shift_bytes(self, block: Any, layout: Layout) -> int:
+        """On a CPU, start each operand on a page, as a GPU's driver does with large buffers.
+
+        The distance between two operands within a page changes a kernel's time by several percent.
+        If `malloc` chose that distance, each process would have a different speed.
+        """
+        if not self.on_host:
+            return 0
+        alignment = self.queue.device.mem_base_addr_align // 8
+        flags = cl.map_flags.READ
+        mapped: Any = cl.enqueue_map_buffer(self.queue, block.data, flags, 0, (1,), np.dtype("u1"))
+        with mapped[0].base:
+            return int(-mapped[0].ctypes.data % PAGE_BYTES // alignment * alignment)
 
     def view(self, block: Any, start: int, layout: Layout) -> Array:
         data = block.data.get_sub_region(start, layout.nbytes) if layout.size else None

@@ -16,7 +16,7 @@ from provenbench.worker.backends import Backend
 from provenbench.worker.gate import memory
 from provenbench.worker.gate.accuracy import same_bits
 from provenbench.worker.gate.device_checks import DeviceChecks, device_checks
-from provenbench.worker.gate.layouts import LINE_BYTES, Layout, dtype_of, float_limits, stored_bytes
+from provenbench.worker.gate.layouts import PAGE_BYTES, Layout, dtype_of, float_limits, stored_bytes
 from provenbench.worker.gate.memory import evictor
 from provenbench.worker.gate.settings import Settings, process_settings
 from provenbench.worker.gate.trials import Trial, Trials
@@ -73,12 +73,12 @@ class Fixture:
 
 
 def block_bytes(layout: Layout) -> int:
-    """Return the size of the block that holds an array and its bands.
+    """Return the size of the block that holds an array and its bands, with room to align the array.
 
     The block is large enough for code that mistakes a strided view for a dense array.
     """
     body = max(layout.span_bytes, layout.backward_bytes + layout.nbytes)
-    return 2 * GUARD_BYTES + LINE_BYTES + layout.on_device(body)
+    return 2 * GUARD_BYTES + PAGE_BYTES + layout.on_device(body)
 
 
 class Guarded:

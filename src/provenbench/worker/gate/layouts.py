@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-LINE_BYTES = 64
+LINE_BYTES, PAGE_BYTES = 64, 4096
 
 
 class FloatLimits(NamedTuple):
