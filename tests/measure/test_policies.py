@@ -151,7 +151,7 @@ def turns_taken(log_ratios):
 
 
 @pytest.mark.parametrize("ratio", [0.01, 0.04, -0.7])
-@pytest.mark.parametrize(("spread", "turns"), [(0.001, 10), (0.02, 31), (1, 100)])
+@pytest.mark.parametrize(("spread", "turns"), [(0.001, 10), (0.02, 14), (1, 100)])
 def test_the_spread_of_turns_ends_a_round_and_not_their_ratio(ratio, spread, turns):
     assert turns_taken([ratio - spread, ratio + spread / 1e6, ratio + spread]) == turns
 

@@ -139,6 +139,21 @@ def test_children_that_were_pinned_on_a_busy_machine(monkeypatch, own_s, idle, i
     assert (losses.lost.get("cpu", 0) > 0.05) == is_disturbed
 
 
+@pytest.mark.parametrize(("still_running", "lost"), [(b"1", {}), (b"2", {"cpu": 0.125})])
+def test_a_short_turn_is_disturbed_only_if_other_work_is_seen(monkeypatch, still_running, lost):
+    """In 10 ms on two cores, the machine's counters round 2.5 ms of idling down to nothing."""
+
+    def snapshot(at_s, own_s, running):
+        lines = {b"cpu": b"0 0 0 0 0 0 0 0", b"cpu0": b"", b"cpu1": b"", b"procs_running": running}
+        return scheduling.Snapshot(at_s, own_s, 0, lines)
+
+    later = iter([snapshot(0.01, 0.0175, b"2"), snapshot(0.011, 0.0175, still_running)])
+    monkeypatch.setattr(scheduling.Snapshot, "now", later.__next__)
+    losses = scheduling.Losses()
+    losses.add(snapshot(0, 0, b"2"), scheduling.Threads(0.0175, 0.004), {0, 1})
+    assert losses.lost == lost
+
+
 def test_a_disturbed_figure_decides_nothing_unaided():
     a = Measured(row_medians=[1, 1.01, 0.99])
     b = Measured(row_medians=[2, 2.01, 1.99], stayed_disturbed=True)

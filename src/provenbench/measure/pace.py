@@ -16,7 +16,8 @@ _LEAST_TURNS = 10
 """Fewer turns do not show their spread."""
 _MEDIAN_ERROR_PER_MAD = 1.25 * 1.48
 """Standard error of a median = this × MAD / √n, for normal noise."""
-_STANDARD_ERRORS = 3
+_STANDARD_ERRORS = 2
+"""A pair ends once so many standard errors of its ratio fit within the resolution."""
 
 
 class Pace:

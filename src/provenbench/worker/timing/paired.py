@@ -33,6 +33,7 @@ class PairedSampler(Sampler):
         self._wait, self._tolerated = wait, protocol["disturbance"]
         self._device_stride = HOST_DEVICE_STRIDE if self._backend.on_host else 1
         self._turn_ms: float | None = None
+        self._has_kept_device_time = False
         self._fillers = collections.deque[bytearray](maxlen=_MOST_FILLERS)
 
     def start_block(self, trial: Trial) -> None:
@@ -46,8 +47,9 @@ class PairedSampler(Sampler):
             is_last = self._await_turn()
             self._shift_heap()
             super().sample(TURN_S)
-            if self._counts(self.rounds[-1]):
-                self._turn_ms = statistics.median(self.rounds[-1].wall_ms)
+            if self._counts(turn := self.rounds[-1]):
+                self._turn_ms = statistics.median(turn.wall_ms)
+                self._has_kept_device_time |= bool(turn.device_ms)
         self._await_turn()  # the other side's last turn must follow at once
 
     def has_long_calls(self, seconds: float) -> bool:
@@ -96,9 +98,10 @@ class PairedSampler(Sampler):
 
     def _kept_rounds(self) -> list[Samples]:
         kept = list(filter(self._counts, self.rounds))
-        lacks_device = self._clock.has_device_time and not any(turn.device_ms for turn in kept)
+        lacks_device = self._clock.has_device_time and not self._has_kept_device_time
         return self.rounds if len(kept) < _LEAST_KEPT or lacks_device else kept
 
     def _reads_device(self) -> bool:
         """Read the device's clock in few turns where that takes a whole call more on the CPU."""
-        return super()._reads_device() and not len(self.rounds) % self._device_stride
+        is_due = not len(self.rounds) % self._device_stride or not self._has_kept_device_time
+        return super()._reads_device() and is_due

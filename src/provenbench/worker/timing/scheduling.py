@@ -22,6 +22,7 @@ _TICK_S = 1 / os.sysconf("SC_CLK_TCK")
 """The unit of the times in /proc/stat."""
 _ASLEEP_S = 0.0015
 """A process that used less CPU time than this, and was not seen to wait, was asleep."""
+_FALLING_ASLEEP_S = 0.0002
 
 
 class Threads(NamedTuple):
@@ -148,8 +149,9 @@ class Losses:
         self.wall_s, self.cpu_s = self.wall_s + wall_s, self.cpu_s + cpu_s
         self._spans += 1
         # Rounding alone can look like other work, unless some is seen to be running. The
-        # threads of the other process may be what is running.
-        if is_apart or end.other_tasks <= 0:
+        # threads of the measured process may be what is running.
+        is_in_doubt = waited_s > 0 and 0 < busy_s - cpu_s < _TICK_S * len(names)
+        if is_apart or end.other_tasks <= 0 or (is_in_doubt and _are_others_gone()):
             self._doubtful_readings += len(names)
 
     @contextlib.contextmanager
@@ -174,6 +176,12 @@ class Losses:
         lost_s: Lost = {"cpu": waited_s, "steal": stolen_s, "quota": self.throttled_s}
         span_s = max(self.wall_s, self.cpu_s + waited_s + self.throttled_s)
         return {cause: round(s / span_s, 4) for cause, s in lost_s.items() if s > 0}
+
+
+def _are_others_gone() -> bool:
+    """Look for running tasks again, once this process's other threads have gone to sleep."""
+    time.sleep(_FALLING_ASLEEP_S)
+    return Snapshot.now().other_tasks <= 0
 
 
 def _unseen_wait_s(start: Snapshot, end: Snapshot, ran_s: float, cpus: int, most_s: float) -> float:
