@@ -1,6 +1,7 @@
 """`bench`, `time` and `judge` save records that the other commands can read."""
 
 import functools
+import re
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -133,6 +134,9 @@ def test_bench_leaves_the_callers_alarm():
 def test_time_saves_its_answer(study, options):
     done = study.command("time", "echo a", "sh -c 'sleep 0.05'", *options, "--save", "saved")
     assert done.stdout.splitlines()[-1] in published(study, study.root / "saved")
+    page = (study.root / "saved/results/report.html").read_text()
+    answer, counts = re.search('<p id="answer">(.*?)<p id="counts">(.*?)</p>', page, re.S).groups()
+    assert "<code>echo a</code>" in answer and "pending" not in counts
     status = study.command("-C", "saved", "status").stdout
     assert "not measured yet" in status and "paired" not in status
 

@@ -122,6 +122,11 @@ def _with_value(today: Selection, axis: str, value: str) -> Selection:
         return as_text(line.axes[axis]) if axis in line.axes else None
 
     lines: list[Line] = [*today.entries, *today.gaps]
+    if not lines:
+        raise Problem(
+            f"`{axis}={value}` selects among the current results, and none is current; "
+            "`provenbench report` shows the comparisons that were saved here"
+        )
     values = list(dict.fromkeys(filter(None, map(text, lines))))
     if not values:
         axes = dict.fromkeys(name for line in lines for name in line.axes)

@@ -1,6 +1,7 @@
 """What the report says, before it is rendered as a page or as Markdown."""
 
 import functools
+import operator
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -102,10 +103,15 @@ class Contents:
 
     @property
     def counts(self) -> dict[str, int]:
-        """How many of today's cases have each status, failures first, less absent devices'."""
+        """How many of today's cases have each status, failures first, less absent devices'.
+
+        A case whose saved result the report shows does not count as pending.
+        """
+        place = operator.attrgetter("target", "workload", "case")
+        saved = {place(point.row) for point in self.saved}
         rows = [point.row for point in self.of_class("current")]
-        rows += [row for row in self.gaps if row.status == "pending"]
-        cases = {(row.target, row.workload, row.case): row.status for row in rows}.values()
+        rows += [row for row in self.gaps if row.status == "pending" and place(row) not in saved]
+        cases = {place(row): row.status for row in rows}.values()
         counts = {status: len(group) for status, group in grouped(cases, str).items()}
         return dict(sorted(counts.items(), key=lambda pair: (pair[0] not in FAILURES, pair[0])))
 
