@@ -140,23 +140,27 @@ def single_threaded_blas() -> Iterator[None]:
     """Limit every BLAS to one thread, for a small reference.
 
     A BLAS's threads spin for a tenth of a second after they start or work, and must be waited out
-    before anything is timed. A fork stops OpenBLAS's pool and setting a limit starts it again, so a
-    pool that was stopped is stopped again.
+    before anything is timed.
     """
     pools = [pool for pool in thread_pools().lib_controllers if pool.user_api == "blas"]
-    limited = [(pool, count) for pool in pools if (count := pool.get_num_threads()) != 1]
-    stopped = [pool.dynlib for pool, _ in limited if _is_stopped(pool.dynlib)]
-    try:
-        for pool, _ in limited:
-            pool.set_num_threads(1)
+    with contextlib.ExitStack() as undo:
+        for pool in pools:
+            if (count := pool.get_num_threads()) != 1:
+                set_threads = _setter_of(pool)
+                set_threads(1)
+                undo.callback(set_threads, count)
         yield
-    finally:
-        for pool, count in limited:
-            pool.set_num_threads(count)
-        for library in stopped:
-            library.blas_thread_shutdown_()
 
 
-def _is_stopped(library: ctypes.CDLL) -> bool:
-    is_openblas = all(hasattr(library, n) for n in ("blas_thread_shutdown_", "blas_server_avail"))
-    return is_openblas and not ctypes.c_int.in_dll(library, "blas_server_avail").value
+def _setter_of(pool: Any) -> Callable[[int], object]:
+    """Return a function that sets a BLAS's number of threads, and starts none.
+
+    A fork stops OpenBLAS's threads, and its own setter would start them all again. A reference may
+    run between any two timed calls, so the number is then written to OpenBLAS's variable.
+    """
+    library = pool.dynlib
+    has_variables = hasattr(library, "blas_cpu_number") and hasattr(library, "blas_server_avail")
+    is_openblas = has_variables and pool.threading_layer == "pthreads"
+    if is_openblas and not ctypes.c_int.in_dll(library, "blas_server_avail").value:
+        return partial(setattr, ctypes.c_int.in_dll(library, "blas_cpu_number"), "value")
+    return partial(pool.set_num_threads)
