@@ -82,6 +82,14 @@ def table():
     return bench(functions, bytes=24_000)
 
 
+def test_an_answer_whose_shape_depends_on_the_data_is_refused_and_not_wrong():
+    def positive(x):
+        return np.flatnonzero(x > 0)
+
+    table = pb.bench(positive, lambda rng: (rng.standard_normal(3000),), positive, seconds=0.01)
+    assert table["status"][0] == "crashed" and "the same shape each time" in table["reason"][0]
+
+
 def test_ratio_is_against_the_first_that_passed(table):
     assert isinstance(table, pd.DataFrame) and set(COLUMNS.split()) <= set(table)
     raises, slow, quick = (row for _, row in table[:3].iterrows())

@@ -1,11 +1,13 @@
 """`compare --measure`, on programs that print their times so that the right ratio is known."""
 
 import re
+import textwrap
 
 import pytest
-from studies import HOST, POCL, TINY_GEMM, TOOK, by
+from studies import HOST, POCL, SAXPY, TINY_GEMM, TOOK, by
 
-from provenbench.measure import budget
+from provenbench.analysis.compare.comparison import compare
+from provenbench.measure import budget, settling
 from provenbench.measure.sides import SideRunner, sides_of
 from provenbench.model.errors import Problem
 from provenbench.study.request import Request, StudyFolder
@@ -149,6 +151,38 @@ def test_a_workload_that_misses_its_build_has_no_figure(repository, name, start,
     )
     (row,) = repository.configure({"w": {"uses": "bench.py", "build": {"ref": "HEAD"}}}).measure()
     assert (row["status"], row["median"]) == ("crashed", None) and cause in row["reason"]
+
+
+FLUSHING = """
+    flushes: bool = False
+    calls = 0
+
+    def setup(self, device):
+        from provenbench.worker.timing.clocks import Clock
+
+        def time(clock, call, real=Clock.time):
+            real(clock, call)
+            return (0.05 if self.calls % 100 else 1e5) if self.flushes else 0.1
+        Clock.time = time
+
+    def run(self, x, y, out):
+        self.calls += 1
+        np.add(2 * x, y, out=out)
+"""
+
+
+def test_a_cost_that_only_a_long_process_reaches_withholds_the_verdict(study, monkeypatch):
+    monkeypatch.setattr(settling, "_WARM_UP_SHARE", 0.001)
+    monkeypatch.setattr(settling, "_SEEKING_SHARE", 10_000)  # so that no load can end the search
+    monkeypatch.setattr(settling, "MOST_PAIRS", 6)
+    study.write("w.py", SAXPY + textwrap.indent(FLUSHING, "    "))
+    entry = {"uses": "w.py", "axes": {"flushes": [False, True]}, "protocol": {"seconds": 0.002}}
+    study.configure({"w": entry})
+    sides = sides_of(["flushes=false", "flushes=true"], StudyFolder(study.root), Request())
+    steady, flushing = SideRunner(None, 0.05).measure(sides)
+    (row,) = compare(steady, flushing)
+    assert (row.outcome.verdict, row.outcome.ratio) == ("inconclusive", pytest.approx(0.5))
+    assert row.estimate.of_means.bounds[0] > 0
 
 
 def test_a_container_is_paired_with_a_prefix(study, docker_engine):

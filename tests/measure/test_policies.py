@@ -145,7 +145,9 @@ def turns_taken(log_ratios):
     pace = Pace(0.1, 1, 0.02)
     for count, log_ratio in enumerate(itertools.cycle(log_ratios), 1):
         times_ms = 1, log_ratio and math.exp(log_ratio)
-        pace.add([{"spent_s": (count + 0.5) / 100, "turn_ms": ms} for ms in times_ms])
+        pace.add(
+            [{"spent_s": (count + 0.5) / 100, "calls": count, "turn_ms": ms} for ms in times_ms]
+        )
         if pace.is_done:
             return count
 
@@ -154,6 +156,15 @@ def turns_taken(log_ratios):
 @pytest.mark.parametrize(("spread", "turns"), [(0.001, 10), (0.02, 14), (1, 100)])
 def test_the_spread_of_turns_ends_a_round_and_not_their_ratio(ratio, spread, turns):
     assert turns_taken([ratio - spread, ratio + spread / 1e6, ratio + spread]) == turns
+
+
+@pytest.mark.parametrize(("calls", "turns"), [(20, 10), (2, 64), (0.2, 10)])
+def test_a_round_goes_on_if_that_gives_it_the_calls_that_show_a_rare_cost(calls, turns):
+    pace, counts = Pace(0.1, 0.1, 0.02, seeking_s=1), itertools.count(1)
+    while not pace.is_done:
+        count = next(counts)
+        pace.add([{"spent_s": (count + 0.5) / 100, "calls": calls * count, "turn_ms": 1}] * 2)
+    assert count == turns
 
 
 def test_disturbed_turns_are_made_up_for():

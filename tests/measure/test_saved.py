@@ -1,6 +1,7 @@
 """`bench`, `time` and `judge` save records that the other commands can read."""
 
 import functools
+import itertools
 import re
 import signal
 import time
@@ -177,9 +178,44 @@ def test_a_small_difference_must_hold_on_new_buffers(
         outcomes.append(outcome := with_rounds(sampler, result))
         ms = 1 if len(outcomes) % 2 else first_ms if len(outcomes) == 2 else later_ms
         for short_round in outcome["measurement"]["rounds"]:
-            short_round.update(samples={"time": [ms * rng.normal(1, 0.01)]}, lost={})
+            samples = {"time": [ms * rng.normal(1, 0.01)]}
+            short_round.update(samples=samples, lost={}, calls=20, mean_over_median=1)
         return outcome
 
     monkeypatch.setattr(in_process, "with_rounds", with_chosen_times)
     table = bench({"a": double, "b": double})
     assert (len(outcomes), table["verdict"][1]) == (2 * passes, verdict)
+
+
+@pytest.mark.parametrize(
+    ("calls", "slow_round", "passes", "verdict"),
+    [
+        (20, None, 1, "better"),
+        (8, None, 2, "better"),
+        (2, None, 1, "better"),
+        (8, 14, 3, "inconclusive"),
+    ],
+    ids=["many calls", "too few to meet a cost", "too slow to seek one", "a cost in the 112th"],
+)
+def test_bench_seeks_a_rare_cost(monkeypatch, calls, slow_round, passes, verdict):
+    outcomes, rng, rounds_of_b = [], np.random.default_rng(0), itertools.count(1)
+
+    def with_chosen_times(sampler, result):
+        outcomes.append(outcome := with_rounds(sampler, result))
+        is_b = not len(outcomes) % 2
+        for short_round in outcome["measurement"]["rounds"]:
+            samples = {"time": [(0.5 if is_b else 1) * rng.normal(1, 0.01)]}
+            excess = 90 if is_b and next(rounds_of_b) == slow_round else 1
+            short_round.update(samples=samples, lost={}, calls=calls, mean_over_median=excess)
+        return outcome
+
+    monkeypatch.setattr(in_process, "with_rounds", with_chosen_times)
+    table = bench({"a": double, "b": double})
+    assert (len(outcomes), table["verdict"][1]) == (2 * passes, verdict)
+
+
+def test_a_saved_bundle_names_the_outside_files_that_it_needs(study):
+    study.write("data.txt", "some words")
+    study.command("time", "cat data.txt", "--runs", 2, "--save", "saved")
+    said = study.command("-C", study.root / "saved", "bundle")
+    assert "data.txt" in (said.stdout + said.stderr).partition("needed to reproduce")[2]

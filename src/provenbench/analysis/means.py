@@ -16,6 +16,8 @@ T = TypeVar("T")
 
 LARGE_GAP = math.log(1.3)
 """Noise seldom puts a mean this far above its median."""
+LEAST_CALLS = 128
+"""A cost that comes after every so many calls is met only by a process that makes as many."""
 _BLOCKS = 5
 
 
@@ -47,11 +49,11 @@ class Tail(NamedTuple):
     of_blocks: list[float]
     """The excess of each block, from least to most."""
     of_all_calls: float
-    waited: float
-    """The most that waiting for a CPU may have added."""
+    waited: float | None
+    """The most that waiting for a CPU may have added. None if each wait has been taken out."""
 
     @classmethod
-    def of(cls, blocks: Sequence[Block], waited: float = 0.0) -> "Tail":
+    def of(cls, blocks: Sequence[Block], waited: float | None = None) -> "Tail":
         """Describe two or more blocks."""
         excesses = sorted(math.log(block.mean_over_median) for block in blocks)
         return cls(excesses, math.log(Block.joined(blocks).mean_over_median), waited)
@@ -63,9 +65,21 @@ class Tail(NamedTuple):
 
     @property
     def excess(self) -> float:
-        """The excess of all calls if a large cost recurs, and otherwise that of a typical block."""
+        """The excess of a typical block, or of all calls if the workload has a large, rare cost.
+
+        A cost is the workload's if it recurs, or if no waiting can explain it.
+        """
         typical = statistics.median(self.of_blocks)
-        return self.of_all_calls if self.recurring - typical > LARGE_GAP else typical
+        own = self.of_all_calls if self.waited is None else self.recurring
+        return self.of_all_calls if own - typical > LARGE_GAP else typical
+
+
+def needs_more_calls(calls: int, spent: float, limit: float) -> bool:
+    """Tell whether a side has had fewer than `LEAST_CALLS`, and could have them within a limit.
+
+    `spent` and `limit` are in one unit, such as seconds.
+    """
+    return 0 < calls < LEAST_CALLS and spent * LEAST_CALLS <= limit * calls
 
 
 def in_blocks(values: Sequence[T]) -> list[Sequence[T]]:
@@ -93,4 +107,4 @@ def _least_excess(upper: Tail, lower: Tail) -> float:
     least = max(highs[spare_high] - lows[-1], highs[0] - lows[-1 - spare_low])
     if (recurring := upper.recurring - lows[-1]) > LARGE_GAP:
         least = max(least, recurring)
-    return least - max(upper.waited - lower.waited, 0)
+    return least - max((upper.waited or 0) - (lower.waited or 0), 0)

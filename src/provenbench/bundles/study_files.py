@@ -20,7 +20,7 @@ from provenbench.model.placeholders import fill
 from provenbench.provenance.key import case_uses, source_of
 from provenbench.provenance.observed import Usage
 from provenbench.provenance.versions import belongs_to_study
-from provenbench.records.evidence import Evidence
+from provenbench.records.evidence import Entry, Evidence
 from provenbench.records.record import Record
 from provenbench.study import revisions
 from provenbench.study.loading import Study
@@ -84,6 +84,18 @@ def declared_uses(study: Study) -> set[str]:
     return uses
 
 
+def _uses_to_account_for(entry: Entry) -> list[str]:
+    """Return the uses whose files a bundle packs, or lists as left out.
+
+    What `time` or `judge` saved is historical, so the study's files may have changed since. But a
+    reader must still learn which files outside the study a repeat would need.
+    """
+    if entry.evidence == "current":
+        return list(entry.record.uses)
+    is_saved = entry.evidence == "historical" and "side" in entry.record.about
+    return [use for use in entry.record.uses if is_saved and use.startswith("external:")]
+
+
 class StudyFiles:
     """The `study` folder of a bundle, and what was left out of it."""
 
@@ -94,7 +106,7 @@ class StudyFiles:
         self._records = [entry.record for entry in evidence.entries]
         self._records_by_use: dict[str, list[Record]] = collections.defaultdict(list)
         for entry in evidence.entries:
-            for use in entry.record.uses if entry.evidence == "current" else ():
+            for use in _uses_to_account_for(entry):
                 # A file of the study that the case reads and also writes is needed like any other.
                 as_file = f"file:{use.removeprefix('state:')}"
                 is_state = use.startswith("state:") and belongs_to_study(as_file)

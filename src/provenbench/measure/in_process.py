@@ -14,6 +14,7 @@ import numpy as np
 
 from provenbench.analysis import verdict
 from provenbench.analysis.intervals import ClockName, Estimate
+from provenbench.analysis.means import needs_more_calls
 from provenbench.environments.user_variables import shell_variables
 from provenbench.files.layout import CONFIG, Results
 from provenbench.measure import ad_hoc
@@ -75,7 +76,10 @@ def measure_functions(
             def is_settled(estimate: Estimate) -> bool:
                 is_small = math.log1p(verdict.THRESHOLD) < abs(estimate.log_ratio) < _CLEAR
                 needs_new_buffers = is_small and executor.passes == 1
-                return verdict.is_settled(estimate, verdict.THRESHOLD) and not needs_new_buffers
+                calls = (sum(p.calls or 0 for p in case.processes) for case in question.passing)
+                needs_calls = any(needs_more_calls(n, executor.passes, _MOST_PASSES) for n in calls)
+                is_sure = verdict.is_settled(estimate, verdict.THRESHOLD)
+                return is_sure and not needs_new_buffers and not needs_calls
 
             stop = UntilSettled(
                 [question], Budget(None, math.inf), clock=clock, is_settled=is_settled

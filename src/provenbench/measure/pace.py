@@ -10,6 +10,7 @@ import math
 import statistics
 from collections.abc import Sequence
 
+from provenbench.analysis.means import needs_more_calls
 from provenbench.model.events import Paused
 
 _LEAST_TURNS = 10
@@ -21,8 +22,14 @@ _STANDARD_ERRORS = 2
 
 
 class Pace:
-    def __init__(self, least_s: float, most_s: float, resolution: float) -> None:
-        """Sample for a time within the bounds, until each log ratio is known to `resolution`."""
+    def __init__(
+        self, least_s: float, most_s: float, resolution: float, *, seeking_s: float = 0
+    ) -> None:
+        """Sample for a time within the bounds, until each log ratio is known to `resolution`.
+
+        Then go on for up to `seeking_s`, if that gives a side the calls that show a rare cost.
+        """
+        self._seeking_s = seeking_s
         self._least_s, self._most_s, self._resolution = least_s, most_s, max(resolution, 1e-9)
         self._log_ratios: dict[int, list[float]] = collections.defaultdict(list)
         self.is_done = False
@@ -35,7 +42,8 @@ class Pace:
             if (baseline_ms := turns[0]["turn_ms"]) and (side_ms := turns[side]["turn_ms"]):
                 self._log_ratios[side].append(math.log(side_ms / baseline_ms))
         is_precise = all(self._is_precise(self._log_ratios[side]) for side in range(1, len(turns)))
-        self.is_done |= spent_s > (self._least_s if is_precise else self._most_s)
+        is_seeking = any(needs_more_calls(t["calls"], t["spent_s"], self._seeking_s) for t in turns)
+        self.is_done |= spent_s > (self._least_s if is_precise else self._most_s) and not is_seeking
 
     def _is_precise(self, log_ratios: Sequence[float]) -> bool:
         if len(log_ratios) < _LEAST_TURNS:

@@ -17,6 +17,7 @@ from provenbench.analysis.intervals import (
     paired_estimate,
     pairs_for_alarm,
     risk_shares,
+    unpaired_estimate,
 )
 from provenbench.analysis.means import LARGE_GAP
 from provenbench.measure.budget import DEFAULT_S, Budget
@@ -33,6 +34,8 @@ _log = logging.getLogger(__name__)
 MOST_PAIRS = 5000
 _WARM_UP_SHARE, _LEAST_SHARE = 0.5, 0.1
 """The shares of the protocol's `seconds` for which a warm-up samples, and a pair at least."""
+_SEEKING_SHARE = 5
+"""The multiple of `seconds` for which a process may go on, to meet a rare slow call."""
 _SLOW_CALLS_RATIO = 1.15
 
 
@@ -171,11 +174,14 @@ class UntilSettled:
         if self.takes_turns:
             resolution = max(math.log1p(self.threshold), question.difference)
             seconds = cases[0].protocol["seconds"]
+            seeking_s = _SEEKING_SHARE * seconds
             if question.rounds == WARM_UP:
-                pace = Pace(_WARM_UP_SHARE * seconds, _WARM_UP_SHARE * seconds, resolution)
+                warm_up_s = _WARM_UP_SHARE * seconds
+                pace = Pace(warm_up_s, warm_up_s, resolution, seeking_s=seeking_s)
+            elif any(map(_has_rare_slow_calls, cases)):
+                pace = Pace(seconds, seconds, resolution, seeking_s=seeking_s)
             else:
-                least_share = 1 if any(map(_has_rare_slow_calls, cases)) else _LEAST_SHARE
-                pace = Pace(least_share * seconds, seconds, resolution)
+                pace = Pace(_LEAST_SHARE * seconds, seconds, resolution)
         else:
             random.shuffle(cases)
         yield Round(WARM_UP + question.rounds, cases, pace, self.budget.spending(trial=trial))
@@ -211,13 +217,18 @@ class UntilSettled:
     def _estimates(
         self, baseline: Draft, candidate: Draft, clock: ClockName
     ) -> Iterator[Estimate | None]:
-        """Yield the estimate for each metric, or None where the processes cannot be paired."""
+        """Yield the estimate for each metric, or None where a result has no logarithm."""
         may_stop = not baseline.protocol.get("short_rounds")
         comparisons = self._comparisons * risk_shares(baseline.protocol)
         for name, rule in baseline.workload.metrics.items():
             a, b = (_measured(case, name, clock) for case in (baseline, candidate))
             counted = rule.measure == "instructions"
-            yield paired_estimate(a, b, comparisons=comparisons, may_stop=may_stop, counted=counted)
+            estimate = paired_estimate(
+                a, b, comparisons=comparisons, may_stop=may_stop, counted=counted
+            )
+            if not (estimate or may_stop) and all(min(s.medians, default=0) > 0 for s in (a, b)):
+                estimate = unpaired_estimate(a, b, comparisons=comparisons)  # as the table will
+            yield estimate
 
 
 def _measured(case: Draft, metric: str, clock: ClockName) -> Measured:

@@ -92,6 +92,7 @@ class Paused(TypedDict):
 
     event: Literal["paused"]
     spent_s: float  # on sampling, so far
+    calls: int  # whose times are known, so far
     turn_ms: float | None  # the median of the turn that it just took, unless that was disturbed
 
 

@@ -208,7 +208,7 @@ def _what_more_measuring_would_do(estimate: Estimate, threshold: float, comparis
         return f"the noise is too large to place it; take another `--threshold`, {steadier}"
     times = max(2, math.ceil((reach / room) ** 2))
     quieter = ", or a quieter machine" if estimate.with_disturbed else ""
-    return f"about {times} times the `--seconds` would settle it{quieter}"
+    return f"measuring about {times} times as long (`--seconds`) would settle it{quieter}"
 
 
 def _explain_absence(item: Comparison, a: Selection, b: Selection) -> None:

@@ -90,6 +90,8 @@ def _named(item: Comparison) -> str:
     """Name a case in a sentence, with its estimate: `sort n=8 (time on cpu, B/A 1.250)`."""
     row, ratio = item.either.row, item.outcome.ratio
     estimate = f", B/A {rounded(ratio, 4)}" if ratio else ""
+    if of_means := item.outcome.of_means:
+        estimate += f" in the median, {rounded(of_means, 4)} in the mean"
     return f"{case_of(item)} ({row.metric} on {targets_of(item)}{estimate})"
 
 

@@ -272,6 +272,7 @@ class Gate:
             results[name] = dense, self._backend.layout_of(dense)
             got, want = results[name][1].shape, self._outputs.layouts[name].shape
             if got != want:
+                self._require_fixed_shape(name, self.trial)
                 raise Wrong(f"`{name}` has the shape {got}, where the reference has {want}")
         return results
 
@@ -288,10 +289,13 @@ class Gate:
         for check in self._checks.values():
             check.release()
 
-    def _judge(self, name: str, trial: Trial, call: int) -> None:
-        layout = self._outputs.layouts[name]
-        if trial.answers[name].layout.shape != layout.shape:
+    def _require_fixed_shape(self, name: str, trial: Trial) -> None:
+        if trial.answers[name].layout.shape != self._outputs.layouts[name].shape:
             raise ValueError(f"the reference's `{name}` must have the same shape each time")
+
+    def _judge(self, name: str, trial: Trial, call: int) -> None:
+        self._require_fixed_shape(name, trial)
+        layout = self._outputs.layouts[name]
         check, poison = self._checks[name], self._poison(name, layout, call)
         try:
             self.worst = max(self.worst, check.judge(trial, self._rule(name, trial)))

@@ -55,7 +55,7 @@ def measure_case(job: PythonJob, start: Start, pipe: TextIO, orders: TextIO) -> 
             raise Skip("only its candidates were asked for")
         wait = functools.partial(_await_turn, pipe, orders) if start["takes_turns"] else None
         if wait:  # the sides start up together, and nothing is timed until all have
-            wait({"event": "paused", "spent_s": 0, "turn_ms": None})
+            wait({"event": "paused", "spent_s": 0, "calls": 0, "turn_ms": None})
         measurement = _measure(workload, backend, job["protocol"], wait, start["is_first"])
         if "build" in case:
             require_used(case["build"], workload)

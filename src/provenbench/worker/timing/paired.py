@@ -33,7 +33,7 @@ class PairedSampler(Sampler):
         self._wait, self._tolerated = wait, protocol["disturbance"]
         self._device_stride = HOST_DEVICE_STRIDE if self._backend.on_host else 1
         self._turn_ms: float | None = None
-        self._has_kept_device_time = False
+        self._known_calls, self._has_kept_device_time = 0, False
         self._fillers = collections.deque[bytearray](maxlen=_MOST_FILLERS)
 
     def start_block(self, trial: Trial) -> None:
@@ -47,7 +47,9 @@ class PairedSampler(Sampler):
             is_last = self._await_turn()
             self._shift_heap()
             super().sample(TURN_S)
-            if self._counts(turn := self.rounds[-1]):
+            turn = self.rounds[-1]
+            self._known_calls += len(turn.wall_ms) + len(turn.warm_up_ms)
+            if self._counts(turn):
                 self._turn_ms = statistics.median(turn.wall_ms)
                 self._has_kept_device_time |= bool(turn.device_ms)
         self._await_turn()  # the other side's last turn must follow at once
@@ -90,7 +92,8 @@ class PairedSampler(Sampler):
 
     def _await_turn(self) -> bool:
         turn_ms, self._turn_ms = self._turn_ms, None
-        return self._wait({"event": "paused", "spent_s": self.spent_s, "turn_ms": turn_ms})
+        spent_s, calls = self.spent_s, self._known_calls + len(self._pending.wall_ms)
+        return self._wait(Paused(event="paused", spent_s=spent_s, calls=calls, turn_ms=turn_ms))
 
     def _counts(self, turn: Samples) -> bool:
         """Judge a turn, which is too short to overlook even a part of a time slice."""
