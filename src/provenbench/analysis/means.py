@@ -1,7 +1,7 @@
 """The ratio of two sides' mean times, which a rare slow call changes and the medians hide.
 
-A side's processes are split into blocks. A cost that shows in one block only may be a stray call
-or a burst of other work, and a cost that shows in two is the workload's. Ratios are logarithms.
+A side's processes are split into blocks, since a cost that shows in only one block may be a burst
+of other work. Ratios are logarithms here. docs/comparing.md gives the rules in words.
 """
 
 import itertools

@@ -23,6 +23,7 @@ _TICK_S = 1 / os.sysconf("SC_CLK_TCK")
 _ASLEEP_S = 0.0015
 """A process that used less CPU time than this, and was not seen to wait, was asleep."""
 _FALLING_ASLEEP_S = 0.0002
+"""How long a thread that has finished its work may still be counted as running."""
 
 
 class Threads(NamedTuple):
