@@ -16,6 +16,7 @@ from studies import by
 import provenbench as pb
 from provenbench.files.layout import Results
 from provenbench.measure import in_process
+from provenbench.measure.draft import LEAST_SHORT_ROUNDS
 from provenbench.records.store import Store
 from provenbench.worker.timing.sampling import with_rounds
 
@@ -96,8 +97,13 @@ def test_benches_add_up_in_one_folder(study, monkeypatch):
         assert record.uses["package:numpy"] == np.__version__ and record.uses["code:function"]
         assert record.provenance["machine"]["cpu"]["model"] == record.device
         assert record.about["details"]["sampled_in"] == "one process"
-        partners = (other for other in passed if other.session == record.session)
-        assert len({tuple(p.round for p in other.processes) for other in partners}) == 1
+        partners = [other for other in passed if other.session == record.session]
+        taken = [[*other.processes, *other.set_aside] for other in partners]
+        assert len({frozenset(p.round for p in side) for side in taken}) == 1
+        # The sides keep the same rounds, unless they were hardly ever undisturbed together.
+        calm = set.intersection(*({p.round for p in side if not p.disturbed} for side in taken))
+        kept = {tuple(p.round for p in other.processes) for other in partners}
+        assert len(kept) == 1 or 2 * len(calm) <= LEAST_SHORT_ROUNDS
     report = published(study, folder)
     assert report.index(second.answer) < report.index(first.answer)
     assert "short rounds within one process" in report and "`negative`: wrong" in report
