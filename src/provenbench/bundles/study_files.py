@@ -92,8 +92,7 @@ def _uses_to_account_for(entry: Entry) -> list[str]:
     """
     if entry.evidence == "current":
         return list(entry.record.uses)
-    is_saved = entry.evidence == "historical" and "side" in entry.record.about
-    return [use for use in entry.record.uses if is_saved and use.startswith("external:")]
+    return [use for use in entry.record.uses if entry.is_saved and use.startswith("external:")]
 
 
 class StudyFiles:

@@ -39,6 +39,11 @@ class Entry:
     """The reason for its exclusion, if it is excluded."""
 
     @property
+    def is_saved(self) -> bool:
+        """Whether `time`, `bench` or `judge` saved the record, and nobody has excluded it."""
+        return self.evidence == "historical" and "side" in self.record.about
+
+    @property
     def workload(self) -> str:
         return self.record.workload
 

@@ -231,7 +231,7 @@ def contents_from(study: Study, evidence: Evidence, published: Evidence | None =
 
 def _saved_sections(points: Iterable[Point], palette: Palette) -> Iterator[WorkloadSection]:
     """Yield a section for each table that `time`, `bench` or `judge` saved, newest first."""
-    saved = (p for p in points if "side" in p.record.about and p.row.evidence == "historical")
+    saved = (point for point in points if point.entry.is_saved)
     ordered = sorted(saved, key=lambda point: age_order(point.record), reverse=True)
     for number, sides in enumerate(grouped(ordered, lambda p: p.record.session).values()):
         sides.sort(key=lambda side: side.record.about["side"]["position"])
