@@ -289,7 +289,7 @@ class Builder:
 
 def _announce(workload: str, target: str, build: Build, axes: Axes) -> None:
     """Log a build, with the axes that distinguish it from the workload's other builds."""
-    named = names_in(" ".join([*build.command, build.source or "", build.ref or ""]))
+    named = names_in(" ".join(build.texts))
     label = with_short_hashes(case_name({a: value for a, value in axes.items() if a in named}))
     what = f"{workload} ({label})" if label else workload
     logging.getLogger(__name__).info("Building %s for %s", what, target)

@@ -212,7 +212,7 @@ def _python_case(draft: Draft) -> PythonCase:
         case["build"] = PythonBuild(
             folder=str(built.folder),
             python_path=[os.path.normpath(built.folder / name) for name in build.python_path],
-            axes=list(names_in(" ".join([*build.command, build.source or "", build.ref or ""]))),
+            axes=list(names_in(" ".join(build.texts))),
         )
     return case
 

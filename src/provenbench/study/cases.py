@@ -12,6 +12,7 @@ from provenbench.model import placeholders
 from provenbench.model.axes import Axis, Value, as_text, as_typed
 from provenbench.model.errors import Problem, suggest, warn_once
 from provenbench.model.placeholders import names_in
+from provenbench.model.suites import BENCHMARK_AXIS
 from provenbench.study import columns
 from provenbench.study.config import WorkloadEntry
 from provenbench.study.document import Document
@@ -41,6 +42,12 @@ class Case:
     @property
     def name(self) -> str:
         return case_name(self.stated)
+
+    def with_benchmark(self, name: str) -> "Case":
+        """Return the case of one benchmark of the suite that this case runs."""
+        axis = {BENCHMARK_AXIS: name}
+        identity = dict(sorted((self.identity | axis).items()))
+        return Case(axis | self.stated, axis | self.axes, identity, self.implied)
 
     def name_without(self, axis: str | None) -> str:
         return case_name({name: value for name, value in self.stated.items() if name != axis})
@@ -80,7 +87,7 @@ def expand(entry: WorkloadEntry, source: Source, complain: Complain) -> list[Cas
         raise complain(("axes",), f"{count:,} cases, past the limit of {MAX_CASES:,}")
 
     build = entry.build
-    texts = [entry.library, *([*build.command, build.source, build.ref] if build else [])]
+    texts = [entry.library, *(build.texts if build else [])]
     placeholders = {name for text in texts for name in names_in(text or "")}
 
     def read(axis: str, text: str, *place: str | int) -> Value:
@@ -151,8 +158,8 @@ def check_texts(entry: WorkloadEntry, cases: list[Case], root: Path, complain: C
                 except (ValueError, IndexError):
                     why = f"`{value}` cannot be split into words"
                     raise complain(("axes", axis), why) from None
-    if set(placeholders.names_in(entry.cwd or "")) - {"study"}:
-        raise complain(("cwd",), "it is one folder for all cases, and takes only `{study}`")
+    if set(placeholders.names_in(entry.cwd or "")) - {"study", "build"}:
+        raise complain(("cwd",), "it takes only `{study}` and `{build}`")
     files: list[tuple[tuple[str, ...], str | None]]
     files = [(("check", "against"), check.against) for check in entry.check or []]
     files += [(("library",), entry.library), (("cwd",), entry.cwd)]
@@ -172,6 +179,7 @@ def _texts(entry: WorkloadEntry) -> Iterator[_Text]:
     """Yield each text with its config key and the placeholders that it may use besides the axes."""
     yield from ((("command",), word, _RUN_TIME_PLACEHOLDERS) for word in entry.command or [])
     yield from ((("prepare",), word, _RUN_TIME_PLACEHOLDERS) for word in entry.prepare or [])
+    yield ("cwd",), entry.cwd or "", ("study", "build")
     yield ("stdin",), entry.stdin or "", ("study", "build")
     yield ("library",), entry.library or "", ("study", "build")
     yield ("confirm_device",), entry.confirm_device or "", _RUN_TIME_PLACEHOLDERS
@@ -184,8 +192,9 @@ def _texts(entry: WorkloadEntry) -> Iterator[_Text]:
         for word in check.command or []:
             yield ("check", "command"), word, (*_RUN_TIME_PLACEHOLDERS, "stdout")
     if build := entry.build:
-        for word in build.command:
-            yield ("build", "command"), word, ("study", "build", "source", "python")
+        for step, words in (("command", build.command), ("test", build.test)):
+            for word in words:
+                yield ("build", step), word, ("study", "build", "source", "python")
         yield ("build", "source"), build.source or "", ("study",)
         yield ("build", "ref"), build.ref or "", ()
 

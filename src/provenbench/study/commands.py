@@ -165,11 +165,18 @@ class Build(Section):
 
     command: Words = Field(default_factory=list)
     """Without a command, `{build}` is a copy of the source."""
+    test: Words = Field(default_factory=list)
+    """A command that runs after the build. If it fails, the build's cases are `wrong`."""
     source: Text | None = None
     ref: Text | None = None
     timeout: Annotated[float, Field(gt=0, le=1e7)] = 3600.0
     python_path: OneOrMore[Text] = Field(default_factory=lambda: ["src", "."])
-    """The folders of `{build}` that a Python workload imports from, ahead of installed packages."""
+    """The folders of `{build}` that Python imports from, ahead of installed packages."""
+
+    @property
+    def texts(self) -> list[str]:
+        """The texts whose placeholders name the axes that choose a build."""
+        return [*self.command, *self.test, self.source or "", self.ref or ""]
 
     @model_validator(mode="after")
     def _default_source(self) -> Self:

@@ -10,9 +10,12 @@ from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, model_
 from provenbench.model.disturbance import TOLERATED
 from provenbench.model.job import ResolvedProtocol
 from provenbench.model.placeholders import names_in
+from provenbench.model.shell_scripts import marking_scripts
+from provenbench.model.suites import BENCHMARK_AXIS, SUITE_UNITS
 from provenbench.study.commands import Build, Checks, Metrics, Pattern, Sha256, Words
 from provenbench.study.document import Name, OneOrMore, Section, Text, choice, mistake
 from provenbench.study.figures import Figures
+from provenbench.study.scaling import Scaling
 from provenbench.workloads import JUDGING, SHIPPED, declaration_of
 
 
@@ -55,6 +58,8 @@ class Slurm(Section):
     gpus: Annotated[str, Field(pattern=r"^([\w.-]+:)?[1-9]\d*$")] | None = None
     """A count, or `MODEL:COUNT`."""
     account: Text | None = None
+    nodes: Annotated[int, Field(ge=1, le=100_000)] = 1
+    """How many whole nodes each job gets. A workload's `ranks` are spread over them."""
     minutes: Annotated[int, Field(ge=1)] | None = None
     """The time limit of each job, for this target's share of it. Default: the partition's."""
 
@@ -134,7 +139,10 @@ def resolved_protocol(*layers: Protocol) -> ResolvedProtocol:
     return cast(ResolvedProtocol, protocol)
 
 
-_COMMAND_KEYS = "metric", "metrics", "check", "confirm_device", "cwd", "stdin", "prepare", "servers"
+_COMMAND_KEYS = (
+    *("metric", "metrics", "check", "confirm_device", "cwd", "stdin", "prepare", "servers"),
+    *("suite", "ranks"),
+)
 
 
 class WorkloadEntry(Section):
@@ -142,6 +150,12 @@ class WorkloadEntry(Section):
 
     uses: Text | None = None
     command: Words | None = None
+    suite: Annotated[str, choice(*SUITE_UNITS)] | None = None
+    """The library that the command's benchmarks are written with. Each benchmark is a case."""
+    ranks: Text | None = None
+    """How many MPI ranks run the command: a number, or an axis as in `"{ranks}"`."""
+    env: Variables = Field(default_factory=dict)
+    """Environment variables for the workload's processes. Their values may hold axes."""
     cwd: Text | None = None
     """The folder in which a command runs. Default: a new, empty one each time."""
     stdin: Text | None = None
@@ -165,6 +179,7 @@ class WorkloadEntry(Section):
     files: OneOrMore[Text] = Field(default_factory=list)
     protocol: Protocol = Field(default_factory=Protocol)
     figures: Figures = Field(default_factory=list)
+    scaling: Scaling | None = None
 
     @property
     def settings(self) -> dict[str, str]:
@@ -186,7 +201,7 @@ class WorkloadEntry(Section):
             raise mistake("needs either `uses` or `command`")
         if self.metric and self.metrics:
             raise mistake("`metrics` is another spelling of `metric`; keep one", "metrics")
-        if self.command and self.check is None:
+        if self.command and self.check is None and not self.suite:
             raise mistake("a command needs a `check`; `check: none` marks its rows unverified")
         for key in _COMMAND_KEYS:
             if self.uses and key in self.model_fields_set:
@@ -203,10 +218,27 @@ class WorkloadEntry(Section):
         if self.uses in SHIPPED and self.build and "{build}" not in (self.library or ""):
             why = "a shipped workload can use a build only as a `library` in `{build}`"
             raise mistake(why, "build")
-        if self.command and self.build and "python_path" in self.build.model_fields_set:
-            raise mistake("only a Python workload takes this key", "build", "python_path")
+        imports_build = self.uses or self.suite == "pytest-benchmark"
+        if self.build and "python_path" in self.build.model_fields_set and not imports_build:
+            why = "only a Python workload or a pytest-benchmark suite takes this key"
+            raise mistake(why, "build", "python_path")
         if self.command and self.data:
             raise mistake("only a Python workload takes this key; a command has `files`", "data")
+        return self
+
+    @model_validator(mode="after")
+    def _suite_as_it_is(self) -> Self:
+        if not self.suite:
+            return self
+        for key in {"metric", "metrics", "ranks"} & self.model_fields_set:
+            raise mistake("a `suite` starts and times its benchmarks, so it takes no such key", key)
+        for index, case in enumerate(self.cases or []):
+            if BENCHMARK_AXIS in case:
+                raise mistake("narrow a suite under `axes`", "cases", index, BENCHMARK_AXIS)
+        for word, is_script in marking_scripts(self.command or []):
+            if is_script and ("$@" not in word or word == (self.command or [])[-1]):
+                why = "the script must pass on the flags that provenbench adds"
+                raise mistake(f"""{why}, as in `sh -c './bench "$@"' sh`""", "command")
         return self
 
 

@@ -1,8 +1,9 @@
 """Reads a study's config, and checks everything that can be checked before anything runs."""
 
+import fnmatch
 import functools
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from provenbench.files.layout import CONFIG, Results, require_study
 from provenbench.files.shipped import ROOT
 from provenbench.model.errors import Problem, suggest
 from provenbench.model.job import ResolvedProtocol
+from provenbench.model.suites import BENCHMARK_AXIS, SUITE_UNITS
 from provenbench.study import received
 from provenbench.study.cases import (
     COMPARATOR_AXIS,
@@ -47,15 +49,26 @@ class StudyWorkload:
     entry: WorkloadEntry
     source: Source
     cases: list[Case]
+    """Those of a suite lack the axis `benchmark`, whose values only the built suite can list."""
     targets: list[str]
     protocol: ResolvedProtocol
     datasets: dict[str, Dataset]
     problems: Problems | None = None
+    benchmarks: Sequence[str] = ()
+    """The shell patterns that narrow a suite."""
 
     @property
     def metrics(self) -> dict[str, MetricRule]:
+        if self.entry.suite:
+            return {"time": MetricRule(unit=SUITE_UNITS[self.entry.suite])}
         default = {self.source.declaration.metric: MetricRule()}
         return self.entry.metric or self.entry.metrics or default
+
+    def selects(self, benchmark: str) -> bool:
+        """Tell whether a suite's benchmark is one of the workload's."""
+        # A name such as `test_sort[10]` is meant as it is, although it reads as a pattern too.
+        patterns = self.benchmarks or ["*"]
+        return any(benchmark == p or fnmatch.fnmatchcase(benchmark, p) for p in patterns)
 
     @property
     def paths(self) -> list[str]:
@@ -140,6 +153,11 @@ def _workload(
     entry = with_ranges_listed(entry, root, complain)
     if problems := problems_of(entry, root, complain):
         entry = with_problems_listed(entry, problems)
+    benchmarks: list[str] = []
+    if entry.suite:
+        axes = dict(entry.axes)
+        benchmarks = axes.pop(BENCHMARK_AXIS, [])
+        entry = entry.model_copy(update={"axes": axes})
     cases = expand(entry, source, complain)
     if problems:
         try:
@@ -165,9 +183,12 @@ def _workload(
     targets = config.expanded(entry.targets or config.targets)
     needed = (*source.declaration.datasets, *entry.data)
     datasets = {dataset: _dataset(config, dataset, document) for dataset in needed}
-    workload = StudyWorkload(name, entry, source, cases, targets, protocol, datasets, problems)
+    workload = StudyWorkload(
+        name, entry, source, cases, targets, protocol, datasets, problems, benchmarks
+    )
     if entry.figures and not setting:
         values = axis_values(cases) | {"target": targets}
+        values |= {BENCHMARK_AXIS: benchmarks} if entry.suite else {}
         for index, figure in enumerate(entry.figures):
             for key, why in figure_faults(figure, values, list(workload.metrics)):
                 raise complain(("figures", index, key), why)
