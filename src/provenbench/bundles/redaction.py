@@ -18,7 +18,7 @@ from provenbench.provenance.credentials import REDACTED, WORD_BREAK, credentials
 from provenbench.study.commands import words_of
 from provenbench.study.loading import Study
 
-_COMMANDS = ("command", "prepare")
+_COMMANDS = ("command", "prepare", "test")
 _Place = tuple[str, ...]
 _SHARED_FOLDERS = ("/", "/tmp", "/var/tmp", "/usr")
 """Home folders of containers and services. They stay: they name nobody, and scripts need them."""
@@ -164,7 +164,8 @@ def learn_secrets_of_cases(study: Study, redactor: Redactor) -> None:
     """Teach a redactor the credentials among the axes' values, as with `--password {axis}`."""
     for workload in study.workloads.values():
         entry = workload.entry
-        commands = [entry.command, entry.prepare, entry.build.command if entry.build else None]
+        commands = [entry.command, entry.prepare]
+        commands += [entry.build.command, entry.build.test] if entry.build else []
         commands += [check.command for check in entry.check or []]
         for case in workload.cases:
             for words in filter(None, commands):

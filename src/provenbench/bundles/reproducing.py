@@ -243,7 +243,8 @@ def code_to_run(bundle: Bundle, study: Study) -> Iterator[str]:
 def _code_of(workload: StudyWorkload) -> Iterator[str]:
     """List a workload's steps in their order, and the values that its axes put into them."""
     entry, file = workload.entry, workload.source.locator.get("file")
-    steps = [("build", entry.build and entry.build.command), ("prepare", entry.prepare)]
+    steps = [("build", entry.build and entry.build.command)]
+    steps += [("test", entry.build and entry.build.test), ("prepare", entry.prepare)]
     steps += [("command", entry.command), *(("check", c.command) for c in entry.check or [])]
     lines = [f"{step}: {shlex.join(words)}" for step, words in steps if words]
     if entry.uses:

@@ -143,7 +143,8 @@ class StudyFiles:
                 source = revisions.repository_of(entry)
                 listed = revisions.commits_in(self._study.root, source, text)
                 self._revision_index[f"{source}@{text}"] = " ".join(listed)
-            if entry.cwd and is_safe(cwd := os.path.normpath(entry.cwd.replace("{study}", "."))):
+            cwd = os.path.normpath((entry.cwd or "").replace("{study}", "."))
+            if entry.cwd and "{build}" not in cwd and is_safe(cwd):
                 self._keep_folders([cwd])
         if self._revision_index:
             index = {self._redactor.name(key): value for key, value in self._revision_index.items()}

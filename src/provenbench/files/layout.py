@@ -30,7 +30,7 @@ _RESERVED = re.compile(
     | exclusions/[0-9a-f]{16}\.json
     | logs/failed/[0-9a-f]{16}\.log
     | (builds/[0-9a-f]{16} | builds/\.[^/]+ | \.journals | \.made) (/.*)?
-    | \.lock | records/\.private(/.*)? | logs/\.earlier\.json""",
+    | \.lock | records/\.(private|listings)(/.*)? | logs/\.earlier\.json""",
     re.VERBOSE,
 )
 _MANAGED_FOLDERS = ("records", "merged", "exclusions", "logs", "builds", "probes", "tuned")
@@ -146,6 +146,7 @@ class Results:
         # Files that must not leave this copy of the study. They are stored with the records so
         # that a CI cache keeps them.
         self.private = self.records / ".private"
+        self.listings = self.records / ".listings"
         self.salt, self.state_files = self.private / "salt", self.private / "state_files"
 
     def is_generated(self, path: Path) -> bool:

@@ -17,7 +17,7 @@ _GPU_MEAN = ("nv/cold/time/gpu/mean", "Average GPU Time (Cold)")
 _CPU_MEAN = ("nv/cpu_only/time/cpu/mean",)
 
 
-class _ToolJson(BaseModel, allow_inf_nan=False, defer_build=True, coerce_numbers_to_str=True):
+class ToolJson(BaseModel, allow_inf_nan=False, defer_build=True, coerce_numbers_to_str=True):
     """A part of another tool's JSON. Keys that are not declared are ignored."""
 
 
@@ -26,7 +26,7 @@ def _plain_facts(facts: Mapping[str, object]) -> dict[str, str]:
     return {n: str(v) for n, v in facts.items() if isinstance(v, str | int | float) and v != ""}
 
 
-class _GbenchRun(_ToolJson, extra="allow"):
+class _GbenchRun(ToolJson, extra="allow"):
     """A repetition or an aggregate. Its other numbers are mostly the benchmark's counters."""
 
     name: str
@@ -59,7 +59,7 @@ _Kinds = dict[str, list[_GbenchRun]]
 _NO_COUNTERS = {"iterations", "cpu_time", "rms", "cpu_coefficient", "real_coefficient"}
 
 
-class _GbenchFile(_ToolJson):
+class _GbenchFile(ToolJson):
     context: dict[str, object] = {}
     benchmarks: list[_GbenchRun]
 
@@ -135,7 +135,7 @@ def _gbench_result(name: str, kinds: _Kinds) -> ImportedResult:
     return result
 
 
-class _HyperfineResult(_ToolJson):
+class _HyperfineResult(ToolJson):
     command: str
     mean: float | None
     times: list[float] | None = None
@@ -143,7 +143,7 @@ class _HyperfineResult(_ToolJson):
     parameters: dict[str, str] | None = None
 
 
-class _HyperfineFile(_ToolJson):
+class _HyperfineFile(ToolJson):
     results: list[_HyperfineResult]
 
 
@@ -166,19 +166,19 @@ def _listed(given: object) -> object:
     return [{**item, "name": n} if isinstance(item, dict) else item for n, item in given.items()]
 
 
-class _NvbenchValue(_ToolJson):
+class _NvbenchValue(ToolJson):
     name: str = ""
     value: str = ""
 
 
-class _NvbenchSummary(_ToolJson):
+class _NvbenchSummary(ToolJson):
     tag: str = ""
     name: str = ""
     value: _NvbenchValue | None = None
     data: list[_NvbenchValue] = Field(default_factory=list)
 
 
-class _NvbenchState(_ToolJson):
+class _NvbenchState(ToolJson):
     device: int | None = None
     axis_values: Annotated[list[_NvbenchValue], BeforeValidator(_listed)] = Field(
         default_factory=list
@@ -190,12 +190,12 @@ class _NvbenchState(_ToolJson):
     skip_reason: str = "no reason was given"
 
 
-class _NvbenchBenchmark(_ToolJson):
+class _NvbenchBenchmark(ToolJson):
     name: str
     states: Annotated[list[_NvbenchState], BeforeValidator(_listed)]
 
 
-class _NvbenchFile(_ToolJson):
+class _NvbenchFile(ToolJson):
     devices: list[dict[str, object]]
     benchmarks: list[_NvbenchBenchmark]
 
@@ -233,20 +233,20 @@ def _nvbench_value(state: _NvbenchState, names: tuple[str, ...]) -> float | None
     return None
 
 
-class _PytestStatistics(_ToolJson):
+class _PytestStatistics(ToolJson):
     mean: float
     median: float | None = None
     min: float | None = None
     data: list[float] | None = None
 
 
-class _PytestBenchmark(_ToolJson):
+class _PytestBenchmark(ToolJson):
     fullname: str
     params: dict[str, object] | None = None
     stats: _PytestStatistics | None
 
 
-class _PytestFile(_ToolJson):
+class _PytestFile(ToolJson):
     machine_info: dict[str, object]
     datetime: str | None = None
     benchmarks: list[_PytestBenchmark]

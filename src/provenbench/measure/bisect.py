@@ -18,6 +18,7 @@ from provenbench.measure.sides import Side, SideRunner, side_of
 from provenbench.model.errors import Problem, raise_if_disk_was_full, suggest
 from provenbench.model.medians import is_part
 from provenbench.model.numerals import rounded
+from provenbench.model.suites import BENCHMARK_AXIS
 from provenbench.records.record import FAILURES, WITH_FIGURES
 from provenbench.report.text.wording import span
 from provenbench.study import revisions
@@ -224,8 +225,10 @@ class Bisection:
             return side.where(answer.case or "", answer.workload, answer.target)
         if self.case is None:
             return side
-        names = [c.name_without(self.axis) for w in side.study.workloads.values() for c in w.cases]
-        if self.case not in names:
+        if not side.where(self.case).study.workloads:
+            workloads = side.study.workloads.values()
+            names = [case.name_without(self.axis) for w in workloads for case in w.cases]
+            names += [f"{BENCHMARK_AXIS}={self.case}" for w in workloads if w.entry.suite]
             raise Problem(f"--case: no such case `{self.case}`; {suggest(self.case, names)}")
         return side.where(self.case)
 

@@ -61,6 +61,7 @@ class Built:
     """The source's files that the build touched, relative to `folder`. None if that is unknown."""
     written_outside: dict[str, int] = field(default_factory=dict)
     """The files that the build wrote outside its folder, each with its modification time."""
+    test_failure: Failure | None = None
 
     @property
     def details(self) -> dict[str, Value]:
@@ -168,7 +169,7 @@ class Builder:
         if not (build := self.workload.entry.build):
             return None
         words = [fill(word, axes) for word in build.command]
-        request = repr((words, source_of(build, axes)))
+        request = repr((words, [fill(word, axes) for word in build.test], source_of(build, axes)))
         if request not in self._built:
             self._built[request] = self._cached_or_new(axes, words)
         return self._built[request]
@@ -179,6 +180,8 @@ class Builder:
         declared = self._versions().read(build_uses(entry.build, axes, root))
         files = [path_digest(root / name) for name in entry.files]
         inputs = [str(root), self._conditions, words, declared, files]
+        if test := [fill(word, axes) for word in entry.build.test]:
+            inputs += [test, self._test_python_path(Path())]
         name = digest([METHOD, CHECKOUT_VERSION, *inputs])[:16]
         build_folder = BuildFolder(self.study.results.builds / name)
         if cached := self._load_cached(build_folder):
@@ -189,13 +192,14 @@ class Builder:
             _announce(self.workload.name, self.target, entry.build, axes)
             try:
                 built = self._build(axes, words, declared, build_folder)
-                if built.failure:  # if the disk filled up, the commit is not to blame
-                    raise_if_disk_was_full(built.failure["reason"] + built.failure.get("log", ""))
+                if failure := built.failure or built.test_failure:
+                    # If the disk filled up, the commit is not to blame.
+                    raise_if_disk_was_full(failure["reason"] + failure.get("log", ""))
                 require_room(build_folder.path)  # a build may have ignored a write that failed
             except (Problem, OSError):
                 build_folder.remove()
                 raise
-            if not built.failure:
+            if not failure:
                 stored = {name: v for name, v in asdict(built).items() if name != "folder"}
                 write_whole(build_folder.stamp, json.dumps(stored))
                 if self.redone:
@@ -214,6 +218,11 @@ class Builder:
             if is_intact and self._versions().read(cached.uses) == cached.uses:
                 return cached
         return None
+
+    def _test_python_path(self, folder: Path) -> list[str]:
+        entry = self.workload.entry
+        names = entry.build.python_path if entry.build and entry.imports_build else []
+        return [os.path.normpath(folder / name) for name in names]
 
     def _versions(self) -> Versions:
         return Versions(self.study.root, self.facts.software)
@@ -247,13 +256,18 @@ class Builder:
             if description.depth:
                 summary["depth"] = description.depth
         folder = build_folder.working_folder
-        if not build.command:
+        if not (build.command or build.test):
             return Built(folder, declared, summary, [], touched=[])
         python = "python3" if self._conditions["lock"] else sys.executable
         values = {"python": python, **axes, "study": root, "build": folder, "source": folder}
-        words = program_words(build.command, values, str(folder if source else root))
+        home = str(folder if source else root)
         job = BuildJob(
-            words=words, folder=str(folder), timeout_s=build.timeout, observed=not earlier
+            words=build.command and program_words(build.command, values, home),
+            test=build.test and program_words(build.test, values, home),
+            test_python_path=self._test_python_path(folder),
+            folder=str(folder),
+            timeout_s=build.timeout,
+            observed=not earlier,
         )
         job["own_build"] = own_build(root, self.workload, axes, folder, {})
         ended, seen = self._run(job, top)
@@ -261,12 +275,15 @@ class Builder:
             seen = replace(earlier, gaps=[_UNOBSERVED])
         elif ended["interfered"]:
             return self._build(axes, command, declared, build_folder, seen)
-        uses = self._versions().read(seen.uses_if(failed=bool(ended["failure"])))
+        failure, test_failure = ended["failure"], ended["test_failure"]
+        uses = self._versions().read(seen.uses_if(failed=bool(failure or test_failure)))
         summary["compilers"], summary["made_by"] = ended["compilers"], ended["made_by"]
         gaps = [f"in its build, {gap}" for gap in seen.gaps]
         touched = None if gaps else sorted(seen.in_build)
         outside = modification_times(seen.outputs)
-        return Built(folder, uses | declared, summary, gaps, ended["failure"], touched, outside)
+        return Built(
+            folder, uses | declared, summary, gaps, failure, touched, outside, test_failure
+        )
 
     def _run(self, job: BuildJob, checkout: Path) -> tuple[BuildEnded, Observation]:
         """Run a build's command in the target's environment, where it may write in `checkout`."""

@@ -6,6 +6,7 @@ worker's folders, may lead the caller to a file that the worker could not reach 
 
 import contextlib
 import os
+import shutil
 from collections.abc import Generator, Iterator, Sequence
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from provenbench.model.errors import MachineFault
 from provenbench.model.events import CommandRan, Event
 from provenbench.model.job import CommandJob
 from provenbench.model.placeholders import fill
+from provenbench.model.suites import REPORT
 from provenbench.study import received
 
 
@@ -111,6 +113,13 @@ class ConfinedEvents:
                     link(name, self._scratch)
                     if not (ours / name).exists():
                         (ours / name).touch()
+                for path in (theirs / REPORT).rglob("*.json"):  # too many to hold open together
+                    with self._scratch.held(path) as held:
+                        if held and held.is_file():
+                            (copy := ours / path.relative_to(theirs)).parent.mkdir(
+                                0o700, True, True
+                            )
+                            shutil.copyfile(held, copy)
                 for name in (Path(fill(text, values)) for text in job["checked_files"]):
                     if not name.is_absolute() and ".." not in name.parts:
                         link("scratch" / name, self._visible)

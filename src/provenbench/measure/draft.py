@@ -1,6 +1,8 @@
 """A case while it is being measured, and the record that it becomes."""
 
+import collections
 import copy
+import functools
 import os
 import secrets
 import statistics
@@ -50,6 +52,20 @@ def new_session() -> str:
     return secrets.token_hex(8)
 
 
+@dataclass(frozen=True)
+class Listed:
+    """The benchmarks that a built suite has."""
+
+    names: dict[str, str]
+    """The suite's name for each, by its value on the axis. Only repeated names differ from that."""
+    start_s: float
+    """How long the suite takes with no benchmark to run."""
+
+    @functools.cached_property
+    def counts(self) -> collections.Counter[str]:
+        return collections.Counter(self.names.values())
+
+
 @dataclass(eq=False)
 class Draft:
     """A case's record while its processes are still being measured."""
@@ -79,6 +95,9 @@ class Draft:
     side: Side | None = None
     unverified: str | None = None
     """Why the checks that the case passed do not vouch for it."""
+    listed: Listed | None = None
+    suite: "Draft | None" = None
+    """For a benchmark: the draft of its whole suite, which runs the processes and is not stored."""
     _seen: stacks.Stack = field(default_factory=lambda: stacks.Stack({}, {}))
     _columns: dict[str, list[float]] = field(default_factory=dict)
 
@@ -168,6 +187,25 @@ class Draft:
         self.named_device = {"event": "device", "device": device, "driver": driver}
         self.planned = self.planned.under({"device": device, "driver": driver})
 
+    def name_gpu(self, device: str, driver: str | None) -> None:
+        """Enter the GPU that a suite says it ran on, with the target's driver if that is known."""
+        probed = self.facts.device
+        known = probed["driver"] if probed and probed["name"] == device else "unknown"
+        self.named_device = {"event": "device", "device": device, "driver": driver or known}
+
+    def take_from_suite(self, method: str) -> None:
+        """Complete a benchmark's case with what its suite's processes have shown."""
+        suite, build = self.suite, self.workload.entry.build
+        assert suite
+        self.failure = self.failure or suite.failure
+        self.uses, self._seen = dict(suite.uses), suite._seen
+        details = dict(suite.about.get("details", {}))
+        if self.named_device:
+            details.pop("device", None)
+        if build and build.test and not self.failure:
+            details["checked_by"] = "the build's test"
+        self.about = {**suite.about, "details": details, "method": method}
+
     def add_use(self, use: str, version: str | None) -> None:
         if self.uses.setdefault(use, version) != version:
             self.changed_uses.add(use)
@@ -185,9 +223,9 @@ class Draft:
     def record(self) -> Record:
         planned, facts, failure = self.planned, self.facts, self.failure
         assert planned.basis
-        status: Status = (
-            "unverified" if self.unverified or self.workload.entry.check == [] else "ok"
-        )
+        status: Status = "ok" if self.workload.entry.is_checked else "unverified"
+        if self.unverified:
+            status = "unverified"
         if failure:  # earlier processes would be times of something that does not work
             status, self.warmup, self.processes = failure["status"], None, []
             self.about.pop("columns", None)
@@ -255,7 +293,7 @@ class Draft:
         }
 
     def _method(self, rule: MetricRule) -> str:
-        if not self.workload.entry.command:
+        if self.suite or not self.workload.entry.command:
             return self.about.get("method", "synchronised wall time of a call")
         if rule.measure == "instructions":
             counter = self.about.get("details", {}).get("counted_by")

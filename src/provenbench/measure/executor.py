@@ -16,6 +16,7 @@ from provenbench.measure.draft import Draft
 from provenbench.measure.engine import WARM_UP, Round
 from provenbench.measure.group import Errand, Group
 from provenbench.measure.pace import Pace
+from provenbench.measure.suites.batches import SuiteRunner
 from provenbench.model.errors import Problem
 from provenbench.model.events import Paused
 from provenbench.model.measurement import Outcome
@@ -53,19 +54,22 @@ class InEnvironments(contextlib.ExitStack):
     ) -> None:
         super().__init__()
         self._cases, self._errand, self._on_fault = cases, errand, on_fault
+        self._runners = list(dict.fromkeys(case.suite or case for case in cases))
+        """The drafts that have processes: the cases, or their whole suites."""
         self._workers = {case.planned.target: contextlib.ExitStack() for case in cases}
         for target in self._workers:
             self.callback(self._end_workers, target)
         self._groups: dict[Draft, Group] = {}
-        self._sensors = {case: Sensors(case.facts.device) for case in cases}
+        self._sensors = {runner: Sensors(runner.facts.device) for runner in self._runners}
+        self._suites = SuiteRunner()
         self._control, self._round_ids = _Control(), itertools.count()
         self._busy_cards: set[str] = set()
 
     def group_of(self, case: Draft) -> Group:
         """Return the group of a case's workload and target. Its supervisor starts when needed."""
-        if case not in self._groups:
+        if (case := case.suite or case) not in self._groups:
             place = case.planned.target, case.planned.workload
-            cases = [c for c in self._cases if (c.planned.target, c.planned.workload) == place]
+            cases = [c for c in self._runners if (c.planned.target, c.planned.workload) == place]
             self._groups |= dict.fromkeys(
                 cases, Group(cases, self._workers[place[0]], self._errand)
             )
@@ -77,6 +81,9 @@ class InEnvironments(contextlib.ExitStack):
             import_pandas_meanwhile().join()  # nothing may run beside a process that counts
         elif is_paired:
             import_pandas_meanwhile()
+        if round_.cases[0].workload.entry.suite:
+            yield from self._in_batches(round_)
+            return
         if round_.pace:
             outcomes = self._in_turns(round_.cases, round_id, round_.pace)
             self._add(outcomes, round_.number, None)
@@ -97,9 +104,29 @@ class InEnvironments(contextlib.ExitStack):
                 yield case
 
     def finish(self, case: Draft) -> None:
-        if not case.is_abandoned:
-            with self._isolated(case.planned.target):
+        if case.is_abandoned:
+            return
+        with self._isolated(case.planned.target):
+            if case.suite:
+                self._suites.finish(self.group_of(case), case)
+            elif not case.workload.entry.suite:  # a suite that failed to list is finished already
                 self.group_of(case).finish(case)
+
+    def _in_batches(self, round_: Round) -> Iterator[Draft]:
+        """Run a round of one suite's benchmarks."""
+        yield from [case for case in round_.cases if case.failure]
+        places = {case: place for place, case in enumerate(round_.cases)}
+        for batch in self._suites.batches(round_):
+            control_ms = None if round_.cases[0].protocol.get("paired") else self._control.time_ms()
+            for cases in (side for side in batch.sides if not side[0].is_abandoned):
+                with self._isolated(cases[0].planned.target):
+                    self._sensors[cases[0].suite or cases[0]].begin()
+                    outcomes = self._suites.run(self.group_of(cases[0]), cases, batch)
+                    for case, outcome in outcomes.items():
+                        case.failure = None if outcome["status"] == "ok" else outcome
+                    self._add(outcomes, round_.number, control_ms)
+            ran = sorted(itertools.chain(*batch.sides), key=places.__getitem__)
+            yield from (case for case in ran if not case.is_abandoned)
 
     @contextlib.contextmanager
     def _isolated(self, target: str) -> Iterator[None]:
@@ -158,6 +185,7 @@ class InEnvironments(contextlib.ExitStack):
         # A card that was busy after the previous process may have been busy during these too.
         busy_before, busy_now = self._busy_cards & cards, set(filter(is_in_use, cards))
         self._busy_cards = self._busy_cards - cards | busy_now
+        reading_of = functools.cache(lambda runner: self._sensors[runner].end())
         for case, outcome in outcomes.items():
             if outcome["status"] == "ok":
                 measurement = outcome["measurement"]
@@ -165,14 +193,15 @@ class InEnvironments(contextlib.ExitStack):
                     measurement["lost"]["gpu"] = 1.0
                 process = case.add(measurement, number)
                 process.control_ms = control_ms
-                process.gpu = None if case.on_cpu else self._sensors[case].end()
+                process.gpu = None if case.on_cpu else reading_of(case.suite or case)
 
 
 def _card_to_watch(case: Draft) -> str | None:
     """Return the PCI address of the card on which other work would disturb a case."""
     entry, device = case.workload.entry, case.facts.device
     is_guess = entry.command and isinstance(case.target, ThisMachine) and not entry.confirm_device
-    is_watched = case.protocol["disturbance"] < 1 and not is_guess and not case.on_cpu
+    is_known = case.named_device or not is_guess
+    is_watched = case.protocol["disturbance"] < 1 and is_known and not case.on_cpu
     return device["pci"] if device and is_watched else None
 
 

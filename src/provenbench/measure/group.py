@@ -4,7 +4,7 @@ import contextlib
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple, TypeVar
 
 from provenbench.environments.datasets import folder_of
 from provenbench.environments.gpus import nvidia
@@ -13,12 +13,14 @@ from provenbench.measure.builds import Built, own_build
 from provenbench.measure.commands.group import CommandGroup
 from provenbench.measure.draft import Draft
 from provenbench.measure.launch import launch
+from provenbench.measure.suites.harness import Output
 from provenbench.measure.uses import GroupUses
 from provenbench.model.errors import MachineFault
 from provenbench.model.events import Ended, Event, Paused
-from provenbench.model.job import GroupJob, Job, PythonBuild, PythonCase, PythonJob
-from provenbench.model.measurement import Failure
+from provenbench.model.job import GroupJob, Job, PythonBuild, PythonCase, PythonJob, Start
+from provenbench.model.measurement import Description, Failure, Outcome
 from provenbench.model.placeholders import fill, names_in
+from provenbench.model.suites import REPORT, Invocation
 from provenbench.provenance import key, unpinned
 from provenbench.provenance.credentials import scrubbed
 from provenbench.provenance.machine import machine_facts
@@ -29,6 +31,15 @@ from provenbench.worker.discovery import selection
 
 Errand = Literal["list candidates", "time candidates", "hash output"]
 """A step of `tune` or of `time --same-output`, whose records are not stored."""
+_Scrubbed = TypeVar("_Scrubbed", Description, Failure)
+
+
+class SuiteRun(NamedTuple):
+    """One process of a suite. It has an output and a time only if it passed."""
+
+    outcome: Outcome
+    output: Output
+    wall_s: float
 
 
 class Group:
@@ -42,9 +53,12 @@ class Group:
         self._indices = {case: index for index, case in enumerate(cases)}
         self._errand = errand
         self._started: set[Draft] = set()
+        self._observing: set[Draft] = set()
         workloads = {id(case.workload): case.workload for case in cases}.values()
         paths = [path for workload in workloads for path in _readable_paths(first.study, workload)]
-        self._command = None
+        self._command, self._target, writable = None, first.target, []
+        self._invocation: Invocation | None = None
+        self._suite_output = Output("", {}), 0.0
         job: Job
         if first.workload.entry.command:
             stated = [(case.planned.case.stated, case.built) for case in cases]
@@ -52,12 +66,14 @@ class Group:
             self._command.hashes_output = errand == "hash output"
             job = self._command.job(_group_job(first), first.target.env)
             paths += self._command.paths
+            writable = self._command.writable
         else:
             job = _python_job(cases)
             job["observed"] &= not errand
             job["listing_candidates"] = errand == "list candidates"
         place = first.study, first.planned.target, first.facts.machine
-        self._worker = stack.enter_context(launch("supervision.supervisor", job, *place, paths))
+        worker = launch("supervision.supervisor", job, *place, paths, writable)
+        self._worker = stack.enter_context(worker)
         self._uses = GroupUses(cases, self._command, self._worker.launch)
         self._places = {first.study.root: "{study}", self._worker.launch.scratch: "{scratch}"}
         self._places |= {case.built.folder: "{build}" for case in cases if case.built}
@@ -65,18 +81,34 @@ class Group:
     def start(
         self, case: Draft, round_id: int, cpu: int | None, *, takes_turns: bool, shares_server: bool
     ) -> None:
-        self._worker.give(
-            {
-                "order": "start",
-                "case": self._indices[case],
-                "round": round_id,
-                "is_first": case not in self._started,
-                "takes_turns": takes_turns,
-                "shares_server": shares_server,
-                "cpu": cpu,
-            }
-        )
-        self._started.add(case)
+        order: Start = {
+            "order": "start",
+            "case": self._indices[case],
+            "round": round_id,
+            "is_first": case not in self._started,
+            "takes_turns": takes_turns,
+            "shares_server": shares_server,
+            "cpu": cpu,
+        }
+        if self._invocation:
+            order["invocation"] = self._invocation
+        self._worker.give(order)
+        if order["is_first"]:
+            self._started.add(case)
+            self._observing.add(case)
+
+    def run_suite(
+        self, suite: Draft, invocation: Invocation, *, is_observed: bool, cpu: int | None = None
+    ) -> SuiteRun:
+        """Run one process of a suite. A failure is left to the benchmarks of that process."""
+        if is_observed:
+            self._started.discard(suite)
+        self._invocation, self._suite_output = invocation, (Output("", {}), 0.0)
+        self.start(suite, 0, cpu, takes_turns=False, shares_server=False)
+        reply = self.proceed(suite, cpu, is_last_turn=True)
+        assert reply["event"] == "ended"
+        suite.failure = None
+        return SuiteRun(reply["outcome"], *self._suite_output)
 
     def proceed(self, case: Draft, cpu: int | None, *, is_last_turn: bool) -> Paused | Ended:
         """Let a case's process run until it pauses or ends."""
@@ -88,7 +120,8 @@ class Group:
             if event["event"] == "paused":
                 return event
         assert event["event"] == "ended"
-        is_first, outcome = not case.warmup and not case.processes, event["outcome"]
+        is_first, outcome = case in self._observing, event["outcome"]
+        self._observing.discard(case)
         if outcome["status"] != "ok":
             outcome = _blamed_on_driver(case, outcome)
         if is_first and outcome["status"] != "skipped":
@@ -106,7 +139,8 @@ class Group:
         return unpinned.refusal(*place, self._uses.accesses(self._indices[case]), made=made)
 
     def uses_so_far(self, case: Draft) -> dict[str, str | None]:
-        return case.uses | dict(self._uses.declared(self._indices[case]))
+        runner = case.suite or case
+        return runner.uses | dict(self._uses.declared(self._indices[runner]))
 
     def finish(self, case: Draft) -> None:
         """Complete a case's uses and description, and take local paths and secrets out of them."""
@@ -121,8 +155,12 @@ class Group:
         case.failure = case.failure or self._refusal(case)
         self._uses.complete(index)
         _require_unchanged(case)
-        case.about = scrubbed(case.about, self._places, case.target.env)
-        case.failure = case.failure and scrubbed(case.failure, self._places, case.target.env)
+        case.about = self.scrubbed(case.about)
+        case.failure = case.failure and self.scrubbed(case.failure)
+
+    def scrubbed(self, found: _Scrubbed) -> _Scrubbed:
+        clean: _Scrubbed = scrubbed(found, self._places, self._target.env)
+        return clean
 
     def _next_event(self, case: Draft) -> Event:
         """Return the worker's next event, after adding what it says to the case."""
@@ -143,7 +181,12 @@ class Group:
         elif event["event"] == "candidates":
             case.tunable = event["candidates"]
         elif event["event"] == "ran" and self._command:
-            self._worker.give({"order": "checked", "outcome": self._command.check(index, event)})
+            is_listing = bool(self._invocation and self._invocation.get("is_listing"))
+            outcome = self._command.check(index, event, is_listing=is_listing)
+            if self._invocation and event["result"]["status"] == "ok":
+                folder, wall_s = Path(event["folder"]), event["result"]["wall_ms"] / 1e3
+                self._suite_output = Output.read(folder / "stdout", folder / REPORT), wall_s
+            self._worker.give({"order": "checked", "outcome": outcome})
         return event
 
 
@@ -199,7 +242,7 @@ def _python_case(draft: Draft) -> PythonCase:
     source, build = workload.source, workload.entry.build
     case: PythonCase = {
         "values": {a: v for a, v in stated.items() if a in source.axes or source.open},
-        "build_failure": built.failure if built else None,
+        "build_failure": (built.failure or built.test_failure) if built else None,
         "tuned": planned.tuned,
         "library": _library(study, workload, stated, built),
     }

@@ -1,6 +1,7 @@
 """The stopping policy of comparisons: measure pairs until each verdict is settled."""
 
 import collections
+import functools
 import logging
 import math
 import random
@@ -37,6 +38,9 @@ _WARM_UP_SHARE, _LEAST_SHARE = 0.5, 0.1
 _SEEKING_SHARE = 5
 """The multiple of `seconds` for which a process may go on, to meet a rare slow call."""
 _SLOW_CALLS_RATIO = 1.15
+_SUSPECTED_FACTOR = 5
+"""A benchmark that looks worse gets up to this multiple of the pairs that an alarm needs, even
+after the default budget. Among hundreds, noise alone would make some look so, and fail a check."""
 
 
 def in_pairs(study: Study, *, stops_early: bool = True) -> Study:
@@ -67,6 +71,19 @@ class Question:
     """The size of the smallest ratio so far, as a logarithm. A large ratio needs less precision."""
     can_alarm: bool = False
     """Whether the case has had the pairs that an alarm needs."""
+    is_suspected: bool = False
+    """Whether a candidate's time is estimated to be longer by more than the threshold."""
+
+    @functools.cached_property
+    def suite(self) -> str | None:
+        """The name of the workload, if that is a suite."""
+        workload = next(iter(self.sides.values())).workload
+        return workload.name if workload.entry.suite else None
+
+    @property
+    def lot(self) -> Hashable:
+        """A key that is equal for questions that share their rounds: the benchmarks of a suite."""
+        return self.suite or self
 
     @classmethod
     def among(cls, cases: Sequence[Draft], *, warms_up: bool = True) -> "Question":
@@ -123,32 +140,48 @@ class UntilSettled:
         while waiting and not budget.has_cut_short:
             # Under a limit, no case gets extra pairs while another could not raise an alarm.
             question = min(waiting, key=lambda q: (budget.is_limit and q.can_alarm, q.spent_s))
-            is_hurried = question.can_alarm and question.rounds > self.unhurried_pairs
-            if (budget.is_limit or is_hurried) and question.last_s > budget.left_s:
-                waiting.remove(question)
-                continue
-            yield from self._round(question)
-            if not self._is_open(question):
-                waiting.remove(question)
+            lot = [q for q in waiting if q.lot == question.lot] if question.suite else [question]
+            if affordable := self._affordable(lot):
+                yield from self._round(affordable)
+            closed = {*lot} - {*filter(self._is_open, affordable)}
+            waiting = [q for q in waiting if q not in closed]
         if budget.has_cut_short:
             _log.info("--seconds ran out during a pair, which is left out.")
         for question in self.questions:
             _keep_same_rounds(question.passing)
 
+    def _affordable(self, lot: Sequence[Question]) -> list[Question]:
+        """Choose the questions of a lot that get another pair, those most in need first."""
+        chosen, left_s = [], self.budget.left_s
+        for question in sorted(lot, key=lambda q: (q.can_alarm, not q.is_suspected)):
+            unhurried = self.unhurried_pairs
+            if question.suite and question.is_suspected:
+                unhurried = _SUSPECTED_FACTOR * pairs_for_alarm(self._comparisons)
+            is_hurried = question.can_alarm and question.rounds > unhurried
+            if question.last_s <= left_s or not (self.budget.is_limit or is_hurried):
+                chosen.append(question)
+                left_s -= question.last_s
+        return chosen
+
     def _first_pairs(self) -> Iterator[Round]:
         """Give each case its warm-up and one pair, in random order so that a few stand for all."""
         count, costs_s, budget = len(self.questions), list[float](), self.budget
         pairs = pairs_for_alarm(_comparisons_in(self.questions))
+        lots = collections.defaultdict(list)
         for question in random.sample(self.questions, count):
-            while question.rounds < 2 and question.passing and not budget.has_cut_short:
-                yield from self._round(question, trial=True)
+            lots[question.lot].append(question)
+        for lot in lots.values():
+            while due := [
+                q for q in lot if q.rounds < 2 and q.passing and not budget.has_cut_short
+            ]:
+                yield from self._round(due, trial=True)
             if budget.has_cut_short:
-                warm_up_s = question.spent_s
+                warm_up_s = sum(question.spent_s for question in lot)
                 least_s = max(warm_up_s + budget.last_s, 2 * (warm_up_s or budget.last_s))
-                is_slowest = least_s > max(costs_s, default=0)
-                costs_s += [least_s] if is_slowest else []
+                is_slowest = least_s / len(lot) > max(costs_s, default=0)
+                costs_s += [least_s / len(lot)] * len(lot) if is_slowest else []
                 budget.refuse(costs_s, count, pairs, is_known=bool(warm_up_s) or not is_slowest)
-            costs_s.append(question.spent_s)
+            costs_s += [question.spent_s for question in lot]
             if budget.is_too_short(costs_s, count):
                 budget.refuse(costs_s, count, pairs, is_known=True)
 
@@ -169,9 +202,11 @@ class UntilSettled:
                 "; --seconds allows fewer" if budget.is_limit else "",
             )
 
-    def _round(self, question: Question, *, trial: bool = False) -> Iterator[Round]:
-        cases, pace = question.passing, None
-        if self.takes_turns:
+    def _round(self, lot: Sequence[Question], *, trial: bool = False) -> Iterator[Round]:
+        """Give a pair to some questions of one lot. All have had the same number of rounds."""
+        question, pace = lot[0], None
+        cases = [case for question in lot for case in question.passing]
+        if self.takes_turns and not question.suite:
             resolution = max(math.log1p(self.threshold), question.difference)
             seconds = cases[0].protocol["seconds"]
             seeking_s = _SEEKING_SHARE * seconds
@@ -189,8 +224,9 @@ class UntilSettled:
             for case in cases:
                 case.processes = [p for p in case.processes if p.round != question.rounds]
             return
-        question.rounds, question.last_s = question.rounds + 1, self.budget.last_s
-        question.spent_s += question.last_s
+        for question in lot:
+            question.rounds, question.last_s = question.rounds + 1, self.budget.last_s / len(lot)
+            question.spent_s += question.last_s
 
     def _is_open(self, question: Question) -> bool:
         """Look at a case's pairs so far, and tell whether more pairs are wanted."""
@@ -205,6 +241,8 @@ class UntilSettled:
         compared = question.compared()
         estimates = [e for a, b in compared for e in self._estimates(a, b, clock)] or [None]
         question.difference = min((abs(e.log_ratio) for e in estimates if e), default=0)
+        limit = math.log1p(self.threshold)
+        question.is_suspected = any(e.log_ratio > limit for e in estimates if e)
         # Where other work takes nearly all of the time, no number of pairs gives an interval.
         has_most = pairs >= pairs_for_alarm(self._comparisons, disturbed=True)
         has_median = pairs >= question.passing[0].protocol["processes"]["min"]

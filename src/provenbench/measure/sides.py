@@ -39,10 +39,9 @@ class Side:
     def where(self, case: str, workload: str | None = None, target: str | None = None) -> "Side":
         """Narrow it to a case, named without its axis, and perhaps to a workload and a target."""
         workloads = {
-            name: replace(own, cases=cases, targets=[target] if target else own.targets)
-            for name, own in self.study.workloads.items()
-            if workload in (None, name)
-            and (cases := [c for c in own.cases if c.name_without(self.axis) == case])
+            name: replace(narrowed, targets=[target] if target else narrowed.targets)
+            for name, whole in self.study.workloads.items()
+            if workload in (None, name) and (narrowed := whole.with_case(case, self.axis))
         }
         return replace(self, study=replace(self.study, workloads=workloads))
 

@@ -7,6 +7,7 @@ from provenbench.environments import datasets
 from provenbench.files.disk import machine_lock
 from provenbench.measure.builds import Builder
 from provenbench.measure.draft import Draft
+from provenbench.measure.suites.listing import benchmark_drafts
 from provenbench.model.errors import Problem
 from provenbench.provenance.probe import Probe, probe_target, store_probe
 from provenbench.records.planned import planned_cases
@@ -30,10 +31,9 @@ class Targets:
                     build = Builder(study, target, workload, facts).built
                     cases = planned_cases(study, target, workload, probe, finds_records=False)
                     with machine_lock(timed=False):
-                        drafts += [
-                            Draft(study, facts, planned, session, build(planned.case.stated))
-                            for planned in cases
-                        ]
+                        for planned in cases:
+                            case = Draft(study, facts, planned, session, build(planned.case.stated))
+                            drafts += benchmark_drafts(case) if workload.entry.suite else [case]
         return drafts
 
     def probe(self, study: Study, target: str) -> Probe:

@@ -147,6 +147,7 @@ class Fault(TypedDict):
 class BuildEnded(TypedDict):
     event: Literal["built"]
     failure: Failure | None
+    test_failure: Failure | None
     interfered: bool  # whether being observed may have changed it, so that it must be redone
     compilers: list[Compiler]
     made_by: Named

@@ -8,6 +8,7 @@ from provenbench.model.axes import Value
 from provenbench.model.facts import DeviceIdentity
 from provenbench.model.judging import Task
 from provenbench.model.measurement import Counter, Failure, Outcome
+from provenbench.model.suites import Invocation
 
 Parameters = dict[str, object]
 """Values for a workload's tunable attributes, by name."""
@@ -91,7 +92,7 @@ class CommandJob(GroupJob):
     kind: Literal["command"]
     cases: list[JobCase]
     command: list[str]
-    cwd: str | None  # an absolute path, in place of a new scratch folder
+    cwd: str | None  # an absolute path, with placeholders, in place of a new scratch folder
     stdin: str | None
     prepare: list[str] | None
     locale: dict[str, str]  # the locale variables that the target's `env` sets
@@ -104,7 +105,9 @@ class CommandJob(GroupJob):
 
 
 class BuildJob(TypedDict):
-    words: list[str]
+    words: list[str]  # empty if the build only copies its source
+    test: list[str]
+    test_python_path: list[str]
     folder: str
     timeout_s: float
     observed: bool  # whether its system calls are observed
@@ -124,6 +127,7 @@ class Start(TypedDict):
     takes_turns: bool
     shares_server: bool  # whether the process may be forked from an earlier round's fork server
     cpu: int | None  # which of the usable CPUs to start on, modulo their number
+    invocation: NotRequired[Invocation]  # of a suite, in place of the job's command
 
 
 class Proceed(TypedDict):

@@ -93,8 +93,12 @@ def _source_conditions(workload: StudyWorkload) -> Conditions:
         conditions |= {"library": entry.library, **_build_conditions(entry)}
     elif entry.build:
         conditions |= _build_conditions(entry)
-        conditions["build python path"] = ":".join(entry.build.python_path)
+        conditions["build python path"] = _python_path(entry)
     return conditions
+
+
+def _python_path(entry: WorkloadEntry) -> str:
+    return ":".join(entry.build.python_path if entry.build else ())
 
 
 def _command_conditions(workload: StudyWorkload) -> Conditions:
@@ -104,6 +108,8 @@ def _command_conditions(workload: StudyWorkload) -> Conditions:
         "command": shlex.join(entry.command or []),
         **({"cwd": entry.cwd} if entry.cwd else {}),
         **({"servers": True} if entry.servers else {}),
+        **({"suite": entry.suite} if entry.suite else {}),
+        **({"suite python path": _python_path(entry)} if entry.imports_build else {}),
         "stdin": entry.stdin,
         "prepare": shlex.join(entry.prepare) if entry.prepare else None,
         "metric": digest(metrics),
@@ -117,6 +123,7 @@ def _build_conditions(entry: WorkloadEntry) -> Conditions:
     if not (build := entry.build):
         return dict.fromkeys(("build", "build source", "build ref"))
     stated = {"build source": build.source, "build ref": build.ref}
+    stated |= {"build test": shlex.join(build.test)} if build.test else {}
     return {"build": shlex.join(build.command), **stated, "build checkout": CHECKOUT_VERSION}
 
 
@@ -181,8 +188,10 @@ def source_of(build: Build, axes: Axes) -> tuple[str | None, str | None]:
 def build_uses(build: Build, axes: Axes, root: Path) -> list[str]:
     source, ref = source_of(build, axes)
     uses = [f"commit:{source} at {ref}" if ref else f"source:{source}"] if source else []
-    words = [word for word in build.command if not word.startswith(".")]  # those are in the source
-    return uses + [file_use(path, root, Path.home()) for path in _paths_named_in(words, axes, root)]
+    for command in (build.command, build.test):
+        words = [word for word in command if not word.startswith(".")]  # those are in the source
+        uses += [file_use(path, root, Path.home()) for path in _paths_named_in(words, axes, root)]
+    return uses
 
 
 def case_uses(entry: WorkloadEntry, axes: Axes, root: Path) -> list[str]:

@@ -1,15 +1,18 @@
 """Finds the current record, if any, of each case of today's config."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 from provenbench.environments.lockfile import environments_of
 from provenbench.files.digests import digest
 from provenbench.model.facts import Conditions
+from provenbench.model.suites import BENCHMARK_AXIS
 from provenbench.provenance import key
 from provenbench.provenance.locked_versions import packages_text
 from provenbench.provenance.probe import Probe
 from provenbench.provenance.versions import Versions, belongs_to_machine
-from provenbench.records.record import Record, age_order
+from provenbench.records.listings import current_listing
+from provenbench.records.record import FAILURES, Record, age_order
 from provenbench.records.store import Exclusion, Store, exclusions
 from provenbench.records.tuned import as_text, read_tuned
 from provenbench.study.cases import Case
@@ -53,6 +56,11 @@ class PlannedCase:
     def conditions(self) -> Conditions:
         return {**(self.shared or {}), "case": self.case.identity}
 
+    def for_benchmarks(self, names: Iterable[str]) -> list["PlannedCase"]:
+        """Return the cases of some benchmarks of the suite that this case runs."""
+        shared, cases = digest(self.shared), map(self.case.with_benchmark, names)
+        return [replace(self, case=c, basis=digest([shared, c.identity])) for c in cases]
+
     def under(self, conditions: Conditions) -> "PlannedCase":
         """Return the case with further or changed conditions, and so with another basis."""
         shared = (self.shared or {}) | conditions
@@ -73,7 +81,17 @@ def planned_cases(
     versions = Versions(study.root, facts.software)
     planned, withdrawn = [], exclusions(study.results)
     tuned = read_tuned(study.results, target, workload.name)
-    for case in workload.cases:
+
+    def listed(case: Case) -> Iterator[Case]:
+        """Yield the case, or in its place the benchmarks of its suite, if those are known."""
+        listing = None
+        if workload.entry.suite and finds_records:
+            basis = digest([shared_digest, case.identity])
+            listing = current_listing(study.results, basis, versions)
+        names = list(filter(workload.selects, listing.names if listing else ()))
+        yield from map(case.with_benchmark, names) if names else [case]
+
+    for case in (case for declared in workload.cases for case in listed(declared)):
         parameters = tuned.parameters(shared, case.identity)
         conditions = shared | {"tuned": as_text(parameters)} if parameters else shared
         basis = digest([digest(conditions) if parameters else shared_digest, case.identity])
@@ -102,6 +120,10 @@ def last_records(study: Study, cases: list[PlannedCase]) -> list[Record | None]:
     records = Store(study.results).for_workload(cases[0].target, cases[0].workload) if cases else []
     swept = sorted((record for record in records if record.is_swept), key=age_order)
     last = {digest(record.conditions.get("case")): record for record in swept}
+    # A suite that must be listed again is stood for by a benchmark's record, a failed one if any.
+    if cases and study.workloads[cases[0].workload].entry.suite:
+        for record in sorted(last.values(), key=lambda r: (r.status in FAILURES, age_order(r))):
+            last[digest({a: v for a, v in record.identity.items() if a != BENCHMARK_AXIS})] = record
     return [last.get(digest(planned.case.identity)) for planned in cases]
 
 
@@ -117,6 +139,7 @@ def reasons_to_measure(study: Study, pending: list[PlannedCase], probe: Probe) -
         if record:
             uses = versions.updated(record.uses)
             then, now = record.conditions | record.uses, planned.conditions | uses
+            now["case"] = then.get("case")  # a benchmark's record may stand for its whole suite
             changes = key.differences(then, now, (record.provenance.get("packages"), packages))
         if len(changes) > _MOST_CHANGES:
             changes[_MOST_CHANGES:] = [f"and {len(changes) - _MOST_CHANGES} more"]

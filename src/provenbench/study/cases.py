@@ -163,7 +163,9 @@ def check_texts(entry: WorkloadEntry, cases: list[Case], root: Path, complain: C
     files: list[tuple[tuple[str, ...], str | None]]
     files = [(("check", "against"), check.against) for check in entry.check or []]
     files += [(("library",), entry.library), (("cwd",), entry.cwd)]
-    if not entry.prepare and not entry.cwd:  # with either, the file may be created or elsewhere
+    if (
+        not entry.prepare and not entry.working_folder
+    ):  # with either, the file may be created or elsewhere
         files.append((("stdin",), entry.stdin))
     # A study from a bundle has copies of its revisions in place of the repository.
     if entry.build and not (root / "revisions").is_dir():

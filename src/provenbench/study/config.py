@@ -157,7 +157,7 @@ class WorkloadEntry(Section):
     env: Variables = Field(default_factory=dict)
     """Environment variables for the workload's processes. Their values may hold axes."""
     cwd: Text | None = None
-    """The folder in which a command runs. Default: a new, empty one each time."""
+    """The folder in which a command runs. Default: an empty one, or a suite's `{build}`."""
     stdin: Text | None = None
     prepare: Words | None = None
     servers: bool = False
@@ -190,6 +190,21 @@ class WorkloadEntry(Section):
         }
 
     @property
+    def is_checked(self) -> bool:
+        """Whether anything vouches for the answers. For a suite, its build's `test` can."""
+        return bool(self.uses or self.check or (self.suite and self.build and self.build.test))
+
+    @property
+    def imports_build(self) -> bool:
+        """Whether provenbench makes Python import from the build's `python_path`."""
+        return bool(self.build and (self.uses or self.suite == "pytest-benchmark"))
+
+    @property
+    def working_folder(self) -> str | None:
+        """Where a command runs, unless in a new folder. A suite expects its project's top."""
+        return self.cwd or (self.suite and ("{build}" if self.build else "{study}"))
+
+    @property
     def commit_axis(self) -> str | None:
         """The axis whose values are the git revisions to build, if there is one."""
         ref = (self.build and self.build.ref) or ""
@@ -218,8 +233,7 @@ class WorkloadEntry(Section):
         if self.uses in SHIPPED and self.build and "{build}" not in (self.library or ""):
             why = "a shipped workload can use a build only as a `library` in `{build}`"
             raise mistake(why, "build")
-        imports_build = self.uses or self.suite == "pytest-benchmark"
-        if self.build and "python_path" in self.build.model_fields_set and not imports_build:
+        if self.build and "python_path" in self.build.model_fields_set and not self.imports_build:
             why = "only a Python workload or a pytest-benchmark suite takes this key"
             raise mistake(why, "build", "python_path")
         if self.command and self.data:

@@ -2,9 +2,10 @@
 
 import fnmatch
 import functools
+import glob
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -69,6 +70,19 @@ class StudyWorkload:
         # A name such as `test_sort[10]` is meant as it is, although it reads as a pattern too.
         patterns = self.benchmarks or ["*"]
         return any(benchmark == p or fnmatch.fnmatchcase(benchmark, p) for p in patterns)
+
+    def with_case(self, name: str, without: str | None) -> "StudyWorkload | None":
+        """Narrow the workload to the cases that have a name, once an axis is left out of it."""
+        if cases := [case for case in self.cases if case.name_without(without) == name]:
+            return replace(self, cases=cases)
+        if not (self.entry.suite and name.startswith(start := f"{BENCHMARK_AXIS}=")):
+            return None
+        for rest in {case.name_without(without) for case in self.cases}:
+            if not rest or name.endswith(f",{rest}"):
+                benchmark = name.removeprefix(start).removesuffix(rest and f",{rest}")
+                narrowed = self.with_case(rest, without) or self
+                return replace(narrowed, benchmarks=[glob.escape(benchmark)])
+        return None
 
     @property
     def paths(self) -> list[str]:

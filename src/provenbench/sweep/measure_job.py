@@ -22,6 +22,7 @@ from provenbench.sweep import cluster, plan, workfiles
 from provenbench.sweep.jobs import RuleJob
 from provenbench.sweep.measuring import measure_group
 from provenbench.sweep.progress import Progress
+from provenbench.sweep.suites import ListedSuites
 
 
 class MeasureJob:
@@ -32,6 +33,7 @@ class MeasureJob:
         self._facts: dict[str, Facts] = {}
         """The targets that have cases to measure, and have met no problem."""
         self._problems: list[Problem] = []
+        self._suites: dict[str, ListedSuites] = {}
 
     def run(self) -> None:
         """Measure what can be measured, and then raise the problems that the targets have met."""
@@ -71,11 +73,18 @@ class MeasureJob:
             if slurm_node():
                 cluster.require_probed_node(self._study, target, probe.facts)
             self._facts[target] = probe.facts
+            if self._workload.entry.suite:
+                suites = ListedSuites(self._builder(target), probe, self._job.request)
+                self._suites[target] = suites
+                if not (cases := suites.due_after_listing(cases)):
+                    del self._facts[target]
         return cases
 
     def _measure(self, cases: list[PlannedCase], progress: Progress) -> None:
         builders = {target: self._builder(target) for target in self._facts}
-        groups = plan.in_groups(cases, plan.comparator_axes(self._workload))
+        groups = plan.in_groups(
+            cases, plan.comparator_axes(self._workload), is_suite=bool(self._suites)
+        )
         for index, group in enumerate(groups):
             with progress.paused(), machine_lock(timed=False):
                 drafts = self._drafts(group, builders)
@@ -102,6 +111,9 @@ class MeasureJob:
         for case in group:
             if facts := self._facts.get(case.target):
                 with self._isolated(case.target):
+                    if suites := self._suites.get(case.target):
+                        drafts.append(suites.draft(case, session))
+                        continue
                     built = builders[case.target].built(case.case.stated)
                     drafts.append(Draft(self._study, facts, case, session, built, label))
         return [draft for draft in drafts if draft.planned.target in self._facts]
@@ -130,7 +142,7 @@ def _why_apart(drafts: Sequence[Draft]) -> str | None:
             if now.get(name) != written_ns:
                 return f"several of its builds write `{name}`. {remedy}"
     entry = drafts[0].workload.entry
-    named = names_in(" ".join([*(entry.command or ()), entry.cwd or ""]))
+    named = names_in(" ".join([*(entry.command or ()), entry.working_folder or ""]))
     if entry.command and "build" not in named and any(built.gaps for built in builds):
         return f"the files that its builds write are not known. {remedy}"
     return None

@@ -17,6 +17,8 @@ from provenbench.sweep import workfiles
 
 GROUP_CASES, GROUP_CASES_ON_ALL_TARGETS = 48, 192
 """The most cases that are interleaved. They bound how long a job holds its machine."""
+_SUITE_FACTOR = 10
+"""A suite's groups are so many times as large, since its benchmarks share their processes."""
 MOST_COMPARATORS = 512
 """Up to this many stay in one group all the same, or the end of a group would look like a step."""
 MOST_TARGETS = 16
@@ -77,6 +79,7 @@ def comparator_axes(workload: StudyWorkload) -> list[str]:
     if "module" not in workload.source.locator:
         stated = (item for case in workload.cases for item in case.stated.items())
         axes += [axis for axis, value in stated if isinstance(value, str | bool)]
+    axes += [entry.scaling.axis] if entry.scaling else []
     return list(dict.fromkeys(axes))
 
 
@@ -86,7 +89,7 @@ def block_of(planned: PlannedCase, axes: Sequence[str]) -> str:
 
 
 def in_groups(
-    cases: list[PlannedCase], axes: Sequence[str] = (COMPARATOR_AXIS,)
+    cases: list[PlannedCase], axes: Sequence[str] = (COMPARATOR_AXIS,), *, is_suite: bool = False
 ) -> list[list[PlannedCase]]:
     """Split cases into groups. Those that differ only in `axes` stay together, and drift alike.
 
@@ -98,7 +101,7 @@ def in_groups(
         block.setdefault(planned.case.name, []).append(planned)
     groups: list[list[list[PlannedCase]]] = []  # each case is a list, with an item for each target
     for together in ([*block.values()] for block in blocks.values()):
-        if groups and _fits_a_group(groups[-1] + together):
+        if groups and _fits_a_group(groups[-1] + together, _SUITE_FACTOR if is_suite else 1):
             groups[-1] += together
         else:
             starts = range(0, len(together), MOST_COMPARATORS)
@@ -106,5 +109,6 @@ def in_groups(
     return [list(itertools.chain(*group)) for group in groups]
 
 
-def _fits_a_group(cases: Sequence[Sequence[PlannedCase]]) -> bool:
-    return len(cases) <= GROUP_CASES and sum(map(len, cases)) <= GROUP_CASES_ON_ALL_TARGETS
+def _fits_a_group(cases: Sequence[Sequence[PlannedCase]], factor: int) -> bool:
+    on_all_targets = sum(map(len, cases))
+    return max(len(cases) / GROUP_CASES, on_all_targets / GROUP_CASES_ON_ALL_TARGETS) <= factor

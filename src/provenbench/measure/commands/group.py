@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import get_args
 
 from provenbench.files.digests import path_digest
+from provenbench.files.layout import Results
 from provenbench.measure.builds import Built, own_build
 from provenbench.measure.commands.checking import check_run, purpose_of
 from provenbench.model import measurement, placeholders
@@ -59,9 +60,19 @@ class CommandGroup:
         return [*files, self._cwd] if self._cwd else files
 
     @property
+    def writable(self) -> list[Path]:
+        """The builds that a suite runs in. Cargo, for one, takes a lock in its build."""
+        builds = (built for _, built in self.cases if built and self.workload.entry.suite)
+        results = Results(self.root / "results")
+        return list({results.checkout_holding(built.folder) for built in builds})
+
+    @property
     def _cwd(self) -> Path | None:
-        cwd = self.workload.entry.cwd
-        return (self.root / placeholders.fill(cwd, {"study": "."})).resolve() if cwd else None
+        """The working folder, unless that is new each time or lies in the case's build."""
+        cwd = self.workload.entry.working_folder
+        if not cwd or "build" in placeholders.names_in(cwd):
+            return None
+        return (self.root / placeholders.fill(cwd, {"study": "."})).resolve()
 
     def job(self, common: GroupJob, variables: Mapping[str, str]) -> CommandJob:
         """Make the worker's job. `variables` are the target's `env`."""
@@ -78,7 +89,7 @@ class CommandGroup:
             **common,
             "kind": "command",
             "command": entry.command or [],
-            "cwd": str(self._cwd) if self._cwd else None,
+            "cwd": placeholders.escaped(str(self._cwd)) if self._cwd else entry.working_folder,
             "stdin": entry.stdin,
             "prepare": entry.prepare,
             "locale": {n: value for n, value in variables.items() if is_locale_variable(n)},
@@ -94,15 +105,17 @@ class CommandGroup:
     def _job_case(self, axes: Axes, built: Built | None) -> JobCase:
         case: JobCase = {
             "values": {**axes, "study": str(self.root), "build": str(built and built.folder)},
-            "build_failure": built.failure if built else None,
+            "build_failure": (built.failure or built.test_failure) if built else None,
         }
+        if built and self.workload.entry.suite:  # the benchmarks that failed are listed too
+            case["build_failure"] = built.failure
         if built:
             place = built.folder, built.written_outside
             case["own_build"] = own_build(self.root, self.workload, axes, *place)
         return case
 
-    def check(self, case: int, ran: CommandRan) -> Outcome:
-        """Check a run's output, and read its metrics."""
+    def check(self, case: int, ran: CommandRan, *, is_listing: bool = False) -> Outcome:
+        """Check a run's output, and read its metrics. A suite's listing has neither."""
         now = self._versions({use for use in self._uses[case] if use.startswith("file:")})
         self._runs[case] += 1
         self._changes.update((case, use) for use in now if now[use] != self._last[use])
@@ -112,8 +125,10 @@ class CommandGroup:
             if run["status"] == "crashed":
                 run["reason"] += self._hint(self.cases[case][0])
             return run
+        if is_listing:
+            return {"status": "ok", "measurement": {"samples": {}}}
         outcome = check_run(self.workload, run, folder, self.facts, ran["devices"])
-        if not self.workload.entry.check:
+        if not (self.workload.entry.check or self.workload.entry.suite):
             self._outputs[case].add(self._output_digest(run, folder))
         if "background" in run:
             self._background[case] = run["background"]
@@ -161,7 +176,8 @@ class CommandGroup:
         return Versions(self.root, self.facts.software).read(uses)
 
     def _hint(self, axes: Axes) -> str:
-        entry = self.workload.entry
+        if (entry := self.workload.entry).suite:
+            return ""
         built_bare = entry.build.command if entry.build and not entry.build.source else []
         for word in (placeholders.fill(w, axes) for w in [*(entry.command or []), *built_bare]):
             if 0 < len(word) < 100 and word[0] not in "./" and (self.root / word).is_file():

@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
 from provenbench.model.events import emit
@@ -22,10 +23,21 @@ def main(job_file: str) -> None:
         log = CompilerLog(Path(job_file).with_name("compilers"), folder)
         variables = os.environ | {"PATH": log.path}
         observer = Observer([folder])
-        run = functools.partial(children.run, job["words"], folder, job["timeout_s"], env=variables)
-        done = run_observed(run, observer) if job["observed"] else run()
+
+        def run(words: list[str], env: Mapping[str, str]) -> children.Finished:
+            if not words:
+                return children.Finished()
+            once = functools.partial(children.run, words, folder, job["timeout_s"], env=env)
+            return run_observed(once, observer) if job["observed"] else once()
+
+        done = run(job["words"], variables)
+        failure, test_failure = done.failure("the build"), None
+        made_by = log.made_by(job["words"], observer.event()["accesses"]) if job["words"] else {}
+        if job["test"] and not failure:
+            done = run(job["test"], children.with_python_path(os.environ, job["test_python_path"]))
+            if (test_failure := done.failure("the build's test")) and not done.transient:
+                test_failure["status"] = "wrong"
         emit(seen := observer.event())
-        failure = done.failure("the build")
         if "own_build" in job and (why := other_copy_read(job["own_build"], seen["accesses"])):
             failure = failure or {"status": "crashed", "reason": f"the build {why}"}
         timed_out = done.error is not None and done.error[0] == "timeout"
@@ -33,9 +45,10 @@ def main(job_file: str) -> None:
             {
                 "event": "built",
                 "failure": failure,
+                "test_failure": test_failure,
                 # A build may go on without a feature whose test failed, so success proves nothing.
                 "interfered": observer.has_interfered or (timed_out and observer.has_slowed),
-                "compilers": log.compilers(job["words"]),
-                "made_by": log.made_by(job["words"], seen["accesses"]),
+                "compilers": log.compilers(job["words"]) if job["words"] else [],
+                "made_by": made_by,
             }
         )

@@ -10,7 +10,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
@@ -170,6 +170,12 @@ def worker_words(*arguments: str) -> list[str]:
     """Return the command that runs another worker module in this same Python."""
     flags = ["-s"] if sys.flags.no_user_site else []
     return [sys.executable, *flags, str(Path(__file__).parent.with_name("boot.py")), *arguments]
+
+
+def with_python_path(variables: Mapping[str, str], folders: Sequence[str]) -> dict[str, str]:
+    """Return the variables, with some folders put ahead of those in their PYTHONPATH."""
+    path = os.pathsep.join(filter(None, [*folders, variables.get("PYTHONPATH")]))
+    return {**variables, "PYTHONPATH": path} if folders else dict(variables)
 
 
 def start(words: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":

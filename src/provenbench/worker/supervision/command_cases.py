@@ -24,6 +24,7 @@ from provenbench.model.events import Access, CommandRun, Ended, Observed, emit
 from provenbench.model.facts import Device, Discovery
 from provenbench.model.job import HOST_IS_UNPINNED, CommandJob, Order, Proceed, Purpose, Start
 from provenbench.model.measurement import Failure, Measurement, Outcome
+from provenbench.model.suites import REPORT, Invocation
 from provenbench.worker.discovery import selection
 from provenbench.worker.discovery.identification import libraries_loaded
 from provenbench.worker.observation import libraries
@@ -42,6 +43,8 @@ class CommandRunner:
     def __init__(self, job: CommandJob, orders: Iterator[Order]) -> None:
         self._job, self._orders = job, orders
         self._started: dict[int, Start] = {}
+        self._invocations: dict[int, Invocation] = {}
+        """The latest invocation of each case that is a suite."""
         self._round: int | None = None
         self._devices: list[Device] = []
         self._device_values: dict[str, Value] = {}
@@ -57,6 +60,9 @@ class CommandRunner:
 
     def start(self, order: Start) -> None:
         self._started[order["case"]] = order
+        if "invocation" in order:
+            self._invocations[order["case"]] = order["invocation"]
+            self._misuses.pop(order["case"], None)  # other benchmarks may read other files
         if order["round"] != self._round:
             self._round = order["round"]
             self._devices, self._device_values = self._device_now()
@@ -75,6 +81,7 @@ class CommandRunner:
         """Observe one more process of a case that keeps state, since it may read other files."""
         observer = self._observer()
         if index in self._keeping_state:
+            self._keeping_state.remove(index)
             with self._process_folder(index) as (folder, values):
                 self._run(index, "times", values, folder, observer)
         return observer.event()
@@ -123,11 +130,16 @@ class CommandRunner:
         job = self._job
         folder = Path(job["file"]).parent / f"process-{next(self._numbers)}"
         folder.mkdir()
+        values = job["cases"][index]["values"] | self._device_values
         if job["cwd"]:
-            (folder / "scratch").symlink_to(job["cwd"])
+            (folder / "scratch").symlink_to(placeholders.fill(job["cwd"], values))
         else:
             (folder / "scratch").mkdir()
-        values = job["cases"][index]["values"] | self._device_values
+        if invocation := self._invocations.get(index):
+            (folder / REPORT).mkdir()
+            values[REPORT] = str(folder / REPORT)
+            for name, text in invocation.get("files", {}).items():
+                (folder / REPORT / name).write_text(text, "utf-8")
         yield folder, values | {"stdout": str(folder / "stdout")}
         shutil.rmtree(folder, ignore_errors=True)
 
@@ -161,11 +173,17 @@ class CommandRunner:
             reason = "this kernel gives no hardware counters, and `valgrind` is not installed"
             return {"status": "skipped", "reason": reason, "transient": True}
 
+        home = placeholders.fill(job["cwd"], values) if job["cwd"] else job["study"]
+        if not Path(home).is_dir():
+            return {"status": "crashed", "reason": f"`cwd`: there is no folder {home}"}
+        invocation = self._invocations.get(case, Invocation(words=job["command"]))
+
         def run(
             words: Sequence[str], stdin: Path = Path(os.devnull), wrapper: Sequence[str] = ()
         ) -> children.Finished:
-            step = case, tuple(words)
-            filled = [*wrapper, *program_words(words, values, job["cwd"] or job["study"])]
+            is_command = words is invocation["words"]
+            step = case, tuple(job["command"] if is_command else words)
+            filled = [*wrapper, *program_words(words, values, home)]
             timeout_s = job["protocol"]["timeout"]
             # The warm-up shows whether what a step leaves running ever ends.
             linger_s = timeout_s if step in self._ending else min(LINGER_S, timeout_s)
@@ -173,7 +191,9 @@ class CommandRunner:
                 linger_s = 0
 
             def once(**options: Any) -> children.Finished:
-                options["limits_output"] = job["limits_output"] and words is job["command"]
+                options["limits_output"] = job["limits_output"] and is_command
+                if is_command and case in self._invocations:
+                    options["env"] = _variables_for(invocation, values)
                 with stdin.open("rb") as file:
                     return children.run(filled, scratch, timeout_s, linger_s, stdin=file, **options)
 
@@ -196,8 +216,11 @@ class CommandRunner:
             if stdin.is_dir() or not os.access(stdin, os.R_OK):
                 return {"status": "crashed", "reason": f"`stdin`: no readable file `{name}`"}
         files = [scratch / placeholders.fill(name, values) for name in job["checked_files"]]
+        check_commands = job["check_commands"]
+        if invocation.get("is_listing"):
+            files, check_commands = [], []
         before = {path: past_change_ns(path) for path in files if path.exists()}
-        command, count = functools.partial(run, job["command"], stdin), None
+        command, count = functools.partial(run, invocation["words"], stdin), None
         if purpose == "instructions" and self._counter:
             done, count = counting.counted(self._counter, command, folder / "counts")
         else:
@@ -218,7 +241,7 @@ class CommandRunner:
                 return {"status": "wrong", "reason": reason, "log": done.log}
         (folder / "stdout").write_bytes(done.stdout_bytes)
         (folder / "stderr").write_text(done.stderr, "utf-8")
-        for words in job["check_commands"]:
+        for words in check_commands:
             if failure := run(words).failure("the check's command"):
                 status = "wrong" if failure["status"] == "crashed" else failure["status"]
                 return {**failure, "status": status, "log": f"{done.log}\n{failure['log']}"}
@@ -237,6 +260,15 @@ class CommandRunner:
         if count and self._counter:
             ran["instructions"] = count, self._counter
         return ran
+
+
+def _variables_for(invocation: Invocation, values: Mapping[str, Value]) -> dict[str, str]:
+    """Return all environment variables of a suite's process."""
+    overrides = invocation.get("overrides", {})
+    variables = invocation.get("variables", {}) | dict(os.environ)
+    variables |= {name: placeholders.fill(text, values) for name, text in overrides.items()}
+    folders = [placeholders.fill(text, values) for text in invocation.get("python_path", [])]
+    return children.with_python_path(variables, folders)
 
 
 def _keeps_state(accesses: Sequence[tuple[Access, str]], folder: Path) -> bool:

@@ -1,0 +1,7 @@
+"""Lists, selects and reads the benchmarks of a program that uses nvbench."""
+
+from provenbench.measure.suites.gbench import GoogleBenchmark
+
+
+class Nvbench(GoogleBenchmark):
+    pass
