@@ -106,10 +106,12 @@ def load_results(
     import pandas as pd
 
     from provenbench.analysis.summary import NUMERIC, summary_of, table_of
+    from provenbench.study.columns import OF_SCALING
 
     summary = summary_of(_lines(Path(path), all, configfile))
     table = table_of(summary).infer_objects()
     extras = {name for columns in summary["extras"] for name in columns}
+    extras |= {*OF_SCALING} & {*table}
     absent = [name for name in (*NUMERIC, *extras) if table[name].isna().all()]
     dates = pd.to_datetime(table["date"], format="ISO8601", utc=True)
     return table.astype(dict.fromkeys(absent, float)).assign(date=dates.dt.as_unit("us"))

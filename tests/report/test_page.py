@@ -6,6 +6,7 @@ import shutil
 import pytest
 from invented import WRONG, Inventor
 from playwright.sync_api import sync_playwright
+from scaled import CROWDED, THREADS, ScalingStudy
 from studies import HOST, POCL, TINY_GEMM, TOOK, lacking
 
 from provenbench.records.evidence import Gap, evidence_of
@@ -262,3 +263,14 @@ def test_a_comparator_that_failed_a_case_has_no_verdict_on_its_mean(study, visit
     row = page.locator(".ranking tbody tr").first.inner_text()
     assert "not ranked" in row and "was wrong in 1 case" in row
     assert "fastest" not in page.locator("body").inner_text()
+
+
+def test_a_scaling_study_shows_its_curves_and_columns(study, real_record, visit):
+    made = ScalingStudy(real_record, study).configure(axes=THREADS)
+    made.series({1: [80] * 6, 2: [50] * 6, 8: [99] * 6}, about={8: CROWDED})
+    page = visit(study, made.lines)
+    assert page.locator("#main-chart .legend span").all_inner_texts() == ["a", "ideal"]
+    assert page.locator("#main-chart .curve").count() == 4
+    assert page.locator("#main-chart .marker[fill='var(--paper)']").count() == 2
+    _, second, last = page.locator("#workload-0 tbody tr").all_inner_texts()
+    assert "1.60" in second and "0.800" in second and "8 threads on 4 cores" in last

@@ -6,7 +6,7 @@ The process is the unit of the statistics, since the samples of one process are 
 import itertools
 import math
 import statistics
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -32,8 +32,19 @@ _IN_UNIT = (
     *("median", "p95", "min", "se", "ci_low", "ci_high", "reported"),
     *("device_median", "device_ci_low", "device_ci_high"),
 )
-FORMULA_VERSION = 3
+FORMULA_VERSION = 4
 """The version of the formulas, which bundles name. Keep an old formula, to verify old bundles."""
+
+
+class ScalingCells(NamedTuple):
+    """The columns that a scaling study adds to a row."""
+
+    speedup: float | None = None
+    speedup_low: float | None = None
+    speedup_high: float | None = None
+    efficiency: float | None = None
+    efficiency_low: float | None = None
+    efficiency_high: float | None = None
 
 
 class Row(NamedTuple):
@@ -85,11 +96,17 @@ class Row(NamedTuple):
     session: str | None = None
     compiler: str | None = None
     libraries: str | None = None
+    scaling: ScalingCells | None = None
 
     @property
     def is_disturbed(self) -> bool:
         """Whether the result rests on disturbed processes, since too few were undisturbed."""
         return DISTURBED in self.details
+
+    @property
+    def oversubscribed(self) -> Value | None:
+        """Text such as `4 threads on 2 cores`, if the case had more threads or ranks than cores."""
+        return self.details.get("oversubscribed")
 
     @property
     def result_key(self) -> str:
@@ -121,10 +138,34 @@ def summary_of(lines: Iterable[Line], version: int = FORMULA_VERSION) -> pd.Data
 
 def summarise(lines: Iterable[Line], version: int = FORMULA_VERSION) -> pd.DataFrame:
     """Return exactly one row for each metric of each line, in order."""
-    remaining = (_stored_cells(line, metric) for line in lines for metric in line.metrics)
+    in_series: dict[int, Line] = {}  # by row; the other lines' records are dropped once read
+
+    def stored_cells() -> Iterator[dict[str, object]]:
+        results = ((line, metric) for line in lines for metric in line.metrics)
+        for number, (line, metric) in enumerate(results):
+            if line.scaling:
+                in_series[number] = line
+            yield _stored_cells(line, metric)
+
+    remaining = stored_cells()
     batches = iter(lambda: list(itertools.islice(remaining, _BATCH)), [])
     frames = [_summarise_cells(batch, version) for batch in batches]
-    return pd.concat(frames or [_summarise_cells([])], ignore_index=True)
+    summary = pd.concat(frames or [_summarise_cells([])], ignore_index=True)
+    return _with_speed_ups(summary, in_series) if in_series else summary
+
+
+def _with_speed_ups(summary: pd.DataFrame, lines: Mapping[int, Line]) -> pd.DataFrame:
+    """Fill the column `scaling` in the rows of these numbers."""
+    # These modules compare rows, and so import this module.
+    from provenbench.analysis.points import Point
+    from provenbench.analysis.scaling import curves_of
+
+    rows = zip(lines.items(), rows_of(summary.take(list(lines))), strict=True)
+    numbers = {Point(line, row): n for (n, line), row in rows if isinstance(line, Entry)}
+    cells = dict.fromkeys(lines, ScalingCells())
+    for curve in curves_of(numbers):
+        cells |= {numbers[point]: curve.cells(count) for count, point in curve.points.items()}
+    return summary.assign(scaling=pd.Series(list(map(cells.get, summary.index)), dtype=object))
 
 
 def rows_of(summary: pd.DataFrame) -> list[Row]:
@@ -141,6 +182,10 @@ def table_of(summary: pd.DataFrame) -> pd.DataFrame:
     cells["details"] = [case_name(details) or None for details in summary["details"]]
     added = [axes | extras for axes, extras in zip(summary["axes"], summary["extras"], strict=True)]
     axes, extras = (dict.fromkeys(itertools.chain(*summary[kind])) for kind in ("axes", "extras"))
+    scaled = {n: row for n, row in enumerate(cells["scaling"]) if isinstance(row, ScalingCells)}
+    for number, row in scaled.items():
+        added[number].update(row._asdict())
+    extras |= dict.fromkeys(columns.OF_SCALING if scaled else ())
     for name in (*axes, *extras):
         built_in = cells[name] if name in columns.OPTIONAL else itertools.repeat(None)
         cells[name] = [row.get(name, cell) for row, cell in zip(added, built_in, strict=False)]
@@ -232,7 +277,8 @@ def _stored_cells(line: Line, metric: str) -> dict[str, object]:
         of_the_whole = "device_ms", "device_median", "compile_ms", "peak_memory_bytes"
         return cells | dict.fromkeys(of_the_whole) | {"details": details}
     cells["to_ms"] = 1 if rule.unit == "ms" else units.factor(rule.unit, "ms") or 1
-    extras = about.get("columns", {}).items()
+    taken = columns.OF_SCALING if line.scaling else ()
+    extras = ((f"{n}_" if n in taken else n, v) for n, v in about.get("columns", {}).items())
     cells["extras"] = {n: v for n, v in extras if n not in columns.FIXED and n not in record.axes}
     return cells | _work_cells(about)
 

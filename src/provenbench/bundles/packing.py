@@ -4,6 +4,7 @@ import functools
 import os
 import tempfile
 from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from provenbench import __version__
@@ -104,7 +105,10 @@ def _index(
         statistics=FORMULA_VERSION,
         provenbench=__version__,
         title=redactor.text(study.title),
-        today=[x if isinstance(x, Gap) else listed(x) for x in public.today],
+        today=[
+            shown if isinstance(shown, Gap) else listed(replace(shown, scaling=line.scaling))
+            for line, shown in zip(private.today, public.today, strict=True)
+        ],
         others=list(map(listed, public.others)),
         exclusions=[
             Exclusion(id=shown.record.id, reason=redactor.message(note.reason), date=note.date)

@@ -20,7 +20,8 @@ from provenbench.records.record import Record, age_order, case_keys, is_same_res
 from provenbench.records.store import Exclusion, Store, exclusions
 from provenbench.study.cases import Case, case_name
 from provenbench.study.config import Carried
-from provenbench.study.loading import Study
+from provenbench.study.loading import Study, StudyWorkload
+from provenbench.study.scaling import CaseSeries, SeriesRule
 
 CLASSES = ("current", "carried-forward", "historical", "excluded")
 
@@ -37,6 +38,8 @@ class Entry:
     """The case's name and axes as today's config writes them, whose order may have changed."""
     withdrawn: str | None = None
     """The reason for its exclusion, if it is excluded."""
+    scaling: SeriesRule | None = None
+    """The rule of its series, if it is a current result of a scaling study."""
 
     @property
     def is_saved(self) -> bool:
@@ -94,6 +97,7 @@ class Gap:
     metrics: list[str]
     status: str
     reason: str
+    scaling: SeriesRule | None = None
 
     @property
     def case(self) -> str:
@@ -153,11 +157,12 @@ def target_lines(study: Study, target: str, origin: merged.Origin | None) -> Ite
             if match.case and match.record.id not in withdrawn:
                 entry = Entry(match.record, target, "current", _spelling(match.case))
                 brought[match.record.workload, match.case.name] = entry
-    for workload in study.workloads.values():
+
+    def workload_lines(workload: StudyWorkload) -> Iterator[Line]:
         if target not in study.config.targets or target not in workload.targets:
             places = ((workload.name, case.name) for case in workload.cases)
             yield from (brought[place] for place in places if place in brought)
-            continue
+            return
         probe = stored_probe(study, target)
         absent = probe.is_too_new or (probe.absent and study.config.targets[target].optional)
         for planned in planned_cases(study, target, workload, probe):
@@ -170,6 +175,17 @@ def target_lines(study: Study, target: str, origin: merged.Origin | None) -> Ite
                 status = "skipped" if absent else "pending"
                 reason = probe.problem or probe.absent or planned.why_unmeasured
                 yield Gap(target, workload.name, spelling, list(workload.metrics), status, reason)
+
+    for workload in study.workloads.values():
+        yield from with_series(workload, workload_lines(workload))
+
+
+def with_series(workload: StudyWorkload, lines: Iterable[Line]) -> Iterable[Line]:
+    """Give each line of a scaling study the rule of its series, as today's config defines it."""
+    if not workload.entry.scaling:
+        return lines
+    series = CaseSeries(workload.entry.scaling, [case.axes for case in workload.cases])
+    return (replace(line, scaling=series.rule_for(line.axes)) for line in lines)
 
 
 def marked(name: str, evidence: str) -> str:
@@ -252,13 +268,15 @@ class Listed(Stored):
     target: str
     evidence: Literal["current", "historical", "carried-forward", "excluded"]
     spelling: dict[str, Value]
+    scaling: SeriesRule | None = None
 
     def entry(self, records: Mapping[str, Record], withdrawn: str | None = None) -> Entry:
-        return Entry(records[self.id], self.target, self.evidence, self.spelling, withdrawn)
+        record = records[self.id]
+        return Entry(record, self.target, self.evidence, self.spelling, withdrawn, self.scaling)
 
 
 def listed(entry: Entry) -> Listed:
-    fields = {name: getattr(entry, name) for name in ("target", "evidence", "spelling")}
+    fields = {name: getattr(entry, name) for name in ("target", "evidence", "spelling", "scaling")}
     return Listed(id=entry.record.id, **fields)
 
 

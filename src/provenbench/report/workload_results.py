@@ -5,14 +5,21 @@ import functools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from provenbench.analysis.compare.rankings import TARGET, Ranking, compared_axes, rankings_along
+from provenbench.analysis.compare.rankings import (
+    TARGET,
+    Ranking,
+    compared_axes,
+    rankings_along,
+    run_of,
+)
 from provenbench.analysis.compare.side_by_side import deciding_clock
 from provenbench.analysis.intervals import ClockName
 from provenbench.analysis.points import Point, grouped
+from provenbench.analysis.scaling import Curve, curves_of
 from provenbench.model.axes import as_text
 from provenbench.model.judging import CANDIDATE_AXIS
 from provenbench.model.medians import is_part
-from provenbench.study.figures import FigureEntry, matching
+from provenbench.study.figures import SPEED_UP, FigureEntry, baseline_axes, matching
 from provenbench.study.loading import Study
 
 
@@ -29,8 +36,30 @@ class WorkloadResults:
     @functools.cached_property
     def axes(self) -> list[str]:
         """The compared axes, with the config's choices first and the targets last."""
-        chosen = filter(None, map(self.hue_of, self.figures))
-        return list(dict.fromkeys([*chosen, *compared_axes(self.points), TARGET]))
+        ordinary = [figure for figure in self.figures if not self.shows_scaling(figure)]
+        named = (axis for figure in ordinary for axis in (self.baseline_axis(figure), figure.hue))
+        return list(dict.fromkeys([*filter(None, named), *compared_axes(self.points), TARGET]))
+
+    @functools.cached_property
+    def curves(self) -> dict[str, list[Curve]]:
+        """The series of a scaling study, by metric. Empty while none has a result."""
+        by_metric = grouped(curves_of(self.points), lambda curve: curve.example.row.metric)
+        return {
+            metric: curves
+            for metric, curves in by_metric.items()
+            if any(point.cost for curve in curves for point in curve.points.values())
+        }
+
+    def shows_scaling(self, figure: FigureEntry) -> bool:
+        """Tell whether a figure asks for speed-ups along the axis of a scaling study."""
+        if not self.curves or figure.measure == "device_median":
+            return False
+        rule = next(iter(self.curves.values()))[0].rule
+        if figure.baseline:
+            # In weak scaling the work differs, so a plain ratio of two times is no speed-up.
+            suits = figure.x in (None, rule.axis) or rule.kind == "weak"
+            return suits and self.baseline_axis(figure) == rule.axis
+        return figure.measure == SPEED_UP and (figure.x or figure.hue) in (None, rule.axis)
 
     @functools.cached_property
     def clock(self) -> ClockName:
@@ -56,28 +85,29 @@ class WorkloadResults:
         if (axis, clock) not in self._rankings:
             wholes = (point for point in self.points if not is_part(point.row.metric))
             timed = (p.on_device_clock() if clock == "device" else p for p in wholes)
-            chosen = (self.baseline_of(f) for f in self.figures if self.hue_of(f) == axis)
+            chosen = (self.baseline_of(f) for f in self.figures if self.baseline_axis(f) == axis)
             baseline = next(filter(None, chosen), None)
             self._rankings[axis, clock] = list(rankings_along(axis, timed, baseline))
         return self._rankings[axis, clock]
 
-    def hue_of(self, figure: FigureEntry) -> str | None:
-        """Return the axis that a figure names as its `hue`, or the one that has its `baseline`."""
-        if figure.hue or not figure.baseline:
-            return figure.hue
-        free = (axis for axis in self._values if axis not in (figure.x, figure.col))
-        return next((a for a in free if matching(figure.baseline, self._values[a])), None)
+    def baseline_axis(self, figure: FigureEntry) -> str | None:
+        """Return the axis that has a figure's `baseline` among the values of its results."""
+        axes = baseline_axes(figure, list(self._values)) if figure.baseline else []
+        having = (a for a in axes if matching(figure.baseline or "", self._values.get(a, ())))
+        return next(having, None)
 
     def baseline_of(self, figure: FigureEntry) -> str | None:
-        values = self._values.get(self.hue_of(figure) or "", ())
-        return figure.baseline and (matching(figure.baseline, values) or figure.baseline)
+        """Return the value that a figure's `baseline` names, if any result has that value."""
+        values = self._values.get(self.baseline_axis(figure) or "", ())
+        return figure.baseline and matching(figure.baseline, values)
 
     @functools.cached_property
     def _values(self) -> dict[str, set[str]]:
         values = collections.defaultdict(set)
-        for row in (point.row for point in self.points):
-            for axis, value in {**row.axes, TARGET: row.target}.items():
+        for point in self.points:
+            for axis, value in {**point.row.axes, TARGET: point.row.target}.items():
                 values[axis].add(as_text(value))
+            values[TARGET].add(run_of(point))
         return dict(values)
 
 

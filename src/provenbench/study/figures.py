@@ -30,7 +30,7 @@ class FigureEntry(Section):
     yscale: _ScaleName | None = None
     """The scale of the measure."""
     baseline: Name | None = None
-    """A value of `hue`. The figure then shows the speed-ups over it."""
+    """A value of `hue`, or else of `x`. The figure then shows the speed-ups over it."""
     title: Annotated[str, Field(max_length=200)] | None = None
     size: Annotated[list[_Inches], Field(min_length=2, max_length=2)] | None = None
     """Width and height in inches."""
@@ -57,11 +57,17 @@ def figure_faults(
         yield "baseline", f"`{figure.measure}` has no interval, so it gives no speed-up"
     # Merged targets are not in the config, so any name may be one of them.
     if figure.baseline and figure.hue != "target":
-        axes = [figure.hue] if figure.hue else values.keys() - roles.keys()
-        known = [value for axis in values if axis in axes for value in values[axis]]
+        axes = baseline_axes(figure, list(values))
+        known = [value for axis in axes for value in values.get(axis, ())]
         if not matching(figure.baseline, known):
             hint = suggest(figure.baseline, known)
             yield "baseline", f"no such value `{figure.baseline}`; {hint}"
+
+
+def baseline_axes(figure: FigureEntry, axes: Sequence[str]) -> list[str]:
+    """Return the axes of which a figure's `baseline` may be a value, in order of preference."""
+    free = [axis for axis in axes if axis not in (figure.x, figure.col)]
+    return [*([figure.hue] if figure.hue else free), *filter(None, [figure.x])]
 
 
 def matching(typed: str, values: Iterable[str]) -> str | None:

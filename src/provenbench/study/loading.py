@@ -31,6 +31,7 @@ from provenbench.study.figures import figure_faults
 from provenbench.study.problems import Problems, judged_case, problems_of, with_problems_listed
 from provenbench.study.request import NO_OVERRIDES, Overrides
 from provenbench.study.revisions import with_ranges_listed
+from provenbench.study.scaling import scaling_faults
 from provenbench.study.sources import Source, find_source
 from provenbench.study.stacks import read_config
 
@@ -200,6 +201,9 @@ def _workload(
     workload = StudyWorkload(
         name, entry, source, cases, targets, protocol, datasets, problems, benchmarks
     )
+    if entry.scaling and not setting:
+        for key, why in scaling_faults(entry.scaling, [c.axes for c in cases], workload.metrics):
+            raise complain(("scaling", key), why)
     if entry.figures and not setting:
         values = axis_values(cases) | {"target": targets}
         values |= {BENCHMARK_AXIS: benchmarks} if entry.suite else {}

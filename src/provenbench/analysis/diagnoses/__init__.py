@@ -1,6 +1,6 @@
 """Finds what is suspicious in the results. A finding claims no cause that was not measured."""
 
-from provenbench.analysis.diagnoses import measuring, patterns
+from provenbench.analysis.diagnoses import measuring, patterns, scaling
 from provenbench.analysis.diagnoses.finding import Finding
 from provenbench.analysis.points import Point, grouped, latest_entries, points_of
 from provenbench.model import units
@@ -14,6 +14,7 @@ _ACROSS_TARGETS = (patterns.plateaus, patterns.inversions)
 _WITHIN_ROWS = (
     *(measuring.swapped_directions, measuring.outliers, measuring.drifts, measuring.throttling),
     *(measuring.dispatch, measuring.noise, measuring.changes_along_commits),
+    scaling.scaling_limits,
 )
 # These get all the results of one target.
 _OF_TARGETS = (measuring.disturbance, measuring.governor)

@@ -31,8 +31,11 @@ _Wins = dict[tuple[str, str], list[tuple[Point, Point]]]
 
 
 def _slices(points: Sequence[Point]) -> Iterator[tuple[str, list[Point]]]:
-    """Yield each run of cases that differ in one axis alone."""
-    kept = [point for point in points if not point.ceiling]
+    """Yield each run of cases that differ in one axis alone.
+
+    The count of a scaling study is no size, and has a separate diagnosis.
+    """
+    kept = [point for point in points if not (point.ceiling or point.row.oversubscribed)]
     seen = {(p.row.workload, axis, value) for p in kept for axis, value in p.record.axes.items()}
     counts = collections.Counter(value[:2] for value in seen)
     along = ((a, p) for p in kept for a in p.record.axes if counts[p.row.workload, a] > 1)
@@ -44,7 +47,8 @@ def _slices(points: Sequence[Point]) -> Iterator[tuple[str, list[Point]]]:
 
     for items in grouped(along, rest).values():
         axis, run = items[0][0], [point for _, point in items]
-        if len({point.row.axes[axis] for point in run}) == len(run) > 1:
+        is_count = any(point.entry.scaling and point.entry.scaling.axis == axis for point in run)
+        if not is_count and len({point.row.axes[axis] for point in run}) == len(run) > 1:
             yield axis, run
 
 

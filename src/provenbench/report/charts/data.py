@@ -14,13 +14,15 @@ from provenbench.study.cases import axes_in_name, with_short_hashes
 
 FREE_TEXT = "case"
 """The axis of an imported case that has a name instead of axes."""
+SCALING_SPEED_UP, EFFICIENCY = "speedup", "efficiency"
+"""The two columns that a scaling study's figure draws."""
 
 
 class Measure(NamedTuple):
     """What a chart's values are."""
 
     column: str
-    """One of `study.figures.MEASURES`."""
+    """One of `study.figures.MEASURES`, or a column of a scaling study."""
     label: str
     unit: str
     better: str | None

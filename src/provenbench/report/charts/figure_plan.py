@@ -14,7 +14,16 @@ from provenbench.model.disturbance import DISTURBED
 from provenbench.model.numerals import rounded
 from provenbench.report.charts import scales
 from provenbench.report.charts.chart import Chart, Form, Mark, Panel, Scale, Series
-from provenbench.report.charts.data import FREE_TEXT, Datum, Measure, label_of, one_line, varying
+from provenbench.report.charts.data import (
+    EFFICIENCY,
+    FREE_TEXT,
+    SCALING_SPEED_UP,
+    Datum,
+    Measure,
+    label_of,
+    one_line,
+    varying,
+)
 from provenbench.report.charts.scales import COLOURS, Palette
 from provenbench.report.text.context import WEAK, cautions, claims, is_weak, with_stacks
 from provenbench.study.cases import COMPARATOR_AXIS
@@ -29,6 +38,8 @@ _MOST_NOTES = 5
 _BY_RANK = "cases, each line in order of its own values"
 MOST_BARS = 64
 _MOST_COMMIT_LABELS = 16
+_SPEED_UPS = SPEED_UP, SCALING_SPEED_UP
+_IDEAL = Series("ideal", "#8a8a8a", None, dashed=True)
 
 
 class PanelPlan(NamedTuple):
@@ -37,6 +48,8 @@ class PanelPlan(NamedTuple):
     x: Sequence[str]
     data: list[Datum]
     measure: Measure
+    ideal: Sequence[tuple[float, float]] = ()
+    """The places and values of a scaling study's ideal line."""
 
 
 class StepLabel(NamedTuple):
@@ -64,7 +77,9 @@ class FigurePlan:
 
     @property
     def data(self) -> list[Datum]:
-        return [datum for plan in self.panels for datum in plan.data]
+        """Each result once. A panel of efficiencies repeats the results of the panel beside it."""
+        panels = (plan for plan in self.panels if plan.measure.column != EFFICIENCY)
+        return [datum for plan in panels for datum in plan.data]
 
     def charts(self, palette: Palette) -> Iterator[Chart]:
         """Yield a chart for every `MOST_PANELS` panels, up to `MOST_PAGES`."""
@@ -93,8 +108,8 @@ class FigurePlan:
             workload=data[0].point.row.workload,
             title=one_line(self.figure.title or self.title),
             subtitle=self._subtitle(),
-            has_legend=bool(self.hue) and not is_labelled,
-            series=list(self._series(members, palette)),
+            has_legend=bool(self.hue or first.ideal) and not is_labelled,
+            series=[*self._series(members, palette), *([_IDEAL] if first.ideal else [])],
             panels=panels,
             footer=self._footer(panels, steps),
             across=min(across, len(panels)),
@@ -115,7 +130,8 @@ class FigurePlan:
         if form == "lines":
             places = [float(datum.at[plan.x[0]]) for datum in data]
             log = self.figure.xscale == "log" if self.figure.xscale else scales.is_wide(places, 12)
-            x = scales.size_scale(plan.x[0], places, log=log)
+            sizes = [*places, *(float(place) for place, _ in plan.ideal)]
+            x = scales.size_scale(plan.x[0], sizes, log=log)
         elif form == "trend":
             x, places, steps = _along_commits(plan, series_of)
         elif form == "ranks":
@@ -138,6 +154,7 @@ class FigurePlan:
         for datum, place in zip(data, places, strict=True):
             owner = f"{self._series_name(datum)}: " if is_grouped else ""
             marks.append(_mark(datum, series_of(datum), place, form, plan.measure, owner))
+        marks += [Mark(len(series), place, value) for place, value in plan.ideal]
         marks.sort(key=lambda mark: (mark.x, mark.series))
         return Panel(plan.title, form, x, y, marks, [step[:2] for step in steps], []), steps
 
@@ -172,12 +189,14 @@ class FigurePlan:
         # Rates are comparable across cases, so a short bar says enough. Times grow with the work.
         is_log = is_ratio or scales.is_wide(values, 200 if measure.column == "throughput" else 30)
         log = self.figure.yscale == "log" if self.figure.yscale else is_log
+        log = log and measure.column != EFFICIENCY
         ends = [end for r in data for end in (r.low, r.high) if end is not None]
         if values and min(values) > 0:
             least, most = min(values) / _MAX_INTERVAL_FACTOR, max(values) * _MAX_INTERVAL_FACTOR
             ends = [min(max(end, least), most) for end in ends]
         shown = [*values, *ends, *([0.9, 1.1] if is_ratio else [])]
-        label, suffix = measure.heading, "×" if is_ratio else ""
+        shown += [value for plan in panels for _, value in plan.ideal]
+        label, suffix = measure.heading, "×" if measure.column in _SPEED_UPS else ""
         from_zero = panels[0].form != "trend"
         return scales.value_scale(label, shown, log=log, from_zero=from_zero, suffix=suffix)
 
@@ -213,7 +232,7 @@ class FigurePlan:
 def _method(panels: Sequence[Panel], data: Sequence[Datum], measure: Measure) -> Iterator[str]:
     drawn = [datum for datum in data if datum.value is not None]
     measured = [datum for datum in drawn if not datum.point.record.is_imported]
-    if measure.column == SPEED_UP:
+    if measure.column in _SPEED_UPS:
         yield "Ratios of medians, paired where the processes ran side by side."
     elif measured and measure.column not in WITHOUT_INTERVAL:
         yield "Medians of the processes' medians."
@@ -230,16 +249,18 @@ def _method(panels: Sequence[Panel], data: Sequence[Datum], measure: Measure) ->
     marks = ((mark, panel.y) for panel in panels for mark in panel.marks)
     if any(m.high and m.low and (m.high > y.high or m.low < y.low) for m, y in marks):
         yield "An interval that meets the edge goes on past it."
-    if len({(panel.y.low, panel.y.high) for panel in panels}) > 1:
+    if len({(p.y.low, p.y.high) for p in panels if p.y.label != EFFICIENCY}) > 1:
         yield "Panels differ in scale."
 
 
 def _key(panels: Sequence[Panel], data: Sequence[Datum]) -> Iterator[str]:
-    marks = [(panel.form, mark) for panel in panels for mark in panel.marks]
+    once = (panel for panel in panels if panel.y.label != EFFICIENCY)
+    marks = [(panel.form, mark) for panel in once for mark in panel.marks if mark.result]
     drawn = [datum for datum in data if datum.value is not None]
     doubts = {
         "inconclusive, which is not a tie": any(datum.is_inconclusive for datum in drawn),
         "disturbed by other work": any(datum.point.row.is_disturbed for datum in drawn),
+        "more threads or ranks than cores": any(r.point.row.oversubscribed for r in drawn),
         "carried forward": any(r.point.row.evidence == "carried-forward" for r in drawn),
     }
     if any(mark.hollow for _, mark in marks):
@@ -265,7 +286,7 @@ def _mark(
         text += "" if datum.point.ran_on_its_target else " (CPU)"
         text += "†" if row.status == "unverified" else ""
     hollow = datum.is_inconclusive or row.is_disturbed or row.evidence == "carried-forward"
-    hollow = hollow and datum.value is not None and form != "ranks"
+    hollow = (hollow or bool(row.oversubscribed)) and datum.value is not None and form != "ranks"
     return Mark(series, place, *datum[2:5], text, hollow, row.result_key)
 
 

@@ -153,7 +153,7 @@ def _panel_inches(panel: Panel) -> tuple[float, float]:
 def _legend_handle(series: Series, form: Form) -> Artist:
     if form == "bars":
         return Patch(color=series.colour)
-    marker = "" if form == "ranks" else _marker(series)
+    marker = "" if form == "ranks" or series.marker is None else _marker(series)
     width = 0 if form in ("dots", "roofline") else 1.4
     dashes: LineStyleType = "--" if series.dashed else "-"
     return Line2D([], [], color=series.colour, marker=marker, ms=5, linestyle=dashes, lw=width)

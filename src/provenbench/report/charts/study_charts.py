@@ -14,19 +14,29 @@ from provenbench.analysis.compare.rankings import TARGET
 from provenbench.analysis.diagnoses.finding import listed
 from provenbench.analysis.intervals import ClockName
 from provenbench.analysis.points import Point, grouped, points_of
-from provenbench.files.layout import slug
+from provenbench.files.layout import CONFIG, slug
 from provenbench.model.axes import as_text
+from provenbench.model.errors import warn_once
 from provenbench.model.medians import is_part
 from provenbench.records.evidence import Line
 from provenbench.report.charts.chart import Chart, Form
-from provenbench.report.charts.data import Datum, Measure, datum_of, label_of, speed_ups, varying
+from provenbench.report.charts.data import (
+    Datum,
+    Measure,
+    coordinates,
+    datum_of,
+    label_of,
+    speed_ups,
+    varying,
+)
 from provenbench.report.charts.figure_plan import MOST_BARS, MOST_PANELS, FigurePlan, PanelPlan
 from provenbench.report.charts.rooflines import rooflines
 from provenbench.report.charts.scales import COLOURS, Palette
+from provenbench.report.charts.scaling_charts import plan_scaling
 from provenbench.report.text.context import with_stacks
 from provenbench.report.workload_results import WorkloadResults, alike, workload_results
 from provenbench.study.cases import COMPARATOR_AXIS, with_short_hashes
-from provenbench.study.figures import MEASURES, SPEED_UP, FigureEntry
+from provenbench.study.figures import MEASURES, SPEED_UP, FigureEntry, baseline_axes
 from provenbench.study.loading import Study
 from provenbench.workloads.presentation import PLACEMENTS, Placement
 
@@ -79,11 +89,14 @@ def _usual_column(results: WorkloadResults, points: Sequence[Point]) -> str:
 
 
 def _usual_plans(results: WorkloadResults, points: list[Point]) -> Iterator[FigurePlan]:
+    for number, (metric, curves) in enumerate(results.curves.items()):
+        plan = plan_scaling(curves, FigureEntry())
+        yield replace(plan, name=f"{plan.name}+{slug(metric)}+scaling") if number else plan
     groups = alike(points)
     for group in groups:
         plan = _plan_measure(results, group, _usual_column(results, group), FigureEntry())
         measure = plan.panels[0].measure
-        if groups[1:]:
+        if groups[1:] or results.curves:
             part = measure.unit if measure.column == "throughput" else group[0].row.metric
             name = f"{plan.name}+{slug(part.replace('/', '-per-'))}"
             plan = replace(plan, name=name, title=f"{plan.title}: {part}")
@@ -111,18 +124,19 @@ def _configured_plan(
     group, notes = groups[0], []
     if figure.measure in ("median", "device_median") or is_metric:  # these suit every throughput
         group = [p for p in points if p.row.metric == group[0].row.metric]
-    figure = figure.model_copy(update={"hue": results.hue_of(figure)})
+    if results.shows_scaling(figure) and (not is_metric or figure.measure in results.curves):
+        curves = results.curves.get(figure.measure or "") or next(iter(results.curves.values()))
+        if figure.baseline:
+            curves = [curve.over(float(figure.baseline)) for curve in curves]
+        return replace(plan_scaling(curves, figure), for_paper=True)
     if figure.baseline or figure.measure == SPEED_UP:
         clock: ClockName = "device" if figure.measure == "device_median" else "wall"
-        if plan := _plan_speed_ups(results, group, clock, figure):
-            return replace(plan, for_paper=True)
-        notes = ["There is no speed-up to draw: the baseline shares no case of equal work."]
+        ratios = _plan_speed_ups(results, group, clock, figure)
+        return replace(ratios or _plan_without_speed_ups(results, group, figure), for_paper=True)
     if others := sum(p.row.metric == group[0].row.metric for p in points) - len(group):
         notes.append(f"{others:,} more have another unit of throughput, and are not drawn.")
     column = "median" if is_metric else figure.measure
-    if column in (None, SPEED_UP):
-        column = _usual_column(results, group)
-    plan = _plan_measure(results, group, column or "median", figure)
+    plan = _plan_measure(results, group, column or _usual_column(results, group), figure)
     return replace(plan, notes=notes, for_paper=True)
 
 
@@ -137,9 +151,11 @@ def _plan_speed_ups(
     results: WorkloadResults, points: list[Point], clock: ClockName, figure: FigureEntry
 ) -> FigurePlan | None:
     """Plan the speed-ups of one metric's results, if any of them has a baseline."""
-    # They are along the figure's `hue`, or along the first free axis that has any rankings.
-    free = [axis for axis in results.axes if axis not in (figure.x, figure.col)]
-    along = (results.along(axis, clock) for axis in ([figure.hue] if figure.hue else free))
+    # They are along the baseline's axis, or else along the first axis that has any rankings.
+    axes = (
+        [results.baseline_axis(figure)] if figure.baseline else baseline_axes(figure, results.axes)
+    )
+    along = (results.along(axis, clock) for axis in filter(None, axes))
     matching = ([r for r in each if r.example.row.metric == points[0].row.metric] for each in along)
     if not (rankings := next(filter(None, matching), None)):
         return None
@@ -154,13 +170,19 @@ def _plan_speed_ups(
     others = [datum for datum in rest if label_of(datum.at, [axis]) != name]
     failed = [datum for datum in others if datum.value is None]
     cases = (case for ranking in rankings for case in ranking.cases if baseline in case)
-    bases = [case[baseline].row for case in cases if case[baseline].row.id in ids]
+    base_points = [case[baseline] for case in cases if case[baseline].row.id in ids]
+    bases = [point.row for point in base_points]
 
     if axis == TARGET:
         name = with_stacks({name: bases, "": [datum.point.row for datum in ratios]})[0]
+    else:
+        name = label_of(bases[0].axes, [axis], named=True)
     label = f"{SPEED_UP} over {name}" + (", by device time" if clock == "device" else "")
     measure = Measure(SPEED_UP, label, "", "higher", clock == "device")
-    figure = figure.model_copy(update={"hue": axis})
+    if axis == figure.x:  # each line passes through its baseline
+        ratios = [Datum(point, coordinates(point), 1, 1, 1) for point in base_points] + ratios
+    else:
+        figure = figure.model_copy(update={"hue": axis})
     plan = _plan_by_roles(results, ratios + failed, measure, figure)
     left_out = len(others) - len(failed)
     note = f"{left_out:,} more have no comparable result of the baseline, and are not drawn."
@@ -171,6 +193,23 @@ def _plan_speed_ups(
         sides = listed([name, *map(with_short_hashes, dict.fromkeys(apart))])
         notes.append(f"Results of {sides} were {NOT_TOGETHER}.")
     return replace(plan, notes=notes, baselines=bases)
+
+
+def _plan_without_speed_ups(
+    results: WorkloadResults, points: list[Point], figure: FigureEntry
+) -> FigurePlan:
+    """Plan a figure that has no values and says why, so that no other measure stands in."""
+    if not figure.baseline:
+        why = "no two results of equal work can be compared"
+    elif results.baseline_axis(figure):
+        why = f"the baseline `{figure.baseline}` failed, or shares no case of equal work"
+    else:
+        why = f"the baseline `{figure.baseline}` names nothing that has a result"
+    warn_once(f"warning: {CONFIG}: workloads.{results.name}.figures: no speed-up is drawn: {why}")
+    data = [Datum(point, coordinates(point), None) for point in points]
+    plan = _plan_by_roles(results, data, Measure(SPEED_UP, SPEED_UP, "", "higher"), figure)
+    title = f"{figure.title or plan.title}: no speed-up, since {why}"
+    return replace(plan, figure=figure.model_copy(update={"title": title}))
 
 
 def _plan_by_roles(

@@ -35,7 +35,7 @@ const asPanel = ([title, form, x, y, marks, steps, callouts]) =>
 function keyOf(series, form) {
   const line = !["dots", "roofline"].includes(form) && svg("line", { x1: 0, x2: 22, y1: 5, y2: 5, "stroke-width": 1.8, ...strokeOf(series) });
   const shapes = form === "bars" ? svg("rect", { width: 22, height: 10, fill: series.colour })
-    : [line, form !== "ranks" && markerOf(series, {}, 11, 5)];
+    : [line, form !== "ranks" && series.marker != null && markerOf(series, {}, 11, 5)];
   return html("span", {}, svg("svg", { "aria-hidden": true }, shapes), series.name);
 }
 

@@ -262,4 +262,4 @@ def _saved_sections(points: Iterable[Point], palette: Palette) -> Iterator[Workl
 def _interest(section: WorkloadSection) -> tuple[bool, bool]:
     """Prefer a workload that compares current results, and then one that has any."""
     is_compared = any(r.example.row.evidence == "current" for r in section.results.rankings)
-    return is_compared, bool(section.answer)
+    return is_compared or bool(section.results.curves), bool(section.answer)

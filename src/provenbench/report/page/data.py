@@ -32,7 +32,16 @@ MOST_HISTORICAL_RANKINGS = 30
 _Index = Callable[[Row], int]
 _COLUMNS = (
     *("workload", "case", "target", "metric", "status", "evidence", "unit", "throughput_unit"),
-    *("p95", "peak_memory_bytes", "extras", "is_disturbed", "date", "id", "label"),
+    *(
+        "p95",
+        "peak_memory_bytes",
+        "extras",
+        "is_disturbed",
+        "oversubscribed",
+        "date",
+        "id",
+        "label",
+    ),
 )
 _WITH_INTERVALS = "median", "device_median", "throughput"
 _MOST_SAMPLES = 400_000
@@ -55,7 +64,7 @@ def page_data(contents: Contents) -> object:
     shares = shares_of(contents.of_class("current"))
     overall = grouped(contents.overall, lambda ranking: ranking.example.row.evidence)
     data = {
-        "columns": [*_COLUMNS, "name", *_WITH_INTERVALS, "published"],
+        "columns": [*_COLUMNS, "name", *_WITH_INTERVALS, "published", "speedup", "efficiency"],
         "rows": [_cells(p, published.get((p.row.target, p.case))) for p in contents.points],
         "sections": [_section(section, at, ranked=True) for section in contents.sections],
         "historical": [
@@ -79,6 +88,8 @@ def _cells(point: Point, published: Point | None) -> list[object]:
         return estimate if estimate and estimate[0] is not None else None
 
     figures = [*(figure(point, column) for column in _WITH_INTERVALS), figure(published, "median")]
+    scaling = point.row.scaling
+    figures += [scaling[:3], scaling[3:]] if scaling and scaling.speedup else [None, None]
     return [*(getattr(point.row, name) for name in _COLUMNS), case_label(point.row), *figures]
 
 
@@ -89,6 +100,7 @@ def _section(section: WorkloadSection, at: _Index, *, ranked: bool) -> dict[str,
         "charts": list(map(vars, section.charts)),
         "published": list(map(vars, section.published)),
         "measures": [figure.measure for figure in section.results.figures],
+        "scales": bool(section.results.curves),
         "rankings": [_ranking(r, at) for r in section.results.rankings] if ranked else [],
     }
 

@@ -18,7 +18,7 @@ function withPublished(section, chart) {
 const workloadOf = (section, charts, isAnswered) => [
   charts.map((chart) => withPublished(section, chart)),
   section.published.filter(({ name }) => !section.charts.some((chart) => chart.name === name)).map((chart) => chartOf(chart, "Published: ")),
-  rankingsOf(section.rankings, isAnswered),
+  rankingsOf(section.rankings, isAnswered && !section.scales),
   resultsTable(section.rows.map((index) => rows[index]), section.measures),
 ];
 

@@ -63,13 +63,15 @@ const caseColumn = (rowOf, name = nameOf) => ({
 function resultsTable(some, measures = []) {
   const varies = (name) => some.some((row) => row[name] !== some[0][name]);
   const past = some.some((row) => row.evidence !== "current");
-  const state = (row) => [row.status, row.is_disturbed && "disturbed", row.evidence !== "current" && row.evidence].filter(Boolean).join(", ");
+  const state = (row) => [row.status, row.is_disturbed && "disturbed", row.oversubscribed, row.evidence !== "current" && row.evidence].filter(Boolean).join(", ");
   return table(some, [
     caseColumn((row) => row, varies("workload") ? nameOf : (row) => row.name || row.workload),
     !varies("workload") && varies("metric") && textColumn("metric"),
     (past || varies("target")) && { title: "target", value: (row) => [row.target, past && row.label].filter(Boolean).join(" @") },
     estimateColumn("throughput", "throughput", "throughput_unit"),
     estimateColumn("median", "median", "unit"),
+    estimateColumn("speed-up", "speedup"),
+    estimateColumn("efficiency", "efficiency"),
     estimateColumn("published", "published", "unit"),
     estimateColumn("device time", "device_median", "unit"),
     measures.includes("p95") && numberColumn("p95", "p95", (row) => withUnit(row.p95, row.unit)),

@@ -15,13 +15,13 @@ from provenbench.records.evidence import Evidence, marked
 from provenbench.report.charts.data import Datum, Measure, datum_of, label_of, varying
 from provenbench.report.charts.study_charts import LEAST_POINTS
 from provenbench.report.text.context import with_stacks
+from provenbench.report.text.scaling import scaling_details, scaling_headline
 from provenbench.report.text.terminal import console, print_table, printable
-from provenbench.report.text.wording import Wording, doubt_about, times, wording_for
+from provenbench.report.text.wording import FAILED, Wording, doubt_about, times, wording_for
 from provenbench.report.workload_results import WorkloadResults, alike, workload_results
 from provenbench.study.cases import with_short_hashes
 from provenbench.study.loading import Study
 
-_FAILED = {"wrong": "was wrong", "crashed": "crashed", "timeout": "timed out"}
 CLAIM_HEADERS = "in", "comparison", "case", "published", "here", "outcome"
 
 
@@ -48,7 +48,7 @@ def failures_of(ranking: Ranking, comparator: str) -> str:
         return point.row.status, f" on {run_of(point)}" if is_elsewhere else ""
 
     return " and ".join(
-        f"{_FAILED[status]} in {counted(len(points), 'case')}{where}"
+        f"{FAILED[status]} in {counted(len(points), 'case')}{where}"
         for (status, where), points in grouped(ranking.failures.get(comparator, ()), how).items()
     )
 
@@ -69,7 +69,11 @@ def place_of(ranking: Ranking) -> str:
 
 
 def answer_of(results: WorkloadResults) -> Answer | None:
-    """Answer with a workload's first comparison, or else with its results."""
+    """Answer with a workload's scaling, or its first comparison, or else with its results."""
+    if curves := next(iter(results.curves.values()), None):
+        caveats = _caveats([point for curve in curves for point in curve.points.values()])
+        detail = " ".join([*scaling_details(curves), *caveats])
+        return Answer(*map(with_short_hashes, (scaling_headline(curves), detail)))
     if rankings := [r for r in results.rankings if r.example.row.evidence != "carried-forward"]:
         return ranking_answer(rankings[0])
     wholes = [point for point in results.points if not point.repeats_others]

@@ -106,7 +106,8 @@ def days(dates: Iterable[str | None]) -> str:
 
 def status_of(row: Row) -> str:
     """Return the status to show beside a figure."""
-    return f"{row.status}, {DISTURBED}" if row.is_disturbed else row.status
+    marks = [DISTURBED] * row.is_disturbed + ["oversubscribed"] * bool(row.oversubscribed)
+    return ", ".join([row.status, *marks])
 
 
 def is_weak(row: Row) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import pandas as pd
 import pydantic_core
 
-from provenbench.analysis.summary import Row, table_of
+from provenbench.analysis.summary import Row, ScalingCells, table_of
 from provenbench.model.numerals import rounded
 from provenbench.study import columns
 
@@ -56,4 +56,10 @@ def as_markdown(rows: Sequence[Row]) -> str:
     names = [*columns.LEADING, "status", "evidence", "median", "ci_low", "ci_high", "unit"]
     names += ["throughput", "throughput_unit", "processes", "device", "driver"]
     names += [*columns.OF_THE_STACK, "date", "reason"]
-    return markdown_table(names, ([getattr(row, name) for name in names] for row in rows))
+    lines = [[getattr(row, name) for name in names] for row in rows]
+    if any(row.scaling for row in rows):
+        after = names.index("unit") + 1
+        names[after:after] = columns.OF_SCALING
+        for line, row in zip(lines, rows, strict=True):
+            line[after:after] = row.scaling or ScalingCells()
+    return markdown_table(names, lines)

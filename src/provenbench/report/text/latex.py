@@ -7,6 +7,7 @@ from provenbench.analysis.compare.apart import NOT_TOGETHER, are_together
 from provenbench.analysis.compare.rankings import Ranking
 from provenbench.analysis.intervals import ClockName
 from provenbench.analysis.points import Point, grouped
+from provenbench.analysis.summary import ScalingCells
 from provenbench.model.disturbance import DISTURBED
 from provenbench.model.numerals import rounded
 from provenbench.report.charts.data import Datum, Measure, coordinates, datum_of, label_of, varying
@@ -55,7 +56,7 @@ def _tables(results: WorkloadResults) -> Iterator[str]:
     title = _title(results)
     for points in alike(results.points) or [results.points]:
         speed_ups = _speed_ups(points, rankings)
-        columns = _columns(points) | speed_ups
+        columns = _columns(points) | _scaling_columns(points) | speed_ups
         for first in range(0, len(points), _MOST_LINES):
             part = slice(first, first + _MOST_LINES)
             caption = " ".join(_caption(title, points[part], results.clock if rankings else None))
@@ -77,6 +78,16 @@ def _columns(points: list[Point]) -> dict[str, list[str]]:
     return columns
 
 
+def _scaling_columns(points: list[Point]) -> dict[str, list[str]]:
+    cells = [point.row.scaling or ScalingCells() for point in points]
+    if not any(row.speedup for row in cells):
+        return {}
+    return {
+        "scaling speed-up": [_with_interval(*row[:3]) for row in cells],
+        "efficiency": [_with_interval(*row[3:]) for row in cells],
+    }
+
+
 def _cell(datum: Datum, column: str) -> str:
     row = datum.point.row
     if datum.value is None:
@@ -84,6 +95,7 @@ def _cell(datum: Datum, column: str) -> str:
     if column == "throughput":
         return rounded(datum.value)
     marks = ("†" if row.status == "unverified" else "") + ("‡" if row.is_disturbed else "")
+    marks += f" ({row.oversubscribed})" if row.oversubscribed else ""
     marks += "" if datum.point.ran_on_its_target else " on the CPU"
     return _with_interval(datum.value, datum.low, datum.high) + marks
 

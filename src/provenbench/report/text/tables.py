@@ -10,12 +10,13 @@ from rich.text import Text
 from provenbench.analysis.compare.side_by_side import scores_of
 from provenbench.analysis.history import APART, Change, Run
 from provenbench.analysis.points import grouped
-from provenbench.analysis.summary import Row, rows_of
+from provenbench.analysis.summary import Row, ScalingCells, rows_of
 from provenbench.model.numerals import rounded
 from provenbench.records.evidence import Entry, Line, marked
 from provenbench.records.record import FAILURES
 from provenbench.report.text.context import WEAK, cautions, claims, described, is_weak, status_of
 from provenbench.report.text.terminal import console, print_table, printable
+from provenbench.report.text.wording import with_span
 from provenbench.study.cases import with_short_hashes
 
 
@@ -56,7 +57,8 @@ def _print_group(rows: list[Row], *, dated: bool, ids: bool) -> None:
 
     several = len({row.metric for row in shown}) > 1
     extras = dict.fromkeys(name for row in shown for name in row.extras)
-    numeric = ["median", "95% interval", "device time", "p95", "throughput", "N", *extras]
+    numeric = ["median", "95% interval", "device time", "p95", "throughput"]
+    numeric += ["speed-up", "efficiency", "N", *extras]
     lines = [
         [
             with_short_hashes(row.case).replace(",", ", "),
@@ -83,13 +85,16 @@ def _print_group(rows: list[Row], *, dated: bool, ids: bool) -> None:
 
 def _numbers(row: Row) -> list[str]:
     if row.median is None:
-        return [""] * 6
+        return [""] * 8
+    scaling = row.scaling or ScalingCells()
     return [
         f"{rounded(row.median)} {row.unit}".strip(),
         "" if row.ci_low is None else f"{rounded(row.ci_low)}–{rounded(row.ci_high)}",
         f"{rounded(row.device_median)} {row.unit}" if row.device_median else "",
         rounded(row.p95),
         f"{rounded(row.throughput)} {row.throughput_unit}" if row.throughput else "",
+        with_span(*scaling[:3], suffix="×"),
+        with_span(*scaling[3:]),
         str(row.processes or ""),
     ]
 

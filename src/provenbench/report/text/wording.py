@@ -8,6 +8,8 @@ from provenbench.analysis.verdict import THRESHOLD, WHY_MEANS_DIFFER, Ratio
 from provenbench.model import units
 from provenbench.model.numerals import interval_text, rounded
 
+FAILED = {"wrong": "was wrong", "crashed": "crashed", "timeout": "timed out"}
+
 
 class Wording(NamedTuple):
     """The words for a metric. A speed-up is a `Ratio` that is above 1 where a side is better."""
@@ -82,6 +84,16 @@ def times(ratio: Ratio) -> str:
 def span(low: float | None, high: float | None, digits: int = 3) -> str:
     """Format a ratio's interval, or return nothing if there is none."""
     return f"{rounded(low, digits)}–{rounded(high, digits)}" if low else ""
+
+
+def with_span(value: float | None, low: float | None, high: float | None, suffix: str = "") -> str:
+    """Format a speed-up or an efficiency for a table: `0.880 (0.860–0.900)`."""
+    if value is None:
+        return ""
+    is_exact = value == low == high
+    return f"{rounded(value)}{suffix}" + (
+        "" if is_exact else f" ({span(low, high) or 'no interval'})"
+    )
 
 
 def percent(share: float) -> str:
