@@ -34,6 +34,7 @@ from provenbench.report.charts.rooflines import rooflines
 from provenbench.report.charts.scales import COLOURS, Palette
 from provenbench.report.charts.scaling_charts import plan_scaling
 from provenbench.report.text.context import with_stacks
+from provenbench.report.text.terminal import printable
 from provenbench.report.workload_results import WorkloadResults, alike, workload_results
 from provenbench.study.cases import COMPARATOR_AXIS, with_short_hashes
 from provenbench.study.figures import MEASURES, SPEED_UP, FigureEntry, baseline_axes
@@ -205,7 +206,8 @@ def _plan_without_speed_ups(
         why = f"the baseline `{figure.baseline}` failed, or shares no case of equal work"
     else:
         why = f"the baseline `{figure.baseline}` names nothing that has a result"
-    warn_once(f"warning: {CONFIG}: workloads.{results.name}.figures: no speed-up is drawn: {why}")
+    place = f"{CONFIG}: workloads.{results.name}.figures"
+    warn_once(printable(f"warning: {place}: no speed-up is drawn: {why}"))
     data = [Datum(point, coordinates(point), None) for point in points]
     plan = _plan_by_roles(results, data, Measure(SPEED_UP, SPEED_UP, "", "higher"), figure)
     title = f"{figure.title or plan.title}: no speed-up, since {why}"
