@@ -54,6 +54,14 @@ def test_series_with_different_baselines_get_separate_ideal_lines(made):
     assert lines_of(scaling, 2) == near(**{"n 1": [], "n 4": [1, 1.5], "ideal": [1, 2]})
 
 
+def test_more_series_than_colours_get_a_row_of_panels_each(made):
+    made.configure(axes=THREADS | {"job": list("abcdefghijk")})
+    for job in "abcdefghijk":
+        made.series({1: [8], 2: [4]}, job=job)
+    first, second, *_ = charts(made)
+    assert [panel.title for panel in (*first.panels, *second.panels)][::2] == list("abcdefghijk")
+
+
 def test_the_report_leads_with_the_largest_count_that_had_enough_cores(made):
     made.configure(axes=THREADS)
     made.series({1: [90] * 6, 2: [50] * 6, 4: [45] * 6, 8: [99] * 6}, about={8: CROWDED})

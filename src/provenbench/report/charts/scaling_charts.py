@@ -66,8 +66,10 @@ def _roles(axes: list[str], figure: FigureEntry, lines: int) -> tuple[list[str],
     hue, col = ([axis] if axis in axes else [] for axis in (figure.hue, figure.col))
     if hue:
         return hue, [*col, *free]
-    if col or lines <= _MAX_LINES_PER_PANEL or len(free) == 1:
+    if col or lines <= _MAX_LINES_PER_PANEL:
         return free, col
+    if len(free) == 1 and lines > len(scales.COLOURS):  # such as the benchmarks of a suite
+        return [], free
     return free[-1:], free[:-1]
 
 
