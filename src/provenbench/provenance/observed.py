@@ -30,6 +30,9 @@ _NO_INPUT = re.compile(
     r"^/(proc|sys|dev(?!/shm/)|(var/)?run(?!/media/)|var/log)(/|$)|^/etc/(mtab|ld\.so\.cache)$"
     r"|/(__pycache__|\.git|\.nv|\.triton|\.cupy|\.ccache|torchinductor_[^/]*|hsperfdata_[^/]*)(/|$)"
     r"|/\.cache/(pocl|pyopencl|pytools|mesa_shader_cache\w*|ccache|go-build|fontconfig)(/|$)"
+    # Cargo's downloads, which never change under one name, and its notes and locks on them.
+    r"|/(registry/(index|cache|src)|git/(db|checkouts))/[^/]+-[0-9a-f]{16}(/|$)"
+    r"|/\.(global|package)-cache(-\w+)?$|/registry/CACHEDIR\.TAG$"
 )
 # The dynamic loader tries dozens of subfolders for each library, which hardly ever exist.
 _LOADER_SUBFOLDER = re.compile(
