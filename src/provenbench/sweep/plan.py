@@ -13,6 +13,7 @@ from provenbench.records.store import Store
 from provenbench.study.cases import COMPARATOR_AXIS
 from provenbench.study.loading import Study, StudyWorkload
 from provenbench.study.request import Request
+from provenbench.study.scaling import axes_along
 from provenbench.sweep import workfiles
 
 GROUP_CASES, GROUP_CASES_ON_ALL_TARGETS = 48, 192
@@ -79,7 +80,7 @@ def comparator_axes(workload: StudyWorkload) -> list[str]:
     if "module" not in workload.source.locator:
         stated = (item for case in workload.cases for item in case.stated.items())
         axes += [axis for axis, value in stated if isinstance(value, str | bool)]
-    axes += [entry.scaling.axis] if entry.scaling else []
+    axes += axes_along(entry.scaling, [case.axes for case in workload.cases])
     return list(dict.fromkeys(axes))
 
 

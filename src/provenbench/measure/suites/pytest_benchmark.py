@@ -29,12 +29,9 @@ class PytestBenchmark(Harness):
 
     def names(self, run: Run) -> list[str]:
         # A plugin may shuffle the tests, and two builds must list them alike.
-        return sorted(set(_found(run(self._invocation(None, 0))).listed))
+        return sorted(set(_found(run(self.invocation([], 0))).listed))
 
     def invocation(self, names: Sequence[str], seconds: float) -> Invocation:
-        return self._invocation(names, seconds)
-
-    def _invocation(self, names: Sequence[str] | None, seconds: float) -> Invocation:
         # In `env PYTHONPATH=... pytest`, the plugin must stay on the path.
         words = [f"{w}:{{report}}" if w.startswith("PYTHONPATH=") else w for w in self.command]
         built = self.entry.build.python_path if self.entry.build else []

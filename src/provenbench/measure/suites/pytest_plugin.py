@@ -14,10 +14,13 @@ from typing import Any, Iterator  # noqa: UP035
 import pytest
 
 _FOLDER = Path(__file__).parent
-_ORDER = json.loads((_FOLDER / "order.json").read_text("utf-8"))
-_SELECTED = None if _ORDER["names"] is None else set(_ORDER["names"])
 _listed: list[str] = []
 _failures: dict[str, tuple[str, str]] = {}
+
+
+def _order() -> Any:
+    """Read the `names` of the benchmarks to run, and the `seconds` for each."""
+    return json.loads((_FOLDER / "order.json").read_text("utf-8"))
 
 
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)
@@ -25,7 +28,7 @@ def pytest_load_initial_conftests(early_config: Any, args: list[str]) -> Iterato
     """Put defaults ahead of the suite's options, and what must hold after those options."""
     if not hasattr(early_config.known_args_namespace, "benchmark_json"):
         raise pytest.UsageError("pytest-benchmark is not installed, or is switched off")
-    args[:0] = [f"--benchmark-max-time={_ORDER['seconds']:.6f}", "--benchmark-min-rounds=3"]
+    args[:0] = [f"--benchmark-max-time={_order()['seconds']:.6f}", "--benchmark-min-rounds=3"]
     args += [f"--benchmark-json={_FOLDER / 'benchmarks.json'}", "--benchmark-enable"]
     args += [f"--benchmark-storage={_FOLDER}", "-o", f"cache_dir={_FOLDER / 'cache'}"]
     args += ["--benchmark-only", "--maxfail=0", "--continue-on-collection-errors"]
@@ -58,7 +61,8 @@ def pytest_collection_modifyitems(items: list[Any]) -> Iterator[None]:
     yield  # the suite's `-k`, `-m` and hooks come first
     benchmarks = [item for item in items if "benchmark" in getattr(item, "fixturenames", ())]
     _listed.extend(item.nodeid for item in benchmarks)
-    items[:] = [item for item in benchmarks if item.nodeid in (_SELECTED or ())]
+    selected = set(_order()["names"])
+    items[:] = [item for item in benchmarks if item.nodeid in selected]
     # Collecting pytest's objects takes longer than a short benchmark, and would always fall on the
     # same benchmark of a build.
     if items and hasattr(gc, "freeze"):
@@ -76,7 +80,7 @@ def pytest_runtest_makereport(item: Any, call: Any) -> Iterator[None]:
     report, error = outcome.get_result(), call.excinfo
     if report.passed:
         return
-    said = _last_lines(error.exconly() if error else str(report.longrepr))
+    said = _last_lines(error.exconly().partition("\n")[0] if error else str(report.longrepr))
     is_wrong = not error or error.errisinstance((AssertionError, pytest.fail.Exception))
     status = "skipped" if report.skipped else "wrong" if is_wrong else "crashed"
     _failures.setdefault(item.nodeid, (status, said))
