@@ -192,7 +192,8 @@ class WorkloadEntry(Section):
     @property
     def is_checked(self) -> bool:
         """Whether anything vouches for the answers. For a suite, its build's `test` can."""
-        return bool(self.uses or self.check or (self.suite and self.build and self.build.test))
+        is_tested = self.suite and self.build and self.build.test
+        return bool(not self.command or self.check or is_tested)
 
     @property
     def imports_build(self) -> bool:
