@@ -6,7 +6,7 @@ from invented import Inventor
 from provenbench.analysis.compare.comparison import SUSPECTED, compare, objections
 from provenbench.analysis.compare.selections import Selection
 from provenbench.records.record import Metric, Process
-from provenbench.report.text.comparisons import comparison_markdown
+from provenbench.report.text.pull_request import comparison_markdown
 
 
 def compared(made, **options):

@@ -59,7 +59,7 @@ def test_cases_pair_by_identity(study, tmp_path):
     assert rows["n=1"]["geometric_mean"] == pytest.approx(2)
     assert (rows["n=3"]["reason"][:10], rows["n=5"]["reason"]) == (
         "B is wrong",
-        "only B has this case",
+        "added: only B has this case",
     )
     assert "variable T2" in rows["n=1"]["differs"]
     done = study.command("compare", a, b, "--check", "--format", "markdown", status=1)

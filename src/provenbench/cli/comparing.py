@@ -88,7 +88,7 @@ def compare(
         kept = folder.with_stacks(targets), list(workloads)
         baseline, *others = (find_selection(word, folder).within(*kept) for word in words)
     from provenbench.analysis.compare import comparison
-    from provenbench.report.text import comparisons, exports
+    from provenbench.report.text import comparisons, exports, pull_request
 
     tables = [
         comparison.compare(baseline, other, threshold, same_work, clock, len(others))
@@ -103,7 +103,9 @@ def compare(
         if form == "table":
             comparisons.print_comparison(table, (words[0], name), threshold)
         elif form == "markdown":
-            sys.stdout.write(comparisons.comparison_markdown(table, (words[0], name), threshold))
+            room = pull_request.MOST_BYTES // len(tables)
+            text = pull_request.comparison_markdown(table, (words[0], name), threshold, room)
+            sys.stdout.write(text)
 
     if report:
         from provenbench.report.page.rendering import comparison_html

@@ -220,7 +220,7 @@ def import_(folder: StudyFolder, /, files: Sequence[str], **flags: Any) -> None:
     """Add other tools' results, as historical and unverified rows.
 
     It reads the Phoronix Test Suite's XML, the JSON of Google Benchmark, nvbench, hyperfine and
-    pytest-benchmark, benchdnn logs and CSV. An empty folder becomes a study.
+    pytest-benchmark, criterion's folder, benchdnn logs and CSV. An empty folder becomes a study.
     """
     from provenbench.files.disk import write_whole
     from provenbench.files.layout import CONFIG, Results

@@ -10,7 +10,7 @@ import click
 from provenbench.cli import options
 from provenbench.files import shipped
 from provenbench.files.digests import files_under
-from provenbench.files.disk import machine_lock
+from provenbench.files.disk import machine_lock, write_whole
 from provenbench.files.layout import CONFIG, OFFLINE
 from provenbench.files.ownership import is_stored_json, require_replaceable
 from provenbench.model.errors import Problem, suggest
@@ -22,10 +22,16 @@ _platform = click.option(
 
 
 @click.command()
-@click.argument("folder", metavar="DIR", type=options.FOLDER)
+@click.argument("folder", metavar="[DIR]", type=options.FOLDER, default=".")
 @click.option("--example", metavar="NAME", help="Start from a shipped example.")
 def init(folder: Path, example: str | None) -> None:
-    """Make a study that runs as it is."""
+    """Make a study that runs as it is.
+
+    In a checkout with benchmarks of Google Benchmark, pytest-benchmark, criterion or nvbench, this
+    writes only a config that runs those benchmarks.
+    """
+    if example is None and not os.path.lexists(folder / CONFIG) and _configure_suites(folder):
+        return
     copies = {name: shipped.ROOT / name for name in (CONFIG, "config/config.schema.json")}
     if example is not None:
         configs = sorted(shipped.ROOT.glob(f"examples/*/{CONFIG}"))
@@ -44,6 +50,24 @@ def init(folder: Path, example: str | None) -> None:
         shutil.copyfile(source, folder / relative)
     write_scaffold(folder)
     click.echo(f"Made {folder}. Edit its {CONFIG}, and run `provenbench run` there.", err=True)
+
+
+def _configure_suites(folder: Path) -> bool:
+    """Write the config for a checkout's suites, and tell whether the checkout has any."""
+    from provenbench.study.suite_search import config_text, suites_in
+
+    if not (suites := suites_in(folder)):
+        return False
+    require_replaceable(folder / CONFIG)
+    write_whole(folder / CONFIG, config_text(suites))
+    for found in suites:
+        click.echo(f"Found a {found.suite} suite: {found.command}", err=True)
+    click.echo(
+        f"Wrote {folder / CONFIG}. Have git ignore `results/` and `.snakemake/`, and try:\n"
+        "  provenbench compare commit=HEAD~1 commit=HEAD --measure",
+        err=True,
+    )
+    return True
 
 
 @click.command()

@@ -9,7 +9,7 @@ from pydantic import PositiveFloat
 from provenbench.formats.json_files import ToolJson
 from provenbench.formats.result import ImportedResult
 
-_NAMES = "benchmark.json", "sample.json", "estimates.json"
+NAMES = "benchmark.json", "sample.json", "estimates.json"
 _LATEST = "new"
 """The subfolder of a benchmark's latest run. Its other subfolders are saved baselines."""
 
@@ -35,17 +35,17 @@ class _Estimates(ToolJson):
 def files_in(folder: Path) -> Iterator[Path]:
     """Yield the files that `read` needs."""
     paths = sorted(folder.rglob("*.json"))
-    return (path for path in paths if path.name in _NAMES and path.parent.name == _LATEST)
+    return (path for path in paths if path.name in NAMES and path.parent.name == _LATEST)
 
 
 def read(files: Mapping[str, bytes]) -> Iterator[ImportedResult]:
     """The value is the one that criterion prints: the slope if there is one, or else the mean."""
     for folder, name in map(posixpath.split, files):
-        if (posixpath.basename(folder), name) != (_LATEST, _NAMES[0]):
+        if (posixpath.basename(folder), name) != (_LATEST, NAMES[0]):
             continue
-        if lacking := [name for name in _NAMES if f"{folder}/{name}" not in files]:
+        if lacking := [name for name in NAMES if f"{folder}/{name}" not in files]:
             raise ValueError(f"`{folder}` has no `{lacking[0]}`")
-        described, sampled, estimated = (files[f"{folder}/{name}"] for name in _NAMES)
+        described, sampled, estimated = (files[f"{folder}/{name}"] for name in NAMES)
         sample = _Sample.model_validate_json(sampled)
         estimates = _Estimates.model_validate_json(estimated)
         name = _Benchmark.model_validate_json(described).full_id

@@ -11,7 +11,7 @@ from xml.etree.ElementTree import ParseError
 
 from pydantic import ValidationError
 
-from provenbench.formats import benchdnn, json_files, pts, table
+from provenbench.formats import benchdnn, criterion, json_files, pts, table
 from provenbench.formats.cells import is_table
 from provenbench.formats.result import ImportedResult, Remark, as_record
 from provenbench.model.errors import Problem, warn_once
@@ -38,14 +38,9 @@ def read_file(root: Path, source: Import) -> tuple[list[Record], list[Remark]]:
     """Return a file's records, and remarks such as what was left out. A bad file raises Problem."""
     remarks: list[Remark] = []
     try:
-        with (root / source.file).open("rb") as file:
-            data = file.read(MOST_BYTES + 1)
-        if len(data) > MOST_BYTES:
-            raise ValueError(f"larger than the limit of {MOST_BYTES >> 20} MiB")
-        if not data.strip():
-            raise ValueError("it is empty")
+        path = root / source.file
         results: list[ImportedResult] = []
-        for item in _results(data, source):
+        for item in _of_criterion(path) if path.is_dir() else _results(_content(path), source):
             if isinstance(item, Remark):
                 remarks.append(item)
             else:
@@ -74,6 +69,24 @@ def new_imports(study: Study) -> list[Record]:
     return unstored
 
 
+def _content(path: Path) -> bytes:
+    with path.open("rb") as file:
+        data = file.read(MOST_BYTES + 1)
+    if len(data) > MOST_BYTES:
+        raise ValueError(f"larger than the limit of {MOST_BYTES >> 20} MiB")
+    if not data.strip():
+        raise ValueError("it is empty")
+    return data
+
+
+def _of_criterion(folder: Path) -> Iterator[ImportedResult]:
+    if not (paths := list(criterion.files_in(folder))):
+        raise ValueError(
+            "it is a folder, but has no results of criterion, as `target/criterion` has"
+        )
+    return criterion.read({str(path): _content(path) for path in paths})
+
+
 def _results(data: bytes, source: Import) -> Iterator[ImportedResult | Remark]:
     start, suffix = data.lstrip(b"\xef\xbb\xbf \t\r\n")[:1], Path(source.file).suffix.lower()
     if suffix == ".xml" or start == b"<":
@@ -85,6 +98,8 @@ def _results(data: bytes, source: Import) -> Iterator[ImportedResult | Remark]:
             if isinstance(document, dict) and keys <= document.keys():
                 _require_few(max(len(v) if isinstance(v, list) else 0 for v in document.values()))
                 return read(document)
+        if Path(source.file).name in criterion.NAMES:
+            raise ValueError("criterion's results are imported as a folder: `target/criterion`")
         raise ValueError("not the JSON of Google Benchmark, nvbench, hyperfine or pytest-benchmark")
     text = data.decode("utf-8-sig")
     if benchdnn.recognises(text):

@@ -45,7 +45,15 @@ _UNOBSERVED = (
 # Git stops with an error at a `.git` file that names no repository.
 _BARRIER = "This file keeps git in a build from finding the repository around the study.\n"
 # Without this, `git add --all` in the study would add each build as a submodule.
-_IGNORED = f"/.*\n/{'[0-9a-f]' * 16}/\n"
+_IGNORED = f"/.*\n/conftest.py\n/{'[0-9a-f]' * 16}/\n"
+_PYTEST_BARRIER = '''"""Keeps pytest in the checkout from collecting the copies of its tests that the builds hold."""
+
+from pathlib import Path
+
+
+def pytest_ignore_collect():
+    return None if Path(__file__).parent.resolve() in Path.cwd().parents else True
+'''
 
 
 @dataclass(frozen=True)
@@ -189,6 +197,9 @@ class Builder:
         with build_folder.building_alone():
             if cached := self._load_cached(build_folder):  # another job has built it meanwhile
                 return cached
+            barrier = build_folder.path.with_name("conftest.py")
+            if entry.imports_build and not barrier.exists():
+                write_whole(barrier, _PYTEST_BARRIER)
             _announce(self.workload.name, self.target, entry.build, axes)
             try:
                 built = self._build(axes, words, declared, build_folder)

@@ -231,7 +231,11 @@ def _explain_absence(item: Comparison, a: Selection, b: Selection) -> None:
         if point is None:
             gap = side.gap_for(item.either.entry)
             why = f"; in {letter} it is {gap.status}: {gap.reason}" if gap else ""
-            item.reason = f"only {opposite} has this case{why}"
+            item.reason, record = f"only {opposite} has this case{why}", item.either.record
+            if record.status not in WITH_FIGURES:  # such as a suite that did not build
+                item.reason += f"; in {opposite} it is {record.status}: {record.reason}"
+            elif letter == "A" and not gap:
+                item.reason = f"added: {item.reason}"
             item.in_doubt = letter == "A" and gap is not None and gap.status == "pending"
             return
         if point.row.median is None:

@@ -17,6 +17,7 @@ from provenbench.analysis.points import Point, case_without, grouped, stated_axe
 from provenbench.analysis.verdict import Ratio, judge
 from provenbench.model.axes import as_text
 from provenbench.model.judging import CANDIDATE_AXIS, REFERENCE
+from provenbench.model.suites import BENCHMARK_AXIS
 from provenbench.records.record import FAILURES, key_of_values
 from provenbench.study.cases import COMPARATOR_AXIS
 
@@ -196,6 +197,8 @@ def compared_axes(points: Sequence[Point]) -> list[str]:
     for point in points:
         for axis, value in stated_axes(point.row).items():
             values[axis].add(value)
+    if any("suite" in point.record.conditions for point in points):
+        values.pop(BENCHMARK_AXIS, None)
     varying = [axis for axis, seen in values.items() if len(seen) > 1]
     commits = {point.row.revision.axis for point in points if point.row.revision}
     known = [axis for axis in varying if axis in commits or _WAYS.fullmatch(axis)]

@@ -6,6 +6,7 @@ the same neighbours in their processes. A benchmark that one side lacks is never
 """
 
 import collections
+import math
 import random
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -47,6 +48,7 @@ class SuiteRunner:
         self._harnesses: dict[Draft, Harness] = {}
         self._cost_s: dict[str, float] = {}
         """By name, how long a benchmark took beyond the time that was asked for."""
+        self._quickest_s: dict[Draft, float] = {}
         self._observed: set[Draft] = set()
         self._finished: set[Draft] = set()
         """The suites that have not run since their uses were last read."""
@@ -60,9 +62,9 @@ class SuiteRunner:
         for name, by_suite in cases.items():
             shared_by[frozenset(by_suite)].append(name)
         for suites, names in ((list(key), names) for key, names in shared_by.items()):
-            listings = [suite.listed for suite in suites if suite.listed]
-            names = list(filter(set(names).__contains__, listings[0].names))
-            start_s, protocol = max(listed.start_s for listed in listings), suites[0].protocol
+            assert suites[0].listed
+            names = list(filter(set(names).__contains__, suites[0].listed.names))  # in its order
+            start_s, protocol = max(map(self._start_s, suites)), suites[0].protocol
             seconds = longest_s = max(protocol["seconds"], 0.001)
             if round_.number == WARM_UP:
                 seconds = SHORT_SHARE * longest_s
@@ -72,6 +74,11 @@ class SuiteRunner:
                 order = random.sample(suites, len(suites))
                 sides = [[cases[name][suite] for name in chosen] for suite in order]
                 yield Batch(sides, seconds, random.randrange(2**16))
+
+    def _start_s(self, suite: Draft) -> float:
+        """Estimate how long a suite takes to start. A listing may do more than other processes."""
+        assert suite.listed
+        return min(suite.listed.start_s, self._quickest_s.get(suite, math.inf))
 
     def _in_batches(self, names: list[str], seconds: float, start_s: float) -> Iterator[list[str]]:
         batch: list[str] = []
@@ -124,8 +131,9 @@ class SuiteRunner:
         by_name = dict(zip(numbered(r.workload for r in results), results, strict=True))
         counts = collections.Counter(result.workload for result in results)
         unit, settled = suite.workload.metrics["time"].unit, {}
+        self._quickest_s[suite] = min(ran.wall_s, self._quickest_s.get(suite, math.inf))
         # Time that the suite's start does not explain, such as that of its own settings.
-        extra_s = max(0, (ran.wall_s - listed.start_s) / len(cases) - batch.seconds)
+        extra_s = max(0, (ran.wall_s - self._start_s(suite)) / len(cases) - batch.seconds)
         for case in cases:
             name, given = _name(case), listed.names[_name(case)]
             if counts[given] != listed.counts[given]:

@@ -6,6 +6,7 @@ imports nothing of provenbench, and keeps to the syntax of old Pythons.
 
 from __future__ import annotations
 
+import functools
 import gc
 import json
 from pathlib import Path
@@ -18,6 +19,7 @@ _listed: list[str] = []
 _failures: dict[str, tuple[str, str]] = {}
 
 
+@functools.lru_cache(None)
 def _order() -> Any:
     """Read the `names` of the benchmarks to run, and the `seconds` for each."""
     return json.loads((_FOLDER / "order.json").read_text("utf-8"))
@@ -49,6 +51,10 @@ def pytest_configure(config: Any) -> None:
 @pytest.hookimpl(hookwrapper=True)
 def pytest_make_collect_report(collector: Any) -> Iterator[None]:
     """List a file that cannot be imported as a benchmark, which then fails."""
+    files = {name.partition("::")[0] for name in _order()["names"]}
+    is_unwanted = files and collector.nodeid not in files and type(collector) is pytest.Module
+    if is_unwanted and not any("::" in word for word in collector.config.args):
+        collector.collect = list  # importing a file of no selected benchmark would only cost time
     outcome: Any = yield
     report = outcome.get_result()
     if report.failed:

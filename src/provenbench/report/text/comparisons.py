@@ -1,6 +1,7 @@
-"""A comparison as a table for the terminal, or as Markdown for a pull request."""
+"""A comparison's table and sentences, which the terminal, the page and Markdown share."""
 
 import collections
+import math
 import re
 from collections.abc import Iterator, Sequence
 
@@ -10,7 +11,6 @@ from provenbench.analysis.diagnoses.finding import listed
 from provenbench.analysis.points import Point, grouped
 from provenbench.model.numerals import counted, interval_text, rounded
 from provenbench.report.text.context import days, described
-from provenbench.report.text.exports import markdown_table, markdown_text
 from provenbench.report.text.terminal import console, print_table, printable
 from provenbench.report.text.wording import span, times, wording_for
 from provenbench.study.cases import with_short_hashes
@@ -18,6 +18,8 @@ from provenbench.study.cases import with_short_hashes
 NUMERIC = ["A", "B", "B/A", "interval", "pairs"]
 _HEADERS = ["workload", "case", "metric", "target", *NUMERIC, "verdict", "note"]
 _MOST_LEADING, _MOST_LEADING_OTHERS = 6, 3
+_LONG_TABLE = 20
+"""Under a table of more rows, a sentence repeats the largest regressions."""
 _PUZZLING_FACTOR = 1.1
 """A paired ratio is explained where it is this far from the ratio of the two results beside it."""
 
@@ -32,7 +34,7 @@ def print_comparison(
     out.print()
     out.print(printable(f"A is {names[0]}, B is {names[1]}; the verdicts are on B."))
     if table:
-        print_table(headers, (line[: len(headers)] for line in _lines(table)), NUMERIC)
+        print_table(headers, (line[: len(headers)] for line in _lines(table, table)), NUMERIC)
     out.print()
     notes = _notes_without_advice(table) if brief else ()
     for sentence in (*notes, *sentences(table)):
@@ -48,21 +50,14 @@ def _notes_without_advice(table: Sequence[Comparison]) -> Iterator[str]:
     yield from (f"{listed(names)}: {note}." for note, names in cases.items())
 
 
-def comparison_markdown(
-    table: Sequence[Comparison], names: tuple[str, str], threshold: float
-) -> str:
-    lines = filled_columns(table)
-    title = f"### {markdown_text(names[1])} (B) against {markdown_text(names[0])} (A)"
-    cells = markdown_table(lines[0], lines[1:]) if lines else ""
-    bullets = "".join(f"\n- {markdown_text(sentence)}" for sentence in sentences(table))
-    lead = what_differs(table), answer_sentence(table, names, threshold)
-    paragraphs = "".join(f"{markdown_text(with_short_hashes(text))}\n\n" for text in lead if text)
-    return f"{title}\n\n{paragraphs}{cells}{bullets}\n"
+def filled_columns(
+    table: Sequence[Comparison], among: Sequence[Comparison] = ()
+) -> list[tuple[str, ...]]:
+    """Return the header and the rows of cells, without the columns that are empty.
 
-
-def filled_columns(table: Sequence[Comparison]) -> list[tuple[str, ...]]:
-    """Return the header and the rows of cells, without the columns that are empty."""
-    columns = zip(_HEADERS, *_lines(table), strict=True)
+    `among` is the whole comparison, if `table` is a part of one.
+    """
+    columns = zip(_HEADERS, *_lines(table, among or table), strict=True)
     return list(zip(*(column for column in columns if any(column[1:])), strict=True))
 
 
@@ -141,9 +136,17 @@ def _named(item: Comparison) -> str:
     return f"{case_of(item)} ({row.metric} on {targets_of(item)}{estimate})"
 
 
-def _lines(table: Sequence[Comparison]) -> Iterator[list[str]]:
-    several_targets = len({targets_of(item) for item in table if item.a and item.b}) > 1
-    several_metrics = len({item.either.row.metric for item in table}) > 1
+def _common_notes(table: Sequence[Comparison]) -> list[str]:
+    """Return the notes that every compared row of a long table has, so as to give them once."""
+    notes = [item.notes for item in table if item.outcome.verdict != "incomparable"]
+    is_long = len(notes) > _MOST_LEADING
+    return [note for note in notes[0] if all(note in row for row in notes)] if is_long else []
+
+
+def _lines(table: Sequence[Comparison], among: Sequence[Comparison]) -> Iterator[list[str]]:
+    several_targets = len({targets_of(item) for item in among if item.a and item.b}) > 1
+    several_metrics = len({item.either.row.metric for item in among}) > 1
+    common = _common_notes(among)
     for item in table:
         row, (ratio, low, high, verdict, _) = item.either.row, item.outcome
         yield [
@@ -157,7 +160,7 @@ def _lines(table: Sequence[Comparison]) -> Iterator[list[str]]:
             span(low, high, 4),
             str(item.pairs or ""),
             verdict,
-            "; ".join(filter(None, [item.reason, *item.notes])),
+            "; ".join(filter(None, [item.reason, *(n for n in item.notes if n not in common)])),
         ]
 
 
@@ -205,6 +208,11 @@ def sentences(table: Sequence[Comparison]) -> Iterator[str]:
     """Yield the lines under the table: the verdicts' counts, the means, and what else differs."""
     counts = collections.Counter(item.outcome.verdict for item in table)
     yield (", ".join(f"{n} {verdict}" for verdict, n in counts.items()) or "No cases") + "."
+    if len(table) > _LONG_TABLE and (worse := [i for i in table if i.outcome.verdict == "worse"]):
+        worse.sort(key=lambda item: -abs(math.log(item.outcome.ratio or math.inf)))
+        yield f"Worse by the most: {'; '.join(map(_named, worse[:_MOST_LEADING_OTHERS]))}."
+    if common := _common_notes(table):
+        yield f"In every compared case, {listed(common)}."
     if suspected := [_named(item) for item in table if item.suspected]:
         yield f"{SUSPECTED.capitalize()}: {'; '.join(suspected)}."
     yield from _apart(table)
