@@ -1,5 +1,6 @@
 """The evidence class of every stored record, and which records are in today's tables."""
 
+import collections
 import fnmatch
 import heapq
 import itertools
@@ -13,6 +14,7 @@ from provenbench.files.layout import CONFIG, PUBLISHED
 from provenbench.files.versioned import Stored
 from provenbench.model.axes import Value
 from provenbench.model.errors import MachineFault, warn_once
+from provenbench.model.suites import BENCHMARK_AXIS
 from provenbench.provenance.probe import stored_probe
 from provenbench.records import merged
 from provenbench.records.planned import planned_cases
@@ -150,18 +152,23 @@ def lines_of(study: Study, *, everything: bool = False) -> Iterator[Line]:
 
 def target_lines(study: Study, target: str, origin: merged.Origin | None) -> Iterator[Line]:
     """Yield a line for each of today's cases on a target. `origin` is set if it was merged."""
-    brought = {}
+    # By workload and case. A suite's benchmarks are also listed under the case of the whole suite.
+    brought: dict[tuple[str, str], dict[str, Entry]] = collections.defaultdict(dict)
     if origin:
         withdrawn = exclusions(study.results)
         for match in merged.matches(study, origin):
             if match.case and match.record.id not in withdrawn:
                 entry = Entry(match.record, target, "current", _spelling(match.case))
-                brought[match.record.workload, match.case.name] = entry
+                axis = BENCHMARK_AXIS if "suite" in match.record.conditions else None
+                for name in (match.case.name, match.case.name_without(axis)):
+                    brought[match.record.workload, name][match.case.name] = entry
+
+    def brought_for(workload: StudyWorkload, case: Case) -> list[Entry]:
+        return [entry for _, entry in sorted(brought.get((workload.name, case.name), {}).items())]
 
     def workload_lines(workload: StudyWorkload) -> Iterator[Line]:
         if target not in study.config.targets or target not in workload.targets:
-            places = ((workload.name, case.name) for case in workload.cases)
-            yield from (brought[place] for place in places if place in brought)
+            yield from (entry for case in workload.cases for entry in brought_for(workload, case))
             return
         probe = stored_probe(study, target)
         absent = probe.is_too_new or (probe.absent and study.config.targets[target].optional)
@@ -169,8 +176,8 @@ def target_lines(study: Study, target: str, origin: merged.Origin | None) -> Ite
             spelling = _spelling(planned.case)
             if planned.record:
                 yield Entry(planned.record, target, "current", spelling)
-            elif (workload.name, planned.case.name) in brought:
-                yield brought[workload.name, planned.case.name]
+            elif entries := brought_for(workload, planned.case):
+                yield from entries
             else:
                 status = "skipped" if absent else "pending"
                 reason = probe.problem or probe.absent or planned.why_unmeasured

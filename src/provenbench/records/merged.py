@@ -13,6 +13,7 @@ from provenbench.files.digests import digest
 from provenbench.files.disk import write_whole
 from provenbench.files.layout import Results
 from provenbench.files.versioned import Stored, parse
+from provenbench.model.suites import BENCHMARK_AXIS
 from provenbench.provenance import key
 from provenbench.provenance.probe import stored_probe
 from provenbench.provenance.versions import belongs_to_study, version_now
@@ -158,7 +159,12 @@ def matches(study: Study, origin: Origin) -> Iterator[Match]:
         if record.id not in current:
             continue
         conditions, cases = today.get(record.workload, ({}, {}))
-        case = cases.get(origin.local_form(record.workload, "case", record.identity)[1])
+        identity = record.identity
+        benchmark = identity.pop(BENCHMARK_AXIS, None) if "suite" in conditions else None
+        case = cases.get(origin.local_form(record.workload, "case", identity)[1])
+        if case and benchmark is not None:
+            is_selected = study.workloads[record.workload].selects(str(benchmark))
+            case = case.with_benchmark(str(benchmark)) if is_selected else None
         if case is None:
             yield Match(record, None, [f"the config has no such case of `{record.workload}`"])
             continue

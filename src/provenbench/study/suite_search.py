@@ -100,7 +100,7 @@ def _has_usual_name(path: str) -> bool:
 def _uses_fixture(path: Path) -> bool:
     with contextlib.suppress(SyntaxError, ValueError, OSError):
         for node in ast.walk(ast.parse(path.read_bytes())):
-            if isinstance(node, ast.FunctionDef) and node.name.startswith(("test", "bench")):
+            if isinstance(node, ast.FunctionDef) and node.name.startswith(("test", "bench_")):
                 arguments = [*node.args.args, *node.args.kwonlyargs]
                 if any(argument.arg == "benchmark" for argument in arguments):
                     return True

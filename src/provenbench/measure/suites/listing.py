@@ -75,7 +75,7 @@ def _nothing_to_run(suite: Draft, harness: Harness) -> Failure | None:
     if not any(map(suite.workload.selects, names)):
         patterns = suite.workload.benchmarks
         reason = f"no benchmark matches `{'` or `'.join(patterns)}`; {suggest(patterns[0], names)}"
-        return {"status": "skipped", "reason": reason}
+        return {"status": "skipped", "reason": reason, "transient": True}  # no key holds patterns
     return None
 
 
