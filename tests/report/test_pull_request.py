@@ -31,6 +31,12 @@ def test_regressions_lead_with_the_largest_and_the_rest_is_folded(table):
         assert f"<summary>{summary}</summary>" in folded
 
 
+def test_names_become_no_markup_and_notify_nobody(table):
+    named = [dataclasses.replace(table[1], case="a<b>|`c` @team #2 :tada: std::sort::d")]
+    cell = r"a&lt;b>\|<code>c</code> <code>@team</code> <code>#2</code> <code>:tada:</code> std::"
+    assert cell + "sort::d |" in comparison_markdown(named, ("a", "b"), 0.05)
+
+
 def test_five_thousand_rows_fit_in_a_comment_and_each_is_counted(table):
     long = "|<𝄞>" * 100
     many = [dataclasses.replace(item, case=f"{item.case} {long}") for item in table] * 834

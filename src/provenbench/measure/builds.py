@@ -46,7 +46,8 @@ _UNOBSERVED = (
 _BARRIER = "This file keeps git in a build from finding the repository around the study.\n"
 # Without this, `git add --all` in the study would add each build as a submodule.
 _IGNORED = f"/.*\n/conftest.py\n/{'[0-9a-f]' * 16}/\n"
-_PYTEST_BARRIER = '''"""Keeps pytest in the checkout from collecting the copies of its tests that the builds hold."""
+_PYTEST_BARRIER = '''\
+"""Keeps pytest in the checkout from collecting the copies of its tests that the builds hold."""
 
 from pathlib import Path
 

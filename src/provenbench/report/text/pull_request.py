@@ -2,6 +2,7 @@
 
 import collections
 import math
+import re
 from collections.abc import Iterator, Sequence
 
 from provenbench.analysis.compare.comparison import Comparison, objection
@@ -9,12 +10,14 @@ from provenbench.analysis.diagnoses.finding import listed
 from provenbench.model.numerals import counted
 from provenbench.records.record import FAILURES, WITH_FIGURES
 from provenbench.report.text import comparisons
-from provenbench.report.text.exports import markdown_table, markdown_text
+from provenbench.report.text.exports import markdown_text
 from provenbench.study.cases import with_short_hashes
 
 MOST_BYTES = 64_000
 """GitHub refuses a comment of more than 65,536 characters."""
 _MOST_CELL, _MOST_SENTENCE, _MOST_SENTENCES = 200, 500, 12
+_COUNT_BYTES, _LEAST_ROW_BYTES = 50, 30
+_CODE = re.compile(r"\\`(.+?)\\`|((?<!\w)[@#]\w+|\w+://\S+|\bwww\.\S+|(?<![\w:]):\w+:(?!:))")
 _RESERVED_SHARE = 0.05
 """The share of the room that each later section is sure to get."""
 _ALL_ROWS = "`--format json` and `--report FILE.html` have every row"
@@ -89,10 +92,12 @@ def _section(name: str, items: Sequence[Comparison], table: Sequence[Comparison]
             return _folded(f"{len(items):,} {name}", rows)
         return f"**{name}**\n\n{rows}\n"
 
-    most_rows = max(0, room) // 30  # no row is shorter
+    most_rows = max(0, room) // _LEAST_ROW_BYTES
     header, *lines = comparisons.filled_columns(items[: most_rows or 1], among=table)
-    cells = ([_clipped(cell, _MOST_CELL) for cell in line] for line in lines)
-    rows = _within(markdown_table(header, cells), room - _size(framed("", 1)) - 50)
+    cells = ([_text(cell, _MOST_CELL) for cell in line] for line in lines)
+    aligned = ["--:" if name in comparisons.NUMERIC else "---" for name in header]
+    whole = "".join(f"| {' | '.join(line)} |\n" for line in (header, aligned, *cells))
+    rows = _within(whole, room - _size(framed("", 1)) - _COUNT_BYTES)
     shown = max(0, rows.count("\n") - 2)
     return framed(rows if shown else "", shown)
 
@@ -113,8 +118,10 @@ def _within(text: str, room: int) -> str:
     return "".join(fitting(room))
 
 
-def _text(sentence: str) -> str:
-    return markdown_text(_clipped(with_short_hashes(sentence), _MOST_SENTENCE))
+def _text(text: str, most: int = _MOST_SENTENCE) -> str:
+    """Escape a text. What it quotes, and what GitHub would make a link or an emoji, is code."""
+    escaped = markdown_text(_clipped(with_short_hashes(text), most))
+    return _CODE.sub(lambda match: f"<code>{match[1] or match[2]}</code>", escaped)
 
 
 def _clipped(text: str, most: int) -> str:
