@@ -16,6 +16,7 @@ from provenbench.study.cases import with_short_hashes
 MOST_BYTES = 64_000
 """GitHub refuses a comment of more than 65,536 characters."""
 _MOST_CELL, _MOST_SENTENCE, _MOST_SENTENCES = 200, 500, 12
+_MOST_FOLDED_ROWS = 150
 _COUNT_BYTES, _LEAST_ROW_BYTES = 50, 30
 _CODE = re.compile(r"\\`(.+?)\\`|((?<!\w)[@#]\w+|\w+://\S+|\bwww\.\S+|(?<![\w:]):\w+:(?!:))")
 _RESERVED_SHARE = 0.05
@@ -92,7 +93,7 @@ def _section(name: str, items: Sequence[Comparison], table: Sequence[Comparison]
             return _folded(f"{len(items):,} {name}", rows)
         return f"**{name}**\n\n{rows}\n"
 
-    most_rows = max(0, room) // _LEAST_ROW_BYTES
+    most_rows = _MOST_FOLDED_ROWS if name in _FOLDED else max(0, room) // _LEAST_ROW_BYTES
     header, *lines = comparisons.filled_columns(items[: most_rows or 1], among=table)
     cells = ([_text(cell, _MOST_CELL) for cell in line] for line in lines)
     aligned = ["--:" if name in comparisons.NUMERIC else "---" for name in header]
