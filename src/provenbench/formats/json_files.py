@@ -4,7 +4,7 @@ import collections
 import re
 import statistics
 from collections.abc import Iterator, Mapping
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, Field, model_validator
 
@@ -15,6 +15,8 @@ from provenbench.study.cases import case_name
 
 _GPU_MEAN = ("nv/cold/time/gpu/mean", "Average GPU Time (Cold)")
 _CPU_MEAN = ("nv/cpu_only/time/cpu/mean",)
+_THROWN = "Unexpected error: "
+"""How nvbench starts the `skip_reason` of a state that threw an exception."""
 
 
 class ToolJson(BaseModel, allow_inf_nan=False, defer_build=True, coerce_numbers_to_str=True):
@@ -192,7 +194,16 @@ class _NvbenchState(ToolJson):
 
 class _NvbenchBenchmark(ToolJson):
     name: str
+    devices: list[int] | None = None
     states: Annotated[list[_NvbenchState], BeforeValidator(_listed)]
+
+    @model_validator(mode="after")
+    def _without_device_if_cpu_only(self) -> Self:
+        """nvbench writes uninitialised memory as the `device` of a state that has none."""
+        if "devices" in self.model_fields_set and not self.devices:
+            for state in self.states:
+                state.device = None
+        return self
 
 
 class _NvbenchFile(ToolJson):
@@ -221,7 +232,8 @@ def read_nvbench(document: object) -> Iterator[ImportedResult]:
             if result.reported is None and (on_cpu := _nvbench_value(state, _CPU_MEAN)):
                 result.metric, result.statistic, result.reported = "time", "mean", on_cpu
             if state.is_skipped:
-                result.status, result.reason = "skipped", state.skip_reason
+                result.status = "crashed" if state.skip_reason.startswith(_THROWN) else "skipped"
+                result.reason = state.skip_reason
             yield result
 
 
@@ -229,7 +241,8 @@ def _nvbench_value(state: _NvbenchState, names: tuple[str, ...]) -> float | None
     for summary in state.summaries:
         if summary.tag in names or summary.name in names:
             given = summary.value or next((v for v in summary.data if v.name == "value"), None)
-            return number(given.value, "point") if given else None
+            # Older releases write the mean of no samples, if all were throttled, as `nan`.
+            return number(given.value, "point") if given and "nan" not in given.value else None
     return None
 
 
