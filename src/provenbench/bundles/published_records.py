@@ -122,8 +122,8 @@ class RecordPublisher:
         return self._hide(value)
 
     def _condition(self, record: Record, name: str, value: Any, *, is_current: bool) -> Any:
-        if name.startswith("variable "):
-            is_stated = (name[9:], value) in self._stated_variables
+        if name.startswith(("variable ", "env ")):  # the target's, and the workload's
+            is_stated = (name.partition(" ")[2], value) in self._stated_variables
             # The digest includes the name, so equal values of two variables do not show.
             return value if is_stated or is_withheld(value) else self._hide([name, value])
         if name == "lock" and value:
@@ -137,11 +137,14 @@ class RecordPublisher:
     @functools.cached_property
     def _stated_variables(self) -> set[tuple[str, str]]:
         """The variables that the published config sets, with their values as conditions."""
+        config = self._published.study.config
+        stated = [target.env for target in config.targets.values()]
+        stated += [entry.env for entry in config.workloads.values()]
         return {
             (name, shown)
-            for target in self._published.study.config.targets.values()
-            for name, shown in variables.stated(target.env).items()
-            if not credentials.is_secret_variable(name, value := target.env[name])
+            for env in stated
+            for name, shown in variables.stated(env).items()
+            if not credentials.is_secret_variable(name, value := env[name])
             and self._redactor.text(value) == value
         }
 

@@ -170,6 +170,13 @@ def learn_secrets_of_cases(study: Study, redactor: Redactor) -> None:
         for case in workload.cases:
             for words in filter(None, commands):
                 redactor.learn_from(fill_words(words, case.stated))
+            # Only an axis's value is new here. Its placeholder is numbered, as cases must differ.
+            values = {as_text(value) for value in case.stated.values()}
+            for secret in credentials.credentials_among(entry.variables(case.stated)):
+                parts = [secret] if secret in values else []
+                parts += [v for v in values if v in secret and is_distinctive(v)]
+                for part in parts:
+                    redactor.learn_axis_value(part)
             learn_secrets_of_axes(case.stated, redactor)
 
 

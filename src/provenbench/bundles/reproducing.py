@@ -250,6 +250,8 @@ def _code_of(workload: StudyWorkload) -> Iterator[str]:
     if entry.uses:
         lines.append(f"Python: {file}" if file else f"the shipped workload {entry.uses}")
     named = {"library": entry.library, "stdin": entry.stdin, "problem": entry.problem}
+    named["env"] = shlex.join(f"{name}={text}" for name, text in entry.env.items())
+    named["MPI ranks, through mpiexec or srun"] = entry.ranks
     lines += [f"{key}: {text}" for key, text in named.items() if text]
     yield from lines
     axes = names_in(" ".join(lines).replace("{*", "{"))

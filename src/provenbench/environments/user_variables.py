@@ -62,6 +62,7 @@ def save_variables() -> None:
     shell = shell_variables()
     values = {name: shell[name] for name in _SET_BY_SNAKEMAKE if name in shell}
     saved = {"names": list(shell), "values": values, "slurm_job": os.environ.get("SLURM_JOB_ID")}
+    saved["slurm_conf"] = os.environ.get("SLURM_CONF")
     os.environ[_SAVED] = json.dumps(saved)
 
 
@@ -76,6 +77,15 @@ def shell_variables() -> dict[str, str]:
     if "STY" in variables:  # GNU screen numbers its windows in this one
         variables.pop("WINDOW", None)
     return {name: value for name, value in variables.items() if not _IS_NOT_PASSED.fullmatch(name)}
+
+
+def slurm_variables() -> dict[str, str]:
+    """Return the variables with which Slurm's programs find their cluster and this job."""
+    names = ("SLURM_JOB_ID", "SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTER_NAME")
+    found = {name: os.environ[name] for name in names if name in os.environ}
+    # Snakemake's plugin may have removed this variable from the job's environment.
+    saved = json.loads(os.environ.get(_SAVED, "{}")).get("slurm_conf")
+    return ({"SLURM_CONF": saved} if saved else {}) | found
 
 
 def host_variables() -> dict[str, str]:

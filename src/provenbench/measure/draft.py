@@ -19,7 +19,7 @@ from provenbench.model.disturbance import (
     main_causes,
     share_of,
 )
-from provenbench.model.events import DeviceNamed
+from provenbench.model.events import DeviceNamed, RanksSeen
 from provenbench.model.job import COUNTED, NAMED, Parameters, ResolvedProtocol
 from provenbench.model.judging import PRECISIONS, SEEN_PRECISION
 from provenbench.model.measurement import (
@@ -32,9 +32,11 @@ from provenbench.model.measurement import (
     Side,
     Status,
 )
+from provenbench.model.parallelism import OVERSUBSCRIBED, Parallelism
 from provenbench.model.stacks import Named
 from provenbench.provenance import key
 from provenbench.provenance.locked_versions import packages_text
+from provenbench.provenance.parallelism import parallelism_of
 from provenbench.provenance.probe import Facts, now
 from provenbench.records import stacks
 from provenbench.records.planned import PlannedCase
@@ -95,6 +97,10 @@ class Draft:
     side: Side | None = None
     unverified: str | None = None
     """Why the checks that the case passed do not vouch for it."""
+    ranks_seen: RanksSeen | None = None
+    replaced_software: dict[str, str | None] = field(default_factory=dict)
+    """The versions that the workload's `env` put in place of the target's. No probe sees these, so
+    the key holds their observed files instead."""
     listed: Listed | None = None
     suite: "Draft | None" = None
     """For a benchmark: the draft of its whole suite, which runs the processes and is not stored."""
@@ -112,6 +118,11 @@ class Draft:
     @property
     def protocol(self) -> ResolvedProtocol:
         return self.workload.protocol
+
+    @functools.cached_property
+    def parallelism(self) -> Parallelism:
+        place = self.study, self.planned.target, self.facts
+        return parallelism_of(*place, self.workload.entry, self.planned.case.axes)
 
     @property
     def least_kept(self) -> int:
@@ -150,6 +161,8 @@ class Draft:
             columns[name] = statistics.median_low(self._columns[name])
         process = Process.model_validate(measurement)
         process.load = round(os.getloadavg()[0], 2)
+        if "quota" in process.lost and self._is_meant_to_exceed_cores:
+            del process.lost["quota"]  # the case's threads used up the quota, and the row says so
         process.disturbed = is_disturbed(process.lost, self.protocol["disturbance"])
         if round_number:
             process.round = round_number
@@ -223,6 +236,8 @@ class Draft:
     def record(self) -> Record:
         planned, facts, failure = self.planned, self.facts, self.failure
         assert planned.basis
+        if self.ranks_seen and not self.ranks_seen["are_one_job"]:
+            self.unverified = "it could not be seen whether its ranks joined one MPI job"
         status: Status = "ok" if self.workload.entry.is_checked else "unverified"
         if self.unverified:
             status = "unverified"
@@ -233,6 +248,8 @@ class Draft:
                 self.about["transient"] = True
         set_aside = self._set_aside()
         self._note_lowered_clock()
+        self._note_parallelism()
+        self._note_replaced_software()
         if self.protocol.get("short_rounds") and not failure:
             self.add_note("sampled_in", "one process", SHORT_ROUNDS)
         if self.side:
@@ -276,6 +293,8 @@ class Draft:
         )
         if planned.conditions["lock"] and (pinned := environments_of(self.study)[planned.target]):
             record.provenance["packages"] = packages_text(pinned.packages)
+        if facts.nodes:
+            record.provenance["nodes"] = facts.nodes
         record.compilers, record.libraries = stacks.whole_stack(record, self._seen)
         return record
 
@@ -321,6 +340,32 @@ class Draft:
             share = self._share(count)
             self.add_note("lowered_clock", share, f"{LOWERED_CLOCK}, in {share}")
 
+    @property
+    def _is_meant_to_exceed_cores(self) -> bool:
+        entry = self.workload.entry
+        return bool(
+            (entry.env or entry.ranks or entry.scaling) and self.parallelism.oversubscription
+        )
+
+    def _note_parallelism(self) -> None:
+        """Add the nodes that the case ran on, and mark a case that lacked cores."""
+        parallelism, allocated = self.parallelism, self.target.nodes
+        if allocated > 1:
+            used = parallelism.nodes
+            nodes = allocated if used == allocated else f"{used} of {allocated}"
+            self.about["details"] = self.about.get("details", {}) | {"nodes": nodes}
+        crowding = parallelism.oversubscription
+        if not crowding and self.ranks_seen and (cpus := self.ranks_seen["cpus"]):
+            crowding = Parallelism(parallelism.threads, cpus).oversubscription  # within a rank
+        if crowding and not (self.failure and self.failure["status"] == "skipped"):
+            note = f"{self.planned.case.name or 'it'} ran {crowding}, so they took turns"
+            self.add_note(OVERSUBSCRIBED, crowding, note)
+
+    def _note_replaced_software(self) -> None:
+        for use, version in self.replaced_software.items():
+            name, version = use.partition(":")[2], version or "none"
+            self.add_note(name, version, f"the workload's `env` changed {name} to {version}")
+
     def _share(self, count: int) -> str:
         what = "rounds" if self.protocol.get("short_rounds") else "processes"
         return f"{count} of {len(self.processes)} {what}"
@@ -338,4 +383,4 @@ class Draft:
             return f"{facts.device['name']} (unconfirmed)", facts.device["driver"]
         if facts.device and self.backend != "numpy":
             return facts.device["name"], facts.device["driver"]
-        return cpu, facts.software.get("library:blas") or "none"
+        return cpu, (facts.software | self.replaced_software).get("library:blas") or "none"

@@ -19,6 +19,7 @@ from provenbench.model.errors import MachineFault
 from provenbench.model.events import Ended, Event, Paused
 from provenbench.model.job import GroupJob, Job, PythonBuild, PythonCase, PythonJob, Start
 from provenbench.model.measurement import Description, Failure, Outcome
+from provenbench.model.parallelism import THREAD_VARIABLES
 from provenbench.model.placeholders import fill, names_in
 from provenbench.model.suites import REPORT, Invocation
 from provenbench.provenance import key, unpinned
@@ -56,7 +57,10 @@ class Group:
         self._observing: set[Draft] = set()
         workloads = {id(case.workload): case.workload for case in cases}.values()
         paths = [path for workload in workloads for path in _readable_paths(first.study, workload)]
-        self._command, self._target, writable = None, first.target, []
+        self._command, writable = None, []
+        distinct = {repr(v): v for v in (first.target.env, *map(_variables, cases)) if v}
+        self._variable_sets = list(distinct.values()) or [{}]
+        """The variables of the target and of the cases, any of which may hold a secret."""
         self._invocation: Invocation | None = None
         self._suite_output = Output("", {}), 0.0
         job: Job
@@ -64,7 +68,8 @@ class Group:
             stated = [(case.planned.case.stated, case.built) for case in cases]
             self._command = CommandGroup(first.study.root, first.workload, first.facts, stated)
             self._command.hashes_output = errand == "hash output"
-            job = self._command.job(_group_job(first), first.target.env)
+            spreads = [case.parallelism for case in cases]
+            job = self._command.job(_group_job(first), first.target.env, spreads)
             paths += self._command.paths
             writable = self._command.writable
         else:
@@ -152,6 +157,7 @@ class Group:
                 while self._next_event(case)["event"] != "observed":
                     continue
             case.about = self._command.about(index)
+            case.ranks_seen = self._command.ranks_seen.get(index)
         case.failure = case.failure or self._refusal(case)
         self._uses.complete(index)
         _require_unchanged(case)
@@ -159,8 +165,9 @@ class Group:
         case.failure = case.failure and self.scrubbed(case.failure)
 
     def scrubbed(self, found: _Scrubbed) -> _Scrubbed:
-        clean: _Scrubbed = scrubbed(found, self._places, self._target.env)
-        return clean
+        for variables in self._variable_sets:
+            found = scrubbed(found, self._places, variables)
+        return found
 
     def _next_event(self, case: Draft) -> Event:
         """Return the worker's next event, after adding what it says to the case."""
@@ -174,6 +181,8 @@ class Group:
             case.named_device = event
         elif event["event"] == "stack":
             case.add_to_stack(event["compilers"], event["libraries"])
+        elif event["event"] == "use" and _is_replaced(case, event["use"], event["version"]):
+            case.replaced_software[event["use"]] = event["version"]
         elif event["event"] == "use":
             case.add_use(event["use"], event["version"])
         elif event["event"] == "observed":
@@ -188,6 +197,18 @@ class Group:
                 self._suite_output = Output.read(folder / "stdout", folder / REPORT), wall_s
             self._worker.give({"order": "checked", "outcome": outcome})
         return event
+
+
+def _variables(case: Draft) -> dict[str, str]:
+    """Return the workload's `env` for a case."""
+    places = {"study": case.study.root, "build": case.built and case.built.folder}
+    return case.workload.entry.variables({**case.planned.case.stated, **places})
+
+
+def _is_replaced(case: Draft, use: str, version: str | None) -> bool:
+    """Tell whether the workload's `env` gave a case other software than the target's probe saw."""
+    is_probed = use.startswith(("package:", "library:"))
+    return bool(case.workload.entry.env) and is_probed and version != case.facts.software.get(use)
 
 
 def _blamed_on_driver(case: Draft, failure: Failure) -> Failure:
@@ -223,6 +244,8 @@ def _group_job(case: Draft) -> GroupJob:
 
 def _python_job(cases: Sequence[Draft]) -> PythonJob:
     workload, machine = cases[0].workload, cases[0].facts.machine
+    # Any variable but a thread count may make a shipped workload load other files.
+    has_other_files = bool(workload.problems or workload.entry.env.keys() - THREAD_VARIABLES)
     return {
         **_group_job(cases[0]),
         "kind": "python",
@@ -231,7 +254,7 @@ def _python_job(cases: Sequence[Draft]) -> PythonJob:
         "home": str(Path.home()),
         "datasets": {name: str(folder_of(data)) for name, data in workload.datasets.items()},
         "memory_limit_bytes": machine["allowance"]["memory_limit_bytes"],
-        "observed": "file" in workload.source.locator or bool(workload.problems),
+        "observed": "file" in workload.source.locator or has_other_files,
         "listing_candidates": False,
     }
 
@@ -243,6 +266,8 @@ def _python_case(draft: Draft) -> PythonCase:
     case: PythonCase = {
         "values": {a: v for a, v in stated.items() if a in source.axes or source.open},
         "build_failure": (built.failure or built.test_failure) if built else None,
+        "variables": _variables(draft),
+        "variable_axes": workload.entry.env_placeholders,
         "tuned": planned.tuned,
         "library": _library(study, workload, stated, built),
     }

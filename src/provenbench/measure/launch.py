@@ -4,24 +4,27 @@ import contextlib
 import json
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import cast
 
 from provenbench.environments.runtimes import runtime_of
-from provenbench.environments.runtimes.base import Launch, stopped_early
+from provenbench.environments.runtimes.base import Launch, Runtime, stopped_early
+from provenbench.environments.runtimes.local import Host
+from provenbench.environments.user_variables import slurm_variables
 from provenbench.files.disk import scratch_folder
 from provenbench.measure.confined_events import ConfinedEvents
-from provenbench.model.errors import MachineFault
+from provenbench.model.errors import MachineFault, Problem
 from provenbench.model.events import Event
 from provenbench.model.facts import Machine
-from provenbench.model.job import ORDERS, BuildJob, CommandJob, Job, Order
+from provenbench.model.job import ORDERS, Allocation, BuildJob, CommandJob, Job, Order
 from provenbench.model.judging import JudgeJob
-from provenbench.provenance import confining
+from provenbench.provenance import confining, nodes
 from provenbench.provenance.probe import wants_gpu
 from provenbench.study import received
 from provenbench.study.loading import Study
 from provenbench.study.problems import files_of
+from provenbench.worker.mpi import steps
 from provenbench.worker.supervision import children
 
 
@@ -73,9 +76,11 @@ def launch(
     places = [place for path in named for place in (Path(os.path.normpath(path)), path.resolve())]
     readable = [root, *(p for p in places if not p.is_relative_to(root) and p.exists())]
     # The worker ends when the folder's file lock is released, however this process dies.
-    with scratch_folder() as folder, children.adopting_orphans() as end_orphans:
+    command = _command_in(job)
+    spans_nodes = target.nodes > 1 and bool(command and "ranks" in command["cases"][0])
+    scratch = nodes.shared_scratch_folder(root) if spans_nodes else scratch_folder()
+    with scratch as folder, children.adopting_orphans() as end_orphans:
         file = folder / "job.json"
-        file.write_text(json.dumps({**job, "file": str(file)}))
         started = Launch(
             words=[module, str(file)],
             scratch=folder,
@@ -88,6 +93,13 @@ def launch(
             study=root,
         )
         with contextlib.ExitStack() as stack:
+            added: dict[str, object] = {"file": str(file)}
+            if spans_nodes:
+                allocation = added["allocation"] = _allocation(runtime, started, machine)
+                stack.callback(steps.end_ranks, allocation)  # in case the worker is stopped
+                if allocation["container"]:  # the worker must stay outside, where `srun` is
+                    runtime, started = Host(), replace(started, variables={})
+            file.write_text(json.dumps({**job, **added}))
             os.mkfifo(folder / ORDERS)
             # This reader lets orders be written before the worker has opened the pipe.
             reader = os.fdopen(os.open(folder / ORDERS, os.O_RDONLY | os.O_NONBLOCK))
@@ -95,7 +107,7 @@ def launch(
             stack.callback(os.close, orders := os.open(folder / ORDERS, os.O_WRONLY))
             events = stack.enter_context(contextlib.closing(runtime.events(started)))
             if confinement:
-                guard = ConfinedEvents(started, runtime.software(started), root, _command_in(job))
+                guard = ConfinedEvents(started, runtime.software(started), root, command)
                 if received.is_received(root):
                     guard.require_readable([*paths, *judged])
                 events = stack.enter_context(contextlib.closing(guard.filtered(events)))
@@ -109,6 +121,23 @@ def launch(
                 end_orphans()  # a worker that was killed could not end its processes
 
             yield Worker(started, without_faults(), orders)
+
+
+def _allocation(runtime: Runtime, started: Launch, machine: Machine) -> Allocation:
+    """Describe this Slurm job to a worker that starts ranks on its nodes."""
+    if started.confinement:
+        raise Problem(
+            "confined code cannot reach Slurm, so it cannot start ranks on several nodes. To run "
+            "it with all your permissions, add `--unconfined`, or set PROVENBENCH_UNCONFINED=1"
+        )
+    if "SLURM_JOB_ID" not in (variables := slurm_variables()):
+        raise Problem("ranks on several nodes need a Slurm job; use `provenbench run`")
+    return {
+        "srun": nodes.srun(),
+        "variables": variables,
+        "cpus_per_node": int(os.environ.get("SLURM_CPUS_ON_NODE") or machine["cpu"]["usable_cpus"]),
+        "container": runtime.container_for_ranks(started),
+    }
 
 
 def _judged_pairs(job: Job | BuildJob | JudgeJob) -> list[tuple[str, str]]:

@@ -83,6 +83,13 @@ class CandidatesListed(TypedDict):
     candidates: list[Parameters]
 
 
+class RanksSeen(TypedDict):
+    """What the observed process of a case showed about its MPI ranks."""
+
+    are_one_job: bool | None  # None if that could not be told
+    cpus: int | None  # the fewest that the launcher let a rank use
+
+
 class CommandRun(TypedDict):
     """A command exited with 0. The worker waits for the caller to check its output."""
 
@@ -95,6 +102,7 @@ class CommandRun(TypedDict):
     peak_memory_bytes: int | None
     truncated: bool  # whether the start of its output was dropped
     background: NotRequired[Background]
+    ranks: NotRequired[RanksSeen]
     values: dict[str, Value]  # of its placeholders
 
 

@@ -130,6 +130,13 @@ class Machine(TypedDict):
     display_server: str
 
 
+class Node(TypedDict):
+    """One of the nodes of a Slurm job."""
+
+    machine: Machine
+    device: Device | None
+
+
 class Provenance(TypedDict, total=False):
     """Where a record came from. It has either the measured keys or the imported keys."""
 
@@ -143,6 +150,7 @@ class Provenance(TypedDict, total=False):
     packages: str  # of the lock, as `NAME=VERSION=HASH` with spaces between
     image: str | None
     backend: str | None
+    nodes: list[Node]  # only on a target with several; the first is `machine` and `device`
     # Imported
     tool: str
     system: dict[str, str]  # the other tool's description of the machine

@@ -46,10 +46,40 @@ class OwnBuild(TypedDict):
     written_outside: dict[str, int]  # the files that the build left elsewhere, with their times
 
 
+class Ranks(TypedDict):
+    """The MPI ranks of one case."""
+
+    count: int
+    nodes: int  # how many nodes run a rank
+    per_node: int  # on the fullest node
+    cpus_per_rank: int
+    is_oversubscribed: bool
+
+
+class Container(TypedDict):
+    """How to start a program in an Apptainer container, from a supervisor that is outside."""
+
+    words: list[str]  # they end in `env`, which takes options and variables before the program
+    worker: list[str]  # these start a worker module inside
+    variables: dict[str, str]
+    outer_variables: dict[str, str]  # for Apptainer itself
+
+
+class Allocation(TypedDict):
+    """The Slurm job over whose nodes the ranks are spread."""
+
+    srun: str  # its path
+    variables: dict[str, str]  # those with which Slurm's programs find the job
+    cpus_per_node: int  # as Slurm counts them
+    container: Container | None
+
+
 class JobCase(TypedDict):
     values: dict[str, Value]  # a Python workload's attributes, or a command's placeholders
     build_failure: Failure | None
     own_build: NotRequired[OwnBuild]
+    variables: dict[str, str]  # the workload's `env`, filled in
+    ranks: NotRequired[Ranks]
 
 
 class PythonBuild(TypedDict):
@@ -63,6 +93,7 @@ class PythonBuild(TypedDict):
 class PythonCase(JobCase):
     build: NotRequired[PythonBuild]
     judged: NotRequired[tuple[Task, str]]  # with the candidate
+    variable_axes: list[str]  # those that `env` names, which need no attribute
     tuned: Parameters
     library: str | None
 
@@ -102,6 +133,7 @@ class CommandJob(GroupJob):
     cpu_name: str
     runs: list[Purpose]  # each process is a run for each of these
     limits_output: bool  # whether a command is ended once its output is too long to check
+    allocation: Allocation | None  # without one, `mpiexec` starts any ranks
 
 
 class BuildJob(TypedDict):

@@ -59,8 +59,10 @@ def target_conditions(study: Study, target: str, facts: Facts) -> Conditions:
     runtime = runtime_name(study, target) or facts.runtime
     device = cast(Conditions, selection.identity(facts.device) or {})
     settings = facts.variables | variables.stated(study.config.targets[target].env)
+    nodes = study.config.targets[target].nodes
     return {
         **machine_conditions(facts.machine),
+        **({"nodes": nodes} if nodes > 1 else {}),
         **{_DEVICE_NAMES.get(fact, fact): value for fact, value in device.items()},
         "lock": environment.digest if environment else None,
         "runtime": runtime,
@@ -75,6 +77,7 @@ def workload_conditions(study: Study, workload: StudyWorkload) -> Conditions:
     return {
         "method": METHOD,
         **conditions_of_kind(workload),
+        **{f"env {name}": value for name, value in variables.stated(workload.entry.env).items()},
         **{f"file {name}": path_digest(study.root / name) for name in workload.entry.files},
         **{f"data {name}": digest_of(dataset) for name, dataset in workload.datasets.items()},
         "protocol processes": "{min} to {max}".format(**protocol["processes"]),
@@ -108,6 +111,7 @@ def _command_conditions(workload: StudyWorkload) -> Conditions:
         "command": shlex.join(entry.command or []),
         **({"cwd": entry.cwd} if entry.cwd else {}),
         **({"servers": True} if entry.servers else {}),
+        **({"ranks": entry.ranks} if entry.ranks else {}),
         **({"suite": entry.suite} if entry.suite else {}),
         **({"suite python path": _python_path(entry)} if entry.imports_build else {}),
         "stdin": entry.stdin,

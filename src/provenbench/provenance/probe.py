@@ -5,7 +5,7 @@ import datetime
 import fnmatch
 from typing import Literal, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from provenbench import __version__
 from provenbench.environments.gpus import nvidia
@@ -20,8 +20,8 @@ from provenbench.files.disk import machine_lock, scratch_folder, slurm_node, wri
 from provenbench.files.shipped import PACKAGE
 from provenbench.files.versioned import AsDict, Stored, parse, require_keys
 from provenbench.model.errors import MachineFault, Problem
-from provenbench.model.facts import Device, Discovery, Machine, Software
-from provenbench.provenance import confining, variables
+from provenbench.model.facts import Device, Discovery, Machine, Node, Software
+from provenbench.provenance import confining, nodes, variables
 from provenbench.provenance.gpu import with_settings
 from provenbench.provenance.machine import boot_id, machine_facts
 from provenbench.provenance.versions import probed_here
@@ -42,6 +42,8 @@ class Facts(Stored):
     variables: dict[str, str]
     """The variables that jobs inherit from the user's shell, each as its value or a digest."""
     software: Software
+    nodes: list[AsDict[Node]] = Field(default_factory=list)
+    """Each node's facts, if the target has several."""
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
@@ -72,7 +74,7 @@ class Probe(Stored):
 
     def stable_facts(self) -> object:
         """Return a value for comparing probes, without facts that drift, such as free memory."""
-        facts = self.facts and self.facts.model_dump(exclude={"device"})
+        facts = self.facts and self.facts.model_dump(exclude={"device", "nodes"})
         device = self.facts and selection.identity(self.facts.device)
         return facts, device, self.absent, self.problem
 
@@ -176,6 +178,14 @@ def matching(target: Target, devices: list[Device]) -> list[Device]:
 
 
 def probe_target(study: Study, name: str) -> Probe:
+    """Probe a target on this machine, and on the other nodes of its job if it has several."""
+    probe = probe_this_machine(study, name)
+    if probe.ready and probe.facts and study.config.targets[name].nodes > 1:
+        probe.facts.nodes = nodes.probe_nodes(study, name)
+    return probe
+
+
+def probe_this_machine(study: Study, name: str) -> Probe:
     """Build a target's environment, find its device, and check that against `require`."""
     target, runtime = study.config.targets[name], runtime_of(study, name)
     if why_skipped := too_new(study, name):

@@ -88,7 +88,7 @@ def salt_of(results: Results) -> bytes:
 
 
 def stated(variables: Mapping[str, str]) -> dict[str, str]:
-    """Return a target's `env` as the key stores it. A possibly secret value becomes a digest."""
+    """Return a stated `env` as the key stores it. A possibly secret value becomes a digest."""
     shown = {name: _public_value(name, value) for name, value in sorted(variables.items())}
     return {n: f"sha256:{digest(variables[n])[:12]}" if v is None else v for n, v in shown.items()}
 

@@ -87,7 +87,7 @@ def expand(entry: WorkloadEntry, source: Source, complain: Complain) -> list[Cas
         raise complain(("axes",), f"{count:,} cases, past the limit of {MAX_CASES:,}")
 
     build = entry.build
-    texts = [entry.library, *(build.texts if build else [])]
+    texts = [entry.library, *(build.texts if build else []), *entry.env.values()]
     placeholders = {name for text in texts for name in names_in(text or "")}
 
     def read(axis: str, text: str, *place: str | int) -> Value:
@@ -181,6 +181,8 @@ def _texts(entry: WorkloadEntry) -> Iterator[_Text]:
     """Yield each text with its config key and the placeholders that it may use besides the axes."""
     yield from ((("command",), word, _RUN_TIME_PLACEHOLDERS) for word in entry.command or [])
     yield from ((("prepare",), word, _RUN_TIME_PLACEHOLDERS) for word in entry.prepare or [])
+    yield from ((("env", name), text, ("study", "build")) for name, text in entry.env.items())
+    yield ("ranks",), entry.ranks or "", ()
     yield ("cwd",), entry.cwd or "", ("study", "build")
     yield ("stdin",), entry.stdin or "", ("study", "build")
     yield ("library",), entry.library or "", ("study", "build")

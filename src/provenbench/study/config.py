@@ -2,14 +2,14 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Self, cast
 
 from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, model_validator
 
 from provenbench.model.disturbance import TOLERATED
 from provenbench.model.job import ResolvedProtocol
-from provenbench.model.placeholders import names_in
+from provenbench.model.placeholders import fill, names_in
 from provenbench.model.shell_scripts import marking_scripts
 from provenbench.model.suites import BENCHMARK_AXIS, SUITE_UNITS
 from provenbench.study.commands import Build, Checks, Metrics, Pattern, Sha256, Words
@@ -25,9 +25,15 @@ def _variable(text: str) -> str:
     return text
 
 
+def _variable_value(text: str) -> str:
+    if "\0" in text:
+        raise mistake("an environment variable cannot hold a null character")
+    return text
+
+
 Variables = dict[
     Annotated[str, AfterValidator(_variable)],
-    Annotated[str, BeforeValidator(lambda value: value or "")],
+    Annotated[str, BeforeValidator(lambda value: value or ""), AfterValidator(_variable_value)],
 ]
 
 
@@ -80,6 +86,10 @@ class Target(Section):
     @property
     def selector(self) -> dict[str, str] | None:
         return self.device.model_dump(exclude_none=True) if self.device else None
+
+    @property
+    def nodes(self) -> int:
+        return self.slurm.nodes if self.slurm else 1
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -188,6 +198,18 @@ class WorkloadEntry(Section):
             name: value if isinstance(value, str) else f"({''.join(f'{v},' for v in value)})"
             for name, value in self.set.items()
         }
+
+    def variables(self, values: Mapping[str, object]) -> dict[str, str]:
+        """Return `env` with its placeholders filled."""
+        return {name: fill(text, values) for name, text in self.env.items()}
+
+    def rank_count(self, axes: Mapping[str, object]) -> int | None:
+        """Return a case's number of ranks, or None if no launcher starts the command."""
+        return int(fill(self.ranks, axes)) if self.ranks else None
+
+    @property
+    def env_placeholders(self) -> list[str]:
+        return [name for text in self.env.values() for name in names_in(text)]
 
     @property
     def is_checked(self) -> bool:

@@ -29,6 +29,7 @@ from provenbench.study.config import Config, Dataset, WorkloadEntry, resolved_pr
 from provenbench.study.document import Document, Yaml
 from provenbench.study.figures import figure_faults
 from provenbench.study.problems import Problems, judged_case, problems_of, with_problems_listed
+from provenbench.study.ranks import rank_faults
 from provenbench.study.request import NO_OVERRIDES, Overrides
 from provenbench.study.revisions import with_ranges_listed
 from provenbench.study.scaling import scaling_faults
@@ -184,7 +185,7 @@ def _workload(
     protocol = resolved_protocol(config.protocol, entry.protocol)
     if entry.command and protocol["cache"] == "cold":
         raise complain(("protocol", "cache"), "a command's caches are its own; say `cache: warm`")
-    if entry.command or entry.library or entry.build:
+    if entry.command or entry.library or entry.build or entry.env:
         check_texts(entry, cases, root, complain)
     loaders = source.declaration.library_implementations
     loads_library = (case.axes[COMPARATOR_AXIS] in loaders for case in cases)
@@ -201,6 +202,8 @@ def _workload(
     workload = StudyWorkload(
         name, entry, source, cases, targets, protocol, datasets, problems, benchmarks
     )
+    for why in rank_faults(entry, cases, workload.metrics, {t: config.targets[t] for t in targets}):
+        raise complain(("ranks",), why)
     if entry.scaling and not setting:
         for key, why in scaling_faults(entry.scaling, [c.axes for c in cases], workload.metrics):
             raise complain(("scaling", key), why)

@@ -21,7 +21,7 @@ def node_of(target: Target) -> str:
 
 
 def resources_of(*targets: Target) -> dict[str, object]:
-    """Ask for a whole node, for the probe too: the CPUs and memory that it sees are in the key.
+    """Ask for whole nodes, for the probe too: the CPUs and memory that it sees are in the key.
 
     The targets ask for the same kind of node, and their job gets the sum of their time limits.
     """
@@ -31,11 +31,15 @@ def resources_of(*targets: Target) -> dict[str, object]:
     if asked.gpus and not re.fullmatch(r"[\w.:]+", asked.gpus, re.ASCII):
         # The plugin's `gres` refuses a model such as `a100-80gb`.
         gres, extra = None, f"{extra} --gpus-per-node={shlex.quote(asked.gpus)}"
+    several = asked.nodes if asked.nodes > 1 else None
     return {
         "slurm_partition": asked.partition,
         "constraint": asked.constraint,
         "gres": gres,
         "slurm_account": asked.account,
+        "nodes": several,
+        "tasks": several,  # with fewer tasks than nodes, Slurm would give fewer nodes
+        "tasks_per_gpu": several and 0,  # or the plugin would ask for `tasks` on each GPU
         "runtime": sum(minutes) if all(minutes) else 0,
         "slurm_extra": extra,
         "mem_mb": 0,  # the partition's own rule, not Snakemake's guess from the inputs' sizes
@@ -66,8 +70,8 @@ def follow_jobs_reliably(settings: Any) -> None:
         )
 
 
-def require_probed_node(study: Study, target: str, probed: Facts) -> None:
-    """Raise if the scheduler gave this job other hardware than it gave the probe."""
+def facts_of_job(study: Study, target: str, probed: Facts) -> Facts:
+    """Return the probed facts, with this job's nodes. Raise if the job got other hardware."""
     here = probe_target(study, target)
     changes = [here.problem or here.absent]
     if here.ready and here.facts:
@@ -79,3 +83,4 @@ def require_probed_node(study: Study, target: str, probed: Facts) -> None:
             f"{target}: a job landed on a node that differs from the probed one "
             f"({'; '.join(map(str, changes))}), so nothing was stored; narrow its `constraint`"
         )
+    return probed.model_copy(update={"nodes": here.facts.nodes}) if here.facts else probed

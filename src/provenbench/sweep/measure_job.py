@@ -71,7 +71,7 @@ class MeasureJob:
         cases = plan.to_measure(self._study, target, self._workload, probe, self._job.request)
         if cases and probe.facts:
             if slurm_node():
-                cluster.require_probed_node(self._study, target, probe.facts)
+                probe.facts = cluster.facts_of_job(self._study, target, probe.facts)
             self._facts[target] = probe.facts
             if self._workload.entry.suite:
                 suites = ListedSuites(self._builder(target), probe, self._job.request)
@@ -143,6 +143,7 @@ def _why_apart(drafts: Sequence[Draft]) -> str | None:
                 return f"several of its builds write `{name}`. {remedy}"
     entry = drafts[0].workload.entry
     named = names_in(" ".join([*(entry.command or ()), entry.working_folder or ""]))
+    named += entry.env_placeholders
     if entry.command and "build" not in named and any(built.gaps for built in builds):
         return f"the files that its builds write are not known. {remedy}"
     return None

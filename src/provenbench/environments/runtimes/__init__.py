@@ -34,6 +34,11 @@ def runtime_of(study: Study, target: str) -> Runtime:
         able = [candidate for candidate in RUNTIMES if not _runtime(candidate).refusal(environment)]
         why = f"`{name}` cannot run `{environment.name}`, since {why}; it takes {' or '.join(able)}"
         raise study.document.problem(("targets", target, "runtime"), why)
+    if name == "docker" and study.config.targets[target].nodes > 1:
+        why = (
+            "`srun` cannot start ranks in Docker's containers; set `runtime: apptainer` or `prefix`"
+        )
+        raise study.document.problem(("targets", target, "slurm", "nodes"), why)
     return _runtime(name)(environment)
 
 

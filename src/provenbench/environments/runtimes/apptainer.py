@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Generator
+from dataclasses import replace
 from pathlib import Path
 
 from provenbench.environments.folders import PREFIX, packages_folder, system_folder
@@ -13,6 +14,7 @@ from provenbench.environments.lockfile import Pinned
 from provenbench.environments.runtimes import base
 from provenbench.files import shipped
 from provenbench.model.errors import MachineFault
+from provenbench.model.job import Container
 
 _EXEC = ["apptainer", "--silent", "exec", "--userns", "--cleanenv", "--no-eval", "--no-home"]
 _ONLY_LISTED_MOUNTS = ["--no-mount", "cwd,hostfs,bind-paths", "--pwd", "/"]
@@ -31,6 +33,11 @@ def _mount(source: Path, target: Path | str | None = None, *, writable: bool = F
 def _outer_variables() -> dict[str, str]:
     """Return Apptainer's own variables, without the user's settings for other containers."""
     return {n: v for n, v in os.environ.items() if not n.startswith(("APPTAINER", "SINGUL"))}
+
+
+def _needed_variables() -> dict[str, str]:
+    """Return only the variables without which Apptainer may not start."""
+    return {n: v for n, v in os.environ.items() if n in ("PATH", "HOME", "LD_LIBRARY_PATH")}
 
 
 class Apptainer(base.PinnedRuntime):
@@ -69,6 +76,26 @@ class Apptainer(base.PinnedRuntime):
         system_folder(self._environment).build()
 
     def output(self, launch: base.Launch) -> Generator[bytes, None, None]:
+        words, variables = self._entry(launch)
+        # Apptainer takes every variable but HOME under this prefix, and adds to the PATH.
+        words += [f"{name}={variables.pop(name)}" for name in ("HOME", "PATH")]
+        # A confined worker could read the outer variables from /proc/1/environ.
+        outer = _needed_variables() if launch.confinement else _outer_variables()
+        outer |= {f"APPTAINERENV_{name}": value for name, value in variables.items()}
+        yield from base.local_output(words + base.words_in_container(launch), outer, launch)
+
+    def container_for_ranks(self, launch: base.Launch) -> Container:
+        words, variables = self._entry(launch)
+        words.remove("--cleanenv")  # a rank needs the variables that `srun` gives it
+        return {
+            "words": [shutil.which(words[0]) or words[0], *words[1:]],
+            "worker": base.words_in_container(replace(launch, words=[])),
+            "variables": variables,
+            "outer_variables": _needed_variables(),
+        }
+
+    def _entry(self, launch: base.Launch) -> tuple[list[str], dict[str, str]]:
+        """Return the words that run `env` in the container, and the container's variables."""
         packages = packages_folder(self._environment, mounted=True).path
         variables, drivers = self.variables(PREFIX, launch), self.host_drivers(launch)
         variables |= drivers.variables(variables)
@@ -90,10 +117,4 @@ class Apptainer(base.PinnedRuntime):
                 words.append(_mount(empty, study))
             words += [_mount(node, writable=True) for node in drivers.nodes + drivers.nvidia_nodes]
         words.append(str(system_folder(self._environment).path))
-        # Apptainer takes every variable but HOME under this prefix, and adds to the PATH.
-        words += [f"{PREFIX}/bin/env", *(f"{n}={variables.pop(n)}" for n in ("HOME", "PATH"))]
-        outer = _outer_variables()
-        if launch.confinement:  # the worker could read the rest from /proc/1/environ
-            outer = {n: v for n, v in outer.items() if n in ("PATH", "HOME", "LD_LIBRARY_PATH")}
-        outer |= {f"APPTAINERENV_{name}": value for name, value in variables.items()}
-        yield from base.local_output(words + base.words_in_container(launch), outer, launch)
+        return [*words, f"{PREFIX}/bin/env"], variables

@@ -17,6 +17,7 @@ from provenbench.files.places import Places
 from provenbench.model.errors import MachineFault
 from provenbench.model.events import Event
 from provenbench.model.facts import Allowance
+from provenbench.model.job import Container
 from provenbench.model.judging import CANDIDATE_HOMES
 from provenbench.worker.supervision import children
 
@@ -90,6 +91,10 @@ class Runtime(abc.ABC):
     def software(self, launch: Launch) -> list[Path]:
         """List the files of this machine that a confined worker reads as its environment."""
         return []
+
+    def container_for_ranks(self, launch: Launch) -> Container | None:
+        """Say how `srun` starts a rank in a container, if the runtime hides `srun`."""
+        return None
 
     @abc.abstractmethod
     def build(self) -> str | None:

@@ -13,9 +13,10 @@ from provenbench.files.layout import Results
 from provenbench.measure.builds import Built, own_build
 from provenbench.measure.commands.checking import check_run, purpose_of
 from provenbench.model import measurement, placeholders
-from provenbench.model.events import CommandRan, CommandRun
-from provenbench.model.job import CommandJob, GroupJob, JobCase, Purpose
+from provenbench.model.events import CommandRan, CommandRun, RanksSeen
+from provenbench.model.job import CommandJob, GroupJob, JobCase, Purpose, Ranks
 from provenbench.model.measurement import Background, Counter, Description, Outcome
+from provenbench.model.parallelism import Parallelism
 from provenbench.provenance.key import Axes, case_uses
 from provenbench.provenance.probe import Facts
 from provenbench.provenance.versions import Versions
@@ -48,6 +49,7 @@ class CommandGroup:
         self.hashes_output = False
         """Whether outputs get the plain hash that a check needs, in place of a keyed digest."""
         self._counter: Counter | None = None
+        self.ranks_seen: dict[int, RanksSeen] = {}
         self._changes: collections.Counter[tuple[int, str]] = collections.Counter()
 
     @property
@@ -74,8 +76,10 @@ class CommandGroup:
             return None
         return (self.root / placeholders.fill(cwd, {"study": "."})).resolve()
 
-    def job(self, common: GroupJob, variables: Mapping[str, str]) -> CommandJob:
-        """Make the worker's job. `variables` are the target's `env`."""
+    def job(
+        self, common: GroupJob, variables: Mapping[str, str], spreads: Sequence[Parallelism]
+    ) -> CommandJob:
+        """Make the worker's job. `variables` are the target's `env`, and `spreads` are by case."""
         entry, checks = self.workload.entry, self.workload.entry.check or []
         check_commands = [check.command for check in checks if check.command]
         texts = [*(entry.command or []), *(word for words in check_commands for word in words)]
@@ -88,6 +92,7 @@ class CommandGroup:
         return {
             **common,
             "kind": "command",
+            "allocation": None,  # the launch adds one
             "command": entry.command or [],
             "cwd": placeholders.escaped(str(self._cwd)) if self._cwd else entry.working_folder,
             "stdin": entry.stdin,
@@ -99,14 +104,26 @@ class CommandGroup:
             "cpu_name": self.facts.machine["cpu"]["model"],
             "runs": [purpose for purpose in get_args(Purpose) if purpose in purposes],
             "limits_output": self.hashes_output or any(check.stdout_sha256 for check in checks),
-            "cases": [self._job_case(axes, built) for axes, built in self.cases],
+            "cases": [
+                self._job_case(*case, p) for case, p in zip(self.cases, spreads, strict=True)
+            ],
         }
 
-    def _job_case(self, axes: Axes, built: Built | None) -> JobCase:
+    def _job_case(self, axes: Axes, built: Built | None, parallelism: Parallelism) -> JobCase:
+        values = {**axes, "study": str(self.root), "build": str(built and built.folder)}
         case: JobCase = {
-            "values": {**axes, "study": str(self.root), "build": str(built and built.folder)},
+            "values": values,
+            "variables": self.workload.entry.variables(values),
             "build_failure": (built.failure or built.test_failure) if built else None,
         }
+        if self.workload.entry.ranks:
+            case["ranks"] = Ranks(
+                count=parallelism.ranks,
+                nodes=parallelism.nodes,
+                per_node=parallelism.ranks_per_node,
+                cpus_per_rank=max(1, int(parallelism.cores // parallelism.ranks_per_node)),
+                is_oversubscribed=bool(parallelism.oversubscription),
+            )
         if built and self.workload.entry.suite:  # the benchmarks that failed are listed too
             case["build_failure"] = built.failure
         if built:
@@ -132,6 +149,8 @@ class CommandGroup:
             self._outputs[case].add(self._output_digest(run, folder))
         if "background" in run:
             self._background[case] = run["background"]
+        if "ranks" in run:
+            self.ranks_seen[case] = run["ranks"]
         if "instructions" in run:
             self._counter = run["instructions"][1]
         return outcome

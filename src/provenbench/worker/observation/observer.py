@@ -10,6 +10,7 @@ import sys
 import threading
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TypedDict
 
 from provenbench.model.events import Access, Observed
 from provenbench.worker.observation import tracing
@@ -47,6 +48,17 @@ _STATUS_FILE = re.compile(r"/proc/[\w/-]+/status")  # this file reveals a proces
 _SYSTEM_SOCKET = re.compile(rb"nscd|/sss/|systemd|dbus|/bus$|/dev/log|X11|wayland|nvidia|munge")
 
 
+class Followed(TypedDict):
+    """All that an observer saw of one process, for an observer elsewhere to take over."""
+
+    accesses: list[tuple[Access, str]]
+    gaps: list[str]
+    peak_memory_bytes: int
+    has_interfered: bool
+    is_suspected: bool
+    has_slowed: bool
+
+
 class Observer:
     """Collects the file accesses of one case's processes.
 
@@ -54,6 +66,7 @@ class Observer:
     """
 
     def __init__(self, temporary: Sequence[Path]) -> None:
+        self.temporary = [*map(str, temporary)]
         self._temporary = tuple(f"{folder}/" for folder in temporary)
         self._accesses: dict[tuple[Access, str], None] = {}
         self._last_accesses: dict[tuple[Access, str], None] = {}
@@ -97,6 +110,36 @@ class Observer:
         thread = threading.Thread(target=self._serve, args=(channel,), daemon=True)
         thread.start()
         return thread
+
+    def followed(self) -> Followed:
+        return {
+            "accesses": self.accesses,
+            "gaps": [*self._gaps],
+            "peak_memory_bytes": self.peak_memory_bytes,
+            "has_interfered": self.has_interfered,
+            "is_suspected": self.is_suspected,
+            "has_slowed": self.has_slowed,
+        }
+
+    def add_followed(self, processes: Sequence[Followed]) -> None:
+        """Take over what other observers saw, as if those processes had been followed last."""
+        self._accesses |= self._last_accesses
+        self._last_accesses, self.peak_memory_bytes = {}, 0
+        for seen in processes:
+            self._last_accesses |= dict.fromkeys(seen["accesses"])
+            self._gaps |= dict.fromkeys(seen["gaps"])
+            self.peak_memory_bytes = max(self.peak_memory_bytes, seen["peak_memory_bytes"])
+            self.has_interfered |= seen["has_interfered"]
+            self.is_suspected |= seen["is_suspected"]
+            self._has_prolonged_wait |= seen["has_slowed"]
+
+    def note_program(self, name: str, search_path: str) -> None:
+        """Add the search for a program that ran unobserved, and the file that was found."""
+        for path in (f"{folder}/{name}" for folder in search_path.split(os.pathsep)):
+            is_found = os.access(path, os.X_OK)
+            self._add("run" if is_found else "examined", path)
+            if is_found:
+                return
 
     def note_gap(self, why: str) -> None:
         self._gaps[why] = None

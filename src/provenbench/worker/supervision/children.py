@@ -120,6 +120,14 @@ def ending(status: int) -> str:
     return f"exited with status {status}"
 
 
+def not_started(program: str, error: OSError) -> str:
+    """Say why a program could not start, as the end of a sentence."""
+    why = f"`{program}` could not start: {error.strerror}"
+    if error.errno == errno.ENOENT and "/" not in program and runs_pinned():
+        why += ". A pinned environment has only the programs of its lock, so add this one there"
+    return why
+
+
 def await_own_end(status: int) -> None:
     """Wait a moment if a child died of a signal that may be on its way to this process too.
 
@@ -237,9 +245,7 @@ def run(
     try:
         child = start(words, stderr=subprocess.PIPE, cwd=folder, **options)
     except OSError as error:
-        why = f"`{words[0]}` could not start: {error.strerror}"
-        if error.errno == errno.ENOENT and "/" not in words[0] and runs_pinned():
-            why += ". A pinned environment has only the programs of its lock, so add this one there"
+        why = not_started(words[0], error)
         return Finished(error=("crashed", why), transient=error.errno in TRANSIENT_ERRORS)
     writer = child.pid if limits_output else None
     tails = Tail(child.stdout, OUTPUT_BYTES, writer), Tail(child.stderr, OUTPUT_BYTES)

@@ -12,7 +12,7 @@ import os
 import shutil
 import subprocess
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, MutableMapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,7 @@ from provenbench.model.measurement import Failure, Measurement, Outcome
 from provenbench.model.suites import REPORT, Invocation
 from provenbench.worker.discovery import selection
 from provenbench.worker.discovery.identification import libraries_loaded
+from provenbench.worker.mpi.starting import RankStarter
 from provenbench.worker.observation import libraries
 from provenbench.worker.observation.observer import Observer
 from provenbench.worker.supervision import children, counting, own_builds
@@ -56,7 +57,12 @@ class CommandRunner:
         """How each case's first observed command went past its build, if it did."""
         self._keeping_state: set[int] = set()
         self._counter = counting.best_counter() if "instructions" in job["runs"] else None
-        _set_locale(job["locale"])
+        allocation = job["allocation"]
+        self._starter = RankStarter(allocation, Path(job["file"]).parent)
+        self._container = allocation["container"] if allocation else None
+        self._variables = self._container["variables"] if self._container else os.environ
+        """The target's environment variables."""
+        _set_locale(self._variables, job["locale"])
 
     def start(self, order: Start) -> None:
         self._started[order["case"]] = order
@@ -148,12 +154,27 @@ class CommandRunner:
         job = self._job
         if not job["device"] or not job["device_placeholders"]:
             return [], {"device_name": job["cpu_name"]}
-        devices = _devices()
+        devices = self._listed_devices()
         found = selection.chosen(job["selector"], devices)
         if list(map(selection.identity, found)) != [job["device"]]:
             raise MachineFault(selection.changed(found))
         facts = {**found[0], "device_name": found[0]["name"]}
         return devices, {n: str(facts[n]) for n in placeholders.DEVICE if facts.get(n) is not None}
+
+    def _listed_devices(self) -> list[Device]:
+        """List the devices in a new process. This one starts others, so it must load no driver."""
+        entry, variables = self._starter.entering(self._variables, Path("/"))
+        words = [*entry, *self._starter.worker_words("discovery.probe", "devices")]
+        lines = subprocess.check_output(words, env=variables).splitlines()
+        discovery: Discovery = json.loads(next(s for s in lines if s.startswith(b'{"event"')))
+        return discovery["devices"]
+
+    def _case_variables(self, case: int) -> dict[str, str]:
+        """Return the target's environment variables, changed by the workload's `env`."""
+        variables, stated = dict(self._variables), self._job["cases"][case]["variables"]
+        if any(map(is_locale_variable, stated)) and "LC_ALL" not in self._job["locale"]:
+            variables.pop("LC_ALL", None)  # the default would overrule the workload's locale
+        return variables | stated
 
     def _run(
         self,
@@ -177,6 +198,7 @@ class CommandRunner:
         if not Path(home).is_dir():
             return {"status": "crashed", "reason": f"`cwd`: there is no folder {home}"}
         invocation = self._invocations.get(case, Invocation(words=job["command"]))
+        ranks, variables = job["cases"][case].get("ranks"), self._case_variables(case)
 
         def run(
             words: Sequence[str], stdin: Path = Path(os.devnull), wrapper: Sequence[str] = ()
@@ -190,20 +212,35 @@ class CommandRunner:
             if step in self._leaving_servers:
                 linger_s = 0
 
-            def once(**options: Any) -> children.Finished:
+            def once(started: Sequence[str], **options: Any) -> children.Finished:
                 options["limits_output"] = job["limits_output"] and is_command
-                if is_command and case in self._invocations:
-                    options["env"] = _variables_for(invocation, values)
                 with stdin.open("rb") as file:
-                    return children.run(filled, scratch, timeout_s, linger_s, stdin=file, **options)
+                    return children.run(
+                        started, scratch, timeout_s, linger_s, stdin=file, **options
+                    )
 
-            done = run_observed(once, observer) if observer else once()
+            def launched(started: Sequence[str], env: Mapping[str, str]) -> children.Finished:
+                return once(started, env=env)
+
+            if is_command and ranks:
+                place = scratch, launched, observer
+                done = self._starter.run_ranks(case, ranks, (filled, variables), *place)
+            elif self._container:
+                done = self._starter.run_in_container(
+                    (filled, variables), scratch, launched, observer
+                )
+            else:
+                env = variables if job["cases"][case]["variables"] else None
+                if is_command and case in self._invocations:
+                    env = _variables_for(invocation, values, variables)
+                alone = functools.partial(once, filled, env=env)
+                done = run_observed(alone, observer) if observer else alone()
             if observer and not observer.is_complete and HOST_IS_UNPINNED in os.environ:
-                program = shutil.which(filled[len(wrapper)]) or ""
+                program = shutil.which(filled[len(wrapper)], path=variables.get("PATH")) or ""
                 emit(libraries.loaded_event([program, *libraries.linked(program)]))
             if done.background == "killed":
                 self._leaving_servers.add(step)
-            elif not done.error:
+            elif not done.error and not (ranks and observer):  # an observed rank leaves nothing
                 self._ending.add(step)
             return done
 
@@ -233,8 +270,8 @@ class CommandRunner:
             self._misuses[case] = build and own_builds.misuse_by_command(
                 build, observer, stdin, done
             )
-        if failure := done.failure("the command"):
-            return failure
+        if failure := done.failure("the command") or (ranks and self._starter.failure(case, ranks)):
+            return {"log": done.log, **failure}
         for path, changed_ns in before.items():
             if path.exists() and path.stat().st_ctime_ns == changed_ns:
                 reason = f"`{path}` was not written: it is left from before"
@@ -257,15 +294,19 @@ class CommandRunner:
         )
         if done.background:
             ran["background"] = done.background
+        if ranks:
+            ran["ranks"] = self._starter.seen.get(case, {"are_one_job": None, "cpus": None})
         if count and self._counter:
             ran["instructions"] = count, self._counter
         return ran
 
 
-def _variables_for(invocation: Invocation, values: Mapping[str, Value]) -> dict[str, str]:
+def _variables_for(
+    invocation: Invocation, values: Mapping[str, Value], of_user: Mapping[str, str]
+) -> dict[str, str]:
     """Return all environment variables of a suite's process."""
     overrides = invocation.get("overrides", {})
-    variables = invocation.get("variables", {}) | dict(os.environ)
+    variables = invocation.get("variables", {}) | dict(of_user)
     variables |= {name: placeholders.fill(text, values) for name, text in overrides.items()}
     folders = [placeholders.fill(text, values) for text in invocation.get("python_path", [])]
     return children.with_python_path(variables, folders)
@@ -291,23 +332,15 @@ def _merged(first: Measurement, other: Outcome) -> Outcome:
     return {"status": "ok", "measurement": first | {"samples": samples}}
 
 
-def _set_locale(stated: Mapping[str, str]) -> None:
+def _set_locale(variables: MutableMapping[str, str], stated: Mapping[str, str]) -> None:
     """Give commands the C locale, or the target's: another one prints twelve thousand as 12.000."""
-    for name in list(filter(is_locale_variable, os.environ)):
-        del os.environ[name]
-    os.environ.update({"LANG": "C"} | dict(stated or {"LC_ALL": "C"}))
+    for name in list(filter(is_locale_variable, variables)):
+        del variables[name]
+    variables.update({"LANG": "C"} | dict(stated or {"LC_ALL": "C"}))
 
 
 def is_locale_variable(name: str) -> bool:
     return name.startswith("LC_") or name in ("LANG", "LANGUAGE")
-
-
-def _devices() -> list[Device]:
-    """List the devices in a new process: this one starts others, so it must not load a driver."""
-    words = children.worker_words("discovery.probe", "devices")
-    lines = subprocess.run(words, stdout=subprocess.PIPE, check=True).stdout.splitlines()
-    discovery: Discovery = json.loads(next(s for s in lines if s.startswith(b'{"event"')))
-    return discovery["devices"]
 
 
 def past_change_ns(path: Path) -> int:

@@ -87,7 +87,7 @@ def _load(source: dict[str, str], case: PythonCase, tracker: Tracker) -> Workloa
     workload = tracker.load(source)()
     for name, value in case["values"].items():
         is_known = hasattr(workload, name) or _declares(type(workload), name)
-        if not is_known and not (build and name in build["axes"]):
+        if not is_known and name not in (*case["variable_axes"], *(build["axes"] if build else ())):
             raise AttributeError(f"the workload has no attribute for the axis `{name}`")
         setattr(workload, name, value)
     library = tracker.own_library = Path(case["library"]) if case["library"] else None

@@ -8,6 +8,7 @@ import signal
 import socket
 import subprocess
 import time
+from collections.abc import Mapping
 from pathlib import Path
 
 from provenbench.model.errors import MachineFault
@@ -33,8 +34,8 @@ class PythonRunner:
         self._job = job
         self._torch: dict[int, str] = {}
         """PyTorch's file, for each case whose first process showed that it may be preloaded."""
-        self._servers: dict[str, _ForkServer] = {}
-        """The fork servers, by the file of PyTorch that each has preloaded."""
+        self._servers: dict[tuple[str, str], _ForkServer] = {}
+        """The fork servers, by the file of PyTorch that each has preloaded and by their `env`."""
         self._processes: dict[int, _MeasuringProcess] = {}
         self._round: int | None = None
 
@@ -68,10 +69,15 @@ class PythonRunner:
 
     def _fork(self, start: Start, observer: Observer | None) -> "_MeasuringProcess":
         torch = self._torch.get(start["case"], "")
-        if torch not in self._servers:
-            self._servers[torch] = _ForkServer(self._job, torch)
+        # Python, the loader and the BLAS read their variables once, when the server starts.
+        variables = self._job["cases"][start["case"]]["variables"]
+        kind = torch, json.dumps(variables)
+        if kind not in self._servers:
+            if not self._processes and any(other != kind[1] for _, other in self._servers):
+                self._end_servers()  # a server for each case of a round might exhaust the memory
+            self._servers[kind] = _ForkServer(self._job, torch, variables)
         timeout_s = self._job["protocol"]["timeout"]
-        return _MeasuringProcess(self._servers[torch], start, observer, timeout_s)
+        return _MeasuringProcess(self._servers[kind], start, observer, timeout_s)
 
     def _outcome(self, process: "_MeasuringProcess") -> Outcome:
         if process.status is None:  # its parent is gone or stuck, and so has ended nothing
@@ -114,7 +120,7 @@ class PythonRunner:
 class _ForkServer:
     """A running `fork_server`, and the socket on which it takes requests."""
 
-    def __init__(self, job: PythonJob, torch: str) -> None:
+    def __init__(self, job: PythonJob, torch: str, variables: Mapping[str, str]) -> None:
         self.requests, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with theirs:
             words = "supervision.fork_server", job["file"], str(theirs.fileno()), torch
@@ -123,6 +129,7 @@ class _ForkServer:
                 stderr=subprocess.STDOUT,
                 pass_fds=[theirs.fileno()],
                 cwd=job["study"],
+                env={**os.environ, **variables},
             )
         self.log = children.Tail(self.process.stdout)
         self._old_at = time.monotonic() + (_SHARED_TORCH_SERVER_S if torch else _SHARED_SERVER_S)

@@ -1,0 +1,1 @@
+"""Starts the ranks of a command through `mpiexec` or `srun`, and observes each rank."""
