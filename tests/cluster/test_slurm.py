@@ -1,13 +1,16 @@
 """A real Slurm with two nodes."""
 
 import itertools
+import os
+import shlex
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
-from studies import HOST, POCL, lacking, wait_until
+from studies import HOST, POCL, TOOK, assert_no_figure, by, lacking, passed, wait_until
 
 from provenbench.files import shipped
 
@@ -62,6 +65,7 @@ def start(study):
         study.write("noting", NOTING)
         words = [sys.executable, "-m", "provenbench", "run", "--"]
         words += ["--slurm-init-seconds-before-status-checks", "1"]
+        words += ["--seconds-between-status-checks", "1"]
         started.append(subprocess.Popen(words, cwd=study.root))
         return started[-1]
 
@@ -137,3 +141,84 @@ def test_job_on_other_hardware_is_not_stored_and_the_login_node_is_never_probed(
     assert run(["srun", "--quiet", "-w", "a"], "probe", "any") == ""
     assert "usable cpus" in run(["srun", "-w", "b", "taskset", "1"], "measure", "any", "w")
     assert (study.records(), runs(study)) == ([], [])
+
+
+TWO_NODES = {"slurm": {"nodes": 2}, "env": {"OF_TARGET": "t"}}
+MPICH = TWO_NODES | {"environment": "mpich", "runtime": "prefix"}
+
+
+def with_ranks(study, targets, workloads):
+    study.write("src/ranks.c", (Path(__file__).parents[1] / "environments/ranks.c").read_text())
+    study.write("unmarked.input", "")
+    (study.root / "started").mkdir()
+    usual = {
+        "build": {"source": "src", "command": "mpicc ranks.c"},
+        "command": "{build}/a.out {how} {study}/started",
+        "ranks": 2,
+        "metric": TOOK,
+        "check": {"stdout": "took"},
+    }
+    study.configure({name: usual | entry for name, entry in workloads.items()}, targets)
+
+
+def started_ranks(study):
+    """The node of each rank that has started, by its process."""
+    names = (file.name.split("-") for file in (study.root / "started").iterdir())
+    return {int(process): node for node, process in names}
+
+
+def is_running(process):
+    try:
+        return psutil.Process(process).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def test_ranks_on_two_nodes_communicate_and_a_failed_case_leaves_none(study, apptainer):
+    """One job probes and measures, without the seconds that Snakemake takes for each job."""
+    targets = {"prefix": MPICH, "apptainer": MPICH | {"runtime": "apptainer"}}
+    works = {
+        "axes": {"how": "works"},
+        "command": "{build}/a.out {how} {study}/unmarked",
+        "ranks": 3,
+        "env": {"OF_WORKLOAD": "w"},
+        "prepare": "mkdir prepared",
+        "check": [
+            {"stdout": r"^a,t,w,1,\d+ a,t,w,1,\d+ b,t,w,1,\d+ took"},
+            {"command": "rmdir prepared"},
+        ],
+    }
+    hangs = {"axes": {"how": "hangs"}, "protocol": {"timeout": 2}, "targets": "prefix"}
+    exits = {"axes": {"how": "exits"}, "targets": "prefix"}
+    with_ranks(study, targets, {"works": works, "exits": exits, "hangs": hangs})
+    code = (
+        "import pathlib, studies, subprocess; studies.StudyFolder(pathlib.Path.cwd()).measure(); "
+        "print('steps:', subprocess.check_output(['squeue', '-hs', '-o%j'], text=True).split())"
+    )
+    path = os.pathsep.join(sys.path)
+    script = shlex.join(["env", f"PYTHONPATH={path}", sys.executable, "-c", code])
+    words = ["sbatch", "-N2", "--exclusive", "-o", "job.log", "--wrap", script]
+    subprocess.run(words, cwd=study.root, check=True)
+    wait_until(lambda: not slurm("squeue", "-h"))
+    assert "steps: ['batch']" in (log := (study.root / "job.log").read_text()), log
+    rows = by(study.rows(), "workload", "target")
+    for row in passed([rows["works", target] for target in targets]):
+        assert (row["median"], "nodes=2" in row["details"]) == (1 + 2 + 3, True)
+    for record in study.records()[:2]:
+        assert (record.conditions["nodes"], len(record.provenance["nodes"])) == (2, 2)
+        assert "file:unmarked.input" in record.uses  # read only on the second node
+        assert "unobserved" not in record.about
+    assert_no_figure(rows["exits", "prefix"], "crashed", "rank 1, where it exited with status 3")
+    assert_no_figure(rows["hangs", "prefix"], "timeout", "time-out")
+    assert not any(map(is_running, started_ranks(study)))
+
+
+def test_interrupted_sweep_leaves_no_rank_on_either_node(study, start):
+    with_ranks(study, {"t": MPICH}, {"w": {"axes": {"how": "hangs"}}})
+    sweep = start()
+    wait_until(lambda: len(started_ranks(study)) == 2 or sweep.poll() is not None)
+    assert sorted(started_ranks(study).values()) == ["a", "b"]
+    sweep.terminate()
+    sweep.wait()
+    wait_until(lambda: not any(map(is_running, started_ranks(study))))
+    assert study.records() == []

@@ -57,18 +57,6 @@ SOURCES = {
         tar czf all.tgz Makefile && tar xzOf all.tgz | diff - Makefile
         make
     """,
-    "ranks.c": """
-        #include <mpi.h>
-        #include <stdio.h>
-        int main(void) {
-            int rank, five = 5, sum;
-            MPI_Init(0, 0);
-            MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-            MPI_Allreduce(&five, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
-            if (!rank) printf("took %d ms\\n", sum);
-            return MPI_Finalize();
-        }
-    """,
     "kernel.cu": """
         #include <cstdio>
         #include <cublas_v2.h>
@@ -106,11 +94,6 @@ def test_one_config_builds_with_each_compiler(study):
     for name, version in zip(COMPILERS, (12, 15, 23), strict=True):
         expected |= {("make", name): version, ("cmake", name): 100 * version + 3}
     assert measured(study, COMPILERS, workloads) == expected
-
-
-def test_mpi_program_runs_on_two_ranks(study):
-    entry = {"build": "mpicc ranks.c", "command": "mpiexec -n 2 {build}/a.out"}
-    assert measured(study, ["openmpi"], {"w": entry}) == {("w", "openmpi"): 10}
 
 
 def test_nvcc_builds_a_program_that_loads_the_pinned_cublas(study):

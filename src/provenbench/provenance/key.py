@@ -71,6 +71,12 @@ def target_conditions(study: Study, target: str, facts: Facts) -> Conditions:
     }
 
 
+def node_conditions(study: Study, target: str, facts: Facts) -> dict[str, object]:
+    """Return what must be equal on all the nodes that run a target's jobs."""
+    software = versions.shared_by_like_nodes(facts.software)
+    return {**target_conditions(study, target, facts), **software}
+
+
 def workload_conditions(study: Study, workload: StudyWorkload) -> Conditions:
     protocol = workload.protocol
     conditions_of_kind = _command_conditions if workload.entry.command else _source_conditions

@@ -23,7 +23,7 @@ def report_of(root: Path, target: str, overrides: Overrides) -> NodeReport:
         return report | {"problem": str(error)}
     if not (probe.ready and (facts := probe.facts)):
         return report | {"problem": probe.problem or probe.absent}
-    report["keyed"] = {**key.target_conditions(study, target, facts), **facts.software}
+    report["keyed"] = key.node_conditions(study, target, facts)
     return report | {"facts": {"machine": facts.machine, "device": facts.device}}
 
 

@@ -161,6 +161,13 @@ def belongs_to_machine(use: str) -> bool:
     return use.startswith(_MACHINE_KINDS)
 
 
+def shared_by_like_nodes(software: Software) -> Software:
+    """Return a probe's `software` without the node's id, and without the files of old records."""
+    return {
+        use: v for use, v in software.items() if not (use == _MACHINE or belongs_to_machine(use))
+    }
+
+
 def probed_here(variables: Mapping[str, str]) -> Software:
     """Return the entries that `Versions` needs in a probe's `software`, from a job's variables."""
     folders = filter(os.path.isabs, variables.get("PATH", "").split(os.pathsep))

@@ -76,7 +76,7 @@ def facts_of_job(study: Study, target: str, probed: Facts) -> Facts:
     changes = [here.problem or here.absent]
     if here.ready and here.facts:
         both = probed, here.facts
-        then, now = (key.target_conditions(study, target, facts) | facts.software for facts in both)
+        then, now = (key.node_conditions(study, target, facts) for facts in both)
         changes = [*key.differences(then, now)]
     if changes:
         raise MachineFault(

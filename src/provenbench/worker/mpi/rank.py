@@ -19,6 +19,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypedDict
 
+from provenbench.files.digests import path_digest
+from provenbench.model.job import runs_pinned
 from provenbench.worker.observation.observer import Followed, Observer
 from provenbench.worker.observation.tracing import Syscall
 from provenbench.worker.supervision import children
@@ -26,12 +28,15 @@ from provenbench.worker.supervision.observing import run_observed
 
 _RANK_VARIABLES = ("PMIX_RANK", "PMI_RANK", "OMPI_COMM_WORLD_RANK", "PALS_RANKID", "SLURM_PROCID")
 _REPORT_EVERY_S = 0.5
+_LIBRARY = re.compile(r"\.so[.\d]*$")
+_MAX_HASHED_BYTES = 2**24
 
 
 class RankReport(TypedDict):
     followed: Followed
     has_joined: bool | None  # None if that cannot be told
     cpus: int  # how many CPUs the launcher lets the rank use
+    code: dict[str, str]  # the version of each program and library that it ran, under Slurm
     error: str | None  # the end of a sentence about the rank
 
 
@@ -83,6 +88,19 @@ class _PmiRelay:
         self._thread.join()
 
 
+def _code_of(observer: Observer) -> dict[str, str]:
+    """Identify the programs and libraries that a rank used, since each node may have its copy."""
+    names = (name for access, name in observer.accesses if access == "run" or _LIBRARY.search(name))
+    # The cache, which holds the pinned environments, and the builds are shared by all nodes.
+    shared = (*observer.temporary, *([sys.prefix] if runs_pinned() else []))
+    versions = {}
+    for path in (Path(name) for name in names if not name.startswith(shared)):
+        with contextlib.suppress(OSError):
+            size = path.stat().st_size
+            versions[str(path)] = str(path_digest(path) if size < _MAX_HASHED_BYTES else size)
+    return versions
+
+
 def main(folder: str, temporary: str, *words: str) -> None:
     """Run `words`. `temporary` is the JSON list of the observer's temporary folders."""
     number = next(filter(None, map(os.environ.get, _RANK_VARIABLES)), f"{os.getpid()}")
@@ -90,13 +108,14 @@ def main(folder: str, temporary: str, *words: str) -> None:
     relay = _PmiRelay(int(os.environ["PMI_FD"])) if "PMI_FD" in os.environ else None
     writing = threading.Lock()
 
-    def report(error: str | None) -> None:
+    def report(error: str | None, code: dict[str, str]) -> None:
         has_joined = observer.has_connected or bool(relay and relay.has_spoken)
         can_tell = observer.is_tracing if observer.ports else bool(relay)
         content = RankReport(
             followed=observer.followed(),
             has_joined=has_joined if has_joined or can_tell else None,
             cpus=len(os.sched_getaffinity(0)),
+            code=code,
             error=error,
         )
         partial = Path(folder, f"{number}.partial")
@@ -107,7 +126,7 @@ def main(folder: str, temporary: str, *words: str) -> None:
         while True:
             time.sleep(_REPORT_EVERY_S)
             with writing:
-                report(None)
+                report(None, {})
 
     def run(**options: Any) -> children.Finished:
         try:
@@ -120,7 +139,9 @@ def main(folder: str, temporary: str, *words: str) -> None:
     threading.Thread(target=report_meanwhile, daemon=True).start()
     done = run_observed(run, observer)
     with writing:
-        report(done.error and done.error[1])
+        report(
+            done.error and done.error[1], _code_of(observer) if "SLURM_PROCID" in os.environ else {}
+        )
         if relay:
             relay.close()
         os._exit(1 if done.error else 0)

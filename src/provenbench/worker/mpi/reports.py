@@ -5,6 +5,7 @@ import os
 import re
 from pathlib import Path
 
+from provenbench.model.errors import MachineFault
 from provenbench.worker.mpi.rank import RankReport
 from provenbench.worker.observation.observer import Observer
 from provenbench.worker.supervision.children import Finished
@@ -43,6 +44,17 @@ class RankReports:
     @property
     def least_cpus(self) -> int | None:
         return min((report["cpus"] for report in self._reports.values()), default=None)
+
+    def require_same_code(self) -> None:
+        """Raise MachineFault if two ranks ran different files of one name. A key holds only one."""
+        first: dict[str, tuple[str, str]] = {}
+        for rank, report in self._reports.items():
+            for name, version in report["code"].items():
+                if first.setdefault(name, (rank, version))[1] != version:
+                    raise MachineFault(
+                        f"the job's nodes differ (ranks {first[name][0]} and {rank} ran different "
+                        f"copies of {name}), so nothing was stored; narrow its `constraint`"
+                    )
 
     def are_one_job(self, done: Finished) -> bool | None:
         """Tell whether all ranks of a finished run joined one MPI job. None means unknown."""

@@ -62,6 +62,7 @@ class RankStarter:
         if not observer:
             return self._ended(run([*launcher, *words], variables), is_observed=False)
         done, reports = self._observed((launcher, variables), words, ranks["count"], run, observer)
+        reports.require_same_code()
         if not self._allocation:
             observer.note_program("mpiexec", variables.get("PATH", os.defpath))
         if done.error and done.error[0] == "crashed" and (failed := reports.first_error):
@@ -127,8 +128,11 @@ class RankStarter:
         """Run a program with an observer in each rank, since no tracer reaches another node."""
         folder = Path(tempfile.mkdtemp(prefix="ranks-", dir=self._scratch))
         python, *module = self.worker_words("mpi.rank", str(folder), json.dumps(observer.temporary))
-        # With -E, a PYTHONPATH or PYTHONHOME in `env` is only the program's.
-        done = run([*launcher[0], python, "-E", *module, *words], launcher[1])
+        flags = ["-E"]  # a PYTHONPATH or PYTHONHOME in `env` is only the program's
+        of_target = self._container["variables"] if self._container else os.environ
+        if bytecode := of_target.get("PYTHONPYCACHEPREFIX"):  # a pinned prefix must not be written
+            flags.append(f"-Xpycache_prefix={bytecode}")
+        done = run([*launcher[0], python, *flags, *module, *words], launcher[1])
         reports = RankReports(folder, count)
         reports.add_to(observer, done)
         shutil.rmtree(folder, ignore_errors=True)
