@@ -207,8 +207,8 @@ def test_ranks_on_two_nodes_communicate_and_a_failed_case_leaves_none(study, app
     for record in study.records()[:2]:
         assert (record.conditions["nodes"], len(record.provenance["nodes"])) == (2, 2)
         assert "file:unmarked.input" in record.uses  # read only on the second node
-        assert "unobserved" not in record.about
-    assert_no_figure(rows["exits", "prefix"], "crashed", "rank 1, where it exited with status 3")
+        assert ("unobserved" in record.about, "MPICH" in record.libraries) == (False, True)
+    assert_no_figure(rows["exits", "prefix"], "crashed", "on rank 1 exited with status 3")
     assert_no_figure(rows["hangs", "prefix"], "timeout", "time-out")
     assert not any(map(is_running, started_ranks(study)))
 

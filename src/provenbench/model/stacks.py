@@ -48,7 +48,7 @@ LIBRARIES = (
     Library("oneDNN", "dnnl", "onednn", on_cpu=True),
     Library("Open MPI", "mpi", "openmpi", in_content=rb"Open MPI v(\d[\d.]+\d)?"),
     Library("Intel MPI", "mpi", "impi_rt", in_content=rb"Intel\(R\) MPI Library (\d[\d.]+\d)"),
-    Library("MPICH", "mpi(ch)?", "mpich", in_content=rb"MPICH Version:\s+(\d[\d.]+\d)"),
+    Library("MPICH", "mpi(ch)?", "mpich", in_content=rb"MPICH Version:\s+(\d[\d.]+\d)?"),
     Library("FFTW", "fftw3[flq]?", "fftw", in_content=rb"fftw-(\d[\d.]+\d)", on_cpu=True),
     Library(
         "OpenBLAS",

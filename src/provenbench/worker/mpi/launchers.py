@@ -17,6 +17,17 @@ _AS_ROOT = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"
 _CHOOSES_BINDING = re.compile(r"(OMPI|PRTE)_MCA_\w+_(binding|mapping)_policy|HYDRA_BINDING")
 _THREAD_PINNING = ("OMP_PROC_BIND", "OMP_PLACES", "KMP_AFFINITY")
 _SRUN_SETTINGS = ("SLURM_MPI_TYPE", "SLURM_CPU_BIND", "SLURM_HINT", "SLURM_DISTRIBUTION")
+IN_SEPARATE_CONTAINERS = {
+    # The container lacks the folder through which Slurm's PMIx would share its tables.
+    "PMIX_MCA_gds": "hash",
+    # Each rank has a user namespace, from which it may not read another rank's memory.
+    "OMPI_MCA_smsc": "^cma",
+    "OMPI_MCA_btl_vader_single_copy_mechanism": "none",
+    "MPIR_CVAR_CH4_CMA_ENABLE": "0",
+    "UCX_TLS": "^cma",
+    "UCX_POSIX_USE_PROC_LINK": "n",
+}
+"""The variables of ranks that `srun` starts in a container each."""
 _INTERFACES = {"Open MPI": "pmix", "OpenRTE": "pmix", "HYDRA": "pmi2", "Intel(R) MPI": "pmi2"}
 """The `srun --mpi` of each MPI, by a word that its `mpiexec --version` prints."""
 
@@ -35,6 +46,7 @@ def rank_variables(ranks: Ranks, variables: Mapping[str, str]) -> dict[str, str]
 def by_mpiexec(ranks: Ranks, variables: Mapping[str, str]) -> Started:
     """Start the ranks on this machine, with the first `mpiexec` of the PATH."""
     defaults = _AS_ROOT | {"OMPI_MCA_rmaps_base_oversubscribe": "1"}
+    defaults["OMPI_MCA_plm_rsh_agent"] = "false"  # Open MPI 4 fails without ssh, even if unused
     if not any(map(_CHOOSES_BINDING.fullmatch, variables)):
         defaults |= _binding(ranks, variables)
     return ["mpiexec", "-n", str(ranks["count"])], defaults | rank_variables(ranks, variables)
@@ -72,7 +84,8 @@ def srun_words(
     """Start the ranks as a step of the Slurm job, with an equal share of a node for each rank."""
     words = [allocation["srun"], f"--job-name={STEP_NAME}", "--quiet", "--export=ALL", "--input=0"]
     words += [f"--nodes={ranks['nodes']}", f"--ntasks={ranks['count']}", "--kill-on-bad-exit=1"]
-    words.append(f"--ntasks-per-node={ranks['per_node']}")
+    if not ranks["count"] % ranks["nodes"]:  # otherwise `srun` warns, and ignores this
+        words.append(f"--ntasks-per-node={ranks['per_node']}")
     if ranks["is_oversubscribed"] or ranks["per_node"] > allocation["cpus_per_node"]:
         words += ["--overcommit", "--whole", "--cpu-bind=none"]
     else:
@@ -84,14 +97,3 @@ def srun_words(
     if known and "SLURM_MPI_TYPE" not in variables:
         words.append(f"--mpi={known[0]}")
     return words
-
-
-def srun_defaults(*, in_container: bool) -> dict[str, str]:
-    """Return the variables that Open MPI needs under `srun`."""
-    # Slurm's PMIx shares its tables through files, which another version of PMIx misreads.
-    defaults = {"PMIX_MCA_gds": "hash"}
-    if in_container:  # each rank has a user namespace, and may not read another rank's memory
-        defaults |= {"OMPI_MCA_smsc": "^cma", "UCX_POSIX_USE_PROC_LINK": "n"}
-        defaults |= {"OMPI_MCA_btl_vader_single_copy_mechanism": "none", "UCX_TLS": "^cma"}
-        defaults["MPIR_CVAR_CH4_CMA_ENABLE"] = "0"
-    return defaults

@@ -20,7 +20,10 @@ from pathlib import Path
 from typing import Any, TypedDict
 
 from provenbench.files.digests import path_digest
+from provenbench.model.errors import MachineFault
 from provenbench.model.job import runs_pinned
+from provenbench.model.stacks import Named
+from provenbench.worker.discovery.identification import libraries_loaded
 from provenbench.worker.observation.observer import Followed, Observer
 from provenbench.worker.observation.tracing import Syscall
 from provenbench.worker.supervision import children
@@ -37,6 +40,7 @@ class RankReport(TypedDict):
     has_joined: bool | None  # None if that cannot be told
     cpus: int  # how many CPUs the launcher lets the rank use
     code: dict[str, str]  # the version of each program and library that it ran, under Slurm
+    libraries: Named  # under Slurm, where the supervisor may not see a container's files
     error: str | None  # the end of a sentence about the rank
 
 
@@ -108,14 +112,15 @@ def main(folder: str, temporary: str, *words: str) -> None:
     relay = _PmiRelay(int(os.environ["PMI_FD"])) if "PMI_FD" in os.environ else None
     writing = threading.Lock()
 
-    def report(error: str | None, code: dict[str, str]) -> None:
+    def report(error: str | None, *, is_described: bool = False) -> None:
         has_joined = observer.has_connected or bool(relay and relay.has_spoken)
         can_tell = observer.is_tracing if observer.ports else bool(relay)
         content = RankReport(
             followed=observer.followed(),
             has_joined=has_joined if has_joined or can_tell else None,
             cpus=len(os.sched_getaffinity(0)),
-            code=code,
+            code=_code_of(observer) if is_described else {},
+            libraries=libraries_loaded(observer.accesses) if is_described else {},
             error=error,
         )
         partial = Path(folder, f"{number}.partial")
@@ -126,7 +131,7 @@ def main(folder: str, temporary: str, *words: str) -> None:
         while True:
             time.sleep(_REPORT_EVERY_S)
             with writing:
-                report(None, {})
+                report(None)
 
     def run(**options: Any) -> children.Finished:
         try:
@@ -137,11 +142,12 @@ def main(folder: str, temporary: str, *words: str) -> None:
         return children.Finished(error=("crashed", children.ending(status)) if status else None)
 
     threading.Thread(target=report_meanwhile, daemon=True).start()
-    done = run_observed(run, observer)
+    try:
+        done = run_observed(run, observer)
+    except MachineFault:  # another rank has failed, and the launcher is ending this one
+        os._exit(1)
     with writing:
-        report(
-            done.error and done.error[1], _code_of(observer) if "SLURM_PROCID" in os.environ else {}
-        )
+        report(done.error and done.error[1], is_described="SLURM_PROCID" in os.environ)
         if relay:
             relay.close()
         os._exit(1 if done.error else 0)

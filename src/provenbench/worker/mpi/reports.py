@@ -6,12 +6,13 @@ import re
 from pathlib import Path
 
 from provenbench.model.errors import MachineFault
+from provenbench.model.stacks import Named
 from provenbench.worker.mpi.rank import RankReport
 from provenbench.worker.observation.observer import Observer
 from provenbench.worker.supervision.children import Finished
 
 # Launchers and MPI libraries keep files in these places for the length of one run.
-_OF_ONE_RUN = re.compile(r"^/dev/shm(/|$)|/(ompi|prte|prterun|pmix)\.[^/]*\d|/spmix_appdir")
+_OF_ONE_RUN = re.compile(r"^/dev/shm(/|$)|/(ompi|prte|prterun|pmix)\.[^/]*\d|/spmix_|/hydra_hwloc")
 _SINGLETONS = re.compile(r"\d+ singletons will be started")  # Open MPI's warning
 
 
@@ -40,6 +41,10 @@ class RankReports:
     def first_error(self) -> tuple[str, str] | None:
         """The lowest rank that failed, and how."""
         return next(((n, r["error"]) for n, r in self._reports.items() if r["error"]), None)
+
+    @property
+    def libraries(self) -> Named:
+        return {n: v for report in self._reports.values() for n, v in report["libraries"].items()}
 
     @property
     def least_cpus(self) -> int | None:

@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from provenbench.model.events import RanksSeen
+from provenbench.model.events import RanksSeen, emit
 from provenbench.model.job import Allocation, Ranks
 from provenbench.model.measurement import Failure
 from provenbench.worker.mpi import launchers, steps
@@ -63,10 +63,12 @@ class RankStarter:
             return self._ended(run([*launcher, *words], variables), is_observed=False)
         done, reports = self._observed((launcher, variables), words, ranks["count"], run, observer)
         reports.require_same_code()
-        if not self._allocation:
+        if self._allocation:
+            emit({"event": "stack", "compilers": {}, "libraries": reports.libraries})
+        else:
             observer.note_program("mpiexec", variables.get("PATH", os.defpath))
         if done.error and done.error[0] == "crashed" and (failed := reports.first_error):
-            done.error = "crashed", f"failed on rank {failed[0]}, where it {failed[1]}"
+            done.error = "crashed", f"on rank {failed[0]} {failed[1]}"
         # After a failure, a rank may only not have come far enough to join.
         if (are_one_job := reports.are_one_job(done)) or not done.error:
             self.seen[case] = {"are_one_job": are_one_job, "cpus": reports.least_cpus}
@@ -105,8 +107,8 @@ class RankStarter:
     def _launcher(self, ranks: Ranks, given: Mapping[str, str], folder: Path) -> Started:
         if not (allocation := self._allocation):
             return launchers.by_mpiexec(ranks, given)
-        variables = launchers.srun_defaults(in_container=bool(self._container))
-        variables |= launchers.rank_variables(ranks, given)
+        defaults = launchers.IN_SEPARATE_CONTAINERS if self._container else {}
+        variables = defaults | launchers.rank_variables(ranks, given)
         srun = launchers.srun_words(allocation, ranks, variables, self._mpi_version(given, folder))
         entry, outer = self.entering(variables, folder)
         outer |= {name: value for name, value in variables.items() if name.startswith("SLURM_")}
