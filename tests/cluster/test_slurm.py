@@ -65,7 +65,6 @@ def start(study):
         study.write("noting", NOTING)
         words = [sys.executable, "-m", "provenbench", "run", "--"]
         words += ["--slurm-init-seconds-before-status-checks", "1"]
-        words += ["--seconds-between-status-checks", "1"]
         started.append(subprocess.Popen(words, cwd=study.root))
         return started[-1]
 

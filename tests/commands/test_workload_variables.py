@@ -1,7 +1,9 @@
 """A workload's `env`, the checks of its `ranks`, and the mark for more threads than cores."""
 
 import os
+import sys
 import zipfile
+from pathlib import Path
 
 import pytest
 from studies import HOST, SAXPY, TINY_GEMM, TOOK, by, passed
@@ -27,6 +29,9 @@ def measured(module_study):
     study.write("saxpy.py", SAXPY + REPORTS)
     study.write("lib1/planted.py", "VALUE = 'one'")
     study.write("lib2/planted.py", "VALUE = 'two'")
+    study.write("suite.py", (Path(__file__).parents[1] / "suites/scripted_suite.py").read_text())
+    study.write("times.txt", "only 5\n")
+    study.write("lib2/numpy-0.1.dist-info/METADATA", "Name: numpy\nVersion: 0.1\n")
     command = ECHO | {
         "command": ["sh", "-c", "echo took $OMP_NUM_THREADS$KEPT ms $LC_ALL"],
         "env": {"OMP_NUM_THREADS": "{threads}", "LANG": "POSIX"},
@@ -42,6 +47,12 @@ def measured(module_study):
         },
         "shipped": TINY_GEMM | {"env": {"OMP_NUM_THREADS": "{t}"}},
         "argument": ECHO | {"command": "echo took {n} ms", "axes": {"n": [1, CPUS + 2]}},
+        "suite": {
+            "command": [sys.executable, "-S", "{study}/suite.py"],
+            "suite": "gbench",
+            "env": {"SUITE_LOG": "{study}/../suite-{n}.log"},
+            "axes": {"n": 7},
+        },
         "secret": {
             "command": ["sh", "-c", "echo $DB_PASSWORD $API_TOKEN; exit 1"],
             "env": {"DB_PASSWORD": SECRETS[0], "API_TOKEN": "{which}"},
@@ -82,6 +93,16 @@ def test_python_and_its_blas_start_under_the_variables_of_each_case(measured):
     assert len(rows_of(measured, "python") + rows_of(measured, "shipped")) == 3
 
 
+def test_other_version_of_a_package_is_named_and_its_record_is_current(measured):
+    usual, replaced = rows_of(measured, "python")
+    assert ("numpy=" in usual["details"], "numpy=0.1" in replaced["details"]) == (False, True)
+
+
+def test_suite_runs_under_the_variables(measured):
+    assert (measured.root.parent / "suite-7.log").read_text()
+
+
+@pytest.mark.system
 def test_secret_is_in_no_reason_and_nowhere_in_a_bundle(measured, tmp_path):
     (record,) = [record for record in measured.records() if record.workload == "secret"]
     assert "{secret} {secret}" in record.reason
