@@ -11,6 +11,9 @@ CROWDED = {"details": {"oversubscribed": "8 threads on 4 cores"}}
 
 class ScalingStudy(Inventor):
     def __init__(self, template, folder):
+        template = template.model_copy(deep=True)
+        machine = template.provenance["machine"]
+        machine["cpu"]["usable_cpus"], machine["allowance"]["cpu_quota"] = 4096, None
         super().__init__(template)
         self.folder = folder
 

@@ -195,3 +195,9 @@ def test_scaling_that_is_added_later_reaches_the_tables_and_bundles(study):
     write_bundle(study.load(), bundle)
     assert pb.load_results(bundle)["efficiency"].tolist() == pytest.approx([1, 0.75])
     assert b"efficiency_high" in zipfile.ZipFile(bundle).read("data/results/summary.csv")
+
+
+def test_result_from_before_scaling_was_added_is_marked_if_it_lacked_cores(made):
+    made.configure(axes={"threads": [1, 8192]}).series({1: 100, 8192: 50})
+    details = [row["details"] for row in as_dicts(summary_of(made.lines))]
+    assert details == [None, "oversubscribed=8192 threads on 4096 cores"]

@@ -11,6 +11,8 @@ GATE_AND_CLOCK = (
     "worker/timing/*.py",
     "worker/backends/*.py",
     "worker/judging/*.py",
+    "worker/mpi/*.py",
+    "measure/suites/*.py",
     "worker/supervision/callgrind.py",
     "worker/supervision/children.py",  # times a command
     "worker/supervision/command_cases.py",

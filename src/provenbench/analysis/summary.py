@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from provenbench.analysis.oversubscription import details_with_oversubscription
 from provenbench.analysis.totals import with_totals
 from provenbench.model import units
 from provenbench.model.axes import Value
@@ -243,7 +244,7 @@ def _stored_cells(line: Line, metric: str) -> dict[str, object]:
         state = {"status": line.status, "reason": line.reason, "evidence": "current"}
         return cells | state | {"details": {}}
     record, about, rule = line.record, line.record.about, line.record.metrics[metric]
-    details = about.get("details", {})
+    details = details_with_oversubscription(line)
     cells |= {
         "status": record.status,
         "reason": record.reason,

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from provenbench import __version__
 from provenbench.environments.lockfile import environments_of
 from provenbench.measure.builds import Built
+from provenbench.measure.suites.harness import Harness
 from provenbench.model.disturbance import (
     DISTURBED,
     is_disturbed,
@@ -62,6 +63,8 @@ class Listed:
     """The suite's name for each, by its value on the axis. Only repeated names differ from that."""
     start_s: float
     """How long the suite takes with no benchmark to run."""
+    harness: Harness
+    """The harness that made the listing, and that knows how to select from it."""
 
     @functools.cached_property
     def counts(self) -> collections.Counter[str]:
@@ -200,10 +203,11 @@ class Draft:
         self.named_device = {"event": "device", "device": device, "driver": driver}
         self.planned = self.planned.under({"device": device, "driver": driver})
 
-    def name_gpu(self, device: str, driver: str | None) -> None:
-        """Enter the GPU that a suite says it ran on, with the target's driver if that is known."""
+    def name_gpu(self, device: str | None, driver: str | None) -> None:
+        """Enter the GPU that a suite says it ran on, with the target's driver. None is the CPU."""
         probed = self.facts.device
         known = probed["driver"] if probed and probed["name"] == device else "unknown"
+        driver = driver if device else "none"
         self.named_device = {"event": "device", "device": device, "driver": driver or known}
 
     def take_from_suite(self, method: str) -> None:

@@ -110,9 +110,11 @@ class Group:
             self._started.discard(suite)
         self._invocation, self._suite_output = invocation, (Output("", {}), 0.0)
         self.start(suite, 0, cpu, takes_turns=False, shares_server=False)
-        reply = self.proceed(suite, cpu, is_last_turn=True)
+        try:
+            reply = self.proceed(suite, cpu, is_last_turn=True)
+        finally:  # a time limit may end the round at any moment
+            suite.failure = None
         assert reply["event"] == "ended"
-        suite.failure = None
         return SuiteRun(reply["outcome"], *self._suite_output)
 
     def proceed(self, case: Draft, cpu: int | None, *, is_last_turn: bool) -> Paused | Ended:

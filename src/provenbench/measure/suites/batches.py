@@ -14,8 +14,6 @@ from typing import NamedTuple
 from provenbench.measure.draft import Draft
 from provenbench.measure.engine import WARM_UP, Round
 from provenbench.measure.group import Group
-from provenbench.measure.suites import HARNESSES
-from provenbench.measure.suites.harness import Harness
 from provenbench.measure.suites.listing import numbered
 from provenbench.measure.suites.reading import outcome_of, unreadable
 from provenbench.model import units
@@ -45,7 +43,6 @@ class SuiteRunner:
     """Runs the benchmarks of suites, and learns how long each benchmark takes."""
 
     def __init__(self) -> None:
-        self._harnesses: dict[Draft, Harness] = {}
         self._cost_s: dict[str, float] = {}
         """By name, how long a benchmark took beyond the time that was asked for."""
         self._quickest_s: dict[Draft, float] = {}
@@ -114,7 +111,7 @@ class SuiteRunner:
     def _in_one_process(self, group: Group, cases: Sequence[Draft], batch: Batch) -> "_Outcomes":
         suite = cases[0].suite
         assert suite and suite.listed
-        harness, listed = self._harness(suite), suite.listed
+        harness, listed = suite.listed.harness, suite.listed
         names = list(dict.fromkeys(listed.names[_name(case)] for case in cases))
         invocation = harness.invocation(names, batch.seconds)
         is_observed = not self._observed.issuperset(cases)
@@ -142,8 +139,10 @@ class SuiteRunner:
             settled[case] = outcome_of(result, unit, ran.outcome["measurement"])
             iteration_s = (result.reported or 0) * (units.factor(result.unit, "s") or 0)
             self._cost_s[name] = max(extra_s, _LEAST_ITERATIONS * iteration_s)
-            if harness.names_device and result.device:
+            if harness.names_device:
                 case.name_gpu(result.device, result.driver)
+        if any(found["status"] != "ok" and harness.adapts_to(found) for found in settled.values()):
+            return self._in_one_process(group, cases, batch)
         self._observed.update(settled)
         reason = f"{harness.title} listed it, but gave no result for it"
         if listed.counts[listed.names[_name(cases[0])]] > 1:
@@ -152,20 +151,14 @@ class SuiteRunner:
             )
         return _Outcomes(settled, {"status": "crashed", "reason": reason})
 
-    def _harness(self, suite: Draft) -> Harness:
-        if suite not in self._harnesses:
-            entry = suite.workload.entry
-            self._harnesses[suite] = HARNESSES[str(entry.suite)](entry)
-        return self._harnesses[suite]
-
     def finish(self, group: Group, case: Draft) -> None:
         """Give a benchmark's case the uses and the description of its suite."""
         suite = case.suite
-        assert suite
+        assert suite and suite.listed
         if suite not in self._finished:
             group.finish(suite)
             self._finished.add(suite)
-        case.take_from_suite(self._harness(suite).method)
+        case.take_from_suite(suite.listed.harness.method)
         case.failure = case.failure and group.scrubbed(case.failure)
 
 

@@ -55,7 +55,7 @@ def _listed(suite: Draft, harness: Harness, group: Group) -> Listed:
     if len(names) > MAX_CASES:
         reason = f"it has {len(names):,} benchmarks, past the limit of {MAX_CASES:,}"
         raise _Failed({"status": "crashed", "reason": reason})
-    return Listed(dict(zip(numbered(names), names, strict=True)), min(durations_s))
+    return Listed(dict(zip(numbered(names), names, strict=True)), min(durations_s), harness)
 
 
 def numbered(names: Iterable[str]) -> list[str]:
