@@ -194,3 +194,30 @@ def test_escape_sequences_change_no_figure(escapes):
 @pytest.mark.parametrize("move", ["\x1b[2K\x1b[1G", "\x1b[2D", "\b\b", "\x1b8"])
 def test_counter_that_is_overwritten_does_not_join_the_figure(move):
     assert read(DIGITS, without_escapes(f"99{move}12.5 ms")) == 12.5
+
+
+def test_metric_that_one_case_lacks_spoils_no_other(study):
+    script = 'echo "old {ns} ns"; [ {ns} = 100 ] || echo "new 50 ns"'
+    rules = {n: {"pattern": rf"{n} (\S+) ns", "unit": "ns"} for n in ("old", "new", "typo")}
+    entry = {"command": ["sh", "-c", script], "metric": rules, "check": {"stdout": "old"}}
+    rows = study.configure({"w": entry | {"axes": {"ns": [100, 900]}}}).measure()
+    assert [(row["metric"], row["status"], row["median"]) for row in rows] == [
+        *(("old", "ok", 100), ("new", "skipped", None), ("typo", "wrong", None)),
+        *(("old", "ok", 900), ("new", "ok", 50), ("typo", "wrong", None)),
+    ]
+    added = study.json("compare", "ns=100", "ns=900", "--measure", "--check", status=1)
+    assert [(row["metric"], row["verdict"], row["reason"]) for row in added] == [
+        ("old", "worse", None),
+        ("new", "incomparable", "added: only B has this case"),
+    ]
+    lost = study.command("compare", "ns=900", "ns=100", "--check", status=1)
+    assert "1 passed in A, and failed or missing in B" in lost.stderr
+
+
+def test_metric_that_only_some_processes_print_is_wrong(study, tmp_path):
+    script = f"echo old 1 ns; [ -e {tmp_path}/seen ] || echo new 1 ns; touch {tmp_path}/seen"
+    rules = {n: {"pattern": rf"{n} (\S+) ns", "unit": "ns"} for n in ("old", "new")}
+    entry = {"command": ["sh", "-c", script], "metric": rules, "check": {"stdout": "old"}}
+    rows = study.configure({"w": entry}).measure()
+    reason = "only some of its processes printed the metric `new`"
+    assert [(row["status"], row["reason"]) for row in rows] == [("wrong", reason)] * 2

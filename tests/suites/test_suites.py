@@ -180,3 +180,15 @@ def test_pinned_suite_has_a_history_and_a_bundle_that_reproduces(
     assert sorted(row["median"] for row in rows) == [5, 5, 5, 5, 10, 10, 20, 20]
     other.command("merge", bundle)
     assert sorted(row["median"] for row in other.rows()) == [5, 5, 5, 5, 10, 10, 20, 20]
+
+
+def test_each_benchmark_is_a_series_of_a_scaling_study(study):
+    study.write("suite.py", PROGRAM)
+    for threads, times in {1: "a 8\nb 60\n", 2: "a 4\nb 40\n"}.items():
+        study.write(f"{threads}/times.txt", times)
+    script = f'cd "$THREADS" && exec {sys.executable} -S ../suite.py "$@"'
+    entry = {"command": ["sh", "-c", script, "sh"], "suite": "gbench", "axes": {"n": [1, 2]}}
+    entry |= {"env": {"THREADS": "{n}"}, "scaling": {"axis": "n"}}
+    rows = study.configure({"w": entry}, protocol={"processes": 2}).measure()
+    efficiencies = {row["benchmark"]: row["efficiency"] for row in rows if row["n"] == 2}
+    assert efficiencies == pytest.approx({"a": 1, "b": 0.75})

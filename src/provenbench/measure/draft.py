@@ -303,10 +303,12 @@ class Draft:
         return record
 
     def _metrics(self) -> dict[str, Metric]:
-        """Describe the workload's metrics, and the timed parts that every process reported."""
+        """Describe the workload's metrics and timed parts, as far as every process gave them."""
         samples = [process.samples for process in (self.warmup, *self.processes) if process]
         parts = [name for name in samples[0] if all(name in s for s in samples)] if samples else []
-        declared = self.workload.metrics
+        declared = {
+            n: rule for n, rule in self.workload.metrics.items() if n in parts or not samples
+        }
         rules = declared | {name: MetricRule() for name in parts if name not in declared}
         return {
             name: Metric.model_validate(

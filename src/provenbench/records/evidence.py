@@ -18,7 +18,14 @@ from provenbench.model.suites import BENCHMARK_AXIS
 from provenbench.provenance.probe import stored_probe
 from provenbench.records import merged
 from provenbench.records.planned import planned_cases
-from provenbench.records.record import Record, age_order, case_keys, is_same_result, key_of_values
+from provenbench.records.record import (
+    WITH_FIGURES,
+    Record,
+    age_order,
+    case_keys,
+    is_same_result,
+    key_of_values,
+)
 from provenbench.records.store import Exclusion, Store, exclusions
 from provenbench.study.cases import Case, case_name
 from provenbench.study.config import Carried
@@ -184,7 +191,28 @@ def target_lines(study: Study, target: str, origin: merged.Origin | None) -> Ite
                 yield Gap(target, workload.name, spelling, list(workload.metrics), status, reason)
 
     for workload in study.workloads.values():
-        yield from with_series(workload, workload_lines(workload))
+        yield from with_series(workload, _with_unprinted(workload, workload_lines(workload)))
+
+
+def _with_unprinted(workload: StudyWorkload, lines: Iterable[Line]) -> Iterator[Line]:
+    """Add a line for each metric that a command did not print, although it printed others.
+
+    A metric that no case prints has a mistaken pattern, and is `wrong`.
+    """
+    if len(workload.metrics) < 2:
+        yield from lines
+        return
+    lines = list(lines)
+    passed = [x for x in lines if isinstance(x, Entry) and x.record.status in WITH_FIGURES]
+    printed = {metric for entry in passed for metric in entry.metrics}
+    for line in lines:
+        yield line
+        for name in workload.metrics if isinstance(line, Entry) else ():
+            if name not in line.metrics:
+                status, where = ("skipped", "this") if name in printed else ("wrong", "any")
+                pattern = workload.metrics[name].pattern
+                reason = f"the metric's pattern `{pattern}` does not match in {where} case"
+                yield Gap(line.target, workload.name, line.spelling, [name], status, reason)
 
 
 def with_series(workload: StudyWorkload, lines: Iterable[Line]) -> Iterable[Line]:

@@ -132,6 +132,8 @@ def conclude(
     problems = workfiles.problems()
     if failed:
         problems[f"{len(failed)} of the cases ended as wrong, crashed or timeout"] = 1
+    if any(isinstance(line, Gap) and line.status == "wrong" for line in lines):
+        problems["No case printed one of the metrics"] = 1
     is_pending = any(isinstance(line, Gap) and line.status == "pending" for line in lines)
     if is_pending and not problems and not request.retry_failed:
         problems["Some cases are still not measured; `provenbench status` says why"] = 1

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from provenbench.files.digests import path_digest
-from provenbench.measure.commands.metrics import has_field_comma, quoted, read_metric
+from provenbench.measure.commands.metrics import NotPrinted, has_field_comma, quoted, read_metric
 from provenbench.model import units
 from provenbench.model.axes import Value
 from provenbench.model.events import CommandRun
@@ -80,7 +80,7 @@ def check_run(
             with _time_limit(pattern):
                 pattern = fill(pattern, values, re.escape)
                 confirm_device(pattern, f"{stdout}\n{stderr}", device_name, facts.device, devices)
-        samples = {}
+        samples, unprinted = {}, []
         for name, rule in workload.metrics.items():
             if purpose_of(rule) != run["purpose"]:
                 continue
@@ -89,10 +89,17 @@ def check_run(
                     why = f"its {rule.measure} could not be read on this machine"
                     return {"status": "skipped", "reason": why, "transient": True}
             else:
-                with _time_limit(rule.pattern):
-                    pattern = fill(rule.pattern, values, re.escape)
-                    value = read_metric(rule, pattern, stdout, stderr, truncated=run["truncated"])
+                pattern, truncated = fill(rule.pattern, values, re.escape), run["truncated"]
+                try:
+                    with _time_limit(rule.pattern):
+                        value = read_metric(rule, pattern, stdout, stderr, truncated=truncated)
+                except NotPrinted as error:
+                    unprinted.append(error)
+                    continue
             samples[name] = [value]
+        # A program may have gained or lost a benchmark, which says nothing against its others.
+        if unprinted and not any(workload.metrics[name].pattern for name in samples):
+            raise unprinted[0]
     except Wrong as wrong:
         return {"status": "wrong", "reason": str(wrong), "log": Finished(stdout, stderr).log}
     worst = max((error for error in errors if error is not None), default=None)

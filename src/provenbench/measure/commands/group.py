@@ -49,6 +49,8 @@ class CommandGroup:
         self.hashes_output = False
         """Whether outputs get the plain hash that a check needs, in place of a keyed digest."""
         self._counter: Counter | None = None
+        self._metrics: dict[tuple[int, Purpose], set[str]] = {}
+        """The metrics that the first run of each case gave."""
         self.ranks_seen: dict[int, RanksSeen] = {}
         self._changes: collections.Counter[tuple[int, str]] = collections.Counter()
 
@@ -145,6 +147,11 @@ class CommandGroup:
         if is_listing:
             return {"status": "ok", "measurement": {"samples": {}}}
         outcome = check_run(self.workload, run, folder, self.facts, ran["devices"])
+        if outcome["status"] == "ok":
+            printed = set(outcome["measurement"]["samples"])
+            if unsteady := printed ^ self._metrics.setdefault((case, run["purpose"]), printed):
+                reason = f"only some of its processes printed the metric `{min(unsteady)}`"
+                outcome = {"status": "wrong", "reason": reason}
         if not (self.workload.entry.check or self.workload.entry.suite):
             self._outputs[case].add(self._output_digest(run, folder))
         if "background" in run:

@@ -42,6 +42,10 @@ _CLOCK = re.compile(r"(?:\d+ days?, |\d+-)?\d+(?::\d\d)+(?:[.,]\d+)?(?!\d)")
 _DURATION_REACH = 80
 
 
+class NotPrinted(Wrong):
+    """A metric's pattern matches nowhere in the output."""
+
+
 def quoted(output: str, at: int | None = None) -> str:
     """Quote the line of `output` at an offset, or else its end, for a message."""
     if at is not None:
@@ -70,7 +74,7 @@ def read_metric(
     by_stream = [matches for search in searches if (matches := _chosen(search, rule.take))]
     if not by_stream:
         printed = quoted(f"{output}\n{stderr}")
-        raise Wrong(f"the metric's pattern `{pattern}` does not match; it printed {printed}")
+        raise NotPrinted(f"the metric's pattern `{pattern}` does not match; it printed {printed}")
     all_matches = [match for matches in by_stream for match in matches]
     if len(all_matches) > 1 and rule.take is None:
         raise Wrong(
