@@ -3,8 +3,9 @@ import math
 import numpy as np
 import pytest
 
+from provenbench.analysis.compare.comparison import _what_more_measuring_would_do
 from provenbench.analysis.confidence import sequence_by_signs
-from provenbench.analysis.intervals import Measured, paired_estimate, unpaired_estimate
+from provenbench.analysis.intervals import Estimate, Measured, paired_estimate, unpaired_estimate
 from provenbench.analysis.verdict import judge
 from provenbench.records.record import Process
 
@@ -68,3 +69,18 @@ def test_disturbed_pairs_count_for_less(ratio, lost, verdict):
         for ms, share in zip((1, ratio**0.999), lost, strict=True)
     )
     assert judge(paired_estimate(a, b, may_stop=True), "lower").verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("pairs", "reach", "advice"),
+    [
+        (4, math.inf, "an alarm needs 8 pairs"),
+        (10, math.inf, "10 pairs are too few for this noise"),
+        (8, 2, "8 pairs are too few for this noise"),
+        (100, 2, "the noise is too large"),
+        (100, 0.095, "about 4 times as long"),
+    ],
+)
+def test_the_advice_of_an_inconclusive_row_fits_its_pairs(pairs, reach, advice):
+    estimate = Estimate(0, (-reach, reach), (-reach, reach), pairs)
+    assert advice in _what_more_measuring_would_do(estimate, 0.05, comparisons=131)

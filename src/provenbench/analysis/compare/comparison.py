@@ -208,17 +208,21 @@ def _what_would_settle(
 
 def _what_more_measuring_would_do(estimate: Estimate, threshold: float, comparisons: int) -> str:
     steadier = "or a steadier metric such as `instructions`"
+    needed = intervals.pairs_for_alarm(comparisons, disturbed=estimate.with_disturbed)
+    too_few = f"{estimate.pairs} pairs are too few for this noise; raise `--seconds`"
     if math.isinf(width(estimate.corrected)):
-        needed = intervals.pairs_for_alarm(comparisons, disturbed=estimate.with_disturbed)
-        if estimate.pairs >= needed and estimate.with_disturbed:
+        if estimate.pairs < needed:
+            return f"an alarm needs {needed} pairs; raise `--seconds`, or leave it out"
+        if estimate.with_disturbed:
             return f"other work took nearly all of the time; it needs a quieter machine, {steadier}"
-        needed = max(needed, estimate.pairs + 1)  # outliers do not count
-        return f"an alarm needs {needed} pairs; raise `--seconds`, or leave it out"
+        return too_few  # outliers do not count
     limit, size = math.log1p(threshold), abs(estimate.log_ratio)
     reach, room = width(estimate.interval_95) / 2, limit - size
     if size > limit:
         reach, room = width(estimate.corrected) / 2, size
     if reach**2 >= _MOST_TIMES_AS_LONG * room**2:
+        if estimate.pairs < 2 * needed:  # a first interval narrows much faster than by the root
+            return too_few
         return f"the noise is too large to place it; take another `--threshold`, {steadier}"
     times = max(2, math.ceil((reach / room) ** 2))
     quieter = ", or a quieter machine" if estimate.with_disturbed else ""
