@@ -69,11 +69,12 @@ def planted(runs: int) -> None:
     commit_and_build()
     print("| tool | planted, of 25 | others | time |\n| --- | --- | --- | --- |")
     ratios = []
-    for _ in range(runs):
-        rows, seconds = comparison()
+    for options in [list[str]()] * runs + [["--seconds=55"]] * runs:
+        rows, seconds = comparison(*options)
         alarms = [row["case"] for row in rows if row["verdict"] == "worse"]
         alarms += ["suspected" for row in rows if row["suspected"] and PLANTED not in row["case"]]
-        print_row("provenbench", alarms, seconds)
+        undecided = sum(row["verdict"] == "inconclusive" for row in rows)
+        print_row(" ".join(["provenbench", *options, f"({undecided} undecided)"]), alarms, seconds)
         ratios += [row["ratio"] for row in rows if PLANTED in row["case"]]
     builds = sorted(Path("results/builds").glob("*/built.json"), key=lambda p: p.stat().st_mtime)
     programs = [next(stamp.parent.glob("tree/*/snappy_benchmark")) for stamp in builds]

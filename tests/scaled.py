@@ -18,7 +18,8 @@ class ScalingStudy(Inventor):
         self.folder = folder
 
     def configure(self, kind="strong", **entry):
-        entry = {"command": "true", "check": "none"} | entry
+        is_counted = all("threads" in case for case in entry.get("cases") or [entry["axes"]])
+        entry = {"command": "true {threads}" if is_counted else "true", "check": "none"} | entry
         entry |= {"scaling": {"axis": "threads", "kind": kind}} if kind else {}
         self.study = self.folder.configure({"w": entry}, {"a": HOST, "b": HOST}).load()
         return self

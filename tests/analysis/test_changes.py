@@ -92,6 +92,14 @@ def test_a_drift_along_dates_is_listed_diagnosed_and_charted(real_record, better
     assert chart.footer[0].startswith("2026-03-12 to 2026-03-19: a drift of ×1.1")
 
 
+@pytest.mark.parametrize(("before", "steps"), [([29, 30, 37, 38, 39, 46, 46], 0), ([38] * 7, 1)])
+def test_two_results_make_no_step_within_a_wide_interval(real_record, before, steps):
+    made = Inventor(real_record)
+    made.add("box", "w", before * 2, "historical", more={"date": "2026-03-10"})
+    made.add("box", "w", [47] * 14, more={"date": "2026-03-11"})
+    assert len(list(changes_in(points_of(made.entries)))) == steps
+
+
 @pytest.mark.system
 def test_a_drift_along_commits_is_listed_diagnosed_and_drawn(repository):
     commits = repository.history(100, 100, 104, 104, 108.16)

@@ -158,6 +158,8 @@ def test_scaling_stops_paying_only_where_the_intervals_say_so(made, kind, times,
         ("strong", {"axes": {"threads": [1, "all"]}}, "`all` is not a positive number"),
         ("strong", {"axes": {"threads": [4]}}, "only one value"),
         ("strong", {"cases": [{"threads": 1}, {"n": 2}]}, "not an axis of every case"),
+        ("strong", {"axes": THREADS, "command": "true"}, "nothing passes `threads`"),
+        ("strong", {"axes": THREADS, "env": {"OMP_NUM_THREAD": "{threads}"}}, "does not read"),
         ("strong", {"cases": GROWING}, "say `kind: weak`"),
         ("weak", {"cases": [*GROWING, {"threads": 2, "n": 400}]}, "names each series"),
         ("strong", {"axes": THREADS, "metric": "cpu-time"}, "no metric gives a speed-up"),
@@ -195,6 +197,11 @@ def test_scaling_that_is_added_later_reaches_the_tables_and_bundles(study):
     write_bundle(study.load(), bundle)
     assert pb.load_results(bundle)["efficiency"].tolist() == pytest.approx([1, 0.75])
     assert b"efficiency_high" in zipfile.ZipFile(bundle).read("data/results/summary.csv")
+
+
+def test_weak_study_whose_time_falls_did_not_grow(made):
+    made.configure("weak", axes={"threads": [1, 2, 4]}).series({1: 100, 2: 90, 4: 50})
+    assert column(made, "efficiency") == [1, pytest.approx(100 / 90, rel=0.02), None]
 
 
 def test_result_from_before_scaling_was_added_is_marked_if_it_lacked_cores(made):

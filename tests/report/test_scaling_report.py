@@ -103,7 +103,6 @@ def test_a_failed_baseline_is_named_in_the_answer_and_the_caption(made):
         (None, {"hue": "target", "measure": "speed-up", "baseline": 1}, [1, 2, 4], [1, 1, 2]),
         (None, {"baseline": 2}, [0.5, 1, 2], [1, 1, 2]),
         ("strong", {"measure": "speed-up"}, [1, 2, 4], [1, 1, 2]),
-        ("weak", {"baseline": 2}, [0.25, 1, 4], [0.5, 1, 4]),
     ],
 )
 def test_a_baseline_may_be_a_value_of_x(made, kind, figure, of_a, of_b):
@@ -111,6 +110,12 @@ def test_a_baseline_may_be_a_value_of_x(made, kind, figure, of_a, of_b):
     (chart,) = charts(made.series({1: 8, 2: 4, 4: 2}).series({1: 6, 2: 6, 4: 3}, "b"))
     assert {name: lines_of(chart)[name] for name in "ab"} == near(a=of_a, b=of_b)
     assert chart.panels[0].y.label.startswith("speed-up over threads")
+
+
+def test_a_weak_study_may_have_a_baseline_above_its_least_count(made):
+    made.configure("weak", axes=THREADS, figures=[{"x": "threads", "baseline": 2}])
+    (chart,) = charts(made.series({1: 4, 2: 8, 4: 10}))
+    assert {"a": lines_of(chart)["a"]} == near(a=[1, 1, 1.6])
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ from provenbench.measure import settling
 from provenbench.measure.sides import SideRunner, sides_of
 from provenbench.model.errors import Problem
 from provenbench.study import request
+from provenbench.study.cases import spaced
 
 PROGRAM = Path(__file__).with_name("scripted_suite.py").read_text()
 ENTRY = {
@@ -136,6 +137,7 @@ def test_suite_that_cannot_be_listed_says_why(study):
     ("change", "message"),
     [
         ({"suite": "gbenchmark"}, "did you mean `gbench`"),
+        ({"axes": {"benchmarks": ["a"]}}, "the axis that narrows a suite is `benchmark`"),
         ({"metric": "cpu-time"}, "takes no such key"),
         ({"command": "sh -c 'cd bench && ./run'"}, "must pass on the flags"),
         ({"cases": [{"benchmark": "a"}]}, "narrow a suite under `axes`"),
@@ -145,6 +147,24 @@ def test_suite_that_cannot_be_listed_says_why(study):
 def test_mistaken_suite_is_refused(study, change, message):
     with pytest.raises(Problem, match=message):
         study.configure({"w": {"command": "bench", "suite": "gbench"} | change}).load()
+
+
+def test_misspelt_pattern_cannot_hide_a_regression(repository, capsys):
+    commit(repository, {"sort": 1, "hash": 1})
+    commit(repository, {"sort": 1, "hash": 2, "added": 1})
+    axes = ENTRY["axes"] | {"benchmark": ["sort", "add*", "hahs"]}
+    repository.configure({"w": ENTRY | {"axes": axes, "suite": "Google Benchmark"}})
+    folder = request.StudyFolder(repository.root)
+    sides = sides_of(["commit=HEAD~1", "commit=HEAD"], folder, request.Request())
+    said = "w: no benchmark matches `hahs`; did you mean `hash`"
+    with pytest.raises(Problem, match=said):
+        SideRunner(None, 0.05).measure(sides)
+    assert medians(repository.measure()) == {"sort": 1, "added": 1}
+    assert said in capsys.readouterr().err
+
+
+def test_table_shows_a_name_as_the_suite_gives_it():
+    assert spaced("benchmark=sort<int,2>/100,commit=a") == "benchmark=sort<int,2>/100, commit=a"
 
 
 @pytest.mark.system

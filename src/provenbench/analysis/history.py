@@ -143,11 +143,21 @@ def changes_along(
     points = [point for point in series if _is_trusted(point.row)]
     if len(points) < 2:
         return []
-    error = statistics.median((point.row.se or 0) / point.median for point in points)
+    error = statistics.median(_relative_error(point) for point in points)
     return [
         Change(kind, points[before], points[after], ratio, along_commits)
         for kind, before, after, ratio in shifts_in([p.median for p in points], threshold, error)
     ]
+
+
+def _relative_error(point: Point) -> float:
+    """Take the standard error, or more if the interval is wide, as where processes have two speeds.
+
+    A 95% interval is about four standard errors wide.
+    """
+    row = point.row
+    width = row.ci_high - row.ci_low if row.ci_high and row.ci_low else 0
+    return max(row.se or 0, width / 4) / point.median
 
 
 def unjudged_in(points: Iterable[Point]) -> int:

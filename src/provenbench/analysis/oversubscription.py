@@ -12,9 +12,11 @@ from provenbench.study.scaling import count_in
 def details_with_oversubscription(entry: Entry) -> Mapping[str, Value]:
     """Return a record's details, with the scaling axis counted as each rank's threads."""
     record, rule = entry.record, entry.scaling
-    details, machine = record.about.get("details", {}), record.provenance.get("machine")
+    details = record.about.get("details", {})
+    if not (rule and (machine := record.provenance.get("machine"))):
+        return details
     stated_ranks = str(record.conditions.get("ranks") or 1)
-    if not (rule and machine) or OVERSUBSCRIBED in details or rule.axis in names_in(stated_ranks):
+    if OVERSUBSCRIBED in details or rule.axis in names_in(stated_ranks):
         return details
     ranks = int(fill(stated_ranks, record.axes))
     nodes = min(ranks, len(record.provenance.get("nodes", ())) or 1)

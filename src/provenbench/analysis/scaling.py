@@ -74,8 +74,13 @@ class Curve:
             return Ratio(1.0, 1.0, 1.0, "same")
         ratio = judge(estimate_between(a, b, comparisons), a.row.better).as_speed_up(a.row.better)
         # A rate includes the growth of the work already, and a time does not.
-        is_of_more_work = self.rule.kind == "weak" and a.row.better == "lower"
-        return _multiplied(ratio, end / start) if is_of_more_work else ratio
+        if self.rule.kind == "strong" or a.row.better == "higher":
+            return ratio
+        # Some programs enlarge their problem by themselves. One that gets quicker did not.
+        is_known_to_grow = self.rule.sizes or _stated_work(a)
+        if not is_known_to_grow and (ratio.ci_low or ratio.ratio or 0) > _MAX_WORK_MISMATCH:
+            return Ratio()
+        return _multiplied(ratio, end / start)
 
     def _are_comparable(self, a: Point, b: Point, growth: float) -> bool:
         if not (a.cost and b.cost) or min(*a.measured.medians, *b.measured.medians) <= 0:

@@ -229,7 +229,8 @@ class Bisection:
             workloads = side.study.workloads.values()
             names = [case.name_without(self.axis) for w in workloads for case in w.cases]
             names += [f"{BENCHMARK_AXIS}={self.case}" for w in workloads if w.entry.suite]
-            raise Problem(f"--case: no such case `{self.case}`; {suggest(self.case, names)}")
+            hint = suggest(self.case, filter(None, names))
+            raise Problem(f"--case: no such case `{self.case}`; {hint}")
         return side.where(self.case)
 
 

@@ -12,6 +12,7 @@ from provenbench.measure.draft import Draft, new_session
 from provenbench.measure.engine import measure
 from provenbench.measure.executor import InEnvironments
 from provenbench.measure.settling import Question, UntilSettled, in_pairs
+from provenbench.measure.suites.listing import require_every_pattern
 from provenbench.measure.targets import Targets
 from provenbench.model.axes import as_text
 from provenbench.model.errors import Problem, suggest
@@ -66,6 +67,7 @@ class SideRunner:
         """Measure each side against the first, and return the records that were stored."""
         session, questions = new_session(), dict[object, Question]()
         numbers = {case: n for n, side in enumerate(sides) for case in self.drafts(side, session)}
+        require_every_pattern(numbers)
         for case, number in numbers.items():
             axis, planned = sides[number].axis, case.planned
             rest = key_of_values(planned.case.identity, without=axis)

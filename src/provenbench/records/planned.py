@@ -1,17 +1,18 @@
 """Finds the current record, if any, of each case of today's config."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from provenbench.environments.lockfile import environments_of
 from provenbench.files.digests import digest
+from provenbench.model.errors import warn_once
 from provenbench.model.facts import Conditions
 from provenbench.model.suites import BENCHMARK_AXIS
 from provenbench.provenance import key
 from provenbench.provenance.locked_versions import packages_text
 from provenbench.provenance.probe import Probe
 from provenbench.provenance.versions import Versions, belongs_to_machine
-from provenbench.records.listings import current_listing
+from provenbench.records.listings import Listing, current_listing
 from provenbench.records.record import FAILURES, Record, age_order
 from provenbench.records.store import Exclusion, Store, exclusions
 from provenbench.records.tuned import as_text, read_tuned
@@ -82,16 +83,11 @@ def planned_cases(
     planned, withdrawn = [], exclusions(study.results)
     tuned = read_tuned(study.results, target, workload.name)
 
-    def listed(case: Case) -> Iterator[Case]:
-        """Yield the case, or in its place the benchmarks of its suite, if those are known."""
-        listing = None
-        if workload.entry.suite and finds_records:
-            basis = digest([shared_digest, case.identity])
-            listing = current_listing(study.results, basis, versions)
-        names = list(filter(workload.selects, listing.names if listing else ()))
-        yield from map(case.with_benchmark, names) if names else [case]
-
-    for case in (case for declared in workload.cases for case in listed(declared)):
+    cases = workload.cases
+    if workload.entry.suite and finds_records:
+        bases = (digest([shared_digest, case.identity]) for case in cases)
+        cases = _benchmarks(workload, [current_listing(study.results, b, versions) for b in bases])
+    for case in cases:
         parameters = tuned.parameters(shared, case.identity)
         conditions = shared | {"tuned": as_text(parameters)} if parameters else shared
         basis = digest([digest(conditions) if parameters else shared_digest, case.identity])
@@ -104,6 +100,19 @@ def planned_cases(
             PlannedCase(target, workload.name, case, conditions, basis, record, note, parameters)
         )
     return planned
+
+
+def _benchmarks(workload: StudyWorkload, listings: Sequence[Listing | None]) -> list[Case]:
+    """Put the benchmarks of each listed suite in the place of its case."""
+    cases = []
+    for case, listing in zip(workload.cases, listings, strict=True):
+        names = filter(workload.selects, listing.names if listing else ())
+        cases += list(map(case.with_benchmark, names)) or [case]
+    listed = {name: None for listing in listings if listing for name in listing.names}
+    has_results = any(map(workload.selects, listed))  # without any, the rows name the pattern
+    if all(listings) and has_results and (why := workload.why_unmatched(listed)):
+        warn_once(f"warning: {workload.name}: {why}")
+    return cases
 
 
 def add_machine_uses(study: Study, target: str, probe: Probe) -> None:

@@ -71,6 +71,11 @@ def with_short_hashes(text: str) -> str:
     return re.sub(r"\b([0-9a-f]{10})[0-9a-f]{30}\b", r"\1", text)
 
 
+def spaced(case: str) -> str:
+    """Put a space between the axes of a case's name, for display. Their values stay as they are."""
+    return re.sub(r",(?=[\w.-]+=)", ", ", case)
+
+
 def axes_in_name(case: str, axes: Mapping[str, Value]) -> tuple[dict[str, Value], str]:
     """Split a case's name into the axes that appear in it, and the remaining text."""
     stated, rest = {}, f",{case},"
@@ -175,6 +180,12 @@ def check_texts(entry: WorkloadEntry, cases: list[Case], root: Path, complain: C
         for name in sorted(names):
             if "{build}" not in name and not (root / name).exists():
                 raise complain(place, f"no such file or folder `{name}` in the study")
+
+
+def placeholders_of(entry: WorkloadEntry) -> set[str]:
+    """Return the names in braces that can reach a command: all but those that read its output."""
+    texts = (text for place, text, _ in _texts(entry) if place[0] not in ("check", "metric"))
+    return {name for text in texts for name in names_in(text)}
 
 
 def _texts(entry: WorkloadEntry) -> Iterator[_Text]:

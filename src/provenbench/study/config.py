@@ -155,12 +155,16 @@ _COMMAND_KEYS = (
 )
 
 
+def _short_suite_name(given: object) -> object:
+    return "gbench" if re.fullmatch("google.?benchmark", str(given), re.I) else given
+
+
 class WorkloadEntry(Section):
     """A Python workload (`uses`) or a program (`command`), with its axes."""
 
     uses: Text | None = None
     command: Words | None = None
-    suite: Annotated[str, choice(*SUITE_UNITS)] | None = None
+    suite: Annotated[str, choice(*SUITE_UNITS), BeforeValidator(_short_suite_name)] | None = None
     """The library that the command's benchmarks are written with. Each benchmark is a case."""
     ranks: Text | None = None
     """How many MPI ranks run the command: a number, or an axis as in `"{ranks}"`."""
@@ -269,6 +273,9 @@ class WorkloadEntry(Section):
             return self
         for key in {"metric", "metrics", "ranks"} & self.model_fields_set:
             raise mistake("a `suite` starts and times its benchmarks, so it takes no such key", key)
+        for axis in self.axes.keys() - {BENCHMARK_AXIS}:
+            if axis.lower().removesuffix("s") == BENCHMARK_AXIS:
+                raise mistake(f"the axis that narrows a suite is `{BENCHMARK_AXIS}`", "axes", axis)
         for index, case in enumerate(self.cases or []):
             if BENCHMARK_AXIS in case:
                 raise mistake("narrow a suite under `axes`", "cases", index, BENCHMARK_AXIS)

@@ -4,7 +4,7 @@ import fnmatch
 import functools
 import glob
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -22,6 +22,7 @@ from provenbench.study.cases import (
     axis_values,
     check_texts,
     expand,
+    placeholders_of,
     warn_of_likely_mistakes,
 )
 from provenbench.study.commands import MetricRule
@@ -32,7 +33,7 @@ from provenbench.study.problems import Problems, judged_case, problems_of, with_
 from provenbench.study.ranks import rank_faults
 from provenbench.study.request import NO_OVERRIDES, Overrides
 from provenbench.study.revisions import with_ranges_listed
-from provenbench.study.scaling import scaling_faults
+from provenbench.study.scaling import scaling_faults, why_ineffective
 from provenbench.study.sources import Source, find_source
 from provenbench.study.stacks import read_config
 
@@ -69,9 +70,14 @@ class StudyWorkload:
 
     def selects(self, benchmark: str) -> bool:
         """Tell whether a suite's benchmark is one of the workload's."""
-        # A name such as `test_sort[10]` is meant as it is, although it reads as a pattern too.
-        patterns = self.benchmarks or ["*"]
-        return any(benchmark == p or fnmatch.fnmatchcase(benchmark, p) for p in patterns)
+        return any(_matches(benchmark, pattern) for pattern in self.benchmarks or ["*"])
+
+    def why_unmatched(self, listed: Collection[str]) -> str | None:
+        """Name the first of the workload's patterns that selects none of the listed benchmarks."""
+        for pattern in self.benchmarks:
+            if not any(_matches(benchmark, pattern) for benchmark in listed):
+                return f"no benchmark matches `{pattern}`; {suggest(pattern, listed)}"
+        return None
 
     def with_case(self, name: str, without: str | None) -> "StudyWorkload | None":
         """Narrow the workload to the cases that have a name, once an axis is left out of it."""
@@ -91,6 +97,11 @@ class StudyWorkload:
         """The files that the values of the workload's axes refer to."""
         files = self.source.declaration.files
         return sorted({name for case in self.cases for name in files(case.axes)})
+
+
+def _matches(benchmark: str, pattern: str) -> bool:
+    # A name such as `test_sort[10]` is meant as it is, although it reads as a pattern too.
+    return benchmark == pattern or fnmatch.fnmatchcase(benchmark, pattern)
 
 
 @dataclass(frozen=True, eq=False)
@@ -207,6 +218,8 @@ def _workload(
     if entry.scaling and not setting:
         for key, why in scaling_faults(entry.scaling, [c.axes for c in cases], workload.metrics):
             raise complain(("scaling", key), why)
+        if ineffective := why_ineffective(entry, placeholders_of(entry)):
+            raise complain(("scaling", "axis"), ineffective)
     if entry.figures and not setting:
         values = axis_values(cases) | {"target": targets}
         values |= {BENCHMARK_AXIS: benchmarks} if entry.suite else {}

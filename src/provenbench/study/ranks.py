@@ -24,7 +24,8 @@ def rank_faults(
         return
     for text in dict.fromkeys(fill(entry.ranks, case.stated) for case in cases):
         if not (re.fullmatch("[0-9]{1,9}", text) and 0 < int(text) <= MAX_RANKS):
-            yield f"`{text}` is no number of ranks; give a whole number from 1 to {MAX_RANKS:,}"
+            choices = f'a whole number from 1 to {MAX_RANKS:,}, or an axis as in `"{{ranks}}"`'
+            yield f"`{text}` is no number of ranks; give {choices}"
     if _LAUNCHER.fullmatch(program := PurePath(entry.command[0]).name):
         yield f"every rank would run `{program}`; leave the launcher out of the command"
     measures = {rule.measure for rule in metrics.values()}

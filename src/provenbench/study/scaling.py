@@ -1,17 +1,22 @@
 """The part of the config that makes a workload a scaling study, and the series of its cases."""
 
 import collections
+import difflib
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from provenbench.model import units
 from provenbench.model.axes import Value, as_text
 from provenbench.model.errors import suggest
+from provenbench.model.parallelism import THREAD_VARIABLES
 from provenbench.study import columns
 from provenbench.study.commands import MetricRule
 from provenbench.study.document import Name, Section, choice
+
+if TYPE_CHECKING:
+    from provenbench.study.config import WorkloadEntry
 
 Axes = Mapping[str, Value]
 _RATE_OF_STEPS = re.compile(
@@ -103,6 +108,19 @@ def speed_kind(unit: str, better: str | None, kind: str) -> Literal["time", "rat
         return "time" if units.is_time(unit) or is_time_per_something else None
     is_rate = units.usually_better(unit) == "higher" or unit.endswith("/day")
     return "rate" if better == "higher" and is_rate else None
+
+
+def why_ineffective(entry: "WorkloadEntry", placeholders: Collection[str]) -> str | None:
+    """Say why the count of a command's scaling study would not reach the program, if so."""
+    if not (entry.scaling and entry.command):
+        return None
+    if (axis := entry.scaling.axis) not in placeholders:
+        where = f"put `{{{axis}}}` into `ranks`, `env` or the command"
+        return f"nothing passes `{axis}` to the program, so every case would do the same; {where}"
+    for name in entry.env.keys() - {*THREAD_VARIABLES}:
+        if difflib.get_close_matches(name.upper(), ["OMP_NUM_THREADS"], cutoff=0.95):
+            return f"OpenMP does not read `{name}`; did you mean `OMP_NUM_THREADS`?"
+    return None
 
 
 def scaling_faults(

@@ -10,7 +10,7 @@ from provenbench.measure.group import Group
 from provenbench.measure.suites import HARNESSES
 from provenbench.measure.suites.harness import Harness, Output
 from provenbench.measure.suites.reading import unreadable
-from provenbench.model.errors import suggest
+from provenbench.model.errors import Problem
 from provenbench.model.measurement import Failure
 from provenbench.model.suites import Invocation
 from provenbench.records.planned import PlannedCase
@@ -73,8 +73,7 @@ def _nothing_to_run(suite: Draft, harness: Harness) -> Failure | None:
         reason = f"the command lists no benchmarks; it must pass its flags on to {harness.title}"
         return {"status": "crashed", "reason": reason}
     if not any(map(suite.workload.selects, names)):
-        patterns = suite.workload.benchmarks
-        reason = f"no benchmark matches `{'` or `'.join(patterns)}`; {suggest(patterns[0], names)}"
+        reason = str(suite.workload.why_unmatched(names))
         return {"status": "skipped", "reason": reason, "transient": True}  # no key holds patterns
     return None
 
@@ -86,6 +85,16 @@ def benchmark_drafts(suite: Draft) -> list[Draft]:
         return [suite]
     names = filter(suite.workload.selects, suite.listed.names)
     return [draft_in(suite, case, suite.session) for case in suite.planned.for_benchmarks(names)]
+
+
+def require_every_pattern(cases: Iterable[Draft]) -> None:
+    """Raise Problem for a pattern that selects nothing on any side: it would hide a regression."""
+    suites = {id(suite): suite for case in cases if (suite := case.suite or case).listed}
+    for name in dict.fromkeys(suite.workload.name for suite in suites.values()):
+        own = [suite for suite in suites.values() if suite.workload.name == name]
+        listed = {benchmark: None for s in own if s.listed for benchmark in s.listed.names}
+        if len(own) > 1 and listed and (why := own[0].workload.why_unmatched(listed)):
+            raise Problem(f"{name}: {why}")
 
 
 def draft_in(suite: Draft, benchmark: PlannedCase, session: str) -> Draft:

@@ -21,7 +21,7 @@ from provenbench.report.charts.scales import COLOURS, named_scale, value_scale
 from provenbench.report.page.contents import Contents, WorkloadSection
 from provenbench.report.text import answers
 from provenbench.report.text.context import facts_of
-from provenbench.study.cases import case_name, with_short_hashes
+from provenbench.study.cases import case_name, spaced, with_short_hashes
 from provenbench.study.loading import Study
 
 MOST_RATIOS = 30_000
@@ -217,7 +217,7 @@ def _uses(point: Point) -> dict[str, object]:
         "Method": point.metric.method,
         "Command": record.conditions.get("command"),
         "Commit": row.revision and f"{row.revision.commit} {row.revision.subject}",
-        "Details": case_name(row.details).replace(",", ", "),
+        "Details": spaced(case_name(row.details)),
         "Data in cache": row.cache,
         "Software": with_short_hashes("; ".join(software)),
     }

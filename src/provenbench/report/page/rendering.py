@@ -24,7 +24,7 @@ from provenbench.report.text import answers, comparisons, exports
 from provenbench.report.text.answers import CLAIM_HEADERS, claim_cells
 from provenbench.report.text.context import claims, shared_facts, system_table
 from provenbench.report.text.wording import percent
-from provenbench.study.cases import with_short_hashes
+from provenbench.study.cases import spaced, with_short_hashes
 
 _HERE = Path(__file__).parent
 _SCRIPTS = ("elements", "tables", "cases", "bars", "lines", "charts", "ratios", "sections")
@@ -139,7 +139,7 @@ def _ratio_chart(table: Sequence[Comparison], baseline: str, candidate: str) -> 
 
     def label(item: Comparison) -> str:
         where = f" on {comparisons.targets_of(item)}" if has_several_targets else ""
-        return comparisons.case_of(item).replace(",", ", ") + where
+        return spaced(comparisons.case_of(item)) + where
 
     def mark(place: int, item: Comparison) -> Mark:
         ratio, low, high, verdict, _ = item.outcome

@@ -19,7 +19,7 @@ from provenbench.report.text.scaling import scaling_details, scaling_headline
 from provenbench.report.text.terminal import console, print_table, printable
 from provenbench.report.text.wording import FAILED, Wording, doubt_about, times, wording_for
 from provenbench.report.workload_results import WorkloadResults, alike, workload_results
-from provenbench.study.cases import with_short_hashes
+from provenbench.study.cases import spaced, with_short_hashes
 from provenbench.study.loading import Study
 
 CLAIM_HEADERS = "in", "comparison", "case", "published", "here", "outcome"
@@ -276,7 +276,7 @@ def claim_cells(claims: Sequence[Reproduced]) -> list[list[str]]:
     def cells(item: Reproduced) -> list[str]:
         place, words = about[item.ranking]
         names = (name_in(item.ranking, name) for name in (item.comparator, item.baseline))
-        case = with_short_hashes(item.case[2]).replace(",", ", ") if item.case else "geometric mean"
+        case = spaced(with_short_hashes(item.case[2])) if item.case else "geometric mean"
         ratios = item.published, item.here
         texts = (f"{times(r)}, {words.verdict(r.verdict)}" if r.ratio else "" for r in ratios)
         return [place, " over ".join(names), case, *texts, item.outcome]

@@ -13,7 +13,7 @@ from provenbench.model.numerals import counted, interval_text, rounded
 from provenbench.report.text.context import days, described
 from provenbench.report.text.terminal import console, print_table, printable
 from provenbench.report.text.wording import span, times, wording_for
-from provenbench.study.cases import with_short_hashes
+from provenbench.study.cases import spaced, with_short_hashes
 
 NUMERIC = ["A", "B", "B/A", "interval", "pairs"]
 _HEADERS = ["workload", "case", "metric", "target", *NUMERIC, "verdict", "note"]
@@ -151,7 +151,7 @@ def _lines(table: Sequence[Comparison], among: Sequence[Comparison]) -> Iterator
         row, (ratio, low, high, verdict, _) = item.either.row, item.outcome
         yield [
             row.workload,
-            with_short_hashes(item.case).replace(",", ", "),
+            spaced(with_short_hashes(item.case)),
             row.metric if several_metrics else "",
             targets_of(item) if several_targets else "",
             _result(item.a),
@@ -227,10 +227,11 @@ def sentences(table: Sequence[Comparison]) -> Iterator[str]:
         row = both["A"][0]
         metric = f"{row.metric} ({row.unit})" if row.metric == "value" and row.unit else row.metric
         interval = interval_text(low, high, 4) + ("" if low else ", since a case has none")
+        interval = f"{interval}; " if len(group) > 1 else ""  # a lone case has its row's interval
         yield (
             f"{targets_of(group[0])}, {metric}: "
             f"geometric mean of B/A {rounded(group[0].geometric_mean, 4)} "
-            f"over {counted(len(group), 'case')} ({interval}; "
+            f"over {counted(len(group), 'case')} ({interval}"
             f"{row.better or 'neither'} is better; {'; '.join(when)})."
         )
     yield from (f"Also differs: {change}" for change in _differences(table)[1])

@@ -95,9 +95,10 @@ def scaling_gaps(curves: Sequence[Curve]) -> Iterator[str]:
             elif not are_together(curve.baseline, point):
                 apart.append((curve.at(count), (curve.baseline, point)))
     if unlike:
-        is_weak = curves[0].rule.kind == "weak"
-        work = "does not grow with the count" if is_weak else "differs from the baseline's"
-        why = f"the stated work {work}, or the method differs, or a result is not above zero"
+        work = "the stated work differs from the baseline's"
+        if curves[0].rule.kind == "weak":
+            work = "the work does not seem to grow with the count, as `kind: weak` says it does"
+        why = f"{work}, or the method differs, or a result is not above zero"
         yield f"There is no speed-up for {listed(unlike)}: {why}."
     if apart:
         counts = listed(["The baseline", *dict.fromkeys(at for at, _ in apart)])

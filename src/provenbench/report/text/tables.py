@@ -17,7 +17,7 @@ from provenbench.records.record import FAILURES
 from provenbench.report.text.context import WEAK, cautions, claims, described, is_weak, status_of
 from provenbench.report.text.terminal import console, print_table, printable
 from provenbench.report.text.wording import with_span
-from provenbench.study.cases import with_short_hashes
+from provenbench.study.cases import spaced, with_short_hashes
 
 
 def print_summary(summary: pd.DataFrame, *, ids: bool = False) -> None:
@@ -61,7 +61,7 @@ def _print_group(rows: list[Row], *, dated: bool, ids: bool) -> None:
     numeric += ["speed-up", "efficiency", "N", *extras]
     lines = [
         [
-            with_short_hashes(row.case).replace(",", ", "),
+            spaced(with_short_hashes(row.case)),
             row.metric if several else "",
             row.target,
             Text(row.status, style="red bold") if row.status in FAILURES else status_of(row),
@@ -130,7 +130,7 @@ def change_cells(change: Change) -> dict[str, str]:
     others = {name: both for name, both in change.differs.items() if name != "commit"}
     return {
         "workload": row.workload,
-        "case": change.case.replace(",", ", "),
+        "case": spaced(change.case),
         "metric": row.metric,
         "target": row.target,
         "kind": change.kind,
