@@ -77,8 +77,8 @@ class Curve:
         if self.rule.kind == "strong" or a.row.better == "higher":
             return ratio
         # Some programs enlarge their problem by themselves. One that gets quicker did not.
-        is_known_to_grow = self.rule.sizes or _stated_work(a)
-        if not is_known_to_grow and (ratio.ci_low or ratio.ratio or 0) > _MAX_WORK_MISMATCH:
+        least_gain = (ratio.ci_low or 0) if end > start else 1 / (ratio.ci_high or math.inf)
+        if least_gain > _MAX_WORK_MISMATCH and not (self.rule.sizes or _stated_work(a)):
             return Ratio()
         return _multiplied(ratio, end / start)
 
