@@ -98,14 +98,13 @@ def _alarms_of_compare_py(rows: list[dict[str, Any]]) -> list[str]:
 
 def equal(runs: int) -> None:
     commit_and_build()
-    print(
-        "| benchmarks | same | inconclusive | alarms or suspected | time |\n" + "| --- " * 5 + "|"
-    )
+    print("| benchmarks | same | inconclusive | suspected | alarms | time |\n" + "| --- " * 6 + "|")
     for _ in range(runs):
         rows, seconds = comparison()
         verdicts = [row["verdict"] for row in rows]
-        alarms = sum(row["verdict"] in ("better", "worse") or row["suspected"] for row in rows)
-        counts = len(rows), verdicts.count("same"), verdicts.count("inconclusive"), alarms
+        counts = [len(rows), verdicts.count("same"), verdicts.count("inconclusive")]
+        counts.append(sum(row["suspected"] for row in rows))
+        counts.append(verdicts.count("better") + verdicts.count("worse"))
         print(f"| {' | '.join(map(str, counts))} | {seconds:.0f} s |", flush=True)
 
 

@@ -11,6 +11,7 @@ from studies import POCL, StudyFolder, assert_no_figure, by
 
 from provenbench.analysis.compare.comparison import compare
 from provenbench.measure import settling
+from provenbench.measure.budget import Budget
 from provenbench.measure.sides import SideRunner, sides_of
 from provenbench.model.errors import Problem
 from provenbench.study import request
@@ -212,3 +213,22 @@ def test_each_benchmark_is_a_series_of_a_scaling_study(study):
     rows = study.configure({"w": entry}, protocol={"processes": 2}).measure()
     efficiencies = {row["benchmark"]: row["efficiency"] for row in rows if row["n"] == 2}
     assert efficiencies == pytest.approx({"a": 1, "b": 0.75})
+
+
+@pytest.mark.parametrize(
+    ("spent_s", "rounds", "is_suspected", "limit_s", "goes_on"),
+    [
+        (200, 100, True, None, True),
+        (400, 20, True, None, True),
+        (400, 100, True, None, False),
+        (200, 20, False, None, False),
+        (200, 20, True, 60, False),
+    ],
+)
+def test_only_a_suspected_benchmark_outlasts_the_default_budget(
+    spent_s, rounds, is_suspected, limit_s, goes_on
+):
+    question = settling.Question({}, None, rounds, can_alarm=True, is_suspected=is_suspected)
+    question.suite, budget = "w", Budget(limit_s)
+    budget.spent_s = spent_s
+    assert bool(settling.UntilSettled([question], budget)._affordable([question])) is goes_on

@@ -39,8 +39,9 @@ _SEEKING_SHARE = 5
 """The multiple of `seconds` for which a process may go on, to meet a rare slow call."""
 _SLOW_CALLS_RATIO = 1.15
 _SUSPECTED_FACTOR = 5
-"""A benchmark that looks worse gets up to this multiple of the pairs that an alarm needs, even
-after the default budget. Among hundreds, noise alone would make some look so, and fail a check."""
+"""A benchmark that looks worse is measured until this multiple of the default budget is spent, and
+it has had this multiple of the pairs that an alarm needs. Among hundreds, noise alone would make
+some look so, and fail a check."""
 
 
 def in_pairs(study: Study, *, stops_early: bool = True) -> Study:
@@ -154,14 +155,21 @@ class UntilSettled:
         """Choose the questions of a lot that get another pair, those most in need first."""
         chosen, left_s = [], self.budget.left_s
         for question in sorted(lot, key=lambda q: (q.can_alarm, not q.is_suspected)):
-            unhurried = self.unhurried_pairs
-            if question.suite and question.is_suspected:
-                unhurried = _SUSPECTED_FACTOR * pairs_for_alarm(self._comparisons)
-            is_hurried = question.can_alarm and question.rounds > unhurried
-            if question.last_s <= left_s or not (self.budget.is_limit or is_hurried):
+            if question.last_s <= left_s or self._outlasts_budget(question):
                 chosen.append(question)
                 left_s -= question.last_s
         return chosen
+
+    def _outlasts_budget(self, question: Question) -> bool:
+        """Tell whether a question gets another pair although the time is spent."""
+        budget = self.budget
+        if budget.is_limit:
+            return False
+        if not question.can_alarm or question.rounds <= self.unhurried_pairs:
+            return True
+        has_most = question.rounds > _SUSPECTED_FACTOR * pairs_for_alarm(self._comparisons)
+        is_late = budget.spent_s > _SUSPECTED_FACTOR * budget.seconds
+        return bool(question.suite) and question.is_suspected and not (has_most and is_late)
 
     def _first_pairs(self) -> Iterator[Round]:
         """Give each case its warm-up and one pair, in random order so that a few stand for all."""
