@@ -39,9 +39,9 @@ _SEEKING_SHARE = 5
 """The multiple of `seconds` for which a process may go on, to meet a rare slow call."""
 _SLOW_CALLS_RATIO = 1.15
 _SUSPECTED_FACTOR = 5
-"""A benchmark that looks worse is measured until this multiple of the default budget is spent, and
-it has had this multiple of the pairs that an alarm needs. Among hundreds, noise alone would make
-some look so, and fail a check."""
+"""A benchmark that looks worse gets this multiple of the pairs that an alarm needs. While it is
+`inconclusive`, it also gets this multiple of the default budget. Among hundreds, noise alone would
+make some look worse, and fail a check."""
 
 
 def in_pairs(study: Study, *, stops_early: bool = True) -> Study:
@@ -74,6 +74,8 @@ class Question:
     """Whether the case has had the pairs that an alarm needs."""
     is_suspected: bool = False
     """Whether a candidate's time is estimated to be longer by more than the threshold."""
+    is_confirmed: bool = False
+    """Whether such a candidate has the verdict `worse` already."""
 
     @functools.cached_property
     def suite(self) -> str | None:
@@ -169,7 +171,8 @@ class UntilSettled:
             return True
         has_most = question.rounds > _SUSPECTED_FACTOR * pairs_for_alarm(self._comparisons)
         is_late = budget.spent_s > _SUSPECTED_FACTOR * budget.seconds
-        return bool(question.suite) and question.is_suspected and not (has_most and is_late)
+        has_enough = has_most and (is_late or question.is_confirmed)
+        return bool(question.suite) and question.is_suspected and not has_enough
 
     def _first_pairs(self) -> Iterator[Round]:
         """Give each case its warm-up and one pair, in random order so that a few stand for all."""
@@ -249,8 +252,10 @@ class UntilSettled:
         compared = question.compared()
         estimates = [e for a, b in compared for e in self._estimates(a, b, clock)] or [None]
         question.difference = min((abs(e.log_ratio) for e in estimates if e), default=0)
-        limit = math.log1p(self.threshold)
-        question.is_suspected = any(e.log_ratio > limit for e in estimates if e)
+        judged = [verdict.judge(e, "lower", self.threshold) for e in estimates if e]
+        ratios = (ratio or 1 for each in judged for ratio in (each.ratio, each.of_means))
+        question.is_suspected = any(ratio > 1 + self.threshold for ratio in ratios)
+        question.is_confirmed = any(each.verdict == "worse" for each in judged)
         # Where other work takes nearly all of the time, no number of pairs gives an interval.
         has_most = pairs >= pairs_for_alarm(self._comparisons, disturbed=True)
         has_median = pairs >= question.passing[0].protocol["processes"]["min"]
@@ -281,6 +286,7 @@ def _measured(case: Draft, metric: str, clock: ClockName) -> Measured:
     """Describe a metric of a case as its record and its row would, if measuring stopped now."""
     kept = case.kept()
     medians = Measured(kept, None, metric, clock, steady=True).medians
+    medians = () if case.protocol.get("paired") else medians  # as in `Point.measured`
     is_steady = bool(case.workload.metrics[metric].measure)
     is_disturbed = not is_steady and any(process.disturbed for process in kept)
     return Measured(case.processes, case.warmup, metric, clock, is_steady, medians, is_disturbed)
