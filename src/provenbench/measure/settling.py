@@ -254,7 +254,9 @@ class UntilSettled:
         question.difference = min((abs(e.log_ratio) for e in estimates if e), default=0)
         judged = [verdict.judge(e, "lower", self.threshold) for e in estimates if e]
         ratios = (ratio or 1 for each in judged for ratio in (each.ratio, each.of_means))
-        question.is_suspected = any(ratio > 1 + self.threshold for ratio in ratios)
+        question.is_suspected = any(
+            verdict.is_estimated_worse(1, ratio, "lower", self.threshold) for ratio in ratios
+        )
         question.is_confirmed = any(each.verdict == "worse" for each in judged)
         # Where other work takes nearly all of the time, no number of pairs gives an interval.
         has_most = pairs >= pairs_for_alarm(self._comparisons, disturbed=True)
@@ -285,8 +287,8 @@ class UntilSettled:
 def _measured(case: Draft, metric: str, clock: ClockName) -> Measured:
     """Describe a metric of a case as its record and its row would, if measuring stopped now."""
     kept = case.kept()
-    medians = Measured(kept, None, metric, clock, steady=True).medians
-    medians = () if case.protocol.get("paired") else medians  # as in `Point.measured`
+    is_paired = case.protocol.get("paired")  # `Point.measured` gives such a record no row medians
+    medians = () if is_paired else Measured(kept, None, metric, clock, steady=True).medians
     is_steady = bool(case.workload.metrics[metric].measure)
     is_disturbed = not is_steady and any(process.disturbed for process in kept)
     return Measured(case.processes, case.warmup, metric, clock, is_steady, medians, is_disturbed)
