@@ -1,0 +1,23 @@
+"""Format SQL. The study's folder has the input and the right answer."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import sqlparse  # type: ignore[import-not-found, unused-ignore]
+
+from provenbench import Workload
+
+STUDY = Path(__file__).parent
+
+
+class Format(Workload):
+    def inputs(self, rng: np.random.Generator) -> dict[str, Any]:
+        return {"text": (STUDY / "input.txt").read_text()}
+
+    def reference(self, text: str) -> dict[str, Any]:
+        return {"answer": np.fromfile(STUDY / "answer.txt", np.uint8)}
+
+    def run(self, text: str) -> Any:
+        answer = "".join(sqlparse.format(text, reindent=True, keyword_case="upper").split())
+        return np.frombuffer(answer.encode(), np.uint8)
