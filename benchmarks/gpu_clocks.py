@@ -113,7 +113,7 @@ def products(implementation: str, job: Any) -> Iterator[Kernel]:
     for shape in SHAPES:
         gemm = Gemm()
         gemm.implementation, gemm.shape = implementation, shape
-        found = sampling.measure(gemm, device, resolved_protocol(), seed=1)
+        found = sampling.measure(gemm, device, resolved_protocol(), 1, sampling.Duties())
         drawn = [*gemm.inputs(np.random.default_rng()).values(), np.zeros((gemm.m, gemm.n), "f4")]
         # As the gate places them: the offset within a page can move a kernel's time.
         arrays = [Guarded(device, Layout.from_array(values)).array for values in drawn]

@@ -5,6 +5,7 @@ Workloads import `provenbench` where there is no pandas, so every import waits f
 
 from __future__ import annotations
 
+import functools
 import math
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -16,7 +17,9 @@ if TYPE_CHECKING:
     from numpy.random import Generator
 
     from provenbench.records.evidence import Line
+    from provenbench.report.text.displays import AnsweringFrame
     from provenbench.report.text.timings import Timings
+    from provenbench.worker.functions import BenchTask
 
 _Function = Callable[..., Any]
 _Path = str | os.PathLike[str]
@@ -50,6 +53,7 @@ def bench(
     `save` is a folder to add the results to, as records of a study.
 
     Return a DataFrame with a row for each function. One that is wrong or raises gets no time.
+    Its method `explain` profiles the functions.
     """
     from provenbench.analysis.compare.side_by_side import SideBySide
     from provenbench.measure import ad_hoc
@@ -74,7 +78,36 @@ def bench(
     records = measure_functions(named, task, seconds, cache, clock, folder)
     if folder:
         ad_hoc.store(folder, records)
-    return Timings.showing(SideBySide(records))
+    passed = {n: f for (n, f), r in zip(named.items(), records, strict=True) if r.processes}
+    return Timings.showing(SideBySide(records), functools.partial(_explain, passed, task, cache))
+
+
+def _explain(
+    passed: Mapping[str, _Function],
+    task: BenchTask,
+    cache: Literal["warm", "cold"],
+    names: Sequence[str],
+    seconds: float | None,
+) -> AnsweringFrame:
+    import pandas as pd
+
+    from provenbench.measure.explain.functions import explain_functions
+    from provenbench.model.errors import Problem, suggest
+    from provenbench.report.text import explanations, profile_exports
+    from provenbench.report.text.displays import AnsweringFrame
+
+    _require(bool(passed), "no function passed, so there is nothing to explain")
+    for name in names:
+        _require(name in passed, f"no function `{name}` passed; {suggest(str(name), passed)}")
+    _require(seconds is None or 0 < seconds < math.inf, "`seconds` must be finite, and above 0")
+    try:
+        found = explain_functions({n: passed[n] for n in names or passed}, task, cache, seconds)
+    except Problem as problem:
+        raise RuntimeError(str(problem)) from None
+    if not any(case.rounds for case in found):
+        raise RuntimeError(explanations.answer(found[0]))
+    rows = pd.DataFrame(profile_exports.as_dicts(found))
+    return AnsweringFrame.shown_as(rows, list(map(explanations.display_of, found)))
 
 
 def _named(functions: Any) -> dict[str, _Function]:

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from provenbench.files.digests import path_digest
-from provenbench.worker.supervision.command_cases import past_change_ns
+from provenbench.worker.supervision.kept_files import past_change_ns
 
 
 class CoarseFile:

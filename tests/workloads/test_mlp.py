@@ -7,6 +7,7 @@ from provenbench.worker.backends import cuda
 from provenbench.worker.backends.torch import device_at
 from provenbench.worker.discovery import software
 from provenbench.worker.timing import stepping
+from provenbench.worker.timing.sampling import Duties
 from provenbench.workloads.mlp.workload import Mlp
 
 pytestmark = pytest.mark.system
@@ -133,6 +134,6 @@ def test_steps_through_cuda_on_invented_images(torch, tmp_path, implementation):
     device.dataset, device.library = lambda _: tmp_path, software.load_library
     mlp = Mlp()
     mlp.implementation, mlp.epochs = implementation, 1
-    found = stepping.measure(mlp, device, resolved_protocol())
+    found = stepping.measure(mlp, device, resolved_protocol(), Duties())
     assert 0 < min(found["device_ms"]) <= min(found["samples"]["time"])
     assert found["about"]["columns"]["steps"] == 200 and found["peak_memory_bytes"] > images.nbytes

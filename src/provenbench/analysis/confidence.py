@@ -90,7 +90,7 @@ def t_interval(ordered: Sequence[float], risk: float) -> Interval:
         return UNBOUNDED
     kept = without_outliers(ordered)
     mean = statistics.fmean(kept)
-    reach = _t_quantile(len(kept) - 1, risk) * math.sqrt(variance(kept) / len(kept))
+    reach = t_quantile(len(kept) - 1, risk) * math.sqrt(variance(kept) / len(kept))
     return including((mean - reach, mean + reach), statistics.median(ordered))
 
 
@@ -100,12 +100,12 @@ def welch_intervals(a: Sequence[float], b: Sequence[float], comparisons: int) ->
     weight = squared_a**2 / (len(a) - 1) + squared_b**2 / (len(b) - 1)
     freedom = (squared_a + squared_b) ** 2 / weight if weight else 1
     centre, error = statistics.fmean(b) - statistics.fmean(a), math.sqrt(squared_a + squared_b)
-    reaches = (error * _t_quantile(freedom, risk) for risk in (RISK / comparisons, RISK))
+    reaches = (error * t_quantile(freedom, risk) for risk in (RISK / comparisons, RISK))
     return [(centre - reach, centre + reach) for reach in reaches]
 
 
 @functools.lru_cache
-def _t_quantile(freedom: float, risk: float) -> float:
+def t_quantile(freedom: float, risk: float) -> float:
     from scipy.special import stdtrit  # slow to load, and many commands need none
 
     return float(stdtrit(freedom, 1 - risk / 2))

@@ -58,22 +58,25 @@ def _arithmetic_of(about: Description) -> dict[str, float | None]:
 
 
 def shares_of(points: list[Point]) -> Iterator[Share]:
-    """Yield the shares of points of one evidence class. Caches have no ceiling."""
+    """Yield the shares of points of one evidence class."""
     ceilings = ceilings_of(points)
-    for point in points:
-        about, reached = point.record.about, ceilings.get(point.entry.target, {})
-        if point.ceiling or point.repeats_others or not (point.median and point.ran_on_its_target):
-            continue
-        limits, settings = _arithmetic_of(about), point.record.stack(_SETTINGS)
-        if about.get("cache") in ("exceeds", "cold"):
-            limits[BANDWIDTH] = about.get("bytes")
-        shares = [
-            Share(point, reached[name], count / point.median / 1e6)
-            for name, count in limits.items()
-            if count and name in reached and reached[name].record.stack(_SETTINGS) == settings
-        ]
-        if shares:
-            yield max(shares, key=lambda share: share.share)
+    return filter(None, (share_of(point, ceilings) for point in points))
+
+
+def share_of(point: Point, ceilings: Ceilings) -> Share | None:
+    """Return a result's share of its nearest ceiling, if it has one. Caches have no ceiling."""
+    about, reached = point.record.about, ceilings.get(point.entry.target, {})
+    if point.ceiling or point.repeats_others or not (point.median and point.ran_on_its_target):
+        return None
+    limits, settings = _arithmetic_of(about), point.record.stack(_SETTINGS)
+    if about.get("cache") in ("exceeds", "cold"):
+        limits[BANDWIDTH] = about.get("bytes")
+    shares = [
+        Share(point, reached[name], count / point.median / 1e6)
+        for name, count in limits.items()
+        if count and name in reached and reached[name].record.stack(_SETTINGS) == settings
+    ]
+    return max(shares, key=lambda share: share.share, default=None)
 
 
 @dataclass(frozen=True)
@@ -91,17 +94,28 @@ class Efficiency:
     per_watt: float | None
     power: str | None
     """Where `watts` comes from: `measured` or `as stated`."""
+    energy_j: float | None
+    """The card's measured energy for one call."""
+
+    @property
+    def work_unit(self) -> str:
+        """The unit of `per_watt`. A rate over a power is work over energy, such as `GFLOP/J`."""
+        unit = self.unit or ""
+        return f"{unit.removesuffix('/s')}/J" if unit.endswith("/s") else f"{unit} per W".strip()
 
 
 def efficiency_of(point: Point, price: float | None, watts: float | None) -> Efficiency | None:
     """Return a result's efficiency, if it has one. Measured power replaces the stated `watts`."""
     row, (rate, unit), measured = point.row, _rate(point), _measured_watts(point)
+    energy_j = None if point.repeats_others else point.record.energy_j
+    if energy_j and point.median:
+        measured = energy_j / point.median / (units.factor(point.metric.unit, "s") or 1)
     power = "measured" if measured else "as stated" if watts else None
     watts = measured or watts
     if not (rate and (price or watts) and point.ran_on_its_target):
         return None
     shares = price, price and rate / price, watts, watts and rate / watts
-    return Efficiency(point.name, row.target, row.status, rate, unit, *shares, power)
+    return Efficiency(point.name, row.target, row.status, rate, unit, *shares, power, energy_j)
 
 
 def _rate(point: Point) -> tuple[float | None, str | None]:

@@ -279,7 +279,10 @@ def _stored_cells(line: Line, metric: str) -> dict[str, object]:
         return cells | dict.fromkeys(of_the_whole) | {"details": details}
     cells["to_ms"] = 1 if rule.unit == "ms" else units.factor(rule.unit, "ms") or 1
     taken = columns.OF_SCALING if line.scaling else ()
-    extras = ((f"{n}_" if n in taken else n, v) for n, v in about.get("columns", {}).items())
+    added = ({columns.ENERGY: record.energy_j} if record.energy_j else {}) | about.get(
+        "columns", {}
+    )
+    extras = ((f"{n}_" if n in taken else n, v) for n, v in added.items())
     cells["extras"] = {n: v for n, v in extras if n not in columns.FIXED and n not in record.axes}
     return cells | _work_cells(about)
 

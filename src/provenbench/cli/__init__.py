@@ -9,7 +9,16 @@ from pathlib import Path
 import click
 
 from provenbench import __version__
-from provenbench.cli import comparing, options, publishing, results, setting_up, sweeps, timing
+from provenbench.cli import (
+    comparing,
+    explaining,
+    options,
+    publishing,
+    results,
+    setting_up,
+    sweeps,
+    timing,
+)
 from provenbench.model.errors import MachineFault, Problem, fault_of
 
 
@@ -17,8 +26,8 @@ from provenbench.model.errors import MachineFault, Problem, fault_of
     commands=[
         *(setting_up.init, setting_up.lock, setting_up.fetch, setting_up.clean, setting_up.schema),
         *(setting_up.devices, timing.time, timing.judge, sweeps.run, sweeps.status, sweeps.tune),
-        *(sweeps.blas, comparing.compare, comparing.bisect, results.results, results.history),
-        *(results.diagnose, results.report, results.exclude, results.import_),
+        *(sweeps.blas, comparing.compare, comparing.bisect, explaining.explain, results.results),
+        *(results.history, results.diagnose, results.report, results.exclude, results.import_),
         *(publishing.bundle, publishing.verify, publishing.reproduce, publishing.merge),
     ],
     context_settings={"help_option_names": ["-h", "--help"]},

@@ -1,7 +1,7 @@
 """The commands that decide whether one side is better than another."""
 
+import math
 import sys
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Literal
 import click
 
 from provenbench.cli import options
-from provenbench.files import ownership
-from provenbench.files.disk import write_whole
+from provenbench.cli.explaining import explain_command
+from provenbench.cli.outputs import PAGE
 from provenbench.files.layout import Results, require_study
 from provenbench.model.errors import Problem
 from provenbench.study.request import Request, StudyFolder
@@ -74,9 +74,9 @@ def compare(
 
     if seconds is not None and not measure:
         raise Problem("--seconds goes with --measure")
-    if report:
-        _require_writable(report)
-    words = listed_sides([a, *b], folder)
+    PAGE.require_writable(report)
+    if len(words := listed_sides([a, *b], folder)) < 2:
+        raise Problem("name two sides, or an axis or target that has several values in the config")
     if measure:
         request = Request(targets=list(targets), workloads=list(workloads))
         sides = sides_of(words, folder, request)
@@ -110,26 +110,12 @@ def compare(
     if report:
         from provenbench.report.page.rendering import comparison_html
 
-        page = ownership.signed(comparison_html(tables, words, threshold))
-        _require_writable(report)  # a file may have been put there while the sides were measured
-        write_whole(report, page)
-        click.echo(f"Wrote {report}", err=True)
+        PAGE.write(report, comparison_html(tables, words, threshold))
     if check or strict:
-        _check(tables, strict=strict)
+        _check(tables, folder, strict=strict)
 
 
-def _require_writable(path: Path) -> None:
-    """Raise a Problem unless a page can be written there without replacing a file of the user's."""
-    if path.suffix.lower() not in (".html", ".htm"):
-        raise Problem(f"--report {path}: a page's name must end in .html")
-    ownership.require_replaceable(path, ownership.is_page, "Move it, or choose another --report")
-    try:
-        tempfile.TemporaryFile(dir=next(filter(Path.exists, path.parents))).close()
-    except OSError as error:
-        raise Problem(f"--report {path}: its folder takes no file ({error.strerror})") from None
-
-
-def _check(tables: Sequence[Sequence["Comparison"]], *, strict: bool) -> None:
+def _check(tables: Sequence[Sequence["Comparison"]], folder: StudyFolder, *, strict: bool) -> None:
     """Exit with 1 if the check fails, and name the cases that fail it."""
     from provenbench.analysis.compare.comparison import objections
     from provenbench.report.text.comparisons import failing_cases
@@ -139,9 +125,31 @@ def _check(tables: Sequence[Sequence["Comparison"]], *, strict: bool) -> None:
 
     if failed := reasons(strict=strict):
         cases = (line for table in tables for line in failing_cases(table, strict=strict))
-        sys.exit("\n  ".join([f"The check failed: {failed}", *cases]))
+        lines = "\n  ".join([f"The check failed: {failed}", *cases])
+        sys.exit("\n".join([lines, *_how_to_explain(tables, folder)]))
     if doubts := reasons(strict=True):
         click.echo(f"The check passed; `--strict` would fail on: {doubts}", err=True)
+
+
+def _how_to_explain(tables: Sequence[Sequence["Comparison"]], folder: StudyFolder) -> list[str]:
+    """Give the command that explains the case which slowed most, if this study can run that."""
+    from provenbench.report.text.terminal import printable
+
+    slower = [i for table in tables for i in table if i.outcome.verdict == "worse" or i.suspected]
+    if not (slower and folder.has_config):
+        return []
+    worst = max(slower, key=lambda item: abs(math.log(item.outcome.ratio or math.inf)))
+    study, row = folder.load(), (worst.b or worst.either).row
+    if row.workload not in study.workloads or row.target not in study.config.targets:
+        return []
+    # A date, a label or a bundle stands for stored results, which cannot be run again.
+    axis = worst.names[1].partition("=")[0]
+    is_axis = axis in row.axes and worst.names[0].startswith(f"{axis}=")
+    sides = [name for name in worst.names if is_axis or name in study.config.targets]
+    sides = sides if worst.names[1] in sides else [row.target]
+    target = row.target if is_axis and len(study.config.targets) > 1 else None
+    command = explain_command(folder, sides, row.workload, worst.case, target)
+    return [printable(f"To see why: {command}")]
 
 
 @click.command()
@@ -181,6 +189,10 @@ def bisect(
     bisection = Bisection(folder, request, axis, case, threshold, SideRunner(seconds, threshold))
     with Results(folder.root / "results").locked():
         answer = bisection.run(good, bad)
+    if answer.status == "found" and answer.kind == "slower":
+        sides = [f"{axis}={commit}" for commit in bisection.last_pair]
+        place = str(answer.workload), answer.case or "", answer.target
+        answer.explain = explain_command(folder, sides, *place)
     if form == "json":
         sys.stdout.write(exports.as_json(answer))
     else:

@@ -53,7 +53,7 @@ def _parse_threshold(_context: object, _option: object, text: str) -> float:
     return fraction
 
 
-def _check_seconds(_context: object, _option: object, seconds: float | None) -> float | None:
+def check_seconds(_context: object, _option: object, seconds: float | None) -> float | None:
     if seconds is not None and not 0 < seconds < 1e7:
         raise Problem(f"--seconds: {seconds:g} is not a time to measure for")
     return seconds
@@ -70,7 +70,7 @@ seconds = click.option(
     "--seconds",
     type=float,
     metavar="S",
-    callback=_check_seconds,
+    callback=check_seconds,
     help="The longest that one comparison measures. "
     "Default: 60, or until each case has had the pairs that an alarm needs.",
 )

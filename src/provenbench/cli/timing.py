@@ -10,6 +10,7 @@ from typing import Literal
 import click
 
 from provenbench.cli import options
+from provenbench.cli.explaining import print_explanations
 from provenbench.cli.options import choice
 from provenbench.model.errors import Problem
 from provenbench.model.judging import BASELINES, COMPILED, DTYPES, PRECISIONS, REFERENCE
@@ -139,6 +140,7 @@ def _words(line: str) -> list[str]:
     multiple=True,
     help="Let the code read this file or folder too.",
 )
+@click.option("--explain", is_flag=True, help="Then profile each candidate and the reference.")
 @options.save
 @options.unconfined
 @options.formats("table", "json")
@@ -160,6 +162,7 @@ def judge(
     processes: int | None,
     timeout: float,
     readable: Sequence[Path],
+    explain: bool,
     save: Path | None,
     form: str,
 ) -> None:
@@ -206,18 +209,23 @@ def judge(
         readable=readable,
     )
 
-    ratios, rows = [], list[dict[str, object]]()
+    ratios, rows, every = [], list[dict[str, object]](), []
     with study_folder(save) as study:
-        for name, records in asked.measure(study, save=bool(save)):
+        for judged in asked.measure(study, save=bool(save)):
+            every.append(judged)
+            name, records, _ = judged
             compared = SideBySide(records)
             ratios.append(compared.to_baselines)
             rows += [row | {"problem": name} for row in timings.as_dicts(compared)]
             table = timings.display_of(compared).text()
             if problems.is_folder:
                 click.echo(f"{terminal.printable(name)}\n{table}\n", err=form == "json")
-            elif form != "json":
-                print(table)
-    if form == "json":
+            elif explain or form != "json":
+                click.echo(table + "\n" * explain, err=form == "json")
+    found = []
+    if explain:
+        found = print_explanations((e for each in every for e in asked.explanations(each)), form)
+    elif form == "json":
         sys.stdout.write(exports.as_json(rows))
     if problems.is_folder:
         for score in scores_among(dict.fromkeys(named, len(ratios)), ratios):
@@ -227,7 +235,7 @@ def judge(
     if not is_waived() and any(_NOT_REACHED.search(str(row["reason"])) for row in rows):
         click.echo(_CONFINED, err=True)
     decisive = (row for row in rows if row["name"] != COMPILED or COMPILED in candidates)
-    sys.exit(any(row["status"] != "ok" for row in decisive))
+    sys.exit(any(row["status"] != "ok" for row in decisive) or any(case.failed for case in found))
 
 
 def _names(candidates: Sequence[str]) -> list[str]:

@@ -29,11 +29,11 @@ _RESERVED = re.compile(
     | merged/\d+/target\.json
     | exclusions/[0-9a-f]{16}\.json
     | logs/failed/[0-9a-f]{16}\.log
-    | (builds/[0-9a-f]{16} | builds/\.[^/]+ | \.journals | \.made) (/.*)?
+    | ((builds|kept)/[0-9a-f]{16} | builds/\.[^/]+ | \.journals | \.made) (/.*)?
     | \.lock | records/\.(private|listings)(/.*)? | logs/\.earlier\.json""",
     re.VERBOSE,
 )
-_MANAGED_FOLDERS = ("records", "merged", "exclusions", "logs", "builds", "probes", "tuned")
+_MANAGED_FOLDERS = ("records", "merged", "exclusions", "logs", "builds", "probes", "tuned", "kept")
 """The folders of `results` that provenbench manages. Every sweep changes their listings."""
 
 
@@ -196,6 +196,9 @@ class Results:
     def checkout_holding(self, build: Path) -> Path:
         """Return the top folder of the git checkout that contains a build's folder."""
         return self.builds.joinpath(*build.relative_to(self.builds).parts[:2])
+
+    def kept_folder(self, record_id: str) -> Path:
+        return self.folder / "kept" / record_id
 
     def failure_log(self, record_id: str) -> Path:
         return self.logs / "failed" / f"{record_id}.log"

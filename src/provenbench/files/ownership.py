@@ -156,6 +156,10 @@ def is_stored_json(path: Path, first_key: str) -> bool:
     return bool(re.match(rf'\{{\s*"format":\s*\d+,\s*"{first_key}"'.encode(), _head(path)))
 
 
+def is_trace(path: Path) -> bool:
+    return _head(path).startswith(b'{"format": 1, "creator": "provenbench", "traceEvents"')
+
+
 def is_runtime_name(path: Path) -> bool:
     return _head(path).strip() in (b"docker", b"apptainer", b"prefix")
 

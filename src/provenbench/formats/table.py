@@ -97,7 +97,11 @@ class _Layout:
         optional = {*columns.OPTIONAL} - {*columns.OF_THE_STACK}
         if optional <= {*keys}:  # as in a table that provenbench wrote, whose axes come earlier
             last = keys[min(map(keys.index, optional)) :]
-            reserved |= optional | {name for name in columns.OF_THE_STACK if name in last}
+            reserved |= (
+                {columns.ENERGY}
+                | optional
+                | {name for name in columns.OF_THE_STACK if name in last}
+            )
             reserved |= {*columns.OF_SCALING} if {*columns.OF_SCALING} <= {*keys} else set()
         rest = [c for c in every if c.key not in ignored and c.key not in reserved - named]
         # A size with its unit, such as `Size (MB)`, is an axis.

@@ -15,10 +15,9 @@ from provenbench.analysis.compare.comparison import Comparison, compare
 from provenbench.analysis.compare.selections import Selection
 from provenbench.analysis.intervals import Estimate
 from provenbench.measure.sides import Side, SideRunner, side_of
-from provenbench.model.errors import Problem, raise_if_disk_was_full, suggest
+from provenbench.model.errors import Problem, raise_if_disk_was_full
 from provenbench.model.medians import is_part
 from provenbench.model.numerals import rounded
-from provenbench.model.suites import BENCHMARK_AXIS
 from provenbench.records.record import FAILURES, WITH_FIGURES
 from provenbench.report.text.wording import span
 from provenbench.study import revisions
@@ -47,6 +46,7 @@ class Culprit:
     target: str | None = None
     metric: str | None = None
     reason: str | None = None
+    explain: str | None = None
 
 
 @dataclass
@@ -83,6 +83,12 @@ class Bisection:
             answer.subject = describe(answer.commit).subject
         answer.skipped.sort(key=self._commits.index)
         return answer
+
+    @property
+    def last_pair(self) -> list[str]:
+        """The short hashes of the first bad commit's parent, and of that commit."""
+        place = self._commits.index(str(self._answer.commit))
+        return [commit[:12] for commit in self._commits[place - 1 : place + 1]]
 
     def _list_commits(self, good: str, bad: str) -> Callable[[str], revisions.Commit]:
         study = side_of(f"{self.axis}={good}", self.folder, self.request).study
@@ -223,15 +229,7 @@ class Bisection:
         answer = self._answer
         if answer.workload and answer.target:
             return side.where(answer.case or "", answer.workload, answer.target)
-        if self.case is None:
-            return side
-        if not side.where(self.case).study.workloads:
-            workloads = side.study.workloads.values()
-            names = [case.name_without(self.axis) for w in workloads for case in w.cases]
-            names += [f"{BENCHMARK_AXIS}={self.case}" for w in workloads if w.entry.suite]
-            hint = suggest(self.case, filter(None, names))
-            raise Problem(f"--case: no such case `{self.case}`; {hint}")
-        return side.where(self.case)
+        return side if self.case is None else side.with_case(self.case)
 
 
 def _worsening(item: Comparison) -> float:
@@ -257,3 +255,5 @@ def lines_of(answer: Culprit) -> Iterator[str]:
     for title, commits in (("Candidates", answer.candidates), ("Did not build", answer.skipped)):
         if commits:
             yield f"{title}: {', '.join(commit[:10] for commit in commits)}"
+    if answer.explain:
+        yield f"To see why: {answer.explain}"

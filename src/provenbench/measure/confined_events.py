@@ -107,6 +107,11 @@ class ConfinedEvents:
                     (ours / name).symlink_to(held)
 
             result = ran["result"]
+            names = (Path(name) for name in (ran["kept"] if job["kept_patterns"] else ()))
+            inside = [name for name in names if not name.is_absolute() and ".." not in name.parts]
+            for name in inside:  # there may be too many to hold open together
+                self._copy(theirs / "scratch" / name, ours / "scratch" / name, self._visible)
+            kept = [str(name) for name in inside if (ours / "scratch" / name).exists()]
             if result["status"] == "ok":
                 values = result["values"] = result["values"] | job["cases"][ran["case"]]["values"]
                 for name in map(Path, ("stdout", "stderr")):
@@ -114,16 +119,19 @@ class ConfinedEvents:
                     if not (ours / name).exists():
                         (ours / name).touch()
                 for path in (theirs / REPORT).rglob("*.json"):  # too many to hold open together
-                    with self._scratch.held(path) as held:
-                        if held and held.is_file():
-                            (copy := ours / path.relative_to(theirs)).parent.mkdir(
-                                0o700, True, True
-                            )
-                            shutil.copyfile(held, copy)
+                    self._copy(path, ours / path.relative_to(theirs), self._scratch)
                 for name in (Path(fill(text, values)) for text in job["checked_files"]):
                     if not name.is_absolute() and ".." not in name.parts:
                         link("scratch" / name, self._visible)
                     else:  # confined code can have written nothing there
                         reason = f"`{name}` is outside the folder in which the command ran"
                         result = {"status": "crashed", "reason": reason}
-            yield ran | {"folder": str(ours), "result": result}
+            yield ran | {"folder": str(ours), "result": result, "kept": kept}
+
+    @staticmethod
+    def _copy(path: Path, copy: Path, places: Places) -> None:
+        """Copy a file, unless its path leads out of some places."""
+        with places.held(path) as held:
+            if held and held.is_file():
+                copy.parent.mkdir(0o700, parents=True, exist_ok=True)
+                shutil.copyfile(held, copy)

@@ -34,12 +34,14 @@ from provenbench.model.measurement import (
     Status,
 )
 from provenbench.model.parallelism import OVERSUBSCRIBED, Parallelism
+from provenbench.model.profile import Profile, Profiling
 from provenbench.model.stacks import Named
 from provenbench.provenance import key
 from provenbench.provenance.locked_versions import packages_text
 from provenbench.provenance.parallelism import parallelism_of
 from provenbench.provenance.probe import Facts, now
 from provenbench.records import stacks
+from provenbench.records.kept import HeldFiles
 from provenbench.records.planned import PlannedCase
 from provenbench.records.record import Metric, Process, Record
 from provenbench.study.commands import MetricRule
@@ -107,6 +109,11 @@ class Draft:
     listed: Listed | None = None
     suite: "Draft | None" = None
     """For a benchmark: the draft of its whole suite, which runs the processes and is not stored."""
+    profiling: Profiling | None = None
+    """How the case's next process is profiled, if it is."""
+    profiles: dict[int, Profile] = field(default_factory=dict)
+    """By round."""
+    kept_files: HeldFiles = field(default_factory=HeldFiles)
     _seen: stacks.Stack = field(default_factory=lambda: stacks.Stack({}, {}))
     _columns: dict[str, list[float]] = field(default_factory=dict)
 
@@ -162,6 +169,8 @@ class Draft:
         for name, value in columns.items():
             self._columns.setdefault(name, []).append(value)
             columns[name] = statistics.median_low(self._columns[name])
+        if "profile" in measurement:
+            self.profiles[round_number] = measurement.pop("profile")
         process = Process.model_validate(measurement)
         process.load = round(os.getloadavg()[0], 2)
         if "quota" in process.lost and self._is_meant_to_exceed_cores:
@@ -254,6 +263,7 @@ class Draft:
         self._note_lowered_clock()
         self._note_parallelism()
         self._note_replaced_software()
+        self._note_kept_files()
         if self.protocol.get("short_rounds") and not failure:
             self.add_note("sampled_in", "one process", SHORT_ROUNDS)
         if self.side:
@@ -371,6 +381,13 @@ class Draft:
         for use, version in self.replaced_software.items():
             name, version = use.partition(":")[2], version or "none"
             self.add_note(name, version, f"the workload's `env` changed {name} to {version}")
+
+    def _note_kept_files(self) -> None:
+        if self.kept_files.names:
+            self.about["kept"] = self.kept_files.names
+        elif (patterns := self.workload.entry.keep) and not self.failure:
+            note = f"its last process wrote no file that matches `{'` or `'.join(patterns)}`"
+            self.add_note("kept", "nothing", note)
 
     def _share(self, count: int) -> str:
         what = "rounds" if self.protocol.get("short_rounds") else "processes"

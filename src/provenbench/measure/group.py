@@ -75,6 +75,7 @@ class Group:
         else:
             job = _python_job(cases)
             job["observed"] &= not errand
+            job["measures_energy"] &= not errand
             job["listing_candidates"] = errand == "list candidates"
         place = first.study, first.planned.target, first.facts.machine
         worker = launch("supervision.supervisor", job, *place, paths, writable)
@@ -82,6 +83,11 @@ class Group:
         self._uses = GroupUses(cases, self._command, self._worker.launch)
         self._places = {first.study.root: "{study}", self._worker.launch.scratch: "{scratch}"}
         self._places |= {case.built.folder: "{build}" for case in cases if case.built}
+
+    @property
+    def scratch(self) -> Path:
+        """The folder that the supervisor and this process share."""
+        return self._worker.launch.scratch
 
     def start(
         self, case: Draft, round_id: int, cpu: int | None, *, takes_turns: bool, shares_server: bool
@@ -97,6 +103,8 @@ class Group:
         }
         if self._invocation:
             order["invocation"] = self._invocation
+        if case.profiling:
+            order["profiling"] = case.profiling
         self._worker.give(order)
         if order["is_first"]:
             self._started.add(case)
@@ -191,7 +199,12 @@ class Group:
             self._uses.add(index, event)
         elif event["event"] == "candidates":
             case.tunable = event["candidates"]
+        elif event["event"] == "meter" and self._command:
+            self._command.read_meter()
+            self._worker.give({"order": "metered"})
         elif event["event"] == "ran" and self._command:
+            if case.workload.entry.keep:
+                case.kept_files.replace(Path(event["folder"], "scratch"), event["kept"])
             is_listing = bool(self._invocation and self._invocation.get("is_listing"))
             outcome = self._command.check(index, event, is_listing=is_listing)
             if self._invocation and event["result"]["status"] == "ok":
@@ -257,6 +270,7 @@ def _python_job(cases: Sequence[Draft]) -> PythonJob:
         "datasets": {name: str(folder_of(data)) for name, data in workload.datasets.items()},
         "memory_limit_bytes": machine["allowance"]["memory_limit_bytes"],
         "observed": "file" in workload.source.locator or has_other_files,
+        "measures_energy": workload.protocol.get("energy", not workload.protocol.get("paired")),
         "listing_candidates": False,
     }
 

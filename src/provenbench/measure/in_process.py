@@ -24,6 +24,7 @@ from provenbench.measure.engine import Round, measure
 from provenbench.measure.settling import Question, UntilSettled
 from provenbench.model.facts import package_use
 from provenbench.model.job import ResolvedProtocol
+from provenbench.model.measurement import Measurement, Outcome
 from provenbench.model.workload import Skip
 from provenbench.provenance import variables
 from provenbench.provenance.gpu import with_settings
@@ -64,27 +65,33 @@ def measure_functions(
     """Return a record for each function. `folder` is the study that will store them, if any."""
     protocol = resolved_protocol() | {"processes": {"min": 1, "max": _MOST_PASSES}}
     protocol |= {"seconds": seconds, "cache": cache, "short_rounds": True}
+    with drafted(list(functions), task, protocol, folder) as (cases, backend):
+        ad_hoc.name_sides(cases, list(functions), clock)
+        executor = InProcess(dict(zip(cases, functions.values(), strict=True)), task, backend)
+        question = Question.among(cases, warms_up=False)
+
+        def is_settled(estimate: Estimate) -> bool:
+            is_small = math.log1p(verdict.THRESHOLD) < abs(estimate.log_ratio) < _CLEAR
+            needs_new_buffers = is_small and executor.passes == 1
+            calls = (sum(p.calls or 0 for p in case.processes) for case in question.passing)
+            needs_calls = any(needs_more_calls(n, executor.passes, _MOST_PASSES) for n in calls)
+            is_sure = verdict.is_settled(estimate, verdict.THRESHOLD)
+            return is_sure and not needs_new_buffers and not needs_calls
+
+        stop = UntilSettled([question], Budget(None, math.inf), clock=clock, is_settled=is_settled)
+        return list(measure(cases, executor, stop))
+
+
+@contextlib.contextmanager
+def drafted(
+    names: list[str], task: BenchTask, protocol: ResolvedProtocol, folder: Path | None
+) -> Iterator[tuple[list[Draft], Backend]]:
+    """Open the inputs' back end, and give a case for each function. The settings are restored."""
     thread_pools.cache_clear()  # the caller may have loaded a library since the last call
     callers_settings = Settings(process_settings())
     try:
         with backend_for(task.draw(np.random.default_rng())) as backend:
-            cases = _drafts(list(functions), protocol, backend, folder)
-            ad_hoc.name_sides(cases, list(functions), clock)
-            executor = InProcess(dict(zip(cases, functions.values(), strict=True)), task, backend)
-            question = Question.among(cases, warms_up=False)
-
-            def is_settled(estimate: Estimate) -> bool:
-                is_small = math.log1p(verdict.THRESHOLD) < abs(estimate.log_ratio) < _CLEAR
-                needs_new_buffers = is_small and executor.passes == 1
-                calls = (sum(p.calls or 0 for p in case.processes) for case in question.passing)
-                needs_calls = any(needs_more_calls(n, executor.passes, _MOST_PASSES) for n in calls)
-                is_sure = verdict.is_settled(estimate, verdict.THRESHOLD)
-                return is_sure and not needs_new_buffers and not needs_calls
-
-            stop = UntilSettled(
-                [question], Budget(None, math.inf), clock=clock, is_settled=is_settled
-            )
-            return list(measure(cases, executor, stop))
+            yield _drafts(names, protocol, backend, folder), backend
     except Skip as skip:
         raise ValueError(f"these inputs cannot be used here: {skip}") from None
     finally:
@@ -97,13 +104,13 @@ class InProcess:
     def __init__(
         self, functions: Mapping[Draft, Callable[..., object]], task: BenchTask, backend: Backend
     ) -> None:
-        self._functions, self._task, self._backend = functions, task, backend
+        self._functions, self._task, self.backend = functions, task, backend
         self._workloads = {case: TaskFunction(f, task) for case, f in functions.items()}
         self._settings = Settings(process_settings())
         self.passes = 0
 
     def run(self, round_: Round) -> Iterator[Draft]:
-        backend, protocol = self._backend, round_.cases[0].protocol
+        backend, protocol = self.backend, round_.cases[0].protocol
         workloads = [self._workloads[case] for case in round_.cases]
         if self.passes:
             gc.collect()  # a device may not have room for the last pass's buffers too
@@ -124,13 +131,18 @@ class InProcess:
             for sampler in samplers:
                 stack.callback(_close, sampler)
             results = interleave(fixture, samplers, protocol["seconds"], ROUNDS)
+            outcomes = list(map(self.outcome_of, samplers, results))
         self.passes += 1
-        for case, outcome in zip(round_.cases, map(with_rounds, samplers, results), strict=True):
+        for case, outcome in zip(round_.cases, outcomes, strict=True):
             case.add_outcome(outcome, round_.number)
             if failure := fixture.trials.reference.cpu_failure:
                 why = "the reference runs only on the device, which cannot vouch for itself"
                 case.unverified = f"{why} ({failure})"
             yield case
+
+    def outcome_of(self, sampler: Sampler, result: Measurement | Exception) -> Outcome:
+        """Return a function's outcome in a pass, whose buffers are still there."""
+        return with_rounds(sampler, result)
 
     def finish(self, case: Draft) -> None:
         loaded = set(map(package_use, list(sys.modules)))

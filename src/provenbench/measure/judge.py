@@ -8,18 +8,20 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from provenbench.analysis.compare.side_by_side import SideBySide
 from provenbench.analysis.intervals import ClockName
+from provenbench.analysis.profiles.explanation import Explanation, explained
 from provenbench.environments import offline
 from provenbench.environments.lockfile import HOST, find_definition
 from provenbench.files.digests import path_digest
-from provenbench.files.disk import machine_lock
+from provenbench.files.disk import machine_lock, scratch_folder
 from provenbench.measure import ad_hoc
 from provenbench.measure.budget import Budget
 from provenbench.measure.draft import LEAST_SHORT_ROUNDS, Draft, new_session
 from provenbench.measure.engine import Round, measure
+from provenbench.measure.explain.profiling import DEFAULT_S, for_profiling, profile_sides
 from provenbench.measure.launch import launch
 from provenbench.measure.settling import Question, UntilSettled
 from provenbench.measure.targets import Targets
@@ -27,7 +29,7 @@ from provenbench.model.disturbance import TOLERATED, is_disturbed, least_disturb
 from provenbench.model.errors import Problem
 from provenbench.model.facts import file_use, package_use
 from provenbench.model.job import ResolvedProtocol
-from provenbench.model.judging import BASELINES, CANDIDATE_AXIS, PROBLEM_AXIS, JudgeJob
+from provenbench.model.judging import BASELINES, CANDIDATE_AXIS, PROBLEM_AXIS, REFERENCE, JudgeJob
 from provenbench.model.measurement import DEVICE_TURNS, Failure, Measurement, Outcome
 from provenbench.provenance import unpinned
 from provenbench.records.record import Record
@@ -41,6 +43,14 @@ _TARGET, _WORKLOAD = "local", "judge"
 _LEAST_CONFIRMING, _MOST_CONFIRMING = 3, 12
 """How many processes may confirm a difference on a CPU."""
 _USES = ("library:python", *map(package_use, ("numpy", "torch", "triton")))
+
+
+class Judged(NamedTuple):
+    problem: str
+    records: list[Record]
+    """One for each candidate, the reference first."""
+    pci: str | None
+    """The address of the NVIDIA card that they ran on, if any."""
 
 
 @dataclass(frozen=True)
@@ -61,8 +71,8 @@ class Judging:
     readable: Sequence[Path]
     """What the code may read beside its own sources."""
 
-    def measure(self, folder: Path, *, save: bool) -> Iterator[tuple[str, list[Record]]]:
-        """Yield each problem's name, and a record for each candidate."""
+    def measure(self, folder: Path, *, save: bool) -> Iterator[Judged]:
+        """Judge each problem."""
         self._copy_environments(folder)
         # The judge finds its device through PyTorch, so the probe need not look for one.
         study = ad_hoc.study_with(folder, self._config(folder, on_gpu=False, lists_files=save))
@@ -77,7 +87,31 @@ class Judging:
                 on_gpu |= executor.on_gpu
                 config = self._config(folder, on_gpu=on_gpu, lists_files=True)
                 ad_hoc.save_study(study, config, records)
-            yield str(records[0].axes.get(PROBLEM_AXIS, self.problem.stem)), records
+            name = str(records[0].axes.get(PROBLEM_AXIS, self.problem.stem))
+            yield Judged(name, records, executor.pci)
+
+    def explanations(self, judged: Judged) -> Iterator[Explanation]:
+        """Profile each candidate that passed against the reference, or else the reference alone."""
+        passed = {r.case: r.about["side"]["name"] for r in judged.records if r.processes}
+        if judged.records[0].case not in passed:
+            return
+        with scratch_folder() as folder:
+            self._copy_environments(folder)
+            config = self._config(folder, on_gpu=bool(judged.pci), lists_files=True, pci=judged.pci)
+            study = for_profiling(ad_hoc.study_with(folder, config))
+            with offline.borrowed(folder, lender=Path()):
+                cases = Targets().drafts(study, study.workloads.values(), new_session())
+            problem = judged.records[0].axes.get(PROBLEM_AXIS)
+            cases = [case for case in cases if case.planned.case.axes.get(PROBLEM_AXIS) == problem]
+            if not cases:
+                raise Problem("--explain: the probe does not find the card that PyTorch used")
+            named = zip(cases, judged.records, strict=True)
+            (reference, _), *others = ((c, passed[r.case]) for c, r in named if r.case in passed)
+            for candidate, name in others or [(reference, REFERENCE)]:
+                baseline = reference.in_study(study, reference.session)
+                sides = {baseline: REFERENCE} | ({candidate: name} if others else {})
+                found = explained(name, profile_sides(sides, DEFAULT_S), {})
+                yield replace(found, workload=judged.problem)
 
     def _judged(self, cases: Sequence[Draft], executor: "InJudge") -> list[Record]:
         """Measure one problem's candidates.
@@ -114,7 +148,9 @@ class Judging:
             if Path(name).is_dir() and not os.path.lexists(folder / name):
                 shutil.copytree(name, folder / name, ignore_dangling_symlinks=True)
 
-    def _config(self, folder: Path, *, on_gpu: bool, lists_files: bool) -> ad_hoc.Config:
+    def _config(
+        self, folder: Path, *, on_gpu: bool, lists_files: bool, pci: str | None = None
+    ) -> ad_hoc.Config:
         root, candidates = folder.resolve(), list[str]()
         for given in self.candidates.values():
             value = given if given in BASELINES else os.path.relpath(given, root)
@@ -128,7 +164,8 @@ class Judging:
             "files": [os.path.relpath(path, root) for path in self.readable if lists_files],
             "axes": {CANDIDATE_AXIS: candidates, **self.axes},
         }
-        target = {"environment": self.environment, "device": on_gpu and {"type": "gpu"}}
+        gpu = {"type": "gpu", "pci": pci} if pci else {"type": "gpu"}
+        target = {"environment": self.environment, "device": on_gpu and gpu}
         protocol = {"seconds": self.seconds, "timeout": self.timeout_s}
         return {
             "targets": {_TARGET: {key: value for key, value in target.items() if value}},
@@ -183,6 +220,7 @@ class InJudge(contextlib.ExitStack):
         self._outcomes: dict[int, dict[int, Outcome]] = {}
         self._device: tuple[str | None, str] = "no device", "none"
         self.on_gpu = False
+        self.pci: str | None = None
         any_device = cases[0].target.model_copy(update={"device": Selector()})
         config = study.config.model_copy(update={"targets": {_TARGET: any_device}})
         place = replace(study, config=config), _TARGET, facts.machine
@@ -210,10 +248,8 @@ class InJudge(contextlib.ExitStack):
             if event["event"] == "refused":
                 raise Problem(event["reason"])
             if event["event"] == "device":
-                self._device, self.on_gpu = (
-                    (event["device"], event["driver"]),
-                    bool(event["device"]),
-                )
+                self._device, self.pci = (event["device"], event["driver"]), event.get("pci")
+                self.on_gpu = bool(event["device"])
             if event["event"] == "judged":
                 return list(map(self._unless_unpinned, event["outcomes"], event["loaded"]))
         reason = f"{self._worker.stopped_early('the judge')}; the memory may have run out"

@@ -289,7 +289,7 @@ def _measured(case: Draft, metric: str, clock: ClockName) -> Measured:
     kept = case.kept()
     is_paired = case.protocol.get("paired")  # `Point.measured` gives such a record no row medians
     medians = () if is_paired else Measured(kept, None, metric, clock, steady=True).medians
-    is_steady = bool(case.workload.metrics[metric].measure)
+    is_steady = case.workload.metrics[metric].is_steady
     is_disturbed = not is_steady and any(process.disturbed for process in kept)
     return Measured(case.processes, case.warmup, metric, clock, is_steady, medians, is_disturbed)
 

@@ -16,6 +16,7 @@ from provenbench.measure.suites.listing import require_every_pattern
 from provenbench.measure.targets import Targets
 from provenbench.model.axes import as_text
 from provenbench.model.errors import Problem, suggest
+from provenbench.model.suites import BENCHMARK_AXIS
 from provenbench.records.evidence import Entry
 from provenbench.records.record import key_of_values
 from provenbench.records.store import Store
@@ -45,6 +46,15 @@ class Side:
             if workload in (None, name) and (narrowed := whole.with_case(case, self.axis))
         }
         return replace(self, study=replace(self.study, workloads=workloads))
+
+    def with_case(self, case: str) -> "Side":
+        """Narrow it to the case that `--case` names, or raise Problem."""
+        if (narrowed := self.where(case)).study.workloads:
+            return narrowed
+        workloads = self.study.workloads.values()
+        names = [found.name_without(self.axis) for w in workloads for found in w.cases]
+        names += [f"{BENCHMARK_AXIS}={case}" for w in workloads if w.entry.suite]
+        raise Problem(f"--case: no such case `{case}`; {suggest(case, filter(None, names))}")
 
 
 @dataclass(frozen=True)
@@ -81,23 +91,25 @@ class SideRunner:
         from provenbench.analysis.compare.selections import Selection  # it needs pandas
 
         measured = [Selection(side.name, [], [], side.axis, not side.axis) for side in sides]
-        for number, record in zip(numbers.values(), records, strict=True):
-            Store(sides[0].study.results).add_measured(record)
+        for (case, number), record in zip(numbers.items(), records, strict=True):
+            Store(sides[0].study.results).add_measured(record, case.kept_files)
             measured[number].entries.append(Entry(record, record.target, "current"))
         return measured
 
 
-def sides_of(words: Sequence[str], folder: StudyFolder, request: Request) -> list[Side]:
-    """Read each word as `AXIS=VALUE` or as a target."""
+def sides_of(
+    words: Sequence[str], folder: StudyFolder, request: Request, asker: str = "--measure"
+) -> list[Side]:
+    """Read each word as `AXIS=VALUE` or as a target. `asker` is the option or the command."""
     if len(words) > MOST_SIDES:
         raise Problem(f"--measure takes up to {MOST_SIDES} sides; `run` measures any number")
-    sides = [side_of(word, folder, request) for word in words]
+    sides = [side_of(word, folder, request, asker) for word in words]
     if len({side.axis for side in sides}) > 1:
         raise Problem("a value of an axis can be compared only with another value of that axis")
     return sides
 
 
-def side_of(word: str, folder: StudyFolder, request: Request) -> Side:
+def side_of(word: str, folder: StudyFolder, request: Request, asker: str = "--measure") -> Side:
     name, is_value, value = word.partition("=")
     axis = name if is_value else None
     study = load_study(folder.root, folder.overrides, AxisValue(name, value) if axis else None)
@@ -106,7 +118,7 @@ def side_of(word: str, folder: StudyFolder, request: Request) -> Side:
         raise Problem(f"a side is one target; choose `{'` or `'.join(several)}`")
     if not axis and word not in study.config.targets:
         raise Problem(
-            f"--measure takes AXIS=VALUE or a target, and there is no target `{word}`; "
+            f"{asker} takes AXIS=VALUE or a target, and there is no target `{word}`; "
             f"{suggest(word, study.config.targets)}"
         )
     workloads = {}
@@ -149,6 +161,4 @@ def listed_sides(words: Sequence[str], folder: StudyFolder) -> list[str]:
         cases = (case for workload in study.workloads.values() for case in workload.cases)
         values = dict.fromkeys(as_text(case.stated[axis]) for case in cases if axis in case.stated)
         listed += [f"{axis}={value}" for value in values] or study.config.expanded([word])
-    if len(listed) < 2:
-        raise Problem("name two sides, or an axis or target that has several values in the config")
     return listed

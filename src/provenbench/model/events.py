@@ -12,6 +12,7 @@ from provenbench.model.disturbance import Lost
 from provenbench.model.facts import Device, Discovery
 from provenbench.model.job import Parameters, Purpose
 from provenbench.model.measurement import Background, Compiler, Counter, Failure, Outcome
+from provenbench.model.profile import Profile
 from provenbench.model.stacks import Named
 
 
@@ -33,6 +34,7 @@ class DeviceNamed(TypedDict):
     event: Literal["device"]
     device: str | None  # None is the CPU
     driver: str
+    pci: NotRequired[str]  # of the card that the judge chose
 
 
 class StackSeen(TypedDict):
@@ -103,7 +105,15 @@ class CommandRun(TypedDict):
     truncated: bool  # whether the start of its output was dropped
     background: NotRequired[Background]
     ranks: NotRequired[RanksSeen]
+    profile: NotRequired[Profile]
+    energy_j: NotRequired[float]  # the caller adds it
     values: dict[str, Value]  # of its placeholders
+
+
+class ReadMeter(TypedDict):
+    """A command is about to start, or has just ended. A container hides the CPU's energy meter."""
+
+    event: Literal["meter"]
 
 
 class CommandRan(TypedDict):
@@ -112,6 +122,7 @@ class CommandRan(TypedDict):
     folder: str  # holds `stdout`, `stderr` and `scratch`
     devices: list[Device]
     result: CommandRun | Failure
+    kept: list[str]  # the files in `scratch` that the run wrote, and that `keep` matches
 
 
 class Paused(TypedDict):
@@ -179,7 +190,7 @@ class Refused(TypedDict):
 _Finding = BackendOpened | Preloadable | DeviceNamed | StackSeen | Used | Observed
 _Progress = Paused | Ended | Forked | Exited | Fault
 ProcessEvent = _Finding | CandidatesListed | _Progress
-Event = ProcessEvent | CommandRan | BuildEnded | Discovery | Judged | Refused
+Event = ProcessEvent | CommandRan | ReadMeter | BuildEnded | Discovery | Judged | Refused
 
 
 def emit(event: Event, file: TextIO | None = None) -> None:

@@ -8,11 +8,12 @@ from provenbench.model.axes import Value
 from provenbench.model.facts import DeviceIdentity
 from provenbench.model.judging import Task
 from provenbench.model.measurement import Counter, Failure, Outcome
+from provenbench.model.profile import Profiling
 from provenbench.model.suites import Invocation
 
 Parameters = dict[str, object]
 """Values for a workload's tunable attributes, by name."""
-Purpose = Literal["times", "memory", "instructions"]
+Purpose = Literal["times", "memory", "instructions", "energy"]
 """What a run of a command is for. Watching its memory, or counting, would change its times."""
 
 
@@ -31,6 +32,7 @@ class ResolvedProtocol(TypedDict):
     rehearse: bool  # whether an untimed warm-up call comes before each short timed call
     cache: Literal["warm", "cold"]
     disturbance: float  # the share of its time that a process may lose to other work
+    energy: NotRequired[Literal[False]]  # present only if a GPU case's energy is not measured
     paired: NotRequired[bool]  # whether measuring stopped once a verdict was settled
     short_rounds: NotRequired[bool]  # whether short rounds in one process stand in for processes
 
@@ -116,6 +118,7 @@ class PythonJob(GroupJob):
     datasets: dict[str, str]
     memory_limit_bytes: int | None
     observed: bool  # whether the warm-up process's system calls are observed
+    measures_energy: bool  # whether a case's first process does, if it runs on an NVIDIA card
     listing_candidates: bool  # list each case's parameters to tune, and measure nothing
 
 
@@ -129,6 +132,7 @@ class CommandJob(GroupJob):
     locale: dict[str, str]  # the locale variables that the target's `env` sets
     check_commands: list[list[str]]
     checked_files: list[str]
+    kept_patterns: list[str]
     device_placeholders: list[str]  # those that the command, its checks or its metrics use
     cpu_name: str
     runs: list[Purpose]  # each process is a run for each of these
@@ -160,6 +164,7 @@ class Start(TypedDict):
     shares_server: bool  # whether the process may be forked from an earlier round's fork server
     cpu: int | None  # which of the usable CPUs to start on, modulo their number
     invocation: NotRequired[Invocation]  # of a suite, in place of the job's command
+    profiling: NotRequired[Profiling]
 
 
 class Proceed(TypedDict):
@@ -178,6 +183,12 @@ class Checked(TypedDict):
     outcome: Outcome
 
 
+class Metered(TypedDict):
+    """The caller's reply to a `ReadMeter` event."""
+
+    order: Literal["metered"]
+
+
 class ObserveAgain(TypedDict):
     """Observe one more process of a command that keeps state. The reply is an `Observed` event."""
 
@@ -192,7 +203,7 @@ class Judge(TypedDict):
     candidates: list[int]  # indices into the job's candidates
 
 
-Order = Start | Proceed | Checked | ObserveAgain | Judge
+Order = Start | Proceed | Checked | Metered | ObserveAgain | Judge
 ORDERS = "orders"
 """The name of the pipe, beside the job's file, that carries the orders as lines of JSON."""
 CONTAINER_PREFIX = "/opt/env"
@@ -207,18 +218,21 @@ def runs_pinned() -> bool:
 
 
 class NamedMetric(NamedTuple):
-    """A built-in metric of a command. Other work on the machine hardly changes these."""
+    """A built-in metric of a command."""
 
     unit: str  # as measured
     shown_in: str  # the default unit in the tables
     method: str
     purpose: Purpose
+    is_steady: bool = True
+    """Whether other work on the machine hardly changes it."""
 
 
 NAMED = {
     "cpu-time": NamedMetric("ms", "ms", "CPU time of the process and its children", "times"),
     "peak-memory": NamedMetric("B", "MiB", "peak resident size of the largest process", "memory"),
     "instructions": NamedMetric("instructions", "instructions", "instructions", "instructions"),
+    "energy": NamedMetric("J", "J", "energy of the CPU packages, by RAPL", "energy", False),
 }
 COUNTED: dict[Counter, str] = {
     "hardware": "instructions, by hardware counters",
@@ -226,4 +240,6 @@ COUNTED: dict[Counter, str] = {
 }
 """The `method` of an instruction count, by counter. Two counters' results are not comparable."""
 
-STEADY_METHODS = frozenset((*(metric.method for metric in NAMED.values()), *COUNTED.values()))
+STEADY_METHODS = frozenset(
+    (*(metric.method for metric in NAMED.values() if metric.is_steady), *COUNTED.values())
+)

@@ -8,6 +8,7 @@ from typing import Literal, NotRequired, Required, TypedDict
 from provenbench.model.axes import Value
 from provenbench.model.disturbance import Lost
 from provenbench.model.facts import Device
+from provenbench.model.profile import Profile
 from provenbench.model.stacks import Named
 
 FailureStatus = Literal["wrong", "crashed", "timeout", "skipped"]
@@ -100,6 +101,7 @@ class Description(TypedDict, total=False):
     # The digests can be compared between the cases of one workload that share a `session`.
     stdout_sha256: list[str]
     unobserved: list[str]  # why it may depend on more than its `uses`
+    kept: list[str]  # the files that `keep` matched, which are in `results/kept/ID`
     inputs_unknown: bool  # neither observed nor listed under `files`, so each sweep measures again
     transient: bool  # see `Failure`
     build: BuildSummary | None
@@ -125,6 +127,8 @@ class Measurement(TypedDict, total=False):
     turns: dict[str, list[float | None]]  # as in a record's process
     rounds: list["Measurement"]  # the samples again, by short round; in `bench` and `judge`
     seed: int
+    energy_j: float | None  # of one call; only a GPU case's first process measures it
+    profile: Profile  # of a process of `explain`, and never stored
     about: Description
 
 

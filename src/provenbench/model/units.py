@@ -1,4 +1,4 @@
-"""Converts between units of time, size, work and their rates."""
+"""Converts between units of time, energy, size, work and their rates."""
 
 import functools
 import re
@@ -12,6 +12,7 @@ _SECONDS = {
     **dict.fromkeys(("min", "minute"), 60.0),
     **dict.fromkeys(("h", "hr", "hour"), 3600.0),
 }
+_JOULES = {**dict.fromkeys(("uJ", "µJ", "μJ"), 1e-6), "mJ": 1e-3, "J": 1.0, "kJ": 1e3, "Wh": 3600.0}
 _AMOUNT = re.compile(r"([kKMGTP]i?)?(B|bytes?|bit|b|(?i:flop|op))((?i:s?/s|s?/sec|ps|s))?")
 _RATE = re.compile(r"(/|\bper )\s*(s|sec|second|min|minute|h|hour)$|^(fps|iops|[kmg]?hz)$", re.I)
 
@@ -22,6 +23,8 @@ def scale_of(unit: str) -> tuple[str, float] | None:
     for name in (unit.lower(), unit.lower().removesuffix("s")):
         if name in _SECONDS:
             return "time", _SECONDS[name]
+    if unit in _JOULES:
+        return "energy", _JOULES[unit]
     if not (match := _AMOUNT.fullmatch(unit)):
         return None
     prefix, thing, rate = match.groups("")

@@ -117,6 +117,7 @@ def _command_conditions(workload: StudyWorkload) -> Conditions:
         "command": shlex.join(entry.command or []),
         **({"cwd": entry.cwd} if entry.cwd else {}),
         **({"servers": True} if entry.servers else {}),
+        **({"keep": shlex.join(entry.keep)} if entry.keep else {}),
         **({"ranks": entry.ranks} if entry.ranks else {}),
         **({"suite": entry.suite} if entry.suite else {}),
         **({"suite python path": _python_path(entry)} if entry.imports_build else {}),

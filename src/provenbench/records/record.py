@@ -67,6 +67,8 @@ class Process(Stored):
     lowered_clock: bool | None = None
     """Whether samples under a lowered clock had to be kept."""
     seed: int | None = None
+    energy_j: float | None = None
+    """The card's energy for one call. Only the warm-up has it, from a loop that was not timed."""
     load: float | None = None
     """The machine's load average over the last minute."""
     gpu: AsDict[GpuReading] | None = None
@@ -159,6 +161,12 @@ class Record(Stored):
     def is_swept(self) -> bool:
         """Whether this is no record of a comparison, and none of `time`, `bench` or `judge`."""
         return not self.is_paired and "side" not in self.about
+
+    @property
+    def energy_j(self) -> float | None:
+        """The card's energy for one call, unless another program may have been using the card."""
+        warmup = self.warmup
+        return warmup.energy_j if warmup and not warmup.lost.get("gpu") else None
 
     @property
     def revision(self) -> Revision | None:

@@ -16,6 +16,7 @@ from provenbench.files.disk import write_whole
 from provenbench.files.layout import Results, slug
 from provenbench.files.versioned import Stored, parse
 from provenbench.model.errors import Problem, warn_once
+from provenbench.records.kept import HeldFiles
 from provenbench.records.record import Record, age_order
 
 # The first match is the record's date: only its axes come earlier, and no axis may be named `date`.
@@ -49,8 +50,10 @@ class Store:
     def add(self, record: Record) -> None:
         write_whole(self.path(record), record.model_dump_json() + "\n")
 
-    def add_measured(self, record: Record) -> None:
-        """Add a record that was just measured, with a failure's log in a file for the user."""
+    def add_measured(self, record: Record, kept: HeldFiles | None = None) -> None:
+        """Add a record that was just measured, with a failure's log and its kept files."""
+        if kept and kept.names:
+            kept.store_in(self._results.kept_folder(record.id))
         if record.log:
             write_whole(self._results.failure_log(record.id), record.log)
         self.add(record)

@@ -184,7 +184,9 @@ def check_texts(entry: WorkloadEntry, cases: list[Case], root: Path, complain: C
 
 def placeholders_of(entry: WorkloadEntry) -> set[str]:
     """Return the names in braces that can reach a command: all but those that read its output."""
-    texts = (text for place, text, _ in _texts(entry) if place[0] not in ("check", "metric"))
+    texts = (
+        text for place, text, _ in _texts(entry) if place[0] not in ("check", "metric", "keep")
+    )
     return {name for text in texts for name in names_in(text)}
 
 
@@ -196,6 +198,7 @@ def _texts(entry: WorkloadEntry) -> Iterator[_Text]:
     yield ("ranks",), entry.ranks or "", ()
     yield ("cwd",), entry.cwd or "", ("study", "build")
     yield ("stdin",), entry.stdin or "", ("study", "build")
+    yield from ((("keep",), pattern, ()) for pattern in entry.keep)
     yield ("library",), entry.library or "", ("study", "build")
     yield ("confirm_device",), entry.confirm_device or "", _RUN_TIME_PLACEHOLDERS
     for rule in (entry.metric or entry.metrics or {}).values():

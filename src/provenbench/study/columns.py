@@ -12,6 +12,8 @@ FIXED = frozenset((*LEADING, *TRAILING))
 OF_THE_STACK = ("compiler", "libraries")
 OPTIONAL = ("device_ci_low", "device_ci_high", "peak_memory_bytes", "disturbed", *OF_THE_STACK)
 """The last columns. An axis or extra column of the same name replaces one of these."""
+ENERGY = "energy_j"
+"""A column that only a table with a GPU case has."""
 OF_SCALING = (
     *("speedup", "speedup_low", "speedup_high"),
     *("efficiency", "efficiency_low", "efficiency_high"),

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from pathlib import PurePosixPath
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, WrapValidator, model_validator
@@ -47,6 +48,16 @@ def _regex(text: str) -> str:
     return text
 
 
+def _within_working_folder(pattern: str) -> str:
+    path = PurePosixPath(pattern)
+    if path.is_absolute() or ".." in path.parts or not path.parts:
+        raise mistake("must be a pattern within the folder in which the command runs, like `*.log`")
+    if any("**" in part and part != "**" for part in path.parts):
+        raise mistake("`**` stands for any folders, so it needs a `/` beside it: `**/*.log`")
+    return pattern
+
+
+KeptPattern = Annotated[Text, AfterValidator(_within_working_folder)]
 Words = Annotated[
     list[str],
     BeforeValidator(_split),
@@ -71,6 +82,11 @@ class MetricRule(Section):
     better: Annotated[str, choice("lower", "higher")] | None = None
     take: Annotated[str, choice("first", "last")] | None = None
     decimal: Annotated[str, choice("point", "comma")] | None = None
+
+    @property
+    def is_steady(self) -> bool:
+        """Whether other work on the machine hardly changes the metric."""
+        return bool(self.measure and NAMED[self.measure].is_steady)
 
     @model_validator(mode="after")
     def _complete(self) -> Self:

@@ -12,7 +12,7 @@ from provenbench.model.job import ResolvedProtocol
 from provenbench.model.placeholders import fill, names_in
 from provenbench.model.shell_scripts import marking_scripts
 from provenbench.model.suites import BENCHMARK_AXIS, SUITE_UNITS
-from provenbench.study.commands import Build, Checks, Metrics, Pattern, Sha256, Words
+from provenbench.study.commands import Build, Checks, KeptPattern, Metrics, Pattern, Sha256, Words
 from provenbench.study.document import Name, OneOrMore, Section, Text, choice, mistake
 from provenbench.study.figures import Figures
 from provenbench.study.scaling import Scaling
@@ -133,6 +133,8 @@ class Protocol(Section):
     cache: Annotated[str, choice("warm", "cold")] = "warm"
     disturbance: Annotated[float, Field(ge=0, le=1)] = TOLERATED
     """The share of its time that a process may lose to other work. With 1, none is discarded."""
+    energy: bool = True
+    """Whether the energy of a call is measured, for a Python workload on an NVIDIA card."""
 
 
 def resolved_protocol(*layers: Protocol) -> ResolvedProtocol:
@@ -146,12 +148,14 @@ def resolved_protocol(*layers: Protocol) -> ResolvedProtocol:
         if counts["min"] > counts["max"]:
             counts = dict.fromkeys(counts, *limits.values())
         protocol["processes"] = counts
+    if protocol["energy"]:
+        del protocol["energy"]  # the default is no part of the key
     return cast(ResolvedProtocol, protocol)
 
 
 _COMMAND_KEYS = (
     *("metric", "metrics", "check", "confirm_device", "cwd", "stdin", "prepare", "servers"),
-    *("suite", "ranks"),
+    *("suite", "ranks", "keep"),
 )
 
 
@@ -176,6 +180,8 @@ class WorkloadEntry(Section):
     prepare: Words | None = None
     servers: bool = False
     """Whether the processes that a command leaves running are servers, whose work is not timed."""
+    keep: OneOrMore[KeptPattern] = Field(default_factory=list)
+    """Patterns for the files of a command's last process that are kept with its record."""
     metric: Metrics | None = None
     metrics: Metrics | None = None
     check: Checks | None = None
@@ -273,6 +279,8 @@ class WorkloadEntry(Section):
             return self
         for key in {"metric", "metrics", "ranks"} & self.model_fields_set:
             raise mistake("a `suite` starts and times its benchmarks, so it takes no such key", key)
+        if self.keep:
+            raise mistake("a `suite` runs many cases in a process, so none has its files", "keep")
         for axis in self.axes.keys() - {BENCHMARK_AXIS}:
             if axis.lower().removesuffix("s") == BENCHMARK_AXIS:
                 raise mistake(f"the axis that narrows a suite is `{BENCHMARK_AXIS}`", "axes", axis)

@@ -32,5 +32,6 @@ def rank_faults(
     if "instructions" in measures:
         yield "ranks poll while they wait, so their `instructions` say nothing of their work"
     for name, target in targets.items():
-        if target.nodes > 1 and "cpu-time" in measures:
-            yield f"`cpu-time` cannot be read from the several nodes of `{name}`"
+        for measure in ("cpu-time", "energy"):
+            if target.nodes > 1 and measure in measures:
+                yield f"`{measure}` cannot be read from the several nodes of `{name}`"

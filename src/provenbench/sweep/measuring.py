@@ -47,8 +47,9 @@ def measure_group(cases: Sequence[Draft], progress: Progress, on_fault: OnFault)
     by_name = {(case.planned.target, case.planned.case.name): case for case in cases}
     with InEnvironments(cases, on_fault=on_fault) as executor:
         for record in measure(cases, executor, stop):
-            store.add_measured(record)
-            _journal_path(by_name[record.target, record.case]).unlink(missing_ok=True)
+            case = by_name[record.target, record.case]
+            store.add_measured(record, case.kept_files)
+            _journal_path(case).unlink(missing_ok=True)
 
 
 def _add_to_journal(draft: Draft, uses: dict[str, str | None]) -> None:

@@ -7,6 +7,7 @@ import re
 import statistics
 from collections.abc import Iterator, Sequence
 
+from provenbench.analysis.bounds import ceilings_followed
 from provenbench.analysis.compare.comparison import estimate_between
 from provenbench.analysis.diagnoses.finding import Finding, and_others, listed, with_unit
 from provenbench.analysis.efficiency import Ceilings, ceilings_of
@@ -197,13 +198,8 @@ def plateaus(points: Sequence[Point]) -> Iterator[Finding]:
 
 
 def _followed(tied: list[Point], ceilings: Ceilings) -> str:
-    """Say which of the tied targets' ceilings tie as well."""
-    probes = [ceilings.get(point.entry.target, {}) for point in tied]
-    alike: dict[bool, list[str]] = {True: [], False: []}
-    for name in (name for name in probes[0] if all(name in of_target for of_target in probes)):
-        rates = [p[name].row.throughput or 1 / p[name].cost for p in probes]
-        alike[max(rates) <= LEAD * min(rates)].append(name)
-    tying, apart = (listed(names) if names else "" for names in alike.values())
+    """Name the ceilings whose ratios between the tied targets match the case's."""
+    tying, apart = (listed(names) if names else "" for names in ceilings_followed(tied, ceilings))
     if not tying:
         return f" It follows none of the probes: {apart} differ." if apart else ""
     rest = f", and not {apart}" if apart else ""

@@ -106,8 +106,10 @@ def check_run(
     measurement: Measurement = {"samples": samples, "error_over_bound": worst}
     if run["purpose"] != "instructions":  # under Valgrind, the peak would be Valgrind's
         measurement["peak_memory_bytes"] = run["peak_memory_bytes"]
-    if not all(workload.metrics[name].measure for name in samples):
+    if not all(workload.metrics[name].is_steady for name in samples):
         measurement["lost"] = run["lost"]
+    if "profile" in run:
+        measurement["profile"] = run["profile"]
     return {"status": "ok", "measurement": measurement}
 
 
@@ -122,6 +124,7 @@ def _measured(rule: MetricRule, run: CommandRun) -> float:
         "cpu-time": run["cpu_ms"],
         "peak-memory": run["peak_memory_bytes"] or 0,
         "instructions": run["instructions"][0] if "instructions" in run else 0,
+        "energy": run.get("energy_j", 0),
     }
     unit = NAMED[rule.measure].unit if rule.measure else "ms"
     return values[rule.measure] * (units.factor(unit, rule.unit) or 1)

@@ -12,15 +12,18 @@ from provenbench.files.digests import path_digest
 from provenbench.files.layout import Results
 from provenbench.measure.builds import Built, own_build
 from provenbench.measure.commands.checking import check_run, purpose_of
+from provenbench.measure.commands.rapl import EnergyMeter
 from provenbench.model import measurement, placeholders
 from provenbench.model.events import CommandRan, CommandRun, RanksSeen
 from provenbench.model.job import CommandJob, GroupJob, JobCase, Purpose, Ranks
 from provenbench.model.measurement import Background, Counter, Description, Outcome
 from provenbench.model.parallelism import Parallelism
+from provenbench.model.workload import Skip
 from provenbench.provenance.key import Axes, case_uses
 from provenbench.provenance.probe import Facts
 from provenbench.provenance.versions import Versions
 from provenbench.study.loading import StudyWorkload
+from provenbench.worker.failures import failure_of
 from provenbench.worker.supervision.command_cases import is_locale_variable
 
 BACKGROUND_NOTES: dict[Background, str] = {
@@ -52,6 +55,9 @@ class CommandGroup:
         self._metrics: dict[tuple[int, Purpose], set[str]] = {}
         """The metrics that the first run of each case gave."""
         self.ranks_seen: dict[int, RanksSeen] = {}
+        self._meter: EnergyMeter | Skip | None = None
+        """The meter of the latest run for `energy`, or why there is none."""
+        self._is_metering = False
         self._changes: collections.Counter[tuple[int, str]] = collections.Counter()
 
     @property
@@ -102,6 +108,7 @@ class CommandGroup:
             "locale": {n: value for n, value in variables.items() if is_locale_variable(n)},
             "check_commands": check_commands,
             "checked_files": [check.file for check in checks if check.file],
+            "kept_patterns": entry.keep,
             "device_placeholders": [name for name in placeholders.DEVICE if name in named],
             "cpu_name": self.facts.machine["cpu"]["model"],
             "runs": [purpose for purpose in get_args(Purpose) if purpose in purposes],
@@ -133,6 +140,17 @@ class CommandGroup:
             case["own_build"] = own_build(self.root, self.workload, axes, *place)
         return case
 
+    def read_meter(self) -> None:
+        """Start the energy meter before a command, or stop the meter after the command."""
+        self._is_metering = not self._is_metering
+        if self._is_metering:
+            try:
+                self._meter = EnergyMeter()
+            except Skip as why:
+                self._meter = why
+        elif isinstance(self._meter, EnergyMeter):
+            self._meter.stop()
+
     def check(self, case: int, ran: CommandRan, *, is_listing: bool = False) -> Outcome:
         """Check a run's output, and read its metrics. A suite's listing has neither."""
         now = self._versions({use for use in self._uses[case] if use.startswith("file:")})
@@ -146,6 +164,13 @@ class CommandGroup:
             return run
         if is_listing:
             return {"status": "ok", "measurement": {"samples": {}}}
+        if run["purpose"] == "energy":
+            try:
+                if not isinstance(self._meter, EnergyMeter):
+                    raise self._meter or Skip("its energy was not read")
+                run["energy_j"] = self._meter.joules(run["wall_ms"])
+            except Skip as why:
+                return failure_of(why)
         outcome = check_run(self.workload, run, folder, self.facts, ran["devices"])
         if outcome["status"] == "ok":
             printed = set(outcome["measurement"]["samples"])

@@ -63,7 +63,9 @@ class SuiteRunner:
             names = list(filter(set(names).__contains__, suites[0].listed.names))  # in its order
             start_s, protocol = max(map(self._start_s, suites)), suites[0].protocol
             seconds = longest_s = max(protocol["seconds"], 0.001)
-            if round_.number == WARM_UP:
+            if profiling := suites[0].profiling:
+                seconds = profiling["seconds"]
+            elif round_.number == WARM_UP:
                 seconds = SHORT_SHARE * longest_s
             elif protocol.get("paired"):  # a slow start is shared by the benchmarks that are left
                 seconds = min(max(SHORT_SHARE * longest_s, start_s / len(names)), longest_s)

@@ -22,6 +22,7 @@ _LEAST_SAMPLES, _LEAST_RESAMPLES = 10, 1001
 class Criterion(Harness):
     title = "criterion"
     method = "time of an iteration, by criterion"
+    timed_frame = r"criterion::bencher::Bencher.*::iter"
     _takes_whole_seconds = False
 
     @property

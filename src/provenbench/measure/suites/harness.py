@@ -43,6 +43,8 @@ class Harness(abc.ABC):
     title: ClassVar[str]
     method: ClassVar[str]
     """How the library times an iteration. Results of different methods are not compared."""
+    timed_frame: ClassVar[str | None] = None
+    """A pattern for the function, as `NAME FILE`, within which a profile shows a benchmark."""
     names_device: ClassVar[bool] = False
     """Whether each result names the GPU that it was measured on."""
 

@@ -26,6 +26,7 @@ class _Found(BaseModel, defer_build=True):
 class PytestBenchmark(Harness):
     title = "pytest-benchmark"
     method = "time of an iteration, by pytest-benchmark"
+    timed_frame = r"\brunner pytest_benchmark/fixture\.py$"
 
     def names(self, run: Run) -> list[str]:
         # A plugin may shuffle the tests, and two builds must list them alike.

@@ -27,8 +27,10 @@ def outcome_of(result: ImportedResult, unit: str, whole: Measurement) -> Outcome
     if not all(0 < sample < math.inf for sample in samples):
         reason = f"{result.tool} gave it no time above zero; the work may have been optimised away"
         return {"status": "crashed", "reason": reason}
-    lost = whole.get("lost", {}).copy()
-    return {"status": "ok", "measurement": {"samples": {"time": samples}, "lost": lost}}
+    measurement = Measurement(samples={"time": samples}, lost=whole.get("lost", {}).copy())
+    if "profile" in whole:
+        measurement["profile"] = whole["profile"]
+    return {"status": "ok", "measurement": measurement}
 
 
 def _block_means(times: Sequence[float]) -> list[float]:

@@ -6,8 +6,9 @@ import shlex
 import statistics
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
+from provenbench.analysis.bounds import bound_of
 from provenbench.analysis.compare.rankings import Ranking
-from provenbench.analysis.efficiency import shares_of
+from provenbench.analysis.efficiency import ceilings_of, shares_of
 from provenbench.analysis.history import changes_along
 from provenbench.analysis.points import Point, grouped
 from provenbench.analysis.summary import Row
@@ -62,6 +63,11 @@ def page_data(contents: Contents) -> object:
     published = {(point.row.target, point.case): point for point in claimed}
     repeats = grouped(contents.repeats, lambda point: (point.entry.target, point.case)).values()
     shares = shares_of(contents.of_class("current"))
+    ceilings = ceilings_of(contents.of_class("current"))
+
+    def bound(point: Point) -> str | None:
+        return found.by if (found := bound_of(point, ceilings)) else None
+
     overall = grouped(contents.overall, lambda ranking: ranking.example.row.evidence)
     data = {
         "columns": [*_COLUMNS, "name", *_WITH_INTERVALS, "published", "speedup", "efficiency"],
@@ -74,10 +80,10 @@ def page_data(contents: Contents) -> object:
         "overall": {name: [_ranking(r, at) for r in group] for name, group in overall.items()},
         "reproduction": [answers.CLAIM_HEADERS, answers.claim_cells(contents.reproduction or [])],
         "rooflines": list(map(vars, contents.rooflines)),
-        "shares": [[at(s.point.row), at(s.ceiling.row), s.share] for s in shares],
+        "shares": [[at(s.point.row), at(s.ceiling.row), s.share, bound(s.point)] for s in shares],
         "repeats": [[at(point.row) for point in runs] for runs in repeats],
         "histories": list(map(vars, history_charts(contents.points))),
-        "value": list(map(vars, contents.efficiencies)),
+        "value": [vars(item) | {"work_unit": item.work_unit} for item in contents.efficiencies],
     }
     return shortened(data)
 

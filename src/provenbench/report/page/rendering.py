@@ -55,7 +55,7 @@ def _render(name: str, **values: object) -> str:
     return environment.get_template(name).render(values, version=__version__)
 
 
-def _rendered_page(name: str, scripts: Sequence[str], **values: object) -> str:
+def rendered_page(name: str, scripts: Sequence[str], **values: object) -> str:
     """Fill a page's template, with its scripts inline and the hash that allows them to run."""
     script = "\n".join((_HERE / f"{stem}.js").read_text("utf-8") for stem in scripts)
     script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
@@ -81,7 +81,7 @@ def as_html(contents: Contents) -> str:
     """Return the report as one page that needs no other file."""
     data, cases = page_data(contents), cases_data(contents.study, contents.points)
     values = _report_values(contents)
-    return _rendered_page("report.html", _SCRIPTS, data=data, cases=cases, **values)
+    return rendered_page("report.html", _SCRIPTS, data=data, cases=cases, **values)
 
 
 def as_markdown(contents: Contents) -> str:
@@ -111,7 +111,7 @@ def comparison_html(
         for side, points in sides.items()
         for target, facts in system_table([point.entry for point in points if point]).items()
     }
-    return _rendered_page(
+    return rendered_page(
         "comparison.html",
         _COMPARISON_SCRIPTS,
         title=f"{', '.join(candidates)} against {baseline}",

@@ -47,6 +47,7 @@ fill("#ceilings", () => [
     { title: "target", value: ([index]) => rows[index].target },
     { title: "nearest ceiling", value: ([, at]) => `${rows[at].name}, ${withUnit(rows[at].throughput[0], rows[at].throughput_unit)}` },
     { title: "share", numeric: true, value: ([, , part]) => part, show: ([, , part]) => `${rounded(100 * part, 2)}%` },
+    { title: "bound by", value: ([, , , bound]) => bound },
   ]),
 ]);
 
@@ -54,7 +55,9 @@ fill("#value", () => table(data.value, [
   textColumn("case"), textColumn("target"), textColumn("status"),
   numberColumn("performance", "rate", (row) => withUnit(row.rate, row.unit)),
   numberColumn("price"), numberColumn("per price", "per_price"),
-  numberColumn("watts"), textColumn("power"), numberColumn("per watt", "per_watt"),
+  numberColumn("watts"), textColumn("power"),
+  numberColumn("energy of a call", "energy_j", (row) => row.energy_j && withUnit(row.energy_j, "J")),
+  numberColumn("work per joule", "per_watt", (row) => row.per_watt && withUnit(row.per_watt, row.work_unit)),
 ]));
 
 fill("#repeats", () => {

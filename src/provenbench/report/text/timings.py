@@ -1,9 +1,6 @@
 """The result of `bench`, `time` and `judge`: a table that ends with the answer."""
 
-import html
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from collections.abc import Callable, Iterator, Sequence
 
 import pandas as pd
 
@@ -17,8 +14,8 @@ from provenbench.model.measurement import SHORT_ROUNDS
 from provenbench.model.medians import LEAST_FOR_INTERVAL
 from provenbench.model.numerals import rounded
 from provenbench.report.text.context import claim_of
-from provenbench.report.text.terminal import aligned, printable
-from provenbench.report.text.wording import OF_SPEED
+from provenbench.report.text.displays import AnsweringFrame, Display
+from provenbench.report.text.wording import OF_SPEED, duration
 
 _OF_THE_ROW = (
     *("status", "reason", "median", "ci_low", "ci_high", "unit"),
@@ -28,6 +25,7 @@ _OF_THE_ROW = (
 _OF_THE_RATIO = ("ratio", "ratio_low", "ratio_high", "verdict")
 _NUMERIC = ("wall time", "device time", "95% interval", "range", "throughput", "memory", "ratio")
 _BASELINE_WORDS = {REFERENCE: "eager PyTorch", COMPILED: "`torch.compile`"}
+Explainer = Callable[[Sequence[str], float | None], AnsweringFrame]
 
 
 def as_dicts(compared: SideBySide) -> list[dict[str, object]]:
@@ -58,57 +56,30 @@ def _notes(side: Point, ratio: Ratio | None) -> list[str]:
     return [*notes, *filter(None, doubts)]
 
 
-@dataclass(frozen=True)
-class Display:
-    """A comparison in words, for a terminal or a notebook."""
+class Timings(AnsweringFrame):
+    """The result of `bench`: a row for each function."""
 
-    columns: dict[str, list[str]]
-    remarks: list[str]
-    answer: str
-
-    def text(self) -> str:
-        lines = [*aligned(self.columns.items(), _NUMERIC), "", *self.remarks, self.answer]
-        return "\n".join(map(printable, lines))
-
-    def html(self) -> str:
-        # The classes keep MathJax from taking a name's dollar signs for a formula.
-        table = pd.DataFrame(self.columns).to_html(index=False, border=0)
-        remarks = "".join(f"<div>{html.escape(remark)}</div>" for remark in self.remarks)
-        answer = f"<p><strong>{html.escape(self.answer)}</strong></p>"
-        return f'<div class="tex2jax_ignore mathjax_ignore">{table}{remarks}{answer}</div>'
-
-
-class Timings(pd.DataFrame):
-    """A frame that shows as a short table and an `answer`. Frames made from it are plain."""
-
-    _metadata: ClassVar[list[str]] = ["_display", "_shown"]
-    _display: Display
-    _shown: pd.DataFrame
+    _explainer: Explainer | None = None
 
     @classmethod
-    def showing(cls, compared: SideBySide) -> "Timings":
+    def showing(cls, compared: SideBySide, explainer: Explainer) -> "Timings":
         frame = pd.DataFrame(as_dicts(compared))
         numeric = [name for name in frame if name in (*NUMERIC, *_OF_THE_RATIO[:3])]
         frame = frame.astype(dict.fromkeys(numeric, float))
         frame["date"] = pd.to_datetime(frame["date"], format="ISO8601", utc=True)
-        timings: Timings = cls(frame.copy())
-        timings._display, timings._shown = display_of(compared), frame
+        timings = cls.shown_as(frame, [display_of(compared)])
+        timings._explainer = explainer
         return timings
 
-    @property
-    def answer(self) -> str:
-        """Which is fastest, by how much, and how surely."""
-        return self._display.answer
+    def explain(self, *names: str, seconds: float | None = None) -> AnsweringFrame:
+        """Profile the functions, and return a row for each function or kernel within them.
 
-    @property
-    def _constructor(self) -> type[pd.DataFrame]:
-        return pd.DataFrame
-
-    def __repr__(self) -> str:
-        return self._display.text() if self._shown.equals(self) else super().__repr__()
-
-    def _repr_html_(self) -> Any:
-        return self._display.html() if self._shown.equals(self) else super()._repr_html_()  # type: ignore[misc]
+        Each function is held against the first. `names` choose among the functions that passed,
+        and with one name, the rows say where that function's time goes.
+        """
+        if self._explainer is None:
+            raise ValueError("a table that was pickled has lost its functions; call `bench` again")
+        return self._explainer(names, seconds)
 
 
 def display_of(compared: SideBySide) -> Display:
@@ -119,18 +90,18 @@ def display_of(compared: SideBySide) -> Display:
     every["as exact as"] = [str(s.row.details.get(SEEN_PRECISION, "")) for s in compared.sides]
     columns = {name: cells for name, cells in every.items() if any(cells)}
     *sentences, last = answers(compared)
-    return Display(columns, [*remarks_on(compared), *sentences], last)
+    return Display(columns, _NUMERIC, [*remarks_on(compared), *sentences], last)
 
 
 def _cells(side: Point, ratio: Ratio | None, compared: SideBySide) -> dict[str, str]:
     row, on_device = side.row, compared.clock == "device"
     low, high = (row.device_ci_low, row.device_ci_high) if on_device else (row.ci_low, row.ci_high)
-    times = {"wall time": _duration(row.median), "device time": _duration(row.device_median)}
+    times = {"wall time": duration(row.median), "device time": duration(row.device_median)}
     deciding, shown_ms = f"{compared.clock} time", compared.time_of(side)
     cells = {"name": name_of(side), "status": row.status, deciding: times.pop(deciding)}
     has_few = any(len(passed.row.medians) < LEAST_FOR_INTERVAL for passed in compared.passed)
     cells["range" if has_few else "95% interval"] = (
-        f"{_duration(low, shown_ms, '')}–{_duration(high, shown_ms)}" if low else ""
+        f"{duration(low, shown_ms, '')}–{duration(high, shown_ms)}" if low else ""
     )
     cells |= times
     if row.throughput and row.median and shown_ms:
@@ -142,15 +113,6 @@ def _cells(side: Point, ratio: Ratio | None, compared: SideBySide) -> dict[str, 
         cells["ratio"] = rounded(ratio.ratio)
         cells["verdict"] = "baseline" if side is compared.passed[0] else ratio.verdict
     return cells
-
-
-def _duration(ms: float | None, scale_ms: float | None = None, unit: str | None = None) -> str:
-    """Format a time in the unit that suits it, or that suits `scale_ms`."""
-    if ms is None:
-        return ""
-    size = scale_ms or ms
-    factor, name = (1e3, " µs") if size < 1 else (1, " ms") if size < 1e3 else (1e-3, " s")
-    return rounded(ms * factor) + (name if unit is None else unit)
 
 
 def remarks_on(compared: SideBySide) -> Iterator[str]:
@@ -184,7 +146,7 @@ def _which_is_fastest(compared: SideBySide) -> str:
     caveat = " The answers were not verified." if unchecked else ""
     if not (lead := fastest[1:] and compared.ratio(fastest[0], fastest[1])):
         alone = ", and nothing else can be compared" if compared.sides[1:] else ""
-        return f"{first} takes {_duration(compared.time_of(fastest[0]))} by {by}{alone}.{caveat}"
+        return f"{first} takes {duration(compared.time_of(fastest[0]))} by {by}{alone}.{caveat}"
     speed_up = lead.reversed().as_speed_up()
     winner = OF_SPEED.winner(first, f"`{name_of(fastest[1])}`", speed_up, by=by)
     is_noisy = lead.verdict == "inconclusive" and not lead.of_means

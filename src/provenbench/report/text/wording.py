@@ -96,6 +96,15 @@ def with_span(value: float | None, low: float | None, high: float | None, suffix
     )
 
 
+def duration(ms: float | None, scale_ms: float | None = None, unit: str | None = None) -> str:
+    """Format a time in the unit that suits it, or that suits `scale_ms`."""
+    if ms is None:
+        return ""
+    size = scale_ms or ms
+    factor, name = (1e3, " µs") if size < 1 else (1, " ms") if size < 1e3 else (1e-3, " s")
+    return rounded(ms * factor) + (name if unit is None else unit)
+
+
 def percent(share: float) -> str:
     return f"{100 * share:g}%"
 

@@ -34,7 +34,7 @@ def opened(job: PythonJob, tracker: Tracker) -> "Device":
         device = device_at(torch.device("cpu"))
         tracker.name_device(*device.identity())
         return device
-    places = [_pci_address(torch, index) for index in range(torch.cuda.device_count())]
+    places = [pci_address(torch, index) for index in range(torch.cuda.device_count())]
     if target["pci"] not in places:
         if torch.version.cuda and not places:
             raise Unavailable("PyTorch could not start NVIDIA's CUDA driver")
@@ -42,7 +42,7 @@ def opened(job: PythonJob, tracker: Tracker) -> "Device":
     return device_at(torch.device("cuda", places.index(target["pci"])))
 
 
-def _pci_address(torch: Any, index: int) -> str:
+def pci_address(torch: Any, index: int) -> str:
     """Return the address of the card that PyTorch knows by this index."""
     card = torch.cuda.get_device_properties(index)
     if hasattr(card, "pci_bus_id"):  # from PyTorch 2.8

@@ -65,6 +65,13 @@ def used_bytes(pci: str | None) -> int | None:
     return int(total_free_used[2]) if is_known else None
 
 
+def energy_mj(pci: str | None) -> int | None:
+    """Return the energy that the card has used since its driver was loaded, if it is NVIDIA's."""
+    count = ctypes.c_ulonglong()
+    is_known = _query(pci, "nvmlDeviceGetTotalEnergyConsumption", ctypes.byref(count))
+    return count.value if is_known else None
+
+
 def is_in_use(pci: str | None) -> bool:
     """Tell whether another program is using the card. Call this while provenbench is not.
 

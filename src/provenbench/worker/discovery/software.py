@@ -46,7 +46,7 @@ def _may_use_system() -> bool:
     return HOST_IS_UNPINNED not in os.environ
 
 
-def _cuda_library(name: str) -> Path | None:
+def cuda_library(name: str) -> Path | None:
     """Find a CUDA library. NVIDIA's wheels and toolkit are outside the dynamic linker's path."""
     folders = [Path(sys.prefix, "lib")]
     folders += [folder for path in sys.path for folder in Path(path).glob("nvidia/cu*/lib")]
@@ -63,7 +63,7 @@ def load_library(name: str) -> ctypes.CDLL | None:
     if name == "blas":
         # The symbols of numpy's BLAS can be found through its extension module.
         return ctypes.CDLL(importlib.import_module("numpy._core._multiarray_umath").__file__)
-    in_cuda = _cuda_library(name) if name in _EXTERNAL.FROM_CUDA else None
+    in_cuda = cuda_library(name) if name in _EXTERNAL.FROM_CUDA else None
     path = in_cuda or Path(sys.prefix, "lib", SONAMES[name])
     if not (path.exists() or _may_use_system()):
         return None
@@ -83,7 +83,7 @@ def library_version(name: str) -> str | None:
     if name == "blas":
         return _blas_version()
     if name in _EXTERNAL.FROM_CUDA:  # too large to load or hash at every probe
-        file = _cuda_library(name)
+        file = cuda_library(name)
         return _cuda_version(name, file.resolve()) if file else None
     if name == "vulkan":
         return "; ".join(map(adapters.describe, adapters.listed())) or None

@@ -17,6 +17,7 @@ from provenbench.worker.gate.fixture import Fixture, Function, Guarded
 from provenbench.worker.gate.layouts import Layout
 from provenbench.worker.gate.outputs import STILL_WRITING, DeviceOutputCheck, OutputCheck, Returned
 from provenbench.worker.gate.trials import Trial
+from provenbench.worker.timing import energy
 from provenbench.worker.timing.clocks import Clock
 
 T = TypeVar("T")
@@ -210,6 +211,26 @@ class Gate:
             for allocation in guarded:
                 allocation.check("an array that it allocated")
             self.check_outputs()
+
+    def energy_j(self, pci: str, timed_ms: float) -> float | None:
+        """Measure one call's energy in a loop of unchecked calls, and then check one more call."""
+        overwritten = [name for name in self._filled if name in self.trial.arrays]
+
+        def restore() -> None:
+            self._workload.reset()
+            for name in overwritten:
+                self._operands.restore(name)
+            if overwritten:
+                self._workload.stage_operands(self._filled)
+            if self._fixture.evict:
+                self._fixture.evict()
+
+        repeatable = energy.Repeatable(self._prepare(evict=False), restore)
+        joules = energy.energy_j(pci, repeatable, self.clock, timed_ms)
+        self.call()
+        self.check_outputs()
+        self.check_inputs()
+        return joules
 
     def close(self) -> None:
         """Restore the user's arrays that calls returned and the gate then poisoned."""

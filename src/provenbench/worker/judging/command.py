@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from provenbench.model.events import emit
+from provenbench.model.events import DeviceNamed, emit
 from provenbench.model.judging import JudgeJob
 from provenbench.model.measurement import Failure, Outcome
 from provenbench.worker.failures import failure_of
@@ -64,7 +64,7 @@ def _be_judge(job: JudgeJob, candidates: Sequence[str]) -> None:
 def _judge(job: JudgeJob, candidates: Sequence[str]) -> None:
     import torch
 
-    from provenbench.worker.backends.torch import device_at
+    from provenbench.worker.backends.torch import device_at, pci_address
     from provenbench.worker.judging.processes import CandidateProcess
     from provenbench.worker.judging.session import Session
 
@@ -79,7 +79,8 @@ def _judge(job: JudgeJob, candidates: Sequence[str]) -> None:
         return
     backend = device_at(torch.device("cuda", 0) if on_gpu else torch.device("cpu"))
     device, driver = backend.identity()
-    emit({"event": "device", "device": device, "driver": driver})
+    named = DeviceNamed(event="device", device=device, driver=driver)
+    emit(named | {"pci": pci_address(torch, 0)} if on_gpu and torch.version.cuda else named)
     try:
         session = Session(job["task"], processes, backend, cold=False)
         rounds = ROUNDS if on_gpu else 3 * ROUNDS  # a CPU's speed changes more

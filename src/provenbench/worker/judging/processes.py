@@ -16,16 +16,18 @@ from typing import Any, NoReturn, get_args
 import torch
 
 from provenbench.model.measurement import Failure, FailureStatus
+from provenbench.model.profile import Profile, Profiling
 from provenbench.model.workload import Wrong
 from provenbench.worker.backends import Backend
 from provenbench.worker.failures import Failed
 from provenbench.worker.judging import isolation, shared_memory
 from provenbench.worker.judging.serving import CallRequest, serve
 from provenbench.worker.observation import libraries
+from provenbench.worker.profiling import CallProfiler
 from provenbench.worker.supervision import children
 from provenbench.worker.timing.clocks import CallTimes, Clock
 
-_MOST_REPLY_BYTES = 2**20
+_MOST_REPLY_BYTES = 2**26  # a profile has long names
 _MOST_CHECKS = 50
 _UNSEEN_MS = 0.3
 """The two processes' clocks may differ by this much, which is the cost of waking a process."""
@@ -177,6 +179,10 @@ class RemoteClock(Clock):
     def will_warm_up(self) -> bool:
         return self._next.warm_ups > 0
 
+    def time_profiled(self, call: Callable[[], object]) -> float:
+        self._next = self._next._replace(is_profiled=True)
+        return self.time(call)
+
     def scramble_predictor(self) -> None:
         self._next = self._next._replace(scrambles=True)
 
@@ -225,3 +231,29 @@ class RemoteClock(Clock):
         if not 0 < reading.wall_ms < whole_ms:
             raise Wrong(f"the clock in its process shows {reading.wall_ms:.3g} ms, which cannot be")
         return reading, whole_ms - reading.wall_ms
+
+
+class RemoteProfiler(CallProfiler):
+    """Has a candidate's process profile its calls."""
+
+    needs_warm_up = True
+
+    def __init__(
+        self, process: CandidateProcess, clock: RemoteClock, asked: Profiling, tools: Path
+    ) -> None:
+        self._process, self._clock, self._asked, self._tools = process, clock, asked, tools
+
+    def start(self) -> None:
+        self._process.request("start_profiler", self._asked, self._tools)
+
+    def settle(self) -> None:
+        self._process.request("settle_profiler")
+
+    def time(self, call: Callable[[], object]) -> float:
+        wall_ms = self._clock.time_profiled(call)
+        self.is_full = bool(self._process.request("is_profile_full"))
+        return wall_ms
+
+    def profile(self) -> Profile:
+        profile: Profile = self._process.request("finish_profile")
+        return profile

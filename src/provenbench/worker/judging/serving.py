@@ -22,6 +22,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from provenbench.files.digests import digest, path_digest
 from provenbench.files.layout import cache
 from provenbench.model.judging import BASELINES, COMPILED, Task
+from provenbench.model.profile import Profile, Profiling
 from provenbench.model.workload import Wrong
 from provenbench.worker.backends import Backend
 from provenbench.worker.backends.torch import device_at
@@ -36,6 +37,8 @@ from provenbench.worker.judging import shared_memory
 from provenbench.worker.judging.precisions import TORCH_TYPES, permits_tf32
 from provenbench.worker.judging.problems import Arguments, LoadedProblem, named_outputs
 from provenbench.worker.judging.shared_memory import Location
+from provenbench.worker.profiling import profiler_for
+from provenbench.worker.timing import energy
 from provenbench.worker.timing.clocks import CallTimes
 
 # A method of the C type, which no candidate can replace.
@@ -57,6 +60,7 @@ class CallRequest(NamedTuple):
     """Whether its outputs are kept for an empty call."""
     is_empty: bool = False
     """Whether it only returns outputs, to measure the cost of a request without the model."""
+    is_profiled: bool = False
 
 
 class Inspected(TypedDict):
@@ -159,7 +163,9 @@ class Server:
         self._restore_state()
         if call.scrambles:
             clock.scramble_predictor()
-        if call.hold_ms is None:
+        if call.is_profiled:
+            reading = CallTimes(self._profiler.time(timed), 0.0)
+        elif call.hold_ms is None:
             reading = CallTimes(clock.time(timed), 0.0)
         else:
             reading = clock.read(timed, call.hold_ms)
@@ -170,6 +176,24 @@ class Server:
         self._kept = list(outputs.values()) if call.keeps_outputs else []
         self._backend.wait()
         return reading
+
+    def repeat(self, seconds: float) -> int:
+        """Make calls one after another, and return their number."""
+        return energy.loop(self._run, self._clock, seconds)
+
+    def start_profiler(self, asked: Profiling, tools: Path) -> None:
+        self._profiler = profiler_for(asked, self._backend, self._clock, tools)
+        self._profiler.start()
+
+    def settle_profiler(self) -> None:
+        self._profiler.settle()
+
+    def is_profile_full(self) -> bool:
+        return self._profiler.is_full
+
+    def finish_profile(self) -> Profile:
+        with contextlib.closing(self._profiler):
+            return self._profiler.profile()
 
     def make_room(self) -> None:
         place = self._problem.place

@@ -7,11 +7,13 @@ import ast
 import contextlib
 import secrets
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import torch
 
 from provenbench.files.digests import digest
+from provenbench.model.job import ResolvedProtocol
 from provenbench.model.judging import BASELINES, PRECISIONS, SEEN_PRECISION, Task
 from provenbench.model.measurement import Measurement
 from provenbench.model.workload import Skip, Workload, Wrong
@@ -27,13 +29,15 @@ from provenbench.worker.gate.settings import Settings
 from provenbench.worker.gate.trials import Trial
 from provenbench.worker.judging.precisions import Tf32KeptOff, permits_tf32
 from provenbench.worker.judging.problems import Arguments, LoadedProblem, named_outputs
-from provenbench.worker.judging.processes import CandidateProcess, RemoteClock
+from provenbench.worker.judging.processes import CandidateProcess, RemoteClock, RemoteProfiler
 from provenbench.worker.judging.serving import Inspected
 from provenbench.worker.judging.shared_memory import SharedMemory
 from provenbench.worker.judging.trials import ModelTrial, ModelTrials
+from provenbench.worker.timing import energy
 from provenbench.worker.timing.clocks import Clock
+from provenbench.worker.timing.profiled import ProfiledSampler
 from provenbench.worker.timing.sampler import Sampler, Subject
-from provenbench.worker.timing.sampling import interleave
+from provenbench.worker.timing.sampling import Duties, interleave
 
 NO_OWN_KERNEL = "it launches no kernel of its own: PyTorch's operators do all its work"
 _WITHOUT_DROPOUT = "the problem draws random numbers in training mode, so it ran in evaluation mode"
@@ -172,6 +176,12 @@ class CandidateGate(Gate):
     def check_own_allocations(self) -> None:
         """Do nothing: the candidate's process checks its allocations after the timing."""
 
+    def energy_j(self, pci: str, timed_ms: float) -> float | None:
+        """Read the card's counter here, while the candidate's process repeats its call."""
+        if self._operands.may_change or self._fixture.evict:
+            return None  # only this process can restore the inputs, or empty the cache
+        return energy.energy_in_loop(pci, partial(self._process.request, "repeat"), timed_ms)
+
     def _choose_weights(self, trial: ModelTrial) -> None:
         """Copy the problem's weights into the model if it fails with the weights that it drew.
 
@@ -226,27 +236,48 @@ class Session:
         self._fixture = ProblemFixture(problem, backend, self.seed, self._make_room, cold=cold)
 
     def measure(
-        self, sampler_of: Callable[[Subject], Sampler], seconds: float, rounds: int
+        self,
+        sampler_of: Callable[[Subject], Sampler],
+        seconds: float,
+        rounds: int,
+        energy_of: str | None = None,
     ) -> list[tuple[Sampler, Measurement | Exception]]:
-        """Check and time the candidates in turns. A failure of the problem itself is raised."""
-        fixture, backend = self._fixture, self._backend
-        samplers = []
-        for process in self._processes:
-            clock, use = RemoteClock(process, backend, fixture.delivered), MemoryUse(backend)
-            subject = Subject(RemoteCandidate(process), fixture, clock, use, CandidateGate)
-            samplers.append(sampler_of(subject))
-        results = interleave(fixture, samplers, seconds, rounds)
+        """Check and time the candidates in turns. A failure of the problem itself is raised.
+
+        `energy_of` is the PCI address of the card whose energy is measured, if any.
+        """
+        samplers = [sampler_of(self._subject(process)) for process in self._processes]
+        results = interleave(self._fixture, samplers, seconds, rounds)
         return [
-            (sampler, self._completed(process, sampler, result))
+            (sampler, self._completed(process, sampler, result, energy_of))
             for process, sampler, result in zip(self._processes, samplers, results, strict=True)
         ]
 
+    def profile(self, protocol: ResolvedProtocol, duties: Duties) -> Measurement:
+        """Profile the only candidate, which an earlier process has taken through every trial."""
+        (process,), asked = self._processes, duties.profiling
+        subject = self._subject(process)
+        assert asked and duties.wait and isinstance(subject.clock, RemoteClock)
+        profiler = RemoteProfiler(process, subject.clock, asked, duties.tools)
+        sampler = ProfiledSampler(subject, protocol, duties.wait, profiler, asked["seconds"])
+        return sampler.measure_briefly()
+
+    def _subject(self, process: CandidateProcess) -> Subject:
+        fixture, backend = self._fixture, self._backend
+        clock, use = RemoteClock(process, backend, fixture.delivered), MemoryUse(backend)
+        return Subject(RemoteCandidate(process), fixture, clock, use, CandidateGate)
+
     def _completed(
-        self, process: CandidateProcess, sampler: Sampler, result: Measurement | Exception
+        self,
+        process: CandidateProcess,
+        sampler: Sampler,
+        result: Measurement | Exception,
+        energy_of: str | None,
     ) -> Measurement | Exception:
         if isinstance(result, Exception):
             return result
         try:
+            result["energy_j"] = sampler.energy_j(energy_of)
             inspected: Inspected = process.request("inspect")
             sampler.gate.check_inputs()
         except Exception as error:

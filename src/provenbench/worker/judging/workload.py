@@ -11,8 +11,7 @@ from provenbench.model.workload import Workload
 from provenbench.worker.backends import Backend
 from provenbench.worker.discovery.tracking import Tracker
 from provenbench.worker.judging import isolation
-from provenbench.worker.timing.paired import AwaitTurn
-from provenbench.worker.timing.sampling import sampler_for
+from provenbench.worker.timing.sampling import Duties, sampler_for
 
 
 class JudgedWorkload(Workload):
@@ -33,15 +32,15 @@ class JudgedWorkload(Workload):
 
             self._process = CandidateProcess(candidate, timeout_s, home)
 
-    def measure(
-        self, backend: Backend, protocol: ResolvedProtocol, wait: AwaitTurn | None
-    ) -> Measurement:
+    def measure(self, backend: Backend, protocol: ResolvedProtocol, duties: Duties) -> Measurement:
         from provenbench.worker.judging.session import Session
 
         backend.scratch = None  # no compiled kernel passes from one problem to another
         session = Session(self._task, [self._process], backend, cold=protocol["cache"] == "cold")
-        sampler_of = functools.partial(sampler_for, protocol=protocol, wait=wait)
-        ((_, result),) = session.measure(sampler_of, protocol["seconds"], 1)
+        if duties.profiling:
+            return session.profile(protocol, duties)
+        sampler_of = functools.partial(sampler_for, protocol=protocol, duties=duties)
+        ((_, result),) = session.measure(sampler_of, protocol["seconds"], 1, duties.energy_of)
         if isinstance(result, Exception):
             raise result
         return result

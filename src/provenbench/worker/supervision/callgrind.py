@@ -35,12 +35,17 @@ class Uncountable(Exception):
     """The dumps do not add up to the program's count. The message says why."""
 
 
-def counted(run: Callable[[Sequence[str]], Finished], folder: Path) -> tuple[Finished, int | None]:
-    """Run a program under Callgrind. If the count would be wrong, the run gets an error."""
+def counted(
+    run: Callable[[Sequence[str]], Finished], folder: Path, valgrind: Sequence[str] = ("valgrind",)
+) -> tuple[Finished, int | None]:
+    """Run a program under Callgrind. If the count would be wrong, the run gets an error.
+
+    `valgrind` is Valgrind's program, with any further flags. The dumps are left as `folder/*/*`.
+    """
     for name in ("new", "kept"):
         (folder / name).mkdir(parents=True)
     with _following_log(folder) as events:
-        done = run(_valgrind_words(folder))
+        done = run([*valgrind, *_flags(folder)])
     if done.error:
         return done, None
     has_servers = done.background == "killed"  # their work is no part of the result
@@ -52,11 +57,11 @@ def counted(run: Callable[[Sequence[str]], Finished], folder: Path) -> tuple[Fin
         return done, None
 
 
-def _valgrind_words(folder: Path) -> list[str]:
-    """Return the words to put before a command."""
+def _flags(folder: Path) -> list[str]:
+    """Return the words to put between Valgrind's program and a command."""
     place = str(folder).replace("%", "%%")
     return [
-        *("valgrind", "--command-line-only=yes"),  # ignore ~/.valgrindrc and VALGRIND_OPTS
+        "--command-line-only=yes",  # ignore ~/.valgrindrc and VALGRIND_OPTS
         *("--tool=callgrind", "--trace-children=yes", "--vgdb=no", "--dump-line=no"),
         *(f"--dump-before={function}" for function in (*_FORKS, *_EXECS)),
         f"--callgrind-out-file={place}/new/%p",

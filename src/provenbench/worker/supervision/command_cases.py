@@ -11,26 +11,28 @@ import json
 import os
 import shutil
 import subprocess
-import time
 from collections.abc import Iterator, Mapping, MutableMapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from provenbench.files.digests import unsettled_s
 from provenbench.model import placeholders
 from provenbench.model.axes import Value
+from provenbench.model.disturbance import share_of
 from provenbench.model.errors import MachineFault
 from provenbench.model.events import Access, CommandRun, Ended, Observed, emit
 from provenbench.model.facts import Device, Discovery
 from provenbench.model.job import HOST_IS_UNPINNED, CommandJob, Order, Proceed, Purpose, Start
 from provenbench.model.measurement import Failure, Measurement, Outcome
+from provenbench.model.profile import TOOLS, Profile, Profiling
 from provenbench.model.suites import REPORT, Invocation
 from provenbench.worker.discovery import selection
 from provenbench.worker.discovery.identification import libraries_loaded
 from provenbench.worker.mpi.starting import RankStarter
 from provenbench.worker.observation import libraries
 from provenbench.worker.observation.observer import Observer
+from provenbench.worker.profiling import programs
 from provenbench.worker.supervision import children, counting, own_builds
+from provenbench.worker.supervision.kept_files import KeptFiles, past_change_ns
 from provenbench.worker.supervision.observing import outcome_unobserved, run_observed
 from provenbench.worker.timing.scheduling import move_to_cpu
 
@@ -77,7 +79,10 @@ class CommandRunner:
         """Run the command to its end, once for each purpose of the job."""
         index, (first, *others) = order["case"], self._job["runs"]
         move_to_cpu(order["cpu"])
-        outcome = self._outcome(index, first, is_first=self._started.pop(index)["is_first"])
+        start = self._started.pop(index)
+        if asked := start.get("profiling"):
+            return {"event": "ended", "outcome": self._profiled(index, asked, start)}
+        outcome = self._outcome(index, first, is_first=start["is_first"])
         for purpose in others:
             if outcome["status"] == "ok":
                 outcome = _merged(outcome["measurement"], self._outcome(index, purpose))
@@ -92,13 +97,33 @@ class CommandRunner:
                 self._run(index, "times", values, folder, observer)
         return observer.event()
 
-    def _outcome(self, index: int, purpose: Purpose, *, is_first: bool = False) -> Outcome:
+    def _profiled(self, index: int, asked: Profiling, start: Start) -> Outcome:
+        """Profile a run. py-spy slows the command, so a second run then gives the time."""
+        profiled = self._outcome(index, "times", is_first=start["is_first"], profiling=asked)
+        if asked["profiler"] != "py-spy" or profiled["status"] != "ok":
+            return profiled
+        timed = self._outcome(index, "times", profiling=asked | {"profiler": "perf"})
+        if timed["status"] == "ok":
+            profile = profiled["measurement"]["profile"]
+            profile["wall_ms"] = timed["measurement"]["profile"]["wall_ms"]
+            timed["measurement"]["profile"] = profile
+        return timed
+
+    def _outcome(
+        self,
+        index: int,
+        purpose: Purpose,
+        *,
+        is_first: bool = False,
+        profiling: Profiling | None = None,
+    ) -> Outcome:
         """Run a case in a new folder, and return the outcome of the caller's check."""
 
         def checked_run(observer: Observer | None, *, is_reported: bool = False) -> Outcome:
             with self._process_folder(index) as (folder, values):
                 failure = self._job["cases"][index]["build_failure"]
-                result = failure or self._run(index, purpose, values, folder, observer)
+                to_keep = KeptFiles(folder / "scratch", self._job["kept_patterns"], values)
+                result = failure or self._run(index, purpose, values, folder, observer, profiling)
                 if observer and is_reported:
                     emit(seen := observer.event())
                     if _keeps_state(seen["accesses"], folder):
@@ -110,6 +135,7 @@ class CommandRunner:
                         "folder": str(folder),
                         "devices": self._devices,
                         "result": result,
+                        "kept": to_keep.written(),
                     }
                 )
                 reply = next(self._orders)
@@ -183,6 +209,7 @@ class CommandRunner:
         values: dict[str, Value],
         folder: Path,
         observer: Observer | None,
+        profiling: Profiling | None = None,
     ) -> CommandRun | Failure:
         """Run one process's steps: `prepare`, the command, and the checks' commands."""
         job, scratch = self._job, folder / "scratch"
@@ -198,14 +225,20 @@ class CommandRunner:
         if not Path(home).is_dir():
             return {"status": "crashed", "reason": f"`cwd`: there is no folder {home}"}
         invocation = self._invocations.get(case, Invocation(words=job["command"]))
-        ranks, variables = job["cases"][case].get("ranks"), self._case_variables(case)
+        ranks = job["cases"][case].get("ranks")
 
         def run(
-            words: Sequence[str], stdin: Path = Path(os.devnull), wrapper: Sequence[str] = ()
+            words: Sequence[str],
+            stdin: Path = Path(os.devnull),
+            wrapper: Sequence[str] = (),
+            adapted: programs.Adapter | None = None,
         ) -> children.Finished:
             is_command = words is invocation["words"]
             step = case, tuple(job["command"] if is_command else words)
             filled = [*wrapper, *program_words(words, values, home)]
+            variables = self._case_variables(case)
+            if adapted:
+                filled, variables = adapted(filled, variables)
             timeout_s = job["protocol"]["timeout"]
             # The warm-up shows whether what a step leaves running ever ends.
             linger_s = timeout_s if step in self._ending else min(LINGER_S, timeout_s)
@@ -230,7 +263,7 @@ class CommandRunner:
                     (filled, variables), scratch, launched, observer
                 )
             else:
-                env = variables if job["cases"][case]["variables"] else None
+                env = variables if job["cases"][case]["variables"] or adapted else None
                 if is_command and case in self._invocations:
                     env = _variables_for(invocation, values, variables)
                 alone = functools.partial(once, filled, env=env)
@@ -258,10 +291,15 @@ class CommandRunner:
             files, check_commands = [], []
         before = {path: past_change_ns(path) for path in files if path.exists()}
         command, count = functools.partial(run, invocation["words"], stdin), None
+        profile: Profile | None = None
         if purpose == "instructions" and self._counter:
             done, count = counting.counted(self._counter, command, folder / "counts")
+        elif profiling:
+            tools = Path(job["file"]).with_name(TOOLS)
+            done, profile = programs.profiled(profiling, command, folder / "profile", tools)
         else:
-            done = command()
+            with self._metered() if purpose == "energy" else contextlib.nullcontext():
+                done = command()
         if observer:  # now, since the last accesses are the command's and not a check's
             loaded = libraries_loaded(observer.last_accesses)
             emit({"event": "stack", "compilers": {}, "libraries": loaded})
@@ -298,7 +336,18 @@ class CommandRunner:
             ran["ranks"] = self._starter.seen.get(case, {"are_one_job": None, "cpus": None})
         if count and self._counter:
             ran["instructions"] = count, self._counter
+        if profile is not None:
+            ran["profile"] = profile
         return ran
+
+    @contextlib.contextmanager
+    def _metered(self) -> Iterator[None]:
+        """Have the caller read the CPU's energy meter before the block, and after it."""
+        emit({"event": "meter"})
+        next(self._orders)
+        yield
+        emit({"event": "meter"})
+        next(self._orders)
 
 
 def _variables_for(
@@ -329,7 +378,10 @@ def _merged(first: Measurement, other: Outcome) -> Outcome:
     if other["status"] != "ok":
         return other
     samples = first["samples"] | other["measurement"]["samples"]
-    return {"status": "ok", "measurement": first | {"samples": samples}}
+    merged = first | {"samples": samples}
+    if losses := [run["lost"] for run in (first, other["measurement"]) if "lost" in run]:
+        merged["lost"] = max(losses, key=share_of)
+    return {"status": "ok", "measurement": merged}
 
 
 def _set_locale(variables: MutableMapping[str, str], stated: Mapping[str, str]) -> None:
@@ -341,13 +393,6 @@ def _set_locale(variables: MutableMapping[str, str], stated: Mapping[str, str]) 
 
 def is_locale_variable(name: str) -> bool:
     return name.startswith("LC_") or name in ("LANG", "LANGUAGE")
-
-
-def past_change_ns(path: Path) -> int:
-    """Return when a file last changed, after waiting until a new change would get a later time."""
-    changed_ns = path.stat().st_ctime_ns
-    time.sleep(unsettled_s(changed_ns))
-    return changed_ns
 
 
 def program_words(words: Sequence[str], values: Mapping[str, object], home: str) -> list[str]:

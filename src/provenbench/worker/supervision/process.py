@@ -21,6 +21,7 @@ from provenbench.model.job import (
     Start,
 )
 from provenbench.model.measurement import Measurement, Outcome
+from provenbench.model.profile import TOOLS
 from provenbench.model.workload import Skip, Stateful, Workload
 from provenbench.worker.backends import Backend, DeviceChanged, open_backend
 from provenbench.worker.discovery.tracking import Tracker
@@ -28,6 +29,7 @@ from provenbench.worker.failures import failure_of
 from provenbench.worker.gate import memory
 from provenbench.worker.judging.workload import JudgedWorkload
 from provenbench.worker.observation import libraries
+from provenbench.worker.profiling.programs import noting_cpu_use
 from provenbench.worker.supervision.own_builds import require_used
 from provenbench.worker.timing import sampling, stepping
 from provenbench.worker.timing.clocks import Clock
@@ -57,7 +59,7 @@ def measure_case(job: PythonJob, start: Start, pipe: TextIO, orders: TextIO) -> 
         wait = functools.partial(_await_turn, pipe, orders) if start["takes_turns"] else None
         if wait:  # the sides start up together, and nothing is timed until all have
             wait({"event": "paused", "spent_s": 0, "calls": 0, "turn_ms": None})
-        measurement = _measure(workload, backend, job["protocol"], wait, start["is_first"])
+        measurement = _measure(workload, backend, job["protocol"], _duties(job, start, wait))
         if "build" in case:
             require_used(case["build"], workload)
         outcome: Outcome = {"status": "ok", "measurement": measurement}
@@ -107,24 +109,26 @@ def _await_turn(pipe: TextIO, orders: TextIO, paused: Paused) -> bool:
     return order["is_last_turn"]
 
 
+def _duties(job: PythonJob, start: Start, wait: AwaitTurn | None) -> sampling.Duties:
+    device, tools = job["device"], Path(job["file"]).with_name(TOOLS)
+    card = device["pci"] if device and job["measures_energy"] and start["is_first"] else None
+    return sampling.Duties(wait, start["is_first"], card, start.get("profiling"), tools)
+
+
 def _measure(
-    workload: Workload,
-    backend: Backend,
-    protocol: ResolvedProtocol,
-    wait: AwaitTurn | None,
-    warm_up: bool,
+    workload: Workload, backend: Backend, protocol: ResolvedProtocol, duties: sampling.Duties
 ) -> Measurement:
     if isinstance(workload, JudgedWorkload):
-        return workload.measure(backend, protocol, wait)
+        return workload.measure(backend, protocol, duties)
     if isinstance(workload, Stateful):
-        return stepping.measure(workload, backend, protocol)
+        return stepping.measure(workload, backend, protocol, duties)
     if isinstance(workload, sampling.SelfTimed):
         sampling.set_up(workload, backend)
-        with (losses := Losses()).watching():
+        with (losses := Losses()).watching(), noting_cpu_use() as use:
             own = workload.measure()
         about = describe(workload, backend, Clock(), []) | own["about"]
-        return {**own, "lost": losses.lost, "about": about}
-    return sampling.measure(workload, backend, protocol, secrets.randbits(53), wait, varies=warm_up)
+        return {**own, "lost": losses.lost, "about": about, "profile": {"cpu_use": use}}
+    return sampling.measure(workload, backend, protocol, secrets.randbits(53), duties)
 
 
 def _candidates(workload: Workload, backend: Backend) -> list[Parameters]:

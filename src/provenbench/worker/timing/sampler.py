@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from provenbench.model.measurement import Measurement
+from provenbench.model.profile import Profile
 from provenbench.model.workload import Workload, Wrong
 from provenbench.worker.gate.calls import Gate, refuse_cached_results
 from provenbench.worker.gate.fixture import Fixture
@@ -17,6 +18,7 @@ from provenbench.worker.gate.layouts import format_name
 from provenbench.worker.gate.memory import MemoryUse, cache_state
 from provenbench.worker.gate.references import is_large
 from provenbench.worker.gate.trials import Trial
+from provenbench.worker.profiling import CallProfiler
 from provenbench.worker.timing.clocks import Clock, DeviceTimer
 from provenbench.worker.timing.describing import describe, reference_digest
 from provenbench.worker.timing.scheduling import thread_waited_s
@@ -129,6 +131,37 @@ class Sampler:
             self.gate.load(block_trial)
             self._fixture.settings.restore()
         self.gate.check_inputs()
+
+    def profile(self, profiler: CallProfiler, seconds: float) -> Profile:
+        """Profile calls for `seconds`. They get the inputs and the checks that timed calls get."""
+        gate, block_trial = self.gate, self.gate.trial
+        # Warm-up calls would take most of the samples, and each sample stops the call anyway.
+        self._warm_up &= not self._backend.on_host
+        with contextlib.closing(profiler):
+            profiler.start()
+            if profiler.needs_warm_up:
+                gate.call()
+                gate.check_outputs()
+                profiler.settle()
+            stop = time.perf_counter() + seconds
+            while True:
+                replaced = self._prepare_call(Samples())
+                gate.call_through(profiler.time)
+                self._check_call(replaced)
+                if profiler.is_full or time.perf_counter() > stop:
+                    break
+            profile = profiler.profile()
+        gate.check_inputs()
+        if gate.trial is not block_trial:
+            gate.load(block_trial)
+        self._fixture.settings.restore()
+        return profile
+
+    def energy_j(self, pci: str | None) -> float | None:
+        """Return one call's energy, if the work runs on the card at this address."""
+        if not pci or self._backend.on_host:
+            return None
+        return self.gate.energy_j(pci, self._median_ms)
 
     def has_long_calls(self, seconds: float) -> bool:
         """Tell whether the first block alone took far longer than the protocol's `seconds`."""

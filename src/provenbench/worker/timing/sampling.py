@@ -3,17 +3,22 @@
 import random
 import time
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from operator import methodcaller
+from pathlib import Path
 
 from provenbench.model.job import ResolvedProtocol
 from provenbench.model.measurement import Measurement, Outcome
+from provenbench.model.profile import Profiling
 from provenbench.model.workload import Unavailable, Workload
 from provenbench.worker.backends import Backend
 from provenbench.worker.failures import failure_of
 from provenbench.worker.gate.fixture import Fixture
 from provenbench.worker.gate.memory import MemoryUse
 from provenbench.worker.gate.trials import Trial
+from provenbench.worker.profiling import profiler_for
 from provenbench.worker.timing.paired import AwaitTurn, PairedSampler
+from provenbench.worker.timing.profiled import ProfiledSampler
 from provenbench.worker.timing.sampler import BLOCKS, Sampler, Subject, settle
 
 ROUNDS = 5
@@ -28,6 +33,21 @@ class SelfTimed(Workload):
         raise NotImplementedError
 
 
+@dataclass(frozen=True)
+class Duties:
+    """What a process does beside timing its case."""
+
+    wait: AwaitTurn | None = None
+    """Given if the process takes turns."""
+    is_first: bool = False
+    """A case's first process gets every trial of the gate."""
+    energy_of: str | None = None
+    """The PCI address of the card whose energy is measured, if any."""
+    profiling: Profiling | None = None
+    tools: Path = Path()
+    """The folder with the host's profilers."""
+
+
 def set_up(workload: Workload, backend: Backend) -> float:
     """Call the workload's `setup`, and return how long it took, in ms."""
     workload.device = backend
@@ -37,20 +57,14 @@ def set_up(workload: Workload, backend: Backend) -> float:
 
 
 def measure(
-    workload: Workload,
-    backend: Backend,
-    protocol: ResolvedProtocol,
-    seed: int,
-    wait: AwaitTurn | None = None,
-    *,
-    varies: bool = False,
+    workload: Workload, backend: Backend, protocol: ResolvedProtocol, seed: int, duties: Duties
 ) -> Measurement:
-    """Set up and time one workload. `varies` is true in the first process of a case."""
-    clock, memory = backend.new_clock(), MemoryUse(backend)
+    """Set up and time one workload."""
+    clock, memory, varies = backend.new_clock(), MemoryUse(backend), duties.is_first
     with memory.keeping():
         setup_ms = set_up(workload, backend)
     fixture = Fixture(workload, backend, seed, cold=protocol["cache"] == "cold", varies=varies)
-    sampler = sampler_for(Subject(workload, fixture, clock, memory), protocol, wait)
+    sampler = sampler_for(Subject(workload, fixture, clock, memory), protocol, duties)
     if isinstance(sampler, PairedSampler) and not varies:
         return sampler.measure_briefly() | {"setup_ms": setup_ms, "seed": seed}
     (result,) = interleave(fixture, [sampler], protocol["seconds"])
@@ -58,12 +72,16 @@ def measure(
         raise result
     if failure := fixture.trials.reference.cpu_failure:
         raise TypeError(f"`reference` must run on the CPU too, to check the device's: {failure}")
+    result["energy_j"] = sampler.energy_j(duties.energy_of)
     return result | {"setup_ms": setup_ms, "seed": seed}
 
 
-def sampler_for(subject: Subject, protocol: ResolvedProtocol, wait: AwaitTurn | None) -> Sampler:
-    if wait:
-        return PairedSampler(subject, protocol, wait)
+def sampler_for(subject: Subject, protocol: ResolvedProtocol, duties: Duties) -> Sampler:
+    if duties.wait and (asked := duties.profiling):
+        profiler = profiler_for(asked, subject.fixture.backend, subject.clock, duties.tools)
+        return ProfiledSampler(subject, protocol, duties.wait, profiler, asked["seconds"])
+    if duties.wait:
+        return PairedSampler(subject, protocol, duties.wait)
     return Sampler(subject, warm_up=protocol["rehearse"])
 
 

@@ -4,7 +4,10 @@ A long run drifts from any reference, so single steps are checked, each from the
 workload really had: the first few, and one after the end of every timed run.
 """
 
+import contextlib
+import functools
 import time
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -17,17 +20,21 @@ from provenbench.worker.backends import Backend
 from provenbench.worker.gate import accuracy
 from provenbench.worker.gate.memory import MemoryUse
 from provenbench.worker.gate.references import widened
+from provenbench.worker.profiling import profiler_for
+from provenbench.worker.timing import energy
 from provenbench.worker.timing.clocks import NEGLIGIBLE_LAUNCH, Clock
 from provenbench.worker.timing.describing import describe, reference_digest
 from provenbench.worker.timing.sampler import settle
-from provenbench.worker.timing.sampling import set_up
+from provenbench.worker.timing.sampling import Duties, set_up
 from provenbench.worker.timing.scheduling import Losses
 
 FIRST_STEPS = 3
 Arrays = dict[str, NDArray[Any]]
 
 
-def measure(workload: Stateful, backend: Backend, protocol: ResolvedProtocol) -> Measurement:
+def measure(
+    workload: Stateful, backend: Backend, protocol: ResolvedProtocol, duties: Duties
+) -> Measurement:
     """Set up a stateful workload, and time whole runs of it."""
     if protocol["cache"] == "cold":
         raise ValueError("a stateful run keeps its data where it likes; say `cache: warm`")
@@ -37,6 +44,7 @@ def measure(workload: Stateful, backend: Backend, protocol: ResolvedProtocol) ->
     gate, length = _StepGate(workload, clock), workload.length()
     with memory.peaking():
         gate.check_first_steps()
+    whole_run = functools.partial(workload.advance, length)
     wall_ms: list[float] = []
     device_ms: list[float] = []
     began, losses = time.perf_counter(), Losses()
@@ -44,21 +52,18 @@ def measure(workload: Stateful, backend: Backend, protocol: ResolvedProtocol) ->
         workload.start()
         settle()
         with losses.watching():
-            run = clock.read(lambda: workload.advance(length))  # too many launches for a hold
+            run = clock.read(whole_run)  # too many launches for a hold
         wall_ms.append(run.wall_ms)
         if 0 < run.device_ms <= run.wall_ms:
             device_ms.append(run.device_ms)
             held &= backend.on_host or run.launch_ms < NEGLIGIBLE_LAUNCH * run.wall_ms
-        final = gate.state()
-        columns = workload.converged({name: widened(array) for name, array in final.items()})
-        gate.check_step(length, final)
-        gate.check_non_finite(length, final)
+        columns = gate.check_run(length)
     clock.close()
     about = describe(workload, backend, clock, list(workload.notes), held=held)
     about["columns"] |= {"steps": length, **{n: float(v) for n, v in columns.items()}}
     about["work"] = length * workload.work_per_step(), workload.unit_of_work
     about["reference"] = reference_digest(workload.reference_step)
-    return {
+    measurement: Measurement = {
         "samples": {"time": wall_ms},
         "device_ms": device_ms,
         "setup_ms": setup_ms,
@@ -67,6 +72,23 @@ def measure(workload: Stateful, backend: Backend, protocol: ResolvedProtocol) ->
         "peak_memory_bytes": memory.bytes,
         "about": about | {"bounds": gate.bounds},
     }
+    if duties.energy_of and not backend.on_host:
+        repeatable = energy.Repeatable(whole_run, workload.start)
+        measurement["energy_j"] = energy.energy_j(duties.energy_of, repeatable, clock, min(wall_ms))
+    if asked := duties.profiling:
+        with contextlib.closing(profiler_for(asked, backend, clock, duties.tools)) as profiler:
+            profiler.start()
+            gate.check_first_steps()  # the profiler's warm-up
+            profiler.settle()
+            stop = time.perf_counter() + asked["seconds"]
+            while True:
+                workload.start()
+                profiler.time(whole_run)
+                gate.check_run(length)
+                if profiler.is_full or time.perf_counter() > stop:
+                    break
+            measurement["profile"] = profiler.profile()
+    return measurement
 
 
 class _StepGate:
@@ -96,7 +118,15 @@ class _StepGate:
             self._judge(name, together[name], widened(state[name]), first.get(name), purpose)
         self._explained = state
 
-    def check_non_finite(self, length: int, final: Arrays) -> None:
+    def check_run(self, length: int) -> Mapping[str, float]:
+        """Check the state that a whole run has left, and return the workload's columns for it."""
+        final = self.state()
+        columns = self._workload.converged({name: widened(array) for name, array in final.items()})
+        self.check_step(length, final)
+        self._check_non_finite(length, final)
+        return columns
+
+    def _check_non_finite(self, length: int, final: Arrays) -> None:
         """Check the steps in which a run's NaNs and infinities arose, by taking the run again.
 
         A step's reference starts from the workload's state, so it would carry a fault's NaNs on.

@@ -6,7 +6,6 @@ During that call, the library's import table points at functions here, which rel
 import contextlib
 import ctypes
 import functools
-import mmap
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -17,6 +16,7 @@ from typing import Any
 import pyopencl as cl
 
 from provenbench.worker.discovery.software import file_of
+from provenbench.worker.observation.patching import replaced_words
 from provenbench.workloads.libraries.call import Implementation, Launch
 
 _SIZES = ctypes.POINTER(c_size_t)
@@ -25,7 +25,6 @@ _Launch = ctypes.CFUNCTYPE(
 )
 _Build = ctypes.CFUNCTYPE(c_int, c_void_p, c_uint, c_void_p, c_char_p, c_void_p, c_void_p)
 _MAX_LAUNCHES = 16
-_WRITABLE = mmap.PROT_READ | mmap.PROT_WRITE
 
 
 class TracedRoutine(Implementation):
@@ -70,33 +69,18 @@ def _intercepted(
         listener(*arguments)  # an exception would give the library a random status
         return int(prototype(address)(*arguments))
 
-    callback, slots = prototype(relay), _slots(file_of(library), address) if address else {}
-    _write_slots(slots, ctypes.cast(callback, c_void_p).value)
-    try:
+    callback, slots = prototype(relay), _slots(file_of(library), address) if address else []
+    with replaced_words(dict.fromkeys(slots, ctypes.cast(callback, c_void_p).value or 0)):
         yield
-    finally:
-        _write_slots(slots, address)
 
 
 @functools.cache
-def _slots(library: Path, address: int) -> dict[int, int]:
-    """Find the words of the library's data that hold `address`, each with its page's protection."""
-    slots = {}
-    mapping = rf"(?m)^(\w+)-(\w+) r(.)-p .* {re.escape(str(library))}$"
-    for start, end, write in re.findall(mapping, Path("/proc/self/maps").read_text()):
-        protection = _WRITABLE if write == "w" else mmap.PROT_READ
+def _slots(library: Path, address: int) -> list[int]:
+    """Find the words of the library's data that hold `address`."""
+    slots = []
+    mapping = rf"(?m)^(\w+)-(\w+) r.-p .* {re.escape(str(library))}$"
+    for start, end in re.findall(mapping, Path("/proc/self/maps").read_text()):
         data = ctypes.string_at(int(start, 16), int(end, 16) - int(start, 16))
-        for match in re.finditer(re.escape(address.to_bytes(8, "little")), data):
-            if match.start() % 8 == 0:
-                slots[int(start, 16) + match.start()] = protection
+        matches = re.finditer(re.escape(address.to_bytes(8, "little")), data)
+        slots += [int(start, 16) + match.start() for match in matches if match.start() % 8 == 0]
     return slots
-
-
-def _write_slots(slots: dict[int, int], value: int | None) -> None:
-    """Write `value` to each slot, and restore the protection of the slot's page."""
-    protect = ctypes.CDLL(None).mprotect
-    for slot, protection in slots.items():
-        page = c_void_p(slot - slot % mmap.PAGESIZE)
-        if protect(page, 1, _WRITABLE) == 0:
-            c_void_p.from_address(slot).value = value
-            protect(page, 1, protection)

@@ -1,0 +1,177 @@
+"""One case's explanation: the cost of each function or kernel, and which of them are the cause."""
+
+import collections
+import functools
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from provenbench.analysis.bounds import Bound, bound_of, ceilings_followed
+from provenbench.analysis.efficiency import Ceilings
+from provenbench.analysis.points import Point, stored_points
+from provenbench.analysis.profiles.breakdown import ProfiledSide, frame_of
+from provenbench.analysis.profiles.changes import LEAST_SHARE, Change, Rounds
+from provenbench.analysis.profiles.frames import IDLE, Frame, Stack
+from provenbench.model.profile import Activity
+from provenbench.records.evidence import Entry
+from provenbench.records.record import WITH_FIGURES
+
+MOST_CAUSES = 3
+_NEARLY_ALL, MOST = 0.8, 0.6
+"""Shares of a difference: enough to stop naming causes, and enough to call them the cause."""
+_TOO_MUCH = 1.5
+"""A cause of this many times the difference is named with the changes that offset it."""
+
+
+@dataclass(frozen=True)
+class Explanation:
+    workload: str
+    case: str
+    """The case's name, without the axis of the sides."""
+    sides: Sequence[ProfiledSide]
+    """A, and perhaps B."""
+    rounds: Rounds
+    """It is empty if a side failed, or if the profiler took no sample."""
+    ceilings: Ceilings
+
+    @property
+    def is_comparison(self) -> bool:
+        return len(self.sides) > 1
+
+    @property
+    def unit(self) -> str:
+        return self.sides[0].unit
+
+    @property
+    def failed(self) -> list[ProfiledSide]:
+        return [side for side in self.sides if side.record.status not in WITH_FIGURES]
+
+    @functools.cached_property
+    def points(self) -> list[Point]:
+        """Each side's first metric, with its provenance."""
+        entries = (Entry(side.record, side.record.target, "current") for side in self.sides)
+        return [stored_points([entry])[0] for entry in entries]
+
+    @functools.cached_property
+    def total(self) -> Change:
+        return self.rounds.total()
+
+    @functools.cached_property
+    def wall(self) -> Change:
+        return self.rounds.total(lambda breakdown: breakdown.wall_ms)
+
+    @functools.cached_property
+    def own_costs(self) -> dict[Frame, Change]:
+        """Each frame's cost without its callees: the largest change first, or the largest cost."""
+        changes = self.rounds.changes(lambda stack: stack[-1:]) if self.rounds else {}
+        return dict(sorted(changes.items(), key=lambda item: (-abs(item[1].amount), item[0].name)))
+
+    @functools.cached_property
+    def costs_with_callees(self) -> dict[Frame, Change]:
+        return self.rounds.changes(set)
+
+    @functools.cached_property
+    def stacks(self) -> list[dict[Stack, float]]:
+        """The cost of each stack, for each side."""
+        return [self.rounds.mean_costs(side) for side in range(len(self.sides))]
+
+    @functools.cached_property
+    def sure(self) -> dict[Frame, Change]:
+        return {frame: change for frame, change in self.own_costs.items() if change.is_sure}
+
+    @functools.cached_property
+    def causes(self) -> list[Frame]:
+        """The fewest sure changes that account for the difference.
+
+        Changes that cancel, as a renamed function's do, are no cause of a difference.
+        """
+        if not self.sure:
+            return []
+        difference, net = self.total.amount, sum(change.amount for change in self.sure.values())
+        least = LEAST_SHARE * max(self.total[:2])
+        moved = sum(abs(change.amount) for change in self.sure.values())
+        is_clear = self.total.is_sure or abs(net) > moved / 2
+        if net * difference <= 0 or min(abs(net), abs(difference)) < least or not is_clear:
+            return []
+        causes, share = [], 0.0
+        for frame, change in list(self.sure.items())[:MOST_CAUSES]:
+            causes.append(frame)
+            share += change.amount / difference
+            if _NEARLY_ALL <= share <= _TOO_MUCH:
+                break
+        return causes if share > 0 else []
+
+    def share_of_difference(self, frames: Sequence[Frame]) -> float:
+        return sum(self.own_costs[frame].amount for frame in frames) / self.total.amount
+
+    def caller_of(self, cause: Frame) -> Frame | None:
+        """Return the caller whose calls hold most of a function's change, where that helps.
+
+        It helps if the function has several callers, or is in another library than that caller.
+        """
+        by_caller = collections.defaultdict[Frame, float](float)
+        for sign, costs in zip((-1, 1), self.stacks, strict=True):
+            for stack, cost in costs.items():
+                if stack[-1] == cause and stack[1:]:
+                    by_caller[stack[-2]] += sign * cost / self.own_costs[cause].amount
+        caller = max(by_caller, key=by_caller.__getitem__, default=None)
+        if not caller or by_caller[caller] < _NEARLY_ALL:
+            return None
+        return caller if len(by_caller) > 1 or caller.file != cause.file else None
+
+    @functools.cached_property
+    def enclosing(self) -> Frame | None:
+        """The smallest function whose callees hold nearly all of a difference that is spread."""
+        total = self.total
+        if not total.is_sure or (self.causes and self.share_of_difference(self.causes) >= MOST):
+            return None
+        holding = {
+            frame: max(change[:2])
+            for frame, change in self.costs_with_callees.items()
+            if change.is_sure and change.amount / total.amount >= _NEARLY_ALL
+            if min(change[:2]) < MOST * min(total[:2])
+        }
+        return min(holding, key=holding.__getitem__, default=None)
+
+    def calls(self, side: int, frame: Frame) -> float | None:
+        """Return how often a call runs a function or kernel, if the profiler counts that."""
+        counts = [breakdown.calls for breakdown in self.rounds.side(side)]
+        if not any(counts) or frame == IDLE:
+            return None
+        count = statistics.median(found.get(frame, 0) for found in counts)
+        return int(count) if count == int(count) else count
+
+    def gap_ms(self, side: int, frame: Frame) -> float | None:
+        gaps = [b.gaps_ms[frame] for b in self.rounds.side(side) if frame in b.gaps_ms]
+        return statistics.median(gaps) if gaps else None
+
+    def timeline(self, side: int) -> Sequence[Activity]:
+        """Return the kernels and copies of a typical call."""
+        by_time = sorted(self.rounds.side(side), key=lambda breakdown: breakdown.total)
+        return by_time[len(by_time) // 2].timeline
+
+    @functools.cached_property
+    def launches(self) -> list[dict[Frame, Activity]]:
+        """For each side, the longest launch of each kernel, and the longest copy of each kind."""
+        timelines = map(self.timeline, range(len(self.sides)))
+        by_time = (sorted(t, key=lambda a: a["end_ns"] - a["start_ns"]) for t in timelines)
+        return [{frame_of(activity): activity for activity in timeline} for timeline in by_time]
+
+    def idle_ms(self, side: int) -> float | None:
+        return self.stacks[side].get((IDLE,))
+
+    def bound(self, side: int) -> Bound | None:
+        idle_ms, wall_ms = self.idle_ms(side), self.wall[side]
+        idle_share = idle_ms / wall_ms if idle_ms is not None and wall_ms else None
+        return bound_of(self.points[side], self.ceilings, idle_share)
+
+    def ceilings_followed(self) -> tuple[list[str], list[str]]:
+        """For two targets: the ceilings whose ratio matches the case's, and the other ceilings."""
+        if len({point.entry.target for point in self.points}) < 2:
+            return [], []
+        return ceilings_followed(self.points, self.ceilings)
+
+
+def explained(case: str, sides: Sequence[ProfiledSide], ceilings: Ceilings) -> Explanation:
+    rounds = Rounds([side.breakdowns() for side in sides])
+    return Explanation(sides[0].record.workload, case, sides, rounds, ceilings)

@@ -1,0 +1,1 @@
+"""Profiles the sides of `explain` in turns, through the one engine. Nothing is stored."""

@@ -1,0 +1,190 @@
+"""Gives the sides of one case a checked warm-up, and then profiled processes in turns."""
+
+import contextlib
+import itertools
+import math
+import random
+import re
+import statistics
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from provenbench.analysis.profiles.breakdown import ProfiledSide
+from provenbench.files.disk import machine_lock
+from provenbench.measure.commands.checking import purpose_of
+from provenbench.measure.draft import Draft
+from provenbench.measure.engine import WARM_UP, Round, measure
+from provenbench.measure.executor import InEnvironments
+from provenbench.measure.explain import perf, tools
+from provenbench.measure.pace import Pace
+from provenbench.measure.settling import in_pairs
+from provenbench.model.errors import Problem, warn_once
+from provenbench.model.profile import TOOLS, UNPACED_HZ, Profile, ProfilerName, Profiling
+from provenbench.study.loading import Study
+
+DEFAULT_S = 11.0
+LEAST_ROUNDS = 3
+"""An interval needs so many pairs of processes. Callgrind's counts repeat, and need one fewer."""
+PACED_HZ = 500
+"""py-spy stops a program for each sample. At this rate, the program still runs most of the time."""
+_MOST_ROUNDS, _MOST_TRACED_ROUNDS = 2000, 10
+_PROFILING_SHARE, _TIMING_SHARE = 0.04, 0.01
+"""The shares of the time for which one process of a Python workload is profiled, and timed."""
+_LONGEST_UNPACED_MS = 200
+"""Unpaced, py-spy makes a call several times as long."""
+_PERF_SAMPLES, _PERF_RATES_HZ, _BETWEEN_RUNS_MS = 24_000, (10, 10_000), 5
+
+
+def for_profiling(study: Study) -> Study:
+    """Give a study's workloads a short warm-up, and only the metrics of an ordinary run."""
+    workloads = {}
+    for name, workload in in_pairs(study).workloads.items():
+        entry, rules = workload.entry, workload.metrics.items()
+        metrics = {metric: rule for metric, rule in rules if purpose_of(rule) == "times"}
+        if len(metrics) < len(rules):
+            entry = entry.model_copy(update={"metric": metrics or None, "metrics": None})
+        protocol = workload.protocol | {"seconds": min(workload.protocol["seconds"], 0.02)}
+        workloads[name] = replace(workload, entry=entry, protocol=protocol)
+    return replace(study, workloads=workloads)
+
+
+def profile_sides(
+    sides: Mapping[Draft, str], seconds: float, asked: ProfilerName | None = None
+) -> list[ProfiledSide]:
+    """Profile one case on each named side. If any side fails, return only those that failed."""
+    cases = list(sides)
+    with (
+        machine_lock(timed=True),
+        InEnvironments(cases) as executor,
+        contextlib.ExitStack() as recordings,
+    ):
+        policy = _ForSeconds(executor, recordings, seconds, asked)
+        recorded = list(measure(cases, executor, policy))
+        records = dict(zip((case for case in cases if case.has_run), recorded, strict=True))
+        if failed := [case for case in cases if case.failure]:
+            return [ProfiledSide(sides[case], records[case], None, {}) for case in failed]
+        return [
+            ProfiledSide(name, records[case], policy.profilers[case], policy.profiles_of(case))
+            for case, name in sides.items()
+        ]
+
+
+class _ForSeconds:
+    """The stopping policy of a profile. The time is fixed, so plain intervals hold."""
+
+    def __init__(
+        self,
+        executor: InEnvironments,
+        stack: contextlib.ExitStack,
+        seconds: float,
+        asked: ProfilerName | None,
+    ) -> None:
+        self._executor, self._stack, self._seconds, self._asked = executor, stack, seconds, asked
+        self._recordings: dict[object, perf.Recording] = {}
+        self.profilers: dict[Draft, ProfilerName] = {}
+
+    def finished_by(self, case: Draft) -> Sequence[Draft]:
+        return []
+
+    def rounds(self, cases: Sequence[Draft]) -> Iterator[Round]:
+        deadline = time.monotonic() + self._seconds
+        for case in cases:  # the warm-up shows how many CPUs a command keeps busy
+            self._order(case, "perf" if case.workload.entry.command else None)
+        yield Round(WARM_UP, cases)
+        if any(case.failure for case in cases):
+            return
+        self.profilers = {case: self._prepared(case, cases) for case in cases}
+        chosen = set(self.profilers.values())
+        least = LEAST_ROUNDS - (chosen == {"callgrind"})
+        most = _MOST_TRACED_ROUNDS if chosen <= {"cupti", "opencl"} else _MOST_ROUNDS
+        longest_ms, last_s = max(map(_time_ms, cases)), 0.0
+        is_unpaced = longest_ms < _LONGEST_UNPACED_MS and all(map(_has_plain_calls, cases))
+        for number in itertools.count(WARM_UP + 1):
+            began, taken = time.monotonic(), len(cases[0].profiles.keys() - {WARM_UP})
+            is_over = began + last_s > deadline or taken >= most or chosen == {"callgrind"}
+            if (taken >= least and is_over) or any(case.failure for case in cases):
+                return
+            for case in cases:
+                self._order(case, self.profilers[case], UNPACED_HZ if is_unpaced else PACED_HZ)
+            yield Round(number, random.sample(cases, len(cases)), self._pace(cases, longest_ms))
+            last_s = time.monotonic() - began
+            # An unpaced py-spy would miss most of a sleep, which goes on while the call is stopped.
+            if is_unpaced and any(case.profiles.get(number, {}).get("sleeps") for case in cases):
+                is_unpaced = False
+                for case in cases:
+                    if "py-spy" in chosen:
+                        case.profiles.pop(number, None)
+
+    def profiles_of(self, case: Draft) -> dict[int, Profile]:
+        """Return a case's profiles by round, with only the samples of its timed work."""
+        profiles = {number: found for number, found in case.profiles.items() if number != WARM_UP}
+        listed = case.suite.listed if case.suite else None
+        timed_frame = listed.harness.timed_frame if listed else None
+        for profile in profiles.values():
+            if self.profilers[case] == "perf":
+                recording = self._recordings[self._executor.group_of(case)]
+                recording.add_stacks(profile, timed_frame, is_child=not case.workload.entry.command)
+            elif timed_frame:
+                profile["stacks"] = [
+                    (frames[place + 1 :], count)
+                    for frames, count in profile["stacks"]
+                    for place, frame in enumerate(frames)
+                    if re.search(timed_frame, " ".join(frame))
+                ]
+        return profiles
+
+    def _order(self, case: Draft, profiler: ProfilerName | None, rate_hz: int = PACED_HZ) -> None:
+        seconds = _PROFILING_SHARE * min(self._seconds, 3 * DEFAULT_S)
+        asked = profiler and Profiling(profiler=profiler, seconds=seconds, rate_hz=rate_hz)
+        (case.suite or case).profiling = asked
+
+    def _pace(self, cases: Sequence[Draft], longest_ms: float) -> Pace | None:
+        if cases[0].workload.entry.command:
+            return None
+        timing_s = _TIMING_SHARE * min(self._seconds, 3 * DEFAULT_S)
+        pace = Pace(timing_s, timing_s, resolution=1)
+        pace.is_done = longest_ms / 1e3 > timing_s  # one call is then enough
+        return pace
+
+    def _prepared(self, case: Draft, cases: Sequence[Draft]) -> ProfilerName:
+        """Choose a case's profiler and get it ready, or raise Problem."""
+        profiler, group = self._asked or tools.usual_profiler(case), self._executor.group_of(case)
+        if why := tools.refusal(case, profiler):
+            raise Problem(f"--profiler {profiler} cannot profile `{case.planned.workload}`: {why}")
+        if profiler == "perf" and group not in self._recordings:
+            try:
+                recording = perf.Recording(group.scratch, self._perf_rate_hz(cases))
+                self._recordings[group] = self._stack.enter_context(recording)
+            except perf.NotAllowed as why:
+                if self._asked or tools.refusal(case, "callgrind"):
+                    raise Problem(f"`{case.planned.workload}` needs perf, but {why}") from None
+                if not tools.has_callgrind():
+                    raise Problem(f"No profiler: {why}, and {tools.NO_VALGRIND}") from None
+                warn_once(
+                    f"Counting instructions with Callgrind, which is far slower, since {why}."
+                )
+                profiler = "callgrind"
+        tools.lend(profiler, group.scratch / TOOLS)
+        return profiler
+
+    def _perf_rate_hz(self, cases: Sequence[Draft]) -> int:
+        """Choose the rate that gives enough samples. Each takes 8 KiB of a temporary file."""
+        uses = [case.profiles.get(WARM_UP, {}).get("cpu_use") for case in cases]
+        cpu_s = sum(use["cpu_ms"] / 1e3 for use in uses if use)
+        walls_s = ((use["ended_ns"] - use["began_ns"]) / 1e9 for use in uses if use)
+        round_s = sum(walls_s) + len(cases) * _BETWEEN_RUNS_MS / 1e3
+        busy_cpus = max(cpu_s / round_s, 1 if cases[0].suite else 0.01)
+        rate_hz = _PERF_SAMPLES / busy_cpus / max(DEFAULT_S, self._seconds, LEAST_ROUNDS * round_s)
+        return math.ceil(min(max(rate_hz, _PERF_RATES_HZ[0]), _PERF_RATES_HZ[1]))
+
+
+def _time_ms(case: Draft) -> float:
+    """Return the time of a Python workload's call, as its warm-up found it."""
+    assert case.warmup
+    return statistics.median(case.warmup.samples.get("time") or [0.0])
+
+
+def _has_plain_calls(case: Draft) -> bool:
+    """Tell whether a case's calls run in its measuring process, which then notices any sleep."""
+    return "operands" in case.about and not case.workload.problems

@@ -1,0 +1,65 @@
+"""How a process is to be profiled, and what its profiler found."""
+
+from typing import Literal, NotRequired, TypedDict
+
+ProfilerName = Literal["perf", "callgrind", "py-spy", "cupti", "opencl"]
+METHODS: dict[ProfilerName, str] = {
+    "perf": "CPU time, sampled by perf",
+    "callgrind": "instructions, counted by Callgrind",
+    "py-spy": "wall time, sampled by py-spy",
+    "cupti": "device time, traced by CUPTI",
+    "opencl": "device time, from OpenCL's events",
+}
+TOOLS = "profilers"
+"""The folder, beside a job's file, to which the caller copies the host's profilers."""
+UNPACED_HZ = 100_000
+"""More than py-spy can reach. It then lets the program run equally long between any two samples."""
+
+RawFrame = tuple[str, str]
+"""A function's name, and its source file or its library."""
+RawStack = tuple[list[RawFrame], float]
+"""Frames from the outermost to the innermost, and their samples or instructions."""
+
+
+class Profiling(TypedDict):
+    """What a `Start` order adds for a profiled process."""
+
+    profiler: ProfilerName
+    seconds: float  # for which a Python workload's calls, or a suite's benchmark, are profiled
+    rate_hz: int  # of a profiler that samples
+
+
+class Activity(TypedDict):
+    """One kernel or copy on a device."""
+
+    kind: Literal["kernel", "copy"]
+    name: str
+    stream: int
+    start_ns: int
+    end_ns: int
+    grid: NotRequired[list[int]]  # in blocks for CUDA, and in work-items for OpenCL
+    block: NotRequired[list[int]]
+    registers: NotRequired[int]  # for each thread
+    shared_bytes: NotRequired[int]  # for each block
+    bytes: NotRequired[int]  # of a copy
+
+
+class CpuUse(TypedDict):
+    """When a program ran, and how much CPU time it took. perf samples it from the host."""
+
+    began_ns: int  # by the monotonic clock
+    ended_ns: int
+    cpu_ms: float
+    kernel_ms: float  # the part of `cpu_ms` that was spent in the kernel
+
+
+class Profile(TypedDict, total=False):
+    """What a profiler found in one process."""
+
+    stacks: list[RawStack]
+    call_counts: dict[str, int]  # by function, from Callgrind
+    timelines: list[list[Activity]]  # one for each traced call
+    cpu_use: CpuUse
+    wall_ms: float  # of a command's run, less the time that it lost to other work
+    has_kernel_samples: bool  # whether perf was allowed to sample the kernel
+    sleeps: bool  # whether the calling thread was seen to wait during its calls

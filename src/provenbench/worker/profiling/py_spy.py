@@ -1,0 +1,85 @@
+"""Attaches py-spy to the calling process.
+
+For a command, this file is copied to a folder on PYTHONPATH as `sitecustomize.py`, and runs in the
+command's Python. So it imports nothing of provenbench, and keeps to the syntax of old Pythons.
+"""
+
+from __future__ import annotations
+
+import atexit
+import ctypes
+import importlib.util
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+SETTINGS = "PROVENBENCH_PY_SPY"
+"""The variable that gives a command's Python the rate, and after a space the path of py-spy."""
+STACKS, ERROR = "stacks.txt", "error.txt"
+_PR_SET_PTRACER, _ANY_PROCESS = 0x59616D61, -1
+
+
+class PySpy:
+    """A py-spy that samples this process, and writes the file `STACKS` to a folder at its end."""
+
+    def __init__(self, program: Path, rate_hz: int, folder: Path) -> None:
+        """Return once sampling has begun. Raise OSError if py-spy cannot attach."""
+        words = [str(program), "record", "--pid", str(os.getpid()), "--rate", str(rate_hz)]
+        words += ["--native", "--idle", "--nolineno", "--format", "raw"]
+        _allow_tracer(_ANY_PROCESS)  # under Yama, only an ancestor could attach otherwise
+        self._owner = os.getpid()
+        self._process = subprocess.Popen(
+            [*words, "--output", str(folder / STACKS)],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            env={},
+            start_new_session=True,  # the signals that pause a process's group must miss py-spy
+        )
+        _allow_tracer(self._process.pid)
+        assert self._process.stdout
+        first_line = self._process.stdout.readline()
+        if b"Sampling process" not in first_line:
+            said = (first_line + self._process.communicate()[0]).decode(errors="replace")
+            raise OSError(" ".join(said.split()))
+        self._await_handler()
+
+    def stop(self) -> None:
+        if os.getpid() == self._owner and self._process.returncode is None:  # not in a fork
+            self._process.send_signal(signal.SIGINT)
+            self._process.communicate()
+            _allow_tracer(0)
+
+    def _await_handler(self) -> None:
+        """Wait until py-spy catches SIGINT. An earlier signal would end it with nothing written."""
+        status = Path(f"/proc/{self._process.pid}/status")
+        while self._process.poll() is None:
+            caught = status.read_text().partition("SigCgt:")[2].split()[:1]
+            if not caught or int(caught[0], 16) >> (signal.SIGINT - 1) & 1:
+                return
+
+
+def _allow_tracer(process: int) -> None:
+    ctypes.CDLL(None).prctl(_PR_SET_PTRACER, ctypes.c_long(process), 0, 0, 0)
+
+
+def _profile_this_program() -> None:
+    """Sample this Python until it exits, and then step aside for its real `sitecustomize`."""
+    folder = Path(__file__).parent
+    if SETTINGS in os.environ:  # the program's child processes do not inherit the variable
+        rate_hz, _, program = os.environ.pop(SETTINGS).partition(" ")
+        try:
+            atexit.register(PySpy(Path(program), int(rate_hz), folder).stop)
+        except OSError as error:
+            (folder / ERROR).write_text(str(error), "utf-8")
+    sys.path[:] = [entry for entry in sys.path if entry != str(folder)]
+    this_module = sys.modules.pop(__name__)
+    if importlib.util.find_spec(__name__):
+        importlib.import_module(__name__)
+    sys.modules.setdefault(__name__, this_module)
+
+
+if __name__ == "sitecustomize":
+    _profile_this_program()

@@ -1,0 +1,54 @@
+"""What the tracers of CUDA and OpenCL share: a timeline of the device's work for each call."""
+
+import abc
+from collections.abc import Callable
+
+from provenbench.model.profile import Activity, Profile
+from provenbench.model.workload import Unavailable
+from provenbench.worker.profiling import CallProfiler
+from provenbench.worker.timing.clocks import Clock
+
+_MOST_CALLS, _MOST_ACTIVITIES = 100, 5000
+_CLOCKS_DIFFER = 1.05
+"""How much longer than its call's wall time a timeline may be, before it cannot be true."""
+
+
+class DeviceTracer(CallProfiler):
+    """Collects the kernels and copies that start between `_begin` and `_end`."""
+
+    needs_warm_up = True
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._timelines: list[list[Activity]] = []
+
+    @abc.abstractmethod
+    def _begin(self) -> None:
+        """Wait for the device, and forget its work so far, which is the gate's."""
+
+    @abc.abstractmethod
+    def _end(self) -> list[Activity]:
+        """Return the work since `_begin`. The device is idle."""
+
+    def time(self, call: Callable[[], object]) -> float:
+        self._begin()
+        try:
+            wall_ms = self._clock.time(call)
+        finally:
+            timeline = sorted(self._end(), key=lambda activity: activity["start_ns"])
+        first_ns = timeline[0]["start_ns"] if timeline else 0
+        for activity in timeline:
+            activity["start_ns"] -= first_ns
+            activity["end_ns"] -= first_ns
+            if not activity["start_ns"] <= activity["end_ns"] <= _CLOCKS_DIFFER * wall_ms * 1e6:
+                raise Unavailable(
+                    f"the profiler's times cannot be true: `{activity['name'][:80]}` ends after "
+                    f"{activity['end_ns'] / 1e6:.4g} ms, in a call of {wall_ms:.4g} ms"
+                )
+        self._timelines.append(timeline)
+        count = sum(map(len, self._timelines))
+        self.is_full = len(self._timelines) >= _MOST_CALLS or count >= _MOST_ACTIVITIES
+        return wall_ms
+
+    def profile(self) -> Profile:
+        return {"timelines": self._timelines}
