@@ -55,7 +55,7 @@ def bench(
     Return a DataFrame with a row for each function. One that is wrong or raises gets no time.
     Its method `explain` profiles the functions.
     """
-    from provenbench.analysis.compare.side_by_side import SideBySide
+    from provenbench.analysis.compare.side_by_side import SideBySide, name_of
     from provenbench.measure import ad_hoc
     from provenbench.measure.in_process import measure_functions
     from provenbench.model.errors import Problem
@@ -78,17 +78,20 @@ def bench(
     records = measure_functions(named, task, seconds, cache, clock, folder)
     if folder:
         ad_hoc.store(folder, records)
-    passed = {n: f for (n, f), r in zip(named.items(), records, strict=True) if r.processes}
-    return Timings.showing(SideBySide(records), functools.partial(_explain, passed, task, cache))
+    compared = SideBySide(records)
+    times_ms = {name_of(side): side.median for side in compared.passed}
+    return Timings.showing(compared, functools.partial(_explain, named, times_ms, task, cache))
 
 
 def _explain(
-    passed: Mapping[str, _Function],
+    functions: Mapping[str, _Function],
+    passed: Mapping[str, float],
     task: BenchTask,
     cache: Literal["warm", "cold"],
     names: Sequence[str],
     seconds: float | None,
 ) -> AnsweringFrame:
+    """Profile some of `bench`'s functions. `passed` has the time of each that passed, in ms."""
     import pandas as pd
 
     from provenbench.measure.explain.functions import explain_functions
@@ -101,7 +104,8 @@ def _explain(
         _require(name in passed, f"no function `{name}` passed; {suggest(str(name), passed)}")
     _require(seconds is None or 0 < seconds < math.inf, "`seconds` must be finite, and above 0")
     try:
-        found = explain_functions({n: passed[n] for n in names or passed}, task, cache, seconds)
+        chosen = {name: functions[name] for name in names or passed}
+        found = explain_functions(chosen, task, cache, seconds, max(passed[n] for n in chosen))
     except Problem as problem:
         raise RuntimeError(str(problem)) from None
     if not any(case.rounds for case in found):

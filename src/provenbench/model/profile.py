@@ -62,4 +62,4 @@ class Profile(TypedDict, total=False):
     cpu_use: CpuUse
     wall_ms: float  # of a command's run, less the time that it lost to other work
     has_kernel_samples: bool  # whether perf was allowed to sample the kernel
-    sleeps: bool  # whether the calling thread was seen to wait during its calls
+    asleep_share: float  # of a call without py-spy, if py-spy was unpaced

@@ -1,6 +1,7 @@
 """Divides one call's time among the stacks or kernels that a process's profile shows."""
 
 import collections
+import re
 import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,8 +9,15 @@ from dataclasses import dataclass, field
 from provenbench.analysis.profiles import frames
 from provenbench.analysis.profiles.frames import Frame, Stack
 from provenbench.model import units
-from provenbench.model.profile import Activity, Profile, ProfilerName
+from provenbench.model.profile import Activity, Profile, ProfilerName, RawFrame, RawStack
 from provenbench.records.record import Process, Record
+
+_LEAST_SLEEP = 0.01
+_BLOCKING = re.compile(
+    r"sleep|poll|select$|wait|futex|acquire_(lock|timed)|sync$|recv|accept|flock"
+)
+_MAY_BLOCK = re.compile(r"(read|write|ioctl|connect|open|syscall)(v|64)?$")
+"""Native functions in which a thread sleeps, and those in which it may either sleep or work."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +86,8 @@ def _breakdown(profile: Profile, wall_ms: float) -> Breakdown:
     if "timelines" in profile:
         _add_timelines(breakdown, profile["timelines"])
         return breakdown
-    if not (count := sum(weight for _, weight in profile["stacks"])):
+    stacks: Sequence[RawStack] = profile["stacks"]
+    if not (count := sum(weight for _, weight in stacks)):
         return breakdown
     if "call_counts" in profile:
         for name, calls in profile["call_counts"].items():
@@ -95,10 +104,32 @@ def _breakdown(profile: Profile, wall_ms: float) -> Breakdown:
         breakdown.sample_cost = share * (use["cpu_ms"] - unseen_ms) / count
     else:
         breakdown.sample_cost = wall_ms / count
-    for raw, weight in profile["stacks"]:
-        cost = weight * breakdown.sample_cost if "call_counts" not in profile else weight
-        breakdown.costs[frames.stack_of(map(tuple, raw))] += cost  # type: ignore[arg-type]
+        stacks = _with_true_sleep(stacks, profile.get("asleep_share", 0))
+    for raw, weight in stacks:
+        cost = weight if "call_counts" in profile else weight * breakdown.sample_cost
+        breakdown.costs[frames.stack_of(raw)] += cost
     return breakdown
+
+
+def _with_true_sleep(stacks: Sequence[RawStack], asleep_share: float) -> Sequence[RawStack]:
+    """Weigh the samples anew, so that those in blocking calls make up the time spent asleep."""
+    if asleep_share < _LEAST_SLEEP:
+        return stacks
+    count = sum(weight for _, weight in stacks)
+    for pattern in _BLOCKING, _MAY_BLOCK:
+        marks = [any(map(pattern.search, _native_leaves(raw))) for raw, _ in stacks]
+        if any(marks):
+            break
+    asleep = sum(weight for (_, weight), is_asleep in zip(stacks, marks, strict=True) if is_asleep)
+    if asleep == count:
+        return stacks
+    factors = (1 - asleep_share) * count / (count - asleep), asleep_share * count / (asleep or 1)
+    weighed = [(raw, w * factors[mark]) for (raw, w), mark in zip(stacks, marks, strict=True)]
+    return weighed if asleep else [*weighed, ([(frames.WAITING.name, "")], asleep_share * count)]
+
+
+def _native_leaves(raw: Sequence[RawFrame]) -> list[str]:
+    return [name for name, file in raw[-3:] if not file.endswith(".py")]
 
 
 def _add_timelines(breakdown: Breakdown, timelines: Sequence[Sequence[Activity]]) -> None:

@@ -19,7 +19,9 @@ LEAST_SHARE = 0.01
 """A change of less than this share of the whole is never named."""
 _LEAST_OWN_SHARE = 0.03
 """Nor is a change of less than this share of the function's cost: code's layout alone does that."""
-_MOST_FREEDOM = 1000
+_FARTHEST = 20
+_LEAST_ESTIMATED_SHARE = 0.5
+"""The sampling's variance is not known exactly either, so it adds only so much freedom."""
 
 
 class Change(NamedTuple):
@@ -67,47 +69,56 @@ class Rounds:
 
     def total(self, of: Callable[[Breakdown], float] = lambda found: found.total) -> Change:
         totals = np.array([list(map(of, found)) for found in self.rounds]).T * self._scales
-        return self._change(totals, np.zeros(len(totals)), RISK, totals.mean(axis=1).max())
+        change = _change(totals, 0, RISK, totals.mean(axis=1).max())
+        if change.low is None or not totals.all():
+            return change
+        # The interval of the ratio, since a whole cannot fall by more than itself.
+        logs = _change(np.log(totals), 0, RISK, 0)
+        reach = (logs.high or 0) - logs.amount
+        low, high = (change.b * math.exp(min(end, _FARTHEST)) - change.a for end in (-reach, reach))
+        is_sure = low * high > 0 and abs(change.amount) > LEAST_SHARE * max(change[:2])
+        return Change(change.a, change.b, low, high, is_sure)
 
     def changes(self, counted_for: Callable[[Stack], Iterable[Frame]]) -> dict[Frame, Change]:
         """Estimate each frame's change. `counted_for` gives the frames that bear a stack's cost."""
-        sides = len(self.rounds[0])
-        costs: dict[Frame, np.ndarray] = collections.defaultdict(
-            lambda: np.zeros((sides, len(self)))
-        )
-        for number, found in enumerate(self.rounds):
+        shape = len(self.rounds[0]), len(self)
+        costs: dict[Frame, np.ndarray] = collections.defaultdict(lambda: np.zeros(shape))
+        for number, (found, scale) in enumerate(zip(self.rounds, self._scales, strict=True)):
             for side, breakdown in enumerate(found):
                 for stack, cost in breakdown.costs.items():
                     for frame in counted_for(stack):
-                        costs[frame][side, number] += cost * self._scales[number]
+                        costs[frame][side, number] += cost * scale
         whole = max(self.total()[:2])
-        candidates = sum(
-            table.mean(axis=1).max() >= LEAST_SHARE * whole for table in costs.values()
-        )
         sample_costs = np.array([[b.sample_cost for b in found] for found in self.rounds]).T
         sample_cost = (sample_costs * self._scales).mean(axis=1)
-        risk = RISK / max(1, candidates)
-        return {
-            frame: self._change(table, sample_cost, risk, whole) for frame, table in costs.items()
-        }
+        means = {frame: table.mean(axis=1) for frame, table in costs.items()}
+        binomial = {f: np.sum(sample_cost * m * (1 - m / whole).clip(0)) for f, m in means.items()}
+        candidates = [frame for frame in costs if means[frame].max() >= LEAST_SHARE * whole]
+        # Samples come in clumps on a busy machine. The functions together show by how much.
+        excesses = [_variance(costs[f]) / binomial[f] for f in candidates if binomial[f]]
+        clumping = max(1, float(np.median(excesses or 1)))
+        risk = RISK / max(1, len(candidates))
+        return {f: _change(costs[f], clumping * binomial[f], risk, whole) for f in costs}
 
-    def _change(
-        self, costs: np.ndarray, sample_cost: np.ndarray, risk: float, whole: float
-    ) -> Change:
-        """`costs` has a row for each side, and a column for each round.
 
-        The variance that sampling causes is known, and is the least that is believed. Only the
-        rest is estimated from the rounds, which gives Satterthwaite's degrees of freedom.
-        """
-        means = costs.mean(axis=1)
-        if len(means) == 1 or len(self) < 2:
-            return Change(float(means[0]), float(means[1:].sum()))
-        a, b = means.tolist()
-        known = float(np.sum(sample_cost * means * (1 - means / whole).clip(0)))
-        variance = max(float(np.var(costs[1] - costs[0], ddof=1)), known)
-        estimated = variance - known
-        freedom = (len(self) - 1) * (variance / estimated) ** 2 if estimated else _MOST_FREEDOM
-        quantile = t_quantile(min(math.floor(freedom), _MOST_FREEDOM), risk)
-        reach = quantile * math.sqrt(variance / len(self))
-        least = max(reach, LEAST_SHARE * whole, _LEAST_OWN_SHARE * max(a, b))
-        return Change(a, b, b - a - reach, b - a + reach, abs(b - a) > least)
+def _variance(costs: np.ndarray) -> float:
+    """Return the variance of the rounds' differences, or 0 if there are not two of each."""
+    return float(np.var(costs[1] - costs[0], ddof=1)) if min(costs.shape) > 1 else 0.0
+
+
+def _change(costs: np.ndarray, sampling_variance: float, risk: float, whole: float) -> Change:
+    """Estimate a change. `costs` has a row for each side, and a column for each round.
+
+    The variance that sampling causes is the least that is believed. Only the rest is estimated
+    from these rounds alone, which gives more degrees of freedom, by Satterthwaite's formula.
+    """
+    means, count = costs.mean(axis=1).tolist(), costs.shape[1]
+    if min(costs.shape) < 2:
+        return Change(means[0], sum(means[1:]))
+    a, b = means
+    variance = max(_variance(costs), sampling_variance)
+    estimated_share = 1 - sampling_variance / variance if variance else 1
+    freedom = (count - 1) / max(estimated_share, _LEAST_ESTIMATED_SHARE) ** 2
+    reach = t_quantile(math.floor(freedom), risk) * math.sqrt(variance / count)
+    least = max(reach, LEAST_SHARE * whole, _LEAST_OWN_SHARE * max(a, b))
+    return Change(a, b, b - a - reach, b - a + reach, abs(b - a) > least)

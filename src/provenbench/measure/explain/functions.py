@@ -13,7 +13,7 @@ from provenbench.measure import in_process
 from provenbench.measure.draft import Draft
 from provenbench.measure.engine import WARM_UP, Round, measure
 from provenbench.measure.explain import tools
-from provenbench.measure.explain.profiling import LEAST_ROUNDS, PACED_HZ
+from provenbench.measure.explain.profiling import LEAST_ROUNDS, py_spy_rate_hz
 from provenbench.model.measurement import Measurement, Outcome
 from provenbench.model.profile import Profiling
 from provenbench.study.config import resolved_protocol
@@ -32,13 +32,17 @@ def explain_functions(
     task: BenchTask,
     cache: Literal["warm", "cold"],
     seconds: float | None,
+    longest_ms: float,
 ) -> list[Explanation]:
-    """Explain each function against the first, or the only function by itself."""
+    """Explain each function against the first, or the only function by itself.
+
+    `longest_ms` is the time of the slowest function's call.
+    """
     protocol = resolved_protocol() | {"seconds": _TIMING_S, "cache": cache, "short_rounds": False}
     drafted = in_process.drafted(list(functions), task, protocol, None)
     with drafted as (cases, backend), scratch_folder() as folder:
         executor = _Profiling(dict(zip(cases, functions.values(), strict=True)), task, backend)
-        executor.prepare(cases[0], folder)
+        executor.prepare(cases[0], folder, py_spy_rate_hz(longest_ms))
         is_traced = executor.asked["profiler"] != "py-spy"
         policy = _ForPasses(seconds or DEFAULT_S * len(cases), is_traced)
         records = list(measure(cases, executor, policy))
@@ -55,9 +59,9 @@ def explain_functions(
 class _Profiling(in_process.InProcess):
     """Profiles each function after it was timed, in each pass. A pass stands in for a process."""
 
-    def prepare(self, case: Draft, folder: Path) -> None:
+    def prepare(self, case: Draft, folder: Path, rate_hz: int) -> None:
         self.asked = Profiling(
-            profiler=tools.usual_profiler(case), seconds=_PROFILING_S, rate_hz=PACED_HZ
+            profiler=tools.usual_profiler(case), seconds=_PROFILING_S, rate_hz=rate_hz
         )
         tools.lend(self.asked["profiler"], folder)
         self._tools = folder
@@ -69,7 +73,7 @@ class _Profiling(in_process.InProcess):
         try:
             profiler = profiler_for(self.asked, self.backend, sampler.gate.clock, self._tools)
             sampler.gate.load(sampler.gate.trial)  # another function has used the buffers since
-            outcome["measurement"]["profile"] = sampler.profile(profiler, _PROFILING_S)
+            outcome["measurement"]["profile"] = sampler.profile(profiler)
         except Exception as error:
             return failure_of(error)
         return outcome

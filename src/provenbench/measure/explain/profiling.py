@@ -31,8 +31,8 @@ PACED_HZ = 500
 _MOST_ROUNDS, _MOST_TRACED_ROUNDS = 2000, 10
 _PROFILING_SHARE, _TIMING_SHARE = 0.04, 0.01
 """The shares of the time for which one process of a Python workload is profiled, and timed."""
-_LONGEST_UNPACED_MS = 200
-"""Unpaced, py-spy makes a call several times as long."""
+_LONGEST_UNPACED_MS = 100
+"""Unpaced, py-spy takes five times as many samples, but makes a call over ten times as long."""
 _PERF_SAMPLES, _PERF_RATES_HZ, _BETWEEN_RUNS_MS = 24_000, (10, 10_000), 5
 
 
@@ -99,22 +99,16 @@ class _ForSeconds:
         least = LEAST_ROUNDS - (chosen == {"callgrind"})
         most = _MOST_TRACED_ROUNDS if chosen <= {"cupti", "opencl"} else _MOST_ROUNDS
         longest_ms, last_s = max(map(_time_ms, cases)), 0.0
-        is_unpaced = longest_ms < _LONGEST_UNPACED_MS and all(map(_has_plain_calls, cases))
+        for case, profiler in self.profilers.items():
+            is_command = case.workload.entry.command
+            self._order(case, profiler, PACED_HZ if is_command else py_spy_rate_hz(longest_ms))
         for number in itertools.count(WARM_UP + 1):
             began, taken = time.monotonic(), len(cases[0].profiles.keys() - {WARM_UP})
             is_over = began + last_s > deadline or taken >= most or chosen == {"callgrind"}
             if (taken >= least and is_over) or any(case.failure for case in cases):
                 return
-            for case in cases:
-                self._order(case, self.profilers[case], UNPACED_HZ if is_unpaced else PACED_HZ)
             yield Round(number, random.sample(cases, len(cases)), self._pace(cases, longest_ms))
             last_s = time.monotonic() - began
-            # An unpaced py-spy would miss most of a sleep, which goes on while the call is stopped.
-            if is_unpaced and any(case.profiles.get(number, {}).get("sleeps") for case in cases):
-                is_unpaced = False
-                for case in cases:
-                    if "py-spy" in chosen:
-                        case.profiles.pop(number, None)
 
     def profiles_of(self, case: Draft) -> dict[int, Profile]:
         """Return a case's profiles by round, with only the samples of its timed work."""
@@ -179,12 +173,14 @@ class _ForSeconds:
         return math.ceil(min(max(rate_hz, _PERF_RATES_HZ[0]), _PERF_RATES_HZ[1]))
 
 
+def py_spy_rate_hz(longest_ms: float) -> int:
+    """Choose py-spy's rate for all sides, from the time of the slowest side's call."""
+    return UNPACED_HZ if longest_ms < _LONGEST_UNPACED_MS else PACED_HZ
+
+
 def _time_ms(case: Draft) -> float:
-    """Return the time of a Python workload's call, as its warm-up found it."""
+    """Return the time of a case's call or run, as its warm-up found it."""
+    if use := case.profiles.get(WARM_UP, {}).get("cpu_use"):
+        return (use["ended_ns"] - use["began_ns"]) / 1e6
     assert case.warmup
-    return statistics.median(case.warmup.samples.get("time") or [0.0])
-
-
-def _has_plain_calls(case: Draft) -> bool:
-    """Tell whether a case's calls run in its measuring process, which then notices any sleep."""
-    return "operands" in case.about and not case.workload.problems
+    return statistics.median(case.warmup.samples["time"])

@@ -3,7 +3,7 @@
 import itertools
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from provenbench.analysis.diagnoses.finding import listed
 from provenbench.analysis.profiles.changes import LEAST_SHARE, Change
@@ -62,13 +62,15 @@ def _largest(found: Explanation) -> str:
 def _cause(found: Explanation) -> str:
     causes, total = found.causes, found.total
     share = found.share_of_difference(causes) if causes else 0
-    clauses = listed([f"{_subject(frame)} {_what_it_does(found, frame)}" for frame in causes])
+    clauses = _clauses(found, causes)
     if causes and not total.is_sure:
         part = abs(sum(found.own_costs[frame].amount for frame in causes)) / total.a
         return f"{clauses}, a change of {part:.0%} of A's whole {_quantity(found)}."
     if share >= MOST:
         joint = "; together they account" if causes[1:] else ", and accounts"
-        return f"{clauses}{joint} for {share:.0%} of the difference."
+        return (
+            f"{clauses}{joint} for {f'{share:.0%}' if share < 1.005 else 'all'} of the difference."
+        )
     if total.is_sure:
         kind = "kernels" if found.idle_ms(0) is not None else "functions"
         where = f"is spread over many {kind}"
@@ -79,9 +81,13 @@ def _cause(found: Explanation) -> str:
         rest = f"; {clauses}, which is {share:.0%} of it" if causes else ""
         return f"the difference {where}{rest}."
     if moved := list(found.sure)[:MOST_CAUSES]:
-        shifts = listed([f"{_subject(frame)} {_what_it_does(found, frame)}" for frame in moved])
+        shifts = _clauses(found, moved)
         return f"no cause is named, since the whole does not surely change; {shifts}."
     return "no cause is named: nothing differs by more than the noise."
+
+
+def _clauses(found: Explanation, frames: Sequence[Frame]) -> str:
+    return listed([f"{_subject(frame)} {_what_it_does(found, frame)}" for frame in frames] or [""])
 
 
 def _what_it_does(found: Explanation, frame: Frame) -> str:

@@ -1,6 +1,7 @@
 """The judge's side of a candidate's process, and of its clock."""
 
 import contextlib
+import functools
 import json
 import multiprocessing
 import os
@@ -236,22 +237,16 @@ class RemoteClock(Clock):
 class RemoteProfiler(CallProfiler):
     """Has a candidate's process profile its calls."""
 
-    needs_warm_up = True
-
     def __init__(
         self, process: CandidateProcess, clock: RemoteClock, asked: Profiling, tools: Path
     ) -> None:
-        self._process, self._clock, self._asked, self._tools = process, clock, asked, tools
-
-    def start(self) -> None:
-        self._process.request("start_profiler", self._asked, self._tools)
-
-    def settle(self) -> None:
-        self._process.request("settle_profiler")
+        self._process, self._clock = process, clock
+        self._start = functools.cache(lambda: process.request("start_profiler", asked, tools))
 
     def time(self, call: Callable[[], object]) -> float:
+        self._start()
         wall_ms = self._clock.time_profiled(call)
-        self.is_full = bool(self._process.request("is_profile_full"))
+        self.is_done = bool(self._process.request("is_profile_done"))
         return wall_ms
 
     def profile(self) -> Profile:

@@ -183,13 +183,9 @@ class Server:
 
     def start_profiler(self, asked: Profiling, tools: Path) -> None:
         self._profiler = profiler_for(asked, self._backend, self._clock, tools)
-        self._profiler.start()
 
-    def settle_profiler(self) -> None:
-        self._profiler.settle()
-
-    def is_profile_full(self) -> bool:
-        return self._profiler.is_full
+    def is_profile_done(self) -> bool:
+        return self._profiler.is_done
 
     def finish_profile(self) -> Profile:
         with contextlib.closing(self._profiler):

@@ -259,7 +259,7 @@ class Session:
         subject = self._subject(process)
         assert asked and duties.wait and isinstance(subject.clock, RemoteClock)
         profiler = RemoteProfiler(process, subject.clock, asked, duties.tools)
-        sampler = ProfiledSampler(subject, protocol, duties.wait, profiler, asked["seconds"])
+        sampler = ProfiledSampler(subject, protocol, duties.wait, profiler)
         return sampler.measure_briefly()
 
     def _subject(self, process: CandidateProcess) -> Subject:

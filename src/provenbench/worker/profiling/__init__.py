@@ -17,18 +17,8 @@ if TYPE_CHECKING:  # a command's supervisor imports this package, and needs no n
 class CallProfiler(abc.ABC):
     """Profiles the calls that go through `time`, and none of the work between those calls."""
 
-    needs_warm_up = False
-    """Whether a call must come between `start` and the first call that counts."""
-    is_full = False
-    """Whether further calls would add nothing."""
-
-    def start(self) -> None:
-        """Attach the profiler to this process."""
-        return None
-
-    def settle(self) -> None:
-        """Wait until the profiler has dealt with the warm-up."""
-        return None
+    is_done = False
+    """Whether it has had enough calls. The first calls may be its warm-up."""
 
     @abc.abstractmethod
     def time(self, call: Callable[[], object]) -> float:
@@ -48,11 +38,11 @@ def profiler_for(asked: Profiling, backend: Backend, clock: Clock, tools: Path) 
     if asked["profiler"] == "cupti":
         from provenbench.worker.profiling.cupti import CuptiTracer
 
-        return CuptiTracer(clock, tools)
+        return CuptiTracer(clock, asked["seconds"], tools)
     if asked["profiler"] == "opencl":
         from provenbench.worker.profiling.opencl_events import EventTracer  # it imports pyopencl
 
-        return EventTracer(clock, vars(backend)["queue"])
+        return EventTracer(clock, asked["seconds"], vars(backend)["queue"])
     from provenbench.worker.profiling.python_stacks import StackSampler
 
-    return StackSampler(clock, tools, asked["rate_hz"])
+    return StackSampler(clock, asked, tools)

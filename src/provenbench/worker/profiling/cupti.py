@@ -134,29 +134,30 @@ _opened = functools.cache(_Cupti)
 
 
 class CuptiTracer(DeviceTracer):
-    def __init__(self, clock: Clock, tools: Path) -> None:
+    def __init__(self, clock: Clock, seconds: float, tools: Path) -> None:
         """Use the CUPTI that is loaded, or else the environment's, or else the host's."""
-        super().__init__(clock)
+        super().__init__(clock, seconds)
         loaded = (Path(name) for name in libraries.mapped() if "/libcupti." in name)
         path = next(loaded, None) or cuda_library("cupti") or next(tools.glob("libcupti.*"), None)
         if not path:
             raise Unavailable(MISSING)
-        self._cupti, self._ticks_per_ns = _opened(path.resolve()), 1.0
-
-    def start(self) -> None:
-        self._cupti.enable()
-        self._ticks_per_ns = self._cupti.ticks_per_ns()
+        self._cupti = _opened(path.resolve())
+        self._ticks_per_ns: float | None = None
+        """None until CUPTI is enabled, which slows every launch a little."""
 
     def close(self) -> None:
         with contextlib.suppress(RuntimeError, Unavailable):  # a failed call has its own reason
             self._cupti.disable()
 
     def _begin(self) -> None:
+        if self._ticks_per_ns is None:
+            self._cupti.enable()
+            self._ticks_per_ns = self._cupti.ticks_per_ns()
         driver_call("cuCtxSynchronize")
         self._cupti.flush(1)
 
     def _end(self) -> list[Activity]:
-        return self._cupti.flush(self._ticks_per_ns)
+        return self._cupti.flush(self._ticks_per_ns or 1)
 
 
 def _activity_at(address: int, ticks_per_ns: float) -> Activity:

@@ -53,8 +53,8 @@ _COMMANDS = {  # by their places in the table, which `cl_icd.h` fixes
 
 
 class EventTracer(DeviceTracer):
-    def __init__(self, clock: Clock, queue: cl.CommandQueue) -> None:
-        super().__init__(clock)
+    def __init__(self, clock: Clock, seconds: float, queue: cl.CommandQueue) -> None:
+        super().__init__(clock, seconds)
         if clock.speed() is None:
             raise Unavailable(f"the device's clock cannot be true: {clock.fault}")
         self._queue = queue

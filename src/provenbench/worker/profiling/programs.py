@@ -34,7 +34,7 @@ _CALLGRIND_FLAGS = (
     *("--compress-strings=no", "--compress-pos=no"),
 )
 # A lone `'` parts a function from its caller. Rust's lifetimes and C++'s lambdas have others.
-_BEFORE_CALLER = re.compile(r"(?<![<&, ])'(?![>(,\d])")
+_BEFORE_CALLER = re.compile(r"(?<![<&, ])'(?![>(,])")
 
 
 @contextlib.contextmanager

@@ -19,6 +19,7 @@ SETTINGS = "PROVENBENCH_PY_SPY"
 """The variable that gives a command's Python the rate, and after a space the path of py-spy."""
 STACKS, ERROR = "stacks.txt", "error.txt"
 _PR_SET_PTRACER, _ANY_PROCESS = 0x59616D61, -1
+_LOWEST_PRIORITY = 19
 
 
 class PySpy:
@@ -29,7 +30,7 @@ class PySpy:
         words = [str(program), "record", "--pid", str(os.getpid()), "--rate", str(rate_hz)]
         words += ["--native", "--idle", "--nolineno", "--format", "raw"]
         _allow_tracer(_ANY_PROCESS)  # under Yama, only an ancestor could attach otherwise
-        self._owner = os.getpid()
+        self._owner, self._cpus = os.getpid(), os.sched_getaffinity(0)
         self._process = subprocess.Popen(
             [*words, "--output", str(folder / STACKS)],
             stdin=subprocess.DEVNULL,
@@ -46,11 +47,25 @@ class PySpy:
             raise OSError(" ".join(said.split()))
         self._await_handler()
 
+    def give_way(self) -> None:
+        """Keep py-spy's work from deciding how long this thread runs between two samples.
+
+        On a shared CPU, py-spy would get its turns mostly while this thread sleeps. And its main
+        thread, which stores the stacks, would delay its sampling thread more after a deep stack.
+        """
+        *others, last = sorted(os.sched_getaffinity(0))
+        if others:
+            for thread in Path(f"/proc/{self._process.pid}/task").iterdir():
+                os.sched_setaffinity(int(thread.name), [last])
+            os.sched_setaffinity(0, others)
+        os.setpriority(os.PRIO_PROCESS, self._process.pid, _LOWEST_PRIORITY)
+
     def stop(self) -> None:
         if os.getpid() == self._owner and self._process.returncode is None:  # not in a fork
             self._process.send_signal(signal.SIGINT)
             self._process.communicate()
             _allow_tracer(0)
+            os.sched_setaffinity(0, self._cpus)
 
     def _await_handler(self) -> None:
         """Wait until py-spy catches SIGINT. An earlier signal would end it with nothing written."""

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import itertools
 import re
+import resource
 import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from provenbench.model.profile import UNPACED_HZ, Profile, RawFrame, RawStack
+from provenbench.model.profile import UNPACED_HZ, Profile, Profiling, RawFrame, RawStack
 from provenbench.model.workload import Unavailable
 from provenbench.worker.profiling import CallProfiler, py_spy
 from provenbench.worker.timing.scheduling import thread_waited_s
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 _FRAME = re.compile(r"(.*) \((.*)\)", re.DOTALL)
 _HARNESS = re.compile(r"worker/(timing|backends|judging)/\w+\.py$")
 _SETTLING_S, _MOST_SETTLING_S = 0.01, 3
+_PLAIN_SHARE = 0.1
+"""For this share of the time, calls are first made without py-spy."""
 _HOW_TO_ALLOW = (
     "py-spy needs CPython, and `ptrace`: check `sysctl kernel.yama.ptrace_scope`, which must be 0 "
     "or 1, and that no debugger is attached"
@@ -28,35 +31,54 @@ _HOW_TO_ALLOW = (
 
 
 class StackSampler(CallProfiler):
-    """Keeps the calling thread's samples that lie within `_profiled_call`."""
+    """Keeps the calling thread's samples that lie within `_profiled_call`.
 
-    def __init__(self, clock: Clock, tools: Path, rate_hz: int) -> None:
-        self._clock, self._program, self._rate_hz = clock, tools / "py-spy", rate_hz
-        # py-spy stalls while it reads a library's symbols. At a set rate it then catches up with a
-        # burst of samples, which would all fall on one function.
-        self.needs_warm_up = rate_hz != UNPACED_HZ
+    py-spy stops the process for each sample. Unpaced, it lets the process run about equally long
+    between any two samples, but a sleep goes on meanwhile. So the first calls, without py-spy, show
+    how much of a call is spent asleep. At a set rate, py-spy falls behind while it reads a
+    library's symbols, and then catches up with a burst. So the first call is left out.
+    """
+
+    def __init__(self, clock: Clock, asked: Profiling, tools: Path) -> None:
+        self._clock, self._asked, self._program = clock, asked, tools / "py-spy"
+        self._is_paced = asked["rate_hz"] != UNPACED_HZ
         self._folder = tempfile.TemporaryDirectory()
         self._spy: py_spy.PySpy | None = None
-
-    def start(self) -> None:
-        try:
-            self._spy = py_spy.PySpy(self._program, self._rate_hz, Path(self._folder.name))
-        except OSError as error:
-            raise Unavailable(_not_attached(str(error))) from None
-
-    def settle(self) -> None:
-        """Spin until py-spy lets this thread run most of the time, and so has caught up."""
-        give_up = time.perf_counter() + _MOST_SETTLING_S
-        while (began := time.perf_counter()) < give_up:
-            runnable_s = time.thread_time() + thread_waited_s()
-            while time.perf_counter() < began + _SETTLING_S:
-                continue
-            runnable_s = time.thread_time() + thread_waited_s() - runnable_s
-            if runnable_s > (time.perf_counter() - began) / 2:
-                return
+        self._deadline: float | None = None
+        self._plain_s = self._asleep_s = 0.0
 
     def time(self, call: Callable[[], object]) -> float:
-        return _profiled_call(self._clock, call)
+        now, seconds = time.perf_counter(), self._asked["seconds"]
+        if not self._spy and not self._is_paced:
+            self._deadline = self._deadline or now + _PLAIN_SHARE * seconds
+            if now < self._deadline or not self._plain_s:
+                return self._time_plainly(call)
+        if not self._spy:
+            self._attach()
+            if self._is_paced:
+                wall_ms = self._clock.time(call)
+                _await_catching_up()
+            self._deadline = time.perf_counter() + seconds
+            if self._is_paced:
+                return wall_ms
+        wall_ms = _profiled_call(self._clock, call)
+        self.is_done = time.perf_counter() > (self._deadline or 0)
+        return wall_ms
+
+    def _time_plainly(self, call: Callable[[], object]) -> float:
+        switches, runnable_s = _voluntary_switches(), _runnable_s()
+        wall_ms = self._clock.time(call)
+        if _voluntary_switches() > switches:
+            self._asleep_s += max(0, wall_ms / 1e3 - (_runnable_s() - runnable_s))
+        self._plain_s += wall_ms / 1e3
+        return wall_ms
+
+    def _attach(self) -> None:
+        try:
+            self._spy = py_spy.PySpy(self._program, self._asked["rate_hz"], Path(self._folder.name))
+            self._spy.give_way()
+        except OSError as error:
+            raise Unavailable(_not_attached(str(error))) from None
 
     def profile(self) -> Profile:
         assert self._spy
@@ -68,7 +90,9 @@ class StackSampler(CallProfiler):
                 within = frames[names.index(_profiled_call.__name__) + 1 :]
                 of_workload = itertools.dropwhile(lambda frame: _HARNESS.search(frame[1]), within)
                 stacks.append((list(of_workload), count))
-        return {"stacks": stacks}
+        if self._is_paced:
+            return {"stacks": stacks}
+        return {"stacks": stacks, "asleep_share": self._asleep_s / self._plain_s}
 
     def close(self) -> None:
         if self._spy:
@@ -79,6 +103,25 @@ class StackSampler(CallProfiler):
 def _profiled_call(clock: Clock, call: Callable[[], object]) -> float:
     """Time a call. This function's frame tells the call's samples from the gate's."""
     return clock.time(call)
+
+
+def _voluntary_switches() -> int:
+    return resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw
+
+
+def _runnable_s() -> float:
+    return time.thread_time() + thread_waited_s()
+
+
+def _await_catching_up() -> None:
+    """Spin until py-spy lets this thread run most of the time."""
+    give_up = time.perf_counter() + _MOST_SETTLING_S
+    while (began := time.perf_counter()) < give_up:
+        runnable_s = _runnable_s()
+        while time.perf_counter() < began + _SETTLING_S:
+            continue
+        if _runnable_s() - runnable_s > (time.perf_counter() - began) / 2:
+            return
 
 
 def profile_of_command(folder: Path) -> Profile:

@@ -1,6 +1,7 @@
 """What the tracers of CUDA and OpenCL share: a timeline of the device's work for each call."""
 
 import abc
+import time
 from collections.abc import Callable
 
 from provenbench.model.profile import Activity, Profile
@@ -16,10 +17,9 @@ _CLOCKS_DIFFER = 1.05
 class DeviceTracer(CallProfiler):
     """Collects the kernels and copies that start between `_begin` and `_end`."""
 
-    needs_warm_up = True
-
-    def __init__(self, clock: Clock) -> None:
-        self._clock = clock
+    def __init__(self, clock: Clock, seconds: float) -> None:
+        self._clock, self._seconds = clock, seconds
+        self._deadline: float | None = None
         self._timelines: list[list[Activity]] = []
 
     @abc.abstractmethod
@@ -36,6 +36,9 @@ class DeviceTracer(CallProfiler):
             wall_ms = self._clock.time(call)
         finally:
             timeline = sorted(self._end(), key=lambda activity: activity["start_ns"])
+        if self._deadline is None:  # the first traced call pays for the tracer's start
+            self._deadline = time.perf_counter() + self._seconds
+            return wall_ms
         first_ns = timeline[0]["start_ns"] if timeline else 0
         for activity in timeline:
             activity["start_ns"] -= first_ns
@@ -47,7 +50,8 @@ class DeviceTracer(CallProfiler):
                 )
         self._timelines.append(timeline)
         count = sum(map(len, self._timelines))
-        self.is_full = len(self._timelines) >= _MOST_CALLS or count >= _MOST_ACTIVITIES
+        is_full = len(self._timelines) >= _MOST_CALLS or count >= _MOST_ACTIVITIES
+        self.is_done = is_full or time.perf_counter() > self._deadline
         return wall_ms
 
     def profile(self) -> Profile:

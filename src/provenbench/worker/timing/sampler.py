@@ -132,24 +132,16 @@ class Sampler:
             self._fixture.settings.restore()
         self.gate.check_inputs()
 
-    def profile(self, profiler: CallProfiler, seconds: float) -> Profile:
-        """Profile calls for `seconds`. They get the inputs and the checks that timed calls get."""
+    def profile(self, profiler: CallProfiler) -> Profile:
+        """Profile some calls. They get the inputs and the checks that timed calls get."""
         gate, block_trial = self.gate, self.gate.trial
         # Warm-up calls would take most of the samples, and each sample stops the call anyway.
         self._warm_up &= not self._backend.on_host
         with contextlib.closing(profiler):
-            profiler.start()
-            if profiler.needs_warm_up:
-                gate.call()
-                gate.check_outputs()
-                profiler.settle()
-            stop = time.perf_counter() + seconds
-            while True:
+            while not profiler.is_done:
                 replaced = self._prepare_call(Samples())
                 gate.call_through(profiler.time)
                 self._check_call(replaced)
-                if profiler.is_full or time.perf_counter() > stop:
-                    break
             profile = profiler.profile()
         gate.check_inputs()
         if gate.trial is not block_trial:

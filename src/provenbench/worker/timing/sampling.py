@@ -79,7 +79,7 @@ def measure(
 def sampler_for(subject: Subject, protocol: ResolvedProtocol, duties: Duties) -> Sampler:
     if duties.wait and (asked := duties.profiling):
         profiler = profiler_for(asked, subject.fixture.backend, subject.clock, duties.tools)
-        return ProfiledSampler(subject, protocol, duties.wait, profiler, asked["seconds"])
+        return ProfiledSampler(subject, protocol, duties.wait, profiler)
     if duties.wait:
         return PairedSampler(subject, protocol, duties.wait)
     return Sampler(subject, warm_up=protocol["rehearse"])

@@ -77,16 +77,10 @@ def measure(
         measurement["energy_j"] = energy.energy_j(duties.energy_of, repeatable, clock, min(wall_ms))
     if asked := duties.profiling:
         with contextlib.closing(profiler_for(asked, backend, clock, duties.tools)) as profiler:
-            profiler.start()
-            gate.check_first_steps()  # the profiler's warm-up
-            profiler.settle()
-            stop = time.perf_counter() + asked["seconds"]
-            while True:
+            while not profiler.is_done:
                 workload.start()
                 profiler.time(whole_run)
                 gate.check_run(length)
-                if profiler.is_full or time.perf_counter() > stop:
-                    break
             measurement["profile"] = profiler.profile()
     return measurement
 
