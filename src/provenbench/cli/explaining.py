@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 )
 @click.option(
     "--profiler",
-    type=options.choice("perf", "callgrind", "py-spy"),
+    type=options.choice("perf", "callgrind", "py-spy", "cupti"),
     help="Default: the one that suits each case.",
 )
 @options.study

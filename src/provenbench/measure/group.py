@@ -153,6 +153,10 @@ class Group:
         made = case.built.written_outside if case.built else ()
         return unpinned.refusal(*place, self._uses.accesses(self._indices[case]), made=made)
 
+    def files_used(self, case: Draft) -> set[str]:
+        """Return the paths that the case's observed process was seen to use."""
+        return {name for _, name in self._uses.accesses(self._indices[case])}
+
     def uses_so_far(self, case: Draft) -> dict[str, str | None]:
         runner = case.suite or case
         return runner.uses | dict(self._uses.declared(self._indices[runner]))

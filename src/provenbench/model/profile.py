@@ -63,3 +63,13 @@ class Profile(TypedDict, total=False):
     wall_ms: float  # of a command's run, less the time that it lost to other work
     has_kernel_samples: bool  # whether perf was allowed to sample the kernel
     asleep_share: float  # of a call without py-spy, if py-spy was unpaced
+
+
+def from_zero(timeline: list[Activity]) -> list[Activity]:
+    """Sort a timeline, and move it so that it starts at 0."""
+    timeline.sort(key=lambda activity: activity["start_ns"])
+    first_ns = timeline[0]["start_ns"] if timeline else 0
+    for activity in timeline:
+        activity["start_ns"] -= first_ns
+        activity["end_ns"] -= first_ns
+    return timeline

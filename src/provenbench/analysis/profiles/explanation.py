@@ -125,11 +125,12 @@ class Explanation:
         total = self.total
         if not total.is_sure or (self.causes and self.share_of_difference(self.causes) >= MOST):
             return None
+        roots = {stack[0] for costs in self.stacks for stack in costs}
         holding = {
             frame: max(change[:2])
             for frame, change in self.costs_with_callees.items()
             if change.is_sure and change.amount / total.amount >= _NEARLY_ALL
-            if min(change[:2]) < MOST * min(total[:2])
+            if min(change[:2]) < MOST * min(total[:2]) and frame not in roots
         }
         return min(holding, key=holding.__getitem__, default=None)
 
@@ -162,7 +163,8 @@ class Explanation:
 
     def bound(self, side: int) -> Bound | None:
         idle_ms, wall_ms = self.idle_ms(side), self.wall[side]
-        idle_share = idle_ms / wall_ms if idle_ms is not None and wall_ms else None
+        is_call = "command" not in self.sides[side].record.conditions  # a program has other work
+        idle_share = idle_ms / wall_ms if idle_ms is not None and wall_ms and is_call else None
         return bound_of(self.points[side], self.ceilings, idle_share)
 
     def ceilings_followed(self) -> tuple[list[str], list[str]]:

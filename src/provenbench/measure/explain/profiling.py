@@ -143,9 +143,10 @@ class _ForSeconds:
 
     def _prepared(self, case: Draft, cases: Sequence[Draft]) -> ProfilerName:
         """Choose a case's profiler and get it ready, or raise Problem."""
-        profiler, group = self._asked or tools.usual_profiler(case), self._executor.group_of(case)
+        group = self._executor.group_of(case)
+        profiler = self._asked or tools.usual_profiler(case, group.files_used(case.suite or case))
         if why := tools.refusal(case, profiler):
-            raise Problem(f"--profiler {profiler} cannot profile `{case.planned.workload}`: {why}")
+            raise Problem(f"{profiler} cannot profile `{case.planned.workload}`: {why}")
         if profiler == "perf" and group not in self._recordings:
             try:
                 recording = perf.Recording(group.scratch, self._perf_rate_hz(cases))
@@ -159,7 +160,7 @@ class _ForSeconds:
                     f"Counting instructions with Callgrind, which is far slower, since {why}."
                 )
                 profiler = "callgrind"
-        tools.lend(profiler, group.scratch / TOOLS)
+        tools.lend(profiler, group.scratch / TOOLS, to_command=bool(case.workload.entry.command))
         return profiler
 
     def _perf_rate_hz(self, cases: Sequence[Draft]) -> int:

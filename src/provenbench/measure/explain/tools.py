@@ -8,15 +8,18 @@ import os
 import re
 import shlex
 import shutil
+import subprocess
 import sysconfig
+from collections.abc import Collection
 from pathlib import Path, PurePath
 
 from provenbench.files.disk import link_or_copy
 from provenbench.measure.draft import Draft
-from provenbench.model.errors import Problem
+from provenbench.model.errors import MachineFault, Problem
 from provenbench.model.placeholders import fill_words
 from provenbench.model.profile import ProfilerName
 from provenbench.worker.discovery.software import cuda_library
+from provenbench.worker.profiling import cupti_records
 
 NO_VALGRIND = (
     "Valgrind, whose Callgrind would do instead, is not installed (`apt install valgrind`)"
@@ -26,8 +29,8 @@ _IGNORES_PYTHONPATH = re.compile(r"-[bBdiOqsuv]*[EIS]\w*")
 _ON_NVIDIA = ("cuda", "cupy", "torch")
 
 
-def usual_profiler(case: Draft) -> ProfilerName:
-    """Choose the profiler of a case that has had its warm-up."""
+def usual_profiler(case: Draft, files: Collection[str] = ()) -> ProfilerName:
+    """Choose the profiler of a case that has had its warm-up, which used some `files`."""
     entry = case.workload.entry
     if not entry.command:
         if "method" in case.about:  # a shipped workload around a program
@@ -35,6 +38,9 @@ def usual_profiler(case: Draft) -> ProfilerName:
         if case.backend == "opencl":
             return "opencl"
         return "cupti" if case.backend in _ON_NVIDIA and not case.on_cpu else "py-spy"
+    has_opencl = any("libnvidia-opencl" in name for name in files)
+    if "/dev/nvidia-uvm" in files and not (has_opencl or entry.suite):
+        return "cupti"
     is_python = entry.suite == "pytest-benchmark" or (not entry.ranks and _runs_python(case))
     return "py-spy" if is_python else "perf"
 
@@ -45,14 +51,19 @@ def refusal(case: Draft, profiler: ProfilerName) -> str | None:
     if not entry.command:
         choices = dict.fromkeys([usual_profiler(case), "py-spy"])
         return None if profiler in choices else f"it takes only `{'` or `'.join(choices)}`"
-    if entry.ranks and profiler != "perf":
-        return "only `perf` follows MPI ranks"
+    if entry.ranks and profiler not in ("perf", "cupti"):
+        return "only `perf` and `cupti` follow MPI ranks"
+    if entry.suite == "nvbench" or (entry.suite and profiler == "cupti"):
+        return (
+            "a suite's kernels cannot be told from those of its harness. Name one benchmark in a "
+            "`command` that has no `suite`"
+        )
     if entry.suite and profiler == "callgrind":
         return "a suite chooses its number of iterations by time, so Callgrind's counts would vary"
     return None
 
 
-def lend(profiler: ProfilerName, folder: Path) -> None:
+def lend(profiler: ProfilerName, folder: Path, *, to_command: bool = False) -> None:
     """Put the host's copy of a profiler in a folder, or raise Problem and say how to get one."""
     folder.mkdir(exist_ok=True)
     if profiler == "py-spy":
@@ -60,8 +71,11 @@ def lend(profiler: ProfilerName, folder: Path) -> None:
         if not (program := shutil.which("py-spy", path=path)):
             raise Problem("py-spy, which profiles Python, is not installed: `pip install py-spy`")
         shutil.copy(program, folder)
-    elif profiler == "cupti" and (library := cuda_library("cupti")):
-        link_or_copy(library, folder / library.name)  # the environment may have one too
+    elif profiler == "cupti":
+        if library := cuda_library("cupti"):  # a Python workload's environment may have one too
+            link_or_copy(library, folder / re.sub(r"(\.so\.\d+).*", r"\1", library.name))
+        if to_command:
+            _build_injection(folder)
     elif profiler == "callgrind":
         if not (files := _callgrind_files()):
             raise Problem(NO_VALGRIND.replace(", whose Callgrind would do instead,", ""))
@@ -72,6 +86,20 @@ def lend(profiler: ProfilerName, folder: Path) -> None:
             f'exec {shlex.quote(str(tool))} "$@"\n'
         )
         launcher.chmod(0o755)
+
+
+def _build_injection(folder: Path) -> None:
+    """Build the library that switches CUPTI on in another program, beside CUPTI itself."""
+    if not (cupti := next(folder.glob("libcupti.*"), None)):
+        raise Problem(cupti_records.MISSING)
+    if not (compiler := shutil.which("cc")):
+        raise Problem(
+            "tracing a command's kernels needs a C compiler on the host: `apt install gcc`"
+        )
+    words = [compiler, "-shared", "-fPIC", *cupti_records.injection_source(), str(cupti)]
+    words += ["-Wl,-rpath,$ORIGIN", "-o", str(folder / cupti_records.INJECTION)]
+    if (built := subprocess.run(words, capture_output=True, errors="replace")).returncode:
+        raise MachineFault(f"CUPTI's loader could not be built: {built.stderr[-300:]}")
 
 
 def has_callgrind() -> bool:

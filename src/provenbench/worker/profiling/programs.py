@@ -1,4 +1,4 @@
-"""Profiles one run of a program: under Callgrind, with py-spy inside, or for the caller's perf."""
+"""Profiles one run of a program: under Callgrind, with py-spy or CUPTI inside, or for perf."""
 
 import collections
 import contextlib
@@ -13,7 +13,7 @@ from typing import Protocol
 from provenbench.model.disturbance import share_of
 from provenbench.model.profile import CpuUse, Profile, Profiling, RawFrame
 from provenbench.model.workload import Unavailable
-from provenbench.worker.profiling import py_spy
+from provenbench.worker.profiling import cupti_records, py_spy
 from provenbench.worker.profiling.python_stacks import profile_of_command
 from provenbench.worker.supervision import callgrind
 from provenbench.worker.supervision.children import Finished, with_python_path
@@ -54,28 +54,41 @@ def profiled(asked: Profiling, run: Run, folder: Path, tools: Path) -> tuple[Fin
         valgrind = [str(tools / "valgrind"), *_CALLGRIND_FLAGS]
         done, _ = callgrind.counted(run, folder, valgrind)
         return done, _callgrind_profile(folder)
-    if asked["profiler"] == "py-spy":
-        return _with_py_spy(run, folder, f"{asked['rate_hz']} {tools / 'py-spy'}")
-    with noting_cpu_use() as use:
-        done = run()
-    return done, {"cpu_use": use, "wall_ms": done.wall_ms * (1 - share_of(done.lost))}
-
-
-def _with_py_spy(run: Run, folder: Path, settings: str) -> tuple[Finished, Profile]:
-    """Run a Python program with a `sitecustomize` that attaches py-spy."""
-
-    def adapted(words: list[str], variables: dict[str, str]) -> tuple[list[str], dict[str, str]]:
-        words = [f"{w}:{folder}" if w.startswith("PYTHONPATH=") else w for w in words]
-        return words, with_python_path(variables | {py_spy.SETTINGS: settings}, [str(folder)])
-
+    if asked["profiler"] == "perf":
+        with noting_cpu_use() as use:
+            done = run()
+        return done, {"cpu_use": use, "wall_ms": done.wall_ms * (1 - share_of(done.lost))}
     folder.mkdir()
-    shutil.copyfile(py_spy.__file__, folder / "sitecustomize.py")
-    done = run(adapted=adapted)
+    is_python = asked["profiler"] == "py-spy"
+    done = run(adapted=(_with_py_spy if is_python else _with_cupti)(asked, folder, tools))
     try:
-        return done, {} if done.error else profile_of_command(folder)
+        return done, {} if done.error else (profile_of_command if is_python else _traced)(folder)
     except Unavailable as why:
-        done.error = "skipped", f"could not be profiled: {why}"
+        done.error, done.stdout, done.stderr = ("skipped", f"could not be profiled: {why}"), "", ""
         return done, {}
+
+
+def _with_py_spy(asked: Profiling, folder: Path, tools: Path) -> Adapter:
+    """Give a Python program a `sitecustomize` that attaches py-spy."""
+    shutil.copyfile(py_spy.__file__, folder / "sitecustomize.py")
+    settings = {py_spy.SETTINGS: f"{asked['rate_hz']} {tools / 'py-spy'}"}
+    return lambda words, variables: (
+        [f"{word}:{folder}" if word.startswith("PYTHONPATH=") else word for word in words],
+        with_python_path(variables | settings, [str(folder)]),
+    )
+
+
+def _with_cupti(asked: Profiling, folder: Path, tools: Path) -> Adapter:
+    """Have the CUDA driver load the library that switches CUPTI on."""
+    library = str(tools / cupti_records.INJECTION)
+    added = {"CUDA_INJECTION64_PATH": library, "PROVENBENCH_CUPTI_FOLDER": str(folder)}
+    return lambda words, variables: (words, variables | added)
+
+
+def _traced(folder: Path) -> Profile:
+    """A run's time is that from its first work on the device to its last, without CUDA's start."""
+    timeline = cupti_records.injected_timeline(folder)
+    return {"timelines": [timeline], "wall_ms": max(a["end_ns"] for a in timeline) / 1e6}
 
 
 def _callgrind_profile(folder: Path) -> Profile:

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 _FRAME = re.compile(r"(.*) \((.*)\)", re.DOTALL)
 _HARNESS = re.compile(r"worker/(timing|backends|judging)/\w+\.py$")
 _SETTLING_S, _MOST_SETTLING_S = 0.01, 3
+_UNPACED_SLOWDOWN = 15
 _PLAIN_SHARE = 0.1
 """For this share of the time, calls are first made without py-spy."""
 _HOW_TO_ALLOW = (
@@ -46,22 +47,27 @@ class StackSampler(CallProfiler):
         self._spy: py_spy.PySpy | None = None
         self._deadline: float | None = None
         self._plain_s = self._asleep_s = 0.0
+        self._plain_calls = 0
 
     def time(self, call: Callable[[], object]) -> float:
-        now, seconds = time.perf_counter(), self._asked["seconds"]
-        if not self._spy and not self._is_paced:
-            self._deadline = self._deadline or now + _PLAIN_SHARE * seconds
-            if now < self._deadline or not self._plain_s:
+        seconds = self._asked["seconds"]
+        if not (self._spy or self._is_paced):
+            self._deadline = self._deadline or time.perf_counter() + _PLAIN_SHARE * seconds
+            if not self._plain_calls or time.perf_counter() < self._deadline:
                 return self._time_plainly(call)
-        if not self._spy:
+        if self._spy:
+            wall_ms = _profiled_call(self._clock, call)
+        elif self._is_paced:
             self._attach()
-            if self._is_paced:
-                wall_ms = self._clock.time(call)
-                _await_catching_up()
+            wall_ms = self._clock.time(call)
+            _await_catching_up()
             self._deadline = time.perf_counter() + seconds
-            if self._is_paced:
-                return wall_ms
-        wall_ms = _profiled_call(self._clock, call)
+            return wall_ms
+        else:  # the time that this call loses to reading symbols does not count
+            self._attach()
+            wall_ms = _profiled_call(self._clock, call)
+            usual_s = _UNPACED_SLOWDOWN * self._plain_s / self._plain_calls
+            self._deadline = time.perf_counter() + seconds - min(wall_ms / 1e3, usual_s)
         self.is_done = time.perf_counter() > (self._deadline or 0)
         return wall_ms
 
@@ -70,7 +76,7 @@ class StackSampler(CallProfiler):
         wall_ms = self._clock.time(call)
         if _voluntary_switches() > switches:
             self._asleep_s += max(0, wall_ms / 1e3 - (_runnable_s() - runnable_s))
-        self._plain_s += wall_ms / 1e3
+        self._plain_s, self._plain_calls = self._plain_s + wall_ms / 1e3, self._plain_calls + 1
         return wall_ms
 
     def _attach(self) -> None:

@@ -4,7 +4,7 @@ import abc
 import time
 from collections.abc import Callable
 
-from provenbench.model.profile import Activity, Profile
+from provenbench.model.profile import Activity, Profile, from_zero
 from provenbench.model.workload import Unavailable
 from provenbench.worker.profiling import CallProfiler
 from provenbench.worker.timing.clocks import Clock
@@ -35,14 +35,11 @@ class DeviceTracer(CallProfiler):
         try:
             wall_ms = self._clock.time(call)
         finally:
-            timeline = sorted(self._end(), key=lambda activity: activity["start_ns"])
+            timeline = from_zero(self._end())
         if self._deadline is None:  # the first traced call pays for the tracer's start
             self._deadline = time.perf_counter() + self._seconds
             return wall_ms
-        first_ns = timeline[0]["start_ns"] if timeline else 0
         for activity in timeline:
-            activity["start_ns"] -= first_ns
-            activity["end_ns"] -= first_ns
             if not activity["start_ns"] <= activity["end_ns"] <= _CLOCKS_DIFFER * wall_ms * 1e6:
                 raise Unavailable(
                     f"the profiler's times cannot be true: `{activity['name'][:80]}` ends after "
