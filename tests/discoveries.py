@@ -1,42 +1,56 @@
 """Remembers what a probe's worker found on the usual targets, which is the same in every test."""
 
 import contextlib
-import copy
+import functools
+import json
 import os
 from unittest import mock
 
 from forking import SERVER
 
+from provenbench.environments.user_variables import shell_variables
+from provenbench.files.digests import digest
+from provenbench.files.disk import write_whole
 from provenbench.provenance import probe
 from provenbench.study import received
 
 _discover = probe.discover
-_remembered = {}
-_SET_FOR_EVERY_TEST = {"PYTEST_CURRENT_TEST", "PROVENBENCH_MACHINE_LOCK", "DOCKER_HOST"}
+_UNNOTICED = {
+    *("DOCKER_HOST", "GIT_CONFIG_GLOBAL", "LANG", "PROVENBENCH_GATE"),
+    # Importing threadpoolctl, pyopencl and PyTorch's compiler sets these in the test runner.
+    *("KMP_DUPLICATE_LIB_OK", "PYOPENCL_HOME", "TORCHINDUCTOR_CACHE_DIR"),
+    # Tests give these to their own programs.
+    *("BUILD", "SAID", "SIDE", "SLOW", "SUITE_LOG", "WHO"),
+}
+"""The environment variables that make no difference to what a probe's worker finds."""
 
 
 def _is_usual(study, target):
     """Tell whether the test has left alone everything that the worker could notice."""
-    changed = {name for name, _ in os.environ.items() ^ SERVER.variables.items()}
+    usual = SERVER.variables
+    changed = {name for name, _ in shell_variables().items() - usual.items()}
+    changed |= usual.keys() - os.environ.keys()
+    has_usual_cache = os.environ.get("PROVENBENCH_CACHE") == usual.get("PROVENBENCH_CACHE")
     return (
-        (target.environment == "host" or target.runtime == "prefix")
-        and changed <= _SET_FOR_EVERY_TEST
-        and set(target.env) <= {"PROVENBENCH_GATE"}
+        (target.environment == "host" or (target.runtime == "prefix" and has_usual_cache))
+        and changed | set(target.env) <= _UNNOTICED
         and not (target.slurm or (study.root / "envs").exists() or received.is_received(study.root))
     )
 
 
-def _discover_once(study, name, *, devices):
+def _discover_once(folder, study, name, *, devices):
     target = study.config.targets[name]
-    if not _is_usual(study, target):
+    # Tests plant stand-ins for GPUs in ways that no environment variable shows.
+    if probe.wants_gpu(target) or not _is_usual(study, target):
         return _discover(study, name, devices=devices)
-    key = target.environment, probe.wants_gpu(target), devices, frozenset(os.sched_getaffinity(0))
-    if key not in _remembered:
-        _remembered[key] = _discover(study, name, devices=devices)
-    return copy.deepcopy(_remembered[key])
+    file = folder / digest([target.environment, devices, sorted(os.sched_getaffinity(0))])
+    if not file.exists():
+        write_whole(file, json.dumps(_discover(study, name, devices=devices)))
+    return json.loads(file.read_text())
 
 
-def remembered_discoveries():
+def remembered_discoveries(folder):
+    """Keep discoveries in a folder, which a test runner shares with its forked commands."""
     if probe.discover is not _discover or os.environ.get("PROVENBENCH_TEST_FRESH"):
         return contextlib.nullcontext()
-    return mock.patch.object(probe, "discover", _discover_once)
+    return mock.patch.object(probe, "discover", functools.partial(_discover_once, folder))

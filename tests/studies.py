@@ -112,7 +112,7 @@ class StudyFolder:
     def measure(self):
         """The real probe and measure jobs, without the seconds that Snakemake takes to start."""
         study = self.load()
-        with contextlib.chdir(self.root), remembered_discoveries():
+        with contextlib.chdir(self.root), remembered_discoveries(SERVER.folder):
             for target in study.config.targets:
                 probe.main(RuleJob(study, Request(), [slug(target)]))
             for workload in study.workloads.values():

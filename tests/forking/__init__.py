@@ -6,6 +6,7 @@ exit status. Workers are never forked in this way.
 """
 
 import contextlib
+import functools
 import os
 import subprocess
 import sys
@@ -29,6 +30,11 @@ class Server:
         self.process = None
         self._stack = contextlib.ExitStack()
 
+    @functools.cached_property
+    def folder(self):
+        """The folder of the socket, whose path must be shorter than pytest's folders allow."""
+        return Path(self._stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp")))
+
     def python(self):
         """Return the words that stand for `sys.executable`."""
         if os.environ.get("PROVENBENCH_TEST_FRESH"):
@@ -39,9 +45,8 @@ class Server:
         return client_words(self._address)
 
     def _start(self):
-        # A socket's path must be short, which rules out pytest's folders.
-        folder = self._stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp"))
-        self._address = f"{folder}/socket"
+        self._address = f"{self.folder}/socket"
+        Path(self._address).unlink(missing_ok=True)
         code = (
             f"import sys; sys.path.append({str(_FOLDER.parent)!r}); import forking.server; "
             "sys.path.pop(); forking.server.serve(sys.argv[1])"

@@ -15,12 +15,17 @@ import subprocess
 import sys
 import tempfile
 import threading
+from pathlib import Path
+
+import pydantic
+from discoveries import remembered_discoveries
 
 import provenbench
 from forking import client, client_words
 
 LIBRARIES = (
     *("snakemake.cli", "snakemake.api", "snakemake.workflow", "snakemake.executors.local"),
+    *("snakemake.profiles", "snakemake.report.html_reporter", "snakemake.storage", "smart_open"),
     *("matplotlib.backends.backend_agg", "matplotlib.backends.backend_svg"),
     *("matplotlib.backends.backend_pdf", "seaborn", "scipy.stats", "rich.table", "docker"),
 )
@@ -37,6 +42,14 @@ def preload(package):
                     preload(imported)
 
 
+def build_validators(base):
+    """Build what pydantic would otherwise build in every command, at a model's first use."""
+    for model in base.__subclasses__():
+        if model.__module__.startswith("provenbench."):
+            model.model_rebuild()
+        build_validators(model)
+
+
 def serve(address):
     """Answer clients on this socket until standard input closes."""
     conditions = client.conditions()
@@ -48,6 +61,7 @@ def serve(address):
     for name in LIBRARIES:
         importlib.import_module(name)
     preload(provenbench)
+    build_validators(pydantic.BaseModel)
     sys.path[:] = search_path  # Snakemake adds to it
     gc.freeze()
     gc.enable()
@@ -87,7 +101,8 @@ def answer(connection, conditions, address):
         os.environ.update(variables)
         tempfile.tempdir = None
         fork_snakemake_too(address)
-        os._exit(run(arguments))
+        with remembered_discoveries(Path(address).parent):
+            os._exit(run(arguments))
     for stream in streams:
         os.close(stream)
 
