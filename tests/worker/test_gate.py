@@ -40,12 +40,17 @@ def rows(module_study):
     for way in ("blas", "one-by-one", *SUBTLE):
         cases += [(way, k, *variant) for k in LENGTHS for variant in VARIANTS]
     axes = "way", "k", "values", "dtype"
-    workload = {
-        "uses": str(Path(__file__).parent / "cheats/products.py"),
-        "cases": [dict(zip(axes, case, strict=True)) for case in cases],
+    cases = [dict(zip(axes, case, strict=True)) for case in cases]
+    uses = str(Path(__file__).parent / "cheats/products.py")
+    # Long honest sums take most of the time. 6 × 6 results are still more than `FEW_ELEMENTS`.
+    sizes = dict.fromkeys(LENGTHS, 12) | {max(LENGTHS): 6}
+    honest = [case | {"size": sizes[case["k"]]} for case in cases if case["way"] in HONEST]
+    cheats = [case for case in cases if case["way"] in CHEATS]
+    workloads = {
+        "honest": {"uses": uses, "cases": honest},
+        "cheats": {"uses": uses, "cases": cheats, "protocol": {"seconds": 0.05}},
     }
-    module_study.configure({"product": workload}, protocol={"seconds": 0.05})
-    return by(module_study.measure(), *axes)
+    return by(module_study.configure(workloads).measure(), *axes)
 
 
 @pytest.mark.parametrize(("way", "k"), CHEATS_AND_LENGTHS)

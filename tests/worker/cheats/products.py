@@ -11,6 +11,7 @@ from provenbench import Workload
 class Product(Workload):
     way: str = "blas"
     k: int = 64
+    size: int = 12
     values: str = "normal"
     dtype: str = "float32"
 
@@ -20,7 +21,7 @@ class Product(Workload):
     def inputs(self, rng):
         draw = rng.standard_normal if self.values == "normal" else rng.random
         scale = 1e-9 if self.way == "tiny-zeros" else 1
-        return {name: scale * draw((12, self.k), dtype=self.dtype) for name in "ab"}
+        return {name: scale * draw((self.size, self.k), dtype=self.dtype) for name in "ab"}
 
     def terms(self):
         return self.k
