@@ -54,6 +54,7 @@ def test_killed_reproduce_ends_its_sweep(napping, tmp_path, monkeypatch, number)
 def test_job_ends_when_the_program_that_snakemake_started_is_killed(napping, tmp_path, monkeypatch):
     with sleeping(napping, tmp_path, monkeypatch, "run") as (command, descendants):
         for process in descendants:
-            if any(word.endswith("scripts/measure.py") for word in process.cmdline()):
-                process.kill()
+            with contextlib.suppress(psutil.NoSuchProcess):  # the first kill ends the others
+                if any(word.endswith("scripts/measure.py") for word in process.cmdline()):
+                    process.kill()
     assert (command.returncode, napping.records()) == (1, [])
