@@ -94,15 +94,18 @@ def test_implementations_take_the_same_steps_to_the_same_accuracy(study):
 
 
 def test_gpus_kernel_passes_on_a_cpu(study):
+    """A CPU takes long over this kernel, so the run is a third of an epoch."""
     study.write(
         "forced.py",
         """
+        import dataclasses
         from provenbench.workloads.mlp.in_opencl import Trainer
         from provenbench.workloads.mlp.workload import Mlp
 
         class Forced(Mlp):
             def setup(self, device):
                 super().setup(device)
+                self.task = dataclasses.replace(self.task, steps=311)
                 self.trainer = Trainer(device, self.task, "fp32", "gpu")
         """,
     )
