@@ -33,8 +33,7 @@ def test_every_probe_passes_and_a_figure_above_one_is_flagged(study):
         assert [row["workload"] for row in above["rows"]] == ["boasting", "p"]
 
 
-@pytest.mark.parametrize("probe", ["fp32", "int-modulo", "special-native"])
-def test_probe_that_skips_steps_is_wrong(study, probe):
+def test_probe_that_skips_steps_is_wrong(study):
     study.write(
         "lazy.py",
         """
@@ -51,7 +50,8 @@ def test_probe_that_skips_steps_is_wrong(study, probe):
                 super().setup(device)
         """,
     )
-    (row,) = study.configure(
-        {"p": {"uses": "lazy.py", "axes": {"probe": probe}}}, {"d": DEVICE}
-    ).measure()
-    assert_no_figure(row, "wrong", "`sums`")
+    probes = ["fp32", "int-modulo", "special-native"]
+    study.configure({"p": {"uses": "lazy.py", "axes": {"probe": probes}}}, {"d": DEVICE})
+    rows = by(study.measure(), "probe")
+    for probe in probes:
+        assert_no_figure(rows[probe], "wrong", "`sums`")
