@@ -8,6 +8,7 @@ import sysconfig
 import zipfile
 
 import pytest
+from studies import QUICK
 
 from provenbench.files import shipped
 
@@ -31,7 +32,8 @@ def test_example_runs_from_a_wheel(tmp_path):
     python("-m", "provenbench", "init", "mine", "--example", "own-kernel")
     study = tmp_path / "mine"
     with (study / "config/config.yaml").open("a") as config:
-        config.write("  gemm: {uses: gemm, axes: {shape: 9x9x9}}\nprotocol: {processes: 1}\n")
+        config.write("  gemm: {uses: gemm, axes: {shape: 9x9x9}}\n")
+        config.write(f"protocol: {json.dumps(QUICK)}\n")
     python("-m", "snakemake", "--cores", "2", cwd=study)
     rows = json.loads(python("-m", "provenbench", "results", "--format", "json", cwd=study))
     assert [row["status"] for row in rows] == ["ok"] * 3

@@ -48,13 +48,13 @@ def test_damaged_download_is_fetched_again(tmp_path, monkeypatch):
 
 @pytest.mark.system
 def test_own_environment_is_locked_built_and_keyed(study):
-    study.write("envs/mine.yaml", "extends: pocl-6\npip: [six==1.16.0]\n")
+    study.write("envs/mine.yaml", "extends: onednn-3\npip: [six==1.16.0]\n")
     study.write("saxpy.py", "\n    import six" + SAXPY)
-    study.configure(targets={"mine": POCL | {"environment": "mine"}})
+    study.configure(targets={"mine": {"environment": "mine", "runtime": "prefix"}})
     assert "run `provenbench lock mine`" in study.command("run", status=2).stderr
     study.command("lock")
     locked = pinned(find_definition("mine", study.root)).packages
-    assert locked.conda == shipped_packages("pocl-6").conda
+    assert locked.conda == shipped_packages("onednn-3").conda
     assert [(package.name, package.version) for package in locked.pip] == [("six", "1.16.0")]
     assert study.measure()[0]["status"] == "ok"
     assert study.records()[0].uses["package:six"] == "1.16.0"

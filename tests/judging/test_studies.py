@@ -84,6 +84,8 @@ def test_full_size_that_does_not_fit_says_so(judged, torch):
 def test_pinned_environment_compiles(judged):
     entry = ENTRY | {"problem": "problems/double.py", "axes": {"candidate": ["compiled"]}}
     target = {"environment": "pytorch-cpu", "runtime": "prefix"}
+    # PyTorch would compile and load a trial program for each of the CPU's instruction sets.
+    target["env"] = {"TORCHINDUCTOR_VEC_ISA_OK": 1}
     (row,) = passed(judged.configure({"w": entry}, {"t": target}).measure())
     assert row["driver"].startswith("PyTorch 2.13")
 
