@@ -223,6 +223,8 @@ def explain(study: Path, branch: str) -> Explanation:
         return Explanation([], [], wall_s, f"exit status {done.returncode}: {done.stderr.strip()}")
     (study.parent / f"{branch}.json").write_text(done.stdout)
     rows = json.loads(done.stdout)
+    for row in rows:  # a Python method is named with its class
+        row["name"] = row["name"].rpartition(".")[2]
     causes = [row["name"] for row in rows if row["is_cause"]]
     error = None if rows else "it gave no rows"
     return Explanation([row["name"] for row in rows], causes, wall_s, error)

@@ -2,23 +2,22 @@
 
 from typing import Literal, NotRequired, TypedDict
 
-ProfilerName = Literal["perf", "callgrind", "py-spy", "cupti", "opencl"]
+ProfilerName = Literal["perf", "callgrind", "py-spy", "torch", "cupti", "opencl"]
 METHODS: dict[ProfilerName, str] = {
     "perf": "CPU time, sampled by perf",
     "callgrind": "instructions, counted by Callgrind",
     "py-spy": "wall time, sampled by py-spy",
+    "torch": "wall time, traced by PyTorch's profiler",
     "cupti": "device time, traced by CUPTI",
     "opencl": "device time, from OpenCL's events",
 }
 TOOLS = "profilers"
 """The folder, beside a job's file, to which the caller copies the host's profilers."""
-UNPACED_HZ = 100_000
-"""More than py-spy can reach. It then lets the program run equally long between any two samples."""
 
 RawFrame = tuple[str, str]
 """A function's name, and its source file or its library."""
 RawStack = tuple[list[RawFrame], float]
-"""Frames from the outermost to the innermost, and their samples or instructions."""
+"""Frames from the outermost to the innermost, and their samples, time or instructions."""
 
 
 class Profiling(TypedDict):
@@ -26,7 +25,9 @@ class Profiling(TypedDict):
 
     profiler: ProfilerName
     seconds: float  # for which a Python workload's calls, or a suite's benchmark, are profiled
-    rate_hz: int  # of a profiler that samples
+    rate_hz: NotRequired[int]  # these three are py-spy's
+    with_native: NotRequired[bool]
+    measures_sleep: NotRequired[bool]
 
 
 class Activity(TypedDict):
@@ -57,12 +58,12 @@ class Profile(TypedDict, total=False):
     """What a profiler found in one process."""
 
     stacks: list[RawStack]
-    call_counts: dict[str, int]  # by function, from Callgrind
+    call_counts: dict[str, float]  # by function, in one call or run
     timelines: list[list[Activity]]  # one for each traced call
     cpu_use: CpuUse
     wall_ms: float  # of a command's run, less the time that it lost to other work
     has_kernel_samples: bool  # whether perf was allowed to sample the kernel
-    asleep_share: float  # of a call without py-spy, if py-spy was unpaced
+    asleep_share: float  # of a call, while py-spy was not attached
 
 
 def from_zero(timeline: list[Activity]) -> list[Activity]:

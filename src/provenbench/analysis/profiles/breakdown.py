@@ -1,7 +1,6 @@
 """Divides one call's time among the stacks or kernels that a process's profile shows."""
 
 import collections
-import re
 import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,15 +8,10 @@ from dataclasses import dataclass, field
 from provenbench.analysis.profiles import frames
 from provenbench.analysis.profiles.frames import Frame, Stack
 from provenbench.model import units
-from provenbench.model.profile import Activity, Profile, ProfilerName, RawFrame, RawStack
+from provenbench.model.profile import Activity, Profile, ProfilerName, RawStack
 from provenbench.records.record import Process, Record
 
 _LEAST_SLEEP = 0.01
-_BLOCKING = re.compile(
-    r"sleep|poll|select$|wait|futex|acquire_(lock|timed)|sync$|recv|accept|flock"
-)
-_MAY_BLOCK = re.compile(r"(read|write|ioctl|connect|open|syscall)(v|64)?$")
-"""Native functions in which a thread sleeps, and those in which it may either sleep or work."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +35,9 @@ class ProfiledSide:
         record, found = self.record, {}
         for process in (*record.processes, *(record.set_aside or [])):
             if profile := self.profiles.get(process.round or 0):
-                found[process.round or 0] = _breakdown(profile, _wall_ms(record, process, profile))
+                found[process.round or 0] = _breakdown(
+                    profile, _wall_ms(record, process, profile), self.profiler
+                )
         return {number: breakdown for number, breakdown in found.items() if breakdown.total}
 
 
@@ -55,7 +51,8 @@ class Breakdown:
     )
     sample_cost: float = 0.0
     """What one sample stands for. It is 0 if the profiler does not sample."""
-    calls: dict[Frame, float] = field(default_factory=dict)
+    calls: dict[str, float] = field(default_factory=dict)
+    """How often each function or kernel runs, by its name."""
     gaps_ms: dict[Frame, float] = field(default_factory=dict)
     """How long the device was idle before each kernel's launches, while it was traced."""
     timeline: Sequence[Activity] = ()
@@ -81,7 +78,7 @@ def _wall_ms(record: Record, process: Process, profile: Profile) -> float:
     return median * in_ms * (process.mean_over_median or 1)
 
 
-def _breakdown(profile: Profile, wall_ms: float) -> Breakdown:
+def _breakdown(profile: Profile, wall_ms: float, profiler: ProfilerName | None) -> Breakdown:
     breakdown = Breakdown(wall_ms)
     if "timelines" in profile:
         _add_timelines(breakdown, profile["timelines"])
@@ -89,11 +86,11 @@ def _breakdown(profile: Profile, wall_ms: float) -> Breakdown:
     stacks: Sequence[RawStack] = profile["stacks"]
     if not (count := sum(weight for _, weight in stacks)):
         return breakdown
-    if "call_counts" in profile:
-        for name, calls in profile["call_counts"].items():
-            frame = frames.native_frame(name)
-            breakdown.calls[frame] = max(calls, breakdown.calls.get(frame, 0))
-    elif use := profile.get("cpu_use"):
+    for name, calls in profile.get("call_counts", {}).items():
+        name = frames.native_frame(name).name  # a function and its copies get one name
+        breakdown.calls[name] = max(calls, breakdown.calls.get(name, 0))
+    weight_cost = 1 if profiler == "callgrind" else wall_ms / count
+    if use := profile.get("cpu_use"):
         # A suite's process makes many iterations, each of which gets its share.
         share = wall_ms / profile["wall_ms"] if profile.get("wall_ms") else 1
         unseen_ms = 0 if profile["has_kernel_samples"] else use["kernel_ms"]
@@ -101,13 +98,11 @@ def _breakdown(profile: Profile, wall_ms: float) -> Breakdown:
         for frame, ms in ((frames.IN_KERNEL, unseen_ms), (frames.WAITING, waiting_ms)):
             if ms:
                 breakdown.costs[frame,] = share * ms
-        breakdown.sample_cost = share * (use["cpu_ms"] - unseen_ms) / count
-    else:
-        breakdown.sample_cost = wall_ms / count
-        stacks = _with_true_sleep(stacks, profile.get("asleep_share", 0))
-    for raw, weight in stacks:
-        cost = weight if "call_counts" in profile else weight * breakdown.sample_cost
-        breakdown.costs[frames.stack_of(raw)] += cost
+        weight_cost = share * (use["cpu_ms"] - unseen_ms) / count
+    if profiler in ("perf", "py-spy"):
+        breakdown.sample_cost = weight_cost
+    for raw, weight in _with_true_sleep(stacks, profile.get("asleep_share", 0)):
+        breakdown.costs[frames.stack_of(raw)] += weight * weight_cost
     return breakdown
 
 
@@ -116,20 +111,15 @@ def _with_true_sleep(stacks: Sequence[RawStack], asleep_share: float) -> Sequenc
     if asleep_share < _LEAST_SLEEP:
         return stacks
     count = sum(weight for _, weight in stacks)
-    for pattern in _BLOCKING, _MAY_BLOCK:
-        marks = [any(map(pattern.search, _native_leaves(raw))) for raw, _ in stacks]
-        if any(marks):
-            break
+    marks = [frames.is_blocked(raw) for raw, _ in stacks]
+    if not any(marks):
+        marks = [frames.is_blocked(raw, perhaps=True) for raw, _ in stacks]
     asleep = sum(weight for (_, weight), is_asleep in zip(stacks, marks, strict=True) if is_asleep)
     if asleep == count:
         return stacks
     factors = (1 - asleep_share) * count / (count - asleep), asleep_share * count / (asleep or 1)
     weighed = [(raw, w * factors[mark]) for (raw, w), mark in zip(stacks, marks, strict=True)]
     return weighed if asleep else [*weighed, ([(frames.WAITING.name, "")], asleep_share * count)]
-
-
-def _native_leaves(raw: Sequence[RawFrame]) -> list[str]:
-    return [name for name, file in raw[-3:] if not file.endswith(".py")]
 
 
 def _add_timelines(breakdown: Breakdown, timelines: Sequence[Sequence[Activity]]) -> None:
@@ -150,6 +140,6 @@ def _add_timelines(breakdown: Breakdown, timelines: Sequence[Sequence[Activity]]
             busy_until, idle_ns = max(busy_until, activity["end_ns"]), idle_ns + gap_ns
         busy_ns.append(busy_until - idle_ns)
     breakdown.costs[frames.IDLE,] = max(0, breakdown.wall_ms - statistics.fmean(busy_ns) / 1e6)
-    breakdown.calls = {frame: count / len(timelines) for frame, count in calls.items()}
+    breakdown.calls = {frame.name: count / len(timelines) for frame, count in calls.items()}
     breakdown.gaps_ms = gaps_ms
     breakdown.timeline = timelines[busy_ns.index(statistics.median_low(busy_ns))]

@@ -50,8 +50,11 @@ class Rounds:
         logs = [math.log(last[-1].total / (last[0].total if last[1:] else 1)) for last in rounds]
         usual = set(without_outliers(logs))
         self.rounds = [found for found, log in zip(rounds, logs, strict=True) if log in usual]
-        # Or it may slow both. Each round is scaled to the machine's usual speed.
-        levels = [statistics.geometric_mean(b.total for b in found) for found in self.rounds]
+        # Or it may slow both. So a round of samples is scaled to the machine's usual speed.
+        levels = [
+            statistics.geometric_mean(b.total if b.sample_cost else 1 for b in found)
+            for found in self.rounds
+        ]
         self._scales = np.array([statistics.median(levels) / level for level in levels])
 
     def __len__(self) -> int:

@@ -11,13 +11,13 @@ from provenbench.analysis.efficiency import Ceilings
 from provenbench.analysis.points import Point, stored_points
 from provenbench.analysis.profiles.breakdown import ProfiledSide, frame_of
 from provenbench.analysis.profiles.changes import LEAST_SHARE, Change, Rounds
-from provenbench.analysis.profiles.frames import IDLE, Frame, Stack
+from provenbench.analysis.profiles.frames import IDLE, UNKNOWN, Frame, Stack
 from provenbench.model.profile import Activity
 from provenbench.records.evidence import Entry
 from provenbench.records.record import WITH_FIGURES
 
 MOST_CAUSES = 3
-_NEARLY_ALL, MOST = 0.8, 0.6
+_NEARLY_ALL, _MOST = 0.8, 0.6
 """Shares of a difference: enough to stop naming causes, and enough to call them the cause."""
 _TOO_MUCH = 1.5
 """A cause of this many times the difference is named with the changes that offset it."""
@@ -93,6 +93,9 @@ class Explanation:
         is_clear = self.total.is_sure or abs(net) > moved / 2
         if net * difference <= 0 or min(abs(net), abs(difference)) < least or not is_clear:
             return []
+        exchanged = [frame for frames in self.exchanged for frame in frames]
+        if all(self.exchanged) and _NEARLY_ALL <= self.share_of_difference(exchanged) <= _TOO_MUCH:
+            return exchanged
         causes, share = [], 0.0
         for frame, change in list(self.sure.items())[:MOST_CAUSES]:
             causes.append(frame)
@@ -101,8 +104,23 @@ class Explanation:
                 break
         return causes if share > 0 else []
 
+    @property
+    def exchanged(self) -> tuple[list[Frame], list[Frame]]:
+        """The functions or kernels that surely run only in A, and those that run only in B."""
+        changes = [(frame, change) for frame, change in self.sure.items() if frame != IDLE]
+        return [f for f, c in changes if not c.b], [f for f, c in changes if not c.a]
+
     def share_of_difference(self, frames: Sequence[Frame]) -> float:
         return sum(self.own_costs[frame].amount for frame in frames) / self.total.amount
+
+    @property
+    def is_spread(self) -> bool:
+        """Whether the sides surely differ by far more than the causes account for."""
+        total = self.total
+        if not total.is_sure or total.low is None or total.high is None:
+            return False
+        least_difference = min(total.low, total.high, key=abs)
+        return sum(self.own_costs[f].amount for f in self.causes) / least_difference < _MOST
 
     def caller_of(self, cause: Frame) -> Frame | None:
         """Return the caller whose calls hold most of a function's change, where that helps.
@@ -123,23 +141,23 @@ class Explanation:
     def enclosing(self) -> Frame | None:
         """The smallest function whose callees hold nearly all of a difference that is spread."""
         total = self.total
-        if not total.is_sure or (self.causes and self.share_of_difference(self.causes) >= MOST):
+        if not self.is_spread:
             return None
         roots = {stack[0] for costs in self.stacks for stack in costs}
         holding = {
             frame: max(change[:2])
             for frame, change in self.costs_with_callees.items()
             if change.is_sure and change.amount / total.amount >= _NEARLY_ALL
-            if min(change[:2]) < MOST * min(total[:2]) and frame not in roots
+            if min(change[:2]) < _MOST * min(total[:2]) and frame not in roots
         }
         return min(holding, key=holding.__getitem__, default=None)
 
     def calls(self, side: int, frame: Frame) -> float | None:
         """Return how often a call runs a function or kernel, if the profiler counts that."""
         counts = [breakdown.calls for breakdown in self.rounds.side(side)]
-        if not any(counts) or frame == IDLE:
+        if not any(counts) or frame in (IDLE, UNKNOWN):
             return None
-        count = statistics.median(found.get(frame, 0) for found in counts)
+        count = statistics.median(found.get(frame.name, 0) for found in counts)
         return int(count) if count == int(count) else count
 
     def gap_ms(self, side: int, frame: Frame) -> float | None:

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Literal
@@ -41,6 +41,10 @@ _COMPREHENSION = re.compile(r"(^|\.<locals>\.|\.)<(listcomp|dictcomp|setcomp|gen
 _UNNAMED = re.compile(r"\[unknown\]|\?\?\?|0x[0-9a-f]+")
 _INTERPRETER = re.compile(r"(lib)?python[\d.]*[dt]?(\.so[\d.]*)?")
 _C_RUNTIME = re.compile(r"(libc|libpthread|ld-linux[\w-]*|ld)(-[\d.]+)?\.so[\d.]*|\[vdso\]")
+_BLOCKING = re.compile(
+    r"sleep|poll|select$|wait|futex|acquire_(lock|timed)|sync$|recv|accept|flock"
+)
+_MAY_BLOCK = re.compile(r"(read|write|ioctl|connect|open|syscall)(v|64)?$")
 _START_UP = re.compile(r"_start|__libc_start\w+|_*clone3?|start_thread")
 
 
@@ -64,6 +68,22 @@ def stack_of(raw: Iterable[RawFrame]) -> Stack:
     return tuple(stack) or (UNKNOWN,)
 
 
+def is_python(frame: RawFrame) -> bool:
+    return frame[1].endswith(".py") or frame[1].startswith("<")
+
+
+def ends_in_extension(raw: Sequence[RawFrame]) -> bool:
+    """Tell whether a Python program's sample lies in native code that is not the interpreter's."""
+    leaf = stack_of(raw)[-1]
+    return not (leaf.module or leaf == UNKNOWN or _INTERPRETER.fullmatch(leaf.file))
+
+
+def is_blocked(raw: Sequence[RawFrame], *, perhaps: bool = False) -> bool:
+    """Tell whether a sample lies in a system call that sleeps, or that `perhaps` sleeps."""
+    pattern = _MAY_BLOCK if perhaps else _BLOCKING
+    return any(pattern.search(frame[0]) for frame in raw[-3:] if not is_python(frame))
+
+
 def _is_start_up(frame: Frame) -> bool:
     is_unnamed_libc = frame.name.startswith("(unnamed") and _C_RUNTIME.fullmatch(frame.file)
     return bool(_START_UP.fullmatch(frame.name) or is_unnamed_libc)
@@ -72,7 +92,7 @@ def _is_start_up(frame: Frame) -> bool:
 @functools.lru_cache(2**16)
 def _frame(name: str, path: str) -> Frame:
     file = PurePath(path).name
-    if path.endswith(".py") or path.startswith("<"):
+    if is_python((name, path)):
         shown = file if path.startswith("/") else path
         return Frame(_COMPREHENSION.sub("", name), shown, module=file)
     if _UNNAMED.fullmatch(name):

@@ -3,6 +3,7 @@
 import itertools
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
@@ -13,16 +14,18 @@ from provenbench.measure import in_process
 from provenbench.measure.draft import Draft
 from provenbench.measure.engine import WARM_UP, Round, measure
 from provenbench.measure.explain import tools
-from provenbench.measure.explain.profiling import LEAST_ROUNDS, py_spy_rate_hz
+from provenbench.measure.explain.profiling import LEAST_ROUNDS
+from provenbench.measure.explain.spying import SpyPlan
 from provenbench.model.measurement import Measurement, Outcome
-from provenbench.model.profile import Profiling
+from provenbench.model.profile import ProfilerName, Profiling
 from provenbench.study.config import resolved_protocol
+from provenbench.worker.backends import Backend
 from provenbench.worker.failures import failure_of
 from provenbench.worker.functions import BenchTask
 from provenbench.worker.profiling import profiler_for
 from provenbench.worker.timing.sampler import Sampler
 
-DEFAULT_S = 3.0
+DEFAULT_S = 4.0
 """For each function."""
 _TIMING_S, _PROFILING_S, _MOST_TRACED_PASSES = 0.1, 0.4, 5
 
@@ -41,30 +44,34 @@ def explain_functions(
     protocol = resolved_protocol() | {"seconds": _TIMING_S, "cache": cache, "short_rounds": False}
     drafted = in_process.drafted(list(functions), task, protocol, None)
     with drafted as (cases, backend), scratch_folder() as folder:
-        executor = _Profiling(dict(zip(cases, functions.values(), strict=True)), task, backend)
-        executor.prepare(cases[0], folder, py_spy_rate_hz(longest_ms))
-        is_traced = executor.asked["profiler"] != "py-spy"
-        policy = _ForPasses(seconds or DEFAULT_S * len(cases), is_traced)
+        profiler, plan = tools.usual_profiler(cases[0]), SpyPlan(longest_ms)
+        tools.lend(profiler, folder)
+        by_case = dict(zip(cases, functions.values(), strict=True))
+        executor = _Profiling(by_case, task, backend, folder)
+        policy = _ForPasses(seconds or DEFAULT_S * len(cases), profiler, plan, executor)
         records = list(measure(cases, executor, policy))
-    first, *others = (
-        ProfiledSide(
-            name, record, executor.asked["profiler"], {} if case.failure else case.profiles
-        )
-        for name, case, record in zip(functions, cases, records, strict=True)
-    )
-    pairs = [explained(other.name, [first, other], {}) for other in others]
-    return pairs or [explained(first.name, [first], {})]
+    sides = []
+    for name, case, record in zip(functions, cases, records, strict=True):
+        profiles = plan.consistent(case.profiles) if profiler == "py-spy" else case.profiles
+        sides.append(ProfiledSide(name, record, profiler, profiles))
+    pairs = [explained(other.name, [sides[0], other], {}) for other in sides[1:]]
+    return pairs or [explained(sides[0].name, sides, {})]
 
 
 class _Profiling(in_process.InProcess):
     """Profiles each function after it was timed, in each pass. A pass stands in for a process."""
 
-    def prepare(self, case: Draft, folder: Path, rate_hz: int) -> None:
-        self.asked = Profiling(
-            profiler=tools.usual_profiler(case), seconds=_PROFILING_S, rate_hz=rate_hz
-        )
-        tools.lend(self.asked["profiler"], folder)
-        self._tools = folder
+    asked: Profiling
+
+    def __init__(
+        self,
+        functions: Mapping[Draft, Callable[..., object]],
+        task: BenchTask,
+        backend: Backend,
+        tools: Path,
+    ) -> None:
+        super().__init__(functions, task, backend)
+        self._tools = tools
 
     def outcome_of(self, sampler: Sampler, result: Measurement | Exception) -> Outcome:
         outcome = super().outcome_of(sampler, result)
@@ -79,15 +86,24 @@ class _Profiling(in_process.InProcess):
         return outcome
 
 
+@dataclass(frozen=True)
 class _ForPasses:
-    def __init__(self, seconds: float, is_traced: bool) -> None:
-        self._deadline, self._is_traced = time.monotonic() + seconds, is_traced
+    """The stopping policy of `bench`'s profile."""
+
+    seconds: float
+    profiler: ProfilerName
+    plan: SpyPlan
+    executor: _Profiling
 
     def rounds(self, cases: Sequence[Draft]) -> Iterator[Round]:
+        deadline, is_spied = time.monotonic() + self.seconds, self.profiler == "py-spy"
         for number in itertools.count(WARM_UP + 1):
+            traced = Profiling(profiler=self.profiler, seconds=_PROFILING_S)
+            self.executor.asked = self.plan.next_round(_PROFILING_S) if is_spied else traced
             yield Round(number, [case for case in cases if not case.failure])
-            is_over = time.monotonic() > self._deadline
-            is_over |= self._is_traced and number >= _MOST_TRACED_PASSES
+            if is_spied:
+                self.plan.learn(case.profiles[number] for case in cases if not case.failure)
+            is_over = time.monotonic() > deadline or not (is_spied or number < _MOST_TRACED_PASSES)
             if cases[0].failure or (is_over and number >= LEAST_ROUNDS):
                 return
 

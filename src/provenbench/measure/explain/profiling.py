@@ -17,22 +17,19 @@ from provenbench.measure.draft import Draft
 from provenbench.measure.engine import WARM_UP, Round, measure
 from provenbench.measure.executor import InEnvironments
 from provenbench.measure.explain import perf, tools
+from provenbench.measure.explain.spying import SpyPlan
 from provenbench.measure.pace import Pace
 from provenbench.measure.settling import in_pairs
 from provenbench.model.errors import Problem, warn_once
-from provenbench.model.profile import TOOLS, UNPACED_HZ, Profile, ProfilerName, Profiling
+from provenbench.model.profile import TOOLS, Profile, ProfilerName, Profiling
 from provenbench.study.loading import Study
 
 DEFAULT_S = 11.0
 LEAST_ROUNDS = 3
 """An interval needs so many pairs of processes. Callgrind's counts repeat, and need one fewer."""
-PACED_HZ = 500
-"""py-spy stops a program for each sample. At this rate, the program still runs most of the time."""
 _MOST_ROUNDS, _MOST_TRACED_ROUNDS = 2000, 10
-_PROFILING_SHARE, _TIMING_SHARE = 0.04, 0.01
+_PROFILING_SHARE, _TIMING_SHARE = 0.04, 0.013
 """The shares of the time for which one process of a Python workload is profiled, and timed."""
-_LONGEST_UNPACED_MS = 100
-"""Unpaced, py-spy takes five times as many samples, but makes a call over ten times as long."""
 _PERF_SAMPLES, _PERF_RATES_HZ, _BETWEEN_RUNS_MS = 24_000, (10, 10_000), 5
 
 
@@ -97,40 +94,49 @@ class _ForSeconds:
         self.profilers = {case: self._prepared(case, cases) for case in cases}
         chosen = set(self.profilers.values())
         least = LEAST_ROUNDS - (chosen == {"callgrind"})
-        most = _MOST_TRACED_ROUNDS if chosen <= {"cupti", "opencl"} else _MOST_ROUNDS
+        most = _MOST_TRACED_ROUNDS if chosen <= {"cupti", "opencl", "torch"} else _MOST_ROUNDS
         longest_ms, last_s = max(map(_time_ms, cases)), 0.0
-        for case, profiler in self.profilers.items():
-            is_command = case.workload.entry.command
-            self._order(case, profiler, PACED_HZ if is_command else py_spy_rate_hz(longest_ms))
+        self._spy_plan = SpyPlan(None if cases[0].workload.entry.command else longest_ms)
         for number in itertools.count(WARM_UP + 1):
             began, taken = time.monotonic(), len(cases[0].profiles.keys() - {WARM_UP})
             is_over = began + last_s > deadline or taken >= most or chosen == {"callgrind"}
             if (taken >= least and is_over) or any(case.failure for case in cases):
                 return
+            for case, profiler in self.profilers.items():
+                self._order(case, profiler)
             yield Round(number, random.sample(cases, len(cases)), self._pace(cases, longest_ms))
             last_s = time.monotonic() - began
+            spied = (c for c in cases if self.profilers[c] == "py-spy" and not c.failure)
+            self._spy_plan.learn(self._of_timed_work(c, c.profiles[number]) for c in spied)
 
     def profiles_of(self, case: Draft) -> dict[int, Profile]:
-        """Return a case's profiles by round, with only the samples of its timed work."""
-        profiles = {number: found for number, found in case.profiles.items() if number != WARM_UP}
+        """Return a case's profiles by round."""
+        rounds = case.profiles.keys() - {WARM_UP}
+        profiles = {n: self._of_timed_work(case, case.profiles[n]) for n in sorted(rounds)}
+        return self._spy_plan.consistent(profiles) if self.profilers[case] == "py-spy" else profiles
+
+    def _of_timed_work(self, case: Draft, profile: Profile) -> Profile:
+        """Return a profile with only the samples of the command, the call or the benchmark."""
         listed = case.suite.listed if case.suite else None
         timed_frame = listed.harness.timed_frame if listed else None
-        for profile in profiles.values():
-            if self.profilers[case] == "perf":
-                recording = self._recordings[self._executor.group_of(case)]
-                recording.add_stacks(profile, timed_frame, is_child=not case.workload.entry.command)
-            elif timed_frame:
-                profile["stacks"] = [
-                    (frames[place + 1 :], count)
-                    for frames, count in profile["stacks"]
-                    for place, frame in enumerate(frames)
-                    if re.search(timed_frame, " ".join(frame))
-                ]
-        return profiles
+        if self.profilers[case] == "perf":
+            recording = self._recordings[self._executor.group_of(case)]
+            recording.add_stacks(profile, timed_frame, is_child=not case.workload.entry.command)
+        elif timed_frame:
+            stacks = [
+                (frames[place + 1 :], count)
+                for frames, count in profile["stacks"]
+                for place, frame in enumerate(frames)
+                if re.search(timed_frame, " ".join(frame))
+            ]
+            return profile | {"stacks": stacks}
+        return profile
 
-    def _order(self, case: Draft, profiler: ProfilerName | None, rate_hz: int = PACED_HZ) -> None:
+    def _order(self, case: Draft, profiler: ProfilerName | None) -> None:
         seconds = _PROFILING_SHARE * min(self._seconds, 3 * DEFAULT_S)
-        asked = profiler and Profiling(profiler=profiler, seconds=seconds, rate_hz=rate_hz)
+        asked = profiler and Profiling(profiler=profiler, seconds=seconds)
+        if profiler == "py-spy":
+            asked = self._spy_plan.next_round(seconds)
         (case.suite or case).profiling = asked
 
     def _pace(self, cases: Sequence[Draft], longest_ms: float) -> Pace | None:
@@ -172,11 +178,6 @@ class _ForSeconds:
         busy_cpus = max(cpu_s / round_s, 1 if cases[0].suite else 0.01)
         rate_hz = _PERF_SAMPLES / busy_cpus / max(DEFAULT_S, self._seconds, LEAST_ROUNDS * round_s)
         return math.ceil(min(max(rate_hz, _PERF_RATES_HZ[0]), _PERF_RATES_HZ[1]))
-
-
-def py_spy_rate_hz(longest_ms: float) -> int:
-    """Choose py-spy's rate for all sides, from the time of the slowest side's call."""
-    return UNPACED_HZ if longest_ms < _LONGEST_UNPACED_MS else PACED_HZ
 
 
 def _time_ms(case: Draft) -> float:

@@ -37,7 +37,9 @@ def usual_profiler(case: Draft, files: Collection[str] = ()) -> ProfilerName:
             return "perf"
         if case.backend == "opencl":
             return "opencl"
-        return "cupti" if case.backend in _ON_NVIDIA and not case.on_cpu else "py-spy"
+        if case.backend in _ON_NVIDIA and not case.on_cpu:
+            return "cupti"
+        return "torch" if case.backend == "torch" else "py-spy"
     has_opencl = any("libnvidia-opencl" in name for name in files)
     if "/dev/nvidia-uvm" in files and not (has_opencl or entry.suite):
         return "cupti"

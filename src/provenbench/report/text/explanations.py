@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from provenbench.analysis.diagnoses.finding import listed
 from provenbench.analysis.profiles.changes import LEAST_SHARE, Change
-from provenbench.analysis.profiles.explanation import MOST, MOST_CAUSES, Explanation
+from provenbench.analysis.profiles.explanation import MOST_CAUSES, Explanation
 from provenbench.analysis.profiles.frames import IDLE, IN_KERNEL, WAITING, Frame
 from provenbench.model.numerals import counted, rounded
 from provenbench.model.profile import METHODS, Activity
@@ -20,8 +20,9 @@ NUMERIC = (
     *("A", "B", "change", "95% interval", "B/A", "time", "instructions", "share", "calls"),
     *("registers", "shared memory", "idle before"),
 )
-_TERMINAL_ROWS, _NAME_CHARACTERS = 10, 60
+_TERMINAL_ROWS, _NAME_CHARACTERS = 10, 64
 _SUBJECTS = {IDLE: "the device's idling", WAITING: "waiting", IN_KERNEL: "the operating system"}
+_OPERATION = re.compile(r"\b(?!gpu_kernel)\w*(?:Functor|Ops\b|_functor|_kernel|_scalar|gemm)\w*")
 _PARALLEL = 1.1
 """A program whose CPU time is this many times its wall time is told to run in parallel."""
 
@@ -62,32 +63,43 @@ def _largest(found: Explanation) -> str:
 def _cause(found: Explanation) -> str:
     causes, total = found.causes, found.total
     share = found.share_of_difference(causes) if causes else 0
-    clauses = _clauses(found, causes)
+    clauses, kind = _clauses(found, causes), "function" if found.idle_ms(0) is None else "kernel"
     if causes and not total.is_sure:
         part = abs(sum(found.own_costs[frame].amount for frame in causes)) / total.a
         return f"{clauses}, a change of {part:.0%} of A's whole {_quantity(found)}."
-    if share >= MOST:
-        joint = "; together they account" if causes[1:] else ", and accounts"
+    if causes and not found.is_spread:
+        joint = ", which accounts" if causes[1:] else ", and accounts"
         return (
             f"{clauses}{joint} for {f'{share:.0%}' if share < 1.005 else 'all'} of the difference."
         )
-    if total.is_sure:
-        kind = "kernels" if found.idle_ms(0) is not None else "functions"
-        where = f"is spread over many {kind}"
+    if total.is_sure and (causes or found.enclosing):
+        where = f"is spread over many {kind}s"
         if found.enclosing:
             where = f"lies in {_subject(found.enclosing)} and the functions that it calls"
-        elif not causes:
-            return "the sides differ, but no one function's change stands out from the noise."
         rest = f"; {clauses}, which is {share:.0%} of it" if causes else ""
         return f"the difference {where}{rest}."
-    if moved := list(found.sure)[:MOST_CAUSES]:
-        shifts = _clauses(found, moved)
+    if total.is_sure:
+        return f"the sides differ, but no one {kind}'s change stands out from the noise."
+    if found.sure:
+        shifts = _clauses(found, list(found.sure))
         return f"no cause is named, since the whole does not surely change; {shifts}."
     return "no cause is named: nothing differs by more than the noise."
 
 
 def _clauses(found: Explanation, frames: Sequence[Frame]) -> str:
-    return listed([f"{_subject(frame)} {_what_it_does(found, frame)}" for frame in frames] or [""])
+    """Say what some functions do in B. Those that take each other's place come in one clause."""
+    removed, added = found.exchanged
+    if not (removed and added and {*removed, *added} <= {*frames}):
+        clauses = [f"{_subject(f)} {_what_it_does(found, f)}" for f in frames[:MOST_CAUSES]]
+        return listed(clauses or [""])
+
+    def named(frames: list[Frame]) -> str:
+        names = list(map(_subject, frames))
+        names[MOST_CAUSES:] = [f"{len(names) - MOST_CAUSES} more"] * (len(names) > MOST_CAUSES)
+        cost = sum(abs(found.own_costs[frame].amount) for frame in frames)
+        return f"{listed(names)} ({amount(found, cost)})"
+
+    return f"B runs {named(added)} in place of {named(removed)}"
 
 
 def _what_it_does(found: Explanation, frame: Frame) -> str:
@@ -99,14 +111,14 @@ def _what_it_does(found: Explanation, frame: Frame) -> str:
 
 
 def _subject(frame: Frame) -> str:
-    return _SUBJECTS.get(frame) or (
-        frame.name[1:-1] if frame.name.startswith("(unnamed") else f"`{short_name(frame.name)}`"
-    )
+    if frame.name.startswith("(unnamed"):
+        return frame.name[1:-1]
+    return _SUBJECTS.get(frame) or f"`{short_name(frame.name)}`"
 
 
 def details(found: Explanation) -> Iterator[str]:
     """Yield what supports the answer: the callers, the whole, and what bounds each side."""
-    for cause in found.causes:
+    for cause in found.causes[:MOST_CAUSES]:
         if caller := found.caller_of(cause):
             yield f"The change in {_subject(cause)} is mostly in calls from {_subject(caller)}."
         counts = found.calls(0, cause), found.calls(1, cause)
@@ -270,13 +282,14 @@ def _quantity(found: Explanation) -> str:
 
 
 def short_name(name: str) -> str:
-    """Shorten a C++ or Rust name for display, by leaving out its innermost arguments first."""
-    short = name.removeprefix("void ").replace("(anonymous namespace)::", "")
-    while len(short) > _NAME_CHARACTERS:
-        brackets = re.finditer(r"(?<=\S)(<[^<>]+>|\([^()]+\))", short)
-        if not (longest := max(brackets, key=lambda match: len(match[0]), default=None)):
-            break
-        mark = "\0" if longest[0][0] == "<" else "\1"
-        short = short[: longest.start()] + mark + short[longest.end() :]
-    short = short.replace("\0", "<…>").replace("\1", "(…)")
-    return short if len(short) <= 2 * _NAME_CHARACTERS else f"{short[: 2 * _NAME_CHARACTERS]}…"
+    """Shorten a long C++ or Rust name for display. A template keeps the name of its operation."""
+    if len(name) <= _NAME_CHARACTERS:
+        return name.removeprefix("void ")
+    plain = name.removeprefix("void ").replace("(anonymous namespace)::", "")
+    base, count = plain, 1
+    while count:
+        base, count = re.subn(r"(?<=\S)(<[^<>]*>|\([^()]*\))", "", base)
+    base = "::".join(base.split("::")[-2:]).removeprefix("native::") or plain
+    operations = (word for word in _OPERATION.findall(plain) if word not in base)
+    short = f"{base}<{operation}>" if (operation := next(operations, None)) else base
+    return short if len(short) <= _NAME_CHARACTERS else f"{short[: _NAME_CHARACTERS - 1]}…"

@@ -179,7 +179,7 @@ class Server:
 
     def repeat(self, seconds: float) -> int:
         """Make calls one after another, and return their number."""
-        return energy.loop(self._run, self._clock, seconds)
+        return energy.loop([self._run], self._clock, seconds)
 
     def start_profiler(self, asked: Profiling, tools: Path) -> None:
         self._profiler = profiler_for(asked, self._backend, self._clock, tools)

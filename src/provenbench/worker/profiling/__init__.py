@@ -39,6 +39,10 @@ def profiler_for(asked: Profiling, backend: Backend, clock: Clock, tools: Path) 
         from provenbench.worker.profiling.cupti import CuptiTracer
 
         return CuptiTracer(clock, asked["seconds"], tools)
+    if asked["profiler"] == "torch":
+        from provenbench.worker.profiling.torch_operators import OperatorTracer
+
+        return OperatorTracer(clock, asked["seconds"])
     if asked["profiler"] == "opencl":
         from provenbench.worker.profiling.opencl_events import EventTracer  # it imports pyopencl
 

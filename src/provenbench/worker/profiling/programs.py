@@ -71,7 +71,8 @@ def profiled(asked: Profiling, run: Run, folder: Path, tools: Path) -> tuple[Fin
 def _with_py_spy(asked: Profiling, folder: Path, tools: Path) -> Adapter:
     """Give a Python program a `sitecustomize` that attaches py-spy."""
     shutil.copyfile(py_spy.__file__, folder / "sitecustomize.py")
-    settings = {py_spy.SETTINGS: f"{asked['rate_hz']} {tools / 'py-spy'}"}
+    frames = "native" if asked["with_native"] else "python"
+    settings = {py_spy.SETTINGS: f"{asked['rate_hz']} {frames} {tools / 'py-spy'}"}
     return lambda words, variables: (
         [f"{word}:{folder}" if word.startswith("PYTHONPATH=") else word for word in words],
         with_python_path(variables | settings, [str(folder)]),
@@ -117,4 +118,4 @@ def _callgrind_profile(folder: Path) -> Profile:
         return [(name, libraries.get(name, "")) for name in _BEFORE_CALLER.split(context)[::-1]]
 
     stacks = [(frames_of(context), float(cost)) for context, cost in costs.items() if cost]
-    return {"stacks": stacks, "call_counts": dict(calls)}
+    return {"stacks": stacks, "call_counts": dict[str, float](calls)}

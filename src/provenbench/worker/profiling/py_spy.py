@@ -16,19 +16,18 @@ import sys
 from pathlib import Path
 
 SETTINGS = "PROVENBENCH_PY_SPY"
-"""The variable that gives a command's Python the rate, and after a space the path of py-spy."""
+"""The variable that gives a command's Python the rate, `native` or `python`, and py-spy's path."""
 STACKS, ERROR = "stacks.txt", "error.txt"
 _PR_SET_PTRACER, _ANY_PROCESS = 0x59616D61, -1
-_LOWEST_PRIORITY = 19
 
 
 class PySpy:
     """A py-spy that samples this process, and writes the file `STACKS` to a folder at its end."""
 
-    def __init__(self, program: Path, rate_hz: int, folder: Path) -> None:
+    def __init__(self, program: Path, rate_hz: int, folder: Path, *, with_native: bool) -> None:
         """Return once sampling has begun. Raise OSError if py-spy cannot attach."""
         words = [str(program), "record", "--pid", str(os.getpid()), "--rate", str(rate_hz)]
-        words += ["--native", "--idle", "--nolineno", "--format", "raw"]
+        words += ["--idle", "--nolineno", "--format", "raw"] + ["--native"] * with_native
         _allow_tracer(_ANY_PROCESS)  # under Yama, only an ancestor could attach otherwise
         self._owner, self._cpus = os.getpid(), os.sched_getaffinity(0)
         self._process = subprocess.Popen(
@@ -47,18 +46,14 @@ class PySpy:
             raise OSError(" ".join(said.split()))
         self._await_handler()
 
-    def give_way(self) -> None:
-        """Keep py-spy's work from deciding how long this thread runs between two samples.
-
-        On a shared CPU, py-spy would get its turns mostly while this thread sleeps. And its main
-        thread, which stores the stacks, would delay its sampling thread more after a deep stack.
-        """
+    def keep_apart(self) -> None:
+        """Give py-spy another CPU than this thread's, or it would sample mostly the sleeps."""
         *others, last = sorted(os.sched_getaffinity(0))
         if others:
             for thread in Path(f"/proc/{self._process.pid}/task").iterdir():
-                os.sched_setaffinity(int(thread.name), [last])
+                if int(thread.name) != self._process.pid:  # the main thread only stores samples
+                    os.sched_setaffinity(int(thread.name), [last])
             os.sched_setaffinity(0, others)
-        os.setpriority(os.PRIO_PROCESS, self._process.pid, _LOWEST_PRIORITY)
 
     def stop(self) -> None:
         if os.getpid() == self._owner and self._process.returncode is None:  # not in a fork
@@ -84,9 +79,10 @@ def _profile_this_program() -> None:
     """Sample this Python until it exits, and then step aside for its real `sitecustomize`."""
     folder = Path(__file__).parent
     if SETTINGS in os.environ:  # the program's child processes do not inherit the variable
-        rate_hz, _, program = os.environ.pop(SETTINGS).partition(" ")
+        rate_hz, frames, program = os.environ.pop(SETTINGS).split(" ", 2)
         try:
-            atexit.register(PySpy(Path(program), int(rate_hz), folder).stop)
+            spy = PySpy(Path(program), int(rate_hz), folder, with_native=frames == "native")
+            atexit.register(spy.stop)
         except OSError as error:
             (folder / ERROR).write_text(str(error), "utf-8")
     sys.path[:] = [entry for entry in sys.path if entry != str(folder)]

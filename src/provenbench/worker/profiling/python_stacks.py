@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import itertools
+import math
 import re
 import resource
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from provenbench.model.profile import UNPACED_HZ, Profile, Profiling, RawFrame, RawStack
+from provenbench.model.profile import Profile, Profiling, RawFrame, RawStack
 from provenbench.model.workload import Unavailable
 from provenbench.worker.profiling import CallProfiler, py_spy
 from provenbench.worker.timing.scheduling import thread_waited_s
@@ -19,12 +20,14 @@ from provenbench.worker.timing.scheduling import thread_waited_s
 if TYPE_CHECKING:
     from provenbench.worker.timing.clocks import Clock
 
+    _Timer = Callable[[Clock, Callable[[], object]], float]
+
 _FRAME = re.compile(r"(.*) \((.*)\)", re.DOTALL)
 _HARNESS = re.compile(r"worker/(timing|backends|judging)/\w+\.py$")
-_SETTLING_S, _MOST_SETTLING_S = 0.01, 3
-_UNPACED_SLOWDOWN = 15
-_PLAIN_SHARE = 0.1
-"""For this share of the time, calls are first made without py-spy."""
+_AFTER_A_CANDIDATE = "_await_other_threads"
+_SETTLING_S, _MOST_SETTLING_S = 0.01, 1
+_PLAIN_SHARE, _WARM_UP_SHARE = 0.1, 0.15
+"""The shares of the time for calls without py-spy, and for calls whose samples do not count."""
 _HOW_TO_ALLOW = (
     "py-spy needs CPython, and `ptrace`: check `sysctl kernel.yama.ptrace_scope`, which must be 0 "
     "or 1, and that no debugger is attached"
@@ -32,71 +35,65 @@ _HOW_TO_ALLOW = (
 
 
 class StackSampler(CallProfiler):
-    """Keeps the calling thread's samples that lie within `_profiled_call`.
-
-    py-spy stops the process for each sample. Unpaced, it lets the process run about equally long
-    between any two samples, but a sleep goes on meanwhile. So the first calls, without py-spy, show
-    how much of a call is spent asleep. At a set rate, py-spy falls behind while it reads a
-    library's symbols, and then catches up with a burst. So the first call is left out.
-    """
+    """Keeps the calling thread's samples that lie within `profiled_call`."""
 
     def __init__(self, clock: Clock, asked: Profiling, tools: Path) -> None:
         self._clock, self._asked, self._program = clock, asked, tools / "py-spy"
-        self._is_paced = asked["rate_hz"] != UNPACED_HZ
         self._folder = tempfile.TemporaryDirectory()
         self._spy: py_spy.PySpy | None = None
-        self._deadline: float | None = None
         self._plain_s = self._asleep_s = 0.0
-        self._plain_calls = 0
+        self._timers = self._phases()
 
     def time(self, call: Callable[[], object]) -> float:
-        seconds = self._asked["seconds"]
-        if not (self._spy or self._is_paced):
-            self._deadline = self._deadline or time.perf_counter() + _PLAIN_SHARE * seconds
-            if not self._plain_calls or time.perf_counter() < self._deadline:
-                return self._time_plainly(call)
-        if self._spy:
-            wall_ms = _profiled_call(self._clock, call)
-        elif self._is_paced:
-            self._attach()
-            wall_ms = self._clock.time(call)
-            _await_catching_up()
-            self._deadline = time.perf_counter() + seconds
-            return wall_ms
-        else:  # the time that this call loses to reading symbols does not count
-            self._attach()
-            wall_ms = _profiled_call(self._clock, call)
-            usual_s = _UNPACED_SLOWDOWN * self._plain_s / self._plain_calls
-            self._deadline = time.perf_counter() + seconds - min(wall_ms / 1e3, usual_s)
-        self.is_done = time.perf_counter() > (self._deadline or 0)
+        wall_ms = next(self._timers)(self._clock, call)
+        self.is_done = time.perf_counter() > self._deadline
         return wall_ms
 
-    def _time_plainly(self, call: Callable[[], object]) -> float:
+    def _phases(self) -> Iterator[_Timer]:
+        """Yield the function that makes each call.
+
+        A sleep goes on while py-spy has stopped the thread, and so gets too few samples. So some
+        calls without py-spy first show how much of a call is spent asleep.
+
+        py-spy stalls while it reads a library's symbols. It then catches up with a burst of samples
+        on one function. So the first calls with native frames are left out.
+        """
+        asked, self._deadline = self._asked, math.inf
+        if asked["measures_sleep"]:
+            yield from _repeated(self._time_plainly, _PLAIN_SHARE * asked["seconds"])
+        self._attach()
+        if asked["with_native"]:
+            yield _time_unmarked
+            _await_catching_up()
+            if asked["measures_sleep"]:  # short calls meet new code for a while
+                yield from _repeated(_time_unmarked, _WARM_UP_SHARE * asked["seconds"])
+                _await_catching_up()
+        self._deadline = time.perf_counter() + asked["seconds"]
+        yield from itertools.repeat(profiled_call)
+
+    def _time_plainly(self, clock: Clock, call: Callable[[], object]) -> float:
         switches, runnable_s = _voluntary_switches(), _runnable_s()
-        wall_ms = self._clock.time(call)
+        wall_ms = clock.time(call)
         if _voluntary_switches() > switches:
             self._asleep_s += max(0, wall_ms / 1e3 - (_runnable_s() - runnable_s))
-        self._plain_s, self._plain_calls = self._plain_s + wall_ms / 1e3, self._plain_calls + 1
+        self._plain_s += wall_ms / 1e3
         return wall_ms
 
     def _attach(self) -> None:
+        rate_hz, with_native = self._asked["rate_hz"], self._asked["with_native"]
         try:
-            self._spy = py_spy.PySpy(self._program, self._asked["rate_hz"], Path(self._folder.name))
-            self._spy.give_way()
+            folder = Path(self._folder.name)
+            self._spy = py_spy.PySpy(self._program, rate_hz, folder, with_native=with_native)
+            if self._asleep_s:
+                self._spy.keep_apart()
         except OSError as error:
             raise Unavailable(_not_attached(str(error))) from None
 
     def profile(self) -> Profile:
         assert self._spy
         self._spy.stop()
-        stacks: list[RawStack] = []
-        for frames, count in _stacks_in(Path(self._folder.name)):
-            names = [name for name, _ in frames]
-            if _profiled_call.__name__ in names:
-                within = frames[names.index(_profiled_call.__name__) + 1 :]
-                of_workload = itertools.dropwhile(lambda frame: _HARNESS.search(frame[1]), within)
-                stacks.append((list(of_workload), count))
-        if self._is_paced:
+        stacks = within_calls(_stacks_in(Path(self._folder.name)))
+        if not self._plain_s:
             return {"stacks": stacks}
         return {"stacks": stacks, "asleep_share": self._asleep_s / self._plain_s}
 
@@ -106,9 +103,32 @@ class StackSampler(CallProfiler):
         self._folder.cleanup()
 
 
-def _profiled_call(clock: Clock, call: Callable[[], object]) -> float:
+def profiled_call(clock: Clock, call: Callable[[], object]) -> float:
     """Time a call. This function's frame tells the call's samples from the gate's."""
     return clock.time(call)
+
+
+def within_calls(stacks: Iterable[RawStack]) -> list[RawStack]:
+    """Keep the stacks that lie within `profiled_call`, without the harness's frames."""
+    kept: list[RawStack] = []
+    for frames, weight in stacks:
+        names = [name for name, _ in frames]
+        if profiled_call.__name__ in names:
+            within = frames[names.index(profiled_call.__name__) + 1 :]
+            of_workload = itertools.dropwhile(lambda frame: _HARNESS.search(frame[1]), within)
+            kept.append(([] if _AFTER_A_CANDIDATE in names else list(of_workload), weight))
+    return kept
+
+
+def _time_unmarked(clock: Clock, call: Callable[[], object]) -> float:
+    return clock.time(call)
+
+
+def _repeated(timer: _Timer, seconds: float) -> Iterator[_Timer]:
+    stop = time.perf_counter() + seconds
+    yield timer
+    while time.perf_counter() < stop:
+        yield timer
 
 
 def _voluntary_switches() -> int:
@@ -126,7 +146,7 @@ def _await_catching_up() -> None:
         runnable_s = _runnable_s()
         while time.perf_counter() < began + _SETTLING_S:
             continue
-        if _runnable_s() - runnable_s > (time.perf_counter() - began) / 2:
+        if _runnable_s() - runnable_s > (time.perf_counter() - began) / 3:
             return
 
 

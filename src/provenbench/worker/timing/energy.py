@@ -8,7 +8,7 @@ import functools
 import statistics
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from provenbench.worker.discovery import cards
@@ -17,7 +17,7 @@ from provenbench.worker.timing.clocks import Clock
 _RAMP_S, _SPAN_S, _POLL_S = 0.4, 1.2, 0.005
 """The loop's start, in which the card's power and clocks settle, and the part that counts."""
 _LEAST_STEPS = 4
-_NEGLIGIBLE_RESTORING = 0.01
+_NEGLIGIBLE_RESTORING, _CLOCK_NOISE_MS = 0.01, 0.002
 _CACHED_SHARE = 0.5
 """A loop whose calls take less than this share of a timed call is not doing the same work."""
 
@@ -37,27 +37,29 @@ def energy_j(pci: str, repeatable: Repeatable, clock: Clock, timed_ms: float) ->
     """Return the card's energy for one call, less that of restoring. `timed_ms` is its time."""
     call, restore = repeatable
 
-    def both() -> None:
+    def together() -> None:
         restore()
         call()
 
     empty_ms, restoring_ms = (
         statistics.median(clock.time(step) for _ in range(5)) for step in (int, restore)
     )
-    whole_j = energy_in_loop(pci, functools.partial(loop, both, clock), timed_ms)
-    if not whole_j or restoring_ms - empty_ms < _NEGLIGIBLE_RESTORING * timed_ms + 0.001:
-        return whole_j
-    restoring_j = energy_in_loop(pci, functools.partial(loop, restore, clock), 0)
-    return whole_j - restoring_j if restoring_j and restoring_j < whole_j else None
+    if restoring_ms - empty_ms < _NEGLIGIBLE_RESTORING * timed_ms + _CLOCK_NOISE_MS:
+        return energy_in_loop(pci, functools.partial(loop, [together], clock), timed_ms)
+    whole_j = energy_in_loop(pci, functools.partial(loop, [restore, call], clock), timed_ms)
+    restoring_j = energy_in_loop(pci, functools.partial(loop, [restore], clock), 0)
+    return whole_j - restoring_j if whole_j and restoring_j and restoring_j < whole_j else None
 
 
-def loop(call: Callable[[], object], clock: Clock, seconds: float) -> int:
-    stop, calls = time.perf_counter() + seconds, 0
-    while not calls or time.perf_counter() < stop:
-        clock.time(call)
-        calls += 1
+def loop(steps: Sequence[Callable[[], object]], clock: Clock, seconds: float) -> int:
+    """Repeat some steps, with a wait for the device after each. Return how often."""
+    stop, count = time.perf_counter() + seconds, 0
+    while not count or time.perf_counter() < stop:
+        for step in steps:
+            clock.time(step)
+        count += 1
     clock.take_result()
-    return calls
+    return count
 
 
 def energy_in_loop(pci: str, run: Loop, timed_ms: float) -> float | None:
