@@ -25,9 +25,8 @@ class Profiling(TypedDict):
 
     profiler: ProfilerName
     seconds: float  # for which a Python workload's calls, or a suite's benchmark, are profiled
-    rate_hz: NotRequired[int]  # these three are py-spy's
-    with_native: NotRequired[bool]
-    measures_sleep: NotRequired[bool]
+    with_native: NotRequired[bool | None]  # py-spy's; with None, the process finds that out
+    has_short_calls: NotRequired[bool]  # whether py-spy can afford more calls that do not count
 
 
 class Activity(TypedDict):
@@ -63,6 +62,8 @@ class Profile(TypedDict, total=False):
     cpu_use: CpuUse
     wall_ms: float  # of a command's run, less the time that it lost to other work
     has_kernel_samples: bool  # whether perf was allowed to sample the kernel
+    with_native: bool  # whether py-spy took native frames
+    has_native_work: bool  # whether native code, or sleeping, takes enough time to need those
     asleep_share: float  # of a call, while py-spy was not attached
 
 

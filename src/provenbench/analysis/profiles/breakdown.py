@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from provenbench.analysis.profiles import frames
 from provenbench.analysis.profiles.frames import Frame, Stack
-from provenbench.model import units
+from provenbench.model import raw_frames, units
 from provenbench.model.profile import Activity, Profile, ProfilerName, RawStack
 from provenbench.records.record import Process, Record
 
@@ -111,9 +111,9 @@ def _with_true_sleep(stacks: Sequence[RawStack], asleep_share: float) -> Sequenc
     if asleep_share < _LEAST_SLEEP:
         return stacks
     count = sum(weight for _, weight in stacks)
-    marks = [frames.is_blocked(raw) for raw, _ in stacks]
+    marks = [raw_frames.is_blocked(raw) for raw, _ in stacks]
     if not any(marks):
-        marks = [frames.is_blocked(raw, perhaps=True) for raw, _ in stacks]
+        marks = [raw_frames.is_blocked(raw, perhaps=True) for raw, _ in stacks]
     asleep = sum(weight for (_, weight), is_asleep in zip(stacks, marks, strict=True) if is_asleep)
     if asleep == count:
         return stacks

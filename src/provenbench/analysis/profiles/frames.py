@@ -3,11 +3,12 @@
 import functools
 import itertools
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Literal
 
+from provenbench.model import raw_frames
 from provenbench.model.profile import RawFrame
 
 Kind = Literal["function", "kernel", "copy", "idle"]
@@ -39,12 +40,6 @@ _COPY_SUFFIX = re.compile(
 """What compilers and linkers add to the name of a function's copy or version."""
 _COMPREHENSION = re.compile(r"(^|\.<locals>\.|\.)<(listcomp|dictcomp|setcomp|genexpr)>")
 _UNNAMED = re.compile(r"\[unknown\]|\?\?\?|0x[0-9a-f]+")
-_INTERPRETER = re.compile(r"(lib)?python[\d.]*[dt]?(\.so[\d.]*)?")
-_C_RUNTIME = re.compile(r"(libc|libpthread|ld-linux[\w-]*|ld)(-[\d.]+)?\.so[\d.]*|\[vdso\]")
-_BLOCKING = re.compile(
-    r"sleep|poll|select$|wait|futex|acquire_(lock|timed)|sync$|recv|accept|flock"
-)
-_MAY_BLOCK = re.compile(r"(read|write|ioctl|connect|open|syscall)(v|64)?$")
 _START_UP = re.compile(r"_start|__libc_start\w+|_*clone3?|start_thread")
 
 
@@ -56,7 +51,7 @@ def stack_of(raw: Iterable[RawFrame]) -> Stack:
     """
     stack: list[Frame] = []
     for frame in itertools.starmap(_frame, raw):
-        is_runtime = _INTERPRETER.fullmatch(frame.file) or _C_RUNTIME.fullmatch(frame.file)
+        is_runtime = raw_frames.is_runtime(frame.file)
         if not frame.name or (not stack and _is_start_up(frame)):
             continue
         if stack and stack[-1].name.startswith("gc_collect") and is_runtime:
@@ -68,31 +63,17 @@ def stack_of(raw: Iterable[RawFrame]) -> Stack:
     return tuple(stack) or (UNKNOWN,)
 
 
-def is_python(frame: RawFrame) -> bool:
-    return frame[1].endswith(".py") or frame[1].startswith("<")
-
-
-def ends_in_extension(raw: Sequence[RawFrame]) -> bool:
-    """Tell whether a Python program's sample lies in native code that is not the interpreter's."""
-    leaf = stack_of(raw)[-1]
-    return not (leaf.module or leaf == UNKNOWN or _INTERPRETER.fullmatch(leaf.file))
-
-
-def is_blocked(raw: Sequence[RawFrame], *, perhaps: bool = False) -> bool:
-    """Tell whether a sample lies in a system call that sleeps, or that `perhaps` sleeps."""
-    pattern = _MAY_BLOCK if perhaps else _BLOCKING
-    return any(pattern.search(frame[0]) for frame in raw[-3:] if not is_python(frame))
-
-
 def _is_start_up(frame: Frame) -> bool:
-    is_unnamed_libc = frame.name.startswith("(unnamed") and _C_RUNTIME.fullmatch(frame.file)
+    is_unnamed_libc = frame.name.startswith("(unnamed") and raw_frames.C_RUNTIME.fullmatch(
+        frame.file
+    )
     return bool(_START_UP.fullmatch(frame.name) or is_unnamed_libc)
 
 
 @functools.lru_cache(2**16)
 def _frame(name: str, path: str) -> Frame:
     file = PurePath(path).name
-    if is_python((name, path)):
+    if raw_frames.is_python((name, path)):
         shown = file if path.startswith("/") else path
         return Frame(_COMPREHENSION.sub("", name), shown, module=file)
     if _UNNAMED.fullmatch(name):

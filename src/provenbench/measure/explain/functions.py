@@ -50,10 +50,8 @@ def explain_functions(
         executor = _Profiling(by_case, task, backend, folder)
         policy = _ForPasses(seconds or DEFAULT_S * len(cases), profiler, plan, executor)
         records = list(measure(cases, executor, policy))
-    sides = []
-    for name, case, record in zip(functions, cases, records, strict=True):
-        profiles = plan.consistent(case.profiles) if profiler == "py-spy" else case.profiles
-        sides.append(ProfiledSide(name, record, profiler, profiles))
+    named = zip(functions, records, cases, strict=True)
+    sides = [ProfiledSide(name, record, profiler, case.profiles) for name, record, case in named]
     pairs = [explained(other.name, [sides[0], other], {}) for other in sides[1:]]
     return pairs or [explained(sides[0].name, sides, {})]
 
@@ -102,9 +100,9 @@ class _ForPasses:
             self.executor.asked = self.plan.next_round(_PROFILING_S) if is_spied else traced
             yield Round(number, [case for case in cases if not case.failure])
             if is_spied:
-                self.plan.learn(case.profiles[number] for case in cases if not case.failure)
+                self.plan.review(number, [case.profiles for case in cases if not case.failure])
             is_over = time.monotonic() > deadline or not (is_spied or number < _MOST_TRACED_PASSES)
-            if cases[0].failure or (is_over and number >= LEAST_ROUNDS):
+            if cases[0].failure or (is_over and len(cases[0].profiles) >= LEAST_ROUNDS):
                 return
 
     def finished_by(self, case: Draft) -> Sequence[Draft]:

@@ -98,7 +98,10 @@ class _ForSeconds:
         longest_ms, last_s = max(map(_time_ms, cases)), 0.0
         self._spy_plan = SpyPlan(None if cases[0].workload.entry.command else longest_ms)
         for number in itertools.count(WARM_UP + 1):
-            began, taken = time.monotonic(), len(cases[0].profiles.keys() - {WARM_UP})
+            began, taken = (
+                time.monotonic(),
+                min(len(case.profiles.keys() - {WARM_UP}) for case in cases),
+            )
             is_over = began + last_s > deadline or taken >= most or chosen == {"callgrind"}
             if (taken >= least and is_over) or any(case.failure for case in cases):
                 return
@@ -106,14 +109,14 @@ class _ForSeconds:
                 self._order(case, profiler)
             yield Round(number, random.sample(cases, len(cases)), self._pace(cases, longest_ms))
             last_s = time.monotonic() - began
-            spied = (c for c in cases if self.profilers[c] == "py-spy" and not c.failure)
-            self._spy_plan.learn(self._of_timed_work(c, c.profiles[number]) for c in spied)
+            if not any(case.failure for case in cases):
+                spied = [case for case in cases if self.profilers[case] == "py-spy"]
+                self._spy_plan.review(number, [case.profiles for case in spied])
 
     def profiles_of(self, case: Draft) -> dict[int, Profile]:
         """Return a case's profiles by round."""
         rounds = case.profiles.keys() - {WARM_UP}
-        profiles = {n: self._of_timed_work(case, case.profiles[n]) for n in sorted(rounds)}
-        return self._spy_plan.consistent(profiles) if self.profilers[case] == "py-spy" else profiles
+        return {number: self._of_timed_work(case, case.profiles[number]) for number in rounds}
 
     def _of_timed_work(self, case: Draft, profile: Profile) -> Profile:
         """Return a profile with only the samples of the command, the call or the benchmark."""

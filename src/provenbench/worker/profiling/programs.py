@@ -61,8 +61,10 @@ def profiled(asked: Profiling, run: Run, folder: Path, tools: Path) -> tuple[Fin
     folder.mkdir()
     is_python = asked["profiler"] == "py-spy"
     done = run(adapted=(_with_py_spy if is_python else _with_cupti)(asked, folder, tools))
+    if done.error:
+        return done, {}
     try:
-        return done, {} if done.error else (profile_of_command if is_python else _traced)(folder)
+        return done, profile_of_command(folder, asked) if is_python else _traced(folder)
     except Unavailable as why:
         done.error, done.stdout, done.stderr = ("skipped", f"could not be profiled: {why}"), "", ""
         return done, {}
@@ -71,8 +73,8 @@ def profiled(asked: Profiling, run: Run, folder: Path, tools: Path) -> tuple[Fin
 def _with_py_spy(asked: Profiling, folder: Path, tools: Path) -> Adapter:
     """Give a Python program a `sitecustomize` that attaches py-spy."""
     shutil.copyfile(py_spy.__file__, folder / "sitecustomize.py")
-    frames = "native" if asked["with_native"] else "python"
-    settings = {py_spy.SETTINGS: f"{asked['rate_hz']} {frames} {tools / 'py-spy'}"}
+    frames = "python" if asked["with_native"] is False else "native"
+    settings = {py_spy.SETTINGS: f"{frames} {tools / 'py-spy'}"}
     return lambda words, variables: (
         [f"{word}:{folder}" if word.startswith("PYTHONPATH=") else word for word in words],
         with_python_path(variables | settings, [str(folder)]),

@@ -16,16 +16,19 @@ import sys
 from pathlib import Path
 
 SETTINGS = "PROVENBENCH_PY_SPY"
-"""The variable that gives a command's Python the rate, `native` or `python`, and py-spy's path."""
+"""The variable that gives a command's Python the word `native` or `python`, and py-spy's path."""
 STACKS, ERROR = "stacks.txt", "error.txt"
+_PYTHON_HZ, _NATIVE_HZ = 1200, 700
+"""At these rates the program still runs most of the time, so deep stacks get few extra samples."""
 _PR_SET_PTRACER, _ANY_PROCESS = 0x59616D61, -1
 
 
 class PySpy:
     """A py-spy that samples this process, and writes the file `STACKS` to a folder at its end."""
 
-    def __init__(self, program: Path, rate_hz: int, folder: Path, *, with_native: bool) -> None:
+    def __init__(self, program: Path, folder: Path, *, with_native: bool) -> None:
         """Return once sampling has begun. Raise OSError if py-spy cannot attach."""
+        rate_hz = _NATIVE_HZ if with_native else _PYTHON_HZ
         words = [str(program), "record", "--pid", str(os.getpid()), "--rate", str(rate_hz)]
         words += ["--idle", "--nolineno", "--format", "raw"] + ["--native"] * with_native
         _allow_tracer(_ANY_PROCESS)  # under Yama, only an ancestor could attach otherwise
@@ -79,9 +82,9 @@ def _profile_this_program() -> None:
     """Sample this Python until it exits, and then step aside for its real `sitecustomize`."""
     folder = Path(__file__).parent
     if SETTINGS in os.environ:  # the program's child processes do not inherit the variable
-        rate_hz, frames, program = os.environ.pop(SETTINGS).split(" ", 2)
+        frames, program = os.environ.pop(SETTINGS).split(" ", 1)
         try:
-            spy = PySpy(Path(program), int(rate_hz), folder, with_native=frames == "native")
+            spy = PySpy(Path(program), folder, with_native=frames == "native")
             atexit.register(spy.stop)
         except OSError as error:
             (folder / ERROR).write_text(str(error), "utf-8")

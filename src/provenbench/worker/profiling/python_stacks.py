@@ -8,10 +8,11 @@ import re
 import resource
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from provenbench.model import raw_frames
 from provenbench.model.profile import Profile, Profiling, RawFrame, RawStack
 from provenbench.model.workload import Unavailable
 from provenbench.worker.profiling import CallProfiler, py_spy
@@ -25,9 +26,10 @@ if TYPE_CHECKING:
 _FRAME = re.compile(r"(.*) \((.*)\)", re.DOTALL)
 _HARNESS = re.compile(r"worker/(timing|backends|judging)/\w+\.py$")
 _AFTER_A_CANDIDATE = "_await_other_threads"
-_SETTLING_S, _MOST_SETTLING_S = 0.01, 1
-_PLAIN_SHARE, _WARM_UP_SHARE = 0.1, 0.15
-"""The shares of the time for calls without py-spy, and for calls whose samples do not count."""
+_SETTLING_S, _MOST_SETTLING_S = 0.01, 0.5
+_PLAIN_SHARE, _TRIAL_SHARE = 0.1, 0.3
+"""The shares of the time for calls whose samples do not count, and for finding native work."""
+_LEAST_NATIVE_SHARE, _LEAST_SLEEP = 0.05, 0.01
 _HOW_TO_ALLOW = (
     "py-spy needs CPython, and `ptrace`: check `sysctl kernel.yama.ptrace_scope`, which must be 0 "
     "or 1, and that no debugger is attached"
@@ -59,15 +61,19 @@ class StackSampler(CallProfiler):
         on one function. So the first calls with native frames are left out.
         """
         asked, self._deadline = self._asked, math.inf
-        if asked["measures_sleep"]:
+        self._with_native = asked["with_native"] is not False
+        if self._with_native and asked["has_short_calls"]:
             yield from _repeated(self._time_plainly, _PLAIN_SHARE * asked["seconds"])
+        if asked["with_native"] is None and self._asleep_s < _LEAST_SLEEP * self._plain_s + 1e-9:
+            self._attach()
+            yield from _repeated(profiled_call, _TRIAL_SHARE * asked["seconds"])
+            self._with_native = _has_native_work(self._stop())
         self._attach()
-        if asked["with_native"]:
+        if self._with_native:
             yield _time_unmarked
+            if asked["has_short_calls"]:  # they meet new code for a while
+                yield from _repeated(_time_unmarked, _PLAIN_SHARE * asked["seconds"])
             _await_catching_up()
-            if asked["measures_sleep"]:  # short calls meet new code for a while
-                yield from _repeated(_time_unmarked, _WARM_UP_SHARE * asked["seconds"])
-                _await_catching_up()
         self._deadline = time.perf_counter() + asked["seconds"]
         yield from itertools.repeat(profiled_call)
 
@@ -80,22 +86,25 @@ class StackSampler(CallProfiler):
         return wall_ms
 
     def _attach(self) -> None:
-        rate_hz, with_native = self._asked["rate_hz"], self._asked["with_native"]
         try:
             folder = Path(self._folder.name)
-            self._spy = py_spy.PySpy(self._program, rate_hz, folder, with_native=with_native)
+            self._spy = py_spy.PySpy(self._program, folder, with_native=self._with_native)
             if self._asleep_s:
                 self._spy.keep_apart()
         except OSError as error:
             raise Unavailable(_not_attached(str(error))) from None
 
-    def profile(self) -> Profile:
+    def _stop(self) -> list[RawStack]:
         assert self._spy
         self._spy.stop()
-        stacks = within_calls(_stacks_in(Path(self._folder.name)))
-        if not self._plain_s:
-            return {"stacks": stacks}
-        return {"stacks": stacks, "asleep_share": self._asleep_s / self._plain_s}
+        return within_calls(_stacks_in(Path(self._folder.name)))
+
+    def profile(self) -> Profile:
+        is_native = self._with_native
+        profile = Profile(stacks=self._stop(), with_native=is_native, has_native_work=is_native)
+        if is_native and self._plain_s:
+            profile["asleep_share"] = self._asleep_s / self._plain_s
+        return profile
 
     def close(self) -> None:
         if self._spy:
@@ -118,6 +127,11 @@ def within_calls(stacks: Iterable[RawStack]) -> list[RawStack]:
             of_workload = itertools.dropwhile(lambda frame: _HARNESS.search(frame[1]), within)
             kept.append(([] if _AFTER_A_CANDIDATE in names else list(of_workload), weight))
     return kept
+
+
+def _has_native_work(stacks: Sequence[RawStack]) -> bool:
+    native = (n for s, n in stacks if raw_frames.is_blocked(s) or raw_frames.is_in_extension(s))
+    return sum(native) >= _LEAST_NATIVE_SHARE * sum(count for _, count in stacks)
 
 
 def _time_unmarked(clock: Clock, call: Callable[[], object]) -> float:
@@ -150,7 +164,7 @@ def _await_catching_up() -> None:
             return
 
 
-def profile_of_command(folder: Path) -> Profile:
+def profile_of_command(folder: Path, asked: Profiling) -> Profile:
     """Read the samples of a command's main thread, or raise Unavailable."""
     if (folder / py_spy.ERROR).exists():
         raise Unavailable(_not_attached((folder / py_spy.ERROR).read_text("utf-8")))
@@ -161,11 +175,13 @@ def profile_of_command(folder: Path) -> Profile:
         )
 
     def is_of_program(frames: list[RawFrame]) -> bool:
-        roots = (file for _, file in frames if file.endswith((".py", ">")))
+        roots = (frame[1] for frame in frames if raw_frames.is_python(frame))
         is_hook = any(file.endswith("sitecustomize.py") for _, file in frames)
         return not is_hook and not next(roots, "").endswith("threading.py")
 
-    return {"stacks": [stack for stack in _stacks_in(folder) if is_of_program(stack[0])]}
+    stacks = [stack for stack in _stacks_in(folder) if is_of_program(stack[0])]
+    with_native = asked["with_native"] is not False
+    return Profile(stacks=stacks, with_native=with_native, has_native_work=_has_native_work(stacks))
 
 
 def _stacks_in(folder: Path) -> Iterator[RawStack]:
