@@ -26,6 +26,11 @@ def test_answer(repository, times, status, place, kind, ratio, skipped):
     assert found["ratio"] == (ratio and pytest.approx(ratio))
     assert found["skipped"] == [commits[index] for index in skipped]
     assert found["candidates"] == (commits[2:4] if kind and not place else [])
+    if status == "found" and kind == "slower":
+        sides = " ".join(f"commit={commit[:12]}" for commit in commits[place - 1 : place + 1])
+        assert found["explain"].startswith(f"provenbench explain {sides} --workload ")
+    else:
+        assert found["explain"] is None
 
 
 def test_a_slow_creep_names_no_commit(repository):

@@ -62,6 +62,7 @@ class Profile(TypedDict, total=False):
     cpu_use: CpuUse
     wall_ms: float  # of a command's run, less the time that it lost to other work
     has_kernel_samples: bool  # whether perf was allowed to sample the kernel
+    has_set_up: bool  # whether a suite's symbols did not tell its benchmark from its other work
     with_native: bool  # whether py-spy took native frames
     has_native_work: bool  # whether native code, or sleeping, takes enough time to need those
     asleep_share: float  # of a call, while py-spy was not attached

@@ -83,9 +83,8 @@ def _breakdown(profile: Profile, wall_ms: float, profiler: ProfilerName | None) 
     if "timelines" in profile:
         _add_timelines(breakdown, profile["timelines"])
         return breakdown
-    stacks: Sequence[RawStack] = profile["stacks"]
-    if not (count := sum(weight for _, weight in stacks)):
-        return breakdown
+    stacks: Sequence[RawStack] = profile["stacks"] or [([], 1)]  # a short call may get no sample
+    count = sum(weight for _, weight in stacks) or 1
     for name, calls in profile.get("call_counts", {}).items():
         name = frames.native_frame(name).name  # a function and its copies get one name
         breakdown.calls[name] = max(calls, breakdown.calls.get(name, 0))

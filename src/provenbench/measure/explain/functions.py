@@ -27,7 +27,8 @@ from provenbench.worker.timing.sampler import Sampler
 
 DEFAULT_S = 4.0
 """For each function."""
-_TIMING_S, _PROFILING_S, _MOST_TRACED_PASSES = 0.1, 0.4, 5
+_TIMING_SHARE, _PROFILING_SHARE, _MOST_TRACED_PASSES = 0.02, 0.12, 5
+"""The shares of a function's time for which one pass times it, and profiles it."""
 
 
 def explain_functions(
@@ -41,14 +42,16 @@ def explain_functions(
 
     `longest_ms` is the time of the slowest function's call.
     """
-    protocol = resolved_protocol() | {"seconds": _TIMING_S, "cache": cache, "short_rounds": False}
+    each_s = seconds / len(functions) if seconds else DEFAULT_S
+    protocol = resolved_protocol() | {"seconds": _TIMING_SHARE * each_s, "cache": cache}
+    protocol["short_rounds"] = False
     drafted = in_process.drafted(list(functions), task, protocol, None)
     with drafted as (cases, backend), scratch_folder() as folder:
         profiler, plan = tools.usual_profiler(cases[0]), SpyPlan(longest_ms)
         tools.lend(profiler, folder)
         by_case = dict(zip(cases, functions.values(), strict=True))
         executor = _Profiling(by_case, task, backend, folder)
-        policy = _ForPasses(seconds or DEFAULT_S * len(cases), profiler, plan, executor)
+        policy = _ForPasses(each_s * len(cases), profiler, plan, executor)
         records = list(measure(cases, executor, policy))
     named = zip(functions, records, cases, strict=True)
     sides = [ProfiledSide(name, record, profiler, case.profiles) for name, record, case in named]
@@ -95,9 +98,10 @@ class _ForPasses:
 
     def rounds(self, cases: Sequence[Draft]) -> Iterator[Round]:
         deadline, is_spied = time.monotonic() + self.seconds, self.profiler == "py-spy"
+        profiling_s = _PROFILING_SHARE * min(self.seconds / len(cases), 3 * DEFAULT_S)
         for number in itertools.count(WARM_UP + 1):
-            traced = Profiling(profiler=self.profiler, seconds=_PROFILING_S)
-            self.executor.asked = self.plan.next_round(_PROFILING_S) if is_spied else traced
+            traced = Profiling(profiler=self.profiler, seconds=profiling_s)
+            self.executor.asked = self.plan.next_round(profiling_s) if is_spied else traced
             yield Round(number, [case for case in cases if not case.failure])
             if is_spied:
                 self.plan.review(number, [case.profiles for case in cases if not case.failure])

@@ -89,6 +89,7 @@ class Recording(contextlib.ExitStack):
             s for s in samples[first:last] if not (is_child and s.thread.startswith("python"))
         ]
         kept = _of_benchmark(of_run, re.compile(timed_frame)) if timed_frame else of_run
+        profile["has_set_up"] = bool(timed_frame) and kept is of_run
         if left_out := len(of_run) - len(kept):
             left_out_ms = use["cpu_ms"] * left_out / len(of_run)
             use["kernel_ms"] *= len(kept) / len(of_run)
@@ -130,7 +131,8 @@ def _of_benchmark(samples: list[_Sample], timed_frame: re.Pattern[str]) -> list[
     @functools.cache
     def timed_part(stack: tuple[RawFrame, ...]) -> tuple[RawFrame, ...] | None:
         places = (n for n, frame in enumerate(stack) if timed_frame.search(" ".join(frame)))
-        return next((stack[place:] for place in places), None)
+        place = max(places, default=None)
+        return None if place is None else stack[place:]
 
     if not (times_ns := [sample.time_ns for sample in samples if timed_part(sample.stack)]):
         return samples

@@ -20,7 +20,7 @@ _SPECIAL = re.compile(r"[.[\\()*+?{|^$]")
 class GoogleBenchmark(Harness):
     title = "Google Benchmark"
     method = "real time of an iteration, by Google Benchmark"
-    timed_frame = r"^benchmark::internal::BenchmarkInstance::Run "
+    timed_frame = r"^benchmark::internal::BenchmarkInstance::Run |/libbenchmark\.so[.\d]*$"
 
     def names(self, run: Run) -> list[str]:
         words = [*self.command, "--benchmark_list_tests=true", "--benchmark_format=console"]

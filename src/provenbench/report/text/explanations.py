@@ -48,7 +48,7 @@ def answer(found: Explanation) -> str:
             for side in found.failed
         )
     if not found.rounds:
-        return "There is no profile: the case is too short for the profiler to take a sample."
+        return "There is no profile: the case took no time that could be measured."
     sentence = _cause(found) if found.is_comparison else _largest(found)
     return sentence[0].upper() + sentence[1:]
 
@@ -178,6 +178,8 @@ def remarks(found: Explanation) -> Iterator[str]:
     yield f"{methods[0].upper()}{methods[1:]}, in {count}; {checked}."
     if found.idle_ms(0) is None:
         yield "A function's figure leaves out the functions that it calls."
+    if any(p.get("has_set_up") for side in found.sides for p in side.profiles.values()):
+        yield "The suite has no symbols that mark its benchmark, so its set-up has a share too."
     unnamed = (c for frame, c in found.own_costs.items() if frame.name.startswith("(unnamed"))
     if sum(max(change[:2]) for change in unnamed) > 0.2 * max(found.total[:2]):
         yield "Unnamed code has no symbols: do not strip it, or install its debug symbols."

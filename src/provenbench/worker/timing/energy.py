@@ -66,6 +66,18 @@ def energy_in_loop(pci: str, run: Loop, timed_ms: float) -> float | None:
     """Return a loop's energy for one call, or None if the card has no counter that moves."""
     if cards.energy_mj(pci) is None:
         return None
+    run(_RAMP_S)
+    began = time.perf_counter()
+    calls, steps = _steps_during(pci, lambda: run(_SPAN_S))
+    call_s = (time.perf_counter() - began) / calls
+    if len(steps) < _LEAST_STEPS or call_s < _CACHED_SHARE * timed_ms / 1e3:
+        return None
+    (first_s, first_mj), (last_s, last_mj) = steps[0], steps[-1]
+    return (last_mj - first_mj) / 1e3 / (last_s - first_s) * call_s
+
+
+def _steps_during(pci: str, work: Callable[[], int]) -> tuple[int, list[tuple[float, int]]]:
+    """Return the work's result, and the time and new value of each step of the counter."""
     steps: list[tuple[float, int]] = []
     has_ended = threading.Event()
 
@@ -75,15 +87,9 @@ def energy_in_loop(pci: str, run: Loop, timed_ms: float) -> float | None:
             if (now_mj := cards.energy_mj(pci)) and now_mj != last_mj:
                 steps.append((time.perf_counter(), last_mj := now_mj))
 
-    run(_RAMP_S)
     (watcher := threading.Thread(target=watch)).start()
     try:
-        began = time.perf_counter()
-        call_s = 1 / run(_SPAN_S) * (time.perf_counter() - began)
+        return work(), steps
     finally:
         has_ended.set()
         watcher.join()
-    if len(steps) < _LEAST_STEPS or call_s < _CACHED_SHARE * timed_ms / 1e3:
-        return None
-    (first_s, first_mj), (last_s, last_mj) = steps[0], steps[-1]
-    return (last_mj - first_mj) / 1e3 / (last_s - first_s) * call_s
