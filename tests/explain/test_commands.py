@@ -114,7 +114,7 @@ def test_a_suites_profile_is_of_one_iteration_of_its_benchmark(study):
     build = {"command": "c++ -O1 -o bench {study}/bench.cc -lbenchmark"}
     native = {"suite": "gbench", "build": build, "command": "{build}/bench"}
     python = {"suite": "pytest-benchmark", "command": [sys.executable, "-m", "pytest"]}
-    rows = study.configure({"c": native, "py": python}).json("explain", "cpu", "--seconds", 2)
+    rows = study.configure({"c": native, "py": python}).json("explain", "cpu", "--seconds", 1)
     for workload in ("c", "py"):
         first, *others = (row for row in rows if row["workload"] == workload)
         assert first["name"] == "checksum" and first["case"].endswith("sums")

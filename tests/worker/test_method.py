@@ -33,6 +33,7 @@ GATE_AND_CLOCK = (
     "measure/commands/checking.py",  # these are a command's gate
     "measure/commands/metrics.py",
     "measure/commands/references.py",
+    "measure/commands/rapl.py",
     "workloads/pfm.py",
 )
 

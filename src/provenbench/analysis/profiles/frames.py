@@ -32,6 +32,7 @@ WAITING = Frame("(waiting, not on a CPU)")
 IN_KERNEL = Frame("(in the operating system)")
 IDLE = Frame("(device idle)", kind="idle")
 UNKNOWN = Frame("(no frame)")
+_NOWHERE = Frame("(unnamed code)")
 
 _COPY_SUFFIX = re.compile(
     r"(\.(isra|constprop|part|cold|lto_priv|llvm|localalias)(\.\d+)?| \[clone [^]]*\])+$"
@@ -67,7 +68,7 @@ def _is_start_up(frame: Frame) -> bool:
     is_unnamed_libc = frame.name.startswith("(unnamed") and raw_frames.C_RUNTIME.fullmatch(
         frame.file
     )
-    return bool(_START_UP.fullmatch(frame.name) or is_unnamed_libc)
+    return bool(_START_UP.fullmatch(frame.name) or is_unnamed_libc or frame == _NOWHERE)
 
 
 @functools.lru_cache(2**16)
@@ -78,7 +79,7 @@ def _frame(name: str, path: str) -> Frame:
         return Frame(_COMPREHENSION.sub("", name), shown, module=file)
     if _UNNAMED.fullmatch(name):
         is_known = file and not _UNNAMED.fullmatch(file) and file != "?"
-        return Frame(f"(unnamed code in {file})", file) if is_known else Frame("(unnamed code)")
+        return Frame(f"(unnamed code in {file})", file) if is_known else _NOWHERE
     return Frame(_COPY_SUFFIX.sub("", name), file)
 
 

@@ -37,7 +37,10 @@ def explanation_html(found: Sequence[Explanation], names: Sequence[str]) -> str:
         sections=sections,
         numeric=explanations.NUMERIC,
         first_rows=_FIRST_ROWS,
-        side_systems=system_table(entries),
+        side_systems={
+            target: {name: fact for name, fact in facts.items() if name != "Evidence"}
+            for target, facts in system_table(entries).items()
+        },
         data={"rows": [], "graphs": graphs, "trace": profile_exports.as_trace(found)},
     )
 

@@ -200,7 +200,9 @@ def _cells(found: Explanation, frame: Frame, change: Change) -> dict[str, str]:
     cells = {heading: short_name(frame.name), "file": frame.file}
 
     def cost(value: float, sign: str = "") -> str:
-        return _in_scale(found, value, whole, sign)
+        # A kernel's time is precise however small it is, and a sampled function's is not.
+        is_traced = found.idle_ms(0) is not None and max(change[:2])
+        return _in_scale(found, value, max(change[:2]) if is_traced else whole, sign)
 
     if found.is_comparison:
         cells |= {"A": cost(change.a), "B": cost(change.b), "change": cost(change.amount, "+")}
