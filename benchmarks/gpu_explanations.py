@@ -87,7 +87,8 @@ def by_pytorch_us(operation: str) -> dict[str, float]:
     return times_us
 
 
-def by_plain_loop_j(operation: str) -> float:
+def by_plain_loop(operation: str) -> tuple[float, float]:
+    """Return the energy of a call in J, and its time in ms."""
     import pynvml
 
     pynvml.nvmlInit()
@@ -96,7 +97,8 @@ def by_plain_loop_j(operation: str) -> float:
     while time.monotonic() < stop:
         call()
         calls += 1
-    return float(pynvml.nvmlDeviceGetTotalEnergyConsumption(card) - before_mj) / 1e3 / calls
+    used_mj = pynvml.nvmlDeviceGetTotalEnergyConsumption(card) - before_mj
+    return used_mj / 1e3 / calls, LOOP_S * 1e3 / calls
 
 
 def command(study: Path, *words: str) -> str:
@@ -123,16 +125,16 @@ def energies_agree(study: Path) -> bool:
     command(study, "run")
     agree = []
     for row in json.loads(command(study, "results", "--format=json")):
-        ours_j, plain_j = row["energy_j"], by_plain_loop_j(row["operation"])
+        ours_j, (plain_j, plain_ms) = row["energy_j"], by_plain_loop(row["operation"])
         agree.append(abs(ours_j / plain_j - 1) <= 0.05)
-        print(
-            f"{row['operation']:9} {ours_j:.5g} J, loop {plain_j:.5g}: {ours_j / plain_j - 1:+.1%}"
-        )
+        ours, plain = f"{ours_j:.5g} J in {row['median']:.4g}", f"{plain_j:.5g} J in {plain_ms:.4g}"
+        print(f"{row['operation']:9} {ours} ms, loop {plain} ms: {ours_j / plain_j - 1:+.1%}")
     print(f"Energy within 5%: {sum(agree)} of {len(agree)}")
     return all(agree)
 
 
 def main() -> None:
+    # PyTorch's profiler slows every later launch of its process, so the plain loops come first.
     parts = {"energy": energies_agree, "kernels": kernels_agree}
     with tempfile.TemporaryDirectory() as folder:
         study = Path(folder)
@@ -143,7 +145,7 @@ def main() -> None:
         (study / "config/config.yaml").write_text(
             json.dumps(config | {"protocol": {"processes": 2}})
         )
-        passed = [parts[name](study) for name in sys.argv[1:] or parts]
+        passed = [parts[name](study) for name in parts if name in (sys.argv[1:] or parts)]
     sys.exit(not all(passed))
 
 

@@ -80,7 +80,7 @@ class CudaClock(Clock):
         def bracketed() -> object:
             nonlocal launch_ms
             began = now_ns()
-            self._spin(hold_ms)
+            self.spin(hold_ms)
             driver_call("cuEventRecord", start, stream)
             driver_call("cuCtxWaitEvent", context, start)
             result = call()
@@ -95,12 +95,12 @@ class CudaClock(Clock):
         return CallTimes(wall_ms, device_ms.value, launch_ms, launch_ms < hold_ms)
 
     def speed(self) -> float | None:
-        reading = self.read(lambda: self._spin(_SPEED_TRIAL_MS), 0.1)
+        reading = self.read(lambda: self.spin(_SPEED_TRIAL_MS), 0.1)
         if not reading.held:
-            reading = self.read(lambda: self._spin(_SPEED_TRIAL_MS), 1)
+            reading = self.read(lambda: self.spin(_SPEED_TRIAL_MS), 1)
         return 1 / reading.device_ms if reading.device_ms else None
 
-    def _spin(self, ms: float) -> None:
+    def spin(self, ms: float) -> None:
         """Keep the stream busy for at least `ms`, counted in cycles of the highest clock rate."""
         if ms:
             cycles = int(ms * self._cycles_per_ms).to_bytes(8, "little")

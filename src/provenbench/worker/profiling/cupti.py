@@ -15,6 +15,7 @@ from pathlib import Path
 
 from provenbench.model.profile import Activity
 from provenbench.model.workload import Unavailable
+from provenbench.worker.backends.cuda import CudaClock
 from provenbench.worker.backends.cuda_driver import driver_call
 from provenbench.worker.discovery.software import cuda_library
 from provenbench.worker.observation import libraries
@@ -49,6 +50,10 @@ class _Cupti:
         for kind in KINDS:
             self._call("cuptiActivityDisable", kind)
         self.flush(1)
+        # CUPTI slows every launch until it is detached. Another user, such as PyTorch's profiler,
+        # holds the only subscription, and would not survive that.
+        if not self._library.cuptiSubscribe(byref(pointer()), self._callbacks[0], None):
+            self._call("cuptiFinalize")
 
     def ticks_per_ns(self) -> float:
         """Measure CUPTI's clock, which counts CPU cycles once PyTorch's profiler has been used."""
@@ -114,13 +119,18 @@ class CuptiTracer(DeviceTracer):
         path = next(loaded, None) or cuda_library("cupti") or next(tools.glob("libcupti.*"), None)
         if not path:
             raise Unavailable(MISSING)
-        self._cupti = _opened(path.resolve())
+        if not isinstance(clock, CudaClock):
+            raise Unavailable(
+                "CUPTI traces only NVIDIA's cards; `--profiler py-spy` shows the host"
+            )
+        self._cupti, self._spin = _opened(path.resolve()), clock.spin
         self._ticks_per_ns: float | None = None
         """None until CUPTI is enabled, which slows every launch a little."""
 
     def close(self) -> None:
         with contextlib.suppress(RuntimeError, Unavailable):  # a failed call has its own reason
-            self._cupti.disable()
+            if self._ticks_per_ns:
+                self._cupti.disable()
 
     def _begin(self) -> None:
         if self._ticks_per_ns is None:
@@ -128,6 +138,9 @@ class CuptiTracer(DeviceTracer):
             self._ticks_per_ns = self._cupti.ticks_per_ns()
         driver_call("cuCtxSynchronize")
         self._cupti.flush(1)
+        # CUPTI takes a new buffer at the next launch, which must not be a gap within the call.
+        self._spin(1e-6)
 
     def _end(self) -> list[Activity]:
-        return self._cupti.flush(self._ticks_per_ns or 1)
+        activities = self._cupti.flush(self._ticks_per_ns or 1)
+        return sorted(activities, key=lambda activity: activity["start_ns"])[1:]
