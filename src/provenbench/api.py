@@ -105,11 +105,11 @@ def _explain(
     _require(seconds is None or 0 < seconds < math.inf, "`seconds` must be finite, and above 0")
     try:
         chosen = {name: functions[name] for name in names or passed}
-        found = explain_functions(chosen, task, cache, seconds, max(passed[n] for n in chosen))
+        found = explain_functions(chosen, task, cache, seconds, [passed[name] for name in chosen])
     except Problem as problem:
         raise RuntimeError(str(problem)) from None
-    if not any(case.rounds for case in found):
-        raise RuntimeError(explanations.answer(found[0]))
+    if failed := [case for case in found if case.failed]:
+        raise RuntimeError(explanations.answer(failed[0]))
     rows = pd.DataFrame(profile_exports.as_dicts(found))
     return AnsweringFrame.shown_as(rows, list(map(explanations.display_of, found)))
 

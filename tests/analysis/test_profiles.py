@@ -117,7 +117,7 @@ def test_a_sleep_gets_its_true_time_however_few_its_samples(made):
 
 
 def test_waiting_and_the_unsampled_kernel_are_rows(made):
-    use = {"began_ns": 0, "ended_ns": 1, "cpu_ms": 6, "kernel_ms": 2}
+    use = {"windows_ns": [(0, 1)], "cpu_ms": 6, "kernel_ms": 2}
     profile = {"stacks": [([("f", "p")], 9)], "cpu_use": use, "wall_ms": 11}
     side = side_of(made, "perf", [profile | {"has_kernel_samples": False}] * 3, [11] * 3)
     costs = {frame.name: change.a for frame, change in explained("", [side], {}).own_costs.items()}

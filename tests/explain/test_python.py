@@ -6,7 +6,7 @@ import shlex
 import numpy as np
 import pytest
 from explain.programs import WORKLOAD
-from studies import DEVICE, GPU, HOST, TOOK, by
+from studies import DEVICE, GPU, HOST, POCL, TOOK, by
 
 import provenbench as pb
 
@@ -33,6 +33,19 @@ def test_native_frames_and_sleeps_show_beside_pythons(study):
     rows = sorting(study, size=400_000, fault="sleep").json("explain", "cpu", "--seconds", 3)
     assert by(rows, "name")["nap"]["a"] > 10
     assert any("_multiarray_umath" in (row["file"] or "") for row in rows)
+
+
+@pytest.mark.system
+def test_a_library_that_py_spy_misreads_gets_no_false_names_and_perf_names_it(study):
+    gemm = {"uses": "gemm", "axes": {"shape": "300x300x300", "implementation": "numpy"}}
+    study.configure({"w": gemm}, {"t": POCL | {"env": {"OPENBLAS_NUM_THREADS": "1"}}})
+    spied = [
+        row["name"] for row in study.json("explain", "t", *BRIEFLY) if "blas" in str(row["file"])
+    ]
+    assert spied[0].startswith(("(unnamed code in libopenblas", "sgemm_kernel"))
+    rows = study.json("explain", "t", *BRIEFLY, "--profiler", "perf")
+    assert rows[0]["name"].startswith("sgemm_")
+    assert not any("dgemm" in row["name"] for row in rows)  # the reference's
 
 
 def test_a_call_that_is_wrong_only_while_profiled_gets_no_profile(study):

@@ -13,6 +13,8 @@ METHODS: dict[ProfilerName, str] = {
 }
 TOOLS = "profilers"
 """The folder, beside a job's file, to which the caller copies the host's profilers."""
+MOST_PYTHON_HZ = 1200
+"""py-spy's highest rate, which it reaches only without native frames."""
 
 RawFrame = tuple[str, str]
 """A function's name, and its source file or its library."""
@@ -25,7 +27,8 @@ class Profiling(TypedDict):
 
     profiler: ProfilerName
     seconds: float  # for which a Python workload's calls, or a suite's benchmark, are profiled
-    with_native: NotRequired[bool | None]  # py-spy's; with None, the process finds that out
+    rate_hz: NotRequired[int]  # the rest are py-spy's
+    with_native: NotRequired[bool | None]  # with None, the process finds that out
     has_short_calls: NotRequired[bool]  # whether py-spy can afford more calls that do not count
 
 
@@ -47,8 +50,7 @@ class Activity(TypedDict):
 class CpuUse(TypedDict):
     """When a program ran, and how much CPU time it took. perf samples it from the host."""
 
-    began_ns: int  # by the monotonic clock
-    ended_ns: int
+    windows_ns: list[tuple[int, int]]  # each run's or call's start and end, by the monotonic clock
     cpu_ms: float
     kernel_ms: float  # the part of `cpu_ms` that was spent in the kernel
 
@@ -65,6 +67,7 @@ class Profile(TypedDict, total=False):
     has_set_up: bool  # whether a suite's symbols did not tell its benchmark from its other work
     with_native: bool  # whether py-spy took native frames
     has_native_work: bool  # whether native code, or sleeping, takes enough time to need those
+    spied_calls: tuple[int, float]  # how many calls or runs py-spy sampled, and their time in ms
     asleep_share: float  # of a call, while py-spy was not attached
 
 

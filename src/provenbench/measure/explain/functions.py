@@ -36,18 +36,18 @@ def explain_functions(
     task: BenchTask,
     cache: Literal["warm", "cold"],
     seconds: float | None,
-    longest_ms: float,
+    calls_ms: Sequence[float],
 ) -> list[Explanation]:
     """Explain each function against the first, or the only function by itself.
 
-    `longest_ms` is the time of the slowest function's call.
+    `calls_ms` has the time of each function's call.
     """
     each_s = seconds / len(functions) if seconds else DEFAULT_S
     protocol = resolved_protocol() | {"seconds": _TIMING_SHARE * each_s, "cache": cache}
     protocol["short_rounds"] = False
     drafted = in_process.drafted(list(functions), task, protocol, None)
     with drafted as (cases, backend), scratch_folder() as folder:
-        profiler, plan = tools.usual_profiler(cases[0]), SpyPlan(longest_ms)
+        profiler, plan = tools.usual_profiler(cases[0]), SpyPlan(calls_ms)
         tools.lend(profiler, folder)
         by_case = dict(zip(cases, functions.values(), strict=True))
         executor = _Profiling(by_case, task, backend, folder)
@@ -102,11 +102,13 @@ class _ForPasses:
         for number in itertools.count(WARM_UP + 1):
             traced = Profiling(profiler=self.profiler, seconds=profiling_s)
             self.executor.asked = self.plan.next_round(profiling_s) if is_spied else traced
-            yield Round(number, [case for case in cases if not case.failure])
+            yield Round(number, cases)
+            if any(case.failure for case in cases):
+                return
             if is_spied:
-                self.plan.review(number, [case.profiles for case in cases if not case.failure])
+                self.plan.review(number, [case.profiles for case in cases])
             is_over = time.monotonic() > deadline or not (is_spied or number < _MOST_TRACED_PASSES)
-            if cases[0].failure or (is_over and len(cases[0].profiles) >= LEAST_ROUNDS):
+            if is_over and len(cases[0].profiles) >= LEAST_ROUNDS:
                 return
 
     def finished_by(self, case: Draft) -> Sequence[Draft]:

@@ -62,7 +62,12 @@ class Recording(contextlib.ExitStack):
 
     def _start(self, rate_hz: int, buffers: str) -> str:
         """Start to record, or return perf's complaint. perf ends with `cat`, and so with us."""
-        words = [self._perf, "record", f"--pid={self._supervisor}", f"--output={self._data}"]
+        words = [
+            self._perf,
+            "record",
+            f"--pid={_family_of(self._supervisor)}",
+            f"--output={self._data}",
+        ]
         words += ["--event=cpu-clock", f"--count={10**9 // rate_hz}", "--clockid=mono", buffers]
         words += [f"--call-graph=dwarf,{_STACK_BYTES}", "--user-callchains"]
         words += ["--no-buildid", "--no-buildid-cache", "--no-bpf-event", "--", "/bin/cat"]
@@ -84,10 +89,10 @@ class Recording(contextlib.ExitStack):
         `timed_frame` is a suite's. With `is_child`, the program ran beneath a Python workload.
         """
         samples, use = self._samples, profile["cpu_use"]
-        first, last = (bisect.bisect(samples, (use[end],)) for end in ("began_ns", "ended_ns"))
-        of_run = [
-            s for s in samples[first:last] if not (is_child and s.thread.startswith("python"))
-        ]
+        spans = ((bisect.bisect(samples, (ns,)) for ns in window) for window in use["windows_ns"])
+        of_run = [sample for first, last in spans for sample in samples[first:last]]
+        if is_child:
+            of_run = [sample for sample in of_run if not sample.thread.startswith("python")]
         kept = _of_benchmark(of_run, re.compile(timed_frame)) if timed_frame else of_run
         profile["has_set_up"] = bool(timed_frame) and kept is of_run
         if left_out := len(of_run) - len(kept):
@@ -142,6 +147,13 @@ def _of_benchmark(samples: list[_Sample], timed_frame: re.Pattern[str]) -> list[
         if times_ns[0] <= sample.time_ns <= times_ns[-1]
         and (timed_part(sample.stack) or _PROGRAM_STARTS.isdisjoint(dict(sample.stack)))
     ]
+
+
+def _family_of(process: int) -> str:
+    """List a process and its descendants, such as a fork server, with commas between them."""
+    lists = Path(f"/proc/{process}/task").glob("*/children")
+    children = (int(child) for file in lists for child in file.read_text().split())
+    return ",".join([str(process), *map(_family_of, children)])
 
 
 def _supervisor_of(scratch: Path) -> int:

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import math
+import os
 import random
 import re
 import statistics
@@ -96,7 +97,9 @@ class _ForSeconds:
         least = LEAST_ROUNDS - (chosen == {"callgrind"})
         most = _MOST_TRACED_ROUNDS if chosen <= {"cupti", "opencl", "torch"} else _MOST_ROUNDS
         longest_ms, last_s = max(map(_time_ms, cases)), 0.0
-        self._spy_plan = SpyPlan(None if cases[0].workload.entry.command else longest_ms)
+        spied = [case for case in cases if self.profilers[case] == "py-spy"]
+        is_command = bool(cases[0].workload.entry.command)
+        self._spy_plan = SpyPlan(list(map(_time_ms, spied)), is_command=is_command)
         for number in itertools.count(WARM_UP + 1):
             began, taken = (
                 time.monotonic(),
@@ -110,7 +113,6 @@ class _ForSeconds:
             yield Round(number, random.sample(cases, len(cases)), self._pace(cases, longest_ms))
             last_s = time.monotonic() - began
             if not any(case.failure for case in cases):
-                spied = [case for case in cases if self.profilers[case] == "py-spy"]
                 self._spy_plan.review(number, [case.profiles for case in spied])
 
     def profiles_of(self, case: Draft) -> dict[int, Profile]:
@@ -124,7 +126,7 @@ class _ForSeconds:
         timed_frame = listed.harness.timed_frame if listed else None
         if self.profilers[case] == "perf":
             recording = self._recordings[self._executor.group_of(case)]
-            recording.add_stacks(profile, timed_frame, is_child=not case.workload.entry.command)
+            recording.add_stacks(profile, timed_frame, is_child=tools.wraps_a_program(case))
         elif timed_frame:
             stacks = [
                 (frames[place + 1 :], count)
@@ -175,10 +177,12 @@ class _ForSeconds:
     def _perf_rate_hz(self, cases: Sequence[Draft]) -> int:
         """Choose the rate that gives enough samples. Each takes 8 KiB of a temporary file."""
         uses = [case.profiles.get(WARM_UP, {}).get("cpu_use") for case in cases]
-        cpu_s = sum(use["cpu_ms"] / 1e3 for use in uses if use)
-        walls_s = ((use["ended_ns"] - use["began_ns"]) / 1e9 for use in uses if use)
-        round_s = sum(walls_s) + len(cases) * _BETWEEN_RUNS_MS / 1e3
-        busy_cpus = max(cpu_s / round_s, 1 if cases[0].suite else 0.01)
+        round_s = sum(_time_ms(case) + _BETWEEN_RUNS_MS for case in cases) / 1e3
+        # A Python workload's warm-up does not show how many of the CPUs it uses.
+        busy_cpus = float(len(os.sched_getaffinity(0)))
+        if all(uses):
+            cpu_s = sum(use["cpu_ms"] / 1e3 for use in uses if use)
+            busy_cpus = max(cpu_s / round_s, 1 if cases[0].suite else 0.01)
         rate_hz = _PERF_SAMPLES / busy_cpus / max(DEFAULT_S, self._seconds, LEAST_ROUNDS * round_s)
         return math.ceil(min(max(rate_hz, _PERF_RATES_HZ[0]), _PERF_RATES_HZ[1]))
 
@@ -186,6 +190,6 @@ class _ForSeconds:
 def _time_ms(case: Draft) -> float:
     """Return the time of a case's call or run, as its warm-up found it."""
     if use := case.profiles.get(WARM_UP, {}).get("cpu_use"):
-        return (use["ended_ns"] - use["began_ns"]) / 1e6
+        return (use["windows_ns"][0][1] - use["windows_ns"][0][0]) / 1e6
     assert case.warmup
     return statistics.median(case.warmup.samples["time"])

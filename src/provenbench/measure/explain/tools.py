@@ -33,7 +33,7 @@ def usual_profiler(case: Draft, files: Collection[str] = ()) -> ProfilerName:
     """Choose the profiler of a case that has had its warm-up, which used some `files`."""
     entry = case.workload.entry
     if not entry.command:
-        if "method" in case.about:  # a shipped workload around a program
+        if wraps_a_program(case):
             return "perf"
         if case.backend == "opencl":
             return "opencl"
@@ -47,12 +47,21 @@ def usual_profiler(case: Draft, files: Collection[str] = ()) -> ProfilerName:
     return "py-spy" if is_python else "perf"
 
 
+def wraps_a_program(case: Draft) -> bool:
+    """Tell whether a case is of a shipped workload that runs a program, which times itself."""
+    return not case.workload.entry.command and "method" in case.about
+
+
 def refusal(case: Draft, profiler: ProfilerName) -> str | None:
     """Say why a profiler cannot profile a case, if it cannot."""
     entry = case.workload.entry
     if not entry.command:
-        choices = dict.fromkeys([usual_profiler(case), "py-spy"])
-        return None if profiler in choices else f"it takes only `{'` or `'.join(choices)}`"
+        choices = ["perf"] if wraps_a_program(case) else [usual_profiler(case), "py-spy", "perf"]
+        return (
+            None
+            if profiler in choices
+            else f"it takes only `{'` or `'.join(dict.fromkeys(choices))}`"
+        )
     if entry.ranks and profiler not in ("perf", "cupti"):
         return "only `perf` and `cupti` follow MPI ranks"
     if entry.suite == "nvbench" or (entry.suite and profiler == "cupti"):

@@ -182,7 +182,10 @@ def remarks(found: Explanation) -> Iterator[str]:
         yield "The suite has no symbols that mark its benchmark, so its set-up has a share too."
     unnamed = (c for frame, c in found.own_costs.items() if frame.name.startswith("(unnamed"))
     if sum(max(change[:2]) for change in unnamed) > 0.2 * max(found.total[:2]):
-        yield "Unnamed code has no symbols: do not strip it, or install its debug symbols."
+        if found.sides[0].profiler == "py-spy":
+            yield "py-spy could not name some native code. `explain --profiler perf` may name it."
+        else:
+            yield "Unnamed code has no symbols: do not strip it, or install its debug symbols."
     yield from claims(point.row for point in found.points)
 
 

@@ -39,6 +39,10 @@ def profiler_for(asked: Profiling, backend: Backend, clock: Clock, tools: Path) 
         from provenbench.worker.profiling.cupti import CuptiTracer
 
         return CuptiTracer(clock, asked["seconds"], tools)
+    if asked["profiler"] == "perf":
+        from provenbench.worker.profiling.call_windows import CallWindows
+
+        return CallWindows(clock, asked["seconds"])
     if asked["profiler"] == "torch":
         from provenbench.worker.profiling.torch_operators import OperatorTracer
 

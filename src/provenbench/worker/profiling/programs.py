@@ -41,9 +41,10 @@ _BEFORE_CALLER = re.compile(r"(?<![<&, ])'(?![>(,])")
 def noting_cpu_use() -> Iterator[CpuUse]:
     """Give the CPU time of the children that end within the block, once the block has ended."""
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    use = CpuUse(began_ns=time.monotonic_ns(), ended_ns=0, cpu_ms=0, kernel_ms=0)
+    began_ns, use = time.monotonic_ns(), CpuUse(windows_ns=[], cpu_ms=0, kernel_ms=0)
     yield use
-    use["ended_ns"], after = time.monotonic_ns(), resource.getrusage(resource.RUSAGE_CHILDREN)
+    use["windows_ns"].append((began_ns, time.monotonic_ns()))
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
     use["kernel_ms"] = (after.ru_stime - before.ru_stime) * 1e3
     use["cpu_ms"] = (after.ru_utime - before.ru_utime) * 1e3 + use["kernel_ms"]
 
@@ -64,7 +65,9 @@ def profiled(asked: Profiling, run: Run, folder: Path, tools: Path) -> tuple[Fin
     if done.error:
         return done, {}
     try:
-        return done, profile_of_command(folder, asked) if is_python else _traced(folder)
+        if is_python:
+            return done, profile_of_command(folder, asked) | {"spied_calls": (1, done.wall_ms)}
+        return done, _traced(folder)
     except Unavailable as why:
         done.error, done.stdout, done.stderr = ("skipped", f"could not be profiled: {why}"), "", ""
         return done, {}
@@ -74,7 +77,7 @@ def _with_py_spy(asked: Profiling, folder: Path, tools: Path) -> Adapter:
     """Give a Python program a `sitecustomize` that attaches py-spy."""
     shutil.copyfile(py_spy.__file__, folder / "sitecustomize.py")
     frames = "python" if asked["with_native"] is False else "native"
-    settings = {py_spy.SETTINGS: f"{frames} {tools / 'py-spy'}"}
+    settings = {py_spy.SETTINGS: f"{asked['rate_hz']} {frames} {tools / 'py-spy'}"}
     return lambda words, variables: (
         [f"{word}:{folder}" if word.startswith("PYTHONPATH=") else word for word in words],
         with_python_path(variables | settings, [str(folder)]),

@@ -16,23 +16,21 @@ import sys
 from pathlib import Path
 
 SETTINGS = "PROVENBENCH_PY_SPY"
-"""The variable that gives a command's Python the word `native` or `python`, and py-spy's path."""
-STACKS, ERROR = "stacks.txt", "error.txt"
-_PYTHON_HZ, _NATIVE_HZ = 1200, 700
-"""At these rates the program still runs most of the time, so deep stacks get few extra samples."""
+"""The variable that gives a command's Python the rate, `native` or `python`, and py-spy's path."""
+STACKS, MAPS, ERROR = "stacks.txt", "maps.txt", "error.txt"
 _PR_SET_PTRACER, _ANY_PROCESS = 0x59616D61, -1
 
 
 class PySpy:
-    """A py-spy that samples this process, and writes the file `STACKS` to a folder at its end."""
+    """A py-spy that samples this process, and leaves `STACKS` and `MAPS` in a folder."""
 
-    def __init__(self, program: Path, folder: Path, *, with_native: bool) -> None:
+    def __init__(self, program: Path, folder: Path, rate_hz: int, *, with_native: bool) -> None:
         """Return once sampling has begun. Raise OSError if py-spy cannot attach."""
-        rate_hz = _NATIVE_HZ if with_native else _PYTHON_HZ
         words = [str(program), "record", "--pid", str(os.getpid()), "--rate", str(rate_hz)]
         words += ["--idle", "--nolineno", "--format", "raw"] + ["--native"] * with_native
         _allow_tracer(_ANY_PROCESS)  # under Yama, only an ancestor could attach otherwise
         self._owner, self._cpus = os.getpid(), os.sched_getaffinity(0)
+        self._folder = folder
         self._process = subprocess.Popen(
             [*words, "--output", str(folder / STACKS)],
             stdin=subprocess.DEVNULL,
@@ -63,6 +61,7 @@ class PySpy:
             self._process.send_signal(signal.SIGINT)
             self._process.communicate()
             _allow_tracer(0)
+            (self._folder / MAPS).write_bytes(Path("/proc/self/maps").read_bytes())
             os.sched_setaffinity(0, self._cpus)
 
     def _await_handler(self) -> None:
@@ -82,9 +81,9 @@ def _profile_this_program() -> None:
     """Sample this Python until it exits, and then step aside for its real `sitecustomize`."""
     folder = Path(__file__).parent
     if SETTINGS in os.environ:  # the program's child processes do not inherit the variable
-        frames, program = os.environ.pop(SETTINGS).split(" ", 1)
+        rate_hz, frames, program = os.environ.pop(SETTINGS).split(" ", 2)
         try:
-            spy = PySpy(Path(program), folder, with_native=frames == "native")
+            spy = PySpy(Path(program), folder, int(rate_hz), with_native=frames == "native")
             atexit.register(spy.stop)
         except OSError as error:
             (folder / ERROR).write_text(str(error), "utf-8")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import itertools
 import math
 import re
@@ -9,11 +10,11 @@ import resource
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import TYPE_CHECKING
 
 from provenbench.model import raw_frames
-from provenbench.model.profile import Profile, Profiling, RawFrame, RawStack
+from provenbench.model.profile import MOST_PYTHON_HZ, Profile, Profiling, RawFrame, RawStack
 from provenbench.model.workload import Unavailable
 from provenbench.worker.profiling import CallProfiler, py_spy
 from provenbench.worker.timing.scheduling import thread_waited_s
@@ -24,12 +25,15 @@ if TYPE_CHECKING:
     _Timer = Callable[[Clock, Callable[[], object]], float]
 
 _FRAME = re.compile(r"(.*) \((.*)\)", re.DOTALL)
+_CODE_SEGMENT = re.compile(r"(?m)^\S+ r-xp .*/([^/\n]+)$")
 _HARNESS = re.compile(r"worker/(timing|backends|judging)/\w+\.py$")
 _AFTER_A_CANDIDATE = "_await_other_threads"
 _SETTLING_S, _MOST_SETTLING_S = 0.01, 0.5
 _PLAIN_SHARE, _TRIAL_SHARE = 0.1, 0.3
 """The shares of the time for calls whose samples do not count, and for finding native work."""
-_LEAST_NATIVE_SHARE, _LEAST_SLEEP = 0.05, 0.01
+_PYTHON_GAIN = 3
+"""Without native frames, py-spy can take at least so many times as many samples."""
+_LEAST_NATIVE_SHARE, _LEAST_SLEEP = 0.08, 0.01
 _HOW_TO_ALLOW = (
     "py-spy needs CPython, and `ptrace`: check `sysctl kernel.yama.ptrace_scope`, which must be 0 "
     "or 1, and that no debugger is attached"
@@ -44,10 +48,13 @@ class StackSampler(CallProfiler):
         self._folder = tempfile.TemporaryDirectory()
         self._spy: py_spy.PySpy | None = None
         self._plain_s = self._asleep_s = 0.0
+        self._rate_hz, self._calls, self._slowed_ms = asked["rate_hz"], 0, 0.0
         self._timers = self._phases()
 
     def time(self, call: Callable[[], object]) -> float:
         wall_ms = next(self._timers)(self._clock, call)
+        if self._deadline < math.inf:
+            self._calls, self._slowed_ms = self._calls + 1, self._slowed_ms + wall_ms
         self.is_done = time.perf_counter() > self._deadline
         return wall_ms
 
@@ -64,10 +71,12 @@ class StackSampler(CallProfiler):
         self._with_native = asked["with_native"] is not False
         if self._with_native and asked["has_short_calls"]:
             yield from _repeated(self._time_plainly, _PLAIN_SHARE * asked["seconds"])
-        if asked["with_native"] is None and self._asleep_s < _LEAST_SLEEP * self._plain_s + 1e-9:
+        if asked["with_native"] is None and not self._sleeps:
             self._attach()
             yield from _repeated(profiled_call, _TRIAL_SHARE * asked["seconds"])
             self._with_native = _has_native_work(self._stop())
+            if not self._with_native:
+                self._rate_hz = min(_PYTHON_GAIN * self._rate_hz, MOST_PYTHON_HZ)
         self._attach()
         if self._with_native:
             yield _time_unmarked
@@ -85,11 +94,17 @@ class StackSampler(CallProfiler):
         self._plain_s += wall_ms / 1e3
         return wall_ms
 
+    @property
+    def _sleeps(self) -> bool:
+        return self._asleep_s > _LEAST_SLEEP * self._plain_s
+
     def _attach(self) -> None:
         try:
             folder = Path(self._folder.name)
-            self._spy = py_spy.PySpy(self._program, folder, with_native=self._with_native)
-            if self._asleep_s:
+            self._spy = py_spy.PySpy(
+                self._program, folder, self._rate_hz, with_native=self._with_native
+            )
+            if self._sleeps:
                 self._spy.keep_apart()
         except OSError as error:
             raise Unavailable(_not_attached(str(error))) from None
@@ -100,8 +115,10 @@ class StackSampler(CallProfiler):
         return within_calls(_stacks_in(Path(self._folder.name)))
 
     def profile(self) -> Profile:
-        is_native = self._with_native
-        profile = Profile(stacks=self._stop(), with_native=is_native, has_native_work=is_native)
+        stacks, is_native = self._stop(), self._with_native
+        has_native_work = is_native and (self._sleeps or _has_native_work(stacks))
+        profile = Profile(stacks=stacks, with_native=is_native, has_native_work=has_native_work)
+        profile["spied_calls"] = self._calls, self._slowed_ms
         if is_native and self._plain_s:
             profile["asleep_share"] = self._asleep_s / self._plain_s
         return profile
@@ -168,7 +185,7 @@ def profile_of_command(folder: Path, asked: Profiling) -> Profile:
     """Read the samples of a command's main thread, or raise Unavailable."""
     if (folder / py_spy.ERROR).exists():
         raise Unavailable(_not_attached((folder / py_spy.ERROR).read_text("utf-8")))
-    if not (folder / py_spy.STACKS).exists():
+    if not all((folder / name).exists() for name in (py_spy.STACKS, py_spy.MAPS)):
         raise Unavailable(
             "py-spy saw no Python run to its end. The command's Python must read PYTHONPATH, which "
             "`-I`, `-E` and `-S` prevent; `--profiler perf` works for any program"
@@ -185,12 +202,24 @@ def profile_of_command(folder: Path, asked: Profiling) -> Profile:
 
 
 def _stacks_in(folder: Path) -> Iterator[RawStack]:
-    """Read py-spy's lines, each of which is like `main (a.py);sort (lib.so) 12`."""
+    """Read py-spy's lines, each of which is like `main (a.py);sort (lib.so) 12`.
+
+    py-spy gives wrong names to the functions of a library whose code lies in several segments, as
+    that of conda-forge's OpenBLAS does. Those frames are left unnamed.
+    """
+    maps = (folder / py_spy.MAPS).read_text("utf-8", "replace")
+    segments = collections.Counter(_CODE_SEGMENT.findall(maps))
+
+    def frame_in(match: re.Match[str]) -> RawFrame:
+        return "[unknown]" if segments[PurePath(match[2]).name] > 1 else match[1], match[2]
+
     for line in (folder / py_spy.STACKS).read_text("utf-8", "replace").splitlines():
         stack, _, count = line.rpartition(" ")
-        matches = filter(None, map(_FRAME.fullmatch, stack.split(";")))
         if count.isdecimal():
-            yield [(match[1], match[2]) for match in matches], int(count)
+            yield (
+                list(map(frame_in, filter(None, map(_FRAME.fullmatch, stack.split(";"))))),
+                int(count),
+            )
 
 
 def _not_attached(said: str) -> str:
