@@ -13,6 +13,7 @@ from provenbench.analysis.profiles.breakdown import ProfiledSide, frame_of
 from provenbench.analysis.profiles.changes import LEAST_SHARE, Change, Rounds
 from provenbench.analysis.profiles.frames import IDLE, UNKNOWN, Frame, Stack
 from provenbench.model.profile import Activity
+from provenbench.model.raw_frames import C_RUNTIME
 from provenbench.records.evidence import Entry
 from provenbench.records.record import WITH_FIGURES
 
@@ -126,16 +127,20 @@ class Explanation:
         """Return the caller whose calls hold most of a function's change, where that helps.
 
         It helps if the function has several callers, or is in another library than that caller.
+        The caller of a function of the C library is the first one outside that library.
         """
         by_caller = collections.defaultdict[Frame, float](float)
-        for sign, costs in zip((-1, 1), self.stacks, strict=True):
-            for stack, cost in costs.items():
-                if stack[-1] == cause and stack[1:]:
-                    by_caller[stack[-2]] += sign * cost / self.own_costs[cause].amount
-        caller = max(by_caller, key=by_caller.__getitem__, default=None)
-        if not caller or by_caller[caller] < _NEARLY_ALL:
+        change = self.own_costs[cause]
+        for whole, costs in zip((-change.a, change.b), self.stacks, strict=True):
+            called = [(_caller_in(s), cost) for s, cost in costs.items() if s[-1] == cause]
+            known = [(caller, cost) for caller, cost in called if caller]  # unwinding may fail
+            known_cost = sum(cost for _, cost in known)
+            for caller, cost in known:
+                by_caller[caller] += whole * cost / known_cost / change.amount
+        main = max(by_caller, key=by_caller.__getitem__, default=None)
+        if not main or by_caller[main] < _NEARLY_ALL:
             return None
-        return caller if len(by_caller) > 1 or caller.file != cause.file else None
+        return main if len(by_caller) > 1 or main.file != cause.file else None
 
     @functools.cached_property
     def enclosing(self) -> Frame | None:
@@ -190,6 +195,10 @@ class Explanation:
         if len({point.entry.target for point in self.points}) < 2:
             return [], []
         return ceilings_followed(self.points, self.ceilings)
+
+
+def _caller_in(stack: Stack) -> Frame | None:
+    return next((f for f in reversed(stack[:-1]) if not C_RUNTIME.fullmatch(f.file)), None)
 
 
 def explained(case: str, sides: Sequence[ProfiledSide], ceilings: Ceilings) -> Explanation:

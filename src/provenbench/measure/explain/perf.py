@@ -8,6 +8,7 @@ import bisect
 import collections
 import contextlib
 import functools
+import itertools
 import os
 import re
 import shutil
@@ -23,6 +24,9 @@ _STACK_BYTES = 8192
 """perf unwinds a copy of the stack's top, so programs need no frame pointers."""
 _BUFFERS = ("--mmap-pages=1024", "--mmap-pages=256", "--mmap-pages=128")
 """A larger buffer loses fewer samples, but a user may lock only so much memory."""
+_FORGETTING = ("--synth=no",)
+"""perf 6.1 keeps a parent's libraries in mind after `exec`, and then fails to unwind the child's.
+This option, which perf has had since 5.16, keeps it from learning the supervisor's."""
 _VARIABLES = {"LC_ALL": "C", "DEBUGINFOD_URLS": "", "PERF_CONFIG": os.devnull}
 _HEADING = re.compile(r"\s*(?P<thread>.*?)\s+(?P<process>\d+)\s+(?P<s>\d+)\.(?P<ns>\d+):\s+(\S+):")
 _FRAME = re.compile(r"(?m)^\s+[0-9a-f]+ (.*) \((.*)\)$")
@@ -42,7 +46,8 @@ class _Sample(NamedTuple):
 class Recording(contextlib.ExitStack):
     """A running `perf record`, for the descendants of the supervisor that has a scratch folder."""
 
-    def __init__(self, scratch: Path, rate_hz: int) -> None:
+    def __init__(self, scratch: Path, rate_hz: int, *, of_programs: bool) -> None:
+        """`of_programs` says that the work runs in new programs, and not in forks of Python."""
         super().__init__()
         if not (perf := shutil.which("perf")):
             raise NotAllowed(
@@ -51,8 +56,10 @@ class Recording(contextlib.ExitStack):
         self._perf, self._supervisor = perf, _supervisor_of(scratch)
         self._data = self.enter_context(scratch_folder()) / "perf.data"
         self._variables = _VARIABLES | {"PATH": os.environ.get("PATH", "")}
-        for buffers in _BUFFERS:
-            if not (said := self._start(rate_hz, buffers)):
+        for more, buffers in itertools.product(
+            [_FORGETTING, ()] if of_programs else [()], _BUFFERS
+        ):
+            if not (said := self._start(rate_hz, [buffers, *more])):
                 return
         self.close()
         level = Path("/proc/sys/kernel/perf_event_paranoid")
@@ -60,7 +67,7 @@ class Recording(contextlib.ExitStack):
             said = "`sudo sysctl kernel.perf_event_paranoid=2` allows it"
         raise NotAllowed(f"perf cannot sample here ({said[:200]})")
 
-    def _start(self, rate_hz: int, buffers: str) -> str:
+    def _start(self, rate_hz: int, options: list[str]) -> str:
         """Start to record, or return perf's complaint. perf ends with `cat`, and so with us."""
         words = [
             self._perf,
@@ -68,7 +75,7 @@ class Recording(contextlib.ExitStack):
             f"--pid={_family_of(self._supervisor)}",
             f"--output={self._data}",
         ]
-        words += ["--event=cpu-clock", f"--count={10**9 // rate_hz}", "--clockid=mono", buffers]
+        words += ["--event=cpu-clock", f"--count={10**9 // rate_hz}", "--clockid=mono", *options]
         words += [f"--call-graph=dwarf,{_STACK_BYTES}", "--user-callchains"]
         words += ["--no-buildid", "--no-buildid-cache", "--no-bpf-event", "--", "/bin/cat"]
         pipe, variables = subprocess.PIPE, self._variables

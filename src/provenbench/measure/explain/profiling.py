@@ -160,7 +160,9 @@ class _ForSeconds:
             raise Problem(f"{profiler} cannot profile `{case.planned.workload}`: {why}")
         if profiler == "perf" and group not in self._recordings:
             try:
-                recording = perf.Recording(group.scratch, self._perf_rate_hz(cases))
+                rate_hz = self._perf_rate_hz(cases)
+                of_programs = bool(case.workload.entry.command) or tools.wraps_a_program(case)
+                recording = perf.Recording(group.scratch, rate_hz, of_programs=of_programs)
                 self._recordings[group] = self._stack.enter_context(recording)
             except perf.NotAllowed as why:
                 if self._asked or tools.refusal(case, "callgrind"):

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from provenbench.analysis.diagnoses.finding import listed
+from provenbench.analysis.points import grouped
 from provenbench.analysis.profiles.changes import LEAST_SHARE, Change
 from provenbench.analysis.profiles.explanation import MOST_CAUSES, Explanation
 from provenbench.analysis.profiles.frames import IDLE, IN_KERNEL, WAITING, Frame
@@ -118,9 +119,12 @@ def _subject(frame: Frame) -> str:
 
 def details(found: Explanation) -> Iterator[str]:
     """Yield what supports the answer: the callers, the whole, and what bounds each side."""
-    for cause in found.causes[:MOST_CAUSES]:
-        if caller := found.caller_of(cause):
-            yield f"The change in {_subject(cause)} is mostly in calls from {_subject(caller)}."
+    first_causes = found.causes[:MOST_CAUSES]
+    for caller, causes in grouped(first_causes, found.caller_of).items():
+        if caller:
+            changed = listed(list(map(_subject, causes)))
+            yield f"The change in {changed} is mostly in calls from {_subject(caller)}."
+    for cause in first_causes:
         counts = found.calls(0, cause), found.calls(1, cause)
         if all(counts) and counts[0] != counts[1]:
             yield f"{_subject(cause)} runs {counts[1]:,} times in B, and {counts[0]:,} in A."
