@@ -99,9 +99,10 @@ def _explain(
     from provenbench.report.text import explanations, profile_exports
     from provenbench.report.text.displays import AnsweringFrame
 
-    _require(bool(passed), "no function passed, so there is nothing to explain")
+    _require(bool(passed), "no function passed its check, so there is nothing to explain")
     for name in names:
-        _require(name in passed, f"no function `{name}` passed; {suggest(str(name), passed)}")
+        _require(name in functions, f"no function is named `{name}`; {suggest(str(name), passed)}")
+        _require(name in passed, f"`{name}` was wrong or crashed, so it gets no profile")
     _require(seconds is None or 0 < seconds < math.inf, "`seconds` must be finite, and above 0")
     try:
         chosen = {name: functions[name] for name in names or passed}

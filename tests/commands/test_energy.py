@@ -26,8 +26,8 @@ def using(study, tmp_path, monkeypatch):
                 (zone / file).write_text(f"{text}\n")
         words = ["{study}/use", str(counters), str(seconds)]
         entry = {"command": words, "prepare": words, "check": "none", "metric": "energy"} | more
-        (row,) = study.configure({"w": entry}, protocol={"processes": 3}).measure()
-        return row
+        rows = study.configure({"w": entry}, protocol={"processes": 3}).measure()
+        return rows if rows[1:] else rows[0]
 
     return using
 
@@ -39,6 +39,22 @@ def test_the_packages_energy_is_that_of_the_command_alone_across_a_wrap(using):
 
 def test_a_machine_without_counters_skips_with_the_reason(using):
     assert_no_figure(using(0, {}, command="true", prepare="true"), "skipped", "no RAPL counters")
+
+
+def test_the_other_metrics_are_measured_without_counters(using):
+    time, energy = using(0.03, {}, command="sleep 0.03", prepare="true", metric=["time", "energy"])
+    assert time["median"] >= 30
+    assert_no_figure(energy, "skipped", "no RAPL counters")
+
+
+def test_counters_that_stop_in_a_later_process_give_no_energy(using, study, tmp_path):
+    runs = tmp_path / "runs"
+    study.write(
+        "use", USING.replace("for ", f"echo >> {runs}; [ $(wc -l < {runs}) -gt 6 ] || for ")
+    )
+    time, energy = using(0.03, prepare="true", metric=["time", "energy"])
+    assert time["processes"] == 3
+    assert_no_figure(energy, "skipped", "did not move")
 
 
 def test_counters_that_stand_still_give_no_energy(using):

@@ -135,7 +135,7 @@ def test_bench_explains_each_function_that_passed():
     rows = table.explain(seconds=0.1)
     assert rows["name"][0].endswith("checksum") and set(rows["case"]) == {"slow"}
     assert (rows["name_a"][0], rows["a"][0]) == ("quick", 0) and rows.answer in repr(rows)
-    with pytest.raises(ValueError, match="no function `wrong` passed"):
+    with pytest.raises(ValueError, match="`wrong` was wrong or crashed"):
         table.explain("wrong")
     with pytest.raises(ValueError, match="lost its functions"):
         pickle.loads(pickle.dumps(table)).explain()

@@ -102,6 +102,7 @@ class Description(TypedDict, total=False):
     stdout_sha256: list[str]
     unobserved: list[str]  # why it may depend on more than its `uses`
     kept: list[str]  # the files that `keep` matched, which are in `results/kept/ID`
+    unread: dict[str, str]  # for each metric that could not be read beside the others, why not
     inputs_unknown: bool  # neither observed nor listed under `files`, so each sweep measures again
     transient: bool  # see `Failure`
     build: BuildSummary | None

@@ -195,7 +195,7 @@ def target_lines(study: Study, target: str, origin: merged.Origin | None) -> Ite
 
 
 def _with_unprinted(workload: StudyWorkload, lines: Iterable[Line]) -> Iterator[Line]:
-    """Add a line for each metric that a command did not print, although it printed others.
+    """Add a line for each metric that a command did not give, although it gave others.
 
     A metric that no case prints has a mistaken pattern, and is `wrong`.
     """
@@ -207,11 +207,15 @@ def _with_unprinted(workload: StudyWorkload, lines: Iterable[Line]) -> Iterator[
     printed = {metric for entry in passed for metric in entry.metrics}
     for line in lines:
         yield line
-        for name in workload.metrics if isinstance(line, Entry) else ():
+        if not isinstance(line, Entry):
+            continue
+        for name in workload.metrics:
             if name not in line.metrics:
                 status, where = ("skipped", "this") if name in printed else ("wrong", "any")
                 pattern = workload.metrics[name].pattern
                 reason = f"the metric's pattern `{pattern}` does not match in {where} case"
+                if unread := line.record.about.get("unread", {}).get(name):
+                    status, reason = "skipped", unread
                 yield Gap(line.target, workload.name, line.spelling, [name], status, reason)
 
 

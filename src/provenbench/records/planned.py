@@ -49,7 +49,10 @@ class PlannedCase:
             why = self.record.about["unobserved"][0]
             return f"its inputs are not known, since {why}; list them under `files`"
         if self.record and not self.is_settled:
-            return f"the cause of its last failure may have passed: {self.record.reason}"
+            why = self.record.reason or min(
+                self.record.about.get("unread", {}).values(), default=""
+            )
+            return f"the cause of its last failure may have passed: {why}"
         note = self.withdrawn
         return f"its result {note.id} was excluded: {note.reason}" if note else "not measured yet"
 

@@ -127,7 +127,7 @@ class Explanation:
         """Return the caller whose calls hold most of a function's change, where that helps.
 
         It helps if the function has several callers, or is in another library than that caller.
-        The caller of a function of the C library is the first one outside that library.
+        Callers within the C library, and native callers below Python code, are passed over.
         """
         by_caller = collections.defaultdict[Frame, float](float)
         change = self.own_costs[cause]
@@ -198,7 +198,8 @@ class Explanation:
 
 
 def _caller_in(stack: Stack) -> Frame | None:
-    return next((f for f in reversed(stack[:-1]) if not C_RUNTIME.fullmatch(f.file)), None)
+    callers = [frame for frame in stack[:-1] if not C_RUNTIME.fullmatch(frame.file)]
+    return next(reversed([frame for frame in callers if frame.module] or callers), None)
 
 
 def explained(case: str, sides: Sequence[ProfiledSide], ceilings: Ceilings) -> Explanation:

@@ -31,7 +31,7 @@ Stack = tuple[Frame, ...]
 WAITING = Frame("(waiting, not on a CPU)")
 IN_KERNEL = Frame("(in the operating system)")
 IDLE = Frame("(device idle)", kind="idle")
-UNKNOWN = Frame("(no frame)")
+UNKNOWN = Frame("(in no known function)")
 _NOWHERE = Frame("(unnamed code)")
 
 _COPY_SUFFIX = re.compile(

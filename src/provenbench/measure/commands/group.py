@@ -18,7 +18,7 @@ from provenbench.model.events import CommandRan, CommandRun, RanksSeen
 from provenbench.model.job import CommandJob, GroupJob, JobCase, Purpose, Ranks
 from provenbench.model.measurement import Background, Counter, Description, Outcome
 from provenbench.model.parallelism import Parallelism
-from provenbench.model.workload import Skip
+from provenbench.model.workload import Skip, Unavailable
 from provenbench.provenance.key import Axes, case_uses
 from provenbench.provenance.probe import Facts
 from provenbench.provenance.versions import Versions
@@ -58,6 +58,9 @@ class CommandGroup:
         self._meter: EnergyMeter | Skip | None = None
         """The meter of the latest run for `energy`, or why there is none."""
         self._is_metering = False
+        self._without_energy: dict[int, Skip] = {}
+        rules = self.workload.metrics
+        self._energy_metrics = [name for name in rules if rules[name].measure == "energy"]
         self._changes: collections.Counter[tuple[int, str]] = collections.Counter()
 
     @property
@@ -170,7 +173,10 @@ class CommandGroup:
                     raise self._meter or Skip("its energy was not read")
                 run["energy_j"] = self._meter.joules(run["wall_ms"])
             except Skip as why:
-                return failure_of(why)
+                if len(self._energy_metrics) == len(self.workload.metrics):
+                    return failure_of(why)
+                self._without_energy[case] = why  # the other metrics come from other runs
+                return {"status": "ok", "measurement": {"samples": {}}}
         outcome = check_run(self.workload, run, folder, self.facts, ran["devices"])
         if outcome["status"] == "ok":
             printed = set(outcome["measurement"]["samples"])
@@ -203,6 +209,10 @@ class CommandGroup:
             about["stdout_sha256"] = sorted(outputs)
         if self._counter:
             about["details"]["counted_by"] = self._counter
+        if why := self._without_energy.get(case):
+            about["unread"] = dict.fromkeys(self._energy_metrics, str(why))
+            if isinstance(why, Unavailable):
+                about["transient"] = True
         if background := self._background.get(case):
             about["details"]["background"] = background
             about["notes"] = [BACKGROUND_NOTES[background]]

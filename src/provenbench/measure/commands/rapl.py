@@ -16,13 +16,13 @@ class EnergyMeter:
     """The energy of all packages, from the moment at which this is made until `stop`."""
 
     def __init__(self) -> None:
-        """Raise Unavailable, with the reason, if the counters cannot be read."""
+        """Raise Skip, with the reason, if the counters cannot be read."""
         # The zones of cores and memory lie within a package's, and `psys` is the whole board.
         zones = [
             z for z in POWERCAP.glob("intel-rapl:*") if _text(z / "name").startswith("package")
         ]
         if not zones:
-            raise Unavailable(
+            raise Skip(
                 f"this machine has no RAPL counters in {POWERCAP}, so a CPU's energy cannot be "
                 "read; virtual machines and Arm CPUs have none"
             )

@@ -14,7 +14,7 @@ function captionOf({ lanes, is_comparison }, whole, unit) {
   ];
   const text = lanes.length
     ? `One call on the device, over ${costText(whole, unit)}. Tracing lengthens the gaps between launches.`
-    : `Each function lies under its caller, and is as wide as its cost${is_comparison ? " on the side where that is higher" : ""}.`;
+    : `Each function lies under its caller, and is as wide as its cost${is_comparison ? " on the side where that is higher. A colour is for the function in all its places, without its callees" : ""}.`;
   return html("figcaption", {}, keys, ` ${text} Click a box to zoom in, and again to zoom out.`);
 }
 
