@@ -89,6 +89,16 @@ def test_a_shared_callee_is_traced_to_its_caller(made):
     assert next(explanations.details(found)).endswith("`copy` is mostly in calls from `write`.")
 
 
+def test_native_work_is_traced_to_its_python_caller(made):
+    def side(samples):
+        outer, native = [("run", "/w.py")], [("sort", "/x.so"), ("partition", "/x.so")]
+        stacks = [(outer, 1000), ([*outer, ("tidy", "/w.py"), *native], samples)]
+        return side_of(made, "py-spy", [{"stacks": stacks}] * 8, [1 + samples / 1000] * 8)
+
+    said = next(explanations.details(explained("", [side(100), side(900)], {})))
+    assert said.endswith("`partition` is mostly in calls from `tidy`.")
+
+
 def test_a_spread_difference_is_placed_in_the_function_that_holds_it(made):
     parts = {f"main load step{n}": 4 for n in range(8)}
     after = BEFORE | dict.fromkeys(parts, 8)
@@ -188,6 +198,7 @@ def test_the_trace_nests_each_function_within_its_caller(made):
     found = explained("", [sampled(made, BEFORE, samples=10**7)], {})
     events = json.loads(profile_exports.as_trace([found]))["traceEvents"][1:]
     spans = {event["name"]: (event["ts"], event["ts"] + event["dur"]) for event in events}
-    assert spans["main"] == pytest.approx((0, 100_000), abs=0.01)
+    assert spans["main"] == pytest.approx((0, 100_000), abs=len(BEFORE) / 16)
+    assert all((us * 1000).is_integer() for span in spans.values() for us in span)
     assert spans["parse"][0] <= spans["lex"][0] < spans["lex"][1] <= spans["parse"][1]
     assert spans["checksum"][1] == spans["parse"][0] and spans["parse"][1] == spans["write"][0]

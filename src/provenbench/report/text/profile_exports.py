@@ -90,11 +90,11 @@ def _device_slices(found: Explanation, side: int) -> list[Row]:
 
 
 def _stack_slices(costs: Mapping[Stack, float], ns_per_unit: float) -> Iterator[Row]:
-    # Whole microseconds, which floating-point sums keep exactly nested, would be too coarse. These
-    # steps are 2⁻¹⁰ µs, about a nanosecond.
-    in_steps = {stack: round(cost * ns_per_unit * 1.024) for stack, cost in costs.items()}
+    # Viewers drop slices that do not nest exactly. An eighth of a microsecond is the least step
+    # that is exact both in floating point, for speedscope, and in nanoseconds, for Perfetto.
+    in_steps = {stack: round(cost * ns_per_unit / 125) for stack, cost in costs.items()}
     for stack, start, width in laid_out(in_steps):
-        times = {"ts": start / 1024, "dur": width / 1024}
+        times = {"ts": start / 8, "dur": width / 8}
         if width:
             yield {"name": stack[-1].name, "tid": 1, **times, "args": {"file": stack[-1].file}}
 
