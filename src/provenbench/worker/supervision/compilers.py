@@ -91,7 +91,7 @@ class CompilerLog:
             if compiler := compiler_in_banner(self._banner(name)):
                 sources.setdefault(compiler, []).extend(filter(_SOURCE.fullmatch, rest))
         working = [c for c, files in sources.items() if not all(map(_TRIAL.search, files))]
-        ran = [Path(name) for access, name in accesses if access == "run" and Path(name).is_file()]
+        ran = [Path(name) for access, name in accesses if access == "run" and shutil.which(name)]
         own = self._calls.parent, self._build
         programs = (p for p in ran if is_compiler(p.name) and not any(map(p.is_relative_to, own)))
         traced = filter(None, (compiler_in_banner(self._banner(str(path))) for path in programs))
