@@ -65,5 +65,5 @@ def test_the_row_has_the_energy_and_the_report_the_work_per_joule(real_record, l
     if lost:  # another program's energy would be in the figure
         assert not point.row.extras and not efficiency
     else:
-        assert point.row.extras == {"energy_j": 0.5} and efficiency.watts == pytest.approx(250)
+        assert point.row.extras == {"energy_j": 0.5} and efficiency.watts is None
         assert (efficiency.per_watt, efficiency.work_unit) == (pytest.approx(8), "GFLOP/J")

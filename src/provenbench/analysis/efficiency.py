@@ -93,7 +93,7 @@ class Efficiency:
     watts: float | None
     per_watt: float | None
     power: str | None
-    """Where `watts` comes from: `measured` or `as stated`."""
+    """Where the power or the energy comes from: `measured` or `as stated`."""
     energy_j: float | None
     """The card's measured energy for one call."""
 
@@ -108,13 +108,14 @@ def efficiency_of(point: Point, price: float | None, watts: float | None) -> Eff
     """Return a result's efficiency, if it has one. Measured power replaces the stated `watts`."""
     row, (rate, unit), measured = point.row, _rate(point), _measured_watts(point)
     energy_j = None if point.repeats_others else point.record.energy_j
-    if energy_j and point.median:
-        measured = energy_j / point.median / (units.factor(point.metric.unit, "s") or 1)
-    power = "measured" if measured else "as stated" if watts else None
-    watts = measured or watts
-    if not (rate and (price or watts) and point.ran_on_its_target):
+    power = "measured" if measured or energy_j else "as stated" if watts else None
+    # The energy's loop has a pace of its own, so its joules over a timed call are no real power.
+    watts = None if energy_j else measured or watts
+    if not (rate and (price or power) and point.ran_on_its_target):
         return None
-    shares = price, price and rate / price, watts, watts and rate / watts
+    call_s = point.median * (units.factor(point.metric.unit, "s") or 1)
+    per_watt = rate * call_s / energy_j if energy_j else watts and rate / watts
+    shares = price, price and rate / price, watts, per_watt
     return Efficiency(point.name, row.target, row.status, rate, unit, *shares, power, energy_j)
 
 
