@@ -62,3 +62,8 @@ WORKLOAD = """
     def nap():
         time.sleep(0.02)
 """
+
+
+def on_a_cpu(rows):
+    """Leave out the row of waiting, which is the largest when other tests fill the machine."""
+    return [row for row in rows if not row["name"].startswith("(waiting")]

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from explain.programs import C_ENTRY, C
+from explain.programs import C_ENTRY, C, on_a_cpu
 from playwright.sync_api import sync_playwright
 from studies import HOST, by, lacking
 
@@ -33,7 +33,7 @@ def without(names, tmp_path, monkeypatch):
 
 def test_perf_finds_the_function_and_nothing_is_stored(program):
     rows = program.json("explain", "n=1", "n=8", *BRIEFLY, "--trace", "trace.json")
-    first = rows[0]
+    first = on_a_cpu(rows)[0]
     assert (first["workload"], first["case"], first["name"]) == ("w", "", "checksum")
     assert first["b"] > 3 * first["a"] and first["change"] == first["b"] - first["a"]
     assert "perf" in first["method"] and "prepared" not in by(rows, "name")
@@ -74,7 +74,8 @@ def test_a_container_is_profiled_with_the_hosts_tools(program, docker_engine):
     program.configure({"native": native, "script": script}, {"pinned": target})
 
     def largest(workload, *words):
-        first = program.json("explain", "pinned", "--workload", workload, *BRIEFLY, *words)[0]
+        rows = program.json("explain", "pinned", "--workload", workload, *BRIEFLY, *words)
+        first = on_a_cpu(rows)[0]
         return first["name"], first["method"].rpartition(" ")[2]
 
     assert largest("native") == ("checksum", "perf")
@@ -116,7 +117,7 @@ def test_a_suites_profile_is_of_one_iteration_of_its_benchmark(study):
     python = {"suite": "pytest-benchmark", "command": [sys.executable, "-m", "pytest"]}
     rows = study.configure({"c": native, "py": python}).json("explain", "cpu", "--seconds", 1)
     for workload in ("c", "py"):
-        first, *others = (row for row in rows if row["workload"] == workload)
+        first, *others = (row for row in on_a_cpu(rows) if row["workload"] == workload)
         assert first["name"] == "checksum" and first["case"].endswith("sums")
         assert first["a"] < 20 and not {"loading", "test_sums"} & {row["name"] for row in others}
 

@@ -5,7 +5,7 @@ import shlex
 
 import numpy as np
 import pytest
-from explain.programs import WORKLOAD
+from explain.programs import WORKLOAD, on_a_cpu
 from studies import DEVICE, GPU, HOST, POCL, TOOK, by
 
 import provenbench as pb
@@ -44,7 +44,7 @@ def test_a_library_that_py_spy_misreads_gets_no_false_names_and_perf_names_it(st
     ]
     assert spied[0].startswith(("(unnamed code in libopenblas", "sgemm_kernel"))
     rows = study.json("explain", "t", *BRIEFLY, "--profiler", "perf")
-    assert rows[0]["name"].startswith("sgemm_")
+    assert on_a_cpu(rows)[0]["name"].startswith("sgemm_")
     assert not any("dgemm" in row["name"] for row in rows)  # the reference's
 
 

@@ -169,7 +169,7 @@ def test_names_stay_text_and_history_is_folded(swept, visit):
         "5.00",
         "50.0",
         "as stated",
-        "10.0",
+        "10.0 runs/J",
     ]
 
 

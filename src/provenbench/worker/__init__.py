@@ -6,5 +6,5 @@ It imports only the standard library, numpy, threadpoolctl and a back end's own 
 METHOD = 7
 """Part of every key. Raise it when a change to the gate or the clock could change a result."""
 
-METHOD_DIGEST = "cadeb7e56e3cabb2"
+METHOD_DIGEST = "b688e1e1533a1b50"
 """Their code when that was last decided. tests/worker/test_method.py fails once it differs."""

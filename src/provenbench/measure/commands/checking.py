@@ -67,8 +67,9 @@ def check_run(
     is_measured_here = any(rule.pattern is None for rule in workload.metrics.values())
     if run.get("background") == "killed" and is_measured_here and not workload.entry.servers:
         return {"status": "timeout", "reason": _WORK_KILLED}
-    texts = ((folder / name).read_text("utf-8", "replace") for name in ("stdout", "stderr"))
-    stdout, stderr = map(without_escapes, texts)
+    patterns = [check.stdout for check in workload.entry.check or []]
+    patterns += [workload.entry.confirm_device, *(r.pattern for r in workload.metrics.values())]
+    stdout, stderr = _printed(folder) if any(patterns) else ("", "")  # binary output reads slowly
     try:
         for sha256 in filter(None, (c.stdout_sha256 for c in workload.entry.check or [])):
             if (actual := path_digest(folder / "stdout")) != sha256.lower():
@@ -101,7 +102,7 @@ def check_run(
         if unprinted and not any(workload.metrics[name].pattern for name in samples):
             raise unprinted[0]
     except Wrong as wrong:
-        return {"status": "wrong", "reason": str(wrong), "log": Finished(stdout, stderr).log}
+        return {"status": "wrong", "reason": str(wrong), "log": Finished(*_printed(folder)).log}
     worst = max((error for error in errors if error is not None), default=None)
     measurement: Measurement = {"samples": samples, "error_over_bound": worst}
     if run["purpose"] != "instructions":  # under Valgrind, the peak would be Valgrind's
@@ -111,6 +112,12 @@ def check_run(
     if "profile" in run:
         measurement["profile"] = run["profile"]
     return {"status": "ok", "measurement": measurement}
+
+
+def _printed(folder: Path) -> tuple[str, str]:
+    """Return a run's standard output and error, as plain text."""
+    stdout, stderr = ((folder / n).read_text("utf-8", "replace") for n in ("stdout", "stderr"))
+    return without_escapes(stdout), without_escapes(stderr)
 
 
 def purpose_of(rule: MetricRule) -> Purpose:
