@@ -12,7 +12,7 @@ from provenbench.analysis.points import Point, stored_points
 from provenbench.analysis.profiles.breakdown import ProfiledSide, frame_of
 from provenbench.analysis.profiles.changes import LEAST_SHARE, Change, Rounds
 from provenbench.analysis.profiles.frames import IDLE, UNKNOWN, Frame, Stack
-from provenbench.model.profile import Activity
+from provenbench.model.profile import METHODS, Activity
 from provenbench.model.raw_frames import C_RUNTIME
 from provenbench.records.evidence import Entry
 from provenbench.records.record import WITH_FIGURES
@@ -42,6 +42,16 @@ class Explanation:
     @property
     def unit(self) -> str:
         return self.sides[0].unit
+
+    @property
+    def method(self) -> str:
+        """What was measured, and by which profiler or profilers."""
+        return " and ".join(dict.fromkeys(METHODS[s.profiler] for s in self.sides if s.profiler))
+
+    @property
+    def is_on_device(self) -> bool:
+        """Whether the rows are a device's kernels and copies, as side A's profile shows."""
+        return self.idle_ms(0) is not None
 
     @property
     def failed(self) -> list[ProfiledSide]:

@@ -25,6 +25,11 @@ class Frame:
     module: str = ""
     """The name of a Python function's file, which tells it from its namesakes."""
 
+    @property
+    def is_unnamed(self) -> bool:
+        """Whether it stands for code that has no symbols."""
+        return self.name.startswith("(unnamed")
+
 
 Stack = tuple[Frame, ...]
 """Frames from the outermost to the innermost."""
@@ -65,9 +70,7 @@ def stack_of(raw: Iterable[RawFrame]) -> Stack:
 
 
 def _is_start_up(frame: Frame) -> bool:
-    is_unnamed_libc = frame.name.startswith("(unnamed") and raw_frames.C_RUNTIME.fullmatch(
-        frame.file
-    )
+    is_unnamed_libc = frame.is_unnamed and raw_frames.C_RUNTIME.fullmatch(frame.file)
     return bool(_START_UP.fullmatch(frame.name) or is_unnamed_libc or frame == _NOWHERE)
 
 

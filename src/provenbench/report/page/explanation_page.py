@@ -4,6 +4,7 @@ import collections
 import itertools
 from collections.abc import Sequence
 
+from provenbench.analysis.profiles.breakdown import frame_of
 from provenbench.analysis.profiles.explanation import Explanation
 from provenbench.analysis.profiles.frames import Frame, Stack
 from provenbench.report.page.rendering import rendered_page
@@ -93,7 +94,7 @@ def _timeline_boxes(
         streams = list(dict.fromkeys(activity["stream"] for activity in timeline))
         for activity in timeline:
             start_ms, end_ms = activity["start_ns"] / 1e6, activity["end_ns"] / 1e6
-            frame = numbers[Frame(activity["name"], kind=activity["kind"])]
+            frame = numbers[frame_of(activity)]
             row = len(lanes) + streams.index(activity["stream"])
             boxes.append([row, start_ms, end_ms - start_ms, frame])
         name = f"{'AB'[number]}: " * case.is_comparison + with_short_hashes(side.name)

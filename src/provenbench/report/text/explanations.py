@@ -11,7 +11,7 @@ from provenbench.analysis.profiles.changes import LEAST_SHARE, Change
 from provenbench.analysis.profiles.explanation import MOST_CAUSES, Explanation
 from provenbench.analysis.profiles.frames import IDLE, IN_KERNEL, WAITING, Frame
 from provenbench.model.numerals import counted, rounded
-from provenbench.model.profile import METHODS, Activity
+from provenbench.model.profile import Activity
 from provenbench.report.text.context import claims
 from provenbench.report.text.displays import Display
 from provenbench.report.text.wording import duration
@@ -64,7 +64,7 @@ def _largest(found: Explanation) -> str:
 def _cause(found: Explanation) -> str:
     causes, total = found.causes, found.total
     share = found.share_of_difference(causes) if causes else 0
-    clauses, kind = _clauses(found, causes), "function" if found.idle_ms(0) is None else "kernel"
+    clauses, kind = _clauses(found, causes), "kernel" if found.is_on_device else "function"
     if causes and not total.is_sure:
         part = abs(sum(found.own_costs[frame].amount for frame in causes)) / total.a
         return f"{clauses}, a change of {part:.0%} of A's whole {_quantity(found)}."
@@ -112,7 +112,7 @@ def _what_it_does(found: Explanation, frame: Frame) -> str:
 
 
 def _subject(frame: Frame) -> str:
-    if frame.name.startswith("(unnamed"):
+    if frame.is_unnamed:
         return frame.name[1:-1]
     return _SUBJECTS.get(frame) or f"`{short_name(frame.name)}`"
 
@@ -174,17 +174,16 @@ def _bounds(found: Explanation) -> Iterator[str]:
 
 def remarks(found: Explanation) -> Iterator[str]:
     """Yield the method, and the device with its driver and the date."""
-    methods = " and ".join(dict.fromkeys(METHODS[s.profiler] for s in found.sides if s.profiler))
     count = counted(len(found.rounds), "pair") + " of processes"
     count = count if found.is_comparison else f"{len(found.rounds):,} processes"
     is_checked = all(side.record.status == "ok" for side in found.sides)
     checked = "every answer was checked" if is_checked else "the answers were not verified"
-    yield f"{methods[0].upper()}{methods[1:]}, in {count}; {checked}."
-    if found.idle_ms(0) is None:
+    yield f"{found.method[0].upper()}{found.method[1:]}, in {count}; {checked}."
+    if not found.is_on_device:
         yield "A function's figure leaves out the functions that it calls."
     if any(p.get("has_set_up") for side in found.sides for p in side.profiles.values()):
         yield "The suite has no symbols that mark its benchmark, so its set-up has a share too."
-    unnamed = (c for frame, c in found.own_costs.items() if frame.name.startswith("(unnamed"))
+    unnamed = (c for frame, c in found.own_costs.items() if frame.is_unnamed)
     if sum(max(change[:2]) for change in unnamed) > 0.2 * max(found.total[:2]):
         if found.sides[0].profiler == "py-spy":
             yield "py-spy could not name some native code. `explain --profiler perf` may name it."
@@ -203,12 +202,12 @@ def columns_of(found: Explanation, most_rows: int) -> dict[str, list[str]]:
 
 def _cells(found: Explanation, frame: Frame, change: Change) -> dict[str, str]:
     sides, whole = range(len(found.sides)), max(found.total[:2])
-    heading = "function" if found.idle_ms(0) is None else "kernel or copy"
+    heading = "kernel or copy" if found.is_on_device else "function"
     cells = {heading: short_name(frame.name), "file": frame.file}
 
     def cost(value: float, sign: str = "") -> str:
         # A kernel's time is precise however small it is, and a sampled function's is not.
-        is_traced = found.idle_ms(0) is not None and max(change[:2])
+        is_traced = found.is_on_device and max(change[:2])
         return _in_scale(found, value, max(change[:2]) if is_traced else whole, sign)
 
     if found.is_comparison:

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from provenbench.analysis.profiles.explanation import Explanation
 from provenbench.analysis.profiles.frames import IDLE, Frame, Stack
-from provenbench.model.profile import METHODS
 from provenbench.report.text.explanations import answer, state_of, title_of
 
 _OF_A_LAUNCH = ("grid", "block", "registers", "shared_bytes", "bytes")
@@ -22,7 +21,6 @@ def as_dicts(explanations: Iterable[Explanation]) -> list[Row]:
 def _rows(found: Explanation) -> Iterator[tuple[float, Row]]:
     """Yield each row with its rank. docs/explain.md explains the fields."""
     is_pair, said = found.is_comparison, answer(found)
-    methods = dict.fromkeys(METHODS[side.profiler] for side in found.sides if side.profiler)
     of_case = [_of_side(found, number) for number in range(len(found.sides))]
     for frame, change in found.own_costs.items():
         if frame == IDLE:
@@ -32,7 +30,7 @@ def _rows(found: Explanation) -> Iterator[tuple[float, Row]]:
         row |= {"b": change.b if is_pair else None, "change": change.amount if is_pair else None}
         row |= {"unit": found.unit, "change_low": change.low, "change_high": change.high}
         row |= {"verdict": state_of(change) or None, "is_cause": frame in found.causes}
-        row |= {"file": frame.file or None, "method": " and ".join(methods)}
+        row |= {"file": frame.file or None, "method": found.method}
         sides = [_of_frame(found, n, frame) | shared for n, shared in enumerate(of_case)]
         for name in sides[0]:
             row |= {f"{name}_a": sides[0][name], f"{name}_b": sides[1][name] if is_pair else None}

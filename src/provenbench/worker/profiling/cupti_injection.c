@@ -1,11 +1,11 @@
-// Switches CUPTI on within any CUDA program, and writes its records to a file for cupti.py to read.
+// Switches CUPTI on within any CUDA program, and writes its records to a file for cupti_records.py to read.
 // The CUDA driver loads this library, and calls InitializeInjection, if CUDA_INJECTION64_PATH names it.
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-// cupti.py defines RECORD_BYTES, NAME_OFFSET, KERNEL and KINDS. These spare us CUPTI's headers.
+// cupti_records.py defines RECORD_BYTES, NAME_OFFSET, KERNEL and KINDS. These spare us CUPTI's headers.
 int cuptiActivityRegisterCallbacks(void *, void *), cuptiActivityEnable(int), cuptiActivityFlushAll(int);
 int cuptiActivityGetNextRecord(char *, size_t, char **);
 
