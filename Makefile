@@ -41,5 +41,5 @@ $(BIN)/python:
 	touch $@ .venv/installed
 
 .venv/installed-torch: pyproject.toml | $(BIN)/python
-	tests/install dev,torch
+	tests/install dev,torch,jax
 	touch $@ .venv/installed-dev .venv/installed

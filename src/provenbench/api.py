@@ -14,26 +14,30 @@ from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
     import pandas as pd
-    from numpy.random import Generator
 
+    from provenbench.measure.grid import GridPoint
     from provenbench.records.evidence import Line
+    from provenbench.report.bench_table import Timings
     from provenbench.report.text.displays import AnsweringFrame
-    from provenbench.report.text.timings import Timings
     from provenbench.worker.functions import BenchTask
 
 _Function = Callable[..., Any]
+_Count = float | Callable[..., float]
 _Path = str | os.PathLike[str]
 
 
 def bench(
     functions: _Function | Mapping[str, _Function] | Sequence[_Function],
-    inputs: Callable[[Generator], Any],
+    inputs: _Function,
     reference: _Function,
     *,
-    flops: float | None = None,
-    bytes: float | None = None,
-    terms: int | None = None,
-    tolerance: float | None = None,
+    axes: Mapping[str, Iterable[Any]] | None = None,
+    backward: bool = False,
+    precision: str | Mapping[str, str] | None = None,
+    flops: _Count | Mapping[str, _Count] | None = None,
+    bytes: _Count | Mapping[str, _Count] | None = None,
+    terms: _Count | None = None,
+    tolerance: float | Mapping[str, float | Mapping[str, float]] | None = None,
     seconds: float = 0.2,
     cache: Literal["warm", "cold"] = "warm",
     clock: Literal["wall", "device"] | None = None,
@@ -42,96 +46,111 @@ def bench(
 ) -> Timings:
     """Time functions side by side, and check the answer of every timed call.
 
-    `inputs` takes a numpy generator, and returns a tuple of new arguments: numpy, PyTorch, CuPy or
-    pyopencl arrays, and plain values. Each function returns an array or a tuple of arrays. So does
-    `reference`, which gets the inputs widened to 64 bits.
+    `inputs` takes a numpy generator and each of the `axes` by name. It returns a tuple of new
+    arguments: numpy, PyTorch, JAX, CuPy or pyopencl arrays, and plain values. Each function returns
+    an array or a tuple of arrays. So does `reference`, which may be an `nn.Module`. The reference
+    gets the inputs widened to 64 bits, and in their own types if the bound needs its own error.
 
-    `flops` or `bytes` count one call. `terms` is the length of the longest sum, if over 256, and
-    `tolerance` a relative error bound in place of the default. Each function is sampled for
-    `seconds`. `clock` decides the ratios; the default is the device's, where all have one.
-    `varies_inputs=False` keeps the checks from trying other signs and scales than `inputs` gives.
-    `save` is a folder to add the results to, as records of a study.
+    `backward=True` also checks the gradients and times the backward pass. `precision`, such as
+    `{"half": "bf16"}`, lets a function be as inexact as that format, and `tolerance` states a
+    relative error bound in its place. `flops` or `bytes` count one call, and `terms` is the length
+    of the longest sum; these three may be functions of the axes.
 
-    Return a DataFrame with a row for each function. One that is wrong or raises gets no time.
-    Its method `explain` profiles the functions.
+    Each function is sampled for `seconds`. `clock` decides the ratios; the default is the device's,
+    where all have one. `varies_inputs=False` keeps the checks from trying other signs and scales
+    than `inputs` gives. `save` is a folder to add the results to, as records of a study.
+
+    Return a DataFrame with a row for each function and point. A function that is wrong or raises
+    gets no time. The frame's method `plot` draws it, and `explain` profiles the functions.
     """
     from provenbench.analysis.compare.side_by_side import SideBySide, name_of
-    from provenbench.measure import ad_hoc
-    from provenbench.measure.in_process import measure_functions
+    from provenbench.measure import ad_hoc, grid
+    from provenbench.measure.bench_tasks import BenchArguments, named_functions, require
+    from provenbench.measure.in_process import Bench
+    from provenbench.model.axes import PASS_AXIS
     from provenbench.model.errors import Problem
-    from provenbench.report.text.timings import Timings
-    from provenbench.worker.functions import BenchTask
+    from provenbench.report.bench_table import MeasuredPoint, Timings
+    from provenbench.report.text import timings
+    from provenbench.report.text.grids import PointTable, point_name
+    from provenbench.report.text.progress import with_progress
+    from provenbench.study import columns
+    from provenbench.study.cases import COMPARATOR_AXIS
 
-    named = _named(functions)
-    _require(callable(inputs), "`inputs` must be a function, as in `lambda rng: (x, y)`", TypeError)
-    _require(callable(reference), "`reference` must be a function", TypeError)
-    for name, value in ("flops", flops), ("bytes", bytes), ("terms", terms), ("seconds", seconds):
-        _require(value is None or 0 <= value < math.inf, f"`{name}` must be finite, and 0 or more")
-    _require(tolerance is None or 0 <= tolerance < 1, "`tolerance` is relative: from 0 to under 1")
-    _require(cache in ("warm", "cold"), f"`cache` is `warm` or `cold`, not `{cache}`")
-    _require(clock in (None, "wall", "device"), f"`clock` is `wall` or `device`, not `{clock}`")
-    task = BenchTask(inputs, reference, flops, bytes, terms, tolerance, varies_inputs)
+    named = named_functions(functions)
+    require(0 <= seconds < math.inf, "`seconds` must be finite, and 0 or more")
+    require(cache in ("warm", "cold"), f"`cache` is `warm` or `cold`, not `{cache}`")
+    require(clock in (None, "wall", "device"), f"`clock` is `wall` or `device`, not `{clock}`")
+    reserved = *timings.COLUMNS, *columns.FIXED, COMPARATOR_AXIS, PASS_AXIS
+    arguments = BenchArguments(
+        named, inputs, reference, flops, bytes, terms, tolerance, precision, varies_inputs, backward
+    )
+    tasks = list(arguments.tasks(grid.points_of({} if axes is None else axes, reserved)))
     try:
         folder = None if save is None else ad_hoc.lasting_study(Path(save).expanduser())
     except (Problem, OSError) as error:
         raise ValueError(f"`save`: {error}") from None
-    records = measure_functions(named, task, seconds, cache, clock, folder)
-    if folder:
-        ad_hoc.store(folder, records)
-    compared = SideBySide(records)
-    times_ms = {name_of(side): side.median for side in compared.passed}
-    return Timings.showing(compared, functools.partial(_explain, named, times_ms, task, cache))
+    measuring, passed = Bench(named, seconds, cache, clock, folder), []
+    measured: list[MeasuredPoint] = []
+    for point, task in with_progress(tasks, lambda step: point_name(step[0].labels)):
+        try:
+            records = measuring.records(task)
+        except Exception as error:
+            if not measured:  # at a later point, such as one that is too large, the rest is kept
+                raise
+            records = measuring.failed(task, error)
+        if folder:
+            ad_hoc.store(folder, records)
+        compared = SideBySide(records)
+        measured.append(MeasuredPoint(point.values, PointTable(point.labels, compared)))
+        passed.append((point, task, {name_of(side): side.median for side in compared.passed}))
+    return Timings.showing(measured, functools.partial(_explain, named, passed, cache))
 
 
 def _explain(
     functions: Mapping[str, _Function],
-    passed: Mapping[str, float],
-    task: BenchTask,
+    measured: Sequence[tuple[GridPoint, BenchTask, Mapping[str, float]]],
     cache: Literal["warm", "cold"],
     names: Sequence[str],
     seconds: float | None,
+    axes: Mapping[str, Any],
 ) -> AnsweringFrame:
-    """Profile some of `bench`'s functions. `passed` has the time of each that passed, in ms."""
+    """Profile some of `bench`'s functions. Each point has the time of each that passed, in ms."""
+    import dataclasses
+
     import pandas as pd
 
+    from provenbench.measure.bench_tasks import require
     from provenbench.measure.explain.functions import explain_functions
+    from provenbench.measure.grid import label_of
     from provenbench.model.errors import Problem, suggest
     from provenbench.report.text import explanations, profile_exports
     from provenbench.report.text.displays import AnsweringFrame
+    from provenbench.report.text.grids import point_name
 
-    _require(bool(passed), "no function passed its check, so there is nothing to explain")
+    wanted = {axis: label_of(value) for axis, value in axes.items()}
+    chosen = [each for each in measured if wanted.items() <= each[0].labels.items()]
+    require(bool(chosen), f"no point has {point_name(wanted)}")
+    chosen = [each for each in chosen if each[2]]
+    require(bool(chosen), "no function passed its check, so there is nothing to explain")
+    require(seconds is None or 0 < seconds < math.inf, "`seconds` must be finite, and above 0")
     for name in names:
-        _require(name in functions, f"no function is named `{name}`; {suggest(str(name), passed)}")
-        _require(name in passed, f"`{name}` was wrong or crashed, so it gets no profile")
-    _require(seconds is None or 0 < seconds < math.inf, "`seconds` must be finite, and above 0")
-    try:
-        chosen = {name: functions[name] for name in names or passed}
-        found = explain_functions(chosen, task, cache, seconds, [passed[name] for name in chosen])
-    except Problem as problem:
-        raise RuntimeError(str(problem)) from None
+        hint = suggest(str(name), chosen[0][2])
+        require(name in functions, f"no function is named `{name}`; {hint}")
+        has_passed = all(name in passed for _, _, passed in chosen)
+        require(has_passed, f"`{name}` was wrong or crashed, so it gets no profile")
+    found = []
+    for point, task, passed in chosen:
+        some = {name: functions[name] for name in names or passed}
+        try:
+            at_point = explain_functions(some, task, cache, seconds, [passed[n] for n in some])
+        except Problem as problem:
+            raise RuntimeError(str(problem)) from None
+        where = f" ({point_name(point.labels)})" if point.labels else ""
+        found += [dataclasses.replace(each, case=each.case + where) for each in at_point]
     if failed := [case for case in found if case.failed]:
         raise RuntimeError(explanations.answer(failed[0]))
     rows = pd.DataFrame(profile_exports.as_dicts(found))
     return AnsweringFrame.shown_as(rows, list(map(explanations.display_of, found)))
-
-
-def _named(functions: Any) -> dict[str, _Function]:
-    if isinstance(functions, Mapping):
-        pairs = [(str(name), function) for name, function in functions.items()]
-    else:
-        listed = functions if isinstance(functions, list | tuple) else [functions]
-        pairs = [(getattr(f, "__name__", type(f).__name__), f) for f in listed]
-    named = dict(pairs)
-    _require(bool(named), "there is no function to time")
-    _require(len(named) == len(pairs), "two functions have one name; pass a dict that names them")
-    for name, function in named.items():
-        _require(callable(function), f"`{name}` is not a function", TypeError)
-    return named
-
-
-def _require(holds: bool, message: str, error: type[Exception] = ValueError) -> None:
-    if not holds:
-        raise error(message)
 
 
 def load_results(

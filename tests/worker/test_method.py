@@ -11,6 +11,8 @@ GATE_AND_CLOCK = (
     "worker/timing/*.py",
     "worker/backends/*.py",
     "worker/judging/*.py",
+    "worker/gradients/*.py",
+    "worker/pytorch/*.py",
     "worker/mpi/*.py",
     "measure/suites/*.py",
     "worker/supervision/callgrind.py",

@@ -18,7 +18,8 @@ from provenbench.model import units
 from provenbench.model.axes import Value
 from provenbench.model.disturbance import DISTURBED
 from provenbench.model.job import STEADY_METHODS
-from provenbench.model.measurement import Description
+from provenbench.model.judging import OF_CEILING
+from provenbench.model.measurement import NOT_HELD, Description
 from provenbench.model.medians import is_part, median_interval
 from provenbench.model.stacks import as_text
 from provenbench.records.evidence import Entry, Gap, Line
@@ -207,7 +208,7 @@ def _summarise_cells(
     results: list[dict[str, object]], version: int = FORMULA_VERSION
 ) -> pd.DataFrame:
     """Complete rows from their `samples` and `device_ms`, which have a list for each process."""
-    numbers = ["steps", "count", "to_ms"]
+    numbers = ["steps", "count", "to_ms", "least_ms"]
     names = [*Row._fields, "samples", "device_ms", *numbers]
     frame = pd.DataFrame(results, columns=names, dtype=object)
     frame = frame.astype(dict.fromkeys([*NUMERIC, *numbers], float))
@@ -223,8 +224,25 @@ def _summarise_cells(
     frame["throughput"] = (frame["steps"] / ms * 1e3).fillna(frame["count"] / ms / 1e6)
     frame.loc[frame["throughput"].isna(), "throughput_unit"] = None
     inputs = ms.notna(), frame["extras"], frame["steps"], frame["device_median"]
-    frame["extras"] = pd.Series(map(_extras, *inputs), dtype=object)
+    of_ceiling = frame["least_ms"], ms, frame["device_median"], frame["details"]
+    frame["extras"] = pd.Series(
+        map(_with_ceiling, map(_extras, *inputs), *of_ceiling), dtype=object
+    )
     return frame[list(Row._fields)]
+
+
+def _with_ceiling(
+    extras: Mapping[str, float | None],
+    least_ms: float,
+    wall_ms: float,
+    device_ms: float,
+    details: Mapping[str, object],
+) -> Mapping[str, float | None]:
+    """Add a judged row's share of its ceiling, by the device's clock if that has a true time."""
+    if math.isnan(least_ms + wall_ms):
+        return extras
+    is_true = device_ms > 0 and details.get("device_clock") != NOT_HELD
+    return {**extras, OF_CEILING: least_ms / (device_ms if is_true else wall_ms)}
 
 
 def _extras(
@@ -279,12 +297,11 @@ def _stored_cells(line: Line, metric: str) -> dict[str, object]:
         return cells | dict.fromkeys(of_the_whole) | {"details": details}
     cells["to_ms"] = 1 if rule.unit == "ms" else units.factor(rule.unit, "ms") or 1
     taken = columns.OF_SCALING if line.scaling else ()
-    added = ({columns.ENERGY: record.energy_j} if record.energy_j else {}) | about.get(
-        "columns", {}
-    )
+    added = {columns.ENERGY: record.energy_j} if record.energy_j else {}
+    added |= about.get("columns", {})
     extras = ((f"{n}_" if n in taken else n, v) for n, v in added.items())
     cells["extras"] = {n: v for n, v in extras if n not in columns.FIXED and n not in record.axes}
-    return cells | _work_cells(about)
+    return cells | _work_cells(about) | {"least_ms": about.get("least_ms")}
 
 
 def _work_cells(about: Description) -> dict[str, object]:

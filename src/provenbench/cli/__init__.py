@@ -12,6 +12,7 @@ from provenbench import __version__
 from provenbench.cli import (
     comparing,
     explaining,
+    judging,
     options,
     publishing,
     results,
@@ -25,7 +26,7 @@ from provenbench.model.errors import MachineFault, Problem, fault_of
 @click.group(
     commands=[
         *(setting_up.init, setting_up.lock, setting_up.fetch, setting_up.clean, setting_up.schema),
-        *(setting_up.devices, timing.time, timing.judge, sweeps.run, sweeps.status, sweeps.tune),
+        *(setting_up.devices, timing.time, judging.judge, sweeps.run, sweeps.status, sweeps.tune),
         *(sweeps.blas, comparing.compare, comparing.bisect, explaining.explain, results.results),
         *(results.history, results.diagnose, results.report, results.exclude, results.import_),
         *(publishing.bundle, publishing.verify, publishing.reproduce, publishing.merge),

@@ -22,7 +22,7 @@ from provenbench.model.disturbance import (
 )
 from provenbench.model.events import DeviceNamed, RanksSeen
 from provenbench.model.job import COUNTED, NAMED, Parameters, ResolvedProtocol
-from provenbench.model.judging import PRECISIONS, SEEN_PRECISION
+from provenbench.model.judging import THEIR_RULE
 from provenbench.model.measurement import (
     LOWERED_CLOCK,
     SHORT_ROUNDS,
@@ -34,6 +34,7 @@ from provenbench.model.measurement import (
     Status,
 )
 from provenbench.model.parallelism import OVERSUBSCRIBED, Parallelism
+from provenbench.model.precisions import SEEN_PRECISION, coarsest
 from provenbench.model.profile import Profile, Profiling
 from provenbench.model.stacks import Named
 from provenbench.provenance import key
@@ -200,7 +201,9 @@ class Draft:
         before, latest = earlier.get("details", {}), self.about["details"]
         self.about["details"] = before | latest
         if seen := [str(d[SEEN_PRECISION]) for d in (before, latest) if SEEN_PRECISION in d]:
-            self.about["details"][SEEN_PRECISION] = max(seen, key=PRECISIONS.index)
+            self.about["details"][SEEN_PRECISION] = coarsest(*seen)
+        if before.get(THEIR_RULE) is False:
+            self.about["details"][THEIR_RULE] = False
 
     def in_study(self, study: Study, session: str) -> "Draft":
         """Start the same case afresh, under the protocol that another study gives its workload."""
@@ -257,6 +260,8 @@ class Draft:
         if failure:  # earlier processes would be times of something that does not work
             status, self.warmup, self.processes = failure["status"], None, []
             self.about.pop("columns", None)
+            if details := failure.get("details"):
+                self.about["details"] = self.about.get("details", {}) | details
             if failure.get("transient"):
                 self.about["transient"] = True
         set_aside = self._set_aside()

@@ -6,7 +6,7 @@ import math
 import platform
 import secrets
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -22,6 +22,7 @@ from provenbench.measure.budget import Budget
 from provenbench.measure.draft import Draft, new_session
 from provenbench.measure.engine import Round, measure
 from provenbench.measure.settling import Question, UntilSettled
+from provenbench.model.axes import PASS_AXIS
 from provenbench.model.facts import package_use
 from provenbench.model.job import ResolvedProtocol
 from provenbench.model.measurement import Measurement, Outcome
@@ -39,7 +40,8 @@ from provenbench.study.loading import Study, StudyWorkload
 from provenbench.study.sources import Source
 from provenbench.worker.backends import Backend
 from provenbench.worker.discovery import run_time_compilers, software
-from provenbench.worker.functions import BenchTask, TaskFunction, backend_for
+from provenbench.worker.failures import failure_of
+from provenbench.worker.functions import BenchTask, backend_for, workloads_of
 from provenbench.worker.gate.fixture import Fixture
 from provenbench.worker.gate.memory import MemoryUse
 from provenbench.worker.gate.settings import Settings, process_settings, thread_pools
@@ -54,20 +56,42 @@ _CLEAR = math.log(1.3)
 """A smaller difference may come from where the buffers of one pass happen to lie."""
 
 
-def measure_functions(
-    functions: Mapping[str, Callable[..., object]],
-    task: BenchTask,
-    seconds: float,
-    cache: Literal["warm", "cold"],
-    clock: ClockName | None,
-    folder: Path | None,
-) -> list[Record]:
-    """Return a record for each function. `folder` is the study that will store them, if any."""
-    protocol = resolved_protocol() | {"processes": {"min": 1, "max": _MOST_PASSES}}
-    protocol |= {"seconds": seconds, "cache": cache, "short_rounds": True}
-    with drafted(list(functions), task, protocol, folder) as (cases, backend):
-        ad_hoc.name_sides(cases, list(functions), clock)
-        executor = InProcess(dict(zip(cases, functions.values(), strict=True)), task, backend)
+class Bench:
+    """Measures the functions of one call of `bench`, task after task."""
+
+    def __init__(
+        self,
+        functions: Mapping[str, Callable[..., object]],
+        seconds: float,
+        cache: Literal["warm", "cold"],
+        clock: ClockName | None,
+        folder: Path | None,
+    ) -> None:
+        """`folder` is the study that will store the records, if any."""
+        self._functions, self._clock = functions, clock
+        protocol = resolved_protocol() | {"processes": {"min": 1, "max": _MOST_PASSES}}
+        protocol |= {"seconds": seconds, "cache": cache, "short_rounds": True}
+        self._host = Host(protocol, folder)
+
+    def records(self, task: BenchTask) -> list[Record]:
+        """Return a record for each function. A fault of the inputs or the reference is raised."""
+        with self._host.drafted(list(self._functions), task) as (cases, backend):
+            ad_hoc.name_sides(cases, list(self._functions), self._clock)
+            return self._measured(
+                cases, InProcess(cases, self._functions, task, backend, self._host)
+            )
+
+    def failed(self, task: BenchTask, error: Exception) -> list[Record]:
+        """Return a record for each function, at a point whose inputs or reference raised."""
+        cases, failure = self._host.drafts(list(self._functions), task, None), failure_of(error)
+        ad_hoc.name_sides(cases, list(self._functions), self._clock)
+        for case in cases:
+            case.failure = failure | {
+                "reason": f"`inputs` or `reference` failed: {failure['reason']}"
+            }
+        return [case.record() for case in cases]
+
+    def _measured(self, cases: list[Draft], executor: "InProcess") -> list[Record]:
         question = Question.among(cases, warms_up=False)
 
         def is_settled(estimate: Estimate) -> bool:
@@ -78,34 +102,81 @@ def measure_functions(
             is_sure = verdict.is_settled(estimate, verdict.THRESHOLD)
             return is_sure and not needs_new_buffers and not needs_calls
 
-        stop = UntilSettled([question], Budget(None, math.inf), clock=clock, is_settled=is_settled)
+        stop = UntilSettled(
+            [question], Budget(None, math.inf), clock=self._clock, is_settled=is_settled
+        )
         return list(measure(cases, executor, stop))
 
 
-@contextlib.contextmanager
-def drafted(
-    names: list[str], task: BenchTask, protocol: ResolvedProtocol, folder: Path | None
-) -> Iterator[tuple[list[Draft], Backend]]:
-    """Open the inputs' back end, and give a case for each function. The settings are restored."""
-    thread_pools.cache_clear()  # the caller may have loaded a library since the last call
-    callers_settings = Settings(process_settings())
-    try:
-        with backend_for(task.draw(np.random.default_rng())) as backend:
-            yield _drafts(names, protocol, backend, folder), backend
-    except Skip as skip:
-        raise ValueError(f"these inputs cannot be used here: {skip}") from None
-    finally:
-        callers_settings.restore()
+class Host:
+    """This process as a target. It keeps what holds for all the points of a grid."""
+
+    def __init__(self, protocol: ResolvedProtocol, folder: Path | None) -> None:
+        thread_pools.cache_clear()  # the caller may have loaded a library since the last call
+        self._protocol, self._root = protocol, folder or Path("/")
+        salt = variables.salt_of(Results(folder / "results")) if folder else secrets.token_bytes()
+        self._facts = Facts(
+            environment="host",
+            runtime="host",
+            image=None,
+            machine=machine_facts(self._root),
+            device=None,
+            variables=variables.inherited(shell_variables(), salt),
+            software={},
+        )
+        self._device: tuple[str | None, str] = "no device", "none"
+        self.cpu_checks: dict[object, str | None] = {}
+        """For each device and pass that the CPU was asked to confirm: why it could not, or None."""
+
+    @contextlib.contextmanager
+    def drafted(self, names: list[str], task: BenchTask) -> Iterator[tuple[list[Draft], Backend]]:
+        """Open the inputs' back end, and give a case for each function. Settings are restored."""
+        callers_settings = Settings(process_settings())
+        try:
+            with backend_for(task.draw(np.random.default_rng())) as backend:
+                yield self.drafts(names, task, backend), backend
+        except Skip as skip:
+            raise ValueError(f"these inputs cannot be used here: {skip}") from None
+        finally:
+            callers_settings.restore()
+
+    def drafts(self, names: list[str], task: BenchTask, backend: Backend | None) -> list[Draft]:
+        """Make a case of each function. No config can name a function, and no probe is needed."""
+        config = Config.model_construct(targets={_TARGET: Target()}, workloads={})
+        study, facts = Study(self._root, config, {}, Document(CONFIG)), self._facts
+        axes = ({COMPARATOR_AXIS: name, **task.axes} for name in names)
+        cases = [Case({**stated}, {**stated}, dict(sorted(stated.items()))) for stated in axes]
+        entry, source = WorkloadEntry.model_construct(), Source({"class": _WORKLOAD})
+        workload = StudyWorkload(_WORKLOAD, entry, source, cases, [_TARGET], self._protocol, {})
+        if backend and backend.kind == "opencl":
+            facts = facts.model_copy(update={"device": with_settings(vars(backend)["info"])})
+        session, planned = (
+            new_session(),
+            planned_cases(study, _TARGET, workload, Probe(facts=facts)),
+        )
+        study.workloads[_WORKLOAD] = workload
+        drafts = [Draft(study, facts, case, session) for case in planned]
+        self._device = backend.identity() if backend else self._device
+        for draft in drafts:
+            draft.backend = backend.kind if backend else None
+            draft.name_device(*self._device)
+        return drafts
 
 
 class InProcess:
     """The executor that calls functions here. Each of its rounds is a pass on new buffers."""
 
     def __init__(
-        self, functions: Mapping[Draft, Callable[..., object]], task: BenchTask, backend: Backend
+        self,
+        cases: Sequence[Draft],
+        functions: Mapping[str, Callable[..., object]],
+        task: BenchTask,
+        backend: Backend,
+        host: Host,
     ) -> None:
-        self._functions, self._task, self.backend = functions, task, backend
-        self._workloads = {case: TaskFunction(f, task) for case, f in functions.items()}
+        self._functions = dict(zip(cases, functions.values(), strict=True))
+        self._workloads = dict(zip(cases, workloads_of(functions, task, backend), strict=True))
+        self._task, self.backend, self._cpu_checks = task, backend, host.cpu_checks
         self._settings = Settings(process_settings())
         self.passes = 0
 
@@ -124,6 +195,9 @@ class InProcess:
                 varies=not self.passes,
                 settings=self._settings,
             )
+            # A device that the CPU has confirmed once may check the other points by itself.
+            place = backend.kind, backend.identity(), self._task.axes.get(PASS_AXIS)
+            fixture.trials.needs_cpu_answer = place not in self._cpu_checks
             samplers = [
                 Sampler(Subject(w, fixture, backend.new_clock(), MemoryUse(backend)), warm_up=True)
                 for w in workloads
@@ -133,9 +207,11 @@ class InProcess:
             results = interleave(fixture, samplers, protocol["seconds"], ROUNDS)
             outcomes = list(map(self.outcome_of, samplers, results))
         self.passes += 1
+        if any(outcome["status"] == "ok" for outcome in outcomes):
+            self._cpu_checks.setdefault(place, fixture.trials.reference.cpu_failure)
         for case, outcome in zip(round_.cases, outcomes, strict=True):
             case.add_outcome(outcome, round_.number)
-            if failure := fixture.trials.reference.cpu_failure:
+            if failure := self._cpu_checks.get(place):
                 why = "the reference runs only on the device, which cannot vouch for itself"
                 case.unverified = f"{why} ({failure})"
             yield case
@@ -161,33 +237,3 @@ class InProcess:
 def _close(sampler: Sampler) -> None:
     with contextlib.suppress(Exception):  # the rows say so if the device has failed
         sampler.gate.close()
-
-
-def _drafts(
-    names: list[str], protocol: ResolvedProtocol, backend: Backend, folder: Path | None
-) -> list[Draft]:
-    """Make a case of each function. No config can name a function, and no probe is needed."""
-    root, kind = folder or Path("/"), type(backend).__module__.rpartition(".")[2]
-    config = Config.model_construct(targets={_TARGET: Target()}, workloads={})
-    study = Study(root, config, {}, Document(CONFIG))
-    axes = ({COMPARATOR_AXIS: name} for name in names)
-    cases = [Case({**stated}, {**stated}, {**stated}) for stated in axes]
-    entry, source = WorkloadEntry.model_construct(), Source({"class": _WORKLOAD})
-    workload = StudyWorkload(_WORKLOAD, entry, source, cases, [_TARGET], protocol, {})
-    salt = variables.salt_of(Results(folder / "results")) if folder else secrets.token_bytes()
-    facts = Facts(
-        environment="host",
-        runtime="host",
-        image=None,
-        machine=machine_facts(root),
-        device=with_settings(vars(backend)["info"]) if kind == "opencl" else None,
-        variables=variables.inherited(shell_variables(), salt),
-        software={},
-    )
-    session, planned = new_session(), planned_cases(study, _TARGET, workload, Probe(facts=facts))
-    study.workloads[_WORKLOAD] = workload
-    drafts = [Draft(study, facts, case, session) for case in planned]
-    for draft in drafts:
-        draft.backend = "numpy" if kind == "host" else kind
-        draft.name_device(*backend.identity())
-    return drafts

@@ -1,11 +1,10 @@
 """Measures the candidates of `provenbench judge`, as the cases of a `torch-model` workload."""
 
-import contextlib
+import itertools
 import os
 import shutil
-import statistics
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -15,40 +14,43 @@ from provenbench.analysis.intervals import ClockName
 from provenbench.analysis.profiles.explanation import Explanation, explained
 from provenbench.environments import offline
 from provenbench.environments.lockfile import HOST, find_definition
-from provenbench.files.digests import path_digest
 from provenbench.files.disk import machine_lock, scratch_folder
 from provenbench.measure import ad_hoc
 from provenbench.measure.budget import Budget
-from provenbench.measure.draft import LEAST_SHORT_ROUNDS, Draft, new_session
-from provenbench.measure.engine import Round, measure
+from provenbench.measure.draft import Draft, new_session
+from provenbench.measure.engine import measure
 from provenbench.measure.explain.profiling import DEFAULT_S, for_profiling, profile_sides
-from provenbench.measure.launch import launch
+from provenbench.measure.in_judge import Entrant, InJudge, JudgeWorker, pair_of
 from provenbench.measure.settling import Question, UntilSettled
 from provenbench.measure.targets import Targets
-from provenbench.model.disturbance import TOLERATED, is_disturbed, least_disturbed, share_of
+from provenbench.model.axes import BACKWARD, FORWARD, PASS_AXIS
 from provenbench.model.errors import Problem
-from provenbench.model.facts import file_use, package_use
 from provenbench.model.job import ResolvedProtocol
-from provenbench.model.judging import BASELINES, CANDIDATE_AXIS, PROBLEM_AXIS, REFERENCE, JudgeJob
-from provenbench.model.measurement import DEVICE_TURNS, Failure, Measurement, Outcome
-from provenbench.provenance import unpinned
+from provenbench.model.judging import (
+    BASELINES,
+    CANDIDATE_AXIS,
+    PROBLEM_AXIS,
+    REFERENCE,
+    JudgeJob,
+    Task,
+)
 from provenbench.records.record import Record
-from provenbench.study.config import Selector
+from provenbench.report.text.progress import with_progress
 from provenbench.study.loading import Study
-from provenbench.study.problems import files_of, judged_case, sources_of
-from provenbench.worker.observation import libraries
 from provenbench.workloads import JUDGING
 
 _TARGET, _WORKLOAD = "local", "judge"
 _LEAST_CONFIRMING, _MOST_CONFIRMING = 3, 12
 """How many processes may confirm a difference on a CPU."""
-_USES = ("library:python", *map(package_use, ("numpy", "torch", "triton")))
+_MOST_AHEAD = 7
+"""Each candidate that is built ahead holds a context on the GPU until its turn."""
 
 
 class Judged(NamedTuple):
     problem: str
     records: list[Record]
     """One for each candidate, the reference first."""
+    task: Task
     pci: str | None
     """The address of the NVIDIA card that they ran on, if any."""
 
@@ -70,25 +72,67 @@ class Judging:
     processes: int | None
     readable: Sequence[Path]
     """What the code may read beside its own sources."""
+    backward: bool = False
+    one_by_one: bool = False
+    """Whether each candidate is judged by itself, so that its rows come as soon as they can."""
 
-    def measure(self, folder: Path, *, save: bool) -> Iterator[Judged]:
-        """Judge each problem."""
+    def measure(
+        self, folder: Path, later: Iterable[tuple[str, str]] = (), *, save: bool
+    ) -> Iterator[Judged]:
+        """Judge each problem, and then each problem again for each name and path of `later`."""
         self._copy_environments(folder)
+        targets, known = Targets(), dict(self.candidates)
+        cases = self._drafts(folder, targets, lists_files=save)
+        job = JudgeJob(
+            pairs=list(map(pair_of, cases)),
+            device=self.device,
+            seconds=self.seconds,
+            timeout_s=self.timeout_s,
+        )
+        baselines = {name: given for name, given in known.items() if given in BASELINES}
+        with JudgeWorker(cases[0], job, [path.absolute() for path in self.readable]) as worker:
+            for arrival in itertools.chain([None], later):
+                asked = replace(self, candidates=baselines | dict([arrival])) if arrival else self
+                if arrival:
+                    cases = asked._drafts(folder, targets, lists_files=save)
+                    known[arrival[1]] = arrival[1]
+                for judged in asked._of_each_problem(cases, worker, are_late=bool(arrival)):
+                    if save:
+                        every = replace(self, candidates={v: v for v in known.values()})
+                        config = every._config(folder, on_gpu=worker.on_gpu, lists_files=True)
+                        ad_hoc.save_study(cases[0].study, config, judged.records)
+                    yield judged
+
+    def _drafts(self, folder: Path, targets: Targets, *, lists_files: bool) -> list[Draft]:
         # The judge finds its device through PyTorch, so the probe need not look for one.
-        study = ad_hoc.study_with(folder, self._config(folder, on_gpu=False, lists_files=save))
+        config = self._config(folder, on_gpu=False, lists_files=lists_files)
+        study = ad_hoc.study_with(folder, config)
         with offline.borrowed(folder, lender=Path()):
-            cases = Targets().drafts(study, study.workloads.values(), new_session())
-        on_gpu = False
-        for first in range(0, len(cases), len(self.candidates)):
-            of_problem = cases[first : first + len(self.candidates)]
-            with machine_lock(timed=True), InJudge(of_problem, self) as executor:
-                records = self._judged(of_problem, executor)
-            if save:
-                on_gpu |= executor.on_gpu
-                config = self._config(folder, on_gpu=on_gpu, lists_files=True)
-                ad_hoc.save_study(study, config, records)
-            name = str(records[0].axes.get(PROBLEM_AXIS, self.problem.stem))
-            yield Judged(name, records, executor.pci)
+            return targets.drafts(study, study.workloads.values(), new_session())
+
+    def _of_each_problem(
+        self, cases: Sequence[Draft], worker: JudgeWorker, *, are_late: bool
+    ) -> Iterator[Judged]:
+        """Judge each problem's candidates together, or else one by one beside the baselines."""
+        count = len(self.candidates)
+        baselines = [name for name, given in self.candidates.items() if given in BASELINES]
+        others = [name for name in self.candidates if name not in baselines]
+        is_split = self.one_by_one and others
+        groups = [[*baselines, name] for name in others] if is_split else [list(self.candidates)]
+        problems = [cases[first : first + count] for first in range(0, len(cases), count)]
+        for of_problem in with_progress(problems, lambda each: self._name_of(each[0])):
+            named = zip(self.candidates, of_problem, strict=True)
+            entrants = {n: Entrant(case, are_late and n in others) for n, case in named}
+            for index, names in enumerate(groups):
+                most = min(_MOST_AHEAD, len(os.sched_getaffinity(0)) - 1)
+                ahead = [entrants[group[-1]] for group in groups[index + 1 :][:most]]
+                with machine_lock(timed=True):
+                    records = self._judged({name: entrants[name] for name in names}, ahead, worker)
+                task = pair_of(of_problem[0])[0]
+                yield Judged(self._name_of(of_problem[0]), records, task, worker.pci)
+
+    def _name_of(self, case: Draft) -> str:
+        return str(case.planned.case.axes.get(PROBLEM_AXIS, self.problem.stem))
 
     def explanations(self, judged: Judged) -> Iterator[Explanation]:
         """Profile each candidate that passed against the reference, or else the reference alone."""
@@ -101,8 +145,7 @@ class Judging:
             study = for_profiling(ad_hoc.study_with(folder, config))
             with offline.borrowed(folder, lender=Path()):
                 cases = Targets().drafts(study, study.workloads.values(), new_session())
-            problem = judged.records[0].axes.get(PROBLEM_AXIS)
-            cases = [case for case in cases if case.planned.case.axes.get(PROBLEM_AXIS) == problem]
+            cases = [case for case in cases if pair_of(case)[0] == judged.task]
             if not cases:
                 raise Problem("--explain: the probe does not find the card that PyTorch used")
             named = zip(cases, judged.records, strict=True)
@@ -111,27 +154,34 @@ class Judging:
                 baseline = reference.in_study(study, reference.session)
                 sides = {baseline: REFERENCE} | ({candidate: name} if others else {})
                 found = explained(name, profile_sides(sides, DEFAULT_S), {})
-                yield replace(found, workload=judged.problem)
+                yield replace(
+                    found,
+                    workload=" ".join(filter(None, (judged.problem, judged.task["timed_pass"]))),
+                )
 
-    def _judged(self, cases: Sequence[Draft], executor: "InJudge") -> list[Record]:
-        """Measure one problem's candidates.
+    def _judged(
+        self, entrants: Mapping[str, Entrant], ahead: Sequence[Entrant], worker: JudgeWorker
+    ) -> list[Record]:
+        """Measure some candidates of one problem, by their names.
 
         On a CPU, equal code can keep another speed in each process, which no interval over one
         process's rounds shows. So by default, a difference found there is measured in more.
         """
+        cases = [entrant.case for entrant in entrants.values()]
+        executor = InJudge(worker, list(entrants.values()), ahead)
 
         def in_processes(least: int, most: int) -> list[Record]:
             protocol = cases[0].protocol | {"processes": {"min": least, "max": most}}
             protocol |= {"paired": least < most, "short_rounds": most == 1}
             study, session = _with_protocol(cases[0].study, protocol), new_session()
             drafts = [case.in_study(study, session) for case in cases]
-            ad_hoc.name_sides(drafts, list(self.candidates), self.clock)
+            ad_hoc.name_sides(drafts, list(entrants), self.clock)
             question = _AgainstBaselines.among(drafts, warms_up=False)
             stop = UntilSettled([question], Budget(None), clock=self.clock, least_pairs=least)
             return list(measure(drafts, executor, stop))
 
         records = in_processes(self.processes or 1, self.processes or 1)
-        if self.processes or executor.on_gpu or not SideBySide(records).differs_from_a_baseline:
+        if self.processes or worker.on_gpu or not SideBySide(records).differs_from_a_baseline:
             return records
         print("Confirming a difference, in new processes…", file=sys.stderr)
         return in_processes(_LEAST_CONFIRMING, _MOST_CONFIRMING)
@@ -157,12 +207,13 @@ class Judging:
             while given not in BASELINES and value in (*BASELINES, *candidates):
                 value = f"./{value}"  # each candidate must be a case of its own
             candidates.append(value)
+        passes = {PASS_AXIS: [FORWARD, BACKWARD]} if self.backward else {}
         workload: dict[str, object] = {
             "uses": JUDGING,
             "problem": os.path.relpath(self.problem, root),
             "set": dict(self.settings),
             "files": [os.path.relpath(path, root) for path in self.readable if lists_files],
-            "axes": {CANDIDATE_AXIS: candidates, **self.axes},
+            "axes": {**passes, CANDIDATE_AXIS: candidates, **self.axes},
         }
         gpu = {"type": "gpu", "pci": pci} if pci else {"type": "gpu"}
         target = {"environment": self.environment, "device": on_gpu and gpu}
@@ -183,101 +234,3 @@ class _AgainstBaselines(Question):
     def compared(self) -> list[tuple[Draft, Draft]]:
         baselines = (c for c in self.passing if c.planned.case.axes[CANDIDATE_AXIS] in BASELINES)
         return [(a, b) for a in baselines for b in self.passing if a != b]
-
-
-class InJudge(contextlib.ExitStack):
-    """The executor of one problem. Each round is a new judge, with a process for each candidate.
-
-    A round that has run before is not run again, so a first look counts towards its confirmation.
-    """
-
-    def __init__(self, cases: Sequence[Draft], asked: Judging) -> None:
-        super().__init__()
-        study, workload, facts = cases[0].study, cases[0].workload, cases[0].facts
-        assert workload.problems
-        judged = [
-            judged_case(workload.problems, workload.entry, case.planned.case, study.root)
-            for case in cases
-        ]
-        job = JudgeJob(
-            task=judged[0][0],
-            candidates=[candidate for _, candidate in judged],
-            device=asked.device,
-            seconds=asked.seconds,
-            timeout_s=asked.timeout_s,
-        )
-        self._study = study
-        self._names = [case.planned.case.name for case in cases]
-        self._uses = [
-            {use: facts.software.get(use) for use in _USES}
-            | {
-                file_use(source, study.root, Path.home()): path_digest(source)
-                for file in files_of(task["problem"], candidate)
-                for source in sources_of(file)
-            }
-            for task, candidate in judged
-        ]
-        self._outcomes: dict[int, dict[int, Outcome]] = {}
-        self._device: tuple[str | None, str] = "no device", "none"
-        self.on_gpu = False
-        self.pci: str | None = None
-        any_device = cases[0].target.model_copy(update={"device": Selector()})
-        config = study.config.model_copy(update={"targets": {_TARGET: any_device}})
-        place = replace(study, config=config), _TARGET, facts.machine
-        readable = [path.absolute() for path in asked.readable]
-        self._worker = self.enter_context(launch("judging.command", job, *place, readable))
-
-    def run(self, round_: Round) -> Iterator[Draft]:
-        indices = [self._names.index(case.planned.case.name) for case in round_.cases]
-        if round_.number not in self._outcomes:
-            self._outcomes[round_.number] = dict(zip(indices, self._judge(indices), strict=True))
-        for case, index in zip(round_.cases, indices, strict=True):
-            outcome = self._outcomes[round_.number][index]
-            if outcome["status"] == "ok" and not case.protocol["short_rounds"]:
-                outcome = {"status": "ok", "measurement": _as_one(outcome["measurement"])}
-            case.add_outcome(outcome, round_.number)
-            yield case
-
-    def finish(self, case: Draft) -> None:
-        case.backend, case.uses = "torch", self._uses[self._names.index(case.planned.case.name)]
-        case.name_device(*self._device)
-
-    def _judge(self, indices: list[int]) -> Sequence[Outcome]:
-        self._worker.give({"order": "judge", "candidates": indices})
-        for event in self._worker.events:
-            if event["event"] == "refused":
-                raise Problem(event["reason"])
-            if event["event"] == "device":
-                self._device, self.pci = (event["device"], event["driver"]), event.get("pci")
-                self.on_gpu = bool(event["device"])
-            if event["event"] == "judged":
-                return list(map(self._unless_unpinned, event["outcomes"], event["loaded"]))
-        reason = f"{self._worker.stopped_early('the judge')}; the memory may have run out"
-        return [Failure(status="crashed", reason=reason)] * len(indices)
-
-    def _unless_unpinned(self, outcome: Outcome, loaded: list[str]) -> Outcome:
-        accesses = libraries.loaded_event(loaded)["accesses"]
-        return unpinned.refusal(self._study, _TARGET, self._worker.launch, accesses) or outcome
-
-
-def _as_one(measurement: Measurement) -> Measurement:
-    """Base a process on its least disturbed short rounds, which become its turns."""
-    rounds = measurement["rounds"]
-    kept = least_disturbed(
-        rounds,
-        LEAST_SHORT_ROUNDS,
-        lambda turn: (is_disturbed(turn["lost"], TOLERATED), share_of(turn["lost"])),
-    )
-
-    def median(turn: Measurement, times_ms: list[float]) -> float | None:
-        return statistics.median(times_ms) if times_ms and turn in kept else None
-
-    turns = {"time": [median(turn, turn["samples"]["time"]) for turn in rounds]}
-    if measurement["device_ms"]:
-        turns[DEVICE_TURNS] = [median(turn, turn["device_ms"]) for turn in rounds]
-    return measurement | {
-        "samples": {"time": [ms for turn in kept for ms in turn["samples"]["time"]]},
-        "device_ms": [ms for turn in kept for ms in turn["device_ms"]],
-        "lost": max((turn["lost"] for turn in kept), key=share_of),
-        "turns": turns,
-    }

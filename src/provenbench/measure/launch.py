@@ -18,12 +18,11 @@ from provenbench.model.errors import MachineFault, Problem
 from provenbench.model.events import Event
 from provenbench.model.facts import Machine
 from provenbench.model.job import ORDERS, Allocation, BuildJob, CommandJob, Job, Order
-from provenbench.model.judging import JudgeJob
+from provenbench.model.judging import BASELINES, JudgeJob, Task, files_of
 from provenbench.provenance import confining, nodes
 from provenbench.provenance.probe import wants_gpu
 from provenbench.study import received
 from provenbench.study.loading import Study
-from provenbench.study.problems import files_of
 from provenbench.worker.mpi import steps
 from provenbench.worker.supervision import children
 
@@ -65,7 +64,12 @@ def launch(
     """
     root, target = study.root, study.config.targets[target_name]
     runtime, pairs = runtime_of(study, target_name), _judged_pairs(job)
-    judged = [file for pair in pairs for file in files_of(*pair)]
+    judged = [
+        Path(name)
+        for task, candidate in pairs
+        for name in (*files_of(task), candidate)
+        if name not in BASELINES
+    ]
     confinement = (
         confining.for_candidates(study, target_name, pairs, paths)
         if pairs
@@ -140,13 +144,13 @@ def _allocation(runtime: Runtime, started: Launch, machine: Machine) -> Allocati
     }
 
 
-def _judged_pairs(job: Job | BuildJob | JudgeJob) -> list[tuple[str, str]]:
+def _judged_pairs(job: Job | BuildJob | JudgeJob) -> list[tuple[Task, str]]:
     """List the problem and the candidate of each of a job's cases, if it judges any."""
     match job:
-        case {"task": {"problem": str(problem)}, "candidates": list(candidates)}:
-            return [(problem, candidate) for candidate in candidates]
+        case {"pairs": list(pairs)}:
+            return pairs
         case {"kind": "python", "cases": list(cases)}:
-            return [(c["judged"][0]["problem"], c["judged"][1]) for c in cases if "judged" in c]
+            return [case["judged"] for case in cases if "judged" in case]
     return []
 
 

@@ -13,6 +13,9 @@ Value = str | int | float | bool
 Reader = Callable[[str], Value]
 """Turns text into a value, or raises ValueError with a message for the user."""
 
+PASS_AXIS, FORWARD, BACKWARD = "pass", "forward", "backward"
+"""The axis that chooses between a workload's call and the backward pass of that call."""
+
 _BOOLEANS = {"true": True, "yes": True, "on": True, "1": True}
 _BOOLEANS |= {"false": False, "no": False, "off": False, "0": False}
 

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, NotRequired, TypedDict
 
 from provenbench.model.axes import Value
 from provenbench.model.facts import DeviceIdentity
-from provenbench.model.judging import Task
+from provenbench.model.judging import Submitted, Task
 from provenbench.model.measurement import Counter, Failure, Outcome
 from provenbench.model.profile import Profiling
 from provenbench.model.suites import Invocation
@@ -200,7 +200,10 @@ class Judge(TypedDict):
     """Judge some candidates together, in new processes. The reply is a `Judged` event."""
 
     order: Literal["judge"]
-    candidates: list[int]  # indices into the job's candidates
+    task: Task
+    candidates: list[Submitted]
+    ahead: list[Submitted]  # those of the next orders, which may be built beside these
+    needs_new_judge: bool  # with new inputs, buffers and baselines' processes
 
 
 Order = Start | Proceed | Checked | Metered | ObserveAgain | Judge

@@ -84,6 +84,7 @@ class Description(TypedDict, total=False):
     types: list[str]
     reference: str | None  # a digest of what the answers were checked against
     bounds: dict[str, float]
+    least_ms: float  # of a judged call: the least time that its operations and bytes allow
     cache: CacheState
     checked_on: Literal["host", "device"]
     method: str  # how the time was read, if not by the harness's clock around a call
@@ -144,6 +145,7 @@ class Failure(TypedDict):
     status: FailureStatus
     reason: str
     log: NotRequired[str]
+    details: NotRequired[dict[str, Value]]
     transient: NotRequired[bool]  # the key does not explain it, so the next sweep tries again
 
 

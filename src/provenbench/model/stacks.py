@@ -79,6 +79,7 @@ _OTHER_PACKAGES = {
     "Mesa": "mesa-(lavapipe|opencl-icd|vulkan-drivers)",
     "darktable": "darktable",
     "CuPy": r"cupy(-cuda\w+)?",
+    "JAX": "jax",
 }
 PACKAGES = {
     **_OTHER_PACKAGES,

@@ -35,7 +35,7 @@ class Workload:
     """
 
     backend: str = "numpy"
-    """What `run` gets: `numpy` arrays, `opencl` arrays, `vulkan` buffers or `cuda` pointers."""
+    """Whose arrays `run` gets: `numpy`, `opencl`, `vulkan`, `cuda`, `torch`, `cupy` or `jax`."""
 
     device: Any
     """What `setup` gets. For OpenCL it has `context`, `queue` and `build`."""
@@ -93,11 +93,15 @@ class Workload:
         return {}
 
     def terms(self) -> int:
-        """Return the length of the longest sum. The default bound allows for 256 terms."""
+        """Return the length of the longest sum. The least bound allows for 256 terms."""
         return 1
 
-    def tolerance(self) -> float | None:
-        """Return an error bound, relative to the reference's size, in place of the default."""
+    def tolerance(self) -> float | Mapping[str, float] | None:
+        """Return a relative error bound in place of the default, or one for each named output."""
+        return None
+
+    def allowed_precision(self) -> str | None:
+        """Return `tf32`, `fp16`, `bf16` or `fp32` if `run` may be as inexact as that format."""
         return None
 
     def trials(self, rng: Generator) -> list[Mapping[str, Any]] | None:
@@ -129,6 +133,14 @@ class Workload:
 
     def bytes(self) -> float | None:
         """Count the bytes that one call must move."""
+        return None
+
+    def backward_flops(self) -> float | None:
+        """Count the floating-point operations in the backward pass, for `pass: backward`."""
+        return None
+
+    def backward_bytes(self) -> float | None:
+        """Count the bytes that the backward pass must move."""
         return None
 
     def details(self) -> Mapping[str, object]:
@@ -188,7 +200,8 @@ class Stateful(Workload):
 
     def step_tolerance(self, name: str) -> float | None:
         """Return the error allowed in a step, relative to how far it changes the array `name`."""
-        return self.tolerance()
+        stated = self.tolerance()
+        return stated.get(name) if isinstance(stated, Mapping) else stated
 
     def converged(self, state: Mapping[str, Any]) -> Mapping[str, float]:
         """Check a whole run: raise `Wrong`, or return extra columns such as an accuracy."""

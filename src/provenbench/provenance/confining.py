@@ -12,12 +12,12 @@ from provenbench.environments.user_variables import host_variables, shell_variab
 from provenbench.files.digests import digest, path_digest
 from provenbench.files.layout import cache
 from provenbench.files.places import Places
-from provenbench.model.judging import pair_name
+from provenbench.model.judging import Task, pair_name
 from provenbench.provenance import variables
 from provenbench.provenance.variables import is_withheld
 from provenbench.study import received
 from provenbench.study.loading import Study
-from provenbench.study.problems import files_of, sources_of
+from provenbench.study.problems import code_of
 from provenbench.worker import landlock
 
 _NEEDED = re.compile(
@@ -26,6 +26,7 @@ _NEEDED = re.compile(
     + r"|(CUDA|HIP|ROCR)_VISIBLE_DEVICES|CUDA_DEVICE_ORDER|ZE_AFFINITY_MASK|MAX_JOBS"
 )
 """The environment variables that locate software or choose a device."""
+_DATA_SUFFIXES = ".jsonl", ".safetensors"
 
 
 def for_study(study: Study) -> Confinement | None:
@@ -43,7 +44,7 @@ def readable_in(study: Study) -> list[Path]:
 
 
 def for_candidates(
-    study: Study, target: str, pairs: Sequence[tuple[str, str]], paths: Sequence[Path]
+    study: Study, target: str, pairs: Sequence[tuple[Task, str]], paths: Sequence[Path]
 ) -> Confinement | None:
     """Return the confinement of (problem, candidate) pairs: their sources and the job's `paths`.
 
@@ -59,10 +60,11 @@ def for_candidates(
     allowed = Places(readable_in(study) if received.is_received(study.root) else [Path("/")])
     readable, homes = [path for path in paths if path in allowed], {}
     given = {str(path): path_digest(path) for path in readable}
-    for problem, candidate in pairs:
-        sources = [source for file in files_of(problem, candidate) for source in sources_of(file)]
-        code = {str(source): path_digest(source) for source in sources}
-        homes[pair_name(problem, candidate)] = _home([python, candidate, code, given])
+    for task, candidate in pairs:
+        sources = code_of(task, candidate)
+        if (name := pair_name(task["problem"], candidate)) not in homes:
+            code = {str(s): path_digest(s) for s in sources if s.suffix not in _DATA_SUFFIXES}
+            homes[name] = _home([python, candidate, code, given])
         readable += [source for source in sources if source in allowed]
     return Confinement(list(dict.fromkeys(readable)), _shell_variables(), None, homes)
 

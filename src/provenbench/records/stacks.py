@@ -18,7 +18,7 @@ from provenbench.records.record import WITH_FIGURES, Record
 _OPENCL_PLATFORMS = {"Portable": "PoCL", "rusticl": "Rusticl", "Clover": "Clover"}
 _OPENCL_PLATFORMS |= {maker: f"{maker} OpenCL" for maker in ("NVIDIA", "AMD", "Intel")}
 _FRAMEWORKS = {"torch": ("PyTorch", "torch"), "cupy": ("CuPy", r"cupy(-\w+)?")}
-_FRAMEWORKS |= {"vulkan": ("wgpu", "wgpu")}
+_FRAMEWORKS |= {"vulkan": ("wgpu", "wgpu"), "jax": ("JAX", "jax")}
 """For a back end, its library's name and a pattern for its package."""
 
 

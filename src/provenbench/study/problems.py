@@ -3,14 +3,22 @@
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from provenbench.model.axes import Value
+from provenbench.model.axes import BACKWARD, PASS_AXIS, Value
 from provenbench.model.errors import suggest
-from provenbench.model.judging import BASELINES, CANDIDATE_AXIS, PROBLEM_AXIS, Task
+from provenbench.model.judging import (
+    BASELINES,
+    CANDIDATE_AXIS,
+    PROBLEM_AXIS,
+    Task,
+    WorkloadLine,
+    files_of,
+)
 from provenbench.study.cases import Case, Complain
 from provenbench.study.config import WorkloadEntry
+from provenbench.study.definitions import DEFINITION, definition_at, lines_of
 from provenbench.worker.judging.sources import SourceFile
 
 _SOURCE_SUFFIXES = (
@@ -26,9 +34,19 @@ class Problems:
     files: dict[str, SourceFile]
     """Each problem's file, by its path within the folder without `.py`."""
     is_folder: bool
+    """Whether the problems are an axis: those of a folder, or the lines of a definition."""
+    definition: Path | None = None
+    lines: Mapping[str, WorkloadLine] = field(default_factory=dict)
+    """A definition's workload lines, in place of `files`."""
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.files, *self.lines]
 
     @classmethod
     def at(cls, path: Path) -> "Problems":
+        if definition := definition_at(path):
+            return cls({}, is_folder=True, definition=definition, lines=lines_of(definition))
         if not path.is_dir():
             if not path.is_file():
                 raise ValueError(f"no such file or folder `{path}`")
@@ -40,11 +58,18 @@ class Problems:
         visible = sorted((n for n in names if "/." not in f"/{n}"), key=_natural_sort_key)
         sources = {name: SourceFile(path / f"{name}.py") for name in visible}
         if not (files := {n: source for n, source in sources.items() if not source.lacking()}):
-            raise ValueError(f"no file in `{path}` has `Model`, `get_inputs` and `get_init_inputs`")
+            raise ValueError(
+                f"no file in `{path}` has `Model`, `get_inputs` and `get_init_inputs`, and there "
+                f"is no {DEFINITION}"
+            )
         return cls(files, is_folder=True)
 
     def check(self, settings: Mapping[str, str]) -> None:
         constants = dict.fromkeys(name for file in self.files.values() for name in file.constants)
+        if settings and self.definition:
+            raise ValueError(
+                "a definition has no constants to set; its workload lines give its sizes"
+            )
         for name in settings:
             if name not in constants:
                 raise ValueError(f"no such constant `{name}`; {suggest(name, constants)}")
@@ -54,13 +79,20 @@ class Problems:
     def task(
         self, name: str, settings: Mapping[str, str], axes: Mapping[str, Value | None]
     ) -> Task:
-        precision, dtype = (axes.get(axis) for axis in ("precision", "dtype"))
+        precision, dtype, timed_pass = (axes.get(a) for a in ("precision", "dtype", PASS_AXIS))
+        if self.definition and (dtype or timed_pass):
+            raise ValueError(
+                "a definition states its types, and a backward pass is a definition of its own; "
+                f"it takes no `{'dtype' if dtype else BACKWARD}`"
+            )
         return Task(
-            problem=os.path.abspath(self.files[name].path),  # noqa: PTH100
+            problem=os.path.abspath(self.definition or self.files[name].path),  # noqa: PTH100
+            line=self.lines.get(name),
             settings=dict(settings),
             precision=str(precision) if precision else None,
             dtype=str(dtype) if dtype else None,
             varies_inputs=bool(axes.get("varies_inputs", True)),
+            timed_pass=str(timed_pass) if timed_pass else None,
         )
 
 
@@ -70,14 +102,31 @@ def candidate_for(problem: str, candidate: str, root: Path) -> str:
         return candidate
     path = root / candidate
     if not path.exists():
-        known = [*BASELINES, *(os.path.relpath(file, root) for file in path.parent.glob("*.py"))]
+        known = [
+            *BASELINES,
+            *(
+                os.path.relpath(file, root)
+                for file in path.parent.glob("*")
+                if file.suffix in (".py", ".json")
+            ),
+        ]
         raise ValueError(f"no such file or folder `{candidate}`; {suggest(candidate, known)}")
     return os.path.abspath(path / f"{problem}.py" if path.is_dir() else path)  # noqa: PTH100
 
 
-def files_of(problem: str, candidate: str) -> list[Path]:
-    """Return the paths of a problem and of its candidate, unless that is a baseline."""
-    return [Path(name) for name in (problem, candidate) if name not in BASELINES]
+def code_of(task: Task, candidate: str) -> list[Path]:
+    """List a problem's and its candidate's files, with the nearby sources that they name."""
+    files = [Path(name) for name in (task["problem"], candidate) if name not in BASELINES]
+    code = [source for file in files for source in sources_of(file)]
+    # Untrusted files may name a link, which must not make the user's other files readable.
+    data = [path for path in map(Path, files_of(task)[1:]) if _is_plain_file(path, files[0])]
+    return list(dict.fromkeys([*code, *data]))
+
+
+def _is_plain_file(path: Path, beside: Path) -> bool:
+    """Tell whether a file is reached without a link, from the folder shared with another."""
+    common = Path(os.path.commonpath([path, beside]))
+    return path.is_file() and path.resolve() == common.resolve() / path.relative_to(common)
 
 
 def sources_of(file: Path) -> list[Path]:
@@ -121,17 +170,17 @@ def with_problems_listed(entry: WorkloadEntry, problems: Problems) -> WorkloadEn
     is_picked = PROBLEM_AXIS in entry.axes or any(PROBLEM_AXIS in c for c in entry.cases or ())
     if is_picked or not problems.is_folder:
         return entry
-    return entry.model_copy(update={"axes": {PROBLEM_AXIS: list(problems.files)} | entry.axes})
+    return entry.model_copy(update={"axes": {PROBLEM_AXIS: problems.names} | entry.axes})
 
 
 def judged_case(
     problems: Problems, entry: WorkloadEntry, case: Case, root: Path
 ) -> tuple[Task, str]:
     """Return a case's task and candidate, or raise ValueError."""
-    default = "" if problems.is_folder else next(iter(problems.files))
+    default = "" if problems.is_folder else problems.names[0]
     name = str(case.axes.get(PROBLEM_AXIS, default))
-    if name not in problems.files:
-        raise ValueError(f"no such problem `{name}`; {suggest(name, problems.files)}")
+    if name not in problems.files and name not in problems.lines:
+        raise ValueError(f"no such problem `{name}`; {suggest(name, problems.names)}")
     candidate = candidate_for(name, str(case.axes[CANDIDATE_AXIS]), root)
     return problems.task(name, entry.settings, case.axes), candidate
 

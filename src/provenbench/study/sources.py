@@ -12,7 +12,16 @@ from pathlib import Path
 from typing import Any
 
 from provenbench.files.shipped import PACKAGE
-from provenbench.model.axes import READERS, Axis, Value, as_typed, one_of
+from provenbench.model.axes import (
+    BACKWARD,
+    FORWARD,
+    PASS_AXIS,
+    READERS,
+    Axis,
+    Value,
+    as_typed,
+    one_of,
+)
 from provenbench.model.errors import suggest
 from provenbench.model.workload import Stateful, Workload
 from provenbench.workloads import SHIPPED, Declaration, declaration_of, folder_of
@@ -73,6 +82,8 @@ def find_source(uses: str, study: Path) -> Source:
     source = classes[name]
     if not source.open and (missing := _REQUIRED_METHODS[source.stateful] - source.methods):
         raise ValueError(f"{file}: `{name}` has no method `{min(missing)}`")
+    if not source.stateful and source.declaration is _NO_DECLARATION:
+        source.axes[PASS_AXIS] = Axis(one_of(FORWARD, BACKWARD))
     source.locator = {"file": file, "class": name}
     source.paths.insert(0, path)
     return source

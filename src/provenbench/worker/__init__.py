@@ -3,7 +3,7 @@
 It imports only the standard library, numpy, threadpoolctl and a back end's own library.
 """
 
-METHOD = 7
+METHOD = 8
 """Part of every key. Raise it when a change to the gate or the clock could change a result."""
 
 METHOD_DIGEST = "b688e1e1533a1b50"

@@ -19,7 +19,6 @@ from provenbench.measure.explain.spying import SpyPlan
 from provenbench.model.measurement import Measurement, Outcome
 from provenbench.model.profile import ProfilerName, Profiling
 from provenbench.study.config import resolved_protocol
-from provenbench.worker.backends import Backend
 from provenbench.worker.failures import failure_of
 from provenbench.worker.functions import BenchTask
 from provenbench.worker.profiling import profiler_for
@@ -45,12 +44,12 @@ def explain_functions(
     each_s = seconds / len(functions) if seconds else DEFAULT_S
     protocol = resolved_protocol() | {"seconds": _TIMING_SHARE * each_s, "cache": cache}
     protocol["short_rounds"] = False
-    drafted = in_process.drafted(list(functions), task, protocol, None)
-    with drafted as (cases, backend), scratch_folder() as folder:
+    host = in_process.Host(protocol, None)
+    with host.drafted(list(functions), task) as (cases, backend), scratch_folder() as folder:
         profiler, plan = tools.usual_profiler(cases[0]), SpyPlan(calls_ms)
         tools.lend(profiler, folder)
-        by_case = dict(zip(cases, functions.values(), strict=True))
-        executor = _Profiling(by_case, task, backend, folder)
+        executor = _Profiling(cases, functions, task, backend, host)
+        executor.tools = folder
         policy = _ForPasses(each_s * len(cases), profiler, plan, executor)
         records = list(measure(cases, executor, policy))
     named = zip(functions, records, cases, strict=True)
@@ -63,23 +62,14 @@ class _Profiling(in_process.InProcess):
     """Profiles each function after it was timed, in each pass. A pass stands in for a process."""
 
     asked: Profiling
-
-    def __init__(
-        self,
-        functions: Mapping[Draft, Callable[..., object]],
-        task: BenchTask,
-        backend: Backend,
-        tools: Path,
-    ) -> None:
-        super().__init__(functions, task, backend)
-        self._tools = tools
+    tools: Path
 
     def outcome_of(self, sampler: Sampler, result: Measurement | Exception) -> Outcome:
         outcome = super().outcome_of(sampler, result)
         if outcome["status"] != "ok":
             return outcome
         try:
-            profiler = profiler_for(self.asked, self.backend, sampler.gate.clock, self._tools)
+            profiler = profiler_for(self.asked, self.backend, sampler.gate.clock, self.tools)
             sampler.gate.load(sampler.gate.trial)  # another function has used the buffers since
             outcome["measurement"]["profile"] = sampler.profile(profiler)
         except Exception as error:

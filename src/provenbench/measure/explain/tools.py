@@ -26,7 +26,7 @@ NO_VALGRIND = (
 )
 _PYTHON = re.compile(r"python[\d.]*|pytest")
 _IGNORES_PYTHONPATH = re.compile(r"-[bBdiOqsuv]*[EIS]\w*")
-_ON_NVIDIA = ("cuda", "cupy", "torch")
+_ON_NVIDIA = ("cuda", "cupy", "torch", "jax")
 
 
 def usual_profiler(case: Draft, files: Collection[str] = ()) -> ProfilerName:

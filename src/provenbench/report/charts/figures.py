@@ -1,6 +1,8 @@
 """Draws charts with seaborn, as PNG, SVG and PDF. Nothing here computes a statistic."""
 
 import contextlib
+import functools
+import io
 import logging
 import math
 import textwrap
@@ -60,20 +62,38 @@ def _style(charts: Sequence[Chart], name: str) -> Iterator[None]:
 def save(chart: Chart, paths: Sequence[Path]) -> None:
     """Draw a chart into each path, in the format of its suffix: PNG, SVG or PDF."""
     with _style([chart], str(paths[0])):
-        figure = draw(chart)
-        # Each run of the layout moves things a little, so a file would depend on those before it.
-        with warnings.catch_warnings(record=True) as raised:
-            warnings.filterwarnings("always", "constrained_layout not applied")
-            figure.draw_without_rendering()
-        if raised and chart.inches:
-            logging.getLogger("provenbench").warning(_TOO_SMALL, paths[0])
-        figure.set_layout_engine(None)
+        figure = _laid_out(chart, str(paths[0]))
         for path in paths:
             suffix, dpi = path.suffix[1:], 300 if chart.inches else 130
             with replacing(path) as partial:
                 figure.savefig(partial, format=suffix, dpi=dpi, metadata=_METADATA[suffix])
                 if suffix == "svg":
                     partial.write_text(signed(partial.read_text("utf-8")), "utf-8")
+
+
+def for_notebook(chart: Chart) -> Figure:
+    """Draw a chart as a figure that shows in a notebook, without pyplot."""
+    with _style([chart], chart.name):
+        figure = _laid_out(chart, chart.name)
+    vars(figure)["_repr_png_"] = functools.partial(_as_png, figure)
+    return figure
+
+
+def _as_png(figure: Figure) -> bytes:
+    figure.savefig(file := io.BytesIO(), format="png")
+    return file.getvalue()
+
+
+def _laid_out(chart: Chart, name: str) -> Figure:
+    """Draw a chart, and fix its layout. Each further run of that would move things a little."""
+    figure = draw(chart)
+    with warnings.catch_warnings(record=True) as raised:
+        warnings.filterwarnings("always", "constrained_layout not applied")
+        figure.draw_without_rendering()
+    if raised and chart.inches:
+        logging.getLogger("provenbench").warning(_TOO_SMALL, name)
+    figure.set_layout_engine(None)
+    return figure
 
 
 def write_pdf(charts: Sequence[Chart], title: str, path: Path) -> None:

@@ -13,7 +13,8 @@ from provenbench.analysis.efficiency import Efficiency, efficiency_of
 from provenbench.analysis.points import Point, grouped, latest_entries, points_of
 from provenbench.analysis.summary import Row, rows_of, summary_of
 from provenbench.analysis.totals import with_totals
-from provenbench.model.judging import PROBLEM_AXIS
+from provenbench.model.axes import PASS_AXIS
+from provenbench.model.judging import CANDIDATE_AXIS, PROBLEM_AXIS
 from provenbench.model.numerals import counted
 from provenbench.records import merged
 from provenbench.records.evidence import Evidence, Gap, Line, others_than
@@ -31,7 +32,9 @@ from provenbench.report.text.context import (
     system_table,
     which_cases,
 )
+from provenbench.report.text.grids import point_name
 from provenbench.report.workload_results import WorkloadResults, workload_results
+from provenbench.study.cases import COMPARATOR_AXIS
 from provenbench.study.loading import Study
 
 _MOST_SAVED_CHARTS = 10
@@ -252,7 +255,10 @@ def _saved_sections(points: Iterable[Point], palette: Palette) -> Iterator[Workl
         sides.sort(key=lambda side: side.record.about["side"]["position"])
         compared, row = SideBySide(side.record for side in sides), sides[0].row
         when = (row.date or "")[:19].replace("T", " ")
-        name = " ".join(filter(None, (row.workload, str(row.axes.get(PROBLEM_AXIS, "")))))
+        point = {a: v for a, v in row.axes.items() if a not in (COMPARATOR_AXIS, CANDIDATE_AXIS)}
+        problem = str(point.pop(PROBLEM_AXIS, ""))
+        is_point = row.workload == "bench" or PASS_AXIS in point
+        name = " ".join(filter(None, (row.workload, problem, point_name(point) * is_point)))
         results = WorkloadResults(f"{name}, saved {when}", sides, saved_clock=compared.clock)
         is_drawn = number < _MOST_SAVED_CHARTS and compared.passed
         charts = workload_charts(results, palette) if is_drawn else []

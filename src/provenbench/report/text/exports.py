@@ -40,6 +40,10 @@ def as_json(value: object) -> str:
     return pydantic_core.to_json(value, indent=1, inf_nan_mode="null").decode() + "\n"
 
 
+def as_json_line(value: object) -> str:
+    return pydantic_core.to_json(value, inf_nan_mode="null").decode() + "\n"
+
+
 def markdown_text(cell: object) -> str:
     """Format a cell, and escape whatever Markdown would interpret."""
     text = rounded(cell, 4) if isinstance(cell, float) else "" if cell is None else str(cell)

@@ -1,20 +1,18 @@
 """The result of `bench`, `time` and `judge`: a table that ends with the answer."""
 
-from collections.abc import Callable, Iterator, Sequence
-
-import pandas as pd
+from collections.abc import Iterator, Mapping, Sequence
 
 from provenbench.analysis.compare.side_by_side import SideBySide, name_of
 from provenbench.analysis.points import Point
-from provenbench.analysis.summary import NUMERIC
 from provenbench.analysis.verdict import Ratio, contradiction
 from provenbench.model.disturbance import STAYED_DISTURBED
-from provenbench.model.judging import BASELINES, COMPILED, REFERENCE, SEEN_PRECISION
+from provenbench.model.judging import BASELINES, COMPILED, OF_CEILING, REFERENCE, THEIR_RULE
 from provenbench.model.measurement import SHORT_ROUNDS
 from provenbench.model.medians import LEAST_FOR_INTERVAL
 from provenbench.model.numerals import rounded
+from provenbench.model.precisions import SEEN_PRECISION
 from provenbench.report.text.context import claim_of
-from provenbench.report.text.displays import AnsweringFrame, Display
+from provenbench.report.text.displays import Display
 from provenbench.report.text.wording import OF_SPEED, duration
 
 _OF_THE_ROW = (
@@ -22,10 +20,20 @@ _OF_THE_ROW = (
     *("device_median", "device_ci_low", "device_ci_high", "throughput", "throughput_unit"),
     *("peak_memory_bytes", "error_over_bound", "device", "driver", "compiler", "libraries", "date"),
 )
-_OF_THE_RATIO = ("ratio", "ratio_low", "ratio_high", "verdict")
-_NUMERIC = ("wall time", "device time", "95% interval", "range", "throughput", "memory", "ratio")
+OF_THE_RATIO = ("ratio", "ratio_low", "ratio_high", "verdict")
+_NUMERIC = (
+    "wall time",
+    "device time",
+    "95% interval",
+    "range",
+    "throughput",
+    "memory",
+    "ratio",
+    "of ceiling",
+)
 _BASELINE_WORDS = {REFERENCE: "eager PyTorch", COMPILED: "`torch.compile`"}
-Explainer = Callable[[Sequence[str], float | None], AnsweringFrame]
+COLUMNS = ("name", *_OF_THE_ROW, *OF_THE_RATIO, "clock", "notes")
+_THEIR_VERDICTS = {True: "passes", False: "fails", None: ""}
 
 
 def as_dicts(compared: SideBySide) -> list[dict[str, object]]:
@@ -34,12 +42,14 @@ def as_dicts(compared: SideBySide) -> list[dict[str, object]]:
         notes = filter(None, (*_notes(side, ratio), ratio and compared.withheld))
         row: dict[str, object] = {"name": name_of(side)}
         row |= {name: getattr(side.row, name) for name in _OF_THE_ROW}
-        row |= zip(_OF_THE_RATIO, (ratio or Ratio())[:4], strict=True)
+        row |= zip(OF_THE_RATIO, (ratio or Ratio())[:4], strict=True)
         row |= {"clock": compared.clock, "notes": "; ".join(notes) or None}
         if compared.is_judged:
             to_compiled = compared.to_baselines.get(COMPILED, {}).get(name_of(side)) or Ratio()
-            row |= zip((f"compiled_{n}" for n in _OF_THE_RATIO), to_compiled[:4], strict=True)
+            row |= zip((f"compiled_{n}" for n in OF_THE_RATIO), to_compiled[:4], strict=True)
             row[SEEN_PRECISION] = side.row.details.get(SEEN_PRECISION)
+            row[OF_CEILING] = _of_ceiling(side, compared)
+            row[THEIR_RULE] = _passes_their_rule(side)
         rows.append(row)
     return rows
 
@@ -56,41 +66,23 @@ def _notes(side: Point, ratio: Ratio | None) -> list[str]:
     return [*notes, *filter(None, doubts)]
 
 
-class Timings(AnsweringFrame):
-    """The result of `bench`: a row for each function."""
-
-    _explainer: Explainer | None = None
-
-    @classmethod
-    def showing(cls, compared: SideBySide, explainer: Explainer) -> "Timings":
-        frame = pd.DataFrame(as_dicts(compared))
-        numeric = [name for name in frame if name in (*NUMERIC, *_OF_THE_RATIO[:3])]
-        frame = frame.astype(dict.fromkeys(numeric, float))
-        frame["date"] = pd.to_datetime(frame["date"], format="ISO8601", utc=True)
-        timings = cls.shown_as(frame, [display_of(compared)])
-        timings._explainer = explainer
-        return timings
-
-    def explain(self, *names: str, seconds: float | None = None) -> AnsweringFrame:
-        """Profile the functions, and return a row for each function or kernel within them.
-
-        Each function is held against the first. `names` choose among the functions that passed,
-        and with one name, the rows say where that function's time goes.
-        """
-        if self._explainer is None:
-            raise ValueError("a table that was pickled has lost its functions; call `bench` again")
-        return self._explainer(names, seconds)
-
-
 def display_of(compared: SideBySide) -> Display:
-    sides = zip(compared.sides, compared.ratios, strict=True)
-    lines = [_cells(side, ratio, compared) for side, ratio in sides]
-    names = dict.fromkeys(name for line in lines for name in line)
-    every = {name: [line.get(name, "") for line in lines] for name in names}
-    every["as exact as"] = [str(s.row.details.get(SEEN_PRECISION, "")) for s in compared.sides]
-    columns = {name: cells for name, cells in every.items() if any(cells)}
     *sentences, last = answers(compared)
-    return Display(columns, _NUMERIC, [*remarks_on(compared), *sentences], last)
+    return as_display(lines_of(compared), [*remarks_on(compared), *sentences], last)
+
+
+def as_display(lines: Sequence[Mapping[str, str]], remarks: list[str], answer: str) -> Display:
+    """Make a table of some lines' cells, without the columns that are empty."""
+    names = dict.fromkeys(name for line in sorted(lines, key=len, reverse=True) for name in line)
+    every = {name: [line.get(name, "") for line in lines] for name in names}
+    return Display(
+        {n: cells for n, cells in every.items() if any(cells)}, _NUMERIC, remarks, answer
+    )
+
+
+def lines_of(compared: SideBySide) -> list[dict[str, str]]:
+    sides = zip(compared.sides, compared.ratios, strict=True)
+    return [_cells(side, ratio, compared) for side, ratio in sides]
 
 
 def _cells(side: Point, ratio: Ratio | None, compared: SideBySide) -> dict[str, str]:
@@ -112,18 +104,36 @@ def _cells(side: Point, ratio: Ratio | None, compared: SideBySide) -> dict[str, 
     if ratio and len(compared.fastest) > 1:
         cells["ratio"] = rounded(ratio.ratio)
         cells["verdict"] = "baseline" if side is compared.passed[0] else ratio.verdict
+    share = _of_ceiling(side, compared)
+    cells["of ceiling"] = f"{rounded(100 * share, 2)}%" if share else ""
+    cells["as exact as"] = str(row.details.get(SEEN_PRECISION, ""))
+    cells["their rule"] = _THEIR_VERDICTS[_passes_their_rule(side)]
     return cells
+
+
+def _of_ceiling(side: Point, compared: SideBySide) -> float | None:
+    least_ms, time_ms = side.record.about.get("least_ms"), compared.time_of(side)
+    return least_ms / time_ms if least_ms and time_ms else None
+
+
+def _passes_their_rule(side: Point) -> bool | None:
+    return None if (passes := side.row.details.get(THEIR_RULE)) is None else bool(passes)
 
 
 def remarks_on(compared: SideBySide) -> Iterator[str]:
     """Yield the device, stack and date, then each reason and note with the sides that have it."""
     yield claim_of([side.row for side in compared.sides])
-    sides_with: dict[str, list[str]] = {}
+    for remark, names in sides_by_remark(compared).items():
+        yield f"{', '.join(f'`{name}`' for name in names)}: {remark}"
+
+
+def sides_by_remark(compared: SideBySide) -> dict[str, list[str]]:
+    names: dict[str, list[str]] = {}
     for side, ratio in zip(compared.sides, compared.ratios, strict=True):
         reason = [f"{side.row.status}: {side.row.reason}"] if side.row.reason else []
         for remark in (*reason, *_notes(side, ratio)):
-            sides_with.setdefault(remark, []).append(f"`{name_of(side)}`")
-    yield from (f"{', '.join(names)}: {remark}" for remark, names in sides_with.items())
+            names.setdefault(remark, []).append(name_of(side))
+    return names
 
 
 def answers(compared: SideBySide) -> list[str]:

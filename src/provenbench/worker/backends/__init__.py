@@ -3,7 +3,7 @@
 import contextlib
 import importlib
 import numbers
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ from provenbench.worker.discovery.tracking import Tracker
 from provenbench.worker.gate.layouts import Layout, format_name, is_narrow
 from provenbench.worker.timing.clocks import Clock
 
-BACKENDS = ("numpy", "opencl", "vulkan", "cuda", "torch", "cupy")
+BACKENDS = ("numpy", "opencl", "vulkan", "cuda", "torch", "cupy", "jax")
 
 
 class DeviceChanged(Exception):
@@ -32,6 +32,8 @@ class Backend:
     Every library, program or file that a workload asks it for enters the key.
     """
 
+    kind: str
+    """One of `BACKENDS`."""
     on_host: bool
     """Whether the device is the CPU."""
     cache_bytes: int | None
@@ -48,6 +50,12 @@ class Backend:
     """Whether `allocating_through` works."""
     computes_references = False
     """Whether a reference may be tried on its arrays, after `widened`."""
+    does_arithmetic = False
+    """Whether the gate derives trials and bounds from its arrays, and not from numpy's copies."""
+    may_default_to_tf32 = False
+    """Whether its library may compute some FP32 operations in TF32 without being asked."""
+    wraps_arrays = False
+    """Whether its arrays cannot be written, so that a buffer is only a holder of one."""
 
     def __init__(self) -> None:
         self.seen: Description = {}
@@ -168,6 +176,10 @@ class Backend:
 
     # Arrays that a workload made
 
+    def argument(self, array: Any, *, requires_grad: bool = False) -> Any:
+        """Return what a call gets for one of the gate's buffers."""
+        return array
+
     def holds(self, value: object) -> bool:
         """Tell whether a value is one of this back end's arrays."""
         raise NotImplementedError
@@ -227,8 +239,21 @@ class Backend:
         """Return a copy on the device, with floating types widened to 64 bits."""
         raise NotImplementedError
 
-    def call_on_cpu(self, reference: Callable[..., object], inputs: Mapping[str, Any]) -> object:
-        """Call a reference that is written for this back end's library, on host arrays."""
+    def computing_at(self, precision: str | None) -> contextlib.AbstractContextManager[object]:
+        """Return the context for a reference: in FP64, in an emulated format, or in its types."""
+        return contextlib.nullcontext()
+
+    def guarding_domains(self) -> contextlib.AbstractContextManager[object]:
+        """Return a context that raises before an operation that a bad value could crash."""
+        return contextlib.nullcontext()
+
+    def call_on_cpu(
+        self, reference: Callable[..., object], inputs: Mapping[str, Any], marked: Collection[str]
+    ) -> object:
+        """Call a reference that is written for this back end's library, on host arrays.
+
+        The `marked` inputs require a gradient.
+        """
         return reference(**inputs)
 
 

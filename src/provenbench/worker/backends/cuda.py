@@ -220,6 +220,8 @@ class Array:
 
 
 class Device(OnCard):
+    kind = "cuda"
+
     def __init__(self, card: int) -> None:
         super().__init__(card)
         self.stream = made("cuStreamCreate", 0)

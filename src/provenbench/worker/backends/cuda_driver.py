@@ -11,6 +11,8 @@ from provenbench.model.workload import Skip, Unavailable
 from provenbench.worker.backends import DeviceChanged
 
 _OUT_OF_MEMORY = 2
+NON_BLOCKING = 1
+"""The flag of a stream that does not wait for the default stream."""
 CLOCK_KHZ, L2_CACHE_BYTES, CAPABILITY = 13, 38, (75, 76)
 
 

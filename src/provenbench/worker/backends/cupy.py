@@ -29,6 +29,7 @@ def opened(job: PythonJob, tracker: Tracker) -> "Device":
 
 
 class Device(cuda.OnCard):
+    kind = "cupy"
     keeps_gaps = has_allocator = computes_references = True
 
     def __init__(self, card: int) -> None:

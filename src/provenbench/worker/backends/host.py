@@ -1,5 +1,7 @@
 """The `numpy` back end: arrays in this process's memory."""
 
+import contextlib
+import sys
 from collections.abc import Iterable
 from typing import Any
 
@@ -8,10 +10,12 @@ from numpy.typing import NDArray
 
 from provenbench.model.job import PythonJob
 from provenbench.worker.backends import Backend, finished_on_host
+from provenbench.worker.backends.jax_results import JaxClock, in_fp64, is_jax_array
 from provenbench.worker.discovery import software
 from provenbench.worker.discovery.tracking import Tracker
-from provenbench.worker.gate.layouts import LINE_BYTES, Layout, is_narrow
+from provenbench.worker.gate.layouts import LINE_BYTES, Layout, as_held, is_narrow
 from provenbench.worker.gate.memory import host_cache_bytes
+from provenbench.worker.timing.clocks import Clock
 
 _GLIMPSED = 64  # elements
 
@@ -27,11 +31,20 @@ def glimpse_of(array: NDArray[Any]) -> bytes:
 
 
 class Device(Backend):
+    kind = "numpy"
     on_host = True
 
     def __init__(self) -> None:
         super().__init__()
         self.cache_bytes = host_cache_bytes()
+        self._waits_for_jax = False
+
+    def new_clock(self) -> Clock:
+        self._waits_for_jax = "jax" in sys.modules
+        return JaxClock() if self._waits_for_jax else Clock()
+
+    def computing_at(self, precision: str | None) -> contextlib.AbstractContextManager[object]:
+        return in_fp64() if precision == "fp64" else contextlib.nullcontext()
 
     def identity(self) -> tuple[str | None, str]:
         return None, software.library_version("blas") or "none"
@@ -82,4 +95,7 @@ class Device(Backend):
         return array.flags.writeable and not any(np.may_share_memory(array, o) for o in operands)
 
     def adopt(self, name: str, value: object) -> NDArray[Any]:
+        array: Any = value
+        if self._waits_for_jax and is_jax_array(array) and array.device.platform == "cpu":
+            return as_held(np.asarray(array))
         return finished_on_host(name, value)

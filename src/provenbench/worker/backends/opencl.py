@@ -89,6 +89,7 @@ def runs_items_in_turn(device: cl.Device) -> bool:
 
 
 class Device(Backend):
+    kind = "opencl"
     info: DeviceFacts
 
     def __init__(self, queue: cl.CommandQueue, info: DeviceFacts, others: OtherQueues) -> None:

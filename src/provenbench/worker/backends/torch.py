@@ -4,7 +4,7 @@ import contextlib
 import ctypes
 import functools
 import importlib.util
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from provenbench.worker.backends.host import glimpse_of
 from provenbench.worker.discovery.tracking import Tracker
 from provenbench.worker.gate.layouts import Layout, dtype_of, format_name
 from provenbench.worker.gate.memory import host_cache_bytes
+from provenbench.worker.gate.references import AS_SET
 from provenbench.worker.timing.clocks import Clock
 
 _ALLOCATING = ("empty", "empty_like", "zeros", "zeros_like")
@@ -68,6 +69,7 @@ def device_at(place: Any) -> "Device":
 class Device(Backend):
     """Tensors on the CPU, or on a card that has only wall time here."""
 
+    kind = "torch"
     keeps_gaps = has_narrow_floats = has_allocator = computes_references = True
 
     def __init__(self, place: Any) -> None:
@@ -139,6 +141,9 @@ class Device(Backend):
         memory = (ctypes.c_uint8 * array.nbytes).from_address(array.data_ptr())
         return glimpse_of(np.frombuffer(memory, f"u{min(8, array.element_size())}"))
 
+    def argument(self, array: Any, *, requires_grad: bool = False) -> Any:
+        return array.detach().requires_grad_() if requires_grad else array
+
     def holds(self, value: Any) -> bool:
         """Refuse subclasses, which could put off their work until the gate reads them."""
         is_plain = type(value) in (self._torch.Tensor, self._torch.nn.Parameter)
@@ -205,9 +210,26 @@ class Device(Backend):
             wide = self._torch.float64
         return array.detach().to(wide, copy=True).contiguous()
 
-    def call_on_cpu(self, reference: Callable[..., object], inputs: Mapping[str, Any]) -> object:
+    @contextlib.contextmanager
+    def computing_at(self, precision: str | None) -> Iterator[None]:
+        from provenbench.worker.pytorch import precisions, tf32
+
+        switches = contextlib.nullcontext() if precision in ("fp64", AS_SET) else tf32.turned_off()
+        emulated = None if precision == AS_SET else precision
+        with switches, precisions.Forgiving(), precisions.computing_at(emulated):
+            yield
+
+    def guarding_domains(self) -> contextlib.AbstractContextManager[object]:
+        from provenbench.worker.pytorch.domains import RefusingRisks
+
+        return RefusingRisks()
+
+    def call_on_cpu(
+        self, reference: Callable[..., object], inputs: Mapping[str, Any], marked: Collection[str]
+    ) -> object:
         torch = self._torch
-        tensors = {n: torch.from_numpy(v) for n, v in inputs.items() if isinstance(v, np.ndarray)}
+        arrays = ((name, v) for name, v in inputs.items() if isinstance(v, np.ndarray))
+        tensors = {name: torch.from_numpy(v).requires_grad_(name in marked) for name, v in arrays}
         with contextlib.nullcontext() if self.on_host else _everything_on_cpu(torch):
             return reference(**{**inputs, **tensors})
 
@@ -216,6 +238,8 @@ class Device(Backend):
 
 
 class OnNvidia(cuda.OnCard, Device):
+    does_arithmetic = may_default_to_tf32 = True
+
     def __init__(self, place: Any) -> None:
         Device.__init__(self, place)
         cuda.OnCard.__init__(self, place.index)

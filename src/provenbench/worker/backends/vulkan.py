@@ -73,6 +73,7 @@ def opened(job: PythonJob, tracker: Tracker) -> "Device":
 
 
 class Device(Backend):
+    kind = "vulkan"
     confines_writes = True
     info: DeviceFacts
 

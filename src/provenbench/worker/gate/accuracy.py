@@ -1,4 +1,4 @@
-"""Decides whether an output equals the reference, to within what rounding can explain."""
+"""The least error bound, which follows from an output's type, and the check against that bound."""
 
 import math
 from collections.abc import Callable, Iterable
@@ -70,6 +70,16 @@ def rms(values: NDArray[Any]) -> float:
     return largest * math.sqrt(np.square(sizes / largest).mean()) if largest else 0.0
 
 
+def usual_size(want: NDArray[Any], other_draws: Iterable[NDArray[Any]]) -> float:
+    """Return the RMS over several draws. In a small output, a sum may have cancelled by chance."""
+    return rms(np.concatenate([np.ravel(draw) for draw in (want, *other_draws)]))
+
+
+def leading_error(bound: float) -> float:
+    """Return the relative error up to which a value counts as keeping its leading digits."""
+    return min(0.5, max(0.05, 100 * bound))
+
+
 @dataclass(frozen=True)
 class Rule:
     """What a floating-point output must meet. The comparison on a device applies it too."""
@@ -81,8 +91,7 @@ class Rule:
 
     @property
     def leading(self) -> float:
-        """The relative error up to which a value keeps its leading digits."""
-        return min(0.5, max(0.05, 100 * self.bound))
+        return leading_error(self.bound)
 
     def flushed(self, typical: float) -> float:
         """Return the error of flushing a value to zero, which a device may do below the normals.
@@ -94,7 +103,7 @@ class Rule:
 
     def accepts(self, share: float, error: float, lost: int, size: int) -> bool:
         """Decide by the largest share of the bound, the largest error, and the values lost."""
-        is_exact, keeps_digits = error < 0.5, lost <= _may_lose(size)
+        is_exact, keeps_digits = error < 0.5, lost <= may_lose(size)
         return share <= 1 and (is_exact or not self.exact) and (keeps_digits or not self.strict)
 
 
@@ -132,9 +141,7 @@ def judge(
         require(errors.error < 0.5, name, got, want, "is wrong on small whole numbers")
     share = errors.shares(errors.typical)
     if share.max() > 1 and values.size < FEW_ELEMENTS:
-        # A few elements say little about their usual size: a sum may have cancelled by chance.
-        draws = [np.ravel(draw) for draw in (values, *other_draws())]
-        share = errors.shares(rms(np.concatenate(draws)))
+        share = errors.shares(usual_size(values, other_draws()))
     worst = float(share.max())
     if not worst <= 1:
         why = f"is off by {worst:.3g} times the bound of {bound:.2g}"
@@ -142,7 +149,7 @@ def judge(
         if strict and long_sum_passes and bound == default_bound(rule.dtype, 1):
             why += f" (if it sums over {SHORT_SUM} terms, say how many in `terms`)"
         require(share <= 1, name, got, want, why, np.argmax(share))
-    if strict and np.count_nonzero(~errors.kept()) > _may_lose(values.size):
+    if strict and np.count_nonzero(~errors.kept()) > may_lose(values.size):
         require(errors.kept(), name, got, want, "has lost its small values")
     return worst
 
@@ -173,7 +180,7 @@ class _Errors:
         return np.asarray(is_close | (self._size < REFERENCE_ROUNDING * self.typical))
 
 
-def _may_lose(size: int) -> int:
+def may_lose(size: int) -> int:
     """Return how many values may lose their digits to honest cancellation: one in a hundred."""
     return max(1, size // 100)
 

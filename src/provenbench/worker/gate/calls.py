@@ -1,6 +1,5 @@
 """The steps around each call of a workload: poison its outputs, time it, check it."""
 
-import functools
 import numbers
 import secrets
 import statistics
@@ -12,8 +11,10 @@ import numpy as np
 
 from provenbench.model.workload import Workload, Wrong
 from provenbench.worker.gate import accuracy
-from provenbench.worker.gate.accuracy import Rule
-from provenbench.worker.gate.fixture import Fixture, Function, Guarded
+from provenbench.worker.gate.allowance import Allowance
+from provenbench.worker.gate.answers import Unstable
+from provenbench.worker.gate.fixture import Fixture, Guarded
+from provenbench.worker.gate.functions import Function, call_of
 from provenbench.worker.gate.layouts import Layout
 from provenbench.worker.gate.outputs import STILL_WRITING, DeviceOutputCheck, OutputCheck, Returned
 from provenbench.worker.gate.trials import Trial
@@ -24,9 +25,6 @@ T = TypeVar("T")
 _Results = dict[str, tuple[Any, Layout]]
 _RESULT_TYPES = dict, tuple, list, numbers.Number
 MOST_GUARDED = 16  # of a call's allocations, since all of them are kept until it ends
-# Trials of other signs and scales look for a wrong formula. Their bound is wider, since a sum that
-# cancels errs more than the workload's author allowed for.
-_VARIED_SLACK, _LOOSEST_VARIED_BOUND = 32, 0.05
 _NUDGES = 64
 """How many random changes of the inputs' last bits are tried on a draw that failed.
 
@@ -50,14 +48,15 @@ class Gate:
         self._workload, self._fixture, self._backend = workload, fixture, fixture.backend
         self._operands, self._outputs = fixture.operands, fixture.outputs
         self._filled = {name: self._operands.buffers[name] for name in self._outputs.filled}
+        self.allowance = Allowance(workload, fixture)
         self._checks = {
-            name: DeviceOutputCheck(name, self._backend, fixture.trials, fixture.checks)
+            name: DeviceOutputCheck(name, fixture, self.allowance, fixture.checks)
             if fixture.checks
-            else OutputCheck(name, self._backend, fixture.trials)
+            else OutputCheck(name, fixture, self.allowance)
             for name in self._outputs.layouts
         }
         self._calls = 0
-        self._returned = Returned(fixture, restores=not self.is_untrusted)
+        self._returned = Returned(workload, fixture, restores=not self.is_untrusted)
         self._glimpses: dict[str, bytes] = {}
         """A few bytes of each output, read as soon as the clock stopped."""
         self._aside: list[_Results] = []
@@ -77,9 +76,7 @@ class Gate:
     @property
     def bounds(self) -> dict[str, float]:
         """The relative error allowed in each output; 0 means an exact match."""
-        tolerance, terms = self._workload.tolerance(), self._workload.terms()
-        layouts = self._outputs.layouts.items()
-        return {name: accuracy.bound_for(a.dtype, tolerance, terms) for name, a in layouts}
+        return self.allowance.bounds
 
     def load(self, trial: Trial) -> None:
         """Put a trial's inputs into the buffers."""
@@ -183,6 +180,8 @@ class Gate:
         try:
             self.call()
             self.check_outputs()
+        except Unstable:
+            return True
         except Wrong:
             self._fixture.settings.restore()
             return not all(self._is_well_conditioned() for _ in range(_NUDGES))
@@ -214,6 +213,8 @@ class Gate:
 
     def energy_j(self, pci: str, timed_ms: float) -> float | None:
         """Measure one call's energy in a loop of unchecked calls, and then check one more call."""
+        if isinstance(self._workload, Function) and self._workload.is_backward:
+            return None  # a backward pass cannot be repeated without its forward pass
         overwritten = [name for name in self._filled if name in self.trial.arrays]
 
         def restore() -> None:
@@ -233,10 +234,11 @@ class Gate:
         return joules
 
     def close(self) -> None:
-        """Restore the user's arrays that calls returned and the gate then poisoned."""
+        """Restore the user's arrays that the gate poisoned, and the state that calls changed."""
         self._poison_returned()
         if self._returned.kept:
             self._returned.kept.restore()
+        self._workload.reset()
 
     def _prepare(self, *, evict: bool) -> Callable[[], object]:
         self._fixture.settings.switch_to(self._workload)
@@ -248,11 +250,7 @@ class Gate:
             else:
                 self._backend.fill(buffer, self._poison(name, self._outputs.layouts[name]))
         self._workload.stage_operands(self._filled)
-        arguments = self.trial.inputs | self._operands.buffers
-        if isinstance(self._workload, Function):
-            call = self._workload.bound(arguments)
-        else:
-            call = functools.partial(self._workload.run, **arguments)
+        call = call_of(self._workload, self._operands.arguments())
         if self._fixture.evict and evict:
             self._fixture.evict()
         return call
@@ -261,14 +259,8 @@ class Gate:
         for check in self._checks.values():
             check.forget()
 
-    def _rule(self, name: str, trial: Trial) -> Rule:
-        bound, is_strict = self.bounds[name], self._workload.tolerance() is None
-        if trial.varied:
-            bound, is_strict = max(bound, min(_VARIED_SLACK * bound, _LOOSEST_VARIED_BOUND)), False
-        return Rule(bound, self._outputs.layouts[name].dtype, is_strict, trial.exact)
-
     def _is_well_conditioned(self) -> bool:
-        rules = {name: self._rule(name, self.trial) for name in self._checks}
+        rules = {name: self.allowance.rule(name, self.trial) for name in self._checks}
         return self._fixture.trials.is_well_conditioned(self.trial, rules)
 
     def _holding_nan(self) -> int:
@@ -291,6 +283,7 @@ class Gate:
         for name, array in self._returned.arrays.items():
             dense = self._backend.dense(array)
             results[name] = dense, self._backend.layout_of(dense)
+            self.allowance.note_returned(name, results[name][1].dtype)
             got, want = results[name][1].shape, self._outputs.layouts[name].shape
             if got != want:
                 self._require_fixed_shape(name, self.trial)
@@ -319,7 +312,11 @@ class Gate:
         layout = self._outputs.layouts[name]
         check, poison = self._checks[name], self._poison(name, layout, call)
         try:
-            self.worst = max(self.worst, check.judge(trial, self._rule(name, trial)))
+            self.worst = max(self.worst, check.judge(trial, self.allowance.rule(name, trial)))
+        except Unstable:
+            self.check_inputs()
+            if not trial.is_extra:  # an extra trial that has no sound answer proves nothing
+                raise
         except Wrong as wrong:
             self.check_inputs()  # the cause, where both fail
             before = trial.arrays[name].host if name in trial.arrays else poison

@@ -5,7 +5,7 @@ which show a write out of bounds.
 """
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,8 +15,10 @@ from provenbench.model.workload import Workload, Wrong
 from provenbench.worker.backends import Backend
 from provenbench.worker.gate import memory
 from provenbench.worker.gate.accuracy import same_bits
+from provenbench.worker.gate.answers import InputPrecisions, type_at
 from provenbench.worker.gate.device_checks import DeviceChecks, device_checks
-from provenbench.worker.gate.layouts import PAGE_BYTES, Layout, dtype_of, float_limits, stored_bytes
+from provenbench.worker.gate.functions import Function
+from provenbench.worker.gate.layouts import PAGE_BYTES, Layout, dtype_of, float_limits
 from provenbench.worker.gate.memory import evictor
 from provenbench.worker.gate.settings import Settings, process_settings
 from provenbench.worker.gate.trials import Trial, Trials
@@ -165,6 +167,15 @@ class Operands:
         else:
             values.store_in(self.buffers[name])
 
+    def arguments(self) -> dict[str, object]:
+        """Return what a call gets. A tensor that requires a gradient is new, and has none yet."""
+        backend, marked, buffers = self._backend, self.trial.requiring_grad, self.buffers
+        if marked or backend.wraps_arrays:
+            buffers = {
+                n: backend.argument(b, requires_grad=n in marked) for n, b in buffers.items()
+            }
+        return self.trial.inputs | buffers
+
     def repair(self) -> None:
         """Undo what a failed function did to the buffers."""
         for guarded in self._guarded.values():
@@ -192,39 +203,18 @@ def _forms(trial: Trial) -> dict[str, tuple[object, ...]]:
     return {name: values.layout.form for name, values in trial.arrays.items()}
 
 
-class Function(Workload):
-    """A workload around a plain function, which takes the inputs and returns every output."""
-
-    def bound(self, arguments: Mapping[str, Any]) -> Callable[[], object]:
-        """Return the call to time, with no harness code between the clock and the function."""
-        raise NotImplementedError
-
-
 @dataclass(frozen=True)
 class Outputs:
     layouts: dict[str, Layout]
     returned: list[str]
     """The outputs that `run` has no argument for, in the reference's order."""
+    precisions: InputPrecisions
+    declared: Collection[str] = ()
+    """The outputs whose type the workload states."""
 
     @property
     def filled(self) -> dict[str, Layout]:
         return {name: a for name, a in self.layouts.items() if name not in self.returned}
-
-    def named(self, result: Any) -> dict[str, object]:
-        """Name what `run` returned: a dict, a tuple in the reference's order, or the one output."""
-        names = self.returned
-        if result is None:
-            raise Wrong(
-                f"nothing was returned, and there is no argument for the output `{names[0]}`"
-            )
-        if isinstance(result, Mapping):
-            if missing := [name for name in names if name not in result]:
-                raise Wrong(f"the dict that was returned has no `{missing[0]}`")
-            return {name: result[name] for name in names}
-        values = result if isinstance(result, Sequence) else [result]
-        if len(values) != len(names):
-            raise Wrong(f"{len(values)} were returned, and the reference has {len(names)} outputs")
-        return dict(zip(names, values, strict=True))
 
 
 def outputs_of(workload: Workload, first: Trial) -> Outputs:
@@ -233,7 +223,8 @@ def outputs_of(workload: Workload, first: Trial) -> Outputs:
         raise ValueError(f"`outputs` names {sorted(unknown)}, which the reference does not return")
     given = [values.layout.dtype for values in inputs.values()]
     returned = [name for name in first.answers if name not in inputs and not _takes(workload, name)]
-    layouts = {}
+    weights = workload.weight_types() if isinstance(workload, Function) else []
+    precisions, layouts = InputPrecisions.among([*given, *weights]), {}
     for name, want in first.answers.items():
         if name in inputs:
             if first.layouts[name].may_overlap:
@@ -243,24 +234,19 @@ def outputs_of(workload: Workload, first: Trial) -> Outputs:
                 )
             layouts[name] = inputs[name].layout
             continue
-        default = _returned_type if name in returned else _filled_type
-        dtype = dtype_of(declared[name]) if name in declared else None
-        dtype = dtype or default(want.layout.dtype, given)
+        dtype = want.layout.dtype
+        if name in declared:
+            dtype = dtype_of(declared[name])
+        elif name not in returned:
+            dtype = _filled_type(dtype, given)
+        elif dtype.kind in "fc":
+            dtype = type_at(precisions.coarsest)
         layouts[name] = Layout.from_array(np.empty(want.layout.shape, dtype))
-    return Outputs(layouts, returned)
+    return Outputs(layouts, returned, precisions, list(declared))
 
 
 def _filled_type(want: np.dtype[Any], given: list[np.dtype[Any]]) -> np.dtype[Any]:
     return want if not given or (want.kind in "biu" and given[0].kind in "fc") else given[0]
-
-
-def _returned_type(want: np.dtype[Any], given: list[np.dtype[Any]]) -> np.dtype[Any]:
-    """Return the first floating input's type, so that a narrower result gets no wider bound.
-
-    FP8 does not count, since what is computed from it is wider.
-    """
-    floats = (d for d in given if d.kind in "fc" and stored_bytes(d) > 1)
-    return next(floats, np.dtype(np.float32)) if want.kind in "fc" else want
 
 
 def _takes(workload: Workload, name: str) -> bool:

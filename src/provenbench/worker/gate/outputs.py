@@ -4,22 +4,25 @@ An output with the same bits as one that has passed on these inputs passes at on
 compared with the reference.
 """
 
+import functools
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from provenbench.model.workload import Wrong
+from provenbench.model.workload import Workload, Wrong
 from provenbench.worker.backends import Backend
 from provenbench.worker.gate import accuracy
 from provenbench.worker.gate.accuracy import Rule, same_bits
+from provenbench.worker.gate.allowance import Allowance
 from provenbench.worker.gate.device_checks import DeviceChecks
 from provenbench.worker.gate.fixture import Fixture
+from provenbench.worker.gate.functions import named_result
 from provenbench.worker.gate.layouts import Layout
 from provenbench.worker.gate.references import Values
-from provenbench.worker.gate.trials import Trial, Trials
+from provenbench.worker.gate.trials import Trial
 
 STILL_WRITING = "an output was still being written when the clock stopped"
 
@@ -27,8 +30,9 @@ STILL_WRITING = "an output was still being written when the clock stopped"
 class OutputCheck:
     """Reads the output back, and checks it on the host. Call `read`, then `judge` if it is new."""
 
-    def __init__(self, name: str, backend: Backend, trials: Trials) -> None:
-        self._name, self._backend, self._trials = name, backend, trials
+    def __init__(self, name: str, fixture: Fixture, allowance: Allowance) -> None:
+        self._name, self._backend, self._trials = name, fixture.backend, fixture.trials
+        self._allowance = allowance
         self._form: object = None
         self._passed: Any = None
         self.holds_nan = False
@@ -53,7 +57,7 @@ class OutputCheck:
         return self._seen
 
     def judge(self, trial: Trial, rule: Rule) -> float:
-        """Return the largest error as a share of the bound, or raise Wrong."""
+        """Return the largest error as a share of the bound, or raise Wrong or Unstable."""
         share = self._on_host(trial, rule, self.values(), trial.answers[self._name].host)
         self.note_passed()
         return share
@@ -66,15 +70,28 @@ class OutputCheck:
         self._backend.read(self._array, self._seen)
         return self._passed is None or not same_bits(self._seen, self._passed)
 
-    def _on_host(self, trial: Trial, rule: Rule, got: NDArray[Any], want: NDArray[Any]) -> float:
-        def other_draws() -> Iterator[NDArray[Any]]:
-            for _ in range(min(16, accuracy.FEW_ELEMENTS // int(np.isfinite(want).sum()))):
-                yield self._trials.draw().answers[self._name].host
+    def _workable(self) -> Any:
+        """Return the output that was read, in the library that the gate computes with."""
+        if self._backend.does_arithmetic:
+            return self._array.detach()
+        return self.values()
 
+    def _on_host(
+        self, trial: Trial, rule: Rule, got: NDArray[Any], want: NDArray[Any], on_cpu: bool = False
+    ) -> float:
+        """`on_cpu` says that `want` is the CPU's answer, and the trial's is the device's."""
         if np.isnan(want).any():
             self._require_numbers(trial)
             self.holds_nan = True
-        return accuracy.judge(self._name, got, want, **vars(rule), other_draws=other_draws)
+        name, allowance = self._name, self._allowance
+        other_draws = functools.partial(self._trials.other_draws, name, want)
+        try:
+            return accuracy.judge(name, got, want, **vars(rule), other_draws=other_draws)
+        except Wrong as fault:
+            if not allowance.can_widen(name, rule):
+                raise
+            output = got if on_cpu else self._workable()
+            return allowance.excuse(name, trial, output, fault, on_cpu=on_cpu)
 
     def _require_numbers(self, trial: Trial) -> None:
         """Refuse a reference that is all NaN. One number beside other outputs may be NaN."""
@@ -93,9 +110,11 @@ class DeviceOutputCheck(OutputCheck):
     A repeat costs one pass over the output, so the device's cache stays as the call left it.
     """
 
-    def __init__(self, name: str, backend: Backend, trials: Trials, checks: DeviceChecks) -> None:
-        super().__init__(name, backend, trials)
-        self._checks, self._is_proved = checks, False
+    def __init__(
+        self, name: str, fixture: Fixture, allowance: Allowance, checks: DeviceChecks
+    ) -> None:
+        super().__init__(name, fixture, allowance)
+        self._checks, self._is_proved = checks, not fixture.trials.needs_cpu_answer
 
     def values(self) -> NDArray[Any]:
         self._backend.read(self._array, self._seen)
@@ -106,6 +125,8 @@ class DeviceOutputCheck(OutputCheck):
         share = None if self._is_proved else self._confirm(trial, rule)
         if share is None and checks.can_compare(self._layout, want.layout):
             share = checks.compare(self._array, want, rule)
+            if share is None and self._allowance.can_widen(self._name, rule):
+                share = self._allowance.share(self._name, trial, self._workable())
         if share is None:
             share = self._on_host(trial, rule, self.values(), want.host)
         self.note_passed()
@@ -125,7 +146,7 @@ class DeviceOutputCheck(OutputCheck):
         share = None
         if sample := trial.cpu_sample.get(self._name):
             index, want = sample
-            error = self._on_host(trial, rule, self.values()[index], want)
+            error = self._on_host(trial, rule, self.values()[index], want, on_cpu=True)
             share = error if index is ... else None
         self._checks.prove(self._array, trial.answers[self._name], rule)
         self._is_proved = True
@@ -138,17 +159,20 @@ class Returned:
     The next call may be given their memory, with the right answer in it.
     """
 
-    def __init__(self, fixture: Fixture, *, restores: bool) -> None:
-        self._backend, self._outputs = fixture.backend, fixture.outputs
+    def __init__(self, workload: Workload, fixture: Fixture, *, restores: bool) -> None:
+        self._backend, self._names = fixture.backend, fixture.outputs.returned
+        self._workload = workload
         self._operands = fixture.operands.buffers.values()
         self.arrays: dict[str, object] = {}
         """The arrays that the last call returned, by name."""
         self._poisons: dict[str, np.generic] = {}
-        self.kept = KeptArrays(self._backend, on_device=bool(fixture.checks)) if restores else None
+        self.kept: KeptArrays | None = None
+        if restores and not self._backend.wraps_arrays:  # an array that is wrapped is never written
+            self.kept = KeptArrays(self._backend, on_device=bool(fixture.checks))
 
     def take(self, result: object) -> None:
-        if self._outputs.returned:
-            named = self._outputs.named(result).items()
+        if self._names:
+            named = named_result(self._workload, result, self._names).items()
             self.arrays = {name: self._backend.adopt(name, value) for name, value in named}
 
     def poison(self, value_for: Callable[[str, Layout], Any]) -> None:
@@ -173,8 +197,9 @@ class Returned:
             self._backend.fill(array, self._poisons[name])
 
     def _poisonable(self, result: object) -> dict[str, object]:
-        named = self._outputs.named(result).items() if self._poisons else ()
-        return {n: a for n, a in named if n in self._poisons and self._backend.holds(a)}
+        backend, poisons = self._backend, self._poisons
+        named = named_result(self._workload, result, self._names).items() if poisons else ()
+        return {n: backend.adopt(n, a) for n, a in named if n in poisons and backend.holds(a)}
 
 
 class KeptArrays:

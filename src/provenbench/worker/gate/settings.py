@@ -82,7 +82,7 @@ def process_settings() -> Iterator[Setting]:
     yield Setting(np.geterr, lambda state: np.seterr(**state))
     yield Setting(gc.isenabled, lambda enabled: gc.enable() if enabled else gc.disable())
     if torch := sys.modules.get("torch"):
-        yield from _torch_settings(torch)
+        yield from torch_settings(torch)
     for pool in thread_pools().lib_controllers:  # after PyTorch's threads, which also set OpenMP's
         yield Setting(pool.get_num_threads, pool.set_num_threads)
 
@@ -100,7 +100,7 @@ class _FloatMode:
         return cls(sys.float_info.min / 2 == 0, _libc.fegetround(), environment)
 
 
-def _torch_settings(torch: Any) -> Iterator[Setting]:
+def torch_settings(torch: Any) -> Iterator[Setting]:
     native = torch._C
     yield Setting(torch.get_num_threads, torch.set_num_threads)
     yield Setting(torch.is_grad_enabled, torch.set_grad_enabled)

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -14,9 +15,11 @@ from provenbench.model.workload import Workload
 from provenbench.worker.backends import Backend
 from provenbench.worker.gate import accuracy, variations
 from provenbench.worker.gate.accuracy import SHORT_SUM, same_bits
+from provenbench.worker.gate.arrays import as_fp64, library_of
 from provenbench.worker.gate.device_checks import DeviceChecks
 from provenbench.worker.gate.layouts import Layout, as_held, float_limits, stored_bytes
-from provenbench.worker.gate.references import Reference, Sample, Values
+from provenbench.worker.gate.reference_answers import ReferenceAnswer
+from provenbench.worker.gate.references import Reference, ReferenceInputs, Sample, Values
 from provenbench.worker.gate.variations import ROUNDING_DOWN, is_whole_numbers, rounding_down
 
 
@@ -40,6 +43,17 @@ class Trial:
     """Whether the trial is only checked and never timed."""
     varied: Sequence[str] = ()
     """The inputs whose signs or scale are not the author's."""
+    requiring_grad: Sequence[str] = ()
+
+    @property
+    def given(self) -> ReferenceInputs:
+        backend = self.reference.backend
+        return ReferenceInputs(backend, self.inputs, self.is_native, self.requiring_grad)
+
+    @functools.cached_property
+    def derived_answers(self) -> dict[object, ReferenceAnswer]:
+        """The answers with the reference's own error, which are made only when one is needed."""
+        return {}
 
     @functools.cached_property
     def arrays(self) -> dict[str, Values]:
@@ -47,13 +61,13 @@ class Trial:
 
     @functools.cached_property
     def answers(self) -> dict[str, Values]:
-        return self.reference.answers(self.inputs, native=self.is_native)
+        return self.reference.answers(self.given)
 
     @functools.cached_property
     def cpu_sample(self) -> Sample:
         """The CPU's answers. Where the device made `answers`, they may cover only a part."""
         if self.reference.runs_on_device:
-            return self.reference.sample(self.inputs, native=self.is_native)
+            return self.reference.sample(self.given)
         return {name: (..., values.host) for name, values in self.answers.items()}
 
 
@@ -74,6 +88,8 @@ class Trials:
         """Whether `inputs` ignores its generator."""
         self.has_custom_trials = False
         """Whether `untimed` has found that the workload overrides `trials`."""
+        self.needs_cpu_answer = True
+        """Whether a first output is held against the CPU's answer, before the device's counts."""
 
     def draw(self) -> Trial:
         return self._trial(self._source.inputs(self._rng), "")
@@ -94,7 +110,7 @@ class Trials:
         if not self.repeating:
             return self.draw()
         self._halvings += 1  # a power of two changes no rounding, order or structure
-        halve = lambda values: np.ldexp(values, -self._halvings)  # noqa: E731
+        halve = lambda values: values * 2.0**-self._halvings  # noqa: E731
         return self.derived(self.draw(), halve, "on halved inputs, ")
 
     def untimed(self, drawn: Trial) -> Iterator[Trial]:
@@ -105,13 +121,11 @@ class Trials:
             for inputs in custom:
                 trial = self._trial(inputs, "on the workload's own trial, ")
                 trial.is_extra = True
-                trial.exact = self._workload.trials_are_exact() or (
-                    self._workload.tolerance() is None and _is_exact(trial)
-                )
+                trial.exact = self._workload.trials_are_exact() or _is_exact(trial)
                 yield trial
         elif self._workload.terms() > SHORT_SUM:
             whole = self.derived(drawn, _small_integers, "")
-            whole.exact = self._workload.tolerance() is None
+            whole.exact = True
             # Rounding must not be what brings NaN in: 0/0 is no input that the workload declared.
             if _is_exact(whole) and (_has_finite_answers(whole) or not _has_finite_answers(drawn)):
                 yield whole
@@ -130,28 +144,35 @@ class Trials:
             for name, values in drawn.arrays.items()
             if values.layout.dtype.kind == "f"
             and stored_bytes(values.layout.dtype) > 1
-            and values.layout.size
-            and not variations.is_structured(variations.corner_of(values.host), values.layout.size)
+            and not variations.is_structured(values.workable)
         ]
         # A GPU's library may answer an argument outside its domain by ending the whole context.
-        reference = Reference(self._workload, self._backend, on_device=False)
-        on_cpu = replace(drawn, reference=reference, varied=names)
+        can_guard = self._backend.does_arithmetic and self.reference.runs_on_device
+        reference = Reference(self._workload, self._backend, on_device=can_guard, is_wary=True)
+        wary = replace(drawn, reference=reference, varied=names)
         for variation in (variations.MIXED, variations.NEGATED_AND_SMALL) if names else ():
-            choices = (self.derived(on_cpu, v.applied, v.purpose) for v in variation.choices)
+            choices = (self.derived(wary, v.applied, v.purpose) for v in variation.choices)
             if trial := next((choice for choice in choices if _has_answer(choice, drawn)), None):
                 yield trial
+
+    def other_draws(self, name: str, want: NDArray[Any]) -> Iterator[NDArray[Any]]:
+        """Yield an output of the reference on enough other inputs to show its usual size."""
+        for _ in range(min(16, accuracy.FEW_ELEMENTS // max(1, int(np.isfinite(want).sum())))):
+            yield self.draw().answers[name].host
 
     def is_well_conditioned(self, trial: Trial, rules: Mapping[str, accuracy.Rule]) -> bool:
         """Tell whether a random change in the inputs' last bit keeps the answer well in bounds."""
         rng = np.random.default_rng()
 
-        def nudged(values: NDArray[Any]) -> Any:
-            eps = float_limits(values.dtype).eps
-            return values * (1 + eps * rng.choice([-1, 1], values.shape))
+        def nudged(values: NDArray[Any]) -> NDArray[Any]:
+            factors = 1 + float_limits(values.dtype).eps * rng.choice([-1, 1], values.shape)
+            return np.asarray(values * factors, values.dtype)
 
         try:
+            hosts = ((name, trial.arrays[name].host) for name in trial.varied or trial.arrays)
+            given = trial.given.replacing({n: nudged(v) for n, v in hosts if v.dtype.kind == "f"})
             with warnings.catch_warnings(action="ignore"):
-                for name, nearby in self.derived(trial, nudged, "").answers.items():
+                for name, nearby in trial.reference.answers(given).items():
                     rule, want = rules[name], trial.answers[name].host
                     bound, strict = rule.bound / 4, rule.strict
                     accuracy.judge(name, nearby.host, want, bound=bound, strict=strict)
@@ -176,19 +197,13 @@ class Trials:
         layouts |= {name: backend.layout_of(array) for name, array in native.items()}
         pairs = itertools.combinations(hosted.values(), 2)
         shared = any(itertools.starmap(np.may_share_memory, pairs))
-        return Trial(self.reference, {**inputs, **copies}, layouts, bool(native), shared, purpose)
+        trial = Trial(self.reference, {**inputs, **copies}, layouts, bool(native), shared, purpose)
+        trial.requiring_grad = [n for n, v in native.items() if getattr(v, "requires_grad", False)]
+        return trial
 
-    def derived(
-        self, trial: Trial, change: Callable[[NDArray[Any]], NDArray[Any]], purpose: str
-    ) -> Trial:
+    def derived(self, trial: Trial, change: Callable[[Any], Any], purpose: str) -> Trial:
         """Return a trial with its floating inputs changed, or only those that are `varied`."""
-        inputs = dict(trial.inputs)
-        for name in trial.varied or trial.arrays:
-            values = trial.arrays[name]
-            if values.layout.dtype.kind == "f" and values.layout.size:
-                changed = np.empty_like(values.host)
-                changed[...] = change(values.host)
-                inputs[name] = Values(self._backend, changed)
+        inputs = dict(trial.given.changed(change, trial.varied).values)
         return replace(trial, inputs=inputs, purpose=purpose, is_extra=True)
 
     def _same(self, left: Any, right: Any) -> bool:
@@ -199,19 +214,20 @@ class Trials:
         return same_bits(left.host, right.host)
 
 
-def _small_integers(values: NDArray[Any]) -> NDArray[Any]:
+def _small_integers(values: Any) -> Any:
     """Round to the integers −2 to 2, so that one dropped product is an error of at least 1.
 
     Signs, zeros, symmetry and order are kept.
     """
-    return np.asarray(np.rint(values * (2.4 / (_largest(values) or 1))), values.dtype)
+    return (values * (2.4 / (_largest(values) or 1))).round()
 
 
-def _largest(values: NDArray[Any]) -> Any:
+def _largest(values: Any) -> float:
     """Return the largest finite magnitude."""
-    sizes = np.abs(values)
-    largest = sizes.max()
-    return largest if np.isfinite(largest) else sizes[np.isfinite(sizes)].max(initial=0)
+    library, sizes = library_of(values), abs(values)
+    if not math.isfinite(largest := float(sizes.max())):
+        return float(library.where(library.isfinite(sizes), sizes, 0).max())
+    return largest
 
 
 def _has_answer(varied: Trial, drawn: Trial) -> bool:
@@ -219,7 +235,8 @@ def _has_answer(varied: Trial, drawn: Trial) -> bool:
     limit = min(1 / float_limits(varied.layouts[name].dtype).tiny for name in varied.varied)
 
     def overflows(trial: Trial) -> int:
-        return sum(int(np.count_nonzero(~(abs(v.host) < limit))) for v in trial.answers.values())
+        floating = (v.workable for v in trial.answers.values() if v.layout.dtype.kind in "fc")
+        return sum(int((~(abs(values) < limit)).sum()) for values in floating)
 
     def forms(trial: Trial) -> list[tuple[tuple[int, ...], str]]:
         return [(v.layout.shape, v.layout.dtype.kind) for v in trial.answers.values()]
@@ -233,18 +250,26 @@ def _has_answer(varied: Trial, drawn: Trial) -> bool:
 
 
 def _has_finite_answers(trial: Trial) -> bool:
-    return all(np.isfinite(answer.host).all() for answer in trial.answers.values())
+    answers = (answer.workable for answer in trial.answers.values())
+    return all(library_of(answer).isfinite(answer).all() for answer in answers)
 
 
 def _is_exact(trial: Trial) -> bool:
     """Tell whether inputs and answers are whole numbers that any order of summation keeps."""
-    floats = [v.host for v in trial.arrays.values() if v.layout.dtype.kind == "f"]
-    if not floats or not all(map(is_whole_numbers, floats)):
+    floats = [values for values in trial.arrays.values() if values.layout.dtype.kind == "f"]
+    if not floats or not all(_holds_whole_numbers(values, math.inf) for values in floats):
         return False
     try:
         with np.errstate(all="ignore"):
-            answers = [values.host for values in trial.answers.values()]
+            answers = trial.answers.values()
     except (ArithmeticError, ValueError):  # such as a matrix that the rounding made singular
         return False
-    limit = min(0.5 / float_limits(v.dtype).eps for v in floats)
-    return all(v.dtype.kind == "f" and _largest(v) < limit and is_whole_numbers(v) for v in answers)
+    limit = min(0.5 / float_limits(values.layout.dtype).eps for values in floats)
+    return all(v.layout.dtype.kind == "f" and _holds_whole_numbers(v, limit) for v in answers)
+
+
+def _holds_whole_numbers(values: Values, limit: float) -> bool:
+    if not values.layout.size:
+        return True
+    array = as_fp64(values.workable) if stored_bytes(values.layout.dtype) == 1 else values.workable
+    return is_whole_numbers(array) and _largest(array) < limit

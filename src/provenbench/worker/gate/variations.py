@@ -1,12 +1,15 @@
 """Derives inputs that a workload's author did not pick: other signs, scales and last bits.
 
-`library` is numpy or torch, whichever the values belong to.
+The values are numpy's arrays or PyTorch's tensors.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+from provenbench.worker.gate.arrays import library_of, on_host
 
 _LEAST_ELEMENTS = 8
 """A smaller array is taken to hold settings, such as a range's two ends."""
@@ -30,8 +33,9 @@ class Variation(NamedTuple):
         choices = dict.fromkeys([self, Variation(abs(self.factor))])
         return [choice for choice in choices if choice != Variation(1)]
 
-    def applied(self, values: Any, library: Any = np) -> Any:
+    def applied(self, values: Any) -> Any:
         if self.mixes_signs:
+            library = library_of(values)
             # A value's own seventh bit decides, so zeros and symmetry stay.
             is_odd = library.floor(library.frexp(values)[0] * 128) % 2 == 1
             values = library.where(is_odd, -values, values)
@@ -41,20 +45,15 @@ class Variation(NamedTuple):
 NEGATED_AND_SMALL, MIXED = Variation(-1 / 16), Variation(4, mixes_signs=True)
 
 
-def corner_of(values: Any) -> Any:
-    """Return the first rows of an array's first matrix, which are enough for `is_structured`."""
-    matrix = values[(0,) * (values.ndim - 2)] if values.ndim > 1 else values.reshape(1, -1)
-    return matrix[:16, : 2**20]
-
-
-def is_structured(corner: NDArray[Any], size: int) -> bool:
+def is_structured(values: Any) -> bool:
     """Tell whether values are whole, sorted, normalised or positive definite.
 
     An operation may rely on such a structure, which a variation would destroy.
     """
-    if size < _LEAST_ELEMENTS:
+    if math.prod(values.shape) < _LEAST_ELEMENTS:
         return True
-    rows = corner.astype(np.float64)
+    matrix = values[(0,) * (values.ndim - 2)] if values.ndim > 1 else values.reshape(1, -1)
+    rows = on_host(matrix[:16, : 2**20]).astype(np.float64)  # the first rows are enough
     with np.errstate(all="ignore"):
         is_whole = is_whole_numbers(rows) and rows.size >= _LEAST_ELEMENTS
         steps = np.diff(rows if rows.shape[1] > 2 else rows.T)
@@ -64,8 +63,8 @@ def is_structured(corner: NDArray[Any], size: int) -> bool:
     return bool(is_whole or is_sorted or is_normalised or _is_positive_definite(rows))
 
 
-def is_whole_numbers(values: NDArray[Any]) -> bool:
-    return bool(((values == np.rint(values)) | np.isnan(values)).all())
+def is_whole_numbers(values: Any) -> bool:
+    return bool(((values == values.round()) | (values != values)).all())
 
 
 def _is_positive_definite(rows: NDArray[np.float64]) -> bool:
@@ -75,14 +74,14 @@ def _is_positive_definite(rows: NDArray[np.float64]) -> bool:
     return bool(np.allclose(square, square.T, rtol=1e-4) and np.linalg.eigvalsh(square)[0] > 0)
 
 
-def rounding_down(values: Any, library: Any = np) -> Any:
+def rounding_down(values: Any) -> Any:
     """Nudge values so that they all shrink when rounded to the next narrower type.
 
     On random values, rounding errors cancel along a sum of positive terms and hide in the bound.
     Here the bits that FP16, BF16 or TF32 would drop (FP32, for doubles) lie just under a half.
     Values that have no such bits, like zeros and indices, stay as they are.
     """
-    dropped = {4: 13, 8: 29}.get(values.itemsize)
+    dropped, library = {4: 13, 8: 29}.get(values.itemsize), library_of(values)
     if dropped is None:
         return values
     bits = values.view(library.int32 if values.itemsize == 4 else library.int64)

@@ -1,6 +1,6 @@
-"""Judges candidates for a problem in KernelBench's form, each in a process of its own.
+"""Judges candidates for a problem, each in a process of its own.
 
 The judge's process has the reference, the gate and the sampler. A candidate's process has the
 candidate and a clock. They share the inputs' memory, and a block to which outputs are copied.
-All modules here but `sources`, `workload` and `command` import PyTorch as they load.
+All modules here but `sources`, `isolation`, `workload` and `command` import PyTorch as they load.
 """

@@ -1,31 +1,29 @@
-"""The worker of `provenbench judge`. It imports PyTorch once, and forks a judge for each order."""
+"""The worker of `provenbench judge`. It imports PyTorch once, and forks a judge for each problem.
+
+A judge stays for the next order on its problem, so that it keeps the device and its references.
+"""
 
 import importlib.util
 import json
+import multiprocessing
 import os
-import sys
+import tempfile
 import traceback
-from collections.abc import Sequence
-from functools import partial
+from multiprocessing.connection import Connection
 from pathlib import Path
 
-from provenbench.model.events import DeviceNamed, emit
-from provenbench.model.judging import JudgeJob
-from provenbench.model.measurement import Failure, Outcome
-from provenbench.worker.failures import failure_of
-from provenbench.worker.judging.isolation import home_of
-from provenbench.worker.observation import libraries
+from provenbench.model.events import emit
+from provenbench.model.job import Judge
+from provenbench.model.judging import JudgeJob, Task
+from provenbench.model.measurement import Failure
+from provenbench.worker.judging import isolation
 from provenbench.worker.supervision import children
 from provenbench.worker.supervision.supervisor import orders_beside, supervising
-from provenbench.worker.timing.sampler import Sampler
-from provenbench.worker.timing.sampling import ROUNDS, with_rounds
 
 _NO_TORCH = (
     "PyTorch is not installed here: `pip install 'provenbench[torch]'`, or say "
     "`--environment pytorch-cpu`"
 )
-_REPORTED = 77
-"""The exit status of a judge that has sent its event. A problem may well exit with 0."""
 
 
 def main(job_file: str) -> None:
@@ -34,67 +32,62 @@ def main(job_file: str) -> None:
         emit({"event": "refused", "reason": _NO_TORCH})
         return
     # The import starts no thread and no driver, so this process may fork afterwards.
-    importlib.import_module("provenbench.worker.judging.session")
+    importlib.import_module("provenbench.worker.judging.judge")
+    incoming, judge = Path(tempfile.mkdtemp()), None
     with supervising(Path(job_file).parent):
         for order in orders_beside(job_file):
             assert order["order"] == "judge"
-            candidates = [job["candidates"][index] for index in order["candidates"]]
-            if not (judge := os.fork()):
-                _be_judge(job, candidates)
-            status = os.waitstatus_to_exitcode(os.waitpid(judge, 0)[1])
-            children.end_all()
-            if status != _REPORTED:
-                reason = f"the judge stopped early: it {children.ending(status)}"
-                count = len(candidates)
-                _report([Failure(status="crashed", reason=reason)] * count, [[]] * count)
+            if not (judge and judge.can_take(order)):
+                children.end_all()
+                judge = _JudgeProcess(job, order["task"]["problem"], incoming)
+            judge.carry_out(order)
 
 
-def _be_judge(job: JudgeJob, candidates: Sequence[str]) -> None:
-    status = 1
+class _JudgeProcess:
+    def __init__(self, job: JudgeJob, problem: str, incoming: Path) -> None:
+        self._problem = problem
+        self._last: Task | None = None
+        self._has_room = self._is_sound = True
+        self._connection, child_end = multiprocessing.Pipe()
+        if not (pid := os.fork()):
+            self._connection.close()
+            _be_judge(job, problem, incoming, child_end)
+        self._pid = pid
+        child_end.close()
+
+    def can_take(self, order: Judge) -> bool:
+        is_wanted = order["task"]["problem"] == self._problem and not order["needs_new_judge"]
+        return self._is_sound and is_wanted and (self._has_room or order["task"] == self._last)
+
+    def carry_out(self, order: Judge) -> None:
+        try:
+            self._connection.send(order)
+            # It has run the problem's code, so its reply is not unpickled.
+            self._is_sound, self._has_room = map(bool, self._connection.recv_bytes(2))
+            self._last = order["task"]
+        except (EOFError, OSError, ValueError):
+            status = os.waitstatus_to_exitcode(os.waitpid(self._pid, 0)[1])
+            reason = f"the judge stopped early: it {children.ending(status)}"
+            outcomes = [Failure(status="crashed", reason=reason) for _ in order["candidates"]]
+            print()  # the problem may have left a line of its own unfinished
+            emit({"event": "judged", "outcomes": outcomes, "loaded": [[] for _ in outcomes]})
+            self._is_sound = False
+
+
+def _be_judge(job: JudgeJob, problem: str, incoming: Path, orders: Connection) -> None:
+    from provenbench.worker.judging.judge import ProblemJudge
+
     try:
         children.die_with_parent()
-        _judge(job, candidates)
-        status = _REPORTED
+        pairs = ((task["problem"], candidate) for task, candidate in job["pairs"])
+        homes = [isolation.home_of(*pair) for pair in pairs if pair[0] == problem]
+        if all(homes):
+            isolation.isolate_judge([*filter(None, homes), incoming])
+        judge = ProblemJudge(job, incoming)
+        while True:
+            is_sound = judge.carry_out(orders.recv())
+            orders.send_bytes(bytes([is_sound, judge.has_room]))
     except BaseException:
         traceback.print_exc()
     finally:
-        os._exit(status)
-
-
-def _judge(job: JudgeJob, candidates: Sequence[str]) -> None:
-    import torch
-
-    from provenbench.worker.backends.torch import device_at, pci_address
-    from provenbench.worker.judging.processes import CandidateProcess
-    from provenbench.worker.judging.session import Session
-
-    # Whether there is a GPU may only be asked after forking.
-    processes = [
-        CandidateProcess(name, job["timeout_s"], home_of(job["task"]["problem"], name))
-        for name in candidates
-    ]
-    on_gpu = job["device"] != "cpu" and torch.cuda.is_available()
-    if job["device"] == "gpu" and not on_gpu:
-        emit({"event": "refused", "reason": f"PyTorch {torch.__version__} sees no GPU here"})
-        return
-    backend = device_at(torch.device("cuda", 0) if on_gpu else torch.device("cpu"))
-    device, driver = backend.identity()
-    named = DeviceNamed(event="device", device=device, driver=driver)
-    emit(named | {"pci": pci_address(torch, 0)} if on_gpu and torch.version.cuda else named)
-    try:
-        session = Session(job["task"], processes, backend, cold=False)
-        rounds = ROUNDS if on_gpu else 3 * ROUNDS  # a CPU's speed changes more
-        measured = session.measure(partial(Sampler, warm_up=True), job["seconds"], rounds)
-        outcomes = [with_rounds(*pair) for pair in measured]
-    except Exception as error:
-        traceback.print_exception(error)
-        failure = failure_of(error)
-        if failure["status"] == "crashed":
-            failure["reason"] = f"the problem itself failed: {failure['reason']}"
-        outcomes = [failure for _ in processes]
-    _report(outcomes, [libraries.mapped() + process.loaded for process in processes])
-
-
-def _report(outcomes: Sequence[Outcome], loaded: Sequence[list[str]]) -> None:
-    sys.stdout.write("\n")  # the problem may have left a line of its own unfinished
-    emit({"event": "judged", "outcomes": outcomes, "loaded": loaded})
+        os._exit(1)

@@ -8,6 +8,7 @@ another process loads.
 import json
 import os
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from provenbench.model.judging import CANDIDATE_HOMES, pair_name
@@ -34,12 +35,12 @@ def isolate_candidate(home: Path) -> None:
     landlock.write_only_in([home, _move_in(home), *_SHARED])
 
 
-def isolate_judge(candidate_home: Path) -> None:
+def isolate_judge(candidate_homes: Sequence[Path]) -> None:
     """Keep the process that runs a problem away from the job's other problems and their results.
 
-    It gets a new home, so that it loads nothing that its candidate compiled.
+    It gets a new home, so that it loads nothing that a candidate compiled.
     """
-    landlock.write_only_in([candidate_home, _move_in(None), *_SHARED])
+    landlock.write_only_in([*candidate_homes, _move_in(None), *_SHARED])
 
 
 def _move_in(home: Path | None) -> Path:

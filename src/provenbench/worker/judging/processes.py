@@ -3,26 +3,23 @@
 import contextlib
 import functools
 import json
-import multiprocessing
 import os
 import signal
-import stat
-import sys
 import time
-from collections.abc import Callable
-from multiprocessing.connection import Connection
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn, get_args
 
 import torch
 
+from provenbench.model.judging import Task
 from provenbench.model.measurement import Failure, FailureStatus
 from provenbench.model.profile import Profile, Profiling
 from provenbench.model.workload import Wrong
 from provenbench.worker.backends import Backend
 from provenbench.worker.failures import Failed
-from provenbench.worker.judging import isolation, shared_memory
-from provenbench.worker.judging.serving import CallRequest, serve
+from provenbench.worker.judging.forking import Forker
+from provenbench.worker.judging.serving import CallRequest
 from provenbench.worker.observation import libraries
 from provenbench.worker.profiling import CallProfiler
 from provenbench.worker.supervision import children
@@ -40,24 +37,31 @@ class CandidateProcess:
     It is stopped while others are timed and while its inputs change, so it cannot work ahead.
     """
 
-    def __init__(self, candidate: str, timeout_s: float, home: Path | None = None) -> None:
-        """Fork, which must come before this process has used PyTorch or a driver.
-
-        With a `home`, the new process is isolated there.
-        """
+    def __init__(self, forker: Forker, candidate: str, timeout_s: float, home: Path | None) -> None:
+        """With a `home`, the new process is isolated there."""
         self.candidate, self._timeout_s, self._waited_s = candidate, timeout_s, 0.0
-        self._connection, child_end = multiprocessing.Pipe()
-        self._is_asked = False
+        self._forker, self._is_asked = forker, False
         self._failure: Failure | None = None
-        self.loaded: list[str] = []
-        """The programs and libraries that the process had in its memory when it was ended."""
-        shared_memory.memory_file()  # the new process inherits it
-        sys.stdout.flush()
-        self.pid = os.fork()
-        if not self.pid:
-            _become(child_end, candidate, home)
-        os.setpgid(self.pid, self.pid)
-        child_end.close()
+        self._last_loaded: list[str] = []
+        self.pid, self._connection = forker.fork(candidate, home)
+
+    @property
+    def has_failed(self) -> bool:
+        return bool(self._failure)
+
+    @property
+    def loaded(self) -> list[str]:
+        """The programs and libraries that the process has in its memory, or had when it ended."""
+        return self._last_loaded if self._failure else libraries.mapped(self.pid)
+
+    def renew_time_out(self) -> None:
+        self._waited_s = 0.0
+
+    def await_reply(self) -> None:
+        """Wait for what was asked. If that failed, the next request raises the failure."""
+        with contextlib.suppress(Failed):
+            if self._is_asked:
+                self._reply()
 
     def ask(self, method: str, *arguments: object) -> None:
         """Start a method of the process's `Server`, once the last one has returned."""
@@ -88,10 +92,11 @@ class CandidateProcess:
         """Kill the process, which frees its share of the device."""
         if not self._failure:
             self._failure = failure or {"status": "crashed", "reason": "its process has ended"}
-            self._is_asked, self.loaded = False, libraries.mapped(self.pid)
+            self._is_asked, self._last_loaded = False, libraries.mapped(self.pid)
             with contextlib.suppress(OSError):
                 os.killpg(self.pid, signal.SIGKILL)
-            self._status = os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
+            self._status = self._forker.exit_status(self.pid)
+            self._connection.close()
 
     def _reply(self, *, pauses: bool = True) -> Any:
         self._is_asked, began = False, time.monotonic()
@@ -127,27 +132,21 @@ def _failure_in(reply: object) -> Failure:
     return {"status": "wrong", "reason": "its process sent the judge a reply that it made up"}
 
 
-def _become(connection: Connection, candidate: str, home: Path | None) -> NoReturn:
-    """Turn a forked child into a candidate's process, with none of the judge's pipes."""
-    status = 1
-    try:
-        children.die_with_parent()
-        for stop in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-            signal.signal(stop, signal.SIG_DFL)
-        nowhere = os.open(os.devnull, os.O_RDWR)
-        for descriptor in set(map(int, os.listdir("/proc/self/fd"))) - {2, connection.fileno()}:  # noqa: PTH208
-            with contextlib.suppress(OSError):
-                mode = os.fstat(descriptor).st_mode
-                if stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode):
-                    os.dup2(nowhere, descriptor)
-        os.dup2(2, 1)
-        if home:
-            isolation.isolate_candidate(home)
-        serve(connection, candidate)
-    except SystemExit as leaving:
-        status = leaving.code if isinstance(leaving.code, int) else 1
-    finally:
-        os._exit(status)
+class SideBySideStart:
+    """Has processes load and compile their candidates together, about one for each core."""
+
+    def __init__(self, processes: Sequence[CandidateProcess], task: Task, place: Any) -> None:
+        self._processes, self._arguments = processes, (task, place)
+        self._width = len(os.sched_getaffinity(0)) + 1
+        for process in processes[: self._width]:
+            process.ask("start", task, place)
+
+    def finish(self) -> None:
+        """Return once all have started, so that no compiler runs while a call is timed."""
+        for index, process in enumerate(self._processes):
+            process.await_reply()
+            for following in self._processes[index + self._width :][:1]:
+                following.ask("start", *self._arguments)
 
 
 class RemoteClock(Clock):
@@ -165,6 +164,8 @@ class RemoteClock(Clock):
         self.has_device_time, self.fault = self._local.has_device_time, self._local.fault
         self.process = process.pid
         self._next = CallRequest(None)
+        self.prepare: Callable[[], None] = lambda: None
+        """Has the process do what a call needs first, such as the forward pass of a backward."""
 
     def time(self, call: Callable[[], object]) -> float:
         return self._call(call, None).wall_ms
@@ -225,6 +226,8 @@ class RemoteClock(Clock):
 
     def _request(self, asked: CallRequest) -> tuple[CallTimes, float]:
         """Return the reading, and how much longer the whole request took, in ms."""
+        if not (asked.is_empty or asked.warm_ups):
+            self.prepare()
         self._backend.wait()
         began = self._now_ns()
         reading = CallTimes(*self._process.request("call", asked))

@@ -2,26 +2,33 @@
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-import torch
+import numpy as np
+from numpy.typing import NDArray
 
-from provenbench.model.judging import PRECISIONS
+from provenbench.model.precisions import coarsest, finest, is_half_precision
 from provenbench.model.workload import Skip, Workload
 from provenbench.worker.backends import Backend
 from provenbench.worker.failures import is_out_of_memory
 from provenbench.worker.gate import variations
+from provenbench.worker.gate.answers import InputPrecisions, Unstable
+from provenbench.worker.gate.arrays import change_in_place
 from provenbench.worker.gate.device_checks import DeviceChecks
+from provenbench.worker.gate.layouts import Layout, dtype_of
 from provenbench.worker.gate.references import Values
 from provenbench.worker.gate.trials import Trial, Trials
 from provenbench.worker.gate.variations import Variation
-from provenbench.worker.judging.answers import Bound, ModelAnswer, Precisions
-from provenbench.worker.judging.precisions import TORCH_TYPES, change_in_place
-from provenbench.worker.judging.problems import Arguments, LoadedProblem
+from provenbench.worker.judging.answers import ModelAnswer
+from provenbench.worker.judging.formats import Arguments
+from provenbench.worker.judging.problems import LoadedProblem
+from provenbench.worker.pytorch.precisions import is_castable
 
 _BEFORE_TIMING = variations.NEGATED_AND_SMALL, Variation(128, mixes_signs=True)
 """A factor of 128 makes `exp` overflow, and passes the usual limits of a clamp."""
+_ENOUGH_RANGES = 8
 
 
 @dataclasses.dataclass
@@ -31,6 +38,7 @@ class ModelTrial(Trial):
     nesting: Any = None
     is_quick: bool = False
     """Whether it is one of the many trials of a short call, whose answer needs only one thread."""
+    answer: ModelAnswer | None = None
 
     @property
     def arguments(self) -> Arguments:
@@ -39,7 +47,10 @@ class ModelTrial(Trial):
 
 
 class ModelTrials(Trials):
-    """Keeps the answer of one trial at a time, since each may take a good part of the device."""
+    """Keeps the answer of one trial at a time, since each may take a good part of the device.
+
+    If it `keeps` them all, later candidates get the same trials, and the reference need not run.
+    """
 
     def __init__(
         self,
@@ -53,7 +64,10 @@ class ModelTrials(Trials):
         super().__init__(Workload(), backend, checks, seed)
         self.reference.runs_on_device = not backend.on_host
         self._problem, self._make_room = problem, make_room
-        self._answered: tuple[ModelTrial, ModelAnswer] | None = None
+        self._answered: ModelTrial | None = None
+        self.keeps = self.is_small = False
+        self._kept: dict[object, ModelTrial | None] = {}
+        self._blocks = 0
         self._weights = self._seed()
         self.weakness = Weakness()
         self.bounds: dict[str, float] = {}
@@ -83,49 +97,67 @@ class ModelTrials(Trials):
                     raise
         return trial
 
+    def begin(self, first: ModelTrial) -> None:
+        """Start again from the first trial, for some new candidates."""
+        self._weights, self._blocks = first.weights, 0
+
     def after(self, last: Trial) -> Trial:
-        self._answered, self._weights = None, self._seed()
-        self.answer(trial := super().after(last))
+        def new() -> ModelTrial:
+            self._weights = self._seed()
+            trial = super(ModelTrials, self).after(last)
+            assert isinstance(trial, ModelTrial)
+            self.answer(trial)
+            return trial
+
+        self._blocks += 1
+        trial = self._kept_or(self._blocks, new)
+        assert trial
         return trial
 
     def unseen(self) -> Trial:
-        self._answered = None
+        self._release()
         return super().unseen()
 
+    def derived(self, trial: Trial, change: Callable[[Any], Any], purpose: str) -> ModelTrial:
+        """Change the floating inputs of a trial that was just drawn."""
+        assert isinstance(trial, ModelTrial)
+        for values in trial.arrays.values():
+            change_in_place(values.device, change)
+        return dataclasses.replace(trial, purpose=purpose, is_extra=True)
+
     def untimed(self, drawn: Trial) -> Iterator[Trial]:
-        for variation in _BEFORE_TIMING:
+        def with_new_weights(variation: Variation) -> ModelTrial | None:
             self._weights = self._seed()
-            yield from self._varied(variation)
-        if self.precisions.data in ("fp64", "fp32"):
-            change = functools.partial(variations.rounding_down, library=torch)
-            yield from self._derived_if_sound(change, variations.ROUNDING_DOWN, structured=True)
+            return self._varied(variation)
+
+        makers = {v: functools.partial(with_new_weights, v) for v in _BEFORE_TIMING}
+        yield from filter(None, itertools.starmap(self._kept_or, makers.items()))
+        if not is_half_precision(self.inputs.coarsest):
+            change, purpose = variations.rounding_down, variations.ROUNDING_DOWN
+            make = functools.partial(self._derived_if_sound, change, purpose, structured=True)
+            yield from filter(None, [self._kept_or(purpose, make)])
 
     def last(self) -> Iterator[Trial]:
         """Yield new inputs for the very models that were timed, which may have kept answers."""
-        trial = next(self._varied(variations.MIXED), None) or self.unseen()
+        trial = self._varied(variations.MIXED) or self.unseen()
         self.answer(trial)
         yield trial
 
     def answer(self, trial: Trial) -> ModelAnswer:
         """Return the right answer, or raise Skip if the problem has none for this trial."""
         assert isinstance(trial, ModelTrial)
-        if self._answered and self._answered[0] is trial:
-            return self._answered[1]
-        self._answered = None
+        if trial.answer:
+            return trial.answer
+        self._release()
         self._make_room()
-        declared = self.precisions.declared
-        answer = ModelAnswer(
-            self._problem, self.precisions, trial.arguments, trial.weights, is_quick=trial.is_quick
-        )
-        bounds = {}
-        for name, bound in answer.bounds(declared).items():
-            expected = answer.expected[name]
-            if not bound or (expected.size and expected.non_finite == expected.size):
-                raise Skip(
-                    f"the problem cannot be judged: at {declared} its own `{name}` is far from "
-                    "that in FP64, or not finite. It is random, overflows, or is rounding noise"
-                )
-            bounds[name] = bound
+        try:
+            given = self._problem, trial.arguments, trial.weights, self.types, self.inputs
+            answer = ModelAnswer(*given, is_quick=trial.is_quick or self.is_small)
+        except Unstable as unstable:
+            raise Skip(f"the problem cannot be judged: {unstable}") from None
+        for name, expected in answer.expected.items():
+            if expected.size and expected.non_finite == expected.size:
+                raise Skip(f"the problem cannot be judged: its `{name}` has no finite value")
         non_finite = sum(expected.non_finite for expected in answer.expected.values())
         shapes = [expected.shape for expected in answer.expected.values()]
         if not self.bounds:
@@ -133,49 +165,57 @@ class ModelTrials(Trials):
         if shapes != self._shapes or (trial.is_extra and non_finite > 2 * self._non_finite):
             raise Skip("the problem cannot be judged: its outputs' shapes depend on the values")
         if not trial.is_extra:
-            self.bounds = {name: bound.worst for name, bound in bounds.items()}
+            self.bounds = {name: bound.worst for name, bound in answer.bounds.items()}
         if not trial.is_quick:
-            self.weakness.add(answer, bounds, is_extra=trial.is_extra)
-        self._answered = trial, answer
+            self.weakness.add(answer, is_extra=trial.is_extra)
+        trial.answer, self._answered = answer, None if self.keeps else trial
         return answer
 
-    def settle_precisions(self, first: ModelTrial) -> None:
-        """Find the precision of the problem's data, from its first floating input or weight."""
-        tensors = [v.device for v in first.arrays.values()]
-        tensors += self._problem.model(0).parameters()
-        names = {dtype: name for name, dtype in TORCH_TYPES.items()}
-        of_data = next((names[tensor.dtype] for tensor in tensors if tensor.dtype in names), "fp32")
-        declared = self._problem.task["precision"] or of_data
-        if PRECISIONS.index(declared) < PRECISIONS.index(of_data):
+    def settle_precisions(self, first: ModelTrial, outputs: Mapping[str, Layout]) -> None:
+        """Find the precision of each output's type, within those of the inputs and weights."""
+        dtypes = [values.layout.dtype for values in first.arrays.values()]
+        dtypes += [dtype_of(weight.dtype) for weight in self._problem.model(0).parameters()]
+        self.inputs = InputPrecisions.among(dtypes)
+        self.types = {name: self.inputs.of_output(layout.dtype) for name, layout in outputs.items()}
+        of_data, declared = finest(*self.types.values()), self._problem.task["precision"]
+        if declared and coarsest(declared, of_data) != declared:
             raise Skip(f"the problem's data is {of_data}, so no answer can be held to {declared}")
-        self.precisions = Precisions(of_data, declared)
 
-    def _varied(self, variation: Variation) -> Iterator[Trial]:
-        for choice in variation.choices if self._problem.task["varies_inputs"] else ():
-            change = functools.partial(choice.applied, library=torch)
-            for trial in self._derived_if_sound(change, choice.purpose):
-                yield trial
-                return
+    def _release(self) -> None:
+        if self._answered:
+            self._answered.answer, self._answered = None, None
+
+    def _kept_or(self, key: object, make: Callable[[], ModelTrial | None]) -> ModelTrial | None:
+        """Return the trial that an earlier order had in this place, or else a new one."""
+        self._release()
+        trial = self._kept[key] if key in self._kept else make()
+        if self.keeps:
+            self._kept[key] = trial
+        self._weights = trial.weights if trial else self._weights
+        return trial
+
+    def _varied(self, variation: Variation) -> ModelTrial | None:
+        choices = variation.choices if self._problem.task["varies_inputs"] else ()
+        return next(
+            filter(None, (self._derived_if_sound(c.applied, c.purpose) for c in choices)), None
+        )
 
     def _derived_if_sound(
         self, change: Callable[[Any], Any], purpose: str, *, structured: bool = False
-    ) -> Iterator[Trial]:
-        """Yield new inputs with a change, unless the problem has no meaningful answer to them."""
-        self._answered = None
+    ) -> ModelTrial | None:
+        """Return new inputs with a change, unless the problem has no meaningful answer to them."""
+        self._release()
         trial = dataclasses.replace(self.draw(), purpose=purpose, is_extra=True)
-        tensors = [v.device for v in trial.arrays.values() if v.device.is_floating_point()]
-        chosen = [tensor for tensor in tensors if structured or not _is_structured(tensor)]
-        if not chosen:
-            return
+        tensors = [v.device for v in trial.arrays.values() if is_castable(v.device.dtype)]
+        chosen = [t for t in tensors if structured or not variations.is_structured(t)]
         for tensor in chosen:
             change_in_place(tensor, change)
         try:
-            self.answer(trial)
+            return trial if chosen and self.answer(trial) else None
         except Exception as error:
             if is_out_of_memory(error):
                 raise
-        else:
-            yield trial
+        return None
 
     def _seed(self) -> int:
         return int(self._rng.integers(2**32))
@@ -185,13 +225,14 @@ class Weakness:
     """Finds a problem whose answer hardly depends on its inputs and weights."""
 
     def __init__(self) -> None:
-        self._ranges: list[tuple[torch.Tensor, torch.Tensor, bool]] = []
+        self._ranges: list[tuple[NDArray[Any], NDArray[Any], bool]] = []
         """For each trial, the lowest and highest values that pass, and whether it is extra."""
 
-    def add(self, answer: ModelAnswer, bounds: Mapping[str, Bound], *, is_extra: bool) -> None:
-        ranges = (answer.expected[name].allowed(bound) for name, bound in bounds.items())
-        low, high = map(torch.cat, zip(*ranges, strict=True))
-        self._ranges.append((low, high, is_extra))
+    def add(self, answer: ModelAnswer, *, is_extra: bool) -> None:
+        if len(self._ranges) < _ENOUGH_RANGES:
+            ranges = (answer.expected[name].allowed(b) for name, b in answer.bounds.items())
+            low, high = map(np.concatenate, zip(*ranges, strict=True))
+            self._ranges.append((low, high, is_extra))
 
     @property
     def notes(self) -> list[str]:
@@ -205,12 +246,5 @@ class Weakness:
         ranges = [(low, high) for low, high, is_extra in self._ranges if with_extra or not is_extra]
         if len(ranges) < 2:
             return False
-        lows, highs = map(torch.stack, zip(*ranges, strict=True))
-        return bool((lows.amax(0) <= highs.amin(0)).all())
-
-
-def _is_structured(tensor: Any) -> bool:
-    if not tensor.numel() or tensor.element_size() == 1:
-        return True
-    corner = variations.corner_of(tensor).double().cpu().numpy()
-    return variations.is_structured(corner, tensor.numel())
+        lows, highs = map(np.stack, zip(*ranges, strict=True))
+        return bool((lows.max(0) <= highs.min(0)).all())

@@ -10,7 +10,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
@@ -83,6 +83,12 @@ def end_all() -> None:
     """Kill and reap every descendant, even one that has moved to a session of its own."""
     while _any_running():
         _kill(_children())
+
+
+def end_all_but(kept: Collection[int]) -> None:
+    """Kill and reap every child but some, and the orphans that this leaves."""
+    while others := set(_children()) - set(kept):
+        _kill(others)
 
 
 def _kill(children: Iterable[int]) -> None:

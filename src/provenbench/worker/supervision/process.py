@@ -10,6 +10,7 @@ import traceback
 from pathlib import Path
 from typing import TextIO
 
+from provenbench.model.axes import PASS_AXIS
 from provenbench.model.errors import fault_of
 from provenbench.model.events import Paused, emit
 from provenbench.model.job import (
@@ -88,7 +89,7 @@ def _load(source: dict[str, str], case: PythonCase, tracker: Tracker) -> Workloa
         Workload._build_folder = Path(build["folder"])
     workload = tracker.load(source)()
     for name, value in case["values"].items():
-        is_known = hasattr(workload, name) or _declares(type(workload), name)
+        is_known = name == PASS_AXIS or hasattr(workload, name) or _declares(type(workload), name)
         if not is_known and name not in (*case["variable_axes"], *(build["axes"] if build else ())):
             raise AttributeError(f"the workload has no attribute for the axis `{name}`")
         setattr(workload, name, value)

@@ -95,8 +95,8 @@ class PythonRunner:
             return self._outcome(again)
 
         emit(seen := observer.event())
-        # PyTorch and CuPy load libraries for the gate's references too, so they stand for them all.
-        if process.backend not in ("torch", "cupy"):
+        # These frameworks load libraries for the gate's references too, so they stand for them all.
+        if process.backend not in ("torch", "cupy", "jax"):
             libraries = libraries_loaded(seen["accesses"], on_device=process.backend != "numpy")
             libraries.pop("NVRTC", None)  # the gate may have loaded it; the process knows
             emit({"event": "stack", "compilers": {}, "libraries": libraries})

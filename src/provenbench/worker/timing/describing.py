@@ -15,6 +15,7 @@ from provenbench.model.axes import Value
 from provenbench.model.measurement import NOT_HELD, Description
 from provenbench.model.workload import Workload
 from provenbench.worker.backends import Backend
+from provenbench.worker.gate.references import is_shipped
 from provenbench.worker.timing.clocks import Clock
 
 _WITH_HOST_TIME = (
@@ -57,7 +58,7 @@ def reference_digest(reference: Callable[..., object]) -> str | None:
     A shipped reference has no digest, since it keeps its meaning across releases.
     """
     with contextlib.suppress(OSError, TypeError, SyntaxError, AttributeError, tokenize.TokenError):
-        if not reference.__module__.startswith("provenbench.workloads."):
+        if not is_shipped(reference):
             source = textwrap.dedent(inspect.getsource(reference))
             return digest(ast.unparse(ast.parse(source)))
     return None

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from provenbench.model.measurement import Measurement
 from provenbench.model.profile import Profile
 from provenbench.model.workload import Workload, Wrong
+from provenbench.worker.gate.answers import Unstable
 from provenbench.worker.gate.calls import Gate, refuse_cached_results
 from provenbench.worker.gate.fixture import Fixture
 from provenbench.worker.gate.layouts import format_name
@@ -162,7 +163,7 @@ class Sampler:
     def finish(self) -> Measurement:
         """Run the checks that need the times, and return all samples as one process's."""
         gate, trials, backend = self.gate, self._fixture.trials, self._backend
-        drawn, notes = gate.trial, []
+        drawn, notes = gate.trial, gate.allowance.notes
         if gate.staged:
             notes.append("operands are copied to and from its own layouts outside the clock")
         if drawn.shares_memory:
@@ -320,7 +321,7 @@ class Sampler:
         """
         try:
             self.gate.check_outputs()
-        except Wrong:
+        except (Wrong, Unstable):
             is_rare = self._ill_conditioned_draws < 10 + self._calls
             if not (replaced and is_rare and self.gate.is_rounding_to_blame()):
                 raise

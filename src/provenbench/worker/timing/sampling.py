@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from operator import methodcaller
 from pathlib import Path
 
+from provenbench.model.axes import BACKWARD, PASS_AXIS
 from provenbench.model.job import ResolvedProtocol
 from provenbench.model.measurement import Measurement, Outcome
 from provenbench.model.profile import Profiling
@@ -16,6 +17,7 @@ from provenbench.worker.failures import failure_of
 from provenbench.worker.gate.fixture import Fixture
 from provenbench.worker.gate.memory import MemoryUse
 from provenbench.worker.gate.trials import Trial
+from provenbench.worker.gradients.backward import Backward, differentiation_of
 from provenbench.worker.profiling import profiler_for
 from provenbench.worker.timing.paired import AwaitTurn, PairedSampler
 from provenbench.worker.timing.profiled import ProfiledSampler
@@ -63,6 +65,8 @@ def measure(
     clock, memory, varies = backend.new_clock(), MemoryUse(backend), duties.is_first
     with memory.keeping():
         setup_ms = set_up(workload, backend)
+    if getattr(workload, PASS_AXIS, None) == BACKWARD:
+        workload = Backward(workload, differentiation_of(workload, backend))
     fixture = Fixture(workload, backend, seed, cold=protocol["cache"] == "cold", varies=varies)
     sampler = sampler_for(Subject(workload, fixture, clock, memory), protocol, duties)
     if isinstance(sampler, PairedSampler) and not varies:

@@ -1,1 +1,1 @@
-"""`torch-model` judges candidates for a problem in KernelBench's form."""
+"""`torch-model` judges candidates on problems of KernelBench, SOL-ExecBench or FlashInfer-Bench."""

@@ -1,0 +1,1 @@
+"""Turns a workload into its backward pass, whose outputs are the gradients."""
