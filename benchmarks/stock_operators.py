@@ -1,6 +1,7 @@
 """Sixty of PyTorch's operators and layers, each with inputs of a realistic shape."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -111,7 +112,7 @@ def operators(size: int) -> dict[str, Operator]:
         "interpolate": (nn.Upsample(scale_factor=2, mode="bilinear"), pictures),
         "plain_attention": (attention, normal(heads, heads, heads)),
         "sdpa": (attending, normal(heads, heads, heads)),
-        "causal_sdpa": (lambda *x: attending(*x, is_causal=True), normal(heads, heads, heads)),
+        "causal_sdpa": (partial(attending, is_causal=True), normal(heads, heads, heads)),
         "multihead": (First(nn.MultiheadAttention(width, 4, batch_first=True), 3), sequences),
         "encoder": (nn.TransformerEncoderLayer(width, 4, width, 0, batch_first=True), sequences),
         "lstm": (First(nn.LSTM(width, 64)), normal((16, rows, width))),

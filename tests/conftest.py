@@ -56,6 +56,14 @@ def torch():
 
 
 @pytest.fixture(scope="session")
+def jax():
+    if not importlib.util.find_spec("jax"):
+        lacking("JAX")
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # other tests need the GPU too
+    return importlib.import_module("jax")
+
+
+@pytest.fixture(scope="session")
 def samples():
     folder = Path(os.environ.get("PROVENBENCH_SAMPLES", "/nonexistent"))
     if not folder.is_dir():

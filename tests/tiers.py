@@ -13,7 +13,7 @@ from forking import SERVER
 pytest.register_assert_rewrite("studies")  # so that a failure there shows the rows' reasons
 
 # A test that takes one of these needs root, a system package or a large environment.
-SYSTEM_FIXTURES = {"docker_engine", "apptainer", "as_root", "prefixes", "browser", "torch"}
+SYSTEM_FIXTURES = {"docker_engine", "apptainer", "as_root", "prefixes", "browser", "torch", "jax"}
 # These start first, so that no runner is left alone with a long file at the end.
 LONGEST_FILES = [
     *("tests/cluster/test_slurm.py", "tests/sweep/test_faults.py", "tests/bundles/test_bundles.py"),

@@ -44,7 +44,7 @@ def test_bound_follows_the_type(torch, place, bench, kind):
     draw = lambda rng: torch.randn(64, 300, device=place).to(dtype)  # noqa: E731
     table = bench(functions, inputs=draw, reference=reference)
     assert list(table.status) == ["ok", "wrong"], outcomes(table)
-    assert seen == {(torch.float64, "cpu"), (torch.float64, place)}
+    assert seen == {(torch.float64, "cpu"), (torch.float64, place), (dtype, place)}
     assert table.clock[0] == ("wall" if place == "cpu" else "device")
 
 

@@ -78,6 +78,8 @@ def test_weights_state_integers_and_several_outputs(study, torch, device):
         "running-statistics": as_candidate(text, ("y = self.norm(", "y = self.norm.eval()(")),
         "no-affine": as_candidate(text, ("1d(width)", "1d(width, affine=False)")),
         "last-best": as_candidate(text, ("y.argmax(1)", "y[:, :4].argmax(1)")),
+        "no-statistics": as_candidate(text, ("1d(width)", "1d(width, track_running_stats=False)")),
+        "other-momentum": as_candidate(text, ("1d(width)", "1d(width, momentum=0.11)")),
         "one-output": as_candidate(text, ("return y, {", "return y\n        {")),
         "raises": as_candidate(text, ("self.steps += 1", "x.nothing")),
         "no-python": "class ModelNew(:",
@@ -93,6 +95,8 @@ def test_weights_state_integers_and_several_outputs(study, torch, device):
         "running-statistics": r"wrong: on the problem's inputs, `output\[0\]` is off .* of 1,152",
         "no-affine": r"wrong: .* It has no weight for `norm.weight`",
         "last-best": r"wrong: .*`output\[1\]` must match exactly",
+        "no-statistics": "wrong: the reference updates its buffer `norm.running_mean`, and this",
+        "other-momentum": r"wrong: .*`norm.running_mean` is off",
         "one-output": "wrong: it returns 1 tensors, and the reference 3",
         "raises": r"crashed: AttributeError: .* \(in raises.py, line 17\)",
         "no-python": "crashed: .*no-python.py, line 1",
@@ -123,6 +127,30 @@ def test_data_can_be_cast(study, torch, device):
     needs = as_candidate(text, ("return x.softmax(1)", "return x.view(torch.bfloat16).softmax(1)"))
     rows = judge(study, text, {"needs": needs}, "--dtype", "bf16", "--device", device)
     assert rows["needs"]["precision_seen"] == "bf16"
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_index_among_tied_values_must_hold_the_right_value(study, torch, device):
+    text = computing("x.topk(8)", inputs="[torch.randn(64, 512)]")
+    by_sorting = "(s := x.sort(descending=True, stable=True))[0][:, :8], s[1][:, {}]"
+    candidates = {
+        "sorting": as_candidate(computing(by_sorting.format(":8"))),
+        "ninth": as_candidate(computing(by_sorting.format("[0, 1, 2, 3, 4, 5, 6, 8]"))),
+    }
+    rows = judge(study, text, candidates, "--dtype", "bf16", "--device", device, status=1)
+    assert [row["status"] for row in rows.values()] == ["ok", "ok", "wrong"]
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_ceiling_follows_the_work_and_the_time(study, torch, device):
+    size = 512 if device == "cpu" else 4096
+    text = computing("x @ x", inputs=f"[torch.randn({size}, {size})]")
+    twice = as_candidate(computing("(x @ x + x @ x) / 2"))
+    reference, twice = judge(study, text, {"twice": twice}, "--device", device).values()
+    column = "median" if device == "cpu" else "device_median"
+    least_ms = reference["of_ceiling"] * reference[column]
+    assert least_ms == pytest.approx(twice["of_ceiling"] * twice[column])
+    assert 1e9 < 2 * size**3 / least_ms * 1e3 < 1e15  # the FLOP/s of any device
 
 
 def test_outputs_that_are_slow_to_copy_are_no_hidden_work(study, torch):

@@ -18,7 +18,9 @@ def test_all_problems_load(torch, problems):
     for name in problems.files:
         problem = LoadedProblem(problems.task(name, {}, {}), torch.device("meta"))
         assert problem.arguments(0).values, name
-        assert isinstance(problem.constructed(problem.module.Model, 0), torch.nn.Module), name
+        with problem.place:
+            model = problem.format.model_class(*problem.format.init_inputs())
+        assert isinstance(model, torch.nn.Module), name
 
 
 # Integer inputs and outputs, attention; batch normalisation, dropout, a constant answer.

@@ -45,6 +45,7 @@ from provenbench.worker.functions import BenchTask, backend_for, workloads_of
 from provenbench.worker.gate.fixture import Fixture
 from provenbench.worker.gate.memory import MemoryUse
 from provenbench.worker.gate.settings import Settings, process_settings, thread_pools
+from provenbench.worker.gradients.backward import require_differentiable
 from provenbench.worker.timing.describing import reference_digest
 from provenbench.worker.timing.sampler import Sampler, Subject
 from provenbench.worker.timing.sampling import ROUNDS, interleave, with_rounds
@@ -133,7 +134,10 @@ class Host:
         """Open the inputs' back end, and give a case for each function. Settings are restored."""
         callers_settings = Settings(process_settings())
         try:
-            with backend_for(task.draw(np.random.default_rng())) as backend:
+            with backend_for(inputs := task.draw(np.random.default_rng())) as backend:
+                if PASS_AXIS in task.axes:
+                    require_differentiable(inputs, backend)
+                del inputs  # they may be a large part of the device's memory
                 yield self.drafts(names, task, backend), backend
         except Skip as skip:
             raise ValueError(f"these inputs cannot be used here: {skip}") from None

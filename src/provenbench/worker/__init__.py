@@ -6,5 +6,5 @@ It imports only the standard library, numpy, threadpoolctl and a back end's own 
 METHOD = 8
 """Part of every key. Raise it when a change to the gate or the clock could change a result."""
 
-METHOD_DIGEST = "b688e1e1533a1b50"
+METHOD_DIGEST = "5b09b600f0597cbc"
 """Their code when that was last decided. tests/worker/test_method.py fails once it differs."""

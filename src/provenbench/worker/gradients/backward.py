@@ -21,15 +21,19 @@ from provenbench.worker.gradients.differentiation import Differentiation, upstre
 def differentiation_of(workload: Workload, backend: Backend) -> Differentiation:
     """Run a workload's reference once, to find its outputs and what they have gradients for."""
     inputs = workload.inputs(np.random.default_rng())
-    if backend.kind == "torch" and any(map(backend.takes, inputs.values())):
+    require_differentiable(inputs, backend)
+    if backend.kind == "torch":
         from provenbench.worker.gradients.in_torch import InTorch
 
         return InTorch(workload, backend, inputs)
-    if backend.kind == "jax" and any(map(backend.takes, inputs.values())):
-        from provenbench.worker.gradients.in_jax import InJax
+    from provenbench.worker.gradients.in_jax import InJax
 
-        return InJax(workload, backend, inputs)
-    raise TypeError("a backward pass needs inputs that are PyTorch's tensors or JAX's arrays")
+    return InJax(workload, backend, inputs)
+
+
+def require_differentiable(inputs: Mapping[str, Any], backend: Backend) -> None:
+    if backend.kind not in ("torch", "jax") or not any(map(backend.takes, inputs.values())):
+        raise TypeError("a backward pass needs inputs that are PyTorch's tensors or JAX's arrays")
 
 
 def requiring_gradients(inputs: Mapping[str, Any]) -> Mapping[str, Any]:
