@@ -58,7 +58,7 @@ def bench() -> None:
         return x * x.square().mean(-1, keepdim=True).add(1e-6).rsqrt()
 
     grids: dict[str, tuple[Callable[..., Any], dict[str, Callable[..., Any]]]] = {
-        "softmax": (rows, {"a": lambda x: x.softmax(1), "b": lambda x: x.log_softmax(1).exp()}),
+        "softmax": (rows, {"a": lambda x: x.softmax(1), "b": lambda x: (2 * x / 2).softmax(1)}),
         "rms_norm": (rows, {"a": plain_norm, "b": lambda x: F.rms_norm(x, x.shape[1:], eps=1e-6)}),
         "equal products": (squares, {"a": torch.mm, "b": torch.matmul}),
     }

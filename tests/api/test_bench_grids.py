@@ -68,7 +68,7 @@ def test_plot_has_a_line_along_the_sizes_for_each_function(table):
     assert any(table.device[0] in text.get_text() for text in figure.texts)
     assert figure._repr_png_().startswith(b"\x89PNG")
     speed_ups = table.plot(baseline="slow")
-    assert any("speed-up over slow" in text.get_text() for text in speed_ups.texts)
+    assert "speed-up over" in speed_ups.axes[0].get_ylabel()
     with pytest.raises(ValueError, match="did you mean `dtype`"):
         table.plot(col="dtyp")
 

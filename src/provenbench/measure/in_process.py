@@ -51,10 +51,13 @@ from provenbench.worker.timing.sampler import Sampler, Subject
 from provenbench.worker.timing.sampling import ROUNDS, interleave, with_rounds
 
 _TARGET, _WORKLOAD = "local", "bench"
+_CPU_S, _GPU_S = 0.2, 0.1
+"""The default sampling times. A GPU's times scatter less."""
 _MOST_PASSES = 3
 """A pass samples each function for `seconds`, in short rounds on new buffers."""
 _CLEAR = math.log(1.3)
 """A smaller difference may come from where the buffers of one pass happen to lie."""
+_MOST_UNFREED_BYTES = 2**28
 
 
 class Bench:
@@ -63,7 +66,7 @@ class Bench:
     def __init__(
         self,
         functions: Mapping[str, Callable[..., object]],
-        seconds: float,
+        seconds: float | None,
         cache: Literal["warm", "cold"],
         clock: ClockName | None,
         folder: Path | None,
@@ -71,8 +74,8 @@ class Bench:
         """`folder` is the study that will store the records, if any."""
         self._functions, self._clock = functions, clock
         protocol = resolved_protocol() | {"processes": {"min": 1, "max": _MOST_PASSES}}
-        protocol |= {"seconds": seconds, "cache": cache, "short_rounds": True}
-        self._host = Host(protocol, folder)
+        protocol |= {"cache": cache, "short_rounds": True}
+        self._host = Host(protocol, seconds, folder)
 
     def records(self, task: BenchTask) -> list[Record]:
         """Return a record for each function. A fault of the inputs or the reference is raised."""
@@ -112,9 +115,12 @@ class Bench:
 class Host:
     """This process as a target. It keeps what holds for all the points of a grid."""
 
-    def __init__(self, protocol: ResolvedProtocol, folder: Path | None) -> None:
+    def __init__(
+        self, protocol: ResolvedProtocol, seconds: float | None, folder: Path | None
+    ) -> None:
+        """`seconds` is each function's sampling time, or None for the device's default."""
         thread_pools.cache_clear()  # the caller may have loaded a library since the last call
-        self._protocol, self._root = protocol, folder or Path("/")
+        self._protocol, self._seconds, self._root = protocol, seconds, folder or Path("/")
         salt = variables.salt_of(Results(folder / "results")) if folder else secrets.token_bytes()
         self._facts = Facts(
             environment="host",
@@ -128,6 +134,14 @@ class Host:
         self._device: tuple[str | None, str] = "no device", "none"
         self.cpu_checks: dict[object, str | None] = {}
         """For each device and pass that the CPU was asked to confirm: why it could not, or None."""
+        self.unfreed_bytes = 0
+        """The size of the operands that passes have had since the last `free_buffers`."""
+
+    def free_buffers(self) -> None:
+        """Make room for a pass. With PyTorch loaded this takes long, so small buffers wait."""
+        if self.unfreed_bytes > _MOST_UNFREED_BYTES:
+            gc.collect()
+            self.unfreed_bytes = 0
 
     @contextlib.contextmanager
     def drafted(self, names: list[str], task: BenchTask) -> Iterator[tuple[list[Draft], Backend]]:
@@ -151,7 +165,9 @@ class Host:
         axes = ({COMPARATOR_AXIS: name, **task.axes} for name in names)
         cases = [Case({**stated}, {**stated}, dict(sorted(stated.items()))) for stated in axes]
         entry, source = WorkloadEntry.model_construct(), Source({"class": _WORKLOAD})
-        workload = StudyWorkload(_WORKLOAD, entry, source, cases, [_TARGET], self._protocol, {})
+        usual_s = _GPU_S if backend and not backend.on_host else _CPU_S
+        protocol = self._protocol | {"seconds": usual_s if self._seconds is None else self._seconds}
+        workload = StudyWorkload(_WORKLOAD, entry, source, cases, [_TARGET], protocol, {})
         if backend and backend.kind == "opencl":
             facts = facts.model_copy(update={"device": with_settings(vars(backend)["info"])})
         session, planned = (
@@ -180,15 +196,14 @@ class InProcess:
     ) -> None:
         self._functions = dict(zip(cases, functions.values(), strict=True))
         self._workloads = dict(zip(cases, workloads_of(functions, task, backend), strict=True))
-        self._task, self.backend, self._cpu_checks = task, backend, host.cpu_checks
+        self._task, self.backend, self._host = task, backend, host
         self._settings = Settings(process_settings())
         self.passes = 0
 
     def run(self, round_: Round) -> Iterator[Draft]:
         backend, protocol = self.backend, round_.cases[0].protocol
         workloads = [self._workloads[case] for case in round_.cases]
-        if self.passes:
-            gc.collect()  # a device may not have room for the last pass's buffers too
+        self._host.free_buffers()
         with contextlib.ExitStack() as stack:
             seed, is_cold = secrets.randbits(53), protocol["cache"] == "cold"
             fixture = Fixture(
@@ -199,9 +214,10 @@ class InProcess:
                 varies=not self.passes,
                 settings=self._settings,
             )
+            self._host.unfreed_bytes += fixture.operand_bytes
             # A device that the CPU has confirmed once may check the other points by itself.
             place = backend.kind, backend.identity(), self._task.axes.get(PASS_AXIS)
-            fixture.trials.needs_cpu_answer = place not in self._cpu_checks
+            fixture.trials.needs_cpu_answer = place not in self._host.cpu_checks
             samplers = [
                 Sampler(Subject(w, fixture, backend.new_clock(), MemoryUse(backend)), warm_up=True)
                 for w in workloads
@@ -212,10 +228,10 @@ class InProcess:
             outcomes = list(map(self.outcome_of, samplers, results))
         self.passes += 1
         if any(outcome["status"] == "ok" for outcome in outcomes):
-            self._cpu_checks.setdefault(place, fixture.trials.reference.cpu_failure)
+            self._host.cpu_checks.setdefault(place, fixture.trials.reference.cpu_failure)
         for case, outcome in zip(round_.cases, outcomes, strict=True):
             case.add_outcome(outcome, round_.number)
-            if failure := self._cpu_checks.get(place):
+            if failure := self._host.cpu_checks.get(place):
                 why = "the reference runs only on the device, which cannot vouch for itself"
                 case.unverified = f"{why} ({failure})"
             yield case

@@ -232,7 +232,11 @@ class FigurePlan:
 def _method(panels: Sequence[Panel], data: Sequence[Datum], measure: Measure) -> Iterator[str]:
     drawn = [datum for datum in data if datum.value is not None]
     measured = [datum for datum in drawn if not datum.point.record.is_imported]
-    if measure.column in _SPEED_UPS:
+    is_in_rounds = all(datum.point.record.protocol.get("short_rounds") for datum in drawn)
+    if drawn and is_in_rounds and measure.column not in WITHOUT_INTERVAL:
+        kind = "Ratios" if measure.column in _SPEED_UPS else "Medians"
+        yield f"{kind} of short rounds, in one process."
+    elif measure.column in _SPEED_UPS:
         yield "Ratios of medians, paired where the processes ran side by side."
     elif measured and measure.column not in WITHOUT_INTERVAL:
         yield "Medians of the processes' medians."

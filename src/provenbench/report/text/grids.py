@@ -1,18 +1,21 @@
 """The result of `bench` or `judge` at several points: one table, with an answer for all of them."""
 
+import collections
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from provenbench.analysis.compare.side_by_side import SideBySide, name_of
 from provenbench.analysis.points import grouped
 from provenbench.model.axes import PASS_AXIS, Value, as_text
 from provenbench.model.judging import BASELINES, REFERENCE
+from provenbench.model.measurement import FailureStatus
 from provenbench.model.numerals import rounded
 from provenbench.report.text import timings
 from provenbench.report.text.context import claim_of
 from provenbench.report.text.displays import Display
 
-_MOST_NAMED_POINTS = 3
+_MOST_NAMED_POINTS, _MOST_REASONS = 3, 2
+_FAILURES = tuple(f"{status}: " for status in get_args(FailureStatus))
 
 
 class PointTable(NamedTuple):
@@ -56,11 +59,18 @@ def _remarks(tables: Sequence[PointTable]) -> Iterator[str]:
         for remark, names in timings.sides_by_remark(table.compared).items()
         for name in names
     )
+    shown = collections.Counter[str]()
     for (remark, name), found in grouped(remarked, lambda each: each[:2]).items():
+        shown[name] += (is_reason := remark.startswith(_FAILURES))
+        if is_reason and shown[name] > _MOST_REASONS:
+            continue
         where = "; ".join(point for _, _, point in found)
         if len(found) > _MOST_NAMED_POINTS:
             where = f"{len(found)} of {len(tables)} points"
         yield f"`{name}`{'' if len(found) == len(tables) else f' ({where})'}: {remark}"
+    for name, count in shown.items():
+        if count > _MOST_REASONS:
+            yield f"`{name}` has {count - _MOST_REASONS} more reasons, in the column `reason`"
 
 
 def _answers(tables: Sequence[PointTable]) -> Iterator[str]:
@@ -71,8 +81,9 @@ def _answers(tables: Sequence[PointTable]) -> Iterator[str]:
             sentences = list(_how_each_did([table.compared for table in alike]))
         else:
             sentences = [_which_is_fastest([table.compared for table in alike])]
-        opening = f"{str(timed_pass).capitalize()} pass: " if timed_pass else ""
-        yield from (opening + sentence for sentence in sentences)
+        for sentence in sentences:
+            lowered = sentence[0].lower() + sentence[1:]
+            yield f"{str(timed_pass).capitalize()} pass: {lowered}" if timed_pass else sentence
 
 
 def _span(ratios: Sequence[float]) -> str:

@@ -103,24 +103,24 @@ class Gate:
         return timed
 
     def warm_up(self, least_calls: int = 1) -> list[float]:
-        """Make warm-up calls, and return the wall times in ms of those that are checked.
+        """Make warm-up calls, and return their wall times in ms.
 
         Checking leaves the host's caches full of other data, and a library with a long way to its
         launch would pay most for that. So the last `least_calls` are checked after the timed call.
         The number of calls is random, or a cost or a fault that recurs every nth call could always
         fall on them.
         """
+        times_ms = []
         if not self._fixture.checks or self.staged:
-            times_ms = []
             if secrets.randbelow(2):
                 times_ms.append(self.call())
                 self.check_outputs()
             return times_ms + [self._set_aside_a_call() for _ in range(least_calls)]
         # Even a checksum's launch costs a short call microseconds, so these go unchecked.
         for _ in range(3 + secrets.randbelow(3)):
-            self.clock.time(self._prepare(evict=False))
+            times_ms.append(self.clock.time(self._prepare(evict=False)))
             self._returned.poison_quickly(self.clock.take_result)
-        return []
+        return times_ms
 
     def _set_aside_a_call(self) -> float:
         """Make a call whose outputs are copied on the device, and checked with the next call's."""

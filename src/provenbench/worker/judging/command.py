@@ -3,6 +3,7 @@
 A judge stays for the next order on its problem, so that it keeps the device and its references.
 """
 
+import gc
 import importlib.util
 import json
 import multiprocessing
@@ -33,6 +34,7 @@ def main(job_file: str) -> None:
         return
     # The import starts no thread and no driver, so this process may fork afterwards.
     importlib.import_module("provenbench.worker.judging.judge")
+    gc.freeze()  # so that no fork pays for walking, and so copying, PyTorch's objects
     incoming, judge = Path(tempfile.mkdtemp()), None
     with supervising(Path(job_file).parent):
         for order in orders_beside(job_file):

@@ -19,7 +19,7 @@ _SHARED = (Path("/dev"), Path("/proc"))
 # They would lead away from the new home.
 _CACHE_VARIABLES = (
     *("PROVENBENCH_CACHE", "XDG_CACHE_HOME", "CUDA_CACHE_PATH"),
-    *("TRITON_CACHE_DIR", "TRITON_HOME", "CUPY_CACHE_DIR"),
+    *("TRITON_CACHE_DIR", "CUPY_CACHE_DIR"),
 )
 
 
@@ -53,6 +53,7 @@ def _move_in(home: Path | None) -> Path:
     os.environ.update(
         HOME=str(home), TMPDIR=str(temporary), TORCHINDUCTOR_CACHE_DIR=str(home / "inductor")
     )
+    os.environ["TRITON_HOME"] = str(home)  # Triton has read `HOME` if it is loaded already
     # A relative path then reads what it did before, and can also be written.
     entries, working = list(Path.cwd().glob("*")), Path(tempfile.mkdtemp())
     for entry in entries:
