@@ -38,7 +38,7 @@ def bench(
     bytes: _Count | Mapping[str, _Count] | None = None,
     terms: _Count | None = None,
     tolerance: float | Mapping[str, float | Mapping[str, float]] | None = None,
-    seconds: float | None = None,
+    seconds: float = 0.2,
     cache: Literal["warm", "cold"] = "warm",
     clock: Literal["wall", "device"] | None = None,
     varies_inputs: bool = True,
@@ -56,10 +56,9 @@ def bench(
     relative error bound in its place. `flops` or `bytes` count one call, and `terms` is the length
     of the longest sum; these three may be functions of the axes.
 
-    Each function is sampled for `seconds`: 0.1 on a GPU, and 0.2 on a CPU. `clock` decides the
-    ratios; the default is the device's, where all have one. `varies_inputs=False` keeps the checks
-    from trying other signs and scales than `inputs` gives. `save` is a folder to add the results
-    to, as records of a study.
+    Each function is sampled for `seconds`. `clock` decides the ratios; the default is the device's,
+    where all have one. `varies_inputs=False` keeps the checks from trying other signs and scales
+    than `inputs` gives. `save` is a folder to add the results to, as records of a study.
 
     Return a DataFrame with a row for each function and point. A function that is wrong or raises
     gets no time. The frame's method `plot` draws it, and `explain` profiles the functions.
@@ -78,7 +77,7 @@ def bench(
     from provenbench.study.cases import COMPARATOR_AXIS
 
     named = named_functions(functions)
-    require(0 <= (seconds or 0) < math.inf, "`seconds` must be finite, and 0 or more")
+    require(0 <= seconds < math.inf, "`seconds` must be finite, and 0 or more")
     require(cache in ("warm", "cold"), f"`cache` is `warm` or `cold`, not `{cache}`")
     require(clock in (None, "wall", "device"), f"`clock` is `wall` or `device`, not `{clock}`")
     reserved = *timings.COLUMNS, *columns.FIXED, COMPARATOR_AXIS, PASS_AXIS

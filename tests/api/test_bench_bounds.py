@@ -206,6 +206,20 @@ def test_module_is_a_reference_with_its_weights_and_buffers(torch, normal):
     assert all(torch.equal(before[name], now) for name, now in module.state_dict().items())
 
 
+def test_module_keeps_nothing_that_its_run_in_fp64_cached(torch, normal):
+    class Shifted(torch.nn.Module):
+        shift = None
+
+        def forward(self, x):
+            if self.shift is None:
+                self.shift = torch.arange(len(x)).to(x)
+            return x + self.shift
+
+    module = Shifted()
+    assert_only_right_passes(bench({"right": module}, lambda rng: normal(99), module))
+    assert module.shift.dtype == torch.float32
+
+
 def test_reference_may_close_over_narrower_weights(torch, normal):
     weight = normal(32, 32)
     functions = {"right": lambda x: x @ weight, "transposed": lambda x: x @ weight.T}

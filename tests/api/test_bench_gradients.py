@@ -116,6 +116,25 @@ def test_weights_that_the_reference_closes_over_have_gradients(torch, normal, pr
     assert found["right"] == "ok" and "`gradient of weight 1, of shape [99]`" in found["off"]
 
 
+def test_activation_at_a_threshold_excuses_only_the_gradients_that_it_moves(torch, normal):
+    def inputs(rng):
+        x, w = normal(16, 64), normal(64, 8)
+        w[0, 0] = 1
+        x[0, 0] -= x[0].double() @ w[:, 0].double() - 2e-6
+        return x, w
+
+    def layer(x, w, threshold=0):
+        return torch.nn.functional.threshold(x @ w, threshold, 0)
+
+    functions = {
+        "right": functools.partial(layer, threshold=4e-6),
+        "off": lambda x, w: layer(x, w + 1e-3 * (w - w.detach()), 4e-6),
+    }
+    table = bench(functions, inputs, layer, backward=True, varies_inputs=False)
+    found = backward_rows(table)
+    assert found["right"] == "ok" and "`gradient of inputs[1]` is off" in found["off"]
+
+
 def test_lower_precision_is_allowed_in_both_passes(torch, normal):
     def layer(x, w):
         return torch.nn.functional.layer_norm(x @ w, [64]).softmax(1)

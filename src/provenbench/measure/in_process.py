@@ -51,8 +51,6 @@ from provenbench.worker.timing.sampler import Sampler, Subject
 from provenbench.worker.timing.sampling import ROUNDS, interleave, with_rounds
 
 _TARGET, _WORKLOAD = "local", "bench"
-_CPU_S, _GPU_S = 0.2, 0.1
-"""The default sampling times. A GPU's times scatter less."""
 _MOST_PASSES = 3
 """A pass samples each function for `seconds`, in short rounds on new buffers."""
 _CLEAR = math.log(1.3)
@@ -66,7 +64,7 @@ class Bench:
     def __init__(
         self,
         functions: Mapping[str, Callable[..., object]],
-        seconds: float | None,
+        seconds: float,
         cache: Literal["warm", "cold"],
         clock: ClockName | None,
         folder: Path | None,
@@ -74,8 +72,8 @@ class Bench:
         """`folder` is the study that will store the records, if any."""
         self._functions, self._clock = functions, clock
         protocol = resolved_protocol() | {"processes": {"min": 1, "max": _MOST_PASSES}}
-        protocol |= {"cache": cache, "short_rounds": True}
-        self._host = Host(protocol, seconds, folder)
+        protocol |= {"seconds": seconds, "cache": cache, "short_rounds": True}
+        self._host = Host(protocol, folder)
 
     def records(self, task: BenchTask) -> list[Record]:
         """Return a record for each function. A fault of the inputs or the reference is raised."""
@@ -115,12 +113,9 @@ class Bench:
 class Host:
     """This process as a target. It keeps what holds for all the points of a grid."""
 
-    def __init__(
-        self, protocol: ResolvedProtocol, seconds: float | None, folder: Path | None
-    ) -> None:
-        """`seconds` is each function's sampling time, or None for the device's default."""
+    def __init__(self, protocol: ResolvedProtocol, folder: Path | None) -> None:
         thread_pools.cache_clear()  # the caller may have loaded a library since the last call
-        self._protocol, self._seconds, self._root = protocol, seconds, folder or Path("/")
+        self._protocol, self._root = protocol, folder or Path("/")
         salt = variables.salt_of(Results(folder / "results")) if folder else secrets.token_bytes()
         self._facts = Facts(
             environment="host",
@@ -165,9 +160,7 @@ class Host:
         axes = ({COMPARATOR_AXIS: name, **task.axes} for name in names)
         cases = [Case({**stated}, {**stated}, dict(sorted(stated.items()))) for stated in axes]
         entry, source = WorkloadEntry.model_construct(), Source({"class": _WORKLOAD})
-        usual_s = _GPU_S if backend and not backend.on_host else _CPU_S
-        protocol = self._protocol | {"seconds": usual_s if self._seconds is None else self._seconds}
-        workload = StudyWorkload(_WORKLOAD, entry, source, cases, [_TARGET], protocol, {})
+        workload = StudyWorkload(_WORKLOAD, entry, source, cases, [_TARGET], self._protocol, {})
         if backend and backend.kind == "opencl":
             facts = facts.model_copy(update={"device": with_settings(vars(backend)["info"])})
         session, planned = (

@@ -42,8 +42,9 @@ def explain_functions(
     `calls_ms` has the time of each function's call.
     """
     each_s = seconds / len(functions) if seconds else DEFAULT_S
-    protocol = resolved_protocol() | {"cache": cache, "short_rounds": False}
-    host = in_process.Host(protocol, _TIMING_SHARE * each_s, None)
+    protocol = resolved_protocol() | {"seconds": _TIMING_SHARE * each_s, "cache": cache}
+    protocol["short_rounds"] = False
+    host = in_process.Host(protocol, None)
     with host.drafted(list(functions), task) as (cases, backend), scratch_folder() as folder:
         profiler, plan = tools.usual_profiler(cases[0]), SpyPlan(calls_ms)
         tools.lend(profiler, folder)

@@ -19,13 +19,12 @@ from provenbench.worker.gate.answers import InputPrecisions, Unstable, type_at
 from provenbench.worker.gate.fixture import Fixture
 from provenbench.worker.gate.functions import Function
 from provenbench.worker.gate.reference_answers import NoOwnError, ReferenceAnswer
-from provenbench.worker.gate.references import is_shipped
+from provenbench.worker.gate.references import Reference, is_shipped
 from provenbench.worker.gate.trials import Trial
 
 # Trials of other signs and scales look for a wrong formula. Their bound is wider, since a sum that
 # cancels errs more than the workload's author allowed for.
 _VARIED_SLACK, _LOOSEST_VARIED_BOUND = 32, 0.05
-_NOTABLE_WIDENING = 100
 
 
 class Allowance:
@@ -42,6 +41,7 @@ class Allowance:
                 hint = suggest(str(name), self._dtypes)
                 raise ValueError(f"`tolerance`: no such output `{name}`; {hint}")
         self._widened: dict[str, float] = {}
+        self._notes: dict[str, None] = {}
         self._uses_tf32 = False
 
     @property
@@ -54,11 +54,7 @@ class Allowance:
         notes = [f"it is allowed the error of {self._declared}"] if self._declared else []
         if self._uses_tf32:
             notes.append("its error is that of TF32, which the library uses for the reference too")
-        return notes + [
-            f"the reference's own error widens the bound of `{name}` to {bound:.1g}"
-            for name, bound in self._widened.items()
-            if bound > _NOTABLE_WIDENING * self._least(name) and not self._uses_tf32
-        ]
+        return [*notes, *self._notes]
 
     def note_returned(self, name: str, dtype: np.dtype[Any]) -> None:
         """Let an output's bound follow the type that it was returned in, unless one is declared."""
@@ -84,16 +80,13 @@ class Allowance:
     def share(self, name: str, trial: Trial, got: Any) -> float | None:
         """Return an output's error over the bound from the reference's own error, if it passes."""
         with contextlib.suppress(Wrong, Unstable, NoOwnError):
-            return self._checked(name, trial, got, self._answer(trial, on_cpu=False))
+            return self._checked(name, trial, got, self._answer(trial))
         return None
 
-    def excuse(self, name: str, trial: Trial, got: Any, fault: Wrong, *, on_cpu: bool) -> float:
-        """Return the error of an output that missed the least bound for a `fault`, or raise.
-
-        `on_cpu` holds it against the CPU's answer, although the device has one.
-        """
+    def excuse(self, name: str, trial: Trial, got: Any, fault: Wrong) -> float:
+        """Return the error of an output that missed the least bound for a `fault`, or raise."""
         try:
-            answer = self._answer(trial, on_cpu=on_cpu)
+            answer = self._answer(trial)
             try:
                 return self._checked(name, trial, got, answer)
             except Wrong as wrong:
@@ -107,6 +100,20 @@ class Allowance:
             why = f"the reference is too unstable to judge by: {unstable}"
             raise Unstable(f"{why}. By the least bound, {fault}") from None
 
+    def confirm_device(self, name: str, trial: Trial, fault: Wrong) -> None:
+        """Raise `fault` unless the device's answer in FP64 passes a check that the CPU alone makes.
+
+        Only then may the reference's own error on that device widen a bound.
+        """
+        of_device, (_, of_cpu) = trial.answers[name].host, trial.cpu_sample[name]
+        with contextlib.suppress(Wrong):
+            accuracy.judge(name, of_device, of_cpu, bound=self._least(name), strict=False)
+            return
+        try:  # they may differ by ties, or where the answer is only rounding noise
+            self._answer(trial, on_cpu=True).check(name, of_device, None, strict=False)
+        except (Wrong, Unstable, NoOwnError):
+            raise fault from None
+
     def _checked(self, name: str, trial: Trial, got: Any, answer: ReferenceAnswer) -> float:
         if not trial.is_extra and answer.expected[name].non_finite == answer.expected[name].size:
             raise NoOwnError
@@ -116,20 +123,23 @@ class Allowance:
         except Wrong:
             if precision or not answer.reference_uses_tf32(name):
                 raise
-            found = answer.check(name, got, "tf32", strict=not trial.is_extra)
+            found = answer.check(name, got, precision := "tf32", strict=not trial.is_extra)
             self._uses_tf32 = True
         if not trial.is_extra:
             self._widened[name] = max(found.bound, self._widened.get(name, 0))
+            self._notes |= dict.fromkeys(answer.notes_on(name, precision))
         return found.share
 
-    def _answer(self, trial: Trial, *, on_cpu: bool) -> ReferenceAnswer:
+    def _answer(self, trial: Trial, *, on_cpu: bool = False) -> ReferenceAnswer:
         """Return a trial's answer, which the functions that return the same types share."""
         types = {name: self._type(name) for name in self._dtypes}
         key = *types.values(), on_cpu
         if key not in trial.derived_answers:
             exact = {name: values.workable for name, values in trial.answers.items()}
             answer = trial.derived_answers[key] = ReferenceAnswer(
-                trial.reference,
+                Reference(self._workload, self._fixture.backend, on_device=False)
+                if on_cpu
+                else trial.reference,
                 trial.given,
                 {name: want for name, (_, want) in trial.cpu_sample.items()} if on_cpu else exact,
                 types,

@@ -26,13 +26,14 @@ from provenbench.model.workload import Skip, Wrong
 from provenbench.worker.gate import accuracy, ties
 from provenbench.worker.gate.accuracy import FEW_ELEMENTS
 from provenbench.worker.gate.arrays import as_fp64, library_of, nudged, on_host
-from provenbench.worker.gate.expected import Bound, Errors, Expected, flat, non_finite_in
+from provenbench.worker.gate.expected import Bound, Expected, flat, non_finite_in
 from provenbench.worker.gate.layouts import dtype_of, float_limits, format_name
 
 LOOSEST, _LOOSEST_MEAN, _MOST_GAIN = 0.25, 0.15, 0.03
 """No reference widens these: an element's error, the mean error, and a factor on the whole."""
-_MOST_EXCUSED = 2**20
-_MOST_NUDGES, _MOST_FRUITLESS_NUDGES, _NUDGES_OF_A_GRADIENT = 128, 32, 8
+_NOTABLE_WIDENING = 100
+_MOST_EXCUSED = 2**26
+_MOST_NUDGES, _MOST_FRUITLESS_NUDGES = 128, 32
 """How often the reference is run with other last bits in its inputs."""
 _PRECISION_OF_TYPE = {name: precision for precision, name in TYPE_NAMES.items()} | {
     "complex128": "fp64",
@@ -165,6 +166,13 @@ class Answer:
         met = self.first_met(name, got, coarser, strict=strict)
         return f". It is as exact as {met}, which `precision` can allow" if met else ""
 
+    def notes_on(self, name: str, precision: str | None) -> list[str]:
+        """Return a note for the row if the reference's own error makes an output's bound wide."""
+        least = self._least(name, self._emulated(name, precision) or self.types[name])
+        if self.bound(name, precision).worst <= _NOTABLE_WIDENING * least.worst:
+            return []
+        return [f"the reference's own error widens the bound of `{name}` over {_NOTABLE_WIDENING}×"]
+
     def _emulated(self, name: str, precision: str | None) -> str | None:
         """Return a declared precision if it is coarser than the output's type."""
         own_type = self.types[name]
@@ -209,17 +217,25 @@ class Answer:
         # Another order of summation can cost ten times the reference's error, and TF32 a hundred
         # times or more. In half precision the order hardly matters, since sums are kept in FP32.
         is_half = is_half_precision(coarsest(precision, self._inputs.coarsest))
-        margin, few = 4 if is_half else 16, expected.size // 20
-        # A few errors far beyond rounding, as at a threshold, do not widen the bound.
-        errors = expected.errors(own, least._replace(worst=LOOSEST / margin))
-        if errors.beyond and non_finite_in(flat(own)) > expected.non_finite:
+        margin = 4 if is_half else 16
+        # A few errors far beyond rounding, as at a threshold, do not widen the bound. So the first
+        # limit that leaves only a few out decides which errors count.
+        limits, few = [LOOSEST / margin, *([LOOSEST] if is_half else [])], expected.size // 20
+        if self._are_gradients and not is_half:
+            limits, few = [margin * least.worst, *limits], expected.size // 4
+        tried = (expected.errors(own, least._replace(worst=limit)) for limit in limits)
+        if not (errors := next((errors for errors in tried if errors.beyond <= few), None)):
             return None
-        if errors.beyond > few and is_half:  # as in a gradient through many thresholds
-            errors = expected.errors(own, least._replace(worst=LOOSEST))
         has_gain = expected.size > FEW_ELEMENTS and abs(errors.gain) > _MOST_GAIN / 2
-        if errors.beyond > few or errors.mean > _LOOSEST_MEAN / 2 or has_gain:
+        overflows = errors.beyond and non_finite_in(flat(own)) > expected.non_finite
+        if has_gain or overflows or errors.mean > _LOOSEST_MEAN / 2:
             return None
-        return _widened(least, errors, margin)
+        worst = max(least.worst, min(margin * errors.worst, LOOSEST))
+        mean = max(least.mean, min(margin * errors.mean, _LOOSEST_MEAN))
+        bound = least._replace(worst=worst, mean=mean, lost=least.lost + 4 * errors.lost)
+        if errors.beyond:  # those that are within the bound after all count towards its mean
+            return bound._replace(mean=max(mean, 2 * expected.errors(own, bound).mean))
+        return bound
 
     # Checking an output
 
@@ -228,22 +244,6 @@ class Answer:
     ) -> Accuracy | Callable[[], str]:
         """Return an output's accuracy, or a function that words its fault."""
         bound, emulated = self.bound(name, precision), self._emulated(name, precision)
-        outcome = self._against(name, got, bound, emulated, strict=strict)
-        is_exact = not is_half_precision(emulated or self.types[name])
-        if isinstance(outcome, Accuracy) or not (self._are_gradients and is_exact):
-            return outcome
-        # One activation on the other side of a threshold changes whole rows of a gradient. So a
-        # gradient may also err twice as much as the reference moves with its inputs' last bits.
-        wider, limit = bound, bound._replace(worst=LOOSEST / 2)
-        for outputs in itertools.islice(self._nearby(name, emulated), _NUDGES_OF_A_GRADIENT):
-            wider = _widened(wider, self.expected[name].errors(outputs[name], limit), 2)
-        if wider.worst == bound.worst:
-            return outcome
-        return self._against(name, got, wider, emulated, strict=strict)
-
-    def _against(
-        self, name: str, got: Any, bound: Bound, emulated: str | None, *, strict: bool
-    ) -> Accuracy | Callable[[], str]:
         expected = self.expected[name]
         errors = expected.errors(got, bound)
         if errors.beyond and self._repeats_an_index(name, got):
@@ -260,10 +260,16 @@ class Answer:
             return lambda: f"has lost its small values: {errors.lost:,} of {expected.size:,}"
         return Accuracy(errors.worst / bound.worst if bound.worst else 0.0, bound.worst)
 
-    def _most_excused(self, name: str) -> int:
-        """Return how many elements rounding may decide. Many indices can hang on near ties."""
+    def _most_excused(self, name: str, emulated: str | None = None) -> int:
+        """Return how many elements rounding may decide.
+
+        Many indices can hang on near ties. One activation on the other side of a threshold changes
+        whole rows of a gradient, which in half precision the reference's own error shows anyway.
+        """
         expected = self.expected[name]
         share = expected.size // (20 if expected.is_floating else 4)
+        if self._are_gradients and not is_half_precision(emulated or self.types[name]):
+            share = expected.size
         return min(max(FEW_ELEMENTS, share), _MOST_EXCUSED)
 
     def _excuses(self, name: str, got: Any, bound: Bound, count: int, emulated: str | None) -> bool:
@@ -272,13 +278,13 @@ class Answer:
         An element is ill-conditioned if the reference's own value there moves as far, once the
         inputs' last bits change.
         """
-        expected = self.expected[name]
-        if expected.is_floating and count > self._most_excused(name):
+        expected, most = self.expected[name], self._most_excused(name, emulated)
+        if expected.is_floating and count > most:
             return False
         places, fruitless = self._to_excuse(name, got, bound), 0
         own = (self.outputs(emulated) for _ in range(1))
         reruns = itertools.chain(own, self._nearby(name, emulated))
-        while 0 < len(places) <= self._most_excused(name) and fruitless <= _MOST_FRUITLESS_NUDGES:
+        while 0 < len(places) <= most and fruitless <= _MOST_FRUITLESS_NUDGES:
             if not (outputs := next(reruns, None)):
                 break
             candidate, rerun = (flat(array)[places] for array in (got, outputs[name]))
@@ -287,7 +293,8 @@ class Answer:
                 is_excused = (off <= 2 * moved) & (moved < math.inf)
             else:
                 is_excused = candidate == rerun
-            places, fruitless = places[~is_excused], 0 if is_excused.any() else fruitless + 1
+            is_fruitful = 20 * int(is_excused.sum()) >= len(places)
+            places, fruitless = places[~is_excused], 0 if is_fruitful else fruitless + 1
         return not len(places)
 
     def _to_excuse(self, name: str, got: Any, bound: Bound) -> Any:
@@ -328,15 +335,6 @@ class Answer:
     def _as_indices(self, name: str, got: Any) -> tuple[ties.Indices, ties.Indices]:
         expected = self.expected[name]
         return on_host(got).reshape(expected.shape), on_host(expected.want).reshape(expected.shape)
-
-
-def _widened(bound: Bound, errors: Errors, margin: int) -> Bound:
-    """Return a bound that also allows `margin` times some errors."""
-    return bound._replace(
-        worst=max(bound.worst, min(margin * errors.worst, LOOSEST)),
-        mean=max(bound.mean, min(margin * errors.mean, _LOOSEST_MEAN)),
-        lost=bound.lost + min(margin, 4) * errors.lost,
-    )
 
 
 def _nudged(step: float, seeds: Iterator[int], values: Any) -> Any:

@@ -81,7 +81,7 @@ class Expected:
             is_within = relative <= bound.worst
             within = library.where(is_within, relative, 0)
             gain = (library.where(is_within, error, 0) * (want / bound.scale)).sum() / bound.scale
-            counts = (marks.sum(dtype=library.float64) for marks in (~is_within, lost))
+            counts = (marks.sum(dtype=library.float64) for marks in (~is_within, lost & is_within))
             rows.append(library.stack([within.max(), within.sum(), gain, *counts]))
         table = on_host(library.stack(rows)) if rows else np.zeros((1, 5))
         _, total, gain, beyond, lost = table.sum(axis=0)

@@ -79,7 +79,7 @@ class OutputCheck:
     def _on_host(
         self, trial: Trial, rule: Rule, got: NDArray[Any], want: NDArray[Any], on_cpu: bool = False
     ) -> float:
-        """`on_cpu` says that `want` is the CPU's answer, and the trial's is the device's."""
+        """`on_cpu` says that `want` is the CPU's answer, where the trial may have the device's."""
         if np.isnan(want).any():
             self._require_numbers(trial)
             self.holds_nan = True
@@ -90,8 +90,9 @@ class OutputCheck:
         except Wrong as fault:
             if not allowance.can_widen(name, rule):
                 raise
-            output = got if on_cpu else self._workable()
-            return allowance.excuse(name, trial, output, fault, on_cpu=on_cpu)
+            if on_cpu and trial.reference.runs_on_device:
+                allowance.confirm_device(name, trial, fault)
+            return allowance.excuse(name, trial, self._workable(), fault)
 
     def _require_numbers(self, trial: Trial) -> None:
         """Refuse a reference that is all NaN. One number beside other outputs may be NaN."""

@@ -157,7 +157,8 @@ class Reference:
     def rerun(self, given: ReferenceInputs, precision: str | None) -> dict[str, Values]:
         """Return the outputs from inputs of their own types. `precision` is one to emulate."""
         with warnings.catch_warnings(action="ignore"):
-            if given.is_native and self.backend.computes_references:
+            is_allowed = self._on_device or self.backend.on_host
+            if given.is_native and is_allowed and self.backend.computes_references:
                 with contextlib.suppress(Exception):
                     return self._on_backend(given, precision)
             return self._on_cpu(given, precision)

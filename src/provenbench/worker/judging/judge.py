@@ -5,7 +5,7 @@ import json
 import shutil
 import sys
 import traceback
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 
 import torch
@@ -18,14 +18,22 @@ from provenbench.model.measurement import Outcome
 from provenbench.worker.backends.torch import Device, device_at, pci_address
 from provenbench.worker.failures import failure_of
 from provenbench.worker.judging.forking import Forker
+from provenbench.worker.judging.gate import RemoteCandidate
 from provenbench.worker.judging.isolation import home_of
 from provenbench.worker.judging.processes import CandidateProcess, SideBySideStart
 from provenbench.worker.judging.session import Session
 from provenbench.worker.observation import libraries
-from provenbench.worker.timing.sampler import Sampler
+from provenbench.worker.timing.sampler import Sampler, Subject
 from provenbench.worker.timing.sampling import ROUNDS, with_rounds
 
 _MOST_KEPT_BYTES = 2**32
+
+
+class _BriefSampler(Sampler):
+    """For a baseline that has its row already, and is timed again only for a candidate's ratio."""
+
+    def sample(self, seconds: float) -> None:
+        super().sample(seconds / 2)
 
 
 class ProblemJudge:
@@ -62,6 +70,8 @@ class ProblemJudge:
         loaded = [libraries.mapped() + process.loaded for process in processes]
         sys.stdout.write("\n")  # the problem may have left a line of its own unfinished
         emit({"event": "judged", "outcomes": outcomes, "loaded": loaded})
+        for process in (process for process in processes if process.has_failed):
+            process.end()
         return is_sound
 
     @cached_property
@@ -99,7 +109,13 @@ class ProblemJudge:
             self._sessions[key] = Session(task, backend, cold=False, is_lasting=True)
         start.finish()
         rounds = 3 * ROUNDS if backend.on_host else ROUNDS  # a CPU's speed changes more
-        sampler_of = partial(Sampler, warm_up=True)
+
+        def sampler_of(subject: Subject) -> Sampler:
+            assert isinstance(subject.workload, RemoteCandidate)
+            is_known = subject.workload.process not in start.processes
+            is_brief = is_known and subject.workload.process.candidate in BASELINES
+            return (_BriefSampler if is_brief else Sampler)(subject, warm_up=True)
+
         measured = self._sessions[key].measure(processes, sampler_of, self._job["seconds"], rounds)
         return [with_rounds(*pair) for pair in measured]
 

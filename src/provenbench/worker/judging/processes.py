@@ -88,13 +88,18 @@ class CandidateProcess:
             with contextlib.suppress(Failed):  # its own next step raises it again
                 self.request("make_room")
 
-    def end(self, failure: Failure | None = None) -> None:
-        """Kill the process, which frees its share of the device."""
+    def kill(self) -> None:
+        """Kill the process, and go on while the driver frees its share of the device."""
         if not self._failure:
-            self._failure = failure or {"status": "crashed", "reason": "its process has ended"}
+            self._failure = {"status": "crashed", "reason": "its process has ended"}
             self._is_asked, self._last_loaded = False, libraries.mapped(self.pid)
             with contextlib.suppress(OSError):
                 os.killpg(self.pid, signal.SIGKILL)
+
+    def end(self) -> None:
+        """Kill the process, and wait until that and all that it started are gone."""
+        self.kill()
+        if not self._connection.closed:
             self._status = self._forker.exit_status(self.pid)
             self._connection.close()
 
@@ -136,16 +141,16 @@ class SideBySideStart:
     """Has processes load and compile their candidates together, about one for each core."""
 
     def __init__(self, processes: Sequence[CandidateProcess], task: Task, place: Any) -> None:
-        self._processes, self._arguments = processes, (task, place)
+        self.processes, self._arguments = processes, (task, place)
         self._width = len(os.sched_getaffinity(0)) + 1
         for process in processes[: self._width]:
             process.ask("start", task, place)
 
     def finish(self) -> None:
         """Return once all have started, so that no compiler runs while a call is timed."""
-        for index, process in enumerate(self._processes):
+        for index, process in enumerate(self.processes):
             process.await_reply()
-            for following in self._processes[index + self._width :][:1]:
+            for following in self.processes[index + self._width :][:1]:
                 following.ask("start", *self._arguments)
 
 

@@ -108,16 +108,18 @@ class Session:
             self._fixture.operands.repair()
             return error
         finally:
-            if self._is_lasting and process.candidate in BASELINES:
+            if not self._is_lasting:
+                process.end()
+            elif process.candidate in BASELINES:
                 process.renew_time_out()
             else:
-                process.end()
+                process.kill()
         assert isinstance(sampler.gate, CandidateGate)
         problem, about = self._fixture.problem, result["about"]
         about["details"][SEEN_PRECISION] = sampler.gate.precision
         about["reference"] = problem.format.digest
         about["least_ms"] = self._least_ms
-        about["notes"] += self._fixture.trials.weakness.notes
+        about["notes"] += [*self._fixture.trials.weakness.notes, *self._fixture.trials.notes]
         about["compiled_by"] = inspected["compilers"]
         if not problem.plan.training:
             about["notes"].append(_WITHOUT_DROPOUT)

@@ -72,6 +72,7 @@ class ModelTrials(Trials):
         self.weakness = Weakness()
         self.bounds: dict[str, float] = {}
         """The bounds of the latest trial on the problem's own inputs."""
+        self.notes: list[str] = []
 
     def draw(self, seed: int | None = None) -> ModelTrial:
         """Return new inputs, for the latest weights."""
@@ -166,6 +167,7 @@ class ModelTrials(Trials):
             raise Skip("the problem cannot be judged: its outputs' shapes depend on the values")
         if not trial.is_extra:
             self.bounds = {name: bound.worst for name, bound in answer.bounds.items()}
+            self.notes = [n for name in self.bounds for n in answer.notes_on(name, answer.declared)]
         if not trial.is_quick:
             self.weakness.add(answer, is_extra=trial.is_extra)
         trial.answer, self._answered = answer, None if self.keeps else trial

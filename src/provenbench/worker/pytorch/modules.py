@@ -1,5 +1,6 @@
 """A module's weights and buffers: copies for a reference, and partners in another module."""
 
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -104,31 +105,46 @@ class Buffers:
 
 
 class ModuleReference:
-    """Calls a module on copies of its weights and buffers, at the gate's precision.
+    """Calls a copy of a module, whose weights and buffers are at the gate's precision.
 
     So the module itself is left as it is, and may also be one of the functions that are timed.
     """
 
     def __init__(self, module: Any) -> None:
-        self.module = module
-        self._buffers = {name: buffer.clone() for name, buffer in module.named_buffers()}
-        self._unwatched = list(checked_buffers(module))
+        self.module = getattr(module, "_orig_mod", module)  # the one within `torch.compile`
+        self._first = {id(buffer): buffer.clone() for buffer in self.module.buffers()}
+        self._names = {id(weight): name for name, weight in self.module.named_parameters()}
+        self._unwatched = list(checked_buffers(self.module))
         self._changing: list[str] = []
         """The buffers that a call changes. The first call adds them."""
 
     def __call__(self, given: Sequence[Any], named: Mapping[str, Any]) -> tuple[Any, Tensors]:
         """Return the module's result, and the buffers that it changes."""
-        precision, state = precisions.current_precision(), {}
-        for name, weight in self.module.named_parameters():
-            copy = precisions.copied_at(precision, weight).requires_grad_(weight.requires_grad)
-            state[name] = copy
-            vars(copy).update({_ORIGINAL: weight, _NAME: name})
-        state |= {name: precisions.copied_at(precision, b) for name, b in self._buffers.items()}
-        before = {name: state[name].clone() for name in self._unwatched}
-        result = torch.func.functional_call(self.module, state, tuple(given), dict(named))
-        self._changing += differing(before, state)
+        copy = self._copied(self.module, {})
+        before = {name: copy.get_buffer(name).clone() for name in self._unwatched}
+        with warnings.catch_warnings(action="ignore"):  # those of speed do not concern a copy
+            result = copy(*given, **named)
+        self._changing += differing(before, dict(copy.named_buffers()))
         self._unwatched = []
-        return result, {name: state[name] for name in self._changing}
+        return result, {name: copy.get_buffer(name) for name in self._changing}
+
+    def _copied(self, value: Any, copies: dict[int, Any]) -> Any:
+        """Copy a module or a tensor, once. Other values, such as hooks, are shared."""
+        if id(value) in copies or not isinstance(value, torch.nn.Module | torch.Tensor):
+            return copies.get(id(value), value)
+        if torch.is_tensor(value):
+            source = self._first.get(id(value), value)
+            copy = copies[id(value)] = precisions.copied_at(precisions.current_precision(), source)
+            if id(value) in self._names:
+                vars(copy).update({_ORIGINAL: value, _NAME: self._names[id(value)]})
+            return copy.requires_grad_(value.requires_grad) if id(value) in self._names else copy
+        copy = copies[id(value)] = object.__new__(type(value))
+        for name, attribute in vars(value).items():
+            if name in ("_parameters", "_buffers", "_modules"):
+                attribute = {key: self._copied(part, copies) for key, part in attribute.items()}
+            vars(copy)[name] = self._copied(attribute, copies)
+        vars(copy).pop("_compiled_call_impl", None)
+        return copy
 
     def buffers_of(self, function: object) -> Buffers:
         """Return a function's buffers. One that is no module is taken to update the reference's."""
