@@ -10,13 +10,14 @@ from studies import on_gpu
 
 
 @pytest.mark.parametrize(
-    ("page", "statuses"), [("README.md", "ok ok wrong"), on_gpu("docs/kernels.md", "ok ok")]
+    ("page", "statuses"),
+    [("README.md", "ok ok wrong"), on_gpu("docs/kernels.md", " ".join(["ok"] * 12))],
 )
 def test_example_runs(tmp_path, page, statuses):
     code = re.search(r"```python\n(.*?)```", (Path(__file__).parents[2] / page).read_text(), re.S)[
         1
     ]
     (tmp_path / "example.py").write_text(code + "print(*table.status)\n")
-    printed = subprocess.check_output([sys.executable, tmp_path / "example.py"], text=True)
+    printed = subprocess.check_output([sys.executable, "example.py"], text=True, cwd=tmp_path)
     print(printed)
     assert printed.splitlines()[-1] == statuses and "× as fast as" in printed

@@ -22,6 +22,8 @@ class Verdicts:
         """`files` has each candidate's path, by its name."""
         self._problems, self._files = problems, files
         self.rows: Rows = []
+        self._places: Rows = []
+        """The cells that name each problem, workload line and pass."""
         self._tables: list[PointTable] = []
         self._ratios: dict[tuple[str, str | None], dict[str, dict[str, Ratio | None]]] = {}
 
@@ -29,17 +31,19 @@ class Verdicts:
         line, timed_pass = task["line"], task["timed_pass"]
         axes: dict[str, Value] = {**(line["stated_axes"] if line else {})}
         axes |= {PASS_AXIS: timed_pass} if timed_pass else {}
-        about = (
+        about: dict[str, object] = (
             {PROBLEM_AXIS: line["definition"], "uuid": line["uuid"]}
             if line
             else {PROBLEM_AXIS: problem}
         )
         is_first = (problem, timed_pass) not in self._ratios
-        rows = []
-        for row in timings.as_dicts(compared):
+        rows, plain = [], timings.as_dicts(compared)
+        taken = {*plain[0], *about, "file"}
+        place = about | {f"axis_{a}" if a in taken else a: value for a, value in axes.items()}
+        self._places += [place] if is_first else []
+        for row in plain:
             file = self._files[str(row["name"])]
-            row |= about | {"file": None if file in BASELINES else file}
-            row |= {f"axis_{axis}" if axis in row else axis: value for axis, value in axes.items()}
+            row |= {"file": None if file in BASELINES else file, **place}
             rows += [row] if is_first or file not in BASELINES else []
         self.rows += rows
         by_baseline = self._ratios.setdefault((problem, timed_pass), {})
@@ -55,9 +59,10 @@ class Verdicts:
 
     def add_missing(self, name: str, reason: str) -> tuple[Rows, str | None]:
         """Add a candidate that was named on standard input, and does not exist."""
-        row = dict.fromkeys(self.rows[0]) | {"name": name, "status": "skipped", "reason": reason}
-        self.rows.append(row | {"file": self._files[name]})
-        return self.rows[-1:], printable(f"`{name}`: skipped: {reason}")
+        missing = {"name": name, "status": "skipped", "reason": reason, "file": self._files[name]}
+        rows = [dict.fromkeys(self.rows[0]) | missing | place for place in self._places]
+        self.rows += rows
+        return rows, printable(f"`{name}`: skipped: {reason}")
 
     def scores(self) -> Iterator[str]:
         """Yield KernelBench's `fast_p` of each candidate, for a folder of its problems."""

@@ -14,6 +14,7 @@ from torch.utils.flop_counter import flop_registry
 
 from provenbench.model.precisions import is_half_precision
 from provenbench.worker.backends.torch import Device
+from provenbench.worker.judging.answers import whole_device
 from provenbench.worker.pytorch import tf32
 from provenbench.worker.pytorch.operators import QuickDispatchMode, tensors_in
 from provenbench.worker.pytorch.precisions import TORCH_TYPES
@@ -67,20 +68,28 @@ class Counting(QuickDispatchMode):
 
 
 def least_ms(work: Work, precision: str, backend: Device) -> float:
+    """On a busy CPU, threads wait for each other, and a single thread shows the better rate."""
+    alone_ms = [_least_ms(work, precision, backend)] if backend.on_host else []
+    with whole_device(backend.place):
+        return min([*alone_ms, _least_ms(work, precision, backend)])
+
+
+def _least_ms(work: Work, precision: str, backend: Device) -> float:
     """Return the longer of the times that the arithmetic and the memory need at least."""
+    place = backend, torch.get_num_threads()  # the rates are measured once for each
     formats = (
         {precision, "fp32"} if is_half_precision(precision) and backend.on_host else {precision}
     )
-    for_flops = work.flops and work.flops / max(_flops_per_ms(p, backend) for p in formats)
+    for_flops = work.flops and work.flops / max(_flops_per_ms(p, *place) for p in formats)
     # A cache is faster than memory, so no size counts that is smaller than the call's own bytes.
     least = min(max(_LEAST_BYTES, 2 ** max(0, work.bytes.bit_length() - 1)), _MOST_BYTES)
     most = max(least, _PAST_LATENCY_BYTES[backend.place.type])
     sizes = (least << shift for shift in range(most.bit_length()) if least << shift <= most)
-    return max(for_flops, work.bytes / max(_bytes_per_ms(size, backend) for size in sizes))
+    return max(for_flops, work.bytes / max(_bytes_per_ms(size, *place) for size in sizes))
 
 
 @functools.cache
-def _flops_per_ms(precision: str, backend: Device) -> float:
+def _flops_per_ms(precision: str, backend: Device, threads: int) -> float:
     dtype, best, side = TORCH_TYPES["fp32" if precision == "tf32" else precision], 0.0, 64
     tf32.allow_tf32(precision == "tf32")
     while side <= _LARGEST_SIDE:
@@ -93,7 +102,7 @@ def _flops_per_ms(precision: str, backend: Device) -> float:
 
 
 @functools.cache
-def _bytes_per_ms(size_bytes: int, backend: Device) -> float:
+def _bytes_per_ms(size_bytes: int, backend: Device, threads: int) -> float:
     data = torch.ones(size_bytes // 4, dtype=torch.float32, device=backend.place)
     source, target = data.chunk(2)
     calls = functools.partial(target.copy_, source), data.zero_, data.sum

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 import torch
 
 from provenbench.model.job import ResolvedProtocol
-from provenbench.model.judging import BASELINES, THEIR_RULE, Task
+from provenbench.model.judging import BASELINES, REFERENCE, THEIR_RULE, Task
 from provenbench.model.measurement import Measurement
 from provenbench.model.precisions import SEEN_PRECISION, coarsest
 from provenbench.model.workload import Skip
@@ -18,7 +18,6 @@ from provenbench.worker.failures import Failed, failure_of
 from provenbench.worker.gate import memory
 from provenbench.worker.gate.memory import MemoryUse
 from provenbench.worker.judging import ceilings
-from provenbench.worker.judging.answers import whole_device
 from provenbench.worker.judging.fixture import ProblemFixture
 from provenbench.worker.judging.gate import CandidateGate, RemoteCandidate
 from provenbench.worker.judging.problems import LoadedProblem
@@ -118,6 +117,8 @@ class Session:
         problem, about = self._fixture.problem, result["about"]
         about["details"][SEEN_PRECISION] = sampler.gate.precision
         about["reference"] = problem.format.digest
+        if process.candidate == REFERENCE:  # it has done that very work in this time
+            self._least_ms = min(self._least_ms, *result["samples"]["time"])
         about["least_ms"] = self._least_ms
         about["notes"] += [*self._fixture.trials.weakness.notes, *self._fixture.trials.notes]
         about["compiled_by"] = inspected["compilers"]
@@ -148,8 +149,7 @@ class Session:
         """Measured after the timing, which the device's heat would otherwise disturb."""
         trials, declared = self._fixture.trials, self._fixture.problem.task["precision"]
         precision = coarsest(declared or "fp64", trials.inputs.coarsest)
-        with whole_device(self._backend.place):
-            return ceilings.least_ms(self._fixture.work, precision, self._backend)
+        return ceilings.least_ms(self._fixture.work, precision, self._backend)
 
     def _make_room(self) -> None:
         for process in () if self._backend.on_host else self._processes:
