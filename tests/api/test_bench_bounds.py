@@ -167,6 +167,34 @@ def test_plain_attention_in_bfloat16(torch, normal):
     assert_only_right_passes(table, factor="`output`", short="`output`")
 
 
+@pytest.mark.parametrize("tolerance", [None, 0.02])
+def test_shortcut_for_positive_inputs_is_wrong_in_bfloat16(torch, normal, tolerance):
+    functions = {"right": lambda a, b: (a @ b).relu(), "no_relu": torch.mm}
+    inputs = lambda rng: [normal(96, 96).abs().bfloat16() for _ in "ab"]  # noqa: E731
+    table = bench(functions, inputs, functions["right"], tolerance=tolerance)
+    assert_only_right_passes(table, no_relu="with mixed signs")
+
+
+def test_fp32_output_of_bfloat16_inputs_is_as_exact_as_the_reference(torch, normal):
+    functions = {"right": lambda x: x.float().sum(1), "rounded": lambda x: x.sum(1).float()}
+    inputs = lambda rng: normal(99, 200).bfloat16()  # noqa: E731
+    assert_only_right_passes(bench(functions, inputs, functions["right"]), rounded="as exact as")
+    assert set(bench(functions, inputs, lambda x: x.sum(1)).status) == {"ok"}
+
+
+def test_step_that_the_reference_takes_in_fp32_is_part_of_its_error(torch, normal):
+    def turned(x, dtype):
+        angles = torch.arange(len(x), dtype=dtype, device=x.device) * 0.7391
+        return x * angles.cos().to(x.dtype)
+
+    functions = {
+        "right": lambda x: turned(x, torch.float64),
+        "off": lambda x: turned(x, torch.half),
+    }
+    table = bench(functions, lambda rng: normal(2048), lambda x: turned(x, torch.float32))
+    assert_only_right_passes(table, off="times the bound")
+
+
 def test_small_values_that_the_reference_loses_are_excused(torch, normal):
     gelu = torch.nn.functional.gelu
     assert_only_right_passes(bench({"right": gelu}, lambda rng: 4 * normal(64, 256), gelu))
@@ -198,11 +226,12 @@ def test_module_is_a_reference_with_its_weights_and_buffers(torch, normal):
         "closure": lambda x: normalised(x, norm.running_mean, norm.running_var),
         "forgetful": lambda x: normalised(x, None, None),
     }
-    found = reasons(bench(functions, lambda rng: normal(64, 32), module))
+    found = reasons(table := bench(functions, lambda rng: normal(64, 32), module))
     assert (
         found["right"] == found["closure"] == "ok"
         and "`1.running_mean` is off" in found["forgetful"]
     )
+    assert "`1.weight` is one value throughout" in table.notes[0]
     assert all(torch.equal(before[name], now) for name, now in module.state_dict().items())
 
 

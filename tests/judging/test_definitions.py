@@ -64,6 +64,7 @@ def test_faults_of_a_solution_are_named(study, torch):
         "destination_passing_style": write_solution(
             study, "forgets", "def run(x, w, scale): pass", destination_passing_style=False
         ),
+        "must take (x, norm_weight, scale, y, total)": write_solution(study, "style", RETURNING),
         "`cutile` needs the Python module `cuda.tile`": write_solution(
             study, "tile", "#", languages=["cutile"]
         ),
@@ -74,10 +75,12 @@ def test_faults_of_a_solution_are_named(study, torch):
     }
     words = write_problem(study, [line(3)]), *files.values(), *QUICK, "--device", "cpu"
     _, *rows = study.json("judge", *words, status=1)
-    assert [row["status"] for row in rows] == ["wrong"] * 3 + ["skipped"] * 3 + ["crashed"] * 2
+    assert [row["status"] for row in rows] == ["wrong"] * 3 + ["crashed"] + ["skipped"] * 3 + [
+        "crashed"
+    ] * 2
     for because, row in zip(files, rows, strict=True):
         assert because in row["reason"]
-    assert rows[3]["passes_their_rule"] is None
+    assert rows[4]["passes_their_rule"] is None
 
 
 def test_solution_in_cpp_is_built_and_its_study_repeats_it(study, torch):

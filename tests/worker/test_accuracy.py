@@ -1,3 +1,5 @@
+import contextlib
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -5,6 +7,7 @@ from hypothesis import strategies as st
 
 from provenbench.model.workload import Wrong
 from provenbench.worker.gate.accuracy import default_bound, judge, poison
+from provenbench.worker.gate.answers import Answer, InputPrecisions, Unstable
 
 SEEDS = st.integers(0, 2**32)
 
@@ -73,3 +76,21 @@ def test_large_output_is_judged_like_a_small_one(fault):
             judge("c", got, want, **options)
     else:
         assert judge("c", got, want, **options) == 0
+
+
+@given(SEEDS, st.sampled_from(["fp32", "bf16"]), st.floats(-7, 0), st.floats(0, 3), st.booleans())
+def test_reference_meets_its_own_bound_or_is_unstable(seed, precision, error, tail, is_gradient):
+    rng = np.random.default_rng(seed)
+    want = rng.standard_normal(64) * np.exp(tail * rng.standard_normal(64))
+    own = want * (1 + 10**error * rng.standard_normal(64) * np.exp(tail * rng.standard_normal(64)))
+
+    class Known(Answer):
+        def outputs(self, emulated, change=None):
+            return {"y": own}
+
+    inputs = InputPrecisions(precision, precision)
+    answer = Known({"y": want}, {"y": precision}, inputs, terms=1, are_gradients=is_gradient)
+    with contextlib.suppress(Unstable):
+        assert answer.check("y", own, None, strict=True).bound <= 0.25
+        with pytest.raises(Wrong):
+            answer.check("y", 1.1 * want, None, strict=True)

@@ -1,5 +1,6 @@
 """Checks the arguments of `bench`, and makes a task of them for each point and pass."""
 
+import contextlib
 import inspect
 import math
 import numbers
@@ -77,12 +78,12 @@ class BenchArguments:
     def _check_inputs(self, axes: Collection[str]) -> None:
         example = f"`lambda {', '.join(['rng', *axes])}: (x, y)`"
         require(callable(self.inputs), f"`inputs` must be a function, as in {example}", TypeError)
-        if axes:
-            try:
+        try:
+            with contextlib.suppress(ValueError):  # a compiled function may have no signature
                 inspect.signature(self.inputs).bind(None, **dict.fromkeys(axes))
-            except TypeError as error:
-                fault = f"`inputs` must take a generator and each axis, as in {example}: {error}"
-                raise TypeError(fault) from None
+        except TypeError as error:
+            taken = f"a generator{' and each axis' if axes else ''}"
+            raise TypeError(f"`inputs` must take {taken}, as in {example}: {error}") from None
 
     def _by_name(self, argument: str) -> dict[str, Any]:
         """Return an argument's value for each function that has one."""
@@ -90,7 +91,11 @@ class BenchArguments:
         by_name = given if isinstance(given, Mapping) else dict.fromkeys(self.names, given)
         for name in map(str, by_name):
             hint = suggest(name, self.names)
-            require(name in self.names, f"`{argument}`: no function is named `{name}`; {hint}")
+            require(
+                name in self.names,
+                f"`{argument}` takes one value, or a dict by the functions' names. No function is "
+                f"named `{name}`; {hint}",
+            )
         return {str(name): value for name, value in by_name.items() if value is not None}
 
     def _work(self, argument: str, point: GridPoint, timed_pass: str | None) -> float | None:

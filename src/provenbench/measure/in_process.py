@@ -26,6 +26,7 @@ from provenbench.model.axes import PASS_AXIS
 from provenbench.model.facts import package_use
 from provenbench.model.job import ResolvedProtocol
 from provenbench.model.measurement import Measurement, Outcome
+from provenbench.model.stacks import Named
 from provenbench.model.workload import Skip
 from provenbench.provenance import variables
 from provenbench.provenance.gpu import with_settings
@@ -129,6 +130,8 @@ class Host:
         self._device: tuple[str | None, str] = "no device", "none"
         self.cpu_checks: dict[object, str | None] = {}
         """For each device and pass that the CPU was asked to confirm: why it could not, or None."""
+        self.compilers: dict[int, Named] = {}
+        """The compilers of each function's kernels, by the function's id."""
         self.unfreed_bytes = 0
         """The size of the operands that passes have had since the last `free_buffers`."""
 
@@ -243,7 +246,9 @@ class InProcess:
         task, function = self._task, self._functions[case]
         code = {"function": function, "inputs": task.inputs, "reference": task.reference}
         case.uses |= {f"code:{name}": reference_digest(part) for name, part in code.items()}
-        case.add_to_stack(run_time_compilers.of_function(function), {})
+        known = self._host.compilers
+        known[id(function)] = known.get(id(function)) or run_time_compilers.of_function(function)
+        case.add_to_stack(known[id(function)], {})
         case.about["reference"] = case.uses["code:reference"]
 
 

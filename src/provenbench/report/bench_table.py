@@ -103,7 +103,9 @@ class Timings(AnsweringFrame):
         has_rates = all(row.throughput for row in timed)
         usual = "device_median" if clock == "device" else "throughput" if has_rates else "median"
         entry = FigureEntry(x=x, col=col, measure=measure or usual, baseline=baseline)
-        charts = workload_charts(WorkloadResults(title, points, [entry]), Palette())
+        palette = Palette()  # the first figure deals the colours, so a baseline changes none
+        for figure in entry.model_copy(update={"baseline": None}), entry:
+            charts = workload_charts(WorkloadResults(title, points, [figure]), palette)
         if charts[1:]:
             warnings.warn("the figure has only the first panels; try another `x`", stacklevel=2)
         return figures.for_notebook(charts[0])

@@ -135,7 +135,9 @@ def _parsed(model: type[_Model], text: str, place: str) -> _Model:
     except ValidationError as error:
         fault = error.errors()[0]
         key = f"`{'.'.join(map(str, fault['loc']))}`: " if fault["loc"] else ""
-        raise ValueError(f"{place}: {key}{fault['msg']}") from None
+        is_cut = model is _Line and fault["type"] == "json_invalid"
+        advice = "; each line must be a whole JSON object" if is_cut else ""
+        raise ValueError(f"{place}: {key}{fault['msg']}{advice}") from None
 
 
 def _resolved(definition: _Definition, line: _Line, file: Path, root: Path) -> WorkloadLine:

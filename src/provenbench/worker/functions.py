@@ -110,6 +110,14 @@ class TaskFunction(Function):
         buffers = self._buffers and self._buffers.after_call()
         return {**_by_name(result), **buffers} if buffers else result
 
+    def reference_notes(self) -> list[str]:
+        if not (constant := self._task.module and self._task.module.constant_weights):
+            return []
+        return [
+            f"the reference's `{constant[0]}` is one value throughout, so a function that ignores "
+            "it may pass; give it random values"
+        ]
+
     def weight_types(self) -> list[np.dtype[Any]]:
         weights = self._task.module.module.parameters() if self._task.module else ()
         return [dtype_of(weight.dtype) for weight in weights]

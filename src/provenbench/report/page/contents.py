@@ -14,7 +14,7 @@ from provenbench.analysis.points import Point, grouped, latest_entries, points_o
 from provenbench.analysis.summary import Row, rows_of, summary_of
 from provenbench.analysis.totals import with_totals
 from provenbench.model.axes import PASS_AXIS
-from provenbench.model.judging import CANDIDATE_AXIS, PROBLEM_AXIS
+from provenbench.model.judging import PROBLEM_AXIS
 from provenbench.model.numerals import counted
 from provenbench.records import merged
 from provenbench.records.evidence import Evidence, Gap, Line, others_than
@@ -61,7 +61,8 @@ class WorkloadSection:
         if not self.saved:
             return answer_of(self.results)
         remarks = (f"{remark}." for remark in timings.remarks_on(self.saved))
-        return Answer(" ".join(timings.answers(self.saved)), " ".join(remarks))
+        at = f"At {where}: " if (where := _point_of(self.rows[0])) else ""
+        return Answer(at + " ".join(timings.answers(self.saved)), " ".join(remarks))
 
     @property
     def notes(self) -> list[str]:
@@ -255,14 +256,19 @@ def _saved_sections(points: Iterable[Point], palette: Palette) -> Iterator[Workl
         sides.sort(key=lambda side: side.record.about["side"]["position"])
         compared, row = SideBySide(side.record for side in sides), sides[0].row
         when = (row.date or "")[:19].replace("T", " ")
-        point = {a: v for a, v in row.axes.items() if a not in (COMPARATOR_AXIS, CANDIDATE_AXIS)}
-        problem = str(point.pop(PROBLEM_AXIS, ""))
-        is_point = row.workload == "bench" or PASS_AXIS in point
-        name = " ".join(filter(None, (row.workload, problem, point_name(point) * is_point)))
+        problem = str(row.axes.get(PROBLEM_AXIS, ""))
+        name = " ".join(filter(None, (row.workload, problem, _point_of(row))))
         results = WorkloadResults(f"{name}, saved {when}", sides, saved_clock=compared.clock)
         is_drawn = number < _MOST_SAVED_CHARTS and compared.passed
         charts = workload_charts(results, palette) if is_drawn else []
         yield WorkloadSection(results, charts, saved=compared)
+
+
+def _point_of(row: Row) -> str:
+    """Name the point of a grid, or the pass, at which `bench` or `judge` saved a row."""
+    is_of_bench = COMPARATOR_AXIS in row.axes and row.workload == "bench"
+    kept = (a for a in row.axes if a == PASS_AXIS or (is_of_bench and a != COMPARATOR_AXIS))
+    return point_name({axis: row.axes[axis] for axis in kept})
 
 
 def _interest(section: WorkloadSection) -> tuple[bool, bool]:

@@ -243,6 +243,10 @@ class Backend:
         """Return the context for a reference: in FP64, in an emulated format, or in its types."""
         return contextlib.nullcontext()
 
+    def widening_fp32(self) -> contextlib.AbstractContextManager[object] | None:
+        """Return a context in which a request for FP32 gives FP64, if the library allows one."""
+        return None
+
     def guarding_domains(self) -> contextlib.AbstractContextManager[object]:
         """Return a context that raises before an operation that a bad value could crash."""
         return contextlib.nullcontext()

@@ -219,6 +219,11 @@ class Device(Backend):
         with switches, precisions.Forgiving(), precisions.computing_at(emulated):
             yield
 
+    def widening_fp32(self) -> contextlib.AbstractContextManager[object]:
+        from provenbench.worker.pytorch.precisions import widening_casts
+
+        return widening_casts([self._torch.float32])
+
     def guarding_domains(self) -> contextlib.AbstractContextManager[object]:
         from provenbench.worker.pytorch.domains import RefusingRisks
 

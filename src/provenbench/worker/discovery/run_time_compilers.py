@@ -70,12 +70,13 @@ def in_process() -> Named:
 
 def of_function(function: object) -> Named:
     """Name those of this process's compilers whose kernels a function refers to."""
-    in_whole_process = in_process()
-    reached = list(_reached([function], set())) if in_whole_process else []
+    is_loaded = "triton.compiler" in sys.modules or "cupy" in sys.modules
+    reached = list(_reached([function], set())) if is_loaded else []
     kernels = {
         "Triton": any(_is(value, "triton", "JITFunction", "Autotuner") for value in reached),
         "NVRTC": any(map(_is_built_cupy_kernel, reached)),
     }
+    in_whole_process = in_process() if any(kernels.values()) else {}  # this walks every object
     return {name: version for name, version in in_whole_process.items() if kernels.get(name)}
 
 

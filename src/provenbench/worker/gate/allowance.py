@@ -16,6 +16,7 @@ from provenbench.model.workload import Workload, Wrong
 from provenbench.worker.gate import accuracy
 from provenbench.worker.gate.accuracy import Rule
 from provenbench.worker.gate.answers import InputPrecisions, Unstable, type_at
+from provenbench.worker.gate.expected import Expected
 from provenbench.worker.gate.fixture import Fixture
 from provenbench.worker.gate.functions import Function
 from provenbench.worker.gate.reference_answers import NoOwnError, ReferenceAnswer
@@ -25,6 +26,7 @@ from provenbench.worker.gate.trials import Trial
 # Trials of other signs and scales look for a wrong formula. Their bound is wider, since a sum that
 # cancels errs more than the workload's author allowed for.
 _VARIED_SLACK, _LOOSEST_VARIED_BOUND = 32, 0.05
+_MOVEMENTS = 8
 
 
 class Allowance:
@@ -43,6 +45,8 @@ class Allowance:
         self._widened: dict[str, float] = {}
         self._notes: dict[str, None] = {}
         self._uses_tf32 = False
+        self._decided: Trial | None = None
+        """The latest trial on which the reference's own error has confirmed a fault."""
 
     @property
     def bounds(self) -> dict[str, float]:
@@ -54,6 +58,8 @@ class Allowance:
         notes = [f"it is allowed the error of {self._declared}"] if self._declared else []
         if self._uses_tf32:
             notes.append("its error is that of TF32, which the library uses for the reference too")
+        if isinstance(self._workload, Function):
+            notes += self._workload.reference_notes()
         return [*notes, *self._notes]
 
     def note_returned(self, name: str, dtype: np.dtype[Any]) -> None:
@@ -93,12 +99,39 @@ class Allowance:
                 is_wider = answer.bound(name, self._declared).worst > self._least(name)
                 reason = wrong if is_wider or not answer.expected[name].is_floating else fault
                 advice = answer.advice(name, got, self._declared, strict=not trial.is_extra)
+                self._decided = trial
                 raise Wrong(f"{reason}{advice}") from None
         except NoOwnError:
             raise fault from None
         except Unstable as unstable:
             why = f"the reference is too unstable to judge by: {unstable}"
             raise Unstable(f"{why}. By the least bound, {fault}") from None
+
+    def is_well_conditioned(self, trial: Trial) -> bool:
+        """Tell whether a change in the inputs' last bit keeps the answer well within its bounds."""
+        try:
+            for name, nearby in self._fixture.trials.nearby_answers(trial).items():
+                rule, want = self.rule(name, trial), trial.answers[name].host
+                accuracy.judge(name, nearby.host, want, bound=rule.bound / 4, strict=rule.strict)
+        except Exception:
+            return False
+        return True
+
+    def is_excused_by_conditioning(self, name: str, trial: Trial, got: Any) -> bool:
+        """Tell whether the inputs' last bit moves an output about as far as `got` is off.
+
+        This stands in for the reference's own error, on varied inputs where that is not used.
+        """
+        if self._decided is trial:
+            return False
+        try:
+            nearby = self._fixture.trials.nearby_answers(trial)[name].host
+        except Exception:
+            return True
+        with np.errstate(all="ignore"):
+            expected = Expected(np.atleast_1d(trial.answers[name].host), np.finfo(float).tiny)
+            moved, off = (expected.worst_error(np.atleast_1d(array)) for array in (nearby, got))
+        return moved > self.rule(name, trial).bound / 4 and min(off, 1) <= _MOVEMENTS * moved
 
     def confirm_device(self, name: str, trial: Trial, fault: Wrong) -> None:
         """Raise `fault` unless the device's answer in FP64 passes a check that the CPU alone makes.
@@ -135,13 +168,15 @@ class Allowance:
         types = {name: self._type(name) for name in self._dtypes}
         key = *types.values(), on_cpu
         if key not in trial.derived_answers:
-            exact = {name: values.workable for name, values in trial.answers.items()}
+            reference = trial.reference
+            if on_cpu:
+                reference = Reference(self._workload, self._fixture.backend, on_device=False)
+            exact = reference.answers_throughout(trial.given)
+            exact = exact or (reference.answers(trial.given) if on_cpu else trial.answers)
             answer = trial.derived_answers[key] = ReferenceAnswer(
-                Reference(self._workload, self._fixture.backend, on_device=False)
-                if on_cpu
-                else trial.reference,
+                reference,
                 trial.given,
-                {name: want for name, (_, want) in trial.cpu_sample.items()} if on_cpu else exact,
+                {name: v.host if on_cpu else v.workable for name, v in exact.items()},
                 types,
                 self._fixture.outputs.precisions,
                 terms=self._workload.terms(),

@@ -31,6 +31,11 @@ from provenbench.worker.gate.layouts import dtype_of, float_limits, format_name
 
 LOOSEST, _LOOSEST_MEAN, _MOST_GAIN = 0.25, 0.15, 0.03
 """No reference widens these: an element's error, the mean error, and a factor on the whole."""
+_MARGIN, _HALF_MARGIN = 16, 4
+"""Another order of summation can err ten times as much as the reference, and TF32 a hundred times
+or more. In half precision the order hardly matters, since sums are kept in FP32."""
+_LOST_BY_CHANCE = 8
+"""In half precision, so many sums of a small output may happen to cancel."""
 _NOTABLE_WIDENING = 100
 _MOST_EXCUSED = 2**26
 _MOST_NUDGES, _MOST_FRUITLESS_NUDGES = 128, 32
@@ -55,14 +60,14 @@ class InputPrecisions(NamedTuple):
     """The range of precisions among a call's floating inputs and weights."""
 
     finest: str
+    """At least FP32, in which narrower inputs are summed."""
     coarsest: str
 
     @classmethod
     def among(cls, dtypes: Iterable[np.dtype[Any]]) -> "InputPrecisions":
-        names = [name for name in map(format_name, dtypes) if name in _PRECISION_OF_TYPE]
-        wide = [_PRECISION_OF_TYPE[name] for name in names if not name.startswith("float8")]
+        names = (name for name in map(format_name, dtypes) if name in _PRECISION_OF_TYPE)
         every = [_PRECISION_OF_TYPE[name] for name in names]
-        return cls(finest(*wide or ["fp32"]), coarsest(*every or ["fp32"]))
+        return cls(finest("fp32", *every), coarsest(*every or ["fp32"]))
 
     def of_output(self, dtype: np.dtype[Any]) -> str:
         """Return the precision of an output's type, within the range of the inputs'.
@@ -134,7 +139,8 @@ class Answer:
         if (bound := self._bounds[emulated][name]) is None:
             raise Unstable(
                 f"at {emulated or self.types[name]} its `{name}` is far from that in FP64, or not "
-                "finite. It is random, overflows, or is rounding noise"
+                "finite. It is random (as dropout is, without `eval()`), overflows, hangs on ties, "
+                "or is rounding noise"
             )
         return bound
 
@@ -193,7 +199,10 @@ class Answer:
         # Its rounding noise is then measured against the size of the other outputs.
         for name in (name for name, bound in bounds.items() if not bound and largest):
             bound, least = derived(name, largest), self._least(name, emulated or self.types[name])
-            bounds[name] = bound if bound and bound.worst <= 16 * least.worst else None
+            # A random output is no such noise: it is neither tiny, nor tinier still in FP64.
+            is_tiny = bound and bound.worst <= 16 * least.worst
+            cancels = bound and Expected(outputs[name], 0).rms > 4 * self.expected[name].rms
+            bounds[name] = bound if is_tiny or cancels else None
         return bounds
 
     def _least(self, name: str, precision: str) -> Bound:
@@ -201,7 +210,7 @@ class Answer:
         expected = self.expected[name]
         error = accuracy.default_bound(type_at(precision), self._terms) * expected.is_floating
         lost, leading = accuracy.may_lose(expected.size), accuracy.leading_error(error)
-        return Bound(error, error, lost, leading, expected.rms)
+        return Bound(error, error, lost, leading, expected.rms, is_half_precision(precision))
 
     def _from_error(self, name: str, own: Any, precision: str, scale: float) -> Bound | None:
         """Derive a bound from the reference's own output. Return None if that is far off too."""
@@ -209,33 +218,44 @@ class Answer:
         if len(flat(own)) != expected.size:
             return None
         if not expected.is_floating:
-            is_sound = expected.errors(own, least).beyond <= self._most_excused(name)
+            is_sound = expected.errors(own, least).beyond <= self._most_excused(name, least)
             is_sound = is_sound or len(self._to_excuse(name, own, least)) <= self._most_excused(
-                name
+                name, least
             )
             return least if is_sound else None
-        # Another order of summation can cost ten times the reference's error, and TF32 a hundred
-        # times or more. In half precision the order hardly matters, since sums are kept in FP32.
-        is_half = is_half_precision(coarsest(precision, self._inputs.coarsest))
-        margin = 4 if is_half else 16
-        # A few errors far beyond rounding, as at a threshold, do not widen the bound. So the first
-        # limit that leaves only a few out decides which errors count.
-        limits, few = [LOOSEST / margin, *([LOOSEST] if is_half else [])], expected.size // 20
-        if self._are_gradients and not is_half:
-            limits, few = [margin * least.worst, *limits], expected.size // 4
-        tried = (expected.errors(own, least._replace(worst=limit)) for limit in limits)
-        if not (errors := next((errors for errors in tried if errors.beyond <= few), None)):
+        is_half = is_half_precision(precision) or own.itemsize <= 2
+        few = expected.size // (4 if self._are_gradients and not is_half else 20)
+        for limit, margin in self._limits(least.worst, is_half=is_half):
+            if (errors := expected.errors(own, least._replace(worst=limit))).beyond <= few:
+                least = least._replace(is_half=margin == _HALF_MARGIN)
+                break
+        else:
             return None
-        has_gain = expected.size > FEW_ELEMENTS and abs(errors.gain) > _MOST_GAIN / 2
-        overflows = errors.beyond and non_finite_in(flat(own)) > expected.non_finite
-        if has_gain or overflows or errors.mean > _LOOSEST_MEAN / 2:
+        if errors.beyond and non_finite_in(flat(own)) > expected.non_finite:
             return None
-        worst = max(least.worst, min(margin * errors.worst, LOOSEST))
-        mean = max(least.mean, min(margin * errors.mean, _LOOSEST_MEAN))
-        bound = least._replace(worst=worst, mean=mean, lost=least.lost + 4 * errors.lost)
-        if errors.beyond:  # those that are within the bound after all count towards its mean
-            return bound._replace(mean=max(mean, 2 * expected.errors(own, bound).mean))
-        return bound
+        bound = least._replace(worst=max(least.worst, min(margin * errors.worst, LOOSEST)))
+        # Some of the few may be within the bound after all, and then count as a candidate's would.
+        counted = expected.errors(own, bound) if errors.beyond else errors
+        has_gain = expected.size > FEW_ELEMENTS and abs(counted.gain) > _MOST_GAIN / 2
+        if has_gain or counted.mean > _LOOSEST_MEAN / 2:
+            return None
+        mean = max(least.mean, min(margin * errors.mean, _LOOSEST_MEAN), 2 * counted.mean)
+        by_chance = _LOST_BY_CHANCE * bound.is_half
+        return bound._replace(mean=mean, lost=least.lost + 4 * counted.lost + by_chance)
+
+    def _limits(self, least: float, *, is_half: bool) -> Iterator[tuple[float, int]]:
+        """Yield limits on the reference's errors that count, each with its margin.
+
+        A few errors far beyond rounding, as at a threshold, must not widen the bound. So the first
+        limit that leaves out only a few applies.
+        """
+        has_half_inputs = is_half_precision(self._inputs.coarsest)
+        if not is_half and (self._are_gradients or has_half_inputs):
+            yield _MARGIN * least, _MARGIN
+        if is_half or has_half_inputs:
+            yield from ((limit, _HALF_MARGIN) for limit in (LOOSEST / _HALF_MARGIN, LOOSEST))
+        else:
+            yield LOOSEST / _MARGIN, _MARGIN
 
     # Checking an output
 
@@ -257,10 +277,13 @@ class Answer:
         if expected.size > FEW_ELEMENTS and abs(errors.gain) > _MOST_GAIN:
             return lambda: f"is {1 + errors.gain:.3f} times the reference as a whole"
         if strict and errors.lost > bound.lost:
-            return lambda: f"has lost its small values: {errors.lost:,} of {expected.size:,}"
+            return lambda: (
+                f"has lost its small values: {errors.lost:,} of {expected.size:,} lack their "
+                "leading digits, which the reference keeps"
+            )
         return Accuracy(errors.worst / bound.worst if bound.worst else 0.0, bound.worst)
 
-    def _most_excused(self, name: str, emulated: str | None = None) -> int:
+    def _most_excused(self, name: str, bound: Bound) -> int:
         """Return how many elements rounding may decide.
 
         Many indices can hang on near ties. One activation on the other side of a threshold changes
@@ -268,7 +291,7 @@ class Answer:
         """
         expected = self.expected[name]
         share = expected.size // (20 if expected.is_floating else 4)
-        if self._are_gradients and not is_half_precision(emulated or self.types[name]):
+        if self._are_gradients and not bound.is_half:
             share = expected.size
         return min(max(FEW_ELEMENTS, share), _MOST_EXCUSED)
 
@@ -278,12 +301,12 @@ class Answer:
         An element is ill-conditioned if the reference's own value there moves as far, once the
         inputs' last bits change.
         """
-        expected, most = self.expected[name], self._most_excused(name, emulated)
+        expected, most = self.expected[name], self._most_excused(name, bound)
         if expected.is_floating and count > most:
             return False
         places, fruitless = self._to_excuse(name, got, bound), 0
         own = (self.outputs(emulated) for _ in range(1))
-        reruns = itertools.chain(own, self._nearby(name, emulated))
+        reruns = itertools.chain(own, self._nearby(name, bound, emulated))
         while 0 < len(places) <= most and fruitless <= _MOST_FRUITLESS_NUDGES:
             if not (outputs := next(reruns, None)):
                 break
@@ -306,9 +329,10 @@ class Answer:
             marks &= ~library.asarray(tied, device=marks.device)
         return library.where(marks)[0]
 
-    def _nearby(self, name: str, emulated: str | None) -> Iterator[Outputs]:
+    def _nearby(self, name: str, bound: Bound, emulated: str | None) -> Iterator[Outputs]:
         """Yield the reference's own outputs on inputs with other last bits."""
         precision = emulated or self.types[name]
+        precision = coarsest(precision, self._inputs.coarsest) if bound.is_half else precision
         step = ROUNDOFF[precision] * (2 if is_half_precision(precision) else 64)
         for run in range(_MOST_NUDGES // 2):
             for signed in (step, -step):

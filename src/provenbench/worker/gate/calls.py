@@ -166,10 +166,8 @@ class Gate:
         try:
             self.check_outputs()
         except Wrong as wrong:
-            self.check_inputs()
-            if self._is_well_conditioned():
-                advice = "If it is meant only for inputs like its own, see `varies_inputs`"
-                raise Wrong(f"{wrong}. {advice}") from None
+            advice = "If it is meant only for inputs like its own, see `varies_inputs`"
+            raise Wrong(f"{wrong}. {advice}") from None
 
     def is_rounding_to_blame(self) -> bool:
         """Tell whether the check that just failed did so only for its ill-conditioned inputs.
@@ -184,7 +182,7 @@ class Gate:
             return True
         except Wrong:
             self._fixture.settings.restore()
-            return not all(self._is_well_conditioned() for _ in range(_NUDGES))
+            return not all(self.allowance.is_well_conditioned(self.trial) for _ in range(_NUDGES))
         return False
 
     def check_inputs(self) -> None:
@@ -259,10 +257,6 @@ class Gate:
         for check in self._checks.values():
             check.forget()
 
-    def _is_well_conditioned(self) -> bool:
-        rules = {name: self.allowance.rule(name, self.trial) for name in self._checks}
-        return self._fixture.trials.is_well_conditioned(self.trial, rules)
-
     def _holding_nan(self) -> int:
         return sum(c.holds_nan for n, c in self._checks.items() if n not in self.trial.arrays)
 
@@ -319,6 +313,10 @@ class Gate:
                 raise
         except Wrong as wrong:
             self.check_inputs()  # the cause, where both fail
+            if trial.varied and self.allowance.is_excused_by_conditioning(
+                name, trial, check.values()
+            ):
+                return
             before = trial.arrays[name].host if name in trial.arrays else poison
             untouched = np.broadcast_to(before, layout.shape)
             is_suspect = self._has_result and name in self._filled

@@ -33,6 +33,8 @@ class Bound(NamedTuple):
     """The relative error up to which a value keeps its leading digits."""
     scale: float
     """An element that is smaller than this counts as this large."""
+    is_half: bool
+    """Whether the rounding that it allows is that of TF32, FP16 or BF16."""
 
 
 class Errors(NamedTuple):
@@ -87,6 +89,11 @@ class Expected:
         _, total, gain, beyond, lost = table.sum(axis=0)
         size = max(1, self.size)
         return Errors(float(table[:, 0].max()), total / size, gain / size, int(beyond), int(lost))
+
+    def worst_error(self, got: Any) -> float:
+        """Return the largest error, which is infinite for a wrong NaN."""
+        errors = self.errors(got, Bound(math.inf, 0, 0, 1, self.rms, False))
+        return math.inf if errors.beyond else errors.worst
 
     def beyond(self, got: Any, bound: Bound) -> Any:
         """Mark the elements whose error is not within the bound."""

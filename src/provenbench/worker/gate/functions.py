@@ -25,6 +25,10 @@ class Function(Workload):
         """Return a call's outputs, from its result. This runs after the clock has stopped."""
         return result
 
+    def reference_notes(self) -> list[str]:
+        """Return sentences on what the reference cannot show."""
+        return []
+
     def weight_types(self) -> list[np.dtype[Any]]:
         """Return the types of the arrays that the reference has beside its inputs."""
         return []
@@ -48,5 +52,5 @@ def named_result(workload: Workload, result: Any, names: Sequence[str]) -> dict[
         return {name: result[name] for name in names}
     values = result if isinstance(result, Sequence) else [result]
     if len(values) != len(names):
-        raise Wrong(f"{len(values)} were returned, and the reference has {len(names)} outputs")
+        raise Wrong(f"{len(values)} were returned, and the reference returns {len(names)}")
     return dict(zip(names, values, strict=True))

@@ -154,6 +154,17 @@ class Reference:
             self._on_device = self.runs_on_device = False
         return self._on_cpu(given, "fp64")
 
+    def answers_throughout(self, given: ReferenceInputs) -> dict[str, Values] | None:
+        """Return the outputs with the reference's own FP32 steps in FP64 too, if that can be done.
+
+        Their rounding is then a part of the reference's error, and not of the right answer.
+        """
+        if given.is_native and (widening := self.backend.widening_fp32()):
+            with contextlib.suppress(Exception), widening:
+                on_device = self._on_device and self.runs_on_device
+                return (self._on_backend if on_device else self._on_cpu)(given, "fp64")
+        return None
+
     def rerun(self, given: ReferenceInputs, precision: str | None) -> dict[str, Values]:
         """Return the outputs from inputs of their own types. `precision` is one to emulate."""
         with warnings.catch_warnings(action="ignore"):

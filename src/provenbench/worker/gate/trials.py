@@ -160,25 +160,18 @@ class Trials:
         for _ in range(min(16, accuracy.FEW_ELEMENTS // max(1, int(np.isfinite(want).sum())))):
             yield self.draw().answers[name].host
 
-    def is_well_conditioned(self, trial: Trial, rules: Mapping[str, accuracy.Rule]) -> bool:
-        """Tell whether a random change in the inputs' last bit keeps the answer well in bounds."""
+    def nearby_answers(self, trial: Trial) -> dict[str, Values]:
+        """Return the reference's outputs after a random change in the inputs' last bit."""
         rng = np.random.default_rng()
 
         def nudged(values: NDArray[Any]) -> NDArray[Any]:
             factors = 1 + float_limits(values.dtype).eps * rng.choice([-1, 1], values.shape)
             return np.asarray(values * factors, values.dtype)
 
-        try:
-            hosts = ((name, trial.arrays[name].host) for name in trial.varied or trial.arrays)
-            given = trial.given.replacing({n: nudged(v) for n, v in hosts if v.dtype.kind == "f"})
-            with warnings.catch_warnings(action="ignore"):
-                for name, nearby in trial.reference.answers(given).items():
-                    rule, want = rules[name], trial.answers[name].host
-                    bound, strict = rule.bound / 4, rule.strict
-                    accuracy.judge(name, nearby.host, want, bound=bound, strict=strict)
-        except Exception:
-            return False
-        return True
+        hosts = ((name, trial.arrays[name].host) for name in trial.varied or trial.arrays)
+        given = trial.given.replacing({n: nudged(v) for n, v in hosts if v.dtype.kind == "f"})
+        with warnings.catch_warnings(action="ignore"):
+            return trial.reference.answers(given)
 
     def _trial(self, inputs: Any, purpose: str) -> Trial:
         if not isinstance(inputs, Mapping):

@@ -19,8 +19,8 @@ def named_gradients(targets: list[str], gradients: Any) -> dict[str, Any]:
     """Name a backward pass's result, or raise Wrong if a gradient is missing."""
     for name in (name for name, g in zip(targets, gradients, strict=True) if g is None):
         raise Wrong(
-            f"it gives no gradient for `{name}`, and the reference does. To check only some "
-            "inputs' gradients, set `requires_grad` on those"
+            f"it gives no gradient for `{name}`, and the reference does. To check fewer gradients, "
+            "set `requires_grad` only on the inputs and weights that need one"
         )
     return {GRADIENT + name: gradient for name, gradient in zip(targets, gradients, strict=True)}
 

@@ -27,7 +27,8 @@ _PROBABILITIES = "attn_weights", "attention_weights", "routing_weights"
 
 def torch_type(spec: TensorSpec) -> Any:
     if spec["dtype"] not in _TYPES:
-        raise Skip(f"the problem cannot be judged: the gate has no type `{spec['dtype']}`")
+        fault = f"the gate has no type `{spec['dtype']}`, only {', '.join(_TYPES)}"
+        raise Skip(f"the problem cannot be judged: {fault}")
     return getattr(torch, spec["dtype"])
 
 

@@ -1,6 +1,8 @@
 """One workload line of a definition, as a problem. Its `run` and its solutions become models."""
 
+import contextlib
 import functools
+import inspect
 import numbers
 import sys
 import tempfile
@@ -13,7 +15,7 @@ from torch.utils import _pytree as pytree
 
 from provenbench.files.digests import digest
 from provenbench.model.judging import TensorSpec, WorkloadLine
-from provenbench.model.workload import Skip, Wrong
+from provenbench.model.workload import Wrong
 from provenbench.worker.judging import solutions
 from provenbench.worker.judging.defined_inputs import drawn, stored, torch_type
 from provenbench.worker.judging.formats import Arguments, Format, plain_tensors_in
@@ -91,13 +93,24 @@ class Definition(Format):
             if not callable(run := getattr(SourceFile(path).run({}, {}), "run", None)):
                 raise TypeError(f"{path.name} has no function `run`")
             return functools.partial(Returning, run)
-        if self._place.type == "meta":
-            raise Skip("a solution needs a device")
         solution = solutions.Solution.at(path)
         function = solutions.built(solution, self._place)
+        self._require_signature(function, solution)
         if solution.fills_outputs:
             return functools.partial(Filling, function, self._line["outputs"])
         return functools.partial(Returning, function)
+
+    def _require_signature(self, function: Any, solution: solutions.Solution) -> None:
+        names = [*self._line["inputs"], *(self._line["outputs"] if solution.fills_outputs else ())]
+        try:
+            with contextlib.suppress(ValueError):  # a compiled function has no signature
+                inspect.signature(function).bind(*names)
+        except TypeError:
+            style = "true, the default" if solution.fills_outputs else "false"
+            raise TypeError(
+                f"`{solution.entry_function}` must take ({', '.join(names)}), since its "
+                f"`destination_passing_style` is {style}"
+            ) from None
 
     def named_outputs(self, result: Any, *, of_reference: bool) -> Tensors:
         specs, kind = self._line["outputs"], type(result)

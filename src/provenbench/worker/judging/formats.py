@@ -86,6 +86,8 @@ class KernelBench(Format):
         """Load a candidate. It sees the problem's names, as in KernelBench."""
         if path.resolve() == self._source.path.resolve():
             return self.model_class
+        if path.suffix == ".json":
+            raise TypeError(f"{path.name} is a solution, which needs a definition as its problem")
         source = SourceFile(path)
         values = {n: v for n, v in self._values.items() if source.repeats(self._source, n)}
         known = {name: value for name, value in vars(self._module).items() if name != "ModelNew"}

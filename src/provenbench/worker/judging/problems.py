@@ -35,7 +35,8 @@ class LoadedProblem:
 
     def candidate_class(self, path: Path) -> Any:
         if not path.is_file():
-            raise Skip(f"there is no candidate {path.name}")
+            advice = f"to judge the files in a folder, write `{path.parent.name}/*`"
+            raise Skip(f"there is no candidate {path.name}; {advice}")
         return self.format.candidate_class(path)
 
     def survey(self) -> None:
@@ -80,7 +81,6 @@ class LoadedProblem:
         }
         return arguments._replace(values=arguments.values | upstream)
 
-    @torch.no_grad()  # type: ignore[untyped-decorator]
     def model(self, seed: int) -> Any:
         model = self._constructed(self.format.model_class, seed)
         vary_constants(model, seed)
@@ -91,7 +91,6 @@ class LoadedProblem:
         name_outputs = functools.partial(self.format.named_outputs, of_reference=True)
         return ModelCall(model, self.plan, name_outputs)
 
-    @torch.no_grad()  # type: ignore[untyped-decorator]
     def counterpart(self, kind: Any, seed: int, *, copies: bool) -> tuple[ModelCall, list[str]]:
         """Return the call of a candidate's model, and the problem's weights that it lacks.
 
@@ -102,7 +101,7 @@ class LoadedProblem:
         pairs, missing = paired_weights(original, candidate, copies=copies)
         vary_constants(original, seed)
         for source, target in pairs:
-            target.copy_(source.reshape(target.shape))
+            target.detach().copy_(source.detach().reshape(target.shape))
         name_outputs = functools.partial(self.format.named_outputs, of_reference=False)
         models = self._finished(candidate), self._finished(original)
         return ModelCall(models[0], self.plan, name_outputs, models[1]), missing
@@ -135,7 +134,7 @@ class LoadedProblem:
             kind is self.format.model_class
         )  # a candidate may choose TF32, and is judged by it
         guard = self._keeping_tf32() if is_problems else contextlib.nullcontext()
-        with self._seeded(seed + 1), guard:
+        with self._seeded(seed + 1), guard, torch.no_grad():
             return kind(*given).to(self.place)
 
     def _finished(self, model: Any) -> Any:

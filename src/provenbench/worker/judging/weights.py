@@ -5,15 +5,15 @@ from typing import Any
 
 import torch
 
-from provenbench.worker.pytorch.modules import Tensors
+from provenbench.worker.pytorch.modules import Tensors, is_constant
 
 
 def vary_constants(model: Any, seed: int) -> None:
     """Scatter the parameters that start as a constant, or a kernel could leave them out."""
     generator = torch.Generator().manual_seed(seed)
-    for weight in filter(_is_constant, model.parameters()):
+    for weight in filter(is_constant, model.parameters()):
         noise = (torch.rand(weight.shape, generator=generator) - 0.5).to(weight)
-        weight += noise * torch.where(weight == 0, 1, weight)
+        weight.detach().add_(noise * torch.where(weight == 0, 1, weight.detach()))
 
 
 def paired_weights(
@@ -25,7 +25,7 @@ def paired_weights(
     fits.
     """
     sources, targets = _state(original), _state(candidate)
-    constants = {name: tensor for name, tensor in sources.items() if _is_constant(tensor)}
+    constants = {name: tensor for name, tensor in sources.items() if is_constant(tensor)}
     drawn = {name: t for name, t in sources.items() if copies and name not in constants}
     pairs: list[tuple[Any, Any]] = []
 
@@ -45,13 +45,6 @@ def paired_weights(
 
 def _state(model: Any) -> Tensors:
     return dict([*model.named_parameters(), *model.named_buffers()])
-
-
-def _is_constant(tensor: Any) -> bool:
-    if not tensor.requires_grad or not tensor.is_floating_point() or not tensor.numel():
-        return False
-    low, high = tensor.aminmax()
-    return bool(low == high) and (tensor.numel() > 1 or float(low) in (0, 1))
 
 
 def _is_same_constant(constant: Any, tensor: Any) -> bool:

@@ -36,6 +36,14 @@ def checked_buffers(module: Any) -> Tensors:
     return {name: buffer for name, buffer in module.named_buffers() if id(buffer) not in unused}
 
 
+def is_constant(tensor: Any) -> bool:
+    """Tell whether a weight has one value throughout, as a new normalisation's do."""
+    if not tensor.requires_grad or not tensor.is_floating_point() or not tensor.numel():
+        return False
+    low, high = tensor.detach().aminmax()
+    return bool(low == high) and (tensor.numel() > 1 or float(low) in (0, 1))
+
+
 def differing(before: Tensors, after: Tensors) -> list[str]:
     """Name the tensors whose values have changed. NaN equals NaN."""
 
@@ -114,6 +122,7 @@ class ModuleReference:
         self.module = getattr(module, "_orig_mod", module)  # the one within `torch.compile`
         self._first = {id(buffer): buffer.clone() for buffer in self.module.buffers()}
         self._names = {id(weight): name for name, weight in self.module.named_parameters()}
+        self.constant_weights = [n for n, w in self.module.named_parameters() if is_constant(w)]
         self._unwatched = list(checked_buffers(self.module))
         self._changing: list[str] = []
         """The buffers that a call changes. The first call adds them."""

@@ -3,7 +3,7 @@
 import contextlib
 import contextvars
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import torch
@@ -15,7 +15,11 @@ from provenbench.worker.pytorch.domains import require_probabilities
 from provenbench.worker.pytorch.operators import QuickDispatchMode, tensors_in
 
 TORCH_TYPES = {precision: getattr(torch, name) for precision, name in TYPE_NAMES.items()}
-_NARROWING = {torch.Tensor.float, torch.Tensor.half, torch.Tensor.bfloat16}
+_CASTS = {
+    torch.Tensor.float: torch.float32,
+    torch.Tensor.half: torch.float16,
+    torch.Tensor.bfloat16: torch.bfloat16,
+}
 _emulated = contextvars.ContextVar[str | None]("emulated", default=None)
 
 
@@ -67,24 +71,30 @@ def computing_at(precision: str | None) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def widening_casts() -> Iterator[None]:
-    """Answer every request for a floating type with FP64."""
+def widening_casts(dtypes: Collection[Any] = tuple(_CASTS.values())) -> Iterator[None]:
+    """Answer every request for one of some floating types with FP64."""
     default = torch.get_default_dtype()
     torch.set_default_dtype(torch.float64)
     try:
-        with _Widening():
+        with _Widening(dtypes):
             yield
     finally:
         torch.set_default_dtype(default)
 
 
 class _Widening(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+    def __init__(self, dtypes: Collection[Any]) -> None:
+        super().__init__()
+        self._dtypes = dtypes
+
     def __torch_function__(self, function: Any, _: Any, given: Any = (), named: Any = None) -> Any:
         def wide(value: Any) -> Any:
-            return torch.float64 if isinstance(value, torch.dtype) and is_castable(value) else value
+            return (
+                torch.float64 if isinstance(value, torch.dtype) and value in self._dtypes else value
+            )
 
         require_probabilities(function, given)
-        function = torch.Tensor.double if function in _NARROWING else function
+        function = torch.Tensor.double if _CASTS.get(function) in self._dtypes else function
         return function(*map(wide, given), **{n: wide(v) for n, v in (named or {}).items()})
 
 
