@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
     from provenbench.measure.grid import GridPoint
     from provenbench.records.evidence import Line
+    from provenbench.records.record import Record
     from provenbench.report.bench_table import Timings
     from provenbench.report.text.displays import AnsweringFrame
     from provenbench.worker.functions import BenchTask
@@ -89,18 +90,19 @@ def bench(
         folder = None if save is None else ad_hoc.lasting_study(Path(save).expanduser())
     except (Problem, OSError) as error:
         raise ValueError(f"`save`: {error}") from None
-    measuring, passed = Bench(named, seconds, cache, clock, folder), []
-    measured: list[MeasuredPoint] = []
-    for point, task in with_progress(tasks, lambda step: point_name(step[0].labels)):
+    measuring = Bench(named, seconds, cache, clock, folder)
+    tables: list[list[Record]] = []
+    for _, task in with_progress(tasks, lambda step: point_name(step[0].labels)):
         try:
-            records = measuring.records(task)
+            tables.append(measuring.records(task))
         except Exception as error:
-            if not measured:  # at a later point, such as one that is too large, the rest is kept
+            if not tables:  # at a later point, such as one that is too large, the rest is kept
                 raise
-            records = measuring.failed(task, error)
+            tables.append(measuring.failed(task, error))
         if folder:
-            ad_hoc.store(folder, records)
-        compared = SideBySide(records)
+            ad_hoc.store(folder, tables[-1])
+    measured, passed = [], []
+    for (point, task), compared in zip(tasks, SideBySide.for_each(tables), strict=True):
         measured.append(MeasuredPoint(point.values, PointTable(point.labels, compared)))
         passed.append((point, task, {name_of(side): side.median for side in compared.passed}))
     return Timings.showing(measured, functools.partial(_explain, named, passed, cache))

@@ -100,8 +100,10 @@ def test_device_time_is_that_of_the_kernels(jax):
         return jax.random.normal(jax.random.key(rng.integers(2**31)), (4096, 4096), "bfloat16")
 
     row = pb.bench(product, draw, lambda a: a @ a).iloc[0]
-    given, began = draw(np.random.default_rng()).block_until_ready(), time.perf_counter()
-    jax.block_until_ready([product(given) for _ in range(100)])
+    given = draw(np.random.default_rng())
+    for _ in range(2):  # the first loop grows JAX's pool of memory
+        began = time.perf_counter()
+        jax.block_until_ready([product(given) for _ in range(100)])
     in_a_loop_ms = (time.perf_counter() - began) * 10
     print(row.device_median, row["median"], in_a_loop_ms)
     assert row.clock == "device" and row.device_median == pytest.approx(in_a_loop_ms, rel=0.25)

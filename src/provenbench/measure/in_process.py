@@ -130,10 +130,25 @@ class Host:
         self._device: tuple[str | None, str] = "no device", "none"
         self.cpu_checks: dict[object, str | None] = {}
         """For each device and pass that the CPU was asked to confirm: why it could not, or None."""
+        self._uses: dict[tuple[int, int], dict[str, str | None]] = {}
         self.compilers: dict[int, Named] = {}
         """The compilers of each function's kernels, by the function's id."""
         self.unfreed_bytes = 0
         """The size of the operands that passes have had since the last `free_buffers`."""
+
+    def uses_of(self, function: Callable[..., object], task: BenchTask) -> dict[str, str | None]:
+        """Return the versions of the loaded packages, and the digests of a function's code."""
+        key = id(function), len(sys.modules)
+        if key not in self._uses:
+            loaded, packages = set(map(package_use, list(sys.modules))), software.packages()
+            # The wheels of CuPy and of JAX's plugins are named after their CUDA.
+            wheels = {"cupy": "package:cupy-", "jax": "package:jax-cuda"}
+            prefixes = tuple(prefix for module, prefix in wheels.items() if module in sys.modules)
+            uses = {u: v for u, v in packages.items() if u in loaded or u.startswith(prefixes)}
+            code = {"function": function, "inputs": task.inputs, "reference": task.reference}
+            digests = {f"code:{name}": reference_digest(part) for name, part in code.items()}
+            self._uses[key] = {**uses, "library:python": platform.python_version(), **digests}
+        return dict(self._uses[key])
 
     def free_buffers(self) -> None:
         """Make room for a pass. With PyTorch loaded this takes long, so small buffers wait."""
@@ -237,15 +252,8 @@ class InProcess:
         return with_rounds(sampler, result)
 
     def finish(self, case: Draft) -> None:
-        loaded = set(map(package_use, list(sys.modules)))
-        packages = software.packages()
-        if "cupy" in sys.modules:  # a wheel is named after its CUDA
-            loaded |= {use for use in packages if use.startswith("package:cupy-")}
-        case.uses = {use: version for use, version in packages.items() if use in loaded}
-        case.uses["library:python"] = platform.python_version()
-        task, function = self._task, self._functions[case]
-        code = {"function": function, "inputs": task.inputs, "reference": task.reference}
-        case.uses |= {f"code:{name}": reference_digest(part) for name, part in code.items()}
+        function = self._functions[case]
+        case.uses = self._host.uses_of(function, self._task)
         known = self._host.compilers
         known[id(function)] = known.get(id(function)) or run_time_compilers.of_function(function)
         case.add_to_stack(known[id(function)], {})

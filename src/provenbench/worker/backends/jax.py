@@ -152,7 +152,8 @@ class Device(Backend):
         self, reference: Callable[..., object], inputs: Mapping[str, Any], marked: Collection[str]
     ) -> object:
         cpu = self._jax.devices("cpu")[0]
-        arrays = {name: value for name, value in inputs.items() if isinstance(value, np.ndarray)}
+        hosted = ((name, v) for name, v in inputs.items() if isinstance(v, np.ndarray))
+        arrays = {name: v.astype(format_name(v.dtype), copy=False) for name, v in hosted}
         with self._jax.default_device(cpu):
             return reference(**{**inputs, **self._jax.device_put(arrays, cpu)})
 

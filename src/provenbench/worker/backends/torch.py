@@ -234,7 +234,8 @@ class Device(Backend):
     ) -> object:
         torch = self._torch
         arrays = ((name, v) for name, v in inputs.items() if isinstance(v, np.ndarray))
-        tensors = {name: torch.from_numpy(v).requires_grad_(name in marked) for name, v in arrays}
+        tensors = {name: torch.from_numpy(v).to(self._dtype(v.dtype)) for name, v in arrays}
+        tensors |= {name: tensors[name].requires_grad_() for name in marked}
         with contextlib.nullcontext() if self.on_host else _everything_on_cpu(torch):
             return reference(**{**inputs, **tensors})
 

@@ -298,8 +298,8 @@ class Answer:
     def _excuses(self, name: str, got: Any, bound: Bound, count: int, emulated: str | None) -> bool:
         """Tell whether the `count` elements beyond the bound are all ties, or ill-conditioned.
 
-        An element is ill-conditioned if the reference's own value there moves as far, once the
-        inputs' last bits change.
+        An element is ill-conditioned if the reference's own value there misses the bound too, and
+        by about as much, once the inputs' last bits change.
         """
         expected, most = self.expected[name], self._most_excused(name, bound)
         if expected.is_floating and count > most:
@@ -312,8 +312,10 @@ class Answer:
                 break
             candidate, rerun = (flat(array)[places] for array in (got, outputs[name]))
             if expected.is_floating:
-                moved, off = (abs(as_fp64(v) - expected.want[places]) for v in (rerun, candidate))
-                is_excused = (off <= 2 * moved) & (moved < math.inf)
+                want = expected.want[places]
+                moved, off = (abs(as_fp64(values) - want) for values in (rerun, candidate))
+                is_beyond_too = moved > bound.worst * abs(want).clip(min=bound.scale)
+                is_excused = is_beyond_too & (off <= 2 * moved) & (moved < math.inf)
             else:
                 is_excused = candidate == rerun
             is_fruitful = 20 * int(is_excused.sum()) >= len(places)

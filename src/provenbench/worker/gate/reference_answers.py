@@ -62,7 +62,9 @@ class ReferenceAnswer(Answer):
 
     def _rerun(self, given: ReferenceInputs, precision: str | None) -> Outputs:
         try:
-            outputs = self._kept(self._reference.rerun(given, precision))
+            outputs = self._kept(
+                self._reference.rerun(given, precision, is_changed=given is not self._given)
+            )
         except Exception as error:
             raise NoOwnError from error
         if outputs.keys() != self.expected.keys():

@@ -131,6 +131,7 @@ class Reference:
     ) -> None:
         """`is_wary` is for inputs that may lie outside the reference's domain."""
         self._workload, self.backend, self._on_device = workload, backend, on_device
+        self._is_wary = is_wary
         self._guard = backend.guarding_domains if is_wary else contextlib.nullcontext
         self.device_trials = None
         if on_device and isinstance(workload, WithDeviceTrials):
@@ -165,12 +166,23 @@ class Reference:
                 return (self._on_backend if on_device else self._on_cpu)(given, "fp64")
         return None
 
-    def rerun(self, given: ReferenceInputs, precision: str | None) -> dict[str, Values]:
-        """Return the outputs from inputs of their own types. `precision` is one to emulate."""
+    def rerun(
+        self, given: ReferenceInputs, precision: str | None, *, is_changed: bool
+    ) -> dict[str, Values]:
+        """Return the outputs from inputs of their own types. `precision` is one to emulate.
+
+        `is_changed` says that the inputs are not those of a trial, and so may be out of range.
+        """
+        backend = self.backend
+        may_use_device = self._on_device or self._is_wary or backend.on_host
+        guard = (
+            backend.guarding_domains
+            if is_changed and not backend.on_host
+            else contextlib.nullcontext
+        )
         with warnings.catch_warnings(action="ignore"):
-            is_allowed = self._on_device or self.backend.on_host
-            if given.is_native and is_allowed and self.backend.computes_references:
-                with contextlib.suppress(Exception):
+            if given.is_native and may_use_device and backend.computes_references:
+                with contextlib.suppress(Exception), guard():
                     return self._on_backend(given, precision)
             return self._on_cpu(given, precision)
 

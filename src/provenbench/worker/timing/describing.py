@@ -59,7 +59,8 @@ def reference_digest(reference: Callable[..., object]) -> str | None:
     """
     with contextlib.suppress(OSError, TypeError, SyntaxError, AttributeError, tokenize.TokenError):
         if not is_shipped(reference):
-            source = textwrap.dedent(inspect.getsource(reference))
+            code = getattr(reference, "forward", reference)  # of a module, its method
+            source = textwrap.dedent(inspect.getsource(code))
             return digest(ast.unparse(ast.parse(source)))
     return None
 
