@@ -49,6 +49,6 @@ table["device_rounds"] = [
         (statistics.median(process.device_ms), process.disturbed)
         for process in sorted([*record.processes, *record.set_aside], key=lambda p: p.round)
     ]
-    for record in spy.call_args.args[0]
+    for record in spy.call_args.args[0][0]
 ]
 print(table.to_json(orient="records", date_format="iso"))
