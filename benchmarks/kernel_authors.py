@@ -132,7 +132,7 @@ def solutions(folder: Path) -> None:
         found = ", ".join(
             f"{n} {status} (their rule: {rule})" for (status, rule), n in counts.items()
         )
-        print(f"{file.parent.relative_to(folder)}: {found}; {time.perf_counter() - began:.0f} s")
+        print(f"{file.parent.name}/{file.name}: {found}; {time.perf_counter() - began:.0f} s")
         for reason in dict.fromkeys(row["reason"] for row in rows) if rows else [done.stderr]:
             print(f"    {reason}\n" if reason else "", end="", flush=True)
 

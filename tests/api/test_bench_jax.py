@@ -106,7 +106,7 @@ def test_device_time_is_that_of_the_kernels(jax):
         jax.block_until_ready([product(given) for _ in range(100)])
     in_a_loop_ms = (time.perf_counter() - began) * 10
     print(row.device_median, row["median"], in_a_loop_ms)
-    assert row.clock == "device" and row.device_median == pytest.approx(in_a_loop_ms, rel=0.25)
+    assert row.clock == "device" and row.device_median == pytest.approx(in_a_loop_ms, rel=0.1)
 
 
 @pytest.mark.parametrize("target", [pytest.param(HOST, id="cpu"), on_gpu(GPU)])

@@ -31,7 +31,7 @@ def scale(x, rounds=20, on=queue, items=4096):
     return y
 
 
-side_by_side.SideBySide = spy = mock.Mock(wraps=side_by_side.SideBySide)
+side_by_side.SideBySide.for_each = spy = mock.Mock(wraps=side_by_side.SideBySide.for_each)
 table = pb.bench(
     {
         "slow": lambda x: scale(x, 3000),

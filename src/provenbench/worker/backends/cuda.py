@@ -84,8 +84,7 @@ class CudaClock(Clock):
             driver_call("cuEventRecord", start, stream)
             driver_call("cuCtxWaitEvent", context, start)
             result = call()
-            driver_call("cuCtxRecordEvent", context, done)
-            driver_call("cuStreamWaitEvent", stream, done, 0)
+            self._join(result, done)
             driver_call("cuEventRecord", stop, stream)
             launch_ms = (now_ns() - began) / 1e6
             return result
@@ -93,6 +92,11 @@ class CudaClock(Clock):
         wall_ms, device_ms = self.time(bracketed), ctypes.c_float()
         driver_call("cuEventElapsedTime", byref(device_ms), start, stop)
         return CallTimes(wall_ms, device_ms.value, launch_ms, launch_ms < hold_ms)
+
+    def _join(self, result: object, event: c_void_p) -> None:
+        """Make the clock's stream wait for a call's work, on whichever streams that is."""
+        driver_call("cuCtxRecordEvent", self._context, event)
+        driver_call("cuStreamWaitEvent", self._stream, event, 0)
 
     def speed(self) -> float | None:
         reading = self.read(lambda: self.spin(_SPEED_TRIAL_MS), 0.1)

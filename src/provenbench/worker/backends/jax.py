@@ -3,7 +3,9 @@
 import contextlib
 import importlib.util
 import os
+import sys
 from collections.abc import Callable, Collection, Iterable, Mapping
+from ctypes import c_void_p
 from typing import Any
 
 import numpy as np
@@ -18,7 +20,7 @@ from provenbench.worker.discovery.tracking import Tracker
 from provenbench.worker.gate.layouts import Layout, as_held, dtype_of, format_name
 from provenbench.worker.gate.memory import host_cache_bytes
 from provenbench.worker.gate.references import AS_SET, wide_type
-from provenbench.worker.timing.clocks import CallTimes, Clock
+from provenbench.worker.timing.clocks import Clock
 
 
 def opened(job: PythonJob, tracker: Tracker) -> "Device":
@@ -188,16 +190,7 @@ class OnNvidia(cuda.OnCard, Device):
 
 
 class _CardClock(JaxClock, cuda.CudaClock):
-    def read(self, call: Callable[[], object], hold_ms: float = 0) -> CallTimes:
-        """Stop the device's clock after the result's kernels, which another thread may launch."""
-        import jax
-
-        stream = self._stream and self._stream.value
-
-        def launched() -> object:
-            result = call()
-            for array in filter(is_jax_array, jax.tree.leaves(result)):
-                array.__dlpack__(stream=stream)  # this makes the stream wait for the array
-            return result
-
-        return super().read(launched, hold_ms)
+    def _join(self, result: object, event: c_void_p) -> None:
+        """Wait for the result alone. Waiting for every stream would add about 90 µs of JAX's."""
+        for array in filter(is_jax_array, sys.modules["jax"].tree.leaves(result)):
+            array.__dlpack__(stream=self._stream and self._stream.value)  # makes the stream wait
