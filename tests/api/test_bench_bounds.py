@@ -1,6 +1,7 @@
 """The bound from the reference's own error passes right code, and still refuses wrong code."""
 
 import functools
+import re
 
 import numpy as np
 import pytest
@@ -235,6 +236,21 @@ def test_module_is_a_reference_with_its_weights_and_buffers(torch, normal):
     assert all(torch.equal(before[name], now) for name, now in module.state_dict().items())
 
 
+def test_module_may_replace_its_buffer(torch):
+    class Summing(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("total", torch.ones(99))
+
+        def forward(self, x):
+            self.total = self.total + x
+            return 2 * self.total
+
+    module = Summing()
+    assert_only_right_passes(bench({"right": module}, lambda rng: torch.randn(99), module))
+    assert bool((module.total == 1).all())
+
+
 def test_module_keeps_nothing_that_its_run_in_fp64_cached(torch, normal):
     class Shifted(torch.nn.Module):
         shift = None
@@ -253,7 +269,10 @@ def test_reference_may_close_over_narrower_weights(torch, normal):
     weight = normal(32, 32)
     functions = {"right": lambda x: x @ weight, "transposed": lambda x: x @ weight.T}
     table = bench(functions, lambda rng: normal(64, 32), functions["right"])
-    assert_only_right_passes(table, transposed="times the bound of 7.6e-06")
+    assert_only_right_passes(table, transposed="times the bound of")
+    # The reference's error on these random weights may raise the least bound of FP32 a little.
+    bound = re.search(r"bound of ([^:]+):", reasons(table)["transposed"])[1]
+    assert 7.6e-6 <= float(bound) < 2e-5
 
 
 @pytest.mark.gpu

@@ -233,10 +233,10 @@ class Gate:
 
     def close(self) -> None:
         """Restore the user's arrays that the gate poisoned, and the state that calls changed."""
+        self._workload.reset()
         self._poison_returned()
         if self._returned.kept:
             self._returned.kept.restore()
-        self._workload.reset()
 
     def _prepare(self, *, evict: bool) -> Callable[[], object]:
         self._fixture.settings.switch_to(self._workload)

@@ -120,7 +120,7 @@ class ModuleReference:
 
     def __init__(self, module: Any) -> None:
         self.module = getattr(module, "_orig_mod", module)  # the one within `torch.compile`
-        self._first = {id(buffer): buffer.clone() for buffer in self.module.buffers()}
+        self._first = {name: buffer.clone() for name, buffer in self.module.named_buffers()}
         self._names = {id(weight): name for name, weight in self.module.named_parameters()}
         self.constant_weights = [n for n, w in self.module.named_parameters() if is_constant(w)]
         self._unwatched = list(checked_buffers(self.module))
@@ -129,7 +129,10 @@ class ModuleReference:
 
     def __call__(self, given: Sequence[Any], named: Mapping[str, Any]) -> tuple[Any, Tensors]:
         """Return the module's result, and the buffers that it changes."""
-        copy = self._copied(self.module, {})
+        precision, buffers = precisions.current_precision(), self.module.named_buffers()
+        first = {id(now): self._first.get(name, now) for name, now in buffers}
+        copies = {key: precisions.copied_at(precision, buffer) for key, buffer in first.items()}
+        copy = self._copied(self.module, copies)
         before = {name: copy.get_buffer(name).clone() for name in self._unwatched}
         with warnings.catch_warnings(action="ignore"):  # those of speed do not concern a copy
             result = copy(*given, **named)
@@ -142,8 +145,7 @@ class ModuleReference:
         if id(value) in copies or not isinstance(value, torch.nn.Module | torch.Tensor):
             return copies.get(id(value), value)
         if torch.is_tensor(value):
-            source = self._first.get(id(value), value)
-            copy = copies[id(value)] = precisions.copied_at(precisions.current_precision(), source)
+            copy = copies[id(value)] = precisions.copied_at(precisions.current_precision(), value)
             if id(value) in self._names:
                 vars(copy).update({_ORIGINAL: value, _NAME: self._names[id(value)]})
             return copy.requires_grad_(value.requires_grad) if id(value) in self._names else copy
