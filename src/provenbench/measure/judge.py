@@ -120,12 +120,12 @@ class Judging:
         is_split = self.one_by_one and others
         groups = [[*baselines, name] for name in others] if is_split else [list(self.candidates)]
         problems = [cases[first : first + count] for first in range(0, len(cases), count)]
+        most_ahead = min(_MOST_AHEAD, len(os.sched_getaffinity(0)) - 1)
         for of_problem in with_progress(problems, lambda each: self._name_of(each[0])):
             named = zip(self.candidates, of_problem, strict=True)
             entrants = {n: Entrant(case, are_late and n in others) for n, case in named}
             for index, names in enumerate(groups):
-                most = min(_MOST_AHEAD, len(os.sched_getaffinity(0)) - 1)
-                ahead = [entrants[group[-1]] for group in groups[index + 1 :][:most]]
+                ahead = [entrants[group[-1]] for group in groups[index + 1 :][:most_ahead]]
                 with machine_lock(timed=True):
                     records = self._judged({name: entrants[name] for name in names}, ahead, worker)
                 task = pair_of(of_problem[0])[0]

@@ -6,11 +6,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
 
-from provenbench.analysis.compare.side_by_side import deciding_clock
-from provenbench.analysis.points import stored_points
+from provenbench.analysis.compare.side_by_side import current_points, deciding_clock
 from provenbench.analysis.summary import NUMERIC
 from provenbench.model.errors import suggest
-from provenbench.records.evidence import Entry
 from provenbench.records.record import Record
 from provenbench.report.text import grids, timings
 from provenbench.report.text.displays import AnsweringFrame
@@ -83,7 +81,7 @@ class Timings(AnsweringFrame):
         from provenbench.report.charts.study_charts import workload_charts
         from provenbench.report.workload_results import WorkloadResults
 
-        points = stored_points(Entry(record, record.target, "current") for record in self._records)
+        points = current_points(self._records)
         if not (timed := [point.row for point in points if point.row.median is not None]):
             raise ValueError("no function passed its check, so there is nothing to plot")
         axes = [axis for axis in self._records[0].axes if axis != COMPARATOR_AXIS]

@@ -36,7 +36,7 @@ def name_of(side: Point) -> str:
     return side.record.about["side"]["name"]
 
 
-def _points_of(records: Iterable[Record]) -> list[Point]:
+def current_points(records: Iterable[Record]) -> list[Point]:
     return stored_points(Entry(record, record.target, "current") for record in records)
 
 
@@ -46,7 +46,7 @@ class SideBySide:
     def __init__(self, records: Iterable[Record], points: Sequence[Point] = ()) -> None:
         """`points` are those of the records, if they have been worked out already."""
         ordered = sorted(records, key=lambda record: record.about["side"]["position"])
-        self.sides = list(points) or _points_of(ordered)
+        self.sides = list(points) or current_points(ordered)
         self.passed = [side for side in self.sides if side.row.median is not None]
         asked = ordered[0].about["side"]
         self.clock = asked["clock"] or deciding_clock([side.row for side in self.passed])
@@ -60,7 +60,7 @@ class SideBySide:
     @classmethod
     def for_each(cls, tables: Sequence[Sequence[Record]]) -> list["SideBySide"]:
         """Compare many tables' sides, each given in order. One summary of all is far quicker."""
-        points = iter(_points_of([record for records in tables for record in records]))
+        points = iter(current_points([record for records in tables for record in records]))
         return [cls(records, [next(points) for _ in records]) for records in tables]
 
     def time_of(self, side: Point) -> float | None:

@@ -20,7 +20,13 @@ from provenbench.worker.timing.sampler import settle
 
 _LEAST_TERMS = 4096
 """A problem does not tell the length of its sums, so the least bound allows for this many."""
-LARGE_CACHE_BYTES = 2**30
+_LARGE_CACHE_BYTES = 2**30
+
+
+def free_large_cache(place: Any) -> None:
+    """Give PyTorch's cached memory on a GPU back, so that the other processes have room."""
+    if place.type == "cuda" and torch.cuda.memory_reserved(place) > _LARGE_CACHE_BYTES:
+        torch.cuda.empty_cache()
 
 
 @contextlib.contextmanager
@@ -30,8 +36,7 @@ def whole_device(place: Any) -> Iterator[None]:
         try:
             yield
         finally:
-            if torch.cuda.memory_reserved(place) > LARGE_CACHE_BYTES:
-                torch.cuda.empty_cache()
+            free_large_cache(place)
         return
     torch.set_num_threads(len(os.sched_getaffinity(0)))
     try:

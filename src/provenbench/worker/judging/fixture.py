@@ -21,7 +21,7 @@ from provenbench.worker.judging.trials import ModelTrial, ModelTrials
 from provenbench.worker.pytorch.tf32 import Tf32KeptOff
 
 _KEPT_TRIALS = 6
-_MOST_KEPT_BYTES = 2**32
+MOST_KEPT_BYTES = 2**32
 _SMALL_BYTES, _FEW_FLOPS = 2**20, 10**8
 """A CPU finds the answers of a problem under both sooner than its threads start and rest."""
 
@@ -52,7 +52,7 @@ class ProblemFixture(Fixture):
         self.operand_bytes = sum(a.touched_bytes for a in (layouts | first.layouts).values())
         exact_bytes = 8 * sum(layout.size for layout in layouts.values())
         self.held_bytes = _KEPT_TRIALS * (self.operand_bytes + exact_bytes)
-        self.trials.keeps = is_lasting and self.held_bytes < _MOST_KEPT_BYTES
+        self.trials.keeps = is_lasting and self.held_bytes < MOST_KEPT_BYTES
         is_small = self.operand_bytes < _SMALL_BYTES and self.work.flops < _FEW_FLOPS
         self.trials.is_small = is_small and backend.on_host
         self.trials.settle_precisions(first, layouts)

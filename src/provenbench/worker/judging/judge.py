@@ -17,6 +17,7 @@ from provenbench.model.judging import BASELINES, REFERENCE, JudgeJob, Submitted,
 from provenbench.model.measurement import Outcome
 from provenbench.worker.backends.torch import Device, device_at, pci_address
 from provenbench.worker.failures import failure_of
+from provenbench.worker.judging.fixture import MOST_KEPT_BYTES
 from provenbench.worker.judging.forking import Forker
 from provenbench.worker.judging.gate import RemoteCandidate
 from provenbench.worker.judging.isolation import home_of
@@ -25,8 +26,6 @@ from provenbench.worker.judging.session import Session
 from provenbench.worker.observation import libraries
 from provenbench.worker.timing.sampler import Sampler, Subject
 from provenbench.worker.timing.sampling import ROUNDS, with_rounds
-
-_MOST_KEPT_BYTES = 2**32
 
 
 class _BriefSampler(Sampler):
@@ -48,7 +47,7 @@ class ProblemJudge:
     @property
     def has_room(self) -> bool:
         """Whether its sessions are small enough to stay while it takes another task."""
-        return sum(session.held_bytes for session in self._sessions.values()) < _MOST_KEPT_BYTES
+        return sum(session.held_bytes for session in self._sessions.values()) < MOST_KEPT_BYTES
 
     def carry_out(self, order: Judge) -> bool:
         """Send the order's events. Return False if this process may no longer be sound."""

@@ -130,9 +130,8 @@ class LoadedProblem:
     def _constructed(self, kind: Any, seed: int) -> Any:
         with self._seeded(seed), self._keeping_tf32():
             given = self.format.init_inputs()
-        is_problems = (
-            kind is self.format.model_class
-        )  # a candidate may choose TF32, and is judged by it
+        # A candidate may choose TF32, and is judged by it.
+        is_problems = kind is self.format.model_class
         guard = self._keeping_tf32() if is_problems else contextlib.nullcontext()
         with self._seeded(seed + 1), guard, torch.no_grad():
             return kind(*given).to(self.place)

@@ -31,7 +31,7 @@ from provenbench.worker.gate.fixture import Guarded
 from provenbench.worker.gate.layouts import dtype_of
 from provenbench.worker.gate.outputs import STILL_WRITING
 from provenbench.worker.judging import shared_memory
-from provenbench.worker.judging.answers import LARGE_CACHE_BYTES
+from provenbench.worker.judging.answers import free_large_cache
 from provenbench.worker.judging.calls import CallPlan, ModelCall
 from provenbench.worker.judging.definitions import Filling
 from provenbench.worker.judging.formats import Arguments
@@ -206,9 +206,7 @@ class Server:
             return self._profiler.profile()
 
     def make_room(self) -> None:
-        place = self._problem.place
-        if place.type == "cuda" and torch.cuda.memory_reserved(place) > LARGE_CACHE_BYTES:
-            torch.cuda.empty_cache()
+        free_large_cache(self._problem.place)
 
     def inspect(self) -> Inspected:
         """Make the calls that come last, since watching them may change how later ones run."""
