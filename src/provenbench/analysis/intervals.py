@@ -1,6 +1,6 @@
 """Estimates of the ratio B/A between two sides' processes, with confidence intervals.
 
-Ratios are logarithms here. docs/comparing.md gives the reasons for each rule. The measuring loop
+Ratios are logarithms here. docs/comparing.md gives an overview of the rules. The measuring loop
 calls `paired_estimate` after every pair, so this module loads neither pandas nor, on that path,
 scipy.
 """

@@ -1,7 +1,7 @@
 """The ratio of two sides' mean times, which a rare slow call changes and the medians hide.
 
 A side's processes are split into blocks, since a cost that shows in only one block may be a burst
-of other work. Ratios are logarithms here. docs/comparing.md gives the rules in words.
+of other work. Ratios are logarithms here. docs/comparing.md gives an overview.
 """
 
 import itertools

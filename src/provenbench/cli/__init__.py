@@ -10,6 +10,7 @@ import click
 
 from provenbench import __version__
 from provenbench.cli import (
+    checking,
     comparing,
     explaining,
     judging,
@@ -30,6 +31,7 @@ from provenbench.model.errors import MachineFault, Problem, fault_of
         *(sweeps.blas, comparing.compare, comparing.bisect, explaining.explain, results.results),
         *(results.history, results.diagnose, results.report, results.exclude, results.import_),
         *(publishing.bundle, publishing.verify, publishing.reproduce, publishing.merge),
+        checking.checkup,
     ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )

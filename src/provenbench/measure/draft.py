@@ -184,18 +184,21 @@ class Draft:
             self.warmup = process
         return process
 
+    def add_process(self, measurement: Measurement, round_number: int) -> list[Process]:
+        """Add a process as it is, or as its short rounds if the protocol says so."""
+        rounds = measurement.pop("rounds", None)
+        if not (rounds and self.protocol.get("short_rounds")):
+            return [self.add(measurement, round_number)]
+        numbered = enumerate(rounds, len(self.processes) + 1)
+        return [self.add(measurement | short_round, number) for number, short_round in numbered]
+
     def add_outcome(self, outcome: Outcome, round_number: int) -> None:
-        """Add what `bench` or `judge` found: as one process, or as one for each short round."""
+        """Add what `bench` or `judge` found, and keep the cautions of earlier processes."""
         if outcome["status"] != "ok":
             self.failure, self.about = outcome, {}
             return
-        measurement, earlier = copy.deepcopy(outcome["measurement"]), self.about
-        rounds = measurement.pop("rounds")
-        if self.protocol["short_rounds"]:
-            for number, short_round in enumerate(rounds, len(self.processes) + 1):
-                self.add(measurement | short_round, number)
-        else:
-            self.add(measurement, round_number)
+        earlier = self.about
+        self.add_process(copy.deepcopy(outcome["measurement"]), round_number)
         # A caution stands, even if it did not come up again.
         self.about["notes"] = list(dict.fromkeys(earlier.get("notes", []) + self.about["notes"]))
         before, latest = earlier.get("details", {}), self.about["details"]

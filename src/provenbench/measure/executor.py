@@ -189,11 +189,12 @@ class InEnvironments(contextlib.ExitStack):
         for case, outcome in outcomes.items():
             if outcome["status"] == "ok":
                 measurement = outcome["measurement"]
-                if "lost" in measurement and _card_to_watch(case) in busy_before | busy_now:
-                    measurement["lost"]["gpu"] = 1.0
-                process = case.add(measurement, number)
-                process.control_ms = control_ms
-                process.gpu = None if case.on_cpu else reading_of(case.suite or case)
+                if _card_to_watch(case) in busy_before | busy_now:
+                    for part in measurement, *measurement.get("rounds", ()):
+                        part.get("lost", {})["gpu"] = 1.0
+                for process in case.add_process(measurement, number):
+                    process.control_ms = control_ms
+                    process.gpu = None if case.on_cpu else reading_of(case.suite or case)
 
 
 def _card_to_watch(case: Draft) -> str | None:

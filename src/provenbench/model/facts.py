@@ -168,6 +168,7 @@ class GpuReading(TypedDict):
     throttled_s: NotRequired[dict[str, float]]  # for how long, by reason
     energy_j: float | None  # over `span_s`, which includes the gate's work
     span_s: float
+    others_bytes: NotRequired[int]  # the memory that other processes held, if they held any
 
 
 class Discovery(TypedDict):

@@ -37,6 +37,10 @@ class ResolvedProtocol(TypedDict):
     short_rounds: NotRequired[bool]  # whether short rounds in one process stand in for processes
 
 
+LOAD_ROUNDS = 12
+"""A sustained load is timed in so many short rounds. Its result rests on at least half of them."""
+
+
 class OwnBuild(TypedDict):
     """A build, and the other copies of its files that must not be read in place of the build's."""
 

@@ -6,6 +6,7 @@ These are JSON on their way from the worker. docs/records.md explains each store
 from typing import Literal, NotRequired, Required, TypedDict
 
 from provenbench.model.axes import Value
+from provenbench.model.checkup import Checked
 from provenbench.model.disturbance import Lost
 from provenbench.model.facts import Device
 from provenbench.model.profile import Profile
@@ -108,6 +109,7 @@ class Description(TypedDict, total=False):
     transient: bool  # see `Failure`
     build: BuildSummary | None
     side: Side
+    checked: Checked  # of a case of `checkup`
     total: tuple[str, int]  # an axis whose cases are summed, and how many there are
     sums: list[str]  # in such a sum, which is never stored: the ids of its records
 
@@ -127,7 +129,7 @@ class Measurement(TypedDict, total=False):
     mean_over_median: float
     lost: Lost
     turns: dict[str, list[float | None]]  # as in a record's process
-    rounds: list["Measurement"]  # the samples again, by short round; in `bench` and `judge`
+    rounds: list["Measurement"]  # the samples again, by short round, where a case has them
     seed: int
     energy_j: float | None  # of one call; only a GPU case's first process measures it
     profile: Profile  # of a process of `explain`, and never stored

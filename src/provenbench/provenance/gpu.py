@@ -93,7 +93,7 @@ class Sensors:
     """A GPU's sensors. They are read before and after a case, never while it is timed."""
 
     def __init__(self, device: Device | None) -> None:
-        self._device, self._card = device, None
+        self._device, self._card, self._pci = device, None, device["pci"] if device else None
         if device and "nvidia" in device["vendor"].lower() and device["pci"]:
             import pynvml
 
@@ -104,6 +104,7 @@ class Sensors:
             self._began_s = time.monotonic()
             self._began_mj = _query(self._card, "TotalEnergyConsumption")
             self._began_ns = self._throttled_ns()
+            self._others_bytes = cards.others_bytes(self._pci) or 0
 
     def end(self) -> GpuReading | None:
         """Read the sensors, with the energy and throttling since `begin`. Return None without NVML.
@@ -126,7 +127,7 @@ class Sensors:
         reasons = [reason for reason, s in throttled_s.items() if s >= _MIN_THROTTLE_S]
         if any(reason.startswith("thermal, ") for reason in reasons):  # a newer driver says which
             reasons = [reason for reason in reasons if reason != "thermal"]
-        return {
+        reading: GpuReading = {
             "clock_mhz": _query(card, "ClockInfo", nvml.NVML_CLOCK_SM),
             "max_clock_mhz": _query(card, "MaxClockInfo", nvml.NVML_CLOCK_SM),
             "memory_clock_mhz": _query(card, "ClockInfo", nvml.NVML_CLOCK_MEM),
@@ -136,6 +137,9 @@ class Sensors:
             "energy_j": (ended_mj - self._began_mj) / 1e3 if ended_mj and self._began_mj else None,
             "span_s": round(time.monotonic() - self._began_s, 3),
         }
+        if others_bytes := max(self._others_bytes, cards.others_bytes(self._pci) or 0):
+            reading["others_bytes"] = others_bytes
+        return reading
 
     def _throttled_ns(self) -> dict[str, int]:
         """Read the counters that this driver has."""

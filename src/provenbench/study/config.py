@@ -8,7 +8,7 @@ from typing import Annotated, Any, Self, cast
 from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, model_validator
 
 from provenbench.model.disturbance import TOLERATED
-from provenbench.model.job import ResolvedProtocol
+from provenbench.model.job import LOAD_ROUNDS, ResolvedProtocol
 from provenbench.model.placeholders import fill, names_in
 from provenbench.model.shell_scripts import marking_scripts
 from provenbench.model.suites import BENCHMARK_AXIS, SUITE_UNITS
@@ -151,6 +151,18 @@ def resolved_protocol(*layers: Protocol) -> ResolvedProtocol:
     if protocol["energy"]:
         del protocol["energy"]  # the default is no part of the key
     return cast(ResolvedProtocol, protocol)
+
+
+def protocol_of_load(merged: ResolvedProtocol, own: Protocol, default_s: float) -> ResolvedProtocol:
+    """Return the protocol of a sustained load, whose rounds in one process stand in for processes.
+
+    The study's `seconds` is meant for short samples, so only the workload's `seconds` counts.
+    """
+    seconds = own.seconds if "seconds" in own.model_fields_set else float(default_s)
+    default = resolved_protocol()
+    default["processes"] = {"min": LOAD_ROUNDS // 2, "max": LOAD_ROUNDS // 2}
+    default |= {"seconds": seconds, "timeout": merged["timeout"] + seconds, "short_rounds": True}
+    return default | {"disturbance": merged["disturbance"]}
 
 
 _COMMAND_KEYS = (

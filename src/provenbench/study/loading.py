@@ -26,7 +26,13 @@ from provenbench.study.cases import (
     warn_of_likely_mistakes,
 )
 from provenbench.study.commands import MetricRule
-from provenbench.study.config import Config, Dataset, WorkloadEntry, resolved_protocol
+from provenbench.study.config import (
+    Config,
+    Dataset,
+    WorkloadEntry,
+    protocol_of_load,
+    resolved_protocol,
+)
 from provenbench.study.document import Document, Yaml
 from provenbench.study.figures import figure_faults
 from provenbench.study.problems import Problems, judged_case, problems_of, with_problems_listed
@@ -194,6 +200,8 @@ def _workload(
             raise complain(("cases" if entry.cases else "axes",), str(error)) from None
     warn_of_likely_mistakes(name, entry, source, document)
     protocol = resolved_protocol(config.protocol, entry.protocol)
+    if default_s := source.declaration.load_seconds:
+        protocol = protocol_of_load(protocol, entry.protocol, default_s)
     if entry.command and protocol["cache"] == "cold":
         raise complain(("protocol", "cache"), "a command's caches are its own; say `cache: warm`")
     if entry.command or entry.library or entry.build or entry.env:

@@ -14,6 +14,7 @@ from provenbench.model.numerals import counted
 from provenbench.records.evidence import Entry, Gap, Line, evidence_of
 from provenbench.records.merged import origins
 from provenbench.records.record import FAILURES
+from provenbench.report.text.bar import bar_text
 from provenbench.study import received
 from provenbench.study.loading import Study
 from provenbench.study.request import Request
@@ -96,8 +97,7 @@ class Progress:
         left_s = (self._cases - self._done) * spent_s / self._done
         left_s += self._later * (self._earlier_s + spent_s) / done
         left = f"{left_s:.0f} s" if left_s < 100 else f"{left_s / 60:.0f} min"
-        bar = "█" * int(20 * done / total)
-        return f"  {bar:░<20} {done / total:4.0%} of {counted(total, 'case')}, about {left} left"
+        return f"  {bar_text(done / total)} of {counted(total, 'case')}, about {left} left"
 
 
 def conclude(

@@ -13,7 +13,7 @@ from provenbench.model.axes import Axis, Value
 
 JUDGING = "torch-model"
 SHIPPED = {"gemm": "Gemm", "blas": "Blas", "probes": "Probes", "onednn": "OneDnn"}
-SHIPPED |= {"darktable": "Darktable", "mlp": "Mlp", JUDGING: "TorchModel"}
+SHIPPED |= {"darktable": "Darktable", "mlp": "Mlp", JUDGING: "TorchModel", "checkup": "Checkup"}
 """Maps each value of `uses` to the name of its workload's class."""
 
 # What the workloads pass to `device.library` and `device.program`. A probe finds their versions.
@@ -48,6 +48,8 @@ class Declaration:
     """The files and folders beside the workload's folder that it uses. They enter its key."""
     library_implementations: tuple[str, ...] = ()
     """The implementations that load the config's `library`. Errors suggest the first two."""
+    load_seconds: float | None = None
+    """If given, each case is one long process in rounds, and this is the default `seconds`."""
 
 
 def folder_of(name: str) -> str:

@@ -1,6 +1,6 @@
 """Finds what is suspicious in the results. A finding claims no cause that was not measured."""
 
-from provenbench.analysis.diagnoses import measuring, patterns, scaling
+from provenbench.analysis.diagnoses import fleet, measuring, patterns, scaling
 from provenbench.analysis.diagnoses.finding import Finding
 from provenbench.analysis.points import Point, grouped, latest_entries, points_of
 from provenbench.model import units
@@ -22,7 +22,8 @@ _OF_TARGETS = (measuring.disturbance, measuring.governor)
 
 def findings_of(evidence: Evidence) -> list[Finding]:
     """Run every diagnosis on the newest result of each case."""
-    points = [p for p in points_of(latest_entries(evidence)) if p.row.median is not None]
+    latest = points_of(latest_entries(evidence))
+    points = [point for point in latest if point.row.median is not None]
     findings: list[Finding] = []
     for pool in grouped(points, lambda point: point.entry.evidence).values():
         repeats = grouped((p for p in pool if p.cost), lambda p: (p.entry.target, p.case))
@@ -37,7 +38,12 @@ def findings_of(evidence: Evidence) -> list[Finding]:
     kept = (e for e in evidence.entries if e.evidence != "excluded" and e.record.is_swept)
     stored = [point for point in points_of(kept) if point.row.median is not None]
     strays = measuring.odd_repeats(stored, points)
-    return [*strays, *findings, *measuring.drifts_along_dates(stored)]
+    return [
+        *fleet.unsound_devices(latest),
+        *strays,
+        *findings,
+        *measuring.drifts_along_dates(stored),
+    ]
 
 
 def _measure(point: Point) -> object:

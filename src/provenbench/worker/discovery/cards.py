@@ -46,30 +46,54 @@ def nvidia_driver_version() -> str | None:
     return None if not nvml or nvml.nvmlSystemGetDriverVersion(text, 80) else text.value.decode()
 
 
-def _query(pci: str | None, function: str, into: object) -> bool:
-    """Fill a structure for the card at this address. Return False if NVML cannot."""
+def _query(pci: str | None, function: str, *arguments: object) -> bool:
+    """Call a function of NVML for the card at this address. Return False if NVML cannot."""
     card = ctypes.c_void_p()
     return bool(
         pci
         and (nvml := _nvml())
         and hasattr(nvml, function)
         and not nvml.nvmlDeviceGetHandleByPciBusId_v2(pci.encode(), ctypes.byref(card))
-        and not getattr(nvml, function)(card, into)
+        and not getattr(nvml, function)(card, *arguments)
     )
+
+
+def numbers(pci: str | None, function: str, *arguments: int, count: int = 1) -> list[int] | None:
+    """Return the unsigned numbers that a function of NVML gives through its last parameters."""
+    values = [ctypes.c_ulonglong() for _ in range(count)]
+    is_known = _query(pci, function, *arguments, *map(ctypes.byref, values))
+    return [value.value for value in values] if is_known else None
+
+
+def _memory_bytes(pci: str | None, index: int) -> int | None:
+    total_free_used = (ctypes.c_ulonglong * 3)()
+    is_known = _query(pci, "nvmlDeviceGetMemoryInfo", total_free_used)
+    return int(total_free_used[index]) if is_known else None
+
+
+def free_bytes(pci: str | None) -> int | None:
+    """Return the free memory of the card at this address, if it is NVIDIA's."""
+    return _memory_bytes(pci, 1)
 
 
 def used_bytes(pci: str | None) -> int | None:
     """Return the memory in use on the card at this address, if it is NVIDIA's."""
-    total_free_used = (ctypes.c_ulonglong * 3)()
-    is_known = _query(pci, "nvmlDeviceGetMemoryInfo", total_free_used)
-    return int(total_free_used[2]) if is_known else None
+    return _memory_bytes(pci, 2)
 
 
 def energy_mj(pci: str | None) -> int | None:
     """Return the energy that the card has used since its driver was loaded, if it is NVIDIA's."""
-    count = ctypes.c_ulonglong()
-    is_known = _query(pci, "nvmlDeviceGetTotalEnergyConsumption", ctypes.byref(count))
-    return count.value if is_known else None
+    counts = numbers(pci, "nvmlDeviceGetTotalEnergyConsumption")
+    return counts[0] if counts else None
+
+
+def others_bytes(pci: str | None) -> int | None:
+    """Return the memory that processes hold on the card. Call this while provenbench holds none."""
+    # The version, then the total, reserved, free and used bytes.
+    memory = (ctypes.c_ulonglong * 5)(2 << 24 | 40)
+    if not _query(pci, "nvmlDeviceGetMemoryInfo_v2", memory):
+        return None
+    return int(memory[4]) if memory[4] >= _EMPTY_BYTES else 0
 
 
 def is_in_use(pci: str | None) -> bool:
@@ -77,12 +101,9 @@ def is_in_use(pci: str | None) -> bool:
 
     The card's list of processes would not do, since a container hides the processes outside it.
     """
-    deadline = time.monotonic() + _UTILISATION_WINDOW_S
-    # The version, then the total, reserved, free and used bytes.
-    memory, percents = (ctypes.c_ulonglong * 5)(2 << 24 | 40), (ctypes.c_uint * 2)()
+    deadline, percents = time.monotonic() + _UTILISATION_WINDOW_S, (ctypes.c_uint * 2)()
     while True:
-        is_empty = _query(pci, "nvmlDeviceGetMemoryInfo_v2", memory) and memory[4] < _EMPTY_BYTES
-        if is_empty or not _query(pci, "nvmlDeviceGetUtilizationRates", percents):
+        if others_bytes(pci) == 0 or not _query(pci, "nvmlDeviceGetUtilizationRates", percents):
             return False
         if percents[0] < _IDLE_PERCENT or time.monotonic() > deadline:
             return bool(percents[0] >= _IDLE_PERCENT)

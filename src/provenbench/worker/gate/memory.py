@@ -5,6 +5,7 @@ import functools
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,16 +18,24 @@ limit_bytes: int | None = None
 """The limit of the process's control group, which /proc/meminfo does not show."""
 
 
+class HostMemory(NamedTuple):
+    total_bytes: int
+    free_bytes: int
+
+
+def host_memory() -> HostMemory:
+    kib = dict(re.findall(r"(\w+):\s*(\d+)", Path("/proc/meminfo").read_text()))
+    total = min(int(kib["MemTotal"]) * 1024, limit_bytes or 2**63)
+    return HostMemory(total, min(int(kib["MemAvailable"]) * 1024, total))
+
+
 def check_host_room(operand_bytes: int) -> None:
     """Skip a case whose operands would not fit along with the gate's copies.
 
     Those are two trials, the workload's buffers, a read-back, the 64-bit reference and the
     comparison's temporaries.
     """
-    need = 8 * operand_bytes
-    kib = dict(re.findall(r"(\w+):\s*(\d+)", Path("/proc/meminfo").read_text()))
-    total = min(int(kib["MemTotal"]) * 1024, limit_bytes or 2**63)
-    free = min(int(kib["MemAvailable"]) * 1024, total)
+    need, (total, free) = 8 * operand_bytes, host_memory()
     if need > free:
         raise (Skip if need > total else Unavailable)(
             f"too little memory: checking it takes about {need / 2**30:,.1f} GiB, "

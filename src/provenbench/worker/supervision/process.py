@@ -124,6 +124,7 @@ def _measure(
     if isinstance(workload, Stateful):
         return stepping.measure(workload, backend, protocol, duties)
     if isinstance(workload, sampling.SelfTimed):
+        workload.seconds = protocol["seconds"]
         sampling.set_up(workload, backend)
         with (losses := Losses()).watching(), noting_cpu_use() as use:
             own = workload.measure()

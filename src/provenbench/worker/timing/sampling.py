@@ -28,10 +28,13 @@ ROUNDS = 5
 
 
 class SelfTimed(Workload):
-    """A shipped workload around a program, which reports its own times."""
+    """A shipped workload that checks and times itself, such as one around a program."""
+
+    seconds: float
+    """The protocol's `seconds`."""
 
     def measure(self) -> Measurement:
-        """Run the program once and check its answer. The result must have an `about`."""
+        """Run once and check the answer. The result must have an `about`."""
         raise NotImplementedError
 
 

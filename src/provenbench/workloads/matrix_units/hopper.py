@@ -40,7 +40,7 @@ def _operand_macros(columns: int) -> str:
     """Return macros that list each of a thread's accumulators, which C cannot generate."""
     count = columns // 2
     numbers = ", ".join(f"%{index}" for index in range(count))
-    sums = ", ".join(f'"+f"(sums[{index}])' for index in range(count))
+    sums = ", ".join(f"SUM_REGISTER(sums[{index}])" for index in range(count))
     return (
         f'#define WGMMA_SHAPE "m64n{columns}"\n'
         f'#define WGMMA_OPERANDS "{{{numbers}}}, %{count}, %{count + 1}"\n'

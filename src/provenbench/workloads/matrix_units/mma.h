@@ -16,7 +16,16 @@
   do { HALF_MMA(sum[0], sum[1], upper, b); HALF_MMA(sum[2], sum[3], lower, b); } while (0)
 #endif
 #else
-#if PRECISION_FP16
+#if PRECISION_INT8
+#define MMA_SUM "+r"
+#else
+#define MMA_SUM "+f"
+#endif
+#if PRECISION_INT8
+#define FORM "m16n8k32.row.col.s32.s8.s8.s32"
+#elif PRECISION_FP8
+#define FORM "m16n8k32.row.col.f32.e4m3.e4m3.f32"
+#elif PRECISION_FP16
 #define FORM "m16n8k16.row.col.f32.f16.f16.f32"
 #elif PRECISION_BF16
 #define FORM "m16n8k16.row.col.f32.bf16.bf16.f32"
@@ -25,7 +34,7 @@
 #endif
 #define MMA(sum, upper, lower, b)                                                      \
   __asm__("mma.sync.aligned." FORM " {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"    \
-      : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])                             \
+      : MMA_SUM(sum[0]), MMA_SUM(sum[1]), MMA_SUM(sum[2]), MMA_SUM(sum[3])                 \
       : "r"((upper).x), "r"((lower).x), "r"((upper).y), "r"((lower).y), "r"((b).x), "r"((b).y))
 #endif
 

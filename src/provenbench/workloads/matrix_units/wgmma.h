@@ -18,8 +18,23 @@
 INLINE uint shared_address(local const void *at) { return (uint)(size_t)at; }
 #define ALIGNED_1024(memory) ((memory) + (-shared_address(memory) & 1023))
 
+// The 16 bytes of a row that a lane passes to mma.h, from the first or second `part` of the row.
+#define MMA_CHUNK(operand, row, part) \
+  *(local const uint4 *)((operand) + SWIZZLED(row, 4 * (part) + get_local_id(0) % 4))
+
 #ifdef WGMMA_SUMS
-#if PRECISION_TF32
+#if PRECISION_INT8
+#define WGMMA_SUM int
+#define SUM_REGISTER "+r"
+#else
+#define WGMMA_SUM float
+#define SUM_REGISTER "+f"
+#endif
+#if PRECISION_INT8
+#define WGMMA_FORM "k32.s32.s8.s8 " WGMMA_OPERANDS ", keep"
+#elif PRECISION_FP8
+#define WGMMA_FORM "k32.f32.e4m3.e4m3 " WGMMA_OPERANDS ", keep, 1, 1"
+#elif PRECISION_TF32
 #define WGMMA_FORM "k8.f32.tf32.tf32 " WGMMA_OPERANDS ", keep, 1, 1"
 #elif PRECISION_BF16
 #define WGMMA_FORM "k16.f32.bf16.bf16 " WGMMA_OPERANDS ", keep, 1, 1, 0, 0"
@@ -33,7 +48,7 @@ INLINE ulong descriptor_of(local const uchar *operand) {
 }
 
 // Starts the product of 64 rows of A and TILE_N rows of B. With `keep`, it is added to the sums.
-INLINE void issue_wgmma(float *sums, local const uchar *a, local const uchar *b, int keep) {
+INLINE void issue_wgmma(WGMMA_SUM *sums, local const uchar *a, local const uchar *b, int keep) {
   _Pragma("unroll") for (int step = 0; step < ROW_BYTES / 32; step++)
     HOPPER("{ .reg .pred keep; setp.ne.b32 keep, " WGMMA_KEEP ", 0; "
            "wgmma.mma_async.sync.aligned." WGMMA_SHAPE WGMMA_FORM "; }",

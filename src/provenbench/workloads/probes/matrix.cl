@@ -43,11 +43,10 @@ void probe(global const float *operands, global float *totals) {
   }
   WGMMA_WAIT(sums, 0);
 #else
-#define CHUNK(operand, row, part) *(local const uint4 *)((operand) + SWIZZLED(row, 4 * (part) + item % 4))
   const int g = item % 32 / 4, row = item % 128 / 32 * 16 + g;
-  const uint4 upper[2] = {CHUNK(a, row, 0), CHUNK(a, row, 1)};
-  const uint4 lower[2] = {CHUNK(a, row + 8, 0), CHUNK(a, row + 8, 1)};
-  const uint4 from_b[2] = {CHUNK(b, g, 0), CHUNK(b, g, 1)};
+  const uint4 upper[2] = {MMA_CHUNK(a, row, 0), MMA_CHUNK(a, row, 1)};
+  const uint4 lower[2] = {MMA_CHUNK(a, row + 8, 0), MMA_CHUNK(a, row + 8, 1)};
+  const uint4 from_b[2] = {MMA_CHUNK(b, g, 0), MMA_CHUNK(b, g, 1)};
   for (int step = 0; step < STEPS; step++)
     UNROLL for (int part = 0; part < 2; part++) UNROLL for (int j = 0; j < TILE_N / 8; j++)
       TWO_MMAS((sums + 4 * j), upper[part], lower[part], from_b[part]);

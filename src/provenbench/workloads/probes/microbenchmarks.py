@@ -196,7 +196,7 @@ class MatrixUnits(FastestForm):
         self._launch()
 
 
-_WORDS = 2**24
+TRANSFER_WORDS = 2**24
 _SAMPLE = slice(2**14 - 1, None, 2**14)
 
 
@@ -260,15 +260,21 @@ class ReadBandwidth(FastestForm):
         self._launch()
 
 
+def pinned_words(device: Any) -> NDArray[np.uint32]:
+    """Allocate host memory for one transfer, which the device can reach without a staging copy."""
+    pinned = cl.Buffer(device.context, cl.mem_flags.ALLOC_HOST_PTR, 4 * TRANSFER_WORDS)
+    access: Any = cl.map_flags.READ | cl.map_flags.WRITE
+    mapped: Any = cl.enqueue_map_buffer(
+        device.queue, pinned, access, 0, (TRANSFER_WORDS,), np.dtype("u4")
+    )
+    return mapped[0]  # type: ignore[no-any-return]
+
+
 class _Transfer(Microbenchmark):
     def __init__(self, name: str, device: Any) -> None:
-        self._queue, self.counts = device.queue, {"bytes": 4 * _WORDS}
-        self._pinned = cl.Buffer(device.context, cl.mem_flags.ALLOC_HOST_PTR, 4 * _WORDS)
-        access: Any = cl.map_flags.READ | cl.map_flags.WRITE
-        word = np.dtype("u4")
-        mapped: Any = cl.enqueue_map_buffer(device.queue, self._pinned, access, 0, (_WORDS,), word)
-        self._host = mapped[0]
-        self._host[:] = np.arange(_WORDS, dtype=np.uint32)
+        self._queue, self.counts = device.queue, {"bytes": 4 * TRANSFER_WORDS}
+        self._host = pinned_words(device)
+        self._host[:] = np.arange(TRANSFER_WORDS, dtype=np.uint32)
 
 
 class ToDevice(_Transfer):
@@ -278,7 +284,7 @@ class ToDevice(_Transfer):
         return {"stamp": int(rng.integers(2**32))}
 
     def reference(self, stamp: int) -> Arrays:
-        arrived = np.arange(_WORDS, dtype=np.uint32)
+        arrived = np.arange(TRANSFER_WORDS, dtype=np.uint32)
         arrived[0] = stamp
         return {"arrived": arrived}
 
@@ -295,7 +301,7 @@ class ToHost(_Transfer):
     """
 
     def inputs(self, rng: Generator) -> Arrays:
-        return {"sent": rng.integers(0, 2**32, _WORDS, np.uint32)}
+        return {"sent": rng.integers(0, 2**32, TRANSFER_WORDS, np.uint32)}
 
     def reference(self, sent: NDArray[Any]) -> Arrays:
         return {"some": sent[_SAMPLE]}

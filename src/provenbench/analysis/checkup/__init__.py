@@ -1,0 +1,1 @@
+"""Judges the records of `checkup`: is each device sound, and as fast as it should be?"""

@@ -1,0 +1,128 @@
+"""The speed that a check should reach: by the device's properties, its twins, or a baseline."""
+
+import re
+import statistics
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from provenbench.analysis.checkup.results import TRANSFERS, CheckResult
+from provenbench.model.checkup import POWER_CAP, CardState
+
+TOLERANCE = 0.12
+"""A speed may be this share below the expected one. Sound cards of one model differ by less."""
+# The host's memory, its NUMA nodes and its scheduler change these on a sound device too.
+_HOST_BOUND_TOLERANCES = dict.fromkeys(TRANSFERS, 0.4) | {"launch": 0.6}
+
+_FP32_FLOPS = {50: 256, 60: 128, 61: 256, 70: 128, 86: 256}
+"""The FLOPs of an NVIDIA compute unit in a cycle, from each compute capability on."""
+# Cards of one compute capability differ in these: the H20 and H800 have some units cut down.
+_DATA_CENTRE_FLOPS = {
+    r"\bV100": {"fp64": 64},
+    r"\bA(100|30|800)\b": {
+        **{"fp64": 64, "matrix-fp64": 128, "matrix-tf32": 1024},
+        **{"matrix-fp16": 2048, "matrix-bf16": 2048, "matrix-int8": 4096},
+    },
+    r"\bG?H[12]00\b": {
+        **{"fp64": 128, "matrix-fp64": 256, "matrix-tf32": 2048},
+        **{"matrix-fp16": 4096, "matrix-bf16": 4096, "matrix-fp8": 8192, "matrix-int8": 8192},
+    },
+}
+_OTHER_GPUS_FP32_FLOPS = {"amd": 128, "advanced micro": 128, "intel": 16}
+# The shares of a peak that a sound device reaches. Only Hopper's were measured.
+_HOPPER_SHARE, _NVIDIA_SHARE, _HBM_SHARE, _GDDR_SHARE, _LINK_SHARE = 0.95, 0.85, 0.88, 0.75, 0.55
+_UNWATCHED_SHARE = 0.4
+"""For a device whose clock under load is unknown. Its rated clock may be a short boost."""
+_HBM_BUS_BITS = 2048
+_LANE_GB_PER_S = {1: 0.25, 2: 0.5, 3: 0.985, 4: 1.969, 5: 3.938, 6: 7.563}
+_GPU_LAUNCHES_PER_S = 10_000
+_LOW_POWER_W, _LEAST_CAPPED_CLOCK, _LEAST_LOW_POWER_CLOCK = 200, 0.5, 0.35
+"""A sound card's power cap takes its clock no lower than these shares of the rated clock."""
+
+
+class Expectation(NamedTuple):
+    rate: float
+    source: str
+    """Completes "the speed …", such as `that its twins reach`."""
+    tolerance: float
+
+    @property
+    def least_rate(self) -> float:
+        return self.rate * (1 - self.tolerance)
+
+
+def strictest_expectation(
+    result: CheckResult, twins: Sequence[CheckResult], baseline: Sequence[CheckResult]
+) -> Expectation | None:
+    """Return the highest speed that a check is held to, or None if nothing says what is right."""
+    if result.is_cpu and result.name in _HOST_BOUND_TOLERANCES:
+        return None  # a CPU has no link, and its launches time only the scheduler
+    tolerance = _HOST_BOUND_TOLERANCES.get(result.name, TOLERANCE)
+    expectations = [Expectation(rate, why, tolerance) for rate, why in _by_properties(result)]
+    for others, source in (twins, "that its twins reach"), (baseline, "of the baseline"):
+        if rates := [other.rate for other in others if other.is_standard]:
+            expectations.append(Expectation(statistics.median(rates), source, tolerance))
+    return max(expectations, key=lambda expectation: expectation.rate, default=None)
+
+
+def _by_properties(result: CheckResult) -> Iterator[tuple[float, str]]:
+    name, card, checked = result.name, result.card, result.checked
+    if flops := _flops_per_cycle(result):
+        share = _HOPPER_SHARE if checked["capability"] == 90 else _NVIDIA_SHARE
+        if result.point.row.details.get("form") == "mma" and name != "matrix-fp64":
+            share *= 0.6 if checked["capability"] == 90 else 1  # Hopper's peak needs `wgmma`
+        clock_mhz = _due_clock_mhz(checked["rated_clock_mhz"], card)
+        rate = flops * clock_mhz / 1e3 * (share if card else _UNWATCHED_SHARE)
+        yield rate, f"that its units allow at {clock_mhz:,} MHz"
+    elif name == "bandwidth" and card and card["memory_bus_bits"] and card["memory_clock_mhz"]:
+        bits, clock_mhz = card["memory_bus_bits"], card["memory_clock_mhz"]
+        share = _HBM_SHARE if bits >= _HBM_BUS_BITS else _GDDR_SHARE
+        yield share * bits / 8 * 2 * clock_mhz / 1e3, f"that its {bits:,}-bit memory allows"
+    elif name in TRANSFERS and card and (rate := link_gb_per_s(card, card["max_link_width"])):
+        link = f"PCIe {card['link_generation']} ×{card['max_link_width']}"
+        yield _LINK_SHARE * rate, f"that {link} allows"
+    elif name == "launch":
+        yield _GPU_LAUNCHES_PER_S, "that any sound card reaches"
+
+
+def link_gb_per_s(card: CardState, lanes: int | None) -> float:
+    """Return the raw rate of so many lanes of a card's link, or 0 if that is not known."""
+    return _LANE_GB_PER_S.get(card["link_generation"] or 0, 0) * (lanes or 0)
+
+
+def _flops_per_cycle(result: CheckResult) -> float | None:
+    """Count the operations that the whole device can do in one cycle, if that is known."""
+    name, device, checked = result.name, result.device, result.checked
+    units = device["compute_units"] or 0
+    if not checked["rated_clock_mhz"]:
+        return None
+    if result.is_cpu:  # with one multiply-add pipe in each core; most cores have two
+        cpu = result.point.record.provenance["machine"]["cpu"]
+        threads_per_core = max(kind["threads_per_core"] or 2 for kind in cpu["core_types"])
+        lanes = checked["vector_lanes"] * {"fp32": 1, "fp64": 0.5}.get(name, 0)
+        is_native = not device["name"].startswith("llvmpipe")  # which emulates `fma`
+        return is_native * 2 * lanes * min(units, cpu["usable_cpus"]) / threads_per_core
+    if name == "fp32" and (capability := checked["capability"]) >= min(_FP32_FLOPS):
+        return units * _FP32_FLOPS[max(since for since in _FP32_FLOPS if since <= capability)]
+    if name == "fp32":
+        vendor = device["vendor"].lower()
+        return next((units * n for v, n in _OTHER_GPUS_FP32_FLOPS.items() if v in vendor), None)
+    tables = (
+        table for model, table in _DATA_CENTRE_FLOPS.items() if re.search(model, result.model)
+    )
+    return units * next(tables, {}).get(name, 0)
+
+
+def is_only_power_capped(card: CardState | None) -> bool:
+    """Tell whether a card lowered its clock only to keep to the power limit that its maker set."""
+    if not card or set(card["throttled"]) != {POWER_CAP}:
+        return False
+    return (card["power_limit_w"] or 0) >= (card["default_power_limit_w"] or 0)
+
+
+def _due_clock_mhz(rated_mhz: int, card: CardState | None) -> int:
+    """Return the rated clock, or the lower clock that a sound card takes at its power limit."""
+    if not (card and card["clock_mhz"] and is_only_power_capped(card)):
+        return rated_mhz
+    is_low_power = (card["default_power_limit_w"] or 0) < _LOW_POWER_W
+    least_share = _LEAST_LOW_POWER_CLOCK if is_low_power else _LEAST_CAPPED_CLOCK
+    return min(rated_mhz, max(card["clock_mhz"], round(least_share * rated_mhz)))

@@ -1,0 +1,100 @@
+"""One check's result on one device, with the facts that its verdict needs."""
+
+import functools
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from provenbench.analysis.points import Point
+from provenbench.model.checkup import AXIS, CardState, Checked
+from provenbench.model.facts import Device
+from provenbench.workloads.checkup.axes import WEIGHTS
+
+TRANSFERS = ("host-to-device", "device-to-host")
+
+
+@dataclass(frozen=True, eq=False)
+class CheckResult:
+    point: Point
+
+    @property
+    def name(self) -> str:
+        return str(self.point.record.axes[AXIS])
+
+    @property
+    def target(self) -> str:
+        return self.point.entry.target
+
+    @property
+    def device(self) -> Device:
+        device = self.point.record.provenance["device"]
+        assert device
+        return device
+
+    @property
+    def is_cpu(self) -> bool:
+        return self.device["type"] == "cpu"
+
+    @property
+    def model(self) -> str:
+        """The device's name. A CPU's is its maker's, since each driver names a CPU differently."""
+        cpu = self.point.record.provenance["machine"]["cpu"]
+        return cpu["model"] if self.is_cpu else self.device["name"]
+
+    @property
+    def kind(self) -> tuple[object, ...]:
+        """A key that is equal for one check on devices that should be equally fast."""
+        cores = self.point.record.provenance["machine"]["cpu"]["usable_cpus"] if self.is_cpu else 0
+        return self.name, self.model, self.device["compute_units"], cores
+
+    @property
+    def checked(self) -> Checked:
+        return self.point.record.about["checked"]
+
+    @property
+    def card(self) -> CardState | None:
+        return self.checked.get("card")
+
+    @property
+    def has_speed(self) -> bool:
+        return self.point.row.median is not None
+
+    @property
+    def is_standard(self) -> bool:
+        """Whether another device may be held to this result's speed."""
+        return self.has_speed and not self.point.row.is_disturbed
+
+    @property
+    def rate(self) -> float:
+        """The throughput, or launches per second. Higher is better."""
+        return self.point.row.throughput or 1e3 / self.point.median
+
+    @property
+    def rate_interval(self) -> tuple[float, float]:
+        shortest_ms, longest_ms = self.point.row.interval
+        return self.rate_at(longest_ms), self.rate_at(shortest_ms)
+
+    def rate_at(self, call_ms: float) -> float:
+        return self.rate * self.point.median / call_ms
+
+    def shown(self, rate: float) -> tuple[float, str]:
+        """Return a rate as the user sees it, with its unit. A launch is shown as its time."""
+        unit = self.point.row.throughput_unit
+        return (rate, unit) if unit else (1e6 / rate, "µs")
+
+    @functools.cached_property
+    def others_bytes(self) -> int:
+        """The memory that other processes held on the card."""
+        readings = (process.gpu for process in self.point.record.processes if process.gpu)
+        return max((reading.get("others_bytes", 0) for reading in readings), default=0)
+
+
+def check_results(points: Iterable[Point]) -> list[CheckResult]:
+    """Pick the results of `checkup`, under whatever name a study has given that workload."""
+    return [
+        CheckResult(point)
+        for point in points
+        if point.record.axes.get(AXIS) in WEIGHTS
+        and point.record.conditions.get("protocol short_rounds")
+        and point.record.is_swept
+        and point.record.provenance.get("device")
+    ]

@@ -1,0 +1,1 @@
+"""Runs `provenbench checkup`: finds the devices, and measures a study of them."""

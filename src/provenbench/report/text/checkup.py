@@ -1,0 +1,62 @@
+"""Words the answer of `checkup`: a sentence, what is wrong, and a table of the checks."""
+
+from collections.abc import Iterator, Sequence
+
+from provenbench.analysis.checkup.health import ECC, WORST_FIRST, Check, health_of
+from provenbench.analysis.diagnoses.finding import listed
+from provenbench.analysis.points import grouped
+from provenbench.model.numerals import rounded
+from provenbench.report.text.displays import Display
+
+
+def display_of(checks: Sequence[Check]) -> Display:
+    ran = [check for check in checks if check.status != "skipped"]
+    columns: dict[str, list[str]] = {
+        "device": [c.device * (not n or c.device != ran[n - 1].device) for n, c in enumerate(ran)],
+        "check": [check.name for check in ran],
+        "status": [check.status for check in ran],
+        "result": [rounded(check.value) for check in ran],
+        "expected": [rounded(check.expected) for check in ran],
+        "unit": [check.unit or "" for check in ran],
+    }
+    remarks, details = list(_remarks(checks)), list(_troubles(checks))
+    return Display(columns, ["result", "expected"], remarks, answer_of(checks), details)
+
+
+def answer_of(checks: Sequence[Check]) -> str:
+    health = health_of(checks)
+    found = [check for check in checks if check.status == health] or checks
+    devices = listed(list(dict.fromkeys(check.device for check in found)))
+    return {
+        "healthy": f"Healthy: every answer of {devices} was right, and no speed was too low.",
+        "faulty": f"Faulty: {devices} gave wrong answers.",
+        "slow": f"Slow: {devices} ran below the expected speed, and no answer was wrong.",
+        "inconclusive": f"Inconclusive: no fault was found, but {devices} was not judged in full.",
+    }[health]
+
+
+def _troubles(checks: Sequence[Check]) -> Iterator[str]:
+    for status in WORST_FIRST[:-1]:
+        yield from _by_reason(
+            [check for check in checks if check.status == status], "  {}, {}: {}."
+        )
+
+
+def _remarks(checks: Sequence[Check]) -> Iterator[str]:
+    for check in checks:
+        if check.name in ("memory", "warming", ECC) and check.status == "healthy":
+            yield f"{check.device}, {check.name}: {check.reason}."
+    skipped = [check for check in checks if check.status == "skipped"]
+    yield from _by_reason(skipped, "Not checked on {}: {} ({}).")
+    for device, own in grouped(checks, lambda check: check.device).items():
+        if (result := own[0].result) and result.is_cpu:
+            cpu = result.point.record.provenance["machine"]["cpu"]
+            if barred := cpu["logical_cpus"] - cpu["usable_cpus"]:
+                yield f"Not checked on {device}: {barred} cores (this process may not use them)."
+    if any(c.status == "healthy" and c.value and not c.expected for c in checks):
+        yield "Where `expected` is empty, only the answers were judged. `--baseline` adds speeds."
+
+
+def _by_reason(checks: Sequence[Check], form: str) -> Iterator[str]:
+    for (device, reason), alike in grouped(checks, lambda c: (c.device, c.reason)).items():
+        yield form.format(device, ", ".join(check.name for check in alike), reason.rstrip("."))
