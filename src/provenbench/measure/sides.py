@@ -126,6 +126,11 @@ def side_of(word: str, folder: StudyFolder, request: Request, asker: str = "--me
         targets = [t for t in workload.targets if request.selects(t, workload.name)]
         targets = [target for target in targets if axis or target == word]
         if targets and (not axis or _has(workload, axis)):
+            if workload.source.declaration.load_seconds:
+                raise Problem(
+                    f"`{workload.name}` is a checkup, whose loads cannot take turns for {asker}; "
+                    "choose other workloads with `--workload`"
+                )
             workloads[workload.name] = replace(workload, targets=targets)
     if not workloads:
         axes = dict.fromkeys(a for w in study.workloads.values() for a in w.cases[0].axes)

@@ -35,4 +35,5 @@ class Checked(TypedDict):
     rated_clock_mhz: int
     capability: int  # NVIDIA's compute capability, such as 90, or else 0
     vector_lanes: int  # of FP32 values
+    is_virtual: bool  # whether the device is the CPU of a virtual machine
     card: NotRequired[CardState]

@@ -64,10 +64,18 @@ class Slurm(Section):
     gpus: Annotated[str, Field(pattern=r"^([\w.-]+:)?[1-9]\d*$")] | None = None
     """A count, or `MODEL:COUNT`."""
     account: Text | None = None
+    node: Text | None = None
+    """The node to run on. A list, or a range such as `gpu[01-16]`, makes a target for each node."""
     nodes: Annotated[int, Field(ge=1, le=100_000)] = 1
     """How many whole nodes each job gets. A workload's `ranks` are spread over them."""
     minutes: Annotated[int, Field(ge=1)] | None = None
     """The time limit of each job, for this target's share of it. Default: the partition's."""
+
+    @model_validator(mode="after")
+    def _one_way_to_choose_nodes(self) -> Self:
+        if self.node and self.nodes > 1:
+            raise mistake("`node` names the one node of each job, so `nodes` must be 1", "nodes")
+        return self
 
 
 class Target(Section):
@@ -390,7 +398,7 @@ class Config(Section):
 
     @property
     def stacks(self) -> dict[str, list[str]]:
-        """For each name that was declared with a list of environments, the targets made of it."""
+        """For each name that was declared with several environments or nodes, its targets."""
         return self._stacks
 
     def expanded(self, names: Iterable[str]) -> list[str]:
@@ -416,6 +424,7 @@ _METRIC = {"anyOf": [{"$ref": "#/$defs/MetricRule"}, _NAME, {"type": "array", "i
 # The short forms that a key accepts besides its model, by model and key.
 _SHORT_FORMS: dict[tuple[str, str], object] = {
     ("Target", "environment"): {"type": "array", "items": _SCALAR, "minItems": 1},
+    ("Slurm", "node"): {"type": "array", "items": _SCALAR, "minItems": 1},
     ("Protocol", "processes"): {"type": "integer", "minimum": 1},
     ("WorkloadEntry", "check"): {"const": "none"},
     ("WorkloadEntry", "metric"): _METRIC,

@@ -31,6 +31,8 @@ def resources_of(*targets: Target) -> dict[str, object]:
     if asked.gpus and not re.fullmatch(r"[\w.:]+", asked.gpus, re.ASCII):
         # The plugin's `gres` refuses a model such as `a100-80gb`.
         gres, extra = None, f"{extra} --gpus-per-node={shlex.quote(asked.gpus)}"
+    if asked.node:
+        extra += f" --nodelist={shlex.quote(asked.node)}"
     several = asked.nodes if asked.nodes > 1 else None
     return {
         "slurm_partition": asked.partition,

@@ -12,6 +12,8 @@ TOLERANCE = 0.12
 """A speed may be this share below the expected one. Sound cards of one model differ by less."""
 # The host's memory, its NUMA nodes and its scheduler change these on a sound device too.
 _HOST_BOUND_TOLERANCES = dict.fromkeys(TRANSFERS, 0.4) | {"launch": 0.6}
+_VIRTUAL_MEMORY_TOLERANCE = 0.55
+"""A virtual machine shares the memory's channels, and its cores move between the host's dies."""
 
 _FP32_FLOPS = {50: 256, 60: 128, 61: 256, 70: 128, 86: 256}
 """The FLOPs of an NVIDIA compute unit in a cycle, from each compute capability on."""
@@ -29,7 +31,8 @@ _DATA_CENTRE_FLOPS = {
 }
 _OTHER_GPUS_FP32_FLOPS = {"amd": 128, "advanced micro": 128, "intel": 16}
 # The shares of a peak that a sound device reaches. Only Hopper's were measured.
-_HOPPER_SHARE, _NVIDIA_SHARE, _HBM_SHARE, _GDDR_SHARE, _LINK_SHARE = 0.95, 0.85, 0.88, 0.75, 0.55
+_HOPPER_SHARES: dict[object, float] = {None: 0.95, "wgmma": 0.88, "mma": 0.55}
+_NVIDIA_SHARE, _HBM_SHARE, _GDDR_SHARE, _LINK_SHARE = 0.85, 0.88, 0.75, 0.55
 _UNWATCHED_SHARE = 0.4
 """For a device whose clock under load is unknown. Its rated clock may be a short boost."""
 _HBM_BUS_BITS = 2048
@@ -44,6 +47,8 @@ class Expectation(NamedTuple):
     source: str
     """Completes "the speed …", such as `that its twins reach`."""
     tolerance: float
+    is_by_other_code: bool = False
+    """Whether another release's kernels set the speed, and so might explain a lower one."""
 
     @property
     def least_rate(self) -> float:
@@ -57,19 +62,25 @@ def strictest_expectation(
     if result.is_cpu and result.name in _HOST_BOUND_TOLERANCES:
         return None  # a CPU has no link, and its launches time only the scheduler
     tolerance = _HOST_BOUND_TOLERANCES.get(result.name, TOLERANCE)
+    if result.checked["is_virtual"] and result.name in ("memory", "bandwidth"):
+        tolerance = _VIRTUAL_MEMORY_TOLERANCE
     expectations = [Expectation(rate, why, tolerance) for rate, why in _by_properties(result)]
     for others, source in (twins, "that its twins reach"), (baseline, "of the baseline"):
-        if rates := [other.rate for other in others if other.is_standard]:
-            expectations.append(Expectation(statistics.median(rates), source, tolerance))
+        standards = [other for other in others if other.is_standard]
+        by_same_code = [other for other in standards if other.code == result.code]
+        if rates := [other.rate for other in by_same_code or standards]:
+            rate = statistics.median(rates)
+            expectations.append(Expectation(rate, source, tolerance, not by_same_code))
     return max(expectations, key=lambda expectation: expectation.rate, default=None)
 
 
 def _by_properties(result: CheckResult) -> Iterator[tuple[float, str]]:
     name, card, checked = result.name, result.card, result.checked
     if flops := _flops_per_cycle(result):
-        share = _HOPPER_SHARE if checked["capability"] == 90 else _NVIDIA_SHARE
-        if result.point.row.details.get("form") == "mma" and name != "matrix-fp64":
-            share *= 0.6 if checked["capability"] == 90 else 1  # Hopper's peak needs `wgmma`
+        share = _NVIDIA_SHARE
+        if checked["capability"] == 90:
+            form = None if name == "matrix-fp64" else result.point.row.details.get("form")
+            share = _HOPPER_SHARES[form]
         clock_mhz = _due_clock_mhz(checked["rated_clock_mhz"], card)
         rate = flops * clock_mhz / 1e3 * (share if card else _UNWATCHED_SHARE)
         yield rate, f"that its units allow at {clock_mhz:,} MHz"

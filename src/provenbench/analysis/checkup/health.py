@@ -107,11 +107,14 @@ def _held_to(
     if result.others_bytes:
         why = f"{share}, while another process held {result.others_bytes / 2**20:,.0f} MiB there"
         return replace(check, status="inconclusive", reason=why)
+    if expectation.is_by_other_code:
+        why = f"{share}, which another release of provenbench measured with other kernels"
+        return replace(check, status="inconclusive", reason=why)
     estimate = quotient_estimate(least, (least, least), rate, interval)
     if judge(estimate, "higher", threshold=0).verdict != "worse":
         why = f"{share}, but its speed varied too much to tell"
         return replace(check, status="inconclusive", reason=why)
-    return replace(check, status="slow", reason="; ".join([share, *_card_words(result)]))
+    return replace(check, status="slow", reason="; ".join([share, *_circumstances(result)]))
 
 
 def _coverage(result: CheckResult) -> str:
@@ -124,8 +127,10 @@ def _coverage(result: CheckResult) -> str:
     return text
 
 
-def _card_words(result: CheckResult) -> Iterator[str]:
-    """Give what NVML said that could explain a speed."""
+def _circumstances(result: CheckResult) -> Iterator[str]:
+    """Give what is known of the device that could explain a speed."""
+    if result.checked["is_virtual"]:
+        yield "in a virtual machine, other guests can cause that"
     if not (card := result.card):
         return
     if card["clock_mhz"]:
@@ -162,12 +167,16 @@ def _warming(check: Check) -> Check:
     rates = [result.rate_at(call_ms) for call_ms in result.point.row.medians]
     early, late = rates[:_ROUNDS_AT_AN_END], rates[-_ROUNDS_AT_AN_END:]
     (value, unit), first = result.shown(statistics.median(late)), statistics.median(early)
-    reason = "; ".join([f"it was under load for {loaded_s:.0f} s", *_card_words(result)])
+    state = _circumstances(result) if result.card else ()
+    reason = "; ".join([f"it was under load for {loaded_s:.0f} s", *state])
     check = replace(check, reason=reason, value=value, unit=unit, expected=first)
     # At its power limit, a sound card's speed follows its temperature.
     tolerance = 1.5 * TOLERANCE if is_only_power_capped(result.card) else TOLERANCE
     expectation = Expectation(first, f"that it had {loaded_s:.0f} s earlier", tolerance)
-    return _held_to(expectation, check, value, (min(late), max(late)))
+    check = _held_to(expectation, check, value, (min(late), max(late)))
+    if check.status == "slow" and result.checked["is_virtual"]:
+        return replace(check, status="inconclusive")
+    return check
 
 
 def _link(check: Check) -> Check:

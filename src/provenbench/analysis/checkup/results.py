@@ -43,8 +43,14 @@ class CheckResult:
     @property
     def kind(self) -> tuple[object, ...]:
         """A key that is equal for one check on devices that should be equally fast."""
-        cores = self.point.record.provenance["machine"]["cpu"]["usable_cpus"] if self.is_cpu else 0
-        return self.name, self.model, self.device["compute_units"], cores
+        cores = self.point.record.provenance["machine"]["cpu"]["usable_cpus"]
+        of_a_cpu = (cores, self.device["platform"], self.device["driver"]) if self.is_cpu else ()
+        return self.name, self.model, self.device["compute_units"], *of_a_cpu
+
+    @property
+    def code(self) -> object:
+        """A digest of the check's kernels and of the code that times them."""
+        return self.point.record.conditions["source"]
 
     @property
     def checked(self) -> Checked:

@@ -17,6 +17,8 @@ STEPS, SPECIAL_STEPS = 1024, 64
 _CYCLES = STEPS // CHAINS
 """How often a chain goes through all of its column's values of b."""
 _SHAPE = CHAINS, COLUMNS
+_BLOCKS = COLUMNS // 256
+"""The columns of a block share their values of b, and no work-group is wider than a block."""
 _PRODUCT_GAP = 6
 """A product is under 2^-_PRODUCT_GAP of the top of its sum's binade."""
 
@@ -32,32 +34,37 @@ def float_table(rng: Generator, dtype: DTypeLike, *, subnormal: bool = False) ->
     """
     info: np.finfo[Any] = np.finfo(dtype)
     bits = info.nmant + 1
-    a, rising = _significands(rng, bits, _SHAPE), _significands(rng, bits, (CHAINS // 2, COLUMNS))
+    a = _significands(rng, bits, _SHAPE)
+    rising, low_bits = _by_column(_significands(rng, bits, (2, CHAINS // 2, _BLOCKS)))
     # Half of b nearly undoes the other half, so that x drifts by under 1/8 of its binade in all.
-    kept_bits = rising & -(2 ** (bits - 8))
-    falling = kept_bits | _significands(rng, bits, rising.shape) % 2 ** (bits - 8)
+    falling = rising - rising % 2 ** (bits - 8) + low_bits % 2 ** (bits - 8)
     a_signs = rng.choice([-1, 1], _SHAPE)
     drift = _rounded_products(a, rising, bits) - _rounded_products(a, falling, bits)
     start = 3 * 2 ** (bits - 2) + rng.integers(-(2 ** (bits - 5)), 2 ** (bits - 5), _SHAPE)
     end = start + _CYCLES * a_signs * drift
 
-    widest = info.maxexp - 8
-    binade = rng.integers(-widest, widest, COLUMNS)
+    # Each block takes a part of the range. a and b stay normal numbers, or they would lose bits.
+    span = 2 * (info.maxexp - 8) // _BLOCKS
+    lowest = span * _by_column(rng.permutation(_BLOCKS) - _BLOCKS // 2)
+    binade = lowest + rng.integers(span, size=COLUMNS)
     if subnormal:  # these have the last place of the lowest binade, and no leading bit
-        binade[:] = info.minexp
+        lowest = binade = np.full(COLUMNS, info.minexp)
         start, end = start - 2 ** (bits - 1), end - 2 ** (bits - 1)
     x_scale = binade - (bits - 1)
-    product_scale = x_scale - (bits + _PRODUCT_GAP)
-    # a and b must stay normal numbers, even for the lowest binade, or they would lose bits.
-    a_scale = product_scale // 2 + rng.integers(-widest // 3, widest // 3, COLUMNS)
+    b_scale = lowest // 2 + _by_column(rng.integers(-span, span, _BLOCKS)) - (bits - 1)
+    a_scale = x_scale - (bits + _PRODUCT_GAP) - b_scale
     x_signs = rng.choice([-1, 1], _SHAPE)
     parts = [
         (x_signs * start, x_scale),
         (x_signs * a_signs * a, a_scale),
-        (np.concatenate([rising, -falling]), product_scale - a_scale),
+        (np.concatenate([rising, -falling]), b_scale),
         (x_signs * end, x_scale),
     ]
     return np.stack([np.ldexp(whole.astype(dtype), scale) for whole, scale in parts])
+
+
+def _by_column(by_block: NDArray[Any]) -> NDArray[Any]:
+    return np.repeat(by_block, COLUMNS // _BLOCKS, axis=-1)
 
 
 def _significands(rng: Generator, bits: int, shape: tuple[int, ...]) -> NDArray[np.int64]:
@@ -76,7 +83,8 @@ def _rounded_products(a: NDArray[np.int64], b: NDArray[np.int64], bits: int) -> 
 
 def integer_table(rng: Generator) -> Table:
     """Draw chains of x = a·x + b + b′, modulo 2³². With an odd a, each step is one-to-one."""
-    start, a, b = rng.integers(2**32, size=(3, *_SHAPE), dtype=np.uint32)
+    start, a = rng.integers(2**32, size=(2, *_SHAPE), dtype=np.uint32)
+    b = _by_column(rng.integers(2**32, size=(CHAINS, _BLOCKS), dtype=np.uint32))
     a |= 1
     factor, offset = np.ones_like(a), np.zeros_like(a)
     for added in b + np.roll(b, -1, axis=0):
@@ -102,7 +110,7 @@ def special_table(rng: Generator) -> Table:
     """
     binades = np.stack([rng.integers(low, high + 1, COLUMNS) for _, low, high in _FUNCTIONS])
     first = np.ldexp(1 + rng.random(_SHAPE, np.float32), binades).view(np.uint32)
-    stride = rng.integers(1, 2**14, _SHAPE, np.uint32)
+    stride = _by_column(rng.integers(1, 2**14, (CHAINS, _BLOCKS), np.uint32))
     start = rng.integers(2**32, size=_SHAPE, dtype=np.uint32)
     steps = np.arange(SPECIAL_STEPS, dtype=np.uint32)[:, None]
     end = start.copy()

@@ -1,6 +1,6 @@
 // Each work-item takes CHAINS values through STEPS dependent steps, and compares their ends with
 // the right answers. Every step is one-to-one, so a wrong bit in any step changes the end.
-// chains.py draws the table. Its rows are CHAINS each of starts, a, b and answers, and each of its
+// chain_tables.py draws the table. Its rows are CHAINS each of starts, a, b and answers, and each of its
 // COLUMNS is one problem. A work-item takes WIDTH columns at a time.
 #if FP64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
@@ -45,19 +45,25 @@ static inline words next(words x, const words *a, const words *b, int chain, int
 }
 
 #define VECTORS (COLUMNS / WIDTH)
-#define ROW(part, chain) table[((part) * CHAINS + (chain)) * VECTORS + column]
+#define AT(part, chain, column) table[((part) * CHAINS + (chain)) * VECTORS + (column)]
 
 // If `ends` is given, the kernel stores the chains' ends there, and checks nothing.
 #if defined(__x86_64__) && WIDTH > 4
 __attribute__((min_vector_width(512)))
 #endif
-kernel void chains(global const words *table, uint first_column, int repeats, uint one,
+kernel void chains(global const words *table, uint first_group, int repeats, uint one,
                    global words *ends, global FaultLog *log) {
   Tally tally = {0};
   for (int repeat = 0; repeat < repeats; repeat++) {
-    const uint column = (first_column + get_global_id(0) + repeat * get_local_size(0)) % VECTORS;
+    const uint group_column = (first_group + get_group_id(0) + repeat) * get_local_size(0) % VECTORS;
+    const uint column = group_column + get_local_id(0);
     words x[CHAINS], a[CHAINS], b[CHAINS];
-    UNROLL for (int c = 0; c < CHAINS; c++) x[c] = ROW(0, c), a[c] = ROW(1, c), b[c] = ROW(2, c);
+    UNROLL for (int c = 0; c < CHAINS; c++) {
+      x[c] = AT(0, c, column), a[c] = AT(1, c, column);
+      // A group's columns share b. With three operands in each lane's registers, NVIDIA's
+      // multiply-adds reach only three quarters of their peak.
+      b[c] = AT(2, c, group_column);
+    }
     _Pragma("unroll 1") for (int first = 0; first < STEPS; first += UNROLLED)
       UNROLL for (int u = 0; u < UNROLLED; u++)
         UNROLL for (int c = 0; c < CHAINS; c++) x[c] = next(x[c], a, b, c, SPECIAL ? first + u : u, one);
@@ -66,11 +72,11 @@ kernel void chains(global const words *table, uint first_column, int repeats, ui
       return;
     }
     Lanes differing = {(words)(0)};
-    UNROLL for (int c = 0; c < CHAINS; c++) differing.all |= x[c] ^ ROW(3, c);
+    UNROLL for (int c = 0; c < CHAINS; c++) differing.all |= x[c] ^ AT(3, c, column);
     WORD any_differs = 0;
     UNROLL for (int l = 0; l < WIDTH; l++) any_differs |= differing.lane[l];
     if (any_differs) UNROLL for (int c = 0; c < CHAINS; c++) {
-      const Lanes got = {x[c]}, expected = {ROW(3, c)};
+      const Lanes got = {x[c]}, expected = {AT(3, c, column)};
       for (int l = 0; l < WIDTH; l++)
         if (got.lane[l] != expected.lane[l]) count_wrong(&tally, got.lane[l], expected.lane[l], 0);
     }

@@ -51,8 +51,8 @@ class Chains(Load):
     def _run(self, repeats: int, ends: cl.Buffer | None) -> None:
         """Launch the kernel. Each launch deals the table's columns to other work-items."""
         self._launches += 1
-        first_column = np.uint32(self._launches * 800 % COLUMNS)
-        arguments = self._table, first_column, np.int32(repeats), np.uint32(1), ends
+        first_group = np.uint32(3 * self._launches % COLUMNS)
+        arguments = self._table, first_group, np.int32(repeats), np.uint32(1), ends
         self.enqueue(self._kernel, self._groups, *arguments, self.log.buffer)
 
 

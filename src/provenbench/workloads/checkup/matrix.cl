@@ -22,6 +22,38 @@
 #define ROWS (128 + 8)
 #define CHUNKS (ROW_BYTES / 16)
 
+#ifdef WGMMA_SUMS
+INLINE void add_products(REAL *sums, local const uchar *a, local const uchar *b) {
+  _Pragma("unroll 1") for (int step = 0; step <= 2 * CYCLES; step++) {
+    WGMMA_FENCE(sums);
+    issue_wgmma(sums, a + step % 2 * 64 * ROW_BYTES, b, 1);
+    WGMMA_COMMIT();
+    WGMMA_WAIT(sums, 1);
+  }
+  WGMMA_WAIT(sums, 0);
+}
+#else
+INLINE void add_products(REAL *sums, local const uchar *a, local const uchar *b) {
+  const int g = get_local_id(0) % 32 / 4, row = get_local_id(0) / 32 * 16 + g;
+  uint4 upper[2][2], lower[2][2], from_b[2];  // by sign, and by part of the row
+  UNROLL for (int part = 0; part < 2; part++) {
+    from_b[part] = MMA_CHUNK(b, g, part);
+    UNROLL for (int sign = 0; sign < 2; sign++) {
+      upper[sign][part] = MMA_CHUNK(a, 64 * sign + row, part);
+      lower[sign][part] = MMA_CHUNK(a, 64 * sign + row + 8, part);
+    }
+  }
+#define ADD_PRODUCT(sign)                                                                \
+  UNROLL for (int part = 0; part < 2; part++) UNROLL for (int j = 0; j < TILE_N / 8; j++) \
+    TWO_MMAS((sums + 4 * j), upper[sign][part], lower[sign][part], from_b[part])
+  _Pragma("unroll 1") for (int cycle = 0; cycle < CYCLES; cycle++) {
+    ADD_PRODUCT(0);
+    ADD_PRODUCT(1);
+  }
+  ADD_PRODUCT(0);
+}
+#endif
+
 kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1)))
 void products(global const uint4 *operands, global const REAL *sums_table, uint first_problem,
               int repeats, global FaultLog *log) {
@@ -42,25 +74,7 @@ void products(global const uint4 *operands, global const REAL *sums_table, uint 
     global const REAL *starts = sums_table + problem * 2 * SUMS * ITEMS + item;
     REAL sums[SUMS];
     UNROLL for (int i = 0; i < SUMS; i++) sums[i] = starts[i * ITEMS];
-    _Pragma("unroll 1") for (int step = 0; step <= 2 * CYCLES; step++) {
-      local const uchar *signed_a = a + step % 2 * 64 * ROW_BYTES;
-#ifdef WGMMA_SUMS
-      WGMMA_FENCE(sums);
-      issue_wgmma(sums, signed_a, b, 1);
-      WGMMA_COMMIT();
-      WGMMA_WAIT(sums, 1);
-#else
-      const int g = item % 32 / 4, row = item / 32 * 16 + g;
-      UNROLL for (int part = 0; part < 2; part++) {
-        const uint4 upper = MMA_CHUNK(signed_a, row, part), lower = MMA_CHUNK(signed_a, row + 8, part);
-        const uint4 from_b = MMA_CHUNK(b, g, part);
-        UNROLL for (int j = 0; j < TILE_N / 8; j++) TWO_MMAS((sums + 4 * j), upper, lower, from_b);
-      }
-#endif
-    }
-#ifdef WGMMA_SUMS
-    WGMMA_WAIT(sums, 0);
-#endif
+    add_products(sums, a, b);
     UNROLL for (int i = 0; i < SUMS; i++) {
       const REAL expected = starts[(SUMS + i) * ITEMS];
       if (BITS(sums[i]) != BITS(expected)) count_wrong(&tally, BITS(sums[i]), BITS(expected), 0);

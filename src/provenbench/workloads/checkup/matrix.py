@@ -39,7 +39,6 @@ class Precision(NamedTuple):
     """The range of the powers of two by which the rows are scaled."""
     sum_bits: int = 24
     sum_type: DTypeLike = np.float32
-    min_capability: int = 80
 
 
 PRECISIONS = {
@@ -48,7 +47,7 @@ PRECISIONS = {
     "tf32": Precision(lambda v: v.astype(np.float32), [(11, 6), (6, 11)], (-60, 48)),
     "fp64": Precision(np.asarray, [(46, 1), (24, 23), (1, 46)], (-500, 480), 53, np.float64),
     # Hopper and Ada keep only 14 bits of an FP8 product's sum.
-    "fp8": Precision(_as_e4m3, [(4, 1), (1, 4)], (-6, 4), 13, min_capability=89),
+    "fp8": Precision(_as_e4m3, [(4, 1), (1, 4)], (-6, 4), 13),
     "int8": Precision(lambda v: v.astype(np.int8), [(7, 7)], (0, 0), 31, np.int32),
 }
 
@@ -92,9 +91,8 @@ class MatrixUnits(Load):
         super().__init__(name, device, seconds)
         kind, capability = name.removeprefix("matrix-"), self.log.macros["CAPABILITY"]
         precision = self._precision = PRECISIONS[kind]
-        if capability < precision.min_capability:
-            since = precision.min_capability / 10
-            raise Skip(f"it needs NVIDIA's matrix units, from compute capability {since} on")
+        if capability < 80:
+            raise Skip("it needs NVIDIA's matrix units, from compute capability 8.0 on")
         self.dtype, self.group_size, depth = precision.sum_type, _WARPGROUP, depth_of(precision)
         cycles = 64 if kind == "fp64" else 256
         macros = {"TILE_N": COLUMNS, "PROBLEMS": PROBLEMS, "CYCLES": cycles}
@@ -103,6 +101,9 @@ class MatrixUnits(Load):
         if capability == hopper.HOPPER and kind != "fp64":
             with contextlib.suppress(cl.Error):  # a driver before 570 has only `mma`
                 program = hopper.build(device, FOLDER / "matrix.cl", self.log.macros | macros)
+        # Where `mma` has no FP8, the compiler emulates it, and moves the product out of the loop.
+        if kind == "fp8" and not program and capability != 89 and capability < 120:
+            raise Skip("the card has no FP8 matrix units that this driver's OpenCL can reach")
         self.details = {"form": "wgmma" if program else "mma"}
         self._kernel = cl.Kernel(program or self.program("matrix.cl", macros), "products")
         self._groups = _GROUPS_PER_UNIT * device.info["compute_units"]

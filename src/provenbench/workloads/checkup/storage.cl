@@ -12,7 +12,7 @@ kernel void turn_over(global uint4 *words, uint span, int checks, uint2 old, uin
                       global FaultLog *log) {
   Tally tally = {0};
   const uint first = get_group_id(0) * span;
-  for (uint at = first + get_local_id(0); at < first + span; at += get_local_size(0)) {
+  _Pragma("unroll 4") for (uint at = first + get_local_id(0); at < first + span; at += get_local_size(0)) {
     if (checks) {
       const union { uint4 all; uint lane[4]; } got = {words[at]}, expected = {pattern_at(at, old)};
       if (any(got.all != expected.all)) UNROLL for (int l = 0; l < 4; l++)

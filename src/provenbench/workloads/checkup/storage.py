@@ -62,8 +62,9 @@ class Memory(_Storage):
     def __init__(self, name: str, device: Any, seconds: float) -> None:
         super().__init__(name, device, seconds)
         is_hosts = device.on_host or device.queue.device.host_unified_memory
-        size = min(2**26 if is_hosts else 2**28, device.info["max_allocation_bytes"]) >> 20 << 20
         wanted = _host_share_bytes(seconds) if is_hosts else _gpu_share_bytes(device)
+        size = 2**26 if is_hosts else min(2**31, max(2**26, wanted // 64))
+        size = min(size, device.info["max_allocation_bytes"]) >> 20 << 20
         self._buffers: list[cl.Buffer] = []
         self._patterns: list[Pattern] = []
         for _ in range(wanted // size):

@@ -1,6 +1,7 @@
 """The `checkup` workload: one case for each check, which is one long process."""
 
 import time
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,8 +16,11 @@ from provenbench.workloads.checkup.sensors import CardWatch
 if TYPE_CHECKING:
     from provenbench.workloads.checkup.load import Load
 
+_CPU_INFO = Path("/proc/cpuinfo")
 _LEAST_LOADED_SHARE = 0.5
 """Opening the device and compiling count towards a check's time, but take at most this share."""
+_GPU_CLOSING_S = 0.7
+"""About how long a GPU's driver takes to let a process go, which counts towards its time too."""
 
 
 class Checkup(SelfTimed):
@@ -48,7 +52,8 @@ class Checkup(SelfTimed):
         try:
             size_launches(load, rng)
             began = time.perf_counter()
-            left_s = max(self._began + self._seconds - began, _LEAST_LOADED_SHARE * self._seconds)
+            end = self._began + self._seconds - (0 if self.device.on_host else _GPU_CLOSING_S)
+            left_s = max(end - began, _LEAST_LOADED_SHARE * self._seconds)
             rounds = run_rounds(load, self._watch, rng, left_s)
             loaded_s = time.perf_counter() - began
             load.finish(rng)
@@ -74,6 +79,7 @@ class Checkup(SelfTimed):
             "rated_clock_mhz": opencl.max_clock_frequency,
             "capability": self._capability,
             "vector_lanes": opencl.native_vector_width_float,
+            "is_virtual": self.device.on_host and " hypervisor" in _CPU_INFO.read_text(),
         }
         if load.units:
             checked["units"] = load.units
