@@ -98,6 +98,17 @@ def test_nodes_run_side_by_side_and_each_job_has_its_own(study, start, apptainer
     assert len(list(itertools.groupby(on_a))) == 2
 
 
+def test_a_checkup_runs_on_each_listed_node(study, start):
+    health = {"uses": "checkup", "axes": {"check": "fp32"}, "protocol": {"seconds": 1}}
+    workloads = {"health": health | {"targets": "fleet"}, "where": noting("one", 1)}
+    targets = {"fleet": POCL | {"slurm": {"node": "a,b"}}, "one": HOST | {"slurm": {"node": "b"}}}
+    study.configure(workloads, targets)
+    assert start().wait() == 0
+    rows = [row for row in study.rows() if row["workload"] == "health"]
+    assert {row["target"]: row["status"] for row in rows} == {"fleet-a": "ok", "fleet-b": "ok"}
+    assert {node for _, _, node, _ in runs(study)} == {"b"}
+
+
 def test_cancelled_job_and_node_that_goes_down_lose_nothing(study, start):
     """The first 48 cases are a group of their own, and are stored before the last one starts.
 

@@ -296,27 +296,34 @@ def fit_to_this_machine(folder: Path, device_name: str | None) -> list[str]:
     with_device = (name for name, target in study.config.targets.items() if target.device)
     seen = {name: build_and_discover(study, name)["devices"] for name in with_device}
     every = [device for devices in seen.values() for device in devices]
-    if device_name and not any(selection.matches({"name": device_name}, d) for d in every):
+    named = _named(device_name)
+    if named and not any(selection.matches(named, device) for device in every):
         raise Problem(f"--device: no `{device_name}` here; found {selection.listing(every)}")
     for name, devices in seen.items():
         target = study.config.targets[name]
-        selector = _selector(target.selector or {}, device_name, devices)
+        selector = _selector(target.selector or {}, named, devices)
         if selector is None and not target.optional:
             change(name, "optional", "true", "no such device here, so it is skipped")
         if selector != target.selector and (selector or device_name):
             note = f"its device is now {selector or device_name}"
-            change(name, "device", selector or {"name": device_name}, note)
+            change(name, "device", selector or named, note)
         if target.require.model_fields_set:
             change(name, "require", None, "this machine's driver is taken, whatever its version")
     return notes
 
 
+def _named(device_name: str | None) -> dict[str, str]:
+    """Return the selector of `--device`. Only an address tells identical cards apart."""
+    is_address = re.fullmatch(r"([0-9a-f]+:){1,2}[0-9a-f]{2}\.\d", device_name or "", re.IGNORECASE)
+    return {"pci" if is_address else "name": device_name} if device_name else {}
+
+
 def _selector(
-    published: dict[str, str], name: str | None, devices: Sequence[Device]
+    published: dict[str, str], named: dict[str, str], devices: Sequence[Device]
 ) -> dict[str, str] | None:
-    """Choose a selector that finds one device here. Only `name` can change the device's type."""
+    """Choose a selector that finds one device here. Only `named` can change the device's type."""
     kind = {key: value for key, value in published.items() if key == "type"}
-    tried = [published | {"name": name}, {"name": name}] if name else [published, kind or published]
+    tried = [published | named, named] if named else [published, kind or published]
     for selector in tried:
         chosen = selection.chosen(selector, devices)
         if len(chosen) > 1:

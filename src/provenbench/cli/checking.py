@@ -72,7 +72,9 @@ def checkup(
             sys.stdout.write(exports.as_json(answer))
         else:
             print(display_of(checks).text().rstrip(), flush=True)
-        if output:
+        if output and not any(check.result for check in checks):
+            click.echo(f"No check ran, so {output} was not written", err=True)
+        elif output:
             write_bundle(running.study, output)
             click.echo(f"Wrote {output}", err=True)
     sys.exit(health != "healthy")

@@ -58,7 +58,7 @@ def verify(path: Path, signer: Path | None) -> None:
 @click.command()
 @click.argument("path", metavar="BUNDLE", type=Path)
 @click.argument("folder", metavar="DIR", type=FOLDER)
-@click.option("--device", metavar="NAME", help="Measure on the device with this in its name.")
+@click.option("--device", metavar="NAME", help="The device: part of its name, or a PCI address.")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask before running its code.")
 @click.option("--unpack-only", is_flag=True, help="Make the study, and run nothing.")
 @options.unconfined

@@ -69,7 +69,7 @@ def strictest_expectation(
         standards = [other for other in others if other.is_standard]
         by_same_code = [other for other in standards if other.code == result.code]
         if rates := [other.rate for other in by_same_code or standards]:
-            rate = statistics.median(rates)
+            rate = statistics.median_high(rates)
             expectations.append(Expectation(rate, source, tolerance, not by_same_code))
     return max(expectations, key=lambda expectation: expectation.rate, default=None)
 
