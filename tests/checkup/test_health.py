@@ -32,11 +32,11 @@ class Machines(Inventor):
         checked |= {} if device is CPU else {"card": CARD | (card or {})}
         is_memory = name in ("bandwidth", "host-to-device")
         about = {"bytes" if is_memory else "flops": 1e6, "checked": checked}
-        about["details"] = options.pop("details", {})
         provenance = copy.deepcopy(self.template.provenance)
         provenance["device"] = device | {"pci": f"0000:{target}"}
         ms = [1 / r for r in rate] if isinstance(rate, list) else 1 / rate
         more = {"provenance": provenance, "status": "ok"} | (more or {})
+        more["protocol"] = self.template.protocol | {"disturbance": 0.05}
         source = options.pop("source", "today's")
         record = self.add(target, "health", ms, about=about, more=more, check=name, **options)
         record.conditions |= {"protocol short_rounds": True, "source": source}
@@ -89,7 +89,7 @@ def test_a_card_with_cut_down_units_is_not_held_to_its_relatives_peak(machines):
 def test_other_work_makes_a_low_speed_inconclusive(machines):
     low = 0.5 * FP32_PEAK
     lost = {"lost": {"gpu": 1.0}, "disturbed": True}
-    busy = machines().check("fp32", low, process=lost, details={"disturbed": "all"}).judged("fp32")
+    busy = machines().check("fp32", low, process=lost).judged("fp32")
     assert busy.status == "inconclusive" and "another process on the GPU" in busy.reason
     idle = {"gpu": {"others_bytes": 2**30, "throttled": []}}
     assert machines().check("fp32", low, process=idle).judged("fp32").status == "inconclusive"
@@ -105,8 +105,11 @@ def test_a_baseline_judges_what_no_property_does(machines):
 
     assert against(95).status == "healthy" and against(95).expected == pytest.approx(100, rel=0.02)
     assert against(80).status == "slow"
+    throttled = {"process": {"lost": {"quota": 0.2}, "disturbed": True}}
+    limited = machines().check("integer", 80, device=CPU, **throttled)
+    assert limited.judged("integer", machines().check("integer", 100, device=CPU)).status == "slow"
     assert against(80, source="an older release's").status == "inconclusive"
-    assert against(200, details={"disturbed": "all"}).expected is None
+    assert against(200, process={"lost": {"cpu": 0.5}}).expected is None
     assert (against(60, "bandwidth").status, against(30, "bandwidth").status) == ("healthy", "slow")
 
 

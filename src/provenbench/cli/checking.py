@@ -71,7 +71,7 @@ def checkup(
             answer = {"status": health, "sentence": answer_of(checks), "checks": rows}
             sys.stdout.write(exports.as_json(answer))
         else:
-            print(display_of(checks).text().rstrip(), flush=True)
+            print(display_of(checks, has_baseline=bool(baseline)).text().rstrip(), flush=True)
         if output and not any(check.result for check in checks):
             click.echo(f"No check ran, so {output} was not written", err=True)
         elif output:

@@ -164,12 +164,15 @@ def resolved_protocol(*layers: Protocol) -> ResolvedProtocol:
 def protocol_of_load(merged: ResolvedProtocol, own: Protocol, default_s: float) -> ResolvedProtocol:
     """Return the protocol of a sustained load, whose rounds in one process stand in for processes.
 
-    The study's `seconds` is meant for short samples, so only the workload's `seconds` counts.
+    The study's times are meant for short samples, so only those that the workload sets count.
     """
-    seconds = own.seconds if "seconds" in own.model_fields_set else float(default_s)
+    seconds, grace_s = (
+        getattr(own, name) if name in own.model_fields_set else float(default_s)
+        for name in ("seconds", "timeout")
+    )
     default = resolved_protocol()
     default["processes"] = {"min": LOAD_ROUNDS // 2, "max": LOAD_ROUNDS // 2}
-    default |= {"seconds": seconds, "timeout": merged["timeout"] + seconds, "short_rounds": True}
+    default |= {"seconds": seconds, "timeout": seconds + grace_s, "short_rounds": True}
     return default | {"disturbance": merged["disturbance"]}
 
 

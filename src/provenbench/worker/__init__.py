@@ -6,5 +6,5 @@ It imports only the standard library, numpy, threadpoolctl and a back end's own 
 METHOD = 8
 """Part of every key. Raise it when a change to the gate or the clock could change a result."""
 
-METHOD_DIGEST = "05fbcae5c0be30fc"
+METHOD_DIGEST = "fe735ee4dbaecfac"
 """Their code when that was last decided. tests/worker/test_method.py fails once it differs."""

@@ -111,7 +111,8 @@ def _flops_per_cycle(result: CheckResult) -> float | None:
         threads_per_core = max(kind["threads_per_core"] or 2 for kind in cpu["core_types"])
         lanes = checked["vector_lanes"] * {"fp32": 1, "fp64": 0.5}.get(name, 0)
         is_native = not device["name"].startswith("llvmpipe")  # which emulates `fma`
-        return is_native * 2 * lanes * min(units, cpu["usable_cpus"]) / threads_per_core
+        threads = min(units, result.cpu_quota or cpu["usable_cpus"])
+        return is_native * 2 * lanes * threads / threads_per_core
     if name == "fp32" and (capability := checked["capability"]) >= min(_FP32_FLOPS):
         return units * _FP32_FLOPS[max(since for since in _FP32_FLOPS if since <= capability)]
     if name == "fp32":

@@ -17,7 +17,6 @@ from provenbench.analysis.intervals import quotient_estimate
 from provenbench.analysis.points import grouped
 from provenbench.analysis.verdict import judge
 from provenbench.model.checkup import ENDURANCE, CardState
-from provenbench.model.disturbance import main_causes
 from provenbench.model.numerals import counted, rounded
 
 Health = Literal["faulty", "slow", "inconclusive", "healthy"]
@@ -98,8 +97,7 @@ def _held_to(
     result, least = check.result, expectation.least_rate
     assert result
     share = f"it reached {rate / expectation.rate:.0%} of the speed {expectation.source}"
-    if result.point.row.is_disturbed:
-        causes = main_causes(p.lost for p in result.point.record.processes if p.disturbed)
+    if causes := result.disturbed_by:
         why = f"its answers were right, but its speed was disturbed by {causes}"
         return replace(check, status="inconclusive", reason=why)
     if rate >= least:
@@ -129,6 +127,8 @@ def _coverage(result: CheckResult) -> str:
 
 def _circumstances(result: CheckResult) -> Iterator[str]:
     """Give what is known of the device that could explain a speed."""
+    if result.cpu_quota:
+        yield f"a CPU quota limits it to {result.cpu_quota:g} cores"
     if result.checked["is_virtual"]:
         yield "in a virtual machine, other guests can cause that"
     if not (card := result.card):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from provenbench.analysis.points import Point
 from provenbench.model.checkup import AXIS, CardState, Checked
+from provenbench.model.disturbance import is_disturbed, main_causes
 from provenbench.model.facts import Device
 from provenbench.workloads.checkup.axes import WEIGHTS
 
@@ -67,7 +68,22 @@ class CheckResult:
     @property
     def is_standard(self) -> bool:
         """Whether another device may be held to this result's speed."""
-        return self.has_speed and not self.point.row.is_disturbed
+        return self.has_speed and not self.disturbed_by
+
+    @functools.cached_property
+    def disturbed_by(self) -> str:
+        """Name the other work that took a share of the device. A CPU quota is no other work."""
+        record = self.point.record
+        losses = ({c: s for c, s in p.lost.items() if c != "quota"} for p in record.processes)
+        tolerated = record.protocol["disturbance"]
+        return main_causes(lost for lost in losses if is_disturbed(lost, tolerated))
+
+    @property
+    def cpu_quota(self) -> float | None:
+        """How many cores' time the machine's control group grants, if that limits this device."""
+        machine = self.point.record.provenance["machine"]
+        quota = machine["allowance"]["cpu_quota"]
+        return quota if self.is_cpu and quota and quota < machine["cpu"]["usable_cpus"] else None
 
     @property
     def rate(self) -> float:

@@ -9,7 +9,7 @@ from provenbench.model.numerals import rounded
 from provenbench.report.text.displays import Display
 
 
-def display_of(checks: Sequence[Check]) -> Display:
+def display_of(checks: Sequence[Check], *, has_baseline: bool = False) -> Display:
     ran = [check for check in checks if check.status != "skipped"]
     columns: dict[str, list[str]] = {
         "device": [c.device * (not n or c.device != ran[n - 1].device) for n, c in enumerate(ran)],
@@ -19,7 +19,7 @@ def display_of(checks: Sequence[Check]) -> Display:
         "expected": [rounded(check.expected) for check in ran],
         "unit": [check.unit or "" for check in ran],
     }
-    remarks, details = list(_remarks(checks)), list(_troubles(checks))
+    remarks, details = list(_remarks(checks, has_baseline)), list(_troubles(checks))
     return Display(columns, ["result", "expected"], remarks, answer_of(checks), details)
 
 
@@ -29,7 +29,7 @@ def answer_of(checks: Sequence[Check]) -> str:
     devices = listed(list(dict.fromkeys(check.device for check in found)))
     return {
         "healthy": f"Healthy: every answer of {devices} was right, and no speed was too low.",
-        "faulty": f"Faulty: {devices} gave wrong answers.",
+        "faulty": f"Faulty: {devices} cannot be trusted to compute correctly.",
         "slow": f"Slow: {devices} ran below the expected speed, and no answer was wrong.",
         "inconclusive": f"Inconclusive: no fault was found, but {devices} was not judged in full.",
     }[health]
@@ -42,7 +42,7 @@ def _troubles(checks: Sequence[Check]) -> Iterator[str]:
         )
 
 
-def _remarks(checks: Sequence[Check]) -> Iterator[str]:
+def _remarks(checks: Sequence[Check], has_baseline: bool) -> Iterator[str]:
     for check in checks:
         if check.name in ("memory", "warming", ECC) and check.status == "healthy":
             yield f"{check.device}, {check.name}: {check.reason}."
@@ -54,7 +54,9 @@ def _remarks(checks: Sequence[Check]) -> Iterator[str]:
             if barred := cpu["logical_cpus"] - cpu["usable_cpus"]:
                 yield f"Not checked on {device}: {barred} cores (this process may not use them)."
     if any(c.status == "healthy" and c.value and not c.expected for c in checks):
-        yield "Where `expected` is empty, only the answers were judged. `--baseline` adds speeds."
+        yield "Where `expected` is empty, the answers were judged and the speed was not."
+    if not has_baseline:
+        yield "To notice smaller losses of speed, keep `--output FILE.zip` as a later `--baseline`."
 
 
 def _by_reason(checks: Sequence[Check], form: str) -> Iterator[str]:

@@ -44,8 +44,6 @@ class Checkup(SelfTimed):
         self._load: Load = BY_CHECK[self.check](self.check, device, self._seconds)
 
     def measure(self) -> Measurement:
-        import pyopencl as cl
-
         from provenbench.workloads.checkup.rounds import run_rounds, size_launches
 
         load, rng = self._load, np.random.default_rng()
@@ -58,7 +56,7 @@ class Checkup(SelfTimed):
             loaded_s = time.perf_counter() - began
             load.finish(rng)
             load.log.collect()
-        except cl.Error:  # an uncorrected error of memory ends the context
+        except Exception:  # a fault may be what ended the context, and is the better answer
             self._require_no_fault()
             raise
         self._require_no_fault()
