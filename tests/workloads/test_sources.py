@@ -35,11 +35,11 @@ def test_key_covers_every_file_that_a_shipped_workload_needs(name, tmp_path):
 @pytest.mark.parametrize(
     ("edited", "changed"),
     [
-        ("gemm/cpu-tile.cl", {"gemm"}),
+        ("gemm/cpu-tile.cl", {"gemm", "checkup"}),
         ("blas/workload.py", {"blas"}),
-        ("libraries/clblast.py", {"gemm", "blas"}),
-        ("libraries/cublas.py", {"gemm", "blas", "mlp"}),
-        ("matrix_units/mma.h", {"gemm", "probes"}),
+        ("libraries/clblast.py", {"gemm", "blas", "checkup"}),
+        ("libraries/cublas.py", {"gemm", "blas", "mlp", "checkup"}),
+        ("matrix_units/mma.h", {"gemm", "probes", "checkup"}),
         ("pfm.py", {"darktable"}),
     ],
 )

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 from provenbench.analysis.points import Point
 from provenbench.model.checkup import AXIS, CardState, Checked
-from provenbench.model.disturbance import is_disturbed, main_causes
+from provenbench.model.disturbance import Lost, is_disturbed, main_causes
 from provenbench.model.facts import Device
 from provenbench.workloads.checkup.axes import WEIGHTS
 
 TRANSFERS = ("host-to-device", "device-to-host")
+_NO_QUOTA: Lost = {"quota": 0.0}
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +75,7 @@ class CheckResult:
     def disturbed_by(self) -> str:
         """Name the other work that took a share of the device. A CPU quota is no other work."""
         record = self.point.record
-        losses = ({c: s for c, s in p.lost.items() if c != "quota"} for p in record.processes)
+        losses: list[Lost] = [process.lost | _NO_QUOTA for process in record.processes]
         tolerated = record.protocol["disturbance"]
         return main_causes(lost for lost in losses if is_disturbed(lost, tolerated))
 
