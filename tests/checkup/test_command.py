@@ -65,7 +65,8 @@ def test_a_card_that_cannot_be_reached_is_listed(choose):
         (["--seconds", "0"], "is not a time"),
         (["--seconds", "100000"], "past the limit"),
         (["--environment", "pocl7"], "pocl-7"),
-        (["--output", "notes.zip"], "notes.zip"),
+        (["--output", "notes.zip"], "notes.zip exists already"),
+        (["--output", "/proc/new.zip"], "cannot be written"),
         (["--baseline", "notes.zip"], "notes.zip"),
     ],
 )
@@ -82,7 +83,7 @@ def test_a_study_gives_a_checkup_its_own_protocol(study):
     assert "is a checkup" in study.command("compare", "cpu", "cpu", "--measure", status=2).stderr
 
 
-def test_a_sound_cpu_with_no_driver_is_right_and_its_bundle_is_a_baseline(prefixes, tmp_path):
+def test_a_sound_cpu_with_no_driver_is_right_and_its_bundle_holds_the_verdict(prefixes, tmp_path):
     """Other tests run beside this one, which may make it inconclusive, but never slow."""
     bundle, no_driver = tmp_path / "sound.zip", {"OCL_ICD_VENDORS": str(tmp_path)}
     answer = checkup("--device", "cpu", "--seconds", 1, "--output", bundle, variables=no_driver)
@@ -99,6 +100,7 @@ def test_a_sound_cpu_with_no_driver_is_right_and_its_bundle_is_a_baseline(prefix
     fleet = StudyFolder(tmp_path / "fleet")
     fleet.command("merge", bundle)
     assert [row["status"] for row in fleet.rows()].count("ok") == len(measured)
+    assert answer["sentence"].partition(":")[0] in fleet.command("verify", bundle).stdout
 
 
 def test_diagnose_names_the_slow_target_of_a_study(plug_in, study, tmp_path):
@@ -116,10 +118,18 @@ def test_diagnose_names_the_slow_target_of_a_study(plug_in, study, tmp_path):
         words = sys.executable, "-P", "-m", "provenbench", *words
         return subprocess.check_output(words, cwd=study.root, env=variables, text=True)
 
-    command("run")
+    assert "Slow: held (" in command("run")
+    assert "Slow: held (" in (study.root / "results/report.html").read_text()
     findings = json.loads(command("diagnose", "--format", "json"))
     (slow,) = (finding for finding in findings if finding["kind"] == "slow")
-    assert slow["sentence"].startswith("held, with") and "its twins reach" in slow["sentence"]
+    assert slow["sentence"].startswith("held (") and "its twins' speed" in slow["sentence"]
     (record,) = (record for record in study.records() if record.target == "sound")
     assert record.about["checked"]["units"] == len(os.sched_getaffinity(0))
     assert (record.warmup, len(record.processes)) == (None, 12)
+
+    command("bundle", "--output", tmp_path / "fleet.zip")
+    options = "--seconds", 1, "--baseline", tmp_path / "fleet.zip"
+    answer = checkup("--device", "cpu", *options, variables=variables | {"HELD": "0"})
+    (integer,) = (check for check in answer["checks"] if check["name"] == "integer")
+    (sound,) = (row for row in study.rows(everything=True) if row["id"] == record.id)
+    assert (integer["basis"], integer["expected"]) == ("baseline", sound["throughput"])

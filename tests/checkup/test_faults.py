@@ -55,7 +55,7 @@ def test_one_wrong_lowest_bit_is_found_and_blamed_on_its_precision_alone(device,
     assert "the lowest wrong bit is bit 0," in reason
 
     words = sys.executable, "-m", "provenbench", "verify", tmp_path / "faulty.zip"
-    assert "Verified" in subprocess.check_output(words, text=True)
+    assert "Faulty: " in subprocess.check_output(words, text=True)
 
 
 @pytest.mark.parametrize("device", [ON_CPU, on_gpu("gpu")], indirect=True)
@@ -102,11 +102,14 @@ def test_each_fault_names_its_unit_and_its_bits(device, tmp_path):
 
 @pytest.mark.parametrize("device", [ON_CPU], indirect=True)
 def test_a_function_that_is_wrong_in_the_same_way_everywhere_is_found(device, tmp_path):
+    """The CPU runs the kernels in a GPU's work-groups here, so that CI covers those too."""
     edits = [(CHAINS, "native_sin(at)", "native_sin(at) * 1.01f")]
+    edits += [("workloads/checkup/load.py", "= runs_items_in_turn(device.queue.device)", "= False")]
     edits += [("workloads/checkup/product.cl", "c[row * row_vectors + at] = ", "no_such_name = ")]
     _, checks = run(device, tmp_path, edits)
     assert list(faulty(checks)) == ["special"]
     assert "units in the last place" in checks["special"]["reason"]
+    assert all(checks[name]["value"] for name in ("fp32", "fp64", "integer", "memory"))
     assert checks["gemm"]["status"] == "inconclusive"
     assert checks["gemm"]["reason"].startswith("it could not run")
 

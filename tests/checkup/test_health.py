@@ -6,12 +6,12 @@ import pytest
 from invented import WRONG, Inventor
 
 from provenbench.analysis.checkup.health import checks_of, health_of
-from provenbench.analysis.checkup.results import check_results
+from provenbench.analysis.checkup.results import check_results, standard_of
 from provenbench.analysis.compare.comparison import estimate_between
 from provenbench.analysis.diagnoses import findings_of
 from provenbench.analysis.points import stored_points
 from provenbench.analysis.verdict import judge
-from provenbench.report.text.checkup import display_of
+from provenbench.report.text.checkup import display_of, stored_verdict_lines
 
 H100 = {"name": "NVIDIA H100 80GB HBM3", "type": "gpu", "vendor": "NVIDIA", "compute_units": 132}
 H100 |= {"platform": "NVIDIA CUDA", "driver": "580", "compiler": "", "opencl_version": "3.0"}
@@ -47,8 +47,9 @@ class Machines(Inventor):
         return check_results(stored_points(self.entries))
 
     def judged(self, name, baseline=None):
-        checks = checks_of(self.results, baseline.results if baseline else ())
-        return [check for check in checks if check.name == name][-1]
+        if baseline and (standard := standard_of(baseline.results, "today's")):
+            self.entries[-1].record.about["checked"]["baseline"] = standard
+        return [check for check in checks_of(self.results) if check.name == name][-1]
 
 
 @pytest.fixture
@@ -71,7 +72,7 @@ def machines(real_record):
         ),
         ("bandwidth", 3100, {}, "healthy", "5,120-bit memory"),
         ("bandwidth", 0.8 * 3100, {}, "slow", "5,120-bit memory"),
-        ("host-to-device", 27, {}, "healthy", "PCIe 5 ×16"),
+        ("host-to-device", 27, {}, "healthy", "values were right"),
         ("host-to-device", 12, {}, "slow", "PCIe 5 ×16"),
     ],
 )
@@ -121,17 +122,19 @@ def test_diagnose_names_the_machines_that_stand_apart_from_their_like(machines):
     fleet.check("integer", 100, "e", more=WRONG)
     found = {f.kind: f for f in findings_of(fleet.evidence) if f.kind in ("slow", "faulty")}
     assert [point.entry.target for point in found["slow"].points] == ["c"]
-    assert "of the speed that its twins reach" in found["slow"].sentence
+    assert "of its twins' speed" in found["slow"].sentence
     assert (
-        found["faulty"].sentence.startswith("e, with") and "off by one" in found["faulty"].sentence
+        found["faulty"].sentence.startswith("e (NVIDIA H100")
+        and "off by one" in found["faulty"].sentence
     )
-    assert sum(f.kind == "slow" for f in findings_of(fleet.evidence)) == 1
+    assert len(findings_of(fleet.evidence)) == 2
+    assert stored_verdict_lines(fleet.entries)[0].startswith("Faulty: e (NVIDIA H100")
 
 
 def test_a_speed_that_falls_as_the_device_warms_is_slow(machines):
     falling, hot = [100 - 2.5 * n for n in range(12)], {"throttled": {"thermal, in software": 0.6}}
     check = machines().check("gemm", falling, card=hot).judged("warming")
-    assert check.status == "slow" and "77% of the speed" in check.reason
+    assert check.status == "slow" and "77% of its speed" in check.reason
     assert "thermal, in software" in check.reason and "from 50 to 60 °C" in check.reason
     assert machines().check("gemm", falling[::-1]).judged("warming").status == "healthy"
     assert machines().check("gemm", falling, device=CPU).judged("warming").status == "inconclusive"

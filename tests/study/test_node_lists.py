@@ -31,6 +31,7 @@ def test_one_node_keeps_the_name_and_lists_multiply(study):
         ("a;reboot", "neither a node's name"),
         ("n[1-999999999]", "past the limit"),
         ("r[1-200]n[1-200]", "past the limit"),
+        (4, "for a count of nodes"),
         ([], "expected the name of a node"),
     ],
 )

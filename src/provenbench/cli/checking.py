@@ -1,13 +1,14 @@
 """`checkup`, which says whether this machine is sound and as fast as it should be."""
 
+import os
 import sys
+import tempfile
 from pathlib import Path
 
 import click
 
 from provenbench.cli import options
 from provenbench.cli.publishing import FILE
-from provenbench.files.layout import require_writable
 from provenbench.model.errors import Problem
 from provenbench.workloads.checkup.axes import DECLARATION
 
@@ -42,7 +43,7 @@ def checkup(
     It needs no study. The exit status is 0 only if the machine is healthy.
     """
     from provenbench.analysis.checkup.health import health_of
-    from provenbench.bundles.packing import require_replaceable, write_bundle
+    from provenbench.bundles.packing import write_bundle
     from provenbench.files.disk import scratch_folder
     from provenbench.measure.checkup.baseline import baseline_results, require_fitting
     from provenbench.measure.checkup.devices import chosen_devices
@@ -53,11 +54,7 @@ def checkup(
     if seconds > _MOST_SECONDS:
         raise Problem(f"--seconds: {seconds:g} is past the limit of {_MOST_SECONDS:,}")
     if output:
-        require_replaceable(output)
-        if baseline and output.resolve() == baseline.resolve():
-            raise Problem(f"--output: {output} is the baseline; choose another name")
-        output.parent.mkdir(parents=True, exist_ok=True)
-        require_writable(output.parent)
+        _require_free(output)
     earlier = baseline_results(baseline) if baseline else []
     with scratch_folder() as folder:
         chosen = chosen_devices(folder, environment, device)
@@ -71,10 +68,24 @@ def checkup(
             answer = {"status": health, "sentence": answer_of(checks), "checks": rows}
             sys.stdout.write(exports.as_json(answer))
         else:
-            print(display_of(checks, has_baseline=bool(baseline)).text().rstrip(), flush=True)
+            print(display_of(checks).text().rstrip(), flush=True)
         if output and not any(check.result for check in checks):
             click.echo(f"No check ran, so {output} was not written", err=True)
         elif output:
             write_bundle(running.study, output)
             click.echo(f"Wrote {output}", err=True)
     sys.exit(health != "healthy")
+
+
+def _require_free(output: Path) -> None:
+    """Refuse an output before the checks run. An earlier checkup's bundle is its only record."""
+    from provenbench.bundles.packing import require_replaceable
+
+    if os.path.lexists(output):
+        raise Problem(f"--output: {output} exists already; choose another name, or delete it")
+    require_replaceable(output)
+    try:
+        output.parent.mkdir(parents=True, exist_ok=True)
+        tempfile.NamedTemporaryFile(dir=output.parent).close()
+    except OSError as error:
+        raise Problem(f"--output: {output} cannot be written: {error.strerror}") from None

@@ -75,7 +75,7 @@ def reproduce(path: Path, folder: Path, device: str | None, yes: bool, unpack_on
     from provenbench.bundles.verifying import verified
     from provenbench.environments.runtimes import require_confinement
     from provenbench.records.evidence import evidence_of
-    from provenbench.report.text import answers, comparisons
+    from provenbench.report.text import answers, checkup, comparisons
     from provenbench.report.text.terminal import printable
     from provenbench.study.loading import Study, load_study
 
@@ -110,6 +110,9 @@ def reproduce(path: Path, folder: Path, device: str | None, yes: bool, unpack_on
     both = (answers.current_results(side, study) for side in (published.evidence, evidence))
     claims = answers.reproduction_of(*both)
     answers.print_reproduction(claims)
+    for where, side in ("published", published.evidence), ("on this machine", evidence):
+        if verdict := checkup.stored_verdict_lines(side.today):
+            click.echo("\n  ".join(map(printable, [f"The checkup, {where}:", *verdict])))
     # Times by another version of the method have no ratio, but their speed-ups can still hold.
     has_tested_claim = any(claim.outcome not in ("not measured", "no claim") for claim in claims)
     if not status and not has_tested_claim and all(row.outcome.ratio is None for row in rows):

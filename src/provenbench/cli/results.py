@@ -109,10 +109,12 @@ def history(
 def diagnose(folder: StudyFolder, form: str) -> None:
     """Question the stored results: plateaus, inversions, outliers, noise and more."""
     from provenbench.analysis.diagnoses import findings_of
+    from provenbench.analysis.points import latest_entries
     from provenbench.records.evidence import evidence_of, marked
-    from provenbench.report.text import exports, terminal
+    from provenbench.report.text import checkup, exports, terminal
 
-    findings = findings_of(evidence_of(folder.load()))
+    evidence = evidence_of(folder.load())
+    findings = findings_of(evidence)
     if form == "json":
         sys.stdout.write(exports.as_json([finding.for_json() for finding in findings]))
         return
@@ -120,7 +122,9 @@ def diagnose(folder: StudyFolder, form: str) -> None:
         kind = marked(finding.kind, finding.evidence)
         click.echo(terminal.printable(f"{kind}: {finding.sentence}"))
         click.echo(terminal.printable(f"  Next: {finding.next_experiment}") + "\n")
-    if not findings:
+    if verdict := checkup.stored_verdict_lines(latest_entries(evidence)):
+        click.echo(terminal.printable(verdict[0]))
+    elif not findings:
         click.echo("No findings.")
 
 

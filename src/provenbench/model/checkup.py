@@ -25,6 +25,14 @@ class CardState(TypedDict):
     uncorrected_errors: int | None
 
 
+class Standard(TypedDict):
+    """The speed that one check reached on other devices, or in a baseline."""
+
+    rate: float  # the throughput, or launches per second
+    code: str  # a digest of the kernels that reached it
+    cores: int  # that the check could use, or a GPU's compute units
+
+
 class Checked(TypedDict):
     """What one check covered, and the device's properties that limit its speed."""
 
@@ -37,3 +45,6 @@ class Checked(TypedDict):
     vector_lanes: int  # of FP32 values
     is_virtual: bool  # whether the device is the CPU of a virtual machine
     card: NotRequired[CardState]
+    baseline: NotRequired[
+        Standard
+    ]  # from `--baseline`, so that the verdict follows from the record

@@ -201,6 +201,10 @@ def _workload(
     warn_of_likely_mistakes(name, entry, source, document)
     protocol = resolved_protocol(config.protocol, entry.protocol)
     if default_s := source.declaration.load_seconds:
+        for key in sorted(entry.protocol.model_fields_set - {"seconds", "timeout", "disturbance"}):
+            raise complain(
+                ("protocol", key), "a checkup is one process for each check; set `seconds`"
+            )
         protocol = protocol_of_load(protocol, entry.protocol, default_s)
     if entry.command and protocol["cache"] == "cold":
         raise complain(("protocol", "cache"), "a command's caches are its own; say `cache: warm`")

@@ -16,6 +16,8 @@ def nodes_in(text: str) -> list[str]:
         pieces = _BRACKETS.split(pattern)  # the odd ones were in brackets
         if not re.fullmatch(r"[\w.-]*", "".join(pieces[::2]), re.ASCII):
             raise ValueError(f"`{pattern}` is neither a node's name nor a range like `gpu[01-16]`")
+        if pattern.isdigit():
+            raise ValueError(f"`{pattern}` is no node's name; for a count of nodes, use `nodes`")
         choices = [_numbers(piece) if n % 2 else [piece] for n, piece in enumerate(pieces)]
         if len(nodes) + math.prod(map(len, choices)) > MAX_NODES:
             raise ValueError(f"past the limit of {MAX_NODES:,} nodes")

@@ -1,12 +1,11 @@
 """The speed that a check should reach: by the device's properties, its twins, or a baseline."""
 
 import re
-import statistics
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import Literal, NamedTuple
 
-from provenbench.analysis.checkup.results import TRANSFERS, CheckResult
-from provenbench.model.checkup import POWER_CAP, CardState
+from provenbench.analysis.checkup.results import TRANSFERS, CheckResult, standard_of
+from provenbench.model.checkup import POWER_CAP, CardState, Standard
 
 TOLERANCE = 0.12
 """A speed may be this share below the expected one. Sound cards of one model differ by less."""
@@ -35,6 +34,7 @@ _HOPPER_SHARES: dict[object, float] = {None: 0.95, "wgmma": 0.88, "mma": 0.55}
 _NVIDIA_SHARE, _HBM_SHARE, _GDDR_SHARE, _LINK_SHARE = 0.85, 0.88, 0.75, 0.55
 _UNWATCHED_SHARE = 0.4
 """For a device whose clock under load is unknown. Its rated clock may be a short boost."""
+_FLOOR = "the least speed that any such device has"
 _HBM_BUS_BITS = 2048
 _LANE_GB_PER_S = {1: 0.25, 2: 0.5, 3: 0.985, 4: 1.969, 5: 3.938, 6: 7.563}
 _GPU_LAUNCHES_PER_S = 10_000
@@ -42,39 +42,44 @@ _LOW_POWER_W, _LEAST_CAPPED_CLOCK, _LEAST_LOW_POWER_CLOCK = 200, 0.5, 0.35
 """A sound card's power cap takes its clock no lower than these shares of the rated clock."""
 
 
+Basis = Literal["properties", "floor", "twins", "baseline", "start"]
+"""What an expected speed follows from. A `floor` is far below a sound device's usual speed."""
+
+
 class Expectation(NamedTuple):
     rate: float
-    source: str
-    """Completes "the speed …", such as `that its twins reach`."""
-    tolerance: float
-    is_by_other_code: bool = False
-    """Whether another release's kernels set the speed, and so might explain a lower one."""
+    basis: Basis
+    words: str
+    """Completes "it reached 90% of …", such as `its twins' speed`."""
+    tolerance: float = TOLERANCE
+    standard: Standard | None = None
 
     @property
     def least_rate(self) -> float:
         return self.rate * (1 - self.tolerance)
 
 
-def strictest_expectation(
-    result: CheckResult, twins: Sequence[CheckResult], baseline: Sequence[CheckResult]
-) -> Expectation | None:
-    """Return the highest speed that a check is held to, or None if nothing says what is right."""
+def strictest_expectation(result: CheckResult, twins: Iterable[CheckResult]) -> Expectation | None:
+    """Return the highest speed that is expected of a check, or None if nothing tells."""
     if result.is_cpu and result.name in _HOST_BOUND_TOLERANCES:
         return None  # a CPU has no link, and its launches time only the scheduler
     tolerance = _HOST_BOUND_TOLERANCES.get(result.name, TOLERANCE)
     if result.checked["is_virtual"] and result.name in ("memory", "bandwidth"):
         tolerance = _VIRTUAL_MEMORY_TOLERANCE
-    expectations = [Expectation(rate, why, tolerance) for rate, why in _by_properties(result)]
-    for others, source in (twins, "that its twins reach"), (baseline, "of the baseline"):
-        standards = [other for other in others if other.is_standard]
-        by_same_code = [other for other in standards if other.code == result.code]
-        if rates := [other.rate for other in by_same_code or standards]:
-            rate = statistics.median_high(rates)
-            expectations.append(Expectation(rate, source, tolerance, not by_same_code))
-    return max(expectations, key=lambda expectation: expectation.rate, default=None)
+    expectations = list(_by_properties(result))
+    if standard := standard_of(twins, result.code):
+        expectations.append(_by_standard(standard, "twins", "its twins' speed"))
+    if standard := result.checked.get("baseline"):
+        expectations.append(_by_standard(standard, "baseline", "the baseline's speed"))
+    strictest = max(expectations, key=lambda expectation: expectation.rate, default=None)
+    return strictest and strictest._replace(tolerance=tolerance)
 
 
-def _by_properties(result: CheckResult) -> Iterator[tuple[float, str]]:
+def _by_standard(standard: Standard, basis: Basis, words: str) -> Expectation:
+    return Expectation(standard["rate"], basis, words, standard=standard)
+
+
+def _by_properties(result: CheckResult) -> Iterator[Expectation]:
     name, card, checked = result.name, result.card, result.checked
     if flops := _flops_per_cycle(result):
         share = _NVIDIA_SHARE
@@ -82,17 +87,22 @@ def _by_properties(result: CheckResult) -> Iterator[tuple[float, str]]:
             form = None if name == "matrix-fp64" else result.point.row.details.get("form")
             share = _HOPPER_SHARES[form]
         clock_mhz = _due_clock_mhz(checked["rated_clock_mhz"], card)
-        rate = flops * clock_mhz / 1e3 * (share if card else _UNWATCHED_SHARE)
-        yield rate, f"that its units allow at {clock_mhz:,} MHz"
+        peak = flops * clock_mhz / 1e3
+        if card:
+            words = f"the speed that its units allow at {clock_mhz:,} MHz"
+            yield Expectation(share * peak, "properties", words)
+        else:
+            yield Expectation(_UNWATCHED_SHARE * peak, "floor", _FLOOR)
     elif name == "bandwidth" and card and card["memory_bus_bits"] and card["memory_clock_mhz"]:
         bits, clock_mhz = card["memory_bus_bits"], card["memory_clock_mhz"]
         share = _HBM_SHARE if bits >= _HBM_BUS_BITS else _GDDR_SHARE
-        yield share * bits / 8 * 2 * clock_mhz / 1e3, f"that its {bits:,}-bit memory allows"
+        words = f"the speed that its {bits:,}-bit memory allows"
+        yield Expectation(share * bits / 8 * 2 * clock_mhz / 1e3, "properties", words)
     elif name in TRANSFERS and card and (rate := link_gb_per_s(card, card["max_link_width"])):
         link = f"PCIe {card['link_generation']} ×{card['max_link_width']}"
-        yield _LINK_SHARE * rate, f"that {link} allows"
+        yield Expectation(_LINK_SHARE * rate, "floor", f"the least that {link} should give")
     elif name == "launch":
-        yield _GPU_LAUNCHES_PER_S, "that any sound card reaches"
+        yield Expectation(_GPU_LAUNCHES_PER_S, "floor", _FLOOR)
 
 
 def link_gb_per_s(card: CardState, lanes: int | None) -> float:
@@ -111,7 +121,7 @@ def _flops_per_cycle(result: CheckResult) -> float | None:
         threads_per_core = max(kind["threads_per_core"] or 2 for kind in cpu["core_types"])
         lanes = checked["vector_lanes"] * {"fp32": 1, "fp64": 0.5}.get(name, 0)
         is_native = not device["name"].startswith("llvmpipe")  # which emulates `fma`
-        threads = min(units, result.cpu_quota or cpu["usable_cpus"])
+        threads = min(result.cores, result.cpu_quota or units)
         return is_native * 2 * lanes * threads / threads_per_core
     if name == "fp32" and (capability := checked["capability"]) >= min(_FP32_FLOPS):
         return units * _FP32_FLOPS[max(since for since in _FP32_FLOPS if since <= capability)]

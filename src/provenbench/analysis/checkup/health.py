@@ -1,12 +1,13 @@
 """Gives each check of `checkup` a status and a reason, and the whole machine a status."""
 
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from provenbench.analysis.checkup.expectations import (
     TOLERANCE,
+    Basis,
     Expectation,
     is_only_power_capped,
     link_gb_per_s,
@@ -18,6 +19,7 @@ from provenbench.analysis.points import grouped
 from provenbench.analysis.verdict import judge
 from provenbench.model.checkup import ENDURANCE, CardState
 from provenbench.model.numerals import counted, rounded
+from provenbench.records.evidence import marked
 
 Health = Literal["faulty", "slow", "inconclusive", "healthy"]
 WORST_FIRST: tuple[Health, ...] = ("faulty", "slow", "inconclusive", "healthy")
@@ -38,10 +40,11 @@ class Check:
     value: float | None = None
     unit: str | None = None
     expected: float | None = None
+    basis: Basis | None = None
     result: CheckResult | None = None
 
     def for_json(self) -> dict[str, object]:
-        names = "device", "name", "status", "reason", "value", "unit", "expected"
+        names = "device", "name", "status", "reason", "value", "unit", "expected", "basis"
         return {name: getattr(self, name) for name in names}
 
 
@@ -54,26 +57,28 @@ def health_of(checks: Sequence[Check]) -> Health:
     return next(status for status in WORST_FIRST if status in statuses)
 
 
-def checks_of(results: Sequence[CheckResult], baseline: Sequence[CheckResult] = ()) -> list[Check]:
-    """Judge the results of some devices. Devices of one kind are each other's twins."""
+def checks_of(results: Sequence[CheckResult], *, by_target: bool = False) -> list[Check]:
+    """Judge the results of some devices. Devices of one kind are each other's twins.
+
+    A device is named by its model, or with `by_target` by its target, as a fleet needs.
+    """
     kinds = grouped(results, lambda result: result.kind)
-    earlier = grouped(baseline, lambda result: (result.name, result.model))
-    by_target, checks = grouped(results, lambda result: result.target), []
-    namesakes = grouped(by_target.values(), lambda own: own[0].model)
-    for own in by_target.values():
+    of_targets, checks = grouped(results, lambda result: result.target), []
+    namesakes = grouped(of_targets.values(), lambda own: own[0].model)
+    for target, own in of_targets.items():
         model, pci = own[0].model, own[0].device["pci"]
         device = f"{model} ({pci})" if pci and len(namesakes[model]) > 1 else model
+        if by_target:
+            device = target if model in target else f"{target} ({model})"
+            device = marked(device, own[0].point.entry.evidence)
         for result in own:
-            twins = [twin for twin in kinds[result.kind] if twin.target != result.target]
-            standards = twins, earlier.get((result.name, result.model), [])
-            checks.append(_judged(device, result, *standards))
+            twins = (twin for twin in kinds[result.kind] if twin.target != target)
+            checks.append(_judged(device, result, twins))
         checks += _derived_checks(device, {r.name: r for r in own if r.has_speed})
     return checks
 
 
-def _judged(
-    device: str, result: CheckResult, twins: Sequence[CheckResult], baseline: Sequence[CheckResult]
-) -> Check:
+def _judged(device: str, result: CheckResult, twins: Iterable[CheckResult]) -> Check:
     record = result.point.record
     check = Check(device, result.name, "inconclusive", record.reason or "", result=result)
     if record.status == "wrong":
@@ -84,7 +89,7 @@ def _judged(
         return replace(check, reason=f"it could not run: {record.reason}")
     value, unit = result.shown(result.rate)
     check = replace(check, status="healthy", reason=_coverage(result), value=value, unit=unit)
-    if not (expectation := strictest_expectation(result, twins, baseline)):
+    if not (expectation := strictest_expectation(result, twins)):
         return check
     check = replace(check, expected=result.shown(expectation.rate)[0])
     return _held_to(expectation, check, result.rate, result.rate_interval)
@@ -96,30 +101,42 @@ def _held_to(
     """Judge a speed. It is `slow` only if its whole interval is, and nothing else took a share."""
     result, least = check.result, expectation.least_rate
     assert result
-    share = f"it reached {rate / expectation.rate:.0%} of the speed {expectation.source}"
-    if causes := result.disturbed_by:
-        why = f"its answers were right, but its speed was disturbed by {causes}"
+    share = f"it reached {rate / expectation.rate:.0%} of {expectation.words}"
+    check, standard = replace(check, basis=expectation.basis), expectation.standard
+    if standard and standard["cores"] != result.cores:
+        share += f", with {_units(result, result.cores)} against {standard['cores']}"
+    if result.disturbed_by:
+        why = f"its answers were right, but its speed was disturbed by {result.disturbed_by}"
         return replace(check, status="inconclusive", reason=why)
     if rate >= least:
-        return replace(check, reason=f"{check.reason}; {share}")
+        is_telling = expectation.basis not in ("floor", "start")
+        return replace(check, reason=f"{check.reason}; {share}") if is_telling else check
     if result.others_bytes:
         why = f"{share}, while another process held {result.others_bytes / 2**20:,.0f} MiB there"
         return replace(check, status="inconclusive", reason=why)
-    if expectation.is_by_other_code:
-        why = f"{share}, which another release of provenbench measured with other kernels"
+    if standard and standard["code"] != result.code:
+        why = f"{share}, but another release of provenbench measured that, with other kernels"
         return replace(check, status="inconclusive", reason=why)
     estimate = quotient_estimate(least, (least, least), rate, interval)
     if judge(estimate, "higher", threshold=0).verdict != "worse":
         why = f"{share}, but its speed varied too much to tell"
         return replace(check, status="inconclusive", reason=why)
-    return replace(check, status="slow", reason="; ".join([share, *_circumstances(result)]))
+    causes = list(_circumstances(result))
+    has_fewer_cores = standard and standard["cores"] > result.cores
+    if result.checked["is_virtual"] and not (causes or has_fewer_cores):
+        causes = ["this is a virtual machine, so the host's other guests may be the cause"]
+    return replace(check, status="slow", reason="; ".join([share, *causes]))
+
+
+def _units(result: CheckResult, count: int) -> str:
+    return counted(count, "core" if result.is_cpu else "compute unit")
 
 
 def _coverage(result: CheckResult) -> str:
     checked = result.checked
     text = f"all {checked['values']:,} checked values were right"
     if units := checked.get("units"):
-        text += f", on {counted(units, 'core' if result.is_cpu else 'compute unit')}"
+        text += f", on {_units(result, units)}"
     if size := checked.get("memory_bytes"):
         text += f", in {rounded(size / 2**30)} GiB"
     return text
@@ -129,8 +146,6 @@ def _circumstances(result: CheckResult) -> Iterator[str]:
     """Give what is known of the device that could explain a speed."""
     if result.cpu_quota:
         yield f"a CPU quota limits it to {result.cpu_quota:g} cores"
-    if result.checked["is_virtual"]:
-        yield "in a virtual machine, other guests can cause that"
     if not (card := result.card):
         return
     if card["clock_mhz"]:
@@ -162,17 +177,16 @@ def _warming(check: Check) -> Check:
     result = check.result
     assert result
     if (loaded_s := result.checked["loaded_s"]) < LEAST_WARMING_S:
-        why = f"`{ENDURANCE}` ran for under {LEAST_WARMING_S} s, in which a device hardly warms"
+        why = "the load was too short to warm the device; `--seconds 30` is long enough"
         return replace(check, status="skipped", reason=why)
     rates = [result.rate_at(call_ms) for call_ms in result.point.row.medians]
     early, late = rates[:_ROUNDS_AT_AN_END], rates[-_ROUNDS_AT_AN_END:]
     (value, unit), first = result.shown(statistics.median(late)), statistics.median(early)
-    state = _circumstances(result) if result.card else ()
-    reason = "; ".join([f"it was under load for {loaded_s:.0f} s", *state])
+    reason = "; ".join([f"its speed held for {loaded_s:.0f} s", *_circumstances(result)])
     check = replace(check, reason=reason, value=value, unit=unit, expected=first)
     # At its power limit, a sound card's speed follows its temperature.
     tolerance = 1.5 * TOLERANCE if is_only_power_capped(result.card) else TOLERANCE
-    expectation = Expectation(first, f"that it had {loaded_s:.0f} s earlier", tolerance)
+    expectation = Expectation(first, "start", f"its speed of {loaded_s:.0f} s before", tolerance)
     check = _held_to(expectation, check, value, (min(late), max(late)))
     if check.status == "slow" and result.checked["is_virtual"]:
         return replace(check, status="inconclusive")

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from provenbench.analysis.points import Point
-from provenbench.model.checkup import AXIS, CardState, Checked
+from provenbench.model.checkup import AXIS, CardState, Checked, Standard
 from provenbench.model.disturbance import Lost, is_disturbed, main_causes
 from provenbench.model.facts import Device
 from provenbench.workloads.checkup.axes import WEIGHTS
@@ -45,14 +45,22 @@ class CheckResult:
     @property
     def kind(self) -> tuple[object, ...]:
         """A key that is equal for one check on devices that should be equally fast."""
-        cores = self.point.record.provenance["machine"]["cpu"]["usable_cpus"]
-        of_a_cpu = (cores, self.device["platform"], self.device["driver"]) if self.is_cpu else ()
-        return self.name, self.model, self.device["compute_units"], *of_a_cpu
+        if not self.is_cpu:
+            return self.name, self.model, self.device["compute_units"]
+        cores = self.point.record.provenance["machine"]["cpu"]["logical_cpus"]
+        return self.name, self.model, cores, self.device["platform"], self.device["driver"]
 
     @property
-    def code(self) -> object:
+    def cores(self) -> int:
+        """How many of a CPU's cores the check could use, or a GPU's compute units."""
+        units = self.device["compute_units"] or 0
+        usable = self.point.record.provenance["machine"]["cpu"]["usable_cpus"]
+        return min(units, usable) if self.is_cpu else units
+
+    @property
+    def code(self) -> str:
         """A digest of the check's kernels and of the code that times them."""
-        return self.point.record.conditions["source"]
+        return str(self.point.record.conditions["source"])
 
     @property
     def checked(self) -> Checked:
@@ -86,7 +94,7 @@ class CheckResult:
         quota = machine["allowance"]["cpu_quota"]
         return quota if self.is_cpu and quota and quota < machine["cpu"]["usable_cpus"] else None
 
-    @property
+    @functools.cached_property
     def rate(self) -> float:
         """The throughput, or launches per second. Higher is better."""
         return self.point.row.throughput or 1e3 / self.point.median
@@ -109,6 +117,16 @@ class CheckResult:
         """The memory that other processes held on the card."""
         readings = (process.gpu for process in self.point.record.processes if process.gpu)
         return max((reading.get("others_bytes", 0) for reading in readings), default=0)
+
+
+def standard_of(results: Iterable[CheckResult], code: str) -> Standard | None:
+    """Return the median of some results of one check, preferring those that `code` measured."""
+    usable = [result for result in results if result.is_standard]
+    chosen = [result for result in usable if result.code == code] or usable
+    if not chosen:
+        return None
+    middle = sorted(chosen, key=lambda result: result.rate)[len(chosen) // 2]
+    return {"rate": middle.rate, "code": middle.code, "cores": middle.cores}
 
 
 def check_results(points: Iterable[Point]) -> list[CheckResult]:

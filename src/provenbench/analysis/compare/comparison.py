@@ -203,7 +203,7 @@ def _what_would_settle(
     if not a.row.better:
         return "its source does not say which way is better; import it with `--better`"
     if _is_one_load(a):
-        return "a check is one process, which gives no interval; `checkup --baseline` judges it"
+        return "a check is one process, and a verdict needs several; use `checkup --baseline`"
     if estimate.pairs and a.record.is_paired:
         return _what_more_measuring_would_do(estimate, threshold, comparisons)
     if a.row.is_disturbed or b.row.is_disturbed or estimate.with_disturbed:

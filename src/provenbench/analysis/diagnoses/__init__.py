@@ -1,5 +1,6 @@
 """Finds what is suspicious in the results. A finding claims no cause that was not measured."""
 
+from provenbench.analysis.checkup.results import check_results
 from provenbench.analysis.diagnoses import fleet, measuring, patterns, scaling
 from provenbench.analysis.diagnoses.finding import Finding
 from provenbench.analysis.points import Point, grouped, latest_entries, points_of
@@ -23,7 +24,7 @@ _OF_TARGETS = (measuring.disturbance, measuring.governor)
 def findings_of(evidence: Evidence) -> list[Finding]:
     """Run every diagnosis on the newest result of each case."""
     latest = points_of(latest_entries(evidence))
-    points = [point for point in latest if point.row.median is not None]
+    points = [point for point in latest if _is_diagnosed(point)]
     findings: list[Finding] = []
     for pool in grouped(points, lambda point: point.entry.evidence).values():
         repeats = grouped((p for p in pool if p.cost), lambda p: (p.entry.target, p.case))
@@ -36,14 +37,19 @@ def findings_of(evidence: Evidence) -> list[Finding]:
         for diagnoses, groups in levels:
             findings += [f for diagnose in diagnoses for group in groups for f in diagnose(group)]
     kept = (e for e in evidence.entries if e.evidence != "excluded" and e.record.is_swept)
-    stored = [point for point in points_of(kept) if point.row.median is not None]
+    stored = [point for point in points_of(kept) if _is_diagnosed(point)]
     strays = measuring.odd_repeats(stored, points)
     return [
-        *fleet.unsound_devices(latest),
+        *fleet.unsound_devices(check_results(latest)),
         *strays,
         *findings,
         *measuring.drifts_along_dates(stored),
     ]
+
+
+def _is_diagnosed(point: Point) -> bool:
+    """Leave out the failures, and the results of `checkup`, which have verdicts of their own."""
+    return point.row.median is not None and "checked" not in point.record.about
 
 
 def _measure(point: Point) -> object:

@@ -2,28 +2,28 @@
 
 from collections.abc import Iterator, Sequence
 
-from provenbench.analysis.checkup.health import checks_of
-from provenbench.analysis.checkup.results import check_results
+from provenbench.analysis.checkup.health import checks_of, health_of
+from provenbench.analysis.checkup.results import CheckResult
 from provenbench.analysis.diagnoses.finding import Finding, listed
-from provenbench.analysis.points import Point, grouped
+from provenbench.analysis.points import grouped
 
 _NEXT_EXPERIMENTS = {
     "faulty": "Take it out of service, and send the vendor a bundle from `checkup --output`.",
-    "slow": "Repeat it with `run --force`; then check its cooling, power limit, clocks and slot.",
+    "slow": "Check it again; then look at its cooling, power limit, clocks and slot.",
+    "inconclusive": "Stop any other work there, and check it again.",
 }
 
 
-def unsound_devices(points: Sequence[Point]) -> Iterator[Finding]:
-    """Name each target whose checkup is `faulty` or `slow`. Like devices count as its twins."""
-    checks = [c for c in checks_of(check_results(points)) if c.status in _NEXT_EXPERIMENTS]
-    for (target, status), found in grouped(
-        checks, lambda c: (c.result and c.result.target, c.status)
-    ).items():
-        first, others = found[0], listed([f"`{check.name}`" for check in found[1:]] or [""])
+def unsound_devices(results: Sequence[CheckResult]) -> Iterator[Finding]:
+    """Name each target whose checkup is not `healthy`. Like devices count as its twins."""
+    for device, checks in grouped(checks_of(results, by_target=True), lambda c: c.device).items():
+        if (health := health_of(checks)) == "healthy":
+            continue
+        first, *others = found = [check for check in checks if check.status == health] or checks
+        also = f" The same goes for {listed([f'`{c.name}`' for c in others])}." if others else ""
         yield Finding(
-            status,
+            health,
             list(dict.fromkeys(check.result.point for check in found if check.result)),
-            f"{target}, with {first.device}, is {status} in `{first.name}`: {first.reason}."
-            + (f" It is also {status} in {others}." if others else ""),
-            _NEXT_EXPERIMENTS[status],
+            f"{device} is {health} in `{first.name}`: {first.reason}.{also}",
+            _NEXT_EXPERIMENTS[health],
         )

@@ -56,7 +56,12 @@ def chosen_devices(folder: Path, environment: str | None, name: str | None) -> C
     wanted = _each_once([pair for pair in found if is_wanted(pair[1])])
     if not (wanted or chosen.unreached):
         what = f"--device: no device matches `{name}`" if name else "there is no device to check"
-        raise Problem(f"{what}; found {selection.listing([device for _, device in found])}")
+        if not found and environment:
+            raise Problem(
+                f"{what} in `{environment}`; without --environment, the CPU gets a driver"
+            )
+        names = dict.fromkeys(map(model_of, (device for _, device in found))) or ["no GPU"]
+        raise Problem(f"{what}; found {', '.join(names)}")
     for number, (its_stack, device) in enumerate(wanted):
         if not device["opencl_version"]:
             why = "no OpenCL driver lists it; `--environment` can choose a pinned driver"

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from provenbench.analysis.checkup.health import Check, checks_of
-from provenbench.analysis.checkup.results import CheckResult, check_results
+from provenbench.analysis.checkup.results import CheckResult, check_results, standard_of
 from provenbench.analysis.points import stored_points
 from provenbench.files.disk import machine_lock
 from provenbench.measure import ad_hoc
@@ -19,6 +19,7 @@ from provenbench.model.errors import Problem
 from provenbench.records.evidence import evidence_of
 from provenbench.report.text.bar import TimedBar
 from provenbench.study.loading import load_study
+from provenbench.workloads.checkup.axes import WEIGHTS
 
 
 class Checkup:
@@ -36,19 +37,25 @@ class Checkup:
         """Check each device, and return the verdicts."""
         workloads = self.study.workloads.values() if self._models else ()
         cases = Targets().drafts(self.study, workloads, new_session())
-        with machine_lock(timed=True), TimedBar(self._seconds * len(self._models)) as bar:
-            self._measure(cases, bar)
+        weights = [WEIGHTS[_check_of(case)] for case in cases]
+        bar = TimedBar(self._seconds * len(self._models), sum(weights))
+        with machine_lock(timed=True), bar, InEnvironments(cases, on_fault=self._note) as executor:
+            for case, weight in zip(cases, weights, strict=True):
+                model, check = self._models[case.planned.target], _check_of(case)
+                bar.begin_step(f"{model}: {check}", weight)
+                earlier = (r for r in baseline if (r.model, r.name) == (model, check))
+                standard = standard_of(earlier, str(case.planned.conditions["source"]))
+                for record in measure([case], executor, OnceEach()):
+                    if standard and "checked" in record.about:
+                        record.about["checked"]["baseline"] = standard
+                    ad_hoc.store(self.study.root, [record])
         results = check_results(stored_points(evidence_of(self.study).today))
         unreached = (Check(device, "all", "inconclusive", why) for device, why in self._faults)
-        return [*checks_of(results, baseline), *unreached]
+        return [*checks_of(results), *unreached]
 
-    def _measure(self, cases: Sequence[Draft], bar: TimedBar) -> None:
-        def note_fault(target: str, fault: Problem | OSError) -> None:
-            self._faults.append((self._models[target], f"the checks broke off: {fault}"))
+    def _note(self, target: str, fault: Problem | OSError) -> None:
+        self._faults.append((self._models[target], f"the checks broke off: {fault}"))
 
-        with InEnvironments(cases, on_fault=note_fault) as executor:
-            for case in cases:
-                bar.name_step(
-                    f"{self._models[case.planned.target]}: {case.planned.case.axes[AXIS]}"
-                )
-                ad_hoc.store(self.study.root, measure([case], executor, OnceEach()))
+
+def _check_of(case: Draft) -> str:
+    return str(case.planned.case.axes[AXIS])

@@ -1,15 +1,18 @@
 """Words the answer of `checkup`: a sentence, what is wrong, and a table of the checks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from provenbench.analysis.checkup.health import ECC, WORST_FIRST, Check, health_of
+from provenbench.analysis.checkup.health import ECC, WORST_FIRST, Check, checks_of, health_of
+from provenbench.analysis.checkup.results import check_results
 from provenbench.analysis.diagnoses.finding import listed
-from provenbench.analysis.points import grouped
-from provenbench.model.numerals import rounded
+from provenbench.analysis.points import Point, grouped, stored_points
+from provenbench.model.checkup import AXIS
+from provenbench.model.numerals import counted, rounded
+from provenbench.records.evidence import Line
 from provenbench.report.text.displays import Display
 
 
-def display_of(checks: Sequence[Check], *, has_baseline: bool = False) -> Display:
+def display_of(checks: Sequence[Check]) -> Display:
     ran = [check for check in checks if check.status != "skipped"]
     columns: dict[str, list[str]] = {
         "device": [c.device * (not n or c.device != ran[n - 1].device) for n, c in enumerate(ran)],
@@ -18,8 +21,9 @@ def display_of(checks: Sequence[Check], *, has_baseline: bool = False) -> Displa
         "result": [rounded(check.value) for check in ran],
         "expected": [rounded(check.expected) for check in ran],
         "unit": [check.unit or "" for check in ran],
+        "basis": [check.basis or "" for check in ran],
     }
-    remarks, details = list(_remarks(checks, has_baseline)), list(_troubles(checks))
+    remarks, details = list(_remarks(checks)), [f"  {line}" for line in _troubles(checks)]
     return Display(columns, ["result", "expected"], remarks, answer_of(checks), details)
 
 
@@ -35,14 +39,24 @@ def answer_of(checks: Sequence[Check]) -> str:
     }[health]
 
 
+def verdict_lines(points: Iterable[Point]) -> list[str]:
+    """Answer for the checkups among a study's results, if it has any, and say what is wrong."""
+    checks = checks_of(check_results(points), by_target=True)
+    return [answer_of(checks), *_troubles(checks)] if checks else []
+
+
+def stored_verdict_lines(lines: Iterable[Line]) -> list[str]:
+    return verdict_lines(stored_points(line for line in lines if AXIS in line.axes))
+
+
 def _troubles(checks: Sequence[Check]) -> Iterator[str]:
     for status in WORST_FIRST[:-1]:
         yield from _by_reason(
-            [check for check in checks if check.status == status], "  {}, {}: {}."
+            [c for c in checks if c.status == status], f"{{}} is {status} in {{}}: {{}}."
         )
 
 
-def _remarks(checks: Sequence[Check], has_baseline: bool) -> Iterator[str]:
+def _remarks(checks: Sequence[Check]) -> Iterator[str]:
     for check in checks:
         if check.name in ("memory", "warming", ECC) and check.status == "healthy":
             yield f"{check.device}, {check.name}: {check.reason}."
@@ -52,11 +66,12 @@ def _remarks(checks: Sequence[Check], has_baseline: bool) -> Iterator[str]:
         if (result := own[0].result) and result.is_cpu:
             cpu = result.point.record.provenance["machine"]["cpu"]
             if barred := cpu["logical_cpus"] - cpu["usable_cpus"]:
-                yield f"Not checked on {device}: {barred} cores (this process may not use them)."
+                cores = counted(barred, "core")
+                yield f"Not checked on {device}: {cores} (not granted to this process)."
     if any(c.status == "healthy" and c.value and not c.expected for c in checks):
         yield "Where `expected` is empty, the answers were judged and the speed was not."
-    if not has_baseline:
-        yield "To notice smaller losses of speed, keep `--output FILE.zip` as a later `--baseline`."
+    if any(check.basis == "floor" and check.name == "fp32" for check in checks):
+        yield "A `floor` is far below the usual speed. A `--baseline` shows smaller losses."
 
 
 def _by_reason(checks: Sequence[Check], form: str) -> Iterator[str]:
