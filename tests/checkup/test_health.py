@@ -11,7 +11,8 @@ from provenbench.analysis.compare.comparison import estimate_between
 from provenbench.analysis.diagnoses import findings_of
 from provenbench.analysis.points import stored_points
 from provenbench.analysis.verdict import judge
-from provenbench.report.text.checkup import display_of, stored_verdict_lines
+from provenbench.records.evidence import Gap
+from provenbench.report.text.checkup import display_of, verdict_lines
 
 H100 = {"name": "NVIDIA H100 80GB HBM3", "type": "gpu", "vendor": "NVIDIA", "compute_units": 132}
 H100 |= {"platform": "NVIDIA CUDA", "driver": "580", "compiler": "", "opencl_version": "3.0"}
@@ -128,7 +129,7 @@ def test_diagnose_names_the_machines_that_stand_apart_from_their_like(machines):
         and "off by one" in found["faulty"].sentence
     )
     assert len(findings_of(fleet.evidence)) == 2
-    assert stored_verdict_lines(fleet.entries)[0].startswith("Faulty: e (NVIDIA H100")
+    assert verdict_lines(fleet.entries)[0].startswith("Faulty: e (NVIDIA H100")
 
 
 def test_a_speed_that_falls_as_the_device_warms_is_slow(machines):
@@ -170,3 +171,13 @@ def test_compare_gives_no_verdict_from_the_rounds_of_one_process(machines):
     first, second = machines().check("fp32", 100, "a").check("fp32", 93, "b").results
     ratio = judge(estimate_between(first.point, second.point), "lower")
     assert ratio.verdict == "inconclusive" and ratio.ratio == pytest.approx(100 / 93, rel=0.02)
+
+
+def test_a_study_is_not_healthy_while_a_check_has_no_result(machines):
+    lines = machines().check("fp32", FP32_PEAK).entries
+    assert verdict_lines(lines)[0].startswith("Healthy")
+    waiting = Gap("gpu", "health", {"case": "check=fp64", "check": "fp64"}, ["time"], "pending", "")
+    assert (
+        verdict_lines([*lines, waiting])[1]
+        == "gpu is inconclusive in fp64: there is no result yet."
+    )

@@ -22,7 +22,7 @@ from provenbench.model.errors import CheckFailed, Problem
 from provenbench.provenance.key import key_of
 from provenbench.records.evidence import Evidence, Line
 from provenbench.records.record import Record
-from provenbench.report.text.checkup import stored_verdict_lines
+from provenbench.report.text.checkup import verdict_lines
 from provenbench.report.text.context import claims
 from provenbench.report.text.exports import as_csv
 from provenbench.report.text.terminal import printable
@@ -51,7 +51,7 @@ class Bundle:
             f"{len(self.evidence.entries):,} records.",
             *drawings,
             *claims(rows_of(summary_of(self.evidence.today))),
-            *stored_verdict_lines(self.evidence.today),
+            *verdict_lines(self.evidence.today),
             *(file.line(name) for name, file in self.index.withheld.items()),
             f"Signed by the key {self.signer}." if self.signer else _UNSIGNED,
         ]

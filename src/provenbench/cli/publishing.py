@@ -111,7 +111,7 @@ def reproduce(path: Path, folder: Path, device: str | None, yes: bool, unpack_on
     claims = answers.reproduction_of(*both)
     answers.print_reproduction(claims)
     for where, side in ("published", published.evidence), ("on this machine", evidence):
-        if verdict := checkup.stored_verdict_lines(side.today):
+        if verdict := checkup.verdict_lines(side.today):
             click.echo("\n  ".join(map(printable, [f"The checkup, {where}:", *verdict])))
     # Times by another version of the method have no ratio, but their speed-ups can still hold.
     has_tested_claim = any(claim.outcome not in ("not measured", "no claim") for claim in claims)

@@ -110,7 +110,7 @@ def diagnose(folder: StudyFolder, form: str) -> None:
     """Question the stored results: plateaus, inversions, outliers, noise and more."""
     from provenbench.analysis.diagnoses import findings_of
     from provenbench.analysis.points import latest_entries
-    from provenbench.records.evidence import evidence_of, marked
+    from provenbench.records.evidence import Gap, evidence_of, marked
     from provenbench.report.text import checkup, exports, terminal
 
     evidence = evidence_of(folder.load())
@@ -122,7 +122,8 @@ def diagnose(folder: StudyFolder, form: str) -> None:
         kind = marked(finding.kind, finding.evidence)
         click.echo(terminal.printable(f"{kind}: {finding.sentence}"))
         click.echo(terminal.printable(f"  Next: {finding.next_experiment}") + "\n")
-    if verdict := checkup.stored_verdict_lines(latest_entries(evidence)):
+    gaps = (line for line in evidence.today if isinstance(line, Gap))
+    if verdict := checkup.verdict_lines([*latest_entries(evidence), *gaps]):
         click.echo(terminal.printable(verdict[0]))
     elif not findings:
         click.echo("No findings.")

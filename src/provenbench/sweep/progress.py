@@ -105,7 +105,7 @@ def conclude(
 ) -> None:
     """Print the rows of the swept `targets`, and exit with an error if anything failed."""
     from provenbench.analysis.summary import summary_of
-    from provenbench.report.text.checkup import stored_verdict_lines
+    from provenbench.report.text.checkup import verdict_lines
     from provenbench.report.text.tables import descriptions, print_scores, print_summary
     from provenbench.report.text.terminal import printable
 
@@ -120,7 +120,7 @@ def conclude(
             print(printable(text), file=sys.stderr)
     print_summary(summary_of(lines))
     print_scores(lines)
-    for text in stored_verdict_lines(lines):
+    for text in verdict_lines(lines):
         print(printable(text))
     # A failure on another machine, or long ago, is not this sweep's.
     ours = set(targets) - origins(study).keys()

@@ -1,10 +1,10 @@
 """The speed that a check should reach: by the device's properties, its twins, or a baseline."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from provenbench.analysis.checkup.results import TRANSFERS, CheckResult, standard_of
+from provenbench.analysis.checkup.results import TRANSFERS, CheckResult
 from provenbench.model.checkup import POWER_CAP, CardState, Standard
 
 TOLERANCE = 0.12
@@ -59,7 +59,7 @@ class Expectation(NamedTuple):
         return self.rate * (1 - self.tolerance)
 
 
-def strictest_expectation(result: CheckResult, twins: Iterable[CheckResult]) -> Expectation | None:
+def strictest_expectation(result: CheckResult, twins: Standard | None) -> Expectation | None:
     """Return the highest speed that is expected of a check, or None if nothing tells."""
     if result.is_cpu and result.name in _HOST_BOUND_TOLERANCES:
         return None  # a CPU has no link, and its launches time only the scheduler
@@ -67,8 +67,8 @@ def strictest_expectation(result: CheckResult, twins: Iterable[CheckResult]) -> 
     if result.checked["is_virtual"] and result.name in ("memory", "bandwidth"):
         tolerance = _VIRTUAL_MEMORY_TOLERANCE
     expectations = list(_by_properties(result))
-    if standard := standard_of(twins, result.code):
-        expectations.append(_by_standard(standard, "twins", "its twins' speed"))
+    if twins:
+        expectations.append(_by_standard(twins, "twins", "its twins' speed"))
     if standard := result.checked.get("baseline"):
         expectations.append(_by_standard(standard, "baseline", "the baseline's speed"))
     strictest = max(expectations, key=lambda expectation: expectation.rate, default=None)

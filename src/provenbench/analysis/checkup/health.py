@@ -1,7 +1,8 @@
 """Gives each check of `checkup` a status and a reason, and the whole machine a status."""
 
+import functools
 import statistics
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -13,11 +14,11 @@ from provenbench.analysis.checkup.expectations import (
     link_gb_per_s,
     strictest_expectation,
 )
-from provenbench.analysis.checkup.results import TRANSFERS, CheckResult
+from provenbench.analysis.checkup.results import TRANSFERS, CheckResult, standard_of
 from provenbench.analysis.intervals import quotient_estimate
 from provenbench.analysis.points import grouped
 from provenbench.analysis.verdict import judge
-from provenbench.model.checkup import ENDURANCE, CardState
+from provenbench.model.checkup import ENDURANCE, Standard
 from provenbench.model.numerals import counted, rounded
 from provenbench.records.evidence import marked
 
@@ -63,6 +64,13 @@ def checks_of(results: Sequence[CheckResult], *, by_target: bool = False) -> lis
     A device is named by its model, or with `by_target` by its target, as a fleet needs.
     """
     kinds = grouped(results, lambda result: result.kind)
+
+    @functools.cache
+    def twins_speed(kind: tuple[object, ...], code: str) -> Standard | None:
+        """Take the median of all devices of a kind. Of two, that is the faster."""
+        has_twins = len({twin.target for twin in kinds[kind] if twin.is_standard}) > 1
+        return standard_of(kinds[kind], code) if has_twins else None
+
     of_targets, checks = grouped(results, lambda result: result.target), []
     namesakes = grouped(of_targets.values(), lambda own: own[0].model)
     for target, own in of_targets.items():
@@ -72,13 +80,12 @@ def checks_of(results: Sequence[CheckResult], *, by_target: bool = False) -> lis
             device = target if model in target else f"{target} ({model})"
             device = marked(device, own[0].point.entry.evidence)
         for result in own:
-            twins = (twin for twin in kinds[result.kind] if twin.target != target)
-            checks.append(_judged(device, result, twins))
+            checks.append(_judged(device, result, twins_speed(result.kind, result.code)))
         checks += _derived_checks(device, {r.name: r for r in own if r.has_speed})
     return checks
 
 
-def _judged(device: str, result: CheckResult, twins: Iterable[CheckResult]) -> Check:
+def _judged(device: str, result: CheckResult, twins: Standard | None) -> Check:
     record = result.point.record
     check = Check(device, result.name, "inconclusive", record.reason or "", result=result)
     if record.status == "wrong":
@@ -161,21 +168,20 @@ def _circumstances(result: CheckResult) -> Iterator[str]:
 def _derived_checks(device: str, results: dict[str, CheckResult]) -> Iterator[Check]:
     """Yield the checks that have no load of their own, and follow from the others' records."""
     if result := results.get(ENDURANCE):
-        yield _warming(Check(device, WARMING, "healthy", "", result=result))
+        yield _warming(device, result)
     if (result := results.get(TRANSFERS[0])) and not result.is_cpu:
-        yield _link(Check(device, LINK, "healthy", "", result=result))
+        yield _link(device, result)
     if results and not (last := max(results.values(), key=_date)).is_cpu:
-        yield _ecc(Check(device, ECC, "healthy", "", result=last), last.card)
+        yield _ecc(device, last)
 
 
 def _date(result: CheckResult) -> str:
     return result.point.record.date or ""
 
 
-def _warming(check: Check) -> Check:
+def _warming(device: str, result: CheckResult) -> Check:
     """Hold the last rounds of the longest load to the speed of its first rounds."""
-    result = check.result
-    assert result
+    check = Check(device, WARMING, "healthy", "", result=result)
     if (loaded_s := result.checked["loaded_s"]) < LEAST_WARMING_S:
         why = "the load was too short to warm the device; `--seconds 30` is long enough"
         return replace(check, status="skipped", reason=why)
@@ -193,19 +199,19 @@ def _warming(check: Check) -> Check:
     return check
 
 
-def _link(check: Check) -> Check:
-    assert check.result
-    card = check.result.card
+def _link(device: str, result: CheckResult) -> Check:
+    check, card = Check(device, LINK, "healthy", "", result=result), result.card
     if not (card and (lanes := card["link_width"]) and (most := card["max_link_width"])):
         return replace(check, status="skipped", reason="only NVML tells a link's width")
     reason = f"the PCIe {card['link_generation']} link has {lanes} of {most} lanes"
     check = replace(check, reason=reason, value=lanes, unit="lanes", expected=most)
     # A card that is faster than its PCIe link has another link to the host, such as NVLink.
-    is_narrow = lanes < most and check.result.rate <= link_gb_per_s(card, lanes)  # type: ignore[union-attr]
+    is_narrow = lanes < most and result.rate <= link_gb_per_s(card, lanes)
     return replace(check, status="slow") if is_narrow else check
 
 
-def _ecc(check: Check, card: CardState | None) -> Check:
+def _ecc(device: str, result: CheckResult) -> Check:
+    check, card = Check(device, ECC, "healthy", "", result=result), result.card
     if not card or (uncorrected := card["uncorrected_errors"]) is None:
         return replace(check, status="skipped", reason="the card has no ECC counts to read")
     reason = (

@@ -24,6 +24,7 @@ from provenbench.report.charts.scales import Palette, on_shared_scales
 from provenbench.report.charts.study_charts import study_charts, workload_charts
 from provenbench.report.text import timings
 from provenbench.report.text.answers import Answer, answer_of, current_results, reproduction_of
+from provenbench.report.text.checkup import verdict_lines
 from provenbench.report.text.context import (
     boundary_of,
     cautions,
@@ -38,6 +39,7 @@ from provenbench.study.cases import COMPARATOR_AXIS
 from provenbench.study.loading import Study
 
 _MOST_SAVED_CHARTS = 10
+_MOST_TROUBLES = 3
 _MOST_STACKS = 6
 
 
@@ -90,6 +92,8 @@ class Contents:
     rooflines: list[Chart]
     findings: list[Finding]
     published: list[WorkloadResults] | None
+    checkup: list[str]
+    """The verdict on the study's checkups, if it has any, and then what is wrong."""
 
     @property
     def charts(self) -> list[Chart]:
@@ -106,6 +110,8 @@ class Contents:
 
     @property
     def answer(self) -> Answer:
+        if self.checkup:  # no other result can be trusted further than the machine
+            return Answer(self.checkup[0], " ".join(self.checkup[1 : 1 + _MOST_TROUBLES]))
         if self.sections and (answer := self.sections[0].answer):
             return answer
         if self.of_class("current"):
@@ -244,7 +250,7 @@ def contents_from(study: Study, evidence: Evidence, published: Evidence | None =
     sections += _saved_sections(points, palette)
     past = workload_results(point for point in latest if point.row.evidence == "historical")
     historical = [WorkloadSection(results, workload_charts(results, palette)) for results in past]
-    rest = charts.get(None, []), findings_of(evidence), claimed
+    rest = charts.get(None, []), findings_of(evidence), claimed, verdict_lines(evidence.today)
     return Contents(study, points, latest, gaps, sections, historical, *rest)
 
 

@@ -14,7 +14,6 @@ from provenbench.model.numerals import counted, interval_text, rounded
 from provenbench.records.evidence import Evidence, marked
 from provenbench.report.charts.data import Datum, Measure, datum_of, label_of, varying
 from provenbench.report.charts.study_charts import LEAST_POINTS
-from provenbench.report.text.checkup import verdict_lines
 from provenbench.report.text.context import with_stacks
 from provenbench.report.text.scaling import scaling_details, scaling_headline
 from provenbench.report.text.terminal import console, print_table, printable
@@ -24,7 +23,6 @@ from provenbench.study.cases import spaced, with_short_hashes
 from provenbench.study.loading import Study
 
 CLAIM_HEADERS = "in", "comparison", "case", "published", "here", "outcome"
-_MOST_TROUBLES = 3
 
 
 class Answer(NamedTuple):
@@ -71,9 +69,7 @@ def place_of(ranking: Ranking) -> str:
 
 
 def answer_of(results: WorkloadResults) -> Answer | None:
-    """Answer with a workload's checkup, scaling or first comparison, or else with its results."""
-    if verdict := verdict_lines(p for p in results.points if p.row.evidence == "current"):
-        return Answer(verdict[0], " ".join(verdict[1 : 1 + _MOST_TROUBLES]))
+    """Answer with a workload's scaling, or its first comparison, or else with its results."""
     if curves := next(iter(results.curves.values()), None):
         caveats = _caveats([point for curve in curves for point in curve.points.values()])
         detail = " ".join([*scaling_details(curves), *caveats])

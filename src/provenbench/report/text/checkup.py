@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from provenbench.analysis.checkup.health import ECC, WORST_FIRST, Check, checks_of, health_of
 from provenbench.analysis.checkup.results import check_results
 from provenbench.analysis.diagnoses.finding import listed
-from provenbench.analysis.points import Point, grouped, stored_points
+from provenbench.analysis.points import grouped, stored_points
 from provenbench.model.checkup import AXIS
 from provenbench.model.numerals import counted, rounded
-from provenbench.records.evidence import Line
+from provenbench.records.evidence import Gap, Line
 from provenbench.report.text.displays import Display
 
 
@@ -35,18 +35,21 @@ def answer_of(checks: Sequence[Check]) -> str:
         "healthy": f"Healthy: every answer of {devices} was right, and no speed was too low.",
         "faulty": f"Faulty: {devices} cannot be trusted to compute correctly.",
         "slow": f"Slow: {devices} ran below the expected speed, and no answer was wrong.",
-        "inconclusive": f"Inconclusive: no fault was found, but {devices} was not judged in full.",
+        "inconclusive": f"Inconclusive: no fault was found, but {devices} could not be cleared.",
     }[health]
 
 
-def verdict_lines(points: Iterable[Point]) -> list[str]:
+def verdict_lines(lines: Iterable[Line]) -> list[str]:
     """Answer for the checkups among a study's results, if it has any, and say what is wrong."""
-    checks = checks_of(check_results(points), by_target=True)
+    candidates = [line for line in lines if AXIS in line.axes]
+    results = check_results(stored_points(candidates)) if candidates else []
+    checks, workloads = checks_of(results, by_target=True), {r.point.row.workload for r in results}
+    checks += (
+        Check(gap.target, str(gap.axes[AXIS]), "inconclusive", "there is no result yet")
+        for gap in candidates
+        if isinstance(gap, Gap) and gap.status == "pending" and gap.workload in workloads
+    )
     return [answer_of(checks), *_troubles(checks)] if checks else []
-
-
-def stored_verdict_lines(lines: Iterable[Line]) -> list[str]:
-    return verdict_lines(stored_points(line for line in lines if AXIS in line.axes))
 
 
 def _troubles(checks: Sequence[Check]) -> Iterator[str]:
