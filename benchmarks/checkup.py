@@ -22,7 +22,7 @@ SHORT_RUNS, SHORT_S, CHECKING_S = {"cpu": 20, "gpu": 5}, 4, 25
 # results into one word, but they neither load the answers nor compare each value.
 _UNCHECKED: list[Edit] = [
     ("workloads/checkup/chains.cl", "|= x[c] ^ AT(3, c, column);", "+= x[c];"),
-    ("workloads/checkup/chains.cl", "if (any_differs)", "if (any_differs == 1 && !one)"),
+    ("workloads/checkup/chains.cl", "if (any_differs)", "if (any_differs == 0x12345)"),
     (
         "workloads/checkup/matrix.cl",
         "const REAL expected = starts[(SUMS + i) * ITEMS];",

@@ -29,7 +29,7 @@ _DATA_CENTRE_FLOPS = {
     },
 }
 _OTHER_GPUS_FP32_FLOPS = {"amd": 128, "advanced micro": 128, "intel": 16}
-# The shares of a peak that a sound device reaches. Only Hopper's were measured.
+# The shares of a peak that a sound device reaches. Only an H200's were measured.
 _HOPPER_SHARES: dict[object, float] = {None: 0.95, "wgmma": 0.88, "mma": 0.55}
 _NVIDIA_SHARE, _HBM_SHARE, _GDDR_SHARE, _LINK_SHARE = 0.85, 0.88, 0.75, 0.55
 _UNWATCHED_SHARE = 0.4

@@ -14,7 +14,7 @@ from provenbench.workloads.gemm.routes import has_matrix_units
 _A_ROWS, _B_ROWS = 31, 37
 """A and B repeat so many rows, which keeps the answers cheap. No tile's side divides either."""
 _LIMIT = 2**7
-"""The operands are whole numbers up to this. FP32 holds their sums up to 24 standard deviations."""
+"""The operands are whole numbers up to this. FP32 holds their sums up to 17 standard deviations."""
 
 
 class ExactProduct(Load):
@@ -26,7 +26,8 @@ class ExactProduct(Load):
         super().__init__(name, device, seconds)
         limits = builtin.limits_of(device.queue.device)
         if has_matrix_units("fp16", limits):
-            shape, self._stored, self._exponents = Shape(4096, 4096, 16384, "fp16"), "f2", (-14, 8)
+            # With half this K, checking C would take over a tenth of the time.
+            shape, self._stored, self._exponents = Shape(4096, 4096, 32768, "fp16"), "f2", (-14, 8)
         else:
             side = 1024 if limits.compute_units <= 16 else 4096
             shape, self._stored, self._exponents = Shape(side, side, 2048, "fp32"), "f4", (-50, 50)
