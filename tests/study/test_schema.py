@@ -5,7 +5,7 @@ import pytest
 import yaml
 
 from provenbench.files import shipped
-from provenbench.study.config import schema_text
+from provenbench.study.schema import schema_text
 
 SCHEMA = shipped.ROOT / "config/config.schema.json"
 CONFIGS = [*shipped.ROOT.glob("config/*.yaml"), *shipped.ROOT.glob("[be]*/*/config/*.yaml")]

@@ -141,7 +141,7 @@ def clean(folder: StudyFolder, everything: bool, dry_run: bool) -> None:
 @click.command()
 def schema() -> None:
     """Print the config's JSON Schema, for editors."""
-    from provenbench.study.config import schema_text
+    from provenbench.study.schema import schema_text
 
     click.echo(schema_text(), nl=False)
 

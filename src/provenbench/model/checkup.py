@@ -45,6 +45,4 @@ class Checked(TypedDict):
     vector_lanes: int  # of FP32 values
     is_virtual: bool  # whether the device is the CPU of a virtual machine
     card: NotRequired[CardState]
-    baseline: NotRequired[
-        Standard
-    ]  # from `--baseline`, so that the verdict follows from the record
+    baseline: NotRequired[Standard]  # stored, so that the verdict follows from the record

@@ -163,6 +163,11 @@ class Record(Stored):
         return not self.is_paired and "side" not in self.about
 
     @property
+    def is_checkup(self) -> bool:
+        """Whether this is a check of `checkup`, the only workload that a sweep times in rounds."""
+        return self.is_swept and bool(self.conditions.get("protocol short_rounds"))
+
+    @property
     def energy_j(self) -> float | None:
         """The card's energy for one call, unless another program may have been using the card."""
         warmup = self.warmup

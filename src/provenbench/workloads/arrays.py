@@ -33,3 +33,8 @@ def checked_product(a: Array, b: Array) -> Array:
     if not np.abs(np.einsum("...ij,j->...i", product, direction) - projected).max() <= allowed:
         raise Wrong("numpy's float64 product is itself wrong here, so nothing can be checked")
     return np.asarray(product)
+
+
+def as_bf16(values: Array) -> Array:
+    """Cut values to BF16. numpy has no such type, so the result holds their bits as integers."""
+    return (values.astype(np.float32).view(np.uint32) >> 16).astype(np.uint16)

@@ -134,8 +134,7 @@ def check_results(points: Iterable[Point]) -> list[CheckResult]:
     return [
         CheckResult(point)
         for point in points
-        if point.record.axes.get(AXIS) in WEIGHTS
-        and point.record.conditions.get("protocol short_rounds")
-        and point.record.is_swept
+        if point.record.is_checkup
+        and point.record.axes.get(AXIS) in WEIGHTS
         and point.record.provenance.get("device")
     ]

@@ -151,7 +151,8 @@ def compare(
 
 def estimate_between(a: Point, b: Point, comparisons: int = 1) -> Estimate:
     """Estimate B/A for two results above zero: by their pairs, if they were interleaved."""
-    if _is_one_load(a) or _is_one_load(b):
+    # The rounds of a check do not show how much the next process would differ.
+    if a.record.is_checkup or b.record.is_checkup:
         return Estimate(math.log(b.median / a.median))
     drift: float | None = 0.0
     has_same_cpu = a.record.conditions.get("cpu") == b.record.conditions.get("cpu")
@@ -164,11 +165,6 @@ def estimate_between(a: Point, b: Point, comparisons: int = 1) -> Estimate:
     elif a.control_ms and b.control_ms and has_same_cpu:
         drift = abs(math.log(b.control_ms / a.control_ms))
     return intervals.unpaired_estimate(a.measured, b.measured, comparisons=comparisons, drift=drift)
-
-
-def _is_one_load(point: Point) -> bool:
-    """Tell a result of `checkup`. Its rounds do not show how much the next process would differ."""
-    return "checked" in point.record.about
 
 
 def _judge(item: Comparison, a: Point, b: Point, threshold: float, comparisons: int) -> None:
@@ -202,7 +198,7 @@ def _what_would_settle(
 ) -> str:
     if not a.row.better:
         return "its source does not say which way is better; import it with `--better`"
-    if _is_one_load(a):
+    if a.record.is_checkup:
         return "a check is one process, and a verdict needs several; use `checkup --baseline`"
     if estimate.pairs and a.record.is_paired:
         return _what_more_measuring_would_do(estimate, threshold, comparisons)

@@ -49,7 +49,7 @@ def findings_of(evidence: Evidence) -> list[Finding]:
 
 def _is_diagnosed(point: Point) -> bool:
     """Leave out the failures, and the results of `checkup`, which have verdicts of their own."""
-    return point.row.median is not None and "checked" not in point.record.about
+    return point.row.median is not None and not point.record.is_checkup
 
 
 def _measure(point: Point) -> object:

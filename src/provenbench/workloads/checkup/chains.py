@@ -11,6 +11,7 @@ from provenbench.workloads.checkup import chain_tables
 from provenbench.workloads.checkup.chain_tables import CHAINS, COLUMNS, SPECIAL_STEPS, STEPS, Table
 from provenbench.workloads.checkup.coverage import cover_every_unit
 from provenbench.workloads.checkup.load import Load
+from provenbench.workloads.gemm.builtin import limits_of
 
 _INTEGER_OPERATIONS = 6
 """A step's multiplication, two additions, XOR, AND and shift."""
@@ -27,7 +28,7 @@ class Chains(Load):
     def __init__(self, name: str, device: Any, seconds: float) -> None:
         super().__init__(name, device, seconds)
         word_bytes, units = np.dtype(self.dtype).itemsize, device.info["compute_units"]
-        vector_bytes = 4 * min(16, max(4, device.queue.device.native_vector_width_float))
+        vector_bytes = limits_of(device.queue.device).vector_bytes
         width = vector_bytes // word_bytes if self.is_serial else 1
         # Every launch covers all of the table's columns, and many groups share each unit.
         groups = max(units * (64 if self.is_serial else 24), COLUMNS // width // self.group_size)

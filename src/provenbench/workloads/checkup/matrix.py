@@ -10,16 +10,13 @@ from numpy.random import Generator
 from numpy.typing import DTypeLike, NDArray
 
 from provenbench.model.workload import Skip
+from provenbench.workloads.arrays import as_bf16
 from provenbench.workloads.checkup.coverage import cover_every_unit
 from provenbench.workloads.checkup.load import FOLDER, Load
 from provenbench.workloads.matrix_units import hopper
 
 PROBLEMS, ROWS, COLUMNS, B_ROWS, ROW_BYTES = 16, 64, 128, 8, 128
 _WARPGROUP, _GROUPS_PER_UNIT = 128, 12
-
-
-def _as_bf16(values: NDArray[Any]) -> NDArray[Any]:
-    return (values.astype(np.float32).view(np.uint32) >> 16).astype(np.uint16)
 
 
 def _as_e4m3(values: NDArray[Any]) -> NDArray[Any]:
@@ -43,7 +40,7 @@ class Precision(NamedTuple):
 
 PRECISIONS = {
     "fp16": Precision(lambda v: v.astype(np.float16), [(11, 5), (5, 11)], (-14, 5)),
-    "bf16": Precision(_as_bf16, [(8, 8)], (-60, 48)),
+    "bf16": Precision(as_bf16, [(8, 8)], (-60, 48)),
     "tf32": Precision(lambda v: v.astype(np.float32), [(11, 6), (6, 11)], (-60, 48)),
     "fp64": Precision(np.asarray, [(46, 1), (24, 23), (1, 46)], (-500, 480), 53, np.float64),
     # Hopper and Ada keep only 14 bits of an FP8 product's sum.

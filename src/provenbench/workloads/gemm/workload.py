@@ -18,7 +18,7 @@ from provenbench.worker.gate import memory
 from provenbench.worker.gate.accuracy import FEW_ELEMENTS, default_bound
 from provenbench.worker.gate.device_checks import spare_bytes
 from provenbench.worker.gate.references import DeviceTrials, Sample, WithDeviceTrials
-from provenbench.workloads.arrays import Array, checked_product, uniform
+from provenbench.workloads.arrays import Array, as_bf16, checked_product, uniform
 from provenbench.workloads.gemm.axes import AXES, IMPLEMENTATIONS, PRECISIONS, dimensions
 from provenbench.workloads.gemm.route import Shape, ceil_div
 from provenbench.workloads.libraries.call import Implementation, Tuned
@@ -145,7 +145,7 @@ class Gemm(WithDeviceTrials):
 
     def _stored(self, values: Array) -> Array:
         if self.precision == "bf16":
-            return (values.astype(np.float32).view(np.uint32) >> 16).astype(np.uint16)
+            return as_bf16(values)
         return values.astype(self.dtype, copy=False)
 
     def _operands(self, draw: Callable[[tuple[int, int]], Array]) -> dict[str, Array]:
