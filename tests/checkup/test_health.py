@@ -176,6 +176,7 @@ def test_compare_gives_no_verdict_from_the_rounds_of_one_process(machines):
 def test_a_study_is_not_healthy_while_a_check_has_no_result(machines):
     lines = machines().check("fp32", FP32_PEAK).entries
     assert verdict_lines(lines)[0].startswith("Healthy")
+    assert verdict_lines(lines)[0].endswith(f"The checks ran on {lines[0].record.date[:10]}.")
     waiting = Gap("gpu", "health", {"case": "check=fp64", "check": "fp64"}, ["time"], "pending", "")
     assert (
         verdict_lines([*lines, waiting])[1]

@@ -9,6 +9,7 @@ from provenbench.analysis.points import grouped, stored_points
 from provenbench.model.checkup import AXIS
 from provenbench.model.numerals import counted, rounded
 from provenbench.records.evidence import Gap, Line
+from provenbench.report.text.context import days
 from provenbench.report.text.displays import Display
 
 
@@ -49,7 +50,11 @@ def verdict_lines(lines: Iterable[Line]) -> list[str]:
         for gap in candidates
         if isinstance(gap, Gap) and gap.status == "pending" and gap.workload in workloads
     )
-    return [answer_of(checks), *_troubles(checks)] if checks else []
+    if not checks:
+        return []
+    # A sweep keeps the results that it has, so the verdict may be much older than the sweep.
+    when = days(result.point.record.date for result in results)
+    return [f"{answer_of(checks)} The checks ran on {when}.", *_troubles(checks)]
 
 
 def _troubles(checks: Sequence[Check]) -> Iterator[str]:
